@@ -1,0 +1,21 @@
+"""Text to a tree of values that know their file, line and column."""
+
+from lrviz.config.files import read_source
+from lrviz.config.formats import language_of, parse, read_document
+from lrviz.config.overrides import as_section, parse_value, with_overrides
+from lrviz.config.tree import Document, Node, Quirk, Unknown, located
+
+__all__ = [
+    "Document",
+    "Node",
+    "Quirk",
+    "Unknown",
+    "as_section",
+    "language_of",
+    "located",
+    "parse",
+    "parse_value",
+    "read_document",
+    "read_source",
+    "with_overrides",
+]

@@ -1,0 +1,43 @@
+"""From a path to its text."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from functools import lru_cache
+from pathlib import Path
+
+from lrviz import limits
+from lrviz.errors import LrvizError
+from lrviz.source import Source
+
+STDIN = "-"
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    """The text of a file, or of standard input for `-`."""
+    name = os.fspath(path)
+    try:
+        if name == STDIN:
+            return _decoded("<stdin>", sys.stdin.buffer.read(limits.CONFIG_BYTES + 1), None)
+        with open(name, "rb") as file:
+            return _decoded(name, file.read(limits.CONFIG_BYTES + 1), Path(name).absolute())
+    except IsADirectoryError:
+        raise LrvizError(f"{name} is a folder", "name a config file in it") from None
+    except OSError as error:
+        raise LrvizError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeError:
+        raise LrvizError(f"{name} is a binary file, not a config") from None
+
+
+# Unchanged bytes give the same Source, so a base that many configs share is parsed once.
+@lru_cache(maxsize=32)
+def _decoded(name: str, data: bytes, path: Path | None) -> Source:
+    if len(data) > limits.CONFIG_BYTES:
+        raise LrvizError(f"{name} is larger than the {limits.CONFIG_BYTES >> 20} MiB config limit")
+    encoding = json.detect_encoding(data)
+    text = data.decode(encoding, "surrogateescape")
+    if "\0" in text:
+        raise UnicodeError
+    return Source(name, text, path, encoding)

@@ -1,0 +1,67 @@
+"""`--set`: values from outside the file, laid over its tree."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from lrviz import limits
+from lrviz.config.tree import Node, located
+from lrviz.config.yaml_reader import read_yaml_value
+from lrviz.errors import LrvizError
+from lrviz.source import Source, Span
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line: YAML, plus `1e-3`, `None` and `(a, b)` as in Python."""
+    if text.startswith("(") and text.endswith(")"):
+        text = f"[{text[1:-1]}]"
+    node = read_yaml_value(Source("the option's value", text))
+    return None if node is None else _as_meant(node)
+
+
+def _as_meant(node: Node) -> Any:
+    if isinstance(node.value, dict):
+        return {name: _as_meant(child) for name, child in node.value.items()}
+    if isinstance(node.value, list):
+        return [_as_meant(item) for item in node.value]
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", node.span.text):
+        return float(node.span.text)
+    return None if node.span.text == "None" else node.value
+
+
+def with_overrides(root: Node, overrides: Mapping[str, Any]) -> Node:
+    for key, value in overrides.items():
+        names = key.split(".")
+        if not all(names) or len(names) > limits.NESTING:
+            raise LrvizError(f"cannot set '{key}': that is not a dotted key")
+        root = _with(root, names, located(value, Source("--set", f"{key}={value}").whole()), key)
+    return root
+
+
+def as_section(
+    name: str, keys: Node, overrides: Mapping[str, Any], siblings: Collection[str] = ()
+) -> Node:
+    """Keys pasted without their section, put back in it. Overrides may leave out its name too."""
+    tops = {name, *siblings}
+    qualified = {
+        key if key.partition(".")[0] in tops else f"{name}.{key}": value
+        for key, value in overrides.items()
+    }
+    section = Node(keys.value, Span(keys.span.source, keys.span.start, keys.span.start))
+    return with_overrides(Node({name: section}, keys.span), qualified)
+
+
+def _with(parent: Node, names: list[str], leaf: Node, key: str) -> Node:
+    """A copy of `parent` that has `leaf` at the path `names`."""
+    name, *rest = names
+    entries = dict(parent.entries)
+    is_list = isinstance(parent.value, list)
+    if is_list and name not in entries:
+        raise LrvizError(f"cannot set {key}: the list has no item '{name}'", span=parent.place)
+    if not isinstance(parent.value, dict | list | None):
+        raise LrvizError(f"cannot set {key}: this is a value, not a section", span=parent.place)
+    child = entries.get(name) or located({}, leaf.span)
+    entries[name] = _with(child, rest, leaf, key) if rest else leaf
+    return Node(list(entries.values()) if is_list else entries, parent.span, parent.key_span)

@@ -1,0 +1,130 @@
+"""Names the slip of typing or pasting behind a YAML error or an odd value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import yaml
+
+from lrviz.errors import MalformedError
+from lrviz.source import Source, Span
+
+
+class Slip(NamedTuple):
+    pattern: str
+    cause: str
+    remedy: str
+
+
+_ODD_SPACE = Slip(
+    "[\xa0\u2000-\u200b\u202f\u3000\ufeff]+",
+    "a non-breaking or other special space, as pasted from a web page",
+    "replace every such space with an ordinary one",
+)
+_LOOKALIKES = (
+    _ODD_SPACE,
+    Slip("：", "a full-width colon '：'", "type an ASCII ':' and a space"),
+    Slip("[，、]", "a full-width comma '，'", "type an ASCII ','"),
+    Slip("[‘’“”]", "a curly quote", "type a straight ' instead"),
+    Slip("[【】［］（）。．]", "a full-width bracket or dot", "type the ASCII character"),
+    Slip("[−–—](?=[0-9])", "a typographic dash", "type an ASCII '-'"),
+    Slip("\ufffd|[\udc80-\udcff]+", "text that is not UTF-8", "retype it in ASCII"),
+)
+_IN_A_LINE = (
+    Slip(r"\t+", "a tab, which YAML does not accept here", "replace it with spaces"),
+    *_LOOKALIKES,
+    Slip("^ *```", "a Markdown code fence", "delete the line"),
+    Slip(r"^ *\w+:[^\s:/]", "a key with no space after its colon", "put a space after ':'"),
+    Slip(r"^ *\w+ *= *\S", "'=' where YAML needs ':'", "write KEY: value"),
+)
+_IN_A_VALUE = (
+    *_LOOKALIKES,
+    Slip(r"\S#", "a '#' with no space before it, so no comment starts", "put a space before '#'"),
+    Slip(r"^-?0,\d+$|^\[ *0,\d+, +0,\d+ *]$", "a decimal comma", "write the number with a dot"),
+    Slip(r"^-?\d+,\d+$", "a comma", "write one number, with a dot for decimals"),
+    Slip(r"[\w.][,;]$", "a stray comma or semicolon at its end", "delete it"),
+)
+_CONFLICT = re.compile(r"^(<{7}|={7}|>{7})( .*)?\r?$", re.MULTILINE)
+_COMMENT = re.compile(r"(^|[ \t\xa0])#.*", re.DOTALL)
+
+
+def in_value(text: str) -> Slip | None:
+    """The slip that turned a number, a list or a name into other text."""
+    return next((slip for slip in _IN_A_VALUE if re.search(slip.pattern, text)), None)
+
+
+def check_key(key: Span) -> None:
+    """Special spaces are no indentation to YAML: it takes them as part of the key."""
+    if match := re.search(f"^{_ODD_SPACE.pattern}|{_ODD_SPACE.pattern}$", key.text):
+        raise _error(_ODD_SPACE, key, match)
+
+
+def not_a_mapping(root: Span) -> MalformedError:
+    return _in_lines(root.source, [root.line]) or MalformedError(
+        "this is not a config: it holds no 'key: value' lines", span=root
+    )
+
+
+def syntax_error(source: Source, error: yaml.MarkedYAMLError) -> MalformedError:
+    if conflict := _CONFLICT.search(source.text):
+        return MalformedError(
+            "the file has merge-conflict markers",
+            "keep one side of the conflict and delete the markers",
+            Span(source, *conflict.span(1)),
+        )
+    problem, context = (
+        Span(source, mark.index, mark.index + 1) if mark else None
+        for mark in (error.problem_mark, error.context_mark)
+    )
+    problem = problem or Span(source, 0, 0)
+    context = context or problem
+    # The parser often stumbles one line after the slip.
+    suspects = [problem.line, _line_above(problem), context.line]
+    return _in_lines(source, suspects) or _structural(error, problem, context)
+
+
+def _structural(error: yaml.MarkedYAMLError, problem: Span, context: Span) -> MalformedError:
+    said = f"{error.context} {error.problem}"
+    if "flow" in said:
+        return MalformedError(
+            "this bracket is not closed, or a comma is missing inside it",
+            f"check the list or mapping from here to line {problem.line}",
+            context,
+        )
+    if "quoted scalar" in said:
+        return MalformedError("this quote is not closed, or holds a bad escape", "mend it", context)
+    if "simple key" in said:
+        return MalformedError("this line is not 'key: value'", "add the ':' or a '#'", context)
+    if re.search("while parsing a block|are not allowed|document start", said):
+        line = problem.source.line(problem.line)
+        code = line.text.rstrip()
+        return MalformedError(
+            "this line's indentation does not fit the lines above it",
+            "line it up with the keys of its section, or restore a missing 'key:' line above it",
+            Span(line.source, line.start + len(code) - len(code.lstrip()), line.start + len(code)),
+        )
+    return MalformedError(f"this is not valid YAML: {error.problem}", span=problem)
+
+
+def _line_above(span: Span) -> int:
+    above = range(span.line - 1, 0, -1)
+    return next((n for n in above if _code(span.source.line(n)).strip(" \r\n")), span.line)
+
+
+def _code(line: Span) -> str:
+    return _COMMENT.sub(r"\1", line.text)
+
+
+def _in_lines(source: Source, numbers: Iterable[int]) -> MalformedError | None:
+    for line in map(source.line, numbers):
+        for slip in _IN_A_LINE:
+            if match := re.search(slip.pattern, _code(line)):
+                return _error(slip, line, match)
+    return None
+
+
+def _error(slip: Slip, within: Span, match: re.Match[str]) -> MalformedError:
+    span = Span(within.source, within.start + match.start(), within.start + match.end())
+    return MalformedError(f"this line has {slip.cause}", slip.remedy, span)

@@ -1,0 +1,113 @@
+"""The located tree that every config format is read into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+from lrviz.source import Source, Span
+
+
+class Unknown(NamedTuple):
+    """A value that only running the file would give."""
+
+    reason: str
+
+
+class Node:
+    """A value and where it stands. Trees share nodes, so a finished one is never edited."""
+
+    __slots__ = ("key_span", "span", "value")
+
+    def __init__(self, value: Any, span: Span, key_span: Span | None = None):
+        self.value = value  # dict[str, Node], list[Node], a scalar or Unknown
+        self.span = span
+        self.key_span = key_span
+
+    def __repr__(self) -> str:
+        return f"Node({self.plain()!r})"
+
+    @property
+    def entries(self) -> Mapping[str, Node]:
+        """The children by name; list items go by their index."""
+        if isinstance(self.value, list):
+            return {str(index): item for index, item in enumerate(self.value)}
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def place(self) -> Span:
+        """Where to point: `key: value` if that is one line, else the key."""
+        key, value = self.key_span, self.span
+        if key is None:
+            return value
+        follows = key.source is value.source and key.end <= value.start
+        if follows and key.source.text.find("\n", key.end, value.end) < 0:
+            return Span(key.source, key.start, value.end)
+        return key
+
+    def find(self, key: str) -> Node | None:
+        """The node at a dotted key."""
+        node = self
+        for name in key.split("."):
+            child = node.entries.get(name)
+            if child is None:
+                return None
+            node = child
+        return node
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The plain value at a dotted key."""
+        node = self.find(key)
+        return default if node is None else node.plain()
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {name: child.plain() for name, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [item.plain() for item in self.value]
+        return self.value
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, Node]]:
+        """Every node below this one with its dotted key, parents first."""
+        for name, child in self.entries.items():
+            yield prefix + name, child
+            if isinstance(child.value, dict | list):
+                yield from child.walk(f"{prefix}{name}.")
+
+
+def located(value: Any, span: Span) -> Node:
+    """A tree of plain values that all stand at one place, such as an option or a log line."""
+    if isinstance(value, Mapping):
+        value = {str(name): located(child, span) for name, child in value.items()}
+    elif isinstance(value, list | tuple):
+        value = [located(item, span) for item in value]
+    return Node(value, span, span)
+
+
+class Quirk(Enum):
+    """Something in a file that lrviz reads past and a trainer may not: (what it is, remedy)."""
+
+    UTF16 = ("UTF-16 or UTF-32 text", "save the file as UTF-8")
+    NOT_UTF8 = ("bytes that are not UTF-8, such as GBK text", "save the file as UTF-8")
+    CONTROL = ("a control character", "delete it")
+    TAB = ("a tab", "replace it with spaces")
+    PYTHON_TAG = ("a !!python tag", "delete the tag")
+    OTHER_TAG = ("an unknown YAML tag", "delete the tag")
+    EMPTY_DOCUMENT = ("a closing '---', which starts a second document", "delete the line")
+
+
+class Duplicate(NamedTuple):
+    key: str
+    earlier: Node
+    later: Node
+
+
+class Document(NamedTuple):
+    """A config as read, before any trainer has looked at it."""
+
+    source: Source
+    root: Node
+    quirks: Sequence[tuple[Quirk, Span]] = ()
+    duplicates: Sequence[Duplicate] = ()
+    bases: Sequence[Source] = ()  # files that the format itself merged into `root`

@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+from lrviz.source import Span
+
+
+class LrvizError(Exception):
+    """Input that cannot be read or simulated: the cause, the remedy and, if known, the place."""
+
+    stops_trainer = False
+
+    def __init__(self, message: str, help: str = "", span: Span | None = None):
+        super().__init__(message)
+        self.message = message
+        self.help = help
+        self.span = span
+
+    def __str__(self) -> str:
+        place = f"{self.span}: " if self.span else ""
+        return f"{place}{self.message}" + (f"\nhelp: {self.help}" if self.help else "")
+
+
+class MalformedError(LrvizError):
+    """A file that the trainer cannot use either."""
+
+    stops_trainer = True

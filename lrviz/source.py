@@ -1,0 +1,63 @@
+"""A text and places in it. Every value and every message points at one."""
+
+from __future__ import annotations
+
+import os
+import re
+from bisect import bisect_right
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Source:
+    """A file's text, or an option's. `path` is None where no file holds it."""
+
+    def __init__(self, name: str, text: str, path: Path | None = None, encoding: str = "utf-8"):
+        self.name = name
+        self.text = text
+        self.path = path
+        self.encoding = encoding
+
+    def __repr__(self) -> str:
+        return f"Source({self.name!r})"
+
+    @cached_property
+    def real_path(self) -> str:
+        return os.path.realpath(self.path) if self.path else ""
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
+
+    def line(self, number: int) -> Span:
+        """Line `number`, counted from 1, with its line end."""
+        starts = self.line_starts
+        stop = starts[number] if number < len(starts) else len(self.text)
+        return Span(self, starts[number - 1], stop)
+
+    def whole(self) -> Span:
+        return Span(self, 0, len(self.text))
+
+
+class Span(NamedTuple):
+    """The characters `start` to `end` of a source."""
+
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return bisect_right(self.source.line_starts, self.start)
+
+    @property
+    def column(self) -> int:
+        return self.start - self.source.line_starts[self.line - 1] + 1
+
+    def __str__(self) -> str:
+        return f"{self.source.name}:{self.line}:{self.column}"

@@ -1,0 +1,48 @@
+"""How numbers, lists and users' text are written in every message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 60
+
+
+def rate(value: float) -> str:
+    """A learning rate to four digits: 3e-4, 3.378e-8."""
+    mantissa, _, exponent = f"{value:.3e}".partition("e")
+    digits = mantissa.rstrip("0").rstrip(".")
+    return f"{digits}e{int(exponent)}" if exponent and int(exponent) else digits
+
+
+def number(value: float) -> str:
+    """A count with separators, or a fraction to six digits: 74,240, 4.83."""
+    return f"{int(value):,}" if abs(value) < 1e16 and value == int(value) else f"{value:g}"
+
+
+def count(amount: float, noun: str) -> str:
+    return f"{number(amount)} {noun}" + ("" if amount == 1 else "s")
+
+
+def listed(items: Iterable[str], last: str = "and") -> str:
+    *head, tail = items
+    return f"{', '.join(head)} {last} {tail}" if head else tail
+
+
+def shortened(text: str, width: int = _LONGEST_QUOTE) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def quoted(value: object) -> str:
+    return shortened(repr(value))
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with whatever could steer a terminal spelled out."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else _spelled(char) for char in text)
+
+
+def _spelled(char: str) -> str:
+    is_undecoded_byte = "\udc80" <= char <= "\udcff"
+    return "\ufffd" if is_undecoded_byte else ascii(char)[1:-1]
