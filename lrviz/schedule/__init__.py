@@ -1,0 +1,20 @@
+"""Schedules as frozen data: named phases over integer iterations. Knows no trainer."""
+
+from lrviz.schedule.curve import Curve, Phase, Stage
+from lrviz.schedule.shapes import Constant, Cosine, Linear, Shape, Stairs, cos
+from lrviz.schedule.timeline import Epochs, KeyPoint, Schedule
+
+__all__ = [
+    "Constant",
+    "Cosine",
+    "Curve",
+    "Epochs",
+    "KeyPoint",
+    "Linear",
+    "Phase",
+    "Schedule",
+    "Shape",
+    "Stage",
+    "Stairs",
+    "cos",
+]

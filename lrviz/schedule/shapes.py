@@ -1,0 +1,91 @@
+"""The formulas that phases follow.
+
+`at` takes one iteration or a numpy array of them, so a formula is written once, and a summary or
+an audit needs no numpy.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+def cos(angle: Any) -> Any:
+    if isinstance(angle, float):
+        return math.cos(angle)
+    import numpy as np
+
+    return np.cos(angle)
+
+
+class Shape:
+    def at(self, t: Any) -> Any:
+        raise NotImplementedError
+
+    def turns(self, start: int, stop: int) -> Sequence[int]:
+        """Iterations that cut the range into runs that only rise or only fall."""
+        return ()
+
+    def jumps(self, start: int, stop: int) -> Sequence[int]:
+        """Iterations after `start` where the value steps rather than glides."""
+        return ()
+
+
+@dataclass(frozen=True)
+class Constant(Shape):
+    value: float
+
+    def at(self, t: Any) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Linear(Shape):
+    """From `first` at `origin` to `last` at `origin + length`."""
+
+    first: float
+    last: float
+    origin: float
+    length: float
+
+    def at(self, t: Any) -> Any:
+        return self.first + (self.last - self.first) * ((t - self.origin) / self.length)
+
+
+@dataclass(frozen=True)
+class Cosine(Shape):
+    """Half a cosine from `first` at `origin` to `last` at `origin + length`; then it turns back."""
+
+    first: float
+    last: float
+    origin: int
+    length: int
+
+    def at(self, t: Any) -> Any:
+        wave = cos(math.pi * ((t - self.origin) / self.length)) + 1
+        return self.last + (self.first - self.last) / 2 * wave
+
+    def turns(self, start: int, stop: int) -> Sequence[int]:
+        return _multiples(start, stop, self.origin, abs(self.length))
+
+
+@dataclass(frozen=True)
+class Stairs(Shape):
+    """One value for every `width` iterations. `per_step`, given the step, must not turn."""
+
+    per_step: Shape
+    width: int
+    shift: int = 0
+
+    def at(self, t: Any) -> Any:
+        return self.per_step.at((t + self.shift) // self.width)
+
+    def jumps(self, start: int, stop: int) -> Sequence[int]:
+        return _multiples(start, stop, -self.shift, self.width)
+
+
+def _multiples(start: int, stop: int, origin: int, period: int) -> range:
+    """Every origin + k·period after `start` and before `stop`."""
+    return range(start + period - (start - origin) % period, stop, period)

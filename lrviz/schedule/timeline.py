@@ -1,0 +1,76 @@
+"""A whole run: its curves, its epochs and its key points."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from lrviz.schedule.curve import Curve
+
+
+class Epochs(NamedTuple):
+    """Iterations to epochs. `shift` is not 0 after a resume that changed their length."""
+
+    length: int
+    shift: int = 0
+
+    def of(self, t: Any) -> Any:
+        return (t + self.shift) // self.length
+
+    def position(self, t: Any) -> Any:
+        return (t + self.shift) / self.length
+
+    def start_of(self, epoch: int) -> int:
+        return epoch * self.length - self.shift
+
+
+class KeyPoint(NamedTuple):
+    iteration: int
+    epoch: int
+    lr: float
+    origin: str  # "= LR / DIV_FACTOR", or empty
+
+
+@dataclass(frozen=True)
+class Schedule:
+    lr: Curve
+    momentum: Curve | None
+    epochs: Epochs
+    momentum_name: str = "momentum"
+    groups: Mapping[str, Curve] = field(default_factory=dict)  # further parameter groups' rates
+    by_epoch: bool = True  # False for a loop that counts only iterations
+
+    @property
+    def start(self) -> int:
+        return self.lr.start
+
+    @property
+    def stop(self) -> int:
+        return self.lr.stop
+
+    @property
+    def iterations(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def columns(self) -> dict[str, Curve | None]:
+        """Every curve by the name of its CSV column."""
+        groups = {f"lr_{name}": curve for name, curve in self.groups.items()}
+        return {"lr": self.lr, "momentum": self.momentum, **groups}
+
+    def within(self, start: int, stop: int) -> Schedule:
+        return replace(
+            self,
+            lr=self.lr.within(start, stop),
+            momentum=self.momentum and self.momentum.within(start, stop),
+            groups={name: curve.within(start, stop) for name, curve in self.groups.items()},
+        )
+
+    def point(self, t: int) -> KeyPoint:
+        phase = self.lr.phase_at(t)
+        return KeyPoint(t, self.epochs.of(t), phase.at(t), phase.origin(t))
+
+    def key_points(self) -> dict[str, KeyPoint]:
+        iterations = {"low_lr": self.start, "lr_max": self.lr.peak(), "lr_end": self.stop - 1}
+        return {name: self.point(t) for name, t in iterations.items()}
