@@ -1,0 +1,58 @@
+"""The trainers that lrviz knows. Each is one folder, and one line of this table."""
+
+from __future__ import annotations
+
+import re
+from importlib import import_module
+from typing import NamedTuple
+
+from lrviz.config import Document, language_of
+from lrviz.errors import LrvizError
+from lrviz.source import Source
+from lrviz.trainers.common import Options, Run, Trainer
+from lrviz.words import listed
+
+
+class Entry(NamedTuple):
+    package: str  # holds TRAINER, and is imported only when a file may be its own
+    language: str
+    signs: str  # a regular expression that marks a file in a folder as worth reading
+
+
+TRAINERS = {
+    "openpcdet": Entry("openpcdet", "yaml", r"OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_"),
+    "dota": Entry("dota", "yaml", r"MXNET_VERSION|lr_step\b|end_epoch"),
+}
+
+
+def trainer_named(name: str) -> Trainer:
+    if name not in TRAINERS:
+        raise LrvizError(f"there is no trainer '{name}'", f"use {listed(TRAINERS, 'or')}")
+    trainer: Trainer = import_module(f"{__name__}.{TRAINERS[name].package}").TRAINER
+    return trainer
+
+
+def looks_like_config(source: Source) -> bool:
+    language = language_of(source)
+    return any(
+        entry.language == language and re.search(entry.signs, source.text)
+        for entry in TRAINERS.values()
+    )
+
+
+def recognise(document: Document) -> Trainer | None:
+    language = language_of(document.source)
+    candidates = (name for name, entry in TRAINERS.items() if entry.language == language)
+    return next((t for t in map(trainer_named, candidates) if t.recognises(document.root)), None)
+
+
+def read_run(document: Document, options: Options) -> Run:
+    """The config as its trainer would take it."""
+    trainer = trainer_named(options.trainer) if options.trainer else recognise(document)
+    if trainer is None:
+        raise LrvizError(
+            f"{document.source.name} is not a training config of any known trainer",
+            f"if it is one, check the spelling and case of its keys, "
+            f"or pass --trainer with {listed(TRAINERS, 'or')}",
+        )
+    return trainer.run(trainer, document, options)

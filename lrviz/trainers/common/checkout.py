@@ -1,0 +1,136 @@
+"""The trainer's code around a config, read as text and never run."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+from lrviz import limits
+from lrviz.config import Node
+from lrviz.config.folders import BULK, files_under
+from lrviz.trainers.common.facts import Stranger, nearest
+
+_COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
+_WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
+
+
+class Checkout:
+    def __init__(self, root: Path):
+        self.root = root
+
+    def text(self, name: str) -> str:
+        return _content(self.root / name).decode(errors="replace")
+
+    @cached_property
+    def code(self) -> dict[Path, bytes]:
+        """Every Python file, without the lines that are commented out."""
+        paths = files_under(self.root, (".py",), skip_top=BULK)
+        return {path: _COMMENT_LINE.sub(b"\n", b"\n" + _content(path)) for path in paths}
+
+    @cache  # noqa: B019  (dropped with the checkout by `forget`)
+    def words(self, without: str = "") -> Counter[bytes]:
+        """How often each word occurs in the code, leaving out files named `without`."""
+        code = b" ".join(text for path, text in self.code.items() if path.name != without)
+        return Counter(code.translate(_WORDS_ONLY).split())
+
+    def names(self, name: str, without: str = "") -> bool:
+        """Whether code could read a key: by its name, or by a prefix and an index."""
+        words = self.words(without)
+        return any(
+            spelling.encode(errors="replace") in words
+            for spelling in (name, name.rstrip("0123456789"))
+        )
+
+    def reads(self, section: str, name: str) -> bool:
+        """Whether code takes this key from this section: for names as common as `lr`."""
+        path = rf"{re.escape(section)}(\.|\[['\"]|\.get\(['\"]|, *['\"]){re.escape(name)}\b"
+        pattern = re.compile(path.encode(errors="replace"))
+        return self.names(name) and any(map(pattern.search, self.code.values()))
+
+    def unnamed_keys(self, root: Node, without: str = "") -> Iterator[Stranger]:
+        """The keys that no code names. A dead section stands for its children."""
+        values = {node.value for _, node in root.walk() if isinstance(node.value, str)}
+
+        def search(node: Node, prefix: str) -> Iterator[Stranger]:
+            # Class names and other data can be keys too; code looks those up by value.
+            keyed_by_data = isinstance(node.value, list) or any(
+                name in values or not name.isidentifier() for name in node.entries
+            )
+            for name, child in node.entries.items():
+                if keyed_by_data or self.names(name, without):
+                    if isinstance(child.value, dict | list):
+                        yield from search(child, f"{prefix}{name}.")
+                else:
+                    yield Stranger(prefix + name, self.resembling(name), proven=True)
+
+        return search(root, "")
+
+    @cache  # noqa: B019
+    def resembling(self, name: str) -> str:
+        """The upper-case word in the code that `name` is probably a typo of."""
+        alike = (w.decode("latin-1") for w in self.words() if abs(len(w) - len(name)) < 2)
+        return nearest(name, (word for word in alike if word.isupper() and word != name))
+
+    @cache  # noqa: B019
+    def fingerprints(self, name: str) -> dict[str, int]:
+        """A checksum of each function and class in a file, blind to comments and layout."""
+        import ast
+        import warnings
+        from zlib import crc32
+
+        def parts(node: ast.AST) -> Iterator[str]:
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                return
+            yield type(node).__name__
+            for _, value in ast.iter_fields(node):
+                for item in value if isinstance(value, list) else [value]:
+                    if isinstance(item, ast.AST):
+                        yield from parts(item)
+                    elif item is not None:
+                        yield repr(item)
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                body = ast.parse(_content(self.root / name)).body
+            return {
+                node.name: crc32(" ".join(parts(node)).encode())
+                for node in body
+                if isinstance(node, ast.FunctionDef | ast.ClassDef)
+            }
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return {}
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limits.CONFIG_BYTES)
+    except OSError:
+        return b""
+
+
+def find_checkout(config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
+    """The nearest folder above a config, or above a symlink's target, that holds the trainer."""
+    root = next(filter(is_root, folders_above(config)), None)
+    return _checkout(root) if root else None
+
+
+def folders_above(config: Path | None) -> list[Path]:
+    if config is None:
+        return []
+    spellings = (Path(os.path.abspath(config)), Path(os.path.realpath(config)))
+    return list(dict.fromkeys(folder for path in spellings for folder in path.parents))
+
+
+_checkout = cache(Checkout)
+
+
+def forget() -> None:
+    """Read the code anew next time: in a notebook it can change between two calls."""
+    for cached in (_checkout, Checkout.words, Checkout.resembling, Checkout.fingerprints):
+        cached.cache_clear()

@@ -1,0 +1,165 @@
+"""One launch of a trainer on one config. The plot and the audit both come from this reading."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from lrviz import limits
+from lrviz.config import Document, Node, Quirk, with_overrides
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Label, Rule, Severity
+from lrviz.schedule import Curve, Schedule
+from lrviz.source import Source, Span
+from lrviz.trainers.common.facts import Ignored, Milestones, Remark, Stranger, Term, Warmup
+from lrviz.trainers.common.keys import AT_START, Keys
+from lrviz.trainers.common.options import Options
+from lrviz.words import count, number
+
+
+class Trainer(NamedTuple):
+    name: str
+    title: str
+    recognises: Callable[[Node], bool]
+    run: type[Run]
+    rules: Sequence[Rule]
+    tolerates: Collection[Quirk] = ()
+
+
+class Run:
+    """A trainer fills in `load`, `read` and `build`, and notes the facts below as it reads."""
+
+    def __init__(self, trainer: Trainer, document: Document, options: Options):
+        self.trainer = trainer
+        self.document = document
+        self.options = options
+        self.documents = [document]  # with the bases that the trainer loads
+
+        self.version = ""  # and how it was chosen
+        self.recipe = ""  # the kind of schedule, in the trainer's words
+        self.terms: list[Term] = []
+        self.details: list[str] = []  # further lines for the summary
+        self.samples_help = "count the training samples and pass --samples N"
+        self.needs_samples = True
+        self.partial = ""  # why keys may be missing through no fault of the file
+
+        self.rate_key, self.rate = "", math.nan
+        self.idle: Remark | None = None  # why the run has no iterations
+        self.warmup: Warmup | None = None
+        self.milestones: list[Milestones] = []
+        self.ignored: list[Ignored] = []
+        self.strangers: list[Stranger] = []
+        self.fork_keys: list[str] = []  # signs that the config is for code other than upstream's
+        self.rejected: list[Remark] = []  # values that the trainer dies on at start
+        self.obstacles: list[Remark] = []  # why lrviz cannot simulate a run that may well work
+        self.doubts: list[Remark] = []  # why the curve may not be the real one
+
+        self.resumed_at = options.resume_epoch
+        self.planned: Curve | None = None  # the rate as sized, where a resume can leave that range
+
+        self.root = self.load()
+        self.keys = Keys(self.root)
+        self.read()
+        self.schedule = self._checked_schedule()
+
+    def load(self) -> Node:
+        """The tree that the trainer would hold."""
+        return with_overrides(self.document.root, self.options.set)
+
+    def read(self) -> None:
+        raise NotImplementedError
+
+    def build(self) -> Schedule | None:
+        """Called only when nothing blocks it. None if it finds an obstacle of its own."""
+        raise NotImplementedError
+
+    def _checked_schedule(self) -> Schedule | None:
+        lacks_samples = self.needs_samples and self.options.samples is None
+        if lacks_samples or self.keys.blocking or self.obstacles or self.idle:
+            return None
+        if any(len(steps.written) > limits.MILESTONES for steps in self.milestones):
+            raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")
+        schedule = self.build()
+        if schedule is None:
+            return None
+        if schedule.stop > limits.ITERATIONS:
+            raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+        curves = filter(None, schedule.columns.values())
+        ends = (p.at(t) for curve in curves for p in curve.phases for t in (p.start, p.stop - 1))
+        if not all(abs(value) < 1e100 for value in ends):
+            self.obstacles.append(Remark(self.rate_key, "the rate overflows", "check its factors"))
+            return None
+        return schedule
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for doc in self.documents for source in (doc.source, *doc.bases)]
+
+    @cached_property
+    def first_launch(self) -> Run | None:
+        """The launch that wrote the checkpoint, as though nothing had stopped it."""
+        if not self.resumed_at:
+            return None
+        return type(self)(self.trainer, self.document, self.first_options())
+
+    def first_options(self) -> Options:
+        return self.options.first_launch()
+
+    def checkpoint(self) -> tuple[Run, Schedule]:
+        """The first launch and its schedule, for a `build` that goes on from them."""
+        first, finished = self.first_launch, self.resumed_at or 0
+        if first is None or first.schedule is None:
+            raise LrvizError("the first launch cannot be simulated", "check the --before values")
+        epochs = first.schedule.epochs.of(first.schedule.stop)
+        if finished > epochs:
+            raise LrvizError(
+                f"the first launch has {count(epochs, 'epoch')}, "
+                f"so it saves no checkpoint after epoch {finished}",
+                "lower --resume-epoch, or give its length with --before epochs=N",
+            )
+        return first, first.schedule
+
+    @property
+    def may_be_fork(self) -> bool:
+        """Whether code that lrviz cannot follow may read a key that upstream ignores."""
+        return bool(self.fork_keys or self.doubts)
+
+    @property
+    def arithmetic(self) -> str:
+        words = (word for t in self.terms for word in (t.operator, number(t.value), t.unit))
+        return " ".join(filter(None, words))
+
+    def reject(self, key: str, message: str, help: str = "", *, blocks: bool = True) -> None:
+        self.rejected.append(Remark(key, message, help))
+        if blocks:
+            self.keys.blocking.append(key)
+
+    def place(self, key: str) -> Span:
+        """Where a key stands or, if it is absent, the section that lacks it."""
+        while key:
+            if node := self.root.find(key):
+                return node.place
+            key = key.rpartition(".")[0]
+        return Span(self.document.source, 0, 0)
+
+    def label(self, key: str, text: str) -> Label | None:
+        return Label(self.place(key), text) if key and self.root.find(key) else None
+
+    def finding(
+        self, severity: Severity, key: str, message: str, help: str = "", **more: Any
+    ) -> Finding:
+        return Finding(severity, key, more.pop("span", self.place(key)), message, help, **more)
+
+    def crash(
+        self, key: str, message: str, help: str = "", *, when: str = AT_START, **more: Any
+    ) -> Finding:
+        message = f"{message}, so the trainer crashes {when}"
+        return self.finding("error", key, message, help, crash=True, **more)
+
+
+def short(key: str) -> str:
+    """A dotted key as messages name it: its last name, with any list index."""
+    section, _, name = key.rpartition(".")
+    return f"{short(section)}.{name}" if name.isdigit() and section else name
