@@ -1,0 +1,53 @@
+"""See the exact learning-rate schedule of a training config, and catch its mistakes.
+
+>>> import lrviz
+>>> run = lrviz.simulate("sample_configs/openpcdet_onecycle.yaml", samples=100)
+>>> run.iterations, run.key_points["lr_max"].iteration
+(2000, 600)
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from lrviz.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from lrviz.api import (
+        Config,
+        Finding,
+        LrvizError,
+        Simulation,
+        audit,
+        compare,
+        figure,
+        load,
+        save,
+        simulate,
+    )
+
+__all__ = [
+    "Config",
+    "Finding",
+    "LrvizError",
+    "Simulation",
+    "audit",
+    "compare",
+    "figure",
+    "load",
+    "save",
+    "simulate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazily, so that the command line imports only what a command needs.
+    if name not in __all__:
+        raise AttributeError(f"module 'lrviz' has no attribute '{name}'")
+    from lrviz import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from lrviz.cli import run
+
+run()

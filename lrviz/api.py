@@ -1,0 +1,108 @@
+"""The Python API. The names are also importable from `lrviz` itself."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from lrviz import comparison
+from lrviz.auditor import Report, Selection, audit_paths
+from lrviz.config import Document as Config
+from lrviz.config import read_document
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding
+from lrviz.simulation import Simulation
+from lrviz.trainers import trainer_named
+from lrviz.trainers.common import Options, checkout
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from typing_extensions import Unpack
+
+__all__ = ["Config", "Finding", "LrvizError", "Simulation"]
+
+Path = str | os.PathLike[str]
+
+
+class RunOptions(TypedDict, total=False):
+    """The command line's run options."""
+
+    samples: int | None
+    gpus: int | None
+    batch_size: int | None
+    epochs: int | None
+    classes: int | None
+    set: Mapping[str, Any]
+    resume_epoch: int | None
+    before: Mapping[str, Any]
+    trainer: str | None
+    trainer_version: str | None
+
+
+def load(path: Path) -> Config:
+    """Read a config, to simulate or audit it more than once. Nothing in it is run."""
+    return read_document(path)
+
+
+def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Simulation:
+    """The schedule that the trainer would run. Raises LrvizError where that cannot be known."""
+    return compare(config, **options)[0]
+
+
+def compare(
+    *configs: Config | Path,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    **options: Unpack[RunOptions],
+) -> list[Simulation]:
+    """A simulation for each config, and for each value of a swept key or run option."""
+    documents = [config if isinstance(config, Config) else load(config) for config in configs]
+    return comparison.compare(documents, _options(options), sweep or {})
+
+
+def audit(
+    *paths: Config | Path,
+    select: Collection[str] = (),
+    ignore: Collection[str] = (),
+    **options: Unpack[RunOptions],
+) -> list[Finding]:
+    """The findings on configs and folders (default: the current one), unreadable files first."""
+    found = report(paths, select, ignore, options)
+    return [*found.unreadable, *found.findings]
+
+
+def report(
+    paths: Sequence[Config | Path],
+    select: Collection[str],
+    ignore: Collection[str],
+    options: RunOptions,
+) -> Report:
+    if select or ignore:
+        from lrviz.catalog import manual_of
+
+        for rule in (*select, *ignore):
+            manual_of(rule)
+    return audit_paths(paths or ["."], _options(options), Selection(select, ignore))
+
+
+def figure(*simulations: Simulation, log: bool = False) -> Figure:
+    """One run with its key points, or several overlaid."""
+    from lrviz.render.figure import draw
+
+    return draw(simulations, log=log)
+
+
+def save(simulations: Simulation | Sequence[Simulation], *paths: Path, log: bool = False) -> None:
+    """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
+    from lrviz.render.export import export
+
+    runs = [simulations] if isinstance(simulations, Simulation) else simulations
+    export(runs, [os.fspath(path) for path in paths], log=log)
+
+
+def _options(given: RunOptions) -> Options:
+    checkout.forget()
+    options = Options(**given)
+    if options.trainer:
+        trainer_named(options.trainer)
+    return options

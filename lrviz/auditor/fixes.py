@@ -1,0 +1,122 @@
+"""`--fix`: an edit is kept only if reading the file again proves it harmless."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.auditor.report import SUFFIXES, Report
+from lrviz.auditor.selection import Selection
+from lrviz.config import Document, parse, read_source
+from lrviz.config.folders import BULK, files_under
+from lrviz.errors import LrvizError
+from lrviz.findings import Edit
+from lrviz.source import Source
+from lrviz.trainers import read_run
+from lrviz.trainers.common import Options, Run, check
+
+# Stands in for --samples when two curves are compared; any count would do.
+_PROBE_SAMPLES = 10_007
+
+
+class Repair(NamedTuple):
+    original: Source
+    fixed: Source
+    keys: list[str]
+
+    def encoded(self, stored: bytes) -> bytes:
+        """The fixed text in the file's own encoding, given the bytes that it has now."""
+        marks = {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF16_BE: "utf-16-be"}
+        for mark, big_endian in marks.items():  # which Python's utf-16 would write the other way
+            if stored.startswith(mark):
+                return mark + self.fixed.text.encode(big_endian)
+        return self.fixed.text.encode(self.fixed.encoding, "surrogateescape")
+
+
+def repairs(report: Report, selection: Selection) -> Iterator[Repair]:
+    bases = {source.real_path for run in report.runs for source in run.sources[1:]}
+    fixable = {finding.span.source for finding in report.findings if finding.fix}
+    for run in report.runs:
+        source = run.document.source
+        if source in fixable and source.path:
+            may_delete = source.real_path not in bases and not _named_by_neighbours(source.path)
+            document = run.document
+            keys: list[str] = []
+            # Deleting a repeated key uncovers its twin, so go on until nothing changes.
+            while step := _step(document, run.options, selection, may_delete):
+                document, keys = step[0], [*keys, *step[1]]
+            if keys:
+                yield Repair(source, document.source, keys)
+
+
+def _step(
+    document: Document, options: Options, selection: Selection, may_delete: bool
+) -> tuple[Document, list[str]] | None:
+    """The document after every edit that is safe in it, and their keys."""
+    bare = Options(trainer=options.trainer)
+    try:
+        # An edit must hold with this call's options and without them.
+        with_options, without = (_edits(read_run(document, o), selection) for o in (options, bare))
+    except LrvizError:
+        return None
+    probe = replace(options, samples=options.samples or _PROBE_SAMPLES)
+    kept: dict[str, Edit] = {}
+    result = None
+    for key, edit in with_options.items():
+        if edit == without.get(key) and (edit.text or may_delete):
+            trial = {**kept, key: edit}
+            if edited := _proven(document, trial, probe):
+                kept, result = trial, edited
+    return (result, list(kept)) if result else None
+
+
+def _edits(run: Run, selection: Selection) -> dict[str, Edit]:
+    return {
+        finding.key: edit
+        for finding in selection.of(check(run))
+        if (edit := finding.fix) and edit.span.source is run.document.source
+        if set(edit.span.text).isdisjoint("#&!")  # a comment, an anchor or a tag would be lost
+    }
+
+
+def _proven(document: Document, edits: dict[str, Edit], probe: Options) -> Document | None:
+    """The edited document, if its curve and all its other keys are as they were."""
+    source, text = document.source, document.source.text
+    for edit in sorted(edits.values(), key=lambda edit: -edit.span.start):
+        text = text[: edit.span.start] + edit.text + text[edit.span.end :]
+    if text == source.text:
+        return None
+    try:
+        edited = parse(Source(source.name, text, source.path, source.encoding))
+        before, after = read_run(document, probe), read_run(edited, probe)
+    except LrvizError:
+        return None
+    same_curve = before.schedule is not None and before.schedule == after.schedule
+    return edited if same_curve and _others(before, edits) == _others(after, edits) else None
+
+
+def _others(run: Run, edits: dict[str, Edit]) -> dict[str, Any]:
+    edited = tuple(f"{key}." for key in edits)
+    return {
+        key: repr(node.value) if not node.entries else None
+        for key, node in run.root.walk()
+        if not f"{key}.".startswith(edited)
+    }
+
+
+def _named_by_neighbours(path: Path) -> bool:
+    """Whether another config around this one may use it as a base."""
+    here = Path.cwd()
+    top = next((folder for folder in path.parents if folder.name in ("cfgs", "configs")), None)
+    top = top or (here if path.is_relative_to(here) and here != here.parent else path.parent)
+    for other in files_under(top, SUFFIXES, BULK):
+        try:
+            text = read_source(other).text
+        except LrvizError:
+            continue
+        if other != path and path.name in text and "_base_" in text.lower():
+            return True
+    return False

@@ -1,0 +1,58 @@
+"""Every rule by its id, and its manual as its docstring gives it."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+from typing import NamedTuple
+
+from lrviz.auditor import unreadable_file
+from lrviz.comparison import sweep_without_effect
+from lrviz.errors import LrvizError
+from lrviz.findings import Rule, rule_id
+from lrviz.trainers import TRAINERS, trainer_named
+from lrviz.trainers.common import SHARED_RULES, nearest
+
+
+class Sample(NamedTuple):
+    kind: str  # "Example" draws the finding, and "Instead" does not
+    options: str
+    text: str
+    language: str
+
+
+class Manual(NamedTuple):
+    id: str
+    scope: str
+    paragraphs: list[str]
+    samples: list[Sample]
+
+
+def manuals() -> dict[str, Manual]:
+    everywhere: tuple[Rule, ...] = (unreadable_file, *SHARED_RULES, sweep_without_effect)
+    found = {rule_id(rule): _manual(rule, "All trainers", "yaml") for rule in everywhere}
+    for name, entry in TRAINERS.items():
+        trainer = trainer_named(name)
+        for rule in trainer.rules:
+            found.setdefault(rule_id(rule), _manual(rule, trainer.title, entry.language))
+    return found
+
+
+def manual_of(name: str) -> Manual:
+    known = manuals()
+    if name not in known:
+        meant = nearest(name, known)
+        remedy = f"did you mean {meant}?" if meant else "`lrviz rules` lists them"
+        raise LrvizError(f"there is no rule '{name}'", remedy)
+    return known[name]
+
+
+def _manual(rule: Rule, scope: str, language: str) -> Manual:
+    prose, *rest = re.split(r"^(Example|Instead): ?(.*)\n", inspect.getdoc(rule) or "", flags=re.M)
+    paragraphs = [" ".join(paragraph.split()) for paragraph in prose.strip().split("\n\n")]
+    samples = [
+        Sample(kind, options, textwrap.dedent(text).strip() + "\n", language)
+        for kind, options, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+    ]
+    return Manual(rule_id(rule), scope, paragraphs, samples)

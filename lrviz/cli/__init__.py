@@ -1,0 +1,63 @@
+"""The command line. Each command imports what it needs only when it runs."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from typing import Any
+
+import click
+
+from lrviz.cli.audit import audit
+from lrviz.cli.plot import plot
+from lrviz.cli.rules import rules
+from lrviz.errors import LrvizError
+from lrviz.version import __version__
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LrvizError as error:
+            from lrviz.render.diagnostics import show_error
+
+            show_error(error)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[plot, audit, rules],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="lrviz")
+def main() -> None:
+    """See the exact learning-rate schedule of a training config, and catch its mistakes.
+
+    \b
+      lrviz plot config.yaml --samples 3712
+      lrviz audit config.yaml && python train.py ...
+    """
+
+
+def run() -> None:
+    """`main` as a process of its own."""
+    from lrviz.render.terminal import prepare_streams
+
+    # The process is short and what it imports lives to the end, so collecting only costs time.
+    gc.disable()
+    # lrviz does no linear algebra, and starting numpy's thread pool is not free.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare_streams()
+    try:
+        main(prog_name="lrviz")
+    except OSError as error:  # such as a full disk behind standard output
+        click.echo(f"error: {error}", err=True)
+        sys.stdout = None
+        sys.exit(2)
+    finally:
+        gc.freeze()

@@ -1,0 +1,152 @@
+"""Findings and errors for people: in full with their source, or in brief."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+
+from click import style
+
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding
+from lrviz.render import terminal
+from lrviz.source import Span
+from lrviz.words import count, printable, shortened
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_MUST_STAY = "has to stay: deleting it crashes the trainer"
+_PLACES_LISTED = 3
+
+
+def show_error(error: LrvizError) -> None:
+    lines = [*_heading("error", "", error.message), *_frame(error.span, "red")]
+    terminal.echo([*lines, *_help(error.help)], err=True)
+
+
+def in_full(findings: Iterable[Finding]) -> Iterator[str]:
+    """Each finding with its source and remedy, and a blank line after it."""
+    for group in _folded(findings):
+        first = group[0]
+        if first.gist:
+            yield from _heading(first.severity, first.rule, first.gist)
+            yield from _roll(group)
+        else:
+            yield from _heading(first.severity, first.rule, first.message)
+            # A remark on the run as a whole has no line to show.
+            if first.key or first.severity != "note":
+                yield from _frame(first.span, _COLOURS[first.severity], first.related)
+            is_shared = all(finding.help == first.help for finding in group)
+            yield from _help(first.help if is_shared else "audit one file to see how")
+            yield from _elsewhere(group[1:] if first.key or first.severity != "note" else ())
+        yield ""
+
+
+def in_brief(findings: Iterable[Finding]) -> Iterator[str]:
+    """A few lines each, without the source."""
+    for group in _folded(findings):
+        first = group[0]
+        text = f"{first.message} ({first.file}:{first.line})" if first.key else first.message
+        if first.gist:
+            names = dict.fromkeys(
+                _name(f) + (f" ({_MUST_STAY})" * (f.removable is False)) for f in group
+            )
+            text = f"{first.gist}: {', '.join(names)}"
+        yield from _heading(first.severity, first.rule, text)
+        if not first.gist and first.severity != "note":
+            yield from _help(first.help, "  help: ")
+
+
+def _folded(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Findings that say the same, together; the weightiest first."""
+    groups: dict[tuple[str, ...], list[Finding]] = {}
+    for f in findings:
+        said = (f.gist,) if f.gist else (f.key, f.message, f.help * bool(f.key))
+        groups.setdefault((f.severity, f.rule, *said), []).append(f)
+    order = list(_COLOURS)
+    return sorted(groups.values(), key=lambda g: (order.index(g[0].severity), bool(g[0].gist)))
+
+
+def _heading(severity: str, rule: str, message: str) -> list[str]:
+    tag = f"{severity}[{rule}]" if rule else severity
+    first, *rest = terminal.wrapped(message, f"{tag}: ", "  ")
+    return [style(tag, fg=_COLOURS[severity], bold=True) + first[len(tag) :], *rest]
+
+
+def _help(text: str, lead: str = "     = help: ") -> list[str]:
+    if not text:
+        return []
+    first, *rest = terminal.wrapped(text, lead, " " * len(lead))
+    return [style(lead, fg="green") + first[len(lead) :], *rest]
+
+
+def _frame(
+    span: Span | None, colour: str, related: tuple[Span, str] | None = None
+) -> Iterator[str]:
+    if span is None or not span.source.text:
+        return
+    marks = [(span, "^", "", colour)]
+    if related:
+        marks.append((related[0], "-", related[1], "blue"))
+        if related[0].source is span.source:
+            marks.sort(key=lambda mark: mark[0].start)
+    yield _arrow(span)
+    for at, sign, note, tint in marks:
+        if at.source is not span.source:
+            yield _arrow(at)
+        before, marked, after = _excerpt(at, terminal.width() - 8)
+        yield _gutter(at.line) + before + marked + after
+        if marked:
+            underline = " " * _cells(before) + f"{sign * _cells(marked)} {note}".rstrip()
+            yield _gutter("") + style(underline, fg=tint, bold=True)
+
+
+def _arrow(span: Span) -> str:
+    place = str(span) if span.source.path or span.source.name[0] != "-" else span.source.name
+    return f"{style('    -->', fg='blue')} {printable(place)}"
+
+
+def _gutter(line: int | str) -> str:
+    return style(f"{line:>4} | ", fg="blue")
+
+
+def _excerpt(span: Span, room: int) -> tuple[str, str, str]:
+    """The span's first line in three parts, cut to the room around the marked one."""
+    line, text = span.source.line(span.line), span.source.text
+    stop = line.start + len(line.text.rstrip("\r\n"))
+    end = min(span.end, stop)
+    before = printable(text[max(line.start, span.start - room) : span.start])
+    marked = shortened(printable(text[span.start : min(end, span.start + room)]), room * 2 // 3)
+    after = printable(text[end : min(stop, end + room)])
+    if len(before) + len(marked) >= room:
+        before = "…" + before[len(marked) - room + 2 :]
+    return before, marked, shortened(after, max(1, room - len(before) - len(marked)))
+
+
+def _cells(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def _roll(group: Sequence[Finding]) -> Iterator[str]:
+    """Minor findings, a line for each key."""
+    by_name: dict[str, list[Finding]] = {}
+    for finding in group:
+        by_name.setdefault(_name(finding), []).append(finding)
+    files = {finding.file for finding in group}
+    yield _arrow(group[0].span) + (f" and {count(len(files) - 1, 'more file')}" * (len(files) > 1))
+    column = max(map(len, by_name))
+    for name, same in by_name.items():
+        asides = [f"in {count(len({f.file for f in same}), 'file')}"] * (len(files) > 1)
+        asides += [_MUST_STAY] * (same[0].removable is False)
+        line = same[0].line if same[0].file == group[0].file else ""
+        yield (_gutter(line) + f"{name:{column}}  {'; '.join(asides)}").rstrip()
+
+
+def _name(finding: Finding) -> str:
+    return shortened(printable(finding.key.rpartition(".")[2]))
+
+
+def _elsewhere(others: Sequence[Finding]) -> Iterator[str]:
+    for finding in others[:_PLACES_LISTED]:
+        yield f"     = also: {printable(str(finding.span))}"
+    if more := others[_PLACES_LISTED:]:
+        yield f"     = also: {count(len(more), 'more place')}; --format json lists them all"

@@ -1,0 +1,79 @@
+"""`-o`: pictures and tables, by extension."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING, BinaryIO
+
+from lrviz.errors import LrvizError
+from lrviz.render.files import replacing
+from lrviz.simulation import Simulation, require_tabulable
+from lrviz.words import listed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+STDOUT = "-"
+PICTURES = ("png", "svg", "pdf")
+
+
+def default_name(simulations: Sequence[Simulation]) -> str:
+    stems = (PurePath(s.run.document.source.name).stem.strip("<>") for s in simulations)
+    first, *others = dict.fromkeys(stems)
+    rest = f"_vs_{others[0]}" if len(others) == 1 else f"_and_{len(others)}_more" * bool(others)
+    return f"{first}{rest}_lr.png"
+
+
+def export(simulations: Sequence[Simulation], paths: Sequence[str], *, log: bool) -> None:
+    def draw() -> Figure:
+        from lrviz.render.figure import draw
+
+        return draw(simulations, log=log)
+
+    def tabulate(files: Sequence[BinaryIO]) -> None:
+        require_tabulable(sum(simulation.iterations for simulation in simulations))
+        from lrviz.render.table import write_csv
+
+        write_csv(simulations, files)
+
+    inputs = (source.real_path for s in simulations for source in s.run.sources)
+    write_outputs(paths, inputs, draw, tabulate)
+
+
+def write_outputs(
+    paths: Sequence[str],
+    inputs: Iterable[str],
+    draw: Callable[[], Figure],
+    tabulate: Callable[[Sequence[BinaryIO]], None] | None = None,
+) -> None:
+    kinds = (*PICTURES, "csv") if tabulate else PICTURES
+    formats = {path: _format(path, kinds) for path in paths}
+    names = [path for path in formats if path != STDOUT]
+    for source in filter(os.path.exists, inputs):
+        for name in filter(os.path.exists, names):
+            if os.path.samefile(name, source):
+                raise LrvizError(f"{name} is an input of this run", "choose another name for -o")
+    with replacing(names) as opened:
+        files = dict(zip(names, opened, strict=True))
+        tables = [files.get(p) or sys.stdout.buffer for p, kind in formats.items() if kind == "csv"]
+        if tabulate and tables:
+            tabulate(tables)
+        if pictures := [name for name in names if formats[name] in PICTURES]:
+            from lrviz.render.figure import save
+
+            figure = draw()
+            for name in pictures:
+                save(figure, files[name], formats[name])
+
+
+def _format(path: str, kinds: Sequence[str]) -> str:
+    kind = "csv" if path == STDOUT else PurePath(path).suffix[1:].lower()
+    if os.path.isdir(path):
+        raise LrvizError(f"cannot write {path}: it is a folder", "name a file in it")
+    if kind not in kinds:
+        endings = listed((f".{kind}" for kind in kinds), "or")
+        raise LrvizError(f"cannot tell a format from the name '{path}'", f"end it in {endings}")
+    return kind

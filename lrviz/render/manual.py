@@ -1,0 +1,60 @@
+"""The rules' manuals, for the terminal and for docs/rules.md."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable
+from itertools import groupby
+
+from click import style
+
+from lrviz.catalog import Manual, Sample
+from lrviz.render import terminal
+
+_PREFACE = """\
+# Rules
+
+`lrviz rules RULE` prints the same text. This page is made from the rules' docstrings by
+`make docs`, and its examples run as tests."""
+
+
+def show_index(manuals: Iterable[Manual]) -> None:
+    lines = []
+    for scope, group in groupby(manuals, lambda manual: manual.scope):
+        lines.append(style(scope, bold=True))
+        for manual in group:
+            lead = f"  {manual.id:26} "
+            lines += terminal.wrapped(manual.paragraphs[0].replace("`", ""), lead, " " * len(lead))
+        lines.append("")
+    terminal.echo([*lines, "`lrviz rules RULE` explains one."])
+
+
+def show_rule(manual: Manual) -> None:
+    lines = [f"{style(manual.id, bold=True)} ({manual.scope})"]
+    for paragraph in manual.paragraphs:
+        lines += ["", *terminal.wrapped(paragraph)]
+    for sample in manual.samples:
+        lines += [
+            "",
+            style(_caption(sample), bold=True),
+            textwrap.indent(sample.text.rstrip(), "  "),
+        ]
+    terminal.echo(lines)
+
+
+def show_markdown(manuals: Iterable[Manual]) -> None:
+    blocks = [_PREFACE]
+    for scope, group in groupby(manuals, lambda manual: manual.scope):
+        blocks.append(f"## {scope}")
+        for manual in group:
+            blocks += [
+                f"### {manual.id}",
+                *(textwrap.fill(p, 100, break_on_hyphens=False) for p in manual.paragraphs),
+            ]
+            for sample in manual.samples:
+                blocks += [_caption(sample), f"```{sample.language}\n{sample.text}```"]
+    terminal.echo(["\n\n".join(blocks)])
+
+
+def _caption(sample: Sample) -> str:
+    return f"{sample.kind}, with `{sample.options}`:" if sample.options else f"{sample.kind}:"

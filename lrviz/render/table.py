@@ -1,0 +1,63 @@
+"""The CSV: one row per iteration, made a chunk at a time so that memory stays flat."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+import orjson
+
+from lrviz.render.progress import progress
+from lrviz.schedule import Schedule
+from lrviz.simulation import Simulation
+from lrviz.words import printable
+
+_CHUNK = 8192
+_LONG = 1_000_000
+
+
+def write_csv(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> None:
+    columns = list(dict.fromkeys(name for s in simulations for name in s.schedule.columns))
+    is_comparison = len(simulations) > 1
+    header = ["iteration", "epoch", *columns, *["run"] * is_comparison]
+    rows = sum(simulation.iterations for simulation in simulations)
+    wanted = rows >= _LONG and not any(file.isatty() for file in files)
+
+    def write(data: bytes) -> None:
+        for file in files:
+            file.write(data)
+
+    write(b",".join(map(_cell, header)) + b"\n")
+    with progress("Writing the CSV", rows, wanted=wanted) as advance:
+        for simulation in simulations:
+            ending = b"," + _cell(simulation.name) + b"\n" if is_comparison else b"\n"
+            for chunk in _chunks(simulation.schedule, columns, ending):
+                write(chunk)
+                advance(_CHUNK)
+    for file in files:
+        file.flush()
+
+
+def _chunks(schedule: Schedule, columns: Sequence[str], ending: bytes) -> Iterator[bytes]:
+    curves = [schedule.columns.get(name) for name in columns]
+    for start in range(schedule.start, schedule.stop, _CHUNK):
+        t = np.arange(start, min(start + _CHUNK, schedule.stop), dtype=np.int64)
+        values = (curve.sample(t) if curve else np.full(len(t), np.nan) for curve in curves)
+        block = np.column_stack([t, schedule.epochs.of(t), *values])
+        # orjson prints the shortest digits that read back, many times faster than repr().
+        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b".0,", b",")
+        if not all(curves):
+            text = text.replace(b"null", b"")
+        yield text.replace(b"],[", ending) + ending
+
+
+def _cell(text: str) -> bytes:
+    """Text that no spreadsheet takes for a formula."""
+    text = printable(text)
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = f"'{text}"
+    if re.search('[,;"]', text):
+        text = '"{}"'.format(text.replace('"', '""'))
+    return text.encode()
