@@ -12,7 +12,7 @@ from lrviz.trainers.common.facts import (
     nearest,
 )
 from lrviz.trainers.common.options import Options
-from lrviz.trainers.common.run import Run, Trainer
+from lrviz.trainers.common.run import History, Run, Trainer
 
 SHARED_RULES = (*key_rules.RULES, *schedule_rules.RULES, *resume_rules.RULES)
 
@@ -24,6 +24,7 @@ def check(run: Run) -> list[Finding]:
 
 __all__ = [
     "SHARED_RULES",
+    "History",
     "Ignored",
     "Milestones",
     "Options",

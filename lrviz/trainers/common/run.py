@@ -26,15 +26,28 @@ class Trainer(NamedTuple):
     run: type[Run]
     rules: Sequence[Rule]
     tolerates: Collection[Quirk] = ()
+    logs: str = ""  # the module that holds its READER, which only `verify` imports
+
+
+class History(NamedTuple):
+    """What a log shows of a launch, beyond its config and options."""
+
+    previous: Run | None = None  # the launch that wrote the checkpoint, if its log is there
+    start: int | None = None  # the checkpoint's iteration count, which may lie inside an epoch
+    lost: Span | None = None  # the line that names a checkpoint which then failed to load
+    flags: Collection[str] = ()  # the trainer's own switches, for which lrviz has no option
 
 
 class Run:
     """A trainer fills in `load`, `read` and `build`, and notes the facts below as it reads."""
 
-    def __init__(self, trainer: Trainer, document: Document, options: Options):
+    def __init__(
+        self, trainer: Trainer, document: Document, options: Options, history: History | None = None
+    ):
         self.trainer = trainer
         self.document = document
         self.options = options
+        self.history = history  # None unless the launch is read from its log
         self.documents = [document]  # with the bases that the trainer loads
 
         self.version = ""  # and how it was chosen
@@ -100,6 +113,8 @@ class Run:
     @cached_property
     def first_launch(self) -> Run | None:
         """The launch that wrote the checkpoint, as though nothing had stopped it."""
+        if self.history and self.history.previous:
+            return self.history.previous
         if not self.resumed_at:
             return None
         return type(self)(self.trainer, self.document, self.first_options())
