@@ -15,6 +15,7 @@ from lrviz.findings import Finding
 from lrviz.schedule import Curve, KeyPoint, Schedule
 from lrviz.trainers import read_run
 from lrviz.trainers.common import Options, Run, check
+from lrviz.words import listed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -78,6 +79,17 @@ class Simulation:
         """For a resumed run: what was trained before the checkpoint."""
         whole, finished = self.unbroken, self.run.resumed_at or 0
         return whole and whole.within(whole.start, whole.epochs.start_of(finished))
+
+    @property
+    def resumption(self) -> str:
+        """For a resumed run: a line that says which part is simulated."""
+        schedule, before = self.schedule, self.run.options.before
+        earlier = listed(f"{name} {value}" for name, value in before.items()) if before else ""
+        return (
+            f"Resumed after epoch {self.run.resumed_at}"
+            + f" (before: {earlier})" * bool(earlier)
+            + f": iterations {schedule.start:,} to {schedule.stop - 1:,}"
+        )
 
     def reservations(self) -> Iterator[str]:
         """What must be said wherever the curve is shown."""

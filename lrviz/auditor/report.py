@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lrviz.auditor.selection import Selection
@@ -70,8 +70,16 @@ def audit_paths(targets: Iterable[Target], options: Options, selection: Selectio
         for finding in selection.of(f for f in check(run) if f.rule != excused):
             same = (_real(finding.span.source), finding.span.start, finding.key, finding.message)
             found.setdefault(same, finding)
-    report.findings = list(found.values())
+    report.findings = _asking_once(list(found.values()))
     return report
+
+
+def _asking_once(findings: list[Finding]) -> list[Finding]:
+    """One request for --samples stands for all the configs."""
+    requests = [finding for finding in findings if finding.rule == "needs-samples"]
+    if len({request.help for request in requests}) > 1:
+        requests[0] = replace(requests[0], help="audit one file to see how to find its --samples")
+    return [finding for finding in findings if finding.rule != "needs-samples"] + requests[:1]
 
 
 def _files(targets: Iterable[Target]) -> Iterable[tuple[Target, bool]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -35,8 +36,7 @@ def in_full(findings: Iterable[Finding]) -> Iterator[str]:
             # A remark on the run as a whole has no line to show.
             if first.key or first.severity != "note":
                 yield from _frame(first.span, _COLOURS[first.severity], first.related)
-            is_shared = all(finding.help == first.help for finding in group)
-            yield from _help(first.help if is_shared else "audit one file to see how")
+            yield from _help(first.help)
             yield from _elsewhere(group[1:] if first.key or first.severity != "note" else ())
         yield ""
 
@@ -60,7 +60,7 @@ def _folded(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Findings that say the same, together; the weightiest first."""
     groups: dict[tuple[str, ...], list[Finding]] = {}
     for f in findings:
-        said = (f.gist,) if f.gist else (f.key, f.message, f.help * bool(f.key))
+        said = (f.gist,) if f.gist else (f.key, f.message, f.help)
         groups.setdefault((f.severity, f.rule, *said), []).append(f)
     order = list(_COLOURS)
     return sorted(groups.values(), key=lambda g: (order.index(g[0].severity), bool(g[0].gist)))
@@ -115,7 +115,7 @@ def _excerpt(span: Span, room: int) -> tuple[str, str, str]:
     stop = line.start + len(line.text.rstrip("\r\n"))
     end = min(span.end, stop)
     before = printable(text[max(line.start, span.start - room) : span.start])
-    marked = shortened(printable(text[span.start : min(end, span.start + room)]), room * 2 // 3)
+    marked = shortened(printable(text[span.start : min(end, span.start + room)]), room - 12)
     after = printable(text[end : min(stop, end + room)])
     if len(before) + len(marked) >= room:
         before = "…" + before[len(marked) - room + 2 :]
@@ -132,12 +132,15 @@ def _roll(group: Sequence[Finding]) -> Iterator[str]:
     for finding in group:
         by_name.setdefault(_name(finding), []).append(finding)
     files = {finding.file for finding in group}
-    yield _arrow(group[0].span) + (f" and {count(len(files) - 1, 'more file')}" * (len(files) > 1))
+    yield _arrow(group[0].span)
+    if len(files) > 1:
+        yield f"        and {count(len(files) - 1, 'more file')}; --format json lists every place"
     column = max(map(len, by_name))
     for name, same in by_name.items():
-        asides = [f"in {count(len({f.file for f in same}), 'file')}"] * (len(files) > 1)
+        asides = [count(len({f.file for f in same}), "file")] * (len(files) > 1)
         asides += [_MUST_STAY] * (same[0].removable is False)
         line = same[0].line if same[0].file == group[0].file else ""
+        asides += [] if line else [printable(f"{os.path.basename(same[0].file)}:{same[0].line}")]
         yield (_gutter(line) + f"{name:{column}}  {'; '.join(asides)}").rstrip()
 
 

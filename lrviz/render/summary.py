@@ -48,8 +48,7 @@ def _show_run(console: Console, simulation: Simulation, log: bool) -> None:
     for detail in run.details:
         _say(console, detail)
     if run.resumed_at:
-        span = f"{schedule.start:,} to {schedule.stop - 1:,}"
-        _say(console, f"Resumed after epoch {run.resumed_at}: iterations {span}")
+        _say(console, simulation.resumption)
     console.line()
     _show_chart(console, [schedule], log)
     points = (

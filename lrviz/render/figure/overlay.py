@@ -30,9 +30,10 @@ def draw_overlay(simulations: Sequence[Simulation], log: bool) -> Figure:
     ]
     warnings = [f"{s.name}: {text}" for s in simulations for text in s.reservations()]
     legend = list(zip(legends(simulations), styles, strict=True))
-    sheet = Sheet(Heading(title, lines, warnings[:4], legend), schedules, log)
+    in_step = len({schedule.epochs for schedule in schedules}) == 1
+    sheet = Sheet(Heading(title, lines, warnings[:4], legend), schedules, log, top_axis=in_step)
     sheet.scale_rate([schedule.lr for schedule in schedules], headroom=0.08)
-    if len({schedule.epochs for schedule in schedules}) == 1:
+    if in_step:
         sheet.count_iterations([max(schedules, key=lambda schedule: schedule.iterations)])
     for simulation, style in zip(simulations, styles, strict=True):
         sheet.draw(simulation.schedule, **style)

@@ -53,7 +53,9 @@ class NotebookFigure(Figure):
 class Sheet:
     """Rate above, momentum below. The x unit is epochs, unless a run counts only iterations."""
 
-    def __init__(self, heading: Heading, schedules: Sequence[Schedule], log: bool):
+    def __init__(
+        self, heading: Heading, schedules: Sequence[Schedule], log: bool, top_axis: bool = True
+    ):
         self.by_epoch = all(schedule.by_epoch for schedule in schedules)
         self.log = log and any(schedule.lr.bounds()[1] > 0 for schedule in schedules)
         self.floor, self.ceiling = -math.inf, math.inf
@@ -61,7 +63,8 @@ class Sheet:
         FigureCanvasAgg(self.figure)
         names = dict.fromkeys(s.momentum_name for s in schedules if s.momentum)
         lower = _MOMENTUM_HEIGHT + _GAP if names else 0
-        height = self._write_heading(heading, _BOTTOM + lower + _RATE_HEIGHT)
+        upper = _TOP_AXIS if top_axis and self.by_epoch else _GAP
+        height = self._write_heading(heading, _BOTTOM + lower + _RATE_HEIGHT + upper)
         self.rate = self._panel(_BOTTOM + lower, _RATE_HEIGHT, height, "learning rate")
         self.momentum = None
         if names:
@@ -184,9 +187,8 @@ class Sheet:
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.5g}"))
 
-    def _write_heading(self, heading: Heading, below: float) -> float:
-        """Writes upwards from the panels, and gives the height of the page."""
-        y = below + _TOP_AXIS
+    def _write_heading(self, heading: Heading, y: float) -> float:
+        """Writes upwards from `y`, and gives the height of the page."""
         names = [_fitted(name, 104) for name, _ in heading.legend]
         columns = max(1, 112 // (max(map(len, names), default=0) + 8))
         for index, (name, (_, style)) in enumerate(zip(names, heading.legend, strict=True)):

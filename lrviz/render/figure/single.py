@@ -41,7 +41,7 @@ def draw_run(simulation: Simulation, log: bool) -> Figure:
     }
     sheet = Sheet(_heading(simulation, groups), shown, log)
     fitting = (c for c in schedule.groups.values() if sheet.log or c.bounds()[1] <= tallest)
-    sheet.scale_rate([*(s.lr for s in shown), *fitting], headroom=0.23)
+    sheet.scale_rate([*(s.lr for s in shown), *fitting], headroom=0.27)
     sheet.count_iterations([first, schedule] if first else [schedule])
     if first and unbroken:
         sheet.draw(unbroken, **_UNBROKEN)
@@ -56,15 +56,16 @@ def draw_run(simulation: Simulation, log: bool) -> Figure:
 def _heading(simulation: Simulation, groups: dict[str, dict[str, Any]]) -> Heading:
     run, schedule = simulation.run, simulation.schedule
     legend: list[tuple[str, dict[str, Any]]] = []
+    lines = [run.arithmetic]
     if simulation.first_launch:
-        resumed = f"resumed after epoch {run.resumed_at}"
-        legend = [("first launch", _FIRST_LAUNCH), (resumed, _MAIN), ("unbroken run", _UNBROKEN)]
+        lines.append(simulation.resumption)
+        legend = [("first launch", _FIRST_LAUNCH), ("resumed", _MAIN), ("unbroken run", _UNBROKEN)]
     elif groups:
         legend = [("weights", _MAIN)]
     for name, style in groups.items():
         legend.append((f"{name} (peak {rate(schedule.groups[name].bounds()[1])})", style))
     title = f"{PurePath(simulation.name).name} · {run.trainer.title}, {run.recipe}"
-    return Heading(title, [run.arithmetic], list(simulation.reservations()), legend)
+    return Heading(title, lines, list(simulation.reservations()), legend)
 
 
 class _Annotator:
@@ -80,18 +81,28 @@ class _Annotator:
         by_iteration: dict[int, list[str]] = {}
         for name, point in key_points.items():
             by_iteration.setdefault(point.iteration, []).append(name)
-        for names in by_iteration.values():
+        *earlier, last = by_iteration.values()
+        for names in earlier:
             self._label_key_point(names, key_points[names[0]])
-        for t in drops[:_MOST_DECAYS]:
-            self._label_decay(t, is_roomy=len(drops) <= _ROOMY_DECAYS)
+        # Decays crowd the end of a run. They get the near places, and lr_end a way up past them.
+        x, y = self.placer.pixels(self._at(key_points["lr_end"].iteration))
+        with self.placer.keeping_clear(Bbox([[x, y], [x, self.axes.bbox.y1]])):
+            for t in drops[:_MOST_DECAYS]:
+                self._label_decay(t, is_roomy=len(drops) <= _ROOMY_DECAYS)
+        self._label_key_point(last, key_points[last[0]])
         for stage in unnamed:
             is_short_start = stage is stages[0] and self._share(stage) < _TOO_SHORT
             if not (is_short_start and self._close_up(stage)) and stage.start not in drops:
                 middle = self._at((stage.start + stage.stop - 1) // 2)
-                self.placer.label(middle, [_line(stage.name, GREY, style="italic")], reach=250)
+                self.placer.label([middle], [_line(stage.name, GREY, style="italic")], reach=250)
 
     def _at(self, t: int) -> Point:
         return self.sheet.at(self.schedule, t)
+
+    def _step(self, t: int, since: int) -> list[Point]:
+        """The vertical line at `t` that spans the change since an earlier iteration."""
+        x, y = self._at(t)
+        return [(x, y), (x, self._at(since)[1])]
 
     def _share(self, stage: Stage) -> float:
         left, right = self.axes.get_xlim()
@@ -135,26 +146,31 @@ class _Annotator:
             self.placer.reserve(Bbox([centre - 13, centre + 13]), is_text=False)
 
     def _label_key_point(self, names: list[str], point: KeyPoint) -> None:
-        claim = _line(f"{' = '.join(names)} {point.origin}".strip(), RED, weight="bold")
-        where = f"{rate(point.lr)} at iteration {point.iteration:,}"
-        where += f" (epoch {point.epoch:,})" * self.schedule.by_epoch
-        self.placer.label(self._at(point.iteration), [claim, _line(where, INK)])
+        where = (
+            f"iteration {point.iteration:,}" + f", epoch {point.epoch:,}" * self.schedule.by_epoch
+        )
+        lines = [
+            _line(" = ".join([*names, rate(point.lr)]), RED, 9.5, weight="bold"),
+            *[_line(point.origin, INK, 8.5)] * bool(point.origin),
+            _line(where, GREY, 8.5),
+        ]
+        self.placer.label([self._at(point.iteration)], lines)
 
     def _label_decay(self, t: int, is_roomy: bool) -> None:
-        value, epoch = self.schedule.lr.at(t), self.schedule.epochs.position(t)
-        when = f"epoch {number(round(epoch, 2))}" if self.schedule.by_epoch else ""
+        value = rate(self.schedule.lr.at(t))
+        epoch = f"epoch {number(round(self.schedule.epochs.position(t), 2))}"
+        when = [*[epoch] * self.schedule.by_epoch, f"iteration {t:,}"]
         if is_roomy:
-            lines = [f"drops to {rate(value)}", f"iteration {t:,}" + f" ({when})" * bool(when)]
+            lines = [_line(f"drops to {value}", INK), *(_line(text, GREY, 8.5) for text in when)]
         else:
-            lines = [rate(value), when or f"{t:,}"]
-        size = 9 if is_roomy else 8
-        texts = [_line(lines[0], INK, size), _line(lines[1], GREY, size)]
-        self.placer.label(self._at(t), texts, reach=420)
+            lines = [_line(value, INK, 8), _line(when[0], GREY, 7.5)]
+        self.placer.label(self._step(t, t - 1), lines, reach=420)
 
     def _close_up(self, stage: Stage) -> bool:
         """An inset of a first stage that is too short to be seen, and of what follows it."""
-        point = self._at(stage.stop)
-        box = self.placer.place((point[0], (point[1] + self._at(stage.start)[1]) / 2), 270, 175)
+        box = self.placer.place(
+            self._step(min(stage.stop, self.schedule.stop - 1), stage.start), 270, 175
+        )
         if box is None:
             return False
         length = stage.stop - stage.start

@@ -65,7 +65,10 @@ class Checkout:
                     if isinstance(child.value, dict | list):
                         yield from search(child, f"{prefix}{name}.")
                 else:
-                    yield Stranger(prefix + name, self.resembling(name), proven=True)
+                    meant = self.resembling(name)
+                    # A look-alike that the section has as well is another key, not this one.
+                    meant = "" if meant in node.entries else meant and prefix + meant
+                    yield Stranger(prefix + name, meant, proven=True)
 
         return search(root, "")
 

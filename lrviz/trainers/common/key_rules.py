@@ -58,12 +58,23 @@ def missing_key(run: Run) -> Iterator[Finding]:
         first = next((f for f in faults if f.key in run.keys.blocking), faults[0])
         names = listed(short(fault.key) for fault in faults)
         message = f"the trainer needs {names}, which {run.partial}"
-        remedy = _typo_remedy(run, first.key) or f"add it, or pass --set {first.key}=VALUE"
+        remedy = _typo_remedy(run, first.key) or f"add it, or pass {_option_for(run, first.key)}"
         yield run.finding("note", first.key, message, remedy if run.keys.blocking else "")
         return
     for fault in faults:
         remedy = _typo_remedy(run, fault.key) or f"add {short(fault.key)} with {fault.expected}"
+        remedy += _or_option(run, fault.key)
         yield run.crash(fault.key, f"{short(fault.key)} is missing", remedy, when=fault.when)
+
+
+def _option_for(run: Run, key: str) -> str:
+    return f"{run.keys.options[key]} N" if key in run.keys.options else f"--set {key}=VALUE"
+
+
+def _or_option(run: Run, key: str) -> str:
+    if key not in run.keys.options:
+        return ""
+    return f"; if the launch command sets it, pass lrviz the same with {_option_for(run, key)}"
 
 
 def _typo_remedy(run: Run, key: str) -> str:
@@ -136,7 +147,7 @@ def wrong_type(run: Run) -> Iterator[Finding]:
             written = repr(fault.meant) if isinstance(fault.meant, str) else literal(fault.meant)
             remedy, fix = f"write {shortened(written)}", Edit(node.span, written)
         elif node.value is None:
-            message = f"{name} is empty"
+            message, remedy = f"{name} is empty", remedy + _or_option(run, fault.key)
         elif slip := slips.in_value(node.span.text):
             message, remedy = f"{name} has {slip.cause}, and is not {fault.expected}", slip.remedy
         yield run.crash(fault.key, message, remedy, when=fault.when, fix=fix)

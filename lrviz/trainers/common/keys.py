@@ -40,6 +40,7 @@ class Keys:
         self.switches: list[str] = []
         self.faults: list[Fault] = []
         self.blocking: list[str] = []
+        self.options: dict[str, str] = {}  # the run option that stands in for a key
 
     def number(
         self,

@@ -64,10 +64,11 @@ class CosineStairs(NamedTuple):
         warm = max(0, math.ceil(self.warmup_iter))
         ramp = _FromAThird(self.lr, self.warmup_iter)
         stairs = Stairs(Cosine(self.lr, self.lr * 0.001, 0, size.epoch_count), *size.epochs)
+        end = size.epochs.start_of(size.epoch_count)
         top = "= LR" if size.epochs.of(warm) == 0 else ""
         return [
             Phase("warm-up", 0, warm, ramp, "WARMUP_ITER", "= LR / 3", "→ LR"),
-            Phase("annealing", warm, _OPEN, stairs, "LR, NUM_EPOCHS", top, "→ LR / 1000"),
+            Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, "→ LR / 1000"),
         ]
 
 

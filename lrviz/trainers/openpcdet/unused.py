@@ -83,7 +83,7 @@ def _ignored(run: OpenPCDetRun, name: str) -> Ignored | None:
         return None  # the fault lies with the milestones
     if name == "LOSS_SCALE_FP16":
         instead = "it counts with USE_AMP: true, or the trainer's --use_amp"
-        return Ignored(key(name), "without mixed precision", instead=instead, certain=False)
+        return Ignored(key(name), "unless mixed precision is on", instead=instead, certain=False)
     if name == "USE_AMP" or (name == "BETAS" and not stepped):
         return Ignored(key(name), "in this version of the trainer", instead="update the trainer")
     reason, because = f"under {run.optimizer}", key("OPTIMIZER")
