@@ -1,0 +1,1 @@
+"""What OpenMMLab's two trainers, MMEngine and mmcv 1.x, have in common."""

@@ -1,0 +1,49 @@
+"""A config's `dict(type=..., ...)` sections, each of which becomes a call to a class."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from lrviz.config import Node, Unknown
+from lrviz.trainers.common import Run
+from lrviz.trainers.common.keys import AT_START, Fault, Flaw
+
+
+class Surplus(NamedTuple):
+    """A key that is passed to a class which has no such argument."""
+
+    key: str
+    callee: str
+    accepted: Collection[str]
+
+
+def type_of(section: Node | None) -> str:
+    """The class's name without its scope or module, or ''."""
+    written = section.get("type") if section else None
+    return written.rpartition(".")[2] if isinstance(written, str) else ""
+
+
+def is_set(run: Run, key: str) -> bool:
+    node = run.root.find(key)
+    return node is not None and node.value is not None
+
+
+def read_section(run: Run, key: str, *, required: bool = True, needed: bool = True) -> Node | None:
+    """The dict at a key. Anything else there is noted as a fault, which blocks if `needed`."""
+    node = run.root.find(key)
+    if node and isinstance(node.value, dict):
+        return node
+    if required or is_set(run, key):
+        flaw = Flaw.UNKNOWN if node and isinstance(node.value, Unknown) else Flaw.TYPE
+        run.keys.faults.append(Fault(key, flaw if node else Flaw.MISSING, "a dict", AT_START))
+        if needed:
+            run.keys.blocking.append(key)
+    return None
+
+
+def surplus_keys(key: str, section: Node, accepted: Collection[str]) -> Iterator[Surplus]:
+    callee = type_of(section) or key.rpartition(".")[2]
+    for name in section.entries:
+        if name not in accepted and name not in ("type", "_scope_"):
+            yield Surplus(f"{key}.{name}", callee, accepted)
