@@ -15,7 +15,11 @@ def language_of(source: Source) -> str:
 
 
 def parse(source: Source) -> Document:
-    return read_yaml(source)
+    if language_of(source) == "yaml":
+        return read_yaml(source)
+    from lrviz.config.python import read_python
+
+    return read_python(source)
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from enum import Enum
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from lrviz.source import Source, Span
@@ -15,15 +15,30 @@ class Unknown(NamedTuple):
     reason: str
 
 
+class Tuple(list["Node"]):
+    """Items written as a Python tuple, which some trainers tell from a list."""
+
+
+class Use(NamedTuple):
+    """One reading of a config's variable."""
+
+    variable: str
+    held: Node
+    span: Span
+
+
 class Node:
     """A value and where it stands. Trees share nodes, so a finished one is never edited."""
 
-    __slots__ = ("key_span", "span", "value")
+    __slots__ = ("key_span", "made_from", "span", "value")
 
-    def __init__(self, value: Any, span: Span, key_span: Span | None = None):
+    def __init__(
+        self, value: Any, span: Span, key_span: Span | None = None, made_from: Sequence[Use] = ()
+    ):
         self.value = value  # dict[str, Node], list[Node], a scalar or Unknown
         self.span = span
         self.key_span = key_span
+        self.made_from = made_from
 
     def __repr__(self) -> str:
         return f"Node({self.plain()!r})"
@@ -95,12 +110,40 @@ class Quirk(Enum):
     PYTHON_TAG = ("a !!python tag", "delete the tag")
     OTHER_TAG = ("an unknown YAML tag", "delete the tag")
     EMPTY_DOCUMENT = ("a closing '---', which starts a second document", "delete the line")
+    BOM = ("a byte order mark", "save the file as UTF-8 without a BOM")
+    LIVE_BASE = ("_base_.x outside double braces", "write {{_base_.x}}, or repeat the value")
+    READ_BASE = ("a read_base() block", "list the bases in _base_")
+    PACKAGE_BASE = ("a base written as package::path", "give the path of the file")
+    ENVIRONMENT = ("a {{$NAME:default}} placeholder", "read os.environ instead")
 
 
 class Duplicate(NamedTuple):
     key: str
     earlier: Node
     later: Node
+
+
+class Failure(Enum):
+    FATAL = auto()
+    UNDEFINED = auto()  # fatal too, unless the file is an excerpt and the name stands outside it
+    GARBLED = auto()  # the file loads, and the key holds a placeholder's text for its value
+
+
+class LoadFault(NamedTuple):
+    """Something that goes wrong when the trainer runs a config. lrviz reads on."""
+
+    failure: Failure
+    key: str
+    span: Span
+    message: str
+    help: str = ""
+    inherited: Span | None = None  # the value in a base that it clashes with
+
+
+class MissingBase(NamedTuple):
+    name: str
+    span: Span
+    reason: str  # completes "the base NAME …"
 
 
 class Document(NamedTuple):
@@ -111,3 +154,18 @@ class Document(NamedTuple):
     quirks: Sequence[tuple[Quirk, Span]] = ()
     duplicates: Sequence[Duplicate] = ()
     bases: Sequence[Source] = ()  # files that the format itself merged into `root`
+    faults: Sequence[LoadFault] = ()
+    missing: Sequence[MissingBase] = ()
+    settled: Collection[str] = ()  # sections to which no missing base can add
+    names_read: Collection[str] = ()  # top-level keys that some file uses as a variable
+
+    def may_inherit(self, key: str) -> bool:
+        """Whether a missing base could supply this key or, for a section, further keys in it."""
+        node, path = self.root, ""
+        for name in key.split("."):
+            path += name
+            child = node.entries.get(name)
+            if path in self.settled or (child and not isinstance(child.value, dict)):
+                return False
+            node, path = child or Node(None, node.span), f"{path}."
+        return bool(self.missing)

@@ -1,0 +1,388 @@
+"""Evaluates one expression to a located value."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from lrviz import limits
+from lrviz.config.python import operators
+from lrviz.config.python.calls import Call, call_function, call_method
+from lrviz.config.python.operators import OPERATORS, computed
+from lrviz.config.python.program import FROM_ENVIRONMENT, Program, too_deep
+from lrviz.config.python.scope import Scope
+from lrviz.config.python.values import (
+    BASE,
+    BASE_PLACEHOLDER,
+    Crash,
+    Imported,
+    Opaque,
+    Section,
+    check_bits,
+    check_size,
+    function,
+    imported,
+    keyed,
+)
+from lrviz.config.tree import Failure, Node, Quirk, Tuple, Unknown, Use
+from lrviz.source import Span
+from lrviz.words import quoted
+
+_CONVERSIONS = {-1: "", ord("s"): "!s", ord("r"): "!r", ord("a"): "!a"}
+
+
+class Evaluator(Scope):
+    def __init__(self, program: Program):
+        super().__init__(program)
+        self.quirks: dict[Quirk, Span] = {}
+        self.uses: list[Use] = []  # of variables, by the statement being evaluated
+        self.names_read: set[str] = set()
+        self._depth = 0
+
+    def evaluate(self, code: ast.expr) -> Node:
+        """A new node at the place of `code`. It is Unknown if the value cannot be had."""
+        span, first_use = self.program.span(code), len(self.uses)
+        self.heap.spend()
+        if self._depth > limits.NESTING:
+            raise too_deep(span)
+        self._depth += 1
+        try:
+            node = _KINDS.get(type(code), _unsupported)(self, code, span)
+        except Opaque as opaque:
+            node = Node(Unknown(str(opaque)), span)
+            self.give_up(code, node.value)
+        except Crash as crash:
+            self.fault(crash, span)
+            node = Node(Unknown(crash.message), span)
+        finally:
+            self._depth -= 1
+        if node.span is span and len(self.uses) == first_use:
+            return node
+        self.uses[first_use:first_use] = node.made_from
+        # A list or dict goes by its items' own variables, as each of them can be replaced.
+        if isinstance(node.value, dict | list) and not isinstance(code, ast.Name):
+            return Node(node.value, span, None, node.made_from)
+        return Node(node.value, span, None, self._uses_since(first_use))
+
+    def _uses_since(self, first: int) -> Sequence[Use]:
+        self.heap.spend((len(self.uses) - first) // 10)
+        return tuple({use.variable: use for use in self.uses[first:]}.values())
+
+    def under(self, key: object, code: ast.expr) -> Node:
+        self.path.append(str(key))
+        node = self.evaluate(code)
+        self.path.pop()
+        return node
+
+    def is_true(self, code: ast.expr) -> bool:
+        return bool(self.heap.known(self.evaluate(code)))
+
+    def constant(self, code: ast.Constant, span: Span) -> Node:
+        value = code.value
+        if isinstance(value, str):
+            if FROM_ENVIRONMENT in value:
+                return self.undefined(FROM_ENVIRONMENT, span)
+        elif isinstance(value, int):
+            check_bits(value.bit_length())
+        elif not isinstance(value, float | None):
+            raise Opaque(f"it is a {type(value).__name__} value")
+        return Node(value, span)
+
+    def name(self, code: ast.Name, span: Span) -> Node:
+        if code.id in self.locals:
+            return self.locals[code.id]
+        if code.id == BASE:
+            self.quirks.setdefault(Quirk.LIVE_BASE, span)
+            return self.base
+        if code.id not in self.names:
+            return self.undefined(code.id, span)
+        node = self.names[code.id]
+        self.names_read.add(code.id)
+        if not isinstance(node.value, Unknown):
+            self.uses.append(Use(code.id, node, span))
+        return node
+
+    def sequence(self, code: ast.List | ast.Tuple, span: Span) -> Node:
+        items = self._items(code.elts)
+        return Node(items if isinstance(code, ast.List) else Tuple(items), span)
+
+    def _items(self, codes: list[ast.expr], *, are_keys: bool = True) -> list[Node]:
+        items: list[Node] = []
+        for code in codes:
+            if isinstance(code, ast.Starred):
+                items += self.heap.items(self.evaluate(code.value))
+            else:
+                items.append(self.under(len(items), code) if are_keys else self.evaluate(code))
+        return items
+
+    def mapping(self, code: ast.Dict, span: Span) -> Node:
+        entries: dict[Any, Node] = {}
+        for key_code, value_code in zip(code.keys, code.values, strict=True):
+            if key_code is None:
+                entries |= self._unpacked(value_code)
+            else:
+                key = self.evaluate(key_code)
+                entries[key.value] = keyed(self.under(self.heap.key(key), value_code), key.span)
+        return Node(entries, span)
+
+    def _unpacked(self, code: ast.expr) -> dict[Any, Node]:
+        node = self.evaluate(code)
+        entries = self.heap.known(self._filled(node, is_fatal=True))
+        if not isinstance(entries, dict):
+            raise Crash("** needs a dict")
+        self.heap.spend(len(entries))
+        return entries
+
+    def call(self, code: ast.Call, span: Span) -> Node:
+        first_use, method = len(self.uses), ""
+        if isinstance(code.func, ast.Attribute):
+            owner, method = self.evaluate(code.func.value), code.func.attr
+        else:
+            owner = self.evaluate(code.func)
+        args = self._items(code.args, are_keys=False)
+        call = Call(self.heap, span, args, self._named(code.keywords))
+        if isinstance(owner.value, Imported):
+            dotted = f"{owner.value.dotted}.{method}" if method else owner.value.dotted
+            if not (pure := operators.FUNCTIONS.get(dotted)):
+                return call_function(dotted, call)
+        elif isinstance(owner.value, str) and method in operators.TEXT_METHODS:
+            pure, args = operators.TEXT_METHODS[method], [owner, *args]
+        elif method:
+            return call_method(owner, method, call)
+        else:
+            raise Opaque(f"it calls {self.program.span(code.func).text}()")
+        args = [
+            self._filled(arg, is_fatal=dotted != "builtins.str") if not method else arg
+            for arg in args
+        ]
+        named = {str(name): self.heap.plain(node) for name, node in call.named.items()}
+        value = computed(lambda: pure(*self.heap.plain(Node(args, span)), **named))
+        return self.heap.located(value, span, self._uses_since(first_use))
+
+    def _named(self, keywords: list[ast.keyword]) -> dict[Any, Node]:
+        named: dict[Any, Node] = {}
+        for keyword in keywords:
+            if keyword.arg is None:
+                more = self._unpacked(keyword.value)
+            else:
+                source, start, _ = self.program.span(keyword)
+                node = self.under(keyword.arg, keyword.value)
+                more = {keyword.arg: keyed(node, Span(source, start, start + len(keyword.arg)))}
+            for name in more.keys() & named.keys():
+                self.path.append(str(name))
+                self.fault(Crash(f"{name} is given twice", "keep one of them"), more[name].place)
+                self.path.pop()
+            named |= more
+        return named
+
+    def attribute(self, code: ast.Attribute, span: Span) -> Node:
+        owner = self.evaluate(code.value)
+        if isinstance(owner.value, Imported):
+            return self.import_of(f"{owner.value.dotted}.{code.attr}", span)
+        return self.entry(self.section(owner, code.attr), code.attr, span)
+
+    def import_of(self, dotted: str, span: Span) -> Node:
+        self.heap.spend(len(dotted) // 100)
+        return Node(operators.CONSTANTS.get(dotted) or imported(dotted), span)
+
+    def section(self, owner: Node, name: str) -> Section:
+        """The value before `.name`."""
+        value = self.heap.known(self._filled(owner, is_fatal=True))
+        if isinstance(value, Section):
+            return value
+        if isinstance(value, dict) and not hasattr(dict, name):
+            raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
+        raise Opaque(f"it uses .{name}")
+
+    def entry(self, entries: dict[Any, Node], key: Any, span: Span) -> Node:
+        if self.edited_base and entries is self.edited_base.value:
+            self.names_read.add(key)
+        if key in entries:
+            return entries[key]
+        if not isinstance(entries, Section):
+            raise Crash(f"there is no key {quoted(key)} here")
+        if self.missing:
+            return Node(Unknown(f"it may be in {self.missing[0].name}, which is not read"), span)
+        if hasattr(dict, str(key)):
+            raise Opaque(f"it uses .{key}")
+        raise Crash(f"the bases have no key {quoted(key)} here", "check its spelling")
+
+    def subscript(self, code: ast.Subscript, span: Span) -> Node:
+        owner = self.heap.known(self._filled(self.evaluate(code.value), is_fatal=False))
+        index = self.index(code.slice)
+        if isinstance(owner, dict) and not isinstance(index, slice):
+            return self.entry(owner, index, span)
+        found = computed(lambda: owner[index])
+        if isinstance(found, Node):
+            return found
+        self.heap.spend(len(found))
+        return Node(type(owner)(found), span)
+
+    def index(self, code: ast.expr) -> Any:
+        if not isinstance(code, ast.Slice):
+            return self.heap.key(self.evaluate(code))
+        parts = (code.lower, code.upper, code.step)
+        return slice(*(part and self.heap.key(self.evaluate(part)) for part in parts))
+
+    def binary(self, code: ast.BinOp, span: Span) -> Node:
+        return self.operate(code.op, self.evaluate(code.left), self.evaluate(code.right), span)
+
+    def operate(self, operator: ast.AST, left: Node, right: Node, span: Span) -> Node:
+        apply = OPERATORS[type(operator)]
+        if _is_placeholder(left) or _is_placeholder(right):
+            try:
+                garbled = self.heap.located(computed(apply, left.value, right.value), span)
+            except Crash:
+                left, right = (self._filled(node, is_fatal=True) for node in (left, right))
+            else:
+                self._filled(left if _is_placeholder(left) else right, is_fatal=False)
+                return garbled
+        values = [self.heap.value(left), self.heap.value(right)]
+        if unknown := next((value for value in values if isinstance(value, Unknown)), None):
+            if any(isinstance(value, list | dict) for value in values):
+                raise Opaque(unknown.reason)
+            return Node(Unknown(unknown.reason), span)
+        kinds = {type(value) for value in values}
+        joins = isinstance(operator, ast.Add) and kinds in ({list}, {Tuple})
+        if joins or (isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})):
+            items = computed(apply, *values)
+            check_size(len(items))
+            self.heap.spend(len(items))
+            return Node(Tuple(items) if Tuple in kinds else items, span)
+        value = computed(apply, self.heap.plain(left), self.heap.plain(right))
+        return self.heap.located(value, span)
+
+    def _filled(self, node: Node, *, is_fatal: bool) -> Node:
+        """The value that a `{{_base_.x}}` stands for, where code takes it to be that already."""
+        match = BASE_PLACEHOLDER.fullmatch(node.value) if _is_placeholder(node) else None
+        if match is None:
+            return node
+        crash = Crash(
+            f"{match[0]} is only a placeholder text until the file has run, "
+            "and this computes with it",
+            f"leave out the braces: {BASE}.{match[1]}",
+            Failure.FATAL if is_fatal else Failure.GARBLED,
+        )
+        self.fault(crash, node.span)
+        return self.base_value(match[1], node.span) if is_fatal else node
+
+    def base_value(self, dotted: str, span: Span) -> Node:
+        node = self.base
+        for name in dotted.split("."):
+            entries = self.heap.known(node)
+            node = self.entry(entries if isinstance(entries, dict) else Section(), name, span)
+        return node
+
+    def unary(self, code: ast.UnaryOp, span: Span) -> Node:
+        if isinstance(code.op, ast.Not):
+            return Node(not self.is_true(code.operand), span)
+        operand = self.heap.plain(self._filled(self.evaluate(code.operand), is_fatal=True))
+        return Node(computed(OPERATORS[type(code.op)], operand), span)
+
+    def compare(self, code: ast.Compare, span: Span) -> Node:
+        left = self.evaluate(code.left)
+        for operator, right_code in zip(code.ops, code.comparators, strict=True):
+            right = self.evaluate(right_code)
+            a, b = self.heap.known(left), self.heap.known(right)
+            if isinstance(operator, ast.In | ast.NotIn) and isinstance(b, dict):
+                if self.missing and isinstance(b, Section):
+                    raise Opaque(f"it depends on {self.missing[0].name}, which is not read")
+                a = self.heap.key(left)
+            elif not isinstance(operator, ast.Is | ast.IsNot):
+                a, b = self.heap.plain(left), self.heap.plain(right)
+            if not computed(OPERATORS[type(operator)], a, b):
+                return Node(False, span)
+            left = right
+        return Node(True, span)
+
+    def either(self, code: ast.BoolOp, span: Span) -> Node:
+        for option in code.values[:-1]:
+            node = self.evaluate(option)
+            if bool(self.heap.known(node)) == isinstance(code.op, ast.Or):
+                return node
+        return self.evaluate(code.values[-1])
+
+    def choice(self, code: ast.IfExp, span: Span) -> Node:
+        return self.evaluate(code.body if self.is_true(code.test) else code.orelse)
+
+    def text(self, code: ast.JoinedStr, span: Span) -> Node:
+        text = ""
+        for part in code.values:
+            if isinstance(part, ast.FormattedValue):
+                spec = self.heap.known(self.evaluate(part.format_spec)) if part.format_spec else ""
+                template = f"{{{_CONVERSIONS[part.conversion]}:{spec}}}"
+                value = self.heap.plain(self._filled(self.evaluate(part.value), is_fatal=False))
+                text += computed(operators.format_text, template, value)
+            else:
+                text += self.heap.known(self.evaluate(part))
+            check_size(len(text))
+        return self.heap.located(text, span)
+
+    def comprehension(
+        self, code: ast.ListComp | ast.GeneratorExp | ast.DictComp, span: Span
+    ) -> Node:
+        outer, self.locals = self.locals, dict(self.locals)
+        try:
+            rounds = self._rounds(code.generators)
+            if not isinstance(code, ast.DictComp):
+                return Node([self.under(index, code.elt) for index, _ in enumerate(rounds)], span)
+            pairs = ((self.evaluate(code.key), self.evaluate(code.value)) for _ in rounds)
+            return Node({self.heap.key(key): keyed(node, key.span) for key, node in pairs}, span)
+        finally:
+            self.locals = outer
+
+    def _rounds(self, loops: list[ast.comprehension]) -> Iterator[None]:
+        loop, *inner = loops
+        if len(loops) > limits.NESTING:
+            raise too_deep(self.program.span(loop.iter))
+        for item in self.heap.items(self.evaluate(loop.iter)):
+            for target, node in self.unpacked(loop.target, item):
+                if not isinstance(target, ast.Name):
+                    raise Opaque("its loop does not run over a name")
+                self.locals[target.id] = node
+            if all(map(self.is_true, loop.ifs)):
+                yield from self._rounds(inner) if inner else [None]
+
+    def unpacked(self, target: ast.expr, node: Node) -> Iterator[tuple[ast.expr, Node]]:
+        """What each part of `a, (b, c) = value` gets."""
+        if not isinstance(target, ast.Tuple | ast.List):
+            yield target, node
+            return
+        if any(isinstance(part, ast.Starred) for part in target.elts):
+            raise Opaque("it unpacks with *")
+        items = self.heap.items(node)
+        if len(items) != len(target.elts):
+            raise Crash(f"this unpacks {len(items)} values into {len(target.elts)} names")
+        for part, item in zip(target.elts, items, strict=True):
+            yield from self.unpacked(part, item)
+
+
+def _is_placeholder(node: Node) -> bool:
+    return isinstance(node.value, str) and BASE_PLACEHOLDER.fullmatch(node.value) is not None
+
+
+def _unsupported(evaluator: Evaluator, code: ast.expr, span: Span) -> Node:
+    raise Opaque("lrviz does not evaluate this kind of expression")
+
+
+_KINDS: dict[type[ast.AST], Callable[[Evaluator, Any, Span], Node]] = {
+    ast.Attribute: Evaluator.attribute,
+    ast.BinOp: Evaluator.binary,
+    ast.BoolOp: Evaluator.either,
+    ast.Call: Evaluator.call,
+    ast.Compare: Evaluator.compare,
+    ast.Constant: Evaluator.constant,
+    ast.Dict: Evaluator.mapping,
+    ast.DictComp: Evaluator.comprehension,
+    ast.GeneratorExp: Evaluator.comprehension,
+    ast.IfExp: Evaluator.choice,
+    ast.JoinedStr: Evaluator.text,
+    ast.Lambda: lambda _, code, span: Node(function(code), span),
+    ast.List: Evaluator.sequence,
+    ast.ListComp: Evaluator.comprehension,
+    ast.Name: Evaluator.name,
+    ast.Subscript: Evaluator.subscript,
+    ast.Tuple: Evaluator.sequence,
+    ast.UnaryOp: Evaluator.unary,
+}

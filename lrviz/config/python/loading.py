@@ -1,0 +1,159 @@
+"""Finds a config's bases, and gathers all its files into one document."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from lrviz import limits
+from lrviz.config.files import read_source
+from lrviz.config.python.merging import Layer, Parent, layer_of
+from lrviz.config.python.program import Program, program_of
+from lrviz.config.python.statements import Interpreter, is_read_base
+from lrviz.config.python.values import too_much_work
+from lrviz.config.tree import Document, MissingBase, Node, Quirk, Unknown
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.source import Source, Span
+from lrviz.words import quoted
+
+
+class _Request(NamedTuple):
+    """A base as the config names it."""
+
+    name: str
+    span: Span
+    path: str = ""  # from the config's folder or, with `package`, from that package's
+    package: str = ""
+    statement: ast.AST | None = None
+
+
+def read_python(source: Source) -> Document:
+    loader = _Loader()
+    top = loader.load(source)
+    if not source.text.strip():
+        raise LrvizError(f"{source.name} is empty: it holds no keys")
+    layers = loader.layers.values()
+    return Document(
+        source,
+        Node(top.keys, Span(source, 0, 0)),
+        [*(quirk for layer in layers for quirk in layer.quirks.items()), *loader.quirks.items()],
+        [duplicate for layer in layers for duplicate in layer.duplicates],
+        loader.sources[1:],
+        [fault for layer in layers for fault in layer.faults],
+        top.missing,
+        top.settled,
+        {name for layer in layers for name in layer.names_read},
+    )
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.sources: list[Source] = []
+        self.layers: dict[str, Layer] = {}  # by real path, once all of a file's bases are read
+        self.quirks: dict[Quirk, Span] = {}
+        self.requests = 0
+
+    def load(self, source: Source) -> Layer:
+        self.sources.append(source)
+        if sum(len(each.text) for each in self.sources) > limits.PYTHON_CHARACTERS:
+            raise LrvizError(
+                f"{self.sources[0].name} with its bases is longer than the limit of "
+                f"{limits.PYTHON_CHARACTERS:,} characters"
+            )
+        program = program_of(source)
+        parents = tuple(self._parent(source, request) for request in _requests(program))
+        layer = self.layers[source.real_path] = layer_of(program, parents)
+        if sum(each.steps for each in self.layers.values()) > limits.PYTHON_STEPS:
+            raise too_much_work(Span(source, 0, 0))
+        return layer
+
+    def _parent(self, child: Source, request: _Request) -> Parent:
+        self.requests += 1
+        if self.requests > limits.BASE_FILES:
+            message = f"the config has more than the limit of {limits.BASE_FILES} bases"
+            raise LrvizError(message, span=request.span)
+        if "::" in request.name:
+            self.quirks.setdefault(Quirk.PACKAGE_BASE, request.span)
+        path = next(filter(os.path.isfile, _candidates(child, request)), None)
+        if path is None or not path.endswith(".py"):
+            layer = Layer(missing=[MissingBase(request.name, request.span, _why(request, path))])
+        else:
+            layer = self._base(read_source(path), request)
+        return layer, request.span, request.statement
+
+    def _base(self, source: Source, request: _Request) -> Layer:
+        if source.real_path in self.layers:
+            return self.layers[source.real_path]
+        if any(source.real_path == other.real_path for other in self.sources):
+            message = f"the base {quoted(request.name)} is this file, or builds on it"
+            raise MalformedError(message, "a config cannot be its own base", request.span)
+        return self.load(source)
+
+
+def _why(request: _Request, path: str | None) -> str:
+    if path:
+        return "is not a Python file, and lrviz reads no other base"
+    if request.package:
+        return f"is not in a checkout or an installed copy of {request.package} that lrviz can find"
+    return "cannot be found" if request.path else "is named by code that lrviz does not run"
+
+
+def _candidates(child: Source, request: _Request) -> Iterator[str]:
+    if request.package:
+        for folder in _package_homes(child):
+            package = os.path.join(folder, request.package)
+            if request.statement:
+                yield os.path.normpath(os.path.join(package, request.path))
+            elif os.path.isdir(package):  # installed, or a checkout with its configs beside it
+                for configs in (os.path.join(package, ".mim"), folder):
+                    yield os.path.normpath(os.path.join(configs, "configs", request.path))
+    elif request.path:
+        for name in (child.name, child.real_path):
+            yield os.path.normpath(os.path.join(os.path.dirname(name), request.path))
+
+
+def _package_homes(child: Source) -> Iterator[str]:
+    """The folders above the config, then the active environment's, then lrviz's own."""
+    yield from map(str, Path(child.real_path or "config").absolute().parents)
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if prefix := os.environ.get(variable):
+            yield from map(str, sorted(Path(prefix).glob("lib/python*/site-packages")))
+    yield from sys.path
+
+
+@lru_cache(maxsize=256)
+def _requests(program: Program) -> list[_Request]:
+    for index, code in enumerate(program.body):
+        match code:
+            case ast.Assign([ast.Name("_base_"), *_], value):
+                return list(_listed(program, program.body[:index], value))
+            case ast.With(_, body) if is_read_base(code):
+                return [_module(program, part) for part in body if isinstance(part, ast.ImportFrom)]
+    return []
+
+
+def _listed(program: Program, above: list[ast.stmt], code: ast.expr) -> Iterator[_Request]:
+    interpreter = Interpreter(program)
+    if any(isinstance(part, ast.Name) for part in ast.walk(code)):
+        interpreter.run(above)
+    node = interpreter.evaluate(code)
+    for item in node.value if isinstance(node.value, list) else [node]:
+        if isinstance(item.value, Unknown):
+            yield _Request(item.span.text, item.span)
+        elif not isinstance(item.value, str):
+            raise MalformedError("_base_ must be a path or a list of paths", span=item.span)
+        else:
+            package, _, path = item.value.rpartition("::")
+            yield _Request(item.value, item.span, path, package)
+
+
+def _module(program: Program, code: ast.ImportFrom) -> _Request:
+    names = (code.module or "").split(".")
+    package = "" if code.level else names.pop(0)
+    path = "/".join([*[".."] * (code.level - 1), *names]) + ".py"
+    return _Request("." * code.level + (code.module or ""), program.span(code), path, package, code)

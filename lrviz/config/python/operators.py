@@ -1,0 +1,139 @@
+"""Python's operators and pure functions on plain values, refused where the result would be huge."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lrviz.config.python.values import Crash, Opaque, check_bits, check_size
+
+Pure = Callable[..., Any]
+
+
+def computed(pure: Pure, *args: Any, **named: Any) -> Any:
+    try:
+        return pure(*args, **named)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise Crash(f"this raises {type(error).__name__}: {error}") from None
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    for text, times in ((left, right), (right, left)):
+        if isinstance(text, str | bytes | list | tuple) and isinstance(times, int):
+            check_size(len(text) * times)
+    return left * right
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and isinstance(exponent, int):
+        check_bits(max(base.bit_length() - 1, 0) * exponent)
+    return base**exponent
+
+
+def _shift(number: Any, bits: Any) -> Any:
+    if isinstance(bits, int):
+        check_bits(bits)
+    return number << bits
+
+
+def _modulo(left: Any, right: Any) -> Any:
+    if isinstance(left, str | bytes):
+        _check_template(str(left), right)
+    return left % right
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(ndigits, int):
+        check_bits(abs(ndigits))
+    return round(number, ndigits)
+
+
+def _check_template(template: str, values: Any) -> None:
+    """A width can ask for gigabytes, and a field can reach into an object."""
+    if re.search(r"[%:][^%:}]{0,60}?(\d{4}|[*{])|\{[^{}:]*[.\[]", template):
+        raise Opaque("its format is not a simple one")
+    check_size((template.count("%") + template.count("{")) * len(repr(values)))
+    check_size(sum(int(width[:9]) for width in re.findall(r"\d+", _fields(template))))
+
+
+def _fields(template: str) -> str:
+    return " ".join(re.findall(r"%(?:\([^%]*\))?[-+#*.\d ]*|:[^:}]*", template))
+
+
+def format_text(template: str, /, *args: Any, **named: Any) -> str:
+    _check_template(template, (args, named))
+    return template.format(*args, **named)
+
+
+def _replace(text: str, old: Any, new: Any, *count: Any) -> str:
+    check_size(text.count(old) * len(new))
+    return text.replace(old, new, *count)
+
+
+def _join(text: str, parts: Any) -> str:
+    check_size(len(text) * len(parts))
+    return text.join(parts)
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    if isinstance(start, list | tuple):
+        check_size(len(items) ** 2)
+    return sum(items, start)
+
+
+def _text(value: Any = "", /, *decoding: Any, **named: Any) -> str:
+    if decoding or named:
+        raise Opaque("it decodes bytes")
+    return str(value)
+
+
+OPERATORS: dict[type[ast.AST], Pure] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: _multiply,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: _modulo,
+    ast.Pow: _power,
+    ast.LShift: _shift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.MatMult: operator.matmul,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
+}
+_BUILT_IN: tuple[Pure, ...] = (abs, all, any, bool, divmod, float, int, max, min, range, sorted)
+_MATH = ("ceil", "cos", "exp", "floor", "log", "log2", "log10", "pow", "sin", "sqrt")
+FUNCTIONS: dict[str, Pure] = {
+    **{f"builtins.{pure.__name__}": pure for pure in _BUILT_IN},
+    **{f"math.{name}": getattr(math, name) for name in _MATH},
+    "builtins.round": _round,
+    "builtins.str": _text,
+    "builtins.sum": _sum,
+}
+CONSTANTS = {"math.pi": math.pi, "math.e": math.e, "math.inf": math.inf, "numpy.pi": math.pi}
+_TEXT = ("endswith", "lower", "lstrip", "rsplit", "rstrip", "split", "startswith", "strip", "upper")
+TEXT_METHODS: dict[str, Pure] = {
+    **{name: getattr(str, name) for name in _TEXT},
+    "format": format_text,
+    "join": _join,
+    "replace": _replace,
+}

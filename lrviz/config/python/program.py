@@ -1,0 +1,124 @@
+"""From a config's text to its syntax tree, with the `{{…}}` placeholders filled in."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import warnings
+from bisect import bisect_right
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+from lrviz import limits
+from lrviz.config.python.slips import syntax_error
+from lrviz.config.tree import Quirk
+from lrviz.errors import LrvizError
+from lrviz.source import Source, Span
+
+FROM_ENVIRONMENT = "__environment__"  # stands for a value that only the trainer's shell has
+_PLACEHOLDER = re.compile(
+    r"\{\{(?:\s*(?:(?P<base>_base_\.[\w.]+)"
+    r"|(?P<file>fileDirname|fileBasename|fileBasenameNoExtension|fileExtname))\s*"
+    r"""|['"]?\s*\$(?P<variable>\w+)\s*: ?(?P<default>\S{0,300}?) ?['"]?)\}\}"""
+)
+# Nothing else is taken from the environment, so that no config can have a secret printed.
+_PLAIN_SETTING = re.compile(r"-?(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d+)?|True|False|None")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def program_of(source: Source) -> Program:
+    fillings = tuple(_filling(match, source) for match in _PLACEHOLDER.finditer(source.text))
+    return _program(source, fillings)
+
+
+def _filling(match: re.Match[str], source: Source) -> str:
+    if match["base"]:  # a string until the file has run, as it is to the trainer
+        return f'"{{{{{match["base"]}}}}}"'
+    if match["file"]:
+        folder, name = os.path.split(os.path.abspath(source.name))
+        stem, suffix = os.path.splitext(name)
+        parts = {"fileDirname": folder, "fileBasename": name, "fileExtname": suffix}
+        return re.sub(r"""[\\'"{}\r\n]""", "/", parts.get(match["file"], stem))
+    setting = os.environ.get(match["variable"])
+    if setting is None:
+        return match["default"] or FROM_ENVIRONMENT
+    return setting if _PLAIN_SETTING.fullmatch(setting) else FROM_ENVIRONMENT
+
+
+class Program:
+    """A syntax tree, and the way back from its nodes to the characters of the file."""
+
+    def __init__(self, source: Source, fillings: tuple[str, ...]):
+        self.source = source
+        self.quirks: dict[Quirk, Span] = {}
+        self._ends: list[int] = []  # of each filling in the code, and its placeholder in the file
+        self._placeholders: list[Span] = []
+        self._code = Source(source.name, self._readable(self._filled(fillings)))
+        self._is_verbatim = not fillings and self._code.text.isascii()
+        self._byte_offsets: dict[int, list[int]] = {}
+        self.body = self._parsed().body
+
+    def span(self, node: Any) -> Span:
+        if self._is_verbatim:
+            starts = self._code.line_starts
+            start = starts[node.lineno - 1] + node.col_offset
+            return Span(self.source, start, starts[node.end_lineno - 1] + node.end_col_offset)
+        start = self._offset(node.lineno, node.col_offset)
+        return Span(self.source, start, self._offset(node.end_lineno, node.end_col_offset))
+
+    def _offset(self, number: int, column: int) -> int:
+        """`ast` counts a line's UTF-8 bytes, and a span counts characters."""
+        line = self._code.line(number)
+        if number not in self._byte_offsets:
+            self._byte_offsets[number] = list(accumulate(len(c.encode()) for c in line.text))
+        return self._in_file(line.start + bisect_right(self._byte_offsets[number], column))
+
+    def _in_file(self, offset: int) -> int:
+        before = bisect_right(self._ends, offset)
+        if before:
+            offset += self._placeholders[before - 1].end - self._ends[before - 1]
+        return min(offset, len(self.source.text))
+
+    def _filled(self, fillings: tuple[str, ...]) -> str:
+        text, pieces, done, length = self.source.text, [], 0, 0
+        for match, filling in zip(_PLACEHOLDER.finditer(text), fillings, strict=True):
+            pieces.append(text[done : match.start()] + filling)
+            done, length = match.end(), length + len(pieces[-1])
+            self._ends.append(length)
+            self._placeholders.append(Span(self.source, *match.span()))
+            if match["variable"]:
+                self.quirks.setdefault(Quirk.ENVIRONMENT, self._placeholders[-1])
+        return "".join(pieces) + text[done:]
+
+    def _readable(self, code: str) -> str:
+        source = self.source
+        if source.encoding != "utf-8":
+            quirk = Quirk.BOM if source.encoding == "utf-8-sig" else Quirk.UTF16
+            self.quirks[quirk] = Span(source, 0, 0)
+        if odd := _UNDECODED.search(source.text):
+            self.quirks[Quirk.NOT_UTF8] = Span(source, *odd.span())
+        return re.sub("\r(?!\n)", "\n", _UNDECODED.sub("\ufffd", code))
+
+    def _parsed(self) -> ast.Module:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # such as for the backslashes of a Windows path
+                return ast.parse(self._code.text)
+        except SyntaxError as error:
+            if "too many" in error.msg or "too complex" in error.msg:
+                raise too_deep(Span(self.source, 0, 0)) from None
+            line = self._code.line(min(max(error.lineno or 1, 1), len(self._code.line_starts)))
+            at = self._in_file(min(line.start + max((error.offset or 1) - 1, 0), line.end))
+            raise syntax_error(error.msg, Span(self.source, at, at + 1)) from None
+        except (RecursionError, MemoryError):
+            raise too_deep(Span(self.source, 0, 0)) from None
+
+
+_program = lru_cache(maxsize=256)(Program)
+
+
+def too_deep(span: Span) -> LrvizError:
+    message = f"nested deeper than the limit of {limits.NESTING} levels"
+    return LrvizError(message, "write the value out, and see that it does not hold itself", span)

@@ -1,0 +1,230 @@
+"""Follows a file's statements in order, as far as they can be followed without running them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+from lrviz.config.python.expressions import Evaluator
+from lrviz.config.python.operators import computed
+from lrviz.config.python.program import Program
+from lrviz.config.python.values import BASE, Crash, Opaque, Section, function, imported, keyed
+from lrviz.config.tree import Duplicate, Node, Quirk, Unknown
+from lrviz.source import Span
+
+
+class _Jump(Exception):
+    """A `break` or `continue` on its way to its loop."""
+
+
+class Interpreter(Evaluator):
+    def __init__(self, program: Program):
+        super().__init__(program)
+        # What each import in `with read_base()` offers, and whether that is all that it has.
+        self.modules: Mapping[ast.AST, tuple[dict[str, Node], bool]] = {}
+        self.duplicates: list[Duplicate] = []
+        self._unread: dict[str, Node] = {}
+        self._loops = 0
+
+    def run(self, body: list[ast.stmt]) -> None:
+        for code in body:
+            self.heap.statement = span = self.program.span(code)
+            self.heap.spend()
+            self.path, self.uses = _key_of(code), []
+            try:
+                self._execute(code)
+            except Opaque as opaque:
+                self.give_up(code, Unknown(str(opaque)))
+                if self._loops and _may_jump(code):
+                    raise
+            except Crash as crash:
+                self.fault(crash, span)
+                if isinstance(code, ast.Assign | ast.AugAssign | ast.For):
+                    self.give_up(code, Unknown(crash.message))
+
+    def _execute(self, code: ast.stmt) -> None:
+        match code:
+            case ast.Assign([ast.Name("_base_"), *_]):
+                pass  # the loader has read it
+            case ast.Assign(targets, value):
+                self._assign(targets, self.evaluate(value))
+            case ast.AnnAssign(target, _, value):
+                if value:
+                    self._assign([target], self.evaluate(value))
+            case ast.AugAssign(target, operator, value):
+                self._augment(target, operator, value)
+            case ast.Expr(value):
+                self.evaluate(value)
+                self._note_reads()
+            case ast.Delete(targets):
+                for doomed in targets:
+                    self._delete(doomed)
+            case ast.If(test, body, otherwise):
+                is_true = self.is_true(test)
+                self._unread.clear()
+                self.run(body if is_true else otherwise)
+            case ast.For():
+                self._loop(code)
+            case ast.Break() | ast.Continue() if self._loops:
+                raise _Jump(isinstance(code, ast.Break))
+            case ast.Import() | ast.ImportFrom():
+                self._import(code)
+            case ast.With() if is_read_base(code):
+                self.quirks.setdefault(
+                    Quirk.READ_BASE, self.program.span(code.items[0].context_expr)
+                )
+                self.run(code.body)
+            case ast.FunctionDef(name, decorator_list=[]):
+                span = self.program.span(code)
+                self.names[name] = Node(function(code), span, span)
+            case ast.Assert(test):
+                if self.heap.value(self.evaluate(test)) is False:
+                    raise Crash("this assertion fails")
+            case ast.Pass() | ast.Global():
+                pass
+            case _:
+                kind = type(code).__name__.lower().removesuffix("def")
+                raise Opaque(f"a '{kind}' statement, which lrviz does not follow, may set it")
+
+    def _note_reads(self) -> None:
+        for use in self.uses:
+            self._unread.pop(use.variable, None)
+
+    def _assign(self, targets: list[ast.expr], value: Node) -> None:
+        self._note_reads()
+        for whole in targets:
+            for target, node in self.unpacked(whole, value):
+                node = keyed(node, self.program.span(target))
+                if isinstance(target, ast.Name):
+                    self._bind(target.id, node)
+                    continue
+                owner, key = self._slot(target)
+                if isinstance(owner, dict):
+                    self.heap.store(owner, key, node)
+                else:
+                    computed(owner.__setitem__, key, self._slot_value(key, node))
+
+    def _slot_value(self, key: Any, node: Node) -> Any:
+        return self.heap.items(node) if isinstance(key, slice) else node
+
+    def _bind(self, name: str, node: Node) -> None:
+        self.names[name] = node
+        if node.span.source is not self.program.source or self._loops or name == "_":
+            return
+        if node.key_span and node.key_span.column == 1:
+            if name in self._unread:
+                self.duplicates.append(Duplicate(name, self._unread[name], node))
+            self._unread[name] = node
+
+    def _slot(self, target: ast.expr) -> tuple[dict[Any, Node] | list[Node], Any]:
+        """The dict or list that `a.b` or `a[b]` stands in, and its key there."""
+        if not isinstance(target, ast.Attribute | ast.Subscript):
+            raise Opaque("lrviz does not follow this assignment")
+        node = self.evaluate(target.value)
+        self._note_reads()
+        if isinstance(target, ast.Attribute):
+            return self.section(node, target.attr), target.attr
+        owner, key = self.heap.known(node), self.index(target.slice)
+        if type(owner) is list or (isinstance(owner, dict) and not isinstance(key, slice)):
+            return owner, key
+        raise Crash("only a list or a dict can be changed in place", "set the whole value anew")
+
+    def _augment(self, target: ast.expr, operator: ast.operator, value: ast.expr) -> None:
+        old, change = self.evaluate(target), self.evaluate(value)
+        if type(old.value) is list and isinstance(operator, ast.Add):
+            self.heap.known(old).extend(self.heap.items(change))
+            new = old
+        elif isinstance(old.value, dict) or type(old.value) is list:
+            raise Opaque("lrviz does not follow this assignment")
+        else:
+            new = self.operate(operator, old, change, self.heap.statement)
+            new = Node(new.value, new.span, None, (*old.made_from, *change.made_from)[-20:])
+        self._assign([target], new)
+
+    def _delete(self, target: ast.expr) -> None:
+        if isinstance(target, ast.Name):
+            self.names.pop(target.id, None)
+            self._unread.pop(target.id, None)
+            return
+        owner, key = self._slot(target)
+        if not (self.missing and isinstance(owner, Section)) or key in owner:
+            computed(owner.__delitem__, key)
+
+    def _loop(self, code: ast.For) -> None:
+        over = self.evaluate(code.iter)
+        items = self.heap.items(over)
+        self._unread.clear()
+        self._loops += 1
+        try:
+            for item in items:
+                self._assign([code.target], item)
+                try:
+                    self.run(code.body)
+                except _Jump as jump:
+                    if jump.args[0]:
+                        return
+                if isinstance(over.value, list) and len(over.value) != len(items):
+                    raise Opaque("its loop changes the list that it runs over")
+        finally:
+            self._loops -= 1
+        self.run(code.orelse)
+
+    def _import(self, code: ast.Import | ast.ImportFrom) -> None:
+        for alias in code.names:
+            span, name = self.program.span(alias), alias.asname or alias.name
+            if code in self.modules:
+                self._inherit(alias, span, *self.modules[code])
+            elif isinstance(code, ast.Import):
+                top = alias.name.partition(".")[0]
+                module = imported(alias.name if alias.asname else top)
+                self.names[alias.asname or top] = Node(module, span, span)
+            elif name == "*":
+                self.gaps = f"it may come from {code.module}, and lrviz imports nothing"
+            else:
+                self.names[name] = keyed(self.import_of(f"{code.module}.{alias.name}", span), span)
+
+    def _inherit(self, alias: ast.alias, span: Span, keys: dict[str, Node], is_whole: bool) -> None:
+        self._unread.clear()
+        if not is_whole:
+            self.gaps = f"it may be in {self.missing[0].name}, which is not read"
+        for name in keys if alias.name == "*" else [alias.name]:
+            if name in keys:
+                node = self.heap.copy(keys[name], adopt=True)
+            elif is_whole:
+                raise Crash(f"the base does not set {name}", "check its spelling")
+            else:
+                node = Node(Unknown(self.gaps), span, span)
+            self.names[alias.asname or name] = node
+
+
+def is_read_base(code: ast.stmt) -> bool:
+    match code:
+        case ast.With([ast.withitem(ast.Call(ast.Name("read_base")))]):
+            return True
+    return False
+
+
+def _may_jump(code: ast.stmt) -> bool:
+    return any(isinstance(part, ast.Break | ast.Continue) for part in ast.walk(code))
+
+
+def _key_of(code: ast.stmt) -> list[str]:
+    """The key that a statement sets or updates, by its names."""
+    match code:
+        case ast.Assign([target, *_]) | ast.AugAssign(target) | ast.AnnAssign(target):
+            chain = target
+        case ast.Expr(ast.Call(ast.Attribute(owner))):
+            chain = owner
+        case _:
+            return []
+    names = []
+    while isinstance(chain, ast.Attribute | ast.Subscript):
+        step = (
+            chain.attr if isinstance(chain, ast.Attribute) else getattr(chain.slice, "value", "?")
+        )
+        names.append(str(step) if isinstance(step, str | int) else "?")
+        chain = chain.value
+    if isinstance(chain, ast.Name) and chain.id != BASE:
+        names.append(chain.id)
+    return names[::-1]

@@ -1,0 +1,173 @@
+"""What a config's names hold while it is evaluated, and the bounds on that work."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from lrviz import limits
+from lrviz.config.python.program import too_deep
+from lrviz.config.tree import Failure, Node, Tuple, Unknown, Use
+from lrviz.errors import LrvizError
+from lrviz.source import Span
+
+BASE = "_base_"
+DELETE = "_delete_"
+BASE_PLACEHOLDER = re.compile(r"\{\{_base_\.([\w.]+)\}\}")
+
+
+class Section(dict[Any, Node]):
+    """A dict that came from a base: its keys are attributes too, and `update` merges deeply."""
+
+
+class Imported(Unknown):
+    """A module or a name in one. As a `type` it stands for its last name."""
+
+    dotted: str
+
+
+class Function(Unknown):
+    """A `def` or `lambda`. It is never called, but what a call could change is given up."""
+
+    code: ast.AST
+
+
+def imported(dotted: str) -> Imported:
+    value = Imported(f"{dotted} is imported, and lrviz imports nothing")
+    value.dotted = dotted
+    return value
+
+
+def function(code: ast.AST) -> Function:
+    value = Function("it is a function")
+    value.code = code
+    return value
+
+
+class Opaque(Exception):
+    """Only running this code would tell what it does. The argument says why."""
+
+
+class Crash(Exception):
+    """Running this code raises an error."""
+
+    def __init__(self, message: str, help: str = "", failure: Failure = Failure.FATAL):
+        self.message, self.help, self.failure = message, help, failure
+
+
+def too_much_work(span: Span) -> LrvizError:
+    message = f"reading the config takes more than the limit of {limits.PYTHON_STEPS:,} steps"
+    return LrvizError(message, "shorten its loops and the values that it repeats", span)
+
+
+def check_size(items: int) -> None:
+    if items > limits.COMPUTED_ITEMS:
+        raise Opaque(f"it takes more than the limit of {limits.COMPUTED_ITEMS:,} items to compute")
+
+
+def check_bits(bits: float) -> None:
+    if bits > limits.COMPUTED_BITS:
+        raise Opaque(f"it takes a number beyond the limit of {limits.COMPUTED_BITS:,} bits")
+
+
+class Heap:
+    """Reads and copies values, counts the work, and knows which values are no longer certain."""
+
+    def __init__(self, span: Span):
+        self.statement = span
+        self.steps = 0
+        # By identity, since many names can hold one list. Holding it keeps its id from reuse.
+        self.spoiled: dict[int, tuple[object, Unknown]] = {}
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > limits.PYTHON_STEPS:
+            raise too_much_work(self.statement)
+
+    def value(self, node: Node) -> Any:
+        spoiled = self.spoiled.get(id(node.value))
+        return spoiled[1] if spoiled else node.value
+
+    def known(self, node: Node) -> Any:
+        value = self.value(node)
+        if isinstance(value, Unknown):
+            raise Opaque(value.reason)
+        return value
+
+    def plain(self, node: Node) -> Any:
+        """The value as Python would hold it."""
+        size = 0
+
+        def convert(node: Node, depth: int) -> Any:
+            nonlocal size
+            value = self.known(node)
+            size += 1 + len(value) if isinstance(value, str | bytes) else 1
+            self.spend()
+            check_size(size)
+            if depth > limits.NESTING:
+                raise too_deep(node.span)
+            if isinstance(value, dict):
+                return {key: convert(child, depth + 1) for key, child in value.items()}
+            if isinstance(value, list):
+                items = [convert(item, depth + 1) for item in value]
+                return tuple(items) if isinstance(value, Tuple) else items
+            return value
+
+        value = convert(node, 0)
+        self.spend(size // 20)
+        return value
+
+    def located(self, value: Any, span: Span, made_from: Sequence[Use] = ()) -> Node:
+        """The reverse of `plain`, for a computed value."""
+        self.spend(1 + len(value) // 20 if isinstance(value, str) else 1)
+        if isinstance(value, dict):
+            return Node({k: self.located(v, span, made_from) for k, v in value.items()}, span)
+        if isinstance(value, list | tuple | range):
+            check_size(len(value[: limits.COMPUTED_ITEMS + 1]))
+            items = [self.located(item, span, made_from) for item in value]
+            return Node(items if isinstance(value, list) else Tuple(items), span)
+        if isinstance(value, str):
+            check_size(len(value))
+        elif isinstance(value, int):
+            check_bits(value.bit_length())
+        elif not isinstance(value, float | None):
+            raise Opaque(f"it is a {type(value).__name__} value")
+        return Node(value, span, None, made_from)
+
+    def items(self, node: Node) -> list[Node]:
+        """What a loop over the value goes through."""
+        value = self.known(node)
+        if not isinstance(value, list | dict | str):
+            raise Opaque("it loops over a single value")
+        self.spend(len(value))
+        return list(value) if isinstance(value, list) else [Node(key, node.span) for key in value]
+
+    def key(self, node: Node) -> Any:
+        key = self.known(node)
+        if isinstance(key, list | dict):
+            raise Opaque("it has a key that is not text or a number")
+        return key
+
+    def copy(self, node: Node, *, adopt: bool = False, depth: int = 0) -> Node:
+        """A deep copy. `adopt` makes it as a Section stores a value: dicts become Sections."""
+        value = self.value(node)
+        self.spend()
+        if depth > limits.NESTING:
+            raise too_deep(node.span)
+        if isinstance(value, list):
+            value = type(value)(self.copy(item, adopt=adopt, depth=depth + 1) for item in value)
+        elif isinstance(value, dict) and not (adopt and isinstance(value, Section)):
+            value = (Section if adopt else type(value))(
+                (key, self.copy(child, adopt=adopt, depth=depth + 1))
+                for key, child in value.items()
+            )
+        return Node(value, node.span, node.key_span, node.made_from)
+
+    def store(self, entries: dict[Any, Node], key: Any, node: Node) -> None:
+        entries[key] = self.copy(node, adopt=True) if isinstance(entries, Section) else node
+
+
+def keyed(node: Node, key_span: Span | None) -> Node:
+    return Node(node.value, node.span, key_span, node.made_from)
