@@ -93,8 +93,11 @@ class Simulation:
 
     def reservations(self) -> Iterator[str]:
         """What must be said wherever the curve is shown."""
-        if crashes := [finding for finding in self.findings if finding.crash]:
-            yield f"This is the intended curve: {crashes[0].message}."
+        errors = [finding for finding in self.findings if finding.severity == "error"]
+        if crash := next((error for error in errors if error.crash), None):
+            yield f"This is the intended curve: {crash.message}."
+        if ruin := next((error for error in errors if not error.crash), None):
+            yield f"This run is ruined: {ruin.message}."
         for doubt in self.run.doubts:
             yield f"Not certain: {doubt.message}."
 
@@ -119,7 +122,8 @@ def simulation_of(run: Run) -> Simulation:
 
 
 def _refusal(run: Run, findings: list[Finding]) -> LrvizError:
-    blamed = (*(r.key for r in (*run.obstacles, run.idle) if r), *run.keys.blocking)
+    blamed = [*(remark.key for remark in run.obstacles), *run.keys.blocking]
+    blamed += [run.idle.key] if run.idle else []
     for key in blamed:
         causes = [finding for finding in findings if finding.key == key]
         if causes:

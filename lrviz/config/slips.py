@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import yaml
 
-from lrviz.errors import MalformedError
+from lrviz import limits
+from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
 
 
@@ -61,13 +62,17 @@ def check_key(key: Span) -> None:
         raise _error(_ODD_SPACE, key, match)
 
 
+def too_deep(span: Span) -> LrvizError:
+    return LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", span=span)
+
+
 def not_a_mapping(root: Span) -> MalformedError:
     return _in_lines(root.source, [root.line]) or MalformedError(
         "this is not a config: it holds no 'key: value' lines", span=root
     )
 
 
-def syntax_error(source: Source, error: yaml.MarkedYAMLError) -> MalformedError:
+def syntax_error(source: Source, error: yaml.MarkedYAMLError) -> LrvizError:
     if conflict := _CONFLICT.search(source.text):
         return MalformedError(
             "the file has merge-conflict markers",
@@ -85,8 +90,10 @@ def syntax_error(source: Source, error: yaml.MarkedYAMLError) -> MalformedError:
     return _in_lines(source, suspects) or _structural(error, problem, context)
 
 
-def _structural(error: yaml.MarkedYAMLError, problem: Span, context: Span) -> MalformedError:
+def _structural(error: yaml.MarkedYAMLError, problem: Span, context: Span) -> LrvizError:
     said = f"{error.context} {error.problem}"
+    if "nesting" in said:  # libyaml reads ahead, and may meet its own limit before we meet ours
+        return too_deep(problem)
     if "flow" in said:
         return MalformedError(
             "this bracket is not closed, or a comma is missing inside it",

@@ -238,7 +238,7 @@ class _Builder:
 
     def _check_depth(self, more: int, span: Span) -> None:
         if len(self.open) + more > limits.NESTING:
-            raise LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", span=span)
+            raise slips.too_deep(span)
 
 
 def _name(key: Node) -> str:

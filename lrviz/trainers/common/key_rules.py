@@ -58,11 +58,11 @@ def missing_key(run: Run) -> Iterator[Finding]:
         first = next((f for f in faults if f.key in run.keys.blocking), faults[0])
         names = listed(short(fault.key) for fault in faults)
         message = f"the trainer needs {names}, which {run.partial}"
-        remedy = _typo_remedy(run, first.key) or f"add it, or pass {_option_for(run, first.key)}"
+        remedy = typo_remedy(run, first.key) or f"add it, or pass {_option_for(run, first.key)}"
         yield run.finding("note", first.key, message, remedy if run.keys.blocking else "")
         return
     for fault in faults:
-        remedy = _typo_remedy(run, fault.key) or f"add {short(fault.key)} with {fault.expected}"
+        remedy = typo_remedy(run, fault.key) or f"add {short(fault.key)} with {fault.expected}"
         remedy += _or_option(run, fault.key)
         yield run.crash(fault.key, f"{short(fault.key)} is missing", remedy, when=fault.when)
 
@@ -77,9 +77,10 @@ def _or_option(run: Run, key: str) -> str:
     return f"; if the launch command sets it, pass lrviz the same with {_option_for(run, key)}"
 
 
-def _typo_remedy(run: Run, key: str) -> str:
+def typo_remedy(run: Run, key: str) -> str:
+    """What to do if an absent key stands in the file misspelled or misplaced, else ''."""
     typo = next((stranger.key for stranger in run.strangers if stranger.meant == key), "")
-    if not typo:
+    if not typo or run.root.find(key):
         return ""
     verb = "move" if short(typo) == short(key) else "rename"
     return f"{verb} {typo} (line {run.place(typo).line}) to {key}"

@@ -26,6 +26,8 @@ def find_strangers(run: DotaRun) -> None:
     checkout = run.code.checkout if run.code else None
     found: dict[str, Stranger] = {}
     train = run.root.find(SECTION)
+    if train is None:  # a section in the wrong case is the cause of all that follows
+        run.keys.blocking += (name for name in run.root.entries if name.upper() == SECTION)
     for name in train.value if train and isinstance(train.value, dict) else ():
         if name in TRAIN_KEYS:
             continue

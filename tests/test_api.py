@@ -1,0 +1,56 @@
+import doctest
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, dota, openpcdet, rows, write
+
+import lrviz
+
+
+def test_arrays_read_back_from_the_csv_to_the_same_floats():
+    run = lrviz.simulate(lrviz.load(write(openpcdet())), samples=np.int64(100))
+    table = rows("config.yaml", "--samples", 100)
+    for column in ("iteration", "epoch", "lr", "momentum"):
+        assert getattr(run, column).tolist() == [float(row[column]) for row in table]
+
+
+def test_set_takes_python_values_and_leaves_the_loaded_config_alone():
+    config = lrviz.load(Path(write(dota())))
+    changed = lrviz.simulate(
+        config, samples=1000, set={"TRAIN.lr_step": "30", "TRAIN.lr": np.float64(0.01)}
+    )
+    assert changed.lr[[29_999, 30_000]].tolist() == pytest.approx([0.01, 0.001])
+    assert lrviz.simulate(config, samples=1000).lr[30_000] == 0.0005
+
+
+def test_an_edited_file_is_read_anew():
+    peaks = [lrviz.simulate(write(dota(lr=lr)), samples=100).lr.max() for lr in (0.1, 0.2)]
+    assert peaks == [0.1, 0.2]
+
+
+def test_audit_gives_findings():
+    (found,) = lrviz.audit(write(dota(lr_step=45)), samples=100)
+    assert (found.rule, found.file, found.line, found.crash) == (
+        "wrong-type",
+        "config.yaml",
+        5,
+        True,
+    )
+
+
+def test_errors_carry_place_and_remedy():
+    with pytest.raises(lrviz.LrvizError, match=r"(?s)config.yaml:9:3: .*decimal comma.*help: "):
+        lrviz.simulate(write(openpcdet(LR="0,003")), samples=100)
+
+
+def test_save_and_a_notebooks_picture():
+    run = lrviz.simulate(write(dota()), samples=100)
+    lrviz.save(run, Path("a.csv"), "a.pdf")
+    assert len(Path("a.csv").read_text().splitlines()) == 6001
+    assert lrviz.figure(run)._repr_png_().startswith(b"\x89PNG")
+
+
+def test_the_packages_own_example(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert doctest.testmod(lrviz) == (0, 3)

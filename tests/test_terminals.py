@@ -1,0 +1,142 @@
+"""The real process, on the streams and with the names that users really have."""
+
+import csv
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support import SAMPLES, cli, command, openpcdet, process, write
+
+PLOT = ("plot", SAMPLES / "openpcdet_onecycle.yaml", "--samples")
+COLOUR = re.compile(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m")
+
+
+def on_a_terminal(*args, **env):
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm-256color", "PYTHONIOENCODING": "utf-8"} | env
+    with subprocess.Popen(command(*args), stdout=theirs, stderr=theirs, env=env) as child:
+        os.close(theirs)
+        shown = b""
+        try:
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+        except OSError:  # Linux's way of saying that the child has closed the terminal
+            pass
+    os.close(ours)
+    assert child.returncode == 0, shown
+    return shown.decode()
+
+
+def test_a_terminal_gets_a_chart_and_colour_within_its_width():
+    shown = on_a_terminal(*PLOT, 100, "--no-file")
+    assert "▀" in shown
+    assert COLOUR.search(shown)
+    assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 80
+
+
+def test_no_color():
+    shown = on_a_terminal(*PLOT, 100, "--no-file", "--log", NO_COLOR="1")
+    assert "┤" in shown
+    assert not COLOUR.search(shown)
+
+
+def test_a_long_export_shows_progress():
+    assert "Writing the CSV" in on_a_terminal(*PLOT, 50_000, "-o", "a.csv")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_narrow_encoding(encoding):
+    config = write(openpcdet(), "配置.yaml")
+    shown = on_a_terminal("plot", config, "--samples", 100, "--no-file", PYTHONIOENCODING="ascii")
+    assert "100 samples / 5 per batch" in shown
+    result = process("audit", config, env={"PYTHONIOENCODING": encoding})
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    "args", [(*PLOT, 100_000, "-o", "-"), ("rules",), (*PLOT, 100, "--no-file")]
+)
+def test_a_closed_pipe_is_quiet(args):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run(command(*args), stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    os.close(writer)
+    assert result.stderr == b""
+
+
+def test_ctrl_c_leaves_the_old_file_and_no_draft():
+    write("old", "a.csv")
+    with subprocess.Popen(
+        command(*PLOT, 9_000_000, "-o", "a.csv"),
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as child:
+        while child.poll() is None and not any(d.stat().st_size for d in Path().glob(".lrviz*")):
+            time.sleep(0.01)
+        child.send_signal(signal.SIGINT)
+        assert (child.communicate()[1], child.returncode) == (b"", 130)
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"a.csv": "old"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a display")
+def test_show_without_a_display():
+    result = process(*PLOT, 100, "--show", env={"DISPLAY": "", "WAYLAND_DISPLAY": ""})
+    assert (result.returncode, os.listdir()) == (2, [])
+    assert b"no display" in result.stderr
+
+
+def test_a_home_that_cannot_be_written():
+    nowhere = f"{Path(write('', 'file')).absolute()}/home"
+    names = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR")
+    result = process(*PLOT, 100, env=dict.fromkeys(names, nowhere))
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ("--help",),
+        ("audit", SAMPLES, "--samples", 100),
+        (*PLOT, 10**9, "--no-file"),
+        (*PLOT, 100, "--format", "json"),
+    ],
+)
+def test_heavy_libraries_are_imported_only_to_draw_or_tabulate(args):
+    imports = process(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode()
+    assert "click" in imports
+    assert not re.search(r"\| +(numpy|matplotlib|plotext)$", imports, re.MULTILINE)
+
+
+def test_completion_and_version():
+    env = {"_LRVIZ_COMPLETE": "bash_complete", "COMP_WORDS": "lrviz plot --sam", "COMP_CWORD": "2"}
+    assert process(env=env).stdout == b"plain,--samples\n"
+    assert re.fullmatch(r"lrviz, version \d+\.\d+\.\d+\n", cli("--version").stdout)
+
+
+HOSTILE = ["$x^$ 100%", "[bold]a[-]", "=1+1", "a\n::error::b", "\x1b[31mred", 'a,"b"', "<b>&"]
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_users_text_stays_text(text):
+    shown = text.replace("\n", "\\n").replace("\x1b", "\\x1b")
+    escaped = text.encode("unicode_escape").decode().replace('"', '\\"')
+    config = write(
+        openpcdet(**{f'"{escaped}"': f'"{escaped}"', "LR_WARMUP": f'"{escaped}"'}), f"{text}.yaml"
+    )
+    for args in (("plot", config, "--samples", 10, "-o", "a.svg"), ("audit", config)):
+        output = cli(*args).stdout
+        assert f"{shown}.yaml" in output
+        assert "\x1b" not in output
+    assert any(shown in line for line in ElementTree.parse("a.svg").getroot().itertext())
+    commands = cli("audit", config, "--format", "github").stdout.splitlines()
+    assert all(re.match(r"::(warning|notice) file=[^:,]*,line=", line) for line in commands)
+    table = cli("plot", config, write(openpcdet()), "--samples", 10, "-o", "-").stdout
+    cell = list(csv.reader(table.splitlines()))[1][-1]
+    assert cell == "'" * text.startswith("=") + f"{shown}.yaml"
