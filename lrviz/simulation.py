@@ -83,7 +83,7 @@ class Simulation:
     @property
     def resumption(self) -> str:
         """For a resumed run: a line that says which part is simulated."""
-        schedule, before = self.schedule, self.run.options.before
+        schedule, before = self.schedule, self.run.before
         earlier = listed(f"{name} {value}" for name, value in before.items()) if before else ""
         return (
             f"Resumed after epoch {self.run.resumed_at}"

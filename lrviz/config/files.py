@@ -32,7 +32,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 
 
 # Unchanged bytes give the same Source, so a base that many configs share is parsed once.
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def _decoded(name: str, data: bytes, path: Path | None) -> Source:
     if len(data) > limits.CONFIG_BYTES:
         raise LrvizError(f"{name} is larger than the {limits.CONFIG_BYTES >> 20} MiB config limit")

@@ -72,13 +72,18 @@ def not_a_mapping(root: Span) -> MalformedError:
     )
 
 
+def conflict(source: Source) -> MalformedError | None:
+    marker = _CONFLICT.search(source.text)
+    if marker is None:
+        return None
+    return MalformedError(
+        "the file has merge-conflict markers",
+        "keep one side of the conflict and delete the markers",
+        Span(source, *marker.span(1)),
+    )
+
+
 def syntax_error(source: Source, error: yaml.MarkedYAMLError) -> LrvizError:
-    if conflict := _CONFLICT.search(source.text):
-        return MalformedError(
-            "the file has merge-conflict markers",
-            "keep one side of the conflict and delete the markers",
-            Span(source, *conflict.span(1)),
-        )
     problem, context = (
         Span(source, mark.index, mark.index + 1) if mark else None
         for mark in (error.problem_mark, error.context_mark)
@@ -87,7 +92,7 @@ def syntax_error(source: Source, error: yaml.MarkedYAMLError) -> LrvizError:
     context = context or problem
     # The parser often stumbles one line after the slip.
     suspects = [problem.line, _line_above(problem), context.line]
-    return _in_lines(source, suspects) or _structural(error, problem, context)
+    return conflict(source) or _in_lines(source, suspects) or _structural(error, problem, context)
 
 
 def _structural(error: yaml.MarkedYAMLError, problem: Span, context: Span) -> LrvizError:

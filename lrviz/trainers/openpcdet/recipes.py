@@ -79,7 +79,8 @@ class StepDecay(NamedTuple):
     floor: float  # LR_CLIP as a share of LR
 
     def phases(self, size: Size) -> list[Phase]:
-        starts = Counter(max(0, math.ceil(d * size.epochs.length)) for d in self.milestones)
+        length = size.total // size.epoch_count
+        starts = Counter(max(0, math.ceil(epoch * length)) for epoch in self.milestones)
         edges = sorted({0, _OPEN, *(start for start in starts if start < _OPEN)})
         phases, factor, decays = [], 1.0, 0
         for start, stop in pairwise(edges):
