@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         load,
         save,
         simulate,
+        verify,
     )
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "load",
     "save",
     "simulate",
+    "verify",
 ]
 
 

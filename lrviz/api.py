@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pathlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -19,6 +20,8 @@ from lrviz.trainers.common import Options, checkout
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from typing_extensions import Unpack
+
+    from lrviz.verifier import Progress, Verification
 
 __all__ = ["Config", "Finding", "LrvizError", "Simulation"]
 
@@ -85,19 +88,43 @@ def report(
     return audit_paths(paths or ["."], _options(options), Selection(select, ignore))
 
 
-def figure(*simulations: Simulation, log: bool = False) -> Figure:
-    """One run with its key points, or several overlaid."""
-    from lrviz.render.figure import draw
-
-    return draw(simulations, log=log)
+def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:
+    """The rates in an output folder, a log or an event file, held against the logged config."""
+    return verification(run, options)
 
 
-def save(simulations: Simulation | Sequence[Simulation], *paths: Path, log: bool = False) -> None:
+def verification(run: Path, options: RunOptions, progress: Progress | None = None) -> Verification:
+    from lrviz import verifier
+
+    return verifier.verify(pathlib.Path(run), _options(options), progress)
+
+
+def figure(*runs: Simulation | Verification, log: bool = False) -> Figure:
+    """One run with its key points, several overlaid, or one verified run with its logged rates."""
+    simulations = [run for run in runs if isinstance(run, Simulation)]
+    if len(simulations) == len(runs):
+        from lrviz.render.figure import draw
+
+        return draw(simulations, log=log)
+    verified, *others = runs
+    if others or isinstance(verified, Simulation):
+        raise LrvizError("a verified run is drawn on its own")
+    from lrviz.render.figure.verification import draw_verification
+
+    return draw_verification(verified, log)
+
+
+def save(
+    runs: Simulation | Sequence[Simulation] | Verification, *paths: Path, log: bool = False
+) -> None:
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
-    from lrviz.render.export import export
+    from lrviz.render.export import export, write_outputs
 
-    runs = [simulations] if isinstance(simulations, Simulation) else simulations
-    export(runs, [os.fspath(path) for path in paths], log=log)
+    names = [os.fspath(path) for path in paths]
+    if isinstance(runs, Simulation | Sequence):
+        export([runs] if isinstance(runs, Simulation) else runs, names, log=log)
+    else:
+        write_outputs(names, map(str, runs.files), lambda: figure(runs, log=log))
 
 
 def _options(given: RunOptions) -> Options:

@@ -12,6 +12,7 @@ import click
 from lrviz.cli.audit import audit
 from lrviz.cli.plot import plot
 from lrviz.cli.rules import rules
+from lrviz.cli.verify import verify
 from lrviz.errors import LrvizError
 from lrviz.version import __version__
 
@@ -31,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plot, audit, rules],
+    commands=[plot, audit, verify, rules],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lrviz")
@@ -41,6 +42,7 @@ def main() -> None:
     \b
       lrviz plot config.yaml --samples 3712
       lrviz audit config.yaml && python train.py ...
+      lrviz verify output/my_run
     """
 
 

@@ -6,8 +6,10 @@
 from __future__ import annotations
 
 import io
+import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +18,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrviz.schedule import Schedule
+from lrviz.source import Source
 from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.run import Run
 
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
+CUT = "…"
 
 
 class LogFile:
@@ -39,18 +43,27 @@ class LogFile:
 
     def texts(self) -> Iterator[str]:
         """Stretches of whole lines. A last line that is still being written is left out."""
+        return (text[: text.rfind("\n") + 1] for text in self._stretches())
+
+    def lines(self, *, cut: bool = False) -> Iterator[tuple[int, str]]:
+        """Each whole line without its end, and its number from 1.
+
+        With `cut`, also a last line that lacks its end, with CUT in that place.
+        """
+        ended = (text if text.endswith("\n") else f"{text}{CUT}\n" for text in self._stretches())
+        texts = ended if cut else self.texts()
+        return enumerate((line for text in texts for line in text.split("\n")[:-1]), 1)
+
+    def _stretches(self) -> Iterator[str]:
         with _open_text(self.path) as file:
             while text := file.read(_BLOCK) + file.readline(_BLOCK):
                 self.advance(len(text))
-                yield text[: text.rfind("\n") + 1]
-
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Each whole line without its end, and its number from 1."""
-        return enumerate((line for text in self.texts() for line in text.split("\n")[:-1]), 1)
+                yield text
 
 
 def _open_text(path: Path) -> io.TextIOWrapper:
-    return open(path, encoding="utf-8-sig", errors="replace")
+    file = open(path, "rb")  # noqa: SIM115  (the wrapper closes it)
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
 
 
 def head(path: Path) -> str:
@@ -64,12 +77,27 @@ def files_in(folder: Path, *patterns: str) -> list[Path]:
     return sorted({path for each in patterns for path in folder.glob(each) if os.path.isfile(path)})
 
 
+def excerpt(name: str, lines: Mapping[int, str]) -> Source:
+    """Some lines of a log, in order and under their own numbers, for findings to point at."""
+    gaps = (number - before for before, number in zip((1, *lines), lines, strict=False))
+    return Source(
+        name, "".join("\n" * gap + text for gap, text in zip(gaps, lines.values(), strict=True))
+    )
+
+
 class Precision(NamedTuple):
     """How a rate was rounded when it was logged. With no arguments: not at all."""
 
     digits: int | None = None  # significant ones: 4 for %.3e, 6 for %.6g
     decimals: int | None = None  # 5 for round(lr, 5)
     relative: float = 1e-9  # the order of arithmetic, or a narrower float
+
+    @classmethod
+    def shown_by(cls, text: str) -> Precision:
+        """That of a number in a fixed format, such as %.3e or %.6f."""
+        mantissa, is_scientific, _ = text.partition("e")
+        places = len(mantissa.partition(".")[2])
+        return cls(digits=places + 1) if is_scientific else cls(decimals=places)
 
     def margin(self, logged: NDArray[np.float64]) -> NDArray[np.float64]:
         size = np.abs(logged)
@@ -99,6 +127,12 @@ class Rates(NamedTuple):
     group: str = ""  # a key of Schedule.groups; empty for Schedule.lr
     implied: bool = False  # not printed, but follows from the log: compared, and not counted
 
+    def part(self, index: Any) -> Rates:
+        """Those that a numpy index picks."""
+        lines = np.asarray(self.lines)[index] if len(self.lines) else ()
+        iterations, values = np.asarray(self.iterations, np.int64), np.asarray(self.values, float)
+        return self._replace(iterations=iterations[index], values=values[index], lines=lines)
+
     def simulated(self, schedule: Schedule) -> NDArray[np.float64]:
         """What the schedule has at these iterations: NaN outside the run."""
         curve = schedule.groups[self.group] if self.group else schedule.lr
@@ -118,6 +152,29 @@ class Rates(NamedTuple):
             return np.isfinite(logged) & (np.abs(values - logged) <= self.precision.margin(logged))
 
 
+class Collector:
+    """Gathers a text file's rates one at a time, at 24 bytes each."""
+
+    def __init__(self, file: str):
+        self.file = file
+        self.first: int | None = None  # iterations, in the file's order
+        self.last: int | None = None
+        self._columns: dict[Precision, tuple[array[int], array[float], array[int]]] = {}
+
+    def add(self, iteration: int, value: float, precision: Precision, line: int) -> None:
+        if precision not in self._columns:
+            self._columns[precision] = array("q"), array("d"), array("q")
+        iterations, values, lines = self._columns[precision]
+        iterations.append(iteration)
+        values.append(value)
+        lines.append(line)
+        self.first, self.last = iteration if self.first is None else self.first, iteration
+
+    def __iter__(self) -> Iterator[Rates]:
+        for precision, (iterations, values, lines) in self._columns.items():
+            yield Rates(self.file, iterations, values, precision, lines)
+
+
 class Suspect(NamedTuple):
     """A cause to name if its schedule fits a launch that the simulated one does not."""
 
@@ -134,14 +191,15 @@ class Launch:
     """
 
     name: str  # the file that tells most about it
-    run: Run
+    run: Run | None  # None if its config is not in the log
     rates: Iterable[Rates]  # gone through once, so a long file can be streamed
     finished: bool = False  # the log shows it to have reached its end
-    reached: int | None = None  # the last iteration seen, if lines without a rate show a later one
+    reached: int | None = None  # the last iteration that it did, where the rates do not tell
     inferred: list[str] = field(default_factory=list)  # "65 iterations an epoch, from the rates"
     lacks: str = ""  # why there may be no rates, and what to do: "this format logs none; …"
     by_epoch: bool = False  # the epochs' length is a stand-in, so no iteration may be quoted
     suspects: Callable[[], Iterable[Suspect]] = tuple  # beyond a ratio, a shift and another length
+    also: Sequence[str] = ()  # its other files. Naming one of a launch's files picks that launch
 
 
 class Reader(NamedTuple):

@@ -11,7 +11,8 @@ from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.words import quoted
 
-_COUNTS = ("samples", "gpus", "batch_size", "epochs", "classes", "resume_epoch")
+_SIZES = ("samples", "gpus", "batch_size", "epochs")
+_COUNTS = (*_SIZES, "classes", "resume_epoch")
 # The options that `--before` and `--sweep` take by name.
 _NAMED = (*_COUNTS, "trainer_version")
 
@@ -46,6 +47,11 @@ class Options:
         named = {n: v for name, v in changes.items() if (n := name.replace("-", "_")) in _NAMED}
         keys = {key: v for key, v in changes.items() if key.replace("-", "_") not in _NAMED}
         return replace(self, **named, set={**self.set, **keys})
+
+    def unlike(self, other: Options) -> dict[str, int]:
+        """The sizes given here that `other` does not share, by their names as options."""
+        sizes = ((name, getattr(self, name)) for name in _SIZES)
+        return {name.replace("_", "-"): n for name, n in sizes if n and n != getattr(other, name)}
 
     def first_launch(self) -> Options:
         return replace(self.changed(self.before), resume_epoch=None, before={})

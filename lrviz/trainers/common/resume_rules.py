@@ -11,6 +11,7 @@ from lrviz.trainers.common.run import Run, short
 from lrviz.words import count, listed, number, rate
 
 _NOTICEABLE = 0.01
+_USUAL_CHANGES = ("its batch size", "GPUs", "data")
 
 
 def resume_changes_schedule(run: Run) -> Iterator[Finding]:
@@ -28,15 +29,17 @@ def resume_changes_schedule(run: Run) -> Iterator[Finding]:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, LR: 0.003,
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
     """
-    first = run.first_launch if run.schedule and run.options.before else None
-    if not (run.schedule and first and first.schedule):
+    # Without the earlier launch's log, the checkpoint's count can still show a misfit.
+    is_orphan = run.history and not run.history.previous
+    if not (run.schedule and run.is_resumed and (run.before or is_orphan)):
         return
-    effects = [*_jump(run, run.schedule, first.schedule), *_misfit(run, run.schedule)]
-    if effects:
-        earlier = listed(f"{name} {value}" for name, value in run.options.before.items())
+    first = run.first_launch if run.before else None
+    jump = _jump(run, run.schedule, first.schedule) if first and first.schedule else ()
+    if effects := [*jump, *_misfit(run, run.schedule)]:
+        earlier = [f"{name} {value}" for name, value in run.before.items()]
         message = f"after the resume at epoch {run.resumed_at}, {'; '.join(effects)}"
         remedy = (
-            f"resume with the first launch's settings ({earlier}), "
+            f"resume with the first launch's settings ({listed(earlier or _USUAL_CHANGES)}), "
             "or load only the weights and start a fresh schedule"
         )
         yield run.finding("warning", "", message, remedy, span=run.place(run.rate_key))
@@ -45,6 +48,8 @@ def resume_changes_schedule(run: Run) -> Iterator[Finding]:
 def _jump(run: Run, resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
     """Compares the two launches at the checkpoint, or after a replayed warm-up."""
     checkpoint = unbroken.epochs.start_of(run.resumed_at or 0)
+    if (saved := run.history and run.history.start) and unbroken.epochs.of(saved) == run.resumed_at:
+        checkpoint = saved  # it may lie inside the epoch
     before = unbroken.lr.at(min(checkpoint, unbroken.stop - 1))
     skipped = run.warmup.iterations if run.warmup and run.warmup.replayed else 0
     after = resumed.lr.at(int(min(resumed.start + skipped, resumed.stop - 1)))
@@ -72,6 +77,26 @@ def _misfit(run: Run, resumed: Schedule) -> Iterator[str]:
         yield f"the decay set for epoch {written:.4g} comes at epoch {real:.4g}"
 
 
+def resume_restarted(run: Run) -> Iterator[Finding]:
+    """A checkpoint failed to load, and training began again at iteration 0.
+
+    OpenPCDet's automatic resume hides the error. The usual cause is torch 2.6 or later, whose
+    `torch.load` refuses the optimizer's state by default. The new launch then overwrites the
+    checkpoints, one by one. Only a log shows this, so only `lrviz verify` reports it.
+    """
+    lost = run.history.lost if run.history else None
+    if lost is None:
+        return
+    message = "the checkpoint failed to load, and training began again at iteration 0"
+    if run.schedule:
+        message += f", at a rate of {rate(run.schedule.lr.at(run.schedule.start))}"
+    remedy = (
+        "copy the checkpoints before they are overwritten, and name one on the trainer's command "
+        "line to see the error; with torch 2.6 or later, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+    )
+    yield run.finding("warning", "", message, remedy, span=lost)
+
+
 def resume_replays_warmup(run: Run) -> Iterator[Finding]:
     """The warm-up counts from the start of the process, so a resumed run goes through it again.
 
@@ -92,9 +117,13 @@ def resume_replays_warmup(run: Run) -> Iterator[Finding]:
     )
     if run.schedule and warmup.iterations < run.schedule.iterations:
         scheduled = run.schedule.lr.at(run.schedule.start + int(warmup.iterations))
+        if math.isclose(scheduled, warmup.rate, rel_tol=_NOTICEABLE):
+            message += ", which changes nothing, since that is the scheduled rate too"
+            yield run.finding("note", warmup.replayed, message)
+            return
         message += f", before the rate goes to {rate(scheduled)}"
     remedy = f"set {short(warmup.replayed)} to false for this launch"
     yield run.finding("warning", warmup.replayed, message, remedy)
 
 
-RULES = (resume_changes_schedule, resume_replays_warmup)
+RULES = (resume_changes_schedule, resume_restarted, resume_replays_warmup)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -40,6 +40,8 @@ class History(NamedTuple):
 
 class Run:
     """A trainer fills in `load`, `read` and `build`, and notes the facts below as it reads."""
+
+    resume_keys: Collection[str] = ()  # those that any resume changes
 
     def __init__(
         self, trainer: Trainer, document: Document, options: Options, history: History | None = None
@@ -118,6 +120,25 @@ class Run:
         if not self.resumed_at:
             return None
         return type(self)(self.trainer, self.document, self.first_options())
+
+    @property
+    def is_resumed(self) -> bool:
+        return bool(self.resumed_at or (self.history and self.history.start))
+
+    @cached_property
+    def before(self) -> Mapping[str, Any]:
+        """What the launch that wrote the checkpoint had instead, in the terms of `--before`."""
+        first = self.history.previous if self.history else None
+        if first is None:
+            return self.options.before
+        keys = (key for key in (*first.keys.used, *self.keys.used) if key not in self.resume_keys)
+        values = ((key, first.root.get(key), self.root.get(key)) for key in keys)
+        edited = {key: old for key, old, new in values if old != new and not isinstance(old, dict)}
+        return {**first.options.unlike(self.options), **edited}
+
+    def varied(self, **options: Any) -> Run:
+        """The same launch with other run options."""
+        return type(self)(self.trainer, self.document, self.options.changed(options), self.history)
 
     def first_options(self) -> Options:
         return self.options.first_launch()

@@ -26,6 +26,8 @@ _SAMPLES_HELP = (
 
 
 class DotaRun(Run):
+    resume_keys = (key("begin_epoch"), key("RESUME"))
+
     def load(self) -> Node:
         root = self.document.root
         if vocabulary.is_bare(root):
@@ -44,7 +46,7 @@ class DotaRun(Run):
         self.samples_help = _SAMPLES_HELP
         self.recipes: list[Recipe] = []
         self.images = self.devices = self.length = 0  # while unknown
-        self.warmup_is_text = False
+        self.flips = self.warmup_is_text = False
         self.swallowed: list[Fault] = []  # would crash one device, and do not stop several
         if self.script is SNIPER:
             message = "this is a SNIPER config: its linear warm-up and its chips are not simulated"
@@ -174,7 +176,7 @@ class DotaRun(Run):
         samples, total = self.options.samples, self.options.batch_size
         self.devices, source = self._read_devices()
         # An excerpt's FLIP may lie outside it; a whole config without one gets the default.
-        flips = self.keys.switch(key("FLIP"), not self.partial)
+        flips = self.flips = self.keys.switch(key("FLIP"), not self.partial)
         if per_device is not None and per_device < 1:
             self.reject(key("BATCH_IMAGES"), f"BATCH_IMAGES is {per_device}", "write 1")
             return

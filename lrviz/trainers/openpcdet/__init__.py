@@ -5,4 +5,6 @@ from lrviz.trainers.openpcdet.loading import recognises
 from lrviz.trainers.openpcdet.rules import RULES
 from lrviz.trainers.openpcdet.run import OpenPCDetRun
 
-TRAINER = Trainer("openpcdet", "OpenPCDet", recognises, OpenPCDetRun, RULES)
+TRAINER = Trainer(
+    "openpcdet", "OpenPCDet", recognises, OpenPCDetRun, RULES, logs=f"{__name__}.logs"
+)

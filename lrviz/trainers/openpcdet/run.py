@@ -21,6 +21,8 @@ from lrviz.trainers.openpcdet.recipes import (
 )
 from lrviz.trainers.openpcdet.vocabulary import BASE, ONE_CYCLE, OPTIMIZERS, SECTION, STEPPED, key
 
+MERGED = "merge_all_iters_to_one_epoch"
+
 
 class OpenPCDetRun(Run):
     def load(self) -> Node:
@@ -75,6 +77,10 @@ class OpenPCDetRun(Run):
             self.version = f"{self.revision.label}, the newest known"
 
     def _read_length(self) -> None:
+        self.keys.options = {
+            key("BATCH_SIZE_PER_GPU"): "--batch-size",
+            key("NUM_EPOCHS"): "--epochs",
+        }
         options, gpus = self.options, self.options.gpus or 1
         batch = options.batch_size or self._read_batch(gpus)
         if batch and batch % gpus:
@@ -98,6 +104,18 @@ class OpenPCDetRun(Run):
             Term("×", epochs, "epochs", "--epochs" if options.epochs else "NUM_EPOCHS"),
             Term("=", self.size.total, ""),
         ]
+        if self.history and MERGED in self.history.flags:
+            self._merge_epochs(-(-options.samples * epochs // batch), epochs)
+
+    def _merge_epochs(self, batches: int, epochs: int) -> None:
+        """The loader holds all epochs at once, and the scheduler takes that for one epoch."""
+        self.size = Size(Epochs(max(1, batches // epochs)), epochs, batches * epochs)
+        self.terms[2] = Term("=", self.size.epochs.length, "iterations", f"--{MERGED}")
+        self.terms[-1] = Term("=", self.size.epochs.start_of(epochs), "")
+        self.details.append(
+            f"With --{MERGED} the schedule is sized for {self.size.total:,} iterations, "
+            f"so the run gets through 1/{epochs} of it"
+        )
 
     def _read_batch(self, gpus: int) -> int | None:
         per_gpu = self.keys.integer(key("BATCH_SIZE_PER_GPU"))
@@ -181,11 +199,7 @@ class OpenPCDetRun(Run):
         keys.switch(key("LR_WARMUP"))
         steps = keys.numbers(key("DECAY_STEP_LIST")) or []
         size = self.size
-        missed = [
-            step
-            for step in steps
-            if (step * size.epochs.length > size.total - 1 if size else epochs and step >= epochs)
-        ]
+        missed = [s for s in steps if (_is_past(s, size) if size else epochs and s >= epochs)]
         self.milestones = [
             Milestones(key("DECAY_STEP_LIST"), steps, missed, epochs or 0, key("NUM_EPOCHS"))
         ]
@@ -200,17 +214,18 @@ class OpenPCDetRun(Run):
         size, formula = self.size, self.formula
         if size is None or formula is None:
             return None
-        self.planned = Curve.of(formula.phases(size), 0, size.total)
-        start, momentum = 0, self.momentum
-        if self.resumed_at:
-            first, before = self.checkpoint()
-            start, length = before.epochs.start_of(self.resumed_at), size.epochs.length
+        start, momentum, unbroken = 0, self.momentum, size
+        if self.is_resumed:
+            done, length = self.resumed_at or 0, size.epochs.length
+            logged = self.history.start if self.history else None
+            start = logged or self.checkpoint()[1].epochs.start_of(done)
             skipped = start % length if self.revision.resumes_mid_epoch else 0
-            size = size._replace(epochs=Epochs(length, self.resumed_at * length - start + skipped))
-            if isinstance(formula, StepDecay) and before.momentum:
-                # torch restores the optimizer's own settings from the checkpoint.
-                formula, momentum = formula._replace(lr=first.rate), before.momentum.at(0)
-                self.planned = Curve.of(formula.phases(size), 0, size.total)
+            size = size._replace(epochs=Epochs(length, done * length - start + skipped))
+            if isinstance(formula, StepDecay):
+                formula, momentum = self._restored(formula)
+        self.formula = formula
+        planned_stop = unbroken.epochs.start_of(size.epoch_count)
+        self.planned = Curve.of(formula.phases(unbroken), 0, planned_stop)
         stop = size.epochs.start_of(size.epoch_count)
         lr = Curve.of(formula.phases(size), start, stop)
         if self.moms is None:
@@ -219,6 +234,19 @@ class OpenPCDetRun(Run):
         else:
             beta = Curve.of(momentum_cycle(self.moms, self.pct_start, size), start, stop)
         return Schedule(lr, beta, size.epochs, "momentum" if self.optimizer == "sgd" else "Adam β1")
+
+    def _restored(self, formula: StepDecay) -> tuple[StepDecay, float]:
+        """torch takes the optimizer's own settings, its rate and momentum, from the checkpoint."""
+        first = self.first_launch
+        if isinstance(first, OpenPCDetRun) and first.formula and first.schedule:
+            saved = first.schedule.momentum
+            return formula._replace(lr=first.formula.lr), saved.at(0) if saved else self.momentum
+        return formula, self.momentum
+
+
+def _is_past(milestone: float, size: Size) -> bool:
+    per_epoch = size.total // size.epoch_count
+    return milestone * per_epoch > size.epochs.start_of(size.epoch_count) - 1
 
 
 def _as_section(value: Any) -> tuple[Any, Flaw | None]:

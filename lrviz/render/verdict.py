@@ -1,0 +1,222 @@
+"""What `verify` prints: the launches, the findings and the verdict."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from click import style
+
+from lrviz.render import terminal
+from lrviz.render.diagnostics import in_brief
+from lrviz.schedule import Schedule
+from lrviz.verifier import Outcome, Verification
+from lrviz.words import count, listed, rate
+
+if TYPE_CHECKING:
+    from lrviz.verifier.tally import Divergence
+
+_COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow"}
+
+
+def show_verification(result: Verification, outputs: Sequence[str]) -> None:
+    launches = f" · {len(result.outcomes)} launches" * (len(result.outcomes) > 1)
+    title = _said(f"{result.name} · {result.trainer.title}{launches}")
+    findings = list(in_brief(result.findings))
+    notes = [f"--{name} is not used: the log settles it." for name in result.unused_options]
+    notes += [f"Wrote {listed(dict.fromkeys(outputs))}"] if outputs else []
+    first, *rest = _said(f"{result.verdict}: {conclusion(result)}")
+    tag = style(result.verdict, fg=_COLOURS[result.verdict], bold=True)
+    blocks = [
+        [style(line, bold=True) for line in title],
+        list(_launches(result.outcomes)),
+        findings,
+        [tag + first[len(result.verdict) :], *rest]
+        + [line for text in particulars(result) for line in _said(text, "  ")],
+        [line for text in notes for line in _said(text)],
+    ]
+    terminal.echo([line for block in blocks if block for line in ("", *block)][1:])
+
+
+def _said(text: str, indent: str = "") -> list[str]:
+    return terminal.wrapped(text, indent, " " * len(indent) + "  ")
+
+
+def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Folders collect launches that died at start. Those get one line together."""
+    margin = " " * (len(str(len(outcomes))) + 2)
+    numbered = enumerate(outcomes, 1)
+    for is_brief, group in groupby(numbered, lambda item: _is_false_start(item[1], outcomes)):
+        members = list(group)
+        if is_brief and len(members) > 1:
+            yield style(f"{margin}{members[0][0]} to {members[-1][0]} show no training", dim=True)
+            continue
+        for index, outcome in members:
+            name = os.path.basename(outcome.launch.name)
+            yield from terminal.wrapped(name, f"{index:<{len(margin)}}", margin)
+            for text in _account(outcome):
+                yield from _said(text, margin)
+
+
+def _is_false_start(outcome: Outcome, outcomes: Sequence[Outcome]) -> bool:
+    return not outcome.trained and outcome is not outcomes[-1]
+
+
+def _account(outcome: Outcome) -> Iterator[str]:
+    launch, schedule, reached = outcome.launch, outcome.schedule, outcome.reached
+    if outcome.obstacle:
+        yield f"not checked: {outcome.obstacle.message.partition(': ')[2]}"
+    elif launch.run and launch.run.idle:
+        yield f"trains nothing: {launch.run.idle.message}"
+    elif not (launch.run and schedule and outcome.tally) or reached is None:
+        yield launch.lacks or "shows no training"
+    else:
+        if not launch.by_epoch:
+            yield launch.run.arithmetic
+        yield from launch.run.details if not launch.by_epoch else ()
+        yield from (f"inferred: {text}" for text in launch.inferred)
+        end = "finished" if launch.finished else f"got to {_epoch(schedule, reached + 1)}"
+        if launch.by_epoch or not schedule.by_epoch:
+            end = "finished" if launch.finished else end if schedule.by_epoch else "unfinished"
+        span = [] if launch.by_epoch else [f"iterations {schedule.start:,} to {reached:,}"]
+        resumed = [f"resumed at {_epoch(schedule, schedule.start)}"] * launch.run.is_resumed
+        differing = f", {outcome.tally.differing:,} off" * bool(outcome.tally.differing)
+        checked = f"{count(outcome.checked, 'rate')} checked{differing}"
+        yield f"{', '.join([*resumed * schedule.by_epoch, *span, end])}: {checked}"
+        if launch.lacks and not (outcome.checked or outcome.divergence):
+            yield launch.lacks
+
+
+def _epoch(schedule: Schedule, t: int) -> str:
+    """As a share of the run that is done: 2.5 is half way through the third."""
+    return f"epoch {math.floor(schedule.epochs.position(t) * 10) / 10:,.10g}"
+
+
+def _place(outcome: Outcome, t: int) -> str:
+    schedule = outcome.schedule
+    if not (schedule and schedule.by_epoch):
+        return f"iteration {t:,}"
+    epoch = _epoch(schedule, t)
+    return epoch if outcome.launch.by_epoch else f"iteration {t:,} ({epoch})"
+
+
+def conclusion(result: Verification) -> str:
+    if result.verdict == "no-data":
+        return "the log holds no rate to compare."
+    if result.differing:
+        verb = "differs" if result.differing == 1 else "differ"
+        return f"{result.differing:,} of {count(result.checked, 'logged rate')} {verb}."
+    if result.verdict == "mismatch":
+        return "the log departs from the simulated schedule."
+    unchecked = sum(outcome.obstacle is not None for outcome in result.outcomes)
+    rest = f"; {unchecked} of the launches could not be checked" * bool(unchecked)
+    if result.checked == 1:
+        return f"the one logged rate is the simulated one{rest}."
+    return f"all {result.checked:,} logged rates are the simulated ones{rest}."
+
+
+def particulars(result: Verification, *, with_file: bool = True) -> Iterator[str]:
+    if (outcome := result.first_mismatch) and (first := outcome.divergence):
+        yield f"First at {_place(outcome, first.iteration)}: {_both_values(first)}"
+        if with_file:
+            yield f"In {first.file}" + (f":{first.line}" if first.line else "")
+        if outcome.cause:
+            yield f"Likely cause: {outcome.cause}."
+    if (last := result.unfinished) and last.schedule and last.reached is not None:
+        yield _outlook(last, last.schedule, last.reached)
+
+
+def _both_values(first: Divergence) -> str:
+    group = f"for {first.group}, " * bool(first.group)
+    verb = "the log implies" if first.implied else "logged"
+    if first.simulated is None:
+        return f"{group}{verb} {rate(first.logged)}, outside the simulated run."
+    logged, simulated = rate(first.logged), rate(first.simulated)
+    if logged == simulated:
+        logged, simulated = f"{first.logged:.10g}", f"{first.simulated:.10g}"
+    return f"{group}{verb} {logged}, simulated {simulated}."
+
+
+def _outlook(last: Outcome, schedule: Schedule, t: int) -> str:
+    ahead = schedule.lr.within(t, schedule.stop)
+    turns = [
+        f"rises to {rate(ahead.at(p))} at {_place(last, p)}"
+        for p in [ahead.peak()]
+        if t < p < ahead.stop - 1
+    ]
+    turns += [f"drops to {rate(ahead.at(d))} at {_place(last, d)}" for d in ahead.drops()[:1]]
+    end = (
+        _epoch(schedule, schedule.stop) if schedule.by_epoch else f"iteration {schedule.stop - 1:,}"
+    )
+    turns.append(f"ends at {rate(ahead.at(ahead.stop - 1))} at {end}")
+    share = int(100 * schedule.epochs.position(t + 1) / schedule.epochs.position(schedule.stop))
+    return (
+        f"In progress, or stopped: {share}% done, at {_place(last, t)}. "
+        f"The scheduled rate is {rate(ahead.at(t))}; it {listed(turns)}."
+    )
+
+
+def show_verification_json(result: Verification) -> None:
+    from lrviz.render.machine import finding_data, show_json
+
+    mismatch, last = result.first_mismatch, result.unfinished
+    show_json(
+        {
+            "verdict": result.verdict,
+            "checked": result.checked,
+            "differing": result.differing,
+            "run": result.name,
+            "trainer": result.trainer.name,
+            "first_mismatch": mismatch and _mismatch_data(mismatch),
+            "in_progress": last and _progress_data(last),
+            "launches": [_launch_data(outcome) for outcome in result.outcomes],
+            "unused_options": result.unused_options,
+            "findings": [finding_data(finding) for finding in result.findings],
+        }
+    )
+
+
+def _mismatch_data(outcome: Outcome) -> dict[str, Any] | None:
+    first, schedule = outcome.divergence, outcome.schedule
+    if not (first and schedule):
+        return None
+    return {
+        **first._asdict(),
+        "iteration": None if outcome.launch.by_epoch else first.iteration,
+        "epoch": schedule.epochs.of(first.iteration),
+        "logged": first.logged if math.isfinite(first.logged) else str(first.logged),
+        "cause": outcome.cause or None,
+    }
+
+
+def _progress_data(outcome: Outcome) -> dict[str, Any] | None:
+    schedule, t = outcome.schedule, outcome.reached
+    if schedule is None or t is None:
+        return None
+    return {
+        "iteration": None if outcome.launch.by_epoch else t,
+        "epoch": schedule.epochs.of(t),
+        "lr": schedule.lr.at(t),
+        "lr_end": schedule.lr.at(schedule.stop - 1),
+    }
+
+
+def _launch_data(outcome: Outcome) -> dict[str, Any]:
+    launch = outcome.launch
+    counted = None if launch.by_epoch else outcome.schedule
+    reason = outcome.obstacle.message if outcome.obstacle else launch.lacks
+    return {
+        "files": list(dict.fromkeys([launch.name, *launch.also])),
+        "checked": outcome.checked,
+        "finished": launch.finished,
+        "resumed_at_epoch": launch.run.resumed_at if launch.run else None,
+        "first_iteration": counted and counted.start,
+        "last_iteration": counted and outcome.reached,
+        "iterations_per_epoch": counted and counted.epochs.length,
+        "inferred": launch.inferred,
+        "not_checked": (reason or None) if not outcome.checked else None,
+        "first_mismatch": _mismatch_data(outcome),
+    }

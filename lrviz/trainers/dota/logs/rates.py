@@ -1,0 +1,49 @@
+"""What a launch tells of its rate. No line has the current one: only changes are logged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lrviz.schedule import Schedule
+from lrviz.trainers.common.logs import EXACT, Collector, Precision, Rates
+from lrviz.trainers.dota.logs.text import Plan, Transcript
+from lrviz.trainers.dota.run import DotaRun
+
+_AS_UPDATED = Precision(digits=6)
+
+
+def logged_rates(
+    log: Transcript, run: DotaRun, schedule: Schedule, reached: int
+) -> Iterator[Rates]:
+    warm = schedule.start + int(run.warmup.iterations if run.warmup else 0)
+    if log.plan and warm < schedule.stop:
+        yield from _planned(log.plan, log.plan_file, run.factor, schedule, warm)
+    # Of several decays inside the warm-up, only the last one's rate is ever used.
+    changes = {schedule.start + update.iteration: update for update in log.updates}
+    printed = Collector(log.file)
+    for t, update in changes.items():
+        printed.add(t, float(update.rate), Precision.shown_by(update.rate), update.line)
+    yield from printed
+    if log.is_log:
+        # The rate holds from one change to the next, and after the last.
+        recipe = run.recipes[0]
+        base = recipe.lr * recipe.factor ** (len(recipe.milestones) - len(recipe.ahead))
+        probes = {*(t - 1 for t in changes), *schedule.lr.drops(), reached}
+        held = sorted(t for t in probes - changes.keys() if warm <= t <= reached)
+        latest = (max((at for at in changes if at < t), default=None) for t in held)
+        values = [base if at is None else float(changes[at].rate) for at in latest]
+        yield Rates(log.file, held, values, _AS_UPDATED, implied=True)
+
+
+def _planned(
+    plan: Plan, file: str, factor: float, schedule: Schedule, warm: int
+) -> Iterator[Rates]:
+    """The scheduler's starting rate, and the rate on both sides of each decay that it was given."""
+    decays = [schedule.start + decay for decay in plan.decays]
+    sides = {t for at in (*decays, *schedule.lr.drops()) for t in (at - 1, at)}
+    for ts, implied in (
+        ([warm], False),
+        (sorted(t for t in sides if warm < t < schedule.stop), True),
+    ):
+        values = [plan.rate * factor ** sum(at <= t for at in decays) for t in ts]
+        yield Rates(file, ts, values, EXACT, [plan.line] * len(ts), implied=implied)

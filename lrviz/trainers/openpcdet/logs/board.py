@@ -1,0 +1,85 @@
+"""The event files: which launch each belongs to, and which iteration each rate."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lrviz.schedule import Schedule
+from lrviz.trainers.common.events import Scalars, opened_at, scalars
+from lrviz.trainers.common.logs import FLOAT32, LogFile, Rates
+from lrviz.trainers.openpcdet.logs.text import Transcript
+
+TAG = "meta_data/learning_rate"
+# In seconds. The writer opens its file right after the config is logged. The log has local time,
+# and time zones are multiples of a quarter of an hour.
+_DELAY, _ZONE, _FARTHEST_ZONE = 60, 900, 14 * 3600
+
+
+class Board(NamedTuple):
+    """An event file that holds rates."""
+
+    file: LogFile
+    time: float | None
+    first_step: int
+
+    @classmethod
+    def of(cls, file: LogFile) -> Board | None:
+        first = next(scalars(LogFile(file.path), TAG), None)
+        return first and cls(file, opened_at(file.path), int(first.steps[0]))
+
+    def last_step(self) -> int:
+        return max(int(block.steps[-1]) for block in scalars(LogFile(self.file.path), TAG))
+
+    def rates(self, schedule: Schedule) -> Iterator[Rates]:
+        """The rate of iteration t is written at step t, and echoed at step t + 1."""
+        held = Scalars(np.empty(0, np.int64), np.empty(0))  # waits for the record that follows it
+        has_echoes = False
+        for block in scalars(self.file, TAG):
+            steps, values = (np.concatenate(pair) for pair in zip(held, block, strict=True))
+            held, is_echo = Scalars(steps[-1:], values[-1:]), steps[:-1] == steps[1:]
+            yield from self._placed(Scalars(steps[:-1], values[:-1]), is_echo, schedule)
+            if len(steps) > 1:
+                has_echoes = steps[-1] == steps[-2] + 1 and values[-1] == values[-2]
+        yield from self._placed(held, np.full(len(held.steps), has_echoes), schedule)
+
+    def _placed(self, logged: Scalars, is_echo: np.ndarray, schedule: Schedule) -> Iterator[Rates]:
+        rates = Rates(self.file.name, logged.steps - is_echo, logged.values, FLOAT32)
+        # Forks write only one of the two, and a file can lose records: a lone one may be either.
+        lone = np.flatnonzero(~is_echo & ~rates.agree(schedule))
+        earlier = rates._replace(iterations=logged.steps - 1).part(lone)
+        late = lone[earlier.agree(schedule) | (logged.steps[lone] == schedule.stop)]
+        np.asarray(rates.iterations)[late] -= 1
+        yield rates.part(~is_echo)
+        yield rates.part(is_echo)._replace(implied=True)
+
+
+def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Transcript, Board]:
+    """By the clock, in the time zone that pairs the most; failing that, by their order."""
+    began = [launch for launch in launches if launch.began]
+    options = [
+        (zone, delay, launch, board)
+        for board in boards
+        for launch in began
+        if board.time and launch.time and _may_be_of(board, launch)
+        for zone, delay in [divmod(board.time - launch.time + 1, _ZONE)]
+        if delay < _DELAY and abs(zone) * _ZONE <= _FARTHEST_ZONE
+    ]
+    votes = Counter(zone for zone, _ in {(zone, board) for zone, _, _, board in options})
+    pairs: dict[Transcript, Board] = {}
+    for _, _, launch, board in sorted(options, key=lambda o: (-votes[o[0]], o[1])):
+        if launch not in pairs and board not in pairs.values():
+            pairs[launch] = board
+    if pairs or len(began) != len(boards):
+        return pairs
+    in_order = zip(began, sorted(boards, key=lambda board: board.time or 0), strict=True)
+    return {launch: board for launch, board in in_order if _may_be_of(board, launch)}
+
+
+def _may_be_of(board: Board, launch: Transcript) -> bool:
+    return launch.first is None or abs(board.first_step - launch.first.iteration) <= (
+        launch.first.batches
+    )

@@ -1,0 +1,141 @@
+"""Why a launch's rates differ. A cause is named only if it accounts for all that were sampled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from lrviz.errors import LrvizError
+from lrviz.schedule import Schedule
+from lrviz.trainers.common import Run
+from lrviz.trainers.common.logs import Launch, Rates
+from lrviz.verifier.tally import Tally
+from lrviz.words import count, rate
+
+_FEWEST = 3  # values, below which a fitted number would explain anything
+_SHIFTS = (1, -1, 2, -2)
+_WIDEST = 64  # times longer or shorter than the simulated run
+
+
+def likely_cause(launch: Launch, run: Run, tally: Tally) -> str:
+    return next(_causes(launch, run, tally), "")
+
+
+def _causes(launch: Launch, run: Run, tally: Tally) -> Iterator[str]:
+    assert tally.first
+    schedule, since = tally.schedule, tally.first.iteration
+    right, wrong = tally.sample(agreeing=True), tally.sample(agreeing=False)
+    rates = [*right, *wrong]
+    yield from (each.cause for each in launch.suspects() if _fits(rates, each.schedule))
+    if since == tally.last_differing and since < (tally.reached or 0) and tally.checked > _FEWEST:
+        yield "one stray value, since those after it agree again"
+    if len({float(t) for part in wrong for t in part.iterations}) >= _FEWEST:
+        if not launch.by_epoch:
+            yield from _shift(rates, schedule)
+        yield from _standstill(rates)
+        yield from _ratio(rates, schedule, since, run)
+        yield from _length(rates, run, schedule)
+    if tally.first.simulated is None and since >= schedule.stop:
+        yield "the run is longer than its config and options say"
+    yield from (doubt.message for doubt in run.doubts)
+
+
+def _fits(rates: Sequence[Rates], schedule: Schedule | None) -> bool:
+    return schedule is not None and all(
+        (not part.group or part.group in schedule.groups) and part.agree(schedule).all()
+        for part in rates
+    )
+
+
+def _shift(rates: Sequence[Rates], schedule: Schedule) -> Iterator[str]:
+    for shift in _SHIFTS:
+        moved = [part._replace(iterations=np.asarray(part.iterations) + shift) for part in rates]
+        # The first or last few have no counterpart.
+        if _fits([_between(part, schedule.start, schedule.stop) for part in moved], schedule):
+            way = "ahead of" if shift > 0 else "behind"
+            yield f"the logged rates are {count(abs(shift), 'iteration')} {way} the schedule"
+
+
+def _standstill(rates: Sequence[Rates]) -> Iterator[str]:
+    value = rates[0].values[0]
+    if all(part.agree_with(np.full(len(part.values), value)).all() for part in rates):
+        yield f"the rate stays at {rate(value)}, as though no scheduler were stepped"
+
+
+def _ratio(rates: Sequence[Rates], schedule: Schedule, since: int, run: Run) -> Iterator[str]:
+    """Each value allows a range of ratios, by its rounding. They must have one in common."""
+    low, high = -math.inf, math.inf
+    for part in (_between(part, since, math.inf) for part in rates):
+        logged, simulated = np.asarray(part.values), part.simulated(schedule)
+        margin, counts = part.precision.margin(logged), (simulated != 0) | (logged != 0)
+        with np.errstate(all="ignore"):
+            low = np.max(((logged - margin) / simulated)[counts], initial=low)
+            high = np.min(((logged + margin) / simulated)[counts], initial=high)
+    if not 0 < low <= high < math.inf:
+        return
+    middle = (low + high) / 2
+    ratio = next((r for n in range(17) if low <= (r := float(f"{middle:.{n}e}")) <= high), middle)
+    if any(len(_between(part, 0, since).values) and part.values[0] for part in rates):
+        yield f"a constant ratio: from there on, every rate is {ratio:.6g} times the simulated one"
+    else:
+        base = f", as with a base rate of {rate(run.rate * ratio)}" if run.rate > 0 else ""
+        yield f"a constant ratio: every rate is {ratio:.6g} times the simulated one{base}"
+
+
+def _between(rates: Rates, start: float, stop: float) -> Rates:
+    iterations = np.asarray(rates.iterations)
+    return rates.part((start <= iterations) & (iterations < stop))
+
+
+def _length(rates: Sequence[Rates], run: Run, schedule: Schedule) -> Iterator[str]:
+    epochs, length = schedule.epochs.of(schedule.stop), schedule.epochs.length
+    if schedule.by_epoch and (found := _fitted(rates, run, "epochs", epochs)):
+        yield (
+            f"another run length: the rates are those of "
+            f"{count(found.epochs.of(found.stop), 'epoch')}, not {epochs:,}"
+        )
+    if run.options.samples and (found := _fitted(rates, run, "samples", run.options.samples)):
+        yield (
+            f"another run length: the rates are those of {count(found.epochs.length, 'iteration')} "
+            f"an epoch, not {length:,}, as with another batch size, GPU count or dataset"
+        )
+
+
+def _fitted(rates: Sequence[Rates], run: Run, option: str, around: int) -> Schedule | None:
+    """The schedule under the value of a run option that explains the rates, if one does."""
+
+    @cache
+    def schedule_for(value: int) -> Schedule | None:
+        try:
+            return run.varied(**{option: value}).schedule
+        except LrvizError:
+            return None
+
+    @cache
+    def distance(value: int) -> float:
+        schedule = schedule_for(value)
+        if schedule is None or any(p.group and p.group not in schedule.groups for p in rates):
+            return math.inf
+        logged = np.concatenate([part.values for part in rates])
+        simulated = np.concatenate([part.simulated(schedule) for part in rates])
+        with np.errstate(all="ignore"):
+            gaps = np.abs(simulated - logged) / (np.abs(simulated) + np.abs(logged) + 1e-300)
+        return float(np.nan_to_num(gaps, nan=1).mean())
+
+    best = schedule_for(_lowest(distance, max(1, around // _WIDEST), max(1, around) * _WIDEST))
+    return best if _fits(rates, best) else None
+
+
+def _lowest(distance: Callable[[int], float], low: int, high: int) -> int:
+    """Searches ever finer grids around the best point."""
+    points = 49
+    while True:
+        grid = sorted({round(value) for value in np.geomspace(low, high, points)})
+        at = min(range(len(grid)), key=lambda index: distance(grid[index]))
+        around = grid[max(0, at - 1)], grid[min(len(grid) - 1, at + 1)]
+        if around == (low, high) or high - low < len(grid):
+            return int(grid[at])
+        (low, high), points = around, 9

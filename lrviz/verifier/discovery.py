@@ -1,0 +1,69 @@
+"""Whose run a file or a folder is, and which files it has."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from lrviz.errors import LrvizError
+from lrviz.trainers import TRAINERS, trainer_named
+from lrviz.trainers.common import Trainer
+from lrviz.trainers.common.logs import Reader
+from lrviz.words import listed
+
+_MOST_FOLDERS = 5000
+_MOST_NAMED = 5
+
+
+class Found(NamedTuple):
+    path: Path
+    trainer: Trainer
+    reader: Reader
+    files: list[Path]
+
+
+def find_run(path: Path, trainer: str | None) -> Found:
+    """A folder may lie above the run's own, so long as only one run is below it."""
+    names = [trainer] if trainer else list(TRAINERS)
+    if not path.is_dir():
+        path.stat()
+        if not path.is_file():
+            raise LrvizError(f"{path} is not a regular file", "save the log, and name that file")
+    runs = list(islice(_runs(path, names), _MOST_NAMED + 1))
+    if len(runs) == 1:
+        return runs[0]
+    if runs:
+        shown = [str(run.path) for run in runs[:_MOST_NAMED]] + ["…"] * (len(runs) > _MOST_NAMED)
+        raise LrvizError(f"{path} holds several runs", f"name one: {listed(shown, 'or')}")
+    titles = listed((trainer_named(name).title for name in names), "or")
+    if path.is_dir():
+        raise LrvizError(f"{path} holds no training log of {titles}", "name a run's output folder")
+    if not path.stat().st_size:
+        raise LrvizError(f"{path} is empty", "try again when the trainer has written to it")
+    raise LrvizError(
+        f"{path} is not a training log of {titles}",
+        "name a run's output folder or a whole log; for a config, use plot or audit",
+    )
+
+
+def _runs(top: Path, names: list[str]) -> Iterator[Found]:
+    if found := _claimed(top, names):
+        yield found
+        return
+    for folder, subfolders, _ in islice(os.walk(top), _MOST_FOLDERS):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if folder != str(top) and (found := _claimed(Path(folder), names)):
+            subfolders.clear()
+            yield found
+
+
+def _claimed(path: Path, names: list[str]) -> Found | None:
+    for trainer in map(trainer_named, names):
+        reader: Reader | None = import_module(trainer.logs).READER if trainer.logs else None
+        if reader and (files := reader.find(path)):
+            return Found(path, trainer, reader, files)
+    return None
