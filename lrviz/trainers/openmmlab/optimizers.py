@@ -14,6 +14,7 @@ from lrviz.trainers.openmmlab.sections import Surplus, read_section, surplus_key
 from lrviz.words import count, listed, shortened
 
 _MOST_GROUPS = 8
+_MOMENTA = {"momentum": 0.0, "betas": 0.9}  # and their defaults
 _SWITCHES = "foreach maximize differentiable capturable fused"
 _ADAM = "betas eps weight_decay"
 # The default rate and the further arguments of each, up to torch 2.13.
@@ -53,7 +54,7 @@ def read_optimizer(run: Run, key: str, also: Collection[str] = ()) -> Optimizer:
     keys, section = run.keys, run.root.find(key)
     keys.read(f"{key}.type", "an optimizer's name", as_text, needed=False)
     name = type_of(section)
-    if meant := next((known for known in _TORCH if name != known and _same(name, known)), ""):
+    if (meant := next((n for n in _TORCH if n.lower() == name.lower()), name)) != name:
         run.reject(f"{key}.type", f"there is no optimizer '{name}'", f"write {meant}", blocks=False)
         name = meant
     default, further = _TORCH.get(name, (None, ""))
@@ -66,22 +67,23 @@ def read_optimizer(run: Run, key: str, also: Collection[str] = ()) -> Optimizer:
     if further and run.rate < 0:
         run.reject(run.rate_key, "lr is negative", "set it above 0")
     arguments = accepted if further else section.entries
-    momentum, momentum_key = math.nan, ""
-    if "momentum" in arguments:
-        momentum, momentum_key = keys.number(f"{key}.momentum", 0.0), "momentum"
-        if further and momentum < 0:
-            run.reject(f"{key}.momentum", "momentum is negative", "0.9 is usual")
-    elif "betas" in arguments:
-        written = "betas" in section.entries
-        betas = keys.numbers(f"{key}.betas", 2 if further else None) if written else [0.9]
-        momentum, momentum_key = betas[0] if betas else math.nan, "betas"
-        if further and not all(0 <= beta < 1 for beta in betas or ()):
-            run.reject(f"{key}.betas", "betas is out of range", "take values from 0 to below 1")
-    return Optimizer(name, run.rate, momentum if momentum_key else None, momentum_key, surplus)
+    momentum_key = next((each for each in _MOMENTA if each in arguments), "")
+    momentum = _read_momentum(run, f"{key}.{momentum_key}") if momentum_key else None
+    return Optimizer(name, run.rate, momentum, momentum_key, surplus)
 
 
-def _same(name: str, other: str) -> bool:
-    return name.lower() == other.lower()
+def _read_momentum(run: Run, key: str) -> float | None:
+    if not run.root.find(key):
+        return None if run.document.may_inherit(key) else _MOMENTA[short(key)]
+    if short(key) == "momentum":
+        momentum = run.keys.number(key)
+        if momentum < 0:
+            run.reject(key, "momentum is negative", "0.9 is usual")
+        return momentum
+    betas = run.keys.numbers(key) or [math.nan] * 2
+    if len(betas) < 2 or any(beta < 0 or beta >= 1 for beta in betas):
+        run.reject(key, "betas is not two numbers from 0 to below 1", "(0.9, 0.999) is usual")
+    return betas[0]
 
 
 def read_groups(
@@ -112,7 +114,7 @@ def read_groups(
             unclear.append(name)
         elif rate != run.rate and not math.isnan(rate):
             names.setdefault(rate, []).append(name)
-    if unclear:
+    if unclear and not math.isnan(run.rate):
         run.details.append(f"The rates of {shortened(listed(unclear))} cannot be worked out.")
     if len(names) > _MOST_GROUPS:
         run.details.append(f"Left out: {count(len(names) - _MOST_GROUPS, 'further group rate')}.")

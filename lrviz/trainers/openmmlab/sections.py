@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lrviz.config import Node, Unknown
 from lrviz.trainers.common import Run
-from lrviz.trainers.common.keys import AT_START, Fault, Flaw
+from lrviz.trainers.common.keys import AT_START, Fault, Flaw, as_is
 
 
 class Surplus(NamedTuple):
@@ -40,6 +40,12 @@ def read_section(run: Run, key: str, *, required: bool = True, needed: bool = Tr
         if needed:
             run.keys.blocking.append(key)
     return None
+
+
+def read_switch(run: Run, key: str, default: bool) -> bool:
+    """A switch that the curve depends on, so that it blocks if it cannot be known."""
+    run.keys.switches.append(key)
+    return bool(run.keys.read(key, "True or False", as_is, default))
 
 
 def surplus_keys(key: str, section: Node, accepted: Collection[str]) -> Iterator[Surplus]:

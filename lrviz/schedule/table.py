@@ -1,0 +1,34 @@
+"""A shape for values that no formula gives."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from lrviz.schedule.shapes import Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Shape):
+    """One value for each iteration from `origin`."""
+
+    origin: int
+    values: array[float]
+    _extremes: dict[tuple[int, int], list[int]] = field(default_factory=dict, repr=False)
+
+    def at(self, t: Any) -> Any:
+        if isinstance(t, int):
+            return self.values[t - self.origin]
+        import numpy as np
+
+        return np.frombuffer(self.values)[t - self.origin]
+
+    def turns(self, start: int, stop: int) -> Sequence[int]:
+        """Only where it is first lowest and first highest, which is all that key points need."""
+        if (start, stop) not in self._extremes:
+            part = self.values[start - self.origin : stop - self.origin]
+            found = (value for value in (min(part), max(part)) if value == value)
+            self._extremes[start, stop] = [start + part.index(value) for value in found]
+        return self._extremes[start, stop]

@@ -1,0 +1,25 @@
+"""MMEngine 0.10.7, which MMDetection 3, MMDetection3D 1.1 and later, and MMRotate 1 train with."""
+
+from lrviz.config import Node
+from lrviz.config.python import NEWER_SYNTAX
+from lrviz.trainers.common import Trainer
+from lrviz.trainers.openmmlab.mmengine import curve_rules, rules
+from lrviz.trainers.openmmlab.mmengine.run import TRAINING, MMEngineRun
+from lrviz.trainers.openmmlab.rules import RULES as COMMON_RULES
+
+
+def recognises(root: Node) -> bool:
+    """Any part of a config will do. The table asks mmcv first."""
+    parts = (*TRAINING, "model", "default_hooks", "test_dataloader", "custom_hooks")
+    return any(name in root.entries for name in parts)
+
+
+TRAINER = Trainer(
+    "mmengine",
+    "MMEngine",
+    recognises,
+    MMEngineRun,
+    (*COMMON_RULES, *rules.RULES, *curve_rules.RULES),
+    NEWER_SYNTAX,
+    logs=f"{__name__}.logs",
+)

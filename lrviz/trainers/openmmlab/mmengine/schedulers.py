@@ -1,0 +1,398 @@
+"""The schedulers of mmengine/optim/scheduler/param_scheduler.py, as of 0.10.7.
+
+A scheduler edits the value x that the optimizer holds, once on each of its ticks k = 0, 1, ….
+`tick` does that in the trainer's order of arithmetic. Between a scheduler's events its ticks
+telescope, and `glide` gives the closed form that crosses any number of them at once.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from lrviz import schedule
+from lrviz.schedule import Shape, cos
+
+WARM_UP = "warm-up"
+_MOST_DECAYS = 40  # a StepLR with more is one staircase, not a phase for each
+
+
+class Glide:
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        """The value after tick `k`, if it was `x` after tick `start`. Each may be an array."""
+        raise NotImplementedError
+
+
+class Caption(NamedTuple):
+    """What a phase says of itself: see Phase."""
+
+    name: str
+    keys: str
+    first: str = ""
+    last: str = ""
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    width: float  # end - begin, in ticks
+    base: float  # x before any scheduler touched it
+
+    def tick(self, x: float, k: int) -> float:
+        raise NotImplementedError
+
+    def events(self, k: int) -> Iterable[float]:
+        """Ticks that no glide may cross; the first after `k` is among them."""
+        return ()
+
+    def glide(self, k: int) -> Glide | None:
+        """What follows tick `k` up to the next event, one way only. None if x holds."""
+        return None
+
+    def caption(self, x: float, k: int) -> Caption | None:
+        """None if the scheduler does not shape the stretch that starts at tick `k`."""
+        return None
+
+
+@dataclass(frozen=True)
+class Linear(Scheduler, Glide):
+    start_factor: float
+    end_factor: float
+
+    def _level(self, k: Any) -> Any:
+        return (self.width - 1) * self.start_factor + k * (self.end_factor - self.start_factor)
+
+    def tick(self, x: float, k: int) -> float:
+        if k == 0:
+            return x * self.start_factor
+        return x * (1.0 + (self.end_factor - self.start_factor) / float(self._level(k - 1)))
+
+    def events(self, k: int) -> Iterable[float]:
+        # A ramp to 0 ends on the trainer's own rounding error, which only `tick` repeats.
+        return () if self.end_factor else (self.width - 1,)
+
+    def glide(self, k: int) -> Glide:
+        return self
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        return x * (self._level(k) / self._level(start))
+
+    def caption(self, x: float, k: int) -> Caption | None:
+        if self.start_factor == self.end_factor:
+            return None
+        name = WARM_UP if self.start_factor < self.end_factor else "linear decay"
+        first = "= lr × start_factor" if math.isclose(x, self.base * self.start_factor) else ""
+        last = "" if not first else "= lr" if self.end_factor == 1 else "= lr × end_factor"
+        return Caption(name, "start_factor" + ", end_factor" * (self.end_factor != 1), first, last)
+
+
+@dataclass(frozen=True)
+class Constant(Scheduler):
+    factor: float
+
+    def tick(self, x: float, k: int) -> float:
+        if k == 0:
+            return x * self.factor
+        return x * (1.0 / self.factor) if k == self.width - 1 else x
+
+    def events(self, k: int) -> Iterable[float]:
+        return (self.width - 1,)
+
+    def caption(self, x: float, k: int) -> Caption | None:
+        if self.factor == 1 or 0 < k >= self.width - 1:
+            return None
+        first = "= lr × factor" if math.isclose(x, self.base * self.factor) else ""
+        return Caption(WARM_UP if first else "lowered", "factor", first)
+
+
+@dataclass(frozen=True)
+class MultiStep(Scheduler):
+    milestones: Sequence[float]
+    gamma: float
+
+    @cached_property
+    def _counts(self) -> Counter[float]:
+        return Counter(self.milestones)
+
+    @cached_property
+    def _firing(self) -> list[float]:
+        return sorted(step for step in self.milestones if step % 1 == 0 and step >= 0)
+
+    def tick(self, x: float, k: int) -> float:
+        return x * self.gamma ** self._counts[k]
+
+    def events(self, k: int) -> Iterable[float]:
+        passed = bisect_right(self._firing, k)
+        return self._firing[passed : passed + 1]
+
+    def caption(self, x: float, k: int) -> Caption | None:
+        return _decay(self.base, self.gamma, x, bisect_right(self._firing, k), "milestones")
+
+
+@dataclass(frozen=True)
+class Step(Scheduler, Glide):
+    step_size: float
+    gamma: float
+
+    @cached_property
+    def period(self) -> int:
+        """The least whole multiple of step_size: only those ticks leave no remainder."""
+        return min(abs(self.step_size.as_integer_ratio()[0]), 2**62) or 1
+
+    @property
+    def _is_staircase(self) -> bool:
+        return self.width > _MOST_DECAYS * self.period and self.gamma > 0 and self.step_size != 0
+
+    def tick(self, x: float, k: int) -> float:
+        return x if k == 0 or k % self.step_size != 0 else x * self.gamma
+
+    def events(self, k: int) -> Iterable[float]:
+        return () if self._is_staircase else ((k // self.period + 1) * self.period,)
+
+    def glide(self, k: int) -> Glide | None:
+        return self if self._is_staircase else None
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        return x * self.gamma ** (k // self.period - start // self.period)
+
+    def caption(self, x: float, k: int) -> Caption | None:
+        if self._is_staircase:
+            return Caption("step decay", "step_size, gamma")
+        return _decay(self.base, self.gamma, x, k // self.period, "step_size")
+
+
+def _decay(base: float, gamma: float, x: float, decays: int, key: str) -> Caption | None:
+    if not decays:
+        return None
+    origin = "= lr × gamma" + f"^{decays}" * (decays > 1)
+    is_true = abs(gamma) <= 1 and math.isclose(x, base * gamma**decays)
+    return Caption(f"decay {decays}", f"{key}, gamma", origin if is_true else "")
+
+
+@dataclass(frozen=True)
+class Exponential(Scheduler, Glide):
+    gamma: float
+
+    def tick(self, x: float, k: int) -> float:
+        return x * self.gamma if k else x
+
+    def events(self, k: int) -> Iterable[float]:
+        return (k + 1,) if self.gamma < 0 else ()
+
+    def glide(self, k: int) -> Glide:
+        return self
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        return x * self.gamma ** (k - start)
+
+    def caption(self, x: float, k: int) -> Caption:
+        return Caption("exponential decay", "gamma")
+
+
+@dataclass(frozen=True)
+class Poly(Scheduler, Glide):
+    eta_min: float
+    power: float
+
+    def tick(self, x: float, k: int) -> float:
+        if k == 0:
+            return x
+        return (x - self.eta_min) * math.pow(1 - 1 / (self.width - k), self.power) + self.eta_min
+
+    def events(self, k: int) -> Iterable[float]:
+        # With a fractional width the last tick can lie beyond the formula's range.
+        return (self.width - 1,) if self.width % 1 else ()
+
+    def glide(self, k: int) -> Glide:
+        return self
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        last = self.width - 1
+        return _blend(x, self.eta_min, ((last - k) / (last - start)) ** self.power)
+
+    def caption(self, x: float, k: int) -> Caption:
+        return Caption("poly decay", "power, eta_min", last="= eta_min")
+
+
+def _blend(x: Any, target: float, share: Any) -> Any:
+    """Exactly `x` at a share of 1, and exactly `target` at 0."""
+    return x * share + target * (1 - share)
+
+
+@dataclass(frozen=True)
+class _HalfCosine(Glide):
+    target: float
+    origin: float
+    period: float
+
+    def _wave(self, k: Any) -> Any:
+        return 1 + cos(math.pi * (k - self.origin) / self.period)
+
+    def tick(self, x: float, k: int) -> float:
+        return float(self._wave(k) / self._wave(k - 1) * (x - self.target) + self.target)
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        return _blend(x, self.target, self._wave(k) / self._wave(start))
+
+
+@dataclass(frozen=True)
+class _Cosines(Scheduler):
+    eta_min: float | None
+    eta_min_ratio: float | None
+
+    @property
+    def target(self) -> float:
+        return self.eta_min or 0.0 if self.eta_min_ratio is None else self.base * self.eta_min_ratio
+
+    def _caption(self, name: str, key: str) -> Caption:
+        if self.eta_min_ratio is None:
+            return Caption(name, f"{key}, eta_min", last="→ eta_min")
+        return Caption(name, f"{key}, eta_min_ratio", last="→ lr × eta_min_ratio")
+
+
+@dataclass(frozen=True)
+class CosineAnnealing(_Cosines):
+    T_max: float | None
+
+    @cached_property
+    def _half(self) -> _HalfCosine:
+        return _HalfCosine(self.target, 0, self.T_max or self.width)
+
+    def tick(self, x: float, k: int) -> float:
+        period = self._half.period
+        if k == 0:
+            return x
+        if (k - 1 - period) % (2 * period) == 0:
+            return x + (self.base - self.target) * (1 - math.cos(math.pi / period)) / 2
+        return self._half.tick(x, k)
+
+    def events(self, k: int) -> Iterable[float]:
+        period = abs(self._half.period)
+        if period < 2:
+            return (k + 1,)
+        turns = (math.floor(n * period) for n in (k // period, k // period + 1) if n)
+        # A fractional turn may fall a rounding error to either side of a tick.
+        return [turn + late for turn in turns for late in ((1, 2) if period % 1 else (1,))]
+
+    def glide(self, k: int) -> Glide:
+        return self._half
+
+    def caption(self, x: float, k: int) -> Caption:
+        if (k - 1) // abs(self._half.period) % 2 and k:
+            return Caption("rebound", "T_max")
+        name = WARM_UP if self.target > x else "annealing"
+        return self._caption(name, "T_max" if self.T_max else "end")
+
+
+@dataclass(frozen=True)
+class CosineRestart(_Cosines):
+    periods: Sequence[float]
+    restart_weights: Sequence[float]
+
+    @cached_property
+    def _ends(self) -> list[float]:
+        return list(accumulate(self.periods))
+
+    def events(self, k: int) -> Iterable[float]:
+        cycle = bisect_right(self._ends, k)
+        return self._ends[cycle : cycle + 1]
+
+    def glide(self, k: int) -> _HalfCosine | None:
+        cycle = bisect_right(self._ends, k)
+        if cycle == len(self.periods):
+            return None
+        return _HalfCosine(self.target, self._ends[cycle - 1] if cycle else 0, self.periods[cycle])
+
+    def tick(self, x: float, k: int) -> float:
+        half = self.glide(k)
+        if half and k == half.origin:
+            return self.base * self.restart_weights[bisect_right(self._ends, k)]
+        return half.tick(x, k) if half else x
+
+    def caption(self, x: float, k: int) -> Caption | None:
+        cycle = bisect_right(self._ends, k) + 1
+        return self._caption(f"cycle {cycle}", "periods") if cycle <= len(self.periods) else None
+
+
+@dataclass(frozen=True)
+class QuadraticWarmup(Scheduler, Glide):
+    """mmdet/engine/schedulers/quadratic_warmup.py."""
+
+    def tick(self, x: float, k: int) -> float:
+        return (x if k else 0) + self.base * (2 * k + 1) / self.width**2
+
+    def glide(self, k: int) -> Glide:
+        return self
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        return x + self.base * (k - start) * (k + start + 2.0) / self.width**2
+
+    def caption(self, x: float, k: int) -> Caption:
+        return Caption(WARM_UP, "end")
+
+
+@dataclass(frozen=True)
+class _Leg(Glide):
+    """A part of OneCycle, which pays no heed to x."""
+
+    shape: Shape
+    end: float
+    caption: Caption
+
+    def move(self, x: Any, start: Any, k: Any) -> Any:
+        return self.shape.at(k)
+
+
+class TooManySteps(ArithmeticError):
+    pass
+
+
+@dataclass(frozen=True)
+class OneCycle(Scheduler):
+    eta_max: float
+    total_steps: float | None
+    pct_start: float
+    anneal_strategy: str
+    div_factor: float
+    final_div_factor: float
+    three_phase: bool
+
+    @property
+    def steps(self) -> float:
+        return self.total_steps or self.width
+
+    @cached_property
+    def _legs(self) -> list[_Leg]:
+        top, low = self.eta_max, self.eta_max / self.div_factor
+        start, peak = "= eta_max / div_factor", self.pct_start * self.steps - 1
+        knots = [(top, peak, Caption(WARM_UP, "pct_start, div_factor", start, "→ eta_max"))]
+        if self.three_phase:
+            turn = 2 * self.pct_start * self.steps - 2
+            knots.append((low, turn, Caption("descent", "three_phase", "from eta_max")))
+        fall = Caption("annealing", "final_div_factor", last="= low_lr / final_div_factor")
+        knots.append((low / self.final_div_factor, self.steps - 1, fall))
+        form: Any = schedule.Cosine if self.anneal_strategy == "cos" else schedule.Linear
+        legs, level, origin = [], low, 0.0
+        for target, end, caption in knots:
+            legs.append(_Leg(form(level, target, origin, end - origin), end, caption))
+            level, origin = target, end
+        return legs
+
+    def glide(self, k: int) -> _Leg:
+        return next((leg for leg in self._legs if k <= leg.end), self._legs[-1])
+
+    def tick(self, x: float, k: int) -> float:
+        if k > self.steps:
+            raise TooManySteps
+        return float(self.glide(k).shape.at(k))
+
+    def events(self, k: int) -> Iterable[float]:
+        return [math.floor(end) + 1 for end in (*(leg.end for leg in self._legs), self.steps)]
+
+    def caption(self, x: float, k: int) -> Caption:
+        return self.glide(k).caption

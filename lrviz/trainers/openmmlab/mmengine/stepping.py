@@ -1,0 +1,206 @@
+"""Composes schedulers as ParamSchedulerHook does, into phases.
+
+All schedulers edit one value: once each when they are built, then after every batch those that
+count iterations, and after every epoch those that count epochs, always in the list's order. The
+walk takes each event tick by tick, and crosses the stretch to the next in closed form. Only where
+several schedulers move the value on every iteration does it need a table.
+"""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lrviz.schedule import Constant, Curve, Epochs, Phase, Shape, Stairs
+from lrviz.schedule.table import Table
+from lrviz.trainers.openmmlab.mmengine.schedulers import WARM_UP, Caption, Glide, Scheduler, Step
+
+MOST_TABULATED = 5_000_000  # iterations
+_MOST_PHASES = 4_000  # after as many, the events are too dense to be worth a phase each
+_SHORT = 20_000  # a table up to this size is filled in less time than numpy takes to load
+_CHUNK = 1 << 14
+
+
+class Track(NamedTuple):
+    """A scheduler and when it acts."""
+
+    position: int  # in the config's list
+    title: str
+    scheduler: Scheduler
+    by_epoch: bool
+    first: int  # the count of epochs or iterations at its tick 0
+    ticks: int
+
+
+@dataclass
+class Breakdown(Exception):
+    """A scheduler raises an error on the way to an iteration."""
+
+    track: Track
+    iteration: int
+    cause: Exception
+
+
+class TooIntricate(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Glided(Shape):
+    glide: Glide
+    value: float
+    start: int  # the tick that left `value`
+    first: int  # the count at tick 0
+
+    def at(self, t: Any) -> Any:
+        return self.glide.move(self.value, self.start, t - self.first)
+
+    def jumps(self, start: int, stop: int) -> Sequence[int]:
+        if isinstance(self.glide, Step) and self.glide.period > 1:
+            return Stairs(self, self.glide.period, -self.first).jumps(start, stop)
+        return ()
+
+
+@dataclass
+class Walk:
+    tracks: Sequence[Track]
+    epochs: Epochs
+    base: float
+    _tabulated: int = field(default=0, init=False)
+
+    def curve(self, start: int, stop: int, value: float | None = None) -> Curve:
+        """The iterations `start` to `stop - 1`. `value` is that of `start`, for a resumed run."""
+        x = self.step(self.base, 0) if value is None else value
+        phases: list[Phase] = []
+        t = start
+        while t < stop:
+            end, shape = self._stretch(x, t, stop, is_dense=len(phases) >= _MOST_PHASES)
+            name, keys, first, last = self._caption(x, t, end)
+            phase = Phase(name, t, end, shape, keys, first, last)
+            if phases and isinstance(shape, Constant) and phases[-1].shape == shape:
+                phase = phases.pop()._replace(stop=end)
+            phases.append(phase)
+            t = end
+            if t < stop:
+                x = self.step(phase.at(t - 1), t)
+        return Curve(tuple(phases))
+
+    def step(self, x: float, t: int) -> float:
+        """The value of iteration `t`, given that of the one before."""
+        tracks = self.tracks
+        if t:
+            tracks = [track for track in tracks if not track.by_epoch]
+            if self.epochs.of(t) != self.epochs.of(t - 1):
+                tracks += [track for track in self.tracks if track.by_epoch]
+        for track in tracks:
+            if 0 <= (k := self._tick(track, t)) < track.ticks:
+                try:
+                    x = track.scheduler.tick(x, k)
+                except (ArithmeticError, ValueError) as error:
+                    raise Breakdown(track, t, error) from None
+        return x
+
+    def _tick(self, track: Track, t: int) -> int:
+        return int(self.epochs.of(t) if track.by_epoch else t) - track.first
+
+    def _iteration(self, track: Track, k: int) -> int:
+        return self.epochs.start_of(track.first + k) if track.by_epoch else track.first + k
+
+    def _acting(self, t: int) -> Iterator[tuple[Track, int]]:
+        ticks = ((track, self._tick(track, t)) for track in self.tracks)
+        return ((track, k) for track, k in ticks if 0 <= k < track.ticks)
+
+    def _next_event(self, track: Track, t: int) -> float:
+        k = self._tick(track, t)
+        if k >= track.ticks:
+            return math.inf
+        events = [track.ticks, *map(math.ceil, track.scheduler.events(k))] if k >= 0 else [0]
+        return self._iteration(track, min(event for event in events if event > k))
+
+    def _stretch(self, x: float, t: int, stop: int, *, is_dense: bool) -> tuple[int, Shape]:
+        """Where the stretch from `t` ends, and its shape."""
+        if is_dense:
+            return stop, self._stepped(x, t, stop)
+        end = int(min([stop, *(self._next_event(track, t) for track in self.tracks)]))
+        moving = self._moving(t, end)
+        if len(moving) > 1 and any(track.by_epoch for track, _, _ in moving):
+            end = self.epochs.start_of(self.epochs.of(t) + 1)
+            moving = self._moving(t, end)
+        if not moving:
+            return end, Constant(x)
+        track, k, glide = moving[0]
+        try:
+            if len(moving) > 1:
+                is_short = end - t <= _SHORT
+                return end, self._stepped(x, t, end) if is_short else self._scanned(x, t, end)
+            shape: Shape = _Glided(glide, x, k, track.first)
+            shape = Stairs(shape, *self.epochs) if track.by_epoch else shape
+            if shape.at(t) != x:  # another scheduler's edit, which the next tick overwrites
+                return self._iteration(track, k + 1), Constant(x)
+            is_flat = math.isclose(shape.at(end - 1), x, rel_tol=1e-15)
+            return end, Constant(x) if is_flat else shape
+        except ZeroDivisionError:
+            # Taken one tick at a time, the error shows where the trainer meets it.
+            return self._iteration(track, k + 1), Constant(x)
+        except OverflowError as error:
+            raise Breakdown(track, end - 1, error) from None
+
+    def _moving(self, t: int, end: int) -> list[tuple[Track, int, Glide]]:
+        return [
+            (track, k, glide)
+            for track, k in self._acting(t)
+            if self._tick(track, end - 1) > k and (glide := track.scheduler.glide(k))
+        ]
+
+    def _reserve(self, rows: int) -> None:
+        self._tabulated += rows
+        if self._tabulated > MOST_TABULATED:
+            raise TooIntricate
+
+    def _stepped(self, x: float, start: int, stop: int) -> Table:
+        self._reserve(stop - start)
+        values = array("d", [x])
+        for t in range(start + 1, stop):
+            values.append(x := self.step(x, t))
+        return Table(start, values)
+
+    def _scanned(self, x: float, start: int, stop: int) -> Table:
+        """Each iteration maps x to a·x + b. Composing those in doubling spans gives every value."""
+        import numpy as np
+
+        self._reserve(stop - start)
+        moving, values = self._moving(start, stop), array("d", [x])
+        for chunk in range(start + 1, stop, _CHUNK):
+            t = np.arange(chunk, min(chunk + _CHUNK, stop))
+            one, b = np.ones(len(t)), np.zeros(len(t))
+            with np.errstate(all="ignore"):
+                for track, k, glide in moving:
+                    if start + 1 == chunk:
+                        glide.move(x, k, stop - 1 - track.first)  # raises as the trainer would
+                    ticks = t - track.first
+                    one, b = glide.move(one, ticks - 1, ticks), glide.move(b, ticks - 1, ticks)
+                a = one - b
+                for span in (1 << power for power in range(len(t).bit_length())):
+                    b[span:] += a[span:] * b[:-span]
+                    a[span:] = a[span:] * a[:-span]
+                values.frombytes((a * values[-1] + b).tobytes())
+        return Table(start, values)
+
+    def _caption(self, x: float, t: int, end: int) -> Caption:
+        captions = ((track.scheduler.caption(x, k), track, k) for track, k in self._acting(t))
+        named = [(caption, track, k) for caption, track, k in captions if caption]
+        at_base = "= lr" if math.isclose(x, self.base) else ""
+        if not named:
+            return Caption("base rate", "lr", at_base) if at_base else Caption("hold", "")
+        gliding = [entry for entry in named if entry[1].scheduler.glide(entry[2])]
+        caption, track, k = next((n for n in named if n[0].name == WARM_UP), (gliding or named)[0])
+        runs_out = self._next_event(track, t) <= end and len(gliding) == 1
+        return Caption(
+            caption.name,
+            f"{track.title}: {caption.keys}",
+            at_base or (caption.first if k == 0 or not gliding else ""),
+            caption.last if runs_out else "",
+        )
