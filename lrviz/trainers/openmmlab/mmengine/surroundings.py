@@ -62,6 +62,9 @@ def _find_dead_keys(run: MMEngineRun) -> None:
         if name not in run.document.names_read and not isinstance(node.value, Unknown)
     )
     for name in idle:
+        # A dumped config no longer shows that the wrapper was made from this variable.
+        if name == "optimizer" and run.root.get(name) == run.root.get(_LEFTOVERS[name]):
+            continue
         if name in _LEFTOVERS and is_set(run, name):
             instead = f"it is mmcv 1.x's; write the same in {_LEFTOVERS[name]}, and delete it"
             run.ignored.append(Ignored(name, "in MMEngine", instead=instead))

@@ -1,0 +1,150 @@
+"""A run's logs as launches, for `verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lrviz.config import Document, read_document
+from lrviz.config.python import read_python
+from lrviz.errors import LrvizError
+from lrviz.schedule import Schedule
+from lrviz.trainers.common import History, Options
+from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader, excerpt
+from lrviz.trainers.openmmlab.mmengine import TRAINER
+from lrviz.trainers.openmmlab.mmengine.length import BATCHES, EPOCHS
+from lrviz.trainers.openmmlab.mmengine.log_files import (
+    BASE_RATE,
+    VIS_DATA,
+    Record,
+    Series,
+    find,
+    is_log,
+    read_log,
+    read_scalars,
+)
+from lrviz.trainers.openmmlab.mmengine.run import WRAPPER, MMEngineRun
+from lrviz.words import count
+
+
+def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
+    records = list(_records(files))
+    # Testing writes such a folder too.
+    records = [(record, config) for record, config in records if record.series] or records[-1:]
+    launches: list[Launch] = []
+    for record, config in records:
+        launches.append(_launch(record, config, options, launches))
+    return launches
+
+
+def _records(files: Sequence[LogFile]) -> Iterator[tuple[Record, Path | None]]:
+    """Each launch, with the config that was saved beside its scalars if it has no log."""
+    folders: dict[Path, list[LogFile]] = {}
+    for file in files:
+        folder = file.path.parent
+        folders.setdefault(folder.parent if folder.name == VIS_DATA else folder, []).append(file)
+    for own in folders.values():
+        logged = [record for file in own if is_log(file.path) for record in read_log(file)]
+        config = next((file.path for file in own if file.path.suffix == ".py"), None)
+        for file in own:
+            # Beside several launches, it cannot be told whose they are.
+            if file.path.suffix == ".json" and len(logged) < 2:
+                logged = logged or [Record(file.name)]
+                read_scalars(file, logged[0])
+                logged[0].also.append(file.name)
+        yield from ((record, config) for record in logged)
+
+
+def _launch(record: Record, config: Path | None, given: Options, earlier: list[Launch]) -> Launch:
+    try:
+        document = _document(record, config)
+    except LrvizError as error:
+        rates = [Rates(s.file, s.steps, s.values) for _, s in record.series]
+        lacks = f"{error.message}; {error.help}" if error.help else error.message
+        return Launch(record.name, None, rates, lacks=lacks, also=record.also)
+    inferred: list[str] = []
+    options = replace(given, gpus=record.gpus or given.gpus, epochs=None, batch_size=None)
+    options = replace(options, resume_epoch=None, before={})
+    length, epochs = record.length, document.root.get(EPOCHS)
+    if not length and record.total and isinstance(epochs, int) and epochs > 0:
+        length = record.total // epochs
+    if length:
+        options = replace(options, samples=None).changed({BATCHES: length})
+    if length and not record.config:
+        inferred.append(f"{count(length, 'iteration')} an epoch, from the logged steps")
+    history = History()
+    if record.resumed:
+        finished, start = record.resumed
+        first = _writer(earlier, start) or _unlogged(document, options, record, inferred)
+        options, history = replace(options, resume_epoch=finished), History(first, start)
+    run = MMEngineRun(TRAINER, document, options, history)
+    rates = [r for name, series in record.series for r in _rates(run, name, series, inferred)]
+    lacks = "it has logged no rate yet"
+    if record.series:
+        lacks = "it logs only the rate of a parameter group that its constructor sets"
+    done = any(run.ends.get(unit) == saved for unit, saved in record.saved.items())
+    inferred = list(dict.fromkeys(inferred))
+    return Launch(record.name, run, rates, done, inferred=inferred, lacks=lacks, also=record.also)
+
+
+def _document(record: Record, config: Path | None) -> Document:
+    if config:
+        return read_document(config)
+    if not record.config:
+        remedy = "keep the whole .log, or config.py, beside it"
+        raise LrvizError("the config that it ran with is not in it", remedy)
+    return read_python(excerpt(record.name, record.config))
+
+
+def _writer(earlier: list[Launch], start: int) -> MMEngineRun | None:
+    """The last launch that can have saved a checkpoint after `start` iterations."""
+    for run in (launch.run for launch in reversed(earlier)):
+        schedule = run.schedule if run else None
+        if isinstance(run, MMEngineRun) and schedule and schedule.start < start <= schedule.stop:
+            return run
+    return None
+
+
+def _unlogged(
+    document: Document, options: Options, record: Record, inferred: list[str]
+) -> MMEngineRun:
+    """A first launch whose log is not there. Its checkpoint shows how long its epochs were."""
+    finished, start = record.resumed or (0, 0)
+    inferred.append("the first launch's log is not here, so it is taken to have had this config")
+    saves_by_epoch = document.root.get("default_hooks.checkpoint.by_epoch", True)
+    if finished and saves_by_epoch and start % finished == 0:
+        options = options.changed({BATCHES: start // finished})
+    return MMEngineRun(TRAINER, document, options, History())
+
+
+def _rates(run: MMEngineRun, name: str, series: Series, inferred: list[str]) -> Iterator[Rates]:
+    schedule, epochs = run.schedule, np.asarray(series.epochs)
+    iterations = np.asarray(series.steps) - 1
+    if schedule and schedule.by_epoch:
+        length, shift = schedule.epochs
+        iterations += np.where(epochs, (epochs - 1) * length - shift, 0)
+    rates = Rates(series.file, iterations, series.values, series.precision, series.lines)
+    if name == BASE_RATE:
+        # It belongs to no parameter, and auto_scale_lr passes it over.
+        yield from [rates] * (run.scale == 1)
+    elif schedule is None:
+        yield rates
+    elif "Default" in str(run.root.get(f"{WRAPPER}.constructor", "Default")):
+        yield _of_likeliest_group(rates, schedule, inferred)
+    elif rates.agree(schedule).all():
+        yield rates
+
+
+def _of_likeliest_group(rates: Rates, schedule: Schedule, inferred: list[str]) -> Rates:
+    """The log has the rate of the model's first parameter, and does not name its group."""
+    candidates = (rates._replace(group=group) for group in ("", *schedule.groups))
+    best = max(candidates, key=lambda each: int(each.agree(schedule).sum()))
+    if best.group:
+        inferred.append(f"the logged lr is that of the group {best.group}, from its values")
+    return best
+
+
+READER = Reader(find, read)
