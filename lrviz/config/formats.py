@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 
 from lrviz.config.files import read_source
 from lrviz.config.tree import Document
 from lrviz.config.yaml_reader import read_yaml
 from lrviz.source import Source
 
+# For standard input, and other names that do not tell.
+_PYTHON = r"(?m)^(_base_ *=|with read_base|\w+ *= *(\[\s*)?dict\()"
+
 
 def language_of(source: Source) -> str:
-    return "python" if source.name.endswith(".py") else "yaml"
+    if source.name.endswith((".py", ".yaml", ".yml")):
+        return "python" if source.name.endswith(".py") else "yaml"
+    return "python" if re.search(_PYTHON, source.text) else "yaml"
 
 
 def parse(source: Source) -> Document:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from lrviz import limits
 from lrviz.config.python import operators
 from lrviz.config.python.calls import Call, call_function, call_method
-from lrviz.config.python.operators import OPERATORS, computed
-from lrviz.config.python.program import FROM_ENVIRONMENT, Program, too_deep
+from lrviz.config.python.operators import OPERATORS, computed, operate
+from lrviz.config.python.program import FROM_ENVIRONMENT, Program
 from lrviz.config.python.scope import Scope
+from lrviz.config.python.taint import give_up
 from lrviz.config.python.values import (
     BASE,
-    BASE_PLACEHOLDER,
     Crash,
     Imported,
     Opaque,
@@ -25,9 +26,9 @@ from lrviz.config.python.values import (
     imported,
     keyed,
 )
-from lrviz.config.tree import Failure, Node, Quirk, Tuple, Unknown, Use
+from lrviz.config.tree import Node, Quirk, Tuple, Unknown, Use
 from lrviz.source import Span
-from lrviz.words import quoted
+from lrviz.words import shortened
 
 _CONVERSIONS = {-1: "", ord("s"): "!s", ord("r"): "!r", ord("a"): "!a"}
 
@@ -37,21 +38,20 @@ class Evaluator(Scope):
         super().__init__(program)
         self.quirks: dict[Quirk, Span] = {}
         self.uses: list[Use] = []  # of variables, by the statement being evaluated
-        self.names_read: set[str] = set()
         self._depth = 0
 
     def evaluate(self, code: ast.expr) -> Node:
         """A new node at the place of `code`. It is Unknown if the value cannot be had."""
         span, first_use = self.program.span(code), len(self.uses)
         self.heap.spend()
-        if self._depth > limits.NESTING:
-            raise too_deep(span)
         self._depth += 1
         try:
+            if self._depth > limits.NESTING:
+                raise Opaque(f"it is nested deeper than the limit of {limits.NESTING} levels")
             node = _KINDS.get(type(code), _unsupported)(self, code, span)
         except Opaque as opaque:
             node = Node(Unknown(str(opaque)), span)
-            self.give_up(code, node.value)
+            give_up(self, code, node.value)
         except Crash as crash:
             self.fault(crash, span)
             node = Node(Unknown(crash.message), span)
@@ -63,9 +63,9 @@ class Evaluator(Scope):
         # A list or dict goes by its items' own variables, as each of them can be replaced.
         if isinstance(node.value, dict | list) and not isinstance(code, ast.Name):
             return Node(node.value, span, None, node.made_from)
-        return Node(node.value, span, None, self._uses_since(first_use))
+        return Node(node.value, span, None, self.uses_since(first_use))
 
-    def _uses_since(self, first: int) -> Sequence[Use]:
+    def uses_since(self, first: int) -> Sequence[Use]:
         self.heap.spend((len(self.uses) - first) // 10)
         return tuple({use.variable: use for use in self.uses[first:]}.values())
 
@@ -81,6 +81,7 @@ class Evaluator(Scope):
     def constant(self, code: ast.Constant, span: Span) -> Node:
         value = code.value
         if isinstance(value, str):
+            self.heap.spend(len(value) // 100)
             if FROM_ENVIRONMENT in value:
                 return self.undefined(FROM_ENVIRONMENT, span)
         elif isinstance(value, int):
@@ -111,10 +112,14 @@ class Evaluator(Scope):
         items: list[Node] = []
         for code in codes:
             if isinstance(code, ast.Starred):
-                items += self.heap.items(self.evaluate(code.value))
+                items += self.looped(self.evaluate(code.value))
             else:
                 items.append(self.under(len(items), code) if are_keys else self.evaluate(code))
         return items
+
+    def looped(self, node: Node) -> list[Node]:
+        listed = self.computed_from([node], lambda over: Node(self.heap.items(over), over.span))
+        return list(listed.value)
 
     def mapping(self, code: ast.Dict, span: Span) -> Node:
         entries: dict[Any, Node] = {}
@@ -127,8 +132,7 @@ class Evaluator(Scope):
         return Node(entries, span)
 
     def _unpacked(self, code: ast.expr) -> dict[Any, Node]:
-        node = self.evaluate(code)
-        entries = self.heap.known(self._filled(node, is_fatal=True))
+        entries = self.heap.known(self.filled(self.evaluate(code)))
         if not isinstance(entries, dict):
             raise Crash("** needs a dict")
         self.heap.spend(len(entries))
@@ -137,28 +141,30 @@ class Evaluator(Scope):
     def call(self, code: ast.Call, span: Span) -> Node:
         first_use, method = len(self.uses), ""
         if isinstance(code.func, ast.Attribute):
-            owner, method = self.evaluate(code.func.value), code.func.attr
+            owner, method = self.evaluate(code.func.value), shortened(code.func.attr)
         else:
             owner = self.evaluate(code.func)
-        args = self._items(code.args, are_keys=False)
-        call = Call(self.heap, span, args, self._named(code.keywords))
+        args, named = self._items(code.args, are_keys=False), self._named(code.keywords)
         if isinstance(owner.value, Imported):
             dotted = f"{owner.value.dotted}.{method}" if method else owner.value.dotted
-            if not (pure := operators.FUNCTIONS.get(dotted)):
-                return call_function(dotted, call)
-        elif isinstance(owner.value, str) and method in operators.TEXT_METHODS:
-            pure, args = operators.TEXT_METHODS[method], [owner, *args]
+            pure = operators.FUNCTIONS.get(dotted)
+        elif isinstance(owner.value, str) and hasattr(str, method):
+            dotted, pure, args = f".{method}", operators.TEXT_METHODS.get(method), [owner, *args]
         elif method:
-            return call_method(owner, method, call)
+            return call_method(self.filled(owner), method, Call(self.heap, span, args, named))
         else:
-            raise Opaque(f"it calls {self.program.span(code.func).text}()")
-        args = [
-            self._filled(arg, is_fatal=dotted != "builtins.str") if not method else arg
-            for arg in args
-        ]
-        named = {str(name): self.heap.plain(node) for name, node in call.named.items()}
-        value = computed(lambda: pure(*self.heap.plain(Node(args, span)), **named))
-        return self.heap.located(value, span, self._uses_since(first_use))
+            raise Opaque(f"it calls {shortened(getattr(code.func, 'id', 'a function'))}()")
+
+        def result(*args: Node) -> Node:
+            if pure is None:
+                return call_function(dotted, Call(self.heap, span, list(args), named))
+            given, options = self.heap.plain(
+                Node([Node(list(args), span), Node(named, span)], span)
+            )
+            value = computed(lambda: pure(*given, **options))
+            return self.heap.located(value, span, self.uses_since(first_use))
+
+        return self.computed_from(args, result)
 
     def _named(self, keywords: list[ast.keyword]) -> dict[Any, Node]:
         named: dict[Any, Node] = {}
@@ -171,7 +177,10 @@ class Evaluator(Scope):
                 more = {keyword.arg: keyed(node, Span(source, start, start + len(keyword.arg)))}
             for name in more.keys() & named.keys():
                 self.path.append(str(name))
-                self.fault(Crash(f"{name} is given twice", "keep one of them"), more[name].place)
+                self.fault(
+                    Crash(f"{shortened(str(name))} is given twice", "keep one of them"),
+                    more[name].place,
+                )
                 self.path.pop()
             named |= more
         return named
@@ -183,41 +192,22 @@ class Evaluator(Scope):
         return self.entry(self.section(owner, code.attr), code.attr, span)
 
     def import_of(self, dotted: str, span: Span) -> Node:
-        self.heap.spend(len(dotted) // 100)
-        return Node(operators.CONSTANTS.get(dotted) or imported(dotted), span)
-
-    def section(self, owner: Node, name: str) -> Section:
-        """The value before `.name`."""
-        value = self.heap.known(self._filled(owner, is_fatal=True))
-        if isinstance(value, Section):
-            return value
-        if isinstance(value, dict) and not hasattr(dict, name):
-            raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
-        raise Opaque(f"it uses .{name}")
-
-    def entry(self, entries: dict[Any, Node], key: Any, span: Span) -> Node:
-        if self.edited_base and entries is self.edited_base.value:
-            self.names_read.add(key)
-        if key in entries:
-            return entries[key]
-        if not isinstance(entries, Section):
-            raise Crash(f"there is no key {quoted(key)} here")
-        if self.missing:
-            return Node(Unknown(f"it may be in {self.missing[0].name}, which is not read"), span)
-        if hasattr(dict, str(key)):
-            raise Opaque(f"it uses .{key}")
-        raise Crash(f"the bases have no key {quoted(key)} here", "check its spelling")
+        return Node(operators.CONSTANTS.get(dotted) or imported(dotted[-200:]), span)
 
     def subscript(self, code: ast.Subscript, span: Span) -> Node:
-        owner = self.heap.known(self._filled(self.evaluate(code.value), is_fatal=False))
-        index = self.index(code.slice)
-        if isinstance(owner, dict) and not isinstance(index, slice):
-            return self.entry(owner, index, span)
-        found = computed(lambda: owner[index])
-        if isinstance(found, Node):
-            return found
-        self.heap.spend(len(found))
-        return Node(type(owner)(found), span)
+        owner, index = self.evaluate(code.value), self.index(code.slice)
+
+        def item(node: Node) -> Node:
+            whole = self.heap.known(node)
+            if isinstance(whole, dict) and not isinstance(index, slice):
+                return self.entry(whole, index, span)
+            found = computed(lambda: whole[index])
+            if isinstance(found, Node):
+                return found
+            self.heap.spend(len(found))
+            return Node(type(whole)(found), span)
+
+        return self.computed_from([owner], item)
 
     def index(self, code: ast.expr) -> Any:
         if not isinstance(code, ast.Slice):
@@ -229,55 +219,12 @@ class Evaluator(Scope):
         return self.operate(code.op, self.evaluate(code.left), self.evaluate(code.right), span)
 
     def operate(self, operator: ast.AST, left: Node, right: Node, span: Span) -> Node:
-        apply = OPERATORS[type(operator)]
-        if _is_placeholder(left) or _is_placeholder(right):
-            try:
-                garbled = self.heap.located(computed(apply, left.value, right.value), span)
-            except Crash:
-                left, right = (self._filled(node, is_fatal=True) for node in (left, right))
-            else:
-                self._filled(left if _is_placeholder(left) else right, is_fatal=False)
-                return garbled
-        values = [self.heap.value(left), self.heap.value(right)]
-        if unknown := next((value for value in values if isinstance(value, Unknown)), None):
-            if any(isinstance(value, list | dict) for value in values):
-                raise Opaque(unknown.reason)
-            return Node(Unknown(unknown.reason), span)
-        kinds = {type(value) for value in values}
-        joins = isinstance(operator, ast.Add) and kinds in ({list}, {Tuple})
-        if joins or (isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})):
-            items = computed(apply, *values)
-            check_size(len(items))
-            self.heap.spend(len(items))
-            return Node(Tuple(items) if Tuple in kinds else items, span)
-        value = computed(apply, self.heap.plain(left), self.heap.plain(right))
-        return self.heap.located(value, span)
-
-    def _filled(self, node: Node, *, is_fatal: bool) -> Node:
-        """The value that a `{{_base_.x}}` stands for, where code takes it to be that already."""
-        match = BASE_PLACEHOLDER.fullmatch(node.value) if _is_placeholder(node) else None
-        if match is None:
-            return node
-        crash = Crash(
-            f"{match[0]} is only a placeholder text until the file has run, "
-            "and this computes with it",
-            f"leave out the braces: {BASE}.{match[1]}",
-            Failure.FATAL if is_fatal else Failure.GARBLED,
-        )
-        self.fault(crash, node.span)
-        return self.base_value(match[1], node.span) if is_fatal else node
-
-    def base_value(self, dotted: str, span: Span) -> Node:
-        node = self.base
-        for name in dotted.split("."):
-            entries = self.heap.known(node)
-            node = self.entry(entries if isinstance(entries, dict) else Section(), name, span)
-        return node
+        return self.computed_from([left, right], partial(operate, self.heap, operator, span))
 
     def unary(self, code: ast.UnaryOp, span: Span) -> Node:
         if isinstance(code.op, ast.Not):
             return Node(not self.is_true(code.operand), span)
-        operand = self.heap.plain(self._filled(self.evaluate(code.operand), is_fatal=True))
+        operand = self.heap.plain(self.filled(self.evaluate(code.operand)))
         return Node(computed(OPERATORS[type(code.op)], operand), span)
 
     def compare(self, code: ast.Compare, span: Span) -> Node:
@@ -287,7 +234,7 @@ class Evaluator(Scope):
             a, b = self.heap.known(left), self.heap.known(right)
             if isinstance(operator, ast.In | ast.NotIn) and isinstance(b, dict):
                 if self.missing and isinstance(b, Section):
-                    raise Opaque(f"it depends on {self.missing[0].name}, which is not read")
+                    raise Opaque(self.unread)
                 a = self.heap.key(left)
             elif not isinstance(operator, ast.Is | ast.IsNot):
                 a, b = self.heap.plain(left), self.heap.plain(right)
@@ -312,17 +259,21 @@ class Evaluator(Scope):
             if isinstance(part, ast.FormattedValue):
                 spec = self.heap.known(self.evaluate(part.format_spec)) if part.format_spec else ""
                 template = f"{{{_CONVERSIONS[part.conversion]}:{spec}}}"
-                value = self.heap.plain(self._filled(self.evaluate(part.value), is_fatal=False))
-                text += computed(operators.format_text, template, value)
+                formatted = partial(self._formatted, template)
+                text += self.computed_from([self.evaluate(part.value)], formatted).value
             else:
                 text += self.heap.known(self.evaluate(part))
             check_size(len(text))
         return self.heap.located(text, span)
 
+    def _formatted(self, template: str, node: Node) -> Node:
+        return Node(computed(operators.format_text, template, self.heap.plain(node)), node.span)
+
     def comprehension(
         self, code: ast.ListComp | ast.GeneratorExp | ast.DictComp, span: Span
     ) -> Node:
         outer, self.locals = self.locals, dict(self.locals)
+        self.heap.spend(len(outer) // 20)
         try:
             rounds = self._rounds(code.generators)
             if not isinstance(code, ast.DictComp):
@@ -334,9 +285,8 @@ class Evaluator(Scope):
 
     def _rounds(self, loops: list[ast.comprehension]) -> Iterator[None]:
         loop, *inner = loops
-        if len(loops) > limits.NESTING:
-            raise too_deep(self.program.span(loop.iter))
-        for item in self.heap.items(self.evaluate(loop.iter)):
+        self.heap.spend(len(inner))
+        for item in self.looped(self.evaluate(loop.iter)):
             for target, node in self.unpacked(loop.target, item):
                 if not isinstance(target, ast.Name):
                     raise Opaque("its loop does not run over a name")
@@ -356,10 +306,6 @@ class Evaluator(Scope):
             raise Crash(f"this unpacks {len(items)} values into {len(target.elts)} names")
         for part, item in zip(target.elts, items, strict=True):
             yield from self.unpacked(part, item)
-
-
-def _is_placeholder(node: Node) -> bool:
-    return isinstance(node.value, str) and BASE_PLACEHOLDER.fullmatch(node.value) is not None
 
 
 def _unsupported(evaluator: Evaluator, code: ast.expr, span: Span) -> Node:

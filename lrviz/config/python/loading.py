@@ -13,13 +13,13 @@ from typing import NamedTuple
 from lrviz import limits
 from lrviz.config.files import read_source
 from lrviz.config.python.merging import Layer, Parent, layer_of
-from lrviz.config.python.program import Program, program_of
+from lrviz.config.python.program import Program, program_of, too_deep
 from lrviz.config.python.statements import Interpreter, is_read_base
 from lrviz.config.python.values import too_much_work
 from lrviz.config.tree import Document, MissingBase, Node, Quirk, Unknown
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
-from lrviz.words import quoted
+from lrviz.words import quoted, shortened
 
 
 class _Request(NamedTuple):
@@ -34,9 +34,12 @@ class _Request(NamedTuple):
 
 def read_python(source: Source) -> Document:
     loader = _Loader()
-    top = loader.load(source)
     if not source.text.strip():
         raise LrvizError(f"{source.name} is empty: it holds no keys")
+    try:
+        top = loader.load(source)
+    except RecursionError:  # blocks and comprehensions, nested within their own limits
+        raise too_deep(Span(source, 0, 0)) from None
     layers = loader.layers.values()
     return Document(
         source,
@@ -57,6 +60,7 @@ class _Loader:
         self.layers: dict[str, Layer] = {}  # by real path, once all of a file's bases are read
         self.quirks: dict[Quirk, Span] = {}
         self.requests = 0
+        self.steps = 0
 
     def load(self, source: Source) -> Layer:
         self.sources.append(source)
@@ -66,11 +70,17 @@ class _Loader:
                 f"{limits.PYTHON_CHARACTERS:,} characters"
             )
         program = program_of(source)
-        parents = tuple(self._parent(source, request) for request in _requests(program))
+        requests, steps = _requests(program)
+        self._count(steps, source)
+        parents = tuple(self._parent(source, request) for request in requests)
         layer = self.layers[source.real_path] = layer_of(program, parents)
-        if sum(each.steps for each in self.layers.values()) > limits.PYTHON_STEPS:
-            raise too_much_work(Span(source, 0, 0))
+        self._count(layer.steps, source)
         return layer
+
+    def _count(self, steps: int, source: Source) -> None:
+        self.steps += steps
+        if self.steps > limits.PYTHON_STEPS:
+            raise too_much_work(Span(source, 0, 0))
 
     def _parent(self, child: Source, request: _Request) -> Parent:
         self.requests += 1
@@ -127,24 +137,28 @@ def _package_homes(child: Source) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
-def _requests(program: Program) -> list[_Request]:
+def _requests(program: Program) -> tuple[list[_Request], int]:
+    """A file's bases, and the steps that it took to find them."""
     for index, code in enumerate(program.body):
         match code:
             case ast.Assign([ast.Name("_base_"), *_], value):
-                return list(_listed(program, program.body[:index], value))
+                interpreter = Interpreter(program)
+                requests = list(_listed(interpreter, program.body[:index], value))
+                return requests, interpreter.heap.steps
             case ast.With(_, body) if is_read_base(code):
-                return [_module(program, part) for part in body if isinstance(part, ast.ImportFrom)]
-    return []
+                imports = (part for part in body if isinstance(part, ast.ImportFrom))
+                return [_module(program, part) for part in imports], 0
+    return [], 0
 
 
-def _listed(program: Program, above: list[ast.stmt], code: ast.expr) -> Iterator[_Request]:
-    interpreter = Interpreter(program)
+def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> Iterator[_Request]:
     if any(isinstance(part, ast.Name) for part in ast.walk(code)):
         interpreter.run(above)
     node = interpreter.evaluate(code)
+    node.value = interpreter.heap.value(node)
     for item in node.value if isinstance(node.value, list) else [node]:
         if isinstance(item.value, Unknown):
-            yield _Request(item.span.text, item.span)
+            yield _Request(shortened(item.span.text), item.span)
         elif not isinstance(item.value, str):
             raise MalformedError("_base_ must be a path or a list of paths", span=item.span)
         else:

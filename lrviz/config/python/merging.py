@@ -10,27 +10,22 @@ from typing import Any
 from lrviz import limits
 from lrviz.config.python.program import Program, too_deep
 from lrviz.config.python.statements import Interpreter
-from lrviz.config.python.values import (
-    BASE_PLACEHOLDER,
-    DELETE,
-    Crash,
-    Function,
-    Imported,
-    Opaque,
-)
+from lrviz.config.python.values import BASE_PLACEHOLDER, DELETE, Crash, Function, Imported, Opaque
 from lrviz.config.tree import Duplicate, LoadFault, MissingBase, Node, Quirk, Unknown
 from lrviz.source import Span
+from lrviz.words import shortened
 
 _KINDS = {type(None): "None", str: "text", bool: "a switch", int: "a number", float: "a number"}
 
 
 @dataclass(eq=False)
 class Layer:
-    """One file merged over its bases. The faults and the work are those of this file alone."""
+    """One file merged over its bases."""
 
     keys: dict[str, Node] = field(default_factory=dict)
-    missing: list[MissingBase] = field(default_factory=list)  # at any depth
+    missing: list[MissingBase] = field(default_factory=list)
     settled: set[str] = field(default_factory=set)
+    # Of this file alone:
     faults: list[LoadFault] = field(default_factory=list)
     quirks: dict[Quirk, Span] = field(default_factory=dict)
     duplicates: list[Duplicate] = field(default_factory=list)
@@ -44,125 +39,137 @@ Parent = tuple[Layer, Span, ast.AST | None]
 
 @lru_cache(maxsize=256)
 def layer_of(program: Program, parents: tuple[Parent, ...]) -> Layer:
-    return _Merger(program).layer(parents)
-
-
-class _Merger(Interpreter):
-    def layer(self, parents: tuple[Parent, ...]) -> Layer:
-        self.settled: set[str] = set()
-        self.missing = list(dict.fromkeys(m for base, _, _ in parents for m in base.missing))
-        self.modules = {code: (base.keys, not base.missing) for base, _, code in parents if code}
-        for base, span, code in parents:
-            self.heap.spend(len(base.keys))
-            if code is None:
-                self._add_base(base, span)
-        self.run(self.program.body)
-
-        self.path = []
-        own = {n: self._final(n, v) for n, v in self.names.items() if not n.startswith("__")}
-        if self.modules:
-            self._settle_imports(own, parents)
-            keys = own
+    file = Interpreter(program)
+    merger = _Merger(file)
+    file.missing = list(dict.fromkeys(lost for base, _, _ in parents for lost in base.missing))
+    for base, span, statement in parents:
+        file.heap.spend(len(base.keys))
+        if statement:
+            file.modules[statement] = (base.keys, not base.missing)
         else:
-            keys = self._merged(own, self._edited_inheritance())
-        return Layer(
-            keys,
-            self.missing,
-            self.settled,
-            list(self.faults.values()),
-            self.program.quirks | self.quirks,
-            self.duplicates,
-            self.names_read,
-            self.heap.steps,
-        )
+            merger.add_base(base, span)
+    file.run(program.body)
+    keys = merger.imported_keys(parents) if file.modules else merger.merged_keys()
+    return Layer(
+        keys,
+        file.missing,
+        merger.settled,
+        list(file.faults.values()),
+        program.quirks | file.quirks,
+        file.duplicates,
+        file.names_read,
+        file.heap.steps,
+    )
 
-    def _add_base(self, base: Layer, span: Span) -> None:
+
+class _Merger:
+    def __init__(self, file: Interpreter):
+        self.file = file
+        self.heap = file.heap
+        self.settled: set[str] = set()
+
+    def add_base(self, base: Layer, span: Span) -> None:
         for name, node in base.keys.items():
-            earlier = self.inherited.get(name)
+            earlier = self.file.inherited.get(name)
             if earlier and not isinstance(node.value, Imported | Function):
                 crash = Crash(
-                    f"{name} is set by two of the bases",
-                    "keep it in one base, and override it in this file",
+                    f"{shortened(name)} is set by two of the bases",
+                    "keep it in one base, and override it in the file that lists them",
                 )
-                self.path = [name]
-                self.fault(crash, span if earlier is node else node.place, earlier.place)
-        self.inherited |= base.keys
+                self.file.path = [name]
+                self.file.fault(crash, span if earlier is node else node.place, earlier.place)
+        self.file.inherited |= base.keys
         # Two bases cannot share a key, so a missing one has none of a whole one's.
         self.settled |= base.settled if base.missing else set(base.keys)
 
-    def _settle_imports(self, own: dict[str, Node], parents: tuple[Parent, ...]) -> None:
-        """Imports replace whole keys, so only those of a base that lacks its own base are open."""
-        self.settled = set(own)
+    def imported_keys(self, parents: tuple[Parent, ...]) -> dict[str, Node]:
+        """Under `read_base` nothing is merged: imports and assignments replace whole keys."""
+        keys = self._finished(self.file.names)
+        self.settled = keys.keys() - self.file.replaceable
         for base, _, _ in parents:
             self.settled -= base.keys.keys() - base.settled if base.missing else set()
+        return keys
 
-    def _edited_inheritance(self) -> dict[str, Node]:
-        if self.edited_base is None:
-            return self.inherited
-        edited = self.edited_base.value
-        if isinstance(unknown := self.heap.value(self.edited_base), Unknown):
-            edited = {name: Node(unknown, self.edited_base.span) for name in edited}
-        return {str(name): self._final(name, node) for name, node in edited.items()}
+    def merged_keys(self) -> dict[str, Node]:
+        own, inherited = self._finished(self.file.names), self.file.inherited
+        if edited := self.file.base_copy:
+            whole = self.heap.value(edited)
+            lost = dict.fromkeys(edited.value, Node(whole, edited.span))
+            inherited = self._finished(lost if isinstance(whole, Unknown) else whole)
+        return self._merged(own, inherited)
+
+    def _finished(self, names: dict[Any, Node]) -> dict[str, Node]:
+        self.file.path = []
+        public = (name for name in list(names) if not str(name).startswith("__"))
+        return {str(name): self._final(name, names[name]) for name in public}
 
     def _final(self, name: Any, node: Node) -> Node:
         """A copy that nothing can change any more, with the bases' values for placeholders."""
-        self.heap.spend()
-        self.path.append(str(name))
-        if len(self.path) > limits.NESTING:
+        path, value = self.file.path, self.heap.value(node)
+        path.append(str(name))
+        self.heap.spend(1 + len(path[-1]) // 20)
+        if len(path) > limits.NESTING:
             raise too_deep(node.span)
-        value, made_from = self.heap.value(node), node.made_from
         if isinstance(value, str) and (match := BASE_PLACEHOLDER.fullmatch(value)):
             value = self._placeholder(match[1], node.span)
-        if isinstance(value, dict):
+        if isinstance(value, str):
+            self.heap.spend(len(value) // 20)
+        elif isinstance(value, dict):
             value = {str(key): self._final(key, child) for key, child in value.items()}
         elif isinstance(value, list):
             value = type(value)(self._final(index, item) for index, item in enumerate(value))
         elif name == "type" and isinstance(value, Imported):
             value = value.dotted.rpartition(".")[2]
-        self.path.pop()
-        return Node(value, node.span, node.key_span, made_from)
+        path.pop()
+        return Node(value, node.span, node.key_span, node.made_from)
 
     def _placeholder(self, dotted: str, span: Span) -> Any:
         try:
-            return self.heap.value(self.base_value(dotted, span))
+            return self.heap.value(self.file.base_value(dotted, span))
         except Opaque as opaque:
             return Unknown(str(opaque))
         except Crash as crash:
-            self.fault(crash, span)
+            self.file.fault(crash, span)
             return Unknown(crash.message)
 
     def _merged(self, own: dict[str, Node], inherited: dict[str, Node]) -> dict[str, Node]:
-        merged = dict(inherited)
+        merged = inherited | own
         for name, node in own.items():
-            self.path.append(name)
-            is_section = isinstance(node.value, dict)
-            merged[name] = self._section(node, inherited.get(name)) if is_section else node
-            self.path.pop()
+            if isinstance(node.value, dict):
+                self.file.path.append(name)
+                merged[name] = self._section(node, inherited.get(name))
+                self.file.path.pop()
         return merged
 
     def _section(self, node: Node, old: Node | None) -> Node:
-        prefixes = (".".join(self.path[: n + 1]) for n in range(len(self.path)))
-        is_open = bool(self.missing) and self.settled.isdisjoint(prefixes)
-        if old is None and not is_open:
+        if old is None and not self._is_open():
             return node  # with any `_delete_` in it, as the trainer leaves that too
         entries = dict(node.value)
-        deletes = entries.pop(DELETE, None)
+        deletes, made_from = entries.pop(DELETE, None), node.made_from
         value: Any = entries
         if deletes and isinstance(deletes.value, Unknown):
             value = deletes.value
         elif deletes and deletes.value:
-            self.settled.add(".".join(self.path))
-        elif old is None or isinstance(old.value, dict):
-            value = self._merged(entries, old.value if old else {})
+            self.settled.add(".".join(self.file.path))
+        elif old is None:
+            value = self._merged(entries, {})
+        elif isinstance(old.value, dict):
+            value, made_from = self._merged(entries, old.value), made_from or old.made_from
         elif isinstance(old.value, Unknown):
             value = Unknown(old.value.reason)
         else:
             crash = Crash(
-                f"{self.path[-1]} is a dict here and "
+                f"{shortened(self.file.path[-1])} is a dict here and "
                 f"{_KINDS.get(type(old.value), 'a list')} in the base, and those cannot be merged",
                 f"add {DELETE}=True to the dict, to replace the base's value",
             )
-            self.fault(crash, node.place, old.place)
-        return Node(
-            value, node.span, node.key_span, node.made_from or (old.made_from if old else ())
-        )
+            self.file.fault(crash, node.place, old.place)
+        return Node(value, node.span, node.key_span, made_from)
+
+    def _is_open(self) -> bool:
+        """Whether a missing base may have the section that is being merged."""
+        path = self.file.path
+        if not self.file.missing:
+            return False
+        self.heap.spend(len(path) * sum(map(len, path)) // 1000)
+        return self.settled.isdisjoint(".".join(path[: n + 1]) for n in range(len(path)))

@@ -9,16 +9,39 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.config.python.values import Crash, Opaque, check_bits, check_size
+from lrviz.config.python.values import Crash, Heap, Opaque, check_bits, check_size
+from lrviz.config.tree import Node, Tuple, Unknown
+from lrviz.source import Span
+from lrviz.words import shortened
 
 Pure = Callable[..., Any]
+_FIELD = re.compile(r"%[-+#*.(\d ]*|\{[^}]*")
 
 
 def computed(pure: Pure, *args: Any, **named: Any) -> Any:
     try:
         return pure(*args, **named)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise Crash(f"this raises {type(error).__name__}: {error}") from None
+        raise Crash(f"this raises {type(error).__name__}: {shortened(str(error), 100)}") from None
+
+
+def operate(heap: Heap, operator: ast.AST, span: Span, left: Node, right: Node) -> Node:
+    apply, values = OPERATORS[type(operator)], [heap.value(left), heap.value(right)]
+    if unknown := next((value for value in values if isinstance(value, Unknown)), None):
+        if any(isinstance(value, list | dict) for value in values):
+            raise Opaque(unknown.reason)  # the result may share their items
+        return Node(Unknown(unknown.reason), span)
+    kinds = {type(value) for value in values}
+    joins = isinstance(operator, ast.Add) and kinds in ({list}, {Tuple})
+    if joins or (isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})):
+        items = computed(apply, *values)
+        check_size(len(items))
+        heap.spend(len(items))
+        return Node(Tuple(items) if Tuple in kinds else items, span)
+    if isinstance(operator, ast.BitOr) and kinds == {dict}:
+        heap.spend(sum(map(len, values)))
+        return Node(apply(*values), span)
+    return heap.located(computed(apply, heap.plain(left), heap.plain(right)), span)
 
 
 def _multiply(left: Any, right: Any) -> Any:
@@ -53,15 +76,12 @@ def _round(number: Any, ndigits: Any = None) -> Any:
 
 
 def _check_template(template: str, values: Any) -> None:
-    """A width can ask for gigabytes, and a field can reach into an object."""
-    if re.search(r"[%:][^%:}]{0,60}?(\d{4}|[*{])|\{[^{}:]*[.\[]", template):
+    """A field's width can ask for gigabytes, and its name can reach into an object."""
+    fields = _FIELD.findall(template)
+    if any(re.search(r"[*(]|.\{|^\{[^:]*[.\[]", field) for field in fields):
         raise Opaque("its format is not a simple one")
-    check_size((template.count("%") + template.count("{")) * len(repr(values)))
-    check_size(sum(int(width[:9]) for width in re.findall(r"\d+", _fields(template))))
-
-
-def _fields(template: str) -> str:
-    return " ".join(re.findall(r"%(?:\([^%]*\))?[-+#*.\d ]*|:[^:}]*", template))
+    widths = (float(width) for field in fields for width in re.findall(r"\d+", field))
+    check_size(sum(widths) + len(fields) * len(repr(values)))
 
 
 def format_text(template: str, /, *args: Any, **named: Any) -> str:

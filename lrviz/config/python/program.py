@@ -19,7 +19,7 @@ from lrviz.source import Source, Span
 
 FROM_ENVIRONMENT = "__environment__"  # stands for a value that only the trainer's shell has
 _PLACEHOLDER = re.compile(
-    r"\{\{(?:\s*(?:(?P<base>_base_\.[\w.]+)"
+    r"\{\{(?:\s*(?:(?P<base>_base_\.[\w.]{1,200})"
     r"|(?P<file>fileDirname|fileBasename|fileBasenameNoExtension|fileExtname))\s*"
     r"""|['"]?\s*\$(?P<variable>\w+)\s*: ?(?P<default>\S{0,300}?) ?['"]?)\}\}"""
 )

@@ -1,20 +1,27 @@
-"""The names of one file, and what is given up when some of its code cannot be evaluated."""
+"""The names that one file can see: its own, and through `_base_` those that it inherits."""
 
 from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 from lrviz.config.python.program import FROM_ENVIRONMENT, Program
-from lrviz.config.python.values import BASE, Crash, Function, Heap, Section, function, imported
+from lrviz.config.python.values import (
+    BASE,
+    BASE_PLACEHOLDER,
+    Crash,
+    Heap,
+    Opaque,
+    Section,
+    imported,
+    is_placeholder,
+)
 from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Unknown
 from lrviz.source import Span
+from lrviz.words import quoted, shortened
 
-_OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_REACH_EVERYTHING = {"eval", "exec", "globals", "locals", "vars"}
-_CHANGE_NOTHING = {"all", "any", "bool", "isinstance", "len", "print", "repr", "str"}
 _MEANT = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 
@@ -24,167 +31,111 @@ class Scope:
         self.heap = Heap(Span(program.source, 0, 0))
         self.names: dict[str, Node] = {}
         self.locals: dict[str, Node] = {}  # of the comprehensions being evaluated
+        self.names_read: set[str] = set()
         self.inherited: dict[str, Node] = {}  # the keys of the files in `_base_`
+        self.base_copy: Node | None = None  # of those, once the file has used `_base_`
         self.missing: list[MissingBase] = []
+        self.gaps = ""  # why there may be names that lrviz has not seen
         self.faults: dict[Span, LoadFault] = {}
         self.path: list[str] = []  # the key whose value is being evaluated
-        self.gaps = ""  # why there may be names that lrviz has not seen
-        self._base: Node | None = None
 
     @property
     def base(self) -> Node:
-        """`_base_`: the file's own copy of what it inherits, made when it is first used."""
-        if self._base is None:
+        if self.base_copy is None:
             whole = Node(self.inherited, Span(self.program.source, 0, 0))
-            self._base = self.heap.copy(whole, adopt=True)
-        return self._base
+            self.base_copy = self.heap.copy(whole, adopt=True)
+        return self.base_copy
 
     @property
-    def edited_base(self) -> Node | None:
-        return self._base
+    def unread(self) -> str:
+        return f"it may depend on {shortened(self.missing[0].name)}, which is not read"
 
     def fault(self, crash: Crash, span: Span, inherited: Span | None = None) -> None:
-        fault = LoadFault(crash.failure, ".".join(self.path), span, crash.message, crash.help)
-        self.faults.setdefault(span, fault._replace(inherited=inherited))
+        if span not in self.faults:
+            self.heap.spend(len(self.path))
+            key = ".".join(shortened(name) for name in self.path)
+            fault = LoadFault(crash.failure, key, span, crash.message, crash.help, inherited)
+            self.faults[span] = fault
 
     def undefined(self, name: str, span: Span) -> Node:
         """What a name stands for that the file has not set."""
         if name == FROM_ENVIRONMENT:
             return Node(Unknown("it comes from the trainer's environment"), span)
-        if name in self.inherited and not self.gaps:
-            crash = Crash(
-                f"{name} is set in a base, whose names this file cannot see",
-                f"set {name} in this file too, or take the base's with {BASE}.{name}",
-            )
-            self.fault(crash, span, self.inherited[name].place)
-            meant: Node = self.base.value.get(name, self.inherited[name])
-            return meant if isinstance(meant.value, Section) else self.heap.copy(meant, adopt=True)
+        shown = shortened(name)
         if hasattr(builtins, name) or name.startswith("__"):
-            return Node(imported(f"builtins.{name}"), span)
+            return Node(imported(f"builtins.{shown}"), span)
         if self.gaps:
             return Node(Unknown(self.gaps), span)
-        if name.lower() in _MEANT:
-            literal = _MEANT[name.lower()]
+        if name in self.inherited:
+            crash = Crash(
+                f"{shown} is set in a base, whose names this file cannot see",
+                f"set {shown} in this file too, or take the base's with {BASE}.{shown}",
+            )
+            self.fault(crash, span, self.inherited[name].place)
+            return self.base_value(name, span)
+        if literal := _MEANT.get(shown.lower()):
             self.fault(Crash(f"{name} is not a Python value", f"write {literal}"), span)
             return Node(ast.literal_eval(literal), span)
         remedy = "set it above this line or, if it is text, quote it"
-        raise Crash(f"{name} is not defined", remedy, Failure.UNDEFINED)
+        raise Crash(f"{shown} is not defined", remedy, Failure.UNDEFINED)
 
-    def give_up(self, code: ast.AST, unknown: Unknown) -> None:
-        """Makes unknown whatever `code` could have changed."""
-        pending, seen = [(code, True)], set()
-        while pending:
-            node, is_global = pending.pop()
-            self.heap.spend()
-            if name := _bound_name(node):
-                if is_global:
-                    self._forget(name, node, unknown)
-            elif isinstance(node, ast.Global):
-                for name in node.names:
-                    self._forget(name, node, unknown)
-            elif isinstance(node, ast.Name) and node.id in _REACH_EVERYTHING - self.names.keys():
-                self.forget_all(node, unknown)
-            if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
-                for reached in self._spoil(self._reached(node, unknown), unknown):
-                    if reached not in seen:
-                        seen.add(reached)
-                        pending.append((reached, False))
-            is_global = is_global and not isinstance(node, _OWN_SCOPE)
-            pending += ((part, is_global) for part in _parts(node))
+    def section(self, owner: Node, name: str) -> Section:
+        """The value before `.name`."""
+        value, name = self.heap.known(self.filled(owner)), shortened(name)
+        if isinstance(value, Section):
+            return value
+        if isinstance(value, dict) and not hasattr(dict, name):
+            raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
+        raise Opaque(f"it uses .{name}")
 
-    def forget_all(self, code: ast.AST, unknown: Unknown) -> None:
-        self.gaps = unknown.reason
-        for name in (*self.names, *self.inherited):
-            self._forget(name, code, unknown)
-        reason = "is code that may set any key"
-        self.missing.append(MissingBase(ast.unparse(code), self.program.span(code), reason))
+    def entry(self, entries: dict[Any, Node], key: Any, span: Span) -> Node:
+        if self.base_copy and entries is self.base_copy.value:
+            self.names_read.add(key)
+        if key in entries:
+            return entries[key]
+        self.heap.spend(len(str(key)) // 20)
+        if not isinstance(entries, Section):
+            raise Crash(f"there is no key {quoted(key)} here")
+        if self.missing:
+            return Node(Unknown(self.unread), span)
+        if hasattr(dict, str(key)):
+            raise Opaque(f"it uses .{key}")
+        raise Crash(f"the bases have no key {quoted(key)} here", "check its spelling")
 
-    def _forget(self, name: str, code: ast.AST, unknown: Unknown) -> None:
-        self.heap.spend()
-        if name in self.names:  # `+=` changes a list for all who hold it
-            list(self._spoil(self.names[name], unknown) if _is_list(self.names[name]) else ())
-        span = self.program.span(code)
-        value = function(code) if isinstance(code, _OWN_SCOPE) else unknown
-        self.names[name] = Node(value, span, span)
-
-    def _reached(self, chain: ast.expr, unknown: Unknown) -> Node | None:
-        """The narrowest value that holds all that `a.b['c']` can touch."""
-        steps, root = _steps(chain)
-        if not isinstance(root, ast.Name) or (not steps and _bound_name(root)):
-            return None
-        node = self.base if root.id == BASE else self.locals.get(root.id) or self.names.get(root.id)
-        for count, step in enumerate(steps, start=1):
-            children = node.value if node else None
-            fits = isinstance(children, list) and type(step) is int and step < len(children)
-            if not (fits or (isinstance(children, dict) and step is not None)):
-                break
-            assert children is not None
-            if count == len(steps) and isinstance(getattr(chain, "ctx", None), ast.Store):
-                old = children[step] if fits or step in children else None
-                span = self.program.span(chain)
-                children[step] = Node(unknown, span, span)
-                return old if _is_list(old) else None
-            if not (fits or step in children):
-                break
-            if count == len(steps) and isinstance(getattr(chain, "ctx", None), ast.Del):
-                break
-            node = children[step]
+    def base_value(self, dotted: str, span: Span) -> Node:
+        node = self.base
+        for name in dotted.split("."):
+            entries = self.heap.known(node)
+            node = self.entry(entries if isinstance(entries, dict) else Section(), name, span)
         return node
 
-    def _spoil(self, node: Node | None, unknown: Unknown) -> Iterator[ast.AST]:
-        """Gives up a value with all that it holds, and yields the code of functions in it."""
-        pending = [node] if node else []
-        while pending:
-            value = pending.pop().value
-            self.heap.spend()
-            if isinstance(value, Function):
-                yield value.code
-            elif isinstance(value, dict | list) and id(value) not in self.heap.spoiled:
-                self.heap.spoiled[id(value)] = (value, unknown)
-                pending += value.values() if isinstance(value, dict) else value
+    def filled(self, node: Node) -> Node:
+        """The value that a `{{_base_.x}}` is meant to be, where its text makes the code crash."""
+        if not is_placeholder(node):
+            return node
+        return self.base_value(self._misused(node, Failure.FATAL), node.span)
 
+    def computed_from(self, operands: list[Node], compute: Callable[..., Node]) -> Node:
+        """Placeholders among the operands either crash the computation or garble its result."""
+        if not any(map(is_placeholder, operands)):
+            return compute(*operands)
+        try:
+            result = compute(*operands)
+        except Crash:
+            return compute(*map(self.filled, operands))
+        if result.value is None or is_placeholder(result):
+            return result
+        self._misused(next(filter(is_placeholder, operands)), Failure.GARBLED)
+        if isinstance(result.value, str):
+            return result
+        raise Opaque("it is computed from the text of a placeholder")
 
-def _is_list(node: Node | None) -> bool:
-    return node is not None and type(node.value) is list
-
-
-def _bound_name(node: ast.AST) -> str | None:
-    if isinstance(node, ast.Name):
-        return None if isinstance(node.ctx, ast.Load) else node.id
-    if isinstance(node, ast.alias):
-        return node.asname or node.name.partition(".")[0]
-    return getattr(node, "name", None)  # of a def, a class, an except clause or a pattern
-
-
-def _steps(chain: ast.expr) -> tuple[list[Any], ast.expr]:
-    """The keys along `a.b['c']`, with None for one that is computed, and the `a`."""
-    steps: list[Any] = []
-    while isinstance(chain, ast.Attribute | ast.Subscript):
-        if isinstance(chain, ast.Attribute):
-            steps.append(chain.attr)
-        else:
-            steps.append(chain.slice.value if isinstance(chain.slice, ast.Constant) else None)
-        chain = chain.value
-    return steps[::-1], chain
-
-
-def _parts(node: ast.AST) -> Iterator[ast.AST]:
-    """The code inside `node`, without the values that it only looks at."""
-    if isinstance(node, ast.Attribute | ast.Subscript):
-        while isinstance(node, ast.Attribute | ast.Subscript):
-            if isinstance(node, ast.Subscript):
-                yield node.slice
-            node = node.value
-        if not isinstance(node, ast.Name):
-            yield node
-        return
-    only_looks = isinstance(node, ast.Compare | ast.FormattedValue | ast.UnaryOp) or (
-        isinstance(node, ast.Call) and getattr(node.func, "id", "") in _CHANGE_NOTHING
-    )
-    for part in ast.iter_child_nodes(node):
-        if isinstance(node, ast.comprehension) and part is node.target:
-            continue
-        if only_looks and isinstance(part, ast.Name | ast.Attribute | ast.Subscript):
-            yield from _parts(part)
-        else:
-            yield part
+    def _misused(self, placeholder: Node, failure: Failure) -> str:
+        dotted = BASE_PLACEHOLDER.sub(r"\1", placeholder.value)
+        message = (
+            f"this computes with {placeholder.value}, "
+            "which is only a placeholder text until the file has run"
+        )
+        remedy = f"leave out the braces: {BASE}.{dotted}"
+        self.fault(Crash(message, remedy, failure), placeholder.span)
+        return dotted

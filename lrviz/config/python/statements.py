@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+import sys
 from typing import Any
 
 from lrviz.config.python.expressions import Evaluator
 from lrviz.config.python.operators import computed
 from lrviz.config.python.program import Program
+from lrviz.config.python.taint import forget_all, give_up
 from lrviz.config.python.values import BASE, Crash, Opaque, Section, function, imported, keyed
 from lrviz.config.tree import Duplicate, Node, Quirk, Unknown
 from lrviz.source import Span
+from lrviz.words import shortened
 
 
 class _Jump(Exception):
@@ -22,7 +24,8 @@ class Interpreter(Evaluator):
     def __init__(self, program: Program):
         super().__init__(program)
         # What each import in `with read_base()` offers, and whether that is all that it has.
-        self.modules: Mapping[ast.AST, tuple[dict[str, Node], bool]] = {}
+        self.modules: dict[ast.AST, tuple[dict[str, Node], bool]] = {}
+        self.replaceable: set[str] = set()  # the names set before a `*` from a missing base
         self.duplicates: list[Duplicate] = []
         self._unread: dict[str, Node] = {}
         self._loops = 0
@@ -35,18 +38,20 @@ class Interpreter(Evaluator):
             try:
                 self._execute(code)
             except Opaque as opaque:
-                self.give_up(code, Unknown(str(opaque)))
+                give_up(self, code, Unknown(str(opaque)))
                 if self._loops and _may_jump(code):
                     raise
             except Crash as crash:
                 self.fault(crash, span)
                 if isinstance(code, ast.Assign | ast.AugAssign | ast.For):
-                    self.give_up(code, Unknown(crash.message))
+                    give_up(self, code, Unknown(crash.message))
 
     def _execute(self, code: ast.stmt) -> None:
         match code:
-            case ast.Assign([ast.Name("_base_"), *_]):
+            case ast.Assign([ast.Name("_base_"), *_]) if self.heap.statement.column == 1:
                 pass  # the loader has read it
+            case ast.Assign([ast.Name("_base_"), *_]):
+                raise Opaque("lrviz follows only a _base_ that is set at the top level")
             case ast.Assign(targets, value):
                 self._assign(targets, self.evaluate(value))
             case ast.AnnAssign(target, _, value):
@@ -103,16 +108,14 @@ class Interpreter(Evaluator):
                 if isinstance(owner, dict):
                     self.heap.store(owner, key, node)
                 else:
-                    computed(owner.__setitem__, key, self._slot_value(key, node))
-
-    def _slot_value(self, key: Any, node: Node) -> Any:
-        return self.heap.items(node) if isinstance(key, slice) else node
+                    self.heap.spend(len(owner) // 100)
+                    new = self.looped(node) if isinstance(key, slice) else node
+                    computed(owner.__setitem__, key, new)
 
     def _bind(self, name: str, node: Node) -> None:
         self.names[name] = node
-        if node.span.source is not self.program.source or self._loops or name == "_":
-            return
-        if node.key_span and node.key_span.column == 1:
+        self.replaceable.discard(name)
+        if node.key_span and node.key_span.column == 1 and name != "_":
             if name in self._unread:
                 self.duplicates.append(Duplicate(name, self._unread[name], node))
             self._unread[name] = node
@@ -125,7 +128,7 @@ class Interpreter(Evaluator):
         self._note_reads()
         if isinstance(target, ast.Attribute):
             return self.section(node, target.attr), target.attr
-        owner, key = self.heap.known(node), self.index(target.slice)
+        owner, key = self.heap.known(self.filled(node)), self.index(target.slice)
         if type(owner) is list or (isinstance(owner, dict) and not isinstance(key, slice)):
             return owner, key
         raise Crash("only a list or a dict can be changed in place", "set the whole value anew")
@@ -133,13 +136,13 @@ class Interpreter(Evaluator):
     def _augment(self, target: ast.expr, operator: ast.operator, value: ast.expr) -> None:
         old, change = self.evaluate(target), self.evaluate(value)
         if type(old.value) is list and isinstance(operator, ast.Add):
-            self.heap.known(old).extend(self.heap.items(change))
+            self.heap.known(old).extend(self.looped(change))
             new = old
         elif isinstance(old.value, dict) or type(old.value) is list:
             raise Opaque("lrviz does not follow this assignment")
         else:
             new = self.operate(operator, old, change, self.heap.statement)
-            new = Node(new.value, new.span, None, (*old.made_from, *change.made_from)[-20:])
+            new = Node(new.value, new.span, None, self.uses_since(0))
         self._assign([target], new)
 
     def _delete(self, target: ast.expr) -> None:
@@ -148,16 +151,18 @@ class Interpreter(Evaluator):
             self._unread.pop(target.id, None)
             return
         owner, key = self._slot(target)
+        self.heap.spend(len(owner) // 100)
         if not (self.missing and isinstance(owner, Section)) or key in owner:
             computed(owner.__delitem__, key)
 
     def _loop(self, code: ast.For) -> None:
         over = self.evaluate(code.iter)
-        items = self.heap.items(over)
+        items = self.looped(over)
         self._unread.clear()
         self._loops += 1
         try:
             for item in items:
+                self.uses = []
                 self._assign([code.target], item)
                 try:
                     self.run(code.body)
@@ -172,6 +177,7 @@ class Interpreter(Evaluator):
 
     def _import(self, code: ast.Import | ast.ImportFrom) -> None:
         for alias in code.names:
+            self.heap.spend()
             span, name = self.program.span(alias), alias.asname or alias.name
             if code in self.modules:
                 self._inherit(alias, span, *self.modules[code])
@@ -180,14 +186,18 @@ class Interpreter(Evaluator):
                 module = imported(alias.name if alias.asname else top)
                 self.names[alias.asname or top] = Node(module, span, span)
             elif name == "*":
-                self.gaps = f"it may come from {code.module}, and lrviz imports nothing"
+                module = imported(f"{shortened(code.module or '')}.*")
+                self.gaps = module.reason
+                if code.module not in sys.stdlib_module_names and code.module != "numpy":
+                    forget_all(self, self.heap.statement, Unknown(module.reason))
             else:
                 self.names[name] = keyed(self.import_of(f"{code.module}.{alias.name}", span), span)
 
     def _inherit(self, alias: ast.alias, span: Span, keys: dict[str, Node], is_whole: bool) -> None:
         self._unread.clear()
         if not is_whole:
-            self.gaps = f"it may be in {self.missing[0].name}, which is not read"
+            self.gaps = self.unread
+            self.replaceable |= self.names.keys() if alias.name == "*" else set()
         for name in keys if alias.name == "*" else [alias.name]:
             if name in keys:
                 node = self.heap.copy(keys[name], adopt=True)
@@ -196,6 +206,7 @@ class Interpreter(Evaluator):
             else:
                 node = Node(Unknown(self.gaps), span, span)
             self.names[alias.asname or name] = node
+            self.replaceable.discard(alias.asname or name)
 
 
 def is_read_base(code: ast.stmt) -> bool:

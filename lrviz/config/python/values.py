@@ -15,7 +15,7 @@ from lrviz.source import Span
 
 BASE = "_base_"
 DELETE = "_delete_"
-BASE_PLACEHOLDER = re.compile(r"\{\{_base_\.([\w.]+)\}\}")
+BASE_PLACEHOLDER = re.compile(r"\{\{_base_\.([\w.]{1,200})\}\}")
 
 
 class Section(dict[Any, Node]):
@@ -62,7 +62,7 @@ def too_much_work(span: Span) -> LrvizError:
     return LrvizError(message, "shorten its loops and the values that it repeats", span)
 
 
-def check_size(items: int) -> None:
+def check_size(items: float) -> None:
     if items > limits.COMPUTED_ITEMS:
         raise Opaque(f"it takes more than the limit of {limits.COMPUTED_ITEMS:,} items to compute")
 
@@ -171,3 +171,7 @@ class Heap:
 
 def keyed(node: Node, key_span: Span | None) -> Node:
     return Node(node.value, node.span, key_span, node.made_from)
+
+
+def is_placeholder(node: Node) -> bool:
+    return isinstance(node.value, str) and BASE_PLACEHOLDER.fullmatch(node.value) is not None

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from lrviz.config.tree import Node, Unknown
+from lrviz.config.python.values import DELETE, is_placeholder
+from lrviz.config.tree import Node, Unknown, Use
 from lrviz.source import Span
 
 
@@ -20,25 +21,50 @@ class StaleVariable(NamedTuple):
 def stale_variables(root: Node, sections: Iterable[str]) -> list[StaleVariable]:
     """Those whose earlier value lives on under the dotted keys `sections`."""
     found: dict[str, StaleVariable] = {}
+    reused: dict[str, bool] = {}
     for section in sections:
         top = root.find(section)
         for key, node in ((section, top), *top.walk(f"{section}.")) if top else ():
-            for name, held, used in node.made_from:
-                now = root.entries.get(name)
-                # Within one file a name is reused on purpose, as in a loop.
-                if now is None or now.span.source is used.source:
+            for use in node.made_from:
+                name, now = use.variable, root.entries.get(use.variable)
+                if (
+                    now is None
+                    or key.partition(".")[0] == name
+                    or not _is_lost(now, use.held, node)
+                ):
                     continue
-                if key.partition(".")[0] != name and _differs(now, held) and _differs(now, node):
-                    stale = found.setdefault(name, StaleVariable(name, now, held.place, used, []))
-                    stale.keys.append(key)
+                if name not in reused:
+                    reused[name] = _is_reused(root, now, use)
+                if not reused[name]:
+                    stale = StaleVariable(name, now, use.held.place, use.span, [])
+                    found.setdefault(name, stale).keys.append(key)
     return list(found.values())
 
 
-def _differs(final: Node, other: Node) -> bool:
-    """Only `final` is known to be of a bounded size, so it leads the way."""
-    if isinstance(final.value, Unknown) or isinstance(other.value, Unknown):
+def _is_lost(now: Node, held: Node, made: Node | None) -> bool:
+    """Whether `now` differs from `held` in a way that `made` does not show.
+
+    Only `now` is known to be of a bounded size, so it leads the way.
+    """
+    if isinstance(now.value, Unknown) or isinstance(held.value, Unknown) or is_placeholder(held):
         return False
-    if not isinstance(final.value, dict | list):
-        return bool(final.value != other.value)
-    ours, theirs = final.entries, {str(key): node for key, node in other.entries.items()}
-    return ours.keys() != theirs.keys() or any(_differs(ours[key], theirs[key]) for key in ours)
+    if not isinstance(now.value, dict | list):
+        return bool(now.value != held.value and (made is None or now.value != made.value))
+    if made and not isinstance(made.value, dict | list):
+        return False  # one item was picked, and that one may be unchanged
+    new, shown = now.entries, made.entries if made else {}
+    old = {str(key): node for key, node in held.entries.items()}
+    if isinstance(now.value, list) and len(old) != len(new) != len(shown):
+        return True
+    absent = Node((), held.span)
+    changed = (key for key in new if key != DELETE)
+    return any(_is_lost(new[key], old.get(key, absent), shown.get(key)) for key in changed)
+
+
+def _is_reused(root: Node, now: Node, use: Use) -> bool:
+    """Whether the file that read the name sets it again on purpose: to count, or to read again."""
+    if now.span.source is not use.span.source or now.span == use.held.span:
+        return False
+    if now.place.column > 1 or any(other.variable == use.variable for other in now.made_from):
+        return True
+    return any(other.held.span == now.span for _, node in root.walk() for other in node.made_from)
