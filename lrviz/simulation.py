@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
+_MOST_DOUBTS = 3  # the findings have them all
+
+
 @dataclass(frozen=True, repr=False)
 class Simulation:
     """The arrays have one item per iteration, and are computed when first asked for."""
@@ -98,7 +101,7 @@ class Simulation:
             yield f"This is the intended curve: {crash.message}."
         if ruin := next((error for error in errors if not error.crash), None):
             yield f"This run is ruined: {ruin.message}."
-        for doubt in self.run.doubts:
+        for doubt in self.run.doubts[:_MOST_DOUBTS]:
             yield f"Not certain: {doubt.message}."
 
 

@@ -112,7 +112,8 @@ def _gutter(line: int | str) -> str:
 def _excerpt(span: Span, room: int) -> tuple[str, str, str]:
     """The span's first line in three parts, cut to the room around the marked one."""
     line, text = span.source.line(span.line), span.source.text
-    stop = line.start + len(line.text.rstrip("\r\n"))
+    tail = text[max(line.start, line.end - 2) : line.end]
+    stop = line.end - len(tail) + len(tail.rstrip("\r\n"))
     end = min(span.end, stop)
     before = printable(text[max(line.start, span.start - room) : span.start])
     marked = shortened(printable(text[span.start : min(end, span.start + room)]), room - 12)

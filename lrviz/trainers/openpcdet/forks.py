@@ -74,8 +74,9 @@ def foreign_optimizer(run: OpenPCDetRun, written: str) -> None:
 def find_doubts(run: OpenPCDetRun) -> None:
     if not run.optimizer:
         return
-    for name in scheduler_keys(run):
-        run.strangers = [stranger for stranger in run.strangers if stranger.key != name]
+    schedulers = dict.fromkeys(scheduler_keys(run))
+    run.strangers = [stranger for stranger in run.strangers if stranger.key not in schedulers]
+    for name in schedulers:
         message = (
             f"{name.removeprefix(f'{SECTION}.')} is a fork's key, and may replace "
             f"the stock schedule of {run.optimizer}"
