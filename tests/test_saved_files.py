@@ -104,6 +104,7 @@ def test_positions_count_characters():
         (openpcdet(NUM_EPOCHS="0#1"), "'#' with no space before it", 7),
         (openpcdet(LR=""), "LR is empty", 9),
         (openpcdet(MOMS="[0.95, 0.85"), "bracket is not closed", 12),
+        (openpcdet(LR="{{lr}}"), "placeholder", 9),
         (openpcdet(LR="*peak"), "names no anchor", 9),
         (CLEAN.replace("  LR:", "  lr:"), "rename OPTIMIZATION.lr", 5),
         (CLEAN.lower(), "rename optimization", 1),

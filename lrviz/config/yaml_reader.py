@@ -183,6 +183,9 @@ class _Builder:
         if type(children) is list:
             children.append(node)
         elif parent.key is None:
+            if depth:
+                message = "a list or a section stands where a key is due"
+                raise MalformedError(message, "fill in any {{placeholder}}, or quote it", node.span)
             parent.key = node
         else:
             name, node.key_span, parent.key = _name(parent.key), parent.key.span, None

@@ -32,6 +32,7 @@ def show(figure: Figure) -> None:
     import matplotlib.pyplot as plt
 
     with house_style():
-        figure.set_dpi(100)
         plt.figure(FigureClass=lambda **_: figure)  # type: ignore[arg-type]
+        figure.set_dpi(figure.dpi * 2 / 3)  # the resolution of a file is too large for a laptop
+        figure.set_size_inches(*figure.get_size_inches())
         plt.show()
