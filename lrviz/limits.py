@@ -9,6 +9,7 @@ PYTHON_STEPS = 300_000  # of evaluation, likewise; the largest stock configs tak
 COMPUTED_ITEMS = 20_000  # a longer computed list or text is left unknown
 COMPUTED_BITS = 2048  # and so is a larger integer
 MILESTONES = 10_000
+CYCLES = 1000
 ITERATIONS = 10**15  # floats hold every integer up to about nine times this
 CSV_ROWS = 200_000_000
 RUNS_COMPARED = 20

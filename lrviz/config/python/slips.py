@@ -35,6 +35,8 @@ _IN_A_LINE = (
 
 
 def syntax_error(said: str, at: Span) -> MalformedError:
+    if conflict := slips.conflict(at.source):
+        return conflict
     line = at.source.line(at.line)
     if odd := re.search(r"invalid .*character.*U\+([0-9A-F]+)", said):
         character = chr(int(odd[1], 16))
