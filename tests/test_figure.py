@@ -45,6 +45,7 @@ def words(figure):
 
 
 def assert_nothing_touches(figure):
+    figure.set_dpi(150)  # as a PNG is written
     figure.draw_without_rendering()
     axes = figure.axes[0]
     labels = [text.get_window_extent() for text in axes.texts]

@@ -18,8 +18,8 @@ from lrviz.source import Source
 from lrviz.trainers import read_run
 from lrviz.trainers.common import Options, Run, check
 
-# Stands in for --samples when two curves are compared; any count would do.
-_PROBE_SAMPLES = 10_007
+# Stands in for --samples and --classes when two curves are compared; any count would do.
+_PROBE = 10_007
 
 
 class Repair(NamedTuple):
@@ -62,7 +62,7 @@ def _step(
         with_options, without = (_edits(read_run(document, o), selection) for o in (options, bare))
     except LrvizError:
         return None
-    probe = replace(options, samples=options.samples or _PROBE_SAMPLES)
+    probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)
     kept: dict[str, Edit] = {}
     result = None
     for key, edit in with_options.items():

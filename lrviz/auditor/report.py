@@ -17,6 +17,7 @@ from lrviz.trainers import looks_like_config, read_run, recognise
 from lrviz.trainers.common import Options, Run, check
 
 SUFFIXES = (".yaml", ".yml", ".py")
+_INCOMPLETE = ("missing-key", "cannot-simulate", "needs-samples")
 
 Target = str | os.PathLike[str] | Document
 
@@ -66,8 +67,8 @@ def audit_paths(targets: Iterable[Target], options: Options, selection: Selectio
     found: dict[object, Finding] = {}
     for run in report.runs:
         # What a base lacks, the configs that build on it may supply; they are audited for it.
-        excused = "missing-key" if _real(run.document.source) in bases else ""
-        for finding in selection.of(f for f in check(run) if f.rule != excused):
+        excused = _INCOMPLETE if _real(run.document.source) in bases else ()
+        for finding in selection.of(f for f in check(run) if f.rule not in excused):
             same = (_real(finding.span.source), finding.span.start, finding.key, finding.message)
             found.setdefault(same, finding)
     report.findings = _asking_once(list(found.values()))

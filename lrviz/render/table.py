@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from lrviz.render.progress import progress
 from lrviz.schedule import Schedule
@@ -46,11 +47,21 @@ def _chunks(schedule: Schedule, columns: Sequence[str], ending: bytes) -> Iterat
         t = np.arange(start, min(start + _CHUNK, schedule.stop), dtype=np.int64)
         values = (curve.sample(t) if curve else np.full(len(t), np.nan) for curve in curves)
         block = np.column_stack([t, schedule.epochs.of(t), *values])
-        # orjson prints the shortest digits that read back, many times faster than repr().
-        text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].replace(b".0,", b",")
-        if not all(curves):
-            text = text.replace(b"null", b"")
-        yield text.replace(b"],[", ending) + ending
+        lines = _lines(block)
+        lines = lines if all(curves) else lines.replace(b"null", b"")
+        yield lines if ending == b"\n" else lines.replace(b"\n", ending)
+
+
+def _lines(block: NDArray[np.float64]) -> bytes:
+    """CSV from JSON: orjson prints the shortest digits that read back, far faster than repr()."""
+    text = np.frombuffer(
+        bytearray(orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)), np.uint8
+    )
+    cell_ends = np.append(np.flatnonzero(text == ord(",")), len(text) - 1).reshape(block.shape)
+    text[cell_ends[:, -1]] = ord("\n")
+    # The iteration and the epoch lose their ".0" together with the brackets.
+    text[cell_ends[:, :2] - 1] = text[cell_ends[:, :2] - 2] = ord("[")
+    return text.tobytes().translate(None, b"[]")
 
 
 def _cell(text: str) -> bytes:

@@ -21,13 +21,12 @@ _STYLE: Any = {
     "figure.autolayout": False,
     "figure.constrained_layout.use": False,
     "savefig.bbox": None,
-    "savefig.dpi": "figure",
     "svg.fonttype": "none",  # text stays text
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "lrviz",
 }
 _SAVE: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 1}},
+    "png": {"dpi": 150, "pil_kwargs": {"compress_level": 1}},
     "svg": {"metadata": {"Date": None}},
     "pdf": {"metadata": {"CreationDate": None}},
 }

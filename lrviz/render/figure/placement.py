@@ -14,11 +14,11 @@ from matplotlib.transforms import Bbox
 
 from lrviz.render.figure.sheet import GREY
 
-# In pixels.
-_CELL = 6
-_MARGIN = 7
-_LINE_HEIGHT = 22
-_CLOSE = 32  # a label this near its point needs no leader
+# In pixels, at the figure's 100 dpi.
+_CELL = 4
+_MARGIN = 5
+_LINE_HEIGHT = 14.7
+_CLOSE = 21  # a label this near its point needs no leader
 _TRIED = 1500
 
 Point = tuple[float, float]
@@ -68,7 +68,7 @@ class Placer:
         leans_right = self.pixels(target[0])[0] > box.x0 + box.width * 0.8
         for row, text in enumerate(reversed(texts)):
             text.set_horizontalalignment("right" if leans_right else "left")
-            corner = box.x1 if leans_right else box.x0, box.y0 + row * _LINE_HEIGHT + 5
+            corner = box.x1 if leans_right else box.x0, box.y0 + row * _LINE_HEIGHT + 3.5
             text.set_position(tuple(self.axes.transData.inverted().transform(corner)))
             self.axes.add_artist(text)
         return True
@@ -86,7 +86,7 @@ class Placer:
         # Among equally near places, the one most nearly centred on the target reads best.
         cost = distance + 0.2 * np.hypot(*(corners + size / 2 - ends.mean(axis=0)).T)
         if len(target) > 1:  # after a step come more steps, and their labels
-            cost += 12 * (corners[:, 0] > ends[0, 0])
+            cost += 8 * (corners[:, 0] > ends[0, 0])
         near = np.flatnonzero(distance <= reach)
         near = near[np.argsort(cost[near])[:_TRIED]]
         if not len(near):
@@ -94,7 +94,7 @@ class Placer:
         leaders = _leaders(anchor[near], nearest[near])
         cells = self._cells(leaders)
         is_far = distance[near] > _CLOSE
-        crossings = self.written[cells].any(axis=1) * 1e4 + self.taken[cells].mean(axis=1) * 600
+        crossings = self.written[cells].any(axis=1) * 1e4 + self.taken[cells].mean(axis=1) * 400
         choice = np.argmin(cost[near] + is_far * crossings)
         best = near[choice]
         if is_far[choice] and self.written[cells][choice].any():
@@ -132,15 +132,15 @@ def _leaders(anchor: Any, targets: Any) -> Any:
     """Points along the line to each target, from outside the ring around the anchor."""
     offsets = targets - anchor
     lengths = np.maximum(np.hypot(*offsets.T), 1)
-    shares = np.linspace(14 / lengths, 1 - 3 / lengths, 24, axis=1)
+    shares = np.linspace(9.5 / lengths, 1 - 2 / lengths, 24, axis=1)
     return anchor[:, None] + shares[..., None] * offsets[:, None]
 
 
 def _densely(path: Any) -> Any:
-    """Points every other pixel along a path."""
+    """A point for every pixel along a path."""
     path = path[np.isfinite(path).all(axis=1)]
     if not len(path):
         return path
     travelled = np.concatenate([[0], np.hypot(*np.diff(path, axis=0).T).cumsum()])
-    steps = np.linspace(0, travelled[-1], min(int(travelled[-1] / 2) + 2, 400_000))
+    steps = np.linspace(0, travelled[-1], min(int(travelled[-1]) + 2, 400_000))
     return np.column_stack([np.interp(steps, travelled, along) for along in path.T])

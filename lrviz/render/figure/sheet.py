@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import Affine2D
 
 from lrviz.render.outline import outline
 from lrviz.schedule import Curve, Schedule
@@ -46,7 +47,7 @@ class NotebookFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=100)
+        self.savefig(picture, format="png")
         return picture.getvalue()
 
 
@@ -59,8 +60,9 @@ class Sheet:
         self.by_epoch = all(schedule.by_epoch for schedule in schedules)
         self.log = log and any(schedule.lr.bounds()[1] > 0 for schedule in schedules)
         self.floor, self.ceiling = -math.inf, math.inf
-        self.figure = NotebookFigure(figsize=(_WIDTH, 1), dpi=150, facecolor="white")
+        self.figure = NotebookFigure(figsize=(_WIDTH, 1), dpi=100, facecolor="white")
         FigureCanvasAgg(self.figure)
+        self._inches = Affine2D()  # to shares of the page, once its height is known
         names = dict.fromkeys(s.momentum_name for s in schedules if s.momentum)
         lower = _MOMENTUM_HEIGHT + _GAP if names else 0
         upper = _TOP_AXIS if top_axis and self.by_epoch else _GAP
@@ -195,7 +197,7 @@ class Sheet:
             rows = -(-len(names) // columns)
             x = _LEFT + index % columns * (max(map(len, names)) + 8) * _ROOM / 112
             at = y + (rows - 1 - index // columns) * _LINE + 0.05
-            key = {"linewidth": 2, **style, "transform": self.figure.dpi_scale_trans}
+            key = {"linewidth": 2, **style, "transform": self._inches + self.figure.transFigure}
             self.figure.add_artist(
                 Line2D([x, x + 0.16, x + 0.32], [at + 0.045] * 3, markevery=[1], **key)
             )
@@ -208,19 +210,20 @@ class Sheet:
                 y += _LINE
         self._write(_LEFT, y + 0.08, _fitted(heading.title, 72), 13, INK, "bold")
         self.figure.set_figheight(round(y + 0.42, 2))
+        self._inches.scale(*(1 / self.figure.get_size_inches()))
         return self.figure.get_figheight()
 
     def _write(
         self, x: float, y: float, text: str, size: float, colour: str, weight: str = "normal"
     ) -> None:
         written = self.figure.text(x, y, text, size=size, color=colour, weight=weight)
-        written.set_transform(self.figure.dpi_scale_trans)
+        written.set_transform(self._inches + self.figure.transFigure)
         if any(ord(char) > 0x2E7F for char in text):
             installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
             written.set_fontfamily(["DejaVu Sans", *sorted(set(installed))[:1]])
         # Wide letters can outrun the count of characters that the text was cut to.
         room = (_WIDTH - 0.1 - x) * self.figure.dpi
-        if len(text) * size > room / 3 and (width := written.get_window_extent().width) > room:
+        if len(text) * size > room / 2 and (width := written.get_window_extent().width) > room:
             written.set_fontsize(size * room / width * 0.97)
 
 

@@ -94,7 +94,7 @@ class _Annotator:
             is_short_start = stage is stages[0] and self._share(stage) < _TOO_SHORT
             if not (is_short_start and self._close_up(stage)) and stage.start not in drops:
                 middle = self._at((stage.start + stage.stop - 1) // 2)
-                self.placer.label([middle], [_line(stage.name, GREY, style="italic")], reach=250)
+                self.placer.label([middle], [_line(stage.name, GREY, style="italic")], reach=170)
 
     def _at(self, t: int) -> Point:
         return self.sheet.at(self.schedule, t)
@@ -132,7 +132,7 @@ class _Annotator:
                 **_line(stage.name, GREY, style="italic"),
             )
             name.set(transform=self.axes.get_xaxis_transform(), ha="center", va="center")
-            if name.get_window_extent().width + 10 < self._share(stage) * frame.width:
+            if name.get_window_extent().width + 7 < self._share(stage) * frame.width:
                 self.axes.add_artist(name)
             else:
                 unnamed.append(stage)
@@ -143,7 +143,7 @@ class _Annotator:
         self.sheet.circle(points, size=11)
         for point in points:
             centre = self.placer.pixels(point)
-            self.placer.reserve(Bbox([centre - 13, centre + 13]), is_text=False)
+            self.placer.reserve(Bbox([centre - 9, centre + 9]), is_text=False)
 
     def _label_key_point(self, names: list[str], point: KeyPoint) -> None:
         where = (
@@ -164,19 +164,19 @@ class _Annotator:
             lines = [_line(f"drops to {value}", INK), *(_line(text, GREY, 8.5) for text in when)]
         else:
             lines = [_line(value, INK, 8), _line(when[0], GREY, 7.5)]
-        self.placer.label(self._step(t, t - 1), lines, reach=420)
+        self.placer.label(self._step(t, t - 1), lines, reach=280)
 
     def _close_up(self, stage: Stage) -> bool:
         """An inset of a first stage that is too short to be seen, and of what follows it."""
         box = self.placer.place(
-            self._step(min(stage.stop, self.schedule.stop - 1), stage.start), 270, 175
+            self._step(min(stage.stop, self.schedule.stop - 1), stage.start), 180, 118
         )
         if box is None:
             return False
         length = stage.stop - stage.start
         t, values = outline(self.schedule.lr.within(stage.start, stage.stop + length))
         # The caption and the tick labels lie inside the reserved box too.
-        inner = Bbox([box.p0 + (8, 28), box.p1 - (8, 28)])  # noqa: RUF005
+        inner = Bbox([box.p0 + (5, 19), box.p1 - (5, 19)])  # noqa: RUF005
         inset = self.axes.inset_axes(inner.transformed(self.axes.transAxes.inverted()).bounds)
         inset.add_line(Line2D(t, values, linewidth=1.6, solid_joinstyle="miter", **_MAIN))
         inset.axvspan(stage.start, stage.stop, color=_WARM_SHADE, alpha=0.12, linewidth=0)

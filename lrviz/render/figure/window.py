@@ -33,6 +33,4 @@ def show(figure: Figure) -> None:
 
     with house_style():
         plt.figure(FigureClass=lambda **_: figure)  # type: ignore[arg-type]
-        figure.set_dpi(figure.dpi * 2 / 3)  # the resolution of a file is too large for a laptop
-        figure.set_size_inches(*figure.get_size_inches())
         plt.show()

@@ -116,6 +116,8 @@ def literal(value: Any) -> str:
     """A number or a list of them, spelled so that every config format reads it back."""
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, bool):
+        return str(value)
     if value == int(value):
         return str(int(value))
     if abs(value) >= 0.01:

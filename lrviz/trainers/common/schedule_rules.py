@@ -81,10 +81,13 @@ def milestone_never_reached(run: Run) -> Iterator[Finding]:
 
 def _rescaled(steps: Milestones) -> str:
     scale = steps.end * _LAST_DECAY / max(*steps.written, steps.end * _LAST_DECAY, 1e-9)
-    for digits in range(4):
+    only_whole = all(isinstance(step, int) for step in steps.written)
+    for digits in range(1 if only_whole else 4):
         moved = [round(step * scale, digits) for step in sorted(steps.written)]
         if len(set(moved)) == len(set(steps.written)) and 0 < moved[0] <= moved[-1] < steps.end:
             break
+    if only_whole:
+        moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
     written = steps.template.format(shortened(",".join(f"{step:.10g}" for step in moved)))
     return f"rescaled to this run, {short(steps.key)} would be {written}"
 

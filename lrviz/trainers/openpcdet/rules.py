@@ -203,9 +203,11 @@ def checkpoint_overrides_key(run: OpenPCDetRun) -> Iterator[Finding]:
         OPTIMIZATION: {OPTIMIZER: adam, BATCH_SIZE_PER_GPU: 4, NUM_EPOCHS: 12, LR: 0.001,
           DECAY_STEP_LIST: [8], LR_DECAY: 0.1, LR_CLIP: 0.0000001}
     """
-    first = run.first_launch if run.before and run.optimizer in STEPPED else None
+    first = run.first_launch if run.is_resumed and run.optimizer in STEPPED else None
     if isinstance(first, OpenPCDetRun) and first.formula:
-        changes = (("LR", first.formula.lr, run.rate), ("MOMENTUM", first.momentum, run.momentum))
+        held = first.schedule and first.schedule.momentum
+        momentum = held.at(held.start) if held else first.momentum
+        changes = (("LR", first.formula.lr, run.rate), ("MOMENTUM", momentum, run.momentum))
         for name, old, new in changes:
             if abs(old - new) > 0:
                 message = f"the checkpoint puts {name} back to {old:g}, so {new:g} is never used"
