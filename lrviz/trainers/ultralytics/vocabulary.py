@@ -1,0 +1,164 @@
+"""The trainer's keys: their defaults, their kinds, and the releases that have them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from lrviz.config import Node
+from lrviz.trainers.common import nearest
+from lrviz.trainers.ultralytics.releases import NEWEST, OLDEST, Release, Releases
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+DEFAULTS: dict[str, Any] = {
+    "epochs": 100,
+    "batch": 16,
+    "nbs": 64,
+    "optimizer": "auto",
+    "lr0": 0.01,
+    "lrf": 0.01,
+    "cos_lr": False,
+    "momentum": 0.937,
+    "warmup_epochs": 3,
+    "warmup_momentum": 0.8,
+    "warmup_bias_lr": 0.1,
+    "single_cls": False,
+    "label_smoothing": 0,
+}
+ADAMS = ("Adam", "AdamW", "Adamax", "NAdam", "RAdam")
+OPTIMIZERS = ("auto", "SGD", "MuSGD", "RMSProp", *ADAMS)
+
+SHARES = _names("""
+    lr0 lrf momentum weight_decay warmup_momentum warmup_bias_lr dropout iou conf hsv_h hsv_s hsv_v
+    translate scale perspective flipud fliplr bgr mosaic mixup cutmix copy_paste erasing cls_pw dlam
+""")
+NUMBERS = _names("""
+    warmup_epochs time box cls dfl pose kobj rle angle dis dlog dgrad degrees shear workspace
+""")
+COUNTS = _names("epochs nbs mask_ratio max_det vid_stride")
+WHOLE_NUMBERS = COUNTS | _names("patience save_period workers close_mosaic seed line_width")
+SWITCHES = _names("""
+    cos_lr single_cls rect save exist_ok verbose deterministic profile overlap_mask val cls_remap
+    channels_last save_json dnn plots visualize augment agnostic_nms retina_masks show save_frames
+    save_txt save_conf save_crop show_labels show_conf show_boxes optimize dynamic simplify nms
+""")
+OPTIONAL = _names("time conf workspace line_width channels_last nms")
+# Keys whose kind older releases did not check, and the first that was seen to.
+CHECKED_SINCE = {
+    "cls_pw": Release(4, 102),
+    **dict.fromkeys(("pose", "kobj", "rle", "angle", "erasing"), Release(4, 150)),
+    **dict.fromkeys(("dlog", "dgrad", "dlam", "channels_last"), Release(4, 150)),
+}
+
+_ADDED = {
+    Release(0, 110): "fraction profile",
+    Release(0, 154): "freeze",
+    Release(0, 164): "stream_buffer",
+    Release(0, 218): "show_boxes",
+    Release(0, 219): "save_frames",
+    Release(0, 228): "time",
+    Release(0, 229): "embed",
+    Release(0, 233): "auto_augment erasing crop_fraction",
+    Release(0, 235): "multi_scale",
+    Release(1, 33): "bgr",
+    Release(3, 0): "copy_paste_mode",
+    Release(3, 119): "cutmix",
+    Release(3, 196): "compile",
+    Release(4, 0): "rle angle",
+    Release(4, 8): "end2end",
+    Release(4, 37): "cls_pw",
+    Release(4, 77): "dis distill_model",
+    Release(4, 80): "quantize",
+    Release(4, 91): "cls_remap",
+    Release(4, 104): "dlog dgrad dlam",
+    Release(4, 105): "channels_last",
+}
+_DROPPED = {
+    Release(0, 100): "image_weights fl_gamma min_memory",
+    Release(0, 135): "v5loader",
+    Release(0, 218): "boxes",
+    Release(3, 38): "label_smoothing",
+    Release(3, 105): "save_hybrid",
+    Release(3, 108): "crop_fraction",
+    Release(4, 80): "half int8",
+    Release(4, 142): "end2end",
+    Release(4, 164): "keras",
+}
+ADDED = {key: release for release, keys in _ADDED.items() for key in keys.split()}
+DROPPED = {key: release for release, keys in _DROPPED.items() for key in keys.split()}
+# The other dropped keys are still let through.
+_REFUSED_ONCE_DROPPED = _names("image_weights fl_gamma min_memory v5loader")
+_UNCHECKED = _names("""
+    task mode model data imgsz batch optimizer cache device project name pretrained resume amp split
+    source classes format opset cfg tracker save_dir augmentations hide_labels hide_conf
+    line_thickness
+""")
+KNOWN = SHARES | NUMBERS | WHOLE_NUMBERS | SWITCHES | _UNCHECKED | {*ADDED, *DROPPED}
+
+# What other trainers call a key.
+_SYNONYMS = {
+    "lr0": "lr learning_rate base_lr init_lr initial_lr lro",
+    "lrf": "final_lr lr_final min_lr lr1",
+    "cos_lr": "cosine cosine_lr scheduler lr_scheduler",
+    "epochs": "num_epochs max_epochs n_epochs",
+    "batch": "batch_size batchsize bs",
+    "imgsz": "img img_size imgsize image_size",
+    "warmup_epochs": "warmup",
+    "optimizer": "opt optim",
+    "workers": "num_workers",
+    "patience": "early_stopping",
+    "device": "gpus devices",
+}
+_MEANT = {other: key for key, others in _SYNONYMS.items() for other in others.split()}
+
+_TRAINING = _names("epochs lr0 lrf cos_lr warmup_epochs warmup_momentum warmup_bias_lr optimizer")
+_OWN = _names("lr0 lrf cos_lr warmup_momentum warmup_bias_lr nbs imgsz batch close_mosaic")
+# Files of datasets, of models and of YOLOv5 and v7 share keys with a training config.
+_FOREIGN = _names("names nc backbone head hyp obj obj_pw iou_t anchor_t")
+_COMPLETE = 70  # keys: every release has more, and few people write so many
+
+
+def accepted_by(release: Release) -> set[str]:
+    later = (key for key, added in ADDED.items() if added > release)
+    gone = (key for key in _REFUSED_ONCE_DROPPED if DROPPED[key] <= release)
+    return {*KNOWN} - {*later, *gone}
+
+
+def meant_by(name: str) -> str:
+    return _MEANT.get(name.lower().replace("-", "_")) or nearest(name, sorted(KNOWN))
+
+
+def recognises(root: Node) -> bool:
+    names = root.entries.keys()
+    known = names & KNOWN
+    if is_complete(names):
+        return True
+    is_yolo = re.search("yolo|rtdetr", str(root.get("model")), re.IGNORECASE)
+    if names & _FOREIGN or not (names & _TRAINING and (names & _OWN or is_yolo)):
+        return False
+    # A script's own config borrows a few of the trainer's names among many others.
+    others = names - known
+    return len(others) <= len(known) + 1 and 2 * sum(not meant_by(n) for n in others) <= len(known)
+
+
+def is_complete(names: Collection[str]) -> bool:
+    """Whether the file lists every key, as a run's args.yaml and a copy of the defaults do."""
+    return len(KNOWN.intersection(names)) >= _COMPLETE
+
+
+def releases_for(names: Collection[str]) -> Releases:
+    """The releases that a file's keys point to. What it lacks tells only if it is complete."""
+    if not is_complete(names):
+        return Releases(max((ADDED.get(name, OLDEST) for name in names), default=OLDEST), NEWEST)
+
+    def misfits(stretch: Releases) -> int:
+        has = {key for key in (*ADDED, *DROPPED) if ADDED.get(key, OLDEST) <= stretch.last}
+        has -= {key for key, dropped in DROPPED.items() if dropped <= stretch.last}
+        return len(has.symmetric_difference(n for n in names if n in ADDED or n in DROPPED))
+
+    return min(Releases(OLDEST, NEWEST).split((*_ADDED, *_DROPPED)), key=misfits)
