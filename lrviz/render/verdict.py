@@ -47,47 +47,56 @@ def _said(text: str, indent: str = "") -> list[str]:
 
 def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
     """Folders collect launches that died at start. Those get one line together."""
+
+    def is_false_start(item: tuple[int, Outcome]) -> bool:
+        return not item[1].trained and item[0] < len(outcomes)
+
     margin = " " * (len(str(len(outcomes))) + 2)
-    numbered = enumerate(outcomes, 1)
-    for is_brief, group in groupby(numbered, lambda item: _is_false_start(item[1], outcomes)):
+    said: list[str] = []
+    for is_brief, group in groupby(enumerate(outcomes, 1), is_false_start):
         members = list(group)
         if is_brief and len(members) > 1:
-            yield style(f"{margin}{members[0][0]} to {members[-1][0]} show no training", dim=True)
+            yield style(f"{members[0][0]} to {members[-1][0]} show no training", dim=True)
             continue
-        for index, outcome in members:
-            name = os.path.basename(outcome.launch.name)
-            yield from terminal.wrapped(name, f"{index:<{len(margin)}}", margin)
-            for text in _account(outcome):
+        for number, outcome in members:
+            run = outcome.launch.run
+            resumed = f", resumed at epoch {run.resumed_at}" if run and run.resumed_at else ""
+            name = os.path.basename(outcome.launch.name) + resumed
+            yield from terminal.wrapped(name, f"{number:<{len(margin)}}", margin)
+            # What holds for the launch before need not be said again.
+            setting = list(_setting(outcome))
+            for text in (*(text for text in setting if text not in said), _course(outcome)):
                 yield from _said(text, margin)
+            said = setting or said
 
 
-def _is_false_start(outcome: Outcome, outcomes: Sequence[Outcome]) -> bool:
-    return not outcome.trained and outcome is not outcomes[-1]
-
-
-def _account(outcome: Outcome) -> Iterator[str]:
-    launch, schedule, reached = outcome.launch, outcome.schedule, outcome.reached
-    if outcome.obstacle:
-        yield f"not checked: {outcome.obstacle.message.partition(': ')[2]}"
-    elif launch.run and launch.run.idle:
-        yield f"trains nothing: {launch.run.idle.message}"
-    elif not (launch.run and schedule and outcome.tally) or reached is None:
-        yield launch.lacks or "shows no training"
-    else:
-        if not launch.by_epoch:
-            yield launch.run.arithmetic
-        yield from launch.run.details if not launch.by_epoch else ()
+def _setting(outcome: Outcome) -> Iterator[str]:
+    launch = outcome.launch
+    if launch.run and outcome.reached is not None:
+        yield from () if launch.by_epoch else (launch.run.arithmetic, *launch.run.details)
         yield from (f"inferred: {text}" for text in launch.inferred)
-        end = "finished" if launch.finished else f"got to {_epoch(schedule, reached + 1)}"
-        if launch.by_epoch or not schedule.by_epoch:
-            end = "finished" if launch.finished else end if schedule.by_epoch else "unfinished"
-        span = [] if launch.by_epoch else [f"iterations {schedule.start:,} to {reached:,}"]
-        resumed = [f"resumed at {_epoch(schedule, schedule.start)}"] * launch.run.is_resumed
-        differing = f", {outcome.tally.differing:,} off" * bool(outcome.tally.differing)
-        checked = f"{count(outcome.checked, 'rate')} checked{differing}"
-        yield f"{', '.join([*resumed * schedule.by_epoch, *span, end])}: {checked}"
         if launch.lacks and not (outcome.checked or outcome.divergence):
             yield launch.lacks
+
+
+def _course(outcome: Outcome) -> str:
+    launch, tally, reached = outcome.launch, outcome.tally, outcome.reached
+    if outcome.obstacle:
+        return f"not checked: {outcome.obstacle.message.partition(': ')[2]}"
+    if launch.run and launch.run.idle:
+        return f"trains nothing: {launch.run.idle.message}"
+    if tally is None or reached is None:
+        return launch.lacks or "shows no training"
+    schedule = tally.schedule
+    parts = [] if launch.by_epoch else [f"iterations {schedule.start:,} to {reached:,}"]
+    if launch.finished or reached == schedule.stop - 1:
+        parts.append("finished")
+    else:
+        parts.append(
+            f"as far as {_epoch(schedule, reached + 1)}" if schedule.by_epoch else "unfinished"
+        )
+    differing = f", {tally.differing:,} off" * bool(tally.differing)
+    return f"{', '.join(parts)}: {count(tally.checked, 'rate')} checked{differing}"
 
 
 def _epoch(schedule: Schedule, t: int) -> str:
@@ -113,16 +122,14 @@ def conclusion(result: Verification) -> str:
         return "the log departs from the simulated schedule."
     unchecked = sum(outcome.obstacle is not None for outcome in result.outcomes)
     rest = f"; {unchecked} of the launches could not be checked" * bool(unchecked)
-    if result.checked == 1:
-        return f"the one logged rate is the simulated one{rest}."
-    return f"all {result.checked:,} logged rates are the simulated ones{rest}."
+    return f"{count(result.checked, 'logged rate')} checked, and none differs{rest}."
 
 
 def particulars(result: Verification, *, with_file: bool = True) -> Iterator[str]:
     if (outcome := result.first_mismatch) and (first := outcome.divergence):
         yield f"First at {_place(outcome, first.iteration)}: {_both_values(first)}"
         if with_file:
-            yield f"In {first.file}" + (f":{first.line}" if first.line else "")
+            yield first.file + (f":{first.line}" if first.line else "")
         if outcome.cause:
             yield f"Likely cause: {outcome.cause}."
     if (last := result.unfinished) and last.schedule and last.reached is not None:
@@ -136,7 +143,9 @@ def _both_values(first: Divergence) -> str:
         return f"{group}{verb} {rate(first.logged)}, outside the simulated run."
     logged, simulated = rate(first.logged), rate(first.simulated)
     if logged == simulated:
-        logged, simulated = f"{first.logged:.10g}", f"{first.simulated:.10g}"
+        logged, simulated = (
+            f"{v:.9e}".replace("e-0", "e-") for v in (first.logged, first.simulated)
+        )
     return f"{group}{verb} {logged}, simulated {simulated}."
 
 

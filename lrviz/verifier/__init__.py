@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -157,12 +157,12 @@ def _obstacle(launch: Launch) -> LrvizError:
 def _findings(outcomes: Sequence[Outcome]) -> Iterator[Finding]:
     """What each resume did, and what is amiss in the config that is in force."""
     trained = [outcome for outcome in outcomes if outcome.trained]
-    for outcome in outcomes:
-        run = outcome.launch.run
+    for number, outcome in enumerate(outcomes, 1):
+        run, lead = outcome.launch.run, f"in launch {number}, " * (len(outcomes) > 1)
         # A launch that died at start did no harm; the last one may only just have begun.
         if run and (outcome.trained or outcome is outcomes[-1]):
             found = check(run)
-            yield from (finding for finding in found if _is_on_resume(finding))
+            yield from (replace(f, message=lead + f.message) for f in found if _is_on_resume(f))
             if trained and outcome is trained[-1]:
                 yield from _on_config(run, found)
 

@@ -12,7 +12,7 @@ from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Run
 from lrviz.trainers.common.logs import Launch, Rates
-from lrviz.verifier.tally import Tally
+from lrviz.verifier.tally import Divergence, Tally
 from lrviz.words import count, rate
 
 _FEWEST = 3  # values, below which a fitted number would explain anything
@@ -32,22 +32,29 @@ def _causes(launch: Launch, run: Run, tally: Tally) -> Iterator[str]:
     yield from (each.cause for each in launch.suspects() if _fits(rates, each.schedule))
     if since == tally.last_differing and since < (tally.reached or 0) and tally.checked > _FEWEST:
         yield "one stray value, since those after it agree again"
-    if len({float(t) for part in wrong for t in part.iterations}) >= _FEWEST:
-        if not launch.by_epoch:
-            yield from _shift(rates, schedule)
-        yield from _standstill(rates)
-        yield from _ratio(rates, schedule, since, run)
+    if _spread(wrong) >= _FEWEST:
+        yield from () if launch.by_epoch else _shift(rates, schedule)
+        yield from () if schedule.lr.drops() else _standstill(rates)
         yield from _length(rates, run, schedule)
+    if since > schedule.start:
+        yield from _moved_decay(wrong, schedule, tally.first)
+    if _spread([part for part in wrong if not part.implied]) > 1:
+        yield from _ratio([part for part in rates if not part.implied], schedule, since, run)
     if tally.first.simulated is None and since >= schedule.stop:
         yield "the run is longer than its config and options say"
     yield from (doubt.message for doubt in run.doubts)
 
 
+def _spread(rates: Sequence[Rates]) -> int:
+    return len({int(t) for part in rates for t in part.iterations})
+
+
 def _fits(rates: Sequence[Rates], schedule: Schedule | None) -> bool:
-    return schedule is not None and all(
-        (not part.group or part.group in schedule.groups) and part.agree(schedule).all()
-        for part in rates
-    )
+    if schedule is None or any(part.group and part.group not in schedule.groups for part in rates):
+        return False
+    # How far a log implies a rate can depend on the length that is in doubt.
+    parts = (_between(part, 0, schedule.stop) if part.implied else part for part in rates)
+    return all(part.agree(schedule).all() for part in parts)
 
 
 def _shift(rates: Sequence[Rates], schedule: Schedule) -> Iterator[str]:
@@ -71,9 +78,11 @@ def _ratio(rates: Sequence[Rates], schedule: Schedule, since: int, run: Run) -> 
     for part in (_between(part, since, math.inf) for part in rates):
         logged, simulated = np.asarray(part.values), part.simulated(schedule)
         margin, counts = part.precision.margin(logged), (simulated != 0) | (logged != 0)
+        slack = part.precision.margin(simulated)  # if it was rounded before it was scaled
         with np.errstate(all="ignore"):
-            low = np.max(((logged - margin) / simulated)[counts], initial=low)
-            high = np.min(((logged + margin) / simulated)[counts], initial=high)
+            lows = (logged - margin) / (simulated + slack)
+            highs = (logged + margin) / np.maximum(simulated - slack, 0)
+        low, high = np.max(lows[counts], initial=low), np.min(highs[counts], initial=high)
     if not 0 < low <= high < math.inf:
         return
     middle = (low + high) / 2
@@ -83,6 +92,18 @@ def _ratio(rates: Sequence[Rates], schedule: Schedule, since: int, run: Run) -> 
     else:
         base = f", as with a base rate of {rate(run.rate * ratio)}" if run.rate > 0 else ""
         yield f"a constant ratio: every rate is {ratio:.6g} times the simulated one{base}"
+
+
+def _moved_decay(wrong: Sequence[Rates], schedule: Schedule, first: Divergence) -> Iterator[str]:
+    """Every differing value is one that the schedule has on another of its steps."""
+    drops = schedule.lr.drops()
+    if not drops or first.simulated is None or any(part.group for part in wrong):
+        return
+    steps = [schedule.lr.at(t) for t in (drops[0] - 1, *drops)]
+    fitting = ([p.agree_with(np.full(len(p.values), step)) for step in steps] for p in wrong)
+    if all(np.any(each, axis=0).all() for each in fitting):
+        when = "later than simulated, or never" if first.logged > first.simulated else "early"
+        yield f"a decay comes {when}, as with other milestones or another dataset"
 
 
 def _between(rates: Rates, start: float, stop: float) -> Rates:

@@ -26,6 +26,7 @@ _OFF: dict[str, Any] = {"color": RED, "marker": "x", "markersize": 5, "markeredg
 _NOT_RUN: dict[str, Any] = {"color": FAINT, "linestyle": (0, (4, 3)), "linewidth": 1.4}
 _GROUP: dict[str, Any] = {"linewidth": 1.2, "linestyle": (0, (5, 2))}
 _MOST_NAMED = 6
+_FEW_DOTS = 20
 _DOTS = 150  # across the panel; more would hide the line below them
 
 
@@ -84,8 +85,9 @@ class _Drawing:
                 x = sheet.x(schedule, np.concatenate([part.iterations for part in parts]))
                 y = sheet.y(np.concatenate([part.values for part in parts]))
                 _, apart = np.unique(np.round(x / (right - left) * _DOTS), return_index=True)
+                size: dict[str, Any] = {"markersize": 6} if len(apart) < _FEW_DOTS else {}
                 sheet.rate.add_line(
-                    Line2D(x[apart], y[apart], linestyle="", zorder=4, gid=name, **style)
+                    Line2D(x[apart], y[apart], linestyle="", zorder=4, gid=name, **style | size)
                 )
 
     def _mark_launches(self, starts: dict[float, list[int]]) -> None:

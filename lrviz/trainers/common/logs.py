@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,7 +25,9 @@ from lrviz.trainers.common.run import Run
 
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
+_BATCH = 1 << 15
 CUT = "…"
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a capture of the console
 
 
 class LogFile:
@@ -58,7 +61,7 @@ class LogFile:
         with _open_text(self.path) as file:
             while text := file.read(_BLOCK) + file.readline(_BLOCK):
                 self.advance(len(text))
-                yield text
+                yield _COLOUR.sub("", text)
 
 
 def _open_text(path: Path) -> io.TextIOWrapper:
@@ -69,7 +72,7 @@ def _open_text(path: Path) -> io.TextIOWrapper:
 def head(path: Path) -> str:
     """The start of a file, to recognise it by."""
     with _open_text(path) as file:
-        return file.read(_HEAD)
+        return _COLOUR.sub("", file.read(_HEAD))
 
 
 def files_in(folder: Path, *patterns: str) -> list[Path]:
@@ -172,7 +175,9 @@ class Collector:
 
     def __iter__(self) -> Iterator[Rates]:
         for precision, (iterations, values, lines) in self._columns.items():
-            yield Rates(self.file, iterations, values, precision, lines)
+            for start in range(0, len(values), _BATCH):
+                part = slice(start, start + _BATCH)
+                yield Rates(self.file, iterations[part], values[part], precision, lines[part])
 
 
 class Suspect(NamedTuple):

@@ -20,6 +20,7 @@ from lrviz.trainers.openpcdet.recipes import (
     momentum_cycle,
 )
 from lrviz.trainers.openpcdet.vocabulary import BASE, ONE_CYCLE, OPTIMIZERS, SECTION, STEPPED, key
+from lrviz.words import count
 
 MERGED = "merge_all_iters_to_one_epoch"
 
@@ -89,7 +90,9 @@ class OpenPCDetRun(Run):
         epochs = self.epoch_count = options.epochs or self.keys.integer(key("NUM_EPOCHS"))
         done = self.resumed_at or 0
         if epochs is not None and epochs <= done:
-            cause = f"the checkpoint has finished {done} epochs" if done else "NUM_EPOCHS is"
+            cause = (
+                f"the checkpoint has finished {count(done, 'epoch')}" if done else "NUM_EPOCHS is"
+            )
             cause += f" of {epochs}" if done else f" {epochs}"
             self.idle = Remark(key("NUM_EPOCHS"), cause, "raise NUM_EPOCHS or --epochs")
         if not (batch and epochs and epochs > 0 and options.samples):

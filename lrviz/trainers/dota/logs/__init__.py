@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import History, Options, Run
-from lrviz.trainers.common.logs import Launch, LogFile, Reader, files_in, head
+from lrviz.trainers.common.logs import Launch, LogFile, Reader, Suspect, files_in, head
 from lrviz.trainers.dota import TRAINER
 from lrviz.trainers.dota.logs import size
 from lrviz.trainers.dota.logs.rates import logged_rates
@@ -45,6 +45,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
     launches: dict[Transcript, Launch] = {}
     for log in logs:
         launch = Launch(log.file, None, (), also=log.also)
+        launch.reached = 0 if log.updates or log.plan else None  # until its length is known
         if log not in bare:
             launch.lacks = "its config is cut off, or mixed with other output"
         elif bare[log].script is ALTERNATE:
@@ -116,10 +117,10 @@ def _writer(run: Run, earlier: dict[Transcript, Launch]) -> Run | None:
 def _fill(launch: Launch, log: Transcript, run: DotaRun, found: size.Size | None) -> None:
     schedule = run.schedule
     if not (log.last or log.updates or log.done):
+        launch.reached = None
         return
     launch.lacks = _NO_DECAY
     if not (schedule and found):
-        launch.reached = 0 if log.updates or log.plan else None
         return
     launch.inferred, launch.by_epoch = [found.inferred] * bool(found.inferred), not found.exact
     epoch, batch = log.last or (run.recipes[0].begin, 0)
@@ -130,6 +131,14 @@ def _fill(launch: Launch, log: Transcript, run: DotaRun, found: size.Size | None
     launch.finished = reached + (0 if log.is_log else log.gap) >= schedule.stop - 1
     launch.reached = schedule.stop - 1 if launch.finished else reached
     launch.rates = logged_rates(log, run, schedule, launch.reached)
+    launch.suspects = lambda: _other_size(log, run)
+
+
+def _other_size(log: Transcript, run: DotaRun) -> Iterator[Suspect]:
+    fitted = size.inferred(log, run, ())
+    if fitted and (schedule := run.varied(samples=fitted.samples).schedule):
+        lengths = f"{schedule.epochs.length:,} iterations an epoch, not {run.length:,}"
+        yield Suspect(f"another run length: the decays are those of {lengths}", schedule)
 
 
 READER = Reader(find, read)

@@ -23,8 +23,8 @@ PRINTED_CONFIG = re.compile(r"^\{u?'[A-Z_]+': ", re.MULTILINE)
 _BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
 _EPOCH_END = re.compile(rf"Epoch\[{_N}\] (?:Time cost|Train-)")
 _UPDATE = re.compile(rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+)")
-_FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\s*$")
-_IMAGES = re.compile(rf"num_images'?,? {_N}\)?\s*$")
+_FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\b")
+_IMAGES = re.compile(rf"num_images'?,? {_N}\b")
 # Python 2 prints a tuple, or the bare values where print is a statement.
 _PLAN = re.compile(rf"\blr'?,? ({_RATE}),? '?lr_epoch_diff.*lr_iters'?,? \[([\d, L]*)\]")
 _LONGEST_DUMP = 5000  # lines

@@ -16,6 +16,7 @@ from lrviz.trainers.openpcdet.logs.board import Board, paired
 from lrviz.trainers.openpcdet.logs.launches import Sequel
 from lrviz.trainers.openpcdet.logs.text import Transcript, transcripts
 from lrviz.trainers.openpcdet.vocabulary import SECTION
+from lrviz.words import count
 
 _OWN_NAMES = ("train_*.log", "log_train*.txt")
 _CAPTURES = ("*.log", "*.txt", "*.out", "*.err")
@@ -64,10 +65,16 @@ def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
         if transcript.first and not transcript.options:
             document = document or _config_beside(Path(transcript.file))
         sequel.add(transcript, pairs.get(transcript), document)
-    for board in boards:
-        if board not in pairs.values():
-            document = None if logged else _config_beside(board.file.path)
+    strays = [board for board in boards if board not in pairs.values()]
+    if strays and not logged and (document := _config_beside(strays[0].file.path)):
+        for board in sorted(strays, key=lambda board: board.time or 0):
             sequel.add(Transcript(board.file.name), board, document)
+    elif strays:
+        # They go first, since they say nothing about where the run stands now.
+        first, *rest = (board.file.name for board in strays)
+        lacks = "its config is in the text log of its launch, which is not here"
+        lacks += f" (nor those of {count(len(rest), 'more event file')})" * bool(rest)
+        return [Launch(first, None, (), reached=0, lacks=lacks, also=rest), *sequel.launches]
     return sequel.launches or [
         Launch(files[0].name, None, (), lacks="the log ends before its config")
     ]

@@ -14,6 +14,7 @@ from lrviz.trainers.common.logs import FLOAT32, LogFile, Rates
 from lrviz.trainers.openpcdet.logs.text import Transcript
 
 TAG = "meta_data/learning_rate"
+_NO_STEP = -2
 # In seconds. The writer opens its file right after the config is logged. The log has local time,
 # and time zones are multiples of a quarter of an hour.
 _DELAY, _ZONE, _FARTHEST_ZONE = 60, 900, 14 * 3600
@@ -36,25 +37,34 @@ class Board(NamedTuple):
 
     def rates(self, schedule: Schedule) -> Iterator[Rates]:
         """The rate of iteration t is written at step t, and echoed at step t + 1."""
-        held = Scalars(np.empty(0, np.int64), np.empty(0))  # waits for the record that follows it
-        has_echoes = False
+        held = Scalars(np.array([_NO_STEP]), np.zeros(1))  # the last two, for their neighbours
         for block in scalars(self.file, TAG):
-            steps, values = (np.concatenate(pair) for pair in zip(held, block, strict=True))
-            held, is_echo = Scalars(steps[-1:], values[-1:]), steps[:-1] == steps[1:]
-            yield from self._placed(Scalars(steps[:-1], values[:-1]), is_echo, schedule)
-            if len(steps) > 1:
-                has_echoes = steps[-1] == steps[-2] + 1 and values[-1] == values[-2]
-        yield from self._placed(held, np.full(len(held.steps), has_echoes), schedule)
+            records = _joined(held, block)
+            yield from self._placed(records, schedule)
+            held = Scalars(records.steps[-2:], records.values[-2:])
+        # No record follows the last echo, so one at the same step is made up to mark it.
+        steps, values = held
+        is_echo = steps[-1] == steps[0] + 1 and values[-1] == values[0]
+        closing = Scalars(np.array([steps[-1] if is_echo else _NO_STEP]), np.zeros(1))
+        yield from self._placed(_joined(held, closing), schedule)
 
-    def _placed(self, logged: Scalars, is_echo: np.ndarray, schedule: Schedule) -> Iterator[Rates]:
-        rates = Rates(self.file.name, logged.steps - is_echo, logged.values, FLOAT32)
+    def _placed(self, records: Scalars, schedule: Schedule) -> Iterator[Rates]:
+        """All but the first and the last. Of two records at one step, the first is the echo."""
+        before, steps, after = records.steps[:-2], records.steps[1:-1], records.steps[2:]
+        is_echo = steps == after
+        iterations = steps - is_echo
+        rates = Rates(self.file.name, iterations, records.values[1:-1], FLOAT32)
         # Forks write only one of the two, and a file can lose records: a lone one may be either.
-        lone = np.flatnonzero(~is_echo & ~rates.agree(schedule))
-        earlier = rates._replace(iterations=logged.steps - 1).part(lone)
-        late = lone[earlier.agree(schedule) | (logged.steps[lone] == schedule.stop)]
-        np.asarray(rates.iterations)[late] -= 1
+        lone = np.flatnonzero(~is_echo & (steps != before))
+        as_echo = rates._replace(iterations=steps - 1).part(lone).agree(schedule)
+        is_late = (as_echo & ~rates.part(lone).agree(schedule)) | (steps[lone] == schedule.stop)
+        iterations[lone[is_late]] -= 1
         yield rates.part(~is_echo)
         yield rates.part(is_echo)._replace(implied=True)
+
+
+def _joined(first: Scalars, second: Scalars) -> Scalars:
+    return Scalars(np.append(first.steps, second.steps), np.append(first.values, second.values))
 
 
 def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Transcript, Board]:

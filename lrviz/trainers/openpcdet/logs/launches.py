@@ -34,15 +34,10 @@ class Sequel:
         printed = log.rates if log.rates.first is not None else next(copied, log.rates)
         also = [*(copy.file for copy in log.copies), *([board.file.name] if board else [])]
         launch = Launch(log.file, None, printed, log.finished, also=also)
-        # An event file whose log is gone says nothing about where the run stands now.
-        self.launches.insert(0 if board and not document else len(self.launches), launch)
+        self.launches.append(launch)
         if document is None:
-            launch.reached = board.first_step if board else printed.last
-            launch.lacks = (
-                "the log ends before its config"
-                if launch.reached is None
-                else "its config is not here: keep the whole text log of this launch beside it"
-            )
+            launch.reached = board.first_step if board else None
+            launch.lacks = "the config is missing from its log"
             return
         first = board.first_step if board and printed.first is None else printed.first
         run = self._run(log, document, self._options(log, launch), first)

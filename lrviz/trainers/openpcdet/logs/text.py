@@ -30,8 +30,8 @@ _IN_2022 = re.compile(
 _BARS = re.compile(rf"\btotal_it={_N}\]|\blr={_RATE}[,\]]")
 _ON_A_BAR = Precision(digits=3)
 _OPTION = re.compile(r"(?:^|\s)([a-z_]+) +(\S+)\s*$")
-_TOTAL_BATCH = re.compile(rf"total_batch_size: {_N}\s*$")
-_SAMPLES = re.compile(rf"Total (?:sampled )?samples\b[^:]*: {_N}\s*$")
+_TOTAL_BATCH = re.compile(rf"total_batch_size: {_N}\b")
+_SAMPLES = re.compile(rf"Total (?:sampled )?samples\b[^:]*: {_N}\b")
 _KEY = re.compile(rf"\bcfg\.({SECTION}\.[\w.]+|TAG): (.*?)\s*$")
 _LOADING = re.compile(r"==> Loading parameters from checkpoint (.*) to [CG]PU")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:[,.]\d{3})?")
@@ -54,7 +54,7 @@ class Position(NamedTuple):
 
 class Checkpoint(NamedTuple):
     path: str
-    line: int
+    line: int  # of the first that was tried
     loaded: bool = False
 
 
@@ -110,7 +110,7 @@ class Transcript:
     def _take_bars(self, number: int, line: str) -> None:
         for count, rate in _BARS.findall(line) if "=" in line and not self.first else ():
             if count:
-                self._count = int(count)
+                self._count = None if int(count) - 1 == self.rates.last else int(count)
             elif self._count:
                 self._note(self._count, rate, _ON_A_BAR, number)
                 self._count = None
@@ -125,7 +125,9 @@ class Transcript:
         elif found := _SAMPLES.search(line):
             self.samples = int(found[1]) or None
         elif found := _LOADING.search(line):
-            self.checkpoint, self._quoted[number] = Checkpoint(found[1], number), line
+            # When one fails the trainer tries the next older.
+            newest = self.checkpoint.line if self.checkpoint else number
+            self.checkpoint, self._quoted[number] = Checkpoint(found[1], newest), line
         elif "==> Done" in line and self.checkpoint:
             # Pretrained weights are announced alike, and end with "Done (loaded 275/275)".
             self.checkpoint = None if "(loaded" in line else self.checkpoint._replace(loaded=True)

@@ -1,0 +1,107 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support import DATA, ROOT, cli, openpcdet, said, write
+
+import lrviz
+from lrviz import api
+
+RUNS = DATA / "runs/openpcdet"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (bytes(range(256)) * 9, "is not a training log"),
+        (openpcdet(), "for a config, use plot or audit"),
+    ],
+)
+def test_a_file_that_is_no_log(content, message):
+    result = cli("verify", write(content, "some.log"))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in said(result.stderr)
+
+
+def test_paths_that_hold_no_run():
+    os.mkfifo("pipe.log")
+    assert "cannot read absent: No such file" in cli("verify", "absent").stderr
+    assert "not a regular file" in cli("verify", "pipe.log").stderr
+    assert "holds no training log" in cli("verify", ".").stderr
+
+
+def test_a_folder_above_one_run_or_several():
+    shutil.copytree(RUNS / "head-resumed", "output/a/default")
+    assert cli("verify", "output").stdout.startswith("output/a/default · OpenPCDet · 2 launches")
+    shutil.copytree(RUNS / "head-4-gpus", "output/b/default")
+    result = cli("verify", "output")
+    assert result.exit_code == 2
+    assert "name one: output/a/default or output/b/default" in said(result.stderr)
+
+
+def test_the_text_fits_the_screen_and_keeps_a_logs_text_harmless(recorded):
+    run = recorded("openpcdet/head-resumed-larger-batch")
+    run.files("*.log")[1].rename("run/train_\x1b[2J.log")
+    output = run.run().stdout
+    assert "\x1b" not in output
+    assert max(map(len, output.splitlines())) <= 80
+
+
+def test_the_figure_marks_launches_and_what_differs(recorded):
+    run = recorded("openpcdet/head-resumed-larger-batch", "*.log")
+    run.sub("LR: 9.438e-07", "LR: 5.000e-03")
+    result = lrviz.verify("run")
+    (axes,) = lrviz.figure(result).axes
+    by_id = {
+        name: [x for x in axes.lines if x.get_gid() == name] for name in ("launch", "differing")
+    }
+    assert (result.verdict, result.differing, len(by_id["launch"])) == ("mismatch", 1, 2)
+    assert by_id["differing"][0].get_xydata().tolist() == [[pytest.approx(2 + 24 / 25), 0.005]]
+    assert axes.get_ylim()[1] > 0.005
+    assert run.run("-o", "run.svg", "--log").exit_code == 1
+    assert "launch 2" in Path("run.svg").read_text()
+
+
+def test_an_output_never_replaces_an_input(recorded):
+    run = recorded("openpcdet/head-onecycle")
+    Path("run.png").symlink_to(run.files("*.log")[0])
+    assert "is an input" in run.run("-o", "run.png").stderr
+    assert "end it in .png, .svg or .pdf" in run.run("-o", "run.csv").stderr
+
+
+def test_progress_covers_the_files():
+    amounts = []
+
+    @contextmanager
+    def progress(total):
+        yield amounts.append
+        assert sum(amounts) == total
+
+    api.verification(RUNS / "head-onecycle", {}, progress)
+    assert len(amounts) == 2
+
+
+def test_only_a_bounded_sample_is_kept(recorded):
+    run = recorded("openpcdet/head-onecycle")
+    (file,) = run.files("*tfevents*")
+    file.write_bytes(file.read_bytes() * 60)
+    (outcome,) = lrviz.verify("run").outcomes
+    assert outcome.checked > 378 * 60
+    assert sum(len(part.values) for part in outcome.tally.sample(agreeing=True)) < 4200
+
+
+def test_the_script_that_checks_a_folder_of_runs():
+    shutil.copytree(RUNS / "head-resumed-more-epochs", "a")
+    shutil.copytree("a", "b")
+    expected = {"verdict": "match", "resume_findings": ["resume-changes-schedule"]}
+    write(json.dumps({"a": expected, "b": expected | {"resume_findings": []}}), "expected.json")
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    command = [sys.executable, ROOT / "scripts/check_runs.py", "."]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "1 passed, 1 failed")

@@ -1,0 +1,131 @@
+import re
+
+import pytest
+from support import write
+
+REPLAYS = ["resume-replays-warmup"]
+
+
+@pytest.mark.parametrize(
+    ("name", "keep", "checked", "rules"),
+    [
+        ("fresh", "*", 3, []),
+        ("fresh", "*.log", 2, []),
+        ("fresh", "*.txt", 1, []),
+        ("resumed", "*", 2, REPLAYS),
+        ("resumed", "*.log", 1, REPLAYS),
+        ("resumed", "*.txt", 1, REPLAYS),
+    ],
+)
+def test_recorded_runs(recorded, name, keep, checked, rules):
+    answer = recorded(f"dota/{name}", keep).json()
+    (launch,) = answer["launches"]
+    assert (answer["verdict"], answer["checked"], answer["rules"]) == ("match", checked, rules)
+    assert (launch["iterations_per_epoch"], launch["last_iteration"]) == (54, 323)
+    assert bool(launch["inferred"]) == (keep == "*.log")
+
+
+@pytest.mark.parametrize(
+    ("keep", "pattern", "replacement", "iteration"),
+    [
+        ("*.log", "to 5.00000e-05", "to 5.05000e-05", 162),
+        ("*.log", "to 5.00000e-06", "to 4.95000e-06", 243),
+        ("*", r"Update\[163\]", "Update[164]", 162),
+        ("*", r"Update\[163\]", "Update[162]", 161),
+        ("*.log", r"Update\[244\]", "Update[250]", 243),
+        ("*.log", r".*Update\[244\].*\n", "", 243),
+        ("*", r".*Update\[.*\n", "", 162),
+        ("*.txt", r"\('lr', 0.0005", "('lr', 0.000505", 29),
+        ("*.txt", r"\[162, 243\]", "[162, 245]", 243),
+    ],
+)
+def test_a_wrong_moved_or_missing_decay(recorded, keep, pattern, replacement, iteration):
+    run = recorded("dota/fresh", keep)
+    run.sub(pattern, replacement, keep)
+    answer = run.json()
+    assert (answer["verdict"], answer["first_mismatch"]["iteration"]) == ("mismatch", iteration)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "cause"),
+    [
+        ("to 5.00000e", "to 1.25000e", "every rate is 0.25 times"),
+        (r".*Update\[244\].*\n", "", "a decay comes later than simulated, or never"),
+        (r"Update\[244\]", "Update[230]", "a decay comes early"),
+    ],
+)
+def test_causes_are_named(recorded, pattern, replacement, cause):
+    run = recorded("dota/fresh", "*.log")
+    run.sub(pattern, replacement, "*.log")
+    assert cause in run.json("--samples", 27)["first_mismatch"]["cause"]
+
+
+def test_another_sample_count_is_named(recorded):
+    run = recorded("dota/fresh", "*.log")
+    assert "54 iterations an epoch, not 60" in run.json("--samples", 30)["first_mismatch"]["cause"]
+
+
+def test_a_log_cut_anywhere_is_no_data_until_its_first_decay(recorded):
+    run = recorded("dota/fresh", "*.log")
+    (file,) = run.files("*")
+    text = file.read_text()
+    ends = [found.end() for found in re.finditer(r"rate to \S+", text)]
+    for size in [
+        *range(text.index("'model_prefix'"), len(text), 131),
+        *range(ends[0] - 12, ends[0] + 2),
+    ]:
+        file.write_text(text[:size])
+        checked = sum(end <= size for end in ends)
+        answer = run.json()
+        assert (answer["verdict"], answer["checked"]) == (
+            "match" if checked else "no-data",
+            checked,
+        )
+
+
+def test_no_iteration_is_quoted_from_a_guessed_length(recorded):
+    run = recorded("dota/fresh", "*.log")
+    run.sub(r"(?s)(Epoch\[1\] Time cost).*", r"\1\n", "*.log")
+    text = run.text()
+    assert "51 to 60 iterations an epoch" in text
+    assert "drops to 5e-5 at epoch 3" in text
+    assert run.json()["in_progress"]["iteration"] is None
+
+
+def test_python_2_prints_the_plan_without_a_tuple(recorded):
+    run = recorded("dota/fresh", "*.txt")
+    run.sub(r"\('lr', .*", "lr 0.0005 lr_epoch_diff [3.0, 4.5] lr_iters [162, 243]", "*.txt")
+    run.sub(r"filtered .*\n", "", "*.txt")
+    answer = run.json()
+    assert (answer["verdict"], answer["launches"][0]["iterations_per_epoch"]) == ("match", 54)
+
+
+def test_outputs_glued_together_in_mid_line(recorded):
+    run = recorded("dota/fresh", "*.txt")
+    (file,) = run.files("*")
+    text = file.read_text()
+    file.write_text(text[:900] + text[: text.index("Epoch[2]") + 40] + text + text[:3000])
+    answer = run.json()
+    assert [launch["finished"] for launch in answer["launches"]] == [False, True]
+    assert answer["verdict"] == "match"
+
+
+def test_rates_without_their_config_are_said_to_be_unchecked(recorded):
+    run = recorded("dota/fresh", "*.txt")
+    (file,) = run.files("*")
+    text = file.read_text()
+    file.write_text(text + text[text.index("num_images") :])
+    assert "1 of the launches could not be checked" in run.text()
+
+
+def test_a_resume_with_another_rate_is_a_jump(recorded):
+    run = recorded("dota/resumed", "*.log")
+    (file,) = run.files("*")
+    first = file.read_text().replace("'RESUME': True", "'RESUME': False").replace("07:01", "06:00")
+    first = first.replace("'begin_epoch': 3", "'begin_epoch': 0").partition("\n\n")[0]
+    batches = "".join(f"\nEpoch[2] Batch [{b}]\tSpeed: 1 " for b in range(10, 51, 10))
+    write(f"{first}{batches}\nEpoch[2] Time cost=1\n", "run/first.log")
+    assert run.json()["rules"] == REPLAYS
+    run.sub("'lr': 0.0005", "'lr': 0.005", "first.log")
+    assert "jumps from 5e-4 to 5e-5" in run.text()
+    assert "settings (TRAIN.lr 0.005)" in run.text()

@@ -1,0 +1,79 @@
+"""Sequences of OpenPCDet launches, logged from formulas written out by hand."""
+
+import math
+import re
+
+from support import DATA, cli, said, write
+
+
+def launch(minute, rate, start=0, stop=None, epoch=0, batch=4, epochs=6, **keys):
+    """Writes a log as the loop of train_utils.py does, for a formula of (iteration, total)."""
+    template = next((DATA / "runs/openpcdet/head-resumed").glob("*50.log")).read_text()
+    text = template.partition("Train: ")[0].rpartition("\n")[0].replace("07:00", f"07:{minute:02}")
+    text = re.sub(
+        r"epochs  +6", f"epochs  {epochs}", text.replace("size       4", f"size  {batch}")
+    )
+    text = (
+        re.sub(r"checkpoint_epoch_\d", "latest_model", text)
+        if start
+        else re.sub(".*==>.*", "", text)
+    )
+    for name, value in keys.items():
+        text = re.sub(rf"(OPTIMIZATION\.{name}: ).*", rf"\g<1>{value}", text)
+    length, t = math.ceil(250 / batch), start
+    for e in range(epoch, epochs):
+        for i in range(first := t % length, length):
+            if t == stop:
+                return write(text + "\n", f"run/train_{minute}.log")
+            if (t + 1) % 50 == 0 or i in (first, length - 1):
+                text += f"\nTrain: {e + 1}/{epochs} (0%) [{i}/{length} (0%)]  Loss: 1  "
+                text += f"LR: {rate(t, length * epochs):.3e}  Time cost: 0  Acc_iter {t + 1}  "
+            t += 1
+    return write(text + "\n**End training\n", f"run/train_{minute}.log")
+
+
+def one_cycle(t, total):
+    peak = int(0.4 * total)
+    a, z, p = (3e-4, 3e-3, t / peak) if t < peak else (3e-3, 3e-8, (t - peak) / (total - peak))
+    return z + (a - z) * (1 + math.cos(math.pi * p)) / 2
+
+
+def test_checkpoints_inside_an_epoch_over_four_launches():
+    launch(1, one_cycle, stop=45)
+    launch(2, one_cycle, start=30, stop=160)
+    launch(3, one_cycle, start=155, epoch=2, stop=210, batch=8)
+    launch(4, one_cycle, start=200, epoch=4, batch=8)
+    text = said(cli("verify", "run").stdout)
+    assert "match: " in text
+    assert "iterations 200 to 255, finished" in text
+    assert re.findall(r"\[(resume-.*?)\]: in launch (\d)", text) == [
+        ("resume-changes-schedule", "3")
+    ]
+    before, after = (f"{one_cycle(155, total):.3e}".replace("e-0", "e-") for total in (378, 192))
+    assert f"jumps from {before} to {after}; the run stops 64 iterations past" in text
+
+
+def test_a_scheduler_stepped_at_another_moment_is_named():
+    launch(1, lambda t, total: one_cycle(t + 1, total))
+    assert "the logged rates are 1 iteration ahead of the schedule" in said(
+        cli("verify", "run").stdout
+    )
+
+
+def test_a_fork_that_keeps_its_schedule_over_a_resume_is_named():
+    launch(1, one_cycle, stop=130)
+    launch(2, lambda t, total: one_cycle(t, 378), start=126, epoch=2, batch=8)
+    assert "went on with the schedule of the launch before" in said(cli("verify", "run").stdout)
+
+
+def test_sgd_on_a_patched_trainer_keeps_the_checkpoints_rate():
+    def steps(t, total):
+        return 0.003 * 0.1 ** (t >= 4 * 63)
+
+    keys = {"OPTIMIZER": "sgd", "DECAY_STEP_LIST": "[4]"}
+    launch(1, steps, stop=130, **keys)
+    launch(2, steps, start=126, epoch=2, stop=200, LR=0.01, **keys)
+    launch(3, steps, start=189, epoch=3, LR=0.01, **keys)
+    result = cli("verify", "run")
+    assert (result.exit_code, "crash" in result.output) == (0, False)
+    assert "the checkpoint puts LR back to 0.003" in said(result.stdout)
