@@ -13,4 +13,5 @@ TRAINER = Trainer(
     UltralyticsRun,
     RULES,
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB),
+    logs=f"{__name__}.logs",
 )

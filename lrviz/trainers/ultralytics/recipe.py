@@ -54,6 +54,15 @@ class Settings(NamedTuple):
             return 0
         return max(round(self.warmup_epochs * length), WARMUP_FLOOR)
 
+    def groups(self, release: Release, optimizer: str) -> dict[str, tuple[float, int]]:
+        """Where each kind of parameter starts its warm-up, and its multiple of the rate."""
+        bias = 0 if self.optimizer == "auto" else self.warmup_bias_lr
+        if optimizer != "MuSGD":
+            return {"": (0, 1), "bias": (bias, 1)}
+        slow_bias = bias if release >= releases.BIASES_THIRD else 0
+        groups = {"": (0.0, 1), "bias": (slow_bias, 1), "head": (0.0, HEAD_FACTOR)}
+        return groups | ({"head_bias": (bias, HEAD_FACTOR)} if bias else {})
+
     def decay(self, rate: float, delay: int = 0) -> Shape:
         """The rate of each epoch."""
         return (Cosine if self.cos_lr else Linear)(rate, rate * self.lrf, delay, self.epochs)
@@ -104,17 +113,9 @@ class Recipe(NamedTuple):
     def schedule(self, start: int = 0, saved: Schedule | None = None) -> Schedule:
         """`saved` is the launch that wrote the checkpoint, up to `start`."""
         stop = self.epochs.start_of(self.settings.epochs)
-        bias = 0 if self.is_auto else self.settings.warmup_bias_lr
-        groups = {"": (0.0, self.rate), "bias": (bias, self.rate)}
-        if self.optimizer == "MuSGD":
-            groups["head"] = (0, self.rate * HEAD_FACTOR)
-            if bias and self.warmup:
-                groups["head_bias"] = (bias, self.rate * HEAD_FACTOR)
-            if self.release < releases.BIASES_THIRD:  # only the first group started high
-                groups["bias"] = groups[""]
         curves = {}
-        for name, (first, rate) in groups.items():
-            phases = self._phases(first, rate, stop)
+        for name, (first, factor) in self.settings.groups(self.release, self.optimizer).items():
+            phases = self._phases(first, self.rate * factor, stop)
             repeats = during(self.release, releases.RESUME_REPEATS_RATE) and start > self.last_warm
             if saved and repeats:
                 value, end = saved.groups.get(name, saved.lr).at(start - 1), self._epoch_end(start)

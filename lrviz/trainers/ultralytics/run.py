@@ -62,7 +62,7 @@ class UltralyticsRun(Run):
 
         names.find_refused_keys(self)
         self.written = self.settings = self._read_settings()
-        self._read_size()
+        self.read_size()
         values.check_the_rest(self)
         first = self.first_launch if self.before else None
         self.earlier = first if isinstance(first, UltralyticsRun) else None
@@ -104,7 +104,7 @@ class UltralyticsRun(Run):
         epochs: int | None = values.read(self, "epochs")
         return epochs
 
-    def _read_size(self) -> None:
+    def read_size(self) -> None:
         self.fraction = values.read_fraction(self)
         self.gpus = self.options.gpus or _devices(self.root.get("device"))
         share = as_number(self.root.get("batch"))
@@ -162,7 +162,7 @@ class UltralyticsRun(Run):
     def _read_optimizer(self, settings: Settings) -> None:
         self.optimizer, self.rate_key = settings.optimizer, "lr0"
         if settings.optimizer == "auto":
-            self._resolve_auto(settings)
+            self.resolve_auto(settings)
         else:
             self.rate = settings.lr0
             self._check_momentum(settings.momentum)
@@ -180,7 +180,7 @@ class UltralyticsRun(Run):
             self.release, settings, self.optimizer, self.rate, Epochs(self.length)
         )
 
-    def _resolve_auto(self, settings: Settings) -> None:
+    def resolve_auto(self, settings: Settings) -> None:
         self.rate_key, self.classes = "optimizer", classes_of(self)
         if not self.classes:
             self.samples_help += "; for optimizer: auto, add --classes N"
@@ -202,7 +202,8 @@ class UltralyticsRun(Run):
         self.details += auto.explanation(self, settings)
 
     def _check_switch(self) -> None:
-        if self.release < releases.RESUME_KEEPS_CHOICE:
+        switches = auto_optimizer(self.release, True) != auto_optimizer(self.release, False)
+        if switches and self.release < releases.RESUME_KEEPS_CHOICE:
             message = (
                 f"the new size takes the run across auto's {CLIFF:,} steps, "
                 "to an optimizer that the checkpoint does not fit"

@@ -1,0 +1,57 @@
+"""A run's folder, args.yaml and results.csv, as launches."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from lrviz.config import read_document
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Options
+from lrviz.trainers.common.logs import Launch, LogFile, Reader, head
+from lrviz.trainers.ultralytics.results import MARK, read_rows
+from lrviz.trainers.ultralytics.training import Training, cut, misses
+
+ARGS, RESULTS = "args.yaml", "results.csv"
+_MOST_LAUNCHES = 100
+
+
+def find(path: Path) -> list[Path]:
+    folder = path if path.is_dir() else path.parent
+    args = folder / ARGS
+    results = path if path.suffix == ".csv" and path != folder else folder / RESULTS
+    has_rates = os.path.isfile(results) and MARK in head(results)
+    # The table appears only after the first epoch.
+    has_begun = os.path.isfile(args) and "warmup_bias_lr" in head(args)
+    is_ours = path in (folder, args, results) or "tfevents" in path.name
+    if is_ours and (has_rates or (has_begun and path != results)):
+        return [file for file in (args, results) if os.path.isfile(file)]
+    return []
+
+
+def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
+    args = next((file for file in files if file.path.name == ARGS), None)
+    if args is None:
+        raise LrvizError(
+            f"{files[0].name} has no {ARGS} beside it, which holds the run's settings",
+            "copy both files from the run's folder",
+        )
+    document, table = read_document(args.path), files[-1]
+    rows = list(read_rows(table)) if table is not args else []
+    if not rows:
+        lacks = f"no epoch is in {RESULTS} yet; the trainer adds a row at the end of each"
+        return [Launch(table.name, None, [], lacks=lacks)]
+    first = min(1, *(row.number for row in rows))
+    *older, latest = cut(rows, [i for i, row in enumerate(rows) if i and row.number <= first])
+    launches = []
+    # A new run in the same folder adds to the table, and overwrites args.yaml.
+    for part in older[-_MOST_LAUNCHES:]:
+        found = Training(document, options, table.name, part).launches()
+        lacks = f"a later run in this folder has overwritten its {ARGS}"
+        unknown = Launch(table.name, None, [], reached=0, lacks=lacks)
+        launches += [unknown] if misses(found) else found
+    return launches + Training(document, options, table.name, latest).launches()
+
+
+READER = Reader(find, read)
