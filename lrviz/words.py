@@ -19,6 +19,22 @@ def number(value: float) -> str:
     return f"{int(value):,}" if abs(value) < 1e16 and value == int(value) else f"{value:g}"
 
 
+def literal(value: float | list[float]) -> str:
+    """A number or a list of them, spelled so that every config format reads it back."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, bool):
+        return str(value)
+    if value == int(value):
+        return str(int(value))
+    if abs(value) >= 0.01:
+        return repr(value)
+    from decimal import Decimal
+
+    mantissa, exponent = f"{Decimal(repr(value)):e}".split("e")
+    return f"{mantissa}{'' if '.' in mantissa else '.0'}e{exponent}"
+
+
 def count(amount: float, noun: str) -> str:
     return f"{number(amount)} {noun}" + ("" if amount == 1 else "s")
 

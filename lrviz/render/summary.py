@@ -44,7 +44,7 @@ def _show_run(console: Console, simulation: Simulation, log: bool) -> None:
     console.line()
     _say(console, run.arithmetic, "bold")
     sourced = (term for term in run.terms if term.source)
-    _table(console, ((number(t.value), t.unit, t.source) for t in sourced), right=(0,))
+    _table(console, ((number(t.value), t.noun, t.source) for t in sourced), right=(0,))
     for detail in run.details:
         _say(console, detail)
     if run.resumed_at:

@@ -9,7 +9,9 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from lrviz.comparison import legends
-from lrviz.render.figure.sheet import PALETTE, Heading, Sheet
+from lrviz.render.figure.heading import Heading
+from lrviz.render.figure.sheet import Sheet
+from lrviz.render.figure.style import PALETTE
 from lrviz.simulation import Simulation
 
 # Runs often share a stretch of curve; with dashes the one below still shows.

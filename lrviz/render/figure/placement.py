@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from lrviz.render.figure.sheet import GREY
+from lrviz.render.figure.style import GREY
 
 # In pixels, at the figure's 100 dpi.
 _CELL = 4
@@ -76,7 +76,7 @@ class Placer:
     def place(
         self, target: Sequence[Point], width: float, height: float, reach: float = np.inf
     ) -> Bbox | None:
-        """Takes the free box nearest to a point or a vertical step, and joins it on if it is far."""
+        """Takes the free box nearest to a point or a vertical step; a far one gets a leader."""
         ends = self.axes.transData.transform(target)
         corners = self._free_corners(width + 2 * _MARGIN, height + 2 * _MARGIN) + _MARGIN
         size = np.array([width, height])

@@ -1,45 +1,28 @@
-"""The page that every figure is drawn on: its heading, its two panels and their axes."""
+"""The page that every figure is drawn on: its two panels and their axes."""
 
 from __future__ import annotations
 
 import io
 import math
-import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
-from matplotlib.transforms import Affine2D
 
+from lrviz.render.figure.heading import Heading
+from lrviz.render.figure.style import FAINT, GREY, INK, LEFT, RED, ROOM, WIDTH
 from lrviz.render.outline import outline
 from lrviz.schedule import Curve, Schedule
-from lrviz.words import number, printable, rate
-
-INK, GREY, FAINT, RED, AMBER = "#1c2430", "#5b6573", "#b4bcc7", "#d1242f", "#a35200"
-PALETTE = (
-    *("#1f5fbf", "#e07b00", "#1a8f5a", "#8a3ffc", "#c2185b"),
-    *("#0097a7", "#795548", "#827717", "#455a64", "#ef5da8"),
-)
+from lrviz.words import number, rate
 
 # In inches.
-_WIDTH, _LEFT, _RIGHT, _BOTTOM = 10.0, 0.95, 0.3, 0.58
-_RATE_HEIGHT, _MOMENTUM_HEIGHT, _GAP, _TOP_AXIS, _LINE = 3.5, 1.05, 0.14, 0.52, 0.21
-_ROOM = _WIDTH - _LEFT - _RIGHT
+_BOTTOM, _RATE_HEIGHT, _MOMENTUM_HEIGHT, _GAP, _TOP_AXIS = 0.58, 3.5, 1.05, 0.14, 0.52
 _MOST_DECADES = 16
-_CJK_FONTS = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
-
-
-class Heading(NamedTuple):
-    title: str
-    lines: Sequence[str] = ()
-    warnings: Sequence[str] = ()
-    legend: Sequence[tuple[str, dict[str, Any]]] = ()  # a name and the style of its line
 
 
 class NotebookFigure(Figure):
@@ -60,18 +43,17 @@ class Sheet:
         self.by_epoch = all(schedule.by_epoch for schedule in schedules)
         self.log = log and any(schedule.lr.bounds()[1] > 0 for schedule in schedules)
         self.floor, self.ceiling = -math.inf, math.inf
-        self.figure = NotebookFigure(figsize=(_WIDTH, 1), dpi=100, facecolor="white")
+        self.figure = NotebookFigure(figsize=(WIDTH, 1), dpi=100, facecolor="white")
         FigureCanvasAgg(self.figure)
-        self._inches = Affine2D()  # to shares of the page, once its height is known
         names = dict.fromkeys(s.momentum_name for s in schedules if s.momentum)
         lower = _MOMENTUM_HEIGHT + _GAP if names else 0
         upper = _TOP_AXIS if top_axis and self.by_epoch else _GAP
-        height = self._write_heading(heading, _BOTTOM + lower + _RATE_HEIGHT + upper)
-        self.rate = self._panel(_BOTTOM + lower, _RATE_HEIGHT, height, "learning rate")
+        heading.write(self.figure, _BOTTOM + lower + _RATE_HEIGHT + upper)
+        self.rate = self._panel(_BOTTOM + lower, _RATE_HEIGHT, "learning rate")
         self.momentum = None
         if names:
             name = next(iter(names)) if len(names) == 1 else "momentum"
-            self.momentum = self._panel(_BOTTOM, _MOMENTUM_HEIGHT, height, name, self.rate)
+            self.momentum = self._panel(_BOTTOM, _MOMENTUM_HEIGHT, name, self.rate)
             self.rate.tick_params(axis="x", bottom=False, labelbottom=False)
             self._scale_momentum(self.momentum, [s.momentum for s in schedules if s.momentum])
         self._scale_x(schedules)
@@ -152,13 +134,12 @@ class Sheet:
         style = {"linewidth": 2, "solid_joinstyle": "miter", "solid_capstyle": "butt", **style}
         return axes.add_line(Line2D(x, y, **style))
 
-    def _panel(
-        self, bottom: float, height: float, page: float, name: str, twin: Axes | None = None
-    ) -> Axes:
-        box = (_LEFT / _WIDTH, bottom / page, _ROOM / _WIDTH, height / page)
+    def _panel(self, bottom: float, height: float, name: str, twin: Axes | None = None) -> Axes:
+        page = self.figure.get_figheight()
+        box = (LEFT / WIDTH, bottom / page, ROOM / WIDTH, height / page)
         axes = self.figure.add_axes(box, sharex=twin, facecolor="white", autoscale_on=False)
         axes.set_ylabel(name, color=INK)
-        axes.yaxis.set_label_coords(-0.66 / _ROOM, 0.5)
+        axes.yaxis.set_label_coords(-0.66 / ROOM, 0.5)
         axes.tick_params(which="both", color=FAINT, labelcolor=GREY, labelsize=9, direction="out")
         axes.grid(axis="y", color="#e4e8ee", linewidth=0.7, linestyle="-")
         axes.set_axisbelow(True)
@@ -175,7 +156,7 @@ class Sheet:
         axes.xaxis.set_minor_locator(NullLocator())
         name = "epoch" if self.by_epoch else "iteration"
         self.figure.text(
-            (_LEFT + _ROOM / 2) / _WIDTH,
+            (LEFT + ROOM / 2) / WIDTH,
             0.16 / self.figure.get_figheight(),
             name,
             color=INK,
@@ -188,43 +169,6 @@ class Sheet:
         axes.set_ylim(low - margin, high + margin)
         axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.5g}"))
-
-    def _write_heading(self, heading: Heading, y: float) -> float:
-        """Writes upwards from `y`, and gives the height of the page."""
-        names = [_fitted(name, 104) for name, _ in heading.legend]
-        columns = max(1, 112 // (max(map(len, names), default=0) + 8))
-        for index, (name, (_, style)) in enumerate(zip(names, heading.legend, strict=True)):
-            rows = -(-len(names) // columns)
-            x = _LEFT + index % columns * (max(map(len, names)) + 8) * _ROOM / 112
-            at = y + (rows - 1 - index // columns) * _LINE + 0.05
-            key = {"linewidth": 2, **style, "transform": self._inches + self.figure.transFigure}
-            self.figure.add_artist(
-                Line2D([x, x + 0.16, x + 0.32], [at + 0.045] * 3, markevery=[1], **key)
-            )
-            self._write(x + 0.4, at, name, 9, INK)
-        y += -(-len(names) // columns) * _LINE + 0.06 * bool(names)
-        lines = [(text, GREY) for text in heading.lines] + [(t, AMBER) for t in heading.warnings]
-        for text, colour in reversed(lines):
-            for line in reversed(textwrap.wrap(printable(text), 118, max_lines=3)):
-                self._write(_LEFT, y + 0.04, line, 9.5, colour)
-                y += _LINE
-        self._write(_LEFT, y + 0.08, _fitted(heading.title, 72), 13, INK, "bold")
-        self.figure.set_figheight(round(y + 0.42, 2))
-        self._inches.scale(*(1 / self.figure.get_size_inches()))
-        return self.figure.get_figheight()
-
-    def _write(
-        self, x: float, y: float, text: str, size: float, colour: str, weight: str = "normal"
-    ) -> None:
-        written = self.figure.text(x, y, text, size=size, color=colour, weight=weight)
-        written.set_transform(self._inches + self.figure.transFigure)
-        if any(ord(char) > 0x2E7F for char in text):
-            installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
-            written.set_fontfamily(["DejaVu Sans", *sorted(set(installed))[:1]])
-        # Wide letters can outrun the count of characters that the text was cut to.
-        room = (_WIDTH - 0.1 - x) * self.figure.dpi
-        if len(text) * size > room / 2 and (width := written.get_window_extent().width) > room:
-            written.set_fontsize(size * room / width * 0.97)
 
 
 class _IterationTicks(Locator):
@@ -257,8 +201,3 @@ def _count(value: float) -> str:
         if abs(value) >= size:
             return f"{value / size:.7g}{unit}"
     return number(value)
-
-
-def _fitted(text: str, length: int) -> str:
-    text = printable(text)
-    return text if len(text) <= length else f"{text[: length // 3]}…{text[-length * 2 // 3 + 1 :]}"

@@ -13,8 +13,10 @@ from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from matplotlib.transforms import Bbox
 
+from lrviz.render.figure.heading import Heading
 from lrviz.render.figure.placement import Placer, Point
-from lrviz.render.figure.sheet import FAINT, GREY, INK, PALETTE, RED, Heading, Sheet
+from lrviz.render.figure.sheet import Sheet
+from lrviz.render.figure.style import FAINT, GREY, INK, PALETTE, RED
 from lrviz.render.outline import outline
 from lrviz.schedule import KeyPoint, Schedule, Stage
 from lrviz.simulation import Simulation

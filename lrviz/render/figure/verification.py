@@ -15,7 +15,9 @@ from matplotlib.lines import Line2D
 
 from lrviz.errors import LrvizError
 from lrviz.render.figure import house_style
-from lrviz.render.figure.sheet import FAINT, GREY, INK, PALETTE, RED, Heading, Sheet
+from lrviz.render.figure.heading import Heading
+from lrviz.render.figure.sheet import Sheet
+from lrviz.render.figure.style import FAINT, GREY, INK, PALETTE, RED
 from lrviz.render.verdict import conclusion, particulars
 from lrviz.schedule import Curve, Schedule
 from lrviz.trainers.common.logs import Rates
@@ -47,6 +49,7 @@ class _Drawing:
     def __init__(
         self, result: Verification, shown: Sequence[tuple[int, Outcome, Schedule]], log: bool
     ):
+        self.result = result
         schedules = [schedule for _, _, schedule in shown]
         styles = [
             {"color": c, "linewidth": 3.2, "alpha": 0.5} for c, _ in zip(cycle(PALETTE), shown)
@@ -85,7 +88,8 @@ class _Drawing:
                 x = sheet.x(schedule, np.concatenate([part.iterations for part in parts]))
                 y = sheet.y(np.concatenate([part.values for part in parts]))
                 _, apart = np.unique(np.round(x / (right - left) * _DOTS), return_index=True)
-                size: dict[str, Any] = {"markersize": 6} if len(apart) < _FEW_DOTS else {}
+                is_rare = (self.result.checked if agreeing else len(apart)) < _FEW_DOTS
+                size: dict[str, Any] = {"markersize": 6} if is_rare else {}
                 sheet.rate.add_line(
                     Line2D(x[apart], y[apart], linestyle="", zorder=4, gid=name, **style | size)
                 )

@@ -1,7 +1,7 @@
 """What all trainers are built from: the options, the reading of keys, the run, the shared rules."""
 
 from lrviz.findings import Finding, apply_rules
-from lrviz.trainers.common import key_rules, resume_rules, schedule_rules
+from lrviz.trainers.common import key_rules, resume_rules, schedule_rules, value_rules
 from lrviz.trainers.common.facts import (
     Ignored,
     Milestones,
@@ -14,7 +14,7 @@ from lrviz.trainers.common.facts import (
 from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.run import History, Run, Trainer
 
-SHARED_RULES = (*key_rules.RULES, *schedule_rules.RULES, *resume_rules.RULES)
+SHARED_RULES = (*value_rules.RULES, *key_rules.RULES, *schedule_rules.RULES, *resume_rules.RULES)
 
 
 def check(run: Run) -> list[Finding]:

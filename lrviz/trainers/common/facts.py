@@ -14,6 +14,10 @@ class Term(NamedTuple):
     unit: str
     source: str = ""
 
+    @property
+    def noun(self) -> str:
+        return self.unit.removesuffix("s") if self.value == 1 else self.unit
+
 
 class Remark(NamedTuple):
     key: str

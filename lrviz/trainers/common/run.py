@@ -164,13 +164,21 @@ class Run:
 
     @property
     def arithmetic(self) -> str:
-        words = (word for t in self.terms for word in (t.operator, number(t.value), t.unit))
+        words = (word for t in self.terms for word in (t.operator, number(t.value), t.noun))
         return " ".join(filter(None, words))
 
     def reject(self, key: str, message: str, help: str = "", *, blocks: bool = True) -> None:
         self.rejected.append(Remark(key, message, help))
         if blocks:
             self.keys.blocking.append(key)
+
+    def typo_remedy(self, key: str) -> str:
+        """What to do if an absent key stands in the file misspelled or misplaced, else ''."""
+        typo = next((stranger.key for stranger in self.strangers if stranger.meant == key), "")
+        if not typo or self.root.find(key):
+            return ""
+        verb = "move" if short(typo) == short(key) else "rename"
+        return f"{verb} {typo} (line {self.place(typo).line}) to {key}"
 
     def place(self, key: str) -> Span:
         """Where a key stands or, if it is absent, the section that lacks it."""

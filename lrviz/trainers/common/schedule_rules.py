@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from lrviz.findings import Finding
 from lrviz.trainers.common.facts import Milestones
-from lrviz.trainers.common.key_rules import typo_remedy
 from lrviz.trainers.common.keys import Flaw
 from lrviz.trainers.common.run import Run, short
 from lrviz.words import count, listed, number, rate, shortened
@@ -26,7 +25,7 @@ def trains_nothing(run: Run) -> Iterator[Finding]:
     """
     if run.idle:
         key, cause, remedy = run.idle
-        remedy = typo_remedy(run, key) or remedy
+        remedy = run.typo_remedy(key) or remedy
         yield run.finding("error", key, f"{cause}, so the run trains nothing", remedy)
 
 
@@ -43,7 +42,7 @@ def rate_not_positive(run: Run) -> Iterator[Finding]:
     if run.rate <= 0:
         state = f"is {number(run.rate)}" if run.root.find(run.rate_key) else "is missing, and so 0"
         effect = "nothing is learned" if run.rate == 0 else "training drives the loss up"
-        remedy = typo_remedy(run, run.rate_key) or "set it above 0"
+        remedy = run.typo_remedy(run.rate_key) or "set it above 0"
         yield run.finding("error", run.rate_key, f"{name} {state}: {effect}", remedy)
     elif run.schedule:
         lowest, highest = run.schedule.lr.bounds()

@@ -8,7 +8,6 @@ from itertools import pairwise
 from lrviz.config import slips
 from lrviz.findings import Edit, Finding
 from lrviz.trainers.common import nearest
-from lrviz.trainers.common.key_rules import literal
 from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.common.run import short
 from lrviz.trainers.dota.run import DotaRun
@@ -22,7 +21,7 @@ from lrviz.trainers.dota.vocabulary import (
     TRAIN_KEYS,
     key,
 )
-from lrviz.words import count, listed, number, quoted, shortened
+from lrviz.words import count, listed, literal, number, quoted, shortened
 
 
 def unknown_top_level_key(run: DotaRun) -> Iterator[Finding]:

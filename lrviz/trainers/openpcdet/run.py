@@ -38,7 +38,7 @@ class OpenPCDetRun(Run):
         lost = {base.key: base.written for base in self.merger.bases if not base.document}
         if written := lost.get(key(BASE)) or lost.get(BASE):
             self.partial = f"may be in the base that was not found, {written}"
-        elif root.entries.keys().isdisjoint(("MODEL", "DATA_CONFIG")):
+        elif {"MODEL", "DATA_CONFIG"}.isdisjoint(map(str.upper, root.entries)):
             self.partial = "this excerpt does not have"
         return root
 
@@ -90,10 +90,8 @@ class OpenPCDetRun(Run):
         epochs = self.epoch_count = options.epochs or self.keys.integer(key("NUM_EPOCHS"))
         done = self.resumed_at or 0
         if epochs is not None and epochs <= done:
-            cause = (
-                f"the checkpoint has finished {count(done, 'epoch')}" if done else "NUM_EPOCHS is"
-            )
-            cause += f" of {epochs}" if done else f" {epochs}"
+            finished = f"the checkpoint has finished {count(done, 'epoch')} of {epochs}"
+            cause = finished if done else f"NUM_EPOCHS is {epochs}"
             self.idle = Remark(key("NUM_EPOCHS"), cause, "raise NUM_EPOCHS or --epochs")
         if not (batch and epochs and epochs > 0 and options.samples):
             return
