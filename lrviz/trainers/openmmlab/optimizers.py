@@ -10,11 +10,12 @@ from typing import NamedTuple
 from lrviz.trainers.common import Run
 from lrviz.trainers.common.keys import as_number, as_text
 from lrviz.trainers.common.run import short
-from lrviz.trainers.openmmlab.sections import Surplus, read_section, surplus_keys, type_of
+from lrviz.trainers.openmmlab.sections import Surplus, is_set, read_section, surplus_keys, type_of
 from lrviz.words import count, listed, shortened
 
 _MOST_GROUPS = 8
 _MOMENTA = {"momentum": 0.0, "betas": 0.9}  # and their defaults
+_DECAY_FACTOR = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
 _SWITCHES = "foreach maximize differentiable capturable fused"
 _ADAM = "betas eps weight_decay"
 # The default rate and the further arguments of each, up to torch 2.13.
@@ -52,7 +53,9 @@ class Optimizer(NamedTuple):
 def read_optimizer(run: Run, key: str, also: Collection[str] = ()) -> Optimizer:
     """Sets the run's rate too. `also` names keys that the trainer takes out before the call."""
     keys, section = run.keys, run.root.find(key)
-    keys.read(f"{key}.type", "an optimizer's name", as_text, needed=False)
+    keys.read(
+        f"{key}.type", "an optimizer's name", as_text, "" if run.partial else None, needed=False
+    )
     name = type_of(section)
     if (meant := next((n for n in _TORCH if n.lower() == name.lower()), name)) != name:
         run.reject(f"{key}.type", f"there is no optimizer '{name}'", f"write {meant}", blocks=False)
@@ -69,6 +72,8 @@ def read_optimizer(run: Run, key: str, also: Collection[str] = ()) -> Optimizer:
     arguments = accepted if further else section.entries
     momentum_key = next((each for each in _MOMENTA if each in arguments), "")
     momentum = _read_momentum(run, f"{key}.{momentum_key}") if momentum_key else None
+    if name == "SGD" and momentum == 0 and section.get("nesterov") is True:
+        run.reject(f"{key}.nesterov", "nesterov needs a momentum", "0.9 is usual", blocks=False)
     return Optimizer(name, run.rate, momentum, momentum_key, surplus)
 
 
@@ -123,6 +128,16 @@ def read_groups(
         name = re.sub(r"\W+", "_", first).strip("_") + f"_and_{len(others)}_more" * bool(others)
         groups[f"{name}_{len(groups)}" if not name or name in groups else name] = rate
     return groups
+
+
+def check_decay_factors(run: Run, key: str, optimizer: str) -> None:
+    """The default constructor has nothing to multiply if the optimizer names no weight decay."""
+    section = run.root.find(key)
+    if run.partial or not section or is_set(run, f"{optimizer}.weight_decay"):
+        return
+    if found := next((k for k, _ in section.walk(f"{key}.") if _DECAY_FACTOR.search(k)), ""):
+        message = f"{short(found)} is set, but the optimizer has no weight_decay"
+        run.reject(found, message, "add weight_decay to the optimizer", blocks=False)
 
 
 def _group_rate(settings: object, base: float, takes_lr: bool) -> float | None:

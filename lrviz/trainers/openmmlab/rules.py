@@ -32,15 +32,18 @@ def unknown_argument(run: OpenMMLabRun) -> Iterator[Finding]:
     """
     for key, callee, accepted in run.surplus:
         section, _, name = key.rpartition(".")
-        kind = f"{section}.type"
+        kind = f"{section}.policy" if run.root.find(f"{section}.policy") else f"{section}.type"
+        own, chosen = run.place(key).source, run.place(kind).source
         remedy, related = "delete it", None
         if name == "_delete_":
             remedy = "delete it: nothing is inherited here, so it is passed on as an argument"
-        elif run.place(kind).source is not run.place(key).source and run.root.find(kind):
-            remedy = f"add _delete_=True to {short(section)} where its type is changed"
-            related = run.label(kind, "this keeps the inherited keys")
-            if run.place(key).source is run.document.source or not run.place(key).source.path:
-                remedy, related = "delete it", run.label(kind, "the class")
+        elif run.root.find(kind) and own is not chosen:
+            related = run.label(kind, "the class is chosen here")
+            if own in run.document.bases or not chosen.path:
+                remedy = (
+                    f"it is inherited: add _delete_=True to {short(section)} "
+                    f"where its {short(kind)} is changed"
+                )
         if meant := nearest(name, accepted):
             remedy = f"did you mean {meant}?"
         message = f"{shortened(callee)} takes no argument {shortened(name)}"
@@ -65,7 +68,10 @@ def config_fails_to_load(run: OpenMMLabRun) -> Iterator[Finding]:
         optim_wrapper = dict(optimizer=dict(type='SGD', lr=base_lr))
     """
     for failure, key, span, message, remedy, inherited in run.document.faults:
-        more: dict[str, Any] = {"span": span, "related": inherited and Label(inherited, "in the base")}
+        more: dict[str, Any] = {
+            "span": span,
+            "related": inherited and Label(inherited, "in the base"),
+        }
         if failure is Failure.UNDEFINED and run.partial and not run.document.bases:
             yield run.finding("note", key, message, remedy, **more)
         elif failure is Failure.GARBLED and key not in run.keys.used:
@@ -84,6 +90,7 @@ def missing_base(run: OpenMMLabRun) -> Iterator[Finding]:
         _base_ = ['../_base_/schedules/schedule_1x.py']
         train_cfg = dict(max_epochs=24)
     """
+    unchecked = []
     for name, span, reason in run.document.missing:
         message = f"the base {shortened(name, 120)} {reason}"
         if others := _files_in_its_place(run, name, span.source):
@@ -91,7 +98,10 @@ def missing_base(run: OpenMMLabRun) -> Iterator[Finding]:
             remedy = f"did you mean {meant}?" if meant else "the path counts from this file"
             yield run.crash("", message, remedy, span=span)
         else:
-            yield run.finding("note", "", f"{message}, and was not checked", span=span)
+            unchecked.append((f"{message}, and was not checked", span))
+    for message, span in unchecked[:1]:
+        more = f"; the same goes for {len(unchecked) - 1} more" if unchecked[1:] else ""
+        yield run.finding("note", "", message + more, span=span)
 
 
 def _files_in_its_place(run: OpenMMLabRun, name: str, child: Source) -> list[str]:
@@ -101,7 +111,8 @@ def _files_in_its_place(run: OpenMMLabRun, name: str, child: Source) -> list[str
     path = child.path.parent / name
     if os.path.lexists(path) or not os.path.isdir(path.parent):
         return []
-    if path.parent.samefile(child.path.parent) and not run.document.bases:
+    is_at_home = run.document.bases or os.path.isdir(child.path.absolute().parent / "../_base_")
+    if path.parent.samefile(child.path.parent) and not is_at_home:
         return []
     return [other.name for other in path.parent.glob("*.py")]
 
@@ -125,7 +136,7 @@ def consumed_variable(run: OpenMMLabRun) -> Iterator[Finding]:
         value = run.root.get(first)
         is_number = as_number(value) == value is not None
         message = f"the new {shortened(stale.name)} does not reach {first}"
-        message += f", which is still {value:g}" if is_number else ""
+        message += f", which is still {value:.7g}" if is_number else ""
         if others:
             message += f", nor {others[0] if len(others) == 1 else count(len(others), 'more key')}"
         named = listed(dict.fromkeys(_restated(key) for key in stale.keys))

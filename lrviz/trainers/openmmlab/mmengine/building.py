@@ -120,17 +120,22 @@ def _restore(run: MMEngineRun) -> tuple[int, dict[str, float]]:
         message = "the checkpoint holds the state of another kind of optimizer, scheduler or loop"
         run.obstacles.append(Remark(SECTION, message, "load only its weights: resume=False"))
         return start, {}
+    added = [entry for entry in run.entries if entry.target == MOMENTUM]
+    had_any = MOMENTUM in first.walks and first.walks[MOMENTUM].tracks
+    if added and not had_any and run.optimizer.momentum_key == "betas":
+        message = f"the checkpoint lacks the momentum that {added[0].title} needs of Adam"
+        run.reject(f"{added[0].key}.type", message, "load only the weights", blocks=False)
     fresh, length = run.walks, run.walks[LR].epochs.length
     epochs = Epochs(length, finished * length - start if run.loop.by_epoch else 0)
     run.walks, values = {}, {}
     for column, walk in first.walks.items():
         kept = [track for track in walk.tracks if track.position < len(run.positions)]
-        added = [
+        new = [
             track._replace(first=track.first + (finished if track.by_epoch else start))
             for track in fresh.get(column, Walk((), epochs, 0)).tracks
             if track.position >= len(first.positions)
         ]
-        run.walks[column] = Walk(kept + added, epochs, walk.base)
+        run.walks[column] = Walk(kept + new, epochs, walk.base)
         values[column] = _saved(walk, before.columns[column], start, run.loop.by_epoch)
     if any(not track.by_epoch for track in run.walks[LR].tracks) and not before.lr.drops():
         run.planned = before.lr

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import combinations
 
-from lrviz.findings import Finding
+from lrviz.findings import Finding, Label
+from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.common.resume_rules import resume_changes_schedule
 from lrviz.trainers.openmmlab.mmengine.building import fresh_walks
 from lrviz.trainers.openmmlab.mmengine.entries import LR, SECTION, Entry
-from lrviz.trainers.openmmlab.mmengine.run import SCALING, WRAPPER, MMEngineRun
+from lrviz.trainers.openmmlab.mmengine.run import OPTIMIZER, SCALING, WRAPPER, MMEngineRun
 from lrviz.trainers.openmmlab.mmengine.stepping import Breakdown, TooIntricate
-from lrviz.words import number, rate
+from lrviz.words import number, rate, shortened
 
 _NOTICEABLE = 0.01
 _SMOOTH = ("CosineAnnealing", "Poly", "OneCycle", "Linear")
@@ -117,6 +119,47 @@ def _levels(entry: Entry, base: float) -> Iterator[float]:
     yield from (base * share for share in shares)
 
 
+def peak_ignores_lr(run: MMEngineRun) -> Iterator[Finding]:
+    """The schedule's peak does not follow the optimizer's `lr`.
+
+    OneCycleLR takes its rates from `eta_max` alone. The cyclic recipes climb to an `eta_min` that
+    their base has worked out from its own variable, whatever rate a child gives the optimizer.
+
+    Example:
+        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.1))
+        param_scheduler = [dict(type='OneCycleLR', eta_max=0.003)]
+
+    Instead:
+        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.003))
+        param_scheduler = [dict(type='OneCycleLR', eta_max=0.003)]
+    """
+    key, written = f"{OPTIMIZER}.lr", run.optimizer.rate
+    node = run.root.find(key)
+    if node is None or not written > 0:
+        return
+    for entry in run.entries:
+        top, target = entry.arguments.get("eta_max"), run.root.find(f"{entry.key}.eta_min")
+        if top and entry.begin <= 0:
+            if not any(
+                math.isclose(written, r) for r in (top, top / entry.arguments["div_factor"])
+            ):
+                message = f"lr is never used: {entry.title} peaks at its eta_max, {rate(top)}"
+                peak = run.label(f"{entry.key}.eta_max", "this sets the rate")
+                yield run.finding("warning", key, message, "change eta_max instead", related=peak)
+        elif target and entry.target == LR and target.span.source is not node.span.source:
+            level = entry.arguments["eta_min"] or 0
+            for name, held, _ in target.made_from:
+                old = as_number(held.value) if re.search("(?i)lr|rate", name) else None
+                if old and old != written and level > min(old, written):
+                    message = (
+                        f"lr is {rate(written)}, but {entry.title} still heads for {rate(level)}, "
+                        f"which was made from {shortened(name)} = {rate(old)}"
+                    )
+                    remedy = f"restate the whole {SECTION} for the new rate"
+                    peak = Label(target.place, "this does not follow")
+                    yield run.finding("warning", key, message, remedy, related=peak)
+
+
 def scaling_misses_rate(run: MMEngineRun) -> Iterator[Finding]:
     """`auto_scale_lr` scales only the optimizer's `lr`, and not `eta_min` or `eta_max`.
 
@@ -212,6 +255,7 @@ def checkpoint_needs_full_load(run: MMEngineRun) -> Iterator[Finding]:
 RULES = (
     schedule_misfits_run,
     overlap_compounds,
+    peak_ignores_lr,
     scaling_misses_rate,
     checkpoint_overrides_schedule,
     checkpoint_needs_full_load,

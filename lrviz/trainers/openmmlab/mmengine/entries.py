@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from lrviz import limits
 from lrviz.config import Unknown
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Remark, nearest
 from lrviz.trainers.common.keys import AT_START, Fault, Flaw, as_text
-from lrviz.trainers.openmmlab.mmengine import schedulers
+from lrviz.trainers.openmmlab.mmengine import cycles, schedulers
 from lrviz.trainers.openmmlab.mmengine.stepping import Track
 from lrviz.trainers.openmmlab.run import OpenMMLabRun
 from lrviz.trainers.openmmlab.sections import (
@@ -29,7 +30,7 @@ LR, MOMENTUM = "lr", "momentum"
 _MOST = 200
 _REQUIRED = object()
 _FLOORS = {"eta_min": None, "eta_min_ratio": None}
-# Each kind's own arguments and their defaults. The classes in `schedulers` have these fields.
+# Each kind's own arguments and their defaults. Its class has them as fields.
 _KINDS: dict[str, dict[str, Any]] = {
     "Linear": {"start_factor": 1.0 / 3, "end_factor": 1.0},
     "Constant": {"factor": 1.0 / 3},
@@ -50,6 +51,7 @@ _KINDS: dict[str, dict[str, Any]] = {
         "three_phase": False,
     },
 }
+_CLASSES = vars(schedulers) | vars(cycles)
 _COMMON = ("begin", "end", "by_epoch", "convert_to_iter_based", "last_step", "verbose")
 _LISTS = ("milestones", "periods", "restart_weights")
 _DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
@@ -106,10 +108,10 @@ class Entry(NamedTuple):
         for name in _DURATIONS if self.converted else ():
             if value := arguments.get(name):
                 arguments[name] = [v * length for v in value] if name in _LISTS else value * length
-        scheduler = getattr(schedulers, self.kind)(end - begin, base, **arguments)
+        scheduler = _CLASSES[self.kind](end - begin, base, **arguments)
         first = max(0, math.ceil(begin))
         ticks = max(0, math.ceil(end) - first)
-        return Track(self.position, self.title, scheduler, self.ticks_by_epoch, first, ticks)
+        return Track(self.position, scheduler, self.ticks_by_epoch, first, ticks)
 
 
 def tracks_of(
@@ -159,7 +161,7 @@ def read_entry(run: OpenMMLabRun, position: int, key: str) -> Entry | None:
         read_switch(run, f"{key}.by_epoch", True),
         read_switch(run, f"{key}.convert_to_iter_based", False),
         keys.number(f"{key}.begin", 0),
-        keys.number(f"{key}.end") if "end" in section.entries else None,
+        _read_end(run, key),
         {name: _argument(run, key, name, default) for name, default in _KINDS[kind].items()},
     )
     if len(keys.blocking) == blocked:
@@ -168,6 +170,13 @@ def read_entry(run: OpenMMLabRun, position: int, key: str) -> Entry | None:
         for name, message in _beyond_reach(run, entry):
             run.obstacles.append(Remark(f"{key}.{name}", message))
     return entry if len(keys.blocking) == blocked else None
+
+
+def _read_end(run: OpenMMLabRun, section: str) -> float | None:
+    key = f"{section}.end"
+    if run.root.get(key) == math.inf and not run.root.get(f"{section}.convert_to_iter_based"):
+        return limits.ITERATIONS
+    return run.keys.number(key) if run.root.find(key) else None
 
 
 def _identify(run: OpenMMLabRun, key: str, title: str) -> tuple[str, str]:

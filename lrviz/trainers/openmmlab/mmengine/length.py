@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from lrviz import limits
 from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Remark, Term, nearest
@@ -74,8 +75,8 @@ def _counts_epochs(run: OpenMMLabRun, section: Node) -> bool | None:
     if "type" not in names:
         if "by_epoch" in names:
             return read_switch(run, f"{LOOP}.by_epoch", True)
-        if not run.partial:
-            remedy = f"add by_epoch={looks_so}"
+        if looks_so and not run.partial:  # Runner takes an absent by_epoch for False
+            remedy = "add by_epoch=True"
             run.reject(LOOP, "train_cfg has neither type nor by_epoch", remedy, blocks=False)
         return looks_so
     if "by_epoch" in names:
@@ -113,7 +114,7 @@ class Loader:
     def _check(self, section: Node) -> None:
         run = self.run
         run.surplus += surplus_keys(LOADER, section, _LOADER_ARGUMENTS.split())
-        for key in (f"{LOADER}.dataset", SAMPLER):
+        for key in (f"{LOADER}.dataset", *[SAMPLER] * bool(self.batch_sampler)):
             if not (run.partial or run.root.find(key)):
                 read_section(run, key, needed=False)
         if section.get("drop_last") is True and self.batch_sampler:
@@ -126,7 +127,7 @@ class Loader:
             message, remedy = "shuffle is set beside a sampler", "move it into sampler"
             run.reject(f"{LOADER}.shuffle", message, remedy, blocks=False)
 
-    def per_gpu(self) -> int | None:
+    def per_gpu(self, key: str = BATCH, *, required: bool = False) -> int | None:
         run, total = self.run, self.run.options.batch_size
         if total and total % self.gpus:
             message = (
@@ -136,20 +137,25 @@ class Loader:
         if total:
             return total // self.gpus
         if self.section is None and (run.root.find(LOADER) or not run.partial):
+            # A config that was only half converted from mmcv 1.x still shows what it means.
+            meant = None if run.root.find(LOADER) else run.root.get("data.samples_per_gpu")
+            if type(meant) is int and 0 < meant <= limits.ITERATIONS:
+                return meant
             run.keys.blocking.append(LOADER)
             return None
-        has_default = not (run.partial or self.batch_sampler)
-        size = run.keys.integer(BATCH, 1 if has_default else None)
+        has_default = not (required or run.partial or self.batch_sampler)
+        size = run.keys.integer(key, 1 if has_default else None)
         if size is not None and size < 1:
-            run.reject(BATCH, f"batch_size is {size}", "set it to 1 or more")
+            run.reject(key, f"batch_size is {size}", "set it to 1 or more")
             return None
         return size
 
     def length(self) -> int | None:
         """The iterations of an epoch. Notes their arithmetic."""
         run, samples = self.run, self.run.options.samples
-        # An InfiniteSampler gives the whole dataset's length on every GPU.
-        is_shared = self.sampler != "InfiniteSampler"
+        # With an InfiniteSampler, or none, every GPU has the whole dataset's length.
+        lacks_sampler = self.section and not (is_set(run, SAMPLER) or run.partial)
+        is_shared = not lacks_sampler and self.sampler != "InfiniteSampler"
         if is_set(run, BATCHES):
             run.needs_samples = False
             run.keys.used.append(BATCH)
@@ -160,7 +166,8 @@ class Loader:
             run.terms = [Term("", length, "iterations", source)]
         else:
             run.samples_help = self.dataset.samples_help("Epoch(train) [1][50/L]")
-            per_gpu, drops = self.per_gpu(), self._drops_last()
+            own = f"{LOADER}.batch_sampler.batch_size"
+            per_gpu, drops = self.per_gpu(own if is_set(run, own) else BATCH), self._drops_last()
             self._doubt_samplers()
             if not (per_gpu and samples):
                 return None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import orjson
 
 from lrviz import limits
 from lrviz.trainers.common.logs import EXACT, LogFile, Precision, files_in, head
@@ -27,18 +28,21 @@ _GPUS = re.compile(r" +GPU number: ([1-9]\d{0,5})$")
 
 
 def find(path: Path) -> list[Path]:
-    folder = path if path.is_dir() else path.parent
-    if folder.name == VIS_DATA:
-        folder = folder.parent
+    folder = launch_folder(path if path.is_dir() else path.parent)
     own = _launch_files(folder)
     if not path.is_dir():
-        is_alone = path not in own or sum(map(is_log, own)) > 1
-        if is_alone:
-            return [path] if _is_text_log(path) or _is_scalars(path) else []
-        # The launches before it show what its checkpoint holds.
-        if _TIMESTAMP.fullmatch(folder.name):
-            return _work_files(folder.parent)
+        if _is_scalars(path) and path not in own:  # TIMESTAMP.json, a copy of scalars.json
+            return [path if file.name == SCALARS else file for file in own] or [path]
+        if path not in own or sum(map(is_log, own)) > 1:
+            return [path] * _is_text_log(path)
+    has_trained = len(own) > 1 or any("(train)" in head(file) for file in own)
+    if has_trained and _TIMESTAMP.fullmatch(folder.name):
+        return _work_files(folder.parent)  # the other launches show what its checkpoint holds
     return own or _work_files(folder)
+
+
+def launch_folder(folder: Path) -> Path:
+    return folder.parent if folder.name == VIS_DATA else folder
 
 
 def _work_files(work_dir: Path) -> list[Path]:
@@ -96,6 +100,7 @@ class Record:
     length: int | None = None  # of an epoch
     total: int | None = None  # where the lines count the run's iterations
     series: list[tuple[str, Series]] = field(default_factory=list)  # by RATE or BASE_RATE
+    notes: list[str] = field(default_factory=list)
     also: list[str] = field(default_factory=list)
 
 
@@ -134,21 +139,34 @@ def read_log(file: LogFile) -> Iterator[Record]:
     yield record
 
 
+def _scalars(file: LogFile) -> Iterator[tuple[int, int, int, dict[str, float]]]:
+    """The line number, epoch, step and rates of each line that has any."""
+    for number, line in file.lines():
+        try:
+            values = orjson.loads(line.replace("NaN", "null").replace("Infinity", "1e308"))
+            logged = ((n, values.get(n, values.get(f"train/{n}"))) for n in (BASE_RATE, RATE))
+            rates = {name: float(value) for name, value in logged if value is not None}
+            epoch, step = int(values.get("epoch", 0)), int(values["step"])
+        except (ValueError, TypeError, KeyError, AttributeError):
+            continue  # a line that was cut short, or another program's
+        if rates and 0 < step <= limits.ITERATIONS:
+            yield number, epoch, step, rates
+
+
 def read_scalars(file: LogFile, record: Record) -> None:
     """Adds to the record; the length of an epoch too, if it lacks one and the steps show it."""
     series = {name: Series(file.name, EXACT) for name in (BASE_RATE, RATE)}
     firsts: dict[int, int] = {}  # each epoch's first logged step
-    for number, line in file.lines():
-        try:
-            values = json.loads(line)
-            step = int(values["step"])
-            for name, each in series.items():
-                if (value := values.get(name, values.get(f"train/{name}"))) is not None:
-                    firsts.setdefault(int(values.get("epoch", 0)), step)
-                    if 0 < step <= limits.ITERATIONS:
-                        each.add(0, step, float(value), number)
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            continue  # a line that was cut short, or another program's
+    last = 0
+    for number, epoch, step, rates in _scalars(file):
+        # A notebook's later launches go on writing to the first one's file.
+        if step <= last:
+            record.notes.append(f"{SCALARS} goes on with another launch's rates from line {number}")
+            break
+        last = step
+        firsts.setdefault(epoch, step)
+        for name, value in rates.items():
+            series[name].add(0, step, value, number)
     record.series += [(name, each) for name, each in series.items() if each.values]
     gaps = [firsts[epoch + 1] - step for epoch, step in firsts.items() if epoch + 1 in firsts]
     if gaps and gaps[-1] > 0:

@@ -12,7 +12,7 @@ from lrviz.config import Document, read_document
 from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
-from lrviz.trainers.common import History, Options
+from lrviz.trainers.common import History, Options, Remark
 from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader, excerpt
 from lrviz.trainers.openmmlab.mmengine import TRAINER
 from lrviz.trainers.openmmlab.mmengine.length import BATCHES, EPOCHS
@@ -23,6 +23,7 @@ from lrviz.trainers.openmmlab.mmengine.log_files import (
     Series,
     find,
     is_log,
+    launch_folder,
     read_log,
     read_scalars,
 )
@@ -33,7 +34,7 @@ from lrviz.words import count
 def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
     records = list(_records(files))
     # Testing writes such a folder too.
-    records = [(record, config) for record, config in records if record.series] or records[-1:]
+    records = [(r, config) for r, config in records if r.series or r.resumed] or records[-1:]
     launches: list[Launch] = []
     for record, config in records:
         launches.append(_launch(record, config, options, launches))
@@ -44,9 +45,8 @@ def _records(files: Sequence[LogFile]) -> Iterator[tuple[Record, Path | None]]:
     """Each launch, with the config that was saved beside its scalars if it has no log."""
     folders: dict[Path, list[LogFile]] = {}
     for file in files:
-        folder = file.path.parent
-        folders.setdefault(folder.parent if folder.name == VIS_DATA else folder, []).append(file)
-    for own in folders.values():
+        folders.setdefault(launch_folder(file.path.parent), []).append(file)
+    for folder, own in folders.items():
         logged = [record for file in own if is_log(file.path) for record in read_log(file)]
         config = next((file.path for file in own if file.path.suffix == ".py"), None)
         for file in own:
@@ -55,7 +55,9 @@ def _records(files: Sequence[LogFile]) -> Iterator[tuple[Record, Path | None]]:
                 logged = logged or [Record(file.name)]
                 read_scalars(file, logged[0])
                 logged[0].also.append(file.name)
-        yield from ((record, config) for record in logged)
+        for record in logged:
+            record.also += [str(folder), str(folder / VIS_DATA)]
+            yield record, config
 
 
 def _launch(record: Record, config: Path | None, given: Options, earlier: list[Launch]) -> Launch:
@@ -65,7 +67,7 @@ def _launch(record: Record, config: Path | None, given: Options, earlier: list[L
         rates = [Rates(s.file, s.steps, s.values) for _, s in record.series]
         lacks = f"{error.message}; {error.help}" if error.help else error.message
         return Launch(record.name, None, rates, lacks=lacks, also=record.also)
-    inferred: list[str] = []
+    inferred = record.notes
     options = replace(given, gpus=record.gpus or given.gpus, epochs=None, batch_size=None)
     options = replace(options, resume_epoch=None, before={})
     length, epochs = record.length, document.root.get(EPOCHS)
@@ -75,12 +77,15 @@ def _launch(record: Record, config: Path | None, given: Options, earlier: list[L
         options = replace(options, samples=None).changed({BATCHES: length})
     if length and not record.config:
         inferred.append(f"{count(length, 'iteration')} an epoch, from the logged steps")
-    history = History()
+    history, writer = History(), None
     if record.resumed:
         finished, start = record.resumed
-        first = _writer(earlier, start) or _unlogged(document, options, record, inferred)
+        writer = _writer(earlier, start)
+        first = writer or _unlogged(document, options, record, inferred)
         options, history = replace(options, resume_epoch=finished), History(first, start)
     run = MMEngineRun(TRAINER, document, options, history)
+    if record.resumed and not writer:
+        run.doubts.append(Remark("", "the checkpoint may hold another config's rate or schedulers"))
     rates = [r for name, series in record.series for r in _rates(run, name, series, inferred)]
     lacks = "it has logged no rate yet"
     if record.series:

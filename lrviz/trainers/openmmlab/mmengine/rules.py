@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from lrviz.findings import Finding, Severity
 from lrviz.trainers.common.run import short
+from lrviz.trainers.openmmlab.mmengine.cycles import TooManySteps
 from lrviz.trainers.openmmlab.mmengine.entries import MOMENTUM, Entry
 from lrviz.trainers.openmmlab.mmengine.length import SAMPLER
-from lrviz.trainers.openmmlab.mmengine.run import OPTIMIZER, MMEngineRun
-from lrviz.trainers.openmmlab.mmengine.schedulers import TooManySteps
+from lrviz.trainers.openmmlab.mmengine.run import MMEngineRun
 from lrviz.trainers.openmmlab.mmengine.surroundings import HOOK
-from lrviz.words import count, listed, number, rate, shortened
+from lrviz.words import count, listed, number, shortened
 
 
 def scheduler_breaks_down(run: MMEngineRun) -> Iterator[Finding]:
@@ -181,7 +181,7 @@ def factor_mistimed(run: MMEngineRun) -> Iterator[Finding]:
                 yield run.finding("warning", key, message, remedy)
         elif entry.kind == "Constant" and entry.by_epoch and horizon == end > entry.begin + 1:
             message = f"{entry.title} removes its factor of {factor:.4g} for the last epoch"
-            yield run.finding("warning", key, message, f"to keep it, set end={end + 1:g}")
+            yield run.finding("warning", key, message, f"to keep it, set end={end + 1:.12g}")
 
 
 def milestone_misplaced(run: MMEngineRun) -> Iterator[Finding]:
@@ -252,28 +252,10 @@ def cosine_rebounds(run: MMEngineRun) -> Iterator[Finding]:
                 f"{entry.title} runs for {count(width, entry.unit)} "
                 f"and turns back after its T_max of {number(period)}"
             )
-            remedy = f"set T_max={width:g}, or end={entry.begin + period:g} to stay at eta_min"
+            remedy = (
+                f"set T_max={width:.12g}, or end={entry.begin + period:.12g} to stay at eta_min"
+            )
             yield run.finding("warning", f"{entry.key}.T_max", message, remedy)
-
-
-def one_cycle_ignores_lr(run: MMEngineRun) -> Iterator[Finding]:
-    """OneCycleLR takes its rates from `eta_max` alone, and overwrites the optimizer's `lr`.
-
-    Example:
-        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.1))
-        param_scheduler = [dict(type='OneCycleLR', eta_max=0.003)]
-
-    Instead:
-        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.003))
-        param_scheduler = [dict(type='OneCycleLR', eta_max=0.003)]
-    """
-    key, written = f"{OPTIMIZER}.lr", run.optimizer.rate
-    if run.rate_key.endswith("eta_max") and run.rate > 0 and run.root.find(key):
-        low = run.rate / run.root.get(run.rate_key.replace("eta_max", "div_factor"), 25)
-        if all(abs(written - used) > 1e-9 * used for used in (run.rate, low)):
-            message = f"lr is never used: OneCycleLR peaks at its eta_max, {rate(run.rate)}"
-            peak = run.label(run.rate_key, "this sets the rate")
-            yield run.finding("warning", key, message, "change eta_max instead", related=peak)
 
 
 def momentum_reaches_one(run: MMEngineRun) -> Iterator[Finding]:
@@ -306,6 +288,5 @@ RULES = (
     factor_mistimed,
     milestone_misplaced,
     cosine_rebounds,
-    one_cycle_ignores_lr,
     momentum_reaches_one,
 )

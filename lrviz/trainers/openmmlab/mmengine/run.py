@@ -12,6 +12,7 @@ from lrviz.config import Node, with_overrides
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Milestones, Remark, Term, Warmup
+from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.openmmlab.mmengine import building, surroundings
 from lrviz.trainers.openmmlab.mmengine.entries import (
     LR,
@@ -25,6 +26,7 @@ from lrviz.trainers.openmmlab.mmengine.length import (
     BATCH,
     BATCHES,
     EPOCHS,
+    ITERATIONS,
     LOADER,
     LOOP,
     SAMPLER,
@@ -35,7 +37,12 @@ from lrviz.trainers.openmmlab.mmengine.length import (
 from lrviz.trainers.openmmlab.mmengine.stepping import (
     Walk,
 )
-from lrviz.trainers.openmmlab.optimizers import Optimizer, read_groups, read_optimizer
+from lrviz.trainers.openmmlab.optimizers import (
+    Optimizer,
+    check_decay_factors,
+    read_groups,
+    read_optimizer,
+)
 from lrviz.trainers.openmmlab.run import OpenMMLabRun
 from lrviz.trainers.openmmlab.sections import (
     is_set,
@@ -61,7 +68,7 @@ _WRAPPER_ARGUMENTS = (
 
 
 class MMEngineRun(OpenMMLabRun):
-    sections = (LOOP, WRAPPER, SECTION, SCALING, BATCH)
+    sections = (EPOCHS, ITERATIONS, BATCH, WRAPPER, SECTION)
 
     def load(self) -> Node:
         root = super().load()
@@ -99,7 +106,8 @@ class MMEngineRun(OpenMMLabRun):
         if not any(is_set(self, key) for key in TRAINING):
             self.needs_samples = False
             remedy = "it takes train_cfg, train_dataloader and optim_wrapper"
-            self.obstacles = self.obstacles or [Remark(LOOP, "this has no training part", remedy)]
+            bare = Remark(LOOP, "the config has no training part", remedy)
+            self.obstacles = self.obstacles or [bare]
             return
         self.loop, loader = read_loop(self), Loader(self)
         self._read_optimizer()
@@ -119,8 +127,9 @@ class MMEngineRun(OpenMMLabRun):
 
     def _read_optimizer(self) -> None:
         wrapper = self.root.find(WRAPPER)
-        names = wrapper.entries if wrapper and not self.document.missing else {}
-        self.has_several_optimizers = "constructor" in names and "optimizer" not in names
+        names = wrapper.entries if wrapper else {}
+        lacks_optimizer = "optimizer" not in names and not self.document.missing
+        self.has_several_optimizers = "constructor" in names and lacks_optimizer
         if self.has_several_optimizers:
             message = "the constructor builds several optimizers, and lrviz follows only one"
             self.obstacles.append(Remark(f"{WRAPPER}.constructor", message))
@@ -129,14 +138,21 @@ class MMEngineRun(OpenMMLabRun):
             if (self.root.find(key) or not self.partial) and not read_section(self, key):
                 return
         self.optimizer = read_optimizer(self, OPTIMIZER)
-        self.surplus += self.optimizer.surplus
+        if "constructor" not in names:  # which may take out keys of its own
+            self.surplus += self.optimizer.surplus
         extra = {"": (), "OptimWrapper": (), "AmpOptimWrapper": ("loss_scale", "dtype", "use_fsdp")}
-        if wrapper and type_of(wrapper) in extra and not wrapper.find("constructor"):
+        if wrapper and type_of(wrapper) in extra and "constructor" not in names:
             accepted = (*_WRAPPER_ARGUMENTS, *extra[type_of(wrapper)])
             self.surplus += surplus_keys(WRAPPER, wrapper, accepted)
         paramwise, constructor = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
         self.groups = read_groups(self, paramwise, constructor, takes_lr=True)
-        if self.root.get(f"{WRAPPER}.accumulative_counts", 1) != 1:
+        if "constructor" not in names:
+            check_decay_factors(self, paramwise, OPTIMIZER)
+        key = f"{WRAPPER}.accumulative_counts"
+        counts = as_number(self.root.get(key, 1))
+        if counts is not None and counts <= 0:
+            self.reject(key, f"accumulative_counts is {counts:g}", "1 turns it off", blocks=False)
+        elif counts != 1:
             self.details.append(
                 "Schedulers advance on every batch, whatever accumulative_counts is."
             )
@@ -147,7 +163,7 @@ class MMEngineRun(OpenMMLabRun):
         if not read_switch(self, f"{SCALING}.enable", False):
             return
         key = f"{SCALING}.base_batch_size"
-        meant_for, per_gpu = self.keys.number(key), loader.per_gpu()
+        meant_for, per_gpu = self.keys.number(key), loader.per_gpu(required=True)
         if meant_for == 0:
             self.reject(key, "the rate is divided by a base_batch_size of 0", "set it above 0")
         elif per_gpu and not math.isnan(meant_for + self.rate):
@@ -224,7 +240,8 @@ class MMEngineRun(OpenMMLabRun):
                 raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")
             missed = [step for step in steps if step >= horizon]
             if missed and not entry.begin:
-                facts = (steps, missed, horizon, self.loop.key)
+                whole = [step if step % 1 else int(step) for step in steps]
+                facts = (whole, missed, horizon, self.loop.key)
                 self.milestones.append(Milestones(f"{key}.milestones", *facts, unit=entry.unit))
         if entry.is_warmup and not (entry.by_epoch or self.warmup or self.is_resumed):
             # A ramp that is sized to the whole run is no oversight.

@@ -12,6 +12,7 @@ import math
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from lrviz.schedule import Constant, Curve, Epochs, Phase, Shape, Stairs
@@ -19,7 +20,8 @@ from lrviz.schedule.table import Table
 from lrviz.trainers.openmmlab.mmengine.schedulers import WARM_UP, Caption, Glide, Scheduler, Step
 
 MOST_TABULATED = 5_000_000  # iterations
-_MOST_PHASES = 4_000  # after as many, the events are too dense to be worth a phase each
+# Events that go on this often are cheaper to step through than to give a phase each.
+_FEW_PHASES, _MOST_PHASES, _DENSE = 500, 4_000, 50
 _SHORT = 20_000  # a table up to this size is filled in less time than numpy takes to load
 _CHUNK = 1 << 14
 
@@ -28,7 +30,6 @@ class Track(NamedTuple):
     """A scheduler and when it acts."""
 
     position: int  # in the config's list
-    title: str
     scheduler: Scheduler
     by_epoch: bool
     first: int  # the count of epochs or iterations at its tick 0
@@ -71,13 +72,19 @@ class Walk:
     base: float
     _tabulated: int = field(default=0, init=False)
 
+    @cached_property
+    def _ordered(self) -> list[Track]:
+        return sorted(self.tracks, key=lambda track: track.by_epoch)
+
     def curve(self, start: int, stop: int, value: float | None = None) -> Curve:
         """The iterations `start` to `stop - 1`. `value` is that of `start`, for a resumed run."""
         x = self.step(self.base, 0) if value is None else value
         phases: list[Phase] = []
         t = start
         while t < stop:
-            end, shape = self._stretch(x, t, stop, is_dense=len(phases) >= _MOST_PHASES)
+            if len(phases) > min(_MOST_PHASES, max(_FEW_PHASES, (t - start) // _DENSE)):
+                return Curve((*phases, Phase("and so on", t, stop, self._stepped(x, t, stop))))
+            end, shape = self._stretch(x, t, stop)
             name, keys, first, last = self._caption(x, t, end)
             phase = Phase(name, t, end, shape, keys, first, last)
             if phases and isinstance(shape, Constant) and phases[-1].shape == shape:
@@ -90,13 +97,11 @@ class Walk:
 
     def step(self, x: float, t: int) -> float:
         """The value of iteration `t`, given that of the one before."""
-        tracks = self.tracks
-        if t:
-            tracks = [track for track in tracks if not track.by_epoch]
-            if self.epochs.of(t) != self.epochs.of(t - 1):
-                tracks += [track for track in self.tracks if track.by_epoch]
-        for track in tracks:
-            if 0 <= (k := self._tick(track, t)) < track.ticks:
+        epoch, batches = divmod(t + self.epochs.shift, self.epochs.length)
+        for track in self._ordered if t else self.tracks:
+            if track.by_epoch and batches:
+                break
+            if 0 <= (k := (epoch if track.by_epoch else t) - track.first) < track.ticks:
                 try:
                     x = track.scheduler.tick(x, k)
                 except (ArithmeticError, ValueError) as error:
@@ -120,10 +125,8 @@ class Walk:
         events = [track.ticks, *map(math.ceil, track.scheduler.events(k))] if k >= 0 else [0]
         return self._iteration(track, min(event for event in events if event > k))
 
-    def _stretch(self, x: float, t: int, stop: int, *, is_dense: bool) -> tuple[int, Shape]:
+    def _stretch(self, x: float, t: int, stop: int) -> tuple[int, Shape]:
         """Where the stretch from `t` ends, and its shape."""
-        if is_dense:
-            return stop, self._stepped(x, t, stop)
         end = int(min([stop, *(self._next_event(track, t) for track in self.tracks)]))
         moving = self._moving(t, end)
         if len(moving) > 1 and any(track.by_epoch for track, _, _ in moving):
@@ -200,7 +203,7 @@ class Walk:
         runs_out = self._next_event(track, t) <= end and len(gliding) == 1
         return Caption(
             caption.name,
-            f"{track.title}: {caption.keys}",
+            caption.keys,
             at_base or (caption.first if k == 0 or not gliding else ""),
             caption.last if runs_out else "",
         )

@@ -66,8 +66,9 @@ def _find_dead_keys(run: MMEngineRun) -> None:
         if name == "optimizer" and run.root.get(name) == run.root.get(_LEFTOVERS[name]):
             continue
         if name in _LEFTOVERS and is_set(run, name):
-            instead = f"it is mmcv 1.x's; write the same in {_LEFTOVERS[name]}, and delete it"
+            instead = f"only mmcv 1.x reads it: move what it says to {_LEFTOVERS[name]}"
             run.ignored.append(Ignored(name, "in MMEngine", instead=instead))
+            run.fork_keys.append(name)  # so --fix keeps it: it is the only record of what was meant
         elif name not in _TOP and isinstance(run.root.entries[name].value, dict | list):
             meant = _ALIASES.get(name) or _misspelt(name)
             if meant:

@@ -1,0 +1,189 @@
+"""Holds lrviz against the real MMEngine and mmcv, on random schedules and on shipped configs.
+
+Each config is trained by the real runner. Every row must agree to 1e-9, and lrviz must predict a
+crash if and only if there is one. Exits with 1 on any disagreement.
+"""
+
+import argparse
+import random
+import sys
+import tempfile
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+from packages import unpacked
+
+import lrviz
+
+SHIPPED = (
+    ("mmrotate", "0.3.4", "mmcv"),
+    ("mmrotate", "1.0.0rc1", "mmengine"),
+    ("mmdet3d", "1.4.0", "mmengine"),
+)
+# The known faults: the configs that have one, the rule that must say so, and how many there are.
+FAULTS = {
+    ("mmdet3d", "1.4.0"): (
+        ("nuimages/*20e*", "unused-key", 4),
+        ("free_anchor/*regnet-1.6gf*3x*", "milestone-misplaced", 1),
+        ("parta2/*80e*", "peak-ignores-lr", 1),
+        ("*/*", "momentum-reaches-one", 32),
+    ),
+    ("mmrotate", "1.0.0rc1"): (
+        ("rotated_rtmdet/*300e*hrsc*", "consumed-variable", 2),
+        ("convnext/*", "unused-key", 1),
+    ),
+}
+AGREED, CRASHED, DECLINED, WRONG = "same curve", "crash foreseen", "not simulated", "WRONG"
+INTENDED, UNLOADED = "crash foreseen and same intended curve", "not loaded by the trainer"
+
+
+def real_trainer(name):
+    if name == "mmcv":
+        sys.path += [
+            str(unpacked(*each).parent) for each in (("mmcv", "1.7.2"), ("mmdet", "2.28.2"))
+        ]
+    return import_module(f"real_{name}")
+
+
+def attempt(call, *args, **options):
+    try:
+        return call(*args, **options)
+    except Exception as error:
+        return error
+
+
+def judge(path, rows, **options):
+    """How lrviz fares on a config that gave these rows, or this error."""
+    crashes = [finding for finding in lrviz.audit(path, **options) if finding.crash]
+    if crashes and isinstance(rows, Exception):
+        return CRASHED, ""
+    if not isinstance(rows, Exception):  # nor may it foresee one when it knows less
+        crashes += (f for f in lrviz.audit(path, **options | {"samples": None}) if f.crash)
+    if crashes:
+        return WRONG, f"it trains, but: {crashes[0].message}"
+    return compare(path, rows, **options)
+
+
+def compare(path, rows, **options):
+    try:
+        simulation = lrviz.simulate(path, **options)
+    except lrviz.LrvizError as refusal:
+        return DECLINED, refusal.message
+    if isinstance(rows, Exception):
+        return WRONG, f"it crashes: {rows!r}"
+    if len(rows) != simulation.iterations:
+        return WRONG, f"{len(rows)} iterations, not {simulation.iterations}"
+    lr, momentum, *groups = np.array(rows, float).T
+    rates = [simulation.lr, *simulation.groups.values()]
+    checks = {
+        "lr": same(lr, simulation.lr),
+        "momentum": same(momentum, simulation.momentum),
+        "groups": all(any(same(real, ours) for ours in rates) for real in groups),
+        "lr_max": same(lr.max(), simulation.key_points["lr_max"].lr),
+    }
+    differing = [name for name, agrees in checks.items() if not agrees]
+    return (WRONG, f"{', '.join(differing)} differ") if differing else (AGREED, "")
+
+
+def same(real, ours):
+    return np.allclose(ours, real, rtol=1e-9, atol=1e-18, equal_nan=True)
+
+
+def tally(title, verdicts):
+    counts = Counter()
+    for name, (verdict, why) in verdicts:
+        counts[verdict] += 1
+        if why:
+            print(f"  {verdict}: {name}: {why}", flush=True)
+    print(f"{title}: " + ", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    return counts
+
+
+def random_runs(trainer, seeds, folder):
+    real = real_trainer(trainer)
+    for seed in seeds:
+        rng, path = random.Random(seed), folder / f"{trainer}_{seed}.py"
+        path.write_text(real.random_config(rng))
+        sizes = {"samples": rng.randint(16, 60), "gpus": rng.choice([1, 1, 2, 4])}
+        yield f"seed {seed}", judge(path, attempt(real.train, real.load(path), **sizes), **sizes)
+
+
+def random_resumes(seeds, folder):
+    """Each goes on from a real checkpoint, with one thing changed."""
+    real = real_trainer("mmengine")
+    for seed in seeds:
+        rng, path = random.Random(f"resume {seed}"), folder / f"resume_{seed}.py"
+        path.write_text(real.random_config(rng))
+        cfg, first, sizes = real.load(path), real.load(path), {"samples": 24, "gpus": 1}
+        epochs = cfg.train_cfg.get("max_epochs", 0)
+        if epochs < 2:
+            continue
+        finished = rng.randint(1, epochs - 1)
+        changes = {
+            "train_cfg.max_epochs": rng.randint(finished, epochs + 3),
+            "train_dataloader.batch_size": rng.randint(1, 6),
+            "optim_wrapper.optimizer.lr": 0.005,
+            "param_scheduler": [dict(each) for each in cfg.param_scheduler[:-1]],
+        }
+        before = dict([rng.choice(list(changes.items()))])
+        first.merge_from_dict(before)
+        work_dir = str(folder / f"work_{seed}")
+        if not isinstance(attempt(real.train, first, **sizes, work_dir=work_dir), Exception):
+            rows = attempt(real.train, cfg, **sizes, work_dir=work_dir, resume_epoch=finished)
+            yield f"seed {seed}", judge(path, rows, **sizes, resume_epoch=finished, before=before)
+
+
+def shipped_runs(configs, trainer):
+    real = real_trainer(trainer)
+    for path in sorted(configs.rglob("*.py")):
+        name = path.relative_to(configs)
+        if "_base_" in name.parts:
+            continue
+        cfg = attempt(real.load, path)
+        if isinstance(cfg, Exception):
+            yield name, (UNLOADED, type(cfg).__name__)
+            continue
+        sizes = {"samples": 301, "gpus": 2}
+        verdict, why = judge(path, attempt(real.train, cfg, **sizes), **sizes)
+        if verdict == CRASHED and trainer == "mmengine" and (meant := real.completed(cfg)):
+            verdict, why = compare(path, attempt(real.train, meant, **sizes), **sizes)
+            verdict = INTENDED if verdict == AGREED else verdict
+        yield name, (verdict, why)
+
+
+def finds_faults(configs, faults):
+    for pattern, rule, expected in faults:
+        paths = [path for path in configs.glob(f"{pattern}.py") if "_base_" not in path.parts]
+        found = sum(bool(lrviz.audit(path, select=[rule])) for path in paths)
+        print(f"  {rule} in {pattern}: {found} configs, of {expected} known")
+        yield found >= expected
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=1000, help="random configs for each trainer")
+    parser.add_argument("--only", choices=("mmengine", "resume", "mmcv", "shipped"))
+    arguments = parser.parse_args()
+    seeds, passed = range(arguments.seeds), []
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = {
+            "mmengine": random_runs("mmengine", seeds, Path(scratch)),
+            "resume": random_resumes(seeds, Path(scratch)),
+            "mmcv": random_runs("mmcv", seeds, Path(scratch)),
+        }
+        for name, verdicts in parts.items():
+            if arguments.only in (None, name):
+                passed.append(not tally(f"random, {name}", verdicts)[WRONG])
+    for name, version, trainer in SHIPPED if arguments.only in (None, "shipped") else ():
+        configs = unpacked(name, version) / ".mim/configs"
+        counts = tally(f"{name} {version}", shipped_runs(configs, trainer))
+        loaded, simulated = counts.total() - counts[UNLOADED], counts[AGREED] + counts[INTENDED]
+        passed.append(not counts[WRONG] and simulated >= 0.98 * loaded > 0)
+        passed += finds_faults(configs, FAULTS.get((name, version), ()))
+    print("passed" if all(passed) else "FAILED")
+    return int(not all(passed))
+
+
+sys.exit(main())

@@ -1,0 +1,165 @@
+"""The audit. Each crash here was seen in the real MMEngine 0.10.7."""
+
+import pytest
+from support import cli, findings, said, write
+
+BASE = """\
+lr, max_epochs = 0.001, 12
+train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=max_epochs)
+train_dataloader = dict(batch_size=2, sampler=dict(type='DefaultSampler'), dataset=dict(type='X'))
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=lr, momentum=0.9))
+param_scheduler = [
+    dict(type='CosineAnnealingLR', eta_min=lr * 10, end=4, convert_to_iter_based=True),
+    dict(type='CosineAnnealingLR', begin=4, end=max_epochs, convert_to_iter_based=True)]
+"""
+SCHEDULER, OPTIMIZER = "param_scheduler.0", "optim_wrapper.optimizer"
+
+
+def child(text):
+    write(BASE, "_base_/base.py")
+    return write(f"_base_ = '_base_/base.py'\nmodel = dict(type='RetinaNet')\n{text}\n", "child.py")
+
+
+def scheduler(kind, arguments=""):
+    return f"param_scheduler = [dict(type='{kind}', {arguments})]"
+
+
+def audit(text, *options):
+    return findings(child(text), "--samples", 40, *options)
+
+
+CRASHES = {
+    scheduler("LinearLR", "start_factor=1.5"): f"{SCHEDULER}.start_factor",
+    scheduler("LinearLR", "start_factor=0, end=3"): f"{SCHEDULER}.start_factor",
+    scheduler("ConstantLR", "factor=0, end=3"): f"{SCHEDULER}.factor",
+    scheduler("CosineLR"): f"{SCHEDULER}.type",
+    scheduler("PolyLR", "begin=12"): f"{SCHEDULER}.end",
+    scheduler("PolyLR", "_delete_=True"): f"{SCHEDULER}._delete_",
+    scheduler("MultiStepLR"): f"{SCHEDULER}.milestones",
+    scheduler("MultiStepLR", "milestones=8"): f"{SCHEDULER}.milestones",
+    scheduler("CosineAnnealingLR", "eta_min=0, eta_min_ratio=0.1"): f"{SCHEDULER}.eta_min_ratio",
+    scheduler("CosineRestartLR", "periods=[12]"): f"{SCHEDULER}.eta_min",
+    scheduler("CosineRestartLR", "periods=[6, 6], eta_min=0"): f"{SCHEDULER}.restart_weights",
+    scheduler("OneCycleLR", "eta_max=0.001, total_steps=8"): f"{SCHEDULER}.total_steps",
+    scheduler("OneCycleLR", "eta_max=0.001, pct_start=1"): f"{SCHEDULER}.pct_start",
+    "optim_wrapper = dict(optimizer=dict(_delete_=True, type='Adagrad', lr=0.1))\n"
+    + scheduler("PolyMomentum"): f"{SCHEDULER}.type",
+    "optim_wrapper = dict(optimizer=dict(type='AdamW'))": f"{OPTIMIZER}.momentum",
+    "optim_wrapper = dict(optimizer=dict(type='sgd'))": f"{OPTIMIZER}.type",
+    "optim_wrapper = dict(optimizer=dict(lr=lr))": f"{OPTIMIZER}.lr",
+    "optim_wrapper = dict(grad_clip=None)": "optim_wrapper.grad_clip",
+    "param_scheduler = dict(type='PolyLR')": "param_scheduler",
+    "train_cfg = dict(by_epoch=True)": "train_cfg.by_epoch",
+    "train_cfg = dict(_delete_=True, max_epochs=12)": "train_cfg",
+    "train_cfg = dict(max_epochs=12.5)": "train_cfg.max_epochs",
+    "train_cfg = dict(type='EpochBasedRunner')": "train_cfg.type",
+    "optim_wrapper = dict(accumulative_counts=0)": "optim_wrapper.accumulative_counts",
+    "optim_wrapper = dict(optimizer=dict(nesterov=True, momentum=0))": f"{OPTIMIZER}.nesterov",
+    "optim_wrapper = dict(paramwise_cfg=dict(norm_decay_mult=0))": (
+        "optim_wrapper.paramwise_cfg.norm_decay_mult"
+    ),
+    "auto_scale_lr = dict(enable=True)": "auto_scale_lr.base_batch_size",
+    "train_dataloader = dict(samples_per_gpu=2)": "train_dataloader.samples_per_gpu",
+    "train_dataloader = dict(drop_last=True, batch_sampler=dict(type='AspectRatioBatchSampler'))": (
+        "train_dataloader.drop_last"
+    ),
+}
+
+
+@pytest.mark.parametrize("options", [(), ("--samples", 40)], ids=["bare", "sized"])
+@pytest.mark.parametrize(("text", "key"), CRASHES.items())
+def test_crash(text, key, options):
+    assert [found["key"] for found in findings(child(text), *options) if found["crash"]] == [key]
+
+
+MISTAKES = {
+    "lr = 0.01": ("consumed-variable", "optim_wrapper.optimizer.lr, which is still 0.001"),
+    "max_epochs = 20": ("consumed-variable", "train_cfg.max_epochs, which is still 12"),
+    "optim_wrapper = dict(optimizer=dict(lr=1e-4))": ("peak-ignores-lr", "still heads for 1e-2"),
+    "runner = dict(max_epochs=20)": ("unused-key", "runner has no effect"),
+    "optimizer = dict(lr=0.1)": ("unused-key", "optimizer has no effect"),
+    "param_schedulers = []": ("unknown-key", "param_schedulers is ignored"),
+    "auto_scale_lr = dict(enabled=True)": ("unknown-key", "enabled is ignored"),
+    "train_cfg = dict(max_epochs=24)": ("schedule-misfits-run", "ends at epoch 12 of 24"),
+    "train_cfg = dict(max_epochs=8)": ("schedule-misfits-run", "sized to end at 12"),
+    "default_hooks = dict(param_scheduler=None)": ("scheduler-never-steps", "ever stepped"),
+    scheduler("MultiStepLR", "milestones=[8], begin=3"): ("milestone-misplaced", "after epoch 11"),
+    scheduler("MultiStepLR", "milestones=[8, 11], begin=3"): ("milestone-misplaced", "11 never"),
+    scheduler("MultiStepLR", "milestones=[8.5]"): ("milestone-misplaced", "8.5 never fires"),
+    scheduler("MultiStepLR", "milestones=[8, 16]"): ("milestone-never-reached", "decay at 16"),
+    scheduler("LinearLR", "end=500, by_epoch=False"): ("warmup-covers-run", "only 240"),
+    scheduler("ConstantLR", "factor=0.1, begin=8"): ("factor-mistimed", "for the last epoch"),
+    scheduler("OneCycleLR"): ("rate-not-positive", "eta_max is missing"),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), MISTAKES.items())
+def test_mistake(text, expected):
+    (found,) = audit(text)
+    assert (found["rule"], found["crash"]) == (expected[0], False)
+    assert expected[1] in found["message"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "lr = 0.001",
+        "optimizer = dict(lr=0.001)\noptim_wrapper = dict(optimizer=optimizer)",
+        "optimizer = dict(type='SGD', lr=0.001, momentum=0.9)",  # as in a dumped config
+        "optim_wrapper = dict(constructor='Yolo', optimizer=dict(batch_size_per_gpu=8))",
+        "auto_scale_lr = dict(enable=False)",
+        "param_scheduler = None",
+        "train_cfg = dict(_delete_=True, max_iters=240)",
+        "train_dataloader = dict(_delete_=True, dataset=dict(type='X'))",
+        scheduler("MultiStepLR", "milestones=[8], end=float('inf')"),
+        scheduler("MultiStepLR", "milestones=[8.5], convert_to_iter_based=True"),
+        scheduler("ConstantLR", "factor=1, begin=8"),
+        scheduler("LinearLR", "start_factor=0.1, end=1, convert_to_iter_based=True"),
+        scheduler("CosineAnnealingLR", "T_max=11"),
+        scheduler("LinearWeightDecay"),
+    ],
+)
+def test_no_false_alarm(text):
+    assert audit(text) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model = dict(type='VoxelNet', train_cfg=dict(pos_weight=-1))",
+        "model = dict(type='DeepSORT')\ntrain_cfg = train_dataloader = optim_wrapper = None",
+        "train_dataloader = dict(batch_size=2, dataset=dict(type=dataset_type))",
+        "train_cfg = dict(max_epochs=24)",
+        "optim_wrapper = dict(clip_grad=dict(max_norm=35))",
+        "optim_wrapper = dict(optimizer=dict(lr=0.1))",
+        "param_scheduler = [dict(type='CosineAnnealingLR', T_max=max_epochs)]",
+        "param_scheduler = [dict(type='LinearLR', by_epoch=False, end=500)]",
+    ],
+)
+def test_part_of_a_config_draws_only_notes(text):
+    assert cli("audit", write(text, "part.py"), "--strict").exit_code == 0
+
+
+def test_bases_in_a_folder_are_judged_through_their_children():
+    child("")
+    write("_base_ = './base.py'\nmodel = dict(type='RetinaNet')", "_base_/middle.py")
+    assert findings(".", "--samples", 40) == []
+
+
+def test_a_whole_config_without_a_loader_crashes_and_its_intent_is_drawn():
+    text = BASE.replace("train_dataloader = dict(batch_size", "data = dict(samples_per_gpu")
+    path = write(f"model = dict()\n{text}", "config.py")
+    assert [found["key"] for found in findings(path) if found["crash"]] == ["train_dataloader"]
+    assert "20 iterations × 12 epochs" in said(cli("plot", path, "--samples", 40).stdout)
+
+
+def test_a_misspelt_base_is_a_crash_only_beside_its_like():
+    child("")
+    for name, is_crash in (("_base_/bsae.py", True), ("elsewhere/base.py", False)):
+        found = findings(write(f"_base_ = '{name}'\ntrain_cfg = dict(max_epochs=3)", "other.py"))
+        assert [each["crash"] for each in found if each["rule"] == "missing-base"] == [is_crash]
+
+
+def test_fix_keeps_leftovers_since_they_say_what_was_meant():
+    assert cli("audit", child("runner = dict(max_epochs=20)"), "--diff").stdout == ""
