@@ -71,7 +71,7 @@ class Fitter:
 
     def with_any_rate(self, rows: Sequence[Row]) -> Fit:
         """As though lr0 had been another number of up to three digits."""
-        rates = [float(f"{rate:.3g}") for rate in self._implied(rows[-1], False)]
+        rates = [float(f"{rate:.3g}") for rate in self._implied(rows[-1])]
         return self._fit(rows[:_ROWS], np.array(rates), False)
 
     def _guesses(self, rows: Sequence[Row]) -> Iterator[tuple[Array, bool]]:
@@ -87,7 +87,7 @@ class Fitter:
             borders = (allowed[1:] + allowed[:-1]) / 2
             # Any one row may be the faulty one.
             for index in sorted({0, len(rows) // 2, len(rows) - 1}):
-                yield allowed[borders.searchsorted(self._implied(rows[index], False))], False
+                yield allowed[borders.searchsorted(self._implied(rows[index]))], False
         if known.is_long is not False:
             yield ones * LONG_RATE, True
 
@@ -106,9 +106,10 @@ class Fitter:
         due = max(0, epoch - (self.release < releases.DECAY_ON_TIME))
         return np.where(is_warm, done, 1), np.where(is_warm, decay.at(epoch), decay.at(due))
 
-    def _implied(self, row: Row, is_long: bool) -> Array:
+    def _implied(self, row: Row) -> Array:
+        """The base rate that the row would have come from, for each length."""
         done, left = self._progress(row, self.lengths, self.warmups)
-        columns = zip(row.rates, self._columns(is_long), strict=False)
+        columns = zip(row.rates, self._columns(is_long=False), strict=False)
         value = next((cell.value / factor for cell, (first, factor) in columns if not first), 0)
         with np.errstate(all="ignore"):
             return np.nan_to_num(value / (done * left), posinf=0)
@@ -122,6 +123,7 @@ class Fitter:
                 margin = cell.precision.margin(np.array([cell.value]))
                 simulated = first + (rates * factor * left - first) * done
                 misses += ~(np.abs(simulated - cell.value) <= margin)
+            misses += max(0, len(row.rates) - len(columns))
             kept = misses <= misses.min() + _STRAY_ROWS * len(columns)
             lengths, warmups, rates, misses = (a[kept] for a in (lengths, warmups, rates, misses))
         best = misses == misses.min()

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from lrviz.config import read_document
+from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Options
-from lrviz.trainers.common.logs import Launch, LogFile, Reader, head
-from lrviz.trainers.ultralytics.results import MARK, read_rows
+from lrviz.trainers.common import Options, Remark
+from lrviz.trainers.common.logs import Launch, LogFile, Reader, Suspect, head
+from lrviz.trainers.ultralytics.results import MARK, Row, not_as_written, read_rows
 from lrviz.trainers.ultralytics.training import Training, cut, misses
+from lrviz.words import listed
 
 ARGS, RESULTS = "args.yaml", "results.csv"
 _MOST_LAUNCHES = 100
@@ -21,7 +23,7 @@ def find(path: Path) -> list[Path]:
     folder = path if path.is_dir() else path.parent
     args = folder / ARGS
     results = path if path.suffix == ".csv" and path != folder else folder / RESULTS
-    has_rates = os.path.isfile(results) and MARK in head(results)
+    has_rates = os.path.isfile(results) and MARK in head(results).lower()
     # The table appears only after the first epoch.
     has_begun = os.path.isfile(args) and "warmup_bias_lr" in head(args)
     is_ours = path in (folder, args, results) or "tfevents" in path.name
@@ -40,6 +42,9 @@ def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
     document, table = read_document(args.path), files[-1]
     rows = list(read_rows(table)) if table is not args else []
     if not rows:
+        text = head(table.path).lower() if table is not args else ""
+        if "\n" in text and MARK not in text:
+            raise not_as_written(table)
         lacks = f"no epoch is in {RESULTS} yet; the trainer adds a row at the end of each"
         return [Launch(table.name, None, [], lacks=lacks)]
     first = min(1, *(row.number for row in rows))
@@ -51,7 +56,25 @@ def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
         lacks = f"a later run in this folder has overwritten its {ARGS}"
         unknown = Launch(table.name, None, [], reached=0, lacks=lacks)
         launches += [unknown] if misses(found) else found
-    return launches + Training(document, options, table.name, latest).launches()
+    return launches + _latest(document, options, table.name, latest)
+
+
+def _latest(document: Document, options: Options, file: str, rows: Sequence[Row]) -> list[Launch]:
+    """Where the user's options are what spoils the fit, that is noted as the likely cause."""
+    launches = Training(document, options, file, rows).launches()
+    given = [name for name in ("samples", "classes", "trainer_version") if getattr(options, name)]
+    if given and misses(launches):
+        bare = replace(options, samples=None, classes=None, trainer_version=None)
+        free = Training(document, bare, file, rows).launches()
+        if not misses(free):
+            named = listed(f"--{name.replace('_', '-')}" for name in given)
+            cause = f"without {named}, all rates fit: {'; '.join(free[0].inferred)}"
+            suspects = [Suspect(cause, s) for each in free if each.run and (s := each.run.schedule)]
+            for launch in launches:
+                launch.suspects = suspects.copy
+                if launch.run:  # a suspect is named only if its epochs are as long
+                    launch.run.doubts.append(Remark("", cause))
+    return launches
 
 
 READER = Reader(find, read)

@@ -37,6 +37,8 @@ def find_refused_keys(run: UltralyticsRun) -> None:
     run.fork_keys += [name for name in unknown if name in own]
     remarks = [_remark(run, name) for name in unknown[:_MOST_COMPARED] if name not in own]
     unexplained = [remark.key for remark in remarks if not remark.help]
+    if run.is_record and run.document.source.name.endswith("args.yaml"):
+        unexplained = [remark.key for remark in remarks if remark.key not in ADDED]
     # A run has taken them, or so many are no slip: a fork or a script reads this file.
     is_named = bool(run.options.trainer_version or run.options.trainer or defaults)
     is_foreign = not is_named and (run.is_record or len(unexplained) > 1)

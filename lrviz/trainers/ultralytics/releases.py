@@ -45,6 +45,7 @@ WARMUP_STOPS_SHORT = (Release(4, 103), Release(4, 183))
 RESUME_TAKES_BATCH = Release(0, 155)
 ROWS_FROM_ONE = Release(0, 162)
 RESUME_REPEATS_RATE = (Release(0, 228), DECAY_ON_TIME)
+RESUME_IN_ARGS = Release(1, 41)  # at the latest; before it, args.yaml says resume: false
 RESUME_KEEPS_CHOICE = Release(4, 172)
 
 # The values that it accepts.

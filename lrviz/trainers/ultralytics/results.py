@@ -6,6 +6,7 @@ import csv
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
@@ -24,12 +25,17 @@ class Cell(NamedTuple):
 class Row(NamedTuple):
     line: int
     number: int  # of the epoch, as logged
+    seconds: float  # since its launch began; NaN in releases that log none
     rates: Sequence[Cell]  # by parameter group
     scores: tuple[float, float]  # the two measures that releases have stopped early by
 
 
 def epoch_of(row: Row, release: Release) -> int:
     return row.number - (release >= releases.ROWS_FROM_ONE)
+
+
+def is_resume(before: Row, after: Row) -> bool:
+    return after.number <= before.number or after.seconds < before.seconds
 
 
 def group_names(release: Release, optimizer: str) -> list[str]:
@@ -41,9 +47,9 @@ def group_names(release: Release, optimizer: str) -> list[str]:
 
 
 def read_rows(file: LogFile) -> Iterator[Row]:
-    lines = file.lines(cut=True)
-    header = next((text for _, text in lines if MARK in text), None)
-    if header is None:
+    lines = dropwhile(lambda line: MARK not in line[1].lower(), file.lines(cut=True))
+    _, header = next(lines, (0, CUT))
+    if header.endswith(CUT):
         return
     delimiter = max(",;\t", key=header.count)
 
@@ -53,25 +59,29 @@ def read_rows(file: LogFile) -> Iterator[Row]:
         except csv.Error as error:
             raise LrvizError(f"cannot read {file.name}: {error}") from None
 
-    names = cells(header.removesuffix(CUT))
+    names = cells(header.lower())
     if "epoch" not in names or MARK not in names:
-        raise LrvizError(
-            f"{file.name} lacks the column epoch or {MARK}", "use the file as the trainer wrote it"
-        )
+        raise not_as_written(file)
     columns = [names.index(name) for n in range(len(names)) if (name := f"lr/pg{n}") in names]
-    # The sixth digit came with the time column.
-    digits = 6 if "time" in names else 5
+    digits = 6 if "time" in names else 5  # the sixth came with that column
     for line, text in lines:
         row = cells(text)
-        number = (
-            row[names.index("epoch")] if len(row) > max(len(columns), names.index("epoch")) else ""
-        )
-        is_cut = text.endswith(CUT)
-        if re.fullmatch(r"\d{1,9}(\.0)?", number) and not (is_cut and len(row) < len(names)):
-            # A resume under another release can change the columns before the rates.
-            written = (row[max(0, column + len(row) - len(names))] for column in columns)
-            rates = [_cell(each, digits) for each in written if not each.endswith(CUT)]
-            yield Row(line, int(float(number)), rates, _scores(dict(zip(names, row, strict=False))))
+        named, extra = dict(zip(names, row, strict=False)), len(row) - len(names)
+        is_short = min(columns) + extra < 0 or (extra and text.endswith(CUT))
+        if is_short or not re.fullmatch(r"\d{1,9}(\.0)?", named.get("epoch", "")):
+            continue
+        # A resume under another release can change the columns before the rates.
+        written = (row[column + extra] for column in columns)
+        whole = takewhile(lambda cell: cell and not cell.endswith(CUT), written)
+        if rates := [_cell(each, digits) for each in whole]:
+            seconds = math.nan if extra else _number(named.get("time", ""))
+            yield Row(line, int(float(named["epoch"])), seconds, rates, _scores(named))
+
+
+def not_as_written(file: LogFile) -> LrvizError:
+    return LrvizError(
+        f"{file.name} lacks the column epoch or {MARK}", "use the file as the trainer wrote it"
+    )
 
 
 def _cell(text: str, digits: int) -> Cell:
@@ -91,8 +101,8 @@ def _scores(row: dict[str, str]) -> tuple[float, float]:
     def total(prefix: str) -> float:
         return sum(_number(text) for name, text in row.items() if name.startswith(prefix))
 
-    strict = total("metrics/mAP50-95") + total("metrics/accuracy")
-    return strict, 0.9 * strict + 0.1 * total("metrics/mAP50(")
+    strict = total("metrics/map50-95") + total("metrics/accuracy")
+    return strict, 0.9 * strict + 0.1 * total("metrics/map50(")
 
 
 def stopped_early(rows: Sequence[Row], patience: float) -> bool:

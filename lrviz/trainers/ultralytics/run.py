@@ -21,7 +21,13 @@ from lrviz.trainers.ultralytics.recipe import (
     auto_optimizer,
     short_rate,
 )
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, OPTIMIZERS
+from lrviz.trainers.ultralytics.vocabulary import (
+    ADAMS,
+    DEFAULTS,
+    OPTIMIZERS,
+    is_complete,
+    refuse_other_files,
+)
 from lrviz.words import count, number
 
 _SAMPLES_HELP = (
@@ -31,6 +37,7 @@ _SAMPLES_HELP = (
 
 class UltralyticsRun(Run):
     def load(self) -> Node:
+        refuse_other_files(self.document.source.name, self.document.root.entries.keys())
         self.choice = choice.choose(self.document, self.options.trainer_version)
         self.release = self.choice.possible.last
         self.version = self.choice.label
@@ -39,7 +46,8 @@ class UltralyticsRun(Run):
     @property
     def is_record(self) -> bool:
         """Whether the trainer wrote the file, into a run's folder."""
-        return "save_dir" in self.root.entries
+        names, is_args = self.root.entries, self.document.source.name.endswith("args.yaml")
+        return "save_dir" in names or (is_args and is_complete(names))
 
     @property
     def may_be_fork(self) -> bool:
@@ -233,8 +241,9 @@ class UltralyticsRun(Run):
             message = "resume is set, so the checkpoint's settings replace those of this file"
             remedy = "pass --resume-epoch, and --before for what the first launch had instead"
             self.doubts.append(Remark("resume", message, remedy))
-        if self.formula and self.optimizer != "auto":
-            others = choice.disagreement(self.formula, self.choice.possible, bool(self.is_long))
+        possible = self.choice.possible
+        if self.formula and possible.first < possible.last:
+            others = choice.disagreement(self.formula, possible, bool(self.is_long))
             if others:
                 remedy = "pass --trainer-version with what `yolo version` prints"
                 self.doubts.append(Remark("", f"releases {others}", remedy))

@@ -9,14 +9,14 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from lrviz.config import Document
-from lrviz.trainers.common import History, Options, Term
+from lrviz.trainers.common import History, Options, Run, Term
 from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.common.logs import Collector, Launch, Rates, Suspect
 from lrviz.trainers.ultralytics import TRAINER, releases
 from lrviz.trainers.ultralytics.fit import Fit, Fitter, Known
 from lrviz.trainers.ultralytics.recipe import LONG_RATE, Settings, auto_optimizer, short_rate
 from lrviz.trainers.ultralytics.releases import Releases
-from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names, stopped_early
+from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names, is_resume, stopped_early
 from lrviz.trainers.ultralytics.run import UltralyticsRun
 from lrviz.trainers.ultralytics.values import is_empty
 from lrviz.trainers.ultralytics.vocabulary import releases_for
@@ -84,21 +84,25 @@ class Training:
             return [Launch(self.file, self.given, [], reached=0)]
         known = Known(self.given.length or None, self.given.is_long, self.options.classes)
         self._choose(settings, known)
-        repeats = [i for i, (a, b) in enumerate(pairwise(self.rows), 1) if b.number <= a.number]
-        launches = self._launches(repeats)
-        # A resume from the last epoch's checkpoint leaves no mark, unless it changes the rates.
-        for _ in range(_MOST_SEAMS * self.has_resumed):
+        starts = {i for i, pair in enumerate(pairwise(self.rows), 1) if is_resume(*pair)}
+        launches = self._launches(starts)
+        if self.has_resumed or self.best.releases.last < releases.RESUME_IN_ARGS:
+            split = self._with_seams(launches, starts)
+            # With no word of a resume, one is believed only if it explains all, and can be checked.
+            is_checked = all(any(not part.implied for part in each.rates) for each in split)
+            return split if self.has_resumed or (is_checked and not misses(split)) else launches
+        return launches
+
+    def _with_seams(self, launches: list[Launch], starts: set[int]) -> list[Launch]:
+        """A resume can leave no mark but a change in the rates."""
+        for _ in range(_MOST_SEAMS):
             wrong = set(misses(launches))
-            flips = (
-                i
-                for i, (a, b) in enumerate(pairwise(self.rows), 1)
-                if (a.line in wrong) != (b.line in wrong) and i not in repeats
-            )
-            seams = sorted({*repeats, next(flips, 0)} - {0})
-            trial = self._launches(seams) if seams != repeats else launches
+            is_wrong = pairwise(row.line in wrong for row in self.rows)
+            seam = min({i for i, (a, b) in enumerate(is_wrong, 1) if a != b} - starts, default=0)
+            trial = self._launches({*starts, seam}) if seam else launches
             if len(misses(trial)) >= len(wrong):
                 break
-            launches, repeats = trial, seams
+            launches, starts = trial, {*starts, seam}
         return launches
 
     def _choose(self, settings: Settings, known: Known) -> None:
@@ -120,18 +124,19 @@ class Training:
         self.fitting = [each for each in found if each.fit.misses == fewest]
         self.best = self.fitting[0]
 
-    def _launches(self, starts: Sequence[int]) -> list[Launch]:
+    def _launches(self, starts: set[int]) -> list[Launch]:
         launches: list[Launch] = []
-        parts = cut(self.rows, starts)
+        parts, is_fresh = cut(self.rows, sorted(starts)), True  # no row has paid for the fit yet
         for rows in parts:
             previous = launches[-1].run if launches else None
-            launch = self._launch(rows, self.best.fit, previous, is_fitted=not launches)
+            launch = shared = self._launch(rows, self.best.fit, previous, is_fitted=is_fresh)
             # args.yaml has only the last launch's batch.
             may_differ = len(parts) > 1 and not (rows is parts[-1] and self.given.length)
             if may_differ and misses([launch]):
                 own = self._launch(rows, self._refit(rows), previous, is_fitted=True)
                 launch = min(launch, own, key=lambda each: len(misses([each])))
             launches.append(launch)
+            is_fresh &= launch is not shared
         self._note_end(launches[-1])
         return launches
 
@@ -140,7 +145,9 @@ class Training:
         classes = fit.classes if fitter.settings.optimizer == "auto" else None
         return Fitter(fitter.settings, fitter.release, Known(None, fit.is_long, classes)).best(rows)
 
-    def _launch(self, rows: Sequence[Row], fit: Fit, previous: Any, *, is_fitted: bool) -> Launch:
+    def _launch(
+        self, rows: Sequence[Row], fit: Fit, previous: Run | None, *, is_fitted: bool
+    ) -> Launch:
         release, is_auto = self.best.releases.last, self.best.fitter.settings.optimizer == "auto"
         options = replace(
             self.options,
@@ -212,7 +219,7 @@ class Training:
             return "nothing of the epoch's length, on which these rates hardly depend"
         span = count(most, "iteration") if least == most else f"{least:,} to {most:,} iterations"
         text = f"{span} an epoch, from the warm-up"
-        if batch and not self.has_resumed:
+        if batch and not self.has_resumed and fit is self.best.fit:
             batch -= batch % self.given.gpus
             text += f": {(least - 1) * batch + 1:,} to {most * batch:,} images at batch {batch:,}"
         return text

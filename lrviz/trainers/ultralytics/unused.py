@@ -22,7 +22,9 @@ def find_ignored(run: UltralyticsRun) -> None:
     for ignored in _dead(run, run.settings) if run.settings else ():
         found.setdefault(ignored.key, ignored)
     for key, ignored in found.items():
-        run.ignored.append(ignored._replace(stock=run.root.get(key) == DEFAULTS[key]))
+        # The trainer itself writes a warmup_bias_lr of 0 when it resumes under auto.
+        stock = (DEFAULTS[key], 0) if key == "warmup_bias_lr" else (DEFAULTS[key],)
+        run.ignored.append(ignored._replace(stock=run.root.get(key) in stock))
 
 
 def _dead(run: UltralyticsRun, settings: Settings) -> Iterator[Ignored]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Any
 
 from lrviz.config import Node
+from lrviz.errors import LrvizError
 from lrviz.trainers.common import nearest
 from lrviz.trainers.ultralytics.releases import NEWEST, OLDEST, Release, Releases
 
@@ -79,7 +80,7 @@ _ADDED = {
     Release(4, 105): "channels_last",
 }
 _DROPPED = {
-    Release(0, 100): "image_weights fl_gamma min_memory",
+    Release(0, 100): "image_weights",
     Release(0, 135): "v5loader",
     Release(0, 218): "boxes",
     Release(3, 38): "label_smoothing",
@@ -92,7 +93,7 @@ _DROPPED = {
 ADDED = {key: release for release, keys in _ADDED.items() for key in keys.split()}
 DROPPED = {key: release for release, keys in _DROPPED.items() for key in keys.split()}
 # The other dropped keys are still let through.
-_REFUSED_ONCE_DROPPED = _names("image_weights fl_gamma min_memory v5loader")
+_REFUSED_ONCE_DROPPED = ("image_weights", "v5loader")
 _UNCHECKED = _names("""
     task mode model data imgsz batch optimizer cache device project name pretrained resume amp split
     source classes format opset cfg tracker save_dir augmentations hide_labels hide_conf
@@ -126,7 +127,8 @@ _COMPLETE = 70  # keys: every release has more, and few people write so many
 def accepted_by(release: Release) -> set[str]:
     later = (key for key, added in ADDED.items() if added > release)
     gone = (key for key in _REFUSED_ONCE_DROPPED if DROPPED[key] <= release)
-    return {*KNOWN} - {*later, *gone}
+    early = {"fl_gamma"} if release < DROPPED["image_weights"] else set()
+    return ({*KNOWN} | early) - {*later, *gone}
 
 
 def meant_by(name: str) -> str:
@@ -144,6 +146,16 @@ def recognises(root: Node) -> bool:
     # A script's own config borrows a few of the trainer's names among many others.
     others = names - known
     return len(others) <= len(known) + 1 and 2 * sum(not meant_by(n) for n in others) <= len(known)
+
+
+def refuse_other_files(source: str, names: Set[str]) -> None:
+    """The trainer's other two kinds of YAML, which `--trainer` must not make into configs."""
+    if names & {"backbone", "head", "names", "nc"} and not names & _TRAINING:
+        kind = "a model" if names & {"backbone", "head"} else "a dataset"
+        raise LrvizError(
+            f"{source} describes {kind}, and holds no training settings",
+            "name the file that you pass as cfg=, or the args.yaml in a run's folder",
+        )
 
 
 def is_complete(names: Collection[str]) -> bool:

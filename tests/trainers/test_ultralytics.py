@@ -1,0 +1,316 @@
+"""Rates marked as recorded come from training a tiny detector with the release named."""
+
+import json
+
+import pytest
+import yaml
+from support import DATA, cli, findings, rows, rules_by_key, said, write
+
+import lrviz
+
+RECORD = DATA / "runs/ultralytics/recorded-obb-auto/args.yaml"
+
+
+def config(name="train.yaml", **keys):
+    keys = {"imgsz": 640, "epochs": 10} | keys
+    return write("".join(f"{key}: {value}\n" for key, value in keys.items()), name)
+
+
+def simulate(samples=160, version="8.4.190", options=None, **keys):
+    file = config(**keys)
+    return lrviz.simulate(file, samples=samples, trainer_version=version, **options or {})
+
+
+def crashes(version="8.4.190", *options, **keys):
+    found = findings(config(**keys), "--samples", 160, "--trainer-version", version, *options)
+    return {finding["key"] for finding in found if finding["crash"]}
+
+
+def dead(*options, **keys):
+    rules = rules_by_key(config(**keys), *options)
+    return {key for key, rule in rules.items() if rule == "unused-key"}
+
+
+def exactly(value):
+    return pytest.approx(value, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("version", "recorded"),
+    [
+        ("8.0.100", [0.0001, 0.000201, 0.00017]),  # warms up all the same
+        ("8.0.200", [0.01, 0.01, 0.0067]),  # decays an epoch late
+        ("8.1.42", [0.01, 0.0067, 0.0034]),
+    ],
+)
+def test_early_releases_without_a_warmup(version, recorded):
+    run = simulate(4, version, epochs=3, batch=2, optimizer="SGD", warmup_epochs=0)
+    assert list(run.lr[1::2]) == exactly(recorded)
+
+
+@pytest.mark.parametrize(
+    ("version", "recorded"),
+    [
+        ("8.4.150", [0.004545, 0.014545, 0.013635, 0.023635, 0.9233]),
+        ("8.4.0", [0.0005555, 0.0005555, 0.0016665, 0.0906665, 0.81507]),
+    ],
+)
+def test_musgd_groups(version, recorded):
+    file = config(epochs=4, batch=4, optimizer="MuSGD", warmup_epochs=2.5)
+    row = rows(file, "--samples", 14, "--trainer-version", version)[11]
+    columns = ("lr", "lr_bias", "lr_head", "lr_head_bias", "momentum")
+    assert [float(row[name]) for name in columns] == exactly(recorded)
+
+
+def test_the_peak_can_lie_inside_the_warmup():
+    # Epoch 6 of 12 ends at iteration 48 of 56, on 0.01 × (1 - 0.99 × 6/12).
+    peak = simulate(100, epochs=12, optimizer="SGD", warmup_epochs=8).key_points["lr_max"]
+    assert (peak.iteration, peak.lr) == (48, exactly(0.00505 * 48 / 56))
+
+
+def test_a_trillion_iterations_have_an_exact_peak():
+    run = simulate(16 * 10**10, epochs=100, optimizer="SGD", warmup_epochs=80)
+    last = 51 * 10**10 - 1  # (e + 1) × (1 - 0.0099 e) is highest at e = 50
+    peak = run.key_points["lr_max"]
+    assert (peak.iteration, peak.lr) == (last, exactly(0.00505 * last / (80 * 10**10)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "length"),
+    [
+        ({"device": "0,1,2"}, 11),  # 54 images each, in fives
+        ({"device": "[0, 1, 2]"}, 11),
+        ({"device": "cuda:3"}, 10),
+        ({"fraction": 0.35}, 4),
+        ({"fraction": 17}, 2),
+        ({"fraction": "[0.5, 1.0]"}, 5),
+        ({"batch": 48}, 4),
+        ({"batch": 48, "compile": True}, 3),
+    ],
+)
+def test_length(keys, length):
+    assert simulate(optimizer="SGD", **keys).iterations == 10 * length
+
+
+def test_auto_says_what_it_picks_and_where_the_cliff_is():
+    file = config(epochs=40)
+    text = said(cli("plot", file, "--samples", 16000, "--classes", 15, "-o", "a.csv").stdout)
+    assert "auto picks AdamW at 5.26e-4" in text
+    assert "at least 41 epochs or 16,001 samples it would pick MuSGD at 1e-2" in text
+    text = said(cli("plot", file, "--samples", 16001, "-o", "a.csv").stdout)
+    assert "at most 39 epochs or 16,000 samples it would pick AdamW" in text
+
+
+@pytest.mark.parametrize(
+    ("version", "keys", "rate"),
+    [
+        ("8.4.190", {"data": "sets/listed.yaml"}, 0.001667),
+        ("8.4.190", {"data": "sets/counted.yaml"}, 0.001),
+        ("8.4.190", {"data": "DOTAv1.yaml"}, 0.000526),
+        ("8.4.190", {"data": "DOTAv1.yaml", "single_cls": True}, 0.002),
+        ("8.2.50", {"data": "DOTAv1.yaml", "single_cls": True}, 0.000526),
+    ],
+)
+def test_the_class_count_comes_from_the_data_file(version, keys, rate):
+    write("names: {0: ship, 1: plane}\n", "sets/listed.yaml")
+    write("nc: 6\n", "sets/counted.yaml")
+    assert (
+        simulate(version=version, name="runs/a/train.yaml", warmup_epochs=0, **keys).lr[0] == rate
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "remedy", "options"),
+    [
+        ({}, "--classes", {"classes": 3}),
+        ({"batch": -1, "optimizer": "SGD"}, "--batch-size", {"batch_size": 16}),
+        ({"batch": 0.7, "optimizer": "SGD"}, "--batch-size", {"batch_size": 16}),
+        ({"time": 2, "optimizer": "SGD"}, "--epochs", {"epochs": 10}),
+    ],
+)
+def test_what_cannot_be_known_is_asked_for(keys, remedy, options):
+    with pytest.raises(lrviz.LrvizError, match=remedy):
+        simulate(**keys)
+    assert not crashes(**keys)
+    assert simulate(options=options, **keys).iterations == 100
+
+
+@pytest.mark.parametrize(
+    ("run", "release"),
+    [
+        ("recorded-8.0-sgd", "8.0.100 to 8.0.109"),
+        ("recorded-8.3-resumed-with-larger-batch", "8.3.196 to 8.3.253"),
+        ("recorded-obb-auto", "8.4.164 to 8.4.190"),
+    ],
+)
+def test_a_complete_file_gives_its_release(run, release):
+    args = DATA / "runs/ultralytics" / run / "args.yaml"
+    assert lrviz.simulate(args, samples=40, classes=3).run.version.startswith(release)
+
+
+def test_releases_are_doubted_only_where_they_differ():
+    def doubts(samples, optimizer):
+        run = lrviz.simulate(config(optimizer=optimizer), samples=samples)
+        return " ".join(run.reservations())
+
+    assert doubts(1600, "AdamW") == ""
+    assert "8.1.42 to 8.4.102 would warm up for 100 iterations, not 30" in doubts(160, "AdamW")
+    assert "8.4.103 to 8.4.182 would end the warm-up one iteration earlier" in doubts(1600, "SGD")
+
+
+def test_a_checkout_gives_the_release_and_its_own_keys():
+    write('__version__ = "8.3.40"\n', "ultralytics/__init__.py")
+    defaults = RECORD.read_text().replace("save_dir", "iou_ratio").replace("cutmix: 0.0\n", "")
+    write(defaults, "ultralytics/cfg/default.yaml")
+    file = config(optimizer="SGD", iou_ratio=0.5, cutmix=0.1)
+    assert lrviz.simulate(file, samples=160).run.version == "8.3.40, this checkout"
+    assert rules_by_key(file) == {"cutmix": "refused-key"}
+    cli("audit", "ultralytics/cfg/default.yaml", "--fix")
+    assert lrviz.load("ultralytics/cfg/default.yaml").source.text == defaults
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "dies_in", "runs_in"),
+    [
+        ("weight_decay", "5e-4", "8.4.190", None),
+        ("lr0", "", "8.4.190", "8.3.253"),  # under auto
+        ("momentum", 1.5, "8.4.190", None),
+        ("warmup_bias_lr", -0.1, "8.3.253", None),
+        ("mosaic", 2, "8.3.253", None),
+        ("cos_lr", 1, "8.4.190", None),
+        ("epochs", 0, "8.4.190", "8.3.253"),
+        ("epochs", 10.0, "8.3.253", "8.4.190"),
+        ("nbs", 0, "8.3.253", None),
+        ("batch", 16.0, "8.4.190", None),
+        ("fraction", 5, "8.3.253", "8.4.190"),
+        ("fraction", 0, "8.4.190", None),
+        ("scale", "[0.5, 1.0]", "8.3.253", "8.4.190"),
+        ("optimizer", "MuSGD", "8.3.253", "8.4.0"),
+        ("optimizer", "adamw", "8.3.25", "8.3.26"),
+        ("optimizer", "Auto", "8.4.106", "8.4.107"),
+        ("angle", 1.0, "8.3.253", "8.4.0"),
+        ("v5loader", False, "8.0.200", "8.0.100"),
+    ],
+)
+def test_crashes_by_release(key, value, dies_in, runs_in):
+    assert crashes(dies_in, **{key: value}) == {key}
+    assert not (runs_in and crashes(runs_in, **{key: value}))
+
+
+def test_crashes_of_two_settings():
+    assert crashes("8.4.190", "--gpus", 4, batch=3) == {"batch"}
+    assert crashes(optimizer="AdamW", momentum=1.0) == {"momentum"}
+    assert crashes("8.3.253", optimizer="SGD", lr0="") == {"lr0"}
+    assert crashes("8.4.190", "--resume-epoch", 10, optimizer="SGD") == {"epochs"}
+    assert not crashes(label_smoothing=0.1, half=False, save_dir="runs/a", time="None")
+    assert not crashes("8.4.190", "--epochs", 5, "--batch-size", 4, epochs=0, batch=4.0)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [("lr", "lr0"), ("batch_size", "batch"), ("warmup_epoch", "warmup_epochs"), ("LRF", "lrf")],
+)
+def test_did_you_mean(written, meant):
+    (found,) = (f for f in lrviz.audit(config(**{written: 1})) if f.key == written)
+    assert (found.crash, found.help) == (True, f"did you mean {meant}?")
+
+
+def test_a_forks_keys_are_no_crash_unless_the_release_is_named():
+    file = write(RECORD.read_text() + "wiou: 0.3\n", "args.yaml")
+    assert cli("audit", file).exit_code == 0
+    assert cli("audit", file, "--trainer-version", "8.4.190").exit_code == 1
+
+
+def test_dead_keys():
+    keys = {"lr0": 0.1, "lrf": 0.1, "cos_lr": True, "momentum": 0.9}
+    keys |= {"warmup_epochs": 2, "warmup_momentum": 0.5, "warmup_bias_lr": 0.2}
+    # Without --samples, auto's side of the cliff is unknown.
+    assert dead(**keys) == {"lr0", "warmup_bias_lr"}
+    assert dead(**keys | {"optimizer": "SGD", "lrf": 1.0}) == {"cos_lr"}
+    single = keys | {"optimizer": "SGD", "epochs": 1}
+    assert dead(**single) == keys.keys() - {"lr0", "momentum"}
+    assert dead("--trainer-version", "8.3.253", **single) == {"lrf", "cos_lr"}
+
+
+def test_fixes():
+    file = config(lr0="1e-3", weight_decay="5e-4", batch=8.0, cos_lr=1, momentum=0.9)
+    cli("audit", file, "--fix", "--samples", 100)
+    # momentum is dead only at this sample count.
+    fixed = {"weight_decay": 0.0005, "batch": 8, "cos_lr": True, "momentum": 0.9}
+    assert repr(yaml.safe_load(lrviz.load(file).source.text)) == repr(
+        {"imgsz": 640, "epochs": 10} | fixed
+    )
+
+
+def test_a_runs_record_is_not_edited():
+    file = write(RECORD.read_bytes(), "args.yaml")
+    cli("audit", file, "--fix")
+    assert lrviz.load(file).source.text == RECORD.read_text()
+
+
+OTHER_FILES = {
+    "data.yaml": "path: dota\ntrain: images\nval: images\nimgsz: 1024\nnames: [ship]\n",
+    "model.yaml": "nc: 80\nbackbone: []\nhead: []\n",
+    "metadata.yaml": "task: obb\nbatch: 1\nimgsz: [640, 640]\nnames: {0: ship}\n",
+    "hyp.yaml": "lr0: 0.01\nlrf: 0.1\nmomentum: 0.937\nobj: 1.0\nanchor_t: 4.0\n",
+    "opt.yaml": "weights: yolov5s.pt\nhyp: hyp.yaml\nepochs: 3\nimgsz: 640\ncos_lr: false\n",
+    "predict.yaml": "model: yolo11n.pt\nimgsz: 640\nconf: 0.25\n",
+    "torch.yaml": "epochs: 90\noptimizer: sgd\nmomentum: 0.9\nwarmup_epochs: 5\n",
+    "script.yaml": "epochs: 9\nimgsz: 640\ntile: 1024\noverlap: 200\nout_dir: a\n",
+}
+
+
+def test_other_files_in_a_folder_are_passed_over():
+    for name, text in OTHER_FILES.items():
+        write(text, name)
+    config(lr0=0.02)
+    for options in ((), ("--trainer", "ultralytics")):
+        assert {finding["file"] for finding in findings(".", *options)} == {"train.yaml"}
+
+
+@pytest.mark.parametrize(("name", "kind"), [("data.yaml", "a dataset"), ("model.yaml", "a model")])
+def test_the_trainers_other_files_are_named_as_such(name, kind):
+    result = cli("plot", write(OTHER_FILES[name], name), "--trainer", "ultralytics")
+    assert (result.exit_code, f"describes {kind}" in said(result.stderr)) == (2, True)
+
+
+def test_one_key_is_laid_over_the_defaults():
+    options = ("--samples", 160, "--classes", 6, "--trainer", "ultralytics", "--format", "json")
+    plotted = json.loads(cli("plot", write("epochs: 10\n"), *options).stdout)
+    assert plotted["iterations"] == 100
+    assert plotted["key_points"]["lr_end"]["lr"] == exactly(0.001 * (1 - 0.99 * 0.9))
+
+
+@pytest.mark.parametrize(
+    ("version", "first", "momentum"),
+    [("8.3.253", 0.00188625, 0.8411), ("8.4.150", 0.0062875, 0.9345964912280702)],
+)
+def test_a_resume_takes_the_new_batch_and_nothing_else(version, first, momentum):
+    """Recorded. In 8.4.150 the momentum is the one that the first launch's warm-up left."""
+    options = {"resume_epoch": 3, "before": {"batch": 2, "epochs": 8, "lr0": 0.01}}
+    run = simulate(38, version, options, epochs=20, batch=4, optimizer="SGD", lr0=0.5)
+    assert (run.iteration[0], run.iterations) == (3 * 19, 5 * 10)
+    assert (run.lr[0], run.momentum[0]) == exactly((first, momentum))
+    lost = {f.key for f in run.findings if f.rule == "edit-lost-on-resume"}
+    assert lost == {"epochs", "lr0"}
+    jumps = any(f.rule == "resume-changes-schedule" for f in run.findings)
+    assert jumps == (version == "8.3.253")
+
+
+def test_a_resume_across_the_cliff():
+    keys = {"epochs": 5001, "batch": 2, "nbs": 1, "warmup_epochs": 0}
+    options = {"classes": 3, "resume_epoch": 2, "before": {"batch": 4}}
+    kept = simulate(4, "8.4.172", options, **keys)
+    assert kept.lr[0] == exactly(0.001429 * (1 - 0.99 * 2 / 5001))
+    assert not any(finding.crash for finding in kept.findings)
+    assert [f.key for f in simulate(4, "8.4.171", options, **keys).findings if f.crash] == [
+        "optimizer"
+    ]
+
+
+def test_sweeps():
+    file = config(lr0=0.01)
+    first, _ = lrviz.compare(file, sweep={"lr0": [0.01, 0.02]}, samples=160, classes=3)
+    assert "sweep-without-effect" in {finding.rule for finding in first.findings}
+    runs = lrviz.compare(file, sweep={"trainer-version": ["8.3", "8.4"]}, samples=160, classes=3)
+    assert [run.schedule.lr.stages()[0].stop for run in runs] == [100, 30]

@@ -1,0 +1,148 @@
+"""The folders were written by the real trainer; each test says what was done to them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import DATA, cli, said
+
+RUNS = DATA / "runs/ultralytics"
+AUTO, OLD, MUSGD = "recorded-obb-auto", "recorded-8.0-sgd", "recorded-8.4-musgd"
+RESUMED, REBATCHED = "recorded-8.0-resumed", "recorded-8.3-resumed-with-larger-batch"
+
+
+def verify(*args):
+    return json.loads(cli("verify", *args, "--format", "json").stdout)
+
+
+def edited(run, change=list, **replacements):
+    """A copy whose table, as a list of lines, went through `change`, with keys replaced."""
+    folder = Path(shutil.copytree(RUNS / run, "run", dirs_exist_ok=True))
+    table, args = folder / "results.csv", folder / "args.yaml"
+    table.write_text("".join(change(table.read_text().splitlines(keepends=True))))
+    lines = (line.partition(": ") for line in args.read_text().splitlines())
+    args.write_text("".join(f"{k}: {replacements.get(k, value)}\n" for k, _, value in lines))
+    return folder
+
+
+def scaled(line, factor):
+    *rest, a, b, c = line.split(",")
+    return ",".join([*rest, *(f"{float(rate) * factor:.6g}" for rate in (a, b, c))]) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("run", "lengths", "checked"),
+    [
+        # The weights' rates in a launch's first row go to infer its length.
+        (AUTO, [6], 6 * 3 - 3),
+        (OLD, [19], 12 * 3 - 2),
+        (MUSGD, [4], 12 * 8 - 6),
+        (RESUMED, [19, 19], 10 * 3 - 2),
+        (REBATCHED, [19, 10], 8 * 3 - 4),
+    ],
+)
+def test_recorded_runs_match(run, lengths, checked):
+    result = verify(RUNS / run)
+    assert (result["verdict"], result["checked"]) == ("match", checked)
+    assert [launch["iterations_per_epoch"] for launch in result["launches"]] == lengths
+    assert result["launches"][-1]["finished"]
+    resume_rules = [f["rule"] for f in result["findings"] if f["rule"].startswith("resume-")]
+    assert resume_rules == ["resume-changes-schedule"] * (run == REBATCHED)
+
+
+@pytest.mark.parametrize("name", ["", "args.yaml", "results.csv"])
+def test_it_says_what_was_inferred(name):
+    text = said(cli("verify", RUNS / AUTO / name).stdout)
+    assert "21 to 24 images at batch 4" in text  # there were 22
+    assert "the rate for 3 classes" in text
+
+
+def test_the_rates_tell_releases_apart():
+    # With 2.5 epochs of 4, the warm-up ends inside an epoch, where 8.4.182 stops one short.
+    assert "release 8.4.183 to 8.4.190" in verify(RUNS / MUSGD)["launches"][0]["inferred"][0]
+    result = verify(RUNS / MUSGD, "--trainer-version", "8.4.182")
+    assert result["verdict"] == "mismatch"
+    assert "without --trainer-version, all rates fit" in result["first_mismatch"]["cause"]
+
+
+def test_given_numbers_are_not_inferred():
+    assert verify(RUNS / AUTO, "--samples", 22, "--classes", 3)["checked"] == 18
+    assert verify(RUNS / AUTO, "--samples", 25)["verdict"] == "mismatch"
+    assert verify(RUNS / AUTO, "--classes", 4)["verdict"] == "mismatch"
+
+
+@pytest.mark.parametrize("run", [AUTO, OLD, REBATCHED])
+@pytest.mark.parametrize("index", [1, 2, 4, 6])
+def test_one_percent_is_a_mismatch(run, index):
+    folder = edited(run, lambda t: [*t[:index], scaled(t[index], 1.01), *t[index + 1 :]])
+    result = verify(folder)
+    assert (result["verdict"], result["first_mismatch"]["line"]) == ("mismatch", index + 1)
+
+
+def test_another_lr0_is_named():
+    result = verify(edited(OLD, lr0=0.005))
+    assert result["first_mismatch"]["cause"] == "the rates are those of lr0: 0.002"
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2])
+def test_too_little_is_no_data(kept):
+    assert verify(edited(AUTO, lambda table: table[:kept]))["verdict"] == "no-data"
+
+
+def test_a_run_in_its_first_epoch():
+    (edited(AUTO) / "results.csv").unlink()
+    assert verify("run")["verdict"] == "no-data"
+
+
+def test_a_table_alone_is_refused():
+    (edited(AUTO) / "args.yaml").unlink()
+    result = cli("verify", "run")
+    assert (result.exit_code, "no args.yaml" in said(result.stderr)) == (2, True)
+
+
+def test_a_half_written_row():
+    result = verify(edited(AUTO, lambda table: [*table[:5], table[5][:40]]))
+    assert (result["verdict"], result["checked"]) == ("match", 9)
+    assert result["in_progress"]["epoch"] == 3
+
+
+def test_repeated_epochs_are_a_resume():
+    result = verify(edited(AUTO, lambda table: table[:6] + table[4:], resume="last.pt"))
+    assert result["verdict"] == "match"
+    assert [launch["resumed_at_epoch"] for launch in result["launches"]] == [None, 3]
+
+
+def test_a_table_that_begins_after_a_resume():
+    result = verify(edited(AUTO, lambda table: table[:1] + table[4:], resume="last.pt"))
+    (launch,) = result["launches"]
+    assert (result["verdict"], launch["resumed_at_epoch"]) == ("match", 3)
+    assert launch["iterations_per_epoch"] is None
+
+
+def test_an_earlier_run_in_the_folder_is_not_held_to_these_settings():
+    result = verify(edited(OLD, lambda t: [t[0], *(scaled(x, 1.7) for x in t[1:4]), *t[1:]]))
+    assert result["verdict"] == "match"
+    assert "overwritten" in result["launches"][0]["not_checked"]
+
+
+@pytest.mark.parametrize(("patience", "finished"), [(3, True), (4, False)])
+def test_early_stopping(patience, finished):
+    def best_at_two(table):
+        return [*table[:2], table[2].replace(",0,0,0,0,", ",0,0,0.5,0.3,"), *table[3:6]]
+
+    result = verify(edited(AUTO, best_at_two, patience=patience))
+    assert (result["verdict"], result["in_progress"] is None) == ("match", finished)
+
+
+def test_a_batch_picked_by_memory():
+    assert verify(edited(AUTO, batch=-1))["verdict"] == "match"
+
+
+def test_a_table_saved_by_a_spreadsheet():
+    def resaved(table):
+        text = "".join(table).replace("0.00048586", "4.86E-04")
+        return [text.replace(",", ";").replace(".", ",")]
+
+    result = verify(edited(AUTO, resaved))
+    assert (result["verdict"], result["checked"]) == ("match", 15)
