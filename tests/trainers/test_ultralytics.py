@@ -221,6 +221,11 @@ def test_a_forks_keys_are_no_crash_unless_the_release_is_named():
     assert cli("audit", file, "--trainer-version", "8.4.190").exit_code == 1
 
 
+@pytest.mark.parametrize(("added", "status"), [("val_period: 1", 0), ("lr: 0.1", 1)])
+def test_a_copy_of_all_keys_crashes_only_on_a_likely_slip(added, status):
+    assert cli("audit", write(RECORD.read_text().split("save_dir")[0] + added)).exit_code == status
+
+
 def test_dead_keys():
     keys = {"lr0": 0.1, "lrf": 0.1, "cos_lr": True, "momentum": 0.9}
     keys |= {"warmup_epochs": 2, "warmup_momentum": 0.5, "warmup_bias_lr": 0.2}

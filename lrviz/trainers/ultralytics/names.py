@@ -14,6 +14,7 @@ from lrviz.trainers.ultralytics.vocabulary import (
     DROPPED,
     OPTIMIZERS,
     accepted_by,
+    is_complete,
     meant_by,
 )
 from lrviz.words import listed, quoted, shortened
@@ -39,9 +40,10 @@ def find_refused_keys(run: UltralyticsRun) -> None:
     unexplained = [remark.key for remark in remarks if not remark.help]
     if run.is_record and run.document.source.name.endswith("args.yaml"):
         unexplained = [remark.key for remark in remarks if remark.key not in ADDED]
-    # A run has taken them, or so many are no slip: a fork or a script reads this file.
+    # They came with a fork's full list, or are too many for slips: other code reads this file.
     is_named = bool(run.options.trainer_version or run.options.trainer or defaults)
-    is_foreign = not is_named and (run.is_record or len(unexplained) > 1)
+    is_generated = run.is_record or is_complete(run.root.entries)
+    is_foreign = not is_named and (is_generated or len(unexplained) > 1)
     if is_foreign or run.release > releases.NEWEST or run.history:
         run.fork_keys += unexplained
         run.foreign = unexplained

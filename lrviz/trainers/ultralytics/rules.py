@@ -21,9 +21,9 @@ _STOCK_PATIENCE = (50, 100)
 def refused_key(run: UltralyticsRun) -> Iterator[Finding]:
     """The release does not have this key, and stops at it.
 
-    It is only a note where a fork or a script seems to read the file: in a run's `args.yaml`, and
-    beside another key that resembles none of the trainer's. Naming the trainer or its version
-    makes it an error again. A checkout's own `default.yaml` adds to the known keys.
+    It is only a note where a fork or a script seems to read the file: in a run's `args.yaml`, or
+    if it resembles no known key and stands in a full list of keys or beside another such. Naming
+    the trainer or its version makes it an error again. A checkout's `default.yaml` adds keys.
 
     Example:
         {epochs: 50, imgsz: 1024, optimizer: SGD, lr: 0.005}
