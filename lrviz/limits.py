@@ -8,6 +8,7 @@ PYTHON_CHARACTERS = 500_000  # in one config with its bases
 PYTHON_STEPS = 300_000  # of evaluation, likewise; the largest stock configs take a few thousand
 COMPUTED_ITEMS = 20_000  # a longer computed list or text is left unknown
 COMPUTED_BITS = 2048  # and so is a larger integer
+FAULTS = 100  # reported of one Python config; its loader dies at the first
 MILESTONES = 10_000
 CYCLES = 1000
 ITERATIONS = 10**15  # floats hold every integer up to about nine times this

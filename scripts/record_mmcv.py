@@ -134,6 +134,10 @@ CRASHES = {
         "momentum_config",
         "optimizer = dict(_delete_=True, type='Adagrad', lr=0.01)\n" + momentum("cyclic"),
     ),
+    "beta-warmed-to-one": (
+        "momentum_config.warmup_ratio",
+        ADAMW + momentum("cyclic", "warmup='linear', warmup_iters=9, warmup_ratio=0.95"),
+    ),
     "batch-twice": (
         "data.train_dataloader.samples_per_gpu",
         "data = dict(train_dataloader=dict(samples_per_gpu=4))",

@@ -114,7 +114,6 @@ class Quirk(Enum):
     LIVE_BASE = ("_base_.x outside double braces", "write {{_base_.x}}, or repeat the value")
     READ_BASE = ("a read_base() block", "list the bases in _base_")
     PACKAGE_BASE = ("a base written as package::path", "give the path of the file")
-    ENVIRONMENT = ("a {{$NAME:default}} placeholder", "read os.environ instead")
 
 
 class Duplicate(NamedTuple):

@@ -48,7 +48,7 @@ def call_function(dotted: str, call: Call) -> Node:
             items = heap.items(call.args[0]) if call.args else []
             return call.node(items if kind == "list" else Tuple(items))
         case "len", [value], []:
-            return call.node(computed(len, heap.known(value)))
+            return call.node(computed(len, heap.counted(value)))
         case "reversed", [value], []:
             return call.node(heap.items(value)[::-1])
         case "zip", values, []:
@@ -97,10 +97,12 @@ def _dict_method(entries: dict[Any, Node], name: str, call: Call) -> Node | None
             if heap.key(key) not in entries:
                 heap.store(entries, key.value, keyed(default, key.span))
             return entries[key.value]
-        case "copy" | "keys" | "values" | "items", []:
-            heap.spend(len(entries))
-            if name == "copy":
-                return call.node(type(entries)(entries))
+        case "copy", []:
+            copied = call.node(type(entries)())
+            _update(heap, copied.value, entries)
+            return copied
+        case "keys" | "values" | "items", []:
+            heap.counted(call.node(entries))
             if name == "items":
                 return call.tuples((call.node(key), item) for key, item in entries.items())
             return call.node(list(map(call.node, entries) if name == "keys" else entries.values()))

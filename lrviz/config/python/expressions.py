@@ -76,7 +76,7 @@ class Evaluator(Scope):
         return node
 
     def is_true(self, code: ast.expr) -> bool:
-        return bool(self.heap.known(self.evaluate(code)))
+        return bool(self.heap.counted(self.evaluate(code)))
 
     def constant(self, code: ast.Constant, span: Span) -> Node:
         value = code.value
@@ -231,7 +231,7 @@ class Evaluator(Scope):
         left = self.evaluate(code.left)
         for operator, right_code in zip(code.ops, code.comparators, strict=True):
             right = self.evaluate(right_code)
-            a, b = self.heap.known(left), self.heap.known(right)
+            a, b = self.heap.known(left), self.heap.counted(right)
             if isinstance(operator, ast.In | ast.NotIn) and isinstance(b, dict):
                 if self.missing and isinstance(b, Section):
                     raise Opaque(self.unread)
@@ -246,7 +246,7 @@ class Evaluator(Scope):
     def either(self, code: ast.BoolOp, span: Span) -> Node:
         for option in code.values[:-1]:
             node = self.evaluate(option)
-            if bool(self.heap.known(node)) == isinstance(code.op, ast.Or):
+            if bool(self.heap.counted(node)) == isinstance(code.op, ast.Or):
                 return node
         return self.evaluate(code.values[-1])
 

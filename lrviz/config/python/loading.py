@@ -45,10 +45,10 @@ def read_python(source: Source) -> Document:
         source,
         Node(top.keys, Span(source, 0, 0)),
         [*(quirk for layer in layers for quirk in layer.quirks.items()), *loader.quirks.items()],
-        [duplicate for layer in layers for duplicate in layer.duplicates],
+        [duplicate for layer in layers for duplicate in layer.duplicates][: limits.FAULTS],
         loader.sources[1:],
-        [fault for layer in layers for fault in layer.faults],
-        top.missing,
+        [fault for layer in layers for fault in layer.faults][: limits.FAULTS],
+        top.missing[: limits.BASE_FILES],
         top.settled,
         {name for layer in layers for name in layer.names_read},
     )

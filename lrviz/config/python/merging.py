@@ -10,8 +10,16 @@ from typing import Any
 from lrviz import limits
 from lrviz.config.python.program import Program, too_deep
 from lrviz.config.python.statements import Interpreter
-from lrviz.config.python.values import BASE_PLACEHOLDER, DELETE, Crash, Function, Imported, Opaque
-from lrviz.config.tree import Duplicate, LoadFault, MissingBase, Node, Quirk, Unknown
+from lrviz.config.python.values import (
+    BASE,
+    BASE_PLACEHOLDER,
+    DELETE,
+    Crash,
+    Function,
+    Imported,
+    Opaque,
+)
+from lrviz.config.tree import Duplicate, Failure, LoadFault, MissingBase, Node, Quirk, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
 
@@ -67,6 +75,7 @@ class _Merger:
         self.file = file
         self.heap = file.heap
         self.settled: set[str] = set()
+        self.fills = True  # the trainer fills placeholders in the file's own keys only
 
     def add_base(self, base: Layer, span: Span) -> None:
         for name, node in base.keys.items():
@@ -95,6 +104,7 @@ class _Merger:
         if edited := self.file.base_copy:
             whole = self.heap.value(edited)
             lost = dict.fromkeys(edited.value, Node(whole, edited.span))
+            self.fills = False
             inherited = self._finished(lost if isinstance(whole, Unknown) else whole)
         return self._merged(own, inherited)
 
@@ -124,6 +134,11 @@ class _Merger:
         return Node(value, node.span, node.key_span, node.made_from)
 
     def _placeholder(self, dotted: str, span: Span) -> Any:
+        if not self.fills:
+            message = f"a placeholder that is put into {BASE} stays a text"
+            remedy = f"leave out the braces: {BASE}.{dotted}"
+            self.file.fault(Crash(message, remedy, Failure.GARBLED), span)
+            return f"{{{{{BASE}.{dotted}}}}}"
         try:
             return self.heap.value(self.file.base_value(dotted, span))
         except Opaque as opaque:

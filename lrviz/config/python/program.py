@@ -88,8 +88,6 @@ class Program:
             done, length = match.end(), length + len(pieces[-1])
             self._ends.append(length)
             self._placeholders.append(Span(self.source, *match.span()))
-            if match["variable"]:
-                self.quirks.setdefault(Quirk.ENVIRONMENT, self._placeholders[-1])
         return "".join(pieces) + text[done:]
 
     def _readable(self, code: str) -> str:

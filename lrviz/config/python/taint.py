@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.config.python.scope import Scope
-from lrviz.config.python.values import BASE, Function, function
+from lrviz.config.python.values import BASE, Function, Unsure, function
 from lrviz.config.tree import MissingBase, Node, Unknown
 from lrviz.source import Span
+from lrviz.words import shortened
 
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _CHAIN = (ast.Name, ast.Attribute, ast.Subscript)
@@ -22,78 +23,84 @@ _CHANGE_NOTHING = ("all", "any", "bool", "isinstance", "len", "print", "repr", "
 
 
 def give_up(scope: Scope, code: ast.AST, unknown: Unknown) -> None:
-    lost = Node(unknown, scope.program.span(code), scope.program.span(code))
-    pending, followed = [(code, True)], set()
+    span = scope.program.span(code)
+    lost = Node(Unsure(unknown.reason), span, span)
+    pending, followed, is_total = [(code, True)], set[ast.AST](), False
+    # Written last, so that each part of the code is held against the values as they were.
+    writes: list[tuple[Any, Any, Node]] = []
     while pending:
         part, is_global = pending.pop()
         scope.heap.spend()
-        name = _bound_name(part)
-        if name in ("*", BASE) or (
-            _reaches_everything(part) and getattr(part, "id", "") not in scope.names
-        ):
-            forget_all(scope, lost.span, unknown)
-        elif name and is_global:
+        name, held = _bound_name(part), None
+        is_total |= name in ("*", BASE) or _reaches_everything(part)
+        if name and is_global:
             value = function(part) if isinstance(part, _OWN_SCOPE) else unknown
-            scope.names[name] = Node(value, scope.program.span(part), scope.program.span(part))
+            place = scope.program.span(part)
+            writes.append((scope.names, name, Node(value, place, place)))
         elif isinstance(part, ast.Global):
-            scope.names |= dict.fromkeys(part.names, lost)
-        held = []
-        if isinstance(part, ast.AugAssign):  # it changes a list for all who hold it
-            held.append(_reached(scope, part.target, None))
+            writes += ((scope.names, each, lost) for each in part.names)
+        elif isinstance(part, ast.AugAssign):  # it changes a list for all who hold it
+            held, _ = _reached(scope, part.target, ast.Load())
         elif isinstance(part, _CHAIN) and not name:
-            held.append(_reached(scope, part, lost))
-        for called in _spoil(scope, held, unknown):
-            if called not in followed:
-                followed.add(called)
-                pending.append((called, False))
+            held, key = _reached(scope, part, part.ctx)
+            if held and key is not None:
+                writes.append((held.value, key, lost))
+                held = None
+        for called in set(_spoil(scope, held, unknown)) - followed:
+            followed.add(called)
+            pending.append((called, False))
         is_global = is_global and not isinstance(part, _OWN_SCOPE)
         pending += ((inner, is_global) for inner in _inside(part))
+    for owner, key, node in writes:
+        owner[key] = node
+    if is_total:
+        forget_all(scope, span, unknown)
 
 
 def forget_all(scope: Scope, span: Span, unknown: Unknown) -> None:
     scope.heap.spend(len(scope.names) + len(scope.inherited))
     scope.gaps = unknown.reason
-    scope.names = dict.fromkeys((*scope.names, *scope.inherited), Node(unknown, span, span))
-    source = span.source
-    name = source.text[span.start : min(span.end, span.start + 40)].partition("\n")[0]
-    if not any(base.span == span for base in scope.missing[-1:]):
+    names = {*scope.names, *scope.inherited} - {"*", BASE}
+    scope.names = dict.fromkeys(sorted(names), Node(unknown, span, span))
+    name = shortened(span._replace(end=min(span.end, span.start + 100)).text.partition("\n")[0])
+    if not scope.missing or scope.missing[-1].span != span:
         scope.missing.append(MissingBase(name, span, "is code that may set any key"))
 
 
 def _reaches_everything(part: ast.AST) -> bool:
-    if isinstance(part, ast.Attribute):  # such as sys.modules[__name__] or a frame's globals
-        return part.attr in ("modules", "f_globals", "f_locals", "__globals__")
-    return isinstance(part, ast.Name) and part.id in _REACH_EVERYTHING
+    """Such as exec(), globals() and sys.modules[__name__]."""
+    if isinstance(part, ast.Attribute):
+        is_modules = part.attr == "modules" and getattr(part.value, "id", "") == "sys"
+        return is_modules or part.attr in ("f_globals", "f_locals", "__globals__")
+    return isinstance(part, ast.Call) and getattr(part.func, "id", "") in _REACH_EVERYTHING
 
 
-def _reached(scope: Scope, chain: ast.expr, lost: Node | None) -> Node | None:
+def _reached(scope: Scope, chain: ast.expr, action: ast.AST) -> tuple[Node | None, Any]:
     """The narrowest value that holds all that `a.b['c']` can touch.
 
-    Where that is assigned to, only its own place is touched, and `lost` is put there.
+    Where it is assigned to and nothing else is touched, also its key in that value.
     """
     steps, root = _steps(chain)
     if not isinstance(root, ast.Name):
-        return None
+        return None, None
     node = scope.base if root.id == BASE else scope.locals.get(root.id) or scope.names.get(root.id)
-    context = type(getattr(chain, "ctx", None)) if lost else ast.Load
     scope.heap.spend(len(steps))
     for count, step in enumerate(steps, start=1):
         children: Any = node.value if node else None
         is_item = isinstance(children, list) and type(step) is int and step < len(children)
         is_key = isinstance(children, dict) and step is not None
-        is_last = count == len(steps)
-        if is_last and context is ast.Store and (is_item or is_key):
-            children[step] = lost
-            return None
-        if (is_last and context is ast.Del) or not (is_item or (is_key and step in children)):
+        is_changed = count == len(steps) and not isinstance(action, ast.Load)
+        if is_changed and isinstance(action, ast.Store) and (is_item or is_key):
+            return node, step
+        if is_changed or not (is_item or (is_key and step in children)):
             break
         node = children[step]
-    return node
+    return node, None
 
 
-def _spoil(scope: Scope, held: list[Node | None], unknown: Unknown) -> Iterator[ast.AST]:
-    """Gives up the values with all that they hold, and yields the code of functions in them."""
-    pending = [node for node in held if node]
+def _spoil(scope: Scope, held: Node | None, unknown: Unknown) -> Iterator[ast.AST]:
+    """Gives up a value with all that it holds, and yields the code of functions in it."""
+    pending = [held] if held else []
     while pending:
         value = pending.pop().value
         scope.heap.spend()

@@ -34,6 +34,10 @@ class Function(Unknown):
     code: ast.AST
 
 
+class Unsure(Unknown):
+    """Stands at a key that may not be there at all."""
+
+
 def imported(dotted: str) -> Imported:
     value = Imported(f"{dotted} is imported, and lrviz imports nothing")
     value.dotted = dotted
@@ -96,6 +100,16 @@ class Heap:
             raise Opaque(value.reason)
         return value
 
+    def counted(self, node: Node) -> Any:
+        """The value, where it matters which keys it has."""
+        value = self.known(node)
+        if isinstance(value, dict):
+            self.spend(len(value) // 10)
+            for child in value.values():
+                if isinstance(child.value, Unsure):
+                    raise Opaque(child.value.reason)
+        return value
+
     def plain(self, node: Node) -> Any:
         """The value as Python would hold it."""
         size = 0
@@ -138,7 +152,7 @@ class Heap:
 
     def items(self, node: Node) -> list[Node]:
         """What a loop over the value goes through."""
-        value = self.known(node)
+        value = self.counted(node)
         if not isinstance(value, list | dict | str):
             raise Opaque("it loops over a single value")
         self.spend(len(value))

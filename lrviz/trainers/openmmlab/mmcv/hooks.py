@@ -114,8 +114,8 @@ def _read_argument(run: OpenMMLabRun, key: str, default: Any) -> Any:
     if name == "total_steps":
         return run.keys.integer(key)
     value = read_count(run, key) if name in _COUNTS else run.keys.number(key)
-    if name in _FLOATS and node and type(node.value) is int:
-        run.reject(key, f"{name} must be a float", f"write {node.value}.0", blocks=False)
+    if name in _FLOATS and node and isinstance(node.value, int):
+        run.reject(key, f"{name} must be a float", f"write {value}", blocks=False)
     if name == "gamma" and (value or 0) < 0:
         _beyond_reach(run, key, "gamma is negative, so the value changes its sign")
     return value
@@ -148,7 +148,7 @@ def _read_several(run: OpenMMLabRun, key: str, node: Node | None) -> Any:
     # An override cannot say whether it is a tuple or a list.
     is_written = node.span.source.name != "--set"
     if is_ratio:
-        if type(node.value) is int or (type(node.value) is list and is_written):
+        if isinstance(node.value, int) or (type(node.value) is list and is_written):
             remedy = f"write {tuple(node.plain()) if node.entries else values[0]}"
             run.reject(key, "target_ratio must be a tuple or a float", remedy, blocks=False)
         return [*values, values[0] / 1e5] if len(values) == 1 else values

@@ -144,6 +144,35 @@ def floor_above_rate(run: MMCVRun) -> Iterator[Finding]:
         yield run.finding("warning", hook.key_of("min_lr"), message, remedy, related=related)
 
 
+def warmup_saturates_momentum(run: MMCVRun) -> Iterator[Finding]:
+    """A warm-up of `momentum_config` starts the momentum at 1 or more.
+
+    It divides the momentum by `warmup_ratio`, whose default of 0.9 is the usual momentum itself.
+    At exactly 1, Adam divides by zero.
+
+    Example:
+        optimizer = dict(type='SGD', lr=0.01, momentum=0.9)
+        momentum_config = dict(policy='cyclic', warmup='linear', warmup_iters=500)
+
+    Instead:
+        optimizer = dict(type='SGD', lr=0.01, momentum=0.9)
+        momentum_config = dict(policy='cyclic', warmup='linear', warmup_iters=500, warmup_ratio=1)
+    """
+    hook, base, name = run.momentum_hook, run.bases.momentum, run.optimizer.momentum_name
+    if hook is None or not hook.warmup or base is None or run.is_resumed:
+        return
+    base = hook.arguments.get("max_momentum", base)
+    first = run.schedule.momentum.at(0) if run.schedule and run.schedule.momentum else None
+    first = base / hook.warmup_ratio if first is None else first
+    if first >= 1:
+        key, message = hook.key_of("warmup_ratio"), f"the warm-up starts {name} at {first:.4g}"
+        remedy = f"momentum is divided by warmup_ratio: take one above {base:g}, or no warm-up"
+        if first == 1 and run.optimizer.name in ("Adam", "AdamW", "Adamax"):
+            yield run.crash(key, message, remedy, when="at the first update")
+        else:
+            yield run.finding("warning", key, f"{message}, where old gradients never fade", remedy)
+
+
 def checkpoint_overrides_optimizer(run: MMCVRun) -> Iterator[Finding]:
     """A resumed run takes `lr` and momentum from the checkpoint, whatever the config now says.
 
@@ -175,5 +204,6 @@ RULES = (
     steps_count_iterations,
     steps_out_of_order,
     floor_above_rate,
+    warmup_saturates_momentum,
     checkpoint_overrides_optimizer,
 )

@@ -84,9 +84,10 @@ class Warmed(Shape):
             factor = 1 - left * (1 - self.ratio)
         else:
             factor = self.ratio**left if self.kind == "exp" else self.ratio
-        if self.divides:
-            return self.regular.at(t) * power(factor, -1)
-        return self.regular.at(t) * factor
+        # A ratio below 1e-16 is lost beside 1.
+        return (
+            self.regular.at(t) / (factor + 1e-300) if self.divides else self.regular.at(t) * factor
+        )
 
     def jumps(self, start: int, stop: int) -> Sequence[int]:
         return self.regular.jumps(start, stop)

@@ -19,13 +19,9 @@ NEWER_KEYS = {
     "train_cfg.max_epochs": "runner.max_epochs",
     "train_cfg.max_iters": "runner.max_iters",
 }
-_NEWER_SIGNS = (
-    *NEWER_KEYS,
-    "train_cfg.by_epoch",
-    "train_cfg.type",
-    "default_scope",
-    "default_hooks",
-)
+# What a user would not paste into a working config from MMEngine's manual, to change its schedule.
+_NEWER_FRAME = ("default_scope", "default_hooks", "train_dataloader.dataset")
+_NEWER_SIGNS = (*NEWER_KEYS, *_NEWER_FRAME, "train_cfg.by_epoch", "train_cfg.type")
 _SIGNS = ("runner", "optimizer", "optimizer_config", MOMENTUM_CONFIG, "log_config", "data.train")
 
 # Each policy's arguments with their defaults. `...` is required, and {} is lr or momentum.
@@ -79,9 +75,10 @@ def recognises(root: Node) -> bool:
         sections = (root.find(key) for key in _SIGNS)
         has_section = any(node and isinstance(node.value, dict | list) for node in sections)
         return has_section or LR_CONFIG in root.entries or "total_epochs" in root.entries
-    # With keys of both, it is for the trainer that would find its data.
+    # With keys of both trainers, it must be whole as one of mmcv's, and only partly MMEngine's.
     is_whole = all(root.find(key) for key in (LR_CONFIG, OPTIMIZER, "data.train"))
-    return is_whole and not root.find("train_dataloader.dataset")
+    is_ported = root.find("optim_wrapper") and root.find("train_cfg")
+    return is_whole and not is_ported and not any(root.find(key) for key in _NEWER_FRAME)
 
 
 def dataset_of(root: Node) -> str:
