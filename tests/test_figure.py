@@ -31,6 +31,8 @@ SHAPES = {
     "short warm-up": (dota(), {"samples": 20_000}),
     "endless warm-up": (dota(warmup_step="1e3"), {}),
     "warm-up at 0": (dota(warmup_lr=0), {}),
+    "a tall group": ("{epochs: 20, optimizer: AdamW, lr0: 0.001}", {"samples": 1411}),
+    "four groups": ("{epochs: 20, optimizer: MuSGD, lr0: 0.01}", {"samples": 1411}),
     "resumed": (dota(), {"samples": 250, "resume_epoch": 50}),
     "overrun": (openpcdet(), {"batch_size": 100, "resume_epoch": 40, "before": {"batch-size": 1}}),
 }

@@ -45,7 +45,8 @@ def in_brief(findings: Iterable[Finding]) -> Iterator[str]:
     """A few lines each, without the source."""
     for group in _folded(findings):
         first = group[0]
-        text = f"{first.message} ({first.file}:{first.line})" if first.key else first.message
+        place = first.file if _is_option(first.span) else f"{first.file}:{first.line}"
+        text = f"{first.message} ({place})" if first.key else first.message
         if first.gist:
             names = dict.fromkeys(
                 _name(f) + (f" ({_MUST_STAY})" * (f.removable is False)) for f in group
@@ -101,8 +102,12 @@ def _frame(
 
 
 def _arrow(span: Span) -> str:
-    place = str(span) if span.source.path or span.source.name[0] != "-" else span.source.name
+    place = span.source.name if _is_option(span) else str(span)
     return f"{style('    -->', fg='blue')} {printable(place)}"
+
+
+def _is_option(span: Span) -> bool:
+    return span.source.path is None and span.source.name.startswith("--")
 
 
 def _gutter(line: int | str) -> str:

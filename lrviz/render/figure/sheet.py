@@ -107,7 +107,8 @@ class Sheet:
         span = (top - bottom) / (1 - foot - headroom)
         limits = bottom - foot * span, top + headroom * span
         self.rate.set_ylim(*((10**limit for limit in limits) if self.log else limits))
-        self.ceiling = high + abs(high) * 1e-6
+        ceiling = top + headroom * span * 0.7  # a curve that was not fitted leaves the panel here
+        self.ceiling = 10**ceiling if self.log else ceiling
         axis.set_major_formatter(FuncFormatter(lambda value, _: rate(value)))
 
     def count_iterations(self, launches: Sequence[Schedule]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import cycle
 from pathlib import PurePath
 from typing import Any
@@ -36,13 +37,13 @@ _MOST_SHADED, _MOST_DECAYS, _ROOMY_DECAYS = 40, 40, 5
 def draw_run(simulation: Simulation, log: bool) -> Figure:
     schedule, first, unbroken = simulation.schedule, simulation.first_launch, simulation.unbroken
     shown = [schedule, unbroken] if unbroken else [schedule]
-    tallest = _TALLEST_GROUP * schedule.lr.bounds()[1]
+    tallest = math.inf if log else _TALLEST_GROUP * schedule.lr.bounds()[1]
     groups = {
-        name: {"color": colour, "linewidth": 1.4, "linestyle": (0, (5, 2))}
+        name: {"color": colour, "linewidth": 1.3, "linestyle": (0, (3, 3)), "zorder": 3.5}
         for name, colour in zip(schedule.groups, cycle(PALETTE[1:]))
     }
-    sheet = Sheet(_heading(simulation, groups), shown, log)
-    fitting = (c for c in schedule.groups.values() if sheet.log or c.bounds()[1] <= tallest)
+    sheet = Sheet(_heading(simulation, groups, tallest), shown, log)
+    fitting = (c for c in schedule.groups.values() if c.bounds()[1] <= tallest)
     sheet.scale_rate([*(s.lr for s in shown), *fitting], headroom=0.27)
     sheet.count_iterations([first, schedule] if first else [schedule])
     if first and unbroken:
@@ -55,7 +56,7 @@ def draw_run(simulation: Simulation, log: bool) -> Figure:
     return sheet.figure
 
 
-def _heading(simulation: Simulation, groups: dict[str, dict[str, Any]]) -> Heading:
+def _heading(simulation: Simulation, groups: dict[str, dict[str, Any]], tallest: float) -> Heading:
     run, schedule = simulation.run, simulation.schedule
     legend: list[tuple[str, dict[str, Any]]] = []
     lines = [run.arithmetic]
@@ -65,7 +66,9 @@ def _heading(simulation: Simulation, groups: dict[str, dict[str, Any]]) -> Headi
     elif groups:
         legend = [("weights", _MAIN)]
     for name, style in groups.items():
-        legend.append((f"{name} (peak {rate(schedule.groups[name].bounds()[1])})", style))
+        peak = schedule.groups[name].bounds()[1]
+        aside = ", off the scale; a log axis shows it" * (peak > tallest)
+        legend.append((f"{name} (peak {rate(peak)}{aside})", style))
     title = f"{PurePath(simulation.name).name} · {run.trainer.title}, {run.recipe}"
     return Heading(title, lines, list(simulation.reservations()), legend)
 
@@ -134,7 +137,7 @@ class _Annotator:
                 **_line(stage.name, GREY, style="italic"),
             )
             name.set(transform=self.axes.get_xaxis_transform(), ha="center", va="center")
-            if name.get_window_extent().width + 7 < self._share(stage) * frame.width:
+            if name.get_window_extent().width + 2 < self._share(stage) * frame.width:
                 self.axes.add_artist(name)
             else:
                 unnamed.append(stage)
