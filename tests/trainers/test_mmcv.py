@@ -184,6 +184,17 @@ def test_audit(text, expected):
     assert rules_by_key(child(text), "--samples", 100) == expected
 
 
+def test_adam_dies_wherever_a_warmup_takes_its_beta_to_one():
+    path = child(
+        "optimizer = dict(_delete_=True, type='AdamW', lr=0.001)\n"
+        "momentum_config = dict(policy='OneCycle', pct_start=0.0, warmup='constant',"
+        " warmup_iters=100, warmup_ratio=0.95)"
+    )
+    crashes = [found["key"] for found in findings(path, "--samples", 4) if found["crash"]]
+    assert crashes == ["momentum_config.warmup_ratio"]  # at the last of its 24 iterations
+    assert findings(path, "--samples", 400) == []
+
+
 def test_a_variable_that_the_base_consumed():
     write("lr = 0.01\n" + BASE.replace("lr=0.01", "lr=lr"), "base.py")
     path = write("_base_ = 'base.py'\nlr = 0.1", "config.py")

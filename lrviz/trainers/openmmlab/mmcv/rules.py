@@ -145,7 +145,7 @@ def floor_above_rate(run: MMCVRun) -> Iterator[Finding]:
 
 
 def warmup_saturates_momentum(run: MMCVRun) -> Iterator[Finding]:
-    """A warm-up of `momentum_config` starts the momentum at 1 or more.
+    """A warm-up of `momentum_config` takes the momentum to 1 or more.
 
     It divides the momentum by `warmup_ratio`, whose default of 0.9 is the usual momentum itself.
     At exactly 1, Adam divides by zero.
@@ -159,16 +159,19 @@ def warmup_saturates_momentum(run: MMCVRun) -> Iterator[Finding]:
         momentum_config = dict(policy='cyclic', warmup='linear', warmup_iters=500, warmup_ratio=1)
     """
     hook, base, name = run.momentum_hook, run.bases.momentum, run.optimizer.momentum_name
-    if hook is None or not hook.warmup or base is None or run.is_resumed:
+    if hook is None or not hook.warmup or base is None or run.idle:
         return
     base = hook.arguments.get("max_momentum", base)
-    first = run.schedule.momentum.at(0) if run.schedule and run.schedule.momentum else None
-    first = base / hook.warmup_ratio if first is None else first
-    if first >= 1:
-        key, message = hook.key_of("warmup_ratio"), f"the warm-up starts {name} at {first:.4g}"
+    values = [] if run.is_resumed else [base / hook.warmup_ratio]
+    if run.schedule and run.schedule.momentum:
+        values = [
+            value for _, value in run.schedule.momentum.within(0, hook.warmup_iters).corners()
+        ]
+    if (top := max(values, default=0)) >= 1:
+        key, message = hook.key_of("warmup_ratio"), f"the warm-up takes {name} to {top:.4g}"
         remedy = f"momentum is divided by warmup_ratio: take one above {base:g}, or no warm-up"
-        if first == 1 and run.optimizer.name in ("Adam", "AdamW", "Adamax"):
-            yield run.crash(key, message, remedy, when="at the first update")
+        if 1 in values and run.optimizer.name in ("Adam", "AdamW", "Adamax"):
+            yield run.crash(key, message, remedy, when="when it is 1")
         else:
             yield run.finding("warning", key, f"{message}, where old gradients never fade", remedy)
 
