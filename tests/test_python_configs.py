@@ -356,8 +356,8 @@ def test_a_dict_can_be_a_consumed_variable():
     assert stale(CHILD + both, base) == {}
 
 
-def test_a_value_that_is_replaced_unread_is_a_duplicate():
-    document = read("a = 1\na = 2\nb = 1\nb = b + 1\nc = 1\nif a: c = 2\nd = {}\nd['k'] = 1\nd = 0")
+def test_a_key_that_is_set_twice_is_a_duplicate_and_a_variable_is_not():
+    document = read("a = 1\na = 2\nb = 1\nb = 2\nc = 1\nif b: c = 2\nd = {}\nd['k'] = 1\nd = 0")
     assert [(d.key, d.earlier.value, d.later.value) for d in document.duplicates] == [("a", 1, 2)]
 
 

@@ -64,7 +64,8 @@ def layer_of(program: Program, parents: tuple[Parent, ...]) -> Layer:
         merger.settled,
         list(file.faults.values()),
         program.quirks | file.quirks,
-        file.duplicates,
+        # A name that the file reads is a variable, and may be set as often as it likes.
+        [duplicate for duplicate in file.duplicates if duplicate.key not in file.names_read],
         file.names_read,
         file.heap.steps,
     )

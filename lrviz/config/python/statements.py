@@ -27,7 +27,7 @@ class Interpreter(Evaluator):
         self.modules: dict[ast.AST, tuple[dict[str, Node], bool]] = {}
         self.replaceable: set[str] = set()  # the names set before a `*` from a missing base
         self.duplicates: list[Duplicate] = []
-        self._unread: dict[str, Node] = {}
+        self._assigned: dict[str, Node] = {}  # at the top level, since the last block or import
         self._loops = 0
 
     def run(self, body: list[ast.stmt]) -> None:
@@ -61,13 +61,12 @@ class Interpreter(Evaluator):
                 self._augment(target, operator, value)
             case ast.Expr(value):
                 self.evaluate(value)
-                self._note_reads()
             case ast.Delete(targets):
                 for doomed in targets:
                     self._delete(doomed)
             case ast.If(test, body, otherwise):
                 is_true = self.is_true(test)
-                self._unread.clear()
+                self._assigned.clear()
                 self.run(body if is_true else otherwise)
             case ast.For():
                 self._loop(code)
@@ -92,12 +91,7 @@ class Interpreter(Evaluator):
                 kind = type(code).__name__.lower().removesuffix("def")
                 raise Opaque(f"a '{kind}' statement, which lrviz does not follow, may set it")
 
-    def _note_reads(self) -> None:
-        for use in self.uses:
-            self._unread.pop(use.variable, None)
-
     def _assign(self, targets: list[ast.expr], value: Node) -> None:
-        self._note_reads()
         for whole in targets:
             for target, node in self.unpacked(whole, value):
                 node = keyed(node, self.program.span(target))
@@ -116,16 +110,15 @@ class Interpreter(Evaluator):
         self.names[name] = node
         self.replaceable.discard(name)
         if node.key_span and node.key_span.column == 1 and name != "_":
-            if name in self._unread:
-                self.duplicates.append(Duplicate(name, self._unread[name], node))
-            self._unread[name] = node
+            if name in self._assigned:
+                self.duplicates.append(Duplicate(name, self._assigned[name], node))
+            self._assigned[name] = node
 
     def _slot(self, target: ast.expr) -> tuple[dict[Any, Node] | list[Node], Any]:
         """The dict or list that `a.b` or `a[b]` stands in, and its key there."""
         if not isinstance(target, ast.Attribute | ast.Subscript):
             raise Opaque("lrviz does not follow this assignment")
         node = self.evaluate(target.value)
-        self._note_reads()
         if isinstance(target, ast.Attribute):
             return self.section(node, target.attr), target.attr
         owner, key = self.heap.known(self.filled(node)), self.index(target.slice)
@@ -148,7 +141,7 @@ class Interpreter(Evaluator):
     def _delete(self, target: ast.expr) -> None:
         if isinstance(target, ast.Name):
             self.names.pop(target.id, None)
-            self._unread.pop(target.id, None)
+            self._assigned.pop(target.id, None)
             return
         owner, key = self._slot(target)
         self.heap.spend(len(owner) // 100)
@@ -158,7 +151,7 @@ class Interpreter(Evaluator):
     def _loop(self, code: ast.For) -> None:
         over = self.evaluate(code.iter)
         items = self.looped(over)
-        self._unread.clear()
+        self._assigned.clear()
         self._loops += 1
         try:
             for item in items:
@@ -194,7 +187,7 @@ class Interpreter(Evaluator):
                 self.names[name] = keyed(self.import_of(f"{code.module}.{alias.name}", span), span)
 
     def _inherit(self, alias: ast.alias, span: Span, keys: dict[str, Node], is_whole: bool) -> None:
-        self._unread.clear()
+        self._assigned.clear()
         if not is_whole:
             self.gaps = self.unread
             self.replaceable |= self.names.keys() if alias.name == "*" else set()
