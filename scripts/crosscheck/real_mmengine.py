@@ -124,6 +124,7 @@ def train(cfg, samples, gpus, *, work_dir=None, resume_epoch=None, logs=False):
         tempfile.TemporaryDirectory() as scratch,
         warnings.catch_warnings(),
         redirect_stdout(io.StringIO()),
+        mock.patch("time.sleep"),  # an iteration loop waits two seconds between passes
         mock.patch("mmengine.dataset.sampler.get_dist_info", lambda: (0, gpus)),
         mock.patch("mmengine.runner.runner.get_dist_info", lambda: (0, gpus)),
         mock.patch("mmengine.runner.runner.get_world_size", lambda: gpus),

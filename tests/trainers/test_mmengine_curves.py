@@ -180,6 +180,14 @@ def test_a_scheduler_added_on_resume_counts_from_there():
     assert resumed.schedule.lr.drops() == [60]
 
 
+@pytest.mark.parametrize("added", ["'OneCycleLR', eta_max=0.01", "'PolyMomentum'"])
+def test_some_schedulers_cannot_be_added_on_resume(added):
+    wrapper = "dict(optimizer=dict(type='AdamW', lr=0.01))"
+    path = config(f"dict(type={added})", optim_wrapper=wrapper)
+    found = lrviz.audit(path, samples=1, resume_epoch=50, before={"param_scheduler": []})
+    assert [finding.key for finding in found if finding.crash] == ["param_scheduler.0.type"]
+
+
 def test_a_finished_run_that_is_extended_stays_at_its_last_rate():
     path = config("dict(type='CosineAnnealingLR')")
     resumed = lrviz.simulate(path, samples=1, resume_epoch=4, before={"epochs": 4})

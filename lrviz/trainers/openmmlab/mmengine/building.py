@@ -93,7 +93,7 @@ def _note(run: MMEngineRun, breakdown: Breakdown, *, blocks: bool) -> None:
     if isinstance(cause, OverflowError):
         run.obstacles.append(Remark(entry.key, f"{entry.title} overflows", "check its factors"))
         return
-    name = _DIVISORS[entry.kind] if isinstance(cause, ZeroDivisionError) else "end"
+    name = _DIVISORS.get(entry.kind, "end") if isinstance(cause, ZeroDivisionError) else "end"
     if entry.kind == "OneCycle" and name == "end":
         name = "total_steps"
     run.breakdown = Crash(f"{entry.key}.{name}", entry.title, breakdown.iteration, cause)
@@ -120,11 +120,6 @@ def _restore(run: MMEngineRun) -> tuple[int, dict[str, float]]:
         message = "the checkpoint holds the state of another kind of optimizer, scheduler or loop"
         run.obstacles.append(Remark(SECTION, message, "load only its weights: resume=False"))
         return start, {}
-    added = [entry for entry in run.entries if entry.target == MOMENTUM]
-    had_any = MOMENTUM in first.walks and first.walks[MOMENTUM].tracks
-    if added and not had_any and run.optimizer.momentum_key == "betas":
-        message = f"the checkpoint lacks the momentum that {added[0].title} needs of Adam"
-        run.reject(f"{added[0].key}.type", message, "load only the weights", blocks=False)
     fresh, length = run.walks, run.walks[LR].epochs.length
     epochs = Epochs(length, finished * length - start if run.loop.by_epoch else 0)
     run.walks, values = {}, {}
@@ -137,9 +132,32 @@ def _restore(run: MMEngineRun) -> tuple[int, dict[str, float]]:
         ]
         run.walks[column] = Walk(kept + new, epochs, walk.base)
         values[column] = _saved(walk, before.columns[column], start, run.loop.by_epoch)
+    _check_added(run, first, epochs.start_of(run.ends["epoch"]))
     if any(not track.by_epoch for track in run.walks[LR].tracks) and not before.lr.drops():
         run.planned = before.lr
     return start, values
+
+
+def _check_added(run: MMEngineRun, first: MMEngineRun, stop: int) -> None:
+    """Two kinds keep values of their own in the optimizer, which the checkpoint wipes out."""
+    tracks = {track.position: track for walk in run.walks.values() for track in walk.tracks}
+    for entry in run.entries:
+        track = tracks.get(entry.position)
+        if track is None or entry.position < len(first.positions):
+            continue
+        if entry.target == MOMENTUM:
+            is_first = all(old.target != MOMENTUM for old in first.entries)
+            fails = is_first and run.optimizer.momentum_key == "betas"
+        else:
+            # Its tick 0 has passed, when it was built, if it begins at 0.
+            k, last = int(entry.begin <= 0), run.ends["epoch"] if track.by_epoch else stop
+            is_first = all(old.kind != "OneCycle" for old in first.entries)
+            acts = k < track.ticks and track.first + k <= last
+            fails = entry.kind == "OneCycle" and is_first and acts
+        if fails:
+            message = f"the checkpoint lacks what {entry.title} keeps in the optimizer"
+            remedy = "to add it, load only the weights: load_from with resume=False"
+            run.rejected.append(Remark(f"{entry.key}.type", message, remedy))
 
 
 def _saved(walk: Walk, curve: Curve | None, start: int, by_epoch: bool) -> float:

@@ -34,7 +34,7 @@ def scheduler_breaks_down(run: MMEngineRun) -> Iterator[Finding]:
         key, title, iteration, cause = run.breakdown
         when = f"after {count(iteration, 'iteration')}" if iteration else "at start"
         yield _broken(run, key, title, when, isinstance(cause, TooManySteps))
-    elif run.schedule is None:
+    elif run.schedule is None and not run.before:
         for entry in run.entries:
             if found := _foreseen(run, entry):
                 yield found

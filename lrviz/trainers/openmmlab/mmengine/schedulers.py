@@ -234,4 +234,5 @@ class QuadraticWarmup(Scheduler, Glide):
         return x + self.base * (k - start) * (k + start + 2.0) / self.width**2
 
     def caption(self, x: float, k: int) -> Caption:
-        return Caption(WARM_UP, "end")
+        is_alone = math.isclose(x, self.tick(0, 0))
+        return Caption(WARM_UP, "end", *(("= lr / steps²", "= lr") if is_alone else ()))
