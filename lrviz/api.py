@@ -12,10 +12,10 @@ from lrviz.auditor import Report, Selection, audit_paths
 from lrviz.config import Document as Config
 from lrviz.config import read_document
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding
+from lrviz.findings import Finding, rule_id
 from lrviz.simulation import Simulation
 from lrviz.trainers import trainer_named
-from lrviz.trainers.common import Options, checkout
+from lrviz.trainers.common import SHARED_RULES, Options, checkout
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,10 +81,10 @@ def report(
     options: RunOptions,
 ) -> Report:
     if select or ignore:
-        from lrviz.catalog import manual_of
+        from lrviz.catalog import manuals_of
 
-        for rule in (*select, *ignore):
-            manual_of(rule)
+        for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
+            manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
     return audit_paths(paths or ["."], _options(options), Selection(select, ignore))
 
 

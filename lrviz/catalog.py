@@ -13,6 +13,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Rule, rule_id
 from lrviz.trainers import TRAINERS, trainer_named
 from lrviz.trainers.common import SHARED_RULES, nearest
+from lrviz.words import listed
 
 
 class Sample(NamedTuple):
@@ -29,23 +30,27 @@ class Manual(NamedTuple):
     samples: list[Sample]
 
 
-def manuals() -> dict[str, Manual]:
+def manuals() -> list[Manual]:
+    """Grouped by scope. Where trainers have one fault in forms of their own, they share an id."""
     everywhere: tuple[Rule, ...] = (unreadable_file, *SHARED_RULES, sweep_without_effect)
-    found = {rule_id(rule): _manual(rule, "All trainers", "yaml") for rule in everywhere}
-    for name, entry in TRAINERS.items():
-        trainer = trainer_named(name)
-        for rule in trainer.rules:
-            found.setdefault(rule_id(rule), _manual(rule, trainer.title, entry.language))
+    owners: dict[Rule, list[str]] = {}
+    for name in TRAINERS:
+        for rule in trainer_named(name).rules:
+            owners.setdefault(rule, []).append(name)
+    found = [_manual(rule, "All trainers", "yaml") for rule in everywhere]
+    for rule, names in owners.items():
+        scope = listed(trainer_named(name).title for name in names)
+        found.append(_manual(rule, scope, TRAINERS[names[0]].language))
     return found
 
 
-def manual_of(name: str) -> Manual:
+def manuals_of(name: str) -> list[Manual]:
     known = manuals()
-    if name not in known:
-        meant = nearest(name, known)
-        remedy = f"did you mean {meant}?" if meant else "`lrviz rules` lists them"
-        raise LrvizError(f"there is no rule '{name}'", remedy)
-    return known[name]
+    if found := [manual for manual in known if manual.id == name]:
+        return found
+    meant = nearest(name, (manual.id for manual in known))
+    remedy = f"did you mean {meant}?" if meant else "`lrviz rules` lists them"
+    raise LrvizError(f"there is no rule '{name}'", remedy)
 
 
 def _manual(rule: Rule, scope: str, language: str) -> Manual:

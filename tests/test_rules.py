@@ -9,7 +9,7 @@ from lrviz.catalog import manuals
 
 SAMPLES = [
     pytest.param(manual.id, sample, id=f"{manual.id}-{sample.kind}")
-    for manual in manuals().values()
+    for manual in manuals()
     for sample in manual.samples
 ]
 
@@ -24,7 +24,7 @@ def test_example(rule, sample):
 
 def test_the_index_lists_every_rule_within_80_columns():
     index = cli("rules").stdout
-    assert all(f"  {rule} " in index for rule in manuals())
+    assert all(f"  {manual.id} " in index for manual in manuals())
     assert max(map(len, index.splitlines())) <= 80
 
 

@@ -12,8 +12,8 @@ def rules(rule: str | None, markdown: bool) -> None:
     from lrviz.render import manual
 
     if rule:
-        manual.show_rule(catalog.manual_of(rule))
+        manual.show_rule(catalog.manuals_of(rule))
     elif markdown:
-        manual.show_markdown(catalog.manuals().values())
+        manual.show_markdown(catalog.manuals())
     else:
-        manual.show_index(catalog.manuals().values())
+        manual.show_index(catalog.manuals())

@@ -88,12 +88,14 @@ def _is_in_file(finding: Finding) -> bool:
 def _show_sarif(findings: Sequence[Finding]) -> None:
     from lrviz.catalog import manuals
 
-    known = manuals()
+    said: dict[str, list[str]] = {}
+    for manual in manuals():
+        said.setdefault(manual.id, []).append(f"{manual.scope}: {' '.join(manual.paragraphs)}")
     rules = [
         {
             "id": name,
-            "shortDescription": {"text": known[name].paragraphs[0]},
-            "fullDescription": {"text": " ".join(known[name].paragraphs)},
+            "shortDescription": {"text": name.replace("-", " ").capitalize()},
+            "fullDescription": {"text": "\n".join(said[name])},
         }
         for name in sorted({finding.rule for finding in findings})
     ]

@@ -29,17 +29,15 @@ def show_index(manuals: Iterable[Manual]) -> None:
     terminal.echo([*lines, "`lrviz rules RULE` explains one."])
 
 
-def show_rule(manual: Manual) -> None:
-    lines = [f"{style(manual.id, bold=True)} ({manual.scope})"]
-    for paragraph in manual.paragraphs:
-        lines += ["", *terminal.wrapped(paragraph)]
-    for sample in manual.samples:
-        lines += [
-            "",
-            style(_caption(sample), bold=True),
-            textwrap.indent(sample.text.rstrip(), "  "),
-        ]
-    terminal.echo(lines)
+def show_rule(manuals: Iterable[Manual]) -> None:
+    blocks = []
+    for manual in manuals:
+        blocks.append(f"{style(manual.id, bold=True)} ({manual.scope})")
+        blocks += ("\n".join(terminal.wrapped(paragraph)) for paragraph in manual.paragraphs)
+        for sample in manual.samples:
+            caption = style("\n".join(terminal.wrapped(_caption(sample))), bold=True)
+            blocks.append(f"{caption}\n{textwrap.indent(sample.text.rstrip(), '  ')}")
+    terminal.echo(["\n\n".join(blocks)])
 
 
 def show_markdown(manuals: Iterable[Manual]) -> None:

@@ -22,6 +22,15 @@ class Entry(NamedTuple):
 TRAINERS = {
     "openpcdet": Entry("openpcdet", "yaml", r"OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_"),
     "dota": Entry("dota", "yaml", r"MXNET_VERSION|lr_step\b|end_epoch"),
+    "ultralytics": Entry(
+        "ultralytics", "yaml", r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:"
+    ),
+    "mmcv": Entry("openmmlab.mmcv", "python", r"(?m)^(_base_|lr_config|runner|total_epochs) *="),
+    "mmengine": Entry(
+        "openmmlab.mmengine",
+        "python",
+        r"(?m)^(_base_|param_scheduler|optim_wrapper|train_cfg) *=|^with read_base",
+    ),
 }
 
 

@@ -171,7 +171,7 @@ def test_a_resume_keeps_the_first_launchs_rate_and_milestones():
     assert (resumed.schedule.start, resumed.iterations) == (250, 500)
     assert list(resumed.lr[[0, 99, 100, 499]]) == close([0.02, 0.02, 0.002, 0.002])
     found = {finding.rule: finding.key for finding in resumed.findings}
-    assert found["checkpoint-overrides-schedule"] == "optim_wrapper.optimizer.lr"
+    assert found["checkpoint-overrides-key"] == "optim_wrapper.optimizer.lr"
 
 
 def test_a_scheduler_added_on_resume_counts_from_there():

@@ -66,7 +66,7 @@ def test_launches_of_a_work_dir_are_joined(work_dir):
     assert (verified.verdict, [each.checked for each in verified.outcomes]) == ("match", [96, 24])
     assert [finding.rule for finding in verified.findings] == [
         "resume-changes-schedule",
-        "checkpoint-overrides-schedule",
+        "checkpoint-overrides-key",
     ]
     assert verified.unfinished is None
 

@@ -158,7 +158,7 @@ def test_a_misspelt_base_is_a_crash_only_beside_its_like():
     child("")
     for name, is_crash in (("_base_/bsae.py", True), ("elsewhere/base.py", False)):
         found = findings(write(f"_base_ = '{name}'\ntrain_cfg = dict(max_epochs=3)", "other.py"))
-        assert [each["crash"] for each in found if each["rule"] == "missing-base"] == [is_crash]
+        assert [each["crash"] for each in found if each["rule"] == "base-not-found"] == [is_crash]
 
 
 def test_fix_keeps_leftovers_since_they_say_what_was_meant():

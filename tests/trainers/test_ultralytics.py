@@ -296,7 +296,7 @@ def test_a_resume_takes_the_new_batch_and_nothing_else(version, first, momentum)
     run = simulate(38, version, options, epochs=20, batch=4, optimizer="SGD", lr0=0.5)
     assert (run.iteration[0], run.iterations) == (3 * 19, 5 * 10)
     assert (run.lr[0], run.momentum[0]) == exactly((first, momentum))
-    lost = {f.key for f in run.findings if f.rule == "edit-lost-on-resume"}
+    lost = {f.key for f in run.findings if f.rule == "checkpoint-overrides-key"}
     assert lost == {"epochs", "lr0"}
     jumps = any(f.rule == "resume-changes-schedule" for f in run.findings)
     assert jumps == (version == "8.3.253")

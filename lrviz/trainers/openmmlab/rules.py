@@ -80,7 +80,7 @@ def config_fails_to_load(run: OpenMMLabRun) -> Iterator[Finding]:
             yield run.crash(key, message, remedy, **more)
 
 
-def missing_base(run: OpenMMLabRun) -> Iterator[Finding]:
+def base_not_found(run: OpenMMLabRun) -> Iterator[Finding]:
     """A file in `_base_` cannot be found. Its path counts from the file that names it.
 
     It is an error where the folder that should hold it is there. For a config that has been copied
@@ -153,4 +153,4 @@ def _restated(key: str) -> str:
     return key if section == key else f"the whole {section}"
 
 
-RULES = (config_fails_to_load, missing_base, consumed_variable, unknown_argument)
+RULES = (config_fails_to_load, base_not_found, consumed_variable, unknown_argument)

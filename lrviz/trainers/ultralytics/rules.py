@@ -144,7 +144,7 @@ def may_stop_early(run: UltralyticsRun) -> Iterator[Finding]:
         yield run.finding("note", "patience", message, "0 switches early stopping off")
 
 
-def edit_lost_on_resume(run: UltralyticsRun) -> Iterator[Finding]:
+def checkpoint_overrides_key(run: UltralyticsRun) -> Iterator[Finding]:
     """A resumed run takes `epochs`, `lr0` and the rest of its schedule from the checkpoint.
 
     Of the keys that shape the curve, only `batch` and `device` can change.
@@ -169,5 +169,5 @@ RULES = (
     bias_rate_high,
     auto_near_cliff,
     may_stop_early,
-    edit_lost_on_resume,
+    checkpoint_overrides_key,
 )

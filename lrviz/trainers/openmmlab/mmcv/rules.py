@@ -170,13 +170,14 @@ def warmup_saturates_momentum(run: MMCVRun) -> Iterator[Finding]:
     if (top := max(values, default=0)) >= 1:
         key, message = hook.key_of("warmup_ratio"), f"the warm-up takes {name} to {top:.4g}"
         remedy = f"momentum is divided by warmup_ratio: take one above {base:g}, or no warm-up"
-        if 1 in values and run.optimizer.name in ("Adam", "AdamW", "Adamax"):
+        is_sure = run.schedule or hook.policy != "OneCycle"
+        if is_sure and 1 in values and run.optimizer.name in ("Adam", "AdamW", "Adamax"):
             yield run.crash(key, message, remedy, when="when it is 1")
         else:
             yield run.finding("warning", key, f"{message}, where old gradients never fade", remedy)
 
 
-def checkpoint_overrides_optimizer(run: MMCVRun) -> Iterator[Finding]:
+def checkpoint_overrides_key(run: MMCVRun) -> Iterator[Finding]:
     """A resumed run takes `lr` and momentum from the checkpoint, whatever the config now says.
 
     The policy does come from the config, so edited steps take effect.
@@ -208,5 +209,5 @@ RULES = (
     steps_out_of_order,
     floor_above_rate,
     warmup_saturates_momentum,
-    checkpoint_overrides_optimizer,
+    checkpoint_overrides_key,
 )

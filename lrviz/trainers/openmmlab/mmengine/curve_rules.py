@@ -194,7 +194,7 @@ def scaling_misses_rate(run: MMEngineRun) -> Iterator[Finding]:
         yield run.finding("warning" if is_peak else "note", key, message, remedy, related=related)
 
 
-def checkpoint_overrides_schedule(run: MMEngineRun) -> Iterator[Finding]:
+def checkpoint_overrides_key(run: MMEngineRun) -> Iterator[Finding]:
     """A resumed run takes its rate and all its schedulers' settings from the checkpoint.
 
     An edited `lr`, new milestones and the `end` that a longer run implies are all overridden.
@@ -257,6 +257,6 @@ RULES = (
     overlap_compounds,
     peak_ignores_lr,
     scaling_misses_rate,
-    checkpoint_overrides_schedule,
+    checkpoint_overrides_key,
     checkpoint_needs_full_load,
 )
