@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,10 +41,13 @@ class Repair(NamedTuple):
 def repairs(report: Report, selection: Selection) -> Iterator[Repair]:
     bases = {source.real_path for run in report.runs for source in run.sources[1:]}
     fixable = {finding.span.source for finding in report.findings if finding.fix}
+    includers = cache(_includers)
     for run in report.runs:
         source = run.document.source
         if source in fixable and source.path:
-            may_delete = source.real_path not in bases and not _named_by_neighbours(source.path)
+            others = includers(_project_of(source.path)).items()
+            is_named = any(source.path.name in text for path, text in others if path != source.path)
+            may_delete = not (is_named or source.real_path in bases)
             document = run.document
             keys: list[str] = []
             # Deleting a repeated key uncovers its twin, so go on until nothing changes.
@@ -63,13 +68,15 @@ def _step(
     except LrvizError:
         return None
     probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)
+    edits = {
+        k: e for k, e in with_options.items() if e == without.get(k) and (e.text or may_delete)
+    }
+    if result := _proven(document, edits, probe):
+        return result, list(edits)
     kept: dict[str, Edit] = {}
-    result = None
-    for key, edit in with_options.items():
-        if edit == without.get(key) and (edit.text or may_delete):
-            trial = {**kept, key: edit}
-            if edited := _proven(document, trial, probe):
-                kept, result = trial, edited
+    for key, edit in edits.items():
+        if edited := _proven(document, {**kept, key: edit}, probe):
+            kept[key], result = edit, edited
     return (result, list(kept)) if result else None
 
 
@@ -107,16 +114,17 @@ def _others(run: Run, edits: dict[str, Edit]) -> dict[str, Any]:
     }
 
 
-def _named_by_neighbours(path: Path) -> bool:
-    """Whether another config around this one may use it as a base."""
+def _project_of(path: Path) -> Path:
+    """Where the configs lie that may use this one as a base."""
     here = Path.cwd()
     top = next((folder for folder in path.parents if folder.name in ("cfgs", "configs")), None)
-    top = top or (here if path.is_relative_to(here) and here != here.parent else path.parent)
-    for other in files_under(top, SUFFIXES, BULK):
-        try:
-            text = read_source(other).text
-        except LrvizError:
-            continue
-        if other != path and path.name in text and "_base_" in text.lower():
-            return True
-    return False
+    return top or (here if path.is_relative_to(here) and here != here.parent else path.parent)
+
+
+def _includers(top: Path) -> dict[Path, str]:
+    """The texts of the files that name a base."""
+    texts = {}
+    for path in files_under(top, SUFFIXES, BULK):
+        with suppress(LrvizError):
+            texts[path] = read_source(path).text
+    return {path: text for path, text in texts.items() if "_base_" in text.lower()}
