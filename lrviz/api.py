@@ -101,6 +101,8 @@ def verification(run: Path, options: RunOptions, progress: Progress | None = Non
 
 def figure(*runs: Simulation | Verification, log: bool = False) -> Figure:
     """One run with its key points, several overlaid, or one verified run with its logged rates."""
+    if not runs:
+        raise LrvizError("there is no run to draw")
     simulations = [run for run in runs if isinstance(run, Simulation)]
     if len(simulations) == len(runs):
         from lrviz.render.figure import draw
@@ -120,6 +122,8 @@ def save(
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
     from lrviz.render.export import export, write_outputs
 
+    if not runs:
+        raise LrvizError("there is no run to save")
     names = [os.fspath(path) for path in paths]
     if isinstance(runs, Simulation | Sequence):
         export([runs] if isinstance(runs, Simulation) else runs, names, log=log)

@@ -10,6 +10,7 @@ COMPUTED_ITEMS = 20_000  # a longer computed list or text is left unknown
 COMPUTED_BITS = 2048  # and so is a larger integer
 FAULTS = 100  # reported of one Python config; its loader dies at the first
 MILESTONES = 10_000
+SCHEDULERS = 200
 CYCLES = 1000
 ITERATIONS = 10**15  # floats hold every integer up to about nine times this
 CSV_ROWS = 200_000_000

@@ -95,7 +95,8 @@ def test_a_folder_folds_its_findings_and_passes_over_the_rest():
     write("", "env/pyvenv.cfg")
     write("services: {web: {image: x}}", "compose.yml")
     write("{{ a: template", "chart.yaml")
-    write("print('no config')", "train.py")
+    write("model = Net()\ntrain_dataloader = DataLoader()\nrunner = Runner()", "train.py")
+    write("env: OPTIMIZER\n---\nb: 2", "job.yaml")
     result = cli("audit")
     assert result.exit_code == 1
     assert result.stdout.count("error[number-as-text]") == 1
@@ -110,6 +111,14 @@ def test_an_unreadable_file_does_not_stop_the_rest():
     errors = [(f["file"], f["rule"]) for f in findings(".") if f["severity"] == "error"]
     assert errors == [("a.yaml", "unreadable-file"), ("b.yaml", "number-as-text")]
     assert cli("audit").exit_code == 2
+    assert cli("audit", "--ignore", "unreadable-file").exit_code == 1
+
+
+def test_options_that_do_not_fit_one_file_do_not_stop_the_rest():
+    both = (write(dota(), "a.yaml"), write(openpcdet(LR="3e-3"), "b.yaml"))
+    options = ("--samples", 100, "--gpus", 2, "--resume-epoch", 5, "--before", "batch-size=4")
+    errors = [(f["file"], f["rule"]) for f in findings(*both, *options) if f["severity"] == "error"]
+    assert errors == [("a.yaml", "unreadable-file"), ("b.yaml", "number-as-text")]
 
 
 def test_a_finding_lies_in_the_base_that_holds_the_key(monkeypatch):

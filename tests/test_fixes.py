@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import cli, dota, openpcdet, write
+from support import SAMPLES, cli, dota, openpcdet, rules_by_key, write
 
 DEAD = dict.fromkeys(("MOMENTUM", "LR_DECAY", "LR_CLIP", "LR_WARMUP", "WARMUP_EPOCH"))
 
@@ -107,3 +107,16 @@ def test_diff_changes_nothing_and_applies_as_a_patch():
     assert Path("config.yaml").read_text() == before
     subprocess.run(["git", "apply", "-p0"], input=diff, check=True)
     assert Path("config.yaml").read_text() == openpcdet(LR="3.0e-3", **DEAD).rstrip()
+
+
+def test_the_diff_of_a_file_with_a_byte_order_mark_applies():
+    text = "\ufeffTRAIN:\n  lr: 0.1\n  lr_step: {}\n  end_epoch: 9\n"
+    diff = cli("audit", write(text.format(4)), "--diff").stdout_bytes
+    subprocess.run(["git", "apply", "-p0"], input=diff, check=True)
+    assert Path("config.yaml").read_text(encoding="utf-8") == text.format("'4'")
+
+
+def test_a_schedule_written_for_another_trainer_is_kept():
+    text = (SAMPLES / "mmcv_step.py").read_text() + "param_scheduler = [dict(type='StepLR')]\n"
+    assert "param_scheduler" in rules_by_key(write(text, "config.py"))
+    assert fixed(text, name="config.py") == text

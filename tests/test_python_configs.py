@@ -344,8 +344,7 @@ def test_a_consumed_variable_is_followed_through_others_and_says_where():
     base = "n = 10\nhalf = n // 2\noptimizer = dict(at=[int(half * f) for f in (1, 2)], fixed=3)"
     assert stale(CHILD, base, n=20) == {"n": ["optimizer.at.0", "optimizer.at.1"]}
     (found,) = stale_variables(read(CHILD + "n = 20", base).root, ["optimizer"])
-    places = (found.now.place, found.was, found.used)
-    assert list(map(str, places)) == ["config.py:2:1", "base.py:1:1", "base.py:2:8"]
+    assert str(found.used) == "base.py:2:8"
 
 
 def test_a_dict_can_be_a_consumed_variable():

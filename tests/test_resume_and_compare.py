@@ -3,7 +3,7 @@ import math
 from pathlib import Path
 
 import pytest
-from support import cli, dota, findings, openpcdet, rows, said, write
+from support import SAMPLES, cli, dota, findings, openpcdet, rows, said, write
 
 POINTPILLAR = openpcdet(BATCH_SIZE_PER_GPU=4, NUM_EPOCHS=80, PCT_START=0.4)
 SGD = openpcdet(OPTIMIZER="sgd", NUM_EPOCHS=10, DECAY_STEP_LIST="[8]")
@@ -120,3 +120,18 @@ def test_a_sweep_without_effect_says_so(key):
         "plot", write(openpcdet()), "--samples", 100, "--sweep", f"{key}=0.1,0.5", "--no-file"
     )
     assert f"the sweep over {key} has no effect" in said(result.stdout)
+
+
+def test_a_sweep_without_effect_is_seen_in_a_stepped_schedule_too():
+    overlap = (
+        "[{type: LinearLR, by_epoch: false, end: 500}, {type: CosineAnnealingLR, by_epoch: false}]"
+    )
+    options = ("--samples", 1000, "--set", f"param_scheduler={overlap}", "--sweep", "seed=1,2")
+    result = cli("plot", SAMPLES / "mmengine_cyclic.py", *options, "--no-file")
+    assert "the sweep over seed has no effect" in said(result.stdout)
+
+
+def test_an_empty_cyclic_ratio_is_a_crash():
+    policy = "lr_config={policy: cyclic, target_ratio: []}"
+    found = findings(SAMPLES / "mmcv_step.py", "--set", policy)
+    assert [f["key"] for f in found if f["crash"]] == ["lr_config.target_ratio"]

@@ -111,7 +111,8 @@ def test_a_home_that_cannot_be_written():
 def test_heavy_libraries_are_imported_only_to_draw_or_tabulate(args):
     imports = process(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode()
     assert "click" in imports
-    assert not re.search(r"\| +(numpy|matplotlib|plotext)$", imports, re.MULTILINE)
+    heavy = "numpy|matplotlib|plotext" + "|rich" * ("--no-file" not in args)
+    assert not re.search(rf"\| +({heavy})$", imports, re.MULTILINE)
 
 
 def test_completion_and_version():
@@ -136,6 +137,7 @@ def test_users_text_stays_text(text):
         assert "\x1b" not in output
     assert any(shown in line for line in ElementTree.parse("a.svg").getroot().itertext())
     commands = cli("audit", config, "--format", "github").stdout.splitlines()
+    assert commands
     assert all(re.match(r"::(warning|notice) file=[^:,]*,line=", line) for line in commands)
     table = cli("plot", config, write(openpcdet()), "--samples", 10, "-o", "-").stdout
     cell = list(csv.reader(table.splitlines()))[1][-1]

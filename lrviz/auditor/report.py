@@ -11,7 +11,7 @@ from lrviz.auditor.selection import Selection
 from lrviz.config import Document, parse, read_document, read_source
 from lrviz.config.folders import files_under
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding, apply_rules
+from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.source import Source, Span
 from lrviz.trainers import looks_like_config, read_run, recognise
 from lrviz.trainers.common import Options, Run, check
@@ -38,6 +38,7 @@ def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
 
     The message names the cause, such as a tab, a special space, a full-width colon, ragged
     indentation or merge-conflict markers. The other files are still audited; the exit status is 2.
+    `--ignore` silences it only for files that were found in a folder.
 
     Example:
         OPTIMIZATION:
@@ -51,24 +52,30 @@ def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
     """
     name, error = failure
     span = error.span or Span(Source(name, ""), 0, 0)
-    yield Finding("error", "", span, error.message, error.help, crash=error.stops_trainer)
+    is_placed = error.span or name in error.message
+    message = error.message if is_placed else f"{name}: {error.message}"
+    yield Finding("error", "", span, message, error.help, crash=error.stops_trainer)
 
 
 def audit_paths(targets: Iterable[Target], options: Options, selection: Selection) -> Report:
     report = Report()
+    checked: list[list[Finding]] = []
     for target, is_named in _files(targets):
         try:
             document = _document(target, is_named, options)
             if document:
-                report.runs.append(read_run(document, options))
+                run = read_run(document, options)
+                checked.append(check(run))
+                report.runs.append(run)
         except LrvizError as error:
-            report.unreadable += apply_rules([unreadable_file], (_name(target), error))
+            if is_named or rule_id(unreadable_file) not in selection.ignore:
+                report.unreadable += apply_rules([unreadable_file], (_name(target), error))
     bases = {_real(source) for run in report.runs for source in run.sources[1:]}
     found: dict[object, Finding] = {}
-    for run in report.runs:
+    for run, findings in zip(report.runs, checked, strict=True):
         # What a base lacks, the configs that build on it may supply; they are audited for it.
         excused = _INCOMPLETE if _real(run.document.source) in bases else ()
-        for finding in selection.of(f for f in check(run) if f.rule not in excused):
+        for finding in selection.of(f for f in findings if f.rule not in excused):
             same = (_real(finding.span.source), finding.span.start, finding.key, finding.message)
             found.setdefault(same, finding)
     report.findings = _asking_once(list(found.values()))

@@ -17,14 +17,18 @@ from lrviz.errors import LrvizError
 from lrviz.version import __version__
 
 
+def _show(error: LrvizError) -> None:
+    from lrviz.render.diagnostics import show_error
+
+    show_error(error)
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except LrvizError as error:
-            from lrviz.render.diagnostics import show_error
-
-            show_error(error)
+            _show(error)
             ctx.exit(2)
         except KeyboardInterrupt:
             ctx.exit(130)
@@ -58,7 +62,7 @@ def run() -> None:
     try:
         main(prog_name="lrviz")
     except OSError as error:  # such as a full disk behind standard output
-        click.echo(f"error: {error}", err=True)
+        _show(LrvizError(str(error)))
         sys.stdout = None
         sys.exit(2)
     finally:

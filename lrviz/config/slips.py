@@ -18,6 +18,10 @@ class Slip(NamedTuple):
     cause: str
     remedy: str
 
+    @property
+    def advice(self) -> str:
+        return f"it has {self.cause}: {self.remedy}"
+
 
 _ODD_SPACE = Slip(
     "[\xa0\u2000-\u200b\u202f\u3000\ufeff]+",

@@ -20,12 +20,13 @@ _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
 def show_diffs(repairs: Sequence[Repair]) -> None:
     for repair in repairs:
-        old, new = (re.findall(r".*\n|.+", s.text) for s in (repair.original, repair.fixed))
+        mark = "\ufeff" * (repair.original.encoding == "utf-8-sig")
+        old, new = (re.findall(r".*\n|.+", mark + s.text) for s in (repair.original, repair.fixed))
         name = printable(repair.original.name)
         lines = list(difflib.unified_diff(old, new, name, name))
         if sys.stdout.isatty():
             terminal.echo(style(printable(x.rstrip("\r\n")), fg=_COLOURS.get(x[0])) for x in lines)
-        else:  # byte for byte, so that `patch` takes it
+        else:  # with the file's own line ends and comments, so that `patch` takes it
             ended = (x if x[-1] == "\n" else f"{x}\n\\ No newline at end of file\n" for x in lines)
             sys.stdout.buffer.write("".join(ended).encode(errors="surrogateescape"))
             sys.stdout.flush()

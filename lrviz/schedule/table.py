@@ -10,13 +10,15 @@ from typing import Any
 from lrviz.schedule.shapes import Shape
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Table(Shape):
     """One value for each iteration from `origin`."""
 
     origin: int
     values: array[float]
-    _extremes: dict[tuple[int, int], list[int]] = field(default_factory=dict, repr=False)
+    _extremes: dict[tuple[int, int], list[int]] = field(
+        default_factory=dict, repr=False, compare=False
+    )
 
     def at(self, t: Any) -> Any:
         if isinstance(t, int):

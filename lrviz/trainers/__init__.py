@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 from lrviz.config import Document, language_of
@@ -20,8 +21,10 @@ class Entry(NamedTuple):
 
 
 TRAINERS = {
-    "openpcdet": Entry("openpcdet", "yaml", r"OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_"),
-    "dota": Entry("dota", "yaml", r"MXNET_VERSION|lr_step\b|end_epoch"),
+    "openpcdet": Entry(
+        "openpcdet", "yaml", r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]"
+    ),
+    "dota": Entry("dota", "yaml", r"(MXNET_VERSION|lr_step|end_epoch)['\"]? *[:：]"),
     "ultralytics": Entry(
         "ultralytics", "yaml", r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:"
     ),
@@ -34,10 +37,14 @@ TRAINERS = {
 }
 
 
-def trainer_named(name: str) -> Trainer:
+def module_of(name: str, part: str = "") -> ModuleType:
     if name not in TRAINERS:
         raise LrvizError(f"there is no trainer '{name}'", f"use {listed(TRAINERS, 'or')}")
-    trainer: Trainer = import_module(f"{__name__}.{TRAINERS[name].package}").TRAINER
+    return import_module(f"{__name__}.{TRAINERS[name].package}{part}")
+
+
+def trainer_named(name: str) -> Trainer:
+    trainer: Trainer = module_of(name).TRAINER
     return trainer
 
 

@@ -119,9 +119,8 @@ def verify(path: Path, options: Options, progress: Progress | None = None) -> Ve
     if obstacles and not any(outcome.checked or outcome.divergence for outcome in outcomes):
         raise obstacles[-1]
     runs = [outcome.launch.run for outcome in outcomes if outcome.launch.run]
-    unused = [
-        n for n in options.unlike(Options()) if all(n in options.unlike(r.options) for r in runs)
-    ]
+    overruled = [options.unlike(run.options) for run in runs]
+    unused = [n for n in options.unlike(Options()) if runs and all(n in o for o in overruled)]
     findings = list(_findings(outcomes))
     return Verification(str(found.path), found.trainer, found.files, outcomes, findings, unused)
 

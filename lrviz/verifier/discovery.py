@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import TRAINERS, trainer_named
+from lrviz.trainers import TRAINERS, module_of, trainer_named
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.logs import Reader
 from lrviz.words import listed
@@ -62,8 +61,8 @@ def _runs(top: Path, names: list[str]) -> Iterator[Found]:
 
 
 def _claimed(path: Path, names: list[str]) -> Found | None:
-    for trainer in map(trainer_named, names):
-        reader: Reader | None = import_module(trainer.logs).READER if trainer.logs else None
-        if reader and (files := reader.find(path)):
-            return Found(path, trainer, reader, files)
+    for name in names:
+        reader: Reader = module_of(name, ".logs").READER
+        if files := reader.find(path):
+            return Found(path, trainer_named(name), reader, files)
     return None

@@ -49,7 +49,7 @@ def test_the_text_fits_the_screen_and_keeps_a_logs_text_harmless(recorded):
     run = recorded("openpcdet/head-resumed-larger-batch")
     run.files("*.log")[1].rename("run/train_\x1b[2J.log")
     output = run.run().stdout
-    assert "\x1b" not in output
+    assert "train_\\x1b[2J.log" in output
     assert max(map(len, output.splitlines())) <= 80
 
 

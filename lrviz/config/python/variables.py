@@ -12,8 +12,6 @@ from lrviz.source import Span
 
 class StaleVariable(NamedTuple):
     name: str
-    now: Node  # the later value, from a child or an override
-    was: Span  # where the earlier value is set
     used: Span  # the first place that read the earlier value
     keys: list[str]  # all that still hold what was made from it
 
@@ -36,7 +34,7 @@ def stale_variables(root: Node, sections: Iterable[str]) -> list[StaleVariable]:
                 if name not in reused:
                     reused[name] = _is_reused(root, now, use)
                 if not reused[name]:
-                    stale = StaleVariable(name, now, use.held.place, use.span, [])
+                    stale = StaleVariable(name, use.span, [])
                     found.setdefault(name, stale).keys.append(key)
     return list(found.values())
 

@@ -57,21 +57,20 @@ class Placer:
 
     def label(
         self, target: Sequence[Point], lines: Sequence[dict[str, Any]], reach: float = np.inf
-    ) -> bool:
+    ) -> None:
         """Writes lines of text near a target, if there is room within `reach` pixels."""
         texts = [Text(0, 0, va="baseline", figure=self.axes.figure, **line) for line in lines]
         # Text is a little wider at some other resolutions.
         width = max(text.get_window_extent().width for text in texts) * 1.04
         box = self.place(target, width, _LINE_HEIGHT * len(texts), reach)
         if box is None:
-            return False
+            return
         leans_right = self.pixels(target[0])[0] > box.x0 + box.width * 0.8
         for row, text in enumerate(reversed(texts)):
             text.set_horizontalalignment("right" if leans_right else "left")
             corner = box.x1 if leans_right else box.x0, box.y0 + row * _LINE_HEIGHT + 3.5
             text.set_position(tuple(self.axes.transData.inverted().transform(corner)))
             self.axes.add_artist(text)
-        return True
 
     def place(
         self, target: Sequence[Point], width: float, height: float, reach: float = np.inf

@@ -63,7 +63,7 @@ class Keys:
         return value
 
     def numbers(
-        self, key: str, length: int | None = None, *, needed: bool = True, when: str = AT_START
+        self, key: str, length: int | None = None, *, needed: bool = True
     ) -> list[float] | None:
         def convert(value: Any) -> tuple[Any, Flaw | None]:
             if not isinstance(value, list) or length not in (None, len(value)):
@@ -75,7 +75,7 @@ class Keys:
             return [meant for meant, _ in items], next((flaw for _, flaw in items if flaw), None)
 
         expected = f"a list of {length} numbers" if length else "a list of numbers"
-        value: list[float] | None = self.read(key, expected, convert, needed=needed, when=when)
+        value: list[float] | None = self.read(key, expected, convert, needed=needed)
         return value
 
     def switch(self, key: str, default: bool | None = None) -> bool:

@@ -1,6 +1,6 @@
 """How a trainer hands its logs to `verify`: as launches, each a Run and the rates that it logged.
 
-`Trainer.logs` names a module that holds `READER`, a Reader. Only `verify` imports it.
+Each trainer's `logs` module holds `READER`, a Reader. Only `verify` imports it.
 """
 
 from __future__ import annotations

@@ -53,6 +53,14 @@ class Options:
         sizes = ((name, getattr(self, name)) for name in _SIZES)
         return {name.replace("_", "-"): n for name, n in sizes if n and n != getattr(other, name)}
 
+    def batch_per_gpu(self, gpus: int) -> int | None:
+        """The share of --batch-size, if that is given."""
+        total = self.batch_size
+        if total and total % gpus:
+            message = f"--batch-size {total} is the total, and does not divide among {gpus} GPUs"
+            raise LrvizError(message, f"use a multiple of {gpus}")
+        return total and total // gpus
+
     def first_launch(self) -> Options:
         return replace(self.changed(self.before), resume_epoch=None, before={})
 

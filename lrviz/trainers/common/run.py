@@ -26,7 +26,6 @@ class Trainer(NamedTuple):
     run: type[Run]
     rules: Sequence[Rule]
     tolerates: Collection[Quirk] = ()
-    logs: str = ""  # the module that holds its READER, which only `verify` imports
 
 
 class History(NamedTuple):
@@ -94,13 +93,12 @@ class Run:
         lacks_samples = self.needs_samples and self.options.samples is None
         if lacks_samples or self.keys.blocking or self.obstacles or self.idle:
             return None
-        if any(len(steps.written) > limits.MILESTONES for steps in self.milestones):
-            raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")
+        for steps in self.milestones:
+            check_milestones(steps.written)
         schedule = self.build()
         if schedule is None:
             return None
-        if schedule.stop > limits.ITERATIONS:
-            raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+        check_length(schedule.stop)
         curves = filter(None, schedule.columns.values())
         ends = (p.at(t) for curve in curves for p in curve.phases for t in (p.start, p.stop - 1))
         if not all(abs(value) < 1e100 for value in ends):
@@ -201,6 +199,16 @@ class Run:
     ) -> Finding:
         message = f"{message}, so the trainer crashes {when}"
         return self.finding("error", key, message, help, crash=True, **more)
+
+
+def check_length(iterations: float) -> None:
+    if iterations > limits.ITERATIONS:
+        raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+
+
+def check_milestones(milestones: Sequence[float]) -> None:
+    if len(milestones) > limits.MILESTONES:
+        raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")
 
 
 def short(key: str) -> str:

@@ -92,7 +92,7 @@ def number_as_text(run: Run) -> Iterator[Finding]:
         message = f"{short(fault.key)} is read as text, not as {fault.expected}"
         remedy = f"write {written}"
         if slip:
-            remedy = f"it has {slip.cause}: {slip.remedy}"
+            remedy = slip.advice
         elif re.fullmatch(r"[^'\"]*\de[^'\"]*", node.span.text, re.IGNORECASE):
             remedy += ": in YAML an exponent needs a dot before it, and a sign"
         fix = Edit(node.span, written)
@@ -160,7 +160,7 @@ def text_switch(run: Run) -> Iterator[Finding]:
         if isinstance(value, str) and value and value.lower() not in ("true", "yes", "on"):
             message = f"{short(key)} is the text {quoted(value)}, which switches it on"
             slip = slips.in_value(value)
-            remedy = f"it has {slip.cause}: {slip.remedy}" if slip else "write false, unquoted"
+            remedy = slip.advice if slip else "write False, unquoted"
             yield run.finding("warning", key, message, remedy)
 
 

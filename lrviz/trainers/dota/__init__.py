@@ -9,4 +9,4 @@ from lrviz.trainers.dota.vocabulary import recognises
 # Python 2 hands PyYAML bytes, which it decodes by their mark, and loads with the full loader.
 _TOLERATED = (Quirk.UTF16, Quirk.PYTHON_TAG)
 
-TRAINER = Trainer("dota", "DOTA", recognises, DotaRun, RULES, _TOLERATED, f"{__name__}.logs")
+TRAINER = Trainer("dota", "DOTA", recognises, DotaRun, RULES, _TOLERATED)

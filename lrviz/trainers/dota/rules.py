@@ -115,7 +115,7 @@ def warmup_never_ends(run: DotaRun) -> Iterator[Finding]:
         written = run.root.get(key("warmup_step"))
         meant, slip = as_number(written), slips.in_value(str(written))
         remedy = f"write {'a plain number' if meant is None else literal(meant)}"
-        remedy = f"it has {slip.cause}: {slip.remedy}" if slip else remedy
+        remedy = slip.advice if slip else remedy
         message = (
             f"warmup_step is read as {quoted(written)}, not a number, so the warm-up never ends"
         )

@@ -173,7 +173,7 @@ class DotaRun(Run):
         return (ids.count(",") + 1 if ids else 0), "gpus"
 
     def _read_length(self, per_device: int | None) -> None:
-        samples, total = self.options.samples, self.options.batch_size
+        samples = self.options.samples
         self.devices, source = self._read_devices()
         # An excerpt's FLIP may lie outside it; a whole config without one gets the default.
         flips = self.flips = self.keys.switch(key("FLIP"), not self.partial)
@@ -182,9 +182,7 @@ class DotaRun(Run):
             return
         if not (samples and self.devices and per_device and self.recipes):
             return
-        if total and total % self.devices:
-            raise LrvizError(f"--batch-size {total} does not divide among {self.devices} devices")
-        batch = total or self.devices * per_device
+        batch = self.devices * (self.options.batch_per_gpu(self.devices) or per_device)
         self.images = samples * 2 if flips else samples
         self.length = self.images // batch
         if not self.length:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from lrviz.config import Node
+from lrviz.config import Node, Unknown
 from lrviz.config.python import StaleVariable, stale_variables
-from lrviz.trainers.common import Remark, Run
+from lrviz.trainers.common import Ignored, Remark, Run
 from lrviz.trainers.openmmlab.sections import Surplus
-from lrviz.words import listed, shortened
+from lrviz.words import listed, number, rate, shortened
 
 
 class OpenMMLabRun(Run):
@@ -34,6 +35,32 @@ class OpenMMLabRun(Run):
         if others:
             return "the bases that were not found"
         return f"the base that was not found, {shortened(first.name, 120)}"
+
+    def read_scale(self, batch: float | None) -> float:
+        """What an enabled auto_scale_lr multiplies the rate by, for this total batch."""
+        key = "auto_scale_lr.base_batch_size"
+        meant_for = self.keys.number(key)
+        if meant_for == 0:
+            self.reject(key, "the rate is divided by a base_batch_size of 0", "set it above 0")
+        if not (batch and meant_for) or math.isnan(meant_for + self.rate):
+            return 1.0
+        scale = batch / meant_for
+        self.details.append(
+            f"auto_scale_lr: lr = {rate(self.rate)} × batch {number(batch)} "
+            f"÷ {number(meant_for)} = {rate(self.rate * scale)}"
+        )
+        return scale
+
+    def unread_names(self) -> Iterator[tuple[str, Node]]:
+        """The top-level entries, less those that a file reads: these are variables."""
+        for name, node in self.root.entries.items():
+            if name not in self.document.names_read and not isinstance(node.value, Unknown):
+                yield name, node
+
+    def ignore_others(self, key: str, reason: str, instead: str) -> None:
+        """A setting for another trainer. --fix keeps it, as the only record of what was meant."""
+        self.ignored.append(Ignored(key, reason, instead=instead))
+        self.fork_keys.append(key)
 
     def needs_missing_base(self, key: str) -> None:
         remedy = "copy the bases too, or use the merged config that the trainer saves in work_dir"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from lrviz.config import Node, Unknown
-from lrviz.trainers.common import Run
+from lrviz.trainers.common import Run, nearest
 from lrviz.trainers.common.keys import AT_START, Fault, Flaw, as_is
 
 
@@ -53,3 +53,10 @@ def surplus_keys(key: str, section: Node, accepted: Collection[str]) -> Iterator
     for name in section.entries:
         if name not in accepted and name not in ("type", "_scope_"):
             yield Surplus(f"{key}.{name}", callee, accepted)
+
+
+def misspelt(name: str, known: Collection[str]) -> str:
+    """The known section that a top-level name is a typo of, or ''."""
+    # The first test spares the usual keys the search; names such as lr_config_2 are variables.
+    alike = [key for key in known if key[:2] == name[:2].lower() and abs(len(key) - len(name)) < 2]
+    return nearest(name, alike) if alike and name not in known and not name[-1].isdigit() else ""

@@ -5,6 +5,4 @@ from lrviz.trainers.openpcdet.loading import recognises
 from lrviz.trainers.openpcdet.rules import RULES
 from lrviz.trainers.openpcdet.run import OpenPCDetRun
 
-TRAINER = Trainer(
-    "openpcdet", "OpenPCDet", recognises, OpenPCDetRun, RULES, logs=f"{__name__}.logs"
-)
+TRAINER = Trainer("openpcdet", "OpenPCDet", recognises, OpenPCDetRun, RULES)

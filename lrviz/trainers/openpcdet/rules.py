@@ -88,7 +88,7 @@ def unknown_optimizer(run: OpenPCDetRun) -> Iterator[Finding]:
     elif isinstance(written, str) and written not in OPTIMIZERS and not run.obstacles:
         remedy = f"use {listed(OPTIMIZERS, 'or')}; for a fork's own, audit inside that checkout"
         if slip := slips.in_value(written):
-            remedy = f"it has {slip.cause}: {slip.remedy}"
+            remedy = slip.advice
         elif meant := nearest(written, OPTIMIZERS if run.optimizer else (ONE_CYCLE, COSINE)):
             remedy = f"did you mean {meant}?"
         yield run.crash(key("OPTIMIZER"), f"there is no optimizer {quoted(written)}", remedy)

@@ -13,5 +13,4 @@ TRAINER = Trainer(
     UltralyticsRun,
     RULES,
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB),
-    logs=f"{__name__}.logs",
 )

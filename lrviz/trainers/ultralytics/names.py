@@ -87,7 +87,7 @@ def _unknown_optimizer(run: UltralyticsRun, written: str) -> None:
     available = [name for name in OPTIMIZERS if run.release >= _SINCE.get(name, releases.OLDEST)]
     remedy = f"use {listed(available, 'or')}"
     if slip := slips.in_value(written):
-        remedy = f"it has {slip.cause}: {slip.remedy}"
+        remedy = slip.advice
     elif meant := nearest(written, available):
         remedy = f"did you mean {meant}?"
     run.reject("optimizer", f"there is no optimizer {quoted(written)}", remedy)

@@ -81,7 +81,7 @@ class UltralyticsRun(Run):
         if self.settings:
             self._read_length(self.settings)
             self._read_optimizer(self.settings)
-            self._read_unknowns(self.settings)
+            self._read_unknowns()
         unused.find_ignored(self)
 
     def _read_settings(self) -> Settings | None:
@@ -228,7 +228,7 @@ class UltralyticsRun(Run):
             message = f"momentum is β1 of {self.optimizer}, and must be below 1"
             self.reject("momentum", message, "0.9 is usual", blocks=False)
 
-    def _read_unknowns(self, settings: Settings) -> None:
+    def _read_unknowns(self) -> None:
         """What is decided only while the run trains, or by a file that lrviz does not read."""
         if hours := as_number(self.root.get("time")):
             message = f"time is set, so the epochs are refitted to {hours:g} h as the run goes"

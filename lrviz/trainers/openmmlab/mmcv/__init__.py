@@ -6,6 +6,4 @@ from lrviz.trainers.openmmlab.mmcv.run import MMCVRun
 from lrviz.trainers.openmmlab.mmcv.vocabulary import recognises
 from lrviz.trainers.openmmlab.rules import RULES as COMMON_RULES
 
-TRAINER = Trainer(
-    "mmcv", "mmcv", recognises, MMCVRun, (*COMMON_RULES, *RULES), logs=f"{__name__}.logs"
-)
+TRAINER = Trainer("mmcv", "mmcv", recognises, MMCVRun, (*COMMON_RULES, *RULES))

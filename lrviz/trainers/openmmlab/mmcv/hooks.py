@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lrviz import limits
 from lrviz.config import Node
 from lrviz.config.tree import Tuple
-from lrviz.errors import LrvizError
 from lrviz.trainers.common import Ignored, Remark, nearest
 from lrviz.trainers.common.keys import as_text
-from lrviz.trainers.common.run import short
+from lrviz.trainers.common.run import check_milestones, short
 from lrviz.trainers.openmmlab.mmcv.vocabulary import ALIASES, ONLY_BY_ITERATION, POLICIES
 from lrviz.trainers.openmmlab.run import OpenMMLabRun
 from lrviz.trainers.openmmlab.sections import is_set, read_section, read_switch, surplus_keys
@@ -143,10 +141,12 @@ def _read_several(run: OpenMMLabRun, key: str, node: Node | None) -> Any:
     values = [keys.number(key)] if is_ratio and is_single else keys.numbers(key)
     if values is None or node is None:
         return None
-    if len(values) > limits.MILESTONES:
-        raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")
+    check_milestones(values)
     # An override cannot say whether it is a tuple or a list.
     is_written = node.span.source.name != "--set"
+    if is_ratio and not values:
+        run.reject(key, "target_ratio is empty", "write a pair such as (10, 1e-4)")
+        return None
     if is_ratio:
         if isinstance(node.value, int) or (type(node.value) is list and is_written):
             remedy = f"write {tuple(node.plain()) if node.entries else values[0]}"

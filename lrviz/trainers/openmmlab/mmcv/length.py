@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Remark, Term, nearest
 from lrviz.trainers.common.keys import as_text
-from lrviz.trainers.common.run import short
+from lrviz.trainers.common.run import check_length, short
 from lrviz.trainers.openmmlab.datasets import Dataset, read_dataset
 from lrviz.trainers.openmmlab.mmcv.hooks import read_count
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
@@ -91,16 +90,13 @@ def gpus_of(run: OpenMMLabRun) -> int:
 
 def read_batch(run: OpenMMLabRun) -> Term | None:
     """The batch over all GPUs."""
-    gpus, total = gpus_of(run), run.options.batch_size
+    gpus = gpus_of(run)
     key = next((key for key in BATCHES if run.root.find(key)), BATCHES[1])
     if run.root.find(BATCHES[2]) and key != BATCHES[2]:
         message = f"data has {short(key)}, and its train_dataloader has samples_per_gpu too"
         run.reject(BATCHES[2], message, "keep one of them", blocks=False)
-    if total:
-        if total % gpus:
-            message = f"--batch-size {total} is the total, and does not divide among {gpus} GPUs"
-            raise LrvizError(message, f"use a multiple of {gpus}")
-        return Term("÷", total, "per batch", "--batch-size")
+    if given := run.options.batch_per_gpu(gpus):
+        return Term("÷", given * gpus, "per batch", "--batch-size")
     if is_set(run, DATA) and not read_section(run, DATA):
         return None
     is_whole = run.root.find(f"{DATA}.train") and not run.document.may_inherit(key)
@@ -121,8 +117,7 @@ def read_epoch_length(run: OpenMMLabRun, batch: Term | None) -> int | None:
     if not (batch and run.options.samples):
         return None
     samples, size = run.options.samples * dataset.repeats, int(batch.value)
-    if samples > limits.ITERATIONS * size:
-        raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+    check_length(samples // size)
     length = -(-samples // size)
     if is_loaded:
         run.terms = [Term("", length, "iterations", "an epoch, as logged")]

@@ -14,6 +14,12 @@ from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import History, Options
 from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader
+from lrviz.trainers.openmmlab.logs import (
+    agreeing,
+    group_inferred,
+    iterations_of,
+    of_likeliest_group,
+)
 from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.length import LOADED, gpus_of, read_batch
 from lrviz.trainers.openmmlab.mmcv.log_files import JSON, Record, find, read_json, read_text
@@ -53,14 +59,13 @@ def _launch(record: Record, given: Options, earlier: list[Launch]) -> Launch:
     launch = Launch(record.name, run, [], lacks="it has logged no rate yet")
     is_stale = record.name.endswith(JSON) and record.resumed is not None
     if run.runner.by_epoch and record.values and not record.length and (is_stale or not run.length):
-        run = max(setting.candidates(run), key=lambda each: _score(_likeliest(record, each), each))
+        run = max(setting.candidates(run), key=lambda r: agreeing(_rates(record, r), r.schedule))
         launch.run, launch.by_epoch = run, True
         launch.inferred.append(
             f"{count(run.length or 0, 'iteration')} an epoch fits best; only the .log gives it"
         )
-    rates = _likeliest(record, run)
-    if rates.group:
-        launch.inferred.append(f"the logged lr is that of the group {rates.group}, from its values")
+    rates = _rates(record, run)
+    launch.inferred += group_inferred(rates)
     if run.schedule and not rates.agree(run.schedule).all():
         if is_stale:
             lacks = "it holds the checkpoint's config in place of its own; keep the .log beside it"
@@ -119,11 +124,10 @@ class _Setting(NamedTuple):
 
 def _rates(record: Record, run: MMCVRun | None) -> Rates:
     epochs, steps, lines = np.asarray(record.points).reshape(-1, 3).T
-    iterations = steps - 1
-    if run and run.schedule and run.schedule.by_epoch and _logs_by_epoch(run):
-        length, shift = run.schedule.epochs
-        iterations = iterations + np.where(epochs, (epochs - 1) * length - shift, 0)
-    return Rates(record.name, iterations, record.values, record.precision, lines)
+    schedule = run.schedule if run else None
+    iterations = iterations_of(epochs, steps, schedule if run and _logs_by_epoch(run) else None)
+    rates = Rates(record.name, iterations, record.values, record.precision, lines)
+    return of_likeliest_group(rates, schedule)
 
 
 def _logs_by_epoch(run: MMCVRun) -> bool:
@@ -131,16 +135,6 @@ def _logs_by_epoch(run: MMCVRun) -> bool:
     section = run.root.find("log_config.hooks")
     hooks = section.entries.values() if section else ()
     return all(hook.get("by_epoch", True) for hook in hooks if type_of(hook) == "TextLoggerHook")
-
-
-def _likeliest(record: Record, run: MMCVRun) -> Rates:
-    """The log has the rate of the model's first parameter, and does not name its group."""
-    rates, groups = _rates(record, run), run.schedule.groups if run.schedule else ()
-    return max((rates._replace(group=g) for g in ("", *groups)), key=lambda r: _score(r, run))
-
-
-def _score(rates: Rates, run: MMCVRun) -> int:
-    return int(rates.agree(run.schedule).sum()) if run.schedule else 0
 
 
 READER = Reader(find, read)

@@ -11,7 +11,7 @@ from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import Ignored, Milestones, Options, Remark, Term, Warmup
 from lrviz.trainers.common.keys import as_is
-from lrviz.trainers.common.run import short
+from lrviz.trainers.common.run import check_length, short
 from lrviz.trainers.openmmlab.mmcv import surroundings
 from lrviz.trainers.openmmlab.mmcv.hooks import Hook, read_hook
 from lrviz.trainers.openmmlab.mmcv.length import (
@@ -226,8 +226,7 @@ class MMCVRun(OpenMMLabRun):
         total, extent = self.max_iters, self.runner.extent
         if not (total and extent):
             return None
-        if total > limits.ITERATIONS:
-            raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+        check_length(total)
         start = self.history.start if self.history else None
         if not self.length:
             is_over = (start or 0) >= total

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import re
 
-from lrviz.config import Unknown
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Ignored, Remark, Stranger, Term, nearest
+from lrviz.trainers.common import Ignored, Remark, Stranger, Term
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     LR_CONFIG,
     MMROTATE_DATASETS,
@@ -17,13 +15,14 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     dataset_of,
 )
 from lrviz.trainers.openmmlab.run import OpenMMLabRun
-from lrviz.trainers.openmmlab.sections import is_set, read_section, read_switch, type_of
-from lrviz.words import number, quoted, rate, shortened
+from lrviz.trainers.openmmlab.sections import is_set, misspelt, read_section, read_switch, type_of
+from lrviz.words import quoted, shortened
 
 MMROTATE, MMDET = "mmrotate", "mmdet"
 SCRIPTS = {MMROTATE: "MMRotate 0.3.4", MMDET: "MMDetection 2.28"}
 _ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
 _MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
+_TOP = (LR_CONFIG, MOMENTUM_CONFIG, "optimizer", "runner", SCALING)
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
@@ -45,7 +44,7 @@ def asks_for_scaling(run: OpenMMLabRun, script: str) -> bool:
     if script == MMROTATE:
         if run.root.get(enable) is True:
             reason = f"in {SCRIPTS[script]}, whose train script never scales the rate"
-            run.ignored.append(Ignored(SCALING, reason, instead="scale optimizer.lr yourself"))
+            run.ignore_others(SCALING, reason, "scale optimizer.lr yourself")
         return False
     if not (read_section(run, SCALING, required=False) and read_switch(run, enable, False)):
         return False
@@ -57,17 +56,7 @@ def asks_for_scaling(run: OpenMMLabRun, script: str) -> bool:
 
 
 def read_scale(run: OpenMMLabRun, script: str, batch: Term | None) -> float:
-    key = f"{SCALING}.base_batch_size"
-    meant_for = run.keys.number(key)
-    if meant_for == 0:
-        run.reject(key, "the rate is divided by a base_batch_size of 0", "set it above 0")
-    if not (batch and meant_for) or math.isnan(meant_for + run.rate):
-        return 1.0
-    scale = batch.value / meant_for
-    run.details.append(
-        f"auto_scale_lr: lr = {rate(run.rate)} × batch {number(batch.value)} "
-        f"÷ {number(meant_for)} = {rate(run.rate * scale)}"
-    )
+    scale = run.read_scale(batch.value if batch else None)
     if scale != 1 and not script:
         message = "MMDetection's train script scales the rate, as drawn, and MMRotate's does not"
         remedy = f"pass --trainer-version {MMDET} or {MMROTATE}"
@@ -86,23 +75,12 @@ def find_other_hooks(run: OpenMMLabRun) -> None:
 
 
 def find_dead_keys(run: OpenMMLabRun) -> None:
-    # A name that a file reads is a variable, whatever it is called.
-    read = run.document.names_read
     for key, own in NEWER_KEYS.items():
-        if is_set(run, key) and key not in read:
+        if is_set(run, key) and key not in run.document.names_read:
             instead = f"it is MMEngine's; write the same in {own}, and delete it"
-            run.ignored.append(Ignored(key, "in mmcv 1.x", instead=instead))
-    for name, node in run.root.entries.items():
-        if name in read or isinstance(node.value, Unknown):
-            continue
+            run.ignore_others(key, "in mmcv 1.x", instead)
+    for name, node in run.unread_names():
         if name == "max_epochs" and node.value != run.root.get("runner.max_epochs", node.value):
             run.strangers.append(Stranger(name, "runner.max_epochs"))
-        elif isinstance(node.value, dict) and (meant := _ALIASES.get(name) or _misspelt(name)):
+        elif isinstance(node.value, dict) and (meant := _ALIASES.get(name) or misspelt(name, _TOP)):
             run.strangers.append(Stranger(name, meant))
-
-
-def _misspelt(name: str) -> str:
-    # The first test spares the usual keys the search, and names such as lr_config_2.
-    known = (LR_CONFIG, MOMENTUM_CONFIG, "optimizer", "runner", SCALING)
-    alike = [key for key in known if key[:2] == name[:2].lower() and abs(len(key) - len(name)) < 2]
-    return nearest(name, alike) if alike and name not in known and not name[-1].isdigit() else ""

@@ -11,7 +11,8 @@ from lrviz.trainers.openmmlab.rules import RULES as COMMON_RULES
 def recognises(root: Node) -> bool:
     """Any part of a config will do. The table asks mmcv first."""
     parts = (*TRAINING, "model", "default_hooks", "test_dataloader", "custom_hooks")
-    return any(name in root.entries for name in parts)
+    # A training script has such names too, for objects that only running it would give.
+    return any(node and isinstance(node.value, dict | list) for node in map(root.find, parts))
 
 
 TRAINER = Trainer(
@@ -21,5 +22,4 @@ TRAINER = Trainer(
     MMEngineRun,
     (*COMMON_RULES, *rules.RULES, *curve_rules.RULES),
     NEWER_SYNTAX,
-    logs=f"{__name__}.logs",
 )

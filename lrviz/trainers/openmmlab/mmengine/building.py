@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import Remark
+from lrviz.trainers.common.run import check_length
 from lrviz.trainers.openmmlab.mmengine.entries import LR, MOMENTUM, SECTION, tracks_of
 from lrviz.trainers.openmmlab.mmengine.stepping import (
     MOST_TABULATED,
@@ -64,8 +64,7 @@ def build(run: MMEngineRun) -> Schedule | None:
         start, values = _restore(run)
     epochs = run.walks[LR].epochs
     stop = epochs.start_of(run.ends["epoch"])
-    if stop > limits.ITERATIONS:
-        raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+    check_length(stop)
     if stop <= start:
         run.idle = Remark(run.loop.key, "the checkpoint has finished the run", "lengthen it")
     if run.idle or run.obstacles:

@@ -27,7 +27,6 @@ from lrviz.words import number, quoted
 SECTION = "param_scheduler"
 LR, MOMENTUM = "lr", "momentum"
 
-_MOST = 200
 _REQUIRED = object()
 _FLOORS = {"eta_min": None, "eta_min_ratio": None}
 # Each kind's own arguments and their defaults. Its class has them as fields.
@@ -129,8 +128,8 @@ def entry_keys(run: OpenMMLabRun) -> list[str]:
     if node is None or node.value is None:
         return []
     if isinstance(node.value, list):
-        if len(node.value) > _MOST:
-            raise LrvizError(f"the config has more than {_MOST} schedulers")
+        if len(node.value) > limits.SCHEDULERS:
+            raise LrvizError(f"the config has more than {limits.SCHEDULERS} schedulers")
         return [f"{SECTION}.{index}" for index in node.entries]
     if isinstance(node.value, dict):
         return [SECTION]

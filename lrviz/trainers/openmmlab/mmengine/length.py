@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from lrviz import limits
 from lrviz.config import Node
-from lrviz.errors import LrvizError
 from lrviz.trainers.common import Remark, Term, nearest
 from lrviz.trainers.common.keys import as_text
 from lrviz.trainers.openmmlab.datasets import read_dataset
@@ -128,14 +127,9 @@ class Loader:
             run.reject(f"{LOADER}.shuffle", message, remedy, blocks=False)
 
     def per_gpu(self, key: str = BATCH, *, required: bool = False) -> int | None:
-        run, total = self.run, self.run.options.batch_size
-        if total and total % self.gpus:
-            message = (
-                f"--batch-size {total} is the total, and does not divide among {self.gpus} GPUs"
-            )
-            raise LrvizError(message, f"use a multiple of {self.gpus}")
-        if total:
-            return total // self.gpus
+        run = self.run
+        if given := run.options.batch_per_gpu(self.gpus):
+            return given
         if self.section is None and (run.root.find(LOADER) or not run.partial):
             # A config that was only half converted from mmcv 1.x still shows what it means.
             meant = None if run.root.find(LOADER) else run.root.get("data.samples_per_gpu")

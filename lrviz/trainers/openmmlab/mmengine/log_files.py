@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import orjson
 
 from lrviz import limits
 from lrviz.trainers.common.logs import EXACT, LogFile, Precision, files_in, head
@@ -111,7 +110,7 @@ def read_log(file: LogFile) -> Iterator[Record]:
     for number, line in file.lines():
         if dumped >= 0 and line.strip() and not _ENTRY.search(line):
             dumped += len(line)
-            if dumped <= limits.CONFIG_BYTES:
+            if dumped <= limits.PYTHON_CHARACTERS:
                 record.config[number] = line
             continue
         dumped = -1
@@ -143,11 +142,11 @@ def _scalars(file: LogFile) -> Iterator[tuple[int, int, int, dict[str, float]]]:
     """The line number, epoch, step and rates of each line that has any."""
     for number, line in file.lines():
         try:
-            values = orjson.loads(line.replace("NaN", "null").replace("Infinity", "1e308"))
+            values = json.loads(line)
             logged = ((n, values.get(n, values.get(f"train/{n}"))) for n in (BASE_RATE, RATE))
             rates = {name: float(value) for name, value in logged if value is not None}
             epoch, step = int(values.get("epoch", 0)), int(values["step"])
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             continue  # a line that was cut short, or another program's
         if rates and 0 < step <= limits.ITERATIONS:
             yield number, epoch, step, rates

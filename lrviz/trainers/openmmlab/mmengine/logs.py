@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from lrviz.config import Document, read_document
 from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
-from lrviz.schedule import Schedule
 from lrviz.trainers.common import History, Options, Remark
 from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader, excerpt
+from lrviz.trainers.openmmlab.logs import group_inferred, iterations_of, of_likeliest_group
 from lrviz.trainers.openmmlab.mmengine import TRAINER
 from lrviz.trainers.openmmlab.mmengine.length import BATCHES, EPOCHS
 from lrviz.trainers.openmmlab.mmengine.log_files import (
@@ -86,7 +84,8 @@ def _launch(record: Record, config: Path | None, given: Options, earlier: list[L
     run = MMEngineRun(TRAINER, document, options, history)
     if record.resumed and not writer:
         run.doubts.append(Remark("", "the checkpoint may hold another config's rate or schedulers"))
-    rates = [r for name, series in record.series for r in _rates(run, name, series, inferred)]
+    rates = [r for name, series in record.series for r in _rates(run, name, series)]
+    inferred += (note for part in rates for note in group_inferred(part))
     lacks = "it has logged no rate yet"
     if record.series:
         lacks = "it logs only the rate of a parameter group that its constructor sets"
@@ -125,12 +124,9 @@ def _unlogged(
     return MMEngineRun(TRAINER, document, options, History())
 
 
-def _rates(run: MMEngineRun, name: str, series: Series, inferred: list[str]) -> Iterator[Rates]:
-    schedule, epochs = run.schedule, np.asarray(series.epochs)
-    iterations = np.asarray(series.steps) - 1
-    if schedule and schedule.by_epoch:
-        length, shift = schedule.epochs
-        iterations += np.where(epochs, (epochs - 1) * length - shift, 0)
+def _rates(run: MMEngineRun, name: str, series: Series) -> Iterator[Rates]:
+    schedule = run.schedule
+    iterations = iterations_of(series.epochs, series.steps, schedule)
     rates = Rates(series.file, iterations, series.values, series.precision, series.lines)
     if name == BASE_RATE:
         # It belongs to no parameter, and auto_scale_lr passes it over.
@@ -138,18 +134,9 @@ def _rates(run: MMEngineRun, name: str, series: Series, inferred: list[str]) -> 
     elif schedule is None:
         yield rates
     elif "Default" in str(run.root.get(f"{WRAPPER}.constructor", "Default")):
-        yield _of_likeliest_group(rates, schedule, inferred)
+        yield of_likeliest_group(rates, schedule)
     elif rates.agree(schedule).all():
         yield rates
-
-
-def _of_likeliest_group(rates: Rates, schedule: Schedule, inferred: list[str]) -> Rates:
-    """The log has the rate of the model's first parameter, and does not name its group."""
-    candidates = (rates._replace(group=group) for group in ("", *schedule.groups))
-    best = max(candidates, key=lambda each: int(each.agree(schedule).sum()))
-    if best.group:
-        inferred.append(f"the logged lr is that of the group {best.group}, from its values")
-    return best
 
 
 READER = Reader(find, read)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from lrviz import limits
 from lrviz.config import Node, with_overrides
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Milestones, Remark, Term, Warmup
 from lrviz.trainers.common.keys import as_number
+from lrviz.trainers.common.run import check_milestones
 from lrviz.trainers.openmmlab.mmengine import building, surroundings
 from lrviz.trainers.openmmlab.mmengine.entries import (
     LR,
@@ -51,7 +50,7 @@ from lrviz.trainers.openmmlab.sections import (
     surplus_keys,
     type_of,
 )
-from lrviz.words import number, rate
+from lrviz.words import number
 
 WRAPPER, SCALING = "optim_wrapper", "auto_scale_lr"
 OPTIMIZER = f"{WRAPPER}.optimizer"
@@ -162,16 +161,8 @@ class MMEngineRun(OpenMMLabRun):
             return
         if not read_switch(self, f"{SCALING}.enable", False):
             return
-        key = f"{SCALING}.base_batch_size"
-        meant_for, per_gpu = self.keys.number(key), loader.per_gpu(required=True)
-        if meant_for == 0:
-            self.reject(key, "the rate is divided by a base_batch_size of 0", "set it above 0")
-        elif per_gpu and not math.isnan(meant_for + self.rate):
-            self.scale = per_gpu * loader.gpus / meant_for
-            self.details.append(
-                f"auto_scale_lr: lr = {rate(self.rate)} × batch {per_gpu * loader.gpus} "
-                f"÷ {number(meant_for)} = {rate(self.rate * self.scale)}"
-            )
+        per_gpu = loader.per_gpu(required=True)
+        self.scale = self.read_scale(per_gpu and per_gpu * loader.gpus)
 
     def _read_entries(self) -> None:
         keys = [] if self.has_several_optimizers else entry_keys(self)
@@ -236,8 +227,7 @@ class MMEngineRun(OpenMMLabRun):
             self.reject(f"{key}.end", "begin and end fall on one iteration", "move them apart")
         if entry.kind == "MultiStep" and horizon:
             steps = entry.arguments["milestones"]
-            if len(steps) > limits.MILESTONES:
-                raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")
+            check_milestones(steps)
             missed = [step for step in steps if step >= horizon]
             if missed and not entry.begin:
                 whole = [step if step % 1 else int(step) for step in steps]

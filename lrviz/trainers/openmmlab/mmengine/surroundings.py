@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from lrviz.config import Unknown
-from lrviz.trainers.common import Ignored, Remark, Stranger, nearest
-from lrviz.trainers.openmmlab.sections import is_set, type_of
+from lrviz.trainers.common import Remark, Stranger, nearest
+from lrviz.trainers.openmmlab.sections import is_set, misspelt, type_of
 from lrviz.words import shortened
 
 if TYPE_CHECKING:
@@ -55,31 +54,18 @@ def _read_hooks(run: MMEngineRun) -> None:
 
 
 def _find_dead_keys(run: MMEngineRun) -> None:
-    # A name that a file reads is a variable, whatever it is called.
-    idle = (
-        name
-        for name, node in run.root.entries.items()
-        if name not in run.document.names_read and not isinstance(node.value, Unknown)
-    )
-    for name in idle:
+    for name, node in run.unread_names():
         # A dumped config no longer shows that the wrapper was made from this variable.
         if name == "optimizer" and run.root.get(name) == run.root.get(_LEFTOVERS[name]):
             continue
         if name in _LEFTOVERS and is_set(run, name):
             instead = f"only mmcv 1.x reads it: move what it says to {_LEFTOVERS[name]}"
-            run.ignored.append(Ignored(name, "in MMEngine", instead=instead))
-            run.fork_keys.append(name)  # so --fix keeps it: it is the only record of what was meant
-        elif name not in _TOP and isinstance(run.root.entries[name].value, dict | list):
-            meant = _ALIASES.get(name) or _misspelt(name)
+            run.ignore_others(name, "in MMEngine", instead)
+        elif name not in _TOP and isinstance(node.value, dict | list):
+            meant = _ALIASES.get(name) or misspelt(name, _TOP)
             if meant:
                 run.strangers.append(Stranger(name, meant))
     scaling = run.root.find("auto_scale_lr")
     for name in scaling.entries if scaling else ():
         if name not in _SCALING and (meant := nearest(name, _SCALING)):
             run.strangers.append(Stranger(f"auto_scale_lr.{name}", f"auto_scale_lr.{meant}"))
-
-
-def _misspelt(name: str) -> str:
-    # The first test spares the usual keys the search, and names such as param_scheduler_2.
-    alike = [top for top in _TOP if top[:4] == name[:4].lower() and abs(len(top) - len(name)) < 2]
-    return nearest(name, alike) if alike and not name[-1].isdigit() else ""
