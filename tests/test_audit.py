@@ -79,6 +79,11 @@ def test_exit_status(text, options, status):
         (openpcdet(lr=1), "OPTIMIZATION.lr", "did you mean LR? Keys are case-sensitive"),
         (openpcdet() + "LR: 0.1\n", "LR", "did you mean OPTIMIZATION.LR?"),
         (openpcdet(LR=None, lr=1), "OPTIMIZATION.LR", "rename OPTIMIZATION.lr"),
+        (
+            openpcdet().replace("NAME: PointPillar", "USE_AMP: true"),
+            "MODEL.USE_AMP",
+            "OPTIMIZATION.USE_AMP",
+        ),
         (dota(weight_decay=1), "TRAIN.weight_decay", "did you mean wd?"),
         (dota() + "TEST: {lr: 1}", "TEST.lr", "did you mean TRAIN.lr?"),
         (dota(top="lr: 1\n"), "lr", "did you mean TRAIN.lr?"),
@@ -152,6 +157,27 @@ def test_a_config_copied_away_from_its_base_is_no_error():
     assert rules_by_key("config.yaml")["DATA_CONFIG._BASE_CONFIG_"] == "base-not-found"
     write("", "cfgs/data/other.yaml")
     assert cli("audit", write(text, "cfgs/config.yaml")).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (openpcdet(DIV_FACTOR="010"), "", {"OPTIMIZATION.DIV_FACTOR": "octal-number"}),
+        (openpcdet(DIV_FACTOR=-10), "", {"OPTIMIZATION.DIV_FACTOR": "rate-not-positive"}),
+        (openpcdet(), "--set OPTIMISATION.LR=0.1", {"OPTIMISATION": "unknown-key"}),
+        (dota(momentum=9), "", {"TRAIN.momentum": "momentum-too-high"}),
+    ],
+)
+def test_the_right_key_is_blamed(text, options, expected):
+    assert rules_by_key(write(text), "--ignore", "unused-key", *options.split()) == expected
+
+
+def test_a_section_over_a_bases_value_crashes():
+    write("DATA_PATH: data", "base.yaml")
+    text = openpcdet().replace(
+        "DATASET: KittiDataset", "{_BASE_CONFIG_: base.yaml, DATA_PATH: {a: 1}}"
+    )
+    assert [f["key"] for f in findings(write(text)) if f["crash"]] == ["DATA_CONFIG.DATA_PATH"]
 
 
 def test_github_format():

@@ -31,6 +31,7 @@ def fixed(content, *options, name="config.yaml"):
         (openpcdet(**DEAD) + "  LR_DECAY:\n  - 1\n  # next\n", openpcdet(**DEAD) + "  # next\n"),
         (dota(lr_step=45), dota(lr_step="'45'")),
         (dota(lr_step="[45, 52]", gpus=0), dota()),
+        (dota(lr_step="045"), dota(lr_step="'045'")),
         (dota(lr="5e-4"), dota(lr="5.0e-4")),
         (dota(warmup="no"), dota(warmup="no", warmup_lr=None, warmup_step=None)),
     ],
@@ -64,6 +65,9 @@ def test_every_other_byte_stays(encode):
         pytest.param(openpcdet(EMA_EPOCH=3), "", id="a fork may read it"),
         pytest.param(openpcdet(PCT_STRAT=0.1, **DEAD), "", id="a typo shows an intent"),
         pytest.param(dota(warmup_step="1e3"), "", id="the curve would change"),
+        pytest.param(dota(lr_step="45:52"), "", id="read in base 60"),
+        pytest.param(dota(warmup=None, Warmup="true"), "", id="dead by a typo"),
+        pytest.param(openpcdet(OPTIMIZER="adam"), "", id="dead by an optimizer that crashes"),
         pytest.param(dota(gpus=4), "", id="ambiguous"),
         pytest.param(dota(), "--set TRAIN.warmup=false", id="dead by an option"),
         pytest.param(dota(warmup="false"), "--set TRAIN.warmup=true", id="alive by an option"),
@@ -86,10 +90,10 @@ def test_what_is_left_alone(text, options):
     assert fixed(text, *options.split()) == text
 
 
-@pytest.mark.parametrize("target", ["cfgs/base.yaml", "cfgs/child.yaml", "cfgs"])
+@pytest.mark.parametrize("target", ["cfgs/base.yaml", "exp/child.yaml", "cfgs", "."])
 def test_a_base_loses_no_key(target):
     write(openpcdet(), "cfgs/base.yaml")
-    write("_BASE_CONFIG_: cfgs/base.yaml\nOPTIMIZATION: {OPTIMIZER: sgd}\n", "cfgs/child.yaml")
+    write("_BASE_CONFIG_: cfgs/base.yaml\nOPTIMIZATION: {OPTIMIZER: sgd}\n", "exp/child.yaml")
     cli("audit", target, "--fix")
     assert Path("cfgs/base.yaml").read_text() == openpcdet()
 

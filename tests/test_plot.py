@@ -83,6 +83,12 @@ def test_summary_shows_the_arithmetic_and_the_ignored_keys_within_80_columns():
     assert Path("my model_lr.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_an_excerpt_without_momentum_still_has_a_rate():
+    excerpt = write("{LR: 0.003, DIV_FACTOR: 10, PCT_START: 0.3}")
+    row = rows(excerpt, "--samples", 100, "--batch-size", 5, "--epochs", 100)[600]
+    assert (float(row["lr"]), row["momentum"]) == (pytest.approx(0.003), "")
+
+
 def test_no_file():
     assert cli("plot", ONE_CYCLE, "--samples", 100, "--no-file").exit_code == 0
     assert not os.listdir()
@@ -162,6 +168,9 @@ def test_what_cannot_be_known_is_not_drawn(text, cause):
         ("--set OPTIMIZATION.LR.x=1", "a value, not a section"),
         ("--set OPTIMIZATION.MOMS.2=1", "no item '2'"),
         ("--set OPTIMIZATION.MOMS=[1,", "bracket is not closed"),
+        ("--resume-epoch 5 --before batchsize=4", "did you mean batch-size?"),
+        ("--resume-epoch 5 --before LR=0.1", "did you mean OPTIMIZATION.LR?"),
+        ("--set OPTIMIZATION.DIV_FACTOR=010", "may be read as octal"),
         ("--before gpus=2", "add --resume-epoch"),
         ("--resume-epoch 5 --before gpus=two", "--gpus takes a whole number"),
         ("--resume-epoch 50 --before epochs=20", "no checkpoint after epoch 50"),

@@ -68,6 +68,11 @@ def test_the_checkpoints_rate_and_momentum_win_under_sgd():
     assert overridden == {"OPTIMIZATION.LR", "OPTIMIZATION.MOMENTUM"}
 
 
+def test_a_key_given_for_the_first_launch_beats_this_launchs_option():
+    options = (write(POINTPILLAR), "--samples", 100, "--batch-size", 8, "--resume-epoch", 26)
+    assert rows(*options, "--before", "OPTIMIZATION.BATCH_SIZE_PER_GPU=4")[0]["iteration"] == "650"
+
+
 def test_dota_replays_its_warm_up():
     found = resume_findings(write(dota()), "--samples", 1000, "--resume-epoch", 20)
     assert list(found) == ["resume-replays-warmup"]

@@ -37,6 +37,8 @@ def crashes(config):
         ),
         (openpcdet(MOMS="!!python/tuple [0.95, 0.85]"), "!!python tag"),
         (openpcdet(MOMS="\n  - 0.95\n  - 0.85"), ""),
+        ("DATE: 2024-12-01\n" + CLEAN, ""),
+        ("DATE: 2024-13-01\n" + CLEAN, "impossible date"),
         (openpcdet(LR="3.0e-3"), ""),
         (openpcdet(LR="!!float 3e-3"), ""),
         (openpcdet(LR="3e-3"), "read as text"),

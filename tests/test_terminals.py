@@ -71,6 +71,18 @@ def test_a_closed_pipe_is_quiet(args):
     assert result.stderr == b""
 
 
+@pytest.mark.parametrize(("closed", "status"), [(0, 2), (1, 0)])
+def test_a_closed_stream(closed, status):
+    config = write(openpcdet()) if closed else "-"
+    result = process("audit", config, preexec_fn=lambda: os.close(closed))
+    assert (result.returncode, b"Traceback" in result.stderr) == (status, False)
+
+
+def test_no_line_of_text_is_a_github_command():
+    output = cli("plot", write(openpcdet(), "::error::x.yaml"), "--samples", 10, "--no-file").stdout
+    assert output.startswith("\\::error::x.yaml")
+
+
 def test_ctrl_c_leaves_the_old_file_and_no_draft():
     write("old", "a.csv")
     with subprocess.Popen(

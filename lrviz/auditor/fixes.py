@@ -81,9 +81,13 @@ def _step(
 
 
 def _edits(run: Run, selection: Selection) -> dict[str, Edit]:
+    found = check(run)
+    # A key that is dead because of a faulty one may be needed once that is mended.
+    faulty = {finding.span for finding in found if finding.severity == "error"}
     return {
         finding.key: edit
-        for finding in selection.of(check(run))
+        for finding in selection.of(found)
+        if not (finding.related and finding.related.span in faulty)
         if (edit := finding.fix) and edit.span.source is run.document.source
         if set(edit.span.text).isdisjoint("#&!")  # a comment, an anchor or a tag would be lost
     }
@@ -117,7 +121,7 @@ def _others(run: Run, edits: dict[str, Edit]) -> dict[str, Any]:
 def _project_of(path: Path) -> Path:
     """Where the configs lie that may use this one as a base."""
     here = Path.cwd()
-    top = next((folder for folder in path.parents if folder.name in ("cfgs", "configs")), None)
+    top = next((f.parent for f in path.parents if f.name in ("cfgs", "configs")), None)
     return top or (here if path.is_relative_to(here) and here != here.parent else path.parent)
 
 

@@ -26,6 +26,8 @@ def _as_meant(node: Node) -> Any:
         return {name: _as_meant(child) for name, child in node.value.items()}
     if isinstance(node.value, list):
         return [_as_meant(item) for item in node.value]
+    if re.fullmatch(r"0\d+", node.span.text):
+        raise LrvizError(f"{node.span.text} may be read as octal", "drop the zero, or quote it")
     if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", node.span.text):
         return float(node.span.text)
     return None if node.span.text == "None" else node.value

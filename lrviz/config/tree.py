@@ -109,6 +109,7 @@ class Quirk(Enum):
     TAB = ("a tab", "replace it with spaces")
     PYTHON_TAG = ("a !!python tag", "delete the tag")
     OTHER_TAG = ("an unknown YAML tag", "delete the tag")
+    BAD_SCALAR = ("a value that YAML cannot convert, such as an impossible date", "quote it")
     EMPTY_DOCUMENT = ("a closing '---', which starts a second document", "delete the line")
     BOM = ("a byte order mark", "save the file as UTF-8 without a BOM")
     LIVE_BASE = ("_base_.x outside double braces", "write {{_base_.x}}, or repeat the value")

@@ -20,7 +20,8 @@ from lrviz.source import Source, Span
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _PYYAML = yaml.SafeLoader("")
 _STANDARD = "tag:yaml.org,2002:"
-_CONVERTED = {_STANDARD + name for name in ("null", "bool", "int", "float")}
+_CONVERTED = {_STANDARD + name for name in ("null", "bool", "int", "float", "timestamp", "value")}
+_INCONVERTIBLE = object()
 _UNREADABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\udc80-\udcff\ufffe\uffff]")
 _LONGEST_NUMBER = 400
 
@@ -46,9 +47,10 @@ def _scalar(text: str, tag: str | None) -> Any:
     if tag not in _CONVERTED or len(text) > _LONGEST_NUMBER:
         return text
     try:
-        return _PYYAML.yaml_constructors[tag](_PYYAML, yaml.ScalarNode(tag, text))
-    except (ValueError, LookupError, OverflowError):
-        return text
+        value = _PYYAML.yaml_constructors[tag](_PYYAML, yaml.ScalarNode(tag, text))
+    except (ValueError, LookupError, OverflowError, AttributeError):
+        return _INCONVERTIBLE
+    return text if tag.endswith("timestamp") else value
 
 
 class _Collection:
@@ -130,6 +132,9 @@ class _Builder:
             value = Unknown(f"the tag {event.tag} is never constructed")
         else:
             value = _scalar(value, event.tag.replace("python/", ""))
+        if value is _INCONVERTIBLE:
+            value = event.value
+            self.quirks.setdefault(Quirk.BAD_SCALAR, span)
         node = Node(value, span)
         if event.anchor:
             self._declare(event.anchor, span)

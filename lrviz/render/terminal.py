@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -15,12 +16,15 @@ import click
 from lrviz.words import printable
 
 _WIDEST = 100
-_PLAIN = {"÷": "/", "×": "x", "→": "->", "·": "-", "…": "...", "β": "beta", "─": "-", "━": "-"}
+_PLAIN = {"÷": "/", "×": "x", "→": ">", "·": "-", "…": "...", "β": "beta", "─": "-", "━": "-"}
 
 
 def prepare_streams() -> None:
     """An ASCII or cp1252 stream gets plain stand-ins for the characters that it lacks."""
     codecs.register_error("lrviz-plain", _stand_in)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the shell, as with >&-
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="lrviz-plain")
@@ -38,7 +42,8 @@ def width() -> int:
 
 def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
     """Users' text, safe to print and folded to the terminal. Paths and options stay whole."""
-    text = printable(text)
+    # GitHub takes a line that starts with :: for a command.
+    text = re.sub(r"(?<!\S)::", r"\\::", printable(text))
     if len(first) + len(text) <= width():
         return [first + text]
     glued = text.replace("--samples ", "--samples\0")

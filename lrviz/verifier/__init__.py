@@ -115,8 +115,10 @@ def verify(path: Path, options: Options, progress: Progress | None = None) -> Ve
             outcomes = [_outcome(launch) for launch in named or launches]
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    if not any(outcome.checked for outcome in outcomes):
+        outcomes = [_without_rates(outcome) for outcome in outcomes]
     obstacles = [outcome.obstacle for outcome in outcomes if outcome.obstacle]
-    if obstacles and not any(outcome.checked or outcome.divergence for outcome in outcomes):
+    if obstacles and not any(outcome.checked for outcome in outcomes):
         raise obstacles[-1]
     runs = [outcome.launch.run for outcome in outcomes if outcome.launch.run]
     overruled = [options.unlike(run.options) for run in runs]
@@ -134,6 +136,16 @@ def _outcome(launch: Launch) -> Outcome:
     for rates in launch.rates:
         tally.add(rates)
     return Outcome(launch, tally, likely_cause(launch, run, tally) if tally.first else "")
+
+
+def _without_rates(outcome: Outcome) -> Outcome:
+    """With no rate logged at all, the lines may have been filtered out: that is no mismatch."""
+    if not (outcome.schedule and outcome.divergence):
+        return outcome
+    epoch = outcome.schedule.epochs.of(outcome.divergence.iteration)
+    lacks = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
+    launch = replace(outcome.launch, lacks=lacks, reached=outcome.reached)
+    return Outcome(launch, Tally(outcome.schedule))
 
 
 def _obstacle(launch: Launch) -> LrvizError:

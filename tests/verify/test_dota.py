@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import write
+from support import cli, said, write
 
 REPLAYS = ["resume-replays-warmup"]
 
@@ -129,3 +129,11 @@ def test_a_resume_with_another_rate_is_a_jump(recorded):
     run.sub("'lr': 0.0005", "'lr': 0.005", "first.log")
     assert "jumps from 5e-4 to 5e-5" in run.text()
     assert "settings (TRAIN.lr 0.005)" in run.text()
+
+
+def test_a_log_without_any_rate_is_no_data_and_says_what_was_due(recorded):
+    (log,) = recorded("dota/fresh").files("*.log")
+    text = "".join(line for line in log.read_text().splitlines(True) if "Update[" not in line)
+    output = said(cli("verify", write(text, "alone/filtered.log")).stdout)
+    assert "no-data" in output
+    assert "a change of rate was due in epoch" in output

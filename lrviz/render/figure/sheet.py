@@ -67,7 +67,9 @@ class Sheet:
 
     def trace(self, schedule: Schedule, curve: Curve, **style: Any) -> Line2D:
         t, values = outline(curve)
-        shown = np.where(values > self.ceiling, np.nan, self.y(values))
+        # What lies above the ceiling is left out, but for the stroke that comes down from there.
+        is_near = np.convolve(values <= self.ceiling, np.ones(3))[1:-1] > 0
+        shown = np.where(is_near, np.minimum(self.y(values), self.ceiling), np.nan)
         return self._line(self.rate, self.x(schedule, t), shown, style)
 
     def draw(self, schedule: Schedule, **style: Any) -> None:

@@ -173,13 +173,15 @@ class _Annotator:
 
     def _close_up(self, stage: Stage) -> bool:
         """An inset of a first stage that is too short to be seen, and of what follows it."""
+        length = stage.stop - stage.start
+        t, values = outline(self.schedule.lr.within(stage.start, stage.stop + length))
+        if values.min() == values.max():
+            return False
         box = self.placer.place(
             self._step(min(stage.stop, self.schedule.stop - 1), stage.start), 180, 118
         )
         if box is None:
             return False
-        length = stage.stop - stage.start
-        t, values = outline(self.schedule.lr.within(stage.start, stage.stop + length))
         # The caption and the tick labels lie inside the reserved box too.
         inner = Bbox([box.p0 + (5, 19), box.p1 - (5, 19)])  # noqa: RUF005
         inset = self.axes.inset_axes(inner.transformed(self.axes.transAxes.inverted()).bounds)

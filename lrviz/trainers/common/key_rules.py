@@ -59,12 +59,13 @@ def _unused(run: Run, ignored: Ignored, node: Node) -> Finding:
     message = f"{short(ignored.key)} has no effect {ignored.reason}"
     if ignored.required:
         message += ", but it has to stay: deleting it crashes the trainer"
-    deletable = ignored.certain and not ignored.required
+    typo = run.typo_remedy(ignored.because) if ignored.because else ""
+    deletable = ignored.certain and not (ignored.required or typo)
     return run.finding(
         "warning" if ignored.certain else "note",
         ignored.key,
         message,
-        ignored.instead or ("delete it" if deletable else ""),
+        typo or ignored.instead or ("delete it" if deletable else ""),
         removable=not ignored.required,
         gist=f"stock keys with no effect {ignored.reason}" if ignored.stock else "",
         related=run.label(ignored.because, "because of this"),
@@ -110,14 +111,14 @@ def _unknown(run: Run, stranger: Stranger) -> Finding:
     message = f"{name} is ignored by stock {run.trainer.title}"
     remedy = "if a fork reads it, audit the config inside that checkout"
     if stranger.proven:
-        message, remedy = f"{name} is named by no code in this checkout", "delete it"
+        message, remedy = f"{name} is read by no code in this checkout", "delete it"
     if meant and short(meant) == short(key):
         message, remedy = f"{name} is ignored in this section", f"did you mean {meant}?"
     elif meant:
         case = " Keys are case-sensitive" if short(meant).lower() == name.lower() else ""
         same_section = meant.rpartition(".")[0] == key.rpartition(".")[0]
         remedy = f"did you mean {short(meant) if same_section else meant}?{case}"
-    gist = "stock keys that no code in this checkout names" if stranger.stock else ""
+    gist = "stock keys that no code in this checkout reads" if stranger.stock else ""
     if severity == "note":
         gist = f"keys that stock {run.trainer.title} ignores, and a fork may read"
     return run.finding(severity, key, message, remedy, removable=True, gist=gist)

@@ -11,8 +11,8 @@ from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.words import quoted
 
-_SIZES = ("samples", "gpus", "batch_size", "epochs")
-_COUNTS = (*_SIZES, "classes", "resume_epoch")
+SIZES = ("samples", "gpus", "batch_size", "epochs")
+_COUNTS = (*SIZES, "classes", "resume_epoch")
 # The options that `--before` and `--sweep` take by name.
 _NAMED = (*_COUNTS, "trainer_version")
 
@@ -50,7 +50,7 @@ class Options:
 
     def unlike(self, other: Options) -> dict[str, int]:
         """The sizes given here that `other` does not share, by their names as options."""
-        sizes = ((name, getattr(self, name)) for name in _SIZES)
+        sizes = ((name, getattr(self, name)) for name in SIZES)
         return {name.replace("_", "-"): n for name, n in sizes if n and n != getattr(other, name)}
 
     def batch_per_gpu(self, gpus: int) -> int | None:

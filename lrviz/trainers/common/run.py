@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,9 +14,9 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Label, Rule, Severity
 from lrviz.schedule import Curve, Schedule
 from lrviz.source import Source, Span
-from lrviz.trainers.common.facts import Ignored, Milestones, Remark, Stranger, Term, Warmup
+from lrviz.trainers.common.facts import Ignored, Milestones, Remark, Stranger, Term, Warmup, nearest
 from lrviz.trainers.common.keys import AT_START, Keys
-from lrviz.trainers.common.options import Options
+from lrviz.trainers.common.options import SIZES, Options
 from lrviz.words import count, number
 
 
@@ -60,6 +61,7 @@ class Run:
         self.partial = ""  # why keys may be missing through no fault of the file
 
         self.rate_key, self.rate = "", math.nan
+        self.highest_momentum = "", math.nan  # and its key, where the config states it
         self.idle: Remark | None = None  # why the run has no iterations
         self.warmup: Warmup | None = None
         self.milestones: list[Milestones] = []
@@ -117,7 +119,22 @@ class Run:
             return self.history.previous
         if not self.resumed_at:
             return None
-        return type(self)(self.trainer, self.document, self.first_options())
+        first = type(self)(self.trainer, self.document, self.first_options())
+        for key in first.options.set.keys() - self.options.set.keys() - set(self.resume_keys):
+            self._refuse_stray(key, first)
+        return first
+
+    def _refuse_stray(self, key: str, first: Run) -> None:
+        """A mistyped --before would pass for a resume that changes nothing."""
+        if self.root.find(key) or key in first.keys.used or not first.schedule:
+            return
+        others = {name: value for name, value in first.options.set.items() if name != key}
+        without = type(self)(self.trainer, self.document, replace(first.options, set=others))
+        if without.schedule == first.schedule:
+            known = {short(name): name for name in (*SIZES, *first.keys.used, *first.keys.options)}
+            meant = known.get(nearest(short(key), known), "").replace("batch_size", "batch-size")
+            remedy = f"did you mean {meant}?" if meant else "give a run option or a dotted key"
+            raise LrvizError(f"--before {key} names nothing that the schedule depends on", remedy)
 
     @property
     def is_resumed(self) -> bool:
@@ -139,7 +156,12 @@ class Run:
         return type(self)(self.trainer, self.document, self.options.changed(options), self.history)
 
     def first_options(self) -> Options:
-        return self.options.first_launch()
+        # A key given for the first launch was not overridden by this launch's option.
+        spared = {
+            self.keys.options.get(key, "")[2:].replace("-", "_") for key in self.options.before
+        }
+        unset: dict[str, Any] = dict.fromkeys(spared - {""})
+        return replace(self.options, **unset).first_launch()
 
     def checkpoint(self) -> tuple[Run, Schedule]:
         """The first launch and its schedule, for a `build` that goes on from them."""

@@ -44,12 +44,30 @@ def rate_not_positive(run: Run) -> Iterator[Finding]:
         effect = "nothing is learned" if run.rate == 0 else "training drives the loss up"
         remedy = run.typo_remedy(run.rate_key) or "set it above 0"
         yield run.finding("error", run.rate_key, f"{name} {state}: {effect}", remedy)
+    elif run.warmup and run.warmup.rate < 0:
+        message = f"the warm-up starts at {rate(run.warmup.rate)}: training drives the loss up"
+        yield run.finding("error", run.warmup.rate_key, message, "set it above 0")
     elif run.schedule:
         lowest, highest = run.schedule.lr.bounds()
         if lowest < -1e-9 * abs(highest) or highest == 0:
             what = f"goes down to {rate(lowest)}" if lowest else "is 0 throughout"
             remedy = f"check the factors that the schedule applies to {name}"
             yield run.finding("error", run.rate_key, f"the rate {what}", remedy)
+
+
+def momentum_too_high(run: Run) -> Iterator[Finding]:
+    """The momentum is 1 or more, so old gradients never fade and training diverges or stalls.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, MOMS: [95, 85]}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, MOMS: [0.95, 0.85]}
+    """
+    key, value = run.highest_momentum
+    if value >= 1:
+        message = f"{short(key)} takes the momentum to {value:g}, where old gradients never fade"
+        yield run.finding("error", key, message, "keep it below 1; 0.85 to 0.95 is usual")
 
 
 def milestone_never_reached(run: Run) -> Iterator[Finding]:
@@ -177,6 +195,7 @@ def needs_samples(run: Run) -> Iterator[Finding]:
 RULES = (
     trains_nothing,
     rate_not_positive,
+    momentum_too_high,
     milestone_never_reached,
     warmup_covers_run,
     warmup_above_rate,

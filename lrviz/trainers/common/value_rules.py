@@ -15,8 +15,9 @@ from lrviz.words import listed, literal, quoted, shortened
 def trainer_cannot_load(run: Run) -> Iterator[Finding]:
     """The file has something that lrviz reads past and the trainer's loader does not.
 
-    That covers GBK and UTF-16 text, control characters, a tab before a comment, `!!python` tags
-    and a closing `---`. The trainer is taken to run under a UTF-8 locale, as on a Linux server.
+    That covers GBK and UTF-16 text, control characters, a tab before a comment, `!!python` tags,
+    an impossible date and a closing `---`. The trainer is taken to run under a UTF-8 locale, as on
+    a Linux server.
 
     Example:
         OPTIMIZATION:
@@ -51,8 +52,8 @@ def missing_key(run: Run) -> Iterator[Finding]:
     """
     faults = _faults(run, Flaw.MISSING)
     if run.partial and faults:
-        first = next((f for f in faults if f.key in run.keys.blocking), faults[0])
-        names = listed(short(fault.key) for fault in faults)
+        faults = [fault for fault in faults if fault.key in run.keys.blocking] or faults
+        first, names = faults[0], listed(short(fault.key) for fault in faults)
         message = f"the trainer needs {names}, which {run.partial}"
         remedy = run.typo_remedy(first.key) or f"add it, or pass {_option_for(run, first.key)}"
         yield run.finding("note", first.key, message, remedy if run.keys.blocking else "")
@@ -175,7 +176,7 @@ def octal_number(run: Run) -> Iterator[Finding]:
     """
     for key in run.keys.used:
         node = run.root.find(key)
-        for item in (node, *node.entries.values()) if node else ():
+        for item in (node.value if isinstance(node.value, list) else [node]) if node else ():
             text = item.span.text if isinstance(item.value, int) else ""
             if re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
                 message = f"{short(key)} is read as {item.value}: the zero makes {text} octal"

@@ -207,7 +207,7 @@ def milestone_misplaced(run: DotaRun) -> Iterator[Finding]:
             )
 
 
-def decay_stops_learning(run: DotaRun) -> Iterator[Finding]:
+def bad_decay_factor(run: DotaRun) -> Iterator[Finding]:
     """`lr_factor` is 0 or negative, so training is over, or reversed, at the first milestone.
 
     Example:
@@ -269,7 +269,7 @@ RULES = (
     warmup_without_effect,
     bad_milestones,
     milestone_misplaced,
-    decay_stops_learning,
+    bad_decay_factor,
     wrong_starting_point,
     second_stage_only,
 )

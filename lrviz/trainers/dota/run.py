@@ -52,6 +52,7 @@ class DotaRun(Run):
             message = "this is a SNIPER config: its linear warm-up and its chips are not simulated"
             self.obstacles.append(Remark(key("warmup"), message))
             return
+        self.keys.options = {key("end_epoch"): "--epochs"}
         unused.find_strangers(self)
         self._read_warmup()
         self._read_optimizer()
@@ -90,6 +91,7 @@ class DotaRun(Run):
         keys = self.keys
         empty = self.root.get(key("momentum"), 0.9) is None
         self.momentum = 0 if empty else keys.number(key("momentum"), 0.9, accepts_text=True)
+        self.highest_momentum = key("momentum"), self.momentum
         keys.number(key("wd"), 0.0005, needed=False, when=_AT_UPDATE)
         self.factor = 0.1 if self.script.fixed_factor else keys.number(key("lr_factor"), 0.1)
         if self.factor > 1:
@@ -148,9 +150,11 @@ class DotaRun(Run):
 
     def _read_milestones(self, steps_key: str) -> list[float] | None:
         expected = "text such as '45,52'"
-        absent = self.root.find(steps_key) is None
+        node = self.root.find(steps_key)
+        absent = node is None
+        needed = not absent or bool(self.partial)
         text = self.keys.read(
-            steps_key, expected, _as_milestones, needed=not absent or bool(self.partial)
+            steps_key, expected, lambda _: _as_milestones(_typed(node)), needed=needed
         )
         if text is None:
             return [] if absent else None
@@ -245,6 +249,16 @@ class DotaRun(Run):
         return Schedule(Curve(tuple(phases)), momentum, Epochs(self.length))
 
 
+def _typed(node: Node | None) -> Any:
+    """The value, but with the digits that were typed where YAML reads 045 as 37 or 4:6 as 246."""
+    if node and isinstance(node.value, list):
+        return [_typed(item) for item in node.value]
+    is_misread = (
+        node and isinstance(node.value, int) and re.fullmatch(r"0\d+|[\d:]+:\d+", node.span.text)
+    )
+    return node and ([node.span.text] if is_misread else node.plain())
+
+
 def _as_milestones(value: Any) -> tuple[Any, Flaw | None]:
     """The text that the script splits at commas: as written, or as plainly meant."""
     is_text = isinstance(value, str) and value.isascii()
@@ -267,5 +281,5 @@ def _as_devices(value: Any) -> tuple[Any, Flaw | None]:
 
 def _items(value: Any) -> list[str]:
     if isinstance(value, list):
-        return [str(item) for item in value]
+        return [part for item in value for part in _items(item)]
     return [part for part in re.split(r"[,;\s]+", str(value).strip("[]()")) if part]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lrviz.trainers.common import Remark
 from lrviz.trainers.openpcdet import loading, versions
-from lrviz.trainers.openpcdet.vocabulary import COSINE, OPTIMIZERS, SECTION, key
+from lrviz.trainers.openpcdet.vocabulary import COSINE, OPTIMIZERS, SECTION, STEPPED, key
 from lrviz.words import listed, quoted
 
 if TYPE_CHECKING:
@@ -81,7 +81,10 @@ def find_doubts(run: OpenPCDetRun) -> None:
             f"{name.removeprefix(f'{SECTION}.')} is a fork's key, and may replace "
             f"the stock schedule of {run.optimizer}"
         )
-        remedy = "stock OpenPCDet ignores it; `lrviz verify` on a short run shows which holds"
+        stock = "stock OpenPCDet ignores it"
+        if run.optimizer in STEPPED and run.revision.crashes_stepped and not run.checkout:
+            stock += f", and since May 2023 crashes on {run.optimizer}"
+        remedy = f"{stock}; `lrviz verify` on a short run shows which schedule holds"
         run.doubts.append(Remark(name, message, remedy))
     from_checkout = run.checkout and not run.revision.label
     if run.checkout and from_checkout:

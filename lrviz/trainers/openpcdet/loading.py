@@ -59,9 +59,12 @@ class Merger:
         self.inside = above[: above.index(self.cfgs) + 1] if self.cfgs else []
         self.workdirs = [folder for folder in (*above, Path.cwd()) if folder not in self.inside]
         self.bases: list[Base] = []
+        self.clashes: dict[str, Node] = {}  # a base's values, where the config has sections
 
     def merge(self, below: Node | None, own: Node, prefix: str = "") -> Node:
         entries = dict(below.value) if below and isinstance(below.value, dict) else {}
+        if below and own.value and not isinstance(below.value, dict):
+            self.clashes[prefix.removesuffix(".")] = below
         if BASE in own.value and (base := self._load(prefix + BASE, own.value[BASE])):
             entries.update(base.root.value)
         for name, node in own.value.items():

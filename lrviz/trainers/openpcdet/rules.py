@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from lrviz.config import slips
-from lrviz.findings import Finding
+from lrviz.findings import Finding, Label
 from lrviz.trainers.common import nearest
 from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.common.run import short
@@ -67,6 +67,14 @@ def base_of_base(run: OpenPCDetRun) -> Iterator[Finding]:
                     span=node.place,
                     related=run.label(base.key, "loaded as a base here"),
                 )
+
+
+def section_over_value(run: OpenPCDetRun) -> Iterator[Finding]:
+    """A section stands where the base has a list or a single value, and cannot be merged."""
+    for name, inherited in run.merger.clashes.items():
+        message = f"{short(name)} is a section here, and not in the base"
+        related = Label(inherited.place, "in the base")
+        yield run.crash(name, message, "write it in the base's form", related=related)
 
 
 def unknown_optimizer(run: OpenPCDetRun) -> Iterator[Finding]:
@@ -181,7 +189,7 @@ def gradients_clipped_away(run: OpenPCDetRun) -> Iterator[Finding]:
 
 
 def floor_above_rate(run: OpenPCDetRun) -> Iterator[Finding]:
-    """`LR_CLIP` is a floor, not a ceiling. Above `LR`, it becomes the rate of the whole run.
+    """`LR_CLIP` is a floor, not a ceiling. At `LR` or above, it is the rate of the whole run.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.01}
@@ -189,11 +197,30 @@ def floor_above_rate(run: OpenPCDetRun) -> Iterator[Finding]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
     """
-    if isinstance(run.formula, StepDecay) and run.formula.floor > 1 and run.rate > 0:
+    if isinstance(run.formula, StepDecay) and run.formula.floor >= 1 and run.rate > 0:
         floor = rate(run.formula.floor * run.rate)
-        message = f"LR_CLIP is a floor above LR, so the whole run trains at {floor}"
+        message = f"LR_CLIP is a floor, and not below LR, so the whole run trains at {floor}"
         related = run.label(key("LR"), "never used")
         yield run.finding("warning", key("LR_CLIP"), message, "set it below LR", related=related)
+
+
+def bad_decay_factor(run: OpenPCDetRun) -> Iterator[Finding]:
+    """`LR_DECAY` multiplies the rate: above 1 it raises it, and at 0 only `LR_CLIP` is left.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam, DECAY_STEP_LIST: [35], LR_DECAY: 10}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam, DECAY_STEP_LIST: [35], LR_DECAY: 0.1}
+    """
+    decay = run.formula.decay if isinstance(run.formula, StepDecay) else 1
+    if decay > 1:
+        message = f"LR_DECAY is {decay:g}, so the rate rises at each milestone"
+        remedy = f"to divide by {decay:g}, write {1 / decay:.3g}"
+        yield run.finding("warning", key("LR_DECAY"), message, remedy)
+    elif decay <= 0:
+        message = f"LR_DECAY is {decay:g}, so the rate falls to LR_CLIP at the first milestone"
+        yield run.finding("error", key("LR_DECAY"), message, "0.1 is usual; for no decay, write 1")
 
 
 def checkpoint_overrides_key(run: OpenPCDetRun) -> Iterator[Finding]:
@@ -216,26 +243,28 @@ def checkpoint_overrides_key(run: OpenPCDetRun) -> Iterator[Finding]:
 
 
 def fork_reads_key(run: OpenPCDetRun) -> Iterator[Finding]:
-    """The checkout reads a key that upstream does not know, or would ignore in this run.
+    """The checkout names a key that upstream does not know, or would ignore in this run.
 
     lrviz cannot tell what the fork does with it, so it neither calls it unused nor deletes it.
     """
     for name in (*run.fork_keys, *run.read_by_fork) if run.checkout else ():
         if all(doubt.key != name for doubt in run.doubts):
-            message = f"{short(name)} is read by this checkout, and not by upstream in this run"
-            gist = "keys that this checkout reads, and upstream would not"
+            message = f"{short(name)} may be read by this checkout, unlike by upstream"
+            gist = "keys that this checkout's code may read, unlike upstream's"
             yield run.finding("note", name, message, gist=gist)
 
 
 RULES = (
     base_not_found,
     base_of_base,
+    section_over_value,
     unknown_optimizer,
     broken_optimizer,
     broken_warmup,
     cycle_never_falls,
     gradients_clipped_away,
     floor_above_rate,
+    bad_decay_factor,
     checkpoint_overrides_key,
     fork_reads_key,
 )

@@ -159,7 +159,9 @@ class OpenPCDetRun(Run):
     def _read_cycle(self) -> None:
         keys = self.keys
         keys.read(key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
-        self.moms = keys.numbers(key("MOMS"), 2)
+        is_left_out = bool(self.partial) and not self.root.find(key("MOMS"))
+        self.moms = keys.numbers(key("MOMS"), 2, needed=not is_left_out)
+        self.highest_momentum = key("MOMS"), max(self.moms or [0])
         self._read_betas()
         share = self.pct_start = keys.number(key("PCT_START"))
         if share <= 0:
@@ -192,6 +194,7 @@ class OpenPCDetRun(Run):
         keys, epochs = self.keys, self.epoch_count
         if self.optimizer == "sgd":
             self.momentum = keys.number(key("MOMENTUM"))
+            self.highest_momentum = key("MOMENTUM"), self.momentum
         for name, value in (("WEIGHT_DECAY", self.weight_decay), ("MOMENTUM", self.momentum)):
             if value < 0:
                 self.reject(key(name), f"{name} is negative", "set it to 0 or more", blocks=False)
@@ -229,10 +232,11 @@ class OpenPCDetRun(Run):
         self.planned = Curve.of(formula.phases(unbroken), 0, planned_stop)
         stop = size.epochs.start_of(size.epoch_count)
         lr = Curve.of(formula.phases(size), start, stop)
-        if self.moms is None:
+        beta = None
+        if self.optimizer in STEPPED:
             source = "MOMENTUM" if self.optimizer == "sgd" else ""
             beta = Curve.constant(momentum, start, stop, source)
-        else:
+        elif self.moms:
             beta = Curve.of(momentum_cycle(self.moms, self.pct_start, size), start, stop)
         return Schedule(lr, beta, size.epochs, "momentum" if self.optimizer == "sgd" else "Adam β1")
 

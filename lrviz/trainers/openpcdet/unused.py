@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lrviz.trainers.common import Ignored, Stranger, nearest
+from lrviz.trainers.common.checkout import Checkout
 from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.openpcdet import loading, versions
 from lrviz.trainers.openpcdet.vocabulary import (
@@ -27,6 +28,8 @@ _SHIPPED_DEAD = {
     *("STRICT_MASK", "USE_BOX_ENCODING", "USE_CLUSTER_XYZ", "USE_FAST_NMS", "pos_hidden_dim"),
     "rcnn_iou3d_weight",
 }
+# A model can have a momentum or a rate of its own; these make sense only in OPTIMIZATION.
+_OWN = [name for name in KNOWN if name not in ("MOMENTUM", "BETAS", "LR", "WEIGHT_DECAY")]
 
 
 def find_strangers(run: OpenPCDetRun) -> None:
@@ -37,6 +40,13 @@ def find_strangers(run: OpenPCDetRun) -> None:
         for name, node in root.entries.items()
         if name in KNOWN and not isinstance(node.value, dict)
     }
+    for name, node in root.entries.items():
+        if name != SECTION and node.span.source.name == "--set" and nearest(name, [SECTION]):
+            found[name] = Stranger(name, SECTION)
+    for section in ("MODEL", "DATA_CONFIG"):
+        for name in filter(lambda name: root.find(f"{section}.{name}"), _OWN):
+            if not (checkout and any(name.encode() in code for code in _model_code(checkout))):
+                found[f"{section}.{name}"] = Stranger(f"{section}.{name}", key(name))
     if SECTION not in root.entries and (name := loading.section_in_wrong_case(root)):
         found[name] = Stranger(name, SECTION)
     for name in root.entries[SECTION].entries if SECTION in root.entries else ():
@@ -52,7 +62,7 @@ def find_strangers(run: OpenPCDetRun) -> None:
         found[key(name)] = Stranger(
             key(name), meant and key(meant), proven=bool(checkout) and not meant
         )
-    if checkout and _has_models(run):
+    if checkout and _model_code(checkout):
         for stranger in checkout.unnamed_keys(root):
             section, _, name = stranger.key.rpartition(".")
             if not (section == SECTION and name in KNOWN) and name != BASE:
@@ -60,11 +70,10 @@ def find_strangers(run: OpenPCDetRun) -> None:
     run.strangers += found.values()
 
 
-def _has_models(run: OpenPCDetRun) -> bool:
-    """Whether the package lies in the checkout too, and is not installed from elsewhere."""
-    checkout = run.checkout
-    tops = (path.relative_to(checkout.root).parts for path in checkout.code) if checkout else ()
-    return any(len(parts) > 1 and parts[0] != "tools" for parts in tops)
+def _model_code(checkout: Checkout) -> list[bytes]:
+    """The package's files: none if it is installed from elsewhere."""
+    inner = ((path.relative_to(checkout.root).parts, code) for path, code in checkout.code.items())
+    return [code for parts, code in inner if len(parts) > 1 and parts[0] != "tools"]
 
 
 def find_ignored(run: OpenPCDetRun) -> None:

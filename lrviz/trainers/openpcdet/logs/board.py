@@ -80,7 +80,7 @@ def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Tran
     ]
     votes = Counter(zone for zone, _ in {(zone, board) for zone, _, _, board in options})
     pairs: dict[Transcript, Board] = {}
-    for _, _, launch, board in sorted(options, key=lambda o: (-votes[o[0]], o[1])):
+    for _, _, launch, board in sorted(options, key=lambda o: (-votes[o[0]], not o[2].first, o[1])):
         if launch not in pairs and board not in pairs.values():
             pairs[launch] = board
     if pairs or len(began) != len(boards):
