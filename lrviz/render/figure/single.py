@@ -95,9 +95,9 @@ class _Annotator:
             for t in drops[:_MOST_DECAYS]:
                 self._label_decay(t, is_roomy=len(drops) <= _ROOMY_DECAYS)
         self._label_key_point(last, key_points[last[0]])
-        for stage in unnamed:
+        for stage in unnamed:  # a numbered decay is told by the label of its step
             is_short_start = stage is stages[0] and self._share(stage) < _TOO_SHORT
-            if not (is_short_start and self._close_up(stage)) and stage.start not in drops:
+            if not (is_short_start and self._close_up(stage)) and "decay " not in stage.name:
                 middle = self._at((stage.start + stage.stop - 1) // 2)
                 self.placer.label([middle], [_line(stage.name, GREY, style="italic")], reach=170)
 
