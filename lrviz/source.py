@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+OVERRIDE = "--set"  # the name of a source that is an override's text
+
 
 class Source:
     """A file's text, or an option's. `path` is None where no file holds it."""
@@ -21,6 +23,10 @@ class Source:
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
+
+    @property
+    def is_override(self) -> bool:
+        return self.path is None and self.name == OVERRIDE
 
     @cached_property
     def real_path(self) -> str:

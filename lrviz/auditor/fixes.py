@@ -39,7 +39,7 @@ class Repair(NamedTuple):
 
 
 def repairs(report: Report, selection: Selection) -> Iterator[Repair]:
-    bases = {source.real_path for run in report.runs for source in run.sources[1:]}
+    bases = report.bases
     fixable = {finding.span.source for finding in report.findings if finding.fix}
     includers = cache(_includers)
     for run in report.runs:
@@ -64,7 +64,8 @@ def _step(
     bare = Options(trainer=options.trainer)
     try:
         # An edit must hold with this call's options and without them.
-        with_options, without = (_edits(read_run(document, o), selection) for o in (options, bare))
+        with_options = _edits(read_run(document, options), selection)
+        without = with_options if options == bare else _edits(read_run(document, bare), selection)
     except LrvizError:
         return None
     probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)

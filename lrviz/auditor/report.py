@@ -28,6 +28,11 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     unreadable: list[Finding] = field(default_factory=list)
 
+    @property
+    def bases(self) -> set[str]:
+        """The files that an audited config builds on."""
+        return {_real(source) for run in self.runs for source in run.sources[1:]}
+
     def status(self, strict: bool) -> int:
         failing = ("error", "warning") if strict else ("error",)
         return 2 if self.unreadable else int(any(f.severity in failing for f in self.findings))
@@ -70,7 +75,7 @@ def audit_paths(targets: Iterable[Target], options: Options, selection: Selectio
         except LrvizError as error:
             if is_named or rule_id(unreadable_file) not in selection.ignore:
                 report.unreadable += apply_rules([unreadable_file], (_name(target), error))
-    bases = {_real(source) for run in report.runs for source in run.sources[1:]}
+    bases = report.bases
     found: dict[object, Finding] = {}
     for run, findings in zip(report.runs, checked, strict=True):
         # What a base lacks, the configs that build on it may supply; they are audited for it.

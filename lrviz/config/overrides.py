@@ -10,7 +10,7 @@ from lrviz import limits
 from lrviz.config.tree import Node, located
 from lrviz.config.yaml_reader import read_yaml_value
 from lrviz.errors import LrvizError
-from lrviz.source import Source, Span
+from lrviz.source import OVERRIDE, Source, Span
 
 
 def parse_value(text: str) -> Any:
@@ -38,7 +38,7 @@ def with_overrides(root: Node, overrides: Mapping[str, Any]) -> Node:
         names = key.split(".")
         if not all(names) or len(names) > limits.NESTING:
             raise LrvizError(f"cannot set '{key}': that is not a dotted key")
-        root = _with(root, names, located(value, Source("--set", f"{key}={value}").whole()), key)
+        root = _with(root, names, located(value, Source(OVERRIDE, f"{key}={value}").whole()), key)
     return root
 
 

@@ -66,8 +66,8 @@ def check_key(key: Span) -> None:
         raise _error(_ODD_SPACE, key, match)
 
 
-def too_deep(span: Span) -> LrvizError:
-    return LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", span=span)
+def too_deep(span: Span, help: str = "") -> LrvizError:
+    return LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", help, span)
 
 
 def not_a_mapping(root: Span) -> MalformedError:

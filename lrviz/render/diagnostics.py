@@ -45,7 +45,7 @@ def in_brief(findings: Iterable[Finding]) -> Iterator[str]:
     """A few lines each, without the source."""
     for group in _folded(findings):
         first = group[0]
-        place = first.file if _is_option(first.span) else f"{first.file}:{first.line}"
+        place = first.file if first.span.source.is_override else f"{first.file}:{first.line}"
         text = f"{first.message} ({place})" if first.key else first.message
         if first.gist:
             names = dict.fromkeys(
@@ -102,12 +102,8 @@ def _frame(
 
 
 def _arrow(span: Span) -> str:
-    place = span.source.name if _is_option(span) else str(span)
+    place = span.source.name if span.source.is_override else str(span)
     return f"{style('    -->', fg='blue')} {printable(place)}"
-
-
-def _is_option(span: Span) -> bool:
-    return span.source.path is None and span.source.name.startswith("--")
 
 
 def _gutter(line: int | str) -> str:

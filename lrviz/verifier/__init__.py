@@ -116,10 +116,9 @@ def verify(path: Path, options: Options, progress: Progress | None = None) -> Ve
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename or path}: {error.strerror}") from None
     if not any(outcome.checked for outcome in outcomes):
+        if obstacles := [outcome.obstacle for outcome in outcomes if outcome.obstacle]:
+            raise obstacles[-1]
         outcomes = [_without_rates(outcome) for outcome in outcomes]
-    obstacles = [outcome.obstacle for outcome in outcomes if outcome.obstacle]
-    if obstacles and not any(outcome.checked for outcome in outcomes):
-        raise obstacles[-1]
     runs = [outcome.launch.run for outcome in outcomes if outcome.launch.run]
     overruled = [options.unlike(run.options) for run in runs]
     unused = [n for n in options.unlike(Options()) if runs and all(n in o for o in overruled)]

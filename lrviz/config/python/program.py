@@ -11,8 +11,8 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from lrviz import limits
 from lrviz.config.python.slips import syntax_error
+from lrviz.config.slips import too_deep as past_nesting_limit
 from lrviz.config.tree import Quirk
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
@@ -118,5 +118,4 @@ _program = lru_cache(maxsize=256)(Program)
 
 
 def too_deep(span: Span) -> LrvizError:
-    message = f"nested deeper than the limit of {limits.NESTING} levels"
-    return LrvizError(message, "write the value out, and see that it does not hold itself", span)
+    return past_nesting_limit(span, "write the value out, and see that it does not hold itself")

@@ -12,7 +12,7 @@ from pathlib import Path
 from lrviz import limits
 from lrviz.config import Node
 from lrviz.config.folders import BULK, files_under
-from lrviz.trainers.common.facts import Stranger, nearest
+from lrviz.trainers.common.facts import Remark, Stranger, nearest
 
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 _WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
@@ -32,10 +32,16 @@ class Checkout:
         return {path: _COMMENT_LINE.sub(b"\n", b"\n" + _content(path)) for path in paths}
 
     @cache  # noqa: B019  (dropped with the checkout by `forget`)
-    def words(self, without: str = "") -> Counter[bytes]:
+    def words(self, without: str) -> Counter[bytes]:
         """How often each word occurs in the code, leaving out files named `without`."""
         code = b" ".join(text for path, text in self.code.items() if path.name != without)
         return Counter(code.translate(_WORDS_ONLY).split())
+
+    @cache  # noqa: B019
+    def code_beside(self, folder: str) -> list[bytes]:
+        """The code in the top-level folders other than this one."""
+        inner = ((path.relative_to(self.root).parts, code) for path, code in self.code.items())
+        return [code for parts, code in inner if len(parts) > 1 and parts[0] != folder]
 
     def names(self, name: str, without: str = "") -> bool:
         """Whether code could read a key: by its name, or by a prefix and an index."""
@@ -75,7 +81,7 @@ class Checkout:
     @cache  # noqa: B019
     def resembling(self, name: str) -> str:
         """The upper-case word in the code that `name` is probably a typo of."""
-        alike = (w.decode("latin-1") for w in self.words() if abs(len(w) - len(name)) < 2)
+        alike = (w.decode("latin-1") for w in self.words("") if abs(len(w) - len(name)) < 2)
         return nearest(name, (word for word in alike if word.isupper() and word != name))
 
     @cache  # noqa: B019
@@ -120,7 +126,7 @@ def _content(path: Path) -> bytes:
 def find_checkout(config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
     """The nearest folder above a config, or above a symlink's target, that holds the trainer."""
     root = next(filter(is_root, folders_above(config)), None)
-    return _checkout(root) if root else None
+    return checkout_at(root) if root else None
 
 
 def folders_above(config: Path | None) -> list[Path]:
@@ -130,10 +136,17 @@ def folders_above(config: Path | None) -> list[Path]:
     return list(dict.fromkeys(folder for path in spellings for folder in path.parents))
 
 
-_checkout = cache(Checkout)
+checkout_at = cache(Checkout)
+
+
+def changed_code(what: str) -> Remark:
+    """The doubt that a checkout's own schedule code casts on the curve."""
+    remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
+    return Remark("", f"this checkout has changed the schedule code ({what})", remedy)
 
 
 def forget() -> None:
     """Read the code anew next time: in a notebook it can change between two calls."""
-    for cached in (_checkout, Checkout.words, Checkout.resembling, Checkout.fingerprints):
+    methods = (Checkout.words, Checkout.code_beside, Checkout.resembling, Checkout.fingerprints)
+    for cached in (checkout_at, *methods):
         cached.cache_clear()

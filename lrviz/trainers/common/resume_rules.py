@@ -10,7 +10,7 @@ from lrviz.schedule import Schedule
 from lrviz.trainers.common.run import Run, short
 from lrviz.words import count, listed, number, rate
 
-_NOTICEABLE = 0.01
+NOTICEABLE = 0.01
 _USUAL_CHANGES = ("its batch size", "GPUs", "data")
 
 
@@ -56,7 +56,7 @@ def _jump(run: Run, resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
     if skipped and resumed.epochs.of(resumed.start + skipped) < unbroken.epochs.of(unbroken.stop):
         position = resumed.epochs.position(resumed.start + skipped)
         before = unbroken.lr.at(round(position * unbroken.epochs.length))
-    if skipped < resumed.iterations and not math.isclose(before, after, rel_tol=_NOTICEABLE):
+    if skipped < resumed.iterations and not math.isclose(before, after, rel_tol=NOTICEABLE):
         ratio = after / before if before > 0 else 0
         fold = f" ({number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
         yield f"the rate jumps from {rate(before)} to {rate(after)}{fold}"
@@ -69,7 +69,7 @@ def _misfit(run: Run, resumed: Schedule) -> Iterator[str]:
         return
     end, meant = resumed.lr.at(resumed.stop - 1), planned.at(planned.stop - 1)
     gap = count(abs(resumed.stop - planned.stop), "iteration")
-    if not math.isclose(end, meant, rel_tol=_NOTICEABLE):
+    if not math.isclose(end, meant, rel_tol=NOTICEABLE):
         how = "past the end of" if resumed.stop > planned.stop else "short of the end of"
         yield f"the run stops {gap} {how} its schedule, at {rate(end)} instead of {rate(meant)}"
     elif early := [t for t in planned.drops() if resumed.start < t < resumed.stop]:
@@ -117,7 +117,7 @@ def resume_replays_warmup(run: Run) -> Iterator[Finding]:
     )
     if run.schedule and warmup.iterations < run.schedule.iterations:
         scheduled = run.schedule.lr.at(run.schedule.start + int(warmup.iterations))
-        if math.isclose(scheduled, warmup.rate, rel_tol=_NOTICEABLE):
+        if math.isclose(scheduled, warmup.rate, rel_tol=NOTICEABLE):
             message += ", which changes nothing, since that is the scheduled rate too"
             yield run.finding("note", warmup.replayed, message)
             return

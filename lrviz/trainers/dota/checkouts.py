@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from lrviz.trainers.common import Remark
-from lrviz.trainers.common.checkout import Checkout, find_checkout, folders_above
+from lrviz.trainers.common.checkout import Checkout, changed_code, checkout_at, folders_above
 
 if TYPE_CHECKING:
     from lrviz.trainers.dota.run import DotaRun
@@ -39,14 +38,11 @@ def code_for(config: Path | None) -> Code | None:
             folder.parent.name == "experiments"
             and (root / folder.name / "config" / DEFAULTS).is_file()
         ):
-            checkout = find_checkout(config, root.__eq__)
-            return Code(checkout, folder.name) if checkout else None
+            return Code(checkout_at(root), folder.name)
     return None
 
 
 def find_doubts(run: DotaRun) -> None:
     found = run.code.checkout.fingerprints(_SCHEDULER) if run.code else {}
     if found and found.get("WarmupMultiFactorScheduler") not in _STOCK_SCHEDULER:
-        message = f"this checkout has changed the schedule code ({_SCHEDULER})"
-        remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
-        run.doubts.append(Remark("", message, remedy))
+        run.doubts.append(changed_code(_SCHEDULER))

@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from lrviz.trainers.common import Remark
+from lrviz.trainers.common.checkout import changed_code
 from lrviz.trainers.openpcdet import loading, versions
 from lrviz.trainers.openpcdet.vocabulary import COSINE, OPTIMIZERS, SECTION, STEPPED, key
 from lrviz.words import listed, quoted
@@ -86,10 +87,7 @@ def find_doubts(run: OpenPCDetRun) -> None:
             stock += f", and since May 2023 crashes on {run.optimizer}"
         remedy = f"{stock}; `lrviz verify` on a short run shows which schedule holds"
         run.doubts.append(Remark(name, message, remedy))
-    from_checkout = run.checkout and not run.revision.label
-    if run.checkout and from_checkout:
-        changed = versions.changed_code(run.checkout, run.optimizer)
+    if run.checkout and not run.revision.label:  # the version is the checkout's own
+        changed = versions.changed_definitions(run.checkout, run.optimizer)
         if changed and (run.optimizer != COSINE or run.revision.has_cosine):
-            message = f"this checkout has changed the schedule code ({listed(changed)})"
-            remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
-            run.doubts.append(Remark("", message, remedy))
+            run.doubts.append(changed_code(listed(changed)))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import product
 from typing import TYPE_CHECKING
 
+from lrviz.config import Node
 from lrviz.trainers.common import Ignored, Stranger, nearest
-from lrviz.trainers.common.checkout import Checkout
 from lrviz.trainers.common.keys import as_number
 from lrviz.trainers.openpcdet import loading, versions
 from lrviz.trainers.openpcdet.vocabulary import (
@@ -34,46 +36,44 @@ _OWN = [name for name in KNOWN if name not in ("MOMENTUM", "BETAS", "LR", "WEIGH
 
 def find_strangers(run: OpenPCDetRun) -> None:
     """Without a checkout only OPTIMIZATION can be judged; with one, every section."""
-    root, checkout = run.root, run.checkout
-    found = {
-        name: Stranger(name, key(name))
-        for name, node in root.entries.items()
-        if name in KNOWN and not isinstance(node.value, dict)
-    }
-    for name, node in root.entries.items():
-        if name != SECTION and node.span.source.name == "--set" and nearest(name, [SECTION]):
-            found[name] = Stranger(name, SECTION)
-    for section in ("MODEL", "DATA_CONFIG"):
-        for name in filter(lambda name: root.find(f"{section}.{name}"), _OWN):
-            if not (checkout and any(name.encode() in code for code in _model_code(checkout))):
-                found[f"{section}.{name}"] = Stranger(f"{section}.{name}", key(name))
-    if SECTION not in root.entries and (name := loading.section_in_wrong_case(root)):
-        found[name] = Stranger(name, SECTION)
-    for name in root.entries[SECTION].entries if SECTION in root.entries else ():
-        if name in KNOWN or name == BASE or isinstance(root.value[SECTION].value, list):
-            continue
-        meant = SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
-        # Lower-case names such as `lr` occur in any code, so they prove nothing.
-        if checkout and checkout.names(name) and (name.isupper() or not meant):
-            run.fork_keys.append(key(name))
-            continue
-        if not (checkout or meant):
-            run.fork_keys.append(key(name))
-        found[key(name)] = Stranger(
-            key(name), meant and key(meant), proven=bool(checkout) and not meant
-        )
-    if checkout and _model_code(checkout):
-        for stranger in checkout.unnamed_keys(root):
-            section, _, name = stranger.key.rpartition(".")
-            if not (section == SECTION and name in KNOWN) and name != BASE:
-                found.setdefault(stranger.key, stranger._replace(stock=name in _SHIPPED_DEAD))
+    checkout = run.checkout
+    # Empty if the package is installed from elsewhere.
+    package = checkout.code_beside("tools") if checkout else []
+    found = {each.key: each for each in (*_misplaced(run.root, package), *_in_section(run))}
+    for stranger in checkout.unnamed_keys(run.root) if checkout and package else ():
+        section, _, name = stranger.key.rpartition(".")
+        if not (section == SECTION and name in KNOWN) and name != BASE:
+            found.setdefault(stranger.key, stranger._replace(stock=name in _SHIPPED_DEAD))
     run.strangers += found.values()
 
 
-def _model_code(checkout: Checkout) -> list[bytes]:
-    """The package's files: none if it is installed from elsewhere."""
-    inner = ((path.relative_to(checkout.root).parts, code) for path, code in checkout.code.items())
-    return [code for parts, code in inner if len(parts) > 1 and parts[0] != "tools"]
+def _misplaced(root: Node, package: list[bytes]) -> Iterator[Stranger]:
+    """What stands outside OPTIMIZATION and was meant for it."""
+    for name, node in root.entries.items():
+        if name in KNOWN and not isinstance(node.value, dict):
+            yield Stranger(name, key(name))
+        elif name != SECTION and node.span.source.is_override and nearest(name, [SECTION]):
+            yield Stranger(name, SECTION)
+    for section, name in product(("MODEL", "DATA_CONFIG"), _OWN):
+        if root.find(f"{section}.{name}") and not any(name.encode() in code for code in package):
+            yield Stranger(f"{section}.{name}", key(name))
+    if SECTION not in root.entries and (name := loading.section_in_wrong_case(root)):
+        yield Stranger(name, SECTION)
+
+
+def _in_section(run: OpenPCDetRun) -> Iterator[Stranger]:
+    """The unknown keys of OPTIMIZATION. Notes those that may be a fork's."""
+    section, checkout = run.root.find(SECTION), run.checkout
+    for name in section.value if section and isinstance(section.value, dict) else ():
+        if name in KNOWN or name == BASE:
+            continue
+        meant = SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
+        # Lower-case names such as `lr` occur in any code, so they prove nothing.
+        is_read = checkout and checkout.names(name) and (name.isupper() or not meant)
+        if is_read or not (checkout or meant):
+            run.fork_keys.append(key(name))
+        if not is_read:
+            yield Stranger(key(name), meant and key(meant), proven=bool(checkout) and not meant)
 
 
 def find_ignored(run: OpenPCDetRun) -> None:

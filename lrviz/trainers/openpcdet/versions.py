@@ -91,7 +91,7 @@ def describe(version: Version) -> str:
     return next((f"behaves as {label}" for label in twins), "a fork")
 
 
-def changed_code(checkout: Checkout, optimizer: str) -> list[str]:
+def changed_definitions(checkout: Checkout, optimizer: str) -> list[str]:
     """The definitions behind this optimizer's schedule that differ from all of upstream's."""
     found = checkout.fingerprints(_BUILDERS) | checkout.fingerprints(_SCHEDULES)
     needed = ("build_optimizer", "build_scheduler", *_NEEDED.get(optimizer, ()))
@@ -103,7 +103,7 @@ def fork_reads(checkout: Checkout, name: str, version: Version) -> bool:
     twice = {"DIV_FACTOR", *(("MOMS", "PCT_START") if version.has_cosine else ())}
     upstream = {_BUILDERS: 1 + (name in twice), _LOOP: int(name == "WARMUP_EPOCH")}
     stock = sum(min(most, checkout.text(file).count(name)) for file, most in upstream.items())
-    return checkout.words()[name.encode()] > stock
+    return checkout.words("")[name.encode()] > stock
 
 
 def mends_warmup(checkout: Checkout) -> bool:

@@ -143,7 +143,7 @@ def _read_several(run: OpenMMLabRun, key: str, node: Node | None) -> Any:
         return None
     check_milestones(values)
     # An override cannot say whether it is a tuple or a list.
-    is_written = node.span.source.name != "--set"
+    is_written = not node.span.source.is_override
     if is_ratio and not values:
         run.reject(key, "target_ratio is empty", "write a pair such as (10, 1e-4)")
         return None

@@ -9,14 +9,13 @@ from itertools import combinations
 
 from lrviz.findings import Finding, Label
 from lrviz.trainers.common.keys import as_number
-from lrviz.trainers.common.resume_rules import resume_changes_schedule
+from lrviz.trainers.common.resume_rules import NOTICEABLE, resume_changes_schedule
 from lrviz.trainers.openmmlab.mmengine.building import fresh_walks
 from lrviz.trainers.openmmlab.mmengine.entries import LR, SECTION, Entry
 from lrviz.trainers.openmmlab.mmengine.run import OPTIMIZER, SCALING, WRAPPER, MMEngineRun
 from lrviz.trainers.openmmlab.mmengine.stepping import Breakdown, TooIntricate
 from lrviz.words import number, rate, shortened
 
-_NOTICEABLE = 0.01
 _SMOOTH = ("CosineAnnealing", "Poly", "OneCycle", "Linear")
 
 
@@ -92,7 +91,7 @@ def overlap_compounds(run: MMEngineRun) -> Iterator[Finding]:
     base = run.walks[LR].base
     named = max([base, *(level for entry in entries for level in _levels(entry, base))])
     peak = run.schedule.lr.bounds()[1]
-    if not peak > named * (1 + 5 * _NOTICEABLE) > 0:
+    if not peak > named * (1 + 5 * NOTICEABLE) > 0:
         return
     epoch = run.schedule.epochs.length
     spans = [
@@ -223,7 +222,7 @@ def checkpoint_overrides_key(run: MMEngineRun) -> Iterator[Finding]:
     corners = {t for t, _ in real.lr.corners()} | {t - shift for t, _ in written.corners()}
     for t in sorted(t for t in corners if real.start <= t < real.stop):
         got, meant = real.lr.at(t), written.at(t + shift)
-        if not math.isclose(got, meant, rel_tol=_NOTICEABLE):
+        if not math.isclose(got, meant, rel_tol=NOTICEABLE):
             where = f"in epoch {real.epochs.of(t)}" if real.by_epoch else f"at iteration {t:,}"
             message = (
                 "the checkpoint restores the first launch's rate and schedulers: "
