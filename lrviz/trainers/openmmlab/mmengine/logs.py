@@ -10,22 +10,19 @@ from lrviz.config import Document, read_document
 from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import History, Options, Remark
-from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader, excerpt
+from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader
 from lrviz.trainers.openmmlab.logs import group_inferred, iterations_of, of_likeliest_group
 from lrviz.trainers.openmmlab.mmengine import TRAINER
 from lrviz.trainers.openmmlab.mmengine.length import BATCHES, EPOCHS
 from lrviz.trainers.openmmlab.mmengine.log_files import (
-    BASE_RATE,
     VIS_DATA,
-    Record,
-    Series,
     find,
     is_log,
     launch_folder,
-    read_log,
     read_scalars,
 )
 from lrviz.trainers.openmmlab.mmengine.run import WRAPPER, MMEngineRun
+from lrviz.trainers.openmmlab.records import BASE_RATE, Record, Series, read_text
 from lrviz.words import count
 
 
@@ -45,7 +42,7 @@ def _records(files: Sequence[LogFile]) -> Iterator[tuple[Record, Path | None]]:
     for file in files:
         folders.setdefault(launch_folder(file.path.parent), []).append(file)
     for folder, own in folders.items():
-        logged = [record for file in own if is_log(file.path) for record in read_log(file)]
+        logged = [record for file in own if is_log(file.path) for record in read_text(file)]
         config = next((file.path for file in own if file.path.suffix == ".py"), None)
         for file in own:
             # Beside several launches, it cannot be told whose they are.
@@ -62,7 +59,7 @@ def _launch(record: Record, config: Path | None, given: Options, earlier: list[L
     try:
         document = _document(record, config)
     except LrvizError as error:
-        rates = [Rates(s.file, s.steps, s.values) for _, s in record.series]
+        rates = [Rates(s.file, s.steps, s.values) for s in record.series]
         lacks = f"{error.message}; {error.help}" if error.help else error.message
         return Launch(record.name, None, rates, lacks=lacks, also=record.also)
     inferred = record.notes
@@ -84,12 +81,12 @@ def _launch(record: Record, config: Path | None, given: Options, earlier: list[L
     run = MMEngineRun(TRAINER, document, options, history)
     if record.resumed and not writer:
         run.doubts.append(Remark("", "the checkpoint may hold another config's rate or schedulers"))
-    rates = [r for name, series in record.series for r in _rates(run, name, series)]
+    rates = [r for series in record.series for r in _rates(run, series)]
     inferred += (note for part in rates for note in group_inferred(part))
     lacks = "it has logged no rate yet"
     if record.series:
         lacks = "it logs only the rate of a parameter group that its constructor sets"
-    done = any(run.ends.get(unit) == saved for unit, saved in record.saved.items())
+    done = any(run.ends.get(unit) == saved for unit, saved in record.reached.items())
     inferred = list(dict.fromkeys(inferred))
     return Launch(record.name, run, rates, done, inferred=inferred, lacks=lacks, also=record.also)
 
@@ -100,7 +97,7 @@ def _document(record: Record, config: Path | None) -> Document:
     if not record.config:
         remedy = "keep the whole .log, or config.py, beside it"
         raise LrvizError("the config that it ran with is not in it", remedy)
-    return read_python(excerpt(record.name, record.config))
+    return read_python(record.config)
 
 
 def _writer(earlier: list[Launch], start: int) -> MMEngineRun | None:
@@ -124,11 +121,11 @@ def _unlogged(
     return MMEngineRun(TRAINER, document, options, History())
 
 
-def _rates(run: MMEngineRun, name: str, series: Series) -> Iterator[Rates]:
+def _rates(run: MMEngineRun, series: Series) -> Iterator[Rates]:
     schedule = run.schedule
     iterations = iterations_of(series.epochs, series.steps, schedule)
     rates = Rates(series.file, iterations, series.values, series.precision, series.lines)
-    if name == BASE_RATE:
+    if series.name == BASE_RATE:
         # It belongs to no parameter, and auto_scale_lr passes it over.
         yield from [rates] * (run.scale == 1)
     elif schedule is None:
