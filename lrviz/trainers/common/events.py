@@ -44,8 +44,7 @@ def is_event_file(path: Path) -> bool:
 
 def opened_at(path: Path) -> float | None:
     """When the writer opened the file, in seconds since 1970."""
-    with open(path, "rb") as file:
-        opening = _OPENING.match(file.read(_LONGEST))
+    opening = _OPENING.match(next(LogFile(path).blocks(_LONGEST), b""))
     time: float = struct.unpack("<d", opening[1])[0] if opening else 0
     return time if 0 < time < 1e11 else None
 

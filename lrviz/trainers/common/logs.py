@@ -5,19 +5,22 @@ Each trainer's `logs` module holds `READER`, a Reader. Only `verify` imports it.
 
 from __future__ import annotations
 
+import gzip
 import io
 import json
 import os
 import re
+import zlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, AnyStr, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.source import Source
 from lrviz.trainers.common.options import Options
@@ -27,57 +30,111 @@ _BLOCK = 1 << 20
 _HEAD = 1 << 18
 _BATCH = 1 << 15
 CUT = "…"
+GZIP = ".gz"
+RATE = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"  # a pattern for any way to print one
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a capture of the console
+# What launchers and containers put before each line. No line of a logged config begins so: those
+# in brackets are indented by four or more.
+_PREFIX = re.compile(
+    r"""(?:
+      \ {0,3}(?P<task>\d{1,4}):(?:\ |$)                              # srun -l
+    | \[(?:rank|default)(?P<rank>\d{1,5})\]:\ ?                      # torchrun
+    | \[\d+,(?:mpirank:)?(?P<mpi>\d{1,5})[^]]{0,80}\]<std\w+>:\ ?    # mpirun
+    | [a-z][a-z.-]{2,40}\d{1,5}:(?:\ |$)                             # pdsh
+    | [a-z][\w.-]{0,80}\ {1,80}\|(?:\ |$)                            # docker compose
+    | \[pod/\S{1,200}\]\ ?                                           # kubectl
+    | \d{4}-\d\d-\d\dT[\d:.+-]{8,30}Z?\ ?(?:std\w+\ [FP]\ ?)?        # --timestamps
+    | [A-Z][a-z]{2}\ [ \d]\d\ [\d:]{8}\ \S{1,80}\ \S{1,80}\]:\ ?     # journalctl
+    ){1,3}""",
+    re.VERBOSE,
+)
+_RECORD = re.compile(r"\d\d:\d\d:\d\d\b.{0,30}\bINFO\b")
 
 
 class LogFile:
-    """A file that is read a block at a time. `advance` hears of each block's size."""
+    """A file that is read a block at a time. `advance` hears how many of its bytes each took."""
 
     def __init__(self, path: Path, advance: Callable[[int], None] = lambda size: None):
         self.path = path
         self.name = str(path)
         self.advance = advance
 
-    def blocks(self) -> Iterator[bytes]:
-        with open(self.path, "rb") as file:
-            while block := file.read(_BLOCK):
-                self.advance(len(block))
-                yield block
-
-    def texts(self) -> Iterator[str]:
-        """Stretches of whole lines. A last line that is still being written is left out."""
-        return (text[: text.rfind("\n") + 1] for text in self._stretches())
+    def blocks(self, size: int | None = None) -> Iterator[bytes]:
+        return self._read(lambda file: iter(lambda: file.read(size or _BLOCK), b""))
 
     def lines(self, *, cut: bool = False) -> Iterator[tuple[int, str]]:
-        """Each whole line without its end, and its number from 1.
+        """Each line without its prefix and its end, and its number from 1.
 
-        With `cut`, also a last line that lacks its end, with CUT in that place.
+        Where lines name their rank, only those of the rank that keeps the log. A last line that is
+        still being written is left out or, with `cut`, ends in CUT.
         """
-        ended = (text if text.endswith("\n") else f"{text}{CUT}\n" for text in self._stretches())
-        texts = ended if cut else self.texts()
-        return enumerate((line for text in texts for line in text.split("\n")[:-1]), 1)
+        number, keeper = 0, None
+        for text in self._read(_stretches):
+            *lines, rest = text.split("\n")
+            if rest and cut:
+                lines.append(rest + CUT)
+            for line in lines:
+                number += 1
+                if not (prefix := _PREFIX.match(line)):
+                    yield number, line
+                    continue
+                if (rank := _rank(prefix)) is not None and keeper is None:
+                    keeper = _keeper(lines)
+                if rank in (None, keeper):
+                    yield number, line[prefix.end() :]
 
-    def _stretches(self) -> Iterator[str]:
-        with _open_text(self.path) as file:
-            while text := file.read(_BLOCK) + file.readline(_BLOCK):
-                self.advance(len(text))
-                yield _COLOUR.sub("", text)
+    def _read(self, pieces: Callable[[Any], Iterator[AnyStr]]) -> Iterator[AnyStr]:
+        try:
+            with open(self.path, "rb") as stored:
+                done = 0
+                file = gzip.GzipFile(fileobj=stored) if self.path.suffix == GZIP else stored
+                for piece in pieces(file):
+                    self.advance(stored.tell() - done)
+                    done = stored.tell()
+                    yield piece
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            message = f"{self.name} is not a whole gzip file"
+            raise LrvizError(message, "copy it again, or unpack what is left with zcat") from None
 
 
-def _open_text(path: Path) -> io.TextIOWrapper:
-    file = open(path, "rb")  # noqa: SIM115  (the wrapper closes it)
-    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
+def _stretches(file: io.BufferedReader) -> Iterator[str]:
+    text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
+    while stretch := text.read(_HEAD) + text.readline(_BLOCK):
+        yield _COLOUR.sub("", stretch)
+
+
+def _rank(prefix: re.Match[str]) -> tuple[int, ...] | None:
+    """A task of srun can hold several ranks of torchrun."""
+    numbers = prefix.group("task", "rank", "mpi")
+    return tuple(int(number or 0) for number in numbers) if any(numbers) else None
+
+
+def _keeper(lines: Sequence[str]) -> tuple[int, ...]:
+    """The lowest rank that logs. The others repeat it, or break into its config with warnings."""
+    prefixes = (_PREFIX.match(line) for line in lines if _RECORD.search(line))
+    return min(filter(None, map(_rank, filter(None, prefixes))), default=(0, 0, 0))
 
 
 def head(path: Path) -> str:
-    """The start of a file, to recognise it by."""
-    with _open_text(path) as file:
-        return _COLOUR.sub("", file.read(_HEAD))
+    """The start of a file as `LogFile.lines` gives it, to recognise it by."""
+    lines, size = [], 0
+    for _, line in LogFile(path).lines(cut=True):
+        lines.append(line)
+        if (size := size + len(line) + 1) > _HEAD:
+            break
+    return "".join(f"{line}\n" for line in lines).removesuffix(f"{CUT}\n")
+
+
+def unpacked(path: Path) -> Path:
+    """The name that the trainer gave a file, to tell its kind by."""
+    return path.with_suffix("") if path.suffix == GZIP else path
 
 
 def files_in(folder: Path, *patterns: str) -> list[Path]:
-    """The regular files that the glob patterns name, in name order."""
-    return sorted({path for each in patterns for path in folder.glob(each) if os.path.isfile(path)})
+    """The regular files that the glob patterns name, gzipped or not, in name order."""
+    named = (path for each in patterns for end in ("", GZIP) for path in folder.glob(each + end))
+    found = set(filter(os.path.isfile, named))
+    return sorted(path for path in found if path.suffix != GZIP or unpacked(path) not in found)
 
 
 def excerpt(name: str, lines: Mapping[int, str]) -> Source:
@@ -98,7 +155,7 @@ class Precision(NamedTuple):
     @classmethod
     def shown_by(cls, text: str) -> Precision:
         """That of a number in a fixed format, such as %.3e or %.6f."""
-        mantissa, is_scientific, _ = text.partition("e")
+        mantissa, is_scientific, _ = text.lower().partition("e")
         places = len(mantissa.partition(".")[2])
         return cls(digits=places + 1) if is_scientific else cls(decimals=places)
 
