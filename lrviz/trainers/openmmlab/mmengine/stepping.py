@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,8 +22,11 @@ from lrviz.trainers.openmmlab.mmengine.schedulers import WARM_UP, Caption, Glide
 MOST_TABULATED = 5_000_000  # iterations
 # Events that go on this often are cheaper to step through than to give a phase each.
 _FEW_PHASES, _MOST_PHASES, _DENSE = 500, 4_000, 50
-_SHORT = 20_000  # a table up to this size is filled in less time than numpy takes to load
+_CROWD = 8  # more schedulers than this at once make one table, and no phase for each event
+_SHORT = 40_000  # so many ticks take less time than numpy takes to load
 _CHUNK = 1 << 14
+
+_Filler = Callable[[float, int, int], "array[float]"]
 
 
 class Track(NamedTuple):
@@ -83,14 +86,13 @@ class Walk:
         t = start
         while t < stop:
             if len(phases) > min(_MOST_PHASES, max(_FEW_PHASES, (t - start) // _DENSE)):
-                return Curve((*phases, Phase("and so on", t, stop, self._stepped(x, t, stop))))
-            end, shape = self._stretch(x, t, stop)
-            name, keys, first, last = self._caption(x, t, end)
-            phase = Phase(name, t, end, shape, keys, first, last)
-            if phases and isinstance(shape, Constant) and phases[-1].shape == shape:
-                phase = phases.pop()._replace(stop=end)
+                rest = self._table(x, t, stop, self._stepped)
+                return Curve((*phases, Phase("and so on", t, stop, rest)))
+            phase = self._crowded(x, t, stop) or self._phase(x, t, stop)
+            if phases and isinstance(phase.shape, Constant) and phases[-1].shape == phase.shape:
+                phase = phases.pop()._replace(stop=phase.stop)
             phases.append(phase)
-            t = end
+            t = phase.stop
             if t < stop:
                 x = self.step(phase.at(t - 1), t)
         return Curve(tuple(phases))
@@ -125,6 +127,17 @@ class Walk:
         events = [track.ticks, *map(math.ceil, track.scheduler.events(k))] if k >= 0 else [0]
         return self._iteration(track, min(event for event in events if event > k))
 
+    def _crowded(self, x: float, t: int, stop: int) -> Phase | None:
+        acting = [track for track, _ in self._acting(t)]
+        if len(acting) <= _CROWD or stop - t > MOST_TABULATED - self._tabulated:
+            return None
+        return Phase("overlap", t, stop, self._table(x, t, stop, self._scanned))
+
+    def _phase(self, x: float, t: int, stop: int) -> Phase:
+        end, shape = self._stretch(x, t, stop)
+        name, keys, first, last = self._caption(x, t, end)
+        return Phase(name, t, end, shape, keys, first, last)
+
     def _stretch(self, x: float, t: int, stop: int) -> tuple[int, Shape]:
         """Where the stretch from `t` ends, and its shape."""
         end = int(min([stop, *(self._next_event(track, t) for track in self.tracks)]))
@@ -134,11 +147,11 @@ class Walk:
             moving = self._moving(t, end)
         if not moving:
             return end, Constant(x)
+        if len(moving) > 1:
+            is_short = (end - t) * len(self.tracks) <= _SHORT
+            return end, self._table(x, t, end, self._stepped if is_short else self._scanned)
         track, k, glide = moving[0]
         try:
-            if len(moving) > 1:
-                is_short = end - t <= _SHORT
-                return end, self._stepped(x, t, end) if is_short else self._scanned(x, t, end)
             shape: Shape = _Glided(glide, x, k, track.first)
             shape = Stairs(shape, *self.epochs) if track.by_epoch else shape
             if shape.at(t) != x:  # another scheduler's edit, which the next tick overwrites
@@ -158,39 +171,52 @@ class Walk:
             if self._tick(track, end - 1) > k and (glide := track.scheduler.glide(k))
         ]
 
-    def _reserve(self, rows: int) -> None:
-        self._tabulated += rows
+    def _table(self, x: float, start: int, stop: int, fill: _Filler) -> Table:
+        self._tabulated += stop - start
         if self._tabulated > MOST_TABULATED:
             raise TooIntricate
-
-    def _stepped(self, x: float, start: int, stop: int) -> Table:
-        self._reserve(stop - start)
         values = array("d", [x])
-        for t in range(start + 1, stop):
-            values.append(x := self.step(x, t))
+        for t in range(start + 1, stop, _CHUNK):
+            values += fill(values[-1], t, min(t + _CHUNK, stop))
         return Table(start, values)
 
-    def _scanned(self, x: float, start: int, stop: int) -> Table:
-        """Each iteration maps x to a·x + b. Composing those in doubling spans gives every value."""
+    def _stepped(self, x: float, start: int, stop: int) -> array[float]:
+        """The values of `start` to `stop - 1`, given the one before."""
+        return array("d", [x := self.step(x, t) for t in range(start, stop)])
+
+    def _scanned(self, x: float, start: int, stop: int) -> array[float]:
+        """The same, faster: each iteration maps x to a·x + b, composed in doubling spans."""
         import numpy as np
 
-        self._reserve(stop - start)
-        moving, values = self._moving(start, stop), array("d", [x])
-        for chunk in range(start + 1, stop, _CHUNK):
-            t = np.arange(chunk, min(chunk + _CHUNK, stop))
-            one, b = np.ones(len(t)), np.zeros(len(t))
-            with np.errstate(all="ignore"):
-                for track, k, glide in moving:
-                    if start + 1 == chunk:
-                        glide.move(x, k, stop - 1 - track.first)  # raises as the trainer would
-                    ticks = t - track.first
-                    one, b = glide.move(one, ticks - 1, ticks), glide.move(b, ticks - 1, ticks)
-                a = one - b
-                for span in (1 << power for power in range(len(t).bit_length())):
+        images = np.repeat([[1.0], [0.0]], stop - start, axis=1)  # of x = 1 and of x = 0
+        try:
+            with np.errstate(all="raise", under="ignore"):
+                for track in self._ordered:
+                    self._map(track, images, start, stop)
+                a, b = images[0] - images[1], images[1]
+                for span in (1 << power for power in range(len(a).bit_length())):
                     b[span:] += a[span:] * b[:-span]
                     a[span:] = a[span:] * a[:-span]
-                values.frombytes((a * values[-1] + b).tobytes())
-        return Table(start, values)
+                return array("d", (a * x + b).tobytes())
+        except (ArithmeticError, ValueError):
+            return self._stepped(x, start, stop)  # which meets the error where the trainer does
+
+    def _map(self, track: Track, images: Any, start: int, stop: int) -> None:
+        """Applies one scheduler's ticks, each to the column of its iteration."""
+        import numpy as np
+
+        t = start - 1
+        while t < stop:
+            k, event = self._tick(track, t), int(min(stop, self._next_event(track, t)))
+            if 0 <= k < track.ticks and (glide := track.scheduler.glide(k)):
+                ticks = np.arange(k + 1, self._tick(track, event - 1) + 1)
+                stride = self.epochs.length if track.by_epoch else 1
+                part = images[:, self._iteration(track, k + 1) - start : event - start : stride]
+                part[:] = glide.move(part, ticks - 1, ticks)
+            t, k = event, self._tick(track, event)
+            if t < stop and k < track.ticks:
+                column = images[:, t - start]
+                column[:] = [track.scheduler.tick(x, k) for x in column.tolist()]
 
     def _caption(self, x: float, t: int, end: int) -> Caption:
         captions = ((track.scheduler.caption(x, k), track, k) for track, k in self._acting(t))
