@@ -65,5 +65,9 @@ class Span(NamedTuple):
     def column(self) -> int:
         return self.start - self.source.line_starts[self.line - 1] + 1
 
+    def part(self, start: int, end: int) -> Span:
+        """The characters `start` to `end` of this span's text."""
+        return Span(self.source, self.start + start, self.start + end)
+
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"

@@ -22,12 +22,16 @@ class Slip(NamedTuple):
     def advice(self) -> str:
         return f"it has {self.cause}: {self.remedy}"
 
+    def error(self, span: Span) -> MalformedError:
+        return MalformedError(f"this line has {self.cause}", self.remedy, span)
+
 
 _ODD_SPACE = Slip(
     "[\xa0\u2000-\u200b\u202f\u3000\ufeff]+",
     "a non-breaking or other special space, as pasted from a web page",
     "replace every such space with an ordinary one",
 )
+FENCE = Slip("^ *```", "a Markdown code fence", "delete the line")
 _LOOKALIKES = (
     _ODD_SPACE,
     Slip("：", "a full-width colon '：'", "type an ASCII ':' and a space"),
@@ -40,7 +44,7 @@ _LOOKALIKES = (
 _IN_A_LINE = (
     Slip(r"\t+", "a tab, which YAML does not accept here", "replace it with spaces"),
     *_LOOKALIKES,
-    Slip("^ *```", "a Markdown code fence", "delete the line"),
+    FENCE,
     Slip(r"^ *\w+:[^\s:/]", "a key with no space after its colon", "put a space after ':'"),
     Slip(r"^ *\w+ *= *\S", "'=' where YAML needs ':'", "write KEY: value"),
 )
@@ -63,11 +67,12 @@ def in_value(text: str) -> Slip | None:
 def check_key(key: Span) -> None:
     """Special spaces are no indentation to YAML: it takes them as part of the key."""
     if match := re.search(f"^{_ODD_SPACE.pattern}|{_ODD_SPACE.pattern}$", key.text):
-        raise _error(_ODD_SPACE, key, match)
+        raise _ODD_SPACE.error(key.part(*match.span()))
 
 
-def too_deep(span: Span, help: str = "") -> LrvizError:
-    return LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", help, span)
+def too_deep(span: Span) -> LrvizError:
+    remedy = "write the value out, and see that it does not hold itself"
+    return LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", remedy, span)
 
 
 def not_a_mapping(root: Span) -> MalformedError:
@@ -119,7 +124,7 @@ def _structural(error: yaml.MarkedYAMLError, problem: Span, context: Span) -> Lr
         return MalformedError(
             "this line's indentation does not fit the lines above it",
             "line it up with the keys of its section, or restore a missing 'key:' line above it",
-            Span(line.source, line.start + len(code) - len(code.lstrip()), line.start + len(code)),
+            line.part(len(code) - len(code.lstrip()), len(code)),
         )
     return MalformedError(f"this is not valid YAML: {error.problem}", span=problem)
 
@@ -137,10 +142,5 @@ def _in_lines(source: Source, numbers: Iterable[int]) -> MalformedError | None:
     for line in map(source.line, numbers):
         for slip in _IN_A_LINE:
             if match := re.search(slip.pattern, _code(line)):
-                return _error(slip, line, match)
+                return slip.error(line.part(*match.span()))
     return None
-
-
-def _error(slip: Slip, within: Span, match: re.Match[str]) -> MalformedError:
-    span = Span(within.source, within.start + match.start(), within.start + match.end())
-    return MalformedError(f"this line has {slip.cause}", slip.remedy, span)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from lrviz.source import Source, Span
 
 
-class Unknown(NamedTuple):
+@dataclass(frozen=True)
+class Unknown:
     """A value that only running the file would give."""
 
     reason: str

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.config.python.operators import computed
-from lrviz.config.python.program import too_deep
 from lrviz.config.python.values import DELETE, Crash, Heap, Opaque, Section, check_size, keyed
-from lrviz.config.tree import Node, Tuple
+from lrviz.config.slips import too_deep
+from lrviz.config.tree import Node, Tuple, Unknown
 from lrviz.source import Span
 from lrviz.words import quoted
 
@@ -141,7 +141,7 @@ def _merged(heap: Heap, new: Node, old: Node | None) -> Node:
 
 
 def _may_be_dict(heap: Heap, node: Node) -> bool:
-    return isinstance(heap.value(node), dict | tuple)  # of the values held, only Unknown is a tuple
+    return isinstance(heap.value(node), dict | Unknown)
 
 
 def _list_method(items: list[Node], name: str, call: Call) -> Node | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -15,18 +15,16 @@ from lrviz.config.python.program import FROM_ENVIRONMENT, Program
 from lrviz.config.python.scope import Scope
 from lrviz.config.python.taint import give_up
 from lrviz.config.python.values import (
-    BASE,
     Crash,
     Imported,
     Opaque,
     Section,
-    check_bits,
+    check_scalar,
     check_size,
     function,
-    imported,
     keyed,
 )
-from lrviz.config.tree import Node, Quirk, Tuple, Unknown, Use
+from lrviz.config.tree import Node, Tuple, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
 
@@ -36,8 +34,6 @@ _CONVERSIONS = {-1: "", ord("s"): "!s", ord("r"): "!r", ord("a"): "!a"}
 class Evaluator(Scope):
     def __init__(self, program: Program):
         super().__init__(program)
-        self.quirks: dict[Quirk, Span] = {}
-        self.uses: list[Use] = []  # of variables, by the statement being evaluated
         self._depth = 0
 
     def evaluate(self, code: ast.expr) -> Node:
@@ -48,7 +44,7 @@ class Evaluator(Scope):
         try:
             if self._depth > limits.NESTING:
                 raise Opaque(f"it is nested deeper than the limit of {limits.NESTING} levels")
-            node = _KINDS.get(type(code), _unsupported)(self, code, span)
+            node = self._value_of(code, span)
         except Opaque as opaque:
             node = Node(Unknown(str(opaque)), span)
             give_up(self, code, node.value)
@@ -65,9 +61,44 @@ class Evaluator(Scope):
             return Node(node.value, span, None, node.made_from)
         return Node(node.value, span, None, self.uses_since(first_use))
 
-    def uses_since(self, first: int) -> Sequence[Use]:
-        self.heap.spend((len(self.uses) - first) // 10)
-        return tuple({use.variable: use for use in self.uses[first:]}.values())
+    def _value_of(self, code: ast.expr, span: Span) -> Node:
+        match code:
+            case ast.Constant(value):
+                return self.constant(value, span)
+            case ast.Call():
+                return self.call(code, span)
+            case ast.List(items):
+                return Node(self._items(items), span)
+            case ast.Tuple(items):
+                return Node(Tuple(self._items(items)), span)
+            case ast.Name(name):
+                return self.variable(name, span)
+            case ast.Dict():
+                return self.mapping(code, span)
+            case ast.Attribute(owner, name):
+                return self.attribute(self.evaluate(owner), name, span)
+            case ast.Subscript(owner, index):
+                return self.subscript(self.evaluate(owner), self.index(index), span)
+            case ast.BinOp(left, operator, right):
+                return self.operate(operator, self.evaluate(left), self.evaluate(right), span)
+            case ast.UnaryOp(ast.Not(), operand):
+                return Node(not self.is_true(operand), span)
+            case ast.UnaryOp(sign, operand):
+                number = self.heap.plain(self.filled(self.evaluate(operand)))
+                return Node(computed(OPERATORS[type(sign)], number), span)
+            case ast.Compare():
+                return Node(self.holds(code), span)
+            case ast.BoolOp():
+                return self.either(code)
+            case ast.IfExp(test, body, otherwise):
+                return self.evaluate(body if self.is_true(test) else otherwise)
+            case ast.JoinedStr():
+                return self.text(code, span)
+            case ast.ListComp() | ast.GeneratorExp() | ast.DictComp():
+                return self.comprehension(code, span)
+            case ast.Lambda():
+                return Node(function(code), span)
+        raise Opaque("lrviz does not evaluate this kind of expression")
 
     def under(self, key: object, code: ast.expr) -> Node:
         self.path.append(str(key))
@@ -78,35 +109,13 @@ class Evaluator(Scope):
     def is_true(self, code: ast.expr) -> bool:
         return bool(self.heap.counted(self.evaluate(code)))
 
-    def constant(self, code: ast.Constant, span: Span) -> Node:
-        value = code.value
+    def constant(self, value: object, span: Span) -> Node:
         if isinstance(value, str):
             self.heap.spend(len(value) // 100)
             if FROM_ENVIRONMENT in value:
                 return self.undefined(FROM_ENVIRONMENT, span)
-        elif isinstance(value, int):
-            check_bits(value.bit_length())
-        elif not isinstance(value, float | None):
-            raise Opaque(f"it is a {type(value).__name__} value")
+        check_scalar(value)
         return Node(value, span)
-
-    def name(self, code: ast.Name, span: Span) -> Node:
-        if code.id in self.locals:
-            return self.locals[code.id]
-        if code.id == BASE:
-            self.quirks.setdefault(Quirk.LIVE_BASE, span)
-            return self.base
-        if code.id not in self.names:
-            return self.undefined(code.id, span)
-        node = self.names[code.id]
-        self.names_read.add(code.id)
-        if not isinstance(node.value, Unknown):
-            self.uses.append(Use(code.id, node, span))
-        return node
-
-    def sequence(self, code: ast.List | ast.Tuple, span: Span) -> Node:
-        items = self._items(code.elts)
-        return Node(items if isinstance(code, ast.List) else Tuple(items), span)
 
     def _items(self, codes: list[ast.expr], *, are_keys: bool = True) -> list[Node]:
         items: list[Node] = []
@@ -172,31 +181,18 @@ class Evaluator(Scope):
             if keyword.arg is None:
                 more = self._unpacked(keyword.value)
             else:
-                source, start, _ = self.program.span(keyword)
+                key_span = self.program.span(keyword).part(0, len(keyword.arg))
                 node = self.under(keyword.arg, keyword.value)
-                more = {keyword.arg: keyed(node, Span(source, start, start + len(keyword.arg)))}
+                more = {keyword.arg: keyed(node, key_span)}
             for name in more.keys() & named.keys():
                 self.path.append(str(name))
-                self.fault(
-                    Crash(f"{shortened(str(name))} is given twice", "keep one of them"),
-                    more[name].place,
-                )
+                twice = Crash(f"{shortened(str(name))} is given twice", "keep one of them")
+                self.fault(twice, more[name].place)
                 self.path.pop()
             named |= more
         return named
 
-    def attribute(self, code: ast.Attribute, span: Span) -> Node:
-        owner = self.evaluate(code.value)
-        if isinstance(owner.value, Imported):
-            return self.import_of(f"{owner.value.dotted}.{code.attr}", span)
-        return self.entry(self.section(owner, code.attr), code.attr, span)
-
-    def import_of(self, dotted: str, span: Span) -> Node:
-        return Node(operators.CONSTANTS.get(dotted) or imported(dotted[-200:]), span)
-
-    def subscript(self, code: ast.Subscript, span: Span) -> Node:
-        owner, index = self.evaluate(code.value), self.index(code.slice)
-
+    def subscript(self, owner: Node, index: Any, span: Span) -> Node:
         def item(node: Node) -> Node:
             whole = self.heap.known(node)
             if isinstance(whole, dict) and not isinstance(index, slice):
@@ -215,19 +211,10 @@ class Evaluator(Scope):
         parts = (code.lower, code.upper, code.step)
         return slice(*(part and self.heap.key(self.evaluate(part)) for part in parts))
 
-    def binary(self, code: ast.BinOp, span: Span) -> Node:
-        return self.operate(code.op, self.evaluate(code.left), self.evaluate(code.right), span)
-
     def operate(self, operator: ast.AST, left: Node, right: Node, span: Span) -> Node:
         return self.computed_from([left, right], partial(operate, self.heap, operator, span))
 
-    def unary(self, code: ast.UnaryOp, span: Span) -> Node:
-        if isinstance(code.op, ast.Not):
-            return Node(not self.is_true(code.operand), span)
-        operand = self.heap.plain(self.filled(self.evaluate(code.operand)))
-        return Node(computed(OPERATORS[type(code.op)], operand), span)
-
-    def compare(self, code: ast.Compare, span: Span) -> Node:
+    def holds(self, code: ast.Compare) -> bool:
         left = self.evaluate(code.left)
         for operator, right_code in zip(code.ops, code.comparators, strict=True):
             right = self.evaluate(right_code)
@@ -239,19 +226,16 @@ class Evaluator(Scope):
             elif not isinstance(operator, ast.Is | ast.IsNot):
                 a, b = self.heap.plain(left), self.heap.plain(right)
             if not computed(OPERATORS[type(operator)], a, b):
-                return Node(False, span)
+                return False
             left = right
-        return Node(True, span)
+        return True
 
-    def either(self, code: ast.BoolOp, span: Span) -> Node:
+    def either(self, code: ast.BoolOp) -> Node:
         for option in code.values[:-1]:
             node = self.evaluate(option)
             if bool(self.heap.counted(node)) == isinstance(code.op, ast.Or):
                 return node
         return self.evaluate(code.values[-1])
-
-    def choice(self, code: ast.IfExp, span: Span) -> Node:
-        return self.evaluate(code.body if self.is_true(code.test) else code.orelse)
 
     def text(self, code: ast.JoinedStr, span: Span) -> Node:
         text = ""
@@ -306,29 +290,3 @@ class Evaluator(Scope):
             raise Crash(f"this unpacks {len(items)} values into {len(target.elts)} names")
         for part, item in zip(target.elts, items, strict=True):
             yield from self.unpacked(part, item)
-
-
-def _unsupported(evaluator: Evaluator, code: ast.expr, span: Span) -> Node:
-    raise Opaque("lrviz does not evaluate this kind of expression")
-
-
-_KINDS: dict[type[ast.AST], Callable[[Evaluator, Any, Span], Node]] = {
-    ast.Attribute: Evaluator.attribute,
-    ast.BinOp: Evaluator.binary,
-    ast.BoolOp: Evaluator.either,
-    ast.Call: Evaluator.call,
-    ast.Compare: Evaluator.compare,
-    ast.Constant: Evaluator.constant,
-    ast.Dict: Evaluator.mapping,
-    ast.DictComp: Evaluator.comprehension,
-    ast.GeneratorExp: Evaluator.comprehension,
-    ast.IfExp: Evaluator.choice,
-    ast.JoinedStr: Evaluator.text,
-    ast.Lambda: lambda _, code, span: Node(function(code), span),
-    ast.List: Evaluator.sequence,
-    ast.ListComp: Evaluator.comprehension,
-    ast.Name: Evaluator.name,
-    ast.Subscript: Evaluator.subscript,
-    ast.Tuple: Evaluator.sequence,
-    ast.UnaryOp: Evaluator.unary,
-}

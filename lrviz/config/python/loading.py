@@ -13,9 +13,10 @@ from typing import NamedTuple
 from lrviz import limits
 from lrviz.config.files import read_source
 from lrviz.config.python.merging import Layer, Parent, layer_of
-from lrviz.config.python.program import Program, program_of, too_deep
+from lrviz.config.python.program import Program, program_of
 from lrviz.config.python.statements import Interpreter, is_read_base
 from lrviz.config.python.values import too_much_work
+from lrviz.config.slips import too_deep
 from lrviz.config.tree import Document, MissingBase, Node, Quirk, Unknown
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
@@ -94,7 +95,7 @@ class _Loader:
             layer = Layer(missing=[MissingBase(request.name, request.span, _why(request, path))])
         else:
             layer = self._base(read_source(path), request)
-        return layer, request.span, request.statement
+        return Parent(layer, request.span, request.statement)
 
     def _base(self, source: Source, request: _Request) -> Layer:
         if source.real_path in self.layers:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.config.python.program import Program, too_deep
+from lrviz.config.python.program import Program
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import (
     BASE,
@@ -19,6 +19,7 @@ from lrviz.config.python.values import (
     Imported,
     Opaque,
 )
+from lrviz.config.slips import too_deep
 from lrviz.config.tree import Duplicate, Failure, LoadFault, MissingBase, Node, Quirk, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
@@ -41,8 +42,10 @@ class Layer:
     steps: int = 0
 
 
-# A base with the place that names it and, under `read_base`, its import statement.
-Parent = tuple[Layer, Span, ast.AST | None]
+class Parent(NamedTuple):
+    layer: Layer
+    named_at: Span
+    statement: ast.AST | None  # its import, under `read_base`
 
 
 @lru_cache(maxsize=256)
@@ -97,7 +100,8 @@ class _Merger:
         keys = self._finished(self.file.names)
         self.settled = keys.keys() - self.file.replaceable
         for base, _, _ in parents:
-            self.settled -= base.keys.keys() - base.settled if base.missing else set()
+            if base.missing:
+                self.settled -= base.keys.keys() - base.settled
         return keys
 
     def merged_keys(self) -> dict[str, Node]:

@@ -12,9 +12,8 @@ from itertools import accumulate
 from typing import Any
 
 from lrviz.config.python.slips import syntax_error
-from lrviz.config.slips import too_deep as past_nesting_limit
+from lrviz.config.slips import too_deep
 from lrviz.config.tree import Quirk
-from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 
 FROM_ENVIRONMENT = "__environment__"  # stands for a value that only the trainer's shell has
@@ -115,7 +114,3 @@ class Program:
 
 
 _program = lru_cache(maxsize=256)(Program)
-
-
-def too_deep(span: Span) -> LrvizError:
-    return past_nesting_limit(span, "write the value out, and see that it does not hold itself")

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from lrviz.config.python.operators import CONSTANTS
 from lrviz.config.python.program import FROM_ENVIRONMENT, Program
 from lrviz.config.python.values import (
     BASE,
     BASE_PLACEHOLDER,
     Crash,
     Heap,
+    Imported,
     Opaque,
     Section,
     imported,
     is_placeholder,
 )
-from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Unknown
+from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Quirk, Unknown, Use
 from lrviz.source import Span
 from lrviz.words import quoted, shortened
 
@@ -38,6 +40,8 @@ class Scope:
         self.gaps = ""  # why there may be names that lrviz has not seen
         self.faults: dict[Span, LoadFault] = {}
         self.path: list[str] = []  # the key whose value is being evaluated
+        self.uses: list[Use] = []  # of variables, by the statement being evaluated
+        self.quirks: dict[Quirk, Span] = {}
 
     @property
     def base(self) -> Node:
@@ -56,6 +60,24 @@ class Scope:
             key = ".".join(shortened(name) for name in self.path)
             fault = LoadFault(crash.failure, key, span, crash.message, crash.help, inherited)
             self.faults[span] = fault
+
+    def variable(self, name: str, span: Span) -> Node:
+        if name in self.locals:
+            return self.locals[name]
+        if name == BASE:
+            self.quirks.setdefault(Quirk.LIVE_BASE, span)
+            return self.base
+        if name not in self.names:
+            return self.undefined(name, span)
+        node = self.names[name]
+        self.names_read.add(name)
+        if not isinstance(node.value, Unknown):
+            self.uses.append(Use(name, node, span))
+        return node
+
+    def uses_since(self, first: int) -> Sequence[Use]:
+        self.heap.spend((len(self.uses) - first) // 10)
+        return tuple({use.variable: use for use in self.uses[first:]}.values())
 
     def undefined(self, name: str, span: Span) -> Node:
         """What a name stands for that the file has not set."""
@@ -78,6 +100,14 @@ class Scope:
             return Node(ast.literal_eval(literal), span)
         remedy = "set it above this line or, if it is text, quote it"
         raise Crash(f"{shown} is not defined", remedy, Failure.UNDEFINED)
+
+    def attribute(self, owner: Node, name: str, span: Span) -> Node:
+        if isinstance(owner.value, Imported):
+            return self.import_of(f"{owner.value.dotted}.{name}", span)
+        return self.entry(self.section(owner, name), name, span)
+
+    def import_of(self, dotted: str, span: Span) -> Node:
+        return Node(CONSTANTS.get(dotted) or imported(dotted[-200:]), span)
 
     def section(self, owner: Node, name: str) -> Section:
         """The value before `.name`."""

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import ast
 import sys
+from contextlib import suppress
 from typing import Any
 
 from lrviz.config.python.expressions import Evaluator
 from lrviz.config.python.operators import computed
 from lrviz.config.python.program import Program
-from lrviz.config.python.taint import forget_all, give_up
+from lrviz.config.python.taint import forget_all, give_up, steps_of
 from lrviz.config.python.values import BASE, Crash, Opaque, Section, function, imported, keyed
 from lrviz.config.tree import Duplicate, Node, Quirk, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
 
 
-class _Jump(Exception):
-    """A `break` or `continue` on its way to its loop."""
+class _Break(Exception):
+    """On its way to its loop."""
+
+
+class _Continue(Exception):
+    """Likewise."""
 
 
 class Interpreter(Evaluator):
@@ -47,16 +52,16 @@ class Interpreter(Evaluator):
                     give_up(self, code, Unknown(crash.message))
 
     def _execute(self, code: ast.stmt) -> None:
+        span = self.heap.statement
         match code:
-            case ast.Assign([ast.Name("_base_"), *_]) if self.heap.statement.column == 1:
+            case ast.Assign([ast.Name("_base_"), *_]) if span.column == 1:
                 pass  # the loader has read it
             case ast.Assign([ast.Name("_base_"), *_]):
                 raise Opaque("lrviz follows only a _base_ that is set at the top level")
             case ast.Assign(targets, value):
                 self._assign(targets, self.evaluate(value))
-            case ast.AnnAssign(target, _, value):
-                if value:
-                    self._assign([target], self.evaluate(value))
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self._assign([target], self.evaluate(value))
             case ast.AugAssign(target, operator, value):
                 self._augment(target, operator, value)
             case ast.Expr(value):
@@ -71,21 +76,18 @@ class Interpreter(Evaluator):
             case ast.For():
                 self._loop(code)
             case ast.Break() | ast.Continue() if self._loops:
-                raise _Jump(isinstance(code, ast.Break))
+                raise _Break if isinstance(code, ast.Break) else _Continue
             case ast.Import() | ast.ImportFrom():
                 self._import(code)
             case ast.With() if is_read_base(code):
-                self.quirks.setdefault(
-                    Quirk.READ_BASE, self.program.span(code.items[0].context_expr)
-                )
+                self.quirks.setdefault(Quirk.READ_BASE, span.part(0, len("with read_base()")))
                 self.run(code.body)
             case ast.FunctionDef(name, decorator_list=[]):
-                span = self.program.span(code)
                 self.names[name] = Node(function(code), span, span)
             case ast.Assert(test):
                 if self.heap.value(self.evaluate(test)) is False:
                     raise Crash("this assertion fails")
-            case ast.Pass() | ast.Global():
+            case ast.Pass() | ast.Global() | ast.AnnAssign():
                 pass
             case _:
                 kind = type(code).__name__.lower().removesuffix("def")
@@ -157,13 +159,12 @@ class Interpreter(Evaluator):
             for item in items:
                 self.uses = []
                 self._assign([code.target], item)
-                try:
+                with suppress(_Continue):
                     self.run(code.body)
-                except _Jump as jump:
-                    if jump.args[0]:
-                        return
                 if isinstance(over.value, list) and len(over.value) != len(items):
                     raise Opaque("its loop changes the list that it runs over")
+        except _Break:
+            return
         finally:
             self._loops -= 1
         self.run(code.orelse)
@@ -190,7 +191,8 @@ class Interpreter(Evaluator):
         self._assigned.clear()
         if not is_whole:
             self.gaps = self.unread
-            self.replaceable |= self.names.keys() if alias.name == "*" else set()
+            if alias.name == "*":
+                self.replaceable |= self.names.keys()
         for name in keys if alias.name == "*" else [alias.name]:
             if name in keys:
                 node = self.heap.copy(keys[name], adopt=True)
@@ -222,13 +224,6 @@ def _key_of(code: ast.stmt) -> list[str]:
             chain = owner
         case _:
             return []
-    names = []
-    while isinstance(chain, ast.Attribute | ast.Subscript):
-        step = (
-            chain.attr if isinstance(chain, ast.Attribute) else getattr(chain.slice, "value", "?")
-        )
-        names.append(str(step) if isinstance(step, str | int) else "?")
-        chain = chain.value
-    if isinstance(chain, ast.Name) and chain.id != BASE:
-        names.append(chain.id)
-    return names[::-1]
+    steps, root = steps_of(chain)
+    names = [str(step) if isinstance(step, str | int) else "?" for step in steps]
+    return [root.id, *names] if isinstance(root, ast.Name) and root.id != BASE else names

@@ -80,7 +80,7 @@ def _reached(scope: Scope, chain: ast.expr, action: ast.AST) -> tuple[Node | Non
 
     Where it is assigned to and nothing else is touched, also its key in that value.
     """
-    steps, root = _steps(chain)
+    steps, root = steps_of(chain)
     if not isinstance(root, ast.Name):
         return None, None
     node = scope.base if root.id == BASE else scope.locals.get(root.id) or scope.names.get(root.id)
@@ -121,7 +121,7 @@ def _bound_name(part: ast.AST) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def _steps(chain: ast.expr) -> tuple[list[Any], ast.expr]:
+def steps_of(chain: ast.expr) -> tuple[list[Any], ast.expr]:
     """The keys along `a.b['c']`, with None for one that is computed, and the `a`."""
     steps: list[Any] = []
     while isinstance(chain, ast.Attribute | ast.Subscript):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from lrviz import limits
-from lrviz.config.python.program import too_deep
+from lrviz.config.slips import too_deep
 from lrviz.config.tree import Failure, Node, Tuple, Unknown, Use
 from lrviz.errors import LrvizError
 from lrviz.source import Span
@@ -22,12 +23,14 @@ class Section(dict[Any, Node]):
     """A dict that came from a base: its keys are attributes too, and `update` merges deeply."""
 
 
+@dataclass(frozen=True)
 class Imported(Unknown):
     """A module or a name in one. As a `type` it stands for its last name."""
 
     dotted: str
 
 
+@dataclass(frozen=True)
 class Function(Unknown):
     """A `def` or `lambda`. It is never called, but what a call could change is given up."""
 
@@ -39,15 +42,11 @@ class Unsure(Unknown):
 
 
 def imported(dotted: str) -> Imported:
-    value = Imported(f"{dotted} is imported, and lrviz imports nothing")
-    value.dotted = dotted
-    return value
+    return Imported(f"{dotted} is imported, and lrviz imports nothing", dotted)
 
 
 def function(code: ast.AST) -> Function:
-    value = Function("it is a function")
-    value.code = code
-    return value
+    return Function("it is a function", code)
 
 
 class Opaque(Exception):
@@ -74,6 +73,13 @@ def check_size(items: float) -> None:
 def check_bits(bits: float) -> None:
     if bits > limits.COMPUTED_BITS:
         raise Opaque(f"it takes a number beyond the limit of {limits.COMPUTED_BITS:,} bits")
+
+
+def check_scalar(value: object) -> None:
+    if isinstance(value, int):
+        check_bits(value.bit_length())
+    elif not isinstance(value, str | float | None):
+        raise Opaque(f"it is a {type(value).__name__} value")
 
 
 class Heap:
@@ -144,10 +150,8 @@ class Heap:
             return Node(items if isinstance(value, list) else Tuple(items), span)
         if isinstance(value, str):
             check_size(len(value))
-        elif isinstance(value, int):
-            check_bits(value.bit_length())
-        elif not isinstance(value, float | None):
-            raise Opaque(f"it is a {type(value).__name__} value")
+        else:
+            check_scalar(value)
         return Node(value, span, None, made_from)
 
     def items(self, node: Node) -> list[Node]:
