@@ -1,7 +1,7 @@
 """Text to a tree of values that know their file, line and column."""
 
 from lrviz.config.files import read_source
-from lrviz.config.formats import language_of, parse, read_document
+from lrviz.config.formats import edited, language_of, parse, read_document
 from lrviz.config.overrides import as_section, parse_value, with_overrides
 from lrviz.config.tree import Document, Node, Quirk, Unknown, located
 
@@ -11,6 +11,7 @@ __all__ = [
     "Quirk",
     "Unknown",
     "as_section",
+    "edited",
     "language_of",
     "located",
     "parse",

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from lrviz.config.files import read_source
+from lrviz.config.overrides import override_node
 from lrviz.config.tree import Document
 from lrviz.config.yaml_reader import read_yaml
 from lrviz.source import Source
@@ -26,6 +29,17 @@ def parse(source: Source) -> Document:
     from lrviz.config.python import read_python
 
     return read_python(source)
+
+
+def edited(document: Document, overrides: Mapping[str, Any]) -> Document:
+    """The config as it evaluates once the overrides have replaced the file's own variables."""
+    variables = (key for key in overrides if key.partition(".")[0] in document.names_read)
+    edits = tuple((key, override_node(key, overrides[key])) for key in variables)
+    if not edits:
+        return document
+    from lrviz.config.python import read_python
+
+    return read_python(document.source, edits)
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:

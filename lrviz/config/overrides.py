@@ -38,8 +38,12 @@ def with_overrides(root: Node, overrides: Mapping[str, Any]) -> Node:
         names = key.split(".")
         if not all(names) or len(names) > limits.NESTING:
             raise LrvizError(f"cannot set '{key}': that is not a dotted key")
-        root = _with(root, names, located(value, Source(OVERRIDE, f"{key}={value}").whole()), key)
+        root = _with(root, names, override_node(key, value), key)
     return root
+
+
+def override_node(key: str, value: Any) -> Node:
+    return located(value, Source(OVERRIDE, f"{key}={value}").whole())
 
 
 def as_section(

@@ -67,10 +67,12 @@ class Node:
         """The node at a dotted key."""
         node = self
         for name in key.split("."):
-            child = node.entries.get(name)
-            if child is None:
+            if isinstance(node.value, dict) and name in node.value:
+                node = node.value[name]
+            elif isinstance(node.value, list) and _is_index(name, len(node.value)):
+                node = node.value[int(name)]
+            else:
                 return None
-            node = child
         return node
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -93,6 +95,10 @@ class Node:
                 yield from child.walk(f"{prefix}{name}.")
 
 
+def _is_index(name: str, items: int) -> bool:
+    return name.isdecimal() and len(name) < 10 and int(name) < items and name == str(int(name))
+
+
 def located(value: Any, span: Span) -> Node:
     """A tree of plain values that all stand at one place, such as an option or a log line."""
     if isinstance(value, Mapping):
@@ -109,6 +115,7 @@ class Quirk(Enum):
     NOT_UTF8 = ("bytes that are not UTF-8, such as GBK text", "save the file as UTF-8")
     CONTROL = ("a control character", "delete it")
     TAB = ("a tab", "replace it with spaces")
+    QUESTION_MARK = ("a '?' in an unquoted value between brackets", "quote the value")
     PYTHON_TAG = ("a !!python tag", "delete the tag")
     OTHER_TAG = ("an unknown YAML tag", "delete the tag")
     BAD_SCALAR = ("a value that YAML cannot convert, such as an impossible date", "quote it")
@@ -117,6 +124,20 @@ class Quirk(Enum):
     LIVE_BASE = ("_base_.x outside double braces", "write {{_base_.x}}, or repeat the value")
     READ_BASE = ("a read_base() block", "list the bases in _base_")
     PACKAGE_BASE = ("a base written as package::path", "give the path of the file")
+    ENVIRONMENT = ("a {{'$NAME:default'}} placeholder", "write the value, or use os.getenv")
+    BARE_ENVIRONMENT = ("a {{$NAME:default}} without quotes", "write {{'$NAME:default'}}")
+    COMPUTED_BASE = ("a variable in _base_, which is read first", "write each path in full")
+    TUPLE_OF_BASES = ("a tuple as its _base_", "write a list: _base_ = [...]")
+    MIXED_BASES = ("both _base_ and read_base(), with its bases", "use only one of the two")
+    READ_BASE_BODY = ("a wrong use of read_base()", "use one block of 'from .base import *' lines")
+    RELATIVE_IMPORT = ("a relative import beside _base_", "list that file in _base_")
+    RESERVED_KEY = ("a key that the config object keeps for itself", "rename it")
+    WITH = ("a 'with' statement other than read_base()", "write it without 'with'")
+    IMPORT_ABOVE_BASE = ("a third-party import above _base_", "move the import below _base_")
+    LAZY_BASE = ("a third-party import in a base", "put _base_ = [] above the import")
+    LAZY_CALL = ("a computation with a lazy import, which is only a name", "write the value out")
+    LAZY_IMPORT = ("a * or a second module in a lazy import", "import each name on its own line")
+    LAZY_PLACEHOLDER = ("a {{…}} placeholder beside lazy imports", "write the value out")
 
 
 class Duplicate(NamedTuple):

@@ -56,11 +56,12 @@ def _scalar(text: str, tag: str | None) -> Any:
 class _Collection:
     """A mapping or list whose end has not come yet."""
 
-    __slots__ = ("anchor", "depth", "key", "merged", "node", "opaque", "values_before")
+    __slots__ = ("anchor", "depth", "is_flow", "key", "merged", "node", "opaque", "values_before")
 
-    def __init__(self, node: Node, anchor: str | None, values_before: int, opaque: bool):
+    def __init__(self, node: Node, event: Any, values_before: int, opaque: bool):
         self.node = node
-        self.anchor = anchor
+        self.anchor: str | None = event.anchor
+        self.is_flow: bool = event.flow_style
         self.values_before = values_before
         self.opaque = opaque
         self.depth = 1
@@ -126,6 +127,8 @@ class _Builder:
 
     def _scalar(self, event: Any, span: Span) -> None:
         value = event.value
+        if "?" in value and not event.style and self.open and self.open[-1].is_flow:
+            self.quirks.setdefault(Quirk.QUESTION_MARK, span)  # only libyaml reads it
         if event.tag is None:
             value = value if event.style else _scalar(value, None)
         elif self._is_opaque(event.tag, span):
@@ -147,7 +150,7 @@ class _Builder:
         if event.anchor:
             self._declare(event.anchor, node.span)
         opaque = event.tag is not None and self._is_opaque(event.tag, node.span)
-        self.open.append(_Collection(node, event.anchor, self.values, opaque))
+        self.open.append(_Collection(node, event, self.values, opaque))
         self._count(1, node.span)
 
     def _end(self, end: Span) -> None:

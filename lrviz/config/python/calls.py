@@ -6,11 +6,22 @@ from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.config.python.operators import computed
-from lrviz.config.python.values import DELETE, Crash, Heap, Opaque, Section, check_size, keyed
+from lrviz.config.python.values import (
+    DELETE,
+    Crash,
+    Heap,
+    Opaque,
+    Section,
+    check_attribute,
+    check_size,
+    keyed,
+)
 from lrviz.config.slips import too_deep
 from lrviz.config.tree import Node, Tuple, Unknown
 from lrviz.source import Span
 from lrviz.words import quoted
+
+_SECTION_METHODS = ("deepcopy", "freeze", "merge", "to_dict", "unfreeze")  # beyond a dict's
 
 
 class Call(NamedTuple):
@@ -72,6 +83,8 @@ def call_method(owner: Node, name: str, call: Call) -> Node:
         return result
     if isinstance(value, list) and (result := _list_method(value, name, call)):
         return result
+    if not (isinstance(value, Section) and (name in value or name in _SECTION_METHODS)):
+        check_attribute(value, name)
     raise Opaque(f"it calls .{name}()")
 
 

@@ -12,7 +12,7 @@ from lrviz.config.python import operators
 from lrviz.config.python.calls import Call, call_function, call_method
 from lrviz.config.python.operators import OPERATORS, computed, operate
 from lrviz.config.python.program import FROM_ENVIRONMENT, Program
-from lrviz.config.python.scope import Scope
+from lrviz.config.python.scope import Edits, Scope
 from lrviz.config.python.taint import give_up
 from lrviz.config.python.values import (
     Crash,
@@ -32,8 +32,8 @@ _CONVERSIONS = {-1: "", ord("s"): "!s", ord("r"): "!r", ord("a"): "!a"}
 
 
 class Evaluator(Scope):
-    def __init__(self, program: Program):
-        super().__init__(program)
+    def __init__(self, program: Program, edits: Edits):
+        super().__init__(program, edits)
         self._depth = 0
 
     def evaluate(self, code: ast.expr) -> Node:

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from lrviz import limits
 from lrviz.config.files import read_source
+from lrviz.config.python.dialects import Role, dialect_quirks, is_read_base
 from lrviz.config.python.merging import Layer, Parent, layer_of
 from lrviz.config.python.program import Program, program_of
-from lrviz.config.python.statements import Interpreter, is_read_base
+from lrviz.config.python.scope import Edits
+from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import too_much_work
 from lrviz.config.slips import too_deep
 from lrviz.config.tree import Document, MissingBase, Node, Quirk, Unknown
@@ -33,12 +35,12 @@ class _Request(NamedTuple):
     statement: ast.AST | None = None
 
 
-def read_python(source: Source) -> Document:
+def read_python(source: Source, edits: Edits = ()) -> Document:
     loader = _Loader()
     if not source.text.strip():
         raise LrvizError(f"{source.name} is empty: it holds no keys")
     try:
-        top = loader.load(source)
+        top = loader.load(source, Role.CONFIG, edits)
     except RecursionError:  # blocks and comprehensions, nested within their own limits
         raise too_deep(Span(source, 0, 0)) from None
     layers = loader.layers.values()
@@ -63,7 +65,7 @@ class _Loader:
         self.requests = 0
         self.steps = 0
 
-    def load(self, source: Source) -> Layer:
+    def load(self, source: Source, role: Role, edits: Edits = ()) -> Layer:
         self.sources.append(source)
         if sum(len(each.text) for each in self.sources) > limits.PYTHON_CHARACTERS:
             raise LrvizError(
@@ -71,10 +73,11 @@ class _Loader:
                 f"{limits.PYTHON_CHARACTERS:,} characters"
             )
         program = program_of(source)
+        self.quirks = dialect_quirks(program, role) | self.quirks
         requests, steps = _requests(program)
         self._count(steps, source)
         parents = tuple(self._parent(source, request) for request in requests)
-        layer = self.layers[source.real_path] = layer_of(program, parents)
+        layer = self.layers[source.real_path] = layer_of(program, parents, edits)
         self._count(layer.steps, source)
         return layer
 
@@ -103,7 +106,7 @@ class _Loader:
         if any(source.real_path == other.real_path for other in self.sources):
             message = f"the base {quoted(request.name)} is this file, or builds on it"
             raise MalformedError(message, "a config cannot be its own base", request.span)
-        return self.load(source)
+        return self.load(source, Role.IMPORTED_BASE if request.statement else Role.LISTED_BASE)
 
 
 def _why(request: _Request, path: str | None) -> str:

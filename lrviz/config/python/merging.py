@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.config.python.program import Program
+from lrviz.config.python.scope import Edits
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import (
     BASE,
@@ -18,13 +19,12 @@ from lrviz.config.python.values import (
     Function,
     Imported,
     Opaque,
+    kind_of,
 )
 from lrviz.config.slips import too_deep
 from lrviz.config.tree import Duplicate, Failure, LoadFault, MissingBase, Node, Quirk, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
-
-_KINDS = {type(None): "None", str: "text", bool: "a switch", int: "a number", float: "a number"}
 
 
 @dataclass(eq=False)
@@ -49,8 +49,8 @@ class Parent(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def layer_of(program: Program, parents: tuple[Parent, ...]) -> Layer:
-    file = Interpreter(program)
+def layer_of(program: Program, parents: tuple[Parent, ...], edits: Edits) -> Layer:
+    file = Interpreter(program, edits)
     merger = _Merger(file)
     file.missing = list(dict.fromkeys(lost for base, _, _ in parents for lost in base.missing))
     for base, span, statement in parents:
@@ -180,7 +180,7 @@ class _Merger:
         else:
             crash = Crash(
                 f"{shortened(self.file.path[-1])} is a dict here and "
-                f"{_KINDS.get(type(old.value), 'a list')} in the base, and those cannot be merged",
+                f"{kind_of(old.value)} in the base, and those cannot be merged",
                 f"add {DELETE}=True to the dict, to replace the base's value",
             )
             self.file.fault(crash, node.place, old.place)

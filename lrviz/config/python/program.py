@@ -32,6 +32,10 @@ def program_of(source: Source) -> Program:
     return _program(source, fillings)
 
 
+def unfilled(source: Source) -> Program:
+    return _program(source, tuple(match[0] for match in _PLACEHOLDER.finditer(source.text)))
+
+
 def _filling(match: re.Match[str], source: Source) -> str:
     if match["base"]:  # a string until the file has run, as it is to the trainer
         return f'"{{{{{match["base"]}}}}}"'

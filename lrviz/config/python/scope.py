@@ -13,23 +13,29 @@ from lrviz.config.python.values import (
     BASE,
     BASE_PLACEHOLDER,
     Crash,
+    Function,
     Heap,
     Imported,
     Opaque,
     Section,
+    check_attribute,
     imported,
     is_placeholder,
 )
-from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Quirk, Unknown, Use
+from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Quirk, Tuple, Unknown, Use
 from lrviz.source import Span
 from lrviz.words import quoted, shortened
+
+# Dotted keys that start at a variable, and the values that they have whatever the file assigns.
+Edits = tuple[tuple[str, Node], ...]
 
 _MEANT = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 
 class Scope:
-    def __init__(self, program: Program):
+    def __init__(self, program: Program, edits: Edits):
         self.program = program
+        self.edits = edits
         self.heap = Heap(Span(program.source, 0, 0))
         self.names: dict[str, Node] = {}
         self.locals: dict[str, Node] = {}  # of the comprehensions being evaluated
@@ -46,7 +52,9 @@ class Scope:
     @property
     def base(self) -> Node:
         if self.base_copy is None:
-            whole = Node(self.inherited, Span(self.program.source, 0, 0))
+            # The loader drops a base's functions.
+            kept = {k: n for k, n in self.inherited.items() if not isinstance(n.value, Function)}
+            whole = Node(kept, Span(self.program.source, 0, 0))
             self.base_copy = self.heap.copy(whole, adopt=True)
         return self.base_copy
 
@@ -69,11 +77,29 @@ class Scope:
             return self.base
         if name not in self.names:
             return self.undefined(name, span)
+        for key, value in self.edits:
+            if key.partition(".")[0] == name:
+                self._edit(key, value)
         node = self.names[name]
         self.names_read.add(name)
         if not isinstance(node.value, Unknown):
             self.uses.append(Use(name, node, span))
         return node
+
+    def _edit(self, key: str, new: Node) -> None:
+        """In place, since other names may hold the same dict or list."""
+        section, _, name = key.rpartition(".")
+        names = Node(self.names, new.span)
+        owner = names.find(section) if section else names
+        if owner is None:
+            return
+        old, new = owner.entries.get(name), self.heap.copy(new)
+        if old and isinstance(old.value, Tuple) and isinstance(new.value, list):
+            new.value = Tuple(new.value)  # an option cannot tell them apart
+        if isinstance(owner.value, dict):
+            self.heap.store(owner.value, name, new)
+        elif old:
+            owner.value[int(name)] = new
 
     def uses_since(self, first: int) -> Sequence[Use]:
         self.heap.spend((len(self.uses) - first) // 10)
@@ -111,12 +137,11 @@ class Scope:
 
     def section(self, owner: Node, name: str) -> Section:
         """The value before `.name`."""
-        value, name = self.heap.known(self.filled(owner)), shortened(name)
+        value = self.heap.known(self.filled(owner))
         if isinstance(value, Section):
             return value
-        if isinstance(value, dict) and not hasattr(dict, name):
-            raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
-        raise Opaque(f"it uses .{name}")
+        check_attribute(value, name)
+        raise Opaque(f"it uses .{shortened(name)}")
 
     def entry(self, entries: dict[Any, Node], key: Any, span: Span) -> Node:
         if self.base_copy and entries is self.base_copy.value:

@@ -7,9 +7,11 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from lrviz.config.python.dialects import is_read_base
 from lrviz.config.python.expressions import Evaluator
 from lrviz.config.python.operators import computed
 from lrviz.config.python.program import Program
+from lrviz.config.python.scope import Edits
 from lrviz.config.python.taint import forget_all, give_up, steps_of
 from lrviz.config.python.values import BASE, Crash, Opaque, Section, function, imported, keyed
 from lrviz.config.tree import Duplicate, Node, Quirk, Unknown
@@ -26,8 +28,8 @@ class _Continue(Exception):
 
 
 class Interpreter(Evaluator):
-    def __init__(self, program: Program):
-        super().__init__(program)
+    def __init__(self, program: Program, edits: Edits = ()):
+        super().__init__(program, edits)
         # What each import in `with read_base()` offers, and whether that is all that it has.
         self.modules: dict[ast.AST, tuple[dict[str, Node], bool]] = {}
         self.replaceable: set[str] = set()  # the names set before a `*` from a missing base
@@ -202,13 +204,6 @@ class Interpreter(Evaluator):
                 node = Node(Unknown(self.gaps), span, span)
             self.names[alias.asname or name] = node
             self.replaceable.discard(alias.asname or name)
-
-
-def is_read_base(code: ast.stmt) -> bool:
-    match code:
-        case ast.With([ast.withitem(ast.Call(ast.Name("read_base")))]):
-            return True
-    return False
 
 
 def _may_jump(code: ast.stmt) -> bool:

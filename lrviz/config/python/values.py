@@ -13,10 +13,12 @@ from lrviz.config.slips import too_deep
 from lrviz.config.tree import Failure, Node, Tuple, Unknown, Use
 from lrviz.errors import LrvizError
 from lrviz.source import Span
+from lrviz.words import shortened
 
 BASE = "_base_"
 DELETE = "_delete_"
 BASE_PLACEHOLDER = re.compile(r"\{\{_base_\.([\w.]{1,200})\}\}")
+_KINDS = {type(None): "None", str: "text", bool: "a switch", int: "a number", float: "a number"}
 
 
 class Section(dict[Any, Node]):
@@ -80,6 +82,22 @@ def check_scalar(value: object) -> None:
         check_bits(value.bit_length())
     elif not isinstance(value, str | float | None):
         raise Opaque(f"it is a {type(value).__name__} value")
+
+
+def check_attribute(value: object, name: str) -> None:
+    if hasattr(value, name):
+        return
+    name = shortened(name)
+    if isinstance(value, Section):
+        raise Crash(f"the bases have no key '{name}' here", "check its spelling")
+    if isinstance(value, dict):
+        raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
+    remedy = f"name an item first, as in [0].{name}" if isinstance(value, list) else ""
+    raise Crash(f"this is {kind_of(value)}, which has no attribute {name}", remedy)
+
+
+def kind_of(value: object) -> str:
+    return _KINDS.get(type(value), "a list")
 
 
 class Heap:

@@ -12,5 +12,5 @@ TRAINER = Trainer(
     recognises,
     UltralyticsRun,
     RULES,
-    tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB),
+    tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
 )

@@ -1,7 +1,7 @@
 """MMEngine 0.10.7, which MMDetection 3, MMDetection3D 1.1 and later, and MMRotate 1 train with."""
 
 from lrviz.config import Node
-from lrviz.config.python import NEWER_SYNTAX
+from lrviz.config.python import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.mmengine import curve_rules, rules
 from lrviz.trainers.openmmlab.mmengine.run import TRAINING, MMEngineRun
@@ -21,5 +21,5 @@ TRAINER = Trainer(
     recognises,
     MMEngineRun,
     (*COMMON_RULES, *rules.RULES, *curve_rules.RULES),
-    NEWER_SYNTAX,
+    MMENGINE_ONLY,
 )
