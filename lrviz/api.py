@@ -15,7 +15,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, rule_id
 from lrviz.simulation import Simulation
 from lrviz.trainers import trainer_named
-from lrviz.trainers.common import SHARED_RULES, Options, checkout
+from lrviz.trainers.common import SHARED_RULES, Options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -132,7 +132,6 @@ def save(
 
 
 def _options(given: RunOptions) -> Options:
-    checkout.forget()
     options = Options(**given)
     if options.trainer:
         trainer_named(options.trainer)

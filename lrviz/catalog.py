@@ -12,8 +12,8 @@ from lrviz.comparison import sweep_without_effect
 from lrviz.errors import LrvizError
 from lrviz.findings import Rule, rule_id
 from lrviz.trainers import TRAINERS, trainer_named
-from lrviz.trainers.common import SHARED_RULES, nearest
-from lrviz.words import listed
+from lrviz.trainers.common import SHARED_RULES
+from lrviz.words import listed, nearest
 
 
 class Sample(NamedTuple):

@@ -15,8 +15,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules
 from lrviz.simulation import Simulation, simulate
 from lrviz.trainers.common import Options
-from lrviz.trainers.common.run import short
-from lrviz.words import shortened
+from lrviz.words import short, shortened
 
 _MOST_DIFFERENCES = 3
 
@@ -55,7 +54,7 @@ def sweep_without_effect(
     groups = by_other_settings.values()
     if all(len(g) > 1 and all(run.schedule == g[0].schedule for run in g) for g in groups):
         message = f"the sweep over {swept} has no effect: every value gives the same curve"
-        yield runs[0].run.finding("warning", "", message)
+        yield Finding("warning", "", runs[0].plan.tree.place(""), message)
 
 
 def _telling_parts(paths: Sequence[str]) -> list[str]:
@@ -73,11 +72,11 @@ def _telling_parts(paths: Sequence[str]) -> list[str]:
 
 def legends(simulations: Sequence[Simulation]) -> list[str]:
     """Each run's name and, for a few configs of one trainer, the keys in which they differ."""
-    runs = [simulation.run for simulation in simulations]
+    runs = [simulation.plan for simulation in simulations]
     names = [simulation.name for simulation in simulations]
     if len({run.trainer.name for run in runs}) > 1:
         return [f"{name} ({run.trainer.title})" for name, run in zip(names, runs, strict=True)]
-    in_all = (key for key in runs[0].keys.used if all(key in run.keys.used for run in runs))
+    in_all = (key for key in runs[0].used if all(key in run.used for run in runs))
     differing = [
         key
         for key in dict.fromkeys(in_all)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -25,6 +25,15 @@ class Edit(NamedTuple):
     text: str
 
 
+class Proposal(NamedTuple):
+    """A remedy as data: applied to the launch, it makes its finding go."""
+
+    keys: Mapping[str, Any] = {}  # dotted keys and their new values
+    options: Mapping[str, Any] = {}  # run options by name: {"batch_size": 16}
+    afresh: bool = False  # load only the checkpoint's weights, and start a new schedule
+    keeps_curve: bool = False  # it writes what was plainly meant, so `--fix` may do it
+
+
 @dataclass(frozen=True)
 class Finding:
     severity: Severity
@@ -34,7 +43,10 @@ class Finding:
     help: str = ""
     crash: bool = False
     removable: bool | None = None  # set for keys that have no effect
-    gist: str = ""  # a heading under which this finding folds with its like, being minor
+    prunable: bool = False  # and that no flag and no fork could bring to life
+    heading: str = ""  # under which it folds with its like, being minor
+    on_curve: bool = False  # it is about the curve, so the figure shows it
+    proposal: Proposal | None = None
     related: Label | None = None
     fix: Edit | None = None
     rule: str = ""
@@ -52,8 +64,8 @@ class Finding:
         return self.span.column
 
 
-# A rule is a generator of findings. Its name is its id, and its docstring is its manual.
-Rule = Callable[[Any], Iterable[Finding]]
+# A rule is a function whose name is its id, and whose docstring is its manual.
+Rule = Callable[..., Any]
 
 
 def rule_id(rule: Rule) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lrviz import limits
 from lrviz.auditor import Selection
@@ -13,8 +13,9 @@ from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.schedule import Curve, KeyPoint, Schedule
-from lrviz.trainers import read_run
-from lrviz.trainers.common import Options, Run, check
+from lrviz.trainers import plan_of
+from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common.kinds import needs_samples
 from lrviz.words import listed
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Simulation:
     """The arrays have one item per iteration, and are computed when first asked for."""
 
     name: str
-    run: Run
+    plan: Plan[Any]
     schedule: Schedule
     findings: list[Finding]
 
@@ -74,24 +75,23 @@ class Simulation:
     @property
     def unbroken(self) -> Schedule | None:
         """For a resumed run: the first launch, had nothing stopped it."""
-        first = self.run.first_launch
+        first = self.plan.earlier
         return first.schedule if first else None
 
     @property
     def first_launch(self) -> Schedule | None:
         """For a resumed run: what was trained before the checkpoint."""
-        whole, finished = self.unbroken, self.run.resumed_at or 0
+        whole, finished = self.unbroken, self.plan.resumed_at
         return whole and whole.within(whole.start, whole.epochs.start_of(finished))
 
     @property
     def resumption(self) -> str:
         """For a resumed run: a line that says which part is simulated."""
-        schedule, before = self.schedule, self.run.before
+        schedule, before = self.schedule, self.plan.before
         earlier = listed(f"{name} {value}" for name, value in before.items()) if before else ""
         return (
-            f"Resumed after epoch {self.run.resumed_at}"
-            + f" (before: {earlier})" * bool(earlier)
-            + f": iterations {schedule.start:,} to {schedule.stop - 1:,}"
+            f"Resumed after epoch {self.plan.resumed_at}{earlier and f' (before: {earlier})'}: "
+            f"iterations {schedule.start:,} to {schedule.stop - 1:,}"
         )
 
     def reservations(self) -> Iterator[str]:
@@ -101,7 +101,7 @@ class Simulation:
             yield f"This is the intended curve: {crash.message}."
         if ruin := next((error for error in errors if not error.crash), None):
             yield f"This run is ruined: {ruin.message}."
-        for doubt in self.run.doubts[:_MOST_DOUBTS]:
+        for doubt in self.plan.doubts[:_MOST_DOUBTS]:
             yield f"Not certain: {doubt.message}."
 
 
@@ -114,24 +114,21 @@ def require_tabulable(rows: int) -> None:
 
 
 def simulate(document: Document, options: Options) -> Simulation:
-    return simulation_of(read_run(document, options))
+    return simulation_of(plan_of(document, options))
 
 
-def simulation_of(run: Run) -> Simulation:
-    findings = check(run)
-    if run.schedule is None:
-        raise _refusal(run, findings)
-    return Simulation(run.document.source.name, run, run.schedule, Selection().of(findings))
+def simulation_of(plan: Plan[Any]) -> Simulation:
+    findings = findings_of(plan)
+    if plan.schedule is None:
+        raise _refusal(plan, findings)
+    return Simulation(plan.document.source.name, plan, plan.schedule, Selection().of(findings))
 
 
-def _refusal(run: Run, findings: list[Finding]) -> LrvizError:
-    blamed = [*(remark.key for remark in run.obstacles), *run.keys.blocking]
-    blamed += [run.idle.key] if run.idle else []
-    for key in blamed:
-        causes = [finding for finding in findings if finding.key == key]
-        if causes:
-            cause = next((finding for finding in causes if finding.severity == "error"), causes[0])
-            return LrvizError(f"no curve to draw: {cause.message}", cause.help, cause.span)
-    return LrvizError(
-        "the length of the run depends on the number of training samples", run.samples_help
-    )
+def _refusal(plan: Plan[Any], findings: list[Finding]) -> LrvizError:
+    obstacle = plan.obstacle
+    assert obstacle, "a plan lacks its schedule only where a problem blocks it"
+    if obstacle.rule == needs_samples.id:
+        message = "the length of the run depends on the number of training samples"
+        return LrvizError(message, obstacle.remedy)
+    cause = next(f for f in findings if (f.rule, f.key) == (obstacle.rule, obstacle.key))
+    return LrvizError(f"no curve to draw: {cause.message}", cause.help, cause.span)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 _LONGEST_QUOTE = 60
 
@@ -19,12 +20,12 @@ def number(value: float) -> str:
     return f"{int(value):,}" if abs(value) < 1e16 and value == int(value) else f"{value:g}"
 
 
-def literal(value: float | list[float]) -> str:
-    """A number or a list of them, spelled so that every config format reads it back."""
+def literal(value: Any) -> str:
+    """A number, a text or a list of them, spelled so that every config format reads it back."""
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
-    if isinstance(value, bool):
-        return str(value)
+    if isinstance(value, bool | str | None):
+        return repr(value)
     if value == int(value):
         return str(int(value))
     if abs(value) >= 0.01:
@@ -62,3 +63,22 @@ def printable(text: str) -> str:
 def _spelled(char: str) -> str:
     is_undecoded_byte = "\udc80" <= char <= "\udcff"
     return "\ufffd" if is_undecoded_byte else ascii(char)[1:-1]
+
+
+def short(key: str) -> str:
+    """A dotted key as messages name it: its last name, with any list index."""
+    section, _, name = key.rpartition(".")
+    return f"{short(section)}.{name}" if name.isdigit() and section else name
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The known name that `name` is probably a misspelling of, or ''."""
+    from difflib import get_close_matches
+
+    by_spelling = {_spelling(candidate): candidate for candidate in known}
+    matches = get_close_matches(_spelling(name[:80]), by_spelling, n=1, cutoff=0.84)
+    return by_spelling[matches[0]] if matches else ""
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "_")

@@ -15,10 +15,10 @@ from lrviz.auditor.selection import Selection
 from lrviz.config import Document, parse, read_source
 from lrviz.config.folders import BULK, files_under
 from lrviz.errors import LrvizError
-from lrviz.findings import Edit
-from lrviz.source import Source
-from lrviz.trainers import read_run
-from lrviz.trainers.common import Options, Run, check
+from lrviz.findings import Edit, Finding
+from lrviz.source import Source, Span
+from lrviz.trainers import plan_of
+from lrviz.trainers.common import Options, Plan, findings_of
 
 # Stands in for --samples and --classes when two curves are compared; any count would do.
 _PROBE = 10_007
@@ -40,7 +40,9 @@ class Repair(NamedTuple):
 
 def repairs(report: Report, selection: Selection) -> Iterator[Repair]:
     bases = report.bases
-    fixable = {finding.span.source for finding in report.findings if finding.fix}
+    fixable = {
+        finding.span.source for finding in report.findings if finding.fix or finding.prunable
+    }
     includers = cache(_includers)
     for run in report.runs:
         source = run.document.source
@@ -51,7 +53,7 @@ def repairs(report: Report, selection: Selection) -> Iterator[Repair]:
             document = run.document
             keys: list[str] = []
             # Deleting a repeated key uncovers its twin, so go on until nothing changes.
-            while step := _step(document, run.options, selection, may_delete):
+            while step := _step(document, report.options, selection, may_delete):
                 document, keys = step[0], [*keys, *step[1]]
             if keys:
                 yield Repair(source, document.source, keys)
@@ -61,11 +63,11 @@ def _step(
     document: Document, options: Options, selection: Selection, may_delete: bool
 ) -> tuple[Document, list[str]] | None:
     """The document after every edit that is safe in it, and their keys."""
-    bare = Options(trainer=options.trainer)
+    bare = Options(trainer=options.trainer, checkouts=options.checkouts)
     try:
         # An edit must hold with this call's options and without them.
-        with_options = _edits(read_run(document, options), selection)
-        without = with_options if options == bare else _edits(read_run(document, bare), selection)
+        with_options = _edits(plan_of(document, options), selection)
+        without = with_options if options == bare else _edits(plan_of(document, bare), selection)
     except LrvizError:
         return None
     probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)
@@ -81,17 +83,35 @@ def _step(
     return (result, list(kept)) if result else None
 
 
-def _edits(run: Run, selection: Selection) -> dict[str, Edit]:
-    found = check(run)
+def _edits(run: Plan[Any], selection: Selection) -> dict[str, Edit]:
+    found = findings_of(run)
     # A key that is dead because of a faulty one may be needed once that is mended.
     faulty = {finding.span for finding in found if finding.severity == "error"}
     return {
         finding.key: edit
         for finding in selection.of(found)
         if not (finding.related and finding.related.span in faulty)
-        if (edit := finding.fix) and edit.span.source is run.document.source
+        if (edit := edit_for(run, finding)) and edit.span.source is run.document.source
         if set(edit.span.text).isdisjoint("#&!")  # a comment, an anchor or a tag would be lost
     }
+
+
+def edit_for(run: Plan[Any], finding: Finding) -> Edit | None:
+    """A dead entry's lines are dropped, but for a comment at their end."""
+    node = run.root.find(finding.key)
+    if not (node and finding.prunable and finding.removable):
+        return finding.fix
+    key, source = node.key_span, node.span.source
+    if key is None or key.source is not source or node.span.start < key.start:
+        return None
+    end = node.span.end
+    first, last = source.line(key.line), source.line(Span(source, end, end).line)
+    indent, rest = source.text[first.start : key.start], source.text[end : last.end].lstrip(" ")
+    if indent.strip():
+        return None
+    if rest.startswith("#"):
+        return Edit(Span(source, key.start, last.end - len(rest)), "")
+    return None if rest.strip() else Edit(Span(source, first.start, last.end), "")
 
 
 def _proven(document: Document, edits: dict[str, Edit], probe: Options) -> Document | None:
@@ -103,14 +123,14 @@ def _proven(document: Document, edits: dict[str, Edit], probe: Options) -> Docum
         return None
     try:
         edited = parse(Source(source.name, text, source.path, source.encoding))
-        before, after = read_run(document, probe), read_run(edited, probe)
+        before, after = plan_of(document, probe), plan_of(edited, probe)
     except LrvizError:
         return None
     same_curve = before.schedule is not None and before.schedule == after.schedule
     return edited if same_curve and _others(before, edits) == _others(after, edits) else None
 
 
-def _others(run: Run, edits: dict[str, Edit]) -> dict[str, Any]:
+def _others(run: Plan[Any], edits: dict[str, Edit]) -> dict[str, Any]:
     edited = tuple(f"{key}." for key in edits)
     return {
         key: repr(node.value) if not node.entries else None

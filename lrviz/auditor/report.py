@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from lrviz.auditor.selection import Selection
 from lrviz.config import Document, parse, read_document, read_source
@@ -13,8 +14,8 @@ from lrviz.config.folders import files_under
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.source import Source, Span
-from lrviz.trainers import looks_like_config, read_run, recognise
-from lrviz.trainers.common import Options, Run, check
+from lrviz.trainers import looks_like_config, plan_of, recognise
+from lrviz.trainers.common import Options, Plan, findings_of
 
 SUFFIXES = (".yaml", ".yml", ".py")
 _INCOMPLETE = ("missing-key", "cannot-simulate", "needs-samples")
@@ -24,7 +25,8 @@ Target = str | os.PathLike[str] | Document
 
 @dataclass
 class Report:
-    runs: list[Run] = field(default_factory=list)
+    options: Options
+    runs: list[Plan[Any]] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     unreadable: list[Finding] = field(default_factory=list)
 
@@ -63,14 +65,14 @@ def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
 
 
 def audit_paths(targets: Iterable[Target], options: Options, selection: Selection) -> Report:
-    report = Report()
+    report = Report(options)
     checked: list[list[Finding]] = []
     for target, is_named in _files(targets):
         try:
             document = _document(target, is_named, options)
             if document:
-                run = read_run(document, options)
-                checked.append(check(run))
+                run = plan_of(document, options)
+                checked.append(findings_of(run))
                 report.runs.append(run)
         except LrvizError as error:
             if is_named or rule_id(unreadable_file) not in selection.ignore:

@@ -28,8 +28,8 @@ def in_full(findings: Iterable[Finding]) -> Iterator[str]:
     """Each finding with its source and remedy, and a blank line after it."""
     for group in _folded(findings):
         first = group[0]
-        if first.gist:
-            yield from _heading(first.severity, first.rule, first.gist)
+        if first.heading:
+            yield from _heading(first.severity, first.rule, first.heading)
             yield from _roll(group)
         else:
             yield from _heading(first.severity, first.rule, first.message)
@@ -47,13 +47,13 @@ def in_brief(findings: Iterable[Finding]) -> Iterator[str]:
         first = group[0]
         place = first.file if first.span.source.is_override else f"{first.file}:{first.line}"
         text = f"{first.message} ({place})" if first.key else first.message
-        if first.gist:
+        if first.heading:
             names = dict.fromkeys(
                 _name(f) + (f" ({_MUST_STAY})" * (f.removable is False)) for f in group
             )
-            text = f"{first.gist}: {', '.join(names)}"
+            text = f"{first.heading}: {', '.join(names)}"
         yield from _heading(first.severity, first.rule, text)
-        if not first.gist and first.severity != "note":
+        if not first.heading and first.severity != "note":
             yield from _help(first.help, "  help: ")
 
 
@@ -61,10 +61,10 @@ def _folded(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Findings that say the same, together; the weightiest first."""
     groups: dict[tuple[str, ...], list[Finding]] = {}
     for f in findings:
-        said = (f.gist,) if f.gist else (f.key, f.message, f.help)
+        said = (f.heading,) if f.heading else (f.key, f.message, f.help)
         groups.setdefault((f.severity, f.rule, *said), []).append(f)
     order = list(_COLOURS)
-    return sorted(groups.values(), key=lambda g: (order.index(g[0].severity), bool(g[0].gist)))
+    return sorted(groups.values(), key=lambda g: (order.index(g[0].severity), bool(g[0].heading)))
 
 
 def _heading(severity: str, rule: str, message: str) -> list[str]:

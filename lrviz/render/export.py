@@ -21,7 +21,7 @@ PICTURES = ("png", "svg", "pdf")
 
 
 def default_name(simulations: Sequence[Simulation]) -> str:
-    stems = (PurePath(s.run.document.source.name).stem.strip("<>") for s in simulations)
+    stems = (PurePath(s.plan.document.source.name).stem.strip("<>") for s in simulations)
     first, *others = dict.fromkeys(stems)
     rest = f"_vs_{others[0]}" if len(others) == 1 else f"_and_{len(others)}_more" * bool(others)
     return f"{first}{rest}_lr.png"
@@ -39,7 +39,7 @@ def export(simulations: Sequence[Simulation], paths: Sequence[str], *, log: bool
 
         write_csv(simulations, files)
 
-    inputs = (source.real_path for s in simulations for source in s.run.sources)
+    inputs = (source.real_path for s in simulations for source in s.plan.sources)
     write_outputs(paths, inputs, draw, tabulate)
 
 

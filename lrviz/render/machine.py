@@ -38,13 +38,13 @@ def show_simulations(simulations: Sequence[Simulation]) -> None:
 
 
 def _simulation_data(simulation: Simulation) -> dict[str, Any]:
-    run, schedule = simulation.run, simulation.schedule
+    plan, schedule = simulation.plan, simulation.schedule
     return {
         "name": simulation.name,
-        "trainer": run.trainer.name,
-        "trainer_version": run.version,
-        "certain": not run.doubts,
-        "arithmetic": run.arithmetic,
+        "trainer": plan.trainer.name,
+        "trainer_version": plan.reading.version,
+        "certain": not plan.doubts,
+        "arithmetic": plan.arithmetic,
         "iterations": schedule.iterations,
         "first_iteration": schedule.start,
         "iterations_per_epoch": schedule.epochs.length,

@@ -30,6 +30,6 @@ def _tally(report: Report) -> list[str]:
     text = f"{count(len(report.runs), 'config')} checked: {listed(found or ['nothing to report'])}."
     if report.unreadable:
         text += f" {count(len(report.unreadable), 'file')} could not be read."
-    if fixable := sum(bool(finding.fix) for finding in report.findings):
+    if fixable := sum(bool(f.fix or (f.prunable and f.removable)) for f in report.findings):
         text += f" --fix may mend {fixable}; --diff shows how."
     return [style(line, bold=True) for line in terminal.wrapped(text)]

@@ -36,18 +36,18 @@ def show_summary(simulations: Sequence[Simulation], outputs: Sequence[str], *, l
 
 
 def _show_run(console: Console, simulation: Simulation, log: bool) -> None:
-    run, schedule = simulation.run, simulation.schedule
+    plan, schedule = simulation.plan, simulation.schedule
     _say(console, simulation.name, "bold")
-    _say(console, f"{run.trainer.title} ({run.version}) · {run.recipe}")
+    _say(console, f"{plan.trainer.title} ({plan.reading.version}) · {plan.reading.mode}")
     for reservation in simulation.reservations():
         _say(console, reservation, "yellow")
     console.line()
-    _say(console, run.arithmetic, "bold")
-    sourced = (term for term in run.terms if term.source)
+    _say(console, plan.arithmetic, "bold")
+    sourced = (term for term in plan.terms if term.source)
     _table(console, ((number(t.value), t.noun, t.source) for t in sourced), right=(0,))
-    for detail in run.details:
+    for detail in plan.details:
         _say(console, detail)
-    if run.resumed_at:
+    if plan.resumed_at:
         _say(console, simulation.resumption)
     console.line()
     _show_chart(console, [schedule], log)
@@ -102,8 +102,8 @@ def _show_comparison(console: Console, simulations: Sequence[Simulation], log: b
     said: dict[str, list[str]] = {}
     for s in simulations:
         for line in (
-            f"{s.run.trainer.title} ({s.run.version})",
-            s.run.arithmetic,
+            f"{s.plan.trainer.title} ({s.plan.reading.version})",
+            s.plan.arithmetic,
             *s.reservations(),
         ):
             said.setdefault(line, []).append(s.name)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.source import Source
-from lrviz.trainers.common import Options, Run, Trainer
+from lrviz.trainers.common import Options, Plan, Trainer
+from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.words import listed
 
 
@@ -43,8 +44,8 @@ def module_of(name: str, part: str = "") -> ModuleType:
     return import_module(f"{__name__}.{TRAINERS[name].package}{part}")
 
 
-def trainer_named(name: str) -> Trainer:
-    trainer: Trainer = module_of(name).TRAINER
+def trainer_named(name: str) -> Trainer[Any]:
+    trainer: Trainer[Any] = module_of(name).TRAINER
     return trainer
 
 
@@ -56,13 +57,13 @@ def looks_like_config(source: Source) -> bool:
     )
 
 
-def recognise(document: Document) -> Trainer | None:
+def recognise(document: Document) -> Trainer[Any] | None:
     language = language_of(document.source)
     candidates = (name for name, entry in TRAINERS.items() if entry.language == language)
     return next((t for t in map(trainer_named, candidates) if t.recognises(document.root)), None)
 
 
-def read_run(document: Document, options: Options) -> Run:
+def plan_of(document: Document, options: Options) -> Plan[Any]:
     """The config as its trainer would take it."""
     trainer = trainer_named(options.trainer) if options.trainer else recognise(document)
     if trainer is None:
@@ -71,4 +72,4 @@ def read_run(document: Document, options: Options) -> Run:
             f"if it is one, check the spelling and case of its keys, "
             f"or pass --trainer with {listed(TRAINERS, 'or')}",
         )
-    return trainer.run(trainer, document, options)
+    return plan_with_edits(trainer, document, options.launch())

@@ -185,5 +185,5 @@ def _on_config(run: Run, found: Sequence[Finding]) -> list[Finding]:
     """Not the crashes, which the log disproves, nor minor remarks, which are for an audit."""
     weightiest = one_per_key(finding for finding in found if not _is_on_resume(finding))
     return [
-        f for f in weightiest if run.schedule and not (f.severity == "note" or f.gist or f.crash)
+        f for f in weightiest if run.schedule and not (f.severity == "note" or f.heading or f.crash)
     ]

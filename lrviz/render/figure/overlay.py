@@ -24,9 +24,9 @@ def draw_overlay(simulations: Sequence[Simulation], log: bool) -> Figure:
         {"color": PALETTE[index % len(PALETTE)], "linestyle": _DASHES[index % len(_DASHES)]}
         for index in range(len(simulations))
     ]
-    files = {PurePath(s.run.document.source.name) for s in simulations}
+    files = {PurePath(s.plan.document.source.name) for s in simulations}
     title = files.pop().name if len(files) == 1 else f"{len(simulations)} runs compared"
-    arithmetic = {simulation.run.arithmetic for simulation in simulations}
+    arithmetic = {simulation.plan.arithmetic for simulation in simulations}
     lines = [*arithmetic] * (len(arithmetic) == 1) + [
         "Circled: low_lr, lr_max and lr_end of each run"
     ]

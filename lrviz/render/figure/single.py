@@ -57,9 +57,9 @@ def draw_run(simulation: Simulation, log: bool) -> Figure:
 
 
 def _heading(simulation: Simulation, groups: dict[str, dict[str, Any]], tallest: float) -> Heading:
-    run, schedule = simulation.run, simulation.schedule
+    plan, schedule = simulation.plan, simulation.schedule
     legend: list[tuple[str, dict[str, Any]]] = []
-    lines = [run.arithmetic]
+    lines = [plan.arithmetic]
     if simulation.first_launch:
         lines.append(simulation.resumption)
         legend = [("first launch", _FIRST_LAUNCH), ("resumed", _MAIN), ("unbroken run", _UNBROKEN)]
@@ -69,7 +69,7 @@ def _heading(simulation: Simulation, groups: dict[str, dict[str, Any]], tallest:
         peak = schedule.groups[name].bounds()[1]
         aside = ", off the scale; a log axis shows it" * (peak > tallest)
         legend.append((f"{name} (peak {rate(peak)}{aside})", style))
-    title = f"{PurePath(simulation.name).name} · {run.trainer.title}, {run.recipe}"
+    title = f"{PurePath(simulation.name).name} · {plan.trainer.title}, {plan.reading.mode}"
     return Heading(title, lines, list(simulation.reservations()), legend)
 
 

@@ -1,39 +1,58 @@
-"""What all trainers are built from: the options, the reading of keys, the run, the shared rules."""
+"""What all trainers are built from. `trainer.py` has the contract."""
 
-from lrviz.findings import Finding, apply_rules
-from lrviz.trainers.common import key_rules, resume_rules, schedule_rules, value_rules
+from lrviz.trainers.common.diagnosis import SHARED_RULES, findings_of
 from lrviz.trainers.common.facts import (
-    Ignored,
+    DecayFactor,
+    Detail,
     Milestones,
-    Remark,
-    Stranger,
-    Term,
+    Momentum,
+    OtherCode,
+    Rate,
+    UnknownKey,
+    UnusedKey,
     Warmup,
-    nearest,
 )
+from lrviz.trainers.common.launch import Checkpoint, Given, Launch, Origin, value_of
+from lrviz.trainers.common.length import Length, Term
 from lrviz.trainers.common.options import Options
-from lrviz.trainers.common.run import History, Run, Trainer
-
-SHARED_RULES = (*value_rules.RULES, *key_rules.RULES, *schedule_rules.RULES, *resume_rules.RULES)
-
-
-def check(run: Run) -> list[Finding]:
-    """Everything that the rules find. Of equal findings on one key, the trainer's own is first."""
-    return apply_rules((*run.trainer.rules, *SHARED_RULES), run)
-
+from lrviz.trainers.common.plan import Plan, make_plan
+from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, error, note, warning
+from lrviz.trainers.common.reader import Reader, Tree
+from lrviz.trainers.common.resume import Resume
+from lrviz.trainers.common.trainer import Reading, Trainer
 
 __all__ = [
     "SHARED_RULES",
-    "History",
-    "Ignored",
+    "Basis",
+    "Checkpoint",
+    "DecayFactor",
+    "Detail",
+    "Given",
+    "Kind",
+    "Launch",
+    "Length",
     "Milestones",
+    "Momentum",
     "Options",
-    "Remark",
-    "Run",
-    "Stranger",
+    "Origin",
+    "OtherCode",
+    "Plan",
+    "Problem",
+    "Rate",
+    "Reader",
+    "Reading",
+    "Resume",
     "Term",
     "Trainer",
+    "Tree",
+    "UnknownKey",
+    "UnusedKey",
     "Warmup",
-    "check",
-    "nearest",
+    "crash",
+    "error",
+    "findings_of",
+    "make_plan",
+    "note",
+    "value_of",
+    "warning",
 ]

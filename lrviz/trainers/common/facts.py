@@ -2,48 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 
-class Term(NamedTuple):
-    """One number in the arithmetic of a run's length: ÷ 5 per batch, from BATCH_SIZE."""
+class Rate(NamedTuple):
+    """The key that sets the run's rate."""
 
-    operator: str
+    key: str
     value: float
-    unit: str
-    source: str = ""
-
-    @property
-    def noun(self) -> str:
-        return self.unit.removesuffix("s") if self.value == 1 else self.unit
 
 
-class Remark(NamedTuple):
-    key: str
-    message: str
-    help: str = ""
-
-
-class Ignored(NamedTuple):
-    """A key that the trainer knows, and that has no effect on this run."""
+class Momentum(NamedTuple):
+    """The highest momentum that a key asks for."""
 
     key: str
-    reason: str  # completes "KEY has no effect …"
-    because: str = ""  # the key that makes it so
-    instead: str = ""  # what would do the job
-    required: bool = False  # deleting it crashes the trainer all the same
-    stock: bool = False  # it has the value that the trainer ships
-    certain: bool = True  # no flag and no fork could bring it to life
+    value: float
 
 
-class Stranger(NamedTuple):
-    """A key that the trainer does not know."""
+class DecayFactor(NamedTuple):
+    """What the rate is multiplied by at a milestone that the run reaches."""
 
     key: str
-    meant: str = ""  # the known key that it resembles
-    proven: bool = False  # the checkout's code never names it
-    stock: bool = False
+    value: float
+    floor: str = ""  # the key below which the rate cannot fall
 
 
 class Milestones(NamedTuple):
@@ -66,14 +48,49 @@ class Warmup(NamedTuple):
     replayed: str = ""  # its switch, if every launch goes through it anew
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
-    """The known name that `name` is probably a misspelling of, or ''."""
-    from difflib import get_close_matches
+class UnusedKey(NamedTuple):
+    """A key that the trainer knows, and that has no effect on this run."""
 
-    by_spelling = {_spelling(candidate): candidate for candidate in known}
-    matches = get_close_matches(_spelling(name[:80]), by_spelling, n=1, cutoff=0.84)
-    return by_spelling[matches[0]] if matches else ""
+    key: str
+    reason: str  # completes "KEY has no effect …"
+    because: str = ""  # the key that makes it so
+    instead: str = ""  # what would do the job
+    required: bool = False  # deleting it crashes the trainer all the same
+    stock: bool = False  # it has the value that the trainer ships
+    certain: bool = True  # no flag could bring it to life
+    prunable: bool = True  # False for the only record of what was meant
 
 
-def _spelling(name: str) -> str:
-    return name.lower().replace("-", "_")
+class UnknownKey(NamedTuple):
+    """A key that the trainer does not know."""
+
+    key: str
+    meant: str = ""  # the known key that it resembles
+    proven: bool = False  # the checkout's code never names it
+    stock: bool = False
+
+
+class OtherCode(NamedTuple):
+    """A sign that the config is for code other than the stock trainer's."""
+
+    sign: str  # completes "this may be for other code, since …"
+    keys: Collection[str] = ()  # the keys or sections that it bears on; none for the whole file
+
+
+class Detail(NamedTuple):
+    """A further line for the summary."""
+
+    text: str
+
+
+Fact = (
+    Rate
+    | Momentum
+    | DecayFactor
+    | Milestones
+    | Warmup
+    | UnusedKey
+    | UnknownKey
+    | OtherCode
+    | Detail
+)

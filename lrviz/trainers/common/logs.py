@@ -24,7 +24,7 @@ from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.source import Source
 from lrviz.trainers.common.options import Options
-from lrviz.trainers.common.run import Run
+from lrviz.trainers.common.plan import Plan
 
 _BLOCK = 1 << 20
 _HEAD = 1 << 18
@@ -245,7 +245,7 @@ class Suspect(NamedTuple):
 
 
 @dataclass
-class Launch:
+class LoggedLaunch:
     """One process of the trainer.
 
     `run` is built from the logged config and options, with the user's options for what they lack,
@@ -253,7 +253,7 @@ class Launch:
     """
 
     name: str  # the file that tells most about it
-    run: Run | None  # None if its config is not in the log
+    plan: Plan[Any] | None  # None if its config is not in the log
     rates: Iterable[Rates]  # gone through once, so a long file can be streamed
     finished: bool = False  # the log shows it to have reached its end
     reached: int | None = None  # the last iteration that it did, where the rates do not tell
@@ -269,4 +269,4 @@ class Reader(NamedTuple):
     # trainer's. `verify` itself tries the folders below one that nobody claims.
     find: Callable[[Path], list[Path]]
     # Those files as launches, oldest first. May raise LrvizError.
-    read: Callable[[Sequence[LogFile], Options], list[Launch]]
+    read: Callable[[Sequence[LogFile], Options], list[LoggedLaunch]]

@@ -1,4 +1,4 @@
-"""What a launch adds to its config."""
+"""The run options, as the command line and the Python API take them."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from typing import Any
 
 from lrviz import limits
 from lrviz.errors import LrvizError
+from lrviz.trainers.common.launch import SIZES, Checkpoint, Given, Launch, Origin
 from lrviz.words import quoted
+from lrviz.workspace.checkout import Checkouts
 
-SIZES = ("samples", "gpus", "batch_size", "epochs")
 _COUNTS = (*SIZES, "classes", "resume_epoch")
 # The options that `--before` and `--sweep` take by name.
 _NAMED = (*_COUNTS, "trainer_version")
@@ -29,6 +30,8 @@ class Options:
     before: Mapping[str, Any] = field(default_factory=dict)
     trainer: str | None = None
     trainer_version: str | None = None
+    # One call reads a checkout's code once; the next reads it anew, as it may have changed.
+    checkouts: Checkouts = field(default_factory=Checkouts, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in _COUNTS:
@@ -48,21 +51,25 @@ class Options:
         keys = {key: v for key, v in changes.items() if key.replace("-", "_") not in _NAMED}
         return replace(self, **named, set={**self.set, **keys})
 
-    def unlike(self, other: Options) -> dict[str, int]:
-        """The sizes given here that `other` does not share, by their names as options."""
-        sizes = ((name, getattr(self, name)) for name in SIZES)
-        return {name.replace("_", "-"): n for name, n in sizes if n and n != getattr(other, name)}
+    def launch(self) -> Launch:
+        givens: dict[str, Any] = {
+            name: Given(value, Origin.OPTION, f"--{name.replace('_', '-')}")
+            for name in (*SIZES, "classes", "trainer_version")
+            if (value := getattr(self, name))
+        }
+        checkpoint = None
+        if self.resume_epoch is not None:
+            checkpoint = Checkpoint(self.resume_epoch, Origin.OPTION, before=self.before)
+        return Launch(**givens, edits=self.set, checkpoint=checkpoint, checkouts=self.checkouts)
 
-    def batch_per_gpu(self, gpus: int) -> int | None:
-        """The share of --batch-size, if that is given."""
-        total = self.batch_size
-        if total and total % gpus:
-            message = f"--batch-size {total} is the total, and does not divide among {gpus} GPUs"
-            raise LrvizError(message, f"use a multiple of {gpus}")
-        return total and total // gpus
 
-    def first_launch(self) -> Options:
-        return replace(self.changed(self.before), resume_epoch=None, before={})
+def changed(launch: Launch, changes: Mapping[str, Any]) -> Launch:
+    """A launch with run options and keys of other values."""
+    given = Options(checkouts=launch.checkouts).changed(changes).launch()
+    overrides = {key: v for key, v in launch.overrides.items() if key not in given.edits}
+    is_resized = given.samples or given.gpus or given.batch_size
+    length = None if is_resized else launch.epoch_length
+    return given.over(replace(launch, overrides=overrides, epoch_length=length))
 
 
 def _count(name: str, value: Any) -> int:

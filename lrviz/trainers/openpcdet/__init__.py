@@ -1,8 +1,18 @@
 """OpenPCDet, from v0.3.0 to 8cacccec (April 2024)."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.openpcdet.loading import recognises
-from lrviz.trainers.openpcdet.rules import RULES
-from lrviz.trainers.openpcdet.run import OpenPCDetRun
+from lrviz.trainers.openpcdet import bases, problems
+from lrviz.trainers.openpcdet.loading import load, recognises
+from lrviz.trainers.openpcdet.reading import build, read
+from lrviz.trainers.openpcdet.vocabulary import key
 
-TRAINER = Trainer("openpcdet", "OpenPCDet", recognises, OpenPCDetRun, RULES)
+TRAINER = Trainer(
+    "openpcdet",
+    "OpenPCDet",
+    recognises,
+    load,
+    read,
+    build,
+    rules=(*bases.KINDS, *problems.KINDS),
+    stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},
+)

@@ -4,25 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
 
 from lrviz.config import Node
-from lrviz.trainers.common import Ignored, Stranger, nearest
-from lrviz.trainers.common.keys import as_number
+from lrviz.trainers.common import Milestones, OtherCode, Reader, UnknownKey, UnusedKey
+from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.openpcdet import loading, versions
-from lrviz.trainers.openpcdet.vocabulary import (
-    BASE,
-    KNOWN,
-    SECTION,
-    STEPPED,
-    STOCK,
-    SYNONYMS,
-    instead_of,
-    key,
-)
-
-if TYPE_CHECKING:
-    from lrviz.trainers.openpcdet.run import OpenPCDetRun
+from lrviz.trainers.openpcdet.modes import MODES
+from lrviz.trainers.openpcdet.problems import fork_reads_key
+from lrviz.trainers.openpcdet.versions import Code
+from lrviz.trainers.openpcdet.vocabulary import BASE, KNOWN, PURPOSE, SECTION, STOCK, key, meant_by
+from lrviz.words import listed, nearest
 
 # Keys outside OPTIMIZATION that upstream's own configs have and its code never reads.
 _SHIPPED_DEAD = {
@@ -34,71 +25,77 @@ _SHIPPED_DEAD = {
 _OWN = [name for name in KNOWN if name not in ("MOMENTUM", "BETAS", "LR", "WEIGHT_DECAY")]
 
 
-def find_strangers(run: OpenPCDetRun) -> None:
+def note_unknown_keys(keys: Reader, code: Code) -> None:
     """Without a checkout only OPTIMIZATION can be judged; with one, every section."""
-    checkout = run.checkout
+    root, checkout = keys.root, code.checkout
     # Empty if the package is installed from elsewhere.
     package = checkout.code_beside("tools") if checkout else []
-    found = {each.key: each for each in (*_misplaced(run.root, package), *_in_section(run))}
-    for stranger in checkout.unnamed_keys(run.root) if checkout and package else ():
-        section, _, name = stranger.key.rpartition(".")
+    found = {each.key: each for each in (*_misplaced(root, package), *_in_section(root, code))}
+    for unnamed, meant in checkout.unnamed_keys(root) if checkout and package else ():
+        section, _, name = unnamed.rpartition(".")
         if not (section == SECTION and name in KNOWN) and name != BASE:
-            found.setdefault(stranger.key, stranger._replace(stock=name in _SHIPPED_DEAD))
-    run.strangers += found.values()
+            found.setdefault(unnamed, UnknownKey(unnamed, meant, True, name in _SHIPPED_DEAD))
+    keys.note(*found.values())
+    if code.fork_keys:
+        sign = f"stock has no {listed(code.fork_keys[:3], 'or')}"
+        keys.note(OtherCode(sign, list(map(key, code.fork_keys))))
+    if checkout:
+        others = (name for name in code.fork_keys if name not in code.scheduler_keys)
+        keys.report(*(fork_reads_key(key(name)) for name in others))
 
 
-def _misplaced(root: Node, package: list[bytes]) -> Iterator[Stranger]:
+def _misplaced(root: Node, package: list[bytes]) -> Iterator[UnknownKey]:
     """What stands outside OPTIMIZATION and was meant for it."""
     for name, node in root.entries.items():
         if name in KNOWN and not isinstance(node.value, dict):
-            yield Stranger(name, key(name))
+            yield UnknownKey(name, key(name))
         elif name != SECTION and node.span.source.is_override and nearest(name, [SECTION]):
-            yield Stranger(name, SECTION)
+            yield UnknownKey(name, SECTION)
     for section, name in product(("MODEL", "DATA_CONFIG"), _OWN):
         if root.find(f"{section}.{name}") and not any(name.encode() in code for code in package):
-            yield Stranger(f"{section}.{name}", key(name))
+            yield UnknownKey(f"{section}.{name}", key(name))
     if SECTION not in root.entries and (name := loading.section_in_wrong_case(root)):
-        yield Stranger(name, SECTION)
+        yield UnknownKey(name, SECTION)
 
 
-def _in_section(run: OpenPCDetRun) -> Iterator[Stranger]:
-    """The unknown keys of OPTIMIZATION. Notes those that may be a fork's."""
-    section, checkout = run.root.find(SECTION), run.checkout
+def _in_section(root: Node, code: Code) -> Iterator[UnknownKey]:
+    section = root.find(SECTION)
+    accounted_for = (*KNOWN, BASE, *(code.fork_keys if code.checkout else code.scheduler_keys))
     for name in section.value if section and isinstance(section.value, dict) else ():
-        if name in KNOWN or name == BASE:
+        if name not in accounted_for:
+            meant = meant_by(name)
+            yield UnknownKey(key(name), meant and key(meant), bool(code.checkout) and not meant)
+
+
+def note_unused_keys(keys: Reader, code: Code, optimizer: str) -> None:
+    """Call when the optimizer's keys are read: what it did not read, it ignores."""
+    has_milestones = any(isinstance(fact, Milestones) for fact in keys.facts)
+    for name in (name for name in STOCK if keys.root.find(key(name))):
+        required = name == "DECAY_STEP_LIST" and not has_milestones
+        if key(name) in keys.used and not required:
             continue
-        meant = SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
-        # Lower-case names such as `lr` occur in any code, so they prove nothing.
-        is_read = checkout and checkout.names(name) and (name.isupper() or not meant)
-        if is_read or not (checkout or meant):
-            run.fork_keys.append(key(name))
-        if not is_read:
-            yield Stranger(key(name), meant and key(meant), proven=bool(checkout) and not meant)
-
-
-def find_ignored(run: OpenPCDetRun) -> None:
-    present = (name for name in STOCK if run.root.find(key(name)))
-    for name in present:
-        required = name == "DECAY_STEP_LIST" and run.optimizer not in STEPPED
-        if (required or key(name) not in run.keys.used) and (ignored := _ignored(run, name)):
-            value = run.root.get(key(name))
+        if name == "LR_DECAY" and has_milestones and keys.root.get(key("DECAY_STEP_LIST")) != []:
+            continue  # the fault lies with the milestones
+        unused = _unused(name, optimizer, has_milestones)
+        if (
+            unused.because
+            and code.checkout
+            and versions.fork_reads(code.checkout, name, code.version)
+        ):
+            keys.report(fork_reads_key(key(name)))
+        else:
+            value = keys.root.get(key(name))
             stock = value in STOCK[name] or as_number(value) in STOCK[name]
-            run.ignored.append(ignored._replace(required=required, stock=stock))
+            keys.note(unused._replace(required=required, stock=stock))
 
 
-def _ignored(run: OpenPCDetRun, name: str) -> Ignored | None:
-    revision, stepped = run.revision, run.optimizer in STEPPED
-    if name == "LR_DECAY" and stepped and run.root.get(key("DECAY_STEP_LIST")) != []:
-        return None  # the fault lies with the milestones
+def _unused(name: str, optimizer: str, has_milestones: bool) -> UnusedKey:
     if name == "LOSS_SCALE_FP16":
         instead = "it counts with USE_AMP: true, or the trainer's --use_amp"
-        return Ignored(key(name), "unless mixed precision is on", instead=instead, certain=False)
-    if name == "USE_AMP" or (name == "BETAS" and not stepped):
-        return Ignored(key(name), "in this version of the trainer", instead="update the trainer")
-    reason, because = f"under {run.optimizer}", key("OPTIMIZER")
-    if name == "LR_DECAY" and stepped:
-        reason, because = "without milestones", key("DECAY_STEP_LIST")
-    if run.checkout and versions.fork_reads(run.checkout, name, revision):
-        run.read_by_fork.append(key(name))
-        return None
-    return Ignored(key(name), reason, because, instead_of(name, run.optimizer))
+        return UnusedKey(key(name), "unless mixed precision is on", instead=instead, certain=False)
+    if name == "USE_AMP" or (name == "BETAS" and not has_milestones):
+        return UnusedKey(key(name), "in this version of the trainer", instead="update the trainer")
+    if name == "LR_DECAY" and has_milestones:
+        return UnusedKey(key(name), "without milestones", key("DECAY_STEP_LIST"))
+    instead = MODES[optimizer].instead.get(PURPOSE.get(name, ""), "")
+    return UnusedKey(key(name), f"under {optimizer}", key("OPTIMIZER"), instead)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.checkout import Checkout
-from lrviz.trainers.openpcdet.vocabulary import COSINE, ONE_CYCLE
+from lrviz.trainers.common import Basis, Launch, Tree
+from lrviz.trainers.openpcdet.vocabulary import BASE, COSINE, KNOWN, SECTION, meant_by
 from lrviz.words import listed
+from lrviz.workspace.checkout import Checkout, remembered
 
 _LOOP = "tools/train_utils/train_utils.py"
 _BUILDERS = "tools/train_utils/optimization/__init__.py"
@@ -49,10 +50,65 @@ _STOCK_CODE = {
     "linear_warmup": {0xC19C1E1D},
     "CosineAnnealing": {0x1D2B23E3},
 }
-_NEEDED = {
-    ONE_CYCLE: ("LRSchedulerStep", "annealing_cos", "OneCycle"),
-    COSINE: ("annealing_cos", "linear_warmup", "CosineAnnealing"),
-}
+
+
+class Code(NamedTuple):
+    """The code that will run a config, as far as lrviz can tell."""
+
+    version: Version
+    label: str  # and how it was chosen
+    checkout: Checkout | None
+    is_named: bool  # by the user, or by a log
+    is_read: bool  # the version is the checkout's own
+    fork_keys: list[str]  # in OPTIMIZATION: those that upstream lacks and this code may read
+    scheduler_keys: list[str]  # those of them that may choose another schedule
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.PROVEN if self.is_read else Basis.STOCK
+
+    @property
+    def is_unseen_fork(self) -> bool:
+        """Whether code that lrviz was not shown evidently builds the optimizer's scheduler."""
+        return bool(self.scheduler_keys) and not (self.checkout or self.is_named)
+
+    @property
+    def mends_warmup(self) -> bool:
+        """Whether a fork has rewritten the line on which LR_WARMUP crashes."""
+        builders = self.checkout.text(_BUILDERS) if self.checkout and self.is_read else ""
+        return bool(builders) and not re.search(r"(?m)^[^#\n]*len\(total_iters_each", builders)
+
+
+def code_for(tree: Tree, launch: Launch) -> Code:
+    checkout = launch.checkouts.around(tree.document.source.path, is_checkout)
+    named = launch.trainer_version
+    own = version_of(checkout) if checkout and not named else None
+    if named:
+        version = version_named(named.value)
+        label = version.label
+    elif own:
+        version, label = own, f"this checkout, {describe(own)}"
+    else:
+        version, label = NEWEST, f"{NEWEST.label}, the newest known"
+    section = tree.root.get(SECTION)
+    extra = {
+        name: value
+        for name, value in (section.items() if isinstance(section, dict) else ())
+        if name not in (*KNOWN, BASE) and _may_read(checkout, name)
+    }
+    schedulers = [
+        name
+        for name, value in extra.items()
+        if re.search("SCHED|POLICY", name.upper()) and value not in (None, "None")
+    ]
+    return Code(version, label, checkout, bool(named), bool(own), list(extra), schedulers)
+
+
+def _may_read(checkout: Checkout | None, name: str) -> bool:
+    if checkout is None:
+        return not meant_by(name)
+    # Lower-case names such as `lr` occur in any code, so they prove nothing.
+    return checkout.names(name) and (name.isupper() or not meant_by(name))
 
 
 def version_named(name: str) -> Version:
@@ -71,6 +127,7 @@ def is_checkout(folder: Path) -> bool:
     )
 
 
+@remembered
 def version_of(checkout: Checkout) -> Version | None:
     loop = checkout.text(_LOOP)
     if not loop:
@@ -91,10 +148,10 @@ def describe(version: Version) -> str:
     return next((f"behaves as {label}" for label in twins), "a fork")
 
 
-def changed_definitions(checkout: Checkout, optimizer: str) -> list[str]:
-    """The definitions behind this optimizer's schedule that differ from all of upstream's."""
+def changed_definitions(checkout: Checkout, definitions: tuple[str, ...]) -> list[str]:
+    """The definitions behind a schedule that differ from all of upstream's."""
     found = checkout.fingerprints(_BUILDERS) | checkout.fingerprints(_SCHEDULES)
-    needed = ("build_optimizer", "build_scheduler", *_NEEDED.get(optimizer, ()))
+    needed = ("build_optimizer", "build_scheduler", *definitions)
     return [name for name in needed if found.get(name) not in _STOCK_CODE[name]]
 
 
@@ -104,11 +161,3 @@ def fork_reads(checkout: Checkout, name: str, version: Version) -> bool:
     upstream = {_BUILDERS: 1 + (name in twice), _LOOP: int(name == "WARMUP_EPOCH")}
     stock = sum(min(most, checkout.text(file).count(name)) for file, most in upstream.items())
     return checkout.words("")[name.encode()] > stock
-
-
-def mends_warmup(checkout: Checkout) -> bool:
-    """Whether a fork has rewritten the line on which LR_WARMUP crashes."""
-    builders = checkout.text(_BUILDERS)
-    return bool(builders) and not re.search(
-        r"^[^#\n]*len\(total_iters_each", builders, re.MULTILINE
-    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from lrviz.words import nearest
+
 SECTION = "OPTIMIZATION"
 BASE = "_BASE_CONFIG_"
 
 ONE_CYCLE = "adam_onecycle"
 COSINE = "adam_cosineanneal"
-STEPPED = ("adam", "sgd")
-OPTIMIZERS = (ONE_CYCLE, COSINE, *STEPPED)
 
 # The keys that some runs ignore, with the values they have in the configs that OpenPCDet ships.
 STOCK: dict[str, tuple[Any, ...]] = {
@@ -44,30 +44,12 @@ SYNONYMS = {
     "MILESTONES": "DECAY_STEP_LIST",
 }
 
-_PURPOSE = {
+PURPOSE = {
     **dict.fromkeys(("MOMENTUM", "MOMS", "BETAS"), "momentum"),
     **dict.fromkeys(("LR_WARMUP", "WARMUP_EPOCH", "WARMUP_ITER", "PCT_START"), "warm-up"),
     **dict.fromkeys(("DECAY_STEP_LIST", "LR_DECAY"), "decay"),
     "LR_CLIP": "floor",
     "DIV_FACTOR": "start",
-}
-_NO_WARMUP = f"adam and sgd have no working warm-up; {ONE_CYCLE} has one, set by PCT_START"
-_INSTEAD = {
-    ONE_CYCLE: {
-        "momentum": "MOMS sets the momentum",
-        "warm-up": "PCT_START sets the warm-up, as a share of the run",
-        "decay": "the rate falls along a cosine, from PCT_START of the run to its end",
-        "floor": "the rate heads for LR / DIV_FACTOR / 1e4",
-    },
-    COSINE: {
-        "momentum": "MOMS sets the momentum",
-        "warm-up": "WARMUP_ITER sets the warm-up, in iterations",
-        "decay": "the rate falls along a cosine, one step every epoch",
-        "floor": "the rate heads for LR / 1000",
-        "start": "the warm-up always starts at LR / 3",
-    },
-    "adam": {"momentum": "adam always runs with β1 = 0.9", "warm-up": _NO_WARMUP},
-    "sgd": {"momentum": "MOMENTUM sets the momentum", "warm-up": _NO_WARMUP},
 }
 
 
@@ -75,6 +57,6 @@ def key(name: str) -> str:
     return f"{SECTION}.{name}"
 
 
-def instead_of(name: str, optimizer: str) -> str:
-    """What does, under this optimizer, the job that a dead key was meant for."""
-    return _INSTEAD[optimizer].get(_PURPOSE.get(name, ""), "")
+def meant_by(name: str) -> str:
+    """The known key that another is a misspelling or a synonym of, or ''."""
+    return SYNONYMS.get(name.upper()) or nearest(name, KNOWN)

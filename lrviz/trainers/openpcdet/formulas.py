@@ -1,4 +1,4 @@
-"""The three schedules, in the trainer's order of arithmetic (tools/train_utils/optimization)."""
+"""The schedules, in the trainer's order of arithmetic (tools/train_utils/optimization)."""
 
 from __future__ import annotations
 
@@ -6,45 +6,34 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from lrviz.limits import ITERATIONS
 from lrviz.schedule import Constant, Cosine, Epochs, Phase, Shape, Stairs
-
-# The formulas hold for any iteration: a resumed run can go past the end that they were sized for.
-_OPEN = 4 * ITERATIONS
+from lrviz.trainers.common.onecycle import OPEN, MomentumCycle, OneCycle
 
 
-class Size(NamedTuple):
+class Timeline(NamedTuple):
     epochs: Epochs
     epoch_count: int
     total: int  # the iterations that the schedule is sized for
 
 
-class OneCycle(NamedTuple):
-    lr: float
-    div_factor: float
-    pct_start: float
+class Formula(Protocol):
+    """An optimizer's settings. The phases are gapless, and run from iteration 0 to OPEN."""
 
-    def phases(self, size: Size) -> list[Phase]:
-        low = self.lr / self.div_factor
-        peak = int(self.pct_start * size.total)
-        rise = Cosine(low, self.lr, 0, peak)
-        fall = Cosine(self.lr, low / 1e4, peak, size.total - peak or 1)
-        end = max(peak, size.total)
-        return [
-            Phase("warm-up", 0, peak, rise, "PCT_START, DIV_FACTOR", "= LR / DIV_FACTOR", "→ LR"),
-            Phase("annealing", peak, end, fall, "LR, DIV_FACTOR", "= LR", "→ low_lr / 1e4"),
-            Phase("overrun", end, _OPEN, fall),
-        ]
+    def rates(self, timeline: Timeline) -> list[Phase]: ...
+
+    def momenta(self, timeline: Timeline) -> list[Phase]: ...
 
 
-def momentum_cycle(moms: list[float], pct_start: float, size: Size) -> list[Phase]:
-    turn = int(pct_start * size.total)
-    return [
-        Phase("down", 0, turn, Cosine(moms[0], moms[1], 0, turn), "MOMS"),
-        Phase("up", turn, _OPEN, Cosine(moms[1], moms[0], turn, size.total - turn or 1), "MOMS"),
-    ]
+class Cycle(NamedTuple):
+    cycle: OneCycle
+
+    def rates(self, timeline: Timeline) -> list[Phase]:
+        return self.cycle.phases(timeline.total)
+
+    def momenta(self, timeline: Timeline) -> list[Phase]:
+        return self.cycle.momentum.phases(timeline.total)
 
 
 @dataclass(frozen=True)
@@ -59,17 +48,21 @@ class _FromAThird(Shape):
 class CosineStairs(NamedTuple):
     lr: float
     warmup_iter: float
+    momentum: MomentumCycle
 
-    def phases(self, size: Size) -> list[Phase]:
+    def rates(self, timeline: Timeline) -> list[Phase]:
+        epochs, epoch_count, _ = timeline
         warm = max(0, math.ceil(self.warmup_iter))
         ramp = _FromAThird(self.lr, self.warmup_iter)
-        stairs = Stairs(Cosine(self.lr, self.lr * 0.001, 0, size.epoch_count), *size.epochs)
-        end = size.epochs.start_of(size.epoch_count)
-        top = "= LR" if size.epochs.of(warm) == 0 else ""
+        stairs = Stairs(Cosine(self.lr, self.lr * 0.001, 0, epoch_count), *epochs)
+        end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
         return [
             Phase("warm-up", 0, warm, ramp, "WARMUP_ITER", "= LR / 3", "→ LR"),
             Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, "→ LR / 1000"),
         ]
+
+    def momenta(self, timeline: Timeline) -> list[Phase]:
+        return self.momentum.phases(timeline.total)
 
 
 class StepDecay(NamedTuple):
@@ -77,11 +70,13 @@ class StepDecay(NamedTuple):
     milestones: list[float]
     decay: float
     floor: float  # LR_CLIP as a share of LR
+    momentum: float
+    momentum_key: str
 
-    def phases(self, size: Size) -> list[Phase]:
-        length = size.total // size.epoch_count
+    def rates(self, timeline: Timeline) -> list[Phase]:
+        length = timeline.total // timeline.epoch_count
         starts = Counter(max(0, math.ceil(epoch * length)) for epoch in self.milestones)
-        edges = sorted({0, _OPEN, *(start for start in starts if start < _OPEN)})
+        edges = sorted({0, OPEN, *(start for start in starts if start < OPEN)})
         phases, factor, decays = [], 1.0, 0
         for start, stop in pairwise(edges):
             for _ in range(starts[start]):
@@ -95,3 +90,6 @@ class StepDecay(NamedTuple):
             value = Constant(self.lr * max(factor, self.floor))
             phases.append(Phase(name, start, stop, value, keys, origin))
         return phases
+
+    def momenta(self, timeline: Timeline) -> list[Phase]:
+        return [Phase("constant", 0, OPEN, Constant(self.momentum), self.momentum_key)]

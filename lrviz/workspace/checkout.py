@@ -6,21 +6,43 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from lrviz import limits
 from lrviz.config import Node
 from lrviz.config.folders import BULK, files_under
-from lrviz.trainers.common.facts import Remark, Stranger, nearest
+from lrviz.words import nearest
 
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 _WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
 
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def remembered(
+    find: Callable[Concatenate[Checkout, P], R],
+) -> Callable[Concatenate[Checkout, P], R]:
+    """Keeps what is worked out from a checkout with that checkout, which many configs share."""
+
+    @wraps(find)
+    def recall(checkout: Checkout, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        question = (find, *args, *kwargs.items())
+        if question not in checkout.answers:
+            checkout.answers[question] = find(checkout, *args, **kwargs)
+        answer: R = checkout.answers[question]
+        return answer
+
+    return recall
+
+
 class Checkout:
     def __init__(self, root: Path):
         self.root = root
+        self.answers: dict[tuple[Any, ...], Any] = {}
 
     def text(self, name: str) -> str:
         return _content(self.root / name).decode(errors="replace")
@@ -31,13 +53,13 @@ class Checkout:
         paths = files_under(self.root, (".py",), skip_top=BULK)
         return {path: _COMMENT_LINE.sub(b"\n", b"\n" + _content(path)) for path in paths}
 
-    @cache  # noqa: B019  (dropped with the checkout by `forget`)
+    @remembered
     def words(self, without: str) -> Counter[bytes]:
         """How often each word occurs in the code, leaving out files named `without`."""
         code = b" ".join(text for path, text in self.code.items() if path.name != without)
         return Counter(code.translate(_WORDS_ONLY).split())
 
-    @cache  # noqa: B019
+    @remembered
     def code_beside(self, folder: str) -> list[bytes]:
         """The code in the top-level folders other than this one."""
         inner = ((path.relative_to(self.root).parts, code) for path, code in self.code.items())
@@ -57,11 +79,11 @@ class Checkout:
         pattern = re.compile(path.encode(errors="replace"))
         return self.names(name) and any(map(pattern.search, self.code.values()))
 
-    def unnamed_keys(self, root: Node, without: str = "") -> Iterator[Stranger]:
-        """The keys that no code names. A dead section stands for its children."""
+    def unnamed_keys(self, root: Node, without: str = "") -> Iterator[tuple[str, str]]:
+        """Each key that no code names, and its look-alike. A section stands for its children."""
         values = {node.value for _, node in root.walk() if isinstance(node.value, str)}
 
-        def search(node: Node, prefix: str) -> Iterator[Stranger]:
+        def search(node: Node, prefix: str) -> Iterator[tuple[str, str]]:
             # Class names and other data can be keys too; code looks those up by value.
             keyed_by_data = isinstance(node.value, list) or any(
                 name in values or not name.isidentifier() for name in node.entries
@@ -74,17 +96,17 @@ class Checkout:
                     meant = self.resembling(name)
                     # A look-alike that the section has as well is another key, not this one.
                     meant = "" if meant in node.entries else meant and prefix + meant
-                    yield Stranger(prefix + name, meant, proven=True)
+                    yield prefix + name, meant
 
         return search(root, "")
 
-    @cache  # noqa: B019
+    @remembered
     def resembling(self, name: str) -> str:
         """The upper-case word in the code that `name` is probably a typo of."""
         alike = (w.decode("latin-1") for w in self.words("") if abs(len(w) - len(name)) < 2)
         return nearest(name, (word for word in alike if word.isupper() and word != name))
 
-    @cache  # noqa: B019
+    @remembered
     def fingerprints(self, name: str) -> dict[str, int]:
         """A checksum of each function and class in a file, blind to comments and layout."""
         import ast
@@ -123,10 +145,16 @@ def _content(path: Path) -> bytes:
         return b""
 
 
-def find_checkout(config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
-    """The nearest folder above a config, or above a symlink's target, that holds the trainer."""
-    root = next(filter(is_root, folders_above(config)), None)
-    return checkout_at(root) if root else None
+class Checkouts:
+    """Those that one call has come across, so that each is read once."""
+
+    def __init__(self) -> None:
+        self.at = cache(Checkout)
+
+    def around(self, config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
+        """The nearest folder above a config, or above a link's target, that holds the trainer."""
+        root = next(filter(is_root, folders_above(config)), None)
+        return self.at(root) if root else None
 
 
 def folders_above(config: Path | None) -> list[Path]:
@@ -134,19 +162,3 @@ def folders_above(config: Path | None) -> list[Path]:
         return []
     spellings = (Path(os.path.abspath(config)), Path(os.path.realpath(config)))
     return list(dict.fromkeys(folder for path in spellings for folder in path.parents))
-
-
-checkout_at = cache(Checkout)
-
-
-def changed_code(what: str) -> Remark:
-    """The doubt that a checkout's own schedule code casts on the curve."""
-    remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
-    return Remark("", f"this checkout has changed the schedule code ({what})", remedy)
-
-
-def forget() -> None:
-    """Read the code anew next time: in a notebook it can change between two calls."""
-    methods = (Checkout.words, Checkout.code_beside, Checkout.resembling, Checkout.fingerprints)
-    for cached in (checkout_at, *methods):
-        cached.cache_clear()

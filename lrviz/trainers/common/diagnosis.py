@@ -1,0 +1,118 @@
+"""From a plan to its findings: every rule is applied, and each claim is cut to its evidence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lrviz.findings import Edit, Finding, Rule, rule_id
+from lrviz.trainers.common import kinds
+from lrviz.trainers.common.facts import OtherCode
+from lrviz.trainers.common.launch import Origin
+from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.problem import Basis, Kind, Problem, note
+from lrviz.trainers.common.rules import keys, resume, schedule
+from lrviz.words import listed, literal, short
+
+SHARED_RULES: tuple[Rule, ...] = (*kinds.KINDS, *keys.RULES, *schedule.RULES, *resume.RULES)
+
+
+def findings_of(plan: Plan[Any]) -> list[Finding]:
+    return [finding_of(plan, problem) for problem in problems_of(plan)]
+
+
+def problems_of(plan: Plan[Any]) -> list[Problem]:
+    """Those of the reading and those of the rules. The trainer's own kinds come first."""
+    problems = _worth_saying(plan)
+    for rule in (*plan.trainer.rules, *SHARED_RULES):
+        if not isinstance(rule, Kind):
+            problems += (problem._replace(rule=rule_id(rule)) for problem in rule(plan))
+    return sorted(problems, key=lambda problem: problem.rule in _SHARED_IDS)
+
+
+_SHARED_IDS = frozenset(map(rule_id, SHARED_RULES))
+
+
+def _worth_saying(plan: Plan[Any]) -> list[Problem]:
+    problems = list(plan.problems)
+    if plan.reported(kinds.cannot_simulate):
+        problems = [each for each in problems if each.rule != kinds.needs_samples.id]
+    missing = plan.reported(kinds.missing_key)
+    if not (missing and plan.tree.partial):
+        return problems
+    # What an excerpt lacks may stand in the rest, so it is one note and no crash.
+    shown = [each for each in missing if each.blocks] or missing
+    key, names = shown[0].key, listed(dict.fromkeys(short(each.key) for each in shown))
+    remedy = f"add it, or pass {_option_for(plan, key)}" if shown[0].blocks else ""
+    lack = note(key, f"the trainer needs {names}, which {plan.tree.partial}", remedy)
+    return [*(each for each in problems if each not in missing), lack._replace(rule=shown[0].rule)]
+
+
+def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
+    problem = _with_remedy(plan, _weighed(plan, problem))
+    return Finding(
+        problem.severity,
+        problem.key,
+        problem.span or plan.tree.place(problem.key),
+        f"{problem.message}, so {problem.effect}" if problem.effect else problem.message,
+        problem.remedy,
+        crash=bool(problem.crashes_when) and problem.severity == "error",
+        removable=problem.removable,
+        prunable=problem.prunable,
+        heading=problem.heading,
+        on_curve=problem.on_curve,
+        related=problem.related,
+        proposal=problem.proposal,
+        fix=_fix(plan, problem),
+        rule=problem.rule,
+    )
+
+
+def _weighed(plan: Plan[Any], problem: Problem) -> Problem:
+    """The rule of evidence: a crash that other code may not have is a warning, with no edit."""
+    when = problem.crashes_when
+    if not when:
+        return problem
+    if problem.depends_on:
+        effect = f"the trainer crashes {when} if {problem.depends_on}"
+    elif sign := _sign_against(plan, problem):
+        effect = f"stock {plan.trainer.title} crashes {when}; this may be for other code, as {sign}"
+    else:
+        return problem._replace(effect=f"the trainer crashes {when}")
+    return problem._replace(severity="warning", effect=effect, proposal=None)
+
+
+def _sign_against(plan: Plan[Any], problem: Problem) -> str:
+    version = plan.launch.trainer_version
+    if problem.basis is Basis.PROVEN or (version and version.origin is Origin.OPTION):
+        return ""
+    for sign, named in plan.noted(OtherCode):
+        is_named = any(f"{problem.key}.".startswith(f"{key}.") for key in named)
+        if is_named or (not named and problem.basis is Basis.STOCK):
+            return sign
+    return ""
+
+
+def _with_remedy(plan: Plan[Any], problem: Problem) -> Problem:
+    """A key that is absent or empty may stand elsewhere: misspelled, or in the launch command."""
+    key = problem.key
+    if not key or plan.root.get(key) is not None:
+        return problem
+    remedy = keys.typo_remedy(plan, key) or problem.remedy
+    if problem.crashes_when and key in plan.trainer.stand_ins and key in plan.used:
+        remedy += (
+            f"; if the launch command sets it, pass lrviz the same with {_option_for(plan, key)}"
+        )
+    return problem._replace(remedy=remedy)
+
+
+def _option_for(plan: Plan[Any], key: str) -> str:
+    option = plan.trainer.stand_ins.get(key)
+    return f"--{option.replace('_', '-')} N" if option else f"--set {key}=VALUE"
+
+
+def _fix(plan: Plan[Any], problem: Problem) -> Edit | None:
+    """The edit for `--fix`: one value, written as it was plainly meant."""
+    proposal, node = problem.proposal, plan.root.find(problem.key)
+    if node and proposal and proposal.keeps_curve and proposal.keys.keys() == {problem.key}:
+        return Edit(node.span, literal(proposal.keys[problem.key]))
+    return None

@@ -1,0 +1,240 @@
+"""The problems that any trainer may report while it reads a launch."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from lrviz.config import Node, slips
+from lrviz.findings import Proposal
+from lrviz.source import Span
+from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, error, note, warning
+from lrviz.words import literal, quoted, short, shortened
+
+
+@Kind
+def missing_key(key: str, expected: str) -> Problem:
+    """A key that the trainer reads is absent.
+
+    In an excerpt, or when a base file cannot be found, this is only a note: the key may stand
+    in the part that lrviz was not shown.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: sgd, LR: 0.01}
+        MODEL: {}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: sgd, LR: 0.01, MOMENTUM: 0.9, WEIGHT_DECAY: 0.01,
+          BATCH_SIZE_PER_GPU: 4, NUM_EPOCHS: 80, DECAY_STEP_LIST: [35, 45], LR_DECAY: 0.1,
+          LR_CLIP: 0.0000001, LR_WARMUP: false, GRAD_NORM_CLIP: 10}
+        MODEL: {}
+    """
+    return crash(key, f"{short(key)} is missing", f"add {short(key)} with {expected}")
+
+
+@Kind
+def number_as_text(key: str, node: Node, expected: str, meant: Any) -> Problem:
+    """A number is written so that the trainer gets text.
+
+    To PyYAML an exponent makes a number only with a dot and a sign: `3.0e-3` is one, while `3e-3`
+    and `1.0e3` are text. lrviz draws the curve that was meant, and `--fix` rewrites the number.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 3e-3}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 3.0e-3}
+    """
+    remedy = f"write {literal(meant)}"
+    if slip := slips.in_value(node.span.text):
+        remedy = slip.advice
+    elif re.fullmatch(r"[^'\"]*\de[^'\"]*", node.span.text, re.IGNORECASE):
+        remedy += ": in YAML an exponent needs a dot before it, and a sign"
+    message = f"{short(key)} is read as text, not as {expected}"
+    proposal = Proposal({key: meant}, keeps_curve=True)
+    return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
+
+
+@Kind
+def wrong_type(key: str, node: Node, expected: str, meant: Any) -> Problem:
+    """A value is not of the kind that the trainer needs.
+
+    The message names the slip behind it where there is one: an empty value, a decimal comma,
+    a full-width comma, or a `#` with no space before it.
+
+    Example:
+        OPTIMIZATION:
+          OPTIMIZER: adam_onecycle
+          LR: 0,003
+
+    Instead:
+        OPTIMIZATION:
+          OPTIMIZER: adam_onecycle
+          LR: 0.003
+    """
+    message = f"{short(key)} must be {expected}, not {quoted(node.plain())}"
+    remedy, proposal = f"write {expected}", None
+    if meant is not None:
+        remedy = f"write {shortened(literal(meant))}"
+        proposal = Proposal({key: meant}, keeps_curve=True)
+    elif node.value is None:
+        message = f"{short(key)} is empty"
+    elif slip := slips.in_value(node.span.text):
+        message, remedy = f"{short(key)} has {slip.cause}, and is not {expected}", slip.remedy
+    return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
+
+
+@Kind
+def invalid_value(key: str, message: str, remedy: str = "", **more: Any) -> Problem:
+    """A value is outside what the trainer accepts, or is `.nan`, `.inf` or beyond 1e15.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, DIV_FACTOR: 0}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, DIV_FACTOR: 10}
+    """
+    return crash(key, message, remedy, **{"blocks": True, **more})
+
+
+@Kind
+def text_switch(key: str, value: str) -> Problem:
+    """A switch holds text, and all text means on: `'false'`, `None` and `flase` too.
+
+    Example:
+        TRAIN: {lr_step: '4,6', warmup: 'false'}
+
+    Instead:
+        TRAIN: {lr_step: '4,6', warmup: false}
+    """
+    slip = slips.in_value(value)
+    message = f"{short(key)} is the text {quoted(value)}, which switches it on"
+    remedy = slip.advice if slip else "write False, unquoted"
+    return warning(key, message, remedy, proposal=None if slip else Proposal({key: False}))
+
+
+@Kind
+def trains_nothing(key: str, cause: str, remedy: str, **more: Any) -> Problem:
+    """The run has no iterations. The trainer starts, and ends without an error.
+
+    Example:
+        TRAIN: {lr_step: '10', begin_epoch: 7, end_epoch: 7}
+
+    Instead:
+        TRAIN: {lr_step: '10', begin_epoch: 7, end_epoch: 12}
+    """
+    return error(key, cause, remedy, effect="the run trains nothing", blocks=True, **more)
+
+
+@Kind
+def cycle_never_falls(key: str, share: float, *, moves_rate: bool) -> Problem:
+    """A one-cycle's `PCT_START` is the share spent warming up. At 1 or more the rate only rises.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 40}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.4}
+    """
+    is_percent = 2 <= share < 100
+    usual = f"for {share:g}%, write {share / 100:g}" if is_percent else "0.4 is usual"
+    effect = "the warm-up never ends and the rate never falls"
+    return (error if moves_rate else warning)(
+        key,
+        f"{short(key)} is {share:g}",
+        f"it is a share between 0 and 1: {usual}",
+        effect=effect if moves_rate else "the momentum never turns back",
+        proposal=Proposal({key: share / 100 if is_percent else 0.4}),
+    )
+
+
+@Kind
+def cannot_simulate(key: str, message: str, remedy: str = "") -> Problem:
+    """The schedule depends on something that lrviz cannot know, so `plot` draws nothing.
+
+    The run itself may be fine. Examples are a fork's own optimizer and SNIPER's chips.
+
+    Example:
+        symbol: resnet_mx_101_e2e
+        TRAIN: {lr_step: '5.33', CPP_CHIPS: true}
+    """
+    return note(key, message, remedy, blocks=True)
+
+
+@Kind
+def uncertain_schedule(key: str, message: str, remedy: str = "", *, minor: bool = False) -> Problem:
+    """The real curve may differ from the one that lrviz draws.
+
+    The config or its checkout shows signs of another schedule, or the run depends on something
+    that is decided while it trains. The figure and the summary carry the same reservation.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, SCHEDULER: cosine}
+    """
+    return note(key, message, remedy, on_curve=not minor)
+
+
+def changed_code(what: str) -> Problem:
+    """The doubt that a checkout's own schedule code casts on the curve."""
+    remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
+    return uncertain_schedule("", f"this checkout has changed the schedule code ({what})", remedy)
+
+
+@Kind
+def needs_samples(remedy: str) -> Problem:
+    """Without `--samples`, the checks that count iterations were skipped.
+
+    Example:
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
+
+    Instead: --samples 9873
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
+    """
+    message = "the checks that count iterations need the number of training samples"
+    return note("", message, remedy, blocks=True)
+
+
+@Kind
+def checkpoint_overrides_key(key: str, message: str, remedy: str) -> Problem:
+    """A resumed run takes a setting from its checkpoint, whatever the config now says.
+
+    OpenPCDet restores `LR` and `MOMENTUM` under `adam` and `sgd`, and mmcv the rate and the
+    momentum. MMEngine restores all its schedulers' settings too, and Ultralytics all that shapes
+    the curve but `batch` and `device`.
+
+    Example: --samples 100 --resume-epoch 5 --before OPTIMIZATION.LR=0.01
+        OPTIMIZATION: {OPTIMIZER: adam, BATCH_SIZE_PER_GPU: 4, NUM_EPOCHS: 12, LR: 0.001,
+          DECAY_STEP_LIST: [8], LR_DECAY: 0.1, LR_CLIP: 0.0000001}
+    """
+    return warning(key, message, remedy, on_curve=True)
+
+
+@Kind
+def resume_restarted(message: str, span: Span | None = None) -> Problem:
+    """A checkpoint fails to load, and training begins again at iteration 0.
+
+    OpenPCDet's automatic resume hides the error. The usual cause is torch 2.6 or later, whose
+    `torch.load` refuses the optimizer's state by default. The new launch then overwrites the
+    checkpoints, one by one. A config cannot show this, so `audit` does not report it.
+    """
+    remedy = (
+        "copy the checkpoints before they are overwritten, and name one on the trainer's command "
+        "line to see the error; with torch 2.6 or later, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+    )
+    return warning("", message, remedy, span=span, on_curve=True)
+
+
+KINDS = (
+    missing_key,
+    number_as_text,
+    wrong_type,
+    invalid_value,
+    text_switch,
+    trains_nothing,
+    cycle_never_falls,
+    cannot_simulate,
+    uncertain_schedule,
+    needs_samples,
+    checkpoint_overrides_key,
+    resume_restarted,
+)

@@ -1,0 +1,89 @@
+"""All that is known of a launch beside its config. Options, commands and logs fill it in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from lrviz.config import Document
+from lrviz.trainers.common.problem import Problem
+from lrviz.workspace.checkout import Checkouts
+
+T = TypeVar("T", covariant=True)
+
+SIZES = ("samples", "gpus", "batch_size", "epochs")
+GIVENS = (*SIZES, "epoch_length", "classes", "trainer_version", "torch")
+
+
+class Origin(Enum):
+    KEY = auto()
+    OPTION = auto()
+    COMMAND = auto()
+    DISK = auto()
+    LOG = auto()
+    ASSUMED = auto()
+
+
+@dataclass(frozen=True)
+class Given(Generic[T]):
+    value: T
+    origin: Origin
+    source: str = ""  # as the summary shows it: "--samples", "kitti_infos_train.pkl"
+
+
+class Checkpoint(NamedTuple):
+    """What a resumed launch goes on from."""
+
+    epochs: int  # finished ones
+    origin: Origin
+    iteration: int | None = None  # the next one, which may lie inside an epoch
+    path: str = ""
+    before: Mapping[str, Any] = {}  # what the launch that wrote it had instead, as in --before
+    earlier: tuple[Document, Launch] | None = None  # that launch itself, where it is on record
+    saved: Mapping[str, Any] = {}  # values read from the file, by the trainer's own names
+
+
+@dataclass(frozen=True)
+class Launch:
+    samples: Given[int] | None = None
+    epoch_length: Given[int] | None = None  # in iterations; it makes `samples` needless
+    gpus: Given[int] | None = None
+    batch_size: Given[int] | None = None  # over all GPUs
+    epochs: Given[int] | None = None
+    classes: Given[int] | None = None
+    trainer_version: Given[str] | None = None
+    torch: Given[str] | None = None
+    edits: Mapping[str, Any] = field(default_factory=dict)  # as though the file had been edited
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # the trainer's own, after loading
+    flags: Mapping[str, Any] = field(default_factory=dict)  # the trainer's other options
+    checkpoint: Checkpoint | None = None
+    problems: Sequence[Problem] = ()  # of its command, its data and its checkpoint
+    checkouts: Checkouts = field(default_factory=Checkouts, compare=False, repr=False)
+
+    def over(self, other: Launch) -> Launch:
+        """This launch, with the other's facts for those that it lacks."""
+        givens = {name: getattr(self, name) or getattr(other, name) for name in GIVENS}
+        return replace(
+            self,
+            **givens,
+            edits={**other.edits, **self.edits},
+            overrides={**other.overrides, **self.overrides},
+            flags={**other.flags, **self.flags},
+            checkpoint=self.checkpoint or other.checkpoint,
+            problems=(*self.problems, *other.problems),
+        )
+
+    def unlike(self, other: Launch) -> dict[str, int]:
+        """The sizes known here that `other` does not share, by their names as options."""
+        pairs = ((name, getattr(self, name), getattr(other, name)) for name in SIZES)
+        return {
+            name.replace("_", "-"): own.value
+            for name, own, theirs in pairs
+            if own and own.value != value_of(theirs)
+        }
+
+
+def value_of(given: Given[T] | None) -> T | None:
+    return given.value if given else None

@@ -1,0 +1,137 @@
+"""How long a run is: the arithmetic that all trainers share, each number with its origin."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+from lrviz import limits
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.trainers.common.kinds import needs_samples, trains_nothing
+from lrviz.trainers.common.launch import Given, Launch, Origin
+from lrviz.trainers.common.reader import Reader
+from lrviz.words import count, number, short
+
+
+class Term(NamedTuple):
+    """One number in the arithmetic of a run's length: ÷ 5 per batch, from BATCH_SIZE."""
+
+    operator: str
+    value: float
+    unit: str
+    source: str = ""
+
+    @property
+    def noun(self) -> str:
+        return self.unit.removesuffix("s") if self.value == 1 else self.unit
+
+
+def arithmetic(terms: Sequence[Term]) -> str:
+    words = (word for term in terms for word in (term.operator, number(term.value), term.noun))
+    return " ".join(filter(None, words))
+
+
+class Length(NamedTuple):
+    per_epoch: int
+    epochs: int = 1
+    terms: Sequence[Term] = ()
+    by_epoch: bool = True  # False for a loop that counts only iterations: it has one long epoch
+
+    @property
+    def total(self) -> int:
+        return self.per_epoch * self.epochs
+
+    def times(self, epochs: Given[int]) -> Length:
+        """This epoch, so many times over."""
+        total = self.per_epoch * epochs.value
+        terms = (Term("×", epochs.value, "epochs", epochs.source), Term("=", total, ""))
+        return Length(self.per_epoch, epochs.value, (*self.terms, *terms))
+
+
+def read_batch(
+    keys: Reader, launch: Launch, key: str, gpus: int, default: int | None = None
+) -> Given[int] | None:
+    """The batch over all GPUs: the launch's, else that of a key which holds it per GPU."""
+    if launch.batch_size:
+        return launch.batch_size if divides(keys, key, launch.batch_size, gpus) else None
+    each = keys.integer(key, default)
+    if each is None:
+        return None
+    if each < 1:
+        keys.reject(key, f"{short(key)} is {each}", "set it to 1 or more")
+        return None
+    return Given(each * gpus, Origin.KEY, f"{short(key)} {each} × {count(gpus, 'GPU')}")
+
+
+def divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
+    """Whether a total batch can be shared out. Reports it if not."""
+    if batch.value % gpus == 0:
+        return True
+    message = f"{batch.source} {batch.value} is the total, and does not divide among {gpus} GPUs"
+    fitting = max(1, batch.value // gpus) * gpus
+    change = Proposal(options={"batch_size": fitting})
+    keys.reject(key, message, f"use a multiple of {gpus}, such as {fitting}", proposal=change)
+    return False
+
+
+def read_epochs(keys: Reader, launch: Launch, key: str, advice: str = "") -> Given[int] | None:
+    """The run's last epoch. `advice` says how to train on from a run that has finished."""
+    epochs = launch.epochs
+    if epochs is None and (written := keys.integer(key)) is not None:
+        epochs = Given(written, Origin.KEY, short(key))
+    return epochs if epochs and has_epochs_left(keys, launch, key, epochs, advice) else None
+
+
+def has_epochs_left(
+    keys: Reader, launch: Launch, key: str, epochs: Given[int], advice: str = ""
+) -> bool:
+    """Whether the run trains at all. Reports it if not."""
+    done = launch.checkpoint.epochs if launch.checkpoint else 0
+    if epochs.value > done:
+        return True
+    if done:
+        cause = f"the checkpoint has finished {count(done, 'epoch')} of {epochs.value}"
+        keys.report(trains_nothing(key, cause, advice or f"raise {short(key)} or --epochs"))
+    else:
+        keys.report(trains_nothing(key, f"{short(key)} is {epochs.value}", "set it to 1 or more"))
+    return False
+
+
+def one_epoch(
+    keys: Reader,
+    launch: Launch,
+    batch: Given[int] | None,
+    samples_help: str,
+    *,
+    factors: Sequence[Term] = (),
+    rounded_down: str = "",
+) -> Length | None:
+    """`factors` multiply the samples. `rounded_down` words it where a last part batch is lost."""
+    if known := launch.epoch_length:
+        return Length(known.value, terms=[Term("", known.value, "iterations", known.source)])
+    if launch.samples is None:
+        keys.report(needs_samples(samples_help))
+    if launch.samples is None or batch is None:
+        return None
+    samples = launch.samples.value * prod(int(factor.value) for factor in factors)
+    iterations = samples // batch.value if rounded_down else -(-samples // batch.value)
+    rounding = (rounded_down or "rounded up") if samples % batch.value else ""
+    terms = [
+        Term("", launch.samples.value, "samples", launch.samples.source),
+        *factors,
+        Term("÷", batch.value, "per batch", batch.source),
+        Term("=", iterations, "iterations", rounding),
+    ]
+    return Length(iterations, terms=terms)
+
+
+def check_length(iterations: float) -> None:
+    if iterations > limits.ITERATIONS:
+        raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
+
+
+def check_milestones(milestones: Sequence[float]) -> None:
+    if len(milestones) > limits.MILESTONES:
+        raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")

@@ -1,0 +1,176 @@
+"""What a trainer will do with a launch. The plot, the audit and `verify` all come from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from lrviz.config import Document, Node, edited
+from lrviz.schedule import Schedule
+from lrviz.source import Source
+from lrviz.trainers.common import kinds
+from lrviz.trainers.common.facts import Detail, Fact, Milestones
+from lrviz.trainers.common.launch import Checkpoint, Launch
+from lrviz.trainers.common.length import Term, arithmetic, check_length, check_milestones
+from lrviz.trainers.common.options import changed
+from lrviz.trainers.common.problem import Kind, Problem
+from lrviz.trainers.common.reader import Reader, Tree
+from lrviz.trainers.common.resume import Resume
+from lrviz.trainers.common.trainer import Reading, Trainer
+
+S = TypeVar("S")
+F = TypeVar("F")
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(Generic[S]):
+    trainer: Trainer[S]
+    document: Document
+    launch: Launch
+    tree: Tree
+    reading: Reading[S]
+    used: Sequence[str]  # the keys that the trainer reads
+    facts: Sequence[Fact]
+    problems: Sequence[Problem]
+    schedule: Schedule | None
+    earlier: Plan[S] | None  # the launch that wrote the checkpoint, had nothing stopped it
+
+    @property
+    def root(self) -> Node:
+        return self.tree.root
+
+    @property
+    def documents(self) -> list[Document]:
+        return [self.tree.document, *self.tree.bases]
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for doc in self.documents for source in (doc.source, *doc.bases)]
+
+    @property
+    def terms(self) -> Sequence[Term]:
+        return self.reading.length.terms if self.reading.length else ()
+
+    @property
+    def arithmetic(self) -> str:
+        return arithmetic(self.terms)
+
+    @property
+    def details(self) -> list[str]:
+        return [detail.text for detail in self.noted(Detail)]
+
+    @property
+    def doubts(self) -> list[Problem]:
+        return self.reported(kinds.uncertain_schedule)
+
+    @property
+    def obstacle(self) -> Problem | None:
+        """Why there is no schedule. A missing count comes last, as it would not be enough."""
+        rank = {kinds.cannot_simulate.id: 0, kinds.trains_nothing.id: 2, kinds.needs_samples.id: 3}
+        blocking = (problem for problem in self.problems if problem.blocks)
+        return min(blocking, key=lambda problem: rank.get(problem.rule, 1), default=None)
+
+    @property
+    def resumed_at(self) -> int:
+        return self.launch.checkpoint.epochs if self.launch.checkpoint else 0
+
+    @property
+    def is_resumed(self) -> bool:
+        return _resumes(self.launch.checkpoint)
+
+    @property
+    def before(self) -> Mapping[str, Any]:
+        """What the launch that wrote the checkpoint had instead, in the terms of `--before`."""
+        first, checkpoint = self.earlier, self.launch.checkpoint
+        if first is None or checkpoint is None:
+            return {}
+        if checkpoint.before:
+            return checkpoint.before
+        keys = (key for key in (*first.used, *self.used) if key not in self.trainer.fresh_start)
+        values = ((key, first.root.get(key), self.root.get(key)) for key in keys)
+        edited = {key: old for key, old, new in values if old != new and not isinstance(old, dict)}
+        sizes = first.launch.unlike(self.launch)
+        old, new = first.launch.epoch_length, self.launch.epoch_length
+        if old and new and old.value != new.value and sizes.keys() <= {"epochs"}:
+            sizes["iterations an epoch"] = old.value
+        return {**sizes, **edited}
+
+    def noted(self, kind: type[F]) -> list[F]:
+        return [fact for fact in self.facts if isinstance(fact, kind)]
+
+    def fact(self, kind: type[F]) -> F | None:
+        """The one fact of a kind that a run has at most one of."""
+        return next(iter(self.noted(kind)), None)
+
+    def reported(self, kind: Kind[Any]) -> list[Problem]:
+        return [problem for problem in self.problems if problem.rule == kind.id]
+
+    def under(self, launch: Launch) -> Plan[S]:
+        """The same config under another launch, from the same earlier one."""
+        return make_plan(self.trainer, self.document, launch, self.earlier)
+
+
+def make_plan(
+    trainer: Trainer[S], document: Document, launch: Launch, earlier: Plan[S] | None = None
+) -> Plan[S]:
+    """`earlier` is the launch that wrote the checkpoint, for a caller that has it at hand."""
+    tree = trainer.load(edited(document, launch.edits), launch)
+    launch = replace(launch, checkpoint=launch.checkpoint or tree.checkpoint)
+    resume: Resume[S] | None = None
+    if launch.checkpoint and _resumes(launch.checkpoint):
+        earlier = earlier or _earlier(trainer, document, launch, launch.checkpoint)
+        resume = Resume(launch.checkpoint)
+        if earlier:
+            resume = Resume(launch.checkpoint, earlier.reading.settings, earlier.schedule)
+    keys = Reader(tree)
+    keys.report(*launch.problems)
+    reading = trainer.read(keys, launch, resume)
+    built = None if keys.is_blocked else _built(trainer, reading, keys.facts, resume)
+    if isinstance(built, Problem):
+        keys.report(built._replace(blocks=True))
+    schedule = built if isinstance(built, Schedule) else None
+    found = (keys.used, keys.facts, keys.problems)
+    earlier = earlier if resume else None
+    return Plan(trainer, document, launch, tree, reading, *found, schedule, earlier)
+
+
+def _resumes(checkpoint: Checkpoint | None) -> bool:
+    return bool(checkpoint and (checkpoint.epochs or checkpoint.iteration))
+
+
+def _earlier(
+    trainer: Trainer[S], document: Document, launch: Launch, checkpoint: Checkpoint
+) -> Plan[S] | None:
+    """The launch on record or, failing that, this one but for `--before`."""
+    if checkpoint.earlier:
+        return make_plan(trainer, *checkpoint.earlier)
+    if checkpoint.iteration is not None and not checkpoint.before:
+        return None  # the checkpoint says enough, and nothing has to be assumed
+    # A key that is given for the first launch was not overridden by this launch's option.
+    spared: dict[str, Any] = {
+        option: None for key, option in trainer.stand_ins.items() if key in checkpoint.before
+    }
+    fresh = replace(launch, **spared, checkpoint=None, problems=())
+    return make_plan(
+        trainer, document, changed(fresh, {**checkpoint.before, **trainer.fresh_start})
+    )
+
+
+def _built(
+    trainer: Trainer[S], reading: Reading[S], facts: Sequence[Fact], resume: Resume[S] | None
+) -> Schedule | Problem:
+    if reading.settings is None or reading.length is None:
+        return kinds.cannot_simulate("", "the config does not say enough about its schedule")
+    check_length(reading.length.total)
+    for fact in facts:
+        if isinstance(fact, Milestones):
+            check_milestones(fact.written)
+    built = trainer.build(reading.settings, reading.length, resume)
+    if isinstance(built, Schedule):
+        check_length(built.stop)
+        curves = filter(None, built.columns.values())
+        ends = (p.at(t) for curve in curves for p in curve.phases for t in (p.start, p.stop - 1))
+        if not all(abs(value) < 1e100 for value in ends):
+            return kinds.cannot_simulate("", "the rate overflows", "check its factors")
+    return built

@@ -1,0 +1,204 @@
+"""Reads the keys that a run uses, and takes down what the trainer would stumble over.
+
+A read gives the value that the author plainly meant. Where that is not plain it gives None, and
+the key blocks the curve unless it was read with `needed=False`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from lrviz import limits
+from lrviz.config import Document, Node, Unknown, with_overrides
+from lrviz.findings import Label
+from lrviz.source import Span
+from lrviz.trainers.common import kinds
+from lrviz.trainers.common.facts import Fact
+from lrviz.trainers.common.launch import Checkpoint, Launch
+from lrviz.trainers.common.problem import AT_START, Problem
+from lrviz.words import quoted, short
+
+
+class Tree(NamedTuple):
+    """A config as its trainer holds it, once it is loaded."""
+
+    document: Document
+    root: Node
+    bases: Sequence[Document] = ()  # those that the trainer merges in itself
+    partial: str = ""  # why keys may be absent: completes "the trainer needs KEY, which …"
+    problems: Sequence[Problem] = ()
+    checkpoint: Checkpoint | None = None  # one that the config itself resumes from
+
+    def place(self, key: str) -> Span:
+        """Where a key stands or, if it is absent, the section that lacks it."""
+        while key:
+            if node := self.root.find(key):
+                return node.place
+            key = key.rpartition(".")[0]
+        return Span(self.document.source, 0, 0)
+
+    def label(self, key: str, text: str) -> Label | None:
+        return Label(self.place(key), text) if key and self.root.find(key) else None
+
+
+def as_launched(root: Node, launch: Launch) -> Node:
+    return with_overrides(root, {**launch.edits, **launch.overrides})
+
+
+class Flaw(Enum):
+    TEXT = auto()  # a number that YAML took for text
+    TYPE = auto()
+    NOT_FINITE = auto()
+    UNKNOWN = auto()  # only running the config would tell
+
+
+# Gives the value that was meant, or None, and what is wrong with the one that was written.
+Converter = Callable[[Any], tuple[Any, Flaw | None]]
+
+
+class Reader:
+    """The one mutable object of a reading. It only ever adds to its three lists."""
+
+    def __init__(self, tree: Tree):
+        self.tree, self.root = tree, tree.root
+        self.used: list[str] = []
+        self.facts: list[Fact] = []
+        self.problems: list[Problem] = list(tree.problems)
+
+    @property
+    def is_blocked(self) -> bool:
+        return any(problem.blocks for problem in self.problems)
+
+    def note(self, *facts: Fact) -> None:
+        self.facts += facts
+
+    def report(self, *problems: Problem) -> None:
+        self.problems += problems
+
+    def reject(self, key: str, message: str, remedy: str = "", **more: Any) -> None:
+        """A value that the trainer dies on. It blocks the curve, unless `blocks` is False."""
+        self.report(kinds.invalid_value(key, message, remedy, **more))
+
+    def decline(self, key: str, message: str, remedy: str = "") -> None:
+        """Why lrviz cannot simulate a run that may well work."""
+        self.report(kinds.cannot_simulate(key, message, remedy))
+
+    def doubt(self, key: str, message: str, remedy: str = "", *, minor: bool = False) -> None:
+        """Why the curve may not be the real one. A minor doubt stays off the figure."""
+        self.report(kinds.uncertain_schedule(key, message, remedy, minor=minor))
+
+    def number(
+        self,
+        key: str,
+        default: float | None = None,
+        *,
+        needed: bool = True,
+        when: str = AT_START,
+        accepts_text: bool = False,
+    ) -> float | None:
+        def convert(value: Any) -> tuple[Any, Flaw | None]:
+            meant, flaw = _number(value)
+            return meant, None if accepts_text and flaw is Flaw.TEXT else flaw
+
+        value = self.read(key, "a number", convert, default, needed=needed, when=when)
+        return None if value is None else float(value)
+
+    def integer(self, key: str, default: int | None = None, *, needed: bool = True) -> int | None:
+        value: int | None = self.read(key, "a whole number", _integer, default, needed=needed)
+        return value
+
+    def numbers(
+        self, key: str, length: int | None = None, *, needed: bool = True
+    ) -> list[float] | None:
+        def convert(value: Any) -> tuple[Any, Flaw | None]:
+            if not isinstance(value, list) or length not in (None, len(value)):
+                return None, Flaw.TYPE
+            items = [_number(item) for item in value]
+            unclear = [flaw for meant, flaw in items if meant is None]
+            if unclear:
+                return None, unclear[0]
+            return [meant for meant, _ in items], next((flaw for _, flaw in items if flaw), None)
+
+        expected = f"a list of {length} numbers" if length else "a list of numbers"
+        value: list[float] | None = self.read(key, expected, convert, needed=needed)
+        return value
+
+    def switch(self, key: str, default: bool | None = None) -> bool:
+        """Python's truth of the value, which is how trainers test a switch."""
+        value = self.read(key, "true or false", as_is, default, needed=False)
+        if isinstance(value, str) and value and value.lower() not in ("true", "yes", "on"):
+            self.report(kinds.text_switch(key, value))
+        return bool(value)
+
+    def read(
+        self,
+        key: str,
+        expected: str,
+        convert: Converter,
+        default: Any = None,
+        *,
+        needed: bool = True,
+        when: str = AT_START,
+    ) -> Any:
+        """No default means that the key is required. `when` the trainer dies of a bad one."""
+        self.used.append(key)
+        node = self.root.find(key)
+        if node is None:
+            meant, problem = default, kinds.missing_key(key, expected) if default is None else None
+        else:
+            is_known = not isinstance(node.value, Unknown)
+            meant, flaw = convert(node.plain()) if is_known else (None, Flaw.UNKNOWN)
+            is_harmless = flaw is None or (flaw is Flaw.UNKNOWN and not needed)
+            problem = None if is_harmless else _problem(flaw, key, node, expected, meant)
+        if problem:
+            when = when if problem.crashes_when else ""
+            self.report(problem._replace(crashes_when=when, blocks=needed and meant is None))
+        return meant
+
+
+def _problem(flaw: Flaw | None, key: str, node: Node, expected: str, meant: Any) -> Problem:
+    if flaw is Flaw.UNKNOWN:
+        message = f"{short(key)} cannot be known without running code"
+        return kinds.cannot_simulate(key, message, f"pass --set {key}=VALUE")
+    if flaw is Flaw.NOT_FINITE:
+        message = f"{short(key)} is {quoted(node.plain())}, which no run can train with"
+        return kinds.invalid_value(key, message, "write a finite number of a usual size", when="")
+    kind = kinds.number_as_text if flaw is Flaw.TEXT else kinds.wrong_type
+    return kind(key, node, expected, meant)
+
+
+def as_is(value: Any) -> tuple[Any, Flaw | None]:
+    return value, None
+
+
+def as_text(value: Any) -> tuple[Any, Flaw | None]:
+    return (value, None) if isinstance(value, str) else (None, Flaw.TYPE)
+
+
+def as_number(value: Any) -> float | None:
+    """The finite number that a value is or spells."""
+    meant: float | None = _number(value)[0]
+    return meant
+
+
+def _number(value: Any) -> tuple[Any, Flaw | None]:
+    if isinstance(value, Unknown):
+        return None, Flaw.UNKNOWN
+    try:
+        meant = float(value)
+    except (TypeError, ValueError):
+        return None, Flaw.TYPE
+    except OverflowError:
+        return None, Flaw.NOT_FINITE
+    if not abs(meant) <= limits.ITERATIONS:
+        return None, Flaw.TYPE if isinstance(value, str) else Flaw.NOT_FINITE
+    return meant, Flaw.TEXT if isinstance(value, str) else None
+
+
+def _integer(value: Any) -> tuple[Any, Flaw | None]:
+    meant, flaw = _number(value)
+    if meant is None or not meant.is_integer():
+        return None, Flaw.TYPE
+    return int(meant), Flaw.TYPE if isinstance(value, float) else flaw

@@ -1,0 +1,61 @@
+"""Going on from a checkpoint: where the count resumes, and what the checkpoint puts back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from lrviz.errors import LrvizError
+from lrviz.schedule import Epochs, Schedule
+from lrviz.trainers.common.kinds import checkpoint_overrides_key
+from lrviz.trainers.common.launch import Checkpoint
+from lrviz.trainers.common.reader import Reader
+from lrviz.words import count, short
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Resume(Generic[S]):
+    """A checkpoint and, as far as they are known, the settings and the curve that led to it."""
+
+    checkpoint: Checkpoint
+    settings: S | None = None
+    schedule: Schedule | None = None
+
+    def start(self) -> int:
+        """The iteration count that the checkpoint holds."""
+        if self.checkpoint.iteration is not None:
+            return self.checkpoint.iteration
+        if self.schedule is None:
+            raise LrvizError("the first launch cannot be simulated", "check the --before values")
+        finished, epochs = self.checkpoint.epochs, self.schedule.epochs.of(self.schedule.stop)
+        if finished > epochs:
+            raise LrvizError(
+                f"the first launch has {count(epochs, 'epoch')}, "
+                f"so it saves no checkpoint after epoch {finished}",
+                "lower --resume-epoch, or give its length with --before epochs=N",
+            )
+        return self.schedule.epochs.start_of(finished)
+
+    def epochs(self, length: int, start: int) -> Epochs:
+        """Epochs of a new length, of which the first that is left begins at iteration `start`."""
+        return Epochs(length, self.checkpoint.epochs * length - start)
+
+
+def restored(keys: Reader, key: str, written: T, saved: T | None, remedy: str) -> T:
+    """The checkpoint's value for a key, if it has one. Reports it where that undoes an edit."""
+    if saved is None:
+        return written
+    if not _same(written, saved):
+        old, new = (f"{v:g}" if isinstance(v, float) else v for v in (saved, written))
+        message = f"the checkpoint puts {short(key)} back to {old}, so {new} is never used"
+        keys.report(checkpoint_overrides_key(key, message, remedy))
+    return saved
+
+
+def _same(one: Any, other: Any) -> bool:
+    are_floats = isinstance(one, float) and isinstance(other, float)
+    return math.isclose(one, other) if are_floats else bool(one == other)

@@ -1,0 +1,164 @@
+"""Rules on how a file is written, and on keys that have no effect."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from lrviz.findings import Label, Proposal
+from lrviz.trainers.common.facts import OtherCode, UnknownKey, UnusedKey
+from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.problem import Basis, Problem, crash, note, warning
+from lrviz.words import short, shortened
+
+
+def trainer_cannot_load(plan: Plan[Any]) -> Iterator[Problem]:
+    """The file has something that lrviz reads past and the trainer's loader does not.
+
+    That covers GBK and UTF-16 text, control characters, a tab before a comment, `!!python` tags,
+    an impossible date and a closing `---`. The trainer is taken to run under a UTF-8 locale, as on
+    a Linux server.
+
+    Example:
+        OPTIMIZATION:
+          MOMS: !!python/tuple [0.95, 0.85]
+
+    Instead:
+        OPTIMIZATION:
+          MOMS: [0.95, 0.85]
+    """
+    for document in plan.documents:
+        for quirk, span in document.quirks:
+            if quirk not in plan.trainer.tolerates:
+                what, remedy = quirk.value
+                yield crash("", f"the file has {what}", remedy, span=span, basis=Basis.PROVEN)
+
+
+def octal_number(plan: Plan[Any]) -> Iterator[Problem]:
+    """A whole number has a leading zero, which makes it octal: `010` is 8.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 080, DIV_FACTOR: 010}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, DIV_FACTOR: 10}
+    """
+    for key in plan.used:
+        node = plan.root.find(key)
+        for item in (node.value if isinstance(node.value, list) else [node]) if node else ():
+            text = item.span.text if isinstance(item.value, int) else ""
+            if re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
+                message = f"{short(key)} is read as {item.value}: the zero makes {text} octal"
+                change = Proposal({key: int(text)}) if item is node else None
+                yield warning(key, message, f"write {int(text)}", proposal=change)
+
+
+def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
+    """A key stands twice in one section with two values. The later one wins without a word.
+
+    A repeated section replaces the whole earlier one; it is not merged into it.
+
+    Example:
+        OPTIMIZATION:
+          LR: 0.003
+          LR: 0.01
+
+    Instead:
+        OPTIMIZATION:
+          LR: 0.01
+    """
+    for document in plan.documents:
+        for key, earlier, later in document.duplicates:
+            if earlier.plain() != later.plain():
+                what = "section" if isinstance(later.value, dict) else "value"
+                message = f"{short(key)} is set twice, and this {what} replaces the earlier one"
+                lost = Label(earlier.place, "this is lost")
+                yield warning(key, message, "keep one of them", span=later.place, related=lost)
+
+
+def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
+    """The trainer knows this key, but it has no effect on this run.
+
+    Keys that still have the value the trainer ships are folded into one block. One that was edited
+    is shown in full, with the key that makes it dead. Some must stay all the same, because the
+    trainer reads them before it ignores them: `removable` is false for those.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR_WARMUP: true}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
+    """
+    may_be_fork = bool(plan.noted(OtherCode) or plan.doubts)
+    for unused in plan.noted(UnusedKey):
+        node = plan.root.find(unused.key)
+        if node and not (unused.required and node.value == []):
+            yield _unused(plan, unused, may_be_fork)
+
+
+def _unused(plan: Plan[Any], unused: UnusedKey, may_be_fork: bool) -> Problem:
+    message = f"{short(unused.key)} has no effect {unused.reason}"
+    if unused.required:
+        message += ", but it has to stay: deleting it crashes the trainer"
+    typo = typo_remedy(plan, unused.because) if unused.because else ""
+    is_dead = unused.certain and not typo
+    return (warning if unused.certain else note)(
+        unused.key,
+        message,
+        typo or unused.instead or ("delete it" if is_dead and not unused.required else ""),
+        removable=not unused.required,
+        prunable=is_dead and unused.prunable and not may_be_fork,
+        heading=f"stock keys with no effect {unused.reason}" if unused.stock else "",
+        related=plan.tree.label(unused.because, "because of this"),
+        on_curve=not unused.stock and unused.certain,
+    )
+
+
+def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
+    """The trainer does not know this key, and says nothing about it.
+
+    It is a warning when it resembles a known key in spelling, case or section, or when the checkout
+    around the config never names it; there every section is searched. Otherwise it is a note,
+    since a fork may read it. `--fix` never deletes an unknown key.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_STRAT: 0.1}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
+    """
+    for unknown in plan.noted(UnknownKey):
+        yield _unknown(unknown, plan.trainer.title)
+
+
+def _unknown(unknown: UnknownKey, title: str) -> Problem:
+    key, meant, name = unknown.key, unknown.meant, shortened(short(unknown.key))
+    message = f"{name} is ignored by stock {title}"
+    if not (meant or unknown.proven):
+        remedy = "if a fork reads it, audit the config inside that checkout"
+        heading = f"keys that stock {title} ignores, and a fork may read"
+        return note(key, message, remedy, removable=True, heading=heading)
+    remedy = "delete it"
+    if unknown.proven:
+        message = f"{name} is read by no code in this checkout"
+    if meant and short(meant) == short(key):
+        message, remedy = f"{name} is ignored in this section", f"did you mean {meant}?"
+    elif meant:
+        case = " Keys are case-sensitive" if short(meant).lower() == name.lower() else ""
+        same_section = meant.rpartition(".")[0] == key.rpartition(".")[0]
+        remedy = f"did you mean {short(meant) if same_section else meant}?{case}"
+    heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
+    return warning(key, message, remedy, removable=True, heading=heading)
+
+
+def typo_remedy(plan: Plan[Any], key: str) -> str:
+    """What to do if an absent key stands in the file misspelled or misplaced, else ''."""
+    typo = next((unknown.key for unknown in plan.noted(UnknownKey) if unknown.meant == key), "")
+    if not typo or plan.root.find(key):
+        return ""
+    verb = "move" if short(typo) == short(key) else "rename"
+    return f"{verb} {typo} (line {plan.tree.place(typo).line}) to {key}"
+
+
+RULES = (trainer_cannot_load, octal_number, duplicate_key, unused_key, unknown_key)

@@ -1,0 +1,42 @@
+"""The contract of a trainer: it loads a config, reads it into values, and builds the schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from lrviz.config import Document, Node, Quirk
+from lrviz.findings import Rule
+from lrviz.schedule import Schedule
+from lrviz.trainers.common.launch import Launch
+from lrviz.trainers.common.length import Length
+from lrviz.trainers.common.problem import Problem
+from lrviz.trainers.common.reader import Reader, Tree
+from lrviz.trainers.common.resume import Resume
+
+S = TypeVar("S")
+
+
+@dataclass(frozen=True)
+class Reading(Generic[S]):
+    version: str  # of the trainer, and how it was chosen
+    mode: str = ""  # the kind of schedule, in the trainer's words
+    settings: S | None = None  # all that `build` needs, as a checkpoint leaves it
+    length: Length | None = None
+
+
+@dataclass(frozen=True)
+class Trainer(Generic[S]):
+    name: str
+    title: str
+    recognises: Callable[[Node], bool]
+    load: Callable[[Document, Launch], Tree]
+    # Where it gives no settings or no length, it has reported a problem that blocks.
+    read: Callable[[Reader, Launch, Resume[S] | None], Reading[S]]
+    # Pure, and called only if nothing blocks. Gives the problem if it runs into one of its own.
+    build: Callable[[S, Length, Resume[S] | None], Schedule | Problem]
+    rules: Sequence[Rule]
+    stand_ins: Mapping[str, str] = field(default_factory=dict)  # a key's run option: "epochs"
+    fresh_start: Mapping[str, Any] = field(default_factory=dict)  # undoes the keys that resume
+    tolerates: Collection[Quirk] = ()

@@ -1,0 +1,155 @@
+"""`_BASE_CONFIG_`. The merge follows pcdet/config.py."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from lrviz import limits
+from lrviz.config import Document, Node, read_document
+from lrviz.errors import LrvizError
+from lrviz.findings import Label, Proposal
+from lrviz.trainers.common import Basis, Kind, Problem, crash, note, warning
+from lrviz.trainers.openpcdet.vocabulary import BASE
+from lrviz.words import quoted, short
+from lrviz.workspace.checkout import folders_above
+
+
+class Folders(NamedTuple):
+    """Where a base's path may count from."""
+
+    cfgs: Path | None
+    workdirs: list[Path]  # those that the trainer may run in: never cfgs/ or one inside it
+    inside: list[Path]
+
+    @classmethod
+    def around(cls, config: Path | None) -> Folders:
+        above = folders_above(config)
+        cfgs = next((folder for folder in above if folder.name == "cfgs"), None)
+        inside = above[: above.index(cfgs) + 1] if cfgs else []
+        return cls(
+            cfgs, [folder for folder in (*above, Path.cwd()) if folder not in inside], inside
+        )
+
+
+class Base(NamedTuple):
+    key: str
+    directive: Node
+    workdir: Path | None  # the folder that it was found from
+    document: Document | None
+
+    @property
+    def written(self) -> str:
+        return self.directive.value if isinstance(self.directive.value, str) else ""
+
+
+def find_bases(own: Node, folders: Folders) -> dict[str, Base]:
+    bases: dict[str, Base] = {}
+    for key, directive in _directives(own, ""):
+        if len(bases) >= limits.BASE_FILES:
+            message = f"the config names more than the limit of {limits.BASE_FILES} base files"
+            raise LrvizError(message, span=directive.place)
+        written = Base(key, directive, None, None).written
+        candidates = (*folders.workdirs, *folders.inside)
+        workdir = next((each for each in candidates if os.path.isfile(each / written)), None)
+        document = read_document(_shown(workdir / written)) if workdir else None
+        bases[key] = Base(key, directive, workdir, document)
+        size = sum(len(base.document.source.text) for base in bases.values() if base.document)
+        if size > limits.CONFIG_BYTES:
+            message = f"the base files pass the limit of {limits.CONFIG_BYTES >> 20} MiB together"
+            raise LrvizError(message, span=directive.place)
+    return bases
+
+
+def _directives(section: Node, prefix: str) -> Iterator[tuple[str, Node]]:
+    if BASE in section.value:
+        yield prefix + BASE, section.value[BASE]
+    for name, node in section.value.items():
+        if isinstance(node.value, dict):
+            yield from _directives(node, f"{prefix}{name}.")
+
+
+def _shown(path: Path) -> str:
+    """The path relative to the working directory, if it lies below that."""
+    real, here = Path(os.path.realpath(path)), Path.cwd()
+    return str(real.relative_to(here) if real.is_relative_to(here) else real)
+
+
+def merged(
+    below: Node | None, own: Node, bases: dict[str, Base], prefix: str = ""
+) -> tuple[Node, list[Problem]]:
+    entries = dict(below.value) if below and isinstance(below.value, dict) else {}
+    clashes = []
+    if below and own.value and not isinstance(below.value, dict):
+        clashes.append(section_over_value(prefix.removesuffix("."), below))
+    if (base := bases.get(prefix + BASE)) and base.document:
+        entries.update(base.document.root.value)
+    for name, node in own.value.items():
+        if isinstance(node.value, dict):
+            node, inner = merged(entries.get(name), node, bases, f"{prefix}{name}.")
+            clashes += inner
+        entries[name] = node
+    return Node(entries, own.span, own.key_span), clashes
+
+
+def problems_with(base: Base, folders: Folders, root: Node, in_checkout: bool) -> Iterator[Problem]:
+    if base.workdir not in folders.workdirs:
+        yield base_not_found(base, folders.cfgs, in_checkout)
+    for inner, node in base.document.root.walk() if base.document else ():
+        where = base.key.removesuffix(BASE) + inner
+        if short(inner) == BASE and (where == base.key or root.find(where) is node):
+            yield base_of_base(where, node, base)
+
+
+@Kind
+def base_not_found(base: Base, cfgs: Path | None, in_checkout: bool) -> Problem:
+    """`_BASE_CONFIG_` names a file that the trainer will not find.
+
+    The path counts from the folder that training starts in, normally `tools/`, and not from the
+    config. lrviz looks from every folder above the config. Where the config has plainly been
+    copied away from its bases, this is only a note.
+
+    Example:
+        _BASE_CONFIG_: cfgs/base/nowhere.yaml
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle}
+    """
+    if not base.written:
+        return crash(base.key, f"{BASE} must be the path of one file", "write one path")
+    if base.workdir and cfgs:
+        right = os.path.relpath(base.workdir / base.written, cfgs.parent)
+        message = "this path counts from the config's folder, but the trainer's from its own"
+        change = Proposal({base.key: right})
+        return crash(base.key, message, f"write {right}", proposal=change, basis=Basis.VALUE)
+    folder = os.path.dirname(base.written)
+    if in_checkout or (cfgs and folder and os.path.isdir(cfgs.parent / folder)):
+        remedy = "the path counts from the folder that training starts in, normally tools/"
+        return crash(base.key, f"there is no {base.written}", remedy, basis=Basis.VALUE)
+    return note(base.key, f"{base.written} is not here, and was not checked")
+
+
+@Kind
+def base_of_base(key: str, directive: Node, base: Base) -> Problem:
+    """A base file has a `_BASE_CONFIG_` of its own. The trainer does not follow it, at any depth.
+
+    Whatever that second file sets is silently absent from the run.
+    """
+    return warning(
+        key,
+        f"{quoted(directive.value)} is never loaded: a base's own base is not followed",
+        "copy its keys into this file, or name it in the config that you train with",
+        span=directive.place,
+        related=Label(base.directive.place, "loaded as a base here"),
+    )
+
+
+@Kind
+def section_over_value(key: str, inherited: Node) -> Problem:
+    """A section stands where the base has a list or a single value, and cannot be merged."""
+    message = f"{short(key)} is a section here, and not in the base"
+    related = Label(inherited.place, "in the base")
+    return crash(key, message, "write it in the base's form", related=related, basis=Basis.VALUE)
+
+
+KINDS = (base_not_found, base_of_base, section_over_value)

@@ -1,0 +1,1 @@
+"""What surrounds a config on disk, read and never run. Knows no trainer."""
