@@ -148,34 +148,38 @@ class Evaluator(Scope):
         return entries
 
     def call(self, code: ast.Call, span: Span) -> Node:
-        first_use, method = len(self.uses), ""
+        method = ""
         if isinstance(code.func, ast.Attribute):
             owner, method = self.evaluate(code.func.value), shortened(code.func.attr)
         else:
             owner = self.evaluate(code.func)
-        args, named = self._items(code.args, are_keys=False), self._named(code.keywords)
+        args, named = self._items(code.args, are_keys=False), self.keywords(code.keywords)
+        return self.apply(code, owner, method, Call(self.heap, span, args, named))
+
+    def apply(self, code: ast.Call, owner: Node, method: str, call: Call) -> Node:
+        _, span, args, named = call
         if isinstance(owner.value, Imported):
             dotted = f"{owner.value.dotted}.{method}" if method else owner.value.dotted
             pure = operators.FUNCTIONS.get(dotted)
         elif isinstance(owner.value, str) and hasattr(str, method):
             dotted, pure, args = f".{method}", operators.TEXT_METHODS.get(method), [owner, *args]
         elif method:
-            return call_method(self.filled(owner), method, Call(self.heap, span, args, named))
+            return call_method(self.filled(owner), method, call)
         else:
             raise Opaque(f"it calls {shortened(getattr(code.func, 'id', 'a function'))}()")
 
         def result(*args: Node) -> Node:
             if pure is None:
-                return call_function(dotted, Call(self.heap, span, list(args), named))
-            given, options = self.heap.plain(
-                Node([Node(list(args), span), Node(named, span)], span)
-            )
+                return call_function(dotted, call._replace(args=list(args)))
+            whole = call.node([call.node(list(args)), call.node(named)])  # bounded together
+            given, options = self.heap.plain(whole)
             value = computed(lambda: pure(*given, **options))
-            return self.heap.located(value, span, self.uses_since(first_use))
+            made_from = [use for node in (*args, *named.values()) for use in node.made_from]
+            return self.heap.located(value, span, made_from)
 
         return self.computed_from(args, result)
 
-    def _named(self, keywords: list[ast.keyword]) -> dict[Any, Node]:
+    def keywords(self, keywords: list[ast.keyword]) -> dict[Any, Node]:
         named: dict[Any, Node] = {}
         for keyword in keywords:
             if keyword.arg is None:

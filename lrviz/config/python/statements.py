@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from lrviz.config.python.dialects import is_read_base
@@ -43,17 +44,30 @@ class Interpreter(Evaluator):
             self.heap.spend()
             self.path, self.uses = _key_of(code), []
             try:
-                self._execute(code)
+                self.execute(code)
             except Opaque as opaque:
                 give_up(self, code, Unknown(str(opaque)))
-                if self._loops and _may_jump(code):
+                if self.may_leave_loop(code):
                     raise
             except Crash as crash:
                 self.fault(crash, span)
                 if isinstance(code, ast.Assign | ast.AugAssign | ast.For):
                     give_up(self, code, Unknown(crash.message))
 
-    def _execute(self, code: ast.stmt) -> None:
+    def may_leave_loop(self, code: ast.stmt) -> bool:
+        jumps = (isinstance(part, ast.Break | ast.Continue) for part in ast.walk(code))
+        return self._loops > 0 and any(jumps)
+
+    @contextmanager
+    def outside_loops(self) -> Iterator[None]:
+        """For code whose `break` belongs to none of the loops being followed."""
+        loops, self._loops = self._loops, 0
+        try:
+            yield
+        finally:
+            self._loops = loops
+
+    def execute(self, code: ast.stmt) -> None:
         span = self.heap.statement
         match code:
             case ast.Assign([ast.Name("_base_"), *_]) if span.column == 1:
@@ -61,9 +75,9 @@ class Interpreter(Evaluator):
             case ast.Assign([ast.Name("_base_"), *_]):
                 raise Opaque("lrviz follows only a _base_ that is set at the top level")
             case ast.Assign(targets, value):
-                self._assign(targets, self.evaluate(value))
+                self.assign(targets, self.evaluate(value))
             case ast.AnnAssign(target, _, ast.expr() as value):
-                self._assign([target], self.evaluate(value))
+                self.assign([target], self.evaluate(value))
             case ast.AugAssign(target, operator, value):
                 self._augment(target, operator, value)
             case ast.Expr(value):
@@ -95,7 +109,7 @@ class Interpreter(Evaluator):
                 kind = type(code).__name__.lower().removesuffix("def")
                 raise Opaque(f"a '{kind}' statement, which lrviz does not follow, may set it")
 
-    def _assign(self, targets: list[ast.expr], value: Node) -> None:
+    def assign(self, targets: list[ast.expr], value: Node) -> None:
         for whole in targets:
             for target, node in self.unpacked(whole, value):
                 node = keyed(node, self.program.span(target))
@@ -140,7 +154,7 @@ class Interpreter(Evaluator):
         else:
             new = self.operate(operator, old, change, self.heap.statement)
             new = Node(new.value, new.span, None, self.uses_since(0))
-        self._assign([target], new)
+        self.assign([target], new)
 
     def _delete(self, target: ast.expr) -> None:
         if isinstance(target, ast.Name):
@@ -160,7 +174,7 @@ class Interpreter(Evaluator):
         try:
             for item in items:
                 self.uses = []
-                self._assign([code.target], item)
+                self.assign([code.target], item)
                 with suppress(_Continue):
                     self.run(code.body)
                 if isinstance(over.value, list) and len(over.value) != len(items):
@@ -204,10 +218,6 @@ class Interpreter(Evaluator):
                 node = Node(Unknown(self.gaps), span, span)
             self.names[alias.asname or name] = node
             self.replaceable.discard(alias.asname or name)
-
-
-def _may_jump(code: ast.stmt) -> bool:
-    return any(isinstance(part, ast.Break | ast.Continue) for part in ast.walk(code))
 
 
 def _key_of(code: ast.stmt) -> list[str]:

@@ -18,7 +18,7 @@ from lrviz.words import shortened
 
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _CHAIN = (ast.Name, ast.Attribute, ast.Subscript)
-_REACH_EVERYTHING = ("eval", "exec", "globals", "locals", "vars")
+_REACH_EVERYTHING = ("eval", "exec", "globals", "locals")
 _CHANGE_NOTHING = ("all", "any", "bool", "isinstance", "len", "print", "repr", "str")
 
 
@@ -72,7 +72,10 @@ def _reaches_everything(part: ast.AST) -> bool:
     if isinstance(part, ast.Attribute):
         is_modules = part.attr == "modules" and getattr(part.value, "id", "") == "sys"
         return is_modules or part.attr in ("f_globals", "f_locals", "__globals__")
-    return isinstance(part, ast.Call) and getattr(part.func, "id", "") in _REACH_EVERYTHING
+    if not isinstance(part, ast.Call):
+        return False
+    name = getattr(part.func, "id", "")
+    return name in _REACH_EVERYTHING or (name == "vars" and not part.args)
 
 
 def _reached(scope: Scope, chain: ast.expr, action: ast.AST) -> tuple[Node | None, Any]:
