@@ -2,11 +2,22 @@
 
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.dota.rules import RULES
-from lrviz.trainers.dota.run import DotaRun
-from lrviz.trainers.dota.vocabulary import recognises
+from lrviz.trainers.dota import milestones, problems
+from lrviz.trainers.dota.loading import load, recognises
+from lrviz.trainers.dota.reading import read
+from lrviz.trainers.dota.schedule import build
+from lrviz.trainers.dota.vocabulary import key
 
-# Python 2 hands PyYAML bytes, which it decodes by their mark, and loads with the full loader.
-_TOLERATED = (Quirk.UTF16, Quirk.PYTHON_TAG)
-
-TRAINER = Trainer("dota", "DOTA", recognises, DotaRun, RULES, _TOLERATED)
+TRAINER = Trainer(
+    "dota",
+    "DOTA",
+    recognises,
+    load,
+    read,
+    build,
+    rules=(*problems.KINDS, *milestones.KINDS),
+    stand_ins={key("end_epoch"): "epochs"},
+    fresh_start={key("begin_epoch"): 0, key("RESUME"): False},
+    # Python 2 hands PyYAML bytes, which it decodes by their mark, and loads with the full loader.
+    tolerates=(Quirk.UTF16, Quirk.PYTHON_TAG),
+)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from lrviz.trainers.common import Ignored, Stranger, nearest
-from lrviz.trainers.dota.checkouts import DEFAULTS
+from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
+from lrviz.trainers.dota.checkouts import DEFAULTS, Code
+from lrviz.trainers.dota.scripts import ALTERNATE, FCIS, Script
 from lrviz.trainers.dota.vocabulary import (
-    ALTERNATE,
     NEVER_READ,
     SCHEDULE_KEYS,
     SECTION,
@@ -15,56 +13,48 @@ from lrviz.trainers.dota.vocabulary import (
     TRAIN_KEYS,
     key,
 )
-
-if TYPE_CHECKING:
-    from lrviz.trainers.dota.run import DotaRun
+from lrviz.words import nearest, shortened
 
 _STOCK = {"warmup_lr": (0.00005, 0.001), "warmup_step": (250, 1000, 4000), "lr_factor": (0.1,)}
 
 
-def find_strangers(run: DotaRun) -> None:
-    checkout = run.code.checkout if run.code else None
-    found: dict[str, Stranger] = {}
-    train = run.root.find(SECTION)
-    if train is None:  # a section in the wrong case is the cause of all that follows
-        run.keys.blocking += (name for name in run.root.entries if name.upper() == SECTION)
+def note_unknown_keys(keys: Reader, script: Script, code: Code | None) -> None:
+    checkout, train = code and code.checkout, keys.root.find(SECTION)
+    found: dict[str, UnknownKey] = {}
     for name in train.value if train and isinstance(train.value, dict) else ():
-        if name in TRAIN_KEYS:
+        if name in TRAIN_KEYS or (checkout and checkout.reads(SECTION, name)):
             continue
-        meant = SYNONYMS.get(name.lower()) or nearest(name, TRAIN_KEYS)
-        meant = "gpus" if name == "gpus" else meant and key(meant)
-        read = checkout.reads(SECTION, name) if checkout else run.script.relative and not meant
-        if read or not (checkout or meant):
-            run.fork_keys.append(key(name))
-        if not read:
-            found[key(name)] = Stranger(key(name), meant, proven=bool(checkout) and not meant)
+        similar = SYNONYMS.get(name.lower()) or nearest(name, TRAIN_KEYS)
+        meant = "gpus" if name == "gpus" else similar and key(similar)
+        if not (checkout or meant):
+            if script is FCIS:  # it has further keys of its own
+                continue
+            keys.note(OtherCode(f"it has {shortened(name)}, a key that upstream lacks"))
+        found[key(name)] = UnknownKey(key(name), meant, proven=bool(checkout) and not meant)
     for section in ("default", "network", "dataset", "TEST"):
         for name in SCHEDULE_KEYS:
-            if run.root.find(f"{section}.{name}") and not (
-                checkout and checkout.reads(section, name)
-            ):
-                found[f"{section}.{name}"] = Stranger(f"{section}.{name}", key(name))
-    for stranger in checkout.unnamed_keys(run.root, DEFAULTS) if checkout else ():
-        if "." in stranger.key:
-            found.setdefault(stranger.key, stranger._replace(stock=stranger.key in NEVER_READ))
-    run.strangers += found.values()
+            astray = f"{section}.{name}"
+            if keys.root.find(astray) and not (checkout and checkout.reads(section, name)):
+                found[astray] = UnknownKey(astray, key(name))
+    for name, meant in checkout.unnamed_keys(keys.root, DEFAULTS) if checkout else ():
+        if "." in name:
+            found.setdefault(name, UnknownKey(name, meant, proven=True, stock=name in NEVER_READ))
+    keys.note(*found.values())
 
 
-def find_ignored(run: DotaRun) -> None:
-    def ignore(name: str, reason: str, because: str, instead: str) -> None:
-        stock = run.root.get(key(name)) in _STOCK.get(name, ())
-        run.ignored.append(Ignored(key(name), reason, because, instead, stock=stock))
+def note_unused_keys(keys: Reader, script: Script, code: Code | None) -> None:
+    def unused(name: str, reason: str, because: str, instead: str) -> None:
+        stock = keys.root.get(key(name)) in _STOCK.get(name, ())
+        keys.note(UnusedKey(key(name), reason, because, instead, stock=stock))
 
-    if not run.root.get(key("warmup")):
+    if not keys.root.get(key("warmup")):
         for name in ("warmup_lr", "warmup_step"):
-            ignore(name, "while warmup is off", key("warmup"), "write warmup: true to use it")
-    if run.script.fixed_factor:
-        ignore("lr_factor", f"in the {run.script.title}", "symbol", "it always decays by 0.1")
-    if run.script is ALTERNATE:
+            unused(name, "while warmup is off", key("warmup"), "write warmup: true to use it")
+    if script.fixed_factor:
+        unused("lr_factor", f"in the {script.title}", "symbol", "it always decays by 0.1")
+    if script is ALTERNATE:
         for name in ("lr", "lr_step", "begin_epoch", "end_epoch"):
-            ignore(name, "in alternate training", key("ALTERNATE"), "each stage has its own")
-    if not (run.code or run.may_be_fork or run.script.relative):
-        run.ignored += (
-            Ignored(name, "in any upstream script", stock=True, certain=False)
-            for name in (*NEVER_READ, *run.script.never_read)
-        )
+            unused(name, "in alternate training", key("ALTERNATE"), "each stage has its own")
+    is_fork = script is FCIS or any(isinstance(fact, OtherCode) for fact in keys.facts)
+    for name in () if code or is_fork else (*NEVER_READ, *script.never_read):
+        keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))

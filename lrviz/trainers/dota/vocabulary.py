@@ -1,10 +1,4 @@
-"""The family's keys and training scripts. A config does not name its script, but shows signs."""
-
-from __future__ import annotations
-
-from typing import NamedTuple
-
-from lrviz.config import Node
+"""The family's keys."""
 
 SECTION = "TRAIN"
 
@@ -45,66 +39,7 @@ NEVER_READ = (
     "network.RCNN_FEAT_STRIDE",
     *(f"TEST.PROPOSAL_{name}" for name in ("MIN_SIZE", "NMS_THRESH", "PRE_NMS_TOP_N")),
 )
-ALTERNATE_STAGES = ("rpn1", "rfcn1", "rpn2", "rfcn2")
-
-
-class Script(NamedTuple):
-    title: str
-    default_batch: int = 2
-    single_image: bool = True  # its loader takes one image a device
-    fixed_factor: bool = False  # it decays by 0.1 whatever lr_factor says
-    top_level: tuple[str, ...] = ()
-    never_read: tuple[str, ...] = ()
-    relative: bool = False  # a kindred project, with further keys of its own
-
-
-END_TO_END = Script("end-to-end script")
-FPN = Script("FPN script", never_read=("TRAIN.CXX_PROPOSAL", "TEST.CXX_PROPOSAL"))
-DEEPLAB = Script("DeepLab script", 1, fixed_factor=True, never_read=("TRAIN.ENABLE_OHEM",))
-FCIS = Script(
-    "FCIS script", fixed_factor=True, top_level=("MASK_SIZE", "BINARY_THRESH"), relative=True
-)
-SECOND_STAGE = Script("second-stage script", single_image=False)
-ALTERNATE = Script("alternate R-FCN script", single_image=False)
-SNIPER = Script("SNIPER script", single_image=False, relative=True)
 
 
 def key(name: str) -> str:
     return f"{SECTION}.{name}"
-
-
-def recognises(root: Node) -> bool:
-    train = next((node for name, node in root.entries.items() if name.upper() == SECTION), None)
-    if train and (root.find("MXNET_VERSION") or root.find("symbol")):
-        return True
-    return _holds_schedule(train or root)
-
-
-def is_bare(root: Node) -> bool:
-    """Whether the file holds the section's keys without the section."""
-    return root.entries.keys().isdisjoint((SECTION, "symbol")) and _holds_schedule(root)
-
-
-def _holds_schedule(node: Node) -> bool:
-    # Other MXNet-style projects share some of these names, but write them all in capitals.
-    names = node.entries.keys()
-    return "lr_step" in names or len(names & {"warmup_lr", "warmup_step", "end_epoch"}) > 1
-
-
-def script_of(root: Node, is_excerpt: bool) -> Script:
-    symbol, train = str(root.get("symbol", "")).lower(), root.find(SECTION)
-    names = train.entries.keys() if train else set()
-    if symbol.endswith("_e2e") or not names.isdisjoint(("CPP_CHIPS", "VALID_RANGES")):
-        return SNIPER
-    if "deeplab" in symbol or ("ENABLE_CROP" in names and "END2END" not in names):
-        return DEEPLAB
-    if "fcis" in symbol or root.find("MASK_SIZE"):
-        return FCIS
-    if "fpn" in symbol or isinstance(root.get("network.RPN_FEAT_STRIDE"), list):
-        return FPN
-    if root.get(key("END2END"), is_excerpt):
-        return END_TO_END
-    if root.get(key("ALTERNATE.rpn1_epoch")):
-        return ALTERNATE
-    # The second-stage scripts read dataset.proposal, which has no default.
-    return SECOND_STAGE if is_excerpt or root.find("dataset.proposal") else END_TO_END

@@ -1,0 +1,64 @@
+"""The family's training scripts. A config does not name its own, but shows signs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lrviz.trainers.common import Launch, Tree
+from lrviz.trainers.dota.vocabulary import SECTION, key
+
+PROGRAM = "program"  # a key of Launch.flags: the name of the script that a command starts
+
+
+class Script(NamedTuple):
+    title: str
+    stages: tuple[str, ...] = ("",)  # runs in a row, by the prefix of their keys
+    default_batch: int = 2
+    single_image: bool = True  # its loader takes one image a device
+    needs_end2end: bool = False
+    fixed_factor: bool = False  # it decays by 0.1 whatever lr_factor says
+    sums_gradients: bool = True  # over the devices, where others average them
+    top_level: tuple[str, ...] = ()  # keys of its own
+    never_read: tuple[str, ...] = ()
+
+
+END_TO_END = Script("end-to-end script", needs_end2end=True)
+FPN = Script(
+    "FPN script",
+    needs_end2end=True,
+    sums_gradients=False,
+    never_read=("TRAIN.CXX_PROPOSAL", "TEST.CXX_PROPOSAL"),
+)
+DEEPLAB = Script(
+    "DeepLab script", default_batch=1, fixed_factor=True, never_read=("TRAIN.ENABLE_OHEM",)
+)
+FCIS = Script("FCIS script", fixed_factor=True, top_level=("MASK_SIZE", "BINARY_THRESH"))
+SECOND_STAGE = Script("second-stage script", single_image=False)
+ALTERNATE = Script(
+    "alternate R-FCN script",
+    tuple(f"ALTERNATE.{stage}_" for stage in ("rpn1", "rfcn1", "rpn2", "rfcn2")),
+    single_image=False,
+)
+SNIPER = Script("SNIPER script")
+
+
+def script_of(tree: Tree, launch: Launch) -> Script:
+    root, program = tree.root, launch.flags.get(PROGRAM, "")
+    symbol, train = str(root.get("symbol", "")).lower(), root.find(SECTION)
+    names = train.entries.keys() if train else set()
+    if symbol.endswith("_e2e") or not names.isdisjoint(("CPP_CHIPS", "VALID_RANGES")):
+        return SNIPER
+    if "deeplab" in symbol or ("ENABLE_CROP" in names and "END2END" not in names):
+        return DEEPLAB
+    if "fcis" in symbol or root.find("MASK_SIZE"):
+        return FCIS
+    is_fpn = "fpn" in symbol or isinstance(root.get("network.RPN_FEAT_STRIDE"), list)
+    end_to_end = FPN if is_fpn else END_TO_END
+    if "alternate" in program:
+        return ALTERNATE
+    if "end2end" in program or "e2e" in program or root.get(key("END2END"), tree.partial):
+        return end_to_end
+    if root.get(key("ALTERNATE.rpn1_epoch")):
+        return ALTERNATE
+    # The second-stage scripts read dataset.proposal, which has no default.
+    return SECOND_STAGE if tree.partial or root.find("dataset.proposal") else end_to_end
