@@ -6,24 +6,23 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from click import style
 
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.schedule import Schedule
+from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.verifier import Outcome, Verification
+from lrviz.verifier.tally import Divergence
 from lrviz.words import count, listed, rate
-
-if TYPE_CHECKING:
-    from lrviz.verifier.tally import Divergence
 
 _COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow"}
 
 
 def show_verification(result: Verification, outputs: Sequence[str]) -> None:
-    launches = f" · {len(result.outcomes)} launches" * (len(result.outcomes) > 1)
+    launches = f" · {len(result.outcomes)} launches" if len(result.outcomes) > 1 else ""
     title = _said(f"{result.name} · {result.trainer.title}{launches}")
     findings = list(in_brief(result.findings))
     notes = [f"--{name} is not used: the log settles it." for name in result.unused_options]
@@ -59,8 +58,7 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield style(f"{members[0][0]} to {members[-1][0]} show no training", dim=True)
             continue
         for number, outcome in members:
-            run = outcome.launch.run
-            resumed = f", resumed at epoch {run.resumed_at}" if run and run.resumed_at else ""
+            resumed = f", resumed at epoch {outcome.resumed_at}" if outcome.resumed_at else ""
             name = os.path.basename(outcome.launch.name) + resumed
             yield from terminal.wrapped(name, f"{number:<{len(margin)}}", margin)
             # What holds for the launch before need not be said again.
@@ -72,8 +70,9 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
 
 def _setting(outcome: Outcome) -> Iterator[str]:
     launch = outcome.launch
-    if launch.run and outcome.reached is not None:
-        yield from () if launch.by_epoch else (launch.run.arithmetic, *launch.run.details)
+    if launch.plan and outcome.reached is not None:
+        if not launch.by_epoch:
+            yield from (launch.plan.arithmetic, *launch.plan.details)
         yield from (f"inferred: {text}" for text in launch.inferred)
         if launch.lacks and not (outcome.checked or outcome.divergence):
             yield launch.lacks
@@ -82,20 +81,20 @@ def _setting(outcome: Outcome) -> Iterator[str]:
 def _course(outcome: Outcome) -> str:
     launch, tally, reached = outcome.launch, outcome.tally, outcome.reached
     if outcome.obstacle:
-        return f"not checked: {outcome.obstacle.message.partition(': ')[2]}"
-    if launch.run and launch.run.idle:
-        return f"trains nothing: {launch.run.idle.message}"
+        return f"not checked: {outcome.obstacle.message}"
+    if launch.plan and (idle := launch.plan.reported(trains_nothing)):
+        return f"trains nothing: {idle[0].message}"
     if tally is None or reached is None:
         return launch.lacks or "shows no training"
     schedule = tally.schedule
     parts = [] if launch.by_epoch else [f"iterations {schedule.start:,} to {reached:,}"]
-    if launch.finished or reached == schedule.stop - 1:
+    if outcome.finished:
         parts.append("finished")
     else:
         parts.append(
             f"as far as {_epoch(schedule, reached + 1)}" if schedule.by_epoch else "unfinished"
         )
-    differing = f", {tally.differing:,} off" * bool(tally.differing)
+    differing = f", {tally.differing:,} off" if tally.differing else ""
     return f"{', '.join(parts)}: {count(tally.checked, 'rate')} checked{differing}"
 
 
@@ -121,7 +120,7 @@ def conclusion(result: Verification) -> str:
     if result.verdict == "mismatch":
         return "the log departs from the simulated schedule."
     unchecked = sum(outcome.obstacle is not None for outcome in result.outcomes)
-    rest = f"; {unchecked} of the launches could not be checked" * bool(unchecked)
+    rest = f"; {unchecked} of the launches could not be checked" if unchecked else ""
     return f"{count(result.checked, 'logged rate')} checked, and none differs{rest}."
 
 
@@ -137,7 +136,7 @@ def particulars(result: Verification, *, with_file: bool = True) -> Iterator[str
 
 
 def _both_values(first: Divergence) -> str:
-    group = f"for {first.group}, " * bool(first.group)
+    group = f"for {first.group}, " if first.group else ""
     verb = "the log implies" if first.implied else "logged"
     if first.simulated is None:
         return f"{group}{verb} {rate(first.logged)}, outside the simulated run."
@@ -220,8 +219,8 @@ def _launch_data(outcome: Outcome) -> dict[str, Any]:
     return {
         "files": list(dict.fromkeys([launch.name, *launch.also])),
         "checked": outcome.checked,
-        "finished": launch.finished,
-        "resumed_at_epoch": launch.run.resumed_at if launch.run else None,
+        "finished": outcome.finished,
+        "resumed_at_epoch": outcome.resumed_at or None,
         "first_iteration": counted and counted.start,
         "last_iteration": counted and outcome.reached,
         "iterations_per_epoch": counted and counted.epochs.length,

@@ -3,106 +3,31 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, one_per_key
-from lrviz.schedule import Schedule
-from lrviz.simulation import simulation_of
-from lrviz.trainers.common import Options, Run, Trainer, check
-from lrviz.trainers.common.logs import Launch, LogFile
+from lrviz.trainers.common import Launch, Options, kinds
+from lrviz.trainers.common.diagnosis import finding_of, problems_of
+from lrviz.trainers.common.logs import LogFile, LoggedLaunch
 from lrviz.verifier.causes import likely_cause
 from lrviz.verifier.discovery import find_run
-from lrviz.verifier.tally import Divergence, Tally
+from lrviz.verifier.outcome import Outcome, Verification
+from lrviz.verifier.tally import Tally
 
-Verdict = Literal["match", "mismatch", "no-data"]
+__all__ = ["Outcome", "Progress", "Verification", "verify"]
+
 # Given the bytes to read, it provides a function to call with each amount done.
 Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """How one launch fared."""
-
-    launch: Launch
-    tally: Tally | None = None  # None where there is no schedule
-    cause: str = ""
-    obstacle: LrvizError | None = None  # why the rates that it has cannot be compared
-
-    @property
-    def schedule(self) -> Schedule | None:
-        return self.tally.schedule if self.tally else None
-
-    @property
-    def checked(self) -> int:
-        return self.tally.checked if self.tally else 0
-
-    @property
-    def divergence(self) -> Divergence | None:
-        return self.tally.first if self.tally else None
-
-    @property
-    def reached(self) -> int | None:
-        """The last iteration that it is known to have done."""
-        if self.tally is None:
-            return None
-        if self.launch.reached is not None:
-            return self.launch.reached
-        return self.tally.schedule.stop - 1 if self.launch.finished else self.tally.reached
-
-    @property
-    def trained(self) -> bool:
-        return self.reached is not None or self.obstacle is not None
-
-
-@dataclass(frozen=True, repr=False)
-class Verification:
-    name: str
-    trainer: Trainer
-    files: Sequence[Path]
-    outcomes: Sequence[Outcome]  # oldest first
-    findings: list[Finding]
-    unused_options: Sequence[str]  # those that the log settles otherwise
-
-    def __repr__(self) -> str:
-        return f"<Verification of {self.name}: {self.verdict}, {self.checked:,} checked>"
-
-    @property
-    def checked(self) -> int:
-        return sum(outcome.checked for outcome in self.outcomes)
-
-    @property
-    def differing(self) -> int:
-        return sum(outcome.tally.differing for outcome in self.outcomes if outcome.tally)
-
-    @property
-    def first_mismatch(self) -> Outcome | None:
-        return next((outcome for outcome in self.outcomes if outcome.divergence), None)
-
-    @property
-    def unfinished(self) -> Outcome | None:
-        """The last launch that trained, if it has not got to its end."""
-        last = next((o for o in reversed(self.outcomes) if o.reached is not None), None)
-        if last and last.schedule and not last.launch.finished:
-            return (
-                last
-                if last.schedule.start <= (last.reached or 0) < last.schedule.stop - 1
-                else None
-            )
-        return None
-
-    @property
-    def verdict(self) -> Verdict:
-        return "mismatch" if self.first_mismatch else "match" if self.checked else "no-data"
-
-    @property
-    def status(self) -> int:
-        has_error = any(finding.severity == "error" for finding in self.findings)
-        return int(has_error or self.verdict == "mismatch")
+# A progress line of any program. A config has such words too, but not on one short line.
+_RATE = re.compile(r"(?i)(?:\b|_)(?:lr|learning.rate)\W{1,4}(?:\d|nan\b)")
+_LOSS = re.compile(r"(?i)loss\W{1,4}(?:\d|nan\b)")
+_LONGEST_LINE = 2000
 
 
 def verify(path: Path, options: Options, progress: Progress | None = None) -> Verification:
@@ -113,77 +38,79 @@ def verify(path: Path, options: Options, progress: Progress | None = None) -> Ve
             launches = found.reader.read([LogFile(file, advance) for file in found.files], options)
             named = [each for each in launches if path in map(Path, (each.name, *each.also))]
             outcomes = [_outcome(launch) for launch in named or launches]
+        if not any(outcome.checked for outcome in outcomes):
+            outcomes = [_without_rates(outcome) for outcome in reversed(outcomes)][::-1]
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename or path}: {error.strerror}") from None
-    if not any(outcome.checked for outcome in outcomes):
-        if obstacles := [outcome.obstacle for outcome in outcomes if outcome.obstacle]:
-            raise obstacles[-1]
-        outcomes = [_without_rates(outcome) for outcome in outcomes]
-    runs = [outcome.launch.run for outcome in outcomes if outcome.launch.run]
-    overruled = [options.unlike(run.options) for run in runs]
-    unused = [n for n in options.unlike(Options()) if runs and all(n in o for o in overruled)]
+    given, plans = options.launch(), [o.launch.plan for o in outcomes if o.launch.plan]
+    overruled = [given.unlike(plan.launch) for plan in plans]
+    unused = [n for n in given.unlike(Launch()) if plans and all(n in o for o in overruled)]
     findings = list(_findings(outcomes))
     return Verification(str(found.path), found.trainer, found.files, outcomes, findings, unused)
 
 
-def _outcome(launch: Launch) -> Outcome:
-    run = launch.run
-    if run is None or run.schedule is None:
+def _outcome(launch: LoggedLaunch) -> Outcome:
+    plan = launch.plan
+    if plan is None or plan.schedule is None:
         has_rates = launch.reached is not None or any(len(part.values) for part in launch.rates)
         return Outcome(launch, obstacle=_obstacle(launch) if has_rates else None)
-    tally = Tally(run.schedule)
+    tally = Tally(plan.schedule)
     for rates in launch.rates:
         tally.add(rates)
-    return Outcome(launch, tally, likely_cause(launch, run, tally) if tally.first else "")
+    return Outcome(launch, tally, likely_cause(launch, plan, tally) if tally.first else "")
+
+
+def _obstacle(launch: LoggedLaunch) -> LrvizError:
+    if not (launch.plan and (problem := launch.plan.obstacle)):
+        return LrvizError(launch.lacks)
+    if problem.rule == kinds.needs_samples.id:
+        return LrvizError("the log does not give the number of training samples", problem.remedy)
+    # It has trained, so whatever the stock trainer would die of, this one does not.
+    remedy = "a changed trainer ran it; --set can stand in for a key"
+    finding = finding_of(launch.plan, problem)
+    return LrvizError(
+        problem.message, remedy if problem.crashes_when else finding.help, finding.span
+    )
 
 
 def _without_rates(outcome: Outcome) -> Outcome:
-    """With no rate logged at all, the lines may have been filtered out: that is no mismatch."""
+    """A launch of a run of which nothing was compared. That is a refusal if there are rates."""
+    launch = outcome.launch
+    if obstacle := outcome.obstacle or _unread_rate(launch):
+        message = f"cannot verify {os.path.basename(launch.name)}: {obstacle.message}"
+        raise LrvizError(message, obstacle.help, obstacle.span)
     if not (outcome.schedule and outcome.divergence):
         return outcome
+    # The lines may have been filtered out, so this is no mismatch.
     epoch = outcome.schedule.epochs.of(outcome.divergence.iteration)
     lacks = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
-    launch = replace(outcome.launch, lacks=lacks, reached=outcome.reached)
-    return Outcome(launch, Tally(outcome.schedule))
+    return Outcome(replace(launch, lacks=lacks, reached=outcome.reached), Tally(outcome.schedule))
 
 
-def _obstacle(launch: Launch) -> LrvizError:
-    lead = f"cannot simulate {os.path.basename(launch.name)}"
-    try:
-        if launch.run:
-            simulation_of(launch.run)
-    except LrvizError as refusal:
-        # It has trained, so whatever the stock trainer would die of, this one does not.
-        cause, crashes, _ = refusal.message.partition(", so the trainer crashes")
-        remedy = (
-            "a changed trainer ran it; --set can stand in for a key" if crashes else refusal.help
-        )
-        return LrvizError(
-            f"{lead}: {cause.removeprefix('no curve to draw: ')}", remedy, refusal.span
-        )
-    return LrvizError(f"{lead}: {launch.lacks}")
+def _unread_rate(launch: LoggedLaunch) -> LrvizError | None:
+    for path in filter(os.path.isfile, (launch.name, *launch.also)):
+        for number, line in LogFile(Path(path)).lines():
+            if len(line) < _LONGEST_LINE and _LOSS.search(line) and _RATE.search(line):
+                message = f"line {number:,} of {path} has a rate in a form that lrviz does not know"
+                return LrvizError(message, "compare it with the table of lrviz plot -o rates.csv")
+    return None
 
 
 def _findings(outcomes: Sequence[Outcome]) -> Iterator[Finding]:
     """What each resume did, and what is amiss in the config that is in force."""
     trained = [outcome for outcome in outcomes if outcome.trained]
     for number, outcome in enumerate(outcomes, 1):
-        run, lead = outcome.launch.run, f"in launch {number}, " * (len(outcomes) > 1)
+        plan, lead = outcome.launch.plan, f"in launch {number}, " if len(outcomes) > 1 else ""
         # A launch that died at start did no harm; the last one may only just have begun.
-        if run and (outcome.trained or outcome is outcomes[-1]):
-            found = check(run)
-            yield from (replace(f, message=lead + f.message) for f in found if _is_on_resume(f))
-            if trained and outcome is trained[-1]:
-                yield from _on_config(run, found)
+        if not plan or not (outcome.trained or outcome is outcomes[-1]):
+            continue
+        # The log disproves every crash.
+        found = [finding_of(plan, each) for each in problems_of(plan) if not each.crashes_when]
+        yield from (replace(f, message=lead + f.message) for f in found if _is_on_resume(f))
+        if plan.schedule and trained and outcome is trained[-1]:
+            weightiest = one_per_key(finding for finding in found if not _is_on_resume(finding))
+            yield from (f for f in weightiest if f.severity != "note" and not f.heading)
 
 
 def _is_on_resume(finding: Finding) -> bool:
     return finding.rule.startswith("resume-")
-
-
-def _on_config(run: Run, found: Sequence[Finding]) -> list[Finding]:
-    """Not the crashes, which the log disproves, nor minor remarks, which are for an audit."""
-    weightiest = one_per_key(finding for finding in found if not _is_on_resume(finding))
-    return [
-        f for f in weightiest if run.schedule and not (f.severity == "note" or f.heading or f.crash)
-    ]

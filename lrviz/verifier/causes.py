@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
-from lrviz.trainers.common import Run
-from lrviz.trainers.common.logs import Launch, Rates
+from lrviz.trainers.common import Given, Origin, Plan, Rate
+from lrviz.trainers.common.logs import LoggedLaunch, Rates
 from lrviz.verifier.tally import Divergence, Tally
 from lrviz.words import count, rate
 
@@ -20,11 +22,11 @@ _SHIFTS = (1, -1, 2, -2)
 _WIDEST = 64  # times longer or shorter than the simulated run
 
 
-def likely_cause(launch: Launch, run: Run, tally: Tally) -> str:
-    return next(_causes(launch, run, tally), "")
+def likely_cause(launch: LoggedLaunch, plan: Plan[Any], tally: Tally) -> str:
+    return next(_causes(launch, plan, tally), "")
 
 
-def _causes(launch: Launch, run: Run, tally: Tally) -> Iterator[str]:
+def _causes(launch: LoggedLaunch, plan: Plan[Any], tally: Tally) -> Iterator[str]:
     assert tally.first
     schedule, since = tally.schedule, tally.first.iteration
     right, wrong = tally.sample(agreeing=True), tally.sample(agreeing=False)
@@ -33,16 +35,18 @@ def _causes(launch: Launch, run: Run, tally: Tally) -> Iterator[str]:
     if since == tally.last_differing and since < (tally.reached or 0) and tally.checked > _FEWEST:
         yield "one stray value, since those after it agree again"
     if _spread(wrong) >= _FEWEST:
-        yield from () if launch.by_epoch else _shift(rates, schedule)
-        yield from () if schedule.lr.drops() else _standstill(rates)
-        yield from _length(rates, run, schedule)
+        if not launch.by_epoch:
+            yield from _shift(rates, schedule)
+        if not schedule.lr.drops():
+            yield from _standstill(rates)
+        yield from _length(rates, plan, schedule)
     if since > schedule.start:
         yield from _moved_decay(wrong, schedule, tally.first)
     if _spread([part for part in wrong if not part.implied]) > 1:
-        yield from _ratio([part for part in rates if not part.implied], schedule, since, run)
+        yield from _ratio([part for part in rates if not part.implied], schedule, since, plan)
     if tally.first.simulated is None and since >= schedule.stop:
         yield "the run is longer than its config and options say"
-    yield from (doubt.message for doubt in run.doubts)
+    yield from (doubt.message for doubt in plan.doubts)
 
 
 def _spread(rates: Sequence[Rates]) -> int:
@@ -72,7 +76,9 @@ def _standstill(rates: Sequence[Rates]) -> Iterator[str]:
         yield f"the rate stays at {rate(value)}, as though no scheduler were stepped"
 
 
-def _ratio(rates: Sequence[Rates], schedule: Schedule, since: int, run: Run) -> Iterator[str]:
+def _ratio(
+    rates: Sequence[Rates], schedule: Schedule, since: int, plan: Plan[Any]
+) -> Iterator[str]:
     """Each value allows a range of ratios, by its rounding. They must have one in common."""
     low, high = -math.inf, math.inf
     for part in (_between(part, since, math.inf) for part in rates):
@@ -90,7 +96,8 @@ def _ratio(rates: Sequence[Rates], schedule: Schedule, since: int, run: Run) -> 
     if any(len(_between(part, 0, since).values) and part.values[0] for part in rates):
         yield f"a constant ratio: from there on, every rate is {ratio:.6g} times the simulated one"
     else:
-        base = f", as with a base rate of {rate(run.rate * ratio)}" if run.rate > 0 else ""
+        written = plan.fact(Rate)
+        base = f", as with a base rate of {rate(written.value * ratio)}" if written else ""
         yield f"a constant ratio: every rate is {ratio:.6g} times the simulated one{base}"
 
 
@@ -111,27 +118,30 @@ def _between(rates: Rates, start: float, stop: float) -> Rates:
     return rates.part((start <= iterations) & (iterations < stop))
 
 
-def _length(rates: Sequence[Rates], run: Run, schedule: Schedule) -> Iterator[str]:
+def _length(rates: Sequence[Rates], plan: Plan[Any], schedule: Schedule) -> Iterator[str]:
     epochs, length = schedule.epochs.of(schedule.stop), schedule.epochs.length
-    if schedule.by_epoch and (found := _fitted(rates, run, "epochs", epochs)):
+    if schedule.by_epoch and (found := _fitted(rates, plan, "epochs", epochs)):
         yield (
             f"another run length: the rates are those of "
             f"{count(found.epochs.of(found.stop), 'epoch')}, not {epochs:,}"
         )
-    if run.options.samples and (found := _fitted(rates, run, "samples", run.options.samples)):
+    name = "epoch_length" if plan.launch.epoch_length else "samples"
+    size = plan.launch.epoch_length or plan.launch.samples
+    if size and (found := _fitted(rates, plan, name, size.value)):
         yield (
             f"another run length: the rates are those of {count(found.epochs.length, 'iteration')} "
             f"an epoch, not {length:,}, as with another batch size, GPU count or dataset"
         )
 
 
-def _fitted(rates: Sequence[Rates], run: Run, option: str, around: int) -> Schedule | None:
-    """The schedule under the value of a run option that explains the rates, if one does."""
+def _fitted(rates: Sequence[Rates], plan: Plan[Any], size: str, around: int) -> Schedule | None:
+    """The schedule under the value of a size that explains the rates, if one does."""
 
     @cache
     def schedule_for(value: int) -> Schedule | None:
         try:
-            return run.varied(**{option: value}).schedule
+            other: dict[str, Any] = {size: Given(value, Origin.ASSUMED)}
+            return plan.under(replace(plan.launch, **other)).schedule
         except LrvizError:
             return None
 

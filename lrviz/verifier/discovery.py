@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.trainers import TRAINERS, module_of, trainer_named
@@ -20,7 +20,7 @@ _MOST_NAMED = 5
 
 class Found(NamedTuple):
     path: Path
-    trainer: Trainer
+    trainer: Trainer[Any]
     reader: Reader
     files: list[Path]
 
@@ -36,7 +36,7 @@ def find_run(path: Path, trainer: str | None) -> Found:
     if len(runs) == 1:
         return runs[0]
     if runs:
-        shown = [str(run.path) for run in runs[:_MOST_NAMED]] + ["…"] * (len(runs) > _MOST_NAMED)
+        shown = [str(run.path) if at < _MOST_NAMED else "…" for at, run in enumerate(runs)]
         raise LrvizError(f"{path} holds several runs", f"name one: {listed(shown, 'or')}")
     titles = listed((trainer_named(name).title for name in names), "or")
     if path.is_dir():

@@ -283,7 +283,7 @@ def test_pretrained_weights_are_no_failed_resume(recorded):
         "epoch_2.pth"
         in run.files("*.log")[1].read_text().split("\n")[run.json()["findings"][0]["line"] - 1]
     )
-    run.sub(r"(checkpoint_epoch_1.pth to GPU\n)", "\\1==> Done (loaded 2/2)\n")
+    run.sub(r"(checkpoint_epoch_\d.pth to GPU\n)", "\\1==> Done (loaded 2/2)\n")
     assert run.json()["rules"] == []
 
 

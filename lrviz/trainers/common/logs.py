@@ -20,6 +20,7 @@ from typing import Any, AnyStr, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.source import Source
@@ -51,6 +52,9 @@ _PREFIX = re.compile(
 _RECORD = re.compile(r"\d\d:\d\d:\d\d\b.{0,30}\bINFO\b")
 
 
+Line = tuple[int, str]  # with its number, from 1
+
+
 class LogFile:
     """A file that is read a block at a time. `advance` hears how many of its bytes each took."""
 
@@ -62,8 +66,8 @@ class LogFile:
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         return self._read(lambda file: iter(lambda: file.read(size or _BLOCK), b""))
 
-    def lines(self, *, cut: bool = False) -> Iterator[tuple[int, str]]:
-        """Each line without its prefix and its end, and its number from 1.
+    def lines(self, *, cut: bool = False) -> Iterator[Line]:
+        """Each line without its prefix and its end.
 
         Where lines name their rank, only those of the rank that keeps the log. A last line that is
         still being written is left out or, with `cut`, ends in CUT.
@@ -135,6 +139,12 @@ def files_in(folder: Path, *patterns: str) -> list[Path]:
     named = (path for each in patterns for end in ("", GZIP) for path in folder.glob(each + end))
     found = set(filter(os.path.isfile, named))
     return sorted(path for path in found if path.suffix != GZIP or unpacked(path) not in found)
+
+
+def config_beside(folder: Path, sign: str) -> Document | None:
+    """For a log without its config: the folder's one YAML file that has the sign in it."""
+    configs = [path for path in files_in(folder, "*.yaml", "*.yml") if sign in head(path)]
+    return read_document(configs[0]) if len(configs) == 1 else None
 
 
 def excerpt(name: str, lines: Mapping[int, str]) -> Source:

@@ -2,22 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import History, Options, Run
-from lrviz.trainers.common.logs import Launch, LogFile, Reader, Suspect, files_in, head
+from lrviz.trainers.common import Launch, Options, Plan, make_plan
+from lrviz.trainers.common.logs import (
+    LogFile,
+    LoggedLaunch,
+    Reader,
+    Suspect,
+    config_beside,
+    files_in,
+    head,
+)
 from lrviz.trainers.dota import TRAINER
 from lrviz.trainers.dota.logs import size
 from lrviz.trainers.dota.logs.rates import logged_rates
-from lrviz.trainers.dota.logs.text import LOGGED_CONFIG, PRINTED_CONFIG, Transcript, transcripts
-from lrviz.trainers.dota.run import DotaRun
-from lrviz.trainers.dota.vocabulary import ALTERNATE, key
+from lrviz.trainers.dota.logs.text import (
+    BATCH,
+    LOGGED_CONFIG,
+    PRINTED_CONFIG,
+    UPDATE,
+    Transcript,
+    transcripts,
+)
+from lrviz.trainers.dota.schedule import Settings
+from lrviz.trainers.dota.vocabulary import key
 
 _NO_DECAY = "this trainer logs its rate only at a decay, and there has been none"
-_DATASET = ("dataset.dataset", "dataset.image_set", "dataset.dataset_path")
+_NO_CONFIG = "its config is cut off or mixed with other output; put its YAML in the same folder"
 
 
 def find(path: Path) -> list[Path]:
@@ -27,117 +42,132 @@ def find(path: Path) -> list[Path]:
     if _is_log(path):
         return list(dict.fromkeys([*filter(_is_log, files_in(path.parent, "*.log")), path]))
     if "testing config:{" in head(path) or "testing cfg:{" in head(path):
-        raise LrvizError(f"{path} is the log of a test", "name the training's log or folder")
+        raise LrvizError(f"{path} is the log of an evaluation", "name the training's log or folder")
     return []
 
 
 def _is_log(path: Path) -> bool:
     text = head(path)
-    return "'lr_step': " in text and bool(LOGGED_CONFIG.search(text) or PRINTED_CONFIG.search(text))
+    if "'lr_step': " in text and (LOGGED_CONFIG.search(text) or PRINTED_CONFIG.search(text)):
+        return True
+    return bool(BATCH.search(text) or UPDATE.search(text))
 
 
-def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
+def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     logs = _in_order([log for file in files for log in transcripts(file)])
+    given = options.launch()
     # The config has the rest.
-    given = Options(set=options.set, trainer=options.trainer)
-    bare = {log: DotaRun(TRAINER, log.document, given, History()) for log in logs if log.document}
-    sizes = _sizes(bare, options.samples)
-    launches: dict[Transcript, Launch] = {}
+    bare = Launch(
+        trainer_version=given.trainer_version, edits=given.edits, checkouts=given.checkouts
+    )
+    documents = {
+        log: log.document or config_beside(Path(log.file).parent, "lr_step") for log in logs
+    }
+    plans = {
+        log: make_plan(TRAINER, document, bare) for log, document in documents.items() if document
+    }
+    sizes = size.of_launches(plans, given.samples)
+    launches: dict[Transcript, LoggedLaunch] = {}
     for log in logs:
-        launch = Launch(log.file, None, (), also=log.also)
-        launch.reached = 0 if log.updates or log.plan else None  # until its length is known
-        if log not in bare:
-            launch.lacks = "its config is cut off, or mixed with other output"
-        elif bare[log].script is ALTERNATE:
-            launch.lacks = "the stages of alternate training are not verified"
+        # Until an epoch's length is known, this only says that it has rates.
+        reached = 0 if log.updates or log.arguments else None
+        if (plan := plans.get(log)) is None:
+            launches[log] = LoggedLaunch(
+                log.file, None, (), reached=reached, lacks=_NO_CONFIG, also=log.also
+            )
+        elif plan.reading.settings and len(plan.reading.settings.stages) > 1:
+            lacks = "the stages of alternate training are not verified"
+            launches[log] = LoggedLaunch(
+                log.file, None, (), reached=reached, lacks=lacks, also=log.also
+            )
         else:
-            found = sizes[log]
-            sized = replace(given, samples=found and found.samples)
-            history = History(_writer(bare[log], launches))
-            launch.run = run = DotaRun(TRAINER, bare[log].document, sized, history)
-            _fill(launch, log, run, found)
-        launches[log] = launch
+            launch = sizes[log].over(bare)
+            launches[log] = _logged(
+                log, make_plan(TRAINER, plan.document, launch, _writer(plan, launches))
+            )
     return list(launches.values())
 
 
 def _in_order(found: Sequence[Transcript]) -> list[Transcript]:
     """Logs go by their time. An output has none, and joins the log of the same launch."""
-    logs = sorted((each for each in found if each.is_log), key=lambda log: log.time)
+    logs = sorted((log for log in found if log.time is not None), key=lambda log: log.time or "")
     alone = []
-    for output in (each for each in found if not each.is_log):
-        twins = (log for log in reversed(logs) if not log.also and _is_same(log, output))
-        if twin := next(twins, None):
-            twin.absorb(output)
-        else:
+    for output in (each for each in found if each.time is None):
+        twins = [at for at, log in enumerate(logs) if not log.also and _is_same(log, output)]
+        if not twins:
             alone.append(output)
+            continue
+        logs[twins[-1]] = replace(
+            logs[twins[-1]],
+            images=output.images,
+            listed=output.listed,
+            arguments=output.arguments,
+            also=(output.file,),
+        )
     return [*alone, *logs]
 
 
 def _is_same(log: Transcript, output: Transcript) -> bool:
-    if not (log.document and output.document) or log.first_batch != output.first_batch:
-        return False
-    return bool(log.document.root.get("TRAIN") == output.document.root.get("TRAIN"))
+    one, other = (
+        (each.batches and each.batches.first, each.document and each.document.root.get("TRAIN"))
+        for each in (log, output)
+    )
+    return bool(log.document) and one == other
 
 
-def _sizes(
-    runs: dict[Transcript, DotaRun], given: int | None
-) -> dict[Transcript, size.Size | None]:
-    sizes = {
-        log: size.stated(log, run) or (size.Size(given) if given else size.inferred(log, run, ()))
-        for log, run in runs.items()
-    }
-    known = [
-        (_images(runs[log]), found.samples) for log, found in sizes.items() if found and found.exact
-    ]
-    for log, found in sizes.items():
-        if not (found and found.exact):
-            others = (samples for images, samples in known if images == _images(runs[log]))
-            sizes[log] = size.inferred(log, runs[log], others)
-    return sizes
-
-
-def _images(run: Run) -> list[object]:
-    return [run.root.get(name) for name in _DATASET]
-
-
-def _writer(run: Run, earlier: dict[Transcript, Launch]) -> Run | None:
+def _writer(
+    plan: Plan[Settings], history: Mapping[Transcript, LoggedLaunch]
+) -> Plan[Settings] | None:
     """The latest launch that finished the epoch which this one goes on from."""
     prefix = key("model_prefix")
-    for log, launch in reversed(earlier.items()):
-        first = launch.run
-        if not (run.resumed_at and isinstance(first, DotaRun) and first.recipes):
-            continue
-        done = first.recipes[0].end if launch.finished else log.done or 0
-        is_own = first.root.get(prefix) == run.root.get(prefix)
-        if is_own and first.recipes[0].begin < run.resumed_at <= done:
-            return first
+    for log, launch in reversed([*history.items()]):
+        if (first := launch.plan) and first.reading.settings:
+            stage = first.reading.settings.stages[0]
+            is_own = first.root.get(prefix) == plan.root.get(prefix)
+            if is_own and stage.begin < plan.resumed_at <= (
+                stage.end if launch.finished else log.done
+            ):
+                return first
     return None
 
 
-def _fill(launch: Launch, log: Transcript, run: DotaRun, found: size.Size | None) -> None:
-    schedule = run.schedule
-    if not (log.last or log.updates or log.done):
-        launch.reached = None
-        return
-    launch.lacks = _NO_DECAY
-    if not (schedule and found):
-        return
-    launch.inferred, launch.by_epoch = [found.inferred] * bool(found.inferred), not found.exact
-    epoch, batch = log.last or (run.recipes[0].begin, 0)
-    reached = schedule.epochs.start_of(epoch) + min(batch, run.length - 1)
-    reached = max(reached, schedule.epochs.start_of(log.done or 0) - 1)
-    reached = max([reached, *(schedule.start + update.iteration for update in log.updates)])
+def _logged(log: Transcript, plan: Plan[Settings]) -> LoggedLaunch:
+    schedule, settings, batches = plan.schedule, plan.reading.settings, log.batches
+    if not (batches or log.updates or log.done):
+        return LoggedLaunch(log.file, plan, (), also=log.also)
+    if not (schedule and settings):
+        reached = 0 if log.updates or log.arguments else None
+        return LoggedLaunch(log.file, plan, (), reached=reached, lacks=_NO_DECAY, also=log.also)
+    epochs = schedule.epochs
+    seen = [schedule.start, epochs.start_of(log.done) - 1]
+    seen += (schedule.start + update.iteration for update in log.updates)
+    if batches:
+        seen.append(epochs.start_of(batches.epoch) + min(batches.batch, epochs.length - 1))
     # The standard output does not mark the end of an epoch.
-    launch.finished = reached + (0 if log.is_log else log.gap) >= schedule.stop - 1
-    launch.reached = schedule.stop - 1 if launch.finished else reached
-    launch.rates = logged_rates(log, run, schedule, launch.reached)
-    launch.suspects = lambda: _other_size(log, run)
+    unseen = batches.gap if batches and log.time is None else 0
+    finished = max(seen) + unseen >= schedule.stop - 1
+    reached = schedule.stop - 1 if finished else max(seen)
+    inferred = size.inference(plan.launch)
+    if plan.document is not log.document:
+        inferred.append(f"the config is {plan.document.source.name}, as no log holds it")
+    return LoggedLaunch(
+        log.file,
+        plan,
+        logged_rates(log, settings, schedule, reached),
+        finished,
+        reached,
+        inferred,
+        _NO_DECAY,
+        by_epoch=plan.launch.samples is None,
+        suspects=lambda: _other_size(log, plan, epochs.length),
+        also=log.also,
+    )
 
 
-def _other_size(log: Transcript, run: DotaRun) -> Iterator[Suspect]:
-    fitted = size.inferred(log, run, ())
-    if fitted and (schedule := run.varied(samples=fitted.samples).schedule):
-        lengths = f"{schedule.epochs.length:,} iterations an epoch, not {run.length:,}"
+def _other_size(log: Transcript, plan: Plan[Settings], length: int) -> Iterator[Suspect]:
+    samples = size.inferred(log, plan, ()).samples
+    if samples and (schedule := plan.under(replace(plan.launch, samples=samples)).schedule):
+        lengths = f"{schedule.epochs.length:,} iterations an epoch, not {length:,}"
         yield Suspect(f"another run length: the decays are those of {lengths}", schedule)
 
 

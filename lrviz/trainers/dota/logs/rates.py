@@ -6,28 +6,27 @@ from collections.abc import Iterator
 
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.logs import EXACT, Collector, Precision, Rates
-from lrviz.trainers.dota.logs.text import Plan, Transcript
-from lrviz.trainers.dota.run import DotaRun
+from lrviz.trainers.dota.logs.text import Arguments, Transcript
+from lrviz.trainers.dota.schedule import Settings
 
 _AS_UPDATED = Precision(digits=6)
 
 
 def logged_rates(
-    log: Transcript, run: DotaRun, schedule: Schedule, reached: int
+    log: Transcript, settings: Settings, schedule: Schedule, reached: int
 ) -> Iterator[Rates]:
-    warm = schedule.start + int(run.warmup.iterations if run.warmup else 0)
-    if log.plan and warm < schedule.stop:
-        yield from _planned(log.plan, log.plan_file, run.factor, schedule, warm)
+    warm = schedule.start + settings.warmup
+    if log.arguments and warm < schedule.stop:
+        yield from _planned(log.arguments, settings.factor, schedule, warm)
     # Of several decays inside the warm-up, only the last one's rate is ever used.
     changes = {schedule.start + update.iteration: update for update in log.updates}
     printed = Collector(log.file)
     for t, update in changes.items():
         printed.add(t, float(update.rate), Precision.shown_by(update.rate), update.line)
     yield from printed
-    if log.is_log:
+    if log.time is not None:
         # The rate holds from one change to the next, and after the last.
-        recipe = run.recipes[0]
-        base = recipe.lr * recipe.factor ** (len(recipe.milestones) - len(recipe.ahead))
+        base = settings.rate_at_start()
         probes = {*(t - 1 for t in changes), *schedule.lr.drops(), reached}
         held = sorted(t for t in probes - changes.keys() if warm <= t <= reached)
         latest = (max((at for at in changes if at < t), default=None) for t in held)
@@ -35,15 +34,13 @@ def logged_rates(
         yield Rates(log.file, held, values, _AS_UPDATED, implied=True)
 
 
-def _planned(
-    plan: Plan, file: str, factor: float, schedule: Schedule, warm: int
-) -> Iterator[Rates]:
+def _planned(given: Arguments, factor: float, schedule: Schedule, warm: int) -> Iterator[Rates]:
     """The scheduler's starting rate, and the rate on both sides of each decay that it was given."""
-    decays = [schedule.start + decay for decay in plan.decays]
+    decays = [schedule.start + decay for decay in given.decays]
     sides = {t for at in (*decays, *schedule.lr.drops()) for t in (at - 1, at)}
     for ts, implied in (
         ([warm], False),
         (sorted(t for t in sides if warm < t < schedule.stop), True),
     ):
-        values = [plan.rate * factor ** sum(at <= t for at in decays) for t in ts]
-        yield Rates(file, ts, values, EXACT, [plan.line] * len(ts), implied=implied)
+        values = [given.rate * factor ** sum(at <= t for at in decays) for t in ts]
+        yield Rates(given.file, ts, values, EXACT, [given.line] * len(ts), implied=implied)

@@ -2,65 +2,88 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
+from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.dota.logs.text import Transcript
-from lrviz.trainers.dota.run import DotaRun
+from lrviz.trainers.dota.schedule import Settings
+
+_DATASET = ("dataset.dataset", "dataset.image_set", "dataset.dataset_path")
 
 
-class Size(NamedTuple):
-    samples: int
-    inferred: str = ""  # from what, unless the log states it
-    exact: bool = True  # to the iteration
+def of_launches(
+    plans: Mapping[Transcript, Plan[Settings]], given: Given[int] | None
+) -> dict[Transcript, Launch]:
+    """Where its own log does not give it, another launch on the same images may."""
+    own = {
+        log: _stated(log, plan) or given or inferred(log, plan, ()).samples
+        for log, plan in plans.items()
+    }
+    images = {log: [plan.root.get(name) for name in _DATASET] for log, plan in plans.items()}
+    sizes = {}
+    for log, plan in plans.items():
+        others = (n.value for other, n in own.items() if n and images[other] == images[log])
+        sizes[log] = Launch(samples=own[log]) if own[log] else inferred(log, plan, others)
+    return sizes
 
 
-def stated(log: Transcript, run: DotaRun) -> Size | None:
-    samples = log.images // _copies(run) if log.images else log.listed
-    return Size(samples) if samples else None
+def inference(launch: Launch) -> list[str]:
+    """What the user is told of a size that the log does not state."""
+    size = launch.samples or launch.epoch_length
+    return [size.source] if size and size.origin is Origin.ASSUMED else []
 
 
-def inferred(log: Transcript, run: DotaRun, others: Iterable[int]) -> Size | None:
+def _stated(log: Transcript, plan: Plan[Settings]) -> Given[int] | None:
+    settings = plan.reading.settings
+    samples = log.images // settings.loader.copies if log.images and settings else log.listed
+    return Given(samples, Origin.LOG, "the log") if samples else None
+
+
+def inferred(log: Transcript, plan: Plan[Settings], others: Iterable[int]) -> Launch:
     """From the decays, else from another launch, so long as the batch numbers allow it."""
-    if not (run.recipes and run.devices):
-        return None
-    copies = _copies(run)
-    batch = run.devices * (1 if run.script.single_image else run.batch_images or 1)
-    least = math.ceil((log.highest + 1) * batch / copies)
-    most = ((log.highest + log.gap + 1) * batch - 1) // copies if log.done and log.gap else None
+    if not (settings := plan.reading.settings):
+        return Launch()
+    stage, loader = settings.stages[0], settings.loader
+    highest, gap = (log.batches.highest, log.batches.gap) if log.batches else (0, 0)
+    longest = highest + gap if _shows_an_end(log) else 10**12  # of an epoch
 
-    def within(samples: int) -> bool:
-        return least <= samples <= (most or 10**12)
+    def is_allowed(samples: int) -> bool:
+        return highest < samples * loader.copies // loader.batch <= longest
 
-    if fits := [samples for samples in _by_decays(log, run) if within(samples)]:
-        logged = {update.iteration for update in log.updates} | {*(log.plan or (0, ()))[1]}
+    def explained(samples: int) -> int:
+        logged = [update.iteration for update in log.updates]
+        logged += log.arguments.decays if log.arguments else ()
+        return len({*logged} & {*stage.decays(samples * loader.copies, loader.devices)})
 
-        def explained(samples: int) -> int:
-            return len(logged & {*run.recipes[0].decay_iterations(samples * copies, run.devices)})
+    if fits := list(filter(is_allowed, _by_decays(log, settings))):
+        source = "the sample count, from the iterations of the decays"
+        return Launch(samples=Given(max(fits, key=explained), Origin.ASSUMED, source))
+    if known := next(filter(is_allowed, others), None):
+        source = "the sample count, from another launch on the same images"
+        return Launch(samples=Given(known, Origin.ASSUMED, source))
+    if not _shows_an_end(log):
+        return Launch()
+    # The longest makes the decays as late as can be, so none is wrongly missed.
+    source = f"{highest + 1:,} to {longest:,} iterations an epoch, from the batch numbers"
+    return Launch(epoch_length=Given(longest, Origin.ASSUMED, source))
 
-        return Size(max(fits, key=explained), "the sample count, from the iterations of the decays")
-    if known := next(filter(within, others), None):
-        return Size(known, "the sample count, from another launch on the same images")
-    if most is None:
-        return None
-    # The most makes the decays as late as can be, so none is wrongly missed.
-    lengths = f"{log.highest + 1:,} to {log.highest + log.gap:,}"
-    return Size(most, f"{lengths} iterations an epoch, from the batch numbers", exact=False)
+
+def _shows_an_end(log: Transcript) -> bool:
+    return bool(log.done and log.batches and log.batches.gap)
 
 
-def _by_decays(log: Transcript, run: DotaRun) -> Iterator[int]:
+def _by_decays(log: Transcript, settings: Settings) -> Iterator[int]:
     """The counts near those that would put each milestone where the log has its decay."""
-    recipe, copies = run.recipes[0], _copies(run)
-    warm = run.warmup.iterations if run.warmup else 0
+    stage, loader = settings.stages[0], settings.loader
     # A decay inside the warm-up is logged when that ends.
-    seen = [update.iteration if update.iteration > warm else 0 for update in log.updates]
-    for epoch, decay in zip(recipe.ahead, log.plan.decays if log.plan else seen, strict=False):
-        per_sample = (epoch - recipe.begin) * copies / run.devices
+    seen = [u.iteration if u.iteration > settings.warmup else 0 for u in log.updates]
+    # Pasted lines can begin after some decays.
+    since = log.batches.first[0] if log.batches and not log.document else stage.begin
+    ahead = (milestone for milestone in stage.ahead if milestone >= since)
+    for milestone, decay in zip(
+        ahead, log.arguments.decays if log.arguments else seen, strict=False
+    ):
+        per_sample = (milestone - stage.begin) * loader.copies / loader.devices
         if decay and per_sample > 1e-9:
             first, last = int(decay / per_sample), int((decay + 1) / per_sample)
             yield from (first + 1, first, last, last - 1)
-
-
-def _copies(run: DotaRun) -> int:
-    return 2 if run.flips else 1

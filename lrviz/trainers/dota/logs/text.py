@@ -7,26 +7,25 @@ the output has the image counts and the scheduler's arguments.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from lrviz.config import Document
-from lrviz.trainers.common.logs import CUT, LogFile, excerpt
+from lrviz.trainers.common.logs import CUT, RATE, Line, LogFile, excerpt
 from lrviz.trainers.dota.logs.dump import read_dump
-from lrviz.trainers.dota.vocabulary import key
 
 _N = r"(\d{1,12})"
-_RATE = r"-?\d+\.?\d*(?:e[-+]?\d+)?"
 LOGGED_CONFIG = re.compile(r"training (?:\w+ )?(?:config|cfg): ?(?=\{)")
-PRINTED_CONFIG = re.compile(r"^\{u?'[A-Z_]+': ", re.MULTILINE)
-_BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
+PRINTED_CONFIG = re.compile(r"^(?=\{u?'[A-Z_]+': )", re.MULTILINE)
+UPDATE = re.compile(rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|nan|inf)")
+BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
 _EPOCH_END = re.compile(rf"Epoch\[{_N}\] (?:Time cost|Train-)")
-_UPDATE = re.compile(rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+)")
-_FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\b")
-_IMAGES = re.compile(rf"num_images'?,? {_N}\b")
+_FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\b(?!{CUT})")
+_IMAGES = re.compile(rf"num_images'?,? {_N}\b(?!{CUT})")
 # Python 2 prints a tuple, or the bare values where print is a statement.
-_PLAN = re.compile(rf"\blr'?,? ({_RATE}),? '?lr_epoch_diff.*lr_iters'?,? \[([\d, L]*)\]")
+_PLAN = re.compile(rf"\blr'?,? ({RATE}),? '?lr_epoch_diff.*lr_iters'?,? \[([\d, L]*)\]")
 _LONGEST_DUMP = 5000  # lines
 
 
@@ -36,89 +35,103 @@ class Update(NamedTuple):
     line: int
 
 
-class Plan(NamedTuple):
+class Arguments(NamedTuple):
     """What the scheduler was built with."""
 
     rate: float
     decays: list[int]
+    file: str
     line: int
 
 
+class Batches(NamedTuple):
+    """What the batch lines show."""
+
+    first: tuple[int, int, str]  # epoch, batch and speed, which tells launches apart
+    epoch: int  # of the last one
+    batch: int
+    highest: int
+    gap: int  # between two of them
+
+    def then(self, epoch: int, batch: int) -> Batches:
+        gap = batch - self.batch if epoch == self.epoch else batch
+        return Batches(self.first, epoch, batch, max(self.highest, batch), max(self.gap, gap))
+
+
+@dataclass(frozen=True, eq=False)
 class Transcript:
     """What one launch wrote."""
 
-    def __init__(self, file: str, *, is_log: bool):
-        self.file, self.is_log = file, is_log
-        self.also: list[str] = []
-        self.time = ""
-        self.images: int | None = None  # after flipping and filtering
-        self.listed = 0  # before them
-        self.plan: Plan | None = None
-        self.plan_file = file
-        self.updates: list[Update] = []
-        self.first_batch: tuple[str, ...] = ()  # with its speed, which tells launches apart
-        self.last: tuple[int, int] | None = None  # epoch, batch
-        self.highest = self.gap = 0  # of the batch numbers, and between two of them
-        self.done: int | None = None  # the epochs finished, if this launch finished any
-        self._dump: dict[int, str] = {}
+    file: str
+    time: str | None  # None for the standard output
+    document: Document | None
+    images: int | None  # after flipping and filtering
+    listed: int  # before them
+    arguments: Arguments | None
+    updates: list[Update]
+    batches: Batches | None
+    done: int  # the epochs finished; 0 if this launch finished none
+    also: tuple[str, ...] = ()
 
-    def take(self, number: int, line: str) -> None:
-        if found := _BATCH.search(line):
-            self.first_batch = self.first_batch or found.groups()
-            self._take_batch(int(found[1]), int(found[2]))
-        elif found := _UPDATE.search(line):
-            self.updates.append(Update(int(found[1]) - 1, found[2], number))
+
+def transcripts(file: LogFile) -> list[Transcript]:
+    launches = groupby(_placed(file), lambda placed: placed[0])
+    found = [_transcript(file.name, (line for _, line in placed)) for _, placed in launches]
+    # The test scripts print their config too.
+    trained = [t for t in found if t.time is not None or t.arguments or t.batches or t.updates]
+    return trained or found[-1:]
+
+
+def _placed(file: LogFile) -> Iterator[tuple[int, Line]]:
+    """Each line with the number of its launch."""
+    launch, is_set_up = 0, False
+    for number, text in file.lines(cut=True):
+        is_last_word = "lr_iters" in text
+        # Two processes that share a file break into each other's lines.
+        if _config_in(text) or (is_set_up and (is_last_word or "num_images" in text)):
+            launch, is_set_up = launch + 1, False
+        is_set_up = is_set_up or is_last_word
+        yield launch, (number, text)
+
+
+def _config_in(line: str) -> re.Match[str] | None:
+    return (LOGGED_CONFIG.search(line) or PRINTED_CONFIG.match(line)) if "{" in line else None
+
+
+def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
+    dump: dict[int, str] = {}
+    time = images = arguments = batches = None
+    listed, done, updates, in_dump = 0, 0, [], False
+    for number, line in lines:
+        in_dump = in_dump and line.startswith((" ", "'"))
+        if found := _config_in(line):
+            time = line[:23] if found.re is LOGGED_CONFIG else None
+            dump[number], in_dump = (
+                line[: found.end()].replace("{", " ") + line[found.end() :],
+                True,
+            )
+        elif found := BATCH.search(line):
+            epoch, batch = int(found[1]), int(found[2])
+            if batches and epoch > batches.epoch:
+                done = epoch
+            first = Batches((epoch, batch, found[3]), epoch, batch, batch, batch)
+            batches = batches.then(epoch, batch) if batches else first
+        elif found := UPDATE.search(line):
+            updates.append(Update(int(found[1]) - 1, found[2], number))
         elif found := _EPOCH_END.search(line):
-            self.done = int(found[1]) + 1
+            done = int(found[1]) + 1
         elif found := _PLAN.search(line):
             decays = [int(digits[:15]) for digits in re.findall(r"\d+", found[2])]
-            self.plan = Plan(float(found[1]), decays, number)
-        elif self.plan or self.last or line.endswith(CUT):
-            return
+            arguments = Arguments(float(found[1]), decays, file, number)
+        elif arguments or batches:
+            continue
         elif found := _FILTERED.search(line):
-            self.images = int(found[1])
+            images = int(found[1])
         elif found := _IMAGES.search(line):
-            self.listed += int(found[1])
-        elif line.startswith(" ") and number - 1 in self._dump and len(self._dump) < _LONGEST_DUMP:
-            self._dump[number] = line
-
-    def _take_batch(self, epoch: int, batch: int) -> None:
-        if self.last and epoch > self.last[0]:
-            self.done = epoch
-        before = self.last[1] if self.last and self.last[0] == epoch else 0
-        self.highest, self.gap = max(self.highest, batch), max(self.gap, batch - before)
-        self.last = epoch, batch
-
-    def open(self, number: int, line: str, at: int) -> None:
-        self.time = line[:23] if self.is_log else ""
-        self._dump[number] = line[:at].replace("{", " ") + line[at:]
-
-    def absorb(self, output: Transcript) -> None:
-        """Takes what only the standard output of the same launch has."""
-        self.images, self.listed = output.images, output.listed
-        self.plan, self.plan_file = output.plan, output.file
-        self.also.append(output.file)
-
-    @cached_property
-    def document(self) -> Document | None:
-        document = read_dump(excerpt(self.file, self._dump)) if self._dump else None
-        is_whole = document and document.root.find(key("lr")) and document.root.find("gpus")
-        return document if is_whole else None
-
-
-def transcripts(file: LogFile) -> Iterator[Transcript]:
-    current = Transcript(file.name, is_log=False)
-    launches = [current]
-    for number, line in file.lines(cut=True):
-        logged = LOGGED_CONFIG.search(line) if "{" in line else None
-        opens = logged or PRINTED_CONFIG.match(line)
-        # Two processes that share a file break into each other's lines.
-        if opens or (current.plan and (_IMAGES.search(line) or _PLAN.search(line))):
-            launches.append(current := Transcript(file.name, is_log=bool(logged)))
-        if opens:
-            current.open(number, line, logged.end() if logged else 0)
-        else:
-            current.take(number, line)
-    # The test scripts print their config too.
-    trained = [each for each in launches if each.is_log or each.plan or each.last or each.updates]
-    yield from trained or launches[1:][-1:]
+            listed += int(found[1])
+        elif in_dump and len(dump) < _LONGEST_DUMP and not line.endswith(CUT):
+            dump[number] = line
+    document = read_dump(excerpt(file, dump)) if dump else None
+    if document and not (document.root.find("TRAIN.lr") and document.root.find("gpus")):
+        document = None
+    return Transcript(file, time, document, images, listed, arguments, updates, batches, done)

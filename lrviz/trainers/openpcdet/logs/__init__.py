@@ -5,25 +5,34 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from lrviz.config import Document, read_document
+from lrviz.config import Document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Options
+from lrviz.trainers.common import Launch, Options
 from lrviz.trainers.common.events import is_event_file
-from lrviz.trainers.common.logs import Launch, LogFile, Reader, files_in, head
+from lrviz.trainers.common.logs import (
+    LogFile,
+    LoggedLaunch,
+    Reader,
+    config_beside,
+    files_in,
+    head,
+    unpacked,
+)
 from lrviz.trainers.openpcdet.logs.board import Board, paired
-from lrviz.trainers.openpcdet.logs.launches import Sequel
-from lrviz.trainers.openpcdet.logs.text import Transcript, transcripts
+from lrviz.trainers.openpcdet.logs.launches import logged_launch, writer_of
+from lrviz.trainers.openpcdet.logs.opening import Opening
+from lrviz.trainers.openpcdet.logs.text import PROGRESS, Transcript, transcripts
 from lrviz.trainers.openpcdet.vocabulary import SECTION
-from lrviz.words import count
 
 _OWN_NAMES = ("train_*.log", "log_train*.txt")
 _CAPTURES = ("*.log", "*.txt", "*.out", "*.err")
 _EVENTS = ("*tfevents*", "tensorboard/*tfevents*")
 _OPENING = re.compile(r"\*Start logging\*|\bcfg\.OPTIMIZATION\.")
-_TRAINING = re.compile(r"\sepochs +\d|\*Start training| Acc_iter \d|, acc_iter=\d")
-_PROGRESS = re.compile(r"Train: .* Acc_iter \d|, acc_iter=\d+, cur_iter=")
+_TRAINING = re.compile(r"\sepochs +\d|\*Start training")
 
 
 def find(path: Path) -> list[Path]:
@@ -31,12 +40,10 @@ def find(path: Path) -> list[Path]:
     is_folder = path.is_dir()
     is_events = not is_folder and is_event_file(path)
     if not (is_folder or is_events or _is_log(path)):
-        if _OPENING.search(text := head(path)) and " eval_tag " in text:
+        if _OPENING.search(head(path)):
             raise LrvizError(f"{path} is the log of an evaluation", "name the training's folder")
         return []
-    folder = path if is_folder else path.parent
-    if folder.resolve().name == "tensorboard":
-        folder = folder.parent if folder.name == "tensorboard" else folder / ".."
+    folder = _run_folder(path if is_folder else path.parent)
     names = _CAPTURES if is_folder or is_events else _OWN_NAMES
     logs = [log for log in files_in(folder, *names) if _is_log(log)]
     events = files_in(folder, *_EVENTS)
@@ -47,57 +54,80 @@ def find(path: Path) -> list[Path]:
     return list(dict.fromkeys([*logs, *events, *([] if is_folder else [path])]))
 
 
+def _run_folder(folder: Path) -> Path:
+    if folder.resolve().name != "tensorboard":
+        return folder
+    return folder.parent if folder.name == "tensorboard" else folder / ".."
+
+
 def _is_log(path: Path) -> bool:
     text = "" if path.name.startswith("log_eval") else head(path)
-    if _OPENING.search(text):
-        return bool(_TRAINING.search(text)) or " eval_tag " not in text
-    return bool(_PROGRESS.search(text))
+    if PROGRESS.search(text):
+        return True
+    return bool(_OPENING.search(text) and (_TRAINING.search(text) or " eval_tag " not in text))
 
 
-def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
+def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     events = [file for file in files if is_event_file(file.path)]
-    boards = [board for board in map(Board.of, events) if board]
-    logged = _in_order([file for file in files if file not in events])
-    pairs = paired(logged, boards)
-    sequel = Sequel(options)
-    for transcript in logged:
-        document = transcript.document
-        if transcript.first and not transcript.options:
-            document = document or _config_beside(Path(transcript.file))
-        sequel.add(transcript, pairs.get(transcript), document)
-    strays = [board for board in boards if board not in pairs.values()]
-    if strays and not logged and (document := _config_beside(strays[0].file.path)):
-        for board in sorted(strays, key=lambda board: board.time or 0):
-            sequel.add(Transcript(board.file.name), board, document)
-    elif strays:
+    boards = sorted(filter(None, map(Board.of, events)), key=lambda board: board.time or 0)
+    logs = _in_order([file for file in files if file not in events])
+    if boards and not logs and _config_beside(boards[0].file.name):
+        owners = {board: Transcript(board.file.name, Opening()) for board in boards}
+        logs = list(owners.values())
+    else:
+        owners = paired(logs, boards)
+    launches: dict[Transcript, LoggedLaunch] = {}
+    for log in logs:
+        own = [board for board, owner in owners.items() if owner is log]
+        document = log.opening.document
+        if document is None and (log.training or own):
+            document = _config_beside(log.file)
+        launches[log] = logged_launch(log, own, document, options.launch(), launches)
+    if strays := [board.file.name for board in boards if board not in owners]:
         # They go first, since they say nothing about where the run stands now.
-        first, *rest = (board.file.name for board in strays)
         lacks = "its config is in the text log of its launch, which is not here"
-        lacks += f" (nor those of {count(len(rest), 'more event file')})" * bool(rest)
-        return [Launch(first, None, (), reached=0, lacks=lacks, also=rest), *sequel.launches]
-    return sequel.launches or [
-        Launch(files[0].name, None, (), lacks="the log ends before its config")
-    ]
+        unknown = LoggedLaunch(strays[0], None, (), reached=0, lacks=lacks, also=strays[1:])
+        return [unknown, *launches.values()]
+    lacks = "the log ends before its config"
+    return [*launches.values()] or [LoggedLaunch(files[0].name, None, (), lacks=lacks)]
+
+
+def launch_that_saved(folder: Path, epoch: int, iteration: int) -> tuple[Document, Launch] | None:
+    """For a checkpoint of this output folder, if its logs tell."""
+    launches: dict[Transcript, LoggedLaunch] = {}
+    with suppress(LrvizError, OSError):
+        for log in _in_order([LogFile(path) for path in files_in(folder, *_OWN_NAMES)]):
+            launches[log] = logged_launch(log, (), log.opening.document, Launch(), launches)
+    writer = writer_of(epoch, iteration, launches)
+    return (writer.document, writer.launch) if writer else None
 
 
 def _in_order(files: Sequence[LogFile]) -> list[Transcript]:
     """A capture of the console repeats launches that have a log of their own."""
     kept: list[Transcript] = []
-    for file in sorted(files, key=lambda file: not any(map(file.path.match, _OWN_NAMES))):
-        earlier = {each.time: each for each in kept if each.time}
-        for transcript in transcripts(file):
-            if transcript.time in earlier:
-                earlier[transcript.time].copies.append(transcript)
+    for file in sorted(files, key=lambda file: not any(map(unpacked(file.path).match, _OWN_NAMES))):
+        places = {log.opening.time: at for at, log in enumerate(kept) if log.opening.time}
+        for log in transcripts(file):
+            if log.opening.time in places:
+                at = places[log.opening.time]
+                kept[at] = _with_copy(kept[at], log)
             else:
-                kept.append(transcript)
-    return sorted(kept, key=lambda each: each.time or math.inf)
+                kept.append(log)
+    return sorted(kept, key=lambda log: log.opening.time or math.inf)
 
 
-def _config_beside(log: Path) -> Document | None:
+def _with_copy(log: Transcript, copy: Transcript) -> Transcript:
+    """Only the console has the rates that tqdm showed."""
+    training = log.training
+    if copy.training and not (training and training.rates.first is not None):
+        finished = copy.training.finished or bool(training and training.finished)
+        training = copy.training._replace(finished=finished)
+    return replace(log, training=training, also=(*log.also, copy.file))
+
+
+def _config_beside(file: str) -> Document | None:
     """The trainer copies the config into the output folder, without --set and the options."""
-    folders = [log.parent, *([log.parent / ".."] * (log.resolve().parent.name == "tensorboard"))]
-    configs = [c for folder in folders for c in files_in(folder, "*.yaml") if SECTION in head(c)]
-    return read_document(configs[0]) if len(configs) == 1 else None
+    return config_beside(_run_folder(Path(file).parent), SECTION)
 
 
 READER = Reader(find, read)

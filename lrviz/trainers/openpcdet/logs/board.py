@@ -11,7 +11,7 @@ import numpy as np
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.events import Scalars, opened_at, scalars
 from lrviz.trainers.common.logs import FLOAT32, LogFile, Rates
-from lrviz.trainers.openpcdet.logs.text import Transcript
+from lrviz.trainers.openpcdet.logs.text import Position, Transcript
 
 TAG = "meta_data/learning_rate"
 _NO_STEP = -2
@@ -67,29 +67,33 @@ def _joined(first: Scalars, second: Scalars) -> Scalars:
     return Scalars(np.append(first.steps, second.steps), np.append(first.values, second.values))
 
 
-def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Transcript, Board]:
+def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Board, Transcript]:
     """By the clock, in the time zone that pairs the most; failing that, by their order."""
-    began = [launch for launch in launches if launch.began]
+    began = [launch for launch in launches if launch.training]
     options = [
         (zone, delay, launch, board)
         for board in boards
         for launch in began
-        if board.time and launch.time and _may_be_of(board, launch)
-        for zone, delay in [divmod(board.time - launch.time + 1, _ZONE)]
+        if board.time and launch.opening.time and _may_be_of(board, launch)
+        for zone, delay in [divmod(board.time - launch.opening.time + 1, _ZONE)]
         if delay < _DELAY and abs(zone) * _ZONE <= _FARTHEST_ZONE
     ]
     votes = Counter(zone for zone, _ in {(zone, board) for zone, _, _, board in options})
-    pairs: dict[Transcript, Board] = {}
-    for _, _, launch, board in sorted(options, key=lambda o: (-votes[o[0]], not o[2].first, o[1])):
-        if launch not in pairs and board not in pairs.values():
-            pairs[launch] = board
+    pairs: dict[Board, Transcript] = {}
+    for _, _, launch, board in sorted(
+        options, key=lambda o: (-votes[o[0]], not _first(o[2]), o[1])
+    ):
+        if board not in pairs and [*pairs.values()].count(launch) < launch.opening.processes:
+            pairs[board] = launch
     if pairs or len(began) != len(boards):
         return pairs
-    in_order = zip(began, sorted(boards, key=lambda board: board.time or 0), strict=True)
-    return {launch: board for launch, board in in_order if _may_be_of(board, launch)}
+    return {b: launch for b, launch in zip(boards, began, strict=True) if _may_be_of(b, launch)}
+
+
+def _first(launch: Transcript) -> Position | None:
+    return launch.training.first if launch.training else None
 
 
 def _may_be_of(board: Board, launch: Transcript) -> bool:
-    return launch.first is None or abs(board.first_step - launch.first.iteration) <= (
-        launch.first.batches
-    )
+    first = _first(launch)
+    return first is None or abs(board.first_step - first.iteration) <= first.batches

@@ -1,161 +1,198 @@
-"""From what a launch wrote to its Run: its size, its revision, and where it went on from."""
+"""From what a launch wrote to its plan: its size, its revision, and where it went on from."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from lrviz.config import Document
-from lrviz.source import Span
-from lrviz.trainers.common import History, Options, Run
-from lrviz.trainers.common.logs import Launch, Suspect
+from lrviz.trainers.common import (
+    Checkpoint,
+    Given,
+    Launch,
+    Origin,
+    Plan,
+    kinds,
+    make_plan,
+    value_of,
+)
+from lrviz.trainers.common.logs import LoggedLaunch, Rates, Suspect
 from lrviz.trainers.openpcdet import TRAINER
 from lrviz.trainers.openpcdet.logs.board import Board
+from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import Transcript
-from lrviz.trainers.openpcdet.run import MERGED
+from lrviz.trainers.openpcdet.reading import MERGED, Settings
 from lrviz.words import count
 
 _ONLY_IN_EVENTS = (
     "this log holds no rates; they are in the launch's event file, which belongs in tensorboard/"
 )
+_NO_CONFIG = "its config is not in the log; put the config's YAML, and no other, in the same folder"
+
+History = Mapping[Transcript, LoggedLaunch]  # the launches before this one, oldest first
 
 
-class Sequel:
-    """The launches of one output folder, each in the light of those before it."""
+def logged_launch(
+    log: Transcript,
+    boards: Sequence[Board],
+    document: Document | None,
+    given: Launch,
+    history: History,
+) -> LoggedLaunch:
+    training, also = log.training, [*log.also, *(board.file.name for board in boards)]
+    printed: Iterable[Rates] = training.rates if training else ()
+    finished, first = (
+        bool(training and training.finished),
+        training.rates.first if training else None,
+    )
+    reached = boards[0].first_step if boards else None
+    if document is None:
+        return LoggedLaunch(log.file, None, printed, finished, reached, lacks=_NO_CONFIG, also=also)
+    launch = _launch(log, given)
+    plan = _plan(log, document, launch, reached if first is None else first, history)
+    if boards and finished and plan.reported(kinds.needs_samples):
+        plan = _sized_by_last_step(plan, boards[0])
+    inferred, lacks = [], ""
+    if (length := plan.launch.epoch_length) and log.opening.options:
+        inferred.append(f"{count(length.value, 'iteration')} an epoch, from {length.source}")
+    if document is not log.opening.document:
+        inferred.append(f"the config is {document.source.name}, as no log holds it")
+    if schedule := plan.schedule:
+        printed, reached = chain(printed, *(board.rates(schedule) for board in boards)), None
+    if training and not (boards or plan.reported(kinds.trains_nothing) or _prints_rates(log)):
+        lacks = _ONLY_IN_EVENTS
+    went_on = plan.earlier.schedule if plan.earlier else None
+    cause = "the trainer went on with the schedule of the launch before"
+    suspects = [Suspect(cause, went_on)] if went_on else []
+    return LoggedLaunch(
+        log.file,
+        plan,
+        printed,
+        finished,
+        reached,
+        inferred,
+        lacks,
+        suspects=suspects.copy,
+        also=also,
+    )
 
-    def __init__(self, options: Options):
-        self.given = options
-        self.launches: list[Launch] = []
-        self._earlier: list[tuple[Transcript, Run]] = []
 
-    def add(self, log: Transcript, board: Board | None, document: Document | None) -> None:
-        copied = (copy.rates for copy in log.copies if copy.rates.first is not None)
-        printed = log.rates if log.rates.first is not None else next(copied, log.rates)
-        also = [*(copy.file for copy in log.copies), *([board.file.name] if board else [])]
-        launch = Launch(log.file, None, printed, log.finished, also=also)
-        self.launches.append(launch)
-        if document is None:
-            launch.reached = board.first_step if board else None
-            launch.lacks = "the config is missing from its log"
-            return
-        first = board.first_step if board and printed.first is None else printed.first
-        run = self._run(log, document, self._options(log, launch), first)
-        if board and log.finished and not run.options.samples:
-            run = self._sized_by_last_step(run, board, launch)
-        launch.run = run
-        if board and run.schedule:
-            launch.rates = chain(printed, board.rates(run.schedule))
-        elif board:
-            launch.reached = board.first_step
-        elif log.began and not run.idle and not _prints_rates(log):
-            launch.lacks = _ONLY_IN_EVENTS
-        if document is not log.document:
-            launch.inferred.append(f"the config is {document.source.name}, as no log holds it")
-        if run.history and (previous := run.history.previous) and (went_on := previous.schedule):
-            cause = "the trainer went on with the schedule of the launch before"
-            launch.suspects = lambda: [Suspect(cause, went_on)]
-        self._earlier.append((log, run))
+def _logged(value: int | None, source: str) -> Given[int] | None:
+    return Given(value, Origin.LOG, source) if value else None
 
-    def _options(self, log: Transcript, launch: Launch) -> Options:
-        given, first = self.given, log.first
-        per_gpu, total = log.number("batch_size"), log.number("total_batch_size")
-        gpus, batch = given.gpus, given.batch_size
-        if per_gpu:
-            is_single = log.options.get("launcher", "none") == "none"
-            gpus = max(1, total // per_gpu) if total else 1 if is_single else gpus
-            batch = per_gpu * (gpus or 1)
-        epochs = log.number("epochs") or (first and first.epochs) or given.epochs
-        # The count that a fork's dataset logs need not be its length, so the user may know better.
-        samples = log.samples if first else given.samples or log.samples
-        if first and first.batches:
-            gpus, batch = (gpus, batch) if batch else (1, 1)
-            is_merged = log.options.get(MERGED) == "True"
-            if not samples or (-(-samples // batch) != first.batches and not is_merged):
-                samples = first.batches * batch
-                launch.inferred.append(
-                    f"the sample count, from {count(first.batches, 'iteration')} an epoch"
-                )
-        version = given.trainer_version or _version(log)
-        return replace(
-            given,
-            samples=samples,
-            gpus=gpus,
-            batch_size=batch,
-            epochs=epochs,
-            trainer_version=version,
-        )
 
-    def _run(self, log: Transcript, document: Document, options: Options, first: int | None) -> Run:
-        flags = [MERGED] if log.options.get(MERGED) == "True" else []
-        fresh = replace(options, resume_epoch=None, before={})
-        unbroken = TRAINER.run(TRAINER, document, fresh, History(flags=flags))
-        epoch, start = self._resumed_at(log, first)
-        if not (epoch or start):
-            lost = log.checkpoint if log.began and log.checkpoint else None
-            if lost is None or lost.loaded:
-                return unbroken
-            line = log.source.line(lost.line)
-            span = Span(log.source, line.start + line.text.index("==>"), line.end)
-            return TRAINER.run(TRAINER, document, fresh, History(lost=span, flags=flags))
-        previous = self._writer(log, epoch, start)
-        if epoch is None:
-            before = (previous or unbroken).schedule
-            epoch = before.epochs.of(start) if before else 0
-        if start is None:
-            own = TRAINER.run(TRAINER, document, options.first_launch(), None)
-            before = (previous or own).schedule
-            start = before.epochs.start_of(epoch) if before else None
-        history = History(previous, start, flags=flags)
-        return TRAINER.run(TRAINER, document, replace(options, resume_epoch=epoch), history)
+def _launch(log: Transcript, given: Launch) -> Launch:
+    """What the log shows, and the user's options for the rest."""
+    opening, training = log.opening, log.training
+    first, length = (training.first, training.epoch_length) if training else (None, None)
+    per_gpu, total = opening.number("batch_size"), opening.number("total_batch_size")
+    gpus = batch = None
+    if per_gpu:
+        is_single = opening.options.get("launcher", "none") == "none"
+        gpus = max(1, total // per_gpu) if total else 1 if is_single else value_of(given.gpus)
+        batch = per_gpu * (gpus or 1)
+    # Of the revisions, only whether one resumes inside an epoch bears on the rates.
+    is_recent = not opening.options or "use_tqdm_to_record" in opening.options
+    is_old = not (first.is_aligned if first else is_recent)
+    is_merged = opening.options.get(MERGED) == "True"
+    logged = Launch(
+        gpus=_logged(gpus, "the log"),
+        batch_size=_logged(batch, "batch_size"),
+        epochs=_logged(opening.number("epochs") or (first and first.epochs) or None, "the log"),
+        flags={MERGED: is_merged},
+    ).over(given)
+    # The count that a fork's dataset logs need not be its length, so the user may know better.
+    counted = _logged(opening.samples, "the log")
+    samples = counted or given.samples if length else given.samples or counted
+    fits = samples and batch and -(-samples.value // batch) == length
+    if length and not (fits or is_merged):
+        logged, samples = replace(logged, epoch_length=_logged(length, "the progress lines")), None
+    version = given.trainer_version or (Given("0.5.2", Origin.LOG) if is_old else None)
+    return replace(logged, samples=samples, trainer_version=version)
 
-    def _resumed_at(self, log: Transcript, first: int | None) -> tuple[int | None, int | None]:
-        """The checkpoint's finished epochs and its iteration count, where the log shows them."""
-        loaded = log.checkpoint if log.checkpoint and log.checkpoint.loaded else None
-        if place := log.first:
-            if not (loaded or place.epoch or place.iteration != place.batch) or place.epoch < 0:
-                return None, None
-            return place.epoch, max(0, place.iteration - (0 if place.is_aligned else place.batch))
-        named = re.search(r"checkpoint_epoch_(\d{1,9})\b", loaded.path) if loaded else None
-        epoch = int(named[1]) if named else self.given.resume_epoch
-        if first is not None and first <= 1:
+
+def _plan(
+    log: Transcript, document: Document, launch: Launch, first: int | None, history: History
+) -> Plan[Settings]:
+    """`first` is the earliest iteration that has a rate."""
+    told = launch.checkpoint
+    epoch, start = _resumed_at(log, first, told.epochs if told else None)
+    fresh = replace(launch, checkpoint=None)
+    if not (epoch or start):
+        if log.training and log.opening.lost:
+            message = "the checkpoint failed to load, and training began again at iteration 0"
+            fresh = replace(fresh, problems=[kinds.resume_restarted(message, log.opening.lost)])
+        return make_plan(TRAINER, document, fresh)
+    own = {t: each for t, each in history.items() if _may_have_saved(t.opening, log.opening)}
+    writer = writer_of(epoch, start, own)
+    if epoch is None and start:
+        before = (writer or make_plan(TRAINER, document, fresh)).schedule
+        # latest_model.pth is saved inside an epoch, which it does not count even at its very end.
+        last = start - 1 if "latest_model" in log.opening.loaded else start
+        epoch = before.epochs.of(last) if before else 0
+    checkpoint = Checkpoint(epoch or 0, Origin.LOG, start, log.opening.loaded)
+    if writer:
+        checkpoint = checkpoint._replace(earlier=(writer.document, writer.launch))
+    elif told:
+        checkpoint = checkpoint._replace(before=told.before)
+    return make_plan(TRAINER, document, replace(launch, checkpoint=checkpoint), writer)
+
+
+def _resumed_at(
+    log: Transcript, first: int | None, told: int | None
+) -> tuple[int | None, int | None]:
+    """The checkpoint's finished epochs and its iteration count, where the log shows them."""
+    loaded = log.opening.loaded
+    if place := log.training and log.training.first:
+        # Lines can be missing, so a late first one is no sign of a resume.
+        if place.epoch < 0 or (place.is_unbroken and not loaded):
             return None, None
-        return (epoch, first) if loaded or not log.options else (None, None)
+        return place.epoch, max(0, place.iteration - (0 if place.is_aligned else place.batch))
+    # Without its opening, only an event file shows where a launch began.
+    if (first is not None and first <= 1) or not (loaded or told or not log.training):
+        return None, None
+    named = re.search(r"checkpoint_epoch_(\d{1,9})\b", loaded)
+    return (
+        (int(named[1]) if named else told, first)
+        if loaded or not log.opening.options
+        else (None, None)
+    )
 
-    def _writer(self, log: Transcript, epoch: int | None, start: int | None) -> Run | None:
-        """The latest launch that can have written the checkpoint."""
-        path = log.checkpoint.path.replace("\\", "/") if log.checkpoint else ""
-        for earlier, run in reversed(self._earlier):
-            folder = f"{earlier.tag}/{earlier.options.get('extra_tag')}/ckpt/"
-            is_own = folder in path if "/ckpt/" in path else earlier.tag == log.tag
-            if not (is_own and earlier.began and run.schedule):
-                continue
-            schedule = run.schedule
-            saved = schedule.epochs.start_of(epoch or 0) if start is None else start
-            reach = schedule.stop
-            if not earlier.finished and _prints_rates(earlier):
-                # A checkpoint can be saved between two progress lines.
-                interval = earlier.number("logger_iter_interval") or 0
-                reach = min(reach, (earlier.rates.last or -interval) + interval + 1)
-            if schedule.start < saved <= reach and epoch in (None, schedule.epochs.of(saved)):
-                return run
-        return None
 
-    def _sized_by_last_step(self, run: Run, board: Board, launch: Launch) -> Run:
-        """For a dataset that logs no count."""
-        epochs = (run.options.epochs or 0) - (run.resumed_at or 0)
-        length = round((board.last_step() - board.first_step) / epochs) if epochs > 0 else 0
-        if length < 1 or not run.options.batch_size:
-            return run
-        launch.inferred.append(f"{count(length, 'iteration')} an epoch, from the last step")
-        return run.varied(samples=length * run.options.batch_size)
+def _may_have_saved(earlier: Opening, later: Opening) -> bool:
+    """A capture can hold launches of other configs and tags."""
+    path = later.loaded.replace("\\", "/")
+    folder = f"{earlier.tag}/{earlier.options.get('extra_tag')}/ckpt/"
+    return folder in path if "/ckpt/" in path else earlier.tag == later.tag
+
+
+def writer_of(epoch: int | None, start: int | None, history: History) -> Plan[Settings] | None:
+    """The latest launch that can have written a checkpoint."""
+    for earlier, launch in reversed([*history.items()]):
+        opening, training = earlier.opening, earlier.training
+        if not (training and launch.plan and (schedule := launch.plan.schedule)):
+            continue
+        saved = schedule.epochs.start_of(epoch or 0) if start is None else start
+        reach = schedule.stop
+        if not training.finished and _prints_rates(earlier):
+            # A checkpoint can be saved between two progress lines.
+            interval = opening.number("logger_iter_interval") or 0
+            reach = min(reach, (training.rates.last or -interval) + interval + 1)
+        epochs = (None, schedule.epochs.of(saved), schedule.epochs.of(saved - 1))
+        if schedule.start < saved <= reach and epoch in epochs:
+            return launch.plan
+    return None
+
+
+def _sized_by_last_step(plan: Plan[Settings], board: Board) -> Plan[Settings]:
+    """For a dataset that logs no count."""
+    epochs = (value_of(plan.launch.epochs) or 0) - plan.resumed_at
+    length = round((board.last_step() - board.first_step) / epochs) if epochs > 0 else 0
+    launch = replace(plan.launch, epoch_length=_logged(max(0, length), "the last step"))
+    return plan.under(launch)
 
 
 def _prints_rates(log: Transcript) -> bool:
-    return log.options.get("use_tqdm_to_record") == "False"
-
-
-def _version(log: Transcript) -> str | None:
-    """Only whether it resumes inside an epoch bears on the rates."""
-    is_recent = not log.options or "use_tqdm_to_record" in log.options
-    return None if (log.first.is_aligned if log.first else is_recent) else "0.5.2"
+    return log.opening.options.get("use_tqdm_to_record") == "False"
