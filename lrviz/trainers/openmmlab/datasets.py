@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from lrviz.config import Node
-from lrviz.trainers.common import Remark, Run, Term
+from lrviz.trainers.common import Launch, Reader, Term, value_of
 from lrviz.trainers.openmmlab.sections import read_section, type_of
 
 _REPEAT, _CONCAT, _MIX = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset"
@@ -21,53 +21,47 @@ _STOCK = {
 class Dataset(NamedTuple):
     repeats: int = 1  # of the wrappers that apply on top of `--samples`
     counted: str = "the training samples before any RepeatDataset"
-    resampler: str = ""  # a wrapper whose length depends on the labels
-    stock: tuple[str, int] | None = None  # the title and size of the data inside the wrappers
+    stock: tuple[str, int] | None = None  # the title and size of data that is not resampled
 
-    def terms(self, samples: int) -> list[Term]:
-        unit = "resampled samples" if self.resampler else "samples"
-        repeats = [Term("×", self.repeats, "repeats", _REPEAT)] if self.repeats != 1 else []
-        return [Term("", samples, unit, "--samples"), *repeats]
+    @property
+    def factors(self) -> list[Term]:
+        return [Term("×", self.repeats, "repeats", _REPEAT)] if self.repeats != 1 else []
 
     def samples_help(self, log_line: str) -> str:
         """`log_line` shows where the trainer's log has L, the iterations of an epoch."""
         in_log = f"a log line such as '{log_line}' gives it: L × the total batch"
-        in_log += f" ÷ {self.repeats} repeats" * (self.repeats != 1)
-        if self.stock and not self.resampler:
+        if self.repeats != 1:
+            in_log += f" ÷ {self.repeats} repeats"
+        if self.stock:
             title, size = self.stock
             return f"for the stock {title} training split, pass --samples {size}; else {in_log}"
         return f"pass --samples N, {self.counted}; {in_log}"
 
 
-def read_dataset(run: Run, key: str) -> Dataset:
+def read_dataset(keys: Reader, launch: Launch, key: str) -> Dataset:
     """Goes in through the wrappers at `key` for as long as their effect on the length is known."""
-    repeats, node = 1, run.root.find(key)
+    repeats, node = 1, keys.root.find(key)
     while node and type_of(node) in (_REPEAT, _MIX):
-        if type_of(node) == _REPEAT:
-            repeats *= _read_times(run, f"{key}.times")
-        key += ".dataset"
-        node = read_section(run, key, required=not run.partial, needed=False)
+        times = keys.integer(f"{key}.times") if type_of(node) == _REPEAT else 1
+        if times is not None and times < 1:
+            message = f"times is {times}, which leaves no data"
+            keys.reject(f"{key}.times", message, "set it to 1 or more")
+        repeats, key = repeats * max(1, times or 1), f"{key}.dataset"
+        node = read_section(keys, key, required=not keys.tree.partial, needed=False)
     if node is None:
         return Dataset(repeats)
     name, stock = type_of(node), _stock(node)
     if name in _RESAMPLERS:
-        if stock and run.options.samples == stock[1]:
+        if stock and value_of(launch.samples) == stock[1]:
             message = f"{stock[1]:,} is the size of {stock[0]} before {name} resamples it"
-            run.doubts.append(Remark(key, message, "pass the resampled length as --samples"))
+            keys.doubt(key, message, "pass the resampled length as --samples")
         counted = f"the length after {name} has resampled the data, which depends on the labels"
-        return Dataset(repeats, counted, name, stock)
+        return Dataset(repeats, counted)
     if name == _CONCAT or isinstance(node.value, list):
         return Dataset(repeats, "the summed length of the datasets, with their own repeats")
     if "dataset" in node.entries:
         return Dataset(repeats, f"the length of the {name or 'wrapped dataset'}")
     return Dataset(repeats, stock=stock)
-
-
-def _read_times(run: Run, key: str) -> int:
-    times = run.keys.integer(key)
-    if times is not None and times < 1:
-        run.reject(key, f"times is {times}, which leaves no data", "set it to 1 or more")
-    return max(1, times or 1)
 
 
 def _stock(dataset: Node) -> tuple[str, int] | None:
