@@ -31,7 +31,7 @@ def _causes(launch: LoggedLaunch, plan: Plan[Any], tally: Tally) -> Iterator[str
     schedule, since = tally.schedule, tally.first.iteration
     right, wrong = tally.sample(agreeing=True), tally.sample(agreeing=False)
     rates = [*right, *wrong]
-    yield from (each.cause for each in launch.suspects() if _fits(rates, each.schedule))
+    yield from (cause for cause, other in launch.suspects() if not other or _fits(rates, other))
     if since == tally.last_differing and since < (tally.reached or 0) and tally.checked > _FEWEST:
         yield "one stray value, since those after it agree again"
     if _spread(wrong) >= _FEWEST:

@@ -145,7 +145,7 @@ def test_what_cannot_be_known_is_asked_for(keys, remedy, options):
 )
 def test_a_complete_file_gives_its_release(run, release):
     args = DATA / "runs/ultralytics" / run / "args.yaml"
-    assert lrviz.simulate(args, samples=40, classes=3).run.version.startswith(release)
+    assert lrviz.simulate(args, samples=40, classes=3).plan.reading.version.startswith(release)
 
 
 def test_releases_are_doubted_only_where_they_differ():
@@ -163,7 +163,7 @@ def test_a_checkout_gives_the_release_and_its_own_keys():
     defaults = RECORD.read_text().replace("save_dir", "iou_ratio").replace("cutmix: 0.0\n", "")
     write(defaults, "ultralytics/cfg/default.yaml")
     file = config(optimizer="SGD", iou_ratio=0.5, cutmix=0.1)
-    assert lrviz.simulate(file, samples=160).run.version == "8.3.40, this checkout"
+    assert lrviz.simulate(file, samples=160).plan.reading.version == "8.3.40, this checkout"
     assert rules_by_key(file) == {"cutmix": "refused-key"}
     cli("audit", "ultralytics/cfg/default.yaml", "--fix")
     assert lrviz.load("ultralytics/cfg/default.yaml").source.text == defaults
@@ -240,8 +240,7 @@ def test_dead_keys():
 def test_fixes():
     file = config(lr0="1e-3", weight_decay="5e-4", batch=8.0, cos_lr=1, momentum=0.9)
     cli("audit", file, "--fix", "--samples", 100)
-    # momentum is dead only at this sample count.
-    fixed = {"weight_decay": 0.0005, "batch": 8, "cos_lr": True, "momentum": 0.9}
+    fixed = {"lr0": 0.001, "weight_decay": 0.0005, "batch": 8, "cos_lr": True, "momentum": 0.9}
     assert repr(yaml.safe_load(lrviz.load(file).source.text)) == repr(
         {"imgsz": 640, "epochs": 10} | fixed
     )

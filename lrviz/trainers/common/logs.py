@@ -251,7 +251,7 @@ class Suspect(NamedTuple):
     """A cause to name if its schedule fits a launch that the simulated one does not."""
 
     cause: str  # completes "Likely cause: …"
-    schedule: Schedule
+    schedule: Schedule | None  # None where the reader has itself found that it fits
 
 
 @dataclass

@@ -2,15 +2,19 @@
 
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.ultralytics.rules import RULES
-from lrviz.trainers.ultralytics.run import UltralyticsRun
+from lrviz.trainers.ultralytics import auto, names, rules
+from lrviz.trainers.ultralytics.curves import build
+from lrviz.trainers.ultralytics.reading import load, read
 from lrviz.trainers.ultralytics.vocabulary import recognises
 
 TRAINER = Trainer(
     "ultralytics",
     "Ultralytics",
     recognises,
-    UltralyticsRun,
-    RULES,
+    load,
+    read,
+    build,
+    rules=(names.refused_key, auto.auto_near_cliff, *rules.RULES),
+    stand_ins={"batch": "batch_size", "epochs": "epochs", "device": "gpus"},
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
 )

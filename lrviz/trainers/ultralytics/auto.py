@@ -1,52 +1,98 @@
-"""Says what `optimizer: auto` picks, why, and what would change its mind."""
+"""What `optimizer: auto` picks, why, and what would change its mind."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from lrviz.trainers.ultralytics.recipe import (
-    CLIFF,
-    LONG_RATE,
-    Settings,
-    auto_optimizer,
-    short_rate,
-)
+from lrviz.trainers.common import Detail, Given, Kind, Problem, Reader, note
+from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics.curves import Pick, Settings
+from lrviz.trainers.ultralytics.releases import Release, during
 from lrviz.words import count, listed, rate
 
-if TYPE_CHECKING:
-    from lrviz.trainers.ultralytics.run import UltralyticsRun
+CLIFF = 10_000  # optimizer steps, above which auto picks another optimizer
+LONG_RATE = 0.01
+IS_LONG = "is_long"  # a flag of the launch: the side of the cliff, where a log shows it
 
 
-def explanation(run: UltralyticsRun, settings: Settings) -> list[str]:
-    steps, classes = settings.steps(run.images, run.batch), run.classes
-    picks = f"auto picks {run.optimizer} at {_rate(run, bool(run.is_long))}"
-    if classes and not run.is_long:
-        plural = "es" * (classes.number > 1)
-        picks += f" = 0.01 / (4 + {classes.number:,} class{plural}, {classes.source})"
-    if run.is_long != (steps > CLIFF):
-        return [f"{picks}, as it did for the first launch."]
-    arithmetic = (
-        f"{run.images:,} ÷ {max(run.batch, settings.nbs):,}, rounded up, × {settings.epochs:,}"
-    )
-    side = "more than" if run.is_long else "no more than"
-    why = f"{picks}: the run has {count(steps, 'step')} ({arithmetic}), {side} {CLIFF:,}."
-    other = other_side(run, settings)
-    return [why, f"{other[0].upper()}{other[1:]}."] if other else [why]
+def short_rate(classes: int) -> float:
+    return round(0.002 * 5 / (4 + classes), 6)
 
 
-def other_side(run: UltralyticsRun, settings: Settings) -> str:
-    """The nearest runs beyond the cliff, and what they would get."""
-    width, is_long = max(run.batch, settings.nbs), bool(run.is_long)
-    most = {"epoch": CLIFF // -(-run.images // width), "sample": CLIFF // settings.epochs * width}
-    sizes = [count(n + (not is_long), unit) for unit, n in most.items() if n]
-    if not sizes:
-        return ""
-    edge = "at most" if is_long else "at least"
-    other = f"{auto_optimizer(run.release, not is_long)} at {_rate(run, not is_long)}"
-    return f"with {edge} {listed(sizes, 'or')} it would pick {other}"
-
-
-def _rate(run: UltralyticsRun, is_long: bool) -> str:
+def optimizer_for(release: Release, is_long: bool) -> str:
     if is_long:
-        return rate(LONG_RATE)
-    return rate(short_rate(run.classes.number)) if run.classes else "0.01 / (4 + classes)"
+        return "MuSGD" if release >= releases.MUSGD_FOR_LONG_RUNS else "SGD"
+    return "MuSGD" if during(release, releases.MUSGD_FOR_SHORT_RUNS) else "AdamW"
+
+
+def pick_for(release: Release, is_long: bool, classes: Given[int] | None) -> Pick | None:
+    optimizer = optimizer_for(release, is_long)
+    if is_long:
+        return Pick(optimizer, LONG_RATE, is_long)
+    return Pick(optimizer, short_rate(classes.value), is_long) if classes else None
+
+
+def class_count(classes: int) -> str:
+    return "1 class" if classes == 1 else f"{classes:,} classes"
+
+
+def read_pick(
+    keys: Reader, settings: Settings, images: int, batch: int, classes: Given[int] | None
+) -> Pick | None:
+    """`settings.pick` is the first launch's, for a run that resumes."""
+    release, epochs, width = settings.release, settings.epochs, max(batch, settings.nbs)
+    per_epoch = -(-images // width)
+    steps = per_epoch * epochs
+    is_long, earlier = steps > CLIFF, settings.pick
+    if earlier and earlier.is_long != is_long:
+        switches = earlier.optimizer != optimizer_for(release, is_long)
+        if switches and release < releases.RESUME_KEEPS_CHOICE:
+            message = (
+                f"the new size takes the run across auto's {CLIFF:,} steps, "
+                "to an optimizer that the checkpoint does not fit"
+            )
+            keys.reject("optimizer", message, "resume with the first launch's batch", blocks=False)
+        keys.note(Detail(f"auto picks {_named(earlier)}, as it did for the first launch."))
+        return earlier
+    pick = earlier or pick_for(release, is_long, classes)
+    if pick is None:
+        optimizer = optimizer_for(release, is_long)
+        message = f"auto picks {optimizer} here, at a rate that the class count decides"
+        keys.decline("data", message, "pass --classes N, or put the data file where `data` points")
+        return Pick(optimizer, settings.lr0, is_long)  # its dead keys are known all the same
+    picks = f"auto picks {_named(pick)}"
+    if classes and not is_long:
+        picks += f" = 0.01 / (4 + {class_count(classes.value)}, from {classes.source})"
+    arithmetic = f"{images:,} ÷ {width:,}, rounded up, × {epochs:,}"
+    side = f"{'more' if is_long else 'no more'} than {CLIFF:,}"
+    keys.note(Detail(f"{picks}: the run has {count(steps, 'step')} ({arithmetic}), {side}."))
+
+    most = {"epoch": CLIFF // per_epoch, "sample": CLIFF // epochs * width}
+    if sizes := [count(n if is_long else n + 1, unit) for unit, n in most.items() if n]:
+        other = pick_for(release, not is_long, classes)
+        choice = (
+            _named(other) if other else f"{optimizer_for(release, False)} at 0.01 / (4 + classes)"
+        )
+        beyond = f"at {'most' if is_long else 'least'} {listed(sizes, 'or')} it would pick {choice}"
+        keys.note(Detail(f"With {beyond}."))
+        if abs(steps - CLIFF) <= CLIFF / 10 and not earlier:
+            keys.report(auto_near_cliff(pick.optimizer, steps, beyond))
+    return pick
+
+
+def _named(pick: Pick) -> str:
+    return f"{pick.optimizer} at {rate(pick.rate)}"
+
+
+@Kind
+def auto_near_cliff(optimizer: str, steps: int, beyond: str) -> Problem:
+    """The run is within 10% of the 10,000 steps at which `optimizer: auto` changes its choice.
+
+    A few more images or epochs then change the optimizer, and with 15 classes the rate 19-fold.
+
+    Example: --samples 6400 --classes 15
+        {epochs: 100, batch: 16, optimizer: auto}
+
+    Instead: --samples 6400 --classes 15
+        {epochs: 100, batch: 16, optimizer: SGD}
+    """
+    message = f"auto picks {optimizer} for these {steps:,} steps; with {beyond}"
+    return note("optimizer", message, "to keep runs comparable, set optimizer and lr0")

@@ -9,30 +9,36 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from lrviz.config import Document
-from lrviz.trainers.common.checkout import Checkout, find_checkout
+from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.recipe import Recipe, auto_optimizer
+from lrviz.trainers.ultralytics.auto import optimizer_for
+from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.releases import NEWEST, Release, Releases, release_named
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, is_complete, releases_for
 from lrviz.words import count
+from lrviz.workspace.checkout import Checkout
 
 _PACKAGE = "ultralytics/__init__.py"
 DEFAULT_FILES = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
 
 
 class Choice(NamedTuple):
-    possible: Releases  # the last of them is simulated
+    possible: Releases
     label: str
-    checkout: Checkout | None = None
+    checkout: Checkout | None
+
+    @property
+    def release(self) -> Release:
+        """The one that is simulated."""
+        return self.possible.last
 
 
-def choose(document: Document, named: str | None) -> Choice:
-    names = document.root.entries.keys()
+def choose(tree: Tree, launch: Launch) -> Choice:
+    names = tree.document.root.entries.keys()
     by_keys = releases_for(names)
-    checkout = find_checkout(document.source.path, _is_checkout)
-    if named:
-        return _single(release_named(named), "", checkout)
+    checkout = launch.checkouts.around(tree.document.source.path, _is_checkout)
+    if launch.trainer_version:
+        return _single(release_named(launch.trainer_version.value), "", checkout)
     found = re.search(
         r"__version__ = .(8\.\d{1,3}\.\d{1,4})", checkout.text(_PACKAGE) if checkout else ""
     )
@@ -53,20 +59,21 @@ def _is_checkout(folder: Path) -> bool:
 
 
 def _single(release: Release, source: str, checkout: Checkout | None) -> Choice:
-    newer = f", taken as {NEWEST}, the newest known" * (release > NEWEST)
+    newer = f", taken as {NEWEST}, the newest known" if release > NEWEST else ""
     return Choice(Releases(release, release), f"{release}{source}{newer}", checkout)
 
 
-def disagreement(recipe: Recipe, possible: Releases, is_long: bool) -> str:
+def disagreement(ours: Settings, length: int, possible: Releases) -> str:
     """How the other possible releases would differ from the simulated one, or ''."""
 
     def difference(stretch: Releases) -> str:
-        optimizer = auto_optimizer(stretch.last, is_long) if recipe.is_auto else recipe.optimizer
-        if not is_long and possible.first < releases.MUSGD:
-            optimizer = recipe.optimizer  # eight releases chose otherwise: too few to doubt for
-        other = recipe._replace(release=stretch.last, optimizer=optimizer)
-        can_run = optimizer != "MuSGD" or stretch.last >= releases.MUSGD
-        return next(_differences(recipe, other), "") if can_run else ""
+        theirs, pick = ours._replace(release=stretch.last), ours.pick
+        # For a short run eight releases chose otherwise: too few to doubt for in a wide span.
+        if pick and (pick.is_long or possible.first >= releases.MUSGD):
+            optimizer = optimizer_for(stretch.last, pick.is_long)
+            theirs = theirs._replace(pick=pick._replace(optimizer=optimizer))
+        can_run = theirs.chosen != "MuSGD" or stretch.last >= releases.MUSGD
+        return next(_differences(ours, theirs, length), "") if can_run else ""
 
     clauses = []
     for what, group in groupby(possible.split(), difference):
@@ -76,15 +83,15 @@ def disagreement(recipe: Recipe, possible: Releases, is_long: bool) -> str:
     return "; ".join(clauses)
 
 
-def _differences(ours: Recipe, theirs: Recipe) -> Iterator[str]:
-    if theirs.warmup != ours.warmup:
-        yield f"would warm up for {count(theirs.warmup, 'iteration')}, not {ours.warmup:,}"
-    if (theirs.release < releases.DECAY_ON_TIME) != (ours.release < releases.DECAY_ON_TIME):
+def _differences(ours: Settings, theirs: Settings, length: int) -> Iterator[str]:
+    warmup, other = ours.warmup(length), theirs.warmup(length)
+    if other != warmup:
+        yield f"would warm up for {count(other, 'iteration')}, not {warmup:,}"
+    if theirs.lag != ours.lag:
         yield "would decay one epoch later"
-    if theirs.optimizer != ours.optimizer:
-        yield f"would pick {theirs.optimizer}"
+    if theirs.chosen != ours.chosen:
+        yield f"would pick {theirs.chosen}"
     # The start of an epoch sets the rate anew, but never the momentum.
-    shows = ours.optimizer not in ADAMS or ours.warmup % ours.epochs.length
-    if theirs.last_warm != ours.last_warm and shows:
-        way = "earlier" if theirs.last_warm < ours.last_warm else "later"
-        yield f"would end the warm-up one iteration {way}"
+    shows = ours.chosen not in ADAMS or warmup % length
+    if shows and (shift := theirs.last_warm(length) - ours.last_warm(length)):
+        yield f"would end the warm-up one iteration {'earlier' if shift < 0 else 'later'}"

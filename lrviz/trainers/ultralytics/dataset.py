@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 from lrviz.config import read_document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.checkout import folders_above
+from lrviz.trainers.common import Given, Launch, Origin, Tree
 from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics.releases import Release
 from lrviz.words import shortened
-
-if TYPE_CHECKING:
-    from lrviz.trainers.ultralytics.run import UltralyticsRun
+from lrviz.workspace.checkout import folders_above
 
 # Data files that come with the trainer.
 _SHIPPED = {
@@ -28,27 +26,20 @@ _SHIPPED = {
 }
 
 
-class Classes(NamedTuple):
-    number: int
-    source: str
-
-
-def classes_of(run: UltralyticsRun) -> Classes | None:
-    if run.release < releases.AUTO_READS_DATA:
-        if run.root.get("task") == "classify":
-            return Classes(10, "which this release takes for any classifier")
-    elif run.root.get("single_cls") is True:
-        return Classes(1, "by single_cls")
-    if run.options.classes:
-        return Classes(run.options.classes, "from --classes")
-    written = run.root.get("data")
-    if not (isinstance(written, str) and written.endswith((".yaml", ".yml"))):
-        return None
+def classes_of(tree: Tree, launch: Launch, release: Release) -> Given[int] | None:
+    if release < releases.AUTO_READS_DATA:
+        if tree.root.get("task") == "classify":
+            return Given(10, Origin.KEY, "this release's default for a classifier")
+    elif tree.root.get("single_cls") is True:
+        return Given(1, Origin.KEY, "single_cls")
+    written = tree.root.get("data")
+    if launch.classes or not (isinstance(written, str) and written.endswith((".yaml", ".yml"))):
+        return launch.classes
     # The path counts from where training starts: a run's folder lies below that.
-    folders = (*folders_above(run.document.source.path), Path())
+    folders = (*folders_above(tree.document.source.path), Path())
     path = next(filter(os.path.isfile, (folder / written for folder in folders)), None)
     count = _count_in(path) if path else _SHIPPED.get(written)
-    return Classes(count, f"from {shortened(written)}") if count else None
+    return Given(count, Origin.DISK, shortened(written)) if count else None
 
 
 def _count_in(path: Path) -> int | None:

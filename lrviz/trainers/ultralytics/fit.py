@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.recipe import LONG_RATE, Settings, auto_optimizer, short_rate
-from lrviz.trainers.ultralytics.releases import Release
+from lrviz.trainers.ultralytics.auto import LONG_RATE, optimizer_for, short_rate
+from lrviz.trainers.ultralytics.curves import Pick, Settings
+from lrviz.trainers.ultralytics.releases import Releases
 from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names
 
 Array = NDArray[np.float64]
@@ -37,6 +38,8 @@ class Known(NamedTuple):
 
 class Fit(NamedTuple):
     misses: int  # logged values that it does not explain
+    settings: Settings  # under the newest of the releases
+    releases: Releases
     lengths: Sequence[int]  # all that fit as well
     rate: float
     is_long: bool
@@ -46,9 +49,39 @@ class Fit(NamedTuple):
         return self.lengths[len(self.lengths) // 2]
 
     @property
+    def tells_length(self) -> bool:
+        return len(self.lengths) < _EVERY_LENGTH / 2
+
+    @property
+    def is_unbounded(self) -> bool:
+        return self.lengths[-1] >= _LONGEST
+
+    @property
     def classes(self) -> int | None:
-        """Under auto. Above 100, neighbouring counts have one rate."""
-        return None if self.is_long else _short_rates()[self.rate]
+        """Where auto's rate tells them. Above 100, neighbouring counts have one rate."""
+        is_short = self.settings.optimizer == "auto" and not self.is_long
+        return _short_rates().get(self.rate) if is_short else None
+
+
+def best_fit(settings: Settings, possible: Releases, known: Known, rows: Sequence[Row]) -> Fit:
+    """The releases, length and rate that explain the most values."""
+    stretches = possible.split()
+    if rows[0].number == 0:
+        stretches = [s for s in stretches if s.last < releases.ROWS_FROM_ONE] or stretches
+    fitters = [_Fitter(settings, stretch, known) for stretch in stretches]
+    fits = [fitter.best(rows) for fitter in fitters]
+    if settings.optimizer != "auto" and len(rows) > 2 and all(fit.misses for fit in fits):
+        freed = [fitter.with_any_rate(rows) for fitter in fitters]
+        fits = fits if all(fit.misses for fit in freed) else freed
+    fewest = min(fit.misses for fit in fits)
+    fitting = [fit for fit in fits if fit.misses == fewest]
+    span = Releases(fitting[-1].releases.first, fitting[0].releases.last)
+    return fitting[0]._replace(releases=span)
+
+
+def refit(fit: Fit, rows: Sequence[Row]) -> Fit:
+    """For rows of the same training, with epochs of another length."""
+    return _Fitter(fit.settings, fit.releases, Known(None, fit.is_long, fit.classes)).best(rows)
 
 
 @cache
@@ -57,13 +90,14 @@ def _short_rates() -> dict[float, int]:
     return {short_rate(classes): classes for classes in range(_MOST_CLASSES - 4, 0, -1)}
 
 
-class Fitter:
-    def __init__(self, settings: Settings, release: Release, known: Known):
-        self.settings, self.release, self.known = settings, release, known
+class _Fitter:
+    def __init__(self, settings: Settings, stretch: Releases, known: Known):
+        self.settings = settings._replace(release=stretch.last, pick=None)
+        self.stretch, self.known = stretch, known
         sparse = np.geomspace(_EVERY_LENGTH, _LONGEST, 2000).astype(int).tolist()
         lengths = [known.length] if known.length else [*range(1, _EVERY_LENGTH), *sparse]
         self.lengths = np.array(lengths, float)
-        self.warmups = np.array([settings.warmup(release, n) for n in lengths], float)
+        self.warmups = np.array([self.settings.warmup(n) for n in lengths], float)
 
     def best(self, rows: Sequence[Row]) -> Fit:
         fits = (self._fit(rows[:_ROWS], rates, is_long) for rates, is_long in self._guesses(rows))
@@ -92,18 +126,20 @@ class Fitter:
             yield ones * LONG_RATE, True
 
     def _columns(self, is_long: bool) -> list[tuple[float, int]]:
-        optimizer = self.settings.optimizer
-        optimizer = auto_optimizer(self.release, is_long) if optimizer == "auto" else optimizer
-        groups = self.settings.groups(self.release, optimizer)
-        return [groups.get(name) or groups["head"] for name in group_names(self.release, optimizer)]
+        settings = self.settings
+        if settings.optimizer == "auto":
+            optimizer = optimizer_for(settings.release, is_long)
+            settings = settings._replace(pick=Pick(optimizer, 1, is_long))
+        return [settings.groups()[name] for name in group_names(settings)]
 
     def _progress(self, row: Row, lengths: Array, warmups: Array) -> tuple[Array, Array]:
         """At the row's last batch: the share of the warm-up that is done, and of the rate left."""
-        epoch, decay = epoch_of(row, self.release), self.settings.decay(1)
-        last = warmups - releases.during(self.release, releases.WARMUP_STOPS_SHORT)
+        settings = self.settings
+        epoch, decay = epoch_of(row, settings.release), settings.decay(1)
+        last = warmups + settings.last_warm(_LONGEST) - settings.warmup(_LONGEST)
         is_warm = (warmups > 0) & (epoch * lengths <= last)
         done = np.minimum((epoch + 1) * lengths - 1, last) / np.maximum(warmups, 1)
-        due = max(0, epoch - (self.release < releases.DECAY_ON_TIME))
+        due = max(0, epoch - settings.lag)
         return np.where(is_warm, done, 1), np.where(is_warm, decay.at(epoch), decay.at(due))
 
     def _implied(self, row: Row) -> Array:
@@ -129,4 +165,4 @@ class Fitter:
         best = misses == misses.min()
         rate = rates[best][best.sum() // 2]
         fitting = lengths[best & (rates == rate)].astype(int).tolist()
-        return Fit(int(misses.min()), fitting, float(rate), is_long)
+        return Fit(int(misses.min()), self.settings, self.stretch, fitting, float(rate), is_long)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Options, Remark
-from lrviz.trainers.common.logs import Launch, LogFile, Reader, Suspect, head
+from lrviz.trainers.common import Launch, Options
+from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Reader, Suspect, head
 from lrviz.trainers.ultralytics.results import MARK, Row, not_as_written, read_rows
-from lrviz.trainers.ultralytics.training import Training, cut, misses
+from lrviz.trainers.ultralytics.training import cut, launches_of, misses
 from lrviz.words import listed
 
 ARGS, RESULTS = "args.yaml", "results.csv"
@@ -32,7 +32,7 @@ def find(path: Path) -> list[Path]:
     return []
 
 
-def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
+def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     args = next((file for file in files if file.path.name == ARGS), None)
     if args is None:
         raise LrvizError(
@@ -46,35 +46,34 @@ def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
         if "\n" in text and MARK not in text:
             raise not_as_written(table)
         lacks = f"no epoch is in {RESULTS} yet; the trainer adds a row at the end of each"
-        return [Launch(table.name, None, [], lacks=lacks)]
+        return [LoggedLaunch(table.name, None, [], lacks=lacks)]
     first = min(1, *(row.number for row in rows))
     *older, latest = cut(rows, [i for i, row in enumerate(rows) if i and row.number <= first])
-    launches = []
+    launch, launches = replace(options.launch(), checkpoint=None), []
     # A new run in the same folder adds to the table, and overwrites args.yaml.
     for part in older[-_MOST_LAUNCHES:]:
-        found = Training(document, options, table.name, part).launches()
+        found = launches_of(document, launch, table.name, part)
         lacks = f"a later run in this folder has overwritten its {ARGS}"
-        unknown = Launch(table.name, None, [], reached=0, lacks=lacks)
+        unknown = LoggedLaunch(table.name, None, [], reached=0, lacks=lacks)
         launches += [unknown] if misses(found) else found
-    return launches + _latest(document, options, table.name, latest)
+    return launches + _latest(document, launch, table.name, latest)
 
 
-def _latest(document: Document, options: Options, file: str, rows: Sequence[Row]) -> list[Launch]:
+def _latest(args: Document, launch: Launch, file: str, rows: Sequence[Row]) -> list[LoggedLaunch]:
     """Where the user's options are what spoils the fit, that is noted as the likely cause."""
-    launches = Training(document, options, file, rows).launches()
-    given = [name for name in ("samples", "classes", "trainer_version") if getattr(options, name)]
-    if given and misses(launches):
-        bare = replace(options, samples=None, classes=None, trainer_version=None)
-        free = Training(document, bare, file, rows).launches()
-        if not misses(free):
-            named = listed(f"--{name.replace('_', '-')}" for name in given)
-            cause = f"without {named}, all rates fit: {'; '.join(free[0].inferred)}"
-            suspects = [Suspect(cause, s) for each in free if each.run and (s := each.run.schedule)]
-            for launch in launches:
-                launch.suspects = suspects.copy
-                if launch.run:  # a suspect is named only if its epochs are as long
-                    launch.run.doubts.append(Remark("", cause))
-    return launches
+    launches = launches_of(args, launch, file, rows)
+    given = [
+        each.source for each in (launch.samples, launch.classes, launch.trainer_version) if each
+    ]
+    if not (given and misses(launches)):
+        return launches
+    free = launches_of(
+        args, replace(launch, samples=None, classes=None, trainer_version=None), file, rows
+    )
+    if misses(free):
+        return launches
+    cause = f"without {listed(given)}, all rates fit: {'; '.join(free[0].inferred)}"
+    return [replace(each, suspects=[Suspect(cause, None)].copy) for each in launches]
 
 
 READER = Reader(find, read)

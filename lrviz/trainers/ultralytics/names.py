@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from lrviz.config import slips
-from lrviz.trainers.common import Remark, nearest
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Kind, OtherCode, Problem, Reader, crash
+from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.choice import DEFAULT_FILES
+from lrviz.trainers.ultralytics.choice import DEFAULT_FILES, Choice
+from lrviz.trainers.ultralytics.releases import Release
 from lrviz.trainers.ultralytics.vocabulary import (
     ADDED,
+    DEFAULTS,
     DROPPED,
     OPTIMIZERS,
     accepted_by,
     is_complete,
+    is_record,
     meant_by,
 )
-from lrviz.words import listed, quoted, shortened
-
-if TYPE_CHECKING:
-    from lrviz.trainers.ultralytics.run import UltralyticsRun
+from lrviz.words import listed, nearest, quoted, shortened
 
 _MOST_COMPARED = 200  # keys for which a look-alike is sought
 _SINCE = {
@@ -29,65 +30,93 @@ _SINCE = {
 }
 
 
-def find_refused_keys(run: UltralyticsRun) -> None:
-    """Sorts the keys that stock releases lack into `refused`, `foreign` and `fork_keys`."""
-    checkout, accepted = run.choice.checkout, accepted_by(run.release)
-    defaults = "\n".join(map(checkout.text, DEFAULT_FILES)) if checkout else ""
+def check_keys(keys: Reader, choice: Choice) -> None:
+    names, accepted = keys.root.entries, accepted_by(choice.release)
+    defaults = "\n".join(map(choice.checkout.text, DEFAULT_FILES)) if choice.checkout else ""
     own = set(re.findall(r"(?m)^\w+(?= *:)", defaults))
-    unknown = [name for name in run.root.entries if name not in accepted]
-    run.fork_keys += [name for name in unknown if name in own]
-    remarks = [_remark(run, name) for name in unknown[:_MOST_COMPARED] if name not in own]
-    unexplained = [remark.key for remark in remarks if not remark.help]
-    if run.is_record and run.document.source.name.endswith("args.yaml"):
-        unexplained = [remark.key for remark in remarks if remark.key not in ADDED]
-    # They came with a fork's full list, or are too many for slips: other code reads this file.
-    is_named = bool(run.options.trainer_version or run.options.trainer or defaults)
-    is_generated = run.is_record or is_complete(run.root.entries)
-    is_foreign = not is_named and (is_generated or len(unexplained) > 1)
-    if is_foreign or run.release > releases.NEWEST or run.history:
-        run.fork_keys += unexplained
-        run.foreign = unexplained
-    run.refused = [remark for remark in remarks if remark.key not in run.foreign]
+    unknown = [name for name in names if name not in accepted]
+    if added := own.intersection(unknown):
+        keys.note(OtherCode("this checkout has added the key", added))
+    problems = [refused_key(n, choice.release) for n in unknown[:_MOST_COMPARED] if n not in own]
+    foreign = [
+        p.key for p in problems if not (p.key in ADDED or p.key in DROPPED or meant_by(p.key))
+    ]
+    sign = ""
+    if is_record(keys.tree.document.source.name, names):
+        foreign, sign = [p.key for p in problems if p.key not in ADDED], "a run has written it"
+    elif is_complete(names) and not defaults:
+        sign = "it stands in a full list of keys"
+    elif len(foreign) > 1 and not defaults:
+        sign = f"{len(foreign)} keys resemble none that it knows"
+    if sign and foreign:
+        keys.note(OtherCode(sign, foreign))
+    is_newer = choice.release > releases.NEWEST and not defaults
+    doubt = f"{choice.release} has not added the key" if is_newer else ""
+    keys.report(*(p._replace(depends_on=doubt if p.key in foreign else "") for p in problems))
 
 
-def _remark(run: UltralyticsRun, name: str) -> Remark:
-    if name in ADDED and ADDED[name] > run.release:
-        message = f"{name} is no key before {ADDED[name]}"
-        return Remark(name, message, "delete it, or update the trainer")
+@Kind
+def refused_key(name: str, release: Release) -> Problem:
+    """The release does not have this key, and stops at it.
+
+    It is only a warning where a fork or a script seems to read the file: in a run's `args.yaml`,
+    or if it resembles no known key and stands in a full list of keys or beside another such.
+    `--trainer-version` makes it an error again. A checkout's `default.yaml` adds keys.
+
+    Example:
+        {epochs: 50, imgsz: 1024, optimizer: SGD, lr: 0.005}
+
+    Instead:
+        {epochs: 50, imgsz: 1024, optimizer: SGD, lr0: 0.005}
+    """
+    if name in ADDED and ADDED[name] > release:
+        return crash(
+            name, f"{name} is no key before {ADDED[name]}", "delete it, or update the trainer"
+        )
     if name in DROPPED:
-        return Remark(name, f"{name} is a key of early releases only", "delete it")
+        return crash(name, f"{name} is a key of early releases only", "delete it")
     meant = meant_by(name)
-    return Remark(name, f"there is no key {quoted(name)}", meant and f"did you mean {meant}?")
+    remedy = f"did you mean {meant}?" if meant else "delete it"
+    return crash(name, f"there is no key {quoted(name)}", remedy)
 
 
-def check_optimizer(run: UltralyticsRun, written: str, name: str) -> None:
-    """`name` is the optimizer that `written` spells in any letter case, or ''."""
+def read_optimizer(keys: Reader, choice: Choice) -> str | None:
+    """The optimizer that the key spells, in any letter case."""
+    release = choice.release
+    default = DEFAULTS["optimizer"] if release >= releases.AUTO else "SGD"
+    written = keys.read("optimizer", "an optimizer's name", as_text, default)
+    if written is None:
+        return None
+    name = next((name for name in OPTIMIZERS if name.lower() == written.lower()), None)
     any_case = releases.AUTO_IN_ANY_CASE if name == "auto" else releases.ANY_CASE
-    if not name:
-        _unknown_optimizer(run, written)
-    elif run.release < _SINCE.get(name, releases.OLDEST):
+    if name is None:
+        _unknown_optimizer(keys, choice, written)
+    elif release < _SINCE.get(name, releases.OLDEST):
         message = f"there is no optimizer {name} before {_SINCE[name]}"
-        run.reject("optimizer", message, "use SGD or AdamW, or update the trainer")
-    elif name == "auto" and run.release < releases.AUTO:
-        message = f"the auto of {run.release} follows rules of its own, which lrviz does not know"
-        run.obstacles.append(Remark("optimizer", message))
-    elif written != name and run.release < any_case:
-        message = f"this release knows {name}, but not {quoted(written)}"
-        run.reject("optimizer", message, f"write {name}", blocks=False)
+        keys.reject("optimizer", message, "use SGD or AdamW, or update the trainer")
+    elif name == "auto" and release < releases.AUTO:
+        message = f"the auto of {release} follows rules of its own, which lrviz does not know"
+        keys.decline("optimizer", message)
+    elif written != name and release < any_case:
+        message, change = (
+            f"this release knows {name}, but not {quoted(written)}",
+            {"optimizer": name},
+        )
+        keys.reject("optimizer", message, f"write {name}", blocks=False, proposal=Proposal(change))
+    return name
 
 
-def _unknown_optimizer(run: UltralyticsRun, written: str) -> None:
-    checkout = run.choice.checkout
-    code = checkout.text("ultralytics/engine/trainer.py") if checkout else ""
-    if run.history or (written and re.search(rf"['\"]{re.escape(written)}['\"]", code)):
+def _unknown_optimizer(keys: Reader, choice: Choice, written: str) -> None:
+    code = choice.checkout.text("ultralytics/engine/trainer.py") if choice.checkout else ""
+    available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
+    meant = nearest(written, available)
+    has_run = is_record(keys.tree.document.source.name, keys.root.entries) and not meant
+    if has_run or (written and re.search(rf"['\"]{re.escape(written)}['\"]", code)):
         message = f"{shortened(written)} is an optimizer of a changed trainer"
         remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"
-        run.obstacles.append(Remark("optimizer", message, remedy))
+        keys.decline("optimizer", message, remedy)
         return
-    available = [name for name in OPTIMIZERS if run.release >= _SINCE.get(name, releases.OLDEST)]
-    remedy = f"use {listed(available, 'or')}"
-    if slip := slips.in_value(written):
-        remedy = slip.advice
-    elif meant := nearest(written, available):
-        remedy = f"did you mean {meant}?"
-    run.reject("optimizer", f"there is no optimizer {quoted(written)}", remedy)
+    remedy = f"did you mean {meant}?" if meant else f"use {listed(available, 'or')}"
+    slip, change = slips.in_value(written), Proposal({"optimizer": meant}) if meant else None
+    message = f"there is no optimizer {quoted(written)}"
+    keys.reject("optimizer", message, slip.advice if slip else remedy, proposal=change)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from lrviz.errors import LrvizError
 from lrviz.trainers.common.logs import CUT, LogFile, Precision
 from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.releases import Release
 
 MARK = "lr/pg0"
@@ -31,19 +32,21 @@ class Row(NamedTuple):
 
 
 def epoch_of(row: Row, release: Release) -> int:
-    return row.number - (release >= releases.ROWS_FROM_ONE)
+    return row.number - 1 if release >= releases.ROWS_FROM_ONE else row.number
 
 
 def is_resume(before: Row, after: Row) -> bool:
     return after.number <= before.number or after.seconds < before.seconds
 
 
-def group_names(release: Release, optimizer: str) -> list[str]:
+def group_names(settings: Settings) -> list[str]:
     """The group of Settings.groups in each column. Weights, norms and Muon's share one curve."""
-    plain = ["", "", "bias", ""] if release >= releases.BIASES_THIRD else ["bias", "", "", ""]
-    if optimizer != "MuSGD":
+    is_third = settings.release >= releases.BIASES_THIRD
+    plain = ["", "", "bias", ""] if is_third else ["bias", "", "", ""]
+    if settings.chosen != "MuSGD":
         return plain[:3]
-    return [name for slow in plain for name in ("head_bias" if slow else "head", slow)]
+    fast_bias = "head_bias" if "head_bias" in settings.groups() else "head"
+    return [name for slow in plain for name in (fast_bias if slow else "head", slow)]
 
 
 def read_rows(file: LogFile) -> Iterator[Row]:

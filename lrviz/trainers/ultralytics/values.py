@@ -1,102 +1,128 @@
-"""Reads a key as the trainer checks it. It checks every key at start, in use or not."""
+"""The values that `get_cfg` accepts. It checks every key at start, in use or not."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
-from lrviz.trainers.common.keys import Flaw, Keys, as_number
+from lrviz.trainers.common import Reader
+from lrviz.trainers.common.reader import Converter, Flaw, as_text
 from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.vocabulary import (
-    CHECKED_SINCE,
-    COUNTS,
-    DEFAULTS,
-    NUMBERS,
-    OPTIONAL,
-    SHARES,
-    SWITCHES,
-    WHOLE_NUMBERS,
+from lrviz.trainers.ultralytics.releases import OLDEST, Release
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, words
+from lrviz.words import number
+
+
+class Check(NamedTuple):
+    expected: str
+    convert: Converter | None = None  # None for numbers
+    least: float = -math.inf
+    most: float = math.inf
+
+
+def _as_switch(value: Any) -> tuple[Any, Flaw | None]:
+    meant = {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower())
+    return meant, None if isinstance(value, bool) else Flaw.TYPE
+
+
+def _one_of(names: str, *types: type) -> Converter:
+    def convert(value: Any) -> tuple[Any, Flaw | None]:
+        is_allowed = isinstance(value, types) or str(value).lower() in names.split()
+        return (value, None) if is_allowed else (None, Flaw.TYPE)
+
+    return convert
+
+
+_NUMBER, _WHOLE = Check("a number"), Check("a whole number")
+_SHARE, _COUNT = _NUMBER._replace(least=0, most=1), _WHOLE._replace(least=1)
+_SWITCH, _TEXT = Check("true or false", _as_switch), Check("a name", as_text)
+_PRECISIONS = "8 16 32 int8 fp16 fp32 w8a8 w16a16 w32a32 w8a16 w8a32"
+_AMP = Check("true, false, fp16, bf16 or fp32", _one_of("fp16 bf16 fp32", bool))
+
+# From a release on, these keys get this check. A later row replaces an earlier one.
+_CHECKS: tuple[tuple[Release, Check | None, str], ...] = (
+    (OLDEST, _SHARE, """lr0 lrf momentum weight_decay warmup_momentum warmup_bias_lr dropout iou
+        conf hsv_h hsv_s hsv_v translate scale perspective flipud fliplr bgr mosaic mixup cutmix
+        copy_paste dlam label_smoothing"""),
+    (OLDEST, _NUMBER, "warmup_epochs time box cls dfl degrees shear dis dlog dgrad cls_pw"),
+    (OLDEST, _WHOLE, """epochs patience save_period workers close_mosaic seed line_width workspace
+        mask_ratio max_det vid_stride"""),
+    (OLDEST, _COUNT, "nbs"),
+    (OLDEST, _SWITCH, """cos_lr single_cls rect save exist_ok verbose deterministic profile val
+        overlap_mask cls_remap channels_last save_json dnn plots visualize augment agnostic_nms nms
+        retina_masks show save_frames save_txt save_conf save_crop show_labels show_conf show_boxes
+        optimize dynamic simplify boxes save_hybrid half int8 keras multi_scale end2end"""),
+    (OLDEST, Check("8, 16, 32 or a name such as int8", _one_of(_PRECISIONS)), "quantize"),
+    (Release(1, 37), _NUMBER, "workspace"),
+    (Release(3, 38), None, "label_smoothing"),
+    (Release(3, 105), None, "save_hybrid"),
+    (Release(4, 0), _SHARE, "multi_scale"),
+    (Release(4, 80), None, "half int8"),
+    (Release(4, 91), _SHARE, "cls_pw"),
+    (Release(4, 91), _COUNT, "mask_ratio max_det vid_stride"),
+    (Release(4, 91), _WHOLE._replace(least=0), "seed"),
+    (Release(4, 91), Check("true, false or a mode's name", _one_of("", bool, str)), "compile"),
+    (Release(4, 96), _TEXT, "split copy_paste_mode auto_augment"),
+    (Release(4, 105), _NUMBER, "pose kobj rle angle"),
+    (Release(4, 105), _SHARE, "erasing"),
+    (Release(4, 129), _AMP, "amp"),
+    (Release(4, 157), _WHOLE._replace(least=0), "patience"),
+    (Release(4, 164), None, "keras"),
+    (Release(4, 164), _SWITCH, "stream_buffer"),
+    (Release(4, 164), _WHOLE, "opset"),
+)  # fmt: skip
+_MAY_BE_EMPTY = words(
+    "time conf workspace line_width opset channels_last nms end2end quantize auto_augment"
 )
-from lrviz.words import number, quoted
-
-if TYPE_CHECKING:
-    from lrviz.trainers.ultralytics.run import UltralyticsRun
-
-_SPELLINGS = {"true": True, "1": True, "false": False, "0": False}
-_RANGE_HELP = {"lrf": "it is a share of lr0: 0.01 ends the run near a hundredth of it"}
+_SCALE_MAY_BE_RANGE = Release(4, 52)
+_LRF_HELP = "it is a share of lr0: 0.01 ends the run near a hundredth of it"
 
 
 def is_empty(value: Any) -> bool:
     return value is None or value == "None"
 
 
-def read(run: UltralyticsRun, key: str, *, needed: bool = True) -> Any:
-    """The value that was meant. Where that is not plain: None, or the default if not `needed`."""
-    keys, default = run.keys, DEFAULTS.get(key, 0)
-    written = run.root.get(key, default)
-    lenient = run.release < releases.EMPTY_REFUSED and (key in SWITCHES or not needed)
-    if is_empty(written) and (key in OPTIONAL or lenient):
-        return default
-    value: Any
-    if key in SWITCHES:
-        value = keys.read(key, "true or false", _as_switch, default, needed=needed)
-    elif key in WHOLE_NUMBERS:
-        value = _read_whole(run, key, written, needed)
+def checks_of(release: Release) -> dict[str, Check | None]:
+    return {
+        key: check for since, check, keys in _CHECKS if since <= release for key in keys.split()
+    }
+
+
+def read_values(keys: Reader, release: Release, needed: Collection[str]) -> dict[str, Any]:
+    """What each of the `needed` keys is meant to be, or None. The others are checked too."""
+    values = {key: DEFAULTS[key] for key in needed}
+    for key, check in checks_of(release).items():
+        if check and keys.root.find(key):
+            alone = Reader(keys.tree._replace(problems=()))
+            value = _read(alone, key, check, release, key in needed)
+            keys.report(*alone.problems)
+            if key in needed:
+                values[key] = value
+    keys.used += needed
+    return values
+
+
+def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) -> Any:
+    written = keys.root.get(key)
+    passes_empty = release < releases.EMPTY_REFUSED and (check is _SWITCH or not needed)
+    if is_empty(written) and (passes_empty or key in _MAY_BE_EMPTY):
+        return False
+    if key == "scale" and release >= _SCALE_MAY_BE_RANGE and isinstance(written, list):
+        return keys.numbers(key, 2, needed=False)
+    if check.convert:
+        return keys.read(key, check.expected, check.convert, needed=needed)
+    value: float | None
+    if check.expected == _NUMBER.expected:
+        value = keys.number(key, needed=needed)
+    elif isinstance(written, float) and written.is_integer() and release >= releases.WHOLE_FLOATS:
+        value = int(written)
     else:
-        value = keys.number(key, default, needed=needed)
-        _check_share(run, key, written)
-        value = None if math.isnan(value) else value
-    return default if value is None and not needed else value
-
-
-def _as_switch(value: Any) -> tuple[Any, Flaw | None]:
-    if isinstance(value, bool):
-        return value, None
-    return _SPELLINGS.get(str(value).lower()), Flaw.TYPE
-
-
-def _read_whole(run: UltralyticsRun, key: str, written: Any, needed: bool) -> int | None:
-    value = run.keys.integer(key, DEFAULTS.get(key, 0), needed=needed)
-    if value is not None and isinstance(written, float) and run.release >= releases.WHOLE_FLOATS:
-        run.keys.faults.pop()
-    is_checked = key in ("epochs", "nbs") or run.release >= releases.NEWEST
-    if key in COUNTS and is_checked and value is not None and value < 1:
-        run.reject(key, f"{key} is {value}", "set it to 1 or more", blocks=needed)
-        return None
-    return value
-
-
-def _check_share(run: UltralyticsRun, key: str, written: Any) -> None:
-    value = written if isinstance(written, float) else as_number(written)
-    if key in SHARES and value is not None and not 0 <= value <= 1:
-        remedy = _RANGE_HELP.get(key, "use a value in that range")
-        run.reject(key, f"{key} is {number(value)}, and must be from 0 to 1", remedy, blocks=False)
-
-
-def read_fraction(run: UltralyticsRun) -> float:
-    """The share of the images that are trained on or, if it is above 1, their number."""
-    written = run.root.get("fraction", 1)
-    takes_counts = run.release >= releases.FRACTION_MAY_BE_COUNT
-    if is_empty(written) and run.release < releases.EMPTY_REFUSED:
-        return 1
-    is_per_split = takes_counts and isinstance(written, list) and written
-    value = run.keys.number("fraction.0" if is_per_split else "fraction", 1)
-    first = written[0] if is_per_split else written
-    if value <= 0 or (value > 1 and not (takes_counts and isinstance(first, int))):
-        remedy = "give a share above 0 and up to 1" + ", or a count of images" * takes_counts
-        run.reject("fraction", f"fraction is {quoted(first)}", remedy)
-    return value if value > 0 else 1
-
-
-def check_the_rest(run: UltralyticsRun) -> None:
-    """The keys that the schedule does not read, and that no option replaces."""
-    schedule_keys, run.keys = run.keys, Keys(run.root)
-    kinds = (SHARES | NUMBERS | WHOLE_NUMBERS | SWITCHES) - {*schedule_keys.used, "epochs"}
-    for key, node in run.root.entries.items():
-        is_range = key == "scale" and isinstance(node.value, list)
-        if is_range and run.release >= releases.SCALE_MAY_BE_RANGE:
-            continue
-        if key in kinds and run.release >= CHECKED_SINCE.get(key, releases.OLDEST):
-            read(run, key, needed=False)
-    schedule_keys.faults += run.keys.faults
-    run.keys = schedule_keys
+        value = keys.integer(key, needed=needed)
+    if value is None or check.least <= value <= check.most:
+        return value
+    span = f"from {check.least} to {check.most}" if check.most == 1 else f"{check.least} or more"
+    remedy = _LRF_HELP if key == "lrf" else "use a value in that range"
+    blocks = needed and check is _COUNT
+    keys.reject(key, f"{key} is {number(value)}, and must be {span}", remedy, blocks=blocks)
+    return None if blocks else value

@@ -1,4 +1,4 @@
-"""The trainer's keys: their defaults, their kinds, and the releases that have them."""
+"""The trainer's keys: their defaults, and the releases that have them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import nearest
 from lrviz.trainers.ultralytics.releases import NEWEST, OLDEST, Release, Releases
+from lrviz.words import nearest
 
 
-def _names(text: str) -> frozenset[str]:
+def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -28,33 +28,9 @@ DEFAULTS: dict[str, Any] = {
     "warmup_epochs": 3,
     "warmup_momentum": 0.8,
     "warmup_bias_lr": 0.1,
-    "single_cls": False,
-    "label_smoothing": 0,
 }
 ADAMS = ("Adam", "AdamW", "Adamax", "NAdam", "RAdam")
 OPTIMIZERS = ("auto", "SGD", "MuSGD", "RMSProp", *ADAMS)
-
-SHARES = _names("""
-    lr0 lrf momentum weight_decay warmup_momentum warmup_bias_lr dropout iou conf hsv_h hsv_s hsv_v
-    translate scale perspective flipud fliplr bgr mosaic mixup cutmix copy_paste erasing cls_pw dlam
-""")
-NUMBERS = _names("""
-    warmup_epochs time box cls dfl pose kobj rle angle dis dlog dgrad degrees shear workspace
-""")
-COUNTS = _names("epochs nbs mask_ratio max_det vid_stride")
-WHOLE_NUMBERS = COUNTS | _names("patience save_period workers close_mosaic seed line_width")
-SWITCHES = _names("""
-    cos_lr single_cls rect save exist_ok verbose deterministic profile overlap_mask val cls_remap
-    channels_last save_json dnn plots visualize augment agnostic_nms retina_masks show save_frames
-    save_txt save_conf save_crop show_labels show_conf show_boxes optimize dynamic simplify nms
-""")
-OPTIONAL = _names("time conf workspace line_width channels_last nms")
-# Keys whose kind older releases did not check, and the first that was seen to.
-CHECKED_SINCE = {
-    "cls_pw": Release(4, 102),
-    **dict.fromkeys(("pose", "kobj", "rle", "angle", "erasing"), Release(4, 150)),
-    **dict.fromkeys(("dlog", "dgrad", "dlam", "channels_last"), Release(4, 150)),
-}
 
 _ADDED = {
     Release(0, 110): "fraction profile",
@@ -94,12 +70,17 @@ ADDED = {key: release for release, keys in _ADDED.items() for key in keys.split(
 DROPPED = {key: release for release, keys in _DROPPED.items() for key in keys.split()}
 # The other dropped keys are still let through.
 _REFUSED_ONCE_DROPPED = ("image_weights", "v5loader")
-_UNCHECKED = _names("""
-    task mode model data imgsz batch optimizer cache device project name pretrained resume amp split
-    source classes format opset cfg tracker save_dir augmentations hide_labels hide_conf
-    line_thickness
+_FROM_THE_START = words("""
+    task mode model data epochs patience batch imgsz save save_period cache device workers project
+    name exist_ok pretrained optimizer verbose seed deterministic single_cls rect cos_lr resume amp
+    close_mosaic overlap_mask mask_ratio dropout val split save_json conf iou max_det dnn plots
+    source show save_txt save_conf save_crop show_labels show_conf vid_stride line_width visualize
+    augment agnostic_nms classes retina_masks format optimize dynamic simplify opset workspace nms
+    lr0 lrf momentum weight_decay warmup_epochs warmup_momentum warmup_bias_lr box cls dfl pose kobj
+    nbs hsv_h hsv_s hsv_v degrees translate scale shear perspective flipud fliplr mosaic mixup
+    copy_paste cfg tracker save_dir augmentations hide_labels hide_conf line_thickness
 """)
-KNOWN = SHARES | NUMBERS | WHOLE_NUMBERS | SWITCHES | _UNCHECKED | {*ADDED, *DROPPED}
+KNOWN = _FROM_THE_START | {*ADDED, *DROPPED}
 
 # What other trainers call a key.
 _SYNONYMS = {
@@ -117,10 +98,10 @@ _SYNONYMS = {
 }
 _MEANT = {other: key for key, others in _SYNONYMS.items() for other in others.split()}
 
-_TRAINING = _names("epochs lr0 lrf cos_lr warmup_epochs warmup_momentum warmup_bias_lr optimizer")
-_OWN = _names("lr0 lrf cos_lr warmup_momentum warmup_bias_lr nbs imgsz batch close_mosaic")
+_TRAINING = words("epochs lr0 lrf cos_lr warmup_epochs warmup_momentum warmup_bias_lr optimizer")
+_OWN = words("lr0 lrf cos_lr warmup_momentum warmup_bias_lr nbs imgsz batch close_mosaic")
 # Files of datasets, of models and of YOLOv5 and v7 share keys with a training config.
-_FOREIGN = _names("names nc backbone head hyp obj obj_pw iou_t anchor_t")
+_FOREIGN = words("names nc backbone head hyp obj obj_pw iou_t anchor_t")
 _COMPLETE = 70  # keys: every release has more, and few people write so many
 
 
@@ -156,6 +137,11 @@ def refuse_other_files(source: str, names: Set[str]) -> None:
             f"{source} describes {kind}, and holds no training settings",
             "name the file that you pass as cfg=, or the args.yaml in a run's folder",
         )
+
+
+def is_record(file: str, names: Collection[str]) -> bool:
+    """Whether the trainer wrote the file, into a run's folder."""
+    return "save_dir" in names or (file.endswith("args.yaml") and is_complete(names))
 
 
 def is_complete(names: Collection[str]) -> bool:

@@ -1,0 +1,156 @@
+"""What `yolo train` does with a `cfg=` file or a run's args.yaml."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lrviz import limits
+from lrviz.config import Document
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Given, Launch, Origin, Rate, Reader, Reading, Resume, Tree, Warmup
+from lrviz.trainers.common.reader import as_launched, as_number
+from lrviz.trainers.common.resume import restored
+from lrviz.trainers.ultralytics import auto, names, releases, size
+from lrviz.trainers.ultralytics.choice import DEFAULT_FILES, Choice, choose, disagreement
+from lrviz.trainers.ultralytics.curves import Settings
+from lrviz.trainers.ultralytics.dataset import classes_of
+from lrviz.trainers.ultralytics.unused import unused_keys
+from lrviz.trainers.ultralytics.values import is_empty, read_values
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, refuse_other_files
+from lrviz.words import count
+
+_RESTORED = tuple(key for key in DEFAULTS if key != "batch")
+_AFRESH = "start anew with the checkpoint as the model, without resume"
+
+
+def load(document: Document, launch: Launch) -> Tree:
+    refuse_other_files(document.source.name, document.root.entries.keys())
+    return Tree(document, as_launched(document.root, launch))
+
+
+def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+    choice = choose(keys.tree, launch)
+    names.check_keys(keys, choice)
+    images = size.read_images(keys, launch, choice.release)
+    settings = _read_settings(keys, launch, choice, resume.settings if resume else None)
+    if settings is None:
+        return Reading(choice.label)
+    if resume and resume.checkpoint.epochs >= settings.epochs:
+        message = f"the checkpoint's run of {count(settings.epochs, 'epoch')} is finished"
+        keys.reject("epochs", message, f"to train on, {_AFRESH}", proposal=Proposal(afresh=True))
+
+    hint = ""
+    if settings.optimizer == "auto":
+        classes = classes_of(keys.tree, launch, choice.release)
+        hint = "" if classes else "; for optimizer: auto, add --classes N"
+        settings = _with_pick(keys, launch, settings, images, classes)
+    else:
+        keys.note(Rate("lr0", settings.lr0))
+        _check_momentum(keys, settings)
+    length = size.read_epoch(keys, launch, images, settings.batch, hint)
+    if length:
+        _read_warmup(keys, settings, length.per_epoch, choice, is_resumed=bool(resume))
+        source = launch.epochs.source if launch.epochs else size.source_of(keys, "epochs")
+        is_restored = resume and "epochs" in resume.checkpoint.before
+        length = length.times(
+            Given(settings.epochs, Origin.KEY, "the checkpoint" if is_restored else source)
+        )
+    _read_unknowns(keys, launch)
+    _note_unused(keys, settings, length.per_epoch if length else None)
+    optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
+    mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
+    return Reading(choice.label, mode, settings, length)
+
+
+def _read_settings(
+    keys: Reader, launch: Launch, choice: Choice, saved: Settings | None
+) -> Settings | None:
+    release = choice.release
+    optimizer = names.read_optimizer(keys, choice)
+    values: dict[str, Any] = {key: DEFAULTS[key] for key in _RESTORED} | {"optimizer": optimizer}
+    spared = {"optimizer", *(("lr0", "momentum", "warmup_bias_lr") if optimizer == "auto" else ())}
+    epochs = keys.root.get("epochs", 1)
+    is_none = epochs == 0 or (epochs is None and release < releases.EMPTY_REFUSED)
+    if launch.epochs or (is_none and releases.during(release, releases.NO_EPOCHS_MEANS_DEFAULT)):
+        spared.add("epochs")
+        values["epochs"] = launch.epochs.value if launch.epochs else DEFAULTS["epochs"]
+    values |= read_values(keys, release, [key for key in _RESTORED if key not in spared])
+    batch = None if launch.epoch_length else size.read_batch(keys, launch, release)
+    if values["epochs"] is not None and values["epochs"] < 1:
+        keys.reject("epochs", f"epochs is {values['epochs']}", "set it to 1 or more")
+        return None
+    if None in values.values():
+        return None
+    if saved is None:
+        return Settings(release, **values, batch=batch)
+    for key, value in values.items():
+        restored(keys, key, value, getattr(saved, key), f"to change it, {_AFRESH}")
+    return saved._replace(batch=batch if release >= releases.RESUME_TAKES_BATCH else saved.batch)
+
+
+def _with_pick(
+    keys: Reader,
+    launch: Launch,
+    settings: Settings,
+    images: Given[int] | None,
+    classes: Given[int] | None,
+) -> Settings:
+    pick = None
+    if auto.IS_LONG in launch.flags:
+        pick = auto.pick_for(settings.release, launch.flags[auto.IS_LONG], classes)
+    elif images and settings.batch:
+        pick = auto.read_pick(keys, settings, images.value, settings.batch.total, classes)
+    if pick and not keys.is_blocked:
+        keys.note(Rate("optimizer", pick.rate))
+    return settings._replace(pick=pick)
+
+
+def _check_momentum(keys: Reader, settings: Settings) -> None:
+    is_checked = settings.release < releases.ANY_MOMENTUM
+    if settings.momentum == 0 and settings.optimizer == "SGD" and is_checked:
+        message = "momentum is 0, and this release's SGD needs some"
+        remedy, change = "use a small value such as 0.01", Proposal({"momentum": 0.01})
+        keys.reject("momentum", message, remedy, blocks=False, proposal=change)
+    # Unchecked, it makes three of the Adams divide by zero, and the other two give NaN.
+    elif settings.momentum == 1 and settings.optimizer in (ADAMS if is_checked else ADAMS[:3]):
+        message = f"momentum is β1 of {settings.optimizer}, and must be below 1"
+        change = Proposal({"momentum": 0.9})
+        keys.reject("momentum", message, "0.9 is usual", blocks=False, proposal=change)
+
+
+def _read_warmup(
+    keys: Reader, settings: Settings, length: int, choice: Choice, *, is_resumed: bool
+) -> None:
+    warmup = settings.warmup(length)
+    if warmup and not is_resumed:
+        keys.note(Warmup("warmup_epochs", warmup))
+    if min(warmup // length, settings.epochs) > limits.MILESTONES:
+        message = f"the warm-up is longer than the limit of {limits.MILESTONES:,} epochs"
+        keys.decline("warmup_epochs", message, "it counts epochs, not steps")
+    if others := disagreement(settings, length, choice.possible):
+        remedy = "pass --trainer-version with what `yolo version` prints"
+        keys.doubt("", f"releases {others}", remedy)
+
+
+def _read_unknowns(keys: Reader, launch: Launch) -> None:
+    """What is decided only while the run trains, or by a file that lrviz has not read."""
+    if hours := as_number(keys.root.get("time")):
+        message = f"time is set, so the epochs are refitted to {hours:g} h as the run goes"
+        remedy = "for an estimate, pass --epochs with the number that you expect"
+        (keys.doubt if launch.epochs else keys.decline)("time", message, remedy)
+    resume = keys.root.get("resume")
+    is_known = launch.checkpoint or is_record(keys.tree.document.source.name, keys.root.entries)
+    if resume and not (is_empty(resume) or is_known):
+        message = "resume is set, so the checkpoint's settings replace those of this file"
+        remedy = "pass --resume-epoch, and --before for what the first launch had instead"
+        keys.doubt("resume", message, remedy)
+
+
+def _note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
+    source = keys.tree.document.source
+    # A record of a run and the trainer's own defaults have to keep every key.
+    must_stay = is_record(source.name, keys.root.entries) or source.real_path.endswith(
+        DEFAULT_FILES
+    )
+    for unused in unused_keys(keys.root, settings, length):
+        keys.note(unused._replace(prunable=not must_stay))
