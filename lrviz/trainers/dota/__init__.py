@@ -15,7 +15,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(*problems.KINDS, *milestones.KINDS),
+    rules=(*problems.RULES, *milestones.KINDS),
     stand_ins={key("end_epoch"): "epochs"},
     fresh_start={key("begin_epoch"): 0, key("RESUME"): False},
     # Python 2 hands PyYAML bytes, which it decodes by their mark, and loads with the full loader.

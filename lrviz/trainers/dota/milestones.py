@@ -8,19 +8,8 @@ from typing import Any
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Label, Proposal
-from lrviz.trainers.common import (
-    Kind,
-    Launch,
-    Length,
-    Milestones,
-    Origin,
-    Problem,
-    Reader,
-    crash,
-    kinds,
-    value_of,
-    warning,
-)
+from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, kinds, value_of
+from lrviz.trainers.common.problem import Kind, Problem, crash, warning
 from lrviz.trainers.dota.schedule import Loader, Stage
 from lrviz.trainers.dota.values import as_milestones
 from lrviz.trainers.dota.vocabulary import key

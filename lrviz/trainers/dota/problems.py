@@ -2,86 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Iterator
 
 from lrviz.config import slips
 from lrviz.findings import Proposal
-from lrviz.trainers.common import (
-    Basis,
-    Kind,
-    Launch,
-    OtherCode,
-    Problem,
-    Reader,
-    crash,
-    error,
-    kinds,
-    note,
-    warning,
-)
+from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, error, note, warning
 from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.dota.checkouts import Code
-from lrviz.trainers.dota.scripts import PROGRAM, SECOND_STAGE, Script
-from lrviz.trainers.dota.vocabulary import SECTION, TOP_LEVEL, TRAIN_KEYS, key
+from lrviz.trainers.dota.checkouts import code_for
+from lrviz.trainers.dota.schedule import Settings
+from lrviz.trainers.dota.scripts import PROGRAM, SECOND_STAGE, SNIPER, script_of
+from lrviz.trainers.dota.vocabulary import TOP_LEVEL, TRAIN_KEYS, key
 from lrviz.words import literal, nearest, quoted, short, shortened
 
 
-def check_script(keys: Reader, launch: Launch, script: Script, code: Code | None) -> None:
-    root, partial = keys.root, keys.tree.partial
-    known = code.top_level if code else {*TOP_LEVEL, *script.top_level}
-    for name in root.entries:
-        if known and name not in known:
-            # A section in the wrong case is the cause of all that follows.
-            blocks = name.upper() == SECTION and not root.find(SECTION)
-            keys.report(unknown_top_level_key(name, known, blocks))
-    name = key("BATCH_IMAGES")
-    images = as_number(root.get(name, 1 if partial else script.default_batch)) or 0
-    if script.single_image and images > 1:
-        state = "is" if root.find(name) else "defaults to"
-        message = f"BATCH_IMAGES {state} {images:g} and the loader takes one image a device"
-        remedy = "write BATCH_IMAGES: 1; for a larger batch, list more gpus"
-        if code and not code.single_image:
-            message = (
-                "this checkout's loader may take several images a device; this is the curve for one"
-            )
-            keys.doubt(name, message)
-        else:
-            keys.report(script_mismatch(name, message, remedy, proposal=Proposal({name: 1})))
-    name = key("END2END")
-    if script.needs_end2end and not root.get(name, partial):
-        message = "END2END is off, and the end-to-end script needs it"
-        change = Proposal({name: True})
-        keys.report(script_mismatch(name, message, "write END2END: true", proposal=change))
-    elif script is SECOND_STAGE and PROGRAM not in launch.flags:
-        keys.report(second_stage_only())
-    if root.get(name := "default.frequent") == 0:
-        remedy = "it is the number of batches between log lines, such as 100"
-        change, when = Proposal({name: 100}), "at the second batch"
-        keys.report(script_mismatch(name, "frequent is 0", remedy, proposal=change, when=when))
-    if code and code.changed:
-        keys.report(kinds.changed_code(code.changed))
-        keys.note(OtherCode(f"{code.changed} is not upstream's"))
-    if code and code.symbols and not partial and root.get("symbol") not in code.symbols:
-        keys.report(_no_symbol(str(root.get("symbol") or ""), code, PROGRAM in launch.flags))
-
-
-def _no_symbol(symbol: str, code: Code, is_launched: bool) -> Problem:
-    remedy = f"name a file of {code.symbols_folder}"
-    if not symbol:
-        condition = "" if is_launched else "it is for training, not for a demo that sets its own"
-        return script_mismatch("symbol", "the config names no symbol", remedy, depends_on=condition)
-    meant = nearest(symbol, code.symbols)
-    return script_mismatch(
-        "symbol",
-        f"there is no {code.symbols_folder}/{shortened(symbol)}.py",
-        f"did you mean {meant}?" if meant else remedy,
-        basis=Basis.PROVEN,
-    )
-
-
-@Kind
-def unknown_top_level_key(name: str, known: Collection[str], blocks: bool) -> Problem:
+def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
     """A key outside the sections is not in the trainer's `config.py`, which is fatal.
 
     The trainer's own error does not say which key it means. Inside a checkout, lrviz takes the
@@ -91,16 +25,20 @@ def unknown_top_level_key(name: str, known: Collection[str], blocks: bool) -> Pr
         seed: 3
         TRAIN: {lr_step: '4,6'}
     """
-    remedy = "delete it, or give it a default in the trainer's config/config.py"
-    if meant := nearest(name, known):
-        remedy = f"did you mean {meant}?"
-    elif meant := nearest(name, TRAIN_KEYS):
-        remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
-    return crash(name, f"{shortened(name)} is not a top-level key", remedy, blocks=blocks)
+    script, code = script_of(plan.tree, plan.launch), code_for(plan.tree, plan.launch)
+    known = code.top_level if code else {*TOP_LEVEL, *script.top_level}
+    for name in plan.root.entries:
+        if known and name not in known and script is not SNIPER:
+            remedy = "delete it, or give it a default in the trainer's config/config.py"
+            if meant := nearest(name, known):
+                remedy = f"did you mean {meant}?"
+            elif meant := nearest(name, TRAIN_KEYS):
+                remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
+            basis = Basis.PROVEN if code else Basis.STOCK
+            yield crash(name, f"{shortened(name)} is not a top-level key", remedy, basis=basis)
 
 
-@Kind
-def script_mismatch(name: str, message: str, remedy: str, **more: Any) -> Problem:
+def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
     """The config asks for something that its training script cannot do.
 
     The end-to-end scripts and DeepLab take one image a device, and `BATCH_IMAGES` defaults to 2
@@ -113,18 +51,46 @@ def script_mismatch(name: str, message: str, remedy: str, **more: Any) -> Proble
     Instead:
         TRAIN: {lr_step: '4,6', BATCH_IMAGES: 1}
     """
-    return crash(name, message, remedy, **more)
+    root, partial = plan.root, plan.tree.partial
+    script, code = script_of(plan.tree, plan.launch), code_for(plan.tree, plan.launch)
+    images = as_number(
+        root.get(name := key("BATCH_IMAGES"), 1 if partial else script.default_batch)
+    )
+    if script.single_image and (images or 0) > 1:
+        state = "is" if root.find(name) else "defaults to"
+        message = f"BATCH_IMAGES {state} {images:g} and the loader takes one image a device"
+        remedy = "write BATCH_IMAGES: 1; for a larger batch, list more gpus"
+        yield crash(name, message, remedy, proposal=Proposal({name: 1}))
+    if script.needs_end2end and not root.get(name := key("END2END"), partial):
+        message = "END2END is off, and the end-to-end script needs it"
+        yield crash(name, message, "write END2END: true", proposal=Proposal({name: True}))
+    if root.get(name := "default.frequent") == 0:
+        remedy, change = "write 100, the batches between two log lines", Proposal({name: 100})
+        yield crash(name, "frequent is 0", remedy, proposal=change, when="at the second batch")
+    symbol = str(root.get("symbol") or "")
+    if not (code and code.symbols) or partial or symbol in code.symbols:
+        return
+    meant = nearest(symbol, code.symbols)
+    remedy = f"did you mean {meant}?" if meant else f"name a file of {code.symbols_folder}"
+    message = (
+        f"there is no {code.symbols_folder}/{shortened(symbol)}.py"
+        if symbol
+        else "symbol is missing"
+    )
+    # A demo sets its own.
+    condition = "" if symbol or PROGRAM in plan.launch.flags else "this config is for training"
+    yield crash("symbol", message, remedy, basis=Basis.PROVEN, depends_on=condition)
 
 
-@Kind
-def second_stage_only() -> Problem:
+def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
     """`END2END` is off, so lrviz takes the config to be for `train_rcnn.py` or `train_rfcn.py`.
 
     Example:
         TRAIN: {lr_step: '4,6', END2END: false}
     """
-    message = "END2END is off, so this is read as a config for the second-stage script"
-    return note(key("END2END"), message, "the end-to-end script would crash on it")
+    if script_of(plan.tree, plan.launch) is SECOND_STAGE and PROGRAM not in plan.launch.flags:
+        message = "END2END is off, so this is read as a config for the second-stage script"
+        yield note(key("END2END"), message, "the end-to-end script would crash on it")
 
 
 @Kind
@@ -188,7 +154,7 @@ def warmup_without_effect(name: str, message: str, usual: float) -> Problem:
     )
 
 
-KINDS = (
+RULES = (
     unknown_top_level_key,
     script_mismatch,
     second_stage_only,

@@ -8,22 +8,10 @@ from collections.abc import Sequence
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.limits import ITERATIONS
-from lrviz.trainers.common import (
-    DecayFactor,
-    Given,
-    Launch,
-    Length,
-    Momentum,
-    Origin,
-    Rate,
-    Reader,
-    Reading,
-    Resume,
-    Term,
-    Warmup,
-    value_of,
-)
-from lrviz.trainers.common.length import divides, one_epoch
+from lrviz.trainers.common import Given, Launch, Length, Origin, Reader, Reading, Resume, value_of
+from lrviz.trainers.common.facts import DecayFactor, Momentum, OtherCode, Rate, Warmup
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.length import Term, divides, one_epoch
 from lrviz.trainers.common.reader import as_is, as_number
 from lrviz.trainers.dota import problems, unused
 from lrviz.trainers.dota.checkouts import code_for
@@ -31,7 +19,7 @@ from lrviz.trainers.dota.milestones import check_stage, read_stage
 from lrviz.trainers.dota.schedule import Loader, Settings, Stage
 from lrviz.trainers.dota.scripts import ALTERNATE, SNIPER, Script, script_of
 from lrviz.trainers.dota.values import as_devices
-from lrviz.trainers.dota.vocabulary import key
+from lrviz.trainers.dota.vocabulary import SECTION, key
 from lrviz.words import count
 
 _SAMPLES_HELP = (
@@ -52,7 +40,17 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         return Reading(title)
     unused.note_unknown_keys(keys, script, code)
     unused.note_unused_keys(keys, script, code)
-    problems.check_script(keys, launch, script, code)
+    if code and code.changed:
+        keys.report(changed_code(code.changed))
+        keys.note(OtherCode(f"{code.changed} is not upstream's"))
+    if code and not code.single_image and keys.root.get(key("BATCH_IMAGES")) != 1:
+        sign = "this checkout's loader does not insist on one image a device"
+        keys.note(OtherCode(sign, [key("BATCH_IMAGES")]))
+        if script.single_image:
+            keys.doubt(key("BATCH_IMAGES"), f"{sign}, while this curve is for one")
+    for name in keys.root.entries if not keys.root.find(SECTION) else ():
+        if name.upper() == SECTION:  # the cause of all that would follow
+            keys.reject(name, f"{name} is not a top-level key", f"did you mean {SECTION}?")
 
     devices = _read_devices(keys, launch, script)
     is_shared = (value_of(devices) or 1) > 1
@@ -64,21 +62,19 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     loader, epoch = _read_loader(keys, launch, script, devices)
     for stage in stages:
         check_stage(keys, stage, loader, epoch, warmup)
-    if len(stages) < len(script.stages) or not (loader and rates):
+    is_whole = len(stages) == len(rates) == len(script.stages)
+    if not (is_whole and loader) or factor is None or warmup_lr is None or momentum is None:
         return Reading(title, "step decay")
-    length = epoch and epoch.times(_epochs(launch, stages))
-    if factor is None or warmup_lr is None or momentum is None:
-        return Reading(title, "step decay", length=length)
     settings = Settings(stages, rates, factor, warmup, warmup_lr, momentum, loader)
-    return Reading(title, "step decay", settings, length)
+    return Reading(title, "step decay", settings, epoch and epoch.times(_epochs(launch, stages)))
 
 
-def _read_rates(keys: Reader, script: Script) -> list[float] | None:
+def _read_rates(keys: Reader, script: Script) -> list[float]:
     default = None if keys.tree.partial or script is ALTERNATE else 0
     rates = {(name := key(f"{prefix}lr")): keys.number(name, default) for prefix in script.stages}
     known = [Rate(name, lr) for name, lr in rates.items() if lr is not None]
     keys.note(*known)
-    return [rate.value for rate in known] if len(known) == len(rates) else None
+    return [rate.value for rate in known]
 
 
 def _read_warmup(keys: Reader, is_shared: bool) -> tuple[int, float | None]:

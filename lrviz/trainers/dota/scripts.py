@@ -39,7 +39,7 @@ ALTERNATE = Script(
     tuple(f"ALTERNATE.{stage}_" for stage in ("rpn1", "rfcn1", "rpn2", "rfcn2")),
     single_image=False,
 )
-SNIPER = Script("SNIPER script")
+SNIPER = Script("SNIPER script", single_image=False)
 
 
 def script_of(tree: Tree, launch: Launch) -> Script:

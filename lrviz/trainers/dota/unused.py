@@ -5,16 +5,23 @@ from __future__ import annotations
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.dota.checkouts import DEFAULTS, Code
 from lrviz.trainers.dota.scripts import ALTERNATE, FCIS, Script
-from lrviz.trainers.dota.vocabulary import (
-    NEVER_READ,
-    SCHEDULE_KEYS,
-    SECTION,
-    SYNONYMS,
-    TRAIN_KEYS,
-    key,
-)
+from lrviz.trainers.dota.vocabulary import NEVER_READ, SCHEDULE_KEYS, SECTION, TRAIN_KEYS, key
 from lrviz.words import nearest, shortened
 
+# What other trainers call the same things.
+_SYNONYMS = {
+    "weight_decay": "wd",
+    "learning_rate": "lr",
+    "base_lr": "lr",
+    "lr_decay": "lr_factor",
+    "gamma": "lr_factor",
+    "milestones": "lr_step",
+    "epochs": "end_epoch",
+    "num_epoch": "end_epoch",
+    "start_epoch": "begin_epoch",
+    "warmup_iters": "warmup_step",
+    "batch_size": "BATCH_IMAGES",
+}
 _STOCK = {"warmup_lr": (0.00005, 0.001), "warmup_step": (250, 1000, 4000), "lr_factor": (0.1,)}
 
 
@@ -24,7 +31,7 @@ def note_unknown_keys(keys: Reader, script: Script, code: Code | None) -> None:
     for name in train.value if train and isinstance(train.value, dict) else ():
         if name in TRAIN_KEYS or (checkout and checkout.reads(SECTION, name)):
             continue
-        similar = SYNONYMS.get(name.lower()) or nearest(name, TRAIN_KEYS)
+        similar = _SYNONYMS.get(name.lower()) or nearest(name, TRAIN_KEYS)
         meant = "gpus" if name == "gpus" else similar and key(similar)
         if not (checkout or meant):
             if script is FCIS:  # it has further keys of its own

@@ -16,20 +16,6 @@ _OTHER_KEYS = """model_prefix RESUME FLIP SHUFFLE ENABLE_OHEM BATCH_IMAGES ALTER
     RRoI_FG_THRESH RRoI_MIN_SIZE RRoI_NMS_THRESH RRoI_PRE_NMS_TOP_N RRoI_POST_NMS_TOP_N
     RRoI_SCORE_THRESH MIN_OFFSET MAX_OFFSET LEARN_NMS""".split()  # noqa: SIM905
 TRAIN_KEYS = (*SCHEDULE_KEYS, *_OTHER_KEYS)
-# What other trainers call the same things.
-SYNONYMS = {
-    "weight_decay": "wd",
-    "learning_rate": "lr",
-    "base_lr": "lr",
-    "lr_decay": "lr_factor",
-    "gamma": "lr_factor",
-    "milestones": "lr_step",
-    "epochs": "end_epoch",
-    "num_epoch": "end_epoch",
-    "start_epoch": "begin_epoch",
-    "warmup_iters": "warmup_step",
-    "batch_size": "BATCH_IMAGES",
-}
 # In upstream's configs, yet read by none of its scripts.
 NEVER_READ = (
     "RESIZE_TO_FIX_SIZE",

@@ -20,14 +20,7 @@ from lrviz.trainers.common.logs import (
 from lrviz.trainers.dota import TRAINER
 from lrviz.trainers.dota.logs import size
 from lrviz.trainers.dota.logs.rates import logged_rates
-from lrviz.trainers.dota.logs.text import (
-    BATCH,
-    LOGGED_CONFIG,
-    PRINTED_CONFIG,
-    UPDATE,
-    Transcript,
-    transcripts,
-)
+from lrviz.trainers.dota.logs.text import Transcript, is_log, transcripts
 from lrviz.trainers.dota.schedule import Settings
 from lrviz.trainers.dota.vocabulary import key
 
@@ -38,19 +31,12 @@ _NO_CONFIG = "its config is cut off or mixed with other output; put its YAML in 
 def find(path: Path) -> list[Path]:
     """For a file, the logs beside it too: they tell what its checkpoint came from."""
     if path.is_dir():
-        return [file for file in files_in(path, "*.log", "*.txt", "*.out") if _is_log(file)]
-    if _is_log(path):
-        return list(dict.fromkeys([*filter(_is_log, files_in(path.parent, "*.log")), path]))
+        return [file for file in files_in(path, "*.log", "*.txt", "*.out") if is_log(file)]
+    if is_log(path):
+        return list(dict.fromkeys([*filter(is_log, files_in(path.parent, "*.log")), path]))
     if "testing config:{" in head(path) or "testing cfg:{" in head(path):
         raise LrvizError(f"{path} is the log of an evaluation", "name the training's log or folder")
     return []
-
-
-def _is_log(path: Path) -> bool:
-    text = head(path)
-    if "'lr_step': " in text and (LOGGED_CONFIG.search(text) or PRINTED_CONFIG.search(text)):
-        return True
-    return bool(BATCH.search(text) or UPDATE.search(text))
 
 
 def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
@@ -69,22 +55,9 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     sizes = size.of_launches(plans, given.samples)
     launches: dict[Transcript, LoggedLaunch] = {}
     for log in logs:
-        # Until an epoch's length is known, this only says that it has rates.
-        reached = 0 if log.updates or log.arguments else None
-        if (plan := plans.get(log)) is None:
-            launches[log] = LoggedLaunch(
-                log.file, None, (), reached=reached, lacks=_NO_CONFIG, also=log.also
-            )
-        elif plan.reading.settings and len(plan.reading.settings.stages) > 1:
-            lacks = "the stages of alternate training are not verified"
-            launches[log] = LoggedLaunch(
-                log.file, None, (), reached=reached, lacks=lacks, also=log.also
-            )
-        else:
-            launch = sizes[log].over(bare)
-            launches[log] = _logged(
-                log, make_plan(TRAINER, plan.document, launch, _writer(plan, launches))
-            )
+        if plan := plans.get(log):
+            plan = make_plan(TRAINER, plan.document, sizes[log].over(bare), _writer(plan, launches))
+        launches[log] = _logged(log, plan)
     return list(launches.values())
 
 
@@ -131,13 +104,17 @@ def _writer(
     return None
 
 
-def _logged(log: Transcript, plan: Plan[Settings]) -> LoggedLaunch:
-    schedule, settings, batches = plan.schedule, plan.reading.settings, log.batches
-    if not (batches or log.updates or log.done):
+def _logged(log: Transcript, plan: Plan[Settings] | None) -> LoggedLaunch:
+    schedule, settings = (plan.schedule, plan.reading.settings) if plan else (None, None)
+    batches = log.batches
+    if plan and not (batches or log.updates or log.done):
         return LoggedLaunch(log.file, plan, (), also=log.also)
-    if not (schedule and settings):
-        reached = 0 if log.updates or log.arguments else None
-        return LoggedLaunch(log.file, plan, (), reached=reached, lacks=_NO_DECAY, also=log.also)
+    if not (plan and schedule and settings and len(settings.stages) == 1):
+        lacks = _NO_DECAY if plan else _NO_CONFIG
+        if settings and len(settings.stages) > 1:
+            plan, lacks = None, "the stages of alternate training are not verified"
+        reached = 0 if log.updates or log.arguments else None  # so it has rates
+        return LoggedLaunch(log.file, plan, (), reached=reached, lacks=lacks, also=log.also)
     epochs = schedule.epochs
     seen = [schedule.start, epochs.start_of(log.done) - 1]
     seen += (schedule.start + update.iteration for update in log.updates)

@@ -10,17 +10,18 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.config import Document
-from lrviz.trainers.common.logs import CUT, RATE, Line, LogFile, excerpt
+from lrviz.trainers.common.logs import CUT, RATE, Line, LogFile, excerpt, head
 from lrviz.trainers.dota.logs.dump import read_dump
 
 _N = r"(\d{1,12})"
-LOGGED_CONFIG = re.compile(r"training (?:\w+ )?(?:config|cfg): ?(?=\{)")
-PRINTED_CONFIG = re.compile(r"^(?=\{u?'[A-Z_]+': )", re.MULTILINE)
-UPDATE = re.compile(rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|nan|inf)")
-BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
+_LOGGED_CONFIG = re.compile(r"training (?:\w+ )?(?:config|cfg): ?(?=\{)")
+_PRINTED_CONFIG = re.compile(r"^(?=\{u?'[A-Z_]+': )", re.MULTILINE)
+_UPDATE = re.compile(rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|nan|inf)")
+_BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
 _EPOCH_END = re.compile(rf"Epoch\[{_N}\] (?:Time cost|Train-)")
 _FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\b(?!{CUT})")
 _IMAGES = re.compile(rf"num_images'?,? {_N}\b(?!{CUT})")
@@ -74,6 +75,14 @@ class Transcript:
     also: tuple[str, ...] = ()
 
 
+def is_log(path: Path) -> bool:
+    text = head(path)
+    has_config = _LOGGED_CONFIG.search(text) or _PRINTED_CONFIG.search(text)
+    return bool(
+        (has_config and "'lr_step': " in text) or _BATCH.search(text) or _UPDATE.search(text)
+    )
+
+
 def transcripts(file: LogFile) -> list[Transcript]:
     launches = groupby(_placed(file), lambda placed: placed[0])
     found = [_transcript(file.name, (line for _, line in placed)) for _, placed in launches]
@@ -95,7 +104,7 @@ def _placed(file: LogFile) -> Iterator[tuple[int, Line]]:
 
 
 def _config_in(line: str) -> re.Match[str] | None:
-    return (LOGGED_CONFIG.search(line) or PRINTED_CONFIG.match(line)) if "{" in line else None
+    return (_LOGGED_CONFIG.search(line) or _PRINTED_CONFIG.match(line)) if "{" in line else None
 
 
 def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
@@ -105,18 +114,18 @@ def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
     for number, line in lines:
         in_dump = in_dump and line.startswith((" ", "'"))
         if found := _config_in(line):
-            time = line[:23] if found.re is LOGGED_CONFIG else None
+            time = line[:23] if found.re is _LOGGED_CONFIG else None
             dump[number], in_dump = (
                 line[: found.end()].replace("{", " ") + line[found.end() :],
                 True,
             )
-        elif found := BATCH.search(line):
+        elif found := _BATCH.search(line):
             epoch, batch = int(found[1]), int(found[2])
             if batches and epoch > batches.epoch:
                 done = epoch
             first = Batches((epoch, batch, found[3]), epoch, batch, batch, batch)
             batches = batches.then(epoch, batch) if batches else first
-        elif found := UPDATE.search(line):
+        elif found := _UPDATE.search(line):
             updates.append(Update(int(found[1]) - 1, found[2], number))
         elif found := _EPOCH_END.search(line):
             done = int(found[1]) + 1
