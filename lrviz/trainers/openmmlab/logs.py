@@ -1,33 +1,103 @@
-"""What the logs of both trainers have in common."""
+"""From the record of a launch of either trainer to the rates that `verify` compares."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
-from lrviz.schedule import Schedule
-from lrviz.trainers.common.logs import Numbers, Rates
+from lrviz.schedule import Curve, Schedule
+from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan
+from lrviz.trainers.common.logs import LoggedLaunch, Rates
+from lrviz.trainers.openmmlab.layer_decay import fitted_multiplier
+from lrviz.trainers.openmmlab.optimizers import Groups
+from lrviz.trainers.openmmlab.records import Record, Series
+
+NO_CONFIG = "the config that it ran with is not in it; keep the whole .log, or the config beside it"
+_LOGGED_GROUP = "logged"
 
 
-def iterations_of(epochs: Numbers, steps: Numbers, schedule: Schedule | None) -> Numbers:
-    """Both count from 1. Beside an epoch of 0, or without epochs, a step counts over the run."""
-    iterations: NDArray[np.int64] = np.asarray(steps, np.int64) - 1
+def launch_of(record: Record, options: Options) -> Launch:
+    """The user's options give only what a log may lack."""
+    logged = Launch(
+        epoch_length=Given(record.length, Origin.LOG, "the log") if record.length else None,
+        gpus=Given(record.gpus, Origin.LOG, "the log") if record.gpus else None,
+    )
+    if record.resumed:
+        epochs, iteration = record.resumed
+        logged = replace(logged, checkpoint=Checkpoint(epochs, Origin.LOG, iteration))
+    given = replace(options, epochs=None, batch_size=None, resume_epoch=None, before={})
+    return logged.over(given.launch())
+
+
+def writer_of(record: Record, earlier: Sequence[LoggedLaunch]) -> Plan[Any] | None:
+    """The last launch that can have saved the checkpoint that this one goes on from."""
+    epochs, iteration = record.resumed or (0, 0)
+    for plan in (launch.plan for launch in reversed(earlier)):
+        if plan and (schedule := plan.schedule):
+            # mmcv logs a count that it has rescaled for other GPUs.
+            saved = schedule.epochs.start_of(epochs) if schedule.by_epoch and epochs else iteration
+            if schedule.start < saved <= schedule.stop:
+                return plan
+    return None
+
+
+def rates_of(series: Series, schedule: Schedule | None) -> Rates:
+    """Beside an epoch of 0, or without a schedule that has epochs, a step counts over the run."""
+    iterations, epochs = np.asarray(series.steps, np.int64) - 1, np.asarray(series.epochs)
     if schedule and schedule.by_epoch:
         length, shift = schedule.epochs
-        iterations += np.where(epochs, (np.asarray(epochs) - 1) * length - shift, 0)
-    return iterations
+        iterations += np.where(epochs, (epochs - 1) * length - shift, 0)
+    return Rates(series.file, iterations, series.values, series.precision, series.lines)
 
 
-def agreeing(rates: Rates, schedule: Schedule | None) -> int:
-    return int(rates.agree(schedule).sum()) if schedule else 0
+def unchecked(record: Record, lacks: str) -> LoggedLaunch:
+    """A launch whose rates cannot be compared. `lacks` says why, and what to do."""
+    rates = [rates_of(series, None) for series in record.series]
+    return LoggedLaunch(record.name, None, rates, lacks=lacks, also=record.also)
 
 
-def of_likeliest_group(rates: Rates, schedule: Schedule | None) -> Rates:
-    """The log has the rate of the model's first parameter, and does not name its group."""
-    groups = ("", *schedule.groups) if schedule else ("",)
-    return max((rates._replace(group=g) for g in groups), key=lambda r: agreeing(r, schedule))
+def in_logged_group(
+    launch: LoggedLaunch,
+    rates: Sequence[Rates],
+    groups: Groups,
+    base: float,
+    curve_of: Callable[[float], Curve],
+) -> LoggedLaunch:
+    """Adds the rates of the model's first parameter, whose group the log does not name.
 
-
-def group_inferred(rates: Rates) -> list[str]:
-    said = f"the logged lr is that of the group {rates.group}, from its values"
-    return [said] if rates.group else []
+    `curve_of` gives the curve of a group for which the config has that rate in place of `base`.
+    """
+    plan = launch.plan
+    if not (plan and plan.schedule and rates):
+        return replace(launch, rates=[*launch.rates, *rates])
+    most = max(rates, key=lambda part: len(part.values))
+    name, rate, statement = "", base, ""
+    if groups.constructor:
+        top = base if plan.is_resumed else plan.schedule.lr.bounds()[1]
+        fit = fitted_multiplier(most, lambda m: curve_of(base * m), top, groups.layer_decay)
+        if fit is None and launch.rates:  # those of the optimizer itself are enough
+            return launch
+        if fit is None:
+            lacks = (
+                f"it logs the rate of a group that {groups.constructor} sets, and too little of "
+                "it to tell that factor from a decay; keep the log from the start of the run"
+            )
+            return replace(launch, plan=None, rates=rates, lacks=lacks)
+        name, rate, statement = _LOGGED_GROUP, base * fit.value, fit.statement
+    elif not most.agree(plan.schedule).all():
+        main, starts = plan.schedule, {"": base, **groups.rates}
+        name = max(starts, key=lambda n: most.agree(replace(main, lr=curve_of(starts[n]))).sum())
+        rate = starts[name]
+        statement = f"the logged lr is that of the group {name}, from its values"
+    if rate == base:
+        return replace(launch, rates=[*launch.rates, *rates])
+    schedule = replace(plan.schedule, groups={**plan.schedule.groups, name: curve_of(rate)})
+    return replace(
+        launch,
+        plan=replace(plan, schedule=schedule),
+        rates=[*launch.rates, *(part._replace(group=name) for part in rates)],
+        inferred=[*launch.inferred, statement],
+    )

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import islice
 from typing import NamedTuple
 
-from lrviz.trainers.common import Run
-from lrviz.trainers.common.keys import as_number, as_text
-from lrviz.trainers.common.run import short
-from lrviz.trainers.openmmlab.sections import Surplus, is_set, read_section, surplus_keys, type_of
-from lrviz.words import count, listed, shortened
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Detail, Reader
+from lrviz.trainers.common.reader import as_number, as_text
+from lrviz.trainers.openmmlab.loading import may_be_inherited
+from lrviz.trainers.openmmlab.sections import check_arguments, read_section, type_of
+from lrviz.words import count, listed, number, rate, short, shortened
 
 _MOST_GROUPS = 8
 _MOMENTA = {"momentum": 0.0, "betas": 0.9}  # and their defaults
-_DECAY_FACTOR = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
 _SWITCHES = "foreach maximize differentiable capturable fused"
 _ADAM = "betas eps weight_decay"
 # The default rate and the further arguments of each, up to torch 2.13.
@@ -35,11 +35,10 @@ _TORCH = {
 
 
 class Optimizer(NamedTuple):
-    name: str = ""
-    rate: float = math.nan
-    momentum: float | None = None  # None if it has none, or lrviz does not know it
-    momentum_key: str = ""  # "momentum" or "betas"
-    surplus: tuple[Surplus, ...] = ()
+    name: str
+    rate: float
+    momentum: float | None  # None if it has none, or lrviz does not know it
+    momentum_key: str  # "momentum", "betas" or ""
 
     @property
     def momentum_name(self) -> str:
@@ -50,94 +49,104 @@ class Optimizer(NamedTuple):
         return self.name in _TORCH and not self.momentum_key
 
 
-def read_optimizer(run: Run, key: str, also: Collection[str] = ()) -> Optimizer:
-    """Sets the run's rate too. `also` names keys that the trainer takes out before the call."""
-    keys, section = run.keys, run.root.find(key)
-    keys.read(
-        f"{key}.type", "an optimizer's name", as_text, "" if run.partial else None, needed=False
-    )
-    name = type_of(section)
-    if (meant := next((n for n in _TORCH if n.lower() == name.lower()), name)) != name:
-        run.reject(f"{key}.type", f"there is no optimizer '{name}'", f"write {meant}", blocks=False)
-        name = meant
+class Groups(NamedTuple):
+    """The parameter groups whose starting rates are not the optimizer's."""
+
+    rates: Mapping[str, float] = {}  # by names fit for a CSV column; groups of one rate are one
+    constructor: str = ""  # the class that sets them by rules of its own
+    layer_decay: object = None  # what the config gives it as the factor from layer to layer
+
+    @property
+    def drawn(self) -> dict[str, float]:
+        return dict(islice(self.rates.items(), _MOST_GROUPS))
+
+
+def read_optimizer(keys: Reader, key: str, also: Collection[str] = ()) -> Optimizer | None:
+    """`also` names keys that are taken out before the call. None if the rate is not known."""
+    section, is_partial = keys.root.find(key), bool(keys.tree.partial)
+    kind = f"{key}.type"
+    keys.read(kind, "an optimizer's name", as_text, "" if is_partial else None, needed=False)
+    written = type_of(section)
+    name = next((name for name in _TORCH if name.lower() == written.lower()), written)
+    if name != written:
+        message, change = f"there is no optimizer '{written}'", Proposal({kind: name})
+        keys.reject(kind, message, f"write {name}", blocks=False, proposal=change)
     default, further = _TORCH.get(name, (None, ""))
-    run.rate_key = f"{key}.lr"
-    run.rate = keys.number(run.rate_key, None if run.partial else default)
+    base = keys.number(f"{key}.lr", None if is_partial else default)
     if section is None:
-        return Optimizer()
-    accepted = ("lr", *further.split(), *_SWITCHES.split(), *also)
-    surplus = tuple(surplus_keys(key, section, accepted)) if further else ()
-    if further and run.rate < 0:
-        run.reject(run.rate_key, "lr is negative", "set it above 0")
-    arguments = accepted if further else section.entries
+        return None
+    arguments = ("lr", *further.split(), *_SWITCHES.split()) if further else section.entries
+    check_arguments(keys, key, (*arguments, *also))
+    if further and base and base < 0:
+        keys.reject(f"{key}.lr", "lr is negative", "set it above 0")
     momentum_key = next((each for each in _MOMENTA if each in arguments), "")
-    momentum = _read_momentum(run, f"{key}.{momentum_key}") if momentum_key else None
+    momentum = _read_momentum(keys, f"{key}.{momentum_key}") if momentum_key else None
     if name == "SGD" and momentum == 0 and section.get("nesterov") is True:
-        run.reject(f"{key}.nesterov", "nesterov needs a momentum", "0.9 is usual", blocks=False)
-    return Optimizer(name, run.rate, momentum, momentum_key, surplus)
+        keys.reject(f"{key}.nesterov", "nesterov needs a momentum", "0.9 is usual", blocks=False)
+    return None if base is None else Optimizer(name, base, momentum, momentum_key)
 
 
-def _read_momentum(run: Run, key: str) -> float | None:
-    if not run.root.find(key):
-        return None if run.document.may_inherit(key) else _MOMENTA[short(key)]
+def _read_momentum(keys: Reader, key: str) -> float | None:
+    if not keys.root.find(key):
+        return None if may_be_inherited(keys, key) else _MOMENTA[short(key)]
     if short(key) == "momentum":
-        momentum = run.keys.number(key)
-        if momentum < 0:
-            run.reject(key, "momentum is negative", "0.9 is usual")
+        momentum = keys.number(key)
+        if momentum and momentum < 0:
+            keys.reject(key, "momentum is negative", "0.9 is usual")
         return momentum
-    betas = run.keys.numbers(key) or [math.nan] * 2
-    if len(betas) < 2 or any(beta < 0 or beta >= 1 for beta in betas):
-        run.reject(key, "betas is not two numbers from 0 to below 1", "(0.9, 0.999) is usual")
-    return betas[0]
+    betas = keys.numbers(key)
+    if betas is not None and (len(betas) < 2 or any(not 0 <= beta < 1 for beta in betas)):
+        keys.reject(key, "betas is not two numbers from 0 to below 1", "(0.9, 0.999) is usual")
+    return betas[0] if betas else None
+
+
+def read_scale(keys: Reader, base: float, batch: int | None) -> float:
+    """What an enabled auto_scale_lr multiplies the rate by, for this total batch."""
+    key = "auto_scale_lr.base_batch_size"
+    made_for = keys.number(key)
+    if made_for == 0:
+        keys.reject(key, "the rate is divided by a base_batch_size of 0", "set it above 0")
+    if not (batch and made_for):
+        return 1.0
+    scale = batch / made_for
+    scaled = f"{rate(base)} × batch {number(batch)} ÷ {number(made_for)} = {rate(base * scale)}"
+    keys.note(Detail(f"auto_scale_lr: lr = {scaled}"))
+    return scale
 
 
 def read_groups(
-    run: Run, key: str, constructor_key: str, *, takes_lr: bool = False
-) -> dict[str, float]:
-    """The starting rates, other than the optimizer's, that the `paramwise_cfg` at `key` gives.
-
-    They go by names fit for a CSV column. Groups of one rate are one curve. With `takes_lr`, a
-    custom key may give its rate as `lr`, which wins over `lr_mult`.
-    """
-    constructor = run.root.get(constructor_key)
+    keys: Reader, key: str, constructor_key: str, base: float, *, takes_lr: bool = False
+) -> Groups:
+    """The `paramwise_cfg` at `key`. With `takes_lr`, a custom key's `lr` wins over `lr_mult`."""
+    constructor = keys.root.get(constructor_key)
     if constructor is not None and "Default" not in str(constructor):
         name = shortened(constructor) if isinstance(constructor, str) else "the constructor"
-        run.details.append(f"{name} gives groups their own rates; this is the base rate.")
-        return {}
-    if not (section := read_section(run, key, required=False, needed=False)):
-        return {}
+        keys.note(Detail(f"{name} gives groups their own rates; this is the base rate."))
+        decay = keys.root.get(f"{key}.layer_decay_rate") or keys.root.get(f"{key}.decay_rate")
+        return Groups({}, name, decay)
+    if not (section := read_section(keys, key, required=False, needed=False)):
+        return Groups()
     custom = section.find("custom_keys")
     written = [(name, group.plain()) for name, group in custom.entries.items()] if custom else []
     for name in ("bias", "dcn_offset"):
         if (factor := section.get(f"{name}_lr_mult")) is not None:
             written.append((name, {"lr_mult": factor}))
-    names: dict[float, list[str]] = {}
-    unclear = [short(key)] if custom and not isinstance(custom.value, dict) else []
+    names: dict[float | None, list[str]] = {}
     for name, settings in written:
-        rate = _group_rate(settings, run.rate, takes_lr)
-        if rate is None:
-            unclear.append(name)
-        elif rate != run.rate and not math.isnan(rate):
-            names.setdefault(rate, []).append(name)
-    if unclear and not math.isnan(run.rate):
-        run.details.append(f"The rates of {shortened(listed(unclear))} cannot be worked out.")
-    if len(names) > _MOST_GROUPS:
-        run.details.append(f"Left out: {count(len(names) - _MOST_GROUPS, 'further group rate')}.")
-    groups: dict[str, float] = {}
-    for rate, (first, *others) in list(names.items())[:_MOST_GROUPS]:
-        name = re.sub(r"\W+", "_", first).strip("_") + f"_and_{len(others)}_more" * bool(others)
-        groups[f"{name}_{len(groups)}" if not name or name in groups else name] = rate
-    return groups
-
-
-def check_decay_factors(run: Run, key: str, optimizer: str) -> None:
-    """The default constructor has nothing to multiply if the optimizer names no weight decay."""
-    section = run.root.find(key)
-    if run.partial or not section or is_set(run, f"{optimizer}.weight_decay"):
-        return
-    if found := next((k for k, _ in section.walk(f"{key}.") if _DECAY_FACTOR.search(k)), ""):
-        message = f"{short(found)} is set, but the optimizer has no weight_decay"
-        run.reject(found, message, "add weight_decay to the optimizer", blocks=False)
+        names.setdefault(_group_rate(settings, base, takes_lr), []).append(name)
+    if custom and not isinstance(custom.value, dict):
+        names[None] = [short(key)]
+    if unclear := names.get(None):
+        keys.note(Detail(f"The rates of {shortened(listed(unclear))} cannot be worked out."))
+    rates: dict[str, float] = {}
+    for value, (first, *others) in names.items():
+        if value is not None and value != base:
+            name = re.sub(r"\W+", "_", first).strip("_")
+            name += f"_and_{len(others)}_more" if others else ""
+            rates[f"{name}_{len(rates)}" if not name or name in rates else name] = value
+    if len(rates) > _MOST_GROUPS:
+        keys.note(Detail(f"Left out: {count(len(rates) - _MOST_GROUPS, 'further group rate')}."))
+    return Groups(rates)
 
 
 def _group_rate(settings: object, base: float, takes_lr: bool) -> float | None:

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection
 
 from lrviz.config import Node, Unknown
-from lrviz.trainers.common import Run, nearest
-from lrviz.trainers.common.keys import AT_START, Fault, Flaw, as_is
-
-
-class Surplus(NamedTuple):
-    """A key that is passed to a class which has no such argument."""
-
-    key: str
-    callee: str
-    accepted: Collection[str]
+from lrviz.trainers.common import Kind, Problem, Reader, Tree, crash
+from lrviz.trainers.common.reader import Flaw, as_is
+from lrviz.words import nearest, short, shortened
 
 
 def type_of(section: Node | None) -> str:
@@ -24,35 +16,68 @@ def type_of(section: Node | None) -> str:
     return written.rpartition(".")[2] if isinstance(written, str) else ""
 
 
-def is_set(run: Run, key: str) -> bool:
-    node = run.root.find(key)
+def is_set(keys: Reader, key: str) -> bool:
+    node = keys.root.find(key)
     return node is not None and node.value is not None
 
 
-def read_section(run: Run, key: str, *, required: bool = True, needed: bool = True) -> Node | None:
-    """The dict at a key. Anything else there is noted as a fault, which blocks if `needed`."""
-    node = run.root.find(key)
+def read_section(
+    keys: Reader, key: str, *, required: bool = True, needed: bool = True
+) -> Node | None:
+    """The dict at a key. Anything else there is reported, and blocks if it is `needed`."""
+    node = keys.root.find(key)
     if node and isinstance(node.value, dict):
         return node
-    if required or is_set(run, key):
-        flaw = Flaw.UNKNOWN if node and isinstance(node.value, Unknown) else Flaw.TYPE
-        run.keys.faults.append(Fault(key, flaw if node else Flaw.MISSING, "a dict", AT_START))
-        if needed:
-            run.keys.blocking.append(key)
+    if required or is_set(keys, key):
+        keys.read(key, "a dict", lambda _: (None, Flaw.TYPE), needed=needed)
     return None
 
 
-def read_switch(run: Run, key: str, default: bool) -> bool:
+def read_switch(keys: Reader, key: str, default: bool) -> bool:
     """A switch that the curve depends on, so that it blocks if it cannot be known."""
-    run.keys.switches.append(key)
-    return bool(run.keys.read(key, "True or False", as_is, default))
+    if isinstance(keys.root.get(key), Unknown):
+        return bool(keys.read(key, "True or False", as_is))
+    return keys.switch(key, default)
 
 
-def surplus_keys(key: str, section: Node, accepted: Collection[str]) -> Iterator[Surplus]:
-    callee = type_of(section) or key.rpartition(".")[2]
-    for name in section.entries:
+def check_arguments(keys: Reader, key: str, accepted: Collection[str], callee: str = "") -> None:
+    """Reports each key of a section that its class does not take."""
+    section = keys.root.find(key)
+    for name in section.entries if section else ():
         if name not in accepted and name not in ("type", "_scope_"):
-            yield Surplus(f"{key}.{name}", callee, accepted)
+            called = callee or type_of(section) or short(key)
+            keys.report(unknown_argument(keys.tree, key, name, called, nearest(name, accepted)))
+
+
+@Kind
+def unknown_argument(tree: Tree, section: str, name: str, callee: str, meant: str) -> Problem:
+    """A section has a key that its class does not take.
+
+    Often the key is inherited: a child that changes `type` keeps the base's other keys, such as
+    SGD's `momentum` under AdamW, unless it has `_delete_=True`. That mark works only where the
+    base has a dict to drop; inside one that is replaced already, it stays as an ordinary key.
+
+    Example:
+        optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001, momentum=0.9))
+
+    Instead:
+        optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001))
+    """
+    key = f"{section}.{name}"
+    kind = f"{section}.policy" if tree.root.find(f"{section}.policy") else f"{section}.type"
+    own, chosen = tree.place(key).source, tree.place(kind).source
+    remedy, related = "delete it", None
+    if name == "_delete_":
+        remedy = "delete it: nothing is inherited here, so it is passed on as an argument"
+    elif tree.root.find(kind) and own is not chosen:
+        related = tree.label(kind, "the class is chosen here")
+        if own in tree.document.bases or not chosen.path:
+            remedy = (
+                f"it is inherited: add _delete_=True to {short(section)} "
+                f"where its {short(kind)} is changed"
+            )
+    message = f"{shortened(callee)} takes no argument {shortened(name)}"
+    return crash(key, message, f"did you mean {meant}?" if meant else remedy, related=related)
 
 
 def misspelt(name: str, known: Collection[str]) -> str:
