@@ -2,230 +2,236 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from lrviz.config import Node
 from lrviz.config.tree import Tuple
-from lrviz.trainers.common import Ignored, Remark, nearest
-from lrviz.trainers.common.keys import as_text
-from lrviz.trainers.common.run import check_milestones, short
-from lrviz.trainers.openmmlab.mmcv.vocabulary import ALIASES, ONLY_BY_ITERATION, POLICIES
-from lrviz.trainers.openmmlab.run import OpenMMLabRun
-from lrviz.trainers.openmmlab.sections import is_set, read_section, read_switch, surplus_keys
-from lrviz.words import listed, number, quoted
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Reader, UnusedKey
+from lrviz.trainers.common.length import check_milestones
+from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.openmmlab.loading import may_be_inherited
+from lrviz.trainers.openmmlab.mmcv.policies import POLICIES, Hook
+from lrviz.trainers.openmmlab.mmcv.problems import policy_never_applied
+from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section, read_switch
+from lrviz.words import listed, nearest, number, quoted, short
 
 _WARMUPS = ("linear", "constant", "exp")
 _COMMON = ("policy", "by_epoch", "warmup", "warmup_iters", "warmup_ratio")
-_COUNTS = ("cyclic_times", "total_steps")
 _FLOATS = ("start_percent", "pct_start", "base_momentum", "max_momentum")
+# The constructor only stores these, so a hook that never acts takes any value.
+_UNCHECKED = ("gamma", "power", "min_{}", "min_{}_ratio")
+# What people write for a policy, from torch's names and from mmcv 0.x.
+_ALIASES = {
+    "cosine": "CosineAnnealing",
+    "multistep": "Step",
+    "constant": "Fixed",
+    "linear": "LinearAnnealing",
+}
+_SHARE, _POSITIVE = "it is a share: take one from 0 to below 1", "set it above 0"
+# What the constructors accept, and the remedy.
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "step": (lambda step: min(steps_in(step), default=1) > 0, "take steps from 1 on"),
+    "target_ratio": (lambda ratios: len(ratios) == 2, "write a pair (peak, end)"),
+    "anneal_strategy": (lambda how: how in ("cos", "linear"), "write 'cos' or 'linear'"),
+    "start_percent": (lambda share: 0 <= share <= 1, _SHARE),
+    "pct_start": (lambda share: 0 <= share <= 1, _SHARE),
+    "step_ratio_up": (lambda share: 0 <= share < 1, _SHARE),
+    "cyclic_times": (lambda times: times > 0, _POSITIVE),
+    "div_factor": (bool, _POSITIVE),
+    "final_div_factor": (bool, _POSITIVE),
+}
 
 
-@dataclass
-class Hook:
-    key: str
-    quantity: str  # "lr" or "momentum"
-    policy: str
-    by_epoch: bool
-    arguments: dict[str, Any]
-    warmup: str = ""
-    warmup_iters: int = 0
-    warmup_ratio: float = 1.0
-    warmup_by_epoch: bool = False
-
-    def __getitem__(self, name: str) -> Any:
-        return self.arguments[name]
-
-    def key_of(self, name: str) -> str:
-        return f"{self.key}.{name.format(self.quantity)}"
-
-    def warmup_length(self, epoch_length: int) -> int:
-        return self.warmup_iters * (epoch_length if self.warmup_by_epoch else 1)
-
-    @property
-    def unit(self) -> str:
-        return "epoch" if self.by_epoch else "iteration"
+def steps_in(step: int | list[int]) -> list[int]:
+    return step if isinstance(step, list) else [step]
 
 
-def read_hook(run: OpenMMLabRun, key: str, *, by_epoch: bool) -> Hook | None:
-    """`by_epoch` is the default that the runner gives. None if there is no hook to follow."""
-    quantity = key.removesuffix("_config")
-    section = read_section(run, key, required=False)
-    policy = _read_policy(run, key, quantity) if section else ""
-    if section is None or not policy:
+def read_hook(keys: Reader, quantity: str, *, has_epochs: bool) -> Hook | None:
+    """None if there is no hook to follow, or it waits for an epoch under a runner that has none."""
+    key, reported = f"{quantity}_config", len(keys.problems)
+    section = read_section(keys, key, required=False)
+    name = _read_policy(keys, quantity) if section else None
+    if section is None or name is None:
         return None
-    defaults = POLICIES[quantity][policy]
-    accepted = [*_COMMON, *(name.format(quantity) for name in defaults)]
-    accepted += ["warmup_by_epoch"] * (quantity == "lr")
-    callee = f"the {section.get('policy')} policy"
-    run.surplus += (s._replace(callee=callee) for s in surplus_keys(key, section, accepted))
+    policy, callee = POLICIES[quantity][name], f"the {section.get('policy')} policy"
+    accepted = [*_COMMON, *(argument.format(quantity) for argument in policy.arguments)]
+    is_rate = quantity == "lr"
+    check_arguments(keys, key, [*accepted, "warmup_by_epoch"] if is_rate else accepted, callee)
+    # The iteration runner changes the default for the rate, and not for momentum.
+    default = policy.counts_epochs and (has_epochs or not is_rate)
+    by_epoch = read_switch(keys, f"{key}.by_epoch", default)
+    if by_epoch and not policy.counts_epochs:
+        _mend(keys, f"{key}.by_epoch", f"{callee} counts iterations only", False)
+    hook = Hook(quantity, name, by_epoch and policy.counts_epochs, {})
+    acts = has_epochs or not hook.by_epoch
+    arguments = {
+        argument: _read_argument(keys, hook.key_of(argument), default)
+        if acts or argument not in _UNCHECKED
+        else keys.root.get(hook.key_of(argument))
+        for argument, default in policy.arguments.items()
+    }
+    hook = _with_warmup(keys, replace(hook, arguments=arguments), has_epochs)
+    if any(problem.blocks for problem in keys.problems[reported:]):
+        return None
+    faults = list(_faults(hook))
+    for argument, message, remedy in faults:
+        keys.reject(hook.key_of(argument), message, remedy)
+    if not acts and (hook.policy != "Fixed" or hook.warmup):
+        keys.report(policy_never_applied(hook, keys.tree))
+    return hook if acts and not faults else None
 
-    by_epoch = read_switch(run, f"{key}.by_epoch", by_epoch and policy not in ONLY_BY_ITERATION)
-    if by_epoch and policy in ONLY_BY_ITERATION:
-        message = f"{callee} counts iterations only"
-        run.reject(f"{key}.by_epoch", message, "set by_epoch to False", blocks=False)
-        by_epoch = False
-    hook, blocked = Hook(key, quantity, policy, by_epoch, {}), len(run.keys.blocking)
-    for name, default in defaults.items():
-        hook.arguments[name] = _read_argument(run, hook.key_of(name), default)
-    _read_warmup(run, hook)
-    if len(run.keys.blocking) == blocked:
-        for name, message, remedy in _faults(hook):
-            run.reject(hook.key_of(name), message, remedy)
-    return hook if len(run.keys.blocking) == blocked else None
+
+def _mend(keys: Reader, key: str, message: str, meant: Any) -> None:
+    """A value that the trainer dies on, where it is plain what was meant."""
+    keys.reject(key, message, f"write {meant!r}", blocks=False, proposal=Proposal({key: meant}))
 
 
-def _read_policy(run: OpenMMLabRun, section: str, quantity: str) -> str:
-    key, known = f"{section}.policy", POLICIES[quantity]
-    written = run.keys.read(key, "a policy's name", as_text)
+def _read_policy(keys: Reader, quantity: str) -> str | None:
+    key, known = f"{quantity}_config.policy", POLICIES[quantity]
+    written = keys.read(key, "a policy's name", as_text)
     if written is None:
-        return ""
+        return None
     name: str = written.title() if written == written.lower() else written
     if name in known:
         return name
     bare = written.lower().removesuffix("lr")
-    meant = ALIASES.get(bare) or nearest(bare, known)
-    if meant in known and not run.root.find("custom_imports"):
-        run.reject(key, f"there is no policy {quoted(written)}", f"write '{meant}'", blocks=False)
+    meant = _ALIASES.get(bare) or nearest(bare, known)
+    if meant in known and not keys.root.find("custom_imports"):
+        _mend(keys, key, f"there is no policy {quoted(written)}", meant)
         return meant
     message = f"the policy {quoted(written)} is not one of mmcv's own, so its curve is not known"
-    run.obstacles.append(Remark(key, message, f"mmcv has {listed(known)}"))
-    return ""
+    keys.decline(key, message, f"mmcv has {listed(known)}")
+    return None
 
 
-def _read_argument(run: OpenMMLabRun, key: str, default: Any) -> Any:
-    name, node = short(key), run.root.find(key)
+def _read_argument(keys: Reader, key: str, default: Any) -> Any:
+    name, node = short(key), keys.root.find(key)
     if default is not ... and (node is None or (node.value is None and default is None)):
-        run.keys.used.append(key)
+        keys.used.append(key)
         return default
-    if name == "three_phase":
-        return read_switch(run, key, False)
-    if name == "anneal_strategy":
-        return run.keys.read(key, "'cos' or 'linear'", as_text)
-    if name in ("step", "periods", "restart_weights", "target_ratio"):
-        return _read_several(run, key, node)
+    if name in _READERS:
+        return _READERS[name](keys, key)
     if name in ("max_lr", "base_momentum", "max_momentum") and node and node.entries:
-        _beyond_reach(run, key, f"{name} is set for each parameter group, which takes the model")
+        keys.decline(key, f"{name} is set for each parameter group, which takes the model")
         return None
-    if name == "total_steps":
-        return run.keys.integer(key)
-    value = read_count(run, key) if name in _COUNTS else run.keys.number(key)
+    value = keys.number(key)
     if name in _FLOATS and node and isinstance(node.value, int):
-        run.reject(key, f"{name} must be a float", f"write {value}", blocks=False)
+        _mend(keys, key, f"{name} must be a float", value)
     if name == "gamma" and (value or 0) < 0:
-        _beyond_reach(run, key, "gamma is negative, so the value changes its sign")
+        keys.decline(key, "gamma is negative, so the value changes its sign")
     return value
 
 
-def read_count(run: OpenMMLabRun, key: str) -> int | None:
+def read_count(keys: Reader, key: str) -> int | None:
     """A count that the trainer takes as a float too."""
-    value = run.keys.number(key)
-    if not value.is_integer() and not math.isnan(value):
-        _beyond_reach(run, key, f"{short(key)} is {number(value)}, and lrviz follows whole counts")
-    return int(value) if value.is_integer() else None
+    value = keys.number(key)
+    if value is not None and not value.is_integer():
+        keys.decline(key, f"{short(key)} is {number(value)}, and lrviz follows whole counts")
+        return None
+    return None if value is None else int(value)
 
 
-def _beyond_reach(run: OpenMMLabRun, key: str, message: str) -> None:
-    run.obstacles.append(Remark(key, message))
-    run.keys.blocking.append(key)
-
-
-def _read_several(run: OpenMMLabRun, key: str, node: Node | None) -> Any:
-    name, keys = short(key), run.keys
-    is_single = node is not None and not isinstance(node.value, list)
-    if name == "step" and is_single:
+def _read_step(keys: Reader, key: str) -> int | list[int] | None:
+    node = keys.root.find(key)
+    if node and not isinstance(node.value, list):
         return keys.integer(key)
-    is_ratio = name == "target_ratio"
-    values = [keys.number(key)] if is_ratio and is_single else keys.numbers(key)
-    if values is None or node is None:
+    steps = keys.numbers(key)
+    if steps is None or node is None:
         return None
-    check_milestones(values)
-    # An override cannot say whether it is a tuple or a list.
-    is_written = not node.span.source.is_override
-    if is_ratio and not values:
-        run.reject(key, "target_ratio is empty", "write a pair such as (10, 1e-4)")
-        return None
-    if is_ratio:
-        if isinstance(node.value, int) or (type(node.value) is list and is_written):
-            remedy = f"write {tuple(node.plain()) if node.entries else values[0]}"
-            run.reject(key, "target_ratio must be a tuple or a float", remedy, blocks=False)
-        return [*values, values[0] / 1e5] if len(values) == 1 else values
-    if name == "restart_weights":
-        return values
-    whole = [int(value) for value in values]
-    has_floats = any(isinstance(item.value, float) for item in node.value)
-    if name == "step" and (has_floats or isinstance(node.value, Tuple)):
-        message = "step must be a list of whole numbers, in square brackets"
-        run.reject(key, message, f"write {whole}", blocks=whole != values)
-    elif name == "periods" and (whole != values or min(whole, default=1) < 1):
-        _beyond_reach(run, key, "lrviz follows only periods that are whole and above 0")
+    check_milestones(steps)
+    whole = [int(step) for step in steps]
+    if isinstance(node.value, Tuple) or any(isinstance(step, float) for step in node.plain()):
+        message, change = "step must be a list of whole numbers", Proposal({key: whole})
+        keys.reject(key, message, f"write {whole}", blocks=whole != steps, proposal=change)
     return whole
 
 
-def _read_warmup(run: OpenMMLabRun, hook: Hook) -> None:
-    keys, key = run.keys, hook.key_of("warmup")
-    length_key, ratio_key = hook.key_of("warmup_iters"), hook.key_of("warmup_ratio")
+def _read_periods(keys: Reader, key: str) -> list[int]:
+    periods = keys.numbers(key) or []
+    check_milestones(periods)
+    if any(period < 1 or period % 1 for period in periods):
+        keys.decline(key, "lrviz follows only periods that are whole and above 0")
+    return [int(period) for period in periods]
+
+
+def _read_ratios(keys: Reader, key: str) -> list[float] | None:
+    node: Any = keys.root.find(key)
+    ratios = keys.numbers(key) if isinstance(node.value, list) else keys.number(key)
+    # An override cannot say whether it is a tuple or a list.
+    is_list = type(node.value) is list and not node.span.source.is_override
+    if ratios and (is_list or isinstance(node.value, int)):
+        meant = tuple(node.plain()) if is_list else ratios
+        _mend(keys, key, "target_ratio must be a tuple or a float", meant)
+    ratios = [ratios] if isinstance(ratios, float) else ratios
+    return [*ratios, ratios[0] / 1e5] if ratios and len(ratios) == 1 else ratios
+
+
+_READERS: dict[str, Callable[[Reader, str], Any]] = {
+    "step": _read_step,
+    "periods": _read_periods,
+    "target_ratio": _read_ratios,
+    "restart_weights": Reader.numbers,
+    "total_steps": Reader.integer,
+    "cyclic_times": read_count,
+    "three_phase": lambda keys, key: read_switch(keys, key, False),
+    "anneal_strategy": lambda keys, key: keys.read(key, "'cos' or 'linear'", as_text),
+}
+
+
+def _with_warmup(keys: Reader, hook: Hook, has_epochs: bool) -> Hook:
+    names = ("warmup", "warmup_iters", "warmup_ratio", "warmup_by_epoch")
+    key, length_key, ratio_key, unit_key = map(hook.key_of, names)
     is_rate = hook.quantity == "lr"
-    hook.warmup_by_epoch = is_rate and read_switch(run, hook.key_of("warmup_by_epoch"), False)
-    if not is_set(run, key):
-        if is_rate and run.root.find(length_key):
+    by_epoch = is_rate and read_switch(keys, unit_key, False)
+    if by_epoch and not has_epochs:
+        message = "IterBasedRunner has no epochs for warmup_by_epoch to count"
+        keys.reject(unit_key, message, "give warmup_iters in iterations")
+    if not is_set(keys, key):
+        if is_rate and keys.root.find(length_key):
             keys.integer(length_key, needed=False)  # its type is checked all the same
-        if not run.document.may_inherit(key):
-            run.ignored += _idle_warmup_keys(run, hook)
-        return
-    kind = keys.read(key, f"{listed(map(repr, _WARMUPS))} or None", as_text)
+        switch = keys.root.find(key)
+        for idle in () if may_be_inherited(keys, key) else (length_key, ratio_key):
+            # A child that switches its base's warm-up off means just that.
+            if switch is None or switch.span.source is keys.tree.place(idle).source:
+                keys.note(UnusedKey(idle, "without warmup", key, "for one, set warmup='linear'"))
+        return hook
+    choices = f"{listed(map(repr, _WARMUPS))} or None"
+    kind = keys.read(key, choices, as_text)
     if kind is not None and kind not in _WARMUPS:
-        meant = nearest(kind, _WARMUPS)
-        remedy = f"write '{meant}'" if meant else f"use {listed(map(repr, _WARMUPS))} or None"
-        run.reject(key, f"there is no warm-up {quoted(kind)}", remedy, blocks=not meant)
-        kind = meant
-    length = keys.integer(length_key) if is_rate else read_count(run, length_key)
+        message, kind = f"there is no warm-up {quoted(kind)}", nearest(kind, _WARMUPS)
+        if kind:
+            _mend(keys, key, message, kind)
+        else:
+            keys.reject(key, message, f"use {choices}")
+    length = keys.integer(length_key) if is_rate else read_count(keys, length_key)
     ratio = keys.number(ratio_key, 0.1 if is_rate else 0.9)
     if length is not None and length < 1:
-        remedy = "for no warm-up, set warmup=None"
-        run.reject(length_key, f"warmup_iters is {length}", remedy, blocks=False)
-    if ratio <= 0 or ratio > 1:
+        remedy, change = "for no warm-up, set warmup=None", Proposal({key: None})
+        keys.reject(length_key, f"warmup_iters is {length}", remedy, blocks=False, proposal=change)
+    if ratio is not None and not 0 < ratio <= 1:
         remedy = "it is a share of the rate: take one above 0 and up to 1, such as 0.001"
-        run.reject(ratio_key, f"warmup_ratio is {number(ratio)}", remedy)
-    hook.warmup, hook.warmup_iters, hook.warmup_ratio = kind, max(length or 0, 0), ratio
-
-
-def _idle_warmup_keys(run: OpenMMLabRun, hook: Hook) -> Iterator[Ignored]:
-    switch = run.root.find(hook.key_of("warmup"))
-    for key in map(hook.key_of, ("warmup_iters", "warmup_ratio")):
-        node = run.root.find(key)
-        # A child that switches its base's warm-up off means just that.
-        if node and (switch is None or switch.span.source is node.span.source):
-            instead = "for a warm-up, set warmup='linear'"
-            yield Ignored(key, "without warmup", hook.key_of("warmup"), instead)
+        keys.reject(ratio_key, f"warmup_ratio is {number(ratio)}", remedy)
+    length, ratio = max(length or 0, 0), ratio or 1
+    return replace(
+        hook, warmup=kind, warmup_iters=length, warmup_ratio=ratio, warmup_by_epoch=by_epoch
+    )
 
 
 def _faults(hook: Hook) -> Iterator[tuple[str, str, str]]:
     """The arguments that the hook's constructor refuses: (name, what is wrong, remedy)."""
     given, floor = hook.arguments, f"min_{hook.quantity}"
+    for name, (accepts, remedy) in _RANGES.items():
+        if name in given and not accepts(given[name]):
+            yield name, f"{name} is {quoted(given[name]).removesuffix('.0')}", remedy
     if "min_{}_ratio" in given and (given["min_{}"] is None) == (given["min_{}_ratio"] is None):
         if given["min_{}"] is None:
             yield floor, f"{hook.policy} has neither {floor} nor {floor}_ratio", f"add {floor}=0"
         else:
             yield floor, f"{floor} and {floor}_ratio are both set", "set one of them to None"
-    steps = given.get("step", [])
-    if min(steps if isinstance(steps, list) else [steps], default=1) < 1:
-        yield "step", "step has a value below 1", "take steps from 1 on"
     if "periods" in given and len(given["periods"]) != len(given["restart_weights"]):
         message = "restart_weights and periods differ in length"
         yield "restart_weights", message, "give one weight for each period"
-    if len(given.get("target_ratio", (1, 1))) != 2:
-        yield "target_ratio", "target_ratio does not have two values", "write (peak, end)"
-    if given.get("anneal_strategy", "cos") not in ("cos", "linear"):
-        yield "anneal_strategy", "anneal_strategy is not known", "write 'cos' or 'linear'"
-    for name in ("start_percent", "pct_start", "step_ratio_up"):
-        share = given.get(name, 0)
-        if not 0 <= share <= 1 or (share == 1 and name == "step_ratio_up"):
-            yield name, f"{name} is {number(share)}", "it is a share: take one from 0 to below 1"
     if hook.policy == "Cyclic" and hook.quantity == "lr" and not 0 < given["gamma"] <= 1:
         yield "gamma", f"gamma is {number(given['gamma'])}", "take one above 0 and up to 1"
-    for name in ("cyclic_times", "div_factor", "final_div_factor"):
-        if given.get(name) == 0 or (name in _COUNTS and given.get(name, 1) < 0):
-            yield name, f"{name} is {number(given[name])}", "set it above 0"

@@ -5,136 +5,146 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Remark, Term, nearest
-from lrviz.trainers.common.keys import as_text
-from lrviz.trainers.common.run import check_length, short
-from lrviz.trainers.openmmlab.datasets import Dataset, read_dataset
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Given, Launch, Length, Origin, Reader, Term, value_of
+from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch
+from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.openmmlab.datasets import read_dataset
+from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.mmcv.hooks import read_count
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
-    DATA,
-    EPOCH_RUNNER,
-    ITER_RUNNER,
+    BATCH,
+    EPOCHS,
+    ITERS,
+    RESUME,
     RUNNER,
+    TOTAL,
+    TRAIN,
     UNGROUPED_DATASETS,
     dataset_of,
 )
-from lrviz.trainers.openmmlab.run import OpenMMLabRun
-from lrviz.trainers.openmmlab.sections import is_set, read_section, surplus_keys
-from lrviz.words import count, quoted, shortened
+from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section
+from lrviz.words import count, nearest, quoted, short, shortened
 
-EPOCHS, ITERS, TOTAL = f"{RUNNER}.max_epochs", f"{RUNNER}.max_iters", "total_epochs"
 # In the order in which they win.
-BATCHES = ("data.imgs_per_gpu", "data.samples_per_gpu", "data.train_dataloader.samples_per_gpu")
-# A History's flag: `samples` is the loader's own length, with repeats and padding.
-LOADED = "loaded"
+BATCHES = ("data.imgs_per_gpu", BATCH, "data.train_dataloader.samples_per_gpu")
 _DEFAULT_BATCH = 2
+_COUNTS_EPOCHS = {"EpochBasedRunner": True, "IterBasedRunner": False}
 
 
 class Runner(NamedTuple):
     by_epoch: bool = True
     key: str = EPOCHS
-    extent: int | None = None  # in its own unit
+    extent: Given[int] | None = None  # in its own unit
 
 
-def read_runner(run: OpenMMLabRun) -> Runner:
-    epochs, has_runner = run.options.epochs, bool(run.root.find(RUNNER))
-    if not has_runner:
-        key = TOTAL if run.root.find(TOTAL) else EPOCHS
-        return Runner(True, key, epochs or read_count(run, key))
-    if not (section := read_section(run, RUNNER)):
-        return Runner()
-    by_epoch = _counts_epochs(run)
+def read_runner(keys: Reader, launch: Launch) -> Runner:
+    if not keys.root.find(RUNNER):
+        key = TOTAL if keys.root.find(TOTAL) else EPOCHS
+        return Runner(True, key, launch.epochs or _read_extent(keys, key))
+    by_epoch = _counts_epochs(keys) if read_section(keys, RUNNER) else None
     if by_epoch is None:
         return Runner()
     key, other = (EPOCHS, ITERS) if by_epoch else (ITERS, EPOCHS)
-    run.surplus += surplus_keys(RUNNER, section, ("max_epochs", "max_iters", "batch_processor"))
-    if epochs and not by_epoch:
+    check_arguments(keys, RUNNER, ("max_epochs", "max_iters", "batch_processor"))
+    if launch.epochs and not by_epoch:
         remedy = f"pass --set {ITERS}=N"
         raise LrvizError("--epochs does not apply: this run counts iterations", remedy)
-    extent = epochs or read_count(run, key)
-    if is_set(run, key) and is_set(run, other):
+    extent = launch.epochs or _read_extent(keys, key)
+    if is_set(keys, key) and is_set(keys, other):
         message = "the runner has both max_epochs and max_iters"
         remedy = f"set {short(other)} to None, or add _delete_=True where the runner is changed"
-        run.reject(other, message, remedy, blocks=False)
-    if run.root.find(TOTAL) and not epochs:
-        total, own = run.keys.number(TOTAL, needed=False), run.root.get(EPOCHS)
-        if extent is not None and total == total != own:
+        keys.reject(other, message, remedy, blocks=False, proposal=Proposal({other: None}))
+    if keys.root.find(TOTAL) and not launch.epochs:
+        total, own = keys.number(TOTAL, needed=False), keys.root.get(EPOCHS)
+        if extent and total is not None and total != own:
             message = f"total_epochs is {total:g} and the runner's max_epochs is {quoted(own)}"
             remedy = "set the length in runner, and delete total_epochs or make it the same"
-            run.reject(TOTAL, message, remedy, blocks=False)
+            keys.reject(TOTAL, message, remedy, blocks=False)
     return Runner(by_epoch, key, extent)
 
 
-def _counts_epochs(run: OpenMMLabRun) -> bool | None:
+def _read_extent(keys: Reader, key: str) -> Given[int] | None:
+    extent = read_count(keys, key)
+    return None if extent is None else Given(extent, Origin.KEY, short(key))
+
+
+def _counts_epochs(keys: Reader) -> bool | None:
     key = f"{RUNNER}.type"
-    name = run.keys.read(key, f"'{EPOCH_RUNNER}' or '{ITER_RUNNER}'", as_text, needed=False)
-    if name in (EPOCH_RUNNER, ITER_RUNNER):
-        return bool(name == EPOCH_RUNNER)
-    if not run.root.find(key):
-        return not is_set(run, ITERS)
+    is_written = bool(keys.root.find(key))
+    name = keys.read(key, "'EpochBasedRunner' or 'IterBasedRunner'", as_text, needed=is_written)
     if name is None:
-        run.keys.blocking.append(key)
-    elif (meant := nearest(name, (EPOCH_RUNNER, ITER_RUNNER))) and len(name) <= len(meant):
-        run.reject(key, f"there is no runner {quoted(name)}", f"write '{meant}'", blocks=False)
-        return meant == EPOCH_RUNNER
-    else:
-        run.obstacles.append(Remark(key, f"{shortened(name)} is not one of mmcv's own runners"))
-    return None
+        return None if is_written else not is_set(keys, ITERS)
+    meant = name if name in _COUNTS_EPOCHS else nearest(name, _COUNTS_EPOCHS)
+    if len(name) > len(meant):
+        keys.decline(key, f"{shortened(name)} is not one of mmcv's own runners")
+        return None
+    if name != meant:
+        message, change = f"there is no runner {quoted(name)}", Proposal({key: meant})
+        keys.reject(key, message, f"write '{meant}'", blocks=False, proposal=change)
+    return _COUNTS_EPOCHS[meant]
 
 
-def gpus_of(run: OpenMMLabRun) -> int:
+def gpus_of(keys: Reader, launch: Launch) -> int:
     """The config that the trainer saves lists the devices that it ran on."""
-    listed = run.root.find("gpu_ids")
-    return run.options.gpus or (listed and len(listed.entries)) or 1
+    listed = keys.root.find("gpu_ids")
+    return value_of(launch.gpus) or (listed and len(listed.entries)) or 1
 
 
-def read_batch(run: OpenMMLabRun) -> Term | None:
-    """The batch over all GPUs."""
-    gpus = gpus_of(run)
-    key = next((key for key in BATCHES if run.root.find(key)), BATCHES[1])
-    if run.root.find(BATCHES[2]) and key != BATCHES[2]:
+def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
+    key = next(filter(keys.root.find, BATCHES), BATCH)
+    if keys.root.find(BATCHES[2]) and key != BATCHES[2]:
         message = f"data has {short(key)}, and its train_dataloader has samples_per_gpu too"
-        run.reject(BATCHES[2], message, "keep one of them", blocks=False)
-    if given := run.options.batch_per_gpu(gpus):
-        return Term("÷", given * gpus, "per batch", "--batch-size")
-    if is_set(run, DATA) and not read_section(run, DATA):
+        keys.reject(BATCHES[2], message, "keep one of them", blocks=False)
+    if not launch.batch_size and is_set(keys, "data") and not read_section(keys, "data"):
         return None
-    is_whole = run.root.find(f"{DATA}.train") and not run.document.may_inherit(key)
-    per_gpu = run.keys.integer(key, _DEFAULT_BATCH if is_whole else None)
-    if per_gpu is None:
-        return None
-    if per_gpu < 1:
-        run.reject(key, f"{short(key)} is {per_gpu}", "set it to 1 or more")
-        return None
-    return Term("÷", per_gpu * gpus, "per batch", f"{short(key)} {per_gpu} × {count(gpus, 'GPU')}")
+    is_whole = keys.root.find(TRAIN) and not may_be_inherited(keys, key)
+    return read_batch(
+        keys, launch, key, gpus_of(keys, launch), _DEFAULT_BATCH if is_whole else None
+    )
 
 
-def read_epoch_length(run: OpenMMLabRun, batch: Term | None) -> int | None:
-    """Sets the first terms of the run's arithmetic too."""
-    is_loaded = run.history is not None and LOADED in run.history.flags
-    dataset = Dataset() if is_loaded else read_dataset(run, f"{DATA}.train")
-    run.samples_help = dataset.samples_help("Epoch [1][50/L]")
-    if not (batch and run.options.samples):
+def read_length(
+    keys: Reader, launch: Launch, runner: Runner, batch: Given[int] | None
+) -> Length | None:
+    extent, checkpoint = runner.extent, launch.checkpoint
+    if runner.by_epoch:
+        epoch = _read_epoch(keys, launch, batch)
+        key = RESUME if checkpoint and keys.root.get(RESUME) else runner.key
+        advice = f"raise {short(runner.key)} or, to start afresh from its weights, use load_from"
+        is_left = extent and has_epochs_left(keys, launch, key, extent, advice)
+        return epoch.times(extent) if epoch and extent and is_left else None
+    if checkpoint and checkpoint.epochs and checkpoint.iteration is None:
+        raise LrvizError(
+            "--resume-epoch does not apply: this run counts iterations",
+            "a resumed run goes on along this config's curve, at the checkpoint's lr",
+        )
+    if extent is None:
         return None
-    samples, size = run.options.samples * dataset.repeats, int(batch.value)
-    check_length(samples // size)
-    length = -(-samples // size)
-    if is_loaded:
-        run.terms = [Term("", length, "iterations", "an epoch, as logged")]
-        return length
-    padding = "rounded up" if samples % size else ""
-    run.terms = [
-        *dataset.terms(run.options.samples),
-        batch,
-        Term("=", length, "iterations", padding),
-    ]
+    done = (checkpoint and checkpoint.iteration) or 0
+    if extent.value <= done:
+        cause = f"max_iters is {extent.value}, and {count(done, 'iteration')} are done"
+        keys.report(trains_nothing(ITERS, cause, "raise it"))
+        return None
+    terms = [Term("", extent.value, "iterations", extent.source)]
+    return Length(extent.value, terms=terms, by_epoch=False)
+
+
+def _read_epoch(keys: Reader, launch: Launch, batch: Given[int] | None) -> Length | None:
+    dataset = read_dataset(keys, launch, TRAIN)
+    in_log = dataset.samples_help("Epoch [1][50/L]")
+    epoch = one_epoch(keys, launch, batch, in_log, factors=dataset.factors)
+    if not (epoch and batch and launch.samples) or launch.epoch_length:
+        return epoch
     # Two groups, each padded to whole batches, take at most one batch more than one group does.
-    name = dataset_of(run.root)
-    if name and name not in UNGROUPED_DATASETS and size > 1 and samples % size != 1:
+    name, size = dataset_of(keys.root), batch.value
+    is_padded_alike = size == 1 or launch.samples.value * dataset.repeats % size == 1
+    if name and name not in UNGROUPED_DATASETS and not is_padded_alike:
         message = (
-            f"an epoch may have {length + 1:,} iterations, since the sampler pads "
+            f"an epoch may have {epoch.per_epoch + 1:,} iterations, since the sampler pads "
             "the wide images and the others to whole batches separately"
         )
-        remedy = f"if the log shows that, pass --samples {length * size // dataset.repeats + 1}"
-        run.doubts.append(Remark(f"{DATA}.train", message, remedy))
-    return length
+        padded = epoch.per_epoch * size // dataset.repeats + 1
+        keys.doubt(TRAIN, message, f"if the log shows that, pass --samples {padded}", minor=True)
+    return epoch

@@ -1,140 +1,232 @@
-"""A run's logs as launches, for `verify`."""
+"""A work_dir's TIMESTAMP.log and TIMESTAMP.log.json files as launches, for `verify`."""
 
 from __future__ import annotations
 
+import json
+import re
+from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from lrviz import limits
 from lrviz.config import Document
 from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import History, Options
-from lrviz.trainers.common.logs import Launch, LogFile, Rates, Reader
-from lrviz.trainers.openmmlab.logs import (
-    agreeing,
-    group_inferred,
-    iterations_of,
-    of_likeliest_group,
+from lrviz.schedule import Curve, Schedule
+from lrviz.source import Source
+from lrviz.trainers.common import (
+    Checkpoint,
+    Given,
+    Launch,
+    Options,
+    Origin,
+    Plan,
+    Resume,
+    make_plan,
+    value_of,
 )
+from lrviz.trainers.common.logs import (
+    LogFile,
+    LoggedLaunch,
+    Precision,
+    Reader,
+    files_in,
+    head,
+    unpacked,
+)
+from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.mmcv import TRAINER
-from lrviz.trainers.openmmlab.mmcv.length import LOADED, gpus_of, read_batch
-from lrviz.trainers.openmmlab.mmcv.log_files import JSON, Record, find, read_json, read_text
-from lrviz.trainers.openmmlab.mmcv.run import MMCVRun
+from lrviz.trainers.openmmlab.mmcv.building import Settings, build
+from lrviz.trainers.openmmlab.mmcv.surroundings import MMDET, MMROTATE
+from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL
+from lrviz.trainers.openmmlab.optimizers import Groups
+from lrviz.trainers.openmmlab.records import ENTRY, RATE, Record, Series, read_text
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count
 
+_JSON = ".json"
+_TRAINING = re.compile(r"(Epoch \[\d+\]|Iter )\[\d+/\d+\]\s+lr: |^lr_config = ", re.MULTILINE)
+_JSON_SIGN = re.compile(r'"config": ".*\\nlr_config = |^\{"mode": "train", "epoch": ', re.MULTILINE)
 _USUAL_INTERVAL, _MOST_LENGTHS = 50, 200
 
 
-def read(files: Sequence[LogFile], options: Options) -> list[Launch]:
+def find(path: Path) -> list[Path]:
+    if not path.is_dir() and not _is_ours(path):
+        return []
+    # The launches before a named one show what its checkpoint holds.
+    beside = files_in(path if path.is_dir() else path.parent, "*.log", "*.log.json")
+    is_dated = path.is_dir() or re.match(r"\d{8}_\d{6}\.log", path.name)
+    own = [each for each in beside if is_dated or _launch_name(each) == _launch_name(path)]
+    return list(filter(_is_ours, own)) or ([path] if path.is_file() else [])
+
+
+def _launch_name(path: Path) -> str:
+    return unpacked(path).name.removesuffix(_JSON)
+
+
+def _is_json(path: Path) -> bool:
+    return unpacked(path).suffix == _JSON
+
+
+def _is_ours(path: Path) -> bool:
+    text = head(path)
+    if _is_json(path):
+        return text.startswith("{") and bool(_JSON_SIGN.search(text))
+    return bool(_TRAINING.search(text) and ENTRY.search(text))
+
+
+def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     """A .log has all that its .log.json has, and finer rates, so that is read only when alone."""
-    names = {file.name for file in files}
-    launches: list[Launch] = []
+    launches: list[LoggedLaunch] = []
     for file in files:
-        if file.path.suffix != JSON:
-            twin = list(names & {file.name + JSON})
+        twins = [
+            f.name for f in files if f != file and _launch_name(f.path) == _launch_name(file.path)
+        ]
+        if not _is_json(file.path):
             for record in read_text(file):
-                launches.append(replace(_launch(record, options, launches), also=twin))
-        elif file.name.removesuffix(JSON) not in names:
-            launches.append(_launch(read_json(file), options, launches))
+                launches.append(_logged(replace(record, also=twins), options, launches))
+        elif not twins:
+            launches.append(_logged(_read_json(file), options, launches))
     return launches
 
 
-def _launch(record: Record, given: Options, earlier: list[Launch]) -> Launch:
+def _read_json(file: LogFile) -> Record:
+    series = Series(file.name, RATE, Precision(decimals=5))
+    record = Record(file.name, series=[series])
+    for number, line in file.lines():
+        # A line may have been cut short, or be another program's.
+        with suppress(
+            ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
+        ):
+            row = json.loads(line)
+            if isinstance(row.get("config"), str):
+                record.config = Source(f"the config in {file.name}", row["config"])
+                if "iter" in row:  # a resumed launch writes the checkpoint's header as its own
+                    record.resumed = _count(row["epoch"]), _count(row["iter"])
+            elif row["mode"] == "train":
+                series.add(_count(row["epoch"]), _count(row["iter"]), float(row["lr"]), number)
+            elif row["mode"] == "val":  # that follows the epoch's end
+                record.reached["epoch"] = _count(row["epoch"])
+    return record
+
+
+def _count(value: float) -> int:
+    if not 0 <= value < limits.ITERATIONS:
+        raise ValueError(value)
+    return int(value)
+
+
+def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
+    if record.config is None:
+        return logs.unchecked(record, logs.NO_CONFIG)
     try:
-        if record.config is None:
-            raise LrvizError("the config that it ran with is not in it; keep its first lines")
         document = read_python(record.config)
     except LrvizError as error:
-        return Launch(record.name, None, [_rates(record, None)], lacks=error.message)
-    options = replace(given, epochs=None, batch_size=None, resume_epoch=None, before={})
-    options = replace(options, trainer_version=given.trainer_version or record.script)
-    options = replace(options, gpus=None) if document.root.find("gpu_ids") else options
-    setting = _Setting(record, document, options, earlier)
-    run = setting.run(record.length)
-    launch = Launch(record.name, run, [], lacks="it has logged no rate yet")
-    is_stale = record.name.endswith(JSON) and record.resumed is not None
-    if run.runner.by_epoch and record.values and not record.length and (is_stale or not run.length):
-        run = max(setting.candidates(run), key=lambda r: agreeing(_rates(record, r), r.schedule))
-        launch.run, launch.by_epoch = run, True
-        launch.inferred.append(
-            f"{count(run.length or 0, 'iteration')} an epoch fits best; only the .log gives it"
+        return logs.unchecked(record, error.message)
+    record, is_json = _completed(record, document), _is_json(Path(record.name))
+    # Only MMDetection's train script speaks of the scaling, and only in the .log.
+    script = Given(MMDET if record.mentions_scaling else MMROTATE, Origin.LOG)
+    shown = Launch(
+        trainer_version=None if is_json else script, checkpoint=Checkpoint(0, Origin.LOG)
+    )
+    plan = make_plan(
+        TRAINER,
+        document,
+        logs.launch_of(record, options).over(shown),
+        logs.writer_of(record, earlier),
+    )
+    launch = LoggedLaunch(
+        record.name, plan, [], lacks="it has logged no rate yet", also=record.also
+    )
+    series = [each for each in record.series if each.values]
+    is_stale = is_json and bool(record.resumed)
+    has_epochs = bool(series and series[0].epochs[0]) and not document.root.get(ITERS)
+    if has_epochs and not record.length and (is_stale or not plan.schedule):
+        plan = max(_candidates(plan, series[0]), key=lambda each: _agreeing(series[0], each))
+        fitting = count(
+            plan.launch.epoch_length.value if plan.launch.epoch_length else 0, "iteration"
         )
-    rates = _rates(record, run)
-    launch.inferred += group_inferred(rates)
-    if run.schedule and not rates.agree(run.schedule).all():
-        if is_stale:
-            lacks = "it holds the checkpoint's config in place of its own; keep the .log beside it"
-            return replace(launch, lacks=lacks, inferred=[])
-        if "Default" not in str(document.root.get("optimizer.constructor", "Default")):
-            return replace(launch, lacks="it logs the rate of a group that its constructor sets")
-    return replace(launch, rates=[rates], finished=record.done == run.runner.extent)
+        said = f"{fitting} an epoch fits best; only the .log gives it"
+        launch = replace(launch, plan=plan, by_epoch=True, inferred=[said])
+    settings, length = plan.reading.settings, plan.reading.length
+    if not (settings and length and plan.schedule):
+        return replace(launch, rates=[logs.rates_of(each, None) for each in series])
+    if is_stale and series and _agreeing(series[0], plan) < len(series[0].values):
+        lacks = "it holds the checkpoint's config in place of its own; keep the .log beside it"
+        return logs.unchecked(record, lacks)
+    unit, end = ("epoch", length.epochs) if length.by_epoch else ("iteration", length.total)
+    launch = replace(launch, finished=record.reached.get(unit) == end)
+    rates = [logs.rates_of(each, plan.schedule) for each in series]
+    return logs.in_logged_group(launch, rates, settings.groups, settings.lr, partial(_curve, plan))
 
 
-class _Setting(NamedTuple):
-    record: Record
-    document: Document
-    options: Options
-    earlier: list[Launch]
-
-    def run(self, length: int | None, start: int | None = None) -> MMCVRun:
-        """The launch, if its epochs had this length and its count began at `start`."""
-        options, history = self.options, History()
-        if self.record.resumed:
-            finished, logged = self.record.resumed
-            history = History(self._writer(finished, logged), start or logged)
-            options = replace(options, resume_epoch=finished)
-        run = MMCVRun(TRAINER, self.document, options, history)
-        if not (length and (batch := read_batch(run))):
-            return run
-        samples = min(length * int(batch.value), limits.ITERATIONS)
-        before = history.previous and history.previous.options.samples
-        if before and 0 <= samples - before < batch.value:
-            samples = before  # only the padding differs
-        options = replace(options, samples=samples, gpus=gpus_of(run))
-        return MMCVRun(TRAINER, self.document, options, history._replace(flags=[LOADED]))
-
-    def _writer(self, finished: int, start: int) -> MMCVRun | None:
-        """The last launch that can have saved the checkpoint."""
-        for run in (launch.run for launch in reversed(self.earlier)):
-            if isinstance(run, MMCVRun) and (schedule := run.schedule):
-                saved_at = schedule.epochs.start_of(finished) if schedule.by_epoch else start
-                if schedule.start < saved_at <= schedule.stop:
-                    return run
-        return None
-
-    def candidates(self, run: MMCVRun) -> Iterator[MMCVRun]:
-        """An epoch ends less than one logging interval after its last logged step."""
-        least, interval = max(self.record.points[1::3]), run.root.get("log_config.interval")
-        spread = min(interval, _MOST_LENGTHS) if isinstance(interval, int) else _USUAL_INTERVAL
-        finished, saved = self.record.resumed or (0, 0)
-        if finished and saved // finished >= least:
-            yield self.run(saved // finished)
-        for length in range(least, least + max(spread, 1)):
-            yield self.run(length)
-            # On other GPUs, the checkpoint's count is rescaled.
-            gpus = round(gpus_of(run) * saved / (finished * length or 1))
-            if finished and gpus and gpus != gpus_of(run):
-                yield self.run(length, int(saved * gpus_of(run) / gpus))
+def _completed(record: Record, document: Document) -> Record:
+    """With what its config says of the GPUs, and of the way that the logger counts."""
+    devices, hooks = document.root.find("gpu_ids"), document.root.find("log_config.hooks")
+    loggers = (
+        [hook for hook in hooks.entries.values() if type_of(hook) == "TextLoggerHook"]
+        if hooks
+        else []
+    )
+    series = record.series
+    if not all(logger.get("by_epoch", True) for logger in loggers):
+        series = [replace(each, epochs=array("q", [0]) * len(each.epochs)) for each in series]
+    epochs, length = document.root.get(EPOCHS) or document.root.get(TOTAL), record.length
+    if record.total and isinstance(epochs, int) and epochs > 0:
+        length = record.total // epochs
+    return replace(
+        record, gpus=len(devices.entries) if devices else None, series=series, length=length
+    )
 
 
-def _rates(record: Record, run: MMCVRun | None) -> Rates:
-    epochs, steps, lines = np.asarray(record.points).reshape(-1, 3).T
-    schedule = run.schedule if run else None
-    iterations = iterations_of(epochs, steps, schedule if run and _logs_by_epoch(run) else None)
-    rates = Rates(record.name, iterations, record.values, record.precision, lines)
-    return of_likeliest_group(rates, schedule)
+def _candidates(plan: Plan[Settings], series: Series) -> Iterator[Plan[Settings]]:
+    """An epoch ends less than one logging interval after its last logged step."""
+    least, interval = max(1, *series.steps), plan.root.get("log_config.interval")
+    spread = min(max(interval, 1), _MOST_LENGTHS) if isinstance(interval, int) else _USUAL_INTERVAL
+    checkpoint, gpus = plan.launch.checkpoint, value_of(plan.launch.gpus) or 1
+    finished, saved = (checkpoint.epochs, checkpoint.iteration or 0) if checkpoint else (0, 0)
+
+    def candidate(length: int, start: int) -> Plan[Settings]:
+        known = Given(length, Origin.LOG, "the log"), Checkpoint(finished, Origin.LOG, start)
+        return plan.under(replace(plan.launch, epoch_length=known[0], checkpoint=known[1]))
+
+    if finished and saved // finished >= least:
+        yield candidate(saved // finished, saved)
+    for length in range(least, least + spread):
+        yield candidate(length, saved)
+        # On other GPUs, the checkpoint's count is rescaled.
+        others = round(gpus * saved / (finished * length or 1))
+        if finished and others not in (0, gpus):
+            yield candidate(length, int(saved * gpus / others))
 
 
-def _logs_by_epoch(run: MMCVRun) -> bool:
-    """If not, a line gives the run's own count of iterations, whatever its epoch."""
-    section = run.root.find("log_config.hooks")
-    hooks = section.entries.values() if section else ()
-    return all(hook.get("by_epoch", True) for hook in hooks if type_of(hook) == "TextLoggerHook")
+def _agreeing(series: Series, plan: Plan[Settings]) -> int:
+    """How many of the rates lie on the curve of the group that fits them best."""
+    if not (schedule := plan.schedule):
+        return 0
+    rates = logs.rates_of(series, schedule)
+    return max(int(rates._replace(group=g).agree(schedule).sum()) for g in ("", *schedule.groups))
+
+
+def _curve(plan: Plan[Any], lr: float) -> Curve:
+    """That of a group which starts from this rate."""
+    settings, length, checkpoint = (
+        plan.reading.settings,
+        plan.reading.length,
+        plan.launch.checkpoint,
+    )
+    assert settings and length and checkpoint
+    built = build(
+        settings._replace(lr=lr, groups=Groups()),
+        length,
+        Resume(checkpoint) if plan.is_resumed else None,
+    )
+    assert isinstance(built, Schedule)
+    return built.lr
 
 
 READER = Reader(find, read)

@@ -6,83 +6,60 @@ A policy gives phases over its own count, of epochs or of iterations.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lrviz.schedule import Constant, Curve, Epochs, Linear, Phase, Shape, Stairs
-from lrviz.trainers.openmmlab.mmcv.hooks import Hook
+from lrviz.schedule import Constant, Linear, Phase, Shape, Stairs
 from lrviz.trainers.openmmlab.mmcv.shapes import (
     Geometric,
     HalfCosine,
     Inverse,
     Polynomial,
-    Warmed,
     power,
 )
 
 _MOST_NAMED_DECAYS = 12
 
 
-class Size(NamedTuple):
-    epochs: Epochs
-    max_epochs: int
-    max_iters: int  # what the hooks are sized for; a resumed run can stop elsewhere
-    start: int
-    stop: int
+@dataclass(frozen=True)
+class Hook:
+    """`lr_config` or `momentum_config`."""
+
+    quantity: str  # "lr" or "momentum"
+    policy: str
+    by_epoch: bool
+    arguments: Mapping[str, Any]
+    warmup: str = ""
+    warmup_iters: int = 0
+    warmup_ratio: float = 1.0
+    warmup_by_epoch: bool = False
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments[name]
+
+    def key_of(self, name: str) -> str:
+        return f"{self.quantity}_config.{name.format(self.quantity)}"
+
+    def warmup_length(self, epoch_length: int) -> int:
+        return self.warmup_iters * (epoch_length if self.warmup_by_epoch else 1)
+
+    @property
+    def unit(self) -> str:
+        return "epoch" if self.by_epoch else "iteration"
 
 
-class _Count(NamedTuple):
-    planned: int
-    reached: int
+class Count(NamedTuple):
+    planned: int  # what the hook is sized for
+    reached: int  # a resumed run can stop elsewhere
 
 
-def curve_of(hook: Hook, base: float, size: Size) -> Curve:
-    if hook.by_epoch:
-        count = _Count(size.max_epochs, size.max_epochs)
-        phases = [_over_epochs(p, size.epochs) for p in _POLICIES[hook.policy](hook, base, count)]
-    else:
-        phases = list(_POLICIES[hook.policy](hook, base, _Count(size.max_iters, size.stop)))
-    regular = Curve.of(phases, size.start, size.stop)
-    length = hook.warmup_length(size.epochs.length)
-    warm = [_warmed(hook, phase, length) for phase in regular.within(0, length).phases]
-    return Curve((*warm, *regular.within(length, size.stop).phases))
-
-
-def last_count(hook: Hook, planned: int) -> float:
-    """The first epoch or iteration for which the hook raises an error instead of a value."""
-    if hook.policy == "CosineRestart":
-        return int(sum(hook["periods"]))
-    if hook.policy == "OneCycle" and hook.quantity == "lr":
-        total = hook["total_steps"] or planned
-        second_knot = math.floor(2 * hook["pct_start"] * total) - 1 if hook["three_phase"] else 0
-        return int(max(total, second_knot))
-    if hook.policy == "Poly" and hook["power"] % 1:
-        return planned + 1  # a root of a negative number
-    return math.inf
-
-
-def _over_epochs(phase: Phase, epochs: Epochs) -> Phase:
-    shape = phase.shape if isinstance(phase.shape, Constant) else Stairs(phase.shape, *epochs)
-    start, stop = epochs.start_of(phase.start), epochs.start_of(phase.stop)
-    return phase._replace(start=start, stop=stop, shape=shape)
-
-
-def _warmed(hook: Hook, phase: Phase, length: int) -> Phase:
-    divides = hook.quantity != "lr"
-    shape: Shape = Warmed(phase.shape, hook.warmup, hook.warmup_ratio, length, divides)
-    if hook.warmup == "constant" and isinstance(phase.shape, Constant):
-        shape = Constant(shape.at(phase.start))
-    first = f"{phase.first} {'÷' if divides else '×'} warmup_ratio"
-    first = first if phase.start == 0 and phase.first else ""
-    return Phase("warm-up", phase.start, phase.stop, shape, "warmup_iters, warmup_ratio", first)
-
-
-def _fixed(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _fixed(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     yield Phase("constant", 0, count.reached, Constant(base), "lr", "= lr")
 
 
-def _step(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _step(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     name, gamma, step = hook.quantity, hook["gamma"], hook["step"]
     floor = -math.inf if hook["min_{}"] is None else hook["min_{}"]
     if not isinstance(step, list):
@@ -98,22 +75,22 @@ def _step(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
         if value < floor:
             yield Phase("floor", start, stop, Constant(floor), f"min_{name}", f"= min_{name}")
         elif decays:
-            origin = f"= {name} × gamma" + f"^{decays}" * (decays > 1)
+            origin = f"= {name} × gamma^{decays}" if decays > 1 else f"= {name} × gamma"
             yield Phase(f"decay {decays}", start, stop, Constant(value), "step, gamma", origin)
         else:
             yield Phase("base rate", start, stop, Constant(value), name, f"= {name}")
 
 
-def _exp(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _exp(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     yield Phase("decay", 0, count.reached, Geometric(base, hook["gamma"]), "gamma", "= lr")
 
 
-def _inv(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _inv(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     shape = Inverse(base, hook["gamma"], hook["power"])
     yield Phase("decay", 0, count.reached, shape, "gamma, power", "= lr")
 
 
-def _poly(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _poly(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     shape = Polynomial(base, hook["min_{}"], hook["power"], count.planned)
     yield Phase("decay", 0, count.planned, shape, "power, min_lr", "= lr", "→ min_lr")
     yield Phase("overrun", count.planned, count.reached, shape)
@@ -132,7 +109,7 @@ def _anneal(how: str, first: float, last: float, origin: float, length: float) -
     return shape(first, last, origin, length or 1)
 
 
-def _annealing(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _annealing(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     target, key, heading = _target(hook, base)
     flat = round(count.planned * hook.arguments.get("start_percent", 0))
     how = "linear" if hook.policy == "LinearAnnealing" else "cos"
@@ -142,7 +119,7 @@ def _annealing(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
     yield Phase("overrun", count.planned, count.reached, shape)
 
 
-def _restarts(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _restarts(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     target, _, heading = _target(hook, base)
     spans = pairwise([0, *accumulate(hook["periods"])])
     for n, ((start, stop), weight) in enumerate(zip(spans, hook["restart_weights"], strict=True)):
@@ -151,7 +128,7 @@ def _restarts(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
         yield Phase(f"period {n + 1}", start, stop, shape, "periods", first, heading)
 
 
-def _cyclic(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
+def _cyclic(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     name, how, (peak, end) = hook.quantity, hook["anneal_strategy"], hook["target_ratio"]
     period = count.planned // hook["cyclic_times"]
     rise = int(hook["step_ratio_up"] * period)
@@ -165,18 +142,17 @@ def _cyclic(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
         down = _anneal(how, base * top, base * bottom, start + rise, period - rise)
         names = ("rise", "fall") if hook["cyclic_times"] == 1 and not cycle else ("cycles",) * 2
         turn, stop = start + rise, start + period
-        first = f"= {name} × target_ratio[0]" * (top == peak)
-        last = f"→ {name} × target_ratio[1]" * (bottom == end)
+        first = f"= {name} × target_ratio[0]" if top == peak else ""
+        last = f"→ {name} × target_ratio[1]" if bottom == end else ""
         yield Phase(names[0], start, turn, up, "target_ratio, step_ratio_up", f"= {name}")
         yield Phase(names[1], turn, stop, down, "target_ratio", first, last)
 
 
-def _one_cycle(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
-    if hook.quantity == "lr":
-        total, first = hook["total_steps"] or count.planned, "= max_lr / div_factor"
+def _one_cycle(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+    is_rate, total = hook.quantity == "lr", hook.arguments.get("total_steps") or count.planned
+    if is_rate:
         low, high, end = base, base * hook["div_factor"], base * (1 / hook["final_div_factor"])
     else:
-        total, first = count.planned, ""
         low, high, end = hook["max_momentum"], hook["base_momentum"], hook["max_momentum"]
     share = hook["pct_start"]
     knots = [("rise", share * total - 1, high), ("fall", total - 1, end)]
@@ -186,22 +162,61 @@ def _one_cycle(hook: Hook, base: float, count: _Count) -> Iterator[Phase]:
     for name, knot, goal in knots:
         shape = _anneal(hook["anneal_strategy"], value, goal, origin, knot - origin)
         stop = max(start, math.floor(knot) + 1)
-        last = "→ max_lr" if first and name == "rise" else ""
-        yield Phase(name, start, stop, shape, "pct_start", first * (name == "rise"), last)
+        ends = ("= max_lr / div_factor", "→ max_lr") if is_rate and name == "rise" else ()
+        yield Phase(name, start, stop, shape, "pct_start", *ends)
         origin, value, start = knot, goal, stop
     yield Phase("overrun", start, count.reached, shape)
 
 
-_POLICIES: dict[str, Callable[[Hook, float, _Count], Iterator[Phase]]] = {
-    "Fixed": _fixed,
-    "Step": _step,
-    "Exp": _exp,
-    "Inv": _inv,
-    "Poly": _poly,
-    "CosineAnnealing": _annealing,
-    "FlatCosineAnnealing": _annealing,
-    "LinearAnnealing": _annealing,
-    "CosineRestart": _restarts,
-    "Cyclic": _cyclic,
-    "OneCycle": _one_cycle,
+def _one_cycle_end(hook: Hook, planned: int) -> float:
+    total = hook["total_steps"] or planned
+    second_knot = math.floor(2 * hook["pct_start"] * total) - 1 if hook["three_phase"] else 0
+    return int(max(total, second_knot))
+
+
+def _poly_end(hook: Hook, planned: int) -> float:
+    return planned + 1 if hook["power"] % 1 else math.inf  # a root of a negative number
+
+
+class Policy(NamedTuple):
+    phases: Callable[[Hook, float, Count], Iterator[Phase]]
+    arguments: Mapping[str, Any]  # with their defaults. `...` is required; {} is lr or momentum
+    # The first count for which the hook raises an error instead of giving a value.
+    end: Callable[[Hook, int], float] = lambda hook, planned: math.inf
+    counts_epochs: bool = True  # False if it refuses to
+
+
+_FLOORS = {"min_{}": None, "min_{}_ratio": None}
+_CYCLES = {"cyclic_times": 1, "step_ratio_up": 0.4, "anneal_strategy": "cos", "gamma": 1.0}
+_CYCLE = {"pct_start": 0.3, "anneal_strategy": "cos", "three_phase": False}
+_PEAK = {"max_lr": ..., "total_steps": None, "div_factor": 25.0, "final_div_factor": 1e4}
+_MOMENTA = {"base_momentum": 0.85, "max_momentum": 0.95}
+_PERIODS = {"periods": ..., "restart_weights": [1.0], **_FLOORS}
+POLICIES = {
+    "lr": {
+        "Fixed": Policy(_fixed, {}),
+        "Step": Policy(_step, {"step": ..., "gamma": 0.1, "min_{}": None}),
+        "Exp": Policy(_exp, {"gamma": ...}),
+        "Poly": Policy(_poly, {"power": 1.0, "min_{}": 0.0}, _poly_end),
+        "Inv": Policy(_inv, {"gamma": ..., "power": 1.0}),
+        "CosineAnnealing": Policy(_annealing, _FLOORS),
+        "FlatCosineAnnealing": Policy(_annealing, {"start_percent": 0.75, **_FLOORS}),
+        "LinearAnnealing": Policy(_annealing, _FLOORS),
+        "CosineRestart": Policy(_restarts, _PERIODS, lambda hook, _: sum(hook["periods"])),
+        "Cyclic": Policy(_cyclic, {"target_ratio": [10.0, 1e-4], **_CYCLES}, counts_epochs=False),
+        "OneCycle": Policy(_one_cycle, _PEAK | _CYCLE, _one_cycle_end, counts_epochs=False),
+    },
+    "momentum": {
+        "Step": Policy(_step, {"step": ..., "gamma": 0.5, "min_{}": None}),
+        "CosineAnnealing": Policy(_annealing, _FLOORS),
+        "LinearAnnealing": Policy(_annealing, _FLOORS),
+        "Cyclic": Policy(
+            _cyclic, {"target_ratio": [0.85 / 0.95, 1.0], **_CYCLES}, counts_epochs=False
+        ),
+        "OneCycle": Policy(_one_cycle, _MOMENTA | _CYCLE, counts_epochs=False),
+    },
 }
+
+
+def policy_of(hook: Hook) -> Policy:
+    return POLICIES[hook.quantity][hook.policy]

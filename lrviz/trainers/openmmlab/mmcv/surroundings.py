@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Ignored, Remark, Stranger, Term
+from lrviz.trainers.common import Launch, Reader, UnknownKey, UnusedKey, value_of
+from lrviz.trainers.openmmlab.loading import may_be_inherited, unread_names
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    EPOCHS,
     LR_CONFIG,
     MMROTATE_DATASETS,
     MOMENTUM_CONFIG,
@@ -14,7 +16,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     SCALING,
     dataset_of,
 )
-from lrviz.trainers.openmmlab.run import OpenMMLabRun
+from lrviz.trainers.openmmlab.optimizers import read_scale
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, read_section, read_switch, type_of
 from lrviz.words import quoted, shortened
 
@@ -26,61 +28,60 @@ _TOP = (LR_CONFIG, MOMENTUM_CONFIG, "optimizer", "runner", SCALING)
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
-def script_of(run: OpenMMLabRun) -> str:
+def script_of(keys: Reader, launch: Launch) -> str:
     """Whose train script starts the runner. Empty if nothing shows it."""
-    if given := run.options.trainer_version:
+    if given := value_of(launch.trainer_version):
         if given.lower() not in SCRIPTS:
             message = f"--trainer-version takes {MMROTATE} or {MMDET} here, not {quoted(given)}"
             raise LrvizError(message, "it names the train script; the runner is mmcv 1.7's")
         return given.lower()
-    dataset, model = dataset_of(run.root), type_of(run.root.find("model"))
-    if dataset in MMROTATE_DATASETS or re.match(_ROTATED, model) or run.root.find("angle_version"):
+    dataset, model = dataset_of(keys.root), type_of(keys.root.find("model"))
+    if dataset in MMROTATE_DATASETS or re.match(_ROTATED, model) or keys.root.find("angle_version"):
         return MMROTATE
     return MMDET if re.match(_MMDET_DATASETS, dataset) else ""
 
 
-def asks_for_scaling(run: OpenMMLabRun, script: str) -> bool:
+def asks_for_scaling(keys: Reader, script: str) -> bool:
     enable, key = f"{SCALING}.enable", f"{SCALING}.base_batch_size"
     if script == MMROTATE:
-        if run.root.get(enable) is True:
+        if keys.root.get(enable) is True:
             reason = f"in {SCRIPTS[script]}, whose train script never scales the rate"
-            run.ignore_others(SCALING, reason, "scale optimizer.lr yourself")
+            keys.note(UnusedKey(SCALING, reason, "", "scale optimizer.lr yourself", prunable=False))
         return False
-    if not (read_section(run, SCALING, required=False) and read_switch(run, enable, False)):
+    if not (read_section(keys, SCALING, required=False) and read_switch(keys, enable, False)):
         return False
-    if not is_set(run, key) and not run.document.may_inherit(key):
+    if not is_set(keys, key) and not may_be_inherited(keys, key):
         instead = "add base_batch_size, the total batch that lr was chosen for"
-        run.ignored.append(Ignored(enable, "without base_batch_size", instead=instead))
+        keys.note(UnusedKey(enable, "without base_batch_size", instead=instead))
         return False
     return True
 
 
-def read_scale(run: OpenMMLabRun, script: str, batch: Term | None) -> float:
-    scale = run.read_scale(batch.value if batch else None)
+def read_scaling(keys: Reader, script: str, lr: float, batch: int | None) -> float:
+    scale = read_scale(keys, lr, batch)
     if scale != 1 and not script:
         message = "MMDetection's train script scales the rate, as drawn, and MMRotate's does not"
-        remedy = f"pass --trainer-version {MMDET} or {MMROTATE}"
-        run.doubts.append(Remark(f"{SCALING}.enable", message, remedy))
+        keys.doubt(f"{SCALING}.enable", message, f"pass --trainer-version {MMDET} or {MMROTATE}")
     return scale
 
 
-def find_other_hooks(run: OpenMMLabRun) -> None:
-    hooks = run.root.find("custom_hooks")
+def find_other_hooks(keys: Reader) -> None:
+    hooks = keys.root.find("custom_hooks")
     for index, hook in hooks.entries.items() if hooks else ():
         name, key = shortened(type_of(hook)), f"custom_hooks.{index}"
         if re.search("(Lr|Momentum)UpdaterHook$", name):
-            run.obstacles.append(Remark(key, f"{name} sets the schedule from custom_hooks"))
+            keys.decline(key, f"{name} sets the schedule from custom_hooks")
         elif re.search("Lr|LR|LearningRate|Scheduler", name):
-            run.doubts.append(Remark(key, f"{name} may change the rate"))
+            keys.doubt(key, f"{name} may change the rate")
 
 
-def find_dead_keys(run: OpenMMLabRun) -> None:
+def find_dead_keys(keys: Reader) -> None:
     for key, own in NEWER_KEYS.items():
-        if is_set(run, key) and key not in run.document.names_read:
+        if is_set(keys, key) and key not in keys.tree.document.names_read:
             instead = f"it is MMEngine's; write the same in {own}, and delete it"
-            run.ignore_others(key, "in mmcv 1.x", instead)
-    for name, node in run.unread_names():
-        if name == "max_epochs" and node.value != run.root.get("runner.max_epochs", node.value):
-            run.strangers.append(Stranger(name, "runner.max_epochs"))
+            keys.note(UnusedKey(key, "in mmcv 1.x", instead=instead, prunable=False))
+    for name, node in unread_names(keys):
+        if name == "max_epochs" and node.value != keys.root.get(EPOCHS, node.value):
+            keys.note(UnknownKey(name, EPOCHS))
         elif isinstance(node.value, dict) and (meant := _ALIASES.get(name) or misspelt(name, _TOP)):
-            run.strangers.append(Stranger(name, meant))
+            keys.note(UnknownKey(name, meant))

@@ -1,0 +1,79 @@
+"""From the hooks to the curves of a run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from lrviz import limits
+from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule, Shape, Stairs
+from lrviz.trainers.common import Length, Origin, Problem, Resume
+from lrviz.trainers.common.kinds import cannot_simulate
+from lrviz.trainers.openmmlab.mmcv.policies import Count, Hook, policy_of
+from lrviz.trainers.openmmlab.mmcv.problems import policy_runs_out
+from lrviz.trainers.openmmlab.mmcv.shapes import Warmed
+from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer
+
+
+class Settings(NamedTuple):
+    lr: float  # these three are what the hooks multiply, and what a checkpoint restores
+    momentum: float | None
+    groups: Groups
+    lr_hook: Hook | None
+    momentum_hook: Hook | None
+    optimizer: Optimizer  # as written
+    gpus: int
+
+
+def build(
+    settings: Settings, length: Length, resume: Resume[Settings] | None
+) -> Schedule | Problem:
+    start, epochs = resume.start() if resume else 0, Epochs(length.per_epoch)
+    if resume and length.by_epoch:
+        # The runner rescales the count for other GPUs, though not for another batch on each.
+        if resume.settings and resume.checkpoint.origin is not Origin.LOG:
+            start = int(start * resume.settings.gpus / settings.gpus)
+        epochs = resume.epochs(length.per_epoch, start)
+    stop = epochs.start_of(length.epochs)
+    for hook in (settings.lr_hook, settings.momentum_hook):
+        if hook is None or hook.by_epoch:
+            continue
+        if (end := policy_of(hook).end(hook, length.total)) < stop:
+            return policy_runs_out(hook, int(max(end, start)))
+        if hook.arguments.get("cyclic_times", 0) * max(1, stop // length.total) > limits.CYCLES:
+            message = f"the run has more than the limit of {limits.CYCLES:,} cycles"
+            return cannot_simulate(hook.key_of("cyclic_times"), message)
+
+    def curve(hook: Hook | None, base: float) -> Curve:
+        if hook is None:
+            return Curve.constant(base, start, stop)
+        count = Count(length.epochs, length.epochs) if hook.by_epoch else Count(length.total, stop)
+        phases = policy_of(hook).phases(hook, base, count)
+        spread = (_over_epochs(phase, epochs) if hook.by_epoch else phase for phase in phases)
+        regular, warm = Curve.of(spread, start, stop), hook.warmup_length(epochs.length)
+        warmed = [_warmed(hook, phase, warm) for phase in regular.within(0, warm).phases]
+        return Curve((*warmed, *regular.within(warm, stop).phases))
+
+    return Schedule(
+        curve(settings.lr_hook, settings.lr),
+        None if settings.momentum is None else curve(settings.momentum_hook, settings.momentum),
+        epochs,
+        settings.optimizer.momentum_name,
+        {name: curve(settings.lr_hook, base) for name, base in settings.groups.drawn.items()},
+        length.by_epoch,
+    )
+
+
+def _over_epochs(phase: Phase, epochs: Epochs) -> Phase:
+    shape = phase.shape if isinstance(phase.shape, Constant) else Stairs(phase.shape, *epochs)
+    start, stop = epochs.start_of(phase.start), epochs.start_of(phase.stop)
+    return phase._replace(start=start, stop=stop, shape=shape)
+
+
+def _warmed(hook: Hook, phase: Phase, length: int) -> Phase:
+    divides = hook.quantity != "lr"
+    shape: Shape = Warmed(phase.shape, hook.warmup, hook.warmup_ratio, length, divides)
+    if hook.warmup == "constant" and isinstance(phase.shape, Constant):
+        shape = Constant(shape.at(phase.start))
+    first = f"{phase.first} {'÷' if divides else '×'} warmup_ratio"
+    first = first if phase.start == 0 and phase.first else ""
+    return Phase("warm-up", phase.start, phase.stop, shape, "warmup_iters, warmup_ratio", first)

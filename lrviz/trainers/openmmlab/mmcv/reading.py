@@ -1,0 +1,211 @@
+"""What the train scripts of MMRotate 0.3.4 and MMDetection 2.x do with a config."""
+
+from __future__ import annotations
+
+import re
+
+from lrviz.config import Document
+from lrviz.trainers.common import (
+    Checkpoint,
+    DecayFactor,
+    Launch,
+    Length,
+    Milestones,
+    Origin,
+    Rate,
+    Reader,
+    Reading,
+    Resume,
+    Tree,
+    UnusedKey,
+    Warmup,
+    value_of,
+)
+from lrviz.trainers.common.reader import as_is
+from lrviz.trainers.common.resume import restored
+from lrviz.trainers.openmmlab import loading
+from lrviz.trainers.openmmlab.mmcv import problems, surroundings
+from lrviz.trainers.openmmlab.mmcv.building import Settings
+from lrviz.trainers.openmmlab.mmcv.hooks import read_hook, steps_in
+from lrviz.trainers.openmmlab.mmcv.length import (
+    BATCHES,
+    Runner,
+    gpus_of,
+    read_length,
+    read_runner,
+    read_total_batch,
+)
+from lrviz.trainers.openmmlab.mmcv.policies import Hook, policy_of
+from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    LR,
+    LR_CONFIG,
+    MOMENTUM_CONFIG,
+    OPTIMIZER,
+    RESUME,
+    RUNNER,
+    TOTAL,
+)
+from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer, read_groups, read_optimizer
+from lrviz.trainers.openmmlab.sections import is_set, read_section
+from lrviz.words import count, number
+
+_SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, TOTAL, *BATCHES)
+_GROUPS, _CONSTRUCTOR = "paramwise_cfg", "constructor"
+# Steps that are meant as epochs are few, and all lie in the first hundredth of the iterations.
+_MOST_EPOCHS, _EARLY = 1000, 0.01
+
+
+def load(document: Document, launch: Launch) -> Tree:
+    tree = loading.load(document, launch, _SECTIONS)
+    path = str(tree.root.get(RESUME))
+    named = re.search(r"(?:^|[/\\])epoch_(\d{1,9})\.pth$", path)
+    if named and not tree.root.get("runner.max_iters"):
+        return tree._replace(checkpoint=Checkpoint(int(named[1]), Origin.KEY, path=path))
+    return tree
+
+
+def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+    script = surroundings.script_of(keys, launch)
+    runner, optimizer = read_runner(keys, launch), _read_optimizer(keys)
+    scales = surroundings.asks_for_scaling(keys, script)
+    batch = read_total_batch(keys, launch) if runner.by_epoch or scales else None
+    length = read_length(keys, launch, runner, batch)
+    if keys.root.get(RESUME) and not launch.checkpoint:
+        message = "the run goes on from a checkpoint, and this is its curve from the start"
+        remedy = "pass --resume-epoch with its number of epochs" if runner.by_epoch else ""
+        keys.doubt(RESUME, message, remedy)
+    if loading.may_be_inherited(keys, LR_CONFIG):
+        loading.decline_missing_base(keys, LR_CONFIG)
+    elif not keys.root.find(LR_CONFIG):
+        keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
+    hook, momentum_hook = (_read_hook(keys, name, runner, length) for name in ("lr", "momentum"))
+    if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
+        iterations = hook.warmup_length(length.per_epoch if length else 1)
+        keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
+    settings = None
+    if optimizer:
+        lr = optimizer.rate
+        if scales:
+            lr *= surroundings.read_scaling(keys, script, lr, value_of(batch))
+        lr, groups = _starting_rates(keys, hook, optimizer, lr)
+        hooks, gpus = (hook, momentum_hook), gpus_of(keys, launch)
+        settings = Settings(lr, optimizer.momentum, groups, *hooks, optimizer, gpus)
+        if resume and not keys.is_blocked:
+            settings = _restored(keys, settings, resume)
+        if hook and (hook.arguments.get("min_{}") or 0) > settings.lr > 0:
+            keys.report(problems.floor_above_rate(hook, settings.lr, keys.tree))
+    surroundings.find_other_hooks(keys)
+    surroundings.find_dead_keys(keys)
+    loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
+    version = f"1.7, under {surroundings.SCRIPTS[script]}" if script else "1.7"
+    return Reading(version, _mode(hook), settings, length)
+
+
+def _mode(hook: Hook | None) -> str:
+    mode = f"{hook.policy} by {hook.unit}" if hook and hook.policy != "Fixed" else "constant rate"
+    return f"{mode}, {hook.warmup} warm-up" if hook and hook.warmup else mode
+
+
+def _read_optimizer(keys: Reader) -> Optimizer | None:
+    section, optimizer = keys.root.find(OPTIMIZER), None
+    if section and section.entries and all(node.find("type") for node in section.entries.values()):
+        keys.decline(OPTIMIZER, "there are several optimizers, and lrviz follows only one")
+    elif (keys.tree.partial and not section) or read_section(keys, OPTIMIZER):
+        optimizer = read_optimizer(keys, OPTIMIZER, also=(_GROUPS, _CONSTRUCTOR))
+    if not keys.tree.partial and not keys.root.find("optimizer_config"):
+        keys.read("optimizer_config", "dict(grad_clip=None)", as_is, needed=False)
+    if optimizer and optimizer.lacks_momentum and is_set(keys, MOMENTUM_CONFIG):
+        message = f"{optimizer.name} has no momentum for momentum_config to set"
+        keys.reject(MOMENTUM_CONFIG, message, "set it to None", blocks=False)
+    return optimizer
+
+
+def _starting_rates(
+    keys: Reader, hook: Hook | None, optimizer: Optimizer, lr: float
+) -> tuple[float, Groups]:
+    if hook is None or hook.policy != "OneCycle":
+        keys.note(Rate(LR, optimizer.rate))
+        return lr, read_groups(keys, f"{OPTIMIZER}.{_GROUPS}", f"{OPTIMIZER}.{_CONSTRUCTOR}", lr)
+    keys.note(Rate(hook.key_of("max_lr"), hook["max_lr"]))
+    if optimizer.rate != hook["max_lr"]:
+        reason, instead = "under the OneCycle policy", "max_lr sets the rate"
+        keys.note(UnusedKey(LR, reason, hook.key_of("policy"), instead, required=True))
+    return hook["max_lr"] / hook["div_factor"], Groups()
+
+
+def _read_hook(keys: Reader, quantity: str, runner: Runner, length: Length | None) -> Hook | None:
+    """A hook, and how it fits the run."""
+    hook = read_hook(keys, quantity, has_epochs=runner.by_epoch)
+    if hook is None:
+        return None
+    planned = value_of(runner.extent) if hook.by_epoch else length and length.total
+    if hook.policy == "Step":
+        _check_steps(keys, hook, runner, planned or None)
+    elif hook.policy == "Exp" and quantity == "lr":
+        keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"]))
+    if not planned or planned < 0:
+        return hook
+    whole, steps = f"the run's {count(planned, hook.unit)}", hook.arguments.get("total_steps")
+    if hook.arguments.get("cyclic_times", 0) > planned:
+        keys.reject(hook.key_of("cyclic_times"), f"cyclic_times is more than {whole}", "lower it")
+    elif steps is not None and steps < planned:
+        message = f"total_steps is {number(steps)}, less than {whole}"
+        keys.reject(hook.key_of("total_steps"), message, "delete it: the default is the run")
+    elif hook.arguments.get("pct_start", 0) * (steps or planned) == 1:
+        keys.reject(hook.key_of("pct_start"), "pct_start comes to one iteration", "raise it")
+    elif (end := policy_of(hook).end(hook, planned)) < planned:
+        ends_here = keys.tree.label(runner.key, "the run ends here")
+        keys.report(problems.policy_runs_out(hook, int(end))._replace(related=ends_here))
+    return hook
+
+
+def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:
+    key, steps, is_list = (
+        hook.key_of("step"),
+        steps_in(hook["step"]),
+        isinstance(hook["step"], list),
+    )
+    missed = [step for step in steps if planned and step >= planned]
+    if planned:
+        written = "[{}]" if is_list else "{}"
+        keys.note(Milestones(key, steps, missed, planned, runner.key, written, hook.unit))
+    if steps != sorted(steps):
+        keys.report(problems.steps_out_of_order(key, steps))
+    if hook.quantity != "lr" or missed == steps:
+        return
+    floor = hook.key_of("min_lr") if hook["min_{}"] else ""
+    keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"], floor))
+    early = (value_of(runner.extent) or 0) * (1 if runner.by_epoch else _EARLY)
+    if (
+        is_list
+        and not hook.by_epoch
+        and hook["gamma"] < 1
+        and max(steps) < min(_MOST_EPOCHS, early)
+    ):
+        keys.report(problems.steps_count_iterations(hook, keys.tree, has_epochs=runner.by_epoch))
+
+
+def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Settings:
+    """The policy is this config's, and the values that it multiplies are the checkpoint's."""
+    saved, unbroken = resume.settings, resume.schedule
+    if saved is None or unbroken is None:
+        return written
+    lr, momentum, groups = saved.lr, saved.momentum, saved.groups
+    stop = (
+        unbroken.epochs.start_of(resume.checkpoint.epochs) if unbroken.by_epoch else resume.start()
+    )
+    last = min(max(stop - 1, unbroken.start), unbroken.stop - 1)
+    # With no hook, a value stays where the first launch left it.
+    if written.lr_hook is None:
+        lr = unbroken.lr.at(last)
+        groups = Groups({name: curve.at(last) for name, curve in unbroken.groups.items()})
+    elif written.lr_hook.policy == "OneCycle":
+        lr, groups = written.lr, written.groups
+    if unbroken.momentum and not written.momentum_hook:
+        momentum = unbroken.momentum.at(last)
+    remedy = "to change it, load only the weights: load_from in place of resume_from"
+    if written.momentum is not None:
+        key = f"{OPTIMIZER}.{written.optimizer.momentum_key}"
+        momentum = restored(keys, key, written.momentum, momentum, remedy)
+    lr = restored(keys, LR, written.lr, lr, remedy)
+    return written._replace(lr=lr, momentum=momentum, groups=groups)
