@@ -1,15 +1,33 @@
 """MMEngine 0.10.7, which MMDetection 3, MMDetection3D 1.1 and later, and MMRotate 1 train with."""
 
+from functools import partial
+
 from lrviz.config import Node
 from lrviz.config.python import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
+from lrviz.trainers.openmmlab.loading import load
 from lrviz.trainers.openmmlab.mmengine import curve_rules, rules
-from lrviz.trainers.openmmlab.mmengine.run import TRAINING, MMEngineRun
-from lrviz.trainers.openmmlab.rules import RULES as COMMON_RULES
+from lrviz.trainers.openmmlab.mmengine.building import build, scheduler_breaks_down
+from lrviz.trainers.openmmlab.mmengine.length import epoch_never_ends
+from lrviz.trainers.openmmlab.mmengine.reading import TRAINING, read
+from lrviz.trainers.openmmlab.mmengine.settings import (
+    BATCH,
+    EPOCHS,
+    ITERATIONS,
+    LOOP,
+    SCHEDULERS,
+    WRAPPER,
+)
+from lrviz.trainers.openmmlab.rules import RULES as LOADING_RULES
+
+_LOOP_KEYS = {"type", "by_epoch", "max_epochs", "max_iters", "val_interval"}
 
 
 def recognises(root: Node) -> bool:
     """Any part of a config will do. The table asks mmcv first."""
+    loop = root.find(LOOP)
+    if loop and loop.entries and _LOOP_KEYS.isdisjoint(loop.entries):
+        return False  # in early MMDetection, train_cfg belongs to the model
     parts = (*TRAINING, "model", "default_hooks", "test_dataloader", "custom_hooks")
     # A training script has such names too, for objects that only running it would give.
     return any(node and isinstance(node.value, dict | list) for node in map(root.find, parts))
@@ -19,7 +37,10 @@ TRAINER = Trainer(
     "mmengine",
     "MMEngine",
     recognises,
-    MMEngineRun,
-    (*COMMON_RULES, *rules.RULES, *curve_rules.RULES),
-    MMENGINE_ONLY,
+    partial(load, sections=(EPOCHS, ITERATIONS, BATCH, WRAPPER, SCHEDULERS)),
+    read,
+    build,
+    (*LOADING_RULES, scheduler_breaks_down, epoch_never_ends, *rules.RULES, *curve_rules.RULES),
+    stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
+    tolerates=MMENGINE_ONLY,
 )

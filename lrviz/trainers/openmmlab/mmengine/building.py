@@ -1,25 +1,36 @@
-"""From the schedulers of a run to its curves, also across a resume."""
+"""From a run's settings to its curves, also across a resume."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
 
 from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
 from lrviz.schedule import Curve, Epochs, Schedule
-from lrviz.trainers.common import Remark
-from lrviz.trainers.common.run import check_length
-from lrviz.trainers.openmmlab.mmengine.entries import LR, MOMENTUM, SECTION, tracks_of
+from lrviz.trainers.common import Kind, Length, Problem, Resume, crash
+from lrviz.trainers.common.kinds import cannot_simulate
+from lrviz.trainers.openmmlab.mmengine import cycles, schedulers
+from lrviz.trainers.openmmlab.mmengine.settings import (
+    LR,
+    MOMENTUM,
+    SCHEDULERS,
+    Entry,
+    Loop,
+    Settings,
+)
 from lrviz.trainers.openmmlab.mmengine.stepping import (
     MOST_TABULATED,
     Breakdown,
     TooIntricate,
+    Track,
     Walk,
 )
+from lrviz.words import count
 
-if TYPE_CHECKING:
-    from lrviz.trainers.openmmlab.mmengine.run import MMEngineRun
-
+_CLASSES = vars(schedulers) | vars(cycles)
+_DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 # The argument that a division by zero comes from, by the kind of scheduler.
 _DIVISORS = {
     "Linear": "start_factor",
@@ -32,140 +43,162 @@ _DIVISORS = {
 }
 
 
-class Crash(NamedTuple):
-    """A scheduler's error in mid-run."""
-
-    key: str
-    title: str
-    iteration: int  # as many have run by then
-    cause: Exception
-
-
-def fresh_walks(run: MMEngineRun) -> dict[str, Walk]:
-    """The config's own schedulers for each CSV column, counting from iteration 0."""
-    epochs = Epochs(run.ends["iteration"] // run.ends["epoch"])
-    rates = {LR: run.optimizer.rate, **{f"lr_{name}": r for name, r in run.groups.items()}}
-    bases = {column: rate * run.scale for column, rate in rates.items()}
-    if run.optimizer.momentum is not None:
-        bases[MOMENTUM] = run.optimizer.momentum
-    walks = {}
-    for column, base in bases.items():
-        entries = [e for e in run.entries if (e.target == MOMENTUM) == (column == MOMENTUM)]
-        tracks = list(tracks_of(entries, base, run.ends, run.length or 1))
-        if not run.is_stepped:
-            tracks = [track._replace(ticks=1) for track in tracks if not track.first]
-        walks[column] = Walk(tracks, epochs, base)
-    return walks
-
-
-def build(run: MMEngineRun) -> Schedule | None:
-    run.walks, start, values = fresh_walks(run), 0, dict[str, float]()
-    if run.is_resumed:
-        start, values = _restore(run)
-    epochs = run.walks[LR].epochs
-    stop = epochs.start_of(run.ends["epoch"])
-    check_length(stop)
-    if stop <= start:
-        run.idle = Remark(run.loop.key, "the checkpoint has finished the run", "lengthen it")
-    if run.idle or run.obstacles:
-        return None
-    curves: dict[str, Curve] = {}
+def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Schedule | Problem:
+    """The settings hold their length, since a checkpoint's schedulers keep the one they had."""
+    if settings.restored and not resume:
+        settings = settings.restored.first
+    origin, optimizer = settings.origin, settings.origin.optimizer
+    if optimizer is None:
+        return cannot_simulate("", "the config does not name its rate")
     try:
-        curves = {name: w.curve(start, stop, values.get(name)) for name, w in run.walks.items()}
-        for name, curve in curves.items():  # the schedulers tick after the last batch too
-            run.walks[name].step(curve.at(stop - 1), stop)
+        lr = curve(settings, LR, optimizer.rate)
+        groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
+        base = optimizer.momentum
+        momentum = None if base is None else curve(settings, MOMENTUM, base)
     except Breakdown as breakdown:
-        _note(run, breakdown, blocks=not curves)
+        return _problem(settings, breakdown)
     except TooIntricate:
         message = f"the schedulers overlap or turn for more than {MOST_TABULATED:,} iterations"
-        run.obstacles.append(Remark(SECTION, message, "check --samples and each by_epoch"))
-    if not curves:
-        return None
-    lr, momentum = curves.pop(LR), curves.pop(MOMENTUM, None)
-    groups = {column.removeprefix("lr_"): curve for column, curve in curves.items()}
-    return Schedule(lr, momentum, epochs, run.optimizer.momentum_name, groups, run.loop.by_epoch)
+        return cannot_simulate(SCHEDULERS, message, "check --samples and each by_epoch")
+    epochs, by_epoch = _epochs(settings), settings.loop.by_epoch
+    return Schedule(lr, momentum, epochs, optimizer.momentum_name, groups, by_epoch)
 
 
-def _note(run: MMEngineRun, breakdown: Breakdown, *, blocks: bool) -> None:
-    track, cause = breakdown.track, breakdown.cause
-    entry = next(entry for entry in run.entries if entry.position == track.position)
-    if isinstance(cause, OverflowError):
-        run.obstacles.append(Remark(entry.key, f"{entry.title} overflows", "check its factors"))
-        return
-    name = _DIVISORS.get(entry.kind, "end") if isinstance(cause, ZeroDivisionError) else "end"
-    if entry.kind == "OneCycle" and name == "end":
-        name = "total_steps"
-    run.breakdown = Crash(f"{entry.key}.{name}", entry.title, breakdown.iteration, cause)
-    if blocks:
-        run.keys.blocking.append(run.breakdown.key)
+def curve(settings: Settings, target: str, base: float) -> Curve:
+    """The course of a value for which the first launch's config has `base`."""
+    walk, start, value = walk_of(settings, target, base)
+    stop = walk.epochs.start_of(settings.loop.epochs or 0)
+    course = walk.curve(start, stop, value)
+    walk.step(course.at(stop - 1), stop)  # the schedulers tick after the last batch too
+    return course
 
 
-def _restore(run: MMEngineRun) -> tuple[int, dict[str, float]]:
-    """Runner.resume: gives the first iteration, and the values that the checkpoint holds.
+def _epochs(settings: Settings) -> Epochs:
+    loop, restored = settings.loop, settings.restored
+    length = (loop.per_epoch if loop.by_epoch else loop.extent) or 1
+    if restored and loop.by_epoch:
+        return Epochs(length, restored.epochs * length - restored.iteration)
+    return Epochs(length)
 
-    The checkpoint's state replaces that of the optimizer and, position by position, all settings
-    of the schedulers. Only a scheduler that the first launch did not have keeps its own, and counts
-    from the resume.
+
+def walk_of(settings: Settings, target: str, base: float) -> tuple[Walk, int, float | None]:
+    """The schedulers in force, the first iteration, and its value if a checkpoint holds it.
+
+    Runner.resume replaces the optimizer's state and, position by position, all settings of the
+    schedulers. Only one that the first launch did not have keeps its own, and counts from there.
     """
-    first, before = run.checkpoint()
-    assert isinstance(first, type(run))
-    finished = run.resumed_at or 0
-    start = (run.history and run.history.start) or before.epochs.start_of(finished)
-    ours, theirs = ([each.optimizer.name, *each.positions] for each in (run, first))
-    if (
-        any(a != b for a, b in zip(ours, theirs, strict=False))
-        or first.loop.by_epoch != run.loop.by_epoch
-    ):
-        message = "the checkpoint holds the state of another kind of optimizer, scheduler or loop"
-        run.obstacles.append(Remark(SECTION, message, "load only its weights: resume=False"))
-        return start, {}
-    fresh, length = run.walks, run.walks[LR].epochs.length
-    epochs = Epochs(length, finished * length - start if run.loop.by_epoch else 0)
-    run.walks, values = {}, {}
-    for column, walk in first.walks.items():
-        kept = [track for track in walk.tracks if track.position < len(run.positions)]
-        new = [
-            track._replace(first=track.first + (finished if track.by_epoch else start))
-            for track in fresh.get(column, Walk((), epochs, 0)).tracks
-            if track.position >= len(first.positions)
-        ]
-        run.walks[column] = Walk(kept + new, epochs, walk.base)
-        values[column] = _saved(walk, before.columns[column], start, run.loop.by_epoch)
-    _check_added(run, first, epochs.start_of(run.ends["epoch"]))
-    if any(not track.by_epoch for track in run.walks[LR].tracks) and not before.lr.drops():
-        run.planned = before.lr
-    return start, values
-
-
-def _check_added(run: MMEngineRun, first: MMEngineRun, stop: int) -> None:
-    """Two kinds keep values of their own in the optimizer, which the checkpoint wipes out."""
-    tracks = {track.position: track for walk in run.walks.values() for track in walk.tracks}
-    for entry in run.entries:
-        track = tracks.get(entry.position)
-        if track is None or entry.position < len(first.positions):
-            continue
-        if entry.target == MOMENTUM:
-            is_first = all(old.target != MOMENTUM for old in first.entries)
-            fails = is_first and run.optimizer.momentum_key == "betas"
-        else:
-            # Its tick 0 has passed, when it was built, if it begins at 0.
-            k, last = int(entry.begin <= 0), run.ends["epoch"] if track.by_epoch else stop
-            is_first = all(old.kind != "OneCycle" for old in first.entries)
-            acts = k < track.ticks and track.first + k <= last
-            fails = entry.kind == "OneCycle" and is_first and acts
-        if fails:
-            message = f"the checkpoint lacks what {entry.title} keeps in the optimizer"
-            remedy = "to add it, load only the weights: load_from with resume=False"
-            run.rejected.append(Remark(f"{entry.key}.type", message, remedy))
-
-
-def _saved(walk: Walk, curve: Curve | None, start: int, by_epoch: bool) -> float:
-    assert curve
-    if start < curve.stop:
-        return curve.at(start)
-    if not by_epoch:  # its one epoch ends after the last checkpoint is saved
-        walk = replace(walk, epochs=Epochs(start + 1))
+    scaled = base * settings.scale if target == LR else base
+    if settings.restored is None:
+        return Walk(list(tracks(settings, target, scaled)), _epochs(settings), scaled), 0, None
+    first, finished, start = settings.restored
+    earlier, began, value = walk_of(first, target, base)
+    if not first.loop.by_epoch:  # its one epoch ends after the last checkpoint is saved
+        earlier = replace(earlier, epochs=Epochs(start + 1))
     try:
-        return walk.step(curve.at(curve.stop - 1), start)
+        value = earlier.curve(min(began, start), start + 1, value).at(start)
     except Breakdown:
         raise LrvizError("the first launch crashes before it saves that checkpoint") from None
+    kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
+    added = [
+        track._replace(first=track.first + (finished if track.by_epoch else start))
+        for track in tracks(settings, target, scaled * _rebased(settings, target))
+        if track.position >= len(first.classes)
+    ]
+    return Walk(kept + added, _epochs(settings), earlier.base), start, value
+
+
+def _rebased(settings: Settings, target: str) -> float:
+    """This config's starting value over the first launch's: a new scheduler is built from it."""
+    new, old = settings.optimizer, settings.origin.optimizer
+    if not (new and old):
+        return 1
+    own, first = (new.rate, old.rate) if target == LR else (new.momentum, old.momentum)
+    return own / first if own is not None and first else 1
+
+
+def tracks(settings: Settings, target: str, base: float) -> Iterator[Track]:
+    for entry in settings.of(target):
+        begin, end = span(entry, settings.loop)
+        arguments = dict(entry.arguments)
+        for name in _DURATIONS if entry.converted else ():
+            if value := arguments.get(name):
+                arguments[name] = _in_iterations(value, settings.loop.per_epoch or 1)
+        scheduler = _CLASSES[entry.kind](end - begin, base, **arguments)
+        first = max(0, math.ceil(begin))
+        ticks = max(0, math.ceil(end) - first)
+        if not settings.is_stepped:  # it still takes the step of its construction
+            ticks = 0 if first else 1
+        yield Track(entry.position, scheduler, entry.ticks_by_epoch, first, ticks)
+        if entry.kind == "OneCycle":  # it replaces initial_lr, where later schedulers find the base
+            base = arguments["eta_max"] / arguments["div_factor"]
+
+
+def _in_iterations(epochs: float | list[float], length: int) -> float | list[float]:
+    return [each * length for each in epochs] if isinstance(epochs, list) else epochs * length
+
+
+def span(entry: Entry, loop: Loop) -> tuple[float, float]:
+    """`begin` and `end` in the scheduler's ticks."""
+    length = loop.per_epoch or 1 if entry.converted else 1
+    begin, end = entry.begin * length, (entry.end or 0) * length
+    is_rounded = entry.converted and entry.kind != "QuadraticWarmup"
+    return (int(begin), int(end)) if is_rounded else (begin, end)
+
+
+def _problem(settings: Settings, breakdown: Breakdown) -> Problem:
+    position, cause = breakdown.track.position, breakdown.cause
+    entries = (*settings.origin.entries, *settings.entries)
+    entry = next(entry for entry in entries if entry.position == position)
+    if isinstance(cause, OverflowError):
+        return cannot_simulate(entry.key, f"{entry.title} overflows", "check its factors")
+    name = "total_steps" if isinstance(cause, cycles.TooManySteps) else "end"
+    if isinstance(cause, ZeroDivisionError):
+        name = _DIVISORS.get(entry.kind, name)
+    when = f"after {count(breakdown.iteration, 'iteration')}" if breakdown.iteration else "at start"
+    return scheduler_breaks_down(entry, name, when)
+
+
+@Kind
+def scheduler_breaks_down(entry: Entry, name: str, when: str) -> Problem:
+    """A scheduler raises an error while the run is under way.
+
+    A `start_factor` of 0 is divided by on the scheduler's second step, and a `factor` of 0 on its
+    last. OneCycleLR refuses to step past `total_steps`.
+
+    Example:
+        train_cfg = dict(by_epoch=False, max_iters=9000)
+        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
+        param_scheduler = [dict(type='LinearLR', start_factor=0, by_epoch=False, end=500)]
+
+    Instead:
+        train_cfg = dict(by_epoch=False, max_iters=9000)
+        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
+        param_scheduler = [dict(type='LinearLR', start_factor=0.001, by_epoch=False, end=500)]
+    """
+    key, change = f"{entry.key}.{name}", None
+    fault, remedy = f"divides by zero with this {name}", "change it a little"
+    if name == "total_steps":
+        fault, remedy = "steps past its total_steps", "delete it, or set end to the same"
+        change = Proposal({key: None})
+    elif name == "end":
+        fault, remedy = "leaves its formula's range", "make begin and end whole numbers"
+    elif entry.arguments.get(name) == 0:
+        fault, remedy = f"divides by its {name} of 0", "set it above 0"
+        if name.endswith("factor"):
+            remedy, change = f"{remedy}, such as 0.001", Proposal({key: 0.001})
+    return crash(key, f"{entry.title} {fault}", remedy, when=when, proposal=change)
+
+
+def foreseen_breakdowns(settings: Settings) -> Iterator[Problem]:
+    """The plain cases, for a run that cannot be stepped through, as without --samples."""
+    for entry in settings.entries if settings.is_stepped else ():
+        given, end, horizon = entry.arguments, entry.end, entry.horizon
+        is_sized = bool(end and horizon)
+        if entry.reach <= 0 or (entry.ticks_by_epoch and not settings.loop.by_epoch):
+            continue
+        if given.get("start_factor") == 0 and (entry.begin == 0 or is_sized):
+            yield scheduler_breaks_down(entry, "start_factor", "on its next step")
+        elif given.get("factor") == 0 and end and horizon and end <= horizon:
+            yield scheduler_breaks_down(entry, "factor", "on its last step")
+        elif is_sized and entry.reach > (given.get("total_steps") or math.inf):
+            yield scheduler_breaks_down(entry, "total_steps", "there")

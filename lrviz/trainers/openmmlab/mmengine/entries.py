@@ -1,31 +1,28 @@
-"""The items of `param_scheduler`: as they are written, and as Runner builds them."""
+"""The items of `param_scheduler`, as Runner builds them."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from lrviz import limits
-from lrviz.config import Unknown
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Remark, nearest
-from lrviz.trainers.common.keys import AT_START, Fault, Flaw, as_text
-from lrviz.trainers.openmmlab.mmengine import cycles, schedulers
-from lrviz.trainers.openmmlab.mmengine.stepping import Track
-from lrviz.trainers.openmmlab.run import OpenMMLabRun
+from lrviz.findings import Proposal
+from lrviz.trainers.common import DecayFactor, Reader
+from lrviz.trainers.common.length import check_milestones
+from lrviz.trainers.common.reader import Flaw, as_text
+from lrviz.trainers.openmmlab.mmengine.building import span
+from lrviz.trainers.openmmlab.mmengine.settings import LR, MOMENTUM, SCHEDULERS, Entry, Loop
 from lrviz.trainers.openmmlab.sections import (
+    check_arguments,
     is_set,
     read_section,
     read_switch,
-    surplus_keys,
     type_of,
 )
-from lrviz.words import number, quoted
-
-SECTION = "param_scheduler"
-LR, MOMENTUM = "lr", "momentum"
+from lrviz.words import nearest, number, quoted
 
 _REQUIRED = object()
 _FLOORS = {"eta_min": None, "eta_min_ratio": None}
@@ -50,10 +47,8 @@ _KINDS: dict[str, dict[str, Any]] = {
         "three_phase": False,
     },
 }
-_CLASSES = vars(schedulers) | vars(cycles)
 _COMMON = ("begin", "end", "by_epoch", "convert_to_iter_based", "last_step", "verbose")
 _LISTS = ("milestones", "periods", "restart_weights")
-_DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 _NAMES = [kind + end for kind in _KINDS for end in ("LR", "Momentum")][:-1]
 _OF_TORCH_AND_MMCV = {
     "CosineAnnealingWarmRestarts": "CosineRestartLR",
@@ -63,168 +58,129 @@ _OF_TORCH_AND_MMCV = {
 }
 
 
-class Entry(NamedTuple):
-    """One scheduler. Its numbers count epochs if `by_epoch`, be it converted or not."""
-
-    position: int
-    key: str
-    title: str
-    kind: str
-    target: str
-    by_epoch: bool
-    converted: bool
-    begin: float
-    end: float | None  # None for the run's end
-    arguments: dict[str, Any]
-
-    @property
-    def unit(self) -> str:
-        return "epoch" if self.by_epoch else "iteration"
-
-    @property
-    def ticks_by_epoch(self) -> bool:
-        return self.by_epoch and not self.converted
-
-    @property
-    def is_warmup(self) -> bool:
-        if self.target != LR or self.begin > 0:
-            return False
-        if self.kind == "Linear":
-            return bool(self.arguments["start_factor"] < self.arguments["end_factor"])
-        return self.kind == "QuadraticWarmup" or self.arguments.get("factor", 1) < 1
-
-    def span(self, end: float, length: int) -> tuple[float, float]:
-        """`begin` and `end` in ticks."""
-        if not self.converted:
-            return self.begin, end
-        if self.kind == "QuadraticWarmup":
-            return self.begin * length, end * length
-        return int(self.begin * length), int(end * length)
-
-    def track(self, end: float, length: int, base: float) -> Track:
-        begin, end = self.span(end, length)
-        arguments = dict(self.arguments)
-        for name in _DURATIONS if self.converted else ():
-            if value := arguments.get(name):
-                arguments[name] = [v * length for v in value] if name in _LISTS else value * length
-        scheduler = _CLASSES[self.kind](end - begin, base, **arguments)
-        first = max(0, math.ceil(begin))
-        ticks = max(0, math.ceil(end) - first)
-        return Track(self.position, scheduler, self.ticks_by_epoch, first, ticks)
-
-
-def tracks_of(
-    entries: Sequence[Entry], base: float, ends: dict[str, int], length: int
-) -> Iterator[Track]:
-    """`ends` has the run's end in each unit."""
-    for entry in entries:
-        yield entry.track(ends[entry.unit] if entry.end is None else entry.end, length, base)
-        if entry.kind == "OneCycle":  # it replaces initial_lr, where later schedulers find the base
-            base = entry.arguments["eta_max"] / entry.arguments["div_factor"]
-
-
-def entry_keys(run: OpenMMLabRun) -> list[str]:
-    node = run.root.find(SECTION)
+def entry_keys(keys: Reader) -> list[str]:
+    node = keys.root.find(SCHEDULERS)
     if node is None or node.value is None:
         return []
-    if isinstance(node.value, list):
-        if len(node.value) > limits.SCHEDULERS:
-            raise LrvizError(f"the config has more than {limits.SCHEDULERS} schedulers")
-        return [f"{SECTION}.{index}" for index in node.entries]
     if isinstance(node.value, dict):
-        return [SECTION]
-    flaw = Flaw.UNKNOWN if isinstance(node.value, Unknown) else Flaw.TYPE
-    run.keys.faults.append(Fault(SECTION, flaw, "a list of dicts", AT_START))
-    run.keys.blocking.append(SECTION)
-    return []
+        return [SCHEDULERS]
+    if not isinstance(node.value, list):
+        keys.read(SCHEDULERS, "a list of dicts", lambda _: (None, Flaw.TYPE))
+    if len(node.entries) > limits.SCHEDULERS:
+        raise LrvizError(f"the config has more than {limits.SCHEDULERS} schedulers")
+    return [f"{SCHEDULERS}.{index}" for index in node.entries]
 
 
-def read_entry(run: OpenMMLabRun, position: int, key: str) -> Entry | None:
-    """None if the scheduler edits neither rate nor momentum, or if it blocks the simulation."""
-    keys, blocked = run.keys, len(run.keys.blocking)
-    section = read_section(run, key)
+def read_entry(keys: Reader, position: int, key: str, loop: Loop) -> Entry | None:
+    """None if the scheduler edits nothing that is drawn, or if it blocks the simulation."""
+    known = len(keys.problems)
+
+    def is_blocked() -> bool:
+        return any(problem.blocks for problem in keys.problems[known:])
+
+    section = read_section(keys, key)
     if section is None or keys.read(f"{key}.type", "a scheduler's name", as_text) is None:
         return None
     title = type_of(section)
-    kind, target = _identify(run, key, title)
+    kind, target = _identify(keys, key, title)
     if not kind:
         return None
     named = ("param_name",) if title.endswith("ParamScheduler") else ()
-    run.surplus += surplus_keys(key, section, (*_KINDS[kind], *_COMMON, *named, "epoch_length"))
-    entry = Entry(
-        position,
-        key,
-        title,
-        kind,
-        target,
-        read_switch(run, f"{key}.by_epoch", True),
-        read_switch(run, f"{key}.convert_to_iter_based", False),
-        keys.number(f"{key}.begin", 0),
-        _read_end(run, key),
-        {name: _argument(run, key, name, default) for name, default in _KINDS[kind].items()},
-    )
-    if len(keys.blocking) == blocked:
-        for name, message, remedy in _faults(run, entry):
-            run.reject(f"{key}.{name}", message, remedy)
-        for name, message in _beyond_reach(run, entry):
-            run.obstacles.append(Remark(f"{key}.{name}", message))
-    return entry if len(keys.blocking) == blocked else None
+    check_arguments(keys, key, (*_KINDS[kind], *_COMMON, *named, "epoch_length"))
+    by_epoch = read_switch(keys, f"{key}.by_epoch", True)
+    converted = read_switch(keys, f"{key}.convert_to_iter_based", False)
+    timing = _read_timing(keys, key, loop, by_epoch, converted)
+    defaults = ((name, value) for name, value in _KINDS[kind].items() if name != "gamma")
+    arguments = {name: _argument(keys, f"{key}.{name}", value) for name, value in defaults}
+    if is_blocked():
+        return None
+    entry = Entry(position, key, title, kind, target, by_epoch, converted, *timing, arguments)
+    if "gamma" in _KINDS[kind]:
+        entry = entry._replace(arguments={**arguments, "gamma": _read_gamma(keys, entry)})
+    for name, message, remedy in _faults(keys, entry, loop):
+        keys.reject(f"{key}.{name}", message, remedy)
+    for name, message in _beyond_reach(keys, entry):
+        keys.decline(f"{key}.{name}", message)
+    return None if is_blocked() else entry
 
 
-def _read_end(run: OpenMMLabRun, section: str) -> float | None:
-    key = f"{section}.end"
-    if run.root.get(key) == math.inf and not run.root.get(f"{section}.convert_to_iter_based"):
-        return limits.ITERATIONS
-    return run.keys.number(key) if run.root.find(key) else None
-
-
-def _identify(run: OpenMMLabRun, key: str, title: str) -> tuple[str, str]:
+def _identify(keys: Reader, key: str, title: str) -> tuple[str, str]:
     """The kind, and what it edits."""
     kind, suffix = re.findall("(?s)(.*?)(LR|Momentum|ParamScheduler|WeightDecay|)$", title)[0]
     target = {"LR": LR, "Momentum": MOMENTUM}.get(suffix, "")
     if suffix == "ParamScheduler":
-        target = run.keys.read(f"{key}.param_name", "a name", as_text)
+        target = keys.read(f"{key}.param_name", "a name", as_text)
     if suffix and target not in (LR, MOMENTUM):
         return "", ""
     if suffix and kind in _KINDS and (kind, target) != ("OneCycle", MOMENTUM):
         return kind, target
-    key, scope = f"{key}.type", run.root.get("default_scope")
-    meant = _OF_TORCH_AND_MMCV.get(title) or nearest(title, _NAMES)
-    # Any package, a fork too, can register schedulers of its own.
-    is_foreign = is_set(run, "custom_imports") or "." in run.root.get(key)
-    is_slip = meant and scope in ("mmdet", "mmdet3d", "mmrotate")
+    key, meant = f"{key}.type", _OF_TORCH_AND_MMCV.get(title) or nearest(title, _NAMES)
+    # Any package, a fork too, can register schedulers of its own, which often extend a name.
+    is_foreign = is_set(keys, "custom_imports") or "." in keys.root.get(key)
+    is_slip = title in _OF_TORCH_AND_MMCV or (meant and len(title) <= len(meant) + 1)
     if kind == "ReduceOnPlateau":
-        message = f"{title} follows the validation metrics, which only training gives"
-        run.obstacles.append(Remark(key, message))
-    elif is_foreign or not (is_slip or scope in (None, "mmengine")):
-        message = f"{quoted(title)} is not one of MMEngine's own schedulers"
-        run.obstacles.append(Remark(key, message, meant and f"did you mean {meant}?"))
+        keys.decline(key, f"{title} follows the validation metrics, which only training gives")
+    elif is_slip and not is_foreign:
+        message, change = f"there is no scheduler {quoted(title)}", Proposal({key: meant})
+        keys.reject(key, message, f"did you mean {meant}?", proposal=change)
     else:
-        remedy = f"did you mean {meant}?" if meant else "name its module in custom_imports"
-        run.reject(key, f"there is no scheduler {quoted(title)}", remedy)
+        message = f"{quoted(title)} is not one of MMEngine's own schedulers"
+        keys.decline(key, message, f"did you mean {meant}?" if meant else "")
     return "", ""
 
 
-def _argument(run: OpenMMLabRun, section: str, name: str, default: Any) -> Any:
-    key, keys = f"{section}.{name}", run.keys
+def _read_timing(
+    keys: Reader, key: str, loop: Loop, by_epoch: bool, converted: bool
+) -> tuple[float, float | None, float | None]:
+    """Its begin, its end and the run's."""
+    end: float | None = loop.epochs if by_epoch else loop.iterations
+    horizon = end
+    if by_epoch and not loop.by_epoch:
+        is_known = converted and loop.extent and loop.per_epoch
+        horizon = (loop.extent or 0) / (loop.per_epoch or 1) if is_known else None
+    if keys.root.get(f"{key}.end") == math.inf and not converted:
+        end = limits.ITERATIONS
+    elif keys.root.find(f"{key}.end"):
+        end = keys.number(f"{key}.end")
+    return keys.number(f"{key}.begin", 0) or 0, end, horizon
+
+
+def _argument(keys: Reader, key: str, default: Any) -> Any:
+    section, _, name = key.rpartition(".")
     if default is not _REQUIRED and not (
-        run.root.find(key) if default is not None else is_set(run, key)
+        keys.root.find(key) if default is not None else is_set(keys, key)
     ):
         keys.used.append(key)
         return default
+    is_none = name == "milestones" and keys.root.get(key, ()) is None
+    if is_none and not keys.root.get(f"{section}.convert_to_iter_based"):
+        return []  # Counter takes None for nothing
     if name in _LISTS:
-        return keys.numbers(key)
+        check_milestones(numbers := keys.numbers(key) or [])
+        return numbers
     if isinstance(default, bool):
-        return read_switch(run, key, default)
+        return read_switch(keys, key, default)
     if isinstance(default, str):
         return keys.read(key, "'cos' or 'linear'", as_text)
-    if name == "eta_max" and isinstance(run.root.get(key), list):
-        run.obstacles.append(Remark(key, "eta_max has a rate for each of the model's groups"))
-        return math.nan
+    if name == "eta_max" and isinstance(keys.root.get(key), list):
+        return keys.decline(key, "eta_max has a rate for each of the model's groups")
     return keys.integer(key) if name == "total_steps" else keys.number(key)
 
 
-def _faults(run: OpenMMLabRun, entry: Entry) -> Iterator[tuple[str, str, str]]:
+def _read_gamma(keys: Reader, entry: Entry) -> float | None:
+    """It is used only at a decay, so it may be None where the run reaches none."""
+    key, given = f"{entry.key}.gamma", entry.arguments
+    decays = given.get("milestones", [given.get("step_size", 1)])
+    is_used = any(0 <= step <= entry.reach for step in decays)
+    if not is_used and keys.root.get(key, 1) is None:
+        return 1.0
+    gamma: float | None = _argument(keys, key, _KINDS[entry.kind]["gamma"])
+    if is_used and gamma is not None and entry.target == LR:
+        keys.note(DecayFactor(key, gamma))
+    return gamma
+
+
+def _faults(keys: Reader, entry: Entry, loop: Loop) -> Iterator[tuple[str, str, str]]:
     """What a constructor refuses: (argument, cause, remedy)."""
     given = entry.arguments
     if entry.converted and not entry.by_epoch:
@@ -232,8 +188,11 @@ def _faults(run: OpenMMLabRun, entry: Entry) -> Iterator[tuple[str, str, str]]:
         remedy = "set by_epoch=True if the numbers count epochs; if not, delete this key"
         yield "convert_to_iter_based", message, remedy
     if entry.end is not None and entry.end <= entry.begin:
-        message = f"end, {number(entry.end)}, is not after begin, {number(entry.begin)}"
-        yield "end", message, "both count from the start of the run"
+        end = "end" if keys.root.find(f"{entry.key}.end") else "the default end"
+        message = f"{end}, {number(entry.end)}, is not after begin, {number(entry.begin)}"
+        yield "end", message, f"both count {entry.unit}s from the run's start: check by_epoch"
+    elif entry.end and loop.per_epoch and len(set(span(entry, loop))) == 1:
+        yield "end", "begin and end fall on one iteration", "move them apart"
     for name in ("start_factor", "end_factor", "factor", "pct_start"):
         if not 0 <= given.get(name, 0) <= 1:
             yield name, f"{name} is {number(given[name])}", "it is a share, from 0 to 1"
@@ -247,7 +206,7 @@ def _faults(run: OpenMMLabRun, entry: Entry) -> Iterator[tuple[str, str, str]]:
             message = "periods and restart_weights differ in length"
             yield "restart_weights", message, "give one weight for each period"
     if entry.kind == "OneCycle":
-        if type(share := run.root.get(f"{entry.key}.pct_start")) is int:
+        if type(share := keys.root.get(f"{entry.key}.pct_start")) is int:
             yield "pct_start", f"pct_start is the integer {share}", "write a share, such as 0.3"
         if given["anneal_strategy"] not in ("cos", "linear"):
             message = f"anneal_strategy is {quoted(given['anneal_strategy'])}"
@@ -259,9 +218,9 @@ def _faults(run: OpenMMLabRun, entry: Entry) -> Iterator[tuple[str, str, str]]:
                 yield name, f"the rate is divided by a {name} of 0", "delete it for the default"
 
 
-def _beyond_reach(run: OpenMMLabRun, entry: Entry) -> Iterator[tuple[str, str]]:
+def _beyond_reach(keys: Reader, entry: Entry) -> Iterator[tuple[str, str]]:
     for name, default in (("last_step", -1), ("epoch_length", None)):
-        if run.root.get(f"{entry.key}.{name}", default) != default:
+        if keys.root.get(f"{entry.key}.{name}", default) != default:
             yield name, f"lrviz does not follow a scheduler's {name}, which is Runner's to set"
     if any(period < 0 for period in entry.arguments.get("periods", ())):
         yield "periods", "a period is negative"

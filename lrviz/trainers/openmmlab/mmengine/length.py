@@ -2,27 +2,38 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from lrviz import limits
 from lrviz.config import Node
-from lrviz.trainers.common import Remark, Term, nearest
-from lrviz.trainers.common.keys import as_text
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.trainers.common import (
+    Detail,
+    Given,
+    Kind,
+    Launch,
+    Length,
+    Origin,
+    Problem,
+    Reader,
+    Term,
+    error,
+    value_of,
+)
+from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.length import arithmetic, has_epochs_left, one_epoch, read_batch
+from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.datasets import read_dataset
-from lrviz.trainers.openmmlab.run import OpenMMLabRun
+from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, LOADER, LOOP, Loop
 from lrviz.trainers.openmmlab.sections import (
+    check_arguments,
     is_set,
     read_section,
     read_switch,
-    surplus_keys,
     type_of,
 )
-from lrviz.words import count, number, quoted
+from lrviz.words import nearest, number, quoted, short
 
-LOOP, LOADER = "train_cfg", "train_dataloader"
-EPOCHS, ITERATIONS = f"{LOOP}.max_epochs", f"{LOOP}.max_iters"
-BATCH, SAMPLER = f"{LOADER}.batch_size", f"{LOADER}.sampler"
-BATCHES = f"{LOADER}.num_batch_per_epoch"
+DATASET, SAMPLER = f"{LOADER}.dataset", f"{LOADER}.sampler"
+_BATCH_SAMPLER, _BATCHES = f"{LOADER}.batch_sampler", f"{LOADER}.num_batch_per_epoch"
 
 _LOOPS = {"EpochBasedTrainLoop": True, "IterBasedTrainLoop": False}
 _LOOP_ARGUMENTS = ("by_epoch", "val_begin", "val_interval", "dynamic_intervals")
@@ -31,169 +42,176 @@ _LOADER_ARGUMENTS = """
     timeout worker_init_fn multiprocessing_context generator prefetch_factor persistent_workers
     pin_memory_device in_order num_batch_per_epoch disable_subprocess_warning
 """
+_SAMPLERS = ("DefaultSampler", "InfiniteSampler", "AspectRatioBatchSampler", "BatchSampler")
 
 
-class Loop(NamedTuple):
-    by_epoch: bool = True
-    extent: int | None = None  # in epochs or in iterations
-
-    @property
-    def key(self) -> str:
-        return EPOCHS if self.by_epoch else ITERATIONS
-
-
-def read_loop(run: OpenMMLabRun) -> Loop:
-    if run.partial and not run.root.find(LOOP):
-        return Loop(True, run.keys.integer(EPOCHS))
-    section = read_section(run, LOOP)
-    by_epoch = _counts_epochs(run, section) if section else None
+def read_loop(keys: Reader, launch: Launch) -> Loop:
+    by_epoch: bool | None = True
+    if keys.root.find(LOOP) or not keys.tree.partial:
+        section = read_section(keys, LOOP)
+        by_epoch = _counts_epochs(keys, section) if section else None
     if by_epoch is None:
         return Loop()
     key = Loop(by_epoch).key
-    name = key.partition(".")[2]
-    if section and type_of(section) in ("", *_LOOPS):
+    if type_of(keys.root.find(LOOP)) in ("", *_LOOPS):
         callee = next(loop for loop, counts_epochs in _LOOPS.items() if counts_epochs == by_epoch)
-        surplus = surplus_keys(LOOP, section, (name, *_LOOP_ARGUMENTS))
-        run.surplus += (each._replace(callee=callee) for each in surplus)
-    extent = run.keys.number(key)
-    if extent != extent:
+        check_arguments(keys, LOOP, (short(key), *_LOOP_ARGUMENTS), callee)
+    if launch.epochs and not by_epoch:
+        remedy = f"pass --set {ITERATIONS}=N"
+        raise LrvizError("--epochs does not apply: this run counts iterations", remedy)
+    extent = value_of(launch.epochs) or keys.number(key)
+    if extent is None:
         return Loop(by_epoch)
     if extent % 1:
-        run.reject(key, f"{name} is {number(extent)}, not a whole number", "round it")
+        message = f"{short(key)} is {number(extent)}, not a whole number"
+        keys.reject(key, message, "round it", proposal=Proposal({key: max(1, round(extent))}))
         return Loop(by_epoch)
-    done = run.resumed_at or 0 if by_epoch else 0
-    if extent <= done:
-        cause = f"the checkpoint has finished {done} epochs of" if done else f"{name} is"
-        run.idle = Remark(key, f"{cause} {number(extent)}", f"raise {name}")
-        return Loop(by_epoch)
-    return Loop(by_epoch, int(extent))
+    is_left = _has_any_left(keys, launch, Loop(by_epoch), int(extent))
+    return Loop(by_epoch, int(extent) if is_left else None)
 
 
-def _counts_epochs(run: OpenMMLabRun, section: Node) -> bool | None:
+def _has_any_left(keys: Reader, launch: Launch, loop: Loop, extent: int) -> bool:
+    checkpoint = launch.checkpoint
+    if loop.by_epoch or not checkpoint:
+        return has_epochs_left(keys, launch, loop.key, Given(extent, Origin.KEY))
+    if checkpoint.iteration is None and checkpoint.epochs:
+        raise LrvizError(
+            "--resume-epoch does not apply: this run counts iterations",
+            "a resumed run goes on along its first launch's curve, so plot that config",
+        )
+    if extent <= (done := checkpoint.iteration or 0):
+        cause = f"the checkpoint has finished {done:,} iterations of {extent:,}"
+        keys.report(trains_nothing(loop.key, cause, "raise max_iters"))
+    return extent > done
+
+
+def _counts_epochs(keys: Reader, section: Node) -> bool | None:
     names, looks_so = section.entries, "max_iters" not in section.entries
+    kind, switch = f"{LOOP}.type", f"{LOOP}.by_epoch"
     if "type" not in names:
         if "by_epoch" in names:
-            return read_switch(run, f"{LOOP}.by_epoch", True)
-        if looks_so and not run.partial:  # Runner takes an absent by_epoch for False
-            remedy = "add by_epoch=True"
-            run.reject(LOOP, "train_cfg has neither type nor by_epoch", remedy, blocks=False)
+            return read_switch(keys, switch, True)
+        if looks_so and not keys.tree.partial:  # Runner takes an absent by_epoch for False
+            message, change = "train_cfg has neither type nor by_epoch", Proposal({switch: True})
+            keys.reject(LOOP, message, "add by_epoch=True", blocks=False, proposal=change)
         return looks_so
     if "by_epoch" in names:
         remedy = "keep one; if the other is inherited, add _delete_=True to train_cfg"
-        run.reject(f"{LOOP}.by_epoch", "train_cfg has both type and by_epoch", remedy, blocks=False)
-    if run.keys.read(f"{LOOP}.type", "a loop's name", as_text) is None:
+        keys.reject(switch, "train_cfg has both type and by_epoch", remedy, blocks=False)
+    if keys.read(kind, "a loop's name", as_text) is None:
         return None
     name = type_of(section)
     if name in _LOOPS:
         return _LOOPS[name]
     meant = nearest(name, _LOOPS) or name.replace("Runner", "TrainLoop")
     is_slip = meant in _LOOPS and len(name) <= len(meant) + 1
-    if is_slip and not is_set(run, "custom_imports"):
-        run.reject(f"{LOOP}.type", f"there is no loop {quoted(name)}", f"did you mean {meant}?")
+    if is_slip and not is_set(keys, "custom_imports"):
+        message, change = f"there is no loop {quoted(name)}", Proposal({kind: meant})
+        keys.reject(kind, message, f"did you mean {meant}?", proposal=change)
     else:
         message = f"{quoted(name)} is not one of MMEngine's loops, and is taken to step as they do"
-        run.doubts.append(Remark(f"{LOOP}.type", message))
+        keys.doubt(kind, message)
     return looks_so
 
 
-class Loader:
-    """Reads what the run depends on, when it is asked for."""
+def check_loader(keys: Reader, loop: Loop) -> None:
+    section = read_section(keys, LOADER, required=not keys.tree.partial, needed=False)
+    if section is None:
+        return
+    check_arguments(keys, LOADER, _LOADER_ARGUMENTS.split())
+    for key in (DATASET, SAMPLER) if is_set(keys, _BATCH_SAMPLER) else (DATASET,):
+        if not (keys.tree.partial or keys.root.find(key)):
+            read_section(keys, key, needed=False)
+    for name, owner in (("drop_last", _BATCH_SAMPLER), ("shuffle", SAMPLER)):
+        if section.get(name) is True and is_set(keys, owner):
+            message = f"{name} is set beside a {short(owner)}"
+            keys.reject(f"{LOADER}.{name}", message, f"move it into {short(owner)}", blocks=False)
+    if loop.by_epoch and type_of(keys.root.find(SAMPLER)) == "InfiniteSampler":
+        keys.report(epoch_never_ends(keys))
 
-    def __init__(self, run: OpenMMLabRun):
-        self.run, self.gpus = run, run.options.gpus or 1
-        self.section = read_section(run, LOADER, required=not run.partial, needed=False)
-        self.dataset = read_dataset(run, f"{LOADER}.dataset")
-        self.sampler = type_of(run.root.find(SAMPLER))
-        self.batch_sampler = run.root.find(f"{LOADER}.batch_sampler")
-        if not is_set(run, f"{LOADER}.batch_sampler"):
-            self.batch_sampler = None
-        if self.section:
-            self._check(self.section)
 
-    def _check(self, section: Node) -> None:
-        run = self.run
-        run.surplus += surplus_keys(LOADER, section, _LOADER_ARGUMENTS.split())
-        for key in (f"{LOADER}.dataset", *[SAMPLER] * bool(self.batch_sampler)):
-            if not (run.partial or run.root.find(key)):
-                read_section(run, key, needed=False)
-        if section.get("drop_last") is True and self.batch_sampler:
-            message, remedy = (
-                "drop_last is set beside a batch_sampler",
-                "move it into batch_sampler",
-            )
-            run.reject(f"{LOADER}.drop_last", message, remedy, blocks=False)
-        if section.get("shuffle") is True and is_set(run, SAMPLER):
-            message, remedy = "shuffle is set beside a sampler", "move it into sampler"
-            run.reject(f"{LOADER}.shuffle", message, remedy, blocks=False)
+@Kind
+def epoch_never_ends(keys: Reader) -> Problem:
+    """An epoch loop draws from an InfiniteSampler, so its first epoch goes on for ever.
 
-    def per_gpu(self, key: str = BATCH, *, required: bool = False) -> int | None:
-        run = self.run
-        if given := run.options.batch_per_gpu(self.gpus):
-            return given
-        if self.section is None and (run.root.find(LOADER) or not run.partial):
-            # A config that was only half converted from mmcv 1.x still shows what it means.
-            meant = None if run.root.find(LOADER) else run.root.get("data.samples_per_gpu")
-            if type(meant) is int and 0 < meant <= limits.ITERATIONS:
-                return meant
-            run.keys.blocking.append(LOADER)
-            return None
-        has_default = not (required or run.partial or self.batch_sampler)
-        size = run.keys.integer(key, 1 if has_default else None)
-        if size is not None and size < 1:
-            run.reject(key, f"batch_size is {size}", "set it to 1 or more")
-            return None
-        return size
+    Example:
+        train_cfg = dict(by_epoch=True, max_epochs=12)
+        train_dataloader = dict(sampler=dict(type='InfiniteSampler'))
 
-    def length(self) -> int | None:
-        """The iterations of an epoch. Notes their arithmetic."""
-        run, samples = self.run, self.run.options.samples
-        # With an InfiniteSampler, or none, every GPU has the whole dataset's length.
-        lacks_sampler = self.section and not (is_set(run, SAMPLER) or run.partial)
-        is_shared = not lacks_sampler and self.sampler != "InfiniteSampler"
-        if is_set(run, BATCHES):
-            run.needs_samples = False
-            run.keys.used.append(BATCH)
-            length = (run.keys.integer(BATCHES) or 0) * (
-                1 if is_shared or run.history else self.gpus
-            )
-            source = "the log" if run.history else "num_batch_per_epoch"
-            run.terms = [Term("", length, "iterations", source)]
-        else:
-            run.samples_help = self.dataset.samples_help("Epoch(train) [1][50/L]")
-            own = f"{LOADER}.batch_sampler.batch_size"
-            per_gpu, drops = self.per_gpu(own if is_set(run, own) else BATCH), self._drops_last()
-            self._doubt_samplers()
-            if not (per_gpu and samples):
-                return None
-            length = self._divide(samples, per_gpu, self.gpus if is_shared else 1, drops)
-        if length < 1 and not run.keys.blocking:
-            key = BATCHES if is_set(run, BATCHES) else BATCH
-            run.idle = Remark(key, "an epoch has no whole batch", "check it against --samples")
-        return max(0, length) or None
+    Instead:
+        train_cfg = dict(by_epoch=True, max_epochs=12)
+        train_dataloader = dict(sampler=dict(type='DefaultSampler'))
+    """
+    return error(
+        SAMPLER,
+        "an InfiniteSampler never runs out, so the first epoch never ends",
+        "use DefaultSampler, or IterBasedTrainLoop",
+        proposal=Proposal({f"{SAMPLER}.type": "DefaultSampler"}),
+        related=keys.tree.label(EPOCHS, "the loop counts epochs"),
+        blocks=True,
+    )
 
-    def _divide(self, samples: int, per_gpu: int, gpus: int, drops: bool) -> int:
-        total = samples * self.dataset.repeats
-        share = -(-total // gpus)
-        length = share // per_gpu if drops else -(-share // per_gpu)
-        source = f"batch_size {per_gpu} × {count(gpus, 'GPU')}"
-        if self.run.options.batch_size and gpus == self.gpus:
-            source = "--batch-size"
-        rounding = "rounded down: drop_last" if length * per_gpu * gpus < total else "rounded up"
-        self.run.terms = [
-            *self.dataset.terms(samples),
-            Term("÷", per_gpu * gpus, "per batch", source),
-            Term("=", length, "iterations", rounding if total % (per_gpu * gpus) else ""),
-        ]
-        return length
 
-    def _drops_last(self) -> bool:
-        keys = [f"{LOADER}.drop_last", f"{LOADER}.batch_sampler.drop_last"]
-        return any(read_switch(self.run, key, False) for key in keys)
+def total_batch(keys: Reader, launch: Launch, key: str = BATCH) -> Given[int] | None:
+    if not keys.root.find(LOADER) and not keys.tree.partial:
+        # A config that was only half converted from mmcv 1.x still shows what it means.
+        meant = keys.root.get("data.samples_per_gpu")
+        key = "data.samples_per_gpu" if type(meant) is int and meant > 0 else key
+    is_whole = keys.root.find(DATASET) and not keys.tree.partial
+    is_required = is_set(keys, _BATCH_SAMPLER) or keys.root.get("auto_scale_lr.enable")
+    default = 1 if is_whole and not is_required else None
+    return read_batch(keys, launch, key, value_of(launch.gpus) or 1, default)
 
-    def _doubt_samplers(self) -> None:
-        known = ("DefaultSampler", "InfiniteSampler", "AspectRatioBatchSampler", "BatchSampler")
-        for key in (SAMPLER, f"{LOADER}.batch_sampler"):
-            if is_set(self.run, key) and (name := type_of(self.run.root.find(key))) not in known:
-                message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
-                remedy = "if it does not, pass the number that it yields as --samples"
-                self.run.doubts.append(Remark(key, message, remedy))
+
+def read_epoch(keys: Reader, launch: Launch) -> Length | None:
+    """One pass over the loader."""
+    gpus, dataset = value_of(launch.gpus) or 1, read_dataset(keys, launch, DATASET)
+    # With an InfiniteSampler, or none, every GPU has the whole dataset's length.
+    lacks_sampler = keys.root.find(LOADER) and not (is_set(keys, SAMPLER) or keys.tree.partial)
+    sharing = 1 if lacks_sampler or type_of(keys.root.find(SAMPLER)) == "InfiniteSampler" else gpus
+    if is_set(keys, _BATCHES) and not launch.epoch_length:
+        length = (keys.integer(_BATCHES) or 0) * gpus // sharing
+        terms = [Term("", length, "iterations", short(_BATCHES))]
+        return _unless_empty(keys, _BATCHES, Length(length, terms=terms))
+    own = f"{_BATCH_SAMPLER}.batch_size"
+    batch = total_batch(keys, launch, own if is_set(keys, own) else BATCH)
+    if batch and sharing < gpus:
+        batch = Given(batch.value // gpus, batch.origin, "on one GPU, as each takes all samples")
+    drops = any(read_switch(keys, f"{key}.drop_last", False) for key in (LOADER, _BATCH_SAMPLER))
+    if drops and batch and launch.samples:  # the sampler first pads each GPU's share
+        share = -(-launch.samples.value * dataset.repeats // sharing)
+        drops = share % (batch.value // sharing) > 0
+    if not launch.epoch_length:
+        _doubt_samplers(keys)
+    advice = dataset.samples_help("Epoch(train) [1][50/L]")
+    rounding = "rounded down: drop_last" if drops else ""
+    epoch = one_epoch(keys, launch, batch, advice, factors=dataset.factors, rounded_down=rounding)
+    return _unless_empty(keys, BATCH, epoch) if epoch else None
+
+
+def _unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
+    if epoch.per_epoch > 0:
+        return epoch
+    if not keys.is_blocked:
+        keys.report(
+            trains_nothing(key, "an epoch has no whole batch", "check it against --samples")
+        )
+    return None
+
+
+def _doubt_samplers(keys: Reader) -> None:
+    for key in (SAMPLER, _BATCH_SAMPLER):
+        if is_set(keys, key) and (name := type_of(keys.root.find(key))) not in _SAMPLERS:
+            message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
+            keys.doubt(key, message, "if it does not, pass the number that it yields as --samples")
+
+
+def whole_run(keys: Reader, launch: Launch, loop: Loop, epoch: Length | None) -> Length | None:
+    if not loop.extent:
+        return None
+    if loop.by_epoch:
+        epochs = launch.epochs or Given(loop.extent, Origin.KEY, "max_epochs")
+        return epoch.times(epochs) if epoch else None
+    if epoch:
+        keys.note(Detail(f"An epoch, for convert_to_iter_based: {arithmetic(epoch.terms)}"))
+    return Length(loop.extent, 1, [Term("", loop.extent, "iterations", "max_iters")], False)

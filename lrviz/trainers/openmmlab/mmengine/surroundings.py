@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
-from lrviz.trainers.common import Remark, Stranger, nearest
+from lrviz.trainers.common import Reader, UnknownKey, UnusedKey
+from lrviz.trainers.openmmlab.loading import unread_names
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, type_of
-from lrviz.words import shortened
-
-if TYPE_CHECKING:
-    from lrviz.trainers.openmmlab.mmengine.run import MMEngineRun
+from lrviz.words import nearest, shortened
 
 HOOK = "default_hooks.param_scheduler"
 
@@ -30,42 +27,37 @@ _ALIASES = {"lr_scheduler": "param_scheduler", "optimizer_wrapper": "optim_wrapp
 _SCALING = ("enable", "base_batch_size")
 
 
-def read(run: MMEngineRun) -> None:
-    _read_hooks(run)
-    _find_dead_keys(run)
-
-
-def _read_hooks(run: MMEngineRun) -> None:
-    hook, customs = run.root.find(HOOK), run.root.find("custom_hooks")
+def read_hooks(keys: Reader) -> bool:
+    """Whether any hook steps the schedulers."""
+    hook, customs = keys.root.find(HOOK), keys.root.find("custom_hooks")
     custom = (
         {f"custom_hooks.{i}": type_of(n) for i, n in customs.entries.items()} if customs else {}
     )
-    if hook and hook.value is None:
-        run.is_stepped = "ParamSchedulerHook" in custom.values()
-    elif hook and (name := type_of(hook)) not in ("", "ParamSchedulerHook"):
-        run.obstacles.append(Remark(HOOK, f"{shortened(name)} sets the rate by rules of its own"))
+    if (name := type_of(hook)) not in ("", "ParamSchedulerHook"):
+        keys.decline(HOOK, f"{shortened(name)} sets the rate by rules of its own")
     for key, name in custom.items():
         if re.search("Lr|LR|LearningRate|(?<!^Param)Scheduler", name):
-            run.doubts.append(Remark(key, f"{shortened(name)} may change the rate"))
+            keys.doubt(key, f"{shortened(name)} may change the rate")
         elif name == "EarlyStoppingHook":
-            run.doubts.append(Remark(key, f"{name} may end the run sooner"))
-    if run.root.get("runner_type", "Runner") != "Runner":
-        run.doubts.append(Remark("runner_type", "this runner is taken to step as Runner does"))
+            keys.doubt(key, f"{name} may end the run sooner")
+    if keys.root.get("runner_type", "Runner") != "Runner":
+        keys.doubt("runner_type", "this runner is taken to step as Runner does")
+    return not hook or hook.value is not None or "ParamSchedulerHook" in custom.values()
 
 
-def _find_dead_keys(run: MMEngineRun) -> None:
-    for name, node in run.unread_names():
+def find_dead_keys(keys: Reader) -> None:
+    for name, node in unread_names(keys):
         # A dumped config no longer shows that the wrapper was made from this variable.
-        if name == "optimizer" and run.root.get(name) == run.root.get(_LEFTOVERS[name]):
+        if name == "optimizer" and keys.root.get(name) == keys.root.get(_LEFTOVERS[name]):
             continue
-        if name in _LEFTOVERS and is_set(run, name):
+        if name in _LEFTOVERS and is_set(keys, name):
             instead = f"only mmcv 1.x reads it: move what it says to {_LEFTOVERS[name]}"
-            run.ignore_others(name, "in MMEngine", instead)
+            keys.note(UnusedKey(name, "in MMEngine", instead=instead, prunable=False))
         elif name not in _TOP and isinstance(node.value, dict | list):
             meant = _ALIASES.get(name) or misspelt(name, _TOP)
             if meant:
-                run.strangers.append(Stranger(name, meant))
-    scaling = run.root.find("auto_scale_lr")
+                keys.note(UnknownKey(name, meant))
+    scaling = keys.root.find("auto_scale_lr")
     for name in scaling.entries if scaling else ():
         if name not in _SCALING and (meant := nearest(name, _SCALING)):
-            run.strangers.append(Stranger(f"auto_scale_lr.{name}", f"auto_scale_lr.{meant}"))
+            keys.note(UnknownKey(f"auto_scale_lr.{name}", f"auto_scale_lr.{meant}"))

@@ -1,0 +1,192 @@
+"""What Runner.train does with a config."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import (
+    Detail,
+    Launch,
+    Milestones,
+    Rate,
+    Reader,
+    Reading,
+    Resume,
+    Warmup,
+    value_of,
+)
+from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.openmmlab.datasets import read_dataset
+from lrviz.trainers.openmmlab.loading import (
+    decline_missing_base,
+    doubt_missing_bases,
+    may_be_inherited,
+)
+from lrviz.trainers.openmmlab.mmengine import length, surroundings
+from lrviz.trainers.openmmlab.mmengine.building import foreseen_breakdowns
+from lrviz.trainers.openmmlab.mmengine.entries import entry_keys, read_entry
+from lrviz.trainers.openmmlab.mmengine.resuming import resumed
+from lrviz.trainers.openmmlab.mmengine.settings import (
+    LOADER,
+    LOOP,
+    LR,
+    MOMENTUM,
+    OPTIMIZER,
+    RATE,
+    SCALING,
+    SCHEDULERS,
+    WRAPPER,
+    Entry,
+    Settings,
+)
+from lrviz.trainers.openmmlab.optimizers import (
+    Groups,
+    Optimizer,
+    read_groups,
+    read_optimizer,
+    read_scale,
+)
+from lrviz.trainers.openmmlab.sections import (
+    check_arguments,
+    is_set,
+    read_section,
+    read_switch,
+    type_of,
+)
+from lrviz.words import quoted, short
+
+TRAINING = (LOOP, LOADER, WRAPPER, SCHEDULERS)
+
+_VERSION = "0.10.7"
+_GROUPS, _CONSTRUCTOR = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
+_PLAIN = ("optimizer", "accumulative_counts", "clip_grad", "constructor", "paramwise_cfg")
+_WRAPPERS = {
+    "": _PLAIN,
+    "OptimWrapper": _PLAIN,
+    "AmpOptimWrapper": (*_PLAIN, "loss_scale", "dtype", "use_fsdp"),
+}
+_DECAY_MULTIPLIER = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
+
+
+def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+    version = _version(launch)
+    if may_be_inherited(keys, SCHEDULERS):
+        decline_missing_base(keys, SCHEDULERS)
+    if not any(is_set(keys, key) for key in TRAINING):
+        if not keys.is_blocked:
+            remedy = "it takes train_cfg, train_dataloader and optim_wrapper"
+            keys.decline(LOOP, "the config has no training part", remedy)
+        return Reading(version)
+    loop = length.read_loop(keys, launch)
+    length.check_loader(keys, loop)
+    if keys.root.find(_CONSTRUCTOR) and not (
+        keys.root.find(OPTIMIZER) or keys.tree.document.missing
+    ):
+        message = "the constructor builds several optimizers, and lrviz follows only one"
+        keys.decline(_CONSTRUCTOR, message)
+        return Reading(version)
+    optimizer, groups = _read_wrapper(keys)
+    scale = _read_scaling(keys, launch, optimizer)
+    listed, epoch = entry_keys(keys), None
+    if loop.by_epoch or any(keys.root.get(f"{key}.convert_to_iter_based") for key in listed):
+        epoch = length.read_epoch(keys, launch)
+    else:
+        read_dataset(keys, launch, length.DATASET)
+    loop = loop._replace(per_epoch=epoch.per_epoch if epoch else None)
+    found = (read_entry(keys, position, key, loop) for position, key in enumerate(listed))
+    entries, classes = list(filter(None, found)), [type_of(keys.root.find(key)) for key in listed]
+    is_stepped = surroundings.read_hooks(keys)
+    settings = Settings(loop, optimizer, groups, scale, entries, classes, is_stepped)
+    surroundings.find_dead_keys(keys)
+    _note_rate(keys, optimizer, entries)
+    _note_entries(keys, settings, is_resumed=bool(resume))
+    doubt_missing_bases(keys, *([f"{length.DATASET}.type"] if loop.by_epoch or epoch else []))
+    whole = length.whole_run(keys, launch, loop, epoch)
+    if resume and whole and not keys.is_blocked:
+        settings = resumed(keys, settings, whole, resume)
+    elif keys.is_blocked and not resume:
+        keys.report(*foreseen_breakdowns(settings))
+    mode = " + ".join(dict.fromkeys(entry.title for entry in settings.of(LR)))
+    return Reading(version, mode or "constant rate", settings, whole)
+
+
+def _version(launch: Launch) -> str:
+    named = (value_of(launch.trainer_version) or _VERSION).lstrip("v")
+    if not re.fullmatch(r"0\.\d+(\.\d+\S*)?", named):
+        message = f"--trainer-version takes a release of MMEngine here, not {quoted(named)}"
+        raise LrvizError(message, f"such as {_VERSION}, as `pip show mmengine` gives it")
+    return _VERSION if named == _VERSION else f"{named}, taken to act as {_VERSION}"
+
+
+def _read_wrapper(keys: Reader) -> tuple[Optimizer | None, Groups]:
+    for key in (WRAPPER, OPTIMIZER):
+        if (keys.root.find(key) or not keys.tree.partial) and not read_section(keys, key):
+            return None, Groups()
+    # A constructor may take out keys of its own.
+    section = keys.root.find(OPTIMIZER)
+    has_constructor = keys.root.find(_CONSTRUCTOR) or may_be_inherited(keys, _CONSTRUCTOR)
+    optimizer = read_optimizer(
+        keys, OPTIMIZER, section.entries if section and has_constructor else ()
+    )
+    if not has_constructor:
+        if accepted := _WRAPPERS.get(type_of(keys.root.find(WRAPPER))):
+            check_arguments(keys, WRAPPER, accepted)
+        _check_decay_multipliers(keys)
+    key = f"{WRAPPER}.accumulative_counts"
+    counts = as_number(keys.root.get(key, 1))
+    if counts is not None and counts <= 0:
+        keys.reject(key, f"accumulative_counts is {counts:g}", "1 turns it off", blocks=False)
+    elif counts != 1:
+        keys.note(Detail("Schedulers advance on every batch, whatever accumulative_counts is."))
+    if optimizer is None:
+        return None, Groups()
+    return optimizer, read_groups(keys, _GROUPS, _CONSTRUCTOR, optimizer.rate, takes_lr=True)
+
+
+def _check_decay_multipliers(keys: Reader) -> None:
+    """The default constructor has nothing to multiply if the optimizer names no weight decay."""
+    section = keys.root.find(_GROUPS)
+    if keys.tree.partial or not section or is_set(keys, f"{OPTIMIZER}.weight_decay"):
+        return
+    written = (key for key, _ in section.walk(f"{_GROUPS}."))
+    if key := next(filter(_DECAY_MULTIPLIER.search, written), ""):
+        message = f"{short(key)} is set, but the optimizer has no weight_decay"
+        keys.reject(key, message, "add weight_decay to the optimizer", blocks=False)
+
+
+def _read_scaling(keys: Reader, launch: Launch, optimizer: Optimizer | None) -> float:
+    section = read_section(keys, SCALING, required=False)
+    if not (section and read_switch(keys, f"{SCALING}.enable", False) and optimizer):
+        return 1.0
+    return read_scale(keys, optimizer.rate, value_of(length.total_batch(keys, launch)))
+
+
+def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entry]) -> None:
+    cycles = [entry for entry in entries if entry.kind == "OneCycle"]
+    if any(cycle.arguments != cycles[0].arguments for cycle in cycles):
+        message = f"two {cycles[0].title} overwrite each other's settings in the optimizer"
+        keys.decline(cycles[1].key, message)
+    elif cycles and cycles[0].begin <= 0:
+        keys.note(Rate(f"{cycles[0].key}.eta_max", cycles[0].arguments["eta_max"]))
+    elif optimizer:
+        keys.note(Rate(RATE, optimizer.rate))
+
+
+def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None:
+    optimizer = settings.optimizer
+    for entry in settings.entries:
+        key, horizon = entry.key, entry.horizon
+        if entry.target == MOMENTUM and optimizer and optimizer.lacks_momentum:
+            message = f"{optimizer.name} has no momentum for {entry.title} to set"
+            keys.reject(f"{key}.type", message, "delete this scheduler", blocks=False)
+        if entry.kind == "MultiStep" and horizon and not entry.begin:
+            steps = [step if step % 1 else int(step) for step in entry.arguments["milestones"]]
+            missed = [step for step in steps if step >= horizon]
+            facts = (steps, missed, horizon, settings.loop.key)
+            keys.note(Milestones(f"{key}.milestones", *facts, unit=entry.unit))
+        # A ramp that is sized to the whole run is no oversight.
+        is_sized = entry.end and keys.root.find(f"{key}.end")
+        if entry.is_warmup and is_sized and not (entry.by_epoch or is_resumed):
+            keys.note(Warmup(f"{key}.end", entry.end or 0))
