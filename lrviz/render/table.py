@@ -20,7 +20,8 @@ _LONG = 1_000_000
 
 
 def write_csv(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> None:
-    columns = list(dict.fromkeys(name for s in simulations for name in s.schedule.columns))
+    names = dict.fromkeys(name for s in simulations for name in s.schedule.columns)
+    columns = sorted(names, key=lambda name: name == "weight_decay")  # after every run's groups
     is_comparison = len(simulations) > 1
     header = ["iteration", "epoch", *columns, *["run"] * is_comparison]
     rows = sum(simulation.iterations for simulation in simulations)

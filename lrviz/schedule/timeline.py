@@ -40,6 +40,7 @@ class Schedule:
     momentum_name: str = "momentum"
     groups: Mapping[str, Curve] = field(default_factory=dict)  # further parameter groups' rates
     by_epoch: bool = True  # False for a loop that counts only iterations
+    weight_decay: Curve | None = None  # None where no scheduler moves it
 
     @property
     def start(self) -> int:
@@ -57,13 +58,15 @@ class Schedule:
     def columns(self) -> dict[str, Curve | None]:
         """Every curve by the name of its CSV column."""
         groups = {f"lr_{name}": curve for name, curve in self.groups.items()}
-        return {"lr": self.lr, "momentum": self.momentum, **groups}
+        decay = {"weight_decay": self.weight_decay} if self.weight_decay else {}
+        return {"lr": self.lr, "momentum": self.momentum, **groups, **decay}
 
     def within(self, start: int, stop: int) -> Schedule:
         return replace(
             self,
             lr=self.lr.within(start, stop),
             momentum=self.momentum and self.momentum.within(start, stop),
+            weight_decay=self.weight_decay and self.weight_decay.within(start, stop),
             groups={name: curve.within(start, stop) for name, curve in self.groups.items()},
         )
 
