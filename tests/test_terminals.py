@@ -18,7 +18,8 @@ PLOT = ("plot", SAMPLES / "openpcdet_onecycle.yaml", "--samples")
 COLOUR = re.compile(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m")
 
 
-def on_a_terminal(*args, **env):
+def on_a_terminal(*args, until=None, **env):
+    """What the command shows. It is ended once it has shown `until`."""
     ours, theirs = pty.openpty()
     env = os.environ | {"TERM": "xterm-256color", "PYTHONIOENCODING": "utf-8"} | env
     with subprocess.Popen(command(*args), stdout=theirs, stderr=theirs, env=env) as child:
@@ -27,10 +28,12 @@ def on_a_terminal(*args, **env):
         try:
             while chunk := os.read(ours, 65536):
                 shown += chunk
+                if until and until.encode() in shown:
+                    child.terminate()
         except OSError:  # Linux's way of saying that the child has closed the terminal
             pass
     os.close(ours)
-    assert child.returncode == 0, shown
+    assert child.returncode == (-signal.SIGTERM if until else 0), shown
     return shown.decode()
 
 
@@ -48,7 +51,9 @@ def test_no_color():
 
 
 def test_a_long_export_shows_progress():
-    assert "Writing the CSV" in on_a_terminal(*PLOT, 50_000, "-o", "a.csv")
+    shown = on_a_terminal(*PLOT, 9_000_000, "-o", "a.csv", until="Writing the CSV")
+    assert "Writing the CSV" in shown
+    assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")  # the cursor is not left hidden
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
@@ -83,18 +88,32 @@ def test_no_line_of_text_is_a_github_command():
     assert output.startswith("\\::error::x.yaml")
 
 
-def test_ctrl_c_leaves_the_old_file_and_no_draft():
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15), (signal.SIGHUP, -1)]
+)
+def test_a_signal_leaves_the_old_file_and_no_draft(number, status):
     write("old", "a.csv")
     with subprocess.Popen(
         command(*PLOT, 9_000_000, "-o", "a.csv"),
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
     ) as child:
         while child.poll() is None and not any(d.stat().st_size for d in Path().glob(".lrviz*")):
             time.sleep(0.01)
-        child.send_signal(signal.SIGINT)
-        assert (child.communicate()[1], child.returncode) == (b"", 130)
+        child.send_signal(number)
+        assert (child.communicate()[1], child.returncode) == (b"", status)
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"a.csv": "old"}
+
+
+def test_under_nohup_a_hangup_does_not_end_an_export():
+    with subprocess.Popen(
+        command(*PLOT, 20_000, "-o", "a.csv"),
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+    ) as child:
+        while child.poll() is None:
+            child.send_signal(signal.SIGHUP)
+            time.sleep(0.01)
+    assert (child.returncode, os.listdir()) == (0, ["a.csv"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a display")
