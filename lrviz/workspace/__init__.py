@@ -1,0 +1,1 @@
+"""What surrounds a config: the command, the files it reads, the installed code. No trainer."""

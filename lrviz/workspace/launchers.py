@@ -1,0 +1,184 @@
+"""Reads a launch command: each launcher is taken off in turn, until the program is left."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lrviz import limits
+from lrviz.errors import LrvizError
+from lrviz.workspace.command import Command, Launcher
+from lrviz.workspace.scripts import launch_line, not_followed
+
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
+
+# The options that take no value. All others take one.
+_PYTHON_SWITCHES = r"-[bBdiOPqRsSuvx]+"
+_TORCHRUN_SWITCHES = r"-m|--(module|standalone|no-python|run-path|use-env|virtual-local-rank)"
+_SRUN_SWITCHES = (
+    r"-[EHIKklOQsuvXZ]+|--(contiguous|disable-status|exact|exclusive|hold|immediate|label|nice"
+    r"|kill-on-bad-exit|multi-prog|no-allocate|no-kill|overcommit|overlap|oversubscribe|pty|quiet"
+    r"|preserve-env|propagate|quit-on-interrupt|spread-job|unbuffered|use-min-nodes|verbose|x11)"
+)
+
+
+def read_command(words: Sequence[str], environment: Mapping[str, str]) -> Command:
+    """Raises LrvizError for a command that lrviz does not follow."""
+    if any("\0" in word for word in words):
+        raise LrvizError("a command cannot hold a null character")
+    command = _starting(Command(tuple(words), tuple(words), "", (), environment, None), words)
+    for _ in range(limits.NESTING):
+        step = next((step for name, step in _STEPS if re.fullmatch(name, _name(command))), None)
+        if step is None:
+            return command if command.executable else _found(command)
+        command = step(command)
+    raise LrvizError(f"the command has more than {limits.NESTING} launchers")
+
+
+def _name(command: Command) -> str:
+    is_assignment = ASSIGNMENT.fullmatch(command.program)
+    return "=" if is_assignment else os.path.basename(command.program)
+
+
+def _starting(command: Command, words: Sequence[str]) -> Command:
+    """What `command` goes on to start."""
+    if not words:
+        raise LrvizError(
+            f"{command.program or 'the command'} is given nothing to start",
+            "put lrviz check before the whole launch command",
+        )
+    arguments = tuple(words[1:])
+    tail = command.tail[max(0, len(command.tail) - len(arguments)) :]
+    return replace(command, program=words[0], arguments=arguments, tail=tail)
+
+
+def _found(command: Command) -> Command:
+    """With the executable that its program names. A script starts under `env python`."""
+    name = "python" if command.program.endswith(".py") else command.program
+    found = shutil.which(name, path=command.environment.get("PATH", os.defpath))
+    return replace(command, executable=Path(found) if found else None)
+
+
+def _options(
+    words: Sequence[str], switches: str, last: Collection[str] = ()
+) -> tuple[dict[str, str], Sequence[str]]:
+    """The leading options, by their names with hyphens, and the words that follow them."""
+    options: dict[str, str] = {}
+    while words and words[0].startswith("-") and options.keys().isdisjoint(last):
+        word, words = words[0], words[1:]
+        if word == "--":
+            break
+        name, joined, value = word.partition("=")
+        name = name.replace("_", "-")
+        if re.fullmatch(switches, name):
+            pass
+        elif not name.startswith("--") and len(name) > 2:
+            name, value = word[:2], word[2:]
+        elif words and not joined:
+            value, words = words[0], words[1:]
+        options[name] = value
+    return options, words
+
+
+def _count(text: str) -> int | None:
+    """A number, or a range such as 2:2 that leaves no choice."""
+    found = re.fullmatch(r"([1-9][0-9]{0,5})([:-]\1)?", text)
+    return int(found[1]) if found else None
+
+
+def _assignment(command: Command) -> Command:
+    name, _, value = command.program.partition("=")
+    environment = {**command.environment, name: value}
+    return _starting(replace(command, environment=environment), command.arguments)
+
+
+def _env(command: Command) -> Command:
+    options, words = _options(command.arguments, r"-|-i|--ignore-environment")
+    if len(command.arguments) - len(words) > 2 or options.keys() - {"-u", "--unset"}:
+        raise not_followed("env with these options")
+    kept = {k: value for k, value in command.environment.items() if k not in options.values()}
+    return _starting(replace(command, environment=kept), words)
+
+
+def _wrapper(command: Command) -> Command:
+    return _starting(command, _options(command.arguments, r"-[fpvw]")[1])
+
+
+def _python(command: Command) -> Command:
+    options, words = _options(command.arguments, _PYTHON_SWITCHES, last=("-m", "-c"))
+    if options.keys() & {"-c", "-E", "-I"}:
+        raise LrvizError("python -c, -E and -I are not followed", "put the code in a script")
+    return _starting(_found(command), [options["-m"], *words] if "-m" in options else words)
+
+
+def _torchrun(command: Command) -> Command:
+    options, words = _options(command.arguments, _TORCHRUN_SWITCHES)
+    is_old = command.program == Launcher.TORCH_LAUNCH.value
+
+    def option(name: str) -> str:
+        default = command.environment.get(f"PET_{name.upper().replace('-', '_')}", "1")
+        # argparse takes any unique beginning of a name.
+        given = [v for k, v in options.items() if len(k) > 3 and f"--{name}".startswith(k)]
+        return given[-1] if given else default
+
+    each, nodes = option("nproc-per-node"), _count(option("nnodes"))
+    per_node = command.visible_gpus if each in ("gpu", "auto") else _count(each)
+    if not (per_node or each in ("gpu", "auto", "cpu")):
+        raise LrvizError(f"'{each}' is not a number of processes", span=command.span(each))
+    started = replace(
+        command if command.executable else _found(command),
+        launcher=Launcher.TORCH_LAUNCH if is_old else Launcher.TORCHRUN,
+        processes=per_node * nodes if per_node and nodes else None,
+        passes_local_rank=is_old and "--use-env" not in options,
+    )
+    return _starting(started, words)
+
+
+def _srun(command: Command) -> Command:
+    options, words = _options(command.arguments, _SRUN_SWITCHES)
+    job = command.environment
+
+    def option(*names: str) -> str:
+        return next((options[name] for name in names if name in options), "")
+
+    nodes = _count(option("-N", "--nodes") or job.get("SLURM_JOB_NUM_NODES", "1"))
+    per_node = _count(option("--ntasks-per-node") or job.get("SLURM_NTASKS_PER_NODE", "1"))
+    tasks = option("-n", "--ntasks") or job.get("SLURM_NTASKS")
+    processes = _count(tasks) if tasks else nodes * per_node if nodes and per_node else None
+    started = replace(command, launcher=Launcher.SRUN, processes=processes, is_remote=True)
+    return _starting(started, words)
+
+
+def _shell(command: Command) -> Command:
+    options, words = _options(command.arguments, r"-[eluvx]+")
+    if "-c" in options or not (words and words[0].endswith(".sh")):
+        raise not_followed(f"what {command.program} runs")
+    return _starting(command, words)
+
+
+def _script(command: Command) -> Command:
+    words, environment = launch_line(command.program, command.arguments, command.environment)
+    flags = [at for at, word in enumerate(command.tail) if word.startswith("-")]
+    tail = command.tail[flags[0] :] if flags else ()
+    return _starting(replace(command, environment=environment, tail=tail), words)
+
+
+def _batch(command: Command) -> Command:
+    raise not_followed(f"what {command.program} runs")
+
+
+_STEPS: tuple[tuple[str, Callable[[Command], Command]], ...] = (
+    ("=", _assignment),
+    ("env", _env),
+    ("nohup|nice|setsid|time", _wrapper),
+    (r"python[\d.]*(\.exe)?", _python),
+    (r"torchrun|torch\.distributed\.(launch|run)", _torchrun),
+    ("srun", _srun),
+    ("(ba|da|z)?sh", _shell),
+    (r".*\.(sh|bash|slurm|sbatch)", _script),
+    ("sbatch|qsub|bsub|docker|singularity|apptainer|conda|uv", _batch),
+)
