@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
 import sys
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +15,8 @@ from lrviz.errors import LrvizError
 from lrviz.source import Source
 
 STDIN = "-"
+_LOG_NAME = re.compile(r"(\.(log|out|err|log\.json)|results\.csv|scalars\.json|tfevents.*)(\.gz)?$")
+_LOG_LINE = re.compile(rb"(?m)^[^#\n]{0,80}(\d:\d\d:\d\d.{0,30}\bINFO\b|Called with argument:)")
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
@@ -24,7 +28,8 @@ def read_source(path: str | os.PathLike[str]) -> Source:
         with open(name, "rb") as file:
             return _decoded(name, file.read(limits.CONFIG_BYTES + 1), Path(name).absolute())
     except IsADirectoryError:
-        raise LrvizError(f"{name} is a folder", "name a config file in it") from None
+        remedy = "name a config file in it; for a run's output folder, use lrviz verify"
+        raise LrvizError(f"{name} is a folder", remedy) from None
     except OSError as error:
         raise LrvizError(f"cannot read {name}: {error.strerror}") from None
     except UnicodeError:
@@ -34,6 +39,10 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 # Unchanged bytes give the same Source, so a base that many configs share is parsed once.
 @lru_cache(maxsize=256)
 def _decoded(name: str, data: bytes, path: Path | None) -> Source:
+    is_config = name.endswith((".py", ".yaml", ".yml"))
+    if not is_config and (_LOG_NAME.search(name) or _LOG_LINE.search(data, 0, 1 << 16)):
+        command = f"lrviz verify {shlex.quote(name) if path else 'FILE'}"
+        raise LrvizError(f"{name} is a log, not a config", f"to check or draw its rates: {command}")
     if len(data) > limits.CONFIG_BYTES:
         raise LrvizError(f"{name} is larger than the {limits.CONFIG_BYTES >> 20} MiB config limit")
     encoding = json.detect_encoding(data)
