@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pathlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from lrviz import comparison
@@ -70,8 +70,7 @@ def audit(
     **options: Unpack[RunOptions],
 ) -> list[Finding]:
     """The findings on configs and folders (default: the current one), unreadable files first."""
-    found = report(paths, select, ignore, options)
-    return [*found.unreadable, *found.findings]
+    return report(paths, select, ignore, options).everything
 
 
 def report(
@@ -79,13 +78,16 @@ def report(
     select: Collection[str],
     ignore: Collection[str],
     options: RunOptions,
+    advance: Callable[[int, int], None] | None = None,
 ) -> Report:
+    for rule in sorted({*select} & {*ignore}):
+        raise LrvizError(f"{rule} is both selected and ignored", "name it once")
     if select or ignore:
         from lrviz.catalog import manuals_of
 
         for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
             manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
-    return audit_paths(paths or ["."], _options(options), Selection(select, ignore))
+    return audit_paths(paths or ["."], _options(options), Selection(select, ignore), advance)
 
 
 def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:

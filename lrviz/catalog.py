@@ -7,7 +7,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from lrviz.auditor import unreadable_file
+from lrviz.auditor import RULES as AUDIT_RULES
 from lrviz.comparison import sweep_without_effect
 from lrviz.errors import LrvizError
 from lrviz.findings import Rule, rule_id
@@ -32,7 +32,7 @@ class Manual(NamedTuple):
 
 def manuals() -> list[Manual]:
     """Grouped by scope. Where trainers have one fault in forms of their own, they share an id."""
-    everywhere: tuple[Rule, ...] = (unreadable_file, *SHARED_RULES, sweep_without_effect)
+    everywhere: tuple[Rule, ...] = (*AUDIT_RULES, *SHARED_RULES, sweep_without_effect)
     owners: dict[Rule, list[str]] = {}
     for name in TRAINERS:
         for rule in trainer_named(name).rules:

@@ -34,6 +34,7 @@ class Finding:
     help: str = ""
     crash: bool = False
     removable: bool | None = None  # set for keys that have no effect
+    prunable: bool = False  # no fork and no flag can bring such a key to life
     gist: str = ""  # a heading under which this finding folds with its like, being minor
     related: Label | None = None
     fix: Edit | None = None

@@ -42,7 +42,7 @@ def test_stock_leftovers_fold_and_an_edit_stands_out():
     ]
     assert len(leftovers.splitlines()) == 7
     assert "deleting it crashes the trainer" in leftovers
-    assert tally.startswith("1 config checked: 6 warnings.")
+    assert said(tally) == "1 config checked: 2 warnings. --prune turns dead keys into comments."
 
 
 def test_all_faults_come_in_one_pass():
@@ -64,6 +64,11 @@ def test_all_faults_come_in_one_pass():
         (openpcdet(LR="3e-3  # lrviz: ignore"), "", 0),
         (openpcdet(LR="3e-3  # lrviz: ignore[unused-key]"), "", 1),
         (openpcdet(), "--select unused", 2),
+        (openpcdet(), "--select ,", 2),
+        (openpcdet(), "--select unused-key --ignore unused-key", 2),
+        (openpcdet(), "--resume-epoch 30 --before gpus=4", 2),
+        (openpcdet(), "--resume-epoch 30 --before gpus=4 --select resume-changes-schedule", 2),
+        (openpcdet(), "--resume-epoch 30 --before gpus=4 --samples 100", 0),
         ("a: [", "", 2),
         ("name: not a training config", "", 2),
     ],
@@ -199,6 +204,7 @@ def as_sarif_object(kind, data):
         "rules": "ReportingDescriptor",
         "shortDescription": "MultiformatMessageString",
         "fullDescription": "MultiformatMessageString",
+        "help": "MultiformatMessageString",
         "results": "Result",
         "message": "Message",
         "locations": "Location",
@@ -229,16 +235,45 @@ def test_sarif_format():
     assert {found.rule_id for found in run.results} == {rule.id for rule in run.tool.driver.rules}
 
 
+@pytest.mark.parametrize(
+    ("args", "uri"),
+    [
+        (("b.yaml", "--set", "OPTIMIZATION.LR=abc"), "b.yaml"),
+        (("absent.yaml",), "absent.yaml"),
+        (("empty",), "empty"),
+    ],
+)
+def test_sarif_has_what_github_requires(args, uri):
+    write(openpcdet(), "b.yaml")
+    Path("empty").mkdir()
+    path, *options = args
+    (run,) = json.loads(cli("audit", Path(path).absolute(), *options, "--format", "sarif").stdout)[
+        "runs"
+    ]
+    places = [found["locations"][0]["physicalLocation"] for found in run["results"]]
+    assert {place["artifactLocation"]["uri"] for place in places} == {uri}
+    assert all(place["region"]["startLine"] >= 1 for place in places)
+    for rule in run["tool"]["driver"]["rules"]:
+        assert rule["help"]["text"]
+        assert 0 < len(rule["fullDescription"]["text"]) <= 1024
+
+
+def test_a_finding_in_a_base_that_is_included_twice_is_said_once():
+    write("DATASET: KittiDataset\nDATA_PATH: a\nDATA_PATH: b\n_BASE_CONFIG_: c.yaml\n", "base.yaml")
+    text = openpcdet().replace("DATASET: KittiDataset", "_BASE_CONFIG_: base.yaml")
+    config = write(text + "DATA_CONFIG_TAR:\n  _BASE_CONFIG_: ./base.yaml\n")
+    in_base = [f["rule"] for f in findings(config) if f["file"] == "base.yaml"]
+    assert in_base == ["duplicate-key", "base-of-base"]
+    assert cli("plot", config, "--samples", 10, "--no-file").stdout.count("[base-of-base]") == 1
+
+
 def test_the_pre_commit_hook_stops_a_crash_and_lets_other_yaml_pass():
     (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     _, *args = hook["entry"].split()
     assert hook["pass_filenames"] is False
     write("on: push", "workflow.yaml")
+    assert cli(*args).exit_code == 2  # a hook that guards nothing must not look as if it did
+    write(dota())
     assert cli(*args).exit_code == 0
     write(dota(lr_step=45))
     assert cli(*args).exit_code == 1
-
-
-def test_an_empty_folder_says_so():
-    Path("empty").mkdir()
-    assert said(cli("audit", "empty").stdout) == "No training config was found."

@@ -49,7 +49,7 @@ def test_links_lead_somewhere():
 
 
 def test_every_option_is_documented():
-    manual = text(ROOT / "docs/commands.md") + text(ROOT / "docs/verify.md")
+    manual = "".join(map(text, (ROOT / "docs").glob("*.md")))
     params = (param for command in main.commands.values() for param in command.params)
     options = {p.opts[0] for p in params if p.opts[0].startswith("-") and not p.hidden}
     assert [option for option in options if f"`{option}" not in manual] == []

@@ -1,20 +1,41 @@
-"""`--fix` and `--diff`."""
+"""`--fix`, `--prune` and `--diff`."""
 
 import codecs
+import os
+import resource
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import SAMPLES, cli, dota, openpcdet, rules_by_key, write
+from support import SAMPLES, cli, dota, openpcdet, process, rules_by_key, said, write
 
-DEAD = dict.fromkeys(("MOMENTUM", "LR_DECAY", "LR_CLIP", "LR_WARMUP", "WARMUP_EPOCH"))
+from lrviz.render import repairs
+
+DEAD = ("MOMENTUM", "LR_DECAY", "LR_CLIP", "LR_WARMUP", "WARMUP_EPOCH")
+BROKEN, MENDED = openpcdet(LR="3e-3"), openpcdet(LR="3.0e-3")
+MMCV = (SAMPLES / "mmcv_step.py").read_text()
 
 
-def fixed(content, *options, name="config.yaml"):
-    """The file after --fix; a second run must change nothing."""
-    cli("audit", write(content, name), "--fix", *options)
+def lean(**changes):
+    """A config without a dead key."""
+    return openpcdet(**dict.fromkeys(DEAD) | {"DECAY_STEP_LIST": "[]"} | changes)
+
+
+def commented(text, *names):
+    for name in names:
+        text = text.replace(f"  {name}:", f"  # {name}:")
+    return text
+
+
+def pruned(**changes):
+    return commented(openpcdet(DECAY_STEP_LIST="[]  # was [35, 45]", **changes), *DEAD)
+
+
+def edited(content, options, name="config.yaml"):
+    """The file after the audit; a second one must change nothing."""
+    cli("audit", write(content, name), *options.split())
     once = Path(name).read_bytes()
-    cli("audit", name, "--fix", *options)
+    cli("audit", name, *options.split())
     assert Path(name).read_bytes() == once
     return once if isinstance(content, bytes) else once.decode()
 
@@ -22,22 +43,68 @@ def fixed(content, *options, name="config.yaml"):
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        (openpcdet(), openpcdet(**DEAD)),
-        (openpcdet(LR="3e-3  # peak", **DEAD), openpcdet(LR="3.0e-3  # peak", **DEAD)),
-        (openpcdet(WEIGHT_DECAY="1e-2", **DEAD), openpcdet(**DEAD)),
-        (openpcdet(NUM_EPOCHS="100.0", **DEAD), openpcdet(**DEAD)),
-        (openpcdet(**DEAD) + "  LR_DECAY: 0.1\n  LR_DECAY: 0.2\n", openpcdet(**DEAD)),
-        (openpcdet(**DEAD) + "  LR_DECAY: 0.1  # why\n", openpcdet(**DEAD) + "  # why\n"),
-        (openpcdet(**DEAD) + "  LR_DECAY:\n  - 1\n  # next\n", openpcdet(**DEAD) + "  # next\n"),
+        (openpcdet(LR="3e-3  # peak"), openpcdet(LR="3.0e-3  # peak")),
+        (openpcdet(WEIGHT_DECAY="1e-2"), openpcdet()),
+        (openpcdet(NUM_EPOCHS="100.0"), openpcdet()),
         (dota(lr_step=45), dota(lr_step="'45'")),
         (dota(lr_step="[45, 52]", gpus=0), dota()),
         (dota(lr_step="045"), dota(lr_step="'045'")),
-        (dota(lr="5e-4"), dota(lr="5.0e-4")),
-        (dota(warmup="no"), dota(warmup="no", warmup_lr=None, warmup_step=None)),
+        (dota(lr="5e-4", warmup="no"), dota(lr="5.0e-4", warmup="no")),
     ],
 )
-def test_safe_edits(before, after):
-    assert fixed(before) == after
+def test_fix_rewrites_plain_values_and_drops_no_key(before, after):
+    assert edited(before, "--fix") == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (openpcdet(), pruned()),
+        (BROKEN, pruned(LR="3e-3")),
+        (lean() + "  LR_DECAY: 0.1  # why", lean() + "  # LR_DECAY: 0.1  # why"),
+        (lean() + '  "LR_DECAY": 0.1\n', lean() + '  # "LR_DECAY": 0.1\n'),
+        (lean() + "  LR_DECAY: 0.1\n" * 3, lean() + "  # LR_DECAY: 0.1\n" * 3),
+        (
+            lean() + "  LR_DECAY:  # why\n    - 1\n  # next\n",
+            lean() + "  # LR_DECAY:  # why\n  #   - 1\n  # next\n",
+        ),
+        (
+            lean(DECAY_STEP_LIST=None) + "  DECAY_STEP_LIST:\n  - 35\n  - 45\n",
+            lean(DECAY_STEP_LIST=None)
+            + "  # DECAY_STEP_LIST:\n  # - 35\n  # - 45\n  DECAY_STEP_LIST: []\n",
+        ),
+        (dota(warmup="no"), commented(dota(warmup="no"), "warmup_lr", "warmup_step")),
+        (
+            "TRAIN: {lr: 0.1, warmup_lr: 0.01, lr_step: '4', end_epoch: 8, warmup_step: 9}\n",
+            "# warmup_lr: 0.01\n# warmup_step: 9\nTRAIN: {lr: 0.1, lr_step: '4', end_epoch: 8}\n",
+        ),
+    ],
+)
+def test_prune_keeps_every_value_in_a_comment(before, after):
+    assert edited(before, "--prune") == after
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("    warmup_iters=500,\n    step=[8])\n", "    # warmup_iters=500,\n    step=[8])\n"),
+        ("    warmup_iters=500, step=[8])\n", "    # warmup_iters=500\n    step=[8])\n"),
+        ("    step=[8], warmup_iters=500)\n", "    # warmup_iters=500\n    step=[8])\n"),
+        (
+            "    step=[8],\n    warmup_iters=500)\n",
+            "    step=[8],\n    # warmup_iters=500\n    )\n",
+        ),
+    ],
+)
+def test_prune_in_python(before, after):
+    head = MMCV + "lr_config = dict(\n    policy='step',\n"
+    assert edited(head + before, "--prune", "config.py") == head + after
+
+
+def test_a_pruned_file_passes_strict():
+    result = cli("audit", write(BROKEN), "--fix", "--prune", "--samples", 100, "--strict")
+    assert (result.exit_code, result.stdout) == (0, "1 config checked: nothing to report.\n")
+    assert said(result.stderr).startswith("Fixed config.yaml: LR. Pruned config.yaml: MOMENTUM,")
 
 
 @pytest.mark.parametrize(
@@ -46,24 +113,25 @@ def test_safe_edits(before, after):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-le"),
         lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
         lambda text: text.encode("gbk"),
         lambda text: text.rstrip().encode(),
     ],
 )
 def test_every_other_byte_stays(encode):
-    comment = "# 学习率\n"
-    before, after = openpcdet(LR="3e-3"), openpcdet(LR="3.0e-3", **DEAD)
-    assert fixed(encode(comment + before)) == encode(comment + after)
+    comment = "#  学习率\n"
+    assert edited(encode(comment + BROKEN), "--fix --prune") == encode(
+        comment + pruned(LR="3.0e-3")
+    )
 
 
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        pytest.param(openpcdet(**DEAD), "", id="required"),
-        pytest.param(openpcdet(LOSS_SCALE_FP16=32, **DEAD), "", id="a flag can switch it on"),
+        pytest.param(lean(LOSS_SCALE_FP16=32), "", id="a flag can switch it on"),
         pytest.param(openpcdet(EMA_EPOCH=3), "", id="a fork may read it"),
-        pytest.param(openpcdet(PCT_STRAT=0.1, **DEAD), "", id="a typo shows an intent"),
+        pytest.param(lean(PCT_STRAT=0.1), "", id="a typo shows an intent"),
         pytest.param(dota(warmup_step="1e3"), "", id="the curve would change"),
         pytest.param(dota(lr_step="45:52"), "", id="read in base 60"),
         pytest.param(dota(warmup=None, Warmup="true"), "", id="dead by a typo"),
@@ -71,46 +139,140 @@ def test_every_other_byte_stays(encode):
         pytest.param(dota(gpus=4), "", id="ambiguous"),
         pytest.param(dota(), "--set TRAIN.warmup=false", id="dead by an option"),
         pytest.param(dota(warmup="false"), "--set TRAIN.warmup=true", id="alive by an option"),
-        pytest.param(
-            openpcdet(BETAS="[0.9, 0.99]", **DEAD), "--trainer-version 0.5.2", id="version"
-        ),
+        pytest.param(lean(BETAS="[0.9, 0.99]"), "--trainer-version 0.5.2", id="version"),
         pytest.param(openpcdet(), "--ignore unused-key", id="ignored"),
         pytest.param(openpcdet(OPTIMIZER="adamw", LR="3e-3"), "", id="no curve to prove it by"),
+        pytest.param(lean(MOMENTUM="&m 0.9") + "OTHER: *m\n", "", id="a used anchor"),
         pytest.param(
-            openpcdet(**DEAD | {"MOMENTUM": "&m 0.9"}) + "OTHER: *m\n", "", id="a used anchor"
-        ),
-        pytest.param(
-            "SHARED: &shared\n  MOMENTUM: 0.9\n" + openpcdet(**DEAD | {"<<": "*shared"}),
+            "SHARED: &shared\n  MOMENTUM: 0.9\n" + lean(**{"<<": "*shared"}),
             "",
             id="merged from an anchor",
         ),
     ],
 )
 def test_what_is_left_alone(text, options):
-    assert fixed(text, *options.split()) == text
+    assert "may mend" not in said(cli("audit", write(text), *options.split()).stdout)
+    assert edited(text, f"--fix --prune {options}") == text
 
 
-@pytest.mark.parametrize("target", ["cfgs/base.yaml", "exp/child.yaml", "cfgs", "."])
-def test_a_base_loses_no_key(target):
-    write(openpcdet(), "cfgs/base.yaml")
-    write("_BASE_CONFIG_: cfgs/base.yaml\nOPTIMIZATION: {OPTIMIZER: sgd}\n", "exp/child.yaml")
-    cli("audit", target, "--fix")
-    assert Path("cfgs/base.yaml").read_text() == openpcdet()
+def test_a_schedule_written_for_another_trainer_is_kept():
+    text = MMCV + "param_scheduler = [dict(type='StepLR')]\n"
+    assert "param_scheduler" in rules_by_key(write(text, "config.py"))
+    assert edited(text, "--fix --prune", "config.py") == text
 
 
-def test_the_report_is_of_what_is_left():
-    result = cli("audit", write(openpcdet(LR="3e-3")), "--fix")
-    assert result.exit_code == 0
-    assert "Fixed config.yaml: LR, MOMENTUM" in result.stderr
-    assert "number-as-text" not in result.stdout
+def test_prune_changes_only_named_files_and_no_base_in_use():
+    for name in ("cfgs/base.yaml", "cfgs/other.yaml", "cfgs/mine.yaml"):
+        write(openpcdet(), name)
+    write("_BASE_CONFIG_: cfgs/base.yaml\nOPTIMIZATION: {LR: 0.1}\n", "cfgs/child.yaml")
+    assert cli("audit", "--prune").exit_code == cli("audit", "cfgs", "--prune").exit_code == 2
+    cli("audit", "cfgs/child.yaml", "--prune")
+    result = cli("audit", "cfgs/base.yaml", "cfgs/mine.yaml", "cfgs", "--prune")
+    assert "Left cfgs/base.yaml alone: other configs may need its keys" in said(result.stderr)
+    assert [p.name for p in Path("cfgs").iterdir() if "#" in p.read_text()] == ["mine.yaml"]
 
 
-def test_diff_changes_nothing_and_applies_as_a_patch():
-    before = openpcdet(LR="3e-3").rstrip()
-    diff = cli("audit", write(before), "--diff").stdout_bytes
-    assert Path("config.yaml").read_text() == before
+@pytest.mark.parametrize(
+    "beside",
+    [
+        "train_20240102-070039.log",
+        "log_train_20210102-070039.txt",
+        "DOTA_2018-05-01-12-30.log",
+        "20220622_170326.log.json",
+        "20230622_170326/vis_data/scalars.json",
+        "latest.pth",
+    ],
+)
+@pytest.mark.parametrize("args", ["--fix", "run/config.yaml --fix --prune", "link.yaml --fix"])
+def test_the_record_of_a_run_never_changes(beside, args):
+    write("", f"run/{beside}")
+    Path("link.yaml").symlink_to(write(BROKEN, "run/config.yaml"))
+    assert "the record of a run" in said(cli("audit", *args.split()).stderr)
+    assert Path("run/config.yaml").read_text() == BROKEN
+
+
+def test_ultralytics_record_is_told_by_its_name_and_its_results():
+    text = "model: yolov8n.pt\noptimizer: auto\nlr0: 0.003\n"
+    write("", "results.csv")
+    assert edited(text, "--prune", "args.yaml") == text
+    assert edited(text, "--prune", "mine.yaml") == text.replace("lr0", "# lr0")
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("output/pp/pp.yaml", BROKEN, MENDED),
+        ("a.yaml", "TRAIN: {lr: 1e-3, lr_step: '4', end_epoch: 8}\n", "lr: 1.0e-3"),
+    ],
+)
+def test_a_file_in_doubt_is_fixed_only_by_name(name, before, after):
+    write(before, name)
+    assert "may mend" not in said(cli("audit").stdout)
+    assert "name it" in said(cli("audit", "--fix").stderr)
+    assert Path(name).read_text() == before
+    assert after in edited(before, "--fix", name)
+
+
+def test_a_read_only_file_stops_no_other_and_is_not_counted():
+    for name in "abc":
+        write(BROKEN, f"{name}.yaml")
+    Path("b.yaml").chmod(0o444)
+    assert "--fix may mend 2;" in said(cli("audit").stdout)
+    result = cli("audit", "--fix")
+    assert (result.exit_code, "Left b.yaml alone: it is read-only" in result.stderr) == (1, True)
+    assert [Path(f"{name}.yaml").read_text() for name in "abc"] == [MENDED, BROKEN, MENDED]
+
+
+def test_a_file_that_changed_since_it_was_read_is_skipped(monkeypatch):
+    def rewrite(path, changed, real=repairs.rewrite):
+        write(BROKEN + "# saved by an editor\n", "a.yaml")
+        real(path, changed)
+
+    monkeypatch.setattr(repairs, "rewrite", rewrite)
+    result = cli("audit", write(BROKEN, "a.yaml"), write(BROKEN, "b.yaml"), "--fix")
+    assert (result.exit_code, "a.yaml has changed since it was read" in result.stderr) == (2, True)
+    assert Path("a.yaml").read_text() == BROKEN + "# saved by an editor\n"
+    assert Path("b.yaml").read_text() == MENDED
+
+
+def test_the_file_itself_stays_with_its_owner_and_links():
+    os.link(write(BROKEN), "twin.yaml")
+    before = os.stat("config.yaml")
+    result = cli("audit", "--fix")
+    assert (result.exit_code, Path("twin.yaml").read_text()) == (0, MENDED)
+    assert os.stat("config.yaml")[:6] == before[:6]  # mode, inode, device, links, owner, group
+
+
+def test_more_files_than_may_be_open():
+    names = [write(BROKEN, f"{index}.yaml") for index in range(40)]
+    limit = (resource.RLIMIT_NOFILE, (20, 20))
+    assert process("audit", "--fix", preexec_fn=lambda: resource.setrlimit(*limit)).returncode == 0
+    assert {Path(name).read_text() for name in names} == {MENDED}
+
+
+def test_a_write_that_fails_leaves_the_old_text():
+    limit = (resource.RLIMIT_FSIZE, (len(BROKEN) + 5,) * 2)
+    env = {"PYTHONDONTWRITEBYTECODE": "1"}
+    args = ("audit", write(BROKEN), "--prune")
+    result = process(*args, env=env, preexec_fn=lambda: resource.setrlimit(*limit))
+    assert (result.returncode, Path("config.yaml").read_text()) == (2, BROKEN)
+    assert b"cannot write config.yaml" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "after"),
+    [
+        ("", MENDED),
+        ("--fix", MENDED),
+        ("--prune", pruned(LR="3e-3")),
+        ("--fix --prune", pruned(LR="3.0e-3")),
+    ],
+)
+def test_diff_changes_nothing_and_applies_as_a_patch(options, after):
+    diff = cli("audit", write(BROKEN.rstrip()), "--diff", *options.split()).stdout_bytes
+    assert Path("config.yaml").read_text() == BROKEN.rstrip()
     subprocess.run(["git", "apply", "-p0"], input=diff, check=True)
-    assert Path("config.yaml").read_text() == openpcdet(LR="3.0e-3", **DEAD).rstrip()
+    assert Path("config.yaml").read_text() == after.rstrip()
 
 
 def test_the_diff_of_a_file_with_a_byte_order_mark_applies():
@@ -118,9 +280,3 @@ def test_the_diff_of_a_file_with_a_byte_order_mark_applies():
     diff = cli("audit", write(text.format(4)), "--diff").stdout_bytes
     subprocess.run(["git", "apply", "-p0"], input=diff, check=True)
     assert Path("config.yaml").read_text(encoding="utf-8") == text.format("'4'")
-
-
-def test_a_schedule_written_for_another_trainer_is_kept():
-    text = (SAMPLES / "mmcv_step.py").read_text() + "param_scheduler = [dict(type='StepLR')]\n"
-    assert "param_scheduler" in rules_by_key(write(text, "config.py"))
-    assert fixed(text, name="config.py") == text

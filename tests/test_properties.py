@@ -118,7 +118,7 @@ def curve(config):
 @given(ODD_CONFIGS | OPENPCDET_CONFIGS | DOTA_CONFIGS)
 def test_fix_never_changes_the_curve_and_settles_at_once(text):
     before = curve(write(text))
-    cli("audit", "config.yaml", "--fix")
+    cli("audit", "config.yaml", "--fix", "--prune")
     once = Path("config.yaml").read_text()
-    cli("audit", "config.yaml", "--fix")
+    cli("audit", "config.yaml", "--fix", "--prune")
     assert (curve("config.yaml"), Path("config.yaml").read_text()) == (before, once)

@@ -1,135 +1,190 @@
-"""`--fix`: an edit is kept only if reading the file again proves it harmless."""
+"""`--fix` and `--prune`: which files may change, and the proof that an edit does no harm."""
 
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
-from contextlib import suppress
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.auditor.report import SUFFIXES, Report
+from lrviz.auditor.edits import applied, pruning
+from lrviz.auditor.report import Audited, Report
 from lrviz.auditor.selection import Selection
-from lrviz.config import Document, parse, read_source
-from lrviz.config.folders import BULK, files_under
+from lrviz.config import Document, Node, parse
 from lrviz.errors import LrvizError
 from lrviz.findings import Edit
 from lrviz.source import Source
-from lrviz.trainers import read_run
-from lrviz.trainers.common import Options, Run, check
+from lrviz.trainers import TRAINERS, read_run
+from lrviz.trainers.common import Options, check
 
 # Stands in for --samples and --classes when two curves are compared; any count would do.
 _PROBE = 10_007
+# What the trainers write beside their copy of the config.
+_BESIDE_A_RECORD = re.compile(
+    r"(log_)?train_\d{8}-\d{6}\.(log|txt)|log_train\.txt|.*_\d{4}(-\d\d){4}\.log"
+    r"|\d{8}_\d{6}(\.log)?(\.json)?|scalars\.json|last_checkpoint|latest\.pth"
+)
+# Ultralytics' own names are too common to prove anything beside another file.
+_BESIDE = {"args.yaml": ("weights", "results.csv"), "best_hyperparameters.yaml": ("weights",)}
+_OUTPUT_FOLDERS = {"output", "runs", "work_dirs", "vis_data"}
+
+Edits = Mapping[str, list[Edit]]  # by key
+Proposed = Iterator[tuple[str, list[Edit]]]
+Proposer = Callable[[Document, Options, Selection], Proposed]
 
 
 class Repair(NamedTuple):
     original: Source
-    fixed: Source
-    keys: list[str]
+    text: str
+    fixed: list[str]  # keys
+    pruned: list[str]
 
     def encoded(self, stored: bytes) -> bytes:
-        """The fixed text in the file's own encoding, given the bytes that it has now."""
-        marks = {codecs.BOM_UTF32_BE: "utf-32-be", codecs.BOM_UTF16_BE: "utf-16-be"}
-        for mark, big_endian in marks.items():  # which Python's utf-16 would write the other way
-            if stored.startswith(mark):
-                return mark + self.fixed.text.encode(big_endian)
-        return self.fixed.text.encode(self.fixed.encoding, "surrogateescape")
+        """The new text in the file's own encoding, given the bytes that it has now."""
+        name, encoding = self.original.name, self.original.encoding
+        mark = b""
+        if stored.startswith((codecs.BOM_UTF32_BE, codecs.BOM_UTF16_BE)) and "-be" not in encoding:
+            encoding += "-be"  # which Python would write the other way round
+            mark = "\ufeff".encode(encoding)
+        texts = (self.original.text, self.text)
+        old, new = (mark + text.encode(encoding, "surrogateescape") for text in texts)
+        if stored not in (old, new):  # new, if it was mended through another hard link
+            raise LrvizError(f"{name} has changed since it was read", "run the command again")
+        return new
 
 
-def repairs(report: Report, selection: Selection) -> Iterator[Repair]:
-    bases = report.bases
-    fixable = {finding.span.source for finding in report.findings if finding.fix}
-    includers = cache(_includers)
-    for run in report.runs:
-        source = run.document.source
-        if source in fixable and source.path:
-            others = includers(_project_of(source.path)).items()
-            is_named = any(source.path.name in text for path, text in others if path != source.path)
-            may_delete = not (is_named or source.real_path in bases)
-            document = run.document
-            keys: list[str] = []
-            # Deleting a repeated key uncovers its twin, so go on until nothing changes.
-            while step := _step(document, run.options, selection, may_delete):
-                document, keys = step[0], [*keys, *step[1]]
-            if keys:
-                yield Repair(source, document.source, keys)
+class Spared(NamedTuple):
+    name: str
+    reason: str
 
 
-def _step(
-    document: Document, options: Options, selection: Selection, may_delete: bool
-) -> tuple[Document, list[str]] | None:
-    """The document after every edit that is safe in it, and their keys."""
-    bare = Options(trainer=options.trainer)
+class Plan(NamedTuple):
+    repairs: list[Repair]
+    spared: list[Spared]
+
+
+def plan(report: Report, *, fix: bool, prune: bool) -> Plan:
+    named = {real: each for real, each in report.audited.items() if each.file.folder is None}
+    sources = [f.span.source for f in report.findings if fix and f.fix]
+    sources += (
+        finding.span.source
+        for real, config in named.items()
+        for finding in config.findings
+        if prune and finding.prunable and finding.span.source.real_path == real
+    )
+    found = Plan([], [])
+    for real, source in {source.real_path: source for source in sources if source.path}.items():
+        if reason := _why_spared(source, report.audited.get(real)):
+            found.spared.append(Spared(source.name, reason))
+            continue
+        text, fixed = _proven(source, _fixes, report) if fix else (source, [])
+        pruned: list[str] = []
+        is_pruned = prune and real in named
+        if is_pruned and (named[real].file.is_fragment or real in report.bases):
+            reason = "other configs may need its keys"
+        elif is_pruned:
+            text, pruned = _proven(text, _prunings, report)
+        if fixed or pruned:
+            found.repairs.append(Repair(source, text.text, fixed, pruned))
+        else:
+            found.spared.append(Spared(source.name, reason or "no edit could be proven safe"))
+    return found
+
+
+def _why_spared(source: Source, config: Audited | None) -> str:
+    path = Path(source.real_path)
+    if config is None:
+        return "it is a base; name it too"
+    if _is_record(path):
+        return "it is the record of a run; edit a copy"
+    if config.file.folder and not _OUTPUT_FOLDERS.isdisjoint(Path(config.file.name).parts):
+        return "it lies among the outputs of runs; name it, if it is no record"
+    if config.file.folder and not re.search(TRAINERS[config.trainer].hallmark, source.text):
+        return "it may be another program's; name it, if it is a training config"
+    # The superuser may write anything, but means it no more than others do.
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        return "it is read-only"
+    return ""
+
+
+def _is_record(path: Path) -> bool:
     try:
+        beside = os.listdir(path.parent)
+    except OSError:
+        return False
+    own = _BESIDE.get(path.name, ())
+    return any(name in own or _BESIDE_A_RECORD.fullmatch(name) for name in beside)
+
+
+def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, list[str]]:
+    """The text after those of the proposed edits that are harmless, and their keys."""
+    options, bare = report.options, Options(trainer=report.options.trainer)
+    try:
+        document = parse(source)
         # An edit must hold with this call's options and without them.
-        with_options = _edits(read_run(document, options), selection)
-        without = with_options if options == bare else _edits(read_run(document, bare), selection)
+        asked = dict(propose(document, options, report.selection))
+        unasked = asked if options == bare else dict(propose(document, bare, report.selection))
     except LrvizError:
-        return None
+        return source, []
+    kept = wanted = {key: edits for key, edits in asked.items() if edits == unasked.get(key)}
     probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)
-    edits = {
-        k: e for k, e in with_options.items() if e == without.get(k) and (e.text or may_delete)
-    }
-    if result := _proven(document, edits, probe):
-        return result, list(edits)
-    kept: dict[str, Edit] = {}
-    for key, edit in edits.items():
-        if edited := _proven(document, {**kept, key: edit}, probe):
-            kept[key], result = edit, edited
-    return (result, list(kept)) if result else None
+    if wanted and not _is_harmless(document, wanted, probe):
+        kept = {}
+        for key, edits in wanted.items():
+            if _is_harmless(document, {**kept, key: edits}, probe):
+                kept[key] = edits
+    return _edited(source, kept), list(kept)
 
 
-def _edits(run: Run, selection: Selection) -> dict[str, Edit]:
+def _fixes(document: Document, options: Options, selection: Selection) -> Proposed:
+    for finding in selection.of(check(read_run(document, options))):
+        edit = finding.fix
+        # A comment, an anchor or a tag inside the value would be lost.
+        if edit and edit.span.source is document.source and set(edit.span.text).isdisjoint("#&!"):
+            yield finding.key, [edit]
+
+
+def _prunings(document: Document, options: Options, selection: Selection) -> Proposed:
+    run = read_run(document, options)
     found = check(run)
     # A key that is dead because of a faulty one may be needed once that is mended.
     faulty = {finding.span for finding in found if finding.severity == "error"}
-    return {
-        finding.key: edit
-        for finding in selection.of(found)
-        if not (finding.related and finding.related.span in faulty)
-        if (edit := finding.fix) and edit.span.source is run.document.source
-        if set(edit.span.text).isdisjoint("#&!")  # a comment, an anchor or a tag would be lost
-    }
+    for finding in selection.of(found):
+        node = run.root.find(finding.key)
+        if not (finding.prunable and node and node.span.source is document.source):
+            continue
+        is_doubtful = finding.related and finding.related.span in faulty
+        edits = [] if is_doubtful else pruning(node, must_stay=not finding.removable)
+        if edits and finding.removable:  # or an earlier twin would take the key's place
+            twins = (twin.earlier for twin in document.duplicates if twin.key == finding.key)
+            edits += (edit for twin in twins for edit in pruning(twin, must_stay=False))
+        if edits:
+            yield finding.key, edits
 
 
-def _proven(document: Document, edits: dict[str, Edit], probe: Options) -> Document | None:
-    """The edited document, if its curve and all its other keys are as they were."""
-    source, text = document.source, document.source.text
-    for edit in sorted(edits.values(), key=lambda edit: -edit.span.start):
-        text = text[: edit.span.start] + edit.text + text[edit.span.end :]
-    if text == source.text:
-        return None
+def _edited(source: Source, edits: Edits) -> Source:
+    text = applied(source.text, [edit for each in edits.values() for edit in each])
+    return Source(source.name, text, source.path, source.encoding)
+
+
+def _is_harmless(document: Document, edits: Edits, probe: Options) -> bool:
+    """Whether the intended curve and all other keys stay as they are."""
     try:
-        edited = parse(Source(source.name, text, source.path, source.encoding))
-        before, after = read_run(document, probe), read_run(edited, probe)
+        before = read_run(document, probe)
+        after = read_run(parse(_edited(document.source, edits)), probe)
     except LrvizError:
-        return None
+        return False
     same_curve = before.schedule is not None and before.schedule == after.schedule
-    return edited if same_curve and _others(before, edits) == _others(after, edits) else None
+    return same_curve and _others(before.root, edits) == _others(after.root, edits)
 
 
-def _others(run: Run, edits: dict[str, Edit]) -> dict[str, Any]:
+def _others(root: Node, edits: Edits) -> dict[str, Any]:
     edited = tuple(f"{key}." for key in edits)
     return {
         key: repr(node.value) if not node.entries else None
-        for key, node in run.root.walk()
+        for key, node in root.walk()
         if not f"{key}.".startswith(edited)
     }
-
-
-def _project_of(path: Path) -> Path:
-    """Where the configs lie that may use this one as a base."""
-    here = Path.cwd()
-    top = next((f.parent for f in path.parents if f.name in ("cfgs", "configs")), None)
-    return top or (here if path.is_relative_to(here) and here != here.parent else path.parent)
-
-
-def _includers(top: Path) -> dict[Path, str]:
-    """The texts of the files that name a base."""
-    texts = {}
-    for path in files_under(top, SUFFIXES, BULK):
-        with suppress(LrvizError):
-            texts[path] = read_source(path).text
-    return {path: text for path, text in texts.items() if "_base_" in text.lower()}

@@ -1,90 +1,189 @@
-"""The audit of many paths."""
+"""The audit of many paths. Of each config only its findings are kept, so memory stays small."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from lrviz.auditor.discovery import Candidate, Target, candidates, document_of
+from lrviz.auditor.rules import Skip, not_checked, unreadable_file
 from lrviz.auditor.selection import Selection
-from lrviz.config import Document, parse, read_document, read_source
-from lrviz.config.folders import files_under
+from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
-from lrviz.source import Source, Span
-from lrviz.trainers import looks_like_config, read_run, recognise
-from lrviz.trainers.common import Options, Run, check
+from lrviz.source import Source
+from lrviz.trainers import read_run, recognise
+from lrviz.trainers.common import Options, check
+from lrviz.words import listed
 
-SUFFIXES = (".yaml", ".yml", ".py")
-_INCOMPLETE = ("missing-key", "cannot-simulate", "needs-samples")
-
-Target = str | os.PathLike[str] | Document
+_LACKS = ("missing-key", "cannot-simulate", "needs-samples")
 
 
-@dataclass
+class Audited(NamedTuple):
+    """What is kept of one file's audit."""
+
+    file: Candidate
+    trainer: str
+    findings: Sequence[Finding]
+    rules: frozenset[str]  # all that found something, whatever the user selected
+    bases: tuple[str, ...]  # real paths
+
+
+class Failed(NamedTuple):
+    file: Candidate
+    error: LrvizError
+
+
+@dataclass(frozen=True)
 class Report:
-    runs: list[Run] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    unreadable: list[Finding] = field(default_factory=list)
+    options: Options
+    selection: Selection
+    audited: Mapping[str, Audited]  # by real path, fragments included
+    bases: frozenset[str]  # the files that an audited config builds on
+    checked: Sequence[Audited]  # those that were judged in their own right
+    findings: Sequence[Finding]
+    failures: Sequence[Finding]  # why the audit is not whole
+    skipped: Sequence[Finding]  # a note for each other file that was left out
+    left_out: int  # files, be they failures or skipped
 
     @property
-    def bases(self) -> set[str]:
-        """The files that an audited config builds on."""
-        return {_real(source) for run in self.runs for source in run.sources[1:]}
+    def declined(self) -> list[Audited]:
+        """The configs whose schedule lrviz cannot follow."""
+        return [config for config in self.checked if "cannot-simulate" in config.rules]
+
+    @property
+    def everything(self) -> list[Finding]:
+        return [*self.failures, *self.findings, *self.skipped]
 
     def status(self, strict: bool) -> int:
+        if self.failures:
+            return 2
         failing = ("error", "warning") if strict else ("error",)
-        return 2 if self.unreadable else int(any(f.severity in failing for f in self.findings))
+        return 1 if any(finding.severity in failing for finding in self.findings) else 0
 
 
-def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
-    """The file cannot be read as a training config, or the options do not fit it.
+def audit_paths(
+    targets: Sequence[Target],
+    options: Options,
+    selection: Selection,
+    advance: Callable[[int, int], None] | None = None,
+) -> Report:
+    files = candidates(targets)
+    outcomes: dict[str, Audited | Failed | Skip | None] = {}
+    for real, file in files.items():
+        outcomes[real] = None if file.awaits_users else _outcome(file, options, selection)
+        if advance:
+            advance(1, len(files))
+    audited = {real: each for real, each in outcomes.items() if isinstance(each, Audited)}
+    bases = frozenset(base for config in audited.values() for base in config.bases)
+    checked = [config for real, config in audited.items() if _stands_alone(config, real in bases)]
+    failed = [each for each in outcomes.values() if isinstance(each, Failed)]
+    skips = [each for each in outcomes.values() if isinstance(each, Skip)]
+    used = bases | {error.span.source.real_path for _, error in failed if error.span}
+    skips += (
+        Skip(file.name, "a fragment that no checked config uses was not checked")
+        for real, file in files.items()
+        if file.awaits_users and real not in used and not real.endswith("__init__.py")
+    )
+    failures = [
+        f for file, error in failed for f in apply_rules([unreadable_file], (file.name, error))
+    ]
+    if options.resume_epoch is not None:
+        failures += _noted(_unchecked_resumes(checked))
+    if not (checked or failures):
+        failures += _noted([_nothing_checked(targets, options)])
+    return Report(
+        options,
+        selection,
+        audited,
+        bases,
+        checked,
+        findings=_asking_once(_once(f for config in checked for f in config.findings)),
+        failures=_once(failures),
+        skipped=Selection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)])),
+        left_out=len(failed) + len(skips),
+    )
 
-    The message names the cause, such as a tab, a special space, a full-width colon, ragged
-    indentation or merge-conflict markers. The other files are still audited; the exit status is 2.
-    `--ignore` silences it only for files that were found in a folder.
 
-    Example:
-        OPTIMIZATION:
-          OPTIMIZER: adam_onecycle
-          LR：0.003
+def _outcome(
+    file: Candidate, options: Options, selection: Selection
+) -> Audited | Failed | Skip | None:
+    """None for a file in a folder that is no training config."""
+    try:
+        document = document_of(file)
+        if document and file.folder:
+            trainer = recognise(document)
+            if trainer is None:
+                _refuse_lost_base(document)
+                return None
+            if options.trainer not in (None, trainer.name):
+                message = f"a config of {trainer.title} was not checked"
+                return Skip(file.name, message, f"leave out --trainer {options.trainer}")
+        return _audited(file, document, options, selection) if document else None
+    except LrvizError as error:
+        if file.folder and rule_id(unreadable_file) in selection.ignore:
+            return Skip(file.name, "a file that cannot be read was not checked")
+        return Failed(file, error.with_traceback(None))
 
-    Instead:
-        OPTIMIZATION:
-          OPTIMIZER: adam_onecycle
-          LR: 0.003
-    """
-    name, error = failure
-    span = error.span or Span(Source(name, ""), 0, 0)
-    is_placed = error.span or name in error.message
-    message = error.message if is_placed else f"{name}: {error.message}"
-    yield Finding("error", "", span, message, error.help, crash=error.stops_trainer)
+
+def _refuse_lost_base(document: Document) -> None:
+    """A config may have no key of its own that shows its trainer."""
+    for name, span, reason in document.missing:
+        raise LrvizError(f"the base {name} {reason}", span=span)
 
 
-def audit_paths(targets: Iterable[Target], options: Options, selection: Selection) -> Report:
-    report = Report()
-    checked: list[list[Finding]] = []
-    for target, is_named in _files(targets):
-        try:
-            document = _document(target, is_named, options)
-            if document:
-                run = read_run(document, options)
-                checked.append(check(run))
-                report.runs.append(run)
-        except LrvizError as error:
-            if is_named or rule_id(unreadable_file) not in selection.ignore:
-                report.unreadable += apply_rules([unreadable_file], (_name(target), error))
-    bases = report.bases
-    found: dict[object, Finding] = {}
-    for run, findings in zip(report.runs, checked, strict=True):
-        # What a base lacks, the configs that build on it may supply; they are audited for it.
-        excused = _INCOMPLETE if _real(run.document.source) in bases else ()
-        for finding in selection.of(f for f in findings if f.rule not in excused):
-            same = (_real(finding.span.source), finding.span.start, finding.key, finding.message)
-            found.setdefault(same, finding)
-    report.findings = _asking_once(list(found.values()))
-    return report
+def _audited(
+    file: Candidate, document: Document, options: Options, selection: Selection
+) -> Audited:
+    run = read_run(document, options)
+    found = check(run)
+    if file.is_fragment:  # what it lacks, the configs that use it supply
+        found = [f for f in found if f.rule not in _LACKS and (not f.key or run.root.find(f.key))]
+    bases = tuple(source.real_path for source in run.sources[1:])
+    rules = frozenset(finding.rule for finding in found)
+    return Audited(file, run.trainer.name, selection.of(found), rules, bases)
+
+
+def _stands_alone(config: Audited, is_base: bool) -> bool:
+    """A base that is not a whole config is judged through the configs that build on it."""
+    return not (is_base and (config.file.is_fragment or "missing-key" in config.rules))
+
+
+def _broken_by_bases(failed: Iterable[Failed]) -> Iterator[Skip]:
+    """Their errors name only the base."""
+    for file, error in failed:
+        if error.span and error.span.source.path and error.span.source.name != file.name:
+            yield Skip(file.name, "a config whose base cannot be read was not checked")
+
+
+def _unchecked_resumes(checked: Iterable[Audited]) -> Iterator[Skip]:
+    for config in checked:
+        if "needs-samples" in config.rules:
+            message = "a resume cannot be checked without the number of training samples"
+            yield Skip(config.file.name, message, "pass --samples N", "error")
+
+
+def _nothing_checked(targets: Sequence[Target], options: Options) -> Skip:
+    names = [
+        target.source.name if isinstance(target, Document) else str(target) for target in targets
+    ]
+    kind = f"config for --trainer {options.trainer}" if options.trainer else "training config"
+    where = listed("this folder" if name == "." else name for name in names)
+    remedy = "name the config file, or the folder that holds it"
+    return Skip(names[0], f"nothing was checked: no {kind} was found in {where}", remedy, "error")
+
+
+def _noted(skips: Iterable[Skip]) -> list[Finding]:
+    return [finding for skip in skips for finding in apply_rules([not_checked], skip)]
+
+
+def _once(findings: Iterable[Finding]) -> list[Finding]:
+    """A finding in a base comes from every config that includes it, and from each inclusion."""
+    found: dict[tuple[str, int, str], Finding] = {}
+    for finding in findings:
+        found.setdefault((_real(finding.span.source), finding.span.start, finding.message), finding)
+    return list(found.values())
 
 
 def _asking_once(findings: list[Finding]) -> list[Finding]:
@@ -93,41 +192,6 @@ def _asking_once(findings: list[Finding]) -> list[Finding]:
     if len({request.help for request in requests}) > 1:
         requests[0] = replace(requests[0], help="audit one file to see how to find its --samples")
     return [finding for finding in findings if finding.rule != "needs-samples"] + requests[:1]
-
-
-def _files(targets: Iterable[Target]) -> Iterable[tuple[Target, bool]]:
-    """Each file once, and whether the user named it."""
-    files: dict[str, tuple[Target, bool]] = {}
-    for target in targets:
-        if not isinstance(target, Document) and os.path.isdir(target):
-            for path in files_under(Path(target), SUFFIXES):
-                files.setdefault(os.path.realpath(path), (path, False))
-        else:
-            files[os.path.realpath(_name(target))] = (target, True)
-    return files.values()
-
-
-def _document(target: Target, is_named: bool, options: Options) -> Document | None:
-    """None for a file in a folder that is no training config."""
-    if isinstance(target, Document):
-        return target
-    if is_named:
-        return read_document(target)
-    try:
-        source = read_source(target)
-    except LrvizError:
-        if os.access(target, os.R_OK):  # too large for a config, or not text
-            return None
-        raise
-    if not looks_like_config(source):
-        return None
-    document = parse(source)
-    trainer = recognise(document)
-    return document if trainer and options.trainer in (None, trainer.name) else None
-
-
-def _name(target: Target) -> str:
-    return target.source.name if isinstance(target, Document) else os.fspath(target)
 
 
 def _real(source: Source) -> str:

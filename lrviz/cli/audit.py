@@ -1,15 +1,23 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lrviz.cli.options import INPUT, format_option, run_options
 
+if TYPE_CHECKING:
+    from lrviz.auditor import Report
+    from lrviz.auditor.fixes import Plan
+
 
 def _rule_ids(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[str]:
-    return [name for text in texts for name in text.replace(",", " ").split()]
+    names = [name for text in texts for name in text.replace(",", " ").split()]
+    if texts and not names:
+        raise click.BadParameter("it names no rule; `lrviz rules` lists them")
+    return names
 
 
 @click.command(short_help="Find what would crash, ruin the run or be ignored.")
@@ -18,8 +26,9 @@ def _rule_ids(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) 
 @click.option("--select", metavar="RULES", multiple=True, callback=_rule_ids, help="Only these.")
 @click.option("--ignore", metavar="RULES", multiple=True, callback=_rule_ids, help="All but these.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
-@click.option("--fix", is_flag=True, help="Make the edits that leave the intended curve as it is.")
-@click.option("--diff", is_flag=True, help="Print those edits, and change nothing.")
+@click.option("--fix", is_flag=True, help="Rewrite values whose meaning is plain, such as 3e-3.")
+@click.option("--prune", is_flag=True, help="Turn the dead keys of the named files into comments.")
+@click.option("--diff", is_flag=True, help="Print the edits of --fix or --prune; change nothing.")
 @format_option("json", "github", "sarif")
 def audit(
     paths: tuple[str, ...],
@@ -27,36 +36,64 @@ def audit(
     ignore: list[str],
     strict: bool,
     fix: bool,
+    prune: bool,
     diff: bool,
     format: str,
     **options: Any,
 ) -> None:
     """Check configs, or the folders that hold them (default: this one), before a launch.
 
-    Exits with 1 on an error, and with 2 if a file cannot be read.
+    Exits with 1 on an error, and with 2 if a file cannot be read or nothing was checked.
 
     \b
       lrviz audit config.yaml --samples 3712 && python train.py ...
-      lrviz audit cfgs/ --diff
+      lrviz audit cfgs/ --fix --diff
+      lrviz audit config.yaml --prune
     """
     from lrviz import api
-    from lrviz.render.report import show_report
+    from lrviz.render.progress import progress
+    from lrviz.render.report import show_failures, show_findings
 
+    fix = fix or (diff and not prune)
     if diff and format != "text":
         raise click.UsageError(f"--diff and --format {format} both need standard output; use one")
-    if (fix or diff) and "-" in paths:
-        raise click.UsageError("--fix and --diff need a file, not standard input")
-    arguments: Any = (paths, select, ignore, options)
-    report = api.report(*arguments)
-    if fix or diff:
-        from lrviz.auditor import Selection
-        from lrviz.auditor.fixes import repairs
-        from lrviz.render.repairs import show_diffs, write_repairs
+    if (fix or prune) and "-" in paths:
+        raise click.UsageError("--fix, --prune and --diff need a file, not standard input")
+    if prune and all(map(os.path.isdir, paths)):
+        raise click.UsageError("--prune changes only files that you name, not a folder's")
 
-        found = list(repairs(report, Selection(select, ignore)))
+    def audited() -> Report:
+        given: Any = options
+        with progress("Auditing") as advance:
+            return api.report(paths, select, ignore, given, advance)
+
+    report, is_written = audited(), True
+    if fix or prune:
+        from lrviz.render.repairs import show_diffs, show_spared, write_repairs
+
+        flags = " ".join(flag for flag, is_on in (("--fix", fix), ("--prune", prune)) if is_on)
+        plan = _plan(report, fix=fix, prune=prune)
+        show_spared(plan.spared)
         if diff:
-            show_diffs(found)
-        elif write_repairs(found):
-            report = api.report(*arguments)
-    show_report(report, format, findings=not diff)
-    raise SystemExit(report.status(strict))
+            show_diffs(plan.repairs, flags)
+        else:
+            is_written = write_repairs(plan.repairs, flags)
+            report = audited() if plan.repairs else report
+    show_failures(report)
+    if format != "text":
+        from lrviz.render.formats import REPORTS
+
+        REPORTS[format](report)
+    elif not diff:
+        may_mend = not fix and any(finding.fix for finding in report.findings)
+        repairs = _plan(report, fix=True, prune=False).repairs if may_mend else []
+        show_findings(report, sum(len(repair.fixed) for repair in repairs))
+    raise SystemExit(report.status(strict) if is_written else 2)
+
+
+def _plan(report: Report, *, fix: bool, prune: bool) -> Plan:
+    from lrviz.auditor.fixes import plan
+    from lrviz.render.progress import progress
+
+    with progress("Trying the edits"):
+        return plan(report, fix=fix, prune=prune)

@@ -24,20 +24,26 @@ def show_error(error: LrvizError) -> None:
     terminal.echo([*lines, *_help(error.help)], err=True)
 
 
-def in_full(findings: Iterable[Finding]) -> Iterator[str]:
-    """Each finding with its source and remedy, and a blank line after it."""
+def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterator[str]:
+    """Each finding with its source and remedy, and a blank line after it.
+
+    A note on a config as a whole has no line to show; `name_files` says which config it is on.
+    """
     for group in _folded(findings):
         first = group[0]
+        yield from _heading(first.severity, first.rule, first.gist or first.message)
         if first.gist:
-            yield from _heading(first.severity, first.rule, first.gist)
             yield from _roll(group)
-        else:
-            yield from _heading(first.severity, first.rule, first.message)
-            # A remark on the run as a whole has no line to show.
-            if first.key or first.severity != "note":
-                yield from _frame(first.span, _COLOURS[first.severity], first.related)
+        elif first.key or first.severity != "note":
+            yield from _frame(first.span, _COLOURS[first.severity], first.related)
             yield from _help(first.help)
-            yield from _elsewhere(group[1:] if first.key or first.severity != "note" else ())
+            yield from _elsewhere(group[1:])
+        elif name_files:
+            yield _arrow(first.span)
+            yield from _help(first.help)
+            yield from _elsewhere(group[1:])
+        else:
+            yield from _help(first.help)
         yield ""
 
 
@@ -48,10 +54,10 @@ def in_brief(findings: Iterable[Finding]) -> Iterator[str]:
         place = first.file if first.span.source.is_override else f"{first.file}:{first.line}"
         text = f"{first.message} ({place})" if first.key else first.message
         if first.gist:
-            names = dict.fromkeys(
-                _name(f) + (f" ({_MUST_STAY})" * (f.removable is False)) for f in group
+            names = (
+                f"{_name(f)} ({_MUST_STAY})" if f.removable is False else _name(f) for f in group
             )
-            text = f"{first.gist}: {', '.join(names)}"
+            text = f"{first.gist}: {', '.join(dict.fromkeys(names))}"
         yield from _heading(first.severity, first.rule, text)
         if not first.gist and first.severity != "note":
             yield from _help(first.help, "  help: ")
@@ -60,7 +66,8 @@ def in_brief(findings: Iterable[Finding]) -> Iterator[str]:
 def _folded(findings: Iterable[Finding]) -> list[list[Finding]]:
     """Findings that say the same, together; the weightiest first."""
     groups: dict[tuple[str, ...], list[Finding]] = {}
-    for f in findings:
+    # A base that a config includes twice has each of its findings under two keys.
+    for f in {(f.file, f.span.start, f.message): f for f in findings}.values():
         said = (f.gist,) if f.gist else (f.key, f.message, f.help)
         groups.setdefault((f.severity, f.rule, *said), []).append(f)
     order = list(_COLOURS)
@@ -102,8 +109,12 @@ def _frame(
 
 
 def _arrow(span: Span) -> str:
-    place = span.source.name if span.source.is_override else str(span)
-    return f"{style('    -->', fg='blue')} {printable(place)}"
+    return f"{style('    -->', fg='blue')} {_place(span)}"
+
+
+def _place(span: Span) -> str:
+    is_nowhere = span.source.is_override or not span.source.text
+    return printable(span.source.name if is_nowhere else str(span))
 
 
 def _gutter(line: int | str) -> str:
@@ -139,10 +150,13 @@ def _roll(group: Sequence[Finding]) -> Iterator[str]:
         yield f"        and {count(len(files) - 1, 'more file')}; --format json lists every place"
     column = max(map(len, by_name))
     for name, same in by_name.items():
-        asides = [count(len({f.file for f in same}), "file")] * (len(files) > 1)
-        asides += [_MUST_STAY] * (same[0].removable is False)
-        line = same[0].line if same[0].file == group[0].file else ""
-        asides += [] if line else [printable(f"{os.path.basename(same[0].file)}:{same[0].line}")]
+        first = same[0]
+        asides = [count(len({f.file for f in same}), "file")] if len(files) > 1 else []
+        if first.removable is False:
+            asides.append(_MUST_STAY)
+        line = first.line if first.file == group[0].file else ""
+        if not line:
+            asides.append(printable(f"{os.path.basename(first.file)}:{first.line}"))
         yield (_gutter(line) + f"{name:{column}}  {'; '.join(asides)}").rstrip()
 
 
@@ -152,6 +166,6 @@ def _name(finding: Finding) -> str:
 
 def _elsewhere(others: Sequence[Finding]) -> Iterator[str]:
     for finding in others[:_PLACES_LISTED]:
-        yield f"     = also: {printable(str(finding.span))}"
+        yield f"     = also: {_place(finding.span)}"
     if more := others[_PLACES_LISTED:]:
         yield f"     = also: {count(len(more), 'more place')}; --format json lists them all"

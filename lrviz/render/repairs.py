@@ -1,48 +1,67 @@
-"""Fixes, as a diff or written back."""
+"""Edits, as a diff or written back."""
 
 from __future__ import annotations
 
 import difflib
 import re
 import sys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from click import style
 
-from lrviz.auditor.fixes import Repair
+from lrviz.auditor.fixes import Repair, Spared
+from lrviz.errors import LrvizError
 from lrviz.render import terminal
-from lrviz.render.files import replacing
+from lrviz.render.diagnostics import show_error
+from lrviz.render.files import rewrite
 from lrviz.words import count, listed, printable
 
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
 
-def show_diffs(repairs: Sequence[Repair]) -> None:
+def show_diffs(repairs: Sequence[Repair], flags: str) -> None:
     for repair in repairs:
-        mark = "\ufeff" * (repair.original.encoding == "utf-8-sig")
-        old, new = (re.findall(r".*\n|.+", mark + s.text) for s in (repair.original, repair.fixed))
-        name = printable(repair.original.name)
-        lines = list(difflib.unified_diff(old, new, name, name))
+        lines = _diff(repair)
         if sys.stdout.isatty():
             terminal.echo(style(printable(x.rstrip("\r\n")), fg=_COLOURS.get(x[0])) for x in lines)
         else:  # with the file's own line ends and comments, so that `patch` takes it
             ended = (x if x[-1] == "\n" else f"{x}\n\\ No newline at end of file\n" for x in lines)
             sys.stdout.buffer.write("".join(ended).encode(errors="surrogateescape"))
             sys.stdout.flush()
-    edits = sum(len(repair.keys) for repair in repairs)
-    terminal.echo([f"--fix would make {count(edits, 'edit')}."], err=True)
+    edits = sum(len(repair.fixed) + len(repair.pruned) for repair in repairs)
+    _say(f"{flags} would make {count(edits, 'edit')}.")
 
 
-def write_repairs(repairs: Sequence[Repair]) -> bool:
-    """Whether anything was written."""
-    paths = [repair.original.name for repair in repairs]
-    with replacing(paths) as files:
-        for repair, file in zip(repairs, files, strict=True):
-            file.write(repair.encoded(Path(repair.original.name).read_bytes()))
+def _diff(repair: Repair) -> Iterator[str]:
+    mark = "\ufeff" if repair.original.encoding == "utf-8-sig" else ""
+    old, new = (re.findall(r".*\n|.+", mark + text) for text in (repair.original.text, repair.text))
+    name = printable(repair.original.name)
+    return difflib.unified_diff(old, new, name, name)
+
+
+def write_repairs(repairs: Sequence[Repair], flags: str) -> bool:
+    """Whether all could be written. One that cannot does not stop the rest."""
+    is_whole = True
     for repair in repairs:
-        names = listed(dict.fromkeys(key.rpartition(".")[2] for key in repair.keys))
-        terminal.echo(
-            terminal.wrapped(f"Fixed {repair.original.name}: {names}.", "", "  "), err=True
-        )
-    return bool(repairs)
+        name = repair.original.name
+        try:
+            rewrite(name, repair.encoded)
+        except LrvizError as error:
+            show_error(error)
+            is_whole = False
+            continue
+        for verb, keys in (("Fixed", repair.fixed), ("Pruned", repair.pruned)):
+            if keys:
+                _say(f"{verb} {name}: {listed(key.rpartition('.')[2] for key in keys)}.")
+    if not repairs:
+        _say(f"{flags} changed nothing.")
+    return is_whole
+
+
+def show_spared(files: Sequence[Spared]) -> None:
+    for name, reason in files:
+        _say(f"Left {name} alone: {reason}.")
+
+
+def _say(text: str) -> None:
+    terminal.echo(terminal.wrapped(text, "", "  "), err=True)

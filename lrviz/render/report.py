@@ -12,24 +12,32 @@ from lrviz.render.diagnostics import in_full
 from lrviz.words import count, listed
 
 
-def show_report(report: Report, format: str, *, findings: bool = True) -> None:
-    terminal.echo(in_full(report.unreadable), err=True)
-    if format != "text":
-        from lrviz.render import machine
-
-        machine.FINDINGS[format]([*report.unreadable, *report.findings])
-    elif findings and (report.runs or not report.unreadable):
-        terminal.echo([*in_full(report.findings), *_tally(report)])
+def show_failures(report: Report) -> None:
+    terminal.echo(in_full(report.failures), err=True)
 
 
-def _tally(report: Report) -> list[str]:
-    if not report.runs:
-        return ["No training config was found."]
-    tally = Counter(finding.severity for finding in report.findings)
+def show_findings(report: Report, mendable: int) -> None:
+    """`mendable` is the number of edits that --fix would make."""
+    findings = [*report.findings, *report.skipped]
+    terminal.echo(in_full(findings, name_files=len(report.checked) + report.left_out > 1))
+    if report.checked:
+        terminal.echo(style(line, bold=True) for line in terminal.wrapped(_tally(report, mendable)))
+
+
+def _tally(report: Report, mendable: int) -> str:
+    # Minor findings that are folded into one block count as one.
+    blocks = {(f.severity, f.gist or index) for index, f in enumerate(report.findings)}
+    tally = Counter(severity for severity, _ in blocks)
     found = [count(tally[kind], kind) for kind in ("error", "warning", "note") if tally[kind]]
-    text = f"{count(len(report.runs), 'config')} checked: {listed(found or ['nothing to report'])}."
-    if report.unreadable:
-        text += f" {count(len(report.unreadable), 'file')} could not be read."
-    if fixable := sum(bool(finding.fix) for finding in report.findings):
-        text += f" --fix may mend {fixable}; --diff shows how."
-    return [style(line, bold=True) for line in terminal.wrapped(text)]
+    is_fragments = all(config.file.is_fragment for config in report.checked)
+    checked = count(len(report.checked), "fragment" if is_fragments else "config")
+    sentences = [f"{checked} checked: {listed(found or ['nothing to report'])}."]
+    if report.declined:
+        sentences.append(f"{count(len(report.declined), 'schedule')} could not be simulated.")
+    if report.left_out:
+        sentences.append(f"{count(report.left_out, 'file')} could not be checked.")
+    if mendable:
+        sentences.append(f"--fix may mend {mendable}; --diff shows how.")
+    elif any(f.prunable for c in report.checked if not c.file.folder for f in c.findings):
+        sentences.append("--prune turns dead keys into comments.")
+    return " ".join(sentences)

@@ -18,21 +18,40 @@ class Entry(NamedTuple):
     package: str  # holds TRAINER, and is imported only when a file may be its own
     language: str
     signs: str  # a regular expression that marks a file in a folder as worth reading
+    hallmark: str  # one that no other program's file matches; --fix in a folder needs it
 
 
 TRAINERS = {
     "openpcdet": Entry(
-        "openpcdet", "yaml", r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]"
+        "openpcdet",
+        "yaml",
+        signs=r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]",
+        hallmark=r"adam_(onecycle|cosineanneal)|(_BASE_CONFIG_|DECAY_STEP_LIST) *:",
     ),
-    "dota": Entry("dota", "yaml", r"(MXNET_VERSION|lr_step|end_epoch)['\"]? *[:：]"),
+    "dota": Entry(
+        "dota",
+        "yaml",
+        signs=r"(?m)(MXNET_VERSION|BATCH_IMAGES|END2END|warmup_step|^symbol)['\"]? *[:：]"
+        r"|lr_step *: *['\"]",
+        hallmark=r"(?m)^(MXNET_VERSION|symbol) *:",
+    ),
     "ultralytics": Entry(
-        "ultralytics", "yaml", r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:"
+        "ultralytics",
+        "yaml",
+        signs=r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
+        hallmark=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
     ),
-    "mmcv": Entry("openmmlab.mmcv", "python", r"(?m)^(_base_|lr_config|runner|total_epochs) *="),
+    "mmcv": Entry(
+        "openmmlab.mmcv",
+        "python",
+        signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)",
+        hallmark=r"(?m)^(_base_|lr_config) *=",
+    ),
     "mmengine": Entry(
         "openmmlab.mmengine",
         "python",
-        r"(?m)^(_base_|param_scheduler|optim_wrapper|train_cfg) *=|^with read_base",
+        signs=r"(?m)^(_base_|param_scheduler|optim_wrapper|train_cfg) *=|^with read_base",
+        hallmark=r"(?m)^(_base_|param_scheduler|optim_wrapper) *=|^with read_base",
     ),
 }
 

@@ -61,7 +61,7 @@ def test_a_key_that_the_fork_reads_is_neither_unused_nor_deleted():
     config = checkout(text, model="optim_cfg.EMA, optim_cfg.WARMUP_EPOCH")
     rules = rules_by_key(config)
     assert rules["OPTIMIZATION.EMA"] == rules["OPTIMIZATION.WARMUP_EPOCH"] == "fork-reads-key"
-    cli("audit", config, "--fix")
+    cli("audit", config, "--fix", "--prune")
     assert Path(config).read_text() == text
 
 

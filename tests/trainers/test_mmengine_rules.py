@@ -144,7 +144,7 @@ def test_part_of_a_config_draws_only_notes(text):
 def test_bases_in_a_folder_are_judged_through_their_children():
     child("")
     write("_base_ = './base.py'\nmodel = dict(type='RetinaNet')", "_base_/middle.py")
-    assert findings(".", "--samples", 40) == []
+    assert [found["rule"] for found in findings(".", "--samples", 40)] == ["not-checked"]
 
 
 def test_a_whole_config_without_a_loader_crashes_and_its_intent_is_drawn():

@@ -165,7 +165,7 @@ def test_a_checkout_gives_the_release_and_its_own_keys():
     file = config(optimizer="SGD", iou_ratio=0.5, cutmix=0.1)
     assert lrviz.simulate(file, samples=160).run.version == "8.3.40, this checkout"
     assert rules_by_key(file) == {"cutmix": "refused-key"}
-    cli("audit", "ultralytics/cfg/default.yaml", "--fix")
+    cli("audit", "ultralytics/cfg/default.yaml", "--fix", "--prune")
     assert lrviz.load("ultralytics/cfg/default.yaml").source.text == defaults
 
 
@@ -239,7 +239,7 @@ def test_dead_keys():
 
 def test_fixes():
     file = config(lr0="1e-3", weight_decay="5e-4", batch=8.0, cos_lr=1, momentum=0.9)
-    cli("audit", file, "--fix", "--samples", 100)
+    cli("audit", file, "--fix", "--prune", "--samples", 100)
     # momentum is dead only at this sample count.
     fixed = {"weight_decay": 0.0005, "batch": 8, "cos_lr": True, "momentum": 0.9}
     assert repr(yaml.safe_load(lrviz.load(file).source.text)) == repr(
@@ -249,7 +249,7 @@ def test_fixes():
 
 def test_a_runs_record_is_not_edited():
     file = write(RECORD.read_bytes(), "args.yaml")
-    cli("audit", file, "--fix")
+    cli("audit", file, "--fix", "--prune")
     assert lrviz.load(file).source.text == RECORD.read_text()
 
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lrviz.config import Node
-from lrviz.findings import Edit, Finding, Label, Severity
-from lrviz.source import Span
+from lrviz.findings import Finding, Label, Severity
 from lrviz.trainers.common.facts import Ignored, Stranger
 from lrviz.trainers.common.run import Run, short
 from lrviz.words import shortened
@@ -42,7 +40,8 @@ def unused_key(run: Run) -> Iterator[Finding]:
 
     Keys that still have the value the trainer ships are folded into one block. One that was edited
     is shown in full, with the key that makes it dead. Some must stay all the same, because the
-    trainer reads them before it ignores them: `removable` is false for those.
+    trainer reads them before it ignores them: `removable` is false for those. Once
+    emptied, as by `--prune`, they are not reported.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR_WARMUP: true}
@@ -51,11 +50,12 @@ def unused_key(run: Run) -> Iterator[Finding]:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
     """
     for ignored in run.ignored:
-        if node := run.root.find(ignored.key):
-            yield _unused(run, ignored, node)
+        node = run.root.find(ignored.key)
+        if node and not (ignored.required and node.value == []):
+            yield _unused(run, ignored)
 
 
-def _unused(run: Run, ignored: Ignored, node: Node) -> Finding:
+def _unused(run: Run, ignored: Ignored) -> Finding:
     message = f"{short(ignored.key)} has no effect {ignored.reason}"
     if ignored.required:
         message += ", but it has to stay: deleting it crashes the trainer"
@@ -69,23 +69,8 @@ def _unused(run: Run, ignored: Ignored, node: Node) -> Finding:
         removable=not ignored.required,
         gist=f"stock keys with no effect {ignored.reason}" if ignored.stock else "",
         related=run.label(ignored.because, "because of this"),
-        fix=_deletion(node) if deletable and not run.may_be_fork else None,
+        prunable=ignored.certain and not (typo or run.may_be_fork),
     )
-
-
-def _deletion(node: Node) -> Edit | None:
-    """Drops an entry's lines; a comment at their end stays. None if others share the lines."""
-    key, source = node.key_span, node.span.source
-    if key is None or key.source is not source or node.span.start < key.start:
-        return None
-    end = node.span.end
-    first, last = source.line(key.line), source.line(Span(source, end, end).line)
-    indent, rest = source.text[first.start : key.start], source.text[end : last.end].lstrip(" ")
-    if indent.strip():
-        return None
-    if rest.startswith("#"):
-        return Edit(Span(source, key.start, last.end - len(rest)), "")
-    return None if rest.strip() else Edit(Span(source, first.start, last.end), "")
 
 
 def unknown_key(run: Run) -> Iterator[Finding]:
@@ -93,7 +78,7 @@ def unknown_key(run: Run) -> Iterator[Finding]:
 
     It is a warning when it resembles a known key in spelling, case or section, or when the checkout
     around the config never names it; there every section is searched. Otherwise it is a note,
-    since a fork may read it. `--fix` never deletes an unknown key.
+    since a fork may read it. `--prune` leaves an unknown key alone.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_STRAT: 0.1}

@@ -1,0 +1,64 @@
+"""The rules on the audit itself: what it could not check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Severity
+from lrviz.source import Source, Span
+
+
+class Skip(NamedTuple):
+    name: str
+    message: str
+    help: str = ""
+    severity: Severity = "note"
+
+
+def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
+    """The file cannot be read as a training config, or the options do not fit it.
+
+    The message names the cause, such as a tab, a special space, a full-width colon, ragged
+    indentation or merge-conflict markers. The other files are still audited; the exit status is 2.
+    `--ignore` makes it a `not-checked` note, but only for files that were found in a folder.
+
+    Example:
+        OPTIMIZATION:
+          OPTIMIZER: adam_onecycle
+          LR：0.003
+
+    Instead:
+        OPTIMIZATION:
+          OPTIMIZER: adam_onecycle
+          LR: 0.003
+    """
+    name, error = failure
+    is_placed = error.span or name in error.message
+    message = error.message if is_placed else f"{name}: {error.message}"
+    span = error.span or _whole_file(name)
+    yield Finding("error", "", span, message, error.help, crash=error.stops_trainer)
+
+
+def not_checked(skip: Skip) -> Iterator[Finding]:
+    """The audit left something out.
+
+    It is a note for a fragment that no config uses, a config whose base cannot be read, and a
+    config of another trainer than `--trainer` names. It is an error, with exit status 2, if no
+    config was checked at all, or if `--resume-epoch` was given without the number of samples.
+
+    Example: --resume-epoch 2
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
+
+    Instead: --resume-epoch 2 --samples 9873
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
+    """
+    yield Finding(skip.severity, "", _whole_file(skip.name), skip.message, skip.help)
+
+
+def _whole_file(name: str) -> Span:
+    return Span(Source(name, ""), 0, 0)
+
+
+RULES = (unreadable_file, not_checked)
