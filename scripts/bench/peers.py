@@ -3,6 +3,7 @@
 usage: python peers.py NAME ARGUMENT...
 """
 
+import contextlib
 import math
 import sys
 
@@ -39,6 +40,17 @@ def csv_loop(total):
         writer.writerow(["iteration", "epoch", "lr", "momentum"])
         for t in range(total):
             writer.writerow((t, t * 80 // total, *one_cycle(t, total)))
+
+
+def load_configs(folder):
+    from pathlib import Path
+
+    from mmengine import Config
+
+    for path in Path(folder).rglob("*.py"):
+        # A research checkout has a few that need its own packages, or are broken.
+        with contextlib.suppress(Exception):
+            Config.fromfile(path, import_custom_modules=False)
 
 
 def load_events(folder):
