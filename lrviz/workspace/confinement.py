@@ -97,7 +97,7 @@ def _answer(
     if os.path.exists(path) and not os.path.isfile(path):
         return MalformedError(f"{path} is not a file")
     try:
-        with open(path, "rb", buffering=1 << 20) as file:
+        with open(path, "rb") as file:
             keep(contents := load(file))
     except MemoryError:
         if _memory_for(_size(path)) < limits.PICKLE_MEMORY:

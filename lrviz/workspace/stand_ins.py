@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copyreg
 import pickle
+import re
 import struct
 from typing import IO, Any, ClassVar
 
@@ -82,7 +83,7 @@ def _items(dtype: Stub, data: bytes | str) -> list[Any]:
         return [Stub(data)]
     wide = "utf-32-be" if order == ">" else "utf-32-le"
     text, width = data.decode(wide if code[0] == "U" else "latin-1"), int(code[1:]) or 1
-    return [text[at : at + width].rstrip("\0") for at in range(0, len(text), width)]
+    return [item.rstrip("\0") for item in re.findall(f"(?s).{{{width}}}", text)]
 
 
 def _scalar(dtype: Stub, data: bytes | str = b"") -> Any:
