@@ -1,1 +1,1 @@
-"""What surrounds a config on disk, read and never run. Knows no trainer."""
+"""What surrounds a config: the command, the files it reads, the installed code. No trainer."""

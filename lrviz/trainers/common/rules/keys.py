@@ -82,7 +82,8 @@ def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
 
     Keys that still have the value the trainer ships are folded into one block. One that was edited
     is shown in full, with the key that makes it dead. Some must stay all the same, because the
-    trainer reads them before it ignores them: `removable` is false for those.
+    trainer reads them before it ignores them: `removable` is false for those. Once
+    emptied, as by `--prune`, they are not reported.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR_WARMUP: true}
@@ -120,7 +121,7 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
 
     It is a warning when it resembles a known key in spelling, case or section, or when the checkout
     around the config never names it; there every section is searched. Otherwise it is a note,
-    since a fork may read it. `--fix` never deletes an unknown key.
+    since a fork may read it. `--prune` leaves an unknown key alone.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_STRAT: 0.1}
