@@ -4,7 +4,7 @@ VENV ?= .venv
 SHARED ?= ../shared
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: demo test test-lowest lint conformance package docs crosscheck bench clean
+.PHONY: demo test test-lowest lint conformance field launches package docs crosscheck bench clean
 
 demo: $(VENV)/.run
 	$(BIN)/lrviz plot sample_configs/openpcdet_onecycle.yaml --samples 100
@@ -24,6 +24,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/import_circles.py
 
 # Replays the recorded cases and runs, which are kept beside the checkout.
 conformance: $(VENV)/.run
@@ -31,6 +32,12 @@ conformance: $(VENV)/.run
 	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/conformance/check \
 		$(SHARED)/conformance/cases/*.jsonl $(SHARED)/conformance/shipped/*/cases.jsonl
 	PATH="$(BIN):$$PATH" $(BIN)/python scripts/check_runs.py $(SHARED)/runs
+
+field: $(VENV)/.run
+	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/field/check $(SHARED)/field/cases.toml
+
+launches: $(VENV)/.run
+	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/launches/check $(SHARED)/launches/cases.jsonl
 
 # Builds the wheel, and tries it away from the checkout.
 package:
@@ -48,12 +55,13 @@ docs: $(VENV)/.run
 crosscheck: .venv-crosscheck/.ready
 	.venv-crosscheck/bin/python scripts/crosscheck
 
-# OPENPCDET=path/to/a/checkout adds the audit that reads the trainer's code.
+# OPENPCDET=CHECKOUT and RESEARCH=CHECKOUT add the audits that read code. ROWS=audit picks rows.
 bench: .venv-peers/.ready
 	$(PYTHON) -m venv --clear .venv-bench
 	.venv-bench/bin/pip install -q .
 	.venv-bench/bin/python scripts/bench --peers .venv-peers \
-		--configs $(SHARED)/conformance/shipped/openpcdet/cfgs $(OPENPCDET:%=--checkout %)
+		--configs $(SHARED)/conformance/shipped/openpcdet/cfgs $(OPENPCDET:%=--checkout %) \
+		$(RESEARCH:%=--research %) $(ROWS)
 
 clean:
 	rm -rf .venv* dist build .*_cache .hypothesis
