@@ -41,6 +41,7 @@ class RunOptions(TypedDict, total=False):
     before: Mapping[str, Any]
     trainer: str | None
     trainer_version: str | None
+    section: str | None
 
 
 def load(path: Path) -> Config:

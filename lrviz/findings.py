@@ -80,7 +80,7 @@ def one_per_key(findings: Iterable[Finding]) -> list[Finding]:
     """The weightiest finding of each key, in the order of the files."""
     kept: dict[str, Finding] = {}
     for finding in sorted(findings, key=_weight):
-        kept.setdefault(finding.key or f"{finding.rule} {finding.span}", finding)
+        kept.setdefault(finding.key or f"{finding.message} {finding.span}", finding)
     return sorted(kept.values(), key=lambda f: (not f.key, f.file, f.span.start, f.rule))
 
 

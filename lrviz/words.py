@@ -76,8 +76,11 @@ def nearest(name: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     by_spelling = {_spelling(candidate): candidate for candidate in known}
+    words = {*filter(None, _spelling(name).split("_"))}
     matches = get_close_matches(_spelling(name[:80]), by_spelling, n=1, cutoff=0.84)
-    return by_spelling[matches[0]] if matches else ""
+    # A known name with a further word, such as EVAL_BATCH_SIZE_PER_GPU, is another key.
+    is_slip = matches and not {*matches[0].split("_")} < words
+    return by_spelling[matches[0]] if is_slip else ""
 
 
 def _spelling(name: str) -> str:

@@ -119,7 +119,7 @@ def test_a_swept_rate_may_be_an_exponent():
     assert math.isclose(float(table[2600]["lr"]), 0.01)
 
 
-@pytest.mark.parametrize("key", ["OPTIMIZATION.LR_DECAY", "OPTIMIZATION.WEIGHT_DECAY", "LR"])
+@pytest.mark.parametrize("key", ["OPTIMIZATION.LR_DECAY", "OPTIMIZATION.WEIGHT_DECAY", "LR_CLIP"])
 def test_a_sweep_without_effect_says_so(key):
     result = cli(
         "plot", write(openpcdet()), "--samples", 100, "--sweep", f"{key}=0.1,0.5", "--no-file"

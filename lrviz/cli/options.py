@@ -40,7 +40,7 @@ def _count(name: str, help: str) -> Callable[[Command], Command]:
 
 def run_options(command: Command) -> Command:
     options: list[Callable[[Command], Command]] = [
-        _count("--samples", "Training samples, before any flipping or repeating."),
+        _count("--samples", "The dataset's length. Leave it out to be told what to count."),
         _count("--gpus", "Devices.  [default: the config's, else 1]"),
         _count("--batch-size", "The total over all GPUs.  [default: the config's]"),
         _count("--epochs", "Replaces the config's last epoch."),
@@ -55,6 +55,9 @@ def run_options(command: Command) -> Command:
         click.option("--trainer", metavar="NAME", help="[default: recognised from the file]"),
         click.option(
             "--trainer-version", metavar="V", help="[default: the checkout's, else the newest]"
+        ),
+        click.option(
+            "--section", metavar="NAME", help="Of several optimizers' sections, this one."
         ),
     ]
     for option in reversed(options):

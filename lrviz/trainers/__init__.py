@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -28,6 +29,12 @@ TRAINERS = {
         "yaml",
         signs=r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]",
         hallmark=r"adam_(onecycle|cosineanneal)|(_BASE_CONFIG_|DECAY_STEP_LIST) *:",
+    ),
+    "pointrcnn": Entry(
+        "pointrcnn",
+        "yaml",
+        signs=r"(DIV_FACTOR|BN_DECAY_STEP_LIST) *:",
+        hallmark=r"adam_onecycle|BN_DECAY_STEP_LIST *:",
     ),
     "dota": Entry(
         "dota",
@@ -61,6 +68,17 @@ def module_of(name: str, part: str = "") -> ModuleType:
     if name not in TRAINERS:
         raise LrvizError(f"there is no trainer '{name}'", f"use {listed(TRAINERS, 'or')}")
     return import_module(f"{__name__}.{TRAINERS[name].package}{part}")
+
+
+def having(part: str) -> list[str]:
+    """The trainers that have a module which only one command needs, such as ".logs"."""
+    folder = Path(__file__).parent
+    paths = {
+        name: folder.joinpath(*f"{e.package}{part}".split(".")) for name, e in TRAINERS.items()
+    }
+    return [
+        name for name, path in paths.items() if path.is_dir() or path.with_suffix(".py").exists()
+    ]
 
 
 def trainer_named(name: str) -> Trainer[Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import TRAINERS, module_of, trainer_named
+from lrviz.trainers import having, module_of, trainer_named
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.logs import Reader
 from lrviz.words import listed
@@ -27,7 +27,9 @@ class Found(NamedTuple):
 
 def find_run(path: Path, trainer: str | None) -> Found:
     """A folder may lie above the run's own, so long as only one run is below it."""
-    names = [trainer] if trainer else list(TRAINERS)
+    names = [name for name in having(".logs") if trainer in (None, name)]
+    if trainer and not names:
+        raise LrvizError(f"lrviz does not read the logs of {trainer_named(trainer).title}")
     if not path.is_dir():
         path.stat()
         if not path.is_file():

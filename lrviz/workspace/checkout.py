@@ -106,36 +106,6 @@ class Checkout:
         alike = (w.decode("latin-1") for w in self.words("") if abs(len(w) - len(name)) < 2)
         return nearest(name, (word for word in alike if word.isupper() and word != name))
 
-    @remembered
-    def fingerprints(self, name: str) -> dict[str, int]:
-        """A checksum of each function and class in a file, blind to comments and layout."""
-        import ast
-        import warnings
-        from zlib import crc32
-
-        def parts(node: ast.AST) -> Iterator[str]:
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-                return
-            yield type(node).__name__
-            for _, value in ast.iter_fields(node):
-                for item in value if isinstance(value, list) else [value]:
-                    if isinstance(item, ast.AST):
-                        yield from parts(item)
-                    elif item is not None:
-                        yield repr(item)
-
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                body = ast.parse(_content(self.root / name)).body
-            return {
-                node.name: crc32(" ".join(parts(node)).encode())
-                for node in body
-                if isinstance(node, ast.FunctionDef | ast.ClassDef)
-            }
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return {}
-
 
 def _content(path: Path) -> bytes:
     try:

@@ -87,7 +87,9 @@ def write_images(folder):
         Path(folder, part).mkdir(parents=True)
     for at in range(100_000):
         Path(folder, f"images/{at}.jpg").write_bytes(picture.getvalue())
-        Path(folder, f"labels/{at}.txt").write_text(f"0 0.5 0.5 0.2 0.{at + 1}\n1 0.4 0.4 0.1 0.1\n")
+        Path(folder, f"labels/{at}.txt").write_text(
+            f"0 0.5 0.5 0.2 0.{at + 1}\n1 0.4 0.4 0.1 0.1\n"
+        )
 
 
 def scan_images(folder):

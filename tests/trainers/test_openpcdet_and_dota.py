@@ -57,7 +57,8 @@ def test_no_crash(text, options):
 
 def test_the_remedy_for_resuming_past_the_last_milestone_draws_no_new_finding():
     config = write(dota(lr_step="'45,52,61'", warmup="false", warmup_lr=None, warmup_step=None))
-    assert findings(config, "--samples", 100, "--resume-epoch", 55) == []
+    found = findings(config, "--samples", 100, "--resume-epoch", 55)
+    assert [finding["rule"] for finding in found] == ["first-launch-assumed"]
 
 
 def test_batch_size_and_gpus_must_agree_with_one_image_a_device():

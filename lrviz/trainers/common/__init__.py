@@ -4,6 +4,7 @@ from lrviz.trainers.common.diagnosis import SHARED_RULES, findings_of
 from lrviz.trainers.common.facts import (
     DecayFactor,
     Detail,
+    MadeFor,
     Milestones,
     Momentum,
     OtherCode,
@@ -31,6 +32,7 @@ __all__ = [
     "Kind",
     "Launch",
     "Length",
+    "MadeFor",
     "Milestones",
     "Momentum",
     "Options",

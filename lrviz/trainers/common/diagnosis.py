@@ -8,12 +8,19 @@ from lrviz.findings import Edit, Finding, Rule, rule_id
 from lrviz.trainers.common import kinds
 from lrviz.trainers.common.facts import OtherCode
 from lrviz.trainers.common.launch import Origin
+from lrviz.trainers.common.options import applied
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, note
-from lrviz.trainers.common.rules import keys, resume, schedule
+from lrviz.trainers.common.rules import advice, keys, resume, schedule
 from lrviz.words import listed, literal, short
 
-SHARED_RULES: tuple[Rule, ...] = (*kinds.KINDS, *keys.RULES, *schedule.RULES, *resume.RULES)
+SHARED_RULES: tuple[Rule, ...] = (
+    *kinds.KINDS,
+    *keys.RULES,
+    *schedule.RULES,
+    *advice.RULES,
+    *resume.RULES,
+)
 
 
 def findings_of(plan: Plan[Any]) -> list[Finding]:
@@ -48,7 +55,7 @@ def _worth_saying(plan: Plan[Any]) -> list[Problem]:
 
 
 def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
-    problem = _with_remedy(plan, _weighed(plan, problem))
+    problem = _outlasting_resume(plan, _with_remedy(plan, _weighed(plan, problem)))
     return Finding(
         problem.severity,
         problem.key,
@@ -103,6 +110,18 @@ def _with_remedy(plan: Plan[Any], problem: Problem) -> Problem:
             f"; if the launch command sets it, pass lrviz the same with {_option_for(plan, key)}"
         )
     return problem._replace(remedy=remedy)
+
+
+def _outlasting_resume(plan: Plan[Any], problem: Problem) -> Problem:
+    """An edit that the checkpoint would discard is no remedy."""
+    proposal = problem.proposal
+    if not (plan.earlier and proposal and proposal.keys) or proposal.afresh or proposal.keeps_curve:
+        return problem
+    undone = plan.under(applied(plan.launch, proposal)).reported(kinds.checkpoint_overrides_key)
+    if len(undone) <= len(plan.reported(kinds.checkpoint_overrides_key)):
+        return problem
+    remedy = f"{problem.remedy}; the checkpoint would undo that edit, so {plan.trainer.afresh}"
+    return problem._replace(remedy=remedy, proposal=proposal._replace(afresh=True))
 
 
 def _option_for(plan: Plan[Any], key: str) -> str:

@@ -2,33 +2,99 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from lrviz.config import Document
+from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.launch import SIZES, Launch
+from lrviz.trainers.common.facts import UnknownKey, UnusedKey
+from lrviz.trainers.common.kinds import needs_samples
+from lrviz.trainers.common.launch import SIZES, Given, Launch, Origin
+from lrviz.trainers.common.options import changed, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.trainer import Trainer
-from lrviz.words import nearest, short
+from lrviz.words import listed, nearest, short, shortened
 
 S = TypeVar("S")
 
+# Stands in for the counts that are not given, when two curves are compared. Any would do.
+_PROBE = Given(10_007, Origin.ASSUMED)
+
 
 def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> Plan[S]:
-    plan = make_plan(trainer, document, launch)
-    if plan.earlier and launch.checkpoint:
-        for key in launch.checkpoint.before.keys() & plan.earlier.launch.edits.keys():
-            _refuse_stray(key, plan, plan.earlier)
-    return plan
+    """The plan, with short names written out. Refuses a key that would change nothing."""
+    if launch.section and "section" not in trainer.takes:
+        raise LrvizError(f"--section does not apply to {trainer.title}", "leave it out")
+    checkpoint = launch.checkpoint
+    before = checkpoint.before if checkpoint and checkpoint.origin is Origin.OPTION else {}
+    if launch.edits or before:
+        written = trainer.load(document, replace(launch, edits={}))
+        counted = Launch(samples=_PROBE, classes=_PROBE)
+        fresh = replace(launch, checkpoint=None).over(counted)
+        edits = _resolved("--set", launch.edits, make_plan(trainer, document, fresh), written.root)
+        launch = replace(launch, edits=edits)
+        if checkpoint and before:
+            first = make_plan(trainer, document, changed(replace(fresh, edits=edits), before))
+            before = _resolved("--before", before, first, written.root)
+            launch = replace(launch, checkpoint=checkpoint._replace(before=before))
+    return make_plan(trainer, document, launch)
 
 
-def _refuse_stray(key: str, plan: Plan[Any], first: Plan[Any]) -> None:
-    if plan.root.find(key) or key in first.used or not first.schedule:
-        return
-    others = {name: value for name, value in first.launch.edits.items() if name != key}
-    if first.under(replace(first.launch, edits=others)).schedule == first.schedule:
-        known = {short(name): name for name in (*SIZES, *first.used, *plan.trainer.stand_ins)}
-        meant = known.get(nearest(short(key), known), "").replace("batch_size", "batch-size")
-        remedy = f"did you mean {meant}?" if meant else "give a run option or a dotted key"
-        raise LrvizError(f"--before {key} names nothing that the schedule depends on", remedy)
+def _resolved(
+    option: str, changes: Mapping[str, Any], plan: Plan[Any], written: Node
+) -> dict[str, Any]:
+    resolved: dict[str, Any] = {}
+    for name, value in changes.items():
+        is_run_option = option == "--before" and is_option(name)
+        key = name if is_run_option or written.find(name) else _meant(option, name, plan, written)
+        if key in resolved:
+            raise LrvizError(f"{option} gives {key} twice", "keep one of them")
+        resolved[key] = value
+    return resolved
+
+
+def _meant(option: str, name: str, plan: Plan[Any], written: Node) -> str:
+    """The key that is meant by a name which the file lacks."""
+    if plan.trainer.knows(name) or any(f"{key}.".startswith(f"{name}.") for key in plan.used):
+        return name
+    unused = [fact.key for fact in plan.noted(UnusedKey) if written.find(fact.key)]
+    known = list(dict.fromkeys((*plan.used, *plan.trainer.stand_ins, *unused)))
+    alike = [key for key in known if short(key) == name]
+    alike = [key for key in alike if written.find(key)] or alike
+    if len(alike) == 1:
+        return alike[0]
+    # A reading that was cut short does not show all that the trainer reads.
+    is_cut_short = plan.obstacle and plan.obstacle.rule != needs_samples.id
+    if (is_cut_short and plan.obstacle and plan.obstacle.key != name) or _matters(name, plan):
+        return name
+    message = f"{option} {shortened(name)} names nothing that the schedule depends on"
+    remedy = f"write {listed(alike, 'or')}" if alike else _hint(option, name, plan, known)
+    raise LrvizError(message, remedy)
+
+
+def _matters(name: str, plan: Plan[Any]) -> bool:
+    def outcome(plan: Plan[Any]) -> tuple[Any, ...]:
+        # That the trainer would refuse the name does not make it one that is read.
+        said = [(p.rule, p.key) for p in plan.problems if p.key != name or not p.crashes_when]
+        return plan.schedule, plan.terms, plan.details, plan.reading.version, said
+
+    others = {key: value for key, value in plan.launch.edits.items() if key != name}
+    try:
+        return outcome(plan.under(replace(plan.launch, edits=others))) != outcome(plan)
+    except LrvizError:
+        return True
+
+
+def _hint(option: str, name: str, plan: Plan[Any], known: list[str]) -> str:
+    for fact in plan.facts:
+        if isinstance(fact, UnusedKey) and fact.key == name:
+            return f"it has no effect {fact.reason}" + (f": {fact.instead}" if fact.instead else "")
+        if isinstance(fact, UnknownKey) and fact.key == name and fact.meant:
+            return f"did you mean {fact.meant}?"
+    prefix = "" if option == "--before" else "--"
+    by_name = {size: prefix + size.replace("_", "-") for size in SIZES}
+    by_name |= {short(key): key for key in reversed(known)}
+    if meant := nearest(short(name), by_name):
+        return f"did you mean {by_name[meant]}?"
+    return "give a key of the file, dotted as it is nested there"

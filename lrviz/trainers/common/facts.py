@@ -48,6 +48,17 @@ class Warmup(NamedTuple):
     replayed: str = ""  # its switch, if every launch goes through it anew
 
 
+class MadeFor(NamedTuple):
+    """The total batch that a config says it is for. Noted only where the run's own is known."""
+
+    batch: int
+    actual: int
+    source: str  # "base_batch_size", "8xb2 in its name"
+    key: str = ""  # that holds it
+    power: float = 1  # of the batch that the rate goes with; 0 where the trainer makes up for it
+    length_key: str = ""  # of a run that counts iterations
+
+
 class UnusedKey(NamedTuple):
     """A key that the trainer knows, and that has no effect on this run."""
 
@@ -89,6 +100,7 @@ Fact = (
     | DecayFactor
     | Milestones
     | Warmup
+    | MadeFor
     | UnusedKey
     | UnknownKey
     | OtherCode

@@ -55,6 +55,7 @@ class Launch:
     classes: Given[int] | None = None
     trainer_version: Given[str] | None = None
     torch: Given[str] | None = None
+    section: str = ""  # of several optimizers, the one that is asked about
     edits: Mapping[str, Any] = field(default_factory=dict)  # as though the file had been edited
     overrides: Mapping[str, Any] = field(default_factory=dict)  # the trainer's own, after loading
     flags: Mapping[str, Any] = field(default_factory=dict)  # the trainer's other options
@@ -68,12 +69,17 @@ class Launch:
         return replace(
             self,
             **givens,
+            section=self.section or other.section,
             edits={**other.edits, **self.edits},
             overrides={**other.overrides, **self.overrides},
             flags={**other.flags, **self.flags},
             checkpoint=self.checkpoint or other.checkpoint,
             problems=(*self.problems, *other.problems),
         )
+
+    def without(self, *names: str) -> Launch:
+        absent: dict[str, Any] = dict.fromkeys(names)
+        return replace(self, **absent)
 
     def unlike(self, other: Launch) -> dict[str, int]:
         """The sizes known here that `other` does not share, by their names as options."""

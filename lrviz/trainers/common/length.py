@@ -14,6 +14,8 @@ from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.reader import Reader
 from lrviz.words import count, number, short
 
+PER_BATCH = "per batch"
+
 
 class Term(NamedTuple):
     """One number in the arithmetic of a run's length: ÷ 5 per batch, from BATCH_SIZE."""
@@ -121,7 +123,7 @@ def one_epoch(
     terms = [
         Term("", launch.samples.value, "samples", launch.samples.source),
         *factors,
-        Term("÷", batch.value, "per batch", batch.source),
+        Term("÷", batch.value, PER_BATCH, batch.source),
         Term("=", iterations, "iterations", rounding),
     ]
     return Length(iterations, terms=terms)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from lrviz.limits import ITERATIONS
 from lrviz.schedule import Cosine, Phase
@@ -61,12 +61,17 @@ class OneCycle(NamedTuple):
 
 
 def read_one_cycle(
-    keys: Reader, names: CycleKeys, lr: float | None, total: int | None
+    keys: Reader,
+    names: CycleKeys,
+    lr: float | None,
+    total: int | None,
+    defaults: Mapping[str, Any] = {},
 ) -> OneCycle | None:
-    momentum = read_momentum_cycle(keys, names, total)
-    divisor = keys.number(names.div_factor)
+    momentum = read_momentum_cycle(keys, names, total, defaults)
+    divisor = keys.number(names.div_factor, defaults.get(names.div_factor))
     share = keys.root.get(names.pct_start)
-    if isinstance(share, int | float) and share >= 1:
+    # With a divisor of 1 the rise is flat, which is how people ask for a constant rate.
+    if isinstance(share, int | float) and share >= 1 and divisor != 1:
         keys.report(cycle_never_falls(names.pct_start, share, moves_rate=True))
     if divisor == 0:
         message = f"{short(names.lr)} is divided by a {short(names.div_factor)} of 0"
@@ -77,12 +82,14 @@ def read_one_cycle(
     return OneCycle(lr, divisor, momentum) if momentum else None
 
 
-def read_momentum_cycle(keys: Reader, names: CycleKeys, total: int | None) -> MomentumCycle | None:
+def read_momentum_cycle(
+    keys: Reader, names: CycleKeys, total: int | None, defaults: Mapping[str, Any] = {}
+) -> MomentumCycle | None:
     is_left_out = bool(keys.tree.partial) and not keys.root.find(names.moms)
-    moms = keys.numbers(names.moms, 2, needed=not is_left_out)
+    moms = keys.numbers(names.moms, 2, defaults.get(names.moms), needed=not is_left_out)
     if moms:
         keys.note(Momentum(names.moms, max(moms)))
-    key, share = names.pct_start, keys.number(names.pct_start)
+    key, share = names.pct_start, keys.number(names.pct_start, defaults.get(names.pct_start))
     if share is None:
         return None
     if share <= 0:

@@ -9,13 +9,14 @@ from typing import Any
 
 from lrviz import limits
 from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
 from lrviz.trainers.common.launch import SIZES, Checkpoint, Given, Launch, Origin
 from lrviz.words import quoted
 from lrviz.workspace.checkout import Checkouts
 
 _COUNTS = (*SIZES, "classes", "resume_epoch")
 # The options that `--before` and `--sweep` take by name.
-_NAMED = (*_COUNTS, "trainer_version")
+_NAMED = (*_COUNTS, "trainer_version", "section")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Options:
     before: Mapping[str, Any] = field(default_factory=dict)
     trainer: str | None = None
     trainer_version: str | None = None
+    section: str | None = None
     # One call reads a checkout's code once; the next reads it anew, as it may have changed.
     checkouts: Checkouts = field(default_factory=Checkouts, compare=False, repr=False)
 
@@ -47,8 +49,8 @@ class Options:
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
         """These options with others in their place: run options by name, else dotted keys."""
-        named = {n: v for name, v in changes.items() if (n := name.replace("-", "_")) in _NAMED}
-        keys = {key: v for key, v in changes.items() if key.replace("-", "_") not in _NAMED}
+        named = {name.replace("-", "_"): v for name, v in changes.items() if is_option(name)}
+        keys = {key: v for key, v in changes.items() if not is_option(key)}
         return replace(self, **named, set={**self.set, **keys})
 
     def launch(self) -> Launch:
@@ -60,16 +62,31 @@ class Options:
         checkpoint = None
         if self.resume_epoch is not None:
             checkpoint = Checkpoint(self.resume_epoch, Origin.OPTION, before=self.before)
-        return Launch(**givens, edits=self.set, checkpoint=checkpoint, checkouts=self.checkouts)
+        return Launch(
+            **givens,
+            section=self.section or "",
+            edits=self.set,
+            checkpoint=checkpoint,
+            checkouts=self.checkouts,
+        )
+
+
+def is_option(name: str) -> bool:
+    return name.replace("-", "_") in _NAMED
+
+
+def applied(launch: Launch, proposal: Proposal) -> Launch:
+    launch = replace(launch, checkpoint=None, problems=()) if proposal.afresh else launch
+    return changed(launch, {**proposal.keys, **proposal.options})
 
 
 def changed(launch: Launch, changes: Mapping[str, Any]) -> Launch:
     """A launch with run options and keys of other values."""
     given = Options(checkouts=launch.checkouts).changed(changes).launch()
     overrides = {key: v for key, v in launch.overrides.items() if key not in given.edits}
-    is_resized = given.samples or given.gpus or given.batch_size
-    length = None if is_resized else launch.epoch_length
-    return given.over(replace(launch, overrides=overrides, epoch_length=length))
+    if given.samples or (launch.samples and (given.gpus or given.batch_size)):
+        launch = launch.without("epoch_length")
+    return given.over(replace(launch, overrides=overrides))
 
 
 def _count(name: str, value: Any) -> int:

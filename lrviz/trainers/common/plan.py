@@ -148,10 +148,8 @@ def _earlier(
     if checkpoint.iteration is not None and not checkpoint.before:
         return None  # the checkpoint says enough, and nothing has to be assumed
     # A key that is given for the first launch was not overridden by this launch's option.
-    spared: dict[str, Any] = {
-        option: None for key, option in trainer.stand_ins.items() if key in checkpoint.before
-    }
-    fresh = replace(launch, **spared, checkpoint=None, problems=())
+    spared = (option for key, option in trainer.stand_ins.items() if key in checkpoint.before)
+    fresh = replace(launch.without(*spared), checkpoint=None, problems=())
     return make_plan(
         trainer, document, changed(fresh, {**checkpoint.before, **trainer.fresh_start})
     )

@@ -110,7 +110,12 @@ class Reader:
         return value
 
     def numbers(
-        self, key: str, length: int | None = None, *, needed: bool = True
+        self,
+        key: str,
+        length: int | None = None,
+        default: list[float] | None = None,
+        *,
+        needed: bool = True,
     ) -> list[float] | None:
         def convert(value: Any) -> tuple[Any, Flaw | None]:
             if not isinstance(value, list) or length not in (None, len(value)):
@@ -122,7 +127,7 @@ class Reader:
             return [meant for meant, _ in items], next((flaw for _, flaw in items if flaw), None)
 
         expected = f"a list of {length} numbers" if length else "a list of numbers"
-        value: list[float] | None = self.read(key, expected, convert, needed=needed)
+        value: list[float] | None = self.read(key, expected, convert, default, needed=needed)
         return value
 
     def switch(self, key: str, default: bool | None = None) -> bool:

@@ -39,4 +39,8 @@ class Trainer(Generic[S]):
     rules: Sequence[Rule]
     stand_ins: Mapping[str, str] = field(default_factory=dict)  # a key's run option: "epochs"
     fresh_start: Mapping[str, Any] = field(default_factory=dict)  # undoes the keys that resume
+    # How to train on from a checkpoint's weights with a new schedule; completes "…: ".
+    afresh: str = "load only the checkpoint's weights"
+    knows: Callable[[str], bool] = lambda key: False  # for keys that `read` has no need of
+    takes: Collection[str] = ()  # of the options that most trainers have no use for
     tolerates: Collection[Quirk] = ()

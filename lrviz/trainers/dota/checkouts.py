@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.trainers.common import Launch, Tree
+from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout, folders_above, remembered
 
 DEFAULTS = "config.py"  # names every key, and reads none
 _SCHEDULER = "lib/utils/lr_scheduler.py"
-_STOCK_SCHEDULER = 0x57B45AC1  # see Checkout.fingerprints
+_STOCK_SCHEDULER = 0x57B45AC1  # see syntax.checksum
 # How all 32 stock scripts set the scheduler up, blanks aside.
 _SET_UP = re.compile(rb"\n\s*((?:lr_iters|lr_epoch_diff|lr_scheduler|batch_size) *=[^\n#]*)")
 _STOCK_SET_UP = re.compile(
@@ -58,7 +59,7 @@ def _code(checkout: Checkout, folder: str) -> Code:
 
 
 def _changed_file(checkout: Checkout, folder: Path) -> str:
-    found = checkout.fingerprints(_SCHEDULER).get("WarmupMultiFactorScheduler")
+    found = syntax.checksum_of(checkout, _SCHEDULER, "WarmupMultiFactorScheduler")
     if checkout.text(_SCHEDULER) and found != _STOCK_SCHEDULER:
         return _SCHEDULER
     for path, code in sorted(checkout.code.items()):

@@ -4,7 +4,7 @@ from lrviz.trainers.common import Trainer
 from lrviz.trainers.openpcdet import bases, problems
 from lrviz.trainers.openpcdet.loading import load, recognises
 from lrviz.trainers.openpcdet.reading import build, read
-from lrviz.trainers.openpcdet.vocabulary import key
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
 
 TRAINER = Trainer(
     "openpcdet",
@@ -14,5 +14,7 @@ TRAINER = Trainer(
     read,
     build,
     rules=(*bases.KINDS, *problems.KINDS),
+    afresh=AFRESH,
+    takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},
 )

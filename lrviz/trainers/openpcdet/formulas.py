@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 from lrviz.schedule import Constant, Cosine, Epochs, Phase, Shape, Stairs
 from lrviz.trainers.common.onecycle import OPEN, MomentumCycle, OneCycle
+from lrviz.trainers.common.steps import clipped_steps
 
 
 class Timeline(NamedTuple):
@@ -75,21 +74,8 @@ class StepDecay(NamedTuple):
 
     def rates(self, timeline: Timeline) -> list[Phase]:
         length = timeline.total // timeline.epoch_count
-        starts = Counter(max(0, math.ceil(epoch * length)) for epoch in self.milestones)
-        edges = sorted({0, OPEN, *(start for start in starts if start < OPEN)})
-        phases, factor, decays = [], 1.0, 0
-        for start, stop in pairwise(edges):
-            for _ in range(starts[start]):
-                factor, decays = factor * self.decay, decays + 1
-            name, keys, origin = "base rate", "LR", "= LR"
-            if self.floor > factor:
-                name, keys, origin = "floor", "LR_CLIP", "= LR_CLIP"
-            elif decays:
-                name, keys = f"decay {decays}", "DECAY_STEP_LIST, LR_DECAY"
-                origin = "= LR × LR_DECAY" + (f"^{decays}" if decays > 1 else "")
-            value = Constant(self.lr * max(factor, self.floor))
-            phases.append(Phase(name, start, stop, value, keys, origin))
-        return phases
+        due = (math.ceil(epoch * length) for epoch in self.milestones)
+        return clipped_steps(self.lr, due, self.decay, self.floor)
 
     def momenta(self, timeline: Timeline) -> list[Phase]:
         return [Phase("constant", 0, OPEN, Constant(self.momentum), self.momentum_key)]

@@ -11,12 +11,11 @@ from lrviz.trainers.common.onecycle import CycleKeys, read_momentum_cycle, read_
 from lrviz.trainers.common.reader import Flaw, as_number
 from lrviz.trainers.common.resume import restored
 from lrviz.trainers.openpcdet import problems
+from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.formulas import CosineStairs, Cycle, Formula, StepDecay
-from lrviz.trainers.openpcdet.versions import Code
-from lrviz.trainers.openpcdet.vocabulary import COSINE, ONE_CYCLE, key
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, COSINE, ONE_CYCLE
 from lrviz.words import short
 
-_CYCLE = CycleKeys(*map(key, ("LR", "DIV_FACTOR", "PCT_START", "MOMS")))
 _ADAM_BETA = 0.9
 
 
@@ -32,6 +31,13 @@ class Context(NamedTuple):
     is_resumed: bool
     saved: Formula | None  # of the launch that wrote the checkpoint
 
+    def key(self, name: str) -> str:
+        return self.code.key(name)
+
+    @property
+    def cycle_keys(self) -> CycleKeys:
+        return CycleKeys(*map(self.key, ("LR", "DIV_FACTOR", "PCT_START", "MOMS")))
+
 
 class Mode(NamedTuple):
     read: Callable[[Reader, Context], Formula | None]  # None if a key that it needs is unusable
@@ -41,8 +47,8 @@ class Mode(NamedTuple):
 
 
 def _one_cycle(keys: Reader, run: Context) -> Formula | None:
-    _read_fastai_keys(keys, run.code)
-    cycle = read_one_cycle(keys, _CYCLE, run.lr, run.total)
+    _read_fastai_keys(keys, run)
+    cycle = read_one_cycle(keys, run.cycle_keys, run.lr, run.total)
     return Cycle(cycle) if cycle else None
 
 
@@ -50,13 +56,13 @@ def _cosine(keys: Reader, run: Context) -> Formula | None:
     if not run.code.version.has_cosine:
         remedy = f"use {ONE_CYCLE}, or a revision from 8a64de5 (May 2023) on"
         keys.report(problems.unknown_optimizer(f"this version has no {COSINE}", remedy, run.code))
-    _read_fastai_keys(keys, run.code)
-    momentum = read_momentum_cycle(keys, _CYCLE, run.total)
+    _read_fastai_keys(keys, run)
+    momentum = read_momentum_cycle(keys, run.cycle_keys, run.total)
     if momentum and momentum.pct_start >= 1:
-        keys.report(cycle_never_falls(_CYCLE.pct_start, momentum.pct_start, moves_rate=False))
-    warmup = keys.number(key("WARMUP_ITER"))
+        keys.report(cycle_never_falls(run.key("PCT_START"), momentum.pct_start, moves_rate=False))
+    warmup = keys.number(run.key("WARMUP_ITER"))
     if warmup is not None and not run.is_resumed:  # else it began in the first launch
-        keys.note(Warmup(key("WARMUP_ITER"), warmup))
+        keys.note(Warmup(run.key("WARMUP_ITER"), warmup))
     if run.lr is None or warmup is None or momentum is None:
         return None
     return CosineStairs(run.lr, warmup, momentum)
@@ -67,10 +73,10 @@ def _adam(keys: Reader, run: Context) -> Formula | None:
 
 
 def _sgd(keys: Reader, run: Context) -> Formula | None:
-    momentum = keys.number(key("MOMENTUM"))
+    momentum = keys.number(run.key("MOMENTUM"))
     if momentum is not None:
-        keys.note(Momentum(key("MOMENTUM"), momentum))
-        _refuse_negative(keys, key("MOMENTUM"))
+        keys.note(Momentum(run.key("MOMENTUM"), momentum))
+        _refuse_negative(keys, run.key("MOMENTUM"))
     return _step_decay(keys, run, momentum, "MOMENTUM")
 
 
@@ -106,13 +112,13 @@ MODES = {
 }
 
 
-def _read_fastai_keys(keys: Reader, code: Code) -> None:
-    keys.read(key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
-    if code.version.has_betas and keys.root.find(key("BETAS")):
-        betas = keys.numbers(key("BETAS"), 2, needed=False) or ()
+def _read_fastai_keys(keys: Reader, run: Context) -> None:
+    keys.read(run.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
+    if run.code.version.has_betas and keys.root.find(run.key("BETAS")):
+        betas = keys.numbers(run.key("BETAS"), 2, needed=False) or ()
         if not all(0 <= beta < 1 for beta in betas):
             remedy = "Adam takes values from 0 to just below 1"
-            keys.reject(key("BETAS"), "BETAS is out of range", remedy, blocks=False)
+            keys.reject(run.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
 
 
 def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
@@ -126,42 +132,50 @@ def _step_decay(
     keys: Reader, run: Context, momentum: float | None, momentum_key: str
 ) -> Formula | None:
     lr, code = run.lr, run.code
-    if code.version.crashes_stepped and not code.is_unseen_fork:
+    if code.version.crashes_stepped:
         keys.report(problems.broken_optimizer(run.optimizer, code))
-    if keys.switch(key("LR_WARMUP")) and not (code.mends_warmup or code.is_unseen_fork):
-        keys.report(problems.broken_warmup(run.optimizer, keys.root.get(key("LR_WARMUP")), code))
-    _refuse_negative(keys, key("WEIGHT_DECAY"))
+    switch = run.key("LR_WARMUP")
+    if keys.switch(switch):
+        if code.mends_warmup:
+            keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
+        else:
+            keys.report(problems.broken_warmup(run.optimizer, keys.root.get(switch), code))
+    _refuse_negative(keys, run.key("WEIGHT_DECAY"))
     if lr is not None and lr <= 0:
-        keys.reject(key("LR"), f"LR is {lr:g}", "set it above 0")
+        keys.reject(run.key("LR"), f"LR is {lr:g}", "set it above 0")
     milestones, decay = _read_decays(keys, run)
-    floor = keys.number(key("LR_CLIP"))
+    floor = keys.number(run.key("LR_CLIP"))
     if lr and floor and floor >= lr > 0:
-        keys.report(problems.floor_above_rate(floor, keys.tree.label(key("LR"), "never used")))
+        keys.report(problems.floor_above_rate(floor, lr, keys.tree, code))
     if not lr or momentum is None or decay is None or floor is None:
         return None
     share = floor / lr
     if isinstance(run.saved, StepDecay):  # torch takes the optimizer's settings from the checkpoint
-        remedy = "to change it, start anew with the trainer's --pretrained_model"
-        lr = restored(keys, key("LR"), lr, run.saved.lr, remedy)
-        momentum = restored(keys, key("MOMENTUM"), momentum, run.saved.momentum, remedy)
+        remedy = f"to change it, {AFRESH}"
+        lr = restored(keys, run.key("LR"), lr, run.saved.lr, remedy)
+        momentum = restored(keys, run.key("MOMENTUM"), momentum, run.saved.momentum, remedy)
     return StepDecay(lr, milestones, decay, share, momentum, momentum_key)
 
 
 def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:
     """The milestones, and the factor, which the trainer reads only at the first of them."""
-    steps = keys.numbers(key("DECAY_STEP_LIST")) or []
+    steps = keys.numbers(run.key("DECAY_STEP_LIST")) or []
     if run.length and run.total:
         per_epoch = run.total // run.length.epochs
         missed = [step for step in steps if step * per_epoch > run.length.total - 1]
     else:
         missed = [step for step in steps if run.epochs and step >= run.epochs]
-    keys.note(Milestones(key("DECAY_STEP_LIST"), steps, missed, run.epochs or 0, key("NUM_EPOCHS")))
+    keys.note(
+        Milestones(
+            run.key("DECAY_STEP_LIST"), steps, missed, run.epochs or 0, run.key("NUM_EPOCHS")
+        )
+    )
     if len(missed) == len(steps):
         return steps, 1.0
     when = f"at the first milestone, in epoch {max(0, min(steps)):g}"
-    decay = keys.number(key("LR_DECAY"), when=when)
+    decay = keys.number(run.key("LR_DECAY"), when=when)
     if decay is not None:
-        keys.note(DecayFactor(key("LR_DECAY"), decay, key("LR_CLIP")))
+        keys.note(DecayFactor(run.key("LR_DECAY"), decay, run.key("LR_CLIP")))
     return steps, decay
 
 

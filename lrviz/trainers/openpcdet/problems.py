@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from lrviz.findings import Label, Proposal
-from lrviz.trainers.common import Kind, Problem, crash, error, note, warning
-from lrviz.trainers.openpcdet.versions import Code
-from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE, key
-from lrviz.words import quoted, rate, short
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Kind, Problem, Tree, crash, error, note, warning
+from lrviz.trainers.openpcdet.code import Code
+from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
+from lrviz.words import literal, quoted, rate, short
 
 
 @Kind
@@ -25,7 +25,7 @@ def unknown_optimizer(message: str, remedy: str, code: Code) -> Problem:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle}
     """
-    return crash(key("OPTIMIZER"), message, remedy, basis=code.basis)
+    return crash(code.key("OPTIMIZER"), message, remedy, basis=code.basis)
 
 
 @Kind
@@ -34,6 +34,7 @@ def broken_optimizer(optimizer: str, code: Code) -> Problem:
 
     The loop passes the epoch to a scheduler that does not take it. Inside a checkout lrviz reads
     the loop; elsewhere it takes the newest revision unless `--trainer-version` says otherwise.
+    The version 0.6.0 spans that date, so under it this is a warning.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: sgd}
@@ -48,7 +49,14 @@ def broken_optimizer(optimizer: str, code: Code) -> Problem:
     if not (code.checkout or code.is_named):
         remedy += "; for an older trainer, pass --trainer-version 0.5.2"
     message = f"since May 2023 the training loop cannot step the scheduler of {optimizer}"
-    return crash(key("OPTIMIZER"), message, remedy, when="at the first iteration", basis=code.basis)
+    return crash(
+        code.key("OPTIMIZER"),
+        message,
+        remedy,
+        when="at the first iteration",
+        basis=code.basis,
+        depends_on="yours is that recent" if code.version.is_span else "",
+    )
 
 
 @Kind
@@ -66,12 +74,12 @@ def broken_warmup(optimizer: str, value: Any, code: Code) -> Problem:
     state = f"is the text {quoted(value)}, which means on" if isinstance(value, str) else "is on"
     message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken upstream"
     remedy = f"write False, unquoted; for a warm-up, use {ONE_CYCLE} and PCT_START"
-    change = Proposal({key("LR_WARMUP"): False})
-    return crash(key("LR_WARMUP"), message, remedy, proposal=change, basis=code.basis)
+    change = Proposal({code.key("LR_WARMUP"): False})
+    return crash(code.key("LR_WARMUP"), message, remedy, proposal=change, basis=code.basis)
 
 
 @Kind
-def gradients_clipped_away(limit: float) -> Problem:
+def gradients_clipped_away(limit: float, code: Code) -> Problem:
     """`GRAD_NORM_CLIP: 0` does not switch clipping off: it scales every gradient to nothing.
 
     Example:
@@ -80,14 +88,14 @@ def gradients_clipped_away(limit: float) -> Problem:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, GRAD_NORM_CLIP: .inf}
     """
-    name = key("GRAD_NORM_CLIP")
+    name = code.key("GRAD_NORM_CLIP")
     effect = "scales every gradient to 0" if limit == 0 else "reverses every gradient"
     message = f"a GRAD_NORM_CLIP of {limit:g} {effect}"
     return error(name, message, "for no clipping, write .inf", proposal=Proposal({name: math.inf}))
 
 
 @Kind
-def floor_above_rate(floor: float, unused_rate: Label | None) -> Problem:
+def floor_above_rate(floor: float, lr: float, tree: Tree, code: Code) -> Problem:
     """`LR_CLIP` is a floor, not a ceiling. At `LR` or above, it is the rate of the whole run.
 
     Example:
@@ -97,7 +105,10 @@ def floor_above_rate(floor: float, unused_rate: Label | None) -> Problem:
         OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
     """
     message = f"LR_CLIP is a floor, and not below LR, so the whole run trains at {rate(floor)}"
-    return warning(key("LR_CLIP"), message, "set it below LR", related=unused_rate, on_curve=True)
+    name, unused = code.key("LR_CLIP"), tree.label(code.key("LR"), "never used")
+    lower = float(f"{lr / 1e4:.0e}")
+    remedy, change = f"set it below LR, such as {literal(lower)}", Proposal({name: lower})
+    return warning(name, message, remedy, proposal=change, related=unused, on_curve=True)
 
 
 @Kind

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from lrviz.config import slips
+from lrviz.config import Node, slips
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
     Launch,
     Length,
+    Problem,
     Rate,
     Reader,
     Reading,
@@ -18,14 +19,16 @@ from lrviz.trainers.common import (
     Term,
     value_of,
 )
+from lrviz.trainers.common.kinds import cannot_simulate
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text
 from lrviz.trainers.openpcdet import forks, problems, unused
-from lrviz.trainers.openpcdet.datasets import samples_help
+from lrviz.trainers.openpcdet.code import Code, code_for
+from lrviz.trainers.openpcdet.datasets import count_before_resampling, samples_help
 from lrviz.trainers.openpcdet.formulas import Formula, Timeline
+from lrviz.trainers.openpcdet.loading import is_dataset
 from lrviz.trainers.openpcdet.modes import MODES, Context
-from lrviz.trainers.openpcdet.versions import Code, code_for
-from lrviz.trainers.openpcdet.vocabulary import COSINE, ONE_CYCLE, SECTION, key
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, COSINE, ONE_CYCLE, SECTION
 from lrviz.words import listed, nearest, quoted
 
 MERGED = "merge_all_iters_to_one_epoch"  # a key of Launch.flags
@@ -35,19 +38,25 @@ class Settings(NamedTuple):
     formula: Formula
     momentum_name: str
     total: int  # the iterations that the schedule is sized for
-    resumes_mid_epoch: bool
+    code: Code
 
 
 def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
     code = code_for(keys.tree, launch)
-    if obstacle := forks.obstacle(keys.root):
+    if obstacle := _obstacle(keys.root, code):
         keys.report(obstacle)
         return Reading(code.label)
     section = keys.read(SECTION, "a section of keys", _as_section)
+    reading = Reading(code.label) if section is None else _read_section(keys, launch, resume, code)
     unused.note_unknown_keys(keys, code)
-    if section is None:
-        return Reading(code.label)
-    epochs, length, total = _read_length(keys, launch)
+    keys.note(*forks.signs(keys, code))
+    return reading
+
+
+def _read_section(
+    keys: Reader, launch: Launch, resume: Resume[Settings] | None, code: Code
+) -> Reading[Settings]:
+    epochs, length, total = _read_length(keys, launch, code)
     optimizer = _read_optimizer(keys, code)
     if optimizer is None:
         return Reading(code.label, length=length)
@@ -57,18 +66,30 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         keys, Context(optimizer, code, lr, epochs, length, total, bool(resume), saved)
     )
     unused.note_unused_keys(keys, code, optimizer)
-    forks.report_doubts(keys, code, optimizer)
+    forks.report_doubts(keys, code, optimizer, launch)
     if formula is None or total is None:
         return Reading(code.label, optimizer, length=length)
-    settings = Settings(formula, mode.momentum_name, total, code.version.resumes_mid_epoch)
-    return Reading(code.label, optimizer, settings, length)
+    settings = Settings(formula, mode.momentum_name, total, code)
+    inner = code.section.removeprefix(SECTION).replace(".", " in ", 1)
+    return Reading(code.label, optimizer + inner, settings, length)
+
+
+def _obstacle(root: Node, code: Code) -> Problem | None:
+    """Why the file has no one schedule to read."""
+    if not root.find(SECTION) and is_dataset(root):
+        remedy = "use the model's config, which names this one in _BASE_CONFIG_"
+        return cannot_simulate(SECTION, "a dataset's config holds no schedule", remedy)
+    if code.subsections and not root.find(code.key("OPTIMIZER")):
+        message = "each sub-section has an optimizer of its own"
+        return cannot_simulate(SECTION, message, f"pass --section {listed(code.subsections, 'or')}")
+    return None
 
 
 def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -> Schedule:
     start, epochs = 0, Epochs(length.per_epoch)
     if resume:
         start = resume.start()
-        skipped = start % length.per_epoch if settings.resumes_mid_epoch else 0
+        skipped = start % length.per_epoch if settings.code.version.resumes_mid_epoch else 0
         epochs = resume.epochs(length.per_epoch, start - skipped)
     timeline, stop = Timeline(epochs, length.epochs, settings.total), epochs.start_of(length.epochs)
     lr = Curve.of(settings.formula.rates(timeline), start, stop)
@@ -77,11 +98,16 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
     return Schedule(lr, momentum, epochs, settings.momentum_name)
 
 
-def _read_length(keys: Reader, launch: Launch) -> tuple[int | None, Length | None, int | None]:
+def _read_length(
+    keys: Reader, launch: Launch, code: Code
+) -> tuple[int | None, Length | None, int | None]:
     """The epochs, the run's length, and the iterations that its schedule is sized for."""
-    batch = read_batch(keys, launch, key("BATCH_SIZE_PER_GPU"), value_of(launch.gpus) or 1)
-    epochs = read_epochs(keys, launch, key("NUM_EPOCHS"))
-    epoch = one_epoch(keys, launch, batch, samples_help(keys.root.find("DATA_CONFIG")))
+    batch = read_batch(keys, launch, code.key("BATCH_SIZE_PER_GPU"), value_of(launch.gpus) or 1)
+    epochs = read_epochs(keys, launch, code.key("NUM_EPOCHS"), f"to train on, {AFRESH}")
+    if mistake := count_before_resampling(keys.root, launch.samples):
+        keys.report(mistake)
+    rounded_down = "rounded down: drop_last" if code.drops_last else ""
+    epoch = one_epoch(keys, launch, batch, samples_help(keys.root), rounded_down=rounded_down)
     if epoch is None or epochs is None:
         return value_of(epochs), None, None
     if not (launch.flags.get(MERGED) and launch.samples and batch):
@@ -102,7 +128,7 @@ def _read_length(keys: Reader, launch: Launch) -> tuple[int | None, Length | Non
 
 def _read_optimizer(keys: Reader, code: Code) -> str | None:
     """The name that is meant, if it is one of upstream's."""
-    name, present = key("OPTIMIZER"), keys.root.value[SECTION].entries.keys()
+    name, present = code.key("OPTIMIZER"), keys.root.get(code.section).keys()
     if keys.tree.partial and "OPTIMIZER" not in present and {"DIV_FACTOR", "PCT_START"} <= present:
         keys.read(name, "a name", as_text, needed=False)
         keys.doubt(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
@@ -119,31 +145,32 @@ def _read_optimizer(keys: Reader, code: Code) -> str | None:
         return None
     else:
         message = f"there is no optimizer {quoted(written)}"
-        problem = problems.unknown_optimizer(message, _respelled(written, meant), code)
+        problem = problems.unknown_optimizer(message, _respelled(written, meant, code), code)
         keys.report(problem._replace(blocks=not meant))
     return meant
 
 
-def _respelled(written: str, meant: str | None) -> str:
+def _respelled(written: str, meant: str | None, code: Code) -> str:
     if slip := slips.in_value(written):
         return slip.advice
     if similar := meant or nearest(written, (ONE_CYCLE, COSINE)):
         return f"did you mean {similar}?"
-    return f"use {listed(MODES, 'or')}; for a fork's own, audit inside that checkout"
+    working = listed(filter(code.version.runs, MODES), "or")
+    return f"use {working}" + ("" if code.checkout else "; for a fork's own, audit in its checkout")
 
 
 def _read_shared_keys(keys: Reader, code: Code) -> float | None:
     """Those that every optimizer reads. Gives the rate."""
-    lr = keys.number(key("LR"))
+    lr = keys.number(code.key("LR"))
     if lr is not None:
-        keys.note(Rate(key("LR"), lr))
-    keys.number(key("WEIGHT_DECAY"), needed=False)
-    if keys.root.get(key("GRAD_NORM_CLIP")) != math.inf:
-        limit = keys.number(key("GRAD_NORM_CLIP"), needed=False, accepts_text=True)
+        keys.note(Rate(code.key("LR"), lr))
+    keys.number(code.key("WEIGHT_DECAY"), needed=False)
+    if keys.root.get(code.key("GRAD_NORM_CLIP")) != math.inf:
+        limit = keys.number(code.key("GRAD_NORM_CLIP"), needed=False, accepts_text=True)
         if limit is not None and limit <= 0:
-            keys.report(problems.gradients_clipped_away(limit))
-    if code.version.has_amp and keys.switch(key("USE_AMP"), False):
-        keys.read(key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
+            keys.report(problems.gradients_clipped_away(limit, code))
+    if code.version.has_amp and keys.switch(code.key("USE_AMP"), False):
+        keys.read(code.key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
     return lr
 
 

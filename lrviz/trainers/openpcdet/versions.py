@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Basis, Launch, Tree
-from lrviz.trainers.openpcdet.vocabulary import BASE, COSINE, KNOWN, SECTION, meant_by
+from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.words import listed
 from lrviz.workspace.checkout import Checkout, remembered
 
-_LOOP = "tools/train_utils/train_utils.py"
-_BUILDERS = "tools/train_utils/optimization/__init__.py"
-_SCHEDULES = "tools/train_utils/optimization/learning_schedules_fastai.py"
+LOOP = "tools/train_utils/train_utils.py"
+BUILDERS = "tools/train_utils/optimization/__init__.py"
 
 
 class Version(NamedTuple):
@@ -24,6 +22,11 @@ class Version(NamedTuple):
     has_betas: bool = True  # since 4dc1849
     has_cosine: bool = True  # since 8a64de5
     crashes_stepped: bool = True  # 8a64de5 too: the loop hands every scheduler the epoch
+    is_span: bool = False  # the name stands for code from before that commit too
+
+    def runs(self, optimizer: str) -> bool:
+        is_broken = self.crashes_stepped and optimizer in ("adam", "sgd")
+        return not is_broken and (self.has_cosine or optimizer != COSINE)
 
 
 NEWEST = Version("8cacccec of April 2024")
@@ -37,83 +40,19 @@ _NAMED = {
     "ad9c25c": _EARLY_2023,
     "c5dfdd7": _SPRING_2023,
     "8a64de5": NEWEST._replace(label="8a64de5 of May 2023"),
-    **dict.fromkeys(("8caccce", "0.6.0", "master", "head"), NEWEST),
-}
-
-# Checksums of upstream's definitions, at every revision since v0.3.0: see Checkout.fingerprints.
-_STOCK_CODE = {
-    "build_optimizer": {0xB674F9F0, 0xBE384C44, 0xEDDD5E28},
-    "build_scheduler": {0x977B1336, 0xCD73082F},
-    "LRSchedulerStep": {0x710AF2F6, 0xD4E7D218},
-    "annealing_cos": {0x70DCB419},
-    "OneCycle": {0x2586C748},
-    "linear_warmup": {0xC19C1E1D},
-    "CosineAnnealing": {0x1D2B23E3},
+    "0.6.0": NEWEST._replace(label="0.6.0, any revision since September 2022", is_span=True),
+    **dict.fromkeys(("8caccce", "master", "head"), NEWEST),
 }
 
 
-class Code(NamedTuple):
-    """The code that will run a config, as far as lrviz can tell."""
-
-    version: Version
-    label: str  # and how it was chosen
-    checkout: Checkout | None
-    is_named: bool  # by the user, or by a log
-    is_read: bool  # the version is the checkout's own
-    fork_keys: list[str]  # in OPTIMIZATION: those that upstream lacks and this code may read
-    scheduler_keys: list[str]  # those of them that may choose another schedule
-
-    @property
-    def basis(self) -> Basis:
-        return Basis.PROVEN if self.is_read else Basis.STOCK
-
-    @property
-    def is_unseen_fork(self) -> bool:
-        """Whether code that lrviz was not shown evidently builds the optimizer's scheduler."""
-        return bool(self.scheduler_keys) and not (self.checkout or self.is_named)
-
-    @property
-    def mends_warmup(self) -> bool:
-        """Whether a fork has rewritten the line on which LR_WARMUP crashes."""
-        builders = self.checkout.text(_BUILDERS) if self.checkout and self.is_read else ""
-        return bool(builders) and not re.search(r"(?m)^[^#\n]*len\(total_iters_each", builders)
-
-
-def code_for(tree: Tree, launch: Launch) -> Code:
-    checkout = launch.checkouts.around(tree.document.source.path, is_checkout)
-    named = launch.trainer_version
-    own = version_of(checkout) if checkout and not named else None
-    if named:
-        version = version_named(named.value)
-        label = version.label
-    elif own:
-        version, label = own, f"this checkout, {describe(own)}"
-    else:
-        version, label = NEWEST, f"{NEWEST.label}, the newest known"
-    section = tree.root.get(SECTION)
-    extra = {
-        name: value
-        for name, value in (section.items() if isinstance(section, dict) else ())
-        if name not in (*KNOWN, BASE) and _may_read(checkout, name)
-    }
-    schedulers = [
-        name
-        for name, value in extra.items()
-        if re.search("SCHED|POLICY", name.upper()) and value not in (None, "None")
-    ]
-    return Code(version, label, checkout, bool(named), bool(own), list(extra), schedulers)
-
-
-def _may_read(checkout: Checkout | None, name: str) -> bool:
-    if checkout is None:
-        return not meant_by(name)
-    # Lower-case names such as `lr` occur in any code, so they prove nothing.
-    return checkout.names(name) and (name.isupper() or not meant_by(name))
+def known(name: str) -> Version | None:
+    """A tag, a commit, or what an installed package calls itself: 0.6.0+8caccce."""
+    release, _, commit = name.lower().removeprefix("v").partition("+")
+    return _NAMED.get(commit[:7]) or _NAMED.get(release[:7]) or _NAMED.get(f"{release}.0")
 
 
 def version_named(name: str) -> Version:
-    spelling = name.lower().removeprefix("v")
-    if found := _NAMED.get(spelling[:7]) or _NAMED.get(f"{spelling}.0"):
+    if found := known(name):
         return found
     raise LrvizError(
         f"'{name}' is not a version of OpenPCDet that lrviz knows",
@@ -129,12 +68,12 @@ def is_checkout(folder: Path) -> bool:
 
 @remembered
 def version_of(checkout: Checkout) -> Version | None:
-    loop = checkout.text(_LOOP)
+    loop = checkout.text(LOOP)
     if not loop:
         return None
     return Version(
         "",
-        resumes_mid_epoch="start_it" in loop,
+        resumes_mid_epoch=bool(re.search(r"^[^#\n]*\bstart_it *=[^#\n]*%", loop, re.MULTILINE)),
         has_amp=checkout.names("USE_AMP"),
         has_betas=checkout.names("BETAS"),
         has_cosine=checkout.names(COSINE),
@@ -148,16 +87,9 @@ def describe(version: Version) -> str:
     return next((f"behaves as {label}" for label in twins), "a fork")
 
 
-def changed_definitions(checkout: Checkout, definitions: tuple[str, ...]) -> list[str]:
-    """The definitions behind a schedule that differ from all of upstream's."""
-    found = checkout.fingerprints(_BUILDERS) | checkout.fingerprints(_SCHEDULES)
-    needed = ("build_optimizer", "build_scheduler", *definitions)
-    return [name for name in needed if found.get(name) not in _STOCK_CODE[name]]
-
-
 def fork_reads(checkout: Checkout, name: str, version: Version) -> bool:
     """Whether the code names a key elsewhere than upstream does, or more often."""
     twice = {"DIV_FACTOR", *(("MOMS", "PCT_START") if version.has_cosine else ())}
-    upstream = {_BUILDERS: 1 + (name in twice), _LOOP: int(name == "WARMUP_EPOCH")}
+    upstream = {BUILDERS: 1 + (name in twice), LOOP: int(name == "WARMUP_EPOCH")}
     stock = sum(min(most, checkout.text(file).count(name)) for file, most in upstream.items())
     return checkout.words("")[name.encode()] > stock

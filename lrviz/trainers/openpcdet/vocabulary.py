@@ -8,6 +8,9 @@ from lrviz.words import nearest
 
 SECTION = "OPTIMIZATION"
 BASE = "_BASE_CONFIG_"
+TOP_LEVEL = ("CLASS_NAMES", "DATA_CONFIG", "MODEL", "HOOK", SECTION, BASE)
+# Without a new tag the trainer finds the old checkpoints, and resumes from them after all.
+AFRESH = "pass the checkpoint as --pretrained_model, with a new --extra_tag"
 
 ONE_CYCLE = "adam_onecycle"
 COSINE = "adam_cosineanneal"

@@ -130,10 +130,11 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
     """
     for unknown in plan.noted(UnknownKey):
-        yield _unknown(unknown, plan.trainer.title)
+        yield _unknown(unknown, plan)
 
 
-def _unknown(unknown: UnknownKey, title: str) -> Problem:
+def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
+    title = plan.trainer.title
     key, meant, name = unknown.key, unknown.meant, shortened(short(unknown.key))
     message = f"{name} is ignored by stock {title}"
     if not (meant or unknown.proven):
@@ -143,7 +144,10 @@ def _unknown(unknown: UnknownKey, title: str) -> Problem:
     remedy = "delete it"
     if unknown.proven:
         message = f"{name} is read by no code in this checkout"
-    if meant and short(meant) == short(key):
+    in_use = plan.root.find(meant) if meant else None
+    if in_use and in_use.place.source is plan.tree.place(key).source:
+        remedy = f"the trainer takes line {in_use.place.line} instead: put the value there"
+    elif meant and short(meant) == short(key):
         message, remedy = f"{name} is ignored in this section", f"did you mean {meant}?"
     elif meant:
         case = " Keys are case-sensitive" if short(meant).lower() == name.lower() else ""

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.schedule import Schedule
+from lrviz.source import Span
+from lrviz.trainers.common.continuity import (
+    NOTICEABLE,
+    last_epoch,
+    resume_effects,
+    total_batch,
+    way_to_go_on,
+)
 from lrviz.trainers.common.facts import Rate, Warmup
-from lrviz.trainers.common.kinds import trains_nothing
-from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.kinds import checkpoint_overrides_key, trains_nothing
+from lrviz.trainers.common.launch import Checkpoint, Origin
+from lrviz.trainers.common.options import changed
+from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.problem import Problem, note, warning
-from lrviz.words import count, listed, number, rate, short
-
-NOTICEABLE = 0.01
-_USUAL_CHANGES = ("its batch size", "GPUs", "data")
+from lrviz.words import count, rate, short
 
 
 def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
@@ -33,57 +42,82 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, LR: 0.003,
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
     """
-    # Where the earlier launch is not known, the checkpoint's count can still show a misfit.
-    if not (plan.schedule and plan.is_resumed) or (plan.earlier and not plan.before):
-        return
-    unbroken = plan.earlier.schedule if plan.earlier else None
-    jump = _jump(plan, plan.schedule, unbroken) if unbroken else ()
-    if effects := [*jump, *_misfit(plan, plan.schedule)]:
-        earlier = [f"{name} {value}" for name, value in plan.before.items()]
+    if effects := resume_effects(plan):
         message = f"after the resume at epoch {plan.resumed_at}, {'; '.join(effects)}"
-        remedy = (
-            f"resume with the first launch's settings ({listed(earlier or _USUAL_CHANGES)}), "
-            "or load only the weights and start a fresh schedule"
-        )
-        base = plan.fact(Rate)
-        yield warning(
-            "", message, remedy, span=plan.tree.place(base.key if base else ""), on_curve=True
-        )
+        remedy, change = way_to_go_on(plan)
+        yield warning("", message, remedy, proposal=change, span=_rate_place(plan), on_curve=True)
 
 
-def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
-    """Compares the two launches at the checkpoint, or after a replayed warm-up."""
-    checkpoint = unbroken.epochs.start_of(plan.resumed_at)
-    saved = plan.launch.checkpoint and plan.launch.checkpoint.iteration
-    if saved and unbroken.epochs.of(saved) == plan.resumed_at:
-        checkpoint = saved  # it may lie inside the epoch
-    before = unbroken.lr.at(min(checkpoint, unbroken.stop - 1))
-    warmup = plan.fact(Warmup)
-    skipped = warmup.iterations if warmup and warmup.replayed else 0
-    after = resumed.lr.at(int(min(resumed.start + skipped, resumed.stop - 1)))
-    if skipped and resumed.epochs.of(resumed.start + skipped) < unbroken.epochs.of(unbroken.stop):
-        position = resumed.epochs.position(resumed.start + skipped)
-        before = unbroken.lr.at(round(position * unbroken.epochs.length))
-    if skipped < resumed.iterations and not math.isclose(before, after, rel_tol=NOTICEABLE):
-        ratio = after / before if before > 0 else 0
-        fold = f" ({number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
-        yield f"the rate jumps from {rate(before)} to {rate(after)}{fold}"
+def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
+    """lrviz was not told what the first launch had, and takes it to be like this one.
 
+    It is a warning where an option departs from the file, and the curve would not go on as drawn
+    if the first launch followed the file. `--before` settles it, and `lrviz check` reads the first
+    launch from the checkpoint and its log.
 
-def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
-    """Compares the run with the one that these settings give from the start."""
-    settings, length = plan.reading.settings, plan.reading.length
-    planned = plan.trainer.build(settings, length, None) if length else None
-    if not isinstance(planned, Schedule) or resumed.stop == planned.stop:
+    Example: --samples 3712 --epochs 100 --resume-epoch 80
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, BATCH_SIZE_PER_GPU: 4, LR: 0.003,
+          MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
+
+    Instead: --samples 3712 --epochs 100 --resume-epoch 80 --before epochs=100
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, BATCH_SIZE_PER_GPU: 4, LR: 0.003,
+          MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
+    """
+    checkpoint = plan.launch.checkpoint
+    if not (plan.schedule and plan.earlier and checkpoint and checkpoint.origin is Origin.OPTION):
         return
-    end, meant = resumed.lr.at(resumed.stop - 1), planned.lr.at(planned.stop - 1)
-    gap = count(abs(resumed.stop - planned.stop), "iteration")
-    if not math.isclose(end, meant, rel_tol=NOTICEABLE):
-        how = "past the end of" if resumed.stop > planned.stop else "short of the end of"
-        yield f"the run stops {gap} {how} its schedule, at {rate(end)} instead of {rate(meant)}"
-    elif unmoved := sorted({*planned.lr.drops()} & {*resumed.lr.drops()}):
-        real, written = resumed.epochs.position(unmoved[0]), planned.epochs.position(unmoved[0])
-        yield f"the decay set for epoch {written:.4g} comes at epoch {real:.4g}"
+    departures = _departures(plan, checkpoint.before)
+    if departures and (effects := _if_first_had(plan, checkpoint, departures)):
+        options = " ".join(f"--before {name}={_typed(value)}" for name, value in departures.items())
+        message = f"if the first launch followed the file, {effects}"
+        remedy = f"say what it had: {options}, or --before with this launch's values"
+        yield warning("", message, remedy, span=_rate_place(plan), on_curve=True)
+    elif not checkpoint.before:
+        message = "the first launch is taken to have had the same data, GPUs and settings"
+        yield note("", message, "if it had others, name them with --before, as in --before gpus=4")
+
+
+def _typed(value: Any) -> str:
+    return shlex.quote(value if isinstance(value, str) else str(value).replace(" ", ""))
+
+
+def _departures(plan: Plan[Any], before: Mapping[str, Any]) -> dict[str, Any]:
+    """The file's values for what this launch's options replace, where --before is silent."""
+    told = {plan.trainer.stand_ins.get(name, name.replace("-", "_")) for name in before}
+    launch = replace(plan.launch.without("epochs", "batch_size"), edits={}, checkpoint=None)
+    try:
+        written = plan.under(changed(launch, before))
+    except LrvizError:
+        return {}
+    edited = (key for key in plan.launch.edits if key not in plan.trainer.fresh_start)
+    found = {
+        key: written.root.get(key)
+        for key in edited
+        if plan.trainer.stand_ins.get(key, key) not in told
+        if written.root.find(key) and written.root.get(key) != plan.root.get(key)
+    }
+    for name, size in (("epochs", last_epoch), ("batch_size", total_batch)):
+        if getattr(plan.launch, name) and name not in told and size(written) not in (0, size(plan)):
+            found[name.replace("_", "-")] = size(written)
+    return found
+
+
+def _if_first_had(plan: Plan[Any], checkpoint: Checkpoint, departures: Mapping[str, Any]) -> str:
+    told = checkpoint._replace(before={**checkpoint.before, **departures})
+    try:
+        other = make_plan(plan.trainer, plan.document, replace(plan.launch, checkpoint=told))
+    except LrvizError:  # such a launch saves no such checkpoint
+        return ""
+    if other.obstacle:
+        return other.obstacle.message
+    undone = [p.message for p in other.reported(checkpoint_overrides_key) if p not in plan.problems]
+    effects = resume_effects(other)
+    return "; ".join(undone or (effects if effects != resume_effects(plan) else ()))
+
+
+def _rate_place(plan: Plan[Any]) -> Span:
+    base = plan.fact(Rate)
+    return plan.tree.place(base.key if base else "")
 
 
 def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
@@ -116,4 +150,4 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
     yield warning(warmup.replayed, message, remedy, proposal=change, on_curve=True)
 
 
-RULES = (resume_changes_schedule, resume_replays_warmup)
+RULES = (resume_changes_schedule, first_launch_assumed, resume_replays_warmup)

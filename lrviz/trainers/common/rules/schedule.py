@@ -6,14 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common.facts import DecayFactor, Milestones, Momentum, Rate, Warmup
-from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.facts import DecayFactor, Momentum, Rate, Warmup
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
-from lrviz.words import count, listed, number, rate, short, shortened
-
-# Stock step recipes put their last decay about this far into the run.
-_LAST_DECAY = 0.87
+from lrviz.words import literal, number, rate, short
 
 
 def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
@@ -81,65 +77,6 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
             yield error(key, message, remedy, proposal=Proposal({key: 0.1}))
 
 
-def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
-    """A decay is set for a point that the run does not get to.
-
-    It usually follows from shortening a run: milestones do not move with its length. The remedy
-    gives milestones in the same proportions, with the last at 87% of the run.
-
-    Example:
-        TRAIN: {lr_step: '45,52', end_epoch: 12}
-
-    Instead:
-        TRAIN: {lr_step: '9,10', end_epoch: 12}
-    """
-    for steps in plan.noted(Milestones):
-        if steps.missed and not plan.reported(trains_nothing):
-            missed = shortened(listed(map(number, steps.missed)))
-            plural = "s" if len(steps.missed) > 1 else ""
-            message = (
-                f"the run ends after {count(steps.end, steps.unit)}, "
-                f"before the decay{plural} at {missed}"
-            )
-            if len(steps.missed) == len(steps.written):
-                message += ": the rate never drops"
-            end = plan.tree.label(steps.end_key, "the run ends here")
-            yield warning(steps.key, message, _rescaled(steps), related=end, on_curve=True)
-
-
-def _rescaled(steps: Milestones) -> str:
-    scale = steps.end * _LAST_DECAY / max(*steps.written, steps.end * _LAST_DECAY, 1e-9)
-    only_whole = all(isinstance(step, int) for step in steps.written)
-    for digits in range(1 if only_whole else 4):
-        moved = [round(step * scale, digits) for step in sorted(steps.written)]
-        if len(set(moved)) == len(set(steps.written)) and 0 < moved[0] <= moved[-1] < steps.end:
-            break
-    if only_whole:
-        moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
-    written = steps.template.format(shortened(",".join(f"{step:.10g}" for step in moved)))
-    return f"rescaled to this run, {short(steps.key)} would be {written}"
-
-
-def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
-    """The warm-up is as long as the run, so the configured rate is never used.
-
-    Example: --samples 50
-        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8, warmup: true, warmup_step: 1000}
-
-    Instead: --samples 50
-        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8, warmup: true, warmup_step: 20}
-    """
-    warmup = plan.fact(Warmup)
-    if warmup and plan.schedule and warmup.iterations >= plan.schedule.iterations:
-        length = plan.schedule.iterations
-        message = (
-            f"the warm-up lasts {count(warmup.iterations, 'iteration')} "
-            f"and the run only {number(length)}, so it never ends"
-        )
-        remedy = f"shorten it: {count(max(1, length // 20), 'iteration')} would be 5% of the run"
-        yield error(warmup.key, message, remedy)
-
-
 def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """The warm-up starts above the rate that it is meant to lead up to.
 
@@ -153,16 +90,20 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     if base and warmup and warmup.rate > base.value > 0:
         name, ratio = short(base.key), warmup.rate / base.value
         message = f"the warm-up starts at {rate(warmup.rate)}, {ratio:.3g} times {name}"
-        remedy = f"start below {name}, for example at a tenth of it"
+        # A key that divides the rate has no one value to propose.
+        is_a_rate = plan.root.get(warmup.rate_key) == warmup.rate
+        tenth = float(f"{base.value / 10:.3g}")
+        change = Proposal({warmup.rate_key: tenth}) if is_a_rate else None
+        remedy = f"start below {name}, for example at a tenth of it, {literal(tenth)}"
         target = plan.tree.label(base.key, "the rate that it leads to")
-        yield warning(warmup.rate_key, message, remedy, related=target, on_curve=True)
+        yield warning(
+            warmup.rate_key, message, remedy, proposal=change, related=target, on_curve=True
+        )
 
 
 RULES = (
     rate_not_positive,
     momentum_too_high,
     bad_decay_factor,
-    milestone_never_reached,
-    warmup_covers_run,
     warmup_above_rate,
 )

@@ -1,0 +1,106 @@
+"""Whether a resumed run stays on its first launch's curve, and what would keep it there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.schedule import Schedule
+from lrviz.trainers.common.facts import Rate, Warmup
+from lrviz.trainers.common.launch import value_of
+from lrviz.trainers.common.length import PER_BATCH
+from lrviz.trainers.common.options import applied, is_option
+from lrviz.trainers.common.plan import Plan
+from lrviz.words import count, listed, literal, number, rate, short
+
+NOTICEABLE = 0.01
+
+
+def resume_effects(plan: Plan[Any]) -> list[str]:
+    # Where the earlier launch is not known, the checkpoint's count can still show a misfit.
+    if not (plan.schedule and plan.is_resumed) or (plan.earlier and not plan.before):
+        return []
+    unbroken = plan.earlier.schedule if plan.earlier else None
+    jump = _jump(plan, plan.schedule, unbroken) if unbroken else ()
+    return [*jump, *_misfit(plan, plan.schedule)]
+
+
+def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
+    """Compares the two launches at the checkpoint, or after a replayed warm-up."""
+    checkpoint = unbroken.epochs.start_of(plan.resumed_at)
+    saved = plan.launch.checkpoint and plan.launch.checkpoint.iteration
+    if saved and unbroken.epochs.of(saved) == plan.resumed_at:
+        checkpoint = saved  # it may lie inside the epoch
+    before = unbroken.lr.at(min(checkpoint, unbroken.stop - 1))
+    warmup = plan.fact(Warmup)
+    skipped = warmup.iterations if warmup and warmup.replayed else 0
+    after = resumed.lr.at(int(min(resumed.start + skipped, resumed.stop - 1)))
+    if skipped and resumed.epochs.of(resumed.start + skipped) < unbroken.epochs.of(unbroken.stop):
+        position = resumed.epochs.position(resumed.start + skipped)
+        before = unbroken.lr.at(round(position * unbroken.epochs.length))
+    if skipped < resumed.iterations and not math.isclose(before, after, rel_tol=NOTICEABLE):
+        ratio = after / before if before > 0 else 0
+        fold = f" ({number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
+        yield f"the rate jumps from {rate(before)} to {rate(after)}{fold}"
+
+
+def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
+    """Compares the run with the one that these settings give from the start."""
+    settings, length = plan.reading.settings, plan.reading.length
+    planned = plan.trainer.build(settings, length, None) if length else None
+    if not isinstance(planned, Schedule) or resumed.stop == planned.stop:
+        return
+    end, meant = resumed.lr.at(resumed.stop - 1), planned.lr.at(planned.stop - 1)
+    gap = count(abs(resumed.stop - planned.stop), "iteration")
+    if not math.isclose(end, meant, rel_tol=NOTICEABLE):
+        how = "past the end of" if resumed.stop > planned.stop else "short of the end of"
+        yield f"the run stops {gap} {how} its schedule, at {rate(end)} instead of {rate(meant)}"
+    elif unmoved := sorted({*planned.lr.drops()} & {*resumed.lr.drops()}):
+        real, written = resumed.epochs.position(unmoved[0]), planned.epochs.position(unmoved[0])
+        yield f"the decay set for epoch {written:.4g} comes at epoch {real:.4g}"
+
+
+def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
+    """The least change that goes on along the first launch's curve, or else a new start."""
+    first, afresh = plan.earlier, plan.trainer.afresh
+    if first is None:
+        return f"resume with the first launch's batch, GPUs and data, or {afresh}", None
+    left, base = last_epoch(plan) - plan.resumed_at, plan.fact(Rate)
+    if plan.resumed_at >= last_epoch(first) > 0 and base:
+        gentle = float(f"{base.value / 10:.3g}")
+        remedy = (
+            f"the first launch has finished its schedule; for {count(left, 'more epoch')} on a "
+            f"new one, with {short(base.key)} at about {literal(gentle)}, {afresh}"
+        )
+        return remedy, Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
+    batch, gpus = total_batch(first), value_of(plan.launch.gpus) or 1
+    same_batch = Proposal(options={"batch_size": batch})
+    if batch and batch != total_batch(plan) and _goes_on(plan, same_batch):
+        each = f", {batch // gpus} on each GPU," if gpus > 1 else ""
+        return f"--batch-size {batch}{each} continues the curve exactly", same_batch
+    options = {name.replace("-", "_"): v for name, v in plan.before.items() if is_option(name)}
+    keys = {key: value for key, value in plan.before.items() if key in (*plan.used, *first.used)}
+    as_before = Proposal(keys, options)
+    settings = listed(f"{name} {value}" for name, value in plan.before.items())
+    remedy = f"resume with the first launch's settings ({settings}), or {afresh}"
+    return remedy, as_before if _goes_on(plan, as_before) else None
+
+
+def _goes_on(plan: Plan[Any], proposal: Proposal) -> bool:
+    try:
+        other = plan.under(applied(plan.launch, proposal))
+    except LrvizError:
+        return False
+    return other.schedule is not None and not resume_effects(other)
+
+
+def last_epoch(plan: Plan[Any]) -> int:
+    return plan.schedule.epochs.of(plan.schedule.stop) if plan.schedule else 0
+
+
+def total_batch(plan: Plan[Any]) -> int:
+    stated = (int(term.value) for term in plan.terms if term.unit == PER_BATCH)
+    return next(stated, value_of(plan.launch.batch_size) or 0)

@@ -1,0 +1,206 @@
+"""The common mistakes of carrying a recipe over to another length or another batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from lrviz.findings import Proposal
+from lrviz.trainers.common.facts import DecayFactor, MadeFor, Milestones, Rate, Warmup
+from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.launch import Origin
+from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.problem import Problem, error, note, warning
+from lrviz.words import count, listed, literal, number, rate, short, shortened
+
+# Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.
+_LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
+_NEGLIGIBLE = 0.0101  # of the rate
+_USUAL_WARMUP = 0.05  # of the run
+
+
+def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
+    """A decay is set for a point that the run does not get to.
+
+    It usually follows from shortening a run: milestones do not move with its length. The remedy
+    gives milestones in the same proportions, with the last at 87% of the run.
+
+    Example:
+        TRAIN: {lr_step: '45,52', end_epoch: 12}
+
+    Instead:
+        TRAIN: {lr_step: '9,10', end_epoch: 12}
+    """
+    for steps in plan.noted(Milestones):
+        if steps.missed and not plan.reported(trains_nothing):
+            missed = shortened(listed(map(number, steps.missed)))
+            plural = "s" if len(steps.missed) > 1 else ""
+            message = (
+                f"the run ends after {count(steps.end, steps.unit)}, "
+                f"before the decay{plural} at {missed}"
+            )
+            if len(steps.missed) == len(steps.written):
+                message += ": the rate never drops"
+            last = steps.end * _LAST_DECAY
+            yield _rescaled(plan, steps, message, last / max(*steps.written, last, 1e-9))
+
+
+def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
+    """More than half of the run is spent at a hundredth of the rate or less.
+
+    It usually follows from stretching a run: milestones do not move with its length. The remedy
+    gives them the share of the run that they had in the file or, failing that, in a 1x schedule.
+
+    Example:
+        TRAIN: {lr: 0.01, lr_step: '8,11', end_epoch: 100}
+
+    Instead:
+        TRAIN: {lr: 0.01, lr_step: '67,92', end_epoch: 100}
+    """
+    for steps in plan.noted(Milestones):
+        since = _negligible_since(steps, plan.noted(DecayFactor))
+        if since is None or not 0 < since < steps.end / 2 or steps.missed:
+            continue
+        if plan.schedule and not plan.is_resumed:  # a floor or a later ramp can hold the rate up
+            lr = plan.schedule.lr
+            if lr.at((lr.start + lr.stop) // 2) > _NEGLIGIBLE * lr.bounds()[1]:
+                continue
+        message = (
+            f"from {steps.unit} {number(since)} of {number(steps.end)} on, "
+            f"{1 - since / steps.end:.0%} of the run, the rate is a hundredth of its peak or less"
+        )
+        last, meant = max(steps.written), plan.document.root.get(steps.end_key)
+        if not (isinstance(meant, int) and last < meant < 2 * since):
+            meant = last / _LAST_DECAY_OF_1X
+        if since / meant >= 0.5:
+            yield _rescaled(plan, steps, message, steps.end / meant)
+
+
+def _negligible_since(steps: Milestones, factors: Sequence[DecayFactor]) -> float | None:
+    section = steps.key.rpartition(".")[0]
+    factor = next((f.value for f in factors if section.startswith(f.key.rpartition(".")[0])), 1)
+    passed = enumerate(sorted(steps.written), 1) if 0 < factor < 1 else ()
+    return next((step for decays, step in passed if factor**decays <= _NEGLIGIBLE), None)
+
+
+def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) -> Problem:
+    only_whole = all(isinstance(step, int) for step in steps.written)
+    for digits in range(1 if only_whole else 4):
+        moved = [round(step * scale, digits) for step in sorted(steps.written)]
+        if len(set(moved)) == len(set(steps.written)) and 0 < moved[0] <= moved[-1] < steps.end:
+            break
+    if only_whole:
+        moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
+    numbers = [step if step % 1 else int(step) for step in moved]
+    text = ",".join(map(str, numbers))
+    value = {"[{}]": numbers, "'{}'": text, "{}": numbers[0]}[steps.template]
+    return warning(
+        steps.key,
+        message,
+        f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}",
+        proposal=Proposal({steps.key: value}) if moved[-1] < steps.end else None,
+        related=plan.tree.label(steps.end_key, "the run ends here"),
+        on_curve=True,
+    )
+
+
+def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
+    """The warm-up is as long as the run, so the configured rate is never used.
+
+    One that is counted in iterations and takes over half of the run is a warning: its length was
+    most likely chosen for a larger dataset.
+
+    Example: --samples 50
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8, warmup: true, warmup_step: 1000}
+
+    Instead: --samples 50
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8, warmup: true, warmup_step: 20}
+    """
+    warmup = plan.fact(Warmup)
+    if not (warmup and plan.schedule):
+        return
+    length, written = plan.schedule.iterations, plan.root.get(warmup.key)
+    is_in_iterations = isinstance(written, int | float) and abs(written - warmup.iterations) <= 1
+    usual = max(1, int(length * _USUAL_WARMUP))
+    remedy = f"shorten it: {count(usual, 'iteration')} would be {_USUAL_WARMUP:.0%} of the run"
+    change = Proposal({warmup.key: usual}) if is_in_iterations and usual < length else None
+    lasts = f"the warm-up lasts {count(warmup.iterations, 'iteration')}"
+    if warmup.iterations >= length:
+        message = f"{lasts} and the run only {number(length)}, so it never ends"
+        yield error(warmup.key, message, remedy, proposal=change)
+    elif warmup.iterations > max(length / 2, usual + 1) and is_in_iterations:
+        message = f"{lasts}, {warmup.iterations / length:.0%} of the run"
+        yield warning(warmup.key, message, remedy, proposal=change, on_curve=True)
+
+
+def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
+    """The config says which total batch it was made for, and the run has another.
+
+    By a rule of thumb the rate goes with the batch under SGD, and with its square root under the
+    Adams. A length in iterations has to change too, or the run sees another number of samples.
+    Nothing is said until the run's GPUs or its batch are known. `lrviz adapt` makes all the edits.
+
+    Example: --samples 1000 --gpus 1
+        train_dataloader = dict(batch_size=2)
+        train_cfg = dict(by_epoch=True, max_epochs=12)
+        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02))
+        auto_scale_lr = dict(enable=False, base_batch_size=16)
+
+    Instead: --samples 1000 --gpus 8
+        train_dataloader = dict(batch_size=2)
+        train_cfg = dict(by_epoch=True, max_epochs=12)
+        optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02))
+        auto_scale_lr = dict(enable=False, base_batch_size=16)
+    """
+    recipe, base = plan.fact(MadeFor), plan.fact(Rate)
+    if not (recipe and base and base.value > 0) or plan.is_resumed:
+        return
+    ratio = recipe.actual / recipe.batch
+    scaled = float(f"{base.value * ratio**recipe.power:.3g}")
+    changes: dict[str, Any] = {base.key: scaled} if recipe.power else {}
+    length = plan.root.get(recipe.length_key)
+    if isinstance(length, int):
+        changes[recipe.length_key] = round(length / ratio)
+    if 0.75 < ratio < 4 / 3 or not changes:
+        return
+    message = (
+        f"the config is for a total batch of {recipe.batch} ({recipe.source}), "
+        f"and this run has {recipe.actual}"
+    )
+    if isinstance(length, int):
+        message += f", so its {count(length, 'iteration')} see {ratio:.3g} times the samples"
+    settings = listed(f"{short(key)} to {literal(value)}" for key, value in changes.items())
+    if recipe.power:
+        settings += f" (by a rule of thumb, if {rate(base.value)} is the recipe's own)"
+    remedy = f"keep that batch, or set {settings}; `lrviz adapt` makes all the edits"
+    change = Proposal({**changes, recipe.key: recipe.actual}) if recipe.key else None
+    yield warning(recipe.key or base.key, message, remedy, proposal=change, on_curve=True)
+
+
+def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
+    """A run option leaves this config's curve as it is.
+
+    A run that counts iterations has the same curve on any dataset and any number of GPUs.
+
+    Example: --samples 100 --classes 3
+        TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
+    """
+    if plan.schedule is None:
+        return
+    sizes = () if plan.schedule.by_epoch else ("samples", "gpus", "batch_size")
+    for name in ("classes", *sizes):
+        given = getattr(plan.launch, name)
+        if given and given.origin is Origin.OPTION:
+            other = plan.under(plan.launch.without(name))
+            if other.schedule == plan.schedule and other.facts == plan.facts:
+                why = ", as the run counts iterations" if name in sizes else ""
+                yield note("", f"{given.source} has no effect on this curve{why}")
+
+
+RULES = (
+    milestone_never_reached,
+    decays_too_early,
+    warmup_covers_run,
+    batch_misfits_recipe,
+    unused_option,
+)

@@ -1,0 +1,16 @@
+"""The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
+
+from lrviz.trainers.common import Trainer
+from lrviz.trainers.pointrcnn.loading import load, recognises
+from lrviz.trainers.pointrcnn.reading import build, read
+
+TRAINER = Trainer(
+    "pointrcnn",
+    "PointRCNN",
+    recognises,
+    load,
+    read,
+    build,
+    rules=(),
+    afresh="leave out --ckpt, and pass it as --rpn_ckpt",
+)

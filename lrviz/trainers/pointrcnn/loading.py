@@ -1,0 +1,100 @@
+"""lib/config.py: a file is laid over defaults, whose names and types it must keep."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, Node
+from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
+from lrviz.trainers.common.kinds import wrong_type
+from lrviz.trainers.common.reader import as_launched, as_number
+from lrviz.words import literal, nearest, shortened
+from lrviz.workspace.checkout import Checkout, remembered
+
+SECTION = "TRAIN"
+SCRIPT = "tools/train_rcnn.py"
+DEFAULTS: dict[str, Any] = {
+    "OPTIMIZER": "adam",
+    "LR": 0.002,
+    "WEIGHT_DECAY": 0.0,
+    "MOMENTUM": 0.9,
+    "GRAD_NORM_CLIP": 1.0,
+    "MOMS": [0.95, 0.85],
+    "DIV_FACTOR": 10.0,
+    "PCT_START": 0.4,
+    "DECAY_STEP_LIST": [50, 100, 150, 200, 250, 300],
+    "LR_DECAY": 0.5,
+    "LR_CLIP": 1e-5,
+    "LR_WARMUP": False,
+    "WARMUP_MIN": 0.0002,
+    "WARMUP_EPOCH": 5,
+}
+_OTHER_KEYS = re.compile(r"(VAL_)?SPLIT|(BNM?|RPN)_\w+")
+_TELLING = {"DIV_FACTOR", "PCT_START", "MOMS", "BN_DECAY_STEP_LIST", "BNM_CLIP", "WARMUP_MIN"}
+
+
+def key(name: str) -> str:
+    return f"{SECTION}.{name}"
+
+
+def recognises(root: Node) -> bool:
+    section = root.find(SECTION)
+    is_a_detector = {"RPN", "RCNN"} <= root.entries.keys() and root.find(key("DECAY_STEP_LIST"))
+    return bool(section and (is_a_detector or len(_TELLING & section.entries.keys()) > 1))
+
+
+def checkout_of(tree: Tree, launch: Launch) -> Checkout | None:
+    return launch.checkouts.around(tree.document.source.path, _is_checkout)
+
+
+def _is_checkout(folder: Path) -> bool:
+    return (folder / SCRIPT).is_file() and (folder / "lib/config.py").is_file()
+
+
+def load(document: Document, launch: Launch) -> Tree:
+    return Tree(document, as_launched(document.root, launch))
+
+
+def defaults_for(checkout: Checkout | None) -> Mapping[str, Any]:
+    return {**DEFAULTS, **(_own_defaults(checkout) if checkout else {})}
+
+
+def check_merge(keys: Reader, checkout: Checkout | None) -> None:
+    """The merge refuses a key that the defaults lack, and a value of another type."""
+    defaults, section = defaults_for(checkout), keys.root.find(SECTION)
+    is_read = bool(checkout and _own_defaults(checkout))
+    basis = Basis.PROVEN if is_read else Basis.STOCK
+    for name, node in section.entries.items() if section else ():
+        if name in defaults:
+            if defaults[name] is not None and type(node.plain()) is not type(defaults[name]):
+                keys.report(_mismatch(key(name), node, defaults[name])._replace(basis=basis))
+        elif is_read or not _OTHER_KEYS.fullmatch(name):
+            meant = nearest(name, defaults.keys() - (section.entries.keys() if section else ()))
+            remedy = f"did you mean {meant}?" if meant else "delete it, or add it to lib/config.py"
+            message = f"{shortened(name)} is not among the defaults of lib/config.py"
+            keys.reject(key(name), message, remedy, blocks=False, basis=basis)
+            if not (meant or is_read):
+                keys.note(OtherCode(f"{shortened(name)} may be a fork's key"))
+
+
+def _mismatch(name: str, node: Node, default: Any) -> Problem:
+    number = as_number(node.value) if type(default) is float else None
+    expected = {float: "a number with a dot", int: "a whole number", bool: "True or False"}
+    return wrong_type(name, node, expected.get(type(default), f"like {literal(default)}"), number)
+
+
+@remembered
+def _own_defaults(checkout: Checkout) -> Mapping[str, Any]:
+    found: dict[str, Any] = {}
+    for name, text in re.findall(
+        r"(?m)^__C\.TRAIN\.(\w+) *= *(.*)", checkout.text("lib/config.py")
+    ):
+        found[name] = None  # for a value that is computed
+        with suppress(ValueError, SyntaxError):
+            found[name] = ast.literal_eval(text)
+    return found

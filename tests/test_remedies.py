@@ -1,0 +1,133 @@
+"""Every remedy that is a Proposal is applied: its finding goes, and no new error comes."""
+
+import json
+import shlex
+
+import pytest
+from support import DATA, dota, openpcdet, write
+
+import lrviz
+from lrviz.catalog import manuals
+from lrviz.cli.audit import audit
+from lrviz.config import read_document
+from lrviz.trainers import plan_of
+from lrviz.trainers.common import Options, findings_of
+from lrviz.trainers.common.options import applied
+
+SIZE = ["--samples", "3712"]
+RESUMED = [*SIZE, "--resume-epoch", "37"]
+OLD = ["--trainer-version", "0.5.2"]
+LAUNCHES = [
+    *(
+        ({f"config.{'py' if s.language == 'python' else 'yaml'}": s.text}, shlex.split(s.options))
+        for manual in manuals()
+        for s in manual.samples
+        if s.kind == "Example" and manual.id != "unreadable-file"
+    ),
+    *(
+        ({case["config"]: "", **case["files"]}, case["args"])
+        for path in sorted((DATA / "cases").glob("*.jsonl"))
+        for case in map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    ),
+    ({"c.yaml": openpcdet()}, [*RESUMED, "--gpus", "2", "--before", "gpus=4"]),
+    ({"c.yaml": openpcdet()}, [*RESUMED, "--before", "epochs=37"]),
+    ({"c.yaml": openpcdet()}, [*RESUMED, "--before", "epochs=50"]),
+    ({"c.yaml": openpcdet()}, [*RESUMED, "--before", "PCT_START=0.1"]),
+    ({"c.yaml": openpcdet(OPTIMIZER="sgd", DECAY_STEP_LIST=[8, 11])}, [*SIZE, *OLD]),
+    ({"c.yaml": openpcdet()}, [*SIZE, "--gpus", "3", "--batch-size", "8"]),
+]
+
+
+def plan_for(files, args):
+    names = [write(text, name) for name, text in files.items()]
+    given = audit.make_context("audit", list(args)).params
+    options = Options(**{k: v for k, v in given.items() if k in Options.__dataclass_fields__})
+    return plan_of(read_document(names[0]), options)
+
+
+def errors(findings):
+    return {(finding.rule, finding.key) for finding in findings if finding.severity == "error"}
+
+
+def test_each_proposal_mends_its_finding(tmp_path, monkeypatch):
+    proven, failures = set(), []
+    for number, (files, args) in enumerate(LAUNCHES):
+        (tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(tmp_path / str(number))
+        plan = plan_for(files, args)
+        before = findings_of(plan)
+        for finding in (each for each in before if each.proposal):
+            after = findings_of(plan.under(applied(plan.launch, finding.proposal)))
+            remains = (finding.rule, finding.key) in {(each.rule, each.key) for each in after}
+            # A fault that stopped the reading may have hidden others.
+            new = errors(after) - errors(before) if plan.schedule else set()
+            if remains or new:
+                failures.append((finding.message, finding.proposal, new))
+            proven.add(finding.rule)
+    assert failures == []
+    assert {"decays-too-early", "resume-changes-schedule", "warmup-covers-run"} <= proven
+
+
+def only(rule, config, **options):
+    (finding,) = (each for each in lrviz.audit(write(config), **options) if each.rule == rule)
+    return finding
+
+
+def test_fewer_gpus_get_the_batch_that_continues_the_curve():
+    options = {"samples": 3712, "gpus": 2, "resume_epoch": 37, "before": {"gpus": 4}}
+    finding = only("resume-changes-schedule", openpcdet(), **options)
+    assert finding.proposal.options == {"batch_size": 4 * 5}
+
+
+def test_more_epochs_after_a_finished_run_start_from_its_weights():
+    options = {"samples": 3712, "resume_epoch": 80, "before": {"epochs": 80}}
+    finding = only("resume-changes-schedule", openpcdet(), **options)
+    assert finding.proposal.afresh
+    assert finding.proposal.options == {"epochs": 20}
+    assert "--pretrained_model" in finding.help
+    assert "--extra_tag" in finding.help
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({"epochs": 120}, "--before epochs=100"),
+        ({"batch_size": 10}, "--before batch-size=5"),
+        ({"set": {"LR": 0.01}}, "--before OPTIMIZATION.LR=0.003"),
+    ],
+)
+def test_an_option_that_departs_from_the_file_on_a_resume(options, told):
+    finding = only("first-launch-assumed", openpcdet(), samples=3712, resume_epoch=60, **options)
+    assert finding.severity == "warning"
+    assert told in finding.help
+
+
+def test_a_plain_resume_states_its_assumption():
+    assert (
+        only("first-launch-assumed", openpcdet(), samples=3712, resume_epoch=60).severity == "note"
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "steps"),
+    [
+        ({"lr_step": "'8,11'", "end_epoch": 12}, {"epochs": 75}, "50,69"),
+        ({"lr_step": "'16,22'", "end_epoch": 120}, {}, "80,110"),
+        ({"lr_step": "'45,52'", "end_epoch": 60}, {"epochs": 120}, "90,104"),
+    ],
+)
+def test_a_stretched_schedule_gets_its_shares_back(written, options, steps):
+    finding = only("decays-too-early", dota(**written), **options)
+    assert finding.proposal.keys == {"TRAIN.lr_step": steps}
+
+
+def test_a_floor_that_holds_the_rate_up_is_no_early_decay():
+    config = write(openpcdet(OPTIMIZER="sgd", DECAY_STEP_LIST=[8, 11], LR_CLIP=0.001))
+    assert "decays-too-early" not in {finding.rule for finding in lrviz.audit(config, samples=99)}
+
+
+@pytest.mark.parametrize(("iterations", "is_found"), [(300, False), (301, True)])
+def test_a_warmup_over_half_of_the_run(iterations, is_found):
+    config = write(openpcdet(OPTIMIZER="adam_cosineanneal", WARMUP_ITER=iterations, NUM_EPOCHS=6))
+    rules = {finding.rule for finding in lrviz.audit(config, samples=500)}
+    assert ("warmup-covers-run" in rules) == is_found
