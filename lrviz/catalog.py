@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from lrviz.auditor import RULES as AUDIT_RULES
 from lrviz.comparison import sweep_without_effect
+from lrviz.config import language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import Rule, rule_id
+from lrviz.source import Source
 from lrviz.trainers import TRAINERS, trainer_named
 from lrviz.trainers.common import SHARED_RULES
 from lrviz.words import listed, nearest
@@ -37,7 +39,7 @@ def manuals() -> list[Manual]:
     for name in TRAINERS:
         for rule in trainer_named(name).rules:
             owners.setdefault(rule, []).append(name)
-    found = [_manual(rule, "All trainers", "yaml") for rule in everywhere]
+    found = [_manual(rule, "All trainers", "") for rule in everywhere]
     for rule, names in owners.items():
         scope = listed(trainer_named(name).title for name in names)
         found.append(_manual(rule, scope, TRAINERS[names[0]].language))
@@ -56,8 +58,9 @@ def manuals_of(name: str) -> list[Manual]:
 def _manual(rule: Rule, scope: str, language: str) -> Manual:
     prose, *rest = re.split(r"^(Example|Instead): ?(.*)\n", inspect.getdoc(rule) or "", flags=re.M)
     paragraphs = [" ".join(paragraph.split()) for paragraph in prose.strip().split("\n\n")]
+    texts = (textwrap.dedent(text).strip() + "\n" for text in rest[2::3])
     samples = [
-        Sample(kind, options, textwrap.dedent(text).strip() + "\n", language)
-        for kind, options, text in zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+        Sample(kind, options, text, language or language_of(Source("", text)))
+        for kind, options, text in zip(rest[::3], rest[1::3], texts, strict=True)
     ]
     return Manual(rule_id(rule), scope, paragraphs, samples)

@@ -54,7 +54,7 @@ def test_all_faults_come_in_one_pass():
 @pytest.mark.parametrize(
     ("text", "options", "status"),
     [
-        (ALL_LIVE, "--trainer-version 0.5.2 --strict", 0),
+        (ALL_LIVE, "--trainer-version 0.5.2 --strict --epochs 80", 0),
         (openpcdet(), "", 0),
         (openpcdet(), "--strict", 1),
         (openpcdet(), "--strict --ignore unused-key", 0),
@@ -80,9 +80,14 @@ def test_exit_status(text, options, status):
 @pytest.mark.parametrize(
     ("text", "key", "remedy"),
     [
-        (openpcdet(PCT_STRAT=1), "OPTIMIZATION.PCT_STRAT", "did you mean PCT_START?"),
-        (openpcdet(lr=1), "OPTIMIZATION.lr", "did you mean LR? Keys are case-sensitive"),
-        (openpcdet() + "LR: 0.1\n", "LR", "did you mean OPTIMIZATION.LR?"),
+        (openpcdet(PCT_STRAT=1), "OPTIMIZATION.PCT_STRAT", "PCT_START, which line 13 sets"),
+        (
+            openpcdet(PCT_START=None, PCT_STRAT=1),
+            "OPTIMIZATION.PCT_STRAT",
+            "did you mean PCT_START?",
+        ),
+        (openpcdet(LR=None, lr=1), "OPTIMIZATION.lr", "did you mean LR? Keys are case-sensitive"),
+        (openpcdet(LR=None) + "LR: 0.1\n", "LR", "did you mean OPTIMIZATION.LR?"),
         (openpcdet(LR=None, lr=1), "OPTIMIZATION.LR", "rename OPTIMIZATION.lr"),
         (
             openpcdet().replace("NAME: PointPillar", "USE_AMP: true"),
@@ -90,8 +95,8 @@ def test_exit_status(text, options, status):
             "OPTIMIZATION.USE_AMP",
         ),
         (dota(weight_decay=1), "TRAIN.weight_decay", "did you mean wd?"),
-        (dota() + "TEST: {lr: 1}", "TEST.lr", "did you mean TRAIN.lr?"),
-        (dota(top="lr: 1\n"), "lr", "did you mean TRAIN.lr?"),
+        (dota(lr=None) + "TEST: {lr: 1}", "TEST.lr", "did you mean TRAIN.lr?"),
+        (dota(top="lr: 1\n", lr=None), "lr", "did you mean TRAIN.lr?"),
         (dota(end_epoch=30), "TRAIN.lr_step", "'23,26'"),
     ],
 )
@@ -169,7 +174,6 @@ def test_a_config_copied_away_from_its_base_is_no_error():
     [
         (openpcdet(DIV_FACTOR="010"), "", {"OPTIMIZATION.DIV_FACTOR": "octal-number"}),
         (openpcdet(DIV_FACTOR=-10), "", {"OPTIMIZATION.DIV_FACTOR": "rate-not-positive"}),
-        (openpcdet(), "--set OPTIMISATION.LR=0.1", {"OPTIMISATION": "unknown-key"}),
         (dota(momentum=9), "", {"TRAIN.momentum": "momentum-too-high"}),
     ],
 )

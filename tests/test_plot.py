@@ -149,7 +149,7 @@ def test_a_forks_scheduler_key_makes_the_curve_uncertain_everywhere():
         (dota(begin_epoch=60), "trains nothing"),
         (openpcdet(NUM_EPOCHS=""), "NUM_EPOCHS is empty"),
         (openpcdet(NUM_EPOCHS=None), "--epochs N"),
-        ("OPTIMIZATION: {PRETRAIN: {OPTIMIZER: adam}}", "sub-sections (PRETRAIN)"),
+        ("OPTIMIZATION: {A: {OPTIMIZER: adam}, B: {OPTIMIZER: sgd}}", "--section A or B"),
         ("DATA_PATH: a\nDATA_PROCESSOR: []", "dataset's config"),
     ],
 )
@@ -169,7 +169,7 @@ def test_what_cannot_be_known_is_not_drawn(text, cause):
         ("--set OPTIMIZATION.MOMS.2=1", "no item '2'"),
         ("--set OPTIMIZATION.MOMS=[1,", "bracket is not closed"),
         ("--resume-epoch 5 --before batchsize=4", "did you mean batch-size?"),
-        ("--resume-epoch 5 --before LR=0.1", "did you mean OPTIMIZATION.LR?"),
+        ("--resume-epoch 5 --before lr=0.1", "did you mean OPTIMIZATION.LR?"),
         ("--set OPTIMIZATION.DIV_FACTOR=010", "may be read as octal"),
         ("--before gpus=2", "add --resume-epoch"),
         ("--resume-epoch 5 --before gpus=two", "--gpus takes a whole number"),

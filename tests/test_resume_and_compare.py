@@ -131,9 +131,16 @@ def test_a_sweep_without_effect_is_seen_in_a_stepped_schedule_too():
     overlap = (
         "[{type: LinearLR, by_epoch: false, end: 500}, {type: CosineAnnealingLR, by_epoch: false}]"
     )
-    options = ("--samples", 1000, "--set", f"param_scheduler={overlap}", "--sweep", "seed=1,2")
+    options = (
+        "--samples",
+        1000,
+        "--set",
+        f"param_scheduler={overlap}",
+        "--sweep",
+        "optim_wrapper.optimizer.betas.1=0.9,0.99",
+    )
     result = cli("plot", SAMPLES / "mmengine_cyclic.py", *options, "--no-file")
-    assert "the sweep over seed has no effect" in said(result.stdout)
+    assert "betas.1 has no effect" in said(result.stdout)
 
 
 def test_an_empty_cyclic_ratio_is_a_crash():

@@ -174,7 +174,7 @@ def test_a_resume_can_outrun_its_policy():
         ),
         ("param_scheduler = [dict(type='LinearLR')]", {"param_scheduler": "unused-key"}),
         ("max_epochs = 24", {"max_epochs": "unknown-key"}),
-        ("max_epochs = 24\nrunner = dict(max_epochs=max_epochs)", {}),
+        ("max_epochs = 14\nrunner = dict(max_epochs=max_epochs)", {}),
         ("lr_confg = dict(step=[3])", {"lr_confg": "unknown-key"}),
         ("runner = dict(max_epochs=12.0)\ntotal_epochs = 12", {}),
         ("runner = dict(type='EpochBaseRunner')", {"runner.type": "invalid-value"}),

@@ -241,7 +241,7 @@ def test_fixes():
     file = config(lr0="1e-3", weight_decay="5e-4", batch=8.0, cos_lr=1, momentum=0.9)
     cli("audit", file, "--fix", "--prune", "--samples", 100)
     # momentum is dead only at this sample count.
-    fixed = {"weight_decay": 0.0005, "batch": 8, "cos_lr": True, "momentum": 0.9}
+    fixed = {"lr0": 0.001, "weight_decay": 0.0005, "batch": 8, "cos_lr": True, "momentum": 0.9}
     assert repr(yaml.safe_load(lrviz.load(file).source.text)) == repr(
         {"imgsz": 640, "epochs": 10} | fixed
     )

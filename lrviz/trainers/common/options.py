@@ -77,12 +77,16 @@ def is_option(name: str) -> bool:
 
 def applied(launch: Launch, proposal: Proposal) -> Launch:
     launch = replace(launch, checkpoint=None, problems=()) if proposal.afresh else launch
-    return changed(launch, {**proposal.keys, **proposal.options})
+    return _under(launch, Options(set=proposal.keys).changed(proposal.options))
 
 
 def changed(launch: Launch, changes: Mapping[str, Any]) -> Launch:
     """A launch with run options and keys of other values."""
-    given = Options(checkouts=launch.checkouts).changed(changes).launch()
+    return _under(launch, Options().changed(changes))
+
+
+def _under(launch: Launch, options: Options) -> Launch:
+    given = replace(options.launch(), checkouts=launch.checkouts)
     overrides = {key: v for key, v in launch.overrides.items() if key not in given.edits}
     if given.samples or (launch.samples and (given.gpus or given.batch_size)):
         launch = launch.without("epoch_length")

@@ -13,7 +13,6 @@ from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.modes import MODES
 from lrviz.trainers.openpcdet.problems import fork_reads_key
 from lrviz.trainers.openpcdet.vocabulary import BASE, KNOWN, PURPOSE, SECTION, STOCK, meant_by
-from lrviz.words import nearest
 
 # Keys outside OPTIMIZATION that upstream's own configs have and its code never reads.
 _SHIPPED_DEAD = {
@@ -48,8 +47,6 @@ def _misplaced(root: Node, package: list[bytes], code: Code) -> Iterator[Unknown
     for name, node in root.entries.items():
         if name in KNOWN and not isinstance(node.value, dict):
             yield UnknownKey(name, code.key(name))
-        elif name != SECTION and node.span.source.is_override and nearest(name, [SECTION]):
-            yield UnknownKey(name, SECTION)
     for section, name in product(("MODEL", "DATA_CONFIG"), _OWN):
         if root.find(f"{section}.{name}") and not any(name.encode() in code for code in package):
             yield UnknownKey(f"{section}.{name}", code.key(name))

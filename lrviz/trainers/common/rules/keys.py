@@ -146,7 +146,7 @@ def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
         message = f"{name} is read by no code in this checkout"
     in_use = plan.root.find(meant) if meant else None
     if in_use and in_use.place.source is plan.tree.place(key).source:
-        remedy = f"the trainer takes line {in_use.place.line} instead: put the value there"
+        remedy = f"it looks like {meant}, which line {in_use.place.line} sets: keep only that one"
     elif meant and short(meant) == short(key):
         message, remedy = f"{name} is ignored in this section", f"did you mean {meant}?"
     elif meant:

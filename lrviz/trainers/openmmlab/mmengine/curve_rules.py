@@ -9,8 +9,8 @@ from itertools import combinations
 
 from lrviz.findings import Label
 from lrviz.trainers.common import Origin, Plan, Problem, note, warning
+from lrviz.trainers.common.continuity import NOTICEABLE
 from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.rules.resume import NOTICEABLE
 from lrviz.trainers.openmmlab.mmengine.building import tracks
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Length, Reader, Resume
+from lrviz.trainers.common.continuity import NOTICEABLE
 from lrviz.trainers.common.kinds import checkpoint_overrides_key
-from lrviz.trainers.common.rules.resume import NOTICEABLE
 from lrviz.trainers.openmmlab.mmengine.building import build, walk_of
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
