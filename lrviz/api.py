@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from typing_extensions import Unpack
 
+    from lrviz.checker import Check
     from lrviz.verifier import Progress, Verification
 
 __all__ = ["Config", "Finding", "LrvizError", "Simulation"]
@@ -89,6 +90,15 @@ def report(
         for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
             manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
     return audit_paths(paths or ["."], _options(options), Selection(select, ignore), advance)
+
+
+def check(
+    command: str | Sequence[str], *, torch: str | None = None, **options: Unpack[RunOptions]
+) -> Check:
+    """What a launch command would do if it were started here and now. It is never started."""
+    from lrviz import checker
+
+    return checker.check(command, _options(options), torch)
 
 
 def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:

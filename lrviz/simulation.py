@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -114,7 +115,14 @@ def require_tabulable(rows: int) -> None:
 
 
 def simulate(document: Document, options: Options) -> Simulation:
-    return simulation_of(plan_of(document, options))
+    plan = plan_of(document, options)
+    if plan.obstacle and plan.obstacle.rule == needs_samples.id:
+        from lrviz.trainers.starting import counted
+
+        with suppress(LrvizError):  # a config is often plotted far from its data
+            found = counted(plan, None)
+            plan = found if found.launch.samples else plan
+    return simulation_of(plan)
 
 
 def simulation_of(plan: Plan[Any]) -> Simulation:

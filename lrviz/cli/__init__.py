@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from lrviz.cli.audit import audit
+from lrviz.cli.check import check
 from lrviz.cli.plot import plot
 from lrviz.cli.rules import rules
 from lrviz.cli.verify import verify
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plot, audit, verify, rules],
+    commands=[plot, check, audit, verify, rules],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lrviz")
@@ -45,7 +46,8 @@ def main() -> None:
 
     \b
       lrviz plot config.yaml --samples 3712
-      lrviz audit config.yaml && python train.py ...
+      lrviz check python train.py ...
+      lrviz audit cfgs/
       lrviz verify output/my_run
     """
 
@@ -56,11 +58,12 @@ def run() -> None:
 
     # The process is short and what it imports lives to the end, so collecting only costs time.
     gc.disable()
+    inherited = dict(os.environ)  # what `check --run` hands on
     # lrviz does no linear algebra, and starting numpy's thread pool is not free.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     prepare_streams()
     try:
-        main(prog_name="lrviz")
+        main(prog_name="lrviz", obj=inherited)
     except OSError as error:  # such as a full disk behind standard output
         _show(LrvizError(str(error)))
         sys.stdout = None

@@ -37,6 +37,8 @@ def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterato
         elif first.key or first.severity != "note":
             yield from _frame(first.span, _COLOURS[first.severity], first.related)
             yield from _help(first.help)
+            if first.proposal and first.proposal.command:  # never folded, so that it can be pasted
+                yield style("     = run:  ", fg="green") + printable(first.proposal.command)
             yield from _elsewhere(group[1:])
         elif name_files:
             yield _arrow(first.span)

@@ -20,6 +20,9 @@ def finding_data(finding: Finding) -> dict[str, Any]:
     data = {name: getattr(finding, name) for name in names}
     if finding.removable is not None:
         data["removable"] = finding.removable
+    if finding.proposal and finding.proposal.command:
+        data["command"] = finding.proposal.command
+        data["help"] += f": {finding.proposal.command}"
     if finding.related:
         span, text = finding.related
         place = {"file": span.source.name, "line": span.line, "column": span.column}
@@ -28,12 +31,12 @@ def finding_data(finding: Finding) -> dict[str, Any]:
 
 
 def show_simulations(simulations: Sequence[Simulation]) -> None:
-    runs = [_simulation_data(simulation) for simulation in simulations]
+    runs = [simulation_data(simulation) for simulation in simulations]
     findings = {json.dumps(found): found for run in runs for found in run["findings"]}
     show_json(runs[0] if len(runs) == 1 else {"runs": runs, "findings": list(findings.values())})
 
 
-def _simulation_data(simulation: Simulation) -> dict[str, Any]:
+def simulation_data(simulation: Simulation) -> dict[str, Any]:
     plan, schedule = simulation.plan, simulation.schedule
     return {
         "name": simulation.name,

@@ -32,6 +32,7 @@ class Command:
     executable: Path | None  # the python, torchrun or yolo that would start, if it is there
     launcher: Launcher = Launcher.NONE
     processes: int | None = 1  # on all machines together; None where the command does not tell
+    nodes: int = 1
     passes_local_rank: bool = False  # the launcher adds --local_rank, or --local-rank from torch 2
     is_remote: bool = False  # it runs on other machines than this one
 

@@ -11,6 +11,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -59,6 +60,7 @@ def _serve(pipe: int, paths: Sequence[Path], load: Load, digest: Callable[[Any],
     try:
         gc.disable()
         faulthandler.disable()
+        sys.stderr = None  # the unpickler can print complaints of its own
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         with open(pipe, "wb") as answers:
             for path in paths:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from lrviz.config import read_source
 from lrviz.errors import LrvizError
-from lrviz.workspace.command import Command
+from lrviz.workspace.command import Command, without_flag
 
 _NAMED = {"int": int, "float": float, "bool": bool, "REMAINDER": argparse.REMAINDER}
 _UNDERSTOOD = ("action", "choices", "const", "default", "dest", "nargs", "required", "type")
@@ -35,6 +35,8 @@ class Flags:
     names: frozenset[str]  # every spelling that the script declares
     refusal: str  # argparse's complaint, with which the script would exit
     unknown: tuple[str, ...]  # words that no declared flag takes
+    foreign: tuple[str, ...]  # the flags in use that the script declares and the stock one lacks
+    is_strict: bool  # it refuses a flag that it does not declare
     is_stock: bool  # the script is not there, or declares its flags elsewhere
 
     def takes(self, name: str) -> bool:
@@ -54,16 +56,32 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
     declared = [call for call in calls if _called(call) == "add_argument"]
     own = [found for call in declared if (found := _flag(call))]
     parser = _parser(own or stock, abbreviates=not any(map(_forbids_abbreviation, calls)))
-    parsed, unknown, refusal = argparse.Namespace(), [], ""
-    try:
-        unknown = parser.parse_known_args(command.arguments, parsed)[1]
-    except argparse.ArgumentError as error:
-        refusal = str(error)
-    if unknown and not (own and (len(own) < len(declared) or _may_take_more(calls))):
+    parsed, unknown, refusal = _parsed(parser, command.arguments)
+    if refusal:  # the rest of the command can still be checked, without the flag at fault
+        starts = (word.partition("=")[0] for word in command.arguments if word.startswith("--"))
+        retried = (_parsed(parser, without_flag(command.arguments, name)) for name in starts)
+        parsed = next((values for values, _, fault in retried if not fault), parsed)
+    is_strict = not (own and (len(own) < len(declared) or _may_take_more(calls)))
+    if unknown and is_strict and not refusal:
         refusal = f"unrecognized arguments: {' '.join(unknown)}"
     defaults = {action.dest: action.default for action in _parser(stock)._actions}
     names = frozenset(name for found in own or stock for name in found.names)
-    return Flags({**defaults, **vars(parsed)}, names, refusal, tuple(unknown), not own)
+    values = {**defaults, **parsed}
+    foreign = tuple(
+        action.option_strings[0]
+        for action in parser._actions
+        if action.option_strings and action.dest not in defaults
+        if values.get(action.dest) != action.default
+    )
+    return Flags(values, names, refusal, tuple(unknown), foreign, is_strict, not own)
+
+
+def _parsed(parser: _Parser, words: Sequence[str]) -> tuple[dict[str, Any], list[str], str]:
+    values = argparse.Namespace()
+    try:
+        return vars(values), parser.parse_known_args(words, values)[1], ""
+    except argparse.ArgumentError as error:
+        return vars(values), [], str(error)
 
 
 def _parser(flags: Sequence[Flag], abbreviates: bool = True) -> _Parser:

@@ -112,7 +112,10 @@ def _python(command: Command) -> Command:
     options, words = _options(command.arguments, _PYTHON_SWITCHES, last=("-m", "-c"))
     if options.keys() & {"-c", "-E", "-I"}:
         raise LrvizError("python -c, -E and -I are not followed", "put the code in a script")
-    return _starting(_found(command), [options["-m"], *words] if "-m" in options else words)
+    if "-m" in options:
+        script = f"{options['-m'].replace('.', '/')}.py"
+        words = [script if os.path.isfile(script) else options["-m"], *words]
+    return _starting(_found(command), words)
 
 
 def _torchrun(command: Command) -> Command:
@@ -133,6 +136,7 @@ def _torchrun(command: Command) -> Command:
         command if command.executable else _found(command),
         launcher=Launcher.TORCH_LAUNCH if is_old else Launcher.TORCHRUN,
         processes=per_node * nodes if per_node and nodes else None,
+        nodes=nodes or 1,
         passes_local_rank=is_old and "--use-env" not in options,
     )
     return _starting(started, words)

@@ -30,7 +30,7 @@ _VARIABLE = (
     r"\$(?:(?P<bare>[\d@*]|\w+)|\{(?P<name>\w+|[@*])(?::(?P<from>\d+)|:-(?P<or>[^{}$]*))?\})"
 )
 _QUOTED = r"""'[^']*'|"[^"]*\""""
-_ASSIGNMENT = rf"""(export +)?(\w+)=((?:{_QUOTED}|\$\(.*\)|[^\s'"])*)"""
+_ASSIGNMENT = rf"""(export +)?(\w+)=((?:{_QUOTED}|`.*`|\$\(.*\)|[^\s'"])*)"""
 _OPENS, _CLOSES = r"(if|while|until|for)\b", r"(fi|done)\b"
 _HARMLESS = r"(set +[-+]|(echo|do|then|else|elif|break|sleep|mkdir|ulimit|exit)\b|$)"
 _SOME_PORT = "29500"

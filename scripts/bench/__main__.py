@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import audits
+import launches
 import logs
 import plots
 from work import Bench, Command, Row
 
-TOPICS = (plots, audits, logs)
+TOPICS = (plots, audits, launches, logs)
 ROUNDS = 5
 SECONDS = 3  # a command gets no further round once it has had so many
 

@@ -16,8 +16,8 @@ NUSCENES = {
 }  # fmt: skip
 
 
-def write_infos(path):
-    """28,130 frames with nine sweeps and six cameras each, laid out as OpenPCDet writes them."""
+def write_infos(path, frames):
+    """Frames with nine sweeps and six cameras each, laid out as OpenPCDet writes them."""
     import numpy as np
 
     chance = random.Random(0)
@@ -43,7 +43,7 @@ def write_infos(path):
             "num_lidar_pts": np.ones(len(names), int),
         }
 
-    Path(path).write_bytes(pickle.dumps([frame(at) for at in range(28_130)]))
+    Path(path).write_bytes(pickle.dumps([frame(at) for at in range(int(frames))]))
 
 
 def load_infos(path):

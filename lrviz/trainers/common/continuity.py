@@ -17,6 +17,7 @@ from lrviz.trainers.common.plan import Plan
 from lrviz.words import count, listed, literal, number, rate, short
 
 NOTICEABLE = 0.01
+LAST_RATE = "last_rate"  # a key of Checkpoint.saved
 
 
 def resume_effects(plan: Plan[Any]) -> list[str]:
@@ -24,7 +25,7 @@ def resume_effects(plan: Plan[Any]) -> list[str]:
     if not (plan.schedule and plan.is_resumed) or (plan.earlier and not plan.before):
         return []
     unbroken = plan.earlier.schedule if plan.earlier else None
-    jump = _jump(plan, plan.schedule, unbroken) if unbroken else ()
+    jump = _jump(plan, plan.schedule, unbroken) if unbroken else _leap(plan, plan.schedule)
     return [*jump, *_misfit(plan, plan.schedule)]
 
 
@@ -42,16 +43,36 @@ def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[st
         position = resumed.epochs.position(resumed.start + skipped)
         before = unbroken.lr.at(round(position * unbroken.epochs.length))
     if skipped < resumed.iterations and not math.isclose(before, after, rel_tol=NOTICEABLE):
-        ratio = after / before if before > 0 else 0
-        fold = f" ({number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
-        yield f"the rate jumps from {rate(before)} to {rate(after)}{fold}"
+        yield _jumps(before, after)
+
+
+def _leap(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
+    """Without the first launch, the last rate in the checkpoint shows if it had this curve."""
+    saved = plan.launch.checkpoint.saved.get(LAST_RATE) if plan.launch.checkpoint else None
+    if saved is None or not (planned := _planned(plan)):
+        return
+    last = planned.lr.at(min(max(resumed.start, 1), planned.stop) - 1)
+    after = resumed.lr.at(resumed.start)
+    if not any(math.isclose(saved, own, rel_tol=NOTICEABLE) for own in (last, after)):
+        yield _jumps(saved, after)
+
+
+def _jumps(before: float, after: float) -> str:
+    ratio = after / before if before > 0 else 0
+    fold = f" ({number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
+    return f"the rate jumps from {rate(before)} to {rate(after)}{fold}"
+
+
+def _planned(plan: Plan[Any]) -> Schedule | None:
+    """The run that these settings give from the start."""
+    settings, length = plan.reading.settings, plan.reading.length
+    planned = plan.trainer.build(settings, length, None) if length else None
+    return planned if isinstance(planned, Schedule) else None
 
 
 def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
-    """Compares the run with the one that these settings give from the start."""
-    settings, length = plan.reading.settings, plan.reading.length
-    planned = plan.trainer.build(settings, length, None) if length else None
-    if not isinstance(planned, Schedule) or resumed.stop == planned.stop:
+    planned = _planned(plan)
+    if planned is None or resumed.stop == planned.stop:
         return
     end, meant = resumed.lr.at(resumed.stop - 1), planned.lr.at(planned.stop - 1)
     gap = count(abs(resumed.stop - planned.stop), "iteration")
@@ -66,6 +87,8 @@ def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
 def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     """The least change that goes on along the first launch's curve, or else a new start."""
     first, afresh = plan.earlier, plan.trainer.afresh
+    if first is None and (fitting := _batch_of_checkpoint(plan)):
+        return f"a total batch of {fitting.options['batch_size']} continues the curve", fitting
     if first is None:
         return f"resume with the first launch's batch, GPUs and data, or {afresh}", None
     left, base = last_epoch(plan) - plan.resumed_at, plan.fact(Rate)
@@ -87,6 +110,16 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     settings = listed(f"{name} {value}" for name, value in plan.before.items())
     remedy = f"resume with the first launch's settings ({settings}), or {afresh}"
     return remedy, as_before if _goes_on(plan, as_before) else None
+
+
+def _batch_of_checkpoint(plan: Plan[Any]) -> Proposal | None:
+    """The batch that gives an epoch the length which the checkpoint's two counts show."""
+    checkpoint, samples = plan.launch.checkpoint, value_of(plan.launch.samples)
+    if not (checkpoint and samples and 0 < checkpoint.epochs <= (checkpoint.iteration or 0)):
+        return None
+    length, gpus = (checkpoint.iteration or 0) // checkpoint.epochs, value_of(plan.launch.gpus) or 1
+    fitting = Proposal(options={"batch_size": math.ceil(samples / length / gpus) * gpus})
+    return fitting if _goes_on(plan, fitting) else None
 
 
 def _goes_on(plan: Plan[Any], proposal: Proposal) -> bool:

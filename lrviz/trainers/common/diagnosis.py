@@ -8,6 +8,7 @@ from lrviz.findings import Edit, Finding, Rule, rule_id
 from lrviz.trainers.common import kinds
 from lrviz.trainers.common.facts import OtherCode
 from lrviz.trainers.common.launch import Origin
+from lrviz.trainers.common.launch_kinds import LAUNCH_KINDS
 from lrviz.trainers.common.options import applied
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, note
@@ -16,6 +17,7 @@ from lrviz.words import listed, literal, short
 
 SHARED_RULES: tuple[Rule, ...] = (
     *kinds.KINDS,
+    *LAUNCH_KINDS,
     *keys.RULES,
     *schedule.RULES,
     *advice.RULES,

@@ -1,0 +1,134 @@
+"""A launch command, judged before it is started."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lrviz.auditor import Selection
+from lrviz.auditor.rules import unreadable_file
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Proposal, apply_rules
+from lrviz.simulation import Simulation
+from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
+from lrviz.trainers.common.kinds import needs_samples, trains_nothing
+from lrviz.trainers.starting import plan_of_command, starter_of
+from lrviz.words import count, quoted
+from lrviz.workspace.command import Command
+from lrviz.workspace.installed import release
+from lrviz.workspace.launchers import read_command
+
+GO, STOP, CANNOT_TELL = range(3)
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    findings: list[Finding]
+    plan: Plan[Any] | None = None  # None if the command could not be read
+
+    def __repr__(self) -> str:
+        return f"<Check: {self.verdict()}>"
+
+    @property
+    def simulation(self) -> Simulation | None:
+        if not (self.plan and self.plan.schedule):
+            return None
+        return Simulation(
+            self.plan.document.source.name, self.plan, self.plan.schedule, self.findings
+        )
+
+    @property
+    def samples(self) -> int | None:
+        return value_of(self.plan.launch.samples) if self.plan else None
+
+    @property
+    def resumes_from(self) -> str | None:
+        return (self._checkpoint and self._checkpoint.path) or None
+
+    @property
+    def _checkpoint(self) -> Checkpoint | None:
+        return self.plan.launch.checkpoint if self.plan else None
+
+    def status(self, strict: bool = False) -> int:
+        if self.plan and self._having("error"):
+            return STOP
+        if self.simulation is None:
+            return CANNOT_TELL
+        return STOP if strict and self._having("warning") else GO
+
+    def verdict(self, strict: bool = False) -> str:
+        status, errors, warnings = (
+            self.status(strict),
+            self._having("error"),
+            self._having("warning"),
+        )
+        if status == CANNOT_TELL or self.plan is None:
+            return "Cannot tell: lrviz could not work out what this launch would do."
+        if any(finding.crash for finding in errors):
+            return "Stop: this launch crashes."
+        if self.plan.schedule is None:
+            return f"Stop: this {self._start()}, and trains nothing."
+        trains = "trains" if not self.plan.doubts else "probably trains"
+        length = count(self.plan.schedule.iterations, "iteration")
+        course = f"this {self._start()}, and {trains} {length}"
+        if errors:
+            return f"Stop, for {count(len(errors), 'error')}: {course}."
+        if status == STOP:
+            return f"Stop, for {count(len(warnings), 'warning')} under --strict: {course}."
+        return (
+            f"Go, with {count(len(warnings), 'warning')}: {course}."
+            if warnings
+            else f"Go: {course}."
+        )
+
+    def _having(self, severity: str) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == severity]
+
+    def _start(self) -> str:
+        checkpoint = self._checkpoint
+        if not (checkpoint and self.plan and self.plan.is_resumed):
+            return "starts afresh"
+        resumes = f"resumes {checkpoint.path}" if checkpoint.path else "resumes"
+        if self.plan.reading.length and not self.plan.reading.length.by_epoch:
+            return f"{resumes} at iteration {checkpoint.iteration or 0:,}"
+        return f"{resumes} at epoch {checkpoint.epochs}"
+
+
+def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Check:
+    if torch and not release(torch):
+        raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(torch)}")
+    try:
+        command = read_command(_words(typed), os.environ)
+        plan = plan_of_command(command, options, torch)
+        findings = Selection().of(findings_of(plan))
+    except LrvizError as error:
+        return Check(apply_rules([unreadable_file], ("", error)))
+    # The reading asks for --samples without knowing that the data was looked at, and why in vain.
+    if any(problem.blocks for problem in plan.launch.problems):
+        said = {problem.message for problem in plan.launch.problems}
+        findings = [f for f in findings if f.rule != needs_samples.id or f.message in said]
+    return Check([_as_command(finding, command, plan) for finding in findings], plan)
+
+
+def _words(typed: str | Sequence[str]) -> Sequence[str]:
+    try:
+        return shlex.split(typed) if isinstance(typed, str) else list(map(str, typed))
+    except ValueError as error:
+        raise LrvizError(f"the command cannot be split into words: {error}") from None
+
+
+def _as_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
+    """With its remedy as the corrected command. A slip in the file is mended in the file."""
+    if finding.rule == trains_nothing.id and plan.is_resumed and not finding.proposal:
+        remedy = f"to train on from its weights, {plan.trainer.afresh}"
+        finding = replace(finding, help=remedy, proposal=Proposal(afresh=True))
+    proposal = finding.proposal
+    if proposal is None or proposal.command or proposal.keeps_curve:
+        return finding
+    tail = starter_of(plan.trainer.name).retype(command, plan, proposal)
+    if tail is None or tuple(tail) == command.tail:
+        return finding
+    return replace(finding, proposal=proposal._replace(command=command.retyped(tail)))

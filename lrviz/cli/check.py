@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from lrviz.cli.options import format_option, log_option, output_option, run_options
+from lrviz.errors import LrvizError
+
+
+@click.command(
+    short_help="Put it before a launch command, to see what that would do.",
+    context_settings={"allow_interspersed_args": False},
+)
+@click.argument("command", metavar="COMMAND...", nargs=-1, required=True)
+@run_options
+@click.option("--torch", metavar="V", help="[default: the one that the command would import]")
+@click.option("--strict", is_flag=True, help="Stop on a warning too.")
+@click.option("--run", is_flag=True, help="Start the command if it passes.")
+@output_option("A .png, .svg, .pdf or .csv file. May repeat.")
+@log_option
+@format_option("json")
+@click.pass_obj
+def check(
+    environment: Mapping[str, str] | None,
+    /,
+    command: tuple[str, ...],
+    strict: bool,
+    run: bool,
+    outputs: tuple[str, ...],
+    log: bool,
+    format: str,
+    **options: Any,
+) -> None:
+    """Read a launch command, its config, its data and its checkpoint, and say go or stop.
+
+    lrviz's own options come first, and override what it finds. Exits with 0 for go, 1 for stop,
+    and 2 if it cannot tell.
+
+    \b
+      lrviz check python train.py --cfg_file cfgs/kitti_models/pv_rcnn.yaml --batch_size 8
+      lrviz check yolo obb train data=aerial.yaml epochs=100
+      lrviz check --run bash tools/dist_train.sh cfg.py 4 --resume
+    """
+    from lrviz import api
+    from lrviz.render.launch import show_check, show_check_as_json
+    from lrviz.render.progress import progress
+
+    if "-" in outputs:
+        raise click.UsageError("check prints its verdict on standard output; give -o a file")
+    with progress("Reading the data and the checkpoint", total=None):
+        checked = api.check(command, **options)
+    if outputs and checked.simulation:
+        api.save(checked.simulation, *outputs, log=log)
+    if format == "json":
+        show_check_as_json(checked, strict=strict)
+    else:
+        show_check(checked, outputs, strict=strict, log=log)
+    status = checked.status(strict)
+    if run and not status:
+        _become(command, environment or os.environ)
+    raise SystemExit(status)
+
+
+def _become(command: Sequence[str], environment: Mapping[str, str]) -> None:
+    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the command would inherit that
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_DFL)
+    words = ["env", *command] if "=" in command[0] else list(command)
+    try:
+        os.execvpe(words[0], words, environment)
+    except OSError as error:
+        raise LrvizError(f"cannot start {words[0]}: {error.strerror}") from None

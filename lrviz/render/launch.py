@@ -1,0 +1,40 @@
+"""What `check` prints: the summary, the findings and the verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from click import style
+
+from lrviz.checker import Check
+from lrviz.render import terminal
+from lrviz.render.diagnostics import in_full
+from lrviz.words import listed, printable
+
+_COLOURS = ("green", "red", "yellow")  # by status
+
+
+def show_check(check: Check, outputs: Sequence[str], *, strict: bool, log: bool) -> None:
+    lines: list[str] = []
+    if check.simulation:
+        from lrviz.render.summary import show_summary
+
+        show_summary([replace(check.simulation, findings=[])], (), log=log)
+    lines += in_full(check.findings)
+    if outputs and check.simulation:
+        lines += terminal.wrapped(f"Wrote {listed(dict.fromkeys(outputs))}")
+    elif outputs:
+        lines.append("No file was written, as there is no curve.")
+    # On one line, for whoever reads only the end of a job's log.
+    verdict = style(printable(check.verdict(strict)), fg=_COLOURS[check.status(strict)], bold=True)
+    terminal.echo([*lines, verdict])
+
+
+def show_check_as_json(check: Check, *, strict: bool) -> None:
+    from lrviz.render import machine
+
+    findings = {"findings": [machine.finding_data(finding) for finding in check.findings]}
+    known = machine.simulation_data(check.simulation) if check.simulation else findings
+    launch = {"samples": check.samples, "resumes_from": check.resumes_from}
+    machine.show_json({**known, **launch, "verdict": check.verdict(strict)})

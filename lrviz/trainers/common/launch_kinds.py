@@ -1,0 +1,97 @@
+"""The problems of a launch's command, data and checkpoint. Only `lrviz check` can find them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from lrviz.source import Span
+from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, warning
+
+LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+
+
+@Kind
+def refused_command(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+    """The trainer dies on its command line.
+
+    The causes are an unknown or ambiguous flag, a value of the wrong type, an override of a key
+    that does not exist, and the `--local-rank` that `torch.distributed.launch` passes from torch
+    2.0 to a script that knows only `--local_rank`.
+    """
+    return crash("", message, remedy, span=span, **more)
+
+
+@Kind
+def misleading_command(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+    """The command runs, and does something other than it seems to say.
+
+    Examples are `torchrun` without `--launcher pytorch`, whose processes each train alone, and a
+    checkpoint or pretrained weights that are named and not used.
+    """
+    return warning("", message, remedy, span=span, **more)
+
+
+@Kind
+def unusable_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+    """The trainer dies on its dataset: it is absent, damaged or has no samples."""
+    return crash("", message, remedy, span=span, **{"blocks": True, **more})
+
+
+@Kind
+def skipped_data(span: Span, message: str, remedy: str = "") -> Problem:
+    """The trainer passes over some of the data without a word.
+
+    A listed file is missing, a class matches no label, or images are dropped as corrupt.
+    """
+    return warning("", message, remedy, span=span)
+
+
+@Kind
+def stale_data(span: Span, message: str, remedy: str = "") -> Problem:
+    """The trainer reads infos or a cache that no longer agrees with the list of frames."""
+    return warning("", message, remedy, span=span)
+
+
+@Kind
+def unusable_checkpoint(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+    """A checkpoint that the trainer must load is absent, damaged or only partly written."""
+    remedy = remedy or "name another checkpoint"
+    return crash("", message, remedy, span=span, **{"blocks": True, "basis": Basis.VALUE, **more})
+
+
+@Kind
+def refused_checkpoint(span: Span, path: Path, torch: str | None, *, is_certain: bool) -> Problem:
+    """From torch 2.6, `torch.load` refuses a checkpoint that holds more than weights.
+
+    Nearly every checkpoint with an optimizer's state does. Where lrviz cannot find the version
+    of torch this is a warning; `--torch` names it.
+    """
+    return crash(
+        "",
+        f"{path} holds more than weights" + (f", which torch {torch} refuses" if torch else ""),
+        f"if you trust the file, put {LOAD_ALL} before the command",
+        span=span,
+        depends_on="" if is_certain else "torch is 2.6 or later (tell lrviz with --torch)",
+    )
+
+
+@Kind
+def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+    """The run does not start where one would think.
+
+    It passes over its newest checkpoint, or starts afresh although it was told to resume.
+    """
+    return warning("", message, remedy, span=span, **more)
+
+
+LAUNCH_KINDS = (
+    refused_command,
+    misleading_command,
+    unusable_data,
+    skipped_data,
+    stale_data,
+    unusable_checkpoint,
+    refused_checkpoint,
+    unexpected_start,
+)

@@ -1,0 +1,143 @@
+"""The checkpoint that tools/train.py would load, asked to or not."""
+
+from __future__ import annotations
+
+import glob
+import os
+from itertools import count as counting
+from pathlib import Path
+
+from lrviz.config import Node
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
+from lrviz.trainers.common.kinds import resume_restarted
+from lrviz.trainers.common.launch_kinds import (
+    LOAD_ALL,
+    misleading_command,
+    unexpected_start,
+    unusable_checkpoint,
+)
+from lrviz.trainers.common.starter import open_checkpoint, saved_progress
+from lrviz.trainers.openpcdet import logs
+from lrviz.trainers.openpcdet.outputs import Script
+from lrviz.trainers.openpcdet.vocabulary import key
+from lrviz.workspace.command import Command, with_flag
+from lrviz.workspace.flags import Flags
+from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
+
+OUTPUT = "output"  # a key of Launch.flags: the folder that --extra_tag names
+
+
+def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launch:
+    named, weights = flags.values["ckpt"], flags.values["pretrained_model"]
+    problems: list[Problem] = []
+    if weights is not None:
+        span = command.span("--pre")
+        _, problems = open_checkpoint(
+            Path(weights), span, command, given, plain_load=script.plain_load
+        )
+    if named is not None:
+        found = _required(Path(named), command, script, given)
+    elif not script.resumes_unasked:
+        found = Launch()
+    elif script.pattern is None:
+        raise LrvizError(
+            f"lrviz cannot follow where {command.program} looks for a checkpoint to resume from",
+            "give the trainer --ckpt, or give lrviz --resume-epoch N (0 for a fresh start)",
+        )
+    else:
+        found = _newest(script.pattern, command, script, given)
+    output = script.pattern.parent.parent if script.pattern else Path(flags.values["extra_tag"])
+    if weights is not None and found.checkpoint:
+        message = f"{found.checkpoint.path} is loaded after --pretrained_model, and replaces it"
+        remedy = "leave out one of --ckpt and --pretrained_model"
+        proposal = None
+        if named is None:
+            remedy = "to start from those weights, use a new --extra_tag"
+            proposal = _in_new_folder(command, output)
+        problems.append(
+            misleading_command(command.span("--pre"), message, remedy, proposal=proposal)
+        )
+    return found.over(Launch(flags={OUTPUT: output}, problems=problems))
+
+
+def unused_tag(output: Path) -> str:
+    tags = (f"{output.name}_{number}" for number in counting(2))
+    return next(tag for tag in tags if not os.path.lexists(output.parent / tag))
+
+
+def _in_new_folder(command: Command, output: Path) -> Proposal:
+    tail = with_flag(command.tail, "--extra_tag", unused_tag(output), before="--set")
+    return Proposal(command=command.retyped(tail))
+
+
+def _required(path: Path, command: Command, script: Script, given: Launch) -> Launch:
+    span = command.span("--ckpt")
+    saved, problems = open_checkpoint(path, span, command, given, plain_load=script.plain_load)
+    found = _resuming(path, saved, command, script) if saved else Launch()
+    return found.over(Launch(problems=problems))
+
+
+def _newest(pattern: Path, command: Command, script: Script, given: Launch) -> Launch:
+    """By the time of writing. Since August 2022 one that fails to load is passed over."""
+    names = sorted(filter(os.path.exists, glob.glob(str(pattern))), key=os.path.getmtime)
+    if names and not script.tries_older:
+        return _required(Path(names[-1]), command, script, given)
+    torch = value_of(given.torch)
+    refuses = script.plain_load and loads_weights_only(torch, command.environment)
+    passed: list[Problem] = []
+    for path in map(Path, reversed(names)):
+        try:
+            saved = read_checkpoint(path)
+            if "model_state" not in saved.contents:
+                raise MalformedError(f"{path} holds no model_state")
+        except MalformedError as error:
+            message = f"{error.message}, so the trainer passes over it without a word"
+            passed.append(unexpected_start(command.span(), message))
+            continue
+        if not saved.beyond_weights or refuses is False:
+            return _resuming(path, saved, command, script).over(Launch(problems=passed[:1]))
+        mended = Proposal(command=f"{LOAD_ALL} {command}")
+        if refuses is None:
+            message = f"from torch 2.6, {path} fails to load, and the run silently starts afresh"
+            remedy = f"lrviz could not find the version: give it --torch, or set {LOAD_ALL}"
+            doubt = resume_restarted(message, command.span())._replace(
+                remedy=remedy, proposal=mended
+            )
+            return _resuming(path, saved, command, script).over(
+                Launch(problems=[doubt, *passed[:1]])
+            )
+        message = (
+            f"{f'torch {torch}' if torch else 'torch'} refuses {path}, so the run silently "
+            "starts afresh and overwrites the checkpoints"
+        )
+        remedy = f"to resume, set {LOAD_ALL}; to start anew, use another --extra_tag"
+        lost = resume_restarted(message, command.span())
+        return Launch(problems=[lost._replace(severity="error", remedy=remedy, proposal=mended)])
+    return Launch(problems=passed[:1])
+
+
+def _resuming(path: Path, saved: Saved, command: Command, script: Script) -> Launch:
+    checkpoint = saved_progress(path, saved)
+    if checkpoint is None:
+        message = f"{path} holds only weights, with no epoch and iteration to go on from"
+        remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
+        if script.tries_older:
+            return Launch(problems=[unusable_checkpoint(command.span("--ckpt"), message, remedy)])
+        message += ", so the run takes one epoch more than its schedule has"
+        from_before = Checkpoint(-1, Origin.DISK, 0, str(path))
+        problem = misleading_command(command.span("--ckpt"), message, remedy)
+        return Launch(checkpoint=from_before, problems=[problem])
+    earlier = logs.launch_that_saved(
+        path.parent.parent, checkpoint.epochs, checkpoint.iteration or 0
+    )
+    return Launch(checkpoint=checkpoint._replace(earlier=earlier))
+
+
+def with_restored(checkpoint: Checkpoint, config: Node) -> Checkpoint:
+    """Under adam and sgd torch puts back two settings. Where no log has them, the file does."""
+    saved = {key("LR"): "initial_lr", key("MOMENTUM"): "momentum"}
+    values = ((name, checkpoint.saved.get(own)) for name, own in saved.items())
+    before = {name: value for name, value in values if value not in (None, config.get(name))}
+    return checkpoint if checkpoint.earlier else checkpoint._replace(before=before)

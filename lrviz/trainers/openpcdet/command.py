@@ -1,0 +1,123 @@
+"""The command line of tools/train.py."""
+
+from __future__ import annotations
+
+import os
+from argparse import REMAINDER
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, read_document
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree
+from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting
+from lrviz.trainers.openpcdet.forks import SCRIPT
+from lrviz.trainers.openpcdet.loading import load
+from lrviz.trainers.openpcdet.outputs import read_script
+from lrviz.trainers.openpcdet.reading import MERGED
+from lrviz.trainers.openpcdet.vocabulary import BASE, key
+from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
+from lrviz.workspace.flags import Flags, flag
+
+_COUNTS = (
+    "batch_size epochs workers tcp_port ckpt_save_interval local_rank max_ckpt_save_num "
+    "max_waiting_mins start_epoch num_epochs_to_eval logger_iter_interval ckpt_save_time_interval"
+)
+_SWITCHES = f"sync_bn fix_random_seed {MERGED} save_to_file use_tqdm_to_record wo_gpu_stat use_amp"
+FLAGS = (
+    flag("--cfg_file"),
+    flag("--extra_tag", default="default"),
+    flag("--ckpt"),
+    flag("--pretrained_model"),
+    flag("--launcher", choices=["none", "pytorch", "slurm"], default="none"),
+    flag("--set", dest="set_cfgs", nargs=REMAINDER),
+    *(flag(f"--{name}", type=int) for name in _COUNTS.split()),
+    *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
+)
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    config = flags.values["cfg_file"]
+    if not config:
+        raise LrvizError("the command names no config", "add --cfg_file", command.span())
+    document = read_document(config)
+    tree = load(document, given)
+    overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
+    script = read_script(command, flags, document, overrides, given)
+    found = Launch(
+        overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
+        flags={MERGED: flags.values[MERGED], SCRIPT: command.program},
+        problems=[*problems, *_lost_bases(tree), *_merged_epochs(command, flags)],
+    )
+    if (epochs := flags.values["epochs"]) is not None:
+        found = replace(found, epochs=Given(epochs, Origin.COMMAND, "--epochs"))
+    found = found.over(processes.read(command, flags, given))
+    if given.checkpoint is None:
+        found = found.over(checkpoints.read(command, flags, script, given))
+    if found.checkpoint:
+        config = load(document, given.over(found)).root
+        found = replace(found, checkpoint=checkpoints.with_restored(found.checkpoint, config))
+    return document, found
+
+
+def _lost_bases(tree: Tree) -> Iterator[Problem]:
+    """`load` looks for a base from every likely folder, and the trainer only from this one."""
+    for name, node in tree.document.root.walk():
+        if name.endswith(BASE) and isinstance(node.value, str) and not os.path.isfile(node.value):
+            message = f"there is no {node.value} in the folder that this command starts in"
+            remedy = "start in tools/, or correct the path"
+            yield refused_command(node.place, message, remedy, basis=Basis.VALUE)._replace(key=name)
+
+
+def _merged_epochs(command: Command, flags: Flags) -> Iterator[Problem]:
+    if flags.values[MERGED]:
+        yield misleading_command(
+            command.span("--merge"),
+            f"--{MERGED} sizes the schedule for the square of the epochs, "
+            "so the run ends early on its curve",
+            "leave it out",
+            proposal=Proposal(command=command.retyped(without_flag(command.tail, f"--{MERGED}"))),
+            on_curve=True,
+        )
+
+
+def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    tail, keys, options = list(command.tail), dict(proposal.keys), dict(proposal.options)
+    gpus = plan.launch.gpus.value if plan.launch.gpus else 1
+    # A flag that is given beats the key.
+    if plan.launch.epochs and key("NUM_EPOCHS") in keys:
+        options["epochs"] = keys.pop(key("NUM_EPOCHS"))
+    if plan.launch.batch_size and key("BATCH_SIZE_PER_GPU") in keys:
+        options["batch_size"] = keys.pop(key("BATCH_SIZE_PER_GPU")) * gpus
+    if "batch_size" in options:
+        options["batch_size"] = (
+            options["batch_size"] // gpus * plan.launch.flags.get(processes.SHARES, gpus)
+        )
+    pairs = setting.spelled(plan.root, keys)
+    if pairs is None or options.keys() - {"batch_size", "epochs"}:
+        return None
+    if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path:
+        tail = without_flag(tail, "--ckpt")
+        options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": _unused_tag(plan)}
+    for name, value in options.items():
+        tail = with_flag(tail, f"--{name}", str(value), before="--set")
+    typed = flag_values(tail, "--set")
+    pairs = dict(zip(typed[::2], typed[1::2], strict=False)) | pairs
+    return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
+
+
+def _unused_tag(plan: Plan[Any]) -> str:
+    return checkpoints.unused_tag(plan.launch.flags.get(checkpoints.OUTPUT, Path("default")))
+
+
+STARTER = Starter(
+    read,
+    counting.count,
+    retype,
+    FLAGS,
+)

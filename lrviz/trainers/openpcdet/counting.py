@@ -1,0 +1,226 @@
+"""The length of the training set, as each class in pcdet/datasets arrives at it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.kinds import uncertain_schedule
+from lrviz.trainers.common.launch_kinds import skipped_data, stale_data, unusable_data
+from lrviz.trainers.common.starter import balanced_length
+from lrviz.trainers.openpcdet.reading import MERGED
+from lrviz.trainers.openpcdet.versions import is_checkout
+from lrviz.words import count as counted
+from lrviz.words import listed, quoted, shortened
+from lrviz.workspace.checkout import folders_above
+from lrviz.workspace.command import Command
+from lrviz.workspace.pickles import Array, read_pickles
+
+_PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
+_REMAKE = "make the infos again with the dataset's create_*_infos"
+
+
+class Frames(NamedTuple):
+    """What one infos file holds."""
+
+    total: int
+    by_class: Counter[str]  # frames with each label; all frames are looked at only if need be
+    ids: frozenset[str]
+
+
+class Dataset(NamedTuple):
+    files: Callable[[Plan[Any], Path], tuple[str, list[Path]]]  # and the key that names them
+    has_versions: bool = False  # its files lie in a folder named by VERSION
+    lists_frames: bool = False  # its ImageSets have a line for each frame
+    needs_annos: bool = False
+    resamples: bool = False
+    has_interval: bool = False
+
+
+def _listed_infos(plan: Plan[Any], root: Path, mode: str = "train") -> tuple[str, list[Path]]:
+    name = f"DATA_CONFIG.INFO_PATH.{mode}"
+    return name, [root / str(file) for file in _value(plan, name, list)]
+
+
+def _infos_of_split(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
+    return _listed_infos(plan, root, _value(plan, "DATA_CONFIG.DATA_SPLIT.train", str))
+
+
+def _sequences(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
+    name = "DATA_CONFIG.PROCESSED_DATA_TAG"
+    lines = _image_set(plan, root)
+    if lines is None:
+        raise MalformedError(f"there is no list of sequences in {root / 'ImageSets'}")
+    stems = (os.path.splitext(line)[0] for line in lines)
+    paths = (root / _value(plan, name, str) / stem / f"{stem}.pkl" for stem in stems)
+    return name, [next(filter(os.path.exists, _spellings(path)), path) for path in paths]
+
+
+def _spellings(path: Path) -> Iterator[Path]:
+    for prefix in ("", "training_", "validation_", "testing_"):
+        yield Path(str(path).replace("segment", f"{prefix}segment"))
+    yield Path(str(path).replace("_with_camera_labels", ""))
+
+
+DATASETS = {
+    "KittiDataset": Dataset(_listed_infos, lists_frames=True),
+    "CustomDataset": Dataset(_listed_infos, lists_frames=True),
+    "Argo2Dataset": Dataset(_listed_infos),
+    "PandasetDataset": Dataset(_listed_infos),
+    "NuScenesDataset": Dataset(_listed_infos, has_versions=True, resamples=True),
+    "LyftDataset": Dataset(_listed_infos, has_versions=True),
+    "ONCEDataset": Dataset(_infos_of_split, needs_annos=True),
+    "WaymoDataset": Dataset(_sequences, has_interval=True),
+}
+
+
+def count(plan: Plan[Any], command: Command | None) -> Launch:
+    if plan.launch.samples:
+        return Launch()
+    name = _value(plan, "DATA_CONFIG.DATASET", str)
+    if name not in DATASETS:
+        raise LrvizError(f"lrviz cannot count the samples of a {name}")
+    root = Path(_value(plan, _PATH, str))
+    if command is None and not root.is_dir():
+        above = (f for f in folders_above(plan.document.source.path) if f.name == "tools")
+        root = Path(os.path.normpath(next(above, Path()) / root))
+    if DATASETS[name].has_versions:
+        root /= _value(plan, "DATA_CONFIG.VERSION", str)
+    try:
+        found = _count(plan, DATASETS[name], root)
+    except MalformedError as error:
+        found = Launch(problems=[unusable_data(plan.tree.place(_PATH), error.message, _REMAKE)])
+    if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
+        lines = Given(len(_image_set(plan, root) or ()), Origin.DISK, "ImageSets")
+        found = replace(found, samples=lines if lines.value else found.samples)
+    if line := _own_sizing(plan, name):
+        message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
+        doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
+        found = found.over(Launch(problems=[doubt]))
+    return found
+
+
+def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
+    named_by, named = dataset.files(plan, root)
+    span, paths = plan.tree.place(named_by), [path for path in named if os.path.exists(path)]
+    missing = [path for path in named if not os.path.exists(path)]
+    classes = [str(name) for name in plan.root.get(_CLASSES) or ()]
+    resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
+    files = list(read_pickles(paths, lambda infos: _frames(infos, dataset, classes, resamples)))
+    total = sum(file.total for file in files)
+    if not total:
+        cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
+        remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
+        message = f"the training set is empty: {cause}"
+        return Launch(problems=[unusable_data(span, message, remedy, basis=Basis.VALUE)])
+    problems = [*_stale(plan, root, paths, files)] if dataset.lists_frames else []
+    if missing:
+        others = f" and {len(missing) - 1:,} more of {len(named):,}" if missing[1:] else ""
+        message = f"the trainer skips without a word the missing {missing[0]}{others}"
+        problems.append(skipped_data(span, message, _REMAKE))
+    by_class = sum((file.by_class for file in files), Counter[str]())
+    if by_class and (unmatched := [name for name in classes if not by_class[name]]):
+        problems.append(_unmatched(plan, unmatched, by_class, resamples))
+        if resamples:
+            return Launch(problems=problems)
+    source = paths[0].name if len(paths) == 1 else counted(len(paths), "infos file")
+    if resamples and by_class:
+        source = f"{counted(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
+        total = balanced_length([by_class[name] for name in classes])
+    elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
+        source = f"{counted(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
+        total = -(-total // step)
+    return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
+
+
+_INTERVAL = "DATA_CONFIG.SAMPLED_INTERVAL.train"
+
+
+def _frames(infos: Any, dataset: Dataset, classes: Sequence[str], resamples: bool) -> Frames:
+    frames = [info for info in infos if not dataset.needs_annos or "annos" in info]
+    by_class: Counter[str] = Counter()
+    for info in frames:
+        names = info.get("gt_names", info.get("annos", {}).get("name", ()))
+        by_class.update(set(map(str, names.flat() if isinstance(names, Array) else names)))
+        if not resamples and all(name in by_class for name in classes):
+            break
+    ids = (info.get("point_cloud", {}).get("lidar_idx") for info in frames if dataset.lists_frames)
+    return Frames(len(frames), by_class, frozenset(str(id) for id in ids if id is not None))
+
+
+def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples: bool) -> Problem:
+    span = plan.tree.place(_CLASSES)
+    message = f"no training frame has a label {listed(map(quoted, names), 'or')}"
+    remedy = f"the infos have {listed(quoted(name) for name, _ in found.most_common(12))}"
+    if resamples:
+        return unusable_data(span, f"{message}, and resampling divides by their number", remedy)
+    if len(names) < len(plan.root.get(_CLASSES)):
+        return skipped_data(span, message, remedy)
+    return skipped_data(span, message, remedy)._replace(
+        severity="error", effect="nothing is learnt"
+    )
+
+
+def _stale(
+    plan: Plan[Any], root: Path, paths: list[Path], files: list[Frames]
+) -> Iterator[Problem]:
+    lines, split = _image_set(plan, root), plan.root.get("DATA_CONFIG.DATA_SPLIT.train")
+    if not (lines and len(paths) == 1 and paths[0].stem.endswith(f"_infos_{split}")):
+        return
+    (file,), span = files, plan.tree.place("DATA_CONFIG.INFO_PATH.train")
+    if len(lines) != file.total:
+        differs = f"lists {counted(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
+    elif file.ids and file.ids != set(lines):
+        differs = f"lists other frames than {paths[0].name} has"
+    else:
+        return
+    yield stale_data(span, f"ImageSets/{split}.txt {differs}, and only the infos count", _REMAKE)
+
+
+def _image_set(plan: Plan[Any], root: Path) -> list[str] | None:
+    path = root / "ImageSets" / f"{plan.root.get('DATA_CONFIG.DATA_SPLIT.train')}.txt"
+    return path.read_text(errors="replace").split() if os.path.isfile(path) else None
+
+
+def _value(plan: Plan[Any], name: str, kind: type) -> Any:
+    if not isinstance(value := plan.root.get(name), kind):
+        raise LrvizError(f"lrviz cannot count the samples without a usable {name}")
+    return value
+
+
+# Every statement by which upstream, in any revision, fills or measures a list of frames.
+_STOCK_SIZING = re.compile(
+    r"[\w.]+ = \[\]|infos = pickle\.load\(f\)|[\w.]+\.extend\(\w*infos(\[:\])?\)"
+    r"|return len\([\w.]+\)( \* self\.total_epochs)?"
+    r"|once_infos = list\(filter\(check_annos, \w+\)\)"
+    r"|self\.infos = (self\.balanced_infos_resampling\(self\.infos\)|sampled_waymo_infos)"
+    r"|sampled_waymo_infos\.append\(self\.infos\[k\]\)"
+)
+_SIZING = re.compile(r"return |(self\.)?(?!seq_name|num_)\w*infos( [+*]?= |\.(extend|append)\()")
+
+
+def _own_sizing(plan: Plan[Any], name: str) -> str:
+    """A statement of the checkout's class that bears on its length, and that upstream lacks."""
+    checkout = plan.launch.checkouts.around(plan.document.source.path, is_checkout)
+    opening = f"\nclass {name}(".encode()
+    code = (
+        next((text for text in checkout.code.values() if opening in text), b"") if checkout else b""
+    )
+    body = re.split(r"\n(?=\w)", code.partition(opening)[2].decode(errors="replace"))[0]
+    for method in re.split(r"\n    def ", body):
+        lines = (line.partition("#")[0].strip() for line in method.splitlines())
+        for line in filter(_SIZING.match, lines):
+            if line.startswith("return"):
+                matters = method.startswith("__len__")
+            else:
+                matters = method.startswith(("__init__", "include_"))
+            if matters and not _STOCK_SIZING.fullmatch(line):
+                return line
+    return ""

@@ -1,0 +1,94 @@
+"""Where the training script looks for a checkpoint. Forks differ, so their own lines are read."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz import limits
+from lrviz.config import Document, read_source
+from lrviz.trainers.common import Launch
+from lrviz.trainers.openpcdet.versions import NEWEST, is_checkout, version_named
+from lrviz.workspace.command import Command
+from lrviz.workspace.flags import Flags
+from lrviz.workspace.installed import search_path
+
+_STOCK = """
+output_dir = cfg.ROOT_DIR / 'output' / cfg.EXP_GROUP_PATH / cfg.TAG / args.extra_tag
+ckpt_list = glob.glob(str(output_dir / 'ckpt' / '{}'))
+"""
+_SEARCH = re.compile(r"(?m)^\s*ckpt_list *= *glob\.glob\((.*)\)\s*$")
+_CONSTANT = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
+
+
+class Script(NamedTuple):
+    resumes_unasked: bool
+    pattern: Path | None  # of the checkpoints that it resumes from, if lrviz can follow the script
+    tries_older: bool  # when the newest does not load; else it crashes
+    plain_load: bool  # it leaves weights_only to torch
+
+
+def read_script(
+    command: Command, flags: Flags, config: Document, overrides: Mapping[str, Any], given: Launch
+) -> Script:
+    root = _repository(command, config)
+    if os.path.isfile(command.program) and not flags.is_stock:
+        text = re.sub(r"#.*", "", read_source(command.program).text)
+        tries_older = "while len(ckpt_list)" in text
+    else:
+        named = given.trainer_version
+        # One commit brought latest_model.pth and the falling back.
+        tries_older = (version_named(named.value) if named else NEWEST).resumes_mid_epoch
+        text = _STOCK.format("*.pth" if tries_older else "*checkpoint_epoch_*.pth")
+    typed = flags.values["cfg_file"]
+    known = {
+        "cfg.ROOT_DIR": os.path.relpath(root),
+        "cfg.TAG": Path(typed).stem,
+        "cfg.EXP_GROUP_PATH": "/".join(typed.split("/")[1:-1]),
+        **{f"cfg.{name}": value for name, value in overrides.items()},
+        **{f"args.{name}": value for name, value in flags.values.items()},
+    }
+    search = _SEARCH.search(text)
+    checkout = given.checkouts.at(root) if is_checkout(root) else None
+    return Script(
+        resumes_unasked="glob" in text.replace("import glob", ""),
+        pattern=_path(search[1], text, known) if search else None,
+        tries_older=tries_older,
+        plain_load=not (checkout and any(map(checkout.names, _OWN_LOADING))),
+    )
+
+
+def _repository(command: Command, config: Document) -> Path:
+    """cfg.ROOT_DIR: the folder of the pcdet that is imported."""
+    above = Path.cwd().parent
+    first = [above] if Path(command.program).with_name("_init_path.py").is_file() else []
+    for folder in (*first, *search_path(command)):
+        if (folder / "pcdet/config.py").is_file():
+            return folder.resolve()
+    places = (Path(os.path.abspath(command.program)), config.source.path or above)
+    folders = (folder for place in places for folder in place.parents)
+    return next((folder.parent for folder in folders if folder.name == "tools"), above)
+
+
+def _path(written: str, text: str, known: Mapping[str, Any], depth: int = 0) -> Path | None:
+    """The value of an expression that joins names and texts with slashes."""
+    parts: list[Path | str | None] = []
+    bare = re.sub(r"\b(?:str|Path)\(|\)", "", written)
+    for term in re.findall(r"""(?:'[^']*'|"[^"]*"|[^/])+""", bare):
+        term = term.strip()
+        assigned = re.search(rf"(?m)^\s*{re.escape(term)} *= *(.+)", text)
+        if constant := _CONSTANT.fullmatch(term):
+            parts.append(constant[1] or constant[2] or "")
+        elif isinstance(known.get(term), str):
+            parts.append(known[term])
+        elif assigned and depth < limits.NESTING // 8:
+            parts.append(_path(assigned[1], text, known, depth + 1))
+        else:
+            parts.append(None)
+        if parts[-1] is None:
+            return None
+    return Path(*filter(None, parts))

@@ -1,0 +1,80 @@
+"""How many processes share the data, and what `--batch_size` is divided by."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Given, Launch, Origin, Problem
+from lrviz.trainers.common.kinds import uncertain_schedule
+from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.starter import process_count
+from lrviz.words import count
+from lrviz.workspace.command import Command, with_flag
+from lrviz.workspace.flags import Flags
+
+SHARES = "shares"  # a key of Launch.flags: what the trainer divides --batch_size by
+
+
+def read(command: Command, flags: Flags, given: Launch) -> Launch:
+    launcher, batch = flags.values["launcher"], flags.values["batch_size"]
+    gpus, problems = process_count(command, launcher, given)
+    shares = gpus.value
+    if launcher == "pytorch" and gpus.origin is not Origin.OPTION:
+        each = max(1, gpus.value // command.nodes)
+        shares = command.visible_gpus or each
+        problems += _unlike_visible(command, each, gpus.value, batch)
+    found = Launch(gpus=gpus, flags={SHARES: shares}, problems=problems)
+    if batch is None:
+        return found
+    if batch < shares or batch % shares:
+        fitting = max(1, batch // shares) * shares
+        refusal = refused_command(
+            command.span("--b"),
+            f"--batch_size {batch} is the total, and does not divide among {count(shares, 'GPU')}",
+            f"use a multiple of {shares}, such as {fitting}",
+            proposal=_with(command, "--batch_size", str(fitting)),
+            blocks=True,
+        )
+        return replace(found, problems=[*problems, refusal])
+    source = "--batch_size"
+    if shares != gpus.value:
+        source += f" {batch} ÷ {count(shares, 'visible GPU')} × {gpus.value} processes"
+    return replace(found, batch_size=Given(batch // shares * gpus.value, Origin.COMMAND, source))
+
+
+def _unlike_visible(
+    command: Command, each: int, processes: int, batch: int | None
+) -> list[Problem]:
+    """init_dist_pytorch counts the GPUs that it sees on one machine, not the processes."""
+    visible, span = command.visible_gpus, command.span("--b")
+    shares = visible or each
+    if shares < each:
+        message = f"{each} processes are to share {count(shares, 'visible GPU')}"
+        remedy = f"start {shares}, or list {each} GPUs in CUDA_VISIBLE_DEVICES"
+        nccl = "NCCL refuses that, as it does from 2.5"
+        return [refused_command(command.span(), message, remedy, depends_on=nccl)]
+    if batch is None or batch % shares:
+        return []
+    if shares != processes:
+        message = (
+            f"--batch_size {batch} is divided by the {count(shares, 'GPU')} visible on a machine, "
+            f"not by the {processes} processes, so the total batch is {batch // shares * processes}"
+        )
+        if batch % processes:
+            return [misleading_command(span, message)]
+        meant = str(batch // processes * shares)
+        remedy = f"for a total of {batch}, write {meant}"
+        return [
+            misleading_command(
+                span, message, remedy, proposal=_with(command, "--batch_size", meant)
+            )
+        ]
+    if visible is None:
+        message = f"--batch_size is divided by the visible GPUs, which lrviz takes to be {each}"
+        return [uncertain_schedule("", message, "set CUDA_VISIBLE_DEVICES", minor=True)]
+    return []
+
+
+def _with(command: Command, name: str, value: str) -> Proposal:
+    return Proposal(command=command.retyped(with_flag(command.tail, name, value, before="--set")))

@@ -1,0 +1,139 @@
+"""From a launch command to its plan: which trainer it starts, and what its data adds."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from lrviz.config import read_document
+from lrviz.errors import LrvizError
+from lrviz.trainers import TRAINERS, having, module_of, recognise, trainer_named
+from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
+from lrviz.trainers.common.edits import plan_with_edits
+from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
+from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.starter import Starter
+from lrviz.words import listed, nearest, quoted
+from lrviz.workspace.command import Command
+from lrviz.workspace.flags import Flags, read_flags
+from lrviz.workspace.installed import installed_version, release
+
+_PART = ".command"
+_CONFIGS = (".yaml", ".yml", ".py")
+_NO_TRAINING = re.compile(r"(?!.*train).*(test|eval|demo|infer|predict|export|visuali)")
+_ABOUT_SCHEDULES = re.compile(
+    r"lr|rate|epoch|batch|iter|step|warm|sched|accum|resum|sampl|ratio|percent|fraction|repeat|gpus"
+)
+
+
+def starter_of(name: str) -> Starter:
+    if name not in having(_PART):
+        raise LrvizError(f"lrviz does not read the command line of {name}", "use lrviz audit")
+    starter: Starter = module_of(name, _PART).STARTER
+    return starter
+
+
+def plan_of_command(command: Command, options: Options, torch: str | None) -> Plan[Any]:
+    if _NO_TRAINING.match(os.path.basename(command.program)):
+        raise LrvizError(f"{command.program} is not a training script", span=command.span())
+    name = options.trainer or _trainer_of(command)
+    starter = starter_of(name)
+    if starter.flags and not command.program.endswith(".py"):
+        raise LrvizError(
+            f"lrviz does not know what {quoted(command.program)} starts",
+            "check the same launch with python or torchrun in its place",
+        )
+    named = Launch(torch=Given(torch, Origin.OPTION, "--torch") if torch else None)
+    given = options.launch().over(named).over(_installed(command, starter))
+    flags = read_flags(command, starter.flags)
+    document, found = starter.read(command, flags, given)
+    problems = list(_flag_problems(command, flags, value_of(given.torch))) if starter.flags else []
+    launch = given.over(Launch(problems=problems)).over(found)
+    plan = plan_with_edits(trainer_named(name), document, launch)
+    try:
+        return plan if plan.launch.samples and plan.schedule else counted(plan, command)
+    except LrvizError as error:
+        asked = next(iter(plan.reported(needs_samples)), None)
+        lack = needs_samples(error.help or (asked.remedy if asked else "pass --samples N"))
+        lack = lack._replace(message=error.message, blocks=bool(asked))
+        return plan.under(replace(plan.launch, problems=(*plan.launch.problems, lack)))
+
+
+def counted(plan: Plan[Any], command: Command | None) -> Plan[Any]:
+    """With what the data on the disk says."""
+    return plan.under(plan.launch.over(starter_of(plan.trainer.name).count(plan, command)))
+
+
+def _trainer_of(command: Command) -> str:
+    words = (re.sub(r"^--[\w-]+=", "", word) for word in command.arguments)
+    configs = [word for word in words if word.endswith(_CONFIGS) and "=" not in word]
+    unreadable = []
+    for config in configs:
+        try:
+            if trainer := recognise(read_document(config)):
+                return trainer.name
+        except LrvizError as error:
+            unreadable.append(error)
+    if name := next((name for name in having(_PART) if starter_of(name).recognises(command)), None):
+        return name
+    if unreadable:
+        raise unreadable[0]
+    if " " in command.program and not command.arguments:
+        remedy = "write the command without quotes around it"
+    elif command.program.endswith(_CONFIGS[:2]) or command.words == (command.program,):
+        remedy = "give the whole launch command; for a config alone, use lrviz audit"
+    else:
+        remedy = f"if it does, pass --trainer with {listed(TRAINERS, 'or')}"
+    raise LrvizError("this command starts no trainer that lrviz knows", remedy, command.span())
+
+
+def _installed(command: Command, starter: Starter) -> Launch:
+    def version(*packages: str) -> Given[str] | None:
+        found = installed_version(command, *packages)
+        return Given(found, Origin.DISK, "installed") if found and release(found) else None
+
+    return Launch(torch=version("torch"), trainer_version=version(*starter.packages))
+
+
+def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterator[Problem]:
+    is_there = os.path.isfile(command.program)
+    if command.program.endswith(".py") and not is_there:
+        message = f"there is no {command.program} here, so lrviz took the stock script to be meant"
+        yield misleading_command(command.span(), message, "start in the folder that has it")
+    if is_there and flags.is_stock:
+        return  # its flags are declared where lrviz does not look
+    basis = Basis.STOCK if flags.is_stock else Basis.PROVEN
+    if flags.refusal:
+        word = flags.unknown[0].partition("=")[0] if flags.unknown else ""
+        meant = nearest(word, flags.names)
+        yield refused_command(
+            command.span(word),
+            f"{os.path.basename(command.program)} refuses its arguments ({flags.refusal})",
+            meant and f"did you mean {meant}?",
+            basis=basis,
+        )
+    if command.passes_local_rank and flags.is_strict:
+        yield from _local_rank(command, flags, torch, basis)
+    for name in filter(_ABOUT_SCHEDULES.search, flags.foreign):
+        message = f"{name} is this script's own flag, and lrviz does not know what it does"
+        yield uncertain_schedule("", message)._replace(span=command.span(name))
+
+
+def _local_rank(
+    command: Command, flags: Flags, torch: str | None, basis: Basis
+) -> Iterator[Problem]:
+    old, new = "--local_rank", "--local-rank"
+    passed = [new if release(torch) >= (2,) else old] if torch else [new, old]
+    refused = [name for name in passed if not flags.takes(name)]
+    if refused:
+        age = "2.0 or later" if refused == [new] else "older than 2.0"
+        yield refused_command(
+            command.span(),
+            f"torch.distributed.launch passes {refused[0]}, which {command.program} does not take",
+            f"declare both spellings in {command.program}: add_argument('{old}', '{new}', …)",
+            basis=basis,
+            depends_on="" if refused == passed else f"torch is {age} (tell lrviz with --torch)",
+        )

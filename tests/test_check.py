@@ -1,0 +1,327 @@
+"""`lrviz check`, on OpenPCDet's launches. The numbers are worked out by hand."""
+
+import json
+import os
+import pickle
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import cli, openpcdet, process, said, write
+
+import lrviz
+
+TRAIN = "python train.py --cfg_file cfgs/kitti/pp.yaml"
+CKPT = "../output/kitti/pp/default/ckpt"
+LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+SCRIPT = """
+parser = argparse.ArgumentParser()
+parser.add_argument('--cfg_file')
+parser.add_argument('--max_iters', type=int)
+parser.add_argument('--work_root', default='../runs')
+args = parser.parse_args()
+output_dir = Path(args.work_root) / cfg.TAG
+ckpt_dir = output_dir / 'ckpt'
+ckpt_list = glob.glob(str(ckpt_dir / '*checkpoint_epoch_*.pth'))
+"""
+
+
+def config(data="DATASET: KittiDataset", classes="[Car]", **changes):
+    """Five to a batch, for ten epochs."""
+    dataset = "DATA_PATH: ../data\n  DATA_SPLIT: {train: train}\n  INFO_PATH: {train: [%s]}\n  "
+    text = openpcdet(NUM_EPOCHS=10, **changes)
+    text = text.replace("DATASET: KittiDataset", dataset % "k_infos_train.pkl" + data)
+    write(f"CLASS_NAMES: {classes}\n{text}", "cfgs/kitti/pp.yaml")
+
+
+def infos(frames, name="k_infos_train.pkl"):
+    write(pickle.dumps(frames), f"../data/{name}")
+
+
+def labelled(*names):
+    return {"annos": {"name": np.array(names)}}
+
+
+def checkpoint(epoch, name="", folder=CKPT, lr=None, **contents):
+    """In torch's legacy format, after epochs of 20 iterations."""
+    group = {"lr": np.float64(lr) if lr else None, "betas": (np.float64(0.9), 0.99)}
+    saved = {"epoch": epoch, "it": 20 * epoch, "model_state": {}}
+    saved |= {"optimizer_state": {"param_groups": [group]}, **contents}
+    parts = (0x1950A86A20F9469CFC6C, 1001, {}, saved, [])
+    path = f"{folder}/{name or f'checkpoint_epoch_{epoch}'}.pth"
+    write(b"".join(pickle.dumps(part, 2) for part in parts), path)
+    os.utime(path, (epoch, epoch))
+    return path
+
+
+@pytest.fixture(autouse=True)
+def in_tools(own_folder, monkeypatch):
+    Path("tools").mkdir()
+    monkeypatch.chdir("tools")
+    for name in ("CUDA_VISIBLE_DEVICES", "WORLD_SIZE", "SLURM_NTASKS", LOAD_ALL[:-2]):
+        monkeypatch.delenv(name, raising=False)
+    config()
+    infos([labelled("Car")] * 100)
+    write("", "train.py")
+
+
+def check(command=TRAIN, torch="2.1", **options):
+    return lrviz.check(command, torch=torch, **options)
+
+
+def found(checked, rule):
+    (finding,) = (finding for finding in checked.findings if finding.rule == rule)
+    return finding
+
+
+def test_a_sound_launch_is_summed_up_and_writes_nothing():
+    before = sorted(Path("..").rglob("*"))
+    result = cli("check", *TRAIN.split(), "--epochs", 3)
+    assert result.exit_code == 0
+    assert "100 samples k_infos_train.pkl" in said(result.stdout)
+    assert result.stdout.splitlines()[-1].endswith("this starts afresh, and trains 60 iterations.")
+    assert sorted(Path("..").rglob("*")) == before
+
+
+def test_json_has_what_is_known_even_without_a_curve():
+    path = checkpoint(10)
+    result = cli("check", "--torch", "2.1", "--format", "json", "-o", "a.csv", *TRAIN.split())
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["samples"], report["resumes_from"]) == (1, 100, path)
+    assert report["verdict"] == f"Stop: this resumes {path} at epoch 10, and trains nothing."
+    assert not Path("a.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "says"),
+    [
+        ("bash run.sh", "lrviz check --run` inside"),
+        ("cfgs/kitti/pp.yaml", "use lrviz audit"),
+        ("'python train.py'", "without quotes"),
+        ("python test.py --cfg_file cfgs/kitti/pp.yaml", "not a training script"),
+        ("python train.py --cfg_file absent.yaml", "cannot read absent.yaml"),
+        (f"{TRAIN} --set DATA_CONFIG.DATASET MyDataset", "pass --samples N"),
+        (
+            "torchrun --nnodes 1:4 train.py --launcher pytorch --cfg_file cfgs/kitti/pp.yaml",
+            "--gpus",
+        ),
+    ],
+)
+def test_what_cannot_be_read_is_never_a_go(command, says):
+    result = cli("check", *shlex.split(command))
+    assert result.exit_code == 2
+    assert says in said(result.stdout)
+    assert result.stdout.splitlines()[-1].startswith("Cannot tell")
+
+
+def test_a_run_option_overrides_what_is_found():
+    checked = check(f"{TRAIN} --epochs 3 --set DATA_CONFIG.DATASET Mine", samples=50, epochs=2)
+    assert (checked.status(), checked.simulation.iterations) == (0, 20)
+
+
+def test_run_starts_the_command_only_if_it_passes_and_in_the_same_environment():
+    write(
+        "import os; print('started', os.environ['A'], "
+        "'OPENBLAS_NUM_THREADS' in os.environ); exit(7)",
+        "train.py",
+    )
+    words = ["A=b", sys.executable, *TRAIN.split()[1:]]
+    ran = process("check", "--run", *words)
+    inherited = "OPENBLAS_NUM_THREADS" in os.environ
+    assert (ran.returncode, ran.stdout.decode().splitlines()[-1]) == (7, f"started b {inherited}")
+    for stopping in (["--strict", *words], [*words, "--epochs", 0]):
+        stopped = process("check", "--run", *stopping)
+        assert (stopped.returncode, b"started" in stopped.stdout) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        ("OPTIMIZATION.LR 1", "write 1.0"),
+        ("OPTIMIZATION.DIV_FACTOR 2.5", "write 10.0 in the config"),
+        ("OPTIMIZATION.MOMS 0.9,0.8", "write [0.9,0.8]"),
+        ("OPTIMIZATION.MOMS.0 0.9", "which the config lacks"),
+        ("LR 0.1", "did you mean OPTIMIZATION.LR?"),
+        ("OPTIMIZATION.LR=0.1", "with a space"),
+        ("OPTIMIZATION.LR 0.1 --epochs 5", "put --set last"),
+    ],
+)
+def test_set_has_the_trainers_rules(words, says):
+    finding = found(check(f"{TRAIN} --set {words}"), "refused-command")
+    assert finding.crash
+    assert says in f"{finding.message} {finding.help}"
+
+
+def test_set_can_move_the_output_folder():
+    checkpoint(3)
+    assert check(f"{TRAIN} --set TAG other").resumes_from is None
+    assert check(TRAIN.replace("cfgs", "./cfgs")).resumes_from is None
+
+
+@pytest.mark.parametrize(
+    ("start", "launcher", "batch"),
+    [
+        ("CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 2", "pytorch", 20),
+        ("CUDA_VISIBLE_DEVICES=0,1,2,3 torchrun --nproc_per_node 2", "pytorch", 10),
+        ("CUDA_VISIBLE_DEVICES=0,1 torchrun --nnodes 2 --nproc_per_node 2", "pytorch", 40),
+        ("CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 2", "none", 20),
+        ("srun -n 4 python", "slurm", 20),
+        ("SLURM_NTASKS=4 python", "slurm", 20),
+    ],
+)
+def test_the_total_batch_is_what_the_processes_really_take(start, launcher, batch):
+    command = f"{TRAIN.replace('python', start)} --launcher {launcher} --batch_size 20"
+    assert check(command).simulation.iterations == -(-100 // batch) * 10
+
+
+def test_local_rank_is_an_error_only_where_torch_is_known():
+    os.remove("train.py")
+    command = "PATH= bash scripts/dist_train.sh 2 --cfg_file cfgs/kitti/pp.yaml"
+    assert [check(command, torch).status() for torch in ("1.13", "2.0", None)] == [0, 1, 0]
+    assert "if torch is 2.0 or later" in found(check(command, None), "refused-command").message
+
+
+def test_resampling_counts_frames_not_boxes():
+    config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus]")
+    infos([{"gt_names": np.array(names)} for names in [["car", "car"]] * 4 + [["bus", "car"]] * 2])
+    assert check().samples == 4 + 4  # each class gets half of 6 + 2
+    infos([{"gt_names": np.array(["car"])}])
+    assert found(check(), "unusable-data").crash
+
+
+def test_once_drops_frames_without_labels():
+    config("DATASET: ONCEDataset")
+    infos([labelled("Car"), {}, labelled("Car")])
+    assert check().samples == 2
+
+
+def test_waymo_keeps_every_nth_frame_of_the_sequences_that_are_there():
+    config("DATASET: WaymoDataset\n  PROCESSED_DATA_TAG: p\n  SAMPLED_INTERVAL: {train: 5}")
+    write(
+        "segment-1.tfrecord\nsegment-2.tfrecord\nsegment-3.tfrecord\n",
+        "../data/ImageSets/train.txt",
+    )
+    infos([labelled("Car")] * 7, "p/segment-1/segment-1.pkl")
+    infos([labelled("Car")] * 4, "p/training_segment-3/training_segment-3.pkl")
+    assert check().samples == 3
+    assert "segment-2.pkl" in found(check(), "skipped-data").message
+
+
+def test_what_the_trainer_passes_over_in_its_data():
+    config(classes="[Car, pedestrian]")
+    infos([{**labelled("Car", "Pedestrian"), "point_cloud": {"lidar_idx": "01"}}])
+    write("02\n", "../data/ImageSets/train.txt")
+    assert "'pedestrian'" in found(check(), "skipped-data").message
+    assert "other frames" in found(check(), "stale-data").message
+    write(pickle.dumps([1] * 99)[:-9], "../data/k_infos_train.pkl")
+    assert [f.rule for f in check().findings if f.severity != "warning"] == ["unusable-data"]
+
+
+def test_a_forks_own_length_is_a_doubt():
+    stock = "\nclass KittiDataset(T):\n    def __len__(self):\n        return len(self.infos)"
+    write(stock, "../pcdet/datasets/kitti.py")
+    assert not check().plan.doubts
+    write(f"{stock} * self.repeat", "../pcdet/datasets/kitti.py")
+    assert "probably trains" in check().verdict()
+
+
+def test_plot_counts_from_any_folder_and_audit_does_not(monkeypatch):
+    monkeypatch.chdir("..")
+    assert lrviz.simulate("tools/cfgs/kitti/pp.yaml").iterations == 200
+    assert "needs-samples" in [finding.rule for finding in lrviz.audit("tools/cfgs/kitti/pp.yaml")]
+    os.remove("data/k_infos_train.pkl")
+    with pytest.raises(lrviz.LrvizError, match="--samples"):
+        lrviz.simulate("tools/cfgs/kitti/pp.yaml")
+
+
+def test_the_newest_checkpoint_that_loads_is_resumed_unasked():
+    path = checkpoint(2)
+    checkpoint(1, "z")
+    write(b"", f"{CKPT}/checkpoint_epoch_3.pth")
+    checked = check()
+    assert (checked.resumes_from, checked.simulation.iteration[0]) == (path, 40)
+    assert "checkpoint_epoch_3" in found(checked, "unexpected-start").message
+    assert found(check(trainer_version="0.5.2"), "unusable-checkpoint").crash
+
+
+def test_a_jump_shows_from_the_checkpoint_alone():
+    checkpoint(10, lr=3e-8)
+    message = found(check(f"{TRAIN} --epochs 40"), "resume-changes-schedule").message
+    assert "jumps from 3e-8 to 2.819e-3" in message
+
+
+def test_torch_2_6_loses_the_checkpoints():
+    path = checkpoint(2)
+    lost, unknown = check(torch="2.6.0"), check(f"PATH= {TRAIN}", None)
+    assert (lost.status(), lost.resumes_from) == (1, None)
+    assert (unknown.status(), unknown.resumes_from) == (0, path)
+    assert found(unknown, "resume-restarted").severity == "warning"
+    write("torch.load(name, weights_only=False)", "../pcdet/loading.py")
+    assert check(torch="2.6.0").resumes_from == path
+
+
+def test_a_forks_flags_and_folders_are_read_from_its_script():
+    write(SCRIPT, "train.py")
+    checkpoint(5)
+    path = checkpoint(2, folder="../elsewhere/pp/ckpt")
+    checked = check(f"{TRAIN} --work_root ../elsewhere --max_iters 5")
+    assert checked.resumes_from == path
+    assert "--max_iters" in found(checked, "uncertain-schedule").message
+    assert found(check(f"{TRAIN} --epochs 3"), "refused-command").crash
+    write(SCRIPT.replace("cfg.TAG", "today()"), "train.py")
+    assert (check().status(), check(resume_epoch=0).status()) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "epoch", "torch", "rule"),
+    [
+        (TRAIN, 10, "2.1", "trains-nothing"),
+        (TRAIN, 2, "2.6", "resume-restarted"),
+        (f"{TRAIN} --ckpt {CKPT}/checkpoint_epoch_2.pth", 2, "2.6", "refused-checkpoint"),
+        (
+            f"{TRAIN} --pretrained_model {CKPT}/checkpoint_epoch_2.pth",
+            2,
+            "2.1",
+            "misleading-command",
+        ),
+        (
+            f"{TRAIN} --batch_size 10 --set OPTIMIZATION.LR 0.01",
+            2,
+            "2.1",
+            "resume-changes-schedule",
+        ),
+        (f"{TRAIN} --merge_all_iters_to_one_epoch", 0, "2.1", "misleading-command"),
+        (f"{TRAIN} --launcher pytorch", 0, "2.1", "refused-command"),
+        (TRAIN.replace("python", "torchrun --nproc-per-node 2"), 0, "2.1", "misleading-command"),
+        (f"srun -n 4 {TRAIN} --launcher slurm --batch_size=6", 0, "2.1", "refused-command"),
+    ],
+)
+def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):
+    if epoch:
+        checkpoint(epoch)
+    corrected = found(check(command, torch), rule).proposal.command
+    assert f"= run:  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
+    mended = check(corrected, torch)
+    assert mended.status() == 0
+    assert rule not in [finding.rule for finding in mended.findings]
+
+
+WORDS = """python torchrun srun env nohup bash A=1 CUDA_VISIBLE_DEVICES= -m -n --nproc_per_node 0 2 -1
+scripts/dist_train.sh torch.distributed.launch train.py --cfg_file cfgs/kitti/pp.yaml
+--batch_size --epochs --ckpt --launcher pytorch slurm --set -- DATA_CONFIG DATA_CONFIG.DATA_PATH
+CLASS_NAMES [] OPTIMIZATION.LR 1e400 --extra_tag . yolo train resume --pretrained_model ²"""
+SOME = st.lists(st.sampled_from(WORDS.split()) | st.text(max_size=3), max_size=5)
+
+
+@settings(
+    derandomize=True, max_examples=200, deadline=None, suppress_health_check=list(HealthCheck)
+)
+@given(SOME, st.booleans(), SOME)
+def test_any_command_gets_a_verdict_and_only_a_drawn_one_a_go(before, is_named, after):
+    checked = check([*before, *(TRAIN.split()[bool(before) :] if is_named else ()), *after])
+    assert checked.verdict().startswith(("Go", "Stop", "Cannot tell")[checked.status()])
+    assert checked.status() or checked.simulation.iterations > 0
