@@ -108,7 +108,7 @@ def test_labels_give_name_value_position_and_origin():
         "100 samples ÷ 5 per batch = 20 iterations × 100 epochs = 2,000",
         *("low_lr = 3e-4", "= LR / DIV_FACTOR", "iteration 0, epoch 0"),
         *("lr_max = 3e-3", "iteration 600, epoch 30"),
-        *("lr_end = 3.378e-8", "→ low_lr / 1e4", "iteration 1,999, epoch 99"),
+        *("lr_end = 3.378e-8", "heading for low_lr / 1e4 = 3e-8", "iteration 1,999, epoch 99"),
         *("warm-up", "annealing"),
     }
     (rings,) = (line for line in figure.axes[0].lines if line.get_gid() == "key-points")

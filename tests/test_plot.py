@@ -203,3 +203,20 @@ def test_an_existing_output_keeps_its_mode_and_its_link():
     assert Path("link.csv").is_symlink()
     assert Path("real.csv").read_text().startswith("iteration,")
     assert Path("real.csv").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    ("text", "samples", "origin"),
+    [
+        (openpcdet(), 100, "heading for low_lr / 1e4 = 3e-8"),
+        (openpcdet(), 100_000, "= low_lr / 1e4"),
+        (
+            openpcdet(OPTIMIZER="adam_cosineanneal", WARMUP_ITER=9),
+            100,
+            "heading for LR / 1000 = 3e-6",
+        ),
+        ("{epochs: 20, optimizer: SGD, lr0: 0.01, lrf: 0.1}", 1000, "heading for lr0 × lrf = 1e-3"),
+    ],
+)
+def test_an_origin_agrees_with_its_number(text, samples, origin):
+    assert summary(write(text), "--samples", samples)["key_points"]["lr_end"]["origin"] == origin

@@ -1,6 +1,6 @@
 """Schedules as frozen data: named phases over integer iterations. Knows no trainer."""
 
-from lrviz.schedule.curve import Curve, Phase, Stage
+from lrviz.schedule.curve import Curve, Goal, Phase, Stage
 from lrviz.schedule.shapes import Constant, Cosine, Linear, Shape, Stairs, cos
 from lrviz.schedule.timeline import Epochs, KeyPoint, Schedule
 
@@ -9,6 +9,7 @@ __all__ = [
     "Cosine",
     "Curve",
     "Epochs",
+    "Goal",
     "KeyPoint",
     "Linear",
     "Phase",

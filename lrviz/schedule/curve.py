@@ -9,6 +9,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from lrviz.schedule.shapes import Constant, Shape
+from lrviz.words import rate
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,6 +17,18 @@ if TYPE_CHECKING:
 
 # A run that turns more often than this is searched at evenly spread turns.
 _MOST_TURNS = 20_000
+
+
+class Goal(NamedTuple):
+    """The value that a phase heads for. Its last iteration may come a step before it."""
+
+    formula: str  # "low_lr / 1e4"
+    value: float
+
+    def origin(self, reached: float) -> str:
+        if rate(reached) == rate(self.value):
+            return f"= {self.formula}"
+        return f"heading for {self.formula} = {rate(self.value)}"
 
 
 class Phase(NamedTuple):
@@ -27,7 +40,7 @@ class Phase(NamedTuple):
     shape: Shape
     keys: str = ""  # the config keys that set it
     first: str = ""  # where its first value comes from: "= LR / DIV_FACTOR"
-    last: str = ""  # and its last: "→ low_lr / 1e4"
+    last: str | Goal = ""  # and its last
 
     def at(self, t: int) -> float:
         return float(self.shape.at(t))
@@ -35,7 +48,9 @@ class Phase(NamedTuple):
     def origin(self, t: int) -> str:
         if t == self.start or isinstance(self.shape, Constant):
             return self.first
-        return self.last if t == self.stop - 1 else ""
+        if t != self.stop - 1:
+            return ""
+        return self.last.origin(self.at(t)) if isinstance(self.last, Goal) else self.last
 
     def bends(self) -> list[int]:
         """Iterations between which the phase only rises or only falls."""

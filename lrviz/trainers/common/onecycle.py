@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lrviz.limits import ITERATIONS
-from lrviz.schedule import Cosine, Phase
+from lrviz.schedule import Cosine, Goal, Phase
 from lrviz.trainers.common.facts import Momentum, Warmup
 from lrviz.trainers.common.kinds import cycle_never_falls
 from lrviz.trainers.common.reader import Reader
@@ -50,12 +50,10 @@ class OneCycle(NamedTuple):
         low, peak = self.lr / self.div_factor, int(self.momentum.pct_start * total)
         rise = Cosine(low, self.lr, 0, peak)
         fall = Cosine(self.lr, low / 1e4, peak, total - peak or 1)
-        end = max(peak, total)
+        end, top, bottom = max(peak, total), Goal(lr, rise.last), Goal("low_lr / 1e4", fall.last)
         return [
-            Phase(
-                "warm-up", 0, peak, rise, f"{share}, {divisor}", f"= {lr} / {divisor}", f"→ {lr}"
-            ),
-            Phase("annealing", peak, end, fall, f"{lr}, {divisor}", f"= {lr}", "→ low_lr / 1e4"),
+            Phase("warm-up", 0, peak, rise, f"{share}, {divisor}", f"= {lr} / {divisor}", top),
+            Phase("annealing", peak, end, fall, f"{lr}, {divisor}", f"= {lr}", bottom),
             Phase("overrun", end, OPEN, fall),
         ]
 

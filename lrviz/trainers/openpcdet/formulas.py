@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from lrviz.schedule import Constant, Cosine, Epochs, Phase, Shape, Stairs
+from lrviz.schedule import Constant, Cosine, Epochs, Goal, Phase, Shape, Stairs
 from lrviz.trainers.common.onecycle import OPEN, MomentumCycle, OneCycle
 from lrviz.trainers.common.steps import clipped_steps
 
@@ -53,11 +53,12 @@ class CosineStairs(NamedTuple):
         epochs, epoch_count, _ = timeline
         warm = max(0, math.ceil(self.warmup_iter))
         ramp = _FromAThird(self.lr, self.warmup_iter)
-        stairs = Stairs(Cosine(self.lr, self.lr * 0.001, 0, epoch_count), *epochs)
+        floor = Goal("LR / 1000", self.lr * 0.001)
+        stairs = Stairs(Cosine(self.lr, floor.value, 0, epoch_count), *epochs)
         end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
         return [
-            Phase("warm-up", 0, warm, ramp, "WARMUP_ITER", "= LR / 3", "→ LR"),
-            Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, "→ LR / 1000"),
+            Phase("warm-up", 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", self.lr)),
+            Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, floor),
         ]
 
     def momenta(self, timeline: Timeline) -> list[Phase]:

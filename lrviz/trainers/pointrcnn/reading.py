@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.schedule import Cosine, Curve, Epochs, Phase, Schedule
+from lrviz.schedule import Cosine, Curve, Epochs, Goal, Phase, Schedule
 from lrviz.trainers.common import (
     DecayFactor,
     Launch,
@@ -204,5 +204,6 @@ def _stepped(settings: StepDecay, epochs: Epochs) -> list[Phase]:
         return steps
     warm = max(0, epochs.start_of(wait))
     ramp = Cosine(low, lr, 0, wait * epochs.length)
-    warmup = Phase("warm-up", 0, warm, ramp, "WARMUP_MIN, WARMUP_EPOCH", "= WARMUP_MIN", "→ LR")
+    keys = "WARMUP_MIN, WARMUP_EPOCH"
+    warmup = Phase("warm-up", 0, warm, ramp, keys, "= WARMUP_MIN", Goal("LR", lr))
     return [warmup, *Curve.of(steps, warm, OPEN).phases]

@@ -6,7 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from lrviz.schedule import Constant, Cosine, Curve, Epochs, Linear, Phase, Schedule, Shape, Stairs
+from lrviz.schedule import (
+    Constant,
+    Cosine,
+    Curve,
+    Epochs,
+    Goal,
+    Linear,
+    Phase,
+    Schedule,
+    Shape,
+    Stairs,
+)
 from lrviz.trainers.common import Length, Resume
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.releases import Release, during
@@ -150,10 +161,11 @@ def _phases(settings: Settings, epochs: Epochs, first: float, rate: float) -> li
         return f"= {base} × {value / rate:.4g}".removesuffix(" × 1") if rate else ""
 
     summit = origin(climb.at(top - 1)) if warmup else ""
+    floor = Goal(f"{base} × lrf", rate * settings.lrf)
     return [
         Phase("warm-up", -shift, top, climb, "warmup_epochs", last=summit),
         Phase("decay", top, end, Constant(held), keys, origin(held)),
-        Phase("decay", end, stop, stairs, keys, origin(stairs.at(end)), f"→ {base} × lrf"),
+        Phase("decay", end, stop, stairs, keys, origin(stairs.at(end)), floor),
     ]
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from lrviz.schedule import Constant, Linear, Phase, Shape, Stairs
+from lrviz.schedule import Constant, Goal, Linear, Phase, Shape, Stairs
 from lrviz.trainers.openmmlab.mmcv.shapes import (
     Geometric,
     HalfCosine,
@@ -92,16 +92,17 @@ def _inv(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
 
 def _poly(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     shape = Polynomial(base, hook["min_{}"], hook["power"], count.planned)
-    yield Phase("decay", 0, count.planned, shape, "power, min_lr", "= lr", "→ min_lr")
+    floor = Goal("min_lr", shape.floor)
+    yield Phase("decay", 0, count.planned, shape, "power, min_lr", "= lr", floor)
     yield Phase("overrun", count.planned, count.reached, shape)
 
 
-def _target(hook: Hook, base: float) -> tuple[float, str, str]:
-    """Where an annealing heads, the key that says so, and that in words."""
+def _target(hook: Hook, base: float) -> tuple[Goal, str]:
+    """Where an annealing heads, and the key that says so."""
     name = hook.quantity
     if hook["min_{}_ratio"] is None:
-        return hook["min_{}"], f"min_{name}", f"→ min_{name}"
-    return base * hook["min_{}_ratio"], f"min_{name}_ratio", f"→ {name} × min_{name}_ratio"
+        return Goal(f"min_{name}", hook["min_{}"]), f"min_{name}"
+    return Goal(f"{name} × min_{name}_ratio", base * hook["min_{}_ratio"]), f"min_{name}_ratio"
 
 
 def _anneal(how: str, first: float, last: float, origin: float, length: float) -> Shape:
@@ -110,22 +111,23 @@ def _anneal(how: str, first: float, last: float, origin: float, length: float) -
 
 
 def _annealing(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
-    target, key, heading = _target(hook, base)
+    goal, key = _target(hook, base)
     flat = round(count.planned * hook.arguments.get("start_percent", 0))
     how = "linear" if hook.policy == "LinearAnnealing" else "cos"
-    shape = _anneal(how, base, target, flat, count.planned - flat)
+    shape = _anneal(how, base, goal.value, flat, count.planned - flat)
     yield Phase("flat", 0, flat, Constant(base), "lr, start_percent", "= lr")
-    yield Phase("annealing", flat, count.planned, shape, key, f"= {hook.quantity}", heading)
+    yield Phase("annealing", flat, count.planned, shape, key, f"= {hook.quantity}", goal)
     yield Phase("overrun", count.planned, count.reached, shape)
 
 
 def _restarts(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
-    target, _, heading = _target(hook, base)
+    goal, _ = _target(hook, base)
+    target = goal.value
     spans = pairwise([0, *accumulate(hook["periods"])])
     for n, ((start, stop), weight) in enumerate(zip(spans, hook["restart_weights"], strict=True)):
         shape = _anneal("cos", target + weight * (base - target), target, start, stop - start)
         first = "= lr" if weight == 1 else ""
-        yield Phase(f"period {n + 1}", start, stop, shape, "periods", first, heading)
+        yield Phase(f"period {n + 1}", start, stop, shape, "periods", first, goal)
 
 
 def _cyclic(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
@@ -143,7 +145,7 @@ def _cyclic(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
         names = ("rise", "fall") if hook["cyclic_times"] == 1 and not cycle else ("cycles",) * 2
         turn, stop = start + rise, start + period
         first = f"= {name} × target_ratio[0]" if top == peak else ""
-        last = f"→ {name} × target_ratio[1]" if bottom == end else ""
+        last = Goal(f"{name} × target_ratio[1]", base * end) if bottom == end else ""
         yield Phase(names[0], start, turn, up, "target_ratio, step_ratio_up", f"= {name}")
         yield Phase(names[1], turn, stop, down, "target_ratio", first, last)
 
@@ -162,7 +164,8 @@ def _one_cycle(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     for name, knot, goal in knots:
         shape = _anneal(hook["anneal_strategy"], value, goal, origin, knot - origin)
         stop = max(start, math.floor(knot) + 1)
-        ends = ("= max_lr / div_factor", "→ max_lr") if is_rate and name == "rise" else ()
+        rises = is_rate and name == "rise"
+        ends = ("= max_lr / div_factor", Goal("max_lr", high)) if rises else ()
         yield Phase(name, start, stop, shape, "pct_start", *ends)
         origin, value, start = knot, goal, stop
     yield Phase("overrun", start, count.reached, shape)

@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import Any
 
 from lrviz import schedule
-from lrviz.schedule import Shape, cos
+from lrviz.schedule import Goal, Shape, cos
 from lrviz.trainers.openmmlab.mmengine.schedulers import WARM_UP, Caption, Glide, Scheduler, blend
 
 
@@ -42,8 +42,8 @@ class _Cosines(Scheduler):
 
     def _caption(self, name: str, key: str) -> Caption:
         if self.eta_min_ratio is None:
-            return Caption(name, f"{key}, eta_min", last="→ eta_min")
-        return Caption(name, f"{key}, eta_min_ratio", last="→ lr × eta_min_ratio")
+            return Caption(name, f"{key}, eta_min", last=Goal("eta_min", self.target))
+        return Caption(name, f"{key}, eta_min_ratio", last=Goal("lr × eta_min_ratio", self.target))
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,9 @@ class OneCycle(Scheduler):
     def _legs(self) -> list[_Leg]:
         top, low = self.eta_max, self.eta_max / self.div_factor
         start, peak = "= eta_max / div_factor", self.pct_start * self.steps - 1
-        knots = [(top, peak, Caption(WARM_UP, "pct_start, div_factor", start, "→ eta_max"))]
+        knots = [
+            (top, peak, Caption(WARM_UP, "pct_start, div_factor", start, Goal("eta_max", top)))
+        ]
         if self.three_phase:
             turn = 2 * self.pct_start * self.steps - 2
             knots.append((low, turn, Caption("descent", "three_phase", "from eta_max")))

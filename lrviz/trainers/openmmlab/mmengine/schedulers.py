@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from lrviz.schedule import Goal
+
 WARM_UP = "warm-up"
 _MOST_DECAYS = 40  # a StepLR with more is one staircase, not a phase for each
 
@@ -31,7 +33,7 @@ class Caption(NamedTuple):
     name: str
     keys: str
     first: str = ""
-    last: str = ""
+    last: str | Goal = ""
 
 
 @dataclass(frozen=True)
