@@ -18,7 +18,7 @@ from lrviz.words import listed
 
 class Entry(NamedTuple):
     package: str  # holds TRAINER, and is imported only when a file may be its own
-    language: str
+    language: str  # of its configs; empty for both
     signs: str  # a regular expression that marks a file in a folder as worth reading
     hallmark: str  # one that no other program's file matches; --fix in a folder needs it
 
@@ -49,10 +49,14 @@ TRAINERS = {
         signs=r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
         hallmark=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
     ),
+    "det3d": Entry(
+        "openmmlab.det3d", "python", signs=r"(?m)^lr_config *=", hallmark=r"(?m)^lr_config *="
+    ),
     "mmcv": Entry(
         "openmmlab.mmcv",
-        "python",
-        signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)",
+        "",
+        signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)"
+        r"|^(lr_config|optimizer_config|runner):",
         hallmark=r"(?m)^(_base_|lr_config) *=",
     ),
     "mmengine": Entry(
@@ -89,14 +93,14 @@ def trainer_named(name: str) -> Trainer[Any]:
 def looks_like_config(source: Source) -> bool:
     language = language_of(source)
     return any(
-        entry.language == language and re.search(entry.signs, source.text)
+        entry.language in (language, "") and re.search(entry.signs, source.text)
         for entry in TRAINERS.values()
     )
 
 
 def recognise(document: Document) -> Trainer[Any] | None:
     language = language_of(document.source)
-    candidates = (name for name, entry in TRAINERS.items() if entry.language == language)
+    candidates = (name for name, entry in TRAINERS.items() if entry.language in (language, ""))
     return next((t for t in map(trainer_named, candidates) if t.recognises(document.root)), None)
 
 

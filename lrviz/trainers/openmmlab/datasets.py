@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import PurePath
 from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Reader, Term, value_of
+from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.sections import read_section, type_of
 
-_REPEAT, _CONCAT, _MIX = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset"
-_RESAMPLERS = ("CBGSDataset", "ClassBalancedDataset")
+REPEAT, CONCAT, MIX, CBGS = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset", "CBGSDataset"
+WIDE = "wide_samples"  # a key of Launch.flags: how many of the counted images are wider than high
+_RESAMPLERS = (CBGS, "ClassBalancedDataset")
+# Point clouds have no shape, and the images of these datasets all have the same.
+_ONE_SHAPE = re.compile(
+    "3D|NuScenes|Kitti|Waymo|Lyft|ScanNet|S3DIS|SUNRGBD|DOTA|SARDataset|Cityscapes", re.IGNORECASE
+)
 # By annotation file. These sizes are offered, never assumed.
 _STOCK = {
     "kitti_infos_train.pkl": ("KITTI", 3712),
@@ -25,7 +32,7 @@ class Dataset(NamedTuple):
 
     @property
     def factors(self) -> list[Term]:
-        return [Term("×", self.repeats, "repeats", _REPEAT)] if self.repeats != 1 else []
+        return [Term("×", self.repeats, "repeats", REPEAT)] if self.repeats != 1 else []
 
     def samples_help(self, log_line: str) -> str:
         """`log_line` shows where the trainer's log has L, the iterations of an epoch."""
@@ -41,8 +48,8 @@ class Dataset(NamedTuple):
 def read_dataset(keys: Reader, launch: Launch, key: str) -> Dataset:
     """Goes in through the wrappers at `key` for as long as their effect on the length is known."""
     repeats, node = 1, keys.root.find(key)
-    while node and type_of(node) in (_REPEAT, _MIX):
-        times = keys.integer(f"{key}.times") if type_of(node) == _REPEAT else 1
+    while node and type_of(node) in (REPEAT, MIX):
+        times = keys.integer(f"{key}.times") if type_of(node) == REPEAT else 1
         if times is not None and times < 1:
             message = f"times is {times}, which leaves no data"
             keys.reject(f"{key}.times", message, "set it to 1 or more")
@@ -57,11 +64,26 @@ def read_dataset(keys: Reader, launch: Launch, key: str) -> Dataset:
             keys.doubt(key, message, "pass the resampled length as --samples")
         counted = f"the length after {name} has resampled the data, which depends on the labels"
         return Dataset(repeats, counted)
-    if name == _CONCAT or isinstance(node.value, list):
+    if name == CONCAT or isinstance(node.value, list):
         return Dataset(repeats, "the summed length of the datasets, with their own repeats")
     if "dataset" in node.entries:
         return Dataset(repeats, f"the length of the {name or 'wrapped dataset'}")
     return Dataset(repeats, stock=stock)
+
+
+def innermost(node: Node | None) -> Node | None:
+    """The dataset inside its wrappers; of several, the first."""
+    while node and (inner := node.find("dataset") or node.find("datasets") or node.find("0")):
+        node = inner
+    return node
+
+
+def has_one_group(name: str, code: Code | None) -> bool:
+    """Whether a dataset's samples all fall into one group of MMDetection's sampler."""
+    own = code.defines(name) if code else None
+    if own and "width" not in own.methods.get("_set_group_flag", "width"):
+        return True
+    return any(map(_ONE_SHAPE.search, own.lineage if own else [name]))
 
 
 def _stock(dataset: Node) -> tuple[str, int] | None:

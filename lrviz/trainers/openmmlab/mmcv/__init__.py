@@ -1,4 +1,4 @@
-"""mmcv 1.7's runners, which MMRotate 0.3.4 and MMDetection 2.x train with."""
+"""mmcv's runners, which MMDetection 1.x and 2.x and the libraries built on them train with."""
 
 from lrviz.config.python import MMCV_ONLY
 from lrviz.trainers.common import Trainer
@@ -6,7 +6,8 @@ from lrviz.trainers.openmmlab import rules
 from lrviz.trainers.openmmlab.mmcv import problems
 from lrviz.trainers.openmmlab.mmcv.building import build
 from lrviz.trainers.openmmlab.mmcv.reading import load, read
-from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, RESUME, TOTAL, recognises
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, TOTAL, recognises
+from lrviz.trainers.openmmlab.resuming import RESUME
 
 TRAINER = Trainer(
     "mmcv",
@@ -18,5 +19,7 @@ TRAINER = Trainer(
     rules=(*rules.RULES, *problems.RULES),
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},
     fresh_start={RESUME: None},
+    afresh="set load_from to the checkpoint in place of resuming, with a new --work-dir",
+    knows=lambda key: key.startswith(("auto_scale_lr.", "optimizer_config.")),
     tolerates=MMCV_ONLY,
 )

@@ -21,7 +21,7 @@ class Settings(NamedTuple):
     lr_hook: Hook | None
     momentum_hook: Hook | None
     optimizer: Optimizer  # as written
-    gpus: int
+    gpus: int | None  # None under mmcv 0.x, whose resume takes no account of them
 
 
 def build(
@@ -30,8 +30,9 @@ def build(
     start, epochs = resume.start() if resume else 0, Epochs(length.per_epoch)
     if resume and length.by_epoch:
         # The runner rescales the count for other GPUs, though not for another batch on each.
-        if resume.settings and resume.checkpoint.origin is not Origin.LOG:
-            start = int(start * resume.settings.gpus / settings.gpus)
+        before = resume.settings and resume.settings.gpus
+        if before and settings.gpus and resume.checkpoint.origin is not Origin.LOG:
+            start = int(start * before / settings.gpus)
         epochs = resume.epochs(length.per_epoch, start)
     stop = epochs.start_of(length.epochs)
     for hook in (settings.lr_hook, settings.momentum_hook):

@@ -8,12 +8,15 @@ from typing import Any
 
 from lrviz.config.tree import Tuple
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Reader, UnusedKey
+from lrviz.trainers.common import OtherCode, Reader, UnusedKey
+from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.length import check_milestones
 from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import may_be_inherited
-from lrviz.trainers.openmmlab.mmcv.policies import POLICIES, Hook
+from lrviz.trainers.openmmlab.mmcv.policies import EARLY_POLICIES, POLICIES, Hook
 from lrviz.trainers.openmmlab.mmcv.problems import policy_never_applied
+from lrviz.trainers.openmmlab.mmcv.scripts import Script
 from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section, read_switch
 from lrviz.words import listed, nearest, number, quoted, short
 
@@ -29,6 +32,8 @@ _ALIASES = {
     "constant": "Fixed",
     "linear": "LinearAnnealing",
 }
+# Older releases have these, and a config without `runner` may be for one.
+_RENAMED = {"Cosine": "mmcv is 0.4.4 or later", "CosineAnealing": "mmcv is 1.0.3 or later"}
 _SHARE, _POSITIVE = "it is a share: take one from 0 to below 1", "set it above 0"
 # What the constructors accept, and the remedy.
 _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
@@ -48,17 +53,24 @@ def steps_in(step: int | list[int]) -> list[int]:
     return step if isinstance(step, list) else [step]
 
 
-def read_hook(keys: Reader, quantity: str, *, has_epochs: bool) -> Hook | None:
+def read_hook(
+    keys: Reader, quantity: str, script: Script, code: Code | None, *, has_epochs: bool
+) -> Hook | None:
     """None if there is no hook to follow, or it waits for an epoch under a runner that has none."""
     key, reported = f"{quantity}_config", len(keys.problems)
     section = read_section(keys, key, required=False)
-    name = _read_policy(keys, quantity) if section else None
+    name = _read_policy(keys, quantity, script, code) if section else None
     if section is None or name is None:
         return None
-    policy, callee = POLICIES[quantity][name], f"the {section.get('policy')} policy"
+    is_rate, is_early = quantity == "lr", script.is_early and name in EARLY_POLICIES
+    policy = EARLY_POLICIES[name] if is_early else POLICIES[quantity][name]
+    callee = f"the {section.get('policy')} policy"
     accepted = [*_COMMON, *(argument.format(quantity) for argument in policy.arguments)]
-    is_rate = quantity == "lr"
-    check_arguments(keys, key, [*accepted, "warmup_by_epoch"] if is_rate else accepted, callee)
+    if is_early:  # its hooks swallow whatever they do not know
+        unused = section.entries.keys() - {*accepted, "warmup_by_epoch"}
+        keys.note(*(UnusedKey(f"{key}.{each}", f"under {callee} of mmcv 0.x") for each in unused))
+    else:
+        check_arguments(keys, key, [*accepted, "warmup_by_epoch"] if is_rate else accepted, callee)
     # The iteration runner changes the default for the rate, and not for momentum.
     default = policy.counts_epochs and (has_epochs or not is_rate)
     by_epoch = read_switch(keys, f"{key}.by_epoch", default)
@@ -83,23 +95,40 @@ def read_hook(keys: Reader, quantity: str, *, has_epochs: bool) -> Hook | None:
     return hook if acts and not faults else None
 
 
-def _mend(keys: Reader, key: str, message: str, meant: Any) -> None:
+def _mend(keys: Reader, key: str, message: str, meant: Any, depends_on: str = "") -> None:
     """A value that the trainer dies on, where it is plain what was meant."""
-    keys.reject(key, message, f"write {meant!r}", blocks=False, proposal=Proposal({key: meant}))
+    change, remedy = Proposal({key: meant}), f"write {meant!r}"
+    keys.reject(key, message, remedy, blocks=False, proposal=change, depends_on=depends_on)
 
 
-def _read_policy(keys: Reader, quantity: str) -> str | None:
+def _read_policy(keys: Reader, quantity: str, script: Script, code: Code | None) -> str | None:
     key, known = f"{quantity}_config.policy", POLICIES[quantity]
     written = keys.read(key, "a policy's name", as_text)
     if written is None:
         return None
     name: str = written.title() if written == written.lower() else written
+    own = code.defines(f"{name}{quantity.title()}UpdaterHook") if code else None
+    if script.is_early and name in EARLY_POLICIES:
+        return name
+    if own and name in known:
+        keys.note(OtherCode("this checkout has its own hook", [f"{quantity}_config"]))
+        keys.report(changed_code(f"the {name} policy, in {own.file}"))
+    elif own:
+        keys.decline(key, f"the policy {quoted(written)} is this checkout's own, in {own.file}")
+        return None
+    elif script.is_early and name in known:
+        message, remedy = (
+            f"there is no policy {quoted(written)}",
+            "mmcv 0.x has 'step' and 'cosine'",
+        )
+        keys.reject(key, message, remedy, blocks=False, depends_on="mmcv is 0.4.3 or older")
     if name in known:
         return name
     bare = written.lower().removesuffix("lr")
     meant = _ALIASES.get(bare) or nearest(bare, known)
-    if meant in known and not keys.root.find("custom_imports"):
-        _mend(keys, key, f"there is no policy {quoted(written)}", meant)
+    if meant in known and (code or not keys.root.find("custom_imports")):
+        renamed = "" if keys.root.find("runner") else _RENAMED.get(name, "")
+        _mend(keys, key, f"there is no policy {quoted(written)}", meant, renamed)
         return meant
     message = f"the policy {quoted(written)} is not one of mmcv's own, so its curve is not known"
     keys.decline(key, message, f"mmcv has {listed(known)}")

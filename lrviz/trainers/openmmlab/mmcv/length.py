@@ -6,31 +6,35 @@ from typing import NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Given, Launch, Length, Origin, Reader, Term, value_of
-from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, Term, value_of
+from lrviz.trainers.common.kinds import changed_code, trains_nothing
 from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch
 from lrviz.trainers.common.reader import as_text
-from lrviz.trainers.openmmlab.datasets import read_dataset
+from lrviz.trainers.openmmlab.checkout import Code
+from lrviz.trainers.openmmlab.datasets import WIDE, has_one_group, innermost, read_dataset
 from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.mmcv.hooks import read_count
+from lrviz.trainers.openmmlab.mmcv.scripts import Script
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     EPOCHS,
     ITERS,
-    RESUME,
     RUNNER,
     TOTAL,
     TRAIN,
-    UNGROUPED_DATASETS,
-    dataset_of,
 )
-from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section
+from lrviz.trainers.openmmlab.resuming import RESUME
+from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section, type_of
 from lrviz.words import count, nearest, quoted, short, shortened
 
 # In the order in which they win.
 BATCHES = ("data.imgs_per_gpu", BATCH, "data.train_dataloader.samples_per_gpu")
 _DEFAULT_BATCH = 2
 _COUNTS_EPOCHS = {"EpochBasedRunner": True, "IterBasedRunner": False}
+# A runner's methods that count the iterations, or set up the hooks.
+_LOOP = {"run", "train", "call_hook", "register_lr_hook", "register_training_hooks"}
+_OTHER_BATCHES = ("batch_size", "data.batch_size", "data.videos_per_gpu")
+_SAMPLERS = ("data.shuffler_sampler", "data.sampler", "data.train_dataloader.class_aware_sampler")
 
 
 class Runner(NamedTuple):
@@ -39,15 +43,14 @@ class Runner(NamedTuple):
     extent: Given[int] | None = None  # in its own unit
 
 
-def read_runner(keys: Reader, launch: Launch) -> Runner:
-    if not keys.root.find(RUNNER):
-        key = TOTAL if keys.root.find(TOTAL) else EPOCHS
+def read_runner(keys: Reader, launch: Launch, script: Script, code: Code | None) -> Runner:
+    if not (script.reads_runner and keys.root.find(RUNNER)):
+        key = TOTAL if keys.root.find(TOTAL) or not script.reads_runner else EPOCHS
         return Runner(True, key, launch.epochs or _read_extent(keys, key))
-    by_epoch = _counts_epochs(keys) if read_section(keys, RUNNER) else None
+    by_epoch = _counts_epochs(keys, launch, code) if read_section(keys, RUNNER) else None
     if by_epoch is None:
         return Runner()
     key, other = (EPOCHS, ITERS) if by_epoch else (ITERS, EPOCHS)
-    check_arguments(keys, RUNNER, ("max_epochs", "max_iters", "batch_processor"))
     if launch.epochs and not by_epoch:
         remedy = f"pass --set {ITERS}=N"
         raise LrvizError("--epochs does not apply: this run counts iterations", remedy)
@@ -70,19 +73,34 @@ def _read_extent(keys: Reader, key: str) -> Given[int] | None:
     return None if extent is None else Given(extent, Origin.KEY, short(key))
 
 
-def _counts_epochs(keys: Reader) -> bool | None:
+def _counts_epochs(keys: Reader, launch: Launch, code: Code | None) -> bool | None:
     key = f"{RUNNER}.type"
     is_written = bool(keys.root.find(key))
     name = keys.read(key, "'EpochBasedRunner' or 'IterBasedRunner'", as_text, needed=is_written)
     if name is None:
         return None if is_written else not is_set(keys, ITERS)
-    meant = name if name in _COUNTS_EPOCHS else nearest(name, _COUNTS_EPOCHS)
-    if len(name) > len(meant):
+    own = code.defines(name) if code else None
+    ancestors = " ".join(own.lineage) if own else name
+    stock = next((each for each in _COUNTS_EPOCHS if each in ancestors), "")
+    meant = stock or nearest(name, _COUNTS_EPOCHS)
+    if not stock and (own or len(name) > len(meant)):
         keys.decline(key, f"{shortened(name)} is not one of mmcv's own runners")
         return None
-    if name != meant:
+    if own:
+        counting = {*_LOOP, "resume"} if launch.checkpoint else _LOOP
+        # A method that hands over to the one that it overrides only adds to it.
+        replaced = [m for m in counting & {*own.methods} if f").{m}(" not in own.methods[m]]
+        if replaced or own.sets_rate:
+            keys.report(changed_code(f"{name}, in {own.file}"))
+    elif not stock:
         message, change = f"there is no runner {quoted(name)}", Proposal({key: meant})
         keys.reject(key, message, f"write '{meant}'", blocks=False, proposal=change)
+    elif name != stock:
+        keys.note(OtherCode(f"{shortened(name)} is not mmcv's own", [RUNNER]))
+        remedy = "inside its checkout, lrviz reads its code"
+        keys.doubt(key, f"{shortened(name)} is taken to count as {stock} does", remedy)
+    arguments = ("max_epochs", "max_iters", "batch_processor", *(own.arguments if own else ()))
+    check_arguments(keys, RUNNER, arguments)
     return _COUNTS_EPOCHS[meant]
 
 
@@ -99,6 +117,10 @@ def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
         keys.reject(BATCHES[2], message, "keep one of them", blocks=False)
     if not launch.batch_size and is_set(keys, "data") and not read_section(keys, "data"):
         return None
+    other = next(filter(keys.root.find, _OTHER_BATCHES), "")
+    if other and not (launch.batch_size or keys.root.find(key)):
+        keys.decline(other, f"{other} is for a loader that is not mmcv's", "pass --batch-size N")
+        return None
     is_whole = keys.root.find(TRAIN) and not may_be_inherited(keys, key)
     return read_batch(
         keys, launch, key, gpus_of(keys, launch), _DEFAULT_BATCH if is_whole else None
@@ -106,11 +128,10 @@ def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
 
 
 def read_length(
-    keys: Reader, launch: Launch, runner: Runner, batch: Given[int] | None
+    keys: Reader, launch: Launch, runner: Runner, epoch: Length | None
 ) -> Length | None:
     extent, checkpoint = runner.extent, launch.checkpoint
     if runner.by_epoch:
-        epoch = _read_epoch(keys, launch, batch)
         key = RESUME if checkpoint and keys.root.get(RESUME) else runner.key
         advice = f"raise {short(runner.key)} or, to start afresh from its weights, use load_from"
         is_left = extent and has_epochs_left(keys, launch, key, extent, advice)
@@ -131,16 +152,34 @@ def read_length(
     return Length(extent.value, terms=terms, by_epoch=False)
 
 
-def _read_epoch(keys: Reader, launch: Launch, batch: Given[int] | None) -> Length | None:
+def read_epoch(
+    keys: Reader, launch: Launch, batch: Given[int] | None, script: Script, code: Code | None
+) -> Length | None:
     dataset = read_dataset(keys, launch, TRAIN)
     in_log = dataset.samples_help("Epoch [1][50/L]")
     epoch = one_epoch(keys, launch, batch, in_log, factors=dataset.factors)
     if not (epoch and batch and launch.samples) or launch.epoch_length:
         return epoch
+    samples, size = launch.samples.value * dataset.repeats, batch.value
+    for key in _SAMPLERS:
+        if is_set(keys, key) and type_of(keys.root.find(key)) != "DistributedGroupSampler":
+            keys.doubt(key, f"{short(key)} may give an epoch another length")
+    if script.drops_last:
+        gpus = gpus_of(keys, launch)
+        iterations = -(-samples // gpus) * gpus // size
+        if not iterations:
+            message = f"{count(samples, 'sample')} do not fill one batch, and the rest is dropped"
+            keys.report(trains_nothing(BATCH, message, "lower the batch"))
+        return _resized(epoch, iterations, "the last part of a batch is dropped")
+    name = type_of(innermost(keys.root.find(TRAIN)))
+    if not script.groups_images or not name or has_one_group(name, code):
+        return epoch
+    if launch.samples.origin is Origin.DISK:
+        wide = launch.flags[WIDE] * dataset.repeats
+        iterations = -(-wide // size) - (wide - samples) // size
+        return _resized(epoch, iterations, "wide images and others are rounded up separately")
     # Two groups, each padded to whole batches, take at most one batch more than one group does.
-    name, size = dataset_of(keys.root), batch.value
-    is_padded_alike = size == 1 or launch.samples.value * dataset.repeats % size == 1
-    if name and name not in UNGROUPED_DATASETS and not is_padded_alike:
+    if size > 1 and samples % size != 1:
         message = (
             f"an epoch may have {epoch.per_epoch + 1:,} iterations, since the sampler pads "
             "the wide images and the others to whole batches separately"
@@ -148,3 +187,10 @@ def _read_epoch(keys: Reader, launch: Launch, batch: Given[int] | None) -> Lengt
         padded = epoch.per_epoch * size // dataset.repeats + 1
         keys.doubt(TRAIN, message, f"if the log shows that, pass --samples {padded}", minor=True)
     return epoch
+
+
+def _resized(epoch: Length, iterations: int, reason: str) -> Length:
+    if iterations == epoch.per_epoch:
+        return epoch
+    terms = [*epoch.terms[:-1], Term("=", iterations, "iterations", reason)]
+    return epoch._replace(per_epoch=iterations, terms=terms)

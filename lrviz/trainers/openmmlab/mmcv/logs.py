@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from lrviz import limits
-from lrviz.config import Document
+from lrviz.config import Document, read_source
 from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Schedule
@@ -41,27 +41,43 @@ from lrviz.trainers.common.logs import (
 from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.building import Settings, build
-from lrviz.trainers.openmmlab.mmcv.surroundings import MMDET, MMROTATE
+from lrviz.trainers.openmmlab.mmcv.scripts import SCALES
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL
 from lrviz.trainers.openmmlab.optimizers import Groups
-from lrviz.trainers.openmmlab.records import ENTRY, RATE, Record, Series, read_text
+from lrviz.trainers.openmmlab.records import ENTRY, RATE, Record, Series, read_events, read_text
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count
 
 _JSON = ".json"
-_TRAINING = re.compile(r"(Epoch \[\d+\]|Iter )\[\d+/\d+\]\s+lr: |^lr_config = ", re.MULTILINE)
+_BOARD, _EVENTS, _RATE_TAG = "tf_logs", "*tfevents*", "learning_rate"
+_STEP = re.compile(r"(Epoch \[\d+\]|Iter )\[\d+/\d+\]\s+lr: ")
+_CONFIG = re.compile(r"^lr_config = ", re.MULTILINE)
 _JSON_SIGN = re.compile(r'"config": ".*\\nlr_config = |^\{"mode": "train", "epoch": ', re.MULTILINE)
 _USUAL_INTERVAL, _MOST_LENGTHS = 50, 200
 
 
 def find(path: Path) -> list[Path]:
+    """The text logs of a work_dir or, if there are none, its event files."""
     if not path.is_dir() and not _is_ours(path):
         return []
+    folder = path if path.is_dir() else path.parent
     # The launches before a named one show what its checkpoint holds.
-    beside = files_in(path if path.is_dir() else path.parent, "*.log", "*.log.json")
     is_dated = path.is_dir() or re.match(r"\d{8}_\d{6}\.log", path.name)
+    beside = files_in(folder, "*.log", "*.log.json") if not _is_events(path) else []
     own = [each for each in beside if is_dated or _launch_name(each) == _launch_name(path)]
-    return list(filter(_is_ours, own)) or ([path] if path.is_file() else [])
+    others = files_in(path, _EVENTS, f"{_BOARD}/{_EVENTS}") if path.is_dir() else [path]
+    return list(filter(_is_ours, own)) or list(filter(_is_ours, others))
+
+
+def _is_events(path: Path) -> bool:
+    return path.match(_EVENTS)
+
+
+def _saved_config(path: Path) -> Source | None:
+    """The script writes it into the work_dir. Beside pasted lines, it is the only one there."""
+    folder = path.parent.parent if path.parent.name == _BOARD else path.parent
+    configs = [each for each in files_in(folder, "*.py") if _CONFIG.search(head(each))]
+    return read_source(configs[0]) if len(configs) == 1 else None
 
 
 def _launch_name(path: Path) -> str:
@@ -74,23 +90,29 @@ def _is_json(path: Path) -> bool:
 
 def _is_ours(path: Path) -> bool:
     text = head(path)
+    if _is_events(path):
+        return _RATE_TAG in text and bool(_saved_config(path))
     if _is_json(path):
         return text.startswith("{") and bool(_JSON_SIGN.search(text))
-    return bool(_TRAINING.search(text) and ENTRY.search(text))
+    return bool(_STEP.search(text) or (_CONFIG.search(text) and ENTRY.search(text)))
 
 
 def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     """A .log has all that its .log.json has, and finer rates, so that is read only when alone."""
     launches: list[LoggedLaunch] = []
     for file in files:
+        name = _launch_name(file.path)
         twins = [
-            f.name for f in files if f != file and _launch_name(f.path) == _launch_name(file.path)
+            other.name for other in files if other != file and _launch_name(other.path) == name
         ]
-        if not _is_json(file.path):
-            for record in read_text(file):
-                launches.append(_logged(replace(record, also=twins), options, launches))
-        elif not twins:
-            launches.append(_logged(_read_json(file), options, launches))
+        if _is_events(file.path):
+            records = [Record(file.name, series=list(read_events(file, {_RATE_TAG: RATE})))]
+        elif _is_json(file.path):
+            records = [] if twins else [_read_json(file)]
+        else:
+            records = [replace(record, also=twins) for record in read_text(file)]
+        for record in records:
+            launches.append(_logged(record, options, launches))
     return launches
 
 
@@ -121,18 +143,17 @@ def _count(value: float) -> int:
 
 
 def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
-    if record.config is None:
+    config = record.config or _saved_config(Path(record.name))
+    if config is None:
         return logs.unchecked(record, logs.NO_CONFIG)
     try:
-        document = read_python(record.config)
+        document = read_python(config)
     except LrvizError as error:
         return logs.unchecked(record, error.message)
     record, is_json = _completed(record, document), _is_json(Path(record.name))
     # Only MMDetection's train script speaks of the scaling, and only in the .log.
-    script = Given(MMDET if record.mentions_scaling else MMROTATE, Origin.LOG)
-    shown = Launch(
-        trainer_version=None if is_json else script, checkpoint=Checkpoint(0, Origin.LOG)
-    )
+    flags = {SCALES: record.mentions_scaling} if record.config and not is_json else {}
+    shown = Launch(flags=flags, checkpoint=Checkpoint(0, Origin.LOG))
     plan = make_plan(
         TRAINER,
         document,

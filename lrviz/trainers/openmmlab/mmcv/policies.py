@@ -61,7 +61,7 @@ def _fixed(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
 
 def _step(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     name, gamma, step = hook.quantity, hook["gamma"], hook["step"]
-    floor = -math.inf if hook["min_{}"] is None else hook["min_{}"]
+    floor = -math.inf if hook.arguments.get("min_{}") is None else hook["min_{}"]
     if not isinstance(step, list):
         if count.reached > step * _MOST_NAMED_DECAYS:
             stairs = Stairs(Geometric(base, gamma, floor), step)
@@ -100,6 +100,8 @@ def _poly(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
 def _target(hook: Hook, base: float) -> tuple[Goal, str]:
     """Where an annealing heads, and the key that says so."""
     name = hook.quantity
+    if "target_lr" in hook.arguments:
+        return hook["target_lr"], "target_lr", "→ target_lr"
     if hook["min_{}_ratio"] is None:
         return Goal(f"min_{name}", hook["min_{}"]), f"min_{name}"
     return Goal(f"{name} × min_{name}_ratio", base * hook["min_{}_ratio"]), f"min_{name}_ratio"
@@ -219,7 +221,13 @@ POLICIES = {
         "OneCycle": Policy(_one_cycle, _MOMENTA | _CYCLE, counts_epochs=False),
     },
 }
+# Those of mmcv up to 0.4.3, which schedules no momentum.
+EARLY_POLICIES = {
+    **{name: POLICIES["lr"][name] for name in ("Fixed", "Exp", "Poly", "Inv")},
+    "Step": Policy(_step, {"step": ..., "gamma": 0.1}),
+    "Cosine": Policy(_annealing, {"target_lr": 0.0}),
+}
 
 
 def policy_of(hook: Hook) -> Policy:
-    return POLICIES[hook.quantity][hook.policy]
+    return POLICIES[hook.quantity].get(hook.policy) or EARLY_POLICIES[hook.policy]

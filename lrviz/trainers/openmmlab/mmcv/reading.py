@@ -1,17 +1,13 @@
-"""What the train scripts of MMRotate 0.3.4 and MMDetection 2.x do with a config."""
+"""What a train script and mmcv's runner make of a config."""
 
 from __future__ import annotations
 
-import re
-
 from lrviz.config import Document
 from lrviz.trainers.common import (
-    Checkpoint,
     DecayFactor,
     Launch,
     Length,
     Milestones,
-    Origin,
     Rate,
     Reader,
     Reading,
@@ -24,6 +20,7 @@ from lrviz.trainers.common import (
 from lrviz.trainers.common.reader import as_is
 from lrviz.trainers.common.resume import restored
 from lrviz.trainers.openmmlab import loading
+from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.mmcv import problems, surroundings
 from lrviz.trainers.openmmlab.mmcv.building import Settings
 from lrviz.trainers.openmmlab.mmcv.hooks import read_hook, steps_in
@@ -31,54 +28,59 @@ from lrviz.trainers.openmmlab.mmcv.length import (
     BATCHES,
     Runner,
     gpus_of,
+    read_epoch,
     read_length,
     read_runner,
     read_total_batch,
 )
 from lrviz.trainers.openmmlab.mmcv.policies import Hook, policy_of
+from lrviz.trainers.openmmlab.mmcv.scripts import Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     LR,
     LR_CONFIG,
     MOMENTUM_CONFIG,
     OPTIMIZER,
-    RESUME,
     RUNNER,
     TOTAL,
+    is_yaml,
 )
 from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer, read_groups, read_optimizer
+from lrviz.trainers.openmmlab.resuming import doubt_unnamed_epoch, with_named_checkpoint
 from lrviz.trainers.openmmlab.sections import is_set, read_section
 from lrviz.words import count, number
 
 _SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, TOTAL, *BATCHES)
-_GROUPS, _CONSTRUCTOR = "paramwise_cfg", "constructor"
+_GROUPS, _EARLY_GROUPS, _CONSTRUCTOR = "paramwise_cfg", "paramwise_options", "constructor"
 # Steps that are meant as epochs are few, and all lie in the first hundredth of the iterations.
 _MOST_EPOCHS, _EARLY = 1000, 0.01
 
 
 def load(document: Document, launch: Launch) -> Tree:
-    tree = loading.load(document, launch, _SECTIONS)
-    path = str(tree.root.get(RESUME))
-    named = re.search(r"(?:^|[/\\])epoch_(\d{1,9})\.pth$", path)
-    if named and not tree.root.get("runner.max_iters"):
-        return tree._replace(checkpoint=Checkpoint(int(named[1]), Origin.KEY, path=path))
-    return tree
+    return with_named_checkpoint(loading.load(document, launch, _SECTIONS))
 
 
 def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
-    script = surroundings.script_of(keys, launch)
-    runner, optimizer = read_runner(keys, launch), _read_optimizer(keys)
+    if is_yaml(keys.tree.document.root):
+        message = "this is mmcv's runner in YAML, which BEVFusion's torchpack merges and fills in"
+        keys.decline("", message, "copy its schedule's sections into a Python config")
+        return Reading("1.x")
+    code = find_code(keys.tree.document.source.path, launch.checkouts)
+    script = script_of(keys.root, launch, code)
+    runner, optimizer = read_runner(keys, launch, script, code), _read_optimizer(keys, script)
     scales = surroundings.asks_for_scaling(keys, script)
     batch = read_total_batch(keys, launch) if runner.by_epoch or scales else None
-    length = read_length(keys, launch, runner, batch)
-    if keys.root.get(RESUME) and not launch.checkpoint:
-        message = "the run goes on from a checkpoint, and this is its curve from the start"
-        remedy = "pass --resume-epoch with its number of epochs" if runner.by_epoch else ""
-        keys.doubt(RESUME, message, remedy)
+    epoch = read_epoch(keys, launch, batch, script, code) if runner.by_epoch else None
+    length = read_length(keys, launch, runner, epoch)
+    doubt_unnamed_epoch(keys, launch)
     if loading.may_be_inherited(keys, LR_CONFIG):
         loading.decline_missing_base(keys, LR_CONFIG)
     elif not keys.root.find(LR_CONFIG):
         keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
-    hook, momentum_hook = (_read_hook(keys, name, runner, length) for name in ("lr", "momentum"))
+    hook, momentum_hook = read_hook(keys, "lr", script, code, has_epochs=runner.by_epoch), None
+    if not script.is_early:
+        momentum_hook = read_hook(keys, "momentum", script, code, has_epochs=runner.by_epoch)
+    for each in filter(None, (hook, momentum_hook)):
+        _check_fit(keys, each, runner, length)
     if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
         iterations = hook.warmup_length(length.per_epoch if length else 1)
         keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
@@ -86,19 +88,20 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if optimizer:
         lr = optimizer.rate
         if scales:
-            lr *= surroundings.read_scaling(keys, script, lr, value_of(batch))
-        lr, groups = _starting_rates(keys, hook, optimizer, lr)
-        hooks, gpus = (hook, momentum_hook), gpus_of(keys, launch)
+            lr *= surroundings.read_scaling(keys, script, lr, batch)
+        lr, groups = _starting_rates(keys, script, hook, optimizer, lr)
+        hooks, gpus = (hook, momentum_hook), None if script.is_early else gpus_of(keys, launch)
         settings = Settings(lr, optimizer.momentum, groups, *hooks, optimizer, gpus)
         if resume and not keys.is_blocked:
             settings = _restored(keys, settings, resume)
         if hook and (hook.arguments.get("min_{}") or 0) > settings.lr > 0:
             keys.report(problems.floor_above_rate(hook, settings.lr, keys.tree))
-    surroundings.find_other_hooks(keys)
-    surroundings.find_dead_keys(keys)
+    if code:
+        surroundings.find_other_code(keys, code)
+    surroundings.find_other_hooks(keys, code)
+    surroundings.find_dead_keys(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
-    version = f"1.7, under {surroundings.SCRIPTS[script]}" if script else "1.7"
-    return Reading(version, _mode(hook), settings, length)
+    return Reading(script.version, _mode(hook), settings, length)
 
 
 def _mode(hook: Hook | None) -> str:
@@ -106,12 +109,14 @@ def _mode(hook: Hook | None) -> str:
     return f"{mode}, {hook.warmup} warm-up" if hook and hook.warmup else mode
 
 
-def _read_optimizer(keys: Reader) -> Optimizer | None:
+def _read_optimizer(keys: Reader, script: Script) -> Optimizer | None:
     section, optimizer = keys.root.find(OPTIMIZER), None
     if section and section.entries and all(node.find("type") for node in section.entries.values()):
         keys.decline(OPTIMIZER, "there are several optimizers, and lrviz follows only one")
     elif (keys.tree.partial and not section) or read_section(keys, OPTIMIZER):
-        optimizer = read_optimizer(keys, OPTIMIZER, also=(_GROUPS, _CONSTRUCTOR))
+        optimizer = read_optimizer(
+            keys, OPTIMIZER, also=(_EARLY_GROUPS,) if script.is_early else (_GROUPS, _CONSTRUCTOR)
+        )
     if not keys.tree.partial and not keys.root.find("optimizer_config"):
         keys.read("optimizer_config", "dict(grad_clip=None)", as_is, needed=False)
     if optimizer and optimizer.lacks_momentum and is_set(keys, MOMENTUM_CONFIG):
@@ -121,11 +126,12 @@ def _read_optimizer(keys: Reader) -> Optimizer | None:
 
 
 def _starting_rates(
-    keys: Reader, hook: Hook | None, optimizer: Optimizer, lr: float
+    keys: Reader, script: Script, hook: Hook | None, optimizer: Optimizer, lr: float
 ) -> tuple[float, Groups]:
     if hook is None or hook.policy != "OneCycle":
         keys.note(Rate(LR, optimizer.rate))
-        return lr, read_groups(keys, f"{OPTIMIZER}.{_GROUPS}", f"{OPTIMIZER}.{_CONSTRUCTOR}", lr)
+        groups = _EARLY_GROUPS if script.is_early else _GROUPS
+        return lr, read_groups(keys, f"{OPTIMIZER}.{groups}", f"{OPTIMIZER}.{_CONSTRUCTOR}", lr)
     keys.note(Rate(hook.key_of("max_lr"), hook["max_lr"]))
     if optimizer.rate != hook["max_lr"]:
         reason, instead = "under the OneCycle policy", "max_lr sets the rate"
@@ -133,18 +139,14 @@ def _starting_rates(
     return hook["max_lr"] / hook["div_factor"], Groups()
 
 
-def _read_hook(keys: Reader, quantity: str, runner: Runner, length: Length | None) -> Hook | None:
-    """A hook, and how it fits the run."""
-    hook = read_hook(keys, quantity, has_epochs=runner.by_epoch)
-    if hook is None:
-        return None
+def _check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -> None:
     planned = value_of(runner.extent) if hook.by_epoch else length and length.total
     if hook.policy == "Step":
         _check_steps(keys, hook, runner, planned or None)
-    elif hook.policy == "Exp" and quantity == "lr":
+    elif hook.policy == "Exp":
         keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"]))
     if not planned or planned < 0:
-        return hook
+        return
     whole, steps = f"the run's {count(planned, hook.unit)}", hook.arguments.get("total_steps")
     if hook.arguments.get("cyclic_times", 0) > planned:
         keys.reject(hook.key_of("cyclic_times"), f"cyclic_times is more than {whole}", "lower it")
@@ -156,7 +158,6 @@ def _read_hook(keys: Reader, quantity: str, runner: Runner, length: Length | Non
     elif (end := policy_of(hook).end(hook, planned)) < planned:
         ends_here = keys.tree.label(runner.key, "the run ends here")
         keys.report(problems.policy_runs_out(hook, int(end))._replace(related=ends_here))
-    return hook
 
 
 def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:
@@ -173,7 +174,7 @@ def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) 
         keys.report(problems.steps_out_of_order(key, steps))
     if hook.quantity != "lr" or missed == steps:
         return
-    floor = hook.key_of("min_lr") if hook["min_{}"] else ""
+    floor = hook.key_of("min_lr") if hook.arguments.get("min_{}") else ""
     keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"], floor))
     early = (value_of(runner.extent) or 0) * (1 if runner.by_epoch else _EARLY)
     if (

@@ -1,51 +1,39 @@
-"""What else in a config bears on its schedule, or looks as if it did."""
+"""What else in a config or its checkout bears on the schedule, or looks as if it did."""
 
 from __future__ import annotations
 
 import re
 
-from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch, Reader, UnknownKey, UnusedKey, value_of
+from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKey, value_of
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import may_be_inherited, unread_names
+from lrviz.trainers.openmmlab.mmcv.scripts import Script
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    BATCH,
     EPOCHS,
+    LR,
     LR_CONFIG,
-    MMROTATE_DATASETS,
     MOMENTUM_CONFIG,
     NEWER_KEYS,
+    OPTIMIZER,
+    RUNNER,
     SCALING,
-    dataset_of,
+    TOTAL,
 )
 from lrviz.trainers.openmmlab.optimizers import read_scale
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, read_section, read_switch, type_of
-from lrviz.words import quoted, shortened
+from lrviz.words import shortened
 
-MMROTATE, MMDET = "mmrotate", "mmdet"
-SCRIPTS = {MMROTATE: "MMRotate 0.3.4", MMDET: "MMDetection 2.28"}
-_ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
-_MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
-_TOP = (LR_CONFIG, MOMENTUM_CONFIG, "optimizer", "runner", SCALING)
+_TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
-def script_of(keys: Reader, launch: Launch) -> str:
-    """Whose train script starts the runner. Empty if nothing shows it."""
-    if given := value_of(launch.trainer_version):
-        if given.lower() not in SCRIPTS:
-            message = f"--trainer-version takes {MMROTATE} or {MMDET} here, not {quoted(given)}"
-            raise LrvizError(message, "it names the train script; the runner is mmcv 1.7's")
-        return given.lower()
-    dataset, model = dataset_of(keys.root), type_of(keys.root.find("model"))
-    if dataset in MMROTATE_DATASETS or re.match(_ROTATED, model) or keys.root.find("angle_version"):
-        return MMROTATE
-    return MMDET if re.match(_MMDET_DATASETS, dataset) else ""
-
-
-def asks_for_scaling(keys: Reader, script: str) -> bool:
+def asks_for_scaling(keys: Reader, script: Script) -> bool:
     enable, key = f"{SCALING}.enable", f"{SCALING}.base_batch_size"
-    if script == MMROTATE:
+    if script.scales is False:
         if keys.root.get(enable) is True:
-            reason = f"in {SCRIPTS[script]}, whose train script never scales the rate"
+            reason = f"in {script.title or 'this run'}, whose train script never scales the rate"
             keys.note(UnusedKey(SCALING, reason, "", "scale optimizer.lr yourself", prunable=False))
         return False
     if not (read_section(keys, SCALING, required=False) and read_switch(keys, enable, False)):
@@ -57,31 +45,53 @@ def asks_for_scaling(keys: Reader, script: str) -> bool:
     return True
 
 
-def read_scaling(keys: Reader, script: str, lr: float, batch: int | None) -> float:
-    scale = read_scale(keys, lr, batch)
-    if scale != 1 and not script:
-        message = "MMDetection's train script scales the rate, as drawn, and MMRotate's does not"
-        keys.doubt(f"{SCALING}.enable", message, f"pass --trainer-version {MMDET} or {MMROTATE}")
+def read_scaling(keys: Reader, script: Script, lr: float, batch: Given[int] | None) -> float:
+    scale = read_scale(keys, lr, value_of(batch))
+    if scale != 1 and script.scales is None:
+        message = "MMDetection's train script scales the rate, as drawn, and others do not"
+        keys.doubt(f"{SCALING}.enable", message, "pass --trainer-version mmdet or mmrotate")
     return scale
 
 
-def find_other_hooks(keys: Reader) -> None:
+def find_other_hooks(keys: Reader, code: Code | None) -> None:
     hooks = keys.root.find("custom_hooks")
     for index, hook in hooks.entries.items() if hooks else ():
         name, key = shortened(type_of(hook)), f"custom_hooks.{index}"
-        if re.search("(Lr|Momentum)UpdaterHook$", name):
+        own = code.defines(name) if code else None
+        if re.search(r"(Lr|Momentum)UpdaterHook\b", " ".join(own.lineage) if own else name):
             keys.decline(key, f"{name} sets the schedule from custom_hooks")
-        elif re.search("Lr|LR|LearningRate|Scheduler", name):
+        elif own and own.sets_rate:
+            keys.doubt(key, f"{name} changes the rate or the momentum, in {own.file}")
+        elif not own and re.search("Lr|LR|LearningRate|Scheduler", name):
             keys.doubt(key, f"{name} may change the rate")
 
 
-def find_dead_keys(keys: Reader) -> None:
+def find_other_code(keys: Reader, code: Code) -> None:
+    """Where the checkout's script takes keys out of a section, or sets them itself."""
+    setup = "".join(code.training.values())
+    for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER):
+        node = keys.root.find(section)
+        for name in node.entries if node else ():
+            if re.search(rf"""pop\(\s*['"]{re.escape(name)}['"]""", setup) and name != "type":
+                keys.note(OtherCode(f"this checkout takes {name} out", [f"{section}.{name}"]))
+    schedule = (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH)
+    if edits := code.edits_of(schedule):
+        keys.note(OtherCode("this checkout's script sets it", [key for key, _ in edits]))
+        keys.report(changed_code("{1} sets {0}".format(*edits[0])))
+
+
+def find_dead_keys(keys: Reader, script: Script) -> None:
     for key, own in NEWER_KEYS.items():
         if is_set(keys, key) and key not in keys.tree.document.names_read:
             instead = f"it is MMEngine's; write the same in {own}, and delete it"
             keys.note(UnusedKey(key, "in mmcv 1.x", instead=instead, prunable=False))
+    if not script.reads_runner and keys.root.get(EPOCHS) != keys.root.get(TOTAL):
+        keys.note(UnusedKey(RUNNER, f"in {script.title}", "", f"set {TOTAL}", prunable=False))
+    if script.is_early and is_set(keys, MOMENTUM_CONFIG):
+        keys.note(UnusedKey(MOMENTUM_CONFIG, f"in {script.title}"))
+    length = EPOCHS if script.reads_runner and keys.root.find(RUNNER) else TOTAL
     for name, node in unread_names(keys):
-        if name == "max_epochs" and node.value != keys.root.get(EPOCHS, node.value):
-            keys.note(UnknownKey(name, EPOCHS))
+        if name == "max_epochs" and node.value != keys.root.get(length, node.value):
+            keys.note(UnknownKey(name, length))
         elif isinstance(node.value, dict) and (meant := _ALIASES.get(name) or misspelt(name, _TOP)):
             keys.note(UnknownKey(name, meant))

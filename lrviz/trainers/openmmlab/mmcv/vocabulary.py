@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from lrviz.config import Node
-from lrviz.trainers.openmmlab.sections import type_of
+from lrviz.config import Node, language_of
 
 LR_CONFIG, MOMENTUM_CONFIG = "lr_config", "momentum_config"
 OPTIMIZER, RUNNER, TRAIN, SCALING = "optimizer", "runner", "data.train", "auto_scale_lr"
 EPOCHS, ITERS, TOTAL = "runner.max_epochs", "runner.max_iters", "total_epochs"
-LR, BATCH, RESUME = "optimizer.lr", "data.samples_per_gpu", "resume_from"
+LR, BATCH = "optimizer.lr", "data.samples_per_gpu"
 
 # MMEngine's keys, each with the one that does its job here.
 NEWER_KEYS = {
@@ -23,12 +22,15 @@ _NEWER_FRAME = ("default_scope", "default_hooks", "train_dataloader.dataset")
 _NEWER_SIGNS = (*NEWER_KEYS, *_NEWER_FRAME, "train_cfg.by_epoch", "train_cfg.type")
 _SIGNS = ("runner", "optimizer", "optimizer_config", MOMENTUM_CONFIG, "log_config", TRAIN)
 
-MMROTATE_DATASETS = ("DOTADataset", "SARDataset", "HRSCDataset")
-# These put all images into one group of the sampler, whatever their shape.
-UNGROUPED_DATASETS = ("DOTADataset", "SARDataset")
+
+def is_yaml(root: Node) -> bool:
+    return language_of(root.span.source) == "yaml"
 
 
 def recognises(root: Node) -> bool:
+    if is_yaml(root):
+        signs = ("lr_config.policy", "optimizer_config.grad_clip", EPOCHS)
+        return any(map(root.find, signs)) or (LR_CONFIG in root.entries and bool(root.find(LR)))
     if not any(root.find(key) for key in _NEWER_SIGNS):
         sections = (root.find(key) for key in _SIGNS)
         has_section = any(node and isinstance(node.value, dict | list) for node in sections)
@@ -37,12 +39,3 @@ def recognises(root: Node) -> bool:
     is_whole = all(root.find(key) for key in (LR_CONFIG, OPTIMIZER, TRAIN))
     is_ported = root.find("optim_wrapper") and root.find("train_cfg")
     return is_whole and not is_ported and not any(root.find(key) for key in _NEWER_FRAME)
-
-
-def dataset_of(root: Node) -> str:
-    """The class of the training data inside its wrappers; of several, the first one's."""
-    node, name = root.find(TRAIN), ""
-    while node:
-        name = type_of(node)
-        node = node.find("dataset") or node.find("datasets") or node.find("0")
-    return name

@@ -1,0 +1,21 @@
+"""Det3D, as CenterPoint 3cf7d87 has it: MMDetection 1.x's loop around fastai's one-cycle."""
+
+from lrviz.config import Quirk
+from lrviz.config.python import MMCV_ONLY
+from lrviz.trainers.common import Trainer
+from lrviz.trainers.openmmlab import rules
+from lrviz.trainers.openmmlab.det3d.reading import BATCH, EPOCHS, build, load, read, recognises
+
+TRAINER = Trainer(
+    "det3d",
+    "Det3D",
+    recognises,
+    load,
+    read,
+    build,
+    rules=rules.RULES,
+    stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
+    fresh_start={"resume_from": None},
+    afresh="set load_from to the checkpoint in place of resuming, with a new --work_dir",
+    tolerates=(*MMCV_ONLY, Quirk.RESERVED_KEY),
+)

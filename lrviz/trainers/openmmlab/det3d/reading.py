@@ -1,0 +1,148 @@
+"""What det3d/torchie/apis/train.py does with a config."""
+
+from __future__ import annotations
+
+from lrviz.config import Document, Node
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.schedule import Curve, Epochs, Schedule
+from lrviz.trainers.common import (
+    Detail,
+    Launch,
+    Length,
+    Rate,
+    Reader,
+    Reading,
+    Resume,
+    Tree,
+    UnknownKey,
+    UnusedKey,
+    value_of,
+)
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.onecycle import CycleKeys, OneCycle, read_one_cycle
+from lrviz.trainers.common.reader import as_is, as_text
+from lrviz.trainers.openmmlab import loading
+from lrviz.trainers.openmmlab.checkout import Code, find_code
+from lrviz.trainers.openmmlab.datasets import read_dataset
+from lrviz.trainers.openmmlab.resuming import doubt_unnamed_epoch, with_named_checkpoint
+from lrviz.trainers.openmmlab.sections import type_of
+from lrviz.words import listed, nearest, quoted
+from lrviz.workspace.syntax import checksum_of
+
+BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
+CYCLE = CycleKeys(*(f"lr_config.{name}" for name in ("lr_max", "div_factor", "pct_start", "moms")))
+AUTOSCALE = "autoscale_lr"  # a key of Launch.flags: what the script multiplies lr_max by
+_VERSION, _ONE_CYCLE = "3cf7d87", "one_cycle"
+_SCHEDULERS = "det3d/solver/learning_schedules_fastai.py"
+# See syntax.checksum.
+_STOCK_CODE = {"LRSchedulerStep": 0xD2216A54, "OneCycle": 0x2586C748, "annealing_cos": 0x70DCB419}
+_STOCK_LINES = {
+    "det3d/torchie/apis/train.py": "total_steps = cfg.total_epochs * len(data_loaders[0])\n",
+    "det3d/torchie/trainer/trainer.py": "self.lr_scheduler.step(global_step)",
+}
+_RESAMPLED = (
+    "pass --samples N, the length after nuScenes is resampled by class; "
+    "a log line such as 'Epoch [1/20][5/L]' gives it: L × the total batch"
+)
+
+
+def recognises(root: Node) -> bool:
+    """mmcv names its schedule by `policy`. Det3D's is a `type`, with arguments of its own."""
+    kind, is_mmcv = root.get("lr_config.type"), root.find("lr_config.policy")
+    return isinstance(kind, str) and not is_mmcv and bool(kind == _ONE_CYCLE or root.find(EPOCHS))
+
+
+def load(document: Document, launch: Launch) -> Tree:
+    return with_named_checkpoint(loading.load(document, launch, ("lr_config", EPOCHS, BATCH)))
+
+
+def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Reading[OneCycle]:
+    if launch.trainer_version and not launch.trainer_version.value.startswith(_VERSION):
+        raise LrvizError(f"Det3D has one version that lrviz knows, {_VERSION}", "leave it out")
+    code = find_code(keys.tree.document.source.path, launch.checkouts)
+    code = code if code and code.library == "det3d" else None
+    version, length = (
+        "in this checkout" if code else f"of CenterPoint {_VERSION}",
+        _read_length(keys, launch),
+    )
+    kind = keys.read("lr_config.type", "a schedule's name", as_text)
+    if kind != _ONE_CYCLE:
+        if kind is not None:
+            message = f"lrviz follows only Det3D's {_ONE_CYCLE}, and this is {quoted(kind)}"
+            keys.decline("lr_config.type", message)
+        return Reading(version, length=length)
+    lr = keys.number(CYCLE.lr)
+    if lr is not None:
+        keys.note(Rate(CYCLE.lr, lr))
+        if factor := launch.flags.get(AUTOSCALE):
+            keys.note(Detail(f"--autoscale-lr multiplies lr_max by the number of GPUs, {factor}."))
+            lr *= factor
+    cycle = read_one_cycle(keys, CYCLE, lr, length.total if length else None)
+    _check_optimizer(keys, code)
+    _find_dead_keys(keys, code)
+    doubt_unnamed_epoch(keys, launch)
+    if code and (changed := _changed(code)):
+        keys.report(changed_code(listed(changed)))
+    return Reading(version, _ONE_CYCLE, cycle, length)
+
+
+def build(cycle: OneCycle, length: Length, resume: Resume[OneCycle] | None) -> Schedule:
+    """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
+    start, stop = resume.checkpoint.epochs * length.per_epoch if resume else 0, length.total
+    rates, momenta = cycle.phases(stop), cycle.momentum.phases(stop)
+    momentum = Curve.of(momenta, start, stop) if momenta else None
+    return Schedule(Curve.of(rates, start, stop), momentum, Epochs(length.per_epoch), "Adam β1")
+
+
+def _read_length(keys: Reader, launch: Launch) -> Length | None:
+    batch = read_batch(keys, launch, BATCH, value_of(launch.gpus) or 1)
+    epochs, dataset = read_epochs(keys, launch, EPOCHS), read_dataset(keys, launch, TRAIN)
+    samples_help = dataset.samples_help("Epoch [1/20][5/L]")
+    if type_of(keys.root.find(TRAIN)) == "NuScenesDataset":
+        samples_help = _RESAMPLED
+        if value_of(launch.samples) == 28130:
+            message = "28,130 is the size of nuScenes before Det3D resamples it by class"
+            keys.doubt(TRAIN, message, "pass the resampled length as --samples")
+    epoch = one_epoch(keys, launch, batch, samples_help, factors=dataset.factors)
+    return epoch.times(epochs) if epoch and epochs else None
+
+
+def _check_optimizer(keys: Reader, code: Code | None) -> None:
+    """CenterPoint always builds Adam. The first Det3D has a builder with keys in capitals."""
+    setup = "".join(code.training.values()) if code else ""
+    if keys.tree.partial or keys.root.find("optimizer.TYPE") or (code and ".fixed_wd" not in setup):
+        return
+    keys.number("optimizer.wd", needed=False)
+    keys.read("optimizer.amsgrad", "0.0", as_is, needed=False)
+    key = "optimizer.fixed_wd"
+    is_broken = not code or "optimizer_cfg.amsgrad" in setup
+    if not keys.switch(key) and keys.root.find(key) and is_broken:
+        message = (
+            "fixed_wd is off, and that branch of the code names a variable that does not exist"
+        )
+        keys.reject(key, message, "write True", blocks=False, proposal=Proposal({key: True}))
+
+
+def _find_dead_keys(keys: Reader, code: Code | None) -> None:
+    if not (code and code.checkout.reads("optimizer_config", "lr")):
+        reason = f"under {_ONE_CYCLE}"
+        keys.note(UnusedKey("optimizer.lr", reason, "lr_config.type", "lr_max sets the rate"))
+    for name in keys.root.entries["lr_config"].entries:
+        key = f"lr_config.{name}"
+        if key not in keys.used and not (code and code.checkout.reads("config", name)):
+            keys.note(UnknownKey(key, nearest(key, CYCLE)))
+
+
+def _changed(code: Code) -> list[str]:
+    checkout = code.checkout
+    return [
+        *(n for n, stock in _STOCK_CODE.items() if checksum_of(checkout, _SCHEDULERS, n) != stock),
+        *(
+            file
+            for file, line in _STOCK_LINES.items()
+            if line not in checkout.text(file).replace("\r", "")
+        ),
+        *(f"{file} sets {key}" for key, file in code.edits_of((*CYCLE, EPOCHS, BATCH))),
+    ]

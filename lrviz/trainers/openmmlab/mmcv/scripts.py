@@ -1,0 +1,93 @@
+"""The train script that starts mmcv's runner. Each library has its own, and forks change theirs."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from lrviz.config import Node
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Launch, Origin
+from lrviz.trainers.openmmlab.checkout import Code
+from lrviz.trainers.openmmlab.datasets import innermost
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, RUNNER, TRAIN
+from lrviz.trainers.openmmlab.sections import type_of
+from lrviz.words import listed, quoted
+
+SCALES = "scales_lr"  # a key of Launch.flags: what a log shows of auto_scale_lr
+
+
+class Script(NamedTuple):
+    title: str
+    scales: bool | None = False  # whether it applies auto_scale_lr; None if that is not known
+    reads_runner: bool = True  # before MMDetection 2.8, total_epochs alone gives the length
+    is_early: bool = False  # it runs on mmcv 0.x, whose hooks differ
+    groups_images: bool = True  # its sampler keeps the wide ones apart
+    drops_last: bool = False
+
+    @property
+    def version(self) -> str:
+        release = "0.2 to 0.4" if self.is_early else "1.7"
+        return f"{release}, under {self.title}" if self.title else release
+
+
+SCRIPTS = {
+    "mmdet": Script("MMDetection 2.x", scales=True),
+    "mmdet1": Script("MMDetection 1.x", reads_runner=False, is_early=True),
+    "mmrotate": Script("MMRotate 0.x"),
+    "mmdet3d": Script("MMDetection3D", scales=None),
+    "mmseg": Script("MMSegmentation 0.x", groups_images=False, drops_last=True),
+}
+_UNKNOWN = Script("", scales=None)
+_ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
+_MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
+
+
+def script_of(root: Node, launch: Launch, code: Code | None) -> Script:
+    given = launch.trainer_version
+    if given and given.origin is Origin.OPTION:
+        if given.value.lower() not in SCRIPTS:
+            message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"
+            raise LrvizError(message, "for mmcv it names the library whose train script is run")
+        return SCRIPTS[given.value.lower()]
+    script = _in_checkout(root, code) if code else _by_signs(root)
+    return script._replace(scales=launch.flags.get(SCALES, script.scales))
+
+
+def _in_checkout(root: Node, code: Code) -> Script:
+    # MMDetection3D hands a segmentor to MMSegmentation's loader.
+    script = SCRIPTS.get("mmseg" if _is_segmentor(root) else code.library) or _by_signs(root)
+    setup = "".join(code.training.values())
+    if "register_training_hooks" not in setup:  # the installed library sets the runner up
+        return SCRIPTS["mmdet1"] if _is_early(root) else script
+    if "imgs_per_gpu" in setup and "samples_per_gpu" not in setup:
+        return SCRIPTS["mmdet1"]._replace(title="this checkout of MMDetection 1.x")
+    return script._replace(
+        title=f"this checkout of {script.title}" if script.title else "this checkout",
+        scales="auto_scale_lr" in setup,
+        reads_runner=bool(re.search(r"""cfg(\.|\[['"]|\.get\(['"])runner""", setup)),
+    )
+
+
+def _by_signs(root: Node) -> Script:
+    dataset, model = type_of(innermost(root.find(TRAIN))), type_of(root.find("model"))
+    if _is_early(root):
+        return SCRIPTS["mmdet1"]
+    if _is_segmentor(root):
+        return SCRIPTS["mmseg"]
+    if (
+        re.match("DOTA|SAR|HRSC", dataset)
+        or re.match(_ROTATED, model)
+        or root.find("angle_version")
+    ):
+        return SCRIPTS["mmrotate"]
+    return SCRIPTS["mmdet"] if re.match(_MMDET_DATASETS, dataset) else _UNKNOWN
+
+
+def _is_early(root: Node) -> bool:
+    signs = ("data.imgs_per_gpu", "optimizer.paramwise_options", "lr_config.target_lr")
+    return any(map(root.find, signs)) and not (root.find(BATCH) or root.find(RUNNER))
+
+
+def _is_segmentor(root: Node) -> bool:
+    return "EncoderDecoder" in type_of(root.find("model"))
