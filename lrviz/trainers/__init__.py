@@ -18,9 +18,10 @@ from lrviz.words import listed
 
 class Entry(NamedTuple):
     package: str  # holds TRAINER, and is imported only when a file may be its own
-    language: str  # of its configs; empty for both
+    language: str
     signs: str  # a regular expression that marks a file in a folder as worth reading
     hallmark: str  # one that no other program's file matches; --fix in a folder needs it
+    declines: str = ""  # a second language, whose configs it recognises only to say so
 
 
 TRAINERS = {
@@ -54,10 +55,11 @@ TRAINERS = {
     ),
     "mmcv": Entry(
         "openmmlab.mmcv",
-        "",
+        "python",
         signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)"
         r"|^(lr_config|optimizer_config|runner):",
         hallmark=r"(?m)^(_base_|lr_config) *=",
+        declines="yaml",
     ),
     "mmengine": Entry(
         "openmmlab.mmengine",
@@ -93,14 +95,16 @@ def trainer_named(name: str) -> Trainer[Any]:
 def looks_like_config(source: Source) -> bool:
     language = language_of(source)
     return any(
-        entry.language in (language, "") and re.search(entry.signs, source.text)
+        language in (entry.language, entry.declines) and re.search(entry.signs, source.text)
         for entry in TRAINERS.values()
     )
 
 
 def recognise(document: Document) -> Trainer[Any] | None:
     language = language_of(document.source)
-    candidates = (name for name, entry in TRAINERS.items() if entry.language in (language, ""))
+    candidates = (
+        name for name, entry in TRAINERS.items() if language in (entry.language, entry.declines)
+    )
     return next((t for t in map(trainer_named, candidates) if t.recognises(document.root)), None)
 
 
