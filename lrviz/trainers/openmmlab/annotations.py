@@ -1,0 +1,170 @@
+"""The samples in an annotation file or folder, after the filters of the class that loads it."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import combinations, compress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.workspace.pickles import read_pickle
+
+_THINNEST = 2  # pixels; MMRotate 0.x drops a box with a shorter side
+
+
+class Selection(NamedTuple):
+    """What a dataset's section asks for, whichever generation's keys say it."""
+
+    path: Path
+    section: Mapping[str, Any]
+    is_mmengine: bool
+    classes: Collection[str] | None  # None for all
+    drops_empty: bool
+    min_size: float
+    resamples: bool  # by class, which takes each frame's labels
+
+
+class Found(NamedTuple):
+    samples: int
+    listed: int  # before the filters
+    wide: int = 0  # images that are wider than high
+    categories: Sequence[str] = ()  # all that the file names
+    frames_by_class: Mapping[str, int] = {}
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: int | float | str
+    width: float
+    height: float
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: int | float | str
+    category_id: int | float | str
+
+
+class _Category(msgspec.Struct):
+    id: int | float | str
+    name: str
+
+
+class _Coco(msgspec.Struct):
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation] = []
+
+
+def coco(wanted: Selection) -> Found:
+    """Any annotation of a wanted class keeps its image, even a crowd or one without area."""
+    data = _read_coco(wanted.path)
+    kept = {c.id for c in data.categories if not wanted.classes or c.name in wanted.classes}
+    labelled = {each.image_id for each in data.annotations if each.category_id in kept}
+    listed = {image.id: image for image in data.images}
+    sizes = [
+        (i.width, i.height) for i in listed.values() if i.id in labelled or not wanted.drops_empty
+    ]
+    names = [category.name for category in data.categories]
+    return _large_enough(sizes, wanted)._replace(listed=len(listed), categories=names)
+
+
+def _large_enough(sizes: Sequence[tuple[float, float]], wanted: Selection) -> Found:
+    kept = [width > height for width, height in sizes if min(width, height) >= wanted.min_size]
+    return Found(len(kept), len(sizes), sum(kept))
+
+
+def _read_coco(path: Path) -> _Coco:
+    """Only the fields above are decoded. The outlines, which are most of the file, are skipped."""
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            return msgspec.json.decode(text, type=_Coco)
+    except (OSError, ValueError, RecursionError) as error:
+        raise LrvizError(f"{path} cannot be read as COCO annotations: {error}") from None
+
+
+def dota(wanted: Selection) -> Found:
+    """A text file for each image, with a box on each line."""
+    with os.scandir(wanted.path) as entries:
+        files = [each for each in entries if each.name.endswith(".txt") and each.name[0] != "."]
+    if not files:
+        raise LrvizError(f"{wanted.path} holds no .txt files of labels")
+    kept = sum(_has_boxes(file, wanted) for file in files) if wanted.drops_empty else len(files)
+    return Found(kept, len(files))
+
+
+def _has_boxes(labels: os.DirEntry[str], wanted: Selection) -> bool:
+    if wanted.is_mmengine:
+        return labels.stat().st_size > 0
+    hardest, version = wanted.section.get("difficulty", 100), wanted.section.get("version")
+    with open(labels, "rb") as lines:
+        for number, words in enumerate(map(bytes.split, lines), 1):
+            try:
+                corners = [complex(float(words[at]), float(words[at + 1])) for at in (0, 2, 4, 6)]
+                if _shorter_side(corners, version) >= _THINNEST and int(words[9]) <= hardest:
+                    return True
+            except (ValueError, IndexError):
+                if words:
+                    message = f"line {number} of {labels.path} is not a box, class and difficulty"
+                    raise MalformedError(message, "split the images with MMRotate's tool") from None
+    return False
+
+
+def _shorter_side(corners: Sequence[complex], version: object) -> float:
+    """Of the smallest rectangle around the corners; le135 takes them for a rectangle already."""
+    if version == "le135":
+        return min(abs(corners[0] - corners[1]), abs(corners[1] - corners[2]))
+    sides = []
+    for one, other in combinations(set(corners), 2):
+        turned = [corner / (other - one) * abs(other - one) for corner in corners]
+        along, across = [each.real for each in turned], [each.imag for each in turned]
+        sides.append((max(along) - min(along), max(across) - min(across)))
+    return round(min(min(sides, key=math.prod, default=(0,))), 6)
+
+
+def images(wanted: Selection) -> Found:
+    """MMDetection's own format: a pickled list of images. Those without labels stay."""
+    sizes = read_pickle(wanted.path, lambda infos: [(i["width"], i["height"]) for i in infos])
+    return _large_enough(sizes, wanted)
+
+
+def frames(wanted: Selection) -> Found:
+    """3D infos. A frame without labels stays: the loader draws another in its place."""
+    if wanted.section.get("load_type") == "mv_image_based":
+        raise LrvizError("lrviz cannot count the camera images of each frame")
+
+    def digest(contents: Any) -> Found:
+        infos = contents
+        if wanted.is_mmengine:
+            infos = contents["data_list"]
+        elif isinstance(contents, dict):
+            infos = sorted(contents["infos"], key=lambda info: info["timestamp"])
+        kept = infos[:: wanted.section.get("load_interval", 1)]
+        names = (name for info in kept if wanted.resamples for name in set(_classes(info, wanted)))
+        return Found(len(kept), len(infos), frames_by_class=Counter(names))
+
+    return read_pickle(wanted.path, digest)
+
+
+def _classes(info: Mapping[str, Any], wanted: Selection) -> Iterable[str]:
+    """Those of a nuScenes frame, as CBGS sees them."""
+    only_valid = wanted.section.get("use_valid_flag")
+    if wanted.is_mmengine:
+        sign = "bbox_3d_isvalid" if only_valid else "num_lidar_pts"
+        labels = (each["bbox_label_3d"] for each in info["instances"] if each[sign])
+        return (NUSCENES[label] for label in labels if label >= 0)
+    names = info["gt_names"].flat()
+    return compress(names, info["valid_flag"].flat()) if only_valid else iter(names)
+
+
+# What a dataset takes where neither its section nor the checkout names classes.
+NUSCENES = [
+    *("car", "truck", "trailer", "bus", "construction_vehicle"),
+    *("bicycle", "motorcycle", "pedestrian", "traffic_cone", "barrier"),
+]
+COCO = ["person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light", "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee", "skis", "snowboard", "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard", "tennis racket", "bottle", "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple", "sandwich", "orange", "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch", "potted plant", "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard", "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase", "scissors", "teddy bear", "hair drier", "toothbrush"]

@@ -1,0 +1,222 @@
+"""How many samples a dataset has, from the disk: its wrappers, its class and its filters."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.config import Node, Unknown, read_source
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
+from lrviz.trainers.common.starter import balanced_length
+from lrviz.trainers.openmmlab import annotations
+from lrviz.trainers.openmmlab.annotations import Found, Selection
+from lrviz.trainers.openmmlab.checkout import Code, find_code
+from lrviz.trainers.openmmlab.datasets import CBGS, CONCAT, MIX, REPEAT, WIDE
+from lrviz.trainers.openmmlab.sections import type_of
+from lrviz.words import count, listed, quoted, shortened
+from lrviz.workspace.command import Command
+
+_NUSCENES = "NuScenesDataset"
+_3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
+_FORMATS: dict[str, Callable[[Selection], Found]] = {
+    "CustomDataset": annotations.images,
+    **{f"{name}Dataset": annotations.coco for name in ("Coco", "YOLOv5Coco")},
+    **{f"{name}Dataset": annotations.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
+    **{f"{name}Dataset": annotations.frames for name in _3D.split()},
+}
+# A subclass that has one of these methods, or assigns the list, has its own idea of the samples.
+_LOADING = {"__len__", "load_annotations", "_filter_imgs", "load_data_list", "filter_data"}
+_ASSIGNS_SAMPLES = re.compile(r"self\.(data_infos|img_infos|data_list) \+?= ")
+_SMALLEST = 32  # pixels; before MMEngine, a smaller image is always dropped
+
+
+class Generation(Enum):
+    MMENGINE = auto()
+    MMCV = auto()
+    MMDET_1 = auto()
+    DET3D = auto()
+
+
+class _Part(NamedTuple):
+    samples: int
+    wide: int
+    source: str
+    problems: Sequence[Problem]
+
+
+def count_samples(
+    plan: Plan[Any], command: Command | None, key: str, generation: Generation
+) -> Launch:
+    """The length of the dataset at `key`, before its outer repeats.
+
+    Paths count from the working folder and, where there is no command, from the checkout's too.
+    """
+    if plan.launch.samples or plan.launch.epoch_length:
+        return Launch()
+    while type_of(plan.root.find(key)) in (REPEAT, MIX):
+        key += ".dataset"
+    code = find_code(plan.document.source.path, plan.launch.checkouts)
+    folders = [Path(), code.checkout.root] if code and not command else [Path()]
+    try:
+        parts = _Disk(plan, generation, code, folders).parts(key)
+    except MalformedError as error:
+        span = error.span or plan.tree.place(key)
+        return Launch(problems=[unusable_data(span, error.message, error.help)])
+    source = shortened(" + ".join(part.source for part in parts), 100)
+    return Launch(
+        samples=Given(sum(part.samples for part in parts), Origin.DISK, source),
+        flags={WIDE: sum(part.wide for part in parts)},
+        problems=[problem for part in parts for problem in part.problems],
+    )
+
+
+class _Disk(NamedTuple):
+    plan: Plan[Any]
+    generation: Generation
+    code: Code | None
+    folders: Sequence[Path]
+
+    def parts(self, key: str) -> list[_Part]:
+        """One for each annotation file."""
+        node = self.plan.root.find(key)
+        name = type_of(node)
+        if node and node.entries and isinstance(node.value, list):
+            return [part for at in node.entries for part in self.parts(f"{key}.{at}")]
+        if node is None or not name:
+            raise LrvizError(f"{key} does not name a dataset")
+        if name in (CONCAT, MIX):
+            return self.parts(f"{key}.datasets" if name == CONCAT else f"{key}.dataset")
+        if name == REPEAT:
+            times = _setting(node, "times", int, 1)
+            return [
+                _Part(times * samples, times * wide, f"{times} × {source}", problems)
+                for samples, wide, source, problems in self.parts(f"{key}.dataset")
+            ]
+        if name == CBGS and (inner := node.find("dataset")):
+            return [self._load(inner, "ann_file", resamples=True)]
+        if self.generation is Generation.DET3D:
+            return [self._load(node, "info_path", resamples=name == _NUSCENES)]
+        several = node.entries["ann_file"].entries if node.find("ann_file") else ()
+        return [
+            self._load(node, file) for file in [f"ann_file.{at}" for at in several] or ["ann_file"]
+        ]
+
+    def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> _Part:
+        stock = self._stock_class(type_of(node))
+        load, is_mmengine = _FORMATS[stock], self.generation is Generation.MMENGINE
+        if resamples and (stock != _NUSCENES or node.get("indices") is not None):
+            raise LrvizError("lrviz can resample only the whole of nuScenes by class")
+        path = self._path(node, file_key, is_joined=is_mmengine or load is not annotations.frames)
+        span = (node.find(file_key) or node).place
+        if not os.path.exists(path):
+            remedy = "a relative path counts from the folder that the command is run in"
+            raise MalformedError(f"{shortened(str(path), 200)} does not exist", remedy, span)
+        by_class = resamples or (
+            load is annotations.coco and self.generation is not Generation.MMDET_1
+        )
+        named = self._classes(node) if by_class else ()
+        classes = named or (annotations.NUSCENES if resamples else annotations.COCO)
+        filters = "filter_cfg." if is_mmengine else ""
+        drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
+        min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
+        chosen = classes if by_class else None
+        found = load(
+            Selection(path, node.plain(), is_mmengine, chosen, drops_empty, min_size, resamples)
+        )
+        samples = _resampled(found, classes) if resamples else _subset(node, found.samples)
+        mismatch, remedy = _mismatch(found, chosen, is_named=bool(named), is_mmengine=is_mmengine)
+        if not samples:
+            cause = mismatch or f"the filters leave none of its {count(found.listed, 'sample')}"
+            raise MalformedError(f"{path.name} gives no samples: {cause}", remedy, span)
+        source = path.name
+        if found.samples < found.listed:
+            source += f", {found.samples:,} of {found.listed:,}"
+        problems = [skipped_data(span, f"in {path.name}, {mismatch}", remedy)] if mismatch else []
+        return _Part(samples, found.wide, f"{source}, resampled" if resamples else source, problems)
+
+    def _stock_class(self, name: str) -> str:
+        """The class whose way of loading this one keeps."""
+        own = self.code.defines(name, _FORMATS) if self.code else None
+        stock = next((each for each in (own.lineage if own else [name]) if each in _FORMATS), "")
+        methods = own.methods if own else {}
+        if (
+            not stock
+            or _LOADING & {*methods}
+            or any(map(_ASSIGNS_SAMPLES.search, methods.values()))
+        ):
+            raise LrvizError(f"lrviz cannot count a {shortened(name)}")
+        return stock
+
+    def _path(self, node: Node, file_key: str, *, is_joined: bool) -> Path:
+        root = _setting(node, "data_root", str, "") if is_joined else ""
+        file = _setting(node, file_key, str, "")
+        backends = {node.get(f"{args}.backend") for args in ("backend_args", "file_client_args")}
+        if not file or not backends <= {None, "disk", "local"}:
+            raise LrvizError(f"{file_key} does not name a file on this machine")
+        paths = [folder / root / file for folder in self.folders]
+        return next(filter(os.path.exists, paths), paths[0])
+
+    def _classes(self, node: Node) -> Collection[str]:
+        """The section's, else those that the checkout gives the class: people edit them there."""
+        keys = ("classes", "class_names", "metainfo.classes")
+        written = next(filter(None, map(node.get, keys)), None)
+        own = self.code.defines(type_of(node)) if self.code and not written else None
+        if own and own.constants.keys() & {"CLASSES", "METAINFO"}:
+            metainfo = own.constants.get("METAINFO") or {}
+            written = own.constants.get("CLASSES") or metainfo.get("classes") or Unknown("")
+        if isinstance(written, str):
+            if os.path.isfile(written):
+                return read_source(written).text.splitlines()
+            if self.generation is not Generation.MMENGINE:
+                remedy = f"for one class, write ({quoted(written)},) with the comma"
+                raise MalformedError("classes is text, so it is taken for a file's name", remedy)
+            return [written]
+        classes = written or ()
+        if not isinstance(classes, list | tuple) or not all(isinstance(c, str) for c in classes):
+            raise LrvizError("the dataset's classes cannot be known without running code")
+        return classes
+
+
+def _setting(node: Node, key: str, kind: type, default: Any) -> Any:
+    value = node.get(key)
+    if value is not None and not isinstance(value, kind):
+        raise LrvizError(f"lrviz cannot count with the value of the dataset's {key}")
+    return default if value is None else value
+
+
+def _subset(node: Node, samples: int) -> int:
+    """MMEngine's `indices`: a list of them, or so many from either end."""
+    indices = node.get("indices")
+    if isinstance(indices, list):
+        return len(indices)
+    return min(samples, abs(_setting(node, "indices", int, samples)))
+
+
+def _resampled(found: Found, classes: Collection[str]) -> int:
+    if absent := [quoted(name) for name in classes if not found.frames_by_class.get(name)]:
+        message = f"no frame has {shortened(listed(absent, 'or'))}, and resampling divides by that"
+        raise MalformedError(message, "take it out of the classes")
+    return balanced_length([found.frames_by_class[name] for name in classes])
+
+
+def _mismatch(
+    found: Found, classes: Collection[str] | None, *, is_named: bool, is_mmengine: bool
+) -> tuple[str, str]:
+    """Where the classes and the file's categories miss each other, and the remedy."""
+    if not (classes and found.categories):
+        return "", ""
+    names = shortened(repr(tuple(found.categories)), 120)
+    if is_named:
+        strays = [quoted(name) for name in classes if name not in found.categories]
+        message, remedy = "no category is called {}", f"its categories are {names}"
+    else:
+        strays = [quoted(name) for name in found.categories if name not in classes]
+        setting = f"metainfo=dict(classes={names})" if is_mmengine else f"classes={names}"
+        message, remedy = "COCO's 80 classes, the default, leave out {}", f"set {setting}"
+    return (message.format(shortened(listed(strays))), remedy) if strays else ("", "")
