@@ -1,3 +1,4 @@
+import gzip
 import json
 import os
 import shutil
@@ -105,3 +106,29 @@ def test_the_script_that_checks_a_folder_of_runs():
     command = [sys.executable, ROOT / "scripts/check_runs.py", "."]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path})
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "1 passed, 1 failed")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "openpcdet/head-resumed-larger-batch",
+        "dota/resumed",
+        "mmcv/resumed",
+        "mmengine/resumed",
+        "ultralytics/recorded-8.0-sgd",
+    ],
+)
+def test_every_trainers_files_may_be_prefixed_and_gzipped(recorded, name):
+    run = recorded(name)
+    plain = run.json()
+    for file in run.files("*"):
+        data = file.read_bytes()
+        if file.suffix in (".log", ".txt"):
+            data = b"".join(b" 0: %s 1: noise\n" % line for line in data.splitlines(True))
+        if file.suffix not in (".yaml", ".py"):
+            write(gzip.compress(data), f"{file}.gz")
+            file.unlink()
+    packed = run.json()
+    assert plain["checked"]
+    for field in ("verdict", "checked", "differing", "rules"):
+        assert packed[field] == plain[field]

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import cli, said, write
+from support import cli, dota, said, write
 
 REPLAYS = ["resume-replays-warmup"]
 
@@ -137,3 +137,15 @@ def test_a_log_without_any_rate_is_no_data_and_says_what_was_due(recorded):
     output = said(cli("verify", write(text, "alone/filtered.log")).stdout)
     assert "no-data" in output
     assert "a change of rate was due in epoch" in output
+
+
+def test_pasted_lines_after_the_first_decay(recorded):
+    (log,) = recorded("dota/fresh").files("*.log")
+    text = log.read_text()
+    paste = write(text[text.index("Epoch[4] Batch") :], "alone/paste.txt")
+    assert cli("verify", paste).exit_code == 2
+    keys = {"lr_step": "'3,4.5'", "end_epoch": 6, "warmup_step": 30, "FLIP": "true"}
+    write(dota(**keys), "alone/config.yaml")
+    assert "match: 1 logged rate checked" in cli("verify", paste).stdout
+    write(dota(**keys, lr=0.001), "alone/config.yaml")
+    assert "mismatch: " in cli("verify", paste).stdout

@@ -1,9 +1,11 @@
 """Sequences of OpenPCDet launches, logged from formulas written out by hand."""
 
+import json
 import math
 import re
+from pathlib import Path
 
-from support import DATA, cli, said, write
+from support import DATA, cli, openpcdet, said, write
 
 
 def launch(minute, rate, start=0, stop=None, epoch=0, batch=4, epochs=6, **keys):
@@ -77,3 +79,76 @@ def test_sgd_on_a_patched_trainer_keeps_the_checkpoints_rate():
     result = cli("verify", "run")
     assert (result.exit_code, "crash" in result.output) == (0, False)
     assert "the checkpoint puts LR back to 0.003" in said(result.stdout)
+
+
+def bars(start, stop):
+    """What tqdm shows of these iterations of 63 × 6."""
+    return "".join(
+        f"\rtrain: 2%| | {t % 63 + 1}/63 [00:01<00:01, 2.1it/s, total_it={t + 1}]"
+        f"\repochs: 0%| | 0/6 [00:01<?, ?it/s, loss=1, lr={one_cycle(t, 378):.3g}, d_time=0]"
+        for t in range(start, stop)
+    )
+
+
+def verdict(*args):
+    return json.loads(cli("verify", *args, "--format", "json").stdout)
+
+
+def test_a_checkpoint_saved_on_an_epochs_last_iteration_repeats_that_epoch():
+    """latest_model.pth then holds epoch 1 and iteration 126, so five epochs are still to come."""
+    log = Path(launch(1, one_cycle, start=126, epoch=1, stop=126))
+    log.write_text(f"{log.read_text()}{bars(126, 441)}\n**End training\n")
+    answer = verdict("run")
+    (only,) = answer["launches"]
+    assert (answer["verdict"], answer["checked"]) == ("match", 315)
+    assert (only["resumed_at_epoch"], only["last_iteration"]) == (1, 440)
+
+
+def test_that_repeated_epoch_is_reported_beside_the_first_launch_too():
+    launch(1, one_cycle, stop=127)
+    launch(2, one_cycle, start=126, epoch=1)
+    assert "stops 63 iterations past the end" in said(cli("verify", "run").stdout)
+
+
+def pasted_lines():
+    lines = Path(launch(1, one_cycle)).read_text().splitlines(keepends=True)
+    Path("run/train_1.log").unlink()
+    return "".join([line for line in lines if "Acc_iter" in line][8:12])
+
+
+def test_pasted_lines_show_no_resume():
+    write(pasted_lines(), "paste.txt")
+    refusal = cli("verify", "paste.txt")
+    assert (refusal.exit_code, "put the config's YAML" in said(refusal.stderr)) == (2, True)
+    write(openpcdet(NUM_EPOCHS=6, PCT_START=0.4))
+    answer = verdict("paste.txt")
+    (only,) = answer["launches"]
+    assert (answer["verdict"], answer["checked"], answer["findings"]) == ("match", 4, [])
+    assert (only["resumed_at_epoch"], only["iterations_per_epoch"]) == (None, 63)
+    write(openpcdet(NUM_EPOCHS=6, PCT_START=0.3))
+    assert verdict("paste.txt")["verdict"] == "mismatch"
+
+
+def test_pasted_progress_bars():
+    write(openpcdet(NUM_EPOCHS=6, PCT_START=0.4))
+    answer = verdict(write(f"{bars(200, 205)}\n", "paste.txt"))
+    assert (answer["verdict"], answer["checked"]) == ("match", 5)
+
+
+def test_processes_that_share_a_file_are_one_launch():
+    log = Path(launch(1, one_cycle, start=126, epoch=2))
+    lines = log.read_text().splitlines(keepends=True)
+    late = ["", "", "", *lines]
+    log.write_text("".join(a + b for a, b in zip([*lines, "", "", ""], late, strict=True)))
+    answer = verdict("run")
+    (only,) = answer["launches"]
+    assert (answer["verdict"], answer["findings"]) == ("match", [])
+    assert (only["resumed_at_epoch"], only["finished"]) == (2, True)
+
+
+def test_rates_in_an_unknown_form_are_not_called_no_data():
+    log = Path(launch(1, one_cycle))
+    log.write_text(log.read_text().replace("Acc_iter", "step"))
+    result = cli("verify", "run")
+    assert result.exit_code == 2
+    assert "has a rate in a form that lrviz does not know" in said(result.stderr)

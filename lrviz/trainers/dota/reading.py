@@ -47,7 +47,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         sign = "this checkout's loader does not insist on one image a device"
         keys.note(OtherCode(sign, [key("BATCH_IMAGES")]))
         if script.single_image:
-            keys.doubt(key("BATCH_IMAGES"), f"{sign}, while this curve is for one")
+            keys.doubt("", f"{sign}, while this curve is for one")
     for name in keys.root.entries if not keys.root.find(SECTION) else ():
         if name.upper() == SECTION:  # the cause of all that would follow
             keys.reject(name, f"{name} is not a top-level key", f"did you mean {SECTION}?")

@@ -18,6 +18,7 @@ class Script(NamedTuple):
     needs_end2end: bool = False
     fixed_factor: bool = False  # it decays by 0.1 whatever lr_factor says
     sums_gradients: bool = True  # over the devices, where others average them
+    loads_states: bool = True  # a resume needs the optimizer's file beside the weights
     top_level: tuple[str, ...] = ()  # keys of its own
     never_read: tuple[str, ...] = ()
 
@@ -30,9 +31,15 @@ FPN = Script(
     never_read=("TRAIN.CXX_PROPOSAL", "TEST.CXX_PROPOSAL"),
 )
 DEEPLAB = Script(
-    "DeepLab script", default_batch=1, fixed_factor=True, never_read=("TRAIN.ENABLE_OHEM",)
+    "DeepLab script",
+    default_batch=1,
+    fixed_factor=True,
+    loads_states=False,
+    never_read=("TRAIN.ENABLE_OHEM",),
 )
-FCIS = Script("FCIS script", fixed_factor=True, top_level=("MASK_SIZE", "BINARY_THRESH"))
+FCIS = Script(
+    "FCIS script", fixed_factor=True, loads_states=False, top_level=("MASK_SIZE", "BINARY_THRESH")
+)
 SECOND_STAGE = Script("second-stage script", single_image=False)
 ALTERNATE = Script(
     "alternate R-FCN script",
