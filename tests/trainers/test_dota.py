@@ -1,7 +1,7 @@
 """Whose YAML a file is, and what can be claimed of it in a fork."""
 
 import pytest
-from support import cli, dota, findings, write
+from support import cli, dota, findings, rows, write
 
 CONFIG = "experiments/rcnn/cfgs/a.yaml"
 SET_UP = """
@@ -12,10 +12,8 @@ SET_UP = """
 
 
 def checkout(set_up=SET_UP, loader="assert len(roidb) == 1, 'Single batch only'"):
-    write(
-        "config.symbol = config.gpus = 0\nconfig.gpus = 0\nconfig.TRAIN = 0\nconfig.dataset = 0\nraise ValueError\n",
-        "rcnn/config/config.py",
-    )
+    defaults = "".join(f"config.{name} = 0\n" for name in ("symbol", "gpus", "dataset", "TRAIN"))
+    write(f"{defaults}raise ValueError\n", "rcnn/config/config.py")
     write(dota(), "rcnn/symbols/resnet_v1_101_rcnn.py")
     write(f"print 'Python 2'{set_up}", "rcnn/train_end2end.py")
     write(loader, "lib/rpn/rpn.py")
@@ -96,3 +94,11 @@ def test_a_demos_config_names_no_symbol():
 def test_a_trainer_version_means_nothing():
     result = cli("plot", write(dota()), "--samples", 100, "--trainer-version", "1.0")
     assert (result.exit_code, "--trainer-version" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("line", "decayed"), [("0.1", 0.00005), ("cfg.TRAIN.lr_factor", 0.00025)])
+@pytest.mark.parametrize("folder", ["rcnn", "another_name"])
+def test_the_checkouts_script_says_whether_lr_factor_counts(line, decayed, folder):
+    checkout(f"{SET_UP}    lr_factor = {line}\n")
+    config = write(dota("resnet_v1_101_fcis", lr_factor=0.5), CONFIG.replace("rcnn", folder))
+    assert float(rows(config, "--samples", 100)[4500]["lr"]) == pytest.approx(decayed)

@@ -56,7 +56,10 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     is_shared = (value_of(devices) or 1) > 1
     warmup, warmup_lr = _read_warmup(keys, is_shared)
     _read_at_update(keys, key("wd"), 0.0005, is_shared, needed=False)
-    momentum, factor = _read_momentum(keys), 0.1 if script.fixed_factor else _read_factor(keys)
+    is_fixed = script.fixed_factor if not code or code.fixed_factor is None else code.fixed_factor
+    momentum, factor = _read_momentum(keys), 0.1 if is_fixed else _read_factor(keys)
+    if is_fixed:
+        unused.note_unused(keys, "lr_factor", "in this script", "symbol", "it always decays by 0.1")
     rates = _read_rates(keys, script)
     stages = [s for prefix in script.stages if (s := read_stage(keys, launch, prefix))]
     loader, epoch = _read_loader(keys, launch, script, devices)

@@ -49,19 +49,22 @@ def note_unknown_keys(keys: Reader, script: Script, code: Code | None) -> None:
     keys.note(*found.values())
 
 
-def note_unused_keys(keys: Reader, script: Script, code: Code | None) -> None:
-    def unused(name: str, reason: str, because: str, instead: str) -> None:
-        stock = keys.root.get(key(name)) in _STOCK.get(name, ())
-        keys.note(UnusedKey(key(name), reason, because, instead, stock=stock))
+def note_unused(keys: Reader, name: str, reason: str, because: str, instead: str) -> None:
+    stock = keys.root.get(key(name)) in _STOCK.get(name, ())
+    keys.note(UnusedKey(key(name), reason, because, instead, stock=stock))
 
+
+def note_unused_keys(keys: Reader, script: Script, code: Code | None) -> None:
     if not keys.root.get(key("warmup")):
         for name in ("warmup_lr", "warmup_step"):
-            unused(name, "while warmup is off", key("warmup"), "write warmup: true to use it")
-    if script.fixed_factor:
-        unused("lr_factor", f"in the {script.title}", "symbol", "it always decays by 0.1")
+            note_unused(
+                keys, name, "while warmup is off", key("warmup"), "write warmup: true to use it"
+            )
     if script is ALTERNATE:
         for name in ("lr", "lr_step", "begin_epoch", "end_epoch"):
-            unused(name, "in alternate training", key("ALTERNATE"), "each stage has its own")
+            note_unused(
+                keys, name, "in alternate training", key("ALTERNATE"), "each stage has its own"
+            )
     is_fork = script is FCIS or any(isinstance(fact, OtherCode) for fact in keys.facts)
     for name in () if code or is_fork else (*NEVER_READ, *script.never_read):
         keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))
