@@ -6,8 +6,6 @@ import click
 
 from lrviz.cli.options import INPUT, format_option, log_option, output_option, run_options
 
-_LONG = 32 << 20  # bytes; fewer are read before a bar could be seen
-
 
 @click.command(short_help="Check the rates that a run logged against its config.")
 @click.argument("run", type=INPUT)
@@ -30,8 +28,9 @@ def verify(run: str, outputs: tuple[str, ...], log: bool, format: str, **options
     from lrviz.render.progress import progress
 
     given: Any = options
-    result = api.verification(run, given, lambda n: progress("Reading", n, wanted=n > _LONG))
-    api.save(result, *outputs, log=log)
+    with progress("Verifying") as advance:
+        result = api.verification(run, given, advance)
+        api.save(result, *outputs, log=log)
     if format == "json":
         verdict.show_verification_json(result)
     else:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,16 +12,16 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, one_per_key
 from lrviz.trainers.common import Launch, Options, kinds
 from lrviz.trainers.common.diagnosis import finding_of, problems_of
+from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch
 from lrviz.verifier.causes import likely_cause
-from lrviz.verifier.discovery import find_run
+from lrviz.verifier.discovery import Found, find_run
 from lrviz.verifier.outcome import Outcome, Verification
 from lrviz.verifier.tally import Tally
 
 __all__ = ["Outcome", "Progress", "Verification", "verify"]
 
-# Given the bytes to read, it provides a function to call with each amount done.
-Progress = Callable[[int], AbstractContextManager[Callable[[int], None]]]
+Progress = Callable[..., None]  # hears of the bytes read, and first of their total
 
 # A progress line of any program. A config has such words too, but not on one short line.
 _RATE = re.compile(r"(?i)(?:\b|_)(?:lr|learning.rate)\W{1,4}(?:\d|nan\b)")
@@ -30,23 +29,45 @@ _LOSS = re.compile(r"(?i)loss\W{1,4}(?:\d|nan\b)")
 _LONGEST_LINE = 2000
 
 
-def verify(path: Path, options: Options, progress: Progress | None = None) -> Verification:
+def verify(path: Path, options: Options, advance: Progress | None = None) -> Verification:
     try:
         found = find_run(path, options.trainer)
-        total = sum(map(os.path.getsize, found.files))
-        with progress(total) if progress else nullcontext(lambda amount: None) as advance:
-            launches = found.reader.read([LogFile(file, advance) for file in found.files], options)
-            named = [each for each in launches if path in map(Path, (each.name, *each.also))]
-            outcomes = [_outcome(launch) for launch in named or launches]
+        launches = _read(found, options, advance or (lambda *amounts: None))
+        named = [each for each in launches if path in map(Path, (each.name, *each.also))]
+        outcomes = [_outcome(launch) for launch in named or launches]
         if not any(outcome.checked for outcome in outcomes):
             outcomes = [_without_rates(outcome) for outcome in reversed(outcomes)][::-1]
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    findings, unused = list(_findings(outcomes)), _unused_options(options, outcomes)
+    return Verification(str(found.path), found.trainer, found.files, outcomes, findings, unused)
+
+
+def _read(found: Found, options: Options, advance: Progress) -> list[LoggedLaunch]:
+    """Only the logged config shows what a short name in --set means, or that a key is mistyped."""
+    advance(0, sum(map(os.path.getsize, found.files)))
+    launches = found.reader.read([LogFile(file, advance) for file in found.files], options)
+    plan = next((launch.plan for launch in reversed(launches) if launch.plan), None)
+    if plan and (options.set or options.section):
+        given = replace(
+            plan.launch, edits=options.set, section=options.section or "", checkpoint=None
+        )
+        edits = plan_with_edits(plan.trainer, plan.document, given).launch.edits
+        if edits != options.set:
+            return found.reader.read(list(map(LogFile, found.files)), replace(options, set=edits))
+    return launches
+
+
+def _unused_options(options: Options, outcomes: Sequence[Outcome]) -> list[str]:
+    """Those that every launch's log settles otherwise."""
     given, plans = options.launch(), [o.launch.plan for o in outcomes if o.launch.plan]
     overruled = [given.unlike(plan.launch) for plan in plans]
-    unused = [n for n in given.unlike(Launch()) if plans and all(n in o for o in overruled)]
-    findings = list(_findings(outcomes))
-    return Verification(str(found.path), found.trainer, found.files, outcomes, findings, unused)
+    unused = [name for name in given.unlike(Launch()) if all(name in o for o in overruled)]
+    if options.resume_epoch not in (None, *(plan.resumed_at for plan in plans)):
+        unused.append("resume-epoch")
+    if options.before and all(plan.before != options.before for plan in plans):
+        unused.append("before")
+    return unused if plans else []
 
 
 def _outcome(launch: LoggedLaunch) -> Outcome:

@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -77,15 +76,21 @@ def test_an_output_never_replaces_an_input(recorded):
 
 
 def test_progress_covers_the_files():
-    amounts = []
+    calls = []
+    api.verification(RUNS / "head-onecycle", {}, lambda *amounts: calls.append(amounts))
+    (_, total), *reads = calls
+    sizes = [path.stat().st_size for path in (RUNS / "head-onecycle").rglob("*.*")]
+    assert sum(amount for (amount,) in reads) == total == sum(sizes)
 
-    @contextmanager
-    def progress(total):
-        yield amounts.append
-        assert sum(amounts) == total
 
-    api.verification(RUNS / "head-onecycle", {}, progress)
-    assert len(amounts) == 2
+def test_options_are_used_or_said_not_to_be():
+    run = RUNS / "head-onecycle"
+    assert "every rate is 0.5 times" in said(cli("verify", run, "--set", "LR=0.006").stdout)
+    assert "did you mean" in cli("verify", run, "--set", "OPTIMIZATION.PCT_STRAT=0.1").stderr
+    assert lrviz.verify(run, resume_epoch=2, before={"gpus": 2}).unused_options == [
+        "resume-epoch",
+        "before",
+    ]
 
 
 def test_only_a_bounded_sample_is_kept(recorded):

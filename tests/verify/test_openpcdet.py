@@ -307,3 +307,10 @@ def test_events_of_a_fork_that_writes_each_rate_once(recorded):
         answer = run.json()
         assert answer["verdict"] == "match"
         assert answer["checked"] >= 377
+
+
+def test_a_forks_sub_section_is_picked(recorded):
+    run = recorded("openpcdet/head-onecycle", "*.log")
+    run.sub(r"(.*cfg\.OPTIMIZATION\.)(.*\n)", r"\1PRETRAIN.\2\1FINETUNE.\2")
+    assert "--section" in run.run().stderr
+    assert run.json("--section", "PRETRAIN")["verdict"] == "match"

@@ -22,9 +22,13 @@ LAST_RATE = "last_rate"  # a key of Checkpoint.saved
 
 def resume_effects(plan: Plan[Any]) -> list[str]:
     # Where the earlier launch is not known, the checkpoint's count can still show a misfit.
-    if not (plan.schedule and plan.is_resumed) or (plan.earlier and not plan.before):
+    if not (plan.schedule and plan.is_resumed):
         return []
     unbroken = plan.earlier.schedule if plan.earlier else None
+    # With the same settings too, a checkpoint can make the trainer repeat an epoch.
+    repeats = unbroken and plan.schedule.stop == unbroken.stop + plan.schedule.epochs.length
+    if plan.earlier and not (plan.before or repeats):
+        return []
     jump = _jump(plan, plan.schedule, unbroken) if unbroken else _leap(plan, plan.schedule)
     return [*jump, *_misfit(plan, plan.schedule)]
 
@@ -91,6 +95,8 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
         return f"a total batch of {fitting.options['batch_size']} continues the curve", fitting
     if first is None:
         return f"resume with the first launch's batch, GPUs and data, or {afresh}", None
+    if not plan.before:
+        return "resume from a checkpoint that was saved after an epoch's end", None
     left, base = last_epoch(plan) - plan.resumed_at, plan.fact(Rate)
     if plan.resumed_at >= last_epoch(first) > 0 and base:
         gentle = float(f"{base.value / 10:.3g}")

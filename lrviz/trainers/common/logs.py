@@ -1,4 +1,4 @@
-"""How a trainer hands its logs to `verify`: as launches, each a Run and the rates that it logged.
+"""How a trainer hands its logs to `verify`: as launches, each a Plan and the rates that it logged.
 
 Each trainer's `logs` module holds `READER`, a Reader. Only `verify` imports it.
 """
@@ -24,6 +24,7 @@ from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.source import Source
+from lrviz.trainers.common.line_prefixes import unprefixed
 from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.plan import Plan
 
@@ -34,23 +35,6 @@ CUT = "…"
 GZIP = ".gz"
 RATE = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"  # a pattern for any way to print one
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a capture of the console
-# What launchers and containers put before each line. No line of a logged config begins so: those
-# in brackets are indented by four or more.
-_PREFIX = re.compile(
-    r"""(?:
-      \ {0,3}(?P<task>\d{1,4}):(?:\ |$)                              # srun -l
-    | \[(?:rank|default)(?P<rank>\d{1,5})\]:\ ?                      # torchrun
-    | \[\d+,(?:mpirank:)?(?P<mpi>\d{1,5})[^]]{0,80}\]<std\w+>:\ ?    # mpirun
-    | [a-z][a-z.-]{2,40}\d{1,5}:(?:\ |$)                             # pdsh
-    | [a-z][\w.-]{0,80}\ {1,80}\|(?:\ |$)                            # docker compose
-    | \[pod/\S{1,200}\]\ ?                                           # kubectl
-    | \d{4}-\d\d-\d\dT[\d:.+-]{8,30}Z?\ ?(?:std\w+\ [FP]\ ?)?        # --timestamps
-    | [A-Z][a-z]{2}\ [ \d]\d\ [\d:]{8}\ \S{1,80}\ \S{1,80}\]:\ ?     # journalctl
-    ){1,3}""",
-    re.VERBOSE,
-)
-_RECORD = re.compile(r"\d\d:\d\d:\d\d\b.{0,30}\bINFO\b")
-
 
 Line = tuple[int, str]  # with its number, from 1
 
@@ -67,25 +51,8 @@ class LogFile:
         return self._read(lambda file: iter(lambda: file.read(size or _BLOCK), b""))
 
     def lines(self, *, cut: bool = False) -> Iterator[Line]:
-        """Each line without its prefix and its end.
-
-        Where lines name their rank, only those of the rank that keeps the log. A last line that is
-        still being written is left out or, with `cut`, ends in CUT.
-        """
-        number, keeper = 0, None
-        for text in self._read(_stretches):
-            *lines, rest = text.split("\n")
-            if rest and cut:
-                lines.append(rest + CUT)
-            for line in lines:
-                number += 1
-                if not (prefix := _PREFIX.match(line)):
-                    yield number, line
-                    continue
-                if (rank := _rank(prefix)) is not None and keeper is None:
-                    keeper = _keeper(lines)
-                if rank in (None, keeper):
-                    yield number, line[prefix.end() :]
+        """Without their prefixes and ends. One still being written is left out, or ends in CUT."""
+        return unprefixed(_split(text, cut) for text in self._read(_stretches))
 
     def _read(self, pieces: Callable[[Any], Iterator[AnyStr]]) -> Iterator[AnyStr]:
         try:
@@ -107,16 +74,9 @@ def _stretches(file: io.BufferedReader) -> Iterator[str]:
         yield _COLOUR.sub("", stretch)
 
 
-def _rank(prefix: re.Match[str]) -> tuple[int, ...] | None:
-    """A task of srun can hold several ranks of torchrun."""
-    numbers = prefix.group("task", "rank", "mpi")
-    return tuple(int(number or 0) for number in numbers) if any(numbers) else None
-
-
-def _keeper(lines: Sequence[str]) -> tuple[int, ...]:
-    """The lowest rank that logs. The others repeat it, or break into its config with warnings."""
-    prefixes = (_PREFIX.match(line) for line in lines if _RECORD.search(line))
-    return min(filter(None, map(_rank, filter(None, prefixes))), default=(0, 0, 0))
+def _split(text: str, cut: bool) -> list[str]:
+    *lines, rest = text.split("\n")
+    return [*lines, rest + CUT] if rest and cut else lines
 
 
 def head(path: Path) -> str:
@@ -254,12 +214,12 @@ class Suspect(NamedTuple):
     schedule: Schedule | None  # None where the reader has itself found that it fits
 
 
-@dataclass
+@dataclass(frozen=True)
 class LoggedLaunch:
     """One process of the trainer.
 
-    `run` is built from the logged config and options, with the user's options for what they lack,
-    and with a History. If it has no schedule, nothing is compared and the user is told why.
+    `plan` is made from the logged config and options, with the user's options for what they lack.
+    If it has no schedule, nothing is compared and the user is told why.
     """
 
     name: str  # the file that tells most about it

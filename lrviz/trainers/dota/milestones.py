@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from lrviz.errors import LrvizError
-from lrviz.findings import Label, Proposal
+from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, kinds, value_of
 from lrviz.trainers.common.problem import Kind, Problem, crash, warning
 from lrviz.trainers.dota.schedule import Loader, Stage
@@ -55,9 +55,12 @@ def _read_begin(keys: Reader, launch: Launch) -> int | None:
         resumes, begin = keys.switch(_RESUME, False), keys.integer(_BEGIN, 0)
     if begin is None:
         return None
+    is_on_disk = launch.checkpoint and launch.checkpoint.origin is Origin.DISK
     if begin < 0:
         keys.decline(_BEGIN, "begin_epoch is negative", "write 0")
-    elif resumes != (begin > 0) and (resumes or keys.root.find(_RESUME) or not keys.tree.partial):
+    elif resumes and not (begin or is_on_disk):
+        keys.report(wrong_starting_point(0))
+    elif begin and not resumes and (keys.root.find(_RESUME) or not keys.tree.partial):
         keys.report(wrong_starting_point(begin))
     return begin
 
@@ -98,15 +101,14 @@ def _check_decays(keys: Reader, stage: Stage, loader: Loader, length: int, warmu
             f"the warm-up runs to epoch {stage.begin + warmup / length:.4g}, past the decay at "
             f"{shortened(listed(map(number, hidden)))}, so the rate before that is never used"
         )
-        shorter = max(2, min(hidden.values()) // 10)
-        steps = keys.root.find(name)
+        shorter = min(hidden.values()) // 10
         keys.report(
             milestone_misplaced(
                 key("warmup_step"),
                 message,
-                f"shorten it: {shorter:,} would be a tenth of the way there",
-                proposal=Proposal({key("warmup_step"): shorter}),
-                related=steps and Label(steps.place, "hidden by the warm-up"),
+                f"shorten it to {shorter:,} or so" if shorter > 1 else "write warmup: false",
+                proposal=Proposal({key("warmup_step"): shorter}) if shorter > 1 else None,
+                related=keys.tree.label(name, "hidden by the warm-up"),
             )
         )
     real = {m: stage.begin + at / length for m, at in decays.items() if m < stage.end}

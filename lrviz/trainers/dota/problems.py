@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from lrviz.config import slips
 from lrviz.findings import Proposal
@@ -135,7 +136,7 @@ def warmup_never_ends(written: object) -> Problem:
 
 
 @Kind
-def warmup_without_effect(name: str, message: str, usual: float) -> Problem:
+def warmup_without_effect(name: str, message: str, remedy: str, change: dict[str, Any]) -> Problem:
     """`warmup` is on, but `warmup_step` leaves it no iterations or `warmup_lr` no rate.
 
     Both default to 0. The warm-up lasts one iteration less than `warmup_step`.
@@ -146,12 +147,7 @@ def warmup_without_effect(name: str, message: str, usual: float) -> Problem:
     Instead:
         TRAIN: {lr_step: '4,6', warmup: true, warmup_lr: 0.00005, warmup_step: 1000}
     """
-    return warning(
-        key(name),
-        message,
-        f"{literal(usual)} would be usual",
-        proposal=Proposal({key(name): usual}),
-    )
+    return warning(key(name), message, remedy, proposal=Proposal(change))
 
 
 RULES = (

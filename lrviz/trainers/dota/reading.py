@@ -20,7 +20,7 @@ from lrviz.trainers.dota.schedule import Loader, Settings, Stage
 from lrviz.trainers.dota.scripts import ALTERNATE, SNIPER, Script, script_of
 from lrviz.trainers.dota.values import as_devices
 from lrviz.trainers.dota.vocabulary import SECTION, key
-from lrviz.words import count
+from lrviz.words import count, literal
 
 _SAMPLES_HELP = (
     "pass --samples N, the training images before flipping; the trainer prints "
@@ -95,13 +95,17 @@ def _read_warmup(keys: Reader, is_shared: bool) -> tuple[int, float | None]:
         iterations = max(0, math.ceil(steps) - 1)
     if not iterations:
         message = "warmup is on, but there is none until warmup_step is above 1"
-        keys.report(problems.warmup_without_effect("warmup_step", message, 1000))
+        remedy, change = "1000 is usual; for none, write warmup: false", {key("warmup"): False}
+        keys.report(problems.warmup_without_effect("warmup_step", message, remedy, change))
         return 0, 0
     rate = _read_at_update(keys, key("warmup_lr"), 0, is_shared)
     if rate == 0:
         message = "warmup_lr is 0 or missing, so nothing is learned during the warm-up"
         tenth = float(f"{(as_number(keys.root.get(key('lr'))) or 0.0005) / 10:.3g}")
-        keys.report(problems.warmup_without_effect("warmup_lr", message, tenth))
+        remedy = f"a tenth of lr is usual: {literal(tenth)}"
+        keys.report(
+            problems.warmup_without_effect("warmup_lr", message, remedy, {key("warmup_lr"): tenth})
+        )
     keys.note(Warmup(key("warmup_step"), iterations, key("warmup_lr"), rate or 0, key("warmup")))
     return iterations, rate
 

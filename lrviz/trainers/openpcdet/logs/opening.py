@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from lrviz import limits
 from lrviz.config import Document, Node, located, parse_value
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
@@ -82,17 +83,21 @@ def _message(file: str, line: Line) -> Span:
 
 def _document(source: Source, keys: Mapping[int, re.Match[str]]) -> Document | None:
     """The logged section. It is merged already, so a base that it names is not followed."""
-    section: dict[str, Node] = {}
+    root: dict[str, Node] = {}
     for number, found in keys.items():
-        at, (_, name, *inner) = source.line(number).start, found[1].split(".")
+        at, (*sections, name) = source.line(number).start, found[1].split(".")[: limits.NESTING]
         span = Span(source, at + found.start(2), at + found.end(2))
-        value = located({} if inner else _value(found[2]), span).value
-        section[name] = Node(value, span, Span(source, at + found.start(), span.start))
-    section.pop(BASE, None)
-    if not section:
+        place, entries = Span(source, at + found.start(), span.start), root
+        for section in sections:
+            if not (section in entries and isinstance(entries[section].value, dict)):
+                entries[section] = Node({}, place)
+            entries = entries[section].value
+        if name != BASE:
+            entries[name] = Node(located(_value(found[2]), span).value, span, place)
+    if not root:
         return None
-    place = next(iter(section.values())).place
-    return Document(source, Node({SECTION: Node(section, place), "MODEL": Node({}, place)}, place))
+    place = root[SECTION].place
+    return Document(source, Node({**root, "MODEL": Node({}, place)}, place))
 
 
 def _value(text: str) -> Any:
