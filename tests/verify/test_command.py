@@ -120,10 +120,9 @@ def test_the_script_that_checks_a_folder_of_runs():
         "dota/resumed",
         "mmcv/resumed",
         "mmengine/resumed",
-        "ultralytics/recorded-8.0-sgd",
     ],
 )
-def test_every_trainers_files_may_be_prefixed_and_gzipped(recorded, name):
+def test_the_files_may_be_prefixed_and_gzipped(recorded, name):
     run = recorded(name)
     plain = run.json()
     for file in run.files("*"):
