@@ -42,7 +42,7 @@ def read_yaml_value(source: Source) -> Node | None:
 
 
 @lru_cache(maxsize=8192)
-def _scalar(text: str, tag: str | None) -> Any:
+def _scalar(text: str, tag: str | None = None) -> Any:
     tag = tag or _PYYAML.resolve(yaml.ScalarNode, text, (True, False))
     if tag not in _CONVERTED or len(text) > _LONGEST_NUMBER:
         return text
@@ -75,16 +75,28 @@ class _Builder:
         self.root: Node | None = None
         self.open: list[_Collection] = []
         self.values = 0
-        self.last_end = 0
+        self.last = Span(source, 0, 0)
         self.anchors: dict[str, tuple[Node, int, int] | None] = {}  # node, its values, its depth
         self.quirks: dict[Quirk, Span] = {}
         self.duplicates: list[Duplicate] = []
 
     def build(self) -> Node | None:
-        text = self._readable_text()
+        source, text = self.source, self._readable_text()
+        takers = {
+            yaml.ScalarEvent: self._scalar,
+            yaml.MappingStartEvent: self._begin,
+            yaml.SequenceStartEvent: self._begin,
+            yaml.MappingEndEvent: self._end,
+            yaml.SequenceEndEvent: self._end,
+            yaml.AliasEvent: self._alias,
+            yaml.DocumentStartEvent: self._start,
+        }
         try:
             for event in iter(_LOADER(text).get_event, None):
-                self._take(event)
+                if take := takers.get(type(event)):
+                    # Span(...) does the same in Python, for a sixth of a file's whole time.
+                    place = (source, event.start_mark.index, event.end_mark.index)
+                    take(event, tuple.__new__(Span, place))
         except yaml.MarkedYAMLError as error:
             raise slips.syntax_error(self.source, error) from None
         if "\t" in text:
@@ -111,18 +123,8 @@ class _Builder:
             at = error.problem_mark.index if error.problem_mark else 0
             self.quirks[Quirk.TAB] = Span(self.source, at, at + 1)
 
-    def _take(self, event: Any) -> None:
-        kind = type(event)
-        span = Span(self.source, event.start_mark.index, event.end_mark.index)
-        if kind is yaml.ScalarEvent:
-            self._scalar(event, span)
-        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-            self._begin(event, Node({} if kind is yaml.MappingStartEvent else [], span))
-        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-            self._end(span)
-        elif kind is yaml.AliasEvent:
-            self._alias(event.anchor, span)
-        elif kind is yaml.DocumentStartEvent and self.root is not None:
+    def _start(self, event: Any, span: Span) -> None:
+        if self.root is not None:
             self.quirks[Quirk.EMPTY_DOCUMENT] = span
 
     def _scalar(self, event: Any, span: Span) -> None:
@@ -130,7 +132,7 @@ class _Builder:
         if "?" in value and not event.style and self.open and self.open[-1].is_flow:
             self.quirks.setdefault(Quirk.QUESTION_MARK, span)  # only libyaml reads it
         if event.tag is None:
-            value = value if event.style else _scalar(value, None)
+            value = value if event.style else _scalar(value)
         elif self._is_opaque(event.tag, span):
             value = Unknown(f"the tag {event.tag} is never constructed")
         else:
@@ -142,32 +144,31 @@ class _Builder:
         if event.anchor:
             self._declare(event.anchor, span)
             self.anchors[event.anchor] = (node, 1, 0)
-        self._count(1, span)
-        self._add(node)
+        self._add(node, span, 1, 0)
 
-    def _begin(self, event: Any, node: Node) -> None:
-        self._check_depth(1, node.span)
+    def _begin(self, event: Any, span: Span) -> None:
+        self._check_depth(1, span)
         if event.anchor:
-            self._declare(event.anchor, node.span)
-        opaque = event.tag is not None and self._is_opaque(event.tag, node.span)
+            self._declare(event.anchor, span)
+        node = Node({} if type(event) is yaml.MappingStartEvent else [], span)
+        opaque = event.tag is not None and self._is_opaque(event.tag, span)
         self.open.append(_Collection(node, event, self.values, opaque))
-        self._count(1, node.span)
 
-    def _end(self, end: Span) -> None:
+    def _end(self, event: Any, span: Span) -> None:
         done = self.open.pop()
         node = done.node
-        if end.end > end.start:  # a block ends with its last value, not at the next key
-            self.last_end = end.end
-        node.span = Span(self.source, node.span.start, self.last_end)
+        last = span if span.end > span.start else self.last  # a block ends with its last value
+        node.span = tuple.__new__(Span, (self.source, node.span.start, last.end))
         if done.opaque:
             node.value = Unknown("a tagged value is never constructed")
         elif done.merged:
             node.value = done.merged | node.value
         if done.anchor:
-            self.anchors[done.anchor] = (node, self.values - done.values_before, done.depth)
-        self._add(node, done.depth)
+            self.anchors[done.anchor] = (node, self.values + 1 - done.values_before, done.depth)
+        self._add(node, last, 1, done.depth)
 
-    def _alias(self, anchor: str, span: Span) -> None:
+    def _alias(self, event: Any, span: Span) -> None:
+        anchor = event.anchor
         if anchor not in self.anchors:
             raise MalformedError(f"*{anchor} names no anchor", f"define &{anchor} above it", span)
         target = self.anchors[anchor]
@@ -176,11 +177,16 @@ class _Builder:
                 f"the anchor &{anchor} contains itself", "write the value out", span
             )
         node, values, depth = target
-        self._count(values, span)
         self._check_depth(depth, span)
-        self._add(Node(node.value, node.span), depth)
+        self._add(Node(node.value, node.span), span, values, depth)
 
-    def _add(self, node: Node, depth: int = 0) -> None:
+    def _add(self, node: Node, last: Span, values: int, depth: int) -> None:
+        """Puts a finished node in its place. `last` is where its text ends."""
+        self.last = last
+        self.values += values
+        if self.values > limits.VALUES:
+            message = f"the file expands to more than the limit of {limits.VALUES:,} values"
+            raise LrvizError(message, "look for aliases that repeat other aliases", last)
         if not self.open:
             self._finish(node)
             return
@@ -239,13 +245,6 @@ class _Builder:
             return False
         self.quirks.setdefault(Quirk.OTHER_TAG, span)
         return True
-
-    def _count(self, values: int, span: Span) -> None:
-        self.values += values
-        self.last_end = span.end
-        if self.values > limits.VALUES:
-            message = f"the file expands to more than the limit of {limits.VALUES:,} values"
-            raise LrvizError(message, "look for aliases that repeat other aliases", span)
 
     def _check_depth(self, more: int, span: Span) -> None:
         if len(self.open) + more > limits.NESTING:
