@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import cache, cached_property, wraps
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, cached_property, lru_cache, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -120,15 +120,35 @@ class Checkouts:
 
     def __init__(self) -> None:
         self.at = cache(Checkout)
+        self.above = lru_cache(maxsize=8)(folders_above)
+        self._answers: dict[tuple[Any, ...], Any] = {}
+
+    def once(self, look: Callable[..., R], *args: Hashable) -> R:
+        """A look at the disk whose answer holds for all configs of a folder."""
+        question = (look, *args)
+        if question not in self._answers:
+            self._answers[question] = look(*args)
+        answer: R = self._answers[question]
+        return answer
 
     def around(self, config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
         """The nearest folder above a config, or above a link's target, that holds the trainer."""
-        root = next(filter(is_root, folders_above(config)), None)
+        root = self.once(_nearest, self.above(config), is_root)
         return self.at(root) if root else None
 
 
-def folders_above(config: Path | None) -> list[Path]:
+def _nearest(folders: tuple[Path, ...], is_root: Callable[[Path], bool]) -> Path | None:
+    return next(filter(is_root, folders), None)
+
+
+def folders_above(config: Path | None) -> tuple[Path, ...]:
     if config is None:
-        return []
-    spellings = (Path(os.path.abspath(config)), Path(os.path.realpath(config)))
-    return list(dict.fromkeys(folder for path in spellings for folder in path.parents))
+        return ()
+    return _up_from(*map(os.path.dirname, (os.path.abspath(config), os.path.realpath(config))))
+
+
+@lru_cache(maxsize=64)
+def _up_from(*folders: str) -> tuple[Path, ...]:
+    return tuple(
+        dict.fromkeys(each for path in map(Path, folders) for each in (path, *path.parents))
+    )

@@ -14,24 +14,29 @@ from lrviz.findings import Label, Proposal
 from lrviz.trainers.common import Basis, Kind, Problem, crash, note, warning
 from lrviz.trainers.openpcdet.vocabulary import BASE
 from lrviz.words import quoted, short
-from lrviz.workspace.checkout import folders_above
+from lrviz.workspace.checkout import Checkouts
 
 
 class Folders(NamedTuple):
     """Where a base's path may count from."""
 
     cfgs: Path | None
-    workdirs: list[Path]  # those that the trainer may run in: never cfgs/ or one inside it
-    inside: list[Path]
+    workdirs: tuple[Path, ...]  # those that the trainer may run in: never cfgs/ or one inside it
+    inside: tuple[Path, ...]
 
     @classmethod
-    def around(cls, config: Path | None) -> Folders:
-        above = folders_above(config)
+    def of(cls, above: tuple[Path, ...]) -> Folders:
         cfgs = next((folder for folder in above if folder.name == "cfgs"), None)
-        inside = above[: above.index(cfgs) + 1] if cfgs else []
-        return cls(
-            cfgs, [folder for folder in (*above, Path.cwd()) if folder not in inside], inside
-        )
+        inside = above[: above.index(cfgs) + 1] if cfgs else ()
+        return cls(cfgs, tuple(each for each in (*above, Path.cwd()) if each not in inside), inside)
+
+    def find(self, written: str) -> tuple[Path | None, str]:
+        """The folder that a path counts from, and the name to show for the file."""
+        for folder in (*self.workdirs, *self.inside):
+            if os.path.isfile(folder / written):
+                real, here = Path(os.path.realpath(folder / written)), Path.cwd()
+                return folder, str(real.relative_to(here) if real.is_relative_to(here) else real)
+        return None, ""
 
 
 class Base(NamedTuple):
@@ -45,16 +50,16 @@ class Base(NamedTuple):
         return self.directive.value if isinstance(self.directive.value, str) else ""
 
 
-def find_bases(own: Node, folders: Folders) -> dict[str, Base]:
+def find_bases(own: Node, folders: Folders, checkouts: Checkouts) -> dict[str, Base]:
     bases: dict[str, Base] = {}
     for key, directive in _directives(own, ""):
         if len(bases) >= limits.BASE_FILES:
             message = f"the config names more than the limit of {limits.BASE_FILES} base files"
             raise LrvizError(message, span=directive.place)
-        written = Base(key, directive, None, None).written
-        candidates = (*folders.workdirs, *folders.inside)
-        workdir = next((each for each in candidates if os.path.isfile(each / written)), None)
-        document = read_document(_shown(workdir / written)) if workdir else None
+        workdir, name = checkouts.once(
+            Folders.find, folders, Base(key, directive, None, None).written
+        )
+        document = read_document(name) if workdir else None
         bases[key] = Base(key, directive, workdir, document)
         size = sum(len(base.document.source.text) for base in bases.values() if base.document)
         if size > limits.CONFIG_BYTES:
@@ -69,12 +74,6 @@ def _directives(section: Node, prefix: str) -> Iterator[tuple[str, Node]]:
     for name, node in section.value.items():
         if isinstance(node.value, dict):
             yield from _directives(node, f"{prefix}{name}.")
-
-
-def _shown(path: Path) -> str:
-    """The path relative to the working directory, if it lies below that."""
-    real, here = Path(os.path.realpath(path)), Path.cwd()
-    return str(real.relative_to(here) if real.is_relative_to(here) else real)
 
 
 def merged(
@@ -97,9 +96,9 @@ def merged(
 def problems_with(base: Base, folders: Folders, root: Node, in_checkout: bool) -> Iterator[Problem]:
     if base.workdir not in folders.workdirs:
         yield base_not_found(base, folders.cfgs, in_checkout)
-    for inner, node in base.document.root.walk() if base.document else ():
-        where = base.key.removesuffix(BASE) + inner
-        if short(inner) == BASE and (where == base.key or root.find(where) is node):
+    inner = _directives(base.document.root, base.key.removesuffix(BASE)) if base.document else ()
+    for where, node in inner:
+        if where == base.key or root.find(where) is node:
             yield base_of_base(where, node, base)
 
 

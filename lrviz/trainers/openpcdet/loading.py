@@ -44,8 +44,8 @@ def load(document: Document, launch: Launch) -> Tree:
     if is_bare(own):
         own, overrides = as_section(SECTION, own, overrides), {}
     own = with_overrides(own, {k: v for k, v in overrides.items() if k.endswith(BASE)})
-    folders = Folders.around(document.source.path)
-    bases = find_bases(own, folders)
+    folders = launch.checkouts.once(Folders.of, launch.checkouts.above(document.source.path))
+    bases = find_bases(own, folders, launch.checkouts)
     root, problems = merged(None, own, bases)
     root = with_overrides(root, overrides)
     in_checkout = bool(bases and launch.checkouts.around(document.source.path, is_checkout))
