@@ -14,10 +14,10 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
 from lrviz.trainers.common.starter import balanced_length
-from lrviz.trainers.openmmlab import annotations
-from lrviz.trainers.openmmlab.annotations import Found, Selection
+from lrviz.trainers.openmmlab import labels
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.datasets import CBGS, CONCAT, MIX, REPEAT, WIDE
+from lrviz.trainers.openmmlab.labels import Found, Selection
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
@@ -25,10 +25,10 @@ from lrviz.workspace.command import Command
 _NUSCENES = "NuScenesDataset"
 _3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
 _FORMATS: dict[str, Callable[[Selection], Found]] = {
-    "CustomDataset": annotations.images,
-    **{f"{name}Dataset": annotations.coco for name in ("Coco", "YOLOv5Coco")},
-    **{f"{name}Dataset": annotations.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
-    **{f"{name}Dataset": annotations.frames for name in _3D.split()},
+    "CustomDataset": labels.images,
+    **{f"{name}Dataset": labels.coco for name in ("Coco", "YOLOv5Coco")},
+    **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
+    **{f"{name}Dataset": labels.frames for name in _3D.split()},
 }
 # A subclass that has one of these methods, or assigns the list, has its own idea of the samples.
 _LOADING = {"__len__", "load_annotations", "_filter_imgs", "load_data_list", "filter_data"}
@@ -112,16 +112,14 @@ class _Disk(NamedTuple):
         load, is_mmengine = _FORMATS[stock], self.generation is Generation.MMENGINE
         if resamples and (stock != _NUSCENES or node.get("indices") is not None):
             raise LrvizError("lrviz can resample only the whole of nuScenes by class")
-        path = self._path(node, file_key, is_joined=is_mmengine or load is not annotations.frames)
+        path = self._path(node, file_key, is_joined=is_mmengine or load is not labels.frames)
         span = (node.find(file_key) or node).place
         if not os.path.exists(path):
             remedy = "a relative path counts from the folder that the command is run in"
             raise MalformedError(f"{shortened(str(path), 200)} does not exist", remedy, span)
-        by_class = resamples or (
-            load is annotations.coco and self.generation is not Generation.MMDET_1
-        )
+        by_class = resamples or (load is labels.coco and self.generation is not Generation.MMDET_1)
         named = self._classes(node) if by_class else ()
-        classes = named or (annotations.NUSCENES if resamples else annotations.COCO)
+        classes = named or (labels.NUSCENES if resamples else labels.COCO)
         filters = "filter_cfg." if is_mmengine else ""
         drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
         min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
@@ -159,7 +157,7 @@ class _Disk(NamedTuple):
         backends = {node.get(f"{args}.backend") for args in ("backend_args", "file_client_args")}
         if not file or not backends <= {None, "disk", "local"}:
             raise LrvizError(f"{file_key} does not name a file on this machine")
-        paths = [folder / root / file for folder in self.folders]
+        paths: list[Path] = [folder / root / file for folder in self.folders]
         return next(filter(os.path.exists, paths), paths[0])
 
     def _classes(self, node: Node) -> Collection[str]:

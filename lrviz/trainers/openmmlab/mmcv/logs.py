@@ -29,6 +29,7 @@ from lrviz.trainers.common import (
     make_plan,
     value_of,
 )
+from lrviz.trainers.common.events import scalars
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
@@ -89,9 +90,9 @@ def _is_json(path: Path) -> bool:
 
 
 def _is_ours(path: Path) -> bool:
-    text = head(path)
     if _is_events(path):
-        return _RATE_TAG in text and bool(_saved_config(path))
+        return bool(_saved_config(path) and next(scalars(LogFile(path), _RATE_TAG), None))
+    text = head(path)
     if _is_json(path):
         return text.startswith("{") and bool(_JSON_SIGN.search(text))
     return bool(_STEP.search(text) or (_CONFIG.search(text) and ENTRY.search(text)))
