@@ -310,10 +310,12 @@ def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):
     assert rule not in [finding.rule for finding in mended.findings]
 
 
-WORDS = """python torchrun srun env nohup bash A=1 CUDA_VISIBLE_DEVICES= -m -n --nproc_per_node 0 2 -1
+WORDS = """
+python torchrun srun env nohup bash A=1 CUDA_VISIBLE_DEVICES= -m -n --nproc_per_node
 scripts/dist_train.sh torch.distributed.launch train.py --cfg_file cfgs/kitti/pp.yaml
 --batch_size --epochs --ckpt --launcher pytorch slurm --set -- DATA_CONFIG DATA_CONFIG.DATA_PATH
-CLASS_NAMES [] OPTIMIZATION.LR 1e400 --extra_tag . yolo train resume --pretrained_model ²"""
+CLASS_NAMES [] OPTIMIZATION.LR 1e400 --extra_tag . yolo train resume --pretrained_model ²
+0 2 -1"""
 SOME = st.lists(st.sampled_from(WORDS.split()) | st.text(max_size=3), max_size=5)
 
 
