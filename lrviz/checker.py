@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lrviz.auditor import Selection
-from lrviz.auditor.rules import unreadable_file
+from lrviz.auditor.rules import not_checked, unreadable_file
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding, Proposal, apply_rules
+from lrviz.findings import Finding, Proposal, apply_rules, rule_id, tally
 from lrviz.simulation import Simulation
 from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
 from lrviz.trainers.common.kinds import needs_samples, trains_nothing
@@ -53,39 +53,31 @@ class Check:
         return self.plan.launch.checkpoint if self.plan else None
 
     def status(self, strict: bool = False) -> int:
-        if self.plan and self._having("error"):
+        found = tally(self.findings)
+        if self.plan and found["error"]:
             return STOP
         if self.simulation is None:
             return CANNOT_TELL
-        return STOP if strict and self._having("warning") else GO
+        return STOP if strict and found["warning"] else GO
 
     def verdict(self, strict: bool = False) -> str:
-        status, errors, warnings = (
-            self.status(strict),
-            self._having("error"),
-            self._having("warning"),
-        )
+        status, found = self.status(strict), tally(self.findings)
         if status == CANNOT_TELL or self.plan is None:
             return "Cannot tell: lrviz could not work out what this launch would do."
-        if any(finding.crash for finding in errors):
+        if any(finding.crash for finding in self.findings):
             return "Stop: this launch crashes."
-        if self.plan.schedule is None:
-            return f"Stop: this {self._start()}, and trains nothing."
-        trains = "trains" if not self.plan.doubts else "probably trains"
-        length = count(self.plan.schedule.iterations, "iteration")
-        course = f"this {self._start()}, and {trains} {length}"
-        if errors:
-            return f"Stop, for {count(len(errors), 'error')}: {course}."
+        course = f"this {self._start()}"
+        if self.plan.schedule:
+            trains = "probably trains" if any(d.on_curve for d in self.plan.doubts) else "trains"
+            course += f", and {trains} {count(self.plan.schedule.iterations, 'iteration')}"
+        elif self.plan.reported(trains_nothing):
+            return f"Stop: {course}, and trains nothing."
+        warnings = count(found["warning"], "warning")
+        if found["error"]:
+            return f"Stop, for {count(found['error'], 'error')}: {course}."
         if status == STOP:
-            return f"Stop, for {count(len(warnings), 'warning')} under --strict: {course}."
-        return (
-            f"Go, with {count(len(warnings), 'warning')}: {course}."
-            if warnings
-            else f"Go: {course}."
-        )
-
-    def _having(self, severity: str) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == severity]
+            return f"Stop, for {warnings} under --strict: {course}."
+        return f"Go, with {warnings}: {course}." if found["warning"] else f"Go: {course}."
 
     def _start(self) -> str:
         checkpoint = self._checkpoint
@@ -105,7 +97,9 @@ def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Ch
         plan = plan_of_command(command, options, torch)
         findings = Selection().of(findings_of(plan))
     except LrvizError as error:
-        return Check(apply_rules([unreadable_file], ("", error)))
+        (failure,) = apply_rules([unreadable_file], ("", error))
+        is_in_file = error.span and error.span.source.path
+        return Check([failure if is_in_file else replace(failure, rule=rule_id(not_checked))])
     # The reading asks for --samples without knowing that the data was looked at, and why in vain.
     if any(problem.blocks for problem in plan.launch.problems):
         said = {problem.message for problem in plan.launch.problems}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from lrviz.source import Span
 
@@ -75,6 +76,12 @@ def rule_id(rule: Rule) -> str:
 
 def apply_rules(rules: Iterable[Rule], subject: object) -> list[Finding]:
     return [replace(found, rule=rule_id(rule)) for rule in rules for found in rule(subject)]
+
+
+def tally(findings: Iterable[Finding]) -> Counter[Severity]:
+    """Minor findings that are folded into one block count as one."""
+    blocks = {(f.severity, f.heading or index) for index, f in enumerate(findings)}
+    return Counter(sorted((severity for severity, _ in blocks), key=get_args(Severity).index))
 
 
 def one_per_key(findings: Iterable[Finding]) -> list[Finding]:

@@ -272,6 +272,9 @@ def test_a_forks_flags_and_folders_are_read_from_its_script():
     assert checked.resumes_from == path
     assert "--max_iters" in found(checked, "uncertain-schedule").message
     assert found(check(f"{TRAIN} --epochs 3"), "refused-command").crash
+    write(SCRIPT + "if 1:\n    cfg.DATA_CONFIG.DATA_PATH = f'{args.work_root}/d'", "train.py")
+    infos([labelled("Car")] * 7, "d/k_infos_train.pkl")
+    assert check(f"{TRAIN} --work_root ../data").samples == 7
     write(SCRIPT.replace("cfg.TAG", "today()"), "train.py")
     assert (check().status(), check(resume_epoch=0).status()) == (2, 0)
 

@@ -48,6 +48,8 @@ def not_checked(skip: Skip) -> Iterator[Finding]:
     config of another trainer than `--trainer` names. It is an error, with exit status 2, if no
     config was checked at all, or if `--resume-epoch` was given without the number of samples.
 
+    `lrviz check` reports it for a launch that it cannot follow, with the same status.
+
     Example: --resume-epoch 2
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
 

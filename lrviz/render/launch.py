@@ -21,6 +21,8 @@ def show_check(check: Check, outputs: Sequence[str], *, strict: bool, log: bool)
         from lrviz.render.summary import show_summary
 
         show_summary([replace(check.simulation, findings=[])], (), log=log)
+    if check.plan and (torch := check.plan.launch.torch):
+        lines += [*terminal.wrapped(f"torch {torch.value} ({torch.source})"), ""]
     lines += in_full(check.findings)
     if outputs and check.simulation:
         lines += terminal.wrapped(f"Wrote {listed(dict.fromkeys(outputs))}")

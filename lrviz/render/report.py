@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from click import style
 
 from lrviz.auditor import Report
+from lrviz.findings import tally
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
 from lrviz.words import count, listed
@@ -25,10 +24,7 @@ def show_findings(report: Report, mendable: int) -> None:
 
 
 def _tally(report: Report, mendable: int) -> str:
-    # Minor findings that are folded into one block count as one.
-    blocks = {(f.severity, f.heading or index) for index, f in enumerate(report.findings)}
-    tally = Counter(severity for severity, _ in blocks)
-    found = [count(tally[kind], kind) for kind in ("error", "warning", "note") if tally[kind]]
+    found = [count(amount, kind) for kind, amount in tally(report.findings).items()]
     is_fragments = all(config.file.is_fragment for config in report.checked)
     checked = count(len(report.checked), "fragment" if is_fragments else "config")
     sentences = [f"{checked} checked: {listed(found or ['nothing to report'])}."]

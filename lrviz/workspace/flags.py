@@ -141,6 +141,7 @@ def _may_take_more(calls: Sequence[ast.Call]) -> bool:
     """Whether the script passes over unknown flags, or lets other code declare some."""
     called = set(map(_called, calls))
     handed_on = (node for call in calls for node in (*call.args, *(k.value for k in call.keywords)))
-    has_parents = any(keyword.arg == "parents" for call in calls for keyword in call.keywords)
+    made = (call for call in calls if _called(call) == "ArgumentParser")
+    has_parents = any(keyword.arg == "parents" for call in made for keyword in call.keywords)
     is_shared = has_parents or any(_last_name(node) == "parser" for node in handed_on)
     return is_shared or not {"ArgumentParser", "parse_args"} <= called

@@ -108,6 +108,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--epochs", type=int, default=7, help=f"{x}")
 parser.add_argument("--options", nargs="+", action=DictAction)
 args = parser.parse_args()
+folder.mkdir(parents=True)
 """
 
 

@@ -49,6 +49,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     tree = load(document, given)
     overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
     script = read_script(command, flags, document, overrides, given)
+    overrides |= script.overrides
     found = Launch(
         overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
         flags={MERGED: flags.values[MERGED], SCRIPT: command.program},

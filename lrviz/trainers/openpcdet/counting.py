@@ -195,12 +195,11 @@ def _value(plan: Plan[Any], name: str, kind: type) -> Any:
     return value
 
 
-# Every statement by which upstream, in any revision, fills or measures a list of frames.
+# Without spaces, each statement by which upstream fills or measures a list of frames.
 _STOCK_SIZING = re.compile(
-    r"[\w.]+ = \[\]|infos = pickle\.load\(f\)|[\w.]+\.extend\(\w*infos(\[:\])?\)"
-    r"|return len\([\w.]+\)( \* self\.total_epochs)?"
-    r"|once_infos = list\(filter\(check_annos, \w+\)\)"
-    r"|self\.infos = (self\.balanced_infos_resampling\(self\.infos\)|sampled_waymo_infos)"
+    r"[\w.]+=\[\]|infos=pickle\.loads?\(.*|[\w.]+\.extend\(\w*infos(\[:\])?\)"
+    r"|returnlen\([\w.]+\)(\*self\.total_epochs)?|once_infos=list\(filter\(check_annos,\w+\)\)"
+    r"|self\.infos=(self\.balanced_infos_resampling\(self\.infos\)|sampled_waymo_infos)"
     r"|sampled_waymo_infos\.append\(self\.infos\[k\]\)"
 )
 _SIZING = re.compile(r"return |(self\.)?(?!seq_name|num_)\w*infos( [+*]?= |\.(extend|append)\()")
@@ -221,6 +220,6 @@ def _own_sizing(plan: Plan[Any], name: str) -> str:
                 matters = method.startswith("__len__")
             else:
                 matters = method.startswith(("__init__", "include_"))
-            if matters and not _STOCK_SIZING.fullmatch(line):
+            if matters and not _STOCK_SIZING.fullmatch(line.replace(" ", "")):
                 return line
     return ""

@@ -1,4 +1,4 @@
-"""Where the training script looks for a checkpoint. Forks differ, so their own lines are read."""
+"""Where the training script looks for its checkpoint. Forks differ, so their lines are read."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ output_dir = cfg.ROOT_DIR / 'output' / cfg.EXP_GROUP_PATH / cfg.TAG / args.extra
 ckpt_list = glob.glob(str(output_dir / 'ckpt' / '{}'))
 """
 _SEARCH = re.compile(r"(?m)^\s*ckpt_list *= *glob\.glob\((.*)\)\s*$")
-_CONSTANT = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_DATA_PATH = re.compile(r"(?m)^ {4}cfg\.DATA_CONFIG\.DATA_PATH *= *(.+)")
+_CONSTANT = re.compile(r"""f?(?:'([^']*)'|"([^"]*)")""")
 _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
@@ -30,6 +31,7 @@ class Script(NamedTuple):
     pattern: Path | None  # of the checkpoints that it resumes from, if lrviz can follow the script
     tries_older: bool  # when the newest does not load; else it crashes
     plain_load: bool  # it leaves weights_only to torch
+    overrides: Mapping[str, str]  # the keys that it sets itself
 
 
 def read_script(
@@ -52,13 +54,15 @@ def read_script(
         **{f"cfg.{name}": value for name, value in overrides.items()},
         **{f"args.{name}": value for name, value in flags.values.items()},
     }
-    search = _SEARCH.search(text)
+    search, data = _SEARCH.search(text), _DATA_PATH.search(text)
+    data_path = _path(data[1], text, known) if data else None
     checkout = given.checkouts.at(root) if is_checkout(root) else None
     return Script(
         resumes_unasked="glob" in text.replace("import glob", ""),
         pattern=_path(search[1], text, known) if search else None,
         tries_older=tries_older,
         plain_load=not (checkout and any(map(checkout.names, _OWN_LOADING))),
+        overrides={"DATA_CONFIG.DATA_PATH": str(data_path)} if data_path else {},
     )
 
 
@@ -77,13 +81,14 @@ def _repository(command: Command, config: Document) -> Path:
 def _path(written: str, text: str, known: Mapping[str, Any], depth: int = 0) -> Path | None:
     """The value of an expression that joins names and texts with slashes."""
     parts: list[Path | str | None] = []
-    bare = re.sub(r"\b(?:str|Path)\(|\)", "", written)
+    bare = re.sub(r"\b(?:str|Path)\(|\.resolve\(|\)", "", written)
     for term in re.findall(r"""(?:'[^']*'|"[^"]*"|[^/])+""", bare):
         term = term.strip()
         assigned = re.search(rf"(?m)^\s*{re.escape(term)} *= *(.+)", text)
-        if constant := _CONSTANT.fullmatch(term):
-            parts.append(constant[1] or constant[2] or "")
-        elif isinstance(known.get(term), str):
+        if _CONSTANT.fullmatch(term):
+            filled = re.sub(r"\{(.*?)\}", lambda name: str(known.get(name[1], "{")), term)
+            parts.append(None if "{" in filled else filled.removeprefix("f")[1:-1])
+        elif isinstance(known.get(term), str) and not (assigned and term == "cfg.ROOT_DIR"):
             parts.append(known[term])
         elif assigned and depth < limits.NESTING // 8:
             parts.append(_path(assigned[1], text, known, depth + 1))
