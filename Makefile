@@ -51,6 +51,7 @@ docs: $(VENV)/.run
 	$(BIN)/lrviz rules --markdown > docs/rules.md
 	$(BIN)/python scripts/transcripts.py README.md docs/*.md docs/trainers/*.md
 	$(BIN)/lrviz plot sample_configs/openpcdet_onecycle.yaml --samples 100 -o docs/onecycle.png
+	$(BIN)/python scripts/figures.py docs/figures.md docs/figures
 
 crosscheck: .venv-crosscheck/.ready
 	.venv-crosscheck/bin/python scripts/crosscheck

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pathlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from lrviz import comparison
@@ -13,11 +13,13 @@ from lrviz.config import Document as Config
 from lrviz.config import read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, rule_id
+from lrviz.render.look import Look
 from lrviz.simulation import Simulation
 from lrviz.trainers import trainer_named
 from lrviz.trainers.common import SHARED_RULES, Options
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from typing_extensions import Unpack
 
@@ -45,6 +47,18 @@ class RunOptions(TypedDict, total=False):
     section: str | None
 
 
+class FigureOptions(TypedDict, total=False):
+    """The command line's options for the figure."""
+
+    log: bool
+    style: str | None
+    size: tuple[float, float] | str | None
+    title: str | None
+    label: str | Sequence[str] | None
+    x: str | None
+    panels: str | Sequence[str] | None
+
+
 def load(path: Path) -> Config:
     """Read a config, to simulate or audit it more than once. Nothing in it is run."""
     return read_document(path)
@@ -58,11 +72,15 @@ def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Simulation
 def compare(
     *configs: Config | Path,
     sweep: Mapping[str, Sequence[Any]] | None = None,
-    **options: Unpack[RunOptions],
+    **options: Any,
 ) -> list[Simulation]:
-    """A simulation for each config, and for each value of a swept key or run option."""
+    """A simulation for each config, and for each value of a swept key or run option.
+
+    A run option is one value for all configs, or a list with one for each.
+    """
+    given: list[Any] = comparison.for_each(options, len(configs))
     documents = [config if isinstance(config, Config) else load(config) for config in configs]
-    return comparison.compare(documents, _options(options), sweep or {})
+    return comparison.compare(documents, [*map(_options, given)], sweep or {})
 
 
 def audit(
@@ -112,36 +130,38 @@ def verification(run: Path, options: RunOptions, progress: Progress | None = Non
     return verifier.verify(pathlib.Path(run), _options(options), progress)
 
 
-def figure(*runs: Simulation | Verification, log: bool = False) -> Figure:
-    """One run with its key points, several overlaid, or one verified run with its logged rates."""
-    if not runs:
-        raise LrvizError("there is no run to draw")
-    simulations = [run for run in runs if isinstance(run, Simulation)]
-    if len(simulations) == len(runs):
-        from lrviz.render.figure import draw
+def figure(
+    *runs: Simulation | Sequence[Simulation] | Verification,
+    ax: Axes | Iterable[Axes] | None = None,
+    **options: Unpack[FigureOptions],
+) -> Figure:
+    """One run with its key points, several overlaid, or one verified run with its logged rates.
 
-        return draw(simulations, log=log)
-    verified, *others = runs
-    if others or isinstance(verified, Simulation):
-        raise LrvizError("a verified run is drawn on its own")
-    from lrviz.render.figure.verification import draw_verification
+    `ax` takes the rate into the caller's axes, in their style; several take a panel each.
+    """
+    from lrviz.render.figure import draw
 
-    return draw_verification(verified, log)
+    each = [one for run in runs for one in (run if isinstance(run, Sequence) else [run])]
+    axes = [*ax] if isinstance(ax, Iterable) else [ax] if ax else []
+    return draw(each, Look.of(**options), axes)
 
 
 def save(
-    runs: Simulation | Sequence[Simulation] | Verification, *paths: Path, log: bool = False
+    runs: Simulation | Sequence[Simulation] | Verification,
+    *paths: Path,
+    **options: Unpack[FigureOptions],
 ) -> None:
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
     from lrviz.render.export import export, write_outputs
 
     if not runs:
         raise LrvizError("there is no run to save")
-    names = [os.fspath(path) for path in paths]
+    names, look = [os.fspath(path) for path in paths], Look.of(**options)
     if isinstance(runs, Simulation | Sequence):
-        export([runs] if isinstance(runs, Simulation) else runs, names, log=log)
+        each = [runs] if isinstance(runs, Simulation) else runs
+        export(comparison.named(each, look.names([s.name for s in each])), names, look)
     else:
-        write_outputs(names, map(str, runs.files), lambda: figure(runs, log=log))
+        write_outputs(names, map(str, runs.files), lambda: figure(runs, **options))
 
 
 def _options(given: RunOptions) -> Options:

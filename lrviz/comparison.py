@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -15,29 +15,87 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules
 from lrviz.simulation import Simulation, simulate
 from lrviz.trainers.common import Options
-from lrviz.words import short, shortened
+from lrviz.words import count, listed, short, shortened
 
 _MOST_DIFFERENCES = 3
 
 
 def compare(
-    documents: Sequence[Document], options: Options, sweeps: Mapping[str, Sequence[Any]]
+    documents: Sequence[Document], options: Sequence[Options], sweeps: Mapping[str, Sequence[Any]]
 ) -> list[Simulation]:
-    """One simulation for each config and swept value, named by what tells it from the others."""
+    """One simulation for each config and swept value, named by what tells it from the others.
+
+    Each config has its own options.
+    """
     total = len(documents) * math.prod(map(len, sweeps.values()))
     if not 0 < total <= limits.RUNS_COMPARED:
         raise LrvizError(f"that makes {total} runs; lrviz compares 1 to {limits.RUNS_COMPARED}")
+    _refuse_clashes([*sweeps], options)
     settings = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
-    names = _telling_parts([document.source.name for document in documents])
+    names = _telling_parts([document.source.name for document in documents], options)
     simulations: list[Simulation] = []
-    for document, name in zip(documents, names, strict=True):
-        runs = [simulate(document, options.changed(setting)) for setting in settings]
+    for document, own, name in zip(documents, options, names, strict=True):
+        runs = [simulate(document, own.changed(setting)) for setting in settings]
         for swept in sweeps:
             runs[0].findings.extend(apply_rules([sweep_without_effect], (swept, settings, runs)))
         for run, setting in zip(runs, settings, strict=True):
             parts = (name, *(f"{short(key)}={value}" for key, value in setting.items()))
             simulations.append(replace(run, name=", ".join(filter(None, parts)) or run.name))
     return simulations
+
+
+def for_each(given: Mapping[str, Any], configs: int) -> list[dict[str, Any]]:
+    """Each config's run options: a list pairs with the configs in order, a value is for all."""
+    lists = {name: value for name, value in given.items() if isinstance(value, list | tuple)}
+    for name, values in lists.items():
+        if len(values) not in (1, configs):
+            option = f"--{name.replace('_', '-')}"
+            raise LrvizError(
+                f"{option} has {len(values)} values for {count(configs, 'config')}",
+                "give it once, or once for each config; --sweep compares values on one config",
+            )
+    return [
+        {**given, **{name: values[index % len(values)] for name, values in lists.items()}}
+        for index in range(configs)
+    ]
+
+
+def named(simulations: Sequence[Simulation], names: Sequence[str]) -> list[Simulation]:
+    return [replace(s, name=name) for s, name in zip(simulations, names, strict=True)]
+
+
+def remarks(
+    simulations: Sequence[Simulation], about: Callable[[Simulation], Iterable[str]]
+) -> list[str]:
+    """Each line once, after the names of its runs unless it holds for all."""
+    names: dict[str, list[str]] = {}
+    for simulation in simulations:
+        for line in about(simulation):
+            names.setdefault(line, []).append(simulation.name)
+    return [
+        line if len(runs) == len(simulations) else f"{listed(runs)}: {line}"
+        for line, runs in names.items()
+    ]
+
+
+def _refuse_clashes(sweeps: Sequence[str], options: Sequence[Options]) -> None:
+    """A sweep would silently replace another value of the same option or key."""
+    given = [name for each in options for name in _given(each)]
+    for index, swept in enumerate(sweeps):
+        for other in (*sweeps[:index], *given):
+            shorter, longer = sorted((f".{n}".replace("_", "-") for n in (swept, other)), key=len)
+            is_option = not Options().changed({shorter[1:]: None}).set
+            if longer == shorter or (longer.endswith(shorter) and not is_option):
+                raise LrvizError(
+                    f"--sweep {swept} would replace the other value given for {other}",
+                    f"give all its values in one --sweep {swept}=V1,V2",
+                )
+
+
+def _given(options: Options) -> dict[str, Any]:
+    """The options and keys that are set, by the names that a sweep has for them."""
+    values = {name.replace("_", "-"): value for name, value in vars(options).items()}
+    return {n: v for n, v in values.items() if isinstance(v, int | str)} | dict(options.set)
 
 
 def sweep_without_effect(
@@ -54,17 +112,27 @@ def sweep_without_effect(
     groups = by_other_settings.values()
     if all(len(g) > 1 and all(run.schedule == g[0].schedule for run in g) for g in groups):
         message = f"the sweep over {swept} has no effect: every value gives the same curve"
-        yield Finding("warning", "", runs[0].plan.tree.place(""), message)
+        yield Finding("warning", "", runs[0].plan.tree.place(""), message, on_curve=True)
 
 
-def _telling_parts(paths: Sequence[str]) -> list[str]:
-    """The file names, with as much of their folders as tells them apart; none for one file."""
+def _telling_parts(paths: Sequence[str], options: Sequence[Options]) -> list[str]:
+    """The file names, with what else it takes to tell them apart: folders, options, a number."""
     if len(paths) == 1:
         return [""]
     names = [os.path.basename(path) for path in paths]
     if len(set(names)) < len(names):
         shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
         names = [os.path.relpath(path, shared) for path in paths]
+    if len(set(names)) < len(names):
+        given = [_given(each) for each in options]
+        differing = [key for key in given[0] if any(g.get(key) != given[0][key] for g in given)]
+        is_told = differing and len(set(names)) == 1  # by its options alone
+        names = [
+            ", ".join(
+                [*([] if is_told else [name]), *(f"{short(k)}={own.get(k)}" for k in differing)]
+            )
+            for name, own in zip(names, given, strict=True)
+        ]
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, start=1)]
     return names

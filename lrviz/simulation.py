@@ -69,6 +69,11 @@ class Simulation:
         return (self.schedule.momentum or Curve(())).sample(self.iteration)
 
     @cached_property
+    def weight_decay(self) -> NDArray[np.float64]:
+        """NaN where no scheduler moves it."""
+        return (self.schedule.weight_decay or Curve(())).sample(self.iteration)
+
+    @cached_property
     def groups(self) -> dict[str, NDArray[np.float64]]:
         """The rates of further parameter groups."""
         return {name: curve.sample(self.iteration) for name, curve in self.schedule.groups.items()}

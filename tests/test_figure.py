@@ -5,9 +5,12 @@ from itertools import combinations
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.path import Path
+from matplotlib.text import Text
 from support import SAMPLES, dota, openpcdet, write
 
 import lrviz
+from lrviz.words import rate
 
 STEPPED = {"OPTIMIZER": "adam", "LR_DECAY": 0.8}
 SHAPES = {
@@ -38,65 +41,124 @@ SHAPES = {
 }
 
 
-def drawn(text, options, log=False, name="config.yaml"):
-    return lrviz.figure(lrviz.simulate(write(text, name), **{"samples": 100} | options), log=log)
+LOOKS = {
+    "screen": {},
+    "screen, log": {"log": True},
+    "screen, small": {"size": (4.5, 3.2)},
+    "screen, large": {"size": (16, 9), "x": "iteration"},
+    "paper": {"style": "paper"},
+    "paper, small": {"style": "paper", "size": (2.2, 1.9), "log": True},
+    "paper, large": {"style": "paper", "size": (7, 3), "x": "progress", "title": "The schedule"},
+    "slide": {"style": "slide", "log": True},
+    "slide, small": {"style": "slide", "size": (5, 3.5), "x": "iteration"},
+    "slide, large": {"style": "slide", "size": (13.33, 7.5)},
+}
+
+
+def simulated(text, options, name="config.yaml"):
+    return lrviz.simulate(write(text, name), **{"samples": 100} | options)
+
+
+def drawn(shape, **look):
+    return lrviz.figure(simulated(*SHAPES[shape]), **look)
+
+
+def texts(figure):
+    """All that is written, but for the ticks' labels."""
+    names = (axis.label for panel in figure.axes for axis in (panel.xaxis, panel.yaxis))
+    found = (*figure.artists, *names, *figure.axes[0].texts)
+    return [text for text in found if isinstance(text, Text) and text.get_text()]
 
 
 def words(figure):
-    return [text.get_text() for text in (*figure.texts, *figure.axes[0].texts)]
+    return [text.get_text() for text in texts(figure)]
 
 
-def assert_nothing_touches(figure):
-    figure.set_dpi(150)  # as a PNG is written
-    figure.draw_without_rendering()
-    axes = figure.axes[0]
-    labels = [text.get_window_extent() for text in axes.texts]
-    insets = [inset.get_tightbbox() for inset in axes.child_axes]
-    ticks = [
-        label.get_window_extent()
-        for panel in figure.axes
-        for axis in (panel.xaxis, panel.yaxis)
+def tick_labels(*axes):
+    return [
+        label
+        for axis in axes
         for tick in axis._update_ticks()
         for label in (tick.label1, tick.label2)
         if label.get_visible() and label.get_text()
     ]
-    outside = [*ticks, *(text.get_window_extent() for text in figure.texts)]
-    for a, b in combinations([*labels, *insets, *outside], 2):
-        assert not a.padded(-1).overlaps(b)
-    for box in outside:
-        assert figure.bbox.fully_contains(*box.p0)
-        assert figure.bbox.fully_contains(*box.p1)
-    for box in (*labels, *insets):
-        assert axes.bbox.padded(-2).fully_contains(*box.p0)
-        assert axes.bbox.padded(-2).fully_contains(*box.p1)
-        for line in axes.lines:
-            path = line.get_path().transformed(line.get_transform())
+
+
+def on_screen(line):
+    return line.get_path().transformed(line.get_transform())
+
+
+def assert_nothing_touches(figure):
+    figure.set_dpi(figure.resolution)  # as a PNG is written
+    figure.draw_without_rendering()
+    point, axes = figure.dpi / 72, figure.axes[0]
+    ticks = tick_labels(*(axis for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)))
+    # A text's box has room for ascenders and descenders that the line above may share.
+    boxes = {text: text.get_window_extent().padded(-0.5 * point) for text in texts(figure) + ticks}
+    boxes |= {inset: inset.get_tightbbox() for inset in axes.child_axes}
+    for (a, box), (b, other) in combinations(boxes.items(), 2):
+        assert not box.overlaps(other), (a, b)
+    for artist, box in boxes.items():
+        frame = axes if artist in (*axes.texts, *axes.child_axes) else figure
+        assert frame.bbox.count_contains(box.get_points()) == 2, artist
+        assert not isinstance(artist, Text) or artist.get_fontsize() >= 7
+        for line in (line for panel in figure.axes for line in panel.lines):
             if line.get_gid() == "key-points":
-                assert not box.padded(11).count_contains(path.vertices)
-            else:
-                clearance = 0 if line.get_gid() == "leader" else 2
-                assert not path.intersects_bbox(box.padded(clearance), filled=False)
+                radius = line.get_markersize() / 2 * point
+                assert not box.padded(radius * 0.7).count_contains(on_screen(line).vertices), artist
+            elif line.get_linestyle() != "None" and line.axes.bbox.overlaps(box):
+                margin = 0 if line.get_gid() == "leader" else line.get_linewidth() / 2 * point
+                assert not on_screen(line).intersects_bbox(box.padded(margin), filled=False), artist
 
 
-@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("look", LOOKS)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_every_key_point_is_labelled_and_no_label_touches_anything(shape, log):
-    figure = drawn(*SHAPES[shape], log)
-    claims = " ".join(
-        text.get_text() for text in figure.axes[0].texts if text.get_weight() == "bold"
-    )
-    assert all(name in claims for name in ("low_lr", "lr_max", "lr_end"))
+def test_every_key_point_is_labelled_and_no_label_touches_anything(shape, look):
+    run = simulated(*SHAPES[shape])
+    figure = lrviz.figure(run, **LOOKS[look])
+    said = [text.get_text().split(" = ") for text in figure.axes[0].texts]
+    assert {rate(point.lr) for point in run.key_points.values()} <= {parts[-1] for parts in said}
+    if look in ("screen", "screen, log", "screen, large"):
+        assert {*run.key_points} <= {part for parts in said for part in parts}
     assert_nothing_touches(figure)
 
 
-def test_a_long_name_and_long_warnings_stay_on_the_page():
-    assert_nothing_touches(drawn(openpcdet(LR="3e-3", SCHEDULER="x"), {}, name="W" * 200 + ".yaml"))
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_leader_crosses_the_curve_and_no_grid_line_a_label(shape):
+    figure = drawn(shape)
+    figure.draw_without_rendering()
+    axes = figure.axes[0]
+    curves = [on_screen(line) for line in axes.lines if line.get_zorder() == 3]
+    for leader in (on_screen(line) for line in axes.lines if line.get_gid() == "leader"):
+        start, end = leader.vertices
+        clear_of_its_point = Path([start + (end - start) * 5 / np.hypot(*end - start), end])
+        assert not any(clear_of_its_point.intersects_path(c, filled=False) for c in curves)
+    opaque = [patch for patch in axes.patches if patch.get_facecolor() == (1, 1, 1, 1)]
+    assert all(patch.get_zorder() > axes.yaxis.get_zorder() for patch in opaque)
+    for box in (text.get_window_extent().padded(-1) for text in axes.texts):
+        assert any(p.get_window_extent().count_contains(box.get_points()) == 2 for p in opaque)
 
 
-@pytest.mark.parametrize("runs", [2, 20])
-def test_an_overlay(runs):
+@pytest.mark.parametrize("look", LOOKS)
+def test_a_long_name_and_long_warnings_stay_on_the_page(look):
+    run = simulated(openpcdet(LR="3e-3", SCHEDULER="x"), {}, name="W" * 200 + ".yaml")
+    figure = lrviz.figure(run, **LOOKS[look])
+    assert_nothing_touches(figure)
+    if "paper" not in look:
+        assert "W" in words(figure)[0]
+        assert ".yaml · OpenPCDet" in words(figure)[0] or "small" in look
+
+
+@pytest.mark.parametrize("look", LOOKS)
+@pytest.mark.parametrize("runs", [3, 20])
+def test_an_overlay(runs, look):
     sweep = {"OPTIMIZATION.LR": [n / 1000 for n in range(1, runs + 1)]}
-    figure = lrviz.figure(*lrviz.compare(write(openpcdet()), samples=100, sweep=sweep))
+    compared = lrviz.compare(write(openpcdet()), samples=100, sweep=sweep)
+    try:
+        figure = lrviz.figure(compared, **LOOKS[look])
+    except lrviz.LrvizError as error:
+        assert (runs, "small" in look) == (20, True)
+        figure = lrviz.figure(compared, **LOOKS[look] | {"size": error.help.split()[-1]})
     assert sum(word.startswith("LR=") for word in words(figure)) == runs
     assert_nothing_touches(figure)
 
@@ -116,7 +178,7 @@ def test_labels_give_name_value_position_and_origin():
 
 
 def test_steps_are_vertical_and_labelled_and_a_short_warm_up_has_a_close_up():
-    figure = drawn(*SHAPES["short warm-up"])
+    figure = drawn("short warm-up")
     moves = np.diff(figure.axes[0].lines[0].get_xydata(), axis=0)
     assert (moves == 0).any(axis=1).all()
     assert {"drops to 5e-5", "iteration 900,000", "drops to 5e-6", "epoch 52"} <= set(words(figure))
@@ -125,10 +187,53 @@ def test_steps_are_vertical_and_labelled_and_a_short_warm_up_has_a_close_up():
 
 
 def test_a_resumed_run_is_drawn_with_its_first_launch_and_the_unbroken_one():
-    unbroken, first, resumed = drawn(*SHAPES["resumed"]).axes[0].lines[:3]
+    unbroken, first, resumed = (drawn("resumed").axes[0].lines[n] for n in (0, 1, 3))
     spans = [(line.get_xdata()[0], line.get_xdata()[-1]) for line in (unbroken, first, resumed)]
     assert spans == [(0, 60), (0, 50), (50, 60)]
 
 
 def test_the_points_drawn_do_not_grow_with_the_run():
-    assert len(drawn(*SHAPES["at the limit"]).axes[0].lines[0].get_xdata()) < 2000
+    assert len(drawn("at the limit").axes[0].lines[0].get_xdata()) < 2000
+
+
+def test_the_label_of_a_drop_is_not_beside_another_drop():
+    # Resumed at epoch 50, with a drop at 45 in the first launch and one at 54 in the second.
+    figure = drawn("resumed")
+    axes = figure.axes[0]
+    (label,) = (text for text in axes.texts if text.get_text() in ("drops to 5e-6", "5e-6"))
+    box = label.get_window_extent().transformed(axes.transData.inverted())
+    assert 50 < box.x0 < 54.5
+    assert box.x1 > 54
+
+
+def test_crowded_drops_are_listed():
+    assert {"3 drops", "to 5e-6 at epoch 0.2, iteration 200"} <= set(words(drawn("early decays")))
+
+
+def test_a_constant_momentum_is_a_slim_strip():
+    moving, constant = (drawn(shape).axes[1] for shape in ("usual", "short warm-up"))
+    assert constant.bbox.height < moving.bbox.height / 3
+    assert (constant.get_ylabel(), [*constant.get_yticks()]) == ("momentum", [0.9])
+
+
+def test_ticks_share_one_unit_and_the_close_up_has_a_scale():
+    axes = drawn("short warm-up").axes[0]
+    assert [label.get_text() for label in tick_labels(axes.xaxis)][-3:] == ["0.8M", "1M", "1.2M"]
+    assert [label.get_text() for label in tick_labels(axes.child_axes[0].yaxis)] == ["5e-5", "5e-4"]
+
+
+def test_the_legend_has_only_lines_that_can_be_seen():
+    same = lrviz.figure(simulated("{epochs: 20, optimizer: AdamW, warmup_bias_lr: 0}", {}))
+    assert "weights, bias" in words(same)
+    assert sum(line.get_gid() == "rate" for line in same.axes[0].lines) == 1
+    assert "bias: peak 1e-1, off the scale; a log axis shows it" in words(drawn("a tall group"))
+    assert "unbroken run" in words(drawn("overrun"))
+    assert "unbroken run" not in words(lrviz.figure(simulated(openpcdet(), {"resume_epoch": 30})))
+
+
+def test_groups_lie_under_the_main_curve():
+    main, *groups = (
+        line for line in drawn("four groups").axes[0].lines if line.get_gid() == "rate"
+    )
+    assert len(groups) == 3
+    assert all(line.get_zorder() < main.get_zorder() for line in groups)

@@ -186,7 +186,8 @@ def test_what_cannot_be_known_is_not_drawn(text, cause):
     ],
 )
 def test_a_bad_option_gets_one_message_and_no_output(options, cause):
-    assert cause in refusal(ONE_CYCLE, "--samples", 100, *options.split())
+    samples = () if "--samples" in options else ("--samples", 100)
+    assert cause in refusal(ONE_CYCLE, *samples, *options.split())
 
 
 def test_an_input_is_never_replaced():

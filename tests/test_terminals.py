@@ -173,3 +173,22 @@ def test_users_text_stays_text(text):
     table = cli("plot", config, write(openpcdet()), "--samples", 10, "-o", "-").stdout
     cell = list(csv.reader(table.splitlines()))[1][-1]
     assert cell == "'" * text.startswith("=") + f"{shown}.yaml"
+
+
+def test_the_chart_marks_key_points_and_the_first_launch_on_round_ticks():
+    resume = ("--batch-size", 10, "--resume-epoch", 30, "--before", "batch-size=5")
+    shown = re.sub(r"\x1b\[[\d;]*m", "", on_a_terminal(*PLOT, 100, *resume, "--no-file"))
+    inside = "".join(re.findall("[│┤](.*)│", shown))
+    assert (inside.count("●"), "···" in inside) == (2, True)  # low_lr is also lr_max
+    assert re.findall(r"(\S+)┤", shown) == ["3e-3", "2e-3", "1e-3", "0"]
+    assert " 0 20 40 60 80 100 " in " ".join(shown.split())
+
+
+@pytest.mark.parametrize("columns", [40, 60, 80])
+def test_no_number_and_no_path_is_broken(columns, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    name = write(openpcdet(), "a folder with spaces/and a long name for the config.yaml")
+    output = cli("plot", name, "--samples", 5_000_000, "-o", f"{name}.png").stdout
+    for whole in (name, f"{name}.png", "30 to 99", "30,000,000 to 99,999,999", "3e-3 → 3e-8"):
+        assert whole in output
+    assert all(len(line) <= columns or name in line for line in output.splitlines())

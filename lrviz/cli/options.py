@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import click
@@ -10,59 +11,68 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _assignments(template: str) -> Callable[..., dict[str, Any]]:
-    def parse(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
-        values = {}
-        for text in texts:
-            from lrviz.config import parse_value
+def once(name: str, *, for_each: bool = False, **settings: Any) -> Callable[[Command], Command]:
+    """click would keep only the last of several values. With `for_each` they make a list."""
 
-            name, equals, value = text.partition("=")
-            if not (name and equals):
-                raise click.BadParameter(f"{text!r} is not {param.metavar}")
-            values[name.strip()] = parse_value(template.format(value))
-        return values
+    def gather(ctx: click.Context, param: click.Parameter, values: Sequence[Any]) -> Any:
+        if len(values) > 1 and not for_each:
+            raise click.UsageError(f"{name} is given {len(values)} times; give it once")
+        return list(values) if len(values) > 1 else next(iter(values), None)
 
-    return parse
+    return click.option(name, multiple=True, callback=gather, **settings)
 
 
 def assignment(
-    name: str, metavar: str, help: str, template: str = "{}"
+    name: str, metavar: str, help: str, template: str = "{}", *, for_each: bool = False
 ) -> Callable[[Command], Command]:
-    return click.option(
-        name, metavar=metavar, multiple=True, callback=_assignments(template), help=help
-    )
+    """Gives a dict. With `for_each` a key may repeat, which makes a list of dicts."""
+
+    def gather(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> Any:
+        given: dict[str, list[Any]] = {}
+        for text in texts:
+            from lrviz.config import parse_value
+
+            key, equals, value = text.partition("=")
+            if not (key and equals):
+                raise click.BadParameter(f"{text!r} is not {metavar}")
+            given.setdefault(key.strip(), []).append(parse_value(template.format(value)))
+        most = max(map(len, given.values()), default=1) if for_each else 1
+        for key, values in given.items():
+            if len(values) not in (1, most):
+                remedy = "give it once, or once for each config" if for_each else "give it once"
+                raise click.UsageError(f"{name} {key} is given {len(values)} times; {remedy}")
+        each = [{key: vs[index % len(vs)] for key, vs in given.items()} for index in range(most)]
+        return each if most > 1 else each[0]
+
+    return click.option(name, metavar=metavar, multiple=True, callback=gather, help=help)
 
 
-def _count(name: str, help: str) -> Callable[[Command], Command]:
-    # Options checks the range, for the Python API as well.
-    return click.option(name, type=int, metavar="N", help=help)
-
-
-def run_options(command: Command) -> Command:
+def run_options(command: Command, *, for_each: bool = False) -> Command:
+    single, keys = partial(once, for_each=for_each), partial(assignment, for_each=for_each)
+    count = partial(single, type=int, metavar="N")  # Options checks the range, for the API as well
     options: list[Callable[[Command], Command]] = [
-        _count("--samples", "The dataset's length. Leave it out to be told what to count."),
-        _count("--gpus", "Devices.  [default: the config's, else 1]"),
-        _count("--batch-size", "The total over all GPUs.  [default: the config's]"),
-        _count("--epochs", "Replaces the config's last epoch."),
-        _count("--classes", "The class count, where the rate depends on it."),
-        assignment("--set", "KEY=VALUE", "As though the file had been edited. KEY is dotted."),
-        _count("--resume-epoch", "Go on from the checkpoint after N finished epochs."),
-        assignment(
+        count("--samples", help="The dataset's length. Leave it out to be told what to count."),
+        count("--gpus", help="Devices.  [default: the config's, else 1]"),
+        count("--batch-size", help="The total over all GPUs.  [default: the config's]"),
+        count("--epochs", help="Replaces the config's last epoch."),
+        count("--classes", help="The class count, where the rate depends on it."),
+        keys("--set", "KEY=VALUE", "As though the file had been edited. KEY is dotted."),
+        count("--resume-epoch", help="Go on from the checkpoint after N finished epochs."),
+        keys(
             "--before",
             "NAME=VALUE",
             "What the first launch had instead: samples, gpus, batch-size, epochs or a key.",
         ),
-        click.option("--trainer", metavar="NAME", help="[default: recognised from the file]"),
-        click.option(
-            "--trainer-version", metavar="V", help="[default: the checkout's, else the newest]"
-        ),
-        click.option(
-            "--section", metavar="NAME", help="Of several optimizers' sections, this one."
-        ),
+        single("--trainer", metavar="NAME", help="[default: recognised from the file]"),
+        single("--trainer-version", metavar="V", help="[default: the checkout's, else the newest]"),
+        single("--section", metavar="NAME", help="Of several optimizers' sections, this one."),
     ]
     for option in reversed(options):
         command = option(command)
     return command
+
+
+run_options_for_each = partial(run_options, for_each=True)
 
 
 def format_option(*machine_formats: str) -> Callable[[Command], Command]:

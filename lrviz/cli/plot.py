@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -9,50 +10,73 @@ from lrviz.cli.options import (
     assignment,
     format_option,
     log_option,
+    once,
     output_option,
-    run_options,
+    run_options_for_each,
 )
+
+_LOOK = ("log", "style", "size", "title", "label", "x", "panels")
 
 
 @click.command(short_help="Draw the schedule of a config, or compare several.")
 @click.argument("configs", metavar="CONFIG...", nargs=-1, required=True, type=INPUT)
-@run_options
+@run_options_for_each
 @assignment("--sweep", "KEY=V1,V2", "Overlay several values of a key or a run option.", "[{}]")
 @output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
 @click.option("--no-file", is_flag=True, help="Do not write the default CONFIG_lr.png.")
 @log_option
+@once("--style", type=click.Choice(("screen", "paper", "slide")), help="What the figure is for.")
+@once("--size", metavar="WxH", help="The figure's size in inches, such as 3.3x2.4.")
+@once("--title", metavar="TEXT", help="The figure's title; '' for none.")
+@click.option("--label", metavar="NAME", multiple=True, help="A run's name. Give one for each.")
+@once("--x", type=click.Choice(("epoch", "iteration", "progress")), help="The main axis.")
+@once("--panels", metavar="NAMES", help="Some of lr,momentum,weight_decay.")
 @click.option("--show", is_flag=True, help="Open the figure in a window.")
 @format_option("json")
 def plot(
     configs: tuple[str, ...],
     outputs: tuple[str, ...],
     no_file: bool,
-    log: bool,
     show: bool,
     format: str,
     **options: Any,
 ) -> None:
     """Draw the rate and momentum that the trainer would run. Several configs are overlaid.
 
+    A run option applies to every config or, given once for each, to them in order.
+
     \b
       lrviz plot pointpillar.yaml --samples 3712
       lrviz plot DOTA.yaml --samples 9873 --log -o lr.pdf -o lr.csv
       lrviz plot pointpillar.yaml --samples 3712 --sweep gpus=1,4,8
+      lrviz plot a.yaml b.py --samples 3712 --samples 28130 --x progress \\
+          --label ours --label baseline --style paper -o lr.pdf
     """
-    from lrviz import api
+    from lrviz import api, comparison
     from lrviz.render import export
+    from lrviz.render.look import Look
+    from lrviz.render.progress import progress
 
     is_json = format == "json"
     if is_json and export.STDOUT in outputs:
         raise click.UsageError("--format json and -o - both need standard output; use one")
-    simulations = api.compare(*configs, **options)
-    if not (outputs or no_file or is_json):
+    look = Look.of(**{name: options.pop(name) for name in _LOOK})
+    has_default = not (outputs or no_file or is_json)
+    has_figure = show or has_default or any(map(export.is_picture, outputs))
+    if not has_figure:
+        _refuse_idle(look._asdict(), outputs, is_json)
+    with progress("Simulating"):
+        simulations = api.compare(*configs, **options)
+    simulations = comparison.named(simulations, look.names([s.name for s in simulations]))
+    look.check([simulation.schedule for simulation in simulations])
+    if has_default:
         outputs = (export.default_name(simulations),)
     if show:
-        from lrviz.render.figure import window
+        from lrviz.render.figure import draw, window
 
         window.require_display()
-    api.save(simulations, *outputs, log=log)
+        figure = draw(simulations, look)
+    export.export(simulations, outputs, look)
     if is_json:
         from lrviz.render.machine import show_simulations
 
@@ -60,6 +84,19 @@ def plot(
     else:
         from lrviz.render.summary import show_summary
 
-        show_summary(simulations, outputs, log=log)
+        chart = not has_figure and bool(look.log or look.x)
+        show_summary(simulations, outputs, log=look.log, x=look.x, chart=chart)
     if show:
-        window.show(api.figure(*simulations, log=log))
+        window.show(figure)
+
+
+def _refuse_idle(look: dict[str, Any], outputs: Sequence[str], is_json: bool) -> None:
+    """Without a figure, an option needs the summary's chart or a table to act on."""
+    idle = ["style", "size", "title"]
+    if is_json:
+        idle += ["log", "x"]
+    if not (outputs and "weight_decay" in look["panels"]):
+        idle.append("panels")
+    for name in idle:
+        if look[name] not in (None, False, ()):
+            raise click.UsageError(f"--{name} is for the figure, and none is drawn; add -o lr.png")

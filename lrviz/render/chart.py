@@ -4,47 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import plotext
 
+from lrviz.render.look import Look
 from lrviz.render.outline import outline
+from lrviz.render.scales import RateScale, TimeScale
 from lrviz.schedule import Schedule
-from lrviz.words import number, rate
+from lrviz.simulation import Simulation
+from lrviz.words import rate
 
-COLOURS = ("blue", "magenta", "green", "cyan", "red", "white")
-_HEIGHT = 14
+COLOURS = ("blue", "magenta", "green", "cyan", "yellow", "white")
+KEY_POINT = "●"
+_ROWS = 11  # inside the frame
 
 
-def chart(schedules: Sequence[Schedule], width: int, *, log: bool) -> str:
-    by_epoch = all(schedule.by_epoch for schedule in schedules)
-    lines = []
-    for schedule in schedules:
-        t, values = outline(schedule.lr)
-        lines.append((schedule.epochs.position(t) if by_epoch else t, values))
-    rates = np.concatenate([values for _, values in lines])
-    positive = rates[rates > 0]
-    log = log and len(positive) > 0
-    if log:
-        lines = [(x, np.log10(np.maximum(y, positive.min()))) for x, y in lines]
-    low, high = (
-        np.log10([positive.min(), positive.max()]) if log else (min(0, rates.min()), rates.max())
-    )
-    left, right = min(x[0] for x, _ in lines), max(x[-1] for x, _ in lines)
+def chart(simulations: Sequence[Simulation], width: int, look: Look) -> list[str]:
+    runs = [simulation.schedule for simulation in simulations]
+    first = simulations[0].first_launch if len(runs) == 1 else None
+    shown = [first, *runs] if first else runs
+    time = TimeScale.across(shown, look.unit(shown), runs[0] if first else None)
+    rates = RateScale.around([schedule.lr for schedule in shown], look.log)
 
     figure = plotext.figure
     figure.clear()
     plotext.terminal.limit(False, False)
-    figure.theme("colorless").plot_size(width, _HEIGHT)
-    for index, (x, y) in enumerate(lines):
-        marker = plotext.marker("hd", plotext.pixel(COLOURS[index % len(COLOURS)]))
-        # plotext fails on values near 0, so it gets shares of the range, and our own labels.
-        shares = (y - low) / (high - low) if high > low else np.full(len(y), 0.5)
-        figure.draw(figure.signal(x.tolist(), shares.tolist(), marker=marker).lines())
-    levels = np.linspace(low, high, 3)
-    labels = [rate(float(f"{10**level if log else level:.3g}")) for level in levels]
-    figure.ruler("y").lim(0, 1).ticks([0, 0.5, 1], labels)
-    marks = np.linspace(left, right, 5).tolist()
-    figure.ruler("x").lim(left, right).ticks(marks, [number(round(mark, 1)) for mark in marks])
-    figure.label("epoch" if by_epoch else "iteration", axis="x")
+    figure.theme("colorless").plot_size(width, _ROWS + 4)
+
+    # plotext fails on values near 0, so it gets shares of the range, and our own labels.
+    def draw(schedule: Schedule, symbol: str, colour: str) -> None:
+        t, values = outline(schedule.lr)
+        x, y = time.of(schedule, t).tolist(), rates.share(values).tolist()
+        marker = plotext.marker(symbol, plotext.pixel(colour))
+        figure.draw(figure.signal(x, y, marker=marker).lines())
+
+    if first:
+        draw(first, "·", "default")
+    for index, schedule in enumerate(runs):
+        draw(schedule, "hd", COLOURS[index % len(COLOURS)])
+    for schedule in runs if len(runs) == 1 else ():
+        points = schedule.key_points().values()
+        x = [time.of(schedule, point.iteration) for point in points]
+        y = [float(rates.share(point.lr)) for point in points]
+        figure.draw(figure.signal(x, y, marker=plotext.marker(KEY_POINT, plotext.pixel("red"))))
+
+    levels = rates.ticks(rates.bottom, rates.top + (rates.top - rates.bottom) / 50, _ROWS // 2)
+    heights = [min(1, float(rates.share(level))) for level in levels]
+    figure.ruler("y").lim(0, 1).ticks(heights, [*map(rate, levels)])
+    marks = time.ticks(time.left, time.right, characters=width * 0.6, short=True)
+    figure.ruler("x").lim(time.left, time.right).ticks(marks, time.labels(marks, short=True))
+    keys = [f"{KEY_POINT} key points"] if len(runs) == 1 else []
+    if first:
+        keys.append("··· first launch")
+    figure.label("   ".join([time.name, *keys]), axis="x")
     text: str = figure.build().string()
-    return text
+    return text.rstrip().splitlines()

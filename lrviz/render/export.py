@@ -6,10 +6,12 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lrviz.errors import LrvizError
 from lrviz.render.files import replacing
+from lrviz.render.look import Look
+from lrviz.render.progress import progress
 from lrviz.simulation import Simulation, require_tabulable
 from lrviz.words import listed
 
@@ -17,21 +19,31 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STDOUT = "-"
-PICTURES = ("png", "svg", "pdf")
+# Quick to write, and the same bytes each time.
+PICTURES: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 1}},
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
 
 
 def default_name(simulations: Sequence[Simulation]) -> str:
     stems = (PurePath(s.plan.document.source.name).stem.strip("<>") for s in simulations)
     first, *others = dict.fromkeys(stems)
-    rest = f"_vs_{others[0]}" if len(others) == 1 else f"_and_{len(others)}_more" * bool(others)
-    return f"{first}{rest}_lr.png"
+    if len(others) > 1:
+        return f"{first}_and_{len(others)}_more_lr.png"
+    return "_vs_".join([first, *others]) + "_lr.png"
 
 
-def export(simulations: Sequence[Simulation], paths: Sequence[str], *, log: bool) -> None:
+def is_picture(path: str) -> bool:
+    return _format(path, (*PICTURES, "csv")) in PICTURES
+
+
+def export(simulations: Sequence[Simulation], paths: Sequence[str], look: Look) -> None:
     def draw() -> Figure:
         from lrviz.render.figure import draw
 
-        return draw(simulations, log=log)
+        return draw(simulations, look)
 
     def tabulate(files: Sequence[BinaryIO]) -> None:
         require_tabulable(sum(simulation.iterations for simulation in simulations))
@@ -49,7 +61,7 @@ def write_outputs(
     draw: Callable[[], Figure],
     tabulate: Callable[[Sequence[BinaryIO]], None] | None = None,
 ) -> None:
-    kinds = (*PICTURES, "csv") if tabulate else PICTURES
+    kinds = (*PICTURES, "csv") if tabulate else (*PICTURES,)
     formats = {path: _format(path, kinds) for path in paths}
     names = [path for path in formats if path != STDOUT]
     for source in filter(os.path.exists, inputs):
@@ -62,11 +74,10 @@ def write_outputs(
         if tabulate and tables:
             tabulate(tables)
         if pictures := [name for name in names if formats[name] in PICTURES]:
-            from lrviz.render.figure import save
-
-            figure = draw()
-            for name in pictures:
-                save(figure, files[name], formats[name])
+            with progress("Drawing"):
+                figure = draw()
+                for name in pictures:
+                    figure.savefig(files[name], format=formats[name], **PICTURES[formats[name]])
 
 
 def _format(path: str, kinds: Sequence[str]) -> str:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from click import style
 
+from lrviz.comparison import remarks
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.render.export import STDOUT
+from lrviz.render.look import Look
 from lrviz.schedule import Curve, Schedule, Stage
 from lrviz.simulation import Simulation
 from lrviz.words import listed, number, printable, rate
@@ -20,61 +19,95 @@ from lrviz.words import listed, number, printable, rate
 _MOST_PHASES = 14
 
 
-def show_summary(simulations: Sequence[Simulation], outputs: Sequence[str], *, log: bool) -> None:
+def show_summary(
+    simulations: Sequence[Simulation],
+    outputs: Sequence[str],
+    *,
+    log: bool = False,
+    x: str | None = None,
+    chart: bool = False,
+) -> None:
     err = STDOUT in outputs
-    console = Console(
-        file=sys.stderr if err else sys.stdout, width=terminal.width(), highlight=False
-    )
+    lines = summary(simulations, log=log, x=x, chart=terminal.takes_chart(err=err, asked=chart))
+    found = list(in_brief(finding for s in simulations for finding in s.findings))
+    names = [name for name in dict.fromkeys(outputs) if name != STDOUT]
+    wrote = terminal.wrapped(f"Wrote {listed(names)}", whole=names) if names else []
+    terminal.echo([*lines, *found, *([""] if found and wrote else []), *wrote], err=err)
+
+
+def summary(
+    simulations: Sequence[Simulation],
+    *,
+    log: bool = False,
+    x: str | None = None,
+    chart: bool | None = None,
+) -> list[str]:
+    """All but the findings. By default there is a chart if standard output is a terminal."""
+    drawn: list[str] = []
+    colours: Sequence[str | None] = [None]
+    if terminal.takes_chart() if chart is None else chart:
+        from lrviz.render import chart as charts
+
+        drawn = [*charts.chart(simulations, terminal.width(), Look(log, x=x)), ""]
+        colours = charts.COLOURS
     if len(simulations) == 1:
-        _show_run(console, simulations[0], log)
-    else:
-        _show_comparison(console, simulations, log)
-    lines = list(in_brief(finding for s in simulations for finding in s.findings))
-    if written := [name for name in dict.fromkeys(outputs) if name != STDOUT]:
-        lines += [""] * bool(lines) + terminal.wrapped(f"Wrote {listed(written)}")
-    terminal.echo(lines, err=err)
+        return [*_setting(simulations[0]), *drawn, *_course_of(simulations[0].schedule)]
+    return [*drawn, *_comparison(simulations, colours)]
 
 
-def _show_run(console: Console, simulation: Simulation, log: bool) -> None:
-    plan, schedule = simulation.plan, simulation.schedule
-    _say(console, simulation.name, "bold")
-    _say(console, f"{plan.trainer.title} ({plan.reading.version}) · {plan.reading.mode}")
+def _setting(simulation: Simulation) -> Iterator[str]:
+    plan = simulation.plan
+    yield from _said(simulation.name, whole=[simulation.name], bold=True)
+    yield from _said(f"{plan.trainer.title} ({plan.reading.version}) · {plan.reading.mode}")
     for reservation in simulation.reservations():
-        _say(console, reservation, "yellow")
-    console.line()
-    _say(console, plan.arithmetic, "bold")
-    sourced = (term for term in plan.terms if term.source)
-    _table(console, ((number(t.value), t.noun, t.source) for t in sourced), right=(0,))
+        yield from _said(reservation, fg="yellow")
+    yield ""
+    yield from _said(plan.arithmetic, bold=True)
+    terms = [[number(t.value), t.noun, printable(t.source)] for t in plan.terms if t.source]
+    yield from terminal.table(terms, right=[0])
     for detail in plan.details:
-        _say(console, detail)
+        yield from _said(detail)
     if plan.resumed_at:
-        _say(console, simulation.resumption)
-    console.line()
-    _show_chart(console, [schedule], log)
-    points = (
-        (Text(name, "bold red"), rate(p.lr), number(p.iteration), number(p.epoch), p.origin)
-        for name, p in simulation.key_points.items()
-    )
-    _table(console, points, ("key point", "rate", "iteration", "epoch", "origin"), (2, 3))
-    console.line()
-    _table(console, _phase_rows(schedule), ("phase", "iterations", "rate", "set by"))
-    console.line()
+        yield from _said(simulation.resumption)
+    yield ""
+
+
+def _course_of(schedule: Schedule) -> Iterator[str]:
+    def table(rows: list[list[str]], epochs: int, right: Sequence[int] = ()) -> list[str]:
+        """Without the column of epochs, for a run that has none."""
+        for row in () if schedule.by_epoch else rows:
+            row[epochs] = ""
+        return [*terminal.table(rows, right, has_header=True), ""]
+
+    points = [
+        [style(name, "red", bold=True), rate(p.lr), number(p.iteration), number(p.epoch), p.origin]
+        for name, p in schedule.key_points().items()
+    ]
+    yield from table([["key point", "rate", "iteration", "epoch", "origin"], *points], 3, [2, 3])
+    yield from table([["phase", "epochs", "iterations", "rate", "set by"], *_phases(schedule)], 1)
     for name, curve in schedule.groups.items():
-        _say(console, f"  {name} rate: {_course(curve, rate)}")
-    if schedule.momentum:
-        _say(console, f"  {schedule.momentum_name}: {_course(schedule.momentum, '{:.4g}'.format)}")
-    console.line()
+        yield from _said(f"  {name} rate: {_course(curve, rate)}")
+    others = {schedule.momentum_name: schedule.momentum, "weight decay": schedule.weight_decay}
+    for name, other in others.items():
+        if other:
+            yield from _said(f"  {name}: {_course(other, '{:.4g}'.format)}")
+    yield ""
 
 
-def _phase_rows(schedule: Schedule) -> list[tuple[str, ...]]:
-    def row(stage: Stage) -> tuple[str, ...]:
+def _phases(schedule: Schedule) -> list[list[str]]:
+    def row(stage: Stage) -> list[str]:
+        ends = stage.start, stage.stop - 1
+        epochs, iterations = (
+            " to ".join(dict.fromkeys(map(number, each)))
+            for each in (map(schedule.epochs.of, ends), ends)
+        )
         course = _course(schedule.lr.within(stage.start, stage.stop), rate)
-        return stage.name, f"{stage.start:,} to {stage.stop - 1:,}", course, stage.keys
+        return [stage.name, epochs, iterations, course, printable(stage.keys)]
 
     stages = schedule.lr.stages()
     if len(stages) <= _MOST_PHASES:
         return list(map(row, stages))
-    gap = (f"{len(stages) - _MOST_PHASES + 1:,} more", "", "", "")
+    gap = [f"{len(stages) - _MOST_PHASES + 1:,} more", "", "", "", ""]
     return [*map(row, stages[: _MOST_PHASES - 2]), gap, row(stages[-1])]
 
 
@@ -86,57 +119,30 @@ def _course(curve: Curve, spell: Callable[[float], str]) -> str:
     return " → ".join(text for text, _ in groupby(values))
 
 
-def _show_comparison(console: Console, simulations: Sequence[Simulation], log: bool) -> None:
-    colours = _show_chart(console, [simulation.schedule for simulation in simulations], log)
-    rows: Iterable[Sequence[str | Text]] = (
-        (
-            Text(printable(s.name), colours[index % len(colours)]),
+def _comparison(simulations: Sequence[Simulation], colours: Sequence[str | None]) -> Iterator[str]:
+    rows = [
+        [
+            style(printable(s.name), colours[index % len(colours)]),
             number(s.iterations),
             *(rate(point.lr) for point in s.key_points.values()),
             number(s.key_points["lr_max"].iteration),
-        )
+        ]
         for index, s in enumerate(simulations)
-    )
-    _table(console, rows, ("run", "iterations", "low_lr", "lr_max", "lr_end", "peak at"), (1, 5))
-    console.line()
-    said: dict[str, list[str]] = {}
-    for s in simulations:
-        for line in (
-            f"{s.plan.trainer.title} ({s.plan.reading.version})",
-            s.plan.arithmetic,
-            *s.reservations(),
-        ):
-            said.setdefault(line, []).append(s.name)
-    for line, names in said.items():
-        _say(console, line if len(names) == len(simulations) else f"{listed(names)}: {line}")
-    console.line()
+    ]
+    header = ["run", "iterations", "low_lr", "lr_max", "lr_end", "peak at"]
+    yield from terminal.table([header, *rows], [1, 5], has_header=True)
+    yield ""
+
+    def facts(s: Simulation) -> list[str]:
+        trainer = f"{s.plan.trainer.title} ({s.plan.reading.version})"
+        return [trainer, s.plan.arithmetic, *s.reservations()]
+
+    for line in remarks(simulations, facts):
+        yield from _said(line, whole=[s.name for s in simulations])
+    yield ""
 
 
-def _show_chart(console: Console, schedules: Sequence[Schedule], log: bool) -> Sequence[str]:
-    """Draws on a terminal that has block characters, and gives the colours of its lines."""
-    if not (console.file.isatty() and console.encoding.startswith("utf")):
-        return ("",)
-    from lrviz.render.chart import COLOURS, chart
-
-    console.print(Text.from_ansi(chart(schedules, console.width, log=log).rstrip()), no_wrap=True)
-    console.line()
-    return COLOURS
-
-
-def _say(console: Console, text: str, style: str = "") -> None:
-    console.print(Text("\n".join(terminal.wrapped(text, "", "  ")), style), soft_wrap=True)
-
-
-def _table(
-    console: Console,
-    rows: Iterable[Sequence[str | Text]],
-    headers: Sequence[str] = (),
-    right: Sequence[int] = (),
-) -> None:
-    cells = [[c if isinstance(c, Text) else Text(printable(c)) for c in row] for row in rows]
-    table = Table(box=None, show_header=bool(headers), header_style="dim", padding=(0, 0, 0, 2))
-    for index, header in enumerate(headers or [""] * len(cells[0]) if cells else ()):
-        table.add_column(header, justify="right" if index in right else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*row)
-    console.print(table)
+def _said(
+    text: str, whole: Sequence[str] = (), fg: str | None = None, bold: bool | None = None
+) -> list[str]:
+    return [style(line, fg, bold=bold) for line in terminal.wrapped(text, "", "  ", whole=whole)]

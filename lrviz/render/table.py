@@ -16,16 +16,15 @@ from lrviz.simulation import Simulation
 from lrviz.words import printable
 
 _CHUNK = 8192
-_LONG = 1_000_000
 
 
 def write_csv(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> None:
     names = dict.fromkeys(name for s in simulations for name in s.schedule.columns)
     columns = sorted(names, key=lambda name: name == "weight_decay")  # after every run's groups
     is_comparison = len(simulations) > 1
-    header = ["iteration", "epoch", *columns, *["run"] * is_comparison]
+    header = ["iteration", "epoch", *columns, *(["run"] if is_comparison else [])]
     rows = sum(simulation.iterations for simulation in simulations)
-    wanted = rows >= _LONG and not any(file.isatty() for file in files)
+    wanted = not any(file.isatty() for file in files)
 
     def write(data: bytes) -> None:
         for file in files:

@@ -9,13 +9,15 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from unicodedata import east_asian_width
 
 import click
 
 from lrviz.words import printable
 
 _WIDEST = 100
+_FOLDED = 20  # the narrowest that a table's last column is folded to
 _PLAIN = {"÷": "/", "×": "x", "→": ">", "·": "-", "…": "...", "β": "beta", "─": "-", "━": "-"}
 
 
@@ -40,15 +42,25 @@ def width() -> int:
     return max(40, min(shutil.get_terminal_size().columns, _WIDEST))
 
 
-def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
-    """Users' text, safe to print and folded to the terminal. Paths and options stay whole."""
+def takes_chart(*, err: bool = False, asked: bool = False) -> bool:
+    """Whether a stream is a terminal, or was asked for a chart, and has the block characters."""
+    stream = sys.stderr if err else sys.stdout
+    return (asked or stream.isatty()) and (stream.encoding or "").lower().startswith("utf")
+
+
+def wrapped(text: str, first: str = "", rest: str = "", whole: Iterable[str] = ()) -> list[str]:
+    """Users' text, safe to print and folded to the terminal.
+
+    Paths stay on one line, as do an option and its value, and whatever `whole` names.
+    """
     # GitHub takes a line that starts with :: for a command.
     text = re.sub(r"(?<!\S)::", r"\\::", printable(text))
     if len(first) + len(text) <= width():
         return [first + text]
-    glued = text.replace("--samples ", "--samples\0")
+    for part in (*whole, *re.findall(r"--[a-z_-]+ (?:[\dA-Z]|\S+=)", text)):
+        text = text.replace(part, part.replace(" ", "\0"))
     lines = textwrap.wrap(
-        glued,
+        text,
         width(),
         initial_indent=first,
         subsequent_indent=rest,
@@ -56,6 +68,34 @@ def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
         break_on_hyphens=False,
     )
     return [line.replace("\0", " ") for line in lines]
+
+
+def table(
+    rows: Sequence[Sequence[str]], right: Collection[int] = (), *, has_header: bool = False
+) -> Iterator[str]:
+    """Columns that do not fit go on to a further line. Only the last is folded, between words."""
+    widths = [max(map(_columns, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        lines, used = [""], 0
+        for index, (cell, room) in enumerate(zip(row, widths, strict=True)):
+            is_last = index == len(row) - 1
+            if used and used + 2 + (min(room, _FOLDED) if is_last else room) > width():
+                lines.append("  ")
+                used = 2
+            padding = " " * (room - _columns(cell))
+            if is_last and cell and index not in right:
+                indent = " " * (used + 2)
+                head, *rest = wrapped(cell, indent, indent)
+                lines[-1:] = [lines[-1] + head[used:], *rest]
+            elif room:
+                lines[-1] += f"  {padding}{cell}" if index in right else f"  {cell}{padding}"
+                used += 2 + room
+        for line in filter(None, map(str.rstrip, lines)):
+            yield click.style(line, dim=True) if has_header and not number else line
+
+
+def _columns(text: str) -> int:
+    return sum(2 if east_asian_width(char) in "WF" else 1 for char in click.unstyle(text))
 
 
 def echo(lines: Iterable[str], *, err: bool = False) -> None:

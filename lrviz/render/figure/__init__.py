@@ -1,64 +1,39 @@
-"""The figure. It is built without pyplot, so it needs no display and keeps no global state."""
+"""The figure. It is built without pyplot, so it needs no display."""
 
 from __future__ import annotations
 
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from lrviz.errors import LrvizError
+from lrviz.render.figure.library import drawing
+from lrviz.render.look import Look
 from lrviz.simulation import Simulation
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_STYLE: Any = {
-    "font.family": "DejaVu Sans",
-    "font.size": 10,
-    "text.usetex": False,
-    "text.parse_math": False,  # a $ in a file's name is no formula
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "savefig.bbox": None,
-    "svg.fonttype": "none",  # text stays text
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "svg.hashsalt": "lrviz",
-}
-_SAVE: dict[str, dict[str, Any]] = {
-    "png": {"dpi": 150, "pil_kwargs": {"compress_level": 1}},
-    "svg": {"metadata": {"Date": None}},
-    "pdf": {"metadata": {"CreationDate": None}},
-}
+    from lrviz.verifier import Verification
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
-    # With a read-only home matplotlib works all the same, but says so at length.
-    logger = logging.getLogger("matplotlib")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        import matplotlib
+def draw(
+    runs: Sequence[Simulation | Verification], look: Look, axes: Sequence[Axes] = ()
+) -> Figure:
+    simulations = [run for run in runs if isinstance(run, Simulation)]
+    if not runs:
+        raise LrvizError("there is no run to draw")
+    if len(runs) > max(1, len(simulations)):
+        raise LrvizError("a verified run is drawn on its own")
+    with drawing():
+        if len(runs) > 1:
+            from lrviz.render.figure.overlay import draw_overlay
 
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            yield
-    finally:
-        logger.setLevel(level)
-
-
-def draw(simulations: Sequence[Simulation], *, log: bool) -> Figure:
-    with house_style():
-        if len(simulations) == 1:
+            return draw_overlay(simulations, look, axes)
+        if isinstance(runs[0], Simulation):
             from lrviz.render.figure.single import draw_run
 
-            return draw_run(simulations[0], log)
-        from lrviz.render.figure.overlay import draw_overlay
+            return draw_run(runs[0], look, axes)
+        from lrviz.render.figure.verification import draw_verification
 
-        return draw_overlay(simulations, log)
-
-
-def save(figure: Figure, file: BinaryIO, format: str) -> None:
-    with house_style():
-        figure.savefig(file, format=format, **_SAVE[format])
+        return draw_verification(runs[0], look, axes)

@@ -2,77 +2,150 @@
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Sequence
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
-from matplotlib.transforms import Affine2D
 
-from lrviz.render.figure.style import AMBER, GREY, INK, LEFT, ROOM, WIDTH
+from lrviz.findings import Finding
+from lrviz.render.figure.style import AMBER, Style, Words
+from lrviz.simulation import Simulation
 from lrviz.words import printable
 
-_LINE = 0.21  # inches
-_COLUMNS = 112  # characters of small type across the panels
-_KEY = 8  # of them, for a legend's sample of line
-_CJK_FONTS = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
+_MOST_WARNINGS = 4
+_KEY, _GAP = 2.3, 1.4  # a legend's sample of line, and the room between its columns
 
-Legend = Sequence[tuple[str, dict[str, Any]]]  # a name and the style of its line
+
+class Entry(NamedTuple):
+    name: str
+    line: dict[str, Any] | None  # None where there is no line to be seen
+
+    @property
+    def label(self) -> str:
+        """For matplotlib's legend, which skips a label that starts with an underscore."""
+        return re.sub("^_", "\u200b_", printable(self.name))
+
+
+class Block(NamedTuple):
+    """Artists whose places are in ems from the top left corner, downwards."""
+
+    artists: list[Artist]
+    width: float
+    height: float
 
 
 class Heading(NamedTuple):
-    title: str
+    name: str  # of the run; it gives way where the title is too long
+    kind: str = ""  # the trainer and the recipe, which do not
     lines: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    legend: Legend = ()
+    legend: Sequence[Entry] = ()
 
-    def write(self, figure: Figure, y: float) -> None:
-        """Writes upwards from `y` inches, and makes the page as tall as that takes."""
-        pen = _Pen(figure)
-        y += pen.legend(self.legend, y) if self.legend else 0
-        lines = [(text, GREY) for text in self.lines] + [(text, AMBER) for text in self.warnings]
-        for text, colour in reversed(lines):
-            for line in reversed(textwrap.wrap(printable(text), 118, max_lines=3)):
-                pen.write(LEFT, y + 0.04, line, size=9.5, color=colour)
-                y += _LINE
-        pen.write(LEFT, y + 0.08, _fitted(self.title, 72), size=13, color=INK, weight="bold")
-        figure.set_figheight(round(y + 0.42, 2))
-        pen.inches.scale(*(1 / figure.get_size_inches()))
+    def layouts(self, title: str | None, style: Style, room: float) -> Iterator[Block]:
+        """Ever leaner, for a page that is too low for the whole."""
+        bold = Words(printable(title or ""), style.ink, 1.3 if style.detailed else 1.1, "bold")
+        titles = _wrapped(bold, style, room, 3)
+        if title is None and style.titled:
+            titles = [self._title(bold, style, room)]
+        if not style.detailed:
+            yield self._layout(titles, style, room)
+            return
+        lines = [Words(printable(text), style.grey, 0.95) for text in self.lines]
+        alerts = [Words(printable(text), AMBER, 0.95) for text in self.warnings]
+        if (more := len(alerts) - _MOST_WARNINGS + 1) > 1:
+            alerts[-more:] = [Words(f"And {more} more: see the summary.", AMBER, 0.95)]
+        for notes, most in ((lines + alerts, 3), (alerts, 3), (alerts, 1), (alerts[:1], 1)):
+            rows = [row for note in notes for row in _wrapped(note, style, room, most)]
+            yield self._layout(titles + rows, style, room)
 
+    def _title(self, bold: Words, style: Style, room: float) -> Words:
+        name = bold._replace(text=printable(self.name))
+        kind = bold._replace(text=f" · {self.kind}" if self.kind else "")
+        kind = _fitted(kind, style, max(room * 0.6, room - style.length(name)), head=1)
+        name = _fitted(name, style, room - style.length(kind))
+        return bold._replace(text=name.text + kind.text)
 
-class _Pen:
-    def __init__(self, figure: Figure):
-        self.figure = figure
-        self.inches = Affine2D()  # to shares of the page, once its height is known
-        self.transform = self.inches + figure.transFigure
-
-    def legend(self, entries: Legend, y: float) -> float:
-        """Gives the height that it takes."""
-        names = [_fitted(name, _COLUMNS - _KEY) for name, _ in entries]
-        widest = max(map(len, names)) + _KEY
-        across = _COLUMNS // widest
-        rows = -(-len(names) // across)
-        for index, (name, (_, style)) in enumerate(zip(names, entries, strict=True)):
-            x = LEFT + index % across * widest * ROOM / _COLUMNS
-            at = y + (rows - 1 - index // across) * _LINE + 0.05
-            key = {"linewidth": 2, **style, "transform": self.transform, "markevery": [1]}
-            self.figure.add_artist(Line2D([x, x + 0.16, x + 0.32], [at + 0.045] * 3, **key))
-            self.write(x + 0.4, at, name, size=9, color=INK)
-        return rows * _LINE + 0.06
-
-    def write(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
-        written = self.figure.text(x, y, text, size=size, transform=self.transform, **style)
-        if any(ord(char) > 0x2E7F for char in text):
-            installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
-            written.set_fontfamily(["DejaVu Sans", *sorted(set(installed))[:1]])
-        # Wide letters can outrun the count of characters that the text was cut to.
-        room = (WIDTH - 0.1 - x) * self.figure.dpi
-        if len(text) * size > room / 2 and (width := written.get_window_extent().width) > room:
-            written.set_fontsize(size * room / width * 0.9)
+    def _layout(self, rows: Sequence[Words], style: Style, room: float) -> Block:
+        artists: list[Artist] = []
+        y = 0.0
+        for row in rows:
+            step = style.leading(row) * (1.3 if style.detailed else 1.1)
+            artists.append(style.text(row, 0, y + step * 0.65))
+            y += step
+        width = max(map(style.length, rows), default=0)
+        if not self.legend:
+            return Block(artists, width, y)
+        legend = _legend(self.legend, style, room, y + 0.1)
+        return Block(artists + legend.artists, max(width, legend.width), y + legend.height + 0.2)
 
 
-def _fitted(text: str, length: int) -> str:
-    text = printable(text)
-    return text if len(text) <= length else f"{text[: length // 3]}…{text[-length * 2 // 3 + 1 :]}"
+def warnings(simulation: Simulation) -> list[str]:
+    """The reservations, which have the errors and the doubts, and then the warnings."""
+    doubts = {doubt.message for doubt in simulation.plan.doubts}
+    rest = (f for f in simulation.findings if f.severity == "warning" and f.message not in doubts)
+    return [*simulation.reservations(), *on_curve(rest)]
+
+
+def on_curve(findings: Iterable[Finding]) -> list[str]:
+    return [*dict.fromkeys(f"{f.severity.title()}: {f.message}." for f in findings if f.on_curve)]
+
+
+def _legend(entries: Sequence[Entry], style: Style, room: float, top: float) -> Block:
+    """In as few rows as hold it."""
+    indents = [_KEY + 0.5 if entry.line else 0 for entry in entries]
+    names = [
+        _fitted(Words(printable(entry.name), style.ink), style, room - indent)
+        for entry, indent in zip(entries, indents, strict=True)
+    ]
+    widths = [style.length(n) + indent + _GAP for n, indent in zip(names, indents, strict=True)]
+    for rows in range(1, len(names) + 1):
+        across = -(-len(names) // rows)
+        lefts = [0, *accumulate(max(widths[column::across]) for column in range(across))]
+        if lefts[-1] - _GAP <= room:
+            break
+    step = style.leading(names[0]) * (1.4 if style.detailed else 1.15)
+    artists: list[Artist] = []
+    for index, (name, entry) in enumerate(zip(names, entries, strict=True)):
+        x, y = lefts[index % across], top + (index // across + 0.5) * step
+        artists.append(style.text(name, x + indents[index], y + 0.3))
+        if entry.line:
+            key = {
+                "linewidth": style.line,
+                "solid_capstyle": "butt",
+                **entry.line,
+                "markevery": [1],
+            }
+            artists.append(Line2D([x, x + _KEY / 2, x + _KEY], [y] * 3, **key))
+    return Block(artists, lefts[-1] - _GAP, rows * step)
+
+
+def _wrapped(words: Words, style: Style, room: float, most: int) -> list[Words]:
+    rows: list[Words] = []
+    rest = words.text.split()
+    while rest:
+        # The lengths of the words add up, nearly, and are mostly known already.
+        ends = accumulate(style.length(words._replace(text=f"{word} ")) for word in rest)
+        whole = words._replace(text=" ".join(rest))
+        if len(rows) + 1 == most or style.length(whole) <= room:
+            return [*rows, _fitted(whole, style, room, head=1)]
+        taken = max(1, sum(end <= room for end in ends))
+        rows.append(_fitted(words._replace(text=" ".join(rest[:taken])), style, room))
+        rest = rest[taken:]
+    return rows
+
+
+def _fitted(words: Words, style: Style, room: float, head: float = 0.4) -> Words:
+    """Cut to the room. `head` is the share of what stays that comes before the cut."""
+
+    def keeping(length: int) -> Words:
+        text, front = words.text, round(length * head)
+        return words._replace(text=f"{text[:front]}…{text[len(text) - length + front :]}")
+
+    if style.length(words) <= room:
+        return words
+    lengths = range(1, len(words.text))
+    return keeping(bisect_left(lengths, room, key=lambda length: style.length(keeping(length))))

@@ -6,39 +6,51 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lrviz.comparison import legends
-from lrviz.render.figure.heading import Heading
-from lrviz.render.figure.sheet import Sheet
-from lrviz.render.figure.style import PALETTE
+from lrviz.comparison import legends, remarks
+from lrviz.render.figure.heading import Entry, Heading, warnings
+from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
+from lrviz.render.figure.style import DASHES, Style, style_for
+from lrviz.render.look import Look
 from lrviz.simulation import Simulation
 
-# Runs often share a stretch of curve; with dashes the one below still shows.
-_DASHES = ("-", (0, (5, 2)), (0, (1.5, 1.5)), (0, (6, 1.5, 1.5, 1.5)))
+_MARKERS = ("", "o", "s", "^")  # once the dashes have run out, for print in grey
 
 
-def draw_overlay(simulations: Sequence[Simulation], log: bool) -> Figure:
+def draw_overlay(simulations: Sequence[Simulation], look: Look, axes: Sequence[Axes]) -> Figure:
+    style = style_for(look, axes, colours=len(simulations))
     schedules = [simulation.schedule for simulation in simulations]
-    styles: list[dict[str, Any]] = [
-        {"color": PALETTE[index % len(PALETTE)], "linestyle": _DASHES[index % len(_DASHES)]}
-        for index in range(len(simulations))
-    ]
+    in_step = len({schedule.epochs for schedule in schedules}) == 1
+    longest = [max(schedules, key=lambda schedule: schedule.iterations)] if in_step else []
+    scales = frame_scales(schedules, [schedule.lr for schedule in schedules], look, axes)
+    frame = Frame(schedules, *scales, 2 if style.detailed else 0.9, longest)
+
+    lines = [_line(index, style) for index in range(len(simulations))]
+    names = look.names(legends(simulations))
+    legend = [Entry(*pair) for pair in zip(names, lines, strict=True)]
     files = {PurePath(s.plan.document.source.name) for s in simulations}
     title = files.pop().name if len(files) == 1 else f"{len(simulations)} runs compared"
     arithmetic = {simulation.plan.arithmetic for simulation in simulations}
-    lines = [*arithmetic] * (len(arithmetic) == 1) + [
-        "Circled: low_lr, lr_max and lr_end of each run"
-    ]
-    warnings = [f"{s.name}: {text}" for s in simulations for text in s.reservations()]
-    legend = list(zip(legends(simulations), styles, strict=True))
-    in_step = len({schedule.epochs for schedule in schedules}) == 1
-    sheet = Sheet(Heading(title, lines, warnings[:4], legend), schedules, log, top_axis=in_step)
-    sheet.scale_rate([schedule.lr for schedule in schedules], headroom=0.08)
-    if in_step:
-        sheet.count_iterations([max(schedules, key=lambda schedule: schedule.iterations)])
-    for simulation, style in zip(simulations, styles, strict=True):
-        sheet.draw(simulation.schedule, **style)
-        points = simulation.key_points.values()
-        sheet.circle([sheet.at(simulation.schedule, point.iteration) for point in points], size=8)
+    notes = [*arithmetic] if len(arithmetic) == 1 else []
+    if "lr" in look.columns(schedules):
+        notes.append("Circled: low_lr, lr_max and lr_end of each run")
+    alerts = remarks(simulations, warnings)
+    sheet = Sheet(frame, Heading(title, "", notes, alerts, legend), look, style, axes)
+    for simulation, line in zip(simulations, lines, strict=True):
+        sheet.draw(simulation.schedule, **line)
+        if style.detailed and sheet.is_own:
+            points = simulation.key_points.values()
+            sheet.circle([sheet.at(simulation.schedule, p.iteration) for p in points], radius=0.4)
+    sheet.finish()
     return sheet.figure
+
+
+def _line(index: int, style: Style) -> dict[str, Any]:
+    """Runs often share a stretch of curve; with dashes the one below still shows."""
+    line = {"color": style.colour(index), "linestyle": style.dashes(index)}
+    if marker := _MARKERS[index // len(DASHES) % len(_MARKERS)]:
+        spread = (index % len(DASHES) * 0.04, 0.2)
+        line |= {"marker": marker, "markevery": spread, "markersize": style.line * 2.6}
+    return line

@@ -1,206 +1,237 @@
-"""The page that every figure is drawn on: its two panels and their axes."""
+"""The panels that every figure is drawn on: lrviz's own, or the caller's axes."""
 
 from __future__ import annotations
 
-import io
-import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
+from lrviz.errors import LrvizError
+from lrviz.render.figure.axes import (
+    Labels,
+    Ruling,
+    Ticks,
+    iteration_ruling,
+    rate_ruling,
+    span_ruling,
+    time_ruling,
+)
 from lrviz.render.figure.heading import Heading
-from lrviz.render.figure.style import FAINT, GREY, INK, LEFT, RED, ROOM, WIDTH
+from lrviz.render.figure.page import Needs, lay_out
+from lrviz.render.figure.style import Style, Words
+from lrviz.render.look import Look
 from lrviz.render.outline import outline
+from lrviz.render.scales import RateScale, TimeScale
 from lrviz.schedule import Curve, Schedule
-from lrviz.words import number, rate
+from lrviz.words import listed, printable
 
-# In inches.
-_BOTTOM, _RATE_HEIGHT, _MOMENTUM_HEIGHT, _GAP, _TOP_AXIS = 0.58, 3.5, 1.05, 0.14, 0.52
-_MOST_DECADES = 16
+Line = tuple[Schedule, Curve]
 
 
-class NotebookFigure(Figure):
-    """Shows itself in a notebook even if pyplot was never imported."""
+class Frame(NamedTuple):
+    """What is to be drawn, and on which scales."""
 
-    def _repr_png_(self) -> bytes:
-        picture = io.BytesIO()
-        self.savefig(picture, format="png")
-        return picture.getvalue()
+    schedules: Sequence[Schedule]
+    time: TimeScale
+    rates: RateScale
+    headroom: float  # above the rates, in ems
+    launches: Sequence[Schedule] = ()  # whose iterations are counted along the top
+
+    def shows(self, line: Line, over: Sequence[Line], *, anywhere: bool = False) -> bool:
+        """Whether any of a line lies clear of the others: on the scale, or else `anywhere`."""
+
+        def traced(schedule: Schedule, curve: Curve) -> Any:
+            t, values = outline(curve)
+            return np.interp(x, self.time.of(schedule, t), self.rates.share(values), np.inf, np.inf)
+
+        x = np.linspace(self.time.left, self.time.right, 1002)[1:-1]
+        own = traced(*line)
+        seen = own < (np.inf if anywhere else 1.1)
+        for other in over:
+            seen[seen] = abs(own[seen] - traced(*other)[seen]) > 0.004
+        return bool(seen.sum() > (0 if anywhere else 2))
+
+
+def frame_scales(
+    schedules: Sequence[Schedule],
+    curves: Sequence[Curve],
+    look: Look,
+    axes: Sequence[Axes],
+    last: Schedule | None = None,
+) -> tuple[TimeScale, RateScale]:
+    log = look.log or any(ax.get_yscale() == "log" for ax in axes[:1])
+    return TimeScale.across(schedules, look.unit(schedules), last), RateScale.around(curves, log)
 
 
 class Sheet:
-    """Rate above, momentum below. The x unit is epochs, unless a run counts only iterations."""
+    """Panels with their scales set, ready to be drawn on."""
 
     def __init__(
-        self, heading: Heading, schedules: Sequence[Schedule], log: bool, top_axis: bool = True
+        self, frame: Frame, heading: Heading, look: Look, style: Style, axes: Sequence[Axes] = ()
     ):
-        self.by_epoch = all(schedule.by_epoch for schedule in schedules)
-        self.log = log and any(schedule.lr.bounds()[1] > 0 for schedule in schedules)
-        self.floor, self.ceiling = -math.inf, math.inf
-        self.figure = NotebookFigure(figsize=(WIDTH, 1), dpi=100, facecolor="white")
-        FigureCanvasAgg(self.figure)
-        names = dict.fromkeys(s.momentum_name for s in schedules if s.momentum)
-        lower = _MOMENTUM_HEIGHT + _GAP if names else 0
-        upper = _TOP_AXIS if top_axis and self.by_epoch else _GAP
-        heading.write(self.figure, _BOTTOM + lower + _RATE_HEIGHT + upper)
-        self.rate = self._panel(_BOTTOM + lower, _RATE_HEIGHT, "learning rate")
-        self.momentum = None
-        if names:
-            name = next(iter(names)) if len(names) == 1 else "momentum"
-            self.momentum = self._panel(_BOTTOM, _MOMENTUM_HEIGHT, name, self.rate)
-            self.rate.tick_params(axis="x", bottom=False, labelbottom=False)
-            self._scale_momentum(self.momentum, [s.momentum for s in schedules if s.momentum])
-        self._scale_x(schedules)
+        self.frame, self.time, self.rates = frame, frame.time, frame.rates
+        self.is_own = not axes
+        self._names = [entry.label for entry in heading.legend]
+        self._unlisted = [*heading.legend]  # the entries whose line is still to be drawn
+        columns = look.columns(frame.schedules)
+        if axes and len(axes) != len(look.panels or columns[: len(axes)]):
+            raise LrvizError(f"ax holds {len(axes)} axes, and the panels are {listed(columns)}")
+        self.spans = {name: _span(frame.schedules, name) for name in columns if name != "lr"}
+        page = None
+        if self.is_own:
+            page = lay_out(heading, self._needs(columns, style), look, style)
+            axes, style = page.panels, page.style
+        elif look.title is not None:
+            axes[0].set_title(printable(look.title), parse_math=False)
+        self.style = style
+        self.panels = dict(zip(columns, axes, strict=False))
+        self.rate = self.panels.get("lr")
+        # A run that joins an earlier one makes an overlay, in which labels would be ambiguous.
+        earlier = self.rate.get_children() if self.rate else []
+        self.is_alone = not any(artist.get_gid() == "rate" for artist in earlier)
+        for artist in earlier:
+            if artist.get_gid() in ("key-points", "note", "leader"):
+                artist.remove()
+        for column, panel in self.panels.items():
+            self._scale(column, panel)
+        axes[-1].set_xlabel(axes[-1].get_xlabel() or self.time.name)
+        if page and page.has_top_axis:
+            self._count_iterations(axes)
 
-    def x(self, schedule: Schedule, t: Any) -> Any:
-        return schedule.epochs.position(t) if self.by_epoch else t
+    @property
+    def figure(self) -> Figure:
+        figure: Any = next(iter(self.panels.values())).figure
+        root: Figure = figure.figure  # that of a subfigure, too
+        return root
 
-    def y(self, values: Any) -> Any:
-        """Rates as drawn: a log axis has no place for 0, which sits at its floor."""
-        return np.maximum(values, self.floor)
-
-    def trace(self, schedule: Schedule, curve: Curve, **style: Any) -> Line2D:
-        t, values = outline(curve)
-        # What lies above the ceiling is left out, but for the stroke that comes down from there.
-        is_near = np.convolve(values <= self.ceiling, np.ones(3))[1:-1] > 0
-        shown = np.where(is_near, np.minimum(self.y(values), self.ceiling), np.nan)
-        return self._line(self.rate, self.x(schedule, t), shown, style)
-
-    def draw(self, schedule: Schedule, **style: Any) -> None:
-        """The rate and the momentum."""
-        self.trace(schedule, schedule.lr, **style)
-        if self.momentum and schedule.momentum:
-            t, values = outline(schedule.momentum)
-            self._line(self.momentum, self.x(schedule, t), values, style)
-
-    def circle(self, points: Sequence[tuple[float, float]], size: float) -> None:
-        x, y = zip(*points, strict=True)
-        rings = Line2D(x, y, linestyle="", color=RED, zorder=4, gid="key-points", marker="o")
-        rings.set(markersize=size, markerfacecolor="none", markeredgewidth=size / 6.5)
-        self.rate.add_line(rings)
+    def ems(self, axes: Axes) -> Any:
+        """A panel's width and height."""
+        return np.array(axes.bbox.size) / axes.figure.dpi * 72 / self.style.em
 
     def at(self, schedule: Schedule, t: int) -> tuple[float, float]:
         """Where an iteration's rate is drawn."""
-        return self.x(schedule, t), float(self.y(schedule.lr.at(t)))
+        return self.time.of(schedule, t), float(self.rates.drawn(schedule.lr.at(t)))
 
-    def scale_rate(self, curves: Sequence[Curve], headroom: float) -> None:
-        """Fits the axis to the curves, and leaves a share of the panel free above them."""
-        low, high = min(c.bounds()[0] for c in curves), max(c.bounds()[1] for c in curves)
-        axis, foot = self.rate.yaxis, 0.06
-        if self.log:
-            values = np.concatenate([outline(curve)[1] for curve in curves])
-            smallest = max(values[values > 0].min(), high / 10**_MOST_DECADES, 1e-300)
-            self.floor = smallest / 2 if low <= 0 else smallest
-            bottom, top = math.log10(self.floor), math.log10(max(high, self.floor))
-            bottom = min(bottom, top - 1)
-            self.rate.set_yscale("log")
-            axis.set_major_locator(LogLocator(subs=(1, 3) if top - bottom < 2.5 else (1,)))
-            axis.set_minor_locator(NullLocator())
-        else:
-            bottom, top = min(low, 0), max(high, 0)
-            top = top if top - bottom > 1e-280 else 1e-3
-            axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-        span = (top - bottom) / (1 - foot - headroom)
-        limits = bottom - foot * span, top + headroom * span
-        self.rate.set_ylim(*((10**limit for limit in limits) if self.log else limits))
-        ceiling = top + headroom * span * 0.7  # a curve that was not fitted leaves the panel here
-        self.ceiling = 10**ceiling if self.log else ceiling
-        axis.set_major_formatter(FuncFormatter(lambda value, _: rate(value)))
+    def trace(self, schedule: Schedule, curve: Curve, **line: Any) -> None:
+        """A rate. What is far off the scale is left out, but for the stroke down from there."""
+        if self.rate:
+            t, values = outline(curve)
+            frame = self.rates.height(
+                self._ruling("lr", self.ems(self.rate)[1], self.style).limits[1]
+            )
+            ceiling = self.rates.rate((self.rates.top + frame) / 2)
+            is_near = np.convolve(values <= ceiling, np.ones(3))[1:-1] > 0
+            shown = np.where(is_near, np.minimum(self.rates.drawn(values), ceiling), np.nan)
+            self.add(self.rate, self.time.of(schedule, t), shown, gid="rate", **line)
 
-    def count_iterations(self, launches: Sequence[Schedule]) -> None:
-        """Iterations along the top, through launches that may differ in their epochs' length."""
-        if not self.by_epoch:
+    def draw(self, schedule: Schedule, **line: Any) -> None:
+        """Each panel's curve."""
+        self.trace(schedule, schedule.lr, **line)
+        for name, panel in self.panels.items():
+            if name != "lr" and (curve := schedule.columns.get(name)):
+                t, values = outline(curve)
+                self.add(panel, self.time.of(schedule, t), values, **line)
+
+    def circle(self, points: Sequence[tuple[float, float]], radius: float) -> None:
+        if self.rate:
+            size = 2 * radius * self.style.em
+            ring = {"markersize": size, "markerfacecolor": "none", "markeredgewidth": size / 6.5}
+            marks = {"linestyle": "", "marker": "o", "color": self.style.accent, **ring}
+            self.add(self.rate, *zip(*points, strict=True), zorder=4, gid="key-points", **marks)
+
+    def add(self, axes: Axes, x: Any, y: Any, **line: Any) -> None:
+        line = {"linewidth": self.style.line, **line}
+        drawn = axes.add_line(Line2D(x, y, solid_joinstyle="miter", solid_capstyle="butt", **line))
+        for entry in self._unlisted:
+            if entry.line and entry.line.items() <= line.items():
+                drawn.set_label(entry.label)
+                self._unlisted.remove(entry)
+                break
+
+    def finish(self) -> None:
+        """Gives the caller's axes their limits, a legend of matplotlib's kind and their layout."""
+        if self.is_own:
             return
-        knots = [(t, self.x(launch, t)) for launch in launches for t in (launch.start, launch.stop)]
-        locator = _IterationTicks(*np.array(knots, dtype=float).T)
-        axis = self.rate.xaxis
-        axis.remove_overlapping_locs = False
-        axis.set_minor_locator(locator)
-        axis.set_minor_formatter(FuncFormatter(lambda x, _: _count(round(locator.iteration(x)))))
-        self.rate.tick_params(
-            axis="x", which="minor", top=True, labeltop=True, bottom=False, length=3.5
+        first = next(iter(self.panels.values()))
+        for panel in self.panels.values():
+            panel.autoscale_view()
+        for entry in self._unlisted:
+            first.add_line(Line2D([], [], label=entry.label, **entry.line or {"linestyle": ""}))
+        if self._names:
+            for text in first.legend().get_texts():
+                text.set_parse_math(text.get_text() not in self._names)
+        if engine := self.figure.get_layout_engine():
+            engine.execute(self.figure)
+
+    def _needs(self, columns: Sequence[str], style: Style) -> Needs:
+        def tick_labels(heights: Sequence[float]) -> list[str]:
+            pairs = zip(columns, heights, strict=True)
+            return [text for pair in pairs for text in self._ruling(*pair, style).labels()]
+
+        strips = [len({*self.spans.get(name, ())}) == 1 for name in columns]
+        counts = style.detailed and self.time.unit == "epoch" and bool(self.frame.launches)
+        return Needs(strips, tick_labels, counts)
+
+    def _ruling(self, column: str, height: float, style: Style) -> Ruling:
+        height = height if self.is_own else max(height, 3)
+        if column == "lr":
+            return rate_ruling(self.rates, height, self.frame.headroom)
+        return span_ruling(*self.spans[column], height, self._is_low(column, height, style))
+
+    def _is_low(self, column: str, height: float, style: Style) -> bool:
+        """Whether a panel's name is too long to stand beside it."""
+        return style.length(Words(_quantity(self.frame.schedules, column), "", 1)) > height + 0.6
+
+    def _scale(self, column: str, axes: Axes) -> None:
+        """The caller's axes keep their own ticks, and limits that hold what else is in them."""
+        (width, height), style = self.ems(axes), self.style
+        up = self._ruling(column, height, style)
+        along = time_ruling(self.time, width, short=not style.detailed or width < 40)
+        if column == "lr" and self.rates.log:
+            axes.set_yscale("log")
+        axes.set_ylabel(axes.get_ylabel() or _quantity(self.frame.schedules, column))
+        if not self.is_own:
+            axes.xaxis.set_major_formatter(Labels(along.spell))
+            if column == "lr":
+                axes.yaxis.set_major_formatter(Labels(up.spell))
+                axes.update_datalim([(self.time.left, up.limits[1])])
+            return
+        up.rule(axes.yaxis)
+        along.rule(axes.xaxis)
+        if self._is_low(column, height, style) and column == "lr":
+            axes.set_ylabel("rate")
+        elif self._is_low(column, height, style):
+            axes.yaxis.label.set(rotation=0, ha="left", va="top", size=style.points(0.85))
+            axes.yaxis.set_label_coords(0.025 + 0.2 / width, 1 - 0.3 / height)
+
+    def _count_iterations(self, panels: Sequence[Axes]) -> None:
+        """As minor ticks along the top, which cost far less than axes of their own."""
+        first = panels[0]
+        width, height = self.ems(first)
+        ruling = iteration_ruling(self.frame.launches, width)
+        first.xaxis.remove_overlapping_locs = False
+        first.xaxis.set(minor_locator=Ticks(ruling.choose), minor_formatter=Labels(ruling.spell))
+        for panel in panels:
+            panel.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+        first.tick_params(axis="x", which="minor", top=True, labeltop=True)
+        name, place = Words("iteration", self.style.grey, 1), (0.5, 1 + 2.3 / height)
+        self.figure.add_artist(
+            self.style.text(name, *place, transform=first.transAxes, ha="center")
         )
-        if self.momentum:
-            self.momentum.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
-        self.rate.tick_params(axis="x", which="minor", labelbottom=False)
-        axis.set_label_text("iteration", color=GREY)
-        axis.set_label_position("top")
-        axis.set_label_coords(0.5, 1 + 0.29 / _RATE_HEIGHT)
-
-    def _line(self, axes: Axes, x: Any, y: Any, style: dict[str, Any]) -> Line2D:
-        style = {"linewidth": 2, "solid_joinstyle": "miter", "solid_capstyle": "butt", **style}
-        return axes.add_line(Line2D(x, y, **style))
-
-    def _panel(self, bottom: float, height: float, name: str, twin: Axes | None = None) -> Axes:
-        page = self.figure.get_figheight()
-        box = (LEFT / WIDTH, bottom / page, ROOM / WIDTH, height / page)
-        axes = self.figure.add_axes(box, sharex=twin, facecolor="white", autoscale_on=False)
-        axes.set_ylabel(name, color=INK)
-        axes.yaxis.set_label_coords(-0.66 / ROOM, 0.5)
-        axes.tick_params(which="both", color=FAINT, labelcolor=GREY, labelsize=9, direction="out")
-        axes.grid(axis="y", color="#e4e8ee", linewidth=0.7, linestyle="-")
-        axes.set_axisbelow(True)
-        axes.spines[:].set_color(FAINT)
-        return axes
-
-    def _scale_x(self, schedules: Sequence[Schedule]) -> None:
-        left = min(self.x(schedule, schedule.start) for schedule in schedules)
-        right = max(self.x(schedule, schedule.stop) for schedule in schedules)
-        axes, margin = self.momentum or self.rate, (right - left) * 0.025
-        axes.set_xlim(left - margin, right + margin)
-        axes.xaxis.set_major_locator(MaxNLocator(10, steps=[1, 2, 5, 10], integer=True))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _count(x)))
-        axes.xaxis.set_minor_locator(NullLocator())
-        name = "epoch" if self.by_epoch else "iteration"
-        self.figure.text(
-            (LEFT + ROOM / 2) / WIDTH,
-            0.16 / self.figure.get_figheight(),
-            name,
-            color=INK,
-            ha="center",
-        )
-
-    def _scale_momentum(self, axes: Axes, curves: Sequence[Curve]) -> None:
-        low, high = min(c.bounds()[0] for c in curves), max(c.bounds()[1] for c in curves)
-        margin = (high - low) * 0.2 if high - low > 1e-4 * abs(high) else max(0.07, abs(high) / 13)
-        axes.set_ylim(low - margin, high + margin)
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.5g}"))
 
 
-class _IterationTicks(Locator):
-    """Round iteration counts at their places on an axis of epochs."""
-
-    def __init__(self, iterations: Any, epochs: Any):
-        self.iterations, self.epochs = iterations, epochs
-
-    def iteration(self, epoch: float) -> float:
-        return float(np.interp(epoch, self.epochs, self.iterations))
-
-    def __call__(self) -> Any:
-        assert self.axis is not None
-        left, right = self.axis.get_view_interval()
-        first, last = self.iteration(left), self.iteration(right)
-        counts = np.array(
-            MaxNLocator(8, steps=[1, 2, 5, 10], integer=True).tick_values(first, last)
-        )
-        ticks: list[float] = []
-        for x in np.interp(
-            counts[(first <= counts) & (counts <= last)], self.iterations, self.epochs
-        ):
-            if not ticks or x - ticks[-1] > (right - left) * 0.085:
-                ticks.append(x)
-        return ticks
+def _span(schedules: Sequence[Schedule], column: str) -> tuple[float, float]:
+    """The lowest and the highest value, as one where they could not be told apart."""
+    bounds = [curve.bounds() for s in schedules if (curve := s.columns.get(column))]
+    low, high = min(low for low, _ in bounds), max(high for _, high in bounds)
+    return (low, high) if high - low > 1e-3 * abs(high) else (high, high)
 
 
-def _count(value: float) -> str:
-    for size, unit in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
-        if abs(value) >= size:
-            return f"{value / size:.7g}{unit}"
-    return number(value)
+def _quantity(schedules: Sequence[Schedule], column: str) -> str:
+    names = {schedule.momentum_name for schedule in schedules if schedule.momentum}
+    momentum = names.pop() if len(names) == 1 else "momentum"
+    return {"lr": "learning rate", "momentum": momentum, "weight_decay": "weight decay"}[column]

@@ -1,11 +1,135 @@
-"""The figure's colours and the measures of its page."""
+"""Type, line weights and colours. Lengths elsewhere are in ems, so that they follow the type."""
 
-INK, GREY, FAINT, RED, AMBER = "#1c2430", "#5b6573", "#b4bcc7", "#d1242f", "#a35200"
-PALETTE = (
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+
+from lrviz.errors import LrvizError
+from lrviz.render.look import Look
+
+AMBER = "#a35200"
+DASHES = ("-", (0, (4, 1.6)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2.5)))
+_SMALLEST_TYPE = 7  # points, as publishers ask
+_CJK_FONTS = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
+_BRIGHT = (
     *("#1f5fbf", "#e07b00", "#1a8f5a", "#8a3ffc", "#c2185b"),
     *("#0097a7", "#795548", "#827717", "#455a64", "#ef5da8"),
 )
+# Okabe and Ito's colours for colour-blind readers, the darker and the lighter in turn.
+_SAFE = ("#0072b2", "#e69f00", "#000000", "#cc79a7", "#009e73", "#d55e00", "#56b4e9")
 
-# In inches.
-WIDTH, LEFT, RIGHT = 10.0, 0.95, 0.3
-ROOM = WIDTH - LEFT - RIGHT
+
+class Words(NamedTuple):
+    """A line of text."""
+
+    text: str
+    colour: Any
+    size: float = 0.9  # ems
+    weight: str = "normal"
+    slant: str = "normal"
+
+
+class Style(NamedTuple):
+    em: float  # points
+    line: float  # a curve's width, in points
+    width: float  # of the page unless --size says, in inches
+    panel: float  # the first panel's height, likewise
+    room: tuple[float, float] = (24, 15)  # ems across and up; on a smaller page the type shrinks
+    dpi: int = 150
+    detailed: bool = False  # with the arithmetic, the warnings and the origins
+    titled: bool = True
+    palette: Sequence[Any] = _SAFE
+    family: tuple[str, ...] = ("DejaVu Sans",)
+    ink: Any = "#1c2430"
+    grey: Any = "#39424e"
+    faint: Any = "#8b95a3"
+    accent: Any = "#1c2430"
+    ground: Any = "white"
+
+    def resized(self, em: float) -> Style:
+        em = max(em, _SMALLEST_TYPE)
+        return self._replace(em=em, line=self.line * (em / self.em))
+
+    def colour(self, index: int) -> Any:
+        return self.palette[index % len(self.palette)]
+
+    def dashes(self, index: int) -> Any:
+        return DASHES[index % len(DASHES)]
+
+    def points(self, size: float) -> float:
+        return max(size * self.em, min(self.em, _SMALLEST_TYPE))
+
+    def font(self, words: Words) -> FontProperties:
+        family = list(self.family)
+        if any(ord(char) > 0x2E7F for char in words.text):
+            installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
+            family += sorted(set(installed))[:1]
+        slant: Any = words.slant
+        return FontProperties(
+            family=family, style=slant, weight=words.weight, size=self.points(words.size)
+        )
+
+    def lettering(self, words: Words) -> dict[str, Any]:
+        """The properties of a `Text`. A $ in a file's name is no formula."""
+        plain = {"usetex": False, "parse_math": False}
+        return {"fontproperties": self.font(words), "color": words.colour, **plain}
+
+    def text(self, words: Words, x: float, y: float, **more: Any) -> Text:
+        return Text(x, y, words.text, zorder=5, **self.lettering(words), **more)
+
+    def length(self, words: Words) -> float:
+        """In ems, with a little to spare: hinting widens text at some resolutions."""
+        return _measured(words.text, self.font(words)) * 1.05 / self.em
+
+    def leading(self, words: Words) -> float:
+        """The height of a line, in ems."""
+        return self.points(words.size) * 1.2 / self.em
+
+
+_STYLES = {
+    "screen": Style(10, 2, 10, 3.5, (42, 28), detailed=True, palette=_BRIGHT)._replace(
+        grey="#5b6573", faint="#b4bcc7", accent="#d1242f"
+    ),
+    "paper": Style(8, 1.2, 3.3, 1.45, dpi=300, titled=False),
+    "slide": Style(20, 4, 10, 3.2, accent="#d1242f"),
+}
+
+
+def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
+    """The style that was asked for, or that of the caller's axes."""
+    style = _STYLES[look.style or "screen"]
+    if look.size and axes:
+        raise LrvizError("size is for a figure of its own", "set the size of the axes' figure")
+    if look.size:
+        fitting = min(side * 72 / ems for side, ems in zip(look.size, style.room, strict=True))
+        return style.resized(min(style.em, fitting))
+    if not axes or look.style:
+        return style
+    ax, label = axes[0], axes[0].xaxis.label
+    probes = [ax.plot([], [])[0] for _ in range(colours)]  # takes the next colours of its cycle
+    for probe in probes:
+        probe.remove()
+    ink = label.get_color()
+    return _STYLES["paper"]._replace(
+        em=float(ax.xaxis.majorTicks[0].label1.get_fontsize()),
+        line=Line2D([], []).get_linewidth(),
+        palette=[probe.get_color() for probe in probes],
+        family=tuple(label.get_fontfamily()),
+        ground=ax.get_facecolor(),
+        ink=ink,
+        grey=ink,
+        accent=ink,
+    )
+
+
+@lru_cache(maxsize=1024)
+def _measured(text: str, font: FontProperties) -> float:
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]

@@ -4,126 +4,131 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from lrviz.errors import LrvizError
-from lrviz.render.figure import house_style
-from lrviz.render.figure.heading import Heading
-from lrviz.render.figure.sheet import Sheet
-from lrviz.render.figure.style import FAINT, GREY, INK, PALETTE, RED
+from lrviz.render.figure.heading import Entry, Heading, on_curve
+from lrviz.render.figure.notes import Note, Pen
+from lrviz.render.figure.placement import Spot, Target
+from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
+from lrviz.render.figure.style import Words, style_for
+from lrviz.render.look import Look
 from lrviz.render.verdict import conclusion, particulars
 from lrviz.schedule import Curve, Schedule
 from lrviz.trainers.common.logs import Rates
 from lrviz.verifier import Outcome, Verification
 
-_LOGGED: dict[str, Any] = {"color": INK, "marker": "o", "markersize": 2.6, "markeredgewidth": 0}
-_OFF: dict[str, Any] = {"color": RED, "marker": "x", "markersize": 5, "markeredgewidth": 1.1}
-_NOT_RUN: dict[str, Any] = {"color": FAINT, "linestyle": (0, (4, 3)), "linewidth": 1.4}
-_GROUP: dict[str, Any] = {"linewidth": 1.2, "linestyle": (0, (5, 2))}
 _MOST_NAMED = 6
 _FEW_DOTS = 20
-_DOTS = 150  # across the panel; more would hide the line below them
+_DOT_PITCH = 0.42  # ems; closer dots would hide the line below them
 
 
-def draw_verification(result: Verification, log: bool) -> Figure:
+def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) -> Figure:
     simulated = [(n, o, o.schedule) for n, o in enumerate(result.outcomes, 1) if o.schedule]
-    # Momentum is not logged, so it is not drawn.
+    # Only the rate is logged, so only it is drawn.
     shown = [
-        (number, outcome, replace(schedule, momentum=None))
+        (number, outcome, replace(schedule, momentum=None, weight_decay=None))
         for number, outcome, schedule in [s for s in simulated if s[1].trained] or simulated[-1:]
     ]
     if not shown:
         raise LrvizError("no launch of this run can be simulated, so there is nothing to draw")
-    with house_style():
-        return _Drawing(result, shown, log).sheet.figure
+    style = style_for(look, axes, colours=len(shown))
+    schedules = [schedule for _, _, schedule in shown]
+    done = [_done(outcome, schedule) for _, outcome, schedule in shown]
+    # Launches that go back over the same epochs have no one count of iterations.
+    counts = _counted(done) if not any(o.launch.by_epoch for _, o, _ in shown) else []
+    if counts:
+        counts[-1] = schedules[-1].within(counts[-1].start, schedules[-1].stop)
+    curves = [curve for _, outcome, schedule in shown for curve in _curves(outcome, schedule)]
+    scales = frame_scales(schedules, curves, look, axes, schedules[-1])
+    frame = Frame(schedules, *scales, 2.5, counts)
 
+    width = style.line
+    lines = [
+        {"color": style.colour(n), "linewidth": width * 1.6, "alpha": 0.5}
+        for n in range(len(shown))
+    ]
+    not_run = {"color": style.faint, "linestyle": (0, (4, 3)), "linewidth": width * 0.7}
+    group = {"linewidth": width * 0.6, "linestyle": (0, (5, 2))}
+    logged = {"color": style.ink, "marker": "o", "markersize": width * 1.3, "markeredgewidth": 0}
+    off = {
+        "color": "#d1242f",
+        "marker": "x",
+        "markersize": width * 2.5,
+        "markeredgewidth": width / 2,
+    }
 
-class _Drawing:
-    def __init__(
-        self, result: Verification, shown: Sequence[tuple[int, Outcome, Schedule]], log: bool
-    ):
-        self.result = result
-        schedules = [schedule for _, _, schedule in shown]
-        styles = [
-            {"color": c, "linewidth": 3.2, "alpha": 0.5} for c, _ in zip(cycle(PALETTE), shown)
-        ]
-        done = [_done(outcome, schedule) for _, outcome, schedule in shown]
-        # Launches that go back over the same epochs have no one count of iterations.
-        counts = _counted(done) if not any(o.launch.by_epoch for _, o, _ in shown) else []
-        heading = _heading(result, shown, styles, done != schedules)
-        self.sheet = sheet = Sheet(heading, schedules, log, top_axis=bool(counts))
-        curves = [curve for _, outcome, schedule in shown for curve in _curves(outcome, schedule)]
-        sheet.scale_rate(curves, headroom=0.1)
-        if counts:
-            sheet.count_iterations(
-                [*counts[:-1], schedules[-1].within(counts[-1].start, schedules[-1].stop)]
-            )
-        starts: dict[float, list[int]] = {}
-        for (number, outcome, schedule), part, style in zip(shown, done, styles, strict=True):
-            if part.stop < schedule.stop:
-                sheet.trace(schedule, schedule.lr.within(part.stop - 1, schedule.stop), **_NOT_RUN)
-            sheet.trace(schedule, part.lr, **style, zorder=3)
-            for name in _groups(outcome):
-                sheet.trace(schedule, part.groups[name], **{**style, **_GROUP})
-            self._scatter(outcome, schedule)
-            starts.setdefault(sheet.x(schedule, schedule.start), []).append(number)
-        if len(shown) > 1:
-            self._mark_launches(starts)
-
-    def _scatter(self, outcome: Outcome, schedule: Schedule) -> None:
-        sheet = self.sheet
-        left, right = sheet.rate.get_xlim()
-        for agreeing, style, name in ((True, _LOGGED, "logged"), (False, _OFF, "differing")):
-            for group in ("", *_groups(outcome)):
-                parts = [part for part in _points(outcome, agreeing) if part.group == group]
-                if not parts:
-                    continue
-                x = sheet.x(schedule, np.concatenate([part.iterations for part in parts]))
-                y = sheet.y(np.concatenate([part.values for part in parts]))
-                _, apart = np.unique(np.round(x / (right - left) * _DOTS), return_index=True)
-                is_rare = (self.result.checked if agreeing else len(apart)) < _FEW_DOTS
-                size: dict[str, Any] = {"markersize": 6} if is_rare else {}
-                sheet.rate.add_line(
-                    Line2D(x[apart], y[apart], linestyle="", zorder=4, gid=name, **style | size)
-                )
-
-    def _mark_launches(self, starts: dict[float, list[int]]) -> None:
-        axes = self.sheet.rate
-        left, right = axes.get_xlim()
-        labelled = -math.inf
-        for x, numbers in sorted(starts.items()):
-            axes.axvline(x, color=GREY, linewidth=0.7, linestyle=(0, (2, 2)), gid="launch")
-            if x - labelled > (right - left) * 0.07:
-                labelled, several = x, len(numbers) > 1
-                text = f"launch {numbers[0]}" if not several else f"{len(numbers)} launches"
-                at = axes.get_xaxis_transform()
-                axes.text(x, 0.975, f" {text}", transform=at, color=GREY, size=8.5, va="top")
-
-
-def _heading(
-    result: Verification,
-    shown: Sequence[tuple[int, Outcome, Schedule]],
-    styles: Sequence[dict[str, Any]],
-    has_rest: bool,
-) -> Heading:
     names = [f"{number}: {os.path.basename(outcome.launch.name)}" for number, outcome, _ in shown]
-    legend = list(zip(names if len(shown) > 1 else ["simulated"], styles, strict=True))
-    legend = legend[-_MOST_NAMED:] + [("simulated, not run", _NOT_RUN)] * has_rest
+    names = [*look.names(names if len(shown) > 1 else ["simulated"])]
+    legend = [Entry(*pair) for pair in zip(names, lines, strict=True)][-_MOST_NAMED:]
+    if any(frame.shows((s, s.lr), [(part, part.lr) for part in done]) for s in schedules):
+        legend.append(Entry("simulated, not run", not_run))
     if any(_groups(outcome) for _, outcome, _ in shown):
-        legend.append(("other parameter groups", {**styles[-1], **_GROUP}))
-    legend += [("logged", {**_LOGGED, "linestyle": ""})] * bool(result.checked)
-    legend += [("logged, and differs", {**_OFF, "linestyle": ""})] * bool(result.first_mismatch)
-    title = f"{os.path.basename(os.path.abspath(result.name))} · {result.trainer.title}"
+        legend.append(Entry("other parameter groups", lines[-1] | group))
+    if result.checked:
+        legend.append(Entry("logged", logged | {"linestyle": ""}))
+    if result.first_mismatch:
+        legend.append(Entry("logged, and differs", off | {"linestyle": ""}))
+
+    sheet = Sheet(frame, _heading(result, legend), look, style, axes)
+    assert sheet.rate
+    starts: dict[float, list[int]] = {}
+    for (number, outcome, schedule), part, line in zip(shown, done, lines, strict=True):
+        if part.stop < schedule.stop:
+            sheet.trace(schedule, schedule.lr.within(part.stop - 1, schedule.stop), **not_run)
+        sheet.trace(schedule, part.lr, **line, zorder=3)
+        for name in _groups(outcome):
+            sheet.trace(schedule, part.groups[name], **line | group)
+        for agreeing, marks, gid in ((True, logged, "logged"), (False, off, "differing")):
+            for x, y in _dots(sheet, sheet.rate, outcome, schedule, agreeing):
+                is_rare = (result.checked if agreeing else len(x)) < _FEW_DOTS
+                size = {"markersize": width * 3} if is_rare else {}
+                sheet.add(sheet.rate, x, y, linestyle="", zorder=4, gid=gid, **marks | size)
+        starts.setdefault(sheet.time.of(schedule, schedule.start), []).append(number)
+    sheet.finish()
+    if len(shown) > 1:
+        _mark_launches(Pen(sheet.rate, style), starts)
+    return sheet.figure
+
+
+def _dots(
+    sheet: Sheet, axes: Axes, outcome: Outcome, schedule: Schedule, agreeing: bool
+) -> Iterator[tuple[Any, Any]]:
+    """The logged rates of each group, thinned to what can be told apart."""
+    pitch = (sheet.time.right - sheet.time.left) * _DOT_PITCH / sheet.ems(axes)[0]
+    for group in ("", *_groups(outcome)):
+        if parts := [part for part in _points(outcome, agreeing) if part.group == group]:
+            x = sheet.time.of(schedule, np.concatenate([part.iterations for part in parts]))
+            y = sheet.rates.drawn(np.concatenate([part.values for part in parts]))
+            _, apart = np.unique(np.round(x / pitch), return_index=True)
+            yield x[apart], y[apart]
+
+
+def _mark_launches(pen: Pen, starts: dict[float, list[int]]) -> None:
+    (width, height), grey, taken = pen.size, pen.style.grey, -math.inf
+    for x, numbers in sorted(starts.items()):
+        dotted: dict[str, Any] = {"linewidth": pen.style.em * 0.07, "linestyle": (0, (2, 2))}
+        pen.axes.axvline(x, color=grey, zorder=1.55, gid="launch", **dotted)
+        text = f"launch {numbers[0]}" if len(numbers) == 1 else f"{len(numbers)} launches"
+        label, left = [Words(text, grey, 0.85)], pen.ems([(x, 1)])[0, 0] + 0.4
+        size = pen.measure(label)
+        if taken < left < width - size[0]:
+            spot = Spot(np.array([left, height - 0.4 - size[1]]), size)
+            pen.write(Note(label, spot, Target(left, height, height)))
+            taken = left + size[0] + 0.6
+
+
+def _heading(result: Verification, legend: Sequence[Entry]) -> Heading:
     said = [f"{result.verdict}: {conclusion(result)}", *particulars(result, with_file=False)]
-    resumes = [f.message for f in result.findings if f.rule.startswith("resume-")]
-    return Heading(title, said, [f"{m[0].upper()}{m[1:]}." for m in resumes[-3:]], legend)
+    name = os.path.basename(os.path.abspath(result.name))
+    return Heading(name, result.trainer.title, said, on_curve(result.findings), legend)
 
 
 def _done(outcome: Outcome, schedule: Schedule) -> Schedule:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lrviz.errors import LrvizError
-from lrviz.render.figure import house_style
+from lrviz.render.figure.library import drawing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def require_display() -> None:
-    with house_style():
+    with drawing():
         import matplotlib.pyplot as plt
 
         try:
@@ -31,6 +31,6 @@ def require_display() -> None:
 def show(figure: Figure) -> None:
     import matplotlib.pyplot as plt
 
-    with house_style():
+    with drawing():
         plt.figure(FigureClass=lambda **_: figure)  # type: ignore[arg-type]
         plt.show()

@@ -1,0 +1,234 @@
+"""What is said on the panel of one run: its phases, its key points and its decays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle, pairwise
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+
+from lrviz.render.figure.notes import SHADE_ORDER, Label, Note, Pen
+from lrviz.render.figure.page import dress
+from lrviz.render.figure.placement import Room, Spot, Target
+from lrviz.render.figure.sheet import Sheet
+from lrviz.render.figure.style import Words
+from lrviz.render.outline import outline
+from lrviz.schedule import KeyPoint, Schedule, Stage
+from lrviz.words import count, number, printable, rate, shortened
+
+_SHADES = ("#1f5fbf", "#8b97a8")
+_SPECIAL_SHADES = {"warm-up": "#f5a524", "overrun": "#d1242f"}
+_TOO_SHORT = 0.015  # a first stage below this share of the axis gets a close-up
+_MOST_SHADED, _MOST_LABELLED, _ROOMY_DECAYS = 40, 12, 5
+_CLOSE_UP = np.array([16.5, 8.5])  # ems
+
+
+def annotate(sheet: Sheet, axes: Axes, schedule: Schedule, earlier: Schedule | None) -> None:
+    """`earlier` is the first launch, whose steps are drawn too but not labelled."""
+    labeller = _Labeller(sheet, axes, schedule)
+    stages = schedule.lr.stages()
+    room, unnamed = labeller.pen.room(), list[Stage]()
+    if sheet.is_own:
+        room, unnamed = labeller.shade(room, stages if len(stages) <= _MOST_SHADED else stages[:1])
+    room = labeller.label_points(room, earlier)
+    drops = set(schedule.lr.drops())
+    for stage in unnamed:
+        if stage.start not in drops and sheet.style.detailed:  # a decay is told by its step
+            room = labeller.name(room, stage)
+
+
+class _Labeller:
+    """Each step takes the room that is left, and gives back what it leaves."""
+
+    def __init__(self, sheet: Sheet, axes: Axes, schedule: Schedule):
+        self.sheet, self.axes, self.schedule, self.style = sheet, axes, schedule, sheet.style
+        self.pen = Pen(axes, sheet.style)
+        self.radius = 0.55 if self.style.detailed else 0.36
+
+    def shade(self, room: Room, stages: list[Stage]) -> tuple[Room, list[Stage]]:
+        """Shades and names the stages, and gives those too narrow for their names."""
+        unnamed, height = [], self.pen.size[1]
+        for stage, shade in zip(stages, cycle(_SHADES)):
+            start, stop = (self.sheet.time.of(self.schedule, t) for t in (stage.start, stage.stop))
+            colour = _SPECIAL_SHADES.get(stage.name, shade)
+            for axes in self.sheet.panels.values():
+                band = Rectangle((start, 0), stop - start, 1, color=colour, alpha=0.08, linewidth=0)
+                band.set(transform=axes.get_xaxis_transform(), zorder=SHADE_ORDER)
+                axes.add_artist(band)
+            label = [self._aside(stage.name)]
+            size, (left, right) = self.pen.measure(label), self._extent(stage)
+            if size[0] + 0.3 < right - left and height > 9:
+                top = height - (0.5 if self.style.detailed else 0.25)
+                spot = Spot(np.array([(left + right - size[0]) / 2, top - size[1]]), size)
+                room = self._write(room, [Note(label, spot, Target(left, top, top))], "center")
+            else:
+                unnamed.append(stage)
+        return room, unnamed
+
+    def label_points(self, room: Room, earlier: Schedule | None) -> Room:
+        """The key points, and the decays: each at its step or, if one has no place, in a list."""
+        names: dict[KeyPoint, list[str]] = {}
+        for name, point in self.schedule.key_points().items():
+            names.setdefault(point, []).append(name)
+        rings = {point: self._target(point.iteration, radius=self.radius) for point in names}
+        self.sheet.circle([self.sheet.at(self.schedule, p.iteration) for p in names], self.radius)
+        around = np.exp(1j * np.linspace(0, 2 * np.pi, 20)).view(float).reshape(-1, 2) * self.radius
+        room = room.with_lines(around + ring[:2] for ring in rings.values())
+
+        drops = self.schedule.lr.drops()
+        if not self.style.detailed:  # a bare value would only repeat lr_end's
+            drops = [t for t in drops if self.schedule.lr.at(t) != [*names][-1].lr]
+        others = [self._target(t, t - 1, earlier) for t in earlier.lr.drops()] if earlier else []
+        # Drops get the places near them, and each key point a way up past their labels.
+        ways_up = (np.array([ring[:2], (ring.x, self.pen.size[1])]) for ring in rings.values())
+        steps = self._step_notes(room.with_lines(ways_up), drops, others)
+        room = self._write(room, steps)
+        for point, ring in rings.items():
+            forms = self._key_point_labels(names[point], point)
+            if note := self._key_point_note(room, forms, ring, [*rings.values()]):
+                room = self._write(room, [note])
+        return self._list(room, drops) if drops and not steps and self.style.detailed else room
+
+    def name(self, room: Room, stage: Stage) -> Room:
+        left, right = self._extent(stage)
+        is_short = (
+            stage.start == self.schedule.start and right - left < _TOO_SHORT * self.pen.size[0]
+        )
+        is_followed = 2 * stage.stop - stage.start <= self.schedule.stop
+        if is_short and is_followed and (spot := self._close_up(room, stage)):
+            return room.with_spot(spot)
+        label, middle = [self._aside(stage.name)], self._target((stage.start + stage.stop - 1) // 2)
+        spot = room.beside(middle, self.pen.measure(label), reach=6) if right - left > 0.5 else None
+        return self._write(room, [Note(label, spot, middle)] if spot else [])
+
+    def _key_point_labels(self, names: list[str], point: KeyPoint) -> list[Label]:
+        """Ever shorter."""
+        style, detailed = self.style, self.style.detailed
+        value = Words(
+            rate(point.lr), style.accent, *((0.95, "bold") if detailed else (0.85, "normal"))
+        )
+        claim = value._replace(text=" = ".join([*names, value.text]))
+        epoch = f", epoch {point.epoch:,}" if self.schedule.by_epoch else ""
+        origin = Words(shortened(printable(point.origin), 64), style.ink, 0.85)
+        place = Words(f"iteration {point.iteration:,}{epoch}", style.grey, 0.85)
+        whole = [words for words in (claim, origin, place) if words.text]
+        return [whole, [claim], [value]] if detailed else [[claim], [value]]
+
+    def _key_point_note(
+        self, room: Room, forms: list[Label], ring: Target, rings: list[Target]
+    ) -> Note | None:
+        if not (np.clip(ring[:2], 0, self.pen.size) == ring[:2]).all():
+            return None  # the caller's axes show another part
+        rivals = [other for other in rings if np.hypot(other.x - ring.x, other.top - ring.top) > 1]
+        reach = min(14, self.pen.size[1] * 0.6)
+        for may_cross in (False, True):
+            for label in forms:
+                size = self.pen.measure(label)
+                far = np.inf if may_cross else reach
+                if spot := room.beside(ring, size, rivals, far, may_cross=may_cross):
+                    return Note(label, spot, ring)
+        return None
+
+    def _step_notes(self, room: Room, drops: list[int], others: list[Target]) -> list[Note]:
+        """A label for every drop if all have a place, else none."""
+        if not 0 < len(drops) <= _MOST_LABELLED:
+            return []
+        steps = [self._target(t, t - 1) for t in drops]
+        if any(after.x - before.x < 1 for before, after in pairwise(steps)):
+            return []
+        notes = []
+        reach = 7 if len(drops) <= _ROOMY_DECAYS else 2.5
+        for t, step in zip(drops, steps, strict=True):
+            rivals = [other for other in steps + others if other != step]
+            for label in self._step_labels(t, is_roomy=len(drops) <= _ROOMY_DECAYS):
+                if spot := room.beside(step, self.pen.measure(label), rivals, reach):
+                    notes.append(Note(label, spot, step))
+                    room = room.with_spot(spot)
+                    break
+        return notes if len(notes) == len(drops) else []
+
+    def _step_labels(self, t: int, is_roomy: bool) -> list[Label]:
+        """Ever shorter."""
+        ink, grey, value = self.style.ink, self.style.grey, rate(self.schedule.lr.at(t))
+        if not self.style.detailed:
+            return [[Words(value, ink, 0.85)]]
+        whole = [Words(f"drops to {value}", ink), *(Words(at, grey, 0.85) for at in self._when(t))]
+        brief = [Words(value, ink, 0.8), Words(self._when(t)[0], grey, 0.75)]
+        return [whole, whole[:2], brief] if is_roomy else [brief]
+
+    def _when(self, t: int) -> list[str]:
+        epoch = f"epoch {number(round(self.schedule.epochs.position(t), 2))}"
+        return [epoch, f"iteration {t:,}"] if self.schedule.by_epoch else [f"iteration {t:,}"]
+
+    def _list(self, room: Room, drops: list[int]) -> Room:
+        def row(t: int) -> Words:
+            text = f"to {rate(self.schedule.lr.at(t))} at {', '.join(self._when(t))}"
+            return Words(text, self.style.grey, 0.85)
+
+        title = Words(count(len(drops), "drop"), self.style.ink)
+        near = self._target(drops[0], drops[0] - 1)
+        for most in (8, 4):
+            rows = [*map(row, drops[:most])]
+            if len(drops) > most:
+                rows[-2:] = Words("…", self.style.grey, 0.85), row(drops[-1])
+            if spot := room.apart(self.pen.measure([title, *rows]), near):
+                return self._write(room, [Note([title, *rows], spot, near)], "left")
+        return room
+
+    def _close_up(self, room: Room, stage: Stage) -> Spot | None:
+        """An inset of a first stage that is too short to be seen, and of what follows it."""
+        length = stage.stop - stage.start
+        t, values = outline(self.schedule.lr.within(stage.start, stage.stop + length))
+        rise = self._target(stage.stop, stage.start)
+        spot = room.beside(rise, _CLOSE_UP, reach=22) if values.min() < values.max() else None
+        if spot is None:
+            return None
+        self.pen.clear(spot._replace(leader=None), rise)  # its caption says what it shows
+        low, high = min(0, values.min()), max(values.max(), 1e-280)
+        # The first value and the highest, unless their labels would touch.
+        ticks = [values[0], high] if high - values[0] > (high - low) * 0.3 else [low, high]
+        margin = max(self.style.length(Words(rate(tick), "", 0.8)) for tick in ticks) + 0.9
+        corner, size = spot.corner + np.array([margin, 1.8]), spot.size - (margin + 0.2, 3.2)
+        inset = self.axes.inset_axes((*corner / self.pen.size, *size / self.pen.size))
+        dress(inset, self.style, 0.8)
+        self.sheet.add(
+            inset, t, values, color=self.style.colour(0), linewidth=self.style.line * 0.8
+        )
+        inset.axvspan(stage.start, stage.stop, color=_SPECIAL_SHADES["warm-up"], alpha=0.12, lw=0)
+        inset.set(xlim=(t[0], t[-1]), ylim=(low - (high - low) * 0.1, high + (high - low) * 0.15))
+        for axis, places, spell in (
+            (inset.xaxis, [stage.stop], lambda x, _: f"iteration {number(x)}"),
+            (inset.yaxis, ticks, lambda y, _: rate(y)),
+        ):
+            axis.set(major_locator=FixedLocator(places), major_formatter=FuncFormatter(spell))
+            axis.set_minor_locator(NullLocator())
+        caption = self._aside(f"{stage.name}: {count(length, 'iteration')}")._replace(size=0.8)
+        above = {"ha": "right", "transform": inset.transAxes, "clip_on": False}
+        inset.add_artist(self.style.text(caption, 1, 1 + 0.45 / size[1], **above))
+        return spot
+
+    def _write(self, room: Room, notes: Sequence[Note], align: str = "") -> Room:
+        for note in notes:
+            self.pen.write(note, align)
+            room = room.with_spot(note.spot)
+        return room
+
+    def _aside(self, text: str) -> Words:
+        return Words(text, self.style.grey, 0.9 if self.style.detailed else 0.8, slant="italic")
+
+    def _target(
+        self, t: int, since: int | None = None, launch: Schedule | None = None, radius: float = 0
+    ) -> Target:
+        """The point at `t`, or the vertical line there that spans the change since before."""
+        at = partial(self.sheet.at, launch or self.schedule)
+        (x, y), (_, before) = self.pen.ems([at(t), at(t if since is None else since)])
+        return Target(x, min(y, before), max(y, before), radius)
+
+    def _extent(self, stage: Stage) -> tuple[float, float]:
+        ends = [(self.sheet.time.of(self.schedule, t), 1) for t in (stage.start, stage.stop)]
+        left, right = self.pen.ems(ends)[:, 0]
+        return left, right

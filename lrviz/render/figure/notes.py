@@ -1,0 +1,87 @@
+"""Writes on the rate's panel: text that keeps to its point, and breaks the grid behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
+from matplotlib.transforms import Affine2D, ScaledTranslation
+
+from lrviz.render.figure.placement import Room, Spot, Target
+from lrviz.render.figure.style import Style, Words
+
+SHADE_ORDER = 1.7  # over the grid and over the patches that hide it
+Label = Sequence[Words]
+
+
+class Note(NamedTuple):
+    label: Label
+    spot: Spot
+    target: Target
+
+
+class Pen:
+    """Measures in ems from the panel's lower left corner."""
+
+    def __init__(self, axes: Axes, style: Style):
+        self.axes, self.style = axes, style
+        self.pixels = style.em * axes.figure.dpi / 72
+        self.size = np.array(axes.bbox.size) / self.pixels
+
+    def ems(self, points: Any) -> Any:
+        return self._from_pixels(self.axes.transData.transform(points))
+
+    def room(self) -> Room:
+        """The panel with all that is in it."""
+        lines = [line for line in self.axes.lines if line.get_linestyle() != "None"]
+        paths = (line.get_transform().transform(line.get_xydata()) for line in lines)
+        room = Room.empty(*self.size).with_lines(map(self._from_pixels, paths))
+        for text in filter(None, (*self.axes.texts, self.axes.get_legend())):
+            low, high = self._from_pixels(text.get_window_extent().get_points())
+            room = room.with_spot(Spot(low, high - low))
+        return room
+
+    def measure(self, label: Label) -> Any:
+        return np.array([max(map(self.style.length, label)), sum(map(self.style.leading, label))])
+
+    def write(self, note: Note, align: str = "") -> None:
+        (left, bottom), (width, height) = note.spot.corner, note.spot.size
+        align = align or ("right" if note.target.x > left + width * 0.8 else "left")
+        x = left + width * {"left": 0, "center": 0.5, "right": 1}[align]
+        near, y = self._following(note.target), bottom + height
+        for words in note.label:
+            y -= self.style.leading(words)
+            baseline = y + self.style.leading(words) * 0.24
+            text = self.style.text(words, x, baseline, ha=align, transform=near, in_layout=False)
+            self.axes.add_artist(text).set_gid("note")
+        self.clear(note.spot, note.target)
+
+    def clear(self, spot: Spot, target: Target) -> None:
+        """Hides the grid behind a spot, and draws its leader."""
+        near: dict[str, Any] = {"transform": self._following(target), "in_layout": False}
+        corner, (width, height) = spot.corner - (0.25, 0.1), spot.size + np.array([0.5, 0.2])
+        patch = Rectangle(corner, width, height, color=self.style.ground, linewidth=0, **near)
+        self.axes.add_artist(patch).set(zorder=SHADE_ORDER - 0.1, gid="note")
+        if spot.leader is not None:
+            x, y = spot.leader.T
+            thin: dict[str, Any] = {
+                "color": self.style.grey,
+                "linewidth": self.style.em * 0.06,
+                "zorder": 1.9,
+            }
+            self.axes.add_artist(Line2D(x, y, gid="leader", **thin, **near))
+
+    def _from_pixels(self, pixels: Any) -> Any:
+        return (pixels - self.axes.bbox.p0) / self.pixels
+
+    def _following(self, target: Target) -> Any:
+        """From ems to the display, such that a later change of layout moves text with its point."""
+        point = np.array([target.x, target.bottom])
+        data = self.axes.transData.inverted().transform(point * self.pixels + self.axes.bbox.p0)
+        inches = Affine2D().translate(*-point).scale(self.style.em / 72)
+        shift: Any = ScaledTranslation
+        return inches + self.axes.figure.dpi_scale_trans + shift(*data, self.axes.transData)
