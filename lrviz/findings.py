@@ -36,7 +36,7 @@ class Proposal(NamedTuple):
     command: str = ""  # under `check`: the corrected launch command, ready to paste
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     severity: Severity
     key: str
@@ -86,9 +86,9 @@ def tally(findings: Iterable[Finding]) -> Counter[Severity]:
 
 def one_per_key(findings: Iterable[Finding]) -> list[Finding]:
     """The weightiest finding of each key, in the order of the files."""
-    kept: dict[str, Finding] = {}
+    kept: dict[object, Finding] = {}
     for finding in sorted(findings, key=_weight):
-        kept.setdefault(finding.key or f"{finding.message} {finding.span}", finding)
+        kept.setdefault(finding.key or (finding.message, finding.span), finding)
     return sorted(kept.values(), key=lambda f: (not f.key, f.file, f.span.start, f.rule))
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
-import re
+from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,8 +36,9 @@ class Source:
         return os.path.realpath(self.path) if self.path else ""
 
     @cached_property
-    def line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
+    def line_starts(self) -> Sequence[int]:
+        lines = io.StringIO(self.text + " ", newline="")  # so that a last line begins, if empty
+        return array("I", accumulate(map(len, lines), initial=0))[:-1]
 
     def line(self, number: int) -> Span:
         """Line `number`, counted from 1, with its line end."""

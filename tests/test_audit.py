@@ -65,6 +65,8 @@ def test_all_faults_come_in_one_pass():
         (openpcdet(LR="3e-3  # lrviz: ignore[unused-key]"), "", 1),
         (openpcdet(), "--select unused", 2),
         (openpcdet(), "--select ,", 2),
+        (openpcdet(), "--classes 3", 2),
+        ("model: yolov8n.pt\nepochs: 100\n", "--classes 3", 0),
         (openpcdet(), "--select unused-key --ignore unused-key", 2),
         (openpcdet(), "--resume-epoch 30 --before gpus=4", 2),
         (openpcdet(), "--resume-epoch 30 --before gpus=4 --select resume-changes-schedule", 2),

@@ -30,7 +30,7 @@ class Candidate(NamedTuple):
 
     @property
     def is_fragment(self) -> bool:
-        return Path(self.name).suffix == ".py" and _FRAGMENTS in Path(self.name).absolute().parts
+        return self.name.endswith(".py") and _FRAGMENTS in os.path.abspath(self.name).split(os.sep)
 
     @property
     def awaits_users(self) -> bool:

@@ -89,7 +89,7 @@ def plan(report: Report, *, fix: bool, prune: bool) -> Plan:
             text, pruned = _proven(text, _prunings, report)
         if fixed or pruned:
             found.repairs.append(Repair(source, text.text, fixed, pruned))
-        else:
+        if reason or not (fixed or pruned):
             found.spared.append(Spared(source.name, reason or "no edit could be proven safe"))
     return found
 
@@ -121,10 +121,8 @@ def _is_record(path: Path) -> bool:
 
 def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, list[str]]:
     """The text after those of the proposed edits that are harmless, and their keys."""
-    options, bare = (
-        report.options,
-        Options(trainer=report.options.trainer, checkouts=report.options.checkouts),
-    )
+    options = report.options
+    bare = Options(trainer=options.trainer, section=options.section, checkouts=options.checkouts)
     try:
         document = parse(source)
         # An edit must hold with this call's options and without them.

@@ -13,7 +13,7 @@ from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.source import Source
-from lrviz.trainers import plan_of, recognise
+from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, findings_of
 from lrviz.words import listed
 
@@ -89,8 +89,7 @@ def audit_paths(
     failures = [
         f for file, error in failed for f in apply_rules([unreadable_file], (file.name, error))
     ]
-    if options.resume_epoch is not None:
-        failures += _noted(_unchecked_resumes(checked))
+    failures += _noted(_unused_options(options, checked))
     if not (checked or failures):
         failures += _noted([_nothing_checked(targets, options)])
     return Report(
@@ -130,7 +129,8 @@ def _outcome(
 def _refuse_lost_base(document: Document) -> None:
     """A config may have no key of its own that shows its trainer."""
     for name, span, reason in document.missing:
-        raise LrvizError(f"the base {name} {reason}", span=span)
+        remedy = "to audit the other configs without it, pass --ignore unreadable-file"
+        raise LrvizError(f"the base {name} {reason}", remedy, span)
 
 
 def _audited(
@@ -157,11 +157,15 @@ def _broken_by_bases(failed: Iterable[Failed]) -> Iterator[Skip]:
             yield Skip(file.name, "a config whose base cannot be read was not checked")
 
 
-def _unchecked_resumes(checked: Iterable[Audited]) -> Iterator[Skip]:
+def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Skip]:
     for config in checked:
-        if "needs-samples" in config.rules:
+        if options.resume_epoch is not None and "needs-samples" in config.rules:
             message = "a resume cannot be checked without the number of training samples"
             yield Skip(config.file.name, message, "pass --samples N", "error")
+    trainers = [trainer_named(name) for name in dict.fromkeys(each.trainer for each in checked)]
+    if options.classes and trainers and not any("classes" in each.takes for each in trainers):
+        message = f"--classes does not apply to {listed((each.title for each in trainers), 'or')}"
+        yield Skip(checked[0].file.name, message, "leave it out", "error")
 
 
 def _nothing_checked(targets: Sequence[Target], options: Options) -> Skip:

@@ -46,7 +46,8 @@ def not_checked(skip: Skip) -> Iterator[Finding]:
 
     It is a note for a fragment that no config uses, a config whose base cannot be read, and a
     config of another trainer than `--trainer` names. It is an error, with exit status 2, if no
-    config was checked at all, or if `--resume-epoch` was given without the number of samples.
+    config was checked at all, or if an option went unused: `--resume-epoch` without the number of
+    samples, or `--classes` for trainers that have no use for it.
 
     `lrviz check` reports it for a launch that it cannot follow, with the same status.
 

@@ -26,7 +26,9 @@ def read_source(path: str | os.PathLike[str]) -> Source:
         if name == STDIN:
             return _decoded("<stdin>", sys.stdin.buffer.read(limits.CONFIG_BYTES + 1), None)
         with open(name, "rb") as file:
-            return _decoded(name, file.read(limits.CONFIG_BYTES + 1), Path(name).absolute())
+            # Asking for the limit at once would allocate it for every small file.
+            size = min(os.fstat(file.fileno()).st_size or limits.CONFIG_BYTES, limits.CONFIG_BYTES)
+            return _decoded(name, file.read(size + 1), Path(name).absolute())
     except IsADirectoryError:
         remedy = "name a config file in it; for a run's output folder, use lrviz verify"
         raise LrvizError(f"{name} is a folder", remedy) from None

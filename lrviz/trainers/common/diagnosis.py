@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sys import intern
 from typing import Any
 
 from lrviz.findings import Edit, Finding, Rule, rule_id
@@ -60,19 +61,20 @@ def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
     problem = _outlasting_resume(plan, _with_remedy(plan, _weighed(plan, problem)))
     return Finding(
         problem.severity,
-        problem.key,
+        # Thousands of configs say the same, and then share one copy of each sentence.
+        intern(problem.key),
         problem.span or plan.tree.place(problem.key),
-        f"{problem.message}, so {problem.effect}" if problem.effect else problem.message,
-        problem.remedy,
+        intern(f"{problem.message}, so {problem.effect}" if problem.effect else problem.message),
+        intern(problem.remedy),
         crash=bool(problem.crashes_when) and problem.severity == "error",
         removable=problem.removable,
         prunable=problem.prunable,
-        heading=problem.heading,
+        heading=intern(problem.heading),
         on_curve=problem.on_curve,
         related=problem.related,
         proposal=problem.proposal,
         fix=_fix(plan, problem),
-        rule=problem.rule,
+        rule=intern(problem.rule),
     )
 
 

@@ -16,5 +16,6 @@ TRAINER = Trainer(
     build,
     rules=(names.refused_key, auto.auto_near_cliff, *rules.RULES),
     stand_ins={"batch": "batch_size", "epochs": "epochs", "device": "gpus"},
+    takes=("classes",),
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
 )
