@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from click import style
 
 from lrviz.checker import Check
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
+from lrviz.render.summary import summary
 from lrviz.words import listed, printable
 
 _COLOURS = ("green", "red", "yellow")  # by status
 
 
 def show_check(check: Check, outputs: Sequence[str], *, strict: bool, log: bool) -> None:
-    lines: list[str] = []
-    if check.simulation:
-        from lrviz.render.summary import show_summary
-
-        show_summary([replace(check.simulation, findings=[])], (), log=log)
+    lines = summary([check.simulation], log=log) if check.simulation else []
     if check.plan and (torch := check.plan.launch.torch):
         lines += [*terminal.wrapped(f"torch {torch.value} ({torch.source})"), ""]
     lines += in_full(check.findings)
