@@ -67,6 +67,7 @@ def test_launches_of_a_work_dir_are_joined(work_dir):
     assert [finding.rule for finding in verified.findings] == [
         "resume-changes-schedule",
         "checkpoint-overrides-key",
+        "floor-erases-multiplier",
     ]
     assert verified.unfinished is None
 

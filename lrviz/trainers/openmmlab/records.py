@@ -22,6 +22,7 @@ STEP = re.compile(
 _RATES = re.compile(r"\s(base_lr|lr): (-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))(?![^\s,])")
 _RESUMED = re.compile(rf" - resumed (?:from )?epoch:?{_COUNT}, iter:?{_COUNT}")
 _SAVED = re.compile(rf" - Saving checkpoint at{_COUNT} (epoch|iteration)s")
+_PYTHON = re.compile(r"$|[\s#)\]}]|\w+ *=|import |from ")  # after a blank line in a config
 _GPUS = re.compile(r" +GPU number: ([1-9]\d{0,5})$")
 
 
@@ -100,10 +101,12 @@ def _dump(name: str, lines: Iterator[tuple[int, str]]) -> tuple[Source | None, t
     """The config that comes next, and the line that ends it. None if the log is cut off in it."""
     dump, room = dict[int, str](), limits.PYTHON_CHARACTERS
     for number, line in lines:
-        if room < 0 or not line.strip() or ENTRY.search(line):
+        is_other = not dump.get(number - 1, "x").strip() and not _PYTHON.match(line)
+        if room < 0 or is_other or ENTRY.search(line):
             return excerpt(name, dump), (number, line)
         dump[number], room = line, room - len(line)
-    return None, (0, "")
+    is_whole = dump and not dump[max(dump)].strip()
+    return excerpt(name, dump) if is_whole else None, (0, "")
 
 
 def read_events(file: LogFile, names: Mapping[str, str]) -> Iterator[Series]:

@@ -10,11 +10,13 @@ from lrviz.trainers.openmmlab.mmengine import curve_rules, rules
 from lrviz.trainers.openmmlab.mmengine.building import build, scheduler_breaks_down
 from lrviz.trainers.openmmlab.mmengine.length import epoch_never_ends
 from lrviz.trainers.openmmlab.mmengine.reading import TRAINING, read
+from lrviz.trainers.openmmlab.mmengine.resuming import AFRESH
 from lrviz.trainers.openmmlab.mmengine.settings import (
     BATCH,
     EPOCHS,
     ITERATIONS,
     LOOP,
+    SCALING,
     SCHEDULERS,
     WRAPPER,
 )
@@ -42,5 +44,7 @@ TRAINER = Trainer(
     build,
     (*LOADING_RULES, scheduler_breaks_down, epoch_never_ends, *rules.RULES, *curve_rules.RULES),
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
+    afresh=AFRESH,
+    knows=lambda key: key.startswith((f"{SCALING}.", f"{WRAPPER}.accumulative_counts")),
     tolerates=MMENGINE_ONLY,
 )

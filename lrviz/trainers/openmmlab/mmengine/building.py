@@ -16,6 +16,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     MOMENTUM,
     SCHEDULERS,
+    WEIGHT_DECAY,
     Entry,
     Loop,
     Settings,
@@ -55,13 +56,17 @@ def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Sch
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
         base = optimizer.momentum
         momentum = None if base is None else curve(settings, MOMENTUM, base)
+        base = origin.weight_decay
+        decay = None if base is None else curve(settings, WEIGHT_DECAY, base)
     except Breakdown as breakdown:
         return _problem(settings, breakdown)
     except TooIntricate:
         message = f"the schedulers overlap or turn for more than {MOST_TABULATED:,} iterations"
         return cannot_simulate(SCHEDULERS, message, "check --samples and each by_epoch")
     epochs, by_epoch = _epochs(settings), settings.loop.by_epoch
-    return Schedule(lr, momentum, epochs, optimizer.momentum_name, groups, by_epoch)
+    return Schedule(
+        lr, momentum, epochs, optimizer.momentum_name, groups, by_epoch, weight_decay=decay
+    )
 
 
 def curve(settings: Settings, target: str, base: float) -> Curve:
@@ -87,30 +92,36 @@ def walk_of(settings: Settings, target: str, base: float) -> tuple[Walk, int, fl
     Runner.resume replaces the optimizer's state and, position by position, all settings of the
     schedulers. Only one that the first launch did not have keeps its own, and counts from there.
     """
-    scaled = base * settings.scale if target == LR else base
-    if settings.restored is None:
+    scaled, restored = base * settings.scale if target == LR else base, settings.restored
+    if restored is None:
         return Walk(list(tracks(settings, target, scaled)), _epochs(settings), scaled), 0, None
-    first, finished, start = settings.restored
+    first, finished, start = restored.first, restored.epochs, restored.iteration
     earlier, began, value = walk_of(first, target, base)
-    if not first.loop.by_epoch:  # its one epoch ends after the last checkpoint is saved
-        earlier = replace(earlier, epochs=Epochs(start + 1))
-    try:
-        value = earlier.curve(min(began, start), start + 1, value).at(start)
-    except Breakdown:
-        raise LrvizError("the first launch crashes before it saves that checkpoint") from None
+    own = list(tracks(settings, target, scaled * _rebased(settings, target)))
     kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
     added = [
         track._replace(first=track.first + (finished if track.by_epoch else start))
-        for track in tracks(settings, target, scaled * _rebased(settings, target))
+        for track in own
         if track.position >= len(first.classes)
     ]
-    return Walk(kept + added, _epochs(settings), earlier.base), start, value
+    walk = Walk(kept + added, _epochs(settings), earlier.base)
+    if not restored.has_optimizer:  # it is as the new schedulers' construction has left it
+        return walk, start, Walk(own, Epochs(1), scaled).step(scaled, 0)
+    for name, initial, now in restored.values:
+        if name == target and math.isclose(initial, earlier.base):
+            return walk, start, now
+    if not first.loop.by_epoch:  # its one epoch ends after the last checkpoint is saved
+        earlier = replace(earlier, epochs=Epochs(start + 1))
+    try:
+        return walk, start, earlier.curve(min(began, start), start + 1, value).at(start)
+    except Breakdown:
+        raise LrvizError("the first launch crashes before it saves that checkpoint") from None
 
 
 def _rebased(settings: Settings, target: str) -> float:
     """This config's starting value over the first launch's: a new scheduler is built from it."""
     new, old = settings.optimizer, settings.origin.optimizer
-    if not (new and old):
+    if not (new and old) or target == WEIGHT_DECAY:
         return 1
     own, first = (new.rate, old.rate) if target == LR else (new.momentum, old.momentum)
     return own / first if own is not None and first else 1

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 
-from lrviz.findings import Label
+from lrviz.findings import Label, Proposal
 from lrviz.trainers.common import Origin, Plan, Problem, note, warning
 from lrviz.trainers.common.continuity import NOTICEABLE
 from lrviz.trainers.common.reader import as_number
@@ -186,21 +186,76 @@ def scaling_misses_rate(plan: Plan[Settings]) -> Iterator[Problem]:
         param_scheduler = [dict(type='CosineAnnealingLR', eta_min_ratio=10)]
     """
     settings = settings_of(plan)
+    highest = _highest_absolute(settings)
+    if highest and settings.optimizer and (scale := settings.scale) != 1:
+        value, entry, name = highest
+        is_peak = name == "eta_max" or value > settings.optimizer.rate * min(1, scale)
+        message = f"auto_scale_lr multiplies lr by {scale:.4g}, but {name} stays {rate(value)}"
+        remedy, change = _as_ratios(settings, entry) or ("scale it yourself", None)
+        related = plan.tree.label(f"{SCALING}.enable", "switched on here")
+        yield (warning if is_peak else note)(
+            f"{entry.key}.{name}",
+            message,
+            remedy,
+            proposal=change,
+            related=related,
+            on_curve=is_peak,
+        )
+
+
+def floor_erases_multiplier(plan: Plan[Settings]) -> Iterator[Problem]:
+    """A scheduler's absolute rate takes a group far above the rate that `lr_mult` gave it.
+
+    `eta_min` and `eta_max` are the same for all groups. In the cyclic recipes `eta_min` is the
+    peak, so a backbone that was to learn ten times slower gets there too.
+
+    Example:
+        optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001),
+            paramwise_cfg=dict(custom_keys={'backbone': dict(lr_mult=0.1)}))
+        param_scheduler = [dict(type='CosineAnnealingLR', eta_min=0.001)]
+
+    Instead:
+        optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001),
+            paramwise_cfg=dict(custom_keys={'backbone': dict(lr_mult=0.1)}))
+        param_scheduler = [dict(type='CosineAnnealingLR', eta_min_ratio=10)]
+    """
+    settings = settings_of(plan)
+    highest = _highest_absolute(settings)
+    if not (highest and settings.optimizer and settings.groups.rates):
+        return
+    (value, entry, name), base = highest, settings.optimizer.rate
+    group, own = min(settings.groups.rates.items(), key=lambda each: each[1])
+    if own < base and value > max(2 * own, base / 20) * settings.scale:
+        message = (
+            f"{name} is the same for all groups, so {shortened(group)} goes from its own "
+            f"{rate(own * settings.scale)} to {rate(value)} like the rest"
+        )
+        remedy, change = _as_ratios(settings, entry) or ("use cosines with eta_min_ratio", None)
+        yield warning(f"{entry.key}.{name}", message, remedy, proposal=change, on_curve=True)
+
+
+def _highest_absolute(settings: Settings) -> tuple[float, Entry, str] | None:
     levels = [
         (value, entry, name)
         for entry in settings.of(LR)
         for name in ("eta_min", "eta_max")
         if (value := entry.arguments.get(name))
     ]
-    if levels and settings.optimizer and (scale := settings.scale) != 1:
-        value, entry, name = max(levels, key=lambda level: level[0])
-        is_peak = name == "eta_max" or value > settings.optimizer.rate * min(1, scale)
-        message = f"auto_scale_lr multiplies lr by {scale:.4g}, but {name} stays {rate(value)}"
-        remedy = "use eta_min_ratio" if "eta_min_ratio" in entry.arguments else "scale it yourself"
-        related = plan.tree.label(f"{SCALING}.enable", "switched on here")
-        yield (warning if is_peak else note)(
-            f"{entry.key}.{name}", message, remedy, related=related, on_curve=is_peak
-        )
+    return max(levels, key=lambda level: level[0], default=None)
+
+
+def _as_ratios(settings: Settings, entry: Entry) -> tuple[str, Proposal] | None:
+    """Each cosine's eta_min as a share of the rate, if `entry` is a cosine."""
+    base = settings.optimizer.rate if settings.optimizer else 0
+    if not base or "eta_min_ratio" not in entry.arguments:
+        return None
+    change: dict[str, float | None] = {}
+    for each in settings.of(LR):
+        if "eta_min_ratio" in each.arguments and (floor := each.arguments["eta_min"]):
+            change[f"{each.key}.eta_min"] = None
+            change[f"{each.key}.eta_min_ratio"] = float(f"{floor / base:.6g}")
+    ratio = change[f"{entry.key}.eta_min_ratio"]
+    return f"write eta_min_ratio={ratio:g} in its place", Proposal(change)
 
 
 def checkpoint_needs_full_load(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -230,5 +285,6 @@ RULES = (
     overlap_compounds,
     peak_ignores_lr,
     scaling_misses_rate,
+    floor_erases_multiplier,
     checkpoint_needs_full_load,
 )

@@ -14,7 +14,14 @@ from lrviz.trainers.common import DecayFactor, Reader
 from lrviz.trainers.common.length import check_milestones
 from lrviz.trainers.common.reader import Flaw, as_text
 from lrviz.trainers.openmmlab.mmengine.building import span
-from lrviz.trainers.openmmlab.mmengine.settings import LR, MOMENTUM, SCHEDULERS, Entry, Loop
+from lrviz.trainers.openmmlab.mmengine.settings import (
+    LR,
+    MOMENTUM,
+    SCHEDULERS,
+    WEIGHT_DECAY,
+    Entry,
+    Loop,
+)
 from lrviz.trainers.openmmlab.sections import (
     check_arguments,
     is_set,
@@ -23,6 +30,8 @@ from lrviz.trainers.openmmlab.sections import (
     type_of,
 )
 from lrviz.words import nearest, number, quoted
+
+WEIGHT_DECAY_COSINE = "CosineAnnealingWeightDecay"  # MMPreTrain's, which leaves a 0 alone
 
 _REQUIRED = object()
 _FLOORS = {"eta_min": None, "eta_min_ratio": None}
@@ -108,11 +117,13 @@ def _identify(keys: Reader, key: str, title: str) -> tuple[str, str]:
     """The kind, and what it edits."""
     kind, suffix = re.findall("(?s)(.*?)(LR|Momentum|ParamScheduler|WeightDecay|)$", title)[0]
     target = {"LR": LR, "Momentum": MOMENTUM}.get(suffix, "")
+    if title == WEIGHT_DECAY_COSINE:
+        return kind, WEIGHT_DECAY
     if suffix == "ParamScheduler":
         target = keys.read(f"{key}.param_name", "a name", as_text)
-    if suffix and target not in (LR, MOMENTUM):
+    if suffix and target not in (LR, MOMENTUM, WEIGHT_DECAY):
         return "", ""
-    if suffix and kind in _KINDS and (kind, target) != ("OneCycle", MOMENTUM):
+    if suffix and kind in _KINDS and (kind != "OneCycle" or target == LR):
         return kind, target
     key, meant = f"{key}.type", _OF_TORCH_AND_MMCV.get(title) or nearest(title, _NAMES)
     # Any package, a fork too, can register schedulers of its own, which often extend a name.

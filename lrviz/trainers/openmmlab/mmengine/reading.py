@@ -26,7 +26,7 @@ from lrviz.trainers.openmmlab.loading import (
 )
 from lrviz.trainers.openmmlab.mmengine import length, surroundings
 from lrviz.trainers.openmmlab.mmengine.building import foreseen_breakdowns
-from lrviz.trainers.openmmlab.mmengine.entries import entry_keys, read_entry
+from lrviz.trainers.openmmlab.mmengine.entries import WEIGHT_DECAY_COSINE, entry_keys, read_entry
 from lrviz.trainers.openmmlab.mmengine.resuming import resumed
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LOADER,
@@ -37,6 +37,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     RATE,
     SCALING,
     SCHEDULERS,
+    WEIGHT_DECAY,
     WRAPPER,
     Entry,
     Settings,
@@ -99,6 +100,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     entries, classes = list(filter(None, found)), [type_of(keys.root.find(key)) for key in listed]
     is_stepped = surroundings.read_hooks(keys)
     settings = Settings(loop, optimizer, groups, scale, entries, classes, is_stepped)
+    settings = settings._replace(weight_decay=_read_weight_decay(keys, settings))
     surroundings.find_dead_keys(keys)
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
@@ -161,6 +163,15 @@ def _read_scaling(keys: Reader, launch: Launch, optimizer: Optimizer | None) -> 
     if not (section and read_switch(keys, f"{SCALING}.enable", False) and optimizer):
         return 1.0
     return read_scale(keys, optimizer.rate, value_of(length.total_batch(keys, launch)))
+
+
+def _read_weight_decay(keys: Reader, settings: Settings) -> float | None:
+    movers, optimizer = settings.of(WEIGHT_DECAY), settings.optimizer
+    if not (movers and optimizer):
+        return None
+    default = 0.01 if optimizer.name == "AdamW" else 0
+    decay = keys.number(f"{OPTIMIZER}.weight_decay", default, needed=False)
+    return decay if decay or any(each.title != WEIGHT_DECAY_COSINE for each in movers) else None
 
 
 def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entry]) -> None:

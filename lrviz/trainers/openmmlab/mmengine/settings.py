@@ -15,7 +15,7 @@ EPOCHS, ITERATIONS = f"{LOOP}.max_epochs", f"{LOOP}.max_iters"
 BATCH, OPTIMIZER = f"{LOADER}.batch_size", f"{WRAPPER}.optimizer"
 RATE = f"{OPTIMIZER}.lr"
 
-LR, MOMENTUM = "lr", "momentum"  # what a scheduler edits
+LR, MOMENTUM, WEIGHT_DECAY = "lr", "momentum", "weight_decay"  # what a scheduler edits
 
 
 class Loop(NamedTuple):
@@ -85,12 +85,14 @@ class Settings(NamedTuple):
     entries: Sequence[Entry] = ()
     classes: Sequence[str] = ()  # of all schedulers, those that edit something else too
     is_stepped: bool = True  # whether any hook steps the schedulers
+    weight_decay: float | None = None  # at the start, where a scheduler moves it
     restored: Restored | None = None
 
     @property
     def origin(self) -> Settings:
         """Those of the launch that began at iteration 0, whose optimizer lives on."""
-        return self.restored.first.origin if self.restored else self
+        restored = self.restored
+        return restored.first.origin if restored and restored.has_optimizer else self
 
     def of(self, target: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.target == target]
@@ -102,6 +104,8 @@ class Restored(NamedTuple):
     first: Settings
     epochs: int
     iteration: int
+    has_optimizer: bool = True
+    values: Sequence[tuple[str, float, float]] = ()  # read from it: target, at the start, now
 
 
 def settings_of(plan: Plan[Settings]) -> Settings:

@@ -51,7 +51,10 @@ def find_dead_keys(keys: Reader) -> None:
         if name == "optimizer" and keys.root.get(name) == keys.root.get(_LEFTOVERS[name]):
             continue
         if name in _LEFTOVERS and is_set(keys, name):
-            instead = f"only mmcv 1.x reads it: move what it says to {_LEFTOVERS[name]}"
+            own = _LEFTOVERS[name]
+            instead = f"only mmcv 1.x reads it: move what it says to {own}"
+            if is_set(keys, own):
+                instead = f"only mmcv 1.x reads it, and this run follows {own}: edit that instead"
             keys.note(UnusedKey(name, "in MMEngine", instead=instead, prunable=False))
         elif name not in _TOP and isinstance(node.value, dict | list):
             meant = _ALIASES.get(name) or misspelt(name, _TOP)

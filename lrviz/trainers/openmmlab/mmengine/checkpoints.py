@@ -1,0 +1,94 @@
+"""The checkpoint that Runner.load_or_resume would go on from, and the launch that it tells of."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lrviz import limits
+from lrviz.config import read_source
+from lrviz.config.python import read_python
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.source import Source
+from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.starter import open_checkpoint
+from lrviz.trainers.openmmlab.mmengine.resuming import GROUPS, STATES
+from lrviz.workspace.command import Command, with_flag, without_flag
+
+
+def read(
+    command: Command, given: Launch, work_dir: Path, load_from: object, *, resumes: bool
+) -> Launch:
+    marker, span = work_dir / "last_checkpoint", command.span("--resume")
+    latest = read_source(marker).text.strip() if os.path.isfile(marker) else None
+    if not resumes:
+        return _afresh(command, work_dir) if latest and not load_from else Launch()
+    path = load_from or latest
+    if path is None:
+        saved = sorted(work_dir.glob("*.pth"), key=os.path.getmtime)
+        if not saved:  # a job script has --resume from its first launch on
+            return Launch()
+        message = f"there is no {marker}, so this starts afresh and passes over {saved[-1].name}"
+        mended = Proposal(
+            command=command.retyped(with_flag(command.tail, "--resume", str(saved[-1])))
+        )
+        return Launch(problems=[unexpected_start(span, message, "name it", proposal=mended)])
+    if not isinstance(path, str) or "://" in path:
+        raise LrvizError(
+            "the checkpoint to resume from is not a file here", "pass --resume-epoch N"
+        )
+    opened, problems = open_checkpoint(Path(path), span, command, given)
+    if opened is None:
+        return Launch(problems=problems)
+    checkpoint = _progress(path, opened.contents, given)
+    if checkpoint is None:
+        message = f"{path} holds only weights, and nothing to resume from"
+        remedy = "to start from them, give it as load_from and do not resume"
+        problems.append(unusable_checkpoint(span, message, remedy))
+    elif lacking := [name for name in (GROUPS, STATES) if name not in checkpoint.saved]:
+        what = " or the ".join({GROUPS: "optimizer", STATES: "schedulers"}[n] for n in lacking)
+        if lacking != [STATES] or "param_scheduler =" in str(opened.contents["meta"].get("cfg")):
+            message = f"{path} has no state of the {what}, so the rate leaves the first curve"
+            remedy = "resume from an epoch_N.pth or iter_N.pth that was saved with that state"
+            problems.append(unexpected_start(span, message, remedy, on_curve=True))
+    return Launch(checkpoint=checkpoint, problems=problems)
+
+
+def _afresh(command: Command, work_dir: Path) -> Launch:
+    message = f"without --resume this starts afresh, and overwrites the checkpoints in {work_dir}"
+    remedy = "add --resume to go on from them, or name another --work-dir"
+    mended = Proposal(
+        command=command.retyped([*without_flag(command.tail, "--resume"), "--resume"])
+    )
+    return Launch(problems=[unexpected_start(command.span(), message, remedy, proposal=mended)])
+
+
+def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoint | None:
+    meta, run = _part(contents, "meta"), _part(contents, "message_hub", "runtime_info")
+    epochs, iteration = _count(meta, "epoch"), _count(meta, "iter")
+    if epochs is None or iteration is None or "message_hub" not in contents:
+        return None
+    parts = {GROUPS: _part(contents, "optimizer").get(GROUPS), STATES: contents.get(STATES)}
+    saved = {name: part for name, part in parts.items() if isinstance(part, list)}
+    earlier = None
+    if isinstance(text := meta.get("cfg"), str) and text.strip():
+        length = (_count(run, "max_iters") or 0) // (_count(run, "max_epochs") or 1)
+        length = length or iteration // max(epochs, 1) or 1
+        launch = Launch(epoch_length=Given(length, Origin.DISK, path), checkouts=given.checkouts)
+        earlier = read_python(Source(f"the config in {path}", text)), launch
+    return Checkpoint(epochs, Origin.DISK, iteration, path, earlier=earlier, saved=saved)
+
+
+def _part(contents: Any, *names: str) -> Mapping[str, Any]:
+    for name in names:
+        contents = contents.get(name) if isinstance(contents, dict) else None
+    return contents if isinstance(contents, dict) else {}
+
+
+def _count(part: Mapping[str, Any], name: str) -> int | None:
+    value = part.get(name)
+    return value if isinstance(value, int) and 0 <= value <= limits.ITERATIONS else None

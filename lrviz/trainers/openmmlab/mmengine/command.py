@@ -1,0 +1,96 @@
+"""The command line of tools/train.py in MMDetection 3 and its relatives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from lrviz.config import Document, Node, read_source
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
+from lrviz.trainers.common.launch_kinds import refused_command
+from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.openmmlab.command import FLAGS, read_start, unused_folder, with_options
+from lrviz.trainers.openmmlab.counting import Generation, count_samples
+from lrviz.trainers.openmmlab.mmengine import checkpoints
+from lrviz.trainers.openmmlab.mmengine.length import DATASET
+from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, RATE, SCALING
+from lrviz.workspace.command import Command, with_flag, without_flag
+from lrviz.workspace.flags import Flags, flag
+from lrviz.workspace.installed import release
+
+_SWITCHES = ("--amp", "--ceph", "--no-validate", "--no-pin-memory", "--no-persistent-workers")
+_FLAGS = (
+    *FLAGS,
+    flag("--resume", nargs="?", const="auto"),
+    flag("--sync_bn"),
+    flag("--local_rank", "--local-rank", type=int),
+    *(flag(name, action="store_true") for name in _SWITCHES),
+)
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    known = (RATE, BATCH, EPOCHS, ITERATIONS)
+    document, root, work_dir, found = read_start(command, flags, given, known, accumulates=True)
+    overrides = dict(found.overrides)
+    if flags.values["auto_scale_lr"]:
+        overrides[f"{SCALING}.enable"] = True
+    typed, load_from = flags.values["resume"], root.get("load_from")
+    problems = list(found.problems)
+    if not os.path.isfile(command.program) and root.get("default_scope") == "mmrotate":
+        problems += _refused_by_mmrotate(command, typed, value_of(given.torch))
+        typed = bool(typed)
+    elif os.path.isfile(command.program) and not document.missing:
+        problems += _refused_by_script(command, flags, root)
+    found = replace(found, overrides=overrides, problems=problems)
+    if given.checkpoint:
+        return document, found
+    # A flag that takes no path, as MMRotate's, replaces the config's switch and keeps load_from.
+    resumes = root.get("resume") if typed is None else typed
+    if isinstance(typed, str):
+        load_from = None if typed == "auto" else typed
+    start = checkpoints.read(command, given, work_dir, load_from, resumes=bool(resumes))
+    return document, found.over(start)
+
+
+def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) -> Iterator[Problem]:
+    """Where its script is not there to be read: how its flags differ from MMDetection's."""
+    if resume not in (None, "auto"):
+        message, remedy = "MMRotate's --resume takes no path", "add --cfg-options load_from=PATH"
+        yield refused_command(command.span("--resume"), message, remedy)
+    if command.passes_local_rank and torch and release(torch) >= (2,):
+        message = "torch.distributed.launch passes --local-rank, which MMRotate does not take"
+        yield refused_command(command.span(), message, "start tools/train.py with torchrun")
+
+
+def _refused_by_script(command: Command, flags: Flags, root: Node) -> Iterator[Problem]:
+    """The checks that some train scripts make of a flag, each known by a line of its code."""
+    script = read_source(command.program).text
+    absent = [key for key in ("enable", "base_batch_size") if not root.find(f"{SCALING}.{key}")]
+    if flags.values["auto_scale_lr"] and absent == ["enable"] and "Can not find" in script:
+        message, remedy = f"--auto-scale-lr needs the key {SCALING}.enable", "add enable=False"
+        yield refused_command(command.span("--auto"), message, remedy, basis=Basis.PROVEN)
+    is_plain = root.get("optim_wrapper.type") in ("OptimWrapper", "AmpOptimWrapper")
+    if flags.values["amp"] and not is_plain and "= cfg.optim_wrapper.type\n" in script:
+        message, remedy = "--amp needs type='OptimWrapper' in optim_wrapper", "add that key"
+        yield refused_command(command.span("--amp"), message, remedy, basis=Basis.PROVEN)
+
+
+def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    tail, checkpoint = list(command.tail), plan.launch.checkpoint
+    if proposal.afresh and checkpoint and checkpoint.path:
+        keys = {**proposal.keys, "load_from": checkpoint.path}
+        if plan.document.root.get("resume") or "resume" in plan.launch.overrides:
+            keys["resume"] = False
+        # In the same folder, the new run would overwrite the checkpoints that it starts from.
+        folder = unused_folder(os.path.dirname(checkpoint.path))
+        tail = with_flag(without_flag(tail, "--resume"), "--work-dir", folder)
+        proposal = proposal._replace(keys=keys)
+    return with_options(tail, plan, proposal)
+
+
+count = partial(count_samples, key=DATASET, generation=Generation.MMENGINE)
+STARTER = Starter(read, count, retype, _FLAGS, packages=("mmengine", "mmengine-lite"))
