@@ -122,3 +122,11 @@ def test_what_the_script_cannot_take():
     assert "END2END is off" in check(END2END="false")["said"]
     fork()
     assert "no script of this checkout takes --lr" in check("--lr=0.1", dataset="Aerial")["said"]
+
+
+def test_a_fresh_start_needs_the_backbone():
+    fork()
+    network = "'0'\nnetwork: {pretrained: model/resnet, pretrained_epoch: 0}"
+    assert "model/resnet-0000.params is missing" in check(dataset="Aerial", gpus=network)["said"]
+    write("weights", "model/resnet-0000.params")
+    assert check(dataset="Aerial", gpus=network)["exit"] == 0

@@ -37,6 +37,9 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     launch = Launch(flags={PROGRAM: program})
     tree = load(document, given)
     script, problems = script_of(tree, launch), [*_check_command(command, flags, tree, given)]
+    # Away from its code, the config is not on the machine that trains.
+    if code_for(tree, given) and not (given.checkpoint or tree.root.get(key("RESUME"))):
+        problems += _check_backbone(tree)
     checkpoint = None
     if not given.checkpoint and script is not ALTERNATE:
         stem = _stem(tree, flags.values["cfg"])
@@ -69,6 +72,23 @@ def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) ->
         every = ",".join(map(str, range(visible)))
         remedy = f"the visible ones are numbered from 0: write gpus: '{every}'"
         yield refused_command(tree.place("gpus"), message, remedy, basis=Basis.VALUE)
+
+
+def _check_backbone(tree: Tree) -> Iterator[Problem]:
+    prefix, epoch = (
+        tree.root.get("network.pretrained"),
+        tree.root.get("network.pretrained_epoch", 0),
+    )
+    if (
+        prefix
+        and isinstance(epoch, int)
+        and not os.path.isfile(path := f"{prefix}-{epoch:04}.params")
+    ):
+        place, remedy = (
+            tree.place("network.pretrained"),
+            "download it, or correct network.pretrained",
+        )
+        yield unusable_checkpoint(place, f"the backbone {path} is missing", remedy, blocks=False)
 
 
 def _stem(tree: Tree, config: str) -> Path:
