@@ -149,3 +149,11 @@ def test_pasted_lines_after_the_first_decay(recorded):
     assert "match: 1 logged rate checked" in cli("verify", paste).stdout
     write(dota(**keys, lr=0.001), "alone/config.yaml")
     assert "mismatch: " in cli("verify", paste).stdout
+
+
+def test_a_decay_in_epochs_that_were_cut_out_is_not_missed(recorded):
+    run = recorded("dota/fresh", "*.log")
+    run.sub(r"(?s)Epoch\[1\] Batch.*?(?=Epoch\[4\] Batch)", "...\n", "*.log")
+    answer = run.json()
+    assert (answer["verdict"], answer["checked"]) == ("match", 1)
+    assert answer["launches"][0]["iterations_per_epoch"] == 54

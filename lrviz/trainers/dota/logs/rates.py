@@ -24,7 +24,7 @@ def logged_rates(
     for t, update in changes.items():
         printed.add(t, float(update.rate), Precision.shown_by(update.rate), update.line)
     yield from printed
-    if log.time is not None:
+    if log.has_every_decay(settings.stages[0].begin):
         # The rate holds from one change to the next, and after the last.
         base = settings.rate_at_start()
         probes = {*(t - 1 for t in changes), *schedule.lr.drops(), reached}

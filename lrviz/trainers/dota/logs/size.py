@@ -77,9 +77,12 @@ def _by_decays(log: Transcript, settings: Settings) -> Iterator[int]:
     stage, loader = settings.stages[0], settings.loader
     # A decay inside the warm-up is logged when that ends.
     seen = [u.iteration if u.iteration > settings.warmup else 0 for u in log.updates]
-    # Pasted lines can begin after some decays.
-    since = log.batches.first[0] if log.batches and not log.document else stage.begin
-    ahead = (milestone for milestone in stage.ahead if milestone >= since)
+    ahead = stage.ahead
+    if seen and not (log.arguments or log.has_every_decay(stage.begin)):
+        # The first rate tells how many decays came before it.
+        share = float(log.updates[0].rate) / (settings.rate_at_start() or 1)
+        errors = [abs(min(abs(settings.factor), 1) ** (n + 1) - share) for n in range(len(ahead))]
+        ahead = ahead[min(range(len(ahead)), key=errors.__getitem__, default=0) :]
     for milestone, decay in zip(
         ahead, log.arguments.decays if log.arguments else seen, strict=False
     ):

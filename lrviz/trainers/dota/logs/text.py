@@ -53,10 +53,14 @@ class Batches(NamedTuple):
     batch: int
     highest: int
     gap: int  # between two of them
+    skips: bool = False  # an epoch has no line
 
     def then(self, epoch: int, batch: int) -> Batches:
         gap = batch - self.batch if epoch == self.epoch else batch
-        return Batches(self.first, epoch, batch, max(self.highest, batch), max(self.gap, gap))
+        skips = self.skips or epoch > self.epoch + 1
+        return Batches(
+            self.first, epoch, batch, max(self.highest, batch), max(self.gap, gap), skips
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,11 @@ class Transcript:
     batches: Batches | None
     done: int  # the epochs finished; 0 if this launch finished none
     also: tuple[str, ...] = ()
+
+    def has_every_decay(self, begin: int) -> bool:
+        """The standard output has none, and pasted lines leave epochs out."""
+        is_cut = self.batches and (self.batches.skips or self.batches.first[0] > begin)
+        return self.time is not None and not is_cut
 
 
 def is_log(path: Path) -> bool:
