@@ -118,6 +118,14 @@ def test_what_cannot_be_read_is_never_a_go(command, says):
     assert result.stdout.splitlines()[-1].startswith("Cannot tell")
 
 
+def test_an_absent_script_is_a_crash_beside_the_trainers_code():
+    for command in (
+        TRAIN.replace("train", "trian"),
+        TRAIN.replace("python train.py", "./torch_train.sh 1"),
+    ):
+        assert found(check(command), "refused-command").message.startswith("there is no")
+
+
 def test_a_run_option_overrides_what_is_found():
     checked = check(f"{TRAIN} --epochs 3 --set DATA_CONFIG.DATASET Mine", samples=50, epochs=2)
     assert (checked.status(), checked.simulation.iterations) == (0, 20)
@@ -330,3 +338,21 @@ def test_any_command_gets_a_verdict_and_only_a_drawn_one_a_go(before, is_named, 
     checked = check([*before, *(TRAIN.split()[bool(before) :] if is_named else ()), *after])
     assert checked.verdict().startswith(("Go", "Stop", "Cannot tell")[checked.status()])
     assert checked.status() or checked.simulation.iterations > 0
+
+
+def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_batch():
+    write(
+        "INCLUDE_SIMILAR_TYPE: true\nTRAIN: {OPTIMIZER: adam_onecycle, MOMS: [0.95, 0.85], PCT_START: 0.4}",
+        "cfgs/default.yaml",
+    )
+    write("", "train_rcnn.py")
+    objects = ["Car 10", "Van 10", "Car 70.3", "Car 71", "Cyclist 10", "Car 0", "Car 20"]
+    for frame, (name, depth) in enumerate(map(str.split, objects)):
+        label = f"{name} 0 0 0 0 0 9 9 1 1 1 0 1 {depth} 0\n"
+        write(label, f"../data/KITTI/object/training/label_2/{frame:06}.txt")
+    write("\n".join(map(str, range(7))), "../data/KITTI/ImageSets/train.txt")
+    command = "python train_rcnn.py --train_mode rpn --batch_size 2 --epochs 10"
+    assert (check(command).samples, check(command).simulation.iterations) == (5, 20)
+    assert check(f"{command} --ckpt {checkpoint(3, it=6)}").simulation.iteration[0] == 6
+    finished = found(check(f"{command} --ckpt {checkpoint(10)}"), "trains-nothing")
+    assert finished.proposal.command == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth"

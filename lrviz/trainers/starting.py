@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from glob import glob
 from typing import Any
 
 from lrviz.config import read_document
@@ -99,11 +100,8 @@ def _installed(command: Command, starter: Starter) -> Launch:
 
 
 def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterator[Problem]:
-    is_there = os.path.isfile(command.program)
-    if command.program.endswith(".py") and not is_there:
-        message = f"there is no {command.program} here, so lrviz took the stock script to be meant"
-        yield misleading_command(command.span(), message, "start in the folder that has it")
-    if is_there and flags.is_stock:
+    yield from _absent_script(command)
+    if os.path.isfile(command.program) and flags.is_stock:
         return  # its flags are declared where lrviz does not look
     basis = Basis.STOCK if flags.is_stock else Basis.PROVEN
     if flags.refusal:
@@ -120,6 +118,18 @@ def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterato
     for name in filter(_ABOUT_SCHEDULES.search, flags.foreign):
         message = f"{name} is this script's own flag, and lrviz does not know what it does"
         yield uncertain_schedule("", message)._replace(span=command.span(name))
+
+
+def _absent_script(command: Command) -> Iterator[Problem]:
+    """Beside a trainer's code it is a slip. Elsewhere the launch may be checked ahead of time."""
+    scripts = (*command.shell_scripts, command.program)
+    if absent := next((name for name in scripts if not os.path.isfile(name)), None):
+        span, remedy = command.span(absent), "correct the path, or start in the folder that has it"
+        if any(glob(pattern) for pattern in ("train*.py", "tools/train*.py", "setup.py")):
+            yield refused_command(span, f"there is no {absent}", remedy, basis=Basis.PROVEN)
+        else:
+            message = f"there is no {absent} here, so lrviz took the stock script to be meant"
+            yield misleading_command(span, message, remedy)
 
 
 def _local_rank(

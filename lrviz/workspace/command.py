@@ -30,6 +30,7 @@ class Command:
     arguments: tuple[str, ...]  # all that the program is given, a launcher script's additions too
     environment: Mapping[str, str]
     executable: Path | None  # the python, torchrun or yolo that would start, if it is there
+    shell_scripts: tuple[str, ...] = ()  # those that it goes through
     launcher: Launcher = Launcher.NONE
     processes: int | None = 1  # on all machines together; None where the command does not tell
     nodes: int = 1

@@ -168,7 +168,10 @@ def _script(command: Command) -> Command:
     words, environment = launch_line(command.program, command.arguments, command.environment)
     flags = [at for at, word in enumerate(command.tail) if word.startswith("-")]
     tail = command.tail[flags[0] :] if flags else ()
-    return _starting(replace(command, environment=environment, tail=tail), words)
+    scripts = (*command.shell_scripts, command.program)
+    return _starting(
+        replace(command, environment=environment, tail=tail, shell_scripts=scripts), words
+    )
 
 
 def _batch(command: Command) -> Command:

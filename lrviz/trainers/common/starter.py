@@ -93,6 +93,8 @@ def process_count(
             return alone, []
         message = "without --launcher, each process trains alone on the whole set"
         return alone, [misleading_command(command.span(), message, remedy, proposal=mended)]
+    if launcher not in ("pytorch", "slurm"):
+        raise LrvizError(f"lrviz does not follow --launcher {launcher}", "pass --gpus N")
     # lrviz may itself stand inside the launcher, which has then set these.
     inherited = command.environment.get("SLURM_NTASKS" if launcher == "slurm" else "WORLD_SIZE", "")
     processes = command.processes

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -15,11 +14,11 @@ from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.launch_kinds import skipped_data, stale_data, unusable_data
 from lrviz.trainers.common.starter import balanced_length
+from lrviz.trainers.openpcdet.dataset_code import own_sizing
 from lrviz.trainers.openpcdet.reading import MERGED
-from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.words import count as counted
 from lrviz.words import listed, quoted, shortened
-from lrviz.workspace.checkout import folders_above
+from lrviz.workspace.checkout import Checkout, folders_above, remembered
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import Array, read_pickles
 
@@ -100,7 +99,7 @@ def count(plan: Plan[Any], command: Command | None) -> Launch:
     if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
         lines = Given(len(_image_set(plan, root) or ()), Origin.DISK, "ImageSets")
         found = replace(found, samples=lines if lines.value else found.samples)
-    if line := _own_sizing(plan, name):
+    if line := own_sizing(plan, name):
         message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
         doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
         found = found.over(Launch(problems=[doubt]))
@@ -113,7 +112,7 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
     missing = [path for path in named if not os.path.exists(path)]
     classes = [str(name) for name in plan.root.get(_CLASSES) or ()]
     resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
-    files = list(read_pickles(paths, lambda infos: _frames(infos, dataset, classes, resamples)))
+    files = _read(plan.launch.checkouts.at(root), tuple(paths), dataset, tuple(classes), resamples)
     total = sum(file.total for file in files)
     if not total:
         cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
@@ -141,6 +140,17 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
 
 
 _INTERVAL = "DATA_CONFIG.SAMPLED_INTERVAL.train"
+
+
+@remembered  # for a sweep, which asks once for each value
+def _read(
+    folder: Checkout,
+    paths: Sequence[Path],
+    dataset: Dataset,
+    classes: Sequence[str],
+    resamples: bool,
+) -> list[Frames]:
+    return list(read_pickles(paths, lambda infos: _frames(infos, dataset, classes, resamples)))
 
 
 def _frames(infos: Any, dataset: Dataset, classes: Sequence[str], resamples: bool) -> Frames:
@@ -193,33 +203,3 @@ def _value(plan: Plan[Any], name: str, kind: type) -> Any:
     if not isinstance(value := plan.root.get(name), kind):
         raise LrvizError(f"lrviz cannot count the samples without a usable {name}")
     return value
-
-
-# Without spaces, each statement by which upstream fills or measures a list of frames.
-_STOCK_SIZING = re.compile(
-    r"[\w.]+=\[\]|infos=pickle\.loads?\(.*|[\w.]+\.extend\(\w*infos(\[:\])?\)"
-    r"|returnlen\([\w.]+\)(\*self\.total_epochs)?|once_infos=list\(filter\(check_annos,\w+\)\)"
-    r"|self\.infos=(self\.balanced_infos_resampling\(self\.infos\)|sampled_waymo_infos)"
-    r"|sampled_waymo_infos\.append\(self\.infos\[k\]\)"
-)
-_SIZING = re.compile(r"return |(self\.)?(?!seq_name|num_)\w*infos( [+*]?= |\.(extend|append)\()")
-
-
-def _own_sizing(plan: Plan[Any], name: str) -> str:
-    """A statement of the checkout's class that bears on its length, and that upstream lacks."""
-    checkout = plan.launch.checkouts.around(plan.document.source.path, is_checkout)
-    opening = f"\nclass {name}(".encode()
-    code = (
-        next((text for text in checkout.code.values() if opening in text), b"") if checkout else b""
-    )
-    body = re.split(r"\n(?=\w)", code.partition(opening)[2].decode(errors="replace"))[0]
-    for method in re.split(r"\n    def ", body):
-        lines = (line.partition("#")[0].strip() for line in method.splitlines())
-        for line in filter(_SIZING.match, lines):
-            if line.startswith("return"):
-                matters = method.startswith("__len__")
-            else:
-                matters = method.startswith(("__init__", "include_"))
-            if matters and not _STOCK_SIZING.fullmatch(line.replace(" ", "")):
-                return line
-    return ""
