@@ -39,6 +39,11 @@ def test_text_for_the_rate_is_an_error_whatever_else_a_fork_adds():
     assert on("LR", write(openpcdet(LR="3e-3", FREEZE_BACKBONE=False)))["crash"]
 
 
+def test_a_model_that_stock_lacks_is_a_sign_of_a_fork():
+    text = openpcdet(OPTIMIZER="adam").replace("PointPillar", "VoxelFPN")
+    assert on("OPTIMIZER", write(text))["severity"] == "warning"
+
+
 def test_code_that_was_read_settles_it():
     write("lr_scheduler.step(it, epoch)\nFREEZE_BACKBONE", "tools/train_utils/train_utils.py")
     config = write(openpcdet(OPTIMIZER="adam", FREEZE_BACKBONE=False), "tools/cfgs/m.yaml")

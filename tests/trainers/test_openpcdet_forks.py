@@ -112,6 +112,7 @@ def test_the_version_of_a_checkout(code, behaves_as):
     [
         ("len(datasets['unlabeled'])", "CONTRAST: 1\n", True),
         ("len(datasets['unlabeled'])", "", False),  # the config is for the stock script
+        ("len(loader) // (1 + accumulate)", "CONTRAST: 1\n", True),
         ("len(loaders['unlabeled'])", "CONTRAST: 1\n", False),
     ],
 )

@@ -58,7 +58,7 @@ def _worth_saying(plan: Plan[Any]) -> list[Problem]:
 
 
 def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
-    problem = _outlasting_resume(plan, _with_remedy(plan, _weighed(plan, problem)))
+    problem = _outlasting_resume(plan, _weighed(plan, _with_remedy(plan, problem)))
     return Finding(
         problem.severity,
         # Thousands of configs say the same, and then share one copy of each sentence.
@@ -87,6 +87,10 @@ def _weighed(plan: Plan[Any], problem: Problem) -> Problem:
         effect = f"the trainer crashes {when} if {problem.depends_on}"
     elif sign := _sign_against(plan, problem):
         effect = f"stock {plan.trainer.title} crashes {when}; this may be for other code, as {sign}"
+        remedy = "if it has trained before, leave it as it is"
+        if problem.blocks and problem.key:
+            remedy += f"; for a curve, pass {_option_for(plan, problem.key)}"
+        problem = problem._replace(remedy=remedy)
     else:
         return problem._replace(effect=f"the trainer crashes {when}")
     return problem._replace(severity="warning", effect=effect, proposal=None)

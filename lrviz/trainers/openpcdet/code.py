@@ -9,7 +9,7 @@ from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Basis, Launch, Origin, Tree
 from lrviz.trainers.openpcdet import versions
-from lrviz.trainers.openpcdet.versions import BUILDERS, LOOP, NEWEST, Version
+from lrviz.trainers.openpcdet.versions import BUILDERS, LOADERS, LOOP, NEWEST, Version
 from lrviz.trainers.openpcdet.vocabulary import BASE, KNOWN, SECTION, meant_by
 from lrviz.words import listed, shortened
 from lrviz.workspace.checkout import Checkout, remembered
@@ -58,7 +58,7 @@ class Code(NamedTuple):
 
     @property
     def drops_last(self) -> bool | None:
-        if not (self.checkout and re.search("drop_last *= *[^F ]", self._text(_LOADERS))):
+        if not (self.checkout and re.search("drop_last *= *[^F ]", self._text(LOADERS))):
             return False
         from lrviz.trainers.openpcdet.scripts import drops_last
 
@@ -73,9 +73,6 @@ class Code(NamedTuple):
         if not (self.checkout and self._text(BUILDERS)):
             return False
         return not self.checkout.names(name) or _has_default(self.checkout, name)
-
-
-_LOADERS = "pcdet/datasets/__init__.py"
 
 
 @remembered
@@ -93,8 +90,7 @@ def _has_default(checkout: Checkout, name: str) -> bool:
 def _has_other_scripts(checkout: Checkout) -> bool:
     """Whether any script sizes its scheduler otherwise than upstream's does."""
     sized = re.compile(rb"total_iters_each_epoch *=(?! *len\(train_loader\) *,)")
-    scripts = (code for path, code in checkout.code.items() if path.parent.name == "tools")
-    return any(map(sized.search, scripts))
+    return any(map(sized.search, versions.scripts_in(checkout).values()))
 
 
 def code_for(tree: Tree, launch: Launch) -> Code:

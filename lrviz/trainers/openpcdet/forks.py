@@ -12,7 +12,7 @@ from lrviz.trainers.common.kinds import cannot_simulate, changed_code, uncertain
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.datasets import other_datasets
 from lrviz.trainers.openpcdet.modes import MODES
-from lrviz.trainers.openpcdet.vocabulary import COSINE, KNOWN, SECTION, TOP_LEVEL
+from lrviz.trainers.openpcdet.vocabulary import COSINE, DETECTORS, KNOWN, SECTION, TOP_LEVEL
 from lrviz.words import listed, quoted, shortened
 
 SCRIPT = "script"  # a key of Launch.flags: the one that the command starts
@@ -41,6 +41,8 @@ def signs(keys: Reader, code: Code) -> Iterator[OtherCode]:
     if not (code.checkout and code.is_read):
         if foreign := [*unread, *other_datasets(root), *code.subsections]:
             yield OtherCode(f"{shortened(foreign[0])} is a fork's key")
+        elif isinstance(model := root.get("MODEL.NAME"), str) and model not in DETECTORS:
+            yield OtherCode(f"{shortened(model)} is a fork's model")
         return
     absent = (name for name in KNOWN if not root.find(code.key(name)))
     if spared := [code.key(name) for name in absent if code.does_without(name)]:

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lrviz.trainers.openpcdet.versions import LOADERS, scripts_in
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout, remembered
 
 MAIN = "tools/train.py"
-_LOADERS = "pcdet/datasets/__init__.py"
+_BY_A_LOADER = re.compile(r"len\([^()]*loader[^()]*\)( // \(.* if .*merge_all_iters\w* else 1\))?")
 
 
 class Sizing(NamedTuple):
@@ -23,11 +24,10 @@ class Sizing(NamedTuple):
 @remembered
 def own_sizings(checkout: Checkout) -> list[Sizing]:
     found = []
-    for path, code in checkout.code.items():
-        name = path.relative_to(checkout.root).as_posix()
-        if path.parent.name == "tools" and b"build_scheduler(" in code:
+    for name, code in scripts_in(checkout).items():
+        if b"build_scheduler(" in code:
             sizes = _epoch_lengths(syntax.statements(checkout, name))
-            if odd := [size for size in sizes if not re.fullmatch(r"len\(.*loader.*\)", size)]:
+            if odd := [size for size in sizes if not _BY_A_LOADER.fullmatch(size)]:
                 words = frozenset(re.findall(r"\w+", code.decode(errors="replace")))
                 found.append(Sizing(name, odd[0], words))
     return found
@@ -59,11 +59,14 @@ def _epoch_lengths(body: list[ast.stmt]) -> Iterator[str]:
 @remembered
 def drops_last(checkout: Checkout) -> bool | None:
     """Whether the training loader drops a last part batch. None if a variable decides."""
-    builder = syntax.definitions(syntax.statements(checkout, _LOADERS)).get("build_dataloader")
+    builder = syntax.definitions(syntax.statements(checkout, LOADERS)).get("build_dataloader")
     nodes = list(ast.walk(builder)) if builder else []
     given = {
         ast.unparse(n.value) for n in nodes if isinstance(n, ast.keyword) and n.arg == "drop_last"
     }
+    is_passed = any(b"drop_last" in code for code in scripts_in(checkout).values())
+    if builder and not is_passed and "drop_last=False" in ast.unparse(builder).partition("\n")[0]:
+        given.discard("drop_last")  # a parameter that is left at its default
     if given <= {"False"}:
         return False
     return True if given <= {"True", "training"} else None

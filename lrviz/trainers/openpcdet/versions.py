@@ -13,6 +13,7 @@ from lrviz.workspace.checkout import Checkout, remembered
 
 LOOP = "tools/train_utils/train_utils.py"
 BUILDERS = "tools/train_utils/optimization/__init__.py"
+LOADERS = "pcdet/datasets/__init__.py"
 
 
 class Version(NamedTuple):
@@ -64,6 +65,13 @@ def is_checkout(folder: Path) -> bool:
     return (folder / "tools/train_utils").is_dir() or (
         (folder / "pcdet").is_dir() and (folder / "tools").is_dir()
     )
+
+
+def scripts_in(checkout: Checkout) -> dict[str, bytes]:
+    tools = checkout.root / "tools"
+    return {
+        f"tools/{path.name}": code for path, code in checkout.code.items() if path.parent == tools
+    }
 
 
 @remembered

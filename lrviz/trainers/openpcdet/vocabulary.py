@@ -14,6 +14,11 @@ AFRESH = "pass the checkpoint as --pretrained_model, with a new --extra_tag"
 
 ONE_CYCLE = "adam_onecycle"
 COSINE = "adam_cosineanneal"
+DETECTORS = (
+    *("BevFusion", "CaDDN", "CenterPoint", "MPPNet", "MPPNetE2E", "PartA2Net", "PillarNet"),
+    *("PointPillar", "PointRCNN", "PVRCNN", "PVRCNNPlusPlus", "SECONDNet", "SECONDNetIoU"),
+    *("TransFusion", "VoxelNeXt", "VoxelRCNN"),
+)
 
 # The keys that some runs ignore, with the values they have in the configs that OpenPCDet ships.
 STOCK: dict[str, tuple[Any, ...]] = {
