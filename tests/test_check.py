@@ -342,7 +342,8 @@ def test_any_command_gets_a_verdict_and_only_a_drawn_one_a_go(before, is_named, 
 
 def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_batch():
     write(
-        "INCLUDE_SIMILAR_TYPE: true\nTRAIN: {OPTIMIZER: adam_onecycle, MOMS: [0.95, 0.85], PCT_START: 0.4}",
+        "INCLUDE_SIMILAR_TYPE: true\n"
+        "TRAIN: {OPTIMIZER: adam_onecycle, MOMS: [0.95, 0.85], PCT_START: 0.4}",
         "cfgs/default.yaml",
     )
     write("", "train_rcnn.py")

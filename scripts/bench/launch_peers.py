@@ -5,6 +5,7 @@ usage: python launch_peers.py NAME ARGUMENT...
 
 import io
 import json
+import os
 import pickle
 import random
 import sys
@@ -93,6 +94,7 @@ def write_images(folder):
 
 
 def scan_images(folder):
+    os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=os.path.abspath(folder))
     from ultralytics.data.dataset import YOLODataset
 
     YOLODataset(f"{folder}/images", data={"names": {0: "a", 1: "b"}, "channels": 3}, augment=False)
