@@ -1,0 +1,67 @@
+"""Rows for `check`. launch_peers.py writes the large inputs."""
+
+import subprocess
+from collections.abc import Callable, Iterator
+
+from work import SAMPLES, Bench, Command, Row, api, lrviz
+
+OPENPCDET = """\
+CLASS_NAMES: [car, truck, construction_vehicle, bus, trailer, barrier, motorcycle, bicycle,
+  pedestrian, traffic_cone]
+DATA_CONFIG: {DATASET: NuScenesDataset, DATA_PATH: ., VERSION: ., BALANCED_RESAMPLING: true,
+  INFO_PATH: {train: [%s]}}
+MODEL: {}
+OPTIMIZATION: {OPTIMIZER: adam_onecycle, BATCH_SIZE_PER_GPU: 4, NUM_EPOCHS: 20, LR: 0.003,
+  WEIGHT_DECAY: 0.01, MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10, DECAY_STEP_LIST: [],
+  GRAD_NORM_CLIP: 10}
+"""
+COCO = """
+default_scope = 'mmdet'
+train_dataloader = dict(batch_size=2, dataset=dict(
+    type='CocoDataset', ann_file='coco.json', filter_cfg=dict(filter_empty_gt=True, min_size=32)))
+"""
+YOLO = "train: yolo/images\nval: yolo/images\nnames: [a, b]\n"
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    def peer(*args: object) -> Command:
+        return bench.script(*args, file="launch_peers.py")
+
+    def writing(*writers: Command) -> Callable[[], object]:
+        return lambda: [subprocess.run(each, cwd=bench.folder, check=True) for each in writers]
+
+    def check(*words: object) -> Command:
+        return lrviz("check", "--format", "json", *words)
+
+    for name, text in {
+        "nuscenes.yaml": OPENPCDET % "infos.pkl",
+        "small.yaml": OPENPCDET % "small.pkl",
+        "coco.py": (SAMPLES / "mmengine_warmup_multistep.py").read_text() + COCO,
+        "yolo.yaml": YOLO,
+    }.items():
+        (bench.folder / name).write_text(text)
+    train = ("python", "train.py", "--cfg_file")
+
+    ours, theirs = check(*train, "nuscenes.yaml"), peer("load_infos", "infos.pkl")
+    infos = writing(peer("write_infos", "infos.pkl", 28_130))
+    yield Row("Check nuScenes-sized infos", ours, "`pickle.load`", theirs, 1 / 2, 1, prepare=infos)
+
+    ours, theirs = check("python", "train.py", "coco.py"), peer("load_coco", "coco.json")
+    coco = writing(peer("write_coco", "coco.json"))
+    yield Row("Check a COCO-sized file", ours, "pycocotools", theirs, 1 / 10, 0.25, prepare=coco)
+
+    ours, theirs = check("yolo", "train", "data=yolo.yaml"), peer("scan_images", "yolo")
+    images = writing(peer("write_images", "yolo"))
+    yield Row("Check 100,000 YOLO images", ours, "its first scan", theirs, 1 / 2, prepare=images)
+
+    resume = ("--samples", 1000, *train, "small.yaml", "--ckpt")
+    both = writing(peer("write_checkpoint", "800.pth", 800), peer("write_checkpoint", "1.pth", 1))
+    ours, theirs = check(*resume, "800.pth"), check(*resume, "1.pth")
+    yield Row("Check an 800 MB checkpoint", ours, "itself on 1 MB", theirs, 1.1, prepare=both)
+
+    small = writing(peer("write_infos", "small.pkl", 100))
+    plot = lrviz("plot", "small.yaml", "--samples", 100, "--format", "json")
+    ours = check(*train, "small.yaml")
+    yield Row("Check a small launch", ours, "`plot --format json`", plot, 2, prepare=small)
+    call = api(f"lrviz.check({[*train, 'small.yaml']})")
+    yield Row("Python API: check a small launch", call, prepare=small)
