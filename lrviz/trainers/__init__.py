@@ -21,7 +21,12 @@ class Entry(NamedTuple):
     language: str
     signs: str  # a regular expression that marks a file in a folder as worth reading
     hallmark: str  # one that no other program's file matches; --fix in a folder needs it
-    declines: str = ""  # a second language, whose configs it recognises only to say so
+    other_signs: str = ""  # one that marks a file in the other language as its own
+
+    def may_own(self, source: Source) -> bool:
+        if language_of(source) == self.language:
+            return True
+        return bool(self.other_signs and re.search(self.other_signs, source.text))
 
 
 TRAINERS = {
@@ -49,6 +54,7 @@ TRAINERS = {
         "yaml",
         signs=r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
         hallmark=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
+        other_signs=r"(?s)\A(?=.*(from|import) ultralytics\b).*\.train\(",
     ),
     "det3d": Entry(
         "openmmlab.det3d", "python", signs=r"(?m)^lr_config *=", hallmark=r"(?m)^lr_config *="
@@ -56,10 +62,9 @@ TRAINERS = {
     "mmcv": Entry(
         "openmmlab.mmcv",
         "python",
-        signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)"
-        r"|^(lr_config|optimizer_config|runner):",
+        signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)",
         hallmark=r"(?m)^(_base_|lr_config) *=",
-        declines="yaml",
+        other_signs=r"(?m)^(lr_config|optimizer_config|runner):",
     ),
     "mmengine": Entry(
         "openmmlab.mmengine",
@@ -95,16 +100,13 @@ def trainer_named(name: str) -> Trainer[Any]:
 def looks_like_config(source: Source) -> bool:
     language = language_of(source)
     return any(
-        language in (entry.language, entry.declines) and re.search(entry.signs, source.text)
+        re.search(entry.signs, source.text) if entry.language == language else entry.may_own(source)
         for entry in TRAINERS.values()
     )
 
 
 def recognise(document: Document) -> Trainer[Any] | None:
-    language = language_of(document.source)
-    candidates = (
-        name for name, entry in TRAINERS.items() if language in (entry.language, entry.declines)
-    )
+    candidates = (name for name, entry in TRAINERS.items() if entry.may_own(document.source))
     return next((t for t in map(trainer_named, candidates) if t.recognises(document.root)), None)
 
 

@@ -16,6 +16,7 @@ from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, P
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.starter import Starter
 from lrviz.words import listed, nearest, quoted
 from lrviz.workspace.command import Command
@@ -64,8 +65,9 @@ def plan_of_command(command: Command, options: Options, torch: str | None) -> Pl
 
 
 def counted(plan: Plan[Any], command: Command | None) -> Plan[Any]:
-    """With what the data on the disk says."""
-    return plan.under(plan.launch.over(starter_of(plan.trainer.name).count(plan, command)))
+    """With what the data on the disk says, which an assumed earlier launch has too."""
+    found = starter_of(plan.trainer.name).count(plan, command)
+    return make_plan(plan.trainer, plan.document, plan.launch.over(found))
 
 
 def _trainer_of(command: Command) -> str:

@@ -188,6 +188,18 @@ def test_a_checkout_gives_the_release_and_its_own_keys():
         ("optimizer", "MuSGD", "8.3.253", "8.4.0"),
         ("optimizer", "adamw", "8.3.25", "8.3.26"),
         ("optimizer", "Auto", "8.4.106", "8.4.107"),
+        ("patience", -1, "8.4.157", "8.4.156"),
+        ("seed", -1, "8.4.95", "8.4.89"),
+        ("amp", "O2", "8.4.129", "8.4.128"),
+        ("multi_scale", 0.5, "8.3.253", "8.4.0"),
+        ("opset", 12.5, "8.4.164", "8.4.163"),
+        ("split", "None", "8.4.96", "8.4.95"),
+        ("compile", 1, "8.4.190", "8.3.253"),
+        ("half", 1, "8.3.253", "8.4.190"),
+        ("quantize", 4, "8.4.190", None),
+        ("stream_buffer", 1, "8.4.164", "8.4.163"),
+        ("lrf", 10, "8.3.253", None),
+        ("augmentations", "[]", "8.3.225", "8.3.226"),
         ("angle", 1.0, "8.3.253", "8.4.0"),
         ("v5loader", False, "8.0.200", "8.0.100"),
     ],
@@ -257,8 +269,8 @@ OTHER_FILES = {
     "data.yaml": "path: dota\ntrain: images\nval: images\nimgsz: 1024\nnames: [ship]\n",
     "model.yaml": "nc: 80\nbackbone: []\nhead: []\n",
     "metadata.yaml": "task: obb\nbatch: 1\nimgsz: [640, 640]\nnames: {0: ship}\n",
-    "hyp.yaml": "lr0: 0.01\nlrf: 0.1\nmomentum: 0.937\nobj: 1.0\nanchor_t: 4.0\n",
-    "opt.yaml": "weights: yolov5s.pt\nhyp: hyp.yaml\nepochs: 3\nimgsz: 640\ncos_lr: false\n",
+    "net.yaml": "epochs: 50\nbatch: 8\nlr0: 0.003\nmomentum: 0.9\nhidden: 128\n",
+    "plain.py": "from ultralytics import YOLO\nnet = YOLO('a.pt').model\nnet.train()\n",
     "predict.yaml": "model: yolo11n.pt\nimgsz: 640\nconf: 0.25\n",
     "torch.yaml": "epochs: 90\noptimizer: sgd\nmomentum: 0.9\nwarmup_epochs: 5\n",
     "script.yaml": "epochs: 9\nimgsz: 640\ntile: 1024\noverlap: 200\nout_dir: a\n",
@@ -319,3 +331,115 @@ def test_sweeps():
     assert "sweep-without-effect" in {finding.rule for finding in first.findings}
     runs = lrviz.compare(file, sweep={"trainer-version": ["8.3", "8.4"]}, samples=160, classes=3)
     assert [run.schedule.lr.stages()[0].stop for run in runs] == [100, 30]
+
+
+def severities(*options, **keys):
+    found = findings(config(optimizer="SGD", **keys), "--samples", 1600, *options)
+    return {each["key"]: each["severity"] for each in found if each["key"]}
+
+
+@pytest.mark.parametrize(
+    ("batch", "gpus", "dies_in", "runs_in"),
+    [(-1, 2, "8.2.29", "8.2.28"), (0.7, 2, "8.4.190", None), (16, 3, "8.3.203", "8.3.204")],
+)
+def test_a_batch_on_several_gpus(batch, gpus, dies_in, runs_in):
+    assert crashes(dies_in, "--gpus", gpus, batch=batch) == {"batch"}
+    assert not (runs_in and crashes(runs_in, "--gpus", gpus, batch=batch))
+
+
+def test_autobatch_once_fell_back_to_sixteen():
+    assert simulate(version="8.2.28", batch=-1, device="0,1", optimizer="SGD").iterations == 100
+
+
+def test_a_crash_that_some_releases_have_is_a_warning_until_one_is_named():
+    assert severities(patience=-1) == {"patience": "warning"}
+    assert severities("--gpus", 3, batch=16) == {"batch": "warning"}
+    assert severities(mosaic=2) == {"mosaic": "error"}
+    # A key that only later releases have leaves no doubt.
+    assert severities(workers="", cls_remap=True) == {"workers": "error"}
+
+
+@pytest.mark.parametrize("version", ["8.3.999", "8.1.48", "11", "8.3.x.y z", "latest"])
+def test_a_release_that_never_was(version):
+    result = cli("audit", config(), "--trainer-version", version)
+    assert (result.exit_code, "is not a release" in said(result.output)) == (2, True)
+
+
+def test_the_help_on_samples_heeds_fraction():
+    def advice(**keys):
+        return said(cli("plot", config(optimizer="SGD", **keys), "--no-file").stderr)
+
+    assert "Scanning" in advice()
+    assert "Scanning" not in advice(fraction=0.1)
+    assert "lrviz applies `fraction`" in advice(fraction=0.1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lr0: 0.01\nlrf: 0.1\nmomentum: 0.937\nobj: 1.0\nanchor_t: 4.0\ntheta: 0.5\n",
+        "weights: yolov5s.pt\nhyp: hyp.yaml\nepochs: 3\nimgsz: 640\ncos_lr: false\n",
+    ],
+)
+def test_yolov5_is_declined_by_name(text):
+    write(text, "hyps/hyp.yaml")
+    (found,) = findings(".")
+    assert (found["rule"], "YOLOv5" in found["message"]) == ("cannot-simulate", True)
+    result = cli("plot", "hyps/hyp.yaml", "--samples", 100, "--trainer", "ultralytics")
+    assert (result.exit_code, "YOLOv5" in result.stderr) == (2, True)
+
+
+def test_naming_the_trainer_does_not_make_any_file_its_config():
+    result = cli(
+        "audit", write("hidden: 128\nlayers: 2\nheads: 4\nepochs: 3\n"), "--trainer", "ultralytics"
+    )
+    assert (result.exit_code, "is no config of Ultralytics" in said(result.output)) == (2, True)
+
+
+def checkout(defaults="", trainer="", checks=""):
+    write('__version__ = "8.3.40"\n', "ultralytics/__init__.py")
+    write(f"epochs: 100\n{defaults}", "ultralytics/cfg/default.yaml")
+    write(trainer, "ultralytics/engine/trainer.py")
+    write(checks, "ultralytics/cfg/__init__.py")
+
+
+def test_a_checkouts_defaults_fill_what_the_config_lacks():
+    checkout("optimizer: SGD\nlr0: 0.02\nbatch: 8\nwarmup_epochs: 0\n")
+    run = lrviz.simulate(config(), samples=160)
+    assert (run.iterations, run.lr[0]) == (200, 0.02)
+
+
+def test_a_checkout_checks_only_the_keys_that_its_code_names():
+    checkout(checks="KEYS = {'mixup',  # 'mosaic'\n}")
+    assert severities(mosaic=2, mixup=2) == {"mixup": "error"}
+
+
+@pytest.mark.parametrize(("floor", "is_doubted"), [(100, False), (1000, True)])
+def test_a_checkout_that_has_changed_the_schedule(floor, is_doubted):
+    length = f"max(round(self.args.warmup_epochs * nb), {floor})"
+    checkout(trainer=f"self.mine = 1\nnw = {length} if self.args.warmup_epochs > 0 else -1\n")
+    doubts = list(lrviz.simulate(config(optimizer="SGD"), samples=1600).reservations())
+    assert any("line 2 of" in doubt for doubt in doubts) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("keys", "found"),
+    [
+        ({}, {}),
+        ({"lr0": 0.001}, {"warmup_bias_lr": "note"}),
+        ({"lr0": "0.000001"}, {"warmup_bias_lr": "warning"}),
+        ({"lr0": "0.000001", "warmup_epochs": 0}, {}),
+        ({"lr0": 0.01, "lrf": 0.01}, {}),
+        ({"lr0": 0.0095, "lrf": 0.0082}, {}),  # as a tuner leaves them
+        ({"lr0": 0.01, "lrf": 0.0}, {}),
+        ({"lr0": 0.005, "lrf": 0.005}, {"lrf": "warning"}),
+        ({"lr0": 0.01, "lrf": 0.0001}, {"lrf": "warning"}),
+    ],
+)
+def test_advice(keys, found):
+    assert severities(**keys) == found
+
+
+def test_lrf_as_a_rate_gets_the_factor():
+    (found,) = (f for f in lrviz.audit(config(optimizer="SGD", lrf=0.001)) if f.key == "lrf")
+    assert found.help == "to end near 1e-3, write lrf: 0.1"

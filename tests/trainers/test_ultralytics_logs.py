@@ -1,5 +1,6 @@
 """The folders were written by the real trainer; each test says what was done to them."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -146,3 +147,68 @@ def test_a_table_saved_by_a_spreadsheet():
 
     result = verify(edited(AUTO, resaved))
     assert (result["verdict"], result["checked"]) == ("match", 15)
+
+
+def with_rates(form):
+    def change(table):
+        cells = (line.strip().split(",") for line in table[1:])
+        rows = (",".join([*row[:-3], *(form(float(x)) for x in row[-3:])]) for row in cells)
+        return [table[0], *(f"{row}\n" for row in rows)]
+
+    return change
+
+
+@pytest.mark.parametrize("run", [AUTO, OLD])
+def test_rates_rounded_to_some_decimals(run):
+    result = verify(edited(run, with_rates("{:.6f}".format)))
+    assert result["verdict"] == "match"
+    assert "rounded to 6 decimals" in result["launches"][0]["inferred"][-1]
+
+
+def test_rounding_hides_no_wrong_row():
+    def spoiled(table):
+        return with_rates("{:.6f}".format)([*table[:8], scaled(table[8], 1.01), *table[9:]])
+
+    assert verify(edited(OLD, spoiled))["verdict"] == "mismatch"
+
+
+def test_rates_rounded_to_nothing_are_no_match():
+    assert cli("verify", edited(AUTO, with_rates("{:.3f}".format))).exit_code != 0
+
+
+def test_a_rate_of_nan():
+    result = verify(edited(OLD, lambda t: [*t[:8], scaled(t[8], float("nan")), *t[9:]]))
+    assert (result["verdict"], result["first_mismatch"]["line"]) == ("mismatch", 9)
+
+
+def test_a_halved_batch():
+    """The run had 22 images at batch 4."""
+    result = verify(edited(AUTO, batch=16), "--samples", 22)
+    assert result["verdict"] == "match"
+    assert "the batch was 4, not 16" in result["launches"][0]["inferred"][-1]
+    assert verify(edited(AUTO, batch=12), "--samples", 22)["verdict"] == "mismatch"
+    assert verify(edited(OLD, batch=4), "--samples", 38)["verdict"] == "mismatch"  # too early
+
+
+@pytest.mark.parametrize("options", [(), ("--samples", 38)])
+def test_an_early_resume_with_another_batch_shows_only_in_its_model(options):
+    """By hand: 19 iterations an epoch, and then 10, which goes back into the warm-up of 100."""
+
+    def row(epoch, length):
+        done = ((epoch + 1) * length - 1) / 100
+        rate = 0.01 * (1 - 0.099 * epoch) * done
+        return f"{epoch + 1},{rate + 0.1 * (1 - done):.5g},{rate:.5g},{rate:.5g}\n"
+
+    table = ["epoch,lr/pg0,lr/pg1,lr/pg2\n", *(row(e, 19 if e < 4 else 10) for e in range(5))]
+    result = verify(edited(RESUMED, lambda _: table, batch=4), *options)
+    assert result["verdict"] == "match"
+    assert [launch["iterations_per_epoch"] for launch in result["launches"]] == [19, 10]
+    fresh = edited(RESUMED, lambda _: table, batch=4, model="yolov8n.pt")
+    assert verify(fresh, *options)["verdict"] == "mismatch"
+
+
+def test_a_gzipped_table():
+    table = edited(AUTO) / "results.csv"
+    table.with_suffix(".csv.gz").write_bytes(gzip.compress(table.read_bytes()))
+    table.unlink()
+    assert verify("run")["checked"] == verify("run/results.csv.gz")["checked"] == 15

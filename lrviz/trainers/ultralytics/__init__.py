@@ -4,8 +4,9 @@ from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.ultralytics import auto, names, rules
 from lrviz.trainers.ultralytics.curves import build
-from lrviz.trainers.ultralytics.reading import load, read
-from lrviz.trainers.ultralytics.vocabulary import recognises
+from lrviz.trainers.ultralytics.loading import load, recognises
+from lrviz.trainers.ultralytics.reading import AFRESH, read
+from lrviz.trainers.ultralytics.vocabulary import KNOWN
 
 TRAINER = Trainer(
     "ultralytics",
@@ -17,5 +18,7 @@ TRAINER = Trainer(
     rules=(names.refused_key, auto.auto_near_cliff, *rules.RULES),
     stand_ins={"batch": "batch_size", "epochs": "epochs", "device": "gpus"},
     takes=("classes",),
+    afresh=AFRESH,
+    knows=KNOWN.__contains__,
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
 )

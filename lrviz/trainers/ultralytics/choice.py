@@ -2,60 +2,56 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
-from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.ultralytics import releases
+from lrviz.config import Document
+from lrviz.trainers.common import Launch, Origin
+from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.auto import optimizer_for
 from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.releases import NEWEST, Release, Releases, release_named
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, is_complete, releases_for
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, is_complete, is_record, releases_for
 from lrviz.words import count
 from lrviz.workspace.checkout import Checkout
-
-_PACKAGE = "ultralytics/__init__.py"
-DEFAULT_FILES = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
 
 
 class Choice(NamedTuple):
     possible: Releases
     label: str
-    checkout: Checkout | None
+    checkout: Checkout | None  # the code that will run
 
     @property
     def release(self) -> Release:
         """The one that is simulated."""
         return self.possible.last
 
+    def if_since(self, change: Release) -> str:
+        """What a crash depends on that came with a change, if the release may be older."""
+        if self.possible.first >= change:
+            return ""
+        return f"its release is {change} or later (tell lrviz with --trainer-version)"
 
-def choose(tree: Tree, launch: Launch) -> Choice:
-    names = tree.document.root.entries.keys()
+
+def choose(document: Document, launch: Launch) -> Choice:
+    names, named = document.root.entries.keys(), launch.trainer_version
     by_keys = releases_for(names)
-    checkout = launch.checkouts.around(tree.document.source.path, _is_checkout)
-    if launch.trainer_version:
-        return _single(release_named(launch.trainer_version.value), "", checkout)
-    found = re.search(
-        r"__version__ = .(8\.\d{1,3}\.\d{1,4})", checkout.text(_PACKAGE) if checkout else ""
-    )
-    if found:
-        release = release_named(found[1])
-        # A run's folder can outlast the release that wrote it.
-        if not is_complete(names) or by_keys.first <= min(release, NEWEST) <= by_keys.last:
-            return _single(release, ", this checkout", checkout)
+    checkout = package.checkout_for(document, launch)
+    found = package.release_of(checkout) if checkout else None
+    if named and not (found and named.origin is Origin.DISK):
+        release = release_named(named.value)
+        source = f", {named.source}" if named.origin is Origin.DISK else ""
+        return _single(release, source, checkout)
+    # A run's folder can outlast the release that wrote it.
+    if found and (not is_record(document) or by_keys.first <= min(found, NEWEST) <= by_keys.last):
+        is_installed = checkout and checkout.root.name.endswith("-packages")
+        return _single(found, ", installed" if is_installed else ", this checkout", checkout)
     if is_complete(names):
         return Choice(by_keys, f"{by_keys}, by the file's keys", checkout)
     # Nobody writes a new config for the first releases.
     possible = by_keys._replace(first=max(by_keys.first, releases.DECAY_ON_TIME))
     return Choice(possible, f"{NEWEST}, the newest known", checkout)
-
-
-def _is_checkout(folder: Path) -> bool:
-    return os.path.isfile(folder / _PACKAGE)
 
 
 def _single(release: Release, source: str, checkout: Checkout | None) -> Choice:

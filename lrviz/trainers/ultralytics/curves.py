@@ -76,6 +76,11 @@ class Settings(NamedTuple):
         """The epochs by which the decay comes late."""
         return 1 if self.release < releases.DECAY_ON_TIME else 0
 
+    @property
+    def has_warmup(self) -> bool:
+        """For epochs of some length."""
+        return self.warmup(10**9) > 0
+
     def warmup(self, length: int) -> int:
         """In iterations, given those of an epoch."""
         if self.release >= releases.NO_WARMUP_FLOOR:

@@ -79,9 +79,9 @@ def best_fit(settings: Settings, possible: Releases, known: Known, rows: Sequenc
     return fitting[0]._replace(releases=span)
 
 
-def refit(fit: Fit, rows: Sequence[Row]) -> Fit:
+def refit(fit: Fit, rows: Sequence[Row], length: int | None) -> Fit:
     """For rows of the same training, with epochs of another length."""
-    return _Fitter(fit.settings, fit.releases, Known(None, fit.is_long, fit.classes)).best(rows)
+    return _Fitter(fit.settings, fit.releases, Known(length, fit.is_long, fit.classes)).best(rows)
 
 
 @cache

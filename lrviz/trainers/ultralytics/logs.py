@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch, Options
-from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Reader, Suspect, head
-from lrviz.trainers.ultralytics.results import MARK, Row, not_as_written, read_rows
+from lrviz.trainers.common import Given, Launch, Options, Origin, Plan
+from lrviz.trainers.common.logs import (
+    LogFile,
+    LoggedLaunch,
+    Reader,
+    Suspect,
+    files_in,
+    head,
+    unpacked,
+)
+from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics.curves import Settings
+from lrviz.trainers.ultralytics.results import (
+    MARK,
+    Row,
+    decimals_of,
+    not_as_written,
+    read_rows,
+    rounded,
+)
 from lrviz.trainers.ultralytics.training import cut, launches_of, misses
 from lrviz.words import listed
 
@@ -21,8 +38,9 @@ _MOST_LAUNCHES = 100
 
 def find(path: Path) -> list[Path]:
     folder = path if path.is_dir() else path.parent
-    args = folder / ARGS
-    results = path if path.suffix == ".csv" and path != folder else folder / RESULTS
+    args, tables = folder / ARGS, files_in(folder, RESULTS)
+    is_table = unpacked(path).suffix == ".csv" and path != folder
+    results = path if is_table else next(iter(tables), folder / RESULTS)
     has_rates = os.path.isfile(results) and MARK in head(results).lower()
     # The table appears only after the first epoch.
     has_begun = os.path.isfile(args) and "warmup_bias_lr" in head(args)
@@ -60,20 +78,41 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
 
 
 def _latest(args: Document, launch: Launch, file: str, rows: Sequence[Row]) -> list[LoggedLaunch]:
-    """Where the user's options are what spoils the fit, that is noted as the likely cause."""
+    """Rates that do not fit may have a cause which the folder does not record."""
     launches = launches_of(args, launch, file, rows)
+    if not misses(launches):
+        return launches
+    for cause, other, table in _unrecorded(launches[-1].plan, launch, rows):
+        found = launches_of(args, other, file, table)
+        if not misses(found):
+            return [replace(found[0], inferred=[*found[0].inferred, cause]), *found[1:]]
     given = [
         each.source for each in (launch.samples, launch.classes, launch.trainer_version) if each
     ]
-    if not (given and misses(launches)):
-        return launches
-    free = launches_of(
-        args, replace(launch, samples=None, classes=None, trainer_version=None), file, rows
-    )
+    bare = replace(launch, samples=None, classes=None, trainer_version=None)
+    free = launches_of(args, bare, file, rows) if given else launches
     if misses(free):
         return launches
     cause = f"without {listed(given)}, all rates fit: {'; '.join(free[0].inferred)}"
     return [replace(each, suspects=[Suspect(cause, None)].copy) for each in launches]
+
+
+def _unrecorded(
+    plan: Plan[Settings] | None, launch: Launch, rows: Sequence[Row]
+) -> Iterator[tuple[str, Launch, Sequence[Row]]]:
+    """Each such cause, with the launch and the rows as they would be under it."""
+    if decimals := decimals_of(rows):
+        cause = f"the rates were rounded to {decimals} decimals, as a spreadsheet saves them"
+        yield cause, launch, rounded(rows, decimals)
+    settings = plan.reading.settings if plan else None
+    batch = settings.batch if settings and settings.release >= releases.HALVES_BATCH else None
+    if launch.samples and batch and batch.gpus == 1 and not launch.batch_size:
+        for half in filter(None, (batch.total // 2, batch.total // 4, batch.total // 8)):
+            cause = (
+                f"the batch was {half}, not {batch.total}: the trainer has halved it "
+                "after running out of memory, unless --samples is too low"
+            )
+            yield cause, replace(launch, batch_size=Given(half, Origin.LOG, "halved")), rows
 
 
 READER = Reader(find, read)

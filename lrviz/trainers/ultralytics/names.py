@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from lrviz.config import slips
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Kind, OtherCode, Problem, Reader, crash
+from lrviz.trainers.common import Basis, Kind, OtherCode, Problem, Reader, crash
 from lrviz.trainers.common.reader import as_text
-from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.choice import DEFAULT_FILES, Choice
+from lrviz.trainers.ultralytics import package, releases
+from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import Release
 from lrviz.trainers.ultralytics.vocabulary import (
     ADDED,
     DEFAULTS,
     DROPPED,
+    KNOWN,
     OPTIMIZERS,
     accepted_by,
     is_complete,
@@ -32,31 +34,33 @@ _SINCE = {
 
 def check_keys(keys: Reader, choice: Choice) -> None:
     names, accepted = keys.root.entries, accepted_by(choice.release)
-    defaults = "\n".join(map(choice.checkout.text, DEFAULT_FILES)) if choice.checkout else ""
-    own = set(re.findall(r"(?m)^\w+(?= *:)", defaults))
+    defaults = package.defaults_of(choice.checkout) if choice.checkout else None
+    own = defaults.root.entries if defaults else {}
     unknown = [name for name in names if name not in accepted]
-    if added := own.intersection(unknown):
-        keys.note(OtherCode("this checkout has added the key", added))
-    problems = [refused_key(n, choice.release) for n in unknown[:_MOST_COMPARED] if n not in own]
-    foreign = [
-        p.key for p in problems if not (p.key in ADDED or p.key in DROPPED or meant_by(p.key))
-    ]
+    if added := [name for name in unknown if name in own]:
+        keys.note(OtherCode(f"this checkout has added the key {shortened(added[0])}"))
+    refused = [name for name in unknown[:_MOST_COMPARED] if name not in own]
+    foreign = [name for name in refused if not (name in KNOWN or meant_by(name))]
     sign = ""
-    if is_record(keys.tree.document.source.name, names):
-        foreign, sign = [p.key for p in problems if p.key not in ADDED], "a run has written it"
-    elif is_complete(names) and not defaults:
+    if is_record(keys.tree.document):
+        foreign, sign = [name for name in refused if name not in ADDED], "a run has written it"
+    elif is_complete(names) and not own:
         sign = "it stands in a full list of keys"
-    elif len(foreign) > 1 and not defaults:
-        sign = f"{len(foreign)} keys resemble none that it knows"
+    elif len(foreign) > 1 and not own:
+        sign = f"{len(foreign)} keys resemble none of the stock ones"
     if sign and foreign:
         keys.note(OtherCode(sign, foreign))
-    is_newer = choice.release > releases.NEWEST and not defaults
-    doubt = f"{choice.release} has not added the key" if is_newer else ""
-    keys.report(*(p._replace(depends_on=doubt if p.key in foreign else "") for p in problems))
+    for name in refused:
+        problem = refused_key(name, choice.release, names)
+        if own and not sign:
+            problem = problem._replace(basis=Basis.PROVEN)
+        elif name in foreign and choice.release > releases.NEWEST:
+            problem = problem._replace(depends_on=f"{choice.release} has not added the key")
+        keys.report(problem)
 
 
 @Kind
-def refused_key(name: str, release: Release) -> Problem:
+def refused_key(name: str, release: Release, beside: Collection[str]) -> Problem:
     """The release does not have this key, and stops at it.
 
     It is only a warning where a fork or a script seems to read the file: in a run's `args.yaml`,
@@ -76,7 +80,7 @@ def refused_key(name: str, release: Release) -> Problem:
     if name in DROPPED:
         return crash(name, f"{name} is a key of early releases only", "delete it")
     meant = meant_by(name)
-    remedy = f"did you mean {meant}?" if meant else "delete it"
+    remedy = f"did you mean {meant}?" if meant and meant not in beside else "delete it"
     return crash(name, f"there is no key {quoted(name)}", remedy)
 
 
@@ -107,10 +111,10 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
 
 
 def _unknown_optimizer(keys: Reader, choice: Choice, written: str) -> None:
-    code = choice.checkout.text("ultralytics/engine/trainer.py") if choice.checkout else ""
+    code = package.trainer_code(choice.checkout) if choice.checkout else ""
     available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
     meant = nearest(written, available)
-    has_run = is_record(keys.tree.document.source.name, keys.root.entries) and not meant
+    has_run = is_record(keys.tree.document) and not meant
     if has_run or (written and re.search(rf"['\"]{re.escape(written)}['\"]", code)):
         message = f"{shortened(written)} is an optimizer of a changed trainer"
         remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"

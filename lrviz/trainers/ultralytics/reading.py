@@ -1,35 +1,32 @@
-"""What `yolo train` does with a `cfg=` file or a run's args.yaml."""
+"""What `yolo train` does with its arguments."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from lrviz import limits
-from lrviz.config import Document
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Given, Launch, Origin, Rate, Reader, Reading, Resume, Tree, Warmup
-from lrviz.trainers.common.reader import as_launched, as_number
+from lrviz.trainers.common import Given, Launch, Origin, Rate, Reader, Reading, Resume, Warmup
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.resume import restored
-from lrviz.trainers.ultralytics import auto, names, releases, size
-from lrviz.trainers.ultralytics.choice import DEFAULT_FILES, Choice, choose, disagreement
+from lrviz.trainers.ultralytics import auto, names, package, releases, size
+from lrviz.trainers.ultralytics.choice import Choice, choose, disagreement
 from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.dataset import classes_of
 from lrviz.trainers.ultralytics.unused import unused_keys
 from lrviz.trainers.ultralytics.values import is_empty, read_values
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, refuse_other_files
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record
 from lrviz.words import count
 
 _RESTORED = tuple(key for key in DEFAULTS if key != "batch")
-_AFRESH = "start anew with the checkpoint as the model, without resume"
-
-
-def load(document: Document, launch: Launch) -> Tree:
-    refuse_other_files(document.source.name, document.root.entries.keys())
-    return Tree(document, as_launched(document.root, launch))
+AFRESH = "start anew with the checkpoint as the model, without resume"
 
 
 def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
-    choice = choose(keys.tree, launch)
+    choice = choose(keys.tree.document, launch)
+    if any(problem.blocks for problem in keys.tree.problems):
+        return Reading(choice.label)
     names.check_keys(keys, choice)
     images = size.read_images(keys, launch, choice.release)
     settings = _read_settings(keys, launch, choice, resume.settings if resume else None)
@@ -37,7 +34,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         return Reading(choice.label)
     if resume and resume.checkpoint.epochs >= settings.epochs:
         message = f"the checkpoint's run of {count(settings.epochs, 'epoch')} is finished"
-        keys.reject("epochs", message, f"to train on, {_AFRESH}", proposal=Proposal(afresh=True))
+        keys.reject("epochs", message, f"to train on, {AFRESH}", proposal=Proposal(afresh=True))
 
     hint = ""
     if settings.optimizer == "auto":
@@ -55,7 +52,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         length = length.times(
             Given(settings.epochs, Origin.KEY, "the checkpoint" if is_restored else source)
         )
-    _read_unknowns(keys, launch)
+    _read_unknowns(keys, launch, choice)
     _note_unused(keys, settings, length.per_epoch if length else None)
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
     mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
@@ -74,8 +71,8 @@ def _read_settings(
     if launch.epochs or (is_none and releases.during(release, releases.NO_EPOCHS_MEANS_DEFAULT)):
         spared.add("epochs")
         values["epochs"] = launch.epochs.value if launch.epochs else DEFAULTS["epochs"]
-    values |= read_values(keys, release, [key for key in _RESTORED if key not in spared])
-    batch = None if launch.epoch_length else size.read_batch(keys, launch, release)
+    values |= read_values(keys, choice, [key for key in _RESTORED if key not in spared])
+    batch = None if launch.epoch_length else size.read_batch(keys, launch, choice)
     if values["epochs"] is not None and values["epochs"] < 1:
         keys.reject("epochs", f"epochs is {values['epochs']}", "set it to 1 or more")
         return None
@@ -84,7 +81,7 @@ def _read_settings(
     if saved is None:
         return Settings(release, **values, batch=batch)
     for key, value in values.items():
-        restored(keys, key, value, getattr(saved, key), f"to change it, {_AFRESH}")
+        restored(keys, key, value, getattr(saved, key), f"to change it, {AFRESH}")
     return saved._replace(batch=batch if release >= releases.RESUME_TAKES_BATCH else saved.batch)
 
 
@@ -132,25 +129,25 @@ def _read_warmup(
         keys.doubt("", f"releases {others}", remedy)
 
 
-def _read_unknowns(keys: Reader, launch: Launch) -> None:
-    """What is decided only while the run trains, or by a file that lrviz has not read."""
+def _read_unknowns(keys: Reader, launch: Launch, choice: Choice) -> None:
+    """What is decided only while the run trains, or by what lrviz does not follow."""
     if hours := as_number(keys.root.get("time")):
         message = f"time is set, so the epochs are refitted to {hours:g} h as the run goes"
         remedy = "for an estimate, pass --epochs with the number that you expect"
         (keys.doubt if launch.epochs else keys.decline)("time", message, remedy)
     resume = keys.root.get("resume")
-    is_known = launch.checkpoint or is_record(keys.tree.document.source.name, keys.root.entries)
-    if resume and not (is_empty(resume) or is_known):
+    if resume and not (is_empty(resume) or launch.checkpoint or is_record(keys.tree.document)):
         message = "resume is set, so the checkpoint's settings replace those of this file"
-        remedy = "pass --resume-epoch, and --before for what the first launch had instead"
-        keys.doubt("resume", message, remedy)
+        keys.doubt("resume", message, "put lrviz check before the command, and it reads them")
+    if choice.checkout and (line := package.changed_line(choice.checkout)):
+        keys.report(changed_code(f"line {line} of ultralytics/engine/trainer.py"))
 
 
 def _note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
-    source = keys.tree.document.source
+    document = keys.tree.document
     # A record of a run and the trainer's own defaults have to keep every key.
-    must_stay = is_record(source.name, keys.root.entries) or source.real_path.endswith(
-        DEFAULT_FILES
-    )
+    must_stay = is_record(document) or document.source.real_path.endswith(package.DEFAULTS)
     for unused in unused_keys(keys.root, settings, length):
-        keys.note(unused._replace(prunable=not must_stay))
+        node = keys.root.find(unused.key)
+        if node and (unused.key in document.root.entries or node.span.source.is_override):
+            keys.note(unused._replace(prunable=not must_stay))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
@@ -47,9 +48,36 @@ ROWS_FROM_ONE = Release(0, 162)
 RESUME_REPEATS_RATE = (Release(0, 228), DECAY_ON_TIME)
 RESUME_IN_ARGS = Release(1, 41)  # at the latest; before it, args.yaml says resume: false
 RESUME_KEEPS_CHOICE = Release(4, 172)
+HALVES_BATCH = Release(4, 13)  # up to three times, if one GPU runs out of memory in the first epoch
+
+# The command.
+CFG_KEEPS_KEYWORDS = Release(0, 165)  # before it, train(cfg=…) drops all other keywords
+CFG_GIVES_DATA = Release(2, 0)
+CFG_KEEPS_EARLIER = Release(4, 144)  # before it, cfg= drops the arguments that stand before it
+LOADS_ANY_PICKLE = Release(2, 64)  # before it, torch 2.6 refuses its checkpoints
+OBEYS_VISIBLE_DEVICES = Release(4, 87)  # before it, `device` overwrites CUDA_VISIBLE_DEVICES
+RESUME_TAKES_DEVICE = Release(1, 41)
+RESUME_TAKES_TIME = Release(3, 237)
+RESUME_MAY_RESTART = Release(4, 29)  # a finished model starts a new run, and does not crash
+RESUME_TAKES_PATH = Release(4, 105)  # before it, any resume= means the model
+RESUME_TAKES_DATA = Release(4, 164)  # before it, only if the checkpoint's data file is gone
+
+# The data.
+CLASS_BELOW_COUNT = Release(3, 66)  # before it, a class equal to the count passes the scan
+SINGLE_CLS_TAKES_ANY = Release(3, 92)
+PATH_FROM_HERE = Release(3, 134)  # before it, a relative path always lies under datasets_dir
+BOXES_MAY_OVERHANG = Release(3, 163)
+LABELS_REQUIRED = Release(4, 85)
+MIXED_ROWS_REFUSED = Release(4, 117)
+WHOLE_CLASSES = BOXES_FROM_POSES = Release(4, 164)
+LABELS_MAY_HAVE_SPACES = Release(4, 165)  # on a line of their own
+NEGATIVE_SIZE_REFUSED = Release(4, 182)
+LABELS_MAY_HAVE_BOM = Release(4, 183)
 
 # The values that it accepts.
+AUTOBATCH_FALLS_BACK = (Release(0, 165), Release(2, 29))  # to 16 on several GPUs; else it crashes
 BATCH_MAY_BE_SHARE = Release(2, 29)
+BATCH_MAY_BE_INDIVISIBLE = Release(3, 204)
 NO_EPOCHS_MEANS_DEFAULT = (Release(3, 27), Release(4, 155))
 ANY_CASE = Release(3, 26)
 AUTO_IN_ANY_CASE = Release(4, 107)
@@ -80,21 +108,28 @@ class Releases(NamedTuple):
             return str(self.last)
         return f"up to {self.last}" if self.first == OLDEST else f"{self.first} to {self.last}"
 
-    def split(self, cuts: tuple[Release, ...] = CHANGES) -> list[Releases]:
+    def split(self, cuts: Iterable[Release] = CHANGES) -> list[Releases]:
         """The stretches that begin at the cuts, newest first."""
         inner = sorted({cut for cut in cuts if self.first < cut <= self.last})
         lasts = (*(cut.previous() for cut in inner), self.last)
         return list(map(Releases, (self.first, *inner), lasts))[::-1]
 
 
-def release_named(name: str) -> Release:
-    """8.3.40, or 8.3 for the last of that series."""
-    match = re.fullmatch(r"v?8\.(\d{1,3})(?:\.(\d{1,4}))?", name.strip())
+def release_in(text: str) -> Release | None:
+    """The one that a version begins with: 8.3.40, or 8.3 for the last of that series."""
+    match = re.match(r"v?8\.(\d{1,3})(?:\.(\d{1,4}))?", text)
     if match is None:
-        raise LrvizError(
-            f"{quoted(name)} is not a release of Ultralytics 8",
-            f"give the one that `yolo version` prints, such as {NEWEST}",
-        )
+        return None
     minor = int(match[1])
-    last = _LAST_PATCH[minor] if minor < len(_LAST_PATCH) else 0
-    return Release(minor, int(match[2] or last))
+    return Release(minor, int(match[2] or (_LAST_PATCH[minor] if minor <= NEWEST.minor else 0)))
+
+
+def release_named(name: str) -> Release:
+    release = release_in(name.strip())
+    is_whole = re.fullmatch(r"v?[\d.]{3,10}([.+-]?[a-z+][\w.]*)?", name.strip())
+    if release and is_whole and (release > NEWEST or release.patch <= _LAST_PATCH[release.minor]):
+        return release
+    raise LrvizError(
+        f"{quoted(name)} is not a release of Ultralytics 8",
+        f"give the one that `yolo version` prints, such as {NEWEST}",
+    )

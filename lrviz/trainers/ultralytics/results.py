@@ -93,6 +93,22 @@ def _cell(text: str, digits: int) -> Cell:
     return Cell(_number(text), Precision(digits=digits))
 
 
+def decimals_of(rows: Sequence[Row]) -> int | None:
+    """The most that a rate has, if rounding to them can have lost digits and left some."""
+    values = [cell.value for row in rows for cell in row.rates if 0 < cell.value < math.inf]
+    decimals = next((n for n in range(10) if all(round(v, n) == v for v in values)), None)
+    # The weights' rates are the lowest of their rows, and two digits of them still tell something.
+    highest = max(min(cell.value for cell in row.rates) for row in rows)
+    return decimals if decimals and highest >= 10 ** (1 - decimals) else None
+
+
+def rounded(rows: Sequence[Row], decimals: int) -> list[Row]:
+    def loosened(cell: Cell) -> Cell:
+        return Cell(cell.value, cell.precision._replace(decimals=decimals))
+
+    return [row._replace(rates=list(map(loosened, row.rates))) for row in rows]
+
+
 def _number(text: str) -> float:
     try:
         return float(text.replace(",", "."))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Plan, Problem, UnusedKey, Warmup, error, note, warning
+from lrviz.trainers.common import Plan, Problem, Warmup, error, note, warning
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.curves import WARMUP_FLOOR, Settings
@@ -13,7 +13,6 @@ from lrviz.trainers.ultralytics.vocabulary import ADAMS
 from lrviz.words import count, number, rate
 
 _STRETCHED = 1.5  # times the written length
-_ADAM_CEILING = 0.01
 _STOCK_PATIENCE = (50, 100)
 
 
@@ -54,9 +53,10 @@ def warmup_resized(plan: Plan[Settings]) -> Iterator[Problem]:
 
 
 def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:
-    """The biases start at `warmup_bias_lr`, whose default of 0.1 is made for SGD.
+    """The biases start at `warmup_bias_lr`, whose default of 0.1 is made for SGD at 0.01.
 
-    `optimizer: auto` sets it to 0. Naming an Adam keeps it, far above that optimizer's usual rates.
+    `optimizer: auto` sets it to 0. Naming an optimizer keeps it, however low `lr0` is. It is
+    reported from 50 times `lr0`, and under an Adam wherever it is above both `lr0` and 0.01.
 
     Example:
         {epochs: 50, optimizer: AdamW, lr0: 0.001}
@@ -65,15 +65,47 @@ def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:
         {epochs: 50, optimizer: AdamW, lr0: 0.001, warmup_bias_lr: 0.0}
     """
     settings, key = plan.reading.settings, "warmup_bias_lr"
-    if not settings or any(unused.key == key for unused in plan.noted(UnusedKey)):
+    if not settings or settings.optimizer == "auto" or settings.lr0 <= 0 or plan.is_resumed:
         return
-    start, base = settings.warmup_bias_lr, settings.lr0
-    if settings.optimizer in ADAMS and start > max(_ADAM_CEILING, base) and base > 0:
-        ratio = number(round(start / base, 1))
-        message = f"under {settings.optimizer} the biases start at {rate(start)}, {ratio} times lr0"
-        place = plan.tree.place(key if plan.root.find(key) else "optimizer")
-        remedy = "set warmup_bias_lr to 0, as auto does"
-        yield note(key, message, remedy, span=place, proposal=Proposal({key: 0.0}))
+    start, ratio = settings.warmup_bias_lr, settings.warmup_bias_lr / settings.lr0
+    is_high = ratio >= 50 or (settings.optimizer in ADAMS and ratio > 1 and start > 0.01)
+    if is_high and settings.has_warmup:
+        yield (warning if ratio >= 1000 else note)(
+            key,
+            f"under {settings.optimizer} the biases start at {rate(start)} (warmup_bias_lr), "
+            f"{number(round(ratio, 1))} times lr0",
+            "set warmup_bias_lr to 0, as auto does",
+            span=plan.tree.place(next(filter(plan.root.find, (key, "lr0")), "optimizer")),
+            proposal=Proposal({key: 0.0}),
+        )
+
+
+def lrf_written_as_rate(plan: Plan[Settings]) -> Iterator[Problem]:
+    """`lrf` looks like the final rate, but it is a factor: the run ends near `lr0` × `lrf`.
+
+    It is reported when it equals a `lr0` below 0.01, or is at most 0.001 and lies between `lr0`
+    and a hundredth of it.
+
+    Example:
+        {epochs: 50, optimizer: SGD, lr0: 0.005, lrf: 0.005}
+
+    Instead:
+        {epochs: 50, optimizer: SGD, lr0: 0.005, lrf: 1.0}
+    """
+    settings = plan.reading.settings
+    if not settings or settings.optimizer == "auto" or settings.lr0 <= 0 or plan.is_resumed:
+        return
+    lr0, lrf = settings.lr0, settings.lrf
+    share = float(f"{lrf / lr0:.4g}")
+    if lrf == lr0 < 0.01 or (lrf <= 0.001 and 0.01 <= share < 1):
+        aim = "to keep the rate constant" if share == 1 else f"to end near {rate(lrf)}"
+        yield warning(
+            "lrf",
+            f"lrf multiplies lr0, so the rate falls towards {rate(lr0 * lrf)}, not {rate(lrf)}",
+            f"{aim}, write lrf: {share:g}",
+            proposal=Proposal({"lrf": share}),
+            on_curve=True,
+        )
 
 
 def may_stop_early(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -97,4 +129,4 @@ def may_stop_early(plan: Plan[Settings]) -> Iterator[Problem]:
         yield note("patience", message, "0 switches early stopping off", proposal=change)
 
 
-RULES = (warmup_resized, bias_rate_high, may_stop_early)
+RULES = (warmup_resized, bias_rate_high, lrf_written_as_rate, may_stop_early)

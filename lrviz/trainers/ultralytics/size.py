@@ -5,62 +5,104 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from lrviz.config import Unknown
+from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader
 from lrviz.trainers.common.length import one_epoch
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.curves import Batch
 from lrviz.trainers.ultralytics.releases import Release
 from lrviz.trainers.ultralytics.values import is_empty
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
-from lrviz.words import number, quoted
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_record
+from lrviz.words import count, number, quoted
 
-_SAMPLES_HELP = (
-    "pass --samples N, the training images; the trainer prints 'train: Scanning … N/N' as it starts"
-)
+_FALLBACK_BATCH = 16
 
 
 def source_of(keys: Reader, key: str) -> str:
     return key if keys.root.find(key) else "the default"
 
 
-def read_batch(keys: Reader, launch: Launch, release: Release) -> Batch | None:
-    gpus = launch.gpus.value if launch.gpus else _devices(keys.root.get("device"))
-    written = keys.root.get("batch")
-    share = as_number(written)
-    may_be_share = isinstance(written, int) or release >= releases.BATCH_MAY_BE_SHARE
+def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
+    device, written = keys.root.get("device"), as_number(keys.root.get("batch"))
+    gpus = launch.gpus.value if launch.gpus else devices_in(device)
+    if isinstance(device, Unknown) and not launch.gpus:
+        keys.doubt(
+            "device", "device is not known, and is taken as one GPU", "pass --gpus N", minor=True
+        )
+    may_be_share = written == -1 or choice.release >= releases.BATCH_MAY_BE_SHARE
     if launch.batch_size:
         batch = Batch(launch.batch_size.value, gpus, launch.batch_size.source)
-    elif share is not None and share < 1 and may_be_share:
+    elif written is not None and written < 1 and may_be_share:
         keys.number("batch")
-        message = f"batch is {number(share)}, so the trainer picks one to fill the GPU's memory"
-        keys.decline(
-            "batch", message, "pass --batch-size with the one that it prints after 'AutoBatch'"
-        )
-        return None
-    elif total := keys.integer("batch", DEFAULTS["batch"]):
+        return _by_memory(keys, written, gpus, choice)
+    elif (total := keys.integer("batch", DEFAULTS["batch"])) is not None:
         batch = Batch(total, gpus, source_of(keys, "batch"))
     else:
         return None
+    fitting = max(batch.real, gpus)
+    remedy = f"use a multiple of {gpus}, such as {fitting}"
+    change = (
+        Proposal(options={"batch_size": fitting})
+        if launch.batch_size
+        else Proposal({"batch": fitting})
+    )
     if batch.total < gpus:
-        message = f"a batch of {batch.total} is the total, which leaves none for {gpus} GPUs"
-        keys.reject("batch", message, f"use a multiple of {gpus}")
+        message = (
+            f"a batch of {batch.total} is the total, which leaves none for {count(gpus, 'GPU')}"
+        )
+        keys.reject("batch", message, remedy, proposal=change)
         return None
+    limit, has_run = releases.BATCH_MAY_BE_INDIVISIBLE, is_record(keys.tree.document)
+    if (
+        batch.total % gpus
+        and choice.possible.first < limit
+        and not (has_run and choice.release >= limit)
+    ):
+        message = f"a batch of {batch.total} is the total, and does not divide among {gpus} GPUs"
+        doubt = f"its release is older than {limit} (tell lrviz with --trainer-version)"
+        doubt = doubt if choice.release >= limit else ""
+        keys.reject("batch", message, remedy, proposal=change, blocks=False, depends_on=doubt)
     return batch
 
 
-def _devices(device: object) -> int:
+def _by_memory(keys: Reader, written: float, gpus: int, choice: Choice) -> Batch | None:
+    message = f"batch is {number(written)}, which asks for one that fills the GPU's memory"
+    if gpus == 1:
+        remedy = "pass --batch-size with the one that the trainer prints after 'AutoBatch'"
+        keys.decline("batch", message, remedy)
+    elif releases.during(choice.release, releases.AUTOBATCH_FALLS_BACK):
+        return Batch(_FALLBACK_BATCH, gpus, "AutoBatch's fallback")
+    else:
+        is_recent = written == -1 and choice.release >= releases.BATCH_MAY_BE_SHARE
+        keys.reject(
+            "batch",
+            f"{message}, and AutoBatch cannot do that on {gpus} GPUs",
+            f"use a multiple of {gpus}, such as {8 * gpus}",
+            proposal=Proposal({"batch": 8 * gpus}),
+            depends_on=choice.if_since(releases.BATCH_MAY_BE_SHARE) if is_recent else "",
+        )
+    return None
+
+
+def devices_in(device: object) -> int:
     """`0,1`, `[0, 1]` and `cuda:0,1` are two; `cpu` and an empty value are one."""
     return max(1, len(re.findall(r"\d+", str(device)))) if isinstance(device, str | list) else 1
 
 
+def kept_by(fraction: float, images: int) -> int:
+    return min(images, int(fraction) if fraction > 1 else max(1, round(images * fraction)))
+
+
 def read_images(keys: Reader, launch: Launch, release: Release) -> Given[int] | None:
-    """The samples that `fraction` leaves."""
-    share, samples = read_fraction(keys, release), launch.samples
-    if samples is None or share == 1:
+    """The samples that `fraction` leaves. A count of the data has applied it already."""
+    fraction, samples = read_fraction(keys, release), launch.samples
+    if samples is None or fraction == 1 or samples.origin is Origin.DISK:
         return samples
-    kept = min(samples.value, int(share)) if share > 1 else max(1, round(samples.value * share))
-    return Given(kept, samples.origin, f"fraction {share:g} of {samples.value:,}")
+    source = f"fraction {fraction:g} of {samples.value:,}"
+    return Given(kept_by(fraction, samples.value), samples.origin, source)
 
 
 def read_fraction(keys: Reader, release: Release) -> float:
@@ -72,8 +114,11 @@ def read_fraction(keys: Reader, release: Release) -> float:
     is_per_split = takes_counts and isinstance(written, list) and len(written) in (2, 3)
     value = keys.number("fraction.0" if is_per_split else "fraction", 1)
     first = written[0] if is_per_split else written
-    if value is None or 0 < value <= 1 or (value > 1 and takes_counts and isinstance(first, int)):
-        return value or 1
+    if value is None:
+        return 1
+    is_count = value > 1 and takes_counts and isinstance(first, int)
+    if is_count or (0 < value <= 1 and not (takes_counts and first is True)):
+        return value
     counts = ", or a count of images" if takes_counts else ""
     keys.reject(
         "fraction", f"fraction is {quoted(first)}", f"give a share above 0 and up to 1{counts}"
@@ -85,14 +130,18 @@ def read_epoch(
     keys: Reader, launch: Launch, images: Given[int] | None, batch: Batch | None, hint: str
 ) -> Length | None:
     """`hint` adds to the help on --samples."""
-    real, rounded_down = None, ""
+    real, rounded_down, mode = None, "", keys.root.get("compile")
+    compiles = isinstance(mode, bool | str) and mode not in (False, "None")
     if batch and images:
         total, gpus, source = batch
         each = f" {total}, as {total // gpus} on each of {gpus} GPUs" if gpus > 1 else ""
         real = Given(batch.real, Origin.KEY, source + each)
-        if keys.root.get("compile") not in (None, False, "None") and images.value > batch.real:
+        if compiles and images.value > batch.real:
             # Each GPU's share is padded before its last batch is dropped.
             padded = -(-images.value // gpus) * gpus
             images, rounded_down = replace(images, value=padded), "rounded down by compile"
-    launch = replace(launch, samples=images)
-    return one_epoch(keys, launch, real, _SAMPLES_HELP + hint, rounded_down=rounded_down)
+    advice = "the trainer prints 'train: Scanning … N/N' as it starts"
+    if keys.root.get("fraction", 1) not in (1, None):
+        advice = "count all of them: lrviz applies `fraction`, as the trainer's log has already"
+    advice = f"pass --samples N, the training images; {advice}{hint}"
+    return one_epoch(keys, replace(launch, samples=images), real, advice, rounded_down=rounded_down)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -52,21 +54,26 @@ def launches_of(
         possible = Releases(settings.release, settings.release)
     is_long = settings.pick.is_long if settings.pick else None
     known = Known(length.per_epoch if length else None, is_long, value_of(launch.classes))
-    training = Training(given, file, rows, best_fit(settings, possible, known, rows))
     starts = {at for at, pair in enumerate(pairwise(rows), 1) if is_resume(*pair)}
+    training = Training(given, file, rows, best_fit(settings, possible, known, rows))
     launches = training.launches(starts)
-    if not training.has_resumed and training.fit.settings.release >= releases.RESUME_IN_ARGS:
+    if not (training.has_resumed and misses(launches)):
         return launches
-    split = _with_seams(training, launches, starts)
-    # With no word of a resume, one is believed only if it explains all, and can be checked.
-    is_checked = all(any(not part.implied for part in each.rates) for each in split)
-    return split if training.has_resumed or (is_checked and not misses(split)) else launches
+    # Launches of two batches blur the fit of all rows, so the first one's rows are tried alone.
+    free = Known(classes=known.classes)
+
+    def is_too_many(size: int) -> bool:
+        return best_fit(settings, possible, free, rows[:size]).misses > 0
+
+    size = max(1, bisect_left(range(1, len(rows) + 1), True, key=is_too_many))
+    early = replace(training, fit=best_fit(settings, possible, free, rows[:size]))
+    found = _with_seams(training, starts), _with_seams(early, {*starts, size} - {len(rows)})
+    return min(found, key=lambda each: (len(misses(each)), len(each)))
 
 
-def _with_seams(
-    training: Training, launches: list[LoggedLaunch], starts: set[int]
-) -> list[LoggedLaunch]:
+def _with_seams(training: Training, starts: set[int]) -> list[LoggedLaunch]:
     """A resume can leave no mark but a change in the rates."""
+    launches = training.launches(starts)
     for _ in range(_MOST_SEAMS):
         wrong = misses(launches)
         is_wrong = pairwise(row.line in wrong for row in training.rows)
@@ -83,11 +90,15 @@ class Training:
     given: Plan[Settings]  # args.yaml under the user's options
     file: str
     rows: Sequence[Row]
-    fit: Fit  # of all the rows
+    fit: Fit  # of all the rows, or of the first launch's
 
     @property
     def has_resumed(self) -> bool:
-        resume = self.given.root.get("resume")
+        resume, model = self.given.root.get("resume"), str(self.given.root.get("model"))
+        if self.fit.releases.first < releases.RESUME_IN_ARGS and re.search(
+            r"(last|epoch\d+)\.pt$", model
+        ):
+            return True
         return bool(resume) and not is_empty(resume)
 
     def launches(self, starts: set[int]) -> list[LoggedLaunch]:
@@ -97,10 +108,12 @@ class Training:
             earlier = launches[-1].plan if launches else None
             launch = shared = self._launch(rows, self.fit, earlier, is_fitted=is_fresh)
             # args.yaml has only the last launch's batch.
-            may_differ = len(parts) > 1 and not (rows is parts[-1] and self.given.reading.length)
-            if may_differ and misses([launch]):
-                own = self._launch(rows, refit(self.fit, rows), earlier, is_fitted=True)
-                launch = min(launch, own, key=lambda each: len(misses([each])))
+            length = self.given.reading.length if rows is parts[-1] else None
+            is_bound = length is not None and self.fit.lengths != [length.per_epoch]
+            if is_bound or (len(parts) > 1 and misses([launch])):
+                fit = refit(self.fit, rows, length.per_epoch if length else None)
+                own = self._launch(rows, fit, earlier, is_fitted=True)
+                launch = own if is_bound else min(launch, own, key=lambda each: len(misses([each])))
             launches.append(launch)
             is_fresh = is_fresh and launch is not shared
         return [*launches[:-1], self._with_end(launches[-1])]

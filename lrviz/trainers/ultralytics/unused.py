@@ -27,8 +27,7 @@ def unused_keys(root: Node, settings: Settings, length: int | None) -> list[Unus
 def _dead(root: Node, settings: Settings, length: int | None) -> Iterator[UnusedKey]:
     """Of two reasons for one key, the first is given."""
     is_auto, is_adam = settings.optimizer == "auto", settings.chosen in ADAMS
-    # With the epoch's length unknown, only what holds for any length can be said.
-    has_warmup = settings.warmup(length or 10**9) > 0
+    has_warmup = settings.warmup(length) > 0 if length else settings.has_warmup
     is_single = settings.epochs == 1 and not root.get("time")
 
     if is_auto:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from lrviz.trainers.common import Reader
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Problem, Reader, Tree
 from lrviz.trainers.common.reader import Converter, Flaw, as_text
-from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics import package, releases
+from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import OLDEST, Release
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, words
 from lrviz.words import number
@@ -47,12 +51,13 @@ _CHECKS: tuple[tuple[Release, Check | None, str], ...] = (
         copy_paste dlam label_smoothing"""),
     (OLDEST, _NUMBER, "warmup_epochs time box cls dfl degrees shear dis dlog dgrad cls_pw"),
     (OLDEST, _WHOLE, """epochs patience save_period workers close_mosaic seed line_width workspace
-        mask_ratio max_det vid_stride"""),
+        mask_ratio max_det vid_stride line_thickness"""),
     (OLDEST, _COUNT, "nbs"),
     (OLDEST, _SWITCH, """cos_lr single_cls rect save exist_ok verbose deterministic profile val
         overlap_mask cls_remap channels_last save_json dnn plots visualize augment agnostic_nms nms
         retina_masks show save_frames save_txt save_conf save_crop show_labels show_conf show_boxes
-        optimize dynamic simplify boxes save_hybrid half int8 keras multi_scale end2end"""),
+        optimize dynamic simplify boxes save_hybrid half int8 keras multi_scale end2end
+        v5loader"""),
     (OLDEST, Check("8, 16, 32 or a name such as int8", _one_of(_PRECISIONS)), "quantize"),
     (Release(1, 37), _NUMBER, "workspace"),
     (Release(3, 38), None, "label_smoothing"),
@@ -72,42 +77,71 @@ _CHECKS: tuple[tuple[Release, Check | None, str], ...] = (
     (Release(4, 164), _SWITCH, "stream_buffer"),
     (Release(4, 164), _WHOLE, "opset"),
 )  # fmt: skip
-_MAY_BE_EMPTY = words(
-    "time conf workspace line_width opset channels_last nms end2end quantize auto_augment"
-)
+_MAY_BE_EMPTY = {
+    **dict.fromkeys(words("time conf workspace line_width line_thickness opset"), OLDEST),
+    **dict.fromkeys(words("end2end quantize auto_augment"), OLDEST),
+    "channels_last": Release(4, 133),
+    "nms": Release(4, 142),
+}
+_ALSO_SWITCHES = words("resume amp cache pretrained compile stream_buffer")
 _SCALE_MAY_BE_RANGE = Release(4, 52)
-_LRF_HELP = "it is a share of lr0: 0.01 ends the run near a hundredth of it"
+_CHANGES = (*(row[0] for row in _CHECKS), releases.EMPTY_REFUSED)
 
 
 def is_empty(value: Any) -> bool:
     return value is None or value == "None"
 
 
-def checks_of(release: Release) -> dict[str, Check | None]:
-    return {
-        key: check for since, check, keys in _CHECKS if since <= release for key in keys.split()
-    }
+def is_switch(key: str) -> bool:
+    """Whether the key alone, as a word of the command, switches it on."""
+    return _checks(OLDEST).get(key) is _SWITCH or key in _ALSO_SWITCHES
 
 
-def read_values(keys: Reader, release: Release, needed: Collection[str]) -> dict[str, Any]:
+def read_values(keys: Reader, choice: Choice, needed: Collection[str]) -> dict[str, Any]:
     """What each of the `needed` keys is meant to be, or None. The others are checked too."""
-    values = {key: DEFAULTS[key] for key in needed}
-    for key, check in checks_of(release).items():
-        if check and keys.root.find(key):
-            alone = Reader(keys.tree._replace(problems=()))
-            value = _read(alone, key, check, release, key in needed)
-            keys.report(*alone.problems)
-            if key in needed:
-                values[key] = value
     keys.used += needed
+    values = {key: DEFAULTS[key] for key in needed}
+    checked = package.checked_keys(choice.checkout) if choice.checkout else None
+    for key in filter(_checks(choice.release).get, keys.root.entries):
+        value, problems = _tried(keys.tree, key, choice.release, key in needed)
+        if key in needed:
+            values[key] = value
+        elif checked and key not in checked:
+            continue
+        for problem in problems:
+            since = _refused_since(keys.tree, key, choice, key in needed)
+            basis = Basis.PROVEN if checked else problem.basis
+            keys.report(problem._replace(depends_on=choice.if_since(since), basis=basis))
     return values
+
+
+def _refused_since(tree: Tree, key: str, choice: Choice, needed: bool) -> Release:
+    stretches = choice.possible.split(_CHANGES)
+    refusing = takewhile(lambda stretch: _tried(tree, key, stretch.last, needed)[1], stretches)
+    return min(stretch.first for stretch in refusing)
+
+
+@cache
+def _checks(release: Release) -> dict[str, Check]:
+    rows = ((check, keys) for since, check, keys in _CHECKS if since <= release)
+    latest = {key: check for check, keys in rows for key in keys.split()}
+    return {key: check for key, check in latest.items() if check}
+
+
+def _tried(tree: Tree, key: str, release: Release, needed: bool) -> tuple[Any, list[Problem]]:
+    keys, check = Reader(tree._replace(problems=())), _checks(release).get(key)
+    return check and _read(keys, key, check, release, needed), keys.problems
 
 
 def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) -> Any:
     written = keys.root.get(key)
     passes_empty = release < releases.EMPTY_REFUSED and (check is _SWITCH or not needed)
-    if is_empty(written) and (passes_empty or key in _MAY_BE_EMPTY):
+    if is_empty(written) and (
+        passes_empty or (key in _MAY_BE_EMPTY and release >= _MAY_BE_EMPTY[key])
+    ):
         return False
+    if written == "None":  # which the trainer reads as empty
+        return keys.read(key, check.expected, lambda _: (None, Flaw.TYPE), needed=needed)
     if key == "scale" and release >= _SCALE_MAY_BE_RANGE and isinstance(written, list):
         return keys.numbers(key, 2, needed=False)
     if check.convert:
@@ -122,7 +156,15 @@ def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) 
     if value is None or check.least <= value <= check.most:
         return value
     span = f"from {check.least} to {check.most}" if check.most == 1 else f"{check.least} or more"
-    remedy = _LRF_HELP if key == "lrf" else "use a value in that range"
+    remedy, change = "use a value in that range", None
+    if key == "lrf" and value > 1:
+        share = float(f"{1 / value:.3g}")
+        remedy = f"it multiplies lr0: to divide by {number(value)}, write {share:g}"
+        change = Proposal({key: share})
+    elif key == "patience":
+        remedy, change = "0 switches early stopping off", Proposal({key: 0})
     blocks = needed and check is _COUNT
-    keys.reject(key, f"{key} is {number(value)}, and must be {span}", remedy, blocks=blocks)
+    keys.reject(
+        key, f"{key} is {number(value)}, and must be {span}", remedy, blocks=blocks, proposal=change
+    )
     return None if blocks else value

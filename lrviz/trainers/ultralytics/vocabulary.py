@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Set
+from collections.abc import Collection
 from typing import Any
 
-from lrviz.config import Node
-from lrviz.errors import LrvizError
+from lrviz.config import Document
 from lrviz.trainers.ultralytics.releases import NEWEST, OLDEST, Release, Releases
 from lrviz.words import nearest
 
@@ -29,6 +27,14 @@ DEFAULTS: dict[str, Any] = {
     "warmup_momentum": 0.8,
     "warmup_bias_lr": 0.1,
 }
+# The other keys that the curve can depend on, with their defaults.
+SIZING: dict[str, Any] = {
+    **dict.fromkeys(("data", "device", "time")),
+    "fraction": 1,
+    "single_cls": False,
+    "compile": False,
+    "task": "detect",
+}
 ADAMS = ("Adam", "AdamW", "Adamax", "NAdam", "RAdam")
 OPTIMIZERS = ("auto", "SGD", "MuSGD", "RMSProp", *ADAMS)
 
@@ -46,6 +52,7 @@ _ADDED = {
     Release(3, 0): "copy_paste_mode",
     Release(3, 119): "cutmix",
     Release(3, 196): "compile",
+    Release(3, 226): "augmentations",
     Release(4, 0): "rle angle",
     Release(4, 8): "end2end",
     Release(4, 37): "cls_pw",
@@ -78,7 +85,7 @@ _FROM_THE_START = words("""
     augment agnostic_nms classes retina_masks format optimize dynamic simplify opset workspace nms
     lr0 lrf momentum weight_decay warmup_epochs warmup_momentum warmup_bias_lr box cls dfl pose kobj
     nbs hsv_h hsv_s hsv_v degrees translate scale shear perspective flipud fliplr mosaic mixup
-    copy_paste cfg tracker save_dir augmentations hide_labels hide_conf line_thickness
+    copy_paste cfg tracker save_dir hide_labels hide_conf line_thickness
 """)
 KNOWN = _FROM_THE_START | {*ADDED, *DROPPED}
 
@@ -98,10 +105,6 @@ _SYNONYMS = {
 }
 _MEANT = {other: key for key, others in _SYNONYMS.items() for other in others.split()}
 
-_TRAINING = words("epochs lr0 lrf cos_lr warmup_epochs warmup_momentum warmup_bias_lr optimizer")
-_OWN = words("lr0 lrf cos_lr warmup_momentum warmup_bias_lr nbs imgsz batch close_mosaic")
-# Files of datasets, of models and of YOLOv5 and v7 share keys with a training config.
-_FOREIGN = words("names nc backbone head hyp obj obj_pw iou_t anchor_t")
 _COMPLETE = 70  # keys: every release has more, and few people write so many
 
 
@@ -116,32 +119,11 @@ def meant_by(name: str) -> str:
     return _MEANT.get(name.lower().replace("-", "_")) or nearest(name, sorted(KNOWN))
 
 
-def recognises(root: Node) -> bool:
-    names = root.entries.keys()
-    known = names & KNOWN
-    if is_complete(names):
-        return True
-    is_yolo = re.search("yolo|rtdetr", str(root.get("model")), re.IGNORECASE)
-    if names & _FOREIGN or not (names & _TRAINING and (names & _OWN or is_yolo)):
-        return False
-    # A script's own config borrows a few of the trainer's names among many others.
-    others = names - known
-    return len(others) <= len(known) + 1 and 2 * sum(not meant_by(n) for n in others) <= len(known)
-
-
-def refuse_other_files(source: str, names: Set[str]) -> None:
-    """The trainer's other two kinds of YAML, which `--trainer` must not make into configs."""
-    if names & {"backbone", "head", "names", "nc"} and not names & _TRAINING:
-        kind = "a model" if names & {"backbone", "head"} else "a dataset"
-        raise LrvizError(
-            f"{source} describes {kind}, and holds no training settings",
-            "name the file that you pass as cfg=, or the args.yaml in a run's folder",
-        )
-
-
-def is_record(file: str, names: Collection[str]) -> bool:
+def is_record(document: Document) -> bool:
     """Whether the trainer wrote the file, into a run's folder."""
-    return "save_dir" in names or (file.endswith("args.yaml") and is_complete(names))
+    file, names = document.source.name, document.root.entries
+    is_args = file.endswith("args.yaml") and is_complete(names)
+    return is_args or ("save_dir" in names and file.endswith((".yaml", ".yml")))
 
 
 def is_complete(names: Collection[str]) -> bool:
@@ -157,6 +139,8 @@ def releases_for(names: Collection[str]) -> Releases:
     def misfits(stretch: Releases) -> int:
         has = {key for key in (*ADDED, *DROPPED) if ADDED.get(key, OLDEST) <= stretch.last}
         has -= {key for key, dropped in DROPPED.items() if dropped <= stretch.last}
+        has -= {"augmentations"}  # it is listed only where it is used
         return len(has.symmetric_difference(n for n in names if n in ADDED or n in DROPPED))
 
-    return min(Releases(OLDEST, NEWEST).split((*_ADDED, *_DROPPED)), key=misfits)
+    cuts = {*_ADDED, *_DROPPED} - {ADDED["augmentations"]}
+    return min(Releases(OLDEST, NEWEST).split(cuts), key=misfits)

@@ -1,0 +1,159 @@
+"""The checkpoint that a launch loads, and what it takes from it."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, Node, Unknown, located
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.source import Source
+from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
+from lrviz.trainers.common.kinds import checkpoint_overrides_key
+from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.starter import open_checkpoint
+from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics.choice import Choice
+from lrviz.trainers.ultralytics.loading import SAVED
+from lrviz.trainers.ultralytics.reading import AFRESH
+from lrviz.trainers.ultralytics.releases import Release, release_in
+from lrviz.trainers.ultralytics.size import devices_in
+from lrviz.trainers.ultralytics.values import is_empty
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, SIZING
+from lrviz.workspace.command import Command
+from lrviz.workspace.pickles import Stub
+
+_PUBLISHED = re.compile(r"(?i)(yolo|rtdetr|fastsam)")  # how the models begin that it downloads
+_INHERITED = ("single_cls", "task")  # by a new run, from its model
+_FRESH = {"resume": False}
+
+
+def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> Launch:
+    """The checkpoint to resume or, failing that, what a new run inherits from its model."""
+    model, resume = tree.root.get("model") or "yolo.pt", tree.root.get("resume")
+    resume = None if is_empty(resume) else resume
+    if isinstance(resume, Unknown) or (resume and not isinstance(model, str)):
+        message = "what this script resumes cannot be known without running it"
+        raise LrvizError(message, "pass --resume-epoch N", tree.place("resume"))
+    by_path = isinstance(resume, str) and choice.release >= releases.RESUME_TAKES_PATH
+    path, problems = _named_path(tree, str(model), resume, by_path)
+    span, release = tree.place("resume" if by_path else "model"), choice.release
+    contents: Mapping[Any, Any] = {}
+    is_downloaded = not os.path.exists(path) and _PUBLISHED.match(os.path.basename(path))
+    if by_path or (path.endswith(".pt") and not (is_downloaded or "://" in path)):
+        is_plain = release < releases.LOADS_ANY_PICKLE
+        saved, faults = open_checkpoint(Path(path), span, command, given, plain_load=is_plain)
+        if saved is None:
+            return Launch(problems=faults, overrides=_FRESH)
+        contents, problems = saved.contents, problems + faults
+    arguments, found = _arguments_in(contents, path), Launch(problems=problems)
+    inherited = {key: node for key, node in arguments.root.entries.items() if key in _INHERITED}
+    afresh = Launch(flags={SAVED: arguments._replace(root=Node(inherited, arguments.root.span))})
+    if not resume:
+        return found.over(afresh)
+
+    wrote, epoch = release_in(str(contents.get("version"))), contents.get("epoch")
+    if wrote and choice.possible.first < release:
+        release = wrote
+        found = replace(found, trainer_version=Given(str(wrote), Origin.DISK, "as the checkpoint"))
+    if type(epoch) is not int or epoch < 0 or contents.get("optimizer") is None:
+        problem = _not_resumable(tree, path, by_path, release)
+    elif wrote and release < releases.MUSGD <= wrote:
+        message = f"{wrote} wrote {path}, and {release} refuses its multi_scale"
+        problem = unusable_checkpoint(span, message, "update the trainer")
+    else:
+        checkpoint = Checkpoint(epoch + 1, Origin.DISK, path=path)
+        return found.over(_resumed(tree, given, release, arguments, checkpoint))
+    return found.over(replace(afresh, overrides=_FRESH, problems=[problem]))
+
+
+def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str, list[Problem]]:
+    span = tree.place("resume")
+    if by_path:
+        others = () if os.path.exists(resume) else glob.iglob("**/last*.pt", recursive=True)
+        if not (latest := max(others, key=_changed_at, default=None)):
+            return resume, []
+        message = f"there is no {resume}, so the trainer resumes the newest one, {latest}"
+        return latest, [unexpected_start(span, message, "name the checkpoint that you mean")]
+    path = next(filter(os.path.exists, (model, os.path.join("weights", model))), model)
+    if not isinstance(resume, str) or resume in ("", model):
+        return path, []
+    message = f"before {releases.RESUME_TAKES_PATH}, resume takes the model, and not this path"
+    change = Proposal({"model": resume, "resume": True})
+    return path, [unexpected_start(span, message, "name it as the model", proposal=change)]
+
+
+def _changed_at(path: str) -> float:
+    return os.lstat(path).st_ctime
+
+
+def _arguments_in(contents: Mapping[Any, Any], path: str) -> Document:
+    """The checkpoint's `train_args`, each at a line of its own for findings to point at."""
+    saved = contents.get("train_args")
+    found = {
+        key: saved[key] for key in DEFAULTS | SIZING if isinstance(saved, dict) and key in saved
+    }
+    values = {key: _plain(value) for key, value in found.items()}
+    source = Source(path, "".join(f"{key}: {value}\n" for key, value in values.items()))
+    nodes = {key: located(values[key], source.line(line)) for line, key in enumerate(values, 1)}
+    return Document(source, Node(nodes, source.whole()))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Stub) and value.name.endswith("Path"):
+        return os.path.join("", *map(str, value.args))
+    if isinstance(value, list | tuple):
+        return [item for item in value if isinstance(item, int | float)]
+    return value if isinstance(value, str | int | float | None) else Unknown("it is an object")
+
+
+def _not_resumable(tree: Tree, path: str, by_path: bool, release: Release) -> Problem:
+    span, is_weights = tree.place("resume"), by_path or path.endswith(".pt")
+    cause = f"the run of {path} is finished" if is_weights else f"{path} is no checkpoint"
+    remedy = f"to train on, {AFRESH}" if is_weights else "name the run's last.pt as the model"
+    change = Proposal({"model": path}, afresh=True) if is_weights else None
+    if by_path or (is_weights and release < releases.RESUME_MAY_RESTART):
+        return unusable_checkpoint(span, cause, remedy, proposal=change)
+    message = f"{cause}, so this starts a new run, with the defaults for all that it does not name"
+    return unexpected_start(span, message, remedy, proposal=change, on_curve=True)
+
+
+def _resumed(
+    tree: Tree, given: Launch, release: Release, arguments: Document, checkpoint: Checkpoint
+) -> Launch:
+    """The reading puts back the keys of the curve, and this those of the data's size."""
+    saved, own = DEFAULTS | SIZING | arguments.root.plain(), tree.document.root.plain()
+    options = {"epochs": value_of(given.epochs), "batch": value_of(given.batch_size)}
+    own |= {**given.edits, **{key: value for key, value in options.items() if value}}
+    changed = [key for key in saved if own.get(key, saved[key]) != saved[key]]
+    takes = {
+        "device": release >= releases.RESUME_TAKES_DEVICE,
+        "time": release >= releases.RESUME_TAKES_TIME,
+        "data": bool(own.get("data"))
+        and (release >= releases.RESUME_TAKES_DATA or not os.path.exists(str(saved.get("data")))),
+    }
+    undone = {key: saved[key] for key in changed if key in SIZING and not takes.get(key)}
+    problems = [
+        checkpoint_overrides_key(
+            key,
+            f"the checkpoint puts {key} back to {value}, so {own[key]} is never used",
+            f"to change it, {AFRESH}",
+        )
+        for key, value in undone.items()
+        if own[key] is not None and key != "task"
+    ]
+    before = {key: saved[key] for key in changed if key in DEFAULTS}
+    gpus = devices_in(saved.get("device"))
+    now = value_of(given.gpus) or devices_in((own | undone).get("device", saved.get("device")))
+    if gpus != now:
+        before["gpus"] = gpus
+    checkpoint = checkpoint._replace(before=before, saved=saved)
+    return Launch(
+        checkpoint=checkpoint, flags={SAVED: arguments}, overrides=undone, problems=problems
+    )

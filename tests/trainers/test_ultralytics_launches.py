@@ -1,0 +1,309 @@
+"""`yolo` commands and scripts. Counts, crashes and resumes are as the real trainer had them."""
+
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from support import cli, findings, said, write
+
+import lrviz
+
+TRAIN = "yolo detect train data=yard.yaml optimizer=SGD epochs=5 batch=4"
+LAST = "runs/train/weights/last.pt"
+BOX = "0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.1 0.1\n"
+
+
+def picture(kind="JPEG", side=32):
+    file = io.BytesIO()
+    Image.linear_gradient("L").resize((side, side)).save(file, kind)
+    return file.getvalue()
+
+
+def image(name, content=None, label=BOX):
+    write(picture() if content is None else content, f"yard/images/{name}")
+    if label is not None:
+        write(label, f"yard/labels/{name.rpartition('.')[0]}.txt")
+
+
+def data(name="yard.yaml", **changes):
+    keys = {"path": Path("yard").absolute(), "train": "images/train", "val": "images/val"}
+    keys |= {"names": "[a, b]"}
+    write("".join(f"{key}: {value}\n" for key, value in (keys | changes).items() if value), name)
+
+
+def checkpoint(epoch=1, version="8.4.190", **changes):
+    arguments = {"data": "yard.yaml", "epochs": 8, "batch": 4, "optimizer": "SGD", "lr0": 0.02}
+    saved = {"epoch": epoch, "optimizer": {} if epoch >= 0 else None, "version": version}
+    Path(LAST).parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(LAST, "w") as archive:
+        archive.writestr("last/data.pkl", pickle.dumps(saved | {"train_args": arguments | changes}))
+
+
+@pytest.fixture(autouse=True)
+def twenty_images(own_folder, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("YOLO_CONFIG_DIR", "settings")
+    for number in range(20):
+        image(f"train/{number:02}.jpg")
+    image("val/0.jpg")
+    data()
+
+
+def check(command=TRAIN, version="8.4.190", **options):
+    return lrviz.check(command, trainer_version=version, torch="2.5", **options)
+
+
+def rules(result):
+    return {finding.rule for finding in result.findings if finding.severity != "note"}
+
+
+def finding(result, rule):
+    return next(each for each in result.findings if each.rule == rule)
+
+
+@pytest.mark.parametrize(
+    ("more", "iterations"),
+    [
+        ("", 25),
+        ("epochs = 3 --batch=5,", 12),
+        ("device=[0, 1] batch=7", 20),
+        ("fraction=0.525", 15),  # 10.5 rounds to 10
+        ("fraction=7 cos_lr", 10),
+    ],
+)
+def test_arguments(more, iterations):
+    result = check(f"{TRAIN} {more}")
+    assert (result.status(), result.simulation.iterations) == (0, iterations)
+
+
+@pytest.mark.parametrize(
+    ("more", "remedy"),
+    [("lr=0.1", "did you mean lr0?"), ("--epochs 3", "write epochs=3"), ("cfg=gone.yaml", "")],
+)
+def test_refused_arguments(more, remedy):
+    (crash,) = (each for each in check(f"{TRAIN} {more}").findings if each.crash)
+    assert (crash.help, crash.span.text) == (remedy, more.split()[0])
+
+
+@pytest.mark.parametrize("command", ["yolo predict source=a.jpg", "yolo mode=val", "yolo version"])
+def test_other_modes_get_no_go(command):
+    assert check(command).status() == 2
+
+
+@pytest.mark.parametrize(("version", "epochs"), [("8.4.144", 30), ("8.4.143", 40)])
+def test_cfg_once_discarded_the_arguments_before_it(version, epochs):
+    write("epochs: 40\nbatch: 20\noptimizer: SGD\n", "hyp.yaml")
+    result = check("yolo train epochs=30 cfg=hyp.yaml data=yard.yaml", version)
+    assert result.simulation.iterations == epochs
+    if epochs == 40:
+        mended = finding(result, "misleading-command").proposal.command
+        assert check(mended, version).simulation.iterations == 30
+
+
+def test_a_remedy_is_the_command_to_paste():
+    found = finding(check(f"{TRAIN} batch=-1 device=0,1"), "invalid-value")
+    assert found.proposal.command.endswith("epochs=5 device=0,1 batch=16")
+    assert check(found.proposal.command).status(strict=True) == 0
+
+
+def test_visible_devices():
+    assert check(f"CUDA_VISIBLE_DEVICES=3 {TRAIN} device=0,1").status() == 1
+    assert "refused-command" not in rules(
+        check(f"CUDA_VISIBLE_DEVICES=3 {TRAIN} device=0,1", "8.4.86")
+    )
+    found = finding(check(f"CUDA_VISIBLE_DEVICES=2,3 {TRAIN}"), "misleading-command")
+    assert found.proposal.command.endswith(" device=0,1")
+
+
+@pytest.mark.parametrize(
+    ("content", "label", "kept_by", "dropped_by"),
+    [
+        (None, None, "8.4.190", None),
+        (None, "", "8.4.190", None),
+        (picture() + b"tail", BOX, "8.4.190", None),
+        (picture()[:-40], BOX, None, "8.4.190"),
+        (picture("PNG")[:-20], BOX, None, "8.4.190"),
+        (picture("GIF"), BOX, None, "8.4.190"),
+        (picture(side=9), BOX, None, "8.4.190"),
+        (None, "0 10 20 30 40", None, "8.4.190"),
+        (None, "0 0.5 0.5 0.2", None, "8.4.190"),
+        (None, "0 nan 0.5 0.2 0.2", None, "8.4.190"),
+        (None, "2 0.5 0.5 0.2 0.2", "8.2.103", "8.3.253"),
+        (None, "0 1.005 0.5 0.2 0.2", "8.3.253", "8.2.103"),
+        (None, "\ufeff" + BOX, "8.4.190", "8.3.253"),
+        (None, "0 0.6 0.1 1.2 0.1 1.2 0.4", "8.2.103", None),  # only its box must lie inside
+        (None, BOX + "0 0.1 0.1 0.5 0.1 0.5 0.4", "8.3.253", "8.4.190"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_what_the_scan_drops(content, label, kept_by, dropped_by):
+    image("train/odd.jpg", content, label)
+    assert not kept_by or check(version=kept_by).samples == 21
+    if dropped_by:
+        result = check(version=dropped_by)
+        assert result.samples == 20
+        assert "odd.jpg" in finding(result, "skipped-data").message
+
+
+def test_folders_and_lists():
+    for name in ("more/deep/a.PNG", "more/.hidden.png", "more/b.gif"):
+        image(name, picture("PNG"))
+    write("./images/val/0.jpg\n\n./images/val/0.jpg\nREADME.md\n", "yard/twice.txt")
+    data(train="[images/more, twice.txt]")
+    assert check().samples == 3
+
+
+def test_a_relative_path_is_sought_under_datasets_dir():
+    data(path="yard")
+    write(
+        json.dumps({"datasets_dir": str(Path("store").absolute())}),
+        "settings/Ultralytics/settings.json",
+    )
+    assert (check().samples, check(version="8.3.133").status()) == (20, 1)
+    Path("store").mkdir()
+    Path("yard").rename("store/yard")
+    assert check().samples == check(version="8.3.133").samples == 20
+
+
+@pytest.mark.parametrize(
+    "changes", [{"val": ""}, {"val": "images/gone"}, {"train": "labels"}, {"nc": 3}, {"names": ""}]
+)
+def test_data_that_the_trainer_dies_on(changes):
+    data(**changes)
+    assert (check().status(), rules(check())) == (1, {"unusable-data"})
+
+
+def test_data_that_is_not_there():
+    assert check(f"{TRAIN} data=yrad.yaml").status() == 1
+    assert check(f"{TRAIN} data=lvis.yaml").status() == 2  # the trainer would download it
+    assert check(f"{TRAIN} data=coco128.yaml").samples == 128
+
+
+def test_labels_that_do_not_suit():
+    assert rules(check(f"{TRAIN} model=yolo11n-obb.pt")) == {"unusable-data"}
+    data(names="[a, b, crane]")
+    assert finding(check(), "skipped-data").message.endswith("labelled with crane")
+    Path("yard/labels").rename("yard/annotations")
+    assert "yard/labels/train/00.txt" in finding(check(), "unusable-data").help
+
+
+def test_a_classifiers_folders_give_samples_and_classes():
+    for name in ("cat/1", "cat/2", "dog/1"):
+        write(picture(), f"pets/train/{name}.jpg")
+    result = check("yolo classify train data=pets warmup_epochs=0")
+    assert (result.samples, result.simulation.lr[0]) == (3, 0.001667)
+
+
+@pytest.mark.parametrize("start", [f"resume model={LAST}", f"resume={LAST}", "resume=gone.pt"])
+def test_a_resume_takes_the_checkpoints_settings(start):
+    checkpoint()
+    result = check(f"yolo train {start}")
+    run = result.simulation
+    assert (result.resumes_from, run.iteration[0], run.iterations) == (LAST, 10, 30)
+    assert run.lr[-1] == pytest.approx(0.02 * (1 - 0.99 * 7 / 8))
+    assert rules(result) == ({"unexpected-start"} if "gone" in start else set())
+
+
+def test_a_resume_takes_only_some_new_arguments():
+    checkpoint()
+    result = check(f"yolo train resume model={LAST} batch=10 epochs=50 fraction=0.5")
+    assert (result.samples, result.simulation.iteration[0], result.simulation.iterations) == (
+        20,
+        10,
+        12,
+    )
+    lost = {each.key for each in result.findings if each.rule == "checkpoint-overrides-key"}
+    assert lost == {"epochs", "fraction"}
+
+
+@pytest.mark.parametrize(("version", "samples"), [("8.4.164", 1), ("8.4.163", 20)])
+def test_a_resume_with_other_data(version, samples):
+    checkpoint()
+    data("small.yaml", train="images/val")
+    result = check(f"yolo train resume model={LAST} data=small.yaml", version)
+    assert (result.samples, result.simulation.iteration[0]) == (samples, 10)
+
+
+def test_a_finished_checkpoint():
+    checkpoint(epoch=-1)
+    result = check(f"yolo train resume model={LAST}")
+    assert (result.resumes_from, result.samples, result.simulation.iterations) == (None, 4, 100)
+    assert "finished" in finding(result, "unexpected-start").message
+    assert check(f"yolo train resume={LAST}").status() == 1
+    assert check(f"yolo train resume model={LAST}", "8.4.28").status() == 1
+
+
+def test_a_checkpoint_that_cannot_be_loaded():
+    assert rules(check(f"yolo train resume model={LAST}")) == {"unusable-checkpoint"}
+    checkpoint()
+    assert rules(check(f"yolo train resume model={LAST}", "8.3.253")) == {"unusable-checkpoint"}
+    write(Path(LAST).read_bytes()[:80], LAST)
+    assert rules(check(f"{TRAIN} model={LAST}")) == {"unusable-checkpoint"}
+
+
+def test_a_new_run_inherits_single_cls_from_its_model():
+    checkpoint(epoch=-1, single_cls=True)
+    assert (
+        check(f"yolo train model={LAST} data=yard.yaml warmup_epochs=0").simulation.lr[0] == 0.002
+    )
+
+
+def test_the_installed_package_gives_the_release_and_the_defaults():
+    write('__version__ = "8.3.40"\n', "site-packages/ultralytics/__init__.py")
+    write("epochs: 300\n", "site-packages/ultralytics/cfg/default.yaml")
+    result = check("PYTHONPATH=site-packages yolo train data=yard.yaml", None)
+    assert result.plan.reading.version == "8.3.40, installed"
+    assert result.simulation.iterations == 600
+
+
+SCRIPT = """
+import argparse
+from ultralytics import YOLO
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--epochs", type=int, default=7)
+
+if __name__ == "__main__":
+    args = parser.parse_args()
+    model = YOLO("yolo11n.pt")
+    model.train(data="yard.yaml", epochs=args.epochs, %s)
+"""
+
+
+def script(keywords="batch=4, optimizer='SGD'"):
+    return write(SCRIPT % keywords, "train.py")
+
+
+def test_a_script_is_checked_plotted_and_audited():
+    assert lrviz.simulate(script()).iterations == 35
+    assert check("python train.py --epochs 2").simulation.iterations == 10
+    assert check("python train.py --epoches 2").status() == 1
+    script("lr0=1e-3, warmup=2")
+    found = {each["key"]: (each["rule"], each["line"]) for each in findings(".")}
+    assert (found["lr0"], found["warmup"]) == (("unused-key", 11), ("refused-key", 11))
+
+
+def test_a_scripts_cfg_lies_under_its_keywords():
+    write("epochs: 40\nbatch: 10\noptimizer: SGD\n", "hyp.yaml")
+    assert lrviz.simulate(script("cfg='hyp.yaml'")).iterations == 14
+
+
+def test_a_script_that_resumes():
+    checkpoint()
+    write(f"from ultralytics import YOLO\nYOLO('{LAST}').train(resume=True)\n", "train.py")
+    assert check("python train.py").verdict().endswith("at epoch 2, and trains 30 iterations.")
+
+
+@pytest.mark.parametrize("keywords", ["**load('hyp.json')", "batch=pick()", "resume=found()"])
+def test_what_a_script_computes_gets_no_go(keywords):
+    script(keywords)
+    assert check("python train.py").status() == 2
+
+
+def test_a_scripts_own_trainer_is_a_doubt():
+    result = cli("plot", script("trainer=Mine"), "--no-file")
+    assert "Not certain: the script brings its own trainer" in said(result.output)
