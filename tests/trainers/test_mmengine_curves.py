@@ -200,7 +200,10 @@ def test_a_finished_run_that_is_extended_stays_at_its_last_rate():
         ({"param_scheduler": "[dict(type='ReduceOnPlateauLR')]"}, "validation metrics"),
         ({"param_scheduler": "[dict(type='mmseg.PolyLRRatio')]"}, "not one of MMEngine's own"),
         ({"param_scheduler": "[dict(type='PolyLR', by_epoch=input())]"}, "without running code"),
-        ({"default_hooks": "dict(param_scheduler=dict(type='YoloHook'))"}, "rules of its own"),
+        (
+            {"default_hooks": "dict(param_scheduler=dict(type='YoloHook'))"},
+            "scheduler hook YoloHook",
+        ),
         ({"optim_wrapper": "dict(constructor='Multi', generator=dict())"}, "several optimizers"),
     ],
 )

@@ -23,6 +23,8 @@ def load(document: Document, launch: Launch, sections: Sequence[str]) -> Tree:
     root, path, partial = as_launched(document.root, launch), document.source.path, ""
     if document.missing:
         partial = f"may be in {_lost_bases(document)}"
+    elif document.faults and document.bases:
+        partial = "may be lost to the error in loading"
     elif not root.find("model") or (path and "_base_" in path.absolute().parts[-3:]):
         partial = "this part of a config does not have"
     stale = [consumed_variable(root, each) for each in stale_variables(root, sections)]

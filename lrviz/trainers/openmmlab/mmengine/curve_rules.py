@@ -261,8 +261,8 @@ def _as_ratios(settings: Settings, entry: Entry) -> tuple[str, Proposal] | None:
 def checkpoint_needs_full_load(plan: Plan[Settings]) -> Iterator[Problem]:
     """Under torch 2.6 or later, MMEngine 0.10.7 fails to load a checkpoint to resume from.
 
-    `torch.load` then refuses everything but weights, and the checkpoint holds more. lrviz cannot
-    see which torch will be used, so this is a note.
+    `torch.load` then refuses everything but weights, and the checkpoint holds more. Only
+    `lrviz check` sees which torch will be used, so this is a note.
 
     Example: --resume-epoch 6
         train_cfg = dict(by_epoch=True, max_epochs=12)
@@ -271,13 +271,10 @@ def checkpoint_needs_full_load(plan: Plan[Settings]) -> Iterator[Problem]:
         train_cfg = dict(by_epoch=True, max_epochs=12)
     """
     checkpoint = plan.launch.checkpoint
-    is_typed = checkpoint and checkpoint.epochs and checkpoint.origin is Origin.OPTION
-    if is_typed or (
-        plan.root.get("resume") is True and not (checkpoint or plan.launch.epoch_length)
-    ):
+    if checkpoint and checkpoint.epochs and checkpoint.origin is Origin.OPTION:
         message = "under torch 2.6 or later, resuming fails with an UnpicklingError"
         remedy = "if you trust the checkpoint, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
-        yield note("resume" if plan.root.find("resume") else "", message, remedy)
+        yield note("", message, remedy)
 
 
 RULES = (

@@ -10,9 +10,11 @@ from typing import Any
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import DecayFactor, Reader
+from lrviz.trainers.common import DecayFactor, OtherCode, Reader
+from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.length import check_milestones
 from lrviz.trainers.common.reader import Flaw, as_text
+from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.mmengine.building import span
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
@@ -80,7 +82,9 @@ def entry_keys(keys: Reader) -> list[str]:
     return [f"{SCHEDULERS}.{index}" for index in node.entries]
 
 
-def read_entry(keys: Reader, position: int, key: str, loop: Loop) -> Entry | None:
+def read_entry(
+    keys: Reader, position: int, key: str, loop: Loop, code: Code | None
+) -> Entry | None:
     """None if the scheduler edits nothing that is drawn, or if it blocks the simulation."""
     known = len(keys.problems)
 
@@ -91,7 +95,7 @@ def read_entry(keys: Reader, position: int, key: str, loop: Loop) -> Entry | Non
     if section is None or keys.read(f"{key}.type", "a scheduler's name", as_text) is None:
         return None
     title = type_of(section)
-    kind, target = _identify(keys, key, title)
+    kind, target = _identify(keys, key, title, code)
     if not kind:
         return None
     named = ("param_name",) if title.endswith("ParamScheduler") else ()
@@ -113,7 +117,7 @@ def read_entry(keys: Reader, position: int, key: str, loop: Loop) -> Entry | Non
     return None if is_blocked() else entry
 
 
-def _identify(keys: Reader, key: str, title: str) -> tuple[str, str]:
+def _identify(keys: Reader, key: str, title: str, code: Code | None) -> tuple[str, str]:
     """The kind, and what it edits."""
     kind, suffix = re.findall("(?s)(.*?)(LR|Momentum|ParamScheduler|WeightDecay|)$", title)[0]
     target = {"LR": LR, "Momentum": MOMENTUM}.get(suffix, "")
@@ -123,20 +127,28 @@ def _identify(keys: Reader, key: str, title: str) -> tuple[str, str]:
         target = keys.read(f"{key}.param_name", "a name", as_text)
     if suffix and target not in (LR, MOMENTUM, WEIGHT_DECAY):
         return "", ""
+    own = code.defines(title) if code and kind != "QuadraticWarmup" else None
+    if own and "mmengine/" in own.file:  # a copy of the library itself
+        own = None
     if suffix and kind in _KINDS and (kind != "OneCycle" or target == LR):
+        if own:
+            keys.note(OtherCode(f"this checkout has its own {title}", [key]))
+            keys.report(changed_code(f"{own.file} has its own {title}"))
         return kind, target
     key, meant = f"{key}.type", _OF_TORCH_AND_MMCV.get(title) or nearest(title, _NAMES)
     # Any package, a fork too, can register schedulers of its own, which often extend a name.
-    is_foreign = is_set(keys, "custom_imports") or "." in keys.root.get(key)
+    is_foreign = own or is_set(keys, "custom_imports") or "." in keys.root.get(key)
     is_slip = title in _OF_TORCH_AND_MMCV or (meant and len(title) <= len(meant) + 1)
+    is_bare = not (keys.tree.partial or meant or is_set(keys, "default_scope") or code)
     if kind == "ReduceOnPlateau":
         keys.decline(key, f"{title} follows the validation metrics, which only training gives")
-    elif is_slip and not is_foreign:
-        message, change = f"there is no scheduler {quoted(title)}", Proposal({key: meant})
-        keys.reject(key, message, f"did you mean {meant}?", proposal=change)
+    elif is_foreign or not (is_slip or is_bare):
+        home = f"{own.file} defines it" if own else f"did you mean {meant}?" if is_slip else ""
+        keys.decline(key, f"{quoted(title)} is not one of MMEngine's own schedulers", home)
     else:
-        message = f"{quoted(title)} is not one of MMEngine's own schedulers"
-        keys.decline(key, message, f"did you mean {meant}?" if meant else "")
+        remedy = f"did you mean {meant}?" if meant else "name its module in custom_imports"
+        change = Proposal({key: meant}) if meant else None
+        keys.reject(key, f"there is no scheduler {quoted(title)}", remedy, proposal=change)
     return "", ""
 
 

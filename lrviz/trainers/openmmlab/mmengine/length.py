@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
@@ -12,6 +14,7 @@ from lrviz.trainers.common import (
     Launch,
     Length,
     Origin,
+    OtherCode,
     Problem,
     Reader,
     Term,
@@ -21,6 +24,7 @@ from lrviz.trainers.common import (
 from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.trainers.common.length import arithmetic, has_epochs_left, one_epoch, read_batch
 from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.openmmlab.checkout import Class, Code
 from lrviz.trainers.openmmlab.datasets import read_dataset
 from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, LOADER, LOOP, Loop
 from lrviz.trainers.openmmlab.sections import (
@@ -30,7 +34,7 @@ from lrviz.trainers.openmmlab.sections import (
     read_switch,
     type_of,
 )
-from lrviz.words import nearest, number, quoted, short
+from lrviz.words import nearest, number, quoted, short, shortened
 
 DATASET, SAMPLER = f"{LOADER}.dataset", f"{LOADER}.sampler"
 _BATCH_SAMPLER, _BATCHES = f"{LOADER}.batch_sampler", f"{LOADER}.num_batch_per_epoch"
@@ -42,14 +46,23 @@ _LOADER_ARGUMENTS = """
     timeout worker_init_fn multiprocessing_context generator prefetch_factor persistent_workers
     pin_memory_device in_order num_batch_per_epoch disable_subprocess_warning
 """
-_SAMPLERS = ("DefaultSampler", "InfiniteSampler", "AspectRatioBatchSampler", "BatchSampler")
+_LOOP_STEPS = {"run", "run_epoch", "max_iters", "max_epochs"}
+# All but the first give each GPU its share of the samples.
+_SAMPLERS = (
+    "InfiniteSampler",
+    "DefaultSampler",
+    "RepeatAugSampler",
+    "ClassAwareSampler",
+    "BatchSampler",
+    "AspectRatioBatchSampler",
+)
 
 
-def read_loop(keys: Reader, launch: Launch) -> Loop:
+def read_loop(keys: Reader, launch: Launch, code: Code | None) -> Loop:
     by_epoch: bool | None = True
     if keys.root.find(LOOP) or not keys.tree.partial:
         section = read_section(keys, LOOP)
-        by_epoch = _counts_epochs(keys, section) if section else None
+        by_epoch = _counts_epochs(keys, section, code) if section else None
     if by_epoch is None:
         return Loop()
     key = Loop(by_epoch).key
@@ -85,7 +98,7 @@ def _has_any_left(keys: Reader, launch: Launch, loop: Loop, extent: int) -> bool
     return extent > done
 
 
-def _counts_epochs(keys: Reader, section: Node) -> bool | None:
+def _counts_epochs(keys: Reader, section: Node, code: Code | None) -> bool | None:
     names, looks_so = section.entries, "max_iters" not in section.entries
     kind, switch = f"{LOOP}.type", f"{LOOP}.by_epoch"
     if "type" not in names:
@@ -103,15 +116,27 @@ def _counts_epochs(keys: Reader, section: Node) -> bool | None:
     name = type_of(section)
     if name in _LOOPS:
         return _LOOPS[name]
+    own = code.defines(name, _LOOPS) if code else None
+    if own and own.base in _LOOPS and not _changes_loop(own):
+        return _LOOPS[own.base]
     meant = nearest(name, _LOOPS) or name.replace("Runner", "TrainLoop")
     is_slip = meant in _LOOPS and len(name) <= len(meant) + 1
-    if is_slip and not is_set(keys, "custom_imports"):
+    if is_slip and not (own or is_set(keys, "custom_imports")):
         message, change = f"there is no loop {quoted(name)}", Proposal({kind: meant})
         keys.reject(kind, message, f"did you mean {meant}?", proposal=change)
     else:
+        keys.note(OtherCode(f"its loop is {shortened(name)}", [LOOP, LOADER]))
         message = f"{quoted(name)} is not one of MMEngine's loops, and is taken to step as they do"
         keys.doubt(kind, message)
     return looks_so
+
+
+def _changes_loop(own: Class) -> bool:
+    """A run_iter that still calls the hooks once leaves the schedule alone."""
+    step, start = own.methods.get("run_iter", "super()"), own.methods.get("__init__", "")
+    calls_hooks = "super()" in step or step.count("'after_train_iter'") == 1
+    resizes = re.search(r"_max_(iters|epochs) |max_(iters|epochs)=(?!max_\1\b)|len\(", start)
+    return bool(own.sets_rate or resizes or not calls_hooks or own.methods.keys() & _LOOP_STEPS)
 
 
 def check_loader(keys: Reader, loop: Loop) -> None:
@@ -126,7 +151,8 @@ def check_loader(keys: Reader, loop: Loop) -> None:
         if section.get(name) is True and is_set(keys, owner):
             message = f"{name} is set beside a {short(owner)}"
             keys.reject(f"{LOADER}.{name}", message, f"move it into {short(owner)}", blocks=False)
-    if loop.by_epoch and type_of(keys.root.find(SAMPLER)) == "InfiniteSampler":
+    is_stock = type_of(keys.root.find(LOOP)) in ("", *_LOOPS)
+    if is_stock and loop.by_epoch and type_of(keys.root.find(SAMPLER)) == "InfiniteSampler":
         keys.report(epoch_never_ends(keys))
 
 
@@ -163,7 +189,7 @@ def total_batch(keys: Reader, launch: Launch, key: str = BATCH) -> Given[int] | 
     return read_batch(keys, launch, key, value_of(launch.gpus) or 1, default)
 
 
-def read_epoch(keys: Reader, launch: Launch) -> Length | None:
+def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
     """One pass over the loader."""
     gpus, dataset = value_of(launch.gpus) or 1, read_dataset(keys, launch, DATASET)
     # With an InfiniteSampler, or none, every GPU has the whole dataset's length.
@@ -182,7 +208,7 @@ def read_epoch(keys: Reader, launch: Launch) -> Length | None:
         share = -(-launch.samples.value * dataset.repeats // sharing)
         drops = share % (batch.value // sharing) > 0
     if not launch.epoch_length:
-        _doubt_samplers(keys)
+        _doubt_samplers(keys, code)
     advice = dataset.samples_help("Epoch(train) [1][50/L]")
     rounding = "rounded down: drop_last" if drops else ""
     epoch = one_epoch(keys, launch, batch, advice, factors=dataset.factors, rounded_down=rounding)
@@ -199,9 +225,14 @@ def _unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
     return None
 
 
-def _doubt_samplers(keys: Reader) -> None:
+def _doubt_samplers(keys: Reader, code: Code | None) -> None:
     for key in (SAMPLER, _BATCH_SAMPLER):
-        if is_set(keys, key) and (name := type_of(keys.root.find(key))) not in _SAMPLERS:
+        name = type_of(keys.root.find(key))
+        if not is_set(keys, key) or name in _SAMPLERS:
+            continue
+        own = code.defines(name, _SAMPLERS) if code else None
+        text = " ".join((*own.methods, own.methods.get("__init__", ""))) if own else ""
+        if not own or own.base not in _SAMPLERS[1:] or re.search("__len|__iter|samples =", text):
             message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
             keys.doubt(key, message, "if it does not, pass the number that it yields as --samples")
 

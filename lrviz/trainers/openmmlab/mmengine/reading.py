@@ -18,6 +18,7 @@ from lrviz.trainers.common import (
     value_of,
 )
 from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
 from lrviz.trainers.openmmlab.loading import (
     decline_missing_base,
@@ -80,7 +81,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
             remedy = "it takes train_cfg, train_dataloader and optim_wrapper"
             keys.decline(LOOP, "the config has no training part", remedy)
         return Reading(version)
-    loop = length.read_loop(keys, launch)
+    code = find_code(keys.tree.document.source.path, launch.checkouts)
+    loop = length.read_loop(keys, launch, code)
     length.check_loader(keys, loop)
     if keys.root.find(_CONSTRUCTOR) and not (
         keys.root.find(OPTIMIZER) or keys.tree.document.missing
@@ -92,19 +94,23 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     scale = _read_scaling(keys, launch, optimizer)
     listed, epoch = entry_keys(keys), None
     if loop.by_epoch or any(keys.root.get(f"{key}.convert_to_iter_based") for key in listed):
-        epoch = length.read_epoch(keys, launch)
+        epoch = length.read_epoch(keys, launch, code)
     else:
         read_dataset(keys, launch, length.DATASET)
     loop = loop._replace(per_epoch=epoch.per_epoch if epoch else None)
-    found = (read_entry(keys, position, key, loop) for position, key in enumerate(listed))
+    found = (read_entry(keys, position, key, loop, code) for position, key in enumerate(listed))
     entries, classes = list(filter(None, found)), [type_of(keys.root.find(key)) for key in listed]
-    is_stepped = surroundings.read_hooks(keys)
+    is_stepped = surroundings.read_hooks(keys, code)
     settings = Settings(loop, optimizer, groups, scale, entries, classes, is_stepped)
     settings = settings._replace(weight_decay=_read_weight_decay(keys, settings))
-    surroundings.find_dead_keys(keys)
+    surroundings.find_other_code(keys, code)
+    surroundings.find_dead_keys(keys, code)
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
     doubt_missing_bases(keys, *([f"{length.DATASET}.type"] if loop.by_epoch or epoch else []))
+    if keys.root.get("resume") and is_set(keys, "load_from") and not launch.checkpoint:
+        message = "the run goes on from a checkpoint, and this is its curve from the start"
+        keys.doubt("resume", message, "put `lrviz check` before the command, and it reads the file")
     whole = length.whole_run(keys, launch, loop, epoch)
     if resume and whole and not keys.is_blocked:
         settings = resumed(keys, settings, whole, resume)

@@ -1,66 +1,126 @@
-"""What else in a config bears on its schedule, or looks as if it did."""
+"""What else in a config or its checkout bears on the schedule, or looks as if it did."""
 
 from __future__ import annotations
 
 import re
 
-from lrviz.trainers.common import Reader, UnknownKey, UnusedKey
+from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import unread_names
+from lrviz.trainers.openmmlab.mmengine.settings import (
+    BATCH,
+    EPOCHS,
+    LOADER,
+    LOOP,
+    OPTIMIZER,
+    SCALING,
+    SCHEDULERS,
+    WRAPPER,
+)
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, type_of
-from lrviz.words import nearest, shortened
+from lrviz.words import listed, nearest, shortened
 
-HOOK = "default_hooks.param_scheduler"
+HOOK, _STEPPER = "default_hooks.param_scheduler", "ParamSchedulerHook"
 
 # The keys of mmcv 1.x, and where MMEngine has the same.
 _LEFTOVERS = {
-    "lr_config": "param_scheduler",
-    "momentum_config": "param_scheduler",
-    "optimizer": "optim_wrapper.optimizer",
-    "optimizer_config": "optim_wrapper.clip_grad",
-    "runner": "train_cfg",
-    "total_epochs": "train_cfg.max_epochs",
-    "data": "train_dataloader",
+    "lr_config": SCHEDULERS,
+    "momentum_config": SCHEDULERS,
+    "optimizer": OPTIMIZER,
+    "optimizer_config": f"{WRAPPER}.clip_grad",
+    "runner": LOOP,
+    "total_epochs": EPOCHS,
+    "data": LOADER,
     "resume_from": "load_from, with resume=True",
 }
-_TOP = ("param_scheduler", "optim_wrapper", "train_cfg", "auto_scale_lr")
-_ALIASES = {"lr_scheduler": "param_scheduler", "optimizer_wrapper": "optim_wrapper"}
+_TOP = (SCHEDULERS, WRAPPER, LOOP, SCALING)
+_ALIASES = {"lr_scheduler": SCHEDULERS, "optimizer_wrapper": WRAPPER}
 _SCALING = ("enable", "base_batch_size")
+_RUNNERS = ("Runner", "FlexibleRunner")
+_RUNNER_STEPS = re.compile(r"train$|scale_lr|resume|param_scheduler|build_(train_loop|dataloader)")
 
 
-def read_hooks(keys: Reader) -> bool:
+def read_hooks(keys: Reader, code: Code | None) -> bool:
     """Whether any hook steps the schedulers."""
-    hook, customs = keys.root.find(HOOK), keys.root.find("custom_hooks")
-    custom = (
-        {f"custom_hooks.{i}": type_of(n) for i, n in customs.entries.items()} if customs else {}
-    )
-    if (name := type_of(hook)) not in ("", "ParamSchedulerHook"):
-        keys.decline(HOOK, f"{shortened(name)} sets the rate by rules of its own")
-    for key, name in custom.items():
-        if re.search("Lr|LR|LearningRate|(?<!^Param)Scheduler", name):
-            keys.doubt(key, f"{shortened(name)} may change the rate")
-        elif name == "EarlyStoppingHook":
-            keys.doubt(key, f"{name} may end the run sooner")
-    if keys.root.get("runner_type", "Runner") != "Runner":
-        keys.doubt("runner_type", "this runner is taken to step as Runner does")
-    return not hook or hook.value is not None or "ParamSchedulerHook" in custom.values()
+    default = keys.root.find(HOOK)
+    steppers = [] if default else [HOOK]
+    for section in ("default_hooks", "custom_hooks"):
+        hooks = keys.root.find(section)
+        for place, hook in hooks.entries.items() if hooks else ():
+            key, name = f"{section}.{place}", type_of(hook)
+            if _steps(keys, code, key, name) or (key == HOOK and hook.value is not None):
+                steppers.append(key)
+    if len(steppers) > 1:
+        keys.doubt(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
+    return bool(steppers)
 
 
-def find_dead_keys(keys: Reader) -> None:
+def _steps(keys: Reader, code: Code | None, key: str, name: str) -> bool:
+    """Whether a hook steps the schedulers as the stock one does. Reports what else it may do."""
+    if name in ("", _STEPPER):
+        return bool(name)
+    own, shown = code.defines(name, [_STEPPER]) if code else None, shortened(name)
+    replaces = key == HOOK or _STEPPER in (own.lineage if own else name)
+    if replaces and own and not (own.sets_rate or "after_train_" in " ".join(own.methods)):
+        return own.base == _STEPPER
+    if replaces:
+        whose = "MMYOLO's" if re.match("YOLOv5Param|PPYOLOEParam", name) else "the"
+        remedy = "the log has the rates that it sets"
+        keys.decline(key, f"{whose} scheduler hook {shown} has rules of its own", remedy)
+    elif own and own.sets_rate:
+        keys.doubt(key, f"{shown} changes the rate or the momentum, in {own.file}")
+    elif not own and re.search("Lr|LR|LearningRate|Scheduler", name):
+        keys.doubt(key, f"{shown} may change the rate")
+    elif name == "EarlyStoppingHook":
+        keys.doubt(key, f"{name} may end the run sooner")
+    return False
+
+
+def find_other_code(keys: Reader, code: Code | None) -> None:
+    """A runner of the config's own, and what the checkout's script does to the schedule's keys."""
+    name = str(keys.root.get("runner_type", "Runner")).rpartition(".")[2]
+    own = code.defines(name, _RUNNERS) if code else None
+    changed = list(filter(_RUNNER_STEPS.search, own.methods)) if own else []
+    if own and changed:
+        keys.note(OtherCode(f"it is for {name}"))
+        keys.report(changed_code(f"{name} has its own {listed(changed)}"))
+    elif (own.base if own else name) not in _RUNNERS:
+        keys.note(OtherCode(f"it is for {shortened(name)}"))
+        keys.doubt("runner_type", f"{shortened(name)} is taken to step as Runner does")
+    if code is None:
+        return
+    setup = "".join(code.training.values())
+    if "runner" not in setup.lower():
+        keys.note(OtherCode(f"{code.script_name} has no Runner"))
+        keys.report(changed_code(f"{code.script_name} does not start MMEngine's Runner"))
+    if edits := code.edits_of((OPTIMIZER, SCHEDULERS, EPOCHS, f"{LOOP}.max_iters", BATCH)):
+        keys.note(OtherCode("this checkout's script sets it", [key for key, _ in edits]))
+        keys.report(changed_code("{1} sets {0}".format(*edits[0])))
+    for taken in dict.fromkeys(re.findall(r"""cfg\.([\w.]+)\.pop\(\s*['"](\w+)""", setup)):
+        keys.note(OtherCode("this checkout's script takes it out", [".".join(taken)]))
+
+
+def find_dead_keys(keys: Reader, code: Code | None) -> None:
     for name, node in unread_names(keys):
+        own = _LEFTOVERS.get(name, "")
         # A dumped config no longer shows that the wrapper was made from this variable.
-        if name == "optimizer" and keys.root.get(name) == keys.root.get(_LEFTOVERS[name]):
+        if name == "optimizer" and keys.root.get(name) == keys.root.get(own):
             continue
-        if name in _LEFTOVERS and is_set(keys, name):
-            own = _LEFTOVERS[name]
+        is_section = name not in _TOP and isinstance(node.value, dict | list)
+        meant = (_ALIASES.get(name) or misspelt(name, _TOP)) if is_section else ""
+        if not (own or meant) or (
+            code and re.search(rf"cfg\.(get\(.)?{re.escape(name)}\b", code.script)
+        ):
+            continue
+        if own and is_set(keys, name):
             instead = f"only mmcv 1.x reads it: move what it says to {own}"
             if is_set(keys, own):
-                instead = f"only mmcv 1.x reads it, and this run follows {own}: edit that instead"
+                instead = f"only mmcv 1.x reads it; this run follows {own}, so edit that instead"
             keys.note(UnusedKey(name, "in MMEngine", instead=instead, prunable=False))
-        elif name not in _TOP and isinstance(node.value, dict | list):
-            meant = _ALIASES.get(name) or misspelt(name, _TOP)
-            if meant:
-                keys.note(UnknownKey(name, meant))
-    scaling = keys.root.find("auto_scale_lr")
+        elif meant:
+            keys.note(UnknownKey(name, meant))
+    scaling = keys.root.find(SCALING)
     for name in scaling.entries if scaling else ():
         if name not in _SCALING and (meant := nearest(name, _SCALING)):
-            keys.note(UnknownKey(f"auto_scale_lr.{name}", f"auto_scale_lr.{meant}"))
+            keys.note(UnknownKey(f"{SCALING}.{name}", f"{SCALING}.{meant}"))
