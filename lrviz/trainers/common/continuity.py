@@ -85,7 +85,8 @@ def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
         yield f"the run stops {gap} {how} its schedule, at {rate(end)} instead of {rate(meant)}"
     elif unmoved := sorted({*planned.lr.drops()} & {*resumed.lr.drops()}):
         real, written = resumed.epochs.position(unmoved[0]), planned.epochs.position(unmoved[0])
-        yield f"the decay set for epoch {written:.4g} comes at epoch {real:.4g}"
+        if real != written:
+            yield f"the decay set for epoch {written:.4g} comes at epoch {real:.4g}"
 
 
 def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:

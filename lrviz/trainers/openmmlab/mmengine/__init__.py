@@ -6,7 +6,7 @@ from lrviz.config import Node
 from lrviz.config.python import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.loading import load
-from lrviz.trainers.openmmlab.mmengine import curve_rules, rules
+from lrviz.trainers.openmmlab.mmengine import curve_rules, rate_rules, rules
 from lrviz.trainers.openmmlab.mmengine.building import build, scheduler_breaks_down
 from lrviz.trainers.openmmlab.mmengine.length import epoch_never_ends
 from lrviz.trainers.openmmlab.mmengine.reading import TRAINING, read
@@ -42,7 +42,14 @@ TRAINER = Trainer(
     partial(load, sections=(EPOCHS, ITERATIONS, BATCH, WRAPPER, SCHEDULERS)),
     read,
     build,
-    (*LOADING_RULES, scheduler_breaks_down, epoch_never_ends, *rules.RULES, *curve_rules.RULES),
+    (
+        *LOADING_RULES,
+        scheduler_breaks_down,
+        epoch_never_ends,
+        *rules.RULES,
+        *curve_rules.RULES,
+        *rate_rules.RULES,
+    ),
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
     afresh=AFRESH,
     knows=lambda key: key.startswith((f"{SCALING}.", f"{WRAPPER}.accumulative_counts")),

@@ -25,11 +25,13 @@ from lrviz.trainers.openmmlab.loading import (
     doubt_missing_bases,
     may_be_inherited,
 )
+from lrviz.trainers.openmmlab.made_for import note_made_for
 from lrviz.trainers.openmmlab.mmengine import length, surroundings
 from lrviz.trainers.openmmlab.mmengine.building import foreseen_breakdowns
 from lrviz.trainers.openmmlab.mmengine.entries import WEIGHT_DECAY_COSINE, entry_keys, read_entry
 from lrviz.trainers.openmmlab.mmengine.resuming import resumed
 from lrviz.trainers.openmmlab.mmengine.settings import (
+    BATCH,
     LOADER,
     LOOP,
     LR,
@@ -41,6 +43,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     WEIGHT_DECAY,
     WRAPPER,
     Entry,
+    Loop,
     Settings,
 )
 from lrviz.trainers.openmmlab.optimizers import (
@@ -63,6 +66,7 @@ TRAINING = (LOOP, LOADER, WRAPPER, SCHEDULERS)
 
 _VERSION = "0.10.7"
 _GROUPS, _CONSTRUCTOR = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
+_ACCUMULATION = f"{WRAPPER}.accumulative_counts"
 _PLAIN = ("optimizer", "accumulative_counts", "clip_grad", "constructor", "paramwise_cfg")
 _WRAPPERS = {
     "": _PLAIN,
@@ -111,6 +115,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if keys.root.get("resume") and is_set(keys, "load_from") and not launch.checkpoint:
         message = "the run goes on from a checkpoint, and this is its curve from the start"
         keys.doubt("resume", message, "put `lrviz check` before the command, and it reads the file")
+    _note_batch(keys, launch, loop)
     whole = length.whole_run(keys, launch, loop, epoch)
     if resume and whole and not keys.is_blocked:
         settings = resumed(keys, settings, whole, resume)
@@ -142,10 +147,11 @@ def _read_wrapper(keys: Reader) -> tuple[Optimizer | None, Groups]:
         if accepted := _WRAPPERS.get(type_of(keys.root.find(WRAPPER))):
             check_arguments(keys, WRAPPER, accepted)
         _check_decay_multipliers(keys)
-    key = f"{WRAPPER}.accumulative_counts"
-    counts = as_number(keys.root.get(key, 1))
+    counts = as_number(keys.root.get(_ACCUMULATION, 1))
     if counts is not None and counts <= 0:
-        keys.reject(key, f"accumulative_counts is {counts:g}", "1 turns it off", blocks=False)
+        keys.reject(
+            _ACCUMULATION, f"accumulative_counts is {counts:g}", "1 turns it off", blocks=False
+        )
     elif counts != 1:
         keys.note(Detail("Schedulers advance on every batch, whatever accumulative_counts is."))
     if optimizer is None:
@@ -180,6 +186,14 @@ def _read_weight_decay(keys: Reader, settings: Settings) -> float | None:
     return decay if decay or any(each.title != WEIGHT_DECAY_COSINE for each in movers) else None
 
 
+def _note_batch(keys: Reader, launch: Launch, loop: Loop) -> None:
+    each, gpus = keys.root.get(BATCH), value_of(launch.gpus)
+    batch = value_of(launch.batch_size) or (each * gpus if type(each) is int and gpus else 0)
+    if batch > 0:
+        counts = keys.root.get(_ACCUMULATION)
+        note_made_for(keys, BATCH, OPTIMIZER, batch, counts, "" if loop.by_epoch else loop.key)
+
+
 def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entry]) -> None:
     cycles = [entry for entry in entries if entry.kind == "OneCycle"]
     if any(cycle.arguments != cycles[0].arguments for cycle in cycles):
@@ -202,7 +216,9 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
             steps = [step if step % 1 else int(step) for step in entry.arguments["milestones"]]
             missed = [step for step in steps if step >= horizon]
             facts = (steps, missed, horizon, settings.loop.key)
-            keys.note(Milestones(f"{key}.milestones", *facts, unit=entry.unit))
+            # If it ends early, new milestones alone would not help: see schedule-misfits-run.
+            if missed or (entry.end or horizon) >= horizon:
+                keys.note(Milestones(f"{key}.milestones", *facts, unit=entry.unit))
         # A ramp that is sized to the whole run is no oversight.
         is_sized = entry.end and keys.root.find(f"{key}.end")
         if entry.is_warmup and is_sized and not (entry.by_epoch or is_resumed):

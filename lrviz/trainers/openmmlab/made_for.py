@@ -1,0 +1,58 @@
+"""The total batch that a config says its rate is for."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from lrviz.trainers.common import Given, MadeFor, Origin, Reader, Tree
+from lrviz.trainers.common.reader import as_number
+
+BASE_BATCH = "auto_scale_lr.base_batch_size"
+
+
+def note_made_for(
+    keys: Reader, batch_key: str, optimizer: str, batch: int, accumulated: object, length_key: str
+) -> None:
+    """For a run whose total batch is known. A recipe's batch may count its accumulation or not."""
+    recipe = made_for(keys.tree, batch_key, f"{optimizer}.lr")
+    if recipe is None:
+        return
+    steps = int(as_number(accumulated) or 1)
+    actual = min(batch, batch * max(steps, 1), key=lambda each: abs(each - recipe.value))
+    power = 1 if "SGD" in str(keys.root.get(f"{optimizer}.type")) else 0.5
+    if keys.root.get("auto_scale_lr.enable"):
+        power = 0
+    key = BASE_BATCH if recipe.source == "base_batch_size" and power else ""
+    keys.note(MadeFor(recipe.value, actual, recipe.source, key, power, length_key))
+
+
+def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
+    """From `base_batch_size`, or from a name such as 8xb2, whichever stands nearer to the config.
+
+    The stock schedules all carry a base_batch_size, which many configs inherit and leave stale.
+    """
+    root, document = tree.root, tree.document
+    stated, rate = root.find(BASE_BATCH), root.find(rate_key)
+    total = int(as_number(root.get(BASE_BATCH)) or 0)
+    by_key = Given(total, Origin.KEY, "base_batch_size") if total > 0 else None
+    if root.get("auto_scale_lr.enable"):
+        return by_key
+    for source in (document.source, *document.bases):
+        if by_key and stated and stated.span.source is source:
+            return by_key
+        if by_name := _in_name(source.name, root.get(batch_key)):
+            return by_name
+        if rate and rate.span.source is source:
+            break  # a name further down is that of another rate
+    return by_key
+
+
+def _in_name(path: str, per_gpu: object) -> Given[int] | None:
+    """8xb2 is 8 GPUs of 2 each. The older 8x2 and 2x8 count only beside such a batch."""
+    pattern = r"(?<![a-z\d])([1-9]\d{0,3})x(b?)([1-9]\d{0,3})(?![a-z\d])"
+    for match in re.finditer(pattern, os.path.basename(path)):
+        sizes = (int(match[1]), int(match[3]))
+        if match[2] or (per_gpu in sizes and max(sizes) <= 64):
+            return Given(sizes[0] * sizes[1], Origin.KEY, f"{match[0]} in the name")
+    return None
