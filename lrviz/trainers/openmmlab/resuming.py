@@ -1,4 +1,4 @@
-"""`resume_from`, as mmcv's runner and Det3D's copy of it take it."""
+"""`resume_from` and `--autoscale-lr`, as mmcv's runner and Det3D's copy of it take them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import re
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
+AUTOSCALE = "autoscale_lr"  # a key of Launch.flags: what the script multiplies the rate by
+GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
 
 
 def with_named_checkpoint(tree: Tree) -> Tree:

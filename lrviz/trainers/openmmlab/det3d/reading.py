@@ -26,14 +26,13 @@ from lrviz.trainers.common.reader import as_is, as_text
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
-from lrviz.trainers.openmmlab.resuming import doubt_unnamed_epoch, with_named_checkpoint
+from lrviz.trainers.openmmlab.resuming import AUTOSCALE, doubt_unnamed_epoch, with_named_checkpoint
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import listed, nearest, quoted
 from lrviz.workspace.syntax import checksum_of
 
 BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
 CYCLE = CycleKeys(*(f"lr_config.{name}" for name in ("lr_max", "div_factor", "pct_start", "moms")))
-AUTOSCALE = "autoscale_lr"  # a key of Launch.flags: what the script multiplies lr_max by
 _VERSION, _ONE_CYCLE = "3cf7d87", "one_cycle"
 _SCHEDULERS = "det3d/solver/learning_schedules_fastai.py"
 # See syntax.checksum.

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from lrviz import limits
 from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule, Shape, Stairs
-from lrviz.trainers.common import Length, Origin, Problem, Resume
+from lrviz.trainers.common import Length, Problem, Resume
 from lrviz.trainers.common.kinds import cannot_simulate
 from lrviz.trainers.openmmlab.mmcv.policies import Count, Hook, policy_of
 from lrviz.trainers.openmmlab.mmcv.problems import policy_runs_out
 from lrviz.trainers.openmmlab.mmcv.shapes import Warmed
 from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer
+from lrviz.trainers.openmmlab.resuming import GPUS
 
 
 class Settings(NamedTuple):
@@ -30,8 +31,10 @@ def build(
     start, epochs = resume.start() if resume else 0, Epochs(length.per_epoch)
     if resume and length.by_epoch:
         # The runner rescales the count for other GPUs, though not for another batch on each.
-        before = resume.settings and resume.settings.gpus
-        if before and settings.gpus and resume.checkpoint.origin is not Origin.LOG:
+        before = resume.checkpoint.saved.get(GPUS)
+        if resume.checkpoint.iteration is None and resume.settings:
+            before = resume.settings.gpus
+        if before and settings.gpus:
             start = int(start * before / settings.gpus)
         epochs = resume.epochs(length.per_epoch, start)
     stop = epochs.start_of(length.epochs)

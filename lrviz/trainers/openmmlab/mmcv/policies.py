@@ -101,7 +101,7 @@ def _target(hook: Hook, base: float) -> tuple[Goal, str]:
     """Where an annealing heads, and the key that says so."""
     name = hook.quantity
     if "target_lr" in hook.arguments:
-        return hook["target_lr"], "target_lr", "→ target_lr"
+        return Goal("target_lr", hook["target_lr"]), "target_lr"
     if hook["min_{}_ratio"] is None:
         return Goal(f"min_{name}", hook["min_{}"]), f"min_{name}"
     return Goal(f"{name} × min_{name}_ratio", base * hook["min_{}_ratio"]), f"min_{name}_ratio"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from lrviz.config import Document
 from lrviz.trainers.common import (
     DecayFactor,
+    Detail,
     Launch,
     Length,
     Milestones,
@@ -45,7 +46,12 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     is_yaml,
 )
 from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer, read_groups, read_optimizer
-from lrviz.trainers.openmmlab.resuming import doubt_unnamed_epoch, with_named_checkpoint
+from lrviz.trainers.openmmlab.resuming import (
+    AUTOSCALE,
+    BASE_RATE,
+    doubt_unnamed_epoch,
+    with_named_checkpoint,
+)
 from lrviz.trainers.openmmlab.sections import is_set, read_section
 from lrviz.words import count, number
 
@@ -87,6 +93,9 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     settings = None
     if optimizer:
         lr = optimizer.rate
+        if factor := launch.flags.get(AUTOSCALE):
+            keys.note(Detail(f"--autoscale-lr multiplies lr by {factor:g}."))
+            lr *= factor
         if scales:
             lr *= surroundings.read_scaling(keys, script, lr, batch)
         lr, groups = _starting_rates(keys, script, hook, optimizer, lr)
@@ -188,22 +197,20 @@ def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) 
 
 def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Settings:
     """The policy is this config's, and the values that it multiplies are the checkpoint's."""
-    saved, unbroken = resume.settings, resume.schedule
-    if saved is None or unbroken is None:
-        return written
-    lr, momentum, groups = saved.lr, saved.momentum, saved.groups
-    stop = (
-        unbroken.epochs.start_of(resume.checkpoint.epochs) if unbroken.by_epoch else resume.start()
-    )
-    last = min(max(stop - 1, unbroken.start), unbroken.stop - 1)
-    # With no hook, a value stays where the first launch left it.
-    if written.lr_hook is None:
-        lr = unbroken.lr.at(last)
-        groups = Groups({name: curve.at(last) for name, curve in unbroken.groups.items()})
-    elif written.lr_hook.policy == "OneCycle":
+    saved, unbroken = resume.settings or written, resume.schedule
+    lr = resume.checkpoint.saved.get(BASE_RATE, saved.lr)
+    momentum, groups = saved.momentum, saved.groups
+    if written.lr_hook and written.lr_hook.policy == "OneCycle":
         lr, groups = written.lr, written.groups
-    if unbroken.momentum and not written.momentum_hook:
-        momentum = unbroken.momentum.at(last)
+    if unbroken:  # with no hook, a value stays where the first launch left it
+        epochs = resume.checkpoint.epochs
+        stop = unbroken.epochs.start_of(epochs) if unbroken.by_epoch else resume.start()
+        last = min(max(stop - 1, unbroken.start), unbroken.stop - 1)
+        if written.lr_hook is None:
+            lr = unbroken.lr.at(last)
+            groups = Groups({name: curve.at(last) for name, curve in unbroken.groups.items()})
+        if unbroken.momentum and not written.momentum_hook:
+            momentum = unbroken.momentum.at(last)
     remedy = "to change it, load only the weights: load_from in place of resume_from"
     if written.momentum is not None:
         key = f"{OPTIMIZER}.{written.optimizer.momentum_key}"

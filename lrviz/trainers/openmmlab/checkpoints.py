@@ -1,0 +1,94 @@
+"""What mmcv's runner, or Det3D's copy of it, takes from a checkpoint."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lrviz import limits
+from lrviz.config import Document
+from lrviz.config.python import read_python
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.source import Source
+from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.continuity import LAST_RATE
+from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.starter import open_checkpoint
+from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME
+from lrviz.workspace.command import Command, with_flag
+
+
+def resumed_from(path: object, command: Command, given: Launch) -> Launch:
+    """`path` is what `resume_from` holds once the command is read."""
+    if given.checkpoint or not path:
+        return Launch()
+    if not isinstance(path, str) or "://" in path:
+        raise LrvizError(
+            "the checkpoint to resume from is not a file here", "pass --resume-epoch N"
+        )
+    span = command.span("--resume")
+    opened, problems = open_checkpoint(Path(path), span, command, given)
+    meta = _section(opened.contents, "meta") if opened else {}
+    epochs, iteration = meta.get("epoch"), meta.get("iter")
+    if not (opened and _is_count(epochs) and _is_count(iteration)):
+        lack = f"{path} has no epoch and iteration to go on from"
+        lacking = unusable_checkpoint(span, lack, "for its weights alone, give it as load_from")
+        return Launch(overrides={RESUME: None}, problems=[lacking] if opened else problems)
+    groups = _section(opened.contents, "optimizer").get("param_groups")
+    document, saved = _saved_config(path, meta), dict[str, float]()
+    if devices := document and document.root.find("gpu_ids"):
+        saved[GPUS] = len(devices.entries)
+    if not isinstance(groups, list):
+        message = f"{path} has no state of the optimizer, so its momentum starts from nothing"
+        problems.append(unexpected_start(span, message, "resume from an epoch_N.pth that has it"))
+        groups, document = [], None
+    for name, key in ((BASE_RATE, "initial_lr"), (LAST_RATE, "lr")):
+        rates = [group.get(key) for group in groups if isinstance(group, dict)]
+        if rates and isinstance(rates[0], float) and rates.count(rates[0]) == len(rates):
+            saved[name] = rates[0]
+    checkpoint = Checkpoint(meta["epoch"], Origin.DISK, iteration, path, saved=saved)
+    return Launch(checkpoint=_with_earlier(checkpoint, document), problems=problems)
+
+
+def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoint:
+    if document is None:
+        return checkpoint
+    if document.root.get("runner.max_iters"):  # that runner saves an epoch of 1
+        return checkpoint._replace(epochs=0, earlier=(document, Launch()))
+    length, rest = divmod(checkpoint.iteration or 0, checkpoint.epochs or 1)
+    gpus: int | None = checkpoint.saved.get(GPUS)
+    launch = Launch(
+        gpus=Given(gpus, Origin.DISK, checkpoint.path) if gpus else None,
+        epoch_length=Given(length, Origin.DISK, checkpoint.path) if length and not rest else None,
+    )
+    return checkpoint._replace(earlier=(document, launch))
+
+
+def _saved_config(path: str, meta: dict[Any, Any]) -> Document | None:
+    if isinstance(text := meta.get("config"), str):
+        with suppress(LrvizError):
+            return read_python(Source(f"the config in {path}", text))
+    return None
+
+
+def _section(contents: Any, name: str) -> dict[Any, Any]:
+    section = contents.get(name)
+    return section if isinstance(section, dict) else {}
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value <= limits.ITERATIONS
+
+
+def overwriting(work_dir: Path, command: Command, flag: str) -> Launch:
+    """A launch that starts afresh in the folder of an earlier one."""
+    latest = work_dir / "latest.pth"
+    if not os.path.exists(latest):
+        return Launch()
+    message = f"this starts afresh, and overwrites the checkpoints in {work_dir}"
+    mended = Proposal(command=command.retyped(with_flag(command.tail, flag, str(latest))))
+    remedy = "resume from them, or name another folder"
+    return Launch(problems=[unexpected_start(command.span(), message, remedy, proposal=mended)])

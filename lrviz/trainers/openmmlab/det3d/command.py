@@ -1,0 +1,74 @@
+"""The command line of Det3D's tools/train.py. It can set none of the config's keys."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, read_document
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.starter import Starter, process_count
+from lrviz.trainers.openmmlab import checkpoints
+from lrviz.trainers.openmmlab.checkout import find_code
+from lrviz.trainers.openmmlab.det3d.reading import TRAIN
+from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
+from lrviz.workspace.command import Command, Launcher
+from lrviz.workspace.flags import Flags, flag
+
+_FLAGS = (
+    *(flag(name) for name in ("config", "--work_dir", "--resume_from")),
+    *(flag(name, type=int) for name in ("--gpus", "--seed", "--local_rank")),
+    *(flag(name, action="store_true") for name in ("--validate", "--autoscale-lr")),
+    flag("--launcher", choices=["pytorch", "slurm"], default="pytorch"),
+)
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    values = flags.values
+    if not values["config"]:
+        raise LrvizError("the command names no config", "put it ahead of the flags", command.span())
+    document = read_document(values["config"])
+    # The script goes by WORLD_SIZE, whatever --launcher says, and srun does not set that.
+    is_shared = (
+        command.launcher not in (Launcher.NONE, Launcher.SRUN)
+        or "WORLD_SIZE" in command.environment
+    )
+    launcher = "slurm" if command.launcher is Launcher.SRUN else "pytorch"
+    gpus, problems = Given(1, Origin.COMMAND, "one process"), list[Problem]()
+    if is_shared or given.gpus:
+        gpus, problems = process_count(command, launcher, given)
+    elif command.processes != 1 or (values["gpus"] or 1) > 1:
+        message = "without WORLD_SIZE, each process trains alone on one GPU and the whole set"
+        problems.append(misleading_command(command.span(), message, "start it with torchrun"))
+    if "." in Path(values["config"]).stem:
+        message, span = "the config's name has a dot in it", command.span(values["config"])
+        problems.append(refused_command(span, message, "rename it: it is imported as a module"))
+    code = find_code(document.source.path, given.checkouts)
+    has_gpus = document.root.find("gpus") or (
+        code and re.search(r"cfg\.gpus = (1|args)", code.script)
+    )
+    if values["autoscale_lr"] and gpus.value == 1 and not has_gpus:
+        message = "--autoscale-lr reads cfg.gpus, which is set only on several GPUs"
+        problems.append(refused_command(command.span("--auto"), message, "leave it out"))
+    found = Launch(
+        gpus=gpus,
+        flags={AUTOSCALE: gpus.value} if values["autoscale_lr"] else {},
+        problems=problems,
+    )
+    path = values["resume_from"] or document.root.get(RESUME)
+    folder = values["work_dir"] or document.root.get("work_dir")
+    if not (path or given.checkpoint or document.root.get("load_from")) and isinstance(folder, str):
+        return document, found.over(checkpoints.overwriting(Path(folder), command, "--resume_from"))
+    return document, checkpoints.resumed_from(path, command, given).over(found)
+
+
+def count(plan: Plan[Any], command: Command | None) -> Launch:
+    from lrviz.trainers.openmmlab.counting import Generation, count_samples
+
+    return count_samples(plan, command, TRAIN, Generation.DET3D)
+
+
+STARTER = Starter(read, count, lambda command, plan, proposal: None, _FLAGS)

@@ -1,0 +1,162 @@
+"""The command line of tools/train.py in MMDetection 1.x and 2.x and their relatives."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, Node, read_source
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, value_of
+from lrviz.trainers.common.launch_kinds import (
+    misleading_command,
+    refused_command,
+    unexpected_start,
+    unusable_checkpoint,
+)
+from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.openmmlab import checkpoints
+from lrviz.trainers.openmmlab.checkout import find_code
+from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, read_start, unused_folder, with_options
+from lrviz.trainers.openmmlab.mmcv.length import BATCHES
+from lrviz.trainers.openmmlab.mmcv.scripts import script_of
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, ITERS, LR, SCALING, TOTAL, TRAIN
+from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
+from lrviz.words import count as counted
+from lrviz.workspace.command import Command, with_flag, without_flag
+from lrviz.workspace.flags import Flags, flag
+from lrviz.workspace.installed import release
+
+_SWITCHES = "auto-resume autoscale-lr no-validate validate deterministic diff-seed"
+_FLAGS = (
+    *FLAGS,
+    flag("--work_dir"),
+    flag("--resume-from", "--resume_from"),
+    flag("--options", nargs="+"),
+    flag("--gpu-ids", type=int, nargs="+"),
+    *(flag(name, type=int) for name in ("--gpus", "--gpu-id", "--seed", "--local_rank")),
+    *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
+)
+_RECIPE_GPUS = 8  # what --autoscale-lr takes every config to be for
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    known = (LR, BATCH, EPOCHS, ITERS)
+    document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
+    values, script = flags.values, _script(command)
+    named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
+    code = find_code(document.source.path, given.checkouts)
+    # Only MMDetection 1.x spreads one process over several GPUs.
+    if script_of(root, given, code).is_early and values["launcher"] == "none" and named > 1:
+        found = replace(found, gpus=Given(named, Origin.COMMAND, "--gpus"))
+    elif named > 1 and values["launcher"] == "none":
+        message = f"one process trains on one GPU, though the command names {named}"
+        alone = misleading_command(command.span("--gpu"), message, "use tools/dist_train.sh")
+        found = found.over(Launch(problems=[alone]))
+    if values["auto_scale_lr"]:
+        found = found.over(_auto_scaled(command, root))
+    if values["autoscale_lr"]:
+        found = found.over(_autoscaled(command, named, value_of(found.gpus) or 1))
+    if release(value_of(given.trainer_version) or "") >= (2,):
+        message = f"mmcv {value_of(given.trainer_version)} is installed, which has no runner"
+        lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
+        found = found.over(Launch(problems=[lack]))
+    path = values["resume_from"] or root.get(RESUME)
+    if values["resume_from"] and "isfile(args.resume_from)" in script and not os.path.isfile(path):
+        message = f"there is no {path}, and this script then starts afresh without a word"
+        lost = unexpected_start(command.span("--resume"), message, "correct the path")
+        return document, found.over(Launch(problems=[lost]))
+    # MMDetection's script overwrites the config's switch with the flag.
+    is_automatic = root.get("auto_resume") and "\n    cfg.auto_resume = args" not in script
+    if not path and (values["auto_resume"] or (is_automatic and script)):
+        return document, _latest(work_dir, command, given).over(found)
+    if not (path or given.checkpoint or root.get("load_from")):
+        return document, found.over(
+            checkpoints.overwriting(work_dir, command, _spelled(command, "--resume-from"))
+        )
+    return document, checkpoints.resumed_from(path, command, given).over(found)
+
+
+def _script(command: Command) -> str:
+    return read_source(command.program).text if os.path.isfile(command.program) else ""
+
+
+def _spelled(command: Command, name: str) -> str:
+    """MMDetection 1.x joins a flag's words with an underscore."""
+    early = f"--{name[2:].replace('-', '_')}"
+    return early if early in _script(command) else name
+
+
+def _auto_scaled(command: Command, root: Node) -> Launch:
+    if root.find(f"{SCALING}.enable") and root.find(f"{SCALING}.base_batch_size"):
+        return Launch(overrides={f"{SCALING}.enable": True})
+    message = f"--auto-scale-lr does nothing unless {SCALING} has enable and base_batch_size"
+    remedy = f"add {SCALING} = dict(enable=False, base_batch_size=N), the batch that lr is for"
+    return Launch(problems=[misleading_command(command.span("--auto-s"), message, remedy)])
+
+
+def _autoscaled(command: Command, named: int, gpus: int) -> Launch:
+    """The script scales the rate before it knows how many processes there are."""
+    scaled = Launch(flags={AUTOSCALE: named / _RECIPE_GPUS})
+    if named == gpus:
+        return scaled
+    message = f"--autoscale-lr scales lr for {counted(named, 'GPU')}, and this run has {gpus}"
+    mended = Proposal(command=command.retyped(with_flag(command.tail, "--gpus", str(gpus))))
+    wrong = misleading_command(
+        command.span("--autos"), message, f"add --gpus {gpus}", proposal=mended, on_curve=True
+    )
+    return replace(scaled, problems=[wrong])
+
+
+def _latest(work_dir: Path, command: Command, given: Launch) -> Launch:
+    """latest.pth, else the file whose name ends in the highest number."""
+    if os.path.exists(work_dir / "latest.pth"):
+        return checkpoints.resumed_from(str(work_dir / "latest.pth"), command, given)
+    numbers = {
+        path: path.name.rpartition("_")[2].partition(".")[0] for path in work_dir.glob("[!.]*.pth")
+    }
+    for path, number in numbers.items():
+        if not re.fullmatch(r"\d{1,18}", number):
+            message = f"there is no latest.pth, and the name of {path} does not end in a number"
+            span, remedy = command.span("--auto-r"), "move it, or use --resume-from"
+            return Launch(problems=[unusable_checkpoint(span, message, remedy)])
+    latest = max(numbers, key=lambda path: int(numbers[path]), default="")
+    return checkpoints.resumed_from(str(latest), command, given)
+
+
+def count(plan: Plan[Any], command: Command | None) -> Launch:
+    from lrviz.trainers.openmmlab.counting import Generation, count_samples
+
+    if plan.root.get(ITERS):
+        return Launch()
+    code = find_code(plan.document.source.path, plan.launch.checkouts)
+    is_early = script_of(plan.root, plan.launch, code).is_early
+    return count_samples(plan, command, TRAIN, Generation.MMDET_1 if is_early else Generation.MMCV)
+
+
+def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    tail, checkpoint = list(command.tail), plan.launch.checkpoint
+    keys, options = dict(proposal.keys), dict(proposal.options)
+    if epochs := options.pop("epochs", None):
+        keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
+    each, rest = divmod(options.get("batch_size", 0), value_of(plan.launch.gpus) or 1)
+    if each and not rest:
+        keys[next(filter(plan.root.find, BATCHES), BATCH)] = each
+        del options["batch_size"]
+    if proposal.afresh and checkpoint and checkpoint.path:
+        keys["load_from"] = checkpoint.path
+        if plan.root.get(RESUME):
+            keys[RESUME] = None
+        tail = without_flag(without_flag(tail, "--resume-from"), "--auto-resume")
+        # In the same folder, the new run would overwrite the checkpoints that it starts from.
+        tail = with_flag(tail, "--work-dir", unused_folder(os.path.dirname(checkpoint.path)))
+    if (script := _script(command)) and OPTIONS not in script:
+        return None
+    return with_options(tail, plan, Proposal(keys, options))
+
+
+STARTER = Starter(read, count, retype, _FLAGS, packages=("mmcv-full", "mmcv"))

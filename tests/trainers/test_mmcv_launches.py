@@ -1,0 +1,142 @@
+"""`lrviz check` on the train scripts around mmcv 1.x and Det3D, and on their checkpoints."""
+
+import csv
+import json
+import math
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from support import DATA, cli, write
+
+WORKSPACE = DATA / "launches/mmcv"
+CASES = list(map(json.loads, (WORKSPACE / "cases.jsonl").read_text().splitlines()))
+TRAIN = "python tools/train.py epochs.py"
+DET3D = """\
+model = dict(type='PointPillars')
+data = dict(samples_per_gpu=4, train=dict(type='WaymoDataset'))
+optimizer = dict(type='adam', amsgrad=0.0, wd=0.01, fixed_wd=True)
+lr_config = dict(type='one_cycle', lr_max=0.003, moms=[0.95, 0.85], div_factor=10.0, pct_start=0.4)
+total_epochs = 6
+"""
+
+
+@pytest.fixture(autouse=True)
+def workspace():
+    shutil.copytree(WORKSPACE, ".", dirs_exist_ok=True)
+
+
+def check(command, *options):
+    result = cli("check", "--torch", "1.13", "--format", "json", *options, *shlex.split(command))
+    answer = json.loads(result.stdout)
+    found = [f for f in answer["findings"] if "stock script to be meant" not in f["message"]]
+    said = {f["rule"]: f"{f['message']} {f['help']}" for f in found}
+    return answer | {"exit": result.exit_code, "said": said}
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_recorded_launch(case):
+    answer = check(case["command"], "-o", "rows.csv")
+    crashes = any(finding["crash"] for finding in answer["findings"])
+    assert (answer["exit"], crashes) == (0 if case.get("iterations") else 1, "crash" in case)
+    if case.get("iterations") == 0:
+        assert "trains-nothing" in answer["said"]
+    elif "crash" not in case:
+        rows = list(csv.DictReader(Path("rows.csv").read_text().splitlines()))
+        rates = [float(row["lr"]) for row in rows]
+        assert (int(rows[0]["iteration"]), len(rows)) == (
+            case["first_iteration"],
+            case["iterations"],
+        )
+        expected = [case["first_lr"], case["last_lr"], case["lr_sum"]]
+        assert [rates[0], rates[-1], math.fsum(rates)] == pytest.approx(expected, rel=1e-9)
+        assert answer["certain"]
+        assert answer["samples"] == (
+            None if "iterations.py" in case["command"] else case["samples"]
+        )
+
+
+def test_a_resume_as_it_was_launched_has_nothing_to_report():
+    answer = check(f"{TRAIN} --resume-from saved/epoch_3.pth")
+    assert (answer["resumes_from"], answer["said"]) == ("saved/epoch_3.pth", {})
+
+
+@pytest.mark.parametrize(
+    ("options", "rule", "words"),
+    [
+        ("optimizer.lr=0.001", "checkpoint-overrides-key", "back to 0.02"),
+        ("data.samples_per_gpu=8", "resume-changes-schedule", "data.samples_per_gpu=4"),
+        ("runner.max_epochs=12", "resume-changes-schedule", "jumps"),
+        ("data.train.filter_empty_gt=False", "resume-changes-schedule", "jumps"),
+    ],
+)
+def test_what_changed_since_the_checkpoint(options, rule, words):
+    said = check(f"{TRAIN} --resume-from saved/epoch_3.pth --cfg-options {options}")["said"]
+    assert words in said[rule]
+
+
+def test_the_remedy_for_a_finished_run_passes():
+    said = check(f"{TRAIN} --resume-from saved/epoch_6.pth")["said"]["trains-nothing"]
+    mended = check(said[said.index("python tools") :])
+    assert (mended["exit"], mended["resumes_from"]) == (0, None)
+    assert "load_from=saved/epoch_6.pth" in said
+
+
+def test_latest_wins_over_a_higher_number():
+    Path("saved/latest.pth").symlink_to("epoch_3.pth")
+    assert check(f"{TRAIN} --work-dir saved --auto-resume")["iterations"] == 30
+    said = check(f"{TRAIN} --work-dir saved")["said"]
+    assert "--resume-from saved/latest.pth" in said["unexpected-start"]
+
+
+def test_a_name_without_a_number_stops_the_search():
+    write("", "saved/pretrained.pth")
+    assert (
+        "pretrained.pth"
+        in check(f"{TRAIN} --work-dir saved --auto-resume")["said"]["unusable-checkpoint"]
+    )
+
+
+def test_a_script_that_passes_over_a_missing_checkpoint():
+    flags = "parser.add_argument('config')\nparser.add_argument('--resume-from')\n"
+    write(f"{flags}if osp.isfile(args.resume_from):\n    pass\n", "tools/train.py")
+    answer = check(f"{TRAIN} --resume-from saved/epoch_4.pth")
+    assert (answer["exit"], answer["iterations"], [*answer["said"]]) == (
+        0,
+        60,
+        ["unexpected-start"],
+    )
+
+
+def test_autoscale_counts_the_flag_and_not_the_processes():
+    command = (
+        "bash tools/dist_train.sh epochs.py 2 --autoscale-lr --cfg-options lr_config.warmup=None"
+    )
+    answer = check(command)
+    assert answer["key_points"]["lr_max"]["lr"] == 0.02 / 8
+    assert "--gpus 2" in answer["said"]["misleading-command"]
+    assert check(f"{command} --gpus 2")["key_points"]["lr_max"]["lr"] == 0.02 * 2 / 8
+
+
+def test_one_process_of_mmdetection_1_takes_several_gpus():
+    text = "data = dict(imgs_per_gpu=2)\noptimizer = dict(type='SGD', lr=0.01)\n"
+    write(f"{text}lr_config = dict(policy='fixed')\ntotal_epochs = 3", "early.py")
+    command = "python tools/train.py early.py --gpus 4 --work_dir out"
+    assert check(command, "--samples", 80)["iterations"] == 80 // 8 * 3
+
+
+def test_det3d_scales_by_its_processes_and_resumes_by_the_epoch():
+    write(DET3D, "pillars.py")
+    launcher = "python -m torch.distributed.launch --nproc_per_node=2 tools/train.py pillars.py"
+    answer = check(f"{launcher} --autoscale-lr --resume_from saved/epoch_3.pth", "--samples", 80)
+    assert (answer["key_points"]["low_lr"]["iteration"], answer["iterations"]) == (30, 30)
+    peak = check(f"{launcher} --autoscale-lr", "--samples", 80)["key_points"]["lr_max"]
+    assert (peak["iteration"], peak["lr"]) == (24, pytest.approx(0.006))
+
+
+@pytest.mark.parametrize("arguments", ["pillars.py --autoscale-lr", "pillars_0.1.py"])
+def test_what_det3d_dies_on(arguments):
+    write(DET3D, arguments.split()[0])
+    answer = check(f"python tools/train.py {arguments}", "--samples", 80)
+    assert (answer["exit"], [*answer["said"]]) == (1, ["refused-command"])
