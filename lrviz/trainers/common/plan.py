@@ -93,8 +93,9 @@ class Plan(Generic[S]):
         # What the earlier launch was given, this one may have from its file.
         own = {("batch-size" if t.unit == PER_BATCH else t.unit): t.value for t in self.terms}
         sizes = {k: v for k, v in first.launch.unlike(self.launch).items() if own.get(k) != v}
-        old, new = first.launch.epoch_length, self.launch.epoch_length
-        if old and new and old.value != new.value and sizes.keys() <= {"epochs"}:
+        old, new = first.launch.epoch_length, self.reading.length
+        is_unexplained = sizes.keys() <= {"epochs"} and (self.launch.epoch_length or not edited)
+        if old and new and old.value != new.per_epoch and is_unexplained:
             sizes["iterations an epoch"] = old.value
         return {**sizes, **edited}
 
