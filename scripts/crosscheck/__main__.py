@@ -71,15 +71,20 @@ def compare(path, rows, **options):
         simulation = lrviz.simulate(path, **options)
     except lrviz.LrvizError as refusal:
         return DECLINED, refusal.message
+    return held_against(simulation, rows)
+
+
+def held_against(simulation, rows):
     if isinstance(rows, Exception):
         return WRONG, f"it crashes: {rows!r}"
     if len(rows) != simulation.iterations:
         return WRONG, f"{len(rows)} iterations, not {simulation.iterations}"
     lr, momentum, *groups = np.array(rows, float).T
     rates = [simulation.lr, *simulation.groups.values()]
+    moves_decay = simulation.schedule.weight_decay is not None
     checks = {
         "lr": same(lr, simulation.lr),
-        "momentum": same(momentum, simulation.momentum),
+        "momentum": same(momentum, simulation.weight_decay if moves_decay else simulation.momentum),
         "groups": all(any(same(real, ours) for ours in rates) for real in groups),
         "lr_max": same(lr.max(), simulation.key_points["lr_max"].lr),
     }
@@ -121,18 +126,55 @@ def random_resumes(seeds, folder):
         if epochs < 2:
             continue
         finished = rng.randint(1, epochs - 1)
-        changes = {
-            "train_cfg.max_epochs": rng.randint(finished, epochs + 3),
-            "train_dataloader.batch_size": rng.randint(1, 6),
-            "optim_wrapper.optimizer.lr": 0.005,
-            "param_scheduler": [dict(each) for each in cfg.param_scheduler[:-1]],
-        }
-        before = dict([rng.choice(list(changes.items()))])
+        before = one_change(rng, cfg, {"train_cfg.max_epochs": rng.randint(finished, epochs + 3)})
         first.merge_from_dict(before)
         work_dir = str(folder / f"work_{seed}")
         if not isinstance(attempt(real.train, first, **sizes, work_dir=work_dir), Exception):
-            rows = attempt(real.train, cfg, **sizes, work_dir=work_dir, resume_epoch=finished)
+            saved = f"{work_dir}/epoch_{finished}.pth"
+            rows = attempt(real.train, cfg, **sizes, work_dir=work_dir, resume=saved)
             yield f"seed {seed}", judge(path, rows, **sizes, resume_epoch=finished, before=before)
+
+
+def one_change(rng, cfg, more):
+    changes = {
+        "train_dataloader.batch_size": rng.randint(1, 6),
+        "optim_wrapper.optimizer.lr": 0.005,
+        "param_scheduler": [dict(each) for each in cfg.param_scheduler[:-1]],
+        **more,
+    }
+    return dict([rng.choice(list(changes.items()))])
+
+
+def random_checks(seeds, folder):
+    """`lrviz check` on a real checkpoint of any kind, which one or two launches have led to."""
+    real = real_trainer("mmengine")
+    for seed in seeds:
+        rng, path = random.Random(f"check {seed}"), folder / f"check_{seed}.py"
+        path.write_text(real.random_config(rng))
+        by_epoch = real.load(path).train_cfg.by_epoch and rng.random() < 0.7
+        saving = {"by_epoch": by_epoch, "interval": 1 if by_epoch else 17, "save_last": False}
+        saving |= rng.choice(
+            [{}] * 6 + [{"save_optimizer": False}, {"save_param_scheduler": False}]
+        )
+        saved = None
+        for launch in range(rng.randint(1, 2)):
+            cfg, work_dir = real.load(path), folder / f"check_{seed}_{launch}"
+            cfg.merge_from_dict(one_change(rng, cfg, {"seed": 0}))
+            sizes = {"samples": 24, "gpus": rng.choice([1, 2]), "work_dir": str(work_dir)}
+            attempt(real.train, cfg, **sizes, saving=saving, resume=saved)
+            saved = str(rng.choice(sorted(work_dir.glob("*.pth"))[:-1] or [""]))
+        if saved:
+            rows = attempt(real.train, real.load(path), 24, 1, resume=saved)
+            command = ["python", "tools/train.py", path, "--resume", saved]
+            yield f"seed {seed}", judge_check(lrviz.check(command, samples=24), rows)
+
+
+def judge_check(check, rows):
+    if crash := next((finding for finding in check.findings if finding.crash), None):
+        return (CRASHED, "") if isinstance(rows, Exception) else (WRONG, crash.message)
+    if check.simulation is None:
+        return (DECLINED, check.findings[0].message) if rows else (AGREED, "")
+    return held_against(check.simulation, rows)
 
 
 def shipped_runs(configs, trainer):
@@ -164,13 +206,14 @@ def finds_faults(configs, faults):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000, help="random configs for each trainer")
-    parser.add_argument("--only", choices=("mmengine", "resume", "mmcv", "shipped"))
+    parser.add_argument("--only", choices=("mmengine", "resume", "check", "mmcv", "shipped"))
     arguments = parser.parse_args()
     seeds, passed = range(arguments.seeds), []
     with tempfile.TemporaryDirectory() as scratch:
         parts = {
             "mmengine": random_runs("mmengine", seeds, Path(scratch)),
             "resume": random_resumes(seeds, Path(scratch)),
+            "check": random_checks(seeds, Path(scratch)),
             "mmcv": random_runs("mmcv", seeds, Path(scratch)),
         }
         for name, verdicts in parts.items():

@@ -49,9 +49,9 @@ class Samples(BaseDataset):
 class _Model(BaseModel):
     """One plain parameter, a bias, and one more for each custom key."""
 
-    def __init__(self, custom_keys):
+    def __init__(self, custom_keys, watches_decay):
         super().__init__()
-        self.rows = []
+        self.rows, self.watches_decay = [], watches_decay
         self._ = torch.nn.Parameter(torch.zeros(1))
         self.bias = torch.nn.Parameter(torch.zeros(1))
         for key in custom_keys:
@@ -67,6 +67,7 @@ class _Model(BaseModel):
     def train_step(self, batch, optim_wrapper):
         groups = optim_wrapper.optimizer.param_groups
         momentum = groups[0]["betas"][0] if "betas" in groups[0] else groups[0].get("momentum")
+        momentum = groups[0]["weight_decay"] if self.watches_decay else momentum
         others = (float(group["lr"]) for group in groups[1:])
         self.rows.append((float(groups[0]["lr"]), momentum, *others))
         return {}
@@ -113,11 +114,16 @@ def _runnable(cfg, samples):
     return parts
 
 
-def train(cfg, samples, gpus, *, work_dir=None, resume_epoch=None, logs=False):
-    """Rows of (lr, momentum, further groups' rates...). A `work_dir` gets checkpoints."""
+def train(cfg, samples, gpus, *, work_dir=None, saving=None, resume=None, logs=False):
+    """Rows of (lr, momentum, further groups' rates...). A `work_dir` gets checkpoints.
+
+    The weight decay stands in place of the momentum where a scheduler moves it.
+    """
     parts = _runnable(cfg, samples)
-    model = _Model((parts["optim_wrapper"].get("paramwise_cfg") or {}).get("custom_keys", ()))
-    hooks = {} if logs else {"logger": None, "timer": None, "runtime_info": None}
+    custom_keys = (parts["optim_wrapper"].get("paramwise_cfg") or {}).get("custom_keys", ())
+    model = _Model(custom_keys, "weight_decay" in str(parts.get("param_scheduler")))
+    hooks = {} if logs else {"logger": None, "timer": None}
+    hooks["checkpoint"] = {"type": "CheckpointHook", **(saving or {"interval": 1})}
     if not work_dir:
         hooks["checkpoint"] = None
     with (
@@ -136,11 +142,11 @@ def train(cfg, samples, gpus, *, work_dir=None, resume_epoch=None, logs=False):
             work_dir or scratch,
             **parts,
             default_hooks=hooks,
-            load_from=f"{work_dir}/epoch_{resume_epoch}.pth" if resume_epoch else None,
-            resume=bool(resume_epoch),
+            load_from=resume,
+            resume=bool(resume),
             log_level="INFO" if logs else "ERROR",
             experiment_name=os.path.basename(scratch),
-            cfg=cfg if logs else None,
+            cfg=cfg if work_dir else None,
         ).train()
     return model.rows
 
@@ -163,6 +169,7 @@ def random_config(rng):
     optimizer = {"type": kind, "lr": rng.choice([0.0001, 0.0025, 0.02])}
     optimizer |= _sometimes(rng, 0.9 if kind == "SGD" else 0.02, momentum=0.9)
     optimizer |= _sometimes(rng, 0.5 if kind == "AdamW" else 0.01, betas=(0.95, 0.99))
+    optimizer |= _sometimes(rng, 0.5, weight_decay=0.05)
     groups = {"custom_keys": {"backbone": {"lr_mult": rng.choice([0, 0.1])}}, "bias_lr_mult": 2}
     schedulers = [_scheduler(rng, extent if by_epoch else 4) for _ in range(rng.randint(1, 4))]
     keys = {
@@ -219,9 +226,11 @@ def _scheduler(rng, epochs):
         },
     }
     kind, begin = rng.choice(list(kinds)), rng.choice([0, 0, (span() - 1) / rng.choice([1, 2])])
-    is_rate = kind == "OneCycle" or rng.random() < 0.8
+    edits = rng.choices(["LR", "Momentum", "ParamScheduler"], [15, 4, 1])[0]
+    edits = "LR" if kind == "OneCycle" else edits
     return {
-        "type": kind + ("LR" if is_rate else "Momentum"),
+        "type": kind + edits,
+        **({"param_name": "weight_decay"} if edits == "ParamScheduler" else {}),
         **kinds[kind],
         "by_epoch": by_epoch,
         "begin": begin,
