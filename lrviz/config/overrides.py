@@ -70,4 +70,5 @@ def _with(parent: Node, names: list[str], leaf: Node, key: str) -> Node:
         raise LrvizError(f"cannot set {key}: this is a value, not a section", span=parent.place)
     child = entries.get(name) or located({}, leaf.span)
     entries[name] = _with(child, rest, leaf, key) if rest else leaf
-    return Node(list(entries.values()) if is_list else entries, parent.span, parent.key_span)
+    value = type(parent.value)(entries.values()) if is_list else entries
+    return Node(value, parent.span, parent.key_span)

@@ -25,7 +25,7 @@ from lrviz.source import Source, Span
 from lrviz.words import quoted, shortened
 
 
-class _Request(NamedTuple):
+class BaseName(NamedTuple):
     """A base as the config names it."""
 
     name: str
@@ -74,7 +74,7 @@ class _Loader:
             )
         program = program_of(source)
         self.quirks = dialect_quirks(program, role) | self.quirks
-        requests, steps = _requests(program)
+        requests, steps = bases_named(program)
         self._count(steps, source)
         parents = tuple(self._parent(source, request) for request in requests)
         layer = self.layers[source.real_path] = layer_of(program, parents, edits)
@@ -86,7 +86,7 @@ class _Loader:
         if self.steps > limits.PYTHON_STEPS:
             raise too_much_work(Span(source, 0, 0))
 
-    def _parent(self, child: Source, request: _Request) -> Parent:
+    def _parent(self, child: Source, request: BaseName) -> Parent:
         self.requests += 1
         if self.requests > limits.BASE_FILES:
             message = f"the config has more than the limit of {limits.BASE_FILES} bases"
@@ -100,7 +100,7 @@ class _Loader:
             layer = self._base(read_source(path), request)
         return Parent(layer, request.span, request.statement)
 
-    def _base(self, source: Source, request: _Request) -> Layer:
+    def _base(self, source: Source, request: BaseName) -> Layer:
         if source.real_path in self.layers:
             return self.layers[source.real_path]
         if any(source.real_path == other.real_path for other in self.sources):
@@ -109,7 +109,7 @@ class _Loader:
         return self.load(source, Role.IMPORTED_BASE if request.statement else Role.LISTED_BASE)
 
 
-def _why(request: _Request, path: str | None) -> str:
+def _why(request: BaseName, path: str | None) -> str:
     if path:
         return "is not a Python file, and lrviz reads no other base"
     if request.package:
@@ -117,7 +117,7 @@ def _why(request: _Request, path: str | None) -> str:
     return "cannot be found" if request.path else "is named by code that lrviz does not run"
 
 
-def _candidates(child: Source, request: _Request) -> Iterator[str]:
+def _candidates(child: Source, request: BaseName) -> Iterator[str]:
     if request.package:
         for folder in _package_homes(child):
             package = os.path.join(folder, request.package)
@@ -141,7 +141,7 @@ def _package_homes(child: Source) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
-def _requests(program: Program) -> tuple[list[_Request], int]:
+def bases_named(program: Program) -> tuple[list[BaseName], int]:
     """A file's bases, and the steps that it took to find them."""
     for index, code in enumerate(program.body):
         match code:
@@ -155,23 +155,23 @@ def _requests(program: Program) -> tuple[list[_Request], int]:
     return [], 0
 
 
-def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> Iterator[_Request]:
+def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> Iterator[BaseName]:
     if any(isinstance(part, ast.Name) for part in ast.walk(code)):
         interpreter.run(above)
     node = interpreter.evaluate(code)
     node.value = interpreter.heap.value(node)
     for item in node.value if isinstance(node.value, list) else [node]:
         if isinstance(item.value, Unknown):
-            yield _Request(shortened(item.span.text), item.span)
+            yield BaseName(shortened(item.span.text), item.span)
         elif not isinstance(item.value, str):
             raise MalformedError("_base_ must be a path or a list of paths", span=item.span)
         else:
             package, _, path = item.value.rpartition("::")
-            yield _Request(item.value, item.span, path, package)
+            yield BaseName(item.value, item.span, path, package)
 
 
-def _module(program: Program, code: ast.ImportFrom) -> _Request:
+def _module(program: Program, code: ast.ImportFrom) -> BaseName:
     names = (code.module or "").split(".")
     package = "" if code.level else names.pop(0)
     path = "/".join([*[".."] * (code.level - 1), *names]) + ".py"
-    return _Request("." * code.level + (code.module or ""), program.span(code), path, package, code)
+    return BaseName("." * code.level + (code.module or ""), program.span(code), path, package, code)

@@ -1,0 +1,174 @@
+"""The edits that give a Python config's keys new values, and its bases new paths."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lrviz.config.overrides import with_overrides
+from lrviz.config.python.dialects import MMENGINE_ONLY
+from lrviz.config.python.loading import bases_named
+from lrviz.config.python.program import program_of
+from lrviz.config.splicing import Edit, after_line, by_section, into_brackets, number_like
+from lrviz.config.tree import Document, Node, Quirk, Tuple, Unknown, located
+from lrviz.errors import LrvizError
+from lrviz.source import Source, Span
+
+_WIDTH = 79
+
+
+def _spelled(node: Node, indent: str = "", old: str = "") -> str:
+    value = node.value
+    if isinstance(value, Unknown):
+        message = f"lrviz cannot copy this value from the base, as {value.reason}"
+        raise LrvizError(message, "copy its list into the config, and try again", node.span)
+    if not isinstance(value, dict | list):
+        return number_like(value, old) if isinstance(value, float) else repr(value)
+    inner = f"{indent}    "
+    if isinstance(value, dict):
+        brackets = ("dict(", ")") if all(map(str.isidentifier, value)) else ("{", "}")
+        items = _entries(value, inner, as_keywords=brackets[0] != "{")
+    else:
+        brackets = ("(", ",)" if len(value) == 1 else ")") if type(value) is Tuple else ("[", "]")
+        items = [_spelled(item, inner) for item in value]
+    line = ", ".join(items)
+    if "\n" in line or len(inner + line) > _WIDTH:
+        line = f"\n{inner}" + f",\n{inner}".join(items)
+    return line.join(brackets)
+
+
+def _entries(entries: Mapping[str, Node], indent: str, *, as_keywords: bool) -> list[str]:
+    names = (f"{name}=" if as_keywords else f"{name!r}: " for name in entries)
+    return [name + _spelled(n, indent) for name, n in zip(names, entries.values(), strict=True)]
+
+
+def _origin(node: Node) -> Node:
+    """Where the value is written, if the node only names a variable."""
+    use = next((use for use in node.made_from if use.span == node.span), None)
+    return _origin(use.held) if use else node
+
+
+def _expression(document: Document, span: Span) -> ast.expr | None:
+    if span.source is not document.source:
+        return None
+    try:
+        return ast.parse(f"({span.text})", mode="eval").body
+    except SyntaxError:  # such as `n += 1`
+        return None
+
+
+def _replacement(node: Node, value: Any) -> Edit:
+    return Edit(node.span, _spelled(located(value, node.span), old=node.span.text))
+
+
+def _literals(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
+    for key, value in values.items():
+        node = root.find(key)
+        if node and isinstance(_expression(document, _origin(node).span), ast.Constant):
+            yield _replacement(_origin(node), value)
+
+
+def _variables(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
+    """Those that are computed, and did not come out right from the new literals."""
+    for key, value in values.items():
+        node = root.find(key)
+        if node and _origin(node) is not node:
+            code = _expression(document, _origin(node).span)
+            if code and not isinstance(code, ast.Constant):
+                yield _replacement(_origin(node), value)
+
+
+def _uses(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
+    changed = with_overrides(root, values)
+    sharing = Counter(node.span for _, node in root.walk())
+    for key in values:
+        node = root.find(key)
+        if node and sharing[node.span] > 1 and key.rpartition(".")[2].isdigit():
+            key = key.rpartition(".")[0]  # one expression gives all the items
+            node = root.find(key)
+        if node and sharing[node.span] == 1 and _expression(document, node.span):
+            yield _replacement(node, changed.get(key))
+
+
+def additions(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
+    source, quirks = document.source, {quirk for quirk, _ in document.quirks}
+    is_lazy = Quirk.READ_BASE in quirks
+
+    def is_own(key: str) -> bool:
+        """Whether the file holds this dict or list, by name or inside one that it does."""
+        node = root.find(key)
+        if node is None or not isinstance(node.value, dict | list):
+            return False
+        in_list = (root.find(key[: dot.start()]) for dot in re.finditer(r"\.\d", key))
+        owners = (owner for owner in (node, *in_list) if owner)
+        return is_lazy or any(owner.span.source is source for owner in owners)
+
+    lines = []
+    if not is_lazy and quirks.intersection(MMENGINE_ONLY):
+        # MMEngine can change a base's list in place, and so keeps the scope of a package's base.
+        lists = {key: re.sub(r"\.\d+(\..*)?$", "", key) for key in values}
+        in_place = [key for key, whole in lists.items() if whole != key and not is_own(whole)]
+        for key in in_place:
+            lines.append(f"_base_.{_target(key)} = {_spelled(located(values[key], root.span))}")
+        values = {key: value for key, value in values.items() if key not in in_place}
+    for key, entries in by_section(root, values, is_own).items():
+        section = _origin(root.find(key) or root)
+        code = _expression(document, section.span) if section.span.text else None
+        is_call = isinstance(code, ast.Call) and (not key or section.span.text.startswith("dict("))
+        if isinstance(code, ast.Call) and is_call and not is_lazy:
+            yield _into_call(section.span, code, entries)
+        elif isinstance(code, ast.Dict) and not is_lazy:
+            yield into_brackets(section.span, _entries(entries, "    ", as_keywords=False))
+        else:
+            for name, node in entries.items():
+                lines.append(f"{_target(f'{key}.{name}'.lstrip('.'))} = {_spelled(node)}")
+    if lines:
+        yield after_line(source.whole(), ["", *lines])
+
+
+def _into_call(span: Span, code: ast.Call, entries: Mapping[str, Node]) -> Edit:
+    """As the last arguments, on lines of their own if the bracket closes on one."""
+    new, head = _entries(entries, "    ", as_keywords=True), span.text[:-1]
+    arguments = [*code.args, *code.keywords]
+    if not arguments:
+        return Edit(span.part(len(head), len(head)), ", ".join(new))
+    inner = program_of(Source("", f"({span.text})"))
+    last = max(map(inner.span, arguments), key=lambda found: found.end)
+    last = span.part(last.start - 1, last.end - 1)
+    line = span.source.line(last.line)
+    indent = line.text[: last.column - 1]
+    if indent.isspace() and re.match(r", *(#.*)?\r?\n", span.source.text[last.end :]):
+        return after_line(last, [f"{indent}{entry}," for entry in new])
+    gap = f",\n{indent}" if indent.isspace() else ", "
+    return Edit(Span(span.source, last.end, last.end), gap + gap.join(new))
+
+
+def _target(key: str) -> str:
+    name, *steps = key.split(".")
+    return name + "".join(f"[{step}]" if step.isdigit() else f"[{step!r}]" for step in steps)
+
+
+def rebased(source: Source, path: str) -> Iterator[Edit]:
+    """The bases' paths as they count from `path`."""
+    old, new = (os.path.realpath(os.path.dirname(name)) for name in (source.name, path))
+    for base in bases_named(program_of(source))[0]:
+        if old == new or base.package or not base.path or os.path.isabs(base.path):
+            continue
+        relative = os.path.relpath(os.path.join(old, base.path), new)
+        if base.statement is None:
+            yield Edit(base.span, repr(relative))
+            continue
+        names = [name for name in relative.removesuffix(".py").split(os.sep) if name != ".."]
+        if not all(map(str.isidentifier, names)):
+            message = f"read_base() cannot import {relative} from {path}"
+            raise LrvizError(message, f"write the copy beside {source.name}", base.span)
+        start = base.span.text.index(base.name)
+        dots = "." * (1 + relative.split(os.sep).count(".."))
+        yield Edit(base.span.part(start, start + len(base.name)), dots + ".".join(names))
+
+
+ATTEMPTS = (_literals, _variables, _uses)
