@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from lrviz import limits
-from lrviz.config.tree import Node, located
+from lrviz.config.tree import Node, Tuple, located
 from lrviz.config.yaml_reader import read_yaml_value
 from lrviz.errors import LrvizError
 from lrviz.source import OVERRIDE, Source, Span
@@ -70,5 +70,5 @@ def _with(parent: Node, names: list[str], leaf: Node, key: str) -> Node:
         raise LrvizError(f"cannot set {key}: this is a value, not a section", span=parent.place)
     child = entries.get(name) or located({}, leaf.span)
     entries[name] = _with(child, rest, leaf, key) if rest else leaf
-    value = type(parent.value)(entries.values()) if is_list else entries
-    return Node(value, parent.span, parent.key_span)
+    items = Tuple if isinstance(parent.value, Tuple) else list
+    return Node(items(entries.values()) if is_list else entries, parent.span, parent.key_span)
