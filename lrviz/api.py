@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from typing_extensions import Unpack
 
+    from lrviz.adapter import Adaptation
     from lrviz.checker import Check
     from lrviz.verifier import Progress, Verification
 
@@ -117,6 +118,28 @@ def check(
     from lrviz import checker
 
     return checker.check(command, _options(options), torch)
+
+
+def adapt(
+    config: Config | Path,
+    *paths: Path,
+    scale: str | None = None,
+    log: bool = False,
+    **options: Unpack[RunOptions],
+) -> Adaptation:
+    """A recipe for the launch that the options describe; `before` says what it was made for.
+
+    `paths` get the new config, and pictures or a table of both curves. None may exist yet.
+    """
+    from lrviz import adapter
+    from lrviz.render.adaptation import config_among, write
+
+    recipe = config if isinstance(config, Config) else load(config)
+    names, before = [os.fspath(path) for path in paths], options.pop("before", {})
+    new_config = config_among(names, recipe)
+    adaptation = adapter.adapt(recipe, _options(options), before, scale, new_config)
+    write(adaptation, names, new_config, Look.of(log=log))
+    return adaptation
 
 
 def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:

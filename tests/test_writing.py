@@ -4,7 +4,7 @@ import pytest
 from support import write
 
 from lrviz.config import read_document
-from lrviz.config.writing import rewritten
+from lrviz.config.writing import relocated, rewritten
 from lrviz.errors import LrvizError
 
 BASE = "cfg = dict(n=12, keep=1)\nsched = [dict(end=500), dict(at=(8, 11))]\n"
@@ -15,7 +15,8 @@ LAZY = "with read_base():\n    from .base import *\n"
 def copy(name, text, changes, path=None):
     write(BASE, "base.py")
     document = read_document(write(text.encode(), name))
-    return rewritten(document, changes, lambda read: read.root, path).source.text
+    copied = rewritten(document, changes, lambda read: read.root)
+    return (relocated(copied, path) if path else copied).source.text
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,7 @@ def test_yaml(text, changes, expected):
             {"sched.0.end": 9},
             CHILD + "x = _base_.cfg.n\n\n_base_.sched[0]['end'] = 9\n",
         ),
+        (LAZY, {"sched.1.at.0": 9}, LAZY + "\nsched[1]['at'] = (9, 11)\n"),
         (LAZY, {"sched.0.end": 9, "cfg.n": 3}, LAZY + "\nsched[0]['end'] = 9\ncfg['n'] = 3\n"),
     ],
 )

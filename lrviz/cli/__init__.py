@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from lrviz.cli.adapt import adapt
 from lrviz.cli.audit import audit
 from lrviz.cli.check import check
 from lrviz.cli.plot import plot
@@ -37,7 +38,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plot, check, audit, verify, rules],
+    commands=[plot, check, audit, adapt, verify, rules],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lrviz")

@@ -53,7 +53,7 @@ def number_like(value: float, old: str = "") -> str:
     """With an exponent if the old text had one, and always so that YAML reads a number."""
     if isinstance(value, int):
         return str(value)
-    if not re.fullmatch(r"[\d.]+[eE][-+]?\d+", old) and (value == 0 or abs(value) >= 1e-5):
+    if not re.fullmatch(r"[\d.]+[eE][-+]?\d+", old) and (value == 0 or abs(value) >= 1e-4):
         return f"{Decimal(repr(value)):f}"
     mantissa, exponent = f"{Decimal(repr(value)):e}".split("e")
     return f"{mantissa}{'' if '.' in mantissa else '.0'}e{exponent}"

@@ -24,12 +24,11 @@ def rewritten(
     document: Document,
     changes: Mapping[str, Any],
     tree_of: Callable[[Document], Node],
-    path: str | None = None,
 ) -> Document:
     """A copy in which each dotted key has its value. Nothing is written to disk.
 
     `tree_of` gives the keys as the trainer sees them, bases merged. A key that must keep its
-    value while a variable changes belongs in `changes` too. `path` is where the copy will lie.
+    value while a variable changes belongs in `changes` too.
     """
     from lrviz.config.python import writer as python_writer
 
@@ -45,9 +44,15 @@ def rewritten(
     if wrong := _wrong(root, wanted):
         message = f"lrviz cannot write {listed(wrong)} into a copy of {document.source.name}"
         raise LrvizError(message, "edit a copy by hand")
-    if path is None:
-        return document
-    moved = spliced(document.source, writer.rebased(document.source, path))
+    return document
+
+
+def relocated(document: Document, path: str) -> Document:
+    """The config as it must read at `path`. A YAML file's paths do not count from the file."""
+    from lrviz.config.python.writer import rebased
+
+    source = document.source
+    moved = spliced(source, rebased(source, path) if language_of(source) == "python" else ())
     return parse(Source(path, moved.text, Path(path).absolute(), moved.encoding))
 
 

@@ -10,7 +10,7 @@ import yaml
 
 from lrviz.config.splicing import Edit, after_line, by_section, into_brackets, number_like
 from lrviz.config.tree import Document, Node
-from lrviz.source import Source, Span
+from lrviz.source import Span
 
 _ALIAS = re.compile(r" *:\s+(\*[\w-]+)")
 
@@ -84,11 +84,6 @@ def _block(entries: Mapping[str, Any], indent: str) -> Iterator[str]:
             yield from _block(value, f"{indent}    ")
         else:
             yield f"{indent}{name}: {spelled(value)}"
-
-
-def rebased(source: Source, path: str) -> Iterator[Edit]:
-    """A YAML config's paths count from where the trainer is started, so they stay."""
-    return iter(())
 
 
 ATTEMPTS = (_origins, _aliases)

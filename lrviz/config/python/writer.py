@@ -101,7 +101,7 @@ def additions(document: Document, root: Node, values: Mapping[str, Any]) -> Iter
     def is_own(key: str) -> bool:
         """Whether the file holds this dict or list, by name or inside one that it does."""
         node = root.find(key)
-        if node is None or not isinstance(node.value, dict | list):
+        if node is None or isinstance(node.value, Tuple) or not isinstance(node.value, dict | list):
             return False
         in_list = (root.find(key[: dot.start()]) for dot in re.finditer(r"\.\d", key))
         owners = (owner for owner in (node, *in_list) if owner)
@@ -112,8 +112,9 @@ def additions(document: Document, root: Node, values: Mapping[str, Any]) -> Iter
         # MMEngine can change a base's list in place, and so keeps the scope of a package's base.
         lists = {key: re.sub(r"\.\d+(\..*)?$", "", key) for key in values}
         in_place = [key for key, whole in lists.items() if whole != key and not is_own(whole)]
-        for key in in_place:
-            lines.append(f"_base_.{_target(key)} = {_spelled(located(values[key], root.span))}")
+        changed = with_overrides(root, values)
+        for key in dict.fromkeys(re.sub(r"(\.\d+)+$", "", key) for key in in_place):
+            lines.append(f"_base_.{_target(key)} = {_spelled(changed.find(key) or root)}")
         values = {key: value for key, value in values.items() if key not in in_place}
     for key, entries in by_section(root, values, is_own).items():
         section = _origin(root.find(key) or root)

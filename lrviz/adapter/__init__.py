@@ -1,0 +1,185 @@
+"""`adapt`: a recipe on other hardware, or for another length. It knows no trainer."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from lrviz.adapter import proof
+from lrviz.adapter.launches import Launches, launches_of
+from lrviz.adapter.scaling import (
+    SCALES,
+    Change,
+    Scaling,
+    as_numbers,
+    followers,
+    launch_changes,
+    scaling,
+    value_at,
+)
+from lrviz.adapter.sizes import Size
+from lrviz.config import Document, Node, Unknown
+from lrviz.config.writing import relocated, rewritten, same
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Proposal
+from lrviz.simulation import Simulation, simulation_of
+from lrviz.trainers import having, plan_of
+from lrviz.trainers.common import Options, Plan
+from lrviz.trainers.common.recipe import Recipe
+from lrviz.trainers.starting import starter_of
+from lrviz.words import listed
+from lrviz.workspace.command import Command
+
+
+class Alternative(NamedTuple):
+    """A way to keep the recipe's total batch, and so its rate: options to add."""
+
+    batch_size: int | None
+    set: Mapping[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Adaptation:
+    config: Document  # the new one
+    changes: Sequence[Change]
+    alternatives: Sequence[Alternative]
+    overrides: Sequence[str]  # the trainer's own words for the same changes; none if it has none
+    findings: Sequence[Finding]  # of the new config
+    curves: Sequence[Simulation]  # the recipe's and the new one; none without a sample count
+    made_for: Size
+    size: Size
+    rates: Scaling
+
+    def __repr__(self) -> str:
+        return f"<Adaptation: {', '.join(f'{c.key}={c.new}' for c in self.changes)}>"
+
+    @property
+    def text(self) -> str:
+        return self.config.source.text
+
+
+def adapt(
+    document: Document,
+    options: Options,
+    before: Mapping[str, Any],
+    scale: str | None = None,
+    path: str | None = None,
+) -> Adaptation:
+    """`options` describe the new launch, and `path` is where the new config will lie."""
+    if scale not in (None, *SCALES):
+        raise LrvizError(f"there is no scale '{scale}'", f"use {listed(SCALES, 'or')}")
+    if options.resume_epoch is not None:
+        message = "adapt writes the config of a new run, so --resume-epoch does not apply"
+        raise LrvizError(message, "see what a resume does with lrviz plot")
+    launches = launches_of(document, options, before)
+    recipe, (old, new, *_) = launches.recipe, launches.stretch
+    rates = scaling(recipe, old, new, scale)
+    planned = _planned(launches, rates)
+    config = _written(launches, {change.key: change.new for change in planned})
+    adapted = simulation_of(plan_of(config, launches.remaining))
+    proof.check(launches, adapted)
+    moved = _moved(adapted.plan, launches.remaining, path) if path else adapted.plan
+    changes = [*planned, *_side_effects(launches.written.root, adapted.plan.root, planned)]
+    runs = [replace(launches.first, name="recipe"), replace(adapted, name="adapted")]
+    return Adaptation(
+        moved.document,
+        [*changes, *_new_paths(adapted.plan.document, moved.document)],
+        list(_alternatives(recipe, old, new, rates)),
+        _overrides(launches, adapted.plan.root, changes),
+        simulation_of(moved).findings if path else adapted.findings,
+        runs if launches.is_counted else [],
+        old,
+        new,
+        rates,
+    )
+
+
+def _planned(launches: Launches, rates: Scaling) -> list[Change]:
+    """What the user set stays as they set it, with all that the file computes from it."""
+    recipe, written, asked = launches.recipe, launches.written.root, launches.second.root
+    followed = followers(launches.first.plan.root, recipe, launches.stretch, rates)
+    sized = list(launch_changes(recipe, launches.stretch))
+    wanted = [
+        *sized,  # first in order, and last to have the say
+        *(change for change in followed if asked.get(change.key) == written.get(change.key)),
+        *(Change(key, value, "--set") for key, value in launches.second.launch.edits.items()),
+        *(Change(key, value, "a new run") for key, value in launches.afresh.items()),
+        *sized,
+    ]
+    by_key = {c.key: c._replace(old=value_at(written, recipe, c.key)) for c in wanted}
+    changed = (change for change in by_key.values() if not same(change.old, change.new))
+    return list(changed)
+
+
+def _written(launches: Launches, values: Mapping[str, Any]) -> Document:
+    plan, asked = launches.written, launches.second
+    # A variable may feed a key that is to change, and also one that is not.
+    others = {*asked.used, *launches.recipe.rates, *(t.key for t in launches.recipe.timings)}
+    kept = {key: old for key in sorted(others) if as_numbers(old := asked.root.get(key))}
+    return rewritten(
+        plan.document, kept | dict(values), lambda new: plan.trainer.load(new, plan.launch).root
+    )
+
+
+def _moved(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:
+    moved = plan_of(relocated(plan.document, path), options)
+    lost = {base.source.real_path for base in plan.tree.bases}
+    lost -= {base.source.real_path for base in moved.tree.bases}
+    # Such a base is named from the trainer's folder, which is out of sight from the new place.
+    in_full = {
+        key: base
+        for key, node in plan.document.root.walk()
+        for base in lost
+        if isinstance(node.value, str) and base.endswith(os.sep + os.path.normpath(node.value))
+    }
+    if not in_full:
+        return moved
+    return plan_of(rewritten(moved.document, in_full, lambda new: new.root), options)
+
+
+def _new_paths(old: Document, new: Document) -> Iterator[Change]:
+    for key, node in new.root.walk():
+        if isinstance(node.value, str) and node.value != old.root.get(key):
+            yield Change(key, node.value, "as it is from the new place", old.root.get(key))
+
+
+def _side_effects(old: Node, new: Node, planned: Sequence[Change]) -> Iterator[Change]:
+    """The variables and anchors that were changed, and the other keys that they feed."""
+    covered = tuple(f"{change.key}." for change in planned)
+    for key, node in new.walk():
+        is_leaf = not isinstance(node.value, dict | list)
+        if is_leaf and not f"{key}.".startswith(covered):
+            was = old.get(key)
+            if repr(was) != repr(node.value) and not isinstance(node.value, Unknown):
+                variables = listed([use.variable for use in node.made_from] or ["its anchor"])
+                is_variable = "." not in key and not node.made_from
+                reason = "feeds the keys above" if is_variable else f"follows {variables}"
+                yield Change(key, node.value, reason, was)
+
+
+def _alternatives(recipe: Recipe, old: Size, new: Size, rates: Scaling) -> Iterator[Alternative]:
+    if old.per_update == new.per_update or recipe.is_fixed or rates.is_made_up_for:
+        return
+    batch, rest = divmod(old.per_update, new.accumulation)
+    if not rest and batch % new.gpus == 0:
+        yield Alternative(batch, {})
+    steps, rest = divmod(old.per_update, new.batch)
+    if recipe.accumulation_key and not rest:
+        yield Alternative(None, {**recipe.accumulation_needs, recipe.accumulation_key: steps})
+
+
+def _overrides(launches: Launches, root: Node, changes: Sequence[Change]) -> Sequence[str]:
+    """A variable cannot be overridden, nor can one number of a list."""
+    plan, remaining = launches.second, launches.remaining
+    if plan.trainer.name not in having(".command"):
+        return ()
+    variables = {*plan.document.names_read} - {*plan.used, *launches.recipe.epoch_keys}
+    whole = (re.sub(r"(\.\d+)+$", "", change.key) for change in changes)
+    keys = {key: root.get(key) for key in whole if key not in variables}
+    sizes = {"batch_size": remaining.batch_size, "epochs": remaining.epochs}
+    options = {name: size for name, size in sizes.items() if size}
+    bare = Command((), (), "", (), {}, None)
+    return starter_of(plan.trainer.name).retype(bare, plan, Proposal(keys, options)) or ()

@@ -1,0 +1,84 @@
+"""A config read under the launch that it was made for, and under the new one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lrviz.adapter.scaling import Stretch
+from lrviz.adapter.sizes import Size, recipe_of, sizes
+from lrviz.config import Document, Unknown
+from lrviz.errors import LrvizError
+from lrviz.simulation import Simulation, simulation_of
+from lrviz.trainers import plan_of
+from lrviz.trainers.common import Options, Plan, Warmup, value_of
+from lrviz.trainers.common.kinds import cannot_simulate, needs_samples
+from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.recipe import Recipe
+from lrviz.trainers.starting import counted
+
+
+class Launches(NamedTuple):
+    written: Plan[Any]  # the file as it stands
+    first: Simulation  # as it was meant to be run
+    second: Plan[Any]  # under the new launch, with nothing adapted yet
+    recipe: Recipe
+    stretch: Stretch
+    afresh: Mapping[str, Any]  # undoes the keys by which the file resumes
+    remaining: Options  # what the new launch still needs once the new config holds the rest
+    is_counted: bool  # else the sample count is a stand-in
+
+
+def launches_of(document: Document, options: Options, before: Mapping[str, Any]) -> Launches:
+    unsized = replace(options, gpus=None, batch_size=None, epochs=None, set={})
+    written = plan_of(document, unsized)
+    if written.reported(needs_samples):
+        with suppress(LrvizError):  # a recipe is often adapted far from its data
+            found = counted(written, None).launch
+            counts = {"samples": value_of(found.samples), "classes": value_of(found.classes)}
+            options, unsized = (each.changed(counts) for each in (options, unsized))
+            written = plan_of(document, unsized)
+    afresh = written.trainer.fresh_start if written.is_resumed else {}
+    # A value that the file leaves open holds for the recipe too.
+    supplied = {k: v for k, v in options.set.items() if isinstance(written.root.get(k), Unknown)}
+    first = replace(unsized, set={**afresh, **supplied}).changed(before)
+    second = replace(options, set={**afresh, **options.set})
+    was, asked = (
+        plan_of(document, replace(unsized, set=each.set)) if each.set else written
+        for each in (first, second)
+    )
+    if any(problem.key for problem in was.reported(cannot_simulate)):
+        simulation_of(was)  # raises the reason
+    old, new = sizes(was, asked, first, second)
+    is_counted = not was.reported(needs_samples)
+    if not is_counted:
+        if first.samples:
+            raise LrvizError("--before samples needs the new count too", "pass --samples N")
+        # Shares of the run do not depend on the count, and with this one no epoch is rounded.
+        count = old.batch * new.batch * 10_000
+        first, second = replace(first, samples=count), replace(second, samples=count)
+    run = simulation_of(plan_of(document, old.given_to(first)))
+    unadapted, recipe = plan_of(document, new.given_to(second)), recipe_of(run.plan)
+    remaining = replace(
+        second,
+        set={},
+        trainer=written.trainer.name,
+        gpus=new.gpus,
+        batch_size=None if recipe.batch_key else new.batch,
+        epochs=None if recipe.epoch_keys else new.epochs,
+    )
+    stretch = _stretch(run, unadapted, recipe, old, new)
+    return Launches(written, run, unadapted, recipe, stretch, afresh, remaining, is_counted)
+
+
+def _stretch(run: Simulation, second: Plan[Any], recipe: Recipe, old: Size, new: Size) -> Stretch:
+    length, root = second.reading.length, run.plan.root
+    iterations = length.total if length else simulation_of(second).iterations
+    if recipe.iterations_key and iterations == run.iterations:
+        iterations = round(iterations * old.batch / new.batch)
+    in_iterations = {timing.key for timing in recipe.timings if not timing.by_epoch}
+    warmups = (fact.key for fact in run.plan.noted(Warmup) if fact.key in in_iterations)
+    warmup = max((as_number(root.get(key)) or 0 for key in warmups), default=0)
+    return Stretch(old, new, run.iterations, iterations, warmup)

@@ -1,0 +1,50 @@
+"""An adapted config is read and simulated again, and given out only if it is what was meant."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from lrviz.adapter.launches import Launches
+from lrviz.adapter.scaling import Stretch
+from lrviz.errors import LrvizError
+from lrviz.simulation import Simulation
+from lrviz.words import short
+
+_SLACK = 0.02  # of the run, beyond one epoch: the rounding of a repeated length adds up
+
+
+def check(launches: Launches, adapted: Simulation) -> None:
+    recipe, own = launches.recipe, launches.second.launch.edits.keys() - launches.afresh.keys()
+    _check_findings(launches.first, adapted, own)
+    sizes = {*recipe.epoch_keys, recipe.iterations_key, recipe.batch_key, recipe.accumulation_key}
+    if own <= sizes:  # any other key may move the bends on purpose
+        _check_bends(launches.first, adapted, launches.stretch)
+
+
+def _check_findings(recipe: Simulation, adapted: Simulation, own_keys: Collection[str]) -> None:
+    """What is found on a key that the user set is theirs to weigh."""
+    known = {(found.rule, found.key) for found in recipe.findings}
+    for found in adapted.findings:
+        is_new = (found.rule, found.key) not in known and found.key not in own_keys
+        if is_new and found.severity != "note":
+            raise LrvizError(
+                f"the adapted config would be worse than the recipe: {found.message}",
+                f"train for longer, or choose {short(found.key)} with --set {found.key}=VALUE",
+            )
+
+
+def _check_bends(recipe: Simulation, adapted: Simulation, stretch: Stretch) -> None:
+    """Each turn after the first rise has one at the same share of the new run."""
+    old, new = recipe.schedule, adapted.schedule
+    turns = {*(stage.start for stage in old.lr.stages()[1:]), *old.lr.drops()}
+    found = [phase.start for phase in new.lr.phases]
+    slack = (new.epochs.length if new.by_epoch else 2) + _SLACK * new.iterations
+    for turn in sorted(turns):
+        share = turn / old.iterations
+        due = share * new.iterations
+        is_rising = turn <= max(old.lr.peak() + 1, stretch.warmup) or due <= new.lr.peak()
+        if not is_rising and min(abs(start - due) for start in found) > slack:
+            raise LrvizError(
+                f"the recipe's rate turns at {share:.0%} of the run, and the adapted one would not",
+                f"choose {old.lr.phase_at(turn).keys or 'its keys'} with --set KEY=VALUE",
+            )

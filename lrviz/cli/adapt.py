@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from lrviz.cli.options import INPUT, log_option, once, output_option, run_options
+
+
+@click.command(short_help="Rewrite a recipe for other hardware, or for another length.")
+@click.argument("config", type=INPUT)
+@run_options
+@once(
+    "--scale",
+    type=click.Choice(("linear", "sqrt", "none")),
+    help="How the rate follows the batch.  [default: by the optimizer and the trainer]",
+)
+@output_option("The new config, or a .png, .svg, .pdf or .csv of both curves. May repeat.")
+@log_option
+def adapt(config: str, outputs: tuple[str, ...], log: bool, **options: Any) -> None:
+    """Say what to write for your GPUs, batch and epochs, and write it with -o.
+
+    The run options describe your launch. --before says what the recipe was made for, where the
+    file does not.
+
+    \b
+      lrviz adapt pv_rcnn.yaml --before gpus=8 --gpus 1 --epochs 40 -o mine.yaml
+      lrviz adapt retinanet_r50_fpn_1x_coco.py --gpus 2 --epochs 36 --samples 5000
+    """
+    from lrviz import api
+    from lrviz.render.adaptation import show_adaptation
+    from lrviz.render.progress import progress
+
+    with progress("Adapting"):
+        adaptation = api.adapt(config, *outputs, log=log, **options)
+    show_adaptation(adaptation, outputs, log=log)

@@ -1,0 +1,132 @@
+"""What `adapt` prints, and how its files are written."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from click import style
+
+from lrviz.adapter import Adaptation, Alternative
+from lrviz.adapter.sizes import Size
+from lrviz.config import Document, language_of
+from lrviz.errors import LrvizError
+from lrviz.render import terminal
+from lrviz.render.diagnostics import in_brief
+from lrviz.render.export import STDOUT, export
+from lrviz.render.files import replacing
+from lrviz.render.look import Look
+from lrviz.render.summary import summary
+from lrviz.words import count, listed, printable, shortened
+
+_SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
+
+
+def config_among(paths: Sequence[str], recipe: Document) -> str | None:
+    """The one of the outputs that is to hold the new config."""
+    own = _SUFFIXES[language_of(recipe.source)]
+    configs = [path for path in paths if path.endswith((".py", ".yaml", ".yml"))]
+    if len(configs) > 1:
+        raise LrvizError(f"-o names {len(configs)} configs", "keep one of them")
+    if configs and not configs[0].endswith(own):
+        message = f"{configs[0]} would not be of the format of {recipe.source.name}"
+        raise LrvizError(message, f"end it in {own[0]}")
+    for path in filter(os.path.lexists, paths):
+        raise LrvizError(f"{path} exists, and adapt writes over no file", "choose another name")
+    return configs[0] if configs else None
+
+
+def write(adaptation: Adaptation, paths: Sequence[str], config: str | None, look: Look) -> None:
+    """All of the files, or none."""
+    others = [path for path in paths if path != config]
+    if others and not adaptation.curves:
+        message = f"{others[0]} needs the curves, which depend on the number of training samples"
+        raise LrvizError(message, "pass --samples N")
+    source = adaptation.config.source
+    with replacing([config] if config else []) as files:
+        for file in files:
+            file.write(source.text.encode(source.encoding, "surrogateescape"))
+        if others:
+            export(adaptation.curves, others, look)
+
+
+def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], *, log: bool) -> None:
+    blocks = (
+        _launches(adaptation),
+        _alternatives(adaptation),
+        _changes(adaptation),
+        summary(adaptation.curves, log=log)
+        if adaptation.curves
+        else terminal.wrapped("Pass --samples N to see both curves."),
+        in_brief(f for f in adaptation.findings if f.severity != "note" and not f.heading),
+        _overrides(adaptation),
+        _files(adaptation, outputs),
+    )
+    texts = ("\n".join(block).rstrip() for block in blocks)
+    terminal.echo(["\n\n".join(filter(None, texts))], err=STDOUT in outputs)
+
+
+def _launches(adaptation: Adaptation) -> Iterator[str]:
+    old, new = adaptation.made_for, adaptation.size
+    source = f" ({old.source})" if old.source else ""
+    yield from terminal.wrapped(f"{_described(old)}{source}", "Made for  ", " " * 10)
+    yield from terminal.wrapped(_described(new), "Now for   ", " " * 10)
+
+
+def _described(size: Size) -> str:
+    parts = [count(size.epochs, "epoch")] if size.epochs else []
+    if size.source:
+        each = size.batch // size.gpus
+        parts.append(f"{count(size.gpus, 'GPU')} × {each} = a batch of {size.batch}")
+    if size.accumulation > 1:
+        parts.append(f"{size.accumulation} batches to an update")
+    return ", ".join(parts) or "its own batch"
+
+
+def _alternatives(adaptation: Adaptation) -> Iterator[str]:
+    if adaptation.alternatives:
+        total = adaptation.made_for.per_update
+        yield style(f"The exact way is to keep the batch of {total}, and so the rate", bold=True)
+    for alternative in adaptation.alternatives:
+        yield from terminal.wrapped(_worded(alternative, adaptation.size), "  ", "    ")
+
+
+def _worded(alternative: Alternative, size: Size) -> str:
+    if batch := alternative.batch_size:
+        return f"with --batch-size {batch}: {batch // size.gpus} per GPU, if that fits in memory"
+    options = " ".join(f"--set {key}={value}" for key, value in alternative.set.items())
+    return f"with {options}: gradients accumulate, and only batch norm sees the smaller batch"
+
+
+def _changes(adaptation: Adaptation) -> Iterator[str]:
+    rates, changes = adaptation.rates, adaptation.changes
+    heading = f"With a batch of {adaptation.size.batch}" if adaptation.alternatives else "Changes"
+    yield style(heading if changes else "No key needs to change", bold=True)
+    rows = [(printable(c.key), f"{_shown(c.old)} → {_shown(c.new)}", c.reason) for c in changes]
+    yield from terminal.table(rows)
+    if rates.factor != 1 and adaptation.made_for.per_update != adaptation.size.per_update:
+        yield from terminal.wrapped(
+            "Scaling the rate is a rule of thumb: watch the first epochs. --scale picks another."
+        )
+    elif rates.factor == 1 and rates.reason:
+        yield from terminal.wrapped(f"The rate stays: {rates.reason}.")
+
+
+def _shown(value: Any) -> str:
+    return "none" if value is None else printable(shortened(repr(value), 40))
+
+
+def _overrides(adaptation: Adaptation) -> Iterator[str]:
+    if adaptation.overrides:
+        yield "The same with no new file, as the trainer's own arguments:"
+        yield f"  {printable(shlex.join(adaptation.overrides))}"  # on one line, to be pasted
+
+
+def _files(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
+    source = adaptation.config.source
+    if written := [name for name in dict.fromkeys(outputs) if name != STDOUT]:
+        yield from terminal.wrapped(f"Wrote {listed(written)}")
+    if adaptation.changes and source.name not in outputs:
+        yield f"To write the new config, add -o mine{_SUFFIXES[language_of(source)][0]}"

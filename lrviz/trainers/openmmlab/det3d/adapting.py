@@ -1,0 +1,21 @@
+"""Det3D's keys by their role in `adapt`. Its one-cycle is written in shares of the run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lrviz.trainers.common import Plan
+from lrviz.trainers.common.recipe import Recipe, whole_number
+from lrviz.trainers.openmmlab.det3d.reading import BATCH, CYCLE, EPOCHS
+from lrviz.trainers.openmmlab.made_for import made_for
+
+
+def recipe_of(plan: Plan[Any]) -> Recipe:
+    return Recipe(
+        BATCH,
+        whole_number(plan.root.get(BATCH)),
+        [EPOCHS],
+        [CYCLE.lr],
+        is_adaptive=True,
+        made_for=made_for(plan.tree, BATCH, CYCLE.lr),
+    )

@@ -1,0 +1,58 @@
+"""mmcv's keys by their role in `adapt`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from lrviz.config import Node
+from lrviz.trainers.common import Plan
+from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
+from lrviz.trainers.openmmlab.adapting import is_adaptive, scaling_keys, side_timings
+from lrviz.trainers.openmmlab.mmcv.length import BATCHES
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, ITERS, TOTAL
+
+
+def recipe_of(plan: Plan[Any]) -> Recipe:
+    root = plan.root
+    batch = next((key for key in BATCHES if root.find(key)), BATCH)
+    by_epoch = root.get(ITERS) is None
+    epochs = [key for key in (EPOCHS, TOTAL) if root.get(key) is not None]
+    timings = [
+        *_timings(root, "lr_config"),
+        *_timings(root, "momentum_config"),
+        *side_timings(root, "evaluation", by_epoch=by_epoch),
+    ]
+    if not by_epoch:
+        intervals = (ITERS, "evaluation.interval", "checkpoint_config.interval")
+        timings += (Timing(key, by_epoch=False) for key in intervals)
+    is_exponential = str(root.get("lr_config.policy")).lower() == "exp"
+    # Under fp16 the train script makes its own hook, and MMDetection 1.x has no other.
+    accumulates = root.find("runner") and root.get("fp16") is None
+    hook = "optimizer_config.type"
+    return Recipe(
+        batch,
+        whole_number(root.get(batch)),
+        epochs if by_epoch else [],
+        ["optimizer.lr", "lr_config.max_lr", "lr_config.min_lr"],
+        is_adaptive(root, "optimizer"),
+        timings,
+        iterations_key="" if by_epoch else ITERS,
+        decays=[Timing("lr_config.gamma", _by_epoch(root, "lr_config"))] if is_exponential else [],
+        accumulation_key="optimizer_config.cumulative_iters" if accumulates else "",
+        accumulation_needs={} if root.find(hook) else {hook: "GradientCumulativeOptimizerHook"},
+        **scaling_keys(plan.tree, batch, "optimizer.lr"),
+    )
+
+
+def _by_epoch(root: Node, hook: str) -> bool:
+    return bool(root.get(f"{hook}.by_epoch", True))
+
+
+def _timings(root: Node, hook: str) -> Iterator[Timing]:
+    yield Timing(f"{hook}.step", _by_epoch(root, hook))
+    yield Timing(f"{hook}.periods", _by_epoch(root, hook), in_a_row=True)
+    yield Timing(f"{hook}.total_steps", by_epoch=False)
+    yield Timing(f"{hook}.num_last_epochs")
+    if root.get(f"{hook}.warmup"):
+        yield Timing(f"{hook}.warmup_iters", bool(root.get(f"{hook}.warmup_by_epoch")))

@@ -1,0 +1,28 @@
+"""OpenPCDet's keys by their role in `adapt`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lrviz.trainers.common import Plan
+from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
+from lrviz.trainers.openpcdet.code import code_for
+
+_LAST_EPOCHS = "HOOK.DisableAugmentationHook.NUM_LAST_EPOCHS"
+
+
+def recipe_of(plan: Plan[Any]) -> Recipe:
+    key = code_for(plan.tree, plan.launch).key
+    timings = [Timing(_LAST_EPOCHS), Timing(key("WARMUP_ITER"), by_epoch=False)]
+    rates = [key("LR")]
+    if key("LR_CLIP") in plan.used:  # the step decay, which the one-cycle only seems to have
+        timings.append(Timing(key("DECAY_STEP_LIST"), fractional=True))
+        rates.append(key("LR_CLIP"))
+    return Recipe(
+        key("BATCH_SIZE_PER_GPU"),
+        whole_number(plan.root.get(key("BATCH_SIZE_PER_GPU"))),
+        [key("NUM_EPOCHS")],
+        rates,
+        is_adaptive=plan.reading.mode != "sgd",
+        timings=[timing for timing in timings if timing.by_epoch or timing.key in plan.used],
+    )

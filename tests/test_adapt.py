@@ -1,0 +1,253 @@
+"""`adapt`. Expected values are worked out by hand from the rules in docs/adapt.md."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support import cli, dota, openpcdet, said, write
+
+import lrviz
+from lrviz.config import read_document
+
+STEPS = """\
+model = dict(type='RetinaNet')
+train_dataloader = dict(
+    batch_size=2, sampler=dict(type='DefaultSampler'), dataset=dict(type='DOTADataset'))
+train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=12)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02, momentum=0.9))  # the peak
+param_scheduler = [
+    dict(type='LinearLR', start_factor=0.001, by_epoch=False, begin=0, end=500),
+    dict(type='MultiStepLR', begin=0, end=12, milestones=[8, 11], gamma=0.1),
+]
+auto_scale_lr = dict(enable=False, base_batch_size=16)
+"""
+COSINE = """\
+max_epochs = 300
+base_lr = 0.004
+model = dict(type='RTMDet')
+train_dataloader = dict(
+    batch_size=32, sampler=dict(type='DefaultSampler'), dataset=dict(type='DOTADataset'))
+train_cfg = dict(by_epoch=True, max_epochs=max_epochs)
+optim_wrapper = dict(optimizer=dict(type='AdamW', lr=base_lr))
+param_scheduler = [
+    dict(type='LinearLR', start_factor=1e-5, by_epoch=False, begin=0, end=1000),
+    dict(type='CosineAnnealingLR', eta_min=base_lr * 0.05, begin=max_epochs // 2, end=max_epochs,
+         T_max=max_epochs // 2, convert_to_iter_based=True),
+]
+custom_hooks = [dict(type='PipelineSwitchHook', switch_epoch=max_epochs - 20)]
+"""
+MMCV = """\
+model = dict(type='RotatedRetinaNet')
+data = dict(samples_per_gpu=2, train=dict(type='DOTADataset'))
+optimizer = dict(type='SGD', lr=0.02, momentum=0.9)
+optimizer_config = dict(grad_clip=None)
+lr_config = dict(policy='step', step=[8, 11], warmup='linear', warmup_iters=500, warmup_ratio=0.1)
+runner = dict(type='EpochBasedRunner', max_epochs=12)
+"""
+BY_ITERATION = MMCV.replace("step=[8, 11]", "step=[60000, 80000], by_epoch=False").replace(
+    "'EpochBasedRunner', max_epochs=12", "'IterBasedRunner', max_iters=90000"
+)
+YOLO = "epochs: 100\nbatch: 16\noptimizer: SGD\nlr0: 0.01\n"
+LR, WARMUP, MILESTONES = "optim_wrapper.optimizer.lr", "param_scheduler.0.end", "param_scheduler.1"
+EIGHT = {"before": {"gpus": 8}}
+
+
+def adapted(text, name="recipe.py", **options):
+    """The new config's keys."""
+    return lrviz.adapt(write(text, name), **options).config.root
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (STEPS, {"epochs": 75}, {f"{MILESTONES}.milestones": [50, 69], LR: 0.02, WARMUP: 500}),
+        # 5.5 would round to the end, where the decay never comes.
+        (STEPS, {"epochs": 6}, {f"{MILESTONES}.milestones": [4, 5], WARMUP: 250}),
+        (STEPS, {"gpus": 1}, {LR: 0.0025, WARMUP: 4000, "auto_scale_lr.base_batch_size": 2}),
+        (STEPS, {"gpus": 2, "batch_size": 32}, {LR: 0.04, "train_dataloader.batch_size": 16}),
+        (STEPS, {"gpus": 2, "scale": "sqrt"}, {LR: 0.01}),
+        (STEPS, {"gpus": 2, "scale": "none"}, {LR: 0.02, WARMUP: 2000}),
+        (STEPS, {"gpus": 2, "set": {LR: 0.1}}, {LR: 0.1, WARMUP: 2000}),
+        (STEPS, {"samples": 1600, "before": {"samples": 16000}}, {WARMUP: 50, LR: 0.02}),
+        (STEPS, {"gpus": 1, "set": {"optim_wrapper.accumulative_counts": 8}}, {LR: 0.02}),
+        (
+            STEPS.replace("enable=False", "enable=True"),
+            {"gpus": 1},
+            {LR: 0.02, WARMUP: 4000, "auto_scale_lr.base_batch_size": 16},
+        ),
+        (
+            COSINE,
+            {**EIGHT, "gpus": 2, "epochs": 75},
+            {
+                "base_lr": 0.002,
+                f"{MILESTONES}.eta_min": 0.0001,
+                f"{MILESTONES}.begin": 38,
+                f"{MILESTONES}.T_max": 37,
+                "custom_hooks.0.switch_epoch": 70,
+                WARMUP: 1000,
+            },
+        ),
+        (MMCV, {**EIGHT, "gpus": 4}, {"optimizer.lr": 0.01, "lr_config.warmup_iters": 1000}),
+        (
+            BY_ITERATION,
+            {**EIGHT, "gpus": 4},
+            {"runner.max_iters": 180000, "lr_config.step": [120000, 160000]},
+        ),
+        (
+            BY_ITERATION,
+            {"set": {"runner.max_iters": 9000}},
+            {"lr_config.step": [6000, 8000], "lr_config.warmup_iters": 50},
+        ),
+    ],
+)
+def test_python_recipes(text, options, expected):
+    root = adapted(text, **options)
+    assert {key: root.get(key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        (
+            openpcdet(),
+            {**EIGHT, "gpus": 2, "epochs": 40},
+            {"OPTIMIZATION.LR": 0.0015, "OPTIMIZATION.DECAY_STEP_LIST": [35, 45]},
+        ),
+        (
+            openpcdet(OPTIMIZER="sgd"),
+            {**EIGHT, "gpus": 4, "epochs": 20},
+            {"OPTIMIZATION.DECAY_STEP_LIST": [7, 9], "OPTIMIZATION.LR_CLIP": 5e-8},
+        ),
+        (
+            dota(gpus="'4,5,6,7'"),
+            {"gpus": 2, "epochs": 120},
+            {"gpus": "4,5", "TRAIN.lr": 0.0005, "TRAIN.lr_step": "90,104"},
+        ),
+        (
+            dota("resnet_v1_101_fpn_rcnn", "'0,1'"),
+            {"gpus": 1},
+            {"TRAIN.lr": 0.00025, "TRAIN.warmup_lr": 2.5e-5, "TRAIN.warmup_step": 2000},
+        ),
+        (dota(begin_epoch=9, RESUME="true"), {"epochs": 60}, {"TRAIN.begin_epoch": 0}),
+        (YOLO, {"batch_size": 4}, {"batch": 4, "lr0": 0.01}),
+        (YOLO, {"gpus": 2, "epochs": 200}, {"device": [0, 1], "warmup_epochs": 6, "batch": 16}),
+        (YOLO.replace("SGD", "AdamW"), {"batch_size": 256}, {"lr0": 0.02}),
+    ],
+)
+def test_yaml_recipes(text, options, expected):
+    root = adapted(text, "recipe.yaml", **options)
+    assert {key: root.get(key) for key in expected} == expected
+
+
+def test_a_name_beats_the_stale_batch_of_a_base():
+    write(STEPS, "schedule.py")
+    child = "_base_ = 'schedule.py'\ntrain_dataloader = dict(batch_size=8)"
+    assert adapted(child, "net_8xb8_coco.py", gpus=2).get(LR) == 0.005
+
+
+def test_the_new_file_overrides_its_base_from_another_folder():
+    write(STEPS, "configs/base.py")
+    write("# mine\r\n_base_ = ['base.py']\r\n", "configs/child.py")
+    assert cli("adapt", "configs/child.py", "--epochs", 24, "-o", "new.py").exit_code == 0
+    assert Path("new.py").read_bytes().startswith(b"# mine\r\n_base_ = ['configs/base.py']\r\n")
+    assert read_document("new.py").root.get(f"{MILESTONES}.milestones") == [16, 22]
+    assert Path("configs/base.py").read_text() == STEPS
+
+
+def test_a_base_that_the_new_place_hides_gets_its_full_path():
+    write(openpcdet(), "repo/tools/cfgs/base.yaml")
+    write("_BASE_CONFIG_: cfgs/base.yaml\n", "repo/tools/cfgs/child.yaml")
+    lrviz.adapt("repo/tools/cfgs/child.yaml", "new.yaml", epochs=10)
+    assert lrviz.simulate("new.yaml", samples=100).iterations == 200
+
+
+def test_what_it_says():
+    result = cli("adapt", write(STEPS, "recipe.py"), "--gpus", 1, "--samples", 16000)
+    text = said(result.stdout)
+    parts = [
+        "8 GPUs × 2 = a batch of 16 (base_batch_size)",
+        "--batch-size 16",
+        "--set optim_wrapper.accumulative_counts=8",
+        f"{LR} 0.02 → 0.0025 × 2/16",
+        "rule of thumb",
+        "96,000",
+        f"--cfg-options auto_scale_lr.base_batch_size=2 {LR}=0.0025 {WARMUP}=4000",
+    ]
+    assert [text.index(part) for part in parts] == sorted(map(text.index, parts))
+    assert os.listdir() == ["recipe.py"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (MMCV, ["--gpus", 1], "--before gpus=N"),
+        (MMCV, ["--epochs", 1], "worse than the recipe"),
+        (MMCV, ["--epochs", 24, "--resume-epoch", 12], "a new run"),
+        (BY_ITERATION, ["--epochs", 24], "--set runner.max_iters=N"),
+        (STEPS, ["--gpus", 3, "--batch-size", 16], "does not divide"),
+        (STEPS, ["--gpus", 1, "-o", "recipe.py"], "2 configs"),
+        (STEPS, ["--gpus", 1, "-o", "curves.png"], "--samples"),
+        (STEPS, ["--gpus", 1, "--samples", 9000, "-o", "curves.jpg"], "cannot tell a format"),
+    ],
+)
+def test_a_refusal_writes_nothing(text, options, cause):
+    result = cli("adapt", write(text, "recipe.py"), *options, "-o", "new.py")
+    assert (result.exit_code, os.listdir()) == (2, ["recipe.py"])
+    assert cause in said(result.stderr)
+
+
+def test_it_writes_over_no_file():
+    result = cli("adapt", write(STEPS, "recipe.py"), "--gpus", 1, "-o", write("mine", "new.py"))
+    assert (result.exit_code, Path("new.py").read_text()) == (2, "mine")
+
+
+def test_a_lost_turn_is_refused():
+    """Every 30 of 100 epochs becomes every 4 of 12, which loses the third decay."""
+    text = MMCV.replace("[8, 11]", "30").replace("max_epochs=12", "max_epochs=100")
+    with pytest.raises(lrviz.LrvizError, match="turns at 90%"):
+        adapted(text, epochs=12)
+
+
+@settings(
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+@given(
+    recipe=st.sampled_from(
+        [
+            (STEPS, "a.py", 1),
+            (MMCV, "b.py", 1),
+            (openpcdet(OPTIMIZER="adam", NUM_EPOCHS=60), "c.yaml", 0.5),
+            (dota(gpus="'0,1,2,3,4,5,6,7'"), "d.yaml", 0),
+        ]
+    ),
+    samples=st.integers(20_000, 200_000),
+    gpus=st.integers(1, 16),
+    epochs=st.integers(8, 300),
+)
+def test_the_bends_keep_their_share_and_the_audit_is_no_worse(recipe, samples, gpus, epochs):
+    text, name, power = recipe
+    old = lrviz.simulate(write(text, name), samples=samples, gpus=8)
+    result = lrviz.adapt(name, samples=samples, gpus=gpus, epochs=epochs, **EIGHT)
+    new = lrviz.simulate(write(result.text, f"new_{name}"), samples=samples, gpus=gpus)
+
+    def drops(run):
+        return [t / run.iterations for t in run.schedule.lr.drops()]
+
+    def rise(run):
+        return (run.key_points["lr_max"].iteration + 1) / run.iterations
+
+    def complaints(run):
+        return {found.rule for found in run.findings if found.severity != "note"}
+
+    assert new.schedule.epochs.of(new.iterations - 1) == epochs - 1
+    assert drops(new) == pytest.approx(drops(old), abs=1 / epochs)
+    assert rise(new) <= rise(old) + 2 / new.iterations
+    peak = old.key_points["lr_max"].lr * (gpus / 8) ** power
+    assert new.key_points["lr_max"].lr == pytest.approx(peak, rel=1e-3)
+    assert complaints(new) <= complaints(old)
