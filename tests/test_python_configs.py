@@ -353,6 +353,8 @@ def test_a_dict_can_be_a_consumed_variable():
     assert stale(CHILD, base, **{"sgd.lr": 2}) == {"sgd": ["wrapper.optimizer"]}
     both = "sgd = dict(lr=2)\nwrapper = dict(optimizer=dict(lr=2, wd=5))"
     assert stale(CHILD + both, base) == {}
+    anew = "sgd = dict(lr=2)\nwrapper = dict(_delete_=True, optimizer=sgd)"
+    assert stale(CHILD + anew, base) == {}
 
 
 def test_a_key_that_is_set_twice_is_a_duplicate_and_a_variable_is_not():

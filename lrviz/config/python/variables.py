@@ -55,7 +55,9 @@ def _is_lost(now: Node, held: Node, made: Node | None) -> bool:
     if isinstance(now.value, list) and len(old) != len(new) != len(shown):
         return True
     absent = Node((), held.span)
-    changed = (key for key in new if key != DELETE)
+    changed = [key for key in new if key != DELETE]
+    if now.span == held.span:  # the file read its own dict, which then gained its base's keys
+        changed = [key for key in changed if key in old or new[key].span.source.is_override]
     return any(_is_lost(new[key], old.get(key, absent), shown.get(key)) for key in changed)
 
 
