@@ -96,12 +96,15 @@ def _placed(file: LogFile) -> Iterator[tuple[int, bool, Line]]:
 
 def _read_training(file: str, lines: Iterable[Line]) -> Training:
     rates, first, length, finished = Collector(file), None, None, False
+    precisions: dict[int, Precision] = {}  # by a rate's width, as a launch has one format
     counted = None  # on the inner bar, while its rate is still to come
     for number, line in lines:
         if "Acc_iter" in line and (found := _SINCE_2023.search(line)):
             epoch, epochs, batch, batches, rate, count = found.groups()
             first = first or _position(count, int(epoch) - 1, batch, batches, epochs)
-            rates.add(int(count) - 1, float(rate), Precision.shown_by(rate), number)
+            if len(rate) not in precisions:
+                precisions[len(rate)] = Precision.shown_by(rate)
+            rates.add(int(count) - 1, float(rate), precisions[len(rate)], number)
         elif "acc_iter=" in line and (found := _IN_2022.search(line)):
             epoch, epochs, count, batch, batches, rate = found.groups()
             first = first or _position(count, int(epoch), batch, batches, epochs)
@@ -114,7 +117,8 @@ def _read_training(file: str, lines: Iterable[Line]) -> Training:
                     counted, length = int(count), int(batches or 0)
                 elif rate and counted:
                     rates.add(counted - 1, float(rate), _ON_A_BAR, number)
-                    counted = None
+                    precisions: dict[int, Precision] = {}  # by a rate's width, as a launch has one format
+    counted = None
     return Training(rates, first, (first.batches if first else length) or None, finished)
 
 
