@@ -35,6 +35,8 @@ def claims(text, name="config.yaml"):
 def test_another_programs_yaml(text):
     result = cli("plot", write(text), "--samples", 100)
     assert (result.exit_code, "is not a training config" in result.stderr) == (2, True)
+    forced = cli("audit", "config.yaml", "--trainer", "dota")
+    assert (forced.exit_code, "crash" in forced.output) == (2, False)
 
 
 @pytest.mark.parametrize(

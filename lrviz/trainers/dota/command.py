@@ -16,6 +16,7 @@ from lrviz.trainers.common.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
+from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.dota.checkouts import code_for
 from lrviz.trainers.dota.datasets import count_samples
@@ -75,20 +76,11 @@ def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) ->
 
 
 def _check_backbone(tree: Tree) -> Iterator[Problem]:
-    prefix, epoch = (
-        tree.root.get("network.pretrained"),
-        tree.root.get("network.pretrained_epoch", 0),
-    )
-    if (
-        prefix
-        and isinstance(epoch, int)
-        and not os.path.isfile(path := f"{prefix}-{epoch:04}.params")
-    ):
-        place, remedy = (
-            tree.place("network.pretrained"),
-            "download it, or correct network.pretrained",
-        )
-        yield unusable_checkpoint(place, f"the backbone {path} is missing", remedy, blocks=False)
+    epoch = as_number(tree.root.get("network.pretrained_epoch")) or 0
+    path = f"{tree.root.get('network.pretrained', '')}-{epoch:04.0f}.params"
+    if tree.root.get("network.pretrained") and not os.path.isfile(path):
+        message, remedy = f"the backbone {path} is missing", "download it, or correct its path"
+        yield unusable_checkpoint(tree.place("network.pretrained"), message, remedy, blocks=False)
 
 
 def _stem(tree: Tree, config: str) -> Path:

@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 from lrviz.config import Document, Node, as_section
+from lrviz.errors import LrvizError
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Tree
+from lrviz.trainers.common.kinds import invalid_value
 from lrviz.trainers.common.reader import as_launched, as_number
 from lrviz.trainers.dota.vocabulary import SECTION, TOP_LEVEL, TRAIN_KEYS, key
-from lrviz.words import nearest
+from lrviz.words import nearest, shortened
 
 _WHOLE = ("symbol", "MXNET_VERSION", "network", "dataset")  # one of which any whole config has
 _OWN = ("END2END", "BATCH_IMAGES", "model_prefix")  # no other program has them beside a schedule
 
 
 def recognises(root: Node) -> bool:
-    train = next((node for name, node in root.entries.items() if name.upper() == SECTION), None)
-    if train and (root.find("MXNET_VERSION") or root.find("symbol")):
-        return True
-    section = train or root
-    if not _holds_schedule(section):
-        return False
-    if not section.entries.keys().isdisjoint(_OWN):
-        return True
-    # Pose estimators and others took these names over, and list their milestones.
-    names = {*root.entries, *section.entries}
+    return _is_whole(root) or (_holds_schedule(_section(root)) and not _foreign_keys(root))
+
+
+def _section(root: Node) -> Node:
+    return next((node for name, node in root.entries.items() if name.upper() == SECTION), root)
+
+
+def _is_whole(root: Node) -> bool:
+    return _section(root) is not root and bool(root.find("MXNET_VERSION") or root.find("symbol"))
+
+
+def _foreign_keys(root: Node) -> list[str]:
+    """Those that mark another program's file. Many took these names over, and list milestones."""
+    section = _section(root)
+    if _is_whole(root) or not section.entries.keys().isdisjoint(_OWN):
+        return []
+    names = {**root.entries, **section.entries}
     foreign = [name for name in names if not nearest(name, (*TOP_LEVEL, *TRAIN_KEYS))]
     allowed = len(names) // 2 if isinstance(section.get("lr_step", ""), str) else 0
-    return len(foreign) <= allowed
+    return foreign if len(foreign) > allowed else []
 
 
 def _holds_schedule(node: Node) -> bool:
@@ -35,6 +44,11 @@ def _holds_schedule(node: Node) -> bool:
 
 def load(document: Document, launch: Launch) -> Tree:
     root = document.root
+    if foreign := _foreign_keys(root):
+        message = (
+            f"{document.source.name} is another program's: DOTA has no {shortened(foreign[0])}"
+        )
+        raise LrvizError(message, "if it is a fork's, give the whole file, with its symbol")
     if root.entries.keys().isdisjoint((SECTION, "symbol")) and _holds_schedule(root):
         root = as_section(SECTION, root, launch.edits, TOP_LEVEL)
     else:
@@ -42,4 +56,7 @@ def load(document: Document, launch: Launch) -> Tree:
     partial = "this excerpt does not have" if root.entries.keys().isdisjoint(_WHOLE) else ""
     begin = int(as_number(root.get(key("begin_epoch"))) or 0)
     checkpoint = Checkpoint(begin, Origin.KEY) if begin > 0 and root.get(key("RESUME")) else None
-    return Tree(document, root, partial=partial, checkpoint=checkpoint)
+    # A section in the wrong case is the cause of all that would follow.
+    misspelled = [n for n in root.entries if n.upper() == SECTION and not root.find(SECTION)]
+    problems = [invalid_value(n, f"{n} is not a top-level key", "write TRAIN") for n in misspelled]
+    return Tree(document, root, (), partial, problems, checkpoint)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from lrviz.config import slips
 from lrviz.findings import Proposal
@@ -136,7 +135,7 @@ def warmup_never_ends(written: object) -> Problem:
 
 
 @Kind
-def warmup_without_effect(name: str, message: str, remedy: str, change: dict[str, Any]) -> Problem:
+def warmup_without_effect(name: str, message: str, remedy: str) -> Problem:
     """`warmup` is on, but `warmup_step` leaves it no iterations or `warmup_lr` no rate.
 
     Both default to 0. The warm-up lasts one iteration less than `warmup_step`.
@@ -147,7 +146,7 @@ def warmup_without_effect(name: str, message: str, remedy: str, change: dict[str
     Instead:
         TRAIN: {lr_step: '4,6', warmup: true, warmup_lr: 0.00005, warmup_step: 1000}
     """
-    return warning(key(name), message, remedy, proposal=Proposal(change))
+    return warning(key(name), message, remedy, proposal=Proposal({key("warmup"): False}))
 
 
 RULES = (

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch, Options, Plan, make_plan
+from lrviz.trainers.common import Options, Plan, make_plan
+from lrviz.trainers.common.launch import SIZES
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
@@ -43,14 +44,11 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     logs = _in_order([log for file in files for log in transcripts(file)])
     given = options.launch()
     # The config has the rest.
-    bare = Launch(
-        trainer_version=given.trainer_version, edits=given.edits, checkouts=given.checkouts
-    )
-    documents = {
-        log: log.document or config_beside(Path(log.file).parent, "lr_step") for log in logs
-    }
+    bare = replace(given.without(*SIZES), checkpoint=None)
     plans = {
-        log: make_plan(TRAINER, document, bare) for log, document in documents.items() if document
+        log: make_plan(TRAINER, document, bare)
+        for log in logs
+        if (document := log.document or config_beside(Path(log.file).parent, "lr_step"))
     }
     sizes = size.of_launches(plans, given.samples)
     launches: dict[Transcript, LoggedLaunch] = {}
@@ -96,10 +94,9 @@ def _writer(
     for log, launch in reversed([*history.items()]):
         if (first := launch.plan) and first.reading.settings:
             stage = first.reading.settings.stages[0]
+            done = stage.end if launch.finished else log.done
             is_own = first.root.get(prefix) == plan.root.get(prefix)
-            if is_own and stage.begin < plan.resumed_at <= (
-                stage.end if launch.finished else log.done
-            ):
+            if is_own and stage.begin < plan.resumed_at <= done:
                 return first
     return None
 

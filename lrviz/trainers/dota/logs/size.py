@@ -83,9 +83,8 @@ def _by_decays(log: Transcript, settings: Settings) -> Iterator[int]:
         share = float(log.updates[0].rate) / (settings.rate_at_start() or 1)
         errors = [abs(min(abs(settings.factor), 1) ** (n + 1) - share) for n in range(len(ahead))]
         ahead = ahead[min(range(len(ahead)), key=errors.__getitem__, default=0) :]
-    for milestone, decay in zip(
-        ahead, log.arguments.decays if log.arguments else seen, strict=False
-    ):
+    decays = log.arguments.decays if log.arguments else seen
+    for milestone, decay in zip(ahead, decays, strict=False):
         per_sample = (milestone - stage.begin) * loader.copies / loader.devices
         if decay and per_sample > 1e-9:
             first, last = int(decay / per_sample), int((decay + 1) / per_sample)

@@ -117,8 +117,7 @@ def _read_training(file: str, lines: Iterable[Line]) -> Training:
                     counted, length = int(count), int(batches or 0)
                 elif rate and counted:
                     rates.add(counted - 1, float(rate), _ON_A_BAR, number)
-                    precisions: dict[int, Precision] = {}  # by a rate's width, as a launch has one format
-    counted = None
+                    counted = None
     return Training(rates, first, (first.batches if first else length) or None, finished)
 
 
