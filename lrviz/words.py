@@ -9,10 +9,11 @@ _LONGEST_QUOTE = 60
 
 
 def rate(value: float) -> str:
-    """A learning rate to four digits: 3e-4, 3.378e-8."""
+    """A learning rate to four digits: 3e-4, 3.378e-8, 12."""
     mantissa, _, exponent = f"{value:.3e}".partition("e")
-    digits = mantissa.rstrip("0").rstrip(".")
-    return f"{digits}e{int(exponent)}" if exponent and int(exponent) else digits
+    if not exponent or 0 <= int(exponent) < 4:
+        return f"{value:.4g}"
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
 def number(value: float) -> str:

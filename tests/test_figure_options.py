@@ -113,6 +113,17 @@ def test_the_launches_of_a_resumed_run_share_its_progress():
     assert [tuple(line.get_xdata()[[0, -1]]) for line in rates] == [(0, 0.5), (0, 0.25), (0.25, 1)]
 
 
+def test_weight_decay_gets_a_panel_a_column_and_a_line_where_it_moves():
+    config = write(DECAYING, "decaying.py")
+    run = lrviz.simulate(config)
+    names = [axes.get_ylabel() for axes in lrviz.figure(run).axes]
+    assert names == ["learning rate", "momentum", "weight decay"]
+    assert [a.get_ylabel() for a in lrviz.figure(run, panels=["weight_decay"]).axes] == names[2:]
+    assert run.weight_decay[[49, 50]].tolist() == pytest.approx([0.04, 0.004])
+    assert [*rows(config)[0].items()][-1] == ("weight_decay", "0.04")
+    assert "weight decay: 0.04 → 0.004" in cli("plot", config, "--no-file").stdout
+
+
 def test_a_run_counted_in_iterations_has_no_epochs():
     config = write(DECAYING, "decaying.py")
     assert not [text for text in svg_text(config) if "epoch" in text]

@@ -9,8 +9,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, Locator, NullLocator
 
-from lrviz.render.scales import RateScale, TimeScale
-from lrviz.render.ticks import count_labels, round_ticks
+from lrviz.render.scales import RateScale, TimeScale, count_labels, round_ticks
 from lrviz.schedule import Schedule
 from lrviz.words import rate
 
@@ -34,7 +33,7 @@ class Ruling(NamedTuple):
 def rate_ruling(rates: RateScale, height: float, headroom: float) -> Ruling:
     foot, head = min(1.5 / height, max(0.06, 0.9 / height)), min(headroom / height, 0.36)
     span = (rates.top - rates.bottom) / (1 - foot - head)
-    parts = min(max(10 if rates.log else 7, height / 6), height / 1.5)
+    parts = min(max(10 if rates.log else 8, height / 6), height / 1.5)
     level: Callable[[float], float] = np.log10 if rates.log else float
     return Ruling(
         (rates.rate(rates.bottom - foot * span), rates.rate(rates.top + head * span)),

@@ -34,11 +34,15 @@ def annotate(sheet: Sheet, axes: Axes, schedule: Schedule, earlier: Schedule | N
     room, unnamed = labeller.pen.room(), list[Stage]()
     if sheet.is_own:
         room, unnamed = labeller.shade(room, stages if len(stages) <= _MOST_SHADED else stages[:1])
-    room = labeller.label_points(room, earlier)
+    room, unlabelled = labeller.label_points(room, earlier)
+    if not sheet.style.detailed:
+        return
     drops = set(schedule.lr.drops())
     for stage in unnamed:
-        if stage.start not in drops and sheet.style.detailed:  # a decay is told by its step
+        if stage.start not in drops:  # a decay is told by its step
             room = labeller.name(room, stage)
+    if unlabelled:
+        labeller.list_drops(room, unlabelled)
 
 
 class _Labeller:
@@ -69,8 +73,8 @@ class _Labeller:
                 unnamed.append(stage)
         return room, unnamed
 
-    def label_points(self, room: Room, earlier: Schedule | None) -> Room:
-        """The key points, and the decays: each at its step or, if one has no place, in a list."""
+    def label_points(self, room: Room, earlier: Schedule | None) -> tuple[Room, list[int]]:
+        """Labels the key points and the drops, and gives the drops back if one has no place."""
         names: dict[KeyPoint, list[str]] = {}
         for name, point in self.schedule.key_points().items():
             names.setdefault(point, []).append(name)
@@ -91,7 +95,7 @@ class _Labeller:
             forms = self._key_point_labels(names[point], point)
             if note := self._key_point_note(room, forms, ring, [*rings.values()]):
                 room = self._write(room, [note])
-        return self._list(room, drops) if drops and not steps and self.style.detailed else room
+        return room, [] if steps else drops
 
     def name(self, room: Room, stage: Stage) -> Room:
         left, right = self._extent(stage)
@@ -124,7 +128,7 @@ class _Labeller:
         if not (np.clip(ring[:2], 0, self.pen.size) == ring[:2]).all():
             return None  # the caller's axes show another part
         rivals = [other for other in rings if np.hypot(other.x - ring.x, other.top - ring.top) > 1]
-        reach = min(14, self.pen.size[1] * 0.6)
+        reach = self.pen.size[1] * 0.7
         for may_cross in (False, True):
             for label in forms:
                 size = self.pen.measure(label)
@@ -164,7 +168,7 @@ class _Labeller:
         epoch = f"epoch {number(round(self.schedule.epochs.position(t), 2))}"
         return [epoch, f"iteration {t:,}"] if self.schedule.by_epoch else [f"iteration {t:,}"]
 
-    def _list(self, room: Room, drops: list[int]) -> Room:
+    def list_drops(self, room: Room, drops: list[int]) -> None:
         def row(t: int) -> Words:
             text = f"to {rate(self.schedule.lr.at(t))} at {', '.join(self._when(t))}"
             return Words(text, self.style.grey, 0.85)
@@ -175,19 +179,19 @@ class _Labeller:
             rows = [*map(row, drops[:most])]
             if len(drops) > most:
                 rows[-2:] = Words("…", self.style.grey, 0.85), row(drops[-1])
-            if spot := room.apart(self.pen.measure([title, *rows]), near):
-                return self._write(room, [Note([title, *rows], spot, near)], "left")
-        return room
+            if spot := room.apart(self.pen.measure([title, *rows]), near, air=4):
+                self.pen.write(Note([title, *rows], spot, near), "left")
+                return
 
     def _close_up(self, room: Room, stage: Stage) -> Spot | None:
         """An inset of a first stage that is too short to be seen, and of what follows it."""
         length = stage.stop - stage.start
         t, values = outline(self.schedule.lr.within(stage.start, stage.stop + length))
         rise = self._target(stage.stop, stage.start)
-        spot = room.beside(rise, _CLOSE_UP, reach=22) if values.min() < values.max() else None
+        spot = room.apart(_CLOSE_UP, rise, air=1) if values.min() < values.max() else None
         if spot is None:
             return None
-        self.pen.clear(spot._replace(leader=None), rise)  # its caption says what it shows
+        self.pen.clear(spot, rise)
         low, high = min(0, values.min()), max(values.max(), 1e-280)
         # The first value and the highest, unless their labels would touch.
         ticks = [values[0], high] if high - values[0] > (high - low) * 0.3 else [low, high]

@@ -37,7 +37,8 @@ class Page(Figure):
 
     def savefig(self, fname: Any, **options: Any) -> None:
         kind = options.get("format") or str(fname).rpartition(".")[2].lower()
-        ours = _SETTINGS.get(kind, {})
+        # A PdfPages embeds its fonts later, under the caller's settings, and the text must match.
+        ours = {} if hasattr(fname, "savefig") else _SETTINGS.get(kind, {})
         exact: dict[str, Any] = {"dpi": self.resolution, "bbox_inches": False, "facecolor": "auto"}
         with drawing():
             theirs = {name: matplotlib.rcParams[name] for name in ours}

@@ -109,10 +109,10 @@ class Room(NamedTuple):
                 return Spot(corners[best], size, leader if is_led[best] else None)
         return None
 
-    def apart(self, size: Any, near: Target) -> Spot | None:
-        """A place with air around it, for what belongs to no one point."""
-        for air in (4.0, 2.0, 0.8, 0.0):
-            if len(corners := self._free_corners(size + 2 * air) + air):
+    def apart(self, size: Any, near: Target, air: float) -> Spot | None:
+        """A place with air around it if possible, for what belongs to no one point."""
+        for margin in (air, air / 3, 0):
+            if len(corners := self._free_corners(size + 2 * margin) + margin):
                 return Spot(corners[near.gap(corners, size).argmin()], size)
         return None
 
