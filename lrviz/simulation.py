@@ -100,14 +100,14 @@ class Simulation:
             f"iterations {schedule.start:,} to {schedule.stop - 1:,}"
         )
 
-    def reservations(self) -> Iterator[str]:
-        """What must be said wherever the curve is shown."""
+    def reservations(self, *, minor: bool = True) -> Iterator[str]:
+        """What must be said with the curve. A minor doubt is too small to see in a figure."""
         errors = [finding for finding in self.findings if finding.severity == "error"]
         if crash := next((error for error in errors if error.crash), None):
             yield f"This is the intended curve: {crash.message}."
         if ruin := next((error for error in errors if not error.crash), None):
             yield f"This run is ruined: {ruin.message}."
-        for doubt in self.plan.doubts[:_MOST_DOUBTS]:
+        for doubt in [d for d in self.plan.doubts if minor or d.on_curve][:_MOST_DOUBTS]:
             yield f"Not certain: {doubt.message}."
 
 

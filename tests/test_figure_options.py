@@ -229,3 +229,10 @@ def test_a_warning_about_the_curve_is_on_the_screen_figure_only():
         text = " ".join(svg_text(*options, "--before", "batch-size=5", "--style", style))
         assert ("the rate jumps from 3e-3" in text) == is_shown
         assert "DECAY_STEP_LIST" not in text
+
+
+def test_a_doubt_of_one_iteration_is_in_the_summary_but_not_on_the_figure():
+    coco = "data={samples_per_gpu: 2, train: {type: CocoDataset}}"
+    options = (SAMPLES / "mmcv_step.py", "--samples", 1000, "--set", coco)
+    assert "Not certain: an epoch may have 501" in said(cli("plot", *options, "--no-file").stdout)
+    assert "Not certain" not in " ".join(svg_text(*options))

@@ -62,11 +62,9 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     yield Row("`--help`", lrviz("--help"))
     yield Row("`rules`", lrviz("rules"))
-    for options in ("-o a.svg", "-o a.pdf", "--log", "--style paper", "--format json"):
+    for options in ("-o a.svg", "-o a.pdf", "--log", "--format json"):
         yield Row(f"`plot {options}`", plot(pcdet, USUAL, *options.split()))
-    yield Row(
-        "A sweep of four to PNG", plot(pcdet, USUAL, "--sweep", "samples=1000,2000,3000,4000")
-    )
+    yield Row("A sweep of four to PNG", plot(pcdet, USUAL, "--sweep", "PCT_START=0.1,0.2,0.3,0.4"))
     resume = ("--resume-epoch", 26, "--before", "batch-size=2")
     yield Row("A resume to PNG", plot(pcdet, USUAL, *resume))
     yield Row("CSV, 10M rows", plot(pcdet, 10 * MILLION, "-o", "a.csv"))
@@ -74,6 +72,9 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("Python API: key points", api(f"{run}.key_points"))
     yield Row("Python API: 1M rates as an array", api(f"{run}.lr"))
     yield Row("Python API: PNG", api(f"lrviz.save({run}, 'a.png')"))
+    for style in ("paper", "slide"):
+        yield Row(f"`plot --style {style}`", plot(pcdet, USUAL, "--style", style))
+        yield Row(f"Python API: {style} PNG", api(f"lrviz.save({run}, 'a.png', style={style!r})"))
     adapting = f"lrviz.adapt({str(pcdet)!r}, samples={USUAL}, gpus=1, before={{'gpus': 8}})"
     yield Row("Python API: `adapt`", api(adapting))
 

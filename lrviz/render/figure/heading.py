@@ -85,9 +85,9 @@ class Heading(NamedTuple):
 
 def warnings(simulation: Simulation) -> list[str]:
     """The reservations, which have the errors and the doubts, and then the warnings."""
-    doubts = {doubt.message for doubt in simulation.plan.doubts}
-    rest = (f for f in simulation.findings if f.severity == "warning" and f.message not in doubts)
-    return [*simulation.reservations(), *on_curve(rest)]
+    doubts = {doubt.rule for doubt in simulation.plan.doubts}
+    rest = (f for f in simulation.findings if f.severity == "warning" and f.rule not in doubts)
+    return [*simulation.reservations(minor=False), *on_curve(rest)]
 
 
 def on_curve(findings: Iterable[Finding]) -> list[str]:
