@@ -107,7 +107,8 @@ class _Builder:
         source = self.source
         if not source.encoding.startswith("utf-8"):
             self.quirks[Quirk.UTF16] = Span(source, 0, 0)
-        if not (odd := _UNREADABLE.search(source.text)):
+        is_plain = source.text.replace("\n", "").isprintable()  # far quicker than the search
+        if is_plain or not (odd := _UNREADABLE.search(source.text)):
             return source.text
         if odd.group() != "\x85":  # a line break to PyYAML, so it reads on
             quirk = Quirk.NOT_UTF8 if "\udc80" <= odd.group() <= "\udcff" else Quirk.CONTROL

@@ -79,6 +79,8 @@ def _directives(section: Node, prefix: str) -> Iterator[tuple[str, Node]]:
 def merged(
     below: Node | None, own: Node, bases: dict[str, Base], prefix: str = ""
 ) -> tuple[Node, list[Problem]]:
+    if below is None and not any(key.startswith(prefix) for key in bases):
+        return own, []
     entries = dict(below.value) if below and isinstance(below.value, dict) else {}
     clashes = []
     if below and own.value and not isinstance(below.value, dict):
@@ -96,8 +98,9 @@ def merged(
 def problems_with(base: Base, folders: Folders, root: Node, in_checkout: bool) -> Iterator[Problem]:
     if base.workdir not in folders.workdirs:
         yield base_not_found(base, folders.cfgs, in_checkout)
-    inner = _directives(base.document.root, base.key.removesuffix(BASE)) if base.document else ()
-    for where, node in inner:
+    if not (base.document and BASE in base.document.source.text):
+        return
+    for where, node in _directives(base.document.root, base.key.removesuffix(BASE)):
         if where == base.key or root.find(where) is node:
             yield base_of_base(where, node, base)
 
