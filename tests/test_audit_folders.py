@@ -82,6 +82,21 @@ def test_a_config_that_cannot_be_read_is_named_and_counted(name, content):
     assert "1 file could not be checked" in said(excused.stdout)
 
 
+def test_a_base_in_a_package_that_is_not_here_is_no_error():
+    write(dota())
+    write("_base_ = ['mmrazor::nas/supernet.py']\nseed = 1\n", "child.py")
+    assert (cli("audit").exit_code, named("not-checked")) == (0, ["child.py"])
+
+
+def test_other_trainers_configs_are_declined_by_name():
+    write("lr0: 0.01\nlrf: 0.1\nmomentum: 0.937\nobj: 1.0\nanchor_t: 4.0\n", "hyp.yaml")
+    write("max_epochs: 20\noptimizer: {type: AdamW}\nlr_config: {policy: cyclic}\n", "bev.yaml")
+    assert named("cannot-simulate") == ["bev.yaml", "hyp.yaml"]
+    assert cli("audit").exit_code == 2
+    write(dota())
+    assert "1 config checked: 1 note. 2 files could not be checked." in said(cli("audit").stdout)
+
+
 def test_large_and_binary_files_of_other_programs_are_passed_over():
     write(dota())
     write(PADDING + "poses: []\n", "big.yaml")

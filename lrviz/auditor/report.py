@@ -15,7 +15,7 @@ from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.source import Source
 from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, findings_of
-from lrviz.words import listed
+from lrviz.words import count, listed
 
 _LACKS = ("missing-key", "cannot-simulate", "needs-samples")
 
@@ -28,6 +28,7 @@ class Audited(NamedTuple):
     findings: Sequence[Finding]
     rules: frozenset[str]  # all that found something, whatever the user selected
     bases: tuple[str, ...]  # real paths
+    is_foreign: bool  # it is for a kindred trainer, so no key of it was read
 
 
 class Failed(NamedTuple):
@@ -77,7 +78,9 @@ def audit_paths(
             advance(1, len(files))
     audited = {real: each for real, each in outcomes.items() if isinstance(each, Audited)}
     bases = frozenset(base for config in audited.values() for base in config.bases)
-    checked = [config for real, config in audited.items() if _stands_alone(config, real in bases)]
+    whole = [config for real, config in audited.items() if _stands_alone(config, real in bases)]
+    checked = [config for config in whole if not config.is_foreign]
+    foreign = [finding for config in whole if config.is_foreign for finding in config.findings]
     failed = [each for each in outcomes.values() if isinstance(each, Failed)]
     skips = [each for each in outcomes.values() if isinstance(each, Skip)]
     used = bases | {error.span.source.real_path for _, error in failed if error.span}
@@ -86,12 +89,14 @@ def audit_paths(
         for real, file in files.items()
         if file.awaits_users and real not in used and not real.endswith("__init__.py")
     )
+    left_out = len(failed) + len(skips) + len(whole) - len(checked)
+    notes = Selection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)]))
     failures = [
         f for file, error in failed for f in apply_rules([unreadable_file], (file.name, error))
     ]
     failures += _noted(_unused_options(options, checked))
     if not (checked or failures):
-        failures += _noted([_nothing_checked(targets, options)])
+        failures += _noted([_nothing_checked(targets, left_out)])
     return Report(
         options,
         selection,
@@ -100,8 +105,8 @@ def audit_paths(
         checked,
         findings=_asking_once(_once(f for config in checked for f in config.findings)),
         failures=_once(failures),
-        skipped=Selection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)])),
-        left_out=len(failed) + len(skips),
+        skipped=[*foreign, *notes],
+        left_out=left_out,
     )
 
 
@@ -114,8 +119,7 @@ def _outcome(
         if document and file.folder:
             trainer = recognise(document)
             if trainer is None:
-                _refuse_lost_base(document)
-                return None
+                return _without_base(file, document) if document.missing else None
             if options.trainer not in (None, trainer.name):
                 message = f"a config of {trainer.title} was not checked"
                 return Skip(file.name, message, f"leave out --trainer {options.trainer}")
@@ -126,11 +130,13 @@ def _outcome(
         return Failed(file, error.with_traceback(None))
 
 
-def _refuse_lost_base(document: Document) -> None:
-    """A config may have no key of its own that shows its trainer."""
-    for name, span, reason in document.missing:
-        remedy = "to audit the other configs without it, pass --ignore unreadable-file"
-        raise LrvizError(f"the base {name} {reason}", remedy, span)
+def _without_base(file: Candidate, document: Document) -> Skip:
+    """For a config that has no key of its own to show its trainer."""
+    name, span, reason = document.missing[0]
+    if name.endswith(".py") and "::" not in name:
+        raise LrvizError(f"the base {name} {reason}", "mend the path", span)
+    # The base is in a package, which the trainer's environment may well have.
+    return Skip(file.name, f"a config was not checked: its base {name} {reason}")
 
 
 def _audited(
@@ -142,7 +148,8 @@ def _audited(
         found = [f for f in found if f.rule not in _LACKS and (not f.key or run.root.find(f.key))]
     bases = tuple(source.real_path for source in run.sources[1:])
     rules = frozenset(finding.rule for finding in found)
-    return Audited(file, run.trainer.name, selection.of(found), rules, bases)
+    is_foreign = "cannot-simulate" in rules and not run.used
+    return Audited(file, run.trainer.name, selection.of(found), rules, bases, is_foreign)
 
 
 def _stands_alone(config: Audited, is_base: bool) -> bool:
@@ -168,14 +175,15 @@ def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Sk
         yield Skip(checked[0].file.name, message, "leave it out", "error")
 
 
-def _nothing_checked(targets: Sequence[Target], options: Options) -> Skip:
-    names = [
-        target.source.name if isinstance(target, Document) else str(target) for target in targets
-    ]
-    kind = f"config for --trainer {options.trainer}" if options.trainer else "training config"
+def _nothing_checked(targets: Sequence[Target], left_out: int) -> Skip:
+    names = [each.source.name if isinstance(each, Document) else str(each) for each in targets]
+    if left_out:
+        return Skip(
+            names[0], f"nothing was checked: {count(left_out, 'file')} left out", "", "error"
+        )
     where = listed("this folder" if name == "." else name for name in names)
-    remedy = "name the config file, or the folder that holds it"
-    return Skip(names[0], f"nothing was checked: no {kind} was found in {where}", remedy, "error")
+    message = f"nothing was checked: no training config was found in {where}"
+    return Skip(names[0], message, "name the config file, or the folder that holds it", "error")
 
 
 def _noted(skips: Iterable[Skip]) -> list[Finding]:

@@ -26,7 +26,12 @@ class Entry(NamedTuple):
     def may_own(self, source: Source) -> bool:
         if language_of(source) == self.language:
             return True
-        return bool(self.other_signs and re.search(self.other_signs, source.text))
+        return bool(self.other_signs and _shows(source, self.other_signs))
+
+
+def _shows(source: Source, signs: str) -> bool:
+    # Signs mark a line's start with \n, which is found many times faster than ^.
+    return bool(re.search(signs, "\n" + source.text))
 
 
 TRAINERS = {
@@ -45,31 +50,31 @@ TRAINERS = {
     "dota": Entry(
         "dota",
         "yaml",
-        signs=r"(?m)(MXNET_VERSION|BATCH_IMAGES|END2END|warmup_step|^symbol)['\"]? *[:：]"
+        signs=r"(MXNET_VERSION|BATCH_IMAGES|END2END|warmup_step|\nsymbol)['\"]? *[:：]"
         r"|lr_step *: *['\"]",
         hallmark=r"(?m)^(MXNET_VERSION|symbol) *:",
     ),
     "ultralytics": Entry(
         "ultralytics",
         "yaml",
-        signs=r"(?m)^(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
+        signs=r"\n(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
         hallmark=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
-        other_signs=r"(?s)\A(?=.*(from|import) ultralytics\b).*\.train\(",
+        other_signs=r"(?s)\A(?=.*ultralytics)(?=.*(from|import) ultralytics\b).*\.train\(",
     ),
     "det3d": Entry(
-        "openmmlab.det3d", "python", signs=r"(?m)^lr_config *=", hallmark=r"(?m)^lr_config *="
+        "openmmlab.det3d", "python", signs=r"\nlr_config *=", hallmark=r"(?m)^lr_config *="
     ),
     "mmcv": Entry(
         "openmmlab.mmcv",
         "python",
-        signs=r"(?m)^(_base_|lr_config|total_epochs) *=|^runner *= *(dict\(|\{)",
+        signs=r"\n(_base_|lr_config|total_epochs) *=|\nrunner *= *(dict\(|\{)",
         hallmark=r"(?m)^(_base_|lr_config) *=",
-        other_signs=r"(?m)^(lr_config|optimizer_config|runner):",
+        other_signs=r"\n(lr_config|optimizer_config|runner):",
     ),
     "mmengine": Entry(
         "openmmlab.mmengine",
         "python",
-        signs=r"(?m)^(_base_|param_scheduler|optim_wrapper|train_cfg) *=|^with read_base",
+        signs=r"\n(_base_|param_scheduler|optim_wrapper|train_cfg) *=|\nwith read_base",
         hallmark=r"(?m)^(_base_|param_scheduler|optim_wrapper) *=|^with read_base",
     ),
 }
@@ -100,7 +105,7 @@ def trainer_named(name: str) -> Trainer[Any]:
 def looks_like_config(source: Source) -> bool:
     language = language_of(source)
     return any(
-        re.search(entry.signs, source.text) if entry.language == language else entry.may_own(source)
+        _shows(source, entry.signs) if entry.language == language else entry.may_own(source)
         for entry in TRAINERS.values()
     )
 

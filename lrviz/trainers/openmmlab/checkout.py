@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.workspace.checkout import Checkout, Checkouts, folders_above, remembered
+from lrviz.workspace.checkout import Checkout, Checkouts, remembered
 from lrviz.workspace.syntax import statements
 
 _SCRIPTS = ("tools/train.py", "train.py")
@@ -40,7 +40,7 @@ class Class(NamedTuple):
 
 def find_code(config: Path | None, checkouts: Checkouts) -> Code | None:
     """That of the nearest folder above the config which has a train script of this family."""
-    return next(filter(None, (_code(checkouts.at(at)) for at in folders_above(config))), None)
+    return next(filter(None, (_code(checkouts.at(at)) for at in checkouts.above(config))), None)
 
 
 @remembered
