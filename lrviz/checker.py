@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lrviz.auditor import Selection
-from lrviz.auditor.rules import not_checked, unreadable_file
+from lrviz.auditor.rules import Failed, not_checked, unreadable_file
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal, apply_rules, rule_id, tally
 from lrviz.simulation import Simulation
@@ -97,7 +97,7 @@ def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Ch
         plan = plan_of_command(command, options, torch)
         findings = Selection().of(findings_of(plan))
     except LrvizError as error:
-        (failure,) = apply_rules([unreadable_file], ("", error))
+        (failure,) = apply_rules([unreadable_file], [Failed("", error)])
         is_in_file = error.span and error.span.source.path
         return Check([failure if is_in_file else replace(failure, rule=rule_id(not_checked))])
     # The reading asks for --samples without knowing that the data was looked at, and why in vain.

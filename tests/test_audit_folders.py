@@ -148,7 +148,7 @@ def test_a_fragment_alone_is_judged_by_its_own_values(path):
 
 def test_a_schedule_that_cannot_be_simulated_is_named_and_counted():
     write(dota())
-    write("symbol: resnet_mx_101_e2e\nTRAIN: {lr_step: '5.33', CPP_CHIPS: true}\n", "chips.yaml")
+    write(openpcdet(OPTIMIZER="lion", LION_BETA=0.9), "fork.yaml")
     shown = said(cli("audit", "--samples", 100).stdout)
-    assert "--> chips.yaml" in shown
+    assert "--> fork.yaml" in shown
     assert "1 schedule could not be simulated" in shown

@@ -149,12 +149,12 @@ def _fixes(document: Document, options: Options, selection: Selection) -> Propos
 
 
 def _prunings(document: Document, options: Options, selection: Selection) -> Proposed:
-    run = plan_of(document, options)
-    found = findings_of(run)
+    planned = plan_of(document, options)
+    found = findings_of(planned)
     # A key that is dead because of a faulty one may be needed once that is mended.
     faulty = {finding.span for finding in found if finding.severity == "error"}
     for finding in selection.of(found):
-        node = run.root.find(finding.key)
+        node = planned.root.find(finding.key)
         if not (finding.prunable and node and node.span.source is document.source):
             continue
         is_doubtful = finding.related and finding.related.span in faulty

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from lrviz.auditor.discovery import Candidate, Target, candidates, document_of
-from lrviz.auditor.rules import Skip, not_checked, unreadable_file
+from lrviz.auditor.rules import Failed, Skip, not_checked, unreadable_file
 from lrviz.auditor.selection import Selection
 from lrviz.config import Document
 from lrviz.errors import LrvizError
@@ -26,14 +26,10 @@ class Audited(NamedTuple):
     file: Candidate
     trainer: str
     findings: Sequence[Finding]
-    rules: frozenset[str]  # all that found something, whatever the user selected
+    obstacle: str  # the rule that says why it has no schedule, unless an error does
+    is_partial: bool  # it lacks keys
     bases: tuple[str, ...]  # real paths
     is_foreign: bool  # it is for a kindred trainer, so no key of it was read
-
-
-class Failed(NamedTuple):
-    file: Candidate
-    error: LrvizError
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,11 @@ class Report:
     @property
     def declined(self) -> list[Audited]:
         """The configs whose schedule lrviz cannot follow."""
-        return [config for config in self.checked if "cannot-simulate" in config.rules]
+        return [
+            each
+            for each in self.checked
+            if each.obstacle not in ("", "needs-samples", "missing-key")
+        ]
 
     @property
     def everything(self) -> list[Finding]:
@@ -78,22 +78,16 @@ def audit_paths(
             advance(1, len(files))
     audited = {real: each for real, each in outcomes.items() if isinstance(each, Audited)}
     bases = frozenset(base for config in audited.values() for base in config.bases)
-    whole = [config for real, config in audited.items() if _stands_alone(config, real in bases)]
+    # A base that is not a whole config is judged through the configs that build on it.
+    whole = [each for real, each in audited.items() if not (each.is_partial and real in bases)]
     checked = [config for config in whole if not config.is_foreign]
     foreign = [finding for config in whole if config.is_foreign for finding in config.findings]
     failed = [each for each in outcomes.values() if isinstance(each, Failed)]
     skips = [each for each in outcomes.values() if isinstance(each, Skip)]
-    used = bases | {error.span.source.real_path for _, error in failed if error.span}
-    skips += (
-        Skip(file.name, "a fragment that no checked config uses was not checked")
-        for real, file in files.items()
-        if file.awaits_users and real not in used and not real.endswith("__init__.py")
-    )
+    skips += _unused_fragments(files, bases, failed)
     left_out = len(failed) + len(skips) + len(whole) - len(checked)
     notes = Selection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)]))
-    failures = [
-        f for file, error in failed for f in apply_rules([unreadable_file], (file.name, error))
-    ]
+    failures = apply_rules([unreadable_file], failed)
     failures += _noted(_unused_options(options, checked))
     if not (checked or failures):
         failures += _noted([_nothing_checked(targets, left_out)])
@@ -127,7 +121,7 @@ def _outcome(
     except LrvizError as error:
         if file.folder and rule_id(unreadable_file) in selection.ignore:
             return Skip(file.name, "a file that cannot be read was not checked")
-        return Failed(file, error.with_traceback(None))
+        return Failed(file.name, error.with_traceback(None))
 
 
 def _without_base(file: Candidate, document: Document) -> Skip:
@@ -142,33 +136,45 @@ def _without_base(file: Candidate, document: Document) -> Skip:
 def _audited(
     file: Candidate, document: Document, options: Options, selection: Selection
 ) -> Audited:
-    run = plan_of(document, options)
-    found = findings_of(run)
+    plan = plan_of(document, options)
+    found = findings_of(plan)
     if file.is_fragment:  # what it lacks, the configs that use it supply
-        found = [f for f in found if f.rule not in _LACKS and (not f.key or run.root.find(f.key))]
-    bases = tuple(source.real_path for source in run.sources[1:])
-    rules = frozenset(finding.rule for finding in found)
-    is_foreign = "cannot-simulate" in rules and not run.used
-    return Audited(file, run.trainer.name, selection.of(found), rules, bases, is_foreign)
+        found = [f for f in found if f.rule not in _LACKS and (not f.key or plan.root.find(f.key))]
+    is_judged = file.is_fragment or any(finding.severity == "error" for finding in found)
+    obstacle = plan.obstacle.rule if plan.obstacle and not is_judged else ""
+    return Audited(
+        file,
+        plan.trainer.name,
+        selection.of(found),
+        obstacle,
+        is_partial=file.is_fragment or any(finding.rule == "missing-key" for finding in found),
+        bases=tuple(source.real_path for source in plan.sources[1:]),
+        is_foreign=obstacle == "cannot-simulate" and not plan.used,
+    )
 
 
-def _stands_alone(config: Audited, is_base: bool) -> bool:
-    """A base that is not a whole config is judged through the configs that build on it."""
-    return not (is_base and (config.file.is_fragment or "missing-key" in config.rules))
+def _unused_fragments(
+    files: Mapping[str, Candidate], bases: frozenset[str], failed: Iterable[Failed]
+) -> Iterator[Skip]:
+    used = bases | {error.span.source.real_path for _, error in failed if error.span}
+    for real, file in files.items():
+        if file.awaits_users and real not in used and not real.endswith("__init__.py"):
+            yield Skip(file.name, "a fragment that no checked config uses was not checked")
 
 
 def _broken_by_bases(failed: Iterable[Failed]) -> Iterator[Skip]:
     """Their errors name only the base."""
-    for file, error in failed:
-        if error.span and error.span.source.path and error.span.source.name != file.name:
-            yield Skip(file.name, "a config whose base cannot be read was not checked")
+    for name, error in failed:
+        if error.span and error.span.source.path and error.span.source.name != name:
+            yield Skip(name, "a config whose base cannot be read was not checked")
 
 
 def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Skip]:
     for config in checked:
-        if options.resume_epoch is not None and "needs-samples" in config.rules:
-            message = "a resume cannot be checked without the number of training samples"
-            yield Skip(config.file.name, message, "pass --samples N", "error")
+        if options.resume_epoch is not None and config.obstacle:
+            message = "the resume was not checked, as there is no schedule to check it on"
+            remedy = "pass --samples N" if config.obstacle == "needs-samples" else ""
+            yield Skip(config.file.name, message, remedy, "error")
     trainers = [trainer_named(name) for name in dict.fromkeys(each.trainer for each in checked)]
     if options.classes and trainers and not any("classes" in each.takes for each in trainers):
         message = f"--classes does not apply to {listed((each.title for each in trainers), 'or')}"
@@ -187,7 +193,7 @@ def _nothing_checked(targets: Sequence[Target], left_out: int) -> Skip:
 
 
 def _noted(skips: Iterable[Skip]) -> list[Finding]:
-    return [finding for skip in skips for finding in apply_rules([not_checked], skip)]
+    return apply_rules([not_checked], skips)
 
 
 def _once(findings: Iterable[Finding]) -> list[Finding]:

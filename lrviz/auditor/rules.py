@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Severity
 from lrviz.source import Source, Span
+
+
+class Failed(NamedTuple):
+    name: str
+    error: LrvizError
 
 
 class Skip(NamedTuple):
@@ -17,7 +22,7 @@ class Skip(NamedTuple):
     severity: Severity = "note"
 
 
-def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
+def unreadable_file(files: Iterable[Failed]) -> Iterator[Finding]:
     """The file cannot be read as a training config, or the options do not fit it.
 
     The message names the cause, such as a tab, a special space, a full-width colon, ragged
@@ -34,20 +39,20 @@ def unreadable_file(failure: tuple[str, LrvizError]) -> Iterator[Finding]:
           OPTIMIZER: adam_onecycle
           LR: 0.003
     """
-    name, error = failure
-    is_placed = error.span or name in error.message
-    message = error.message if is_placed else f"{name}: {error.message}"
-    span = error.span or _whole_file(name)
-    yield Finding("error", "", span, message, error.help, crash=error.stops_trainer)
+    for name, error in files:
+        is_placed = error.span or name in error.message
+        message = error.message if is_placed else f"{name}: {error.message}"
+        span = error.span or _whole_file(name)
+        yield Finding("error", "", span, message, error.help, crash=error.stops_trainer)
 
 
-def not_checked(skip: Skip) -> Iterator[Finding]:
+def not_checked(skips: Iterable[Skip]) -> Iterator[Finding]:
     """The audit left something out.
 
     It is a note for a fragment that no config uses, a config whose base cannot be read, and a
     config of another trainer than `--trainer` names. It is an error, with exit status 2, if no
-    config was checked at all, or if an option went unused: `--resume-epoch` without the number of
-    samples, or `--classes` for trainers that have no use for it.
+    config was checked at all, or if an option went unused: `--resume-epoch` without a schedule, for
+    lack of `--samples`, or `--classes` for trainers that have no use for it.
 
     `lrviz check` reports it for a launch that it cannot follow, with the same status.
 
@@ -57,7 +62,8 @@ def not_checked(skip: Skip) -> Iterator[Finding]:
     Instead: --resume-epoch 2 --samples 9873
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
     """
-    yield Finding(skip.severity, "", _whole_file(skip.name), skip.message, skip.help)
+    for skip in skips:
+        yield Finding(skip.severity, "", _whole_file(skip.name), skip.message, skip.help)
 
 
 def _whole_file(name: str) -> Span:

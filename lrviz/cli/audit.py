@@ -79,12 +79,13 @@ def audit(
         else:
             is_written = write_repairs(plan.repairs, flags)
             report = audited() if plan.repairs else report
-    show_failures(report)
     if format != "text":
         from lrviz.render.formats import REPORTS
 
         REPORTS[format](report)
-    elif not diff:
+    if format != "text" or diff:
+        show_failures(report)
+    else:
         may_mend = not fix and any(finding.fix for finding in report.findings)
         repairs = _plan(report, fix=True, prune=False).repairs if may_mend else []
         show_findings(report, sum(len(repair.fixed) for repair in repairs))

@@ -19,6 +19,7 @@ def show_findings(report: Report, mendable: int) -> None:
     """`mendable` is the number of edits that --fix would make."""
     findings = [*report.findings, *report.skipped]
     terminal.echo(in_full(findings, name_files=len(report.checked) + report.left_out > 1))
+    show_failures(report)
     if report.checked:
         terminal.echo(style(line, bold=True) for line in terminal.wrapped(_tally(report, mendable)))
 

@@ -383,7 +383,7 @@ def test_the_help_on_samples_heeds_fraction():
 )
 def test_yolov5_is_declined_by_name(text):
     write(text, "hyps/hyp.yaml")
-    (found,) = findings(".")
+    _, found = findings(".")  # the first says that nothing was checked
     assert (found["rule"], "YOLOv5" in found["message"]) == ("cannot-simulate", True)
     result = cli("plot", "hyps/hyp.yaml", "--samples", 100, "--trainer", "ultralytics")
     assert (result.exit_code, "YOLOv5" in result.stderr) == (2, True)
