@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from lrviz.adapter import proof
@@ -21,7 +22,7 @@ from lrviz.adapter.scaling import (
     value_at,
 )
 from lrviz.adapter.sizes import Size
-from lrviz.config import Document, Node, Unknown
+from lrviz.config import Document, Node
 from lrviz.config.writing import relocated, rewritten, same
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
@@ -79,14 +80,21 @@ def adapt(
     rates = scaling(recipe, old, new, scale)
     planned = _planned(launches, rates)
     config = _written(launches, {change.key: change.new for change in planned})
-    adapted = simulation_of(plan_of(config, launches.remaining))
+    # Proven beside the recipe, where its checkout is in sight, but not under a name such as 8xb2.
+    folder, name = os.path.split(document.source.name)
+    beside = os.path.join(folder, f"adapted{os.path.splitext(name)[1]}")
+    adapted = simulation_of(plan_of(relocated(config, beside), launches.remaining))
     proof.check(launches, adapted)
     moved = _moved(adapted.plan, launches.remaining, path) if path else adapted.plan
-    changes = [*planned, *_side_effects(launches.written.root, adapted.plan.root, planned)]
+    changes = [*planned, *_side_effects(launches.written.root, _tree(launches, config), planned)]
+    paths = (
+        Change(key, node.value, "as it is from the new place", was)
+        for key, was, node in _differences(config.root, moved.document.root)
+    )
     runs = [replace(launches.first, name="recipe"), replace(adapted, name="adapted")]
     return Adaptation(
         moved.document,
-        [*changes, *_new_paths(adapted.plan.document, moved.document)],
+        [*changes, *paths],
         list(_alternatives(recipe, old, new, rates)),
         _overrides(launches, adapted.plan.root, changes),
         simulation_of(moved).findings if path else adapted.findings,
@@ -119,9 +127,11 @@ def _written(launches: Launches, values: Mapping[str, Any]) -> Document:
     # A variable may feed a key that is to change, and also one that is not.
     others = {*asked.used, *launches.recipe.rates, *(t.key for t in launches.recipe.timings)}
     kept = {key: old for key in sorted(others) if as_numbers(old := asked.root.get(key))}
-    return rewritten(
-        plan.document, kept | dict(values), lambda new: plan.trainer.load(new, plan.launch).root
-    )
+    return rewritten(plan.document, kept | dict(values), partial(_tree, launches))
+
+
+def _tree(launches: Launches, config: Document) -> Node:
+    return launches.written.trainer.load(config, launches.written.launch).root
 
 
 def _moved(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:
@@ -140,24 +150,22 @@ def _moved(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:
     return plan_of(rewritten(moved.document, in_full, lambda new: new.root), options)
 
 
-def _new_paths(old: Document, new: Document) -> Iterator[Change]:
-    for key, node in new.root.walk():
-        if isinstance(node.value, str) and node.value != old.root.get(key):
-            yield Change(key, node.value, "as it is from the new place", old.root.get(key))
+def _differences(old: Node, new: Node) -> Iterator[tuple[str, Any, Node]]:
+    """Each key that holds another number or text, with its old value."""
+    before = {key: node.value for key, node in old.walk()}
+    for key, node in new.walk():
+        if isinstance(node.value, int | float | str) and repr(node.value) != repr(before.get(key)):
+            yield key, before.get(key), node
 
 
 def _side_effects(old: Node, new: Node, planned: Sequence[Change]) -> Iterator[Change]:
     """The variables and anchors that were changed, and the other keys that they feed."""
     covered = tuple(f"{change.key}." for change in planned)
-    for key, node in new.walk():
-        is_leaf = not isinstance(node.value, dict | list)
-        if is_leaf and not f"{key}.".startswith(covered):
-            was = old.get(key)
-            if repr(was) != repr(node.value) and not isinstance(node.value, Unknown):
-                variables = listed([use.variable for use in node.made_from] or ["its anchor"])
-                is_variable = "." not in key and not node.made_from
-                reason = "feeds the keys above" if is_variable else f"follows {variables}"
-                yield Change(key, node.value, reason, was)
+    for key, was, node in _differences(old, new):
+        if not f"{key}.".startswith(covered):
+            variables = [use.variable for use in node.made_from]
+            reason = f"follows {listed(variables)}" if variables else "is one with a key above"
+            yield Change(key, node.value, reason, was)
 
 
 def _alternatives(recipe: Recipe, old: Size, new: Size, rates: Scaling) -> Iterator[Alternative]:

@@ -7,7 +7,9 @@ from collections.abc import Collection
 from lrviz.adapter.launches import Launches
 from lrviz.adapter.scaling import Stretch
 from lrviz.errors import LrvizError
+from lrviz.findings import rule_id
 from lrviz.simulation import Simulation
+from lrviz.trainers.common.rules.advice import batch_misfits_recipe
 from lrviz.words import short
 
 _SLACK = 0.02  # of the run, beyond one epoch: the rounding of a repeated length adds up
@@ -26,10 +28,10 @@ def _check_findings(recipe: Simulation, adapted: Simulation, own_keys: Collectio
     known = {(found.rule, found.key) for found in recipe.findings}
     for found in adapted.findings:
         is_new = (found.rule, found.key) not in known and found.key not in own_keys
-        if is_new and found.severity != "note":
+        if is_new and found.severity != "note" and found.rule != rule_id(batch_misfits_recipe):
             raise LrvizError(
                 f"the adapted config would be worse than the recipe: {found.message}",
-                f"train for longer, or choose {short(found.key)} with --set {found.key}=VALUE",
+                f"choose {short(found.key)} with --set {found.key}=VALUE",
             )
 
 

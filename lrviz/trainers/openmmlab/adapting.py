@@ -21,9 +21,10 @@ def is_adaptive(root: Node, optimizer: str) -> bool:
 
 
 def scaling_keys(tree: Tree, batch_key: str, rate_key: str) -> dict[str, Any]:
+    total = made_for(tree, batch_key, rate_key)
     return {
-        "made_for": made_for(tree, batch_key, rate_key),
-        "made_for_key": BASE_BATCH if tree.root.find(BASE_BATCH) else "",
+        "made_for": total,
+        "made_for_key": BASE_BATCH if total else "",  # it also overrules the name of a base
         "scales_rate": "auto_scale_lr" if tree.root.get("auto_scale_lr.enable") else "",
     }
 
