@@ -22,9 +22,17 @@ from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.openmmlab import checkpoints
 from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, read_start, unused_folder, with_options
-from lrviz.trainers.openmmlab.mmcv.length import BATCHES
 from lrviz.trainers.openmmlab.mmcv.scripts import script_of
-from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, ITERS, LR, SCALING, TOTAL, TRAIN
+from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    BATCH,
+    EPOCHS,
+    ITERS,
+    LR,
+    SCALING,
+    TOTAL,
+    TRAIN,
+    batch_key,
+)
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
 from lrviz.words import count as counted
 from lrviz.workspace.command import Command, with_flag, without_flag
@@ -145,7 +153,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
     each, rest = divmod(options.get("batch_size", 0), value_of(plan.launch.gpus) or 1)
     if each and not rest:
-        keys[next(filter(plan.root.find, BATCHES), BATCH)] = each
+        keys[batch_key(plan.root)] = each
         del options["batch_size"]
     if proposal.afresh and checkpoint and checkpoint.path:
         keys["load_from"] = checkpoint.path

@@ -13,22 +13,22 @@ from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.datasets import WIDE, has_one_group, innermost, read_dataset
 from lrviz.trainers.openmmlab.loading import may_be_inherited
-from lrviz.trainers.openmmlab.mmcv.hooks import read_count
+from lrviz.trainers.openmmlab.mmcv.arguments import read_count
 from lrviz.trainers.openmmlab.mmcv.scripts import Script
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
+    BATCHES,
     EPOCHS,
     ITERS,
     RUNNER,
     TOTAL,
     TRAIN,
+    batch_key,
 )
 from lrviz.trainers.openmmlab.resuming import RESUME
 from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section, type_of
 from lrviz.words import count, nearest, quoted, short, shortened
 
-# In the order in which they win.
-BATCHES = ("data.imgs_per_gpu", BATCH, "data.train_dataloader.samples_per_gpu")
 _DEFAULT_BATCH = 2
 _COUNTS_EPOCHS = {"EpochBasedRunner": True, "IterBasedRunner": False}
 # A runner's methods that count the iterations, or set up the hooks.
@@ -111,7 +111,7 @@ def gpus_of(keys: Reader, launch: Launch) -> int:
 
 
 def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
-    key = next(filter(keys.root.find, BATCHES), BATCH)
+    key = batch_key(keys.root)
     if keys.root.find(BATCHES[2]) and key != BATCHES[2]:
         message = f"data has {short(key)}, and its train_dataloader has samples_per_gpu too"
         keys.reject(BATCHES[2], message, "keep one of them", blocks=False)

@@ -1,23 +1,18 @@
-"""A work_dir's TIMESTAMP.log and TIMESTAMP.log.json files as launches, for `verify`."""
+"""A run's logs as launches, for `verify`."""
 
 from __future__ import annotations
 
-import json
-import re
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lrviz import limits
-from lrviz.config import Document, read_source
+from lrviz.config import Document
 from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Schedule
-from lrviz.source import Source
 from lrviz.trainers.common import (
     Checkpoint,
     Given,
@@ -29,131 +24,43 @@ from lrviz.trainers.common import (
     make_plan,
     value_of,
 )
-from lrviz.trainers.common.events import scalars
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
-    Precision,
     Reader,
-    files_in,
-    head,
-    unpacked,
 )
 from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.building import Settings, build
+from lrviz.trainers.openmmlab.mmcv.log_files import find, is_json, read_records, saved_config
 from lrviz.trainers.openmmlab.mmcv.scripts import SCALES
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL
 from lrviz.trainers.openmmlab.optimizers import Groups
-from lrviz.trainers.openmmlab.records import ENTRY, RATE, Record, Series, read_events, read_text
+from lrviz.trainers.openmmlab.records import Record, Series
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count
 
-_JSON = ".json"
-_BOARD, _EVENTS, _RATE_TAG = "tf_logs", "*tfevents*", "learning_rate"
-_STEP = re.compile(r"(Epoch \[\d+\]|Iter )\[\d+/\d+\]\s+lr: ")
-_CONFIG = re.compile(r"^lr_config = ", re.MULTILINE)
-_JSON_SIGN = re.compile(r'"config": ".*\\nlr_config = |^\{"mode": "train", "epoch": ', re.MULTILINE)
 _USUAL_INTERVAL, _MOST_LENGTHS = 50, 200
 
 
-def find(path: Path) -> list[Path]:
-    """The text logs of a work_dir or, if there are none, its event files."""
-    if not path.is_dir() and not _is_ours(path):
-        return []
-    folder = path if path.is_dir() else path.parent
-    # The launches before a named one show what its checkpoint holds.
-    is_dated = path.is_dir() or re.match(r"\d{8}_\d{6}\.log", path.name)
-    beside = files_in(folder, "*.log", "*.log.json") if not _is_events(path) else []
-    own = [each for each in beside if is_dated or _launch_name(each) == _launch_name(path)]
-    others = files_in(path, _EVENTS, f"{_BOARD}/{_EVENTS}") if path.is_dir() else [path]
-    return list(filter(_is_ours, own)) or list(filter(_is_ours, others))
-
-
-def _is_events(path: Path) -> bool:
-    return path.match(_EVENTS)
-
-
-def _saved_config(path: Path) -> Source | None:
-    """The script writes it into the work_dir. Beside pasted lines, it is the only one there."""
-    folder = path.parent.parent if path.parent.name == _BOARD else path.parent
-    configs = [each for each in files_in(folder, "*.py") if _CONFIG.search(head(each))]
-    return read_source(configs[0]) if len(configs) == 1 else None
-
-
-def _launch_name(path: Path) -> str:
-    return unpacked(path).name.removesuffix(_JSON)
-
-
-def _is_json(path: Path) -> bool:
-    return unpacked(path).suffix == _JSON
-
-
-def _is_ours(path: Path) -> bool:
-    if _is_events(path):
-        return bool(_saved_config(path) and next(scalars(LogFile(path), _RATE_TAG), None))
-    text = head(path)
-    if _is_json(path):
-        return text.startswith("{") and bool(_JSON_SIGN.search(text))
-    return bool(_STEP.search(text) or (_CONFIG.search(text) and ENTRY.search(text)))
-
-
 def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
-    """A .log has all that its .log.json has, and finer rates, so that is read only when alone."""
     launches: list[LoggedLaunch] = []
-    for file in files:
-        name = _launch_name(file.path)
-        twins = [
-            other.name for other in files if other != file and _launch_name(other.path) == name
-        ]
-        if _is_events(file.path):
-            records = [Record(file.name, series=list(read_events(file, {_RATE_TAG: RATE})))]
-        elif _is_json(file.path):
-            records = [] if twins else [_read_json(file)]
-        else:
-            records = [replace(record, also=twins) for record in read_text(file)]
-        for record in records:
-            launches.append(_logged(record, options, launches))
+    for record in read_records(files):
+        launches.append(_logged(record, options, launches))
     return launches
 
 
-def _read_json(file: LogFile) -> Record:
-    series = Series(file.name, RATE, Precision(decimals=5))
-    record = Record(file.name, series=[series])
-    for number, line in file.lines():
-        # A line may have been cut short, or be another program's.
-        with suppress(
-            ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError
-        ):
-            row = json.loads(line)
-            if isinstance(row.get("config"), str):
-                record.config = Source(f"the config in {file.name}", row["config"])
-                if "iter" in row:  # a resumed launch writes the checkpoint's header as its own
-                    record.resumed = _count(row["epoch"]), _count(row["iter"])
-            elif row["mode"] == "train":
-                series.add(_count(row["epoch"]), _count(row["iter"]), float(row["lr"]), number)
-            elif row["mode"] == "val":  # that follows the epoch's end
-                record.reached["epoch"] = _count(row["epoch"])
-    return record
-
-
-def _count(value: float) -> int:
-    if not 0 <= value < limits.ITERATIONS:
-        raise ValueError(value)
-    return int(value)
-
-
 def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
-    config = record.config or _saved_config(Path(record.name))
+    config = record.config or saved_config(Path(record.name))
     if config is None:
         return logs.unchecked(record, logs.NO_CONFIG)
     try:
         document = read_python(config)
     except LrvizError as error:
         return logs.unchecked(record, error.message)
-    record, is_json = _completed(record, document), _is_json(Path(record.name))
+    record, from_json = _completed(record, document), is_json(Path(record.name))
     # Only MMDetection's train script speaks of the scaling, and only in the .log.
-    flags = {SCALES: record.mentions_scaling} if record.config and not is_json else {}
+    flags = {SCALES: record.mentions_scaling} if record.config and not from_json else {}
     shown = Launch(flags=flags, checkpoint=Checkpoint(0, Origin.LOG))
     plan = make_plan(
         TRAINER,
@@ -165,7 +72,7 @@ def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
         record.name, plan, [], lacks="it has logged no rate yet", also=record.also
     )
     series = [each for each in record.series if each.values]
-    is_stale = is_json and bool(record.resumed)
+    is_stale = from_json and bool(record.resumed)
     has_epochs = bool(series and series[0].epochs[0]) and not document.root.get(ITERS)
     if has_epochs and not record.length and (is_stale or not plan.schedule):
         plan = max(_candidates(plan, series[0]), key=lambda each: _agreeing(series[0], each))

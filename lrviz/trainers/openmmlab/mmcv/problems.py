@@ -102,11 +102,11 @@ def steps_out_of_order(key: str, steps: list[int]) -> Problem:
     return warning(key, message, remedy, proposal=Proposal({key: sorted(steps)}), on_curve=True)
 
 
-@Kind
-def floor_above_rate(hook: Hook, base: float, tree: Tree) -> Problem:
+def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """`min_lr` is above the rate, so the policy raises the rate instead of lowering it.
 
-    It is an absolute value: it follows neither an edited `lr` nor `auto_scale_lr`.
+    It is an absolute value: it follows neither an edited `lr`, nor `auto_scale_lr`, nor the
+    `lr_mult` of a group.
 
     Example:
         optimizer = dict(type='AdamW', lr=0.0001)
@@ -116,15 +116,26 @@ def floor_above_rate(hook: Hook, base: float, tree: Tree) -> Problem:
         optimizer = dict(type='AdamW', lr=0.0001)
         lr_config = dict(policy='CosineAnnealing', min_lr_ratio=0.001)
     """
-    effect = "is held at it" if hook.policy == "Step" else "climbs to it"
-    return warning(
-        hook.key_of("min_lr"),
-        f"min_lr is {number(hook['min_{}'] / base)} times the rate of {rate(base)}, which {effect}",
-        f"lower it: {rate(base / 100)} is a hundredth of the rate",
-        proposal=Proposal({hook.key_of("min_lr"): float(rate(base / 100))}),
-        related=tree.label("optimizer.lr", "the rate"),
-        on_curve=True,
-    )
+    settings = plan.reading.settings
+    hook = settings.lr_hook if settings else None
+    if not (settings and hook and (floor := hook.arguments.get("min_{}"))):
+        return
+    groups = {f"{name}'s rate": own for name, own in settings.groups.rates.items() if own > 0}
+    rates = {"the rate": settings.lr} if floor > settings.lr else groups
+    name, base = min(rates.items(), key=lambda each: each[1], default=("", 0))
+    if floor > base > 0:
+        key, effect = (
+            hook.key_of("min_lr"),
+            "is held at it" if hook.policy == "Step" else "climbs to it",
+        )
+        yield warning(
+            key,
+            f"min_lr is {number(floor / base)} times {name} of {rate(base)}, which {effect}",
+            f"lower it: {rate(base / 100)} is a hundredth of that rate",
+            proposal=Proposal({key: float(rate(base / 100))}),
+            related=plan.tree.label("optimizer.lr", "the rate"),
+            on_curve=True,
+        )
 
 
 def warmup_saturates_momentum(plan: Plan[Any]) -> Iterator[Problem]:

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from lrviz.config import Document
 from lrviz.trainers.common import (
-    DecayFactor,
     Detail,
     Launch,
-    Length,
-    Milestones,
     Rate,
     Reader,
     Reading,
@@ -22,11 +19,12 @@ from lrviz.trainers.common.reader import as_is
 from lrviz.trainers.common.resume import restored
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import find_code
-from lrviz.trainers.openmmlab.mmcv import problems, surroundings
+from lrviz.trainers.openmmlab.made_for import note_made_for
+from lrviz.trainers.openmmlab.mmcv import surroundings
 from lrviz.trainers.openmmlab.mmcv.building import Settings
-from lrviz.trainers.openmmlab.mmcv.hooks import read_hook, steps_in
+from lrviz.trainers.openmmlab.mmcv.fit import check_fit
+from lrviz.trainers.openmmlab.mmcv.hooks import read_hook
 from lrviz.trainers.openmmlab.mmcv.length import (
-    BATCHES,
     Runner,
     gpus_of,
     read_epoch,
@@ -34,15 +32,17 @@ from lrviz.trainers.openmmlab.mmcv.length import (
     read_runner,
     read_total_batch,
 )
-from lrviz.trainers.openmmlab.mmcv.policies import Hook, policy_of
+from lrviz.trainers.openmmlab.mmcv.policies import Hook
 from lrviz.trainers.openmmlab.mmcv.scripts import Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    BATCHES,
     LR,
     LR_CONFIG,
     MOMENTUM_CONFIG,
     OPTIMIZER,
     RUNNER,
     TOTAL,
+    batch_key,
     is_yaml,
 )
 from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer, read_groups, read_optimizer
@@ -53,12 +53,9 @@ from lrviz.trainers.openmmlab.resuming import (
     with_named_checkpoint,
 )
 from lrviz.trainers.openmmlab.sections import is_set, read_section
-from lrviz.words import count, number
 
 _SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, TOTAL, *BATCHES)
 _GROUPS, _EARLY_GROUPS, _CONSTRUCTOR = "paramwise_cfg", "paramwise_options", "constructor"
-# Steps that are meant as epochs are few, and all lie in the first hundredth of the iterations.
-_MOST_EPOCHS, _EARLY = 1000, 0.01
 
 
 def load(document: Document, launch: Launch) -> Tree:
@@ -86,7 +83,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if not script.is_early:
         momentum_hook = read_hook(keys, "momentum", script, code, has_epochs=runner.by_epoch)
     for each in filter(None, (hook, momentum_hook)):
-        _check_fit(keys, each, runner, length)
+        check_fit(keys, each, runner, length)
     if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
         iterations = hook.warmup_length(length.per_epoch if length else 1)
         keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
@@ -103,14 +100,24 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         settings = Settings(lr, optimizer.momentum, groups, *hooks, optimizer, gpus)
         if resume and not keys.is_blocked:
             settings = _restored(keys, settings, resume)
-        if hook and (hook.arguments.get("min_{}") or 0) > settings.lr > 0:
-            keys.report(problems.floor_above_rate(hook, settings.lr, keys.tree))
+    _note_recipe(keys, launch, runner)
     if code:
         surroundings.find_other_code(keys, code)
     surroundings.find_other_hooks(keys, code)
     surroundings.find_dead_keys(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
     return Reading(script.version, _mode(hook), settings, length)
+
+
+def _note_recipe(keys: Reader, launch: Launch, runner: Runner) -> None:
+    """Only where the run's own batch is known."""
+    key = batch_key(keys.root)
+    each, batch = keys.root.get(key), value_of(launch.batch_size)
+    if not batch and type(each) is int and (launch.gpus or keys.root.find("gpu_ids")):
+        batch = each * gpus_of(keys, launch)
+    if batch and batch > 0 and AUTOSCALE not in launch.flags:
+        steps = keys.root.get("optimizer_config.cumulative_iters")
+        note_made_for(keys, key, OPTIMIZER, batch, steps, "" if runner.by_epoch else runner.key)
 
 
 def _mode(hook: Hook | None) -> str:
@@ -146,53 +153,6 @@ def _starting_rates(
         reason, instead = "under the OneCycle policy", "max_lr sets the rate"
         keys.note(UnusedKey(LR, reason, hook.key_of("policy"), instead, required=True))
     return hook["max_lr"] / hook["div_factor"], Groups()
-
-
-def _check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -> None:
-    planned = value_of(runner.extent) if hook.by_epoch else length and length.total
-    if hook.policy == "Step":
-        _check_steps(keys, hook, runner, planned or None)
-    elif hook.policy == "Exp":
-        keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"]))
-    if not planned or planned < 0:
-        return
-    whole, steps = f"the run's {count(planned, hook.unit)}", hook.arguments.get("total_steps")
-    if hook.arguments.get("cyclic_times", 0) > planned:
-        keys.reject(hook.key_of("cyclic_times"), f"cyclic_times is more than {whole}", "lower it")
-    elif steps is not None and steps < planned:
-        message = f"total_steps is {number(steps)}, less than {whole}"
-        keys.reject(hook.key_of("total_steps"), message, "delete it: the default is the run")
-    elif hook.arguments.get("pct_start", 0) * (steps or planned) == 1:
-        keys.reject(hook.key_of("pct_start"), "pct_start comes to one iteration", "raise it")
-    elif (end := policy_of(hook).end(hook, planned)) < planned:
-        ends_here = keys.tree.label(runner.key, "the run ends here")
-        keys.report(problems.policy_runs_out(hook, int(end))._replace(related=ends_here))
-
-
-def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:
-    key, steps, is_list = (
-        hook.key_of("step"),
-        steps_in(hook["step"]),
-        isinstance(hook["step"], list),
-    )
-    missed = [step for step in steps if planned and step >= planned]
-    if planned:
-        written = "[{}]" if is_list else "{}"
-        keys.note(Milestones(key, steps, missed, planned, runner.key, written, hook.unit))
-    if steps != sorted(steps):
-        keys.report(problems.steps_out_of_order(key, steps))
-    if hook.quantity != "lr" or missed == steps:
-        return
-    floor = hook.key_of("min_lr") if hook.arguments.get("min_{}") else ""
-    keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"], floor))
-    early = (value_of(runner.extent) or 0) * (1 if runner.by_epoch else _EARLY)
-    if (
-        is_list
-        and not hook.by_epoch
-        and hook["gamma"] < 1
-        and max(steps) < min(_MOST_EPOCHS, early)
-    ):
-        keys.report(problems.steps_count_iterations(hook, keys.tree, has_epochs=runner.by_epoch))
 
 
 def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Settings:

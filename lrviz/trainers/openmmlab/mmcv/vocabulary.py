@@ -8,6 +8,8 @@ LR_CONFIG, MOMENTUM_CONFIG = "lr_config", "momentum_config"
 OPTIMIZER, RUNNER, TRAIN, SCALING = "optimizer", "runner", "data.train", "auto_scale_lr"
 EPOCHS, ITERS, TOTAL = "runner.max_epochs", "runner.max_iters", "total_epochs"
 LR, BATCH = "optimizer.lr", "data.samples_per_gpu"
+# In the order in which they win.
+BATCHES = ("data.imgs_per_gpu", BATCH, "data.train_dataloader.samples_per_gpu")
 
 # MMEngine's keys, each with the one that does its job here.
 NEWER_KEYS = {
@@ -21,6 +23,10 @@ NEWER_KEYS = {
 _NEWER_FRAME = ("default_scope", "default_hooks", "train_dataloader.dataset")
 _NEWER_SIGNS = (*NEWER_KEYS, *_NEWER_FRAME, "train_cfg.by_epoch", "train_cfg.type")
 _SIGNS = ("runner", "optimizer", "optimizer_config", MOMENTUM_CONFIG, "log_config", TRAIN)
+
+
+def batch_key(root: Node) -> str:
+    return next(filter(root.find, BATCHES), BATCH)
 
 
 def is_yaml(root: Node) -> bool:

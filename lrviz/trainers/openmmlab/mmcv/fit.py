@@ -1,0 +1,68 @@
+"""How a hook's lengths fit the run."""
+
+from __future__ import annotations
+
+from lrviz.trainers.common import (
+    DecayFactor,
+    Length,
+    Milestones,
+    Reader,
+    value_of,
+)
+from lrviz.trainers.openmmlab.mmcv import problems
+from lrviz.trainers.openmmlab.mmcv.arguments import steps_in
+from lrviz.trainers.openmmlab.mmcv.length import (
+    Runner,
+)
+from lrviz.trainers.openmmlab.mmcv.policies import Hook, policy_of
+from lrviz.words import count, number
+
+# Steps that are meant as epochs are few, and all lie in the first hundredth of the iterations.
+_MOST_EPOCHS, _EARLY = 1000, 0.01
+
+
+def check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -> None:
+    planned = value_of(runner.extent) if hook.by_epoch else length and length.total
+    if hook.policy == "Step":
+        _check_steps(keys, hook, runner, planned or None)
+    elif hook.policy == "Exp":
+        keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"]))
+    if not planned or planned < 0:
+        return
+    whole, steps = f"the run's {count(planned, hook.unit)}", hook.arguments.get("total_steps")
+    if hook.arguments.get("cyclic_times", 0) > planned:
+        keys.reject(hook.key_of("cyclic_times"), f"cyclic_times is more than {whole}", "lower it")
+    elif steps is not None and steps < planned:
+        message = f"total_steps is {number(steps)}, less than {whole}"
+        keys.reject(hook.key_of("total_steps"), message, "delete it: the default is the run")
+    elif hook.arguments.get("pct_start", 0) * (steps or planned) == 1:
+        keys.reject(hook.key_of("pct_start"), "pct_start comes to one iteration", "raise it")
+    elif (end := policy_of(hook).end(hook, planned)) < planned:
+        ends_here = keys.tree.label(runner.key, "the run ends here")
+        keys.report(problems.policy_runs_out(hook, int(end))._replace(related=ends_here))
+
+
+def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:
+    key, steps, is_list = (
+        hook.key_of("step"),
+        steps_in(hook["step"]),
+        isinstance(hook["step"], list),
+    )
+    missed = [step for step in steps if planned and step >= planned]
+    if planned:
+        written = "[{}]" if is_list else "{}"
+        keys.note(Milestones(key, steps, missed, planned, runner.key, written, hook.unit))
+    if steps != sorted(steps):
+        keys.report(problems.steps_out_of_order(key, steps))
+    if hook.quantity != "lr" or missed == steps:
+        return
+    floor = hook.key_of("min_lr") if hook.arguments.get("min_{}") else ""
+    keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"], floor))
+    early = (value_of(runner.extent) or 0) * (1 if runner.by_epoch else _EARLY)
+    if (
+        is_list
+        and not hook.by_epoch
+        and hook["gamma"] < 1
+        and max(steps) < min(_MOST_EPOCHS, early)
+    ):
+        keys.report(problems.steps_count_iterations(hook, keys.tree, has_epochs=runner.by_epoch))
