@@ -13,6 +13,7 @@ from lrviz.auditor.rules import Failed, not_checked, unreadable_file
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal, apply_rules, rule_id, tally
 from lrviz.simulation import Simulation
+from lrviz.source import Span
 from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
 from lrviz.trainers.common.kinds import needs_samples, trains_nothing
 from lrviz.trainers.starting import plan_of_command, starter_of
@@ -104,7 +105,8 @@ def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Ch
     if any(problem.blocks for problem in plan.launch.problems):
         said = {problem.message for problem in plan.launch.problems}
         findings = [f for f in findings if f.rule != needs_samples.id or f.message in said]
-    return Check([_as_command(finding, command, plan) for finding in findings], plan)
+    placed = (_in_command(finding, command, plan) for finding in findings)
+    return Check([_as_command(finding, command, plan) for finding in placed], plan)
 
 
 def _words(typed: str | Sequence[str]) -> Sequence[str]:
@@ -112,6 +114,20 @@ def _words(typed: str | Sequence[str]) -> Sequence[str]:
         return shlex.split(typed) if isinstance(typed, str) else list(map(str, typed))
     except ValueError as error:
         raise LrvizError(f"the command cannot be split into words: {error}") from None
+
+
+def _in_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
+    """A value that the command overrides stands there, and not in an option of lrviz's."""
+
+    def placed(span: Span) -> Span:
+        key = span.source.text.partition("=")[0]
+        if not (span.source.is_override and key in plan.launch.overrides):
+            return span
+        is_typed = any(word.startswith(key) for word in command.words)
+        return command.span(key if is_typed else f"--{key.partition('.')[0].replace('_', '-')}")
+
+    related = finding.related and finding.related._replace(span=placed(finding.related.span))
+    return replace(finding, span=placed(finding.span), related=related)
 
 
 def _as_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:

@@ -164,6 +164,11 @@ def test_set_has_the_trainers_rules(words, says):
     assert says in f"{finding.message} {finding.help}"
 
 
+def test_a_finding_on_an_overridden_key_points_into_the_command():
+    span = found(check(f"{TRAIN} --set OPTIMIZATION.DIV_FACTOR 0"), "invalid-value").span
+    assert (span.source.name, span.text) == ("command", "OPTIMIZATION.DIV_FACTOR")
+
+
 def test_set_can_move_the_output_folder():
     checkpoint(3)
     assert check(f"{TRAIN} --set TAG other").resumes_from is None

@@ -35,7 +35,7 @@ def misleading_command(span: Span, message: str, remedy: str = "", **more: Any) 
 @Kind
 def unusable_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
     """The trainer dies on its dataset: it is absent, damaged or has no samples."""
-    return crash("", message, remedy, span=span, **{"blocks": True, **more})
+    return crash("", message, remedy, span=span, **{"blocks": True, "basis": Basis.VALUE, **more})
 
 
 @Kind

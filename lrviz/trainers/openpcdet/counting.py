@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError, MalformedError
-from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.launch_kinds import skipped_data, stale_data, unusable_data
 from lrviz.trainers.common.starter import balanced_length
@@ -118,7 +118,7 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
         cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
         remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
         message = f"the training set is empty: {cause}"
-        return Launch(problems=[unusable_data(span, message, remedy, basis=Basis.VALUE)])
+        return Launch(problems=[unusable_data(span, message, remedy)])
     problems = [*_stale(plan, root, paths, files)] if dataset.lists_frames else []
     if missing:
         others = f" and {len(missing) - 1:,} more of {len(named):,}" if missing[1:] else ""
