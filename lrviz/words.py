@@ -37,6 +37,11 @@ def literal(value: Any) -> str:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}e{exponent}"
 
 
+def to_type(value: float) -> str:
+    """A new value in a remedy: in decimals, as configs have their rates, unless it is tiny."""
+    return repr(value) if abs(value) >= 1e-4 else literal(value)
+
+
 def count(amount: float, noun: str) -> str:
     return f"{number(amount)} {noun}" + ("" if amount == 1 else "s")
 

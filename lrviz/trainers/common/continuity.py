@@ -14,7 +14,7 @@ from lrviz.trainers.common.launch import value_of
 from lrviz.trainers.common.length import PER_BATCH
 from lrviz.trainers.common.options import applied, is_option
 from lrviz.trainers.common.plan import Plan
-from lrviz.words import count, listed, literal, number, rate, short
+from lrviz.words import count, listed, number, rate, short, to_type
 
 NOTICEABLE = 0.01
 LAST_RATE = "last_rate"  # a key of Checkpoint.saved
@@ -103,7 +103,7 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
         gentle = float(f"{base.value / 10:.3g}")
         remedy = (
             f"the first launch has finished its schedule; for {count(left, 'more epoch')} on a "
-            f"new one, with {short(base.key)} at about {literal(gentle)}, {afresh}"
+            f"new one, with {short(base.key)} at about {to_type(gentle)}, {afresh}"
         )
         return remedy, Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
     batch, gpus = total_batch(first), value_of(plan.launch.gpus) or 1

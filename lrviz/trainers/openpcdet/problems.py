@@ -9,7 +9,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Problem, Tree, crash, error, note, warning
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
-from lrviz.words import literal, quoted, rate, short
+from lrviz.words import quoted, rate, short, to_type
 
 
 @Kind
@@ -107,7 +107,7 @@ def floor_above_rate(floor: float, lr: float, tree: Tree, code: Code) -> Problem
     message = f"LR_CLIP is a floor, and not below LR, so the whole run trains at {rate(floor)}"
     name, unused = code.key("LR_CLIP"), tree.label(code.key("LR"), "never used")
     lower = float(f"{lr / 1e4:.0e}")
-    remedy, change = f"set it below LR, such as {literal(lower)}", Proposal({name: lower})
+    remedy, change = f"set it below LR, such as {to_type(lower)}", Proposal({name: lower})
     return warning(name, message, remedy, proposal=change, related=unused, on_curve=True)
 
 

@@ -11,7 +11,7 @@ from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, note, warning
-from lrviz.words import count, listed, literal, number, rate, short, shortened
+from lrviz.words import count, listed, literal, number, short, shortened, to_type
 
 # Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.
 _LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
@@ -169,9 +169,9 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
     )
     if isinstance(length, int):
         message += f", so its {count(length, 'iteration')} see {ratio:.3g} times the samples"
-    settings = listed(f"{short(key)} to {literal(value)}" for key, value in changes.items())
+    settings = listed(f"{short(key)} to {to_type(value)}" for key, value in changes.items())
     if recipe.power:
-        settings += f" (by a rule of thumb, if {rate(base.value)} is the recipe's own)"
+        settings += f" (by a rule of thumb, if {to_type(base.value)} is the recipe's own)"
     remedy = f"keep that batch, or set {settings}; `lrviz adapt` makes all the edits"
     change = Proposal({**changes, recipe.key: recipe.actual}) if recipe.key else None
     yield warning(recipe.key or base.key, message, remedy, proposal=change, on_curve=True)

@@ -9,7 +9,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common.facts import DecayFactor, Momentum, Rate, Warmup
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
-from lrviz.words import literal, number, rate, short
+from lrviz.words import number, rate, short, to_type
 
 
 def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
@@ -94,7 +94,7 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
         is_a_rate = plan.root.get(warmup.rate_key) == warmup.rate
         tenth = float(f"{base.value / 10:.3g}")
         change = Proposal({warmup.rate_key: tenth}) if is_a_rate else None
-        remedy = f"start below {name}, for example at a tenth of it, {literal(tenth)}"
+        remedy = f"start below {name}, for example at a tenth of it, {to_type(tenth)}"
         target = plan.tree.label(base.key, "the rate that it leads to")
         yield warning(
             warmup.rate_key, message, remedy, proposal=change, related=target, on_curve=True
