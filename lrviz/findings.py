@@ -7,20 +7,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, get_args
 
-from lrviz.source import Span
+from lrviz.source import Edit, Span
 
 Severity = Literal["error", "warning", "note"]
 
 
 class Label(NamedTuple):
     """A second place that explains a finding."""
-
-    span: Span
-    text: str
-
-
-class Edit(NamedTuple):
-    """A replacement that mends a finding. `--fix` tries it, and keeps it only if it is safe."""
 
     span: Span
     text: str

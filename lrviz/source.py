@@ -75,3 +75,10 @@ class Span(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
+
+
+class Edit(NamedTuple):
+    """A new text for a span."""
+
+    span: Span
+    text: str

@@ -97,6 +97,14 @@ def test_other_trainers_configs_are_declined_by_name():
     assert "1 config checked: 1 note. 2 files could not be checked." in said(cli("audit").stdout)
 
 
+def test_a_config_whose_code_fails_or_hides_its_keys_is_known_by_its_base():
+    write((SAMPLES / "mmengine_cyclic.py").read_text(), "base.py")
+    write("_base_ = ['./base.py']\n_base_.absent[0]['scale'] = 24\n", "fails.py")
+    write("_base_ = ['./base.py']\nimport mine\nmine.patch(_base_)\n", "hides.py")
+    assert [found["file"] for found in findings() if found["crash"]] == ["fails.py"]
+    assert "hides.py" in named("cannot-simulate")
+
+
 def test_large_and_binary_files_of_other_programs_are_passed_over():
     write(dota())
     write(PADDING + "poses: []\n", "big.yaml")

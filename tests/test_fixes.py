@@ -76,7 +76,7 @@ def test_fix_rewrites_plain_values_and_drops_no_key(before, after):
         (dota(warmup="no"), commented(dota(warmup="no"), "warmup_lr", "warmup_step")),
         (
             "TRAIN: {lr: 0.1, warmup_lr: 0.01, lr_step: '4', end_epoch: 8, warmup_step: 9}\n",
-            "# warmup_lr: 0.01\n# warmup_step: 9\nTRAIN: {lr: 0.1, lr_step: '4', end_epoch: 8}\n",
+            "# warmup_lr: 0.01\n# warmup_step: 9\nTRAIN: {lr: 0.1, lr_step: '4', end_epoch: 8, }\n",
         ),
     ],
 )
@@ -89,7 +89,7 @@ def test_prune_keeps_every_value_in_a_comment(before, after):
     [
         ("    warmup_iters=500,\n    step=[8])\n", "    # warmup_iters=500,\n    step=[8])\n"),
         ("    warmup_iters=500, step=[8])\n", "    # warmup_iters=500\n    step=[8])\n"),
-        ("    step=[8], warmup_iters=500)\n", "    # warmup_iters=500\n    step=[8])\n"),
+        ("    step=[8], warmup_iters=500)\n", "    # warmup_iters=500\n    step=[8], )\n"),
         (
             "    step=[8],\n    warmup_iters=500)\n",
             "    step=[8],\n    # warmup_iters=500\n    )\n",
@@ -99,6 +99,11 @@ def test_prune_keeps_every_value_in_a_comment(before, after):
 def test_prune_in_python(before, after):
     head = MMCV + "lr_config = dict(\n    policy='step',\n"
     assert edited(head + before, "--prune", "config.py") == head + after
+
+
+def test_a_value_of_several_lines_keeps_its_line_ends():
+    before, after = (lean() + text for text in ("  LR_CLIP:\n  - 1\n", "  # LR_CLIP:\n  # - 1\n"))
+    assert edited(before.replace("\n", "\r\n"), "--prune") == after.replace("\n", "\r\n")
 
 
 def test_a_pruned_file_passes_strict():

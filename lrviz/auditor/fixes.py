@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.auditor.edits import applied, pruning
+from lrviz.auditor.edits import pruning
 from lrviz.auditor.report import Audited, Report
 from lrviz.auditor.selection import Selection
 from lrviz.config import Document, Node, parse
+from lrviz.config.splicing import spliced
 from lrviz.errors import LrvizError
-from lrviz.findings import Edit
-from lrviz.source import Source
+from lrviz.source import Edit, Source
 from lrviz.trainers import TRAINERS, plan_of
 from lrviz.trainers.common import Options, findings_of
 
@@ -167,8 +167,7 @@ def _prunings(document: Document, options: Options, selection: Selection) -> Pro
 
 
 def _edited(source: Source, edits: Edits) -> Source:
-    text = applied(source.text, [edit for each in edits.values() for edit in each])
-    return Source(source.name, text, source.path, source.encoding)
+    return spliced(source, (edit for each in edits.values() for edit in each))
 
 
 def _is_harmless(document: Document, edits: Edits, probe: Options) -> bool:

@@ -5,16 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any
 
 from lrviz.config.overrides import with_overrides
 from lrviz.config.tree import Node, located
-from lrviz.source import Source, Span
-
-
-class Edit(NamedTuple):
-    span: Span
-    text: str
+from lrviz.source import Edit, Source, Span
 
 
 def spliced(source: Source, edits: Iterable[Edit]) -> Source:

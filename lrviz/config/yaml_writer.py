@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from lrviz.config.splicing import Edit, after_line, by_section, into_brackets, number_like
+from lrviz.config.splicing import after_line, by_section, into_brackets, number_like
 from lrviz.config.tree import Document, Node
-from lrviz.source import Span
+from lrviz.source import Edit, Span
 
 _ALIAS = re.compile(r" *:\s+(\*[\w-]+)")
 

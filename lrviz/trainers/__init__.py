@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from lrviz.config import Document, language_of
+from lrviz.config import Document, Unknown, language_of, parse
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers.common import Options, Plan, Trainer
@@ -111,8 +111,14 @@ def looks_like_config(source: Source) -> bool:
 
 
 def recognise(document: Document) -> Trainer[Any] | None:
-    candidates = (name for name, entry in TRAINERS.items() if entry.may_own(document.source))
-    return next((t for t in map(trainer_named, candidates) if t.recognises(document.root)), None)
+    names = [name for name, entry in TRAINERS.items() if entry.may_own(document.source)]
+    trainer = next((t for t in map(trainer_named, names) if t.recognises(document.root)), None)
+    values = (node.value for node in document.root.entries.values())
+    if trainer or not any(isinstance(value, Unknown) for value in values):
+        return trainer
+    # Code that fails, or that lrviz cannot follow, hides the values that the bases had set.
+    roots = [parse(base).root for base in document.bases]
+    return next((t for t in map(trainer_named, names) if any(map(t.recognises, roots))), None)
 
 
 def plan_of(document: Document, options: Options) -> Plan[Any]:

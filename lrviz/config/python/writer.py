@@ -13,10 +13,10 @@ from lrviz.config.overrides import with_overrides
 from lrviz.config.python.dialects import MMENGINE_ONLY
 from lrviz.config.python.loading import bases_named
 from lrviz.config.python.program import program_of
-from lrviz.config.splicing import Edit, after_line, by_section, into_brackets, number_like
+from lrviz.config.splicing import after_line, by_section, into_brackets, number_like
 from lrviz.config.tree import Document, Node, Quirk, Tuple, Unknown, located
 from lrviz.errors import LrvizError
-from lrviz.source import Source, Span
+from lrviz.source import Edit, Source, Span
 
 _WIDTH = 79
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from sys import intern
 from typing import Any
 
-from lrviz.findings import Edit, Finding, Rule, rule_id
+from lrviz.findings import Finding, Rule, rule_id
+from lrviz.source import Edit
 from lrviz.trainers.common import kinds
 from lrviz.trainers.common.facts import OtherCode
 from lrviz.trainers.common.launch import Origin

@@ -151,7 +151,7 @@ def check_loader(keys: Reader, loop: Loop) -> None:
         if section.get(name) is True and is_set(keys, owner):
             message = f"{name} is set beside a {short(owner)}"
             keys.reject(f"{LOADER}.{name}", message, f"move it into {short(owner)}", blocks=False)
-    is_stock = type_of(keys.root.find(LOOP)) in ("", *_LOOPS)
+    is_stock = is_set(keys, LOOP) and type_of(keys.root.find(LOOP)) in ("", *_LOOPS)
     if is_stock and loop.by_epoch and type_of(keys.root.find(SAMPLER)) == "InfiniteSampler":
         keys.report(epoch_never_ends(keys))
 
