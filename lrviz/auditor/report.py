@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lrviz.auditor.discovery import Candidate, Target, candidates, document_of
 from lrviz.auditor.rules import Failed, Skip, not_checked, unreadable_file
 from lrviz.auditor.selection import Selection
-from lrviz.config import Document
+from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.source import Source
@@ -142,6 +142,8 @@ def _audited(
         found = [f for f in found if f.rule not in _LACKS and (not f.key or plan.root.find(f.key))]
     is_judged = file.is_fragment or any(finding.severity == "error" for finding in found)
     obstacle = plan.obstacle.rule if plan.obstacle and not is_judged else ""
+    # A Python config has at least been held against its trainer's loader.
+    is_read = plan.used or language_of(document.source) == "python"
     return Audited(
         file,
         plan.trainer.name,
@@ -149,7 +151,7 @@ def _audited(
         obstacle,
         is_partial=file.is_fragment or any(finding.rule == "missing-key" for finding in found),
         bases=tuple(source.real_path for source in plan.sources[1:]),
-        is_foreign=obstacle == "cannot-simulate" and not plan.used,
+        is_foreign=obstacle == "cannot-simulate" and not is_read,
     )
 
 

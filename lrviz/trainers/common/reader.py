@@ -150,6 +150,9 @@ class Reader:
         """No default means that the key is required. `when` the trainer dies of a bad one."""
         self.used.append(key)
         node = self.root.find(key)
+        if node is None and default is None:  # an unknown section may well hold it
+            section = self.root.find(key.rpartition(".")[0])
+            node = section if section and isinstance(section.value, Unknown) else None
         if node is None:
             meant, problem = default, kinds.missing_key(key, expected) if default is None else None
         else:
