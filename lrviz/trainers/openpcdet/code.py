@@ -10,7 +10,7 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.common import Basis, Launch, Origin, Tree
 from lrviz.trainers.openpcdet import versions
 from lrviz.trainers.openpcdet.versions import BUILDERS, LOADERS, LOOP, NEWEST, Version
-from lrviz.trainers.openpcdet.vocabulary import BASE, KNOWN, SECTION, meant_by
+from lrviz.trainers.openpcdet.vocabulary import BASE, COSINE, KNOWN, SECTION, meant_by
 from lrviz.words import listed, shortened
 from lrviz.workspace.checkout import Checkout, remembered
 
@@ -42,6 +42,12 @@ class Code(NamedTuple):
 
     def _text(self, name: str) -> str:
         return _uncommented(self.checkout, name) if self.checkout and self.is_read else ""
+
+    def builds(self, optimizer: str) -> bool:
+        """Whether this code has one of the optimizers that lrviz knows."""
+        if self.checkout and self._text(BUILDERS):
+            return self.checkout.names(optimizer)
+        return optimizer != COSINE or self.version.has_cosine
 
     @property
     def mends_warmup(self) -> bool:

@@ -12,7 +12,7 @@ from lrviz.trainers.common.kinds import cannot_simulate, changed_code, uncertain
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.datasets import other_datasets
 from lrviz.trainers.openpcdet.modes import MODES
-from lrviz.trainers.openpcdet.vocabulary import COSINE, DETECTORS, KNOWN, SECTION, TOP_LEVEL
+from lrviz.trainers.openpcdet.vocabulary import DETECTORS, KNOWN, SECTION, TOP_LEVEL
 from lrviz.words import listed, quoted, shortened
 
 SCRIPT = "script"  # a key of Launch.flags: the one that the command starts
@@ -59,7 +59,7 @@ def report_doubts(keys: Reader, code: Code, optimizer: str, launch: Launch) -> N
             "stock OpenPCDet ignores it; `lrviz verify` on a short run shows which schedule holds"
         )
         keys.doubt(code.key(name), message, remedy)
-    if code.checkout and code.is_read and (optimizer != COSINE or code.version.has_cosine):
+    if code.checkout and code.is_read and code.builds(optimizer):
         from lrviz.trainers.openpcdet.stock_code import changed_parts
 
         changed = changed_parts(code.checkout, optimizer, MODES[optimizer].definitions)

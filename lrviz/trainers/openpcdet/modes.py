@@ -44,6 +44,7 @@ class Mode(NamedTuple):
     momentum_name: str = "Adam β1"
     definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
+    is_stepped: bool = False  # by torch's LambdaLR, which the newest loop crashes on
 
 
 def _one_cycle(keys: Reader, run: Context) -> Formula | None:
@@ -53,9 +54,6 @@ def _one_cycle(keys: Reader, run: Context) -> Formula | None:
 
 
 def _cosine(keys: Reader, run: Context) -> Formula | None:
-    if not run.code.version.has_cosine:
-        remedy = f"use {ONE_CYCLE}, or a revision from 8a64de5 (May 2023) on"
-        keys.report(problems.unknown_optimizer(f"this version has no {COSINE}", remedy, run.code))
     _read_fastai_keys(keys, run)
     momentum = read_momentum_cycle(keys, run.cycle_keys, run.total)
     if momentum and momentum.pct_start >= 1:
@@ -104,10 +102,15 @@ MODES = {
         },
     ),
     "adam": Mode(
-        _adam, instead={"momentum": "adam always runs with β1 = 0.9", "warm-up": _NO_WARMUP}
+        _adam,
+        instead={"momentum": "adam always runs with β1 = 0.9", "warm-up": _NO_WARMUP},
+        is_stepped=True,
     ),
     "sgd": Mode(
-        _sgd, "momentum", instead={"momentum": "MOMENTUM sets the momentum", "warm-up": _NO_WARMUP}
+        _sgd,
+        "momentum",
+        instead={"momentum": "MOMENTUM sets the momentum", "warm-up": _NO_WARMUP},
+        is_stepped=True,
     ),
 }
 

@@ -28,7 +28,7 @@ from lrviz.trainers.openpcdet.datasets import count_before_resampling, samples_h
 from lrviz.trainers.openpcdet.formulas import Formula, Timeline
 from lrviz.trainers.openpcdet.loading import is_dataset
 from lrviz.trainers.openpcdet.modes import MODES, Context
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, COSINE, ONE_CYCLE, SECTION
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
 from lrviz.words import listed, nearest, quoted
 
 MERGED = "merge_all_iters_to_one_epoch"  # a key of Launch.flags
@@ -134,6 +134,9 @@ def _read_optimizer(keys: Reader, code: Code) -> str | None:
         keys.doubt(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
         return ONE_CYCLE
     written: str | None = keys.read(name, "an optimizer's name", as_text)
+    if written in MODES and not code.builds(written):
+        message, remedy = f"this version has no {written}", f"use {_working(code)}"
+        keys.report(problems.unknown_optimizer(message, remedy, code))
     if written is None or written in MODES:
         return written
     spelled = written.strip().lower()
@@ -153,10 +156,20 @@ def _read_optimizer(keys: Reader, code: Code) -> str | None:
 def _respelled(written: str, meant: str | None, code: Code) -> str:
     if slip := slips.in_value(written):
         return slip.advice
-    if similar := meant or nearest(written, (ONE_CYCLE, COSINE)):
+    # A short name near adam, such as adamw, is another optimizer and no slip.
+    if similar := meant or nearest(written, (name for name in MODES if "_" in name)):
         return f"did you mean {similar}?"
-    working = listed(filter(code.version.runs, MODES), "or")
+    working = _working(code)
     return f"use {working}" + ("" if code.checkout else "; for a fork's own, audit in its checkout")
+
+
+def _working(code: Code) -> str:
+    broken = [
+        name for name, mode in MODES.items() if mode.is_stepped and code.version.crashes_stepped
+    ]
+    return listed(
+        [name for name in MODES if code.builds(name) and name not in broken] or MODES, "or"
+    )
 
 
 def _read_shared_keys(keys: Reader, code: Code) -> float | None:

@@ -25,10 +25,6 @@ class Version(NamedTuple):
     crashes_stepped: bool = True  # 8a64de5 too: the loop hands every scheduler the epoch
     is_span: bool = False  # the name stands for code from before that commit too
 
-    def runs(self, optimizer: str) -> bool:
-        is_broken = self.crashes_stepped and optimizer in ("adam", "sgd")
-        return not is_broken and (self.has_cosine or optimizer != COSINE)
-
 
 NEWEST = Version("8cacccec of April 2024")
 _SPRING_2023 = Version("c5dfdd7 of May 2023", has_cosine=False, crashes_stepped=False)
