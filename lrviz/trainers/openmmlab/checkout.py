@@ -18,7 +18,9 @@ _IMPORT = re.compile(r"^ *(?:from|import) (mm[a-z3]+|det3d)\b", re.MULTILINE)
 # A script imports its own library and those below it: MMRotate's imports mmdet too.
 _GENERAL = ("mmseg", "mmdet", "mmcv", "mmengine")
 # What the stock scripts do on request, or to make an older config's keys into today's.
-_STOCK_CONDITION = re.compile(r"\bargs\.(?!launcher)|not in cfg|imgs_per_gpu|!= base_batch_size")
+_STOCK_CONDITION = re.compile(
+    r"\bargs\.(?!launcher)|'runner'( not in|\) is None)|imgs_per_gpu|!= base_batch_size"
+)
 _CLASS = re.compile(rb"\nclass (\w+)")
 _SETS_RATE = re.compile(r"\['(initial_lr|lr|momentum|betas)'\] [-+*/]?= |_set_lr\(")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from lrviz import limits
@@ -46,17 +47,7 @@ def build(
         if hook.arguments.get("cyclic_times", 0) * max(1, stop // length.total) > limits.CYCLES:
             message = f"the run has more than the limit of {limits.CYCLES:,} cycles"
             return cannot_simulate(hook.key_of("cyclic_times"), message)
-
-    def curve(hook: Hook | None, base: float) -> Curve:
-        if hook is None:
-            return Curve.constant(base, start, stop)
-        count = Count(length.epochs, length.epochs) if hook.by_epoch else Count(length.total, stop)
-        phases = policy_of(hook).phases(hook, base, count)
-        spread = (_over_epochs(phase, epochs) if hook.by_epoch else phase for phase in phases)
-        regular, warm = Curve.of(spread, start, stop), hook.warmup_length(epochs.length)
-        warmed = [_warmed(hook, phase, warm) for phase in regular.within(0, warm).phases]
-        return Curve((*warmed, *regular.within(warm, stop).phases))
-
+    curve = partial(curve_of, length, epochs, range(start, stop))
     return Schedule(
         curve(settings.lr_hook, settings.lr),
         None if settings.momentum is None else curve(settings.momentum_hook, settings.momentum),
@@ -65,6 +56,18 @@ def build(
         {name: curve(settings.lr_hook, base) for name, base in settings.groups.drawn.items()},
         length.by_epoch,
     )
+
+
+def curve_of(length: Length, epochs: Epochs, run: range, hook: Hook | None, base: float) -> Curve:
+    """What a hook makes of one starting value over the iterations of this launch."""
+    if hook is None:
+        return Curve.constant(base, run.start, run.stop)
+    count = Count(length.epochs, length.epochs) if hook.by_epoch else Count(length.total, run.stop)
+    phases = policy_of(hook).phases(hook, base, count)
+    spread = (_over_epochs(phase, epochs) if hook.by_epoch else phase for phase in phases)
+    regular, warm = Curve.of(spread, run.start, run.stop), hook.warmup_length(epochs.length)
+    warmed = [_warmed(hook, phase, warm) for phase in regular.within(0, warm).phases]
+    return Curve((*warmed, *regular.within(warm, run.stop).phases))
 
 
 def _over_epochs(phase: Phase, epochs: Epochs) -> Phase:

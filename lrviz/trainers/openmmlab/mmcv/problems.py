@@ -124,10 +124,8 @@ def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     rates = {"the rate": settings.lr} if floor > settings.lr else groups
     name, base = min(rates.items(), key=lambda each: each[1], default=("", 0))
     if floor > base > 0:
-        key, effect = (
-            hook.key_of("min_lr"),
-            "is held at it" if hook.policy == "Step" else "climbs to it",
-        )
+        key = hook.key_of("min_lr")
+        effect = "is held at it" if hook.policy == "Step" else "climbs to it"
         yield warning(
             key,
             f"min_lr is {number(floor / base)} times {name} of {rate(base)}, which {effect}",
