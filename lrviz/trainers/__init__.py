@@ -69,7 +69,7 @@ TRAINERS = {
         "python",
         signs=r"\n(_base_|lr_config|total_epochs) *=|\nrunner *= *(dict\(|\{)",
         hallmark=r"(?m)^(_base_|lr_config) *=",
-        other_signs=r"\n(lr_config|optimizer_config|runner):",
+        other_signs=r"\n(lr_config|optimizer_config):",
     ),
     "mmengine": Entry(
         "openmmlab.mmengine",

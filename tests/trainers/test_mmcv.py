@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -273,3 +274,88 @@ def test_a_log_without_its_config_has_nothing_to_compare():
     result = cli("verify", log)
     assert result.exit_code == 2
     assert "the config that it ran with is not in it" in said(result.stderr)
+
+
+def logged(rates, dump=BASE, form=".3e"):
+    """The log of a run with 10 iterations an epoch, and a rate for the end of each."""
+    entry = "2024-01-01 09:00:00,000 - mmdet - INFO - "
+    lines = (
+        f"{entry}Epoch [{n}][10/10]\tlr: {lr:{form}}, eta: 0\n" for n, lr in enumerate(rates, 1)
+    )
+    config = f"{entry}Config:\n{dump}\n" if dump else ""
+    return write(config + "".join(lines), "run/20240101_090000.log")
+
+
+STEPPED = [0.01] * 8 + [0.001] * 3 + [0.0001]
+
+
+def test_a_constructors_factor_cannot_hide_a_missing_decay():
+    own = "momentum=0.9, constructor='LayerDecay', paramwise_cfg=dict(layer_decay_rate=0.5)"
+    dump = BASE.replace("momentum=0.9", own)
+    assert verify(logged([lr / 8 for lr in STEPPED], dump)) == ("match", 12)
+    assert verify(logged([0.01 / 8] * 12, dump))[0] == "mismatch"
+
+
+def test_the_logged_group_may_be_one_that_is_not_drawn():
+    groups = {f"part{n}": {"lr_mult": n / 20} for n in range(1, 11)}
+    dump = BASE.replace("momentum=0.9", f"paramwise_cfg=dict(custom_keys={groups})")
+    assert verify(logged([lr / 2 for lr in STEPPED], dump)) == ("match", 12)
+
+
+def test_mmdetection_1_logs_its_file_as_written_and_five_decimals():
+    early = BASE.replace("samples_per", "imgs_per").replace("\nrunner", "\n\ntotal_epochs = 12\n# ")
+    assert verify(logged(STEPPED, early, ".5f")) == ("match", 12)
+    assert verify(logged([*STEPPED[:-1], math.nan], early, ".5f"))[0] == "mismatch"
+
+
+def test_pasted_lines_are_held_to_the_config_beside_them():
+    write(BASE, "run/retinanet.py")
+    assert verify(logged(STEPPED, dump="")) == ("match", 12)
+
+
+def event(step, rate):
+    """One record of an event file, with its checksums left at 0."""
+    value = b"\x0a\x0dlearning_rate\x15" + struct.pack("<f", rate)
+    data = b"\x09" + bytes(8) + bytes([0x10, step, 0x2A, len(value) + 2, 0x0A, len(value)]) + value
+    return struct.pack("<QI", len(data), 0) + data + bytes(4)
+
+
+def test_an_event_file_and_the_saved_config():
+    write(BASE, "run/retinanet.py")
+    events = event(80, 0.01) + event(81, 0.001) + event(120, 0.0001)
+    write(events, "run/tf_logs/events.out.tfevents.1.host")
+    assert verify("run", "--samples", 20) == ("match", 3)
+    assert verify("run", "--samples", 40)[0] == "mismatch"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("lr_config = dict(gamma=0)", {"lr_config.gamma": "bad-decay-factor"}),
+        ("lr_config = dict(gamma=10)", {"lr_config.gamma": "bad-decay-factor"}),
+        ("lr_config = dict(gamma=[0.1])", {"lr_config.gamma": "wrong-type"}),
+        (
+            ITERATIONS + "lr_config = dict(by_epoch=True, gamma=[0.1])",
+            {"lr_config.by_epoch": "policy-never-applied"},
+        ),
+        ("runner = dict(max_epochs=100)", {"lr_config.step": "decays-too-early"}),
+        (
+            "optimizer = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.01))))\n"
+            "lr_config = dict(min_lr=0.0002)",
+            {"lr_config.min_lr": "floor-above-rate"},
+        ),
+    ],
+)
+def test_factors_and_floors(text, expected):
+    assert rules_by_key(child(text), "--samples", 100) == expected
+
+
+def test_the_recipes_batch():
+    write(BASE + "auto_scale_lr = dict(enable=False, base_batch_size=16)", "base.py")
+    path = write("_base_ = 'base.py'", "config.py")
+    assert findings(path, "--samples", 800) == findings(path, "--samples", 800, "--gpus", 8) == []
+    (found,) = findings(path, "--samples", 800, "--gpus", 1)
+    assert (found["rule"], "0.00125" in found["help"]) == ("batch-misfits-recipe", True)
+    # A file with a rate of its own for 60 a GPU was never made for a total of 16.
+    write("_base_ = 'base.py'\ndata = dict(samples_per_gpu=60)\noptimizer = dict(lr=0.1)", path)
+    assert findings(path, "--samples", 8000, "--gpus", 1) == []

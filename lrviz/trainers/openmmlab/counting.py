@@ -68,6 +68,8 @@ def count_samples(
     except MalformedError as error:
         span = error.span or plan.tree.place(key)
         return Launch(problems=[unusable_data(span, error.message, error.help)])
+    except OSError as error:
+        raise LrvizError(f"cannot read {error.filename}: {error.strerror}") from None
     source = shortened(" + ".join(part.source for part in parts), 100)
     return Launch(
         samples=Given(sum(part.samples for part in parts), Origin.DISK, source),

@@ -44,7 +44,10 @@ def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
         if by_name := _in_name(source.name, root.get(batch_key)):
             return by_name
         if rate and rate.span.source is source:
-            break  # a name further down is that of another rate
+            # A name further down is that of another rate, as is a total that this batch rules out.
+            each = root.find(batch_key)
+            is_own = each and each.span.source is source
+            return None if is_own and total % (as_number(root.get(batch_key)) or 1) else by_key
     return by_key
 
 

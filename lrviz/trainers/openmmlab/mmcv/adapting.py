@@ -9,13 +9,12 @@ from lrviz.config import Node
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
 from lrviz.trainers.openmmlab.adapting import is_adaptive, scaling_keys, side_timings
-from lrviz.trainers.openmmlab.mmcv.length import BATCHES
-from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, ITERS, TOTAL
+from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL, batch_key
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
     root = plan.root
-    batch = next((key for key in BATCHES if root.find(key)), BATCH)
+    batch = batch_key(root)
     by_epoch = root.get(ITERS) is None
     epochs = [key for key in (EPOCHS, TOTAL) if root.get(key) is not None]
     timings = [

@@ -35,7 +35,7 @@ def is_yaml(root: Node) -> bool:
 
 def recognises(root: Node) -> bool:
     if is_yaml(root):
-        signs = ("lr_config.policy", "optimizer_config.grad_clip", EPOCHS)
+        signs = ("lr_config.policy", "optimizer_config.grad_clip")
         return any(map(root.find, signs)) or (LR_CONFIG in root.entries and bool(root.find(LR)))
     if not any(root.find(key) for key in _NEWER_SIGNS):
         sections = (root.find(key) for key in _SIGNS)

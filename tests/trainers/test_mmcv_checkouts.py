@@ -1,0 +1,161 @@
+"""What the code around a config changes about the reading of mmcv 1.x and Det3D."""
+
+import json
+
+import pytest
+from support import cli, findings, rows, said, write
+
+CONFIG = """\
+model = dict(type='BEVFormer')
+data = dict(samples_per_gpu=2, train=dict(type='Scenes'))
+optimizer = dict(type='SGD', lr=0.01, momentum=0.9)
+optimizer_config = dict(grad_clip=None)
+lr_config = dict(policy='step', step=[8, 11])
+runner = dict(type='EpochBasedRunner', max_epochs=12)
+"""
+SCRIPT = """\
+from mmcv import Config
+from mmdet3d.apis import train_model
+from mmdet.apis import set_random_seed
+
+def main():
+    if args.autoscale_lr:
+        cfg.optimizer['lr'] = cfg.optimizer['lr'] * len(cfg.gpu_ids) / 8
+    if 'runner' not in cfg:
+        cfg.runner = dict(type='EpochBasedRunner', max_epochs=cfg.total_epochs)
+"""
+SCENES = "class Scenes(NuScenesDataset):\n    pass\n"
+RUNNER = "runner['type'] = 'Mine'"
+HOOK = "custom_hooks = [dict(type='Mine')]"
+DET3D = """\
+model = dict(type='PointPillars')
+data = dict(samples_per_gpu=2, train=dict(type='WaymoDataset'))
+optimizer = dict(type='adam', amsgrad=0.0, wd=0.01, fixed_wd=True)
+lr_config = dict(type='one_cycle', lr_max=0.003, moms=[0.95, 0.85], div_factor=10.0, pct_start=0.4)
+total_epochs = 6
+"""
+
+
+def in_checkout(line="", code="", script="", config=CONFIG):
+    write(SCRIPT + script, "tools/train.py")
+    write(f"{code}\n\n{'' if 'class Scenes' in code else SCENES}", "projects/plugin/parts.py")
+    return write(f"{config}{line}\n", "projects/configs/a.py")
+
+
+def claims(*args):
+    found = findings(*args, "--samples", 100, "--ignore", "duplicate-key")
+    return [(each["severity"], each["rule"]) for each in found]
+
+
+def method(base, name, body="pass"):
+    return f"class Mine({base}):\n    def {name}(self, runner, clip=None):\n        {body}"
+
+
+DOUBT, DECLINED = [("note", "uncertain-schedule")], [("note", "cannot-simulate")]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "expected"),
+    [
+        ("", "", []),
+        (RUNNER, method("EpochBasedRunner", "run_iter"), []),
+        (RUNNER, method("EpochBasedRunner", "train", "super().train(runner)"), []),
+        (RUNNER, method("EpochBasedRunner", "train"), DOUBT),
+        (RUNNER, method("EpochBasedRunner", "run_iter", "group['lr'] *= 2"), DOUBT),
+        (RUNNER, method("BaseRunner", "run"), DECLINED),
+        (f"{RUNNER}\nrunner['clip'] = 1", method("EpochBasedRunner", "__init__"), []),
+        (HOOK, method("Hook", "before_run", "print(group['lr'])"), []),
+        (HOOK, method("Hook", "before_run", 'group["lr"] = 0'), DOUBT),
+        (HOOK, method("StepLrUpdaterHook", "get_lr"), DECLINED),
+        ("custom_hooks = [dict(type='LrPrinter')]", "class LrPrinter(Hook):\n    pass", []),
+        ("lr_config['policy'] = 'Steps'", "class StepsLrUpdaterHook(Hook):\n    pass", DECLINED),
+        ("lr_config['policy'] = 'Steps'", "", [("error", "invalid-value")]),
+        ("", "class StepLrUpdaterHook(LrUpdaterHook):\n    pass", DOUBT),
+        ("", "class Scenes(CustomDataset):\n    pass", DOUBT),
+        ("", "class Scenes(CustomDataset):\n  def _set_group_flag(s):\n    s.flag = zeros()", []),
+        ("", "class Scenes(Scenes):\n    pass", DOUBT),
+        ("", "class Scenes(:\n", DOUBT),
+        ("optimizer['type'] = 'AdamW'", "momentum = 1", [("error", "unknown-argument")]),
+    ],
+)
+def test_a_class_is_judged_by_its_code(line, code, expected):
+    assert claims(in_checkout(line, code)) == expected
+
+
+def test_a_runner_that_cannot_be_read_is_drawn_with_a_doubt():
+    line = "runner = dict(type='EpochBasedRunnerAmp', max_epochs=12, amp=True)"
+    path = write(f"{CONFIG}{line}".replace("Scenes", "KittiDataset"), "a.py")
+    assert sorted(claims(path)) == [*DOUBT, ("warning", "unknown-argument")]
+
+
+def test_a_script_that_sets_the_rate_or_takes_a_key_out():
+    assert claims(in_checkout(script="    cfg.optimizer.lr *= world_size\n")) == DOUBT
+    path = in_checkout("optimizer['scale'] = 2", script="    cfg.optimizer.pop('scale')\n")
+    assert claims(path) == [("warning", "unknown-argument")]
+
+
+def test_a_checkout_from_before_the_runner_section():
+    setup = "def train(cfg):\n    runner.register_training_hooks(cfg.data.samples_per_gpu)\n"
+    write(setup, "mmdet/apis/train.py")
+    write("from mmdet.apis import train_detector", "tools/train.py")
+    scaled = "auto_scale_lr = dict(enable=True, base_batch_size=2)"
+    path = write(f"{CONFIG}total_epochs = 20\n{scaled}".replace("Scenes", "DOTADataset"), "a.py")
+    assert claims(path) == [("warning", "unused-key")] * 2
+    assert len(rows(path, "--samples", 4)) == 2 * 20
+
+
+@pytest.mark.parametrize(
+    ("line", "severity"),
+    [("del runner\ntotal_epochs = 12", "warning"), ("", "error")],
+)
+def test_a_policy_of_an_older_release(line, severity):
+    policy = "lr_config = dict(policy='CosineAnealing', min_lr=0)"
+    path = write(f"{CONFIG}{policy}\n{line}".replace("Scenes", "KittiDataset"), "a.py")
+    assert claims(path) == [(severity, "invalid-value")]
+
+
+def test_a_segmentor_drops_its_last_batch():
+    path = write(CONFIG.replace("BEVFormer", "EncoderDecoder3D"), "a.py")
+    # Each of two GPUs gets ceil(11 / 2) = 6 samples, or ceil(9 / 2) = 5.
+    assert [len(rows(path, "--samples", n, "--gpus", 2)) // 12 for n in (11, 9)] == [3, 2]
+
+
+def test_a_batch_for_another_loader_is_asked_for():
+    path = write(CONFIG.replace("samples_per_gpu=2, ", "") + "batch_size = 8", "a.py")
+    assert claims(path) == DECLINED
+    assert len(rows(path, "--samples", 16, "--batch-size", 8)) == 2 * 12
+
+
+def test_bevfusions_yaml_is_declined_by_name():
+    write("lr_config:\n  policy: cyclic\noptimizer:\n  lr: 1.0e-4\n", "configs/default.yaml")
+    write("runner:\n  image: ubuntu\n", "configs/ci.yaml")
+    (found,) = findings("configs")
+    assert (found["rule"], "BEVFusion" in found["message"]) == ("cannot-simulate", True)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("", []),
+        ("optimizer['lr'] = 0.1", [("warning", "unused-key")]),
+        ("lr_config['pct_strat'] = 0.1", [("warning", "unknown-key")]),
+        ("lr_config['type'] = 'exponential_decay'", DECLINED),
+        ("optimizer = dict(TYPE='adam', VALUE=dict(wd=0.01))", []),
+    ],
+)
+def test_det3d(line, expected):
+    assert claims(write(DET3D + line, "a.py")) == expected
+
+
+def test_det3d_with_another_scheduler_is_not_certain():
+    write("from det3d.torchie import Config", "tools/train.py")
+    write("class OneCycle:\n    pass", "det3d/solver/learning_schedules_fastai.py")
+    answer = cli("plot", write(DET3D, "configs/a.py"), "--samples", 100, "--format", "json")
+    assert not json.loads(answer.stdout)["certain"]
+
+
+@pytest.mark.parametrize("config", [CONFIG, DET3D])
+def test_a_version_that_means_nothing(config):
+    result = cli("plot", write(config, "a.py"), "--samples", 9, "--trainer-version", "banana")
+    assert result.exit_code == 2
+    assert "version" in said(result.stderr)

@@ -1,0 +1,180 @@
+"""Counting the samples of OpenMMLab's and Det3D's datasets. The lengths are worked out by hand."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+from support import cli, write
+
+MMCV = """\
+model = dict(type='Detector')
+optimizer = dict(type='SGD', lr=0.01)
+optimizer_config = dict()
+lr_config = dict(policy='fixed')
+total_epochs = 1
+data = dict(samples_per_gpu=1, train=%r)
+"""
+EARLY = MMCV.replace("samples_per_gpu", "imgs_per_gpu")
+DET3D = """\
+lr_config = dict(type='one_cycle', lr_max=0.1, moms=[0.9, 0.8], div_factor=2, pct_start=0.5)
+total_epochs = 1
+data = dict(samples_per_gpu=1, train=%r)
+"""
+MMENGINE = """\
+model = dict(type='Detector')
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
+train_cfg = dict(by_epoch=True, max_epochs=1)
+train_dataloader = dict(batch_size=1, sampler=dict(type='DefaultSampler'), dataset=%r)
+"""
+COCO = {"type": "CocoDataset", "ann_file": "coco.json"}
+DOTA = {"type": "DOTADataset", "ann_file": "labels/"}
+NUSCENES = {"type": "NuScenesDataset", "ann_file": "old.pkl", "classes": ["car", "bus"]}
+FILTERED = {"filter_cfg": {"filter_empty_gt": True, "min_size": 32}}
+# Each frame's objects: the class, and whether it is valid.
+FRAMES = [[("car", True)]] * 5 + [[("car", True), ("bus", True)], [("bus", False)], []] * 2
+
+
+@pytest.fixture(autouse=True)
+def data():
+    # A person, a person on a tiny image, a drone, a drone, and nothing.
+    images = [{"id": n, "width": 64, "height": 31 if n == 1 else 48} for n in range(5)]
+    boxes = [{"image_id": n, "category_id": 1 + n // 2, "iscrowd": 1} for n in range(4)]
+    categories = [{"id": 1, "name": "person"}, {"id": 2, "name": "drone"}]
+    write(
+        json.dumps({"images": images, "annotations": boxes, "categories": categories}), "coco.json"
+    )
+    write(pickle.dumps(images), "images.pkl")
+    box = "0 0 9 0 9 9 0 9 ship"
+    labels = (f"{box} 0\n", f"{box} 2\n", "0 0 9 9 9 10 0 1 ship 0\n", "")  # the third is thin
+    for number, text in enumerate(labels):
+        write(text, f"labels/{number}.txt")
+    old = [
+        {
+            "timestamp": -number,
+            "gt_names": np.array([name for name, _ in frame]),
+            "valid_flag": np.array([is_valid for _, is_valid in frame]),
+        }
+        for number, frame in enumerate(FRAMES)
+    ]
+    write(pickle.dumps({"infos": old}), "old.pkl")
+    write(pickle.dumps(old), "list.pkl")
+    label = {"car": 0, "bus": 3}
+    new = [[{"bbox_label_3d": label[n], "num_lidar_pts": int(ok)} for n, ok in f] for f in FRAMES]
+    write(pickle.dumps({"data_list": [{"instances": each} for each in new]}), "new.pkl")
+
+
+def check(trainer, dataset):
+    config = write(trainer % (dataset,), "a.py")
+    result = cli("check", "--format", "json", "python", "tools/train.py", config)
+    answer = json.loads(result.stdout)
+    said = " ".join(f"{found['message']} {found['help']}" for found in answer["findings"])
+    return answer["samples"], result.exit_code, said
+
+
+def cbgs(dataset):
+    return {"type": "CBGSDataset", "dataset": dataset}
+
+
+def repeated(dataset):
+    return {"type": "RepeatDataset", "times": 3, "dataset": dataset}
+
+
+@pytest.mark.parametrize(
+    ("trainer", "dataset", "samples"),
+    [
+        (MMCV, COCO, 1),
+        (MMCV, COCO | {"classes": ["person", "drone"]}, 3),
+        (MMCV, COCO | {"filter_empty_gt": False}, 4),
+        (MMCV, COCO | {"ann_file": ["coco.json", "coco.json"]}, 2),
+        (EARLY, COCO, 3),
+        (EARLY, {"type": "CustomDataset", "ann_file": "images.pkl"}, 4),
+        (MMENGINE, COCO, 5),
+        (MMENGINE, COCO | {"indices": -2}, 2),
+        (MMENGINE, COCO | FILTERED | {"metainfo": {"classes": "drone"}}, 2),
+        (MMCV, DOTA, 2),
+        (MMCV, DOTA | {"difficulty": 1}, 1),
+        (MMCV, DOTA | {"filter_empty_gt": False}, 4),
+        (MMENGINE, DOTA | FILTERED, 3),
+        (MMCV, repeated(DOTA), 2),
+        (MMCV, [repeated(DOTA), DOTA], 8),
+        (MMENGINE, {"type": "ConcatDataset", "datasets": [DOTA, COCO]}, 9),
+        (MMCV, NUSCENES | {"data_root": "not joined", "load_interval": 4}, 3),
+        (MMCV, {"type": "KittiDataset", "ann_file": "list.pkl"}, 11),
+        # Each class gets half of the frames that hold either: 7 + 4, or 7 + 2 valid ones.
+        (MMCV, cbgs(NUSCENES), 10),
+        (MMCV, cbgs(NUSCENES | {"use_valid_flag": True}), 8),
+        (
+            MMENGINE,
+            cbgs(
+                {
+                    "type": "NuScenesDataset",
+                    "ann_file": "new.pkl",
+                    "metainfo": {"classes": ["car", "bus"]},
+                }
+            ),
+            8,
+        ),
+        (
+            DET3D,
+            {"type": "NuScenesDataset", "info_path": "list.pkl", "class_names": ["car", "bus"]},
+            10,
+        ),
+        (DET3D, {"type": "WaymoDataset", "info_path": "list.pkl", "load_interval": 2}, 6),
+    ],
+    ids=lambda value: "" if isinstance(value, str) else None,
+)
+def test_length(trainer, dataset, samples):
+    assert check(trainer, dataset)[:2] == (samples, 0)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "dataset", "status", "words"),
+    [
+        (MMCV, COCO, 0, "classes=('person', 'drone')"),
+        (MMENGINE, COCO | FILTERED | {"metainfo": {"classes": ["person", "Drone"]}}, 0, "'Drone'"),
+        (MMCV, cbgs(NUSCENES | {"classes": ["car", "truck"]}), 1, "no frame has 'truck'"),
+        (MMCV, DOTA | {"ann_file": "absent/"}, 1, "absent does not exist"),
+        (MMCV, DOTA | {"ann_file": "."}, 2, "no .txt files"),
+        (MMCV, DOTA | {"ann_file": "coco.json"}, 2, "coco.json"),
+        (MMCV, COCO | {"ann_file": "old.pkl"}, 2, "cannot be read as COCO"),
+        (MMCV, NUSCENES | {"load_interval": 0}, 2, "old.pkl"),
+        (MMCV, {"type": "VOCDataset", "ann_file": "coco.json"}, 2, "cannot count a VOCDataset"),
+        (MMCV, {"type": "ClassBalancedDataset", "dataset": COCO}, 2, "ClassBalancedDataset"),
+        (MMCV, COCO | {"file_client_args": {"backend": "petrel"}}, 2, "on this machine"),
+    ],
+    ids=lambda value: "" if isinstance(value, str) else None,
+)
+def test_what_is_amiss(trainer, dataset, status, words):
+    _, exit_code, said = check(trainer, dataset)
+    assert (exit_code, words in said) == (status, True)
+
+
+def test_labels_with_dotas_header_crash_the_trainer():
+    write("imagesource:GoogleEarth\ngsd:0.1\n", "labels/raw.txt")
+    _, exit_code, said = check(MMCV, DOTA)
+    assert (exit_code, "line 1 of labels/raw.txt" in said) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "samples"),
+    [
+        ("Drones(CocoDataset)", "CLASSES = ('drone',)", 2),
+        ("Drones(CocoDataset)", "METAINFO = dict(classes=('drone', 'person'))", 3),
+        ("CocoDataset(CustomDataset)", "CLASSES = ('drone',)", 2),
+        ("Drones(CocoDataset)", "CLASSES = tuple(names)", None),
+        ("Drones(CocoDataset)", "def _filter_imgs(self): pass", None),
+        ("Drones(CocoDataset)", "def __init__(self): self.data_infos = []", None),
+    ],
+)
+def test_a_class_of_the_checkout(name, body, samples):
+    write("import mmdet", "tools/train.py")
+    write(f"class {name}:\n    {body}\n", "mmdet/datasets/mine.py")
+    assert check(MMCV, COCO | {"type": name.partition("(")[0]})[0] == samples
+
+
+def test_plot_counts_from_the_checkouts_folder(monkeypatch):
+    write("import mmrotate", "tools/train.py")
+    write(MMCV % DOTA, "configs/a.py")
+    monkeypatch.chdir("configs")
+    assert json.loads(cli("plot", "a.py", "--format", "json").stdout)["iterations"] == 2
