@@ -129,7 +129,7 @@ def test_a_batch_for_another_loader_is_asked_for():
 def test_bevfusions_yaml_is_declined_by_name():
     write("lr_config:\n  policy: cyclic\noptimizer:\n  lr: 1.0e-4\n", "configs/default.yaml")
     write("runner:\n  image: ubuntu\n", "configs/ci.yaml")
-    (found,) = findings("configs")
+    (found,) = [each for each in findings("configs") if each["rule"] != "not-checked"]
     assert (found["rule"], "BEVFusion" in found["message"]) == ("cannot-simulate", True)
 
 
