@@ -16,7 +16,7 @@ from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.common.starter import open_checkpoint
-from lrviz.trainers.openmmlab.mmengine.resuming import GROUPS, STATES
+from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES
 from lrviz.workspace.command import Command, with_flag, without_flag
 
 

@@ -3,34 +3,28 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator
 
-from lrviz import limits
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Length, Origin, Reader, Resume
 from lrviz.trainers.common.continuity import NOTICEABLE
 from lrviz.trainers.common.kinds import checkpoint_overrides_key
-from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.openmmlab.mmengine.building import build, walk_of
+from lrviz.trainers.openmmlab.mmengine.building import build, tracks
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     MOMENTUM,
     RATE,
     SCALING,
     SCHEDULERS,
-    WEIGHT_DECAY,
     Entry,
     Restored,
     Settings,
 )
+from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES, as_saved
 from lrviz.words import rate
 
 AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
-GROUPS, STATES = "param_groups", "param_schedulers"  # what Checkpoint.saved holds
 
 
 def resumed(keys: Reader, own: Settings, length: Length, resume: Resume[Settings]) -> Settings:
@@ -45,94 +39,40 @@ def resumed(keys: Reader, own: Settings, length: Length, resume: Resume[Settings
         keys.decline(SCHEDULERS, message, AFRESH)
         return own
     restored = Restored(first, resume.checkpoint.epochs, start)
-    is_read = resume.checkpoint.origin is Origin.DISK
-    settings = own._replace(
-        restored=_as_saved(restored, resume.checkpoint.saved) if is_read else restored
-    )
-    for key, title in _unfit_additions(settings, first):
-        message = f"the checkpoint lacks what {title} keeps in the optimizer"
-        remedy = f"to add it, {AFRESH}"
-        keys.reject(f"{key}.type", message, remedy, blocks=False, proposal=Proposal(afresh=True))
+    is_read, saved = resume.checkpoint.origin is Origin.DISK, resume.checkpoint.saved
+    restored = as_saved(restored, saved) if is_read else restored
+    settings = own._replace(restored=restored)
+    unfit = _unfit_additions(own, restored, saved.get(GROUPS)) if restored.has_optimizer else ()
+    for entry in unfit:
+        message = f"the checkpoint lacks what {entry.title} keeps in the optimizer"
+        remedy, change = f"to add it, {AFRESH}", Proposal(afresh=True)
+        keys.reject(f"{entry.key}.type", message, remedy, blocks=False, proposal=change)
     # The state may be older than the config that was saved with it.
     may_differ = SCHEDULERS if is_read and own.loop == first.loop else ""
-    is_whole = not is_read or resume.checkpoint.saved.keys() == {GROUPS, STATES}
+    is_whole = not is_read or saved.keys() == {GROUPS, STATES}
     if is_whole and (key := next(_changed_keys(own, first), may_differ)):
         _report_override(keys, key, build(settings, length, resume), build(own, length, None))
     return settings
 
 
-def _as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
-    """With the state in the file, which an earlier resume may have taken from another config."""
-    first, states = restored.first, saved.get(STATES, ())
-    entries = [
-        _in_state(e, states[e.position], restored)
-        for e in first.entries
-        if e.position < len(states)
-    ]
-    groups = [group for group in saved.get(GROUPS, ()) if isinstance(group, dict)]
-    values = [value for group in groups for value in _values(group)]
-    rates, scale = [initial for target, initial, _ in values if target == LR], first.scale
-    base = first.optimizer.rate if first.optimizer else 0
-    if base and rates and not any(math.isclose(base * scale, each) for each in rates):
-        scale = max(rates) / max(base, *first.groups.rates.values(), 0)
-    first = first._replace(entries=entries, classes=first.classes[: len(states)], scale=scale)
-    return restored._replace(first=first, has_optimizer=GROUPS in saved, values=values)
-
-
-def _values(group: Mapping[str, Any]) -> Iterator[tuple[str, float, float]]:
-    for target in (LR, MOMENTUM, WEIGHT_DECAY):
-        now = as_number(group.get(target))
-        if now is not None and (initial := as_number(group.get(f"initial_{target}", now))):
-            yield target, initial, now
-
-
-def _in_state(entry: Entry, state: object, restored: Restored) -> Entry:
-    """A scheduler as its state_dict has it: in its own ticks, counted from when it was built."""
-    if not isinstance(state, dict):
-        return entry
-    begin, end, steps = (as_number(state.get(name)) for name in ("begin", "end", "_global_step"))
-    if begin is None or steps is None:
-        return entry
-    by_epoch = bool(state.get("by_epoch"))
-    late = (restored.epochs if by_epoch else restored.iteration) - steps
-    late = late if late > 1 else 0  # a checkpoint can be saved ahead of the last step
-    return entry._replace(
-        by_epoch=by_epoch,
-        converted=False,
-        begin=begin + late,
-        end=(end or limits.ITERATIONS) + late,
-        arguments={name: _saved(state.get(name), own) for name, own in entry.arguments.items()},
-    )
-
-
-def _saved(value: Any, written: Any) -> Any:
-    if not isinstance(written, list):
-        return written if as_number(value) is None or isinstance(written, bool) else value
-    counted = next(iter(getattr(value, "args", ())), None)  # milestones are held in a Counter
-    if isinstance(counted, dict) and all(type(n) is int for n in counted.values()):
-        value = list(islice(Counter(counted).elements(), limits.MILESTONES))
-    is_numbers = isinstance(value, list) and None not in map(as_number, value)
-    return value if is_numbers else written
-
-
-def _unfit_additions(own: Settings, first: Settings) -> Iterator[tuple[str, str]]:
+def _unfit_additions(own: Settings, restored: Restored, saved: object) -> Iterator[Entry]:
     """Two kinds keep values of their own in the optimizer, which the checkpoint wipes out."""
-    walk = walk_of(own, LR, 1)[0]
-    in_force, stop = (
-        {t.position: t for t in walk.tracks},
-        walk.epochs.start_of(own.loop.epochs or 0),
-    )
+    first, loop = restored.first, own.loop
+    held = {*saved[0]} if isinstance(saved, list) and saved and isinstance(saved[0], dict) else ()
+    has_cycle = "max_lr" in held or any(entry.kind == "OneCycle" for entry in first.entries)
     has_betas = own.optimizer and own.optimizer.momentum_key == "betas"
-    has_cycle = any(entry.kind == "OneCycle" for entry in first.entries)
-    for entry in own.entries:
-        if entry.target == MOMENTUM:
-            fails = has_betas and not first.of(MOMENTUM)
-        else:  # its tick 0 has passed, when it was built, if it begins at 0
-            track, k = in_force.get(entry.position), 1 if entry.begin <= 0 else 0
-            acts = track and k < track.ticks and walk.iteration_of(track, k) <= stop
-            fails = entry.kind == "OneCycle" and not has_cycle and acts
-        if fails and entry.position >= len(first.classes):
-            yield entry.key, entry.title
+    added = [entry for entry in own.entries if entry.position >= len(first.classes)]
+    if has_betas and not ("momentum" in held or first.of(MOMENTUM)):
+        yield from (entry for entry in added if entry.target == MOMENTUM)
+    left = (loop.epochs or 0) - restored.epochs
+    batches = (
+        left * (loop.per_epoch or 0) if loop.by_epoch else (loop.extent or 0) - restored.iteration
+    )
+    for entry, track in zip(own.of(LR), tracks(own, LR, 1), strict=True):
+        k = 0 if track.first else 1  # its tick 0 has passed, when it was built
+        acts = k < track.ticks and track.first + k <= (left if track.by_epoch else batches)
+        if entry in added and entry.kind == "OneCycle" and acts and not has_cycle:
+            yield entry
 
 
 def _changed_keys(own: Settings, first: Settings) -> Iterator[str]:

@@ -1,0 +1,77 @@
+"""The state of the optimizer and the schedulers in a checkpoint, as settings."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from lrviz import limits
+from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.openmmlab.mmengine.settings import (
+    LR,
+    MOMENTUM,
+    WEIGHT_DECAY,
+    Entry,
+    Restored,
+)
+
+GROUPS, STATES = "param_groups", "param_schedulers"  # what Checkpoint.saved holds
+
+
+def as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
+    """With the state in the file, which an earlier resume may have taken from another config."""
+    first, states = restored.first, saved.get(STATES, ())
+    entries = [
+        _in_state(e, states[e.position], restored)
+        for e in first.entries
+        if e.position < len(states)
+    ]
+    groups = [group for group in saved.get(GROUPS, ()) if isinstance(group, dict)]
+    values = [value for group in groups for value in _values(group)]
+    if any("max_lr" in group for group in groups):  # OneCycle has replaced their initial_lr
+        values = [value for value in values if value[0] != LR]
+    rates, scale = [initial for target, initial, _ in values if target == LR], first.scale
+    base = first.optimizer.rate if first.optimizer else 0
+    if base and rates and not any(math.isclose(base * scale, each) for each in rates):
+        scale = max(rates) / max(base, *first.groups.rates.values(), 0)
+    first = first._replace(entries=entries, classes=first.classes[: len(states)], scale=scale)
+    return restored._replace(first=first, has_optimizer=GROUPS in saved, values=values)
+
+
+def _values(group: Mapping[str, Any]) -> Iterator[tuple[str, float, float]]:
+    for target in (LR, MOMENTUM, WEIGHT_DECAY):
+        now = as_number(group.get(target))
+        if now is not None and (initial := as_number(group.get(f"initial_{target}", now))):
+            yield target, initial, now
+
+
+def _in_state(entry: Entry, state: object, restored: Restored) -> Entry:
+    """A scheduler as its state_dict has it: in its own ticks, counted from when it was built."""
+    if not isinstance(state, dict):
+        return entry
+    begin, end, steps = (as_number(state.get(name)) for name in ("begin", "end", "_global_step"))
+    if begin is None or steps is None:
+        return entry
+    by_epoch = bool(state.get("by_epoch"))
+    late = (restored.epochs if by_epoch else restored.iteration) - steps
+    late = late if late > 1 else 0  # a checkpoint can be saved ahead of the last step
+    return entry._replace(
+        by_epoch=by_epoch,
+        converted=False,
+        begin=begin + late,
+        end=(end or limits.ITERATIONS) + late,
+        arguments={name: _saved(state.get(name), own) for name, own in entry.arguments.items()},
+    )
+
+
+def _saved(value: Any, written: Any) -> Any:
+    if not isinstance(written, list):
+        return written if as_number(value) is None or isinstance(written, bool) else value
+    counted = next(iter(getattr(value, "args", ())), None)  # milestones are held in a Counter
+    if isinstance(counted, dict) and all(type(n) is int for n in counted.values()):
+        value = list(islice(Counter(counted).elements(), limits.MILESTONES))
+    is_numbers = isinstance(value, list) and None not in map(as_number, value)
+    return value if is_numbers else written
