@@ -223,3 +223,30 @@ def test_a_missing_base_never_gives_a_constant_rate():
     path = write(text + "optim_wrapper = dict(optimizer=dict(lr=0.1))", "config.py")
     result = cli("plot", path, "--samples", 10, "--batch-size", 2)
     assert "param_scheduler may be in the base that was not found" in said(result.stderr)
+
+
+def test_a_crowd_of_schedulers_is_one_table():
+    crowd = [f"dict(type='ExponentialLR', gamma=0.999, begin={n})" for n in range(40)]
+    simulation = lrviz.simulate(config(*crowd), samples=3)
+    # By epoch 99 the one that began at n has decayed 99 - n times.
+    assert simulation.lr[-1] == close(0.01 * 0.999 ** sum(range(60, 100)))
+    assert len(simulation.schedule.lr.phases) < 12
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["'CosineAnnealingWeightDecay'", "'CosineAnnealingParamScheduler', param_name='weight_decay'"],
+)
+def test_weight_decay_is_a_curve_where_a_scheduler_moves_it(kind):
+    wrapper = "dict(optimizer=dict(type='AdamW', lr=0.01, weight_decay=0.04))"
+    path = config(f"dict(type={kind}, eta_min=0.4)", optim_wrapper=wrapper)
+    simulation = lrviz.simulate(path, samples=1)
+    assert list(simulation.weight_decay[[0, 50]]) == close([0.04, 0.22])
+    assert set(simulation.lr) == {0.01}
+    assert lrviz.simulate(config(WARMUP), samples=10).schedule.weight_decay is None
+
+
+def test_an_extended_run_keeps_its_decays_and_draws_no_warning():
+    path = config("dict(type='MultiStepLR', milestones=[60])")
+    resumed = lrviz.simulate(path, samples=2, resume_epoch=50, before={"epochs": 80})
+    assert [found for found in resumed.findings if found.severity != "note"] == []

@@ -1,0 +1,184 @@
+"""`lrviz check` on MMEngine's command line and checkpoints. The state is a real checkpoint's."""
+
+import os
+import pickle
+import zipfile
+from collections import Counter
+
+import pytest
+from support import write
+
+import lrviz
+from lrviz.trainers.openmmlab.command import parsed
+
+CONFIG = """\
+model = dict(type='RetinaNet')
+train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=6)
+train_dataloader = dict(batch_size=4, sampler=dict(type='DefaultSampler'), dataset=dict(type='D'))
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02, momentum=0.9))
+param_scheduler = [
+    dict(type='LinearLR', start_factor=0.1, by_epoch=False, end=10),
+    dict(type='CosineAnnealingLR', begin=1, end=6, eta_min=0.0002, convert_to_iter_based=True)]
+"""
+SCRIPT = """\
+from mmengine.runner import Runner
+parser = argparse.ArgumentParser()
+parser.add_argument('config')
+parser.add_argument('--resume', action='store_true')
+parser.add_argument('--amp', action='store_true')
+args = parser.parse_args()
+if args.amp:
+    optim_wrapper = cfg.optim_wrapper.type
+"""
+SAVED = "work_dirs/a/epoch_3.pth"
+TIMING = {"by_epoch": False, "_global_step": 42}
+STATES = [
+    {"start_factor": 0.1, "end_factor": 1.0, "begin": 0, "end": 10, **TIMING},
+    {"T_max": 70, "eta_min": 0.0002, "eta_min_ratio": None, "begin": 14, "end": 84, **TIMING},
+]
+AT_42, AT_83 = 0.013159268244311989, 0.0002099686412409856
+
+
+@pytest.fixture(autouse=True)
+def workspace(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    write(CONFIG, "a.py")
+
+
+def save(config=CONFIG, **parts):
+    contents = {
+        "meta": {"epoch": 3, "iter": 42, "cfg": config},
+        "message_hub": {"runtime_info": {"max_epochs": 6, "max_iters": 84}},
+        "optimizer": {"param_groups": [{"lr": AT_42, "initial_lr": 0.02, "momentum": 0.9}]},
+        "param_schedulers": STATES,
+    }
+    kept = {name: part for name, part in (contents | parts).items() if part is not None}
+    write(os.path.abspath(SAVED), "work_dirs/a/last_checkpoint")
+    with zipfile.ZipFile(SAVED, "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps(kept, 2))
+
+
+def check(flags="", start="python tools/train.py a.py"):
+    return lrviz.check(f"{start} {flags}", samples=54, torch="2.1")
+
+
+def found(answer, rule):
+    (finding,) = (each for each in answer.findings if each.rule == rule)
+    return finding
+
+
+def ends(answer):
+    return pytest.approx(list(answer.simulation.lr[[0, -1]]), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("1e-2", 0.01),
+        ("010", 10),
+        ("TRUE", True),
+        ("None", None),
+        ("none", "none"),
+        ("8,11", [8, 11]),
+        ("'[8, 11]'", [8, 11]),
+        ("[(1,2),[a],]", [[1, 2], ["a"]]),
+        ("[]", []),
+    ],
+)
+def test_values_are_read_as_dictaction_reads_them(text, value):
+    assert parsed(text) == value
+
+
+def test_options_add_up_and_index_lists():
+    options = (
+        "--cfg-options param_scheduler.0.start_factor=0.5 --cfg-options train_cfg.max_epochs=5"
+    )
+    simulation = check(options).simulation
+    assert (simulation.iterations, simulation.lr[0]) == (70, 0.01)
+
+
+@pytest.mark.parametrize(
+    "option", ["param_scheduler.2.end=9", "train_cfg.max_epochs.x=1", "seed", "a=[1,", "a=f(1,2)"]
+)
+def test_an_option_that_the_loader_dies_on(option):
+    assert found(check(f"--cfg-options '{option}'"), "refused-command").crash
+
+
+def test_an_option_that_nothing_reads_is_given_its_key():
+    (mended,) = (f.proposal.command for f in check("--cfg-options lr=0.1").findings if f.proposal)
+    assert mended.endswith("--cfg-options optim_wrapper.optimizer.lr=0.1")
+
+
+def test_auto_scale_lr_counts_all_gpus():
+    write(f"{CONFIG}auto_scale_lr = dict(enable=False, base_batch_size=16)", "a.py")
+    answer = check("--auto-scale-lr", "bash tools/dist_train.sh a.py 2")
+    assert (answer.simulation.iterations, answer.simulation.lr[0]) == (42, pytest.approx(0.001))
+
+
+def test_only_resume_goes_on_from_the_last_checkpoint():
+    save()
+    assert found(check(), "unexpected-start").proposal.command.endswith("a.py --resume")
+    answer = check("--resume")
+    assert (answer.resumes_from, ends(answer)) == (os.path.abspath(SAVED), [AT_42, AT_83])
+    assert check("--resume --work-dir other").resumes_from is None
+
+
+def test_without_its_marker_a_checkpoint_is_passed_over():
+    save()
+    os.remove("work_dirs/a/last_checkpoint")
+    answer = check("--resume")
+    assert answer.resumes_from is None
+    assert found(answer, "unexpected-start").proposal.command.endswith(f"--resume {SAVED}")
+
+
+def test_the_state_wins_over_the_config_that_was_saved_with_it():
+    edited = CONFIG.replace("lr=0.02", "lr=0.001").replace("0.0002", "0")
+    write(edited, "a.py")
+    save(edited)
+    answer = check("--resume")
+    assert ends(answer) == [AT_42, AT_83]
+    mended = found(answer, "checkpoint-overrides-key").proposal.command
+    assert "--resume" not in mended
+    assert lrviz.check(mended, samples=54).simulation.lr[0] == pytest.approx(0.0001)
+
+
+def test_saved_milestones_are_those_in_force():
+    config = CONFIG[: CONFIG.index("param_sch")]
+    config += "param_scheduler = [dict(type='MultiStepLR', milestones=[5])]"
+    state = {"milestones": Counter([4, 4]), "begin": 0, "end": 6, "by_epoch": True}
+    write(config, "a.py")
+    save(config, param_schedulers=[state | {"_global_step": 3}])
+    assert list(check("--resume").simulation.lr[[13, 14]]) == pytest.approx([AT_42, AT_42 / 100])
+
+
+def test_without_the_optimizer_the_rate_starts_from_the_warmups_first():
+    save(optimizer=None)
+    answer = check("--resume")
+    assert answer.simulation.lr[0] == pytest.approx(0.002)
+    assert "no state of the optimizer" in found(answer, "unexpected-start").message
+
+
+def test_weights_alone_cannot_be_resumed_from():
+    save(message_hub=None, meta={})
+    assert found(check("--resume"), "unusable-checkpoint").crash
+
+
+def test_other_gpus_get_the_batch_that_goes_on():
+    save()
+    answer = check("--resume", "bash tools/dist_train.sh a.py 2")
+    mended = found(answer, "resume-changes-schedule").proposal.command
+    assert mended.endswith("train_dataloader.batch_size=2")
+    assert ends(lrviz.check(mended, samples=54, torch="2.1")) == [AT_42, AT_83]
+
+
+def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
+    write(SCRIPT, "tools/train.py")
+    write(f"{CONFIG}resume = True\nload_from = 'coco.pth'", "a.py")
+    assert check().status() == 0
+    assert "coco.pth" in found(check("--resume"), "unusable-checkpoint").message
+    assert found(check("--amp"), "refused-command").crash
+
+
+def test_mmrotates_stock_script_refuses_the_local_rank_of_torch_2():
+    write(f"{CONFIG}default_scope = 'mmrotate'", "a.py")
+    assert found(check("", "bash tools/dist_train.sh a.py 2"), "refused-command").crash

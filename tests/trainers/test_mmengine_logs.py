@@ -1,6 +1,9 @@
 """`verify` on what the real MMEngine 0.10.7 wrote."""
 
+import gzip
+import re
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -104,3 +107,88 @@ def test_a_launch_that_has_logged_nothing_yet(run):
     log = (run / "train.log").read_text()
     Path("new.log").write_text(log[: log.index("Epoch(train)")])
     assert outcome("new.log") == ("no-data", 0)
+
+
+HEAD = """\
+2027/01/02 08:00:00 - mmengine - INFO - Config:
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01), {})
+param_scheduler = [dict(type='MultiStepLR', milestones=[2])]
+train_cfg = dict(by_epoch=True, max_epochs=3)
+train_dataloader = dict(batch_size=2, dataset=dict(type='X'))
+
+"""
+ENTRY = "2027/01/02 08:00:01 - mmengine - INFO - "
+LAYERS = "constructor='LayerDecayConstructor', paramwise_cfg=dict(layer_decay_rate=0.5)"
+
+
+def log(*rates, wrapper="", head=HEAD):
+    """One rate for each epoch of 20 iterations."""
+    lines = (f"{ENTRY}Epoch(train) [{n}][10/20]  lr: {r}  eta: 0\n" for n, r in enumerate(rates, 1))
+    Path("a.log").write_text(head.format(wrapper) + "".join(lines))
+    return "a.log"
+
+
+@pytest.mark.parametrize(
+    ("rates", "verdict"),
+    [
+        (("0.01", "0.01", "0.001"), "match"),
+        (("0.01", "0.01", "0.002"), "mismatch"),
+        (("1.0000e-02", "nan", "1.0000e-03"), "mismatch"),
+    ],
+)
+def test_plain_decimals_and_nan(rates, verdict):
+    assert outcome(log(*rates)) == (verdict, 3)
+
+
+def test_a_constructors_factor_is_stated_and_hides_no_missing_decay():
+    verified = lrviz.verify(log("1.2500e-03", "1.2500e-03", "1.2500e-04", wrapper=LAYERS))
+    assert verified.verdict == "match"
+    assert "0.5^3 times the base rate" in " ".join(verified.outcomes[0].launch.inferred)
+    assert outcome(log(*["1.2500e-03"] * 3, wrapper=LAYERS)) == ("mismatch", 3)
+
+
+def test_the_logged_group_may_be_one_that_is_not_drawn():
+    groups = {f"layer{n}": {"lr_mult": n} for n in range(2, 14)}
+    wrapper = f"paramwise_cfg=dict(custom_keys={groups})"
+    assert outcome(log("1.3000e-01", "1.3000e-01", "1.3000e-02", wrapper=wrapper)) == ("match", 3)
+
+
+def test_pasted_lines_need_a_config_beside_them():
+    path = log("1.0000e-02", "1.0000e-02", head="")
+    with pytest.raises(lrviz.LrvizError, match="the config that it ran with"):
+        lrviz.verify(path)
+    Path("mine.py").write_text(HEAD.format("").partition("\n")[2])
+    assert outcome(path) == ("match", 2)
+
+
+def test_an_evaluation_is_named_as_such():
+    Path("test.log").write_text(f"{HEAD.format('')}{ENTRY}Epoch(test) [5/5]  coco/mAP: 0.4\n")
+    with pytest.raises(lrviz.LrvizError, match="evaluation"):
+        lrviz.verify("test.log")
+
+
+def test_the_last_validation_finishes_a_run(run):
+    (run / "train.log").unlink()
+    assert lrviz.verify(run).unfinished
+    with open(run / "scalars.json", "a") as file:
+        file.write('{"coco/mAP": 0.4, "data_time": 0.1, "step": 6}\n')
+    assert lrviz.verify(run).unfinished is None
+
+
+def test_gzip_and_a_prefix_on_each_line(run):
+    text = re.sub("(?m)^(?=.|\n)", "[rank0]:", (run / "train.log").read_text())
+    Path("train.log.gz").write_bytes(gzip.compress(text.encode()))
+    assert outcome("train.log.gz") == ("match", 36)
+
+
+def test_an_event_file_beside_its_config():
+    def record(step, rate):
+        value = b"\x0a\x02lr\x15" + struct.pack("<f", rate)
+        event = b"\x09" + bytes(8) + bytes([0x10, step, 0x2A, 11, 0x0A, 9]) + value
+        return struct.pack("<QI", len(event), 0) + event + bytes(4)
+
+    Path("vis_data").mkdir()
+    Path("vis_data/config.py").write_text(HEAD.format("").partition("\n")[2])
+    Path("vis_data/events.out.tfevents.1.host").write_bytes(record(40, 0.01) + record(41, 0.001))
+    verified = lrviz.verify(".", samples=40)
+    assert (verified.verdict, verified.checked) == ("match", 2)

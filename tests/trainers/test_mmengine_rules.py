@@ -35,6 +35,10 @@ CRASHES = {
     scheduler("CosineLR"): f"{SCHEDULER}.type",
     scheduler("PolyLR", "begin=12"): f"{SCHEDULER}.end",
     scheduler("PolyLR", "_delete_=True"): f"{SCHEDULER}._delete_",
+    scheduler("MultiStepLR", "milestones=[8], gamma=None"): f"{SCHEDULER}.gamma",
+    scheduler("MultiStepLR", "milestones=None, convert_to_iter_based=True"): (
+        f"{SCHEDULER}.milestones"
+    ),
     scheduler("MultiStepLR"): f"{SCHEDULER}.milestones",
     scheduler("MultiStepLR", "milestones=8"): f"{SCHEDULER}.milestones",
     scheduler("CosineAnnealingLR", "eta_min=0, eta_min_ratio=0.1"): f"{SCHEDULER}.eta_min_ratio",
@@ -89,6 +93,12 @@ MISTAKES = {
     scheduler("MultiStepLR", "milestones=[8, 16]"): ("milestone-never-reached", "decay at 16"),
     scheduler("LinearLR", "end=500, by_epoch=False"): ("warmup-covers-run", "only 240"),
     scheduler("ConstantLR", "factor=0.1, begin=8"): ("factor-mistimed", "for the last epoch"),
+    scheduler("MultiStepLR", "milestones=[8], gamma=10"): ("bad-decay-factor", "rate rises"),
+    scheduler("StepLR", "step_size=4, gamma=0"): ("bad-decay-factor", "falls to 0"),
+    "optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.1))))": (
+        "floor-erases-multiplier",
+        "from its own 1e-4 to 1e-2",
+    ),
     scheduler("OneCycleLR"): ("rate-not-positive", "eta_max is missing"),
 }
 
@@ -118,6 +128,10 @@ def test_mistake(text, expected):
         scheduler("LinearLR", "start_factor=0.1, end=1, convert_to_iter_based=True"),
         scheduler("CosineAnnealingLR", "T_max=11"),
         scheduler("LinearWeightDecay"),
+        scheduler("MultiStepLR", "milestones=None"),
+        scheduler("MultiStepLR", "milestones=[], gamma=None"),
+        scheduler("StepLR", "step_size=12, gamma=None"),
+        "runner_type = 'FlexibleRunner'",
     ],
 )
 def test_no_false_alarm(text):
@@ -163,3 +177,25 @@ def test_a_misspelt_base_is_a_crash_only_beside_its_like():
 
 def test_fix_keeps_leftovers_since_they_say_what_was_meant():
     assert cli("audit", child("runner = dict(max_epochs=20)"), "--diff").stdout == ""
+
+
+def test_a_stretched_recipe_gets_its_end_and_its_milestones():
+    text = scheduler("MultiStepLR", "milestones=[8, 11], end=12")
+    (found,) = audit(text, "--epochs", 100)
+    assert "end=100 and milestones=[67, 92]" in found["help"]
+
+
+def test_a_leftover_is_not_moved_onto_a_key_in_use():
+    assert "follows optim_wrapper.optimizer" in audit("optimizer = dict(lr=0.1)")[0]["help"]
+    assert "move what it says" in audit("optimizer_config = dict(grad_clip=None)")[0]["help"]
+
+
+def test_accumulation_makes_up_the_recipes_batch():
+    text = "auto_scale_lr = dict(base_batch_size=16)\n"
+    assert [found["rule"] for found in audit(text, "--gpus", 2)] == ["batch-misfits-recipe"]
+    assert audit(f"{text}optim_wrapper = dict(accumulative_counts=4)", "--gpus", 2) == []
+
+
+@pytest.mark.parametrize(("version", "status"), [("v0.7.4", 0), ("banana", 2), ("3.3.0", 2)])
+def test_a_version_must_be_one_of_mmengines(version, status):
+    assert cli("audit", child(""), "--trainer-version", version).exit_code == status

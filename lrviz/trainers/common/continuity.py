@@ -107,6 +107,8 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
         )
         return remedy, Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
     batch, gpus = total_batch(first), value_of(plan.launch.gpus) or 1
+    if not batch and (now := plan.reading.length) and (then := first.reading.length):
+        batch = round(total_batch(plan) * now.per_epoch / then.per_epoch / gpus) * gpus
     same_batch = Proposal(options={"batch_size": batch})
     if batch and batch != total_batch(plan) and _goes_on(plan, same_batch):
         each = f", {batch // gpus} on each GPU," if gpus > 1 else ""

@@ -31,11 +31,17 @@ def as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
     ]
     groups = [group for group in saved.get(GROUPS, ()) if isinstance(group, dict)]
     values = [value for group in groups for value in _values(group)]
-    if any("max_lr" in group for group in groups):  # OneCycle has replaced their initial_lr
-        values = [value for value in values if value[0] != LR]
     rates, scale = [initial for target, initial, _ in values if target == LR], first.scale
     base = first.optimizer.rate if first.optimizer else 0
-    if base and rates and not any(math.isclose(base * scale, each) for each in rates):
+    if any("max_lr" in group for group in groups):
+        # OneCycle has replaced initial_lr, so only the order of the groups' rates is left.
+        starts = sorted({base, *first.groups.rates.values()})
+        nows = sorted({now for target, _, now in values if target == LR})
+        nows = nows * len(starts) if len(nows) == 1 else nows
+        paired = zip(starts, nows, strict=True) if len(nows) == len(starts) else ()
+        values = [each for each in values if each[0] != LR]
+        values += ((LR, start * scale, now) for start, now in paired)
+    elif base and rates and not any(math.isclose(base * scale, each) for each in rates):
         scale = max(rates) / max(base, *first.groups.rates.values(), 0)
     first = first._replace(entries=entries, classes=first.classes[: len(states)], scale=scale)
     return restored._replace(first=first, has_optimizer=GROUPS in saved, values=values)
@@ -44,7 +50,8 @@ def as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
 def _values(group: Mapping[str, Any]) -> Iterator[tuple[str, float, float]]:
     for target in (LR, MOMENTUM, WEIGHT_DECAY):
         now = as_number(group.get(target))
-        if now is not None and (initial := as_number(group.get(f"initial_{target}", now))):
+        initial = as_number(group.get(f"initial_{target}", now))
+        if now is not None and initial is not None:
             yield target, initial, now
 
 
