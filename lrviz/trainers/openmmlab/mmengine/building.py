@@ -30,18 +30,15 @@ from lrviz.trainers.openmmlab.mmengine.stepping import (
 )
 from lrviz.words import count
 
-_CLASSES = vars(schedulers) | vars(cycles)
-_DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
-# The argument that a division by zero comes from, by the kind of scheduler.
-_DIVISORS = {
-    "Linear": "start_factor",
-    "Constant": "factor",
-    "Step": "step_size",
-    "CosineAnnealing": "T_max",
-    "CosineRestart": "periods",
-    "Poly": "power",
-    "OneCycle": "pct_start",
+KINDS: dict[str, type[schedulers.Scheduler]] = {
+    kind.__name__: kind
+    for kind in (
+        *(schedulers.Linear, schedulers.Constant, schedulers.QuadraticWarmup),
+        *(schedulers.Step, schedulers.MultiStep, schedulers.Exponential, schedulers.Poly),
+        *(cycles.CosineAnnealing, cycles.CosineRestart, cycles.OneCycle),
+    )
 }
+_DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 
 
 def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Schedule | Problem:
@@ -134,7 +131,7 @@ def tracks(settings: Settings, target: str, base: float) -> Iterator[Track]:
         for name in _DURATIONS if entry.converted else ():
             if value := arguments.get(name):
                 arguments[name] = _in_iterations(value, settings.loop.per_epoch or 1)
-        scheduler = _CLASSES[entry.kind](end - begin, base, **arguments)
+        scheduler = KINDS[entry.kind](end - begin, base, **arguments)
         first = max(0, math.ceil(begin))
         ticks = max(0, math.ceil(end) - first)
         if not settings.is_stepped:  # it still takes the step of its construction
@@ -164,7 +161,7 @@ def _problem(settings: Settings, breakdown: Breakdown) -> Problem:
         return cannot_simulate(entry.key, f"{entry.title} overflows", "check its factors")
     name = "total_steps" if isinstance(cause, cycles.TooManySteps) else "end"
     if isinstance(cause, ZeroDivisionError):
-        name = _DIVISORS.get(entry.kind, name)
+        name = KINDS[entry.kind].divisor
     when = f"after {count(breakdown.iteration, 'iteration')}" if breakdown.iteration else "at start"
     return scheduler_breaks_down(entry, name, when)
 

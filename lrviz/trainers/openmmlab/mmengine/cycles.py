@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -33,8 +33,8 @@ class _HalfCosine(Glide):
 
 @dataclass(frozen=True)
 class _Cosines(Scheduler):
-    eta_min: float | None
-    eta_min_ratio: float | None
+    eta_min: float | None = field(default=None, kw_only=True)
+    eta_min_ratio: float | None = field(default=None, kw_only=True)
 
     @property
     def target(self) -> float:
@@ -48,7 +48,8 @@ class _Cosines(Scheduler):
 
 @dataclass(frozen=True)
 class CosineAnnealing(_Cosines):
-    T_max: float | None
+    T_max: float | None = None
+    divisor = "T_max"
 
     @cached_property
     def _half(self) -> _HalfCosine:
@@ -83,7 +84,8 @@ class CosineAnnealing(_Cosines):
 @dataclass(frozen=True)
 class CosineRestart(_Cosines):
     periods: Sequence[float]
-    restart_weights: Sequence[float]
+    restart_weights: Sequence[float] = (1.0,)
+    divisor = "periods"
 
     @cached_property
     def _ends(self) -> list[float]:
@@ -128,13 +130,14 @@ class TooManySteps(ArithmeticError):
 
 @dataclass(frozen=True)
 class OneCycle(Scheduler):
-    eta_max: float
-    total_steps: float | None
-    pct_start: float
-    anneal_strategy: str
-    div_factor: float
-    final_div_factor: float
-    three_phase: bool
+    eta_max: float = 0.0
+    total_steps: float | None = None
+    pct_start: float = 0.3
+    anneal_strategy: str = "cos"
+    div_factor: float = 25.0
+    final_div_factor: float = 1e4
+    three_phase: bool = False
+    divisor = "pct_start"
 
     @property
     def steps(self) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import MISSING, fields
 from typing import Any
 
 from lrviz import limits
@@ -15,7 +16,7 @@ from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.length import check_milestones
 from lrviz.trainers.common.reader import Flaw, as_text
 from lrviz.trainers.openmmlab.checkout import Code
-from lrviz.trainers.openmmlab.mmengine.building import span
+from lrviz.trainers.openmmlab.mmengine.building import KINDS, span
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     MOMENTUM,
@@ -35,32 +36,10 @@ from lrviz.words import nearest, number, quoted
 
 WEIGHT_DECAY_COSINE = "CosineAnnealingWeightDecay"  # MMPreTrain's, which leaves a 0 alone
 
-_REQUIRED = object()
-_FLOORS = {"eta_min": None, "eta_min_ratio": None}
-# Each kind's own arguments and their defaults. Its class has them as fields.
-_KINDS: dict[str, dict[str, Any]] = {
-    "Linear": {"start_factor": 1.0 / 3, "end_factor": 1.0},
-    "Constant": {"factor": 1.0 / 3},
-    "Step": {"step_size": _REQUIRED, "gamma": 0.1},
-    "MultiStep": {"milestones": _REQUIRED, "gamma": 0.1},
-    "Exponential": {"gamma": _REQUIRED},
-    "Poly": {"eta_min": 0.0, "power": 1.0},
-    "CosineAnnealing": {"T_max": None, **_FLOORS},
-    "CosineRestart": {"periods": _REQUIRED, "restart_weights": [1.0], **_FLOORS},
-    "QuadraticWarmup": {},
-    "OneCycle": {
-        "eta_max": 0.0,
-        "total_steps": None,
-        "pct_start": 0.3,
-        "anneal_strategy": "cos",
-        "div_factor": 25.0,
-        "final_div_factor": 1e4,
-        "three_phase": False,
-    },
-}
+_FLOORS = ("eta_min", "eta_min_ratio")
 _COMMON = ("begin", "end", "by_epoch", "convert_to_iter_based", "last_step", "verbose")
 _LISTS = ("milestones", "periods", "restart_weights")
-_NAMES = [kind + end for kind in _KINDS for end in ("LR", "Momentum")][:-1]
+_NAMES = [kind + end for kind in KINDS for end in ("LR", "Momentum")][:-1]
 _OF_TORCH_AND_MMCV = {
     "CosineAnnealingWarmRestarts": "CosineRestartLR",
     "PolynomialLR": "PolyLR",
@@ -99,21 +78,26 @@ def read_entry(
     if not kind:
         return None
     named = ("param_name",) if title.endswith("ParamScheduler") else ()
-    check_arguments(keys, key, (*_KINDS[kind], *_COMMON, *named, "epoch_length"))
+    defaults = {each.name: each.default for each in fields(KINDS[kind])[2:]}
+    check_arguments(keys, key, (*defaults, *_COMMON, *named, "epoch_length"))
     by_epoch = read_switch(keys, f"{key}.by_epoch", True)
     converted = read_switch(keys, f"{key}.convert_to_iter_based", False)
     timing = _read_timing(keys, key, loop, by_epoch, converted)
-    defaults = ((name, value) for name, value in _KINDS[kind].items() if name != "gamma")
-    arguments = {name: _argument(keys, f"{key}.{name}", value) for name, value in defaults}
+    names = (name for name in defaults if name != "gamma")
+    arguments = {name: _argument(keys, f"{key}.{name}", defaults[name]) for name in names}
     if is_blocked():
         return None
     entry = Entry(position, key, title, kind, target, by_epoch, converted, *timing, arguments)
-    if "gamma" in _KINDS[kind]:
-        entry = entry._replace(arguments={**arguments, "gamma": _read_gamma(keys, entry)})
+    if "gamma" in defaults:
+        gamma = _read_gamma(keys, entry, defaults["gamma"])
+        entry = entry._replace(arguments={**arguments, "gamma": gamma})
     for name, message, remedy in _faults(keys, entry, loop):
         keys.reject(f"{key}.{name}", message, remedy)
-    for name, message in _beyond_reach(keys, entry):
-        keys.decline(f"{key}.{name}", message)
+    for name, default in (("last_step", -1), ("epoch_length", None)):
+        if keys.root.get(f"{key}.{name}", default) != default:
+            keys.decline(f"{key}.{name}", f"lrviz does not follow {name}, which is Runner's to set")
+    if any(period < 0 for period in arguments.get("periods", ())):
+        keys.decline(f"{key}.periods", "a period is negative")
     return None if is_blocked() else entry
 
 
@@ -130,7 +114,7 @@ def _identify(keys: Reader, key: str, title: str, code: Code | None) -> tuple[st
     own = code.defines(title) if code and kind != "QuadraticWarmup" else None
     if own and "mmengine/" in own.file:  # a copy of the library itself
         own = None
-    if suffix and kind in _KINDS and (kind != "OneCycle" or target == LR):
+    if suffix and kind in KINDS and (kind != "OneCycle" or target == LR):
         if own:
             keys.note(OtherCode(f"this checkout has its own {title}", [key]))
             keys.report(changed_code(f"{own.file} has its own {title}"))
@@ -170,11 +154,11 @@ def _read_timing(
 
 def _argument(keys: Reader, key: str, default: Any) -> Any:
     section, _, name = key.rpartition(".")
-    if default is not _REQUIRED and not (
+    if default is not MISSING and not (
         keys.root.find(key) if default is not None else is_set(keys, key)
     ):
         keys.used.append(key)
-        return default
+        return list(default) if name in _LISTS else default
     is_none = name == "milestones" and keys.root.get(key, ()) is None
     if is_none and not keys.root.get(f"{section}.convert_to_iter_based"):
         return []  # Counter takes None for nothing
@@ -190,14 +174,14 @@ def _argument(keys: Reader, key: str, default: Any) -> Any:
     return keys.integer(key) if name == "total_steps" else keys.number(key)
 
 
-def _read_gamma(keys: Reader, entry: Entry) -> float | None:
+def _read_gamma(keys: Reader, entry: Entry, default: object) -> float | None:
     """It is used only at a decay, so it may be None where the run reaches none."""
     key, given = f"{entry.key}.gamma", entry.arguments
     decays = given.get("milestones", [given.get("step_size", 1)])
     is_used = any(0 <= step <= entry.reach for step in decays)
     if not is_used and keys.root.get(key, 1) is None:
         return 1.0
-    gamma: float | None = _argument(keys, key, _KINDS[entry.kind]["gamma"])
+    gamma: float | None = _argument(keys, key, default)
     if is_used and gamma is not None and entry.target == LR:
         keys.note(DecayFactor(key, gamma))
     return gamma
@@ -239,11 +223,3 @@ def _faults(keys: Reader, entry: Entry, loop: Loop) -> Iterator[tuple[str, str, 
         for name in ("div_factor", "final_div_factor"):
             if given[name] == 0:
                 yield name, f"the rate is divided by a {name} of 0", "delete it for the default"
-
-
-def _beyond_reach(keys: Reader, entry: Entry) -> Iterator[tuple[str, str]]:
-    for name, default in (("last_step", -1), ("epoch_length", None)):
-        if keys.root.get(f"{entry.key}.{name}", default) != default:
-            yield name, f"lrviz does not follow a scheduler's {name}, which is Runner's to set"
-    if any(period < 0 for period in entry.arguments.get("periods", ())):
-        yield "periods", "a period is negative"

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import (
     Detail,
+    Given,
     Launch,
     Milestones,
+    Origin,
     Rate,
     Reader,
     Reading,
@@ -88,9 +90,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     code = find_code(keys.tree.document.source.path, launch.checkouts)
     loop = length.read_loop(keys, launch, code)
     length.check_loader(keys, loop)
-    if keys.root.find(_CONSTRUCTOR) and not (
-        keys.root.find(OPTIMIZER) or keys.tree.document.missing
-    ):
+    has_optimizer = keys.root.find(OPTIMIZER) or may_be_inherited(keys, OPTIMIZER)
+    if keys.root.find(_CONSTRUCTOR) and not has_optimizer:
         message = "the constructor builds several optimizers, and lrviz follows only one"
         keys.decline(_CONSTRUCTOR, message)
         return Reading(version)
@@ -126,8 +127,9 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
 
 
 def _version(launch: Launch) -> str:
-    named = (value_of(launch.trainer_version) or _VERSION).lstrip("v")
-    if not re.fullmatch(r"0\.\d+(\.\d+\S*)?", named):
+    given = launch.trainer_version or Given(_VERSION, Origin.ASSUMED)
+    named = given.value.lstrip("v")
+    if given.origin is Origin.OPTION and not re.fullmatch(r"0\.\d+(\.\d+\S*)?", named):
         message = f"--trainer-version takes a release of MMEngine here, not {quoted(named)}"
         raise LrvizError(message, f"such as {_VERSION}, as `pip show mmengine` gives it")
     return _VERSION if named == _VERSION else f"{named}, taken to act as {_VERSION}"
@@ -140,18 +142,16 @@ def _read_wrapper(keys: Reader) -> tuple[Optimizer | None, Groups]:
     # A constructor may take out keys of its own.
     section = keys.root.find(OPTIMIZER)
     has_constructor = keys.root.find(_CONSTRUCTOR) or may_be_inherited(keys, _CONSTRUCTOR)
-    optimizer = read_optimizer(
-        keys, OPTIMIZER, section.entries if section and has_constructor else ()
-    )
+    taken = section.entries if section and has_constructor else ()
+    optimizer = read_optimizer(keys, OPTIMIZER, taken)
     if not has_constructor:
         if accepted := _WRAPPERS.get(type_of(keys.root.find(WRAPPER))):
             check_arguments(keys, WRAPPER, accepted)
         _check_decay_multipliers(keys)
     counts = as_number(keys.root.get(_ACCUMULATION, 1))
     if counts is not None and counts <= 0:
-        keys.reject(
-            _ACCUMULATION, f"accumulative_counts is {counts:g}", "1 turns it off", blocks=False
-        )
+        message = f"accumulative_counts is {counts:g}"
+        keys.reject(_ACCUMULATION, message, "1 turns it off", blocks=False)
     elif counts != 1:
         keys.note(Detail("Schedulers advance on every batch, whatever accumulative_counts is."))
     if optimizer is None:

@@ -1,6 +1,7 @@
 """The schedulers of mmengine/optim/scheduler/param_scheduler.py, as of 0.10.7.
 
-A scheduler edits the value x that the optimizer holds, once on each of its ticks k = 0, 1, ….
+A class has its arguments and their defaults as fields. It edits the value x that the optimizer
+holds, once on each of its ticks k = 0, 1, ….
 `tick` does that in the trainer's order of arithmetic. Between a scheduler's events its ticks
 telescope, and `glide` gives the closed form that crosses any number of them at once.
 """
@@ -13,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from lrviz.schedule import Goal
 
@@ -40,6 +41,7 @@ class Caption(NamedTuple):
 class Scheduler:
     width: float  # end - begin, in ticks
     base: float  # x before any scheduler touched it
+    divisor: ClassVar[str] = "end"  # the argument that a division by zero comes from
 
     def tick(self, x: float, k: int) -> float:
         raise NotImplementedError
@@ -59,8 +61,9 @@ class Scheduler:
 
 @dataclass(frozen=True)
 class Linear(Scheduler, Glide):
-    start_factor: float
-    end_factor: float
+    start_factor: float = 1.0 / 3
+    end_factor: float = 1.0
+    divisor = "start_factor"
 
     def _level(self, k: Any) -> Any:
         return (self.width - 1) * self.start_factor + k * (self.end_factor - self.start_factor)
@@ -91,7 +94,8 @@ class Linear(Scheduler, Glide):
 
 @dataclass(frozen=True)
 class Constant(Scheduler):
-    factor: float
+    factor: float = 1.0 / 3
+    divisor = "factor"
 
     def tick(self, x: float, k: int) -> float:
         if k == 0:
@@ -111,7 +115,7 @@ class Constant(Scheduler):
 @dataclass(frozen=True)
 class MultiStep(Scheduler):
     milestones: Sequence[float]
-    gamma: float
+    gamma: float = 0.1
 
     @cached_property
     def _counts(self) -> Counter[float]:
@@ -135,7 +139,8 @@ class MultiStep(Scheduler):
 @dataclass(frozen=True)
 class Step(Scheduler, Glide):
     step_size: float
-    gamma: float
+    gamma: float = 0.1
+    divisor = "step_size"
 
     @cached_property
     def period(self) -> int:
@@ -194,8 +199,9 @@ class Exponential(Scheduler, Glide):
 
 @dataclass(frozen=True)
 class Poly(Scheduler, Glide):
-    eta_min: float
-    power: float
+    eta_min: float = 0.0
+    power: float = 1.0
+    divisor = "power"
 
     def tick(self, x: float, k: int) -> float:
         if k == 0:
