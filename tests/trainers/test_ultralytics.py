@@ -270,6 +270,7 @@ OTHER_FILES = {
     "model.yaml": "nc: 80\nbackbone: []\nhead: []\n",
     "metadata.yaml": "task: obb\nbatch: 1\nimgsz: [640, 640]\nnames: {0: ship}\n",
     "net.yaml": "epochs: 50\nbatch: 8\nlr0: 0.003\nmomentum: 0.9\nhidden: 128\n",
+    "test_a.py": "from ultralytics import YOLO\ndef test():\n  YOLO('a.pt').train(epochs=1)\n",
     "plain.py": "from ultralytics import YOLO\nnet = YOLO('a.pt').model\nnet.train()\n",
     "predict.yaml": "model: yolo11n.pt\nimgsz: 640\nconf: 0.25\n",
     "torch.yaml": "epochs: 90\noptimizer: sgd\nmomentum: 0.9\nwarmup_epochs: 5\n",
@@ -443,3 +444,25 @@ def test_advice(keys, found):
 def test_lrf_as_a_rate_gets_the_factor():
     (found,) = (f for f in lrviz.audit(config(optimizer="SGD", lrf=0.001)) if f.key == "lrf")
     assert found.help == "to end near 1e-3, write lrf: 0.1"
+
+
+@pytest.mark.parametrize(
+    ("code", "is_refused"),
+    [
+        ("def get_cfg():\n    check_dict_alignment(cfg, overrides)", True),
+        ("def get_cfg():\n    # check_dict_alignment(cfg, overrides)", False),
+        (
+            "def get_cfg():\n    overrides.pop('teacher');check_keys(cfg, overrides)",
+            False,
+        ),
+    ],
+)
+def test_a_checkout_may_let_unknown_keys_through(code, is_refused):
+    checkout(checks=code)
+    assert severities(teacher="big.pt") == ({"teacher": "error"} if is_refused else {})
+
+
+@pytest.mark.parametrize(("samples", "is_shown"), [(1600, False), (160, True)])
+def test_a_doubt_of_one_iteration_stays_off_the_figure(samples, is_shown):
+    found = lrviz.simulate(config(optimizer="SGD"), samples=samples).findings
+    assert [f.on_curve for f in found if f.rule == "uncertain-schedule"] == [is_shown]

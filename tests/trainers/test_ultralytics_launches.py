@@ -82,7 +82,12 @@ def test_arguments(more, iterations):
 
 @pytest.mark.parametrize(
     ("more", "remedy"),
-    [("lr=0.1", "did you mean lr0?"), ("--epochs 3", "write epochs=3"), ("cfg=gone.yaml", "")],
+    [
+        ("lr=0.1", "did you mean lr0?"),
+        ("--epochs 3", "write epochs=3"),
+        ("cfg=gone.yaml", ""),
+        ("model=gone.yaml", ""),
+    ],
 )
 def test_refused_arguments(more, remedy):
     (crash,) = (each for each in check(f"{TRAIN} {more}").findings if each.crash)
@@ -106,7 +111,7 @@ def test_cfg_once_discarded_the_arguments_before_it(version, epochs):
 
 def test_a_remedy_is_the_command_to_paste():
     found = finding(check(f"{TRAIN} batch=-1 device=0,1"), "invalid-value")
-    assert found.proposal.command.endswith("epochs=5 device=0,1 batch=16")
+    assert found.proposal.command.endswith("epochs=5 batch=16 device=0,1")
     assert check(found.proposal.command).status(strict=True) == 0
 
 
@@ -232,7 +237,9 @@ def test_a_finished_checkpoint():
     checkpoint(epoch=-1)
     result = check(f"yolo train resume model={LAST}")
     assert (result.resumes_from, result.samples, result.simulation.iterations) == (None, 4, 100)
-    assert "finished" in finding(result, "unexpected-start").message
+    found = finding(result, "unexpected-start")
+    assert "finished" in found.message
+    assert found.proposal.command == f"yolo train model={LAST} data=yard.yaml"
     assert check(f"yolo train resume={LAST}").status() == 1
     assert check(f"yolo train resume model={LAST}", "8.4.28").status() == 1
 

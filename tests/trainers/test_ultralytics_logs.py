@@ -212,3 +212,12 @@ def test_a_gzipped_table():
     table.with_suffix(".csv.gz").write_bytes(gzip.compress(table.read_bytes()))
     table.unlink()
     assert verify("run")["checked"] == verify("run/results.csv.gz")["checked"] == 15
+
+
+def test_patience_counts_from_a_resume():
+    def scored(table):
+        best = {1: ",0,0,0.9,0.9,", 3: ",0,0,0.5,0.3,"}
+        rows = [line.replace(",0,0,0,0,", best.get(n, ",0,0,0,0,")) for n, line in enumerate(table)]
+        return [*rows[:4], *rows[3:6]]
+
+    assert verify(edited(AUTO, scored, patience=2, resume="last.pt"))["in_progress"] is None

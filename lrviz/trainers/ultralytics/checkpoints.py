@@ -14,9 +14,13 @@ from lrviz.config import Document, Node, Unknown, located
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
-from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
+from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.kinds import checkpoint_overrides_key
-from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.launch_kinds import (
+    refused_command,
+    unexpected_start,
+    unusable_checkpoint,
+)
 from lrviz.trainers.common.starter import open_checkpoint
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
@@ -52,6 +56,8 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         if saved is None:
             return Launch(problems=faults, overrides=_FRESH)
         contents, problems = saved.contents, problems + faults
+    elif _is_lost_model(path, choice):
+        problems.append(refused_command(span, f"there is no {path}", basis=Basis.VALUE))
     arguments, found = _arguments_in(contents, path), Launch(problems=problems)
     inherited = {key: node for key, node in arguments.root.entries.items() if key in _INHERITED}
     afresh = Launch(flags={SAVED: arguments._replace(root=Node(inherited, arguments.root.span))})
@@ -63,7 +69,7 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         release = wrote
         found = replace(found, trainer_version=Given(str(wrote), Origin.DISK, "as the checkpoint"))
     if type(epoch) is not int or epoch < 0 or contents.get("optimizer") is None:
-        problem = _not_resumable(tree, path, by_path, release)
+        problem = _not_resumable(tree, arguments, by_path, release)
     elif wrote and release < releases.MUSGD <= wrote:
         message = f"{wrote} wrote {path}, and {release} refuses its multi_scale"
         problem = unusable_checkpoint(span, message, "update the trainer")
@@ -87,6 +93,16 @@ def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str
     message = f"before {releases.RESUME_TAKES_PATH}, resume takes the model, and not this path"
     change = Proposal({"model": resume, "resume": True})
     return path, [unexpected_start(span, message, "name it as the model", proposal=change)]
+
+
+def _is_lost_model(path: str, choice: Choice) -> bool:
+    """A model's YAML may lie in the package, and its name may have gained a scale: yolo11[n]."""
+    name = os.path.basename(path)
+    is_custom = name.endswith((".yaml", ".yml")) and not re.search("(?i)yolo|rtdetr", name)
+    packaged = (
+        (choice.checkout.root / "ultralytics").rglob(glob.escape(name)) if choice.checkout else ()
+    )
+    return is_custom and not os.path.exists(path) and not any(packaged)
 
 
 def _changed_at(path: str) -> float:
@@ -113,11 +129,12 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else Unknown("it is an object")
 
 
-def _not_resumable(tree: Tree, path: str, by_path: bool, release: Release) -> Problem:
+def _not_resumable(tree: Tree, arguments: Document, by_path: bool, release: Release) -> Problem:
+    path, data = arguments.source.name, tree.root.get("data") or arguments.root.get("data")
     span, is_weights = tree.place("resume"), by_path or path.endswith(".pt")
     cause = f"the run of {path} is finished" if is_weights else f"{path} is no checkpoint"
     remedy = f"to train on, {AFRESH}" if is_weights else "name the run's last.pt as the model"
-    change = Proposal({"model": path}, afresh=True) if is_weights else None
+    change = Proposal({"model": path, "data": data}, afresh=True) if is_weights and data else None
     if by_path or (is_weights and release < releases.RESUME_MAY_RESTART):
         return unusable_checkpoint(span, cause, remedy, proposal=change)
     message = f"{cause}, so this starts a new run, with the defaults for all that it does not name"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 from lrviz.config import Document
-from lrviz.trainers.common import Launch, Origin
+from lrviz.trainers.common import Launch, Origin, Problem
+from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.auto import optimizer_for
 from lrviz.trainers.ultralytics.curves import Settings
@@ -59,35 +59,48 @@ def _single(release: Release, source: str, checkout: Checkout | None) -> Choice:
     return Choice(Releases(release, release), f"{release}{source}{newer}", checkout)
 
 
-def disagreement(ours: Settings, length: int, possible: Releases) -> str:
-    """How the other possible releases would differ from the simulated one, or ''."""
+def disagreement(ours: Settings, length: int, possible: Releases) -> Problem | None:
+    """The doubt that the other possible releases cast on the simulated one's curve."""
 
-    def difference(stretch: Releases) -> str:
+    def difference(stretch: Releases) -> _Difference | None:
         theirs, pick = ours._replace(release=stretch.last), ours.pick
         # For a short run eight releases chose otherwise: too few to doubt for in a wide span.
         if pick and (pick.is_long or possible.first >= releases.MUSGD):
             optimizer = optimizer_for(stretch.last, pick.is_long)
             theirs = theirs._replace(pick=pick._replace(optimizer=optimizer))
         can_run = theirs.chosen != "MuSGD" or stretch.last >= releases.MUSGD
-        return next(_differences(ours, theirs, length), "") if can_run else ""
+        return _difference(ours, theirs, length) if can_run else None
 
-    clauses = []
-    for what, group in groupby(possible.split(), difference):
+    clauses, is_minor = [], True
+    for found, group in groupby(possible.split(), difference):
         newest, *older = group
-        if what:
-            clauses.append(f"{Releases((older or [newest])[-1].first, newest.last)} {what}")
-    return "; ".join(clauses)
+        if found:
+            clauses.append(
+                f"{Releases((older or [newest])[-1].first, newest.last)} would {found.what}"
+            )
+            is_minor = is_minor and found.is_minor
+    if not clauses:
+        return None
+    remedy = "pass --trainer-version with what `yolo version` prints"
+    return uncertain_schedule("", f"releases {'; '.join(clauses)}", remedy, minor=is_minor)
 
 
-def _differences(ours: Settings, theirs: Settings, length: int) -> Iterator[str]:
+class _Difference(NamedTuple):
+    what: str
+    is_minor: bool = False
+
+
+def _difference(ours: Settings, theirs: Settings, length: int) -> _Difference | None:
     warmup, other = ours.warmup(length), theirs.warmup(length)
     if other != warmup:
-        yield f"would warm up for {count(other, 'iteration')}, not {warmup:,}"
+        return _Difference(f"warm up for {count(other, 'iteration')}, not {warmup:,}")
     if theirs.lag != ours.lag:
-        yield "would decay one epoch later"
+        return _Difference("decay one epoch later")
     if theirs.chosen != ours.chosen:
-        yield f"would pick {theirs.chosen}"
+        return _Difference(f"pick {theirs.chosen}")
     # The start of an epoch sets the rate anew, but never the momentum.
     shows = ours.chosen not in ADAMS or warmup % length
     if shows and (shift := theirs.last_warm(length) - ours.last_warm(length)):
-        yield f"would end the warm-up one iteration {'earlier' if shift < 0 else 'later'}"
+        way = "earlier" if shift < 0 else "later"
+        return _Difference(f"end the warm-up one iteration {way}", is_minor=True)
+    return None

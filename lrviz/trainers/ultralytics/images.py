@@ -9,10 +9,12 @@ import warnings
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
+from lrviz.errors import LrvizError
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.releases import Release
 
@@ -168,6 +170,9 @@ def _names_in(source: str) -> Iterator[str]:
     if os.path.isdir(source):
         yield from glob.iglob(os.path.join(glob.escape(source), "**", "*.*"), recursive=True)
         return
-    with open(source, encoding="utf-8-sig", errors="surrogateescape") as file:
-        for line in file.read().strip().splitlines():
-            yield os.path.join(os.path.dirname(source), line[2:]) if line[:2] == "./" else line
+    try:
+        lines = Path(source).read_text("utf-8-sig", "surrogateescape").strip().splitlines()
+    except OSError as error:
+        raise LrvizError(f"cannot read {source}: {error.strerror}") from None
+    for line in lines:
+        yield os.path.join(os.path.dirname(source), line[2:]) if line[:2] == "./" else line

@@ -30,7 +30,9 @@ _OTHER_FILES = {"a model": words("backbone head"), "a dataset": words("names nc"
 
 def recognises(root: Node) -> bool:
     if language_of(root.span.source) == "python":
-        return is_training_script(root.span.source)
+        source = root.span.source
+        is_library = re.search(r"(^|/)test_[^/]*$|ultralytics/(engine|utils|models)/", source.name)
+        return not (is_library and "__main__" not in source.text) and is_training_script(source)
     names = root.entries.keys()
     if is_complete(names) or _is_for_yolov5(root):
         return True

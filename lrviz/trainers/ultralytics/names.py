@@ -33,13 +33,14 @@ _SINCE = {
 
 
 def check_keys(keys: Reader, choice: Choice) -> None:
-    names, accepted = keys.root.entries, accepted_by(choice.release)
-    defaults = package.defaults_of(choice.checkout) if choice.checkout else None
+    names, accepted, code = keys.root.entries, accepted_by(choice.release), choice.checkout
+    defaults = package.defaults_of(code) if code else None
     own = defaults.root.entries if defaults else {}
-    unknown = [name for name in names if name not in accepted]
-    if added := [name for name in unknown if name in own]:
+    unknown = [name for name in names if name not in accepted][:_MOST_COMPARED]
+    added = [name for name in unknown if name in own or (code and package.lets_through(code, name))]
+    if added:
         keys.note(OtherCode(f"this checkout has added the key {shortened(added[0])}"))
-    refused = [name for name in unknown[:_MOST_COMPARED] if name not in own]
+    refused = [name for name in unknown if name not in added]
     foreign = [name for name in refused if not (name in KNOWN or meant_by(name))]
     sign = ""
     if is_record(keys.tree.document):

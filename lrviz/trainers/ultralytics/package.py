@@ -56,8 +56,9 @@ def _file(checkout: Checkout, name: str) -> str:
 
 @remembered
 def defaults_of(checkout: Checkout) -> Document | None:
+    path = checkout.root / _file(checkout, "cfg/default.yaml")
     try:
-        return read_document(checkout.root / _file(checkout, "cfg/default.yaml"))
+        return read_document(os.path.relpath(path) if path.is_relative_to(Path.cwd()) else path)
     except LrvizError:
         return None
 
@@ -67,6 +68,16 @@ def checked_keys(checkout: Checkout) -> set[str]:
     """All that the code of `get_cfg` names."""
     code = re.sub("#.*", "", checkout.text(_file(checkout, "cfg/__init__.py")))
     return set(re.findall(r"""['"](\w+)['"]""", code))
+
+
+@remembered
+def lets_through(checkout: Checkout, key: str) -> bool:
+    """Whether a fork has taken out the check for unknown keys, or handles this one itself."""
+    names = ("cfg/__init__.py", "engine/model.py", "engine/trainer.py")
+    cfg, *others = (re.sub("#.*", "", checkout.text(_file(checkout, name))) for name in names)
+    is_unchecked = "def get_cfg" in cfg and not re.search(r"check_\w+\(cfg, overrides", cfg)
+    is_taken = re.search(rf"""pop\(\s*['"]{re.escape(key)}['"]""", "".join((cfg, *others)))
+    return is_unchecked or bool(is_taken)
 
 
 def trainer_code(checkout: Checkout) -> str:

@@ -124,9 +124,8 @@ def _read_warmup(
     if min(warmup // length, settings.epochs) > limits.MILESTONES:
         message = f"the warm-up is longer than the limit of {limits.MILESTONES:,} epochs"
         keys.decline("warmup_epochs", message, "it counts epochs, not steps")
-    if others := disagreement(settings, length, choice.possible):
-        remedy = "pass --trainer-version with what `yolo version` prints"
-        keys.doubt("", f"releases {others}", remedy)
+    if doubt := disagreement(settings, length, choice.possible):
+        keys.report(doubt)
 
 
 def _read_unknowns(keys: Reader, launch: Launch, choice: Choice) -> None:

@@ -44,12 +44,13 @@ def warmup_resized(plan: Plan[Settings]) -> Iterator[Problem]:
         remedy, change = f"update to {releases.NO_WARMUP_FLOOR} or later, or lower the batch", None
         if settings.release >= releases.WARMUP_OPTIONAL:
             remedy, change = f"{remedy}; warmup_epochs: 0 switches it off", Proposal({key: 0})
+        span = plan.tree.place(key if plan.root.find(key) else "epochs")
         if length.total <= WARMUP_FLOOR:
             message += f" and the run has only {length.total}, so the warm-up never ends"
-            yield error(key, message, remedy, proposal=change)
+            yield error(key, message, remedy, span=span, proposal=change)
         elif _STRETCHED * written * length.per_epoch < WARMUP_FLOOR:
             message += f": {WARMUP_FLOOR / length.per_epoch:.3g} epochs, not {number(written)}"
-            yield warning(key, message, remedy, proposal=change, on_curve=True)
+            yield warning(key, message, remedy, span=span, proposal=change, on_curve=True)
 
 
 def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:

@@ -21,7 +21,7 @@ from lrviz.words import count
 def trainings(source: Source, flags: Mapping[str, Any] | None = None) -> list[Invocation]:
     """The calls of `train` that are the trainer's, those that are certain to be made first."""
     calls = [call for call in calls_in(source, flags) if call.name == "train" and _is_ours(call)]
-    return sorted(calls, key=lambda call: bool(call.doubt))
+    return sorted(calls, key=lambda call: (bool(call.doubt), "resume" in call.named))
 
 
 def _is_ours(call: Invocation) -> bool:

@@ -116,7 +116,7 @@ class Training:
                 launch = own if is_bound else min(launch, own, key=lambda each: len(misses([each])))
             launches.append(launch)
             is_fresh = is_fresh and launch is not shared
-        return [*launches[:-1], self._with_end(launches[-1])]
+        return [*launches[:-1], self._with_end(launches[-1], parts[-1])]
 
     def _launch(
         self, rows: Sequence[Row], fit: Fit, earlier: Plan[Settings] | None, *, is_fitted: bool
@@ -193,11 +193,12 @@ class Training:
             text += f": {(least - 1) * each + 1:,} to {most * each:,} images at batch {each:,}"
         return text
 
-    def _with_end(self, launch: LoggedLaunch) -> LoggedLaunch:
+    def _with_end(self, launch: LoggedLaunch, own: Sequence[Row]) -> LoggedLaunch:
         epochs = self.fit.settings.epochs
         done = epoch_of(self.rows[-1], self.fit.settings.release) + 1
         patience = as_number(self.given.root.get("patience")) or 0
-        if done >= epochs or not stopped_early(self.rows, patience):
+        # Most releases forget the best epoch at a resume.
+        if done >= epochs or not any(stopped_early(rows, patience) for rows in (self.rows, own)):
             return replace(launch, finished=done >= epochs)
         reached = max(int(max(part.iterations)) for part in launch.rates)
         stop = (
