@@ -39,7 +39,9 @@ FRAMES = [[("car", True)]] * 5 + [[("car", True), ("bus", True)], [("bus", False
 def data():
     # A person, a person on a tiny image, a drone, a drone, and nothing.
     images = [{"id": n, "width": 64, "height": 31 if n == 1 else 48} for n in range(5)]
-    boxes = [{"image_id": n, "category_id": 1 + n // 2, "iscrowd": 1} for n in range(4)]
+    boxes = [
+        {"image_id": n, "category_id": 1 + n // 2, "iscrowd": 1, "area": np.nan} for n in range(4)
+    ]
     categories = [{"id": 1, "name": "person"}, {"id": 2, "name": "drone"}]
     write(
         json.dumps({"images": images, "annotations": boxes, "categories": categories}), "coco.json"

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lrviz.config.folders import BULK, files_under
 from lrviz.workspace.checkout import Checkout, Checkouts, remembered
 from lrviz.workspace.syntax import statements
 
@@ -21,7 +22,9 @@ _GENERAL = ("mmseg", "mmdet", "mmcv", "mmengine")
 _STOCK_CONDITION = re.compile(
     r"\bargs\.(?!launcher)|'runner'( not in|\) is None)|imgs_per_gpu|!= base_batch_size"
 )
-_CLASS = re.compile(rb"\nclass (\w+)")
+_MARKS, _NO_CODE = ("*.py", "*/*.py", "*/*/__init__.py"), {*BULK, "configs", "tests", "work_dirs"}
+_SETUP = re.compile(r"apis/\w*train\w*\.py")
+_CLASS = re.compile(r"\nclass (\w+)")
 _SETS_RATE = re.compile(r"\['(initial_lr|lr|momentum|betas)'\] [-+*/]?= |_set_lr\(")
 
 
@@ -63,12 +66,13 @@ class Code:
         return next(iter(special or [name for name in _GENERAL[:2] if name in imported]), "")
 
     @cached_property
-    def training(self) -> dict[str, str]:
-        """The files that set up the runner, by name. The script may leave that to a library."""
-        names = (
-            name for name in _sources(self.checkout) if re.search(r"apis/\w*train\w*\.py", name)
-        )
-        return {name: self.checkout.text(name) for name in (self.script_name, *names)}
+    def setup(self) -> str:
+        """The code that sets the runner up, unless the script leaves that to a library."""
+        return "".join(map(self.checkout.text, self._setup_files))
+
+    @cached_property
+    def _setup_files(self) -> list[str]:
+        return [self.script_name, *filter(_SETUP.search, _sources(self.checkout))]
 
     def edits_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
         """Each of these keys, or key inside them, that the training code sets, and the file."""
@@ -77,12 +81,8 @@ class Code:
 
     @cached_property
     def _edits(self) -> list[tuple[str, str]]:
-        files = self.training
+        files = self._setup_files
         return [(key, name) for name in files for key in _assigned(statements(self.checkout, name))]
-
-    def names(self, word: str) -> bool:
-        """Whether code other than configs has this word."""
-        return _names(self.checkout, word)
 
     def defines(self, name: str, stock: Collection[str] = ()) -> Class | None:
         """The classes in `stock` count as a library's, also in a checkout of that library."""
@@ -90,29 +90,20 @@ class Code:
 
 
 @remembered
-def _sources(checkout: Checkout) -> dict[str, bytes]:
-    """The files that are neither configs nor tests."""
-    coded = (
-        (path, code)
-        for path, code in checkout.code.items()
-        if b"def " in code or b"\nclass " in code
-    )
-    named = ((path.relative_to(checkout.root).as_posix(), code) for path, code in coded)
-    return {name: code for name, code in named if "tests" not in name.split("/")}
-
-
-@remembered
-def _names(checkout: Checkout, word: str) -> bool:
-    written = word.encode(errors="replace")
-    whole = re.compile(rb"\b%b\b" % re.escape(written))
-    return any(written in code and whole.search(code) for code in _sources(checkout).values())
+def _sources(checkout: Checkout) -> list[str]:
+    """The files of its packages. Its other folders can hold millions of images."""
+    root = checkout.root
+    tops = (top for top in sorted(root.glob("[!.]*")) if top.name not in _NO_CODE)
+    packages = (top for top in tops if any(any(top.glob(mark)) for mark in _MARKS))
+    files = (path for top in packages for path in files_under(top, (".py",), _NO_CODE))
+    return [path.relative_to(root).as_posix() for path in (*files, *sorted(root.glob("*.py")))]
 
 
 @remembered
 def _homes(checkout: Checkout) -> dict[str, str]:
     """The file of each class."""
-    files = reversed(_sources(checkout).items())
-    return {found.decode(): name for name, code in files for found in _CLASS.findall(code)}
+    files = reversed(_sources(checkout))
+    return {found: name for name in files for found in _CLASS.findall(f"\n{checkout.text(name)}")}
 
 
 @remembered

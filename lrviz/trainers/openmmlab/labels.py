@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import mmap
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations, compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -83,7 +85,10 @@ def _read_coco(path: Path) -> _Coco:
     """Only the fields above are decoded. The outlines, which are most of the file, are skipped."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            return msgspec.json.decode(text, type=_Coco)
+            with suppress(msgspec.DecodeError):
+                return msgspec.json.decode(text, type=_Coco)
+            # Python's json, which the trainers use, takes these too, and converters write them.
+            return msgspec.json.decode(re.sub(rb"\b(NaN|Infinity)\b", b"0", text), type=_Coco)
     except (OSError, ValueError, RecursionError) as error:
         raise LrvizError(f"{path} cannot be read as COCO annotations: {error}") from None
 

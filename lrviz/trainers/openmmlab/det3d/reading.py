@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
@@ -110,7 +112,7 @@ def _read_length(keys: Reader, launch: Launch) -> Length | None:
 
 def _check_optimizer(keys: Reader, code: Code | None) -> None:
     """CenterPoint always builds Adam. The first Det3D has a builder with keys in capitals."""
-    setup = "".join(code.training.values()) if code else ""
+    setup = code.setup if code else ""
     if keys.tree.partial or keys.root.find("optimizer.TYPE") or (code and ".fixed_wd" not in setup):
         return
     keys.number("optimizer.wd", needed=False)
@@ -125,7 +127,7 @@ def _check_optimizer(keys: Reader, code: Code | None) -> None:
 
 
 def _find_dead_keys(keys: Reader, code: Code | None) -> None:
-    if not (code and code.checkout.reads("optimizer_config", "lr")):
+    if not (code and re.search(r"optimizer(_config)?\.lr\b", code.setup)):
         reason = f"under {_ONE_CYCLE}"
         keys.note(UnusedKey("optimizer.lr", reason, "lr_config.type", "lr_max sets the rate"))
     for name in keys.root.entries["lr_config"].entries:

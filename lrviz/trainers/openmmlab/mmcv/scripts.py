@@ -57,7 +57,7 @@ def script_of(root: Node, launch: Launch, code: Code | None) -> Script:
 def _in_checkout(root: Node, code: Code) -> Script:
     # MMDetection3D hands a segmentor to MMSegmentation's loader.
     script = SCRIPTS.get("mmseg" if _is_segmentor(root) else code.library) or _by_signs(root)
-    setup = "".join(code.training.values())
+    setup = code.setup
     if "register_training_hooks" not in setup:  # the installed library sets the runner up
         return SCRIPTS["mmdet1"] if _is_early(root) else script
     if "imgs_per_gpu" in setup and "samples_per_gpu" not in setup:
@@ -65,7 +65,7 @@ def _in_checkout(root: Node, code: Code) -> Script:
     return script._replace(
         title=f"this checkout of {script.title}" if script.title else "this checkout",
         scales="auto_scale_lr" in setup,
-        reads_runner=bool(re.search(r"""cfg(\.|\[['"]|\.get\(['"])runner""", setup)),
+        reads_runner=any(key in setup for key in ("cfg.runner", "'runner'", '"runner"')),
     )
 
 

@@ -26,6 +26,7 @@ from lrviz.trainers.openmmlab.sections import is_set, misspelt, read_section, re
 from lrviz.words import shortened
 
 _TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
+_POPPED = re.compile(r"""\.pop\(\s*['"](\w+)""")
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
@@ -68,12 +69,10 @@ def find_other_hooks(keys: Reader, code: Code | None) -> None:
 
 def find_other_code(keys: Reader, code: Code) -> None:
     """Where the checkout's script takes keys out of a section, or sets them itself."""
-    setup = "".join(code.training.values())
-    for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER):
-        node = keys.root.find(section)
-        for name in node.entries if node else ():
-            if re.search(rf"""pop\(\s*['"]{re.escape(name)}['"]""", setup) and name != "type":
-                keys.note(OtherCode(f"this checkout takes {name} out", [f"{section}.{name}"]))
+    for name in {*_POPPED.findall(code.setup)} - {"type"}:
+        taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
+        if any(map(keys.root.find, taken)):
+            keys.note(OtherCode(f"this checkout takes {name} out", taken))
     schedule = (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH)
     if edits := code.edits_of(schedule):
         keys.note(OtherCode("this checkout's script sets it", [key for key, _ in edits]))

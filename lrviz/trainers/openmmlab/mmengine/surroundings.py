@@ -90,7 +90,7 @@ def find_other_code(keys: Reader, code: Code | None) -> None:
         keys.doubt("runner_type", f"{shortened(name)} is taken to step as Runner does")
     if code is None:
         return
-    setup = "".join(code.training.values())
+    setup = code.setup
     if "runner" not in setup.lower():
         keys.note(OtherCode(f"{code.script_name} has no Runner"))
         keys.report(changed_code(f"{code.script_name} does not start MMEngine's Runner"))
