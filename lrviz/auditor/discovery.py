@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,13 +43,18 @@ class Candidate(NamedTuple):
 def candidates(targets: Iterable[Target]) -> dict[str, Candidate]:
     """Each file once, by its real path."""
     found: dict[str, Candidate] = {}
+    real_folder = cache(os.path.realpath)
     for target in targets:
         if isinstance(target, Document):
             source = target.source
             found[source.real_path or source.name] = Candidate(source.name, given=target)
         elif os.path.isdir(target):
             for candidate in _in_folder(Path(target)):
-                found.setdefault(os.path.realpath(candidate.name), candidate)
+                folder, name = os.path.split(candidate.name)
+                real = os.path.join(real_folder(folder), name)
+                found.setdefault(
+                    os.path.realpath(real) if os.path.islink(real) else real, candidate
+                )
         else:
             found[os.path.realpath(target)] = Candidate(os.fspath(target))
     return found

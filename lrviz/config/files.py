@@ -25,10 +25,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     try:
         if name == STDIN:
             return _decoded("<stdin>", sys.stdin.buffer.read(limits.CONFIG_BYTES + 1), None)
-        with open(name, "rb") as file:
-            # Asking for the limit at once would allocate it for every small file.
-            size = min(os.fstat(file.fileno()).st_size or limits.CONFIG_BYTES, limits.CONFIG_BYTES)
-            return _decoded(name, file.read(size + 1), Path(name).absolute())
+        return _decoded(name, read_start(name), "" if os.path.isabs(name) else os.getcwd())
     except IsADirectoryError:
         remedy = "name a config file in it; for a run's output folder, use lrviz verify"
         raise LrvizError(f"{name} is a folder", remedy) from None
@@ -38,9 +35,21 @@ def read_source(path: str | os.PathLike[str]) -> Source:
         raise LrvizError(f"{name} is a binary file, not a config") from None
 
 
+def read_start(path: str | os.PathLike[str]) -> bytes:
+    """A file's bytes, or a little more than a config may have."""
+    data = b""
+    # Asking for the limit at once would allocate it for every small file.
+    with open(path, "rb", buffering=0) as file:
+        while len(data) <= limits.CONFIG_BYTES and (part := file.read(1 << 16)):
+            data += part
+    return data
+
+
 # Unchanged bytes give the same Source, so a base that many configs share is parsed once.
 @lru_cache(maxsize=256)
-def _decoded(name: str, data: bytes, path: Path | None) -> Source:
+def _decoded(name: str, data: bytes, folder: str | None) -> Source:
+    """`folder` is the one that the name counts from, and None for standard input."""
+    path = None if folder is None else Path(folder, name)
     is_config = name.endswith((".py", ".yaml", ".yml"))
     if not is_config and (_LOG_NAME.search(name) or _LOG_LINE.search(data, 0, 1 << 16)):
         command = f"lrviz verify {shlex.quote(name) if path else 'FILE'}"

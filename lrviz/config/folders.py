@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
@@ -16,7 +17,7 @@ def files_under(
     top: Path,
     suffixes: tuple[str, ...],
     skip_top: Collection[str] = (),
-    on_error: Callable[[OSError], None] | None = None,
+    on_error: Callable[[OSError], None] = lambda error: None,
 ) -> Iterator[Path]:
     """In name order, passing over hidden folders and environments.
 
@@ -24,21 +25,34 @@ def files_under(
     entered twice, and none that lies above `top`.
     """
     seen = set(map(str, Path(os.path.realpath(top)).parents))
-    trees = [str(top)]
-    for tree in trees:  # which grows as links are met
-        for folder, subfolders, names in os.walk(tree, onerror=on_error):
-            is_top, real = folder == str(top), os.path.realpath(folder)
-            is_environment = not (is_top or _ENVIRONMENT_MARKS.isdisjoint((*subfolders, *names)))
-            if is_environment or real in seen:
-                subfolders.clear()
-                continue
-            seen.add(real)
-            skipped = {*_FOREIGN, *skip_top} if is_top else _FOREIGN
-            subfolders[:] = sorted(s for s in subfolders if s not in skipped and s[0] != ".")
-            trees += filter(os.path.islink, (os.path.join(folder, s) for s in subfolders))
-            for name in sorted(name for name in names if name.endswith(suffixes)):
-                path = Path(folder, name)
-                if os.path.isfile(path):
-                    yield path
-                elif on_error and name[0] != "." and not os.path.exists(path):
-                    on_error(OSError(None, "it is a link to nothing", str(path)))
+    pending, linked = [top], deque[Path]()
+    while pending or linked:
+        folder = pending.pop() if pending else linked.popleft()
+        real = os.path.realpath(folder)
+        entries = {} if real in seen else _entries(folder, on_error)
+        seen.add(real)
+        if folder is not top and not _ENVIRONMENT_MARKS.isdisjoint(entries):
+            continue
+        skipped = {*_FOREIGN, *skip_top} if folder is top else _FOREIGN
+        inner: list[Path] = []
+        for name, entry in sorted(entries.items()):
+            # An entry knows its kind, which spares a look at each of a dataset's files.
+            is_link = entry.is_symlink()
+            if os.path.isdir(entry) if is_link else entry.is_dir():
+                if name not in skipped and name[0] != ".":
+                    (linked if is_link else inner).append(folder / name)
+            elif name.endswith(suffixes):
+                if os.path.isfile(entry) if is_link else entry.is_file():
+                    yield folder / name
+                elif name[0] != "." and not os.path.exists(entry):
+                    on_error(OSError(None, "it is a link to nothing", entry.path))
+        pending += reversed(inner)
+
+
+def _entries(folder: Path, on_error: Callable[[OSError], None]) -> dict[str, os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return {entry.name: entry for entry in entries}
+    except OSError as error:
+        on_error(error)
+        return {}

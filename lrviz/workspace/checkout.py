@@ -6,12 +6,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache, cached_property, lru_cache, wraps
+from functools import cache, cached_property, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from lrviz import limits
 from lrviz.config import Node
+from lrviz.config.files import read_start
 from lrviz.config.folders import BULK, files_under
 from lrviz.words import nearest
 
@@ -109,8 +109,7 @@ class Checkout:
 
 def _content(path: Path) -> bytes:
     try:
-        with path.open("rb") as file:
-            return file.read(limits.CONFIG_BYTES)
+        return read_start(path)
     except OSError:
         return b""
 
@@ -120,7 +119,6 @@ class Checkouts:
 
     def __init__(self) -> None:
         self.at = cache(Checkout)
-        self.above = lru_cache(maxsize=8)(folders_above)
         self._answers: dict[tuple[Any, ...], Any] = {}
 
     def once(self, look: Callable[..., R], *args: Hashable) -> R:
@@ -130,6 +128,11 @@ class Checkouts:
             self._answers[question] = look(*args)
         answer: R = self._answers[question]
         return answer
+
+    def above(self, config: Path | None) -> tuple[Path, ...]:
+        if config is None or os.path.islink(config):
+            return folders_above(config)
+        return self.once(_up_from, os.path.dirname(config))
 
     def around(self, config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
         """The nearest folder above a config, or above a link's target, that holds the trainer."""
@@ -144,11 +147,10 @@ def _nearest(folders: tuple[Path, ...], is_root: Callable[[Path], bool]) -> Path
 def folders_above(config: Path | None) -> tuple[Path, ...]:
     if config is None:
         return ()
-    return _up_from(*map(os.path.dirname, (os.path.abspath(config), os.path.realpath(config))))
+    homes = (os.path.dirname(config), os.path.dirname(os.path.realpath(config)))
+    return tuple(dict.fromkeys(folder for home in homes for folder in _up_from(home)))
 
 
-@lru_cache(maxsize=64)
-def _up_from(*folders: str) -> tuple[Path, ...]:
-    return tuple(
-        dict.fromkeys(each for path in map(Path, folders) for each in (path, *path.parents))
-    )
+def _up_from(folder: str) -> tuple[Path, ...]:
+    spellings = (Path(os.path.abspath(folder)), Path(os.path.realpath(folder)))
+    return tuple(dict.fromkeys(each for path in spellings for each in (path, *path.parents)))

@@ -67,7 +67,8 @@ class Program:
         if self._is_verbatim:
             starts = self._code.line_starts
             start = starts[node.lineno - 1] + node.col_offset
-            return Span(self.source, start, starts[node.end_lineno - 1] + node.end_col_offset)
+            end = starts[node.end_lineno - 1] + node.end_col_offset
+            return tuple.__new__(Span, (self.source, start, end))  # twice as quick as Span(...)
         start = self._offset(node.lineno, node.col_offset)
         return Span(self.source, start, self._offset(node.end_lineno, node.end_col_offset))
 
