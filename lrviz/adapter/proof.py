@@ -29,6 +29,8 @@ def _check_findings(recipe: Simulation, adapted: Simulation, own_keys: Collectio
     for found in adapted.findings:
         is_new = (found.rule, found.key) not in known and found.key not in own_keys
         if is_new and found.severity != "note" and found.rule != rule_id(batch_misfits_recipe):
+            for fault in (each for each in recipe.findings if each.crash):
+                raise LrvizError(f"mend the recipe first: {fault.message}", fault.help, fault.span)
             raise LrvizError(
                 f"the adapted config would be worse than the recipe: {found.message}",
                 f"choose {short(found.key)} with --set {found.key}=VALUE",

@@ -36,3 +36,5 @@ def side_timings(root: Node, evaluation: str, *, by_epoch: bool) -> Iterator[Tim
     intervals = f"{evaluation}.dynamic_intervals"
     for index in (root.find(intervals) or Node(None, root.span)).entries:
         yield Timing(f"{intervals}.{index}.0", by_epoch)
+        if not by_epoch:
+            yield Timing(f"{intervals}.{index}.1", by_epoch)
