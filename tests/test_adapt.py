@@ -89,6 +89,11 @@ def adapted(text, name="recipe.py", **options):
                 WARMUP: 1000,
             },
         ),
+        (
+            MMCV.replace("policy='step', step=[8, 11]", "policy='exp', gamma=0.81"),
+            {"epochs": 24},
+            {"lr_config.gamma": 0.9},
+        ),
         (MMCV, {**EIGHT, "gpus": 4}, {"optimizer.lr": 0.01, "lr_config.warmup_iters": 1000}),
         (
             BY_ITERATION,
@@ -141,6 +146,24 @@ def test_yaml_recipes(text, options, expected):
     assert {key: root.get(key) for key in expected} == expected
 
 
+def test_a_script_gets_its_variable_changed_and_its_keywords_added():
+    text = "from ultralytics import YOLO\nN = {}\nYOLO('a.pt').train(epochs=N, optimizer='SGD'{})\n"
+    result = lrviz.adapt(write(text.format(100, ""), "train.py"), epochs=200)
+    assert result.text == text.format(200, ", warmup_epochs=6")
+
+
+def test_the_other_homes_of_the_one_cycle():
+    det3d = (
+        "model = dict(type='VoxelNet')\ndata = dict(samples_per_gpu=4)\ntotal_epochs = 20\n"
+        "lr_config = dict(type='one_cycle', lr_max=0.001, moms=[0.95, 0.85], div_factor=10.0,"
+        " pct_start=0.4)"
+    )
+    assert adapted(det3d, gpus=2, **EIGHT).get("lr_config.lr_max") == 0.0005
+    pointrcnn = "TRAIN: {OPTIMIZER: adam_onecycle, LR: 0.002, DIV_FACTOR: 10.0, PCT_START: 0.4}"
+    options = {"trainer": "pointrcnn", "before": {"batch-size": 16, "epochs": 200}}
+    assert adapted(pointrcnn, "a.yaml", batch_size=4, **options).get("TRAIN.LR") == 0.001
+
+
 def test_a_name_beats_the_stale_batch_of_a_base():
     write(STEPS, "schedule.py")
     child = "_base_ = 'schedule.py'\ntrain_dataloader = dict(batch_size=8)"
@@ -186,6 +209,8 @@ def test_what_it_says():
         (MMCV, ["--epochs", 1], "worse than the recipe"),
         (MMCV, ["--epochs", 24, "--resume-epoch", 12], "a new run"),
         (BY_ITERATION, ["--epochs", 24], "--set runner.max_iters=N"),
+        (STEPS, ["--epochs", 24, "--scale", "sqrt"], "nothing to scale"),
+        (MMCV, ["--gpus", 1, "--before", "gpu=8"], "--before gpu names nothing"),
         (STEPS, ["--gpus", 3, "--batch-size", 16], "does not divide"),
         (STEPS, ["--gpus", 1, "-o", "recipe.py"], "2 configs"),
         (STEPS, ["--gpus", 1, "-o", "curves.png"], "--samples"),

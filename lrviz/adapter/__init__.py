@@ -22,13 +22,14 @@ from lrviz.adapter.scaling import (
     value_at,
 )
 from lrviz.adapter.sizes import Size
+from lrviz.auditor import Selection
 from lrviz.config import Document, Node
 from lrviz.config.writing import relocated, rewritten, same
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
 from lrviz.simulation import Simulation, simulation_of
-from lrviz.trainers import having, plan_of
-from lrviz.trainers.common import Options, Plan
+from lrviz.trainers import plan_of
+from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.trainers.common.recipe import Recipe
 from lrviz.trainers.starting import starter_of
 from lrviz.words import listed
@@ -77,6 +78,9 @@ def adapt(
         raise LrvizError(message, "see what a resume does with lrviz plot")
     launches = launches_of(document, options, before)
     recipe, (old, new, *_) = launches.recipe, launches.stretch
+    if scale and (old.batch, old.accumulation) == (new.batch, new.accumulation):
+        message = "the total batch stays as it is, so --scale has nothing to scale"
+        raise LrvizError(message, "leave it out, or pass your --gpus or --batch-size")
     rates = scaling(recipe, old, new, scale)
     planned = _planned(launches, rates)
     config = _written(launches, {change.key: change.new for change in planned})
@@ -85,7 +89,12 @@ def adapt(
     beside = os.path.join(folder, f"adapted{os.path.splitext(name)[1]}")
     adapted = simulation_of(plan_of(relocated(config, beside), launches.remaining))
     proof.check(launches, adapted)
-    moved = _moved(adapted.plan, launches.remaining, path) if path else adapted.plan
+    launch = (
+        replace(launches.remaining, samples=None) if launches.is_guessed else launches.remaining
+    )
+    moved = _moved(adapted.plan, launch, path) if path else plan_of(config, launch)
+    # Until it is written, the new text stands under the recipe's name, and its batch.
+    findings = Selection(ignore=() if path else [proof.MISFIT]).of(findings_of(moved))
     changes = [*planned, *_side_effects(launches.written.root, _tree(launches, config), planned)]
     paths = (
         Change(key, node.value, "as it is from the new place", was)
@@ -97,8 +106,8 @@ def adapt(
         [*changes, *paths],
         list(_alternatives(recipe, old, new, rates)),
         _overrides(launches, adapted.plan.root, changes),
-        simulation_of(moved).findings if path else adapted.findings,
-        runs if launches.is_counted else [],
+        findings,
+        [] if launches.is_guessed else runs,
         old,
         new,
         rates,
@@ -118,8 +127,7 @@ def _planned(launches: Launches, rates: Scaling) -> list[Change]:
         *sized,
     ]
     by_key = {c.key: c._replace(old=value_at(written, recipe, c.key)) for c in wanted}
-    changed = (change for change in by_key.values() if not same(change.old, change.new))
-    return list(changed)
+    return [change for change in by_key.values() if not same(change.old, change.new)]
 
 
 def _written(launches: Launches, values: Mapping[str, Any]) -> Document:
@@ -182,8 +190,6 @@ def _alternatives(recipe: Recipe, old: Size, new: Size, rates: Scaling) -> Itera
 def _overrides(launches: Launches, root: Node, changes: Sequence[Change]) -> Sequence[str]:
     """A variable cannot be overridden, nor can one number of a list."""
     plan, remaining = launches.second, launches.remaining
-    if plan.trainer.name not in having(".command"):
-        return ()
     variables = {*plan.document.names_read} - {*plan.used, *launches.recipe.epoch_keys}
     whole = (re.sub(r"(\.\d+)+$", "", change.key) for change in changes)
     keys = {key: root.get(key) for key in whole if key not in variables}

@@ -15,6 +15,7 @@ from lrviz.simulation import Simulation, simulation_of
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, Warmup, value_of
 from lrviz.trainers.common.kinds import cannot_simulate, needs_samples
+from lrviz.trainers.common.options import is_option
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.recipe import Recipe
 from lrviz.trainers.starting import counted
@@ -28,7 +29,7 @@ class Launches(NamedTuple):
     stretch: Stretch
     afresh: Mapping[str, Any]  # undoes the keys by which the file resumes
     remaining: Options  # what the new launch still needs once the new config holds the rest
-    is_counted: bool  # else the sample count is a stand-in
+    is_guessed: bool  # the sample count is only a stand-in
 
 
 def launches_of(document: Document, options: Options, before: Mapping[str, Any]) -> Launches:
@@ -41,6 +42,9 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
             options, unsized = (each.changed(counts) for each in (options, unsized))
             written = plan_of(document, unsized)
     afresh = written.trainer.fresh_start if written.is_resumed else {}
+    if not all(map(is_option, before)):  # its keys are checked and written out as a resume's are
+        launch = plan_of(document, replace(unsized, resume_epoch=0, before=before)).launch
+        before = launch.checkpoint.before if launch.checkpoint else before
     # A value that the file leaves open holds for the recipe too.
     supplied = {k: v for k, v in options.set.items() if isinstance(written.root.get(k), Unknown)}
     first = replace(unsized, set={**afresh, **supplied}).changed(before)
@@ -52,8 +56,8 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
     if any(problem.key for problem in was.reported(cannot_simulate)):
         simulation_of(was)  # raises the reason
     old, new = sizes(was, asked, first, second)
-    is_counted = not was.reported(needs_samples)
-    if not is_counted:
+    is_guessed = bool(was.reported(needs_samples))
+    if is_guessed:
         if first.samples:
             raise LrvizError("--before samples needs the new count too", "pass --samples N")
         # Shares of the run do not depend on the count, and with this one no epoch is rounded.
@@ -70,7 +74,7 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
         epochs=None if recipe.epoch_keys else new.epochs,
     )
     stretch = _stretch(run, unadapted, recipe, old, new)
-    return Launches(written, run, unadapted, recipe, stretch, afresh, remaining, is_counted)
+    return Launches(written, run, unadapted, recipe, stretch, afresh, remaining, is_guessed)
 
 
 def _stretch(run: Simulation, second: Plan[Any], recipe: Recipe, old: Size, new: Size) -> Stretch:

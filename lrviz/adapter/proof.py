@@ -12,6 +12,7 @@ from lrviz.simulation import Simulation
 from lrviz.trainers.common.rules.advice import batch_misfits_recipe
 from lrviz.words import short
 
+MISFIT = rule_id(batch_misfits_recipe)  # what adapting is for, though a name may still tell of it
 _SLACK = 0.02  # of the run, beyond one epoch: the rounding of a repeated length adds up
 
 
@@ -28,7 +29,7 @@ def _check_findings(recipe: Simulation, adapted: Simulation, own_keys: Collectio
     known = {(found.rule, found.key) for found in recipe.findings}
     for found in adapted.findings:
         is_new = (found.rule, found.key) not in known and found.key not in own_keys
-        if is_new and found.severity != "note" and found.rule != rule_id(batch_misfits_recipe):
+        if is_new and found.severity != "note" and found.rule != MISFIT:
             for fault in (each for each in recipe.findings if each.crash):
                 raise LrvizError(f"mend the recipe first: {fault.message}", fault.help, fault.span)
             raise LrvizError(

@@ -37,6 +37,11 @@ def sizes(old: Plan[Any], new: Plan[Any], before: Options, after: Options) -> tu
     was, now = recipe_of(old), recipe_of(new)
     is_edited = (was.batch, was.gpus) != (now.batch, now.gpus)
     is_moved = bool(is_edited or after.gpus or after.batch_size or before.gpus or before.batch_size)
+    if not (was.batch_key or was.batch or (before.batch_size and before.epochs)):
+        raise LrvizError(
+            f"{old.trainer.title} takes its batch and its epochs from the command",
+            "give the recipe's with --before batch-size=N --before epochs=N",
+        )
     first = _size(old, was, before, is_first=True)
     if is_moved and not first.source:
         name, batch = old.document.source.name, first.batch
@@ -75,7 +80,7 @@ def _size(plan: Plan[Any], recipe: Recipe, options: Options, *, is_first: bool) 
         gpus = options.gpus or (batch if recipe.is_fixed else gpus)
     elif each is None:
         message = f"{plan.document.source.name} does not say what its batch is"
-        raise LrvizError(message, f"give the total with {flag('batch-size')}")
+        raise LrvizError(message, f"pass {flag('batch-size')}{'=' if is_first else ' '}N")
     elif recipe.is_total:
         batch, source = each, short(recipe.batch_key)
     elif gpus:

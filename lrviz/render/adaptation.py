@@ -103,9 +103,13 @@ def _worded(alternative: Alternative, size: Size) -> str:
 def _changes(adaptation: Adaptation) -> Iterator[str]:
     rates, changes = adaptation.rates, adaptation.changes
     heading = f"With a batch of {adaptation.size.batch}" if adaptation.alternatives else "Changes"
-    yield style(heading if changes else "No key needs to change", bold=True)
+    idle = "No key changes for these --gpus, --batch-size and --epochs"
+    yield style(heading if changes else idle, bold=True)
     rows = [(printable(c.key), f"{_shown(c.old)} → {_shown(c.new)}", c.reason) for c in changes]
     yield from terminal.table(rows)
+    modes = dict.fromkeys(run.plan.reading.mode for run in adaptation.curves)
+    if len(modes) > 1:
+        yield from terminal.wrapped(f"The schedule is of another kind: {' → '.join(modes)}.")
     if rates.factor != 1 and adaptation.made_for.per_update != adaptation.size.per_update:
         yield from terminal.wrapped(
             "Scaling the rate is a rule of thumb: watch the first epochs. --scale picks another."
