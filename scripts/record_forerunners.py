@@ -112,8 +112,14 @@ def definitions(names, *paths):
 def stand_ins(gpus):
     samplers = torch.utils.data
     return {
-        "torch": torch, "nn": torch.nn, "np": np, "math": math, "re": re, "partial": partial,
-        "Sampler": samplers.Sampler, "_DistributedSampler": samplers.DistributedSampler,
+        "torch": torch,
+        "nn": torch.nn,
+        "np": np,
+        "math": math,
+        "re": re,
+        "partial": partial,
+        "Sampler": samplers.Sampler,
+        "_DistributedSampler": samplers.DistributedSampler,
         "DataLoader": lambda *args, **named: samplers.DataLoader(*args, **named),
         "get_dist_info": lambda: (0, gpus),
         "collate_kitti": list,

@@ -164,6 +164,15 @@ def test_the_other_homes_of_the_one_cycle():
     assert adapted(pointrcnn, "a.yaml", batch_size=4, **options).get("TRAIN.LR") == 0.001
 
 
+def test_a_file_that_computes_its_length_goes_on_doing_so():
+    start = "num_gpus = 8\nper_epoch = 28130 // (num_gpus * 2)\n"
+    text = start + BY_ITERATION.replace("90000", "60 * per_epoch")
+    config = lrviz.adapt(write(text, "recipe.py"), gpus=2)
+    assert config.text.startswith(start.replace("8\n", "2\n"))
+    assert "max_iters=60 * per_epoch" in config.text
+    assert config.config.root.get("optimizer.lr") == 0.005
+
+
 def test_a_name_beats_the_stale_batch_of_a_base():
     write(STEPS, "schedule.py")
     child = "_base_ = 'schedule.py'\ntrain_dataloader = dict(batch_size=8)"
@@ -221,6 +230,12 @@ def test_a_refusal_writes_nothing(text, options, cause):
     result = cli("adapt", write(text, "recipe.py"), *options, "-o", "new.py")
     assert (result.exit_code, os.listdir()) == (2, ["recipe.py"])
     assert cause in said(result.stderr)
+
+
+def test_the_overrides_are_in_each_trainers_words():
+    pcdet = lrviz.adapt(write(openpcdet()), gpus=2, epochs=40, **EIGHT).overrides
+    assert list(pcdet) == ["--epochs", "40", "--set", "OPTIMIZATION.LR", "0.0015"]
+    assert list(lrviz.adapt(write(YOLO), epochs=200).overrides) == ["epochs=200", "warmup_epochs=6"]
 
 
 def test_it_writes_over_no_file():

@@ -6,30 +6,25 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
-from lrviz.adapter import proof
+from lrviz.adapter import editing, proof
 from lrviz.adapter.launches import Launches, launches_of
 from lrviz.adapter.scaling import (
     SCALES,
     Change,
     Scaling,
-    as_numbers,
-    followers,
-    launch_changes,
     scaling,
-    value_at,
 )
 from lrviz.adapter.sizes import Size
 from lrviz.auditor import Selection
 from lrviz.config import Document, Node
-from lrviz.config.writing import relocated, rewritten, same
+from lrviz.config.writing import relocated
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
 from lrviz.simulation import Simulation, simulation_of
 from lrviz.trainers import plan_of
-from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common import Options, findings_of
 from lrviz.trainers.common.recipe import Recipe
 from lrviz.trainers.starting import starter_of
 from lrviz.words import listed
@@ -82,23 +77,23 @@ def adapt(
         message = "the total batch stays as it is, so --scale has nothing to scale"
         raise LrvizError(message, "leave it out, or pass your --gpus or --batch-size")
     rates = scaling(recipe, old, new, scale)
-    planned = _planned(launches, rates)
-    config = _written(launches, {change.key: change.new for change in planned})
+    planned = editing.planned_changes(launches, rates)
+    config = editing.written_copy(launches, {change.key: change.new for change in planned})
     # Proven beside the recipe, where its checkout is in sight, but not under a name such as 8xb2.
     folder, name = os.path.split(document.source.name)
     beside = os.path.join(folder, f"adapted{os.path.splitext(name)[1]}")
     adapted = simulation_of(plan_of(relocated(config, beside), launches.remaining))
     proof.check(launches, adapted)
-    launch = (
-        replace(launches.remaining, samples=None) if launches.is_guessed else launches.remaining
-    )
-    moved = _moved(adapted.plan, launch, path) if path else plan_of(config, launch)
+    launch = launches.remaining
+    if launches.is_guessed:
+        launch = replace(launch, samples=None)
+    moved = editing.moved_to(adapted.plan, launch, path) if path else plan_of(config, launch)
     # Until it is written, the new text stands under the recipe's name, and its batch.
     findings = Selection(ignore=() if path else [proof.MISFIT]).of(findings_of(moved))
-    changes = [*planned, *_side_effects(launches.written.root, _tree(launches, config), planned)]
+    changes = [*planned, *editing.side_effects(launches, config, planned)]
     paths = (
         Change(key, node.value, "as it is from the new place", was)
-        for key, was, node in _differences(config.root, moved.document.root)
+        for key, was, node in editing.differences(config.root, moved.document.root)
     )
     runs = [replace(launches.first, name="recipe"), replace(adapted, name="adapted")]
     return Adaptation(
@@ -112,68 +107,6 @@ def adapt(
         new,
         rates,
     )
-
-
-def _planned(launches: Launches, rates: Scaling) -> list[Change]:
-    """What the user set stays as they set it, with all that the file computes from it."""
-    recipe, written, asked = launches.recipe, launches.written.root, launches.second.root
-    followed = followers(launches.first.plan.root, recipe, launches.stretch, rates)
-    sized = list(launch_changes(recipe, launches.stretch))
-    wanted = [
-        *sized,  # first in order, and last to have the say
-        *(change for change in followed if asked.get(change.key) == written.get(change.key)),
-        *(Change(key, value, "--set") for key, value in launches.second.launch.edits.items()),
-        *(Change(key, value, "a new run") for key, value in launches.afresh.items()),
-        *sized,
-    ]
-    by_key = {c.key: c._replace(old=value_at(written, recipe, c.key)) for c in wanted}
-    return [change for change in by_key.values() if not same(change.old, change.new)]
-
-
-def _written(launches: Launches, values: Mapping[str, Any]) -> Document:
-    plan, asked = launches.written, launches.second
-    # A variable may feed a key that is to change, and also one that is not.
-    others = {*asked.used, *launches.recipe.rates, *(t.key for t in launches.recipe.timings)}
-    kept = {key: old for key in sorted(others) if as_numbers(old := asked.root.get(key))}
-    return rewritten(plan.document, kept | dict(values), partial(_tree, launches))
-
-
-def _tree(launches: Launches, config: Document) -> Node:
-    return launches.written.trainer.load(config, launches.written.launch).root
-
-
-def _moved(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:
-    moved = plan_of(relocated(plan.document, path), options)
-    lost = {base.source.real_path for base in plan.tree.bases}
-    lost -= {base.source.real_path for base in moved.tree.bases}
-    # Such a base is named from the trainer's folder, which is out of sight from the new place.
-    in_full = {
-        key: base
-        for key, node in plan.document.root.walk()
-        for base in lost
-        if isinstance(node.value, str) and base.endswith(os.sep + os.path.normpath(node.value))
-    }
-    if not in_full:
-        return moved
-    return plan_of(rewritten(moved.document, in_full, lambda new: new.root), options)
-
-
-def _differences(old: Node, new: Node) -> Iterator[tuple[str, Any, Node]]:
-    """Each key that holds another number or text, with its old value."""
-    before = {key: node.value for key, node in old.walk()}
-    for key, node in new.walk():
-        if isinstance(node.value, int | float | str) and repr(node.value) != repr(before.get(key)):
-            yield key, before.get(key), node
-
-
-def _side_effects(old: Node, new: Node, planned: Sequence[Change]) -> Iterator[Change]:
-    """The variables and anchors that were changed, and the other keys that they feed."""
-    covered = tuple(f"{change.key}." for change in planned)
-    for key, was, node in _differences(old, new):
-        if not f"{key}.".startswith(covered):
-            variables = [use.variable for use in node.made_from]
-            reason = f"follows {listed(variables)}" if variables else "is one with a key above"
-            yield Change(key, node.value, reason, was)
 
 
 def _alternatives(recipe: Recipe, old: Size, new: Size, rates: Scaling) -> Iterator[Alternative]:
@@ -195,5 +128,5 @@ def _overrides(launches: Launches, root: Node, changes: Sequence[Change]) -> Seq
     keys = {key: root.get(key) for key in whole if key not in variables}
     sizes = {"batch_size": remaining.batch_size, "epochs": remaining.epochs}
     options = {name: size for name, size in sizes.items() if size}
-    bare = Command((), (), "", (), {}, None)
+    bare = Command((), (), launches.recipe.program, (), {}, None)
     return starter_of(plan.trainer.name).retype(bare, plan, Proposal(keys, options)) or ()

@@ -81,15 +81,17 @@ def scaling(recipe: Recipe, old: Size, new: Size, scale: str | None) -> Scaling:
     if scale:
         words += f", by --scale {scale}"
     elif before != after:
-        words += ", the rule for Adam" if rule == "sqrt" else ", in proportion to the batch"
+        words += ", for Adam" if rule == "sqrt" else ", with the batch"
     if recipe.scales_rate:
         words += f", less the × {new.batch}/{old.batch} of {recipe.scales_rate}"
     return Scaling(trained / by_trainer, trained, words)
 
 
-def followers(root: Node, recipe: Recipe, stretch: Stretch, rates: Scaling) -> list[Change]:
+def followers(root: Node, recipe: Recipe, stretch: Stretch, rates: Scaling) -> Iterator[Change]:
     """The rates and lengths, each with the value that it should have. It may be the old one."""
-    return [*_rates(root, recipe, rates), *_timings(root, recipe, stretch)]
+    yield from _rates(root, recipe, rates)
+    yield from _timings(root, recipe, stretch)
+    yield from _decays(root, recipe, stretch)
 
 
 def launch_changes(recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
@@ -105,7 +107,7 @@ def launch_changes(recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
     for key, value in recipe.devices(new.gpus).items():
         yield Change(key, value, "the new devices")
     if recipe.made_for_key and not recipe.scales_rate and old.batch != new.batch:
-        yield Change(recipe.made_for_key, new.batch, "the batch that the rate is now for")
+        yield Change(recipe.made_for_key, new.batch, "what the rate is now for")
 
 
 def _rates(root: Node, recipe: Recipe, rates: Scaling) -> Iterator[Change]:
@@ -136,16 +138,19 @@ def _timings(root: Node, recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
         is_longer = stretch.new_iterations * new.batch > stretch.old_iterations * old.batch
         if not timing.by_epoch and (keeps_samples or (is_warmup and is_longer)):
             reason = f"the same samples: × {old.batch}/{new.batch}"
-        elif timing.by_epoch:
-            reason = f"the same share of the run: × {new.epochs}/{old.epochs}"
         else:
             reason = "the same share of the run"
         yield Change(timing.key, moved, reason)
-    for key, by_epoch, *_ in recipe.decays:
-        steps = (old.epochs, new.epochs) if by_epoch else stretch[2:4]
-        if (factor := as_number(root.get(key))) and factor > 0 and steps[0] and steps[1]:
-            each = float(f"{factor ** (steps[0] / steps[1]):.12g}")
-            yield Change(key, each, f"the same decay over {number(steps[1])} steps")
+
+
+def _decays(root: Node, recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
+    for decay in recipe.decays:
+        old = stretch.old.epochs if decay.by_epoch else decay.until or stretch.old_iterations
+        factor = as_number(root.get(decay.key))
+        if old and factor and factor > 0:
+            new = stretch.point(old, decay)
+            each = float(f"{factor ** (old / new):.12g}")
+            yield Change(decay.key, each, f"the same decay over {number(new)} steps")
 
 
 def _moved(values: list[float], timing: Timing, stretch: Stretch) -> list[float]:

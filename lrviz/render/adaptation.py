@@ -15,7 +15,7 @@ from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
-from lrviz.render.export import STDOUT, export
+from lrviz.render.export import PICTURES, STDOUT, export
 from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.summary import summary
@@ -27,12 +27,16 @@ _SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
 def config_among(paths: Sequence[str], recipe: Document) -> str | None:
     """The one of the outputs that is to hold the new config."""
     own = _SUFFIXES[language_of(recipe.source)]
-    configs = [path for path in paths if path.endswith((".py", ".yaml", ".yml"))]
+    configs = [path for path in paths if path.lower().endswith((".py", ".yaml", ".yml"))]
     if len(configs) > 1:
         raise LrvizError(f"-o names {len(configs)} configs", "keep one of them")
-    if configs and not configs[0].endswith(own):
+    if configs and not configs[0].lower().endswith(own):
         message = f"{configs[0]} would not be of the format of {recipe.source.name}"
         raise LrvizError(message, f"end it in {own[0]}")
+    for path in paths:
+        if path not in (*configs, STDOUT) and not path.lower().endswith((*PICTURES, "csv")):
+            remedy = f"end it in {own[0]} for the config, or in .png, .svg, .pdf or .csv"
+            raise LrvizError(f"cannot tell a format from the name '{path}'", remedy)
     for path in filter(os.path.lexists, paths):
         raise LrvizError(f"{path} exists, and adapt writes over no file", "choose another name")
     return configs[0] if configs else None

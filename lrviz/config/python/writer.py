@@ -62,7 +62,10 @@ def _expression(document: Document, span: Span) -> ast.expr | None:
 
 
 def _replacement(node: Node, value: Any) -> Edit:
-    return Edit(node.span, _spelled(located(value, node.span), old=node.span.text))
+    new = located(value, node.span)
+    if isinstance(node.value, Tuple) and isinstance(new.value, list):
+        new.value = Tuple(new.value)
+    return Edit(node.span, _spelled(new, old=node.span.text))
 
 
 def _literals(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
@@ -86,12 +89,14 @@ def _uses(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator
     changed = with_overrides(root, values)
     sharing = Counter(node.span for _, node in root.walk())
     for key in values:
-        node = root.find(key)
-        if node and sharing[node.span] > 1 and key.rpartition(".")[2].isdigit():
-            key = key.rpartition(".")[0]  # one expression gives all the items
-            node = root.find(key)
-        if node and sharing[node.span] == 1 and _expression(document, node.span):
-            yield _replacement(node, changed.get(key))
+        # An item that has no expression of its own is written with its whole list.
+        while node := root.find(key):
+            if sharing[node.span] == 1 and _expression(document, node.span):
+                yield _replacement(node, changed.get(key))
+                break
+            key, _, last = key.rpartition(".")
+            if not last.isdigit():
+                break
 
 
 def additions(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
@@ -125,8 +130,10 @@ def additions(document: Document, root: Node, values: Mapping[str, Any]) -> Iter
         elif isinstance(code, ast.Dict) and not is_lazy:
             yield into_brackets(section.span, _entries(entries, "    ", as_keywords=False))
         else:
+            top = root.find(key.partition(".")[0])
+            owner = "_base_." if top and top.span.source is not source and not is_lazy else ""
             for name, node in entries.items():
-                lines.append(f"{_target(f'{key}.{name}'.lstrip('.'))} = {_spelled(node)}")
+                lines.append(f"{owner}{_target(f'{key}.{name}'.lstrip('.'))} = {_spelled(node)}")
     if lines:
         yield after_line(source.whole(), ["", *lines])
 

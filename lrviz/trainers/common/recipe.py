@@ -22,6 +22,7 @@ class Timing(NamedTuple):
     since: float = 0  # the point from which it counts
     fractional: bool = False  # the trainer takes parts of an epoch
     in_a_row: bool = False  # each item counts from the end of the one before
+    until: float | None = None  # the iteration at which a decay ends, if before the run does
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Recipe:
     sums_gradients: str = ""  # how a larger batch takes a larger step without a larger rate
     scales_rate: str = ""  # the switch by which the trainer scales the rate with the batch
     fills_up_to: Given[int] | None = None  # the batch to which the trainer accumulates by itself
+    program: str = ""  # where the spelling of an override depends on what is started
     accumulation_key: str = ""  # the batches that make one update
     accumulation_needs: Mapping[str, Any] = field(default_factory=dict)
 

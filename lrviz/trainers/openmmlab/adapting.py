@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.config import Node
-from lrviz.trainers.common import Tree
-from lrviz.trainers.common.recipe import Timing
+from lrviz.trainers.common import Given, Origin, Tree
+from lrviz.trainers.common.recipe import Timing, whole_number
 from lrviz.trainers.openmmlab.made_for import BASE_BATCH, made_for
 
+_GPUS = ("num_gpus", "num_gpu", "n_gpus", "gpus")
 _BY_GRADIENT = ("sgd", "lars", "larc")
 # Of the hooks that switch the pipeline or the loss late in a run.
 _HOOK_EPOCHS = ("switch_epoch", "num_last_epochs", "disable_after_epoch")
@@ -22,7 +23,12 @@ def is_adaptive(root: Node, optimizer: str) -> bool:
 
 def scaling_keys(tree: Tree, batch_key: str, rate_key: str) -> dict[str, Any]:
     total = made_for(tree, batch_key, rate_key)
+    # A config that computes its length often has the GPUs as a variable.
+    variables = (name for name in _GPUS if name in tree.document.names_read)
+    counts = {name: n for name in variables if (n := whole_number(tree.root.get(name)))}
     return {
+        "gpus": next((Given(n, Origin.KEY, name) for name, n in counts.items()), None),
+        "devices": lambda gpus: dict.fromkeys(counts, gpus),
         "made_for": total,
         "made_for_key": BASE_BATCH if total else "",  # it also overrules the name of a base
         "scales_rate": "auto_scale_lr" if tree.root.get("auto_scale_lr.enable") else "",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from lrviz.config import language_of
 from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, device_ids, whole_number
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
@@ -37,5 +38,6 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
             if optimizer == "auto"
             else "the trainer sums the loss over the batch"
         ),
+        program="" if language_of(plan.document.source) == "python" else "yolo",
         fills_up_to=Given(whole_number(value("nbs")) or 1, Origin.KEY, "nbs"),
     )

@@ -32,7 +32,8 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
             rates += (f"{key}.eta_max", f"{key}.eta_min")
         if kind.startswith("Exponential"):
             is_per_epoch = counts_epochs and not entry.get("convert_to_iter_based")
-            decays.append(Timing(f"{key}.gamma", is_per_epoch))
+            until = None if counts_epochs else as_number(entry.get("end"))
+            decays.append(Timing(f"{key}.gamma", is_per_epoch, until=until))
     return Recipe(
         _BATCH,
         whole_number(root.get(_BATCH, 1)),
