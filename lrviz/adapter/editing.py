@@ -91,12 +91,10 @@ def differences(old: Node, new: Node) -> Iterator[tuple[str, Any, Node]]:
             yield key, before.get(key), node
 
 
-def side_effects(
-    launches: Launches, config: Document, planned: Sequence[Change]
-) -> Iterator[Change]:
+def side_effects(launches: Launches, new: Document, planned: Sequence[Change]) -> Iterator[Change]:
     """The variables and anchors that were changed, and the other keys that they feed."""
     covered = tuple(f"{change.key}." for change in planned)
-    for key, was, node in differences(launches.written.root, _tree(launches, config)):
+    for key, was, node in differences(launches.written.root, _tree(launches, new)):
         if not f"{key}.".startswith(covered):
             variables = [use.variable for use in node.made_from]
             shared = "shares its value with a key above" if "." in key else "feeds a key above"

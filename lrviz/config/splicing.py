@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
 from typing import Any
 
 from lrviz.config.overrides import with_overrides
 from lrviz.config.tree import Node, located
 from lrviz.source import Edit, Source, Span
+from lrviz.words import literal, to_type
 
 
 def spliced(source: Source, edits: Iterable[Edit]) -> Source:
@@ -46,12 +46,7 @@ def into_brackets(whole: Span, entries: list[str]) -> Edit:
 
 def number_like(value: float, old: str = "") -> str:
     """With an exponent if the old text had one, and always so that YAML reads a number."""
-    if isinstance(value, int):
-        return str(value)
-    if not re.fullmatch(r"[\d.]+[eE][-+]?\d+", old) and (value == 0 or abs(value) >= 1e-4):
-        return f"{Decimal(repr(value)):f}"
-    mantissa, exponent = f"{Decimal(repr(value)):e}".split("e")
-    return f"{mantissa}{'' if '.' in mantissa else '.0'}e{exponent}"
+    return literal(value) if re.fullmatch(r"[\d.]+[eE][-+]?\d+", old) else to_type(value)
 
 
 def by_section(

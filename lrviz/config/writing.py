@@ -33,7 +33,7 @@ def rewritten(
     from lrviz.config.python import writer as python_writer
 
     writer = python_writer if language_of(document.source) == "python" else yaml_writer
-    root = tree_of(document)
+    root, faults = tree_of(document), len(document.faults)
     wanted = dict(leaf for key, value in changes.items() for leaf in _leaves(root, key, value))
     for attempt in (*writer.ATTEMPTS, writer.additions):
         if not (wrong := _wrong(root, wanted)):
@@ -41,7 +41,8 @@ def rewritten(
         if edits := list(attempt(document, root, wrong)):
             document = parse(spliced(document.source, edits))
             root = tree_of(document)
-    if wrong := _wrong(root, wanted):
+    wrong = list(_wrong(root, wanted)) or [fault.key for fault in document.faults[faults:]]
+    if wrong:
         message = f"lrviz cannot write {listed(wrong)} into a copy of {document.source.name}"
         raise LrvizError(message, "edit a copy by hand")
     return document
