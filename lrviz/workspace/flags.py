@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 import ast
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-from lrviz.config import read_source
 from lrviz.errors import LrvizError
+from lrviz.workspace import syntax
+from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.command import Command, without_flag
 
 _NAMED = {"int": int, "float": float, "bool": bool, "REMAINDER": argparse.REMAINDER}
@@ -95,12 +96,8 @@ def _parser(flags: Sequence[Flag], abbreviates: bool = True) -> _Parser:
 def _calls(script: str) -> list[ast.Call]:
     if not os.path.isfile(script):
         return []
-    with suppress(SyntaxError, RecursionError), warnings.catch_warnings():  # Python 2, perhaps
-        warnings.simplefilter("ignore")
-        nodes = ast.walk(ast.parse(read_source(script).text.encode(errors="replace")))
-        calls = [node for node in nodes if isinstance(node, ast.Call)]
-        return sorted(calls, key=lambda call: call.lineno)
-    return []
+    nodes = syntax.nodes_in(syntax.statements(Checkout(Path()), script))
+    return sorted((node for node in nodes if isinstance(node, ast.Call)), key=lambda c: c.lineno)
 
 
 def _called(call: ast.Call) -> str:

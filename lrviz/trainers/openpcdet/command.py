@@ -6,7 +6,6 @@ import os
 from argparse import REMAINDER
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from lrviz.config import Document, read_document
@@ -104,16 +103,13 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         return None
     if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path:
         tail = without_flag(tail, "--ckpt")
-        options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": _unused_tag(plan)}
+        tag = checkpoints.unused_tag(plan.launch.flags[checkpoints.OUTPUT])
+        options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": tag}
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")
     typed = flag_values(tail, "--set")
     pairs = dict(zip(typed[::2], typed[1::2], strict=False)) | pairs
     return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
-
-
-def _unused_tag(plan: Plan[Any]) -> str:
-    return checkpoints.unused_tag(plan.launch.flags.get(checkpoints.OUTPUT, Path("default")))
 
 
 STARTER = Starter(
