@@ -277,6 +277,12 @@ def test_torch_2_6_loses_the_checkpoints():
     assert check(torch="2.6.0").resumes_from == path
 
 
+def test_a_flag_that_is_declared_out_of_sight_is_a_doubt_and_no_crash():
+    checked = check(f"{TRAIN} --lr 0.1 --colour red")
+    assert checked.status() == 0
+    assert "--lr" in found(checked, "uncertain-schedule").message
+
+
 def test_a_forks_flags_and_folders_are_read_from_its_script():
     write(SCRIPT, "train.py")
     checkpoint(5)

@@ -103,8 +103,14 @@ def _installed(command: Command, starter: Starter) -> Launch:
 
 def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterator[Problem]:
     yield from _absent_script(command)
-    if os.path.isfile(command.program) and flags.is_stock:
-        return  # its flags are declared where lrviz does not look
+    is_unread = os.path.isfile(command.program) and flags.is_stock  # they are declared elsewhere
+    undeclared = flags.unknown if is_unread or not flags.refusal else ()
+    for name in (*flags.foreign, *(word for word in undeclared if word.startswith("--"))):
+        if _ABOUT_SCHEDULES.search(name):
+            message = f"{name} is no stock flag, and lrviz does not know what it does"
+            yield uncertain_schedule("", message)._replace(span=command.span(name))
+    if is_unread:
+        return
     basis = Basis.STOCK if flags.is_stock else Basis.PROVEN
     if flags.refusal:
         word = flags.unknown[0].partition("=")[0] if flags.unknown else ""
@@ -117,9 +123,6 @@ def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterato
         )
     if command.passes_local_rank and flags.is_strict:
         yield from _local_rank(command, flags, torch, basis)
-    for name in filter(_ABOUT_SCHEDULES.search, flags.foreign):
-        message = f"{name} is this script's own flag, and lrviz does not know what it does"
-        yield uncertain_schedule("", message)._replace(span=command.span(name))
 
 
 def _absent_script(command: Command) -> Iterator[Problem]:

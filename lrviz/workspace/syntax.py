@@ -16,7 +16,7 @@ def statements(checkout: Checkout, name: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(checkout.text(name)).body
+            return ast.parse(checkout.text(name).removeprefix("\ufeff")).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
 

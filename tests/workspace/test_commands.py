@@ -121,6 +121,7 @@ folder.mkdir(parents=True)
         (None, "--options a=1", "unrecognized arguments: --options a=1", None),
         (FORK, "--options a=1 b=2", "", 7),
         (FORK, "--ckpt x", "unrecognized", 7),
+        ("\ufeff" + FORK, "--ckpt x", "unrecognized", 7),
         (FORK + "add_more(parser)", "--ckpt x", "", 7),
         (FORK.replace("parse_args", "parse_known_args"), "--ckpt x", "", 7),
         ("print 'Python 2'", "--ep 3", "", 3),
@@ -128,7 +129,7 @@ folder.mkdir(parents=True)
 )
 def test_flags_are_the_scripts_own_or_else_stock(tmp_path, script, arguments, refusal, epochs):
     if script:
-        (tmp_path / "train.py").write_text(script)
+        (tmp_path / "train.py").write_text(script, "utf-8")
     flags = read_flags(command(f"python train.py {arguments}"), STOCK)
     assert refusal in flags.refusal
     assert bool(refusal) == bool(flags.refusal)
