@@ -41,9 +41,9 @@ def rewritten(
         if edits := list(attempt(document, root, wrong)):
             document = parse(spliced(document.source, edits))
             root = tree_of(document)
-    wrong = list(_wrong(root, wanted)) or [fault.key for fault in document.faults[faults:]]
-    if wrong:
-        message = f"lrviz cannot write {listed(wrong)} into a copy of {document.source.name}"
+    failed = list(_wrong(root, wanted)) or [fault.key for fault in document.faults[faults:]]
+    if failed:
+        message = f"lrviz cannot write {listed(failed)} into a copy of {document.source.name}"
         raise LrvizError(message, "edit a copy by hand")
     return document
 
