@@ -199,3 +199,20 @@ def test_accumulation_makes_up_the_recipes_batch():
 @pytest.mark.parametrize(("version", "status"), [("v0.7.4", 0), ("banana", 2), ("3.3.0", 2)])
 def test_a_version_must_be_one_of_mmengines(version, status):
     assert cli("audit", child(""), "--trainer-version", version).exit_code == status
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "gpus", "warns"),
+    [
+        ("a_8xb2", 64, 8, False),
+        ("a_8xb4", 16, 8, False),
+        ("a_8xb4", 32, 8, True),
+        ("a_8xb2", 16, 1, True),
+    ],
+)
+def test_a_stale_figure_is_no_misfit_on_the_gpus_in_the_name(name, stated, gpus, warns):
+    path = write(
+        f"{BASE}model = dict()\nauto_scale_lr = dict(base_batch_size={stated})", f"{name}.py"
+    )
+    rules = [found["rule"] for found in findings(path, "--samples", 4000, "--gpus", gpus)]
+    assert rules == (["batch-misfits-recipe"] if warns else [])

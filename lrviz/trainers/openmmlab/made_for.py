@@ -16,7 +16,7 @@ def note_made_for(
 ) -> None:
     """For a run whose total batch is known. A recipe's batch may count its accumulation or not."""
     recipe = made_for(keys.tree, batch_key, f"{optimizer}.lr")
-    if recipe is None:
+    if recipe is None or _runs_as_named(keys.tree, batch_key, batch):
         return
     steps = int(as_number(accumulated) or 1)
     actual = min(batch, batch * max(steps, 1), key=lambda each: abs(each - recipe.value))
@@ -25,6 +25,19 @@ def note_made_for(
         power = 0
     key = BASE_BATCH if recipe.source == "base_batch_size" and power else ""
     keys.note(MadeFor(recipe.value, actual, recipe.source, key, power, length_key))
+
+
+def _runs_as_named(tree: Tree, batch_key: str, batch: int) -> bool:
+    """On the GPUs in its name, with the file's batch. Many shipped configs have one stale figure.
+
+    Only where the name and base_batch_size agree against that batch has someone changed it.
+    """
+    named = re.search(r"(\d{1,4})xb(\d{1,4})", os.path.basename(tree.document.source.name))
+    each = tree.document.root.get(batch_key)
+    if not (named and isinstance(each, int) and batch == int(named[1]) * each):
+        return False
+    total = int(named[1]) * int(named[2])
+    return batch == total or tree.root.get(BASE_BATCH) != total
 
 
 def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
