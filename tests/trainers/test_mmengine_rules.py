@@ -130,7 +130,7 @@ def test_mistake(text, expected):
         scheduler("LinearWeightDecay"),
         scheduler("MultiStepLR", "milestones=None"),
         scheduler("MultiStepLR", "milestones=[], gamma=None"),
-        scheduler("StepLR", "step_size=12, gamma=None"),
+        scheduler("StepLR", "step_size=12, gamma=None, convert_to_iter_based=True"),
         "runner_type = 'FlexibleRunner'",
     ],
 )

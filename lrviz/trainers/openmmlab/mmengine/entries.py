@@ -178,7 +178,8 @@ def _read_gamma(keys: Reader, entry: Entry, default: object) -> float | None:
     """It is used only at a decay, so it may be None where the run reaches none."""
     key, given = f"{entry.key}.gamma", entry.arguments
     decays = given.get("milestones", [given.get("step_size", 1)])
-    is_used = any(0 <= step <= entry.reach for step in decays)
+    width = (entry.end or math.inf) - entry.begin
+    is_used = any(0 <= step <= entry.reach and step < width for step in decays)
     if not is_used and keys.root.get(key, 1) is None:
         return 1.0
     gamma: float | None = _argument(keys, key, default)
