@@ -26,6 +26,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument('config')
 parser.add_argument('--resume', action='store_true')
 parser.add_argument('--amp', action='store_true')
+parser.add_argument('--cfg-options', nargs='+')
 args = parser.parse_args()
 if args.amp:
     optim_wrapper = cfg.optim_wrapper.type
@@ -177,6 +178,9 @@ def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
     assert check().status() == 0
     assert "coco.pth" in found(check("--resume"), "unusable-checkpoint").message
     assert found(check("--amp"), "refused-command").crash
+    save()
+    mended = found(check(), "unexpected-start").proposal.command
+    assert ends(lrviz.check(mended, samples=54, torch="2.1")) == [AT_42, AT_83]
 
 
 def test_mmrotates_stock_script_refuses_the_local_rank_of_torch_2():

@@ -16,26 +16,32 @@ from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.common.starter import open_checkpoint
+from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES
-from lrviz.workspace.command import Command, with_flag, without_flag
+from lrviz.workspace.command import Command, flag_values, with_flag
 
 
-def read(
-    command: Command, given: Launch, work_dir: Path, load_from: object, *, resumes: bool
-) -> Launch:
-    marker, span = work_dir / "last_checkpoint", command.span("--resume")
+def read(command: Command, given: Launch, start: Started, flag: str | bool | None) -> Launch:
+    """`flag` is --resume. As a switch, MMRotate's, it replaces `resume` and keeps `load_from`."""
+    marker, span = start.work_dir / "last_checkpoint", command.span("--resume")
     latest = read_source(marker).text.strip() if os.path.isfile(marker) else None
-    if not resumes:
-        return _afresh(command, work_dir) if latest and not load_from else Launch()
-    path = load_from or latest
-    if path is None:
-        saved = sorted(work_dir.glob("*.pth"), key=os.path.getmtime)
-        if not saved:  # a job script has --resume from its first launch on
+    named = start.root.get("load_from")
+    if isinstance(flag, str):
+        named = None if flag == "auto" else flag
+    if not (start.root.get("resume") if flag is None else flag):
+        if latest is None:
             return Launch()
-        message = f"there is no {marker}, so this starts afresh and passes over {saved[-1].name}"
-        mended = Proposal(
-            command=command.retyped(with_flag(command.tail, "--resume", str(saved[-1])))
-        )
+        message = f"without --resume this starts afresh, and overwrites what is in {start.work_dir}"
+        remedy = "resume to go on from there, or name another --work-dir"
+        mended = _resuming(command, flag, latest if named and flag is False else "")
+        return Launch(problems=[unexpected_start(command.span(), message, remedy, proposal=mended)])
+    path = named or latest
+    if path is None:
+        newest = max(start.work_dir.glob("*.pth"), key=lambda p: p.lstat().st_mtime, default=None)
+        if newest is None:  # a job script has --resume from its first launch on
+            return Launch()
+        message = f"there is no {marker}, so this starts afresh and passes over {newest.name}"
+        mended = _resuming(command, flag, str(newest))
         return Launch(problems=[unexpected_start(span, message, "name it", proposal=mended)])
     if not isinstance(path, str) or "://" in path:
         raise LrvizError(
@@ -58,13 +64,11 @@ def read(
     return Launch(checkpoint=checkpoint, problems=problems)
 
 
-def _afresh(command: Command, work_dir: Path) -> Launch:
-    message = f"without --resume this starts afresh, and overwrites the checkpoints in {work_dir}"
-    remedy = "add --resume to go on from them, or name another --work-dir"
-    mended = Proposal(
-        command=command.retyped([*without_flag(command.tail, "--resume"), "--resume"])
-    )
-    return Launch(problems=[unexpected_start(command.span(), message, remedy, proposal=mended)])
+def _resuming(command: Command, flag: str | bool | None, path: str) -> Proposal:
+    tail = with_flag(command.tail, "--resume", *([path] if path and type(flag) is not bool else []))
+    if path and type(flag) is bool:
+        tail = with_flag(tail, OPTIONS, *flag_values(tail, OPTIONS), f"load_from={path}")
+    return Proposal(command=command.retyped(tail))
 
 
 def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoint | None:

@@ -34,11 +34,12 @@ _FLAGS = (
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     known = (RATE, BATCH, EPOCHS, ITERATIONS)
-    document, root, work_dir, found = read_start(command, flags, given, known, accumulates=True)
+    start = read_start(command, flags, given, known, accumulates=True)
+    document, root, found = start.document, start.root, start.launch
     overrides = dict(found.overrides)
     if flags.values["auto_scale_lr"]:
         overrides[f"{SCALING}.enable"] = True
-    typed, load_from = flags.values["resume"], root.get("load_from")
+    typed = flags.values["resume"]
     problems = list(found.problems)
     if not os.path.isfile(command.program) and root.get("default_scope") == "mmrotate":
         problems += _refused_by_mmrotate(command, typed, value_of(given.torch))
@@ -48,12 +49,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     found = replace(found, overrides=overrides, problems=problems)
     if given.checkpoint:
         return document, found
-    # A flag that takes no path, as MMRotate's, replaces the config's switch and keeps load_from.
-    resumes = root.get("resume") if typed is None else typed
-    if isinstance(typed, str):
-        load_from = None if typed == "auto" else typed
-    start = checkpoints.read(command, given, work_dir, load_from, resumes=bool(resumes))
-    return document, found.over(start)
+    return document, found.over(checkpoints.read(command, given, start, typed))
 
 
 def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) -> Iterator[Problem]:
