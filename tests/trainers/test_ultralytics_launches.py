@@ -175,7 +175,15 @@ def test_a_relative_path_is_sought_under_datasets_dir():
 
 
 @pytest.mark.parametrize(
-    "changes", [{"val": ""}, {"val": "images/gone"}, {"train": "labels"}, {"nc": 3}, {"names": ""}]
+    "changes",
+    [
+        {"val": ""},
+        {"val": "images/gone"},
+        {"train": "labels"},
+        {"nc": 3},
+        {"names": ""},
+        {"names": "[a"},
+    ],
 )
 def test_data_that_the_trainer_dies_on(changes):
     data(**changes)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lrviz.config import Node, read_document
-from lrviz.errors import LrvizError
+from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Span
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Problem, Reader, Tree
 from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
@@ -64,7 +64,10 @@ def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> La
         return Launch(
             problems=[unusable_data(span, f"there is no {written}", remedy, basis=Basis.VALUE)]
         )
-    data = read_document(path).root
+    try:
+        data = read_document(path).root
+    except MalformedError as error:
+        return Launch(problems=[unusable_data(error.span or span, error.message, error.help)])
     if fault := fault_in(data):
         return Launch(problems=[fault])
     sources = training_sources(
