@@ -73,9 +73,11 @@ class Style(NamedTuple):
             installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
             family += sorted(set(installed))[:1]
         slant: Any = words.slant
-        return FontProperties(
-            family=family, style=slant, weight=words.weight, size=self.points(words.size)
-        )
+        font = FontProperties(family=family, style=slant, weight=words.weight)
+        if len(family) == 1:  # else matplotlib searches all installed fonts anew for each size
+            font.set_file(fontManager.findfont(font.copy()))
+        font.set_size(self.points(words.size))
+        return font
 
     def lettering(self, words: Words) -> dict[str, Any]:
         """The properties of a `Text`. A $ in a file's name is no formula."""
