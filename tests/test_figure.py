@@ -139,6 +139,11 @@ def test_no_leader_crosses_the_curve_and_no_grid_line_a_label(shape):
         assert any(p.get_window_extent().count_contains(box.get_points()) == 2 for p in opaque)
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_long_name_in_another_script_stays_on_the_page():
+    assert_nothing_touches(lrviz.figure(simulated(openpcdet(), {}, name="配置" * 30 + ".yaml")))
+
+
 @pytest.mark.parametrize("look", LOOKS)
 def test_a_long_name_and_long_warnings_stay_on_the_page(look):
     run = simulated(openpcdet(LR="3e-3", SCHEDULER="x"), {}, name="W" * 200 + ".yaml")

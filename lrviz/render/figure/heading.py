@@ -127,11 +127,10 @@ def _wrapped(words: Words, style: Style, room: float, most: int) -> list[Words]:
     rows: list[Words] = []
     rest = words.text.split()
     while rest:
-        # The lengths of the words add up, nearly, and are mostly known already.
-        ends = accumulate(style.length(words._replace(text=f"{word} ")) for word in rest)
         whole = words._replace(text=" ".join(rest))
         if len(rows) + 1 == most or style.length(whole) <= room:
             return [*rows, _fitted(whole, style, room, head=1)]
+        ends = accumulate(style.length(words._replace(text=f"{word} ")) for word in rest)
         taken = max(1, sum(end <= room for end in ends))
         rows.append(_fitted(words._replace(text=" ".join(rest[:taken])), style, room))
         rest = rest[taken:]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties, fontManager
+from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.textpath import text_to_path
 
 from lrviz.errors import LrvizError
 from lrviz.render.look import Look
@@ -72,12 +71,10 @@ class Style(NamedTuple):
         if any(ord(char) > 0x2E7F for char in words.text):
             installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
             family += sorted(set(installed))[:1]
-        slant: Any = words.slant
-        font = FontProperties(family=family, style=slant, weight=words.weight)
-        if len(family) == 1:  # else matplotlib searches all installed fonts anew for each size
-            font.set_file(fontManager.findfont(font.copy()))
-        font.set_size(self.points(words.size))
-        return font
+        # Told the file, matplotlib does not search all fonts for each size, but has no fallback.
+        file = _file(self.family, words.weight, words.slant) if len(family) == 1 else None
+        face: dict[str, Any] = {"family": family, "weight": words.weight, "style": words.slant}
+        return FontProperties(**face, size=self.points(words.size), fname=file)
 
     def lettering(self, words: Words) -> dict[str, Any]:
         """The properties of a `Text`. A $ in a file's name is no formula."""
@@ -89,7 +86,9 @@ class Style(NamedTuple):
 
     def length(self, words: Words) -> float:
         """In ems, with a little to spare: hinting widens text at some resolutions."""
-        return _measured(words.text, self.font(words)) * 1.05 / self.em
+        file = _file(self.family, words.weight, words.slant)
+        advances = sum(_advance(file, char) for char in words.text)
+        return advances * 1.05 * self.points(words.size) / self.em
 
     def leading(self, words: Words) -> float:
         """The height of a line, in ems."""
@@ -132,6 +131,16 @@ def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
     )
 
 
-@lru_cache(maxsize=1024)
-def _measured(text: str, font: FontProperties) -> float:
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+@cache
+def _file(family: tuple[str, ...], weight: str, slant: Any) -> str:
+    return fontManager.findfont(FontProperties(family=family, weight=weight, style=slant))
+
+
+@cache
+def _advance(file: str, char: str) -> float:
+    """In ems. Adding these up is far quicker than having matplotlib lay a text out."""
+    face = get_font(file)
+    if not face.get_char_index(ord(char)):
+        return 1.2  # drawn from another font
+    face.set_size(100, 72)
+    return face.load_char(ord(char)).linearHoriAdvance / 65536 / 100
