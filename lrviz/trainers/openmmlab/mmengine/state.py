@@ -62,7 +62,9 @@ def _in_state(entry: Entry, state: object, restored: Restored) -> Entry:
     begin, end, steps = (as_number(state.get(name)) for name in ("begin", "end", "_global_step"))
     if begin is None or steps is None:
         return entry
-    by_epoch = bool(state.get("by_epoch"))
+    by_epoch, written = bool(state.get("by_epoch")), dict(entry.arguments)
+    if "eta_min_ratio" in written.keys() & state.keys():  # only the state says which is in use
+        written |= {"eta_min": None, "eta_min_ratio": None}
     late = (restored.epochs if by_epoch else restored.iteration) - steps
     late = late if late > 1 else 0  # a checkpoint can be saved ahead of the last step
     return entry._replace(
@@ -70,15 +72,16 @@ def _in_state(entry: Entry, state: object, restored: Restored) -> Entry:
         converted=False,
         begin=begin + late,
         end=(end or limits.ITERATIONS) + late,
-        arguments={name: _saved(state.get(name), own) for name, own in entry.arguments.items()},
+        arguments={name: _saved(state.get(name), own) for name, own in written.items()},
     )
 
 
 def _saved(value: Any, written: Any) -> Any:
     if not isinstance(written, list):
-        return written if as_number(value) is None or isinstance(written, bool) else value
+        number = None if isinstance(written, bool | str) else as_number(value)
+        return written if number is None else number
     counted = next(iter(getattr(value, "args", ())), None)  # milestones are held in a Counter
     if isinstance(counted, dict) and all(type(n) is int for n in counted.values()):
         value = list(islice(Counter(counted).elements(), limits.MILESTONES))
-    is_numbers = isinstance(value, list) and None not in map(as_number, value)
-    return value if is_numbers else written
+    numbers = list(map(as_number, value)) if isinstance(value, list) else [None]
+    return written if None in numbers else numbers
