@@ -7,6 +7,7 @@ import pytest
 from support import SAMPLES, cli, dota, findings, openpcdet, said, write
 
 import lrviz
+from lrviz.trainers import TRAINERS
 
 CRASHES = openpcdet(LR="3e-3")
 MMCV = (SAMPLES / "mmcv_step.py").read_text()
@@ -47,6 +48,15 @@ def test_other_programs_files_are_no_configs(options):
     write("runner = Runner()\nprint 'done'\n", "old_script.py")
     write("model = Net()\noptimizer = dict(lr=1)\n", "script.py")
     assert [found["rule"] for found in findings(*options.split())] == ["not-checked"]
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("train.py", "import net\noptimizer = net.adam()\n"), ("compose.yml", "services: {web: 1}")],
+)
+def test_naming_the_trainer_does_not_pass_a_file_that_is_no_config(trainer, name, text):
+    assert cli("audit", write(text, name), "--trainer", trainer).exit_code == 2
 
 
 def test_links_are_followed_once_and_a_file_goes_by_its_own_name():

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lrviz.auditor.discovery import Candidate, Target, candidates, document_of
 from lrviz.auditor.rules import Failed, Skip, not_checked, unreadable_file
 from lrviz.auditor.selection import Selection
-from lrviz.config import Document, language_of
+from lrviz.config import Document, Unknown, language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.source import Source
 from lrviz.trainers import plan_of, recognise, trainer_named
-from lrviz.trainers.common import Options, findings_of
+from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.words import count, listed
 
 _LACKS = ("missing-key", "cannot-simulate", "needs-samples")
@@ -137,6 +137,9 @@ def _audited(
     file: Candidate, document: Document, options: Options, selection: Selection
 ) -> Audited:
     plan = plan_of(document, options)
+    if options.trainer and not (file.is_fragment or document.bases or _shows_trainer(plan)):
+        message = f"{file.name} has none of the keys that {plan.trainer.title} reads"
+        raise LrvizError(message, "name the training config, or leave out --trainer")
     found = findings_of(plan)
     if file.is_fragment:  # what it lacks, the configs that use it supply
         found = [f for f in found if f.rule not in _LACKS and (not f.key or plan.root.find(f.key))]
@@ -153,6 +156,13 @@ def _audited(
         bases=tuple(source.real_path for source in plan.sources[1:]),
         is_foreign=obstacle == "cannot-simulate" and not is_read,
     )
+
+
+def _shows_trainer(plan: Plan[Any]) -> bool:
+    """--trainer does not make a config of a script, or of another program's file."""
+    nodes = filter(None, map(plan.root.find, plan.used))
+    is_read = any(not isinstance(node.value, Unknown) for node in nodes)
+    return is_read or plan.trainer.recognises(plan.document.root)
 
 
 def _unused_fragments(
