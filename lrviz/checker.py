@@ -64,7 +64,8 @@ class Check:
     def verdict(self, strict: bool = False) -> str:
         status, found = self.status(strict), tally(self.findings)
         if status == CANNOT_TELL or self.plan is None:
-            return "Cannot tell: lrviz could not work out what this launch would do."
+            cause = (self.plan and self.plan.obstacle) or self.findings[0]
+            return f"Cannot tell: {cause.message}."
         if any(finding.crash for finding in self.findings):
             return "Stop: this launch crashes."
         course = f"this {self._start()}"

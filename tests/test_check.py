@@ -118,6 +118,11 @@ def test_what_cannot_be_read_is_never_a_go(command, says):
     assert result.stdout.splitlines()[-1].startswith("Cannot tell")
 
 
+def test_the_verdict_says_why_it_cannot_tell():
+    verdict = check(f"{TRAIN} --set DATA_CONFIG.DATASET Mine").verdict()
+    assert verdict == "Cannot tell: lrviz cannot count the samples of a Mine."
+
+
 def test_an_absent_script_is_a_crash_beside_the_trainers_code():
     for command in (
         TRAIN.replace("train", "trian"),
