@@ -73,6 +73,15 @@ class Array(list[Any]):
         *_, dtype, _, data = self[0]
         return data if isinstance(data, list) else _items(dtype, data)
 
+    def distinct(self) -> set[Any]:
+        """The set of the items. Labels repeat, so each text is decoded only once."""
+        *_, dtype, _, data = self[0]
+        if not (isinstance(data, bytes) and data and dtype.args[0].startswith("U")):
+            return set(self.flat())
+        width = 4 * int(dtype.args[0][1:])
+        padded = set(struct.unpack(f"{width}s" * (len(data) // width), data))
+        return set(_items(dtype, b"".join(padded)))
+
 
 def _items(dtype: Stub, data: bytes | str) -> list[Any]:
     code, order = dtype.args[0], ">" if dtype.state[1] == ">" else "<"

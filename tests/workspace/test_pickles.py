@@ -38,6 +38,7 @@ def test_arrays_scalars_and_mappings_read_as_numpy_wrote_them(tmp_path, protocol
     def digest(frames):
         (got,) = frames
         arrays = [got[name].flat() for name in ("names", "none", "objects", "boxes")]
+        assert got["names"].distinct() == set(arrays[0])
         return arrays, got["boxes"].shape, got["rate"], got["flag"]
 
     arrays = [["car", "pedestrian", "行人"], [], ["a", None], [0, 1, 2, 3, 4, 5]]

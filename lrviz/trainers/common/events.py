@@ -11,13 +11,12 @@ import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lrviz.trainers.common.logs import LogFile
-
-if TYPE_CHECKING:  # a run with only text logs does without numpy
-    import numpy as np
-    from numpy.typing import NDArray
 
 _LENGTH = rb"[\x80-\xff]?[\0-\x7f]"
 _RECORD = (
@@ -64,16 +63,12 @@ def scalars(file: LogFile, tag: str) -> Iterator[Scalars]:
 
 
 def _steps(varints: list[bytes | None]) -> NDArray[np.int64]:
-    import numpy as np
-
     digits = np.array([varint or b"" for varint in varints], "S8").view(np.uint8).reshape(-1, 8)
     steps: NDArray[np.int64] = (digits & 0x7F) @ (1 << 7 * np.arange(8, dtype=np.int64))
     return steps
 
 
 def _values(floats: list[bytes | None], doubles: list[bytes | None]) -> NDArray[np.float64]:
-    import numpy as np
-
     values = np.empty(len(floats))
     is_double = np.array(doubles, bool) if any(doubles) else np.zeros(len(floats), bool)
     with np.errstate(invalid="ignore"):

@@ -19,7 +19,6 @@ from lrviz.trainers.common.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.common.starter import open_checkpoint, saved_progress
-from lrviz.trainers.openpcdet import logs
 from lrviz.trainers.openpcdet.outputs import Script
 from lrviz.trainers.openpcdet.vocabulary import key
 from lrviz.workspace.command import Command, with_flag
@@ -129,6 +128,8 @@ def _resuming(path: Path, saved: Saved, command: Command, script: Script) -> Lau
         from_before = Checkpoint(-1, Origin.DISK, 0, str(path))
         problem = misleading_command(command.span("--ckpt"), message, remedy)
         return Launch(checkpoint=from_before, problems=[problem])
+    from lrviz.trainers.openpcdet import logs  # which imports numpy
+
     earlier = logs.launch_that_saved(
         path.parent.parent, checkpoint.epochs, checkpoint.iteration or 0
     )

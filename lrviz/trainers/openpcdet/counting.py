@@ -158,7 +158,7 @@ def _frames(infos: Any, dataset: Dataset, classes: Sequence[str], resamples: boo
     by_class: Counter[str] = Counter()
     for info in frames:
         names = info.get("gt_names", info.get("annos", {}).get("name", ()))
-        by_class.update(set(map(str, names.flat() if isinstance(names, Array) else names)))
+        by_class.update(names.distinct() if isinstance(names, Array) else set(names))
         if not resamples and all(name in by_class for name in classes):
             break
     ids = (info.get("point_cloud", {}).get("lidar_idx") for info in frames if dataset.lists_frames)

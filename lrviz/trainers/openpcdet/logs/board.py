@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.events import Scalars, opened_at, scalars
 from lrviz.trainers.common.logs import FLOAT32, LogFile, Rates
@@ -35,8 +37,6 @@ class Board(NamedTuple):
 
     def rates(self, schedule: Schedule) -> Iterator[Rates]:
         """The rate of iteration t is written at step t, and echoed at step t + 1."""
-        import numpy as np
-
         held = Scalars(np.array([_NO_STEP]), np.zeros(1))  # the last two, for their neighbours
         for block in scalars(self.file, TAG):
             records = _joined(held, block)
@@ -50,8 +50,6 @@ class Board(NamedTuple):
 
     def _placed(self, records: Scalars, schedule: Schedule) -> Iterator[Rates]:
         """All but the first and the last. Of two records at one step, the first is the echo."""
-        import numpy as np
-
         before, steps, after = records.steps[:-2], records.steps[1:-1], records.steps[2:]
         is_echo = steps == after
         iterations = steps - is_echo
@@ -66,8 +64,6 @@ class Board(NamedTuple):
 
 
 def _joined(first: Scalars, second: Scalars) -> Scalars:
-    import numpy as np
-
     return Scalars(np.append(first.steps, second.steps), np.append(first.values, second.values))
 
 
