@@ -52,9 +52,7 @@ def test_recorded_launch(case):
         expected = [case["first_lr"], case["last_lr"], case["lr_sum"]]
         assert [rates[0], rates[-1], math.fsum(rates)] == pytest.approx(expected, rel=1e-9)
         assert answer["certain"]
-        assert answer["samples"] == (
-            None if "iterations.py" in case["command"] else case["samples"]
-        )
+        assert answer["samples"] == case["samples"]
 
 
 def test_a_resume_as_it_was_launched_has_nothing_to_report():

@@ -163,6 +163,7 @@ def test_labels_with_dotas_header_crash_the_trainer():
     [
         ("Drones(CocoDataset)", "CLASSES = ('drone',)", 2),
         ("Drones(CocoDataset)", "METAINFO = dict(classes=('drone', 'person'))", 3),
+        ("DOTADataset(CocoDataset)", "CLASSES = ('drone',)", 2),
         ("CocoDataset(CustomDataset)", "CLASSES = ('drone',)", 2),
         ("Drones(CocoDataset)", "CLASSES = tuple(names)", None),
         ("Drones(CocoDataset)", "def _filter_imgs(self): pass", None),

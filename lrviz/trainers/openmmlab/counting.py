@@ -22,7 +22,7 @@ from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 
-_NUSCENES = "NuScenesDataset"
+_COCO, _NUSCENES = "CocoDataset", "NuScenesDataset"
 _3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
 _FORMATS: dict[str, Callable[[Selection], Found]] = {
     "CustomDataset": labels.images,
@@ -142,8 +142,11 @@ class _Disk(NamedTuple):
 
     def _stock_class(self, name: str) -> str:
         """The class whose way of loading this one keeps."""
-        own = self.code.defines(name, _FORMATS) if self.code else None
-        stock = next((each for each in (own.lineage if own else [name]) if each in _FORMATS), "")
+        whole = self.code.defines(name) if self.code else None
+        # ReDet and its kind have a DOTADataset of their own, in COCO's format.
+        known = [_COCO] if whole and _COCO in whole.lineage and "DOTA" in name else _FORMATS
+        own = self.code.defines(name, known) if self.code else None
+        stock = next((each for each in (own.lineage if own else [name]) if each in known), "")
         methods = own.methods if own else {}
         if (
             not stock

@@ -78,12 +78,13 @@ def innermost(node: Node | None) -> Node | None:
     return node
 
 
-def has_one_group(name: str, code: Code | None) -> bool:
+def has_one_group(name: str, code: Code | None, *, is_counted: bool) -> bool:
     """Whether a dataset's samples all fall into one group of MMDetection's sampler."""
     own = code.defines(name) if code else None
     if own and "width" not in own.methods.get("_set_group_flag", "width"):
         return True
-    return any(map(_ONE_SHAPE.search, own.lineage if own else [name]))
+    # Where the images were counted, their own sizes say more than the name does.
+    return not is_counted and any(map(_ONE_SHAPE.search, own.lineage if own else [name]))
 
 
 def _stock(dataset: Node) -> tuple[str, int] | None:

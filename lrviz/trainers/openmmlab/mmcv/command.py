@@ -139,8 +139,6 @@ def _latest(work_dir: Path, command: Command, given: Launch) -> Launch:
 def count(plan: Plan[Any], command: Command | None) -> Launch:
     from lrviz.trainers.openmmlab.counting import Generation, count_samples
 
-    if plan.root.get(ITERS):
-        return Launch()
     code = find_code(plan.document.source.path, plan.launch.checkouts)
     is_early = script_of(plan.root, plan.launch, code).is_early
     return count_samples(plan, command, TRAIN, Generation.MMDET_1 if is_early else Generation.MMCV)

@@ -172,9 +172,10 @@ def read_epoch(
             keys.report(trains_nothing(BATCH, message, "lower the batch"))
         return _resized(epoch, iterations, "the last part of a batch is dropped")
     name = type_of(innermost(keys.root.find(TRAIN)))
-    if not script.groups_images or not name or has_one_group(name, code):
+    is_counted = launch.samples.origin is Origin.DISK
+    if not script.groups_images or not name or has_one_group(name, code, is_counted=is_counted):
         return epoch
-    if launch.samples.origin is Origin.DISK:
+    if is_counted:
         wide = launch.flags[WIDE] * dataset.repeats
         iterations = -(-wide // size) - (wide - samples) // size
         return _resized(epoch, iterations, "wide images and others are rounded up separately")
