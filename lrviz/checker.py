@@ -15,6 +15,7 @@ from lrviz.findings import Finding, Proposal, apply_rules, rule_id, tally
 from lrviz.simulation import Simulation
 from lrviz.source import Span
 from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
+from lrviz.trainers.common.facts import Subset
 from lrviz.trainers.common.kinds import needs_samples, trains_nothing
 from lrviz.trainers.starting import plan_of_command, starter_of
 from lrviz.words import count, quoted
@@ -43,7 +44,10 @@ class Check:
 
     @property
     def samples(self) -> int | None:
-        return value_of(self.plan.launch.samples) if self.plan else None
+        if self.plan is None:
+            return None
+        subset = self.plan.fact(Subset)
+        return subset.samples if subset else value_of(self.plan.launch.samples)
 
     @property
     def resumes_from(self) -> str | None:

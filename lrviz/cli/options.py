@@ -51,7 +51,7 @@ def run_options(command: Command, *, for_each: bool = False) -> Command:
     single, keys = partial(once, for_each=for_each), partial(assignment, for_each=for_each)
     count = partial(single, type=int, metavar="N")  # Options checks the range, for the API as well
     options: list[Callable[[Command], Command]] = [
-        count("--samples", help="The dataset's length. Leave it out to be told what to count."),
+        count("--samples", help="The dataset's length, before any fraction. Omit it for advice."),
         count("--gpus", help="Devices.  [default: the config's, else 1]"),
         count("--batch-size", help="The total over all GPUs.  [default: the config's]"),
         count("--epochs", help="Replaces the config's last epoch."),

@@ -322,3 +322,56 @@ def test_what_a_script_computes_gets_no_go(keywords):
 def test_a_scripts_own_trainer_is_a_doubt():
     result = cli("plot", script("trainer=Mine"), "--no-file")
     assert "Not certain: the script brings its own trainer" in said(result.output)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["model.overrides['lr0'] = 0.1", "def hook(trainer): trainer.lf = lambda epoch: 1"],
+)
+def test_a_script_that_reaches_into_the_trainer_is_a_doubt(line):
+    write(SCRIPT.replace("    model.train", f"    {line}\n    model.train") % "", "train.py")
+    assert "probably trains" in check("python train.py").verdict()
+
+
+@pytest.mark.parametrize("key", ["time", "compile", "single_cls"])
+def test_a_size_that_a_script_computes_is_a_doubt(key):
+    script(f"{key}=pick()")
+    assert "probably trains" in check("python train.py").verdict()
+
+
+def test_a_script_that_changes_its_folder_may_find_its_data():
+    write(SCRIPT.replace("yard.yaml", "../yard.yaml") % "", "train.py")
+    assert check("python train.py").status() == 1
+    write("import os\nos.chdir('yard')\n" + Path("train.py").read_text(), "train.py")
+    assert check("python train.py").status() == 2
+
+
+@pytest.mark.parametrize(("corrupt", "samples"), [(0, 10), (1, 9)])
+def test_fraction_is_applied_once(corrupt, samples):
+    for number in range(corrupt):
+        image(f"train/{number:02}.jpg", b"")
+    assert check(f"{TRAIN} fraction=0.5").samples == samples
+    assert check(f"{TRAIN} fraction=0.5", samples=20).samples == 10
+    file = write("data: yard.yaml\nepochs: 5\nbatch: 1\noptimizer: SGD\nfraction: 0.5\n")
+    assert f"recipe: {samples} samples" in said(cli("adapt", file, "--batch-size", 2).stdout)
+
+
+def test_fraction_is_applied_once_to_the_data_of_the_first_launch():
+    checkpoint(fraction=0.5)  # 10 images at batch 4, for 2 epochs
+    data("small.yaml", train="images/val")
+    assert check(f"yolo train resume model={LAST} data=small.yaml").simulation.iteration[0] == 6
+
+
+@pytest.mark.parametrize("more", ["task=detcet", "model=runs/yolo_best.pt", "data=coco_mine.yaml"])
+def test_names_that_only_resemble_the_trainers_own(more):
+    assert check(f"{TRAIN} {more}").verdict() == "Stop: this launch crashes."
+
+
+def test_published_weights_decide_the_task():
+    assert check(f"{TRAIN} task=segment model=yolo11n.pt").status() == 0
+
+
+@pytest.mark.parametrize("model", ["", "model=yolo11n.pt", "model=yolo11n.yaml"])
+def test_resume_without_a_run(model):
+    found = finding(check(f"{TRAIN} resume {model}"), "unexpected-start")
+    assert (found.help, found.proposal) == ("name the run's last.pt as the model", None)

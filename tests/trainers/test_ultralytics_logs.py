@@ -86,9 +86,30 @@ def test_another_lr0_is_named():
     assert result["first_mismatch"]["cause"] == "the rates are those of lr0: 0.002"
 
 
-@pytest.mark.parametrize("kept", [0, 1, 2])
+@pytest.mark.parametrize("kept", [0, 1])
 def test_too_little_is_no_data(kept):
     assert verify(edited(AUTO, lambda table: table[:kept]))["verdict"] == "no-data"
+
+
+def rebatched(table):
+    """By hand: the second epoch at batch 8, which has 3 iterations and a warm-up of 9."""
+    rate = f"{0.001429 * (1 - 0.99 / 6) * 5 / 9:.6g}"
+    return [*table[:2], ",".join(["2", "0.1", *table[2].split(",")[2:-3], rate, rate, rate]) + "\n"]
+
+
+@pytest.mark.parametrize(
+    ("change", "keys"), [(lambda t: t[:2], {}), (rebatched, {"batch": 8, "resume": "last.pt"})]
+)
+def test_rows_that_all_go_to_the_inference_are_refused(change, keys):
+    folder = edited(AUTO, change, **keys)
+    result = cli("verify", folder)
+    assert (result.exit_code, "pass --samples N" in said(result.stderr)) == (2, True)
+    assert verify(folder, "--samples", 22, "--classes", 3)["verdict"] == "match"
+
+
+def test_rows_that_cannot_be_read_are_refused():
+    folder = edited(AUTO, lambda table: [table[0], *(f"#{line}" for line in table[1:])])
+    assert cli("verify", folder).exit_code == 2
 
 
 def test_a_run_in_its_first_epoch():

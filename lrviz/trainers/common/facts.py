@@ -88,6 +88,12 @@ class OtherCode(NamedTuple):
     keys: Collection[str] = ()  # the keys or sections that it bears on; none for the whole file
 
 
+class Subset(NamedTuple):
+    """The dataset's length, where a key keeps only some of the launch's samples."""
+
+    samples: int
+
+
 class Detail(NamedTuple):
     """A further line for the summary."""
 
@@ -104,5 +110,6 @@ Fact = (
     | UnusedKey
     | UnknownKey
     | OtherCode
+    | Subset
     | Detail
 )

@@ -13,15 +13,14 @@ from lrviz.source import Span
 from lrviz.trainers.common import Launch, Problem
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.starter import literal_or_text
-from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import choose
 from lrviz.trainers.ultralytics.dataset import find_file
 from lrviz.trainers.ultralytics.values import is_switch
-from lrviz.trainers.ultralytics.vocabulary import KNOWN, words
+from lrviz.trainers.ultralytics.vocabulary import KNOWN, TASKS, words
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command
 
-_TASKS = words("detect segment pose obb classify semantic depth")
 _MODES = words("""
     train val predict export track benchmark help checks version settings login logout copy-cfg
     solutions hub
@@ -51,8 +50,8 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
         word = arguments.pop(0)
         key, equals, text = (part.strip() for part in word.partition("="))
         span = _span_of(command, key)
-        if word in _TASKS or word in _MODES:
-            key, text = "task" if word in _TASKS else "mode", word
+        if word in TASKS or word in _MODES:
+            key, text = "task" if word in TASKS else "mode", word
         elif not equals and (is_switch(key) or key not in KNOWN):
             text = "true"
         elif not text:
@@ -67,6 +66,10 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
     if entries.get("cfg") and entries["cfg"].value is not None:
         document, faults = _with_cfg(document, command, launch)
         problems += faults
+    task, code = document.root.get("task"), package.checkout_for(document, launch)
+    if task and str(task) not in TASKS | (package.checked_keys(code) if code else set()):
+        message, span = f"there is no task {quoted(task)}", document.root.entries["task"].span
+        problems.append(refused_command(span, message, f"use {listed(sorted(TASKS), 'or')}"))
     mode = document.root.get("mode") or "train"
     if mode != "train" or not command.arguments:
         raise LrvizError("this command does not train", "lrviz checks `yolo train`")

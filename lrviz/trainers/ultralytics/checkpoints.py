@@ -28,20 +28,17 @@ from lrviz.trainers.ultralytics.loading import SAVED
 from lrviz.trainers.ultralytics.reading import AFRESH
 from lrviz.trainers.ultralytics.releases import Release, release_in
 from lrviz.trainers.ultralytics.size import devices_in
-from lrviz.trainers.ultralytics.values import is_empty
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, SIZING
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, SIZING, is_published, is_yaml, resume_in
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import Stub
 
-_PUBLISHED = re.compile(r"(?i)(yolo|rtdetr|fastsam)")  # how the models begin that it downloads
 _INHERITED = ("single_cls", "task")  # by a new run, from its model
 _FRESH = {"resume": False}
 
 
 def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> Launch:
     """The checkpoint to resume or, failing that, what a new run inherits from its model."""
-    model, resume = tree.root.get("model") or "yolo.pt", tree.root.get("resume")
-    resume = None if is_empty(resume) else resume
+    model, resume = tree.root.get("model") or "", resume_in(tree.root)
     if isinstance(resume, Unknown) or (resume and not isinstance(model, str)):
         message = "what this script resumes cannot be known without running it"
         raise LrvizError(message, "pass --resume-epoch N", tree.place("resume"))
@@ -49,7 +46,7 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
     path, problems = _named_path(tree, str(model), resume, by_path)
     span, release = tree.place("resume" if by_path else "model"), choice.release
     contents: Mapping[Any, Any] = {}
-    is_downloaded = not os.path.exists(path) and _PUBLISHED.match(os.path.basename(path))
+    is_downloaded = not os.path.exists(path) and is_published(path)
     if by_path or (path.endswith(".pt") and not (is_downloaded or "://" in path)):
         is_plain = release < releases.LOADS_ANY_PICKLE
         saved, faults = open_checkpoint(Path(path), span, command, given, plain_load=is_plain)
@@ -98,10 +95,9 @@ def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str
 def _is_lost_model(path: str, choice: Choice) -> bool:
     """A model's YAML may lie in the package, and its name may have gained a scale: yolo11[n]."""
     name = os.path.basename(path)
-    is_custom = name.endswith((".yaml", ".yml")) and not re.search("(?i)yolo|rtdetr", name)
-    packaged = (
-        (choice.checkout.root / "ultralytics").rglob(glob.escape(name)) if choice.checkout else ()
-    )
+    is_custom = is_yaml(name) and not re.search("(?i)yolo|rtdetr", name)
+    own = choice.checkout.root / "ultralytics" if choice.checkout else None
+    packaged = own.rglob(glob.escape(name)) if own else ()
     return is_custom and not os.path.exists(path) and not any(packaged)
 
 
@@ -111,11 +107,8 @@ def _changed_at(path: str) -> float:
 
 def _arguments_in(contents: Mapping[Any, Any], path: str) -> Document:
     """The checkpoint's `train_args`, each at a line of its own for findings to point at."""
-    saved = contents.get("train_args")
-    found = {
-        key: saved[key] for key in DEFAULTS | SIZING if isinstance(saved, dict) and key in saved
-    }
-    values = {key: _plain(value) for key, value in found.items()}
+    saved = contents["train_args"] if isinstance(contents.get("train_args"), dict) else {}
+    values = {key: _plain(saved[key]) for key in DEFAULTS | SIZING if key in saved}
     source = Source(path, "".join(f"{key}: {value}\n" for key, value in values.items()))
     nodes = {key: located(values[key], source.line(line)) for line, key in enumerate(values, 1)}
     return Document(source, Node(nodes, source.whole()))
@@ -131,10 +124,13 @@ def _plain(value: Any) -> Any:
 
 def _not_resumable(tree: Tree, arguments: Document, by_path: bool, release: Release) -> Problem:
     path, data = arguments.source.name, tree.root.get("data") or arguments.root.get("data")
-    span, is_weights = tree.place("resume"), by_path or path.endswith(".pt")
-    cause = f"the run of {path} is finished" if is_weights else f"{path} is no checkpoint"
-    remedy = f"to train on, {AFRESH}" if is_weights else "name the run's last.pt as the model"
-    change = Proposal({"model": path, "data": data}, afresh=True) if is_weights and data else None
+    span, is_weights = tree.place("resume"), by_path or not is_yaml(path)
+    if os.path.isfile(path) and is_weights and not is_published(path):
+        cause, remedy = f"the run of {path} is finished", f"to train on, {AFRESH}"
+        change = Proposal({"model": path, "data": data}, afresh=True) if data else None
+    else:
+        cause = f"{path or 'the default model'} is no checkpoint of a run"
+        remedy, change = "name the run's last.pt as the model", None
     if by_path or (is_weights and release < releases.RESUME_MAY_RESTART):
         return unusable_checkpoint(span, cause, remedy, proposal=change)
     message = f"{cause}, so this starts a new run, with the defaults for all that it does not name"

@@ -33,6 +33,12 @@ class Choice(NamedTuple):
             return ""
         return f"its release is {change} or later (tell lrviz with --trainer-version)"
 
+    def if_before(self, change: Release) -> str:
+        """The same for a crash that ended with one."""
+        if self.release < change:
+            return ""
+        return f"its release is older than {change} (tell lrviz with --trainer-version)"
+
 
 def choose(document: Document, launch: Launch) -> Choice:
     names, named = document.root.entries.keys(), launch.trainer_version
@@ -73,11 +79,9 @@ def disagreement(ours: Settings, length: int, possible: Releases) -> Problem | N
 
     clauses, is_minor = [], True
     for found, group in groupby(possible.split(), difference):
-        newest, *older = group
+        alike = list(group)
         if found:
-            clauses.append(
-                f"{Releases((older or [newest])[-1].first, newest.last)} would {found.what}"
-            )
+            clauses.append(f"{Releases(alike[-1].first, alike[0].last)} would {found.what}")
             is_minor = is_minor and found.is_minor
     if not clauses:
         return None

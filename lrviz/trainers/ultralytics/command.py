@@ -22,19 +22,14 @@ from lrviz.trainers.ultralytics.arguments import read_arguments, rewritten
 from lrviz.trainers.ultralytics.checkpoints import read_start
 from lrviz.trainers.ultralytics.choice import Choice, choose
 from lrviz.trainers.ultralytics.counting import count_data
-from lrviz.trainers.ultralytics.dataset import task_of
 from lrviz.trainers.ultralytics.loading import is_training_script, load
 from lrviz.trainers.ultralytics.size import devices_in
+from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.installed import search_path
 
-_DEFAULT_DATA = {
-    "detect": "coco8.yaml",
-    "segment": "coco8-seg.yaml",
-    "pose": "coco8-pose.yaml",
-    "obb": "dota8.yaml",
-}
+_DEFAULT_DATA = {"detect": "coco8", "segment": "coco8-seg", "pose": "coco8-pose", "obb": "dota8"}
 
 
 def _is_yolo(command: Command) -> bool:
@@ -62,7 +57,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     choice = choose(tree.document, given.over(found))
     found = found.over(Launch(problems=problems))
     if not given.checkpoint:
-        found = found.over(read_start(tree, command, given, choice))
+        found = found.over(_from_elsewhere(read_start(tree, command, given, choice), document))
     tree = load(document, given.over(found))
     found = found.over(Launch(problems=list(_device_problems(tree, command, given, choice))))
     is_blocked = any(problem.blocks for problem in found.problems)
@@ -100,14 +95,20 @@ def _device_problems(
 
 
 def _default_data(tree: Tree, command: Command) -> Launch:
-    data = _DEFAULT_DATA.get(task_of(tree.root) or "detect")
-    if data is None:
+    name = _DEFAULT_DATA.get(task_of(tree.root) or "detect")
+    if name is None:
         return Launch()
-    message = f"without data=, the trainer downloads the few images of {data} and trains on those"
-    return Launch(
-        overrides={"data": data},
-        problems=[misleading_command(command.span(), message, "add data=FILE")],
-    )
+    message = f"without data=, the trainer downloads the few images of {name} and trains on those"
+    problem = misleading_command(command.span(), message, "add data=FILE")
+    return Launch(overrides={"data": f"{name}.yaml"}, problems=[problem])
+
+
+def _from_elsewhere(found: Launch, document: Document) -> Launch:
+    """A script that changes its working directory may find the files that lrviz does not."""
+    if "chdir(" not in document.source.text:
+        return found
+    doubt = "the script's chdir does not lead to the right files"
+    return replace(found, problems=[each._replace(depends_on=doubt) for each in found.problems])
 
 
 def _with_earlier_samples(
@@ -128,9 +129,13 @@ def _with_earlier_samples(
 
 
 def count(plan: Plan[Any], command: Command | None) -> Launch:
-    if plan.launch.samples and str(plan.root.get("data")).endswith((".yaml", ".yml")):
+    data = plan.root.get("data")
+    if plan.launch.samples and is_yaml(data):
         return Launch()  # the reading finds a data file's classes itself
-    return count_data(plan.tree, plan.launch, command.environment if command else os.environ)
+    if not data and any(problem.blocks for problem in plan.launch.problems):
+        return Launch()  # it would have come from the checkpoint
+    found = count_data(plan.tree, plan.launch, command.environment if command else os.environ)
+    return _from_elsewhere(found, plan.document)
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:

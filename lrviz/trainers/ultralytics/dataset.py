@@ -1,43 +1,50 @@
-"""Where the data file is, and the class count, on which the rate of `optimizer: auto` depends."""
+"""The data file: where it is, its classes, and its images as `check_det_dataset` finds them."""
 
 from __future__ import annotations
 
 import os
-import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from lrviz.config import Document, Node, read_document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Given, Launch, Origin, Tree
+from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
+from lrviz.trainers.common.launch_kinds import unusable_data
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.releases import Release
-from lrviz.words import shortened
+from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of, words
+from lrviz.words import count, shortened
 from lrviz.workspace.checkout import folders_above
 
-_TASKS = {"cls": "classify", "seg": "segment", "sem": "semantic"}
-
-
-class Shipped(NamedTuple):
-    """A dataset whose file comes with the trainer."""
-
-    classes: int
-    images: int | None = None
-
-
-SHIPPED = {
-    **dict.fromkeys(("coco8.yaml", "coco8-seg.yaml"), Shipped(80, 4)),
-    **dict.fromkeys(("coco128.yaml", "coco128-seg.yaml"), Shipped(80, 128)),
-    "coco.yaml": Shipped(80, 118_287),
-    "coco-pose.yaml": Shipped(1),
-    "coco8-pose.yaml": Shipped(1, 4),
-    "dota8.yaml": Shipped(15, 4),
-    "DOTAv1.yaml": Shipped(15, 1411),
-    "DOTAv1.5.yaml": Shipped(16, 1411),
-    "VisDrone.yaml": Shipped(10, 6471),
-    "VOC.yaml": Shipped(20, 16_551),
-    "xView.yaml": Shipped(60),
+# The data files that come with the trainer, and what is known of them without a download.
+CLASSES = {
+    **dict.fromkeys(words("coco coco8 coco8-seg coco128 coco128-seg"), 80),
+    "coco-pose": 1,
+    "coco8-pose": 1,
+    "VisDrone": 10,
+    "VOC": 20,
+    "xView": 60,
+    "dota8": 15,
+    "DOTAv1": 15,
+    "DOTAv1.5": 16,
 }
+IMAGES = {
+    **dict.fromkeys(words("coco8 coco8-seg coco8-pose dota8"), 4),
+    "coco128": 128,
+    "coco128-seg": 128,
+    "coco": 118_287,
+    "VisDrone": 6471,
+    "VOC": 16_551,
+    "DOTAv1": 1411,
+    "DOTAv1.5": 1411,
+}
+SHIPPED = CLASSES.keys() | words("""
+    Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
+    african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale
+    coco8-multispectral construction-ppe crack-seg dog-pose dota128 dota8-multispectral kitti
+    hand-keypoints medical-pills open-images-v7 package-seg signature tiger-pose
+""")
 
 
 def starting_folders(document: Document, launch: Launch) -> list[Path]:
@@ -57,32 +64,79 @@ def find_file(written: object, document: Document, launch: Launch) -> Path | Non
     return next(filter(os.path.isfile, (folder / written for folder in folders)), None)
 
 
-def task_of(root: Node) -> str:
-    """The model decides it, and its name usually tells."""
-    found = re.search(r"-(cls|seg|sem|depth|pose|obb)\b", os.path.basename(str(root.get("model"))))
-    return _TASKS.get(found[1], found[1]) if found else str(root.get("task", ""))
-
-
 def classes_of(tree: Tree, launch: Launch, release: Release) -> Given[int] | None:
+    """The count on which the rate of `optimizer: auto` depends."""
     if release < releases.AUTO_READS_DATA:
         if task_of(tree.root) == "classify":
             return Given(10, Origin.KEY, "this release's default for a classifier")
     elif tree.root.get("single_cls") is True:
         return Given(1, Origin.KEY, "single_cls")
     written = tree.root.get("data")
-    if launch.classes or not (isinstance(written, str) and written.endswith((".yaml", ".yml"))):
+    if launch.classes or not is_yaml(written):
         return launch.classes
-    count = SHIPPED[written].classes if written in SHIPPED else None
-    if path := find_file(written, tree.document, launch):
-        try:
-            count = classes_in(read_document(path).root)
-        except LrvizError:
-            return None
-    return Given(count, Origin.DISK, shortened(written)) if count else None
+    path = find_file(written, tree.document, launch)
+    try:
+        classes = classes_in(read_document(path).root) if path else CLASSES.get(stem(written))
+    except LrvizError:
+        return None
+    return Given(classes, Origin.DISK, shortened(written)) if classes else None
 
 
-def classes_in(data: Node) -> int | None:
-    names, count = data.find("names"), data.get("nc")
+def stem(written: str) -> str:
+    return written.removesuffix(".yaml")
+
+
+def classes_in(data: Node) -> int:
+    names, stated = data.find("names"), data.get("nc")
     if names and names.entries:
         return len(names.entries)
-    return count if isinstance(count, int) and count > 0 else None
+    return max(stated, 0) if isinstance(stated, int) else 0
+
+
+def datasets_dir(environment: Mapping[str, str]) -> Path:
+    """The trainer's own setting. It first points into the folder where the trainer first ran."""
+    home = Path(environment.get("HOME", "~"))
+    named = environment.get("YOLO_CONFIG_DIR") or environment.get("XDG_CONFIG_HOME")
+    own = Path(named) if named else home / ".config"
+    for folder in (own / "Ultralytics", own, home / "Library/Application Support/Ultralytics"):
+        for name in ("settings.json", "settings.yaml"):
+            with suppress(LrvizError):
+                if isinstance(found := read_document(folder / name).root.get("datasets_dir"), str):
+                    return Path(found)
+    return Path("datasets")
+
+
+def fault_in(data: Tree) -> Problem | None:
+    for key, other in (("train", "train"), ("val", "validation"), ("names", "nc")):
+        if not (data.root.get(key) or data.root.get(other)):
+            return unusable_data(data.place(key), f"the data file has no {key}", "add it")
+    stated, names = data.root.get("nc"), classes_in(data.root)
+    if isinstance(stated, int) and stated != names:
+        message = f"nc is {stated}, but there are {count(names, 'name')}"
+        return unusable_data(data.place("nc"), message, "delete nc, which the names imply")
+    return None
+
+
+def training_sources(data: Tree, starts: Sequence[Path], store: Path) -> list[str] | Problem:
+    """A relative `path` is sought from each of the `starts`, and then in the `store`."""
+    path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
+    base = next(filter(os.path.exists, (start / path for start in starts)), store / path)
+    keys = "train", "val" if data.root.find("val") else "validation"
+    sources = {key: [_resolved(base, each) for each in written_in(data, key)] for key in keys}
+    for key, paths in sources.items():
+        if lost := next((each for each in paths if not os.path.exists(each)), None):
+            where = f"the working directory or {store}" if starts else f"{store} in this release"
+            remedy = f"{key} counts from `path`, and a relative `path` from {where}"
+            return unusable_data(data.place(key), f"there is no {lost}", remedy)
+    return sources["train"]
+
+
+def _resolved(base: Path, written: str) -> str:
+    """Roboflow's exports begin with a `../`, which the trainer drops if it leads nowhere."""
+    is_there = os.path.exists(base / written)
+    return os.path.realpath(base / (written if is_there else written.removeprefix("../")))
+
+
+def written_in(data: Tree, key: str) -> list[str]:
+    written = data.root.get(key)
+    return list(map(str, written if isinstance(written, list) else [written]))

@@ -25,7 +25,6 @@ from lrviz.trainers.ultralytics.results import (
     MARK,
     Row,
     decimals_of,
-    not_as_written,
     read_rows,
     rounded,
 )
@@ -58,11 +57,8 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
             "copy both files from the run's folder",
         )
     document, table = read_document(args.path), files[-1]
-    rows = list(read_rows(table)) if table is not args else []
+    rows = read_rows(table) if table is not args else []
     if not rows:
-        text = head(table.path).lower() if table is not args else ""
-        if "\n" in text and MARK not in text:
-            raise not_as_written(table)
         lacks = f"no epoch is in {RESULTS} yet; the trainer adds a row at the end of each"
         return [LoggedLaunch(table.name, None, [], lacks=lacks)]
     first = min(1, *(row.number for row in rows))
@@ -74,7 +70,14 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
         lacks = f"a later run in this folder has overwritten its {ARGS}"
         unknown = LoggedLaunch(table.name, None, [], reached=0, lacks=lacks)
         launches += [unknown] if misses(found) else found
-    return launches + _latest(document, launch, table.name, latest)
+    launches += _latest(document, launch, table.name, latest)
+    rates = [part for each in launches for part in each.rates]
+    if rates and all(part.implied for part in rates):
+        raise LrvizError(
+            f"cannot verify {RESULTS}: each row was needed to infer what the folder does not hold",
+            "pass --samples N and --classes N, or wait for one more epoch",
+        )
+    return launches
 
 
 def _latest(args: Document, launch: Launch, file: str, rows: Sequence[Row]) -> list[LoggedLaunch]:

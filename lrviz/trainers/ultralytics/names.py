@@ -9,20 +9,10 @@ from lrviz.config import slips
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Kind, OtherCode, Problem, Reader, crash
 from lrviz.trainers.common.reader import as_text
-from lrviz.trainers.ultralytics import package, releases
+from lrviz.trainers.ultralytics import package, releases, vocabulary
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import Release
-from lrviz.trainers.ultralytics.vocabulary import (
-    ADDED,
-    DEFAULTS,
-    DROPPED,
-    KNOWN,
-    OPTIMIZERS,
-    accepted_by,
-    is_complete,
-    is_record,
-    meant_by,
-)
+from lrviz.trainers.ultralytics.vocabulary import ADDED, DEFAULTS, DROPPED, KNOWN, OPTIMIZERS
 from lrviz.words import listed, nearest, quoted, shortened
 
 _MOST_COMPARED = 200  # keys for which a look-alike is sought
@@ -33,7 +23,8 @@ _SINCE = {
 
 
 def check_keys(keys: Reader, choice: Choice) -> None:
-    names, accepted, code = keys.root.entries, accepted_by(choice.release), choice.checkout
+    names, code = keys.root.entries, choice.checkout
+    accepted = vocabulary.accepted_by(choice.release)
     defaults = package.defaults_of(code) if code else None
     own = defaults.root.entries if defaults else {}
     unknown = [name for name in names if name not in accepted][:_MOST_COMPARED]
@@ -41,11 +32,11 @@ def check_keys(keys: Reader, choice: Choice) -> None:
     if added:
         keys.note(OtherCode(f"this checkout has added the key {shortened(added[0])}"))
     refused = [name for name in unknown if name not in added]
-    foreign = [name for name in refused if not (name in KNOWN or meant_by(name))]
+    foreign = [name for name in refused if not (name in KNOWN or vocabulary.meant_by(name))]
     sign = ""
-    if is_record(keys.tree.document):
+    if vocabulary.is_record(keys.tree.document):
         foreign, sign = [name for name in refused if name not in ADDED], "a run has written it"
-    elif is_complete(names) and not own:
+    elif vocabulary.is_complete(names) and not own:
         sign = "it stands in a full list of keys"
     elif len(foreign) > 1 and not own:
         sign = f"{len(foreign)} keys resemble none of the stock ones"
@@ -75,12 +66,11 @@ def refused_key(name: str, release: Release, beside: Collection[str]) -> Problem
         {epochs: 50, imgsz: 1024, optimizer: SGD, lr0: 0.005}
     """
     if name in ADDED and ADDED[name] > release:
-        return crash(
-            name, f"{name} is no key before {ADDED[name]}", "delete it, or update the trainer"
-        )
+        remedy = "delete it, or update the trainer"
+        return crash(name, f"{name} is no key before {ADDED[name]}", remedy)
     if name in DROPPED:
         return crash(name, f"{name} is a key of early releases only", "delete it")
-    meant = meant_by(name)
+    meant = vocabulary.meant_by(name)
     remedy = f"did you mean {meant}?" if meant and meant not in beside else "delete it"
     return crash(name, f"there is no key {quoted(name)}", remedy)
 
@@ -103,11 +93,9 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
         message = f"the auto of {release} follows rules of its own, which lrviz does not know"
         keys.decline("optimizer", message)
     elif written != name and release < any_case:
-        message, change = (
-            f"this release knows {name}, but not {quoted(written)}",
-            {"optimizer": name},
-        )
-        keys.reject("optimizer", message, f"write {name}", blocks=False, proposal=Proposal(change))
+        message = f"this release knows {name}, but not {quoted(written)}"
+        change = Proposal({"optimizer": name})
+        keys.reject("optimizer", message, f"write {name}", blocks=False, proposal=change)
     return name
 
 
@@ -115,7 +103,7 @@ def _unknown_optimizer(keys: Reader, choice: Choice, written: str) -> None:
     code = package.trainer_code(choice.checkout) if choice.checkout else ""
     available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
     meant = nearest(written, available)
-    has_run = is_record(keys.tree.document) and not meant
+    has_run = vocabulary.is_record(keys.tree.document) and not meant
     if has_run or (written and re.search(rf"['\"]{re.escape(written)}['\"]", code)):
         message = f"{shortened(written)} is an optimizer of a changed trainer"
         remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"

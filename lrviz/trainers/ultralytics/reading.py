@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from lrviz import limits
+from lrviz.config import Unknown
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Rate, Reader, Reading, Resume, Warmup
 from lrviz.trainers.common.kinds import changed_code
@@ -14,9 +15,9 @@ from lrviz.trainers.ultralytics import auto, names, package, releases, size
 from lrviz.trainers.ultralytics.choice import Choice, choose, disagreement
 from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.dataset import classes_of
-from lrviz.trainers.ultralytics.unused import unused_keys
-from lrviz.trainers.ultralytics.values import is_empty, read_values
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record
+from lrviz.trainers.ultralytics.unused import note_unused
+from lrviz.trainers.ultralytics.values import read_values
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, resume_in
 from lrviz.words import count
 
 _RESTORED = tuple(key for key in DEFAULTS if key != "batch")
@@ -53,7 +54,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
             Given(settings.epochs, Origin.KEY, "the checkpoint" if is_restored else source)
         )
     _read_unknowns(keys, launch, choice)
-    _note_unused(keys, settings, length.per_epoch if length else None)
+    note_unused(keys, settings, length.per_epoch if length else None)
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
     mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
     return Reading(choice.label, mode, settings, length)
@@ -134,19 +135,14 @@ def _read_unknowns(keys: Reader, launch: Launch, choice: Choice) -> None:
         message = f"time is set, so the epochs are refitted to {hours:g} h as the run goes"
         remedy = "for an estimate, pass --epochs with the number that you expect"
         (keys.doubt if launch.epochs else keys.decline)("time", message, remedy)
-    resume = keys.root.get("resume")
-    if resume and not (is_empty(resume) or launch.checkpoint or is_record(keys.tree.document)):
+    for key in ("time", "compile", "single_cls"):
+        if isinstance(keys.root.get(key), Unknown):
+            keys.doubt(key, f"{key} is not known, and is taken as off", f"pass --set {key}=VALUE")
+    if isinstance(keys.root.get("device"), Unknown) and not launch.gpus:
+        message = "device is not known, and is taken as one GPU"
+        keys.doubt("device", message, "pass --gpus N", minor=True)
+    if resume_in(keys.root) and not (launch.checkpoint or is_record(keys.tree.document)):
         message = "resume is set, so the checkpoint's settings replace those of this file"
         keys.doubt("resume", message, "put lrviz check before the command, and it reads them")
     if choice.checkout and (line := package.changed_line(choice.checkout)):
         keys.report(changed_code(f"line {line} of ultralytics/engine/trainer.py"))
-
-
-def _note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
-    document = keys.tree.document
-    # A record of a run and the trainer's own defaults have to keep every key.
-    must_stay = is_record(document) or document.source.real_path.endswith(package.DEFAULTS)
-    for unused in unused_keys(keys.root, settings, length):
-        node = keys.root.find(unused.key)
-        if node and (unused.key in document.root.entries or node.span.source.is_override):
-            keys.note(unused._replace(prunable=not must_stay))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import csv
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.logs import CUT, LogFile, Precision
+from lrviz.trainers.common.logs import CUT, LogFile, Precision, head
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.releases import Release
@@ -49,11 +49,14 @@ def group_names(settings: Settings) -> list[str]:
     return [name for slow in plain for name in (fast_bias if slow else "head", slow)]
 
 
-def read_rows(file: LogFile) -> Iterator[Row]:
+def read_rows(file: LogFile) -> list[Row]:
+    """There are none while the first is still being written."""
     lines = dropwhile(lambda line: MARK not in line[1].lower(), file.lines(cut=True))
     _, header = next(lines, (0, CUT))
     if header.endswith(CUT):
-        return
+        if "\n" in head(file.path).strip():
+            raise _not_as_written(file)
+        return []
     delimiter = max(",;\t", key=header.count)
 
     def cells(text: str) -> list[str]:
@@ -64,27 +67,31 @@ def read_rows(file: LogFile) -> Iterator[Row]:
 
     names = cells(header.lower())
     if "epoch" not in names or MARK not in names:
-        raise not_as_written(file)
+        raise _not_as_written(file)
     columns = [names.index(name) for n in range(len(names)) if (name := f"lr/pg{n}") in names]
     digits = 6 if "time" in names else 5  # the sixth came with that column
+    rows, has_text = [], False
     for line, text in lines:
         row = cells(text)
+        has_text = has_text or (any(row) and not text.endswith(CUT))
         named, extra = dict(zip(names, row, strict=False)), len(row) - len(names)
         is_short = min(columns) + extra < 0 or (extra and text.endswith(CUT))
-        if is_short or not re.fullmatch(r"\d{1,9}(\.0)?", named.get("epoch", "")):
+        if is_short or not re.fullmatch(r"\d{1,9}([.,]0+)?", named.get("epoch", "")):
             continue
         # A resume under another release can change the columns before the rates.
         written = (row[column + extra] for column in columns)
         whole = takewhile(lambda cell: cell and not cell.endswith(CUT), written)
         if rates := [_cell(each, digits) for each in whole]:
             seconds = math.nan if extra else _number(named.get("time", ""))
-            yield Row(line, int(float(named["epoch"])), seconds, rates, _scores(named))
+            rows.append(Row(line, int(_number(named["epoch"])), seconds, rates, _scores(named)))
+    if has_text and not rows:
+        raise _not_as_written(file)
+    return rows
 
 
-def not_as_written(file: LogFile) -> LrvizError:
-    return LrvizError(
-        f"{file.name} lacks the column epoch or {MARK}", "use the file as the trainer wrote it"
-    )
+def _not_as_written(file: LogFile) -> LrvizError:
+    message = f"{file.name} has no rows with an epoch and {MARK}"
+    return LrvizError(message, "use the file as the trainer wrote it")
 
 
 def _cell(text: str, digits: int) -> Cell:

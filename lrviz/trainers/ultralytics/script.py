@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,13 +10,18 @@ from lrviz.config import Document, Node, read_document
 from lrviz.config.python.arguments import Invocation
 from lrviz.config.python.scripts import calls_in
 from lrviz.errors import LrvizError
-from lrviz.source import Source
+from lrviz.source import Source, Span
 from lrviz.trainers.common import Launch, Problem, Tree
 from lrviz.trainers.common.kinds import cannot_simulate, uncertain_schedule
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import choose
 from lrviz.trainers.ultralytics.dataset import find_file
 from lrviz.words import count
+
+# What a callback or a line before train() would write to, in order to change the schedule.
+_MEDDLES = re.compile(
+    r"(?m)^[^#\n]*?(\.overrides\.update|(\.overrides\[.*\]|\.lf|\.scheduler|\[.lr.\]) *[*/]?=(?!=))"
+)
 
 
 def trainings(source: Source, flags: Mapping[str, Any] | None = None) -> list[Invocation]:
@@ -68,6 +74,9 @@ def _reservations(call: Invocation, calls: list[Invocation]) -> Iterator[Problem
     if trainer := call.named.get("trainer") or next(iter(call.args), None):
         message = "the script brings its own trainer, which may change the schedule"
         yield uncertain_schedule("", message)._replace(span=trainer.place)
+    elif found := _MEDDLES.search(call.span.source.text):
+        message = "the script changes the trainer's settings outside the call of train()"
+        yield uncertain_schedule("", message)._replace(span=Span(call.span.source, *found.span(1)))
 
 
 def _unread(node: Node, reason: str) -> Problem:

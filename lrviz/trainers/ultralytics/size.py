@@ -5,17 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from lrviz.config import Unknown
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader
+from lrviz.trainers.common.facts import Subset
 from lrviz.trainers.common.length import one_epoch
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.curves import Batch
 from lrviz.trainers.ultralytics.releases import Release
-from lrviz.trainers.ultralytics.values import is_empty
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_record
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_empty, is_record
 from lrviz.words import count, number, quoted
 
 _FALLBACK_BATCH = 16
@@ -26,12 +25,8 @@ def source_of(keys: Reader, key: str) -> str:
 
 
 def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
-    device, written = keys.root.get("device"), as_number(keys.root.get("batch"))
-    gpus = launch.gpus.value if launch.gpus else devices_in(device)
-    if isinstance(device, Unknown) and not launch.gpus:
-        keys.doubt(
-            "device", "device is not known, and is taken as one GPU", "pass --gpus N", minor=True
-        )
+    written = as_number(keys.root.get("batch"))
+    gpus = launch.gpus.value if launch.gpus else devices_in(keys.root.get("device"))
     may_be_share = written == -1 or choice.release >= releases.BATCH_MAY_BE_SHARE
     if launch.batch_size:
         batch = Batch(launch.batch_size.value, gpus, launch.batch_size.source)
@@ -43,27 +38,20 @@ def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
     else:
         return None
     fitting = max(batch.real, gpus)
+    change = Proposal({"batch": fitting})
+    if launch.batch_size:
+        change = Proposal(options={"batch_size": fitting})
+    lead = f"a batch of {batch.total} is the total"
     remedy = f"use a multiple of {gpus}, such as {fitting}"
-    change = (
-        Proposal(options={"batch_size": fitting})
-        if launch.batch_size
-        else Proposal({"batch": fitting})
-    )
     if batch.total < gpus:
-        message = (
-            f"a batch of {batch.total} is the total, which leaves none for {count(gpus, 'GPU')}"
-        )
+        message = f"{lead}, which leaves none for {count(gpus, 'GPU')}"
         keys.reject("batch", message, remedy, proposal=change)
         return None
-    limit, has_run = releases.BATCH_MAY_BE_INDIVISIBLE, is_record(keys.tree.document)
-    if (
-        batch.total % gpus
-        and choice.possible.first < limit
-        and not (has_run and choice.release >= limit)
-    ):
-        message = f"a batch of {batch.total} is the total, and does not divide among {gpus} GPUs"
-        doubt = f"its release is older than {limit} (tell lrviz with --trainer-version)"
-        doubt = doubt if choice.release >= limit else ""
+    limit = releases.BATCH_MAY_BE_INDIVISIBLE
+    # A run's record shows that its release let the batch through, if any possible one does.
+    oldest = choice.release if is_record(keys.tree.document) else choice.possible.first
+    if batch.total % gpus and oldest < limit:
+        message, doubt = f"{lead}, and does not divide among {gpus} GPUs", choice.if_before(limit)
         keys.reject("batch", message, remedy, proposal=change, blocks=False, depends_on=doubt)
     return batch
 
@@ -97,12 +85,13 @@ def kept_by(fraction: float, images: int) -> int:
 
 
 def read_images(keys: Reader, launch: Launch, release: Release) -> Given[int] | None:
-    """The samples that `fraction` leaves. A count of the data has applied it already."""
+    """The samples that `fraction` leaves."""
     fraction, samples = read_fraction(keys, release), launch.samples
-    if samples is None or fraction == 1 or samples.origin is Origin.DISK:
+    if samples is None or fraction == 1:
         return samples
-    source = f"fraction {fraction:g} of {samples.value:,}"
-    return Given(kept_by(fraction, samples.value), samples.origin, source)
+    keys.note(Subset(kept := kept_by(fraction, samples.value)))
+    source = f"fraction {fraction:g} of {samples.value:,} ({samples.source})"
+    return Given(kept, samples.origin, source)
 
 
 def read_fraction(keys: Reader, release: Release) -> float:
@@ -119,10 +108,8 @@ def read_fraction(keys: Reader, release: Release) -> float:
     is_count = value > 1 and takes_counts and isinstance(first, int)
     if is_count or (0 < value <= 1 and not (takes_counts and first is True)):
         return value
-    counts = ", or a count of images" if takes_counts else ""
-    keys.reject(
-        "fraction", f"fraction is {quoted(first)}", f"give a share above 0 and up to 1{counts}"
-    )
+    remedy = "give a share above 0 and up to 1" + (", or a count of images" if takes_counts else "")
+    keys.reject("fraction", f"fraction is {quoted(first)}", remedy)
     return 1
 
 
@@ -140,8 +127,8 @@ def read_epoch(
             # Each GPU's share is padded before its last batch is dropped.
             padded = -(-images.value // gpus) * gpus
             images, rounded_down = replace(images, value=padded), "rounded down by compile"
-    advice = "the trainer prints 'train: Scanning … N/N' as it starts"
+    advice = "that is the N of the trainer's 'train: Scanning … N/N', less those it calls corrupt"
     if keys.root.get("fraction", 1) not in (1, None):
-        advice = "count all of them: lrviz applies `fraction`, as the trainer's log has already"
+        advice = "count all that are sound: lrviz applies `fraction`, as the trainer's log has"
     advice = f"pass --samples N, the training images; {advice}{hint}"
     return one_epoch(keys, replace(launch, samples=images), real, advice, rounded_down=rounded_down)

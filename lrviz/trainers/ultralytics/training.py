@@ -19,11 +19,10 @@ from lrviz.trainers.ultralytics.dataset import classes_of
 from lrviz.trainers.ultralytics.fit import Fit, Known, best_fit, refit
 from lrviz.trainers.ultralytics.releases import Releases
 from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names, is_resume, stopped_early
-from lrviz.trainers.ultralytics.values import is_empty
-from lrviz.trainers.ultralytics.vocabulary import releases_for
+from lrviz.trainers.ultralytics.vocabulary import releases_for, resume_in
 from lrviz.words import count, rate
 
-_MOST_SEAMS = 5  # resumes sought among rows that show none
+_MOST_UNMARKED = 5  # resumes sought among rows that show none
 
 
 def cut(rows: Sequence[Row], starts: Sequence[int]) -> list[Sequence[Row]]:
@@ -67,22 +66,30 @@ def launches_of(
 
     size = max(1, bisect_left(range(1, len(rows) + 1), True, key=is_too_many))
     early = replace(training, fit=best_fit(settings, possible, free, rows[:size]))
-    found = _with_seams(training, starts), _with_seams(early, {*starts, size} - {len(rows)})
+    trials = (training, starts), (early, {*starts, size} - {len(rows)})
+    found = (_with_unmarked_resumes(*trial) for trial in trials)
     return min(found, key=lambda each: (len(misses(each)), len(each)))
 
 
-def _with_seams(training: Training, starts: set[int]) -> list[LoggedLaunch]:
+def _with_unmarked_resumes(training: Training, starts: set[int]) -> list[LoggedLaunch]:
     """A resume can leave no mark but a change in the rates."""
     launches = training.launches(starts)
-    for _ in range(_MOST_SEAMS):
+    for _ in range(_MOST_UNMARKED):
         wrong = misses(launches)
         is_wrong = pairwise(row.line in wrong for row in training.rows)
-        seam = min({at for at, (a, b) in enumerate(is_wrong, 1) if a != b} - starts, default=0)
-        trial = training.launches({*starts, seam}) if seam else launches
+        start = min({at for at, (a, b) in enumerate(is_wrong, 1) if a != b} - starts, default=0)
+        trial = training.launches({*starts, start}) if start else launches
         if len(misses(trial)) >= len(wrong):
             break
-        launches, starts = trial, {*starts, seam}
+        launches, starts = trial, {*starts, start}
     return launches
+
+
+def _other_rate(plan: Plan[Settings], fit: Fit) -> list[Suspect]:
+    if fit.settings.optimizer == "auto" or fit.rate == fit.settings.lr0:
+        return []
+    other = plan.under(replace(plan.launch, edits={**plan.launch.edits, "lr0": fit.rate})).schedule
+    return [Suspect(f"the rates are those of lr0: {fit.rate:g}", other)] if other else []
 
 
 @dataclass(frozen=True)
@@ -94,12 +101,9 @@ class Training:
 
     @property
     def has_resumed(self) -> bool:
-        resume, model = self.given.root.get("resume"), str(self.given.root.get("model"))
-        if self.fit.releases.first < releases.RESUME_IN_ARGS and re.search(
-            r"(last|epoch\d+)\.pt$", model
-        ):
-            return True
-        return bool(resume) and not is_empty(resume)
+        is_saved = re.search(r"(last|epoch\d+)\.pt$", str(self.given.root.get("model")))
+        may_hide_it = self.fit.releases.first < releases.RESUME_IN_ARGS
+        return bool(resume_in(self.given.root) or (is_saved and may_hide_it))
 
     def launches(self, starts: set[int]) -> list[LoggedLaunch]:
         launches: list[LoggedLaunch] = []
@@ -132,22 +136,20 @@ class Training:
             checkpoint=Checkpoint(max(0, epoch_of(rows[0], release)), Origin.LOG),
         )
         plan = make_plan(TRAINER, self.given.document, launch, earlier)
-        rates, inferred = self._rates(plan, rows), list(self._inferred(plan, fit, is_given))
-        logged = LoggedLaunch(
-            self.file, plan, rates, inferred=inferred, by_epoch=len(fit.lengths) > 1
-        )
-        if fit.settings.optimizer != "auto" and fit.rate != fit.settings.lr0:
-            other = plan.under(replace(launch, edits={**launch.edits, "lr0": fit.rate})).schedule
-            suspects = (
-                [Suspect(f"the rates are those of lr0: {fit.rate:g}", other)] if other else []
-            )
-            logged = replace(logged, suspects=suspects.copy)
+        inferred, suspects = list(self._inferred(plan, fit, is_given)), _other_rate(plan, fit)
+        logged = LoggedLaunch(self.file, plan, self._rates(plan, rows), inferred=inferred)
+        logged = replace(logged, by_epoch=len(fit.lengths) > 1, suspects=suspects.copy)
         has_inferred = (fit.tells_length and not is_given) or (fit.classes and not given.classes)
-        wrong = misses([logged]) if is_fitted and has_inferred else {row.line for row in rows}
+        return self._less_one_row(logged, plan, rows) if is_fitted and has_inferred else logged
+
+    def _less_one_row(
+        self, logged: LoggedLaunch, plan: Plan[Settings], rows: Sequence[Row]
+    ) -> LoggedLaunch:
+        """The row that the numbers were inferred from proves nothing, but for its high biases."""
+        wrong = misses([logged])
         spent = next((row for row in rows if row.line not in wrong), None)
         if spent is None or plan.reading.settings is None:
             return logged
-        # The row that the numbers were inferred from proves nothing, but for its high biases.
         groups = plan.reading.settings.groups()
         own = [p._replace(implied=not groups[p.group][0]) for p in self._rates(plan, [spent])]
         others = self._rates(plan, [row for row in rows if row is not spent])

@@ -5,27 +5,32 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lrviz.config import Node
-from lrviz.trainers.common import UnusedKey
-from lrviz.trainers.ultralytics import releases
+from lrviz.trainers.common import Reader, UnusedKey
+from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.auto import CLIFF
 from lrviz.trainers.ultralytics.curves import Settings
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, DROPPED
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, DROPPED, is_record
 
 _AUTO = "under optimizer: auto"
 _NAME_ONE = "to use it, name an optimizer, such as optimizer: SGD or AdamW"
 
 
-def unused_keys(root: Node, settings: Settings, length: int | None) -> list[UnusedKey]:
-    found: dict[str, UnusedKey] = {}
-    for dead in _dead(root, settings, length):
-        # The trainer itself writes a warmup_bias_lr of 0 when it resumes under auto.
-        stock = [DEFAULTS.get(dead.key, 0), *([0] if dead.key == "warmup_bias_lr" else [])]
-        found.setdefault(dead.key, dead._replace(stock=root.get(dead.key) in stock))
-    return list(found.values())
+def note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
+    """Of two reasons for one key, the first is given."""
+    document, seen = keys.tree.document, set()
+    # A record of a run and the trainer's own defaults have to keep every key.
+    must_stay = is_record(document) or document.source.real_path.endswith(package.DEFAULTS)
+    for dead in _dead(keys.root, settings, length):
+        key, node = dead.key, keys.root.find(dead.key)
+        is_written = node and (key in document.root.entries or node.span.source.is_override)
+        if is_written and key not in seen:
+            # The trainer itself writes a warmup_bias_lr of 0 when it resumes under auto.
+            stock = (DEFAULTS[key], 0) if key == "warmup_bias_lr" else (DEFAULTS.get(key, 0),)
+            keys.note(dead._replace(stock=keys.root.get(key) in stock, prunable=not must_stay))
+        seen.add(key)
 
 
 def _dead(root: Node, settings: Settings, length: int | None) -> Iterator[UnusedKey]:
-    """Of two reasons for one key, the first is given."""
     is_auto, is_adam = settings.optimizer == "auto", settings.chosen in ADAMS
     has_warmup = settings.warmup(length) > 0 if length else settings.has_warmup
     is_single = settings.epochs == 1 and not root.get("time")

@@ -14,7 +14,7 @@ from lrviz.trainers.common.reader import Converter, Flaw, as_text
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import OLDEST, Release
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, words
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_empty, words
 from lrviz.words import number
 
 
@@ -23,6 +23,7 @@ class Check(NamedTuple):
     convert: Converter | None = None  # None for numbers
     least: float = -math.inf
     most: float = math.inf
+    is_whole: bool = False
 
 
 def _as_switch(value: Any) -> tuple[Any, Flaw | None]:
@@ -38,7 +39,7 @@ def _one_of(names: str, *types: type) -> Converter:
     return convert
 
 
-_NUMBER, _WHOLE = Check("a number"), Check("a whole number")
+_NUMBER, _WHOLE = Check("a number"), Check("a whole number", is_whole=True)
 _SHARE, _COUNT = _NUMBER._replace(least=0, most=1), _WHOLE._replace(least=1)
 _SWITCH, _TEXT = Check("true or false", _as_switch), Check("a name", as_text)
 _PRECISIONS = "8 16 32 int8 fp16 fp32 w8a8 w16a16 w32a32 w8a16 w8a32"
@@ -88,10 +89,6 @@ _SCALE_MAY_BE_RANGE = Release(4, 52)
 _CHANGES = (*(row[0] for row in _CHECKS), releases.EMPTY_REFUSED)
 
 
-def is_empty(value: Any) -> bool:
-    return value is None or value == "None"
-
-
 def is_switch(key: str) -> bool:
     """Whether the key alone, as a word of the command, switches it on."""
     return _checks(OLDEST).get(key) is _SWITCH or key in _ALSO_SWITCHES
@@ -136,9 +133,8 @@ def _tried(tree: Tree, key: str, release: Release, needed: bool) -> tuple[Any, l
 def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) -> Any:
     written = keys.root.get(key)
     passes_empty = release < releases.EMPTY_REFUSED and (check is _SWITCH or not needed)
-    if is_empty(written) and (
-        passes_empty or (key in _MAY_BE_EMPTY and release >= _MAY_BE_EMPTY[key])
-    ):
+    is_optional = key in _MAY_BE_EMPTY and release >= _MAY_BE_EMPTY[key]
+    if is_empty(written) and (passes_empty or is_optional):
         return False
     if written == "None":  # which the trainer reads as empty
         return keys.read(key, check.expected, lambda _: (None, Flaw.TYPE), needed=needed)
@@ -146,8 +142,13 @@ def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) 
         return keys.numbers(key, 2, needed=False)
     if check.convert:
         return keys.read(key, check.expected, check.convert, needed=needed)
+    return _read_number(keys, key, check, release, needed)
+
+
+def _read_number(keys: Reader, key: str, check: Check, release: Release, needed: bool) -> Any:
+    written = keys.root.get(key)
     value: float | None
-    if check.expected == _NUMBER.expected:
+    if not check.is_whole:
         value = keys.number(key, needed=needed)
     elif isinstance(written, float) and written.is_integer() and release >= releases.WHOLE_FLOATS:
         value = int(written)
@@ -163,8 +164,7 @@ def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) 
         change = Proposal({key: share})
     elif key == "patience":
         remedy, change = "0 switches early stopping off", Proposal({key: 0})
+    message = f"{key} is {number(value)}, and must be {span}"
     blocks = needed and check is _COUNT
-    keys.reject(
-        key, f"{key} is {number(value)}, and must be {span}", remedy, blocks=blocks, proposal=change
-    )
+    keys.reject(key, message, remedy, blocks=blocks, proposal=change)
     return None if blocks else value

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Collection
 from typing import Any
 
-from lrviz.config import Document
+from lrviz.config import Document, Node
 from lrviz.trainers.ultralytics.releases import NEWEST, OLDEST, Release, Releases
 from lrviz.words import nearest
 
@@ -63,7 +65,7 @@ _ADDED = {
     Release(4, 105): "channels_last",
 }
 _DROPPED = {
-    Release(0, 100): "image_weights",
+    Release(0, 100): "image_weights fl_gamma",
     Release(0, 135): "v5loader",
     Release(0, 218): "boxes",
     Release(3, 38): "label_smoothing",
@@ -76,7 +78,7 @@ _DROPPED = {
 ADDED = {key: release for release, keys in _ADDED.items() for key in keys.split()}
 DROPPED = {key: release for release, keys in _DROPPED.items() for key in keys.split()}
 # The other dropped keys are still let through.
-_REFUSED_ONCE_DROPPED = ("image_weights", "v5loader")
+_REFUSED_ONCE_DROPPED = ("image_weights", "fl_gamma", "v5loader")
 _FROM_THE_START = words("""
     task mode model data epochs patience batch imgsz save save_period cache device workers project
     name exist_ok pretrained optimizer verbose seed deterministic single_cls rect cos_lr resume amp
@@ -107,12 +109,43 @@ _MEANT = {other: key for key, others in _SYNONYMS.items() for other in others.sp
 
 _COMPLETE = 70  # keys: every release has more, and few people write so many
 
+TASKS = words("detect segment pose obb classify semantic depth")
+_SHORT_TASKS = {"cls": "classify", "seg": "segment", "sem": "semantic"}
+_PUBLISHED = re.compile(
+    r"(yolo(e-)?v?\d+[a-z]?6?u?(-[a-z0-9]+)*|yolo_nas_[sml]|rtdetr-[lx]|FastSAM-[sx])\.pt"
+)
+
+
+def is_yaml(name: object) -> bool:
+    return isinstance(name, str) and name.endswith((".yaml", ".yml"))
+
+
+def is_empty(value: object) -> bool:
+    return value is None or value == "None"
+
+
+def resume_in(root: Node) -> Any:
+    """True, a path, or something false."""
+    return None if is_empty(root.get("resume")) else root.get("resume")
+
+
+def is_published(model: str) -> bool:
+    """Whether the trainer would download these weights."""
+    return bool(_PUBLISHED.fullmatch(os.path.basename(model)))
+
+
+def task_of(root: Node) -> str:
+    """The model decides it, whatever `task` says, and its name usually tells."""
+    name = os.path.basename(str(root.get("model")))
+    if found := re.search(r"-(cls|seg|sem|depth|pose|obb)\b", name):
+        return _SHORT_TASKS.get(found[1], found[1])
+    return "detect" if name.startswith("yolo") and is_published(name) else str(root.get("task", ""))
+
 
 def accepted_by(release: Release) -> set[str]:
     later = (key for key, added in ADDED.items() if added > release)
     gone = (key for key in _REFUSED_ONCE_DROPPED if DROPPED[key] <= release)
-    early = {"fl_gamma"} if release < DROPPED["image_weights"] else set()
-    return ({*KNOWN} | early) - {*later, *gone}
+    return {*KNOWN} - {*later, *gone}
 
 
 def meant_by(name: str) -> str:
@@ -123,7 +156,7 @@ def is_record(document: Document) -> bool:
     """Whether the trainer wrote the file, into a run's folder."""
     file, names = document.source.name, document.root.entries
     is_args = file.endswith("args.yaml") and is_complete(names)
-    return is_args or ("save_dir" in names and file.endswith((".yaml", ".yml")))
+    return is_args or ("save_dir" in names and is_yaml(file))
 
 
 def is_complete(names: Collection[str]) -> bool:
