@@ -207,6 +207,7 @@ def test_a_variable_that_the_base_consumed():
     [
         ("lr_config = dict(policy='YOLOX')", "not one of mmcv's own"),
         ("runner = dict(type='MyRunner')", "not one of mmcv's own"),
+        ("runner = dict(type='')", "not one of mmcv's own"),
         ("custom_hooks = [dict(type='ExpLrUpdaterHook', gamma=0.5)]", "custom_hooks"),
         ("optimizer = dict(_delete_=True, g=dict(type='SGD'))", "several optimizers"),
         ("lr_config = dict(_delete_=True, policy='OneCycle', max_lr=[1, 2])", "parameter group"),

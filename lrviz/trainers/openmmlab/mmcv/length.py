@@ -83,7 +83,7 @@ def _counts_epochs(keys: Reader, launch: Launch, code: Code | None) -> bool | No
     ancestors = " ".join(own.lineage) if own else name
     stock = next((each for each in _COUNTS_EPOCHS if each in ancestors), "")
     meant = stock or nearest(name, _COUNTS_EPOCHS)
-    if not stock and (own or len(name) > len(meant)):
+    if not stock and (own or not meant or len(name) > len(meant)):
         keys.decline(key, f"{shortened(name)} is not one of mmcv's own runners")
         return None
     if own:
