@@ -17,6 +17,7 @@ from lrviz.trainers.common.options import applied
 SIZE = ["--samples", "3712"]
 RESUMED = [*SIZE, "--resume-epoch", "37"]
 OLD = ["--trainer-version", "0.5.2"]
+SECOND_STAGE = {"END2END": "false", "BATCH_IMAGES": 2, "top": "dataset: {proposal: rpn}\n"}
 LAUNCHES = [
     *(
         ({f"config.{'py' if s.language == 'python' else 'yaml'}": s.text}, shlex.split(s.options))
@@ -35,6 +36,12 @@ LAUNCHES = [
     ({"c.yaml": openpcdet()}, [*RESUMED, "--before", "PCT_START=0.1"]),
     ({"c.yaml": openpcdet(OPTIMIZER="sgd", DECAY_STEP_LIST=[8, 11])}, [*SIZE, *OLD]),
     ({"c.yaml": openpcdet()}, [*SIZE, "--gpus", "3", "--batch-size", "8"]),
+    ({"c.yaml": openpcdet()}, [*RESUMED, "--gpus", "3", "--before", "gpus=8"]),
+    ({"c.yaml": openpcdet(DIV_FACTOR=0.1)}, SIZE),
+    ({"c.yaml": dota(lr_step="'0,45'")}, SIZE),
+    ({"c.yaml": dota(lr_step="'0.002,45'")}, SIZE),
+    ({"c.yaml": dota(**SECOND_STAGE)}, SIZE),
+    ({"c.yaml": dota(warmup="false")}, ["--samples", "23", "--gpus", "4"]),
 ]
 
 
@@ -131,3 +138,40 @@ def test_a_warmup_over_half_of_the_run(iterations, is_found):
     config = write(openpcdet(OPTIMIZER="adam_cosineanneal", WARMUP_ITER=iterations, NUM_EPOCHS=6))
     rules = {finding.rule for finding in lrviz.audit(config, samples=500)}
     assert ("warmup-covers-run" in rules) == is_found
+
+
+def test_gpus_that_cannot_share_the_first_batch_are_told_how_many_can():
+    options = {"samples": 3712, "gpus": 3, "resume_epoch": 37, "before": {"gpus": 8}}
+    finding = only("resume-changes-schedule", openpcdet(), **options)
+    assert finding.proposal.options == {"gpus": 2, "batch_size": 8 * 5}
+
+
+def test_a_divisor_is_not_told_to_be_a_rate():
+    finding = only("warmup-above-rate", openpcdet(DIV_FACTOR=0.1))
+    assert finding.help.endswith("write 10")
+
+
+def test_no_optimizer_that_crashes_is_suggested():
+    config = openpcdet(OPTIMIZER="Adam")
+    assert only("unknown-optimizer", config).help.startswith("use adam_onecycle")
+    assert only("unknown-optimizer", config, trainer_version="0.5.2").help == "did you mean adam?"
+
+
+@pytest.mark.parametrize(
+    ("written", "steps"), [({"lr_step": "'0,45'"}, "45"), (SECOND_STAGE, "22.5,26")]
+)
+def test_misplaced_milestones_get_their_numbers(written, steps):
+    finding = only("milestone-misplaced", dota(**written), samples=1000)
+    assert finding.proposal.keys == {"TRAIN.lr_step": steps}
+
+
+def test_a_checkpoint_that_was_copied_to_number_zero_is_no_crash():
+    config = dota(RESUME="true", model_prefix="net", top="output_path: out\n")
+    assert only("wrong-starting-point", config).crash
+    write("weights", "out/config/2007_trainval/net-0000.params")
+    assert errors(lrviz.audit(write(config))) == set()
+
+
+def test_a_key_that_an_option_replaces_is_not_set_in_silence():
+    finding = only("unused-option", openpcdet(), epochs=10, set={"NUM_EPOCHS": 5})
+    assert (finding.severity, "--epochs" in finding.message) == ("warning", True)

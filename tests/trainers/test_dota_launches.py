@@ -119,6 +119,7 @@ def test_the_checkpoint_that_resume_names():
 def test_what_the_script_cannot_take():
     assert check("--frequent", "5")["exit"] == 1
     assert "write gpus: '0,1'" in check(gpus="'3,5'")["said"]
+    assert "write gpus: '0'" in check(gpus="'3'")["said"]
     assert "END2END is off" in check(END2END="false")["said"]
     fork()
     assert "no script of this checkout takes --lr" in check("--lr=0.1", dataset="Aerial")["said"]

@@ -157,3 +157,17 @@ def test_a_decay_in_epochs_that_were_cut_out_is_not_missed(recorded):
     answer = run.json()
     assert (answer["verdict"], answer["checked"]) == ("match", 1)
     assert answer["launches"][0]["iterations_per_epoch"] == 54
+
+
+def test_an_update_line_alone_under_its_config_misses_no_decay(recorded):
+    run = recorded("dota/fresh", "*.log")
+    run.sub(r".*(Epoch\[|Update\[163|Saved ).*\n", "", "*.log")
+    answer = run.json()
+    assert (answer["verdict"], answer["checked"]) == ("match", 1)
+
+
+@pytest.mark.parametrize("lead", ["\n", "10.0.0.1: ", "(Trainer pid=12, ip=10.0.0.1) "])
+def test_a_config_dump_with_something_before_each_line(recorded, lead):
+    run = recorded("dota/fresh", "*.log")
+    run.sub(r"(?m)^(?=.)", lead, "*.log")
+    assert run.json()["checked"] == 2

@@ -314,3 +314,30 @@ def test_a_forks_sub_section_is_picked(recorded):
     run.sub(r"(.*cfg\.OPTIMIZATION\.)(.*\n)", r"\1PRETRAIN.\2\1FINETUNE.\2")
     assert "--section" in run.run().stderr
     assert run.json("--section", "PRETRAIN")["verdict"] == "match"
+
+
+OPTIONS = r"(?s)\A.*?\n(?=[^\n]*cfg\.)"  # all lines above the config
+
+
+@pytest.mark.parametrize("keep", ["*", "*.log"])
+def test_merged_epochs_show_in_the_rates_of_a_log_without_options(recorded, keep):
+    run = recorded("openpcdet/head-merge-all-iters", keep)
+    run.sub(OPTIONS, "")
+    answer = run.json()
+    assert answer["verdict"] == "match"
+    assert "--merge_all_iters_to_one_epoch, from the rates" in answer["launches"][0]["inferred"]
+    run.sub(r"LR: 0\.003\b", "LR: 0.004")
+    assert run.json()["verdict"] == "mismatch"
+
+
+def test_a_log_without_options_is_not_taken_for_one_gpu(recorded):
+    run = recorded("openpcdet/v0.5.2-sgd-4-gpus")
+    run.sub(OPTIONS, "")
+    answer = run.json()
+    assert (answer["verdict"], answer["launches"][0]["iterations_per_epoch"]) == ("match", 63)
+
+
+def test_logs_without_options_still_follow_on_from_each_other(recorded):
+    run = recorded("openpcdet/head-resumed-more-epochs")
+    run.sub(OPTIONS, "")
+    assert run.json()["rules"] == ["resume-changes-schedule"]

@@ -109,10 +109,14 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     batch, gpus = total_batch(first), value_of(plan.launch.gpus) or 1
     if not batch and (now := plan.reading.length) and (then := first.reading.length):
         batch = round(total_batch(plan) * now.per_epoch / then.per_epoch / gpus) * gpus
-    same_batch = Proposal(options={"batch_size": batch})
+    # Where these GPUs cannot share that batch, fewer of them can.
+    sharing = next(n for n in range(min(gpus, 1024), 0, -1) if batch % n == 0)
+    fewer = {"gpus": sharing} if sharing < gpus else {}
+    same_batch = Proposal(options={**fewer, "batch_size": batch})
     if batch and batch != total_batch(plan) and _goes_on(plan, same_batch):
-        each = f", {batch // gpus} on each GPU," if gpus > 1 else ""
-        return f"--batch-size {batch}{each} continues the curve exactly", same_batch
+        each = f", {batch // sharing} on each GPU," if sharing > 1 else ""
+        lead = f"--gpus {sharing} " if fewer else ""
+        return f"{lead}--batch-size {batch}{each} continues the curve exactly", same_batch
     options = {name.replace("-", "_"): v for name, v in plan.before.items() if is_option(name)}
     keys = {key: value for key, value in plan.before.items() if key in (*plan.used, *first.used)}
     as_before = Proposal(keys, options)

@@ -91,7 +91,9 @@ def _hint(option: str, name: str, plan: Plan[Any], known: list[str]) -> str:
         if isinstance(fact, UnusedKey) and fact.key == name:
             return f"it has no effect {fact.reason}" + (f": {fact.instead}" if fact.instead else "")
         if isinstance(fact, UnknownKey) and fact.key == name and fact.meant:
-            return f"did you mean {fact.meant}?"
+            return f"did you mean {fact.meant}?" + (
+                "" if fact.meant in known else " This run does not read that key either"
+            )
     prefix = "" if option == "--before" else "--"
     by_name = {size: prefix + size.replace("_", "-") for size in SIZES}
     by_name |= {short(key): key for key in reversed(known)}

@@ -12,6 +12,8 @@ _PREFIX = re.compile(
     | \[(?:rank|default)(?P<rank>\d{1,5})\]:\ ?                      # torchrun
     | \[\d+,(?:mpirank:)?(?P<mpi>\d{1,5})[^]]{0,80}\]<std\w+>:\ ?    # mpirun
     | [a-z][a-z.-]{2,40}\d{1,5}:(?:\ |$)                             # pdsh
+    | (?:\d{1,3}\.){3}\d{1,3}:(?:\ |$)                                # pdsh, by address
+    | \([\w.]{0,80}\ ?pid=[^)]{1,80}\)\ ?                             # Ray
     | [a-z][\w.-]{0,80}\ {1,80}\|(?:\ |$)                            # docker compose
     | \[pod/\S{1,200}\]\ ?                                           # kubectl
     | \d{4}-\d\d-\d\dT[\d:.+-]{8,30}Z?\ ?(?:std\w+\ [FP]\ ?)?        # --timestamps

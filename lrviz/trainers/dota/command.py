@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,9 +18,10 @@ from lrviz.trainers.common.launch_kinds import (
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.dota.checkouts import code_for
+from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.datasets import count_samples
 from lrviz.trainers.dota.loading import load
-from lrviz.trainers.dota.scripts import ALTERNATE, PROGRAM, SECOND_STAGE, Script, script_of
+from lrviz.trainers.dota.scripts import ALTERNATE, PROGRAM, Script, script_of
 from lrviz.trainers.dota.values import as_devices
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count
@@ -43,8 +43,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems += _check_backbone(tree)
     checkpoint = None
     if not given.checkpoint and script is not ALTERNATE:
-        stem = _stem(tree, flags.values["cfg"])
-        saved = _saved(stem, script)
+        stem = stem_of(tree)
+        saved = saved_under(stem, script)
         problems += _check_start(tree, stem, saved, script)
         begin = tree.checkpoint.epochs if tree.checkpoint else 0
         if tree.root.get(key("RESUME")) and begin in saved:
@@ -70,9 +70,12 @@ def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) ->
     ids, visible = as_devices(tree.root.get("gpus"))[0], command.visible_gpus
     if ids and visible and not given.gpus and (last := max(map(int, ids.split(",")))) >= visible:
         message = f"gpus names device {last}, but the launch sees {count(visible, 'GPU')}"
-        every = ",".join(map(str, range(visible)))
-        remedy = f"the visible ones are numbered from 0: write gpus: '{every}'"
-        yield refused_command(tree.place("gpus"), message, remedy, basis=Basis.VALUE)
+        renumbered = ",".join(map(str, range(min(visible, ids.count(",") + 1))))
+        remedy = f"the visible ones are numbered from 0: write gpus: '{renumbered}'"
+        change = Proposal({"gpus": renumbered})
+        yield refused_command(
+            tree.place("gpus"), message, remedy, basis=Basis.VALUE, proposal=change
+        )
 
 
 def _check_backbone(tree: Tree) -> Iterator[Problem]:
@@ -81,22 +84,6 @@ def _check_backbone(tree: Tree) -> Iterator[Problem]:
     if tree.root.get("network.pretrained") and not os.path.isfile(path):
         message, remedy = f"the backbone {path} is missing", "download it, or correct its path"
         yield unusable_checkpoint(tree.place("network.pretrained"), message, remedy, blocks=False)
-
-
-def _stem(tree: Tree, config: str) -> Path:
-    """The checkpoints' path up to their number."""
-    sets = str(tree.root.get("dataset.image_set", "2007_trainval")).replace("+", "_")
-    folder = Path(str(tree.root.get("output_path", "")), Path(config).name.partition(".")[0], sets)
-    return folder / f"{tree.root.get(key('model_prefix'), '')}-"
-
-
-def _saved(stem: Path, script: Script) -> dict[int, Path]:
-    """The checkpoints that are there, by their finished epochs."""
-    # Upstream's second-stage scripts ignore model_prefix, and their forks do not.
-    names = (stem.name, "rcnn-", "rfcn-") if script is SECOND_STAGE else (stem.name,)
-    pattern = re.compile(rf"(?:{'|'.join(map(re.escape, names))})(\d{{4}})\.params")
-    found = ((pattern.fullmatch(path.name), path) for path in sorted(stem.parent.glob("*.params")))
-    return {int(number[1]): path for number, path in found if number}
 
 
 def _check_start(

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, kinds, value_of
+from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, Tree, kinds, value_of
 from lrviz.trainers.common.problem import Kind, Problem, crash, warning
+from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.schedule import Loader, Stage
+from lrviz.trainers.dota.scripts import PROGRAM, script_of
 from lrviz.trainers.dota.values import as_milestones
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count, listed, number, short, shortened
 
 _BEGIN, _END, _RESUME = key("begin_epoch"), key("end_epoch"), key("RESUME")
+_WARMUP_STEP = key("warmup_step")
 
 
 def read_stage(keys: Reader, launch: Launch, prefix: str) -> Stage | None:
@@ -48,27 +53,32 @@ def _read_end(keys: Reader, launch: Launch) -> int | None:
 
 
 def _read_begin(keys: Reader, launch: Launch) -> int | None:
-    begin: int | None
     if launch.checkpoint and launch.checkpoint.origin is Origin.OPTION:
-        resumes, begin = True, launch.checkpoint.epochs
-    else:
-        resumes, begin = keys.switch(_RESUME, False), keys.integer(_BEGIN, 0)
+        return launch.checkpoint.epochs
+    resumes, begin = keys.switch(_RESUME, False), keys.integer(_BEGIN, 0)
     if begin is None:
         return None
-    is_on_disk = launch.checkpoint and launch.checkpoint.origin is Origin.DISK
     if begin < 0:
         keys.decline(_BEGIN, "begin_epoch is negative", "write 0")
-    elif resumes and not (begin or is_on_disk):
+    elif resumes and not (begin or _has_checkpoint_zero(keys.tree, launch)):
         keys.report(wrong_starting_point(0))
     elif begin and not resumes and (keys.root.find(_RESUME) or not keys.tree.partial):
         keys.report(wrong_starting_point(begin))
     return begin
 
 
+def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
+    """People copy a checkpoint to that number, to train on from its weights."""
+    # Without a command, training may start in any folder above the config.
+    above = () if PROGRAM in launch.flags else launch.checkouts.above(tree.document.source.path)
+    stem, script = stem_of(tree), script_of(tree, launch)
+    return any(0 in saved_under(folder / stem, script) for folder in (Path(), *above))
+
+
 def check_stage(
     keys: Reader, stage: Stage, loader: Loader | None, epoch: Length | None, warmup: int
 ) -> None:
-    name, ahead = key(f"{stage.prefix}lr_step"), stage.ahead
+    name, ahead = stage.key, stage.ahead
     if stage.end:
         missed = [milestone for milestone in ahead if milestone >= stage.end]
         # A resume past the last decay needs one milestone beyond the end, or it crashes.
@@ -84,13 +94,16 @@ def check_stage(
         keys.report(bad_milestones(name, "the milestones do not rise", "sort them", rising))
     if stage.end > stage.begin and any(milestone <= 0 for milestone in stage.milestones):
         message = "a milestone of 0 or less decays the rate from the first iteration"
-        keys.report(milestone_misplaced(name, message, "delete it, and lower lr if you meant that"))
+        rest = _written(milestone for milestone in stage.milestones if milestone > 0)
+        remedy, change = "delete it, and lower lr if you meant that", Proposal({name: rest})
+        keys.report(milestone_misplaced(name, message, remedy, proposal=change if rest else None))
     if loader and epoch and ahead == sorted(set(ahead)):
         _check_decays(keys, stage, loader, epoch.per_epoch, warmup)
+        _check_lateness(keys, stage, loader, epoch.per_epoch)
 
 
 def _check_decays(keys: Reader, stage: Stage, loader: Loader, length: int, warmup: int) -> None:
-    name, images = key(f"{stage.prefix}lr_step"), loader.images(length)
+    name, images = stage.key, loader.images(length)
     decays = dict(zip(stage.ahead, stage.decays(images, loader.devices), strict=True))
     if any(a >= b for a, b in pairwise([0, *decays.values()])):
         message = "a milestone falls on the same iteration as the one before it or the start"
@@ -102,28 +115,38 @@ def _check_decays(keys: Reader, stage: Stage, loader: Loader, length: int, warmu
             f"{shortened(listed(map(number, hidden)))}, so the rate before that is never used"
         )
         shorter = min(hidden.values()) // 10
+        remedy, change = f"shorten it to {shorter:,} or so", Proposal({_WARMUP_STEP: shorter})
+        if shorter <= 1:
+            remedy, change = "write warmup: false", Proposal({key("warmup"): False})
+        lost = keys.tree.label(name, "hidden by the warm-up")
         keys.report(
-            milestone_misplaced(
-                key("warmup_step"),
-                message,
-                f"shorten it to {shorter:,} or so" if shorter > 1 else "write warmup: false",
-                proposal=Proposal({key("warmup_step"): shorter}) if shorter > 1 else None,
-                related=keys.tree.label(name, "hidden by the warm-up"),
-            )
+            milestone_misplaced(_WARMUP_STEP, message, remedy, proposal=change, related=lost)
         )
-    real = {m: stage.begin + at / length for m, at in decays.items() if m < stage.end}
-    if late := [(m, epoch) for m, epoch in real.items() if epoch >= min(m + 0.5, stage.end)]:
-        (written, actual), counted = late[-1], images / loader.devices
-        never = ", after the run's end" if actual >= stage.end else ""
-        message = f"the decay set for epoch {written:g} comes at epoch {actual:.4g}{never}"
-        moved = _written(
-            min(m, stage.begin + (m - stage.begin) * length / counted) for m in stage.milestones
-        )
-        remedy = (
-            f"the script counts {counted:g} iterations to an epoch of {length}; "
-            f"'{shortened(moved)}' would decay at the epochs that you wrote"
-        )
-        keys.report(milestone_misplaced(name, message, remedy))
+
+
+def _check_lateness(keys: Reader, stage: Stage, loader: Loader, length: int) -> None:
+    images = loader.images(length)
+    decays = zip(stage.ahead, stage.decays(images, loader.devices), strict=True)
+    real = {m: stage.begin + at / length for m, at in decays if m < stage.end}
+    # Milestones that make up for it must pass: fractions, or under BATCH_IMAGES any that fit.
+    is_worked_out = loader.batch > loader.devices or any(milestone % 1 for milestone in real)
+    slack = math.inf if is_worked_out else 0.5
+    late = [(m, epoch) for m, epoch in real.items() if epoch >= min(m + slack, stage.end)]
+    if not late:
+        return
+    (written, actual), counted = late[-1], images / loader.devices
+    never = ", after the run's end" if actual >= stage.end else ""
+    message = f"the decay set for epoch {written:g} comes at epoch {actual:.4g}{never}"
+    moved = _written(
+        stage.begin + (m - stage.begin) * length / counted if m in real else m
+        for m in stage.milestones
+    )
+    remedy = (
+        f"the script counts {counted:g} iterations to an epoch of {length}; "
+        f"'{shortened(moved)}' would decay at the epochs that you wrote"
+    )
+    change = Proposal({stage.key: moved})
+    keys.report(milestone_misplaced(stage.key, message, remedy, proposal=change))
 
 
 def _written(milestones: Iterable[float]) -> str:
@@ -172,7 +195,7 @@ def wrong_starting_point(begin: int) -> Problem:
 
     `begin_epoch` alone moves the schedule, and `RESUME` alone chooses the weights. Without `RESUME`
     a fresh model trains on the tail of the schedule. With it at epoch 0 the trainer crashes, since
-    training never writes that checkpoint.
+    training never writes that checkpoint, unless lrviz finds one that was copied to 0000.
 
     Example:
         TRAIN: {lr_step: '4,6', begin_epoch: 3, RESUME: false}
@@ -182,7 +205,10 @@ def wrong_starting_point(begin: int) -> Problem:
     """
     if not begin:
         message = "RESUME loads checkpoint 0, which training never writes"
-        remedy = "set begin_epoch to the checkpoint's number, or write RESUME: false"
+        remedy = (
+            "set begin_epoch to the checkpoint's number, or write RESUME: false; "
+            "for a new schedule from a checkpoint's weights, copy its files to number 0000"
+        )
         return crash(_RESUME, message, remedy, proposal=Proposal({_RESUME: False}))
     message = f"RESUME is off, so a fresh model trains on the schedule from epoch {begin} on"
     remedy = "write RESUME: true to go on from the checkpoint, or begin_epoch: 0"

@@ -45,6 +45,9 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     loader, epoch = read_loader(keys, launch, script, devices)
     for stage in stages:
         check_stage(keys, stage, loader, epoch, warmup)
+    decays = any(m < (stage.end or math.inf) for stage in stages for m in stage.milestones)
+    if factor is not None and factor <= 1 and (decays or not stages):
+        keys.note(DecayFactor(key("lr_factor"), factor))
     is_whole = len(stages) == len(rates) == len(script.stages)
     if not (is_whole and loader) or factor is None or warmup_lr is None or momentum is None:
         return Reading(title, "step decay")
@@ -125,8 +128,6 @@ def _read_factor(keys: Reader, is_fixed: bool) -> float | None:
         inverse = float(f"{1 / factor:.3g}")
         remedy = f"it multiplies the rate: to divide by {factor:g}, write {inverse:g}"
         keys.reject(name, "lr_factor is above 1", remedy, proposal=Proposal({name: inverse}))
-    elif factor is not None:
-        keys.note(DecayFactor(name, factor))
-        if factor < -1:
-            keys.decline(name, "the rate grows without bound")
+    elif factor is not None and factor < -1:
+        keys.decline(name, "the rate grows without bound")
     return factor

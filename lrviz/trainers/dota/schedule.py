@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule
 from lrviz.trainers.common import Length, Resume
+from lrviz.trainers.dota.vocabulary import key
 
 
 class Loader(NamedTuple):
@@ -28,6 +29,10 @@ class Stage(NamedTuple):
     milestones: list[float]
     begin: int
     end: int
+
+    @property
+    def key(self) -> str:
+        return key(f"{self.prefix}lr_step")
 
     @property
     def ahead(self) -> list[float]:

@@ -135,7 +135,7 @@ def _read_optimizer(keys: Reader, code: Code) -> str | None:
         return ONE_CYCLE
     written: str | None = keys.read(name, "an optimizer's name", as_text)
     if written in MODES and not code.builds(written):
-        message, remedy = f"this version has no {written}", f"use {_working(code)}"
+        message, remedy = f"this version has no {written}", f"use {listed(_working(code), 'or')}"
         keys.report(problems.unknown_optimizer(message, remedy, code))
     if written is None or written in MODES:
         return written
@@ -157,19 +157,19 @@ def _respelled(written: str, meant: str | None, code: Code) -> str:
     if slip := slips.in_value(written):
         return slip.advice
     # A short name near adam, such as adamw, is another optimizer and no slip.
-    if similar := meant or nearest(written, (name for name in MODES if "_" in name)):
+    similar = meant or nearest(written, (name for name in MODES if "_" in name))
+    if similar in _working(code):
         return f"did you mean {similar}?"
-    working = _working(code)
-    return f"use {working}" + ("" if code.checkout else "; for a fork's own, audit in its checkout")
+    remedy = f"use {listed(_working(code), 'or')}"
+    if similar:
+        return f"{remedy}; {similar} would crash too in this version"
+    return remedy + ("" if code.checkout else "; for a fork's own, audit in its checkout")
 
 
-def _working(code: Code) -> str:
-    broken = [
-        name for name, mode in MODES.items() if mode.is_stepped and code.version.crashes_stepped
-    ]
-    return listed(
-        [name for name in MODES if code.builds(name) and name not in broken] or MODES, "or"
-    )
+def _working(code: Code) -> list[str]:
+    built = [name for name in MODES if code.builds(name)]
+    crash = code.version.crashes_stepped
+    return [name for name in built if not (crash and MODES[name].is_stepped)] or [*MODES]
 
 
 def _read_shared_keys(keys: Reader, code: Code) -> float | None:

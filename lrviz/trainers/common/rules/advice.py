@@ -94,10 +94,13 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
     numbers = [step if step % 1 else int(step) for step in moved]
     text = ",".join(map(str, numbers))
     value = {"[{}]": numbers, "'{}'": text, "{}": numbers[0]}[steps.template]
+    remedy = f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}"
+    if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at < moved[0]:
+        remedy += ", which takes this resumed run back to its first rate"
     return warning(
         steps.key,
         message,
-        f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}",
+        remedy,
         proposal=Proposal({steps.key: value}) if moved[-1] < steps.end else None,
         related=plan.tree.label(steps.end_key, "the run ends here"),
         on_curve=True,
@@ -181,10 +184,16 @@ def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
     """A run option leaves this config's curve as it is.
 
     A run that counts iterations has the same curve on any dataset and any number of GPUs.
+    `--epochs` and `--batch-size` replace their keys, even one that `--set` or `--sweep` names.
 
     Example: --samples 100 --classes 3
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
     """
+    for key, name in plan.trainer.stand_ins.items():
+        given = getattr(plan.launch, name)
+        if key in plan.launch.edits and key not in plan.used and given:
+            message = f"the value given for {short(key)} has no effect: {given.source} replaces it"
+            yield warning("", message, "leave one of the two out", on_curve=True)
     if plan.schedule is None:
         return
     sizes = () if plan.schedule.by_epoch else ("samples", "gpus", "batch_size")

@@ -9,6 +9,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common.facts import DecayFactor, Momentum, Rate, Warmup
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
+from lrviz.trainers.common.reader import as_number
 from lrviz.words import number, rate, short, to_type
 
 
@@ -48,9 +49,7 @@ def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for key, value in plan.noted(Momentum):
         if value >= 1:
-            message = (
-                f"{short(key)} takes the momentum to {value:g}, where old gradients never fade"
-            )
+            message = f"with {short(key)} at {value:g}, old gradients never fade"
             yield error(key, message, "keep it below 1; 0.85 to 0.95 is usual")
 
 
@@ -90,20 +89,15 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     if base and warmup and warmup.rate > base.value > 0:
         name, ratio = short(base.key), warmup.rate / base.value
         message = f"the warm-up starts at {rate(warmup.rate)}, {ratio:.3g} times {name}"
-        # A key that divides the rate has no one value to propose.
-        is_a_rate = plan.root.get(warmup.rate_key) == warmup.rate
-        tenth = float(f"{base.value / 10:.3g}")
-        change = Proposal({warmup.rate_key: tenth}) if is_a_rate else None
-        remedy = f"start below {name}, for example at a tenth of it, {to_type(tenth)}"
+        # The key is the warm-up's rate itself, or else divides the base rate.
+        is_divisor = as_number(plan.root.get(warmup.rate_key)) not in (None, warmup.rate)
+        value = 10 if is_divisor else float(f"{base.value / 10:.3g}")
+        remedy = f"to start at a tenth of {name}, write {to_type(value)}"
+        change = Proposal({warmup.rate_key: value})
         target = plan.tree.label(base.key, "the rate that it leads to")
         yield warning(
             warmup.rate_key, message, remedy, proposal=change, related=target, on_curve=True
         )
 
 
-RULES = (
-    rate_not_positive,
-    momentum_too_high,
-    bad_decay_factor,
-    warmup_above_rate,
-)
+RULES = (rate_not_positive, momentum_too_high, bad_decay_factor, warmup_above_rate)

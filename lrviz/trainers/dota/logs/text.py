@@ -80,7 +80,7 @@ class Transcript:
 
     def has_every_decay(self, begin: int) -> bool:
         """The standard output has none, and pasted lines leave epochs out."""
-        is_cut = self.batches and (self.batches.skips or self.batches.first[0] > begin)
+        is_cut = not self.batches or self.batches.skips or self.batches.first[0] > begin
         return self.time is not None and not is_cut
 
 
@@ -121,7 +121,7 @@ def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
     time = images = arguments = batches = None
     listed, done, updates, in_dump = 0, 0, [], False
     for number, line in lines:
-        in_dump = in_dump and line.startswith((" ", "'"))
+        in_dump = in_dump and line[:1] in " '"
         if found := _config_in(line):
             time = line[:23] if found.re is _LOGGED_CONFIG else None
             dump[number], in_dump = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 from lrviz.config import Document
 from lrviz.trainers.common import (
@@ -18,12 +18,14 @@ from lrviz.trainers.common import (
     make_plan,
     value_of,
 )
-from lrviz.trainers.common.logs import LoggedLaunch, Rates, Suspect
+from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
+from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.openpcdet import TRAINER
 from lrviz.trainers.openpcdet.logs.board import Board
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import Transcript
 from lrviz.trainers.openpcdet.reading import MERGED, Settings
+from lrviz.trainers.openpcdet.vocabulary import key
 from lrviz.words import count
 
 _ONLY_IN_EVENTS = (
@@ -43,19 +45,26 @@ def logged_launch(
 ) -> LoggedLaunch:
     training, also = log.training, [*log.also, *(board.file.name for board in boards)]
     printed: Iterable[Rates] = training.rates if training else ()
-    finished, first = (
-        bool(training and training.finished),
-        training.rates.first if training else None,
-    )
+    finished = bool(training and training.finished)
+    first = training.rates.first if training else None
     reached = boards[0].first_step if boards else None
     if document is None:
         return LoggedLaunch(log.file, None, printed, finished, reached, lacks=_NO_CONFIG, also=also)
-    launch = _launch(log, given)
-    plan = _plan(log, document, launch, reached if first is None else first, history)
-    if boards and finished and plan.reported(kinds.needs_samples):
-        plan = _sized_by_last_step(plan, boards[0])
+    options, earliest = log.opening.options, reached if first is None else first
+    is_merged = options.get(MERGED) == "True"
+    plan = _plan(log, document, _launch(log, given, is_merged), earliest, history)
+    # Where a log has lost its options, the config's batch on one GPU is only a guess.
+    is_guessed = not (plan.launch.epoch_length or plan.launch.batch_size or plan.launch.gpus)
+    if boards and finished and not is_merged and (is_guessed or plan.reported(kinds.needs_samples)):
+        plan, is_guessed = _sized_by_last_step(plan, boards[0]), False
     inferred, lacks = [], ""
-    if (length := plan.launch.epoch_length) and log.opening.options:
+    if MERGED not in options and not _begins_alike(plan, printed, boards):
+        merged = _plan(log, document, _launch(log, given, is_merged=True), earliest, history)
+        if merged.schedule and _begins_alike(merged, printed, boards):
+            plan, inferred = merged, [f"--{MERGED}, from the rates"]
+    if is_guessed:
+        inferred.append("one GPU and the config's batch; else pass --gpus and --batch-size")
+    if (length := plan.launch.epoch_length) and (options or boards):
         inferred.append(f"{count(length.value, 'iteration')} an epoch, from {length.source}")
     if document is not log.opening.document:
         inferred.append(f"the config is {document.source.name}, as no log holds it")
@@ -79,11 +88,20 @@ def logged_launch(
     )
 
 
+def _begins_alike(plan: Plan[Settings], printed: Iterable[Rates], boards: Sequence[Board]) -> bool:
+    """Whether each file's first block of rates agrees with the plan, if that has a schedule."""
+    if not (schedule := plan.schedule):
+        return True
+    unheard = (board._replace(file=LogFile(board.file.path)) for board in boards)
+    files = (printed, *(board.rates(schedule) for board in unheard))
+    return all(block.agree(schedule).all() for rates in files for block in islice(rates, 1))
+
+
 def _logged(value: int | None, source: str) -> Given[int] | None:
     return Given(value, Origin.LOG, source) if value else None
 
 
-def _launch(log: Transcript, given: Launch) -> Launch:
+def _launch(log: Transcript, given: Launch, is_merged: bool) -> Launch:
     """What the log shows, and the user's options for the rest."""
     opening, training = log.opening, log.training
     first, length = (training.first, training.epoch_length) if training else (None, None)
@@ -96,7 +114,6 @@ def _launch(log: Transcript, given: Launch) -> Launch:
     # Of the revisions, only whether one resumes inside an epoch bears on the rates.
     is_recent = not opening.options or "use_tqdm_to_record" in opening.options
     is_old = not (first.is_aligned if first else is_recent)
-    is_merged = opening.options.get(MERGED) == "True"
     logged = Launch(
         gpus=_logged(gpus, "the log"),
         batch_size=_logged(batch, "batch_size"),
@@ -164,7 +181,8 @@ def _resumed_at(
 def _may_have_saved(earlier: Opening, later: Opening) -> bool:
     """A capture can hold launches of other configs and tags."""
     path = later.loaded.replace("\\", "/")
-    folder = f"{earlier.tag}/{earlier.options.get('extra_tag')}/ckpt/"
+    extra = earlier.options.get("extra_tag")
+    folder = f"{earlier.tag}/{extra}/ckpt/" if extra else f"{earlier.tag}/"
     return folder in path if "/ckpt/" in path else earlier.tag == later.tag
 
 
@@ -187,8 +205,9 @@ def writer_of(epoch: int | None, start: int | None, history: History) -> Plan[Se
 
 
 def _sized_by_last_step(plan: Plan[Settings], board: Board) -> Plan[Settings]:
-    """For a dataset that logs no count."""
-    epochs = (value_of(plan.launch.epochs) or 0) - plan.resumed_at
+    """For a log that lacks its sample count or its batch."""
+    last = value_of(plan.launch.epochs) or as_number(plan.root.get(key("NUM_EPOCHS"))) or 0
+    epochs = last - plan.resumed_at
     length = round((board.last_step() - board.first_step) / epochs) if epochs > 0 else 0
     launch = replace(plan.launch, epoch_length=_logged(max(0, length), "the last step"))
     return plan.under(launch)
