@@ -185,6 +185,11 @@ def test_a_stretched_recipe_gets_its_end_and_its_milestones():
     assert "end=100 and milestones=[67, 92]" in found["help"]
 
 
+def test_a_factor_of_0_is_never_divided_by_at_a_fractional_end():
+    text = scheduler("ConstantLR", "factor=0, end=3.5")
+    assert [found["rule"] for found in findings(child(text)) if found["crash"]] == []
+
+
 def test_a_leftover_is_not_moved_onto_a_key_in_use():
     assert "follows optim_wrapper.optimizer" in audit("optimizer = dict(lr=0.1)")[0]["help"]
     assert "move what it says" in audit("optimizer_config = dict(grad_clip=None)")[0]["help"]

@@ -202,11 +202,12 @@ def foreseen_breakdowns(settings: Settings) -> Iterator[Problem]:
     for entry in settings.entries if settings.is_stepped else ():
         given, end, horizon = entry.arguments, entry.end, entry.horizon
         is_sized = bool(end and horizon)
+        has_last_step = entry.converted or entry.reach % 1 == 0
         if entry.reach <= 0 or (entry.ticks_by_epoch and not settings.loop.by_epoch):
             continue
         if given.get("start_factor") == 0 and (entry.begin == 0 or is_sized):
             yield scheduler_breaks_down(entry, "start_factor", "on its next step")
-        elif given.get("factor") == 0 and end and horizon and end <= horizon:
+        elif given.get("factor") == 0 and end and horizon and end <= horizon and has_last_step:
             yield scheduler_breaks_down(entry, "factor", "on its last step")
         elif is_sized and entry.reach > (given.get("total_steps") or math.inf):
             yield scheduler_breaks_down(entry, "total_steps", "there")

@@ -80,11 +80,15 @@ def _resized(plan: Plan[Settings], last: Entry, message: str, scale: float) -> P
     own = [f"{short(k)}={value}" for k, value in change.items() if k.startswith(f"{last.key}.")]
     other = plan.under(applied(plan.launch, Proposal(change)))
     is_sound = own and not any(each.severity == "error" for each in other.problems)
+    if is_sound:
+        remedy += f", with {listed(own)} in {last.title}"
+    if plan.is_resumed:
+        remedy += f"; the checkpoint would undo that edit, so {plan.trainer.afresh}"
     return warning(
         f"{last.key}.end",
         message,
-        f"{remedy}, with {listed(own)} in {last.title}" if is_sound else remedy,
-        proposal=Proposal(change) if is_sound else None,
+        remedy,
+        proposal=Proposal(change, afresh=plan.is_resumed) if is_sound else None,
         related=plan.tree.label(settings_of(plan).loop.key, "the run's length"),
         on_curve=True,
     )
