@@ -10,6 +10,8 @@ from lrviz.errors import LrvizError
 BASE = "cfg = dict(n=12, keep=1)\nsched = [dict(end=500), dict(at=(8, 11))]\n"
 CHILD = "_base_ = ['base.py']\n"
 LAZY = "with read_base():\n    from .base import *\n"
+SHARED = "t = (4 * 2, 12 - 1)\na = dict(x=t)\nb = dict(**a)\n"
+LOOPED = "s = tuple(dict(e=i * 2) for i in (1, 2))\n"
 
 
 def copy(name, text, changes, path=None):
@@ -48,6 +50,8 @@ def test_yaml(text, changes, expected):
         ("n = 24 // 2\na = [n, n * 2]", {"a": [5, 10]}, "n = 5\na = [n, n * 2]"),
         ("a = dict(x=[i * 4 for i in (2, 3)])", {"a.x": [5, 6]}, "a = dict(x=[5, 6])"),
         ("n = 1\nn += 1\na = dict(x=n)", {"a.x": 5}, "n = 1\nn += 1\na = dict(x=5)"),
+        (SHARED, {"a.x": [8, 11], "b.x": [8, 9]}, SHARED + "\nb['x'] = (8, 9)\n"),
+        (LOOPED, {"s.0.e": 2, "s.1.e": 5}, LOOPED + "\ns[1]['e'] = 5\n"),
         (CHILD, {"cfg.n": 36}, CHILD + "\ncfg = dict(n=36)\n"),
         (CHILD + "cfg = dict(keep=2)", {"cfg.n": 36}, CHILD + "cfg = dict(keep=2, n=36)"),
         (CHILD + "cfg = {'keep': 2}", {"cfg.n": 36}, CHILD + "cfg = {'n': 36, 'keep': 2}"),

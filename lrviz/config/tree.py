@@ -29,18 +29,14 @@ class Use(NamedTuple):
     span: Span
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """A value and where it stands. Trees share nodes, so a finished one is never edited."""
 
-    __slots__ = ("key_span", "made_from", "span", "value")
-
-    def __init__(
-        self, value: Any, span: Span, key_span: Span | None = None, made_from: Sequence[Use] = ()
-    ):
-        self.value = value  # dict[str, Node], list[Node], a scalar or Unknown
-        self.span = span
-        self.key_span = key_span
-        self.made_from = made_from
+    value: Any  # dict[str, Node], list[Node], a scalar or Unknown
+    span: Span
+    key_span: Span | None = None
+    made_from: Sequence[Use] = ()
 
     def __repr__(self) -> str:
         return f"Node({self.plain()!r})"
@@ -133,6 +129,7 @@ class Quirk(Enum):
     RELATIVE_IMPORT = ("a relative import beside _base_", "list that file in _base_")
     RESERVED_KEY = ("a key that the config object keeps for itself", "rename it")
     WITH = ("a 'with' statement other than read_base()", "write it without 'with'")
+    OPEN_FILE = ("a name that is left holding a file", "add 'del NAME' once the file is read")
     IMPORT_ABOVE_BASE = ("a third-party import above _base_", "move the import below _base_")
     LAZY_BASE = ("a third-party import in a base", "put _base_ = [] above the import")
     LAZY_CALL = ("a computation with a lazy import, which is only a name", "write the value out")

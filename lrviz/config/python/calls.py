@@ -46,7 +46,6 @@ class Call(NamedTuple):
             if any(len(pair) != 2 for pair in pairs):
                 raise Crash("this needs a dict, or pairs of key and value", "write key=value")
             given = {self.heap.key(key): keyed(value, key.span) for key, value in pairs}
-        self.heap.spend(len(given))
         return given | self.named
 
 
@@ -161,7 +160,6 @@ def _list_method(items: list[Node], name: str, call: Call) -> Node | None:
     heap = call.heap
     if isinstance(items, Tuple) or call.named:
         return None
-    heap.spend(len(items) // 100)
     match name, call.args:
         case "append", [item]:
             items.append(item)
@@ -178,7 +176,6 @@ def _list_method(items: list[Node], name: str, call: Call) -> Node | None:
                 return call.node(at)
             del items[at]
         case "copy", []:
-            heap.spend(len(items))
             return call.node(list(items))
         case _:
             return None

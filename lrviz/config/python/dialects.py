@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -26,6 +26,7 @@ MMCV_ONLY = (
     Quirk.LAZY_CALL,
     Quirk.LAZY_IMPORT,
     Quirk.LAZY_PLACEHOLDER,
+    Quirk.OPEN_FILE,
     Quirk.WITH,
 )
 _RESERVED = ("filename", "text", "pretty_text")
@@ -109,18 +110,32 @@ def _plain_quirks(body: list[ast.stmt]) -> Iterator[tuple[Quirk, ast.AST]]:
             yield Quirk.MIXED_BASES, code
         elif isinstance(code, ast.ImportFrom) and code.level:
             yield Quirk.RELATIVE_IMPORT, code
+    yield from ((Quirk.OPEN_FILE, name) for name in _open_files(body))
     match next(filter(is_base_list, body), None):
         case ast.Assign(_, ast.Tuple() as paths):
             yield Quirk.TUPLE_OF_BASES, paths
         case ast.Assign(_, paths):
             # MMEngine evaluates the list alone, before the lines above it have run.
-            own = {name.id for code in body for name in _assigned(code)}
+            targets = (target for code in body for target in getattr(code, "targets", ()))
+            own = {target.id for target in targets if isinstance(target, ast.Name)}
             used = (part for part in ast.walk(paths) if getattr(part, "id", "") in own)
             yield from ((Quirk.COMPUTED_BASE, name) for name in used)
 
 
-def _assigned(code: ast.stmt) -> list[ast.Name]:
-    return [target for target in getattr(code, "targets", ()) if isinstance(target, ast.Name)]
+def _open_files(body: list[ast.stmt]) -> Iterable[ast.Name]:
+    """Every name becomes a key, and MMEngine cannot copy a file, even one that is closed."""
+    files: dict[str, ast.Name] = {}
+    for code in body:
+        match code:
+            case ast.Assign([ast.Name() as name], ast.Call(ast.Name("open"))):
+                files[name.id] = name
+            case ast.With([ast.withitem(ast.Call(ast.Name("open")), ast.Name() as name)]):
+                files[name.id] = name
+        for part in ast.walk(code) if files else ():
+            match part:
+                case ast.Name(held, ast.Store() | ast.Del()) if files.get(held) is not part:
+                    files.pop(held, None)
+    return (name for name in files.values() if not name.id.startswith("__"))
 
 
 def _lazy_quirks(body: list[ast.stmt], bases: ast.stmt | None) -> Iterator[tuple[Quirk, ast.AST]]:

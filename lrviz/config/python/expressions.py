@@ -10,9 +10,9 @@ from typing import Any
 from lrviz import limits
 from lrviz.config.python import operators
 from lrviz.config.python.calls import Call, call_function, call_method
-from lrviz.config.python.operators import OPERATORS, computed, operate
-from lrviz.config.python.program import FROM_ENVIRONMENT, Program
-from lrviz.config.python.scope import Edits, Scope
+from lrviz.config.python.operators import computed, operate, operation
+from lrviz.config.python.program import FROM_ENVIRONMENT
+from lrviz.config.python.scope import Scope
 from lrviz.config.python.taint import give_up
 from lrviz.config.python.values import (
     Crash,
@@ -23,6 +23,7 @@ from lrviz.config.python.values import (
     check_size,
     function,
     keyed,
+    kind_of,
 )
 from lrviz.config.tree import Node, Tuple, Unknown
 from lrviz.source import Span
@@ -32,17 +33,13 @@ _CONVERSIONS = {-1: "", ord("s"): "!s", ord("r"): "!r", ord("a"): "!a"}
 
 
 class Evaluator(Scope):
-    def __init__(self, program: Program, edits: Edits):
-        super().__init__(program, edits)
-        self._depth = 0
-
     def evaluate(self, code: ast.expr) -> Node:
         """A new node at the place of `code`. It is Unknown if the value cannot be had."""
         span, first_use = self.program.span(code), len(self.uses)
         self.heap.spend()
-        self._depth += 1
+        self.depth += 1
         try:
-            if self._depth > limits.NESTING:
+            if self.depth > limits.NESTING:
                 raise Opaque(f"it is nested deeper than the limit of {limits.NESTING} levels")
             node = self._value_of(code, span)
         except Opaque as opaque:
@@ -52,7 +49,7 @@ class Evaluator(Scope):
             self.fault(crash, span)
             node = Node(Unknown(crash.message), span)
         finally:
-            self._depth -= 1
+            self.depth -= 1
         if node.span is span and len(self.uses) == first_use:
             return node
         self.uses[first_use:first_use] = node.made_from
@@ -85,7 +82,7 @@ class Evaluator(Scope):
                 return Node(not self.is_true(operand), span)
             case ast.UnaryOp(sign, operand):
                 number = self.heap.plain(self.filled(self.evaluate(operand)))
-                return Node(computed(OPERATORS[type(sign)], number), span)
+                return Node(computed(operation(sign), number), span)
             case ast.Compare():
                 return Node(self.holds(code), span)
             case ast.BoolOp():
@@ -144,7 +141,6 @@ class Evaluator(Scope):
         entries = self.heap.known(self.filled(self.evaluate(code)))
         if not isinstance(entries, dict):
             raise Crash("** needs a dict")
-        self.heap.spend(len(entries))
         return entries
 
     def call(self, code: ast.Call, span: Span) -> Node:
@@ -165,6 +161,9 @@ class Evaluator(Scope):
             dotted, pure, args = f".{method}", operators.TEXT_METHODS.get(method), [owner, *args]
         elif method:
             return call_method(self.filled(owner), method, call)
+        elif not isinstance(owner.value, Unknown):
+            message = f"the brackets call {kind_of(owner.value)}, as though it were a function"
+            raise Crash(message, "put a ',' or an operator before the '('")
         else:
             raise Opaque(f"it calls {shortened(getattr(code.func, 'id', 'a function'))}()")
 
@@ -202,10 +201,7 @@ class Evaluator(Scope):
             if isinstance(whole, dict) and not isinstance(index, slice):
                 return self.entry(whole, index, span)
             found = computed(lambda: whole[index])
-            if isinstance(found, Node):
-                return found
-            self.heap.spend(len(found))
-            return Node(type(whole)(found), span)
+            return found if isinstance(found, Node) else Node(type(whole)(found), span)
 
         return self.computed_from([owner], item)
 
@@ -229,7 +225,7 @@ class Evaluator(Scope):
                 a = self.heap.key(left)
             elif not isinstance(operator, ast.Is | ast.IsNot):
                 a, b = self.heap.plain(left), self.heap.plain(right)
-            if not computed(OPERATORS[type(operator)], a, b):
+            if not computed(operation(operator), a, b):
                 return False
             left = right
         return True

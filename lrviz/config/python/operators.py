@@ -25,28 +25,32 @@ def computed(pure: Pure, *args: Any, **named: Any) -> Any:
         raise Crash(f"this raises {type(error).__name__}: {shortened(str(error), 100)}") from None
 
 
+def operation(operator: ast.AST) -> Pure:
+    if type(operator) not in _OPERATORS:
+        raise Opaque("lrviz does not evaluate this operator")
+    return _OPERATORS[type(operator)]
+
+
 def operate(heap: Heap, operator: ast.AST, span: Span, left: Node, right: Node) -> Node:
-    apply, values = OPERATORS[type(operator)], [heap.value(left), heap.value(right)]
+    apply, values = operation(operator), [heap.value(left), heap.value(right)]
     if unknown := next((value for value in values if isinstance(value, Unknown)), None):
         if any(isinstance(value, list | dict) for value in values):
             raise Opaque(unknown.reason)  # the result may share their items
         return Node(Unknown(unknown.reason), span)
     kinds = {type(value) for value in values}
     joins = isinstance(operator, ast.Add) and kinds in ({list}, {Tuple})
-    if joins or (isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})):
-        items = computed(apply, *values)
+    repeats = isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})
+    if joins or repeats or (isinstance(operator, ast.BitOr) and kinds == {dict}):
+        items = computed(apply, *values)  # of nodes, which so keep their places
         check_size(len(items))
         heap.spend(len(items))
         return Node(Tuple(items) if Tuple in kinds else items, span)
-    if isinstance(operator, ast.BitOr) and kinds == {dict}:
-        heap.spend(sum(map(len, values)))
-        return Node(apply(*values), span)
     return heap.located(computed(apply, heap.plain(left), heap.plain(right)), span)
 
 
 def _multiply(left: Any, right: Any) -> Any:
     for text, times in ((left, right), (right, left)):
-        if isinstance(text, str | bytes | list | tuple) and isinstance(times, int):
+        if isinstance(text, str | list | tuple) and isinstance(times, int):
             check_size(len(text) * times)
     return left * right
 
@@ -57,15 +61,9 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
-def _shift(number: Any, bits: Any) -> Any:
-    if isinstance(bits, int):
-        check_bits(bits)
-    return number << bits
-
-
 def _modulo(left: Any, right: Any) -> Any:
-    if isinstance(left, str | bytes):
-        _check_template(str(left), right)
+    if isinstance(left, str):
+        _check_template(left, right)
     return left % right
 
 
@@ -105,13 +103,7 @@ def _sum(items: Any, /, start: Any = 0) -> Any:
     return sum(items, start)
 
 
-def _text(value: Any = "", /, *decoding: Any, **named: Any) -> str:
-    if decoding or named:
-        raise Opaque("it decodes bytes")
-    return str(value)
-
-
-OPERATORS: dict[type[ast.AST], Pure] = {
+_OPERATORS: dict[type[ast.AST], Pure] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: _multiply,
@@ -119,15 +111,9 @@ OPERATORS: dict[type[ast.AST], Pure] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: _modulo,
     ast.Pow: _power,
-    ast.LShift: _shift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.MatMult: operator.matmul,
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
-    ast.Invert: operator.invert,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,
@@ -145,7 +131,7 @@ FUNCTIONS: dict[str, Pure] = {
     **{f"builtins.{pure.__name__}": pure for pure in _BUILT_IN},
     **{f"math.{name}": getattr(math, name) for name in _MATH},
     "builtins.round": _round,
-    "builtins.str": _text,
+    "builtins.str": str,
     "builtins.sum": _sum,
 }
 CONSTANTS = {"math.pi": math.pi, "math.e": math.e, "math.inf": math.inf, "numpy.pi": math.pi}

@@ -47,6 +47,7 @@ class Scope:
         self.faults: dict[Span, LoadFault] = {}
         self.path: list[str] = []  # the key whose value is being evaluated
         self.uses: list[Use] = []  # of variables, by the statement being evaluated
+        self.depth = 0  # of the expression being evaluated
         self.quirks: dict[Quirk, Span] = {}
 
     @property
@@ -148,7 +149,6 @@ class Scope:
             self.names_read.add(key)
         if key in entries:
             return entries[key]
-        self.heap.spend(len(str(key)) // 20)
         if not isinstance(entries, Section):
             raise Crash(f"there is no key {quoted(key)} here")
         if self.missing:

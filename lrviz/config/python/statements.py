@@ -120,7 +120,6 @@ class Interpreter(Evaluator):
                 if isinstance(owner, dict):
                     self.heap.store(owner, key, node)
                 else:
-                    self.heap.spend(len(owner) // 100)
                     new = self.looped(node) if isinstance(key, slice) else node
                     computed(owner.__setitem__, key, new)
 
@@ -158,11 +157,11 @@ class Interpreter(Evaluator):
 
     def _delete(self, target: ast.expr) -> None:
         if isinstance(target, ast.Name):
-            self.names.pop(target.id, None)
+            if self.names.pop(target.id, None) is None:
+                self.undefined(target.id, self.program.span(target))
             self._assigned.pop(target.id, None)
             return
         owner, key = self._slot(target)
-        self.heap.spend(len(owner) // 100)
         if not (self.missing and isinstance(owner, Section)) or key in owner:
             computed(owner.__delitem__, key)
 

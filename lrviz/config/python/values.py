@@ -18,6 +18,7 @@ from lrviz.words import shortened
 BASE = "_base_"
 DELETE = "_delete_"
 BASE_PLACEHOLDER = re.compile(r"\{\{_base_\.([\w.]{1,200})\}\}")
+_ITEMS_A_STEP = 30
 _KINDS = {type(None): "None", str: "text", bool: "a switch", int: "a number", float: "a number"}
 
 
@@ -97,7 +98,7 @@ def check_attribute(value: object, name: str) -> None:
 
 
 def kind_of(value: object) -> str:
-    return _KINDS.get(type(value), "a list")
+    return "a dict" if isinstance(value, dict) else _KINDS.get(type(value), "a list")
 
 
 class Heap:
@@ -122,16 +123,16 @@ class Heap:
         value = self.value(node)
         if isinstance(value, Unknown):
             raise Opaque(value.reason)
+        if isinstance(value, str | list | dict):  # whoever asks may go through it, or copy it
+            self.spend(len(value) // _ITEMS_A_STEP)
         return value
 
     def counted(self, node: Node) -> Any:
         """The value, where it matters which keys it has."""
         value = self.known(node)
-        if isinstance(value, dict):
-            self.spend(len(value) // 10)
-            for child in value.values():
-                if isinstance(child.value, Unsure):
-                    raise Opaque(child.value.reason)
+        for child in value.values() if isinstance(value, dict) else ():
+            if isinstance(child.value, Unsure):
+                raise Opaque(child.value.reason)
         return value
 
     def plain(self, node: Node) -> Any:
@@ -141,7 +142,7 @@ class Heap:
         def convert(node: Node, depth: int) -> Any:
             nonlocal size
             value = self.known(node)
-            size += 1 + len(value) if isinstance(value, str | bytes) else 1
+            size += 1 + len(value) if isinstance(value, str) else 1
             self.spend()
             check_size(size)
             if depth > limits.NESTING:
@@ -153,13 +154,11 @@ class Heap:
                 return tuple(items) if isinstance(value, Tuple) else items
             return value
 
-        value = convert(node, 0)
-        self.spend(size // 20)
-        return value
+        return convert(node, 0)
 
     def located(self, value: Any, span: Span, made_from: Sequence[Use] = ()) -> Node:
         """The reverse of `plain`, for a computed value."""
-        self.spend(1 + len(value) // 20 if isinstance(value, str) else 1)
+        self.spend()
         if isinstance(value, dict):
             return Node({k: self.located(v, span, made_from) for k, v in value.items()}, span)
         if isinstance(value, list | tuple | range):
@@ -168,6 +167,7 @@ class Heap:
             return Node(items if isinstance(value, list) else Tuple(items), span)
         if isinstance(value, str):
             check_size(len(value))
+            self.spend(len(value) // _ITEMS_A_STEP)
         else:
             check_scalar(value)
         return Node(value, span, None, made_from)

@@ -102,40 +102,42 @@ def _uses(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator
 def additions(document: Document, root: Node, values: Mapping[str, Any]) -> Iterator[Edit]:
     source, quirks = document.source, {quirk for quirk, _ in document.quirks}
     is_lazy = Quirk.READ_BASE in quirks
+    # MMEngine can change a base's list in place, and so keeps the scope of a package's base.
+    reaches_lists = not quirks.isdisjoint(MMENGINE_ONLY)
 
-    def is_own(key: str) -> bool:
-        """Whether the file holds this dict or list, by name or inside one that it does."""
-        node = root.find(key)
-        if node is None or isinstance(node.value, Tuple) or not isinstance(node.value, dict | list):
+    def is_within_reach(key: str) -> bool:
+        """Whether this is a dict that a line of this file can change."""
+        if not isinstance(root.get(key), dict):
             return False
-        in_list = (root.find(key[: dot.start()]) for dot in re.finditer(r"\.\d", key))
-        owners = (owner for owner in (node, *in_list) if owner)
-        return is_lazy or any(owner.span.source is source for owner in owners)
+        if whole := _outermost_list(root, key):
+            return reaches_lists or whole.span.source is source
+        return is_lazy or (root.find(key) or root).span.source is source
 
     lines = []
-    if not is_lazy and quirks.intersection(MMENGINE_ONLY):
-        # MMEngine can change a base's list in place, and so keeps the scope of a package's base.
-        lists = {key: re.sub(r"\.\d+(\..*)?$", "", key) for key in values}
-        in_place = [key for key, whole in lists.items() if whole != key and not is_own(whole)]
-        changed = with_overrides(root, values)
-        for key in dict.fromkeys(re.sub(r"(\.\d+)+$", "", key) for key in in_place):
-            lines.append(f"_base_.{_target(key)} = {_spelled(changed.find(key) or root)}")
-        values = {key: value for key, value in values.items() if key not in in_place}
-    for key, entries in by_section(root, values, is_own).items():
-        section = _origin(root.find(key) or root)
-        code = _expression(document, section.span) if section.span.text else None
-        is_call = isinstance(code, ast.Call) and (not key or section.span.text.startswith("dict("))
-        if isinstance(code, ast.Call) and is_call and not is_lazy:
-            yield _into_call(section.span, code, entries)
-        elif isinstance(code, ast.Dict) and not is_lazy:
-            yield into_brackets(section.span, _entries(entries, "    ", as_keywords=False))
+    for key, entries in by_section(root, values, is_within_reach).items():
+        section = root.find(key) or root
+        span = _origin(section).span
+        code = _expression(document, span) if span.text and not is_lazy else None
+        # A name that the brackets already give cannot be given there again.
+        old = (section.entries[name] for name in entries.keys() & section.entries.keys())
+        is_free = "**" not in span.text and all(node.span.source is not source for node in old)
+        if isinstance(code, ast.Call) and (not key or (is_free and span.text.startswith("dict("))):
+            yield _into_call(span, code, entries)
+        elif isinstance(code, ast.Dict) and is_free:
+            yield into_brackets(span, _entries(entries, "    ", as_keywords=False))
         else:
-            top = root.find(key.partition(".")[0])
-            owner = "_base_." if top and top.span.source is not source and not is_lazy else ""
+            holders = (root.find(key.partition(".")[0]), _outermost_list(root, key))
+            is_inherited = any(node and node.span.source is not source for node in holders)
+            owner = "_base_." if is_inherited and not is_lazy else ""
             for name, node in entries.items():
                 lines.append(f"{owner}{_target(f'{key}.{name}'.lstrip('.'))} = {_spelled(node)}")
     if lines:
         yield after_line(source.whole(), ["", *lines])
+
+
+def _outermost_list(root: Node, key: str) -> Node | None:
+    index = re.search(r"\.\d", key)
+    return root.find(key[: index.start()]) if index else None
 
 
 def _into_call(span: Span, code: ast.Call, entries: Mapping[str, Node]) -> Edit:
