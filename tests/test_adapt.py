@@ -51,6 +51,7 @@ BY_ITERATION = MMCV.replace("step=[8, 11]", "step=[60000, 80000], by_epoch=False
 )
 YOLO = "epochs: 100\nbatch: 16\noptimizer: SGD\nlr0: 0.01\n"
 LR, WARMUP, MILESTONES = "optim_wrapper.optimizer.lr", "param_scheduler.0.end", "param_scheduler.1"
+AUTO_SCALE = "auto_scale_lr = dict(enable=True, base_batch_size=16)"
 EIGHT = {"before": {"gpus": 8}}
 
 
@@ -94,6 +95,15 @@ def adapted(text, name="recipe.py", **options):
             {"epochs": 24},
             {"lr_config.gamma": 0.9},
         ),
+        (
+            MMCV + "evaluation = dict(interval=12)\ncheckpoint_config = dict(interval=3)",
+            {"epochs": 6},
+            {"evaluation.interval": 6, "checkpoint_config.interval": 3},
+        ),
+        (MMCV + AUTO_SCALE, {"gpus": 2}, {"optimizer.lr": 0.005}),  # which MMRotate 0.x ignores
+        (MMCV + "resume_from = 'latest.pth'", {"epochs": 24}, {"resume_from": None}),
+        (STEPS + "resume = True\nload_from = 'a.pth'", {"gpus": 1}, {"resume": False}),
+        (STEPS + "resume = True", {"gpus": 1}, {"resume": True}),
         (MMCV, {**EIGHT, "gpus": 4}, {"optimizer.lr": 0.01, "lr_config.warmup_iters": 1000}),
         (
             BY_ITERATION,
@@ -136,6 +146,8 @@ def test_python_recipes(text, options, expected):
             {"TRAIN.lr": 0.00025, "TRAIN.warmup_lr": 2.5e-5, "TRAIN.warmup_step": 2000},
         ),
         (dota(begin_epoch=9, RESUME="true"), {"epochs": 60}, {"TRAIN.begin_epoch": 0}),
+        (YOLO + "resume: true", {"epochs": 200}, {"resume": False}),
+        (YOLO.replace("16", "-1"), {"batch_size": 8, "before": {"batch-size": 32}}, {"batch": 8}),
         (YOLO, {"batch_size": 4}, {"batch": 4, "lr0": 0.01}),
         (YOLO, {"gpus": 2, "epochs": 200}, {"device": [0, 1], "warmup_epochs": 6, "batch": 16}),
         (YOLO.replace("SGD", "AdamW"), {"batch_size": 256}, {"lr0": 0.02}),
@@ -177,6 +189,33 @@ def test_a_name_beats_the_stale_batch_of_a_base():
     write(STEPS, "schedule.py")
     child = "_base_ = 'schedule.py'\ntrain_dataloader = dict(batch_size=8)"
     assert adapted(child, "net_8xb8_coco.py", gpus=2).get(LR) == 0.005
+
+
+def test_a_stale_batch_is_put_right_when_the_name_is_left_behind():
+    text = STEPS.replace("base_batch_size=16", "base_batch_size=48")
+    write(text, "schedule.py")
+    result = lrviz.adapt(write("_base_ = 'schedule.py'", "net_8xb2.py"), "new.py", epochs=24)
+    assert result.config.root.get("auto_scale_lr.base_batch_size") == 16
+
+
+def test_a_length_in_iterations_gets_its_batch_on_record_under_auto_scale_lr():
+    write(BY_ITERATION.replace("Rotated", "").replace("DOTA", "Coco") + AUTO_SCALE, "recipe.py")
+    lrviz.adapt("recipe.py", "new.py", gpus=2)
+    run = lrviz.simulate("new.py", gpus=2, samples=100_000)
+    assert (run.iterations, run.key_points["lr_max"].lr) == (360_000, 0.005)
+    assert [found.rule for found in run.findings if found.severity != "note"] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (YOLO.replace("16", "-1"), {}, "--before batch-size=N"),
+        (YOLO.replace("SGD", "auto"), {"scale": "linear"}, "no rate to scale"),
+    ],
+)
+def test_what_ultralytics_chooses_by_itself_is_not_guessed(text, options, cause):
+    with pytest.raises(lrviz.LrvizError, match=cause):
+        adapted(text, "recipe.yaml", batch_size=8, **options)
 
 
 def test_the_new_file_overrides_its_base_from_another_folder():

@@ -10,12 +10,7 @@ from typing import Any, NamedTuple
 
 from lrviz.adapter import editing, proof
 from lrviz.adapter.launches import Launches, launches_of
-from lrviz.adapter.scaling import (
-    SCALES,
-    Change,
-    Scaling,
-    scaling,
-)
+from lrviz.adapter.scaling import SCALES, Change, Scaling, scaling
 from lrviz.adapter.sizes import Size
 from lrviz.auditor import Selection
 from lrviz.config import Document, Node
@@ -72,10 +67,12 @@ def adapt(
         message = "adapt writes the config of a new run, so --resume-epoch does not apply"
         raise LrvizError(message, "see what a resume does with lrviz plot")
     launches = launches_of(document, options, before)
-    recipe, (old, new, *_) = launches.recipe, launches.stretch
+    recipe, old, new = launches.recipe, launches.stretch.old, launches.stretch.new
     if scale and (old.batch, old.accumulation) == (new.batch, new.accumulation):
         message = "the total batch stays as it is, so --scale has nothing to scale"
         raise LrvizError(message, "leave it out, or pass your --gpus or --batch-size")
+    if scale and not recipe.rates:
+        raise LrvizError(f"--scale has no rate to scale: {recipe.sums_gradients}", "leave it out")
     rates = scaling(recipe, old, new, scale)
     planned = editing.planned_changes(launches, rates)
     config = editing.written_copy(launches, {change.key: change.new for change in planned})

@@ -9,14 +9,7 @@ from functools import partial
 from typing import Any
 
 from lrviz.adapter.launches import Launches
-from lrviz.adapter.scaling import (
-    Change,
-    Scaling,
-    as_numbers,
-    followers,
-    launch_changes,
-    value_at,
-)
+from lrviz.adapter.scaling import Change, Scaling, as_numbers, followers, launch_changes, value_at
 from lrviz.config import Document, Node
 from lrviz.config.writing import relocated, rewritten, same
 from lrviz.trainers import plan_of
@@ -27,18 +20,18 @@ from lrviz.words import listed
 def planned_changes(launches: Launches, rates: Scaling) -> list[Change]:
     """What the user set stays as they set it, with all that the file computes from it."""
     recipe, written, asked = launches.recipe, launches.written.root, launches.second.root
+    edits = launches.second.launch.edits
     followed = list(followers(launches.first.plan.root, recipe, launches.stretch, rates))
-    sized = list(launch_changes(recipe, launches.stretch))
+    sized = list(launch_changes(written, recipe, launches.stretch.old, launches.stretch.new))
     if launches.written.document.names_read:
-        values = {c.key: c.new for c in sized} | dict(launches.second.launch.edits)
+        values = {c.key: c.new for c in sized} | dict(edits)
         copy = rewritten(launches.written.document, values, partial(_tree, launches))
         own = _tree(launches, copy)
         followed = [_as_computed(change, own, written) for change in followed]
     wanted = [
         *sized,  # first in order, and last to have the say
         *(change for change in followed if asked.get(change.key) == written.get(change.key)),
-        *(Change(key, value, "--set") for key, value in launches.second.launch.edits.items()),
-        *(Change(key, value, "a new run") for key, value in launches.afresh.items()),
+        *(Change(k, v, "a new run" if k in launches.afresh else "--set") for k, v in edits.items()),
         *sized,
     ]
     by_key = {c.key: c._replace(old=value_at(written, recipe, c.key)) for c in wanted}

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from lrviz.adapter.scaling import Stretch
 from lrviz.adapter.sizes import Size, recipe_of, sizes
+from lrviz.adapter.stretch import Stretch
 from lrviz.config import Document, Unknown
 from lrviz.errors import LrvizError
 from lrviz.simulation import Simulation, simulation_of
@@ -33,15 +33,16 @@ class Launches(NamedTuple):
 
 
 def launches_of(document: Document, options: Options, before: Mapping[str, Any]) -> Launches:
-    unsized = replace(options, gpus=None, batch_size=None, epochs=None, set={})
-    written = plan_of(document, unsized)
+    written = plan_of(document, _unsized(options))
     if written.reported(needs_samples):
         with suppress(LrvizError):  # a recipe is often adapted far from its data
             found = counted(written, None).launch
             counts = {"samples": value_of(found.samples), "classes": value_of(found.classes)}
-            options, unsized = (each.changed(counts) for each in (options, unsized))
-            written = plan_of(document, unsized)
-    afresh = written.trainer.fresh_start if written.is_resumed else {}
+            options = options.changed(counts)
+            written = plan_of(document, _unsized(options))
+    unsized = _unsized(options)
+    undone = {**written.trainer.fresh_start, **recipe_of(written).afresh}
+    afresh = {k: v for k, v in undone.items() if written.root.get(k) and k not in options.set}
     if not all(map(is_option, before)):  # its keys are checked and written out as a resume's are
         launch = plan_of(document, replace(unsized, resume_epoch=0, before=before)).launch
         before = launch.checkpoint.before if launch.checkpoint else before
@@ -49,17 +50,16 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
     supplied = {k: v for k, v in options.set.items() if isinstance(written.root.get(k), Unknown)}
     first = replace(unsized, set={**afresh, **supplied}).changed(before)
     second = replace(options, set={**afresh, **options.set})
-    was, asked = (
-        plan_of(document, replace(unsized, set=each.set)) if each.set else written
-        for each in (first, second)
-    )
-    if any(problem.key for problem in was.reported(cannot_simulate)):
-        simulation_of(was)  # raises the reason
+    was = written if first == unsized else plan_of(document, first)
+    asked = plan_of(document, replace(unsized, set=second.set)) if second.set else written
+    if _is_declined(was):
+        if _is_declined(now := plan_of(document, second)):
+            simulation_of(now)  # raises the reason
+        remedy = "say what it ran with, as in --before batch-size=N or --before epochs=N"
+        raise LrvizError(f"{document.source.name} leaves its own batch or length open", remedy)
     old, new = sizes(was, asked, first, second)
     is_guessed = bool(was.reported(needs_samples))
     if is_guessed:
-        if first.samples:
-            raise LrvizError("--before samples needs the new count too", "pass --samples N")
         # Shares of the run do not depend on the count, and with this one no epoch is rounded.
         count = old.batch * new.batch * 10_000
         first, second = replace(first, samples=count), replace(second, samples=count)
@@ -75,6 +75,14 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
     )
     stretch = _stretch(run, unadapted, recipe, old, new)
     return Launches(written, run, unadapted, recipe, stretch, afresh, remaining, is_guessed)
+
+
+def _unsized(options: Options) -> Options:
+    return replace(options, gpus=None, batch_size=None, epochs=None, set={})
+
+
+def _is_declined(plan: Plan[Any]) -> bool:
+    return any(problem.key for problem in plan.reported(cannot_simulate))
 
 
 def _stretch(run: Simulation, second: Plan[Any], recipe: Recipe, old: Size, new: Size) -> Stretch:

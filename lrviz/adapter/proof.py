@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from lrviz.adapter.launches import Launches
-from lrviz.adapter.scaling import Stretch
+from lrviz.adapter.stretch import Stretch
 from lrviz.errors import LrvizError
 from lrviz.findings import rule_id
 from lrviz.simulation import Simulation

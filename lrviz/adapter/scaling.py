@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import accumulate, pairwise
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lrviz.adapter.sizes import Size
+from lrviz.adapter.stretch import Stretch
 from lrviz.config import Node
 from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.recipe import Recipe, Timing
+from lrviz.trainers.common.recipe import Recipe
 from lrviz.words import number
 
 SCALES = {"linear": 1.0, "sqrt": 0.5, "none": 0.0}  # the power of the batch that the rate follows
@@ -30,40 +30,10 @@ class Scaling(NamedTuple):
     is_made_up_for: bool = False  # the trainer keeps the batch of an update by itself
 
 
-class Stretch(NamedTuple):
-    """How the points of the old run map to those of the new one."""
-
-    old: Size
-    new: Size
-    old_iterations: int
-    new_iterations: int
-    warmup: float  # the iterations of the old run's
-
-    def iteration(self, at: float) -> float:
-        share = at * self.new_iterations / self.old_iterations
-        if at > self.warmup:
-            return share
-        same_samples = at * self.old.batch / self.new.batch
-        return max(min(at, 2), min(round(same_samples), math.floor(share)))
-
-    def point(self, at: float, timing: Timing) -> float:
-        if not timing.by_epoch:
-            return math.floor(self.iteration(at) + 0.5)
-        old, new = self.old.epochs, self.new.epochs
-        if not (old and new) or old == new or at <= 0:
-            return at
-        share = at * new / old
-        last = new - 1 if at < old else math.inf  # what came before the end still does
-        whole = math.floor(share + 0.5)
-        if at % 1 or (timing.fractional and not 1 <= whole <= last):
-            return float(f"{share:.4g}")
-        return max(1, min(whole, last))
-
-
 def scaling(recipe: Recipe, old: Size, new: Size, scale: str | None) -> Scaling:
     least = recipe.fills_up_to.value if recipe.fills_up_to and not scale else 1
     before, after = max(old.per_update, least), max(new.per_update, least)
-    by_trainer = new.batch / old.batch if recipe.scales_rate else 1.0
+    by_trainer = _by_trainer(recipe, old, new)
     if old.per_update == new.per_update and by_trainer == 1:
         return Scaling(1, 1, "")
     if scale == "none":
@@ -82,20 +52,37 @@ def scaling(recipe: Recipe, old: Size, new: Size, scale: str | None) -> Scaling:
         words += f", by --scale {scale}"
     elif before != after:
         words += ", for Adam" if rule == "sqrt" else ", with the batch"
-    if recipe.scales_rate:
-        words += f", less the × {new.batch}/{old.batch} of {recipe.scales_rate}"
+    if by_trainer != 1:
+        words += f", less the × {by_trainer:.4g} of {recipe.scales_rate}"
     return Scaling(trained / by_trainer, trained, words)
+
+
+def _by_trainer(recipe: Recipe, old: Size, new: Size) -> float:
+    """How the trainer's own scaling of the rate differs between the two launches."""
+    if not recipe.scales_rate:
+        return 1
+    if recipe.made_for_key and recipe.made_for:  # it will hold the new batch
+        return recipe.made_for.value / old.batch
+    return new.batch / old.batch
 
 
 def followers(root: Node, recipe: Recipe, stretch: Stretch, rates: Scaling) -> Iterator[Change]:
     """The rates and lengths, each with the value that it should have. It may be the old one."""
     yield from _rates(root, recipe, rates)
-    yield from _timings(root, recipe, stretch)
-    yield from _decays(root, recipe, stretch)
+    for timing in recipe.timings:
+        value = value_at(root, recipe, timing.key)
+        moved = _in_form_of(value, stretch.moved(as_numbers(value), timing))
+        yield Change(timing.key, moved, stretch.reason(as_number(value) or 0, timing))
+    for decay in recipe.decays:
+        old = stretch.old.epochs if decay.by_epoch else decay.until or stretch.old_iterations
+        factor = as_number(root.get(decay.key))
+        if old and factor and factor > 0:
+            new = stretch.point(old, decay)
+            each = float(f"{factor ** (old / new):.12g}")
+            yield Change(decay.key, each, f"the same decay over {number(new)} steps")
 
 
-def launch_changes(recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
-    old, new = stretch.old, stretch.new
+def launch_changes(root: Node, recipe: Recipe, old: Size, new: Size) -> Iterator[Change]:
     for key in recipe.epoch_keys if new.epochs else ():
         yield Change(key, new.epochs, "the new length")
     if not new.source:
@@ -106,8 +93,8 @@ def launch_changes(recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
         yield Change(recipe.batch_key, new.batch // new.gpus, "the new batch per GPU")
     for key, value in recipe.devices(new.gpus).items():
         yield Change(key, value, "the new devices")
-    if recipe.made_for_key and not recipe.scales_rate and old.batch != new.batch:
-        yield Change(recipe.made_for_key, new.batch, "what the rate is now for")
+    if recipe.made_for_key and (old.batch != new.batch or root.find(recipe.made_for_key)):
+        yield Change(recipe.made_for_key, new.batch, "what the config is now for")
 
 
 def _rates(root: Node, recipe: Recipe, rates: Scaling) -> Iterator[Change]:
@@ -118,49 +105,12 @@ def _rates(root: Node, recipe: Recipe, rates: Scaling) -> Iterator[Change]:
         factor, digits = (trained, 12 if node and node.made_from else 4) if index else (written, 4)
         if factor == 1:
             continue
-        new = _mapped(old, lambda xs: [float(f"{x * factor:.{digits}g}") for x in xs])  # noqa: B023
+        new = _in_form_of(old, [float(f"{x * factor:.{digits}g}") for x in as_numbers(old)])
         if isinstance(old, str):  # such as YAML's 3e-3
             new = as_number(new)
         yield Change(key, new, "moves with the rate" if index else rates.reason)
         if not index and isinstance(new, float) and (rate := as_number(old)):
             trained *= new / (rate * written)
-
-
-def _timings(root: Node, recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
-    old, new = stretch.old, stretch.new
-    keeps_samples = math.isclose(
-        stretch.old_iterations * old.batch, stretch.new_iterations * new.batch, rel_tol=0.01
-    )
-    for timing in recipe.timings:
-        value = value_at(root, recipe, timing.key)
-        moved = _mapped(value, lambda xs: _moved(xs, timing, stretch))  # noqa: B023
-        is_warmup = not timing.by_epoch and 0 < (as_number(value) or 0) <= stretch.warmup
-        is_longer = stretch.new_iterations * new.batch > stretch.old_iterations * old.batch
-        if not timing.by_epoch and (keeps_samples or (is_warmup and is_longer)):
-            reason = f"the same samples: × {old.batch}/{new.batch}"
-        else:
-            reason = "the same share of the run"
-        yield Change(timing.key, moved, reason)
-
-
-def _decays(root: Node, recipe: Recipe, stretch: Stretch) -> Iterator[Change]:
-    for decay in recipe.decays:
-        old = stretch.old.epochs if decay.by_epoch else decay.until or stretch.old_iterations
-        factor = as_number(root.get(decay.key))
-        if old and factor and factor > 0:
-            new = stretch.point(old, decay)
-            each = float(f"{factor ** (old / new):.12g}")
-            yield Change(decay.key, each, f"the same decay over {number(new)} steps")
-
-
-def _moved(values: list[float], timing: Timing, stretch: Stretch) -> list[float]:
-    """By way of the points where they end, so that rounding leaves no gap between two lengths."""
-    start = stretch.point(timing.since, timing)
-    ends = accumulate(values) if timing.in_a_row else values
-    points = [stretch.point(timing.since + end, timing) - start for end in ends]
-    if timing.in_a_row:
-        points = [b - a for a, b in pairwise([0, *points])]
-    return [round(point, 6) if point % 1 else int(point) for point in points]
 
 
 def value_at(root: Node, recipe: Recipe, key: str) -> Any:
@@ -174,11 +124,10 @@ def as_numbers(value: Any) -> list[float]:
     return numbers if len(numbers) == len(items) else []
 
 
-def _mapped(value: Any, convert: Callable[[list[float]], list[float]]) -> Any:
-    """Its numbers converted, in the same form."""
-    numbers = as_numbers(value)
-    if not numbers or (new := convert(numbers)) == numbers:
+def _in_form_of(value: Any, numbers: list[float]) -> Any:
+    """The reverse of `as_numbers`."""
+    if numbers == as_numbers(value):
         return value
     if isinstance(value, str):
-        return ",".join(f"{each:.12g}" for each in new)
-    return new if isinstance(value, list) else new[0]
+        return ",".join(f"{each:.12g}" for each in numbers)
+    return numbers if isinstance(value, list) else numbers[0]

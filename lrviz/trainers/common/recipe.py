@@ -41,13 +41,14 @@ class Recipe:
     gpus: Given[int] | None = None  # where the file lists its devices
     devices: Callable[[int], Mapping[str, Any]] = lambda gpus: {}  # the keys that list so many
     made_for: Given[int] | None = None  # the total batch, where the file says so in another way
-    made_for_key: str = ""  # records the total batch that the rate suits
+    made_for_key: str = ""  # is to record the new total batch
     sums_gradients: str = ""  # how a larger batch takes a larger step without a larger rate
     scales_rate: str = ""  # the switch by which the trainer scales the rate with the batch
     fills_up_to: Given[int] | None = None  # the batch to which the trainer accumulates by itself
     program: str = ""  # where the spelling of an override depends on what is started
     accumulation_key: str = ""  # the batches that make one update
     accumulation_needs: Mapping[str, Any] = field(default_factory=dict)
+    afresh: Mapping[str, Any] = field(default_factory=dict)  # beyond the trainer's `fresh_start`
 
 
 def whole_number(value: Any) -> int | None:

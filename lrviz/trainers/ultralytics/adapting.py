@@ -39,5 +39,6 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
             else "the trainer sums the loss over the batch"
         ),
         program="" if language_of(plan.document.source) == "python" else "yolo",
+        afresh={"resume": False},
         fills_up_to=Given(whole_number(value("nbs")) or 1, Origin.KEY, "nbs"),
     )

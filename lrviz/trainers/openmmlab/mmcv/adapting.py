@@ -8,7 +8,7 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
-from lrviz.trainers.openmmlab.adapting import is_adaptive, scaling_keys, side_timings
+from lrviz.trainers.openmmlab.adapting import intervals, is_adaptive, side_timings, with_made_for
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL, batch_key
 
 
@@ -16,23 +16,23 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     root = plan.root
     batch = batch_key(root)
     by_epoch = root.get(ITERS) is None
-    epochs = [key for key in (EPOCHS, TOTAL) if root.get(key) is not None]
+    epochs = [key for key in (EPOCHS, TOTAL) if by_epoch and root.get(key) is not None]
     timings = [
         *_timings(root, "lr_config"),
         *_timings(root, "momentum_config"),
         *side_timings(root, "evaluation", by_epoch=by_epoch),
+        *intervals(root, epochs, "evaluation.interval", "checkpoint_config.interval"),
     ]
     if not by_epoch:
-        intervals = (ITERS, "evaluation.interval", "checkpoint_config.interval")
-        timings += (Timing(key, by_epoch=False) for key in intervals)
+        timings.append(Timing(ITERS, by_epoch=False))
     is_exponential = str(root.get("lr_config.policy")).lower() == "exp"
     # Under fp16 the train script makes its own hook, and MMDetection 1.x has no other.
     accumulates = root.find("runner") and root.get("fp16") is None
     hook = "optimizer_config.type"
-    return Recipe(
+    recipe = Recipe(
         batch,
         whole_number(root.get(batch)),
-        epochs if by_epoch else [],
+        epochs,
         ["optimizer.lr", "lr_config.max_lr", "lr_config.min_lr"],
         is_adaptive(root, "optimizer"),
         timings,
@@ -40,8 +40,8 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         decays=[Timing("lr_config.gamma", _by_epoch(root, "lr_config"))] if is_exponential else [],
         accumulation_key="optimizer_config.cumulative_iters" if accumulates else "",
         accumulation_needs={} if root.find(hook) else {hook: "GradientCumulativeOptimizerHook"},
-        **scaling_keys(plan.tree, batch, "optimizer.lr"),
     )
+    return with_made_for(recipe, plan)
 
 
 def _by_epoch(root: Node, hook: str) -> bool:
