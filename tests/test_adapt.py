@@ -100,6 +100,19 @@ def adapted(text, name="recipe.py", **options):
             {"epochs": 6},
             {"evaluation.interval": 6, "checkpoint_config.interval": 3},
         ),
+        # 24 decays become 12, so each is two of the old ones.
+        (
+            MMCV.replace("[8, 11]", "1, gamma=0.9").replace("max_epochs=12", "max_epochs=24"),
+            {"epochs": 12},
+            {"lr_config.step": 1, "lr_config.gamma": 0.81},
+        ),
+        # The variable is the run's length, whatever else it feeds.
+        (
+            COSINE.replace("begin=max_epochs // 2", "begin=1").replace(" // 2", ""),
+            {"epochs": 30},
+            {"max_epochs": 30},
+        ),
+        (STEPS, {"gpus": 2, "samples": 123_580}, {WARMUP: 2000}),
         (MMCV + AUTO_SCALE, {"gpus": 2}, {"optimizer.lr": 0.005}),  # which MMRotate 0.x ignores
         (MMCV + "resume_from = 'latest.pth'", {"epochs": 24}, {"resume_from": None}),
         (STEPS + "resume = True\nload_from = 'a.pth'", {"gpus": 1}, {"resume": False}),

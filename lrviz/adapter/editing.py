@@ -53,7 +53,8 @@ def written_copy(launches: Launches, values: Mapping[str, Any]) -> Document:
     # A variable may feed a key that is to change, and also one that is not.
     others = {*asked.used, *launches.recipe.rates, *(t.key for t in launches.recipe.timings)}
     kept = {key: old for key in sorted(others) if as_numbers(old := asked.root.get(key))}
-    return rewritten(plan.document, kept | dict(values), partial(_tree, launches))
+    # The first key that a variable feeds decides its new value.
+    return rewritten(plan.document, {**values, **kept, **values}, partial(_tree, launches))
 
 
 def _tree(launches: Launches, config: Document) -> Node:

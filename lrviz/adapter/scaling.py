@@ -14,6 +14,7 @@ from lrviz.trainers.common.recipe import Recipe
 from lrviz.words import number
 
 SCALES = {"linear": 1.0, "sqrt": 0.5, "none": 0.0}  # the power of the batch that the rate follows
+_MANY = 10  # decays at even steps, which then count as one exponential decay
 
 
 class Change(NamedTuple):
@@ -72,14 +73,16 @@ def followers(root: Node, recipe: Recipe, stretch: Stretch, rates: Scaling) -> I
     for timing in recipe.timings:
         value = value_at(root, recipe, timing.key)
         moved = _in_form_of(value, stretch.moved(as_numbers(value), timing))
-        yield Change(timing.key, moved, stretch.reason(as_number(value) or 0, timing))
+        yield Change(timing.key, moved, stretch.reason(as_numbers(value), timing))
     for decay in recipe.decays:
         old = stretch.old.epochs if decay.by_epoch else decay.until or stretch.old_iterations
         factor = as_number(root.get(decay.key))
-        if old and factor and factor > 0:
+        if old and factor and factor > 0 and old >= _MANY * decay.every:
             new = stretch.point(old, decay)
+            if decay.every:
+                old, new = old / decay.every, new / stretch.point(decay.every, decay)
             each = float(f"{factor ** (old / new):.12g}")
-            yield Change(decay.key, each, f"the same decay over {number(new)} steps")
+            yield Change(decay.key, each, f"the same decay over {number(round(new))} steps")
 
 
 def launch_changes(root: Node, recipe: Recipe, old: Size, new: Size) -> Iterator[Change]:

@@ -26,10 +26,9 @@ class Stretch(NamedTuple):
             points = [b - a for a, b in pairwise([0, *points])]
         return [round(point, 6) if point % 1 else int(point) for point in points]
 
-    def reason(self, at: float, timing: Timing) -> str:
-        old, new = self.old_iterations * self.old.batch, self.new_iterations * self.new.batch
-        keeps_samples = math.isclose(old, new, rel_tol=0.01)
-        if not timing.by_epoch and (keeps_samples or (0 < at <= self.warmup and new > old)):
+    def reason(self, values: list[float], timing: Timing) -> str:
+        same_samples = [round(value * self.old.batch / self.new.batch) for value in values]
+        if not timing.by_epoch and self.moved(values, timing) == same_samples:
             return f"the same samples: × {self.old.batch}/{self.new.batch}"
         return "the same share of the run"
 
@@ -50,5 +49,6 @@ class Stretch(NamedTuple):
         share = at * self.new_iterations / self.old_iterations
         if at > self.warmup:
             return share
-        same_samples = at * self.old.batch / self.new.batch
-        return max(min(at, 2), min(round(same_samples), math.floor(share)))
+        same_samples = round(at * self.old.batch / self.new.batch)
+        # Less than one iteration comes only of rounding an epoch.
+        return max(min(at, 2), same_samples if same_samples < share + 1 else math.floor(share))

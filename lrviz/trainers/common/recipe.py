@@ -23,6 +23,7 @@ class Timing(NamedTuple):
     fractional: bool = False  # the trainer takes parts of an epoch
     in_a_row: bool = False  # each item counts from the end of the one before
     until: float | None = None  # the iteration at which a decay ends, if before the run does
+    every: float = 0  # the distance between decays, if a key gives it
 
 
 @dataclass(frozen=True)

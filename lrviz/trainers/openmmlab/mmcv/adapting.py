@@ -25,7 +25,8 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     ]
     if not by_epoch:
         timings.append(Timing(ITERS, by_epoch=False))
-    is_exponential = str(root.get("lr_config.policy")).lower() == "exp"
+    every = whole_number(root.get("lr_config.step")) or 0
+    decay = Timing("lr_config.gamma", _by_epoch(root, "lr_config"), every=every)
     # Under fp16 the train script makes its own hook, and MMDetection 1.x has no other.
     accumulates = root.find("runner") and root.get("fp16") is None
     hook = "optimizer_config.type"
@@ -37,7 +38,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         is_adaptive(root, "optimizer"),
         timings,
         iterations_key="" if by_epoch else ITERS,
-        decays=[Timing("lr_config.gamma", _by_epoch(root, "lr_config"))] if is_exponential else [],
+        decays=[decay] if every or str(root.get("lr_config.policy")).lower() == "exp" else [],
         accumulation_key="optimizer_config.cumulative_iters" if accumulates else "",
         accumulation_needs={} if root.find(hook) else {hook: "GradientCumulativeOptimizerHook"},
     )

@@ -31,16 +31,19 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     if root.get("train_cfg.val_begin") != 1:
         timings.append(Timing("train_cfg.val_begin", by_epoch))
     rates, decays = [f"{_OPTIMIZER}.lr"], []
-    for key in items_of(root, "param_scheduler"):
-        entry = root.find(key) or root
+    schedulers = {key: root.find(key) or root for key in items_of(root, "param_scheduler")}
+    # One may end within an epoch only if the next can begin there.
+    fractional = not any(map(_steps_by_epoch, schedulers.values()))
+    for key, entry in schedulers.items():
         kind, counts_epochs = str(entry.get("type")), bool(entry.get("by_epoch", True))
-        timings += _timings(key, entry, counts_epochs)
+        timings += _timings(key, entry, counts_epochs, fractional)
         if kind.endswith("LR") or entry.get("param_name") == "lr":
             rates += (f"{key}.eta_max", f"{key}.eta_min")
+        until = None if counts_epochs else as_number(entry.get("end"))
         if kind.startswith("Exponential"):
-            is_per_epoch = counts_epochs and not entry.get("convert_to_iter_based")
-            until = None if counts_epochs else as_number(entry.get("end"))
-            decays.append(Timing(f"{key}.gamma", is_per_epoch, until=until))
+            decays.append(Timing(f"{key}.gamma", _steps_by_epoch(entry), until=until))
+        elif every := as_number(entry.get("step_size")):
+            decays.append(Timing(f"{key}.gamma", counts_epochs, until=until, every=every))
     resumes = root.get("resume") and root.get("load_from")  # else, only its own earlier run
     recipe = Recipe(
         _BATCH,
@@ -57,9 +60,12 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     return with_made_for(recipe, plan)
 
 
-def _timings(key: str, entry: Node, by_epoch: bool) -> Iterator[Timing]:
+def _steps_by_epoch(entry: Node) -> bool:
+    return bool(entry.get("by_epoch", True)) and not entry.get("convert_to_iter_based")
+
+
+def _timings(key: str, entry: Node, by_epoch: bool, fractional: bool) -> Iterator[Timing]:
     begin = as_number(entry.get("begin")) or 0
-    fractional = bool(entry.get("convert_to_iter_based"))
     for name in ("begin", "end"):
         yield Timing(f"{key}.{name}", by_epoch, fractional=fractional)
     yield Timing(f"{key}.T_max", by_epoch, begin, fractional)
