@@ -46,7 +46,7 @@ def unknown_keys(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "x = 1 / 3 + 2 ** -2 * 7 // 2 % 5 - -1",
+        "x = 1 / 3 + 2 ** -2 * 7 // 2 % 5 - -1 + (1 << 30)",
         "n = 3\nx = [f'{n:03d}-{n / 8!r:>6}', '%s/%.2f' % ('a', n), '{}_{k}'.format(1, k=2)]",
         "x = [i * j for i in range(1, 4) for j in (1, 10) if i != 2]",
         "x = {k: v for k, v in zip('ab', reversed([1, 2]))}",

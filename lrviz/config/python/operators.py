@@ -61,6 +61,11 @@ def _power(base: Any, exponent: Any) -> Any:
     return base**exponent
 
 
+def _shift(number: Any, bits: Any) -> Any:
+    check_bits(bits)
+    return number << bits
+
+
 def _modulo(left: Any, right: Any) -> Any:
     if isinstance(left, str):
         _check_template(left, right)
@@ -111,6 +116,7 @@ _OPERATORS: dict[type[ast.AST], Pure] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: _modulo,
     ast.Pow: _power,
+    ast.LShift: _shift,
     ast.BitOr: operator.or_,
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
