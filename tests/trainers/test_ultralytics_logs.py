@@ -242,3 +242,19 @@ def test_patience_counts_from_a_resume():
         return [*rows[:4], *rows[3:6]]
 
     assert verify(edited(AUTO, scored, patience=2, resume="last.pt"))["in_progress"] is None
+
+
+def test_no_class_count_explains_rates_of_zero():
+    assert verify(edited(AUTO, with_rates(lambda rate: "0")))["verdict"] == "mismatch"
+
+
+def test_a_group_that_the_stock_trainer_lacks_is_named_as_not_compared():
+    def widened(table):
+        return [table[0].replace("\n", ",lr/pg3\n"), *(x.replace("\n", ",1\n") for x in table[1:])]
+
+    assert "lr/pg3 and later" in verify(edited(AUTO, widened))["launches"][0]["inferred"][-1]
+
+
+def test_an_empty_column_after_the_rates():
+    result = verify(edited(AUTO, lambda t: [t[0].replace("\n", ",note\n"), *t[1:]]))
+    assert (result["verdict"], result["checked"]) == ("match", 15)

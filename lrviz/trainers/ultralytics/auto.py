@@ -35,10 +35,16 @@ def class_count(classes: int) -> str:
 
 
 def read_pick(
-    keys: Reader, settings: Settings, images: int, batch: int, classes: Given[int] | None
+    keys: Reader, settings: Settings, images: int, classes: Given[int] | None
 ) -> Pick | None:
     """`settings.pick` is the first launch's, for a run that resumes."""
-    release, epochs, width = settings.release, settings.epochs, max(batch, settings.nbs)
+    if settings.batch is None:
+        return None
+    release, epochs, width = (
+        settings.release,
+        settings.epochs,
+        max(settings.batch.total, settings.nbs),
+    )
     per_epoch = -(-images // width)
     steps = per_epoch * epochs
     is_long, earlier = steps > CLIFF, settings.pick
@@ -68,9 +74,8 @@ def read_pick(
     most = {"epoch": CLIFF // per_epoch, "sample": CLIFF // epochs * width}
     if sizes := [count(n if is_long else n + 1, unit) for unit, n in most.items() if n]:
         other = pick_for(release, not is_long, classes)
-        choice = (
-            _named(other) if other else f"{optimizer_for(release, False)} at 0.01 / (4 + classes)"
-        )
+        unknown = f"{optimizer_for(release, False)} at 0.01 / (4 + classes)"
+        choice = _named(other) if other else unknown
         beyond = f"at {'most' if is_long else 'least'} {listed(sizes, 'or')} it would pick {choice}"
         keys.note(Detail(f"With {beyond}."))
         if abs(steps - CLIFF) <= CLIFF / 10 and not earlier:

@@ -80,7 +80,7 @@ def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str
     span = tree.place("resume")
     if by_path:
         others = () if os.path.exists(resume) else glob.iglob("**/last*.pt", recursive=True)
-        if not (latest := max(others, key=_changed_at, default=None)):
+        if not (latest := max(others, key=lambda path: os.lstat(path).st_ctime, default=None)):
             return resume, []
         message = f"there is no {resume}, so the trainer resumes the newest one, {latest}"
         return latest, [unexpected_start(span, message, "name the checkpoint that you mean")]
@@ -99,10 +99,6 @@ def _is_lost_model(path: str, choice: Choice) -> bool:
     own = choice.checkout.root / "ultralytics" if choice.checkout else None
     packaged = own.rglob(glob.escape(name)) if own else ()
     return is_custom and not os.path.exists(path) and not any(packaged)
-
-
-def _changed_at(path: str) -> float:
-    return os.lstat(path).st_ctime
 
 
 def _arguments_in(contents: Mapping[Any, Any], path: str) -> Document:
@@ -152,21 +148,15 @@ def _resumed(
         and (release >= releases.RESUME_TAKES_DATA or not os.path.exists(str(saved.get("data")))),
     }
     undone = {key: saved[key] for key in changed if key in SIZING and not takes.get(key)}
-    problems = [
-        checkpoint_overrides_key(
-            key,
-            f"the checkpoint puts {key} back to {value}, so {own[key]} is never used",
-            f"to change it, {AFRESH}",
-        )
-        for key, value in undone.items()
-        if own[key] is not None and key != "task"
-    ]
+    problems = []
+    for key, value in undone.items():
+        if own[key] is not None and key != "task":
+            message = f"the checkpoint puts {key} back to {value}, so {own[key]} is never used"
+            problems.append(checkpoint_overrides_key(key, message, f"to change it, {AFRESH}"))
     before = {key: saved[key] for key in changed if key in DEFAULTS}
     gpus = devices_in(saved.get("device"))
     now = value_of(given.gpus) or devices_in((own | undone).get("device", saved.get("device")))
     if gpus != now:
         before["gpus"] = gpus
-    checkpoint = checkpoint._replace(before=before, saved=saved)
-    return Launch(
-        checkpoint=checkpoint, flags={SAVED: arguments}, overrides=undone, problems=problems
-    )
+    checkpoint, flags = checkpoint._replace(before=before, saved=saved), {SAVED: arguments}
+    return Launch(checkpoint=checkpoint, flags=flags, overrides=undone, problems=problems)

@@ -46,9 +46,8 @@ def choose(document: Document, launch: Launch) -> Choice:
     checkout = package.checkout_for(document, launch)
     found = package.release_of(checkout) if checkout else None
     if named and not (found and named.origin is Origin.DISK):
-        release = release_named(named.value)
         source = f", {named.source}" if named.origin is Origin.DISK else ""
-        return _single(release, source, checkout)
+        return _single(release_named(named.value), source, checkout)
     # A run's folder can outlast the release that wrote it.
     if found and (not is_record(document) or by_keys.first <= min(found, NEWEST) <= by_keys.last):
         is_installed = checkout and checkout.root.name.endswith("-packages")

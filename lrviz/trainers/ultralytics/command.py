@@ -44,24 +44,22 @@ def recognises(command: Command) -> bool:
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    found = Launch(flags={package.ROOT: _package_root(command)})
+    found = Launch(flags={package.ROOT: _package_root(command), package.SCRIPT_FLAGS: flags.values})
     if _is_yolo(command):
         document, problems = read_arguments(command, given.over(found))
     else:
         document, problems = read_document(command.program), []
-        found = found.over(Launch(flags={package.SCRIPT_FLAGS: flags.values}))
         if flags.refusal and not flags.is_stock:
             message = f"{command.program} refuses its arguments ({flags.refusal})"
             problems.append(refused_command(command.span(), message, basis=Basis.PROVEN))
     tree = load(document, given.over(found))
     choice = choose(tree.document, given.over(found))
-    found = found.over(Launch(problems=problems))
     if not given.checkpoint:
         found = found.over(_from_elsewhere(read_start(tree, command, given, choice), document))
-    tree = load(document, given.over(found))
-    found = found.over(Launch(problems=list(_device_problems(tree, command, given, choice))))
-    is_blocked = any(problem.blocks for problem in found.problems)
-    if _is_yolo(command) and not (tree.root.get("data") or is_blocked):
+        tree = load(document, given.over(found))  # with what the checkpoint supplies
+    problems += (*found.problems, *_device_problems(tree, command, given, choice))
+    found = replace(found, problems=problems)
+    if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
         found = found.over(_default_data(tree, command))
     return document, _with_earlier_samples(document, command, given, found)
 

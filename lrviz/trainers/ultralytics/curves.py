@@ -179,9 +179,8 @@ def _momentum(settings: Settings, epochs: Epochs, kept: float | None) -> Curve:
     length, shift = epochs
     warmup, stop = settings.warmup(length), epochs.start_of(settings.epochs)
     if kept is not None or settings.chosen in ADAMS or not warmup:
-        own, key = (
-            (AUTO_MOMENTUM, "optimizer") if settings.pick else (settings.momentum, "momentum")
-        )
+        own = AUTO_MOMENTUM if settings.pick else settings.momentum
+        key = "optimizer" if settings.pick else "momentum"
         return Curve.constant(own if kept is None else kept, -shift, stop, key)
     climb = Linear(settings.warmup_momentum, settings.momentum, -shift, warmup)
     top, last = warmup - shift, settings.last_warm(length) - shift

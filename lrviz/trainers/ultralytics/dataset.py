@@ -19,26 +19,14 @@ from lrviz.workspace.checkout import folders_above
 
 # The data files that come with the trainer, and what is known of them without a download.
 CLASSES = {
-    **dict.fromkeys(words("coco coco8 coco8-seg coco128 coco128-seg"), 80),
-    "coco-pose": 1,
-    "coco8-pose": 1,
-    "VisDrone": 10,
-    "VOC": 20,
+    "coco": 80, "coco8": 80, "coco8-seg": 80, "coco128": 80, "coco128-seg": 80, "coco-pose": 1,
+    "coco8-pose": 1, "dota8": 15, "DOTAv1": 15, "DOTAv1.5": 16, "VisDrone": 10, "VOC": 20,
     "xView": 60,
-    "dota8": 15,
-    "DOTAv1": 15,
-    "DOTAv1.5": 16,
-}
+}  # fmt: skip
 IMAGES = {
-    **dict.fromkeys(words("coco8 coco8-seg coco8-pose dota8"), 4),
-    "coco128": 128,
-    "coco128-seg": 128,
-    "coco": 118_287,
-    "VisDrone": 6471,
-    "VOC": 16_551,
-    "DOTAv1": 1411,
-    "DOTAv1.5": 1411,
-}
+    "coco": 118_287, "coco8": 4, "coco8-seg": 4, "coco128": 128, "coco128-seg": 128,
+    "coco8-pose": 4, "dota8": 4, "DOTAv1": 1411, "DOTAv1.5": 1411, "VisDrone": 6471, "VOC": 16_551,
+}  # fmt: skip
 SHIPPED = CLASSES.keys() | words("""
     Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
     african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale

@@ -22,8 +22,8 @@ from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names
 Array = NDArray[np.float64]
 
 _EVERY_LENGTH = 20_000  # six digits cannot tell longer epochs from their neighbours
-_LONGEST = 2_000_000
-_MOST_CLASSES = 20_000
+LONGEST = 2_000_000
+_MOST_CLASSES = 10_000  # with twice as many the rate would be 0
 _ROWS = 400  # more than any usual warm-up has
 _STRAY_ROWS = 3  # a guess is dropped once it is this far behind the best
 
@@ -45,16 +45,8 @@ class Fit(NamedTuple):
     is_long: bool
 
     @property
-    def length(self) -> int:
-        return self.lengths[len(self.lengths) // 2]
-
-    @property
     def tells_length(self) -> bool:
         return len(self.lengths) < _EVERY_LENGTH / 2
-
-    @property
-    def is_unbounded(self) -> bool:
-        return self.lengths[-1] >= _LONGEST
 
     @property
     def classes(self) -> int | None:
@@ -87,14 +79,14 @@ def refit(fit: Fit, rows: Sequence[Row], length: int | None) -> Fit:
 @cache
 def _short_rates() -> dict[float, int]:
     """Each rate that auto can give a short run, and the fewest classes that get it."""
-    return {short_rate(classes): classes for classes in range(_MOST_CLASSES - 4, 0, -1)}
+    return {short_rate(classes): classes for classes in range(_MOST_CLASSES, 0, -1)}
 
 
 class _Fitter:
     def __init__(self, settings: Settings, stretch: Releases, known: Known):
         self.settings = settings._replace(release=stretch.last, pick=None)
         self.stretch, self.known = stretch, known
-        sparse = np.geomspace(_EVERY_LENGTH, _LONGEST, 2000).astype(int).tolist()
+        sparse = np.geomspace(_EVERY_LENGTH, LONGEST, 2000).astype(int).tolist()
         lengths = [known.length] if known.length else [*range(1, _EVERY_LENGTH), *sparse]
         self.lengths = np.array(lengths, float)
         self.warmups = np.array([self.settings.warmup(n) for n in lengths], float)
@@ -136,7 +128,7 @@ class _Fitter:
         """At the row's last batch: the share of the warm-up that is done, and of the rate left."""
         settings = self.settings
         epoch, decay = epoch_of(row, settings.release), settings.decay(1)
-        last = warmups + settings.last_warm(_LONGEST) - settings.warmup(_LONGEST)
+        last = warmups + settings.last_warm(LONGEST) - settings.warmup(LONGEST)
         is_warm = (warmups > 0) & (epoch * lengths <= last)
         done = np.minimum((epoch + 1) * lengths - 1, last) / np.maximum(warmups, 1)
         due = max(0, epoch - settings.lag)

@@ -10,15 +10,8 @@ from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.common.kinds import cannot_simulate
 from lrviz.trainers.common.reader import as_launched
-from lrviz.trainers.ultralytics import package
-from lrviz.trainers.ultralytics.vocabulary import (
-    DEFAULTS,
-    KNOWN,
-    SIZING,
-    is_complete,
-    meant_by,
-    words,
-)
+from lrviz.trainers.ultralytics import package, vocabulary
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, KNOWN, SIZING, words
 
 SAVED = "saved"  # a flag of the launch: a document of the arguments that a checkpoint supplies
 
@@ -34,14 +27,14 @@ def recognises(root: Node) -> bool:
         is_library = re.search(r"(^|/)test_[^/]*$|ultralytics/(engine|utils|models)/", source.name)
         return not (is_library and "__main__" not in source.text) and is_training_script(source)
     names = root.entries.keys()
-    if is_complete(names) or _is_for_yolov5(root):
+    if vocabulary.is_complete(names) or _is_for_yolov5(root):
         return True
     if not names & _TRAINING or any(names & keys for keys in _OTHER_FILES.values()):
         return False
     known, others = names & KNOWN, names - KNOWN
     if len(others) > len(known) + 1:
         return False
-    foreign = [name for name in others if not meant_by(name)]
+    foreign = [name for name in others if not vocabulary.meant_by(name)]
     if names & _HALLMARKS or re.search("(?i)yolo|rtdetr", str(root.get("model"))):
         # A script's own config borrows a few of the trainer's names among many others.
         return 2 * len(foreign) <= len(known)
@@ -69,40 +62,28 @@ def load(document: Document, launch: Launch) -> Tree:
     else:
         own = _load_file(document)
     # A checkout's defaults and a checkpoint's arguments count where they differ from stock.
-    checkout = package.checkout_for(document, launch)
-    below = [checkout and package.defaults_of(checkout), launch.flags.get(SAVED)]
-    bases = [
-        base
-        for base in below
-        if base and base.source.real_path != (document.source.real_path or None)
-    ]
-    inherited = {key: node for base in bases for key, node in base.root.entries.items()}
-    changed = {
-        key: inherited[key]
-        for key, stock in (DEFAULTS | SIZING).items()
-        if key in inherited and inherited[key].plain() != stock
-    }
+    checkout, stock = package.checkout_for(document, launch), DEFAULTS | SIZING
+    inherited: dict[str, Node] = {}
+    for base in (checkout and package.defaults_of(checkout), launch.flags.get(SAVED)):
+        if base and base.source.real_path != (document.source.real_path or None):
+            inherited |= {key: node for key, node in base.root.entries.items() if key in stock}
+    changed = {key: node for key, node in inherited.items() if node.plain() != stock[key]}
     root = Node({**changed, **own.root.entries}, own.root.span)
     return own._replace(root=as_launched(root, launch))
 
 
 def _load_file(document: Document) -> Tree:
-    names = document.root.entries.keys()
+    name, names = document.source.name, document.root.entries.keys()
     for kind, keys in _OTHER_FILES.items():
         if names & keys and not names & _TRAINING:
             raise LrvizError(
-                f"{document.source.name} describes {kind}, and holds no training settings",
+                f"{name} describes {kind}, and holds no training settings",
                 "name the file that you pass as cfg=, or the args.yaml in a run's folder",
             )
     if _is_for_yolov5(document.root):
-        declined = cannot_simulate(
-            "",
-            "this is for YOLOv5's train.py or a descendant's (YOLOv7, YOLOv9, yolov5_obb)",
-            "lrviz follows the ultralytics package, from YOLOv8 on, whose schedule differs",
-        )
-        return Tree(document, document.root, problems=[declined])
+        message = "this is for YOLOv5's train.py or a descendant's (YOLOv7, YOLOv9, yolov5_obb)"
+        remedy = "lrviz follows the ultralytics package, from YOLOv8 on, whose schedule differs"
+        return Tree(document, document.root, problems=[cannot_simulate("", message, remedy)])
     if len(names - KNOWN) > len(names & KNOWN) + 1 or (names and not names & KNOWN):
-        raise LrvizError(
-            f"{document.source.name} is no config of Ultralytics: few of its keys are known"
-        )
+        raise LrvizError(f"{name} is no config of Ultralytics: few of its keys are known")
     return Tree(document, document.root)

@@ -21,13 +21,7 @@ from lrviz.trainers.common.logs import (
 )
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.curves import Settings
-from lrviz.trainers.ultralytics.results import (
-    MARK,
-    Row,
-    decimals_of,
-    read_rows,
-    rounded,
-)
+from lrviz.trainers.ultralytics.results import MARK, Row, decimals_of, read_rows, rounded
 from lrviz.trainers.ultralytics.training import cut, launches_of, misses
 from lrviz.words import listed
 
@@ -89,11 +83,9 @@ def _latest(args: Document, launch: Launch, file: str, rows: Sequence[Row]) -> l
         found = launches_of(args, other, file, table)
         if not misses(found):
             return [replace(found[0], inferred=[*found[0].inferred, cause]), *found[1:]]
-    given = [
-        each.source for each in (launch.samples, launch.classes, launch.trainer_version) if each
-    ]
-    bare = replace(launch, samples=None, classes=None, trainer_version=None)
-    free = launches_of(args, bare, file, rows) if given else launches
+    inferable = ("samples", "classes", "trainer_version")
+    given = [getattr(launch, name).source for name in inferable if getattr(launch, name)]
+    free = launches_of(args, launch.without(*inferable), file, rows) if given else launches
     if misses(free):
         return launches
     cause = f"without {listed(given)}, all rates fit: {'; '.join(free[0].inferred)}"

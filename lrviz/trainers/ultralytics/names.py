@@ -100,7 +100,7 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
 
 
 def _unknown_optimizer(keys: Reader, choice: Choice, written: str) -> None:
-    code = package.trainer_code(choice.checkout) if choice.checkout else ""
+    code = package.code_of(choice.checkout, "engine/trainer.py") if choice.checkout else ""
     available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
     meant = nearest(written, available)
     has_run = vocabulary.is_record(keys.tree.document) and not meant

@@ -18,7 +18,7 @@ from lrviz.workspace.syntax import checksum, nodes_in, statements
 # Flags of a launch that has a command.
 ROOT = "root"  # the folder that holds the package which it imports, or None
 SCRIPT_FLAGS = "flags"  # the values of a script's own command line
-DEFAULTS = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
+DEFAULTS_FILES = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
 
 _SETS_SCHEDULE = re.compile(
     r"self\.(lf|scheduler|args\.(lr0|lrf|warmup_\w+))|nw|warmup_epochs|lr_fit"
@@ -50,7 +50,7 @@ def release_of(checkout: Checkout) -> Release | None:
 
 def _file(checkout: Checkout, name: str) -> str:
     """The first releases kept all but the top of the package in `yolo`."""
-    is_early = os.path.isfile(checkout.root / DEFAULTS[1])
+    is_early = os.path.isfile(checkout.root / DEFAULTS_FILES[1])
     return f"ultralytics/yolo/{name}" if is_early else f"ultralytics/{name}"
 
 
@@ -63,25 +63,24 @@ def defaults_of(checkout: Checkout) -> Document | None:
         return None
 
 
+def code_of(checkout: Checkout, name: str) -> str:
+    """A file of the package, without its comments."""
+    return re.sub("#.*", "", checkout.text(_file(checkout, name)))
+
+
 @remembered
 def checked_keys(checkout: Checkout) -> set[str]:
     """All that the code of `get_cfg` names."""
-    code = re.sub("#.*", "", checkout.text(_file(checkout, "cfg/__init__.py")))
-    return set(re.findall(r"""['"](\w+)['"]""", code))
+    return set(re.findall(r"""['"](\w+)['"]""", code_of(checkout, "cfg/__init__.py")))
 
 
 @remembered
 def lets_through(checkout: Checkout, key: str) -> bool:
     """Whether a fork has taken out the check for unknown keys, or handles this one itself."""
-    names = ("cfg/__init__.py", "engine/model.py", "engine/trainer.py")
-    cfg, *others = (re.sub("#.*", "", checkout.text(_file(checkout, name))) for name in names)
+    cfg = code_of(checkout, "cfg/__init__.py")
     is_unchecked = "def get_cfg" in cfg and not re.search(r"check_\w+\(cfg, overrides", cfg)
-    is_taken = re.search(rf"""pop\(\s*['"]{re.escape(key)}['"]""", "".join((cfg, *others)))
-    return is_unchecked or bool(is_taken)
-
-
-def trainer_code(checkout: Checkout) -> str:
-    return checkout.text(_file(checkout, "engine/trainer.py"))
+    code = cfg + code_of(checkout, "engine/model.py") + code_of(checkout, "engine/trainer.py")
+    return is_unchecked or bool(re.search(rf"""pop\(\s*['"]{re.escape(key)}['"]""", code))
 
 
 def schedule_code(checkout: Checkout) -> Iterator[ast.stmt]:

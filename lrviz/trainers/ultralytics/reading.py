@@ -41,7 +41,13 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if settings.optimizer == "auto":
         classes = classes_of(keys.tree, launch, choice.release)
         hint = "" if classes else "; for optimizer: auto, add --classes N"
-        settings = _with_pick(keys, launch, settings, images, classes)
+        if auto.IS_LONG in launch.flags:
+            pick = auto.pick_for(choice.release, launch.flags[auto.IS_LONG], classes)
+        else:
+            pick = auto.read_pick(keys, settings, images.value, classes) if images else None
+        if pick and not keys.is_blocked:
+            keys.note(Rate("optimizer", pick.rate))
+        settings = settings._replace(pick=pick)
     else:
         keys.note(Rate("lr0", settings.lr0))
         _check_momentum(keys, settings)
@@ -49,10 +55,9 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if length:
         _read_warmup(keys, settings, length.per_epoch, choice, is_resumed=bool(resume))
         source = launch.epochs.source if launch.epochs else size.source_of(keys, "epochs")
-        is_restored = resume and "epochs" in resume.checkpoint.before
-        length = length.times(
-            Given(settings.epochs, Origin.KEY, "the checkpoint" if is_restored else source)
-        )
+        if resume and "epochs" in resume.checkpoint.before:
+            source = "the checkpoint"
+        length = length.times(Given(settings.epochs, Origin.KEY, source))
     _read_unknowns(keys, launch, choice)
     note_unused(keys, settings, length.per_epoch if length else None)
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
@@ -84,23 +89,6 @@ def _read_settings(
     for key, value in values.items():
         restored(keys, key, value, getattr(saved, key), f"to change it, {AFRESH}")
     return saved._replace(batch=batch if release >= releases.RESUME_TAKES_BATCH else saved.batch)
-
-
-def _with_pick(
-    keys: Reader,
-    launch: Launch,
-    settings: Settings,
-    images: Given[int] | None,
-    classes: Given[int] | None,
-) -> Settings:
-    pick = None
-    if auto.IS_LONG in launch.flags:
-        pick = auto.pick_for(settings.release, launch.flags[auto.IS_LONG], classes)
-    elif images and settings.batch:
-        pick = auto.read_pick(keys, settings, images.value, settings.batch.total, classes)
-    if pick and not keys.is_blocked:
-        keys.note(Rate("optimizer", pick.rate))
-    return settings._replace(pick=pick)
 
 
 def _check_momentum(keys: Reader, settings: Settings) -> None:

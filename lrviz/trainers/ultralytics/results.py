@@ -75,11 +75,13 @@ def read_rows(file: LogFile) -> list[Row]:
         row = cells(text)
         has_text = has_text or (any(row) and not text.endswith(CUT))
         named, extra = dict(zip(names, row, strict=False)), len(row) - len(names)
-        is_short = min(columns) + extra < 0 or (extra and text.endswith(CUT))
+        # A resume under another release can change the columns before the rates, which come last.
+        shift = extra if names[-1].startswith("lr/") else 0
+        is_short = not 0 <= columns[0] + shift <= columns[-1] + shift < len(row)
+        is_short = is_short or (extra and text.endswith(CUT))
         if is_short or not re.fullmatch(r"\d{1,9}([.,]0+)?", named.get("epoch", "")):
             continue
-        # A resume under another release can change the columns before the rates.
-        written = (row[column + extra] for column in columns)
+        written = (row[column + shift] for column in columns)
         whole = takewhile(lambda cell: cell and not cell.endswith(CUT), written)
         if rates := [_cell(each, digits) for each in whole]:
             seconds = math.nan if extra else _number(named.get("time", ""))

@@ -16,7 +16,7 @@ from lrviz.trainers.ultralytics import TRAINER, releases
 from lrviz.trainers.ultralytics.auto import IS_LONG, class_count, short_rate
 from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.dataset import classes_of
-from lrviz.trainers.ultralytics.fit import Fit, Known, best_fit, refit
+from lrviz.trainers.ultralytics.fit import LONGEST, Fit, Known, best_fit, refit
 from lrviz.trainers.ultralytics.releases import Releases
 from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names, is_resume, stopped_early
 from lrviz.trainers.ultralytics.vocabulary import releases_for, resume_in
@@ -107,10 +107,11 @@ class Training:
 
     def launches(self, starts: set[int]) -> list[LoggedLaunch]:
         launches: list[LoggedLaunch] = []
-        parts, is_fresh = cut(self.rows, sorted(starts)), True  # no row has paid for the fit yet
+        parts = cut(self.rows, sorted(starts))
+        is_unpaid = True  # no row has been set aside for the shared fit yet
         for rows in parts:
             earlier = launches[-1].plan if launches else None
-            launch = shared = self._launch(rows, self.fit, earlier, is_fitted=is_fresh)
+            launch = shared = self._launch(rows, self.fit, earlier, is_fitted=is_unpaid)
             # args.yaml has only the last launch's batch.
             length = self.given.reading.length if rows is parts[-1] else None
             is_bound = length is not None and self.fit.lengths != [length.per_epoch]
@@ -119,7 +120,7 @@ class Training:
                 own = self._launch(rows, fit, earlier, is_fitted=True)
                 launch = own if is_bound else min(launch, own, key=lambda each: len(misses([each])))
             launches.append(launch)
-            is_fresh = is_fresh and launch is not shared
+            is_unpaid = is_unpaid and launch is not shared
         return [*launches[:-1], self._with_end(launches[-1], parts[-1])]
 
     def _launch(
@@ -127,9 +128,10 @@ class Training:
     ) -> LoggedLaunch:
         given, release, length = self.given.launch, fit.settings.release, self.given.reading.length
         is_given = length is not None and fit.lengths == [length.per_epoch]
+        middle = fit.lengths[len(fit.lengths) // 2]
         launch = replace(
             given,
-            epoch_length=None if is_given else Given(fit.length, Origin.LOG),
+            epoch_length=None if is_given else Given(middle, Origin.LOG),
             classes=Given(fit.classes, Origin.LOG) if fit.classes else None,
             trainer_version=Given(str(release), Origin.LOG),
             flags={IS_LONG: fit.is_long},
@@ -137,6 +139,9 @@ class Training:
         )
         plan = make_plan(TRAINER, self.given.document, launch, earlier)
         inferred, suspects = list(self._inferred(plan, fit, is_given)), _other_rate(plan, fit)
+        known = len(group_names(plan.reading.settings or fit.settings))
+        if len(rows[0].rates) > known:
+            inferred.append(f"lr/pg{known} and later are a changed trainer's, and are not compared")
         logged = LoggedLaunch(self.file, plan, self._rates(plan, rows), inferred=inferred)
         logged = replace(logged, by_epoch=len(fit.lengths) > 1, suspects=suspects.copy)
         has_inferred = (fit.tells_length and not is_given) or (fit.classes and not given.classes)
@@ -185,7 +190,7 @@ class Training:
             yield choice
 
     def _length(self, fit: Fit) -> str:
-        if not fit.tells_length or fit.is_unbounded:
+        if not fit.tells_length or fit.lengths[-1] >= LONGEST:
             return "nothing of the epoch's length, on which these rates hardly depend"
         least, most, batch = fit.lengths[0], fit.lengths[-1], fit.settings.batch
         span = count(most, "iteration") if least == most else f"{least:,} to {most:,} iterations"

@@ -19,7 +19,7 @@ def note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
     """Of two reasons for one key, the first is given."""
     document, seen = keys.tree.document, set()
     # A record of a run and the trainer's own defaults have to keep every key.
-    must_stay = is_record(document) or document.source.real_path.endswith(package.DEFAULTS)
+    must_stay = is_record(document) or document.source.real_path.endswith(package.DEFAULTS_FILES)
     for dead in _dead(keys.root, settings, length):
         key, node = dead.key, keys.root.find(dead.key)
         is_written = node and (key in document.root.entries or node.span.source.is_override)
