@@ -466,3 +466,7 @@ def test_a_checkout_may_let_unknown_keys_through(code, is_refused):
 def test_a_doubt_of_one_iteration_stays_off_the_figure(samples, is_shown):
     found = lrviz.simulate(config(optimizer="SGD"), samples=samples).findings
     assert [f.on_curve for f in found if f.rule == "uncertain-schedule"] == [is_shown]
+
+
+def test_a_curve_says_that_it_lacks_a_misspelled_key():
+    assert "drawn without lr," in " ".join(simulate(optimizer="SGD", lr=0.1).reservations())

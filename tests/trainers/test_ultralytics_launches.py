@@ -69,6 +69,7 @@ def finding(result, rule):
     ("more", "iterations"),
     [
         ("", 25),
+        ("pose", 25),  # a task, though a key too
         ("epochs = 3 --batch=5,", 12),
         ("device=[0, 1] batch=7", 20),
         ("fraction=0.525", 15),  # 10.5 rounds to 10
@@ -375,3 +376,25 @@ def test_published_weights_decide_the_task():
 def test_resume_without_a_run(model):
     found = finding(check(f"{TRAIN} resume {model}"), "unexpected-start")
     assert (found.help, found.proposal) == ("name the run's last.pt as the model", None)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant", "iterations"),
+    [
+        ("epoch=30 batch=4", "epochs=30 batch=4", 150),
+        ("--epochs 3 batch_size=5", "epochs=3 batch=5", 12),
+        ("device=0, 1, 2 batch=6", "device=0,1,2 batch=6", 400),
+    ],
+)
+def test_a_slip_is_drawn_as_meant_and_corrected(typed, meant, iterations):
+    result = check(f"yolo train data=yard.yaml {typed}")
+    assert (result.status(), result.simulation.iterations) == (1, iterations)
+    mended = {each.proposal.command for each in result.findings if each.crash}
+    assert mended == {f"yolo train data=yard.yaml {meant}"}
+
+
+@pytest.mark.parametrize(("lr0", "optimizer"), [(0.001, "AdamW"), (0.02, "SGD")])
+def test_a_rate_that_auto_ignores_gets_the_command_that_uses_it(lr0, optimizer):
+    command = finding(check(f"yolo train data=yard.yaml lr0={lr0}"), "unused-key").proposal.command
+    assert command.endswith(f" lr0={lr0} optimizer={optimizer} warmup_bias_lr=0.0")
+    assert check(command).findings == []

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from lrviz.findings import Proposal
+
 
 class Rate(NamedTuple):
     """The key that sets the run's rate."""
@@ -70,6 +72,7 @@ class UnusedKey(NamedTuple):
     stock: bool = False  # it has the value that the trainer ships
     certain: bool = True  # no flag could bring it to life
     prunable: bool = True  # False for the only record of what was meant
+    proposal: Proposal | None = None  # what brings it to life
 
 
 class UnknownKey(NamedTuple):

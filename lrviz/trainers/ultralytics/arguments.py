@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from lrviz.config import Document, Node, located, read_document
 from lrviz.errors import LrvizError
@@ -16,21 +16,31 @@ from lrviz.trainers.common.starter import literal_or_text
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import choose
 from lrviz.trainers.ultralytics.dataset import find_file
+from lrviz.trainers.ultralytics.names import refused_key
 from lrviz.trainers.ultralytics.values import is_switch
-from lrviz.trainers.ultralytics.vocabulary import KNOWN, TASKS, words
+from lrviz.trainers.ultralytics.vocabulary import KNOWN, OTHER_VALUES, TASKS, meant_by, words
 from lrviz.words import listed, quoted
+from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.command import Command
 
 _MODES = words("""
     train val predict export track benchmark help checks version settings login logout copy-cfg
     solutions hub
 """)
-_CONSTANTS = {"none": None, "true": True, "false": False}
+_CONSTANTS = {"": True, "none": None, "true": True, "false": False}
 _PLAIN = (str, int, float, list, tuple, type(None))
 
 
+class Argument(NamedTuple):
+    """One of the command as it was meant, and why the trainer would refuse it as it was typed."""
+
+    word: str
+    span: Span
+    problem: Problem | None = None
+
+
 def _joined(arguments: Sequence[str]) -> list[str]:
-    """The trainer mends spaces around `=` and inside brackets, leading dashes and a last comma."""
+    """The trainer mends spaces around `=` and inside brackets, and leading dashes."""
     joined: list[str] = []
     for word in arguments:
         last = joined[-1] if joined else ""
@@ -39,39 +49,55 @@ def _joined(arguments: Sequence[str]) -> list[str]:
             joined[-1] += word
         else:
             joined.append(word)
-    return [word.removeprefix("--").removesuffix(",") for word in joined]
+    return [word.removeprefix("--") for word in joined]
+
+
+def _as_meant(command: Command, code: Checkout | None) -> Iterator[Argument]:
+    typed = _joined(command.arguments)
+    keys = {word.partition("=")[0] for word in typed}
+    while typed:
+        word, problem = typed.pop(0), None
+        key, equals, text = (part.strip() for part in word.removesuffix(",").partition("="))
+        span = _span_of(command, key)
+        while text and word.endswith(",") and typed and typed[0].rstrip(",").isdecimal():
+            word += typed.pop(0)
+            text = word.partition("=")[2].removesuffix(",")
+            problem = refused_command(span, f"a space splits {key}", f"write {key}={text}")
+        is_known = key in KNOWN or (code and package.lets_through(code, key))
+        meant = "" if is_known or not text or key in OTHER_VALUES else meant_by(key)
+        if meant and meant not in keys:
+            problem, key = refused_key(key, releases.NEWEST, ())._replace(span=span), meant
+        elif not text and (equals or (key in KNOWN - TASKS and not is_switch(key))):
+            # Its value may follow, as in `--epochs 100`.
+            text = typed.pop(0) if typed and "=" not in typed[0] else ""
+            remedy = f"write {key}={text or 'VALUE'}"
+            problem = refused_command(span, f"{key} needs = and a value", remedy, blocks=not text)
+        yield Argument(f"{key}={text}" if text else key, span, problem)
 
 
 def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Problem]]:
-    entries: dict[str, Node] = {}
-    problems = []
-    arguments = _joined(command.arguments)
-    while arguments:
-        word = arguments.pop(0)
-        key, equals, text = (part.strip() for part in word.partition("="))
-        span = _span_of(command, key)
+    code = package.checkout_for(Document(command.source, Node({}, command.span())), launch)
+    arguments, entries = list(_as_meant(command, code)), {}
+    for word, span, problem in arguments:
+        key, _, text = word.partition("=")
         if word in TASKS or word in _MODES:
             key, text = "task" if word in TASKS else "mode", word
-        elif not equals and (is_switch(key) or key not in KNOWN):
-            text = "true"
-        elif not text:
-            # Its value may follow, as in `--epochs 100`.
-            meant = arguments.pop(0) if arguments and "=" not in arguments[0] else "VALUE"
-            message, remedy = f"{key} needs = and a value", f"write {key}={meant}"
-            problems.append(refused_command(span, message, remedy, blocks=True))
-            continue
-        value = _CONSTANTS.get(text.lower(), literal_or_text(text))
-        entries[key] = located(value if isinstance(value, _PLAIN) else text, span)
+        if not (problem and problem.blocks):
+            value = _CONSTANTS.get(text.lower(), literal_or_text(text))
+            entries[key] = located(value if isinstance(value, _PLAIN) else text, span)
+    problems = [each.problem for each in arguments if each.problem]
+    if not any(problem.blocks for problem in problems):
+        mended = Proposal(command=command.retyped([each.word for each in arguments]))
+        problems = [problem._replace(proposal=mended) for problem in problems]
     document = Document(command.source, Node(entries, command.span()))
     if entries.get("cfg") and entries["cfg"].value is not None:
         document, faults = _with_cfg(document, command, launch)
         problems += faults
-    task, code = document.root.get("task"), package.checkout_for(document, launch)
+    task = document.root.get("task")
     if task and str(task) not in TASKS | (package.checked_keys(code) if code else set()):
         message, span = f"there is no task {quoted(task)}", document.root.entries["task"].span
         problems.append(refused_command(span, message, f"use {listed(sorted(TASKS), 'or')}"))
-    mode = document.root.get("mode") or "train"
-    if mode != "train" or not command.arguments:
+    if (document.root.get("mode") or "train") != "train" or not arguments:
         raise LrvizError("this command does not train", "lrviz checks `yolo train`")
     return document, problems
 
@@ -101,9 +127,9 @@ def _with_cfg(typed: Document, command: Command, launch: Launch) -> tuple[Docume
     return file._replace(source=typed.source, root=root, bases=[file.source]), problems
 
 
-def rewritten(arguments: Sequence[str], changes: Mapping[str, Any]) -> list[str]:
+def rewritten(command: Command, code: Checkout | None, changes: Mapping[str, Any]) -> list[str]:
     """Each changed key where it stood, or else last. None takes a key out."""
-    by_key = {word.partition("=")[0]: word for word in _joined(arguments)}
+    by_key = {each.word.partition("=")[0]: each.word for each in _as_meant(command, code)}
     for key, value in changes.items():
         by_key[key] = f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
     return [word for key, word in by_key.items() if changes.get(key, word) is not None]

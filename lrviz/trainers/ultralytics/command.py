@@ -143,7 +143,8 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     for key, option in plan.trainer.stand_ins.items():
         if value := proposal.options.get(option):
             changes[key] = list(range(value)) if option == "gpus" else value
-    return rewritten(command.tail, {**changes, **proposal.keys}) if _is_yolo(command) else None
+    code = package.checkout_for(plan.document, plan.launch)
+    return rewritten(command, code, {**changes, **proposal.keys}) if _is_yolo(command) else None
 
 
 STARTER = Starter(read, count, retype, packages=("ultralytics",), recognises=recognises)

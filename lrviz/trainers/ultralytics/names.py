@@ -28,7 +28,7 @@ def check_keys(keys: Reader, choice: Choice) -> None:
     defaults = package.defaults_of(code) if code else None
     own = defaults.root.entries if defaults else {}
     unknown = [name for name in names if name not in accepted][:_MOST_COMPARED]
-    added = [name for name in unknown if name in own or (code and package.lets_through(code, name))]
+    added = [name for name in unknown if code and package.lets_through(code, name)]
     if added:
         keys.note(OtherCode(f"this checkout has added the key {shortened(added[0])}"))
     refused = [name for name in unknown if name not in added]
@@ -49,6 +49,8 @@ def check_keys(keys: Reader, choice: Choice) -> None:
         elif name in foreign and choice.release > releases.NEWEST:
             problem = problem._replace(depends_on=f"{choice.release} has not added the key")
         keys.report(problem)
+        if (meant := vocabulary.meant_by(name)) in DEFAULTS and meant not in names:
+            keys.doubt("", f"the curve is drawn without {shortened(name)}, at the default {meant}")
 
 
 @Kind

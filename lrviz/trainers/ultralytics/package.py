@@ -76,7 +76,9 @@ def checked_keys(checkout: Checkout) -> set[str]:
 
 @remembered
 def lets_through(checkout: Checkout, key: str) -> bool:
-    """Whether a fork has taken out the check for unknown keys, or handles this one itself."""
+    """Whether a fork has added a key, handles it itself, or has dropped the check of the keys."""
+    if (defaults := defaults_of(checkout)) and key in defaults.root.entries:
+        return True
     cfg = code_of(checkout, "cfg/__init__.py")
     is_unchecked = "def get_cfg" in cfg and not re.search(r"check_\w+\(cfg, overrides", cfg)
     code = cfg + code_of(checkout, "engine/model.py") + code_of(checkout, "engine/trainer.py")

@@ -77,9 +77,9 @@ def read_rows(file: LogFile) -> list[Row]:
         named, extra = dict(zip(names, row, strict=False)), len(row) - len(names)
         # A resume under another release can change the columns before the rates, which come last.
         shift = extra if names[-1].startswith("lr/") else 0
-        is_short = not 0 <= columns[0] + shift <= columns[-1] + shift < len(row)
-        is_short = is_short or (extra and text.endswith(CUT))
-        if is_short or not re.fullmatch(r"\d{1,9}([.,]0+)?", named.get("epoch", "")):
+        is_whole = 0 <= columns[0] + shift <= columns[-1] + shift < len(row)
+        has_epoch = re.fullmatch(r"\d{1,9}([.,]0+)?", named.get("epoch", ""))
+        if not (is_whole and has_epoch) or (extra and text.endswith(CUT)):
             continue
         written = (row[column + shift] for column in columns)
         whole = takewhile(lambda cell: cell and not cell.endswith(CUT), written)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from lrviz.config import Node
+from lrviz.findings import Proposal
 from lrviz.trainers.common import Reader, UnusedKey
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.auto import CLIFF
@@ -12,7 +13,7 @@ from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, DROPPED, is_record
 
 _AUTO = "under optimizer: auto"
-_NAME_ONE = "to use it, name an optimizer, such as optimizer: SGD or AdamW"
+_NAME_ONE = "to use it, set optimizer to SGD or AdamW"
 
 
 def note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
@@ -30,13 +31,20 @@ def note_unused(keys: Reader, settings: Settings, length: int | None) -> None:
         seen.add(key)
 
 
+def _suited_to(lr0: object) -> Proposal | None:
+    """The optimizer with which such a rate is usual. The biases warm up from 0, as under auto."""
+    if not (isinstance(lr0, float) and 0 < lr0 <= 0.1):
+        return None
+    return Proposal({"optimizer": "AdamW" if lr0 < 0.005 else "SGD", "warmup_bias_lr": 0.0})
+
+
 def _dead(root: Node, settings: Settings, length: int | None) -> Iterator[UnusedKey]:
     is_auto, is_adam = settings.optimizer == "auto", settings.chosen in ADAMS
     has_warmup = settings.warmup(length) > 0 if length else settings.has_warmup
     is_single = settings.epochs == 1 and not root.get("time")
 
     if is_auto:
-        yield UnusedKey("lr0", _AUTO, "optimizer", _NAME_ONE)
+        yield UnusedKey("lr0", _AUTO, "optimizer", _NAME_ONE, proposal=_suited_to(root.get("lr0")))
         yield UnusedKey("warmup_bias_lr", _AUTO, "optimizer", _NAME_ONE)
         if is_adam or not has_warmup:
             yield UnusedKey("momentum", _AUTO, "optimizer", _NAME_ONE)

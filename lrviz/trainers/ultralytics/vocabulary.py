@@ -106,6 +106,8 @@ _SYNONYMS = {
     "device": "gpus devices",
 }
 _MEANT = {other: key for key, others in _SYNONYMS.items() for other in others.split()}
+# Those whose value would be another one too.
+OTHER_VALUES = words("final_lr lr_final min_lr scheduler lr_scheduler warmup gpus early_stopping")
 
 _COMPLETE = 70  # keys: every release has more, and few people write so many
 

@@ -108,6 +108,7 @@ def _unused(plan: Plan[Any], unused: UnusedKey, may_be_fork: bool) -> Problem:
         unused.key,
         message,
         typo or unused.instead or ("delete it" if is_dead and not unused.required else ""),
+        proposal=unused.proposal,
         removable=not unused.required,
         prunable=is_dead and unused.prunable and not may_be_fork,
         heading=f"stock keys with no effect {unused.reason}" if unused.stock else "",
