@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from lrviz.adapter import Adaptation
     from lrviz.checker import Check
-    from lrviz.verifier import Progress, Verification
+    from lrviz.verifier import Verification
 
 __all__ = ["Config", "Finding", "LrvizError", "Simulation"]
 
@@ -144,13 +144,9 @@ def adapt(
 
 def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:
     """The rates in an output folder, a log or an event file, held against the logged config."""
-    return verification(run, options)
-
-
-def verification(run: Path, options: RunOptions, progress: Progress | None = None) -> Verification:
     from lrviz import verifier
 
-    return verifier.verify(pathlib.Path(run), _options(options), progress)
+    return verifier.verify(pathlib.Path(run), _options(options))
 
 
 def figure(

@@ -88,7 +88,10 @@ class Check:
     def _start(self) -> str:
         checkpoint = self._checkpoint
         if not (checkpoint and self.plan and self.plan.is_resumed):
-            return "starts afresh"
+            is_loaded = checkpoint and checkpoint.path
+            return (
+                f"starts a new schedule from {self.resumes_from}" if is_loaded else "starts afresh"
+            )
         resumes = f"resumes {checkpoint.path}" if checkpoint.path else "resumes"
         if self.plan.reading.length and not self.plan.reading.length.by_epoch:
             return f"{resumes} at iteration {checkpoint.iteration or 0:,}"

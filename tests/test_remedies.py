@@ -175,3 +175,25 @@ def test_a_checkpoint_that_was_copied_to_number_zero_is_no_crash():
 def test_a_key_that_an_option_replaces_is_not_set_in_silence():
     finding = only("unused-option", openpcdet(), epochs=10, set={"NUM_EPOCHS": 5})
     assert (finding.severity, "--epochs" in finding.message) == ("warning", True)
+
+
+def test_a_resume_without_its_warmup_draws_no_warning():
+    found = lrviz.audit(write(dota(warmup="false")), samples=1000, resume_epoch=20)
+    assert {finding.severity for finding in found} == {"note"}
+
+
+def test_a_rate_that_the_launch_has_scaled_is_not_scaled_again():
+    config = write(
+        "train_dataloader = dict(batch_size=2)\n"
+        "train_cfg = dict(by_epoch=True, max_epochs=12)\n"
+        "optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02))\n",
+        "net_8xb2.py",
+    )
+    (finding,) = lrviz.audit(config, samples=1000, gpus=2)
+    assert finding.proposal.keys == {"optim_wrapper.optimizer.lr": 0.005}
+    assert lrviz.audit(config, samples=1000, gpus=2, set=finding.proposal.keys) == []
+
+
+def test_a_resumed_cycle_does_not_end_by_its_own_low_lr():
+    resumed = lrviz.simulate(write(openpcdet()), samples=3712, resume_epoch=60)
+    assert "LR / DIV_FACTOR / 1e4" in resumed.key_points["lr_end"].origin

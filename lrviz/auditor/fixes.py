@@ -132,6 +132,8 @@ def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, 
         return source, []
     kept = wanted = {key: edits for key, edits in asked.items() if edits == unasked.get(key)}
     probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)
+    if wanted and not plan_of(document, bare).trainer.stand_ins:  # only its command has its sizes
+        probe = replace(probe, batch_size=options.batch_size or 1, epochs=options.epochs or _PROBE)
     if wanted and not _is_harmless(document, wanted, probe):
         kept = {}
         for key, edits in wanted.items():

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,14 +24,17 @@ def verify(run: str, outputs: tuple[str, ...], log: bool, format: str, **options
       lrviz verify output/kitti_models/second/default
       lrviz verify nohup.out -o run.png
     """
-    from lrviz import api
+    from lrviz import verifier
     from lrviz.render import verdict
     from lrviz.render.progress import progress
+    from lrviz.trainers.common import Options
 
-    given: Any = options
     with progress("Verifying") as advance:
-        result = api.verification(run, given, advance)
-        api.save(result, *outputs, log=log)
+        result = verifier.verify(Path(run), Options(**options), advance)
+        if outputs:
+            from lrviz.api import save
+
+            save(result, *outputs, log=log)
     if format == "json":
         verdict.show_verification_json(result)
     else:

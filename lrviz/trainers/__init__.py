@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     signs: str  # a regular expression that marks a file in a folder as worth reading
     hallmark: str  # one that no other program's file matches; --fix in a folder needs it
     other_signs: str = ""  # one that marks a file in the other language as its own
+    outputs: str = ""  # one for the names of its logs, by which `verify` tries it first
 
     def may_own(self, source: Source) -> bool:
         if language_of(source) == self.language:
@@ -40,6 +41,7 @@ TRAINERS = {
         "yaml",
         signs=r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]",
         hallmark=r"adam_(onecycle|cosineanneal)|(_BASE_CONFIG_|DECAY_STEP_LIST) *:",
+        outputs=r"train_\d{8}-\d{6}",
     ),
     "pointrcnn": Entry(
         "pointrcnn",
@@ -53,6 +55,7 @@ TRAINERS = {
         signs=r"(MXNET_VERSION|BATCH_IMAGES|END2END|warmup_step|\nsymbol)['\"]? *[:：]"
         r"|lr_step *: *['\"]",
         hallmark=r"(?m)^(MXNET_VERSION|symbol) *:",
+        outputs=r"(\d\d-){4}\d\d\.log",
     ),
     "ultralytics": Entry(
         "ultralytics",
@@ -60,6 +63,7 @@ TRAINERS = {
         signs=r"\n(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
         hallmark=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
         other_signs=r"(?s)\A(?=.*ultralytics)(?=.*(from|import) ultralytics\b).*\.train\(",
+        outputs=r"results\.csv",
     ),
     "det3d": Entry(
         "openmmlab.det3d", "python", signs=r"\nlr_config *=", hallmark=r"(?m)^lr_config *="
@@ -70,12 +74,14 @@ TRAINERS = {
         signs=r"\n(_base_|lr_config|total_epochs) *=|\nrunner *= *(dict\(|\{)",
         hallmark=r"(?m)^(_base_|lr_config) *=",
         other_signs=r"\n(lr_config|optimizer_config):",
+        outputs=r"\d{8}_\d{6}\.log",
     ),
     "mmengine": Entry(
         "openmmlab.mmengine",
         "python",
         signs=r"\n(_base_|param_scheduler|optim_wrapper|train_cfg) *=|\nwith read_base",
         hallmark=r"(?m)^(_base_|param_scheduler|optim_wrapper) *=|^with read_base",
+        outputs=r"\d{8}_\d{6}",
     ),
 }
 

@@ -14,12 +14,11 @@ from lrviz.trainers.common import Launch, Options, kinds
 from lrviz.trainers.common.diagnosis import finding_of, problems_of
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch
-from lrviz.verifier.causes import likely_cause
 from lrviz.verifier.discovery import Found, find_run
 from lrviz.verifier.outcome import Outcome, Verification
 from lrviz.verifier.tally import Tally
 
-__all__ = ["Outcome", "Progress", "Verification", "verify"]
+__all__ = ["Outcome", "Verification", "verify"]
 
 Progress = Callable[..., None]  # hears of the bytes read, and first of their total
 
@@ -29,10 +28,10 @@ _LOSS = re.compile(r"(?i)loss\W{1,4}(?:\d|nan\b)")
 _LONGEST_LINE = 2000
 
 
-def verify(path: Path, options: Options, advance: Progress | None = None) -> Verification:
+def verify(path: Path, options: Options, advance: Progress = lambda *amounts: None) -> Verification:
     try:
         found = find_run(path, options.trainer)
-        launches = _read(found, options, advance or (lambda *amounts: None))
+        launches = _read(found, options, advance)
         named = [each for each in launches if path in map(Path, (each.name, *each.also))]
         outcomes = [_outcome(launch) for launch in named or launches]
         if not any(outcome.checked for outcome in outcomes):
@@ -78,7 +77,11 @@ def _outcome(launch: LoggedLaunch) -> Outcome:
     tally = Tally(plan.schedule)
     for rates in launch.rates:
         tally.add(rates)
-    return Outcome(launch, tally, likely_cause(launch, plan, tally) if tally.first else "")
+    if not tally.first:
+        return Outcome(launch, tally)
+    from lrviz.verifier.causes import likely_cause
+
+    return Outcome(launch, tally, likely_cause(launch, plan, tally))
 
 
 def _obstacle(launch: LoggedLaunch) -> LrvizError:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import having, module_of, trainer_named
+from lrviz.trainers import TRAINERS, having, module_of, trainer_named
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.logs import Reader
+from lrviz.trainers.common.logs import LogReader
 from lrviz.words import listed
 
 _MOST_FOLDERS = 5000
@@ -21,7 +22,7 @@ _MOST_NAMED = 5
 class Found(NamedTuple):
     path: Path
     trainer: Trainer[Any]
-    reader: Reader
+    reader: LogReader
     files: list[Path]
 
 
@@ -63,8 +64,10 @@ def _runs(top: Path, names: list[str]) -> Iterator[Found]:
 
 
 def _claimed(path: Path, names: list[str]) -> Found | None:
-    for name in names:
-        reader: Reader = module_of(name, ".logs").READER
+    # To ask a trainer is to import it, so the likely ones come first.
+    listing = " ".join(each.name for each in (path, *path.glob("*")))
+    for name in sorted(names, key=lambda name: not re.search(TRAINERS[name].outputs, listing)):
+        reader: LogReader = module_of(name, ".logs").READER
         if files := reader.find(path):
             return Found(path, trainer_named(name), reader, files)
     return None

@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 import pytest
-from support import cli, dota, write
+from support import cli, dota, said, write
 
 CONFIG, SCRIPT = "experiments/rcnn/cfgs/a.yaml", "experiments/rcnn/rcnn_end2end_train_test.py"
 BOX = "2 2 20 2 20 20 2 20 ship"
@@ -45,8 +45,8 @@ def check(*flags, dataset="DOTA", image_set="train", **keys):
     write(dota(top=f"output_path: out\n{top}", **settled | keys), CONFIG)
     result = cli("check", "--format", "json", "python", SCRIPT, "--cfg", CONFIG, *flags)
     answer = json.loads(result.stdout)
-    said = " ".join(f"{f['message']} {f['help']}" for f in answer["findings"])
-    return answer | {"exit": result.exit_code, "said": said}
+    text = " ".join(f"{f['message']} {f['help']}" for f in answer["findings"])
+    return answer | {"exit": result.exit_code, "said": text}
 
 
 def fork():
@@ -131,3 +131,17 @@ def test_a_fresh_start_needs_the_backbone():
     assert "model/resnet-0000.params is missing" in check(dataset="Aerial", gpus=network)["said"]
     write("weights", "model/resnet-0000.params")
     assert check(dataset="Aerial", gpus=network)["exit"] == 0
+
+
+def test_a_finished_run_is_told_all_that_it_needs_to_go_on():
+    for name in ("0003.params", "0007.params", "0007.states"):
+        write("saved", f"out/a/train/net-{name}")
+    steps = {"lr_step": "'5'", "end_epoch": 7}
+    assert "an end_epoch above 7 and a further milestone" in check(**steps)["said"]
+    answer = check(lr_step="'5,9'", begin_epoch=7, end_epoch=10, RESUME="true")
+    assert (answer["exit"], answer["findings"]) == (0, [])
+    assert "overwrite" not in check(lr_step="'5,9'", begin_epoch=7, end_epoch=10)["said"]
+    for name in ("0000.params", "0000.states"):
+        write("saved", f"out/a/train/net-{name}")
+    assert "will overwrite the newer net-0007.params" in check(**steps, RESUME="true")["said"]
+    assert "new schedule from" in said(cli("check", "python", SCRIPT, "--cfg", CONFIG).output)

@@ -178,3 +178,28 @@ def test_the_count_before_resampling_is_not_taken_for_the_length(data, frames, l
 def test_a_flat_cycle_is_a_constant_rate_by_choice():
     assert cli("audit", write(openpcdet(PCT_START=1.0, DIV_FACTOR=1))).exit_code == 0
     assert cli("audit", write(openpcdet(PCT_START=1.0))).exit_code == 1
+
+
+def test_pruning_in_a_checkout_that_does_without_other_keys():
+    write("lr_scheduler.step(accumulated_iter)\n", LOOP)
+    write(BUILDER_CODE, BUILDERS)
+    config = write(openpcdet(), CONFIG)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stock_code, "changed_parts", lambda *code: [])
+        cli("audit", config, "--prune")
+    assert "# LR_CLIP: 0.0000001" in Path(config).read_text()
+
+
+def test_the_trainers_copy_of_a_config_finds_its_base_in_tools():
+    write("lr_scheduler.step(accumulated_iter)\n", LOOP)
+    write("DATA_PATH: data\n", "tools/cfgs/data.yaml")
+    copy = write(f"_BASE_CONFIG_: cfgs/data.yaml\n{openpcdet()}", "output/model/default/model.yaml")
+    assert "base-not-found" not in {finding["rule"] for finding in findings(copy)}
+
+
+def test_pointrcnn_is_pruned_though_its_sizes_are_not_in_the_file():
+    config = write(
+        "TRAIN:\n  OPTIMIZER: adam_onecycle\n  PCT_START: 0.4\n  DIV_FACTOR: 10.0\n  LR_CLIP: 0.1\n"
+    )
+    cli("audit", config, "--prune")
+    assert "# LR_CLIP: 0.1" in Path(config).read_text()

@@ -10,7 +10,8 @@ import pytest
 from support import DATA, ROOT, cli, openpcdet, said, write
 
 import lrviz
-from lrviz import api
+from lrviz import verifier
+from lrviz.trainers.common import Options
 
 RUNS = DATA / "runs/openpcdet"
 
@@ -77,7 +78,7 @@ def test_an_output_never_replaces_an_input(recorded):
 
 def test_progress_covers_the_files():
     calls = []
-    api.verification(RUNS / "head-onecycle", {}, lambda *amounts: calls.append(amounts))
+    verifier.verify(RUNS / "head-onecycle", Options(), lambda *amounts: calls.append(amounts))
     (_, total), *reads = calls
     sizes = [path.stat().st_size for path in (RUNS / "head-onecycle").rglob("*.*")]
     assert sum(amount for (amount,) in reads) == total == sum(sizes)

@@ -162,7 +162,7 @@ def test_a_file_stands_for_its_launch_and_knows_the_one_before(recorded):
     for path in (run.files("*.log")[1], run.files("*tfevents*")[1]):
         answer = run.json(path=path)
         assert [launch["first_iteration"] for launch in answer["launches"]] == [126]
-        assert "--batch-size 4 continues the curve exactly" in answer["findings"][0]["help"]
+        assert "total batch size 4 continues the curve exactly" in answer["findings"][0]["help"]
     assert run.json(path=run.files("*.log")[0])["rules"] == []
     assert len(run.json(path="run/tensorboard")["launches"]) == 2
 

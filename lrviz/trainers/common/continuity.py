@@ -93,7 +93,7 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     """The least change that goes on along the first launch's curve, or else a new start."""
     first, afresh = plan.earlier, plan.trainer.afresh
     if first is None and (fitting := _batch_of_checkpoint(plan)):
-        return f"a total batch of {fitting.options['batch_size']} continues the curve", fitting
+        return f"total batch size {fitting.options['batch_size']} continues the curve", fitting
     if first is None:
         return f"resume with the first launch's batch, GPUs and data, or {afresh}", None
     if not plan.before:
@@ -115,8 +115,8 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     same_batch = Proposal(options={**fewer, "batch_size": batch})
     if batch and batch != total_batch(plan) and _goes_on(plan, same_batch):
         each = f", {batch // sharing} on each GPU," if sharing > 1 else ""
-        lead = f"--gpus {sharing} " if fewer else ""
-        return f"{lead}--batch-size {batch}{each} continues the curve exactly", same_batch
+        each = f" on only {count(sharing, 'GPU')}" if fewer else each
+        return f"total batch size {batch}{each} continues the curve exactly", same_batch
     options = {name.replace("-", "_"): v for name, v in plan.before.items() if is_option(name)}
     keys = {key: value for key, value in plan.before.items() if key in (*plan.used, *first.used)}
     as_before = Proposal(keys, options)

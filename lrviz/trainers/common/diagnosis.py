@@ -101,10 +101,9 @@ def _sign_against(plan: Plan[Any], problem: Problem) -> str:
     version = plan.launch.trainer_version
     if problem.basis is Basis.PROVEN or (version and version.origin is Origin.OPTION):
         return ""
-    for sign, named in plan.noted(OtherCode):
-        is_named = any(f"{problem.key}.".startswith(f"{key}.") for key in named)
-        if is_named or (not named and problem.basis is Basis.STOCK):
-            return sign
+    for other in plan.noted(OtherCode):
+        if other.names(problem.key) or (not other.keys and problem.basis is Basis.STOCK):
+            return other.sign
     return ""
 
 

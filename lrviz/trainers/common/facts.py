@@ -90,6 +90,9 @@ class OtherCode(NamedTuple):
     sign: str  # completes "this may be for other code, since …"
     keys: Collection[str] = ()  # the keys or sections that it bears on; none for the whole file
 
+    def names(self, key: str) -> bool:
+        return any(f"{key}.".startswith(f"{named}.") for named in self.keys)
+
 
 class Subset(NamedTuple):
     """The dataset's length, where a key keeps only some of the launch's samples."""

@@ -1,6 +1,6 @@
 """How a trainer hands its logs to `verify`: as launches, each a Plan and the rates that it logged.
 
-Each trainer's `logs` module holds `READER`, a Reader. Only `verify` imports it.
+Each trainer's `logs` module holds `READER`, a LogReader. Only `verify` imports it.
 """
 
 from __future__ import annotations
@@ -234,7 +234,7 @@ class LoggedLaunch:
     also: Sequence[str] = ()  # its other files. Naming one of a launch's files picks that launch
 
 
-class Reader(NamedTuple):
+class LogReader(NamedTuple):
     # The files of the one run that a file belongs to or a folder holds; [] if it is not this
     # trainer's. `verify` itself tries the folders below one that nobody claims.
     find: Callable[[Path], list[Path]]

@@ -45,12 +45,13 @@ class OneCycle(NamedTuple):
     div_factor: float
     momentum: MomentumCycle
 
-    def phases(self, total: int) -> list[Phase]:
+    def phases(self, total: int, start: int = 0) -> list[Phase]:
         lr, divisor, share, _ = map(short, self.momentum.keys)
         low, peak = self.lr / self.div_factor, int(self.momentum.pct_start * total)
         rise = Cosine(low, self.lr, 0, peak)
         fall = Cosine(self.lr, low / 1e4, peak, total - peak or 1)
-        end, top, bottom = max(peak, total), Goal(lr, rise.last), Goal("low_lr / 1e4", fall.last)
+        first = f"{lr} / {divisor}" if start else "low_lr"  # a resumed run's low_lr is another
+        end, top, bottom = max(peak, total), Goal(lr, rise.last), Goal(f"{first} / 1e4", fall.last)
         return [
             Phase("warm-up", 0, peak, rise, f"{share}, {divisor}", f"= {lr} / {divisor}", top),
             Phase("annealing", peak, end, fall, f"{lr}, {divisor}", f"= {lr}", bottom),

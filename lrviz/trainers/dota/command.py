@@ -9,7 +9,7 @@ from pathlib import Path
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, Tree
+from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.launch_kinds import (
     refused_command,
     unexpected_start,
@@ -22,9 +22,9 @@ from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.datasets import count_samples
 from lrviz.trainers.dota.loading import load
 from lrviz.trainers.dota.scripts import ALTERNATE, PROGRAM, Script, script_of
-from lrviz.trainers.dota.values import as_devices
+from lrviz.trainers.dota.values import as_devices, as_milestones
 from lrviz.trainers.dota.vocabulary import key
-from lrviz.words import count
+from lrviz.words import count, listed
 from lrviz.workspace.command import Command, flag_values, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -43,11 +43,13 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems += _check_backbone(tree)
     checkpoint = None
     if not given.checkpoint and script is not ALTERNATE:
-        stem = stem_of(tree)
-        saved = saved_under(stem, script)
-        problems += _check_start(tree, stem, saved, script)
-        begin = tree.checkpoint.epochs if tree.checkpoint else 0
-        if tree.root.get(key("RESUME")) and begin in saved:
+        saved, begin = saved_under(stem_of(tree), script), _epoch(tree, "begin_epoch")
+        end = value_of(given.epochs) or _epoch(tree, "end_epoch")
+        problems += _check_overwriting(tree, saved, end)
+        is_found = tree.root.get(key("RESUME")) and begin in saved
+        if tree.checkpoint or is_found:  # the reading reports a resume from no checkpoint 0
+            problems += _check_resume(tree, saved, script)
+        if is_found:
             checkpoint = Checkpoint(begin, Origin.DISK, path=str(saved[begin]))
     return document, Launch(flags=launch.flags, checkpoint=checkpoint, problems=problems)
 
@@ -86,31 +88,47 @@ def _check_backbone(tree: Tree) -> Iterator[Problem]:
         yield unusable_checkpoint(tree.place("network.pretrained"), message, remedy, blocks=False)
 
 
-def _check_start(
-    tree: Tree, stem: Path, saved: dict[int, Path], script: Script
-) -> Iterator[Problem]:
-    newest, place = max(saved, default=0), tree.place(key("begin_epoch"))
-    go_on = f"to go on from it, write begin_epoch: {newest} and RESUME: true"
-    if not tree.checkpoint:
-        if saved and not tree.root.get(key("RESUME")):
-            message = f"RESUME is off, so the run starts afresh and overwrites {saved[newest]}"
-            yield unexpected_start(
-                tree.place(key("RESUME")), message, f"{go_on}; to keep it, change model_prefix"
-            )
-        return
-    begin = tree.checkpoint.epochs
-    params = saved.get(begin, Path(f"{stem}{begin:04}.params"))
+def _check_resume(tree: Tree, saved: dict[int, Path], script: Script) -> Iterator[Problem]:
+    begin, newest = _epoch(tree, "begin_epoch"), max(saved, default=0)
+    params = saved.get(begin, Path(f"{stem_of(tree)}{begin:04}.params"))
     needed = [params, params.with_suffix(".states")] if script.loads_states else [params]
     if absent := [path for path in needed if not (path.is_file() and path.stat().st_size)]:
         remedy = "copy the checkpoint there, or write RESUME: false and begin_epoch: 0"
         if newest not in (0, begin):
-            remedy = f"the newest is {saved[newest].name}; {go_on}"
-        yield unusable_checkpoint(place, f"{absent[0]} is missing or empty", remedy, blocks=False)
-    elif newest > begin:
-        message = (
-            f"the run resumes {params.name}, and will overwrite the newer {saved[newest].name}"
-        )
-        yield unexpected_start(place, message, go_on)
+            remedy = f"the newest is {saved[newest].name}; {_way_on(tree, newest)}"
+        place, message = tree.place(key("begin_epoch")), f"{absent[0]} is missing or empty"
+        yield unusable_checkpoint(place, message, remedy, blocks=False)
+
+
+def _check_overwriting(tree: Tree, saved: dict[int, Path], end: int) -> Iterator[Problem]:
+    begin = _epoch(tree, "begin_epoch")
+    if not (last := max((epoch for epoch in saved if begin < epoch <= end), default=0)):
+        return
+    remedy = f"to keep it, change model_prefix; {_way_on(tree, max(saved))}"
+    if not tree.root.get(key("RESUME")):
+        message = f"RESUME is off, so the run starts afresh and overwrites {saved[last]}"
+        yield unexpected_start(tree.place(key("RESUME")), message, remedy)
+    elif begin in saved:
+        loaded, lost = saved[begin].name, saved[last].name
+        message = f"the run resumes {loaded}, and will overwrite the newer {lost}"
+        remedy = f"to keep it, copy {loaded} and its .states under another model_prefix"
+        remedy += f"; {_way_on(tree, max(saved))}" if begin else ""
+        yield unexpected_start(tree.place(key("begin_epoch")), message, remedy)
+
+
+def _way_on(tree: Tree, epoch: int) -> str:
+    """All that a resume from this checkpoint needs, if it is to train and not crash."""
+    edits = [f"begin_epoch: {epoch}", "RESUME: true"]
+    if _epoch(tree, "end_epoch") <= epoch:
+        edits.append(f"an end_epoch above {epoch}")
+    steps = as_milestones(tree.root.find(key("lr_step")))[0]
+    if steps and max(map(float, steps.split(","))) <= epoch:
+        edits.append(f"a further milestone in lr_step above {epoch}")
+    return f"to go on from epoch {epoch}, write {listed(edits)}"
+
+
+def _epoch(tree: Tree, name: str) -> int:
+    return int(as_number(tree.root.get(key(name))) or 0)
 
 
 STARTER = Starter(read, count_samples, lambda command, plan, proposal: None, _FLAGS)

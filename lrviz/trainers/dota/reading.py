@@ -31,7 +31,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         keys.decline(key("warmup"), message)
         return Reading(title)
     unused.note_unknown_keys(keys, script, code)
-    unused.note_unused_keys(keys, script, code)
+    unused.note_unused_keys(keys, script, code, is_resumed=resume is not None)
     if code:
         _note_changes(keys, script, code)
     devices = read_devices(keys, launch, script)

@@ -50,21 +50,17 @@ def note_unknown_keys(keys: Reader, script: Script, code: Code | None) -> None:
 
 
 def note_unused(keys: Reader, name: str, reason: str, because: str, instead: str) -> None:
+    """With nothing to do `instead`, it is only a note."""
     stock = keys.root.get(key(name)) in _STOCK.get(name, ())
-    keys.note(UnusedKey(key(name), reason, because, instead, stock=stock))
+    keys.note(UnusedKey(key(name), reason, because, instead, stock=stock, certain=bool(instead)))
 
 
-def note_unused_keys(keys: Reader, script: Script, code: Code | None) -> None:
-    if not keys.root.get(key("warmup")):
-        for name in ("warmup_lr", "warmup_step"):
-            note_unused(
-                keys, name, "while warmup is off", key("warmup"), "write warmup: true to use it"
-            )
-    if script is ALTERNATE:
-        for name in ("lr", "lr_step", "begin_epoch", "end_epoch"):
-            note_unused(
-                keys, name, "in alternate training", key("ALTERNATE"), "each stage has its own"
-            )
+def note_unused_keys(keys: Reader, script: Script, code: Code | None, is_resumed: bool) -> None:
+    for name in () if keys.root.get(key("warmup")) else ("warmup_lr", "warmup_step"):
+        instead = "" if is_resumed else "write warmup: true to use it"  # a resume would replay it
+        note_unused(keys, name, "while warmup is off", key("warmup"), instead)
+    for name in ("lr", "lr_step", "begin_epoch", "end_epoch") if script is ALTERNATE else ():
+        note_unused(keys, name, "in alternate training", key("ALTERNATE"), "each stage has its own")
     is_fork = script is FCIS or any(isinstance(fact, OtherCode) for fact in keys.facts)
     for name in () if code or is_fork else (*NEVER_READ, *script.never_read):
         keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))

@@ -12,6 +12,7 @@ from lrviz.config import Document, Node, read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Label, Proposal
 from lrviz.trainers.common import Basis, Kind, Problem, crash, note, warning
+from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.trainers.openpcdet.vocabulary import BASE
 from lrviz.words import quoted, short
 from lrviz.workspace.checkout import Checkouts
@@ -28,7 +29,11 @@ class Folders(NamedTuple):
     def of(cls, above: tuple[Path, ...]) -> Folders:
         cfgs = next((folder for folder in above if folder.name == "cfgs"), None)
         inside = above[: above.index(cfgs) + 1] if cfgs else ()
-        return cls(cfgs, tuple(each for each in (*above, Path.cwd()) if each not in inside), inside)
+        tools = (
+            folder / "tools" for folder in above if is_checkout(folder)
+        )  # for copies in output/
+        workdirs = tuple(each for each in (*above, *tools, Path.cwd()) if each not in inside)
+        return cls(cfgs, workdirs, inside)
 
     def find(self, written: str) -> tuple[Path | None, str]:
         """The folder that a path counts from, and the name to show for the file."""
@@ -110,8 +115,8 @@ def base_not_found(base: Base, cfgs: Path | None, in_checkout: bool) -> Problem:
     """`_BASE_CONFIG_` names a file that the trainer will not find.
 
     The path counts from the folder that training starts in, normally `tools/`, and not from the
-    config. lrviz looks from every folder above the config. Where the config has plainly been
-    copied away from its bases, this is only a note.
+    config. lrviz looks from every folder above the config, and from its checkout's `tools/`.
+    Where the config has plainly been copied away from its bases, this is only a note.
 
     Example:
         _BASE_CONFIG_: cfgs/base/nowhere.yaml

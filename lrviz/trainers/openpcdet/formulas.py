@@ -15,6 +15,7 @@ class Timeline(NamedTuple):
     epochs: Epochs
     epoch_count: int
     total: int  # the iterations that the schedule is sized for
+    start: int = 0
 
 
 class Formula(Protocol):
@@ -29,7 +30,7 @@ class Cycle(NamedTuple):
     cycle: OneCycle
 
     def rates(self, timeline: Timeline) -> list[Phase]:
-        return self.cycle.phases(timeline.total)
+        return self.cycle.phases(timeline.total, timeline.start)
 
     def momenta(self, timeline: Timeline) -> list[Phase]:
         return self.cycle.momentum.phases(timeline.total)
@@ -50,7 +51,7 @@ class CosineStairs(NamedTuple):
     momentum: MomentumCycle
 
     def rates(self, timeline: Timeline) -> list[Phase]:
-        epochs, epoch_count, _ = timeline
+        epochs, epoch_count = timeline.epochs, timeline.epoch_count
         warm = max(0, math.ceil(self.warmup_iter))
         ramp = _FromAThird(self.lr, self.warmup_iter)
         floor = Goal("LR / 1000", self.lr * 0.001)

@@ -91,7 +91,8 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
         start = resume.start()
         skipped = start % length.per_epoch if settings.code.version.resumes_mid_epoch else 0
         epochs = resume.epochs(length.per_epoch, start - skipped)
-    timeline, stop = Timeline(epochs, length.epochs, settings.total), epochs.start_of(length.epochs)
+    timeline = Timeline(epochs, length.epochs, settings.total, start)
+    stop = epochs.start_of(length.epochs)
     lr = Curve.of(settings.formula.rates(timeline), start, stop)
     momenta = settings.formula.momenta(timeline)
     momentum = Curve.of(momenta, start, stop) if momenta else None

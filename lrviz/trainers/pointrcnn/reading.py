@@ -185,14 +185,11 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
     epochs = resume.epochs(length.per_epoch, start) if resume else Epochs(length.per_epoch)
     stop = epochs.start_of(length.epochs)
     if isinstance(settings, OneCycle):
-        rates, momenta = settings.phases(length.total), settings.momentum.phases(length.total)
-        return Schedule(
-            Curve.of(rates, start, stop), Curve.of(momenta, start, stop), epochs, "Adam β1"
-        )
-    rates = _stepped(settings, epochs)
-    return Schedule(
-        Curve.of(rates, start, stop), Curve.constant(settings.momentum, start, stop), epochs
-    )
+        lr = Curve.of(settings.phases(length.total, start), start, stop)
+        momentum = Curve.of(settings.momentum.phases(length.total), start, stop)
+        return Schedule(lr, momentum, epochs, "Adam β1")
+    lr = Curve.of(_stepped(settings, epochs), start, stop)
+    return Schedule(lr, Curve.constant(settings.momentum, start, stop), epochs)
 
 
 def _stepped(settings: StepDecay, epochs: Epochs) -> list[Phase]:

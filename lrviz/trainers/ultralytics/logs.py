@@ -13,7 +13,7 @@ from lrviz.trainers.common import Given, Launch, Options, Origin, Plan
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
-    Reader,
+    LogReader,
     Suspect,
     files_in,
     head,
@@ -110,4 +110,4 @@ def _unrecorded(
             yield cause, replace(launch, batch_size=Given(half, Origin.LOG, "halved")), rows
 
 
-READER = Reader(find, read)
+READER = LogReader(find, read)

@@ -141,7 +141,8 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
 
     By a rule of thumb the rate goes with the batch under SGD, and with its square root under the
     Adams. A length in iterations has to change too, or the run sees another number of samples.
-    Nothing is said until the run's GPUs or its batch are known. `lrviz adapt` makes all the edits.
+    Nothing is said until the run's GPUs or its batch are known, nor of a value that the launch
+    sets itself. `lrviz adapt` makes all the edits.
 
     Example: --samples 1000 --gpus 1
         train_dataloader = dict(batch_size=2)
@@ -160,8 +161,12 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
         return
     ratio = recipe.actual / recipe.batch
     scaled = float(f"{base.value * ratio**recipe.power:.3g}")
-    changes: dict[str, Any] = {base.key: scaled} if recipe.power else {}
-    length = plan.root.get(recipe.length_key)
+    # What the launch itself sets is no longer the recipe's, and may well be scaled already.
+    scales = recipe.power and not _is_set_by_launch(plan, base.key)
+    changes: dict[str, Any] = {base.key: scaled} if scales else {}
+    length = (
+        None if _is_set_by_launch(plan, recipe.length_key) else plan.root.get(recipe.length_key)
+    )
     if isinstance(length, int):
         changes[recipe.length_key] = round(length / ratio)
     if 0.75 < ratio < 4 / 3 or not changes:
@@ -173,11 +178,16 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
     if isinstance(length, int):
         message += f", so its {count(length, 'iteration')} see {ratio:.3g} times the samples"
     settings = listed(f"{short(key)} to {to_type(value)}" for key, value in changes.items())
-    if recipe.power:
+    if scales:
         settings += f" (by a rule of thumb, if {to_type(base.value)} is the recipe's own)"
     remedy = f"keep that batch, or set {settings}; `lrviz adapt` makes all the edits"
-    change = Proposal({**changes, recipe.key: recipe.actual}) if recipe.key else None
+    change = Proposal({**changes, recipe.key: recipe.actual} if recipe.key else changes)
     yield warning(recipe.key or base.key, message, remedy, proposal=change, on_curve=True)
+
+
+def _is_set_by_launch(plan: Plan[Any], key: str) -> bool:
+    given = (*plan.launch.edits, *plan.launch.overrides)
+    return any(f"{key}.".startswith(f"{name}.") for name in given)
 
 
 def unused_option(plan: Plan[Any]) -> Iterator[Problem]:

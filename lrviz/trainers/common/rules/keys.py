@@ -91,19 +91,20 @@ def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
     """
-    may_be_fork = bool(plan.noted(OtherCode) or plan.doubts)
     for unused in plan.noted(UnusedKey):
         node = plan.root.find(unused.key)
         if node and not (unused.required and node.value == []):
-            yield _unused(plan, unused, may_be_fork)
+            yield _unused(plan, unused)
 
 
-def _unused(plan: Plan[Any], unused: UnusedKey, may_be_fork: bool) -> Problem:
+def _unused(plan: Plan[Any], unused: UnusedKey) -> Problem:
     message = f"{short(unused.key)} has no effect {unused.reason}"
     if unused.required:
         message += ", but it has to stay: deleting it crashes the trainer"
     typo = typo_remedy(plan, unused.because) if unused.because else ""
     is_dead = unused.certain and not typo
+    signs = [each for each in plan.noted(OtherCode) if each.names(unused.key) or not each.keys]
+    may_be_fork = bool(signs) or any(doubt.on_curve for doubt in plan.doubts)
     return (warning if unused.certain else note)(
         unused.key,
         message,
@@ -122,7 +123,8 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
 
     It is a warning when it resembles a known key in spelling, case or section, or when the checkout
     around the config never names it; there every section is searched. Otherwise it is a note,
-    since a fork may read it. `--prune` leaves an unknown key alone.
+    since a fork may read it. `--prune` takes only those that upstream ships and that the
+    checkout never names.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_STRAT: 0.1}
@@ -155,7 +157,8 @@ def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
         same_section = meant.rpartition(".")[0] == key.rpartition(".")[0]
         remedy = f"did you mean {short(meant) if same_section else meant}?{case}"
     heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
-    return warning(key, message, remedy, removable=True, heading=heading)
+    is_dead = unknown.stock and unknown.proven
+    return warning(key, message, remedy, removable=True, prunable=is_dead, heading=heading)
 
 
 def typo_remedy(plan: Plan[Any], key: str) -> str:

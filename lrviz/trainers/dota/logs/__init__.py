@@ -12,7 +12,7 @@ from lrviz.trainers.common.launch import SIZES
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
-    Reader,
+    LogReader,
     Suspect,
     config_beside,
     files_in,
@@ -145,4 +145,4 @@ def _other_size(log: Transcript, plan: Plan[Settings], length: int) -> Iterator[
         yield Suspect(f"another run length: the decays are those of {lengths}", schedule)
 
 
-READER = Reader(find, read)
+READER = LogReader(find, read)

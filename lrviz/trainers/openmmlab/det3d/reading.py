@@ -92,7 +92,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Readi
 def build(cycle: OneCycle, length: Length, resume: Resume[OneCycle] | None) -> Schedule:
     """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
     start, stop = resume.checkpoint.epochs * length.per_epoch if resume else 0, length.total
-    rates, momenta = cycle.phases(stop), cycle.momentum.phases(stop)
+    rates, momenta = cycle.phases(stop, start), cycle.momentum.phases(stop)
     momentum = Curve.of(momenta, start, stop) if momenta else None
     return Schedule(Curve.of(rates, start, stop), momentum, Epochs(length.per_epoch), "Adam β1")
 

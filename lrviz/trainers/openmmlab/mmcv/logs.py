@@ -13,7 +13,7 @@ from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan, make_plan
 from lrviz.trainers.common.launch import value_of
-from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Reader
+from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LogReader
 from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.building import Settings, curve_of
@@ -116,4 +116,4 @@ def _agreeing(series: Series, plan: Plan[Settings]) -> int:
     return max(int(rates._replace(group=g).agree(schedule).sum()) for g in ("", *schedule.groups))
 
 
-READER = Reader(find, read)
+READER = LogReader(find, read)

@@ -11,7 +11,7 @@ from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Options, Origin, Plan, make_plan
 from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Reader
+from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LogReader
 from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.mmengine import TRAINER
 from lrviz.trainers.openmmlab.mmengine.building import curve
@@ -81,4 +81,4 @@ def _unlogged(document: Document, launch: Launch, epochs: int, iteration: int) -
     return make_plan(TRAINER, document, replace(launch, checkpoint=None))
 
 
-READER = Reader(find, read)
+READER = LogReader(find, read)

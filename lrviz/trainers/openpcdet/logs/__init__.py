@@ -16,7 +16,7 @@ from lrviz.trainers.common.events import is_event_file
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
-    Reader,
+    LogReader,
     config_beside,
     files_in,
     head,
@@ -130,4 +130,4 @@ def _config_beside(file: str) -> Document | None:
     return config_beside(_run_folder(Path(file).parent), SECTION)
 
 
-READER = Reader(find, read)
+READER = LogReader(find, read)
