@@ -113,6 +113,11 @@ def adapted(text, name="recipe.py", **options):
             {"max_epochs": 30},
         ),
         (STEPS, {"gpus": 2, "samples": 123_580}, {WARMUP: 2000}),
+        (
+            BY_ITERATION.replace(", by_epoch=False", ""),
+            {**EIGHT, "gpus": 4},
+            {"lr_config.step": [120000, 160000]},
+        ),
         (MMCV + AUTO_SCALE, {"gpus": 2}, {"optimizer.lr": 0.005}),  # which MMRotate 0.x ignores
         (MMCV + "resume_from = 'latest.pth'", {"epochs": 24}, {"resume_from": None}),
         (STEPS + "resume = True\nload_from = 'a.pth'", {"gpus": 1}, {"resume": False}),

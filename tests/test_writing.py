@@ -60,6 +60,7 @@ def test_yaml(text, changes, expected):
             {"cfg.n": 36},
             CHILD + "cfg = dict(\n    keep=2,  # why\n    n=36,\n)",
         ),
+        ("a = dict(\n  k=2  # why\n)", {"a.n": 3}, "a = dict(\n  k=2,  # why\n  n=3,\n)"),
         (CHILD, {"sched.1.at": [24, 33]}, CHILD + "\nsched = [dict(end=500), dict(at=(24, 33))]\n"),
         (
             CHILD + "x = _base_.cfg.n\n",

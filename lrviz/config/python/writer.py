@@ -151,8 +151,10 @@ def _into_call(span: Span, code: ast.Call, entries: Mapping[str, Node]) -> Edit:
     last = span.part(last.start - 1, last.end - 1)
     line = span.source.line(last.line)
     indent = line.text[: last.column - 1]
-    if indent.isspace() and re.match(r", *(#.*)?\r?\n", span.source.text[last.end :]):
-        return after_line(last, [f"{indent}{entry}," for entry in new])
+    end = re.match(r",?( *(#[^\r\n]*)?)\r?\n", span.source.text[last.end :])
+    if indent.isspace() and end:  # a comment stays with its own argument
+        lines = "".join(f"\n{indent}{entry}," for entry in new)
+        return Edit(Span(span.source, last.end, last.end + end.end(1)), f",{end[1]}{lines}")
     gap = f",\n{indent}" if indent.isspace() else ", "
     return Edit(Span(span.source, last.end, last.end), gap + gap.join(new))
 

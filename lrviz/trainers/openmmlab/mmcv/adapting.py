@@ -46,7 +46,9 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
 
 
 def _by_epoch(root: Node, hook: str) -> bool:
-    return bool(root.get(f"{hook}.by_epoch", True))
+    # The runner that counts iterations gives this one hook another default.
+    default = hook != "lr_config" or root.get(ITERS) is None
+    return bool(root.get(f"{hook}.by_epoch", default))
 
 
 def _timings(root: Node, hook: str) -> Iterator[Timing]:
