@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from lrviz.auditor import Selection
@@ -24,6 +26,8 @@ from lrviz.workspace.installed import release
 from lrviz.workspace.launchers import read_command
 
 GO, STOP, CANNOT_TELL = range(3)
+_MENDS = 8  # more than a command has errors: it ends a circle of remedies
+_REDIRECTION = re.compile(r"[\d&]?>|[|&]$")
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,9 +105,50 @@ class Check:
 def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Check:
     if torch and not release(torch):
         raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(torch)}")
+    return _with_errors_mended(lambda each: _as_typed(each, options, torch), typed, _MENDS)
+
+
+def _with_errors_mended(
+    judge: Callable[[str | Sequence[str]], Check], typed: str | Sequence[str], mends: int
+) -> Check:
+    """The corrected command is checked in turn, so that the one that is offered mends all."""
+    checked = judge(typed)
+    errors = _mendable(checked)
+    if not (errors and mends):
+        return checked
+    first, proposal = max(errors, key=lambda error: error[1].keeps_curve)
+    mended = _with_errors_mended(judge, proposal.command, mends - 1)
+    if mended.plan is None:
+        return checked
+    whole = next((later.command for _, later in _mendable(mended)), proposal.command)
+    if proposal.keeps_curve:  # a slip: all else is said of the launch that was plainly meant
+        return Check([_with_command(first, whole), *mended.findings], mended.plan)
+    # A warning's remedy is a matter of choice, so only its own command takes it up.
+    offered = {_gist(f): f.proposal.command for f in mended.findings if f.proposal}
+    offered |= {_gist(error): whole for error, _ in errors}
+    findings = [_with_command(f, offered.get(_gist(f), "")) for f in checked.findings]
+    return Check(findings, checked.plan)
+
+
+def _mendable(checked: Check) -> list[tuple[Finding, Proposal]]:
+    errors = (finding for finding in checked.findings if finding.severity == "error")
+    return [
+        (error, error.proposal) for error in errors if error.proposal and error.proposal.command
+    ]
+
+
+def _gist(finding: Finding) -> tuple[str, str, str]:
+    return finding.rule, finding.key, finding.span.text
+
+
+def _with_command(finding: Finding, command: str) -> Finding:
+    proposal = finding.proposal
+    return replace(finding, proposal=proposal and proposal._replace(command=command))
+
+
+def _as_typed(typed: str | Sequence[str], options: Options, torch: str | None) -> Check:
     try:
-        command = read_command(_words(typed), os.environ)
-        plan = plan_of_command(command, options, torch)
+        command, plan = plan_of_command(read_command(_words(typed), os.environ), options, torch)
         findings = Selection().of(findings_of(plan))
     except LrvizError as error:
         (failure,) = apply_rules([unreadable_file], [Failed("", error)])
@@ -118,8 +163,10 @@ def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Ch
 
 
 def _words(typed: str | Sequence[str]) -> Sequence[str]:
+    if not isinstance(typed, str):
+        return list(map(str, typed))
     try:
-        return shlex.split(typed) if isinstance(typed, str) else list(map(str, typed))
+        return list(takewhile(lambda word: not _REDIRECTION.match(word), shlex.split(typed)))
     except ValueError as error:
         raise LrvizError(f"the command cannot be split into words: {error}") from None
 
@@ -149,4 +196,4 @@ def _as_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
     tail = starter_of(plan.trainer.name).retype(command, plan, proposal)
     if tail is None or tuple(tail) == command.tail:
         return finding
-    return replace(finding, proposal=proposal._replace(command=command.retyped(tail)))
+    return _with_command(finding, command.retyped(tail))

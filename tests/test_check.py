@@ -18,6 +18,7 @@ import lrviz
 TRAIN = "python train.py --cfg_file cfgs/kitti/pp.yaml"
 CKPT = "../output/kitti/pp/default/ckpt"
 LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+MAGIC = 0x1950A86A20F9469CFC6C
 SCRIPT = """
 parser = argparse.ArgumentParser()
 parser.add_argument('--cfg_file')
@@ -51,7 +52,7 @@ def checkpoint(epoch, name="", folder=CKPT, lr=None, **contents):
     group = {"lr": np.float64(lr) if lr else None, "betas": (np.float64(0.9), 0.99)}
     saved = {"epoch": epoch, "it": 20 * epoch, "model_state": {}}
     saved |= {"optimizer_state": {"param_groups": [group]}, **contents}
-    parts = (0x1950A86A20F9469CFC6C, 1001, {}, saved, [])
+    parts = (MAGIC, 1001, {}, saved, [])
     path = f"{folder}/{name or f'checkpoint_epoch_{epoch}'}.pth"
     write(b"".join(pickle.dumps(part, 2) for part in parts), path)
     os.utime(path, (epoch, epoch))
@@ -373,3 +374,78 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     assert check(f"{command} --ckpt {checkpoint(3, it=6)}").simulation.iteration[0] == 6
     finished = found(check(f"{command} --ckpt {checkpoint(10)}"), "trains-nothing")
     assert finished.proposal.command == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant", "iterations"),
+    [
+        ("--batch-size 10", "--batch_size 10", 100),
+        ("--set NUM_EPOCHS 3", "--set OPTIMIZATION.NUM_EPOCHS 3", 60),
+        ("--set NUM_EPOCHS=3 LR=1", "--set OPTIMIZATION.NUM_EPOCHS 3 OPTIMIZATION.LR 1.0", 60),
+        ("--set OPTIMIZATION.LR 0.1 --ep 2", "--epochs 2 --set OPTIMIZATION.LR 0.1", 40),
+        (
+            "--set TAG 7 --set OPTIMIZATION.LR 0.1",
+            "--set TAG ''\"'\"'7'\"'\"'' OPTIMIZATION.LR 0.1",
+            200,
+        ),
+    ],
+)
+def test_a_slip_stops_the_launch_and_the_curve_is_the_one_that_was_meant(typed, meant, iterations):
+    os.remove("train.py")
+    checked = check(f"{TRAIN} {typed}")
+    assert (checked.status(), checked.simulation.iterations) == (1, iterations)
+    assert offered(checked) == {f"{TRAIN} {meant}"}
+
+
+def offered(checked):
+    return {finding.proposal.command for finding in checked.findings if finding.severity == "error"}
+
+
+def test_one_command_mends_all_errors_and_a_warnings_command_does_too():
+    checkpoint(2)
+    os.remove("train.py")
+    start = "CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 2"
+    command = f"{TRAIN.replace('python', start)} --launcher pytorch"
+    checked = check(f"{LOAD_ALL[:-1]}0 {command} --batch 5 --start_epoch 2", "2.6")
+    whole = f"{LOAD_ALL} {command} --batch_size 4"
+    assert offered(checked) == {f"{whole} --start_epoch 2"}
+    assert whole in [finding.proposal.command for finding in checked.findings if finding.proposal]
+    assert check(whole, "2.6").status() == 0
+
+
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [
+        ("CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 4", 1),
+        ("CUDA_VISIBLE_DEVICES=-1 torchrun", 1),
+        ("torchrun --nproc_per_nodes 2", 2),
+        ("torchrun --n 2", 2),
+        ("env -u A -u B nice -5 torchrun --nproc 2", 0),
+    ],
+)
+def test_the_launchers_own_faults(start, status):
+    command = f"{TRAIN.replace('python', start)} --launcher pytorch > log 2>&1 &"
+    assert check(command).status() == status
+
+
+def test_a_script_that_does_not_train_is_no_go():
+    write(SCRIPT, "draw.py")
+    assert check(TRAIN.replace("train", "draw")).status() == 2
+
+
+def test_another_spelling_of_the_configs_path_leaves_the_checkpoints_behind():
+    checkpoint(3)
+    assert (
+        found(check(TRAIN.replace("cfgs", "./cfgs")), "unexpected-start").proposal.command == TRAIN
+    )
+
+
+def test_pretrained_weights_must_be_laid_out_as_a_checkpoint():
+    write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
+    assert found(check(f"{TRAIN} --pretrained_model bare.pth"), "unusable-checkpoint").crash
+
+
+def test_resampling_without_labels_or_classes_is_no_go():
+    config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true")
+    infos([{}] * 9)
+    assert (check().status(), check(f"{TRAIN} --set CLASS_NAMES []").status()) == (1, 2)

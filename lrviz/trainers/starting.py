@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from glob import glob
 from typing import Any
 
-from lrviz.config import read_document
+from lrviz.config import read_document, read_source
 from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS, having, module_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.edits import plan_with_edits
@@ -18,14 +20,14 @@ from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.starter import Starter
-from lrviz.words import listed, nearest, quoted
-from lrviz.workspace.command import Command
+from lrviz.words import listed, quoted
+from lrviz.workspace.command import Command, flag_name
 from lrviz.workspace.flags import Flags, read_flags
 from lrviz.workspace.installed import installed_version, release
 
 _PART = ".command"
 _CONFIGS = (".yaml", ".yml", ".py")
-_NO_TRAINING = re.compile(r"(?!.*train).*(test|eval|demo|infer|predict|export|visuali)")
+_NO_TRAINING = re.compile("test|eval|demo|infer|predict|export|visuali")
 _ABOUT_SCHEDULES = re.compile(
     r"lr|rate|epoch|batch|iter|step|warm|sched|accum|resum|sampl|ratio|percent|fraction|repeat|gpus"
 )
@@ -38,8 +40,11 @@ def starter_of(name: str) -> Starter:
     return starter
 
 
-def plan_of_command(command: Command, options: Options, torch: str | None) -> Plan[Any]:
-    if _NO_TRAINING.match(os.path.basename(command.program)):
+def plan_of_command(
+    command: Command, options: Options, torch: str | None
+) -> tuple[Command, Plan[Any]]:
+    """The command with its flags written out, as the plan's remedies take it, and the plan."""
+    if _does_not_train(command.program):
         raise LrvizError(f"{command.program} is not a training script", span=command.span())
     name = options.trainer or _trainer_of(command)
     starter = starter_of(name)
@@ -51,10 +56,23 @@ def plan_of_command(command: Command, options: Options, torch: str | None) -> Pl
     named = Launch(torch=Given(torch, Origin.OPTION, "--torch") if torch else None)
     given = options.launch().over(named).over(_installed(command, starter))
     flags = read_flags(command, starter.flags)
+    command = command.respelled(flags.abbreviated)
     document, found = starter.read(command, flags, given)
     problems = list(_flag_problems(command, flags, value_of(given.torch))) if starter.flags else []
     launch = given.over(Launch(problems=problems)).over(found)
-    plan = plan_with_edits(trainer_named(name), document, launch)
+    return command, _with_data(plan_with_edits(trainer_named(name), document, launch), command)
+
+
+def _does_not_train(program: str) -> bool:
+    if "train" in (name := os.path.basename(program)):
+        return False
+    is_script = name.endswith(".py") and os.path.isfile(program)
+    return bool(_NO_TRAINING.search(name)) or (
+        is_script and "train" not in read_source(program).text.lower()
+    )
+
+
+def _with_data(plan: Plan[Any], command: Command) -> Plan[Any]:
     try:
         return plan if plan.launch.samples and plan.schedule else counted(plan, command)
     except LrvizError as error:
@@ -103,23 +121,23 @@ def _installed(command: Command, starter: Starter) -> Launch:
 
 def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterator[Problem]:
     yield from _absent_script(command)
-    is_unread = os.path.isfile(command.program) and flags.is_stock  # they are declared elsewhere
-    undeclared = flags.unknown if is_unread or not flags.refusal else ()
+    undeclared = () if flags.is_strict else flags.unknown
     for name in (*flags.foreign, *(word for word in undeclared if word.startswith("--"))):
         if _ABOUT_SCHEDULES.search(name):
             message = f"{name} is no stock flag, and lrviz does not know what it does"
             yield uncertain_schedule("", message)._replace(span=command.span(name))
-    if is_unread:
-        return
+    if flags.is_stock and not flags.is_strict:
+        return  # the script declares them out of sight
     basis = Basis.STOCK if flags.is_stock else Basis.PROVEN
     if flags.refusal:
-        word = flags.unknown[0].partition("=")[0] if flags.unknown else ""
-        meant = nearest(word, flags.names)
+        meant = " and ".join(flags.misspelled.values())
+        mended = Proposal(keeps_curve=True, command=str(command.respelled(flags.misspelled)))
         yield refused_command(
-            command.span(word),
+            command.span(flag_name(flags.unknown[0]) if flags.unknown else ""),
             f"{os.path.basename(command.program)} refuses its arguments ({flags.refusal})",
-            meant and f"did you mean {meant}?",
+            f"did you mean {meant}?" if meant else "",
             basis=basis,
+            proposal=mended if meant else None,
         )
     if command.passes_local_rank and flags.is_strict:
         yield from _local_rank(command, flags, torch, basis)
@@ -142,13 +160,25 @@ def _local_rank(
 ) -> Iterator[Problem]:
     old, new = "--local_rank", "--local-rank"
     passed = [new if release(torch) >= (2,) else old] if torch else [new, old]
-    refused = [name for name in passed if not flags.takes(name)]
+    refused = [name for name in passed if name not in flags.names]
     if refused:
         age = "2.0 or later" if refused == [new] else "older than 2.0"
+        remedy = f"declare both spellings in {command.program}: add_argument('{old}', '{new}', …)"
+        mended = _through_torchrun(command)
         yield refused_command(
             command.span(),
             f"torch.distributed.launch passes {refused[0]}, which {command.program} does not take",
-            f"declare both spellings in {command.program}: add_argument('{old}', '{new}', …)",
+            f"start it with torchrun, or {remedy}" if mended else remedy,
             basis=basis,
+            proposal=mended,
             depends_on="" if refused == passed else f"torch is {age} (tell lrviz with --torch)",
         )
+
+
+def _through_torchrun(command: Command) -> Proposal | None:
+    """Where the checkout has a launcher script for it, its trainer is ready for torchrun."""
+    for script in command.shell_scripts:
+        if os.path.isfile(other := script.replace("dist_train", "torch_train")) and other != script:
+            words = (other if word == script else word for word in command.words)
+            return Proposal(command=shlex.join(words))
+    return None

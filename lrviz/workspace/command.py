@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
 from lrviz.source import Source, Span
+
+_DEVICE = re.compile(r" *(\d+|(GPU|MIG)-.*) *")
 
 
 class Launcher(Enum):
@@ -45,8 +48,9 @@ class Command:
         return Source("command", str(self))
 
     def span(self, start: str = "") -> Span:
-        """Where a finding points: the last word that begins with `start`, else the program."""
-        found = [at for at, word in enumerate(self.words) if start and word.startswith(start)]
+        """Where a finding points: the last word that is or begins `start`, else the program."""
+        begun = [at for at, word in enumerate(self.words) if start and word.startswith(start)]
+        found = [at for at in begun if flag_name(self.words[at]) == start] or begun
         scripts = [at for at, word in enumerate(self.words) if word.endswith((".py", ".sh"))]
         at = found[-1] if found else scripts[0] if scripts else 0
         end = len(shlex.join(self.words[: at + 1]))
@@ -55,32 +59,41 @@ class Command:
     @property
     def visible_gpus(self) -> int | None:
         """How many GPUs each process would see, where that can be told from here."""
-        return None if self.is_remote else visible_gpus(self.environment)
+        if self.is_remote:
+            return None
+        listed = self.environment.get("CUDA_VISIBLE_DEVICES")
+        if listed is None:
+            return len(list(Path("/dev").glob("nvidia[0-9]*"))) or None
+        # CUDA stops at the first entry that names no device.
+        return len(list(takewhile(_DEVICE.fullmatch, listed.split(","))))
 
     def retyped(self, tail: Sequence[str]) -> str:
         """The same command with other arguments, ready to paste."""
         return shlex.join([*self.words[: len(self.words) - len(self.tail)], *tail])
 
+    def respelled(self, names: Mapping[str, str]) -> Command:
+        """With some of the program's flags under other names."""
 
-def visible_gpus(environment: Mapping[str, str]) -> int | None:
-    listed = environment.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
-        return len(list(Path("/dev").glob("nvidia[0-9]*"))) or None
-    # CUDA stops at the first entry that names no device.
-    names = (name.strip() for name in listed.split(","))
-    return len(list(takewhile(lambda name: name.isdecimal() or name[:4] in _UUIDS, names)))
+        def renamed(words: Sequence[str]) -> tuple[str, ...]:
+            parts = (word.partition("=") for word in words)
+            return tuple(names.get(name, name) + equals + value for name, equals, value in parts)
+
+        tail = renamed(self.tail)
+        words = (*self.words[: len(self.words) - len(tail)], *tail)
+        return replace(self, words=words, tail=tail, arguments=renamed(self.arguments))
 
 
-_UUIDS = ("GPU-", "MIG-")
+def flag_name(word: str) -> str:
+    return word.partition("=")[0]
 
 
 def flag_values(words: Sequence[str], flag: str) -> list[str]:
-    """The words that follow the last `flag`, up to the next flag."""
-    found = _places(words, flag)
-    if not found:
-        return []
-    _, equals, value = words[found[-1].start].partition("=")
-    return [value] if equals else list(words[found[-1]][1:])
+    """The words that follow each `flag`, up to the next flag."""
+    values: list[str] = []
+    for place in _places(words, flag):
+        _, equals, joined = words[place.start].partition("=")
+        values += [joined] if equals else words[place][1:]
+    return values
 
 
 def without_flag(words: Sequence[str], flag: str) -> list[str]:
@@ -101,5 +114,5 @@ def _places(words: Sequence[str], flag: str) -> list[slice]:
         values = () if "=" in words[at] else words[at + 1 :]
         return at + 1 + len(list(takewhile(lambda word: not word.startswith("--"), values)))
 
-    named = (at for at, word in enumerate(words) if flag and word.partition("=")[0] == flag)
+    named = (at for at, word in enumerate(words) if flag and flag_name(word) == flag)
     return [slice(at, end(at)) for at in named]

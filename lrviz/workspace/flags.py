@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from lrviz.errors import LrvizError
+from lrviz.words import nearest
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.command import Command, without_flag
+from lrviz.workspace.command import Command, flag_name, without_flag
 
 _NAMED = {"int": int, "float": float, "bool": bool, "REMAINDER": argparse.REMAINDER}
 _UNDERSTOOD = ("action", "choices", "const", "default", "dest", "nargs", "required", "type")
@@ -37,11 +38,10 @@ class Flags:
     refusal: str  # argparse's complaint, with which the script would exit
     unknown: tuple[str, ...]  # words that no declared flag takes
     foreign: tuple[str, ...]  # the flags in use that the script declares and the stock one lacks
-    is_strict: bool  # it refuses a flag that it does not declare
+    abbreviated: Mapping[str, str]  # the full name of each flag that is typed shorter
+    misspelled: Mapping[str, str]  # what each refused flag was meant to be; `values` go by that
+    is_strict: bool  # it is known to refuse a flag that is not among `names`
     is_stock: bool  # the script is not there, or declares its flags elsewhere
-
-    def takes(self, name: str) -> bool:
-        return name in self.names
 
 
 class _Parser(argparse.ArgumentParser):
@@ -53,20 +53,29 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
     """What the script would make of its arguments, but for the launcher's --local-rank."""
     if {"-h", "--help"} & set(command.arguments):
         raise LrvizError("this command prints its help and trains nothing")
-    calls = _calls(command.program)
+    is_there = os.path.isfile(command.program)
+    calls = _calls(command.program) if is_there else []
     declared = [call for call in calls if _called(call) == "add_argument"]
     own = [found for call in declared if (found := _flag(call))]
+    is_strict = not is_there or (0 < len(own) == len(declared) and not _may_take_more(calls))
+    names = frozenset(name for found in own or stock for name in found.names)
     parser = _parser(own or stock, abbreviates=not any(map(_forbids_abbreviation, calls)))
     parsed, unknown, refusal = _parsed(parser, command.arguments)
+    typed = [flag_name(word) for word in command.arguments if word.startswith("--")]
+    abbreviated, misspelled = {}, {}
+    for name in typed if is_strict else ():
+        begun = [full for full in names if full.startswith(name)]
+        if name in map(flag_name, unknown):
+            misspelled[name] = nearest(name, names) or name
+        elif len(begun) == 1:
+            abbreviated[name] = begun[0]
     if refusal:  # the rest of the command can still be checked, without the flag at fault
-        starts = (word.partition("=")[0] for word in command.arguments if word.startswith("--"))
-        retried = (_parsed(parser, without_flag(command.arguments, name)) for name in starts)
+        retried = (_parsed(parser, without_flag(command.arguments, name)) for name in typed)
         parsed = next((values for values, _, fault in retried if not fault), parsed)
-    is_strict = not (own and (len(own) < len(declared) or _may_take_more(calls)))
-    if unknown and is_strict and not refusal:
+    elif unknown and is_strict:
         refusal = f"unrecognized arguments: {' '.join(unknown)}"
+        parsed |= _parsed(parser, command.respelled(misspelled).arguments)[0]
     defaults = {action.dest: action.default for action in _parser(stock)._actions}
-    names = frozenset(name for found in own or stock for name in found.names)
     values = {**defaults, **parsed}
     foreign = tuple(
         action.option_strings[0]
@@ -74,7 +83,10 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
         if action.option_strings and action.dest not in defaults
         if values.get(action.dest) != action.default
     )
-    return Flags(values, names, refusal, tuple(unknown), foreign, is_strict, not own)
+    misspelled = {name: meant for name, meant in misspelled.items() if meant != name}
+    return Flags(
+        values, names, refusal, tuple(unknown), foreign, abbreviated, misspelled, is_strict, not own
+    )
 
 
 def _parsed(parser: _Parser, words: Sequence[str]) -> tuple[dict[str, Any], list[str], str]:
@@ -94,8 +106,6 @@ def _parser(flags: Sequence[Flag], abbreviates: bool = True) -> _Parser:
 
 
 def _calls(script: str) -> list[ast.Call]:
-    if not os.path.isfile(script):
-        return []
     nodes = syntax.nodes_in(syntax.statements(Checkout(Path()), script))
     return sorted((node for node in nodes if isinstance(node, ast.Call)), key=lambda c: c.lineno)
 
@@ -124,7 +134,7 @@ def _flag(call: ast.Call) -> Flag | None:
         else:
             with suppress(ValueError, TypeError):  # the script's own types and actions keep text
                 options[keyword.arg] = ast.literal_eval(keyword.value)
-    if options.get("action") in ("help", "version"):
+    if options.get("action") in ("help", "version"):  # which would print, and exit
         options = {"action": "store_true"}
     return Flag(tuple(map(str, names)), options)
 

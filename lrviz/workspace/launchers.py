@@ -11,14 +11,20 @@ from pathlib import Path
 
 from lrviz import limits
 from lrviz.errors import LrvizError
+from lrviz.words import nearest, quoted
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.scripts import launch_line, not_followed
 
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
+_UNSET = {"-u", "--unset"}
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 
 # The options that take no value. All others take one.
 _PYTHON_SWITCHES = r"-[bBdiOPqRsSuvx]+"
 _TORCHRUN_SWITCHES = r"-m|--(module|standalone|no-python|run-path|use-env|virtual-local-rank)"
+_TORCHRUN_OPTIONS = """nnodes nproc-per-node node-rank master-addr master-port local-addr role tee
+rdzv-backend rdzv-endpoint rdzv-id rdzv-conf max-restarts monitor-interval start-method redirects
+log-dir logs-specs local-ranks-filter event-log-handler numa-binding signals-to-handle
+shutdown-timeout duplicate-stdout-filters duplicate-stderr-filters"""
 _SRUN_SWITCHES = (
     r"-[EHIKklOQsuvXZ]+|--(contiguous|disable-status|exact|exclusive|hold|immediate|label|nice"
     r"|kill-on-bad-exit|multi-prog|no-allocate|no-kill|overcommit|overlap|oversubscribe|pty|quiet"
@@ -40,8 +46,7 @@ def read_command(words: Sequence[str], environment: Mapping[str, str]) -> Comman
 
 
 def _name(command: Command) -> str:
-    is_assignment = ASSIGNMENT.fullmatch(command.program)
-    return "=" if is_assignment else os.path.basename(command.program)
+    return "=" if _ASSIGNMENT.match(command.program) else os.path.basename(command.program)
 
 
 def _starting(command: Command, words: Sequence[str]) -> Command:
@@ -97,15 +102,15 @@ def _assignment(command: Command) -> Command:
 
 
 def _env(command: Command) -> Command:
-    options, words = _options(command.arguments, r"-|-i|--ignore-environment")
-    if len(command.arguments) - len(words) > 2 or options.keys() - {"-u", "--unset"}:
+    options, words = _options(command.arguments, r"-|-i|--ignore-environment", last=_UNSET)
+    if options.keys() - _UNSET:
         raise not_followed("env with these options")
     kept = {k: value for k, value in command.environment.items() if k not in options.values()}
-    return _starting(replace(command, environment=kept), words)
+    return _starting(replace(command, environment=kept), ["env", *words] if options else words)
 
 
 def _wrapper(command: Command) -> Command:
-    return _starting(command, _options(command.arguments, r"-[fpvw]")[1])
+    return _starting(command, _options(command.arguments, r"-[fpvw]|-\d+")[1])
 
 
 def _python(command: Command) -> Command:
@@ -113,25 +118,27 @@ def _python(command: Command) -> Command:
     if options.keys() & {"-c", "-E", "-I"}:
         raise LrvizError("python -c, -E and -I are not followed", "put the code in a script")
     if "-m" in options:
-        script = f"{options['-m'].replace('.', '/')}.py"
-        words = [script if os.path.isfile(script) else options["-m"], *words]
+        words = [_module(options["-m"]), *words]
     return _starting(_found(command), words)
 
 
+def _module(name: str) -> str:
+    script = f"{name.replace('.', '/')}.py"
+    return script if os.path.isfile(script) else name
+
+
 def _torchrun(command: Command) -> Command:
-    options, words = _options(command.arguments, _TORCHRUN_SWITCHES)
+    typed, words = _options(command.arguments, _TORCHRUN_SWITCHES)
+    options = {_torchrun_option(name): value for name, value in typed.items()}
     is_old = command.program == Launcher.TORCH_LAUNCH.value
-
-    def option(name: str) -> str:
-        default = command.environment.get(f"PET_{name.upper().replace('-', '_')}", "1")
-        # argparse takes any unique beginning of a name.
-        given = [v for k, v in options.items() if len(k) > 3 and f"--{name}".startswith(k)]
-        return given[-1] if given else default
-
-    each, nodes = option("nproc-per-node"), _count(option("nnodes"))
+    if words and options.keys() & {"-m", "--module"}:
+        words = [_module(words[0]), *words[1:]]
+    each = options.get("--nproc-per-node", command.environment.get("PET_NPROC_PER_NODE", "1"))
+    nodes = _count(options.get("--nnodes", command.environment.get("PET_NNODES", "1")))
     per_node = command.visible_gpus if each in ("gpu", "auto") else _count(each)
     if not (per_node or each in ("gpu", "auto", "cpu")):
-        raise LrvizError(f"'{each}' is not a number of processes", span=command.span(each))
+        message = f"{quoted(each)} stands where the number of GPUs is expected"
+        raise LrvizError(message, "write that number there", command.span(each))
     started = replace(
         command if command.executable else _found(command),
         launcher=Launcher.TORCH_LAUNCH if is_old else Launcher.TORCHRUN,
@@ -140,6 +147,19 @@ def _torchrun(command: Command) -> Command:
         passes_local_rank=is_old and "--use-env" not in options,
     )
     return _starting(started, words)
+
+
+def _torchrun_option(typed: str) -> str:
+    """argparse takes any unique beginning of a name."""
+    if re.fullmatch(f"-[rt]|{_TORCHRUN_SWITCHES}", typed):
+        return typed
+    names = [f"--{name}" for name in _TORCHRUN_OPTIONS.split()]
+    begun = [name for name in names if name.startswith(typed)]
+    if len(begun) == 1:
+        return begun[0]
+    meant = nearest(typed, names)
+    remedy = f"did you mean {meant}?" if meant else "the script's own flags go after its name"
+    raise LrvizError(f"lrviz knows no option {quoted(typed)} of torchrun", remedy)
 
 
 def _srun(command: Command) -> Command:
@@ -153,6 +173,9 @@ def _srun(command: Command) -> Command:
     per_node = _count(option("--ntasks-per-node") or job.get("SLURM_NTASKS_PER_NODE", "1"))
     tasks = option("-n", "--ntasks") or job.get("SLURM_NTASKS")
     processes = _count(tasks) if tasks else nodes * per_node if nodes and per_node else None
+    others = options.keys() - {"--ntasks", "--ntasks-per-node"}
+    if not option("-n", "--ntasks") and any(name.startswith("--nt") for name in others):
+        processes = None  # such as --ntasks-per-gpu
     started = replace(command, launcher=Launcher.SRUN, processes=processes, is_remote=True)
     return _starting(started, words)
 

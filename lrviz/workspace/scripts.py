@@ -13,7 +13,7 @@ from lrviz.errors import LrvizError
 _LAUNCH = "python -m torch.distributed.launch"
 # By a script's name and a pattern of its arguments: the line that starts the training.
 _STOCK = {
-    ("dist_train.sh", r"\d+( |$)"): _LAUNCH + " --nproc_per_node=$1"
+    ("dist_train.sh", r"\d+( -|$)"): _LAUNCH + " --nproc_per_node=$1"
     " train.py --launcher pytorch ${@:2}",
     ("dist_train.sh", ""): _LAUNCH + " --nnodes=${NNODES:-1} --nproc_per_node=$2"
     " $(dirname $0)/train.py $1 --launcher pytorch ${@:3}",

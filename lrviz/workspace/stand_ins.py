@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copyreg
 import pickle
-import re
 import struct
+from functools import lru_cache
 from typing import IO, Any, ClassVar
 
 _FORMATS = {
@@ -78,9 +78,8 @@ class Array(list[Any]):
         *_, dtype, _, data = self[0]
         if not (isinstance(data, bytes) and data and dtype.args[0].startswith("U")):
             return set(self.flat())
-        width = 4 * int(dtype.args[0][1:])
-        padded = set(struct.unpack(f"{width}s" * (len(data) // width), data))
-        return set(_items(dtype, b"".join(padded)))
+        code, order = dtype.args[0], dtype.state[1]
+        return {_text(item, code, order) for item in set(_split(data, code))}
 
 
 def _items(dtype: Stub, data: bytes | str) -> list[Any]:
@@ -88,11 +87,20 @@ def _items(dtype: Stub, data: bytes | str) -> list[Any]:
     data = data.encode("latin-1") if isinstance(data, str) else data
     if code in _FORMATS:
         return [item for (item,) in struct.iter_unpack(order + _FORMATS[code], data)]
-    if code[0] not in "US":
-        return [Stub(data)]
+    if code[0] in "US":
+        return [_text(item, code, order) for item in _split(data, code)]
+    return [Stub(data)]
+
+
+def _split(texts: bytes, code: str) -> tuple[bytes, ...]:
+    width = int(code[1:]) * (4 if code[0] == "U" else 1)
+    return struct.unpack(f"{width}s" * (len(texts) // width), texts) if texts else ()
+
+
+@lru_cache(maxsize=4096)
+def _text(padded: bytes, code: str, order: str) -> str:
     wide = "utf-32-be" if order == ">" else "utf-32-le"
-    text, width = data.decode(wide if code[0] == "U" else "latin-1"), int(code[1:]) or 1
-    return [item.rstrip("\0") for item in re.findall(f"(?s).{{{width}}}", text)]
+    return padded.decode(wide if code[0] == "U" else "latin-1").rstrip("\0")
 
 
 def _scalar(dtype: Stub, data: bytes | str = b"") -> Any:

@@ -85,7 +85,7 @@ def write_images(folder):
     picture = io.BytesIO()
     Image.new("RGB", (64, 64)).save(picture, "JPEG")
     for part in ("images", "labels"):
-        Path(folder, part).mkdir(parents=True)
+        Path(folder, part).mkdir(parents=True, exist_ok=True)
     for at in range(100_000):
         Path(folder, f"images/{at}.jpg").write_bytes(picture.getvalue())
         Path(folder, f"labels/{at}.txt").write_text(
@@ -94,11 +94,14 @@ def write_images(folder):
 
 
 def scan_images(folder):
-    os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=os.path.abspath(folder))
+    # Without the progress bar, whose drawing is no part of the scan.
+    os.environ.update(YOLO_OFFLINE="true", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=os.getcwd())
     from ultralytics.data.dataset import YOLODataset
 
+    cache = Path(folder, "labels.cache")
+    cache.unlink(missing_ok=True)
     YOLODataset(f"{folder}/images", data={"names": {0: "a", 1: "b"}, "channels": 3}, augment=False)
-    Path(folder, "labels.cache").unlink()
+    cache.unlink()
 
 
 def write_checkpoint(path, megabytes):

@@ -1,10 +1,11 @@
-"""Rows for `check`. launch_peers.py writes the large inputs."""
+"""Rows for `check`. launch_peers.py writes the large inputs, which are kept between runs."""
 
 import subprocess
 from collections.abc import Callable, Iterator
 
-from work import SAMPLES, Bench, Command, Row, api, lrviz
+from work import HERE, SAMPLES, Bench, Command, Row, api, lrviz
 
+KEPT = HERE.parent.parent / ".bench_cache"
 OPENPCDET = """\
 CLASS_NAMES: [car, truck, construction_vehicle, bus, trailer, barrier, motorcycle, bicycle,
   pedestrian, traffic_cone]
@@ -23,12 +24,23 @@ train_dataloader = dict(batch_size=2, dataset=dict(
 YOLO = "train: yolo/images\nval: yolo/images\nnames: [a, b]\n"
 
 
+def _link(bench: Bench, writer: Command, name: str) -> None:
+    """An input is written again only after the writers have changed, or one was interrupted."""
+    done, writers = KEPT / f"{name}.done", (HERE / "launch_peers.py").read_bytes()
+    if not (done.exists() and done.read_bytes() == writers):
+        KEPT.mkdir(exist_ok=True)
+        done.unlink(missing_ok=True)
+        subprocess.run(writer, cwd=KEPT, check=True)
+        done.write_bytes(writers)
+    (bench.folder / name).symlink_to(KEPT / name)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     def peer(*args: object) -> Command:
         return bench.script(*args, file="launch_peers.py")
 
-    def writing(*writers: Command) -> Callable[[], object]:
-        return lambda: [subprocess.run(each, cwd=bench.folder, check=True) for each in writers]
+    def writing(writer: str, *inputs: tuple[object, ...]) -> Callable[[], object]:
+        return lambda: [_link(bench, peer(writer, *each), str(each[0])) for each in inputs]
 
     def check(*words: object) -> Command:
         return lrviz("check", "--format", "json", *words)
@@ -43,23 +55,23 @@ def rows(bench: Bench) -> Iterator[Row]:
     train = ("python", "train.py", "--cfg_file")
 
     ours, theirs = check(*train, "nuscenes.yaml"), peer("load_infos", "infos.pkl")
-    infos = writing(peer("write_infos", "infos.pkl", 28_130))
+    infos = writing("write_infos", ("infos.pkl", 28_130))
     yield Row("Check nuScenes-sized infos", ours, "`pickle.load`", theirs, 1 / 2, 1, prepare=infos)
 
     ours, theirs = check("python", "train.py", "coco.py"), peer("load_coco", "coco.json")
-    coco = writing(peer("write_coco", "coco.json"))
+    coco = writing("write_coco", ("coco.json",))
     yield Row("Check a COCO-sized file", ours, "pycocotools", theirs, 1 / 10, 0.25, prepare=coco)
 
     ours, theirs = check("yolo", "train", "data=yolo.yaml"), peer("scan_images", "yolo")
-    images = writing(peer("write_images", "yolo"))
+    images = writing("write_images", ("yolo",))
     yield Row("Check 100,000 YOLO images", ours, "its first scan", theirs, 1 / 2, prepare=images)
 
     resume = ("--samples", 1000, *train, "small.yaml", "--ckpt")
-    both = writing(peer("write_checkpoint", "800.pth", 800), peer("write_checkpoint", "1.pth", 1))
+    both = writing("write_checkpoint", ("800.pth", 800), ("1.pth", 1))
     ours, theirs = check(*resume, "800.pth"), check(*resume, "1.pth")
     yield Row("Check an 800 MB checkpoint", ours, "itself on 1 MB", theirs, 1.1, prepare=both)
 
-    small = writing(peer("write_infos", "small.pkl", 100))
+    small = writing("write_infos", ("small.pkl", 100))
     plot = lrviz("plot", "small.yaml", "--samples", 100, "--format", "json")
     ours = check(*train, "small.yaml")
     yield Row("Check a small launch", ours, "`plot --format json`", plot, 2, prepare=small)

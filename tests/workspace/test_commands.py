@@ -33,6 +33,7 @@ def command(line, **environment):
         ("python -m torch.distributed.run --nnodes 1:4 t.py", "t.py", None, False),
         ("srun -p gpu -n8 --exclusive --gres gpu:8 python t.py", "t.py", 8, False),
         ("srun -N 2 --ntasks-per-node=4 python t.py", "t.py", 8, False),
+        ("srun -G 4 --ntasks-per-gpu 1 python t.py", "t.py", None, False),
         ("SLURM_NTASKS=6 srun python t.py", "t.py", 6, False),
         ("srun -N2 torchrun --nnodes 2 --nproc_per_node 4 t.py", "t.py", 8, False),
         ("sh scripts/dist_train.sh 4 --a 1", "train.py --launcher pytorch --a 1", 4, True),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import shlex
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from lrviz.trainers.common.launch_kinds import (
 )
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem
-from lrviz.workspace.command import Command, Launcher, with_flag
+from lrviz.workspace.command import Command, Launcher, flag_name, with_flag
 from lrviz.workspace.flags import Flag, Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
@@ -58,8 +59,18 @@ def open_checkpoint(
     refuses = loads_weights_only(torch, command.environment)
     if plain_load and saved.beyond_weights and refuses is not False:
         refusal = refused_checkpoint(span, path, torch, is_certain=bool(refuses))
-        return saved, [refusal._replace(proposal=Proposal(command=f"{LOAD_ALL} {command}"))]
+        return saved, [refusal._replace(proposal=loading_all(command))]
     return saved, []
+
+
+def loading_all(command: Command) -> Proposal:
+    others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
+    return Proposal(command=shlex.join([LOAD_ALL, *others]))
+
+
+def passing(command: Command, flag: str, value: object) -> Proposal:
+    tail = with_flag(command.tail, flag, str(value), before="--set")
+    return Proposal(command=command.retyped(tail))
 
 
 def literal_or_text(text: str) -> Any:
@@ -86,8 +97,7 @@ def process_count(
         return given.gpus, []
     alone = Given(1, Origin.COMMAND, "one process")
     meant = {Launcher.NONE: "none", Launcher.SRUN: "slurm"}.get(command.launcher, "pytorch")
-    tail = with_flag(command.tail, "--launcher", meant, before="--set")
-    mended, remedy = Proposal(command=command.retyped(tail)), f"use --launcher {meant}"
+    mended, remedy = passing(command, "--launcher", meant), f"use --launcher {meant}"
     if launcher == "none":
         if command.processes == 1:
             return alone, []

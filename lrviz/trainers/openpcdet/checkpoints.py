@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
+from collections.abc import Iterator
 from itertools import count as counting
 from pathlib import Path
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
+from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, value_of
 from lrviz.trainers.common.kinds import resume_restarted
 from lrviz.trainers.common.launch_kinds import (
     LOAD_ALL,
@@ -18,24 +19,22 @@ from lrviz.trainers.common.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.common.starter import open_checkpoint, saved_progress
+from lrviz.trainers.common.starter import loading_all, open_checkpoint, passing, saved_progress
 from lrviz.trainers.openpcdet.outputs import Script
 from lrviz.trainers.openpcdet.vocabulary import key
-from lrviz.workspace.command import Command, with_flag
+from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
 OUTPUT = "output"  # a key of Launch.flags: the folder that --extra_tag names
+_WEIGHTS = "model_state"
 
 
 def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launch:
     named, weights = flags.values["ckpt"], flags.values["pretrained_model"]
     problems: list[Problem] = []
     if weights is not None:
-        span = command.span("--pre")
-        _, problems = open_checkpoint(
-            Path(weights), span, command, given, plain_load=script.plain_load
-        )
+        _, problems = _opened(Path(weights), "--pretrained_model", command, script, given)
     if named is not None:
         found = _required(Path(named), command, script, given)
     elif not script.resumes_unasked:
@@ -47,6 +46,7 @@ def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launc
         )
     else:
         found = _newest(script.pattern, command, script, given)
+        problems += _elsewhere(command, flags, script)
     output = script.pattern.parent.parent if script.pattern else Path(flags.values["extra_tag"])
     if weights is not None and found.checkpoint:
         message = f"{found.checkpoint.path} is loaded after --pretrained_model, and replaces it"
@@ -54,10 +54,9 @@ def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launc
         proposal = None
         if named is None:
             remedy = "to start from those weights, use a new --extra_tag"
-            proposal = _in_new_folder(command, output)
-        problems.append(
-            misleading_command(command.span("--pre"), message, remedy, proposal=proposal)
-        )
+            proposal = passing(command, "--extra_tag", unused_tag(output))
+        span = command.span("--pretrained_model")
+        problems.append(misleading_command(span, message, remedy, proposal=proposal))
     return found.over(Launch(flags={OUTPUT: output}, problems=problems))
 
 
@@ -66,14 +65,34 @@ def unused_tag(output: Path) -> str:
     return next(tag for tag in tags if not os.path.lexists(output.parent / tag))
 
 
-def _in_new_folder(command: Command, output: Path) -> Proposal:
-    tail = with_flag(command.tail, "--extra_tag", unused_tag(output), before="--set")
-    return Proposal(command=command.retyped(tail))
+def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:
+    """The folder is named after --cfg_file as it is typed."""
+    usual, typed = script.usual_pattern, flags.values["cfg_file"]
+    if usual and glob.glob(str(usual)) and not glob.glob(str(script.pattern)):
+        yield unexpected_start(
+            command.span("--cfg_file"),
+            f"this spelling of the config's path selects another folder than {usual.parent}, "
+            "so the run starts afresh",
+            f"to resume from there, write {os.path.relpath(typed)}",
+            proposal=passing(command, "--cfg_file", os.path.relpath(typed)),
+        )
+
+
+def _opened(
+    path: Path, flag: str, command: Command, script: Script, given: Launch
+) -> tuple[Saved | None, list[Problem]]:
+    span = command.span(flag)
+    saved, problems = open_checkpoint(path, span, command, given, plain_load=script.plain_load)
+    if saved and _WEIGHTS not in saved.contents:
+        message = f"{path} holds no {_WEIGHTS}"
+        return None, [
+            unusable_checkpoint(span, message, basis=Basis.STOCK, blocks=flag == "--ckpt")
+        ]
+    return saved, problems
 
 
 def _required(path: Path, command: Command, script: Script, given: Launch) -> Launch:
-    span = command.span("--ckpt")
-    saved, problems = open_checkpoint(path, span, command, given, plain_load=script.plain_load)
+    saved, problems = _opened(path, "--ckpt", command, script, given)
     found = _resuming(path, saved, command, script) if saved else Launch()
     return found.over(Launch(problems=problems))
 
@@ -89,32 +108,37 @@ def _newest(pattern: Path, command: Command, script: Script, given: Launch) -> L
     for path in map(Path, reversed(names)):
         try:
             saved = read_checkpoint(path)
-            if "model_state" not in saved.contents:
-                raise MalformedError(f"{path} holds no model_state")
+            if _WEIGHTS not in saved.contents:
+                raise MalformedError(f"{path} holds no {_WEIGHTS}")
         except MalformedError as error:
             message = f"{error.message}, so the trainer passes over it without a word"
             passed.append(unexpected_start(command.span(), message))
             continue
-        if not saved.beyond_weights or refuses is False:
-            return _resuming(path, saved, command, script).over(Launch(problems=passed[:1]))
-        mended = Proposal(command=f"{LOAD_ALL} {command}")
-        if refuses is None:
-            message = f"from torch 2.6, {path} fails to load, and the run silently starts afresh"
-            remedy = f"lrviz could not find the version: give it --torch, or set {LOAD_ALL}"
-            doubt = resume_restarted(message, command.span())._replace(
-                remedy=remedy, proposal=mended
-            )
-            return _resuming(path, saved, command, script).over(
-                Launch(problems=[doubt, *passed[:1]])
-            )
-        message = (
-            f"{f'torch {torch}' if torch else 'torch'} refuses {path}, so the run silently "
-            "starts afresh and overwrites the checkpoints"
-        )
-        remedy = f"to resume, set {LOAD_ALL}; to start anew, use another --extra_tag"
-        lost = resume_restarted(message, command.span())
-        return Launch(problems=[lost._replace(severity="error", remedy=remedy, proposal=mended)])
+        problems = passed[:1]
+        if saved.beyond_weights and refuses:
+            return Launch(problems=[_restarted(path, command, torch)])
+        if saved.beyond_weights and refuses is None:
+            problems.append(_perhaps_restarted(path, command))
+        return _resuming(path, saved, command, script).over(Launch(problems=problems))
     return Launch(problems=passed[:1])
+
+
+def _restarted(path: Path, command: Command, torch: str | None) -> Problem:
+    refuser = f"torch {torch}" if torch else "torch"
+    message = f"{refuser} refuses {path}, so the run silently starts afresh"
+    return resume_restarted(f"{message} and overwrites the checkpoints", command.span())._replace(
+        severity="error",
+        remedy=f"to resume, set {LOAD_ALL}; to start anew, use another --extra_tag",
+        proposal=loading_all(command),
+    )
+
+
+def _perhaps_restarted(path: Path, command: Command) -> Problem:
+    message = f"from torch 2.6, {path} fails to load, and the run silently starts afresh"
+    return resume_restarted(message, command.span())._replace(
+        remedy=f"lrviz could not find the version: give it --torch, or set {LOAD_ALL}",
+        proposal=loading_all(command),
+    )
 
 
 def _resuming(path: Path, saved: Saved, command: Command, script: Script) -> Launch:
@@ -134,6 +158,21 @@ def _resuming(path: Path, saved: Saved, command: Command, script: Script) -> Lau
         path.parent.parent, checkpoint.epochs, checkpoint.iteration or 0
     )
     return Launch(checkpoint=checkpoint._replace(earlier=earlier))
+
+
+def other_model(checkpoint: Checkpoint, config: Node, command: Command) -> Iterator[Problem]:
+    """lrviz does not build the model, but the log can show that the weights will hardly fit."""
+    if not checkpoint.earlier:
+        return
+    old, new = (root.get("CLASS_NAMES") for root in (checkpoint.earlier[0].root, config))
+    if isinstance(old, list) and isinstance(new, list) and len(old) != len(new):
+        yield unexpected_start(
+            command.span(),
+            f"{checkpoint.path} was trained with {len(old)} CLASS_NAMES, and this launch has "
+            f"{len(new)}; weights that do not fit crash the trainer, or it silently starts afresh",
+            "use a new --extra_tag, and pass the checkpoint as --pretrained_model",
+            proposal=Proposal(afresh=True),
+        )
 
 
 def with_restored(checkpoint: Checkpoint, config: Node) -> Checkpoint:

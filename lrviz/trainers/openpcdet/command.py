@@ -17,7 +17,7 @@ from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting
 from lrviz.trainers.openpcdet.forks import SCRIPT
 from lrviz.trainers.openpcdet.loading import load
-from lrviz.trainers.openpcdet.outputs import read_script
+from lrviz.trainers.openpcdet.outputs import read_script, uses_start_epoch
 from lrviz.trainers.openpcdet.reading import MERGED
 from lrviz.trainers.openpcdet.vocabulary import BASE, key
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
@@ -52,7 +52,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     found = Launch(
         overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
         flags={MERGED: flags.values[MERGED], SCRIPT: command.program},
-        problems=[*problems, *_lost_bases(tree), *_merged_epochs(command, flags)],
+        problems=[*problems, *_lost_bases(tree), *_misleading_flags(command, flags)],
     )
     if (epochs := flags.values["epochs"]) is not None:
         found = replace(found, epochs=Given(epochs, Origin.COMMAND, "--epochs"))
@@ -61,7 +61,9 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         found = found.over(checkpoints.read(command, flags, script, given))
     if found.checkpoint:
         config = load(document, given.over(found)).root
-        found = replace(found, checkpoint=checkpoints.with_restored(found.checkpoint, config))
+        checkpoint = checkpoints.with_restored(found.checkpoint, config)
+        misfit = list(checkpoints.other_model(checkpoint, config, command))
+        found = Launch(checkpoint=checkpoint, problems=misfit).over(found)
     return document, found
 
 
@@ -74,16 +76,17 @@ def _lost_bases(tree: Tree) -> Iterator[Problem]:
             yield refused_command(node.place, message, remedy, basis=Basis.VALUE)._replace(key=name)
 
 
-def _merged_epochs(command: Command, flags: Flags) -> Iterator[Problem]:
+def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
+    def without(name: str, does: str, remedy: str) -> Problem:
+        mended = Proposal(command=command.retyped(without_flag(command.tail, name)))
+        return misleading_command(command.span(name), f"{name} {does}", remedy, proposal=mended)
+
     if flags.values[MERGED]:
-        yield misleading_command(
-            command.span("--merge"),
-            f"--{MERGED} sizes the schedule for the square of the epochs, "
-            "so the run ends early on its curve",
-            "leave it out",
-            proposal=Proposal(command=command.retyped(without_flag(command.tail, f"--{MERGED}"))),
-            on_curve=True,
-        )
+        does = "ends the run at the point of its curve where the first epoch should end"
+        yield without(f"--{MERGED}", does, "leave it out")._replace(on_curve=True)
+    if flags.values["start_epoch"] and not uses_start_epoch(command):
+        remedy = "leave it out: only a checkpoint sets the first epoch"
+        yield without("--start_epoch", "has no effect on the training", remedy)
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
@@ -112,9 +115,4 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
 
 
-STARTER = Starter(
-    read,
-    counting.count,
-    retype,
-    FLAGS,
-)
+STARTER = Starter(read, counting.count, retype, FLAGS)

@@ -23,6 +23,7 @@ from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import Array, read_pickles
 
 _PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
+_SPLIT, _INTERVAL = "DATA_CONFIG.DATA_SPLIT.train", "DATA_CONFIG.SAMPLED_INTERVAL.train"
 _REMAKE = "make the infos again with the dataset's create_*_infos"
 
 
@@ -49,15 +50,12 @@ def _listed_infos(plan: Plan[Any], root: Path, mode: str = "train") -> tuple[str
 
 
 def _infos_of_split(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
-    return _listed_infos(plan, root, _value(plan, "DATA_CONFIG.DATA_SPLIT.train", str))
+    return _listed_infos(plan, root, _value(plan, _SPLIT, str))
 
 
 def _sequences(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
     name = "DATA_CONFIG.PROCESSED_DATA_TAG"
-    lines = _image_set(plan, root)
-    if lines is None:
-        raise MalformedError(f"there is no list of sequences in {root / 'ImageSets'}")
-    stems = (os.path.splitext(line)[0] for line in lines)
+    stems = (os.path.splitext(line)[0] for line in _needed_lines(plan, root) if line)
     paths = (root / _value(plan, name, str) / stem / f"{stem}.pkl" for stem in stems)
     return name, [next(filter(os.path.exists, _spellings(path)), path) for path in paths]
 
@@ -94,11 +92,12 @@ def count(plan: Plan[Any], command: Command | None) -> Launch:
         root /= _value(plan, "DATA_CONFIG.VERSION", str)
     try:
         found = _count(plan, DATASETS[name], root)
+        if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
+            lines = len(_needed_lines(plan, root))
+            found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
     except MalformedError as error:
-        found = Launch(problems=[unusable_data(plan.tree.place(_PATH), error.message, _REMAKE)])
-    if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
-        lines = Given(len(_image_set(plan, root) or ()), Origin.DISK, "ImageSets")
-        found = replace(found, samples=lines if lines.value else found.samples)
+        lack = unusable_data(plan.tree.place(_PATH), error.message, error.help or _REMAKE)
+        found = Launch(problems=[lack])
     if line := own_sizing(plan, name):
         message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
         doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
@@ -112,6 +111,8 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
     missing = [path for path in named if not os.path.exists(path)]
     classes = [str(name) for name in plan.root.get(_CLASSES) or ()]
     resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
+    if resamples and not classes:
+        raise LrvizError(f"lrviz cannot count the samples without {_CLASSES}")
     files = _read(plan.launch.checkouts.at(root), tuple(paths), dataset, tuple(classes), resamples)
     total = sum(file.total for file in files)
     if not total:
@@ -125,21 +126,18 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
         message = f"the trainer skips without a word the missing {missing[0]}{others}"
         problems.append(skipped_data(span, message, _REMAKE))
     by_class = sum((file.by_class for file in files), Counter[str]())
-    if by_class and (unmatched := [name for name in classes if not by_class[name]]):
+    if (by_class or resamples) and (unmatched := [name for name in classes if not by_class[name]]):
         problems.append(_unmatched(plan, unmatched, by_class, resamples))
         if resamples:
             return Launch(problems=problems)
     source = paths[0].name if len(paths) == 1 else counted(len(paths), "infos file")
-    if resamples and by_class:
+    if resamples:
         source = f"{counted(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
         total = balanced_length([by_class[name] for name in classes])
     elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
         source = f"{counted(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
         total = -(-total // step)
     return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
-
-
-_INTERVAL = "DATA_CONFIG.SAMPLED_INTERVAL.train"
 
 
 @remembered  # for a sweep, which asks once for each value
@@ -168,7 +166,8 @@ def _frames(infos: Any, dataset: Dataset, classes: Sequence[str], resamples: boo
 def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples: bool) -> Problem:
     span = plan.tree.place(_CLASSES)
     message = f"no training frame has a label {listed(map(quoted, names), 'or')}"
-    remedy = f"the infos have {listed(quoted(name) for name, _ in found.most_common(12))}"
+    present = [quoted(name) for name, _ in found.most_common(12)]
+    remedy = f"the infos have {listed(present) if present else 'no labels'}"
     if resamples:
         return unusable_data(span, f"{message}, and resampling divides by their number", remedy)
     if len(names) < len(plan.root.get(_CLASSES)):
@@ -181,7 +180,8 @@ def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples
 def _stale(
     plan: Plan[Any], root: Path, paths: list[Path], files: list[Frames]
 ) -> Iterator[Problem]:
-    lines, split = _image_set(plan, root), plan.root.get("DATA_CONFIG.DATA_SPLIT.train")
+    image_set, split = _image_set(plan, root), plan.root.get(_SPLIT)
+    lines = image_set.read_text(errors="replace").split() if os.path.isfile(image_set) else []
     if not (lines and len(paths) == 1 and paths[0].stem.endswith(f"_infos_{split}")):
         return
     (file,), span = files, plan.tree.place("DATA_CONFIG.INFO_PATH.train")
@@ -194,9 +194,15 @@ def _stale(
     yield stale_data(span, f"ImageSets/{split}.txt {differs}, and only the infos count", _REMAKE)
 
 
-def _image_set(plan: Plan[Any], root: Path) -> list[str] | None:
-    path = root / "ImageSets" / f"{plan.root.get('DATA_CONFIG.DATA_SPLIT.train')}.txt"
-    return path.read_text(errors="replace").split() if os.path.isfile(path) else None
+def _image_set(plan: Plan[Any], root: Path) -> Path:
+    return root / "ImageSets" / f"{plan.root.get(_SPLIT)}.txt"
+
+
+def _needed_lines(plan: Plan[Any], root: Path) -> list[str]:
+    path = _image_set(plan, root)
+    if not (os.path.isfile(path) and (text := path.read_text(errors="replace"))):
+        raise MalformedError(f"{path} is absent or empty", "correct DATA_SPLIT, or write that list")
+    return [line.strip() for line in text.splitlines()]
 
 
 def _value(plan: Plan[Any], name: str, kind: type) -> Any:

@@ -29,6 +29,7 @@ _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY
 class Script(NamedTuple):
     resumes_unasked: bool
     pattern: Path | None  # of the checkpoints that it resumes from, if lrviz can follow the script
+    usual_pattern: Path | None  # had the config been named in the usual way, as cfgs/…
     tries_older: bool  # when the newest does not load; else it crashes
     plain_load: bool  # it leaves weights_only to torch
     overrides: Mapping[str, str]  # the keys that it sets itself
@@ -50,20 +51,32 @@ def read_script(
     known = {
         "cfg.ROOT_DIR": os.path.relpath(root),
         "cfg.TAG": Path(typed).stem,
-        "cfg.EXP_GROUP_PATH": "/".join(typed.split("/")[1:-1]),
+        "cfg.EXP_GROUP_PATH": _group(typed),
         **{f"cfg.{name}": value for name, value in overrides.items()},
         **{f"args.{name}": value for name, value in flags.values.items()},
     }
+    usual = {**known, "cfg.EXP_GROUP_PATH": _group(os.path.relpath(typed))}
     search, data = _SEARCH.search(text), _DATA_PATH.search(text)
     data_path = _path(data[1], text, known) if data else None
     checkout = given.checkouts.at(root) if is_checkout(root) else None
     return Script(
         resumes_unasked="glob" in text.replace("import glob", ""),
         pattern=_path(search[1], text, known) if search else None,
+        usual_pattern=_path(search[1], text, usual) if search else None,
         tries_older=tries_older,
         plain_load=not (checkout and any(map(checkout.names, _OWN_LOADING))),
         overrides={"DATA_CONFIG.DATA_PATH": str(data_path)} if data_path else {},
     )
+
+
+def _group(config: str) -> str:
+    return "/".join(config.split("/")[1:-1])
+
+
+def uses_start_epoch(command: Command) -> bool:
+    """The stock script only overwrites the flag, for the evaluation that follows."""
+    text = read_source(command.program).text if os.path.isfile(command.program) else ""
+    return bool(re.search(r"args\.start_epoch(?! *=[^=])", text))
 
 
 def _repository(command: Command, config: Document) -> Path:

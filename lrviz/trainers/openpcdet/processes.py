@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import process_count
+from lrviz.trainers.common.starter import passing, process_count
 from lrviz.words import count
-from lrviz.workspace.command import Command, with_flag
+from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 
 SHARES = "shares"  # a key of Launch.flags: what the trainer divides --batch_size by
+_BATCH = "--batch_size"
 
 
 def read(command: Command, flags: Flags, given: Launch) -> Launch:
     launcher, batch = flags.values["launcher"], flags.values["batch_size"]
     gpus, problems = process_count(command, launcher, given)
     shares = gpus.value
-    if launcher == "pytorch" and gpus.origin is not Origin.OPTION:
+    if command.visible_gpus == 0 and not given.gpus:
+        message, span = "CUDA_VISIBLE_DEVICES names no GPU", command.span("CUDA_VISIBLE_DEVICES")
+        problems.append(refused_command(span, message, "list one there, or unset it"))
+    elif launcher == "pytorch" and gpus.origin is not Origin.OPTION:
         each = max(1, gpus.value // command.nodes)
         shares = command.visible_gpus or each
         problems += _unlike_visible(command, each, gpus.value, batch)
@@ -29,11 +32,12 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
         return found
     if batch < shares or batch % shares:
         fitting = max(1, batch // shares) * shares
+        fault = f"does not divide among {shares} GPUs" if batch > 0 else "holds no sample"
         refusal = refused_command(
-            command.span("--b"),
-            f"--batch_size {batch} is the total, and does not divide among {count(shares, 'GPU')}",
-            f"use a multiple of {shares}, such as {fitting}",
-            proposal=_with(command, "--batch_size", str(fitting)),
+            command.span(_BATCH),
+            f"--batch_size {batch} is the total, and {fault}",
+            f"use a multiple of {shares}, such as {fitting}" if shares > 1 else "use 1 or more",
+            proposal=passing(command, _BATCH, fitting),
             blocks=True,
         )
         return replace(found, problems=[*problems, refusal])
@@ -47,13 +51,12 @@ def _unlike_visible(
     command: Command, each: int, processes: int, batch: int | None
 ) -> list[Problem]:
     """init_dist_pytorch counts the GPUs that it sees on one machine, not the processes."""
-    visible, span = command.visible_gpus, command.span("--b")
+    visible, span = command.visible_gpus, command.span(_BATCH)
     shares = visible or each
     if shares < each:
         message = f"{each} processes are to share {count(shares, 'visible GPU')}"
         remedy = f"start {shares}, or list {each} GPUs in CUDA_VISIBLE_DEVICES"
-        nccl = "NCCL refuses that, as it does from 2.5"
-        return [refused_command(command.span(), message, remedy, depends_on=nccl)]
+        return [refused_command(command.span(), f"{message}, which NCCL refuses", remedy)]
     if batch is None or batch % shares:
         return []
     if shares != processes:
@@ -63,18 +66,10 @@ def _unlike_visible(
         )
         if batch % processes:
             return [misleading_command(span, message)]
-        meant = str(batch // processes * shares)
+        meant = batch // processes * shares
         remedy = f"for a total of {batch}, write {meant}"
-        return [
-            misleading_command(
-                span, message, remedy, proposal=_with(command, "--batch_size", meant)
-            )
-        ]
+        return [misleading_command(span, message, remedy, proposal=passing(command, _BATCH, meant))]
     if visible is None:
         message = f"--batch_size is divided by the visible GPUs, which lrviz takes to be {each}"
         return [uncertain_schedule("", message, "set CUDA_VISIBLE_DEVICES", minor=True)]
     return []
-
-
-def _with(command: Command, name: str, value: str) -> Proposal:
-    return Proposal(command=command.retyped(with_flag(command.tail, name, value, before="--set")))

@@ -6,11 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lrviz.config import Node, with_overrides
+from lrviz.findings import Proposal
+from lrviz.source import Span
 from lrviz.trainers.common import Basis, Problem
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.starter import literal_or_text
+from lrviz.trainers.openpcdet.vocabulary import BASE, key
 from lrviz.words import nearest, quoted, short
-from lrviz.workspace.command import Command
+from lrviz.workspace.command import Command, flag_values, without_flag
 
 _ADDED_BY_SCRIPT = {"TAG": "", "EXP_GROUP_PATH": "", "LOCAL_RANK": 0}
 _KINDS = {int: "a whole number", float: "a decimal", bool: "True or False", str: "text"}
@@ -21,35 +24,71 @@ def overrides(
     root: Node, words: Sequence[str], command: Command
 ) -> tuple[dict[str, Any], list[Problem]]:
     """The keys that the words after `--set` change."""
-    if swallowed := next((word for word in words if word.startswith("--")), None):
-        message = f"--set takes every later word for a key or a value, {swallowed} too"
-        return {}, [refused_command(command.span(swallowed), message, "put --set last")]
-    if len(words) % 2:
-        remedy = "write --set KEY VALUE, with a space between them"
-        return {}, [refused_command(command.span("--set"), "a key of --set has no value", remedy)]
+    if fault := _unpaired(words, command):
+        return {}, [fault]
     root = with_overrides(root, _ADDED_BY_SCRIPT)
     changed: dict[str, Any] = {}
     problems = []
-    for name, text in zip(words[::2], words[1::2], strict=True):
-        span = command.span(name)
-        if not _has(root, name):
-            message = f"--set cannot add {name}, which the config lacks"
-            problems.append(refused_command(span, message, _meant(root, name), basis=Basis.VALUE))
-            continue
-        old = root.get(name)
-        try:
-            values = _assigned(name, old, text)
-        except (AttributeError, LookupError, TypeError, ValueError):
-            message = f"--set must keep the type of {short(name)}, and {text} is not {_kind(old)}"
-            problems.append(refused_command(span, message, _retyped(name, old, text)))
-            continue
-        for inner, value in values.items():
-            if value is True and f"{short(inner)}:False" in text.split(","):
-                message = f"{short(inner)}:False switches it on, as any text does in this form"
-                problems.append(misleading_command(span, message, f"write --set {inner} False"))
+    for at in range(0, len(words), 2):
+        name, text = words[at : at + 2]
+        values, problem, meant = _applied(root, name, text, command.span(name))
+        if problem:
+            proposal = _mended(command, [*words[:at], *meant, *words[at + 2 :]]) if meant else None
+            problems.append(problem._replace(proposal=proposal))
         changed |= values
         root = with_overrides(root, values)
     return changed, problems
+
+
+def _unpaired(words: Sequence[str], command: Command) -> Problem | None:
+    if swallowed := next((word for word in words if word.startswith("--")), None):
+        message = f"--set takes every later word for a key or a value, {swallowed} too"
+        mended = _mended(command, flag_values(command.tail, "--set"))
+        return refused_command(command.span(swallowed), message, "put --set last", proposal=mended)
+    is_joined = any("=" in word for word in words[::2])
+    if not (is_joined or len(words) % 2):
+        return None
+    parts = [part for word in words for part in word.split("=", 1)]
+    return refused_command(
+        command.span("--set"),
+        "a key of --set has no value",
+        "write --set KEY VALUE, with a space between them and none inside them",
+        proposal=_mended(command, parts) if is_joined else None,
+    )
+
+
+def _mended(command: Command, words: Sequence[str]) -> Proposal:
+    tail = [*without_flag(command.tail, "--set"), "--set", *words]
+    return Proposal(keeps_curve=True, command=command.retyped(tail))
+
+
+def _applied(
+    root: Node, name: str, text: str, span: Span
+) -> tuple[dict[str, Any], Problem | None, Sequence[str]]:
+    """What one pair changes, what is amiss with it, and the pair that was plainly meant."""
+    if not _has(root, name):
+        meant = _meant(root, name)
+        message = f"--set cannot add {name}, which the config lacks"
+        remedy = f"did you mean {meant}?" if meant else "add the key to the config first"
+        refusal = refused_command(span, message, remedy, basis=Basis.VALUE)
+        return {}, refusal, (meant, text) if meant else ()
+    if name.endswith(BASE):
+        message = "the base is merged before --set applies, so this changes nothing"
+        return {}, misleading_command(span, message, "name the other base in the config"), ()
+    old = root.get(name)
+    try:
+        values = _assigned(name, old, text)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        message = f"--set must keep the type of {short(name)}, and {text} is not {_kind(old)}"
+        written = _respelled(old, text)
+        remedy = f"write {written}" if written else _other_way(name, old, text)
+        return {}, refused_command(span, message, remedy), (name, written) if written else ()
+    for inner, value in values.items():
+        if value is True and f"{short(inner)}:False" in text.split(","):
+            message = f"{short(inner)}:False switches it on, as any text does in this form"
+            problem = misleading_command(span, message, f"write --set {inner} False")
+            return values, problem, () if "," in text else (inner, "False")
+    return values, None, ()
 
 
 def _has(root: Node, name: str) -> bool:
@@ -62,8 +101,12 @@ def _has(root: Node, name: str) -> bool:
 
 def _meant(root: Node, name: str) -> str:
     names = [known for known, _ in root.walk() if _has(root, known)]
-    meant = next((known for known in names if known.endswith(f".{name}")), nearest(name, names))
-    return f"did you mean {meant}?" if meant else "add the key to the config first"
+    ending = [known for known in names if known.endswith(f".{name}")]
+    # Of several, the schedule's own; any other choice would be a guess.
+    ending = [known for known in ending if known == key(name)] or ending
+    if len(ending) == 1:
+        return ending[0]
+    return "" if root.find(name) else nearest(name, names)
 
 
 def _assigned(name: str, old: Any, text: str) -> dict[str, Any]:
@@ -83,13 +126,16 @@ def _kind(value: Any) -> str:
     return _KINDS.get(type(value), type(value).__name__)
 
 
-def _retyped(name: str, old: Any, text: str) -> str:
-    value = literal_or_text(text)
+def _respelled(old: Any, text: str) -> str | None:
+    if type(old) is str:
+        return repr(text)  # or it would be read as a number
+    return _spelling(old, literal_or_text(text.capitalize() if type(old) is bool else text))
+
+
+def _other_way(name: str, old: Any, text: str) -> str:
     if isinstance(old, dict):
         return f"set one of its keys: --set {name}.KEY VALUE"
-    if written := _spelling(old, value):
-        return f"write {written}"
-    if type(old) is int and type(value) is float:
+    if type(old) is int and type(literal_or_text(text)) is float:
         return f"write {old}.0 in the config first"
     return f"the config has {quoted(old)}: write one like it, or edit the config"
 
