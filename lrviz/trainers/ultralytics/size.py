@@ -129,6 +129,9 @@ def read_epoch(
             images, rounded_down = replace(images, value=padded), "rounded down by compile"
     advice = "that is the N of the trainer's 'train: Scanning … N/N', less those it calls corrupt"
     if keys.root.get("fraction", 1) not in (1, None):
-        advice = "count all that are sound: lrviz applies `fraction`, as the trainer's log has"
+        advice = (
+            "lrviz applies `fraction`, so count all of them; or give the count in the trainer's "
+            "log, less those it calls corrupt, with --set fraction=1.0"
+        )
     advice = f"pass --samples N, the training images; {advice}{hint}"
     return one_epoch(keys, replace(launch, samples=images), real, advice, rounded_down=rounded_down)
