@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 from pathlib import Path
@@ -12,10 +11,12 @@ from typing import Any, NamedTuple
 from lrviz.config import Node, Unknown, read_source
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
 from lrviz.trainers.common.starter import balanced_length
 from lrviz.trainers.openmmlab import labels
 from lrviz.trainers.openmmlab.checkout import Code, find_code
+from lrviz.trainers.openmmlab.dataset_code import changed_methods, loading_code
 from lrviz.trainers.openmmlab.datasets import CBGS, CONCAT, MIX, REPEAT, WIDE
 from lrviz.trainers.openmmlab.labels import Found, Selection
 from lrviz.trainers.openmmlab.sections import type_of
@@ -24,15 +25,13 @@ from lrviz.workspace.command import Command
 
 _COCO, _NUSCENES = "CocoDataset", "NuScenesDataset"
 _3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
-_FORMATS: dict[str, Callable[[Selection], Found]] = {
+FORMATS: dict[str, Callable[[Selection], Found]] = {
     "CustomDataset": labels.images,
     **{f"{name}Dataset": labels.coco for name in ("Coco", "YOLOv5Coco")},
     **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
     **{f"{name}Dataset": labels.frames for name in _3D.split()},
 }
-# A subclass that has one of these methods, or assigns the list, has its own idea of the samples.
-_LOADING = {"__len__", "load_annotations", "_filter_imgs", "load_data_list", "filter_data"}
-_ASSIGNS_SAMPLES = re.compile(r"self\.(data_infos|img_infos|data_list) \+?= ")
+_NEWEST_RULE = "filter_empty_gt, cat_ids"  # what CocoDataset._filter_imgs looks at
 _SMALLEST = 32  # pixels; before MMEngine, a smaller image is always dropped
 
 
@@ -70,11 +69,12 @@ def count_samples(
         return Launch(problems=[unusable_data(span, error.message, error.help)])
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename}: {error.strerror}") from None
+    problems = {problem.message: problem for part in parts for problem in part.problems}
     source = shortened(" + ".join(part.source for part in parts), 100)
     return Launch(
         samples=Given(sum(part.samples for part in parts), Origin.DISK, source),
         flags={WIDE: sum(part.wide for part in parts)},
-        problems=[problem for part in parts for problem in part.problems],
+        problems=[*problems.values()],
     )
 
 
@@ -110,8 +110,28 @@ class _Disk(NamedTuple):
         ]
 
     def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> _Part:
+        """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
         stock = self._stock_class(type_of(node))
-        load, is_mmengine = _FORMATS[stock], self.generation is Generation.MMENGINE
+        changed = [
+            f"{name}.{method}"
+            for name in ((stock, CBGS) if resamples else (stock,))
+            for method in (changed_methods(self.code, name) if self.code else ())
+        ]
+        edit = f"this checkout has changed {listed(changed)}" if changed else ""
+        try:
+            part = self._count(node, file_key, stock, resamples=resamples)
+        except MalformedError as error:
+            if not edit:
+                raise
+            raise LrvizError(f"{edit}, and by upstream's rules {error.message}") from None
+        if not (edit and self.plan.reported(needs_samples)):
+            return part
+        remedy = "if the trainer's log shows another length, pass it as --samples"
+        doubt = uncertain_schedule("", f"{edit}, so it may find other samples", remedy)
+        return part._replace(problems=[doubt._replace(span=node.place)])
+
+    def _count(self, node: Node, file_key: str, stock: str, *, resamples: bool) -> _Part:
+        load, is_mmengine = FORMATS[stock], self.generation is Generation.MMENGINE
         if resamples and (stock != _NUSCENES or node.get("indices") is not None):
             raise LrvizError("lrviz can resample only the whole of nuScenes by class")
         path = self._path(node, file_key, is_joined=is_mmengine or load is not labels.frames)
@@ -119,11 +139,18 @@ class _Disk(NamedTuple):
         if not os.path.exists(path):
             remedy = "a relative path counts from the folder that the command is run in"
             raise MalformedError(f"{shortened(str(path), 200)} does not exist", remedy, span)
-        by_class = resamples or (load is labels.coco and self.generation is not Generation.MMDET_1)
+        own = self.code.defines(stock) if self.code and load is labels.coco else None
+        # Before MMDetection 2.5, any annotation keeps an image unless the section names classes.
+        rule = own.methods.get("_filter_imgs", _NEWEST_RULE) if own else _NEWEST_RULE
+        takes_any = self.generation is Generation.MMDET_1 or not (
+            "cat_ids" in rule or node.get("classes")
+        )
+        by_class = resamples or (load is labels.coco and not takes_any)
         named = self._classes(node) if by_class else ()
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
         filters = "filter_cfg." if is_mmengine else ""
         drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
+        drops_empty = drops_empty or "filter_empty_gt" not in rule
         min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
         found = load(
@@ -144,15 +171,10 @@ class _Disk(NamedTuple):
         """The class whose way of loading this one keeps."""
         whole = self.code.defines(name) if self.code else None
         # ReDet and its kind have a DOTADataset of their own, in COCO's format.
-        known = [_COCO] if whole and _COCO in whole.lineage and "DOTA" in name else _FORMATS
+        known = [_COCO] if whole and _COCO in whole.lineage and "DOTA" in name else FORMATS
         own = self.code.defines(name, known) if self.code else None
         stock = next((each for each in (own.lineage if own else [name]) if each in known), "")
-        methods = own.methods if own else {}
-        if (
-            not stock
-            or _LOADING & {*methods}
-            or any(map(_ASSIGNS_SAMPLES.search, methods.values()))
-        ):
+        if not stock or (own and loading_code(own.methods)):
             raise LrvizError(f"lrviz cannot count a {shortened(name)}")
         return stock
 

@@ -1,0 +1,62 @@
+"""Whether a checkout's dataset class finds its samples as upstream's does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from zlib import crc32
+
+from lrviz.trainers.openmmlab.checkout import Code
+
+_LOADING = re.compile(
+    "__len__|load_(annotations|data_list|infos)|_filter_imgs|filter_data|_get_sample_indices"
+)
+_SETS_SAMPLES = re.compile(r"self\.((data|img|_nusc|_waymo)_infos|data_list) \+?= .*")
+_BRANCH = re.compile(r"(if|elif|else|for|while|continue|break|return)\b")
+_NAME = re.compile(r"(?:self\.)?\w+")
+# Those of the stock releases, as scripts/openmmlab_checksums.py prints them.
+_STOCK = """
+0dd8d993 11d8aef7 11e8d16a 1831b470 1b13453d 1f81589e 25fdac30 2644de24 305f3964 349d207d 39942012
+3dc049ee 40044dca 4dacaff1 4e578a7a 500769e9 540e0906 65d40037 667793c7 68922b86 6b61c72d 6bc4abdb
+7786488e 790fb6b6 7b0455e6 8027de0d 878c2f3f 9098d671 982d3429 9e1fb067 9f91130f a5b5772c a8df7686
+aebc7e12 b6c47322 ba25ebb9 c39138aa c764826c c7e47e6d cec892c1 d2aa5dcb d75ebef2 d9119a00 de9da577
+efdb290d f12f48b9 f4b8c36c f996c529
+"""
+
+
+def changed_methods(code: Code, name: str) -> list[str]:
+    found = loading_checksums(code, name)
+    return list(dict.fromkeys(method for method, checksum in found if checksum not in _STOCK))
+
+
+def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:
+    """For each method of a class that has a say in its samples."""
+    own = code.defines(name)
+    for each in filter(None, map(code.defines, own.lineage if own else ())):
+        # An ancestor's methods may be overridden, but its __init__ is called.
+        methods = each.methods if each is own else {"__init__": each.methods.get("__init__", "")}
+        for method, lines in loading_code(methods).items():
+            # Python's versions differ in the brackets that they write.
+            yield method, f"{crc32(re.sub('[()]', '', lines).encode()):08x}"
+
+
+def loading_code(methods: Mapping[str, str]) -> dict[str, str]:
+    """The lines that decide which samples there are, by method."""
+    found = {}
+    for name, text in methods.items():
+        if _LOADING.fullmatch(name):
+            found[name] = _deciding_lines(text)
+        elif assignments := [match[0] for match in _SETS_SAMPLES.finditer(text)]:
+            found[name] = "\n".join(assignments)
+    return found
+
+
+def _deciding_lines(text: str) -> str:
+    """The branches and what they depend on. An edit such as .jpg for .png is not among them."""
+    lines = [line.strip() for line in text.splitlines()]
+    tested = {name for line in filter(_BRANCH.match, lines) for name in _NAME.findall(line)}
+    return "\n".join(
+        line
+        for line in lines
+        if tested.intersection(_NAME.findall(line)[:1]) or _SETS_SAMPLES.match(line)
+    )

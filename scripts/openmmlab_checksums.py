@@ -1,0 +1,19 @@
+"""Prints the checksums of the code with which OpenMMLab's and Det3D's datasets find their samples.
+
+usage: python scripts/openmmlab_checksums.py FOLDER...   (each holds a stock mmdet, mmrotate, …)
+"""
+
+import sys
+import textwrap
+from pathlib import Path
+
+from lrviz.trainers.openmmlab.checkout import Code
+from lrviz.trainers.openmmlab.counting import FORMATS
+from lrviz.trainers.openmmlab.dataset_code import loading_checksums
+from lrviz.trainers.openmmlab.datasets import CBGS
+from lrviz.workspace.checkout import Checkout
+
+codes = [Code(Checkout(Path(folder)), "tools/train.py") for folder in sys.argv[1:]]
+names = (*FORMATS, CBGS)
+found = {each for code in codes for name in names for _, each in loading_checksums(code, name)}
+print(textwrap.fill(" ".join(sorted(found)), 100))
