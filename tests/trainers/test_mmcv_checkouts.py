@@ -159,3 +159,21 @@ def test_a_version_that_means_nothing(config):
     result = cli("plot", write(config, "a.py"), "--samples", 9, "--trainer-version", "banana")
     assert result.exit_code == 2
     assert "version" in said(result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("module", "expected"), [("mmcv.runner", []), ("mmdet.core", [("error", "unknown-argument")])]
+)
+def test_mmdetection_1_with_mmcvs_builder_takes_paramwise_cfg(module, expected):
+    hooks = "runner.register_training_hooks(cfg.data.imgs_per_gpu)"
+    write(f"from {module} import Runner, build_optimizer\n{hooks}", "mmdet/apis/train.py")
+    write("from mmdet.apis import train_detector", "tools/train.py")
+    lines = "total_epochs = 12\noptimizer['paramwise_cfg'] = dict(norm_decay_mult=0)"
+    assert claims(write((CONFIG + lines).replace("Scenes", "DotaDataset"), "a.py")) == expected
+
+
+def test_a_script_that_never_passes_momentum_config_on():
+    script = "    runner.register_training_hooks(cfg.lr_config)\n"
+    path = in_checkout("momentum_config = dict(policy='cyclic')", script=script)
+    assert claims(path) == [("warning", "unused-key")]
+    assert {row["momentum"] for row in rows(path, "--samples", 8)} == {"0.9"}

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import pickle
 import shlex
 import shutil
 from pathlib import Path
@@ -138,3 +139,22 @@ def test_what_det3d_dies_on(arguments):
     write(DET3D, arguments.split()[0])
     answer = check(f"python tools/train.py {arguments}", "--samples", 80)
     assert (answer["exit"], [*answer["said"]]) == (1, ["refused-command"])
+
+
+@pytest.mark.parametrize(("more", "status"), [("", 1), ("cfg.gpu_ids = cfg.gpu_ids[0:1]", 0)])
+def test_one_process_of_mmdetection_2_takes_one_gpu(more, status):
+    flags = "parser.add_argument('config')\nparser.add_argument('--gpus', type=int)\n"
+    write(f"{flags}cfg.gpu_ids = range(args.gpus)\n{more}", "tools/train.py")
+    answer = check(f"{TRAIN} --gpus 2")
+    assert (answer["exit"], "dist_train.sh" in str(answer["said"])) == (status, True)
+
+
+def test_one_process_pads_each_group_to_the_batch_of_one_gpu():
+    sizes = [(64, 48)] * 5 + [(48, 64)] * 2
+    write(pickle.dumps([{"width": w, "height": h} for w, h in sizes]), "images.pkl")
+    data = "data = dict(imgs_per_gpu=2, train=dict(type='CustomDataset', ann_file='images.pkl'))\n"
+    schedule = "optimizer = dict(type='SGD', lr=0.01)\nlr_config = dict(policy='fixed')\n"
+    write(f"{data}{schedule}total_epochs = 1", "early.py")
+    # 6 + 2 images in batches of 4, where two processes pad them to 8 + 4.
+    assert check("python tools/train.py early.py --gpus 2")["iterations"] == 2
+    assert check("bash tools/dist_train.sh early.py 2")["iterations"] == 3

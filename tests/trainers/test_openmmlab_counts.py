@@ -181,3 +181,40 @@ def test_plot_counts_from_the_checkouts_folder(monkeypatch):
     write(MMCV % DOTA, "configs/a.py")
     monkeypatch.chdir("configs")
     assert json.loads(cli("plot", "a.py", "--format", "json").stdout)["iterations"] == 2
+
+
+# CocoDataset's filter in MMDetection 1.0 and 2.2.
+FILTER = """\
+class CocoDataset(CustomDataset):
+    def _filter_imgs(self, min_size=32):
+        valid_inds = []
+        ids_with_ann = set(_['image_id'] for _ in self.coco.anns.values())
+        for i, img_info in enumerate(self.%s_infos):
+            if %sself.img_ids[i] not in ids_with_ann:
+                continue
+            if min(img_info['width'], img_info['height']) >= min_size:
+                valid_inds.append(i)
+        return valid_inds
+"""
+FIRST, SECOND = FILTER % ("img", ""), FILTER % ("data", "self.filter_empty_gt and ")
+
+
+@pytest.mark.parametrize(
+    ("code", "section", "samples", "changed"),
+    [
+        (SECOND, {}, 3, ""),
+        (SECOND, {"classes": ["drone"]}, 2, ""),
+        (SECOND, {"filter_empty_gt": False}, 4, ""),
+        (FIRST, {"filter_empty_gt": False}, 3, ""),
+        (SECOND.replace("valid_inds = []", "valid_inds = []; print('filtering')"), {}, 3, ""),
+        (SECOND.replace("return valid_inds", "return valid_inds[::2]"), {}, 3, "_filter_imgs"),
+        (f"{SECOND}    def __init__(self): self.data_infos += more", {}, 3, "__init__"),
+        (SECOND.replace(">=", "<"), {"ann_file": "elsewhere"}, None, "_filter_imgs"),
+    ],
+)
+def test_a_stock_class_in_the_checkout(code, section, samples, changed):
+    write("import mmdet", "tools/train.py")
+    write(code, "mmdet/datasets/coco.py")
+    counted, exit_code, said = check(MMCV, COCO | section)
+    assert (counted, exit_code) == (samples, 0 if samples else 2)
+    assert (f"has changed CocoDataset.{changed}" in said) == bool(changed)

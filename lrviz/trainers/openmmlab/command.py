@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.starter import process_count
 from lrviz.words import quoted, short, shortened
-from lrviz.workspace.command import Command, flag_values, with_flag
+from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
 OPTIONS = "--cfg-options"
@@ -157,3 +158,9 @@ def with_options(tail: Sequence[str], plan: Plan[Any], proposal: Proposal) -> li
 def unused_folder(taken: str) -> str:
     names = (f"{taken or 'work_dirs/run'}_{number}" for number in count(2))
     return next(name for name in names if not os.path.lexists(name))
+
+
+def in_new_folder(tail: Sequence[str], checkpoint: str, *resume_flags: str) -> list[str]:
+    """In the checkpoint's folder, a fresh run would overwrite the file that it starts from."""
+    folder = unused_folder(os.path.dirname(checkpoint))
+    return with_flag(reduce(without_flag, resume_flags, tail), "--work-dir", folder)

@@ -31,7 +31,6 @@ FORMATS: dict[str, Callable[[Selection], Found]] = {
     **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
     **{f"{name}Dataset": labels.frames for name in _3D.split()},
 }
-_NEWEST_RULE = "filter_empty_gt, cat_ids"  # what CocoDataset._filter_imgs looks at
 _SMALLEST = 32  # pixels; before MMEngine, a smaller image is always dropped
 
 
@@ -139,18 +138,12 @@ class _Disk(NamedTuple):
         if not os.path.exists(path):
             remedy = "a relative path counts from the folder that the command is run in"
             raise MalformedError(f"{shortened(str(path), 200)} does not exist", remedy, span)
-        own = self.code.defines(stock) if self.code and load is labels.coco else None
-        # Before MMDetection 2.5, any annotation keeps an image unless the section names classes.
-        rule = own.methods.get("_filter_imgs", _NEWEST_RULE) if own else _NEWEST_RULE
-        takes_any = self.generation is Generation.MMDET_1 or not (
-            "cat_ids" in rule or node.get("classes")
-        )
-        by_class = resamples or (load is labels.coco and not takes_any)
+        by_class = resamples or (load is labels.coco and self._filters_by_class(node, stock))
         named = self._classes(node) if by_class else ()
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
         filters = "filter_cfg." if is_mmengine else ""
         drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
-        drops_empty = drops_empty or "filter_empty_gt" not in rule
+        drops_empty = drops_empty or self._filter_ignores(stock, "filter_empty_gt")
         min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
         found = load(
@@ -166,6 +159,17 @@ class _Disk(NamedTuple):
             source += f", {found.samples:,} of {found.listed:,}"
         problems = [skipped_data(span, f"in {path.name}, {mismatch}", remedy)] if mismatch else []
         return _Part(samples, found.wide, f"{source}, resampled" if resamples else source, problems)
+
+    def _filters_by_class(self, node: Node, stock: str) -> bool:
+        """Before MMDetection 2.5, any annotation keeps an image unless the section has classes."""
+        if self.generation is Generation.MMDET_1:
+            return False
+        return bool(node.get("classes")) or not self._filter_ignores(stock, "cat_ids")
+
+    def _filter_ignores(self, stock: str, name: str) -> bool:
+        """Whether the checkout's class is of a release whose filter does not look at this."""
+        own = self.code.defines(stock) if self.code else None
+        return bool(own and name not in own.methods.get("_filter_imgs", name))
 
     def _stock_class(self, name: str) -> str:
         """The class whose way of loading this one keeps."""

@@ -25,8 +25,8 @@ efdb290d f12f48b9 f4b8c36c f996c529
 
 
 def changed_methods(code: Code, name: str) -> list[str]:
-    found = loading_checksums(code, name)
-    return list(dict.fromkeys(method for method, checksum in found if checksum not in _STOCK))
+    found, stock = loading_checksums(code, name), _STOCK.split()
+    return list(dict.fromkeys(method for method, checksum in found if checksum not in stock))
 
 
 def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:

@@ -19,6 +19,13 @@ NO_CONFIG = "the config that it ran with is not in it; keep the whole .log, or t
 _LOGGED_GROUP = "logged"
 
 
+def with_length(record: Record, epochs: object) -> Record:
+    """Where the lines count the run's iterations, the config's epochs give the length of one."""
+    if record.total and not record.length and isinstance(epochs, int) and epochs > 0:
+        return replace(record, length=record.total // epochs)
+    return record
+
+
 def launch_of(record: Record, options: Options) -> Launch:
     """The user's options give only what a log may lack."""
     logged = Launch(

@@ -20,7 +20,7 @@ def with_named_checkpoint(tree: Tree) -> Tree:
     return tree._replace(checkpoint=Checkpoint(int(named[1]), Origin.KEY, path=path))
 
 
-def doubt_unnamed_epoch(keys: Reader, launch: Launch) -> None:
-    if keys.root.get(RESUME) and not launch.checkpoint:
+def doubt_unnamed_epoch(keys: Reader, launch: Launch, key: str = RESUME) -> None:
+    if keys.root.get(key) and not launch.checkpoint:
         message = "the run goes on from a checkpoint, and this is its curve from the start"
-        keys.doubt(RESUME, message, "put `lrviz check` before the command, and it reads the file")
+        keys.doubt(key, message, "put `lrviz check` before the command, and it reads the file")

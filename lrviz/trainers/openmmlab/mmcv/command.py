@@ -21,8 +21,8 @@ from lrviz.trainers.common.launch_kinds import (
 from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.openmmlab import checkpoints
 from lrviz.trainers.openmmlab.checkout import find_code
-from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, read_start, unused_folder, with_options
-from lrviz.trainers.openmmlab.mmcv.scripts import script_of
+from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
+from lrviz.trainers.openmmlab.mmcv.scripts import GPUS_OF_PROCESS, Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     EPOCHS,
@@ -35,7 +35,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
 )
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
 from lrviz.words import count as counted
-from lrviz.workspace.command import Command, with_flag, without_flag
+from lrviz.workspace.command import Command, with_flag
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
 
@@ -57,14 +57,9 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
     values, script = flags.values, _script(command)
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
-    code = find_code(document.source.path, given.checkouts)
-    # Only MMDetection 1.x spreads one process over several GPUs.
-    if script_of(root, given, code).is_early and values["launcher"] == "none" and named > 1:
-        found = replace(found, gpus=Given(named, Origin.COMMAND, "--gpus"))
-    elif named > 1 and values["launcher"] == "none":
-        message = f"one process trains on one GPU, though the command names {named}"
-        alone = misleading_command(command.span("--gpu"), message, "use tools/dist_train.sh")
-        found = found.over(Launch(problems=[alone]))
+    if named > 1 and values["launcher"] == "none":
+        code = find_code(document.source.path, given.checkouts)
+        found = _one_process(command, script_of(root, given, code), named).over(found)
     if values["auto_scale_lr"]:
         found = found.over(_auto_scaled(command, root))
     if values["autoscale_lr"]:
@@ -97,6 +92,18 @@ def _spelled(command: Command, name: str) -> str:
     """MMDetection 1.x joins a flag's words with an underscore."""
     early = f"--{name[2:].replace('-', '_')}"
     return early if early in _script(command) else name
+
+
+def _one_process(command: Command, script: Script, gpus: int) -> Launch:
+    """Several GPUs and no launcher. Later scripts drop all but the first."""
+    if script.shares_process:
+        return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), flags={GPUS_OF_PROCESS: gpus})
+    span, remedy, text = command.span("--gpu"), "use tools/dist_train.sh", _script(command)
+    if "range(args.gpus)" in text and "gpu_ids[0:1]" not in text:
+        message = f"MMDataParallel takes one GPU, and the command names {gpus}"
+        return Launch(problems=[refused_command(span, message, remedy)])
+    message = f"one process trains on one GPU, though the command names {gpus}"
+    return Launch(problems=[misleading_command(span, message, remedy)])
 
 
 def _auto_scaled(command: Command, root: Node) -> Launch:
@@ -157,9 +164,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         keys["load_from"] = checkpoint.path
         if plan.root.get(RESUME):
             keys[RESUME] = None
-        tail = without_flag(without_flag(tail, "--resume-from"), "--auto-resume")
-        # In the same folder, the new run would overwrite the checkpoints that it starts from.
-        tail = with_flag(tail, "--work-dir", unused_folder(os.path.dirname(checkpoint.path)))
+        tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--auto-resume")
     if (script := _script(command)) and OPTIONS not in script:
         return None
     return with_options(tail, plan, Proposal(keys, options))

@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from lrviz.trainers.common import (
-    DecayFactor,
-    Length,
-    Milestones,
-    Reader,
-    value_of,
-)
+from lrviz.trainers.common import DecayFactor, Length, Milestones, Reader, value_of
 from lrviz.trainers.openmmlab.mmcv import problems
 from lrviz.trainers.openmmlab.mmcv.arguments import steps_in
-from lrviz.trainers.openmmlab.mmcv.length import (
-    Runner,
-)
+from lrviz.trainers.openmmlab.mmcv.length import Runner
 from lrviz.trainers.openmmlab.mmcv.policies import Hook, policy_of
 from lrviz.words import count, number
 
@@ -43,11 +35,8 @@ def check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -
 
 
 def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:
-    key, steps, is_list = (
-        hook.key_of("step"),
-        steps_in(hook["step"]),
-        isinstance(hook["step"], list),
-    )
+    key, steps = hook.key_of("step"), steps_in(hook["step"])
+    is_list = isinstance(hook["step"], list)
     missed = [step for step in steps if planned and step >= planned]
     if planned:
         written = "[{}]" if is_list else "{}"
@@ -59,10 +48,6 @@ def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) 
     floor = hook.key_of("min_lr") if hook.arguments.get("min_{}") else ""
     keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"], floor))
     early = (value_of(runner.extent) or 0) * (1 if runner.by_epoch else _EARLY)
-    if (
-        is_list
-        and not hook.by_epoch
-        and hook["gamma"] < 1
-        and max(steps) < min(_MOST_EPOCHS, early)
-    ):
+    look_like_epochs = is_list and max(steps) < min(_MOST_EPOCHS, early)
+    if look_like_epochs and not hook.by_epoch and hook["gamma"] < 1:
         keys.report(problems.steps_count_iterations(hook, keys.tree, has_epochs=runner.by_epoch))

@@ -100,7 +100,7 @@ def _read_policy(keys: Reader, quantity: str, script: Script, code: Code | None)
     bare = written.lower().removesuffix("lr")
     meant = _ALIASES.get(bare) or nearest(bare, known)
     if meant in known and (code or not keys.root.find("custom_imports")):
-        renamed = "" if keys.root.find("runner") else _RENAMED.get(name, "")
+        renamed = "" if script.reads_runner and keys.root.find("runner") else _RENAMED.get(name, "")
         mend(keys, key, f"there is no policy {quoted(written)}", meant, renamed)
         return meant
     message = f"the policy {quoted(written)} is not one of mmcv's own, so its curve is not known"

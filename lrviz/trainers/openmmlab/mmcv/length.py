@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
-from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, Term, value_of
 from lrviz.trainers.common.kinds import changed_code, trains_nothing
@@ -12,9 +12,10 @@ from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.datasets import WIDE, has_one_group, innermost, read_dataset
+from lrviz.trainers.openmmlab.length import iteration_run, refuse_epochs
 from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.mmcv.arguments import read_count
-from lrviz.trainers.openmmlab.mmcv.scripts import Script
+from lrviz.trainers.openmmlab.mmcv.scripts import GPUS_OF_PROCESS, Script
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     BATCHES,
@@ -51,9 +52,8 @@ def read_runner(keys: Reader, launch: Launch, script: Script, code: Code | None)
     if by_epoch is None:
         return Runner()
     key, other = (EPOCHS, ITERS) if by_epoch else (ITERS, EPOCHS)
-    if launch.epochs and not by_epoch:
-        remedy = f"pass --set {ITERS}=N"
-        raise LrvizError("--epochs does not apply: this run counts iterations", remedy)
+    if not by_epoch:
+        refuse_epochs(launch, ITERS)
     extent = launch.epochs or _read_extent(keys, key)
     if is_set(keys, key) and is_set(keys, other):
         message = "the runner has both max_epochs and max_iters"
@@ -130,26 +130,14 @@ def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
 def read_length(
     keys: Reader, launch: Launch, runner: Runner, epoch: Length | None
 ) -> Length | None:
-    extent, checkpoint = runner.extent, launch.checkpoint
-    if runner.by_epoch:
-        key = RESUME if checkpoint and keys.root.get(RESUME) else runner.key
-        advice = f"raise {short(runner.key)} or, to start afresh from its weights, use load_from"
-        is_left = extent and has_epochs_left(keys, launch, key, extent, advice)
-        return epoch.times(extent) if epoch and extent and is_left else None
-    if checkpoint and checkpoint.epochs and checkpoint.iteration is None:
-        raise LrvizError(
-            "--resume-epoch does not apply: this run counts iterations",
-            "a resumed run goes on along this config's curve, at the checkpoint's lr",
-        )
-    if extent is None:
+    if runner.extent is None:
         return None
-    done = (checkpoint and checkpoint.iteration) or 0
-    if extent.value <= done:
-        cause = f"max_iters is {extent.value}, and {count(done, 'iteration')} are done"
-        keys.report(trains_nothing(ITERS, cause, "raise it"))
-        return None
-    terms = [Term("", extent.value, "iterations", extent.source)]
-    return Length(extent.value, terms=terms, by_epoch=False)
+    if not runner.by_epoch:
+        return iteration_run(keys, launch, ITERS, runner.extent.value)
+    key = RESUME if launch.checkpoint and keys.root.get(RESUME) else runner.key
+    advice = f"raise {short(runner.key)} or, to start afresh from its weights, use load_from"
+    is_left = has_epochs_left(keys, launch, key, runner.extent, advice)
+    return epoch.times(runner.extent) if epoch and is_left else None
 
 
 def read_epoch(
@@ -177,7 +165,10 @@ def read_epoch(
         return epoch
     if is_counted:
         wide = launch.flags[WIDE] * dataset.repeats
-        iterations = -(-wide // size) - (wide - samples) // size
+        # One process on several GPUs pads only to the batch of one of them.
+        shares = launch.flags.get(GPUS_OF_PROCESS, 1)
+        padded = sum(math.ceil(group * shares / size) for group in (wide, samples - wide))
+        iterations = math.ceil(padded / shares)
         return _resized(epoch, iterations, "wide images and others are rounded up separately")
     # Two groups, each padded to whole batches, take at most one batch more than one group does.
     if size > 1 and samples % size != 1:

@@ -80,11 +80,8 @@ def _completed(record: Record, document: Document) -> Record:
     for hook in hooks.entries.values() if hooks else ():
         if type_of(hook) == "TextLoggerHook" and not hook.get("by_epoch", True):
             series = [replace(each, epochs=array("q", [0]) * len(each.epochs)) for each in series]
-    epochs, length = document.root.get(EPOCHS) or document.root.get(TOTAL), record.length
-    if record.total and isinstance(epochs, int) and epochs > 0:
-        length = record.total // epochs
-    gpus = len(devices.entries) if devices else None
-    return replace(record, gpus=gpus, series=series, length=length)
+    record = replace(record, gpus=len(devices.entries) if devices else None, series=series)
+    return logs.with_length(record, document.root.get(EPOCHS) or document.root.get(TOTAL))
 
 
 def _candidates(plan: Plan[Settings], series: Series) -> Iterator[Plan[Settings]]:

@@ -55,7 +55,6 @@ from lrviz.trainers.openmmlab.resuming import (
 from lrviz.trainers.openmmlab.sections import is_set, read_section
 
 _SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, TOTAL, *BATCHES)
-_GROUPS, _EARLY_GROUPS, _CONSTRUCTOR = "paramwise_cfg", "paramwise_options", "constructor"
 
 
 def load(document: Document, launch: Launch) -> Tree:
@@ -80,7 +79,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     elif not keys.root.find(LR_CONFIG):
         keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
     hook, momentum_hook = read_hook(keys, "lr", script, code, has_epochs=runner.by_epoch), None
-    if not script.is_early:
+    if script.reads_momentum:
         momentum_hook = read_hook(keys, "momentum", script, code, has_epochs=runner.by_epoch)
     for each in filter(None, (hook, momentum_hook)):
         check_fit(keys, each, runner, length)
@@ -130,12 +129,15 @@ def _read_optimizer(keys: Reader, script: Script) -> Optimizer | None:
     if section and section.entries and all(node.find("type") for node in section.entries.values()):
         keys.decline(OPTIMIZER, "there are several optimizers, and lrviz follows only one")
     elif (keys.tree.partial and not section) or read_section(keys, OPTIMIZER):
-        optimizer = read_optimizer(
-            keys, OPTIMIZER, also=(_EARLY_GROUPS,) if script.is_early else (_GROUPS, _CONSTRUCTOR)
-        )
+        optimizer = read_optimizer(keys, OPTIMIZER, also=(script.groups_key, "constructor"))
     if not keys.tree.partial and not keys.root.find("optimizer_config"):
         keys.read("optimizer_config", "dict(grad_clip=None)", as_is, needed=False)
-    if optimizer and optimizer.lacks_momentum and is_set(keys, MOMENTUM_CONFIG):
+    if (
+        optimizer
+        and optimizer.lacks_momentum
+        and script.reads_momentum
+        and is_set(keys, MOMENTUM_CONFIG)
+    ):
         message = f"{optimizer.name} has no momentum for momentum_config to set"
         keys.reject(MOMENTUM_CONFIG, message, "set it to None", blocks=False)
     return optimizer
@@ -146,8 +148,8 @@ def _starting_rates(
 ) -> tuple[float, Groups]:
     if hook is None or hook.policy != "OneCycle":
         keys.note(Rate(LR, optimizer.rate))
-        groups = _EARLY_GROUPS if script.is_early else _GROUPS
-        return lr, read_groups(keys, f"{OPTIMIZER}.{groups}", f"{OPTIMIZER}.{_CONSTRUCTOR}", lr)
+        groups, constructor = f"{OPTIMIZER}.{script.groups_key}", f"{OPTIMIZER}.constructor"
+        return lr, read_groups(keys, groups, constructor, lr)
     keys.note(Rate(hook.key_of("max_lr"), hook["max_lr"]))
     if optimizer.rate != hook["max_lr"]:
         reason, instead = "under the OneCycle policy", "max_lr sets the rate"

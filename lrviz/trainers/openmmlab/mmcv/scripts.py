@@ -10,17 +10,22 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.datasets import innermost
-from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, RUNNER, TRAIN
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, MOMENTUM_CONFIG, RUNNER, TRAIN
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import listed, quoted
 
-SCALES = "scales_lr"  # a key of Launch.flags: what a log shows of auto_scale_lr
+# Keys of Launch.flags.
+SCALES = "scales_lr"  # what a log shows of auto_scale_lr
+GPUS_OF_PROCESS = "gpus_of_process"  # where one process takes several
 
 
 class Script(NamedTuple):
     title: str
     scales: bool | None = False  # whether it applies auto_scale_lr; None if that is not known
     reads_runner: bool = True  # before MMDetection 2.8, total_epochs alone gives the length
+    reads_momentum: bool = True
+    groups_key: str = "paramwise_cfg"
+    shares_process: bool = False  # one process can take several GPUs
     is_early: bool = False  # it runs on mmcv 0.x, whose hooks differ
     groups_images: bool = True  # its sampler keeps the wide ones apart
     drops_last: bool = False
@@ -33,12 +38,20 @@ class Script(NamedTuple):
 
 SCRIPTS = {
     "mmdet": Script("MMDetection 2.x", scales=True),
-    "mmdet1": Script("MMDetection 1.x", reads_runner=False, is_early=True),
+    "mmdet1": Script(
+        "MMDetection 1.x",
+        reads_runner=False,
+        reads_momentum=False,
+        groups_key="paramwise_options",
+        shares_process=True,
+        is_early=True,
+    ),
     "mmrotate": Script("MMRotate 0.x"),
     "mmdet3d": Script("MMDetection3D", scales=None),
     "mmseg": Script("MMSegmentation 0.x", groups_images=False, drops_last=True),
 }
 _UNKNOWN = Script("", scales=None)
+_BUILDER = re.compile(r"from mmcv\.runner import (\([^)]*|.*)\bbuild_optimizer")
 _ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
 _MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
 
@@ -61,11 +74,15 @@ def _in_checkout(root: Node, code: Code) -> Script:
     if "register_training_hooks" not in setup:  # the installed library sets the runner up
         return SCRIPTS["mmdet1"] if _is_early(root) else script
     if "imgs_per_gpu" in setup and "samples_per_gpu" not in setup:
-        return SCRIPTS["mmdet1"]._replace(title="this checkout of MMDetection 1.x")
+        early = SCRIPTS["mmdet1"]._replace(title="this checkout of MMDetection 1.x")
+        # Some have moved on to the optimizer's builder of mmcv 0.6.
+        return early._replace(groups_key=script.groups_key) if _BUILDER.search(setup) else early
     return script._replace(
         title=f"this checkout of {script.title}" if script.title else "this checkout",
         scales="auto_scale_lr" in setup,
         reads_runner=any(key in setup for key in ("cfg.runner", "'runner'", '"runner"')),
+        reads_momentum=MOMENTUM_CONFIG in setup,
+        shares_process="def batch_processor" in setup,
     )
 
 

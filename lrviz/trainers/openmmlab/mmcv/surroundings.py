@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKey, value_of
-from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import may_be_inherited, unread_names
 from lrviz.trainers.openmmlab.mmcv.scripts import Script
@@ -22,6 +21,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TOTAL,
 )
 from lrviz.trainers.openmmlab.optimizers import read_scale
+from lrviz.trainers.openmmlab.other_code import doubt_edits, doubt_hook
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, read_section, read_switch, type_of
 from lrviz.words import shortened
 
@@ -61,10 +61,8 @@ def find_other_hooks(keys: Reader, code: Code | None) -> None:
         own = code.defines(name) if code else None
         if re.search(r"(Lr|Momentum)UpdaterHook\b", " ".join(own.lineage) if own else name):
             keys.decline(key, f"{name} sets the schedule from custom_hooks")
-        elif own and own.sets_rate:
-            keys.doubt(key, f"{name} changes the rate or the momentum, in {own.file}")
-        elif not own and re.search("Lr|LR|LearningRate|Scheduler", name):
-            keys.doubt(key, f"{name} may change the rate")
+        else:
+            doubt_hook(keys, key, name, own)
 
 
 def find_other_code(keys: Reader, code: Code) -> None:
@@ -73,10 +71,7 @@ def find_other_code(keys: Reader, code: Code) -> None:
         taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
         if any(map(keys.root.find, taken)):
             keys.note(OtherCode(f"this checkout takes {name} out", taken))
-    schedule = (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH)
-    if edits := code.edits_of(schedule):
-        keys.note(OtherCode("this checkout's script sets it", [key for key, _ in edits]))
-        keys.report(changed_code("{1} sets {0}".format(*edits[0])))
+    doubt_edits(keys, code, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
 
 
 def find_dead_keys(keys: Reader, script: Script) -> None:
@@ -86,7 +81,7 @@ def find_dead_keys(keys: Reader, script: Script) -> None:
             keys.note(UnusedKey(key, "in mmcv 1.x", instead=instead, prunable=False))
     if not script.reads_runner and keys.root.get(EPOCHS) != keys.root.get(TOTAL):
         keys.note(UnusedKey(RUNNER, f"in {script.title}", "", f"set {TOTAL}", prunable=False))
-    if script.is_early and is_set(keys, MOMENTUM_CONFIG):
+    if not script.reads_momentum and is_set(keys, MOMENTUM_CONFIG):
         keys.note(UnusedKey(MOMENTUM_CONFIG, f"in {script.title}"))
     length = EPOCHS if script.reads_runner and keys.root.find(RUNNER) else TOTAL
     for name, node in unread_names(keys):

@@ -1,0 +1,32 @@
+"""The length of a run that counts iterations and has no epochs."""
+
+from __future__ import annotations
+
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Launch, Length, Reader, Term
+from lrviz.trainers.common.kinds import trains_nothing
+
+
+def refuse_epochs(launch: Launch, key: str) -> None:
+    """`key` holds max_iters."""
+    if launch.epochs:
+        raise LrvizError(
+            "--epochs does not apply: this run counts iterations", f"pass --set {key}=N"
+        )
+    if launch.checkpoint and launch.checkpoint.epochs and launch.checkpoint.iteration is None:
+        raise LrvizError(
+            "--resume-epoch does not apply: this run counts iterations",
+            "put `lrviz check` before the command, and it reads the checkpoint",
+        )
+
+
+def iteration_run(keys: Reader, launch: Launch, key: str, max_iters: int) -> Length | None:
+    """None if nothing is left to train, which it reports."""
+    done = (launch.checkpoint and launch.checkpoint.iteration) or 0
+    if max_iters > done:
+        terms = [Term("", max_iters, "iterations", "max_iters")]
+        return Length(max_iters, terms=terms, by_epoch=False)
+    cause = f"the checkpoint has finished {done:,} iterations of {max_iters:,}"
+    cause = cause if done else f"max_iters is {max_iters}"
+    keys.report(trains_nothing(key, cause, "raise max_iters"))
+    return None

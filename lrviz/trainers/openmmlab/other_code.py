@@ -1,0 +1,26 @@
+"""Doubts that a config's hooks, or its checkout's script, cast on the schedule."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from lrviz.trainers.common import OtherCode, Reader
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.openmmlab.checkout import Class, Code
+from lrviz.words import shortened
+
+
+def doubt_hook(keys: Reader, key: str, name: str, own: Class | None) -> None:
+    """A hook is judged by its code where the checkout has that, and else by its name."""
+    if own and own.sets_rate:
+        keys.doubt(key, f"{shortened(name)} changes the rate or the momentum, in {own.file}")
+    elif not own and re.search("Lr|LR|LearningRate|Scheduler", name):
+        keys.doubt(key, f"{shortened(name)} may change the rate")
+
+
+def doubt_edits(keys: Reader, code: Code, schedule_keys: Collection[str]) -> None:
+    if edits := code.edits_of(schedule_keys):
+        key, file = edits[0]
+        keys.note(OtherCode("this checkout's script sets it", [each for each, _ in edits]))
+        keys.report(changed_code(f"{file} sets {key}"))
