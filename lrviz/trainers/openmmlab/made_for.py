@@ -5,18 +5,25 @@ from __future__ import annotations
 import os
 import re
 
-from lrviz.trainers.common import Given, MadeFor, Origin, Reader, Tree
+from lrviz.trainers.common import Given, Launch, MadeFor, Origin, Reader, Tree, value_of
 from lrviz.trainers.common.reader import as_number
 
 BASE_BATCH = "auto_scale_lr.base_batch_size"
 
 
 def note_made_for(
-    keys: Reader, batch_key: str, optimizer: str, batch: int, accumulated: object, length_key: str
+    keys: Reader,
+    launch: Launch,
+    batch_key: str,
+    optimizer: str,
+    accumulated: object,
+    length_key: str,
 ) -> None:
-    """For a run whose total batch is known. A recipe's batch may count its accumulation or not."""
+    """Only where the run's batch is known. A recipe's batch may count its accumulation or not."""
+    each, gpus = keys.root.get(batch_key), value_of(launch.gpus) or 0
+    batch = value_of(launch.batch_size) or (each * gpus if type(each) is int else 0)
     recipe = made_for(keys.tree, batch_key, f"{optimizer}.lr")
-    if recipe is None or _runs_as_named(keys.tree, batch_key, batch):
+    if batch <= 0 or recipe is None or _runs_as_named(keys.tree, batch_key, batch):
         return
     steps = int(as_number(accumulated) or 1)
     actual = min(batch, batch * max(steps, 1), key=lambda each: abs(each - recipe.value))

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
+from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, Term, value_of
 from lrviz.trainers.common.kinds import changed_code, trains_nothing
@@ -104,10 +106,12 @@ def _counts_epochs(keys: Reader, launch: Launch, code: Code | None) -> bool | No
     return _COUNTS_EPOCHS[meant]
 
 
-def gpus_of(keys: Reader, launch: Launch) -> int:
+def with_saved_gpus(root: Node, launch: Launch) -> Launch:
     """The config that the trainer saves lists the devices that it ran on."""
-    listed = keys.root.find("gpu_ids")
-    return value_of(launch.gpus) or (listed and len(listed.entries)) or 1
+    listed = root.find("gpu_ids")
+    if launch.gpus or not (listed and listed.entries):
+        return launch
+    return replace(launch, gpus=Given(len(listed.entries), Origin.KEY, "gpu_ids"))
 
 
 def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
@@ -122,9 +126,8 @@ def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
         keys.decline(other, f"{other} is for a loader that is not mmcv's", "pass --batch-size N")
         return None
     is_whole = keys.root.find(TRAIN) and not may_be_inherited(keys, key)
-    return read_batch(
-        keys, launch, key, gpus_of(keys, launch), _DEFAULT_BATCH if is_whole else None
-    )
+    default = _DEFAULT_BATCH if is_whole else None
+    return read_batch(keys, launch, key, value_of(launch.gpus) or 1, default)
 
 
 def read_length(
@@ -153,7 +156,7 @@ def read_epoch(
         if is_set(keys, key) and type_of(keys.root.find(key)) != "DistributedGroupSampler":
             keys.doubt(key, f"{short(key)} may give an epoch another length")
     if script.drops_last:
-        gpus = gpus_of(keys, launch)
+        gpus = value_of(launch.gpus) or 1
         iterations = -(-samples // gpus) * gpus // size
         if not iterations:
             message = f"{count(samples, 'sample')} do not fill one batch, and the rest is dropped"

@@ -25,12 +25,11 @@ from lrviz.trainers.openmmlab.mmcv.building import Settings
 from lrviz.trainers.openmmlab.mmcv.fit import check_fit
 from lrviz.trainers.openmmlab.mmcv.hooks import read_hook
 from lrviz.trainers.openmmlab.mmcv.length import (
-    Runner,
-    gpus_of,
     read_epoch,
     read_length,
     read_runner,
     read_total_batch,
+    with_saved_gpus,
 )
 from lrviz.trainers.openmmlab.mmcv.policies import Hook
 from lrviz.trainers.openmmlab.mmcv.scripts import Script, script_of
@@ -66,6 +65,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         message = "this is mmcv's runner in YAML, which BEVFusion's torchpack merges and fills in"
         keys.decline("", message, "copy its schedule's sections into a Python config")
         return Reading("1.x")
+    launch = with_saved_gpus(keys.root, launch)
     code = find_code(keys.tree.document.source.path, launch.checkouts)
     script = script_of(keys.root, launch, code)
     runner, optimizer = read_runner(keys, launch, script, code), _read_optimizer(keys, script)
@@ -95,28 +95,20 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         if scales:
             lr *= surroundings.read_scaling(keys, script, lr, batch)
         lr, groups = _starting_rates(keys, script, hook, optimizer, lr)
-        hooks, gpus = (hook, momentum_hook), None if script.is_early else gpus_of(keys, launch)
-        settings = Settings(lr, optimizer.momentum, groups, *hooks, optimizer, gpus)
+        gpus = None if script.is_early else value_of(launch.gpus) or 1
+        settings = Settings(lr, optimizer.momentum, groups, hook, momentum_hook, optimizer, gpus)
         if resume and not keys.is_blocked:
             settings = _restored(keys, settings, resume)
-    _note_recipe(keys, launch, runner)
+    if AUTOSCALE not in launch.flags:
+        steps = keys.root.get("optimizer_config.cumulative_iters")
+        length_key = "" if runner.by_epoch else runner.key
+        note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)
     if code:
         surroundings.find_other_code(keys, code)
     surroundings.find_other_hooks(keys, code)
     surroundings.find_dead_keys(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
     return Reading(script.version, _mode(hook), settings, length)
-
-
-def _note_recipe(keys: Reader, launch: Launch, runner: Runner) -> None:
-    """Only where the run's own batch is known."""
-    key = batch_key(keys.root)
-    each, batch = keys.root.get(key), value_of(launch.batch_size)
-    if not batch and type(each) is int and (launch.gpus or keys.root.find("gpu_ids")):
-        batch = each * gpus_of(keys, launch)
-    if batch and batch > 0 and AUTOSCALE not in launch.flags:
-        steps = keys.root.get("optimizer_config.cumulative_iters")
-        note_made_for(keys, key, OPTIMIZER, batch, steps, "" if runner.by_epoch else runner.key)
 
 
 def _mode(hook: Hook | None) -> str:

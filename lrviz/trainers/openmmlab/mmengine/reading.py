@@ -45,7 +45,6 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     WEIGHT_DECAY,
     WRAPPER,
     Entry,
-    Loop,
     Settings,
 )
 from lrviz.trainers.openmmlab.optimizers import (
@@ -116,7 +115,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if keys.root.get("resume") and is_set(keys, "load_from") and not launch.checkpoint:
         message = "the run goes on from a checkpoint, and this is its curve from the start"
         keys.doubt("resume", message, "put `lrviz check` before the command, and it reads the file")
-    _note_batch(keys, launch, loop)
+    counts = keys.root.get(_ACCUMULATION)
+    note_made_for(keys, launch, BATCH, OPTIMIZER, counts, "" if loop.by_epoch else loop.key)
     whole = length.whole_run(keys, launch, loop, epoch)
     if resume and whole and not keys.is_blocked:
         settings = resumed(keys, settings, whole, resume)
@@ -184,14 +184,6 @@ def _read_weight_decay(keys: Reader, settings: Settings) -> float | None:
     default = 0.01 if optimizer.name == "AdamW" else 0
     decay = keys.number(f"{OPTIMIZER}.weight_decay", default, needed=False)
     return decay if decay or any(each.title != WEIGHT_DECAY_COSINE for each in movers) else None
-
-
-def _note_batch(keys: Reader, launch: Launch, loop: Loop) -> None:
-    each, gpus = keys.root.get(BATCH), value_of(launch.gpus)
-    batch = value_of(launch.batch_size) or (each * gpus if type(each) is int and gpus else 0)
-    if batch > 0:
-        counts = keys.root.get(_ACCUMULATION)
-        note_made_for(keys, BATCH, OPTIMIZER, batch, counts, "" if loop.by_epoch else loop.key)
 
 
 def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entry]) -> None:
