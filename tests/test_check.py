@@ -372,6 +372,7 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     command = "python train_rcnn.py --train_mode rpn --batch_size 2 --epochs 10"
     assert (check(command).samples, check(command).simulation.iterations) == (5, 20)
     assert check(f"{command} --ckpt {checkpoint(3, it=6)}").simulation.iteration[0] == 6
+    assert found(check(command.replace("rpn", "rnp")), "refused-command").crash
     finished = found(check(f"{command} --ckpt {checkpoint(10)}"), "trains-nothing")
     assert finished.proposal.command == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth"
 
@@ -443,6 +444,26 @@ def test_another_spelling_of_the_configs_path_leaves_the_checkpoints_behind():
 def test_pretrained_weights_must_be_laid_out_as_a_checkpoint():
     write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
     assert found(check(f"{TRAIN} --pretrained_model bare.pth"), "unusable-checkpoint").crash
+
+
+@pytest.mark.parametrize(("dataset", "iterations"), [("Kitti", 200), ("Pandaset", 20)])
+def test_pandaset_alone_does_not_hold_all_epochs_at_once(dataset, iterations):
+    config(f"DATASET: {dataset}Dataset")
+    assert check(f"{TRAIN} --merge").simulation.iterations == iterations
+    assert "trains nothing" in check(f"{TRAIN} --merge --batch_size 2000").verdict()
+
+
+def test_a_checkpoint_of_other_classes_will_hardly_load():
+    checkpoint(2)
+    lines = ["*Start logging*", "batch_size 5", "epochs 10", "cfg.CLASS_NAMES: ['Car', 'Van']"]
+    section = lrviz.simulate("cfgs/kitti/pp.yaml").plan.root.get("OPTIMIZATION")
+    lines += [f"cfg.OPTIMIZATION.{name}: {value}" for name, value in section.items()]
+    lines += ["Total samples for KITTI dataset: 100", "*Start training kitti/pp(default)*"]
+    lines.append("Train:    3/10 ( 30%) [   0/20 (  0%)]  LR: 1.000e-03  Acc_iter 41")
+    log = "".join(f"2020-01-01 00:00:00,000   INFO  {line}\n" for line in lines)
+    write(log, f"{CKPT}/../train_20200101-000000.log")
+    assert "with 2 CLASS_NAMES" in found(check(), "unexpected-start").message
+    assert check(found(check(), "unexpected-start").proposal.command).resumes_from is None
 
 
 def test_resampling_without_labels_or_classes_is_no_go():

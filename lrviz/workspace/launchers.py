@@ -23,7 +23,7 @@ _PYTHON_SWITCHES = r"-[bBdiOPqRsSuvx]+"
 _TORCHRUN_SWITCHES = r"-m|--(module|standalone|no-python|run-path|use-env|virtual-local-rank)"
 _TORCHRUN_OPTIONS = """nnodes nproc-per-node node-rank master-addr master-port local-addr role tee
 rdzv-backend rdzv-endpoint rdzv-id rdzv-conf max-restarts monitor-interval start-method redirects
-log-dir logs-specs local-ranks-filter event-log-handler numa-binding signals-to-handle
+log-dir logdir logs-specs local-ranks-filter event-log-handler numa-binding signals-to-handle
 shutdown-timeout duplicate-stdout-filters duplicate-stderr-filters"""
 _SRUN_SWITCHES = (
     r"-[EHIKklOQsuvXZ]+|--(contiguous|disable-status|exact|exclusive|hold|immediate|label|nice"

@@ -175,7 +175,8 @@ def test_other_gpus_get_the_batch_that_goes_on():
 def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
     write(SCRIPT, "tools/train.py")
     write(f"{CONFIG}resume = True\nload_from = 'coco.pth'", "a.py")
-    assert check().status() == 0
+    assert check().simulation.iteration[0] == 0
+    assert found(check(), "unusable-checkpoint").crash  # as weights, it must be there too
     assert "coco.pth" in found(check("--resume"), "unusable-checkpoint").message
     assert found(check("--amp"), "refused-command").crash
     save()

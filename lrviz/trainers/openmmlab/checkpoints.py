@@ -53,6 +53,14 @@ def resumed_from(path: object, command: Command, given: Launch) -> Launch:
     return Launch(checkpoint=_with_earlier(checkpoint, document), problems=problems)
 
 
+def initial_weights(path: object, command: Command, given: Launch) -> Launch:
+    """A fresh start dies on a `load_from` that it cannot load. The curve does not depend on it."""
+    if not (path and isinstance(path, str)) or "://" in path or given.checkpoint:
+        return Launch()
+    _, problems = open_checkpoint(Path(path), command.span("load_from"), command, given)
+    return Launch(problems=[problem._replace(blocks=False) for problem in problems])
+
+
 def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoint:
     if document is None:
         return checkpoint

@@ -115,4 +115,4 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
 
 
-STARTER = Starter(read, counting.count, retype, FLAGS)
+STARTER = Starter(read, counting.count_samples, retype, FLAGS)

@@ -16,8 +16,7 @@ from lrviz.trainers.common.launch_kinds import skipped_data, stale_data, unusabl
 from lrviz.trainers.common.starter import balanced_length
 from lrviz.trainers.openpcdet.dataset_code import own_sizing
 from lrviz.trainers.openpcdet.reading import MERGED
-from lrviz.words import count as counted
-from lrviz.words import listed, quoted, shortened
+from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.checkout import Checkout, folders_above, remembered
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import Array, read_pickles
@@ -78,7 +77,7 @@ DATASETS = {
 }
 
 
-def count(plan: Plan[Any], command: Command | None) -> Launch:
+def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     if plan.launch.samples:
         return Launch()
     name = _value(plan, "DATA_CONFIG.DATASET", str)
@@ -130,12 +129,12 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
         problems.append(_unmatched(plan, unmatched, by_class, resamples))
         if resamples:
             return Launch(problems=problems)
-    source = paths[0].name if len(paths) == 1 else counted(len(paths), "infos file")
+    source = paths[0].name if len(paths) == 1 else count(len(paths), "infos file")
     if resamples:
-        source = f"{counted(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
+        source = f"{count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
         total = balanced_length([by_class[name] for name in classes])
     elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
-        source = f"{counted(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
+        source = f"{count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
         total = -(-total // step)
     return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
 
@@ -186,7 +185,7 @@ def _stale(
         return
     (file,), span = files, plan.tree.place("DATA_CONFIG.INFO_PATH.train")
     if len(lines) != file.total:
-        differs = f"lists {counted(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
+        differs = f"lists {count(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
     elif file.ids and file.ids != set(lines):
         differs = f"lists other frames than {paths[0].name} has"
     else:

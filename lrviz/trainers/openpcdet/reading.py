@@ -19,7 +19,7 @@ from lrviz.trainers.common import (
     Term,
     value_of,
 )
-from lrviz.trainers.common.kinds import cannot_simulate
+from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text
 from lrviz.trainers.openpcdet import forks, problems, unused
@@ -115,8 +115,13 @@ def _read_length(
         length = epoch.times(epochs)
         return epochs.value, length, length.total
     # The loader holds all epochs at once, and the scheduler takes that for one epoch.
-    batches = -(-launch.samples.value * epochs.value // batch.value)
-    each, total = max(1, batches // epochs.value), batches * epochs.value
+    # Pandaset's class alone ignores the flag, and the loop still divides its length.
+    copies = 1 if keys.root.get("DATA_CONFIG.DATASET") == "PandasetDataset" else epochs.value
+    batches = -(-launch.samples.value * copies // batch.value)
+    each, total = batches // epochs.value, batches * epochs.value
+    if not each:
+        keys.report(trains_nothing("", f"with --{MERGED} an epoch has no batch", "leave it out"))
+        return epochs.value, None, None
     terms = [*epoch.terms[:-1], Term("=", each, "iterations", f"--{MERGED}")]
     keys.note(
         Detail(

@@ -151,6 +151,7 @@ def _spelling(old: Any, value: Any) -> str | None:
 
 def spelled(root: Node, keys: Mapping[str, Any]) -> dict[str, str] | None:
     """The pairs for `--set`, unless it cannot make one of the changes."""
-    pairs = {name: _spelling(root.get(name), keys[name]) for name in keys if _has(root, name)}
+    settable = (name for name in keys if _has(root, name) and not name.endswith(BASE))
+    pairs = {name: _spelling(root.get(name), keys[name]) for name in settable}
     usable = {name: text for name, text in pairs.items() if text}
     return usable if len(usable) == len(keys) else None

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, read_document
+from lrviz.config import Document, read_document, read_source
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
@@ -49,11 +50,11 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         for name in ("batch_size", "epochs")
         if values[name] is not None
     }
-    if values["train_mode"] not in (*_MODES, None) and flags.is_stock:
-        message = f"there is no mode {quoted(values['train_mode'])}"
-        problems.append(
-            refused_command(command.span("--t"), message, f"use {listed(_MODES, 'or')}")
-        )
+    mode = values["train_mode"]
+    script = "" if flags.is_stock else read_source(command.program).text  # a fork may have more
+    if mode not in (*_MODES, None) and not re.search(f"['\"]{re.escape(mode)}['\"]", script):
+        message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
+        problems.append(refused_command(command.span("--train_mode"), message, remedy))
     if values["batch_size"] is not None and values["batch_size"] < 1:
         problems.append(refused_command(command.span("--b"), "the batch is empty", blocks=True))
         del sizes["batch_size"]

@@ -77,7 +77,9 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     is_automatic = root.get("auto_resume") and "\n    cfg.auto_resume = args" not in script
     if not path and (values["auto_resume"] or (is_automatic and script)):
         return document, _latest(work_dir, command, given).over(found)
-    if not (path or given.checkpoint or root.get("load_from")):
+    if not path and (weights := root.get("load_from")):
+        return document, found.over(checkpoints.initial_weights(weights, command, given))
+    if not (path or given.checkpoint):
         return document, found.over(
             checkpoints.overwriting(work_dir, command, _spelled(command, "--resume-from"))
         )

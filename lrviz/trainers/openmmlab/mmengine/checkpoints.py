@@ -16,6 +16,7 @@ from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.common.starter import open_checkpoint
+from lrviz.trainers.openmmlab.checkpoints import initial_weights
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
@@ -29,12 +30,14 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
     if isinstance(flag, str):
         named = None if flag == "auto" else flag
     if not (start.root.get("resume") if flag is None else flag):
+        fresh = initial_weights(named, command, given)
         if latest is None:
-            return Launch()
+            return fresh
         message = f"without --resume this starts afresh, and overwrites what is in {start.work_dir}"
         remedy = "resume to go on from there, or name another --work-dir"
         mended = _resuming(command, flag, latest if named and flag is False else "")
-        return Launch(problems=[unexpected_start(command.span(), message, remedy, proposal=mended)])
+        overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
+        return fresh.over(Launch(problems=[overwriting]))
     path = named or latest
     if path is None:
         newest = max(start.work_dir.glob("*.pth"), key=lambda p: p.lstat().st_mtime, default=None)

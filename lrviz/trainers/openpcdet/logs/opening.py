@@ -20,7 +20,7 @@ _OPTION = re.compile(
     r"|use_tqdm_to_record):? +(\S+)\s*$"
 )
 _SAMPLES = re.compile(r"Total (?:sampled )?samples\b[^:]*: (\d{1,15})\b")
-_KEY = re.compile(rf"\bcfg\.({SECTION}\.[\w.]+|TAG): (.*?)\s*$")
+_KEY = re.compile(rf"\bcfg\.({SECTION}\.[\w.]+|TAG|CLASS_NAMES): (.*?)\s*$")
 _LOADING = re.compile(r"==> Loading parameters from checkpoint (.*) to [CG]PU")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:[,.]\d{3})?")
 
@@ -94,7 +94,7 @@ def _document(source: Source, keys: Mapping[int, re.Match[str]]) -> Document | N
             entries = entries[section].value
         if name != BASE:
             entries[name] = Node(located(_value(found[2]), span).value, span, place)
-    if not root:
+    if SECTION not in root:
         return None
     place = root[SECTION].place
     return Document(source, Node({**root, "MODEL": Node({}, place)}, place))
