@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -105,19 +105,19 @@ class Check:
 def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Check:
     if torch and not release(torch):
         raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(torch)}")
-    return _with_errors_mended(lambda each: _as_typed(each, options, torch), typed, _MENDS)
+    return _with_errors_mended(typed, options, torch, _MENDS)
 
 
 def _with_errors_mended(
-    judge: Callable[[str | Sequence[str]], Check], typed: str | Sequence[str], mends: int
+    typed: str | Sequence[str], options: Options, torch: str | None, mends: int
 ) -> Check:
     """The corrected command is checked in turn, so that the one that is offered mends all."""
-    checked = judge(typed)
+    checked = _as_typed(typed, options, torch)
     errors = _mendable(checked)
     if not (errors and mends):
         return checked
     first, proposal = max(errors, key=lambda error: error[1].keeps_curve)
-    mended = _with_errors_mended(judge, proposal.command, mends - 1)
+    mended = _with_errors_mended(proposal.command, options, torch, mends - 1)
     if mended.plan is None:
         return checked
     whole = next((later.command for _, later in _mendable(mended)), proposal.command)
@@ -131,10 +131,8 @@ def _with_errors_mended(
 
 
 def _mendable(checked: Check) -> list[tuple[Finding, Proposal]]:
-    errors = (finding for finding in checked.findings if finding.severity == "error")
-    return [
-        (error, error.proposal) for error in errors if error.proposal and error.proposal.command
-    ]
+    errors = (f for f in checked.findings if f.severity == "error")
+    return [(f, f.proposal) for f in errors if f.proposal and f.proposal.command]
 
 
 def _gist(finding: Finding) -> tuple[str, str, str]:

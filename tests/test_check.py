@@ -178,6 +178,8 @@ def test_a_finding_on_an_overridden_key_points_into_the_command():
 def test_set_can_move_the_output_folder():
     checkpoint(3)
     assert check(f"{TRAIN} --set TAG other").resumes_from is None
+    moved = check(f"{TRAIN} --set EXP_GROUP_PATH other")
+    assert "unexpected-start" not in [finding.rule for finding in moved.findings]
     assert check(TRAIN.replace("cfgs", "./cfgs")).resumes_from is None
 
 

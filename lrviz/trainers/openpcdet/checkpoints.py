@@ -84,10 +84,8 @@ def _opened(
     span = command.span(flag)
     saved, problems = open_checkpoint(path, span, command, given, plain_load=script.plain_load)
     if saved and _WEIGHTS not in saved.contents:
-        message = f"{path} holds no {_WEIGHTS}"
-        return None, [
-            unusable_checkpoint(span, message, basis=Basis.STOCK, blocks=flag == "--ckpt")
-        ]
+        message, blocks = f"{path} holds no {_WEIGHTS}", flag == "--ckpt"
+        return None, [unusable_checkpoint(span, message, basis=Basis.STOCK, blocks=blocks)]
     return saved, problems
 
 

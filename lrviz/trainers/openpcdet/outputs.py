@@ -51,11 +51,13 @@ def read_script(
     known = {
         "cfg.ROOT_DIR": os.path.relpath(root),
         "cfg.TAG": Path(typed).stem,
-        "cfg.EXP_GROUP_PATH": _group(typed),
         **{f"cfg.{name}": value for name, value in overrides.items()},
         **{f"args.{name}": value for name, value in flags.values.items()},
     }
-    usual = {**known, "cfg.EXP_GROUP_PATH": _group(os.path.relpath(typed))}
+    known, usual = (
+        {"cfg.EXP_GROUP_PATH": "/".join(spelling.split("/")[1:-1]), **known}
+        for spelling in (typed, os.path.relpath(typed))
+    )
     search, data = _SEARCH.search(text), _DATA_PATH.search(text)
     data_path = _path(data[1], text, known) if data else None
     checkout = given.checkouts.at(root) if is_checkout(root) else None
@@ -67,10 +69,6 @@ def read_script(
         plain_load=not (checkout and any(map(checkout.names, _OWN_LOADING))),
         overrides={"DATA_CONFIG.DATA_PATH": str(data_path)} if data_path else {},
     )
-
-
-def _group(config: str) -> str:
-    return "/".join(config.split("/")[1:-1])
 
 
 def uses_start_epoch(command: Command) -> bool:

@@ -52,7 +52,7 @@ def _unpaired(words: Sequence[str], command: Command) -> Problem | None:
     return refused_command(
         command.span("--set"),
         "a key of --set has no value",
-        "write --set KEY VALUE, with a space between them and none inside them",
+        "write --set KEY VALUE, with a space between them only",
         proposal=_mended(command, parts) if is_joined else None,
     )
 
