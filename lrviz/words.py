@@ -37,6 +37,11 @@ def literal(value: Any) -> str:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}e{exponent}"
 
 
+def rounded(value: float) -> float:
+    """To the three digits that a proposed value needs."""
+    return float(f"{value:.3g}")
+
+
 def to_type(value: float) -> str:
     """A new value in a remedy: in decimals, as configs have their rates, unless it is tiny."""
     return repr(value) if abs(value) >= 1e-4 else literal(value)

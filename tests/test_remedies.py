@@ -148,7 +148,7 @@ def test_gpus_that_cannot_share_the_first_batch_are_told_how_many_can():
 
 def test_a_divisor_is_not_told_to_be_a_rate():
     finding = only("warmup-above-rate", openpcdet(DIV_FACTOR=0.1))
-    assert finding.help.endswith("write 10")
+    assert finding.help.endswith("set DIV_FACTOR to 10")
 
 
 def test_no_optimizer_that_crashes_is_suggested():

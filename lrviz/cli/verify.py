@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from lrviz.cli.options import INPUT, format_option, log_option, output_option, run_options
+from lrviz.errors import LrvizError
 
 
 @click.command(short_help="Check the rates that a run logged against its config.")
@@ -29,6 +30,8 @@ def verify(run: str, outputs: tuple[str, ...], log: bool, format: str, **options
     from lrviz.render.progress import progress
     from lrviz.trainers.common import Options
 
+    if log and not outputs:
+        raise LrvizError("--log is for the figure, and none is asked for", "add -o run.png")
     with progress("Verifying") as advance:
         result = verifier.verify(Path(run), Options(**options), advance)
         if outputs:

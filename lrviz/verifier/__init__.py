@@ -31,6 +31,8 @@ _LONGEST_LINE = 2000
 def verify(path: Path, options: Options, advance: Progress = lambda *amounts: None) -> Verification:
     try:
         found = find_run(path, options.trainer)
+        if options.classes and "classes" not in found.trainer.takes:
+            raise LrvizError(f"--classes does not apply to {found.trainer.title}", "leave it out")
         launches = _read(found, options, advance)
         named = [each for each in launches if path in map(Path, (each.name, *each.also))]
         outcomes = [_outcome(launch) for launch in named or launches]

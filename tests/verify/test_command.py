@@ -137,3 +137,8 @@ def test_the_files_may_be_prefixed_and_gzipped(recorded, name):
     assert plain["checked"]
     for field in ("verdict", "checked", "differing", "rules"):
         assert packed[field] == plain[field]
+
+
+def test_options_that_would_do_nothing_are_refused():
+    assert "does not apply" in cli("verify", RUNS / "head-onecycle", "--classes", 3).stderr
+    assert "add -o" in cli("verify", RUNS / "head-onecycle", "--log").stderr

@@ -171,3 +171,20 @@ def test_a_config_dump_with_something_before_each_line(recorded, lead):
     run = recorded("dota/fresh", "*.log")
     run.sub(r"(?m)^(?=.)", lead, "*.log")
     assert run.json()["checked"] == 2
+
+
+@pytest.mark.parametrize(("first", "second"), [("0.000050", "0.000005"), ("5e-05", "5e-06")])
+def test_decays_in_another_notation(recorded, first, second):
+    run = recorded("dota/fresh", "*.log")
+    run.sub("to 5.00000e-05", f"to {first}", "*.log")
+    run.sub("to 5.00000e-06", f"to {second}", "*.log")
+    answer = run.json()
+    assert (answer["verdict"], answer["checked"]) == ("match", 2)
+
+
+def test_a_lone_decay_that_no_count_explains_is_no_mismatch():
+    write(dota(), "alone/config.yaml")
+    paste = write("Update[25001]: Change learning rate to 5.00000e-05\n", "alone/paste.txt")
+    assert "pass --samples" in said(cli("verify", paste).stderr)
+    assert "1,000 samples" in cli("verify", paste, "--resume-epoch", 20).stdout
+    assert cli("verify", paste, "--samples", 1000).exit_code == 1

@@ -14,7 +14,7 @@ from lrviz.trainers.common.launch import value_of
 from lrviz.trainers.common.length import PER_BATCH
 from lrviz.trainers.common.options import applied, is_option
 from lrviz.trainers.common.plan import Plan
-from lrviz.words import count, listed, number, rate, short, to_type
+from lrviz.words import count, listed, number, rate, rounded, short, to_type
 
 NOTICEABLE = 0.01
 LAST_RATE = "last_rate"  # a key of Checkpoint.saved
@@ -100,7 +100,7 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
         return "resume from a checkpoint that was saved after an epoch's end", None
     left, base = last_epoch(plan) - plan.resumed_at, plan.fact(Rate)
     if plan.resumed_at >= last_epoch(first) > 0 and base:
-        gentle = float(f"{base.value / 10:.3g}")
+        gentle = rounded(base.value / 10)
         remedy = (
             f"the first launch has finished its schedule; for {count(left, 'more epoch')} on a "
             f"new one, with {short(base.key)} at about {to_type(gentle)}, {afresh}"

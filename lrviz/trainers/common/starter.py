@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
 import shlex
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,16 +69,6 @@ def loading_all(command: Command) -> Proposal:
 def passing(command: Command, flag: str, value: object) -> Proposal:
     tail = with_flag(command.tail, flag, str(value), before="--set")
     return Proposal(command=command.retyped(tail))
-
-
-def literal_or_text(text: str) -> Any:
-    """A word of the command as the trainers read one: a Python literal, if it is one."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.literal_eval(text)
-    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-        return text
 
 
 def balanced_length(frames_by_class: Collection[int]) -> int:

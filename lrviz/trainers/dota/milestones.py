@@ -78,7 +78,7 @@ def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
 def check_stage(
     keys: Reader, stage: Stage, loader: Loader | None, epoch: Length | None, warmup: int
 ) -> None:
-    name, ahead = stage.key, stage.ahead
+    name, ahead = stage.steps_key, stage.ahead
     if stage.end:
         missed = [milestone for milestone in ahead if milestone >= stage.end]
         # A resume past the last decay needs one milestone beyond the end, or it crashes.
@@ -103,7 +103,7 @@ def check_stage(
 
 
 def _check_decays(keys: Reader, stage: Stage, loader: Loader, length: int, warmup: int) -> None:
-    name, images = stage.key, loader.images(length)
+    name, images = stage.steps_key, loader.images(length)
     decays = dict(zip(stage.ahead, stage.decays(images, loader.devices), strict=True))
     if any(a >= b for a, b in pairwise([0, *decays.values()])):
         message = "a milestone falls on the same iteration as the one before it or the start"
@@ -145,8 +145,8 @@ def _check_lateness(keys: Reader, stage: Stage, loader: Loader, length: int) -> 
         f"the script counts {counted:g} iterations to an epoch of {length}; "
         f"'{shortened(moved)}' would decay at the epochs that you wrote"
     )
-    change = Proposal({stage.key: moved})
-    keys.report(milestone_misplaced(stage.key, message, remedy, proposal=change))
+    change = Proposal({stage.steps_key: moved})
+    keys.report(milestone_misplaced(stage.steps_key, message, remedy, proposal=change))
 
 
 def _written(milestones: Iterable[float]) -> str:

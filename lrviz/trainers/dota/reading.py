@@ -18,6 +18,7 @@ from lrviz.trainers.dota.milestones import check_stage, read_stage
 from lrviz.trainers.dota.schedule import Settings
 from lrviz.trainers.dota.scripts import ALTERNATE, SNIPER, Script, script_of
 from lrviz.trainers.dota.vocabulary import key
+from lrviz.words import rounded
 
 
 def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
@@ -125,7 +126,7 @@ def _read_factor(keys: Reader, is_fixed: bool) -> float | None:
     if is_fixed:
         unused.note_unused(keys, "lr_factor", "in this script", "symbol", "it always decays by 0.1")
     if factor is not None and factor > 1:
-        inverse = float(f"{1 / factor:.3g}")
+        inverse = rounded(1 / factor)
         remedy = f"it multiplies the rate: to divide by {factor:g}, write {inverse:g}"
         keys.reject(name, "lr_factor is above 1", remedy, proposal=Proposal({name: inverse}))
     elif factor is not None and factor < -1:

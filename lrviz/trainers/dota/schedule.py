@@ -31,7 +31,7 @@ class Stage(NamedTuple):
     end: int
 
     @property
-    def key(self) -> str:
+    def steps_key(self) -> str:
         return key(f"{self.prefix}lr_step")
 
     @property

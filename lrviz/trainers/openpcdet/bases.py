@@ -47,12 +47,9 @@ class Folders(NamedTuple):
 class Base(NamedTuple):
     key: str
     directive: Node
+    written: str  # empty if the directive holds no path
     workdir: Path | None  # the folder that it was found from
     document: Document | None
-
-    @property
-    def written(self) -> str:
-        return self.directive.value if isinstance(self.directive.value, str) else ""
 
 
 def find_bases(own: Node, folders: Folders, checkouts: Checkouts) -> dict[str, Base]:
@@ -61,11 +58,10 @@ def find_bases(own: Node, folders: Folders, checkouts: Checkouts) -> dict[str, B
         if len(bases) >= limits.BASE_FILES:
             message = f"the config names more than the limit of {limits.BASE_FILES} base files"
             raise LrvizError(message, span=directive.place)
-        workdir, name = checkouts.once(
-            Folders.find, folders, Base(key, directive, None, None).written
-        )
+        written = directive.value if isinstance(directive.value, str) else ""
+        workdir, name = checkouts.once(Folders.find, folders, written)
         document = read_document(name) if workdir else None
-        bases[key] = Base(key, directive, workdir, document)
+        bases[key] = Base(key, directive, written, workdir, document)
         size = sum(len(base.document.source.text) for base in bases.values() if base.document)
         if size > limits.CONFIG_BYTES:
             message = f"the base files pass the limit of {limits.CONFIG_BYTES >> 20} MiB together"

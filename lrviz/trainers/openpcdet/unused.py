@@ -74,22 +74,15 @@ def _in_section(root: Node, code: Code) -> Iterator[UnknownKey]:
 def note_unused_keys(keys: Reader, code: Code, optimizer: str) -> None:
     """Call when the optimizer's keys are read: what it did not read, it ignores."""
     has_milestones = any(isinstance(fact, Milestones) for fact in keys.facts)
+    steps = keys.root.get(code.key("DECAY_STEP_LIST"))
     for name in (name for name in STOCK if keys.root.find(code.key(name))):
         required = name == "DECAY_STEP_LIST" and not has_milestones
         if code.key(name) in keys.used and not required:
             continue
-        if (
-            name == "LR_DECAY"
-            and has_milestones
-            and keys.root.get(code.key("DECAY_STEP_LIST")) != []
-        ):
+        if name == "LR_DECAY" and has_milestones and steps != []:
             continue  # the fault lies with the milestones
-        unused = _unused(name, code, optimizer, has_milestones)
-        if (
-            unused.because
-            and code.checkout
-            and versions.fork_reads(code.checkout, name, code.version)
-        ):
+        unused, checkout = _unused(name, code, optimizer, has_milestones), code.checkout
+        if unused.because and checkout and versions.fork_reads(checkout, name, code.version):
             keys.report(fork_reads_key(code.key(name)))
         else:
             value = keys.root.get(code.key(name))

@@ -14,7 +14,8 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.common.launch_kinds import refused_command, unusable_checkpoint, unusable_data
-from lrviz.trainers.common.starter import Starter, literal_or_text, open_checkpoint, saved_progress
+from lrviz.trainers.common.reader import literal_or_text
+from lrviz.trainers.common.starter import Starter, open_checkpoint, saved_progress
 from lrviz.trainers.pointrcnn.loading import SCRIPT, checkout_of, key
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, with_flag, without_flag

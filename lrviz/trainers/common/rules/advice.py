@@ -11,7 +11,7 @@ from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, note, warning
-from lrviz.words import count, listed, literal, number, short, shortened, to_type
+from lrviz.words import count, listed, literal, number, rounded, short, shortened, to_type
 
 # Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.
 _LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
@@ -160,7 +160,7 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
     if not (recipe and base and base.value > 0) or plan.is_resumed:
         return
     ratio = recipe.actual / recipe.batch
-    scaled = float(f"{base.value * ratio**recipe.power:.3g}")
+    scaled = rounded(base.value * ratio**recipe.power)
     # What the launch itself sets is no longer the recipe's, and may well be scaled already.
     scales = recipe.power and not _is_set_by_launch(plan, base.key)
     changes: dict[str, Any] = {base.key: scaled} if scales else {}

@@ -10,7 +10,7 @@ from lrviz.trainers.common.facts import DecayFactor, Momentum, Rate, Warmup
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
 from lrviz.trainers.common.reader import as_number
-from lrviz.words import number, rate, short, to_type
+from lrviz.words import number, rate, rounded, short, to_type
 
 
 def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
@@ -65,7 +65,7 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
     for key, factor, floor in plan.noted(DecayFactor):
         state = f"{short(key)} is {factor:g}"
         if factor > 1:
-            inverse = float(f"{1 / factor:.3g}")
+            inverse = rounded(1 / factor)
             message = f"{state}, so the rate rises at each milestone"
             remedy = f"to divide by {factor:g}, write {inverse:g}"
             yield warning(key, message, remedy, proposal=Proposal({key: inverse}), on_curve=True)
@@ -91,8 +91,8 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
         message = f"the warm-up starts at {rate(warmup.rate)}, {ratio:.3g} times {name}"
         # The key is the warm-up's rate itself, or else divides the base rate.
         is_divisor = as_number(plan.root.get(warmup.rate_key)) not in (None, warmup.rate)
-        value = 10 if is_divisor else float(f"{base.value / 10:.3g}")
-        remedy = f"to start at a tenth of {name}, write {to_type(value)}"
+        value = 10 if is_divisor else rounded(base.value / 10)
+        remedy = f"to start at a tenth of {name}, set {short(warmup.rate_key)} to {to_type(value)}"
         change = Proposal({warmup.rate_key: value})
         target = plan.tree.label(base.key, "the rate that it leads to")
         yield warning(

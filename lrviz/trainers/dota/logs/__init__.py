@@ -43,10 +43,10 @@ def find(path: Path) -> list[Path]:
 def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     logs = _in_order([log for file in files for log in transcripts(file)])
     given = options.launch()
-    # The config has the rest.
-    bare = replace(given.without(*SIZES), checkpoint=None)
+    # A logged config has the rest, while one beside the log may have been edited since.
+    bare, told = replace(given.without(*SIZES), checkpoint=None), given.without("samples")
     plans = {
-        log: make_plan(TRAINER, document, bare)
+        log: make_plan(TRAINER, document, bare if log.document else told)
         for log in logs
         if (document := log.document or config_beside(Path(log.file).parent, "lr_step"))
     }
@@ -54,7 +54,8 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     launches: dict[Transcript, LoggedLaunch] = {}
     for log in logs:
         if plan := plans.get(log):
-            plan = make_plan(TRAINER, plan.document, sizes[log].over(bare), _writer(plan, launches))
+            launch = sizes[log].over(plan.launch)
+            plan = make_plan(TRAINER, plan.document, launch, _writer(plan, launches))
         launches[log] = _logged(log, plan)
     return list(launches.values())
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import re
-import warnings
-from typing import Any
 
 from lrviz import limits
 from lrviz.config import Document, Node, located
 from lrviz.source import Source, Span
+from lrviz.trainers.common.reader import literal_or_text
 
 _TEXT = r"""u?(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 _TOKEN = re.compile(rf"u?'(?P<key>[^'\\\n]*)': |{_TEXT}|[][(){{}},]")
@@ -37,19 +35,8 @@ def read_dump(source: Source) -> Document:
         elif text in ",}" and not depth:
             if key:
                 span = Span(source, key.end, token.start())
-                sections[-1][name], key = (
-                    Node(located(_value(span.text), span).value, span, key),
-                    None,
-                )
+                value = located(literal_or_text(span.text), span).value
+                sections[-1][name], key = Node(value, span, key), None
             if text == "}" and sections.pop() is root.value:
                 break
     return Document(source, root)
-
-
-def _value(text: str) -> Any:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.literal_eval(text)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return text

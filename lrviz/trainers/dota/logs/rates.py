@@ -9,8 +9,6 @@ from lrviz.trainers.common.logs import EXACT, Collector, Precision, Rates
 from lrviz.trainers.dota.logs.text import Arguments, Transcript
 from lrviz.trainers.dota.schedule import Settings
 
-_AS_UPDATED = Precision(digits=6)
-
 
 def logged_rates(
     log: Transcript, settings: Settings, schedule: Schedule, reached: int
@@ -31,7 +29,8 @@ def logged_rates(
         held = sorted(t for t in probes - changes.keys() if warm <= t <= reached)
         latest = (max((at for at in changes if at < t), default=None) for t in held)
         values = [base if at is None else float(changes[at].rate) for at in latest]
-        yield Rates(log.file, held, values, _AS_UPDATED, implied=True)
+        shown = Precision.shown_by(log.updates[-1].rate) if log.updates else EXACT
+        yield Rates(log.file, held, values, shown, implied=True)
 
 
 def _planned(given: Arguments, factor: float, schedule: Schedule, warm: int) -> Iterator[Rates]:

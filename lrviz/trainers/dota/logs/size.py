@@ -55,7 +55,9 @@ def inferred(log: Transcript, plan: Plan[Settings], others: Iterable[int]) -> La
         logged += log.arguments.decays if log.arguments else ()
         return len({*logged} & {*stage.decays(samples * loader.copies, loader.devices)})
 
-    if fits := list(filter(is_allowed, _by_decays(log, settings))):
+    fits = list(filter(is_allowed, _by_decays(log, settings)))
+    # A few pasted lines that no count explains may be of a resume: a guess would raise an alarm.
+    if fits and (log.document or any(map(explained, fits))):
         source = "the sample count, from the iterations of the decays"
         return Launch(samples=Given(max(fits, key=explained), Origin.ASSUMED, source))
     if known := next(filter(is_allowed, others), None):

@@ -20,7 +20,10 @@ from lrviz.trainers.dota.logs.dump import read_dump
 _N = r"(\d{1,12})"
 _LOGGED_CONFIG = re.compile(r"training (?:\w+ )?(?:config|cfg): ?(?=\{)")
 _PRINTED_CONFIG = re.compile(r"^(?=\{u?'[A-Z_]+': )", re.MULTILINE)
-_UPDATE = re.compile(rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|nan|inf)")
+# Upstream's form is whole after its exponent; any other may have been cut off.
+_UPDATE = re.compile(
+    rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|{RATE}(?=\s|$))"
+)
 _BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
 _EPOCH_END = re.compile(rf"Epoch\[{_N}\] (?:Time cost|Train-)")
 _FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\b(?!{CUT})")
@@ -104,11 +107,11 @@ def _placed(file: LogFile) -> Iterator[tuple[int, Line]]:
     """Each line with the number of its launch."""
     launch, is_set_up = 0, False
     for number, text in file.lines(cut=True):
-        is_last_word = "lr_iters" in text
+        ends_set_up = "lr_iters" in text
         # Two processes that share a file break into each other's lines.
-        if _config_in(text) or (is_set_up and (is_last_word or "num_images" in text)):
+        if _config_in(text) or (is_set_up and (ends_set_up or "num_images" in text)):
             launch, is_set_up = launch + 1, False
-        is_set_up = is_set_up or is_last_word
+        is_set_up = is_set_up or ends_set_up
         yield launch, (number, text)
 
 
@@ -124,10 +127,8 @@ def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
         in_dump = in_dump and line[:1] in " '"
         if found := _config_in(line):
             time = line[:23] if found.re is _LOGGED_CONFIG else None
-            dump[number], in_dump = (
-                line[: found.end()].replace("{", " ") + line[found.end() :],
-                True,
-            )
+            dump[number] = line[: found.end()].replace("{", " ") + line[found.end() :]
+            in_dump = True
         elif found := _BATCH.search(line):
             epoch, batch = int(found[1]), int(found[2])
             if batches and epoch > batches.epoch:

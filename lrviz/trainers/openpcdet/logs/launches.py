@@ -66,6 +66,8 @@ def logged_launch(
         inferred.append("one GPU and the config's batch; else pass --gpus and --batch-size")
     if (length := plan.launch.epoch_length) and (options or boards):
         inferred.append(f"{count(length.value, 'iteration')} an epoch, from {length.source}")
+    if plan.is_resumed and training and training.first and not log.opening.loaded:
+        inferred.append("a resume at this epoch or before, as the iteration count does not fit it")
     if document is not log.opening.document:
         inferred.append(f"the config is {document.source.name}, as no log holds it")
     if schedule := plan.schedule:
