@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -14,8 +14,9 @@ from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules
 from lrviz.simulation import Simulation, simulate
-from lrviz.trainers.common import Options
-from lrviz.words import count, listed, short, shortened
+from lrviz.trainers.common import Given, Launch, Options, Origin
+from lrviz.trainers.common.options import is_option
+from lrviz.words import count, listed, quoted, short, shortened
 
 _MOST_DIFFERENCES = 3
 
@@ -27,15 +28,24 @@ def compare(
 
     Each config has its own options.
     """
+    for swept, values in sweeps.items():
+        if isinstance(values, str) or not isinstance(values, Sized):
+            raise LrvizError(f"the sweep over {swept} needs a list of values, not {quoted(values)}")
     total = len(documents) * math.prod(map(len, sweeps.values()))
     if not 0 < total <= limits.RUNS_COMPARED:
         raise LrvizError(f"that makes {total} runs; lrviz compares 1 to {limits.RUNS_COMPARED}")
-    _refuse_clashes([*sweeps], options)
+    given = [_given(each.launch()) for each in options]
+    _refuse_clashes([*sweeps], [name for each in given for name in each])
     settings = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
-    names = _telling_parts([document.source.name for document in documents], options)
+    names = _telling_parts([document.source.name for document in documents], given)
     simulations: list[Simulation] = []
     for document, own, name in zip(documents, options, names, strict=True):
-        runs = [simulate(document, own.changed(setting)) for setting in settings]
+        try:
+            runs = [simulate(document, own.changed(setting)) for setting in settings]
+        except LrvizError as error:
+            if name and not (error.span and error.span.source.path):
+                error.message = f"{name}: {error.message}"
+            raise
         for swept in sweeps:
             runs[0].findings.extend(apply_rules([sweep_without_effect], (swept, settings, runs)))
         for run, setting in zip(runs, settings, strict=True):
@@ -64,6 +74,14 @@ def named(simulations: Sequence[Simulation], names: Sequence[str]) -> list[Simul
     return [replace(s, name=name) for s, name in zip(simulations, names, strict=True)]
 
 
+def told_apart(simulations: Sequence[Simulation]) -> Sequence[Simulation]:
+    """Runs that were simulated one by one, under the names that `compare` would give them."""
+    paths = [s.plan.document.source.name for s in simulations]
+    if len(paths) < 2 or paths != [s.name for s in simulations]:
+        return simulations
+    return named(simulations, _telling_parts(paths, [_given(s.plan.launch) for s in simulations]))
+
+
 def remarks(
     simulations: Sequence[Simulation], about: Callable[[Simulation], Iterable[str]]
 ) -> list[str]:
@@ -78,24 +96,27 @@ def remarks(
     ]
 
 
-def _refuse_clashes(sweeps: Sequence[str], options: Sequence[Options]) -> None:
+def _refuse_clashes(sweeps: Sequence[str], given: Sequence[str]) -> None:
     """A sweep would silently replace another value of the same option or key."""
-    given = [name for each in options for name in _given(each)]
     for index, swept in enumerate(sweeps):
         for other in (*sweeps[:index], *given):
             shorter, longer = sorted((f".{n}".replace("_", "-") for n in (swept, other)), key=len)
-            is_option = not Options().changed({shorter[1:]: None}).set
-            if longer == shorter or (longer.endswith(shorter) and not is_option):
+            if longer == shorter or (longer.endswith(shorter) and not is_option(shorter[1:])):
                 raise LrvizError(
                     f"--sweep {swept} would replace the other value given for {other}",
                     f"give all its values in one --sweep {swept}=V1,V2",
                 )
 
 
-def _given(options: Options) -> dict[str, Any]:
+def _given(launch: Launch) -> dict[str, Any]:
     """The options and keys that are set, by the names that a sweep has for them."""
-    values = {name.replace("_", "-"): value for name, value in vars(options).items()}
-    return {n: v for n, v in values.items() if isinstance(v, int | str)} | dict(options.set)
+    givens = {n: v for n, v in vars(launch).items() if isinstance(v, Given)}
+    named = {n.replace("_", "-"): v.value for n, v in givens.items() if v.origin is Origin.OPTION}
+    if launch.checkpoint:
+        named["resume-epoch"] = launch.checkpoint.epochs
+    if launch.section:
+        named["section"] = launch.section
+    return {**named, **launch.edits}
 
 
 def sweep_without_effect(
@@ -115,7 +136,7 @@ def sweep_without_effect(
         yield Finding("warning", "", runs[0].plan.tree.place(""), message, on_curve=True)
 
 
-def _telling_parts(paths: Sequence[str], options: Sequence[Options]) -> list[str]:
+def _telling_parts(paths: Sequence[str], given: Sequence[Mapping[str, Any]]) -> list[str]:
     """The file names, with what else it takes to tell them apart: folders, options, a number."""
     if len(paths) == 1:
         return [""]
@@ -124,15 +145,14 @@ def _telling_parts(paths: Sequence[str], options: Sequence[Options]) -> list[str
         shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
         names = [os.path.relpath(path, shared) for path in paths]
     if len(set(names)) < len(names):
-        given = [_given(each) for each in options]
-        differing = [key for key in given[0] if any(g.get(key) != given[0][key] for g in given)]
-        is_told = differing and len(set(names)) == 1  # by its options alone
-        names = [
-            ", ".join(
-                [*([] if is_told else [name]), *(f"{short(k)}={own.get(k)}" for k in differing)]
-            )
-            for name, own in zip(names, given, strict=True)
+        keys = dict.fromkeys(key for own in given for key in own)
+        differing = [key for key in keys if len({repr(own.get(key)) for own in given}) > 1]
+        settings = [
+            [f"{short(key)}={own[key]}" for key in differing if key in own] for own in given
         ]
+        is_told = all(settings) and len(set(names)) == 1  # by its options alone
+        pairs = zip(names, settings, strict=True)
+        names = [", ".join(own if is_told else [name, *own]) for name, own in pairs]
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, start=1)]
     return names

@@ -110,6 +110,11 @@ class Simulation:
         for doubt in [d for d in self.plan.doubts if minor or d.on_curve][:_MOST_DOUBTS]:
             yield f"Not certain: {doubt.message}."
 
+    def unsaid(self) -> list[Finding]:
+        """The findings, but for the notes that would repeat a reservation."""
+        said = {doubt.message for doubt in self.plan.doubts[:_MOST_DOUBTS]}
+        return [f for f in self.findings if f.severity != "note" or f.message not in said]
+
 
 def require_tabulable(rows: int) -> None:
     if rows > limits.CSV_ROWS:

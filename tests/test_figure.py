@@ -242,3 +242,14 @@ def test_groups_lie_under_the_main_curve():
     )
     assert len(groups) == 3
     assert all(line.get_zorder() < main.get_zorder() for line in groups)
+
+
+def test_a_key_point_with_little_room_keeps_its_name():
+    run = lrviz.simulate(SAMPLES / "mmcv_step.py", samples=12_800, epochs=100)
+    assert {"low_lr", "8.333e-4"} <= set(words(lrviz.figure(run)))
+
+
+def test_a_title_gives_up_the_mode_before_the_name():
+    run = lrviz.simulate(SAMPLES / "openpcdet_onecycle.yaml", samples=100)
+    assert words(lrviz.figure(run))[0] == "openpcdet_onecycle.yaml · OpenPCDet, adam_onecycle"
+    assert words(lrviz.figure(run, style="slide"))[0] == "openpcdet_onecycle.yaml · OpenPCDet"

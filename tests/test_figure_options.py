@@ -236,3 +236,46 @@ def test_a_doubt_of_one_iteration_is_in_the_summary_but_not_on_the_figure():
     options = (SAMPLES / "mmcv_step.py", "--samples", 1000, "--set", coco)
     assert "Not certain: an epoch may have 501" in said(cli("plot", *options, "--no-file").stdout)
     assert "Not certain" not in " ".join(svg_text(*options))
+
+
+def test_a_doubt_is_said_once():
+    coco = "data={samples_per_gpu: 2, train: {type: CocoDataset}}"
+    result = cli("plot", SAMPLES / "mmcv_step.py", "--samples", 1000, "--set", coco, "--no-file")
+    assert said(result.stdout).count("an epoch may have 501") == 1
+
+
+def test_runs_that_were_simulated_one_by_one_are_told_apart():
+    figure = lrviz.figure([lrviz.simulate(STEP, samples=100, gpus=n) for n in (None, 4)])
+    names = [line.get_label() for line in figure.axes[0].lines if line.get_gid() == "rate"]
+    assert names == ["dota_step.yaml", "dota_step.yaml, gpus=4"]
+
+
+def test_an_error_in_a_comparison_names_its_config():
+    result = cli("plot", ONE_CYCLE, STEP, "--samples", 100, "--set", "OPTIMIZATION.PCT_START=0.1")
+    assert "error: dota_step.yaml: --set OPTIMIZATION.PCT_START" in said(result.stderr)
+
+
+def test_a_second_run_in_a_style_of_ours_gets_another_line(pair):
+    ax = Figure().subplots()
+    for run in pair:
+        lrviz.figure(run, ax=ax, style="paper")
+    first, second = ax.lines
+    assert first.get_color() != second.get_color()
+    assert (first.get_linestyle(), second.get_linestyle()) == ("-", "--")
+
+
+def test_labels_hide_nothing_in_twin_axes(pair):
+    losses = Figure().subplots()
+    (loss,) = losses.plot([0, 100], [2, 0.5])
+    ax = losses.twinx()
+    lrviz.figure(pair[0], ax=ax)
+    path = loss.get_path().transformed(loss.get_transform())
+    assert [path.intersects_bbox(t.get_window_extent(), filled=False) for t in ax.texts] == [0] * 3
+    assert {patch.get_facecolor()[3] for patch in ax.patches} == {0}
+
+
+def test_a_long_name_leaves_a_comparisons_numbers_on_one_line(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    name = "oriented-rcnn-le90_r50_fpn_amp-1x_dota.yaml"
+    lines = cli("plot", write(dota(), name), STEP, "--samples", 100, "--no-file").stdout.split("\n")
+    assert lines[lines.index(f"  {name}") + 1].split()[:4] == ["6,000", "5e-5", "5e-4", "5e-6"]

@@ -77,7 +77,7 @@ run_options_for_each = partial(run_options, for_each=True)
 
 def format_option(*machine_formats: str) -> Callable[[Command], Command]:
     choice = click.Choice(("text", *machine_formats))
-    return click.option("--format", type=choice, default="text", help="What to print.")
+    return once("--format", type=choice, default=["text"], help="What to print.")
 
 
 def output_option(help: str) -> Callable[[Command], Command]:

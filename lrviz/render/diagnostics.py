@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
 from click import style
@@ -41,9 +40,7 @@ def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterato
                 yield style("     = run:  ", fg="green") + printable(first.proposal.command)
             yield from _elsewhere(group[1:])
         elif name_files:
-            yield _arrow(first.span)
-            yield from _help(first.help)
-            yield from _elsewhere(group[1:])
+            yield from (_arrow(first.span), *_help(first.help), *_elsewhere(group[1:]))
         else:
             yield from _help(first.help)
         yield ""
@@ -106,7 +103,8 @@ def _frame(
         before, marked, after = _excerpt(at, terminal.width() - 8)
         yield _gutter(at.line) + before + marked + after
         if marked:
-            underline = " " * _cells(before) + f"{sign * _cells(marked)} {note}".rstrip()
+            indent, length = terminal.cells(before), terminal.cells(marked)
+            underline = f"{' ' * indent}{sign * length} {note}".rstrip()
             yield _gutter("") + style(underline, fg=tint, bold=True)
 
 
@@ -135,10 +133,6 @@ def _excerpt(span: Span, room: int) -> tuple[str, str, str]:
     if len(before) + len(marked) >= room:
         before = "…" + before[len(marked) - room + 2 :]
     return before, marked, shortened(after, max(1, room - len(before) - len(marked)))
-
-
-def _cells(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
 def _roll(group: Sequence[Finding]) -> Iterator[str]:

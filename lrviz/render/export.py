@@ -47,7 +47,7 @@ def export(simulations: Sequence[Simulation], paths: Sequence[str], look: Look) 
 
     def tabulate(files: Sequence[BinaryIO]) -> None:
         require_tabulable(sum(simulation.iterations for simulation in simulations))
-        from lrviz.render.table import write_csv
+        from lrviz.render.csv_rows import write_csv
 
         write_csv(simulations, files)
 

@@ -11,17 +11,17 @@ from lrviz.schedule.curve import thinned
 _POINTS = 1500
 _FEW_ITERATIONS = 120  # up to here each iteration is wide enough to be seen as a step
 
-Line = tuple[NDArray[np.int64], NDArray[np.float64]]
+Outline = tuple[NDArray[np.int64], NDArray[np.float64]]
 
 
-def outline(curve: Curve) -> Line:
+def outline(curve: Curve) -> Outline:
     """(iterations, values). A value holds until the next iteration, so steps are vertical."""
     length = curve.stop - curve.start
     parts = [_outline(phase, length, len(curve.phases)) for phase in curve.phases]
     return np.concatenate([t for t, _ in parts]), np.concatenate([values for _, values in parts])
 
 
-def _outline(phase: Phase, run_length: int, phase_count: int) -> Line:
+def _outline(phase: Phase, run_length: int, phase_count: int) -> Outline:
     start, stop, shape = phase.start, phase.stop, phase.shape
     if isinstance(shape, Constant):
         return np.array([start, stop]), np.full(2, float(shape.value))

@@ -1,4 +1,4 @@
-"""The outcome of an audit, in the chosen format."""
+"""The outcome of an audit, for people."""
 
 from __future__ import annotations
 

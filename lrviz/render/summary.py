@@ -29,7 +29,7 @@ def show_summary(
 ) -> None:
     err = STDOUT in outputs
     lines = summary(simulations, log=log, x=x, chart=terminal.takes_chart(err=err, asked=chart))
-    found = list(in_brief(finding for s in simulations for finding in s.findings))
+    found = list(in_brief(finding for s in simulations for finding in s.unsaid()))
     names = [name for name in dict.fromkeys(outputs) if name != STDOUT]
     wrote = terminal.wrapped(f"Wrote {listed(names)}", whole=names) if names else []
     terminal.echo([*lines, *found, *([""] if found and wrote else []), *wrote], err=err)
@@ -75,8 +75,8 @@ def _setting(simulation: Simulation) -> Iterator[str]:
 def _course_of(schedule: Schedule) -> Iterator[str]:
     def table(rows: list[list[str]], epochs: int, right: Sequence[int] = ()) -> list[str]:
         """Without the column of epochs, for a run that has none."""
-        for row in () if schedule.by_epoch else rows:
-            row[epochs] = ""
+        if not schedule.by_epoch:
+            rows = [[*row[:epochs], "", *row[epochs + 1 :]] for row in rows]
         return [*terminal.table(rows, right, has_header=True), ""]
 
     points = [

@@ -74,15 +74,20 @@ def table(
     rows: Sequence[Sequence[str]], right: Collection[int] = (), *, has_header: bool = False
 ) -> Iterator[str]:
     """Columns that do not fit go on to a further line. Only the last is folded, between words."""
-    widths = [max(map(_columns, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
+    needs = [*widths[:-1], *(min(room, _FOLDED) for room in widths[-1:])]
+    needed = sum(2 + need for need in needs if need)
+    # A long name gets a line of its own, if that keeps its numbers together.
+    is_headed = needed > width() >= needed - needs[0]
     for number, row in enumerate(rows):
         lines, used = [""], 0
         for index, (cell, room) in enumerate(zip(row, widths, strict=True)):
             is_last = index == len(row) - 1
-            if used and used + 2 + (min(room, _FOLDED) if is_last else room) > width():
+            is_full = used + 2 + needs[index] > width()
+            if used and (is_full or (is_headed and index == 1)):
                 lines.append("  ")
                 used = 2
-            padding = " " * (room - _columns(cell))
+            padding = " " * (room - cells(cell))
             if is_last and cell and index not in right:
                 indent = " " * (used + 2)
                 head, *rest = wrapped(cell, indent, indent)
@@ -94,7 +99,8 @@ def table(
             yield click.style(line, dim=True) if has_header and not number else line
 
 
-def _columns(text: str) -> int:
+def cells(text: str) -> int:
+    """How wide a text is on a terminal."""
     return sum(2 if east_asian_width(char) in "WF" else 1 for char in click.unstyle(text))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lrviz.comparison import told_apart
 from lrviz.errors import LrvizError
 from lrviz.render.figure.library import drawing
 from lrviz.render.look import Look
@@ -29,7 +30,7 @@ def draw(
         if len(runs) > 1:
             from lrviz.render.figure.overlay import draw_overlay
 
-            return draw_overlay(simulations, look, axes)
+            return draw_overlay(told_apart(simulations), look, axes)
         if isinstance(runs[0], Simulation):
             from lrviz.render.figure.single import draw_run
 

@@ -25,7 +25,7 @@ class Ruling(NamedTuple):
         return self.spell(self.choose(*self.limits))
 
     def rule(self, axis: Axis) -> None:
-        axis.set(major_locator=Ticks(self.choose), major_formatter=Labels(self.spell))
+        axis.set(major_locator=Ticks(self.choose), major_formatter=TickLabels(self.spell))
         axis.set_minor_locator(NullLocator())
         axis.axes.set(**{"xlim" if axis is axis.axes.xaxis else "ylim": self.limits})
 
@@ -98,7 +98,7 @@ class Ticks(Locator):
         return self.choose(*sorted(self.axis.get_view_interval()))
 
 
-class Labels(Formatter):
+class TickLabels(Formatter):
     def __init__(self, spell: Callable[[Sequence[float]], list[str]]):
         self.spell = spell
 

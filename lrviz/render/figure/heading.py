@@ -40,10 +40,11 @@ class Block(NamedTuple):
 
 class Heading(NamedTuple):
     name: str  # of the run; it gives way where the title is too long
-    kind: str = ""  # the trainer and the recipe, which do not
+    trainer: str = ""  # which does not
     lines: Sequence[str] = ()
     warnings: Sequence[str] = ()
     legend: Sequence[Entry] = ()
+    mode: str = ""  # ends the title, if there is room
 
     def layouts(self, title: str | None, style: Style, room: float) -> Iterator[Block]:
         """Ever leaner, for a page that is too low for the whole."""
@@ -63,11 +64,12 @@ class Heading(NamedTuple):
             yield self._layout(titles + rows, style, room)
 
     def _title(self, bold: Words, style: Style, room: float) -> Words:
-        name = bold._replace(text=printable(self.name))
-        kind = bold._replace(text=f" · {self.kind}" if self.kind else "")
-        kind = _fitted(kind, style, max(room * 0.6, room - style.length(name)), head=1)
-        name = _fitted(name, style, room - style.length(kind))
-        return bold._replace(text=name.text + kind.text)
+        name, end = printable(self.name), f" · {self.trainer}" if self.trainer else ""
+        whole = bold._replace(text=f"{name}{end}, {printable(self.mode)}")
+        if self.mode and style.length(whole) <= room:
+            return whole
+        left = room - style.length(bold._replace(text=end))
+        return bold._replace(text=_fitted(bold._replace(text=name), style, left).text + end)
 
     def _layout(self, rows: Sequence[Words], style: Style, room: float) -> Block:
         artists: list[Artist] = []
@@ -113,13 +115,9 @@ def _legend(entries: Sequence[Entry], style: Style, room: float, top: float) -> 
         x, y = lefts[index % across], top + (index // across + 0.5) * step
         artists.append(style.text(name, x + indents[index], y + 0.3))
         if entry.line:
-            key = {
-                "linewidth": style.line,
-                "solid_capstyle": "butt",
-                **entry.line,
-                "markevery": [1],
-            }
-            artists.append(Line2D([x, x + _KEY / 2, x + _KEY], [y] * 3, **key))
+            key = Line2D([x, x + _KEY / 2, x + _KEY], [y] * 3, linewidth=style.line)
+            key.set(**entry.line | {"markevery": [1], "solid_capstyle": "butt"})
+            artists.append(key)
     return Block(artists, lefts[-1] - _GAP, rows * step)
 
 

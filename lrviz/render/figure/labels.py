@@ -11,17 +11,17 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from lrviz.render.figure.notes import SHADE_ORDER, Label, Note, Pen
+from lrviz.render.figure.notes import SHADE_ORDER, Caption, Note, Pen
 from lrviz.render.figure.page import dress
 from lrviz.render.figure.placement import Room, Spot, Target
 from lrviz.render.figure.sheet import Sheet
-from lrviz.render.figure.style import Words
+from lrviz.render.figure.style import RED, Words
 from lrviz.render.outline import outline
 from lrviz.schedule import KeyPoint, Schedule, Stage
 from lrviz.words import count, number, printable, rate, shortened
 
 _SHADES = ("#1f5fbf", "#8b97a8")
-_SPECIAL_SHADES = {"warm-up": "#f5a524", "overrun": "#d1242f"}
+_SPECIAL_SHADES = {"warm-up": "#f5a524", "overrun": RED}
 _TOO_SHORT = 0.015  # a first stage below this share of the axis gets a close-up
 _MOST_SHADED, _MOST_LABELLED, _ROOMY_DECAYS = 40, 12, 5
 _CLOSE_UP = np.array([16.5, 8.5])  # ems
@@ -99,9 +99,8 @@ class _Labeller:
 
     def name(self, room: Room, stage: Stage) -> Room:
         left, right = self._extent(stage)
-        is_short = (
-            stage.start == self.schedule.start and right - left < _TOO_SHORT * self.pen.size[0]
-        )
+        is_first = stage.start == self.schedule.start
+        is_short = is_first and right - left < _TOO_SHORT * self.pen.size[0]
         is_followed = 2 * stage.stop - stage.start <= self.schedule.stop
         if is_short and is_followed and (spot := self._close_up(room, stage)):
             return room.with_spot(spot)
@@ -109,31 +108,34 @@ class _Labeller:
         spot = room.beside(middle, self.pen.measure(label), reach=6) if right - left > 0.5 else None
         return self._write(room, [Note(label, spot, middle)] if spot else [])
 
-    def _key_point_labels(self, names: list[str], point: KeyPoint) -> list[Label]:
+    def _key_point_labels(self, names: list[str], point: KeyPoint) -> list[Caption]:
         """Ever shorter."""
-        style, detailed = self.style, self.style.detailed
-        value = Words(
-            rate(point.lr), style.accent, *((0.95, "bold") if detailed else (0.85, "normal"))
-        )
+        style = self.style
+        value = Words(rate(point.lr), style.accent, 0.85)
+        if style.detailed:
+            value = value._replace(size=0.95, weight="bold")
         claim = value._replace(text=" = ".join([*names, value.text]))
+        stacked = [*(value._replace(text=name) for name in names), value]
         epoch = f", epoch {point.epoch:,}" if self.schedule.by_epoch else ""
         origin = Words(shortened(printable(point.origin), 64), style.ink, 0.85)
         place = Words(f"iteration {point.iteration:,}{epoch}", style.grey, 0.85)
         whole = [words for words in (claim, origin, place) if words.text]
-        return [whole, [claim], [value]] if detailed else [[claim], [value]]
+        short: list[Caption] = [[claim], stacked, [value]]
+        return [whole, *short] if style.detailed else short
 
     def _key_point_note(
-        self, room: Room, forms: list[Label], ring: Target, rings: list[Target]
+        self, room: Room, forms: list[Caption], ring: Target, rings: list[Target]
     ) -> Note | None:
         if not (np.clip(ring[:2], 0, self.pen.size) == ring[:2]).all():
             return None  # the caller's axes show another part
         rivals = [other for other in rings if np.hypot(other.x - ring.x, other.top - ring.top) > 1]
-        reach = self.pen.size[1] * 0.7
-        for may_cross in (False, True):
-            for label in forms:
+        # A shorter label near its point beats a longer one far from it, unless an origin is lost.
+        height = self.pen.size[1]
+        near = height * (0.7 if self.style.detailed else 0.4)
+        for reach, labels in ((near, forms[:-1]), (height * 0.7, forms), (np.inf, forms)):
+            for label in labels:
                 size = self.pen.measure(label)
-                far = np.inf if may_cross else reach
-                if spot := room.beside(ring, size, rivals, far, may_cross=may_cross):
+                if spot := room.beside(ring, size, rivals, reach, may_cross=reach > height):
                     return Note(label, spot, ring)
         return None
 
@@ -155,7 +157,7 @@ class _Labeller:
                     break
         return notes if len(notes) == len(drops) else []
 
-    def _step_labels(self, t: int, is_roomy: bool) -> list[Label]:
+    def _step_labels(self, t: int, is_roomy: bool) -> list[Caption]:
         """Ever shorter."""
         ink, grey, value = self.style.ink, self.style.grey, rate(self.schedule.lr.at(t))
         if not self.style.detailed:

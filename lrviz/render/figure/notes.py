@@ -15,11 +15,11 @@ from lrviz.render.figure.placement import Room, Spot, Target
 from lrviz.render.figure.style import Style, Words
 
 SHADE_ORDER = 1.7  # over the grid and over the patches that hide it
-Label = Sequence[Words]
+Caption = Sequence[Words]  # the lines of a label
 
 
 class Note(NamedTuple):
-    label: Label
+    label: Caption
     spot: Spot
     target: Target
 
@@ -36,8 +36,10 @@ class Pen:
         return self._from_pixels(self.axes.transData.transform(points))
 
     def room(self) -> Room:
-        """The panel with all that is in it."""
-        lines = [line for line in self.axes.lines if line.get_linestyle() != "None"]
+        """The panel with all that is in it, or in its twin."""
+        twins = (ax for ax in self.axes.figure.axes if ax.bbox.bounds == self.axes.bbox.bounds)
+        lines = [line for ax in {self.axes, *twins} for line in ax.lines]
+        lines = [line for line in lines if line.get_linestyle() != "None"]
         paths = (line.get_transform().transform(line.get_xydata()) for line in lines)
         room = Room.empty(*self.size).with_lines(map(self._from_pixels, paths))
         for text in filter(None, (*self.axes.texts, self.axes.get_legend())):
@@ -45,7 +47,7 @@ class Pen:
             room = room.with_spot(Spot(low, high - low))
         return room
 
-    def measure(self, label: Label) -> Any:
+    def measure(self, label: Caption) -> Any:
         return np.array([max(map(self.style.length, label)), sum(map(self.style.leading, label))])
 
     def write(self, note: Note, align: str = "") -> None:
@@ -67,13 +69,8 @@ class Pen:
         patch = Rectangle(corner, width, height, color=self.style.ground, linewidth=0, **near)
         self.axes.add_artist(patch).set(zorder=SHADE_ORDER - 0.1, gid="note")
         if spot.leader is not None:
-            x, y = spot.leader.T
-            thin: dict[str, Any] = {
-                "color": self.style.grey,
-                "linewidth": self.style.em * 0.06,
-                "zorder": 1.9,
-            }
-            self.axes.add_artist(Line2D(x, y, gid="leader", **thin, **near))
+            leader = Line2D(*spot.leader.T, color=self.style.grey, linewidth=self.style.em * 0.06)
+            self.axes.add_artist(leader).set(zorder=SHADE_ORDER + 0.2, gid="leader", **near)
 
     def _from_pixels(self, pixels: Any) -> Any:
         return (pixels - self.axes.bbox.p0) / self.pixels

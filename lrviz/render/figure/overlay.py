@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,11 +11,9 @@ from matplotlib.figure import Figure
 from lrviz.comparison import legends, remarks
 from lrviz.render.figure.heading import Entry, Heading, warnings
 from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
-from lrviz.render.figure.style import DASHES, Style, style_for
+from lrviz.render.figure.style import style_for
 from lrviz.render.look import Look
 from lrviz.simulation import Simulation
-
-_MARKERS = ("", "o", "s", "^")  # once the dashes have run out, for print in grey
 
 
 def draw_overlay(simulations: Sequence[Simulation], look: Look, axes: Sequence[Axes]) -> Figure:
@@ -27,7 +24,7 @@ def draw_overlay(simulations: Sequence[Simulation], look: Look, axes: Sequence[A
     scales = frame_scales(schedules, [schedule.lr for schedule in schedules], look, axes)
     frame = Frame(schedules, *scales, 2 if style.detailed else 0.9, longest)
 
-    lines = [_line(index, style) for index in range(len(simulations))]
+    lines = [style.stroke(index) for index in range(len(simulations))]
     names = look.names(legends(simulations))
     legend = [Entry(*pair) for pair in zip(names, lines, strict=True)]
     files = {PurePath(s.plan.document.source.name) for s in simulations}
@@ -45,12 +42,3 @@ def draw_overlay(simulations: Sequence[Simulation], look: Look, axes: Sequence[A
             sheet.circle([sheet.at(simulation.schedule, p.iteration) for p in points], radius=0.4)
     sheet.finish()
     return sheet.figure
-
-
-def _line(index: int, style: Style) -> dict[str, Any]:
-    """Runs often share a stretch of curve; with dashes the one below still shows."""
-    line = {"color": style.colour(index), "linestyle": style.dashes(index)}
-    if marker := _MARKERS[index // len(DASHES) % len(_MARKERS)]:
-        spread = (index % len(DASHES) * 0.04, 0.2)
-        line |= {"marker": marker, "markevery": spread, "markersize": style.line * 2.6}
-    return line

@@ -26,6 +26,7 @@ _LOWER_SHARE = 0.3  # a further panel's height, against the first's
 _MOST_PIXELS = 6000
 # matplotlib reads these only from its global settings.
 _SETTINGS: dict[str, dict[Any, Any]] = {
+    "png": {"text.hinting": "no_hinting"},  # at this resolution it only costs time
     "pdf": {"pdf.fonttype": 42, "pdf.use14corefonts": False},  # publishers refuse Type 3 fonts
     "svg": {"svg.fonttype": "none", "svg.hashsalt": "lrviz"},  # text stays text
     "eps": {"ps.fonttype": 42},
@@ -123,6 +124,7 @@ def lay_out(heading: Heading, needs: Needs, look: Look, style: Style) -> Layout:
         box = left / width, (top - tall) / height, across / width, tall / height
         panels.append(page.add_axes(box, sharex=panels[0] if panels else None, autoscale_on=False))
         dress(panels[-1], style)
+        panels[-1].set_title("", y=1)  # or matplotlib measures every tick, to place no title
         panels[-1].yaxis.set_label_coords((edge + 1.1 - left) / across, 0.5)
         top -= tall + gap
     for panel in panels[:-1]:

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 
 from lrviz.errors import LrvizError
 from lrviz.render.figure.axes import (
-    Labels,
     Ruling,
+    TickLabels,
     Ticks,
     iteration_ruling,
     rate_ruling,
@@ -162,7 +162,9 @@ class Sheet:
         for entry in self._unlisted:
             first.add_line(Line2D([], [], label=entry.label, **entry.line or {"linestyle": ""}))
         if self._names:
-            for text in first.legend().get_texts():
+            legend = first.legend()
+            legend.set_in_layout(False)  # or a wide one would squeeze the axes under their labels
+            for text in legend.get_texts():
                 text.set_parse_math(text.get_text() not in self._names)
         if engine := self.figure.get_layout_engine():
             engine.execute(self.figure)
@@ -195,9 +197,9 @@ class Sheet:
             axes.set_yscale("log")
         axes.set_ylabel(axes.get_ylabel() or _quantity(self.frame.schedules, column))
         if not self.is_own:
-            axes.xaxis.set_major_formatter(Labels(along.spell))
+            axes.xaxis.set_major_formatter(TickLabels(along.spell))
             if column == "lr":
-                axes.yaxis.set_major_formatter(Labels(up.spell))
+                axes.yaxis.set_major_formatter(TickLabels(up.spell))
                 axes.update_datalim([(self.time.left, up.limits[1])])
             return
         up.rule(axes.yaxis)
@@ -214,7 +216,9 @@ class Sheet:
         width, height = self.ems(first)
         ruling = iteration_ruling(self.frame.launches, width)
         first.xaxis.remove_overlapping_locs = False
-        first.xaxis.set(minor_locator=Ticks(ruling.choose), minor_formatter=Labels(ruling.spell))
+        first.xaxis.set(
+            minor_locator=Ticks(ruling.choose), minor_formatter=TickLabels(ruling.spell)
+        )
         for panel in panels:
             panel.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
         first.tick_params(axis="x", which="minor", top=True, labeltop=True)

@@ -27,31 +27,28 @@ def draw_run(simulation: Simulation, look: Look, axes: Sequence[Axes]) -> Figure
     style = style_for(look, axes, colours=1 + len(schedule.groups))
     shown = [schedule, unbroken] if unbroken else [schedule]
     tallest = math.inf if look.log else _TALLEST_GROUP * schedule.lr.bounds()[1]
-    curves = [s.lr for s in shown] + [
-        c for c in schedule.groups.values() if c.bounds()[1] <= tallest
-    ]
+    curves = [s.lr for s in shown]
+    curves += (group for group in schedule.groups.values() if group.bounds()[1] <= tallest)
     launches = [first, schedule] if first else [schedule]
     headroom = 6.8 if style.detailed else 3.4
     frame = Frame(shown, *frame_scales(shown, curves, look, axes, schedule), headroom, launches)
 
-    main: dict[str, Any] = {"color": style.colour(0), "zorder": 3}
+    main: dict[str, Any] = {**style.stroke(0), "zorder": 3}
     before: dict[str, Any] = {"color": style.grey, "linewidth": style.line * 0.7}
-    dashed = {"color": style.faint, "linestyle": (0, (4, 3)), "linewidth": style.line * 0.7}
     rates = _alike(frame, schedule)
     groups = [*_group_entries(frame, schedule, rates, style)]
-    usual = "resumed" if first else next(iter(rates)) if schedule.groups else ""
-    (name,) = look.names([usual])
+    usual = next(iter(rates)) if schedule.groups else ""
+    (name,) = look.names(["resumed" if first else usual])
     legend = [Entry(name, main)] if name else []
     if first and unbroken:
         legend.insert(0, Entry("first launch", before))
         if frame.shows((unbroken, unbroken.lr), [(s, s.lr) for s in launches]):
-            legend.append(Entry("unbroken run", dashed))
+            legend.append(Entry("unbroken run", style.not_run))
+    legend += (entry for entry, _ in groups)
 
-    sheet = Sheet(
-        frame, _heading(simulation, [*legend, *(entry for entry, _ in groups)]), look, style, axes
-    )
+    sheet = Sheet(frame, _heading(simulation, legend), look, style, axes)
     if first and unbroken:
-        sheet.draw(unbroken, **dashed, zorder=2.1)
+        sheet.draw(unbroken, **style.not_run, zorder=2.1)
         sheet.draw(first, **before, zorder=2.2)
         if sheet.rate:
             left_off, (x, y) = sheet.at(first, first.stop - 1), sheet.at(schedule, schedule.start)
@@ -89,8 +86,7 @@ def _group_entries(
         peak = curve.bounds()[1]
         aside = f"peak {rate(peak)}" + (", off the scale" if frame.rates.share(peak) > 1.1 else "")
         line = {
-            "color": style.colour(index),
-            "linestyle": (0, (3, 3)) if style.detailed else style.dashes(index),
+            **style.stroke(index),
             "linewidth": style.line * 0.65,
             "gapcolor": style.ground,
             "zorder": 2.9 - index / 1000,
@@ -109,5 +105,4 @@ def _heading(simulation: Simulation, legend: list[Entry]) -> Heading:
         lines.append(simulation.resumption)
     name = simulation.name
     name = PurePath(name).name if name == plan.document.source.name else name
-    kind = f"{plan.trainer.title}, {plan.reading.mode}"
-    return Heading(name, kind, lines, warnings(simulation), legend)
+    return Heading(name, plan.trainer.title, lines, warnings(simulation), legend, plan.reading.mode)

@@ -14,8 +14,9 @@ from matplotlib.text import Text
 from lrviz.errors import LrvizError
 from lrviz.render.look import Look
 
-AMBER = "#a35200"
-DASHES = ("-", (0, (4, 1.6)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2.5)))
+AMBER, RED = "#a35200", "#d1242f"
+_DASHES = ("-", (0, (4, 1.6)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2.5)))
+_MARKERS = ("", "o", "s", "^")  # once the dashes have run out, for print in grey
 _SMALLEST_TYPE = 7  # points, as publishers ask
 _CJK_FONTS = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
 _BRIGHT = (
@@ -51,17 +52,29 @@ class Style(NamedTuple):
     grey: Any = "#39424e"
     faint: Any = "#8b95a3"
     accent: Any = "#1c2430"
-    ground: Any = "white"
+    ground: Any = "white"  # hides the grid behind a label
+    earlier: int = 0  # lines of other runs that the caller's axes hold already
 
     def resized(self, em: float) -> Style:
         em = max(em, _SMALLEST_TYPE)
         return self._replace(em=em, line=self.line * (em / self.em))
 
     def colour(self, index: int) -> Any:
-        return self.palette[index % len(self.palette)]
+        return self.palette[(self.earlier + index) % len(self.palette)]
 
-    def dashes(self, index: int) -> Any:
-        return DASHES[index % len(DASHES)]
+    def stroke(self, index: int) -> dict[str, Any]:
+        """Curves often share a stretch; with dashes the one below still shows."""
+        lap, dashes = divmod(self.earlier + index, len(_DASHES))
+        line = {"color": self.colour(index), "linestyle": _DASHES[dashes]}
+        if marker := _MARKERS[lap % len(_MARKERS)]:
+            spread = (dashes * 0.04, 0.2)
+            line |= {"marker": marker, "markevery": spread, "markersize": self.line * 2.6}
+        return line
+
+    @property
+    def not_run(self) -> dict[str, Any]:
+        """The line of what would have come."""
+        return {"color": self.faint, "linestyle": (0, (4, 3)), "linewidth": self.line * 0.7}
 
     def points(self, size: float) -> float:
         return max(size * self.em, min(self.em, _SMALLEST_TYPE))
@@ -85,7 +98,7 @@ class Style(NamedTuple):
         return Text(x, y, words.text, zorder=5, **self.lettering(words), **more)
 
     def length(self, words: Words) -> float:
-        """In ems, with a little to spare: hinting widens text at some resolutions."""
+        """In ems, with a little to spare: hinting widens text in a window."""
         file = _file(self.family, words.weight, words.slant)
         advances = sum(_advance(file, char) for char in words.text)
         return advances * 1.05 * self.points(words.size) / self.em
@@ -97,10 +110,10 @@ class Style(NamedTuple):
 
 _STYLES = {
     "screen": Style(10, 2, 10, 3.5, (42, 28), detailed=True, palette=_BRIGHT)._replace(
-        grey="#5b6573", faint="#b4bcc7", accent="#d1242f"
+        grey="#5b6573", faint="#b4bcc7", accent=RED
     ),
     "paper": Style(8, 1.2, 3.3, 1.45, dpi=300, titled=False),
-    "slide": Style(20, 4, 10, 3.2, accent="#d1242f"),
+    "slide": Style(20, 4, 10, 3.2, accent=RED),
 }
 
 
@@ -112,19 +125,25 @@ def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
     if look.size:
         fitting = min(side * 72 / ems for side, ems in zip(look.size, style.room, strict=True))
         return style.resized(min(style.em, fitting))
-    if not axes or look.style:
+    if not axes:
         return style
     ax, label = axes[0], axes[0].xaxis.label
+    # Without a grid, and in twin axes, a label's ground would only hide the caller's own marks.
+    has_grid = any(line.get_visible() for line in (*ax.get_xgridlines(), *ax.get_ygridlines()))
+    ground = ax.get_facecolor() if has_grid and ax.patch.get_visible() else "none"
+    ink = label.get_color()
+    if look.style:
+        earlier = sum(line.get_gid() == "rate" for line in ax.lines)
+        return style._replace(ground=ground, ink=ink, grey=ink, earlier=earlier)
     probes = [ax.plot([], [])[0] for _ in range(colours)]  # takes the next colours of its cycle
     for probe in probes:
         probe.remove()
-    ink = label.get_color()
     return _STYLES["paper"]._replace(
         em=float(ax.xaxis.majorTicks[0].label1.get_fontsize()),
         line=Line2D([], []).get_linewidth(),
         palette=[probe.get_color() for probe in probes],
         family=tuple(label.get_fontfamily()),
-        ground=ax.get_facecolor(),
+        ground=ground,
         ink=ink,
         grey=ink,
         accent=ink,

@@ -18,7 +18,7 @@ from lrviz.render.figure.heading import Entry, Heading, on_curve
 from lrviz.render.figure.notes import Note, Pen
 from lrviz.render.figure.placement import Spot, Target
 from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
-from lrviz.render.figure.style import Words, style_for
+from lrviz.render.figure.style import RED, Words, style_for
 from lrviz.render.look import Look
 from lrviz.render.verdict import conclusion, particulars
 from lrviz.schedule import Curve, Schedule
@@ -55,21 +55,15 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
         {"color": style.colour(n), "linewidth": width * 1.6, "alpha": 0.5}
         for n in range(len(shown))
     ]
-    not_run = {"color": style.faint, "linestyle": (0, (4, 3)), "linewidth": width * 0.7}
     group = {"linewidth": width * 0.6, "linestyle": (0, (5, 2))}
     logged = {"color": style.ink, "marker": "o", "markersize": width * 1.3, "markeredgewidth": 0}
-    off = {
-        "color": "#d1242f",
-        "marker": "x",
-        "markersize": width * 2.5,
-        "markeredgewidth": width / 2,
-    }
+    off = {"color": RED, "marker": "x", "markersize": width * 2.5, "markeredgewidth": width / 2}
 
     names = [f"{number}: {os.path.basename(outcome.launch.name)}" for number, outcome, _ in shown]
     names = [*look.names(names if len(shown) > 1 else ["simulated"])]
     legend = [Entry(*pair) for pair in zip(names, lines, strict=True)][-_MOST_NAMED:]
     if any(frame.shows((s, s.lr), [(part, part.lr) for part in done]) for s in schedules):
-        legend.append(Entry("simulated, not run", not_run))
+        legend.append(Entry("simulated, not run", style.not_run))
     if any(_groups(outcome) for _, outcome, _ in shown):
         legend.append(Entry("other parameter groups", lines[-1] | group))
     if result.checked:
@@ -82,7 +76,7 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
     starts: dict[float, list[int]] = {}
     for (number, outcome, schedule), part, line in zip(shown, done, lines, strict=True):
         if part.stop < schedule.stop:
-            sheet.trace(schedule, schedule.lr.within(part.stop - 1, schedule.stop), **not_run)
+            sheet.trace(schedule, schedule.lr.within(part.stop - 1, schedule.stop), **style.not_run)
         sheet.trace(schedule, part.lr, **line, zorder=3)
         for name in _groups(outcome):
             sheet.trace(schedule, part.groups[name], **line | group)
