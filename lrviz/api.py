@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from lrviz import comparison
+from lrviz import comparison, simulation
 from lrviz.auditor import Report, Selection, audit_paths
 from lrviz.config import Document as Config
 from lrviz.config import read_document
@@ -67,7 +67,7 @@ def load(path: Path) -> Config:
 
 def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Simulation:
     """The schedule that the trainer would run. Raises LrvizError where that cannot be known."""
-    return compare(config, **options)[0]
+    return simulation.simulate(_loaded(config), _options(options))
 
 
 def compare(
@@ -80,8 +80,7 @@ def compare(
     A run option is one value for all configs, or a list with one for each.
     """
     given: list[Any] = comparison.for_each(options, len(configs))
-    documents = [config if isinstance(config, Config) else load(config) for config in configs]
-    return comparison.compare(documents, [*map(_options, given)], sweep or {})
+    return comparison.compare([*map(_loaded, configs)], [*map(_options, given)], sweep or {})
 
 
 def audit(
@@ -101,6 +100,7 @@ def report(
     options: RunOptions,
     advance: Callable[[int, int], None] | None = None,
 ) -> Report:
+    select, ignore = ([rules] if isinstance(rules, str) else rules for rules in (select, ignore))
     for rule in sorted({*select} & {*ignore}):
         raise LrvizError(f"{rule} is both selected and ignored", "name it once")
     if select or ignore:
@@ -134,7 +134,7 @@ def adapt(
     from lrviz import adapter
     from lrviz.render.adaptation import config_among, write
 
-    recipe = config if isinstance(config, Config) else load(config)
+    recipe = _loaded(config)
     names, before = [os.fspath(path) for path in paths], options.pop("before", {})
     new_config = config_among(names, recipe)
     adaptation = adapter.adapt(recipe, _options(options), before, scale, new_config)
@@ -160,9 +160,8 @@ def figure(
     """
     from lrviz.render.figure import draw
 
-    each = [one for run in runs for one in (run if isinstance(run, Sequence) else [run])]
     axes = [*ax] if isinstance(ax, Iterable) else [ax] if ax else []
-    return draw(each, Look.of(**options), axes)
+    return draw(_flat(runs), Look.of(**options), axes)
 
 
 def save(
@@ -173,14 +172,26 @@ def save(
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
     from lrviz.render.export import export, write_outputs
 
-    if not runs:
-        raise LrvizError("there is no run to save")
-    names, look = [os.fspath(path) for path in paths], Look.of(**options)
-    if isinstance(runs, Simulation | Sequence):
-        each = [runs] if isinstance(runs, Simulation) else runs
-        export(comparison.named(each, look.names([s.name for s in each])), names, look)
+    each, names, look = _flat([runs]), [os.fspath(path) for path in paths], Look.of(**options)
+    if not (each and names):
+        raise LrvizError("there is nothing to save", "pass a run and a name, such as 'lr.png'")
+    if all(isinstance(run, Simulation) for run in each):
+        distinct = each if len({s.name for s in each}) == len(each) else comparison.told_apart(each)
+        export(comparison.named(each, look.names([s.name for s in distinct])), names, look)
     else:
-        write_outputs(names, map(str, runs.files), lambda: figure(runs, **options))
+        logs = [str(file) for run in each if not isinstance(run, Simulation) for file in run.files]
+        write_outputs(names, logs, lambda: figure(each, **options))
+
+
+def _loaded(config: Config | Path) -> Config:
+    return config if isinstance(config, Config) else load(config)
+
+
+def _flat(runs: Iterable[Any]) -> list[Any]:
+    """Runs and lists of them as one list."""
+    if any(isinstance(run, str | os.PathLike | Config) for run in runs):
+        raise LrvizError("a config is not yet a run", "pass what lrviz.simulate(config) gives")
+    return [one for run in runs for one in (_flat([*run]) if isinstance(run, Iterable) else [run])]
 
 
 def _options(given: RunOptions) -> Options:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, dota, openpcdet, rows, write
+from support import ROOT, SAMPLES, dota, openpcdet, rows, write
 
 import lrviz
 
@@ -54,3 +54,29 @@ def test_save_and_a_notebooks_picture():
 def test_the_packages_own_example(monkeypatch):
     monkeypatch.chdir(ROOT)
     assert doctest.testmod(lrviz) == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda path: lrviz.figure(path), "not yet a run"),
+        (lambda path: lrviz.save([path], "a.png"), "not yet a run"),
+        (lambda path: lrviz.save(lrviz.simulate(path, samples=100)), "nothing to save"),
+        (lambda path: lrviz.compare(path, samples=100, sweep={"gpus": 4}), "a list of values"),
+    ],
+)
+def test_a_slip_in_a_call_is_named(call, cause):
+    with pytest.raises(lrviz.LrvizError, match=cause):
+        call(str(SAMPLES / "dota_step.yaml"))
+
+
+def test_one_rule_needs_no_list():
+    found = lrviz.audit(SAMPLES / "typical_mistakes.yaml", select="number-as-text")
+    assert [finding.key for finding in found] == ["OPTIMIZATION.LR"]
+
+
+def test_a_table_tells_apart_runs_that_were_simulated_one_by_one():
+    runs = (lrviz.simulate(SAMPLES / "dota_step.yaml", samples=100, gpus=n) for n in (1, 4))
+    lrviz.save(runs, "a.csv")
+    names = {line.rpartition(",")[2] for line in Path("a.csv").read_text().splitlines()}
+    assert names == {"run", "gpus=1", "gpus=4"}

@@ -1,5 +1,6 @@
 """Styles, sizes, unlike runs and the caller's axes."""
 
+import gc
 import json
 import os
 import re
@@ -213,6 +214,7 @@ def test_saving_from_threads_leaves_the_callers_settings(pair):
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(lambda name: lrviz.save(pair, name), names))
         assert dict.items(matplotlib.rcParams) == dict.items(before)
+    assert gc.isenabled()
     lrviz.save(pair, "usual.svg")
     assert Path("0.svg").read_bytes() == Path("usual.svg").read_bytes()
 

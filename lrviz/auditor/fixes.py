@@ -61,12 +61,13 @@ class Spared(NamedTuple):
     reason: str
 
 
-class Plan(NamedTuple):
+class Mending(NamedTuple):
     repairs: list[Repair]
     spared: list[Spared]
 
 
-def plan(report: Report, *, fix: bool, prune: bool) -> Plan:
+def mending(report: Report, *, fix: bool, prune: bool) -> Mending:
+    """What `--fix` and `--prune` would do. Nothing is written."""
     named = {real: each for real, each in report.audited.items() if each.file.folder is None}
     sources = [f.span.source for f in report.findings if fix and f.fix]
     sources += (
@@ -75,20 +76,20 @@ def plan(report: Report, *, fix: bool, prune: bool) -> Plan:
         for finding in config.findings
         if prune and finding.prunable and finding.span.source.real_path == real
     )
-    found = Plan([], [])
+    found = Mending([], [])
     for real, source in {source.real_path: source for source in sources if source.path}.items():
         if reason := _why_spared(source, report.audited.get(real)):
             found.spared.append(Spared(source.name, reason))
             continue
-        text, fixed = _proven(source, _fixes, report) if fix else (source, [])
+        edited, fixed = _proven(source, _fixes, report) if fix else (source, [])
         pruned: list[str] = []
         is_pruned = prune and real in named
         if is_pruned and (named[real].file.is_fragment or real in report.bases):
             reason = "other configs may need its keys"
         elif is_pruned:
-            text, pruned = _proven(text, _prunings, report)
+            edited, pruned = _proven(edited, _prunings, report)
         if fixed or pruned:
-            found.repairs.append(Repair(source, text.text, fixed, pruned))
+            found.repairs.append(Repair(source, edited.text, fixed, pruned))
         if reason or not (fixed or pruned):
             found.spared.append(Spared(source.name, reason or "no edit could be proven safe"))
     return found
@@ -151,12 +152,12 @@ def _fixes(document: Document, options: Options, selection: Selection) -> Propos
 
 
 def _prunings(document: Document, options: Options, selection: Selection) -> Proposed:
-    planned = plan_of(document, options)
-    found = findings_of(planned)
+    plan = plan_of(document, options)
+    found = findings_of(plan)
     # A key that is dead because of a faulty one may be needed once that is mended.
     faulty = {finding.span for finding in found if finding.severity == "error"}
     for finding in selection.of(found):
-        node = planned.root.find(finding.key)
+        node = plan.root.find(finding.key)
         if not (finding.prunable and node and node.span.source is document.source):
             continue
         is_doubtful = finding.related and finding.related.span in faulty

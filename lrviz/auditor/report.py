@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lrviz.auditor.discovery import Candidate, Target, candidates, document_of
@@ -12,7 +12,6 @@ from lrviz.auditor.selection import Selection
 from lrviz.config import Document, Unknown, language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
-from lrviz.source import Source
 from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.words import count, listed
@@ -32,8 +31,7 @@ class Audited(NamedTuple):
     is_foreign: bool  # it is for a kindred trainer, so no key of it was read
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     options: Options
     selection: Selection
     audited: Mapping[str, Audited]  # by real path, fragments included
@@ -47,11 +45,8 @@ class Report:
     @property
     def declined(self) -> list[Audited]:
         """The configs whose schedule lrviz cannot follow."""
-        return [
-            each
-            for each in self.checked
-            if each.obstacle not in ("", "needs-samples", "missing-key")
-        ]
+        followed = ("", "needs-samples", "missing-key")
+        return [each for each in self.checked if each.obstacle not in followed]
 
     @property
     def everything(self) -> list[Finding]:
@@ -196,9 +191,8 @@ def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Sk
 def _nothing_checked(targets: Sequence[Target], left_out: int) -> Skip:
     names = [each.source.name if isinstance(each, Document) else str(each) for each in targets]
     if left_out:
-        return Skip(
-            names[0], f"nothing was checked: {count(left_out, 'file')} left out", "", "error"
-        )
+        message = f"nothing was checked: {count(left_out, 'file')} left out"
+        return Skip(names[0], message, severity="error")
     where = listed("this folder" if name == "." else name for name in names)
     message = f"nothing was checked: no training config was found in {where}"
     return Skip(names[0], message, "name the config file, or the folder that holds it", "error")
@@ -212,7 +206,8 @@ def _once(findings: Iterable[Finding]) -> list[Finding]:
     """A finding in a base comes from every config that includes it, and from each inclusion."""
     found: dict[tuple[str, int, str], Finding] = {}
     for finding in findings:
-        found.setdefault((_real(finding.span.source), finding.span.start, finding.message), finding)
+        file = finding.span.source.real_path or finding.file
+        found.setdefault((file, finding.span.start, finding.message), finding)
     return list(found.values())
 
 
@@ -222,7 +217,3 @@ def _asking_once(findings: list[Finding]) -> list[Finding]:
     if len({request.help for request in requests}) > 1:
         requests[0] = replace(requests[0], help="audit one file to see how to find its --samples")
     return [finding for finding in findings if finding.rule != "needs-samples"] + requests[:1]
-
-
-def _real(source: Source) -> str:
-    return source.real_path or source.name

@@ -10,7 +10,7 @@ from lrviz.cli.options import INPUT, format_option, run_options
 
 if TYPE_CHECKING:
     from lrviz.auditor import Report
-    from lrviz.auditor.fixes import Plan
+    from lrviz.auditor.fixes import Mending
 
 
 def _rule_ids(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[str]:
@@ -72,13 +72,13 @@ def audit(
         from lrviz.render.repairs import show_diffs, show_spared, write_repairs
 
         flags = " ".join(flag for flag, is_on in (("--fix", fix), ("--prune", prune)) if is_on)
-        plan = _plan(report, fix=fix, prune=prune)
-        show_spared(plan.spared)
+        repairs, spared = _tried(report, fix=fix, prune=prune)
+        show_spared(spared)
         if diff:
-            show_diffs(plan.repairs, flags)
+            show_diffs(repairs, flags)
         else:
-            is_written = write_repairs(plan.repairs, flags)
-            report = audited() if plan.repairs else report
+            is_written = write_repairs(repairs, flags)
+            report = audited() if repairs else report
     if format != "text":
         from lrviz.render.formats import REPORTS
 
@@ -87,14 +87,14 @@ def audit(
         show_failures(report)
     else:
         may_mend = not fix and any(finding.fix for finding in report.findings)
-        repairs = _plan(report, fix=True, prune=False).repairs if may_mend else []
+        repairs = _tried(report, fix=True, prune=False).repairs if may_mend else []
         show_findings(report, sum(len(repair.fixed) for repair in repairs))
     raise SystemExit(report.status(strict) if is_written else 2)
 
 
-def _plan(report: Report, *, fix: bool, prune: bool) -> Plan:
-    from lrviz.auditor.fixes import plan
+def _tried(report: Report, *, fix: bool, prune: bool) -> Mending:
+    from lrviz.auditor.fixes import mending
     from lrviz.render.progress import progress
 
     with progress("Trying the edits"):
-        return plan(report, fix=fix, prune=prune)
+        return mending(report, fix=fix, prune=prune)

@@ -18,6 +18,7 @@ from lrviz.words import printable
 
 _WIDEST = 100
 _FOLDED = 20  # the narrowest that a table's last column is folded to
+_LONG_NAME = 12
 _PLAIN = {"÷": "/", "×": "x", "→": ">", "·": "-", "…": "...", "β": "beta", "─": "-", "━": "-"}
 
 
@@ -78,7 +79,7 @@ def table(
     needs = [*widths[:-1], *(min(room, _FOLDED) for room in widths[-1:])]
     needed = sum(2 + need for need in needs if need)
     # A long name gets a line of its own, if that keeps its numbers together.
-    is_headed = needed > width() >= needed - needs[0]
+    is_headed = needed > width() >= needed - needs[0] and needs[0] > _LONG_NAME
     for number, row in enumerate(rows):
         lines, used = [""], 0
         for index, (cell, room) in enumerate(zip(row, widths, strict=True)):

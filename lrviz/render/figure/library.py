@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import sys
@@ -19,13 +20,16 @@ def drawing() -> Iterator[None]:
     logger = logging.getLogger("matplotlib")
     with _TURN, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        level = logger.level
+        level, collects = logger.level, gc.isenabled()
+        gc.disable()  # nearly all that is made here lives on, so collecting only costs time
         logger.setLevel(logging.ERROR)  # with a read-only home it works, but says so at length
         try:
             _import_matplotlib()
             yield
         finally:
             logger.setLevel(level)
+            if collects:
+                gc.enable()
 
 
 def _import_matplotlib() -> None:
