@@ -116,6 +116,7 @@ def test_the_peak_of_a_long_warmup_lies_inside_it():
     [
         ("", ["--samples", 100], True),
         (COCO, ["--samples", 100], False),
+        (COCO + "data['train_dataloader'] = dict(shuffle=False)", ["--samples", 100], True),
         (COCO, ["--samples", 101], True),  # one group is odd, and the other even
         (COCO, ["--samples", 100, "--batch-size", 1], True),
     ],
@@ -176,6 +177,10 @@ def test_a_resume_can_outrun_its_policy():
         ("param_scheduler = [dict(type='LinearLR')]", {"param_scheduler": "unused-key"}),
         ("max_epochs = 24", {"max_epochs": "unknown-key"}),
         ("max_epochs = 14\nrunner = dict(max_epochs=max_epochs)", {}),
+        ("data = dict(sample_per_gpu=8)", {"data.sample_per_gpu": "unknown-key"}),
+        ("data = dict(batch_size=8)", {"data.batch_size": "unknown-key"}),
+        ("data = dict(imgs_per_gpu=4)", {"data.samples_per_gpu": "unused-key"}),
+        ("data = dict(imgs_per_gpu=2)", {}),
         ("lr_confg = dict(step=[3])", {"lr_confg": "unknown-key"}),
         ("runner = dict(max_epochs=12.0)\ntotal_epochs = 12", {}),
         ("runner = dict(type='EpochBaseRunner')", {"runner.type": "invalid-value"}),

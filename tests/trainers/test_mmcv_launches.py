@@ -56,8 +56,9 @@ def test_recorded_launch(case):
         assert answer["samples"] == case["samples"]
 
 
-def test_a_resume_as_it_was_launched_has_nothing_to_report():
-    answer = check(f"{TRAIN} --resume-from saved/epoch_3.pth")
+@pytest.mark.parametrize("flag", ["--resume-from", "--resume"])
+def test_a_resume_as_it_was_launched_has_nothing_to_report(flag):
+    answer = check(f"{TRAIN} {flag} saved/epoch_3.pth")
     assert (answer["resumes_from"], answer["said"]) == ("saved/epoch_3.pth", {})
 
 
@@ -87,6 +88,13 @@ def test_latest_wins_over_a_higher_number():
     assert check(f"{TRAIN} --work-dir saved --auto-resume")["iterations"] == 30
     said = check(f"{TRAIN} --work-dir saved")["said"]
     assert "--resume-from saved/latest.pth" in said["unexpected-start"]
+
+
+def test_a_start_from_weights_is_checked_like_any_fresh_one():
+    weights = "--cfg-options load_from=saved/epoch_%d.pth"
+    assert [*check(f"{TRAIN} --auto-resume {weights % 4}")["said"]] == ["unusable-checkpoint"]
+    Path("saved/latest.pth").symlink_to("epoch_3.pth")
+    assert [*check(f"{TRAIN} --work-dir saved {weights % 3}")["said"]] == ["unexpected-start"]
 
 
 def test_a_name_without_a_number_stops_the_search():

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.config import Document
@@ -21,23 +22,47 @@ from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME
 from lrviz.workspace.command import Command, with_flag
 
 
-def resumed_from(path: object, command: Command, given: Launch) -> Launch:
-    """`path` is what `resume_from` holds once the command is read."""
-    if given.checkpoint or not path:
+class Output(NamedTuple):
+    folder: object
+    resume_flag: str  # as the script spells it
+
+
+def start_of(
+    path: object, weights: object, output: Output, command: Command, given: Launch
+) -> Launch:
+    """`path` is what `resume_from` holds once the command is read, and `weights` is `load_from`."""
+    if given.checkpoint:
         return Launch()
+    if path:
+        return _resumed_from(local_file(path), command, given)
+    fresh = initial_weights(weights, command, given)
+    latest = f"{output.folder}/latest.pth"
+    if not os.path.exists(latest):
+        return fresh
+    message = f"this starts afresh, and overwrites the checkpoints in {output.folder}"
+    mended = Proposal(command=command.retyped(with_flag(command.tail, output.resume_flag, latest)))
+    remedy = "resume from them, or name another folder"
+    overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
+    return fresh.over(Launch(problems=[overwriting]))
+
+
+def local_file(path: object) -> str:
     if not isinstance(path, str) or "://" in path:
-        raise LrvizError(
-            "the checkpoint to resume from is not a file here", "pass --resume-epoch N"
-        )
+        message = "the checkpoint to resume from is not a file here"
+        raise LrvizError(message, "pass --resume-epoch N")
+    return path
+
+
+def _resumed_from(path: str, command: Command, given: Launch) -> Launch:
     span = command.span("--resume")
     opened, problems = open_checkpoint(Path(path), span, command, given)
-    meta = _section(opened.contents, "meta") if opened else {}
-    epochs, iteration = meta.get("epoch"), meta.get("iter")
-    if not (opened and _is_count(epochs) and _is_count(iteration)):
+    meta = part_of(opened.contents, "meta") if opened else {}
+    epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
+    if not opened or epochs is None or iteration is None:
         lack = f"{path} has no epoch and iteration to go on from"
         lacking = unusable_checkpoint(span, lack, "for its weights alone, give it as load_from")
         return Launch(overrides={RESUME: None}, problems=[lacking] if opened else problems)
-    groups = _section(opened.contents, "optimizer").get("param_groups")
+    groups = part_of(opened.contents, "optimizer").get("param_groups")
     document, saved = _saved_config(path, meta), dict[str, float]()
     if devices := document and document.root.find("gpu_ids"):
         saved[GPUS] = len(devices.entries)
@@ -49,7 +74,7 @@ def resumed_from(path: object, command: Command, given: Launch) -> Launch:
         rates = [group.get(key) for group in groups if isinstance(group, dict)]
         if rates and isinstance(rates[0], float) and rates.count(rates[0]) == len(rates):
             saved[name] = rates[0]
-    checkpoint = Checkpoint(meta["epoch"], Origin.DISK, iteration, path, saved=saved)
+    checkpoint = Checkpoint(epochs, Origin.DISK, iteration, path, saved=saved)
     return Launch(checkpoint=_with_earlier(checkpoint, document), problems=problems)
 
 
@@ -75,28 +100,19 @@ def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoi
     return checkpoint._replace(earlier=(document, launch))
 
 
-def _saved_config(path: str, meta: dict[Any, Any]) -> Document | None:
+def _saved_config(path: str, meta: Mapping[str, Any]) -> Document | None:
     if isinstance(text := meta.get("config"), str):
         with suppress(LrvizError):
             return read_python(Source(f"the config in {path}", text))
     return None
 
 
-def _section(contents: Any, name: str) -> dict[Any, Any]:
-    section = contents.get(name)
-    return section if isinstance(section, dict) else {}
+def part_of(contents: Any, *names: str) -> Mapping[str, Any]:
+    for name in names:
+        contents = contents.get(name) if isinstance(contents, dict) else None
+    return contents if isinstance(contents, dict) else {}
 
 
-def _is_count(value: object) -> bool:
-    return type(value) is int and 0 <= value <= limits.ITERATIONS
-
-
-def overwriting(work_dir: Path, command: Command, flag: str) -> Launch:
-    """A launch that starts afresh in the folder of an earlier one."""
-    latest = work_dir / "latest.pth"
-    if not os.path.exists(latest):
-        return Launch()
-    message = f"this starts afresh, and overwrites the checkpoints in {work_dir}"
-    mended = Proposal(command=command.retyped(with_flag(command.tail, flag, str(latest))))
-    remedy = "resume from them, or name another folder"
-    return Launch(problems=[unexpected_start(command.span(), message, remedy, proposal=mended)])
+def count_in(part: Mapping[str, Any], name: str) -> int | None:
+    value = part.get(name)
+    return value if type(value) is int and 0 <= value <= limits.ITERATIONS else None

@@ -16,14 +16,14 @@ from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
 from lrviz.trainers.common.starter import balanced_length
 from lrviz.trainers.openmmlab import labels
 from lrviz.trainers.openmmlab.checkout import Code, find_code
-from lrviz.trainers.openmmlab.dataset_code import changed_methods, loading_code
+from lrviz.trainers.openmmlab.dataset_code import changed_methods, filter_ignores, stock_class
 from lrviz.trainers.openmmlab.datasets import CBGS, CONCAT, MIX, REPEAT, WIDE
 from lrviz.trainers.openmmlab.labels import Found, Selection
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 
-_COCO, _NUSCENES = "CocoDataset", "NuScenesDataset"
+_NUSCENES = "NuScenesDataset"
 _3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
 FORMATS: dict[str, Callable[[Selection], Found]] = {
     "CustomDataset": labels.images,
@@ -110,24 +110,19 @@ class _Disk(NamedTuple):
 
     def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> _Part:
         """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
-        stock = self._stock_class(type_of(node))
-        changed = [
-            f"{name}.{method}"
-            for name in ((stock, CBGS) if resamples else (stock,))
-            for method in (changed_methods(self.code, name) if self.code else ())
-        ]
-        edit = f"this checkout has changed {listed(changed)}" if changed else ""
+        stock = stock_class(self.code, type_of(node), FORMATS)
+        changed = changed_methods(self.code, *((stock, CBGS) if resamples else (stock,)))
+        if not changed:
+            return self._count(node, file_key, stock, resamples=resamples)
+        edit = f"this checkout has changed {listed(changed)}"
         try:
             part = self._count(node, file_key, stock, resamples=resamples)
         except MalformedError as error:
-            if not edit:
-                raise
             raise LrvizError(f"{edit}, and by upstream's rules {error.message}") from None
-        if not (edit and self.plan.reported(needs_samples)):
-            return part
         remedy = "if the trainer's log shows another length, pass it as --samples"
         doubt = uncertain_schedule("", f"{edit}, so it may find other samples", remedy)
-        return part._replace(problems=[doubt._replace(span=node.place)])
+        is_needed = self.plan.reported(needs_samples)
+        return part._replace(problems=[doubt._replace(span=node.place)] if is_needed else [])
 
     def _count(self, node: Node, file_key: str, stock: str, *, resamples: bool) -> _Part:
         load, is_mmengine = FORMATS[stock], self.generation is Generation.MMENGINE
@@ -143,7 +138,7 @@ class _Disk(NamedTuple):
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
         filters = "filter_cfg." if is_mmengine else ""
         drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
-        drops_empty = drops_empty or self._filter_ignores(stock, "filter_empty_gt")
+        drops_empty = drops_empty or filter_ignores(self.code, stock, "filter_empty_gt")
         min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
         found = load(
@@ -164,23 +159,7 @@ class _Disk(NamedTuple):
         """Before MMDetection 2.5, any annotation keeps an image unless the section has classes."""
         if self.generation is Generation.MMDET_1:
             return False
-        return bool(node.get("classes")) or not self._filter_ignores(stock, "cat_ids")
-
-    def _filter_ignores(self, stock: str, name: str) -> bool:
-        """Whether the checkout's class is of a release whose filter does not look at this."""
-        own = self.code.defines(stock) if self.code else None
-        return bool(own and name not in own.methods.get("_filter_imgs", name))
-
-    def _stock_class(self, name: str) -> str:
-        """The class whose way of loading this one keeps."""
-        whole = self.code.defines(name) if self.code else None
-        # ReDet and its kind have a DOTADataset of their own, in COCO's format.
-        known = [_COCO] if whole and _COCO in whole.lineage and "DOTA" in name else FORMATS
-        own = self.code.defines(name, known) if self.code else None
-        stock = next((each for each in (own.lineage if own else [name]) if each in known), "")
-        if not stock or (own and loading_code(own.methods)):
-            raise LrvizError(f"lrviz cannot count a {shortened(name)}")
-        return stock
+        return bool(node.get("classes")) or not filter_ignores(self.code, stock, "cat_ids")
 
     def _path(self, node: Node, file_key: str, *, is_joined: bool) -> Path:
         root = _setting(node, "data_root", str, "") if is_joined else ""

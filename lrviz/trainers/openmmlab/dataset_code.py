@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from zlib import crc32
 
+from lrviz.errors import LrvizError
 from lrviz.trainers.openmmlab.checkout import Code
+from lrviz.words import shortened
 
+_COCO = "CocoDataset"
 _LOADING = re.compile(
     "__len__|load_(annotations|data_list|infos)|_filter_imgs|filter_data|_get_sample_indices"
 )
@@ -24,9 +27,27 @@ efdb290d f12f48b9 f4b8c36c f996c529
 """
 
 
-def changed_methods(code: Code, name: str) -> list[str]:
-    found, stock = loading_checksums(code, name), _STOCK.split()
-    return list(dict.fromkeys(method for method, checksum in found if checksum not in stock))
+def stock_class(code: Code | None, name: str, known: Collection[str]) -> str:
+    """The one of `known` whose way of loading this class keeps."""
+    whole = code.defines(name) if code else None
+    # ReDet and its kind have a DOTADataset of their own, in COCO's format.
+    known = [_COCO] if whole and _COCO in whole.lineage and "DOTA" in name else known
+    own = code.defines(name, known) if code else None
+    stock = next((each for each in (own.lineage if own else [name]) if each in known), "")
+    if not stock or (own and _loading_code(own.methods)):
+        raise LrvizError(f"lrviz cannot count a {shortened(name)}")
+    return stock
+
+
+def filter_ignores(code: Code | None, stock: str, attribute: str) -> bool:
+    """Whether the checkout has a release of the class whose filter does not look at this."""
+    own = code.defines(stock) if code else None
+    return bool(own and attribute not in own.methods.get("_filter_imgs", attribute))
+
+
+def changed_methods(code: Code | None, *stock: str) -> list[str]:
+    found = ((name, *each) for name in stock if code for each in loading_checksums(code, name))
+    return sorted({f"{name}.{method}" for name, method, crc in found if crc not in _STOCK.split()})
 
 
 def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:
@@ -35,12 +56,12 @@ def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:
     for each in filter(None, map(code.defines, own.lineage if own else ())):
         # An ancestor's methods may be overridden, but its __init__ is called.
         methods = each.methods if each is own else {"__init__": each.methods.get("__init__", "")}
-        for method, lines in loading_code(methods).items():
+        for method, lines in _loading_code(methods).items():
             # Python's versions differ in the brackets that they write.
             yield method, f"{crc32(re.sub('[()]', '', lines).encode()):08x}"
 
 
-def loading_code(methods: Mapping[str, str]) -> dict[str, str]:
+def _loading_code(methods: Mapping[str, str]) -> dict[str, str]:
     """The lines that decide which samples there are, by method."""
     found = {}
     for name, text in methods.items():

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 from lrviz.config import Node, Unknown
+from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Problem, Reader, Tree, crash
 from lrviz.trainers.common.reader import Flaw, as_is
 from lrviz.words import nearest, short, shortened
@@ -38,6 +40,12 @@ def read_switch(keys: Reader, key: str, default: bool) -> bool:
     if isinstance(keys.root.get(key), Unknown):
         return bool(keys.read(key, "True or False", as_is))
     return keys.switch(key, default)
+
+
+def mend(keys: Reader, key: str, message: str, meant: Any, depends_on: str = "") -> None:
+    """A value that the trainer dies on, where it is plain what was meant."""
+    change, remedy = Proposal({key: meant}), f"write {meant!r}"
+    keys.reject(key, message, remedy, blocks=False, proposal=change, depends_on=depends_on)
 
 
 def check_arguments(keys: Reader, key: str, accepted: Collection[str], callee: str = "") -> None:

@@ -11,8 +11,8 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.starter import Starter, process_count
-from lrviz.trainers.openmmlab import checkpoints
 from lrviz.trainers.openmmlab.checkout import find_code
+from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.det3d.reading import TRAIN
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
 from lrviz.workspace.command import Command, Launcher
@@ -60,9 +60,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     )
     path = values["resume_from"] or document.root.get(RESUME)
     folder = values["work_dir"] or document.root.get("work_dir")
-    if not (path or given.checkpoint or document.root.get("load_from")) and isinstance(folder, str):
-        return document, found.over(checkpoints.overwriting(Path(folder), command, "--resume_from"))
-    return document, checkpoints.resumed_from(path, command, given).over(found)
+    weights, output = document.root.get("load_from"), Output(folder, "--resume_from")
+    return document, start_of(path, weights, output, command, given).over(found)
 
 
 def count(plan: Plan[Any], command: Command | None) -> Launch:

@@ -6,7 +6,6 @@ import re
 
 from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
-from lrviz.findings import Proposal
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
@@ -29,7 +28,7 @@ from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, doubt_unnamed_epoch, with_named_checkpoint
-from lrviz.trainers.openmmlab.sections import type_of
+from lrviz.trainers.openmmlab.sections import mend, type_of
 from lrviz.words import listed, nearest, quoted
 from lrviz.workspace.syntax import checksum_of
 
@@ -64,10 +63,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Readi
         raise LrvizError(f"Det3D has one version that lrviz knows, {_VERSION}", "leave it out")
     code = find_code(keys.tree.document.source.path, launch.checkouts)
     code = code if code and code.library == "det3d" else None
-    version, length = (
-        "in this checkout" if code else f"of CenterPoint {_VERSION}",
-        _read_length(keys, launch),
-    )
+    version = "in this checkout" if code else f"of CenterPoint {_VERSION}"
+    length = _read_length(keys, launch)
     kind = keys.read("lr_config.type", "a schedule's name", as_text)
     if kind != _ONE_CYCLE:
         if kind is not None:
@@ -120,10 +117,9 @@ def _check_optimizer(keys: Reader, code: Code | None) -> None:
     key = "optimizer.fixed_wd"
     is_broken = not code or "optimizer_cfg.amsgrad" in setup
     if not keys.switch(key) and keys.root.find(key) and is_broken:
-        message = (
-            "fixed_wd is off, and that branch of the code names a variable that does not exist"
+        mend(
+            keys, key, "fixed_wd is off, and that branch names a variable that does not exist", True
         )
-        keys.reject(key, message, "write True", blocks=False, proposal=Proposal({key: True}))
 
 
 def _find_dead_keys(keys: Reader, code: Code | None) -> None:

@@ -11,7 +11,7 @@ from lrviz.trainers.common import Reader
 from lrviz.trainers.common.length import check_milestones
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.mmcv.policies import Hook
-from lrviz.trainers.openmmlab.sections import read_switch
+from lrviz.trainers.openmmlab.sections import mend, read_switch
 from lrviz.words import number, quoted, short
 
 _FLOATS = ("start_percent", "pct_start", "base_momentum", "max_momentum")
@@ -32,12 +32,6 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 def steps_in(step: int | list[int]) -> list[int]:
     return step if isinstance(step, list) else [step]
-
-
-def mend(keys: Reader, key: str, message: str, meant: Any, depends_on: str = "") -> None:
-    """A value that the trainer dies on, where it is plain what was meant."""
-    change, remedy = Proposal({key: meant}), f"write {meant!r}"
-    keys.reject(key, message, remedy, blocks=False, proposal=change, depends_on=depends_on)
 
 
 def read_argument(keys: Reader, key: str, default: Any) -> Any:

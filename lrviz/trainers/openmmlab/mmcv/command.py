@@ -11,7 +11,7 @@ from typing import Any
 
 from lrviz.config import Document, Node, read_source
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, value_of
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import (
     misleading_command,
     refused_command,
@@ -19,8 +19,8 @@ from lrviz.trainers.common.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.common.starter import Starter
-from lrviz.trainers.openmmlab import checkpoints
 from lrviz.trainers.openmmlab.checkout import find_code
+from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmcv.scripts import GPUS_OF_PROCESS, Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
@@ -43,7 +43,7 @@ _SWITCHES = "auto-resume autoscale-lr no-validate validate deterministic diff-se
 _FLAGS = (
     *FLAGS,
     flag("--work_dir"),
-    flag("--resume-from", "--resume_from"),
+    flag("--resume-from", "--resume_from", "--resume"),  # argparse takes the start of a name
     flag("--options", nargs="+"),
     flag("--gpu-ids", type=int, nargs="+"),
     *(flag(name, type=int) for name in ("--gpus", "--gpu-id", "--seed", "--local_rank")),
@@ -76,24 +76,16 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     # MMDetection's script overwrites the config's switch with the flag.
     is_automatic = root.get("auto_resume") and "\n    cfg.auto_resume = args" not in script
     if not path and (values["auto_resume"] or (is_automatic and script)):
-        return document, _latest(work_dir, command, given).over(found)
-    if not path and (weights := root.get("load_from")):
-        return document, found.over(checkpoints.initial_weights(weights, command, given))
-    if not (path or given.checkpoint):
-        return document, found.over(
-            checkpoints.overwriting(work_dir, command, _spelled(command, "--resume-from"))
-        )
-    return document, checkpoints.resumed_from(path, command, given).over(found)
+        path = _latest(work_dir, command)
+    if isinstance(path, Problem):
+        return document, found.over(Launch(problems=[path]))
+    # MMDetection 1.x joins a flag's words with an underscore.
+    output = Output(work_dir, "--resume_from" if "--resume_from" in script else "--resume-from")
+    return document, start_of(path, root.get("load_from"), output, command, given).over(found)
 
 
 def _script(command: Command) -> str:
     return read_source(command.program).text if os.path.isfile(command.program) else ""
-
-
-def _spelled(command: Command, name: str) -> str:
-    """MMDetection 1.x joins a flag's words with an underscore."""
-    early = f"--{name[2:].replace('-', '_')}"
-    return early if early in _script(command) else name
 
 
 def _one_process(command: Command, script: Script, gpus: int) -> Launch:
@@ -129,10 +121,10 @@ def _autoscaled(command: Command, named: int, gpus: int) -> Launch:
     return replace(scaled, problems=[wrong])
 
 
-def _latest(work_dir: Path, command: Command, given: Launch) -> Launch:
+def _latest(work_dir: Path, command: Command) -> str | Problem:
     """latest.pth, else the file whose name ends in the highest number."""
     if os.path.exists(work_dir / "latest.pth"):
-        return checkpoints.resumed_from(str(work_dir / "latest.pth"), command, given)
+        return str(work_dir / "latest.pth")
     numbers = {
         path: path.name.rpartition("_")[2].partition(".")[0] for path in work_dir.glob("[!.]*.pth")
     }
@@ -140,9 +132,8 @@ def _latest(work_dir: Path, command: Command, given: Launch) -> Launch:
         if not re.fullmatch(r"\d{1,18}", number):
             message = f"there is no latest.pth, and the name of {path} does not end in a number"
             span, remedy = command.span("--auto-r"), "move it, or use --resume-from"
-            return Launch(problems=[unusable_checkpoint(span, message, remedy)])
-    latest = max(numbers, key=lambda path: int(numbers[path]), default="")
-    return checkpoints.resumed_from(str(latest), command, given)
+            return unusable_checkpoint(span, message, remedy)
+    return str(max(numbers, key=lambda path: int(numbers[path]), default=""))
 
 
 def count(plan: Plan[Any], command: Command | None) -> Launch:
@@ -166,7 +157,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         keys["load_from"] = checkpoint.path
         if plan.root.get(RESUME):
             keys[RESUME] = None
-        tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--auto-resume")
+        tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
     if (script := _script(command)) and OPTIONS not in script:
         return None
     return with_options(tail, plan, Proposal(keys, options))

@@ -10,11 +10,17 @@ from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import may_be_inherited
-from lrviz.trainers.openmmlab.mmcv.arguments import faults_of, mend, read_argument, read_count
+from lrviz.trainers.openmmlab.mmcv.arguments import faults_of, read_argument, read_count
 from lrviz.trainers.openmmlab.mmcv.policies import EARLY_POLICIES, POLICIES, Hook
 from lrviz.trainers.openmmlab.mmcv.problems import policy_never_applied
 from lrviz.trainers.openmmlab.mmcv.scripts import Script
-from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section, read_switch
+from lrviz.trainers.openmmlab.sections import (
+    check_arguments,
+    is_set,
+    mend,
+    read_section,
+    read_switch,
+)
 from lrviz.words import listed, nearest, number, quoted
 
 _WARMUPS = ("linear", "constant", "exp")
@@ -80,6 +86,7 @@ def _read_policy(keys: Reader, quantity: str, script: Script, code: Code | None)
     if written is None:
         return None
     name: str = written.title() if written == written.lower() else written
+    absent = f"there is no policy {quoted(written)}"
     own = code.defines(f"{name}{quantity.title()}UpdaterHook") if code else None
     if script.is_early and name in EARLY_POLICIES:
         return name
@@ -90,18 +97,15 @@ def _read_policy(keys: Reader, quantity: str, script: Script, code: Code | None)
         keys.decline(key, f"the policy {quoted(written)} is this checkout's own, in {own.file}")
         return None
     elif script.is_early and name in known:
-        message, remedy = (
-            f"there is no policy {quoted(written)}",
-            "mmcv 0.x has 'step' and 'cosine'",
-        )
-        keys.reject(key, message, remedy, blocks=False, depends_on="mmcv is 0.4.3 or older")
+        remedy = "mmcv 0.x has 'step' and 'cosine'"
+        keys.reject(key, absent, remedy, blocks=False, depends_on="mmcv is 0.4.3 or older")
     if name in known:
         return name
     bare = written.lower().removesuffix("lr")
     meant = _ALIASES.get(bare) or nearest(bare, known)
     if meant in known and (code or not keys.root.find("custom_imports")):
         renamed = "" if script.reads_runner and keys.root.find("runner") else _RENAMED.get(name, "")
-        mend(keys, key, f"there is no policy {quoted(written)}", meant, renamed)
+        mend(keys, key, absent, meant, renamed)
         return meant
     message = f"the policy {quoted(written)} is not one of mmcv's own, so its curve is not known"
     keys.decline(key, message, f"mmcv has {listed(known)}")

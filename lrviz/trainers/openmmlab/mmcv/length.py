@@ -29,7 +29,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     batch_key,
 )
 from lrviz.trainers.openmmlab.resuming import RESUME
-from lrviz.trainers.openmmlab.sections import check_arguments, is_set, read_section, type_of
+from lrviz.trainers.openmmlab.sections import check_arguments, is_set, mend, read_section, type_of
 from lrviz.words import count, nearest, quoted, short, shortened
 
 _DEFAULT_BATCH = 2
@@ -95,8 +95,7 @@ def _counts_epochs(keys: Reader, launch: Launch, code: Code | None) -> bool | No
         if replaced or own.sets_rate:
             keys.report(changed_code(f"{name}, in {own.file}"))
     elif not stock:
-        message, change = f"there is no runner {quoted(name)}", Proposal({key: meant})
-        keys.reject(key, message, f"write '{meant}'", blocks=False, proposal=change)
+        mend(keys, key, f"there is no runner {quoted(name)}", meant)
     elif name != stock:
         keys.note(OtherCode(f"{shortened(name)} is not mmcv's own", [RUNNER]))
         remedy = "inside its checkout, lrviz reads its code"
@@ -164,7 +163,8 @@ def read_epoch(
         return _resized(epoch, iterations, "the last part of a batch is dropped")
     name = type_of(innermost(keys.root.find(TRAIN)))
     is_counted = launch.samples.origin is Origin.DISK
-    if not script.groups_images or not name or has_one_group(name, code, is_counted=is_counted):
+    is_grouped = script.groups_images and keys.root.get("data.train_dataloader.shuffle", True)
+    if not is_grouped or not name or has_one_group(name, code, is_counted=is_counted):
         return epoch
     if is_counted:
         wide = launch.flags[WIDE] * dataset.repeats

@@ -106,6 +106,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     if code:
         surroundings.find_other_code(keys, code)
     surroundings.find_other_hooks(keys, code)
+    surroundings.find_dead_batches(keys, code)
     surroundings.find_dead_keys(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
     return Reading(script.version, _mode(hook), settings, length)

@@ -19,11 +19,12 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     RUNNER,
     SCALING,
     TOTAL,
+    batch_key,
 )
 from lrviz.trainers.openmmlab.optimizers import read_scale
 from lrviz.trainers.openmmlab.other_code import doubt_edits, doubt_hook
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, read_section, read_switch, type_of
-from lrviz.words import shortened
+from lrviz.words import short, shortened
 
 _TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
 _POPPED = re.compile(r"""\.pop\(\s*['"](\w+)""")
@@ -72,6 +73,18 @@ def find_other_code(keys: Reader, code: Code) -> None:
         if any(map(keys.root.find, taken)):
             keys.note(OtherCode(f"this checkout takes {name} out", taken))
     doubt_edits(keys, code, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
+
+
+def find_dead_batches(keys: Reader, code: Code | None) -> None:
+    """`data` takes any key without a word."""
+    data, key = keys.root.find("data"), batch_key(keys.root)
+    if key != BATCH and keys.root.get(BATCH, keys.root.get(key)) != keys.root.get(key):
+        reason, instead = f"beside {short(key)}", f"set {short(key)}"
+        keys.note(UnusedKey(BATCH, reason, key, instead, prunable=False))
+    for name in data.entries if data else ():
+        is_alike = misspelt(name, [short(key)]) or (name == "batch_size" and keys.root.find(key))
+        if is_alike and not (code and code.checkout.reads("data", name)):
+            keys.note(UnknownKey(f"data.{name}", key))
 
 
 def find_dead_keys(keys: Reader, script: Script) -> None:
