@@ -18,6 +18,8 @@ SIZE = ["--samples", "3712"]
 RESUMED = [*SIZE, "--resume-epoch", "37"]
 OLD = ["--trainer-version", "0.5.2"]
 SECOND_STAGE = {"END2END": "false", "BATCH_IMAGES": 2, "top": "dataset: {proposal: rpn}\n"}
+POINTRCNN = "TRAIN: {PCT_START: 0.4, BNM_CLIP: 0.01, "
+SHORT = [*SIZE, "--batch-size", "4", "--epochs", "2"]
 LAUNCHES = [
     *(
         ({f"config.{'py' if s.language == 'python' else 'yaml'}": s.text}, shlex.split(s.options))
@@ -38,6 +40,8 @@ LAUNCHES = [
     ({"c.yaml": openpcdet()}, [*SIZE, "--gpus", "3", "--batch-size", "8"]),
     ({"c.yaml": openpcdet()}, [*RESUMED, "--gpus", "3", "--before", "gpus=8"]),
     ({"c.yaml": openpcdet(DIV_FACTOR=0.1)}, SIZE),
+    ({"c.yaml": f"{POINTRCNN}OPTIMIZER: adam_onecycle, DIV_FACTOR: 0.1}}"}, SHORT),
+    ({"c.yaml": f"{POINTRCNN}DECAY_STEP_LIST: [35, 45]}}"}, SHORT),
     ({"c.yaml": dota(lr_step="'0,45'")}, SIZE),
     ({"c.yaml": dota(lr_step="'0.002,45'")}, SIZE),
     ({"c.yaml": dota(**SECOND_STAGE)}, SIZE),
@@ -148,7 +152,7 @@ def test_gpus_that_cannot_share_the_first_batch_are_told_how_many_can():
 
 def test_a_divisor_is_not_told_to_be_a_rate():
     finding = only("warmup-above-rate", openpcdet(DIV_FACTOR=0.1))
-    assert finding.help.endswith("set DIV_FACTOR to 10")
+    assert finding.help.endswith("set DIV_FACTOR to 10.0")
 
 
 def test_no_optimizer_that_crashes_is_suggested():

@@ -154,8 +154,9 @@ def _step_decay(keys: Reader, run: _Context, momentum: float = 0.9) -> Settings 
         return None
     keys.note(DecayFactor(key("LR_DECAY"), decay, key("LR_CLIP")))
     if run.length and keys.root.find(key("DECAY_STEP_LIST")):
-        missed = [step for step in steps if step > run.length.epochs - 1]
-        keys.note(Milestones(key("DECAY_STEP_LIST"), steps, missed, run.length.epochs))
+        due = [math.ceil(step) for step in steps]  # the scheduler is stepped once an epoch
+        missed = [epoch for epoch in due if epoch >= run.length.epochs]
+        keys.note(Milestones(key("DECAY_STEP_LIST"), due, missed, run.length.epochs))
     if run.length and low is not None and not run.resume:
         keys.note(Warmup(key("WARMUP_EPOCH"), wait * run.length.per_epoch, key("WARMUP_MIN"), low))
     share, saved = floor / lr, run.resume.settings if run.resume else None

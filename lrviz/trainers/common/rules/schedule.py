@@ -87,11 +87,11 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """
     base, warmup = plan.fact(Rate), plan.fact(Warmup)
     if base and warmup and warmup.rate > base.value > 0:
-        name, ratio = short(base.key), warmup.rate / base.value
-        message = f"the warm-up starts at {rate(warmup.rate)}, {ratio:.3g} times {name}"
+        name, ratio = short(base.key), number(rounded(warmup.rate / base.value))
+        message = f"the warm-up starts at {rate(warmup.rate)}, {ratio} times {name}"
         # The key is the warm-up's rate itself, or else divides the base rate.
         is_divisor = as_number(plan.root.get(warmup.rate_key)) not in (None, warmup.rate)
-        value = 10 if is_divisor else rounded(base.value / 10)
+        value = 10.0 if is_divisor else rounded(base.value / 10)
         remedy = f"to start at a tenth of {name}, set {short(warmup.rate_key)} to {to_type(value)}"
         change = Proposal({warmup.rate_key: value})
         target = plan.tree.label(base.key, "the rate that it leads to")
