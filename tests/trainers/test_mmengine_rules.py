@@ -3,6 +3,8 @@
 import pytest
 from support import cli, findings, said, write
 
+import lrviz
+
 BASE = """\
 lr, max_epochs = 0.001, 12
 train_cfg = dict(type='EpochBasedTrainLoop', max_epochs=max_epochs)
@@ -185,6 +187,31 @@ def test_a_stretched_recipe_gets_its_end_and_its_milestones():
     assert "end=100 and milestones=[67, 92]" in found["help"]
 
 
+@pytest.mark.parametrize(
+    ("decay", "since", "remedy"),
+    [
+        # Decays after 9 and 12 epochs go to 69 and 92, the last being at 11/12 of the run.
+        ("'MultiStepLR', milestones=[8, 11], begin=1", 12, "milestones would be [68, 91]"),
+        ("'StepLR', step_size=8", 16, "step_size would be 46"),
+    ],
+)
+def test_decays_come_too_early_after_a_warmup_too(decay, since, remedy):
+    warmup = "dict(type='LinearLR', end=1, convert_to_iter_based=True)"
+    text = f"train_cfg = dict(max_epochs=100)\nparam_scheduler = [{warmup}, dict(type={decay})]"
+    (found,) = (each for each in audit(text) if each["severity"] != "note")
+    assert found["rule"] == "decays-too-early"
+    assert f"from epoch {since} of 100" in found["message"]
+    assert remedy in found["help"]
+
+
+def test_a_crash_after_the_last_batch_leaves_the_curve():
+    path = child(scheduler("OneCycleLR", "eta_max=0.001, total_steps=11, end=13"))
+    simulation = lrviz.simulate(path, samples=40)
+    assert simulation.iterations == 240
+    (crash,) = (found for found in simulation.findings if found.crash)
+    assert "after 240 iterations" in crash.message
+
+
 def test_a_factor_of_0_is_never_divided_by_at_a_fractional_end():
     text = scheduler("ConstantLR", "factor=0, end=3.5")
     assert [found["rule"] for found in findings(child(text)) if found["crash"]] == []
@@ -211,7 +238,8 @@ def test_a_version_must_be_one_of_mmengines(version, status):
     [
         ("a_8xb2", 64, 8, False),
         ("a_8xb4", 16, 8, False),
-        ("a_8xb4", 32, 8, True),
+        ("a_8xb4", 32, 8, False),
+        ("a_8xb2", 64, 1, False),
         ("a_8xb2", 16, 1, True),
     ],
 )

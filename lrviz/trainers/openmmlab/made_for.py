@@ -23,7 +23,7 @@ def note_made_for(
     each, gpus = keys.root.get(batch_key), value_of(launch.gpus) or 0
     batch = value_of(launch.batch_size) or (each * gpus if type(each) is int else 0)
     recipe = made_for(keys.tree, batch_key, f"{optimizer}.lr")
-    if batch <= 0 or recipe is None or _runs_as_named(keys.tree, batch_key, batch):
+    if batch <= 0 or recipe is None or _is_ambiguous(keys.tree, batch_key, batch):
         return
     steps = int(as_number(accumulated) or 1)
     actual = min(batch, batch * max(steps, 1), key=lambda each: abs(each - recipe.value))
@@ -34,17 +34,20 @@ def note_made_for(
     keys.note(MadeFor(recipe.value, actual, recipe.source, key, power, length_key))
 
 
-def _runs_as_named(tree: Tree, batch_key: str, batch: int) -> bool:
-    """On the GPUs in its name, with the file's batch. Many shipped configs have one stale figure.
+def _is_ambiguous(tree: Tree, batch_key: str, batch: int) -> bool:
+    """Many shipped configs have a stale name or total, so signs that disagree prove nothing.
 
-    Only where the name and base_batch_size agree against that batch has someone changed it.
+    They do where the run has the GPUs in the name and the file's own batch, and where the file
+    itself states another total than its name.
     """
-    named = re.search(r"(\d{1,4})xb(\d{1,4})", os.path.basename(tree.document.source.name))
-    each = tree.document.root.get(batch_key)
-    if not (named and isinstance(each, int) and batch == int(named[1]) * each):
+    source, stated = tree.document.source, tree.root.find(BASE_BATCH)
+    named = re.search(r"(\d{1,4})xb(\d{1,4})", os.path.basename(source.name))
+    if not named:
         return False
-    total = int(named[1]) * int(named[2])
-    return batch == total or tree.root.get(BASE_BATCH) != total
+    gpus, each = int(named[1]), tree.document.root.get(batch_key)
+    if isinstance(each, int) and batch == gpus * each:
+        return True
+    return bool(stated and stated.span.source is source and stated.value != gpus * int(named[2]))
 
 
 def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:

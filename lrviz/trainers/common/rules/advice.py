@@ -91,7 +91,7 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
             break
     if only_whole:
         moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
-    numbers = [step if step % 1 else int(step) for step in moved]
+    numbers = [(step if step % 1 else int(step)) - steps.origin for step in moved]
     text = ",".join(map(str, numbers))
     value = {"[{}]": numbers, "'{}'": text, "{}": numbers[0]}[steps.template]
     remedy = f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}"

@@ -43,36 +43,59 @@ _DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 
 def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Schedule | Problem:
     """The settings hold their length, since a checkpoint's schedulers keep the one they had."""
-    if settings.restored and not resume:
-        settings = settings.restored.first
+    return schedule_of(settings.restored.first if settings.restored and not resume else settings)
+
+
+def schedule_of(settings: Settings) -> Schedule | Problem:
     origin, optimizer = settings.origin, settings.origin.optimizer
     if optimizer is None:
         return cannot_simulate("", "the config does not name its rate")
     try:
-        lr = curve(settings, LR, optimizer.rate)
+        curves = {target: curve(settings, target, base) for target, base in _bases(origin).items()}
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
-        base = optimizer.momentum
-        momentum = None if base is None else curve(settings, MOMENTUM, base)
-        base = origin.weight_decay
-        decay = None if base is None else curve(settings, WEIGHT_DECAY, base)
     except Breakdown as breakdown:
         return _problem(settings, breakdown)
     except TooIntricate:
         message = f"the schedulers overlap or turn for more than {MOST_TABULATED:,} iterations"
         return cannot_simulate(SCHEDULERS, message, "check --samples and each by_epoch")
-    epochs, by_epoch = _epochs(settings), settings.loop.by_epoch
     return Schedule(
-        lr, momentum, epochs, optimizer.momentum_name, groups, by_epoch, weight_decay=decay
+        curves[LR],
+        curves.get(MOMENTUM),
+        _epochs(settings),
+        optimizer.momentum_name,
+        groups,
+        settings.loop.by_epoch,
+        weight_decay=curves.get(WEIGHT_DECAY),
     )
+
+
+def _bases(settings: Settings) -> dict[str, float]:
+    """What the optimizer starts with, of the values that are drawn."""
+    optimizer = settings.optimizer
+    own = {LR: optimizer.rate, MOMENTUM: optimizer.momentum} if optimizer else {}
+    bases = {**own, WEIGHT_DECAY: settings.weight_decay}
+    return {target: base for target, base in bases.items() if base is not None}
 
 
 def curve(settings: Settings, target: str, base: float) -> Curve:
     """The course of a value for which the first launch's config has `base`."""
-    walk, start, value = walk_of(settings, target, base)
-    stop = walk.epochs.start_of(settings.loop.epochs or 0)
-    course = walk.curve(start, stop, value)
-    walk.step(course.at(stop - 1), stop)  # the schedulers tick after the last batch too
-    return course
+    start = settings.restored.iteration if settings.restored else 0
+    value = _first_value(settings, target, base)
+    return _walk(settings, target, base).curve(start, _stop(settings), value)
+
+
+def last_breakdown(settings: Settings) -> Iterator[Problem]:
+    """The schedulers tick after the last batch too. A crash there leaves the curve whole."""
+    try:
+        for target, base in _bases(settings.origin).items():
+            _walk(settings, target, base).step(base, _stop(settings))
+    except Breakdown as breakdown:
+        if isinstance(schedule_of(settings), Schedule):  # else the run does not get that far
+            yield _problem(settings, breakdown)._replace(blocks=False)
+
+
+def _stop(settings: Settings) -> int:
+    return _epochs(settings).start_of(settings.loop.epochs or 0)
 
 
 def _epochs(settings: Settings) -> Epochs:
@@ -83,36 +106,48 @@ def _epochs(settings: Settings) -> Epochs:
     return Epochs(length)
 
 
-def walk_of(settings: Settings, target: str, base: float) -> tuple[Walk, int, float | None]:
-    """The schedulers in force, the first iteration, and its value if a checkpoint holds it.
+def _walk(settings: Settings, target: str, base: float) -> Walk:
+    """The schedulers in force.
 
     Runner.resume replaces the optimizer's state and, position by position, all settings of the
     schedulers. Only one that the first launch did not have keeps its own, and counts from there.
     """
-    scaled, restored = base * settings.scale if target == LR else base, settings.restored
+    scaled, restored = _scaled(settings, target, base), settings.restored
     if restored is None:
-        return Walk(list(tracks(settings, target, scaled)), _epochs(settings), scaled), 0, None
-    first, finished, start = restored.first, restored.epochs, restored.iteration
-    earlier, began, value = walk_of(first, target, base)
-    own = list(tracks(settings, target, scaled * _rebased(settings, target)))
+        return Walk(list(tracks(settings, target, scaled)), _epochs(settings), scaled)
+    earlier = _walk(restored.first, target, base)
     kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
     added = [
-        track._replace(first=track.first + (finished if track.by_epoch else start))
-        for track in own
-        if track.position >= len(first.classes)
+        track._replace(
+            first=track.first + (restored.epochs if track.by_epoch else restored.iteration)
+        )
+        for track in tracks(settings, target, scaled * _rebased(settings, target))
+        if track.position >= len(restored.first.classes)
     ]
-    walk = Walk(kept + added, _epochs(settings), earlier.base)
-    if not restored.has_optimizer:  # it is as the new schedulers' construction has left it
-        return walk, start, Walk(own, Epochs(1), scaled).step(scaled, 0)
+    return Walk(kept + added, _epochs(settings), earlier.base)
+
+
+def _first_value(settings: Settings, target: str, base: float) -> float:
+    """What the optimizer holds for the launch's first batch."""
+    scaled, restored = _scaled(settings, target, base), settings.restored
+    if not (restored and restored.has_optimizer):  # as the schedulers' construction leaves it
+        return Walk(list(tracks(settings, target, scaled)), Epochs(1), scaled).step(scaled, 0)
+    first, start = restored.first, restored.iteration
+    earlier = _walk(first, target, base)
     for name, initial, now in restored.values:
         if name == target and math.isclose(initial, earlier.base):
-            return walk, start, now
+            return now
     if not first.loop.by_epoch:  # its one epoch ends after the last checkpoint is saved
         earlier = replace(earlier, epochs=Epochs(start + 1))
+    began = min(first.restored.iteration, start) if first.restored else 0
     try:
-        return walk, start, earlier.curve(min(began, start), start + 1, value).at(start)
+        return earlier.curve(began, start + 1, _first_value(first, target, base)).at(start)
     except Breakdown:
         raise LrvizError("the first launch crashes before it saves that checkpoint") from None
+
+
+def _scaled(settings: Settings, target: str, base: float) -> float:
+    return base * settings.scale if target == LR else base
 
 
 def _rebased(settings: Settings, target: str) -> float:

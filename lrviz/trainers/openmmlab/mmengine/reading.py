@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -29,7 +30,7 @@ from lrviz.trainers.openmmlab.loading import (
 )
 from lrviz.trainers.openmmlab.made_for import note_made_for
 from lrviz.trainers.openmmlab.mmengine import length, surroundings
-from lrviz.trainers.openmmlab.mmengine.building import foreseen_breakdowns
+from lrviz.trainers.openmmlab.mmengine.building import foreseen_breakdowns, last_breakdown
 from lrviz.trainers.openmmlab.mmengine.entries import WEIGHT_DECAY_COSINE, entry_keys, read_entry
 from lrviz.trainers.openmmlab.mmengine.resuming import resumed
 from lrviz.trainers.openmmlab.mmengine.settings import (
@@ -45,6 +46,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     WEIGHT_DECAY,
     WRAPPER,
     Entry,
+    Loop,
     Settings,
 )
 from lrviz.trainers.openmmlab.optimizers import (
@@ -119,9 +121,11 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     note_made_for(keys, launch, BATCH, OPTIMIZER, counts, "" if loop.by_epoch else loop.key)
     whole = length.whole_run(keys, launch, loop, epoch)
     if resume and whole and not keys.is_blocked:
-        settings = resumed(keys, settings, whole, resume)
+        settings = resumed(keys, settings, resume)
     elif keys.is_blocked and not resume:
         keys.report(*foreseen_breakdowns(settings))
+    if whole and not keys.is_blocked:
+        keys.report(*last_breakdown(settings))
     mode = " + ".join(dict.fromkeys(entry.title for entry in settings.of(LR)))
     return Reading(version, mode or "constant rate", settings, whole)
 
@@ -200,18 +204,34 @@ def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entr
 def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None:
     optimizer = settings.optimizer
     for entry in settings.entries:
-        key, horizon = entry.key, entry.horizon
+        key = entry.key
         if entry.target == MOMENTUM and optimizer and optimizer.lacks_momentum:
             message = f"{optimizer.name} has no momentum for {entry.title} to set"
             keys.reject(f"{key}.type", message, "delete this scheduler", blocks=False)
-        if entry.kind == "MultiStep" and horizon and not entry.begin:
-            steps = [step if step % 1 else int(step) for step in entry.arguments["milestones"]]
-            missed = [step for step in steps if step >= horizon]
-            facts = (steps, missed, horizon, settings.loop.key)
-            # If it ends early, new milestones alone would not help: see schedule-misfits-run.
-            if missed or (entry.end or horizon) >= horizon:
-                keys.note(Milestones(f"{key}.milestones", *facts, unit=entry.unit))
+        if milestones := _milestones(entry, settings.loop):
+            keys.note(milestones)
         # A ramp that is sized to the whole run is no oversight.
         is_sized = entry.end and keys.root.find(f"{key}.end")
         if entry.is_warmup and is_sized and not (entry.by_epoch or is_resumed):
             keys.note(Warmup(f"{key}.end", entry.end or 0))
+
+
+def _milestones(entry: Entry, loop: Loop) -> Milestones | None:
+    """Where new ones alone would not help, see milestone-misplaced and schedule-misfits-run."""
+    given, horizon, origin = entry.arguments, entry.horizon, max(0, math.ceil(entry.begin))
+    if entry.kind == "MultiStep":
+        name, template, steps = "milestones", "[{}]", given["milestones"]
+    elif entry.kind == "Step" and given["step_size"] > 0 and 0 < given["gamma"] <= 0.5:
+        decays = math.ceil(math.log(0.0101, given["gamma"]))  # to a hundredth of the rate
+        name, template = "step_size", "{}"
+        steps = [given["step_size"] * (n + 1) for n in range(decays)]
+    else:
+        return None
+    points = [origin + (step if step % 1 else int(step)) for step in steps]
+    missed = [point for point in points if horizon and point >= horizon]
+    if not horizon or (missed and (entry.begin or entry.kind == "Step")):
+        return None
+    if not missed and (entry.end or horizon) < horizon:
+        return None
+    key = f"{entry.key}.{name}"
+    return Milestones(key, points, missed, horizon, loop.key, template, entry.unit, origin)

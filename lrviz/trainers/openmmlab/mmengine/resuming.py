@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
-from lrviz.trainers.common import Length, Origin, Reader, Resume
+from lrviz.trainers.common import Origin, Reader, Resume
 from lrviz.trainers.common.continuity import NOTICEABLE
 from lrviz.trainers.common.kinds import checkpoint_overrides_key
-from lrviz.trainers.openmmlab.mmengine.building import build, tracks
+from lrviz.trainers.openmmlab.mmengine.building import schedule_of, tracks
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     MOMENTUM,
@@ -27,7 +27,7 @@ from lrviz.words import rate
 AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
 
 
-def resumed(keys: Reader, own: Settings, length: Length, resume: Resume[Settings]) -> Settings:
+def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
     start, first = resume.start(), resume.settings or own
     if not (first.optimizer and first.loop.iterations and own.optimizer):
         keys.decline("", "the launch that saved the checkpoint cannot be simulated")
@@ -51,7 +51,7 @@ def resumed(keys: Reader, own: Settings, length: Length, resume: Resume[Settings
     may_differ = SCHEDULERS if is_read and own.loop == first.loop else ""
     is_whole = not is_read or saved.keys() == {GROUPS, STATES}
     if is_whole and (key := next(_changed_keys(own, first), may_differ)):
-        _report_override(keys, key, build(settings, length, resume), build(own, length, None))
+        _report_override(keys, key, schedule_of(settings), schedule_of(own))
     return settings
 
 

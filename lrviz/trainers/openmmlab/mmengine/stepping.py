@@ -79,9 +79,8 @@ class Walk:
     def _ordered(self) -> list[Track]:
         return sorted(self.tracks, key=lambda track: track.by_epoch)
 
-    def curve(self, start: int, stop: int, value: float | None = None) -> Curve:
-        """The iterations `start` to `stop - 1`. `value` is that of `start`, for a resumed run."""
-        x = self.step(self.base, 0) if value is None else value
+    def curve(self, start: int, stop: int, x: float) -> Curve:
+        """The iterations `start` to `stop - 1`, the first of which has the value `x`."""
         phases: list[Phase] = []
         t = start
         while t < stop:
