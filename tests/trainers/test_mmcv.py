@@ -90,6 +90,12 @@ def test_the_iteration_runner_needs_no_samples_and_has_no_epochs():
     assert "counts iterations" in refusal(path, "--resume-epoch", 3)
 
 
+def test_total_iters_of_early_mmsegmentation():
+    lines = "del runner\ntotal_iters = 4\nlr_config = dict(policy='poly')"
+    path = write(BASE.replace("RotatedRetinaNet", "EncoderDecoder") + lines, "config.py")
+    assert rates(path) == pytest.approx([0.01, 0.0075, 0.005, 0.0025])
+
+
 def test_groups_keep_the_absolute_floor():
     path = child(
         "optimizer = dict(paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.1))))\n"
@@ -181,6 +187,11 @@ def test_a_resume_can_outrun_its_policy():
         ("data = dict(batch_size=8)", {"data.batch_size": "unknown-key"}),
         ("data = dict(imgs_per_gpu=4)", {"data.samples_per_gpu": "unused-key"}),
         ("data = dict(imgs_per_gpu=2)", {}),
+        ("optimizer = dict(momentum=9)", {"optimizer.momentum": "momentum-too-high"}),
+        (
+            "optimizer_config = dict(cumulative_iters=4)",
+            {"optimizer_config.cumulative_iters": "invalid-value"},
+        ),
         ("lr_confg = dict(step=[3])", {"lr_confg": "unknown-key"}),
         ("runner = dict(max_epochs=12.0)\ntotal_epochs = 12", {}),
         ("runner = dict(type='EpochBaseRunner')", {"runner.type": "invalid-value"}),

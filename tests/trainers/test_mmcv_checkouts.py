@@ -73,6 +73,7 @@ DOUBT, DECLINED = [("note", "uncertain-schedule")], [("note", "cannot-simulate")
         ("", "class StepLrUpdaterHook(LrUpdaterHook):\n    pass", DOUBT),
         ("", "class Scenes(CustomDataset):\n    pass", DOUBT),
         ("", "class Scenes(CustomDataset):\n  def _set_group_flag(s):\n    s.flag = zeros()", []),
+        ("", "class Scenes(Dataset):\n  def __init__(self):\n    self.flag = zeros()", []),
         ("", "class Scenes(Scenes):\n    pass", DOUBT),
         ("", "class Scenes(:\n", DOUBT),
         ("optimizer['type'] = 'AdamW'", "momentum = 1", [("error", "unknown-argument")]),
@@ -92,6 +93,12 @@ def test_a_script_that_sets_the_rate_or_takes_a_key_out():
     assert claims(in_checkout(script="    cfg.optimizer.lr *= world_size\n")) == DOUBT
     path = in_checkout("optimizer['scale'] = 2", script="    cfg.optimizer.pop('scale')\n")
     assert claims(path) == [("warning", "unknown-argument")]
+
+
+def test_a_script_with_a_second_schedule():
+    script = "    second.register_training_hooks(cfg.swa_lr_config)\n"
+    assert claims(in_checkout(script=script)) == []
+    assert claims(in_checkout("swa_lr_config = dict(policy='cyclic')", script=script)) == DOUBT
 
 
 def test_a_checkout_from_before_the_runner_section():

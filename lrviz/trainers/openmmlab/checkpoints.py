@@ -18,7 +18,7 @@ from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.continuity import LAST_RATE
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.common.starter import open_checkpoint
-from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME
+from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME, iterations_key
 from lrviz.workspace.command import Command, with_flag
 
 
@@ -89,7 +89,7 @@ def initial_weights(path: object, command: Command, given: Launch) -> Launch:
 def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoint:
     if document is None:
         return checkpoint
-    if document.root.get("runner.max_iters"):  # that runner saves an epoch of 1
+    if iterations_key(document.root):  # that runner saves an epoch of 1
         return checkpoint._replace(epochs=0, earlier=(document, Launch()))
     length, rest = divmod(checkpoint.iteration or 0, checkpoint.epochs or 1)
     gpus: int | None = checkpoint.saved.get(GPUS)

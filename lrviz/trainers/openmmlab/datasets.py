@@ -81,7 +81,8 @@ def innermost(node: Node | None) -> Node | None:
 def has_one_group(name: str, code: Code | None, *, is_counted: bool) -> bool:
     """Whether a dataset's samples all fall into one group of MMDetection's sampler."""
     own = code.defines(name) if code else None
-    if own and "width" not in own.methods.get("_set_group_flag", "width"):
+    setters = [text for text in own.methods.values() if "self.flag = " in text] if own else []
+    if own and "width" not in own.methods.get("_set_group_flag", " ".join(setters) or "width"):
         return True
     # Where the images were counted, their own sizes say more than the name does.
     return not is_counted and any(map(_ONE_SHAPE.search, own.lineage if own else [name]))

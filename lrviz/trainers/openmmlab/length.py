@@ -5,6 +5,7 @@ from __future__ import annotations
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Length, Reader, Term
 from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.words import short
 
 
 def refuse_epochs(launch: Launch, key: str) -> None:
@@ -24,9 +25,9 @@ def iteration_run(keys: Reader, launch: Launch, key: str, max_iters: int) -> Len
     """None if nothing is left to train, which it reports."""
     done = (launch.checkpoint and launch.checkpoint.iteration) or 0
     if max_iters > done:
-        terms = [Term("", max_iters, "iterations", "max_iters")]
+        terms = [Term("", max_iters, "iterations", short(key))]
         return Length(max_iters, terms=terms, by_epoch=False)
     cause = f"the checkpoint has finished {done:,} iterations of {max_iters:,}"
-    cause = cause if done else f"max_iters is {max_iters}"
-    keys.report(trains_nothing(key, cause, "raise max_iters"))
+    cause = cause if done else f"{short(key)} is {max_iters}"
+    keys.report(trains_nothing(key, cause, f"raise {short(key)}"))
     return None

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 from typing import NamedTuple
 
-from lrviz.trainers.common import Detail, Reader
+from lrviz.trainers.common import Detail, Momentum, Reader
 from lrviz.trainers.common.reader import as_number, as_text
 from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.sections import check_arguments, mend, read_section, type_of
@@ -91,6 +91,7 @@ def _read_momentum(keys: Reader, key: str) -> float | None:
         momentum = keys.number(key)
         if momentum and momentum < 0:
             keys.reject(key, "momentum is negative", "0.9 is usual")
+        keys.note(Momentum(key, momentum or 0))
         return momentum
     betas = keys.numbers(key)
     if betas is not None and (len(betas) < 2 or any(not 0 <= beta < 1 for beta in betas)):

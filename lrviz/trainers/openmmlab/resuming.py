@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from lrviz.config import Node
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
@@ -11,11 +12,17 @@ AUTOSCALE = "autoscale_lr"  # a key of Launch.flags: what the script multiplies 
 GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
 
 
+def iterations_key(root: Node) -> str:
+    """The key of the length, or '' if the run counts epochs. MMSegmentation has an older one."""
+    key = "runner.max_iters" if root.find("runner") or root.find("total_epochs") else "total_iters"
+    return "" if root.get(key) is None else key
+
+
 def with_named_checkpoint(tree: Tree) -> Tree:
     """A name such as epoch_12.pth says how far the run had got."""
     path = str(tree.root.get(RESUME))
     named = re.search(r"(?:^|[/\\])epoch_(\d{1,9})\.pth$", path)
-    if not named or tree.root.get("runner.max_iters"):
+    if not named or iterations_key(tree.root):
         return tree
     return tree._replace(checkpoint=Checkpoint(int(named[1]), Origin.KEY, path=path))
 

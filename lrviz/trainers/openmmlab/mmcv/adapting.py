@@ -9,13 +9,15 @@ from lrviz.config import Node
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
 from lrviz.trainers.openmmlab.adapting import intervals, is_adaptive, side_timings, with_made_for
-from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL, batch_key
+from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL, batch_key
+from lrviz.trainers.openmmlab.resuming import iterations_key
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
     root = plan.root
     batch = batch_key(root)
-    by_epoch = root.get(ITERS) is None
+    iterations = iterations_key(root)
+    by_epoch = not iterations
     epochs = [key for key in (EPOCHS, TOTAL) if by_epoch and root.get(key) is not None]
     timings = [
         *_timings(root, "lr_config"),
@@ -24,7 +26,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         *intervals(root, epochs, "evaluation.interval", "checkpoint_config.interval"),
     ]
     if not by_epoch:
-        timings.append(Timing(ITERS, by_epoch=False))
+        timings.append(Timing(iterations, by_epoch=False))
     every = whole_number(root.get("lr_config.step")) or 0
     decay = Timing("lr_config.gamma", _by_epoch(root, "lr_config"), every=every)
     # Under fp16 the train script makes its own hook, and MMDetection 1.x has no other.
@@ -37,7 +39,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         ["optimizer.lr", "lr_config.max_lr", "lr_config.min_lr"],
         is_adaptive(root, "optimizer"),
         timings,
-        iterations_key="" if by_epoch else ITERS,
+        iterations_key=iterations,
         decays=[decay] if every or str(root.get("lr_config.policy")).lower() == "exp" else [],
         accumulation_key="optimizer_config.cumulative_iters" if accumulates else "",
         accumulation_needs={} if root.find(hook) else {hook: "GradientCumulativeOptimizerHook"},
@@ -47,7 +49,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
 
 def _by_epoch(root: Node, hook: str) -> bool:
     # The runner that counts iterations gives this one hook another default.
-    default = hook != "lr_config" or root.get(ITERS) is None
+    default = hook != "lr_config" or not iterations_key(root)
     return bool(root.get(f"{hook}.by_epoch", default))
 
 

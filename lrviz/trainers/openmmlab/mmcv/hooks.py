@@ -129,7 +129,7 @@ def _with_warmup(keys: Reader, hook: Hook, has_epochs: bool) -> Hook:
             if switch is None or switch.span.source is keys.tree.place(idle).source:
                 keys.note(UnusedKey(idle, "without warmup", key, "for one, set warmup='linear'"))
         return hook
-    choices = f"{listed(map(repr, _WARMUPS))} or None"
+    choices = listed(map(repr, (*_WARMUPS, None)), "or")
     kind = keys.read(key, choices, as_text)
     if kind is not None and kind not in _WARMUPS:
         message, kind = f"there is no warm-up {quoted(kind)}", nearest(kind, _WARMUPS)

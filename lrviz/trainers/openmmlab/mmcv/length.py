@@ -28,7 +28,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TRAIN,
     batch_key,
 )
-from lrviz.trainers.openmmlab.resuming import RESUME
+from lrviz.trainers.openmmlab.resuming import RESUME, iterations_key
 from lrviz.trainers.openmmlab.sections import check_arguments, is_set, mend, read_section, type_of
 from lrviz.words import count, nearest, quoted, short, shortened
 
@@ -47,6 +47,9 @@ class Runner(NamedTuple):
 
 
 def read_runner(keys: Reader, launch: Launch, script: Script, code: Code | None) -> Runner:
+    if (key := iterations_key(keys.root)) and key != ITERS:
+        refuse_epochs(launch, key)
+        return Runner(False, key, _read_extent(keys, key))
     if not (script.reads_runner and keys.root.find(RUNNER)):
         key = TOTAL if keys.root.find(TOTAL) or not script.reads_runner else EPOCHS
         return Runner(True, key, launch.epochs or _read_extent(keys, key))
@@ -135,7 +138,7 @@ def read_length(
     if runner.extent is None:
         return None
     if not runner.by_epoch:
-        return iteration_run(keys, launch, ITERS, runner.extent.value)
+        return iteration_run(keys, launch, runner.key, runner.extent.value)
     key = RESUME if launch.checkpoint and keys.root.get(RESUME) else runner.key
     advice = f"raise {short(runner.key)} or, to start afresh from its weights, use load_from"
     is_left = has_epochs_left(keys, launch, key, runner.extent, advice)

@@ -19,8 +19,9 @@ from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.building import Settings, curve_of
 from lrviz.trainers.openmmlab.mmcv.log_files import find, is_json, read_records, saved_config
 from lrviz.trainers.openmmlab.mmcv.scripts import SCALES
-from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, ITERS, TOTAL
+from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL
 from lrviz.trainers.openmmlab.records import Record, Series
+from lrviz.trainers.openmmlab.resuming import iterations_key
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count
 
@@ -51,7 +52,9 @@ def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
     plan, inferred = make_plan(TRAINER, document, launch, logs.writer_of(record, earlier)), []
     first = next((each for each in record.series if each.values), None)
     is_stale = from_json and bool(record.resumed)
-    lacks_length = first and first.epochs[0] and not (record.length or document.root.get(ITERS))
+    lacks_length = (
+        first and first.epochs[0] and not (record.length or iterations_key(document.root))
+    )
     if first and lacks_length and (is_stale or not plan.schedule):
         plan = max(_candidates(plan, first), key=partial(_agreeing, first))
         if plan.schedule:

@@ -34,6 +34,7 @@ from lrviz.trainers.openmmlab.mmcv.length import (
 from lrviz.trainers.openmmlab.mmcv.policies import Hook
 from lrviz.trainers.openmmlab.mmcv.scripts import Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    ACCUMULATION,
     BATCHES,
     LR,
     LR_CONFIG,
@@ -100,11 +101,12 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         if resume and not keys.is_blocked:
             settings = _restored(keys, settings, resume)
     if AUTOSCALE not in launch.flags:
-        steps = keys.root.get("optimizer_config.cumulative_iters")
+        steps = keys.root.get(ACCUMULATION)
         length_key = "" if runner.by_epoch else runner.key
         note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)
     if code:
         surroundings.find_other_code(keys, code)
+    surroundings.check_accumulation(keys, code)
     surroundings.find_other_hooks(keys, code)
     surroundings.find_dead_batches(keys, code)
     surroundings.find_dead_keys(keys, script)

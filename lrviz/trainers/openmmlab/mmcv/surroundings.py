@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 
+from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKey, value_of
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import may_be_inherited, unread_names
 from lrviz.trainers.openmmlab.mmcv.scripts import Script
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    ACCUMULATION,
     BATCH,
     EPOCHS,
     LR,
@@ -28,6 +30,7 @@ from lrviz.words import short, shortened
 
 _TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
 _POPPED = re.compile(r"""\.pop\(\s*['"](\w+)""")
+_SECOND_STAGE = re.compile(r"register_training_hooks\(\s*cfg\.(\w+)_lr_config")
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
@@ -55,6 +58,14 @@ def read_scaling(keys: Reader, script: Script, lr: float, batch: Given[int] | No
     return scale
 
 
+def check_accumulation(keys: Reader, code: Code | None) -> None:
+    kind, hook = "optimizer_config.type", "GradientCumulativeOptimizerHook"
+    is_untyped = keys.root.find(ACCUMULATION) and not keys.root.find(kind)
+    if is_untyped and not keys.tree.partial and not (code and "cumulative" in code.setup.lower()):
+        message, change = "OptimizerHook takes no cumulative_iters", Proposal({kind: hook})
+        keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=change)
+
+
 def find_other_hooks(keys: Reader, code: Code | None) -> None:
     hooks = keys.root.find("custom_hooks")
     for index, hook in hooks.entries.items() if hooks else ():
@@ -72,6 +83,9 @@ def find_other_code(keys: Reader, code: Code) -> None:
         taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
         if any(map(keys.root.find, taken)):
             keys.note(OtherCode(f"this checkout takes {name} out", taken))
+    for stage in dict.fromkeys(_SECOND_STAGE.findall(code.setup)):  # such as VarifocalNet's SWA
+        if keys.root.find(key := f"{stage}_lr_config") and keys.root.get(f"{stage}_training", True):
+            keys.doubt(key, f"this checkout's script trains with {key} too, which is not drawn")
     doubt_edits(keys, code, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
 
 

@@ -8,6 +8,7 @@ LR_CONFIG, MOMENTUM_CONFIG = "lr_config", "momentum_config"
 OPTIMIZER, RUNNER, TRAIN, SCALING = "optimizer", "runner", "data.train", "auto_scale_lr"
 EPOCHS, ITERS, TOTAL = "runner.max_epochs", "runner.max_iters", "total_epochs"
 LR, BATCH = "optimizer.lr", "data.samples_per_gpu"
+ACCUMULATION = "optimizer_config.cumulative_iters"
 # In the order in which they win.
 BATCHES = ("data.imgs_per_gpu", BATCH, "data.train_dataloader.samples_per_gpu")
 
