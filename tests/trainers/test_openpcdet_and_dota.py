@@ -1,7 +1,7 @@
 """Rows of the trainers' crash tables and script variants that no recorded case covers."""
 
 import pytest
-from support import cli, dota, findings, openpcdet, rows, write
+from support import cli, dota, findings, openpcdet, rows, rules_by_key, write
 
 OLD = "--trainer-version 0.5.2"
 
@@ -79,3 +79,11 @@ def test_alternate_training_is_four_runs_each_with_its_own_warm_up():
     table = rows(write(dota(END2END="false", ALTERNATE=block, warmup_step=2)), "--samples", 2)
     expected = [value for lr in stages.values() for value in (0.00005, lr, lr / 10, lr / 10)]
     assert [float(row["lr"]) for row in table] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("steps", "is_reported"), [("'4,6'", True), ("'7,9'", False)])
+def test_decays_that_two_images_a_device_make_late(steps, is_reported):
+    # The script counts twice the iterations: 8 and 12 of 20 are early, 14 and 18 as usual.
+    config = write(dota(BATCH_IMAGES=2, lr_step=steps, end_epoch=20, warmup="false"))
+    rules = rules_by_key(config, "--samples", 100)
+    assert (rules.get("TRAIN.lr_step") == "milestone-misplaced") == is_reported

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
@@ -128,11 +127,10 @@ def _check_lateness(keys: Reader, stage: Stage, loader: Loader, length: int) -> 
     images = loader.images(length)
     decays = zip(stage.ahead, stage.decays(images, loader.devices), strict=True)
     real = {m: stage.begin + at / length for m, at in decays if m < stage.end}
-    # Milestones that make up for it must pass: fractions, or under BATCH_IMAGES any that fit.
-    is_worked_out = loader.batch > loader.devices or any(milestone % 1 for milestone in real)
-    slack = math.inf if is_worked_out else 0.5
-    late = [(m, epoch) for m, epoch in real.items() if epoch >= min(m + slack, stage.end)]
-    if not late:
+    late = [(m, epoch) for m, epoch in real.items() if epoch >= min(m + 0.5, stage.end)]
+    # Fractions, and milestones under BATCH_IMAGES, may have been worked out to make up for it.
+    may_make_up = loader.batch > loader.devices or any(milestone % 1 for milestone in real)
+    if not late or (may_make_up and _ends_as_usual(max(real.values()), stage)):
         return
     (written, actual), counted = late[-1], images / loader.devices
     never = ", after the run's end" if actual >= stage.end else ""
@@ -145,8 +143,13 @@ def _check_lateness(keys: Reader, stage: Stage, loader: Loader, length: int) -> 
         f"the script counts {counted:g} iterations to an epoch of {length}; "
         f"'{shortened(moved)}' would decay at the epochs that you wrote"
     )
-    change = Proposal({stage.steps_key: moved})
+    change = Proposal({stage.steps_key: moved}) if _ends_as_usual(written, stage) else None
     keys.report(milestone_misplaced(stage.steps_key, message, remedy, proposal=change))
+
+
+def _ends_as_usual(last_decay: float, stage: Stage) -> bool:
+    """Recipes put their last decay in the last third of the run."""
+    return stage.end * 2 / 3 <= last_decay < stage.end
 
 
 def _written(milestones: Iterable[float]) -> str:
