@@ -170,17 +170,15 @@ def save(
     **options: Unpack[FigureOptions],
 ) -> None:
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
-    from lrviz.render.export import export, write_outputs
+    from lrviz.render.export import export
 
     each, names, look = _flat([runs]), [os.fspath(path) for path in paths], Look.of(**options)
     if not (each and names):
         raise LrvizError("there is nothing to save", "pass a run and a name, such as 'lr.png'")
     if all(isinstance(run, Simulation) for run in each):
         distinct = each if len({s.name for s in each}) == len(each) else comparison.told_apart(each)
-        export(comparison.named(each, look.names([s.name for s in distinct])), names, look)
-    else:
-        logs = [str(file) for run in each if not isinstance(run, Simulation) for file in run.files]
-        write_outputs(names, logs, lambda: figure(each, **options))
+        each = comparison.named(each, look.names([s.name for s in distinct]))
+    export(each, names, look)
 
 
 def _loaded(config: Config | Path) -> Config:

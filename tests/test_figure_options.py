@@ -281,3 +281,10 @@ def test_a_long_name_leaves_a_comparisons_numbers_on_one_line(monkeypatch):
     name = "oriented-rcnn-le90_r50_fpn_amp-1x_dota.yaml"
     lines = cli("plot", write(dota(), name), STEP, "--samples", 100, "--no-file").stdout.split("\n")
     assert lines[lines.index(f"  {name}") + 1].split()[:4] == ["6,000", "5e-5", "5e-4", "5e-6"]
+
+
+def test_letters_tell_the_runs_of_a_chart_without_colours():
+    result = cli("plot", ONE_CYCLE, STEP, "--samples", 100, "--x", "progress", "--no-file")
+    chart, _, table = result.stdout.partition("└")
+    assert {"A", "B"} <= set(chart)
+    assert "B  dota_step.yaml" in table

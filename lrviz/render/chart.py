@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import cycle
+from string import ascii_uppercase
 
 import plotext
 
@@ -14,7 +16,7 @@ from lrviz.simulation import Simulation
 from lrviz.words import rate
 
 COLOURS = ("blue", "magenta", "green", "cyan", "yellow", "white")
-_KEY_POINT = "●"
+LETTERS = ascii_uppercase
 _ROWS = 11  # inside the frame
 
 
@@ -37,24 +39,25 @@ def chart(simulations: Sequence[Simulation], width: int, look: Look) -> list[str
         marker = plotext.marker(symbol, plotext.pixel(colour))
         figure.draw(figure.signal(x, y, marker=marker).lines())
 
-    keys = [time.name]
+    keys = [time.name, "● key points" if len(runs) == 1 else "letters: each run's key points"]
     if first:
         keys.append("··· first launch")
         draw(first, "·", "default")
-    for index, schedule in enumerate(runs):
-        draw(schedule, "hd", COLOURS[index % len(COLOURS)])
-    if len(runs) == 1:
-        keys.append(f"{_KEY_POINT} key points")
-        points = runs[0].key_points().values()
-        x = [time.of(runs[0], point.iteration) for point in points]
+    for schedule, colour in zip(runs, cycle(COLOURS)):
+        draw(schedule, "hd", colour)
+    # Where there are no colours, its letter tells a run from the others.
+    marks = [("●", "red")] if len(runs) == 1 else zip(LETTERS, cycle(COLOURS))
+    for schedule, (symbol, colour) in zip(runs, marks, strict=False):
+        points = schedule.key_points().values()
+        x = [time.of(schedule, point.iteration) for point in points]
         y = [float(rates.share(point.lr)) for point in points]
-        figure.draw(figure.signal(x, y, marker=plotext.marker(_KEY_POINT, plotext.pixel("red"))))
+        figure.draw(figure.signal(x, y, marker=plotext.marker(symbol, plotext.pixel(colour))))
 
     levels = rates.ticks(rates.bottom, rates.top + (rates.top - rates.bottom) / 50, _ROWS // 2)
     heights = [min(1, float(rates.share(level))) for level in levels]
     figure.ruler("y").lim(0, 1).ticks(heights, [*map(rate, levels)])
-    marks = time.ticks(time.left, time.right, characters=width * 0.6, short=True)
-    figure.ruler("x").lim(time.left, time.right).ticks(marks, time.labels(marks, short=True))
+    ticks = time.ticks(time.left, time.right, characters=width * 0.6, short=True)
+    figure.ruler("x").lim(time.left, time.right).ticks(ticks, time.labels(ticks, short=True))
     figure.label("   ".join(keys), axis="x")
     text: str = figure.build().string()
     return text.rstrip().splitlines()

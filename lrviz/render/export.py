@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from lrviz.errors import LrvizError
 from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.progress import progress
-from lrviz.simulation import Simulation, require_tabulable
+from lrviz.simulation import Simulation
 from lrviz.words import listed
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from lrviz.verifier import Verification
 
 STDOUT = "-"
 # Quick to write, and the same bytes each time.
@@ -39,45 +39,35 @@ def is_picture(path: str) -> bool:
     return _format(path, (*PICTURES, "csv")) in PICTURES
 
 
-def export(simulations: Sequence[Simulation], paths: Sequence[str], look: Look) -> None:
-    def draw() -> Figure:
-        from lrviz.render.figure import draw
-
-        return draw(simulations, look)
-
-    def tabulate(files: Sequence[BinaryIO]) -> None:
-        require_tabulable(sum(simulation.iterations for simulation in simulations))
-        from lrviz.render.csv_rows import write_csv
-
-        write_csv(simulations, files)
-
-    inputs = (source.real_path for s in simulations for source in s.plan.sources)
-    write_outputs(paths, inputs, draw, tabulate)
-
-
-def write_outputs(
-    paths: Sequence[str],
-    inputs: Iterable[str],
-    draw: Callable[[], Figure],
-    tabulate: Callable[[Sequence[BinaryIO]], None] | None = None,
-) -> None:
-    kinds = (*PICTURES, "csv") if tabulate else (*PICTURES,)
+def export(runs: Sequence[Simulation | Verification], paths: Sequence[str], look: Look) -> None:
+    """All of the files, or none. A verified run has a picture, but no table."""
+    simulations = [run for run in runs if isinstance(run, Simulation)]
+    kinds = (*PICTURES, "csv") if len(simulations) == len(runs) else (*PICTURES,)
     formats = {path: _format(path, kinds) for path in paths}
     names = [path for path in formats if path != STDOUT]
-    for source in filter(os.path.exists, inputs):
+    for source in filter(os.path.exists, (path for run in runs for path in _inputs(run))):
         for name in filter(os.path.exists, names):
             if os.path.samefile(name, source):
                 raise LrvizError(f"{name} is an input of this run", "choose another name for -o")
     with replacing(names) as opened:
         files = dict(zip(names, opened, strict=True))
-        tables = [files.get(p) or sys.stdout.buffer for p, kind in formats.items() if kind == "csv"]
-        if tabulate and tables:
-            tabulate(tables)
+        if tables := [path for path in formats if formats[path] == "csv"]:
+            from lrviz.render.csv_rows import write_csv
+
+            write_csv(simulations, [files.get(path) or sys.stdout.buffer for path in tables])
         if pictures := [name for name in names if formats[name] in PICTURES]:
+            from lrviz.render.figure import draw
+
             with progress("Drawing"):
-                figure = draw()
+                figure = draw(runs, look)
                 for name in pictures:
                     figure.savefig(files[name], format=formats[name], **PICTURES[formats[name]])
+
+
+def _inputs(run: Simulation | Verification) -> list[str]:
+    if isinstance(run, Simulation):
+        return [source.real_path for source in run.plan.sources]
+    return [*map(str, run.files)]
 
 
 def _format(path: str, kinds: Sequence[str]) -> str:

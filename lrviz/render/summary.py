@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from itertools import cycle, groupby
 
 from click import style
 
@@ -44,15 +44,16 @@ def summary(
 ) -> list[str]:
     """All but the findings. By default there is a chart if standard output is a terminal."""
     drawn: list[str] = []
-    colours: Sequence[str | None] = [None]
+    names = [printable(simulation.name) for simulation in simulations]
     if terminal.takes_chart() if chart is None else chart:
         from lrviz.render import chart as charts
 
         drawn = [*charts.chart(simulations, terminal.width(), Look(log, x=x)), ""]
-        colours = charts.COLOURS
+        keyed = zip(names, charts.LETTERS, cycle(charts.COLOURS))
+        names = [style(f"{letter}  {name}", colour) for name, letter, colour in keyed]
     if len(simulations) == 1:
         return [*_setting(simulations[0]), *drawn, *_course_of(simulations[0].schedule)]
-    return [*drawn, *_comparison(simulations, colours)]
+    return [*drawn, *_comparison(simulations, names)]
 
 
 def _setting(simulation: Simulation) -> Iterator[str]:
@@ -119,15 +120,15 @@ def _course(curve: Curve, spell: Callable[[float], str]) -> str:
     return " → ".join(text for text, _ in groupby(values))
 
 
-def _comparison(simulations: Sequence[Simulation], colours: Sequence[str | None]) -> Iterator[str]:
+def _comparison(simulations: Sequence[Simulation], names: Sequence[str]) -> Iterator[str]:
     rows = [
         [
-            style(printable(s.name), colours[index % len(colours)]),
+            name,
             number(s.iterations),
             *(rate(point.lr) for point in s.key_points.values()),
             number(s.key_points["lr_max"].iteration),
         ]
-        for index, s in enumerate(simulations)
+        for name, s in zip(names, simulations, strict=True)
     ]
     header = ["run", "iterations", "low_lr", "lr_max", "lr_end", "peak at"]
     yield from terminal.table([header, *rows], [1, 5], has_header=True)
