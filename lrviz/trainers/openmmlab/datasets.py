@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Reader, Term, value_of
-from lrviz.trainers.openmmlab.checkout import Code
+from lrviz.trainers.openmmlab.checkout import Class
 from lrviz.trainers.openmmlab.sections import read_section, type_of
 
 REPEAT, CONCAT, MIX, CBGS = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset", "CBGSDataset"
@@ -78,9 +78,8 @@ def innermost(node: Node | None) -> Node | None:
     return node
 
 
-def has_one_group(name: str, code: Code | None, *, is_counted: bool) -> bool:
+def has_one_group(name: str, own: Class | None, *, is_counted: bool) -> bool:
     """Whether a dataset's samples all fall into one group of MMDetection's sampler."""
-    own = code.defines(name) if code else None
     setters = [text for text in own.methods.values() if "self.flag = " in text] if own else []
     if own and "width" not in own.methods.get("_set_group_flag", " ".join(setters) or "width"):
         return True

@@ -19,7 +19,6 @@ from lrviz.trainers.common.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.common.starter import Starter
-from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmcv.scripts import GPUS_OF_PROCESS, Script, script_of
@@ -58,8 +57,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     values, script = flags.values, _script(command)
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
     if named > 1 and values["launcher"] == "none":
-        code = find_code(document.source.path, given.checkouts)
-        found = _one_process(command, script_of(root, given, code), named).over(found)
+        found = _one_process(command, script_of(document, root, given), named).over(found)
     if values["auto_scale_lr"]:
         found = found.over(_auto_scaled(command, root))
     if values["autoscale_lr"]:
@@ -139,8 +137,7 @@ def _latest(work_dir: Path, command: Command) -> str | Problem:
 def count(plan: Plan[Any], command: Command | None) -> Launch:
     from lrviz.trainers.openmmlab.counting import Generation, count_samples
 
-    code = find_code(plan.document.source.path, plan.launch.checkouts)
-    is_early = script_of(plan.root, plan.launch, code).is_early
+    is_early = script_of(plan.document, plan.root, plan.launch).is_early
     return count_samples(plan, command, TRAIN, Generation.MMDET_1 if is_early else Generation.MMCV)
 
 

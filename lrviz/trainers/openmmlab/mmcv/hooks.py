@@ -8,7 +8,6 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import OtherCode, Reader, UnusedKey
 from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.reader import as_text
-from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.mmcv.arguments import faults_of, read_argument, read_count
 from lrviz.trainers.openmmlab.mmcv.policies import EARLY_POLICIES, POLICIES, Hook
@@ -38,13 +37,13 @@ _ALIASES = {
 _RENAMED = {"Cosine": "mmcv is 0.4.4 or later", "CosineAnealing": "mmcv is 1.0.3 or later"}
 
 
-def read_hook(
-    keys: Reader, quantity: str, script: Script, code: Code | None, *, has_epochs: bool
-) -> Hook | None:
+def read_hook(keys: Reader, quantity: str, script: Script, *, has_epochs: bool) -> Hook | None:
     """None if there is no hook to follow, or it waits for an epoch under a runner that has none."""
+    if quantity == "momentum" and not script.reads_momentum:
+        return None
     key, reported = f"{quantity}_config", len(keys.problems)
     section = read_section(keys, key, required=False)
-    name = _read_policy(keys, quantity, script, code) if section else None
+    name = _read_policy(keys, quantity, script) if section else None
     if section is None or name is None:
         return None
     is_rate, is_early = quantity == "lr", script.is_early and name in EARLY_POLICIES
@@ -80,14 +79,14 @@ def read_hook(
     return hook if acts and not faults else None
 
 
-def _read_policy(keys: Reader, quantity: str, script: Script, code: Code | None) -> str | None:
+def _read_policy(keys: Reader, quantity: str, script: Script) -> str | None:
     key, known = f"{quantity}_config.policy", POLICIES[quantity]
     written = keys.read(key, "a policy's name", as_text)
     if written is None:
         return None
     name: str = written.title() if written == written.lower() else written
     absent = f"there is no policy {quoted(written)}"
-    own = code.defines(f"{name}{quantity.title()}UpdaterHook") if code else None
+    own = script.defines(f"{name}{quantity.title()}UpdaterHook")
     if script.is_early and name in EARLY_POLICIES:
         return name
     if own and name in known:
@@ -103,7 +102,7 @@ def _read_policy(keys: Reader, quantity: str, script: Script, code: Code | None)
         return name
     bare = written.lower().removesuffix("lr")
     meant = _ALIASES.get(bare) or nearest(bare, known)
-    if meant in known and (code or not keys.root.find("custom_imports")):
+    if meant in known and (script.code or not keys.root.find("custom_imports")):
         renamed = "" if script.reads_runner and keys.root.find("runner") else _RENAMED.get(name, "")
         mend(keys, key, absent, meant, renamed)
         return meant

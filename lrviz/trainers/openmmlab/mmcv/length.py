@@ -12,7 +12,6 @@ from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Read
 from lrviz.trainers.common.kinds import changed_code, trains_nothing
 from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch
 from lrviz.trainers.common.reader import as_text
-from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.datasets import WIDE, has_one_group, innermost, read_dataset
 from lrviz.trainers.openmmlab.length import iteration_run, refuse_epochs
 from lrviz.trainers.openmmlab.loading import may_be_inherited
@@ -46,14 +45,14 @@ class Runner(NamedTuple):
     extent: Given[int] | None = None  # in its own unit
 
 
-def read_runner(keys: Reader, launch: Launch, script: Script, code: Code | None) -> Runner:
+def read_runner(keys: Reader, launch: Launch, script: Script) -> Runner:
     if (key := iterations_key(keys.root)) and key != ITERS:
         refuse_epochs(launch, key)
         return Runner(False, key, _read_extent(keys, key))
     if not (script.reads_runner and keys.root.find(RUNNER)):
         key = TOTAL if keys.root.find(TOTAL) or not script.reads_runner else EPOCHS
         return Runner(True, key, launch.epochs or _read_extent(keys, key))
-    by_epoch = _counts_epochs(keys, launch, code) if read_section(keys, RUNNER) else None
+    by_epoch = _counts_epochs(keys, launch, script) if read_section(keys, RUNNER) else None
     if by_epoch is None:
         return Runner()
     key, other = (EPOCHS, ITERS) if by_epoch else (ITERS, EPOCHS)
@@ -78,13 +77,13 @@ def _read_extent(keys: Reader, key: str) -> Given[int] | None:
     return None if extent is None else Given(extent, Origin.KEY, short(key))
 
 
-def _counts_epochs(keys: Reader, launch: Launch, code: Code | None) -> bool | None:
+def _counts_epochs(keys: Reader, launch: Launch, script: Script) -> bool | None:
     key = f"{RUNNER}.type"
     is_written = bool(keys.root.find(key))
     name = keys.read(key, "'EpochBasedRunner' or 'IterBasedRunner'", as_text, needed=is_written)
     if name is None:
         return None if is_written else not is_set(keys, ITERS)
-    own = code.defines(name) if code else None
+    own = script.defines(name)
     ancestors = " ".join(own.lineage) if own else name
     stock = next((each for each in _COUNTS_EPOCHS if each in ancestors), "")
     meant = stock or nearest(name, _COUNTS_EPOCHS)
@@ -146,7 +145,7 @@ def read_length(
 
 
 def read_epoch(
-    keys: Reader, launch: Launch, batch: Given[int] | None, script: Script, code: Code | None
+    keys: Reader, launch: Launch, batch: Given[int] | None, script: Script
 ) -> Length | None:
     dataset = read_dataset(keys, launch, TRAIN)
     in_log = dataset.samples_help("Epoch [1][50/L]")
@@ -167,7 +166,11 @@ def read_epoch(
     name = type_of(innermost(keys.root.find(TRAIN)))
     is_counted = launch.samples.origin is Origin.DISK
     is_grouped = script.groups_images and keys.root.get("data.train_dataloader.shuffle", True)
-    if not is_grouped or not name or has_one_group(name, code, is_counted=is_counted):
+    if (
+        not is_grouped
+        or not name
+        or has_one_group(name, script.defines(name), is_counted=is_counted)
+    ):
         return epoch
     if is_counted:
         wide = launch.flags[WIDE] * dataset.repeats

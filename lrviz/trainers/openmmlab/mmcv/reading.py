@@ -6,6 +6,7 @@ from lrviz.config import Document
 from lrviz.trainers.common import (
     Detail,
     Launch,
+    Length,
     Rate,
     Reader,
     Reading,
@@ -18,20 +19,20 @@ from lrviz.trainers.common import (
 from lrviz.trainers.common.reader import as_is
 from lrviz.trainers.common.resume import restored
 from lrviz.trainers.openmmlab import loading
-from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.made_for import note_made_for
 from lrviz.trainers.openmmlab.mmcv import surroundings
 from lrviz.trainers.openmmlab.mmcv.building import Settings
 from lrviz.trainers.openmmlab.mmcv.fit import check_fit
 from lrviz.trainers.openmmlab.mmcv.hooks import read_hook
 from lrviz.trainers.openmmlab.mmcv.length import (
+    Runner,
     read_epoch,
     read_length,
     read_runner,
     read_total_batch,
     with_saved_gpus,
 )
-from lrviz.trainers.openmmlab.mmcv.policies import Hook
+from lrviz.trainers.openmmlab.mmcv.policies import POLICIES, Hook
 from lrviz.trainers.openmmlab.mmcv.scripts import Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     ACCUMULATION,
@@ -67,23 +68,14 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         keys.decline("", message, "copy its schedule's sections into a Python config")
         return Reading("1.x")
     launch = with_saved_gpus(keys.root, launch)
-    code = find_code(keys.tree.document.source.path, launch.checkouts)
-    script = script_of(keys.root, launch, code)
-    runner, optimizer = read_runner(keys, launch, script, code), _read_optimizer(keys, script)
+    script = script_of(keys.tree.document, keys.root, launch)
+    runner, optimizer = read_runner(keys, launch, script), _read_optimizer(keys, script)
     scales = surroundings.asks_for_scaling(keys, script)
     batch = read_total_batch(keys, launch) if runner.by_epoch or scales else None
-    epoch = read_epoch(keys, launch, batch, script, code) if runner.by_epoch else None
+    epoch = read_epoch(keys, launch, batch, script) if runner.by_epoch else None
     length = read_length(keys, launch, runner, epoch)
     doubt_unnamed_epoch(keys, launch)
-    if loading.may_be_inherited(keys, LR_CONFIG):
-        loading.decline_missing_base(keys, LR_CONFIG)
-    elif not keys.root.find(LR_CONFIG):
-        keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
-    hook, momentum_hook = read_hook(keys, "lr", script, code, has_epochs=runner.by_epoch), None
-    if script.reads_momentum:
-        momentum_hook = read_hook(keys, "momentum", script, code, has_epochs=runner.by_epoch)
-    for each in filter(None, (hook, momentum_hook)):
-        check_fit(keys, each, runner, length)
+    hook, momentum_hook = _read_hooks(keys, script, runner, length)
     if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
         iterations = hook.warmup_length(length.per_epoch if length else 1)
         keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
@@ -104,14 +96,23 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         steps = keys.root.get(ACCUMULATION)
         length_key = "" if runner.by_epoch else runner.key
         note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)
-    if code:
-        surroundings.find_other_code(keys, code)
-    surroundings.check_accumulation(keys, code)
-    surroundings.find_other_hooks(keys, code)
-    surroundings.find_dead_batches(keys, code)
-    surroundings.find_dead_keys(keys, script)
+    surroundings.check(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
     return Reading(script.version, _mode(hook), settings, length)
+
+
+def _read_hooks(
+    keys: Reader, script: Script, runner: Runner, length: Length | None
+) -> list[Hook | None]:
+    """The rate's and the momentum's."""
+    if loading.may_be_inherited(keys, LR_CONFIG):
+        loading.decline_missing_base(keys, LR_CONFIG)
+    elif not keys.root.find(LR_CONFIG):
+        keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
+    hooks = [read_hook(keys, each, script, has_epochs=runner.by_epoch) for each in POLICIES]
+    for hook in filter(None, hooks):
+        check_fit(keys, hook, runner, length)
+    return hooks
 
 
 def _mode(hook: Hook | None) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from lrviz.config import Node
+from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin
-from lrviz.trainers.openmmlab.checkout import Code
+from lrviz.trainers.openmmlab.checkout import Class, Code, find_code
 from lrviz.trainers.openmmlab.datasets import innermost
 from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, MOMENTUM_CONFIG, RUNNER, TRAIN
 from lrviz.trainers.openmmlab.sections import type_of
@@ -29,6 +29,10 @@ class Script(NamedTuple):
     is_early: bool = False  # it runs on mmcv 0.x, whose hooks differ
     groups_images: bool = True  # its sampler keeps the wide ones apart
     drops_last: bool = False
+    code: Code | None = None  # of the checkout that it stands in
+
+    def defines(self, name: str) -> Class | None:
+        return self.code.defines(name) if self.code else None
 
     @property
     def version(self) -> str:
@@ -56,15 +60,15 @@ _ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
 _MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
 
 
-def script_of(root: Node, launch: Launch, code: Code | None) -> Script:
-    given = launch.trainer_version
+def script_of(document: Document, root: Node, launch: Launch) -> Script:
+    given, code = launch.trainer_version, find_code(document.source.path, launch.checkouts)
     if given and given.origin is Origin.OPTION:
         if given.value.lower() not in SCRIPTS:
             message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"
             raise LrvizError(message, "for mmcv it names the library whose train script is run")
-        return SCRIPTS[given.value.lower()]
+        return SCRIPTS[given.value.lower()]._replace(code=code)
     script = _in_checkout(root, code) if code else _by_signs(root)
-    return script._replace(scales=launch.flags.get(SCALES, script.scales))
+    return script._replace(scales=launch.flags.get(SCALES, script.scales), code=code)
 
 
 def _in_checkout(root: Node, code: Code) -> Script:

@@ -58,7 +58,16 @@ def read_scaling(keys: Reader, script: Script, lr: float, batch: Given[int] | No
     return scale
 
 
-def check_accumulation(keys: Reader, code: Code | None) -> None:
+def check(keys: Reader, script: Script) -> None:
+    if script.code:
+        _find_other_code(keys, script.code)
+    _check_accumulation(keys, script.code)
+    _find_other_hooks(keys, script)
+    _find_dead_batches(keys, script.code)
+    _find_dead_keys(keys, script)
+
+
+def _check_accumulation(keys: Reader, code: Code | None) -> None:
     kind, hook = "optimizer_config.type", "GradientCumulativeOptimizerHook"
     is_untyped = keys.root.find(ACCUMULATION) and not keys.root.find(kind)
     if is_untyped and not keys.tree.partial and not (code and "cumulative" in code.setup.lower()):
@@ -66,18 +75,18 @@ def check_accumulation(keys: Reader, code: Code | None) -> None:
         keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=change)
 
 
-def find_other_hooks(keys: Reader, code: Code | None) -> None:
+def _find_other_hooks(keys: Reader, script: Script) -> None:
     hooks = keys.root.find("custom_hooks")
     for index, hook in hooks.entries.items() if hooks else ():
         name, key = shortened(type_of(hook)), f"custom_hooks.{index}"
-        own = code.defines(name) if code else None
+        own = script.defines(name)
         if re.search(r"(Lr|Momentum)UpdaterHook\b", " ".join(own.lineage) if own else name):
             keys.decline(key, f"{name} sets the schedule from custom_hooks")
         else:
             doubt_hook(keys, key, name, own)
 
 
-def find_other_code(keys: Reader, code: Code) -> None:
+def _find_other_code(keys: Reader, code: Code) -> None:
     """Where the checkout's script takes keys out of a section, or sets them itself."""
     for name in {*_POPPED.findall(code.setup)} - {"type"}:
         taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
@@ -89,7 +98,7 @@ def find_other_code(keys: Reader, code: Code) -> None:
     doubt_edits(keys, code, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
 
 
-def find_dead_batches(keys: Reader, code: Code | None) -> None:
+def _find_dead_batches(keys: Reader, code: Code | None) -> None:
     """`data` takes any key without a word."""
     data, key = keys.root.find("data"), batch_key(keys.root)
     if key != BATCH and keys.root.get(BATCH, keys.root.get(key)) != keys.root.get(key):
@@ -101,7 +110,7 @@ def find_dead_batches(keys: Reader, code: Code | None) -> None:
             keys.note(UnknownKey(f"data.{name}", key))
 
 
-def find_dead_keys(keys: Reader, script: Script) -> None:
+def _find_dead_keys(keys: Reader, script: Script) -> None:
     for key, own in NEWER_KEYS.items():
         if is_set(keys, key) and key not in keys.tree.document.names_read:
             instead = f"it is MMEngine's; write the same in {own}, and delete it"
