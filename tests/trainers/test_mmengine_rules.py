@@ -101,6 +101,16 @@ MISTAKES = {
         "floor-erases-multiplier",
         "from its own 1e-4 to 1e-2",
     ),
+    scheduler("StepLR", "step_size=30"): ("milestone-never-reached", "decay at 30"),
+    scheduler("ExponentialLR", "gamma=0.9, by_epoch=False"): (
+        "schedule-misfits-run",
+        "a hundredth by iteration 44 of 240",
+    ),
+    "param_scheduler = [dict(type='LinearLR', start_factor=0.001, end=50, by_epoch=False),"
+    "dict(type='MultiStepLR', milestones=[8, 11], by_epoch=False)]": (
+        "decays-too-early",
+        "a hundredth of lr",
+    ),
     scheduler("OneCycleLR"): ("rate-not-positive", "eta_max is missing"),
 }
 
@@ -190,8 +200,9 @@ def test_a_stretched_recipe_gets_its_end_and_its_milestones():
 @pytest.mark.parametrize(
     ("decay", "since", "remedy"),
     [
-        # Decays after 9 and 12 epochs go to 69 and 92, the last being at 11/12 of the run.
-        ("'MultiStepLR', milestones=[8, 11], begin=1", 12, "milestones would be [68, 91]"),
+        # The last decay goes to 11/12 of the 99 epochs after the warm-up.
+        ("'MultiStepLR', milestones=[8, 11], begin=1", 12, "milestones would be [66, 91]"),
+        ("'MultiStepLR', milestones=[8, 11], end=80", 11, "milestones would be [67, 92]"),
         ("'StepLR', step_size=8", 16, "step_size would be 46"),
     ],
 )
@@ -210,6 +221,17 @@ def test_a_crash_after_the_last_batch_leaves_the_curve():
     assert simulation.iterations == 240
     (crash,) = (found for found in simulation.findings if found.crash)
     assert "after 240 iterations" in crash.message
+
+
+def test_an_inherited_eta_min_of_a_scheduler_that_has_none_is_a_crash():
+    path = child("optim_wrapper = dict(optimizer=dict(lr=0.1))")
+    write(BASE + scheduler("LinearLR", "eta_min=0.1, end=3"), "_base_/base.py")
+    assert [found["rule"] for found in findings(path) if found["crash"]] == ["unknown-argument"]
+
+
+def test_a_negative_power_is_named_as_the_cause():
+    found = audit(scheduler("PolyLR", "power=-1"))
+    assert [each["key"] for each in found if each["crash"]] == [f"{SCHEDULER}.power"]
 
 
 def test_a_factor_of_0_is_never_divided_by_at_a_fractional_end():

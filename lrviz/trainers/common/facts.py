@@ -40,7 +40,7 @@ class Milestones(NamedTuple):
     end_key: str = ""
     template: str = "[{}]"  # how the trainer writes a list
     unit: str = "epoch"
-    origin: int = 0  # where the config counts from; the points here count from the run's start
+    origin: int = 0  # the point of the run from which they count
 
 
 class Warmup(NamedTuple):

@@ -58,22 +58,26 @@ def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
         TRAIN: {lr: 0.01, lr_step: '67,92', end_epoch: 100}
     """
     for steps in plan.noted(Milestones):
-        since = _negligible_since(steps, plan.noted(DecayFactor))
-        if since is None or not 0 < since < steps.end / 2 or steps.missed:
+        step = _negligible_since(steps, plan.noted(DecayFactor))
+        if not step or not 0 < (since := steps.origin + step) < steps.end / 2 or steps.missed:
             continue
+        top = "its peak"
         if plan.schedule and not plan.is_resumed:  # a floor or a later ramp can hold the rate up
-            lr = plan.schedule.lr
-            if lr.at((lr.start + lr.stop) // 2) > _NEGLIGIBLE * lr.bounds()[1]:
-                continue
+            lr, base = plan.schedule.lr, plan.fact(Rate)
+            middle = lr.at((lr.start + lr.stop) // 2)
+            if middle > _NEGLIGIBLE * lr.bounds()[1]:
+                if not base or middle > _NEGLIGIBLE * base.value:
+                    continue
+                top = short(base.key)  # decays inside the warm-up lower the peak too
         message = (
             f"from {steps.unit} {number(since)} of {number(steps.end)} on, "
-            f"{1 - since / steps.end:.0%} of the run, the rate is a hundredth of its peak or less"
+            f"{1 - since / steps.end:.0%} of the run, the rate is a hundredth of {top} or less"
         )
         last, meant = max(steps.written), plan.document.root.get(steps.end_key)
-        if not (isinstance(meant, int) and last < meant < 2 * since):
+        if steps.origin or not (isinstance(meant, int) and last < meant < 2 * step):
             meant = last / _LAST_DECAY_OF_1X
-        if since / meant >= 0.5:
-            yield _rescaled(plan, steps, message, steps.end / meant)
+        if step / meant >= 0.5:
+            yield _rescaled(plan, steps, message, (steps.end - steps.origin) / meant)
 
 
 def _negligible_since(steps: Milestones, factors: Sequence[DecayFactor]) -> float | None:
@@ -91,11 +95,11 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
             break
     if only_whole:
         moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
-    numbers = [(step if step % 1 else int(step)) - steps.origin for step in moved]
+    numbers = [step if step % 1 else int(step) for step in moved]
     text = ",".join(map(str, numbers))
     value = {"[{}]": numbers, "'{}'": text, "{}": numbers[0]}[steps.template]
     remedy = f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}"
-    if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at < moved[0]:
+    if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at - steps.origin < moved[0]:
         remedy += ", which takes this resumed run back to its first rate"
     return warning(
         steps.key,

@@ -117,11 +117,14 @@ def _walk(settings: Settings, target: str, base: float) -> Walk:
         return Walk(list(tracks(settings, target, scaled)), _epochs(settings), scaled)
     earlier = _walk(restored.first, target, base)
     kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
+    # A new scheduler is built from this config's starting value.
+    own, old = _bases(settings).get(target), _bases(settings.origin).get(target)
+    rebased = own / old if own is not None and old else 1
     added = [
         track._replace(
             first=track.first + (restored.epochs if track.by_epoch else restored.iteration)
         )
-        for track in tracks(settings, target, scaled * _rebased(settings, target))
+        for track in tracks(settings, target, scaled * rebased)
         if track.position >= len(restored.first.classes)
     ]
     return Walk(kept + added, _epochs(settings), earlier.base)
@@ -148,15 +151,6 @@ def _first_value(settings: Settings, target: str, base: float) -> float:
 
 def _scaled(settings: Settings, target: str, base: float) -> float:
     return base * settings.scale if target == LR else base
-
-
-def _rebased(settings: Settings, target: str) -> float:
-    """This config's starting value over the first launch's: a new scheduler is built from it."""
-    new, old = settings.optimizer, settings.origin.optimizer
-    if not (new and old) or target == WEIGHT_DECAY:
-        return 1
-    own, first = (new.rate, old.rate) if target == LR else (new.momentum, old.momentum)
-    return own / first if own is not None and first else 1
 
 
 def tracks(settings: Settings, target: str, base: float) -> Iterator[Track]:
@@ -195,7 +189,7 @@ def _problem(settings: Settings, breakdown: Breakdown) -> Problem:
     if isinstance(cause, OverflowError):
         return cannot_simulate(entry.key, f"{entry.title} overflows", "check its factors")
     name = "total_steps" if isinstance(cause, cycles.TooManySteps) else "end"
-    if isinstance(cause, ZeroDivisionError):
+    if isinstance(cause, ZeroDivisionError) or entry.arguments.get("power", 1) < 0:
         name = KINDS[entry.kind].divisor
     when = f"after {count(breakdown.iteration, 'iteration')}" if breakdown.iteration else "at start"
     return scheduler_breaks_down(entry, name, when)
@@ -225,6 +219,8 @@ def scheduler_breaks_down(entry: Entry, name: str, when: str) -> Problem:
         change = Proposal({key: None})
     elif name == "end":
         fault, remedy = "leaves its formula's range", "make begin and end whole numbers"
+    elif name == "power":
+        remedy = "set it above 0"
     elif entry.arguments.get(name) == 0:
         fault, remedy = f"divides by its {name} of 0", "set it above 0"
         if name.endswith("factor"):

@@ -7,16 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lrviz import limits
 from lrviz.config import read_source
 from lrviz.config.python import read_python
-from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.common.starter import open_checkpoint
-from lrviz.trainers.openmmlab.checkpoints import initial_weights
+from lrviz.trainers.openmmlab.checkpoints import count_in, initial_weights, local_file, part_of
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
@@ -46,10 +44,7 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
         message = f"there is no {marker}, so this starts afresh and passes over {newest.name}"
         mended = _resuming(command, flag, str(newest))
         return Launch(problems=[unexpected_start(span, message, "name it", proposal=mended)])
-    if not isinstance(path, str) or "://" in path:
-        raise LrvizError(
-            "the checkpoint to resume from is not a file here", "pass --resume-epoch N"
-        )
+    path = local_file(path)
     opened, problems = open_checkpoint(Path(path), span, command, given)
     if opened is None:
         return Launch(problems=problems)
@@ -75,27 +70,16 @@ def _resuming(command: Command, flag: str | bool | None, path: str) -> Proposal:
 
 
 def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoint | None:
-    meta, run = _part(contents, "meta"), _part(contents, "message_hub", "runtime_info")
-    epochs, iteration = _count(meta, "epoch"), _count(meta, "iter")
+    meta, run = part_of(contents, "meta"), part_of(contents, "message_hub", "runtime_info")
+    epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
     if epochs is None or iteration is None or "message_hub" not in contents:
         return None
-    parts = {GROUPS: _part(contents, "optimizer").get(GROUPS), STATES: contents.get(STATES)}
+    parts = {GROUPS: part_of(contents, "optimizer").get(GROUPS), STATES: contents.get(STATES)}
     saved = {name: part for name, part in parts.items() if isinstance(part, list)}
     earlier = None
     if isinstance(text := meta.get("cfg"), str) and text.strip():
-        length = (_count(run, "max_iters") or 0) // (_count(run, "max_epochs") or 1)
+        length = (count_in(run, "max_iters") or 0) // (count_in(run, "max_epochs") or 1)
         length = length or iteration // max(epochs, 1) or 1
         launch = Launch(epoch_length=Given(length, Origin.DISK, path), checkouts=given.checkouts)
         earlier = read_python(Source(f"the config in {path}", text)), launch
     return Checkpoint(epochs, Origin.DISK, iteration, path, earlier=earlier, saved=saved)
-
-
-def _part(contents: Any, *names: str) -> Mapping[str, Any]:
-    for name in names:
-        contents = contents.get(name) if isinstance(contents, dict) else None
-    return contents if isinstance(contents, dict) else {}
-
-
-def _count(part: Mapping[str, Any], name: str) -> int | None:
-    value = part.get(name)
-    return value if isinstance(value, int) and 0 <= value <= limits.ITERATIONS else None

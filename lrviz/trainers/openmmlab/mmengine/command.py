@@ -13,12 +13,12 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import refused_command
 from lrviz.trainers.common.starter import Starter
-from lrviz.trainers.openmmlab.command import FLAGS, read_start, unused_folder, with_options
+from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.counting import Generation, count_samples
 from lrviz.trainers.openmmlab.mmengine import checkpoints
 from lrviz.trainers.openmmlab.mmengine.length import DATASET
 from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, RATE, SCALING
-from lrviz.workspace.command import Command, with_flag, without_flag
+from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
 
@@ -81,9 +81,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         keys = {**proposal.keys, "load_from": checkpoint.path}
         if plan.document.root.get("resume") or "resume" in plan.launch.overrides:
             keys["resume"] = False
-        # In the same folder, the new run would overwrite the checkpoints that it starts from.
-        folder = unused_folder(os.path.dirname(checkpoint.path))
-        tail = with_flag(without_flag(tail, "--resume"), "--work-dir", folder)
+        tail = in_new_folder(tail, checkpoint.path, "--resume")
         proposal = proposal._replace(keys=keys)
     return with_options(tail, plan, proposal)
 

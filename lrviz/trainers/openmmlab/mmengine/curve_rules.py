@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
@@ -27,8 +28,9 @@ _LENGTHS = ("begin", "end", "T_max", "total_steps", "step_size", "milestones", "
 def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
     """The schedulers are sized for another length than the run's. They do not follow `max_epochs`.
 
-    Reported are a run of which a third or more comes after the last scheduler's `end`, and one
-    that stops with a tenth or more of a smooth decay still to come.
+    Reported are a run of which a third or more comes after the last scheduler's `end`, one
+    that stops with a tenth or more of a smooth decay still to come, and one in whose first half an
+    exponential decay gets to a hundredth.
 
     Example:
         train_cfg = dict(by_epoch=True, max_epochs=24)
@@ -43,12 +45,16 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
     if not known or len(known) < len(decays):
         return
     end, horizon, entry = max(known, key=lambda each: each[0] / each[1])
-    if end <= horizon * 2 / 3 and not _loses_milestones(entry, end):
+    # Milestones that it loses are milestone-misplaced's.
+    steps = entry.arguments.get("milestones", ())
+    if entry.ends_early and all(entry.begin + step < end for step in steps):
         message = (
             f"the last scheduler ends at {entry.unit} {number(end)} of {number(horizon)}, "
             "and the rate stands still from there"
         )
         yield _resized(plan, entry, message, horizon / end)
+    elif entry.kind == "Exponential" and 0 < entry.arguments["gamma"] < 1:
+        yield from _dies_out(entry, horizon)
     for end, horizon, entry in known:
         width = entry.arguments.get("T_max") or entry.arguments.get("total_steps")
         goal = min(end, entry.begin + width) if width else end
@@ -62,6 +68,18 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
             planned = max(goal, *(other.end or 0 for other in decays if other.begin >= goal), 0)
             yield _resized(plan, entry, message, horizon / planned)
             return
+
+
+def _dies_out(entry: Entry, horizon: float) -> Iterator[Problem]:
+    since = entry.begin + math.ceil(math.log(0.01, entry.arguments["gamma"]))
+    if since < horizon / 2 and not entry.converted:
+        key, gamma = f"{entry.key}.gamma", float(f"{0.01 ** (1 / entry.reach):.9g}")
+        message = (
+            f"gamma applies on every {entry.unit}, so the rate is down to a hundredth "
+            f"by {entry.unit} {number(since)} of {number(horizon)}"
+        )
+        remedy = f"set gamma={gamma} to get there at the end"
+        yield warning(key, message, remedy, proposal=Proposal({key: gamma}), on_curve=True)
 
 
 def _resized(plan: Plan[Settings], last: Entry, message: str, scale: float) -> Problem:
@@ -98,10 +116,6 @@ def _as_list(value: Any) -> list[float]:
     return value if isinstance(value, list) else [value]
 
 
-def _loses_milestones(entry: Entry, end: float) -> bool:
-    return any(entry.begin + step >= end for step in entry.arguments.get("milestones", ()))
-
-
 def overlap_compounds(plan: Plan[Settings]) -> Iterator[Problem]:
     """Schedulers that act at once drive the rate above anything that the config names.
 
@@ -132,12 +146,10 @@ def overlap_compounds(plan: Plan[Settings]) -> Iterator[Problem]:
     peak = plan.schedule.lr.bounds()[1]
     if not peak > named * (1 + 5 * NOTICEABLE) > 0:
         return
-    epoch = plan.schedule.epochs.length
-    spans = [
-        (t.first * scale, (t.first + t.ticks) * scale, entry)
-        for t, entry in zip(tracks(settings, LR, base), entries, strict=True)
-        for scale in [epoch if t.by_epoch else 1]
-    ]
+    spans = []
+    for track, entry in zip(tracks(settings, LR, base), entries, strict=True):
+        stride = plan.schedule.epochs.length if track.by_epoch else 1
+        spans.append((track.first * stride, (track.first + track.ticks) * stride, entry))
     for (start, stop, one), (other_start, other_stop, other) in combinations(spans, 2):
         if start < other_stop and other_start < stop:
             message = (

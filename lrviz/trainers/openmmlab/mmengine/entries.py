@@ -39,7 +39,7 @@ WEIGHT_DECAY_COSINE = "CosineAnnealingWeightDecay"  # MMPreTrain's, which leaves
 _FLOORS = ("eta_min", "eta_min_ratio")
 _COMMON = ("begin", "end", "by_epoch", "convert_to_iter_based", "last_step", "verbose")
 _LISTS = ("milestones", "periods", "restart_weights")
-_NAMES = [kind + end for kind in KINDS for end in ("LR", "Momentum")][:-1]
+_NAMES = [f"{kind}LR" for kind in KINDS] + [f"{k}Momentum" for k in KINDS if k != "OneCycle"]
 _OF_TORCH_AND_MMCV = {
     "CosineAnnealingWarmRestarts": "CosineRestartLR",
     "PolynomialLR": "PolyLR",
@@ -154,9 +154,8 @@ def _read_timing(
 
 def _argument(keys: Reader, key: str, default: Any) -> Any:
     section, _, name = key.rpartition(".")
-    if default is not MISSING and not (
-        keys.root.find(key) if default is not None else is_set(keys, key)
-    ):
+    is_written = is_set(keys, key) if default is None else keys.root.find(key)
+    if default is not MISSING and not is_written:
         keys.used.append(key)
         return list(default) if name in _LISTS else default
     is_none = name == "milestones" and keys.root.get(key, ()) is None

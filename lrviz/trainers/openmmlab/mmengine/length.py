@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from lrviz.config import Node
-from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import (
     Detail,
@@ -26,7 +25,8 @@ from lrviz.trainers.common.length import arithmetic, has_epochs_left, one_epoch,
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.checkout import Class, Code
 from lrviz.trainers.openmmlab.datasets import read_dataset
-from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, LOADER, LOOP, Loop
+from lrviz.trainers.openmmlab.length import iteration_run, refuse_epochs
+from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, LOADER, LOOP, Loop
 from lrviz.trainers.openmmlab.sections import (
     check_arguments,
     is_set,
@@ -69,9 +69,8 @@ def read_loop(keys: Reader, launch: Launch, code: Code | None) -> Loop:
     if type_of(keys.root.find(LOOP)) in ("", *_LOOPS):
         callee = next(loop for loop, counts_epochs in _LOOPS.items() if counts_epochs == by_epoch)
         check_arguments(keys, LOOP, (short(key), *_LOOP_ARGUMENTS), callee)
-    if launch.epochs and not by_epoch:
-        remedy = f"pass --set {ITERATIONS}=N"
-        raise LrvizError("--epochs does not apply: this run counts iterations", remedy)
+    if not by_epoch:
+        refuse_epochs(launch, key)
     extent = value_of(launch.epochs) or keys.number(key)
     if extent is None:
         return Loop(by_epoch)
@@ -79,23 +78,11 @@ def read_loop(keys: Reader, launch: Launch, code: Code | None) -> Loop:
         message = f"{short(key)} is {number(extent)}, not a whole number"
         keys.reject(key, message, "round it", proposal=Proposal({key: max(1, round(extent))}))
         return Loop(by_epoch)
-    is_left = _has_any_left(keys, launch, Loop(by_epoch), int(extent))
+    if by_epoch:
+        is_left = has_epochs_left(keys, launch, key, Given(int(extent), Origin.KEY))
+    else:
+        is_left = iteration_run(keys, launch, key, int(extent)) is not None
     return Loop(by_epoch, int(extent) if is_left else None)
-
-
-def _has_any_left(keys: Reader, launch: Launch, loop: Loop, extent: int) -> bool:
-    checkpoint = launch.checkpoint
-    if loop.by_epoch or not checkpoint:
-        return has_epochs_left(keys, launch, loop.key, Given(extent, Origin.KEY))
-    if checkpoint.iteration is None and checkpoint.epochs:
-        raise LrvizError(
-            "--resume-epoch does not apply: this run counts iterations",
-            "a resumed run goes on along its first launch's curve, so plot that config",
-        )
-    if extent <= (done := checkpoint.iteration or 0):
-        cause = f"the checkpoint has finished {done:,} iterations of {extent:,}"
-        keys.report(trains_nothing(loop.key, cause, "raise max_iters"))
-    return extent > done
 
 
 def _counts_epochs(keys: Reader, section: Node, code: Code | None) -> bool | None:
@@ -245,4 +232,4 @@ def whole_run(keys: Reader, launch: Launch, loop: Loop, epoch: Length | None) ->
         return epoch.times(epochs) if epoch else None
     if epoch:
         keys.note(Detail(f"An epoch, for convert_to_iter_based: {arithmetic(epoch.terms)}"))
-    return Length(loop.extent, 1, [Term("", loop.extent, "iterations", "max_iters")], False)
+    return iteration_run(keys, launch, loop.key, loop.extent)

@@ -48,13 +48,10 @@ def _launch_files(folder: Path) -> list[Path]:
     if not data:
         events = files_in(folder, _EVENTS, f"{_VIS_DATA}/{_EVENTS}")
         data = [path for path in events if logs or _config_beside(path)][:1]
-    if any(" - Config:" in head(log) for log in logs):
-        return [*logs, *data]
-    return [
-        *logs,
-        *data,
-        *(config for path in (data or logs)[:1] for config in _config_beside(path)),
-    ]
+    found = [*logs, *data]
+    if not found or any(" - Config:" in head(log) for log in logs):
+        return found
+    return [*found, *_config_beside((data or logs)[0])]
 
 
 def _config_beside(path: Path) -> list[Path]:

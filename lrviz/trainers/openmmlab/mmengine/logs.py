@@ -39,9 +39,7 @@ def _launch(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
         document = read_python(record.config)
     except LrvizError as error:
         return logs.unchecked(record, "; ".join(filter(None, (error.message, error.help))))
-    epochs = document.root.get(EPOCHS)
-    if not record.length and record.total and isinstance(epochs, int) and epochs > 0:
-        record = replace(record, length=record.total // epochs)
+    record = logs.with_length(record, document.root.get(EPOCHS))
     launch, writer, inferred = logs.launch_of(record, options), None, record.notes
     if record.resumed and not (writer := logs.writer_of(record, earlier)):
         writer = _unlogged(document, launch, *record.resumed)

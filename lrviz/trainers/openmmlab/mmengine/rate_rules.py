@@ -49,7 +49,7 @@ def peak_ignores_lr(plan: Plan[Settings]) -> Iterator[Problem]:
                 peak = plan.tree.label(f"{entry.key}.eta_max", "this sets the rate")
                 yield warning(RATE, message, "change eta_max instead", related=peak, on_curve=True)
         elif target and target.span.source is not node.span.source:
-            level = entry.arguments["eta_min"] or 0
+            level = entry.arguments.get("eta_min") or 0
             for name, held, _ in target.made_from:
                 old = as_number(held.value) if re.search("(?i)lr|rate", name) else None
                 if old and old != written and level > min(old, written):

@@ -56,6 +56,7 @@ from lrviz.trainers.openmmlab.optimizers import (
     read_optimizer,
     read_scale,
 )
+from lrviz.trainers.openmmlab.resuming import doubt_unnamed_epoch
 from lrviz.trainers.openmmlab.sections import (
     check_arguments,
     is_set,
@@ -76,6 +77,7 @@ _WRAPPERS = {
     "OptimWrapper": _PLAIN,
     "AmpOptimWrapper": (*_PLAIN, "loss_scale", "dtype", "use_fsdp"),
 }
+_STEEP = 0.5  # a StepLR with a higher gamma stands in for a smooth decay
 _DECAY_MULTIPLIER = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
 
 
@@ -114,9 +116,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
     doubt_missing_bases(keys, *([f"{length.DATASET}.type"] if loop.by_epoch or epoch else []))
-    if keys.root.get("resume") and is_set(keys, "load_from") and not launch.checkpoint:
-        message = "the run goes on from a checkpoint, and this is its curve from the start"
-        keys.doubt("resume", message, "put `lrviz check` before the command, and it reads the file")
+    if is_set(keys, "load_from"):
+        doubt_unnamed_epoch(keys, launch, "resume")
     counts = keys.root.get(_ACCUMULATION)
     note_made_for(keys, launch, BATCH, OPTIMIZER, counts, "" if loop.by_epoch else loop.key)
     whole = length.whole_run(keys, launch, loop, epoch)
@@ -217,21 +218,16 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
 
 
 def _milestones(entry: Entry, loop: Loop) -> Milestones | None:
-    """Where new ones alone would not help, see milestone-misplaced and schedule-misfits-run."""
-    given, horizon, origin = entry.arguments, entry.horizon, max(0, math.ceil(entry.begin))
-    if entry.kind == "MultiStep":
-        name, template, steps = "milestones", "[{}]", given["milestones"]
-    elif entry.kind == "Step" and given["step_size"] > 0 and 0 < given["gamma"] <= 0.5:
-        decays = math.ceil(math.log(0.0101, given["gamma"]))  # to a hundredth of the rate
-        name, template = "step_size", "{}"
-        steps = [given["step_size"] * (n + 1) for n in range(decays)]
-    else:
-        return None
-    points = [origin + (step if step % 1 else int(step)) for step in steps]
-    missed = [point for point in points if horizon and point >= horizon]
-    if not horizon or (missed and (entry.begin or entry.kind == "Step")):
-        return None
-    if not missed and (entry.end or horizon) < horizon:
+    """None where new ones alone would not help: see milestone-misplaced, schedule-misfits-run."""
+    given, horizon, origin = entry.arguments, entry.horizon or 0, max(0, math.ceil(entry.begin))
+    name, template, steps = "milestones", "[{}]", given.get("milestones", [])
+    if given.get("step_size", 0) > 0 and 0 < given["gamma"] <= _STEEP:
+        name, template, size = "step_size", "{}", given["step_size"]
+        steps = [n * size for n in range(1, math.ceil(math.log(0.0101, given["gamma"])) + 1)]
+        steps = [step for step in steps if origin + step < horizon] or [size]
+    steps = [step if step % 1 else int(step) for step in steps]
+    missed = [step for step in steps if origin + step >= horizon]
+    if not (steps and horizon) or (entry.begin if missed else entry.ends_early):
         return None
     key = f"{entry.key}.{name}"
-    return Milestones(key, points, missed, horizon, loop.key, template, entry.unit, origin)
+    return Milestones(key, steps, missed, horizon, loop.key, template, entry.unit, origin)

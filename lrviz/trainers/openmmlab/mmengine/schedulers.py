@@ -89,7 +89,8 @@ class Linear(Scheduler, Glide):
         name = WARM_UP if self.start_factor < self.end_factor else "linear decay"
         first = "= lr × start_factor" if math.isclose(x, self.base * self.start_factor) else ""
         last = "" if not first else "= lr" if self.end_factor == 1 else "= lr × end_factor"
-        return Caption(name, "start_factor" + ", end_factor" * (self.end_factor != 1), first, last)
+        keys = "start_factor" if self.end_factor == 1 else "start_factor, end_factor"
+        return Caption(name, keys, first, last)
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,7 @@ class Step(Scheduler, Glide):
 def _decay(base: float, gamma: float, x: float, decays: int, key: str) -> Caption | None:
     if not decays:
         return None
-    origin = "= lr × gamma" + f"^{decays}" * (decays > 1)
+    origin = f"= lr × gamma^{decays}" if decays > 1 else "= lr × gamma"
     is_true = abs(gamma) <= 1 and math.isclose(x, base * gamma**decays)
     return Caption(f"decay {decays}", f"{key}, gamma", origin if is_true else "")
 

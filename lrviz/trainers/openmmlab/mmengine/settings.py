@@ -69,6 +69,11 @@ class Entry(NamedTuple):
         return min(last, self.horizon or math.inf) - self.begin
 
     @property
+    def ends_early(self) -> bool:
+        """Whether a third or more of the run comes after its `end`."""
+        return bool(self.end and self.horizon and self.end <= self.horizon * 2 / 3)
+
+    @property
     def is_warmup(self) -> bool:
         if self.target != LR or self.begin > 0:
             return False

@@ -87,7 +87,7 @@ class Walk:
             if len(phases) > min(_MOST_PHASES, max(_FEW_PHASES, (t - start) // _DENSE)):
                 rest = self._table(x, t, stop, self._stepped)
                 return Curve((*phases, Phase("and so on", t, stop, rest)))
-            phase = self._crowded(x, t, stop) or self._phase(x, t, stop)
+            phase = self._phase(x, t, stop)
             if phases and isinstance(phase.shape, Constant) and phases[-1].shape == phase.shape:
                 phase = phases.pop()._replace(stop=phase.stop)
             phases.append(phase)
@@ -112,7 +112,7 @@ class Walk:
     def _tick(self, track: Track, t: int) -> int:
         return int(self.epochs.of(t) if track.by_epoch else t) - track.first
 
-    def iteration_of(self, track: Track, k: int) -> int:
+    def _iteration_of(self, track: Track, k: int) -> int:
         return self.epochs.start_of(track.first + k) if track.by_epoch else track.first + k
 
     def _acting(self, t: int) -> Iterator[tuple[Track, int]]:
@@ -124,15 +124,11 @@ class Walk:
         if k >= track.ticks:
             return math.inf
         events = [track.ticks, *map(math.ceil, track.scheduler.events(k))] if k >= 0 else [0]
-        return self.iteration_of(track, min(event for event in events if event > k))
-
-    def _crowded(self, x: float, t: int, stop: int) -> Phase | None:
-        acting = [track for track, _ in self._acting(t)]
-        if len(acting) <= _CROWD or stop - t > MOST_TABULATED - self._tabulated:
-            return None
-        return Phase("overlap", t, stop, self._table(x, t, stop, self._scanned))
+        return self._iteration_of(track, min(event for event in events if event > k))
 
     def _phase(self, x: float, t: int, stop: int) -> Phase:
+        if len(list(self._acting(t))) > _CROWD and stop - t <= MOST_TABULATED - self._tabulated:
+            return Phase("overlap", t, stop, self._table(x, t, stop, self._scanned))
         end, shape = self._stretch(x, t, stop)
         name, keys, first, last = self._caption(x, t, end)
         return Phase(name, t, end, shape, keys, first, last)
@@ -154,12 +150,12 @@ class Walk:
             shape: Shape = _Glided(glide, x, k, track.first)
             shape = Stairs(shape, *self.epochs) if track.by_epoch else shape
             if shape.at(t) != x:  # another scheduler's edit, which the next tick overwrites
-                return self.iteration_of(track, k + 1), Constant(x)
+                return self._iteration_of(track, k + 1), Constant(x)
             is_flat = math.isclose(shape.at(end - 1), x, rel_tol=1e-15)
             return end, Constant(x) if is_flat else shape
         except ZeroDivisionError:
             # Taken one tick at a time, the error shows where the trainer meets it.
-            return self.iteration_of(track, k + 1), Constant(x)
+            return self._iteration_of(track, k + 1), Constant(x)
         except OverflowError as error:
             raise Breakdown(track, end - 1, error) from None
 
@@ -210,7 +206,7 @@ class Walk:
             if 0 <= k < track.ticks and (glide := track.scheduler.glide(k)):
                 ticks = np.arange(k + 1, self._tick(track, event - 1) + 1)
                 stride = self.epochs.length if track.by_epoch else 1
-                part = images[:, self.iteration_of(track, k + 1) - start : event - start : stride]
+                part = images[:, self._iteration_of(track, k + 1) - start : event - start : stride]
                 part[:] = glide.move(part, ticks - 1, ticks)
             t, k = event, self._tick(track, event)
             if t < stop and k < track.ticks:

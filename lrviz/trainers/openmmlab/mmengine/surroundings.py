@@ -11,6 +11,7 @@ from lrviz.trainers.openmmlab.loading import unread_names
 from lrviz.trainers.openmmlab.mmengine.settings import (
     BATCH,
     EPOCHS,
+    ITERATIONS,
     LOADER,
     LOOP,
     OPTIMIZER,
@@ -18,6 +19,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     SCHEDULERS,
     WRAPPER,
 )
+from lrviz.trainers.openmmlab.other_code import doubt_edits, doubt_hook
 from lrviz.trainers.openmmlab.sections import is_set, misspelt, type_of
 from lrviz.words import listed, nearest, shortened
 
@@ -68,12 +70,10 @@ def _steps(keys: Reader, code: Code | None, key: str, name: str) -> bool:
         whose = "MMYOLO's" if re.match("YOLOv5Param|PPYOLOEParam", name) else "the"
         remedy = "the log has the rates that it sets"
         keys.decline(key, f"{whose} scheduler hook {shown} has rules of its own", remedy)
-    elif own and own.sets_rate:
-        keys.doubt(key, f"{shown} changes the rate or the momentum, in {own.file}")
-    elif not own and re.search("Lr|LR|LearningRate|Scheduler", name):
-        keys.doubt(key, f"{shown} may change the rate")
     elif name == "EarlyStoppingHook":
         keys.doubt(key, f"{name} may end the run sooner")
+    else:
+        doubt_hook(keys, key, name, own)
     return False
 
 
@@ -94,9 +94,7 @@ def find_other_code(keys: Reader, code: Code | None) -> None:
     if "runner" not in setup.lower():
         keys.note(OtherCode(f"{code.script_name} has no Runner"))
         keys.report(changed_code(f"{code.script_name} does not start MMEngine's Runner"))
-    if edits := code.edits_of((OPTIMIZER, SCHEDULERS, EPOCHS, f"{LOOP}.max_iters", BATCH)):
-        keys.note(OtherCode("this checkout's script sets it", [key for key, _ in edits]))
-        keys.report(changed_code("{1} sets {0}".format(*edits[0])))
+    doubt_edits(keys, code, (OPTIMIZER, SCHEDULERS, EPOCHS, ITERATIONS, BATCH))
     for taken in dict.fromkeys(re.findall(r"""cfg\.([\w.]+)\.pop\(\s*['"](\w+)""", setup)):
         keys.note(OtherCode("this checkout's script takes it out", [".".join(taken)]))
 
