@@ -285,3 +285,8 @@ def test_the_diff_of_a_file_with_a_byte_order_mark_applies():
     diff = cli("audit", write(text.format(4)), "--diff").stdout_bytes
     subprocess.run(["git", "apply", "-p0"], input=diff, check=True)
     assert Path("config.yaml").read_text(encoding="utf-8") == text.format("'4'")
+
+
+def test_prune_says_why_it_leaves_the_keys_of_a_forks_config():
+    result = cli("audit", write(openpcdet(SCHEDULER="cosine")), "--prune")
+    assert "a fork or a flag may use its dead keys" in " ".join(result.output.split())

@@ -77,6 +77,10 @@ def mending(report: Report, *, fix: bool, prune: bool) -> Mending:
         if prune and finding.prunable and finding.span.source.real_path == real
     )
     found = Mending([], [])
+    for config in named.values() if prune else ():
+        dead = [finding for finding in config.findings if finding.rule == "unused-key"]
+        if dead and not any(finding.prunable for finding in dead):
+            found.spared.append(Spared(config.file.name, "a fork or a flag may use its dead keys"))
     for real, source in {source.real_path: source for source in sources if source.path}.items():
         if reason := _why_spared(source, report.audited.get(real)):
             found.spared.append(Spared(source.name, reason))

@@ -84,6 +84,7 @@ def test_alternate_training_is_four_runs_each_with_its_own_warm_up():
 @pytest.mark.parametrize(("steps", "is_reported"), [("'4,6'", True), ("'7,9'", False)])
 def test_decays_that_two_images_a_device_make_late(steps, is_reported):
     # The script counts twice the iterations: 8 and 12 of 20 are early, 14 and 18 as usual.
-    config = write(dota(BATCH_IMAGES=2, lr_step=steps, end_epoch=20, warmup="false"))
+    keys = {"BATCH_IMAGES": 2, "END2END": "false", "end_epoch": 20, "warmup": "false"}
+    config = write(dota(top="dataset: {proposal: rpn}\n", lr_step=steps, **keys))
     rules = rules_by_key(config, "--samples", 100)
     assert (rules.get("TRAIN.lr_step") == "milestone-misplaced") == is_reported
