@@ -398,3 +398,67 @@ def test_a_rate_that_auto_ignores_gets_the_command_that_uses_it(lr0, optimizer):
     command = finding(check(f"yolo train data=yard.yaml lr0={lr0}"), "unused-key").proposal.command
     assert command.endswith(f" lr0={lr0} optimizer={optimizer} warmup_bias_lr=0.0")
     assert check(command).findings == []
+
+
+@pytest.mark.parametrize(
+    ("more", "works_on", "dies_on"),
+    [
+        ("pretrained=gone.pt", None, "8.4.190"),
+        ("pretrained=yes", None, "8.2.103"),
+        (f"model={LAST} pretrained=gone.pt", None, "8.2.103"),
+        (f"pretrained={LAST}", "8.4.190", None),
+        ("pretrained=yolo11n.pt", "8.4.190", None),
+        ("imgsz=abc", None, "8.4.190"),
+        ("imgsz=64.0", None, "8.4.190"),
+        ("imgsz=None", None, "8.2.103"),
+        ("imgsz=64,32", "8.4.190", None),
+        ("classes=[0,1 lr0=0.1", "8.3.253", "8.4.190"),
+        ("name=a]", "8.3.253", "8.4.190"),
+        ("classes=[0, 1]", "8.3.253", "8.2.103"),
+        ("data=yard", None, "8.4.190"),  # the folder comes first, and holds no YAML file
+        ("data=site", "8.4.190", "8.3.253"),
+        ("data=export", "8.4.190", "8.3.253"),
+        ("data=gone", None, "8.4.190"),
+        ("split=test", "8.3.253", "8.4.190"),
+        ("device=gpu", None, "8.4.190"),
+        ("model=best.pth", None, "8.4.190"),
+        ("model=tiny", None, "8.4.190"),
+        ("model=yolo11n", "8.4.190", None),
+    ],
+)
+def test_what_the_trainer_finds_out_late(more, works_on, dies_on):
+    checkpoint(epoch=-1)
+    data("site.yaml")
+    data("export/data.yaml")
+    command = f"{TRAIN} warmup_epochs=0 {more}"
+    assert not works_on or check(command, works_on).status() == 0
+    assert not dies_on or any(each.crash for each in check(command, dies_on).findings)
+
+
+def test_data_without_its_suffix_gives_the_classes():
+    data("site.yaml")
+    assert check("yolo train data=site warmup_epochs=0").simulation.lr[0] == 0.001667
+
+
+@pytest.mark.parametrize(("version", "status"), [("8.3.100", 0), ("8.3.253", 1)])
+def test_a_scripts_pretrained_once_gave_way_to_the_models_weights(version, status):
+    script("pretrained='gone.pt', warmup_epochs=0")
+    assert check("python train.py", version).status() == status
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("Path(__file__).parent.parent / 'yard.yaml'", 0),
+        ("str(Path(__file__).resolve().parents[1].joinpath('yard.yaml'))", 0),
+        ("f'{Path(__file__).parent}/../yard.yaml'", 0),
+        ("os.path.join(os.path.dirname(__file__), '..', 'yard.yaml')", 0),
+        ("os.path.dirname(os.path.abspath(__file__)) + '/yard.yaml'", 1),
+        ("Path(__file__).parent / pick()", 2),
+        ("Path(__file__).readlink()", 2),
+    ],
+)
+def test_a_data_path_built_from_the_scripts_own(path, status):
+    text = SCRIPT.replace('"yard.yaml"', path) % ""
+    write(f"import os\nfrom pathlib import Path\n{text}", "tools/train.py")
+    assert check("python tools/train.py").status() == status

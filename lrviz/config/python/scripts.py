@@ -6,12 +6,15 @@ Unlike a config, a script does its work in functions and blocks, so these are fo
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from lrviz.config.python.arguments import Invocation, Returned, namespace
 from lrviz.config.python.calls import Call
+from lrviz.config.python.operators import computed
+from lrviz.config.python.paths import PATH_FUNCTIONS, PathText
 from lrviz.config.python.program import Program, program_of
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.taint import give_up
@@ -50,7 +53,9 @@ class _Script(Interpreter):
         self.doubt = ""  # why the code at hand may not run
         self.entered: set[ast.AST] = set()
         self.callers: dict[ast.AST, dict[str, Node]] = {}  # by running function, outermost first
-        self.locals["__name__"] = Node("__main__", Span(program.source, 0, 0))
+        start = Span(program.source, 0, 0)
+        self.locals["__name__"] = Node("__main__", start)
+        self.locals["__file__"] = Node(os.path.abspath(program.source.name), start)
 
     def run_as_main(self) -> None:
         self.run(self.program.body)
@@ -117,6 +122,8 @@ class _Script(Interpreter):
     def attribute(self, owner: Node, name: str, span: Span) -> Node:
         if name == "__dict__" and isinstance(owner.value, Section):
             return owner
+        if isinstance(owner.value, PathText):
+            return self.heap.located(owner.value.part(name), span)
         return super().attribute(owner, name, span)
 
     def apply(self, code: ast.Call, owner: Node, method: str, call: Call) -> Node:
@@ -126,11 +133,16 @@ class _Script(Interpreter):
         name = method or getattr(code.func, "id", "")
         if isinstance(callee, Imported):
             name = f"{callee.dotted}.{method}" if method else callee.dotted
+        elif isinstance(callee, PathText):
+            name, call = f"pathlib.Path.{method}", call._replace(args=[owner, *call.args])
+        if name in PATH_FUNCTIONS and not call.named:
+            parts = map(self.heap.plain, call.args)
+            return self.heap.located(computed(PATH_FUNCTIONS[name], *parts), call.span)
         if name == "builtins.vars" and call.args:
             return call.args[0]
         if name in ("argparse.Namespace", "types.SimpleNamespace") and _MORE not in call.named:
             return call.node(Section(call.named))
-        if _MORE not in call.named:
+        if _MORE not in call.named and not isinstance(callee, PathText):
             with suppress(Opaque):
                 return super().apply(code, owner, method, call)
         invocation = self._noted(name, callee.by if isinstance(callee, Returned) else None, call)

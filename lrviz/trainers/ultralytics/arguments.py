@@ -14,7 +14,7 @@ from lrviz.trainers.common import Launch, Problem
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.reader import literal_or_text
 from lrviz.trainers.ultralytics import package, releases
-from lrviz.trainers.ultralytics.choice import choose
+from lrviz.trainers.ultralytics.choice import Choice, choose
 from lrviz.trainers.ultralytics.dataset import find_file
 from lrviz.trainers.ultralytics.names import refused_key
 from lrviz.trainers.ultralytics.values import is_switch
@@ -39,13 +39,17 @@ class Argument(NamedTuple):
     problem: Problem | None = None
 
 
+def _is_unmatched(word: str) -> bool:
+    return word.count("[") != word.count("]")
+
+
 def _joined(arguments: Sequence[str]) -> list[str]:
     """The trainer mends spaces around `=` and inside brackets, and leading dashes."""
     joined: list[str] = []
     for word in arguments:
         last = joined[-1] if joined else ""
         goes_on = word.startswith("=") or (last.endswith("=") and "=" not in word)
-        if joined and (goes_on or last.count("[") > last.count("]")):
+        if joined and (goes_on or _is_unmatched(last)):
             joined[-1] += word
         else:
             joined.append(word)
@@ -93,6 +97,7 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
     if entries.get("cfg") and entries["cfg"].value is not None:
         document, faults = _with_cfg(document, command, launch)
         problems += faults
+    problems += _bracket_problems(command, choose(document, launch))
     task = document.root.get("task")
     if task and str(task) not in TASKS | (package.checked_keys(code) if code else set()):
         message, span = f"there is no task {quoted(task)}", document.root.entries["task"].span
@@ -100,6 +105,20 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
     if (document.root.get("mode") or "train") != "train" or not arguments:
         raise LrvizError("this command does not train", "lrviz checks `yolo train`")
     return document, problems
+
+
+def _bracket_problems(command: Command, choice: Choice) -> Iterator[Problem]:
+    if not (word := next(filter(_is_unmatched, command.arguments), "")):
+        return
+    span, since = command.span(word), releases.UNMATCHED_BRACKET_REFUSED
+    message, remedy = f"{word} has an unmatched bracket", "give each [ its ]"
+    if _is_unmatched(_joined(command.arguments)[-1]):
+        if choice.release >= since:
+            yield refused_command(span, message, remedy, depends_on=choice.if_since(since))
+        else:
+            yield misleading_command(span, f"{message}, so its value is taken as text", remedy)
+    elif choice.release < releases.JOINS_BRACKETS:
+        yield refused_command(span, "a space splits this list", "write it without spaces")
 
 
 def _span_of(command: Command, key: str) -> Span:

@@ -28,7 +28,14 @@ from lrviz.trainers.ultralytics.loading import SAVED
 from lrviz.trainers.ultralytics.reading import AFRESH
 from lrviz.trainers.ultralytics.releases import Release, release_in
 from lrviz.trainers.ultralytics.size import devices_in
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, SIZING, is_published, is_yaml, resume_in
+from lrviz.trainers.ultralytics.vocabulary import (
+    DEFAULTS,
+    SIZING,
+    is_empty,
+    is_published,
+    is_yaml,
+    resume_in,
+)
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import Stub
 
@@ -46,15 +53,20 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
     path, problems = _named_path(tree, str(model), resume, by_path)
     span, release = tree.place("resume" if by_path else "model"), choice.release
     contents: Mapping[Any, Any] = {}
-    is_downloaded = not os.path.exists(path) and is_published(path)
-    if by_path or (path.endswith(".pt") and not (is_downloaded or "://" in path)):
-        is_plain = release < releases.LOADS_ANY_PICKLE
+    is_script = command.program.endswith(".py")
+    is_plain = release < releases.LOADS_ANY_PICKLE
+    if not resume and (weights := _pretrained(tree, release, is_script)):
+        place = tree.place("pretrained")
+        problems += open_checkpoint(Path(weights), place, command, given, plain_load=is_plain)[1]
+    if by_path or (path.endswith(".pt") and not _is_downloaded(path)):
         saved, faults = open_checkpoint(Path(path), span, command, given, plain_load=is_plain)
         if saved is None:
             return Launch(problems=faults, overrides=_FRESH)
         contents, problems = saved.contents, problems + faults
     elif _is_lost_model(path, choice):
         problems.append(refused_command(span, f"there is no {path}", basis=Basis.VALUE))
+    elif isinstance(model, str) and _is_no_model(model, is_script):
+        problems.append(refused_command(span, f"{model} is no .pt or YAML file", "name one"))
     arguments, found = _arguments_in(contents, path), Launch(problems=problems)
     inherited = {key: node for key, node in arguments.root.entries.items() if key in _INHERITED}
     afresh = Launch(flags={SAVED: arguments._replace(root=Node(inherited, arguments.root.span))})
@@ -76,6 +88,23 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
     return found.over(replace(afresh, overrides=_FRESH, problems=[problem]))
 
 
+def _found(weights: str) -> str:
+    return next(filter(os.path.exists, (weights, os.path.join("weights", weights))), weights)
+
+
+def _is_downloaded(path: str) -> bool:
+    return "://" in path or (is_published(path) and not os.path.exists(path))
+
+
+def _pretrained(tree: Tree, release: Release, is_script: bool) -> str:
+    """The file that `pretrained` has the trainer load from the disk, if any."""
+    named, is_built = tree.root.get("pretrained"), is_yaml(tree.root.get("model"))
+    since = releases.PRETRAINED_FOR_YAML if is_built else releases.PRETRAINED_FOR_ANY
+    if (is_script and release < since) or not isinstance(named, str) or is_empty(named):
+        return ""
+    return "" if _is_downloaded(named) else _found(named)
+
+
 def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str, list[Problem]]:
     span = tree.place("resume")
     if by_path:
@@ -84,7 +113,7 @@ def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str
             return resume, []
         message = f"there is no {resume}, so the trainer resumes the newest one, {latest}"
         return latest, [unexpected_start(span, message, "name the checkpoint that you mean")]
-    path = next(filter(os.path.exists, (model, os.path.join("weights", model))), model)
+    path = _found(model)
     if not isinstance(resume, str) or resume in ("", model):
         return path, []
     message = f"before {releases.RESUME_TAKES_PATH}, resume takes the model, and not this path"
@@ -99,6 +128,15 @@ def _is_lost_model(path: str, choice: Choice) -> bool:
     own = choice.checkout.root / "ultralytics" if choice.checkout else None
     packaged = own.rglob(glob.escape(name)) if own else ()
     return is_custom and not os.path.exists(path) and not any(packaged)
+
+
+def _is_no_model(name: str, is_script: bool) -> bool:
+    """A bare name may be published weights, an id on the HUB, or one that a script looks up."""
+    suffix = Path(name).suffix.lower()
+    if not name or "://" in name or suffix in (".pt", ".yaml", ".yml"):
+        return False
+    is_bare = is_script or is_published(f"{name}.pt") or re.fullmatch(r"\w{20,}", name)
+    return bool(suffix) or not is_bare
 
 
 def _arguments_in(contents: Mapping[Any, Any], path: str) -> Document:

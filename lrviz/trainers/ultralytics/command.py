@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -78,7 +79,9 @@ def _device_problems(
     gpus = value_of(given.gpus) or devices_in(device)
     is_limited = "CUDA_VISIBLE_DEVICES" in command.environment and not given.gpus
     visible = (command.visible_gpus or 0) if is_limited else 0
-    if command.processes not in (1, gpus, None):
+    if re.fullmatch(r"(?i)gpu:?\d*|cuda\d+|auto|all", str(device)):
+        yield refused_command(span, f"there is no device {device}", "write its number, such as 0")
+    elif command.processes not in (1, gpus, None):
         message = f"the launcher starts {command.processes} processes, but device names {gpus}"
         yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
     elif 0 < visible < gpus and choice.release >= releases.OBEYS_VISIBLE_DEVICES:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from lrviz.config import read_document
 from lrviz.errors import LrvizError, MalformedError
+from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Reader, Tree
 from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
@@ -25,20 +27,34 @@ def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> La
     if not isinstance(written, str) or task in ("semantic", "depth"):
         raise LrvizError("lrviz cannot count the images of this launch's data")
     choice = choose(tree.document, launch)
-    release, fraction = choice.release, read_fraction(Reader(tree), choice.release)
+    fraction = read_fraction(Reader(tree), choice.release)
     starts = dataset.starting_folders(tree.document, launch)
     store = dataset.datasets_dir(environment)
     for train in (each / written / "train" for each in (*starts, store)):
         if task in ("classify", "") and os.path.isdir(train):
             return _count_folders(train, fraction, choice, span)
-    if not is_yaml(written) or "://" in written:
+    meant = dataset.data_in(tree, launch)
+    is_lost = task not in ("classify", "") and not (os.path.isfile(meant) or "://" in meant)
+    if "://" in meant or not (is_yaml(meant) or is_lost):
         raise LrvizError(f"lrviz counts from a data YAML file, which {quoted(written)} is not")
+    found = _count_file(meant, tree, launch, store, fraction)
+    since = releases.DATA_MAY_BE_FOLDER if os.path.isdir(written) else releases.DATA_MAY_LACK_SUFFIX
+    if meant == written or choice.possible.first >= since:
+        return found
+    message, change = f"before {since}, data must name the file in full", Proposal({"data": meant})
+    more = {"blocks": False, "depends_on": choice.if_before(since), "proposal": change}
+    problem = unusable_data(span, message, f"write {meant}", **more)
+    return replace(found, problems=[*found.problems, problem])
+
+
+def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction: float) -> Launch:
+    span, choice = tree.place("data"), choose(tree.document, launch)
     path = dataset.find_file(written, tree.document, launch)
     if path is None and dataset.stem(written) in dataset.SHIPPED:
         return _downloaded(written)
     if path is None:
-        remedy = "its path counts from the working directory"
-        return Launch(problems=[unusable_data(span, f"there is no {written}", remedy)])
+        remedy = "name a YAML file; its path counts from the working directory"
+        return Launch(problems=[unusable_data(span, f"there is no file {written}", remedy)])
     try:
         file = read_document(path)
     except MalformedError as error:
@@ -46,8 +62,15 @@ def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> La
     data = Tree(file, file.root)
     if fault := dataset.fault_in(data):
         return Launch(problems=[fault])
-    starts = starts if release >= releases.PATH_FROM_HERE else []
-    sources = dataset.training_sources(data, starts, store)
+    split = tree.root.get("split")
+    if choice.release >= releases.SPLIT_REQUIRED and split == "test" and not data.root.get(split):
+        message, doubt = f"{written} has no test", choice.if_since(releases.SPLIT_REQUIRED)
+        fault = unusable_data(tree.place("split"), message, "leave split out", depends_on=doubt)
+        return Launch(problems=[fault])
+    starts, release = dataset.starting_folders(tree.document, launch), choice.release
+    sources = dataset.training_sources(
+        data, starts if release >= releases.PATH_FROM_HERE else [], store
+    )
     if isinstance(sources, Problem):
         return _downloaded(written) if data.root.get("download") else Launch(problems=[sources])
     return _count_labelled(tree, data, images_in(sources, release), fraction, choice)

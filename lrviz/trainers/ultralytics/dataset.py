@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from lrviz.config import Document, Node, read_document
 from lrviz.errors import LrvizError
@@ -52,6 +53,21 @@ def find_file(written: object, document: Document, launch: Launch) -> Path | Non
     return next(filter(os.path.isfile, (folder / written for folder in folders)), None)
 
 
+def data_in(tree: Tree, launch: Launch) -> Any:
+    """The value of `data`, or the YAML file that a folder or a name without suffix stands for."""
+    written = tree.root.get("data")
+    if not isinstance(written, str) or is_yaml(written) or task_of(tree.root) == "classify":
+        return written
+    if os.path.isdir(written):
+        patterns = ("*.yaml", "**/*.yaml", "*.yml", "**/*.yml")
+        files = next(filter(None, (list(Path(written).glob(each)) for each in patterns)), [])
+        meant = [file for file in files if len(files) == 1 or file.stem == Path(written).stem]
+        return str(meant[0]) if len(meant) == 1 else written
+    names = (f"{written}.yaml", f"{written}.yml")
+    found = (name for name in names if find_file(name, tree.document, launch))
+    return next(found, names[0] if written in SHIPPED else written)
+
+
 def classes_of(tree: Tree, launch: Launch, release: Release) -> Given[int] | None:
     """The count on which the rate of `optimizer: auto` depends."""
     if release < releases.AUTO_READS_DATA:
@@ -59,7 +75,7 @@ def classes_of(tree: Tree, launch: Launch, release: Release) -> Given[int] | Non
             return Given(10, Origin.KEY, "this release's default for a classifier")
     elif tree.root.get("single_cls") is True:
         return Given(1, Origin.KEY, "single_cls")
-    written = tree.root.get("data")
+    written = data_in(tree, launch)
     if launch.classes or not is_yaml(written):
         return launch.classes
     path = find_file(written, tree.document, launch)

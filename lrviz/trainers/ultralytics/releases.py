@@ -1,4 +1,4 @@
-"""The releases at which something changed, each found by running those on both sides of it."""
+"""The releases at which something changed, each found by comparing those on both sides of it."""
 
 from __future__ import annotations
 
@@ -54,6 +54,10 @@ HALVES_BATCH = Release(4, 13)  # up to three times, if one GPU runs out of memor
 CFG_KEEPS_KEYWORDS = Release(0, 165)  # before it, train(cfg=…) drops all other keywords
 CFG_GIVES_DATA = Release(2, 0)
 CFG_KEEPS_EARLIER = Release(4, 144)  # before it, cfg= drops the arguments that stand before it
+JOINS_BRACKETS = Release(3, 17)  # before it, a space inside them splits the argument
+UNMATCHED_BRACKET_REFUSED = Release(4, 175)
+PRETRAINED_FOR_YAML = Release(2, 16)  # before it, only `yolo` loads a path in `pretrained`
+PRETRAINED_FOR_ANY = Release(3, 160)  # also over the weights of a .pt model
 LOADS_ANY_PICKLE = Release(2, 64)  # before it, torch 2.6 refuses its checkpoints
 OBEYS_VISIBLE_DEVICES = Release(4, 87)  # before it, `device` overwrites CUDA_VISIBLE_DEVICES
 RESUME_TAKES_DEVICE = Release(1, 41)
@@ -67,7 +71,9 @@ CLASS_BELOW_COUNT = Release(3, 66)  # before it, a class equal to the count pass
 SINGLE_CLS_TAKES_ANY = Release(3, 92)
 PATH_FROM_HERE = Release(3, 134)  # before it, a relative path always lies under datasets_dir
 BOXES_MAY_OVERHANG = Release(3, 163)
-LABELS_REQUIRED = Release(4, 85)
+DATA_MAY_BE_FOLDER = Release(4, 35)
+LABELS_REQUIRED = DATA_MAY_LACK_SUFFIX = Release(4, 85)
+SPLIT_REQUIRED = Release(4, 159)
 MIXED_ROWS_REFUSED = Release(4, 117)
 WHOLE_CLASSES = BOXES_FROM_POSES = Release(4, 164)
 LABELS_MAY_HAVE_SPACES = Release(4, 165)  # on a line of their own

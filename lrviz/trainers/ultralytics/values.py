@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Problem, Reader, Tree
-from lrviz.trainers.common.reader import Converter, Flaw, as_text
+from lrviz.trainers.common.reader import Converter, Flaw, as_text, literal_or_text
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import OLDEST, Release
@@ -37,6 +37,13 @@ def _one_of(names: str, *types: type) -> Converter:
         return (value, None) if is_allowed else (None, Flaw.TYPE)
 
     return convert
+
+
+def _as_size(value: Any) -> tuple[Any, Flaw | None]:
+    size = literal_or_text(value) if isinstance(value, str) else value
+    sides = size if isinstance(size, list | tuple) else [size]
+    is_size = sides and all(isinstance(side, int) for side in sides)
+    return (size, None) if is_size else (None, Flaw.TYPE)
 
 
 _NUMBER, _WHOLE = Check("a number"), Check("a whole number", is_whole=True)
@@ -109,6 +116,8 @@ def read_values(keys: Reader, choice: Choice, needed: Collection[str]) -> dict[s
             since = _refused_since(keys.tree, key, choice, key in needed)
             basis = Basis.PROVEN if checked else problem.basis
             keys.report(problem._replace(depends_on=choice.if_since(since), basis=basis))
+    # The trainer itself checks this one, once it has built the model.
+    keys.read("imgsz", "a whole number, such as 640", _as_size, default=640, needed=False)
     return values
 
 
