@@ -187,3 +187,16 @@ def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
 def test_mmrotates_stock_script_refuses_the_local_rank_of_torch_2():
     write(f"{CONFIG}default_scope = 'mmrotate'", "a.py")
     assert found(check("", "bash tools/dist_train.sh a.py 2"), "refused-command").crash
+
+
+def test_a_saved_config_that_is_no_python_leaves_the_state_to_go_by():
+    save(f"hook = <function f at 0x7f>\n{CONFIG}")
+    assert ends(check("--resume")) == [AT_42, AT_83]
+
+
+def test_a_moved_work_folder_gets_the_checkpoints_new_path():
+    save()
+    write(f"/old/place/{SAVED}", "work_dirs/a/last_checkpoint")
+    finding = found(check("--resume"), "unusable-checkpoint")
+    assert finding.crash
+    assert finding.proposal.command.endswith(f"--resume {SAVED}")

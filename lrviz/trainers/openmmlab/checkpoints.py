@@ -63,7 +63,7 @@ def _resumed_from(path: str, command: Command, given: Launch) -> Launch:
         lacking = unusable_checkpoint(span, lack, "for its weights alone, give it as load_from")
         return Launch(overrides={RESUME: None}, problems=[lacking] if opened else problems)
     groups = part_of(opened.contents, "optimizer").get("param_groups")
-    document, saved = _saved_config(path, meta), dict[str, float]()
+    document, saved = saved_config(path, meta.get("config")), dict[str, float]()
     if devices := document and document.root.find("gpu_ids"):
         saved[GPUS] = len(devices.entries)
     if not isinstance(groups, list):
@@ -100,8 +100,9 @@ def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoi
     return checkpoint._replace(earlier=(document, launch))
 
 
-def _saved_config(path: str, meta: Mapping[str, Any]) -> Document | None:
-    if isinstance(text := meta.get("config"), str):
+def saved_config(path: str, text: object) -> Document | None:
+    """None too where the trainer has printed an object into the text."""
+    if isinstance(text, str) and text.strip():
         with suppress(LrvizError):
             return read_python(Source(f"the config in {path}", text))
     return None

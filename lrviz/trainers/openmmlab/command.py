@@ -155,12 +155,8 @@ def with_options(tail: Sequence[str], plan: Plan[Any], proposal: Proposal) -> li
     return with_flag(tail, OPTIONS, *(kept | pairs).values()) if pairs else list(tail)
 
 
-def unused_folder(taken: str) -> str:
-    names = (f"{taken or 'work_dirs/run'}_{number}" for number in count(2))
-    return next(name for name in names if not os.path.lexists(name))
-
-
 def in_new_folder(tail: Sequence[str], checkpoint: str, *resume_flags: str) -> list[str]:
     """In the checkpoint's folder, a fresh run would overwrite the file that it starts from."""
-    folder = unused_folder(os.path.dirname(checkpoint))
+    names = (f"{os.path.dirname(checkpoint) or 'work_dirs/run'}_{number}" for number in count(2))
+    folder = next(name for name in names if not os.path.lexists(name))
     return with_flag(reduce(without_flag, resume_flags, tail), "--work-dir", folder)

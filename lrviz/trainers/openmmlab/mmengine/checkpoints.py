@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.config import read_source
-from lrviz.config.python import read_python
 from lrviz.findings import Proposal
-from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.common.starter import open_checkpoint
-from lrviz.trainers.openmmlab.checkpoints import count_in, initial_weights, local_file, part_of
+from lrviz.trainers.openmmlab.checkpoints import (
+    count_in,
+    initial_weights,
+    local_file,
+    part_of,
+    saved_config,
+)
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
@@ -47,6 +51,12 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
     path = local_file(path)
     opened, problems = open_checkpoint(Path(path), span, command, given)
     if opened is None:
+        # The marker holds an absolute path, which goes stale when the folder is moved.
+        moved = start.work_dir / Path(path).name
+        if not (named or os.path.exists(path)) and os.path.isfile(moved):
+            remedy = f"{marker} names the folder's old place: resume from {moved}"
+            mended = _resuming(command, flag, str(moved))
+            problems = [each._replace(remedy=remedy, proposal=mended) for each in problems]
         return Launch(problems=problems)
     checkpoint = _progress(path, opened.contents, given)
     if checkpoint is None:
@@ -77,9 +87,9 @@ def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoi
     parts = {GROUPS: part_of(contents, "optimizer").get(GROUPS), STATES: contents.get(STATES)}
     saved = {name: part for name, part in parts.items() if isinstance(part, list)}
     earlier = None
-    if isinstance(text := meta.get("cfg"), str) and text.strip():
+    if document := saved_config(path, meta.get("cfg")):
         length = (count_in(run, "max_iters") or 0) // (count_in(run, "max_epochs") or 1)
         length = length or iteration // max(epochs, 1) or 1
         launch = Launch(epoch_length=Given(length, Origin.DISK, path), checkouts=given.checkouts)
-        earlier = read_python(Source(f"the config in {path}", text)), launch
+        earlier = document, launch
     return Checkpoint(epochs, Origin.DISK, iteration, path, earlier=earlier, saved=saved)

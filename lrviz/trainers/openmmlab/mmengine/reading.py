@@ -221,7 +221,7 @@ def _milestones(entry: Entry, loop: Loop) -> Milestones | None:
     """None where new ones alone would not help: see milestone-misplaced, schedule-misfits-run."""
     given, horizon, origin = entry.arguments, entry.horizon or 0, max(0, math.ceil(entry.begin))
     name, template, steps = "milestones", "[{}]", given.get("milestones", [])
-    if given.get("step_size", 0) > 0 and 0 < given["gamma"] <= _STEEP:
+    if entry.target == LR and given.get("step_size", 0) > 0 and 0 < given["gamma"] <= _STEEP:
         name, template, size = "step_size", "{}", given["step_size"]
         steps = [n * size for n in range(1, math.ceil(math.log(0.0101, given["gamma"])) + 1)]
         steps = [step for step in steps if origin + step < horizon] or [size]
