@@ -13,6 +13,7 @@ import lrviz
         (["--set", "OPTIMISATION.LR=0.01"], "OPTIMIZATION.LR"),
         (["--set", "OPTIMIZATION.PCT_STRAT=0.1"], "OPTIMIZATION.PCT_START"),
         (["--set", "OPTIMIZATION.WARMUP_ITER=50"], "PCT_START sets the warm-up"),
+        (["--set", "learning_rate=0.1"], "OPTIMIZATION.LR"),
         (["--set", "epochs=5"], "--epochs"),
         (["--set", "LR=0.1", "--set", "OPTIMIZATION.LR=0.2"], "twice"),
         (["--sweep", "pct_start=0.1,0.2"], "OPTIMIZATION.PCT_START"),

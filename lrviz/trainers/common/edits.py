@@ -20,6 +20,7 @@ S = TypeVar("S")
 
 # Stands in for the counts that are not given, when two curves are compared. Any would do.
 _PROBE = Given(10_007, Origin.ASSUMED)
+_NAMES_OF_THE_RATE = ("lr", "lr0", "base_lr", "max_lr", "lr_max", "learning_rate")
 
 
 def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> Plan[S]:
@@ -97,6 +98,9 @@ def _hint(option: str, name: str, plan: Plan[Any], known: list[str]) -> str:
     prefix = "" if option == "--before" else "--"
     by_name = {size: prefix + size.replace("_", "-") for size in SIZES}
     by_name |= {short(key): key for key in reversed(known)}
-    if meant := nearest(short(name), by_name):
+    meant = nearest(short(name), by_name)
+    if not meant and short(name).lower() in _NAMES_OF_THE_RATE:
+        meant = next((each for each in by_name if each.lower() in _NAMES_OF_THE_RATE), "")
+    if meant:
         return f"did you mean {by_name[meant]}?"
     return "give a key of the file, dotted as it is nested there"
