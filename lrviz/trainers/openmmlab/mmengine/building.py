@@ -42,7 +42,10 @@ _DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 
 
 def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Schedule | Problem:
-    """The settings hold their length, since a checkpoint's schedulers keep the one they had."""
+    """The settings hold their length, since a checkpoint's schedulers keep the one they had.
+
+    Without `resume`, those of a resumed run give the course that its first launch had planned.
+    """
     return schedule_of(settings.restored.first if settings.restored and not resume else settings)
 
 

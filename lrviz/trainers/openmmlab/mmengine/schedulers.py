@@ -52,7 +52,7 @@ class Scheduler:
 
     def glide(self, k: int) -> Glide | None:
         """What follows tick `k` up to the next event, one way only. None if x holds."""
-        return None
+        return self if isinstance(self, Glide) else None
 
     def caption(self, x: float, k: int) -> Caption | None:
         """None if the scheduler does not shape the stretch that starts at tick `k`."""
@@ -76,9 +76,6 @@ class Linear(Scheduler, Glide):
     def events(self, k: int) -> Iterable[float]:
         # A ramp to 0 ends on the trainer's own rounding error, which only `tick` repeats.
         return () if self.end_factor else (self.width - 1,)
-
-    def glide(self, k: int) -> Glide:
-        return self
 
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x * (self._level(k) / self._level(start))
@@ -188,9 +185,6 @@ class Exponential(Scheduler, Glide):
     def events(self, k: int) -> Iterable[float]:
         return (k + 1,) if self.gamma < 0 else ()
 
-    def glide(self, k: int) -> Glide:
-        return self
-
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x * self.gamma ** (k - start)
 
@@ -213,9 +207,6 @@ class Poly(Scheduler, Glide):
         # With a fractional width the last tick can lie beyond the formula's range.
         return (self.width - 1,) if self.width % 1 else ()
 
-    def glide(self, k: int) -> Glide:
-        return self
-
     def move(self, x: Any, start: Any, k: Any) -> Any:
         last = self.width - 1
         return blend(x, self.eta_min, ((last - k) / (last - start)) ** self.power)
@@ -235,9 +226,6 @@ class QuadraticWarmup(Scheduler, Glide):
 
     def tick(self, x: float, k: int) -> float:
         return (x if k else 0) + self.base * (2 * k + 1) / self.width**2
-
-    def glide(self, k: int) -> Glide:
-        return self
 
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x + self.base * (k - start) * (k + start + 2.0) / self.width**2
