@@ -472,3 +472,14 @@ def test_resampling_without_labels_or_classes_is_no_go():
     config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true")
     infos([{}] * 9)
     assert (check().status(), check(f"{TRAIN} --set CLASS_NAMES []").status()) == (1, 2)
+
+
+@pytest.mark.parametrize("flag", ["--workers -1", "--ckpt_save_interval 0"])
+def test_a_count_that_the_trainer_dies_on(flag):
+    assert found(check(f"{TRAIN} {flag}"), "refused-command").crash
+
+
+def test_a_class_that_is_named_twice_is_resampled_once():
+    config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus, car]")
+    infos([{"gt_names": np.array(names)} for names in [["car"]] * 4 + [["bus", "car"]] * 2])
+    assert check().samples == 2 + 2  # each of two classes gets a third of 6 + 2, rounded down

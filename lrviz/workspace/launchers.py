@@ -113,6 +113,11 @@ def _wrapper(command: Command) -> Command:
     return _starting(command, _options(command.arguments, r"-[fpvw]|-\d+")[1])
 
 
+def _timeout(command: Command) -> Command:
+    _, words = _options(command.arguments, r"-v|--(foreground|preserve-status|verbose)")
+    return _starting(command, words[1:])  # after the duration
+
+
 def _python(command: Command) -> Command:
     options, words = _options(command.arguments, _PYTHON_SWITCHES, last=("-m", "-c"))
     if options.keys() & {"-c", "-E", "-I"}:
@@ -204,7 +209,8 @@ def _batch(command: Command) -> Command:
 _STEPS: tuple[tuple[str, Callable[[Command], Command]], ...] = (
     ("=", _assignment),
     ("env", _env),
-    ("nohup|nice|setsid|time", _wrapper),
+    ("nohup|nice|setsid|stdbuf|time", _wrapper),
+    ("timeout", _timeout),
     (r"python[\d.]*(\.exe)?", _python),
     (r"torchrun|torch\.distributed\.(launch|run)", _torchrun),
     ("srun", _srun),

@@ -25,6 +25,7 @@ def command(line, **environment):
     ("line", "started", "processes", "passes_rank"),
     [
         ("python3.8 -u -W ignore train.py --a 1", "train.py --a 1", 1, False),
+        ("timeout -s INT 12h stdbuf -oL yolo train", "yolo train", 1, False),
         ("A=1 nohup env B=2 yolo train", "yolo train", 1, False),
         ("torchrun --standalone --nproc-per-node 4 t.py -m", "t.py -m", 4, False),
         ("CUDA_VISIBLE_DEVICES=0,2,5 torchrun --nproc_per_node=gpu t.py", "t.py", 3, False),

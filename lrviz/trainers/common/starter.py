@@ -71,9 +71,12 @@ def passing(command: Command, flag: str, value: object) -> Proposal:
     return Proposal(command=command.retyped(tail))
 
 
-def balanced_length(frames_by_class: Collection[int]) -> int:
-    """The length after class-balanced resampling, in the trainers' order of arithmetic."""
-    total, share = sum(frames_by_class), 1.0 / len(frames_by_class)
+def balanced_length(frames_by_class: Collection[int], names: int = 0) -> int:
+    """The length after class-balanced resampling, in the trainers' order of arithmetic.
+
+    `names` is the length of the list of classes, where that may name one twice.
+    """
+    total, share = sum(frames_by_class), 1.0 / (names or len(frames_by_class))
     return sum(int(frames * (share / (frames / total))) for frames in frames_by_class)
 
 

@@ -52,7 +52,12 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     found = Launch(
         overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
         flags={MERGED: flags.values[MERGED], SCRIPT: command.program},
-        problems=[*problems, *_lost_bases(tree), *_misleading_flags(command, flags)],
+        problems=[
+            *problems,
+            *_lost_bases(tree),
+            *_unusable_counts(command, flags),
+            *_misleading_flags(command, flags),
+        ],
     )
     if (epochs := flags.values["epochs"]) is not None:
         found = replace(found, epochs=Given(epochs, Origin.COMMAND, "--epochs"))
@@ -74,6 +79,15 @@ def _lost_bases(tree: Tree) -> Iterator[Problem]:
             message = f"there is no {node.value} in the folder that this command starts in"
             remedy = "start in tools/, or correct the path"
             yield refused_command(node.place, message, remedy, basis=Basis.VALUE)._replace(key=name)
+
+
+def _unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
+    workers = flags.values.get("workers")
+    if isinstance(workers, int) and workers < 0:
+        yield refused_command(command.span("--workers"), "--workers is negative", "give 0 or more")
+    if flags.values.get("ckpt_save_interval") == 0:
+        span, message = command.span("--ckpt_save_interval"), "--ckpt_save_interval is 0"
+        yield refused_command(span, message, "give 1 or more", when="after the first epoch")
 
 
 def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:

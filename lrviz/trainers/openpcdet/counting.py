@@ -132,7 +132,7 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
     source = paths[0].name if len(paths) == 1 else count(len(paths), "infos file")
     if resamples:
         source = f"{count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
-        total = balanced_length([by_class[name] for name in classes])
+        total = balanced_length([by_class[name] for name in dict.fromkeys(classes)], len(classes))
     elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
         source = f"{count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
         total = -(-total // step)
