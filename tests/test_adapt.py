@@ -91,6 +91,11 @@ def adapted(text, name="recipe.py", **options):
             },
         ),
         (
+            MMCV.replace("policy='step', step=[8, 11]", "policy='inv', gamma=0.5"),
+            {"epochs": 24},
+            {"lr_config.gamma": 0.25},  # 1 + 0.5 × 12 = 1 + 0.25 × 24
+        ),
+        (
             MMCV.replace("policy='step', step=[8, 11]", "policy='exp', gamma=0.81"),
             {"epochs": 24},
             {"lr_config.gamma": 0.9},

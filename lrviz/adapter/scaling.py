@@ -81,7 +81,8 @@ def followers(root: Node, recipe: Recipe, stretch: Stretch, rates: Scaling) -> I
             new = stretch.point(old, decay)
             if decay.every:
                 old, new = old / decay.every, new / stretch.point(decay.every, decay)
-            each = float(f"{factor ** (old / new):.12g}")
+            exact = factor * old / new if decay.is_slope else factor ** (old / new)
+            each = float(f"{exact:.12g}")
             yield Change(decay.key, each, f"the same decay over {number(round(new))} steps")
 
 

@@ -361,6 +361,11 @@ def test_an_event_file_and_the_saved_config():
             "lr_config = dict(min_lr=0.0002)",
             {"lr_config.min_lr": "floor-above-rate"},
         ),
+        (
+            "lr_config = dict(_delete_=True, policy='CosineAnnealing', min_lr_ratio=10)",
+            {"lr_config.min_lr_ratio": "floor-above-rate"},
+        ),
+        ("lr_config = dict(_delete_=True, policy='CosineAnnealing', min_lr_ratio=1)", {}),
     ],
 )
 def test_factors_and_floors(text, expected):

@@ -83,6 +83,39 @@ def test_a_class_is_judged_by_its_code(line, code, expected):
     assert claims(in_checkout(line, code)) == expected
 
 
+LOADER = """\
+class GroupSampler(Sampler):
+    def __init__(self, dataset, samples_per_gpu):
+        self.num_samples = 0
+        for size in self.group_sizes:
+            self.num_samples += int(np.ceil(size / self.samples_per_gpu)) * self.samples_per_gpu
+    def __len__(self):
+        return self.num_samples
+class RepeatDataset:
+    def __init__(self, dataset, times):
+        self.times = times
+        self._ori_len = len(self.dataset)
+    def __len__(self):
+        return self.times * self._ori_len
+"""
+REPEATED = "data['train'] = dict(type='RepeatDataset', times=2, dataset=dict(type='Scenes'))"
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new", "expected"),
+    [
+        (REPEATED, "dataset, times", "dataset, times, verbose", []),
+        ("", "np.ceil", "np.floor", DOUBT),
+        ("", "return self.num_samples", "return self.num_samples // 2", DOUBT),
+        (REPEATED, "= times", "= times + 1", DOUBT),
+        (REPEATED, "self.times * ", "", DOUBT),
+        ("", "self.times * ", "", []),
+    ],
+)
+def test_an_edit_to_the_length_of_an_epoch(line, old, new, expected):
+    assert claims(in_checkout(line, LOADER.replace(old, new))) == expected
+
+
 def test_a_runner_that_cannot_be_read_is_drawn_with_a_doubt():
     line = "runner = dict(type='EpochBasedRunnerAmp', max_epochs=12, amp=True)"
     path = write(f"{CONFIG}{line}".replace("Scenes", "KittiDataset"), "a.py")
@@ -145,6 +178,10 @@ def test_bevfusions_yaml_is_declined_by_name():
     [
         ("", []),
         ("optimizer['lr'] = 0.1", [("warning", "unused-key")]),
+        ("runner = dict(max_epochs=20)", [("warning", "unused-key")]),
+        ("batch_size = 8", [("warning", "unused-key")]),
+        ("data['imgs_per_gpu'] = 8", [("warning", "unused-key")]),
+        ("batch_size = 8\nmodel['batch'] = batch_size", []),
         ("lr_config['pct_strat'] = 0.1", [("warning", "unknown-key")]),
         ("lr_config['type'] = 'exponential_decay'", DECLINED),
         ("optimizer = dict(TYPE='adam', VALUE=dict(wd=0.01))", []),
@@ -152,6 +189,12 @@ def test_bevfusions_yaml_is_declined_by_name():
 )
 def test_det3d(line, expected):
     assert claims(write(DET3D + line, "a.py")) == expected
+
+
+def test_det3d_in_a_fork_that_reads_a_runner():
+    write("from det3d.torchie import Config\nbuild(cfg.runner)", "tools/train.py")
+    path = write(f"{DET3D}runner = dict(max_epochs=20)", "configs/a.py")
+    assert ("warning", "unused-key") not in claims(path)
 
 
 def test_det3d_with_another_scheduler_is_not_certain():

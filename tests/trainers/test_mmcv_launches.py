@@ -83,6 +83,15 @@ def test_the_remedy_for_a_finished_run_passes():
     assert "load_from=saved/epoch_6.pth" in said
 
 
+@pytest.mark.parametrize("key", ["runner.max_epochs", "total_epochs"])
+def test_a_bare_max_epochs_is_reported_once(key):
+    if key == "total_epochs":
+        write(Path("epochs.py").read_text() + "del runner\ntotal_epochs = 6", "epochs.py")
+    said = check(f"{TRAIN} --cfg-options max_epochs=3")["said"]
+    assert [*said] == ["misleading-command"]
+    assert f"write {key}=3" in said["misleading-command"]
+
+
 def test_latest_wins_over_a_higher_number():
     Path("saved/latest.pth").symlink_to("epoch_3.pth")
     assert check(f"{TRAIN} --work-dir saved --auto-resume")["iterations"] == 30

@@ -24,6 +24,7 @@ class Timing(NamedTuple):
     in_a_row: bool = False  # each item counts from the end of the one before
     until: float | None = None  # the iteration at which a decay ends, if before the run does
     every: float = 0  # the distance between decays, if a key gives it
+    is_slope: bool = False  # a decay's factor is multiplied by the time, not raised to it
 
 
 @dataclass(frozen=True)

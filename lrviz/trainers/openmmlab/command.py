@@ -122,8 +122,9 @@ def _unread(
 ) -> Iterator[Problem]:
     """The options add any key without a word, so `lr=0.01` passes and changes nothing."""
     for key, value in overrides.items():
-        names = (short(key), f"max_{key}")
-        meant = next((each for each in known if short(each) in names), "")
+        names = (short(key), f"max_{key}", f"total_{key.removeprefix('max_')}")
+        alike = [each for each in known if short(each) in names]
+        meant = next(filter(root.find, alike), alike[0] if alike else "")
         if meant and not root.find(key.partition(".")[0]) and key != meant:
             tail = [re.sub(f"^{re.escape(key)}=", f"{meant}=", word) for word in command.tail]
             yield misleading_command(

@@ -1,4 +1,4 @@
-"""Whether a checkout's dataset class finds its samples as upstream's does."""
+"""Whether a checkout's datasets and samplers find their samples as upstream's do."""
 
 from __future__ import annotations
 
@@ -10,20 +10,23 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.words import shortened
 
+SAMPLERS = ("GroupSampler", "DistributedGroupSampler")
 _COCO = "CocoDataset"
 _LOADING = re.compile(
     "__len__|load_(annotations|data_list|infos)|_filter_imgs|filter_data|_get_sample_indices"
 )
-_SETS_SAMPLES = re.compile(r"self\.((data|img|_nusc|_waymo)_infos|data_list) \+?= .*")
+_SETS_SAMPLES = re.compile(
+    r"self\.((data|img|_nusc|_waymo)_infos|data_list|num_samples|times|_ori_len) [-+*/]*= .*"
+)
 _BRANCH = re.compile(r"(if|elif|else|for|while|continue|break|return)\b")
 _NAME = re.compile(r"(?:self\.)?\w+")
 # Those of the stock releases, as scripts/openmmlab_checksums.py prints them.
 _STOCK = """
-0dd8d993 11d8aef7 11e8d16a 1831b470 1b13453d 1f81589e 25fdac30 2644de24 305f3964 349d207d 39942012
-3dc049ee 40044dca 4dacaff1 4e578a7a 500769e9 540e0906 65d40037 667793c7 68922b86 6b61c72d 6bc4abdb
-7786488e 790fb6b6 7b0455e6 8027de0d 878c2f3f 9098d671 982d3429 9e1fb067 9f91130f a5b5772c a8df7686
-aebc7e12 b6c47322 ba25ebb9 c39138aa c764826c c7e47e6d cec892c1 d2aa5dcb d75ebef2 d9119a00 de9da577
-efdb290d f12f48b9 f4b8c36c f996c529
+0dd8d993 11d8aef7 11e8d16a 1831b470 1b13453d 1f81589e 25fdac30 2644de24 2ab8105f 2b2912bd 305f3964
+349d207d 39942012 3dc049ee 40044dca 4dacaff1 4e578a7a 500769e9 540e0906 5b4f8ba0 65d40037 667793c7
+68922b86 6b61c72d 6bc4abdb 7786488e 790fb6b6 7b0455e6 8027de0d 878c2f3f 90193073 9098d671 982d3429
+9e1fb067 9f91130f a5b5772c a72c12ed a8df7686 aebc7e12 b6c47322 ba25ebb9 c39138aa c764826c c7e47e6d
+cec892c1 d2aa5dcb d75ebef2 d9119a00 de9da577 efdb290d f12f48b9 f4b8c36c f996c529
 """
 
 

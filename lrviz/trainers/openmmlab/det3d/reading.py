@@ -27,6 +27,7 @@ from lrviz.trainers.common.reader import as_is, as_text
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
+from lrviz.trainers.openmmlab.other_code import doubt_loader
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, doubt_unnamed_epoch, with_named_checkpoint
 from lrviz.trainers.openmmlab.sections import mend, type_of
 from lrviz.words import listed, nearest, quoted
@@ -41,6 +42,12 @@ _STOCK_CODE = {"LRSchedulerStep": 0xD2216A54, "OneCycle": 0x2586C748, "annealing
 _STOCK_LINES = {
     "det3d/torchie/apis/train.py": "total_steps = cfg.total_epochs * len(data_loaders[0])\n",
     "det3d/torchie/trainer/trainer.py": "self.lr_scheduler.step(global_step)",
+}
+# What relatives of Det3D take the length or the batch from, and the key that does it here.
+_FOREIGN_KEYS = {
+    **dict.fromkeys(("runner", "max_epochs"), EPOCHS),
+    **dict.fromkeys(("batch_size", "samples_per_gpu", "train_dataloader"), BATCH),
+    **dict.fromkeys(("data.batch_size", "data.imgs_per_gpu", "data.train_dataloader"), BATCH),
 }
 _RESAMPLED = (
     "pass --samples N, the length after nuScenes is resampled by class; "
@@ -64,7 +71,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Readi
     code = find_code(keys.tree.document.source.path, launch.checkouts)
     code = code if code and code.library == "det3d" else None
     version = "in this checkout" if code else f"of CenterPoint {_VERSION}"
-    length = _read_length(keys, launch)
+    length = _read_length(keys, launch, code)
     kind = keys.read("lr_config.type", "a schedule's name", as_text)
     if kind != _ONE_CYCLE:
         if kind is not None:
@@ -94,7 +101,7 @@ def build(cycle: OneCycle, length: Length, resume: Resume[OneCycle] | None) -> S
     return Schedule(Curve.of(rates, start, stop), momentum, Epochs(length.per_epoch), "Adam β1")
 
 
-def _read_length(keys: Reader, launch: Launch) -> Length | None:
+def _read_length(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
     batch = read_batch(keys, launch, BATCH, value_of(launch.gpus) or 1)
     epochs, dataset = read_epochs(keys, launch, EPOCHS), read_dataset(keys, launch, TRAIN)
     samples_help = dataset.samples_help("Epoch [1/20][5/L]")
@@ -104,6 +111,8 @@ def _read_length(keys: Reader, launch: Launch) -> Length | None:
             message = "28,130 is the size of nuScenes before Det3D resamples it by class"
             keys.doubt(TRAIN, message, "pass the resampled length as --samples")
     epoch = one_epoch(keys, launch, batch, samples_help, factors=dataset.factors)
+    if epoch and not launch.epoch_length:
+        doubt_loader(keys, code, TRAIN, is_grouped=True)
     return epoch.times(epochs) if epoch and epochs else None
 
 
@@ -130,6 +139,10 @@ def _find_dead_keys(keys: Reader, code: Code | None) -> None:
         key = f"lr_config.{name}"
         if key not in keys.used and not (code and code.checkout.reads("config", name)):
             keys.note(UnknownKey(key, nearest(key, CYCLE)))
+    for key, own in _FOREIGN_KEYS.items():
+        is_read = code and code.checkout.reads(*f"cfg.{key}".split(".")[-2:])
+        if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:
+            keys.note(UnusedKey(key, "in Det3D", instead=f"set {own}", prunable=False))
 
 
 def _changed(code: Code) -> list[str]:

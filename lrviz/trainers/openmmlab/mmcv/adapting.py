@@ -28,7 +28,10 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     if not by_epoch:
         timings.append(Timing(iterations, by_epoch=False))
     every = whole_number(root.get("lr_config.step")) or 0
-    decay = Timing("lr_config.gamma", _by_epoch(root, "lr_config"), every=every)
+    policy = str(root.get("lr_config.policy")).lower()
+    decay = Timing(
+        "lr_config.gamma", _by_epoch(root, "lr_config"), every=every, is_slope=policy == "inv"
+    )
     # Under fp16 the train script makes its own hook, and MMDetection 1.x has no other.
     accumulates = root.find("runner") and root.get("fp16") is None
     hook = "optimizer_config.type"
@@ -40,7 +43,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         is_adaptive(root, "optimizer"),
         timings,
         iterations_key=iterations,
-        decays=[decay] if every or str(root.get("lr_config.policy")).lower() == "exp" else [],
+        decays=[decay] if every or policy in ("exp", "inv") else [],
         accumulation_key="optimizer_config.cumulative_iters" if accumulates else "",
         accumulation_needs={} if root.find(hook) else {hook: "GradientCumulativeOptimizerHook"},
     )

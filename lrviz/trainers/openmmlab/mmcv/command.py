@@ -52,7 +52,7 @@ _RECIPE_GPUS = 8  # what --autoscale-lr takes every config to be for
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    known = (LR, BATCH, EPOCHS, ITERS)
+    known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
     document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
     values, script = flags.values, _script(command)
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1

@@ -27,6 +27,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TRAIN,
     batch_key,
 )
+from lrviz.trainers.openmmlab.other_code import doubt_loader
 from lrviz.trainers.openmmlab.resuming import RESUME, iterations_key
 from lrviz.trainers.openmmlab.sections import check_arguments, is_set, mend, read_section, type_of
 from lrviz.words import count, nearest, quoted, short, shortened
@@ -156,6 +157,8 @@ def read_epoch(
     for key in _SAMPLERS:
         if is_set(keys, key) and type_of(keys.root.find(key)) != "DistributedGroupSampler":
             keys.doubt(key, f"{short(key)} may give an epoch another length")
+    is_grouped = script.groups_images and keys.root.get("data.train_dataloader.shuffle", True)
+    doubt_loader(keys, script.code, TRAIN, is_grouped=is_grouped)
     if script.drops_last:
         gpus = value_of(launch.gpus) or 1
         iterations = -(-samples // gpus) * gpus // size
@@ -165,7 +168,6 @@ def read_epoch(
         return _resized(epoch, iterations, "the last part of a batch is dropped")
     name = type_of(innermost(keys.root.find(TRAIN)))
     is_counted = launch.samples.origin is Origin.DISK
-    is_grouped = script.groups_images and keys.root.get("data.train_dataloader.shuffle", True)
     if (
         not is_grouped
         or not name

@@ -106,7 +106,7 @@ def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """`min_lr` is above the rate, so the policy raises the rate instead of lowering it.
 
     It is an absolute value: it follows neither an edited `lr`, nor `auto_scale_lr`, nor the
-    `lr_mult` of a group.
+    `lr_mult` of a group. A `min_lr_ratio` above 1 raises the rate too.
 
     Example:
         optimizer = dict(type='AdamW', lr=0.0001)
@@ -118,6 +118,11 @@ def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """
     settings = plan.reading.settings
     hook = settings.lr_hook if settings else None
+    if hook and (ratio := hook.arguments.get("min_{}_ratio") or 0) > 1:
+        key = hook.key_of("min_lr_ratio")
+        message = f"min_lr_ratio is {number(ratio)}, so the rate climbs to that many times lr"
+        remedy = "take one below 1: 0.01 ends at a hundredth of lr"
+        yield warning(key, message, remedy, proposal=Proposal({key: 0.01}), on_curve=True)
     if not (settings and hook and (floor := hook.arguments.get("min_{}"))):
         return
     groups = {f"{name}'s rate": own for name, own in settings.groups.rates.items() if own > 0}

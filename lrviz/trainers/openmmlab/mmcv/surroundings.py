@@ -121,7 +121,8 @@ def _find_dead_keys(keys: Reader, script: Script) -> None:
         keys.note(UnusedKey(MOMENTUM_CONFIG, f"in {script.title}"))
     length = EPOCHS if script.reads_runner and keys.root.find(RUNNER) else TOTAL
     for name, node in unread_names(keys):
-        if name == "max_epochs" and node.value != keys.root.get(length, node.value):
+        is_written = keys.tree.document.root.find(name)  # else the command's reader reports it
+        if name == "max_epochs" and is_written and node.value != keys.root.get(length, node.value):
             keys.note(UnknownKey(name, length))
         elif isinstance(node.value, dict) and (meant := _ALIASES.get(name) or misspelt(name, _TOP)):
             keys.note(UnknownKey(name, meant))
