@@ -17,6 +17,15 @@ def one_cycle(t, total):
     return 3e-8 + (0.003 - 3e-8) * wave, 0.95 - 0.1 * wave
 
 
+def without_torchvision(script, *arguments):
+    """Runs a script that would import torchvision only because another peer has installed it."""
+    import runpy
+
+    sys.modules["torchvision"] = None
+    sys.argv = [script, *arguments]
+    runpy.run_path(script, run_name="__main__")
+
+
 def bare_figure(total):
     import matplotlib
 

@@ -86,8 +86,8 @@ def _against_vis_scheduler(bench: Bench, config: Path) -> Iterator[Row]:
         ("MMEngine to PNG, 1M iterations", MILLION, (), 12),
         ("Summary without a picture", USUAL, ("--no-file",), 20),
     ):
-        theirs = bench.peer(
-            "python", script, config, "-d", samples, "-s", "./vis.png", "--not-show"
+        theirs = bench.script(
+            "without_torchvision", script, config, "-d", samples, "-s", "./vis.png", "--not-show"
         )
         yield Row(work, plot(config, samples, *options), "`vis_scheduler.py`", theirs, 1 / times)
 
