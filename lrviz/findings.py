@@ -31,6 +31,8 @@ class Proposal(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """A problem as users are told of it."""
+
     severity: Severity
     key: str
     span: Span

@@ -50,6 +50,7 @@ def test_links_lead_somewhere():
 
 def test_every_option_is_documented():
     manual = "".join(map(text, (ROOT / "docs").glob("*.md")))
-    params = (param for command in main.commands.values() for param in command.params)
+    commands = [main.get_command(None, name) for name in main.list_commands(None)]
+    params = (param for command in commands for param in command.params)
     options = {p.opts[0] for p in params if p.opts[0].startswith("-") and not p.hidden}
     assert [option for option in options if f"`{option}" not in manual] == []

@@ -5,16 +5,11 @@ from __future__ import annotations
 import gc
 import os
 import sys
+from importlib import import_module
 from typing import Any
 
 import click
 
-from lrviz.cli.adapt import adapt
-from lrviz.cli.audit import audit
-from lrviz.cli.check import check
-from lrviz.cli.plot import plot
-from lrviz.cli.rules import rules
-from lrviz.cli.verify import verify
 from lrviz.errors import LrvizError
 from lrviz.version import __version__
 
@@ -26,6 +21,18 @@ def _show(error: LrvizError) -> None:
 
 
 class _Commands(click.Group):
+    """Each command is the function of its name in the module of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return ["plot", "check", "audit", "adapt", "verify", "rules"]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        known = self.list_commands(ctx)
+        # All are loaded for a name that is none of them, so that click can suggest one.
+        for each in [name] if name in known else known:
+            self.add_command(getattr(import_module(f"{__name__}.{each}"), each))
+        return super().get_command(ctx, name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -38,7 +45,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[plot, check, audit, adapt, verify, rules],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="lrviz")

@@ -18,7 +18,7 @@ from work import Bench, Command, Row
 
 TOPICS = (plots, audits, launches, logs)
 ROUNDS = 5
-SECONDS = 3  # a command gets no further round once it has had so many
+SECONDS = 8  # a command gets no further round once it has had so many
 
 
 class Cost(NamedTuple):

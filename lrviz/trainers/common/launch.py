@@ -28,6 +28,8 @@ class Origin(Enum):
 
 @dataclass(frozen=True)
 class Given(Generic[T]):
+    """A value, and where it comes from."""
+
     value: T
     origin: Origin
     source: str = ""  # as the summary shows it: "--samples", "kitti_infos_train.pkl"
@@ -47,6 +49,8 @@ class Checkpoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
+    """A fact that is None is not known."""
+
     samples: Given[int] | None = None
     epoch_length: Given[int] | None = None  # in iterations; it makes `samples` needless
     gpus: Given[int] | None = None

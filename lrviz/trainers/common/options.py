@@ -21,6 +21,8 @@ _NAMED = (*_COUNTS, "trainer_version", "section")
 
 @dataclass(frozen=True)
 class Options:
+    """Counts are checked here, for the command line and the API alike."""
+
     samples: int | None = None
     gpus: int | None = None
     batch_size: int | None = None

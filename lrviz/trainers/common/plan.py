@@ -23,8 +23,10 @@ S = TypeVar("S")
 F = TypeVar("F")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Plan(Generic[S]):
+    """A config under one launch: what was read, what is amiss, and the schedule."""
+
     trainer: Trainer[S]
     document: Document
     launch: Launch

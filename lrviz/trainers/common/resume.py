@@ -17,7 +17,7 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Resume(Generic[S]):
     """A checkpoint and, as far as they are known, the settings and the curve that led to it."""
 

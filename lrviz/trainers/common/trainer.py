@@ -18,16 +18,20 @@ from lrviz.trainers.common.resume import Resume
 S = TypeVar("S")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reading(Generic[S]):
+    """What a trainer makes of a config and a launch."""
+
     version: str  # of the trainer, and how it was chosen
     mode: str = ""  # the kind of schedule, in the trainer's words
     settings: S | None = None  # all that `build` needs, as a checkpoint leaves it
     length: Length | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Trainer(Generic[S]):
+    """S is the type of its settings."""
+
     name: str
     title: str
     recognises: Callable[[Node], bool]
