@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import cli, dota, openpcdet, said, write
+from support import SAMPLES, cli, dota, openpcdet, said, write
 
 import lrviz
 from lrviz.config import read_document
@@ -353,3 +353,17 @@ def test_the_bends_keep_their_share_and_the_audit_is_no_worse(recipe, samples, g
     peak = old.key_points["lr_max"].lr * (gpus / 8) ** power
     assert new.key_points["lr_max"].lr == pytest.approx(peak, rel=1e-3)
     assert complaints(new) <= complaints(old)
+
+
+def test_an_error_in_a_key_that_was_set_is_not_written():
+    config = write(openpcdet())
+    result = cli("adapt", config, "--epochs", 50, "--set", "PCT_START=1.5", "-o", "new.yaml")
+    assert result.exit_code == 2
+    assert not Path("new.yaml").exists()
+
+
+@pytest.mark.parametrize(("flag", "takes_keys"), [("--cfg-options", True), ("--work_dir", False)])
+def test_overrides_are_offered_only_to_a_script_that_takes_them(flag, takes_keys):
+    write(f"parser.add_argument('{flag}')", "tools/train.py")
+    config = write((SAMPLES / "mmcv_step.py").read_text(), "configs/m.py")
+    assert bool(lrviz.adapt(config, epochs=24, samples=8000).overrides) == takes_keys

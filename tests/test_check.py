@@ -483,3 +483,10 @@ def test_a_class_that_is_named_twice_is_resampled_once():
     config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus, car]")
     infos([{"gt_names": np.array(names)} for names in [["car"]] * 4 + [["bus", "car"]] * 2])
     assert check().samples == 2 + 2  # each of two classes gets a third of 6 + 2, rounded down
+
+
+def test_a_script_of_several_stages_is_not_taken_to_resume_from_the_first():
+    write(SCRIPT + "later = glob.glob(str(output_dir / 'student' / '*.pth'))\n", "train.py")
+    assert check().status() == 0
+    checkpoint(3, folder="../runs/pp/student")
+    assert check().status() == 2

@@ -25,16 +25,19 @@ def check(launches: Launches, adapted: Simulation) -> None:
 
 
 def _check_findings(recipe: Simulation, adapted: Simulation, own_keys: Collection[str]) -> None:
-    """What is found on a key that the user set is theirs to weigh."""
+    """A warning on a key that the user set is theirs to weigh."""
     known = {(found.rule, found.key) for found in recipe.findings}
     for found in adapted.findings:
-        is_new = (found.rule, found.key) not in known and found.key not in own_keys
+        is_chosen = found.key in own_keys and found.severity != "error"
+        is_new = (found.rule, found.key) not in known and not is_chosen
         if is_new and found.severity != "note" and found.rule != MISFIT:
             for fault in (each for each in recipe.findings if each.crash):
                 raise LrvizError(f"mend the recipe first: {fault.message}", fault.help, fault.span)
             raise LrvizError(
                 f"the adapted config would be worse than the recipe: {found.message}",
-                f"choose {short(found.key)} with --set {found.key}=VALUE",
+                found.help
+                if found.key in own_keys
+                else f"choose {short(found.key)} with --set {found.key}=VALUE",
             )
 
 

@@ -132,6 +132,7 @@ class _Disk(NamedTuple):
         span = (node.find(file_key) or node).place
         if not os.path.exists(path):
             remedy = "a relative path counts from the folder that the command is run in"
+            remedy = "correct the path" if os.path.isabs(path) else remedy
             raise MalformedError(f"{shortened(str(path), 200)} does not exist", remedy, span)
         by_class = resamples or (load is labels.coco and self._filters_by_class(node, stock))
         named = self._classes(node) if by_class else ()

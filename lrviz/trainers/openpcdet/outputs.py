@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ output_dir = cfg.ROOT_DIR / 'output' / cfg.EXP_GROUP_PATH / cfg.TAG / args.extra
 ckpt_list = glob.glob(str(output_dir / 'ckpt' / '{}'))
 """
 _SEARCH = re.compile(r"(?m)^\s*ckpt_list *= *glob\.glob\((.*)\)\s*$")
+_ANY_SEARCH = re.compile(r"(?m)= *glob\.glob\((.*\.pth.*)\)\s*$")
 _DATA_PATH = re.compile(r"(?m)^ {4}cfg\.DATA_CONFIG\.DATA_PATH *= *(.+)")
 _CONSTANT = re.compile(r"""f?(?:'([^']*)'|"([^"]*)")""")
 _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
@@ -59,6 +61,10 @@ def read_script(
         for spelling in (typed, os.path.relpath(typed))
     )
     search, data = _SEARCH.search(text), _DATA_PATH.search(text)
+    # A script of several stages has a folder for each, and its own rules on which to go on from.
+    folders = [_path(each, text, known) for each in dict.fromkeys(_ANY_SEARCH.findall(text))]
+    if folders[1:] and any(not folder or glob.glob(str(folder)) for folder in folders):
+        search = None
     data_path = _path(data[1], text, known) if data else None
     checkout = given.checkouts.at(root) if is_checkout(root) else None
     return Script(

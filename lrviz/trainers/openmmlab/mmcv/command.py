@@ -48,6 +48,7 @@ _FLAGS = (
     *(flag(name, type=int) for name in ("--gpus", "--gpu-id", "--seed", "--local_rank")),
     *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
 )
+_SCRIPT = "tools/train.py"
 _RECIPE_GPUS = 8  # what --autoscale-lr takes every config to be for
 
 
@@ -84,6 +85,10 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
 
 def _script(command: Command) -> str:
     return read_source(command.program).text if os.path.isfile(command.program) else ""
+
+
+def _has_script(folder: Path) -> bool:
+    return (folder / _SCRIPT).is_file()
 
 
 def _one_process(command: Command, script: Script, gpus: int) -> Launch:
@@ -155,7 +160,11 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         if plan.root.get(RESUME):
             keys[RESUME] = None
         tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
-    if (script := _script(command)) and OPTIONS not in script:
+    checkout = plan.launch.checkouts.around(plan.document.source.path, _has_script)
+    script = _script(command) or (checkout.text(_SCRIPT) if checkout else "")
+    is_mmdet_1 = plan.root.find("data.imgs_per_gpu") is not None
+    takes_keys = OPTIONS in script if script else not is_mmdet_1
+    if not takes_keys:
         return None
     return with_options(tail, plan, Proposal(keys, options))
 
