@@ -250,3 +250,15 @@ def test_an_extended_run_keeps_its_decays_and_draws_no_warning():
     path = config("dict(type='MultiStepLR', milestones=[60])")
     resumed = lrviz.simulate(path, samples=2, resume_epoch=50, before={"epochs": 80})
     assert [found for found in resumed.findings if found.severity != "note"] == []
+
+
+def test_a_weight_decay_scheduler_that_is_added_on_resume():
+    text = """
+train_cfg = dict(by_epoch=True, max_epochs=4)
+train_dataloader = dict(batch_size=1)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.1, weight_decay=0.08))
+param_scheduler = [dict(type='ExponentialParamScheduler', param_name='weight_decay', gamma=0.5)]
+"""
+    before = {"param_scheduler": []}
+    run = lrviz.simulate(write(text, "m.py"), samples=1, resume_epoch=1, before=before)
+    assert list(run.weight_decay) == pytest.approx([0.08, 0.04, 0.02])

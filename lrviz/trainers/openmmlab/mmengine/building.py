@@ -54,7 +54,9 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
     if optimizer is None:
         return cannot_simulate("", "the config does not name its rate")
     try:
-        curves = {target: curve(settings, target, base) for target, base in _bases(origin).items()}
+        curves = {
+            target: curve(settings, target, base) for target, base in _bases(settings).items()
+        }
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
     except Breakdown as breakdown:
         return _problem(settings, breakdown)
@@ -73,10 +75,11 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
 
 
 def _bases(settings: Settings) -> dict[str, float]:
-    """What the optimizer starts with, of the values that are drawn."""
-    optimizer = settings.optimizer
+    """What the first launch's optimizer starts with, of the values that are drawn."""
+    origin = settings.origin
+    optimizer, is_moved = origin.optimizer, settings.moves_decay or origin.moves_decay
     own = {LR: optimizer.rate, MOMENTUM: optimizer.momentum} if optimizer else {}
-    bases = {**own, WEIGHT_DECAY: settings.weight_decay}
+    bases = {**own, WEIGHT_DECAY: origin.weight_decay if is_moved else None}
     return {target: base for target, base in bases.items() if base is not None}
 
 
@@ -90,7 +93,7 @@ def curve(settings: Settings, target: str, base: float) -> Curve:
 def last_breakdown(settings: Settings) -> Iterator[Problem]:
     """The schedulers tick after the last batch too. A crash there leaves the curve whole."""
     try:
-        for target, base in _bases(settings.origin).items():
+        for target, base in _bases(settings).items():
             _walk(settings, target, base).step(base, _stop(settings))
     except Breakdown as breakdown:
         if isinstance(schedule_of(settings), Schedule):  # else the run does not get that far
@@ -121,7 +124,7 @@ def _walk(settings: Settings, target: str, base: float) -> Walk:
     earlier = _walk(restored.first, target, base)
     kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
     # A new scheduler is built from this config's starting value.
-    own, old = _bases(settings).get(target), _bases(settings.origin).get(target)
+    own, old = _bases(settings).get(target), _bases(settings).get(target)
     rebased = own / old if own is not None and old else 1
     added = [
         track._replace(

@@ -110,7 +110,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     entries, classes = list(filter(None, found)), [type_of(keys.root.find(key)) for key in listed]
     is_stepped = surroundings.read_hooks(keys, code)
     settings = Settings(loop, optimizer, groups, scale, entries, classes, is_stepped)
-    settings = settings._replace(weight_decay=_read_weight_decay(keys, settings))
+    settings = _with_weight_decay(keys, settings)
     surroundings.find_other_code(keys, code)
     surroundings.find_dead_keys(keys, code)
     _note_rate(keys, optimizer, entries)
@@ -182,13 +182,16 @@ def _read_scaling(keys: Reader, launch: Launch, optimizer: Optimizer | None) -> 
     return read_scale(keys, optimizer.rate, value_of(length.total_batch(keys, launch)))
 
 
-def _read_weight_decay(keys: Reader, settings: Settings) -> float | None:
-    movers, optimizer = settings.of(WEIGHT_DECAY), settings.optimizer
-    if not (movers and optimizer):
-        return None
-    default = 0.01 if optimizer.name == "AdamW" else 0
-    decay = keys.number(f"{OPTIMIZER}.weight_decay", default, needed=False)
-    return decay if decay or any(each.title != WEIGHT_DECAY_COSINE for each in movers) else None
+def _with_weight_decay(keys: Reader, settings: Settings) -> Settings:
+    if settings.optimizer is None:
+        return settings
+    key, movers = f"{OPTIMIZER}.weight_decay", settings.of(WEIGHT_DECAY)
+    default = 0.01 if settings.optimizer.name == "AdamW" else 0
+    if not movers:  # a later launch may add one, which starts from this value
+        return settings._replace(weight_decay=as_number(keys.root.get(key, default)))
+    decay = keys.number(key, default, needed=False)
+    moves = bool(decay) or any(each.title != WEIGHT_DECAY_COSINE for each in movers)
+    return settings._replace(weight_decay=decay, moves_decay=moves)
 
 
 def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entry]) -> None:

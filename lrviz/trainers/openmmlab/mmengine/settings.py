@@ -90,7 +90,8 @@ class Settings(NamedTuple):
     entries: Sequence[Entry] = ()
     classes: Sequence[str] = ()  # of all schedulers, those that edit something else too
     is_stepped: bool = True  # whether any hook steps the schedulers
-    weight_decay: float | None = None  # at the start, where a scheduler moves it
+    weight_decay: float | None = None  # at the start
+    moves_decay: bool = False  # only then is it drawn
     restored: Restored | None = None
 
     @property
