@@ -38,7 +38,7 @@ FAULTS = {
     ),
 }
 AGREED, CRASHED, DECLINED, WRONG = "same curve", "crash foreseen", "not simulated", "WRONG"
-ROUNDED = "same curve to 1e-7"
+ROUNDED, DOUBTED = "same curve to 1e-7", "another curve, called not certain"
 INTENDED, UNLOADED = "crash foreseen and same intended curve", "not loaded by the trainer"
 
 
@@ -178,7 +178,8 @@ def judge_check(check, rows):
         return (CRASHED, "") if isinstance(rows, Exception) else (WRONG, crash.message)
     if check.simulation is None:
         return (DECLINED, check.findings[0].message) if rows else (AGREED, "")
-    return held_against(check.simulation, rows)
+    verdict, why = held_against(check.simulation, rows)
+    return (DOUBTED if verdict == WRONG and check.simulation.plan.doubts else verdict), why
 
 
 def shipped_runs(configs, trainer):

@@ -262,3 +262,15 @@ param_scheduler = [dict(type='ExponentialParamScheduler', param_name='weight_dec
     before = {"param_scheduler": []}
     run = lrviz.simulate(write(text, "m.py"), samples=1, resume_epoch=1, before=before)
     assert list(run.weight_decay) == pytest.approx([0.08, 0.04, 0.02])
+
+
+@pytest.mark.parametrize(("epochs", "crashes"), [(9, False), (10, True)])
+def test_a_complex_rate_crashes_only_a_batch_that_uses_it(epochs, crashes):
+    text = f"""
+train_cfg = dict(by_epoch=True, max_epochs={epochs})
+train_dataloader = dict(batch_size=1)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.1))
+param_scheduler = [dict(type='PolyLR', power=0.9, end=9.5)]
+"""
+    found = lrviz.audit(write(text, "m.py"), samples=2)
+    assert any(finding.crash for finding in found) == crashes

@@ -200,3 +200,14 @@ def test_a_moved_work_folder_gets_the_checkpoints_new_path():
     finding = found(check("--resume"), "unusable-checkpoint")
     assert finding.crash
     assert finding.proposal.command.endswith(f"--resume {SAVED}")
+
+
+def test_a_state_that_cannot_be_traced_is_a_doubt():
+    def is_doubted(flags=""):
+        return bool(check(f"--resume {flags}").simulation.plan.doubts)
+
+    save(optimizer=None)
+    assert not is_doubted()
+    assert is_doubted("--cfg-options optim_wrapper.optimizer.lr=0.5")
+    save(param_schedulers=[STATES[0], {**STATES[1], "_global_step": 14}])
+    assert is_doubted()

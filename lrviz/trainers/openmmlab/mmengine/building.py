@@ -12,6 +12,7 @@ from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import Kind, Length, Problem, Resume, crash
 from lrviz.trainers.common.kinds import cannot_simulate
 from lrviz.trainers.openmmlab.mmengine import cycles, schedulers
+from lrviz.trainers.openmmlab.mmengine.schedulers import Poly
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     MOMENTUM,
@@ -55,7 +56,7 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
         return cannot_simulate("", "the config does not name its rate")
     try:
         curves = {
-            target: curve(settings, target, base) for target, base in _bases(settings).items()
+            target: curve(settings, target, base) for target, base in _drawn(settings).items()
         }
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
     except Breakdown as breakdown:
@@ -75,12 +76,18 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
 
 
 def _bases(settings: Settings) -> dict[str, float]:
-    """What the first launch's optimizer starts with, of the values that are drawn."""
-    origin = settings.origin
-    optimizer, is_moved = origin.optimizer, settings.moves_decay or origin.moves_decay
+    """What the optimizer starts with."""
+    optimizer = settings.optimizer
     own = {LR: optimizer.rate, MOMENTUM: optimizer.momentum} if optimizer else {}
-    bases = {**own, WEIGHT_DECAY: origin.weight_decay if is_moved else None}
+    bases = {**own, WEIGHT_DECAY: settings.weight_decay}
     return {target: base for target, base in bases.items() if base is not None}
+
+
+def _drawn(settings: Settings) -> dict[str, float]:
+    """The first launch's bases of the values that have a curve."""
+    is_moved = settings.moves_decay or settings.origin.moves_decay
+    bases = _bases(settings.origin).items()
+    return {target: base for target, base in bases if is_moved or target != WEIGHT_DECAY}
 
 
 def curve(settings: Settings, target: str, base: float) -> Curve:
@@ -93,10 +100,14 @@ def curve(settings: Settings, target: str, base: float) -> Curve:
 def last_breakdown(settings: Settings) -> Iterator[Problem]:
     """The schedulers tick after the last batch too. A crash there leaves the curve whole."""
     try:
-        for target, base in _bases(settings).items():
+        for target, base in _drawn(settings).items():
             _walk(settings, target, base).step(base, _stop(settings))
     except Breakdown as breakdown:
-        if isinstance(schedule_of(settings), Schedule):  # else the run does not get that far
+        # Past its range PolyLR gives a complex rate, which only a further batch would die of.
+        is_complex = (
+            isinstance(breakdown.track.scheduler, Poly) and type(breakdown.cause) is ValueError
+        )
+        if not is_complex and isinstance(schedule_of(settings), Schedule):
             yield _problem(settings, breakdown)._replace(blocks=False)
 
 
@@ -124,7 +135,7 @@ def _walk(settings: Settings, target: str, base: float) -> Walk:
     earlier = _walk(restored.first, target, base)
     kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
     # A new scheduler is built from this config's starting value.
-    own, old = _bases(settings).get(target), _bases(settings).get(target)
+    own, old = _bases(settings).get(target), _bases(settings.origin).get(target)
     rebased = own / old if own is not None and old else 1
     added = [
         track._replace(

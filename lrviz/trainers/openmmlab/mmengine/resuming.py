@@ -21,7 +21,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     Restored,
     Settings,
 )
-from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES, as_saved
+from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES, as_saved, is_out_of_step
 from lrviz.words import rate
 
 AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
@@ -50,6 +50,16 @@ def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
     # The state may be older than the config that was saved with it.
     may_differ = SCHEDULERS if is_read and own.loop == first.loop else ""
     is_whole = not is_read or saved.keys() == {GROUPS, STATES}
+    is_edited = any(_changed_keys(own, first)) or (own.classes, own.loop) != (
+        first.classes,
+        first.loop,
+    )
+    if not is_whole and saved and is_edited:
+        message = "the checkpoint has only part of the state, and it comes from other settings"
+        keys.doubt(SCHEDULERS, message, f"for the schedule as it is written, {AFRESH}")
+    elif is_out_of_step(restored, saved):
+        message = "a scheduler in the checkpoint was added on an earlier resume"
+        keys.doubt(SCHEDULERS, message, f"for the schedule as it is written, {AFRESH}")
     if is_whole and (key := next(_changed_keys(own, first), may_differ)):
         _report_override(keys, key, schedule_of(settings), schedule_of(own))
     return settings

@@ -47,6 +47,19 @@ def as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
     return restored._replace(first=first, has_optimizer=GROUPS in saved, values=values)
 
 
+def is_out_of_step(restored: Restored, saved: Mapping[str, Any]) -> bool:
+    """Whether a scheduler has taken other steps than the run, as one added on a resume has."""
+    states = (state for state in saved.get(STATES, ()) if isinstance(state, dict))
+    return any(abs(_lag(state, restored)) > 1 for state in states)
+
+
+def _lag(state: Mapping[str, Any], restored: Restored) -> float:
+    """A checkpoint can be saved ahead of the last step, so a lag of 1 is none."""
+    done = restored.epochs if state.get("by_epoch") else restored.iteration
+    steps = as_number(state.get("_global_step"))
+    return 0 if steps is None else done - steps
+
+
 def _values(group: Mapping[str, Any]) -> Iterator[tuple[str, float, float]]:
     for target in (LR, MOMENTUM, WEIGHT_DECAY):
         now = as_number(group.get(target))
@@ -65,8 +78,7 @@ def _in_state(entry: Entry, state: object, restored: Restored) -> Entry:
     by_epoch, written = bool(state.get("by_epoch")), dict(entry.arguments)
     if "eta_min_ratio" in written.keys() & state.keys():  # only the state says which is in use
         written |= {"eta_min": None, "eta_min_ratio": None}
-    late = (restored.epochs if by_epoch else restored.iteration) - steps
-    late = late if late > 1 else 0  # a checkpoint can be saved ahead of the last step
+    late = lag if (lag := _lag(state, restored)) > 1 else 0
     return entry._replace(
         by_epoch=by_epoch,
         converted=False,
