@@ -89,7 +89,7 @@ def _read_coco(path: Path) -> _Coco:
                 return msgspec.json.decode(text, type=_Coco)
             # Python's json, which the trainers use, takes these too, and converters write them.
             return msgspec.json.decode(re.sub(rb"\b(NaN|Infinity)\b", b"0", text), type=_Coco)
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise LrvizError(f"{path} cannot be read as COCO annotations: {error}") from None
 
 
