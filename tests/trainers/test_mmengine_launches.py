@@ -211,3 +211,12 @@ def test_a_state_that_cannot_be_traced_is_a_doubt():
     assert is_doubted("--cfg-options optim_wrapper.optimizer.lr=0.5")
     save(param_schedulers=[STATES[0], {**STATES[1], "_global_step": 14}])
     assert is_doubted()
+
+
+def test_the_saved_rates_count_where_the_saved_config_has_a_later_one():
+    # The biases' saved rate is the config's base rate, which is no sign that nothing changed.
+    config = CONFIG + "optim_wrapper['paramwise_cfg'] = dict(bias_lr_mult=2)\n"
+    write(config, "a.py")
+    groups = [{"lr": rate / 2, "initial_lr": rate, "momentum": 0.9} for rate in (0.01, 0.02)]
+    save(config, optimizer={"param_groups": groups})
+    assert check("--resume").simulation.lr[0] == pytest.approx(0.005)

@@ -50,10 +50,8 @@ def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
     # The state may be older than the config that was saved with it.
     may_differ = SCHEDULERS if is_read and own.loop == first.loop else ""
     is_whole = not is_read or saved.keys() == {GROUPS, STATES}
-    is_edited = any(_changed_keys(own, first)) or (own.classes, own.loop) != (
-        first.classes,
-        first.loop,
-    )
+    is_reshaped = own.classes != first.classes or own.loop != first.loop
+    is_edited = is_reshaped or any(_changed_keys(own, first))
     if not is_whole and saved and is_edited:
         message = "the checkpoint has only part of the state, and it comes from other settings"
         keys.doubt(SCHEDULERS, message, f"for the schedule as it is written, {AFRESH}")

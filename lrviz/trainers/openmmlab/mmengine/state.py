@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -41,16 +41,28 @@ def as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
         paired = zip(starts, nows, strict=True) if len(nows) == len(starts) else ()
         values = [each for each in values if each[0] != LR]
         values += ((LR, start * scale, now) for start, now in paired)
-    elif base and rates and not any(math.isclose(base * scale, each) for each in rates):
-        scale = max(rates) / max(base, *first.groups.rates.values(), 0)
+    elif base and rates:
+        scale = _scale_of(rates, [base, *first.groups.rates.values()], scale)
     first = first._replace(entries=entries, classes=first.classes[: len(states)], scale=scale)
     return restored._replace(first=first, has_optimizer=GROUPS in saved, values=values)
+
+
+def _scale_of(saved: Sequence[float], written: Sequence[float], scale: float) -> float:
+    """What the groups' written rates, the base first, were multiplied by to give the saved ones."""
+
+    def explains(factor: float) -> bool:
+        return all(any(math.isclose(rate * factor, each) for rate in written) for each in saved)
+
+    by_highest = max(saved) / max(*written, 0)
+    has_base = any(math.isclose(written[0] * scale, each) for each in saved)
+    return scale if has_base and (explains(scale) or not explains(by_highest)) else by_highest
 
 
 def is_out_of_step(restored: Restored, saved: Mapping[str, Any]) -> bool:
     """Whether a scheduler has taken other steps than the run, as one added on a resume has."""
     states = (state for state in saved.get(STATES, ()) if isinstance(state, dict))
-    return any(abs(_lag(state, restored)) > 1 for state in states)
+    lags = {(bool(state.get("by_epoch")), _lag(state, restored)) for state in states}
+    return any(abs(lag) > 1 for _, lag in lags) or len(lags) > len({unit for unit, _ in lags})
 
 
 def _lag(state: Mapping[str, Any], restored: Restored) -> float:
