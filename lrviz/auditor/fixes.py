@@ -19,9 +19,8 @@ from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
 from lrviz.trainers import TRAINERS, plan_of
 from lrviz.trainers.common import Options, findings_of
+from lrviz.trainers.common.launch import PROBE_COUNT
 
-# Stands in for --samples and --classes when two curves are compared; any count would do.
-_PROBE = 10_007
 # What the trainers write beside their copy of the config.
 _BESIDE_A_RECORD = re.compile(
     r"(log_)?train_\d{8}-\d{6}\.(log|txt)|log_train\.txt|.*_\d{4}(-\d\d){4}\.log"
@@ -136,9 +135,13 @@ def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, 
     except LrvizError:
         return source, []
     kept = wanted = {key: edits for key, edits in asked.items() if edits == unasked.get(key)}
-    probe = replace(options, samples=options.samples or _PROBE, classes=options.classes or _PROBE)
+    probe = replace(
+        options, samples=options.samples or PROBE_COUNT, classes=options.classes or PROBE_COUNT
+    )
     if wanted and not plan_of(document, bare).trainer.stand_ins:  # only its command has its sizes
-        probe = replace(probe, batch_size=options.batch_size or 1, epochs=options.epochs or _PROBE)
+        probe = replace(
+            probe, batch_size=options.batch_size or 1, epochs=options.epochs or PROBE_COUNT
+        )
     if wanted and not _is_harmless(document, wanted, probe):
         kept = {}
         for key, edits in wanted.items():

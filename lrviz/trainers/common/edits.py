@@ -10,7 +10,7 @@ from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common.facts import UnknownKey, UnusedKey
 from lrviz.trainers.common.kinds import needs_samples
-from lrviz.trainers.common.launch import SIZES, Given, Launch, Origin
+from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin
 from lrviz.trainers.common.options import changed, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.trainer import Trainer
@@ -18,8 +18,7 @@ from lrviz.words import listed, nearest, short, shortened
 
 S = TypeVar("S")
 
-# Stands in for the counts that are not given, when two curves are compared. Any would do.
-_PROBE = Given(10_007, Origin.ASSUMED)
+_PROBE = Given(PROBE_COUNT, Origin.ASSUMED)
 _NAMES_OF_THE_RATE = ("lr", "lr0", "base_lr", "max_lr", "lr_max", "learning_rate")
 
 

@@ -14,6 +14,8 @@ from lrviz.workspace.checkout import Checkouts
 T = TypeVar("T", covariant=True)
 
 SIZES = ("samples", "gpus", "batch_size", "epochs")
+# Stands in for samples and classes that are not given, when two curves are compared. Any would do.
+PROBE_COUNT = 10_007
 GIVENS = (*SIZES, "epoch_length", "classes", "trainer_version", "torch")
 
 
