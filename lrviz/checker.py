@@ -18,7 +18,7 @@ from lrviz.simulation import Simulation
 from lrviz.source import Span
 from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
 from lrviz.trainers.common.facts import Subset
-from lrviz.trainers.common.kinds import needs_samples, trains_nothing
+from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.trainers.starting import plan_of_command, starter_of
 from lrviz.words import count, quoted
 from lrviz.workspace.command import Command
@@ -152,10 +152,6 @@ def _as_typed(typed: str | Sequence[str], options: Options, torch: str | None) -
         (failure,) = apply_rules([unreadable_file], [Failed("", error)])
         is_in_file = error.span and error.span.source.path
         return Check([failure if is_in_file else replace(failure, rule=rule_id(not_checked))])
-    # The reading asks for --samples without knowing that the data was looked at, and why in vain.
-    if any(problem.blocks for problem in plan.launch.problems):
-        said = {problem.message for problem in plan.launch.problems}
-        findings = [f for f in findings if f.rule != needs_samples.id or f.message in said]
     placed = (_in_command(finding, command, plan) for finding in findings)
     return Check([_as_command(finding, command, plan) for finding in placed], plan)
 

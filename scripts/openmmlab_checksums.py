@@ -9,11 +9,12 @@ from pathlib import Path
 
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.counting import FORMATS
-from lrviz.trainers.openmmlab.dataset_code import SAMPLERS, loading_checksums
+from lrviz.trainers.openmmlab.dataset_code import SAMPLERS, class_checksums, loading_checksums
 from lrviz.trainers.openmmlab.datasets import CBGS, REPEAT
 from lrviz.workspace.checkout import Checkout
 
 codes = [Code(Checkout(Path(folder)), "tools/train.py") for folder in sys.argv[1:]]
 names = (*FORMATS, CBGS, REPEAT, *SAMPLERS)
 found = {each for code in codes for name in names for _, each in loading_checksums(code, name)}
+found |= {each for code in codes for _, each in class_checksums(code, "NuScenesDataset")}
 print(textwrap.fill(" ".join(sorted(found)), 100))

@@ -327,7 +327,7 @@ def test_a_forks_flags_and_folders_are_read_from_its_script():
         (f"{TRAIN} --merge_all_iters_to_one_epoch", 0, "2.1", "misleading-command"),
         (f"{TRAIN} --launcher pytorch", 0, "2.1", "refused-command"),
         (TRAIN.replace("python", "torchrun --nproc-per-node 2"), 0, "2.1", "misleading-command"),
-        (f"srun -n 4 {TRAIN} --launcher slurm --batch_size=6", 0, "2.1", "refused-command"),
+        (f"srun -n 4 {TRAIN} --launcher slurm --batch_size=6", 0, "2.1", "invalid-value"),
     ],
 )
 def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):

@@ -14,9 +14,10 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common.kinds import cannot_simulate, missing_key, needs_samples
 from lrviz.words import count, listed
 
-_LACKS = ("missing-key", "cannot-simulate", "needs-samples")
+_LACKS = (missing_key.id, cannot_simulate.id, needs_samples.id)
 
 
 class Audited(NamedTuple):
@@ -45,7 +46,7 @@ class Report(NamedTuple):
     @property
     def declined(self) -> list[Audited]:
         """The configs whose schedule lrviz cannot follow."""
-        followed = ("", "needs-samples", "missing-key")
+        followed = ("", needs_samples.id, missing_key.id)
         return [each for each in self.checked if each.obstacle not in followed]
 
     @property
@@ -147,9 +148,9 @@ def _audited(
         plan.trainer.name,
         selection.of(found),
         obstacle,
-        is_partial=file.is_fragment or any(finding.rule == "missing-key" for finding in found),
+        is_partial=file.is_fragment or any(finding.rule == missing_key.id for finding in found),
         bases=tuple(source.real_path for source in plan.sources[1:]),
-        is_foreign=obstacle == "cannot-simulate" and not is_read,
+        is_foreign=obstacle == cannot_simulate.id and not is_read,
     )
 
 
@@ -180,7 +181,7 @@ def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Sk
     for config in checked:
         if options.resume_epoch is not None and config.obstacle:
             message = "the resume was not checked, as there is no schedule to check it on"
-            remedy = "pass --samples N" if config.obstacle == "needs-samples" else ""
+            remedy = "pass --samples N" if config.obstacle == needs_samples.id else ""
             yield Skip(config.file.name, message, remedy, "error")
     trainers = [trainer_named(name) for name in dict.fromkeys(each.trainer for each in checked)]
     if options.classes and trainers and not any("classes" in each.takes for each in trainers):
@@ -213,7 +214,7 @@ def _once(findings: Iterable[Finding]) -> list[Finding]:
 
 def _asking_once(findings: list[Finding]) -> list[Finding]:
     """One request for --samples stands for all the configs."""
-    requests = [finding for finding in findings if finding.rule == "needs-samples"]
+    requests = [finding for finding in findings if finding.rule == needs_samples.id]
     if len({request.help for request in requests}) > 1:
         requests[0] = replace(requests[0], help="audit one file to see how to find its --samples")
-    return [finding for finding in findings if finding.rule != "needs-samples"] + requests[:1]
+    return [finding for finding in findings if finding.rule != needs_samples.id] + requests[:1]

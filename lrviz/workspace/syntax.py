@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from zlib import crc32
 
 from lrviz.workspace.checkout import Checkout, remembered
@@ -42,6 +42,11 @@ def checksum_of(checkout: Checkout, file: str, name: str) -> int:
     """That of one function or class; 0 if the file lacks it."""
     found = definitions(statements(checkout, file)).get(name)
     return checksum([found]) if found else 0
+
+
+def changed_definitions(checkout: Checkout, stock: Mapping[tuple[str, str], int]) -> list[str]:
+    """`stock` has the checksums of upstream's functions and classes, by file and name."""
+    return [name for (file, name), own in stock.items() if checksum_of(checkout, file, name) != own]
 
 
 def _words(node: ast.AST) -> Iterator[str]:

@@ -11,7 +11,6 @@ from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.facts import Rate, Warmup
 from lrviz.trainers.common.launch import value_of
-from lrviz.trainers.common.length import PER_BATCH
 from lrviz.trainers.common.options import applied, is_option
 from lrviz.trainers.common.plan import Plan
 from lrviz.words import count, listed, number, rate, rounded, short, to_type
@@ -148,5 +147,5 @@ def last_epoch(plan: Plan[Any]) -> int:
 
 
 def total_batch(plan: Plan[Any]) -> int:
-    stated = (int(term.value) for term in plan.terms if term.unit == PER_BATCH)
-    return next(stated, value_of(plan.launch.batch_size) or 0)
+    length = plan.reading.length
+    return (length and length.batch) or value_of(plan.launch.batch_size) or 0

@@ -47,6 +47,10 @@ def _worth_saying(plan: Plan[Any]) -> list[Problem]:
     problems = list(plan.problems)
     if plan.reported(kinds.cannot_simulate):
         problems = [each for each in problems if each.rule != kinds.needs_samples.id]
+    elif any(each.blocks for each in plan.launch.problems):
+        # The reading asks for --samples without knowing that the data was looked at in vain.
+        asked = [p for p in plan.reported(kinds.needs_samples) if p not in plan.launch.problems]
+        problems = [each for each in problems if each not in asked]
     missing = plan.reported(kinds.missing_key)
     if not (missing and plan.tree.partial):
         return problems

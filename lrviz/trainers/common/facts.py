@@ -38,7 +38,7 @@ class Milestones(NamedTuple):
     missed: Sequence[float]
     end: float
     end_key: str = ""
-    template: str = "[{}]"  # how the trainer writes a list
+    form: type = list  # of the key: a list, text with commas between them, or the one int
     unit: str = "epoch"
     origin: int = 0  # the point of the run from which they count
 

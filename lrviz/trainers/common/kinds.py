@@ -98,6 +98,39 @@ def invalid_value(key: str, message: str, remedy: str = "", **more: Any) -> Prob
 
 
 @Kind
+def unknown_optimizer(key: str, message: str, remedy: str, **more: Any) -> Problem:
+    """The trainer, in this version, has no optimizer of that name.
+
+    Case matters, but for Ultralytics since 8.3.26. OpenPCDet has `adam_onecycle`, `adam`, `sgd`
+    and, since May 2023, `adam_cosineanneal`. Inside a fork that has the name, this is no error.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adamw}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle}
+    """
+    return crash(key, message, remedy, **{"blocks": True, **more})
+
+
+@Kind
+def refused_key(key: str, message: str, remedy: str, **more: Any) -> Problem:
+    """The trainer does not have this key, and stops at it. Ultralytics and PointRCNN do so.
+
+    It is only a warning where a fork or a script seems to read the file: in a run's `args.yaml`,
+    or if it resembles no known key and stands in a full list of keys or beside another such.
+    `--trainer-version` makes it an error again. A checkout's own defaults add keys.
+
+    Example:
+        {epochs: 50, imgsz: 1024, optimizer: SGD, lr: 0.005}
+
+    Instead:
+        {epochs: 50, imgsz: 1024, optimizer: SGD, lr0: 0.005}
+    """
+    return crash(key, message, remedy, **more)
+
+
+@Kind
 def text_switch(key: str, value: str) -> Problem:
     """A switch holds text, and all text means on: `'false'`, `None` and `flase` too.
 
@@ -229,6 +262,8 @@ KINDS = (
     number_as_text,
     wrong_type,
     invalid_value,
+    unknown_optimizer,
+    refused_key,
     text_switch,
     trains_nothing,
     cycle_never_falls,

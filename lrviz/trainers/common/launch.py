@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from lrviz.config import Document
+from lrviz.errors import LrvizError
 from lrviz.trainers.common.problem import Problem
 from lrviz.workspace.checkout import Checkouts
 
@@ -95,6 +96,13 @@ class Launch:
             for name, own, theirs in pairs
             if own and own.value != value_of(theirs)
         }
+
+
+def require_version(launch: Launch, title: str, only: str) -> None:
+    """For a trainer of which lrviz knows one version."""
+    if launch.trainer_version and not launch.trainer_version.value.startswith(only):
+        message = f"{title} has one version that lrviz knows, {only}"
+        raise LrvizError(message, "leave --trainer-version out")
 
 
 def value_of(given: Given[T] | None) -> T | None:

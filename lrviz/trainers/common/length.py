@@ -9,12 +9,11 @@ from typing import NamedTuple
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common.kinds import needs_samples, trains_nothing
+from lrviz.trainers.common.kinds import invalid_value, needs_samples, trains_nothing
 from lrviz.trainers.common.launch import Given, Launch, Origin
+from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.reader import Reader
 from lrviz.words import count, number, short
-
-PER_BATCH = "per batch"
 
 
 class Term(NamedTuple):
@@ -40,6 +39,7 @@ class Length(NamedTuple):
     epochs: int = 1
     terms: Sequence[Term] = ()
     by_epoch: bool = True  # False for a loop that counts only iterations: it has one long epoch
+    batch: int = 0  # over all GPUs, if the length was worked out from it
 
     @property
     def total(self) -> int:
@@ -49,7 +49,12 @@ class Length(NamedTuple):
         """This epoch, so many times over."""
         total = self.per_epoch * epochs.value
         terms = (Term("×", epochs.value, "epochs", epochs.source), Term("=", total, ""))
-        return Length(self.per_epoch, epochs.value, (*self.terms, *terms))
+        return self._replace(epochs=epochs.value, terms=(*self.terms, *terms))
+
+    def resized(self, iterations: int, reason: str) -> Length:
+        """This epoch, where the trainer's division comes out otherwise."""
+        terms = (*self.terms[:-1], Term("=", iterations, "iterations", reason))
+        return self._replace(per_epoch=iterations, terms=terms)
 
 
 def read_batch(
@@ -69,13 +74,22 @@ def read_batch(
 
 def divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
     """Whether a total batch can be shared out. Reports it if not."""
-    if batch.value % gpus == 0:
-        return True
-    message = f"{batch.source} {batch.value} is the total, and does not divide among {gpus} GPUs"
+    if batch.value % gpus:
+        keys.report(unshared_batch(key, batch, gpus))
+    return batch.value % gpus == 0
+
+
+def unshared_batch(key: str, batch: Given[int], gpus: int) -> Problem:
+    """A total batch that leaves some GPU with fewer samples than the others, or with none."""
+    fault = f"does not divide among {gpus} GPUs" if batch.value > 0 else "holds no sample"
     fitting = max(1, batch.value // gpus) * gpus
-    change = Proposal(options={"batch_size": fitting})
-    keys.reject(key, message, f"use a multiple of {gpus}, such as {fitting}", proposal=change)
-    return False
+    is_key = batch.origin is Origin.KEY
+    return invalid_value(
+        key,
+        f"{short(key) if is_key else batch.source} {batch.value} is the total, and {fault}",
+        f"use a multiple of {gpus}, such as {fitting}" if gpus > 1 else "use 1 or more",
+        proposal=Proposal({key: fitting}) if is_key else Proposal(options={"batch_size": fitting}),
+    )
 
 
 def read_epochs(keys: Reader, launch: Launch, key: str, advice: str = "") -> Given[int] | None:
@@ -109,6 +123,7 @@ def one_epoch(
     *,
     factors: Sequence[Term] = (),
     rounded_down: str = "",
+    batch_key: str = "",
 ) -> Length | None:
     """`factors` multiply the samples. `rounded_down` words it where a last part batch is lost."""
     if known := launch.epoch_length:
@@ -123,10 +138,19 @@ def one_epoch(
     terms = [
         Term("", launch.samples.value, "samples", launch.samples.source),
         *factors,
-        Term("÷", batch.value, PER_BATCH, batch.source),
+        Term("÷", batch.value, "per batch", batch.source),
         Term("=", iterations, "iterations", rounding),
     ]
-    return Length(iterations, terms=terms)
+    return unless_empty(keys, batch_key, Length(iterations, terms=terms, batch=batch.value))
+
+
+def unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
+    if epoch.per_epoch > 0:
+        return epoch
+    if not keys.is_blocked:  # else the lack may follow from that problem
+        remedy = "lower the batch, or check the number of samples"
+        keys.report(trains_nothing(key, "an epoch has no whole batch", remedy))
+    return None
 
 
 def check_length(iterations: float) -> None:

@@ -12,7 +12,7 @@ from lrviz.source import Source
 from lrviz.trainers.common import kinds
 from lrviz.trainers.common.facts import Detail, Fact, Milestones
 from lrviz.trainers.common.launch import Checkpoint, Launch
-from lrviz.trainers.common.length import PER_BATCH, Term, arithmetic, check_length, check_milestones
+from lrviz.trainers.common.length import Term, arithmetic, check_length, check_milestones
 from lrviz.trainers.common.options import changed
 from lrviz.trainers.common.problem import Kind, Problem
 from lrviz.trainers.common.reader import Reader, Tree
@@ -93,9 +93,9 @@ class Plan(Generic[S]):
         values = ((key, first.root.get(key), self.root.get(key)) for key in keys)
         edited = {key: old for key, old, new in values if old != new and not isinstance(old, dict)}
         # What the earlier launch was given, this one may have from its file.
-        own = {("batch-size" if t.unit == PER_BATCH else t.unit): t.value for t in self.terms}
-        sizes = {k: v for k, v in first.launch.unlike(self.launch).items() if own.get(k) != v}
         old, new = first.launch.epoch_length, self.reading.length
+        own = {"batch-size": new.batch, "epochs": new.epochs} if new else {}
+        sizes = {k: v for k, v in first.launch.unlike(self.launch).items() if own.get(k) != v}
         is_unexplained = sizes.keys() <= {"epochs"} and (self.launch.epoch_length or not edited)
         if old and new and old.value != new.per_epoch and is_unexplained:
             sizes["iterations an epoch"] = old.value

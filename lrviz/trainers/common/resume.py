@@ -10,6 +10,7 @@ from lrviz.errors import LrvizError
 from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common.kinds import checkpoint_overrides_key
 from lrviz.trainers.common.launch import Checkpoint
+from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.reader import Reader
 from lrviz.words import count, short
 
@@ -45,15 +46,20 @@ class Resume(Generic[S]):
         return Epochs(length, self.checkpoint.epochs * length - start)
 
 
-def restored(keys: Reader, key: str, written: T, saved: T | None, remedy: str) -> T:
+def restored(keys: Reader, key: str, written: T, saved: T | None, afresh: str) -> T:
     """The checkpoint's value for a key, if it has one. Reports it where that undoes an edit."""
     if saved is None:
         return written
     if not _same(written, saved):
-        old, new = (f"{v:g}" if isinstance(v, float) else v for v in (saved, written))
-        message = f"the checkpoint puts {short(key)} back to {old}, so {new} is never used"
-        keys.report(checkpoint_overrides_key(key, message, remedy))
+        keys.report(put_back(key, written, saved, afresh))
     return saved
+
+
+def put_back(key: str, written: object, saved: object, afresh: str) -> Problem:
+    """`afresh` says how to start from the checkpoint's weights alone."""
+    old, new = (f"{v:g}" if isinstance(v, float) else v for v in (saved, written))
+    message = f"the checkpoint puts {short(key)} back to {old}, so {new} is never used"
+    return checkpoint_overrides_key(key, message, f"to change it, {afresh}")
 
 
 def _same(one: Any, other: Any) -> bool:

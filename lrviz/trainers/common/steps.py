@@ -3,15 +3,63 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
+from lrviz.findings import Proposal
 from lrviz.schedule import Constant, Phase
-from lrviz.trainers.common.onecycle import OPEN
+from lrviz.trainers.common.facts import Momentum
+from lrviz.trainers.common.formula import OPEN, Context, Formula, Timeline, constant
+from lrviz.trainers.common.problem import Kind, Problem, warning
+from lrviz.trainers.common.reader import Reader, Tree, as_number
+from lrviz.trainers.common.resume import restored
+from lrviz.words import rate, to_type
+
+_ADAM_BETA = 0.9
 
 
-def clipped_steps(lr: float, milestones: Iterable[int], decay: float, floor: float) -> list[Phase]:
-    """`milestones` are iterations, and `floor` is a share of `lr`."""
+def read_step_decay(
+    keys: Reader,
+    run: Context,
+    decay: float | None,
+    due: Callable[[Timeline], Iterable[int]],
+    *,
+    is_sgd: bool,
+) -> Formula | None:
+    """torch's Adam or SGD under LambdaLR. `due` gives the iterations at which the rate decays."""
+    written, floor = run.lr, keys.number(key := run.key("LR_CLIP"), run.defaults.get(key))
+    momentum = _read_momentum(keys, run) if is_sgd else _ADAM_BETA
+    for name in ("WEIGHT_DECAY", "MOMENTUM") if is_sgd else ("WEIGHT_DECAY",):
+        if (as_number(keys.root.get(run.key(name))) or 0) < 0:
+            keys.reject(run.key(name), f"{name} is negative", "set it to 0 or more", blocks=False)
+    if written is not None and written <= 0:
+        keys.reject(run.key("LR"), f"LR is {written:g}", "set it above 0")
+    elif written and floor and floor >= written:
+        keys.report(floor_above_rate(floor, written, keys.tree, run))
+    if not written or momentum is None or decay is None or floor is None:
+        return None
+    # torch takes the optimizer's settings from the checkpoint, but the floor stays a share of LR.
+    saved = run.saved.kept if run.saved else {}
+    kept = {
+        name: restored(keys, run.key(name), value, saved.get(name), run.afresh)
+        for name, value in (("LR", written), ("MOMENTUM", momentum))
+    }
+    return Formula(
+        lambda timeline: _steps(kept["LR"], due(timeline), decay, floor / written),
+        constant(kept["MOMENTUM"], "MOMENTUM" if is_sgd else ""),
+        "momentum" if is_sgd else "Adam β1",
+        kept,
+    )
+
+
+def _read_momentum(keys: Reader, run: Context) -> float | None:
+    momentum = keys.number(key := run.key("MOMENTUM"), run.defaults.get(key))
+    if momentum is not None:
+        keys.note(Momentum(key, momentum))
+    return momentum
+
+
+def _steps(lr: float, milestones: Iterable[int], decay: float, floor: float) -> list[Phase]:
     starts = Counter(max(0, iteration) for iteration in milestones)
     edges = sorted({0, OPEN, *(start for start in starts if start < OPEN)})
     phases, factor, decays = [], 1.0, 0
@@ -27,3 +75,20 @@ def clipped_steps(lr: float, milestones: Iterable[int], decay: float, floor: flo
         value = Constant(lr * max(factor, floor))
         phases.append(Phase(name, start, stop, value, keys, origin))
     return phases
+
+
+@Kind
+def floor_above_rate(floor: float, lr: float, tree: Tree, run: Context) -> Problem:
+    """`LR_CLIP` is a floor, not a ceiling. At `LR` or above, it is the rate of the whole run.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.01}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
+    """
+    message = f"LR_CLIP is a floor, and not below LR, so the whole run trains at {rate(floor)}"
+    name, unused = run.key("LR_CLIP"), tree.label(run.key("LR"), "never used")
+    lower = float(f"{lr / 1e4:.0e}")
+    remedy, change = f"set it below LR, such as {to_type(lower)}", Proposal({name: lower})
+    return warning(name, message, remedy, proposal=change, related=unused, on_curve=True)

@@ -51,17 +51,14 @@ def read_loader(
     copies = 2 if keys.switch(key("FLIP"), not keys.tree.partial) else 1
     source = "FLIP" if keys.root.find(key("FLIP")) else "FLIP, on by default"
     flips = [Term("×", copies, "flipped", source)] if copies > 1 else []
+    samples = value_of(launch.samples)
+    if batch and samples and samples * copies < batch.value:  # this loader dies of it
+        message = f"a batch takes {batch.value} images and there are only {samples * copies}"
+        keys.reject("gpus", message, "use fewer devices")
     epoch = one_epoch(
         keys, launch, batch, _SAMPLES_HELP, factors=flips, rounded_down="rounded down"
     )
-    if not (devices and batch):
-        return None, None
-    loader = Loader(devices.value, batch.value, copies, value_of(launch.samples))
-    if epoch and not epoch.per_epoch:
-        message = f"a batch takes {batch.value} images and there are only {loader.images(0)}"
-        keys.reject("gpus", message, "use fewer devices")
-        return loader, None
-    return loader, epoch
+    return Loader(devices.value, batch.value, copies, samples) if devices and batch else None, epoch
 
 
 def _read_images_per_device(keys: Reader, script: Script) -> int | None:

@@ -83,7 +83,7 @@ def check_stage(
         # A resume past the last decay needs one milestone beyond the end, or it crashes.
         if stage.begin and missed == ahead == stage.milestones[1:][-1:]:
             missed = []
-        keys.note(Milestones(name, stage.milestones, missed, stage.end, _END, "'{}'"))
+        keys.note(Milestones(name, stage.milestones, missed, stage.end, _END, str))
     if stage.milestones and not ahead:
         message = f"no milestone lies after epoch {stage.begin}, where the run begins"
         longer = [*stage.milestones, max(stage.end, stage.begin) + 1]

@@ -111,7 +111,10 @@ class _Disk(NamedTuple):
     def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> _Part:
         """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
         stock = stock_class(self.code, type_of(node), FORMATS)
-        changed = changed_methods(self.code, *((stock, CBGS) if resamples else (stock,)))
+        if resamples:
+            changed = changed_methods(self.code, stock, CBGS, resampled=type_of(node))
+        else:
+            changed = changed_methods(self.code, stock)
         if not changed:
             return self._count(node, file_key, stock, resamples=resamples)
         edit = f"this checkout has changed {listed(changed)}"

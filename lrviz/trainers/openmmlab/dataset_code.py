@@ -11,7 +11,7 @@ from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.words import shortened
 
 SAMPLERS = ("GroupSampler", "DistributedGroupSampler")
-_COCO = "CocoDataset"
+_COCO, _CLASSES_OF_FRAME = "CocoDataset", "get_cat_ids"
 _LOADING = re.compile(
     "__len__|load_(annotations|data_list|infos)|_filter_imgs|filter_data|_get_sample_indices"
 )
@@ -48,9 +48,18 @@ def filter_ignores(code: Code | None, stock: str, attribute: str) -> bool:
     return bool(own and attribute not in own.methods.get("_filter_imgs", attribute))
 
 
-def changed_methods(code: Code | None, *stock: str) -> list[str]:
-    found = ((name, *each) for name in stock if code for each in loading_checksums(code, name))
+def changed_methods(code: Code | None, *stock: str, resampled: str = "") -> list[str]:
+    """`resampled` is the class of a dataset that CBGS resamples."""
+    found = [(name, *each) for name in stock if code for each in loading_checksums(code, name)]
+    found += ((resampled, *each) for each in class_checksums(code, resampled))
     return sorted({f"{name}.{method}" for name, method, crc in found if crc not in _STOCK.split()})
+
+
+def class_checksums(code: Code | None, name: str) -> Iterator[tuple[str, str]]:
+    """For the method that tells CBGS which classes a frame has."""
+    own = code.defines(name) if code and name else None
+    if own and (text := own.methods.get(_CLASSES_OF_FRAME)):
+        yield _CLASSES_OF_FRAME, _checksum(text)
 
 
 def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:
@@ -60,8 +69,12 @@ def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:
         # An ancestor's methods may be overridden, but its __init__ is called.
         methods = each.methods if each is own else {"__init__": each.methods.get("__init__", "")}
         for method, lines in _loading_code(methods).items():
-            # Python's versions differ in the brackets that they write.
-            yield method, f"{crc32(re.sub('[()]', '', lines).encode()):08x}"
+            yield method, _checksum(lines)
+
+
+def _checksum(code: str) -> str:
+    # Python's versions differ in the brackets that they write.
+    return f"{crc32(re.sub('[()]', '', code).encode()):08x}"
 
 
 def _loading_code(methods: Mapping[str, str]) -> dict[str, str]:

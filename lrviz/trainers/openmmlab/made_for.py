@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from lrviz.config import Node
 from lrviz.trainers.common import Given, Launch, MadeFor, Origin, Reader, Tree, value_of
 from lrviz.trainers.common.reader import as_number
 
@@ -30,7 +31,7 @@ def note_made_for(
     power = 1 if "SGD" in str(keys.root.get(f"{optimizer}.type")) else 0.5
     if keys.root.get("auto_scale_lr.enable"):
         power = 0
-    key = BASE_BATCH if recipe.source == "base_batch_size" and power else ""
+    key = BASE_BATCH if recipe == _stated(keys.root) and power else ""
     keys.note(MadeFor(recipe.value, actual, recipe.source, key, power, length_key))
 
 
@@ -57,8 +58,7 @@ def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
     """
     root, document = tree.root, tree.document
     stated, rate = root.find(BASE_BATCH), root.find(rate_key)
-    total = int(as_number(root.get(BASE_BATCH)) or 0)
-    by_key = Given(total, Origin.KEY, "base_batch_size") if total > 0 else None
+    by_key = _stated(root)
     if root.get("auto_scale_lr.enable"):
         return by_key
     for source in (document.source, *document.bases):
@@ -70,8 +70,14 @@ def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
             # A name further down is that of another rate, as is a total that this batch rules out.
             each = root.find(batch_key)
             is_own = each and each.span.source is source
-            return None if is_own and total % (as_number(root.get(batch_key)) or 1) else by_key
+            rest = (value_of(by_key) or 0) % (as_number(root.get(batch_key)) or 1)
+            return None if is_own and rest else by_key
     return by_key
+
+
+def _stated(root: Node) -> Given[int] | None:
+    total = int(as_number(root.get(BASE_BATCH)) or 0)
+    return Given(total, Origin.KEY, "base_batch_size") if total > 0 else None
 
 
 def _in_name(path: str, per_gpu: object) -> Given[int] | None:

@@ -7,10 +7,12 @@ from collections.abc import Collection, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from lrviz.findings import Proposal
 from lrviz.trainers.common import Detail, Momentum, Reader
+from lrviz.trainers.common.kinds import unknown_optimizer
 from lrviz.trainers.common.reader import as_number, as_text
 from lrviz.trainers.openmmlab.loading import may_be_inherited
-from lrviz.trainers.openmmlab.sections import check_arguments, mend, read_section, type_of
+from lrviz.trainers.openmmlab.sections import check_arguments, read_section, type_of
 from lrviz.words import count, listed, number, rate, short, shortened
 
 _MOST_GROUPS = 8
@@ -68,7 +70,10 @@ def read_optimizer(keys: Reader, key: str, also: Collection[str] = ()) -> Optimi
     written = type_of(section)
     name = next((name for name in _TORCH if name.lower() == written.lower()), written)
     if name != written:
-        mend(keys, kind, f"there is no optimizer '{written}'", name)
+        message, change = f"there is no optimizer '{written}'", Proposal({kind: name})
+        keys.report(
+            unknown_optimizer(kind, message, f"write '{name}'", blocks=False, proposal=change)
+        )
     default, further = _TORCH.get(name, (None, ""))
     base = keys.number(f"{key}.lr", None if is_partial else default)
     if section is None:

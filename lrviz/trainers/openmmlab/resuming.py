@@ -8,6 +8,7 @@ from lrviz.config import Node
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
+AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
 AUTOSCALE = "autoscale_lr"  # a key of Launch.flags: what the script multiplies the rate by
 GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
 

@@ -7,15 +7,18 @@ from typing import Any
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
 from lrviz.trainers.openpcdet.code import code_for
+from lrviz.trainers.openpcdet.modes import MODES
+from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
 
 _LAST_EPOCHS = "HOOK.DisableAugmentationHook.NUM_LAST_EPOCHS"
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
     key = code_for(plan.tree, plan.launch).key
+    mode = MODES.get(str(plan.root.get(key("OPTIMIZER"))).strip().lower(), MODES[ONE_CYCLE])
     timings = [Timing(_LAST_EPOCHS), Timing(key("WARMUP_ITER"), by_epoch=False)]
     rates = [key("LR")]
-    if key("LR_CLIP") in plan.used:  # the step decay, which the one-cycle only seems to have
+    if mode.is_stepped:  # the step decay, which the one-cycle only seems to have
         timings.append(Timing(key("DECAY_STEP_LIST"), fractional=True))
         rates.append(key("LR_CLIP"))
     return Recipe(
@@ -23,6 +26,6 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         whole_number(plan.root.get(key("BATCH_SIZE_PER_GPU"))),
         [key("NUM_EPOCHS")],
         rates,
-        is_adaptive=plan.reading.mode != "sgd",
+        is_adaptive=mode.is_adaptive,
         timings=[timing for timing in timings if timing.by_epoch or timing.key in plan.used],
     )

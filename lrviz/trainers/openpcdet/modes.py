@@ -1,84 +1,102 @@
-"""The values of OPTIMIZER. Each is one row of MODES, and one function that reads its keys."""
+"""The values of OPTIMIZER. Each is one row of MODES, and one function that reads its keys.
+
+The formulas keep the order of arithmetic in tools/train_utils/optimization.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
-from lrviz.trainers.common import DecayFactor, Length, Milestones, Momentum, Reader, Warmup
+from lrviz.schedule import Cosine, Goal, Phase, Shape, Stairs
+from lrviz.trainers.common import DecayFactor, Milestones, Reader, Warmup
+from lrviz.trainers.common.formula import Context, Formula, Timeline
 from lrviz.trainers.common.kinds import cycle_never_falls
-from lrviz.trainers.common.onecycle import CycleKeys, read_momentum_cycle, read_one_cycle
-from lrviz.trainers.common.reader import Flaw, as_number
-from lrviz.trainers.common.resume import restored
+from lrviz.trainers.common.onecycle import read_momentum_cycle, read_one_cycle
+from lrviz.trainers.common.reader import Flaw
+from lrviz.trainers.common.steps import read_step_decay
 from lrviz.trainers.openpcdet import problems
 from lrviz.trainers.openpcdet.code import Code
-from lrviz.trainers.openpcdet.formulas import CosineStairs, Cycle, Formula, StepDecay
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, COSINE, ONE_CYCLE
-from lrviz.words import short
-
-_ADAM_BETA = 0.9
+from lrviz.trainers.openpcdet.vocabulary import COSINE, ONE_CYCLE
 
 
-class Context(NamedTuple):
-    """What is known of a run by the time that its optimizer's own keys are read."""
-
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModeContext(Context):
     optimizer: str
     code: Code
-    lr: float | None
-    epochs: int | None
-    length: Length | None
-    total: int | None  # the iterations that the schedule is sized for
-    is_resumed: bool
-    saved: Formula | None  # of the launch that wrote the checkpoint
-
-    def key(self, name: str) -> str:
-        return self.code.key(name)
-
-    @property
-    def cycle_keys(self) -> CycleKeys:
-        return CycleKeys(*map(self.key, ("LR", "DIV_FACTOR", "PCT_START", "MOMS")))
+    epochs: int | None  # known even where the length is not
 
 
 class Mode(NamedTuple):
-    read: Callable[[Reader, Context], Formula | None]  # None if a key that it needs is unusable
-    momentum_name: str = "Adam β1"
+    read: Callable[[Reader, ModeContext], Formula | None]  # None if a key that it needs is unusable
     definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
     is_stepped: bool = False  # by torch's LambdaLR, which the newest loop crashes on
+    is_adaptive: bool = True  # one of the Adams, whose rate goes with the root of the batch
 
 
-def _one_cycle(keys: Reader, run: Context) -> Formula | None:
+def _one_cycle(keys: Reader, run: ModeContext) -> Formula | None:
     _read_fastai_keys(keys, run)
-    cycle = read_one_cycle(keys, run.cycle_keys, run.lr, run.total)
-    return Cycle(cycle) if cycle else None
+    return read_one_cycle(keys, run)
 
 
-def _cosine(keys: Reader, run: Context) -> Formula | None:
+@dataclass(frozen=True)
+class _FromAThird(Shape):
+    lr: float
+    length: float
+
+    def at(self, t: Any) -> Any:
+        return self.lr * (1 - (1 - t / self.length) * (1 - 0.33333333))
+
+
+def _cosine(keys: Reader, run: ModeContext) -> Formula | None:
     _read_fastai_keys(keys, run)
-    momentum = read_momentum_cycle(keys, run.cycle_keys, run.total)
-    if momentum and momentum.pct_start >= 1:
-        keys.report(cycle_never_falls(run.key("PCT_START"), momentum.pct_start, moves_rate=False))
-    warmup = keys.number(run.key("WARMUP_ITER"))
+    share, momenta = read_momentum_cycle(keys, run)
+    if share and share >= 1:
+        keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
+    lr, warmup = run.lr, keys.number(run.key("WARMUP_ITER"))
     if warmup is not None and not run.is_resumed:  # else it began in the first launch
         keys.note(Warmup(run.key("WARMUP_ITER"), warmup))
-    if run.lr is None or warmup is None or momentum is None:
+    if lr is None or warmup is None or share is None:
         return None
-    return CosineStairs(run.lr, warmup, momentum)
+
+    def rates(timeline: Timeline) -> list[Phase]:
+        epochs, epoch_count = timeline.epochs, timeline.epoch_count
+        warm, ramp = max(0, math.ceil(warmup)), _FromAThird(lr, warmup)
+        floor = Goal("LR / 1000", lr * 0.001)
+        stairs = Stairs(Cosine(lr, floor.value, 0, epoch_count), *epochs)
+        end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
+        return [
+            Phase("warm-up", 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),
+            Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, floor),
+        ]
+
+    return Formula(rates, momenta)
 
 
-def _adam(keys: Reader, run: Context) -> Formula | None:
-    return _step_decay(keys, run, _ADAM_BETA, "")
+def _step_decay(keys: Reader, run: ModeContext, *, is_sgd: bool) -> Formula | None:
+    code, switch = run.code, run.key("LR_WARMUP")
+    # A misspelled name crashes sooner.
+    if code.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == run.optimizer:
+        keys.report(problems.broken_optimizer(run.optimizer, code))
+    if keys.switch(switch):
+        if code.mends_warmup:
+            keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
+        else:
+            keys.report(problems.broken_warmup(run.optimizer, keys.root.get(switch), code))
+    milestones, decay = _read_decays(keys, run)
 
+    def due(timeline: Timeline) -> list[int]:
+        return [math.ceil(epoch * (timeline.total // timeline.epoch_count)) for epoch in milestones]
 
-def _sgd(keys: Reader, run: Context) -> Formula | None:
-    momentum = keys.number(run.key("MOMENTUM"))
-    if momentum is not None:
-        keys.note(Momentum(run.key("MOMENTUM"), momentum))
-        _refuse_negative(keys, run.key("MOMENTUM"))
-    return _step_decay(keys, run, momentum, "MOMENTUM")
+    return read_step_decay(keys, run, decay, due, is_sgd=is_sgd)
 
 
 _NO_WARMUP = f"adam and sgd have no working warm-up; {ONE_CYCLE} has one, set by PCT_START"
+
 MODES = {
     ONE_CYCLE: Mode(
         _one_cycle,
@@ -102,20 +120,20 @@ MODES = {
         },
     ),
     "adam": Mode(
-        _adam,
+        partial(_step_decay, is_sgd=False),
         instead={"momentum": "adam always runs with β1 = 0.9", "warm-up": _NO_WARMUP},
         is_stepped=True,
     ),
     "sgd": Mode(
-        _sgd,
-        "momentum",
+        partial(_step_decay, is_sgd=True),
         instead={"momentum": "MOMENTUM sets the momentum", "warm-up": _NO_WARMUP},
         is_stepped=True,
+        is_adaptive=False,
     ),
 }
 
 
-def _read_fastai_keys(keys: Reader, run: Context) -> None:
+def _read_fastai_keys(keys: Reader, run: ModeContext) -> None:
     keys.read(run.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
     if run.code.version.has_betas and keys.root.find(run.key("BETAS")):
         betas = keys.numbers(run.key("BETAS"), 2, needed=False) or ()
@@ -131,48 +149,15 @@ def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
     return (value, None) if works else (None, Flaw.TYPE)
 
 
-def _step_decay(
-    keys: Reader, run: Context, momentum: float | None, momentum_key: str
-) -> Formula | None:
-    lr, code = run.lr, run.code
-    if code.version.crashes_stepped:
-        keys.report(problems.broken_optimizer(run.optimizer, code))
-    switch = run.key("LR_WARMUP")
-    if keys.switch(switch):
-        if code.mends_warmup:
-            keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
-        else:
-            keys.report(problems.broken_warmup(run.optimizer, keys.root.get(switch), code))
-    _refuse_negative(keys, run.key("WEIGHT_DECAY"))
-    if lr is not None and lr <= 0:
-        keys.reject(run.key("LR"), f"LR is {lr:g}", "set it above 0")
-    milestones, decay = _read_decays(keys, run)
-    floor = keys.number(run.key("LR_CLIP"))
-    if lr and floor and floor >= lr > 0:
-        keys.report(problems.floor_above_rate(floor, lr, keys.tree, code))
-    if not lr or momentum is None or decay is None or floor is None:
-        return None
-    share = floor / lr
-    if isinstance(run.saved, StepDecay):  # torch takes the optimizer's settings from the checkpoint
-        remedy = f"to change it, {AFRESH}"
-        lr = restored(keys, run.key("LR"), lr, run.saved.lr, remedy)
-        momentum = restored(keys, run.key("MOMENTUM"), momentum, run.saved.momentum, remedy)
-    return StepDecay(lr, milestones, decay, share, momentum, momentum_key)
-
-
-def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:
+def _read_decays(keys: Reader, run: ModeContext) -> tuple[list[float], float | None]:
     """The milestones, and the factor, which the trainer reads only at the first of them."""
-    steps = keys.numbers(run.key("DECAY_STEP_LIST")) or []
+    steps = keys.numbers(key := run.key("DECAY_STEP_LIST")) or []
     if run.length and run.total:
         per_epoch = run.total // run.length.epochs
         missed = [step for step in steps if step * per_epoch > run.length.total - 1]
     else:
         missed = [step for step in steps if run.epochs and step >= run.epochs]
-    keys.note(
-        Milestones(
-            run.key("DECAY_STEP_LIST"), steps, missed, run.epochs or 0, run.key("NUM_EPOCHS")
-        )
-    )
+    keys.note(Milestones(key, steps, missed, run.epochs or 0, run.key("NUM_EPOCHS")))
     if len(missed) == len(steps):
         return steps, 1.0
     when = f"at the first milestone, in epoch {max(0, min(steps)):g}"
@@ -180,8 +165,3 @@ def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]
     if decay is not None:
         keys.note(DecayFactor(run.key("LR_DECAY"), decay, run.key("LR_CLIP")))
     return steps, decay
-
-
-def _refuse_negative(keys: Reader, name: str) -> None:
-    if (as_number(keys.root.get(name)) or 0) < 0:
-        keys.reject(name, f"{short(name)} is negative", "set it to 0 or more", blocks=False)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.length import unshared_batch
 from lrviz.trainers.common.starter import passing, process_count
 from lrviz.words import count
 from lrviz.workspace.command import Command
@@ -31,14 +32,10 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
     if batch is None:
         return found
     if batch < shares or batch % shares:
-        fitting = max(1, batch // shares) * shares
-        fault = f"does not divide among {shares} GPUs" if batch > 0 else "holds no sample"
-        refusal = refused_command(
-            command.span(_BATCH),
-            f"--batch_size {batch} is the total, and {fault}",
-            f"use a multiple of {shares}, such as {fitting}" if shares > 1 else "use 1 or more",
-            proposal=passing(command, _BATCH, fitting),
-            blocks=True,
+        typed = Given(batch, Origin.COMMAND, _BATCH)
+        mended = passing(command, _BATCH, max(1, batch // shares) * shares)
+        refusal = unshared_batch("", typed, shares)._replace(
+            span=command.span(_BATCH), proposal=mended
         )
         return replace(found, problems=[*problems, refusal])
     source = "--batch_size"

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 from lrviz.config import Node, slips
-from lrviz.schedule import Curve, Epochs, Schedule
+from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
     Launch,
@@ -16,18 +15,18 @@ from lrviz.trainers.common import (
     Reader,
     Reading,
     Resume,
-    Term,
     value_of,
 )
-from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing
+from lrviz.trainers.common.clipping import read_clipping
+from lrviz.trainers.common.formula import Formula, Timeline
+from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing, unknown_optimizer
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text
-from lrviz.trainers.openpcdet import forks, problems, unused
+from lrviz.trainers.openpcdet import forks, unused
 from lrviz.trainers.openpcdet.code import Code, code_for
 from lrviz.trainers.openpcdet.datasets import count_before_resampling, samples_help
-from lrviz.trainers.openpcdet.formulas import Formula, Timeline
 from lrviz.trainers.openpcdet.loading import is_dataset
-from lrviz.trainers.openpcdet.modes import MODES, Context
+from lrviz.trainers.openpcdet.modes import MODES, ModeContext
 from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
 from lrviz.words import listed, nearest, quoted
 
@@ -36,7 +35,6 @@ MERGED = "merge_all_iters_to_one_epoch"  # a key of Launch.flags
 
 class Settings(NamedTuple):
     formula: Formula
-    momentum_name: str
     total: int  # the iterations that the schedule is sized for
     code: Code
 
@@ -61,15 +59,24 @@ def _read_section(
     if optimizer is None:
         return Reading(code.label, length=length)
     mode, lr = MODES[optimizer], _read_shared_keys(keys, code)
-    saved = resume.settings.formula if resume and resume.settings else None
-    formula = mode.read(
-        keys, Context(optimizer, code, lr, epochs, length, total, bool(resume), saved)
+    run = ModeContext(
+        key=code.key,
+        lr=lr,
+        length=length,
+        total=total,
+        is_resumed=bool(resume),
+        saved=resume.settings.formula if resume and resume.settings else None,
+        afresh=AFRESH,
+        optimizer=optimizer,
+        code=code,
+        epochs=epochs,
     )
+    formula = mode.read(keys, run)
     unused.note_unused_keys(keys, code, optimizer)
     forks.report_doubts(keys, code, optimizer, launch)
     if formula is None or total is None:
         return Reading(code.label, optimizer, length=length)
-    settings = Settings(formula, mode.momentum_name, total, code)
+    settings = Settings(formula, total, code)
     inner = code.section.removeprefix(SECTION).replace(".", " in ", 1)
     return Reading(code.label, optimizer + inner, settings, length)
 
@@ -91,24 +98,22 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
         start = resume.start()
         skipped = start % length.per_epoch if settings.code.version.resumes_mid_epoch else 0
         epochs = resume.epochs(length.per_epoch, start - skipped)
-    timeline = Timeline(epochs, length.epochs, settings.total, start)
-    stop = epochs.start_of(length.epochs)
-    lr = Curve.of(settings.formula.rates(timeline), start, stop)
-    momenta = settings.formula.momenta(timeline)
-    momentum = Curve.of(momenta, start, stop) if momenta else None
-    return Schedule(lr, momentum, epochs, settings.momentum_name)
+    return settings.formula.schedule(Timeline(epochs, length.epochs, settings.total, start))
 
 
 def _read_length(
     keys: Reader, launch: Launch, code: Code
 ) -> tuple[int | None, Length | None, int | None]:
     """The epochs, the run's length, and the iterations that its schedule is sized for."""
-    batch = read_batch(keys, launch, code.key("BATCH_SIZE_PER_GPU"), value_of(launch.gpus) or 1)
+    key = code.key("BATCH_SIZE_PER_GPU")
+    batch = read_batch(keys, launch, key, value_of(launch.gpus) or 1)
     epochs = read_epochs(keys, launch, code.key("NUM_EPOCHS"), f"to train on, {AFRESH}")
     if mistake := count_before_resampling(keys.root, launch.samples):
         keys.report(mistake)
     rounded_down = "rounded down: drop_last" if code.drops_last else ""
-    epoch = one_epoch(keys, launch, batch, samples_help(keys.root), rounded_down=rounded_down)
+    epoch = one_epoch(
+        keys, launch, batch, samples_help(keys.root), rounded_down=rounded_down, batch_key=key
+    )
     if epoch is None or epochs is None:
         return value_of(epochs), None, None
     if not (launch.flags.get(MERGED) and launch.samples and batch):
@@ -122,14 +127,13 @@ def _read_length(
     if not each:
         keys.report(trains_nothing("", f"with --{MERGED} an epoch has no batch", "leave it out"))
         return epochs.value, None, None
-    terms = [*epoch.terms[:-1], Term("=", each, "iterations", f"--{MERGED}")]
     keys.note(
         Detail(
             f"With --{MERGED} the schedule is sized for {total:,} iterations, "
             f"so the run gets through 1/{epochs.value} of it"
         )
     )
-    return epochs.value, Length(each, terms=terms).times(epochs), total
+    return epochs.value, epoch.resized(each, f"--{MERGED}").times(epochs), total
 
 
 def _read_optimizer(keys: Reader, code: Code) -> str | None:
@@ -142,7 +146,7 @@ def _read_optimizer(keys: Reader, code: Code) -> str | None:
     written: str | None = keys.read(name, "an optimizer's name", as_text)
     if written in MODES and not code.builds(written):
         message, remedy = f"this version has no {written}", f"use {listed(_working(code), 'or')}"
-        keys.report(problems.unknown_optimizer(message, remedy, code))
+        keys.report(unknown_optimizer(name, message, remedy, basis=code.basis, blocks=False))
     if written is None or written in MODES:
         return written
     spelled = written.strip().lower()
@@ -153,9 +157,11 @@ def _read_optimizer(keys: Reader, code: Code) -> str | None:
         keys.report(foreign)
         return None
     else:
-        message = f"there is no optimizer {quoted(written)}"
-        problem = problems.unknown_optimizer(message, _respelled(written, meant, code), code)
-        keys.report(problem._replace(blocks=not meant))
+        message, remedy = (
+            f"there is no optimizer {quoted(written)}",
+            _respelled(written, meant, code),
+        )
+        keys.report(unknown_optimizer(name, message, remedy, basis=code.basis, blocks=not meant))
     return meant
 
 
@@ -184,10 +190,7 @@ def _read_shared_keys(keys: Reader, code: Code) -> float | None:
     if lr is not None:
         keys.note(Rate(code.key("LR"), lr))
     keys.number(code.key("WEIGHT_DECAY"), needed=False)
-    if keys.root.get(code.key("GRAD_NORM_CLIP")) != math.inf:
-        limit = keys.number(code.key("GRAD_NORM_CLIP"), needed=False, accepts_text=True)
-        if limit is not None and limit <= 0:
-            keys.report(problems.gradients_clipped_away(limit, code))
+    read_clipping(keys, code.key("GRAD_NORM_CLIP"))
     if code.version.has_amp and keys.switch(code.key("USE_AMP"), False):
         keys.read(code.key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
     return lr

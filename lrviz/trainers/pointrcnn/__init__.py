@@ -1,8 +1,10 @@
 """The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
 
 from lrviz.trainers.common import Trainer
+from lrviz.trainers.common.clipping import gradients_clipped_away
+from lrviz.trainers.common.steps import floor_above_rate
 from lrviz.trainers.pointrcnn.loading import load, recognises
-from lrviz.trainers.pointrcnn.reading import build, read
+from lrviz.trainers.pointrcnn.reading import AFRESH, build, read
 
 TRAINER = Trainer(
     "pointrcnn",
@@ -11,6 +13,6 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(),
-    afresh="leave out --ckpt, and pass it as --rpn_ckpt",
+    rules=(gradients_clipped_away, floor_above_rate),
+    afresh=AFRESH,
 )

@@ -20,7 +20,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         None,
         [],
         in_use("LR", "LR_CLIP", "WARMUP_MIN"),
-        is_adaptive=plan.reading.mode != "sgd",
+        is_adaptive=plan.root.get(key("OPTIMIZER")) != "sgd",
         timings=[Timing(name) for name in lengths],
         defaults={key(name): value for name, value in DEFAULTS.items()},
         is_total=True,

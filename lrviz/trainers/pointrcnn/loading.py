@@ -11,7 +11,7 @@ from typing import Any
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
-from lrviz.trainers.common.kinds import wrong_type
+from lrviz.trainers.common.kinds import refused_key, wrong_type
 from lrviz.trainers.common.reader import as_launched, as_number
 from lrviz.words import literal, nearest, shortened
 from lrviz.workspace.checkout import Checkout, remembered
@@ -77,7 +77,7 @@ def check_merge(keys: Reader, checkout: Checkout | None) -> None:
             meant = nearest(name, defaults.keys() - (section.entries.keys() if section else ()))
             remedy = f"did you mean {meant}?" if meant else "delete it, or add it to lib/config.py"
             message = f"{shortened(name)} is not among the defaults of lib/config.py"
-            keys.reject(key(name), message, remedy, blocks=False, basis=basis)
+            keys.report(refused_key(key(name), message, remedy, basis=basis))
             if not (meant or is_read):
                 keys.note(OtherCode(f"{shortened(name)} may be a fork's key"))
 

@@ -2,7 +2,7 @@
 
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.ultralytics import auto, names, rules
+from lrviz.trainers.ultralytics import auto, rules
 from lrviz.trainers.ultralytics.curves import build
 from lrviz.trainers.ultralytics.loading import load, recognises
 from lrviz.trainers.ultralytics.reading import AFRESH, read
@@ -15,7 +15,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(names.refused_key, auto.auto_near_cliff, *rules.RULES),
+    rules=(auto.auto_near_cliff, *rules.RULES),
     stand_ins={"batch": "batch_size", "epochs": "epochs", "device": "gpus"},
     takes=("classes",),
     afresh=AFRESH,

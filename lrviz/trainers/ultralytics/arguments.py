@@ -16,7 +16,7 @@ from lrviz.trainers.common.reader import literal_or_text
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice, choose
 from lrviz.trainers.ultralytics.dataset import find_file
-from lrviz.trainers.ultralytics.names import refused_key
+from lrviz.trainers.ultralytics.names import absent_key
 from lrviz.trainers.ultralytics.values import is_switch
 from lrviz.trainers.ultralytics.vocabulary import KNOWN, OTHER_VALUES, TASKS, meant_by, words
 from lrviz.words import listed, quoted
@@ -70,7 +70,7 @@ def _as_meant(command: Command, code: Checkout | None) -> Iterator[Argument]:
         is_known = key in KNOWN or (code and package.lets_through(code, key))
         meant = "" if is_known or not text or key in OTHER_VALUES else meant_by(key)
         if meant and meant not in keys:
-            problem, key = refused_key(key, releases.NEWEST, ())._replace(span=span), meant
+            problem, key = absent_key(key, releases.NEWEST, ())._replace(span=span), meant
         elif not text and (equals or (key in KNOWN - TASKS and not is_switch(key))):
             # Its value may follow, as in `--epochs 100`.
             text = typed.pop(0) if typed and "=" not in typed[0] else ""

@@ -15,12 +15,12 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
-from lrviz.trainers.common.kinds import checkpoint_overrides_key
 from lrviz.trainers.common.launch_kinds import (
     refused_command,
     unexpected_start,
     unusable_checkpoint,
 )
+from lrviz.trainers.common.resume import put_back
 from lrviz.trainers.common.starter import open_checkpoint
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
@@ -186,11 +186,8 @@ def _resumed(
         and (release >= releases.RESUME_TAKES_DATA or not os.path.exists(str(saved.get("data")))),
     }
     undone = {key: saved[key] for key in changed if key in SIZING and not takes.get(key)}
-    problems = []
-    for key, value in undone.items():
-        if own[key] is not None and key != "task":
-            message = f"the checkpoint puts {key} back to {value}, so {own[key]} is never used"
-            problems.append(checkpoint_overrides_key(key, message, f"to change it, {AFRESH}"))
+    lost = (key for key in undone if own[key] is not None and key != "task")
+    problems = [put_back(key, own[key], saved[key], AFRESH) for key in lost]
     before = {key: saved[key] for key in changed if key in DEFAULTS}
     gpus = devices_in(saved.get("device"))
     now = value_of(given.gpus) or devices_in((own | undone).get("device", saved.get("device")))

@@ -7,7 +7,8 @@ from collections.abc import Collection
 
 from lrviz.config import slips
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Basis, Kind, OtherCode, Problem, Reader, crash
+from lrviz.trainers.common import Basis, OtherCode, Problem, Reader
+from lrviz.trainers.common.kinds import refused_key, unknown_optimizer
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.ultralytics import package, releases, vocabulary
 from lrviz.trainers.ultralytics.choice import Choice
@@ -43,7 +44,7 @@ def check_keys(keys: Reader, choice: Choice) -> None:
     if sign and foreign:
         keys.note(OtherCode(sign, foreign))
     for name in refused:
-        problem = refused_key(name, choice.release, names)
+        problem = absent_key(name, choice.release, names)
         if own and not sign:
             problem = problem._replace(basis=Basis.PROVEN)
         elif name in foreign and choice.release > releases.NEWEST:
@@ -53,28 +54,15 @@ def check_keys(keys: Reader, choice: Choice) -> None:
             keys.doubt("", f"the curve is drawn without {shortened(name)}, at the default {meant}")
 
 
-@Kind
-def refused_key(name: str, release: Release, beside: Collection[str]) -> Problem:
-    """The release does not have this key, and stops at it.
-
-    It is only a warning where a fork or a script seems to read the file: in a run's `args.yaml`,
-    or if it resembles no known key and stands in a full list of keys or beside another such.
-    `--trainer-version` makes it an error again. A checkout's `default.yaml` adds keys.
-
-    Example:
-        {epochs: 50, imgsz: 1024, optimizer: SGD, lr: 0.005}
-
-    Instead:
-        {epochs: 50, imgsz: 1024, optimizer: SGD, lr0: 0.005}
-    """
+def absent_key(name: str, release: Release, beside: Collection[str]) -> Problem:
     if name in ADDED and ADDED[name] > release:
         remedy = "delete it, or update the trainer"
-        return crash(name, f"{name} is no key before {ADDED[name]}", remedy)
+        return refused_key(name, f"{name} is no key before {ADDED[name]}", remedy)
     if name in DROPPED:
-        return crash(name, f"{name} is a key of early releases only", "delete it")
+        return refused_key(name, f"{name} is a key of early releases only", "delete it")
     meant = vocabulary.meant_by(name)
     remedy = f"did you mean {meant}?" if meant and meant not in beside else "delete it"
-    return crash(name, f"there is no key {quoted(name)}", remedy)
+    return refused_key(name, f"there is no key {quoted(name)}", remedy)
 
 
 def read_optimizer(keys: Reader, choice: Choice) -> str | None:
@@ -87,21 +75,25 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
     name = next((name for name in OPTIMIZERS if name.lower() == written.lower()), None)
     any_case = releases.AUTO_IN_ANY_CASE if name == "auto" else releases.ANY_CASE
     if name is None:
-        _unknown_optimizer(keys, choice, written)
+        _report_unknown(keys, choice, written)
     elif release < _SINCE.get(name, releases.OLDEST):
         message = f"there is no optimizer {name} before {_SINCE[name]}"
-        keys.reject("optimizer", message, "use SGD or AdamW, or update the trainer")
+        keys.report(
+            unknown_optimizer("optimizer", message, "use SGD or AdamW, or update the trainer")
+        )
     elif name == "auto" and release < releases.AUTO:
         message = f"the auto of {release} follows rules of its own, which lrviz does not know"
         keys.decline("optimizer", message)
     elif written != name and release < any_case:
         message = f"this release knows {name}, but not {quoted(written)}"
         change = Proposal({"optimizer": name})
-        keys.reject("optimizer", message, f"write {name}", blocks=False, proposal=change)
+        keys.report(
+            unknown_optimizer("optimizer", message, f"write {name}", blocks=False, proposal=change)
+        )
     return name
 
 
-def _unknown_optimizer(keys: Reader, choice: Choice, written: str) -> None:
+def _report_unknown(keys: Reader, choice: Choice, written: str) -> None:
     code = package.code_of(choice.checkout, "engine/trainer.py") if choice.checkout else ""
     available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
     meant = nearest(written, available)
@@ -114,4 +106,6 @@ def _unknown_optimizer(keys: Reader, choice: Choice, written: str) -> None:
     remedy = f"did you mean {meant}?" if meant else f"use {listed(available, 'or')}"
     slip, change = slips.in_value(written), Proposal({"optimizer": meant}) if meant else None
     message = f"there is no optimizer {quoted(written)}"
-    keys.reject("optimizer", message, slip.advice if slip else remedy, proposal=change)
+    keys.report(
+        unknown_optimizer("optimizer", message, slip.advice if slip else remedy, proposal=change)
+    )

@@ -87,7 +87,7 @@ def _read_settings(
     if saved is None:
         return Settings(release, **values, batch=batch)
     for key, value in values.items():
-        restored(keys, key, value, getattr(saved, key), f"to change it, {AFRESH}")
+        restored(keys, key, value, getattr(saved, key), AFRESH)
     return saved._replace(batch=batch if release >= releases.RESUME_TAKES_BATCH else saved.batch)
 
 

@@ -8,14 +8,14 @@ from dataclasses import replace
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader
 from lrviz.trainers.common.facts import Subset
-from lrviz.trainers.common.length import one_epoch
+from lrviz.trainers.common.length import one_epoch, unshared_batch
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.curves import Batch
 from lrviz.trainers.ultralytics.releases import Release
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_empty, is_record
-from lrviz.words import count, number, quoted
+from lrviz.words import number, quoted
 
 _FALLBACK_BATCH = 16
 
@@ -37,22 +37,15 @@ def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
         batch = Batch(total, gpus, source_of(keys, "batch"))
     else:
         return None
-    fitting = max(batch.real, gpus)
-    change = Proposal({"batch": fitting})
-    if launch.batch_size:
-        change = Proposal(options={"batch_size": fitting})
-    lead = f"a batch of {batch.total} is the total"
-    remedy = f"use a multiple of {gpus}, such as {fitting}"
+    unshared = unshared_batch("batch", launch.batch_size or Given(batch.total, Origin.KEY), gpus)
     if batch.total < gpus:
-        message = f"{lead}, which leaves none for {count(gpus, 'GPU')}"
-        keys.reject("batch", message, remedy, proposal=change)
+        keys.report(unshared)
         return None
     limit = releases.BATCH_MAY_BE_INDIVISIBLE
     # A run's record shows that its release let the batch through, if any possible one does.
     oldest = choice.release if is_record(keys.tree.document) else choice.possible.first
     if batch.total % gpus and oldest < limit:
-        message, doubt = f"{lead}, and does not divide among {gpus} GPUs", choice.if_before(limit)
-        keys.reject("batch", message, remedy, proposal=change, blocks=False, depends_on=doubt)
+        keys.report(unshared._replace(blocks=False, depends_on=choice.if_before(limit)))
     return batch
 
 

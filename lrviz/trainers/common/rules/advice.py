@@ -97,7 +97,7 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
         moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
     numbers = [step if step % 1 else int(step) for step in moved]
     text = ",".join(map(str, numbers))
-    value = {"[{}]": numbers, "'{}'": text, "{}": numbers[0]}[steps.template]
+    value = {list: numbers, str: text, int: numbers[0]}[steps.form]
     remedy = f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}"
     if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at - steps.origin < moved[0]:
         remedy += ", which takes this resumed run back to its first rate"

@@ -6,7 +6,7 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.recipe import Recipe, whole_number
-from lrviz.trainers.openmmlab.det3d.reading import BATCH, CYCLE, EPOCHS
+from lrviz.trainers.openmmlab.det3d.reading import BATCH, EPOCHS, LR
 from lrviz.trainers.openmmlab.made_for import made_for
 
 
@@ -15,7 +15,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         BATCH,
         whole_number(plan.root.get(BATCH)),
         [EPOCHS],
-        [CYCLE.lr],
+        [LR],
         is_adaptive=True,
-        made_for=made_for(plan.tree, BATCH, CYCLE.lr),
+        made_for=made_for(plan.tree, BATCH, LR),
     )

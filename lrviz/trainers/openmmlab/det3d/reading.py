@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from lrviz.config import Document, Node
-from lrviz.errors import LrvizError
-from lrviz.schedule import Curve, Epochs, Schedule
+from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
     Launch,
@@ -20,9 +19,11 @@ from lrviz.trainers.common import (
     UnusedKey,
     value_of,
 )
+from lrviz.trainers.common.formula import Context, Formula, Timeline
 from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
-from lrviz.trainers.common.onecycle import CycleKeys, OneCycle, read_one_cycle
+from lrviz.trainers.common.onecycle import read_one_cycle
 from lrviz.trainers.common.reader import as_is, as_text
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import Code, find_code
@@ -31,14 +32,19 @@ from lrviz.trainers.openmmlab.other_code import doubt_loader
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, doubt_unnamed_epoch, with_named_checkpoint
 from lrviz.trainers.openmmlab.sections import mend, type_of
 from lrviz.words import listed, nearest, quoted
-from lrviz.workspace.syntax import checksum_of
+from lrviz.workspace.syntax import changed_definitions
 
 BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
-CYCLE = CycleKeys(*(f"lr_config.{name}" for name in ("lr_max", "div_factor", "pct_start", "moms")))
+LR = "lr_config.lr_max"
+# The cycle's keys, by their names in OpenPCDet.
+_CYCLE = {"LR": LR, **{n: f"lr_config.{n.lower()}" for n in ("DIV_FACTOR", "PCT_START", "MOMS")}}
 _VERSION, _ONE_CYCLE = "3cf7d87", "one_cycle"
 _SCHEDULERS = "det3d/solver/learning_schedules_fastai.py"
-# See syntax.checksum.
-_STOCK_CODE = {"LRSchedulerStep": 0xD2216A54, "OneCycle": 0x2586C748, "annealing_cos": 0x70DCB419}
+_STOCK_CODE = {
+    (_SCHEDULERS, "LRSchedulerStep"): 0xD2216A54,
+    (_SCHEDULERS, "OneCycle"): 0x2586C748,
+    (_SCHEDULERS, "annealing_cos"): 0x70DCB419,
+}
 _STOCK_LINES = {
     "det3d/torchie/apis/train.py": "total_steps = cfg.total_epochs * len(data_loaders[0])\n",
     "det3d/torchie/trainer/trainer.py": "self.lr_scheduler.step(global_step)",
@@ -65,9 +71,8 @@ def load(document: Document, launch: Launch) -> Tree:
     return with_named_checkpoint(loading.load(document, launch, ("lr_config", EPOCHS, BATCH)))
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Reading[OneCycle]:
-    if launch.trainer_version and not launch.trainer_version.value.startswith(_VERSION):
-        raise LrvizError(f"Det3D has one version that lrviz knows, {_VERSION}", "leave it out")
+def read(keys: Reader, launch: Launch, resume: Resume[Formula] | None) -> Reading[Formula]:
+    require_version(launch, "Det3D", _VERSION)
     code = find_code(keys.tree.document.source.path, launch.checkouts)
     code = code if code and code.library == "det3d" else None
     version = "in this checkout" if code else f"of CenterPoint {_VERSION}"
@@ -78,13 +83,14 @@ def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Readi
             message = f"lrviz follows only Det3D's {_ONE_CYCLE}, and this is {quoted(kind)}"
             keys.decline("lr_config.type", message)
         return Reading(version, length=length)
-    lr = keys.number(CYCLE.lr)
+    lr = keys.number(LR)
     if lr is not None:
-        keys.note(Rate(CYCLE.lr, lr))
+        keys.note(Rate(LR, lr))
         if factor := launch.flags.get(AUTOSCALE):
             keys.note(Detail(f"--autoscale-lr multiplies lr_max by the number of GPUs, {factor}."))
             lr *= factor
-    cycle = read_one_cycle(keys, CYCLE, lr, length.total if length else None)
+    total = length.total if length else None
+    cycle = read_one_cycle(keys, Context(key=_CYCLE.__getitem__, lr=lr, length=length, total=total))
     _check_optimizer(keys, code)
     _find_dead_keys(keys, code)
     doubt_unnamed_epoch(keys, launch)
@@ -93,12 +99,10 @@ def read(keys: Reader, launch: Launch, resume: Resume[OneCycle] | None) -> Readi
     return Reading(version, _ONE_CYCLE, cycle, length)
 
 
-def build(cycle: OneCycle, length: Length, resume: Resume[OneCycle] | None) -> Schedule:
+def build(cycle: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:
     """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
-    start, stop = resume.checkpoint.epochs * length.per_epoch if resume else 0, length.total
-    rates, momenta = cycle.phases(stop, start), cycle.momentum.phases(stop)
-    momentum = Curve.of(momenta, start, stop) if momenta else None
-    return Schedule(Curve.of(rates, start, stop), momentum, Epochs(length.per_epoch), "Adam β1")
+    start = resume.checkpoint.epochs * length.per_epoch if resume else 0
+    return cycle.schedule(Timeline(Epochs(length.per_epoch), length.epochs, length.total, start))
 
 
 def _read_length(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
@@ -138,7 +142,7 @@ def _find_dead_keys(keys: Reader, code: Code | None) -> None:
     for name in keys.root.entries["lr_config"].entries:
         key = f"lr_config.{name}"
         if key not in keys.used and not (code and code.checkout.reads("config", name)):
-            keys.note(UnknownKey(key, nearest(key, CYCLE)))
+            keys.note(UnknownKey(key, nearest(key, _CYCLE.values())))
     for key, own in _FOREIGN_KEYS.items():
         is_read = code and code.checkout.reads(*f"cfg.{key}".split(".")[-2:])
         if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:
@@ -148,11 +152,11 @@ def _find_dead_keys(keys: Reader, code: Code | None) -> None:
 def _changed(code: Code) -> list[str]:
     checkout = code.checkout
     return [
-        *(n for n, stock in _STOCK_CODE.items() if checksum_of(checkout, _SCHEDULERS, n) != stock),
+        *changed_definitions(checkout, _STOCK_CODE),
         *(
             file
             for file, line in _STOCK_LINES.items()
             if line not in checkout.text(file).replace("\r", "")
         ),
-        *(f"{file} sets {key}" for key, file in code.edits_of((*CYCLE, EPOCHS, BATCH))),
+        *(f"{file} sets {key}" for key, file in code.edits_of((*_CYCLE.values(), EPOCHS, BATCH))),
     ]

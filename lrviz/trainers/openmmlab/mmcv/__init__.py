@@ -7,7 +7,7 @@ from lrviz.trainers.openmmlab.mmcv import problems
 from lrviz.trainers.openmmlab.mmcv.building import build
 from lrviz.trainers.openmmlab.mmcv.reading import load, read
 from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, TOTAL, recognises
-from lrviz.trainers.openmmlab.resuming import RESUME
+from lrviz.trainers.openmmlab.resuming import AFRESH, RESUME
 
 TRAINER = Trainer(
     "mmcv",
@@ -19,7 +19,7 @@ TRAINER = Trainer(
     rules=(*rules.RULES, *problems.RULES),
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},
     fresh_start={RESUME: None},
-    afresh="set load_from to the checkpoint in place of resuming, with a new --work-dir",
+    afresh=AFRESH,
     knows=lambda key: key.startswith(("auto_scale_lr.", "optimizer_config.")),
     tolerates=MMCV_ONLY,
 )

@@ -39,8 +39,8 @@ def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) 
     is_list = isinstance(hook["step"], list)
     missed = [step for step in steps if planned and step >= planned]
     if planned:
-        written = "[{}]" if is_list else "{}"
-        keys.note(Milestones(key, steps, missed, planned, runner.key, written, hook.unit))
+        form = list if is_list else int
+        keys.note(Milestones(key, steps, missed, planned, runner.key, form, hook.unit))
     if steps != sorted(steps):
         keys.report(problems.steps_out_of_order(key, steps))
     if hook.quantity != "lr" or missed == steps:

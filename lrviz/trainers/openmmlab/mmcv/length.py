@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, Term, value_of
-from lrviz.trainers.common.kinds import changed_code, trains_nothing
-from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch
+from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, value_of
+from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch, unless_empty
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.datasets import WIDE, has_one_group, innermost, read_dataset
 from lrviz.trainers.openmmlab.length import iteration_run, refuse_epochs
@@ -18,7 +18,6 @@ from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.mmcv.arguments import read_count
 from lrviz.trainers.openmmlab.mmcv.scripts import GPUS_OF_PROCESS, Script
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
-    BATCH,
     BATCHES,
     EPOCHS,
     ITERS,
@@ -30,7 +29,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
 from lrviz.trainers.openmmlab.other_code import doubt_loader
 from lrviz.trainers.openmmlab.resuming import RESUME, iterations_key
 from lrviz.trainers.openmmlab.sections import check_arguments, is_set, mend, read_section, type_of
-from lrviz.words import count, nearest, quoted, short, shortened
+from lrviz.words import nearest, quoted, short, shortened
 
 _DEFAULT_BATCH = 2
 _COUNTS_EPOCHS = {"EpochBasedRunner": True, "IterBasedRunner": False}
@@ -162,10 +161,11 @@ def read_epoch(
     if script.drops_last:
         gpus = value_of(launch.gpus) or 1
         iterations = -(-samples // gpus) * gpus // size
-        if not iterations:
-            message = f"{count(samples, 'sample')} do not fill one batch, and the rest is dropped"
-            keys.report(trains_nothing(BATCH, message, "lower the batch"))
-        return _resized(epoch, iterations, "the last part of a batch is dropped")
+        return unless_empty(
+            keys,
+            batch_key(keys.root),
+            _resized(epoch, iterations, "the last part of a batch is dropped"),
+        )
     name = type_of(innermost(keys.root.find(TRAIN)))
     is_counted = launch.samples.origin is Origin.DISK
     if (
@@ -193,7 +193,4 @@ def read_epoch(
 
 
 def _resized(epoch: Length, iterations: int, reason: str) -> Length:
-    if iterations == epoch.per_epoch:
-        return epoch
-    terms = [*epoch.terms[:-1], Term("=", iterations, "iterations", reason)]
-    return epoch._replace(per_epoch=iterations, terms=terms)
+    return epoch if iterations == epoch.per_epoch else epoch.resized(iterations, reason)

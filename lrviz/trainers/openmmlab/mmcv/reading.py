@@ -48,6 +48,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
 )
 from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer, read_groups, read_optimizer
 from lrviz.trainers.openmmlab.resuming import (
+    AFRESH,
     AUTOSCALE,
     BASE_RATE,
     doubt_unnamed_epoch,
@@ -169,9 +170,8 @@ def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Sett
             groups = Groups({name: curve.at(last) for name, curve in unbroken.groups.items()})
         if unbroken.momentum and not written.momentum_hook:
             momentum = unbroken.momentum.at(last)
-    remedy = "to change it, load only the weights: load_from in place of resume_from"
     if written.momentum is not None:
         key = f"{OPTIMIZER}.{written.optimizer.momentum_key}"
-        momentum = restored(keys, key, written.momentum, momentum, remedy)
-    lr = restored(keys, LR, written.lr, lr, remedy)
+        momentum = restored(keys, key, written.momentum, momentum, AFRESH)
+    lr = restored(keys, LR, written.lr, lr, AFRESH)
     return written._replace(lr=lr, momentum=momentum, groups=groups)

@@ -10,7 +10,6 @@ from lrviz.trainers.openmmlab.mmengine import curve_rules, rate_rules, rules
 from lrviz.trainers.openmmlab.mmengine.building import build, scheduler_breaks_down
 from lrviz.trainers.openmmlab.mmengine.length import epoch_never_ends
 from lrviz.trainers.openmmlab.mmengine.reading import TRAINING, read
-from lrviz.trainers.openmmlab.mmengine.resuming import AFRESH
 from lrviz.trainers.openmmlab.mmengine.settings import (
     BATCH,
     EPOCHS,
@@ -20,6 +19,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     SCHEDULERS,
     WRAPPER,
 )
+from lrviz.trainers.openmmlab.resuming import AFRESH
 from lrviz.trainers.openmmlab.rules import RULES as LOADING_RULES
 
 _LOOP_KEYS = {"type", "by_epoch", "max_epochs", "max_iters", "val_interval"}

@@ -20,8 +20,13 @@ from lrviz.trainers.common import (
     error,
     value_of,
 )
-from lrviz.trainers.common.kinds import trains_nothing
-from lrviz.trainers.common.length import arithmetic, has_epochs_left, one_epoch, read_batch
+from lrviz.trainers.common.length import (
+    arithmetic,
+    has_epochs_left,
+    one_epoch,
+    read_batch,
+    unless_empty,
+)
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.checkout import Class, Code
 from lrviz.trainers.openmmlab.datasets import read_dataset
@@ -185,7 +190,7 @@ def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None
     if is_set(keys, _BATCHES) and not launch.epoch_length:
         length = (keys.integer(_BATCHES) or 0) * gpus // sharing
         terms = [Term("", length, "iterations", short(_BATCHES))]
-        return _unless_empty(keys, _BATCHES, Length(length, terms=terms))
+        return unless_empty(keys, _BATCHES, Length(length, terms=terms))
     own = f"{_BATCH_SAMPLER}.batch_size"
     batch = total_batch(keys, launch, own if is_set(keys, own) else BATCH)
     if batch and sharing < gpus:
@@ -198,18 +203,9 @@ def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None
         _doubt_samplers(keys, code)
     advice = dataset.samples_help("Epoch(train) [1][50/L]")
     rounding = "rounded down: drop_last" if drops else ""
-    epoch = one_epoch(keys, launch, batch, advice, factors=dataset.factors, rounded_down=rounding)
-    return _unless_empty(keys, BATCH, epoch) if epoch else None
-
-
-def _unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
-    if epoch.per_epoch > 0:
-        return epoch
-    if not keys.is_blocked:
-        keys.report(
-            trains_nothing(key, "an epoch has no whole batch", "check it against --samples")
-        )
-    return None
+    return one_epoch(
+        keys, launch, batch, advice, factors=dataset.factors, rounded_down=rounding, batch_key=BATCH
+    )
 
 
 def _doubt_samplers(keys: Reader, code: Code | None) -> None:

@@ -223,14 +223,14 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
 def _milestones(entry: Entry, loop: Loop) -> Milestones | None:
     """None where new ones alone would not help: see milestone-misplaced, schedule-misfits-run."""
     given, horizon, origin = entry.arguments, entry.horizon or 0, max(0, math.ceil(entry.begin))
-    name, template, steps = "milestones", "[{}]", given.get("milestones", [])
+    name, steps = "milestones", given.get("milestones", [])
     if entry.target == LR and given.get("step_size", 0) > 0 and 0 < given["gamma"] <= _STEEP:
-        name, template, size = "step_size", "{}", given["step_size"]
+        name, size = "step_size", given["step_size"]
         steps = [n * size for n in range(1, math.ceil(math.log(0.0101, given["gamma"])) + 1)]
         steps = [step for step in steps if origin + step < horizon] or [size]
     steps = [step if step % 1 else int(step) for step in steps]
     missed = [step for step in steps if origin + step >= horizon]
     if not (steps and horizon) or (entry.begin if missed else entry.ends_early):
         return None
-    key = f"{entry.key}.{name}"
-    return Milestones(key, steps, missed, horizon, loop.key, template, entry.unit, origin)
+    key, form = f"{entry.key}.{name}", list if name == "milestones" else int
+    return Milestones(key, steps, missed, horizon, loop.key, form, entry.unit, origin)

@@ -22,9 +22,8 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     Settings,
 )
 from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES, as_saved, is_out_of_step
+from lrviz.trainers.openmmlab.resuming import AFRESH
 from lrviz.words import rate
-
-AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
 
 
 def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:

@@ -1,0 +1,56 @@
+"""A schedule that is a formula of the iteration count, as in OpenPCDet and its forerunners."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from lrviz.limits import ITERATIONS
+from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule
+from lrviz.trainers.common.length import Length
+
+# A formula holds for any iteration: a resumed run can go past the end that it was sized for.
+OPEN = 4 * ITERATIONS
+
+
+class Timeline(NamedTuple):
+    epochs: Epochs
+    epoch_count: int
+    total: int  # the iterations that the schedule is sized for
+    start: int = 0  # of this launch
+
+
+# Gapless, from iteration 0 to OPEN.
+Phases = Callable[[Timeline], list[Phase]]
+
+
+class Formula(NamedTuple):
+    rates: Phases
+    momenta: Phases  # it gives none where the config does not tell
+    momentum_name: str = "Adam β1"
+    kept: Mapping[str, float] = {}  # by key name: what a checkpoint of the run puts back
+
+    def schedule(self, timeline: Timeline) -> Schedule:
+        run = timeline.start, timeline.epochs.start_of(timeline.epoch_count)
+        lr, momenta = Curve.of(self.rates(timeline), *run), self.momenta(timeline)
+        momentum = Curve.of(momenta, *run) if momenta else None
+        return Schedule(lr, momentum, timeline.epochs, self.momentum_name)
+
+
+def constant(value: float, key: str = "") -> Phases:
+    return lambda timeline: [Phase("constant", 0, OPEN, Constant(value), key)]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Context:
+    """What is known of a run by the time that its optimizer's own keys are read."""
+
+    key: Callable[[str], str]  # from a name such as LR to its dotted key
+    lr: float | None
+    length: Length | None
+    total: int | None  # the iterations that the schedule is sized for
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # by dotted key
+    is_resumed: bool = False
+    saved: Formula | None = None  # of the launch that wrote the checkpoint
+    afresh: str = ""  # how to start without it
