@@ -1,6 +1,7 @@
 """`adapt`. Expected values are worked out by hand from the rules in docs/adapt.md."""
 
 import os
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -171,6 +172,7 @@ def test_python_recipes(text, options, expected):
         (dota(begin_epoch=9, RESUME="true"), {"epochs": 60}, {"TRAIN.begin_epoch": 0}),
         (YOLO + "resume: true", {"epochs": 200}, {"resume": False}),
         (YOLO.replace("16", "-1"), {"batch_size": 8, "before": {"batch-size": 32}}, {"batch": 8}),
+        (YOLO, {"epochs": 20}, {"close_mosaic": 2}),  # the default is 10 of 100
         (YOLO, {"batch_size": 4}, {"batch": 4, "lr0": 0.01}),
         (YOLO, {"gpus": 2, "epochs": 200}, {"device": [0, 1], "warmup_epochs": 6, "batch": 16}),
         (YOLO.replace("SGD", "AdamW"), {"batch_size": 256}, {"lr0": 0.02}),
@@ -184,7 +186,7 @@ def test_yaml_recipes(text, options, expected):
 def test_a_script_gets_its_variable_changed_and_its_keywords_added():
     text = "from ultralytics import YOLO\nN = {}\nYOLO('a.pt').train(epochs=N, optimizer='SGD'{})\n"
     result = lrviz.adapt(write(text.format(100, ""), "train.py"), epochs=200)
-    assert result.text == text.format(200, ", warmup_epochs=6")
+    assert result.text == text.format(200, ", warmup_epochs=6, close_mosaic=20")
 
 
 def test_the_other_homes_of_the_one_cycle():
@@ -197,6 +199,13 @@ def test_the_other_homes_of_the_one_cycle():
     pointrcnn = "TRAIN: {OPTIMIZER: adam_onecycle, LR: 0.002, DIV_FACTOR: 10.0, PCT_START: 0.4}"
     options = {"trainer": "pointrcnn", "before": {"batch-size": 16, "epochs": 200}}
     assert adapted(pointrcnn, "a.yaml", batch_size=4, **options).get("TRAIN.LR") == 0.001
+
+
+def test_sgd_in_a_sub_section_scales_its_rate_in_proportion():
+    head, keys = openpcdet(OPTIMIZER="sgd").split("OPTIMIZATION:\n")
+    text = f"{head}OPTIMIZATION:\n  PRETRAIN:\n{textwrap.indent(keys, '  ')}"
+    root = adapted(text, "recipe.yaml", gpus=2, trainer_version="0.5.2", **EIGHT)
+    assert root.get("OPTIMIZATION.PRETRAIN.LR") == 0.00075
 
 
 def test_a_file_that_computes_its_length_goes_on_doing_so():
@@ -297,7 +306,11 @@ def test_a_refusal_writes_nothing(text, options, cause):
 def test_the_overrides_are_in_each_trainers_words():
     pcdet = lrviz.adapt(write(openpcdet()), gpus=2, epochs=40, **EIGHT).overrides
     assert list(pcdet) == ["--epochs", "40", "--set", "OPTIMIZATION.LR", "0.0015"]
-    assert list(lrviz.adapt(write(YOLO), epochs=200).overrides) == ["epochs=200", "warmup_epochs=6"]
+    assert list(lrviz.adapt(write(YOLO), epochs=200).overrides) == [
+        "epochs=200",
+        "warmup_epochs=6",
+        "close_mosaic=20",
+    ]
 
 
 def test_it_writes_over_no_file():

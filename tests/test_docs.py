@@ -6,9 +6,13 @@ import runpy
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli
+from support import ROOT, cli, openpcdet, write
 
+import lrviz
+from lrviz import schedule
 from lrviz.cli import main
+from lrviz.trainers.common import formula
+from lrviz.trainers.openpcdet import modes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -54,3 +58,16 @@ def test_every_option_is_documented():
     params = (param for command in commands for param in command.params)
     options = {p.opts[0] for p in params if p.opts[0].startswith("-") and not p.hidden}
     assert [option for option in options if f"`{option}" not in manual] == []
+
+
+def test_the_architecture_page_adds_an_optimizer_by_one_function_and_one_row(monkeypatch):
+    page = text(ROOT / "docs/architecture.md")
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", page)
+    monkeypatch.setitem(modes.MODES, "adam_linear", None)  # so that it is taken out afterwards
+    exec(example, {**vars(schedule), **vars(formula), **vars(modes)})
+    config = write(openpcdet(OPTIMIZER="adam_linear", FINAL_LR=0.001))
+    run = lrviz.simulate(config, samples=50)
+    assert run.lr[[0, 500]] == pytest.approx([0.003, 0.002])
+    said = {finding.key.removeprefix("OPTIMIZATION."): finding for finding in run.findings}
+    assert "FINAL_LR" not in said
+    assert said["LR_DECAY"].help == "the rate falls in a line to FINAL_LR"

@@ -116,6 +116,7 @@ def test_csv_columns_and_whole_numbers():
         ("_BASE_CONFIG_: cfgs/dataset_configs/kitti_dataset.yaml", "--samples 3712"),
         ("DATASET: NuScenesDataset", "--samples 123580"),
         ("{DATASET: NuScenesDataset, BALANCED_RESAMPLING: false}", "--samples 28130"),
+        ("{DATASET: NuScenesDataset, INFO_PATH: {}}", "--samples 28130"),
         ("{DATASET: WaymoDataset, SAMPLED_INTERVAL: {train: 5}}", "--samples 31617"),
         ("{DATASET: NuScenesDataset, VERSION: v1.0-mini}", "--samples N"),
         ("{DATASET: KittiDataset, INFO_PATH: {train: [a.pkl, b.pkl]}}", "--samples N"),

@@ -12,7 +12,6 @@ from lrviz.cli.audit import audit
 from lrviz.config import read_document
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, findings_of
-from lrviz.trainers.common.options import applied
 
 SIZE = ["--samples", "3712"]
 RESUMED = [*SIZE, "--resume-epoch", "37"]
@@ -46,6 +45,7 @@ LAUNCHES = [
     ({"c.yaml": dota(lr_step="'0.002,45'")}, SIZE),
     ({"c.yaml": dota(**SECOND_STAGE)}, SIZE),
     ({"c.yaml": dota(warmup="false")}, ["--samples", "23", "--gpus", "4"]),
+    ({"c.yaml": dota(warmup="false", end_epoch=1)}, ["--samples", "2"]),
 ]
 
 
@@ -68,7 +68,7 @@ def test_each_proposal_mends_its_finding(tmp_path, monkeypatch):
         plan = plan_for(files, args)
         before = findings_of(plan)
         for finding in (each for each in before if each.proposal):
-            after = findings_of(plan.under(applied(plan.launch, finding.proposal)))
+            after = findings_of(plan.remedied(finding.proposal))
             remains = (finding.rule, finding.key) in {(each.rule, each.key) for each in after}
             # A fault that stopped the reading may have hidden others.
             new = errors(after) - errors(before) if plan.schedule else set()

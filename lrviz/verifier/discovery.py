@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from lrviz.errors import LrvizError
 from lrviz.trainers import TRAINERS, having, module_of, trainer_named
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.logs import LogReader
+from lrviz.trainers.common.logs import HEAD, LogReader, head
 from lrviz.words import listed
 
 _MOST_FOLDERS = 5000
@@ -46,6 +46,9 @@ def find_run(path: Path, trainer: str | None) -> Found:
         raise LrvizError(f"{path} holds no training log of {titles}", "name a run's output folder")
     if not path.stat().st_size:
         raise LrvizError(f"{path} is empty", "try again when the trainer has written to it")
+    if len(head(path)) > HEAD:
+        message = f"the first {HEAD >> 10} KiB of {path} show no training log of {titles}"
+        raise LrvizError(message, "if one starts further down, cut off the lines before it")
     raise LrvizError(
         f"{path} is not a training log of {titles}",
         "name a run's output folder or a whole log; for a config, use plot or audit",

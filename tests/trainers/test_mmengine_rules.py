@@ -142,6 +142,7 @@ def test_mistake(text, expected):
         scheduler("LinearWeightDecay"),
         scheduler("MultiStepLR", "milestones=None"),
         scheduler("MultiStepLR", "milestones=[], gamma=None"),
+        scheduler("MultiStepLR", "milestones=[], gamma='0.1'"),
         scheduler("StepLR", "step_size=12, gamma=None, convert_to_iter_based=True"),
         "runner_type = 'FlexibleRunner'",
     ],
@@ -271,3 +272,20 @@ def test_a_stale_figure_is_no_misfit_on_the_gpus_in_the_name(name, stated, gpus,
     )
     rules = [found["rule"] for found in findings(path, "--samples", 4000, "--gpus", gpus)]
     assert rules == (["batch-misfits-recipe"] if warns else [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "when"),
+    [
+        ("MultiStepLR", "milestones=[8, 11]", "at its first decay, after 8 epochs"),
+        ("MultiStepLR", "milestones=[0, 11]", "at start"),
+        (
+            "StepLR",
+            "step_size=30, begin=5, by_epoch=False",
+            "at its first decay, after 35 iterations",
+        ),
+    ],
+)
+def test_a_gamma_in_quotes_crashes_when_it_is_first_used(kind, arguments, when):
+    found = audit(scheduler(kind, f"{arguments}, gamma='0.9'"))
+    assert [each["message"].partition("crashes ")[2] for each in found if each["crash"]] == [when]

@@ -218,3 +218,27 @@ def test_a_stock_class_in_the_checkout(code, section, samples, changed):
     counted, exit_code, said = check(MMCV, COCO | section)
     assert (counted, exit_code) == (samples, 0 if samples else 2)
     assert (f"has changed CocoDataset.{changed}" in said) == bool(changed)
+
+
+# As in MMDetection3D 1.1 to 1.4.
+CLASSES_OF_FRAME = """\
+class NuScenesDataset(BaseDataset):
+    def get_cat_ids(self, idx):
+        info = self.get_data_info(idx)
+        gt_labels = info['ann_info']['gt_labels_3d'].tolist()
+        return set(gt_labels)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "dataset", "is_doubted"),
+    [
+        (CLASSES_OF_FRAME, cbgs(NUSCENES), False),
+        (CLASSES_OF_FRAME.replace(" set(", " list("), cbgs(NUSCENES), True),
+        (CLASSES_OF_FRAME.replace(" set(", " list("), NUSCENES, False),
+    ],
+)
+def test_resampling_by_other_classes_is_in_doubt(code, dataset, is_doubted):
+    write("import mmdet3d", "tools/train.py")
+    write(code, "mmdet3d/datasets/nuscenes.py")
+    assert ("changed NuScenesDataset.get_cat_ids" in check(MMCV, dataset)[2]) == is_doubted

@@ -470,3 +470,8 @@ def test_a_doubt_of_one_iteration_stays_off_the_figure(samples, is_shown):
 
 def test_a_curve_says_that_it_lacks_a_misspelled_key():
     assert "drawn without lr," in " ".join(simulate(optimizer="SGD", lr=0.1).reservations())
+
+
+@pytest.mark.parametrize(("version", "refused"), [("8.1.33", {"imgsz"}), ("8.1.34", set())])
+def test_a_size_in_quotes(version, refused):
+    assert crashes(version, imgsz="'640'") == refused

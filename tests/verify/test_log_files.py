@@ -4,7 +4,7 @@ import gzip
 from pathlib import Path
 
 import pytest
-from support import write
+from support import cli, said, write
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Constant, Curve, Phase
@@ -81,3 +81,8 @@ def test_a_multiplier_cannot_hide_a_missing_decay():
 def test_one_value_or_zeros_fit_anything():
     assert multiplier({50: 3e-6}) is None
     assert multiplier({50: 0.0, 60: 0.0}) is None
+
+
+def test_a_long_file_is_said_to_be_judged_by_its_start():
+    result = cli("verify", write("Collecting numpy\n" * 20_000, "slurm-1.out"))
+    assert (result.exit_code, "the first 256 KiB" in said(result.stderr)) == (2, True)

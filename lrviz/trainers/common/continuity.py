@@ -11,7 +11,7 @@ from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.facts import Rate, Warmup
 from lrviz.trainers.common.launch import value_of
-from lrviz.trainers.common.options import applied, is_option
+from lrviz.trainers.common.options import is_option
 from lrviz.trainers.common.plan import Plan
 from lrviz.words import count, listed, number, rate, rounded, short, to_type
 
@@ -136,7 +136,7 @@ def _batch_of_checkpoint(plan: Plan[Any]) -> Proposal | None:
 
 def _goes_on(plan: Plan[Any], proposal: Proposal) -> bool:
     try:
-        other = plan.under(applied(plan.launch, proposal))
+        other = plan.remedied(proposal)
     except LrvizError:
         return False
     return other.schedule is not None and not resume_effects(other)

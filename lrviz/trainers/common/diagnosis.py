@@ -11,7 +11,6 @@ from lrviz.trainers.common import kinds
 from lrviz.trainers.common.facts import OtherCode
 from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.launch_kinds import LAUNCH_KINDS
-from lrviz.trainers.common.options import applied
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, note
 from lrviz.trainers.common.rules import advice, keys, resume, schedule
@@ -129,7 +128,7 @@ def _outlasting_resume(plan: Plan[Any], problem: Problem) -> Problem:
     proposal = problem.proposal
     if not (plan.earlier and proposal and proposal.keys) or proposal.afresh or proposal.keeps_curve:
         return problem
-    undone = plan.under(applied(plan.launch, proposal)).reported(kinds.checkpoint_overrides_key)
+    undone = plan.remedied(proposal).reported(kinds.checkpoint_overrides_key)
     if len(undone) <= len(plan.reported(kinds.checkpoint_overrides_key)):
         return problem
     remedy = f"{problem.remedy}; the checkpoint would undo that edit, so {plan.trainer.afresh}"

@@ -29,7 +29,7 @@ from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.plan import Plan
 
 _BLOCK = 1 << 20
-_HEAD = 1 << 18
+HEAD = 1 << 18  # the characters by which a file is recognised
 _BATCH = 1 << 15
 CUT = "…"
 GZIP = ".gz"
@@ -70,7 +70,7 @@ class LogFile:
 
 def _stretches(file: io.BufferedReader) -> Iterator[str]:
     text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), errors="replace")
-    while stretch := text.read(_HEAD) + text.readline(_BLOCK):
+    while stretch := text.read(HEAD) + text.readline(_BLOCK):
         yield _COLOUR.sub("", stretch)
 
 
@@ -84,7 +84,7 @@ def head(path: Path) -> str:
     lines, size = [], 0
     for _, line in LogFile(path).lines(cut=True):
         lines.append(line)
-        if (size := size + len(line) + 1) > _HEAD:
+        if (size := size + len(line) + 1) > HEAD:
             break
     return "".join(f"{line}\n" for line in lines).removesuffix(f"{CUT}\n")
 

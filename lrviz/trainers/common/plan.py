@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from lrviz.config import Document, Node, edited
+from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
 from lrviz.trainers.common import kinds
 from lrviz.trainers.common.facts import Detail, Fact, Milestones
 from lrviz.trainers.common.launch import Checkpoint, Launch
 from lrviz.trainers.common.length import Term, arithmetic, check_length, check_milestones
-from lrviz.trainers.common.options import changed
+from lrviz.trainers.common.options import applied, changed
 from lrviz.trainers.common.problem import Kind, Problem
 from lrviz.trainers.common.reader import Reader, Tree
 from lrviz.trainers.common.resume import Resume
@@ -114,6 +115,15 @@ class Plan(Generic[S]):
     def under(self, launch: Launch) -> Plan[S]:
         """The same config under another launch, from the same earlier one."""
         return make_plan(self.trainer, self.document, launch, self.earlier)
+
+    def remedied(self, proposal: Proposal) -> Plan[S]:
+        return self.under(applied(self.launch, proposal))
+
+    def is_worsened_by(self, proposal: Proposal) -> bool:
+        """Whether a remedy runs into an error that this plan does not have."""
+        own = {(problem.rule, problem.key) for problem in self.problems}
+        errors = (each for each in self.remedied(proposal).problems if each.severity == "error")
+        return any((error.rule, error.key) not in own for error in errors)
 
 
 def make_plan(

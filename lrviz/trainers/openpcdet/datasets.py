@@ -77,7 +77,8 @@ def _stock(data: Node | None) -> _Stock | None:
     other_files = info and data.get("INFO_PATH.train", [info]) != [info]
     if other_files or not str(data.get("VERSION", "trainval")).endswith("trainval"):
         return None
-    if name == "nuscenes" and data.get("BALANCED_RESAMPLING", True):
+    # The stock base switches it on, and a section without INFO_PATH is still to inherit that.
+    if name == "nuscenes" and data.get("BALANCED_RESAMPLING", not data.find("INFO_PATH")):
         title = "nuScenes (ten classes, resampled)"
         return _Stock(title, frames, _NUSCENES_RESAMPLED, "BALANCED_RESAMPLING")
     if name == "waymo":

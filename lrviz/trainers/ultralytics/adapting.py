@@ -10,6 +10,8 @@ from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, device_ids, whole_number
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
 
+_CLOSE_MOSAIC = 10  # the default: so many last epochs go without mosaics
+
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
     def value(key: str) -> Any:
@@ -29,7 +31,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         [] if optimizer == "auto" else ["lr0", "warmup_bias_lr"],
         is_adaptive="sgd" not in optimizer and optimizer != "auto",
         timings=[Timing("warmup_epochs", fractional=True), Timing("close_mosaic")],
-        defaults=DEFAULTS,
+        defaults={**DEFAULTS, "close_mosaic": _CLOSE_MOSAIC},
         is_total=True,
         gpus=Given(len(ids), Origin.KEY, "device") if ids else None,
         devices=devices,

@@ -82,6 +82,7 @@ LABELS_MAY_HAVE_BOM = Release(4, 183)
 
 # The values that it accepts.
 AUTOBATCH_FALLS_BACK = (Release(0, 165), Release(2, 29))  # to 16 on several GPUs; else it crashes
+SIZE_MAY_BE_TEXT = Release(1, 34)
 BATCH_MAY_BE_SHARE = Release(2, 29)
 BATCH_MAY_BE_INDIVISIBLE = Release(3, 204)
 NO_EPOCHS_MEANS_DEFAULT = (Release(3, 27), Release(4, 155))

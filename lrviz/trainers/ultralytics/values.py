@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Problem, Reader, Tree
+from lrviz.trainers.common.kinds import number_as_text
 from lrviz.trainers.common.reader import Converter, Flaw, as_text, literal_or_text
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice
@@ -116,9 +117,17 @@ def read_values(keys: Reader, choice: Choice, needed: Collection[str]) -> dict[s
             since = _refused_since(keys.tree, key, choice, key in needed)
             basis = Basis.PROVEN if checked else problem.basis
             keys.report(problem._replace(depends_on=choice.if_since(since), basis=basis))
-    # The trainer itself checks this one, once it has built the model.
-    keys.read("imgsz", "a whole number, such as 640", _as_size, default=640, needed=False)
+    _read_size(keys, choice)
     return values
+
+
+def _read_size(keys: Reader, choice: Choice) -> None:
+    """The trainer itself checks this one, once it has built the model."""
+    expected, since = "a whole number, such as 640", releases.SIZE_MAY_BE_TEXT
+    size, node = keys.read("imgsz", expected, _as_size, 640, needed=False), keys.root.find("imgsz")
+    if size is not None and node and isinstance(node.value, str) and choice.possible.first < since:
+        problem = number_as_text("imgsz", node, expected, size)
+        keys.report(problem._replace(depends_on=choice.if_before(since)))
 
 
 def _refused_since(tree: Tree, key: str, choice: Choice, needed: bool) -> Release:

@@ -101,11 +101,15 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
     remedy = f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}"
     if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at - steps.origin < moved[0]:
         remedy += ", which takes this resumed run back to its first rate"
+    change = Proposal({steps.key: value})
+    is_sound = moved[-1] < steps.end and not (plan.schedule and plan.is_worsened_by(change))
+    if not is_sound:
+        remedy = f"the run is too short for {count(len(steps.written), 'decay')}; train longer"
     return warning(
         steps.key,
         message,
         remedy,
-        proposal=Proposal({steps.key: value}) if moved[-1] < steps.end else None,
+        proposal=change if is_sound else None,
         related=plan.tree.label(steps.end_key, "the run ends here"),
         on_curve=True,
     )

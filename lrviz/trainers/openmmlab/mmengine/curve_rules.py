@@ -10,7 +10,6 @@ from typing import Any
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Origin, Plan, Problem, note, warning
 from lrviz.trainers.common.continuity import NOTICEABLE
-from lrviz.trainers.common.options import applied
 from lrviz.trainers.openmmlab.mmengine.building import tracks
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
@@ -96,8 +95,7 @@ def _resized(plan: Plan[Settings], last: Entry, message: str, scale: float) -> P
                 change[key] = moved if isinstance(value, list) else moved[0]
     remedy = f"restate the whole {SCHEDULERS} for this length"
     own = [f"{short(k)}={value}" for k, value in change.items() if k.startswith(f"{last.key}.")]
-    other = plan.under(applied(plan.launch, Proposal(change)))
-    is_sound = own and not any(each.severity == "error" for each in other.problems)
+    is_sound = own and not plan.is_worsened_by(Proposal(change))
     if is_sound:
         remedy += f", with {listed(own)} in {last.title}"
     if plan.is_resumed:

@@ -9,12 +9,14 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from lrviz import limits
+from lrviz.config import Unknown
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import DecayFactor, OtherCode, Reader
 from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.length import check_milestones
-from lrviz.trainers.common.reader import Flaw, as_text
+from lrviz.trainers.common.problem import AT_START
+from lrviz.trainers.common.reader import Flaw, as_number, as_text
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.mmengine.building import KINDS, span
 from lrviz.trainers.openmmlab.mmengine.settings import (
@@ -32,7 +34,7 @@ from lrviz.trainers.openmmlab.sections import (
     read_switch,
     type_of,
 )
-from lrviz.words import nearest, number, quoted
+from lrviz.words import count, nearest, number, quoted
 
 WEIGHT_DECAY_COSINE = "CosineAnnealingWeightDecay"  # MMPreTrain's, which leaves a 0 alone
 
@@ -173,16 +175,19 @@ def _argument(keys: Reader, key: str, default: Any) -> Any:
     return keys.integer(key) if name == "total_steps" else keys.number(key)
 
 
-def _read_gamma(keys: Reader, entry: Entry, default: object) -> float | None:
-    """It is used only at a decay, so it may be None where the run reaches none."""
+def _read_gamma(keys: Reader, entry: Entry, default: Any) -> float | None:
+    """It is used only at a decay, so it may be anything where the run reaches none."""
     key, given = f"{entry.key}.gamma", entry.arguments
     decays = given.get("milestones", [given.get("step_size", 1)])
     width = (entry.end or math.inf) - entry.begin
-    is_used = any(0 <= step <= entry.reach and step < width for step in decays)
-    if not is_used and keys.root.get(key, 1) is None:
-        return 1.0
-    gamma: float | None = _argument(keys, key, default)
-    if is_used and gamma is not None and entry.target == LR:
+    first = min((s for s in decays if 0 <= s <= entry.reach and s < width), default=None)
+    written = keys.root.get(key, 1)
+    if first is None and not isinstance(written, int | float | Unknown):
+        return as_number(written) or 1.0
+    at = entry.begin + (first or 0)
+    when = f"at its first decay, after {count(at, entry.unit)}" if at else AT_START
+    gamma = keys.number(key, None if default is MISSING else default, when=when)
+    if first is not None and gamma is not None and entry.target == LR:
         keys.note(DecayFactor(key, gamma))
     return gamma
 

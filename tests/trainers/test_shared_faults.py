@@ -1,0 +1,93 @@
+"""One fault has one rule id and one exit status, whatever the trainer."""
+
+import pytest
+from support import cli, dota, findings, openpcdet, write
+
+DET3D = """\
+model = dict(type='VoxelNet')
+data = dict(samples_per_gpu=4)
+optimizer = dict(type='adam', amsgrad=0.0, wd=0.01, fixed_wd=True)
+lr_config = dict(type='one_cycle', lr_max=0.001, moms=[0.95, 0.85], div_factor=10.0, pct_start=0.4)
+total_epochs = 20
+"""
+MMCV = """\
+optimizer = dict(type='SGD', lr=0.01)
+lr_config = dict(policy='fixed')
+runner = dict(type='EpochBasedRunner', max_epochs=12)
+"""
+MMENGINE = """\
+train_cfg = dict(by_epoch=True, max_epochs=12)
+train_dataloader = dict(batch_size=2, sampler=dict(type='DefaultSampler'), drop_last=True)
+optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
+"""
+YOLO = "epochs: 100\nbatch: 16\noptimizer: SGD\nlr0: 0.01\n"
+OLD = "--trainer-version 0.5.2"
+SIZED = "--batch-size 4 --epochs 400"
+
+
+def pointrcnn(keys=""):
+    return f"TRAIN: {{PCT_START: 0.4, BNM_CLIP: 0.01, {keys}}}"
+
+
+def everywhere(rule, *launches):
+    return [pytest.param(rule, *launch, id=f"{rule}-{n}") for n, launch in enumerate(launches)]
+
+
+UNSHARED = "--batch-size 7 --gpus 2"
+FAULTS = [
+    *everywhere(
+        "unknown-optimizer",
+        (openpcdet(OPTIMIZER="lion"), ""),
+        (pointrcnn("OPTIMIZER: lion"), SIZED),
+        (YOLO.replace("SGD", "lion"), ""),
+        (MMCV.replace("SGD", "sgd"), ""),
+        (MMENGINE.replace("SGD", "sgd"), ""),
+    ),
+    *everywhere("refused-key", (pointrcnn("LR_DECAI: 0.1"), SIZED), (f"{YOLO}lr: 0.1", "")),
+    *everywhere(
+        "gradients-clipped-away",
+        (openpcdet(GRAD_NORM_CLIP=0), ""),
+        (pointrcnn("GRAD_NORM_CLIP: 0.0"), SIZED),
+    ),
+    *everywhere(
+        "invalid-value",
+        (openpcdet(OPTIMIZER="sgd", MOMENTUM=-0.9), OLD),
+        (pointrcnn("OPTIMIZER: sgd, MOMENTUM: -0.9"), SIZED),
+        (openpcdet(OPTIMIZER="adam", WEIGHT_DECAY=-0.1), OLD),
+        (pointrcnn("WEIGHT_DECAY: -0.1"), SIZED),
+        (openpcdet(), UNSHARED),
+        (dota(END2END="false", top="dataset: {proposal: rpn}\n"), UNSHARED),
+        (YOLO, f"{UNSHARED} --trainer-version 8.3.0"),
+        *((config, UNSHARED) for config in (DET3D, MMCV, MMENGINE)),
+    ),
+    *everywhere(
+        "trains-nothing",
+        (pointrcnn(), "--batch-size 128 --epochs 400"),
+        (MMCV, "--batch-size 128 --trainer-version mmseg"),
+        (MMENGINE, "--batch-size 128"),
+    ),
+]
+
+
+def audit(config, options):
+    name = "config.py" if " = " in config else "config.yaml"
+    return write(config, name), "--samples", 100, *options.split()
+
+
+@pytest.mark.parametrize(("rule", "config", "options"), FAULTS)
+def test_an_error(rule, config, options):
+    arguments = audit(config, options)
+    assert [each["rule"] for each in findings(*arguments) if each["severity"] == "error"] == [rule]
+    assert cli("audit", *arguments).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("config", "options"),
+    [
+        (openpcdet(OPTIMIZER="adam", LR_CLIP=0.01), OLD),
+        (pointrcnn("LR_CLIP: 0.01"), SIZED),
+        (MMCV.replace("'fixed'", "'poly', min_lr=0.1"), ""),
+    ],
+)
+def test_a_floor_above_the_rate(config, options):
+    assert "floor-above-rate" in {each["rule"] for each in findings(*audit(config, options))}
