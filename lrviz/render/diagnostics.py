@@ -26,23 +26,24 @@ def show_error(error: LrvizError) -> None:
 def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterator[str]:
     """Each finding with its source and remedy, and a blank line after it.
 
-    A note on a config as a whole has no line to show; `name_files` says which config it is on.
+    A finding on a file as a whole has no line to show; `name_files` says which file it is on.
     """
     for group in _folded(findings):
         first = group[0]
         yield from _heading(first.severity, first.rule, first.heading or first.message)
         if first.heading:
             yield from _roll(group)
-        elif first.key or first.severity != "note":
-            yield from _frame(first.span, _COLOURS[first.severity], first.related)
+        else:
+            is_framed = first.span.source.text and (first.key or first.severity != "note")
+            if is_framed:
+                yield from _frame(first.span, _COLOURS[first.severity], first.related)
+            elif name_files and first.file:
+                yield _arrow(first.span)
             yield from _help(first.help)
             if first.proposal and first.proposal.command:  # never folded, so that it can be pasted
                 yield style("     = run:  ", fg="green") + printable(first.proposal.command)
-            yield from _elsewhere(group[1:])
-        elif name_files:
-            yield from (_arrow(first.span), *_help(first.help), *_elsewhere(group[1:]))
-        else:
-            yield from _help(first.help)
+            if is_framed or name_files:
+                yield from _elsewhere(group[1:])
         yield ""
 
 

@@ -12,7 +12,7 @@ from lrviz.words import count, listed
 
 
 def show_failures(report: Report) -> None:
-    terminal.echo(in_full(report.failures), err=True)
+    terminal.echo(in_full(report.failures, name_files=True), err=True)
 
 
 def show_findings(report: Report, mendable: int) -> None:
