@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from matplotlib.path import Path
 from matplotlib.text import Text
 from support import SAMPLES, dota, openpcdet, write
 
@@ -109,6 +108,10 @@ def assert_nothing_touches(figure):
             elif line.get_linestyle() != "None" and line.axes.bbox.overlaps(box):
                 margin = 0 if line.get_gid() == "leader" else line.get_linewidth() / 2 * point
                 assert not on_screen(line).intersects_bbox(box.padded(margin), filled=False), artist
+    lines = [line for line in axes.lines if line.get_linestyle() != "None"]
+    for a, b in combinations(lines, 2):
+        if "leader" in (a.get_gid(), b.get_gid()):
+            assert not on_screen(a).intersects_path(on_screen(b), filled=False)
 
 
 @pytest.mark.parametrize("look", LOOKS)
@@ -124,19 +127,50 @@ def test_every_key_point_is_labelled_and_no_label_touches_anything(shape, look):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_no_leader_crosses_the_curve_and_no_grid_line_a_label(shape):
+def test_no_grid_line_crosses_a_label(shape):
     figure = drawn(shape)
     figure.draw_without_rendering()
     axes = figure.axes[0]
-    curves = [on_screen(line) for line in axes.lines if line.get_zorder() == 3]
-    for leader in (on_screen(line) for line in axes.lines if line.get_gid() == "leader"):
-        start, end = leader.vertices
-        clear_of_its_point = Path([start + (end - start) * 5 / np.hypot(*end - start), end])
-        assert not any(clear_of_its_point.intersects_path(c, filled=False) for c in curves)
     opaque = [patch for patch in axes.patches if patch.get_facecolor() == (1, 1, 1, 1)]
     assert all(patch.get_zorder() > axes.yaxis.get_zorder() for patch in opaque)
     for box in (text.get_window_extent().padded(-1) for text in axes.texts):
         assert any(p.get_window_extent().count_contains(box.get_points()) == 2 for p in opaque)
+
+
+BOXED_IN = {
+    "under a steep decay": "type='ExponentialLR', gamma=0.7",
+    "under the last stair": "type='PolyLR', power=0.9",
+    "among waves": "type='CosineAnnealingLR', T_max=300, by_epoch=False",
+}
+
+
+@pytest.mark.parametrize("size", [None, (3.3, 2.1)])
+@pytest.mark.parametrize("where", BOXED_IN)
+def test_a_boxed_in_key_point_gets_no_leader_through_the_curve(where, size):
+    warm_up = "dict(type='LinearLR', start_factor=0.001, by_epoch=False, end=500)"
+    text = (SAMPLES / "mmengine_cyclic.py").read_text()
+    text += f"param_scheduler = [{warm_up}, dict({BOXED_IN[where]})]"
+    run = simulated(text, {"samples": 4000}, name="config.py")
+    figure = lrviz.figure(run, style="paper", size=size)
+    assert_nothing_touches(figure)
+    values = {text.get_text().split(" = ")[-1] for text in figure.axes[0].texts}
+    assert {rate(point.lr) for point in run.key_points.values()} <= values
+
+
+def test_a_phase_s_name_gives_way_to_the_peak_s_label():
+    resume = {"resume_epoch": 9, "batch_size": 8, "before": {"batch-size": 4}}
+    run = lrviz.simulate(SAMPLES / "openpcdet_onecycle.yaml", samples=3000, **resume)
+    figure = lrviz.figure(run, style="paper")
+    assert_nothing_touches(figure)
+    axes = figure.axes[0]
+    (label,) = (text for text in axes.texts if text.get_text() == "lr_max = 3e-3")
+    assert label.get_window_extent().transformed(axes.transData.inverted()).y0 > 3e-3
+
+
+def test_a_bare_value_stands_on_the_level_that_it_names():
+    axes = drawn("short warm-up", style="paper").axes[0]
+    (label,) = (text for text in axes.texts if text.get_text() == "5e-5")
+    assert 5e-5 < label.get_window_extent().transformed(axes.transData.inverted()).y0 < 1.5e-4
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

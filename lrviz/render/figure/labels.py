@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from lrviz.render.figure.notes import SHADE_ORDER, Caption, Note, Pen
+from lrviz.render.figure.notes import SHADE_ORDER, Caption, Note, Pen, ring_notes
 from lrviz.render.figure.page import dress
 from lrviz.render.figure.placement import Room, Spot, Target
 from lrviz.render.figure.sheet import Sheet
@@ -31,15 +31,18 @@ def annotate(sheet: Sheet, axes: Axes, schedule: Schedule, earlier: Schedule | N
     """`earlier` is the first launch, whose steps are drawn too but not labelled."""
     labeller = _Labeller(sheet, axes, schedule)
     stages = schedule.lr.stages()
-    room, unnamed = labeller.pen.room(), list[Stage]()
-    if sheet.is_own:
-        room, unnamed = labeller.shade(room, stages if len(stages) <= _MOST_SHADED else stages[:1])
-    room, unlabelled = labeller.label_points(room, earlier)
+    shaded = stages if len(stages) <= _MOST_SHADED else stages[:1]
+    shaded = shaded if sheet.is_own else []
+    labeller.shade(shaded)
+    titles = {stage: note for stage in shaded if (note := labeller.title(stage))}
+    room, unlabelled = labeller.label_points([note.spot for note in titles.values()], earlier)
+    titles = {stage: note for stage, note in titles.items() if room.is_free(note.spot)}
+    room = labeller.write(room, [*titles.values()], "center")
     if not sheet.style.detailed:
         return
     drops = set(schedule.lr.drops())
-    for stage in unnamed:
-        if stage.start not in drops:  # a decay is told by its step
+    for stage in shaded:
+        if stage not in titles and stage.start not in drops:  # a decay is told by its step
             room = labeller.name(room, stage)
     if unlabelled:
         labeller.list_drops(room, unlabelled)
@@ -53,9 +56,7 @@ class _Labeller:
         self.pen = Pen(axes, sheet.style)
         self.radius = 0.55 if self.style.detailed else 0.36
 
-    def shade(self, room: Room, stages: list[Stage]) -> tuple[Room, list[Stage]]:
-        """Shades and names the stages, and gives those too narrow for their names."""
-        unnamed, height = [], self.pen.size[1]
+    def shade(self, stages: list[Stage]) -> None:
         for stage, shade in zip(stages, cycle(_SHADES)):
             start, stop = (self.sheet.time.of(self.schedule, t) for t in (stage.start, stage.stop))
             colour = _SPECIAL_SHADES.get(stage.name, shade)
@@ -63,17 +64,18 @@ class _Labeller:
                 band = Rectangle((start, 0), stop - start, 1, color=colour, alpha=0.08, linewidth=0)
                 band.set(transform=axes.get_xaxis_transform(), zorder=SHADE_ORDER)
                 axes.add_artist(band)
-            label = [self._aside(stage.name)]
-            size, (left, right) = self.pen.measure(label), self._extent(stage)
-            if size[0] + 0.3 < right - left and height > 9:
-                top = height - (0.5 if self.style.detailed else 0.25)
-                spot = Spot(np.array([(left + right - size[0]) / 2, top - size[1]]), size)
-                room = self._write(room, [Note(label, spot, Target(left, top, top))], "center")
-            else:
-                unnamed.append(stage)
-        return room, unnamed
 
-    def label_points(self, room: Room, earlier: Schedule | None) -> tuple[Room, list[int]]:
+    def title(self, stage: Stage) -> Note | None:
+        """A stage's name along the top, if it is wide enough."""
+        label, height = [self._aside(stage.name)], self.pen.size[1]
+        size, (left, right) = self.pen.measure(label), self._extent(stage)
+        if size[0] + 0.3 >= right - left or height <= 9:
+            return None
+        top = height - (0.5 if self.style.detailed else 0.25)
+        spot = Spot(np.array([(left + right - size[0]) / 2, top - size[1]]), size)
+        return Note(label, spot, Target(left, top, top))
+
+    def label_points(self, titles: list[Spot], earlier: Schedule | None) -> tuple[Room, list[int]]:
         """Labels the key points and the drops, and gives the drops back if one has no place."""
         names: dict[KeyPoint, list[str]] = {}
         for name, point in self.schedule.key_points().items():
@@ -81,7 +83,7 @@ class _Labeller:
         rings = {point: self._target(point.iteration, radius=self.radius) for point in names}
         self.sheet.circle([self.sheet.at(self.schedule, p.iteration) for p in names], self.radius)
         around = np.exp(1j * np.linspace(0, 2 * np.pi, 20)).view(float).reshape(-1, 2) * self.radius
-        room = room.with_lines(around + ring[:2] for ring in rings.values())
+        room = self.pen.room().with_lines(around + ring[:2] for ring in rings.values())
 
         drops = self.schedule.lr.drops()
         if not self.style.detailed:  # a bare value would only repeat lr_end's
@@ -89,13 +91,16 @@ class _Labeller:
         others = [self._target(t, t - 1, earlier) for t in earlier.lr.drops()] if earlier else []
         # Drops get the places near them, and each key point a way up past their labels.
         ways_up = (np.array([ring[:2], (ring.x, self.pen.size[1])]) for ring in rings.values())
-        steps = self._step_notes(room.with_lines(ways_up), drops, others)
-        room = self._write(room, steps)
-        for point, ring in rings.items():
-            forms = self._key_point_labels(names[point], point)
-            if note := self._key_point_note(room, forms, ring, [*rings.values()]):
-                room = self._write(room, [note])
-        return room, [] if steps else drops
+        steps = self._step_notes(room.with_lines(ways_up).with_spots(titles), drops, others)
+        room = self.write(room, steps)
+        forms = [
+            (ring, self._key_point_labels(names[point], point))
+            for point, ring in rings.items()
+            if (np.clip(ring[:2], 0, self.pen.size) == ring[:2]).all()  # a caller may have zoomed
+        ]
+        # The stages' titles give way only to a key point that has no other place.
+        notes = ring_notes(self.pen, [room.with_spots(titles), room], forms)
+        return self.write(room, notes), [] if steps else drops
 
     def name(self, room: Room, stage: Stage) -> Room:
         left, right = self._extent(stage)
@@ -103,10 +108,10 @@ class _Labeller:
         is_short = is_first and right - left < _TOO_SHORT * self.pen.size[0]
         is_followed = 2 * stage.stop - stage.start <= self.schedule.stop
         if is_short and is_followed and (spot := self._close_up(room, stage)):
-            return room.with_spot(spot)
+            return room.with_spots([spot])
         label, middle = [self._aside(stage.name)], self._target((stage.start + stage.stop - 1) // 2)
-        spot = room.beside(middle, self.pen.measure(label), reach=6) if right - left > 0.5 else None
-        return self._write(room, [Note(label, spot, middle)] if spot else [])
+        spot = room.beside(middle, self.pen.measure(label), (), 6) if right - left > 0.5 else None
+        return self.write(room, [Note(label, spot, middle)] if spot else [])
 
     def _key_point_labels(self, names: list[str], point: KeyPoint) -> list[Caption]:
         """Ever shorter."""
@@ -123,22 +128,6 @@ class _Labeller:
         short: list[Caption] = [[claim], stacked, [value]]
         return [whole, *short] if style.detailed else short
 
-    def _key_point_note(
-        self, room: Room, forms: list[Caption], ring: Target, rings: list[Target]
-    ) -> Note | None:
-        if not (np.clip(ring[:2], 0, self.pen.size) == ring[:2]).all():
-            return None  # the caller's axes show another part
-        rivals = [other for other in rings if np.hypot(other.x - ring.x, other.top - ring.top) > 1]
-        # A shorter label near its point beats a longer one far from it, unless an origin is lost.
-        height = self.pen.size[1]
-        near = height * (0.7 if self.style.detailed else 0.4)
-        for reach, labels in ((near, forms[:-1]), (height * 0.7, forms), (np.inf, forms)):
-            for label in labels:
-                size = self.pen.measure(label)
-                if spot := room.beside(ring, size, rivals, reach, may_cross=reach > height):
-                    return Note(label, spot, ring)
-        return None
-
     def _step_notes(self, room: Room, drops: list[int], others: list[Target]) -> list[Note]:
         """A label for every drop if all have a place, else none."""
         if not 0 < len(drops) <= _MOST_LABELLED:
@@ -150,10 +139,14 @@ class _Labeller:
         reach = 7 if len(drops) <= _ROOMY_DECAYS else 2.5
         for t, step in zip(drops, steps, strict=True):
             rivals = [other for other in steps + others if other != step]
+            # Half way up the step, a bare value would be read against the axis.
+            by = (
+                step if self.style.detailed else step._replace(top=min(step.top, step.bottom + 1.5))
+            )
             for label in self._step_labels(t, is_roomy=len(drops) <= _ROOMY_DECAYS):
-                if spot := room.beside(step, self.pen.measure(label), rivals, reach):
+                if spot := room.beside(by, self.pen.measure(label), rivals, reach):
                     notes.append(Note(label, spot, step))
-                    room = room.with_spot(spot)
+                    room = room.with_spots([spot])
                     break
         return notes if len(notes) == len(drops) else []
 
@@ -217,11 +210,10 @@ class _Labeller:
         inset.add_artist(self.style.text(caption, 1, 1 + 0.45 / size[1], **above))
         return spot
 
-    def _write(self, room: Room, notes: Sequence[Note], align: str = "") -> Room:
+    def write(self, room: Room, notes: Sequence[Note], align: str = "") -> Room:
         for note in notes:
             self.pen.write(note, align)
-            room = room.with_spot(note.spot)
-        return room
+        return room.with_spots([note.spot for note in notes])
 
     def _aside(self, text: str) -> Words:
         return Words(text, self.style.grey, 0.9 if self.style.detailed else 0.8, slant="italic")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import permutations, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +46,7 @@ class Pen:
         room = Room.empty(*self.size).with_lines(map(self._from_pixels, paths))
         for text in filter(None, (*self.axes.texts, self.axes.get_legend())):
             low, high = self._from_pixels(text.get_window_extent().get_points())
-            room = room.with_spot(Spot(low, high - low))
+            room = room.with_spots([Spot(low, high - low)])
         return room
 
     def measure(self, label: Caption) -> Any:
@@ -82,3 +84,45 @@ class Pen:
         inches = Affine2D().translate(*-point).scale(self.style.em / 72)
         shift: Any = ScaledTranslation
         return inches + self.axes.figure.dpi_scale_trans + shift(*data, self.axes.transData)
+
+
+def ring_notes(
+    pen: Pen, rooms: Sequence[Room], forms: Sequence[tuple[Target, list[Caption]]]
+) -> list[Note]:
+    """A label for each ring, in the first of the rooms that serves best.
+
+    A ring's forms get ever shorter, and the last is a bare value.
+    """
+    tried = []
+    # One label may shut in the next, which another order avoids.
+    for room, order in product(rooms, permutations(forms)):
+        notes, loss = [], 0
+        for ring, labels in order:
+            rivals = [other for other, _ in forms if math.dist(other[:2], ring[:2]) > 1]
+            note, lost = _ring_note(pen, room, ring, labels, rivals)
+            loss += lost
+            if note:
+                notes.append(note)
+                room = room.with_spots([note.spot])
+        if not loss:
+            return notes
+        tried.append((loss, notes))
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
+def _ring_note(
+    pen: Pen, room: Room, ring: Target, labels: list[Caption], rivals: list[Target]
+) -> tuple[Note | None, int]:
+    """The note, and how much it falls short of a named value by its ring."""
+    # A shorter label near its point beats a longer one far from it, unless an origin is lost.
+    height, named = pen.size[1], labels[:-1]
+    near = height * (0.7 if pen.style.detailed else 0.4)
+    for reach, choice in ((near, named), (height * 0.7, labels), (np.inf, labels)):
+        for label in choice:
+            if spot := room.beside(ring, pen.measure(label), rivals, reach):
+                return Note(label, spot, ring), 0 if label in named else 1
+    # The curve shuts the ring in. Its name says which point is meant, where a leader would cross.
+    for label in labels:
+        if spot := room.apart(pen.measure(label), ring, 1.5, rivals):
+            return Note(label, spot, ring), 3 if label in named else 6
+    return None, 12

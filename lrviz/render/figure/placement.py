@@ -9,9 +9,10 @@ import numpy as np
 
 # In ems, as is everything here, from the panel's lower left corner.
 _CLOSE = 1.0  # a label this near its target needs no leader
+_ASIDE = 1.3  # and this far from a point, it is not taken for that point's
 _AIR = 0.15  # around a label, so that two do not read as one
 _BATCH = 400
-_FREE, _CURVE, _TEXT = 0, 1, 2
+_OFFSET = 0.1  # between a ring and its leader
 
 
 class Target(NamedTuple):
@@ -36,53 +37,45 @@ class Spot(NamedTuple):
 
 
 class Room(NamedTuple):
-    """A grid of what covers each cell of a panel. Taking a place gives a new one."""
+    """A grid of the covered cells of a panel. Taking a place gives a new one."""
 
     cells: Any
     cell: float
+    points: Any  # along all of its lines, for where the grid is too coarse
 
     @classmethod
     def empty(cls, width: float, height: float) -> Room:
         cell = max(0.22, max(width, height) / 500)
-        cells = np.zeros((int(width / cell), int(height / cell)), dtype=np.int8)
-        cells[[0, 1, -1], :] = cells[:, [0, -1]] = _CURVE
-        return cls(cells, cell)
+        cells = np.zeros((int(width / cell), int(height / cell)), dtype=bool)
+        cells[[0, 1, -1], :] = cells[:, [0, -1]] = True
+        return cls(cells, cell, np.empty((0, 2)))
 
     def with_lines(self, paths: Iterable[Any]) -> Room:
-        cells = self.cells.copy()
-        for path in paths:
-            points = _densely(path, self.cell / 2)
-            # Thick enough that nothing slips through between two cells of a diagonal.
-            for shift in ((-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)):
-                index = self._index(points + np.multiply(shift, self.cell))
-                cells[index] = np.maximum(cells[index], _CURVE)
-        return self._replace(cells=cells)
+        points = np.concatenate([self.points, *(_densely(path, self.cell / 2) for path in paths)])
+        cells, added = self.cells.copy(), points[len(self.points) :]
+        # Thick enough that nothing slips through between two cells of a diagonal.
+        for shift in ((-0.5, -0.5), (-0.5, 0.5), (0.5, -0.5), (0.5, 0.5)):
+            cells[self._index(added + np.multiply(shift, self.cell))] = True
+        return Room(cells, self.cell, points)
 
-    def with_spot(self, spot: Spot) -> Room:
-        cells = self.with_lines([] if spot.leader is None else [spot.leader]).cells
-        box = np.array([spot.corner - _AIR, spot.corner + spot.size + _AIR])
-        (left, right), (bottom, top) = self._index(box)
-        cells[left : right + 1, bottom : top + 1] = _TEXT
-        return self._replace(cells=cells)
+    def with_spots(self, spots: Sequence[Spot]) -> Room:
+        room = self.with_lines(spot.leader for spot in spots if spot.leader is not None)
+        for spot in spots:
+            room._under(spot, _AIR)[:] = True
+        return room
+
+    def is_free(self, spot: Spot) -> bool:
+        return not self._under(spot, -self.cell).any()
 
     def beside(
-        self,
-        target: Target,
-        size: Any,
-        rivals: Sequence[Target] = (),
-        reach: float = np.inf,
-        *,
-        may_cross: bool = False,
+        self, target: Target, size: Any, rivals: Sequence[Target], reach: float
     ) -> Spot | None:
-        """The best place within reach that does not stand by a rival, if there is one."""
+        """The best place within reach that stands by no rival, and whose leader crosses nothing."""
         corners = self._free_corners(size)
         corners = corners[target.gap(corners, size) <= reach]
-        gap = target.gap(corners, size)
-        rival_gap = np.full(len(gap), np.inf)
-        for rival in rivals:
-            rival_gap = np.minimum(rival_gap, rival.gap(corners, size))
+        gap, rival_gap = target.gap(corners, size), _least_gap(rivals, corners, size)
         is_plain = (gap <= _CLOSE) & (rival_gap > gap + 0.3)
-        is_led = (gap > _CLOSE) & (may_cross | (rival_gap > _CLOSE * 1.3))
+        is_led = (gap > _CLOSE) & (rival_gap > _ASIDE)
 
         quarter = (target.top - target.bottom) / 4
         middle = corners + size / 2
@@ -102,45 +95,67 @@ class Room(NamedTuple):
         order = np.concatenate([order[: _BATCH * 2], order[_BATCH * 2 :: 7][: _BATCH * 8]])
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
-            met = self._met(anchors[batch], aims[batch], target.radius + 2.6 * self.cell)
-            if len(clear := batch[met <= (_CURVE if may_cross else _FREE)]):
+            if len(clear := batch[self._is_clear(target, anchors[batch], aims[batch])]):
                 best = clear[0]
                 leader = _leader(anchors[best], aims[best], target.radius, corners[best], size)
                 return Spot(corners[best], size, leader if is_led[best] else None)
         return None
 
-    def apart(self, size: Any, near: Target, air: float) -> Spot | None:
-        """A place with air around it if possible, for what belongs to no one point."""
+    def apart(
+        self, size: Any, near: Target, air: float, rivals: Sequence[Target] = ()
+    ) -> Spot | None:
+        """A place with air around it if possible, for what has no leader."""
         for margin in (air, air / 3, 0):
-            if len(corners := self._free_corners(size + 2 * margin) + margin):
+            corners = self._free_corners(size + 2 * margin) + margin
+            if len(corners := corners[_least_gap(rivals, corners, size) > _ASIDE]):
                 return Spot(corners[near.gap(corners, size).argmin()], size)
         return None
 
-    def _met(self, starts: Any, ends: Any, skipped: float) -> Any:
-        """The worst that lies on each line, from some way along it."""
-        lengths = np.maximum(np.hypot(*(ends - starts).T), skipped)
-        shares = np.linspace(skipped / lengths, 1, int(lengths.max() / self.cell) + 2, axis=1)
-        points = starts[:, None] + shares[..., None] * (ends - starts)[:, None]
-        return self.cells[self._index(points)].max(axis=1)
+    def _is_clear(self, target: Target, starts: Any, ends: Any) -> Any:
+        """Whether nothing lies on each line from the target."""
+        # The target's own curve covers the cells around it, so there the lines' points decide.
+        around = target.radius + 2.6 * self.cell
+        lengths = np.hypot(*(ends - starts).T)
+        steps = int(lengths.max() / self.cell) + 2
+        shares = np.linspace(around / np.maximum(lengths, around), 1, steps, axis=1)
+        way = starts[:, None] + shares[..., None] * (ends - starts)[:, None]
+        is_covered = self.cells[self._index(way)].any(axis=1)
+
+        near = self.points[target.gap(self.points, 0) < 4 * self.cell]
+        x, y = (near - starts[:, None]).T
+        cos, sin = (ends - starts).T / lengths
+        ahead, aside = x * cos + y * sin, abs(x * sin - y * cos)
+        is_met = (ahead > target.radius + _OFFSET) & (ahead < lengths) & (aside < self.cell * 0.6)
+        return ~is_covered & ~is_met.any(axis=0)
 
     def _free_corners(self, size: Any) -> Any:
         """The lower left corners of all empty boxes of this size, with a cell to spare around."""
         across, up = np.ceil(size / self.cell).astype(int) + 2
-        sums = np.pad((self.cells > _FREE).cumsum(0, np.int32).cumsum(1, np.int32), (1, 0))
+        sums = np.pad(self.cells.cumsum(0, np.int32).cumsum(1, np.int32), (1, 0))
         covered = (
             sums[across:, up:] - sums[:-across, up:] - sums[across:, :-up] + sums[:-across, :-up]
         )
         return (np.argwhere(covered == 0) + 1) * self.cell
+
+    def _under(self, spot: Spot, air: float) -> Any:
+        box = np.array([spot.corner - air, spot.corner + spot.size + air])
+        (left, right), (bottom, top) = self._index(box)
+        return self.cells[left : right + 1, bottom : top + 1]
 
     def _index(self, points: Any) -> tuple[Any, Any]:
         cells = np.clip(points / self.cell, 0, np.array(self.cells.shape) - 1).astype(int)
         return cells[..., 0], cells[..., 1]
 
 
+def _least_gap(targets: Sequence[Target], corners: Any, size: Any) -> Any:
+    gaps = [target.gap(corners, size) for target in targets]
+    return np.min([np.full(len(corners), np.inf), *gaps], axis=0)
+
+
 def _leader(anchor: Any, aim: Any, radius: float, corner: Any, size: Any) -> Any:
     """From the ring to just before the label."""
     along = np.linspace(anchor, aim, 200)
-    outside = np.hypot(*(along - anchor).T) > radius + 0.1
+    outside = np.hypot(*(along - anchor).T) > radius + _OFFSET
     outside &= ((along < corner - 0.15) | (along > corner + size + 0.15)).any(axis=1)
     return along[outside][[0, -1]] if outside.any() else None
 
