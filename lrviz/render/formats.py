@@ -7,8 +7,10 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from lrviz.auditor import Report
 from lrviz.findings import Finding
@@ -77,7 +79,8 @@ def _show_sarif(report: Report) -> None:
         for finding in config.findings
         if finding.span.source.is_override
     }
-    results = (_sarif_result(finding, configs.get(finding.message)) for finding in findings)
+    uri = cache(_uri)  # a file has many findings
+    results = (_sarif_result(f, configs.get(f.message), uri) for f in findings)
     _show_listing({"$schema": schema, "version": "2.1.0", "runs": [run]}, results)
 
 
@@ -93,21 +96,26 @@ def _sarif_rule(manuals: Sequence[Manual]) -> dict[str, Any]:
     }
 
 
-def _sarif_result(finding: Finding, config: str | None) -> dict[str, Any]:
-    from urllib.parse import quote
-
-    path, line, column = Path(finding.file), finding.line, finding.column
-    if finding.span.source.path is None and config:
-        path, line, column = Path(config), 1, 1
+def _uri(file: str) -> str:
+    path = Path(file)
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
-    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    return path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+
+
+def _sarif_result(
+    finding: Finding, config: str | None, uri: Callable[[str], str]
+) -> dict[str, Any]:
+    file, line, column = finding.file, finding.line, finding.column
+    if finding.span.source.path is None and config:
+        file, line, column = config, 1, 1
     region = {"startLine": line, "startColumn": column}
+    place = {"artifactLocation": {"uri": uri(file)}, "region": region}
     return {
         "ruleId": finding.rule,
         "level": finding.severity,
         "message": {"text": _with_help(finding)},
-        "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
+        "locations": [{"physicalLocation": place}],
         "properties": {"key": finding.key, "crash": finding.crash},
     }
 
