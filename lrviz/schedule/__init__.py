@@ -1,10 +1,12 @@
 """Schedules as frozen data: named phases over integer iterations. Knows no trainer."""
 
-from lrviz.schedule.curve import Curve, Goal, Phase, Stage
+from lrviz.schedule.curve import OVERRUN, WARM_UP, Curve, Goal, Phase, Stage
 from lrviz.schedule.shapes import Constant, Cosine, Linear, Shape, Stairs, cos
 from lrviz.schedule.timeline import Epochs, KeyPoint, Schedule
 
 __all__ = [
+    "OVERRUN",
+    "WARM_UP",
     "Constant",
     "Cosine",
     "Curve",

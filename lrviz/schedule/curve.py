@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # A run that turns more often than this is searched at evenly spread turns.
 _MOST_TURNS = 20_000
+# The phases that mean the same under every trainer. An overrun lies past the schedule's end.
+WARM_UP, OVERRUN = "warm-up", "overrun"
 
 
 class Goal(NamedTuple):

@@ -17,11 +17,11 @@ from lrviz.render.figure.placement import Room, Spot, Target
 from lrviz.render.figure.sheet import Sheet
 from lrviz.render.figure.style import RED, Words
 from lrviz.render.outline import outline
-from lrviz.schedule import KeyPoint, Schedule, Stage
+from lrviz.schedule import OVERRUN, WARM_UP, KeyPoint, Schedule, Stage
 from lrviz.words import count, number, printable, rate, shortened
 
 _SHADES = ("#1f5fbf", "#8b97a8")
-_SPECIAL_SHADES = {"warm-up": "#f5a524", "overrun": RED}
+_SPECIAL_SHADES = {WARM_UP: "#f5a524", OVERRUN: RED}
 _TOO_SHORT = 0.015  # a first stage below this share of the axis gets a close-up
 _MOST_SHADED, _MOST_LABELLED, _ROOMY_DECAYS = 40, 12, 5
 _CLOSE_UP = np.array([16.5, 8.5])  # ems
@@ -197,7 +197,7 @@ class _Labeller:
         self.sheet.add(
             inset, t, values, color=self.style.colour(0), linewidth=self.style.line * 0.8
         )
-        inset.axvspan(stage.start, stage.stop, color=_SPECIAL_SHADES["warm-up"], alpha=0.12, lw=0)
+        inset.axvspan(stage.start, stage.stop, color=_SPECIAL_SHADES[WARM_UP], alpha=0.12, lw=0)
         inset.set(xlim=(t[0], t[-1]), ylim=(low - (high - low) * 0.1, high + (high - low) * 0.15))
         for axis, places, spell in (
             (inset.xaxis, [stage.stop], lambda x, _: f"iteration {number(x)}"),

@@ -80,10 +80,10 @@ class Sheet:
         columns = look.columns(frame.schedules)
         if axes and len(axes) != len(look.panels or columns[: len(axes)]):
             raise LrvizError(f"ax holds {len(axes)} axes, and the panels are {listed(columns)}")
-        self.spans = {name: _span(frame.schedules, name) for name in columns if name != "lr"}
+        quantities = [_Quantity.of(frame, column) for column in columns]
         page = None
         if self.is_own:
-            page = lay_out(heading, self._needs(columns, style), look, style)
+            page = lay_out(heading, _needs(frame, quantities, style), look, style)
             axes, style = page.panels, page.style
         elif look.title is not None:
             axes[0].set_title(printable(look.title), parse_math=False)
@@ -96,8 +96,8 @@ class Sheet:
         for artist in earlier:
             if artist.get_gid() in ("key-points", "note", "leader"):
                 artist.remove()
-        for column, panel in self.panels.items():
-            self._scale(column, panel)
+        for quantity, panel in zip(quantities, axes, strict=False):
+            self._scale(quantity, panel)
         axes[-1].set_xlabel(axes[-1].get_xlabel() or self.time.name)
         if page and page.has_top_axis:
             self._count_iterations(axes)
@@ -110,7 +110,8 @@ class Sheet:
 
     def ems(self, axes: Axes) -> Any:
         """A panel's width and height."""
-        return np.array(axes.bbox.size) / axes.figure.dpi * 72 / self.style.em
+        size = np.array(axes.bbox.size) / axes.figure.dpi * 72 / self.style.em
+        return size if self.is_own else np.maximum(size, (0, 3))  # a caller's may be any height
 
     def at(self, schedule: Schedule, t: int) -> tuple[float, float]:
         """Where an iteration's rate is drawn."""
@@ -120,10 +121,8 @@ class Sheet:
         """A rate. What is far off the scale is left out, but for the stroke down from there."""
         if self.rate:
             t, values = outline(curve)
-            frame = self.rates.height(
-                self._ruling("lr", self.ems(self.rate)[1], self.style).limits[1]
-            )
-            ceiling = self.rates.rate((self.rates.top + frame) / 2)
+            ruling = rate_ruling(self.rates, self.ems(self.rate)[1], self.frame.headroom)
+            ceiling = self.rates.rate((self.rates.top + self.rates.height(ruling.limits[1])) / 2)
             is_near = np.convolve(values <= ceiling, np.ones(3))[1:-1] > 0
             shown = np.where(is_near, np.minimum(self.rates.drawn(values), ceiling), np.nan)
             self.add(self.rate, self.time.of(schedule, t), shown, gid="rate", **line)
@@ -169,44 +168,25 @@ class Sheet:
         if engine := self.figure.get_layout_engine():
             engine.execute(self.figure)
 
-    def _needs(self, columns: Sequence[str], style: Style) -> Needs:
-        def tick_labels(heights: Sequence[float]) -> list[str]:
-            pairs = zip(columns, heights, strict=True)
-            return [text for pair in pairs for text in self._ruling(*pair, style).labels()]
-
-        strips = [len({*self.spans.get(name, ())}) == 1 for name in columns]
-        counts = style.detailed and self.time.unit == "epoch" and bool(self.frame.launches)
-        return Needs(strips, tick_labels, counts)
-
-    def _ruling(self, column: str, height: float, style: Style) -> Ruling:
-        height = height if self.is_own else max(height, 3)
-        if column == "lr":
-            return rate_ruling(self.rates, height, self.frame.headroom)
-        return span_ruling(*self.spans[column], height, self._is_low(column, height, style))
-
-    def _is_low(self, column: str, height: float, style: Style) -> bool:
-        """Whether a panel's name is too long to stand beside it."""
-        return style.length(Words(_quantity(self.frame.schedules, column), "", 1)) > height + 0.6
-
-    def _scale(self, column: str, axes: Axes) -> None:
+    def _scale(self, quantity: _Quantity, axes: Axes) -> None:
         """The caller's axes keep their own ticks, and limits that hold what else is in them."""
         (width, height), style = self.ems(axes), self.style
-        up = self._ruling(column, height, style)
+        up = quantity.ruling(height, style)
         along = time_ruling(self.time, width, short=not style.detailed or width < 40)
-        if column == "lr" and self.rates.log:
+        if axes is self.rate and self.rates.log:
             axes.set_yscale("log")
-        axes.set_ylabel(axes.get_ylabel() or _quantity(self.frame.schedules, column))
+        axes.set_ylabel(axes.get_ylabel() or quantity.name)
         if not self.is_own:
             axes.xaxis.set_major_formatter(TickLabels(along.spell))
-            if column == "lr":
+            if axes is self.rate:
                 axes.yaxis.set_major_formatter(TickLabels(up.spell))
                 axes.update_datalim([(self.time.left, up.limits[1])])
             return
         up.rule(axes.yaxis)
         along.rule(axes.xaxis)
-        if self._is_low(column, height, style) and column == "lr":
+        if quantity.is_low(height, style) and axes is self.rate:
             axes.set_ylabel("rate")
-        elif self._is_low(column, height, style):
+        elif quantity.is_low(height, style):
             axes.yaxis.label.set(rotation=0, ha="left", va="top", size=style.points(0.85))
             axes.yaxis.set_label_coords(0.025 + 0.2 / width, 1 - 0.3 / height)
 
@@ -228,14 +208,39 @@ class Sheet:
         )
 
 
-def _span(schedules: Sequence[Schedule], column: str) -> tuple[float, float]:
-    """The lowest and the highest value, as one where they could not be told apart."""
-    bounds = [curve.bounds() for s in schedules if (curve := s.columns.get(column))]
-    low, high = min(low for low, _ in bounds), max(high for _, high in bounds)
-    return (low, high) if high - low > 1e-3 * abs(high) else (high, high)
+class _Quantity(NamedTuple):
+    """What one panel shows."""
+
+    frame: Frame
+    name: str
+    span: tuple[float, float] | None = None  # its lowest and highest value; the rate has a scale
+
+    @classmethod
+    def of(cls, frame: Frame, column: str) -> _Quantity:
+        if column == "lr":
+            return cls(frame, "learning rate")
+        names = {schedule.momentum_name for schedule in frame.schedules if schedule.momentum}
+        name = names.pop() if column == "momentum" and len(names) == 1 else column.replace("_", " ")
+        bounds = [curve.bounds() for s in frame.schedules if (curve := s.columns.get(column))]
+        low, high = min(low for low, _ in bounds), max(high for _, high in bounds)
+        can_be_told_apart = high - low > 1e-3 * abs(high)
+        return cls(frame, name, (low if can_be_told_apart else high, high))
+
+    def ruling(self, height: float, style: Style) -> Ruling:
+        if self.span is None:
+            return rate_ruling(self.frame.rates, height, self.frame.headroom)
+        return span_ruling(*self.span, height, self.is_low(height, style))
+
+    def is_low(self, height: float, style: Style) -> bool:
+        """Whether the name is too long to stand beside a panel of this height."""
+        return style.length(Words(self.name, "", 1)) > height + 0.6
 
 
-def _quantity(schedules: Sequence[Schedule], column: str) -> str:
-    names = {schedule.momentum_name for schedule in schedules if schedule.momentum}
-    momentum = names.pop() if len(names) == 1 else "momentum"
-    return {"lr": "learning rate", "momentum": momentum, "weight_decay": "weight decay"}[column]
+def _needs(frame: Frame, quantities: Sequence[_Quantity], style: Style) -> Needs:
+    def tick_labels(heights: Sequence[float]) -> list[str]:
+        pairs = zip(quantities, heights, strict=True)
+        return [text for each, height in pairs for text in each.ruling(height, style).labels()]
+
+    strips = [each.span is not None and each.span[0] == each.span[1] for each in quantities]
+    counts = style.detailed and frame.time.unit == "epoch" and bool(frame.launches)
+    return Needs(strips, tick_labels, counts)
