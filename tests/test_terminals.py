@@ -192,3 +192,38 @@ def test_no_number_and_no_path_is_broken(columns, monkeypatch):
     for whole in (name, f"{name}.png", "30 to 99", "30,000,000 to 99,999,999", "3e-3 → 3e-8"):
         assert whole in output
     assert all(len(line) <= columns or name in line for line in output.splitlines())
+
+
+@pytest.mark.parametrize("columns", [40, 50, 60, 80])
+def test_each_cell_of_a_narrow_table_stands_under_its_header(columns, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    blocks = cli(*PLOT, 3712, "--no-file").stdout.split("\n\n")
+    cells = {}
+    for header, *rows in (block.splitlines() for block in blocks if block.startswith("  phase")):
+        (row,) = (row for row in rows if row.startswith("  annealing"))
+        for name in re.finditer(r"\S+( \S+)?", header):
+            cells[name[0]] = row[name.start() :].split("  ")[0]
+    assert cells == {
+        "phase": "annealing",
+        "epochs": "30 to 99",
+        "iterations": "22,290 to 74,299",
+        "rate": "3e-3 → 3e-8",
+        "set by": "LR, DIV_FACTOR",
+    }
+
+
+def test_a_folded_sum_keeps_each_number_with_its_sign_and_noun(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    assert "743 iterations\n  × 100 epochs = 74,300\n" in cli(*PLOT, 3712, "--no-file").stdout
+
+
+def test_adapt_fits_a_narrow_terminal_but_for_what_is_pasted(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    config = SAMPLES / "mmengine_warmup_multistep.py"
+    lines = cli("adapt", config, "--before", "gpus=8", "--gpus", 1).stdout.splitlines()
+    assert [line.split()[0] for line in lines if len(line) > 50] == ["--cfg-options"]
+
+
+def test_a_log_chart_of_five_decades_marks_each():
+    shown = cli(*PLOT, 3712, "--no-file", "--log").stdout
+    assert re.findall(r"(\S+)┤", shown) == ["1e-3", "1e-4", "1e-5", "1e-6", "1e-7"]

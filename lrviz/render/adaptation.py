@@ -7,19 +7,17 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from click import style
-
 from lrviz.adapter import Adaptation, Alternative
 from lrviz.adapter.sizes import Size
 from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
-from lrviz.render.export import PICTURES, STDOUT, export
+from lrviz.render.export import PICTURES, STDOUT, export, wrote
 from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.summary import summary
-from lrviz.words import count, listed, printable, shortened
+from lrviz.words import count, printable, shortened
 
 _SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
 
@@ -92,9 +90,11 @@ def _described(size: Size) -> str:
 def _alternatives(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.alternatives:
         total = adaptation.made_for.per_update
-        yield style(f"The exact way is to keep the batch of {total}, and so the rate", bold=True)
+        yield from terminal.said(
+            f"The exact way is to keep the batch of {total}, and so the rate", bold=True
+        )
     for alternative in adaptation.alternatives:
-        yield from terminal.wrapped(_worded(alternative, adaptation.size), "  ", "    ")
+        yield from terminal.said(_worded(alternative, adaptation.size), "  ")
 
 
 def _worded(alternative: Alternative, size: Size) -> str:
@@ -108,7 +108,7 @@ def _changes(adaptation: Adaptation) -> Iterator[str]:
     rates, changes = adaptation.rates, adaptation.changes
     heading = f"With a batch of {adaptation.size.batch}" if adaptation.alternatives else "Changes"
     idle = "No key changes for these --gpus, --batch-size and --epochs"
-    yield style(heading if changes else idle, bold=True)
+    yield from terminal.said(heading if changes else idle, bold=True)
     rows = [(printable(c.key), f"{_shown(c.old)} → {_shown(c.new)}", c.reason) for c in changes]
     yield from terminal.table(rows)
     modes = dict.fromkeys(run.plan.reading.mode for run in adaptation.curves)
@@ -128,13 +128,12 @@ def _shown(value: Any) -> str:
 
 def _overrides(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.overrides:
-        yield "The same with no new file, as the trainer's own arguments:"
+        yield from terminal.wrapped("The same with no new file, as the trainer's own arguments:")
         yield f"  {printable(shlex.join(adaptation.overrides))}"  # on one line, to be pasted
 
 
 def _files(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
     source = adaptation.config.source
-    if written := [name for name in dict.fromkeys(outputs) if name != STDOUT]:
-        yield from terminal.wrapped(f"Wrote {listed(written)}")
+    yield from wrote(outputs)
     if adaptation.changes and source.name not in outputs:
         yield f"To write the new config, add -o mine{_SUFFIXES[language_of(source)][0]}"

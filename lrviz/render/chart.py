@@ -18,6 +18,7 @@ from lrviz.words import rate
 COLOURS = ("blue", "magenta", "green", "cyan", "yellow", "white")
 LETTERS = ascii_uppercase
 _ROWS = 11  # inside the frame
+_MOST_LEVELS = 6  # between its ticks
 
 
 def chart(simulations: Sequence[Simulation], width: int, look: Look) -> list[str]:
@@ -53,7 +54,7 @@ def chart(simulations: Sequence[Simulation], width: int, look: Look) -> list[str
         y = [float(rates.share(point.lr)) for point in points]
         figure.draw(figure.signal(x, y, marker=plotext.marker(symbol, plotext.pixel(colour))))
 
-    levels = rates.ticks(rates.bottom, rates.top + (rates.top - rates.bottom) / 50, _ROWS // 2)
+    levels = rates.ticks(rates.bottom, rates.top + (rates.top - rates.bottom) / 50, _MOST_LEVELS)
     heights = [min(1, float(rates.share(level))) for level in levels]
     figure.ruler("y").lim(0, 1).ticks(heights, [*map(rate, levels)])
     ticks = time.ticks(time.left, time.right, characters=width * 0.6, short=True)

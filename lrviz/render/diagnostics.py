@@ -76,15 +76,11 @@ def _folded(findings: Iterable[Finding]) -> list[list[Finding]]:
 
 def _heading(severity: str, rule: str, message: str) -> list[str]:
     tag = f"{severity}[{rule}]" if rule else severity
-    first, *rest = terminal.wrapped(message, f"{tag}: ", "  ")
-    return [style(tag, fg=_COLOURS[severity], bold=True) + first[len(tag) :], *rest]
+    return terminal.tagged(f"{tag}: ", message, fg=_COLOURS[severity], bold=True)
 
 
 def _help(text: str, lead: str = "     = help: ") -> list[str]:
-    if not text:
-        return []
-    first, *rest = terminal.wrapped(text, lead, " " * len(lead))
-    return [style(lead, fg="green") + first[len(lead) :], *rest]
+    return terminal.tagged(lead, text, " " * len(lead), fg="green") if text else []
 
 
 def _frame(

@@ -9,8 +9,9 @@ from click import style
 from lrviz.checker import Check
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
+from lrviz.render.export import wrote
 from lrviz.render.summary import summary
-from lrviz.words import listed, printable
+from lrviz.words import printable
 
 _COLOURS = ("green", "red", "yellow")  # by status
 
@@ -20,8 +21,8 @@ def show_check(check: Check, outputs: Sequence[str], *, strict: bool, log: bool)
     if check.plan and (torch := check.plan.launch.torch):
         lines += [*terminal.wrapped(f"torch {torch.value} ({torch.source})"), ""]
     lines += in_full(check.findings)
-    if outputs and check.simulation:
-        lines += terminal.wrapped(f"Wrote {listed(dict.fromkeys(outputs))}")
+    if check.simulation:
+        lines += wrote(outputs)
     elif outputs:
         lines.append("No file was written, as there is no curve.")
     # On one line, for whoever reads only the end of a job's log.

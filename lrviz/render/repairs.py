@@ -64,4 +64,4 @@ def show_spared(files: Sequence[Spared]) -> None:
 
 
 def _say(text: str) -> None:
-    terminal.echo(terminal.wrapped(text, "", "  "), err=True)
+    terminal.echo(terminal.said(text), err=True)

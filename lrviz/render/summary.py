@@ -10,11 +10,11 @@ from click import style
 from lrviz.comparison import remarks
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
-from lrviz.render.export import STDOUT
+from lrviz.render.export import STDOUT, wrote
 from lrviz.render.look import Look
 from lrviz.schedule import Curve, Schedule, Stage
 from lrviz.simulation import Simulation
-from lrviz.words import listed, number, printable, rate
+from lrviz.words import number, printable, rate
 
 _MOST_PHASES = 14
 
@@ -30,9 +30,8 @@ def show_summary(
     err = STDOUT in outputs
     lines = summary(simulations, log=log, x=x, chart=terminal.takes_chart(err=err, asked=chart))
     found = list(in_brief(finding for s in simulations for finding in s.unsaid()))
-    names = [name for name in dict.fromkeys(outputs) if name != STDOUT]
-    wrote = terminal.wrapped(f"Wrote {listed(names)}", whole=names) if names else []
-    terminal.echo([*lines, *found, *([""] if found and wrote else []), *wrote], err=err)
+    files = wrote(outputs)
+    terminal.echo([*lines, *found, *([""] if found and files else []), *files], err=err)
 
 
 def summary(
@@ -58,18 +57,18 @@ def summary(
 
 def _setting(simulation: Simulation) -> Iterator[str]:
     plan = simulation.plan
-    yield from _said(simulation.name, whole=[simulation.name], bold=True)
-    yield from _said(f"{plan.trainer.title} ({plan.reading.version}) · {plan.reading.mode}")
+    yield from terminal.said(simulation.name, whole=[simulation.name], bold=True)
+    yield from terminal.said(f"{plan.trainer.title} ({plan.reading.version}) · {plan.reading.mode}")
     for reservation in simulation.reservations():
-        yield from _said(reservation, fg="yellow")
+        yield from terminal.said(reservation, fg="yellow")
     yield ""
-    yield from _said(plan.arithmetic, bold=True)
+    yield from terminal.said(plan.arithmetic, bold=True)
     terms = [[number(t.value), t.noun, printable(t.source)] for t in plan.terms if t.source]
     yield from terminal.table(terms, right=[0])
     for detail in plan.details:
-        yield from _said(detail)
+        yield from terminal.said(detail)
     if plan.resumed_at:
-        yield from _said(simulation.resumption)
+        yield from terminal.said(simulation.resumption)
     yield ""
 
 
@@ -87,11 +86,11 @@ def _course_of(schedule: Schedule) -> Iterator[str]:
     yield from table([["key point", "rate", "iteration", "epoch", "origin"], *points], 3, [2, 3])
     yield from table([["phase", "epochs", "iterations", "rate", "set by"], *_phases(schedule)], 1)
     for name, curve in schedule.groups.items():
-        yield from _said(f"  {name} rate: {_course(curve, rate)}")
+        yield from terminal.said(f"  {name} rate: {_course(curve, rate)}")
     others = {schedule.momentum_name: schedule.momentum, "weight decay": schedule.weight_decay}
     for name, other in others.items():
         if other:
-            yield from _said(f"  {name}: {_course(other, '{:.4g}'.format)}")
+            yield from terminal.said(f"  {name}: {_course(other, '{:.4g}'.format)}")
     yield ""
 
 
@@ -139,11 +138,5 @@ def _comparison(simulations: Sequence[Simulation], names: Sequence[str]) -> Iter
         return [trainer, s.plan.arithmetic, *s.reservations()]
 
     for line in remarks(simulations, facts):
-        yield from _said(line, whole=[s.name for s in simulations])
+        yield from terminal.said(line, whole=[s.name for s in simulations])
     yield ""
-
-
-def _said(
-    text: str, whole: Sequence[str] = (), fg: str | None = None, bold: bool | None = None
-) -> list[str]:
-    return [style(line, fg, bold=bold) for line in terminal.wrapped(text, "", "  ", whole=whole)]

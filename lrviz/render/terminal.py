@@ -6,10 +6,10 @@ import codecs
 import io
 import os
 import re
-import shutil
 import sys
-import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
+from typing import Any
 from unicodedata import east_asian_width
 
 import click
@@ -18,7 +18,8 @@ from lrviz.words import printable
 
 _WIDEST = 100
 _FOLDED = 20  # the narrowest that a table's last column is folded to
-_LONG_NAME = 12
+# An option with its value, and a sign with its number and that number's noun.
+_KEPT_TOGETHER = r"--[a-z_-]+ (?:[\dA-Z]|\S+=)|[=×÷] \d+(?:,\d+)*(?: [a-z])?"
 _PLAIN = {"÷": "/", "×": "x", "→": ">", "·": "-", "…": "...", "β": "beta", "─": "-", "━": "-"}
 
 
@@ -40,6 +41,8 @@ def _stand_in(error: UnicodeError) -> tuple[str, int]:
 
 
 def width() -> int:
+    import shutil
+
     return max(40, min(shutil.get_terminal_size().columns, _WIDEST))
 
 
@@ -52,13 +55,15 @@ def takes_chart(*, err: bool = False, asked: bool = False) -> bool:
 def wrapped(text: str, first: str = "", rest: str = "", whole: Iterable[str] = ()) -> list[str]:
     """Users' text, safe to print and folded to the terminal.
 
-    Paths stay on one line, as do an option and its value, and whatever `whole` names.
+    Paths stay on one line, as does whatever `whole` names.
     """
     # GitHub takes a line that starts with :: for a command.
     text = re.sub(r"(?<!\S)::", r"\\::", printable(text))
     if len(first) + len(text) <= width():
         return [first + text]
-    for part in (*whole, *re.findall(r"--[a-z_-]+ (?:[\dA-Z]|\S+=)", text)):
+    import textwrap
+
+    for part in (*whole, *re.findall(_KEPT_TOGETHER, text)):
         text = text.replace(part, part.replace(" ", "\0"))
     lines = textwrap.wrap(
         text,
@@ -71,33 +76,75 @@ def wrapped(text: str, first: str = "", rest: str = "", whole: Iterable[str] = (
     return [line.replace("\0", " ") for line in lines]
 
 
+def said(text: str, indent: str = "", whole: Iterable[str] = (), **look: Any) -> list[str]:
+    """Folded under a hanging indent, and in click's style if `look` gives one."""
+    lines = wrapped(text, indent, f"{indent}  ", whole)
+    return [click.style(line, **look) for line in lines] if look else lines
+
+
+def tagged(tag: str, text: str, rest: str = "  ", **look: Any) -> list[str]:
+    """Folded, after a tag which alone is styled."""
+    first, *others = wrapped(text, tag, rest)
+    return [click.style(tag, **look) + first[len(tag) :], *others]
+
+
 def table(
     rows: Sequence[Sequence[str]], right: Collection[int] = (), *, has_header: bool = False
 ) -> Iterator[str]:
-    """Columns that do not fit go on to a further line. Only the last is folded, between words."""
+    """The first column names the rows. Only the last is folded, between words.
+
+    Columns that do not fit make a further table, or without a header a further line of each row.
+    """
+    if not rows:
+        return
     widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
-    needs = [*widths[:-1], *(min(room, _FOLDED) for room in widths[-1:])]
-    needed = sum(2 + need for need in needs if need)
-    # A long name gets a line of its own, if that keeps its numbers together.
-    is_headed = needed > width() >= needed - needs[0] and needs[0] > _LONG_NAME
-    for number, row in enumerate(rows):
-        lines, used = [""], 0
-        for index, (cell, room) in enumerate(zip(row, widths, strict=True)):
-            is_last = index == len(row) - 1
-            is_full = used + 2 + needs[index] > width()
-            if used and (is_full or (is_headed and index == 1)):
-                lines.append("  ")
-                used = 2
-            padding = " " * (room - cells(cell))
-            if is_last and cell and index not in right:
-                indent = " " * (used + 2)
-                head, *rest = wrapped(cell, indent, indent)
-                lines[-1:] = [lines[-1] + head[used:], *rest]
-            elif room:
-                lines[-1] += f"  {padding}{cell}" if index in right else f"  {cell}{padding}"
-                used += 2 + room
-        for line in filter(None, map(str.rstrip, lines)):
-            yield click.style(line, dim=True) if has_header and not number else line
+    # A long name gets a line of its own, to leave the room to its numbers.
+    is_headed = widths[0] > width() / 3 and len(_bands(widths)) > 1
+    if is_headed:
+        widths[0] = 0
+
+    def lines(row: Sequence[str], band: Sequence[int], name: str) -> Iterator[str]:
+        if is_headed and name:
+            yield f"  {name}"
+        line = ""
+        for index in (0, *band):
+            cell = row[index] if index else "" if is_headed else name
+            padding = " " * (widths[index] - cells(cell))
+            if index in right:
+                line += f"  {padding}{cell}"
+            elif index < len(row) - 1:
+                line += f"  {cell}{padding}"
+            else:
+                indent = " " * (cells(line) + 2)
+                first, *rest = wrapped(cell, indent, indent)
+                line = "\n".join([f"{line}  {first[len(indent) :]}", *rest])
+        yield from line.rstrip().splitlines()
+
+    bands = _bands(widths)
+    if not has_header:
+        for row, band in product(rows, bands):
+            yield from lines(row, band, row[0] if band is bands[0] else "")
+        return
+    header, *body = rows
+    for band in bands:
+        if band is not bands[0]:
+            yield ""
+        for line in lines(header, band, "" if is_headed else header[0]):
+            yield click.style(line, dim=True)
+        for row in body:
+            if band is bands[0] or any(row[index] for index in band):
+                yield from lines(row, band, row[0])
+
+
+def _bands(widths: Sequence[int]) -> list[list[int]]:
+    """The further columns that hold anything, in groups that each fit beside the first."""
+    needs = [*widths[:-1], min(widths[-1], _FOLDED)]
+    bands: list[list[int]] = [[]]
+    for index in (index for index in range(1, len(needs)) if needs[index]):
+        if bands[-1] and sum(2 + needs[each] for each in (0, *bands[-1], index)) > width():
+            bands.append([])
+        bands[-1].append(index)
+    return bands
 
 
 def cells(text: str) -> int:

@@ -12,6 +12,7 @@ from click import style
 
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
+from lrviz.render.export import wrote
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.verifier import Outcome, Verification
@@ -23,25 +24,18 @@ _COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow"}
 
 def show_verification(result: Verification, outputs: Sequence[str]) -> None:
     launches = f" · {len(result.outcomes)} launches" if len(result.outcomes) > 1 else ""
-    title = _said(f"{result.name} · {result.trainer.title}{launches}")
-    findings = list(in_brief(result.findings))
+    title = f"{result.name} · {result.trainer.title}{launches}"
     notes = [f"--{name} is not used: the log settles it." for name in result.unused_options]
-    notes += [f"Wrote {listed(dict.fromkeys(outputs))}"] if outputs else []
-    first, *rest = _said(f"{result.verdict}: {conclusion(result)}")
-    tag = style(result.verdict, fg=_COLOURS[result.verdict], bold=True)
+    colour = _COLOURS[result.verdict]
     blocks = [
-        [style(line, bold=True) for line in title],
+        terminal.said(title, whole=[result.name], bold=True),
         list(_launches(result.outcomes)),
-        findings,
-        [tag + first[len(result.verdict) :], *rest]
-        + [line for text in particulars(result) for line in _said(text, "  ")],
-        [line for text in notes for line in _said(text)],
+        list(in_brief(result.findings)),
+        terminal.tagged(f"{result.verdict}: ", conclusion(result), fg=colour, bold=True)
+        + [line for text in particulars(result) for line in terminal.said(text, "  ")],
+        [line for text in notes for line in terminal.said(text)] + wrote(outputs),
     ]
     terminal.echo([line for block in blocks if block for line in ("", *block)][1:])
-
-
-def _said(text: str, indent: str = "") -> list[str]:
-    return terminal.wrapped(text, indent, " " * len(indent) + "  ")
 
 
 def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -51,7 +45,7 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
         return not item[1].trained and item[0] < len(outcomes)
 
     margin = " " * (len(str(len(outcomes))) + 2)
-    said: list[str] = []
+    before: list[str] = []
     for is_brief, group in groupby(enumerate(outcomes, 1), is_false_start):
         members = list(group)
         if is_brief and len(members) > 1:
@@ -63,9 +57,9 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield from terminal.wrapped(name, f"{number:<{len(margin)}}", margin)
             # What holds for the launch before need not be said again.
             setting = list(_setting(outcome))
-            for text in (*(text for text in setting if text not in said), _course(outcome)):
-                yield from _said(text, margin)
-            said = setting or said
+            for text in (*(text for text in setting if text not in before), _course(outcome)):
+                yield from terminal.said(text, margin)
+            before = setting or before
 
 
 def _setting(outcome: Outcome) -> Iterator[str]:
