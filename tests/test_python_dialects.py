@@ -3,8 +3,10 @@
 import pytest
 from support import findings, write
 
-from lrviz.config import Quirk, edited, read_document
-from lrviz.config.python import MMENGINE_ONLY
+from lrviz.config import Quirk, Unknown, edited, read_document
+from lrviz.config.python import MMCV_ONLY, MMENGINE_ONLY
+from lrviz.config.tree import Failure
+from lrviz.errors import LrvizError
 
 CHILD = "_base_ = 'base.py'\n"
 LAZY = "from mmengine.config import read_base\nwith read_base():\n    from .base import *\n"
@@ -97,3 +99,126 @@ def test_a_question_mark_between_brackets_stops_pyyaml():
 def test_an_override_of_a_variable_is_an_edit_of_the_file(text, overrides, x):
     document = edited(read(text), overrides)
     assert (document.root.get("x"), list(document.faults)) == (x, [])
+
+
+def refusals(text, tolerated=MMENGINE_ONLY):
+    document = read(text)
+    quirks = [quirk for quirk, _ in document.quirks if quirk not in tolerated]
+    return quirks + [fault.message for fault in document.faults]
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        ("env_variables = 1", Quirk.ENV_VARIABLES),
+        ("for filename in ['a']: pass", Quirk.RESERVED_KEY),
+        ("text = 1\ndel text", None),
+        (CHILD + "x = __file__", Quirk.FILE_NAME),
+        (LAZY + "x = __file__", None),
+        (CHILD + "d = dict(a=1)\nx = dict(classes=d.keys())", Quirk.VIEW),
+        (CHILD + "x = (i for i in range(3))", Quirk.VIEW),
+        (CHILD + "x = _base_.sgd.values()", None),
+        (NUMPY + "for i in [1]: x = np.sqrt(i)", Quirk.LAZY_CALL),
+        (NUMPY + "p = np.pi\nx = p * 2", Quirk.LAZY_CALL),
+        (NUMPY + "x = [np.sqrt(i) for i in []]", None),
+        (NUMPY + "import math\nx = math.pi * 2", None),
+        (LAZY.replace(".base", ".imports") + "x = np.sqrt(4)", Quirk.LAZY_CALL),
+        (NUMPY + "with open('base.py') as f: x = 1", Quirk.WITH),
+        (
+            "from mmengine.config import read_base\nif '_base_':\n from .base import *",
+            Quirk.LAZY_IMPORT,
+        ),
+        ("_base_ = ['base.py'  # the schedule\n  'child.py']", Quirk.JOINED_BASES),
+        ("_base_ = ['base']", Quirk.BASE_SUFFIX),
+        ("_base_ = {'base.py'}", Quirk.TUPLE_OF_BASES),
+        ("_base_ = 'mmdetection::a/base.py'", Quirk.BASE_PACKAGE),
+        ("_base_ = 'mmdet::base.py'", Quirk.BASE_PACKAGE),
+        ("_base_ = [n + '.py' for n in ['base']]\nn = 1", None),
+        ("custom_imports = dict(imports='os', allow_failed_imports=False)", None),
+        (LAZY + "custom_imports = ['os']", None),
+        ("x = lr\n" + LAZY, None),
+        ("x = {{'$X:  4'}}", None),
+    ],
+)
+def test_what_mmengine_refuses_once_the_file_runs(text, refused):
+    assert refusals(text) == ([refused] if refused else [])
+
+
+def test_mmcv_refuses_a_relative_import_in_a_file_without_bases():
+    assert refusals("from .base import lr", MMCV_ONLY) == [Quirk.LAZY_RELATIVE_IMPORT]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("x = {{_base_.steps[0]}}", "no placeholder"),
+        ("x = {{_base_.lr * 2}}", "no placeholder"),
+        ("x = {{'$X:[1,2]'}}", "no placeholder"),
+        ("x = {dict(a=1)}", "cannot hold a dict"),
+        ("x = {[1]: 2}", "cannot be a key"),
+        ("x = [i for i in 5]", "a list of values is due"),
+        ("x = dict(dict(a=1), dict(b=1))", "dict() does not take"),
+        ("_base_.steps.append(1, 2)", "append() does not take"),
+        ("_base_.sgd.merge(lr=1)", "merge() does not take"),
+        ("_base_.sgd.update([('lr', 1)])", "update() does not take"),
+        ("x = (1,); x.append(2)", "a tuple"),
+        ("x = dict(a=1); x += dict(b=2)", "cannot be added to"),
+        ("x = dict(a=1).keys()[0]", "only be looped over"),
+        ("x = 1.0^2", "TypeError"),
+        ("if _base_.lr > 0: raise ValueError", "stops here"),
+        ("assert []", "assertion fails"),
+        ("custom_imports = ['os']", "must be a dict"),
+        ("custom_imports = dict(imports=['os'], allow_failed_import=False)", "must be a dict"),
+        ("custom_imports = dict(imports=('os',))", "must be a list"),
+        ("custom_imports = dict(imports=['projects/foo.py'])", "has a path"),
+    ],
+)
+def test_what_both_loaders_refuse(line, words):
+    (message,) = refusals(CHILD + line)
+    assert words in message
+
+
+def test_a_placeholder_inside_quotes_leaves_junk():
+    (fault,) = read(CHILD + "x = '{{_base_.lr}}/a'").faults
+    assert (fault.failure, fault.key) == (Failure.GARBLED, "x")
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("lr = 5\n" + LAZY + "x = lr", 5),
+        (LAZY + "x = '{{fileBasename}}'", "{{fileBasename}}"),
+        ("_base_ = 'labels.py'\nx = [_base_.names[0], *_base_.names]", ["car", 0, 1]),
+        (CHILD + "with open('base.py') as f: x = 1\ndel f", 1),
+        ("x = '{{$X:a+b}}'", "{{$X:a+b}}"),
+        ("x = 10^-3", -9),
+    ],
+)
+def test_values_that_mmengine_gives(text, x):
+    write("names = {0: 'car', 1: 'van'}", "labels.py")
+    assert (read(text).root.get("x"), refusals(text)) == (x, [])
+
+
+def test_the_union_with_a_dict_of_the_base_is_not_taken_for_pythons():
+    assert isinstance(read(CHILD + "x = _base_.sgd | dict(a=1)").root.get("x"), Unknown)
+
+
+@pytest.mark.parametrize(
+    "base", ["_deprecation_ = dict(expected='x')", "import sys\nif sys.argv[1:] == [9]: u = 1"]
+)
+def test_two_bases_may_share_a_name_that_becomes_no_key(base):
+    write(base, "one.py")
+    write(base, "two.py")
+    assert refusals("_base_ = ['one.py', 'two.py']") == []
+
+
+def test_a_second_list_of_bases_is_not_guessed_at():
+    with pytest.raises(LrvizError, match="set again"):
+        read(CHILD + "_base_ = 'child.py'")
+
+
+def test_a_mistyped_import_of_a_base_is_a_crash():
+    read(LAZY + "    from .imprts import *\nmodel = dict(type='RetinaNet')\nparam_scheduler = []")
+    (found,) = (each for each in findings("config.py") if each["rule"] == "base-not-found")
+    assert found["crash"]
+    assert "imports.py" in found["help"]

@@ -123,10 +123,20 @@ class Quirk(Enum):
     ENVIRONMENT = ("a {{'$NAME:default'}} placeholder", "write the value, or use os.getenv")
     BARE_ENVIRONMENT = ("a {{$NAME:default}} without quotes", "write {{'$NAME:default'}}")
     COMPUTED_BASE = ("a variable in _base_, which is read first", "write each path in full")
-    TUPLE_OF_BASES = ("a tuple as its _base_", "write a list: _base_ = [...]")
+    TUPLE_OF_BASES = ("a tuple or a set as its _base_", "write a list: _base_ = [...]")
+    JOINED_BASES = ("two bases with no comma between them", "add the ','")
+    BASE_SUFFIX = ("a base whose name does not end in .py", "give the whole name of the file")
+    BASE_PACKAGE = (
+        "a base in a package that MMEngine does not list",
+        "write mmdet::folder/file.py",
+    )
     MIXED_BASES = ("both _base_ and read_base(), with its bases", "use only one of the two")
     READ_BASE_BODY = ("a wrong use of read_base()", "use one block of 'from .base import *' lines")
     RELATIVE_IMPORT = ("a relative import beside _base_", "list that file in _base_")
+    LAZY_RELATIVE_IMPORT = ("a relative import", "list that file in _base_")
+    ENV_VARIABLES = ("a key named env_variables, which MMEngine keeps for itself", "rename it")
+    FILE_NAME = ("__file__, which is not set in a config", "write '{{fileDirname}}' for its folder")
+    VIEW = ("a generator or a dict's keys(), values() or items() as a value", "put it in list(…)")
     RESERVED_KEY = ("a key that the config object keeps for itself", "rename it")
     WITH = ("a 'with' statement other than read_base()", "write it without 'with'")
     OPEN_FILE = ("a name that is left holding a file", "add 'del NAME' once the file is read")

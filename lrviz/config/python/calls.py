@@ -8,10 +8,12 @@ from lrviz import limits
 from lrviz.config.python.operators import computed
 from lrviz.config.python.values import (
     DELETE,
+    OPENED,
     Crash,
     Heap,
     Opaque,
     Section,
+    View,
     check_attribute,
     check_size,
     keyed,
@@ -73,7 +75,15 @@ def call_function(dotted: str, call: Call) -> Node:
             return call_method(value, "copy", call._replace(args=[]))
         case "print", _, _:
             return call.node(None)
+        case "open", _, _:
+            return call.node(OPENED)
+        case "dict" | "list" | "tuple" | "len" as name, _, _:
+            raise _misused(name)
     raise Opaque(f"it calls {dotted.removeprefix('builtins.')}()")
+
+
+def _misused(name: str) -> Crash:
+    return Crash(f"{name}() does not take these arguments", "check the brackets and the key= names")
 
 
 def call_method(owner: Node, name: str, call: Call) -> Node:
@@ -90,6 +100,8 @@ def call_method(owner: Node, name: str, call: Call) -> Node:
 def _dict_method(entries: dict[Any, Node], name: str, call: Call) -> Node | None:
     heap, nothing = call.heap, call.node(None)
     match name, call.args:
+        case "update", [other] if isinstance(entries, Section) and not _may_be_dict(heap, other):
+            raise _misused(name)
         case "update", [] | [_]:
             _update(heap, entries, call.entries())
         case "merge", [other] if isinstance(heap.known(other), dict):
@@ -115,9 +127,13 @@ def _dict_method(entries: dict[Any, Node], name: str, call: Call) -> Node | None
             return copied
         case "keys" | "values" | "items", []:
             heap.counted(call.node(entries))
-            if name == "items":
-                return call.tuples((call.node(key), item) for key, item in entries.items())
-            return call.node(list(map(call.node, entries) if name == "keys" else entries.values()))
+            keys, values = map(call.node, entries), entries.values()
+            if name == "keys":
+                return call.node(View(keys))
+            items = call.tuples(zip(keys, values, strict=True)).value if name == "items" else values
+            return call.node(list(items) if isinstance(entries, Section) else View(items))
+        case "update" | "merge", args if len(args) != 1:
+            raise _misused(name)
         case _:
             return None
     return nothing
@@ -158,9 +174,9 @@ def _may_be_dict(heap: Heap, node: Node) -> bool:
 
 def _list_method(items: list[Node], name: str, call: Call) -> Node | None:
     heap = call.heap
-    if isinstance(items, Tuple) or call.named:
+    if type(items) is not list:
         return None
-    match name, call.args:
+    match name, None if call.named else call.args:
         case "append", [item]:
             items.append(item)
         case "extend", [more]:
@@ -177,6 +193,8 @@ def _list_method(items: list[Node], name: str, call: Call) -> Node | None:
             del items[at]
         case "copy", []:
             return call.node(list(items))
+        case "append" | "extend" | "insert", _:
+            raise _misused(name)
         case _:
             return None
     check_size(len(items))

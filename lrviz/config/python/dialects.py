@@ -8,28 +8,41 @@ takes a file for lazy if `with` or a third-party import comes before any `_base_
 from __future__ import annotations
 
 import ast
+import builtins
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from typing import NamedTuple
 
 from lrviz.config.python.program import Program, unfilled
 from lrviz.config.tree import Quirk
 from lrviz.errors import MalformedError
 from lrviz.source import Span
 
-MMENGINE_ONLY = (Quirk.LIVE_BASE, Quirk.READ_BASE, Quirk.PACKAGE_BASE, Quirk.ENVIRONMENT)
+MMENGINE_ONLY = (
+    Quirk.ENVIRONMENT,
+    Quirk.LAZY_RELATIVE_IMPORT,
+    Quirk.LIVE_BASE,
+    Quirk.PACKAGE_BASE,
+    Quirk.READ_BASE,
+)
 MMCV_ONLY = (
+    Quirk.BASE_PACKAGE,  # it is told of PACKAGE_BASE
     Quirk.COMPUTED_BASE,
+    Quirk.ENV_VARIABLES,
+    Quirk.FILE_NAME,
     Quirk.IMPORT_ABOVE_BASE,
     Quirk.LAZY_BASE,
     Quirk.LAZY_CALL,
     Quirk.LAZY_IMPORT,
     Quirk.LAZY_PLACEHOLDER,
     Quirk.OPEN_FILE,
+    Quirk.VIEW,
     Quirk.WITH,
 )
-_RESERVED = ("filename", "text", "pretty_text")
+# MMEngine evaluates `_base_` alone, before the lines above it have run, among its own imports.
+_SEEN_BY_BASE_LIST = {*dir(builtins), "Path", "os", "osp", "sys"}
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr)
 
 
@@ -39,6 +52,12 @@ class Role(Enum):
     CONFIG = auto()
     LISTED_BASE = auto()
     IMPORTED_BASE = auto()
+
+
+class Dialect(NamedTuple):
+    program: Program  # as the loader runs it
+    is_lazy: bool
+    quirks: dict[Quirk, Span]
 
 
 def is_base_list(code: ast.AST) -> bool:
@@ -53,15 +72,17 @@ def is_read_base(code: ast.AST) -> bool:
 
 
 @lru_cache(maxsize=256)
-def dialect_quirks(program: Program, role: Role) -> dict[Quirk, Span]:
+def dialect_of(program: Program, role: Role) -> Dialect:
     body = program.body
     nested = (part for code in body if not isinstance(code, _SIMPLE) for part in ast.walk(code))
-    sign = next(filter(_decides_dialect, (*body, *nested)), None)
+    parts = list(dict.fromkeys((*body, *nested)))
+    sign = next(filter(_decides_dialect, parts), None)
     bases = next((code for code in body if is_base_list(code) or is_read_base(code)), None)
     lists_bases = bases is not None and is_base_list(bases)
     found: list[tuple[Quirk, ast.AST]] = []
     is_lazy = False
     if isinstance(sign, ast.With) and not is_read_base(sign):
+        is_lazy = not lists_bases
         found.append((Quirk.WITH, sign.items[0].context_expr))
     elif bases and lists_bases and role is Role.IMPORTED_BASE:
         found.append((Quirk.MIXED_BASES, bases))
@@ -73,35 +94,28 @@ def dialect_quirks(program: Program, role: Role) -> dict[Quirk, Span]:
         found.append((Quirk.MIXED_BASES, bases) if bases else (Quirk.LAZY_BASE, sign))
     else:
         is_lazy = True
-        found += _lazy_quirks(body, bases)
-    for code in body:
-        match code:
-            case ast.Assign([ast.Name(name) as target, *_]) if name in _RESERVED:
-                found.append((Quirk.RESERVED_KEY, target))
+        found += _lazy_quirks(body, parts)
     quirks = {quirk: program.span(code) for quirk, code in reversed(found)}
-    return quirks | _placeholder_quirks(program, is_lazy=is_lazy)
+    quirks |= _placeholder_quirks(program, is_lazy=is_lazy)
+    if is_lazy and not quirks and (bases or role is Role.IMPORTED_BASE):  # so it is not mmcv's
+        program = unfilled(program.source)
+    return Dialect(program, is_lazy, quirks)
 
 
 def _decides_dialect(code: ast.AST) -> bool:
-    return is_base_list(code) or isinstance(code, ast.With) or bool(_third_party_names(code))
-
-
-def _third_party_names(code: ast.AST) -> list[str]:
-    """The names that an import takes from outside the standard library."""
     match code:
         case ast.ImportFrom("mmengine", [ast.alias("Config")], 0):
-            return []
-        case ast.ImportFrom(module, aliases, level) if level or not _is_built_in(module or ""):
-            return [alias.asname or alias.name for alias in aliases]
+            return False
+        case ast.ImportFrom(module, _, level):
+            return level > 0 or is_third_party(module or "")
         case ast.Import(aliases):
-            foreign = (alias for alias in aliases if not _is_built_in(alias.name))
-            return [alias.asname or alias.name.partition(".")[0] for alias in foreign]
-    return []
+            return any(is_third_party(alias.name) for alias in aliases)
+    return is_base_list(code) or isinstance(code, ast.With)
 
 
-def _is_built_in(module: str) -> bool:
-    is_standard = module.partition(".")[0] in sys.stdlib_module_names
-    return is_standard or module.startswith("mmengine.config")
+def is_third_party(dotted: str) -> bool:
+    is_standard = dotted.partition(".")[0] in sys.stdlib_module_names
+    return not (is_standard or dotted.startswith("mmengine.config"))
 
 
 def _plain_quirks(body: list[ast.stmt]) -> Iterator[tuple[Quirk, ast.AST]]:
@@ -110,73 +124,41 @@ def _plain_quirks(body: list[ast.stmt]) -> Iterator[tuple[Quirk, ast.AST]]:
             yield Quirk.MIXED_BASES, code
         elif isinstance(code, ast.ImportFrom) and code.level:
             yield Quirk.RELATIVE_IMPORT, code
-    yield from ((Quirk.OPEN_FILE, name) for name in _open_files(body))
     match next(filter(is_base_list, body), None):
-        case ast.Assign(_, ast.Tuple() as paths):
+        case ast.Assign(_, ast.Tuple() | ast.Set() as paths):
             yield Quirk.TUPLE_OF_BASES, paths
         case ast.Assign(_, paths):
-            # MMEngine evaluates the list alone, before the lines above it have run.
-            targets = (target for code in body for target in getattr(code, "targets", ()))
-            own = {target.id for target in targets if isinstance(target, ast.Name)}
-            used = (part for part in ast.walk(paths) if getattr(part, "id", "") in own)
+            names = [part for part in ast.walk(paths) if isinstance(part, ast.Name)]
+            own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+            used = (name for name in names if name.id not in own | _SEEN_BY_BASE_LIST)
             yield from ((Quirk.COMPUTED_BASE, name) for name in used)
 
 
-def _open_files(body: list[ast.stmt]) -> Iterable[ast.Name]:
-    """Every name becomes a key, and MMEngine cannot copy a file, even one that is closed."""
-    files: dict[str, ast.Name] = {}
-    for code in body:
+def _lazy_quirks(body: list[ast.stmt], parts: list[ast.AST]) -> Iterator[tuple[Quirk, ast.AST]]:
+    """Only the first `with` at the top level can name bases."""
+    block = next((code for code in body if isinstance(code, ast.With)), None)
+    if block and not is_read_base(block):
+        yield Quirk.WITH, block.items[0].context_expr
+        return
+    imports = block.body if block else []
+    for code in parts:
         match code:
-            case ast.Assign([ast.Name() as name], ast.Call(ast.Name("open"))):
-                files[name.id] = name
-            case ast.With([ast.withitem(ast.Call(ast.Name("open")), ast.Name() as name)]):
-                files[name.id] = name
-        for part in ast.walk(code) if files else ():
-            match part:
-                case ast.Name(held, ast.Store() | ast.Del()) if files.get(held) is not part:
-                    files.pop(held, None)
-    return (name for name in files.values() if not name.id.startswith("__"))
-
-
-def _lazy_quirks(body: list[ast.stmt], bases: ast.stmt | None) -> Iterator[tuple[Quirk, ast.AST]]:
-    stand_ins: set[str] = set()
-    for code in body:
-        stand_ins.update(_third_party_names(code))
-        match code:
-            case ast.With(_, imports) if code is bases:
-                wrong = (part for part in imports if not _names_a_base(part))
-                yield from ((Quirk.READ_BASE_BODY, part) for part in wrong)
-            case ast.With(_, [first, *_]) if is_read_base(code):
+            case _ if code in imports:
+                if not _names_a_base(code):
+                    yield Quirk.READ_BASE_BODY, code
+            case ast.With(_, [first, *_]) if code is not block and is_read_base(code):
                 yield Quirk.READ_BASE_BODY, first
+                return
             case ast.Import([_, _, *_]) | ast.ImportFrom(_, [ast.alias("*")]):
                 yield Quirk.LAZY_IMPORT, code
-            case _ if stand_ins and isinstance(code, _SIMPLE):
-                yield from ((Quirk.LAZY_CALL, use) for use in _computing_with(stand_ins, code))
+        if isinstance(code, ast.ImportFrom) and code.level and not block:
+            yield Quirk.LAZY_RELATIVE_IMPORT, code
 
 
-def _names_a_base(code: ast.stmt) -> bool:
+def _names_a_base(code: ast.AST) -> bool:
     if not (isinstance(code, ast.ImportFrom) and code.module):
         return False
     return bool(code.level) or "." in code.module
-
-
-def _computing_with(names: set[str], code: ast.AST) -> Iterator[ast.AST]:
-    """Where running `code` is sure to call one of the names, or to calculate with it."""
-    operands: list[ast.expr] = []
-    match code:
-        case ast.Constant() | ast.Lambda() | ast.IfExp() | ast.BoolOp():
-            return
-        case ast.Call(operand) | ast.UnaryOp(ast.USub(), operand):
-            operands = [operand]
-        case ast.BinOp(left, operator, right) if not isinstance(operator, ast.Mod):
-            operands = [left, right]
-    for operand in operands:
-        while isinstance(operand, ast.Attribute):
-            operand = operand.value
-        if getattr(operand, "id", "") in names:
-            yield code
-    for inner in ast.iter_child_nodes(code):
-        yield from _computing_with(names, inner)
 
 
 def _placeholder_quirks(program: Program, *, is_lazy: bool) -> dict[Quirk, Span]:

@@ -19,6 +19,7 @@ from lrviz.config.python.values import (
     Imported,
     Opaque,
     Section,
+    View,
     check_scalar,
     check_size,
     function,
@@ -81,8 +82,9 @@ class Evaluator(Scope):
             case ast.UnaryOp(ast.Not(), operand):
                 return Node(not self.is_true(operand), span)
             case ast.UnaryOp(sign, operand):
-                number = self.heap.plain(self.filled(self.evaluate(operand)))
-                return Node(computed(operation(sign), number), span)
+                number = self.filled(self.evaluate(operand))
+                self.need_values(span, number)
+                return Node(computed(operation(sign), self.heap.plain(number)), span)
             case ast.Compare():
                 return Node(self.holds(code), span)
             case ast.BoolOp():
@@ -95,6 +97,8 @@ class Evaluator(Scope):
                 return self.comprehension(code, span)
             case ast.Lambda():
                 return Node(function(code), span)
+            case ast.Set(items):
+                self._check_set(items)
         raise Opaque("lrviz does not evaluate this kind of expression")
 
     def under(self, key: object, code: ast.expr) -> Node:
@@ -123,7 +127,20 @@ class Evaluator(Scope):
                 items.append(self.under(len(items), code) if are_keys else self.evaluate(code))
         return items
 
+    def _check_set(self, codes: list[ast.expr]) -> None:
+        """No config wants a set, but braces are easily misplaced."""
+        if isinstance(codes[0], ast.Set):
+            raise Crash(
+                "these double braces are no placeholder, so Python reads a set in a set",
+                "write {{_base_.a.b}} or {{'$NAME:default'}}, with no brackets or operators inside",
+            )
+        for item in self._items(codes):
+            if type(item.value) is list or isinstance(item.value, dict):
+                message = f"these braces make a set, which cannot hold {kind_of(item.value)}"
+                raise Crash(message, "leave them out, or write a list: [...]")
+
     def looped(self, node: Node) -> list[Node]:
+        self.need_values(node.span, node)
         listed = self.computed_from([node], lambda over: Node(self.heap.items(over), over.span))
         return list(listed.value)
 
@@ -157,6 +174,7 @@ class Evaluator(Scope):
         if isinstance(owner.value, Imported):
             dotted = f"{owner.value.dotted}.{method}" if method else owner.value.dotted
             pure = operators.FUNCTIONS.get(dotted)
+            self.need_values(span, owner, *(args if pure not in (None, str, bool) else ()))
         elif isinstance(owner.value, str) and hasattr(str, method):
             dotted, pure, args = f".{method}", operators.TEXT_METHODS.get(method), [owner, *args]
         elif method:
@@ -200,9 +218,12 @@ class Evaluator(Scope):
             whole = self.heap.known(node)
             if isinstance(whole, dict) and not isinstance(index, slice):
                 return self.entry(whole, index, span)
+            if isinstance(whole, View):
+                raise Crash("this can only be looped over", "put it in list(…) first")
             found = computed(lambda: whole[index])
             return found if isinstance(found, Node) else Node(type(whole)(found), span)
 
+        self.need_values(span, owner)
         return self.computed_from([owner], item)
 
     def index(self, code: ast.expr) -> Any:
@@ -212,6 +233,8 @@ class Evaluator(Scope):
         return slice(*(part and self.heap.key(self.evaluate(part)) for part in parts))
 
     def operate(self, operator: ast.AST, left: Node, right: Node, span: Span) -> Node:
+        if not (isinstance(operator, ast.Mod) and isinstance(left.value, str)):
+            self.need_values(span, left, right)
         return self.computed_from([left, right], partial(operate, self.heap, operator, span))
 
     def holds(self, code: ast.Compare) -> bool:
@@ -261,7 +284,8 @@ class Evaluator(Scope):
         try:
             rounds = self._rounds(code.generators)
             if not isinstance(code, ast.DictComp):
-                return Node([self.under(index, code.elt) for index, _ in enumerate(rounds)], span)
+                items = [self.under(index, code.elt) for index, _ in enumerate(rounds)]
+                return Node(items if isinstance(code, ast.ListComp) else View(items), span)
             pairs = ((self.evaluate(code.key), self.evaluate(code.value)) for _ in rounds)
             return Node({self.heap.key(key): keyed(node, key.span) for key, node in pairs}, span)
         finally:

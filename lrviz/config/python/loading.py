@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from lrviz import limits
 from lrviz.config.files import read_source
-from lrviz.config.python.dialects import Role, dialect_quirks, is_read_base
+from lrviz.config.python.dialects import Role, dialect_of, is_read_base
 from lrviz.config.python.merging import Layer, Parent, layer_of
 from lrviz.config.python.program import Program, program_of
+from lrviz.config.python.refusals import custom_imports_faults, quirk_of_base, reserved_keys
 from lrviz.config.python.scope import Edits
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import too_much_work
@@ -33,6 +34,7 @@ class BaseName(NamedTuple):
     path: str = ""  # from the config's folder or, with `package`, from that package's
     package: str = ""
     statement: ast.AST | None = None
+    quirk: Quirk | None = None
 
 
 def read_python(source: Source, edits: Edits = ()) -> Document:
@@ -44,13 +46,17 @@ def read_python(source: Source, edits: Edits = ()) -> Document:
     except RecursionError:  # blocks and comprehensions, nested within their own limits
         raise too_deep(Span(source, 0, 0)) from None
     layers = loader.layers.values()
+    quirks = [quirk for layer in layers for quirk in layer.quirks.items()]
+    faults = [fault for layer in layers for fault in layer.faults]
+    if not (top.is_lazy or top.missing):  # a lazy config's are never imported
+        faults += custom_imports_faults(top.keys)
     return Document(
         source,
         Node(top.keys, Span(source, 0, 0)),
-        [*(quirk for layer in layers for quirk in layer.quirks.items()), *loader.quirks.items()],
+        [*quirks, *loader.quirks.items(), *reserved_keys(top.keys)],
         [duplicate for layer in layers for duplicate in layer.duplicates][: limits.FAULTS],
         loader.sources[1:],
-        [fault for layer in layers for fault in layer.faults][: limits.FAULTS],
+        faults[: limits.FAULTS],
         top.missing[: limits.BASE_FILES],
         top.settled,
         {name for layer in layers for name in layer.names_read},
@@ -72,12 +78,12 @@ class _Loader:
                 f"{self.sources[0].name} with its bases is longer than the limit of "
                 f"{limits.PYTHON_CHARACTERS:,} characters"
             )
-        program = program_of(source)
-        self.quirks = dialect_quirks(program, role) | self.quirks
+        program, is_lazy, quirks = dialect_of(program_of(source), role)
+        self.quirks = quirks | self.quirks
         requests, steps = bases_named(program)
         self._count(steps, source)
         parents = tuple(self._parent(source, request) for request in requests)
-        layer = self.layers[source.real_path] = layer_of(program, parents, edits)
+        layer = self.layers[source.real_path] = layer_of(program, parents, edits, is_lazy)
         self._count(layer.steps, source)
         return layer
 
@@ -91,11 +97,14 @@ class _Loader:
         if self.requests > limits.BASE_FILES:
             message = f"the config has more than the limit of {limits.BASE_FILES} bases"
             raise LrvizError(message, span=request.span)
+        if request.quirk:
+            self.quirks.setdefault(request.quirk, request.span)
         if "::" in request.name:
             self.quirks.setdefault(Quirk.PACKAGE_BASE, request.span)
         path = next(filter(os.path.isfile, _candidates(child, request)), None)
         if path is None or not path.endswith(".py"):
-            layer = Layer(missing=[MissingBase(request.name, request.span, _why(request, path))])
+            name = request.name if request.package else request.path or request.name
+            layer = Layer(missing=[MissingBase(name, request.span, _why(request, path))])
         else:
             layer = self._base(read_source(path), request)
         return Parent(layer, request.span, request.statement)
@@ -146,6 +155,7 @@ def bases_named(program: Program) -> tuple[list[BaseName], int]:
     for index, code in enumerate(program.body):
         match code:
             case ast.Assign([ast.Name("_base_"), *_], value):
+                _check_only_list(program, program.body[index + 1 :])
                 interpreter = Interpreter(program)
                 requests = list(_listed(interpreter, program.body[:index], value))
                 return requests, interpreter.heap.steps
@@ -153,6 +163,16 @@ def bases_named(program: Program) -> tuple[list[BaseName], int]:
                 imports = (part for part in body if isinstance(part, ast.ImportFrom))
                 return [_module(program, part) for part in imports], 0
     return [], 0
+
+
+def _check_only_list(program: Program, below: list[ast.stmt]) -> None:
+    for code in below:
+        match code:
+            case ast.Assign([ast.Name("_base_") as name, *_]) | ast.AugAssign(
+                ast.Name("_base_") as name
+            ):
+                message = "_base_ is set again: mmcv would take the last, and MMEngine the first"
+                raise LrvizError(message, "keep one list of bases", program.span(name))
 
 
 def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> Iterator[BaseName]:
@@ -167,7 +187,8 @@ def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> 
             raise MalformedError("_base_ must be a path or a list of paths", span=item.span)
         else:
             package, _, path = item.value.rpartition("::")
-            yield BaseName(item.value, item.span, path, package)
+            quirk = quirk_of_base(item.value, item.span.text)
+            yield BaseName(item.value, item.span, path, package, quirk=quirk)
 
 
 def _module(program: Program, code: ast.ImportFrom) -> BaseName:

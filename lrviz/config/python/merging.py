@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lrviz import limits
+from lrviz.config.python.dialects import is_read_base
 from lrviz.config.python.program import Program
 from lrviz.config.python.scope import Edits
 from lrviz.config.python.statements import Interpreter
@@ -15,16 +17,22 @@ from lrviz.config.python.values import (
     BASE,
     BASE_PLACEHOLDER,
     DELETE,
+    OPENED,
     Crash,
-    Function,
     Imported,
+    KeyText,
     Opaque,
+    View,
+    is_key,
     kind_of,
 )
 from lrviz.config.slips import too_deep
 from lrviz.config.tree import Duplicate, Failure, LoadFault, MissingBase, Node, Quirk, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
+
+_NUMBERS = (int, float, bool)
+_QUOTED_PLACEHOLDER = re.compile(r'"\{\{?(_base_\.[\w.]+)\}')
 
 
 @dataclass(eq=False)
@@ -40,6 +48,7 @@ class Layer:
     duplicates: list[Duplicate] = field(default_factory=list)
     names_read: set[str] = field(default_factory=set)
     steps: int = 0
+    is_lazy: bool = False
 
 
 class Parent(NamedTuple):
@@ -49,8 +58,8 @@ class Parent(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def layer_of(program: Program, parents: tuple[Parent, ...], edits: Edits) -> Layer:
-    file = Interpreter(program, edits)
+def layer_of(program: Program, parents: tuple[Parent, ...], edits: Edits, is_lazy: bool) -> Layer:
+    file = Interpreter(program, edits, is_lazy)
     merger = _Merger(file)
     file.missing = list(dict.fromkeys(lost for base, _, _ in parents for lost in base.missing))
     for base, span, statement in parents:
@@ -59,7 +68,8 @@ def layer_of(program: Program, parents: tuple[Parent, ...], edits: Edits) -> Lay
             file.modules[statement] = (base.keys, not base.missing)
         else:
             merger.add_base(base, span)
-    file.run(program.body)
+    # The bases' names are there from the first line on, wherever `read_base` stands.
+    file.run(sorted(program.body, key=is_read_base, reverse=True) if file.modules else program.body)
     keys = merger.imported_keys(parents) if file.modules else merger.merged_keys()
     return Layer(
         keys,
@@ -71,6 +81,7 @@ def layer_of(program: Program, parents: tuple[Parent, ...], edits: Edits) -> Lay
         [duplicate for duplicate in file.duplicates if duplicate.key not in file.names_read],
         file.names_read,
         file.heap.steps,
+        is_lazy,
     )
 
 
@@ -84,7 +95,7 @@ class _Merger:
     def add_base(self, base: Layer, span: Span) -> None:
         for name, node in base.keys.items():
             earlier = self.file.inherited.get(name)
-            if earlier and not isinstance(node.value, Imported | Function):
+            if earlier and is_key(node) and is_key(earlier):
                 crash = Crash(
                     f"{shortened(name)} is set by two of the bases",
                     "keep it in one base, and override it in the file that lists them",
@@ -106,6 +117,7 @@ class _Merger:
 
     def merged_keys(self) -> dict[str, Node]:
         own, inherited = self._finished(self.file.names), self.file.inherited
+        own.pop("_deprecation_", None)  # only makes the loader warn
         if edited := self.file.base_copy:
             whole = self.heap.value(edited)
             lost = dict.fromkeys(edited.value, Node(whole, edited.span))
@@ -120,23 +132,42 @@ class _Merger:
 
     def _final(self, name: Any, node: Node) -> Node:
         """A copy that nothing can change any more, with the bases' values for placeholders."""
+        if type(node.value) in _NUMBERS:  # half of all values, and final as they are
+            self.heap.spend()
+            return node
         path, value = self.file.path, self.heap.value(node)
         path.append(str(name))
         self.heap.spend(1 + len(path[-1]) // 20)
         if len(path) > limits.NESTING:
             raise too_deep(node.span)
-        if isinstance(value, str) and (match := BASE_PLACEHOLDER.fullmatch(value)):
-            value = self._placeholder(match[1], node.span)
+        if isinstance(value, str) and "{_base_." in value:
+            value = self._filled(value, node.span)
+        if (value is OPENED or isinstance(value, View)) and not self.file.is_lazy:
+            # MMEngine copies every key, and neither can be copied: not even a closed file.
+            quirk = Quirk.OPEN_FILE if value is OPENED else Quirk.VIEW
+            self.file.quirks.setdefault(quirk, node.place)
         if isinstance(value, str):
             self.heap.spend(len(value) // 20)
         elif isinstance(value, dict):
-            value = {str(key): self._final(key, child) for key, child in value.items()}
+            value = {
+                key if isinstance(key, str) else KeyText(key): self._final(key, child)
+                for key, child in value.items()
+            }
         elif isinstance(value, list):
             value = type(value)(self._final(index, item) for index, item in enumerate(value))
         elif name == "type" and isinstance(value, Imported):
             value = value.dotted.rpartition(".")[2]
         path.pop()
         return Node(value, node.span, node.key_span, node.made_from)
+
+    def _filled(self, text: str, span: Span) -> Any:
+        if match := BASE_PLACEHOLDER.fullmatch(text):
+            return self._placeholder(match[1], span)
+        if match := _QUOTED_PLACEHOLDER.search(text):
+            message = "a placeholder inside quotes is not filled in, and leaves junk in the text"
+            remedy = f"write {match[1]} with no quotes or braces, and join texts with +"
+            self.file.fault(Crash(message, remedy, Failure.GARBLED), span)
+        return text
 
     def _placeholder(self, dotted: str, span: Span) -> Any:
         if not self.fills:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.config.python.values import Crash, Heap, Opaque, check_bits, check_size
+from lrviz.config.python.values import Crash, Heap, Opaque, Section, check_bits, check_size
 from lrviz.config.tree import Node, Tuple, Unknown
 from lrviz.source import Span
 from lrviz.words import shortened
@@ -38,6 +38,8 @@ def operate(heap: Heap, operator: ast.AST, span: Span, left: Node, right: Node) 
             raise Opaque(unknown.reason)  # the result may share their items
         return Node(Unknown(unknown.reason), span)
     kinds = {type(value) for value in values}
+    if Section in kinds and isinstance(operator, ast.BitOr):
+        raise Opaque("lrviz does not evaluate | on a base's dict, which merges deeply")
     joins = isinstance(operator, ast.Add) and kinds in ({list}, {Tuple})
     repeats = isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})
     if joins or repeats or (isinstance(operator, ast.BitOr) and kinds == {dict}):
@@ -118,6 +120,7 @@ _OPERATORS: dict[type[ast.AST], Pure] = {
     ast.Pow: _power,
     ast.LShift: _shift,
     ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,  # typed for a power
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,
     ast.Eq: operator.eq,
@@ -140,7 +143,8 @@ FUNCTIONS: dict[str, Pure] = {
     "builtins.str": str,
     "builtins.sum": _sum,
 }
-CONSTANTS = {"math.pi": math.pi, "math.e": math.e, "math.inf": math.inf, "numpy.pi": math.pi}
+NUMPY_PI = float(str(math.pi))  # an object of its own, since a lazy config may use only math's
+CONSTANTS = {"math.pi": math.pi, "math.e": math.e, "math.inf": math.inf, "numpy.pi": NUMPY_PI}
 _TEXT = ("endswith", "lower", "lstrip", "rsplit", "rstrip", "split", "startswith", "strip", "upper")
 TEXT_METHODS: dict[str, Pure] = {
     **{name: getattr(str, name) for name in _TEXT},

@@ -20,7 +20,7 @@ FROM_ENVIRONMENT = "__environment__"  # stands for a value that only the trainer
 _PLACEHOLDER = re.compile(
     r"\{\{(?:\s*(?:(?P<base>_base_\.[\w.]{1,200})"
     r"|(?P<file>fileDirname|fileBasename|fileBasenameNoExtension|fileExtname))\s*"
-    r"""|['"]?\s*\$(?P<variable>\w+)\s*: ?(?P<default>\S{0,300}?) ?['"]?)\}\}"""
+    r"""|['"]?\s*\$(?P<variable>\w+)\s*:\s{0,9}(?P<default>\S{0,300}?)\s{0,9}['"]?)\}\}"""
 )
 # Nothing else is taken from the environment, so that no config can have a secret printed.
 _PLAIN_SETTING = re.compile(r"-?(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d+)?|True|False|None")
@@ -44,6 +44,8 @@ def _filling(match: re.Match[str], source: Source) -> str:
         stem, suffix = os.path.splitext(name)
         parts = {"fileDirname": folder, "fileBasename": name, "fileExtname": suffix}
         return re.sub(r"""[\\'"{}\r\n]""", "/", parts.get(match["file"], stem))
+    if re.search(r"[][()+*?^$]", match["default"]):
+        return match[0]  # MMEngine takes the default for a pattern, which then does not match
     setting = os.environ.get(match["variable"])
     if setting is None:
         return match["default"] or FROM_ENVIRONMENT

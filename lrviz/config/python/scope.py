@@ -7,7 +7,8 @@ import builtins
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lrviz.config.python.operators import CONSTANTS
+from lrviz.config.python.dialects import is_third_party
+from lrviz.config.python.operators import CONSTANTS, NUMPY_PI
 from lrviz.config.python.program import FROM_ENVIRONMENT, Program
 from lrviz.config.python.values import (
     BASE,
@@ -33,9 +34,10 @@ _MEANT = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 
 class Scope:
-    def __init__(self, program: Program, edits: Edits):
+    def __init__(self, program: Program, edits: Edits, is_lazy: bool):
         self.program = program
         self.edits = edits
+        self.is_lazy = is_lazy  # to MMEngine
         self.heap = Heap(Span(program.source, 0, 0))
         self.names: dict[str, Node] = {}
         self.locals: dict[str, Node] = {}  # of the comprehensions being evaluated
@@ -110,6 +112,8 @@ class Scope:
         """What a name stands for that the file has not set."""
         if name == FROM_ENVIRONMENT:
             return Node(Unknown("it comes from the trainer's environment"), span)
+        if name == "__file__" and not self.is_lazy:
+            self.quirks.setdefault(Quirk.FILE_NAME, span)
         shown = shortened(name)
         if hasattr(builtins, name) or name.startswith("__"):
             return Node(imported(f"builtins.{shown}"), span)
@@ -135,6 +139,12 @@ class Scope:
 
     def import_of(self, dotted: str, span: Span) -> Node:
         return Node(CONSTANTS.get(dotted) or imported(dotted[-200:]), span)
+
+    def need_values(self, span: Span, *operands: Node) -> None:
+        """In a lazy config, what comes from a third party is only a name."""
+        for value in (node.value for node in operands) if self.is_lazy else ():
+            if value is NUMPY_PI or (isinstance(value, Imported) and is_third_party(value.dotted)):
+                self.quirks.setdefault(Quirk.LAZY_CALL, span)
 
     def section(self, owner: Node, name: str) -> Section:
         """The value before `.name`."""

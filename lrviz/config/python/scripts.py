@@ -51,6 +51,7 @@ class _Script(Interpreter):
         self.flags = flags
         self.invocations: list[Invocation] = []
         self.doubt = ""  # why the code at hand may not run
+        self.early_return = ""  # why the function at hand may have returned by now
         self.entered: set[ast.AST] = set()
         self.callers: dict[ast.AST, dict[str, Node]] = {}  # by running function, outermost first
         start = Span(program.source, 0, 0)
@@ -72,12 +73,8 @@ class _Script(Interpreter):
                 raise _Return(self.evaluate(value) if value else Node(None, self.heap.statement))
             case ast.Try(body, _, otherwise, last):
                 self.run([*body, *otherwise, *last])
-            case ast.With(items, body):
-                for item in items:
-                    entered = self.evaluate(item.context_expr)
-                    if item.optional_vars:
-                        self.assign([item.optional_vars], entered)
-                self.run(body)
+            case ast.With():
+                self.enter(code)
             case ast.Raise():
                 pass
             case ast.If(_, body, otherwise) | ast.For(_, _, body, otherwise):
@@ -94,7 +91,7 @@ class _Script(Interpreter):
 
     def _perhaps(self, code: ast.stmt, blocks: list[list[ast.stmt]], unknown: Unknown) -> None:
         """Follows blocks that may not run, and then gives up all that they set."""
-        outer, returns = self.doubt, False
+        outer = self.doubt
         doubt = f"lrviz cannot tell what line {self.program.span(code).line} decides"
         if not isinstance(code, ast.If):
             give_up(self, code, unknown)  # an earlier round may have changed it
@@ -104,11 +101,11 @@ class _Script(Interpreter):
                 try:
                     self.run(block)
                 except _Return:
-                    returns = True
+                    self.early_return = self.early_return or doubt
             self.names.update(names)
             for part in block:
                 give_up(self, part, unknown)
-        self.doubt = outer or (doubt if returns else "")
+        self.doubt = outer
 
     def keywords(self, keywords: list[ast.keyword]) -> dict[Any, Node]:
         named: dict[Any, Node] = {}
@@ -158,22 +155,25 @@ class _Script(Interpreter):
         named = {key: self.heap.copy(node) for key, node in call.named.items()}
         unread = named.pop(_MORE).value.reason if _MORE in named else ""
         args = [self.heap.copy(node) for node in call.args]
-        self.invocations.append(Invocation(name, on, args, named, call.span, unread, self.doubt))
+        doubt = self.doubt or self.early_return
+        self.invocations.append(Invocation(name, on, args, named, call.span, unread, doubt))
         return self.invocations[-1]
 
     def _enter(self, code: ast.FunctionDef, call: Call) -> Node:
         if code in self.callers:
             raise Opaque(f"{shortened(code.name)}() calls itself")
         self.entered.add(code)
-        doubt, result = self.doubt, call.node(None)
+        outer, result = (self.doubt, self.early_return), call.node(None)
+        self.doubt, self.early_return = self.doubt or self.early_return, ""
         with self._frame(code):
             self.names |= dict(self._parameters(code, call))
             try:
                 self.run(code.body)
             except _Return as returned:
                 result = returned.node
-        if self.doubt != doubt:  # it may have returned earlier, with another value
-            result, self.doubt = call.node(Unknown(self.doubt)), doubt
+        if self.early_return:
+            result = call.node(Unknown(self.early_return))
+        self.doubt, self.early_return = outer
         return result
 
     @contextmanager

@@ -29,8 +29,8 @@ class _Continue(Exception):
 
 
 class Interpreter(Evaluator):
-    def __init__(self, program: Program, edits: Edits = ()):
-        super().__init__(program, edits)
+    def __init__(self, program: Program, edits: Edits = (), is_lazy: bool = False):
+        super().__init__(program, edits, is_lazy)
         # What each import in `with read_base()` offers, and whether that is all that it has.
         self.modules: dict[ast.AST, tuple[dict[str, Node], bool]] = {}
         self.replaceable: set[str] = set()  # the names set before a `*` from a missing base
@@ -70,8 +70,8 @@ class Interpreter(Evaluator):
     def execute(self, code: ast.stmt) -> None:
         span = self.heap.statement
         match code:
-            case ast.Assign([ast.Name("_base_"), *_]) if span.column == 1:
-                pass  # the loader has read it
+            case ast.Assign([ast.Name("_base_"), *_], value) if code in self.program.body:
+                self.evaluate(value)  # for its faults; the loader has read it
             case ast.Assign([ast.Name("_base_"), *_]):
                 raise Opaque("lrviz follows only a _base_ that is set at the top level")
             case ast.Assign(targets, value):
@@ -98,16 +98,27 @@ class Interpreter(Evaluator):
             case ast.With() if is_read_base(code):
                 self.quirks.setdefault(Quirk.READ_BASE, span.part(0, len("with read_base()")))
                 self.run(code.body)
+            case ast.With([ast.withitem(ast.Call(ast.Name("open")))]):
+                self.enter(code)  # any other may swallow an error half way
             case ast.FunctionDef(name, decorator_list=[]):
                 self.names[name] = Node(function(code), span, span)
             case ast.Assert(test):
-                if self.heap.value(self.evaluate(test)) is False:
+                if not self.heap.value(self.evaluate(test)):
                     raise Crash("this assertion fails")
+            case ast.Raise() | ast.Return():
+                raise Crash("the config stops here with an error")
             case ast.Pass() | ast.Global() | ast.AnnAssign():
                 pass
             case _:
                 kind = type(code).__name__.lower().removesuffix("def")
                 raise Opaque(f"a '{kind}' statement, which lrviz does not follow, may set it")
+
+    def enter(self, code: ast.With) -> None:
+        for item in code.items:
+            entered = self.evaluate(item.context_expr)
+            if item.optional_vars:
+                self.assign([item.optional_vars], entered)
+        self.run(code.body)
 
     def assign(self, targets: list[ast.expr], value: Node) -> None:
         for whole in targets:
@@ -148,6 +159,8 @@ class Interpreter(Evaluator):
         if type(old.value) is list and isinstance(operator, ast.Add):
             self.heap.known(old).extend(self.looped(change))
             new = old
+        elif isinstance(old.value, dict) and isinstance(operator, ast.Add):
+            raise Crash("a dict cannot be added to", "use update()")
         elif isinstance(old.value, dict) or type(old.value) is list:
             raise Opaque("lrviz does not follow this assignment")
         else:
@@ -176,8 +189,8 @@ class Interpreter(Evaluator):
                 self.assign([code.target], item)
                 with suppress(_Continue):
                     self.run(code.body)
-                if isinstance(over.value, list) and len(over.value) != len(items):
-                    raise Opaque("its loop changes the list that it runs over")
+                if isinstance(over.value, list | dict) and len(over.value) != len(items):
+                    raise Opaque("its loop changes what it runs over")
         except _Break:
             return
         finally:

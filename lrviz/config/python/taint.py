@@ -34,7 +34,8 @@ def give_up(scope: Scope, code: ast.AST, unknown: Unknown) -> None:
         name, held = _bound_name(part), None
         is_total |= name in ("*", BASE) or _reaches_everything(part)
         if name and is_global:
-            value = function(part) if isinstance(part, _OWN_SCOPE) else unknown
+            value = unknown if name in scope.names else lost.value
+            value = function(part) if isinstance(part, _OWN_SCOPE) else value
             place = scope.program.span(part)
             writes.append((scope.names, name, Node(value, place, place)))
         elif isinstance(part, ast.Global):

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from lrviz import limits
@@ -26,6 +27,17 @@ class Section(dict[Any, Node]):
     """A dict that came from a base: its keys are attributes too, and `update` merges deeply."""
 
 
+class View(list[Node]):
+    """A generator, or a dict's keys, values or items: it can be looped over, and little else."""
+
+
+class KeyText(str):
+    """A key that is no text, as the tree spells it. A file that inherits it sees `key` again."""
+
+    def __init__(self, key: object):
+        self.key = key
+
+
 @dataclass(frozen=True)
 class Imported(Unknown):
     """A module or a name in one. As a `type` it stands for its last name."""
@@ -44,6 +56,10 @@ class Unsure(Unknown):
     """Stands at a key that may not be there at all."""
 
 
+OPENED = Unknown("it calls open()")
+
+
+@lru_cache(maxsize=64)  # nearly always for `dict`
 def imported(dotted: str) -> Imported:
     return Imported(f"{dotted} is imported, and lrviz imports nothing", dotted)
 
@@ -86,13 +102,15 @@ def check_scalar(value: object) -> None:
 
 
 def check_attribute(value: object, name: str) -> None:
-    if hasattr(value, name):
+    if hasattr(() if isinstance(value, Tuple) else value, name):
         return
     name = shortened(name)
     if isinstance(value, Section):
         raise Crash(f"the bases have no key '{name}' here", "check its spelling")
     if isinstance(value, dict):
         raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
+    if isinstance(value, Tuple) and hasattr(list, name):
+        raise Crash(f"this is a tuple, which has no attribute {name}", "write it as a list")
     remedy = f"name an item first, as in [0].{name}" if isinstance(value, list) else ""
     raise Crash(f"this is {kind_of(value)}, which has no attribute {name}", remedy)
 
@@ -176,13 +194,15 @@ class Heap:
         """What a loop over the value goes through."""
         value = self.counted(node)
         if not isinstance(value, list | dict | str):
-            raise Opaque("it loops over a single value")
+            raise Crash(f"this is {kind_of(value)}, where a list of values is due")
         self.spend(len(value))
         return list(value) if isinstance(value, list) else [Node(key, node.span) for key in value]
 
     def key(self, node: Node) -> Any:
         key = self.known(node)
-        if isinstance(key, list | dict):
+        if type(key) is list or isinstance(key, dict):
+            raise Crash(f"{kind_of(key)} cannot be a key or an index")
+        if isinstance(key, list):
             raise Opaque("it has a key that is not text or a number")
         return key
 
@@ -196,7 +216,7 @@ class Heap:
             value = type(value)(self.copy(item, adopt=adopt, depth=depth + 1) for item in value)
         elif isinstance(value, dict) and not (adopt and isinstance(value, Section)):
             value = (Section if adopt else type(value))(
-                (key, self.copy(child, adopt=adopt, depth=depth + 1))
+                (_as_written(key), self.copy(child, adopt=adopt, depth=depth + 1))
                 for key, child in value.items()
             )
         return Node(value, node.span, node.key_span, node.made_from)
@@ -205,8 +225,17 @@ class Heap:
         entries[key] = self.copy(node, adopt=True) if isinstance(entries, Section) else node
 
 
+def _as_written(key: object) -> object:
+    return key.key if isinstance(key, KeyText) else key
+
+
 def keyed(node: Node, key_span: Span | None) -> Node:
     return Node(node.value, node.span, key_span, node.made_from)
+
+
+def is_key(node: Node) -> bool:
+    """Whether a name is sure to become a key. The loader drops modules and functions."""
+    return not isinstance(node.value, Imported | Function | Unsure)
 
 
 def is_placeholder(node: Node) -> bool:

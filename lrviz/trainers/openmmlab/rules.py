@@ -46,7 +46,7 @@ def config_fails_to_load(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
-    """A file in `_base_` cannot be found. Its path counts from the file that names it.
+    """A base in `_base_` or `read_base()` is not found. Paths count from the file that names it.
 
     It is an error where the folder that should hold it is there. For a config that has been copied
     away from its bases, or a base in an installed package, it is only a note.
