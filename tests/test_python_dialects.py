@@ -1,4 +1,4 @@
-"""What the loaders refuse. Each expectation was seen with MMEngine 0.10.7's `Config.fromfile`."""
+"""What the loaders refuse. Each expectation was seen with MMEngine 0.10.7 or mmcv 1.7.2."""
 
 import pytest
 from support import findings, write
@@ -142,6 +142,12 @@ def refusals(text, tolerated=MMENGINE_ONLY):
 )
 def test_what_mmengine_refuses_once_the_file_runs(text, refused):
     assert refusals(text) == ([refused] if refused else [])
+
+
+def test_mmcv_copies_only_the_keys_of_a_child():
+    line = "x = dict(a=1).keys()"
+    assert refusals(line) == [Quirk.UNCOPYABLE]
+    assert (refusals(line, MMCV_ONLY), refusals(CHILD + line, MMCV_ONLY)) == ([], [Quirk.VIEW])
 
 
 def test_mmcv_refuses_a_relative_import_in_a_file_without_bases():

@@ -19,6 +19,7 @@ def options():
     return parser.parse_args()
 """
 UNKNOWN = "?"
+MAY_RETURN = "def n():\n  if foo():\n    if foo(): return 1\n  return 2\n"
 
 
 def trains(text, flags=None):
@@ -97,3 +98,8 @@ def test_a_call_that_may_not_be_made_says_so(text):
 def test_unknown_keywords_are_not_taken_for_none(more):
     (call,) = trains(f"d = dict(m=1)\nfoo(d)\nmodel.train(n=1, **{more})")
     assert (keywords(call), call.unread) == ({"n": 1}, "it calls lib.foo()")
+
+
+@pytest.mark.parametrize("line", ["model.train(n=n())", "if foo(): model.train(n=n())"])
+def test_a_function_that_may_return_early_has_no_known_result(line):
+    assert [keywords(call) for call in trains(MAY_RETURN + line)] == [{"n": UNKNOWN}]

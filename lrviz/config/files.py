@@ -15,8 +15,8 @@ from lrviz.errors import LrvizError
 from lrviz.source import Source
 
 STDIN = "-"
-_LOG_NAME = re.compile(r"(\.(log|out|err|log\.json)|results\.csv|scalars\.json|tfevents.*)(\.gz)?$")
-_LOG_LINE = re.compile(rb"(?m)^[^#\n]{0,80}(\d:\d\d:\d\d.{0,30}\bINFO\b|Called with argument:)")
+_LOG_NAME = r"(\.(log|out|err|log\.json)|results\.csv|scalars\.json|tfevents.*)(\.gz)?$"
+_LOG_LINE = rb"(?m)^[^#\n]{0,80}(\d:\d\d:\d\d.{0,30}\bINFO\b|Called with argument:)"
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
@@ -51,7 +51,7 @@ def _decoded(name: str, data: bytes, folder: str | None) -> Source:
     """`folder` is the one that the name counts from, and None for standard input."""
     path = None if folder is None else Path(folder, name)
     is_config = name.endswith((".py", ".yaml", ".yml"))
-    if not is_config and (_LOG_NAME.search(name) or _LOG_LINE.search(data, 0, 1 << 16)):
+    if not is_config and (re.search(_LOG_NAME, name) or re.search(_LOG_LINE, data[: 1 << 16])):
         command = f"lrviz verify {shlex.quote(name) if path else 'FILE'}"
         raise LrvizError(f"{name} is a log, not a config", f"to check or draw its rates: {command}")
     if len(data) > limits.CONFIG_BYTES:

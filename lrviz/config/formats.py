@@ -10,7 +10,6 @@ from typing import Any
 from lrviz.config.files import read_source
 from lrviz.config.overrides import override_node
 from lrviz.config.tree import Document
-from lrviz.config.yaml_reader import read_yaml
 from lrviz.source import Source
 
 # For standard input, and other names that do not tell.
@@ -25,6 +24,8 @@ def language_of(source: Source) -> str:
 
 def parse(source: Source) -> Document:
     if language_of(source) == "yaml":
+        from lrviz.config.yaml_reader import read_yaml
+
         return read_yaml(source)
     from lrviz.config.python import read_python
 

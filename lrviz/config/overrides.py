@@ -8,13 +8,14 @@ from typing import Any
 
 from lrviz import limits
 from lrviz.config.tree import Node, Tuple, located
-from lrviz.config.yaml_reader import read_yaml_value
 from lrviz.errors import LrvizError
 from lrviz.source import OVERRIDE, Source, Span
 
 
 def parse_value(text: str) -> Any:
     """A value typed on the command line: YAML, plus `1e-3`, `None` and `(a, b)` as in Python."""
+    from lrviz.config.yaml_reader import read_yaml_value
+
     if text.startswith("(") and text.endswith(")"):
         text = f"[{text[1:-1]}]"
     node = read_yaml_value(Source("the option's value", text))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
-
-import yaml
+from typing import TYPE_CHECKING, NamedTuple
 
 from lrviz import limits
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
+
+if TYPE_CHECKING:
+    import yaml
 
 
 class Slip(NamedTuple):
@@ -55,8 +56,6 @@ _IN_A_VALUE = (
     Slip(r"^-?\d+,\d+$", "a comma", "write one number, with a dot for decimals"),
     Slip(r"[\w.][,;]$", "a stray comma or semicolon at its end", "delete it"),
 )
-_CONFLICT = re.compile(r"^(<{7}|={7}|>{7})( .*)?\r?$", re.MULTILINE)
-_COMMENT = re.compile(r"(^|[ \t\xa0])#.*", re.DOTALL)
 
 
 def in_value(text: str) -> Slip | None:
@@ -82,7 +81,7 @@ def not_a_mapping(root: Span) -> MalformedError:
 
 
 def conflict(source: Source) -> MalformedError | None:
-    marker = _CONFLICT.search(source.text)
+    marker = re.search(r"(?m)^(<{7}|={7}|>{7})( .*)?\r?$", source.text)
     if marker is None:
         return None
     return MalformedError(
@@ -135,7 +134,7 @@ def _line_above(span: Span) -> int:
 
 
 def _code(line: Span) -> str:
-    return _COMMENT.sub(r"\1", line.text)
+    return re.sub(r"(?s)(^|[ \t\xa0])#.*", r"\1", line.text)
 
 
 def _in_lines(source: Source, numbers: Iterable[int]) -> MalformedError | None:

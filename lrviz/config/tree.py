@@ -137,6 +137,7 @@ class Quirk(Enum):
     ENV_VARIABLES = ("a key named env_variables, which MMEngine keeps for itself", "rename it")
     FILE_NAME = ("__file__, which is not set in a config", "write '{{fileDirname}}' for its folder")
     VIEW = ("a generator or a dict's keys(), values() or items() as a value", "put it in list(…)")
+    UNCOPYABLE = ("a file, a generator or a dict's keys() as a value", "use list(…), or del it")
     RESERVED_KEY = ("a key that the config object keeps for itself", "rename it")
     WITH = ("a 'with' statement other than read_base()", "write it without 'with'")
     OPEN_FILE = ("a name that is left holding a file", "add 'del NAME' once the file is read")

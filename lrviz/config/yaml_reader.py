@@ -22,7 +22,7 @@ _PYYAML = yaml.SafeLoader("")
 _STANDARD = "tag:yaml.org,2002:"
 _CONVERTED = {_STANDARD + name for name in ("null", "bool", "int", "float", "timestamp", "value")}
 _INCONVERTIBLE = object()
-_UNREADABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\udc80-\udcff\ufffe\uffff]")
+_UNREADABLE = "[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\udc80-\udcff\ufffe\uffff]"
 _LONGEST_NUMBER = 400
 
 
@@ -108,12 +108,12 @@ class _Builder:
         if not source.encoding.startswith("utf-8"):
             self.quirks[Quirk.UTF16] = Span(source, 0, 0)
         is_plain = source.text.replace("\n", "").isprintable()  # far quicker than the search
-        if is_plain or not (odd := _UNREADABLE.search(source.text)):
+        if is_plain or not (odd := re.search(_UNREADABLE, source.text)):
             return source.text
         if odd.group() != "\x85":  # a line break to PyYAML, so it reads on
             quirk = Quirk.NOT_UTF8 if "\udc80" <= odd.group() <= "\udcff" else Quirk.CONTROL
             self.quirks[quirk] = Span(source, *odd.span())
-        return _UNREADABLE.sub("\ufffd", source.text)
+        return re.sub(_UNREADABLE, "\ufffd", source.text)
 
     def _find_fatal_tab(self, text: str) -> None:
         """The trainers use PyYAML's own scanner, which rejects tabs that libyaml lets pass."""

@@ -37,8 +37,7 @@ MMCV_ONLY = (
     Quirk.LAZY_CALL,
     Quirk.LAZY_IMPORT,
     Quirk.LAZY_PLACEHOLDER,
-    Quirk.OPEN_FILE,
-    Quirk.VIEW,
+    Quirk.UNCOPYABLE,
     Quirk.WITH,
 )
 # MMEngine evaluates `_base_` alone, before the lines above it have run, among its own imports.

@@ -38,6 +38,8 @@ class Evaluator(Scope):
         """A new node at the place of `code`. It is Unknown if the value cannot be had."""
         span, first_use = self.program.span(code), len(self.uses)
         self.heap.spend()
+        if isinstance(code, ast.Constant):  # half of all expressions, and it reaches nothing
+            return self.constant(code.value, span)
         self.depth += 1
         try:
             if self.depth > limits.NESTING:
@@ -61,8 +63,6 @@ class Evaluator(Scope):
 
     def _value_of(self, code: ast.expr, span: Span) -> Node:
         match code:
-            case ast.Constant(value):
-                return self.constant(value, span)
             case ast.Call():
                 return self.call(code, span)
             case ast.List(items):
@@ -111,11 +111,15 @@ class Evaluator(Scope):
         return bool(self.heap.counted(self.evaluate(code)))
 
     def constant(self, value: object, span: Span) -> Node:
-        if isinstance(value, str):
+        if not isinstance(value, str):
+            try:
+                check_scalar(value)
+            except Opaque as opaque:
+                return Node(Unknown(str(opaque)), span)
+        elif FROM_ENVIRONMENT in value:
+            return self.undefined(FROM_ENVIRONMENT, span)
+        elif len(value) >= 100:
             self.heap.spend(len(value) // 100)
-            if FROM_ENVIRONMENT in value:
-                return self.undefined(FROM_ENVIRONMENT, span)
-        check_scalar(value)
         return Node(value, span)
 
     def _items(self, codes: list[ast.expr], *, are_keys: bool = True) -> list[Node]:
@@ -131,7 +135,7 @@ class Evaluator(Scope):
         """No config wants a set, but braces are easily misplaced."""
         if isinstance(codes[0], ast.Set):
             raise Crash(
-                "these double braces are no placeholder, so Python reads a set in a set",
+                "these double braces are no placeholder, but a set inside a set",
                 "write {{_base_.a.b}} or {{'$NAME:default'}}, with no brackets or operators inside",
             )
         for item in self._items(codes):
@@ -161,6 +165,8 @@ class Evaluator(Scope):
         return entries
 
     def call(self, code: ast.Call, span: Span) -> Node:
+        if self._is_dict_of_keywords(code):  # nearly every call in a config
+            return Node(self.keywords(code.keywords), span)
         method = ""
         if isinstance(code.func, ast.Attribute):
             owner, method = self.evaluate(code.func.value), shortened(code.func.attr)
@@ -168,6 +174,11 @@ class Evaluator(Scope):
             owner = self.evaluate(code.func)
         args, named = self._items(code.args, are_keys=False), self.keywords(code.keywords)
         return self.apply(code, owner, method, Call(self.heap, span, args, named))
+
+    def _is_dict_of_keywords(self, code: ast.Call) -> bool:
+        if getattr(code.func, "id", "") != "dict" or "dict" in self.names or code.args:
+            return False
+        return all(keyword.arg for keyword in code.keywords)
 
     def apply(self, code: ast.Call, owner: Node, method: str, call: Call) -> Node:
         _, span, args, named = call
@@ -202,15 +213,16 @@ class Evaluator(Scope):
             if keyword.arg is None:
                 more = self._unpacked(keyword.value)
             else:
-                key_span = self.program.span(keyword).part(0, len(keyword.arg))
-                node = self.under(keyword.arg, keyword.value)
-                more = {keyword.arg: keyed(node, key_span)}
-            for name in more.keys() & named.keys():
-                self.path.append(str(name))
-                twice = Crash(f"{shortened(str(name))} is given twice", "keep one of them")
-                self.fault(twice, more[name].place)
-                self.path.pop()
-            named |= more
+                node = self.under(keyword.arg, keyword.value)  # new, so nobody else holds it
+                node.key_span = self.program.span(keyword).part(0, len(keyword.arg))
+                more = {keyword.arg: node}
+            for name, node in more.items():
+                if name in named:
+                    self.path.append(str(name))
+                    twice = Crash(f"{shortened(str(name))} is given twice", "keep one of them")
+                    self.fault(twice, node.place)
+                    self.path.pop()
+                named[name] = node
         return named
 
     def subscript(self, owner: Node, index: Any, span: Span) -> Node:

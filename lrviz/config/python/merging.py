@@ -32,7 +32,7 @@ from lrviz.source import Span
 from lrviz.words import shortened
 
 _NUMBERS = (int, float, bool)
-_QUOTED_PLACEHOLDER = re.compile(r'"\{\{?(_base_\.[\w.]+)\}')
+_QUOTED_PLACEHOLDER = r'"\{\{?(_base_\.[\w.]+)\}'
 
 
 @dataclass(eq=False)
@@ -132,7 +132,7 @@ class _Merger:
 
     def _final(self, name: Any, node: Node) -> Node:
         """A copy that nothing can change any more, with the bases' values for placeholders."""
-        if type(node.value) in _NUMBERS:  # half of all values, and final as they are
+        if type(node.value) in _NUMBERS:  # final as they are
             self.heap.spend()
             return node
         path, value = self.file.path, self.heap.value(node)
@@ -143,9 +143,10 @@ class _Merger:
         if isinstance(value, str) and "{_base_." in value:
             value = self._filled(value, node.span)
         if (value is OPENED or isinstance(value, View)) and not self.file.is_lazy:
-            # MMEngine copies every key, and neither can be copied: not even a closed file.
+            # Neither can be copied. MMEngine copies every file's keys, and mmcv only a child's.
             quirk = Quirk.OPEN_FILE if value is OPENED else Quirk.VIEW
-            self.file.quirks.setdefault(quirk, node.place)
+            is_child = self.file.inherited or self.file.missing
+            self.file.quirks.setdefault(quirk if is_child else Quirk.UNCOPYABLE, node.place)
         if isinstance(value, str):
             self.heap.spend(len(value) // 20)
         elif isinstance(value, dict):
@@ -163,7 +164,7 @@ class _Merger:
     def _filled(self, text: str, span: Span) -> Any:
         if match := BASE_PLACEHOLDER.fullmatch(text):
             return self._placeholder(match[1], span)
-        if match := _QUOTED_PLACEHOLDER.search(text):
+        if match := re.search(_QUOTED_PLACEHOLDER, text):
             message = "a placeholder inside quotes is not filled in, and leaves junk in the text"
             remedy = f"write {match[1]} with no quotes or braces, and join texts with +"
             self.file.fault(Crash(message, remedy, Failure.GARBLED), span)

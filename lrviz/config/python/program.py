@@ -17,23 +17,27 @@ from lrviz.config.tree import Quirk
 from lrviz.source import Source, Span
 
 FROM_ENVIRONMENT = "__environment__"  # stands for a value that only the trainer's shell has
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = (
     r"\{\{(?:\s*(?:(?P<base>_base_\.[\w.]{1,200})"
     r"|(?P<file>fileDirname|fileBasename|fileBasenameNoExtension|fileExtname))\s*"
     r"""|['"]?\s*\$(?P<variable>\w+)\s*:\s{0,9}(?P<default>\S{0,300}?)\s{0,9}['"]?)\}\}"""
 )
 # Nothing else is taken from the environment, so that no config can have a secret printed.
-_PLAIN_SETTING = re.compile(r"-?(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d+)?|True|False|None")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_PLAIN_SETTING = r"-?(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d+)?|True|False|None"
+_UNDECODED = "[\udc80-\udcff]"
 
 
 def program_of(source: Source) -> Program:
-    fillings = tuple(_filling(match, source) for match in _PLACEHOLDER.finditer(source.text))
-    return _program(source, fillings)
+    return _program(source, tuple(_filling(match, source) for match in _placeholders(source)))
 
 
 def unfilled(source: Source) -> Program:
-    return _program(source, tuple(match[0] for match in _PLACEHOLDER.finditer(source.text)))
+    return _program(source, tuple(match[0] for match in _placeholders(source)))
+
+
+@lru_cache(maxsize=256)
+def _placeholders(source: Source) -> list[re.Match[str]]:
+    return list(re.finditer(_PLACEHOLDER, source.text)) if "{{" in source.text else []
 
 
 def _filling(match: re.Match[str], source: Source) -> str:
@@ -49,7 +53,7 @@ def _filling(match: re.Match[str], source: Source) -> str:
     setting = os.environ.get(match["variable"])
     if setting is None:
         return match["default"] or FROM_ENVIRONMENT
-    return setting if _PLAIN_SETTING.fullmatch(setting) else FROM_ENVIRONMENT
+    return setting if re.fullmatch(_PLAIN_SETTING, setting) else FROM_ENVIRONMENT
 
 
 class Program:
@@ -60,7 +64,8 @@ class Program:
         self.quirks: dict[Quirk, Span] = {}
         self._ends: list[int] = []  # of each filling in the code, and its placeholder in the file
         self._placeholders: list[Span] = []
-        self._code = Source(source.name, self._readable(self._filled(fillings)))
+        code = self._readable(self._filled(fillings))
+        self._code = source if code == source.text else Source(source.name, code)
         self._is_verbatim = not fillings and self._code.text.isascii()
         self._byte_offsets: dict[int, list[int]] = {}
         self.body = self._parsed().body
@@ -89,7 +94,7 @@ class Program:
 
     def _filled(self, fillings: tuple[str, ...]) -> str:
         text, pieces, done, length = self.source.text, [], 0, 0
-        for match, filling in zip(_PLACEHOLDER.finditer(text), fillings, strict=True):
+        for match, filling in zip(_placeholders(self.source), fillings, strict=True):
             pieces.append(text[done : match.start()] + filling)
             done, length = match.end(), length + len(pieces[-1])
             self._ends.append(length)
@@ -101,9 +106,10 @@ class Program:
         if source.encoding != "utf-8":
             quirk = Quirk.BOM if source.encoding == "utf-8-sig" else Quirk.UTF16
             self.quirks[quirk] = Span(source, 0, 0)
-        if odd := _UNDECODED.search(source.text):
+        if not source.text.isascii() and (odd := re.search(_UNDECODED, source.text)):
             self.quirks[Quirk.NOT_UTF8] = Span(source, *odd.span())
-        return re.sub("\r(?!\n)", "\n", _UNDECODED.sub("\ufffd", code))
+        code = code if code.isascii() else re.sub(_UNDECODED, "\ufffd", code)
+        return re.sub("\r(?!\n)", "\n", code)
 
     def _parsed(self) -> ast.Module:
         try:

@@ -6,7 +6,6 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from lrviz import limits
@@ -59,7 +58,6 @@ class Unsure(Unknown):
 OPENED = Unknown("it calls open()")
 
 
-@lru_cache(maxsize=64)  # nearly always for `dict`
 def imported(dotted: str) -> Imported:
     return Imported(f"{dotted} is imported, and lrviz imports nothing", dotted)
 
@@ -97,7 +95,7 @@ def check_bits(bits: float) -> None:
 def check_scalar(value: object) -> None:
     if isinstance(value, int):
         check_bits(value.bit_length())
-    elif not isinstance(value, str | float | None):
+    elif not (isinstance(value, float) or value is None):
         raise Opaque(f"it is a {type(value).__name__} value")
 
 
