@@ -8,6 +8,7 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lrviz.version import __version__ as __version__
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
         Config,
         Finding,
         LrvizError,
-        Simulation,
         adapt,
         audit,
         check,
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         simulate,
         verify,
     )
+    from lrviz.simulation import Simulation
 
 __all__ = [
     "Config",
@@ -50,9 +51,7 @@ def __getattr__(name: str) -> Any:
     # Lazily, so that the command line imports only what a command needs.
     if name not in __all__:
         raise AttributeError(f"module 'lrviz' has no attribute '{name}'")
-    from lrviz import api
-
-    return getattr(api, name)
+    return getattr(import_module("lrviz.simulation" if name == "Simulation" else "lrviz.api"), name)
 
 
 def __dir__() -> list[str]:

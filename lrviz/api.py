@@ -7,14 +7,11 @@ import pathlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from lrviz import comparison, simulation
 from lrviz.auditor import Report, Selection, audit_paths
 from lrviz.config import Document as Config
 from lrviz.config import read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, rule_id
-from lrviz.render.look import Look
-from lrviz.simulation import Simulation
 from lrviz.trainers import trainer_named
 from lrviz.trainers.common import SHARED_RULES, Options
 
@@ -25,9 +22,10 @@ if TYPE_CHECKING:
 
     from lrviz.adapter import Adaptation
     from lrviz.checker import Check
+    from lrviz.simulation import Simulation
     from lrviz.verifier import Verification
 
-__all__ = ["Config", "Finding", "LrvizError", "Simulation"]
+__all__ = ["Config", "Finding", "LrvizError"]
 
 Path = str | os.PathLike[str]
 
@@ -67,6 +65,8 @@ def load(path: Path) -> Config:
 
 def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Simulation:
     """The schedule that the trainer would run. Raises LrvizError where that cannot be known."""
+    from lrviz import simulation
+
     return simulation.simulate(_loaded(config), _options(options))
 
 
@@ -79,6 +79,8 @@ def compare(
 
     A run option is one value for all configs, or a list with one for each.
     """
+    from lrviz import comparison
+
     given: list[Any] = comparison.for_each(options, len(configs))
     return comparison.compare([*map(_loaded, configs)], [*map(_options, given)], sweep or {})
 
@@ -133,6 +135,7 @@ def adapt(
     """
     from lrviz import adapter
     from lrviz.render.adaptation import config_among, write
+    from lrviz.render.look import Look
 
     recipe = _loaded(config)
     names, before = [os.fspath(path) for path in paths], options.pop("before", {})
@@ -159,6 +162,7 @@ def figure(
     `ax` takes the rate into the caller's axes, in their style; several take a panel each.
     """
     from lrviz.render.figure import draw
+    from lrviz.render.look import Look
 
     axes = [*ax] if isinstance(ax, Iterable) else [ax] if ax else []
     return draw(_flat(runs), Look.of(**options), axes)
@@ -170,7 +174,10 @@ def save(
     **options: Unpack[FigureOptions],
 ) -> None:
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
+    from lrviz import comparison
     from lrviz.render.export import export
+    from lrviz.render.look import Look
+    from lrviz.simulation import Simulation
 
     each, names, look = _flat([runs]), [os.fspath(path) for path in paths], Look.of(**options)
     if not (each and names):

@@ -40,10 +40,8 @@ def unreadable_file(files: Iterable[Failed]) -> Iterator[Finding]:
           LR: 0.003
     """
     for name, error in files:
-        is_placed = error.span or name in error.message
-        message = error.message if is_placed else f"{name}: {error.message}"
         span = error.span or _whole_file(name)
-        yield Finding("error", "", span, message, error.help, crash=error.stops_trainer)
+        yield Finding("error", "", span, error.message, error.help, crash=error.stops_trainer)
 
 
 def not_checked(skips: Iterable[Skip]) -> Iterator[Finding]:

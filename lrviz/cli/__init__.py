@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -63,8 +62,6 @@ def run() -> None:
     """`main` as a process of its own."""
     from lrviz.render.terminal import prepare_streams
 
-    # The process is short and what it imports lives to the end, so collecting only costs time.
-    gc.disable()
     inherited = dict(os.environ)  # what `check --run` hands on
     # lrviz does no linear algebra, and starting numpy's thread pool is not free.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -75,5 +72,3 @@ def run() -> None:
         _show(LrvizError(str(error)))
         sys.stdout = None
         sys.exit(2)
-    finally:
-        gc.freeze()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -23,26 +23,35 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class _Memory:
+    def __init__(self) -> None:
+        self._answers: dict[tuple[Any, ...], Any] = {}
+
+    def once(self, look: Callable[..., R], *args: Any) -> R:
+        """A look at the disk whose answer holds for many configs."""
+        question = (look, *args)
+        if question not in self._answers:
+            self._answers[question] = look(*args)
+        answer: R = self._answers[question]
+        return answer
+
+
 def remembered(
     find: Callable[Concatenate[Checkout, P], R],
 ) -> Callable[Concatenate[Checkout, P], R]:
-    """Keeps what is worked out from a checkout with that checkout, which many configs share."""
+    """Keeps what is worked out from a checkout with that checkout."""
 
     @wraps(find)
     def recall(checkout: Checkout, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        question = (find, *args, *kwargs.items())
-        if question not in checkout.answers:
-            checkout.answers[question] = find(checkout, *args, **kwargs)
-        answer: R = checkout.answers[question]
-        return answer
+        return checkout.once(find, checkout, *args, **kwargs)
 
     return recall
 
 
-class Checkout:
+class Checkout(_Memory):
     def __init__(self, root: Path):
+        super().__init__()
         self.root = root
-        self.answers: dict[tuple[Any, ...], Any] = {}
 
     def text(self, name: str) -> str:
         return _content(self.root / name).decode(errors="replace")
@@ -114,20 +123,12 @@ def _content(path: Path) -> bytes:
         return b""
 
 
-class Checkouts:
+class Checkouts(_Memory):
     """Those that one call has come across, so that each is read once."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.at = cache(Checkout)
-        self._answers: dict[tuple[Any, ...], Any] = {}
-
-    def once(self, look: Callable[..., R], *args: Hashable) -> R:
-        """A look at the disk whose answer holds for all configs of a folder."""
-        question = (look, *args)
-        if question not in self._answers:
-            self._answers[question] = look(*args)
-        answer: R = self._answers[question]
-        return answer
 
     def above(self, config: Path | None) -> tuple[Path, ...]:
         if config is None or os.path.islink(config):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lrviz.limits import ITERATIONS
@@ -42,15 +41,15 @@ def constant(value: float, key: str = "") -> Phases:
     return lambda timeline: [Phase("constant", 0, OPEN, Constant(value), key)]
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Context:
+class Context(NamedTuple):
     """What is known of a run by the time that its optimizer's own keys are read."""
 
     key: Callable[[str], str]  # from a name such as LR to its dotted key
     lr: float | None
     length: Length | None
     total: int | None  # the iterations that the schedule is sized for
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # by dotted key
+    epochs: int | None = None  # known even where the length is not
+    defaults: Mapping[str, Any] = {}  # by dotted key
     is_resumed: bool = False
     saved: Formula | None = None  # of the launch that wrote the checkpoint
     afresh: str = ""  # how to start without it

@@ -23,23 +23,16 @@ from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.vocabulary import COSINE, ONE_CYCLE
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ModeContext(Context):
-    optimizer: str
-    code: Code
-    epochs: int | None  # known even where the length is not
-
-
 class Mode(NamedTuple):
-    read: Callable[[Reader, ModeContext], Formula | None]  # None if a key that it needs is unusable
+    read: Callable[[Reader, Context, Code], Formula | None]  # None if a needed key is unusable
     definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
     is_stepped: bool = False  # by torch's LambdaLR, which the newest loop crashes on
     is_adaptive: bool = True  # one of the Adams, whose rate goes with the root of the batch
 
 
-def _one_cycle(keys: Reader, run: ModeContext) -> Formula | None:
-    _read_fastai_keys(keys, run)
+def _one_cycle(keys: Reader, run: Context, code: Code) -> Formula | None:
+    _read_fastai_keys(keys, code)
     return read_one_cycle(keys, run)
 
 
@@ -52,8 +45,8 @@ class _FromAThird(Shape):
         return self.lr * (1 - (1 - t / self.length) * (1 - 0.33333333))
 
 
-def _cosine(keys: Reader, run: ModeContext) -> Formula | None:
-    _read_fastai_keys(keys, run)
+def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
+    _read_fastai_keys(keys, code)
     share, momenta = read_momentum_cycle(keys, run)
     if share and share >= 1:
         keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
@@ -77,16 +70,16 @@ def _cosine(keys: Reader, run: ModeContext) -> Formula | None:
     return Formula(rates, momenta)
 
 
-def _step_decay(keys: Reader, run: ModeContext, *, is_sgd: bool) -> Formula | None:
-    code, switch = run.code, run.key("LR_WARMUP")
+def _step_decay(keys: Reader, run: Context, code: Code, *, is_sgd: bool) -> Formula | None:
+    optimizer, switch = "sgd" if is_sgd else "adam", run.key("LR_WARMUP")
     # A misspelled name crashes sooner.
-    if code.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == run.optimizer:
-        keys.report(problems.broken_optimizer(run.optimizer, code))
+    if code.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
+        keys.report(problems.broken_optimizer(optimizer, code))
     if keys.switch(switch):
         if code.mends_warmup:
             keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
         else:
-            keys.report(problems.broken_warmup(run.optimizer, keys.root.get(switch), code))
+            keys.report(problems.broken_warmup(optimizer, keys.root.get(switch), code))
     milestones, decay = _read_decays(keys, run)
 
     def due(timeline: Timeline) -> list[int]:
@@ -133,13 +126,13 @@ MODES = {
 }
 
 
-def _read_fastai_keys(keys: Reader, run: ModeContext) -> None:
-    keys.read(run.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
-    if run.code.version.has_betas and keys.root.find(run.key("BETAS")):
-        betas = keys.numbers(run.key("BETAS"), 2, needed=False) or ()
+def _read_fastai_keys(keys: Reader, code: Code) -> None:
+    keys.read(code.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
+    if code.version.has_betas and keys.root.find(code.key("BETAS")):
+        betas = keys.numbers(code.key("BETAS"), 2, needed=False) or ()
         if not all(0 <= beta < 1 for beta in betas):
             remedy = "Adam takes values from 0 to just below 1"
-            keys.reject(run.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
+            keys.reject(code.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
 
 
 def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
@@ -149,7 +142,7 @@ def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
     return (value, None) if works else (None, Flaw.TYPE)
 
 
-def _read_decays(keys: Reader, run: ModeContext) -> tuple[list[float], float | None]:
+def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:
     """The milestones, and the factor, which the trainer reads only at the first of them."""
     steps = keys.numbers(key := run.key("DECAY_STEP_LIST")) or []
     if run.length and run.total:

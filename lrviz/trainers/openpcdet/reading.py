@@ -18,7 +18,7 @@ from lrviz.trainers.common import (
     value_of,
 )
 from lrviz.trainers.common.clipping import read_clipping
-from lrviz.trainers.common.formula import Formula, Timeline
+from lrviz.trainers.common.formula import Context, Formula, Timeline
 from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing, unknown_optimizer
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text
@@ -26,7 +26,7 @@ from lrviz.trainers.openpcdet import forks, unused
 from lrviz.trainers.openpcdet.code import Code, code_for
 from lrviz.trainers.openpcdet.datasets import count_before_resampling, samples_help
 from lrviz.trainers.openpcdet.loading import is_dataset
-from lrviz.trainers.openpcdet.modes import MODES, ModeContext
+from lrviz.trainers.openpcdet.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
 from lrviz.words import listed, nearest, quoted
 
@@ -59,19 +59,9 @@ def _read_section(
     if optimizer is None:
         return Reading(code.label, length=length)
     mode, lr = MODES[optimizer], _read_shared_keys(keys, code)
-    run = ModeContext(
-        key=code.key,
-        lr=lr,
-        length=length,
-        total=total,
-        is_resumed=bool(resume),
-        saved=resume.settings.formula if resume and resume.settings else None,
-        afresh=AFRESH,
-        optimizer=optimizer,
-        code=code,
-        epochs=epochs,
-    )
-    formula = mode.read(keys, run)
+    saved = resume.settings.formula if resume and resume.settings else None
+    run = Context(code.key, lr, length, total, epochs, {}, bool(resume), saved, AFRESH)
+    formula = mode.read(keys, run, code)
     unused.note_unused_keys(keys, code, optimizer)
     forks.report_doubts(keys, code, optimizer, launch)
     if formula is None or total is None:
