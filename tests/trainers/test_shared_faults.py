@@ -48,6 +48,30 @@ FAULTS = [
         "gradients-clipped-away",
         (openpcdet(GRAD_NORM_CLIP=0), ""),
         (pointrcnn("GRAD_NORM_CLIP: 0.0"), SIZED),
+        *(
+            (f"{each}optimizer_config = dict(grad_clip=dict(max_norm=0))", "")
+            for each in (MMCV, DET3D)
+        ),
+        (MMENGINE.replace("dict(optimizer", "dict(clip_grad=dict(max_norm=0), optimizer"), ""),
+    ),
+    *everywhere(
+        "number-as-text",
+        (openpcdet(WEIGHT_DECAY="1e-4"), ""),
+        (pointrcnn("WEIGHT_DECAY: 1e-4"), SIZED),
+        (dota(wd="1e-4", warmup="false"), ""),
+        *((each.replace("lr=", "weight_decay='1e-4', lr="), "") for each in (MMCV, MMENGINE)),
+    ),
+    *everywhere(
+        "momentum-too-high",
+        (pointrcnn("OPTIMIZER: sgd, MOMENTUM: 1.0"), SIZED),
+        (dota(momentum=1, warmup="false"), ""),
+        (f"{YOLO}momentum: 1.0", ""),
+        *((each.replace("lr=", "momentum=1, lr="), "") for each in (MMCV, MMENGINE)),
+    ),
+    *everywhere(
+        "bad-decay-factor",
+        (pointrcnn("LR_DECAY: -0.1"), SIZED),
+        (MMCV.replace("'fixed'", "'step', step=[8], gamma=-0.1"), ""),
     ),
     *everywhere(
         "invalid-value",
@@ -55,6 +79,7 @@ FAULTS = [
         (pointrcnn("OPTIMIZER: sgd, MOMENTUM: -0.9"), SIZED),
         (openpcdet(OPTIMIZER="adam", WEIGHT_DECAY=-0.1), OLD),
         (pointrcnn("WEIGHT_DECAY: -0.1"), SIZED),
+        *((each.replace("lr=", "weight_decay=-0.1, lr="), "") for each in (MMCV, MMENGINE)),
         (openpcdet(), UNSHARED),
         (dota(END2END="false", top="dataset: {proposal: rpn}\n"), UNSHARED),
         (YOLO, f"{UNSHARED} --trainer-version 8.3.0"),

@@ -22,6 +22,14 @@ class Momentum(NamedTuple):
     value: float
 
 
+class Clipping(NamedTuple):
+    """The norm to which the gradients are cut."""
+
+    key: str
+    value: float
+    switch: str = ""  # the section that turns it off by being None
+
+
 class DecayFactor(NamedTuple):
     """What the rate is multiplied by at a milestone that the run reaches."""
 
@@ -110,6 +118,7 @@ class Detail(NamedTuple):
 Fact = (
     Rate
     | Momentum
+    | Clipping
     | DecayFactor
     | Milestones
     | Warmup

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lrviz.limits import ITERATIONS
 from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule
+from lrviz.trainers.common.facts import Clipping
 from lrviz.trainers.common.length import Length
+from lrviz.trainers.common.reader import Reader
 
 # A formula holds for any iteration: a resumed run can go past the end that it was sized for.
 OPEN = 4 * ITERATIONS
@@ -35,6 +38,12 @@ class Formula(NamedTuple):
         lr, momenta = Curve.of(self.rates(timeline), *run), self.momenta(timeline)
         momentum = Curve.of(momenta, *run) if momenta else None
         return Schedule(lr, momentum, timeline.epochs, self.momentum_name)
+
+
+def read_clipping(keys: Reader, key: str, default: float | None = None) -> None:
+    if keys.root.get(key) != math.inf:
+        limit = keys.number(key, default, needed=False, accepts_text=True)
+        keys.note(Clipping(key, math.inf if limit is None else limit))
 
 
 def constant(value: float, key: str = "") -> Phases:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Detail, Momentum, Reader
+from lrviz.trainers.common.facts import Clipping
 from lrviz.trainers.common.kinds import unknown_optimizer
 from lrviz.trainers.common.reader import as_number, as_text
 from lrviz.trainers.openmmlab.loading import may_be_inherited
@@ -82,6 +83,10 @@ def read_optimizer(keys: Reader, key: str, also: Collection[str] = ()) -> Optimi
     check_arguments(keys, key, (*arguments, *also))
     if further and base and base < 0:
         keys.reject(f"{key}.lr", "lr is negative", "set it above 0")
+    for argument in (each for each in ("weight_decay", "eps") if each in further.split()):
+        own = f"{key}.{argument}"
+        if section.find(argument) and (keys.number(own, needed=False) or 0) < 0:
+            keys.reject(own, f"{argument} is negative", "set it to 0 or more", blocks=False)
     momentum_key = next((each for each in _MOMENTA if each in arguments), "")
     momentum = _read_momentum(keys, f"{key}.{momentum_key}") if momentum_key else None
     if name == "SGD" and momentum == 0 and section.get("nesterov") is True:
@@ -102,6 +107,12 @@ def _read_momentum(keys: Reader, key: str) -> float | None:
     if betas is not None and (len(betas) < 2 or any(not 0 <= beta < 1 for beta in betas)):
         keys.reject(key, "betas is not two numbers from 0 to below 1", "(0.9, 0.999) is usual")
     return betas[0] if betas else None
+
+
+def note_clipping(keys: Reader, section: str) -> None:
+    key = f"{section}.max_norm"
+    if (limit := as_number(keys.root.get(key))) is not None:
+        keys.note(Clipping(key, limit, section))
 
 
 def read_scale(keys: Reader, base: float, batch: int | None) -> float:

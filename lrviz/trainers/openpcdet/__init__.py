@@ -1,7 +1,6 @@
 """OpenPCDet, from v0.3.0 to 8cacccec (April 2024)."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.clipping import gradients_clipped_away
 from lrviz.trainers.common.steps import floor_above_rate
 from lrviz.trainers.openpcdet import bases, problems
 from lrviz.trainers.openpcdet.loading import load, recognises
@@ -15,7 +14,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(*bases.KINDS, *problems.KINDS, gradients_clipped_away, floor_above_rate),
+    rules=(*bases.KINDS, *problems.KINDS, floor_above_rate),
     afresh=AFRESH,
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},

@@ -17,8 +17,7 @@ from lrviz.trainers.common import (
     Resume,
     value_of,
 )
-from lrviz.trainers.common.clipping import read_clipping
-from lrviz.trainers.common.formula import Context, Formula, Timeline
+from lrviz.trainers.common.formula import Context, Formula, Timeline, read_clipping
 from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing, unknown_optimizer
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text

@@ -1,7 +1,6 @@
 """The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.clipping import gradients_clipped_away
 from lrviz.trainers.common.steps import floor_above_rate
 from lrviz.trainers.pointrcnn.loading import load, recognises
 from lrviz.trainers.pointrcnn.reading import AFRESH, build, read
@@ -13,6 +12,6 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(gradients_clipped_away, floor_above_rate),
+    rules=(floor_above_rate,),
     afresh=AFRESH,
 )

@@ -11,7 +11,7 @@ from typing import Any
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
-from lrviz.trainers.common.kinds import refused_key, wrong_type
+from lrviz.trainers.common.kinds import number_as_text, refused_key, wrong_type
 from lrviz.trainers.common.reader import as_launched, as_number
 from lrviz.words import literal, nearest, shortened
 from lrviz.workspace.checkout import Checkout, remembered
@@ -85,7 +85,8 @@ def check_merge(keys: Reader, checkout: Checkout | None) -> None:
 def _mismatch(name: str, node: Node, default: Any) -> Problem:
     number = as_number(node.value) if type(default) is float else None
     expected = {float: "a number with a dot", int: "a whole number", bool: "True or False"}
-    return wrong_type(name, node, expected.get(type(default), f"like {literal(default)}"), number)
+    kind = number_as_text if number is not None and isinstance(node.value, str) else wrong_type
+    return kind(name, node, expected.get(type(default), f"like {literal(default)}"), number)
 
 
 @remembered

@@ -19,8 +19,7 @@ from lrviz.trainers.common import (
     UnusedKey,
     Warmup,
 )
-from lrviz.trainers.common.clipping import read_clipping
-from lrviz.trainers.common.formula import OPEN, Context, Formula, Timeline
+from lrviz.trainers.common.formula import OPEN, Context, Formula, Timeline, read_clipping
 from lrviz.trainers.common.kinds import changed_code, unknown_optimizer
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.length import has_epochs_left, one_epoch

@@ -7,7 +7,17 @@ from typing import Any
 from lrviz import limits
 from lrviz.config import Unknown
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Given, Launch, Origin, Rate, Reader, Reading, Resume, Warmup
+from lrviz.trainers.common import (
+    Given,
+    Launch,
+    Momentum,
+    Origin,
+    Rate,
+    Reader,
+    Reading,
+    Resume,
+    Warmup,
+)
 from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.resume import restored
@@ -92,6 +102,7 @@ def _read_settings(
 
 
 def _check_momentum(keys: Reader, settings: Settings) -> None:
+    keys.note(Momentum("momentum", settings.momentum))
     is_checked = settings.release < releases.ANY_MOMENTUM
     if settings.momentum == 0 and settings.optimizer == "SGD" and is_checked:
         message = "momentum is 0, and this release's SGD needs some"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common.facts import DecayFactor, Momentum, Rate, Warmup
+from lrviz.trainers.common.facts import Clipping, DecayFactor, Momentum, Rate, Warmup
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
 from lrviz.trainers.common.reader import as_number
@@ -51,6 +52,26 @@ def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
         if value >= 1:
             message = f"with {short(key)} at {value:g}, old gradients never fade"
             yield error(key, message, "keep it below 1; 0.85 to 0.95 is usual")
+
+
+def gradients_clipped_away(plan: Plan[Any]) -> Iterator[Problem]:
+    """A limit of 0 on the gradients' norm does not switch clipping off: it scales them to nothing.
+
+    The key is `GRAD_NORM_CLIP` or, in OpenMMLab's configs, `max_norm`.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, GRAD_NORM_CLIP: 0}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam_onecycle, GRAD_NORM_CLIP: .inf}
+    """
+    for key, limit, switch in plan.noted(Clipping):
+        if limit <= 0:
+            effect = "scales every gradient to 0" if limit == 0 else "reverses every gradient"
+            off = f"set {short(switch)} to None" if switch else "write .inf"
+            change = Proposal({switch: None} if switch else {key: math.inf})
+            message = f"a {short(key)} of {limit:g} {effect}"
+            yield error(key, message, f"for no clipping, {off}", proposal=change)
 
 
 def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
@@ -100,4 +121,10 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
         )
 
 
-RULES = (rate_not_positive, momentum_too_high, bad_decay_factor, warmup_above_rate)
+RULES = (
+    rate_not_positive,
+    momentum_too_high,
+    gradients_clipped_away,
+    bad_decay_factor,
+    warmup_above_rate,
+)

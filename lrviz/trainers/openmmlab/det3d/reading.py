@@ -28,6 +28,7 @@ from lrviz.trainers.common.reader import as_is, as_text
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
+from lrviz.trainers.openmmlab.optimizers import note_clipping
 from lrviz.trainers.openmmlab.other_code import doubt_loader
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, doubt_unnamed_epoch, with_named_checkpoint
 from lrviz.trainers.openmmlab.sections import mend, type_of
@@ -92,6 +93,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Formula] | None) -> Readin
     total = length.total if length else None
     cycle = read_one_cycle(keys, Context(key=_CYCLE.__getitem__, lr=lr, length=length, total=total))
     _check_optimizer(keys, code)
+    note_clipping(keys, "optimizer_config.grad_clip")
     _find_dead_keys(keys, code)
     doubt_unnamed_epoch(keys, launch)
     if code and (changed := _changed(code)):

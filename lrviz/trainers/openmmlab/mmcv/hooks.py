@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common import OtherCode, Reader, UnusedKey
+from lrviz.trainers.common import DecayFactor, OtherCode, Reader, UnusedKey
 from lrviz.trainers.common.kinds import changed_code
 from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.openmmlab.loading import may_be_inherited
@@ -68,6 +68,8 @@ def read_hook(keys: Reader, quantity: str, script: Script, *, has_epochs: bool) 
         else keys.root.get(hook.key_of(argument))
         for argument, default in policy.arguments.items()
     }
+    if is_rate and name in ("Step", "Exp") and acts and (arguments["gamma"] or 0) < 0:
+        keys.note(DecayFactor(hook.key_of("gamma"), arguments["gamma"]))  # though no curve is drawn
     hook = _with_warmup(keys, replace(hook, arguments=arguments), has_epochs)
     if any(problem.blocks for problem in keys.problems[reported:]):
         return None

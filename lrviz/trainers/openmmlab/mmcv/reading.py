@@ -46,7 +46,13 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     batch_key,
     is_yaml,
 )
-from lrviz.trainers.openmmlab.optimizers import Groups, Optimizer, read_groups, read_optimizer
+from lrviz.trainers.openmmlab.optimizers import (
+    Groups,
+    Optimizer,
+    note_clipping,
+    read_groups,
+    read_optimizer,
+)
 from lrviz.trainers.openmmlab.resuming import (
     AFRESH,
     AUTOSCALE,
@@ -127,6 +133,7 @@ def _read_optimizer(keys: Reader, script: Script) -> Optimizer | None:
         keys.decline(OPTIMIZER, "there are several optimizers, and lrviz follows only one")
     elif (keys.tree.partial and not section) or read_section(keys, OPTIMIZER):
         optimizer = read_optimizer(keys, OPTIMIZER, also=(script.groups_key, "constructor"))
+    note_clipping(keys, "optimizer_config.grad_clip")
     if not keys.tree.partial and not keys.root.find("optimizer_config"):
         keys.read("optimizer_config", "dict(grad_clip=None)", as_is, needed=False)
     if (

@@ -52,6 +52,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
 from lrviz.trainers.openmmlab.optimizers import (
     Groups,
     Optimizer,
+    note_clipping,
     read_groups,
     read_optimizer,
     read_scale,
@@ -153,6 +154,7 @@ def _read_wrapper(keys: Reader) -> tuple[Optimizer | None, Groups]:
         if accepted := _WRAPPERS.get(type_of(keys.root.find(WRAPPER))):
             check_arguments(keys, WRAPPER, accepted)
         _check_decay_multipliers(keys)
+    note_clipping(keys, f"{WRAPPER}.clip_grad")
     counts = as_number(keys.root.get(_ACCUMULATION, 1))
     if counts is not None and counts <= 0:
         message = f"accumulative_counts is {counts:g}"
