@@ -1,7 +1,7 @@
 """One fault has one rule id and one exit status, whatever the trainer."""
 
 import pytest
-from support import cli, dota, findings, openpcdet, write
+from support import cli, dota, findings, openpcdet, said, write
 
 DET3D = """\
 model = dict(type='VoxelNet')
@@ -13,6 +13,7 @@ total_epochs = 20
 MMCV = """\
 optimizer = dict(type='SGD', lr=0.01)
 lr_config = dict(policy='fixed')
+data = dict(samples_per_gpu=2)
 runner = dict(type='EpochBasedRunner', max_epochs=12)
 """
 MMENGINE = """\
@@ -27,6 +28,10 @@ SIZED = "--batch-size 4 --epochs 400"
 
 def pointrcnn(keys=""):
     return f"TRAIN: {{PCT_START: 0.4, BNM_CLIP: 0.01, {keys}}}"
+
+
+def scheduled(entry):
+    return f"{MMENGINE}param_scheduler = [dict(type={entry})]"
 
 
 def everywhere(rule, *launches):
@@ -66,6 +71,7 @@ FAULTS = [
         (pointrcnn("OPTIMIZER: sgd, MOMENTUM: 1.0"), SIZED),
         (dota(momentum=1, warmup="false"), ""),
         (f"{YOLO}momentum: 1.0", ""),
+        (f"{MMCV}momentum_config = dict(policy='OneCycle', max_momentum=95.0)", ""),
         *((each.replace("lr=", "momentum=1, lr="), "") for each in (MMCV, MMENGINE)),
     ),
     *everywhere(
@@ -106,13 +112,34 @@ def test_an_error(rule, config, options):
     assert cli("audit", *arguments).exit_code == 1
 
 
+def cycles(arguments):
+    return (
+        (MMCV.replace("'fixed'", f"'OneCycle', max_lr=0.01, {arguments}"), ""),
+        (scheduled(f"'OneCycleLR', eta_max=0.01, by_epoch=False, {arguments}"), ""),
+    )
+
+
 @pytest.mark.parametrize(
-    ("config", "options"),
+    ("rule", "config", "options"),
     [
-        (openpcdet(OPTIMIZER="adam", LR_CLIP=0.01), OLD),
-        (pointrcnn("LR_CLIP: 0.01"), SIZED),
-        (MMCV.replace("'fixed'", "'poly', min_lr=0.1"), ""),
+        *everywhere(
+            "floor-above-rate",
+            (openpcdet(OPTIMIZER="adam", LR_CLIP=0.01), OLD),
+            (pointrcnn("LR_CLIP: 0.01"), SIZED),
+            (MMCV.replace("'fixed'", "'poly', min_lr=0.1"), ""),
+            (scheduled("'CosineAnnealingLR', eta_min=0.1"), ""),
+        ),
+        *everywhere(
+            "warmup-above-rate", (openpcdet(DIV_FACTOR=0.1), ""), *cycles("div_factor=0.1")
+        ),
+        *everywhere("cycle-never-falls", (openpcdet(PCT_START=1.0), ""), *cycles("pct_start=1.0")),
     ],
 )
-def test_a_floor_above_the_rate(config, options):
-    assert "floor-above-rate" in {each["rule"] for each in findings(*audit(config, options))}
+def test_a_curve_that_goes_the_wrong_way(rule, config, options):
+    assert rule in {each["rule"] for each in findings(*audit(config, options))}
+
+
+@pytest.mark.parametrize("config", [openpcdet(), dota(), YOLO, DET3D, MMCV, MMENGINE])
+def test_a_checkpoint_that_the_first_launch_cannot_have_saved(config):
+    result = cli("audit", *audit(config, "--resume-epoch 8 --before epochs=5"))
+    assert (result.exit_code, "saves no checkpoint" in said(result.output)) == (2, True)

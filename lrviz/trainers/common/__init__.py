@@ -4,6 +4,7 @@ from lrviz.trainers.common.diagnosis import SHARED_RULES, findings_of
 from lrviz.trainers.common.facts import (
     DecayFactor,
     Detail,
+    Floor,
     MadeFor,
     Milestones,
     Momentum,
@@ -28,6 +29,7 @@ __all__ = [
     "Checkpoint",
     "DecayFactor",
     "Detail",
+    "Floor",
     "Given",
     "Kind",
     "Launch",

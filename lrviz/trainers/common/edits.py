@@ -13,6 +13,7 @@ from lrviz.trainers.common.kinds import needs_samples
 from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin
 from lrviz.trainers.common.options import changed, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
+from lrviz.trainers.common.resume import require_checkpoint
 from lrviz.trainers.common.trainer import Trainer
 from lrviz.words import listed, nearest, short, shortened
 
@@ -37,6 +38,8 @@ def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> 
         if checkpoint and before:
             first = make_plan(trainer, document, changed(replace(fresh, edits=edits), before))
             before = _resolved("--before", before, first, written.root)
+            if first.schedule and "epochs" in (trainer.stand_ins.get(key, key) for key in before):
+                require_checkpoint(first.schedule, checkpoint.epochs)
             launch = replace(launch, checkpoint=checkpoint._replace(before=before))
     return make_plan(trainer, document, launch)
 

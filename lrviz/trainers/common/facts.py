@@ -38,6 +38,16 @@ class DecayFactor(NamedTuple):
     floor: str = ""  # the key below which the rate cannot fall
 
 
+class Floor(NamedTuple):
+    """What a decay ends at."""
+
+    key: str
+    value: float
+    rate: float  # that the decay starts from, in the value's unit: 1 if that is a ratio
+    holds: bool = False  # the rate is never below it; else the rate heads for it
+    group: str = ""  # whose rate that is, if not the optimizer's
+
+
 class Milestones(NamedTuple):
     """The points of a step decay, and those of them that the run never gets to."""
 
@@ -120,6 +130,7 @@ Fact = (
     | Momentum
     | Clipping
     | DecayFactor
+    | Floor
     | Milestones
     | Warmup
     | MadeFor

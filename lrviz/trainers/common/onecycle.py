@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lrviz.schedule import Cosine, Goal, Phase
+from lrviz.schedule import OVERRUN, WARM_UP, Cosine, Goal, Phase
 from lrviz.trainers.common.facts import Momentum, Warmup
 from lrviz.trainers.common.formula import OPEN, Context, Formula, Phases, Timeline
 from lrviz.trainers.common.kinds import cycle_never_falls
@@ -13,19 +13,14 @@ from lrviz.words import short
 def read_one_cycle(keys: Reader, run: Context) -> Formula | None:
     share, momenta = read_momentum_cycle(keys, run)
     lr, key, share_key = run.lr, run.key("DIV_FACTOR"), run.key("PCT_START")
-    divisor, written = keys.number(key, run.defaults.get(key)), keys.root.get(share_key)
+    divisor = keys.number(key, run.defaults.get(key))
     lr_name, divisor_name, share_name = map(short, (run.key("LR"), key, share_key))
-    # With a divisor of 1 the rise is flat, which is how people ask for a constant rate.
-    if isinstance(written, int | float) and written >= 1 and divisor != 1:
-        keys.report(cycle_never_falls(share_key, written, moves_rate=True))
+    note_rise(keys, share_key, key, lr / divisor if lr and divisor else 0)
     if divisor == 0:
         keys.reject(key, f"{lr_name} is divided by a {divisor_name} of 0", "10 is usual")
-    if lr is None or not divisor:
+    if lr is None or not divisor or share is None:
         return None
     low, origin = lr / divisor, f"{lr_name} / {divisor_name}"
-    keys.note(Warmup(share_key, 0, key, low))
-    if share is None:
-        return None
 
     def rates(timeline: Timeline) -> list[Phase]:
         peak, total = int(share * timeline.total), timeline.total
@@ -34,14 +29,23 @@ def read_one_cycle(keys: Reader, run: Context) -> Formula | None:
         top, bottom = Goal(lr_name, rise.last), Goal(f"{first} / 1e4", fall.last)
         end = max(peak, total)
         return [
-            Phase("warm-up", 0, peak, rise, f"{share_name}, {divisor_name}", f"= {origin}", top),
+            Phase(WARM_UP, 0, peak, rise, f"{share_name}, {divisor_name}", f"= {origin}", top),
             Phase(
                 "annealing", peak, end, fall, f"{lr_name}, {divisor_name}", f"= {lr_name}", bottom
             ),
-            Phase("overrun", end, OPEN, fall),
+            Phase(OVERRUN, end, OPEN, fall),
         ]
 
     return Formula(rates, momenta)
+
+
+def note_rise(keys: Reader, share_key: str, divisor_key: str, low: float) -> None:
+    """The first part of any one-cycle, torch's too, which begins at the rate `low`."""
+    share = keys.root.get(share_key)
+    # With a divisor of 1 the rise is flat, which is how people ask for a constant rate.
+    if isinstance(share, int | float) and share >= 1 and keys.root.get(divisor_key) != 1:
+        keys.report(cycle_never_falls(share_key, share, moves_rate=True))
+    keys.note(Warmup(share_key, 0, divisor_key, low))
 
 
 def read_momentum_cycle(keys: Reader, run: Context) -> tuple[float | None, Phases]:

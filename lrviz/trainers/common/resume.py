@@ -32,18 +32,21 @@ class Resume(Generic[S]):
             return self.checkpoint.iteration
         if self.schedule is None:
             raise LrvizError("the first launch cannot be simulated", "check the --before values")
-        finished, epochs = self.checkpoint.epochs, self.schedule.epochs.of(self.schedule.stop)
-        if finished > epochs:
-            raise LrvizError(
-                f"the first launch has {count(epochs, 'epoch')}, "
-                f"so it saves no checkpoint after epoch {finished}",
-                "lower --resume-epoch, or give its length with --before epochs=N",
-            )
-        return self.schedule.epochs.start_of(finished)
+        require_checkpoint(self.schedule, self.checkpoint.epochs)
+        return self.schedule.epochs.start_of(self.checkpoint.epochs)
 
     def epochs(self, length: int, start: int) -> Epochs:
         """Epochs of a new length, of which the first that is left begins at iteration `start`."""
         return Epochs(length, self.checkpoint.epochs * length - start)
+
+
+def require_checkpoint(first: Schedule, finished: int) -> None:
+    if finished > (epochs := first.epochs.of(first.stop)):
+        raise LrvizError(
+            f"the first launch has {count(epochs, 'epoch')}, "
+            f"so it saves no checkpoint after epoch {finished}",
+            "lower --resume-epoch, or give its length with --before epochs=N",
+        )
 
 
 def restored(keys: Reader, key: str, written: T, saved: T | None, afresh: str) -> T:

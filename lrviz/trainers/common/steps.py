@@ -6,14 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from lrviz.findings import Proposal
 from lrviz.schedule import Constant, Phase
-from lrviz.trainers.common.facts import Momentum
+from lrviz.trainers.common.facts import Floor, Momentum
 from lrviz.trainers.common.formula import OPEN, Context, Formula, Timeline, constant
-from lrviz.trainers.common.problem import Kind, Problem, warning
-from lrviz.trainers.common.reader import Reader, Tree, as_number
+from lrviz.trainers.common.reader import Reader, as_number
 from lrviz.trainers.common.resume import restored
-from lrviz.words import rate, to_type
 
 _ADAM_BETA = 0.9
 
@@ -34,8 +31,8 @@ def read_step_decay(
             keys.reject(run.key(name), f"{name} is negative", "set it to 0 or more", blocks=False)
     if written is not None and written <= 0:
         keys.reject(run.key("LR"), f"LR is {written:g}", "set it above 0")
-    elif written and floor and floor >= written:
-        keys.report(floor_above_rate(floor, written, keys.tree, run))
+    if written and floor:
+        keys.note(Floor(key, floor, written, holds=True))
     if not written or momentum is None or decay is None or floor is None:
         return None
     # torch takes the optimizer's settings from the checkpoint, but the floor stays a share of LR.
@@ -75,20 +72,3 @@ def _steps(lr: float, milestones: Iterable[int], decay: float, floor: float) -> 
         value = Constant(lr * max(factor, floor))
         phases.append(Phase(name, start, stop, value, keys, origin))
     return phases
-
-
-@Kind
-def floor_above_rate(floor: float, lr: float, tree: Tree, run: Context) -> Problem:
-    """`LR_CLIP` is a floor, not a ceiling. At `LR` or above, it is the rate of the whole run.
-
-    Example:
-        OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.01}
-
-    Instead:
-        OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
-    """
-    message = f"LR_CLIP is a floor, and not below LR, so the whole run trains at {rate(floor)}"
-    name, unused = run.key("LR_CLIP"), tree.label(run.key("LR"), "never used")
-    lower = float(f"{lr / 1e4:.0e}")
-    remedy, change = f"set it below LR, such as {to_type(lower)}", Proposal({name: lower})
-    return warning(name, message, remedy, proposal=change, related=unused, on_curve=True)

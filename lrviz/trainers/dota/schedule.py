@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule
+from lrviz.schedule import WARM_UP, Constant, Curve, Epochs, Phase, Schedule
 from lrviz.trainers.common import Length, Resume
 from lrviz.trainers.dota.vocabulary import key
 
@@ -73,7 +73,7 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
 def _phases(settings: Settings, number: int, bounds: Sequence[int]) -> Iterator[Phase]:
     stage, warm = settings.stages[number], bounds[0] + settings.warmup
     level = Constant(settings.warmup_lr)
-    yield Phase("warm-up", bounds[0], warm, level, "warmup_step", "= warmup_lr")
+    yield Phase(WARM_UP, bounds[0], warm, level, "warmup_step", "= warmup_lr")
     prefix = stage.prefix.rpartition(".")[2]
     title, lr, value = prefix.replace("_", " "), f"{prefix}lr", settings.rate_at_start(number)
     for decays, (start, stop) in enumerate(

@@ -1,7 +1,6 @@
 """OpenPCDet, from v0.3.0 to 8cacccec (April 2024)."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.steps import floor_above_rate
 from lrviz.trainers.openpcdet import bases, problems
 from lrviz.trainers.openpcdet.loading import load, recognises
 from lrviz.trainers.openpcdet.reading import build, read
@@ -14,7 +13,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(*bases.KINDS, *problems.KINDS, floor_above_rate),
+    rules=(*bases.KINDS, *problems.KINDS),
     afresh=AFRESH,
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},

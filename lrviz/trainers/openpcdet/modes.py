@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from lrviz.schedule import Cosine, Goal, Phase, Shape, Stairs
+from lrviz.schedule import WARM_UP, Cosine, Goal, Phase, Shape, Stairs
 from lrviz.trainers.common import DecayFactor, Milestones, Reader, Warmup
 from lrviz.trainers.common.formula import Context, Formula, Timeline
 from lrviz.trainers.common.kinds import cycle_never_falls
@@ -63,7 +63,7 @@ def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
         stairs = Stairs(Cosine(lr, floor.value, 0, epoch_count), *epochs)
         end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
         return [
-            Phase("warm-up", 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),
+            Phase(WARM_UP, 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),
             Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, floor),
         ]
 

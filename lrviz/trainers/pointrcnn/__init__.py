@@ -1,7 +1,6 @@
 """The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.steps import floor_above_rate
 from lrviz.trainers.pointrcnn.loading import load, recognises
 from lrviz.trainers.pointrcnn.reading import AFRESH, build, read
 
@@ -12,6 +11,6 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(floor_above_rate,),
+    rules=(),
     afresh=AFRESH,
 )

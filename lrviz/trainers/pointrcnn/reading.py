@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from lrviz.schedule import Cosine, Curve, Epochs, Goal, Phase, Schedule
+from lrviz.schedule import WARM_UP, Cosine, Curve, Epochs, Goal, Phase, Schedule
 from lrviz.trainers.common import (
     DecayFactor,
     Launch,
@@ -142,7 +142,7 @@ def _warmed(steps: Formula, epochs: int, low: float) -> Formula:
     def rates(timeline: Timeline) -> list[Phase]:
         lr, warm = steps.kept["LR"], max(0, timeline.epochs.start_of(epochs))
         ramp, keys = Cosine(low, lr, 0, epochs * timeline.epochs.length), "WARMUP_MIN, WARMUP_EPOCH"
-        warmup = Phase("warm-up", 0, warm, ramp, keys, "= WARMUP_MIN", Goal("LR", lr))
+        warmup = Phase(WARM_UP, 0, warm, ramp, keys, "= WARMUP_MIN", Goal("LR", lr))
         return [warmup, *Curve.of(steps.rates(timeline), warm, OPEN).phases]
 
     return steps._replace(rates=rates)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from lrviz.schedule import (
+    WARM_UP,
     Constant,
     Cosine,
     Curve,
@@ -168,7 +169,7 @@ def _phases(settings: Settings, epochs: Epochs, first: float, rate: float) -> li
     summit = origin(climb.at(top - 1)) if warmup else ""
     floor = Goal(f"{base} × lrf", rate * settings.lrf)
     return [
-        Phase("warm-up", -shift, top, climb, "warmup_epochs", last=summit),
+        Phase(WARM_UP, -shift, top, climb, "warmup_epochs", last=summit),
         Phase("decay", top, end, Constant(held), keys, origin(held)),
         Phase("decay", end, stop, stairs, keys, origin(stairs.at(end)), floor),
     ]
@@ -186,7 +187,7 @@ def _momentum(settings: Settings, epochs: Epochs, kept: float | None) -> Curve:
     top, last = warmup - shift, settings.last_warm(length) - shift
     held = settings.momentum if last == top else climb.at(last)
     phases = (
-        Phase("warm-up", -shift, top, climb, "warmup_momentum"),
+        Phase(WARM_UP, -shift, top, climb, "warmup_momentum"),
         Phase("constant", top, stop, Constant(held), "momentum"),
     )
     return Curve.of(phases, -shift, stop)

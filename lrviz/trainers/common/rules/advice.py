@@ -69,9 +69,10 @@ def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
                 if not base or middle > _NEGLIGIBLE * base.value:
                     continue
                 top = short(base.key)  # decays inside the warm-up lower the peak too
+        share = min(1 - since / steps.end, 0.99)  # never rounded up to all of it
         message = (
             f"from {steps.unit} {number(since)} of {number(steps.end)} on, "
-            f"{1 - since / steps.end:.0%} of the run, the rate is a hundredth of {top} or less"
+            f"{share:.0%} of the run, the rate is a hundredth of {top} or less"
         )
         last, meant = max(steps.written), plan.document.root.get(steps.end_key)
         if steps.origin or not (isinstance(meant, int) and last < meant < 2 * step):

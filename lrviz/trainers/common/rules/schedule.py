@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common.facts import Clipping, DecayFactor, Momentum, Rate, Warmup
+from lrviz.trainers.common.facts import Clipping, DecayFactor, Floor, Momentum, Rate, Warmup
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
 from lrviz.trainers.common.reader import as_number
@@ -50,7 +50,7 @@ def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for key, value in plan.noted(Momentum):
         if value >= 1:
-            message = f"with {short(key)} at {value:g}, old gradients never fade"
+            message = f"{short(key)} gives a momentum of {value:g}, so old gradients never fade"
             yield error(key, message, "keep it below 1; 0.85 to 0.95 is usual")
 
 
@@ -97,6 +97,34 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
             yield error(key, message, remedy, proposal=Proposal({key: 0.1}))
 
 
+def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
+    """The rate at which a decay ends is above the one that it starts from, so there is no decay.
+
+    `LR_CLIP`, `min_lr` and `eta_min` are floors, not ceilings, and they are absolute: they follow
+    neither an edited rate, nor `auto_scale_lr`, nor the `lr_mult` of a group.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.01}
+
+    Instead:
+        OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
+    """
+    base = plan.fact(Rate)
+    for key, floor, start, holds, group in plan.noted(Floor):
+        if start > 0 and (floor >= start if holds else floor > start):
+            whose = f"{group}'s rate" if group else "the rate"
+            effect = "is held at it" if holds else "climbs to it"
+            times, lower = number(rounded(floor / start)), rounded(start / (1e4 if holds else 100))
+            yield warning(
+                key,
+                f"{short(key)} puts the floor at {times} times {whose}, which {effect}",
+                f"set it lower, such as {to_type(lower)}",
+                proposal=Proposal({key: lower}),
+                related=plan.tree.label(base.key if base else "", "the rate"),
+                on_curve=True,
+            )
+
+
 def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """The warm-up starts above the rate that it is meant to lead up to.
 
@@ -126,5 +154,6 @@ RULES = (
     momentum_too_high,
     gradients_clipped_away,
     bad_decay_factor,
+    floor_above_rate,
     warmup_above_rate,
 )

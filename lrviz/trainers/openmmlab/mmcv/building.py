@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from lrviz import limits
-from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule, Shape, Stairs
+from lrviz.schedule import WARM_UP, Constant, Curve, Epochs, Phase, Schedule, Shape, Stairs
 from lrviz.trainers.common import Length, Problem, Resume
 from lrviz.trainers.common.kinds import cannot_simulate
 from lrviz.trainers.openmmlab.mmcv.policies import Count, Hook, policy_of
@@ -83,4 +83,4 @@ def _warmed(hook: Hook, phase: Phase, length: int) -> Phase:
         shape = Constant(shape.at(phase.start))
     first = f"{phase.first} {'÷' if divides else '×'} warmup_ratio"
     first = first if phase.start == 0 and phase.first else ""
-    return Phase("warm-up", phase.start, phase.stop, shape, "warmup_iters, warmup_ratio", first)
+    return Phase(WARM_UP, phase.start, phase.stop, shape, "warmup_iters, warmup_ratio", first)

@@ -1,10 +1,14 @@
-"""How a hook's lengths fit the run."""
+"""How a hook's lengths and levels fit the run."""
 
 from __future__ import annotations
 
-from lrviz.trainers.common import DecayFactor, Length, Milestones, Reader, value_of
+import math
+
+from lrviz.trainers.common import DecayFactor, Floor, Length, Milestones, Momentum, Reader, value_of
+from lrviz.trainers.common.onecycle import note_rise
 from lrviz.trainers.openmmlab.mmcv import problems
 from lrviz.trainers.openmmlab.mmcv.arguments import steps_in
+from lrviz.trainers.openmmlab.mmcv.building import Settings
 from lrviz.trainers.openmmlab.mmcv.length import Runner
 from lrviz.trainers.openmmlab.mmcv.policies import Hook, policy_of
 from lrviz.words import count, number
@@ -32,6 +36,30 @@ def check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -
     elif (end := policy_of(hook).end(hook, planned)) < planned:
         ends_here = keys.tree.label(runner.key, "the run ends here")
         keys.report(problems.policy_runs_out(hook, int(end))._replace(related=ends_here))
+
+
+def note_levels(keys: Reader, settings: Settings) -> None:
+    """The rate and the momentum that the hooks head for."""
+    if hook := settings.lr_hook:
+        if ratio := hook.arguments.get("min_{}_ratio"):
+            keys.note(Floor(hook.key_of("min_lr_ratio"), ratio, 1))
+        if floor := hook.arguments.get("min_{}"):
+            starts = {"": settings.lr, **(settings.groups.rates if floor <= settings.lr else {})}
+            group = min(starts, key=lambda name: starts[name] or math.inf)
+            holds = hook.policy == "Step"
+            keys.note(Floor(hook.key_of("min_lr"), floor, starts[group], holds, group))
+        if hook.policy == "OneCycle":
+            note_rise(
+                keys,
+                hook.key_of("pct_start"),
+                hook.key_of("div_factor"),
+                hook["max_lr"] / hook["div_factor"],
+            )
+    if hook := settings.momentum_hook:
+        for name in ("base_momentum", "max_momentum", "min_{}"):
+            keys.note(Momentum(hook.key_of(name), hook.arguments.get(name) or 0))
+        if ratios := hook.arguments.get("target_ratio"):
+            keys.note(Momentum(hook.key_of("target_ratio"), max(ratios) * (settings.momentum or 0)))
 
 
 def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-from lrviz.schedule import Constant, Goal, Linear, Phase, Shape, Stairs
+from lrviz.schedule import OVERRUN, Constant, Goal, Linear, Phase, Shape, Stairs
 from lrviz.trainers.openmmlab.mmcv.shapes import (
     Geometric,
     HalfCosine,
@@ -94,7 +94,7 @@ def _poly(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     shape = Polynomial(base, hook["min_{}"], hook["power"], count.planned)
     floor = Goal("min_lr", shape.floor)
     yield Phase("decay", 0, count.planned, shape, "power, min_lr", "= lr", floor)
-    yield Phase("overrun", count.planned, count.reached, shape)
+    yield Phase(OVERRUN, count.planned, count.reached, shape)
 
 
 def _target(hook: Hook, base: float) -> tuple[Goal, str]:
@@ -119,7 +119,7 @@ def _annealing(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     shape = _anneal(how, base, goal.value, flat, count.planned - flat)
     yield Phase("flat", 0, flat, Constant(base), "lr, start_percent", "= lr")
     yield Phase("annealing", flat, count.planned, shape, key, f"= {hook.quantity}", goal)
-    yield Phase("overrun", count.planned, count.reached, shape)
+    yield Phase(OVERRUN, count.planned, count.reached, shape)
 
 
 def _restarts(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
@@ -170,7 +170,7 @@ def _one_cycle(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
         ends = ("= max_lr / div_factor", Goal("max_lr", high)) if rises else ()
         yield Phase(name, start, stop, shape, "pct_start", *ends)
         origin, value, start = knot, goal, stop
-    yield Phase("overrun", start, count.reached, shape)
+    yield Phase(OVERRUN, start, count.reached, shape)
 
 
 def _one_cycle_end(hook: Hook, planned: int) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Plan, Problem, Tree, crash, warning
 from lrviz.trainers.openmmlab.mmcv.policies import Hook
-from lrviz.words import count, number, rate, shortened
+from lrviz.words import count, rate, shortened
 
 
 @Kind
@@ -102,45 +102,6 @@ def steps_out_of_order(key: str, steps: list[int]) -> Problem:
     return warning(key, message, remedy, proposal=Proposal({key: sorted(steps)}), on_curve=True)
 
 
-def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
-    """`min_lr` is above the rate, so the policy raises the rate instead of lowering it.
-
-    It is an absolute value: it follows neither an edited `lr`, nor `auto_scale_lr`, nor the
-    `lr_mult` of a group. A `min_lr_ratio` above 1 raises the rate too.
-
-    Example:
-        optimizer = dict(type='AdamW', lr=0.0001)
-        lr_config = dict(policy='CosineAnnealing', min_lr=0.001)
-
-    Instead:
-        optimizer = dict(type='AdamW', lr=0.0001)
-        lr_config = dict(policy='CosineAnnealing', min_lr_ratio=0.001)
-    """
-    settings = plan.reading.settings
-    hook = settings.lr_hook if settings else None
-    if hook and (ratio := hook.arguments.get("min_{}_ratio") or 0) > 1:
-        key = hook.key_of("min_lr_ratio")
-        message = f"min_lr_ratio is {number(ratio)}, so the rate climbs to that many times lr"
-        remedy = "take one below 1: 0.01 ends at a hundredth of lr"
-        yield warning(key, message, remedy, proposal=Proposal({key: 0.01}), on_curve=True)
-    if not (settings and hook and (floor := hook.arguments.get("min_{}"))):
-        return
-    groups = {f"{name}'s rate": own for name, own in settings.groups.rates.items() if own > 0}
-    rates = {"the rate": settings.lr} if floor > settings.lr else groups
-    name, base = min(rates.items(), key=lambda each: each[1], default=("", 0))
-    if floor > base > 0:
-        key = hook.key_of("min_lr")
-        effect = "is held at it" if hook.policy == "Step" else "climbs to it"
-        yield warning(
-            key,
-            f"min_lr is {number(floor / base)} times {name} of {rate(base)}, which {effect}",
-            f"lower it: {rate(base / 100)} is a hundredth of that rate",
-            proposal=Proposal({key: float(rate(base / 100))}),
-            related=plan.tree.label("optimizer.lr", "the rate"),
-            on_curve=True,
-        )
-
-
 def warmup_saturates_momentum(plan: Plan[Any]) -> Iterator[Problem]:
     """A warm-up of `momentum_config` takes the momentum to 1 or more.
 
@@ -182,6 +143,5 @@ RULES = (
     policy_never_applied,
     steps_count_iterations,
     steps_out_of_order,
-    floor_above_rate,
     warmup_saturates_momentum,
 )

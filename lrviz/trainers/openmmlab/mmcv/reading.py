@@ -22,7 +22,7 @@ from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.made_for import note_made_for
 from lrviz.trainers.openmmlab.mmcv import surroundings
 from lrviz.trainers.openmmlab.mmcv.building import Settings
-from lrviz.trainers.openmmlab.mmcv.fit import check_fit
+from lrviz.trainers.openmmlab.mmcv.fit import check_fit, note_levels
 from lrviz.trainers.openmmlab.mmcv.hooks import read_hook
 from lrviz.trainers.openmmlab.mmcv.length import (
     Runner,
@@ -99,6 +99,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         settings = Settings(lr, optimizer.momentum, groups, hook, momentum_hook, optimizer, gpus)
         if resume and not keys.is_blocked:
             settings = _restored(keys, settings, resume)
+        note_levels(keys, settings)
     if AUTOSCALE not in launch.flags:
         steps = keys.root.get(ACCUMULATION)
         length_key = "" if runner.by_epoch else runner.key

@@ -18,7 +18,7 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     Settings,
     settings_of,
 )
-from lrviz.words import listed, number, rate, short
+from lrviz.words import listed, number, rate, rounded, short
 
 _SMOOTH = ("CosineAnnealing", "Poly", "OneCycle", "Linear")
 _LENGTHS = ("begin", "end", "T_max", "total_steps", "step_size", "milestones", "periods")
@@ -152,7 +152,7 @@ def overlap_compounds(plan: Plan[Settings]) -> Iterator[Problem]:
         if start < other_stop and other_start < stop:
             message = (
                 f"{other.title} overlaps {one.title}, and the rate reaches {rate(peak)}: "
-                f"{peak / named:.3g} times the highest that the config names"
+                f"{number(rounded(peak / named))} times the highest that the config names"
             )
             remedy = "let one begin where the other ends"
             related = plan.tree.label(f"{one.key}.type", "this acts at the same time")

@@ -11,8 +11,8 @@ from itertools import accumulate
 from typing import Any
 
 from lrviz import schedule
-from lrviz.schedule import Goal, Shape, cos
-from lrviz.trainers.openmmlab.mmengine.schedulers import WARM_UP, Caption, Glide, Scheduler, blend
+from lrviz.schedule import WARM_UP, Goal, Shape, cos
+from lrviz.trainers.openmmlab.mmengine.schedulers import Caption, Glide, Scheduler, blend
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import (
     Detail,
+    Floor,
     Given,
     Launch,
     Milestones,
@@ -20,6 +21,7 @@ from lrviz.trainers.common import (
     Warmup,
     value_of,
 )
+from lrviz.trainers.common.onecycle import note_rise
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
@@ -78,6 +80,7 @@ _WRAPPERS = {
     "OptimWrapper": _PLAIN,
     "AmpOptimWrapper": (*_PLAIN, "loss_scale", "dtype", "use_fsdp"),
 }
+_LIFTS = ("eta_min", "eta_min_ratio", "eta_max")  # may take the rate above lr
 _STEEP = 0.5  # a StepLR with a higher gamma stands in for a smooth decay
 _DECAY_MULTIPLIER = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
 
@@ -116,6 +119,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     surroundings.find_dead_keys(keys, code)
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
+    _note_levels(keys, settings)
     doubt_missing_bases(keys, *([f"{length.DATASET}.type"] if loop.by_epoch or epoch else []))
     if is_set(keys, "load_from"):
         doubt_unnamed_epoch(keys, launch, "resume")
@@ -220,6 +224,20 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
         is_sized = entry.end and keys.root.find(f"{key}.end")
         if entry.is_warmup and is_sized and not (entry.by_epoch or is_resumed):
             keys.note(Warmup(f"{key}.end", entry.end or 0))
+
+
+def _note_levels(keys: Reader, settings: Settings) -> None:
+    """A scheduler before the last may well head for a higher rate: the cyclic recipes do."""
+    if not (settings.of(LR) and settings.optimizer):
+        return
+    *earlier, last = sorted(settings.of(LR), key=lambda entry: entry.end or math.inf)
+    key, given = last.key, last.arguments
+    if last.kind == "OneCycle" and last.begin <= 0:
+        low = given["eta_max"] / given["div_factor"]
+        note_rise(keys, f"{key}.pct_start", f"{key}.div_factor", low)
+    is_lifted = any(each.arguments.get(name) for each in earlier for name in _LIFTS)
+    if (floor := given.get("eta_min")) and not (is_lifted or last.ends_early):
+        keys.note(Floor(f"{key}.eta_min", floor, settings.optimizer.rate * settings.scale))
 
 
 def _milestones(entry: Entry, loop: Loop) -> Milestones | None:

@@ -16,9 +16,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
-from lrviz.schedule import Goal
+from lrviz.schedule import WARM_UP, Goal
 
-WARM_UP = "warm-up"
 _MOST_DECAYS = 40  # a StepLR with more is one staircase, not a phase for each
 
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from lrviz.schedule import Constant, Curve, Epochs, Phase, Shape, Stairs
+from lrviz.schedule import WARM_UP, Constant, Curve, Epochs, Phase, Shape, Stairs
 from lrviz.schedule.table import Table
-from lrviz.trainers.openmmlab.mmengine.schedulers import WARM_UP, Caption, Glide, Scheduler, Step
+from lrviz.trainers.openmmlab.mmengine.schedulers import Caption, Glide, Scheduler, Step
 
 MOST_TABULATED = 5_000_000  # iterations
 # Events that go on this often are cheaper to step through than to give a phase each.
