@@ -11,7 +11,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.render import terminal
 from lrviz.source import Span
-from lrviz.words import count, printable, shortened
+from lrviz.words import count, printable, short, shortened
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _MUST_STAY = "has to stay: deleting it crashes the trainer"
@@ -154,7 +154,7 @@ def _roll(group: Sequence[Finding]) -> Iterator[str]:
 
 
 def _name(finding: Finding) -> str:
-    return shortened(printable(finding.key.rpartition(".")[2]))
+    return shortened(printable(short(finding.key)))
 
 
 def _elsewhere(others: Sequence[Finding]) -> Iterator[str]:

@@ -93,7 +93,7 @@ def _undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
 
 def _opened(name: str, target: Path, draft: Path) -> BinaryIO:
     if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):
-        kind = "a folder" if target.is_dir() else "read-only" if target.is_file() else "not a file"
+        kind = "read-only" if target.is_file() else "not a file"
         raise LrvizError(f"cannot write {name}: it is {kind}", "choose another name")
     try:
         return draft.open("xb")

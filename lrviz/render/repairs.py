@@ -14,7 +14,7 @@ from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import show_error
 from lrviz.render.files import rewrite
-from lrviz.words import count, listed, printable
+from lrviz.words import count, listed, printable, short
 
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
@@ -52,7 +52,7 @@ def write_repairs(repairs: Sequence[Repair], flags: str) -> bool:
             continue
         for verb, keys in (("Fixed", repair.fixed), ("Pruned", repair.pruned)):
             if keys:
-                _say(f"{verb} {name}: {listed(key.rpartition('.')[2] for key in keys)}.")
+                _say(f"{verb} {name}: {listed(map(short, keys))}.")
     if not repairs:
         _say(f"{flags} changed nothing.")
     return is_whole

@@ -144,11 +144,9 @@ def _both_values(first: Divergence) -> str:
 
 def _outlook(last: Outcome, schedule: Schedule, t: int) -> str:
     ahead = schedule.lr.within(t, schedule.stop)
-    turns = [
-        f"rises to {rate(ahead.at(p))} at {_place(last, p)}"
-        for p in [ahead.peak()]
-        if t < p < ahead.stop - 1
-    ]
+    turns = []
+    if t < (peak := ahead.peak()) < ahead.stop - 1:
+        turns.append(f"rises to {rate(ahead.at(peak))} at {_place(last, peak)}")
     turns += [f"drops to {rate(ahead.at(d))} at {_place(last, d)}" for d in ahead.drops()[:1]]
     end = (
         _epoch(schedule, schedule.stop) if schedule.by_epoch else f"iteration {schedule.stop - 1:,}"

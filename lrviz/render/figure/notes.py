@@ -89,31 +89,34 @@ class Pen:
 def ring_notes(
     pen: Pen, rooms: Sequence[Room], forms: Sequence[tuple[Target, list[Caption]]]
 ) -> list[Note]:
-    """A label for each ring, in the first of the rooms that serves best.
+    """A label for each ring, in the first of the ever freer rooms that serves best.
 
     A ring's forms get ever shorter, and the last is a bare value.
     """
-    tried = []
+    tried: list[tuple[int, list[Note]]] = []
+    rings, least = [ring for ring, _ in forms], 0
     # One label may shut in the next, which another order avoids.
     for room, order in product(rooms, permutations(forms)):
         notes, loss = [], 0
         for ring, labels in order:
-            rivals = [other for other, _ in forms if math.dist(other[:2], ring[:2]) > 1]
-            note, lost = _ring_note(pen, room, ring, labels, rivals)
+            note, lost = _ring_note(pen, room, ring, labels, rings)
             loss += lost
             if note:
                 notes.append(note)
                 room = room.with_spots([note.spot])
-        if not loss:
-            return notes
+        if loss and not tried:  # no order does better than each ring would alone
+            least = sum(_ring_note(pen, rooms[-1], *form, rings)[1] for form in forms)
         tried.append((loss, notes))
+        if loss <= least:
+            break
     return min(tried, key=lambda pair: pair[0])[1]
 
 
 def _ring_note(
-    pen: Pen, room: Room, ring: Target, labels: list[Caption], rivals: list[Target]
+    pen: Pen, room: Room, ring: Target, labels: list[Caption], rings: list[Target]
 ) -> tuple[Note | None, int]:
     """The note, and how much it falls short of a named value by its ring."""
+    rivals = [other for other in rings if math.dist(other[:2], ring[:2]) > 1]
     # A shorter label near its point beats a longer one far from it, unless an origin is lost.
     height, named = pen.size[1], labels[:-1]
     near = height * (0.7 if pen.style.detailed else 0.4)

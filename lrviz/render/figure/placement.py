@@ -95,7 +95,7 @@ class Room(NamedTuple):
         order = np.concatenate([order[: _BATCH * 2], order[_BATCH * 2 :: 7][: _BATCH * 8]])
         for start in range(0, len(order), _BATCH):
             batch = order[start : start + _BATCH]
-            if len(clear := batch[self._is_clear(target, anchors[batch], aims[batch])]):
+            if len(clear := batch[self._clear_ways(target, anchors[batch], aims[batch])]):
                 best = clear[0]
                 leader = _leader(anchors[best], aims[best], target.radius, corners[best], size)
                 return Spot(corners[best], size, leader if is_led[best] else None)
@@ -111,22 +111,21 @@ class Room(NamedTuple):
                 return Spot(corners[near.gap(corners, size).argmin()], size)
         return None
 
-    def _is_clear(self, target: Target, starts: Any, ends: Any) -> Any:
-        """Whether nothing lies on each line from the target."""
-        # The target's own curve covers the cells around it, so there the lines' points decide.
-        around = target.radius + 2.6 * self.cell
+    def _clear_ways(self, target: Target, starts: Any, ends: Any) -> Any:
+        """The indices of the lines from the target on which nothing lies."""
         lengths = np.hypot(*(ends - starts).T)
-        steps = int(lengths.max() / self.cell) + 2
-        shares = np.linspace(around / np.maximum(lengths, around), 1, steps, axis=1)
-        way = starts[:, None] + shares[..., None] * (ends - starts)[:, None]
-        is_covered = self.cells[self._index(way)].any(axis=1)
-
-        near = self.points[target.gap(self.points, 0) < 4 * self.cell]
-        x, y = (near - starts[:, None]).T
-        cos, sin = (ends - starts).T / lengths
+        directions = (ends - starts) / lengths[:, None]
+        # The target's own curve covers the cells around it, so there the lines' points decide.
+        x, y = (self.points[target.gap(self.points, 0) < 4 * self.cell] - starts[:, None]).T
+        cos, sin = directions.T
         ahead, aside = x * cos + y * sin, abs(x * sin - y * cos)
         is_met = (ahead > target.radius + _OFFSET) & (ahead < lengths) & (aside < self.cell * 0.6)
-        return ~is_covered & ~is_met.any(axis=0)
+
+        clear, distance = np.flatnonzero(~is_met.any(axis=0)), target.radius + 2.6 * self.cell
+        while len(clear) and distance < lengths[clear].max():
+            at = starts[clear] + directions[clear] * np.minimum(distance, lengths[clear, None])
+            clear, distance = clear[~self.cells[self._index(at)]], distance + self.cell
+        return clear
 
     def _free_corners(self, size: Any) -> Any:
         """The lower left corners of all empty boxes of this size, with a cell to spare around."""
