@@ -167,6 +167,14 @@ def test_a_phase_s_name_gives_way_to_the_peak_s_label():
     assert label.get_window_extent().transformed(axes.transData.inverted()).y0 > 3e-3
 
 
+def test_neither_label_of_a_late_resume_shuts_in_the_other():
+    resume = {"epochs": 300, "resume_epoch": 275, "batch_size": 8, "before": {"batch-size": 4}}
+    run = lrviz.simulate(SAMPLES / "ultralytics_obb.yaml", samples=700, **resume)
+    figure = lrviz.figure(run, style="slide", size=(11.5, 6.7))
+    assert_nothing_touches(figure)
+    assert sum(line.get_gid() == "leader" for line in figure.axes[0].lines) == 2
+
+
 def test_a_bare_value_stands_on_the_level_that_it_names():
     axes = drawn("short warm-up", style="paper").axes[0]
     (label,) = (text for text in axes.texts if text.get_text() == "5e-5")

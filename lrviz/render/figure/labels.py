@@ -90,8 +90,9 @@ class _Labeller:
             drops = [t for t in drops if self.schedule.lr.at(t) != [*names][-1].lr]
         others = [self._target(t, t - 1, earlier) for t in earlier.lr.drops()] if earlier else []
         # Drops get the places near them, and each key point a way up past their labels.
-        ways_up = (np.array([ring[:2], (ring.x, self.pen.size[1])]) for ring in rings.values())
-        steps = self._step_notes(room.with_lines(ways_up).with_spots(titles), drops, others)
+        steps = self._step_notes(
+            room.with_ways_up(rings.values()).with_spots(titles), drops, others
+        )
         room = self.write(room, steps)
         forms = [
             (ring, self._key_point_labels(names[point], point))

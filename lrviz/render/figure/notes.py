@@ -17,6 +17,7 @@ from lrviz.render.figure.placement import Room, Spot, Target
 from lrviz.render.figure.style import Style, Words
 
 SHADE_ORDER = 1.7  # over the grid and over the patches that hide it
+_UNNAMED, _UNLED, _UNLABELLED = 1, 3, 10  # what a key point's label may lose, by weight
 Caption = Sequence[Words]  # the lines of a label
 
 
@@ -95,11 +96,12 @@ def ring_notes(
     """
     tried: list[tuple[int, list[Note]]] = []
     rings, least = [ring for ring, _ in forms], 0
-    # One label may shut in the next, which another order avoids.
-    for room, order in product(rooms, permutations(forms)):
+    # One label may shut in the next, which another order avoids, or else a way kept free.
+    for keeps_ways, room, order in product((False, True), rooms, permutations(forms)):
         notes, loss = [], 0
-        for ring, labels in order:
-            note, lost = _ring_note(pen, room, ring, labels, rings)
+        for done, (ring, labels) in enumerate(order, 1):
+            waiting = [other for other, _ in order[done:]] if keeps_ways else []
+            note, lost = _ring_note(pen, room.with_ways_up(waiting), ring, labels, rings)
             loss += lost
             if note:
                 notes.append(note)
@@ -123,9 +125,9 @@ def _ring_note(
     for reach, choice in ((near, named), (height * 0.7, labels), (np.inf, labels)):
         for label in choice:
             if spot := room.beside(ring, pen.measure(label), rivals, reach):
-                return Note(label, spot, ring), 0 if label in named else 1
+                return Note(label, spot, ring), 0 if label in named else _UNNAMED
     # The curve shuts the ring in. Its name says which point is meant, where a leader would cross.
-    for label in labels:
+    for label in named:
         if spot := room.apart(pen.measure(label), ring, 1.5, rivals):
-            return Note(label, spot, ring), 3 if label in named else 6
-    return None, 12
+            return Note(label, spot, ring), _UNLED
+    return None, _UNLABELLED

@@ -64,6 +64,11 @@ class Room(NamedTuple):
             room._under(spot, _AIR)[:] = True
         return room
 
+    def with_ways_up(self, rings: Iterable[Target]) -> Room:
+        """Keeps a way to the top for the leader of each ring."""
+        top = self.cells.shape[1] * self.cell
+        return self.with_lines(np.array([ring[:2], (ring.x, top)]) for ring in rings)
+
     def is_free(self, spot: Spot) -> bool:
         return not self._under(spot, -self.cell).any()
 
