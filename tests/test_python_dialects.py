@@ -218,9 +218,19 @@ def test_two_bases_may_share_a_name_that_becomes_no_key(base):
     assert refusals("_base_ = ['one.py', 'two.py']") == []
 
 
-def test_a_second_list_of_bases_is_not_guessed_at():
+@pytest.mark.parametrize("line", ["_base_ = 'child.py'", "_base_.append('child.py')"])
+def test_a_second_list_of_bases_is_not_guessed_at(line):
     with pytest.raises(LrvizError, match="set again"):
-        read(CHILD + "_base_ = 'child.py'")
+        read(CHILD + line)
+
+
+@pytest.mark.parametrize(
+    "line", ["break", "def f(a, a): pass", "def f(): return dict(a=1, a=2)", "x = 1; global x"]
+)
+def test_what_parses_and_does_not_compile(line):
+    assert [(fault.failure, fault.span.line) for fault in read(CHILD + line).faults] == [
+        (Failure.FATAL, 2)
+    ]
 
 
 def test_a_mistyped_import_of_a_base_is_a_crash():

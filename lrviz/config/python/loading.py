@@ -15,7 +15,12 @@ from lrviz.config.files import read_source
 from lrviz.config.python.dialects import Role, dialect_of, is_read_base
 from lrviz.config.python.merging import Layer, Parent, layer_of
 from lrviz.config.python.program import Program, program_of
-from lrviz.config.python.refusals import custom_imports_faults, quirk_of_base, reserved_keys
+from lrviz.config.python.refusals import (
+    compiler_faults,
+    custom_imports_faults,
+    quirk_of_base,
+    reserved_keys,
+)
 from lrviz.config.python.scope import Edits
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import too_much_work
@@ -48,6 +53,8 @@ def read_python(source: Source, edits: Edits = ()) -> Document:
     layers = loader.layers.values()
     quirks = [quirk for layer in layers for quirk in layer.quirks.items()]
     faults = [fault for layer in layers for fault in layer.faults]
+    # The evaluator says it better, where it has met the same error.
+    faults = faults or [f for each in loader.sources for f in compiler_faults(program_of(each))]
     if not (top.is_lazy or top.missing):  # a lazy config's are never imported
         faults += custom_imports_faults(top.keys)
     return Document(
@@ -168,8 +175,10 @@ def bases_named(program: Program) -> tuple[list[BaseName], int]:
 def _check_only_list(program: Program, below: list[ast.stmt]) -> None:
     for code in below:
         match code:
-            case ast.Assign([ast.Name("_base_") as name, *_]) | ast.AugAssign(
-                ast.Name("_base_") as name
+            case (
+                ast.Assign([ast.Name("_base_") as name, *_])
+                | ast.AugAssign(ast.Name("_base_") as name)
+                | ast.Expr(ast.Call(ast.Attribute(ast.Name("_base_") as name, "append" | "extend")))
             ):
                 message = "_base_ is set again: mmcv would take the last, and MMEngine the first"
                 raise LrvizError(message, "keep one list of bases", program.span(name))

@@ -1,11 +1,16 @@
-"""What the loaders refuse in the names of a config's bases, and in its merged keys."""
+"""What the loaders refuse in a config's code, in the names of its bases, and in its merged keys."""
 
 from __future__ import annotations
 
+import ast
 import re
+import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 
+from lrviz.config.python.program import Program
 from lrviz.config.python.values import is_key
+from lrviz.config.slips import too_deep
 from lrviz.config.tree import Failure, LoadFault, Node, Quirk, Tuple, Unknown
 from lrviz.source import Span
 
@@ -13,6 +18,7 @@ _RESERVED = {
     **dict.fromkeys(("filename", "text", "pretty_text"), Quirk.RESERVED_KEY),
     "env_variables": Quirk.ENV_VARIABLES,
 }
+_FOLLOWED = (ast.Assign, ast.Expr, ast.Import, ast.ImportFrom, ast.With)
 _IN_A_PACKAGE = (
     "mm(action|agic|cls|det|det3d|edit|fewshot|flow|gen|human3d|ocr|pose|pretrain|razor|rotate"
     r"|seg|selfsup|track|yolo)::\w*/[^:]*"
@@ -34,6 +40,23 @@ def reserved_keys(keys: dict[str, Node]) -> Iterator[tuple[Quirk, Span]]:
     for name, quirk in _RESERVED.items():
         if (node := keys.get(name)) and is_key(node):
             yield quirk, node.key_span or node.span
+
+
+@lru_cache(maxsize=256)
+def compiler_faults(program: Program) -> list[LoadFault]:
+    """What parses and does not compile, such as a stray `break`. Compiling runs nothing."""
+    if all(isinstance(code, _FOLLOWED) for code in program.body):
+        return []  # the evaluator meets all of it, at less cost
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(ast.Module(program.body, []), "", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        span = program.source.line(min(error.lineno or 1, len(program.source.line_starts)))
+        return [LoadFault(Failure.FATAL, "", span, f"this is not valid Python: {error.msg}")]
+    except (MemoryError, RecursionError):
+        raise too_deep(Span(program.source, 0, 0)) from None
+    return []
 
 
 def custom_imports_faults(keys: dict[str, Node]) -> list[LoadFault]:
