@@ -8,7 +8,6 @@ import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import product
 from typing import Any
 from unicodedata import east_asian_width
 
@@ -91,10 +90,7 @@ def tagged(tag: str, text: str, rest: str = "  ", **look: Any) -> list[str]:
 def table(
     rows: Sequence[Sequence[str]], right: Collection[int] = (), *, has_header: bool = False
 ) -> Iterator[str]:
-    """The first column names the rows. Only the last is folded, between words.
-
-    Columns that do not fit make a further table, or without a header a further line of each row.
-    """
+    """Columns that do not fit make a further table, in which the first names the rows again."""
     if not rows:
         return
     widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
@@ -102,38 +98,32 @@ def table(
     is_headed = widths[0] > width() / 3 and len(_bands(widths)) > 1
     if is_headed:
         widths[0] = 0
-
-    def lines(row: Sequence[str], band: Sequence[int], name: str) -> Iterator[str]:
-        if is_headed and name:
-            yield f"  {name}"
-        line = ""
-        for index in (0, *band):
-            cell = row[index] if index else "" if is_headed else name
-            padding = " " * (widths[index] - cells(cell))
-            if index in right:
-                line += f"  {padding}{cell}"
-            elif index < len(row) - 1:
-                line += f"  {cell}{padding}"
-            else:
-                indent = " " * (cells(line) + 2)
-                first, *rest = wrapped(cell, indent, indent)
-                line = "\n".join([f"{line}  {first[len(indent) :]}", *rest])
-        yield from line.rstrip().splitlines()
-
-    bands = _bands(widths)
-    if not has_header:
-        for row, band in product(rows, bands):
-            yield from lines(row, band, row[0] if band is bands[0] else "")
-        return
-    header, *body = rows
-    for band in bands:
-        if band is not bands[0]:
+    for later, band in enumerate(_bands(widths)):
+        if later:
             yield ""
-        for line in lines(header, band, "" if is_headed else header[0]):
-            yield click.style(line, dim=True)
-        for row in body:
-            if band is bands[0] or any(row[index] for index in band):
-                yield from lines(row, band, row[0])
+        for number, (name, *rest) in enumerate(rows):
+            row, is_header = ["" if is_headed else name, *rest], has_header and not number
+            if later and not any(row[index] for index in band):
+                continue
+            if is_headed and not is_header:
+                yield f"  {name}"
+            for line in _row(row, [0, *band], widths, right):
+                yield click.style(line, dim=True) if is_header else line
+
+
+def _row(
+    row: Sequence[str], columns: Sequence[int], widths: Sequence[int], right: Collection[int]
+) -> list[str]:
+    """Only the last column is folded, between words."""
+    line, rest = "", list[str]()
+    for index in columns:
+        cell, padding = row[index], " " * (widths[index] - cells(row[index]))
+        if index == len(row) - 1 and index not in right:
+            indent = " " * (cells(line) + 2)
+            first, *rest = wrapped(cell, indent, indent)
+            cell = first[len(indent) :]
+        line += f"  {padding}{cell}" if index in right else f"  {cell}{padding}"
+    return [line.rstrip(), *rest]
 
 
 def _bands(widths: Sequence[int]) -> list[list[int]]:

@@ -19,7 +19,7 @@ _DIGIT = 0.6  # the width of a character of a tick's label. All lengths are in e
 class Ruling(NamedTuple):
     limits: tuple[float, float]
     choose: Callable[[float, float], Sequence[float]]  # the ticks between two limits
-    spell: Callable[[Sequence[float]], list[str]]
+    spell: Callable[[Sequence[float]], list[str]] = lambda ticks: [*map(rate, ticks)]
 
     def labels(self) -> list[str]:
         return self.spell(self.choose(*self.limits))
@@ -38,7 +38,6 @@ def rate_ruling(rates: RateScale, height: float, headroom: float) -> Ruling:
     return Ruling(
         (rates.rate(rates.bottom - foot * span), rates.rate(rates.top + head * span)),
         lambda low, high: rates.ticks(level(low), level(high), parts),
-        lambda ticks: [*map(rate, ticks)],
     )
 
 

@@ -9,8 +9,8 @@ from itertools import cycle, pairwise
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
+from lrviz.render.figure.axes import Ruling
 from lrviz.render.figure.notes import SHADE_ORDER, Caption, Note, Pen, ring_notes
 from lrviz.render.figure.page import dress
 from lrviz.render.figure.placement import Room, Spot, Target
@@ -199,13 +199,10 @@ class _Labeller:
             inset, t, values, color=self.style.colour(0), linewidth=self.style.line * 0.8
         )
         inset.axvspan(stage.start, stage.stop, color=_SPECIAL_SHADES[WARM_UP], alpha=0.12, lw=0)
-        inset.set(xlim=(t[0], t[-1]), ylim=(low - (high - low) * 0.1, high + (high - low) * 0.15))
-        for axis, places, spell in (
-            (inset.xaxis, [stage.stop], lambda x, _: f"iteration {number(x)}"),
-            (inset.yaxis, ticks, lambda y, _: rate(y)),
-        ):
-            axis.set(major_locator=FixedLocator(places), major_formatter=FuncFormatter(spell))
-            axis.set_minor_locator(NullLocator())
+        end = f"iteration {stage.stop:,}"
+        Ruling((t[0], t[-1]), lambda *_: [stage.stop], lambda _: [end]).rule(inset.xaxis)
+        limits = low - (high - low) * 0.1, high + (high - low) * 0.15
+        Ruling(limits, lambda *_: ticks).rule(inset.yaxis)
         caption = self._aside(f"{stage.name}: {count(length, 'iteration')}")._replace(size=0.8)
         above = {"ha": "right", "transform": inset.transAxes, "clip_on": False}
         inset.add_artist(self.style.text(caption, 1, 1 + 0.45 / size[1], **above))
