@@ -6,8 +6,6 @@
 (2000, 600)
 """
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Every rule by its id, and its manual as its docstring gives it."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import textwrap

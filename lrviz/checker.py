@@ -1,7 +1,5 @@
 """A launch command, judged before it is started."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

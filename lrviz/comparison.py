@@ -1,7 +1,5 @@
 """Several runs side by side: of several configs, or of one with a key swept."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized

@@ -1,7 +1,5 @@
 """How numbers, lists and users' text are written in every message."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

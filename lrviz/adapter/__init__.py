@@ -1,7 +1,5 @@
 """`adapt`: a recipe on other hardware, or for another length. It knows no trainer."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """From what should change to the new text, and from that text to what did change."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence

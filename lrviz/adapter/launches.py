@@ -1,7 +1,5 @@
 """A config read under the launch that it was made for, and under the new one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace

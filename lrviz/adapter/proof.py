@@ -1,7 +1,5 @@
 """An adapted config is read and simulated again, and given out only if it is what was meant."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from lrviz.adapter.launches import Launches

@@ -1,7 +1,5 @@
 """What follows for a recipe's keys from a new batch and a new length."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The two launches: the one that a recipe was made for, and the new one."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """How the points of a recipe's run map to those of the new one."""
 
-from __future__ import annotations
-
 import math
 from itertools import accumulate, pairwise
 from typing import NamedTuple

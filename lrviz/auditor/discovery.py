@@ -1,7 +1,5 @@
 """Which files an audit is about."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from functools import cache, partial

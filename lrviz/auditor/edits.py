@@ -1,7 +1,5 @@
 """The edits that take a dead key out of use, and keep its value in a comment."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.config import Node

@@ -1,7 +1,5 @@
 """`--fix` and `--prune`: which files may change, and the proof that an edit does no harm."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

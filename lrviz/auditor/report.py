@@ -1,7 +1,5 @@
 """The audit of many paths. Of each config only its findings are kept, so memory stays small."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

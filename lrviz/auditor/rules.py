@@ -1,7 +1,5 @@
 """The rules on the audit itself: what it could not check."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Which findings the user wants to hear of."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple

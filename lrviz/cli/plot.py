@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,12 +51,12 @@ def plot(
           --label ours --label baseline --style paper -o lr.pdf
     """
     from lrviz import api, comparison
-    from lrviz.render import export
+    from lrviz.render import export, terminal
     from lrviz.render.look import Look
     from lrviz.render.progress import progress
 
     is_json = format == "json"
-    if is_json and export.STDOUT in outputs:
+    if is_json and terminal.STDOUT in outputs:
         raise click.UsageError("--format json and -o - both need standard output; use one")
     look = Look.of(**{name: options.pop(name) for name in _LOOK})
     has_default = not (outputs or no_file or is_json)

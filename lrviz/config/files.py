@@ -1,7 +1,5 @@
 """From a path to its text."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

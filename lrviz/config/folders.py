@@ -1,7 +1,5 @@
 """Finds a project's own files under a folder."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator

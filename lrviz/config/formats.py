@@ -1,7 +1,5 @@
 """From a text to a document, by the file's format."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """`--set`: values from outside the file, laid over its tree."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What the writers of both formats share: edits of a text, and how a value is spelled."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any

@@ -4,8 +4,6 @@ Each value is changed as near to its origin as the file allows, so that a variab
 its keys. The copy is read again after each attempt, and the next one takes what is still wrong.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path

@@ -3,8 +3,6 @@
 The tree is built from parser events in a loop: libyaml's own composer recurses without a limit.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """The edits that give a YAML file's keys new values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """What `adapt` prints, and how its files are written."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -13,7 +11,7 @@ from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
-from lrviz.render.export import PICTURES, STDOUT, export, wrote
+from lrviz.render.export import PICTURES, export
 from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.summary import summary
@@ -32,7 +30,9 @@ def config_among(paths: Sequence[str], recipe: Document) -> str | None:
         message = f"{configs[0]} would not be of the format of {recipe.source.name}"
         raise LrvizError(message, f"end it in {own[0]}")
     for path in paths:
-        if path not in (*configs, STDOUT) and not path.lower().endswith((*PICTURES, "csv")):
+        if path not in (*configs, terminal.STDOUT) and not path.lower().endswith(
+            (*PICTURES, "csv")
+        ):
             remedy = f"end it in {own[0]} for the config, or in .png, .svg, .pdf or .csv"
             raise LrvizError(f"cannot tell a format from the name '{path}'", remedy)
     for path in filter(os.path.lexists, paths):
@@ -67,7 +67,7 @@ def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], *, log: bool
         _files(adaptation, outputs),
     )
     texts = ("\n".join(block).rstrip() for block in blocks)
-    terminal.echo(["\n\n".join(filter(None, texts))], err=STDOUT in outputs)
+    terminal.echo(["\n\n".join(filter(None, texts))], err=terminal.STDOUT in outputs)
 
 
 def _launches(adaptation: Adaptation) -> Iterator[str]:
@@ -134,6 +134,6 @@ def _overrides(adaptation: Adaptation) -> Iterator[str]:
 
 def _files(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
     source = adaptation.config.source
-    yield from wrote(outputs)
+    yield from terminal.wrote(outputs)
     if adaptation.changes and source.name not in outputs:
         yield f"To write the new config, add -o mine{_SUFFIXES[language_of(source)][0]}"

@@ -1,7 +1,5 @@
 """The rate as a chart of characters, for people who work over SSH."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import cycle
 from string import ascii_uppercase

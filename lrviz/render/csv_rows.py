@@ -1,7 +1,5 @@
 """The CSV: one row per iteration, made a chunk at a time so that memory stays flat."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO

@@ -1,7 +1,5 @@
 """Findings and errors for people: in full with their source, or in brief."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 

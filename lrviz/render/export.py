@@ -9,17 +9,16 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from lrviz.errors import LrvizError
-from lrviz.render import terminal
 from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.progress import progress
+from lrviz.render.terminal import STDOUT
 from lrviz.simulation import Simulation
 from lrviz.words import listed
 
 if TYPE_CHECKING:
     from lrviz.verifier import Verification
 
-STDOUT = "-"
 # Quick to write, and the same bytes each time.
 PICTURES: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 1}},
@@ -63,12 +62,6 @@ def export(runs: Sequence[Simulation | Verification], paths: Sequence[str], look
                 figure = draw(runs, look)
                 for name in pictures:
                     figure.savefig(files[name], format=formats[name], **PICTURES[formats[name]])
-
-
-def wrote(paths: Sequence[str]) -> list[str]:
-    """The lines that name the files among the outputs."""
-    names = [name for name in dict.fromkeys(paths) if name != STDOUT]
-    return terminal.wrapped(f"Wrote {listed(names)}", whole=names) if names else []
 
 
 def _inputs(run: Simulation | Verification) -> list[str]:

@@ -1,7 +1,5 @@
 """Writes that lose nothing: a file gets its whole new content, or keeps the old."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

@@ -1,7 +1,5 @@
 """What `check` prints: the summary, the findings and the verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from click import style
@@ -9,7 +7,6 @@ from click import style
 from lrviz.checker import Check
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
-from lrviz.render.export import wrote
 from lrviz.render.summary import summary
 from lrviz.words import printable
 
@@ -22,7 +19,7 @@ def show_check(check: Check, outputs: Sequence[str], *, strict: bool, log: bool)
         lines += [*terminal.wrapped(f"torch {torch.value} ({torch.source})"), ""]
     lines += in_full(check.findings)
     if check.simulation:
-        lines += wrote(outputs)
+        lines += terminal.wrote(outputs)
     elif outputs:
         lines.append("No file was written, as there is no curve.")
     # On one line, for whoever reads only the end of a job's log.

@@ -1,7 +1,5 @@
 """Findings and simulations as JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The rules' manuals, for the terminal and for docs/rules.md."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable
 from itertools import groupby

@@ -1,7 +1,5 @@
 """A curve as a line to draw, at a cost that does not grow with the run."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

@@ -1,7 +1,5 @@
 """A progress bar for work that turns out to take long."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Iterator

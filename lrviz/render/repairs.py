@@ -1,7 +1,5 @@
 """Edits, as a diff or written back."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import sys

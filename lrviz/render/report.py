@@ -1,7 +1,5 @@
 """The outcome of an audit, for people."""
 
-from __future__ import annotations
-
 from click import style
 
 from lrviz.auditor import Report

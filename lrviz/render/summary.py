@@ -1,7 +1,5 @@
 """What `plot` prints: the arithmetic, the key points, the phases and the findings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, groupby
 
@@ -10,7 +8,6 @@ from click import style
 from lrviz.comparison import remarks
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
-from lrviz.render.export import STDOUT, wrote
 from lrviz.render.look import Look
 from lrviz.schedule import Curve, Schedule, Stage
 from lrviz.simulation import Simulation
@@ -27,10 +24,10 @@ def show_summary(
     x: str | None = None,
     chart: bool = False,
 ) -> None:
-    err = STDOUT in outputs
+    err = terminal.STDOUT in outputs
     lines = summary(simulations, log=log, x=x, chart=terminal.takes_chart(err=err, asked=chart))
     found = list(in_brief(finding for s in simulations for finding in s.unsaid()))
-    files = wrote(outputs)
+    files = terminal.wrote(outputs)
     terminal.echo([*lines, *found, *([""] if found and files else []), *files], err=err)
 
 

@@ -1,7 +1,5 @@
 """The streams: their width, their colours and the characters that they can take."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import os
@@ -13,8 +11,9 @@ from unicodedata import east_asian_width
 
 import click
 
-from lrviz.words import printable
+from lrviz.words import listed, printable
 
+STDOUT = "-"
 _WIDEST = 100
 _FOLDED = 20  # the narrowest that a table's last column is folded to
 # An option with its value, and a sign with its number and that number's noun.
@@ -85,6 +84,12 @@ def tagged(tag: str, text: str, rest: str = "  ", **look: Any) -> list[str]:
     """Folded, after a tag which alone is styled."""
     first, *others = wrapped(text, tag, rest)
     return [click.style(tag, **look) + first[len(tag) :], *others]
+
+
+def wrote(paths: Sequence[str]) -> list[str]:
+    """The lines that name the files among a command's outputs."""
+    names = [name for name in dict.fromkeys(paths) if name != STDOUT]
+    return wrapped(f"Wrote {listed(names)}", whole=names) if names else []
 
 
 def table(

@@ -1,7 +1,5 @@
 """What `verify` prints: the launches, the findings and the verdict."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -12,7 +10,6 @@ from click import style
 
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
-from lrviz.render.export import wrote
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.verifier import Outcome, Verification
@@ -33,7 +30,7 @@ def show_verification(result: Verification, outputs: Sequence[str]) -> None:
         list(in_brief(result.findings)),
         terminal.tagged(f"{result.verdict}: ", conclusion(result), fg=colour, bold=True)
         + [line for text in particulars(result) for line in terminal.said(text, "  ")],
-        [line for text in notes for line in terminal.said(text)] + wrote(outputs),
+        [line for text in notes for line in terminal.said(text)] + terminal.wrote(outputs),
     ]
     terminal.echo([line for block in blocks if block for line in ("", *block)][1:])
 

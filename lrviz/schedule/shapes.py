@@ -4,8 +4,6 @@
 an audit needs no numpy.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The trainers that lrviz knows. Each is one folder, and one line of this table."""
 
-from __future__ import annotations
-
 import re
 from importlib import import_module
 from pathlib import Path

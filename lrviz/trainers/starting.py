@@ -1,7 +1,5 @@
 """From a launch command to its plan: which trainer it starts, and what its data adds."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

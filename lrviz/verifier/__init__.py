@@ -1,7 +1,5 @@
 """Holds the rates that a run logged against the simulation of its logged config."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence

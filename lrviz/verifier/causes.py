@@ -1,7 +1,5 @@
 """Why a launch's rates differ. A cause is named only if it accounts for all that were sampled."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

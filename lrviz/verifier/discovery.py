@@ -1,7 +1,5 @@
 """Whose run a file or a folder is, and which files it has."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

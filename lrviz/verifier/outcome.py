@@ -1,7 +1,5 @@
 """What `verify` finds: of each launch, and of the run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Holds one launch's rates against its schedule, in memory that does not grow with them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A few damaged bytes can make the unpickler ask for gigabytes, overflow its stack
 ever. The child also ends without freeing millions of objects, which saves much of the time.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import gc
 import os

@@ -1,7 +1,5 @@
 """A script's flags: taken from its own `add_argument` calls, and parsed by argparse itself."""
 
-from __future__ import annotations
-
 import argparse
 import ast
 import os

@@ -1,7 +1,5 @@
 """The packages of the environment that a command would use, from their metadata alone."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

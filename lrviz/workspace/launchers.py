@@ -1,7 +1,5 @@
 """Reads a launch command: each launcher is taken off in turn, until the program is left."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

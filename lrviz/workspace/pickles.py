@@ -1,7 +1,5 @@
 """Pickles and torch checkpoints, read with stand-ins. No tensor is ever read."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The stock launcher scripts. People edit them, so the file is read where it is there."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

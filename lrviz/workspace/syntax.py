@@ -1,7 +1,5 @@
 """Questions about Python code, answered from its syntax tree."""
 
-from __future__ import annotations
-
 import ast
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The functions and methods that move values about, so that each value keeps its position."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from lrviz import limits

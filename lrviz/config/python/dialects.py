@@ -5,8 +5,6 @@ not mix: the one with `_base_`, and a lazy one, in which an import only stands f
 takes a file for lazy if `with` or a third-party import comes before any `_base_`.
 """
 
-from __future__ import annotations
-
 import ast
 import builtins
 import sys

@@ -1,7 +1,5 @@
 """Evaluates one expression to a located value."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

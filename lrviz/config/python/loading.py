@@ -1,7 +1,5 @@
 """Finds a config's bases, and gathers all its files into one document."""
 
-from __future__ import annotations
-
 import ast
 import os
 import sys

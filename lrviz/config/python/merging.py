@@ -1,7 +1,5 @@
 """Evaluates one file and lays it over its bases, as the trainers' loader does."""
 
-from __future__ import annotations
-
 import ast
 import re
 from dataclasses import dataclass, field

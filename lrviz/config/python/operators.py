@@ -1,7 +1,5 @@
 """Python's operators and pure functions on plain values, refused where the result would be huge."""
 
-from __future__ import annotations
-
 import ast
 import math
 import operator

@@ -1,7 +1,5 @@
 """What the loaders refuse in a config's code, in the names of its bases, and in its merged keys."""
 
-from __future__ import annotations
-
 import ast
 import re
 import warnings

@@ -1,7 +1,5 @@
 """The names that one file can see: its own, and through `_base_` those that it inherits."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Callable, Sequence

@@ -3,8 +3,6 @@
 Unlike a config, a script does its work in functions and blocks, so these are followed too.
 """
 
-from __future__ import annotations
-
 import ast
 import os
 from collections.abc import Iterator, Mapping

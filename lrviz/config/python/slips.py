@@ -1,7 +1,5 @@
 """Names the slip of typing or pasting behind a Python syntax error."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.config.slips import FENCE, Slip, conflict, in_value

@@ -1,7 +1,5 @@
 """Follows a file's statements in order, as far as they can be followed without running them."""
 
-from __future__ import annotations
-
 import ast
 import sys
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ That is every name and key that it sets, and every list or dict that it gets hol
 names a function, the function's own code counts too.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What a config's names hold while it is evaluated, and the bounds on that work."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Sequence

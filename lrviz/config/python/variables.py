@@ -1,7 +1,5 @@
 """Variables that were given a new value after the config had already used the old one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The edits that give a Python config's keys new values, and its bases new paths."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

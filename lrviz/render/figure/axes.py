@@ -1,7 +1,5 @@
 """The axes of the panels: their limits, their ticks and how those are spelled."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

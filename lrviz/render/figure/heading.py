@@ -1,7 +1,5 @@
 """What stands above the panels: the title, the arithmetic, any warnings and the legend."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """What is said on the panel of one run: its phases, its key points and its decays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, pairwise

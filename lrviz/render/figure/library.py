@@ -1,7 +1,5 @@
 """matplotlib's global state, which lrviz leaves as it found it."""
 
-from __future__ import annotations
-
 import gc
 import logging
 import os

@@ -1,7 +1,5 @@
 """Writes on the rate's panel: text that keeps to its point, and breaks the grid behind it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import permutations, product

@@ -1,7 +1,5 @@
 """The figure of several runs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import PurePath
 

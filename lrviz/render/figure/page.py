@@ -1,7 +1,5 @@
 """A figure of lrviz's own: the heading and the panels, laid out for its final size."""
 
-from __future__ import annotations
-
 import io
 import math
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The figure of one run, with its parameter groups and, if it resumes, its first launch."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath

@@ -1,7 +1,5 @@
 """The figure of a verified run: its logged rates over the simulation, launch by launch."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator, Sequence

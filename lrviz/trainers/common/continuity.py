@@ -1,7 +1,5 @@
 """Whether a resumed run stays on its first launch's curve, and what would keep it there."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """From a plan to its findings: every rule is applied, and each claim is cut to its evidence."""
 
-from __future__ import annotations
-
 from sys import intern
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`--set`, `--sweep` and `--before`: each must name something, or it would pass unnoticed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar

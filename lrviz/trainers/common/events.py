@@ -5,8 +5,6 @@ same layout, and a pattern finds those of one tag without Python seeing the othe
 not tested. A damaged or half-written record does not fit the pattern, and is passed over.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Iterator

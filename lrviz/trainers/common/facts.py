@@ -1,7 +1,5 @@
 """What a trainer notes while it reads a config, in terms that the shared rules understand."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 

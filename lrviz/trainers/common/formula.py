@@ -1,7 +1,5 @@
 """A schedule that is a formula of the iteration count, as in OpenPCDet and its forerunners."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The problems that any trainer may report while it reads a launch."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The problems of a launch's command, data and checkpoint. Only `lrviz check` can find them."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

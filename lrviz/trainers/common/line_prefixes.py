@@ -1,7 +1,5 @@
 """What launchers and containers put before each line of a log."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

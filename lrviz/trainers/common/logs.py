@@ -33,7 +33,7 @@ HEAD = 1 << 18  # the characters by which a file is recognised
 _BATCH = 1 << 15
 CUT = "…"
 GZIP = ".gz"
-RATE = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"  # a pattern for any way to print one
+NUMBER = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"  # a pattern for any way to print a rate
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a capture of the console
 
 Line = tuple[int, str]  # with its number, from 1

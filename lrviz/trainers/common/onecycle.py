@@ -1,7 +1,5 @@
 """fastai's one-cycle, which OpenPCDet, PointRCNN and Det3D all carry a copy of."""
 
-from __future__ import annotations
-
 from lrviz.schedule import OVERRUN, WARM_UP, Cosine, Goal, Phase
 from lrviz.trainers.common.facts import Momentum, Warmup
 from lrviz.trainers.common.formula import OPEN, Context, Formula, Phases, Timeline

@@ -1,7 +1,5 @@
 """What is amiss with a launch, as data. `diagnosis` weighs it, places it and words it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import update_wrapper

@@ -4,8 +4,6 @@ A read gives the value that the author plainly meant. Where that is not plain it
 the key blocks the curve unless it was read with `needed=False`.
 """
 
-from __future__ import annotations
-
 import ast
 import warnings
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ Each trainer's `adapting` module has `recipe_of(plan) -> Recipe`. Keys are dotte
 hold a number, a list of numbers, or numbers in a text with commas between them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Going on from a checkpoint: where the count resumes, and what the checkpoint puts back."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar

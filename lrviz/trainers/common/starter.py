@@ -1,7 +1,5 @@
 """What a trainer supplies to `lrviz check`: the STARTER of the `command` module in its folder."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -9,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lrviz import limits
-from lrviz.config import Document
+from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
@@ -43,6 +41,13 @@ class Starter:
     packages: Sequence[str] = ()  # whose installed version is the trainer's
     # For a command that does not name a config which the trainer recognises.
     recognises: Callable[[Command], bool] = lambda command: False
+
+
+def read_config(command: Command, path: str | None, remedy: str) -> Document:
+    """`remedy` says where the command takes its config."""
+    if not path:
+        raise LrvizError("the command names no config", remedy, command.span())
+    return read_document(path)
 
 
 def open_checkpoint(

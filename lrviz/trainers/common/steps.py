@@ -1,7 +1,5 @@
 """The step decay with a floor that OpenPCDet has from PointRCNN, under the same key names."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """The contract of a trainer: it loads a config, reads it into values, and builds the schedule."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar

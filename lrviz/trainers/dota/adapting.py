@@ -1,7 +1,5 @@
 """The DOTA family's keys by their role in `adapt`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz.trainers.common import Given, Origin, Plan

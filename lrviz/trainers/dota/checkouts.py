@@ -1,7 +1,5 @@
 """The checkout around a config: experiments/NAME/cfgs/ is trained by the code in NAME/."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

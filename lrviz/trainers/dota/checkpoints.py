@@ -1,7 +1,5 @@
 """Where the scripts keep their checkpoints."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,13 +1,10 @@
 """`python experiments/NAME/SCRIPT.py --cfg FILE`: the config says all the rest."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from lrviz.config import Document, read_document
-from lrviz.errors import LrvizError
+from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.launch_kinds import (
@@ -16,7 +13,7 @@ from lrviz.trainers.common.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.common.starter import Starter, read_config
 from lrviz.trainers.dota.checkouts import code_for
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.datasets import count_samples
@@ -32,10 +29,8 @@ _FLAGS = (flag("--cfg", required=True), flag("--frequent", type=int))
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    if not flags.values.get("cfg"):
-        raise LrvizError("the command names no config", "add --cfg FILE")
-    document, program = read_document(flags.values["cfg"]), Path(command.program).name
-    launch = Launch(flags={PROGRAM: program})
+    document = read_config(command, flags.values.get("cfg"), "add --cfg FILE")
+    launch = Launch(flags={PROGRAM: Path(command.program).name})
     tree = load(document, given)
     script, problems = script_of(tree, launch), [*_check_command(command, flags, tree, given)]
     # Away from its code, the config is not on the machine that trains.

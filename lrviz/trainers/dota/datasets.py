@@ -1,7 +1,5 @@
 """The images that lib/dataset/DOTA.py lists and `filter_roidb` keeps: those with a usable box."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from functools import partial

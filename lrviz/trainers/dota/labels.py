@@ -1,7 +1,5 @@
 """labelTxt/: a line has four corners, a class and a difficulty. Forks differ in which they keep."""
 
-from __future__ import annotations
-
 import re
 import struct
 from collections.abc import Collection, Sequence

@@ -1,7 +1,5 @@
 """The devices, the batch and the flips, and so the iterations of an epoch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lrviz.errors import LrvizError

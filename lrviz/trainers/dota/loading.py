@@ -1,7 +1,5 @@
 """Which YAML files are the family's, and how config.py lays one over its defaults."""
 
-from __future__ import annotations
-
 from lrviz.config import Document, Node, as_section
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Tree

@@ -1,7 +1,5 @@
 """The epochs of a run: where it begins, decays and ends, and what can go wrong with them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What a config can ask of its script that the script does not do."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from lrviz.config import slips

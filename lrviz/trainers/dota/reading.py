@@ -1,7 +1,5 @@
 """What the family's training scripts do with a config."""
 
-from __future__ import annotations
-
 import math
 
 from lrviz.errors import LrvizError

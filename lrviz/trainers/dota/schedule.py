@@ -1,7 +1,5 @@
 """The flat warm-up and step decay of lib/utils/lr_scheduler.py, as train_end2end.py sets it up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The family's training scripts. A config does not name its own, but shows signs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from lrviz.trainers.common import Launch, Tree

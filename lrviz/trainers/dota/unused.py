@@ -1,7 +1,5 @@
 """The keys that a script does not know, or that have no effect on this run."""
 
-from __future__ import annotations
-
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.dota.checkouts import DEFAULTS, Code
 from lrviz.trainers.dota.scripts import ALTERNATE, FCIS, Script

@@ -1,7 +1,5 @@
 """`lr_step` and `gpus` are text that the scripts split at commas. These read what was meant."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the recipes of both OpenMMLab trainers share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any

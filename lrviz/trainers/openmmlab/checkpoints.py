@@ -1,7 +1,5 @@
 """What mmcv's runner, or Det3D's copy of it, takes from a checkpoint."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from contextlib import suppress

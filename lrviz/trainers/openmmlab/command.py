@@ -1,7 +1,5 @@
 """What the command line of tools/train.py has in common under both trainers."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.config import Document, Node, Unknown, read_document, with_overrides
+from lrviz.config import Document, Node, Unknown, with_overrides
 from lrviz.config.tree import Tuple
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import process_count
+from lrviz.trainers.common.starter import process_count, read_config
 from lrviz.words import quoted, short, shortened
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
@@ -45,9 +43,7 @@ def read_start(
 ) -> Started:
     """`known` are the schedule's usual keys. `accumulates` if a second --cfg-options adds."""
     config = flags.values["config"]
-    if not config:
-        raise LrvizError("the command names no config", "put it ahead of the flags", command.span())
-    document = read_document(config)
+    document = read_config(command, config, "put it ahead of the flags")
     typed = flags.values["cfg_options"] or flags.values.get("options") or ()
     if accumulates and command.arguments.count(OPTIONS) > 1:
         typed = _all_options(command.arguments)

@@ -1,7 +1,5 @@
 """How many samples a dataset has, from the disk: its wrappers, its class and its filters."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto

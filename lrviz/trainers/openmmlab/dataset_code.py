@@ -1,7 +1,5 @@
 """Whether a checkout's datasets and samplers find their samples as upstream's do."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping
 from zlib import crc32

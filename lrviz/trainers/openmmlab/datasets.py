@@ -1,7 +1,5 @@
 """What `--samples` counts, given the wrappers around a dataset, and how to find the number."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePath
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The samples in an annotation file or folder, after the filters of the class that loads it."""
 
-from __future__ import annotations
-
 import math
 import mmap
 import os

@@ -4,8 +4,6 @@ Only the constructor's code knows it, so it is fitted. It must not absorb a faul
 the earliest rates alone, and the later ones are held to it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

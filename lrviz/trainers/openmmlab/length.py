@@ -1,7 +1,5 @@
 """The length of a run that counts iterations and has no epochs."""
 
-from __future__ import annotations
-
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Length, Reader, Term
 from lrviz.trainers.common.kinds import trains_nothing

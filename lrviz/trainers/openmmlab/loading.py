@@ -1,7 +1,5 @@
 """The tree that either trainer makes of a config, and what a base that was not found may hold."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

@@ -1,22 +1,34 @@
 """From the record of a launch of either trainer to the rates that `verify` compares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lrviz.config import Document
+from lrviz.config.python import read_python
+from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Schedule
+from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan
 from lrviz.trainers.common.logs import LoggedLaunch, Rates
 from lrviz.trainers.openmmlab.layer_decay import fitted_multiplier
 from lrviz.trainers.openmmlab.optimizers import Groups
 from lrviz.trainers.openmmlab.records import Record, Series
 
-NO_CONFIG = "the config that it ran with is not in it; keep the whole .log, or the config beside it"
+_NO_CONFIG = (
+    "the config that it ran with is not in it; keep the whole .log, or the config beside it"
+)
 _LOGGED_GROUP = "logged"
+
+
+def logged_config(config: Source | None) -> Document | str:
+    """Or why there is none, and what to do."""
+    try:
+        return read_python(config) if config else _NO_CONFIG
+    except LrvizError as error:
+        return "; ".join(filter(None, (error.message, error.help)))
 
 
 def with_length(record: Record, epochs: object) -> Record:

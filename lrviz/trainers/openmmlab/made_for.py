@@ -1,7 +1,5 @@
 """The total batch that a config says its rate is for."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """torch's optimizers, as both trainers build them, and the groups of `paramwise_cfg`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 from itertools import islice

@@ -1,7 +1,5 @@
 """Doubts that a config's hooks, or its checkout's script, cast on the schedule."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

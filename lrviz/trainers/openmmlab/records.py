@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from lrviz import limits
 from lrviz.source import Source
 from lrviz.trainers.common import events
-from lrviz.trainers.common.logs import FLOAT32, LogFile, Precision, excerpt
+from lrviz.trainers.common.logs import FLOAT32, NUMBER, LogFile, Precision, excerpt
 
 RATE, BASE_RATE = "lr", "base_lr"  # the first parameter group's, and the optimizer's own
 
@@ -19,7 +19,7 @@ _COUNT = r" *(\d{1,15})"
 STEP = re.compile(
     rf"(?:Epoch(?:\(train\))? *\[{_COUNT}\]|Iter(?:\(train\))? *)\[{_COUNT}/{_COUNT}\]"
 )
-_RATES = re.compile(r"\s(base_lr|lr): (-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf))(?![^\s,])")
+_RATES = re.compile(rf"\s(base_lr|lr): ({NUMBER})(?![^\s,])")
 _RESUMED = re.compile(rf" - resumed (?:from )?epoch:?{_COUNT}, iter:?{_COUNT}")
 _SAVED = re.compile(rf" - Saving checkpoint at{_COUNT} (epoch|iteration)s")
 _PYTHON = re.compile(r"$|[\s#)\]}]|\w+ *=|import |from ")  # after a blank line in a config

@@ -1,7 +1,5 @@
 """`resume_from` and `--autoscale-lr`, as mmcv's runner and Det3D's copy of it take them."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.config import Node

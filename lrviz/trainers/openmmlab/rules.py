@@ -1,7 +1,5 @@
 """Rules on how a config of either trainer loads."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

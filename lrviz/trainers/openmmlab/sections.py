@@ -1,7 +1,5 @@
 """A config's `dict(type=..., ...)` sections, each of which becomes a call to a class."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Any
 

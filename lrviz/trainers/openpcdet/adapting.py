@@ -1,7 +1,5 @@
 """OpenPCDet's keys by their role in `adapt`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz.trainers.common import Plan

@@ -1,7 +1,5 @@
 """The checkpoint that tools/train.py would load, asked to or not."""
 
-from __future__ import annotations
-
 import glob
 import os
 from collections.abc import Iterator

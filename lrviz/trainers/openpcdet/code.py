@@ -1,7 +1,5 @@
 """The code that will run a config, as far as the options, the checkout and the keys tell."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,19 +1,16 @@
 """The command line of tools/train.py."""
 
-from __future__ import annotations
-
 import os
 from argparse import REMAINDER
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lrviz.config import Document, read_document
-from lrviz.errors import LrvizError
+from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.common.starter import Starter, read_config
 from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting
 from lrviz.trainers.openpcdet.forks import SCRIPT
 from lrviz.trainers.openpcdet.loading import load
@@ -41,10 +38,7 @@ FLAGS = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    config = flags.values["cfg_file"]
-    if not config:
-        raise LrvizError("the command names no config", "add --cfg_file", command.span())
-    document = read_document(config)
+    document = read_config(command, flags.values["cfg_file"], "add --cfg_file FILE")
     tree = load(document, given)
     overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
     script = read_script(command, flags, document, overrides, given)

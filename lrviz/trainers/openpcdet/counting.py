@@ -1,7 +1,5 @@
 """The length of the training set, as each class in pcdet/datasets arrives at it."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Whether a checkout's dataset class arrives at its length as upstream's does."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How to find `--samples`. The sizes of stock datasets are offered, never assumed."""
 
-from __future__ import annotations
-
 from pathlib import PurePath
 from typing import NamedTuple
 

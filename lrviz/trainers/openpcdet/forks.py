@@ -1,7 +1,5 @@
 """Where a config or its checkout goes beyond upstream, and lrviz must not claim to know."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import PurePath

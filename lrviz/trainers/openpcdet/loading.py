@@ -1,7 +1,5 @@
 """Which files are OpenPCDet's, excerpts included, and the tree that the trainer makes of one."""
 
-from __future__ import annotations
-
 from lrviz.config import Document, Node, as_section, with_overrides
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.openpcdet.bases import Folders, find_bases, merged, problems_with

@@ -3,8 +3,6 @@
 The formulas keep the order of arithmetic in tools/train_utils/optimization.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

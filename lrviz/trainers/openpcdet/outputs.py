@@ -1,7 +1,5 @@
 """Where the training script looks for its checkpoint. Forks differ, so their lines are read."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

@@ -1,7 +1,5 @@
 """The problems that OpenPCDet alone has."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz.findings import Proposal

@@ -1,7 +1,5 @@
 """How many processes share the data, and what `--batch_size` is divided by."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from lrviz.trainers.common import Given, Launch, Origin, Problem

@@ -1,7 +1,5 @@
 """What tools/train.py does with a config."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from lrviz.config import Node, slips

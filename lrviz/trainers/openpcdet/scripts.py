@@ -1,7 +1,5 @@
 """How a checkout's training scripts size the schedule, where that is not by a loader's batches."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The trainer's `--set`, as `cfg_from_list` in pcdet/config.py applies it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Whether the code that makes a checkout's schedule is upstream's. Only what bears on it counts."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The keys that the reading of a run left untouched."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 

@@ -1,7 +1,5 @@
 """What differs between revisions of OpenPCDet, and which one a checkout holds."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The keys of the OPTIMIZATION section, and what to say when a run ignores one."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz.words import nearest

@@ -1,7 +1,5 @@
 """PointRCNN's keys by their role in `adapt`. Its batch and its epochs are options."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz.trainers.common import Plan

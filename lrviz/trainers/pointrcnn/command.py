@@ -1,7 +1,5 @@
 """The command line of tools/train_rcnn.py, its checkpoint, and the frames that it keeps."""
 
-from __future__ import annotations
-
 import os
 import re
 import struct

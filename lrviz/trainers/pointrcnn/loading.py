@@ -1,7 +1,5 @@
 """lib/config.py: a file is laid over defaults, whose names and types it must keep."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping

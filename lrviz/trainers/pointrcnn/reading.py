@@ -1,7 +1,5 @@
 """What tools/train_rcnn.py does with a config. Its batch and its epochs are options."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial

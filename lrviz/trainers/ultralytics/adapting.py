@@ -1,7 +1,5 @@
 """Ultralytics' keys by their role in `adapt`."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

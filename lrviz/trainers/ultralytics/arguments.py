@@ -1,7 +1,5 @@
 """The `key=value` words of `yolo`, as cfg/__init__.py reads them, and as a remedy rewrites them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple

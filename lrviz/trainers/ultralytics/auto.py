@@ -1,7 +1,5 @@
 """What `optimizer: auto` picks, why, and what would change its mind."""
 
-from __future__ import annotations
-
 from lrviz.trainers.common import Detail, Given, Kind, Problem, Reader, note
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.curves import Pick, Settings

@@ -1,7 +1,5 @@
 """The checkpoint that a launch loads, and what it takes from it."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

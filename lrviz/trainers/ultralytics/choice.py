@@ -1,7 +1,5 @@
 """Which release runs a config, and what the others that might would do instead."""
 
-from __future__ import annotations
-
 from itertools import groupby
 from typing import NamedTuple
 

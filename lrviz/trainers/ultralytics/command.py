@@ -1,7 +1,5 @@
 """The launch of `yolo train`, or of a script: its package, its GPUs, its start and its data."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

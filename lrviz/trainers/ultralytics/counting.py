@@ -1,7 +1,5 @@
 """The length of the training set, as the trainer finds it from `data`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

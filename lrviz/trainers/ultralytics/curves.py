@@ -1,7 +1,5 @@
 """From the settings to the curves: a warm-up, then a decay that steps at each epoch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """The data file: where it is, its classes, and its images as `check_det_dataset` finds them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress

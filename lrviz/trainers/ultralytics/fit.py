@@ -4,8 +4,6 @@ The warm-up rows give the epoch's length, and under `auto` any row gives the rat
 tried at once. This only proposes: the verdict comes from the schedule built on the proposal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple

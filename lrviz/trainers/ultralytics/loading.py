@@ -1,7 +1,5 @@
 """Which files are Ultralytics', and the arguments that the trainer gets from one."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.config import Document, Node, language_of

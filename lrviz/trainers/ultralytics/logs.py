@@ -1,7 +1,5 @@
 """A run's folder, args.yaml and results.csv, as launches."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

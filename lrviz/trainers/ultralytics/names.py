@@ -1,7 +1,5 @@
 """Keys and optimizers that the release does not have. It dies on them, unlike most trainers."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """The trainer's own code, in a checkout or installed: its release, defaults and schedule."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """What `yolo train` does with its arguments."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz import limits

@@ -1,7 +1,5 @@
 """A run's results.csv: a row for each epoch, with the rates of its last batch."""
 
-from __future__ import annotations
-
 import csv
 import math
 import re

@@ -1,7 +1,5 @@
 """Rules on what Ultralytics makes of sound values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from lrviz.findings import Proposal

@@ -1,7 +1,5 @@
 """A Python script that calls `YOLO(…).train(…)`: its keywords are the config."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any

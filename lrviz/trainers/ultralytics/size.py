@@ -1,7 +1,5 @@
 """The batch, and how many of them an epoch has."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

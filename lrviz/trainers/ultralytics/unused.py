@@ -1,7 +1,5 @@
 """The keys that this run's settings make dead."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from lrviz.config import Node

@@ -1,7 +1,5 @@
 """The values that `get_cfg` accepts. It checks every key at start, in use or not."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from functools import cache

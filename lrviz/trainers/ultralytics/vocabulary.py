@@ -1,7 +1,5 @@
 """The trainer's keys: their defaults, and the releases that have them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Collection

@@ -1,7 +1,5 @@
 """The common mistakes of carrying a recipe over to another length or another batch."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Rules on how a file is written, and on keys that have no effect."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

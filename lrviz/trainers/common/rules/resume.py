@@ -1,7 +1,5 @@
 """Rules on a run that goes on from a checkpoint."""
 
-from __future__ import annotations
-
 import math
 import shlex
 from collections.abc import Iterator, Mapping

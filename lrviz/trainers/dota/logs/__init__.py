@@ -1,7 +1,5 @@
 """An output folder with a log for each launch, or a capture of the standard output, or both."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path

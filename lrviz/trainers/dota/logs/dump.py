@@ -1,7 +1,5 @@
 """The config as pprint wrote it. It holds `array(...)` values, so it is no Python literal."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz import limits

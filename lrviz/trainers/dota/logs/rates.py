@@ -1,7 +1,5 @@
 """What a launch tells of its rate. No line has the current one: only changes are logged."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from lrviz.schedule import Schedule

@@ -1,7 +1,5 @@
 """The sample count of a launch, which its log does not state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 
 from lrviz.trainers.common import Given, Launch, Origin, Plan

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.config import Document
-from lrviz.trainers.common.logs import CUT, RATE, Line, LogFile, excerpt, head
+from lrviz.trainers.common.logs import CUT, NUMBER, Line, LogFile, excerpt, head
 from lrviz.trainers.dota.logs.dump import read_dump
 
 _N = r"(\d{1,12})"
@@ -22,14 +22,14 @@ _LOGGED_CONFIG = re.compile(r"training (?:\w+ )?(?:config|cfg): ?(?=\{)")
 _PRINTED_CONFIG = re.compile(r"^(?=\{u?'[A-Z_]+': )", re.MULTILINE)
 # Upstream's form is whole after its exponent; any other may have been cut off.
 _UPDATE = re.compile(
-    rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|{RATE}(?=\s|$))"
+    rf"Update\[{_N}\]: Change learning rate to (-?\d\.\d+e[-+]\d\d+|{NUMBER}(?=\s|$))"
 )
 _BATCH = re.compile(rf"Epoch\[{_N}\] Batch \[{_N}\]\s+Speed: (\S+)")
 _EPOCH_END = re.compile(rf"Epoch\[{_N}\] (?:Time cost|Train-)")
 _FILTERED = re.compile(rf"filtered \d+ roidb entries: \d+ -> {_N}\b(?!{CUT})")
 _IMAGES = re.compile(rf"num_images'?,? {_N}\b(?!{CUT})")
 # Python 2 prints a tuple, or the bare values where print is a statement.
-_PLAN = re.compile(rf"\blr'?,? ({RATE}),? '?lr_epoch_diff.*lr_iters'?,? \[([\d, L]*)\]")
+_PLAN = re.compile(rf"\blr'?,? ({NUMBER}),? '?lr_epoch_diff.*lr_iters'?,? \[([\d, L]*)\]")
 _LONGEST_DUMP = 5000  # lines
 
 

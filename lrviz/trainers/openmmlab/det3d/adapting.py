@@ -1,7 +1,5 @@
 """Det3D's keys by their role in `adapt`. Its one-cycle is written in shares of the run."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lrviz.trainers.common import Plan

@@ -1,16 +1,13 @@
 """The command line of Det3D's tools/train.py. It can set none of the config's keys."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, read_document
-from lrviz.errors import LrvizError
+from lrviz.config import Document
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import Starter, process_count
+from lrviz.trainers.common.starter import Starter, process_count, read_config
 from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.det3d.reading import TRAIN
@@ -28,9 +25,7 @@ _FLAGS = (
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     values = flags.values
-    if not values["config"]:
-        raise LrvizError("the command names no config", "put it ahead of the flags", command.span())
-    document = read_document(values["config"])
+    document = read_config(command, values["config"], "put it ahead of the flags")
     # The script goes by WORLD_SIZE, whatever --launcher says, and srun does not set that.
     is_shared = (
         command.launcher not in (Launcher.NONE, Launcher.SRUN)

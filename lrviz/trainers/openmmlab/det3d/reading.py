@@ -1,7 +1,5 @@
 """What det3d/torchie/apis/train.py does with a config."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.config import Document, Node

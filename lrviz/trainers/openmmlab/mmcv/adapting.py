@@ -1,7 +1,5 @@
 """mmcv's keys by their role in `adapt`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The arguments of a policy, and what its hook's constructor refuses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From the hooks to the curves of a run."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The command line of tools/train.py in MMDetection 1.x and 2.x and their relatives."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

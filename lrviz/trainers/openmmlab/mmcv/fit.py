@@ -1,7 +1,5 @@
 """How a hook's lengths and levels fit the run."""
 
-from __future__ import annotations
-
 import math
 
 from lrviz.trainers.common import DecayFactor, Floor, Length, Milestones, Momentum, Reader, value_of

@@ -1,7 +1,5 @@
 """Reads `lr_config` and `momentum_config`, each of which becomes the arguments of a hook."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from lrviz.findings import Proposal

@@ -1,7 +1,5 @@
 """How long a run is: its runner, and the loader that MMDetection 2.x builds for it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What mmcv writes into a work_dir: TIMESTAMP.log, TIMESTAMP.log.json and tf_logs/."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

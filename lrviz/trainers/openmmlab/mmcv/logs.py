@@ -1,7 +1,5 @@
 """A run's logs as launches, for `verify`."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,8 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from lrviz.config import Document
-from lrviz.config.python import read_python
-from lrviz.errors import LrvizError
 from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan, make_plan
 from lrviz.trainers.common.launch import value_of
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LogReader
@@ -38,13 +34,9 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
 
 
 def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
-    config = record.config or saved_config(Path(record.name))
-    if config is None:
-        return logs.unchecked(record, logs.NO_CONFIG)
-    try:
-        document = read_python(config)
-    except LrvizError as error:
-        return logs.unchecked(record, error.message)
+    document = logs.logged_config(record.config or saved_config(Path(record.name)))
+    if isinstance(document, str):
+        return logs.unchecked(record, document)
     record, from_json = _completed(record, document), is_json(Path(record.name))
     # Only MMDetection's train script speaks of the scaling, and only in the .log.
     flags = {SCALES: record.mentions_scaling} if record.config and not from_json else {}

@@ -3,8 +3,6 @@
 A policy gives phases over its own count, of epochs or of iterations.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What can be amiss with mmcv's hooks, beyond their arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What a train script and mmcv's runner make of a config."""
 
-from __future__ import annotations
-
 from lrviz.config import Document
 from lrviz.trainers.common import (
     Detail,

@@ -1,7 +1,5 @@
 """The train script that starts mmcv's runner. Each library has its own, and forks change theirs."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The formulas of mmcv's hooks that `lrviz.schedule` does not have."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The keys that mmcv 1.x and the train scripts around it read, and how its configs are known."""
 
-from __future__ import annotations
-
 from lrviz.config import Node, language_of
 
 LR_CONFIG, MOMENTUM_CONFIG = "lr_config", "momentum_config"

@@ -1,7 +1,5 @@
 """From a run's settings to its curves, also across a resume."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The checkpoint that Runner.load_or_resume would go on from, and the launch that it tells of."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The command line of tools/train.py in MMDetection 3 and its relatives."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

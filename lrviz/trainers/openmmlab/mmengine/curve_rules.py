@@ -1,7 +1,5 @@
 """Rules on how a run's schedulers fit each other, the run and its checkpoint."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import combinations

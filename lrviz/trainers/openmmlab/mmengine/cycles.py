@@ -1,7 +1,5 @@
 """The schedulers that can turn: the cosines and OneCycle. `schedulers` explains the methods."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The items of `param_scheduler`, as Runner builds them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

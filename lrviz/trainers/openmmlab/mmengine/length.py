@@ -1,7 +1,5 @@
 """How long a run is: `train_cfg` and `train_dataloader`, as Runner builds them."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.config import Node

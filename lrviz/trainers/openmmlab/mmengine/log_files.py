@@ -1,7 +1,5 @@
 """What MMEngine writes of a launch: TIMESTAMP/TIMESTAMP.log, and its rates again in vis_data/."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,13 +1,10 @@
 """A run's logs as launches, for `verify`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from lrviz.config import Document
-from lrviz.config.python import read_python
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Options, Origin, Plan, make_plan
 from lrviz.trainers.common.kinds import uncertain_schedule
@@ -33,12 +30,9 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
 
 
 def _launch(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
-    if record.config is None:
-        return logs.unchecked(record, logs.NO_CONFIG)
-    try:
-        document = read_python(record.config)
-    except LrvizError as error:
-        return logs.unchecked(record, "; ".join(filter(None, (error.message, error.help))))
+    document = logs.logged_config(record.config)
+    if isinstance(document, str):
+        return logs.unchecked(record, document)
     record = logs.with_length(record, document.root.get(EPOCHS))
     launch, writer, inferred = logs.launch_of(record, options), None, record.notes
     if record.resumed and not (writer := logs.writer_of(record, earlier)):

@@ -1,7 +1,5 @@
 """Rules on a scheduler's absolute rates, which do not follow the optimizer's."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

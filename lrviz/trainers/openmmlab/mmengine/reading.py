@@ -1,7 +1,5 @@
 """What Runner.train does with a config."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What a checkpoint makes of a config's settings, and where the two are at odds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

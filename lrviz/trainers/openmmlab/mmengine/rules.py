@@ -1,7 +1,5 @@
 """Rules on how a run's schedulers are set up, each taken alone."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -6,8 +6,6 @@ holds, once on each of its ticks k = 0, 1, ….
 telescope, and `glide` gives the closed form that crosses any number of them at once.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections import Counter

@@ -1,7 +1,5 @@
 """The state of the optimizer and the schedulers in a checkpoint, as settings."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

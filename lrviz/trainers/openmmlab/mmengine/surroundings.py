@@ -1,7 +1,5 @@
 """What else in a config or its checkout bears on the schedule, or looks as if it did."""
 
-from __future__ import annotations
-
 import re
 
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey

@@ -1,7 +1,5 @@
 """An output folder: a text log for each launch, and its event file in tensorboard/."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

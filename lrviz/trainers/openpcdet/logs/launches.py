@@ -1,7 +1,5 @@
 """From what a launch wrote to its plan: its size, its revision, and where it went on from."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What tools/train.py logs before it trains: its options, its config, its data and checkpoint."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime

@@ -4,26 +4,24 @@ The patterns look for the message anywhere in a line: forks change what comes be
 console progress bars do.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from lrviz.trainers.common.logs import CUT, EXACT, RATE, Collector, Line, LogFile, Precision
+from lrviz.trainers.common.logs import CUT, EXACT, NUMBER, Collector, Line, LogFile, Precision
 from lrviz.trainers.openpcdet.logs.opening import Opening, read_opening, time_of
 
 _N = r"(\d{1,15})"
 _SINCE_2023 = re.compile(
-    rf"Train: +{_N}/{_N} \([^)]*\) \[ *{_N}/{_N} .*?LR: ({RATE}) .*?Acc_iter {_N}(?![\d{CUT}])"
+    rf"Train: +{_N}/{_N} \([^)]*\) \[ *{_N}/{_N} .*?LR: ({NUMBER}) .*?Acc_iter {_N}(?![\d{CUT}])"
 )
 _IN_2022 = re.compile(
-    rf"epoch: {_N}/{_N}, acc_iter={_N}, cur_iter={_N}/{_N},.*\blr=({RATE})(?:[,\s]|$)"
+    rf"epoch: {_N}/{_N}, acc_iter={_N}, cur_iter={_N}/{_N},.*\blr=({NUMBER})(?:[,\s]|$)"
 )
 # Without those lines tqdm shows the count on the inner bar, and then the rate on the outer one.
-_BARS = re.compile(rf"(?:/{_N} \[[^][]*)?\btotal_it={_N}\]|\blr=({RATE})[,\]]")
+_BARS = re.compile(rf"(?:/{_N} \[[^][]*)?\btotal_it={_N}\]|\blr=({NUMBER})[,\]]")
 _ON_A_BAR = Precision(digits=3)
 PROGRESS = re.compile(r"Acc_iter \d|acc_iter=\d+, cur_iter=|total_it=\d+\]")
 _TOGETHER = 10  # seconds, within which the processes of one launch open their log
