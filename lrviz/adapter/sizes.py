@@ -59,7 +59,7 @@ def sizes(old: Plan[Any], new: Plan[Any], before: Options, after: Options) -> tu
         )
     if not is_moved:
         return first, first._replace(epochs=second.epochs, accumulation=second.accumulation)
-    if second.batch % second.gpus:
+    if now.batch_key and second.batch % second.gpus:
         raise LrvizError(
             f"a total batch of {second.batch} does not divide among {second.gpus} GPUs",
             f"pass --batch-size {max(1, second.batch // second.gpus) * second.gpus}",

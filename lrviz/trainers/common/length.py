@@ -111,7 +111,8 @@ def has_epochs_left(
         cause = f"the checkpoint has finished {count(done, 'epoch')} of {epochs.value}"
         keys.report(trains_nothing(key, cause, advice or f"raise {short(key)} or --epochs"))
     else:
-        keys.report(trains_nothing(key, f"{short(key)} is {epochs.value}", "set it to 1 or more"))
+        cause = f"{epochs.source or short(key)} is {epochs.value}"
+        keys.report(trains_nothing(key, cause, "set it to 1 or more"))
     return False
 
 

@@ -1,7 +1,9 @@
 """What a trainer supplies to `lrviz check`: the STARTER of the `command` module in its folder."""
 
+import itertools
+import os
 import shlex
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,19 +14,20 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.continuity import LAST_RATE
-from lrviz.trainers.common.launch import Checkpoint, Given, Launch, Origin, value_of
+from lrviz.trainers.common.launch import Checkpoint, Launch, Origin, value_of
 from lrviz.trainers.common.launch_kinds import (
     LOAD_ALL,
-    misleading_command,
     refused_checkpoint,
     refused_command,
     unusable_checkpoint,
 )
 from lrviz.trainers.common.plan import Plan
-from lrviz.trainers.common.problem import Problem
-from lrviz.workspace.command import Command, Launcher, flag_name, with_flag
+from lrviz.trainers.common.problem import Basis, Problem
+from lrviz.workspace.command import Command, flag_name, with_flag
 from lrviz.workspace.flags import Flag, Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
+
+WEIGHTS = "model_state"
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,33 @@ def open_checkpoint(
     return saved, []
 
 
+def open_model_state(
+    path: Path, flag: str, command: Command, launch: Launch, *, plain_load: bool = True
+) -> tuple[Saved | None, list[Problem]]:
+    """One of PointRCNN's or OpenPCDet's. Of their flags only --ckpt bears on the curve."""
+    span = command.span(flag)
+    saved, problems = open_checkpoint(path, span, command, launch, plain_load=plain_load)
+    if saved and WEIGHTS not in saved.contents:
+        message, blocks = f"{path} holds no {WEIGHTS}", flag == "--ckpt"
+        return None, [unusable_checkpoint(span, message, basis=Basis.STOCK, blocks=blocks)]
+    return saved, problems
+
+
+def unused_path(taken: Path) -> Path:
+    """A folder beside one that holds a run."""
+    others = (Path(f"{taken}_{number}") for number in itertools.count(2))
+    return next(path for path in others if not os.path.lexists(path))
+
+
+def unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
+    workers = flags.values.get("workers")
+    if isinstance(workers, int) and workers < 0:
+        yield refused_command(command.span("--workers"), "--workers is negative", "give 0 or more")
+    if flags.values.get("ckpt_save_interval") == 0:
+        span, message = command.span("--ckpt_save_interval"), "--ckpt_save_interval is 0"
+        yield refused_command(span, message, "give 1 or more", when="after the first epoch")
+
+
 def loading_all(command: Command) -> Proposal:
     others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
     return Proposal(command=shlex.join([LOAD_ALL, *others]))
@@ -83,37 +113,6 @@ def balanced_length(frames_by_class: Collection[int], names: int = 0) -> int:
     """
     total, share = sum(frames_by_class), 1.0 / (names or len(frames_by_class))
     return sum(int(frames * (share / (frames / total))) for frames in frames_by_class)
-
-
-def process_count(
-    command: Command, launcher: str, given: Launch
-) -> tuple[Given[int], list[Problem]]:
-    """How many processes share the data, for a script's `--launcher` none, pytorch or slurm."""
-    if given.gpus:
-        return given.gpus, []
-    alone = Given(1, Origin.COMMAND, "one process")
-    meant = {Launcher.NONE: "none", Launcher.SRUN: "slurm"}.get(command.launcher, "pytorch")
-    mended, remedy = passing(command, "--launcher", meant), f"use --launcher {meant}"
-    if launcher == "none":
-        if command.processes == 1:
-            return alone, []
-        message = "without --launcher, each process trains alone on the whole set"
-        return alone, [misleading_command(command.span(), message, remedy, proposal=mended)]
-    if launcher not in ("pytorch", "slurm"):
-        raise LrvizError(f"lrviz does not follow --launcher {launcher}", "pass --gpus N")
-    # lrviz may itself stand inside the launcher, which has then set these.
-    inherited = command.environment.get("SLURM_NTASKS" if launcher == "slurm" else "WORLD_SIZE", "")
-    processes = command.processes
-    if launcher != meant and inherited.isdecimal():
-        processes = int(inherited[:9])
-    elif launcher != meant:
-        starter = "srun" if launcher == "slurm" else "torchrun"
-        message = f"--launcher {launcher} needs processes that {starter} has started"
-        span = command.span("--launcher")
-        return alone, [refused_command(span, message, remedy, proposal=mended)]
-    if not processes:
-        raise LrvizError("the command does not tell how many processes it starts", "pass --gpus N")
-    return Given(processes, Origin.COMMAND, command.launcher.value), []
 
 
 def saved_progress(path: Path, saved: Saved) -> Checkpoint | None:

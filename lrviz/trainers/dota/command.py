@@ -12,6 +12,7 @@ from lrviz.trainers.common.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
+from lrviz.trainers.common.processes import without_gpu
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.starter import Starter, read_config
 from lrviz.trainers.dota.checkouts import code_for
@@ -21,7 +22,7 @@ from lrviz.trainers.dota.loading import load
 from lrviz.trainers.dota.scripts import ALTERNATE, PROGRAM, Script, script_of
 from lrviz.trainers.dota.values import as_devices, as_milestones
 from lrviz.trainers.dota.vocabulary import key
-from lrviz.words import count, listed
+from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command, flag_values, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -56,6 +57,10 @@ def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) ->
         if code and not any(os.fsencode(word) in text for text in code.checkout.code.values()):
             message, remedy = f"no script of this checkout takes {word}", "set it in the config"
             yield refused_command(command.span(word), message, remedy, basis=Basis.PROVEN)
+    if code and flags.unknown and not any(word.startswith("-") for word in flags.unknown):
+        message = f"the scripts take no {quoted(flags.unknown[0])} without a flag before it"
+        yield refused_command(command.span(flags.unknown[0]), message, "set it in the config")
+    yield from without_gpu(command, given)
     # The test script is among them, and parses the same command.
     if flag_values(command.tail, "--frequent") and not Path(command.program).match("train*"):
         yield refused_command(
@@ -78,8 +83,11 @@ def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) ->
 def _check_backbone(tree: Tree) -> Iterator[Problem]:
     epoch = as_number(tree.root.get("network.pretrained_epoch")) or 0
     path = f"{tree.root.get('network.pretrained', '')}-{epoch:04.0f}.params"
-    if tree.root.get("network.pretrained") and not os.path.isfile(path):
-        message, remedy = f"the backbone {path} is missing", "download it, or correct its path"
+    if tree.root.get("network.pretrained") and not _has_content(Path(path)):
+        message, remedy = (
+            f"the backbone {path} is missing or empty",
+            "download it, or correct its path",
+        )
         yield unusable_checkpoint(tree.place("network.pretrained"), message, remedy, blocks=False)
 
 
@@ -87,7 +95,7 @@ def _check_resume(tree: Tree, saved: dict[int, Path], script: Script) -> Iterato
     begin, newest = _epoch(tree, "begin_epoch"), max(saved, default=0)
     params = saved.get(begin, Path(f"{stem_of(tree)}{begin:04}.params"))
     needed = [params, params.with_suffix(".states")] if script.loads_states else [params]
-    if absent := [path for path in needed if not (path.is_file() and path.stat().st_size)]:
+    if absent := [path for path in needed if not _has_content(path)]:
         remedy = "copy the checkpoint there, or write RESUME: false and begin_epoch: 0"
         if newest not in (0, begin):
             remedy = f"the newest is {saved[newest].name}; {_way_on(tree, newest)}"
@@ -120,6 +128,10 @@ def _way_on(tree: Tree, epoch: int) -> str:
     if steps and max(map(float, steps.split(","))) <= epoch:
         edits.append(f"a further milestone in lr_step above {epoch}")
     return f"to go on from epoch {epoch}, write {listed(edits)}"
+
+
+def _has_content(path: Path) -> bool:
+    return os.path.isfile(path) and path.stat().st_size > 0
 
 
 def _epoch(tree: Tree, name: str) -> int:

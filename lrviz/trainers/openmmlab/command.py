@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,9 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import process_count, read_config
+from lrviz.trainers.common.processes import process_count
+from lrviz.trainers.common.starter import read_config, unused_path
+from lrviz.trainers.openmmlab.rules import STARTS_HERE
 from lrviz.words import quoted, short, shortened
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
@@ -60,7 +62,7 @@ def read_start(
     folder = flags.values["work_dir"] or root.get("work_dir") or f"work_dirs/{Path(config).stem}"
     if not isinstance(folder, str):
         raise LrvizError("work_dir cannot be known without running code", "add --work-dir")
-    launch = Launch(gpus=gpus, overrides=overrides, problems=problems)
+    launch = Launch(gpus=gpus, overrides=overrides, flags={STARTS_HERE: True}, problems=problems)
     return Started(document, root, Path(folder), launch)
 
 
@@ -154,6 +156,5 @@ def with_options(tail: Sequence[str], plan: Plan[Any], proposal: Proposal) -> li
 
 def in_new_folder(tail: Sequence[str], checkpoint: str, *resume_flags: str) -> list[str]:
     """In the checkpoint's folder, a fresh run would overwrite the file that it starts from."""
-    names = (f"{os.path.dirname(checkpoint) or 'work_dirs/run'}_{number}" for number in count(2))
-    folder = next(name for name in names if not os.path.lexists(name))
+    folder = str(unused_path(Path(os.path.dirname(checkpoint) or "work_dirs/run")))
     return with_flag(reduce(without_flag, resume_flags, tail), "--work-dir", folder)

@@ -81,8 +81,13 @@ def _large_enough(sizes: Sequence[tuple[float, float]], wanted: Selection) -> Fo
 
 def _read_coco(path: Path) -> _Coco:
     """Only the fields above are decoded. The outlines, which are most of the file, are skipped."""
+    cut_off = MalformedError(f"{path} is not a whole JSON file", "copy or convert it again")
+    if not path.stat().st_size:
+        raise cut_off
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            if text[-4096:].rstrip()[-1:] not in b"}]":
+                raise cut_off
             with suppress(msgspec.DecodeError):
                 return msgspec.json.decode(text, type=_Coco)
             # Python's json, which the trainers use, takes these too, and converters write them.

@@ -14,6 +14,8 @@ from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, note, warni
 from lrviz.trainers.openmmlab.sections import unknown_argument
 from lrviz.words import count, listed, nearest, shortened
 
+STARTS_HERE = "starts_here"  # a key of Launch.flags: the trainer will see the files as they are
+
 
 def config_fails_to_load(plan: Plan[Any]) -> Iterator[Problem]:
     """The loader raises an error as it runs the config, or leaves junk in a key.
@@ -46,8 +48,8 @@ def config_fails_to_load(plan: Plan[Any]) -> Iterator[Problem]:
 def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
     """A base in `_base_` or `read_base()` is not found. Paths count from the file that names it.
 
-    It is an error where the folder that should hold it is there. For a config that has been copied
-    away from its bases, or a base in an installed package, it is only a note.
+    It is an error under `lrviz check`, and where the folder that should hold it is there. For a
+    config that has been copied away from its bases, or a base in a package, it is only a note.
 
     Example:
         _base_ = ['../_base_/schedules/schedule_1x.py']
@@ -56,7 +58,9 @@ def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
     document, unchecked = plan.tree.document, []
     for name, span, reason in document.missing:
         message = f"the base {shortened(name, 120)} {reason}"
-        if others := _files_in_its_place(document, name, span.source):
+        is_local = name.endswith(".py") and "::" not in name
+        others = _files_in_its_place(document, name, span.source) if is_local else []
+        if others or (is_local and plan.launch.flags.get(STARTS_HERE)):
             meant = nearest(os.path.basename(name), others)
             remedy = f"did you mean {meant}?" if meant else "the path counts from this file"
             yield crash("", message, remedy, span=span, basis=Basis.PROVEN)
@@ -69,7 +73,7 @@ def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
 
 def _files_in_its_place(document: Document, name: str, child: Source) -> list[str]:
     """The configs in the folder of a missing base, if they show that it should be there too."""
-    if not (child.path and name.endswith(".py")) or "::" in name:
+    if child.path is None:
         return []
     path = child.path.parent / name
     if os.path.lexists(path) or not os.path.isdir(path.parent):

@@ -3,13 +3,12 @@
 import glob
 import os
 from collections.abc import Iterator
-from itertools import count as counting
 from pathlib import Path
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, value_of
+from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
 from lrviz.trainers.common.kinds import resume_restarted
 from lrviz.trainers.common.launch_kinds import (
     LOAD_ALL,
@@ -17,7 +16,14 @@ from lrviz.trainers.common.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.common.starter import loading_all, open_checkpoint, passing, saved_progress
+from lrviz.trainers.common.starter import (
+    WEIGHTS,
+    loading_all,
+    open_model_state,
+    passing,
+    saved_progress,
+    unused_path,
+)
 from lrviz.trainers.openpcdet.outputs import Script
 from lrviz.trainers.openpcdet.vocabulary import key
 from lrviz.workspace.command import Command
@@ -25,14 +31,15 @@ from lrviz.workspace.flags import Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
 OUTPUT = "output"  # a key of Launch.flags: the folder that --extra_tag names
-_WEIGHTS = "model_state"
 
 
 def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launch:
     named, weights = flags.values["ckpt"], flags.values["pretrained_model"]
     problems: list[Problem] = []
     if weights is not None:
-        _, problems = _opened(Path(weights), "--pretrained_model", command, script, given)
+        _, problems = open_model_state(
+            Path(weights), "--pretrained_model", command, given, plain_load=script.plain_load
+        )
     if named is not None:
         found = _required(Path(named), command, script, given)
     elif not script.resumes_unasked:
@@ -52,15 +59,10 @@ def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launc
         proposal = None
         if named is None:
             remedy = "to start from those weights, use a new --extra_tag"
-            proposal = passing(command, "--extra_tag", unused_tag(output))
+            proposal = passing(command, "--extra_tag", unused_path(output).name)
         span = command.span("--pretrained_model")
         problems.append(misleading_command(span, message, remedy, proposal=proposal))
     return found.over(Launch(flags={OUTPUT: output}, problems=problems))
-
-
-def unused_tag(output: Path) -> str:
-    tags = (f"{output.name}_{number}" for number in counting(2))
-    return next(tag for tag in tags if not os.path.lexists(output.parent / tag))
 
 
 def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:
@@ -76,19 +78,8 @@ def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Probl
         )
 
 
-def _opened(
-    path: Path, flag: str, command: Command, script: Script, given: Launch
-) -> tuple[Saved | None, list[Problem]]:
-    span = command.span(flag)
-    saved, problems = open_checkpoint(path, span, command, given, plain_load=script.plain_load)
-    if saved and _WEIGHTS not in saved.contents:
-        message, blocks = f"{path} holds no {_WEIGHTS}", flag == "--ckpt"
-        return None, [unusable_checkpoint(span, message, basis=Basis.STOCK, blocks=blocks)]
-    return saved, problems
-
-
 def _required(path: Path, command: Command, script: Script, given: Launch) -> Launch:
-    saved, problems = _opened(path, "--ckpt", command, script, given)
+    saved, problems = open_model_state(path, "--ckpt", command, given, plain_load=script.plain_load)
     found = _resuming(path, saved, command, script) if saved else Launch()
     return found.over(Launch(problems=problems))
 
@@ -104,8 +95,8 @@ def _newest(pattern: Path, command: Command, script: Script, given: Launch) -> L
     for path in map(Path, reversed(names)):
         try:
             saved = read_checkpoint(path)
-            if _WEIGHTS not in saved.contents:
-                raise MalformedError(f"{path} holds no {_WEIGHTS}")
+            if WEIGHTS not in saved.contents:
+                raise MalformedError(f"{path} holds no {WEIGHTS}")
         except MalformedError as error:
             message = f"{error.message}, so the trainer passes over it without a word"
             passed.append(unexpected_start(command.span(), message))

@@ -8,10 +8,11 @@ from typing import Any
 
 from lrviz.config import Document
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import Starter, read_config
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
+from lrviz.trainers.common.launch_kinds import misleading_command
+from lrviz.trainers.common.starter import Starter, read_config, unusable_counts, unused_path
 from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting
+from lrviz.trainers.openpcdet.bases import base_not_found
 from lrviz.trainers.openpcdet.forks import SCRIPT
 from lrviz.trainers.openpcdet.loading import load
 from lrviz.trainers.openpcdet.outputs import read_script, uses_start_epoch
@@ -49,7 +50,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems=[
             *problems,
             *_lost_bases(tree),
-            *_unusable_counts(command, flags),
+            *unusable_counts(command, flags),
             *_misleading_flags(command, flags),
         ],
     )
@@ -72,16 +73,7 @@ def _lost_bases(tree: Tree) -> Iterator[Problem]:
         if name.endswith(BASE) and isinstance(node.value, str) and not os.path.isfile(node.value):
             message = f"there is no {node.value} in the folder that this command starts in"
             remedy = "start in tools/, or correct the path"
-            yield refused_command(node.place, message, remedy, basis=Basis.VALUE)._replace(key=name)
-
-
-def _unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
-    workers = flags.values.get("workers")
-    if isinstance(workers, int) and workers < 0:
-        yield refused_command(command.span("--workers"), "--workers is negative", "give 0 or more")
-    if flags.values.get("ckpt_save_interval") == 0:
-        span, message = command.span("--ckpt_save_interval"), "--ckpt_save_interval is 0"
-        yield refused_command(span, message, "give 1 or more", when="after the first epoch")
+            yield crash(name, message, remedy, basis=Basis.VALUE, rule=base_not_found.id)
 
 
 def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
@@ -114,7 +106,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         return None
     if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path:
         tail = without_flag(tail, "--ckpt")
-        tag = checkpoints.unused_tag(plan.launch.flags[checkpoints.OUTPUT])
+        tag = unused_path(plan.launch.flags[checkpoints.OUTPUT]).name
         options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": tag}
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")

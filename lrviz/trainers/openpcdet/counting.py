@@ -12,7 +12,7 @@ from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.launch_kinds import skipped_data, stale_data, unusable_data
 from lrviz.trainers.common.starter import balanced_length
-from lrviz.trainers.openpcdet.dataset_code import own_sizing
+from lrviz.trainers.openpcdet.dataset_code import lost_databases, own_sizing
 from lrviz.trainers.openpcdet.reading import MERGED
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.checkout import Checkout, folders_above, remembered
@@ -89,6 +89,8 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
         root /= _value(plan, "DATA_CONFIG.VERSION", str)
     try:
         found = _count(plan, DATASETS[name], root)
+        if command and found.samples:
+            found = found.over(Launch(problems=list(lost_databases(plan, root))))
         if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
             lines = len(_needed_lines(plan, root))
             found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))

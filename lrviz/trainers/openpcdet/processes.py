@@ -1,12 +1,16 @@
 """How many processes share the data, and what `--batch_size` is divided by."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.launch_kinds import misleading_command
 from lrviz.trainers.common.length import unshared_batch
-from lrviz.trainers.common.starter import passing, process_count
+from lrviz.trainers.common.processes import process_count, rank_not_passed, without_gpu
+from lrviz.trainers.common.starter import passing
+from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.words import count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -19,13 +23,13 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
     launcher, batch = flags.values["launcher"], flags.values["batch_size"]
     gpus, problems = process_count(command, launcher, given)
     shares = gpus.value
-    if command.visible_gpus == 0 and not given.gpus:
-        message, span = "CUDA_VISIBLE_DEVICES names no GPU", command.span("CUDA_VISIBLE_DEVICES")
-        problems.append(refused_command(span, message, "list one there, or unset it"))
-    elif launcher == "pytorch" and gpus.origin is not Origin.OPTION:
+    problems += without_gpu(command, given)
+    if launcher == "pytorch" and gpus.origin is not Origin.OPTION:
         each = max(1, gpus.value // command.nodes)
         shares = command.visible_gpus or each
-        problems += _unlike_visible(command, each, gpus.value, batch)
+        problems += _unlike_visible(command, each, gpus.value, batch) if not problems else ()
+    if launcher == "pytorch" and _takes_flag_for_gpu(command, given):
+        problems += rank_not_passed(command, "args.tcp_port, args.local_rank")
     found = Launch(gpus=gpus, flags={SHARES: shares}, problems=problems)
     if batch is None:
         return found
@@ -42,16 +46,19 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
     return replace(found, batch_size=Given(batch // shares * gpus.value, Origin.COMMAND, source))
 
 
+def _takes_flag_for_gpu(command: Command, given: Launch) -> bool:
+    checkout = given.checkouts.around(Path(command.program), is_checkout)
+    code = re.sub(r"#.*", "", checkout.text("pcdet/utils/common_utils.py")) if checkout else ""
+    setup = code.partition("def init_dist_pytorch")[2].partition("\ndef ")[0]
+    return "set_device(local_rank" in setup and not re.search(r"\slocal_rank *=", setup)
+
+
 def _unlike_visible(
     command: Command, each: int, processes: int, batch: int | None
 ) -> list[Problem]:
     """init_dist_pytorch counts the GPUs that it sees on one machine, not the processes."""
     visible, span = command.visible_gpus, command.span(_BATCH)
     shares = visible or each
-    if shares < each:
-        message = f"{each} processes are to share {count(shares, 'visible GPU')}"
-        remedy = f"start {shares}, or list {each} GPUs in CUDA_VISIBLE_DEVICES"
-        return [refused_command(command.span(), f"{message}, which NCCL refuses", remedy)]
     if batch is None or batch % shares:
         return []
     if shares != processes:

@@ -11,9 +11,23 @@ from lrviz.config import Document, read_document, read_source
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
-from lrviz.trainers.common.launch_kinds import refused_command, unusable_checkpoint, unusable_data
+from lrviz.trainers.common.launch_kinds import (
+    refused_command,
+    unexpected_start,
+    unusable_checkpoint,
+    unusable_data,
+)
+from lrviz.trainers.common.length import unshared_batch
+from lrviz.trainers.common.processes import without_gpu
 from lrviz.trainers.common.reader import literal_or_text
-from lrviz.trainers.common.starter import Starter, open_checkpoint, saved_progress
+from lrviz.trainers.common.starter import (
+    Starter,
+    open_model_state,
+    passing,
+    saved_progress,
+    unusable_counts,
+    unused_path,
+)
 from lrviz.trainers.pointrcnn.loading import SCRIPT, checkout_of, key
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, with_flag, without_flag
@@ -38,12 +52,16 @@ _CLASSES = {
     "Pedestrian": ("Person_sitting", "aug_scene_ped"),
     "Cyclist": ("Cyclist", "aug_scene_cyclist"),
 }
+_OUTPUT = "output"  # a key of Launch.flags: the folder of the run
 _FIRST_MADE_UP = 10000
 _SCOPE = [[-40, 40], [-1, 3], [0, 70.4]]
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    values, problems = flags.values, []
+    values, problems = (
+        flags.values,
+        [*without_gpu(command, given), *unusable_counts(command, flags)],
+    )
     sizes: dict[str, Any] = {
         name: Given(values[name], Origin.COMMAND, f"--{name}")
         for name in ("batch_size", "epochs")
@@ -55,11 +73,19 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
         problems.append(refused_command(command.span("--train_mode"), message, remedy))
     if values["batch_size"] is not None and values["batch_size"] < 1:
-        problems.append(refused_command(command.span("--b"), "the batch is empty", blocks=True))
-        del sizes["batch_size"]
+        problems.append(
+            unshared_batch("", sizes.pop("batch_size"), 1)._replace(span=command.span("--b"))
+        )
     words = values.get("set_cfgs") or ()  # forks have added --set
     overrides = dict(zip(words[::2], map(literal_or_text, words[1::2]), strict=False))
-    found = Launch(**sizes, overrides=overrides, problems=problems)
+    stage = "rpn" if mode == "rpn" else "rcnn"
+    output = Path(values["output_dir"] or Path("../output", stage, Path(values["cfg_file"]).stem))
+    if values["ckpt"] is None and not given.checkpoint and any(output.glob("ckpt/*.pth")):
+        message = f"this starts afresh, and overwrites the checkpoints in {output}"
+        remedy = "resume with --ckpt, or name another --output_dir"
+        mended = passing(command, "--output_dir", unused_path(output))
+        problems.append(unexpected_start(command.span(), message, remedy, proposal=mended))
+    found = Launch(**sizes, overrides=overrides, flags={_OUTPUT: output}, problems=problems)
     for name in ("rpn_ckpt", "ckpt"):
         if values[name] is not None and given.checkpoint is None:
             found = found.over(_loading(name, Path(values[name]), command, given))
@@ -68,7 +94,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
 
 def _loading(name: str, path: Path, command: Command, given: Launch) -> Launch:
     span = command.span(f"--{name}")
-    saved, problems = open_checkpoint(path, span, command, given)
+    saved, problems = open_model_state(path, f"--{name}", command, given)
     if not saved or name != "ckpt":
         return Launch(problems=problems)
     if checkpoint := saved_progress(path, saved):
@@ -126,6 +152,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         return None
     if proposal.afresh and plan.launch.checkpoint:
         tail, options["rpn_ckpt"] = without_flag(tail, "--ckpt"), plan.launch.checkpoint.path
+        options["output_dir"] = unused_path(plan.launch.flags[_OUTPUT])
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")
     return tail

@@ -35,7 +35,7 @@ from lrviz.trainers.pointrcnn.loading import (
 from lrviz.words import listed, quoted
 from lrviz.workspace.syntax import changed_definitions
 
-AFRESH = "leave out --ckpt, and pass it as --rpn_ckpt"
+AFRESH = "pass it as --rpn_ckpt in place of --ckpt, with a new --output_dir"
 _VERSION = "1d0dee9"
 _SIZE_HELP = "pass the launch's --batch-size and --epochs, which the config does not hold"
 _SAMPLES_HELP = (
@@ -99,7 +99,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Formula] | None) -> Readin
 def _read_length(keys: Reader, launch: Launch) -> Length | None:
     batch, epochs = launch.batch_size, launch.epochs
     epoch = one_epoch(keys, launch, batch, _SAMPLES_HELP, rounded_down="rounded down: drop_last")
-    if launch.samples and not (batch and epochs):
+    if launch.samples and not (batch and epochs) and not keys.is_blocked:
         keys.decline("", "PointRCNN takes its batch and its epochs from the command", _SIZE_HELP)
     if not (epoch and epochs and has_epochs_left(keys, launch, "", epochs, "raise --epochs")):
         return None

@@ -61,6 +61,12 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         if saved is None:
             return Launch(problems=faults, overrides=_FRESH)
         contents, problems = saved.contents, problems + faults
+        if not resume and _is_state(contents):
+            message = f"{path} holds a bare state_dict, and no model"
+            remedy = "name the model's YAML, and load these weights in a script"
+            problems.append(
+                unusable_checkpoint(span, message, remedy, basis=Basis.STOCK, blocks=False)
+            )
     elif _is_lost_model(path, choice):
         problems.append(refused_command(span, f"there is no {path}", basis=Basis.VALUE))
     elif isinstance(model, str) and _is_no_model(model, is_script):
@@ -84,6 +90,10 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         checkpoint = Checkpoint(epoch + 1, Origin.DISK, path=path)
         return found.over(_resumed(tree, given, release, arguments, checkpoint))
     return found.over(replace(afresh, overrides=_FRESH, problems=[problem]))
+
+
+def _is_state(contents: Mapping[Any, Any]) -> bool:
+    return any(str(name).endswith(".weight") for name in contents)
 
 
 def _found(weights: str) -> str:

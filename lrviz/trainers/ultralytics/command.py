@@ -24,6 +24,7 @@ from lrviz.trainers.ultralytics.counting import count_data
 from lrviz.trainers.ultralytics.loading import is_training_script, load
 from lrviz.trainers.ultralytics.size import devices_in
 from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
+from lrviz.words import count as counted
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.installed import search_path
@@ -82,8 +83,12 @@ def _device_problems(
     elif command.processes not in (1, gpus, None):
         message = f"the launcher starts {command.processes} processes, but device names {gpus}"
         yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
-    elif 0 < visible < gpus and choice.release >= releases.OBEYS_VISIBLE_DEVICES:
-        message = f"device names {gpus} GPUs, and CUDA_VISIBLE_DEVICES only {visible}"
+    elif (
+        is_limited
+        and visible < len(re.findall(r"\d+", str(device)))
+        and choice.release >= releases.OBEYS_VISIBLE_DEVICES
+    ):
+        message = f"device names {counted(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
         doubt = choice.if_since(releases.OBEYS_VISIBLE_DEVICES)
         yield refused_command(span, message, depends_on=doubt)
     elif visible > 1 and device in (None, ""):

@@ -53,6 +53,8 @@ def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction:
     if path is None:
         remedy = "name a YAML file; its path counts from the working directory"
         return Launch(problems=[unusable_data(span, f"there is no file {written}", remedy)])
+    if not path.stat().st_size:
+        return Launch(problems=[unusable_data(span, f"{written} is empty")])
     try:
         file = read_document(path)
     except MalformedError as error:

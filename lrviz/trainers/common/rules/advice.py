@@ -131,8 +131,9 @@ def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
         return
     length, written = plan.schedule.iterations, plan.root.get(warmup.key)
     is_in_iterations = isinstance(written, int | float) and abs(written - warmup.iterations) <= 1
-    usual = max(1, int(length * _USUAL_WARMUP))
-    remedy = f"shorten it: {count(usual, 'iteration')} would be {_USUAL_WARMUP:.0%} of the run"
+    usual = max(2, int(length * _USUAL_WARMUP))  # a ramp of one step never ends, or never begins
+    remedy = f"shorten it: {count(usual, 'iteration')} would be {usual / length:.0%} of the run"
+    remedy = remedy if usual < length else "switch it off, or train longer"
     change = Proposal({warmup.key: usual}) if is_in_iterations and usual < length else None
     lasts = f"the warm-up lasts {count(warmup.iterations, 'iteration')}"
     if warmup.iterations >= length:

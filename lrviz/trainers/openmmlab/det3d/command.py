@@ -1,5 +1,6 @@
 """The command line of Det3D's tools/train.py. It can set none of the config's keys."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from lrviz.config import Document
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import Starter, process_count, read_config
+from lrviz.trainers.common.processes import process_count, rank_not_passed, without_gpu
+from lrviz.trainers.common.starter import Starter, read_config
 from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.det3d.reading import TRAIN
@@ -31,13 +33,18 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         command.launcher not in (Launcher.NONE, Launcher.SRUN)
         or "WORLD_SIZE" in command.environment
     )
-    launcher = "slurm" if command.launcher is Launcher.SRUN else "pytorch"
+    is_by_slurm = values["launcher"] == "slurm" and command.processes != 1
+    launcher = "slurm" if is_by_slurm or command.launcher is Launcher.SRUN else "pytorch"
     gpus, problems = Given(1, Origin.COMMAND, "one process"), list[Problem]()
     if is_shared or given.gpus:
         gpus, problems = process_count(command, launcher, given)
     elif command.processes != 1 or (values["gpus"] or 1) > 1:
         message = "without WORLD_SIZE, each process trains alone on one GPU and the whole set"
-        problems.append(misleading_command(command.span(), message, "start it with torchrun"))
+        remedy = "start it with python -m torch.distributed.launch"
+        problems.append(misleading_command(command.span(), message, remedy))
+    problems += without_gpu(command, given)
+    if launcher == "pytorch":
+        problems += rank_not_passed(command, "set_device(args.local_rank)")
     if "." in Path(values["config"]).stem:
         message, span = "the config's name has a dot in it", command.span(values["config"])
         problems.append(refused_command(span, message, "rename it: it is imported as a module"))
@@ -54,9 +61,19 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems=problems,
     )
     path = values["resume_from"] or document.root.get(RESUME)
-    folder = values["work_dir"] or document.root.get("work_dir")
+    folder = values["work_dir"] or _work_dir(document)
     weights, output = document.root.get("load_from"), Output(folder, "--resume_from")
     return document, start_of(path, weights, output, command, given).over(found)
+
+
+def _work_dir(document: Document) -> object:
+    """The stock configs make it of their own name, by way of __file__."""
+    node = document.root.find("work_dir")
+    if node and (
+        named := re.match(r"""['"]([^'"{}]*)\{\}/?['"]\.format\(__file__""", node.span.text)
+    ):
+        return os.path.normpath(named[1] + Path(document.source.name).stem)
+    return document.root.get("work_dir")
 
 
 def count(plan: Plan[Any], command: Command | None) -> Launch:

@@ -1,0 +1,87 @@
+"""The processes that a launch starts, and the GPUs that they get."""
+
+import os
+import re
+
+from lrviz.config import read_source
+from lrviz.errors import LrvizError
+from lrviz.trainers.common.launch import Given, Launch, Origin
+from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.problem import Basis, Problem
+from lrviz.trainers.common.starter import passing
+from lrviz.words import count
+from lrviz.workspace.command import Command, Launcher
+
+
+def process_count(
+    command: Command, launcher: str, given: Launch
+) -> tuple[Given[int], list[Problem]]:
+    """How many processes share the data, for a script's `--launcher` none, pytorch or slurm."""
+    if given.gpus:
+        return given.gpus, []
+    alone = Given(1, Origin.COMMAND, "one process")
+    meant = {Launcher.NONE: "none", Launcher.SRUN: "slurm"}.get(command.launcher, "pytorch")
+    mended, remedy = passing(command, "--launcher", meant), f"use --launcher {meant}"
+    if launcher == "none":
+        if command.processes == 1:
+            return alone, []
+        message = "without --launcher, each process trains alone on the whole set"
+        return alone, [misleading_command(command.span(), message, remedy, proposal=mended)]
+    if launcher not in ("pytorch", "slurm"):
+        raise LrvizError(f"lrviz does not follow --launcher {launcher}", "pass --gpus N")
+    # lrviz may itself stand inside the launcher, which has then set these.
+    inherited = command.environment.get("SLURM_NTASKS" if launcher == "slurm" else "WORLD_SIZE", "")
+    processes = command.processes
+    if launcher != meant and inherited.isdecimal():
+        processes = int(inherited[:9])
+    elif launcher != meant:
+        starter = "srun" if launcher == "slurm" else "torchrun"
+        message = f"--launcher {launcher} needs processes that {starter} has started"
+        span = command.span("--launcher")
+        return alone, [refused_command(span, message, remedy, proposal=mended)]
+    if not processes:
+        raise LrvizError("the command does not tell how many processes it starts", "pass --gpus N")
+    return Given(processes, Origin.COMMAND, command.launcher.value), _too_few_gpus(command)
+
+
+def _on_each_machine(command: Command) -> int:
+    """The processes that one of torch's launchers starts there."""
+    is_torch = command.launcher in (Launcher.TORCHRUN, Launcher.TORCH_LAUNCH)
+    return (command.processes or 1) // command.nodes if is_torch else 1
+
+
+def _too_few_gpus(command: Command) -> list[Problem]:
+    each, visible = _on_each_machine(command), command.visible_gpus
+    if not visible or visible >= each:
+        return []
+    message = f"{each} processes are to share {count(visible, 'visible GPU')}, which NCCL refuses"
+    remedy = f"start {visible}, or list {each} GPUs in CUDA_VISIBLE_DEVICES"
+    return [refused_command(command.span(), message, remedy)]
+
+
+def without_gpu(command: Command, given: Launch) -> list[Problem]:
+    """For a trainer that cannot do without one."""
+    if command.visible_gpus != 0 or given.gpus:
+        return []
+    message, span = "CUDA_VISIBLE_DEVICES names no GPU", command.span("CUDA_VISIBLE_DEVICES")
+    return [refused_command(span, message, "list one there, or unset it")]
+
+
+def rank_not_passed(command: Command, use: str) -> list[Problem]:
+    """torchrun sets only LOCAL_RANK. `use` is how the script picks its GPU by the flag instead."""
+    is_there = os.path.isfile(command.program)
+    if command.passes_local_rank or _on_each_machine(command) < 2 or not is_there:
+        return []
+    script = re.sub(r"#.*", "", read_source(command.program).text)
+    is_taken_over = re.search(r"args\.local_rank *=[^=]|add_argument.*local.rank.*env", script)
+    if use not in script or is_taken_over:
+        return []
+    return [
+        refused_command(
+            command.span(),
+            f"{command.program} picks its GPU by --local_rank, which this launcher does not pass: "
+            "every process takes GPU 0",
+            "after its parse_args(), add args.local_rank = int(os.environ.get('LOCAL_RANK', 0))",
+            basis=Basis.PROVEN,
+        )
+    ]
