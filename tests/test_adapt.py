@@ -201,6 +201,12 @@ def test_the_other_homes_of_the_one_cycle():
     assert adapted(pointrcnn, "a.yaml", batch_size=4, **options).get("TRAIN.LR") == 0.001
 
 
+def test_pointrcnn_takes_a_batch_that_does_not_divide():
+    recipe = "TRAIN: {OPTIMIZER: adam_onecycle, LR: 0.002, DIV_FACTOR: 10.0, PCT_START: 0.4}"
+    before = {"batch-size": 20, "epochs": 10}
+    assert adapted(recipe, "a.yaml", gpus=2, batch_size=5, before=before).get("TRAIN.LR") == 0.001
+
+
 def test_sgd_in_a_sub_section_scales_its_rate_in_proportion():
     head, keys = openpcdet(OPTIMIZER="sgd").split("OPTIMIZATION:\n")
     text = f"{head}OPTIMIZATION:\n  PRETRAIN:\n{textwrap.indent(keys, '  ')}"

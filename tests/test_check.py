@@ -376,7 +376,18 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     assert check(f"{command} --ckpt {checkpoint(3, it=6)}").simulation.iteration[0] == 6
     assert found(check(command.replace("rpn", "rnp")), "refused-command").crash
     finished = found(check(f"{command} --ckpt {checkpoint(10)}"), "trains-nothing")
-    assert finished.proposal.command == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth"
+    elsewhere = "--output_dir ../output/rpn/default_2"
+    assert (
+        finished.proposal.command
+        == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth {elsewhere}"
+    )
+    assert found(check(f"{command} --workers -1"), "refused-command").crash
+    assert found(check(f"CUDA_VISIBLE_DEVICES= {command}"), "refused-command").crash
+    assert found(check(f"{command} --batch_size 0"), "invalid-value").crash
+    write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
+    assert found(check(f"{command} --rpn_ckpt bare.pth"), "unusable-checkpoint").crash
+    checkpoint(1, folder="../output/rpn/default/ckpt")
+    assert found(check(command), "unexpected-start").proposal.command == f"{command} {elsewhere}"
 
 
 @pytest.mark.parametrize(
@@ -490,3 +501,45 @@ def test_a_script_of_several_stages_is_not_taken_to_resume_from_the_first():
     assert check().status() == 0
     checkpoint(3, folder="../runs/pp/student")
     assert check().status() == 2
+
+
+BY_FLAG = """
+parser.add_argument('--launcher')
+parser.add_argument('--local_rank', type=int, default=0)
+args = parser.parse_args()
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "mended", "status"),
+    [
+        ("torchrun --nproc_per_node 2", "", 1),
+        ("torchrun --nproc_per_node 2", "args.local_rank = int(os.environ['LOCAL_RANK'])", 0),
+        ("torchrun --nproc_per_node 1", "", 0),
+        ("python -m torch.distributed.launch --nproc_per_node 2", "", 0),
+    ],
+)
+def test_torchrun_passes_no_rank_to_an_older_script(start, mended, status):
+    setup = (
+        "def init_dist_pytorch(tcp_port, local_rank):\n    torch.cuda.set_device(local_rank % n)"
+    )
+    write(setup, "../pcdet/utils/common_utils.py")
+    write(f"{SCRIPT}{BY_FLAG}{mended}\ninit(args.tcp_port, args.local_rank)", "train.py")
+    command = TRAIN.replace("python", start) + " --launcher pytorch"
+    assert check(command, torch="1.10").status() == status
+
+
+@pytest.mark.parametrize(
+    ("present", "more", "status"),
+    [
+        ("", "", 1),
+        ("db.pkl", "", 0),
+        ("", "DISABLE_AUG_LIST: [gt_sampling], ", 0),
+        ("spare.pkl", "", 0),
+    ],
+)
+def test_gt_sampling_needs_its_database(present, more, status):
+    step = "{NAME: gt_sampling, DB_INFO_PATH: [db.pkl], BACKUP_DB_INFO: {DB_INFO_PATH: spare.pkl}}"
+    config(f"DATASET: KittiDataset\n  DATA_AUGMENTOR: {{{more}AUG_CONFIG_LIST: [{step}]}}")
+    write("", f"../data/{present or 'other.pkl'}")
+    assert check().status() == status

@@ -1,18 +1,16 @@
 """The manual says what the product does. `make docs` regenerates what these tests compare."""
 
 import doctest
+import json
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli, openpcdet, write
+from support import ROOT, cli, openpcdet, process, write
 
-import lrviz
-from lrviz import schedule
 from lrviz.cli import main
-from lrviz.trainers.common import formula
-from lrviz.trainers.openpcdet import modes
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -60,14 +58,21 @@ def test_every_option_is_documented():
     assert [option for option in options if f"`{option}" not in manual] == []
 
 
-def test_the_architecture_page_adds_an_optimizer_by_one_function_and_one_row(monkeypatch):
-    page = text(ROOT / "docs/architecture.md")
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", page)
-    monkeypatch.setitem(modes.MODES, "adam_linear", None)  # so that it is taken out afterwards
-    exec(example, {**vars(schedule), **vars(formula), **vars(modes)})
-    config = write(openpcdet(OPTIMIZER="adam_linear", FINAL_LR=0.001))
-    run = lrviz.simulate(config, samples=50)
-    assert run.lr[[0, 500]] == pytest.approx([0.003, 0.002])
-    said = {finding.key.removeprefix("OPTIMIZATION."): finding for finding in run.findings}
-    assert "FINAL_LR" not in said
-    assert said["LR_DECAY"].help == "the rate falls in a line to FINAL_LR"
+def test_the_architecture_page_adds_an_optimizer_by_one_function_and_one_row():
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", text(ROOT / "docs/architecture.md"))
+    shutil.copytree(ROOT / "lrviz", "lrviz")
+    modes = Path("lrviz/trainers/openpcdet/modes.py")
+    modes.write_text(text(modes).replace("MODES = {\n", example), encoding="utf-8")
+
+    def run(command, **keys):
+        config = write(openpcdet(**{"OPTIMIZER": "sgd_linear", **keys}))
+        return json.loads(process(command, config, "--samples", 50, "--format", "json").stdout)
+
+    def said(**keys):
+        return {each["key"].partition(".")[2]: each for each in run("audit", **keys)["findings"]}
+
+    assert run("plot", FINAL_LR=0.001)["key_points"]["lr_end"]["lr"] == pytest.approx(0.001002)
+    assert said(FINAL_LR=0.001)["LR_DECAY"]["help"] == "FINAL_LR sets it"
+    assert said(FINAL_LR=0.001, MOMENTUM=9)["MOMENTUM"]["rule"] == "momentum-too-high"
+    assert said(FINAL_RL=0.001)["FINAL_RL"]["help"] == "did you mean FINAL_LR?"
+    assert said(OPTIMIZER="adam_onecycle", FINAL_LR=0.001)["FINAL_LR"]["rule"] == "unused-key"

@@ -145,3 +145,10 @@ def test_a_finished_run_is_told_all_that_it_needs_to_go_on():
         write("saved", f"out/a/train/net-{name}")
     assert "will overwrite the newer net-0007.params" in check(**steps, RESUME="true")["said"]
     assert "new schedule from" in said(cli("check", "python", SCRIPT, "--cfg", CONFIG).output)
+
+
+def test_a_launch_without_a_gpu_or_with_a_stray_word_stops(monkeypatch):
+    write("config.symbol = 0\n", "rcnn/config/config.py")
+    assert "without a flag before it" in check("8")["said"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    assert "names no GPU" in check()["said"]

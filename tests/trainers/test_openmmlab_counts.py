@@ -139,7 +139,7 @@ def test_length(trainer, dataset, samples):
         (MMCV, DOTA | {"ann_file": "absent/"}, 1, "absent does not exist"),
         (MMCV, DOTA | {"ann_file": "."}, 2, "no .txt files"),
         (MMCV, DOTA | {"ann_file": "coco.json"}, 2, "coco.json"),
-        (MMCV, COCO | {"ann_file": "old.pkl"}, 2, "cannot be read as COCO"),
+        (MMCV, COCO | {"ann_file": "old.pkl"}, 1, "not a whole JSON file"),
         (MMCV, NUSCENES | {"load_interval": 0}, 2, "old.pkl"),
         (MMCV, {"type": "VOCDataset", "ann_file": "coco.json"}, 2, "cannot count a VOCDataset"),
         (MMCV, {"type": "ClassBalancedDataset", "dataset": COCO}, 2, "ClassBalancedDataset"),
@@ -242,3 +242,11 @@ def test_resampling_by_other_classes_is_in_doubt(code, dataset, is_doubted):
     write("import mmdet3d", "tools/train.py")
     write(code, "mmdet3d/datasets/nuscenes.py")
     assert ("changed NuScenesDataset.get_cat_ids" in check(MMCV, dataset)[2]) == is_doubted
+
+
+@pytest.mark.parametrize(
+    ("text", "status"), [("", 1), ('{"images": [{"id": 1, "wid', 1), ('{"images": 3}', 2)]
+)
+def test_a_coco_file_that_is_cut_off_crashes_the_trainer(text, status):
+    write(text, "coco.json")
+    assert check(MMENGINE, COCO)[1] == status

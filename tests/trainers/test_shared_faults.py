@@ -3,6 +3,8 @@
 import pytest
 from support import cli, dota, findings, openpcdet, said, write
 
+import lrviz
+
 DET3D = """\
 model = dict(type='VoxelNet')
 data = dict(samples_per_gpu=4)
@@ -22,6 +24,7 @@ train_dataloader = dict(batch_size=2, sampler=dict(type='DefaultSampler'), drop_
 optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
 """
 YOLO = "epochs: 100\nbatch: 16\noptimizer: SGD\nlr0: 0.01\n"
+RAMP = "by_epoch=False, end=50"
 OLD = "--trainer-version 0.5.2"
 SIZED = "--batch-size 4 --epochs 400"
 
@@ -72,6 +75,11 @@ FAULTS = [
         (dota(momentum=1, warmup="false"), ""),
         (f"{YOLO}momentum: 1.0", ""),
         (f"{MMCV}momentum_config = dict(policy='OneCycle', max_momentum=95.0)", ""),
+        (
+            MMCV.replace("lr=", "momentum=0.9, lr=")
+            + "momentum_config = dict(policy='CosineAnnealing', min_momentum_ratio=1.2)",
+            "",
+        ),
         *((each.replace("lr=", "momentum=1, lr="), "") for each in (MMCV, MMENGINE)),
     ),
     *everywhere(
@@ -128,6 +136,7 @@ def cycles(arguments):
             (pointrcnn("LR_CLIP: 0.01"), SIZED),
             (MMCV.replace("'fixed'", "'poly', min_lr=0.1"), ""),
             (scheduled("'CosineAnnealingLR', eta_min=0.1"), ""),
+            (scheduled(f"'LinearLR', {RAMP}), dict(type='PolyLR', end=12, eta_min=0.1"), ""),
         ),
         *everywhere(
             "warmup-above-rate", (openpcdet(DIV_FACTOR=0.1), ""), *cycles("div_factor=0.1")
@@ -139,7 +148,40 @@ def test_a_curve_that_goes_the_wrong_way(rule, config, options):
     assert rule in {each["rule"] for each in findings(*audit(config, options))}
 
 
+@pytest.mark.parametrize(
+    "ramp", ["'CosineAnnealingLR', eta_min=0.1", "'OneCycleLR', eta_max=0.01, pct_start=1.0"]
+)
+@pytest.mark.parametrize("size", [(), ("--samples", 100)])
+def test_a_ramp_before_a_decay_is_no_such_curve(ramp, size):
+    config = scheduled(f"{ramp}, {RAMP}), dict(type='MultiStepLR', milestones=[8, 11]")
+    assert {each["severity"] for each in findings(write(config, "a.py"), *size)} <= {"note"}
+
+
 @pytest.mark.parametrize("config", [openpcdet(), dota(), YOLO, DET3D, MMCV, MMENGINE])
 def test_a_checkpoint_that_the_first_launch_cannot_have_saved(config):
     result = cli("audit", *audit(config, "--resume-epoch 8 --before epochs=5"))
     assert (result.exit_code, "saves no checkpoint" in said(result.output)) == (2, True)
+
+
+def launch(config, start="python", tail=""):
+    command = f"{start} tools/train.py {write(config, 'configs/net.py')} {tail}"
+    return {each.rule: each for each in lrviz.check(command, samples=100, torch="1.10").findings}
+
+
+@pytest.mark.parametrize("config", [DET3D, MMCV, MMENGINE])
+def test_more_processes_than_gpus(config):
+    start = "CUDA_VISIBLE_DEVICES=%s torchrun --nproc_per_node 2"
+    assert launch(config, start % "0", "--launcher pytorch")["refused-command"].crash
+    assert "refused-command" not in launch(config, start % "0,1", "--launcher pytorch")
+
+
+@pytest.mark.parametrize("config", [MMCV, MMENGINE])
+def test_a_launch_needs_the_base_that_an_audit_can_do_without(config):
+    assert launch(f"_base_ = 'gone/runtime.py'\n{config}")["base-not-found"].crash
+    assert cli("audit", "configs/net.py").exit_code == 0
+
+
+def test_det3d_finds_the_folder_that_its_configs_name_after_themselves():
+    folder = "work_dir = './work_dirs/{}/'.format(__file__[__file__.rfind('/') + 1:-3])"
+    write("", "work_dirs/net/latest.pth")
+    assert "work_dirs/net" in launch(DET3D + folder)["unexpected-start"].message

@@ -475,3 +475,9 @@ def test_a_curve_says_that_it_lacks_a_misspelled_key():
 @pytest.mark.parametrize(("version", "refused"), [("8.1.33", {"imgsz"}), ("8.1.34", set())])
 def test_a_size_in_quotes(version, refused):
     assert crashes(version, imgsz="'640'") == refused
+
+
+@pytest.mark.parametrize(("samples", "last"), [(64_001, 0.85), (64_000, 0.9)])
+def test_under_auto_only_sgd_warms_up_to_the_files_momentum(samples, last):
+    run = simulate(samples, options={"classes": 3}, optimizer="auto", momentum=0.85)
+    assert run.momentum[-1] == last

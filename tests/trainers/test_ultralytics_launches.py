@@ -462,3 +462,16 @@ def test_a_data_path_built_from_the_scripts_own(path, status):
     text = SCRIPT.replace('"yard.yaml"', path) % ""
     write(f"import os\nfrom pathlib import Path\n{text}", "tools/train.py")
     assert check("python tools/train.py").status() == status
+
+
+def test_a_bare_state_dict_is_no_model():
+    with zipfile.ZipFile("state.pt", "w") as archive:
+        archive.writestr("state/data.pkl", pickle.dumps({"model.0.conv.weight": 0}))
+    assert finding(check(f"{TRAIN} model=state.pt"), "unusable-checkpoint").crash
+
+
+def test_a_named_gpu_must_be_visible_and_the_data_file_not_empty():
+    assert check(f"CUDA_VISIBLE_DEVICES=-1 {TRAIN} device=0").status() == 1
+    assert check(f"CUDA_VISIBLE_DEVICES=-1 {TRAIN} device=cpu").status() == 0
+    write("", "yard.yaml")
+    assert check().status() == 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lrviz.limits import ITERATIONS
-from lrviz.schedule import Constant, Curve, Epochs, Phase, Schedule
+from lrviz.schedule import Curve, Epochs, Phase, Schedule
 from lrviz.trainers.common.facts import Clipping
 from lrviz.trainers.common.length import Length
 from lrviz.trainers.common.reader import Reader
@@ -42,10 +42,6 @@ def read_clipping(keys: Reader, key: str, default: float | None = None) -> None:
     if keys.root.get(key) != math.inf:
         limit = keys.number(key, default, needed=False, accepts_text=True)
         keys.note(Clipping(key, math.inf if limit is None else limit))
-
-
-def constant(value: float, key: str = "") -> Phases:
-    return lambda timeline: [Phase("constant", 0, OPEN, Constant(value), key)]
 
 
 class Context(NamedTuple):

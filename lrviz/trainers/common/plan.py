@@ -119,11 +119,11 @@ class Plan(Generic[S]):
     def remedied(self, proposal: Proposal) -> Plan[S]:
         return self.under(applied(self.launch, proposal))
 
-    def is_worsened_by(self, proposal: Proposal) -> bool:
-        """Whether a remedy runs into an error that this plan does not have."""
+    def broken_by(self, proposal: Proposal) -> set[str]:
+        """The keys at which a remedy runs into an error that this plan does not have."""
         own = {(problem.rule, problem.key) for problem in self.problems}
         errors = (each for each in self.remedied(proposal).problems if each.severity == "error")
-        return any((error.rule, error.key) not in own for error in errors)
+        return {error.key for error in errors if (error.rule, error.key) not in own}
 
 
 def make_plan(

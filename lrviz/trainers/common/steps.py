@@ -1,16 +1,47 @@
-"""The step decay with a floor that OpenPCDet has from PointRCNN, under the same key names."""
+"""The optimizers and the step decay that OpenPCDet has from PointRCNN, under the same key names."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from typing import NamedTuple
 
 from lrviz.schedule import Constant, Phase
 from lrviz.trainers.common.facts import Floor, Momentum
-from lrviz.trainers.common.formula import OPEN, Context, Formula, Timeline, constant
+from lrviz.trainers.common.formula import OPEN, Context, Formula, Phases, Timeline
 from lrviz.trainers.common.reader import Reader, as_number
 from lrviz.trainers.common.resume import restored
 
 _ADAM_BETA = 0.9
+
+
+class Optimizer(NamedTuple):
+    """torch's own Adam or SGD, with the values that it runs with."""
+
+    lr: float
+    momentum: float
+    is_sgd: bool
+
+    def following(self, rates: Phases) -> Formula:
+        key, name = ("MOMENTUM", "momentum") if self.is_sgd else ("", "Adam β1")
+        momenta = [Phase("constant", 0, OPEN, Constant(self.momentum), key)]
+        return Formula(rates, lambda _: momenta, name, {"LR": self.lr, "MOMENTUM": self.momentum})
+
+
+def read_optimizer(keys: Reader, run: Context, *, is_sgd: bool) -> Optimizer | None:
+    """On a resume torch takes these settings from the checkpoint."""
+    key = run.key("MOMENTUM")
+    momentum = keys.number(key, run.defaults.get(key)) if is_sgd else _ADAM_BETA
+    keys.note(Momentum(key, momentum or 0))
+    for name in ("LR", "WEIGHT_DECAY", "MOMENTUM") if is_sgd else ("LR", "WEIGHT_DECAY"):
+        if (as_number(keys.root.get(run.key(name))) or 0) < 0:
+            keys.reject(
+                run.key(name), f"{name} is negative", "remove the sign", blocks=name == "LR"
+            )
+    if run.lr is None or momentum is None:
+        return None
+    saved = run.saved.kept if run.saved else {}
+    lr = restored(keys, run.key("LR"), run.lr, saved.get("LR"), run.afresh)
+    return Optimizer(lr, restored(keys, key, momentum, saved.get("MOMENTUM"), run.afresh), is_sgd)
 
 
 def read_step_decay(
@@ -21,37 +52,16 @@ def read_step_decay(
     *,
     is_sgd: bool,
 ) -> Formula | None:
-    """torch's Adam or SGD under LambdaLR. `due` gives the iterations at which the rate decays."""
-    written, floor = run.lr, keys.number(key := run.key("LR_CLIP"), run.defaults.get(key))
-    momentum = _read_momentum(keys, run) if is_sgd else _ADAM_BETA
-    for name in ("WEIGHT_DECAY", "MOMENTUM") if is_sgd else ("WEIGHT_DECAY",):
-        if (as_number(keys.root.get(run.key(name))) or 0) < 0:
-            keys.reject(run.key(name), f"{name} is negative", "set it to 0 or more", blocks=False)
-    if written is not None and written <= 0:
-        keys.reject(run.key("LR"), f"LR is {written:g}", "set it above 0")
-    if written and floor:
-        keys.note(Floor(key, floor, written, holds=True))
-    if not written or momentum is None or decay is None or floor is None:
+    """`due` gives the iterations at which the rate decays."""
+    optimizer, written = read_optimizer(keys, run, is_sgd=is_sgd), run.lr
+    floor = keys.number(key := run.key("LR_CLIP"), run.defaults.get(key))
+    if written == 0:
+        keys.reject(run.key("LR"), "LR is 0, and LR_CLIP is divided by it", "set it above 0")
+    if not (optimizer and written) or decay is None or floor is None:
         return None
-    # torch takes the optimizer's settings from the checkpoint, but the floor stays a share of LR.
-    saved = run.saved.kept if run.saved else {}
-    kept = {
-        name: restored(keys, run.key(name), value, saved.get(name), run.afresh)
-        for name, value in (("LR", written), ("MOMENTUM", momentum))
-    }
-    return Formula(
-        lambda timeline: _steps(kept["LR"], due(timeline), decay, floor / written),
-        constant(kept["MOMENTUM"], "MOMENTUM" if is_sgd else ""),
-        "momentum" if is_sgd else "Adam β1",
-        kept,
-    )
-
-
-def _read_momentum(keys: Reader, run: Context) -> float | None:
-    momentum = keys.number(key := run.key("MOMENTUM"), run.defaults.get(key))
-    if momentum is not None:
-        keys.note(Momentum(key, momentum))
-    return momentum
+    keys.note(Floor(key, floor, written, holds=True))
+    share = floor / written  # of the file's rate, whatever a checkpoint puts back
+    return optimizer.following(lambda timeline: _steps(optimizer.lr, due(timeline), decay, share))
 
 
 def _steps(lr: float, milestones: Iterable[int], decay: float, floor: float) -> list[Phase]:

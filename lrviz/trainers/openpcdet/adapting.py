@@ -4,7 +4,7 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
-from lrviz.trainers.openpcdet.code import code_for
+from lrviz.trainers.openpcdet.choice import code_for
 from lrviz.trainers.openpcdet.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
 

@@ -9,8 +9,8 @@ from lrviz.trainers.common import Launch, OtherCode, Problem, Reader
 from lrviz.trainers.common.kinds import cannot_simulate, changed_code, uncertain_schedule
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.datasets import other_datasets
-from lrviz.trainers.openpcdet.modes import MODES
-from lrviz.trainers.openpcdet.vocabulary import DETECTORS, KNOWN, SECTION, TOP_LEVEL
+from lrviz.trainers.openpcdet.modes import KNOWN, MODES
+from lrviz.trainers.openpcdet.vocabulary import DETECTORS, SECTION, TOP_LEVEL
 from lrviz.words import listed, quoted, shortened
 
 SCRIPT = "script"  # a key of Launch.flags: the one that the command starts

@@ -14,15 +14,16 @@ from lrviz.trainers.common import DecayFactor, Milestones, Reader, Warmup
 from lrviz.trainers.common.formula import Context, Formula, Timeline
 from lrviz.trainers.common.kinds import cycle_never_falls
 from lrviz.trainers.common.onecycle import read_momentum_cycle, read_one_cycle
-from lrviz.trainers.common.reader import Flaw
 from lrviz.trainers.common.steps import read_step_decay
 from lrviz.trainers.openpcdet import problems
 from lrviz.trainers.openpcdet.code import Code
-from lrviz.trainers.openpcdet.vocabulary import COSINE, ONE_CYCLE
+from lrviz.trainers.openpcdet.vocabulary import ALWAYS_READ, COSINE, ONE_CYCLE, STOCK, SYNONYMS
+from lrviz.words import nearest
 
 
 class Mode(NamedTuple):
     read: Callable[[Reader, Context, Code], Formula | None]  # None if a needed key is unusable
+    own_keys: tuple[str, ...] = ()  # those that it adds to the vocabulary
     definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
     is_stepped: bool = False  # by torch's LambdaLR, which the newest loop crashes on
@@ -30,7 +31,7 @@ class Mode(NamedTuple):
 
 
 def _one_cycle(keys: Reader, run: Context, code: Code) -> Formula | None:
-    _read_fastai_keys(keys, code)
+    _read_betas(keys, code)
     return read_one_cycle(keys, run)
 
 
@@ -44,7 +45,7 @@ class _FromAThird(Shape):
 
 
 def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
-    _read_fastai_keys(keys, code)
+    _read_betas(keys, code)
     share, momenta = read_momentum_cycle(keys, run)
     if share and share >= 1:
         keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
@@ -101,6 +102,7 @@ MODES = {
     ),
     COSINE: Mode(
         _cosine,
+        own_keys=("WARMUP_ITER",),
         definitions=("annealing_cos", "linear_warmup", "CosineAnnealing"),
         instead={
             "momentum": "MOMS sets the momentum",
@@ -124,20 +126,21 @@ MODES = {
 }
 
 
-def _read_fastai_keys(keys: Reader, code: Code) -> None:
-    keys.read(code.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
+OPTIONAL = (*STOCK, *(name for mode in MODES.values() for name in mode.own_keys))
+KNOWN = (*ALWAYS_READ, *OPTIONAL)
+
+
+def meant_by(name: str) -> str:
+    """The known key that another is a misspelling or a synonym of, or ''."""
+    return SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
+
+
+def _read_betas(keys: Reader, code: Code) -> None:
     if code.version.has_betas and keys.root.find(code.key("BETAS")):
         betas = keys.numbers(code.key("BETAS"), 2, needed=False) or ()
         if not all(0 <= beta < 1 for beta in betas):
             remedy = "Adam takes values from 0 to just below 1"
             keys.reject(code.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
-
-
-def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
-    """The trainer multiplies each item by a count, which text survives too."""
-    iterable = isinstance(value, list | str | dict)
-    works = iterable and all(isinstance(item, int | float | str | list) for item in value)
-    return (value, None) if works else (None, Flaw.TYPE)
 
 
 def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:

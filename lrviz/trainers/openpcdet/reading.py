@@ -20,7 +20,8 @@ from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing, unknown
 from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text
 from lrviz.trainers.openpcdet import forks, unused
-from lrviz.trainers.openpcdet.code import Code, code_for
+from lrviz.trainers.openpcdet.choice import code_for
+from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.datasets import count_before_resampling, samples_help
 from lrviz.trainers.openpcdet.loading import is_dataset
 from lrviz.trainers.openpcdet.modes import MODES
@@ -58,6 +59,8 @@ def _read_section(
     mode, lr = MODES[optimizer], _read_shared_keys(keys, code)
     saved = resume.settings.formula if resume and resume.settings else None
     run = Context(code.key, lr, length, total, epochs, {}, bool(resume), saved, AFRESH)
+    if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
+        keys.read(code.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
     formula = mode.read(keys, run, code)
     unused.note_unused_keys(keys, code, optimizer)
     forks.report_doubts(keys, code, optimizer, launch)
@@ -181,6 +184,13 @@ def _read_shared_keys(keys: Reader, code: Code) -> float | None:
     if code.version.has_amp and keys.switch(code.key("USE_AMP"), False):
         keys.read(code.key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
     return lr
+
+
+def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
+    """The trainer multiplies each item by a count, which text survives too."""
+    iterable = isinstance(value, list | str | dict)
+    works = iterable and all(isinstance(item, int | float | str | list) for item in value)
+    return (value, None) if works else (None, Flaw.TYPE)
 
 
 def _as_section(value: Any) -> tuple[Any, Flaw | None]:

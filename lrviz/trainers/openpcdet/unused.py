@@ -8,9 +8,9 @@ from lrviz.trainers.common import Milestones, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.openpcdet import loading, versions
 from lrviz.trainers.openpcdet.code import Code
-from lrviz.trainers.openpcdet.modes import MODES
+from lrviz.trainers.openpcdet.modes import KNOWN, MODES, OPTIONAL, meant_by
 from lrviz.trainers.openpcdet.problems import fork_reads_key
-from lrviz.trainers.openpcdet.vocabulary import BASE, KNOWN, PURPOSE, SECTION, STOCK, meant_by
+from lrviz.trainers.openpcdet.vocabulary import BASE, PURPOSE, SECTION, STOCK
 
 # Keys outside OPTIMIZATION that upstream's own configs have and its code never reads.
 _SHIPPED_DEAD = {
@@ -73,7 +73,7 @@ def note_unused_keys(keys: Reader, code: Code, optimizer: str) -> None:
     """Call when the optimizer's keys are read: what it did not read, it ignores."""
     has_milestones = any(isinstance(fact, Milestones) for fact in keys.facts)
     steps = keys.root.get(code.key("DECAY_STEP_LIST"))
-    for name in (name for name in STOCK if keys.root.find(code.key(name))):
+    for name in (name for name in OPTIONAL if keys.root.find(code.key(name))):
         required = name == "DECAY_STEP_LIST" and not has_milestones
         if code.key(name) in keys.used and not required:
             continue
@@ -84,7 +84,7 @@ def note_unused_keys(keys: Reader, code: Code, optimizer: str) -> None:
             keys.report(fork_reads_key(code.key(name)))
         else:
             value = keys.root.get(code.key(name))
-            stock = value in STOCK[name] or as_number(value) in STOCK[name]
+            stock = value in STOCK.get(name, ()) or as_number(value) in STOCK.get(name, ())
             keys.note(unused._replace(required=required, stock=stock))
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from lrviz.words import nearest
-
 SECTION = "OPTIMIZATION"
 BASE = "_BASE_CONFIG_"
 TOP_LEVEL = ("CLASS_NAMES", "DATA_CONFIG", "MODEL", "HOOK", SECTION, BASE)
@@ -25,7 +23,6 @@ STOCK: dict[str, tuple[Any, ...]] = {
     "BETAS": (),
     "PCT_START": (0.4, 0.1),
     "DIV_FACTOR": (10, 100),
-    "WARMUP_ITER": (),
     "DECAY_STEP_LIST": ([35, 45], []),
     "LR_DECAY": (0.1,),
     "LR_CLIP": (1e-7,),
@@ -34,10 +31,15 @@ STOCK: dict[str, tuple[Any, ...]] = {
     "USE_AMP": (False,),
     "LOSS_SCALE_FP16": (32,),
 }
-KNOWN = (
-    *("OPTIMIZER", "LR", "WEIGHT_DECAY", "GRAD_NORM_CLIP", "BATCH_SIZE_PER_GPU", "NUM_EPOCHS"),
-    *STOCK,
+ALWAYS_READ = (
+    "OPTIMIZER",
+    "LR",
+    "WEIGHT_DECAY",
+    "GRAD_NORM_CLIP",
+    "BATCH_SIZE_PER_GPU",
+    "NUM_EPOCHS",
 )
+
 # What other trainers call the same things.
 SYNONYMS = {
     "EPOCHS": "NUM_EPOCHS",
@@ -61,8 +63,3 @@ PURPOSE = {
 
 def key(name: str) -> str:
     return f"{SECTION}.{name}"
-
-
-def meant_by(name: str) -> str:
-    """The known key that another is a misspelling or a synonym of, or ''."""
-    return SYNONYMS.get(name.upper()) or nearest(name, KNOWN)

@@ -93,7 +93,7 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
 
 
 def _is_state(contents: Mapping[Any, Any]) -> bool:
-    return any(str(name).endswith(".weight") for name in contents)
+    return "model" not in contents and any(str(name).endswith("weight") for name in contents)
 
 
 def _found(weights: str) -> str:

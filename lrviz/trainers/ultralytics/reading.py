@@ -56,6 +56,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         if pick and not keys.is_blocked:
             keys.note(Rate("optimizer", pick.rate))
         settings = settings._replace(pick=pick)
+        if pick and pick.optimizer not in ADAMS and settings.has_warmup:
+            settings = _with_momentum(keys, settings, resume.settings if resume else None)
     else:
         keys.note(Rate("lr0", settings.lr0))
         _check_momentum(keys, settings)
@@ -95,8 +97,19 @@ def _read_settings(
     if saved is None:
         return Settings(release, **values, batch=batch)
     for key, value in values.items():
-        restored(keys, key, value, getattr(saved, key), AFRESH)
+        if key in keys.used or key == "epochs":
+            restored(keys, key, value, getattr(saved, key), AFRESH)
     return saved._replace(batch=batch if release >= releases.RESUME_TAKES_BATCH else saved.batch)
+
+
+def _with_momentum(keys: Reader, settings: Settings, saved: Settings | None) -> Settings:
+    """auto starts its SGD at 0.9, and the warm-up still ends at the file's momentum."""
+    written = keys.number("momentum", DEFAULTS["momentum"])
+    if written is None:
+        return settings
+    momentum = restored(keys, "momentum", written, saved.momentum if saved else None, AFRESH)
+    keys.note(Momentum("momentum", momentum))
+    return settings._replace(momentum=momentum)
 
 
 def _check_momentum(keys: Reader, settings: Settings) -> None:

@@ -101,14 +101,14 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
     if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at - steps.origin < moved[0]:
         remedy += ", which takes this resumed run back to its first rate"
     change = Proposal({steps.key: value})
-    is_sound = moved[-1] < steps.end and not (plan.schedule and plan.is_worsened_by(change))
-    if not is_sound:
+    broken = plan.broken_by(change) if plan.schedule else set()
+    if is_too_short := moved[-1] >= steps.end or steps.key in broken:
         remedy = f"the run is too short for {count(len(steps.written), 'decay')}; train longer"
     return warning(
         steps.key,
         message,
         remedy,
-        proposal=change if is_sound else None,
+        proposal=None if is_too_short or broken else change,
         related=plan.tree.label(steps.end_key, "the run ends here"),
         on_curve=True,
     )

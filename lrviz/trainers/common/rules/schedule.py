@@ -48,7 +48,7 @@ def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for key, value in plan.noted(Momentum):
         if value >= 1:
-            message = f"{short(key)} gives a momentum of {value:g}, so old gradients never fade"
+            message = f"the momentum reaches {value:g}, so old gradients never fade"
             yield error(key, message, "keep it below 1; 0.85 to 0.95 is usual")
 
 
@@ -112,10 +112,11 @@ def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
         if start > 0 and (floor >= start if holds else floor > start):
             whose = f"{group}'s rate" if group else "the rate"
             effect = "is held at it" if holds else "climbs to it"
-            times, lower = number(rounded(floor / start)), rounded(start / (1e4 if holds else 100))
+            level = whose if floor == start else f"{number(rounded(floor / start))} times {whose}"
+            lower = rounded(start / (1e4 if holds else 100))
             yield warning(
                 key,
-                f"{short(key)} puts the floor at {times} times {whose}, which {effect}",
+                f"{short(key)} puts the floor at {level}, which {effect}",
                 f"set it lower, such as {to_type(lower)}",
                 proposal=Proposal({key: lower}),
                 related=plan.tree.label(base.key if base else "", "the rate"),

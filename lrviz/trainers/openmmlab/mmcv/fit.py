@@ -56,8 +56,10 @@ def note_levels(keys: Reader, settings: Settings) -> None:
     if hook := settings.momentum_hook:
         for name in ("base_momentum", "max_momentum", "min_{}"):
             keys.note(Momentum(hook.key_of(name), hook.arguments.get(name) or 0))
-        if ratios := hook.arguments.get("target_ratio"):
-            keys.note(Momentum(hook.key_of("target_ratio"), max(ratios) * (settings.momentum or 0)))
+        for name in ("target_ratio", "min_{}_ratio"):
+            if ratios := hook.arguments.get(name):
+                top = max(ratios) if isinstance(ratios, list) else ratios
+                keys.note(Momentum(hook.key_of(name), top * (settings.momentum or 0)))
 
 
 def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:

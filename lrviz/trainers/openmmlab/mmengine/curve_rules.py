@@ -93,7 +93,7 @@ def _resized(plan: Plan[Settings], last: Entry, message: str, scale: float) -> P
                 change[key] = moved if isinstance(value, list) else moved[0]
     remedy = f"restate the whole {SCHEDULERS} for this length"
     own = [f"{short(k)}={value}" for k, value in change.items() if k.startswith(f"{last.key}.")]
-    is_sound = own and not plan.is_worsened_by(Proposal(change))
+    is_sound = own and not plan.broken_by(Proposal(change))
     if is_sound:
         remedy += f", with {listed(own)} in {last.title}"
     if plan.is_resumed:

@@ -225,17 +225,20 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
 
 
 def _note_levels(keys: Reader, settings: Settings) -> None:
-    """A scheduler before the last may well head for a higher rate: the cyclic recipes do."""
-    if not (settings.of(LR) and settings.optimizer):
-        return
-    *earlier, last = sorted(settings.of(LR), key=lambda entry: entry.end or math.inf)
-    key, given = last.key, last.arguments
-    if last.kind == "OneCycle" and last.begin <= 0:
-        low = given["eta_max"] / given["div_factor"]
-        note_rise(keys, f"{key}.pct_start", f"{key}.div_factor", low)
-    is_lifted = any(each.arguments.get(name) for each in earlier for name in _LIFTS)
-    if (floor := given.get("eta_min")) and not (is_lifted or last.ends_early):
-        keys.note(Floor(f"{key}.eta_min", floor, settings.optimizer.rate * settings.scale))
+    """One that ends before the run may well head for a higher rate: the cyclic recipes do."""
+    entries = settings.of(LR)
+    base = settings.optimizer.rate * settings.scale if settings.optimizer else 0
+    for entry in entries:
+        key, given, others = entry.key, entry.arguments, [e for e in entries if e is not entry]
+        if entry.kind == "OneCycle" and entry.begin <= 0 and not others:
+            low = given["eta_max"] / given["div_factor"]
+            note_rise(keys, f"{key}.pct_start", f"{key}.div_factor", low)
+        is_last = not keys.root.find(f"{key}.end") or (entry.end or 0) >= (
+            entry.horizon or math.inf
+        )
+        is_lifted = any(other.arguments.get(name) for other in others for name in _LIFTS)
+        if given.get("eta_min") and is_last and not is_lifted:
+            keys.note(Floor(f"{key}.eta_min", given["eta_min"], base))
 
 
 def _milestones(entry: Entry, loop: Loop) -> Milestones | None:
