@@ -529,6 +529,17 @@ def test_torchrun_passes_no_rank_to_an_older_script(start, mended, status):
     assert check(command, torch="1.10").status() == status
 
 
+@pytest.mark.parametrize("mended", ["", "args.local_rank = int(os.environ['LOCAL_RANK'])"])
+def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(mended):
+    write(f"{SCRIPT}{BY_FLAG}{mended}", "train.py")
+    for name, start in (("dist", "python -m torch.distributed.launch"), ("torch", "torchrun")):
+        write(f"{start} --nproc_per_node=2 train.py --launcher pytorch $@", f"{name}_train.sh")
+    refusal = found(
+        check(TRAIN.replace("python train.py", "bash dist_train.sh")), "refused-command"
+    )
+    assert bool(refusal.proposal and "torch_train.sh" in refusal.proposal.command) == bool(mended)
+
+
 @pytest.mark.parametrize(
     ("present", "more", "status"),
     [

@@ -17,6 +17,7 @@ from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.plan import make_plan
+from lrviz.trainers.common.processes import reads_rank_from_environment
 from lrviz.trainers.common.starter import Starter
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, flag_name
@@ -174,8 +175,9 @@ def _local_rank(
 
 
 def _through_torchrun(command: Command) -> Proposal | None:
-    """Where the checkout has a launcher script for it, its trainer is ready for torchrun."""
-    for script in command.shell_scripts:
+    """Many forks ship a launcher script for it, which fails unless the trainer reads LOCAL_RANK."""
+    is_ready = not os.path.isfile(command.program) or reads_rank_from_environment(command)
+    for script in command.shell_scripts if is_ready else ():
         if os.path.isfile(other := script.replace("dist_train", "torch_train")) and other != script:
             words = (other if word == script else word for word in command.words)
             return Proposal(command=shlex.join(words))

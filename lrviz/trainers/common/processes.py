@@ -72,9 +72,7 @@ def rank_not_passed(command: Command, use: str) -> list[Problem]:
     is_there = os.path.isfile(command.program)
     if command.passes_local_rank or _on_each_machine(command) < 2 or not is_there:
         return []
-    script = re.sub(r"#.*", "", read_source(command.program).text)
-    is_taken_over = re.search(r"args\.local_rank *=[^=]|add_argument.*local.rank.*env", script)
-    if use not in script or is_taken_over:
+    if use not in _code(command) or reads_rank_from_environment(command):
         return []
     return [
         refused_command(
@@ -85,3 +83,11 @@ def rank_not_passed(command: Command, use: str) -> list[Problem]:
             basis=Basis.PROVEN,
         )
     ]
+
+
+def reads_rank_from_environment(command: Command) -> bool:
+    return bool(re.search(r"args\.local_rank *=[^=]|add_argument.*local.rank.*env", _code(command)))
+
+
+def _code(command: Command) -> str:
+    return re.sub(r"#.*", "", read_source(command.program).text)
