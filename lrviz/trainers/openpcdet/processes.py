@@ -27,7 +27,8 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
     if launcher == "pytorch" and gpus.origin is not Origin.OPTION:
         each = max(1, gpus.value // command.nodes)
         shares = command.visible_gpus or each
-        problems += _unlike_visible(command, each, gpus.value, batch) if not problems else ()
+        if not problems:
+            problems += _unlike_visible(command, each, gpus.value, batch)
     if launcher == "pytorch" and _takes_flag_for_gpu(command, given):
         problems += rank_not_passed(command, "args.tcp_port, args.local_rank")
     found = Launch(gpus=gpus, flags={SHARES: shares}, problems=problems)
