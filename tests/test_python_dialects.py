@@ -32,6 +32,7 @@ def read(text):
         (NUMPY + "x = dict(type=np.ndarray, f=lambda: np.sqrt(2))", None),
         ("_base_ = []\n" + NUMPY + "x = np.sqrt(4)", None),
         ("from numpy import *", Quirk.LAZY_IMPORT),
+        (LAZY + "from .base import *", None),
         ("x = {{$X:7}}", Quirk.BARE_ENVIRONMENT),
         ("x = {{'$X:7'}}\ny = '{{$X:7}}'  # {{$X:7}}", None),
         (LAZY + "x = {{'$X:7'}}", Quirk.LAZY_PLACEHOLDER),

@@ -172,6 +172,7 @@ def launch(config, start="python", tail=""):
 def test_more_processes_than_gpus(config):
     start = "CUDA_VISIBLE_DEVICES=%s torchrun --nproc_per_node 2"
     assert launch(config, start % "0", "--launcher pytorch")["refused-command"].crash
+    assert launch(config, start % "-1", "--launcher pytorch")["refused-command"].crash
     assert "refused-command" not in launch(config, start % "0,1", "--launcher pytorch")
 
 

@@ -138,6 +138,7 @@ def _lazy_quirks(body: list[ast.stmt], parts: list[ast.AST]) -> Iterator[tuple[Q
         yield Quirk.WITH, block.items[0].context_expr
         return
     imports = block.body if block else []
+    bases = {(code.module, code.level) for code in imports if isinstance(code, ast.ImportFrom)}
     for code in parts:
         match code:
             case _ if code in imports:
@@ -146,6 +147,8 @@ def _lazy_quirks(body: list[ast.stmt], parts: list[ast.AST]) -> Iterator[tuple[Q
             case ast.With(_, [first, *_]) if code is not block and is_read_base(code):
                 yield Quirk.READ_BASE_BODY, first
                 return
+            case ast.ImportFrom(module, _, level) if (module, level) in bases:
+                pass  # the loader knows it for a base wherever it stands
             case ast.Import([_, _, *_]) | ast.ImportFrom(_, [ast.alias("*")]):
                 yield Quirk.LAZY_IMPORT, code
         if isinstance(code, ast.ImportFrom) and code.level and not block:

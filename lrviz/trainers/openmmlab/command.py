@@ -16,7 +16,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.processes import process_count
+from lrviz.trainers.common.processes import process_count, without_gpu
 from lrviz.trainers.common.starter import read_config, unused_path
 from lrviz.trainers.openmmlab.rules import STARTS_HERE
 from lrviz.words import quoted, short, shortened
@@ -50,6 +50,8 @@ def read_start(
     if accumulates and command.arguments.count(OPTIONS) > 1:
         typed = _all_options(command.arguments)
     gpus, problems = process_count(command, flags.values["launcher"], given)
+    if flags.values["launcher"] != "none":  # one process can train on the CPU
+        problems += without_gpu(command, given)
     overrides: dict[str, Any] = {}
     for word in typed:
         try:
