@@ -63,6 +63,17 @@ def dota(symbol="resnet_v1_101_rcnn", gpus="'0'", top="", **changes):
     return f"symbol: {symbol}\ngpus: {gpus}\n{top}" + _section("TRAIN", _DOTA | changes)
 
 
+def det3d(batch):
+    return (
+        "model = dict(type='PointPillars')\n"
+        f"data = dict(samples_per_gpu={batch}, train=dict(type='WaymoDataset'))\n"
+        "optimizer = dict(type='adam', amsgrad=0.0, wd=0.01, fixed_wd=True)\n"
+        "lr_config = dict(type='one_cycle', lr_max=0.003, moms=[0.95, 0.85], div_factor=10.0,"
+        " pct_start=0.4)\n"
+        "total_epochs = 6\n"
+    )
+
+
 def write(content, name="config.yaml"):
     """Writes a file into the test's own folder, and gives its name."""
     path = Path(name)

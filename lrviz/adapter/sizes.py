@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from lrviz.errors import LrvizError
 from lrviz.trainers import module_of
 from lrviz.trainers.common import Options, Plan, value_of
+from lrviz.trainers.common.length import fitting_batch
 from lrviz.trainers.common.recipe import Recipe, whole_number
 from lrviz.words import short
 
@@ -62,7 +63,7 @@ def sizes(old: Plan[Any], new: Plan[Any], before: Options, after: Options) -> tu
     if now.batch_key and second.batch % second.gpus:
         raise LrvizError(
             f"a total batch of {second.batch} does not divide among {second.gpus} GPUs",
-            f"pass --batch-size {max(1, second.batch // second.gpus) * second.gpus}",
+            f"pass --batch-size {fitting_batch(second.batch, second.gpus)}",
         )
     return first, second._replace(source=second.source or "the default")
 

@@ -56,6 +56,10 @@ class Checkout(_Memory):
     def text(self, name: str) -> str:
         return _content(self.root / name).decode(errors="replace")
 
+    @remembered
+    def uncommented(self, name: str) -> str:
+        return without_comments(self.text(name))
+
     @cached_property
     def code(self) -> dict[Path, bytes]:
         """Every Python file, without the lines that are commented out."""
@@ -114,6 +118,10 @@ class Checkout(_Memory):
         """The upper-case word in the code that `name` is probably a typo of."""
         alike = (w.decode("latin-1") for w in self.words("") if abs(len(w) - len(name)) < 2)
         return nearest(name, (word for word in alike if word.isupper() and word != name))
+
+
+def without_comments(code: str) -> str:
+    return re.sub(r"#.*", "", code)
 
 
 def _content(path: Path) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,9 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
+from lrviz.config import read_source
 from lrviz.source import Source, Span
+from lrviz.workspace.checkout import without_comments
 
 _DEVICE = re.compile(r" *(\d+|(GPU|MIG)-.*) *")
 
@@ -46,6 +49,15 @@ class Command:
     @cached_property
     def source(self) -> Source:
         return Source("command", str(self))
+
+    @cached_property
+    def program_text(self) -> str:
+        """Empty if the program is no file here."""
+        return read_source(self.program).text if os.path.isfile(self.program) else ""
+
+    @cached_property
+    def program_code(self) -> str:
+        return without_comments(self.program_text)
 
     def span(self, start: str = "") -> Span:
         """Where a finding points: the last word that is or begins `start`, else the program."""

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import cli, findings, rows, said, write
+from support import cli, det3d, findings, rows, said, write
 
 CONFIG = """\
 model = dict(type='BEVFormer')
@@ -27,13 +27,7 @@ def main():
 SCENES = "class Scenes(NuScenesDataset):\n    pass\n"
 RUNNER = "runner['type'] = 'Mine'"
 HOOK = "custom_hooks = [dict(type='Mine')]"
-DET3D = """\
-model = dict(type='PointPillars')
-data = dict(samples_per_gpu=2, train=dict(type='WaymoDataset'))
-optimizer = dict(type='adam', amsgrad=0.0, wd=0.01, fixed_wd=True)
-lr_config = dict(type='one_cycle', lr_max=0.003, moms=[0.95, 0.85], div_factor=10.0, pct_start=0.4)
-total_epochs = 6
-"""
+DET3D = det3d(batch=2)
 
 
 def in_checkout(line="", code="", script="", config=CONFIG):

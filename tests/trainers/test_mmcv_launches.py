@@ -9,18 +9,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import DATA, cli, write
+from support import DATA, cli, det3d, write
 
 WORKSPACE = DATA / "launches/mmcv"
 CASES = list(map(json.loads, (WORKSPACE / "cases.jsonl").read_text().splitlines()))
 TRAIN = "python tools/train.py epochs.py"
-DET3D = """\
-model = dict(type='PointPillars')
-data = dict(samples_per_gpu=4, train=dict(type='WaymoDataset'))
-optimizer = dict(type='adam', amsgrad=0.0, wd=0.01, fixed_wd=True)
-lr_config = dict(type='one_cycle', lr_max=0.003, moms=[0.95, 0.85], div_factor=10.0, pct_start=0.4)
-total_epochs = 6
-"""
+DET3D = det3d(batch=4)
 
 
 @pytest.fixture(autouse=True)

@@ -197,6 +197,16 @@ def test_the_trainers_copy_of_a_config_finds_its_base_in_tools():
     assert "base-not-found" not in {finding["rule"] for finding in findings(copy)}
 
 
+@pytest.mark.parametrize(
+    ("warms", "finished", "is_doubted"), [(False, 2, True), (False, 3, False), (True, 2, False)]
+)
+def test_pointrcnn_resumed_before_its_scheduler_is_stepped(warms, finished, is_doubted):
+    path = write(f"TRAIN: {{OPTIMIZER: adam, LR: 0.002, WARMUP_EPOCH: 3, LR_WARMUP: {warms}}}")
+    sizes = ("--samples", 40, "--batch-size", 4, "--epochs", 10, "--resume-epoch", finished)
+    found = findings(path, "--trainer", "pointrcnn", *sizes)
+    assert any("two epochs ahead" in each["message"] for each in found) == is_doubted
+
+
 def test_pointrcnn_is_pruned_though_its_sizes_are_not_in_the_file():
     config = write(
         "TRAIN:\n  OPTIMIZER: adam_onecycle\n  PCT_START: 0.4\n  DIV_FACTOR: 10.0\n  LR_CLIP: 0.1\n"

@@ -41,7 +41,8 @@ class Formula(NamedTuple):
 def read_clipping(keys: Reader, key: str, default: float | None = None) -> None:
     if keys.root.get(key) != math.inf:
         limit = keys.number(key, default, needed=False, accepts_text=True)
-        keys.note(Clipping(key, math.inf if limit is None else limit))
+        if limit is not None:
+            keys.note(Clipping(key, limit))
 
 
 class Context(NamedTuple):
@@ -53,6 +54,6 @@ class Context(NamedTuple):
     total: int | None  # the iterations that the schedule is sized for
     epochs: int | None = None  # known even where the length is not
     defaults: Mapping[str, Any] = {}  # by dotted key
-    is_resumed: bool = False
+    resumed_after: int | None = None  # the epochs that the checkpoint has behind it
     saved: Formula | None = None  # of the launch that wrote the checkpoint
     afresh: str = ""  # how to start without it

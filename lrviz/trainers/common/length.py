@@ -79,10 +79,15 @@ def divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
     return batch.value % gpus == 0
 
 
+def fitting_batch(total: int, gpus: int) -> int:
+    """The total rounded down to one that the GPUs can share, with a sample for each at least."""
+    return max(1, total // gpus) * gpus
+
+
 def unshared_batch(key: str, batch: Given[int], gpus: int) -> Problem:
     """A total batch that leaves some GPU with fewer samples than the others, or with none."""
     fault = f"does not divide among {gpus} GPUs" if batch.value > 0 else "holds no sample"
-    fitting = max(1, batch.value // gpus) * gpus
+    fitting = fitting_batch(batch.value, gpus)
     is_key = batch.origin is Origin.KEY
     return invalid_value(
         key,

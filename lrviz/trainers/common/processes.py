@@ -1,9 +1,7 @@
 """The processes that a launch starts, and the GPUs that they get."""
 
-import os
 import re
 
-from lrviz.config import read_source
 from lrviz.errors import LrvizError
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
@@ -69,10 +67,9 @@ def without_gpu(command: Command, given: Launch) -> list[Problem]:
 
 def rank_not_passed(command: Command, use: str) -> list[Problem]:
     """torchrun sets only LOCAL_RANK. `use` is how the script picks its GPU by the flag instead."""
-    is_there = os.path.isfile(command.program)
-    if command.passes_local_rank or _on_each_machine(command) < 2 or not is_there:
+    if command.passes_local_rank or _on_each_machine(command) < 2:
         return []
-    if use not in _code(command) or reads_rank_from_environment(command):
+    if use not in command.program_code or reads_rank_from_environment(command):
         return []
     return [
         refused_command(
@@ -86,8 +83,5 @@ def rank_not_passed(command: Command, use: str) -> list[Problem]:
 
 
 def reads_rank_from_environment(command: Command) -> bool:
-    return bool(re.search(r"args\.local_rank *=[^=]|add_argument.*local.rank.*env", _code(command)))
-
-
-def _code(command: Command) -> str:
-    return re.sub(r"#.*", "", read_source(command.program).text)
+    sets_rank = r"args\.local_rank *=[^=]|add_argument.*local.rank.*env"
+    return bool(re.search(sets_rank, command.program_code))

@@ -30,7 +30,7 @@ class Code(NamedTuple):
         return Basis.PROVEN if self.is_read else Basis.STOCK
 
     def _text(self, name: str) -> str:
-        return _uncommented(self.checkout, name) if self.checkout and self.is_read else ""
+        return self.checkout.uncommented(name) if self.checkout and self.is_read else ""
 
     def builds(self, optimizer: str) -> bool:
         """Whether this code has one of the optimizers that lrviz knows."""
@@ -68,11 +68,6 @@ class Code(NamedTuple):
         if not (self.checkout and self._text(BUILDERS)):
             return False
         return not self.checkout.names(name) or _has_default(self.checkout, name)
-
-
-@remembered
-def _uncommented(checkout: Checkout, name: str) -> str:
-    return re.sub(r"#.*", "", checkout.text(name))
 
 
 @remembered

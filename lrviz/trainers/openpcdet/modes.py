@@ -50,7 +50,7 @@ def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
     if share and share >= 1:
         keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
     lr, warmup = run.lr, keys.number(run.key("WARMUP_ITER"))
-    if warmup is not None and not run.is_resumed:  # else it began in the first launch
+    if warmup is not None and run.resumed_after is None:  # else it began in the first launch
         keys.note(Warmup(run.key("WARMUP_ITER"), warmup))
     if lr is None or warmup is None or share is None:
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.config import Document, read_source
+from lrviz.config import Document
 from lrviz.trainers.common import Launch
 from lrviz.trainers.openpcdet.versions import NEWEST, is_checkout, version_named
 from lrviz.workspace.command import Command
@@ -39,8 +39,8 @@ def read_script(
     command: Command, flags: Flags, config: Document, overrides: Mapping[str, Any], given: Launch
 ) -> Script:
     root = _repository(command, config)
-    if os.path.isfile(command.program) and not flags.is_stock:
-        text = re.sub(r"#.*", "", read_source(command.program).text)
+    if not flags.is_stock:
+        text = command.program_code
         tries_older = "while len(ckpt_list)" in text
     else:
         named = given.trainer_version
@@ -77,8 +77,7 @@ def read_script(
 
 def uses_start_epoch(command: Command) -> bool:
     """The stock script only overwrites the flag, for the evaluation that follows."""
-    text = read_source(command.program).text if os.path.isfile(command.program) else ""
-    return bool(re.search(r"args\.start_epoch(?! *=[^=])", text))
+    return bool(re.search(r"args\.start_epoch(?! *=[^=])", command.program_text))
 
 
 def _repository(command: Command, config: Document) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.launch_kinds import misleading_command
-from lrviz.trainers.common.length import unshared_batch
+from lrviz.trainers.common.length import fitting_batch, unshared_batch
 from lrviz.trainers.common.processes import process_count, rank_not_passed, without_gpu
 from lrviz.trainers.common.starter import passing
 from lrviz.trainers.openpcdet.versions import is_checkout
@@ -36,7 +36,7 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
         return found
     if batch < shares or batch % shares:
         typed = Given(batch, Origin.COMMAND, _BATCH)
-        mended = passing(command, _BATCH, max(1, batch // shares) * shares)
+        mended = passing(command, _BATCH, fitting_batch(batch, shares))
         refusal = unshared_batch("", typed, shares)._replace(
             span=command.span(_BATCH), proposal=mended
         )
@@ -49,7 +49,7 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
 
 def _takes_flag_for_gpu(command: Command, given: Launch) -> bool:
     checkout = given.checkouts.around(Path(command.program), is_checkout)
-    code = re.sub(r"#.*", "", checkout.text("pcdet/utils/common_utils.py")) if checkout else ""
+    code = checkout.uncommented("pcdet/utils/common_utils.py") if checkout else ""
     setup = code.partition("def init_dist_pytorch")[2].partition("\ndef ")[0]
     return "set_device(local_rank" in setup and not re.search(r"\slocal_rank *=", setup)
 

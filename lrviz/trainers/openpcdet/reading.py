@@ -58,7 +58,8 @@ def _read_section(
         return Reading(code.label, length=length)
     mode, lr = MODES[optimizer], _read_shared_keys(keys, code)
     saved = resume.settings.formula if resume and resume.settings else None
-    run = Context(code.key, lr, length, total, epochs, {}, bool(resume), saved, AFRESH)
+    finished = resume.checkpoint.epochs if resume else None
+    run = Context(code.key, lr, length, total, epochs, {}, finished, saved, AFRESH)
     if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
         keys.read(code.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
     formula = mode.read(keys, run, code)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, read_document, read_source
+from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
@@ -68,7 +68,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         if values[name] is not None
     }
     mode = values["train_mode"]
-    script = "" if flags.is_stock else read_source(command.program).text  # a fork may have more
+    script = "" if flags.is_stock else command.program_text  # a fork may have more
     if mode not in (*_MODES, None) and not re.search(f"['\"]{re.escape(mode)}['\"]", script):
         message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
         problems.append(refused_command(command.span("--train_mode"), message, remedy))

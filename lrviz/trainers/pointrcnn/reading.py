@@ -22,7 +22,7 @@ from lrviz.trainers.common.kinds import changed_code, unknown_optimizer
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.length import has_epochs_left, one_epoch
 from lrviz.trainers.common.onecycle import read_one_cycle
-from lrviz.trainers.common.reader import as_number, as_text
+from lrviz.trainers.common.reader import as_text
 from lrviz.trainers.common.steps import read_step_decay
 from lrviz.trainers.pointrcnn.loading import (
     DEFAULTS,
@@ -80,13 +80,11 @@ def read(keys: Reader, launch: Launch, resume: Resume[Formula] | None) -> Readin
         length=length,
         total=length.total if length else None,
         defaults=defaults,
-        is_resumed=bool(resume),
+        resumed_after=resume.checkpoint.epochs if resume else None,
         saved=resume.settings if resume else None,
         afresh=AFRESH,
     )
     formula = MODES[name](keys, run)
-    if resume:
-        _doubt_resumed_wait(keys, run, resume.checkpoint.epochs)
     for dead in DEFAULTS:
         if key(dead) not in keys.used and dead not in ("WEIGHT_DECAY", "GRAD_NORM_CLIP"):
             stock = keys.root.get(key(dead)) in (_SHIPPED[dead], DEFAULTS[dead])
@@ -125,13 +123,16 @@ def _step_decay(keys: Reader, run: Context, *, is_sgd: bool) -> Formula | None:
 
     formula = read_step_decay(keys, run, decay, iterations, is_sgd=is_sgd)
     if not keys.switch(key("LR_WARMUP"), run.defaults[key("LR_WARMUP")]):
+        if run.resumed_after is not None and run.resumed_after < wait:
+            message = "until WARMUP_EPOCH a resumed run may be two epochs ahead"
+            keys.doubt(key("WARMUP_EPOCH"), message)
         return formula
     low = number("WARMUP_MIN")
     if written == 0:
         keys.reject(key("WARMUP_EPOCH"), "the warm-up has no length", "set LR_WARMUP to False")
     if formula is None or low is None or not wait:
         return formula
-    if run.length and not run.is_resumed:
+    if run.length and run.resumed_after is None:
         keys.note(Warmup(key("WARMUP_EPOCH"), wait * run.length.per_epoch, key("WARMUP_MIN"), low))
     return _warmed(formula, wait, low)
 
@@ -151,13 +152,6 @@ MODES: dict[str, Callable[[Reader, Context], Formula | None]] = {
     "adam": partial(_step_decay, is_sgd=False),
     "sgd": partial(_step_decay, is_sgd=True),
 }
-
-
-def _doubt_resumed_wait(keys: Reader, run: Context, finished: int) -> None:
-    wait, switch = key("WARMUP_EPOCH"), key("LR_WARMUP")
-    is_waiting = wait in keys.used and not keys.root.get(switch, run.defaults[switch])
-    if is_waiting and finished < (as_number(keys.root.get(wait, run.defaults[wait])) or 0):
-        keys.doubt(wait, "until WARMUP_EPOCH a resumed run may be two epochs ahead")
 
 
 def build(formula: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:

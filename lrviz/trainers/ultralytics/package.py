@@ -63,7 +63,7 @@ def defaults_of(checkout: Checkout) -> Document | None:
 
 def code_of(checkout: Checkout, name: str) -> str:
     """A file of the package, without its comments."""
-    return re.sub("#.*", "", checkout.text(_file(checkout, name)))
+    return checkout.uncommented(_file(checkout, name))
 
 
 @remembered

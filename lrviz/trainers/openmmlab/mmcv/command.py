@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, Node, read_source
+from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import (
@@ -53,7 +53,7 @@ _RECIPE_GPUS = 8  # what --autoscale-lr takes every config to be for
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
     document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
-    values, script = flags.values, _script(command)
+    values, script = flags.values, command.program_text
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
     if named > 1 and values["launcher"] == "none":
         found = _one_process(command, script_of(document, root, given), named).over(found)
@@ -81,10 +81,6 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     return document, start_of(path, root.get("load_from"), output, command, given).over(found)
 
 
-def _script(command: Command) -> str:
-    return read_source(command.program).text if os.path.isfile(command.program) else ""
-
-
 def _has_script(folder: Path) -> bool:
     return (folder / _SCRIPT).is_file()
 
@@ -93,7 +89,7 @@ def _one_process(command: Command, script: Script, gpus: int) -> Launch:
     """Several GPUs and no launcher. Later scripts drop all but the first."""
     if script.shares_process:
         return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), flags={GPUS_OF_PROCESS: gpus})
-    span, remedy, text = command.span("--gpu"), "use tools/dist_train.sh", _script(command)
+    span, remedy, text = command.span("--gpu"), "use tools/dist_train.sh", command.program_text
     if "range(args.gpus)" in text and "gpu_ids[0:1]" not in text:
         message = f"MMDataParallel takes one GPU, and the command names {gpus}"
         return Launch(problems=[refused_command(span, message, remedy)])
@@ -159,7 +155,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
             keys[RESUME] = None
         tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
     checkout = plan.launch.checkouts.around(plan.document.source.path, _has_script)
-    script = _script(command) or (checkout.text(_SCRIPT) if checkout else "")
+    script = command.program_text or (checkout.text(_SCRIPT) if checkout else "")
     is_mmdet_1 = plan.root.find("data.imgs_per_gpu") is not None
     takes_keys = OPTIONS in script if script else not is_mmdet_1
     if not takes_keys:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lrviz.config import Document, Node, read_source
+from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.launch_kinds import refused_command
@@ -62,7 +62,7 @@ def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) ->
 
 def _refused_by_script(command: Command, flags: Flags, root: Node) -> Iterator[Problem]:
     """The checks that some train scripts make of a flag, each known by a line of its code."""
-    script = read_source(command.program).text
+    script = command.program_text
     absent = [key for key in ("enable", "base_batch_size") if not root.find(f"{SCALING}.{key}")]
     if flags.values["auto_scale_lr"] and absent == ["enable"] and "Can not find" in script:
         message, remedy = f"--auto-scale-lr needs the key {SCALING}.enable", "add enable=False"

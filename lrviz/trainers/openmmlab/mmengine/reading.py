@@ -228,15 +228,16 @@ def _note_levels(keys: Reader, settings: Settings) -> None:
     """One that ends before the run may well head for a higher rate: the cyclic recipes do."""
     entries = settings.of(LR)
     base = settings.optimizer.rate * settings.scale if settings.optimizer else 0
+    lifting = [entry for entry in entries if any(map(entry.arguments.get, _LIFTS))]
     for entry in entries:
-        key, given, others = entry.key, entry.arguments, [e for e in entries if e is not entry]
-        if entry.kind == "OneCycle" and entry.begin <= 0 and not others:
+        key, given = entry.key, entry.arguments
+        if entry.kind == "OneCycle" and entry.begin <= 0 and len(entries) == 1:
             low = given["eta_max"] / given["div_factor"]
             note_rise(keys, f"{key}.pct_start", f"{key}.div_factor", low)
         is_last = not keys.root.find(f"{key}.end") or (entry.end or 0) >= (
             entry.horizon or math.inf
         )
-        is_lifted = any(other.arguments.get(name) for other in others for name in _LIFTS)
+        is_lifted = any(other is not entry for other in lifting)
         if given.get("eta_min") and is_last and not is_lifted:
             keys.note(Floor(f"{key}.eta_min", given["eta_min"], base))
 
