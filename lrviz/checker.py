@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz.auditor import Selection
 from lrviz.auditor.rules import Failed, not_checked, unreadable_file
@@ -18,7 +18,7 @@ from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_
 from lrviz.trainers.common.facts import Subset
 from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.trainers.starting import plan_of_command, starter_of
-from lrviz.words import count, quoted
+from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command
 from lrviz.workspace.installed import release
 from lrviz.workspace.launchers import read_command
@@ -100,22 +100,47 @@ class Check:
         return f"{resumes} at epoch {checkpoint.epochs}"
 
 
-def check(typed: str | Sequence[str], options: Options, torch: str | None) -> Check:
-    if torch and not release(torch):
-        raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(torch)}")
-    return _with_errors_mended(typed, options, torch, _MENDS)
+class Request(NamedTuple):
+    """What the user tells lrviz beside the command."""
+
+    options: Options
+    torch: str | None = None
+    runs_here: bool = False  # the command starts on this machine as soon as it passes
 
 
-def _with_errors_mended(
-    typed: str | Sequence[str], options: Options, torch: str | None, mends: int
-) -> Check:
+def check(typed: str | Sequence[str], request: Request) -> Check:
+    if request.torch and not release(request.torch):
+        raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(request.torch)}")
+    if request.runs_here:
+        _refuse_other_launch(request.options)
+    return _with_errors_mended(typed, request, _MENDS)
+
+
+def _refuse_other_launch(options: Options) -> None:
+    """Refuse the run options that change the checked launch, since the trainer never gets them."""
+    given = {
+        "--gpus": options.gpus is not None,
+        "--batch-size": options.batch_size is not None,
+        "--epochs": options.epochs is not None,
+        "--set": bool(options.set),
+        "--resume-epoch": options.resume_epoch is not None,
+    }
+    if names := [name for name, is_given in given.items() if is_given]:
+        raise LrvizError(
+            f"--run does not pass {listed(names, 'or')} to the trainer, "
+            "so lrviz would check one launch and start another",
+            "put the change in the trainer's command or in its config, or leave out --run",
+        )
+
+
+def _with_errors_mended(typed: str | Sequence[str], request: Request, mends: int) -> Check:
     """The corrected command is checked in turn, so that the one that is offered mends all."""
-    checked = _as_typed(typed, options, torch)
+    checked = _as_typed(typed, request)
     errors = _mendable(checked)
     if not (errors and mends):
         return checked
     first, proposal = max(errors, key=lambda error: error[1].keeps_curve)
-    mended = _with_errors_mended(proposal.command, options, torch, mends - 1)
+    mended = _with_errors_mended(proposal.command, request, mends - 1)
     if mended.plan is None:
         return checked
     whole = next((later.command for _, later in _mendable(mended)), proposal.command)
@@ -142,9 +167,12 @@ def _with_command(finding: Finding, command: str) -> Finding:
     return replace(finding, proposal=proposal and proposal._replace(command=command))
 
 
-def _as_typed(typed: str | Sequence[str], options: Options, torch: str | None) -> Check:
+def _as_typed(typed: str | Sequence[str], request: Request) -> Check:
     try:
-        command, plan = plan_of_command(read_command(_words(typed), os.environ), options, torch)
+        command = read_command(_words(typed), os.environ)
+        command, plan = plan_of_command(
+            command, request.options, request.torch, runs_here=request.runs_here
+        )
         findings = Selection().of(findings_of(plan))
     except LrvizError as error:
         (failure,) = apply_rules([unreadable_file], [Failed("", error)])

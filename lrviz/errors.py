@@ -21,3 +21,7 @@ class MalformedError(LrvizError):
     """A file that the trainer cannot use either."""
 
     stops_trainer = True
+
+
+class AbsentError(MalformedError):
+    """A file that the trainer needs is not on this machine. Another machine may have it."""

@@ -130,7 +130,7 @@ def simulate(document: Document, options: Options) -> Simulation:
         from lrviz.trainers.starting import counted
 
         with suppress(LrvizError):  # a config is often plotted far from its data
-            found = counted(plan, None)
+            found = counted(plan)
             plan = found if found.launch.samples else plan
     return simulation_of(plan)
 

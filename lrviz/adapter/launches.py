@@ -34,7 +34,7 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
     written = plan_of(document, _unsized(options))
     if written.reported(needs_samples):
         with suppress(LrvizError):  # a recipe is often adapted far from its data
-            found = counted(written, None).launch
+            found = counted(written).launch
             counts = {"samples": value_of(found.samples), "classes": value_of(found.classes)}
             options = options.changed(counts)
             written = plan_of(document, _unsized(options))

@@ -31,6 +31,7 @@ def check(
     outputs: tuple[str, ...],
     log: bool,
     format: str,
+    torch: str | None,
     **options: Any,
 ) -> None:
     """Read a launch command, its config, its data and its checkpoint, and say go or stop.
@@ -43,14 +44,15 @@ def check(
       lrviz check yolo obb train data=aerial.yaml epochs=100
       lrviz check --run bash tools/dist_train.sh cfg.py 4 --resume
     """
-    from lrviz import api
+    from lrviz import api, checker
     from lrviz.render.launch import show_check, show_check_as_json
     from lrviz.render.progress import progress
 
     if "-" in outputs:
         raise click.UsageError("check prints its verdict on standard output; give -o a file")
+    request = checker.Request(api.run_options(options), torch, runs_here=run)
     with progress("Reading the data and the checkpoint", total=None):
-        checked = api.check(command, **options)
+        checked = checker.check(command, request)
     if outputs and checked.simulation:
         api.save(checked.simulation, *outputs, log=log)
     if format == "json":

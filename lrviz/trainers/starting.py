@@ -15,7 +15,7 @@ from lrviz.trainers import TRAINERS, having, module_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.launch_kinds import misleading_command, refused_command, unchecked_data
 from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.processes import reads_rank_from_environment
 from lrviz.trainers.common.starter import Starter
@@ -40,9 +40,12 @@ def starter_of(name: str) -> Starter:
 
 
 def plan_of_command(
-    command: Command, options: Options, torch: str | None
+    command: Command, options: Options, torch: str | None, *, runs_here: bool = False
 ) -> tuple[Command, Plan[Any]]:
-    """The command with its flags written out, as the plan's remedies take it, and the plan."""
+    """The command with its flags written out, as the plan's remedies take it, and the plan.
+
+    `runs_here` says that the command is about to start on this machine.
+    """
     if _does_not_train(command.program):
         raise LrvizError(f"{command.program} is not a training script", span=command.span())
     name = options.trainer or _trainer_of(command)
@@ -59,7 +62,8 @@ def plan_of_command(
     document, found = starter.read(command, flags, given)
     problems = list(_flag_problems(command, flags, value_of(given.torch))) if starter.flags else []
     launch = given.over(Launch(problems=problems)).over(found)
-    return command, _with_data(plan_with_edits(trainer_named(name), document, launch), command)
+    plan = plan_with_edits(trainer_named(name), document, launch)
+    return command, _with_data(plan, command, runs_here=runs_here)
 
 
 def _does_not_train(program: str) -> bool:
@@ -71,19 +75,41 @@ def _does_not_train(program: str) -> bool:
     )
 
 
-def _with_data(plan: Plan[Any], command: Command) -> Plan[Any]:
+def _with_data(plan: Plan[Any], command: Command, *, runs_here: bool) -> Plan[Any]:
+    """Add what the data on the disk says. A count from --samples replaces only the count."""
     try:
-        return plan if plan.launch.samples and plan.schedule else counted(plan, command)
+        found = starter_of(plan.trainer.name).count(plan, command)
     except LrvizError as error:
-        asked = next(iter(plan.reported(needs_samples)), None)
-        lack = needs_samples(error.help or (asked.remedy if asked else "pass --samples N"))
-        lack = lack._replace(message=error.message, blocks=bool(asked))
-        return plan.under(replace(plan.launch, problems=(*plan.launch.problems, lack)))
+        found = Launch(problems=[_explain_unread_data(plan, error)])
+    if plan.launch.samples:
+        found = _beside_given_count(found, runs_here=runs_here)
+    return make_plan(plan.trainer, plan.document, plan.launch.over(found))
 
 
-def counted(plan: Plan[Any], command: Command | None) -> Plan[Any]:
+def _explain_unread_data(plan: Plan[Any], error: LrvizError) -> Problem:
+    """Say why lrviz could not read the data, and ask for the count if the curve needs it."""
+    requests = plan.reported(needs_samples)
+    if plan.launch.samples and not requests:
+        return unchecked_data(error.message)
+    remedy = error.help or (requests[0].remedy if requests else "pass --samples N")
+    return needs_samples(remedy)._replace(message=error.message, blocks=bool(requests))
+
+
+def _beside_given_count(found: Launch, *, runs_here: bool) -> Launch:
+    """Keep those problems of the data that still hold when the user has given the count."""
+    problems = []
+    for problem in found.problems:
+        if problem.rule == uncertain_schedule.id:
+            continue  # it is about lrviz's own count, which is not used
+        if problem.is_absent_here and not runs_here:
+            problem = problem._replace(depends_on=problem.depends_on or "it runs on this machine")
+        problems.append(problem._replace(blocks=False))
+    return replace(found, samples=None, problems=problems)
+
+
+def counted(plan: Plan[Any]) -> Plan[Any]:
     """With what the data on the disk says, which an assumed earlier launch has too."""
-    found = starter_of(plan.trainer.name).count(plan, command)
+    found = starter_of(plan.trainer.name).count(plan, None)
     return make_plan(plan.trainer, plan.document, plan.launch.over(found))
 
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from lrviz.errors import AbsentError, MalformedError
 from lrviz.source import Span
-from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, warning
+from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, note, warning
 
 LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
 
@@ -32,8 +33,32 @@ def misleading_command(span: Span, message: str, remedy: str = "", **more: Any) 
 
 @Kind
 def unusable_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
-    """The trainer dies on its dataset: it is absent, damaged or has no samples."""
+    """The trainer dies on its dataset: it is absent, damaged or has no samples.
+
+    With `--samples`, absent data is only a warning, because the launch may be meant for another
+    machine. With `--run` it is always an error.
+    """
     return crash("", message, remedy, span=span, **{"blocks": True, "basis": Basis.VALUE, **more})
+
+
+def absent_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+    """Report a data file or folder that is not on this machine."""
+    return unusable_data(span, message, remedy, is_absent_here=True, **more)
+
+
+def data_problem(error: MalformedError, span: Span, **more: Any) -> Problem:
+    """Report an error that was raised while the data was read. `span` is its default place."""
+    report = absent_data if isinstance(error, AbsentError) else unusable_data
+    return report(error.span or span, error.message, error.help, **more)
+
+
+@Kind
+def unchecked_data(cause: str) -> Problem:
+    """lrviz cannot read this dataset, so it has looked for no fault in it.
+
+    The curve uses the count from `--samples`.
+    """
+    return note("", f"the data was not checked: {cause}")
 
 
 @Kind
@@ -87,6 +112,7 @@ LAUNCH_KINDS = (
     refused_command,
     misleading_command,
     unusable_data,
+    unchecked_data,
     skipped_data,
     stale_data,
     unusable_checkpoint,

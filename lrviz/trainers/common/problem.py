@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     crashes_when: str = ""  # completes "the trainer crashes …"; empty if it does not
     basis: Basis = Basis.STOCK
     depends_on: str = ""  # completes "… crashes at start if …", where lrviz cannot tell
+    is_absent_here: bool = False  # it is about a missing file, which another machine may have
     blocks: bool = False  # there is no curve to draw
     on_curve: bool = False  # it is about the curve, so the figure shows it
     span: Span | None = None  # where it stands, if not at its key
