@@ -94,6 +94,32 @@ def remarks(
     ]
 
 
+def findings_by_run(simulations: Sequence[Simulation]) -> list[Finding]:
+    """List each finding once, with the names of its runs where its place does not show them."""
+    found: dict[tuple[Any, ...], tuple[Finding, list[str]]] = {}
+    for simulation in simulations:
+        for finding in simulation.unsaid():
+            place = (finding.file, finding.line) if finding.key else None
+            identity = (finding.rule, finding.message, finding.help, place)
+            found.setdefault(identity, (finding, []))[1].append(simulation.name)
+    findings = []
+    for finding, names in found.values():
+        implied = [each.name for each in simulations if _could_be_about(finding, each)]
+        if set(names) != set(implied):
+            suffix = f" ({listed(dict.fromkeys(names))})"
+            heading = finding.heading and finding.heading + suffix
+            finding = replace(finding, message=finding.message + suffix, heading=heading)
+        findings.append(finding)
+    return findings
+
+
+def _could_be_about(finding: Finding, simulation: Simulation) -> bool:
+    """Tell whether a reader would take a finding to be about a run, from its printed place."""
+    if not finding.key or finding.heading or finding.span.source.is_override:
+        return True
+    return any(source.name == finding.file for source in simulation.plan.sources)
+
+
 def _refuse_clashes(sweeps: Sequence[str], given: Sequence[str]) -> None:
     """A sweep would silently replace another value of the same option or key."""
     for index, swept in enumerate(sweeps):

@@ -14,6 +14,7 @@ SCHEDULERS = 200
 CYCLES = 1000
 ITERATIONS = 10**15  # floats hold every integer up to about nine times this
 CSV_ROWS = 200_000_000
+FILES_SEARCHED = 50_000  # for the configs that build on a file which is to be pruned
 RUNS_COMPARED = 20
 PICKLE_MEMORY = 1_900_000_000  # bytes to read one pickle in, so that lrviz stays under 2 GB
 PICKLE_SECONDS = 50  # of processor time, for each GB of memory that a pickle is allowed

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from support import SAMPLES, cli, dota, openpcdet, process, rules_by_key, said, write
 
+from lrviz.auditor import fixes
 from lrviz.render import repairs
+from lrviz.source import Edit
 
 DEAD = ("MOMENTUM", "LR_DECAY", "LR_CLIP", "LR_WARMUP", "WARMUP_EPOCH")
 BROKEN, MENDED = openpcdet(LR="3e-3"), openpcdet(LR="3.0e-3")
@@ -75,8 +77,10 @@ def test_fix_rewrites_plain_values_and_drops_no_key(before, after):
         ),
         (dota(warmup="no"), commented(dota(warmup="no"), "warmup_lr", "warmup_step")),
         (
-            "TRAIN: {lr: 0.1, warmup_lr: 0.01, lr_step: '4', end_epoch: 8, warmup_step: 9}\n",
-            "# warmup_lr: 0.01\n# warmup_step: 9\nTRAIN: {lr: 0.1, lr_step: '4', end_epoch: 8, }\n",
+            "TRAIN: {lr: 0.1, warmup: no, warmup_lr: 0.01, lr_step: '4',\n"
+            "  end_epoch: 8, warmup_step: 9}\n",
+            "# warmup_lr: 0.01\nTRAIN: {lr: 0.1, warmup: no, lr_step: '4',\n"
+            "  # warmup_step: 9\n  end_epoch: 8, }\n",
         ),
     ],
 )
@@ -97,7 +101,7 @@ def test_prune_keeps_every_value_in_a_comment(before, after):
     ],
 )
 def test_prune_in_python(before, after):
-    head = MMCV + "lr_config = dict(\n    policy='step',\n"
+    head = MMCV + "lr_config = dict(\n    policy='step',\n    warmup=None,\n"
     assert edited(head + before, "--prune", "config.py") == head + after
 
 
@@ -229,23 +233,72 @@ def test_a_read_only_file_stops_no_other_and_is_not_counted():
 
 
 def test_a_file_that_changed_since_it_was_read_is_skipped(monkeypatch):
-    def rewrite(path, changed, real=repairs.rewrite):
+    def replacing(paths, real=repairs.replacing, **options):
         write(BROKEN + "# saved by an editor\n", "a.yaml")
-        real(path, changed)
+        return real(paths, **options)
 
-    monkeypatch.setattr(repairs, "rewrite", rewrite)
+    monkeypatch.setattr(repairs, "replacing", replacing)
     result = cli("audit", write(BROKEN, "a.yaml"), write(BROKEN, "b.yaml"), "--fix")
     assert (result.exit_code, "a.yaml has changed since it was read" in result.stderr) == (2, True)
     assert Path("a.yaml").read_text() == BROKEN + "# saved by an editor\n"
     assert Path("b.yaml").read_text() == MENDED
 
 
-def test_the_file_itself_stays_with_its_owner_and_links():
-    os.link(write(BROKEN), "twin.yaml")
+def test_a_fixed_file_is_a_new_one_with_the_old_mode_and_owner():
+    Path(write(BROKEN)).chmod(0o640)
+    if os.geteuid() == 0:
+        os.chown("config.yaml", 1234, 5678)
+    Path("link.yaml").symlink_to("config.yaml")
+    os.utime("config.yaml", (0, 0))
     before = os.stat("config.yaml")
+    with open("config.yaml") as old_file:
+        assert cli("audit", "link.yaml", "--fix").exit_code == 0
+        assert old_file.read() == BROKEN  # so no kill could have left half of it
+    after = os.stat("config.yaml")
+    assert Path("config.yaml").read_text() == MENDED
+    assert Path("link.yaml").is_symlink()
+    assert (after.st_mode, after.st_uid, after.st_gid) == (0o100640, before.st_uid, before.st_gid)
+    assert after.st_mtime > 0
+
+
+def test_a_file_with_a_hard_link_is_left_alone_and_offered_as_a_diff():
+    os.link(write(BROKEN), "twin.txt")
+    assert "may mend" not in cli("audit").stdout
     result = cli("audit", "--fix")
-    assert (result.exit_code, Path("twin.yaml").read_text()) == (0, MENDED)
-    assert os.stat("config.yaml")[:6] == before[:6]  # mode, inode, device, links, owner, group
+    assert "would break its hard link. Add --diff" in said(result.stderr)
+    assert (result.exit_code, Path("config.yaml").read_text()) == (1, BROKEN)
+    assert "+  LR: 3.0e-3" in cli("audit", "--fix", "--diff").stdout
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only the superuser can make another user's file")
+def test_a_file_whose_owner_cannot_be_kept_is_left_alone(monkeypatch):
+    def refuse(*args):
+        raise PermissionError
+
+    os.chown(write(BROKEN), 1234, 5678)
+    monkeypatch.setattr(os, "chown", refuse)  # as on a network disk that distrusts the superuser
+    result = cli("audit", "--fix")
+    assert "another owner or group. Add --diff" in said(result.stderr)
+    assert (os.listdir(), Path("config.yaml").read_text()) == (["config.yaml"], BROKEN)
+
+
+@pytest.mark.parametrize(
+    ("key", "new_value", "text"),
+    [
+        pytest.param("OPTIMIZATION.LR", "0.5", lean(LR="3e-3"), id="another curve"),
+        pytest.param(
+            "OPTIMIZATION.LR", "3.0e-3\nEXTRA: 1", lean(LR=None) + "  LR: 3e-3\n", id="another key"
+        ),
+    ],
+)
+def test_the_proof_refuses_a_harmful_edit(monkeypatch, key, new_value, text):
+    def propose_harm(document, options, selection):
+        yield key, [Edit(document.root.find(key).span, new_value)]
+
+    monkeypatch.setattr(fixes, "_fixes", propose_harm)
+    result = cli("audit", write(text), "--fix")
+    assert "no edit could be proven safe" in said(result.stderr)
+    assert Path("config.yaml").read_text() == text
 
 
 def test_more_files_than_may_be_open():
@@ -290,3 +343,81 @@ def test_the_diff_of_a_file_with_a_byte_order_mark_applies():
 def test_prune_says_why_it_leaves_the_keys_of_a_forks_config():
     result = cli("audit", write(openpcdet(SCHEDULER="cosine")), "--prune")
     assert "a fork or a flag may use its dead keys" in " ".join(result.output.split())
+
+
+WITHOUT_WARMUP = MMCV + "lr_config = dict(policy='step', warmup=None, warmup_iters=500, step=[8])\n"
+SWITCH_ON = "\nlr_config = dict(warmup='linear')\n"
+
+
+@pytest.mark.parametrize(
+    ("child", "text"),
+    [
+        ("configs/a/child.py", "_base_ = './base.py'" + SWITCH_ON),
+        ("configs/b/child.py", "_base_ = [\n    '../a/base.py',  # the recipe\n]" + SWITCH_ON),
+        ("projects/child.py", "_base_ = '../configs/a/base.py'" + SWITCH_ON),
+        ("configs/a/child.py", "with read_base():\n    from .base import *" + SWITCH_ON),
+        ("configs/a/child.py", "_base_ = './alias.py'" + SWITCH_ON),
+        ("configs/a/child.py", "import os\n_base_ = os.environ['RECIPE']" + SWITCH_ON),
+        ("configs/a/child.py", "_base_ = './base.py'\nlr_config = dict("),
+        ("configs/child.py", "_base_ = 'moved/base.py'" + SWITCH_ON),
+    ],
+)
+@pytest.mark.parametrize("folder", [".", "configs/a"])
+def test_prune_leaves_a_file_that_another_config_may_build_on(monkeypatch, child, text, folder):
+    base = Path(write(WITHOUT_WARMUP, "configs/a/base.py")).absolute()
+    Path("configs/a/alias.py").symlink_to("base.py")
+    write(text, child)
+    monkeypatch.chdir(folder)
+    result = cli("audit", os.path.relpath(base), "--prune")
+    assert "child.py" in result.stderr
+    assert base.read_text() == WITHOUT_WARMUP
+
+
+def test_a_config_that_builds_on_a_namesake_does_not_stop_a_prune():
+    write(WITHOUT_WARMUP, "b/base.py")
+    write("_base_ = './base.py'" + SWITCH_ON, "b/child.py")
+    assert "# warmup_iters=500" in edited(WITHOUT_WARMUP, "--prune", "a/base.py")
+
+
+def test_prune_finds_an_openpcdet_child_from_any_folder(monkeypatch):
+    write(openpcdet(), "tools/cfgs/a/base.yaml")
+    write(
+        "_BASE_CONFIG_: cfgs/a/base.yaml\nOPTIMIZATION: {OPTIMIZER: sgd}\n", "tools/cfgs/b/c.yaml"
+    )
+    monkeypatch.chdir("tools/cfgs/a")
+    assert "c.yaml builds on it" in said(cli("audit", "base.yaml", "--prune").stderr)
+    assert Path("base.yaml").read_text() == openpcdet()
+
+
+SCRIPT = """\
+import argparse
+from ultralytics import YOLO
+parser = argparse.ArgumentParser()
+parser.add_argument("--optimizer", default="auto")
+args = parser.parse_args()
+YOLO("yolo11n.pt").train(
+    data="coco8.yaml",
+    lr0=0.002,
+    {})
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("train.py", SCRIPT.format("optimizer=args.optimizer")),
+        ("train.py", SCRIPT.format("**vars(args)")),
+        ("train.py", SCRIPT.format("epochs=50")),
+        ("cfg.yaml", "model: yolov8n.pt\nepochs: 50\nlr0: 0.002\n"),
+        ("cfg.yaml", dota(warmup=None)),
+        ("cfg.py", MMCV + "lr_config = dict(policy='step', warmup_iters=500, step=[8])\n"),
+    ],
+)
+def test_prune_keeps_a_key_that_is_dead_only_under_a_default(name, text):
+    assert "unused-key" in cli("audit", write(text, name)).stdout
+    assert edited(text, "--prune", name) == text
+
+
+def test_prune_takes_a_rate_that_the_script_itself_makes_dead():
+    text = SCRIPT.format('optimizer="auto"')
+    assert edited(text, "--prune", "train.py") == text.replace("lr0", "# lr0")

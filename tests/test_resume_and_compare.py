@@ -147,3 +147,32 @@ def test_an_empty_cyclic_ratio_is_a_crash():
     policy = "lr_config={policy: cyclic, target_ratio: []}"
     found = findings(SAMPLES / "mmcv_step.py", "--set", policy)
     assert [f["key"] for f in found if f["crash"]] == ["lr_config.target_ratio"]
+
+
+COSINE = """\
+max_epochs = {}
+train_dataloader = dict(batch_size=1, dataset=dict(type='X'))
+optim_wrapper = dict(optimizer=dict(type='AdamW', lr=2e-4))
+param_scheduler = dict(type='CosineAnnealingLR', eta_min=2e-5, T_max={})
+train_cfg = dict(by_epoch=True, max_epochs={})
+"""
+RESUME = ("--samples", 10, "--resume-epoch", 2, "--before", "epochs=2")
+
+
+def test_before_epochs_follows_the_configs_variable():
+    config = write(COSINE.format(4, "max_epochs", "max_epochs"), "a.py")
+    # The first launch's cosine of 2 epochs ended half way down, and the checkpoint holds that.
+    assert [float(row["lr"]) for row in rows(config, *RESUME)] == pytest.approx([1.1e-4] * 20)
+
+
+def test_before_epochs_names_a_variable_that_it_cannot_set():
+    config = write(COSINE.format(2, "2 * max_epochs", "2 * max_epochs"), "a.py")
+    result = cli("plot", config, *RESUME, "--no-file")
+    assert (result.exit_code, "--before max_epochs=N" in said(result.stderr)) == (2, True)
+
+
+def test_in_a_comparison_a_finding_names_the_runs_that_it_is_about():
+    config = write(openpcdet(OPTIMIZER="sgd"))
+    result = cli("plot", config, "--samples", 100, "--sweep", "epochs=40,100", "--no-file")
+    (line,) = [part for part in said(result.stdout).split("warning") if "never-reached" in part]
+    assert "(epochs=40)" in line

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lrviz.auditor.dependents import why_keys_may_be_needed
 from lrviz.auditor.edits import pruning
 from lrviz.auditor.report import Audited, Report
 from lrviz.auditor.selection import Selection
@@ -18,14 +19,8 @@ from lrviz.source import Edit, Source
 from lrviz.trainers import TRAINERS, plan_of
 from lrviz.trainers.common import Options, findings_of
 from lrviz.trainers.common.launch import PROBE_COUNT
+from lrviz.workspace.records import is_saved_config
 
-# What the trainers write beside their copy of the config.
-_BESIDE_A_RECORD = re.compile(
-    r"(log_)?train_\d{8}-\d{6}\.(log|txt)|log_train\.txt|.*_\d{4}(-\d\d){4}\.log"
-    r"|\d{8}_\d{6}(\.log)?(\.json)?|scalars\.json|last_checkpoint|latest\.pth"
-)
-# Ultralytics' own names are too common to prove anything beside another file.
-_BESIDE = {"args.yaml": ("weights", "results.csv"), "best_hyperparameters.yaml": ("weights",)}
 _OUTPUT_FOLDERS = {"output", "runs", "work_dirs", "vis_data"}
 
 Edits = Mapping[str, list[Edit]]  # by key
@@ -38,6 +33,7 @@ class Repair(NamedTuple):
     text: str
     fixed: list[str]  # keys
     pruned: list[str]
+    obstacle: str  # why it can only be shown as a diff
 
     def encoded(self, stored: bytes) -> bytes:
         """The new text in the file's own encoding, given the bytes that it has now."""
@@ -48,7 +44,7 @@ class Repair(NamedTuple):
             mark = "\ufeff".encode(encoding)
         texts = (self.original.text, self.text)
         old, new = (mark + text.encode(encoding, "surrogateescape") for text in texts)
-        if stored not in (old, new):  # new, if it was mended through another hard link
+        if stored != old:
             raise LrvizError(f"{name} has changed since it was read", "run the command again")
         return new
 
@@ -84,13 +80,13 @@ def mending(report: Report, *, fix: bool, prune: bool) -> Mending:
             continue
         edited, fixed = _proven(source, _fixes, report) if fix else (source, [])
         pruned: list[str] = []
-        is_pruned = prune and real in named
-        if is_pruned and (named[real].file.is_fragment or real in report.bases):
-            reason = "other configs may need its keys"
-        elif is_pruned:
-            edited, pruned = _proven(edited, _prunings, report)
+        if prune and real in named:
+            reason = _why_not_pruned(named[real], real, report)
+            if not reason:
+                edited, pruned = _proven(edited, _prunings, report)
         if fixed or pruned:
-            found.repairs.append(Repair(source, edited.text, fixed, pruned))
+            obstacle = _why_not_replaceable(Path(real))
+            found.repairs.append(Repair(source, edited.text, fixed, pruned, obstacle))
         if reason or not (fixed or pruned):
             found.spared.append(Spared(source.name, reason or "no edit could be proven safe"))
     return found
@@ -100,7 +96,7 @@ def _why_spared(source: Source, config: Audited | None) -> str:
     path = Path(source.real_path)
     if config is None:
         return "it is a base; name it too"
-    if _is_record(path):
+    if is_saved_config(path):
         return "it is the record of a run; edit a copy"
     if config.file.folder and not _OUTPUT_FOLDERS.isdisjoint(Path(config.file.name).parts):
         return "it lies among the outputs of runs; name it, if it is no record"
@@ -112,13 +108,22 @@ def _why_spared(source: Source, config: Audited | None) -> str:
     return ""
 
 
-def _is_record(path: Path) -> bool:
-    try:
-        beside = os.listdir(path.parent)
-    except OSError:
-        return False
-    own = _BESIDE.get(path.name, ())
-    return any(name in own or _BESIDE_A_RECORD.fullmatch(name) for name in beside)
+def _why_not_pruned(config: Audited, real_path: str, report: Report) -> str:
+    if config.file.is_fragment or real_path in report.bases:
+        return "other configs may need its keys"
+    return why_keys_may_be_needed(Path(config.file.name), report.options)
+
+
+def _why_not_replaceable(path: Path) -> str:
+    """Say what would be lost if a new file took this one's place."""
+    status = path.stat()
+    if status.st_nlink > 1:
+        return "a new file would break its hard link"
+    if hasattr(os, "geteuid") and os.geteuid() not in (0, status.st_uid):
+        return "a new file would have another owner"
+    if not os.access(path.parent, os.W_OK):
+        return "its folder is read-only"
+    return ""
 
 
 def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, list[str]]:

@@ -58,11 +58,13 @@ def main() -> None:
 
 def run() -> None:
     """`main` as a process of its own."""
+    from lrviz.render import OWN_MATPLOTLIBRC
     from lrviz.render.terminal import prepare_streams
 
     inherited = dict(os.environ)  # what `check --run` hands on
     # lrviz does no linear algebra, and starting numpy's thread pool is not free.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ["MATPLOTLIBRC"] = OWN_MATPLOTLIBRC
     prepare_streams()
     try:
         main(prog_name="lrviz", obj=inherited)

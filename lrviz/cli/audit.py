@@ -88,7 +88,8 @@ def audit(
     else:
         may_mend = not fix and any(finding.fix for finding in report.findings)
         repairs = _tried(report, fix=True, prune=False).repairs if may_mend else []
-        show_findings(report, sum(len(repair.fixed) for repair in repairs))
+        fixable = sum(len(repair.fixed) for repair in repairs if not repair.obstacle)
+        show_findings(report, fixable, offers_prune=not prune)
     raise SystemExit(report.status(strict) if is_written else 2)
 
 

@@ -154,6 +154,13 @@ class Duplicate(NamedTuple):
     later: Node
 
 
+class Alias(NamedTuple):
+    """A YAML `*name`, and the place of the `&name` that it repeats."""
+
+    span: Span
+    anchor: Span
+
+
 class Failure(Enum):
     FATAL = auto()
     UNDEFINED = auto()  # fatal too, unless the file is an excerpt and the name stands outside it
@@ -189,6 +196,17 @@ class Document(NamedTuple):
     missing: Sequence[MissingBase] = ()
     settled: Collection[str] = ()  # sections to which no missing base can add
     names_read: Collection[str] = ()  # top-level keys that some file uses as a variable
+    aliases: Sequence[Alias] = ()
+
+    def alias_into(self, node: Node) -> Span | None:
+        """Find an alias that stands outside an entry, and whose anchor stands inside it."""
+        if node.key_span is None or node.key_span.source is not self.source:
+            return None
+        entry = range(node.key_span.start, node.span.end)
+        for alias in self.aliases:
+            if alias.anchor.start in entry and alias.span.start not in entry:
+                return alias.span
+        return None
 
     def may_inherit(self, key: str) -> bool:
         """Whether a missing base could supply this key or, for a section, further keys in it."""

@@ -11,7 +11,7 @@ import yaml
 
 from lrviz import limits
 from lrviz.config import slips
-from lrviz.config.tree import Document, Duplicate, Node, Quirk, Unknown
+from lrviz.config.tree import Alias, Document, Duplicate, Node, Quirk, Unknown
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
 
@@ -32,7 +32,8 @@ def read_yaml(source: Source) -> Document:
         raise LrvizError(f"{source.name} is empty: it holds no keys")
     if not isinstance(root.value, dict):
         raise slips.not_a_mapping(root.span)
-    return Document(source, root, list(builder.quirks.items()), builder.duplicates)
+    quirks = list(builder.quirks.items())
+    return Document(source, root, quirks, builder.duplicates, aliases=builder.aliases)
 
 
 def read_yaml_value(source: Source) -> Node | None:
@@ -77,6 +78,7 @@ class _Builder:
         self.anchors: dict[str, tuple[Node, int, int] | None] = {}  # node, its values, its depth
         self.quirks: dict[Quirk, Span] = {}
         self.duplicates: list[Duplicate] = []
+        self.aliases: list[Alias] = []
 
     def build(self) -> Node | None:
         source, text = self.source, self._readable_text()
@@ -176,6 +178,7 @@ class _Builder:
                 f"the anchor &{anchor} contains itself", "write the value out", span
             )
         node, values, depth = target
+        self.aliases.append(Alias(span, anchor=node.span))
         self._check_depth(depth, span)
         self._add(Node(node.value, node.span), span, values, depth)
 

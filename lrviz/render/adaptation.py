@@ -12,7 +12,6 @@ from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.render.export import PICTURES, export
-from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.summary import summary
 from lrviz.words import count, printable, shortened
@@ -47,11 +46,8 @@ def write(adaptation: Adaptation, paths: Sequence[str], config: str | None, look
         message = f"{others[0]} needs the curves, which depend on the number of training samples"
         raise LrvizError(message, "pass --samples N")
     source = adaptation.config.source
-    with replacing([config] if config else []) as files:
-        for file in files:
-            file.write(source.text.encode(source.encoding, "surrogateescape"))
-        if others:
-            export(adaptation.curves, others, look)
+    text = source.text.encode(source.encoding, "surrogateescape")
+    export(adaptation.curves, others, look, {config: text} if config else {})
 
 
 def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], *, log: bool) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lrviz.render.progress import progress
 from lrviz.schedule import Schedule
-from lrviz.simulation import Simulation, require_tabulable
+from lrviz.simulation import Simulation
 from lrviz.words import printable
 
 _CHUNK = 8192
@@ -22,7 +22,6 @@ def write_csv(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> N
     is_comparison = len(simulations) > 1
     header = ["iteration", "epoch", *columns, *(["run"] if is_comparison else [])]
     rows = sum(simulation.iterations for simulation in simulations)
-    require_tabulable(rows)
     wanted = not any(file.isatty() for file in files)
 
     def write(data: bytes) -> None:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lrviz.errors import LrvizError
 from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.progress import progress
 from lrviz.render.terminal import STDOUT
-from lrviz.simulation import Simulation
+from lrviz.simulation import Simulation, require_tabulable
 from lrviz.words import listed
+from lrviz.workspace.records import is_run_result
 
 if TYPE_CHECKING:
     from lrviz.verifier import Verification
@@ -39,34 +40,76 @@ def is_picture(path: str) -> bool:
     return _format(path, (*PICTURES, "csv")) in PICTURES
 
 
-def export(runs: Sequence[Simulation | Verification], paths: Sequence[str], look: Look) -> None:
-    """All of the files, or none. A verified run has a picture, but no table."""
+def export(
+    runs: Sequence[Simulation | Verification],
+    paths: Sequence[str],
+    look: Look,
+    other_files: Mapping[str, bytes] | None = None,
+) -> None:
+    """Write all of the files or none, and then the CSV for standard output.
+
+    `other_files` are written together with the pictures and tables. A verified run has no table.
+    """
     simulations = [run for run in runs if isinstance(run, Simulation)]
     kinds = (*PICTURES, "csv") if len(simulations) == len(runs) else (*PICTURES,)
     formats = {path: _format(path, kinds) for path in paths}
-    names = [path for path in formats if path != STDOUT]
-    for source in filter(os.path.exists, (path for run in runs for path in _inputs(run))):
-        for name in filter(os.path.exists, names):
-            if os.path.samefile(name, source):
-                raise LrvizError(f"{name} is an input of this run", "choose another name for -o")
+    if "csv" in formats.values():
+        require_tabulable(sum(simulation.iterations for simulation in simulations))
+    formats.pop(STDOUT, None)
+    for name in filter(os.path.isfile, formats):
+        _refuse_to_replace(name, runs)
+    contents = other_files or {}
+    names = [*formats, *contents]
     with replacing(names) as opened:
         files = dict(zip(names, opened, strict=True))
-        if tables := [path for path in formats if formats[path] == "csv"]:
-            from lrviz.render.csv_rows import write_csv
-
-            write_csv(simulations, [files.get(path) or sys.stdout.buffer for path in tables])
-        if pictures := [name for name in names if formats[name] in PICTURES]:
+        for name, content in contents.items():
+            files[name].write(content)
+        if tables := [files[name] for name in formats if formats[name] == "csv"]:
+            _write_tables(simulations, tables)
+        if pictures := [name for name in formats if formats[name] in PICTURES]:
             from lrviz.render.figure import draw
 
             with progress("Drawing"):
                 figure = draw(runs, look)
                 for name in pictures:
                     figure.savefig(files[name], format=formats[name], **PICTURES[formats[name]])
+    if STDOUT in paths:
+        _stream_table(simulations, has_files=bool(names))
+
+
+def _write_tables(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> None:
+    from lrviz.render.csv_rows import write_csv
+
+    write_csv(simulations, files)
+
+
+def _stream_table(simulations: Sequence[Simulation], *, has_files: bool) -> None:
+    """Write the CSV to standard output, whose reader may stop early, as `head` does."""
+    try:
+        _write_tables(simulations, [sys.stdout.buffer])
+    except BrokenPipeError:
+        if not has_files:
+            raise
+        # The command goes on, to say which files it wrote. Python flushes the stream at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _refuse_to_replace(name: str, runs: Sequence[Simulation | Verification]) -> None:
+    """Raise an error if an existing file is an input or a run's record, also through a link."""
+    remedy = "choose another name for -o"
+    target = Path(os.path.realpath(name))
+    for run in runs:
+        if any(os.path.exists(path) and target.samefile(path) for path in _inputs(run)):
+            raise LrvizError(f"{name} is an input of this run", remedy)
+    if is_run_result(target):
+        raise LrvizError(f"{name} is the record of a training run", remedy)
+    if target.suffix.lower() != Path(name).suffix.lower():
+        raise LrvizError(f"{name} is a link to {target}, which is another kind of file", remedy)
 
 
 def _inputs(run: Simulation | Verification) -> list[str]:
     if isinstance(run, Simulation):
-        return [source.real_path for source in run.plan.sources]
+        return [*(source.real_path for source in run.plan.sources), *run.plan.launch.data_files]
     return [*map(str, run.files)]
 
 

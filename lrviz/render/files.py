@@ -1,67 +1,81 @@
-"""Writes that lose nothing: a file gets its whole new content, or keeps the old."""
+"""The one way to write a file: it gets its whole new content, or keeps the old."""
 
 import os
 import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from io import FileIO
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from lrviz.errors import LrvizError
 
 
+class OwnerError(LrvizError):
+    """A new file cannot be given the owner of the one that it would replace."""
+
+
 @contextmanager
-def replacing(paths: Sequence[str]) -> Iterator[list[BinaryIO]]:
-    """Drafts beside the paths, which all take their places if the block ends well."""
+def replacing(paths: Sequence[str], *, must_keep_owner: bool = False) -> Iterator[list[BinaryIO]]:
+    """Open a draft beside each path, and rename them all if the block ends well.
+
+    A draft gets the mode of the file that it replaces, and its owner where the system allows that.
+    """
     targets = [Path(os.path.realpath(path)) for path in paths]  # a link keeps pointing at its file
     drafts = [target.with_name(f".lrviz-{os.urandom(6).hex()}.tmp") for target in targets]
 
-    def discard() -> None:
+    def discard_drafts() -> None:
         for draft in filter(os.path.exists, drafts):
             draft.unlink()
 
     try:
-        with _undone_on_failure(discard):
+        with _undone_on_failure(discard_drafts):
             with ExitStack() as stack:
-                triples = zip(paths, targets, drafts, strict=True)
-                yield [stack.enter_context(_opened(*triple)) for triple in triples]
+                files = []
+                for path, target, draft in zip(paths, targets, drafts, strict=True):
+                    files.append(stack.enter_context(_open_draft(path, target, draft)))
+                    if target.exists():
+                        _copy_rights(target, draft, must_keep_owner=must_keep_owner)
+                yield files
+                # Without this, a power cut after the rename could leave an empty file.
+                for file in files:
+                    file.flush()
+                    os.fsync(file.fileno())
             for draft, target in zip(drafts, targets, strict=True):
-                if target.exists():
-                    shutil.copymode(target, draft)
                 draft.replace(target)
-    except BrokenPipeError:
-        raise
     except OSError as error:
-        names = ", ".join(paths) or "the output"
-        raise LrvizError(f"cannot write {names}: {error.strerror}") from None
+        raise LrvizError(f"cannot write {', '.join(paths)}: {error.strerror}") from None
 
 
-def rewrite(path: str, changed: Callable[[bytes], bytes]) -> None:
-    """Changes a file's bytes in place, so that its owner, its rights and its hard links stay."""
+def _open_draft(name: str, target: Path, draft: Path) -> BinaryIO:
+    if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):
+        kind = "read-only" if target.is_file() else "not a file"
+        raise LrvizError(f"cannot write {name}: it is {kind}", "choose another name")
     try:
-        with FileIO(path, "r+") as file:
-            old = file.readall()
-            new = changed(old)
-            with _undone_on_failure(lambda: _overwrite(file, old)):
-                _write_at(file, len(old), new[len(old) :])  # a full disk fails here, harmlessly
-                _overwrite(file, new)
+        return draft.open("xb")
+    except FileNotFoundError:
+        raise LrvizError(f"cannot write {name}: its folder does not exist", "create it") from None
     except OSError as error:
-        raise LrvizError(f"cannot write {path}: {error.strerror}") from None
+        remedy = "choose a folder that you can write to"
+        raise LrvizError(f"cannot write {name}: {error.strerror}", remedy) from None
 
 
-def _overwrite(file: FileIO, data: bytes) -> None:
-    _write_at(file, 0, data)
-    file.truncate(len(data))
-    os.fsync(file.fileno())
+def _copy_rights(target: Path, draft: Path, *, must_keep_owner: bool) -> None:
+    """Give the draft the target's owner, group, mode and access list."""
+    if _owner_of(draft) != _owner_of(target):
+        with suppress(OSError):
+            os.chown(draft, *_owner_of(target))
+    if must_keep_owner and _owner_of(draft) != _owner_of(target):
+        raise OwnerError("a new file would have another owner or group")
+    # Some network disks have no modes to set.
+    with suppress(PermissionError):
+        shutil.copystat(target, draft)
 
 
-def _write_at(file: FileIO, offset: int, data: bytes) -> None:
-    file.seek(offset)
-    while data:
-        data = data[file.write(data) :]
+def _owner_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_uid, status.st_gid
 
 
 @contextmanager
@@ -87,16 +101,3 @@ def _undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
     finally:
         for each in caught:
             signal.signal(each, signal.SIG_DFL)
-
-
-def _opened(name: str, target: Path, draft: Path) -> BinaryIO:
-    if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):
-        kind = "read-only" if target.is_file() else "not a file"
-        raise LrvizError(f"cannot write {name}: it is {kind}", "choose another name")
-    try:
-        return draft.open("xb")
-    except FileNotFoundError:
-        raise LrvizError(f"cannot write {name}: its folder does not exist", "create it") from None
-    except OSError as error:
-        remedy = "choose a folder that you can write to"
-        raise LrvizError(f"cannot write {name}: {error.strerror}", remedy) from None

@@ -4,6 +4,7 @@ import difflib
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from click import style
 
@@ -11,7 +12,7 @@ from lrviz.auditor.fixes import Repair, Spared
 from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import show_error
-from lrviz.render.files import rewrite
+from lrviz.render.files import OwnerError, replacing
 from lrviz.words import count, listed, printable, short
 
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
@@ -38,15 +39,18 @@ def _diff(repair: Repair) -> Iterator[str]:
 
 
 def write_repairs(repairs: Sequence[Repair], flags: str) -> bool:
-    """Whether all could be written. One that cannot does not stop the rest."""
+    """Write each file, and say so at once. False if a write failed; that does not stop the rest."""
     is_whole = True
     for repair in repairs:
         name = repair.original.name
         try:
-            rewrite(name, repair.encoded)
+            obstacle = repair.obstacle or _write(repair)
         except LrvizError as error:
             show_error(error)
             is_whole = False
+            continue
+        if obstacle:
+            _say(f"Left {name} alone: {obstacle}. Add --diff to print the edits as a patch.")
             continue
         for verb, keys in (("Fixed", repair.fixed), ("Pruned", repair.pruned)):
             if keys:
@@ -54,6 +58,17 @@ def write_repairs(repairs: Sequence[Repair], flags: str) -> bool:
     if not repairs:
         _say(f"{flags} changed nothing.")
     return is_whole
+
+
+def _write(repair: Repair) -> str:
+    """Replace the file by its new text, or give the reason why it was left alone."""
+    name = repair.original.name
+    try:
+        with replacing([name], must_keep_owner=True) as (draft,):
+            draft.write(repair.encoded(Path(name).read_bytes()))
+    except OwnerError as error:
+        return error.message
+    return ""
 
 
 def show_spared(files: Sequence[Spared]) -> None:

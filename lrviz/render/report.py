@@ -13,16 +13,17 @@ def show_failures(report: Report) -> None:
     terminal.echo(in_full(report.failures, name_files=True), err=True)
 
 
-def show_findings(report: Report, mendable: int) -> None:
-    """`mendable` is the number of edits that --fix would make."""
+def show_findings(report: Report, fixable: int, *, offers_prune: bool) -> None:
+    """Print the findings and their count. `fixable` counts the edits that --fix would make."""
     findings = [*report.findings, *report.skipped]
     terminal.echo(in_full(findings, name_files=len(report.checked) + report.left_out > 1))
     show_failures(report)
     if report.checked:
-        terminal.echo(style(line, bold=True) for line in terminal.wrapped(_tally(report, mendable)))
+        closing = _tally(report, fixable, offers_prune=offers_prune)
+        terminal.echo(style(line, bold=True) for line in terminal.wrapped(closing))
 
 
-def _tally(report: Report, mendable: int) -> str:
+def _tally(report: Report, fixable: int, *, offers_prune: bool) -> str:
     found = [count(amount, kind) for kind, amount in tally(report.findings).items()]
     is_fragments = all(config.file.is_fragment for config in report.checked)
     checked = count(len(report.checked), "fragment" if is_fragments else "config")
@@ -31,8 +32,9 @@ def _tally(report: Report, mendable: int) -> str:
         sentences.append(f"{count(len(report.declined), 'schedule')} could not be simulated.")
     if report.left_out:
         sentences.append(f"{count(report.left_out, 'file')} could not be checked.")
-    if mendable:
-        sentences.append(f"--fix may mend {mendable}; --diff shows how.")
-    elif any(f.prunable for c in report.checked if not c.file.folder for f in c.findings):
+    named = (config for config in report.checked if not config.file.folder)
+    if fixable:
+        sentences.append(f"--fix may mend {fixable}; --diff shows how.")
+    elif offers_prune and any(finding.prunable for each in named for finding in each.findings):
         sentences.append("--prune turns dead keys into comments.")
     return " ".join(sentences)

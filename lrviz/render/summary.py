@@ -5,7 +5,7 @@ from itertools import cycle, groupby
 
 from click import style
 
-from lrviz.comparison import remarks
+from lrviz.comparison import findings_by_run, remarks
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.render.look import Look
@@ -26,7 +26,7 @@ def show_summary(
 ) -> None:
     err = terminal.STDOUT in outputs
     lines = summary(simulations, log=log, x=x, chart=terminal.takes_chart(err=err, asked=chart))
-    found = list(in_brief(finding for s in simulations for finding in s.unsaid()))
+    found = list(in_brief(findings_by_run(simulations)))
     files = terminal.wrote(outputs)
     terminal.echo([*lines, *found, *([""] if found and files else []), *files], err=err)
 

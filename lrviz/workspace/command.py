@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -16,6 +16,7 @@ from lrviz.config import read_source
 from lrviz.source import Source, Span
 from lrviz.workspace.checkout import without_comments
 
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 _DEVICE = re.compile(r" *(\d+|(GPU|MIG)-.*) *")
 
 
@@ -44,7 +45,7 @@ class Command:
     is_remote: bool = False  # it runs on other machines than this one
 
     def __str__(self) -> str:
-        return shlex.join(self.words)
+        return shell_line(self.words)
 
     @cached_property
     def source(self) -> Source:
@@ -65,8 +66,8 @@ class Command:
         found = [at for at in begun if flag_name(self.words[at]) == start] or begun
         scripts = [at for at, word in enumerate(self.words) if word.endswith((".py", ".sh"))]
         at = found[-1] if found else scripts[0] if scripts else 0
-        end = len(shlex.join(self.words[: at + 1]))
-        return Span(self.source, end - len(shlex.quote(self.words[at])), end)
+        end = len(shell_line(self.words[: at + 1]))
+        return Span(self.source, end - len(shell_word(self.words[at])), end)
 
     @property
     def visible_gpus(self) -> int | None:
@@ -81,7 +82,7 @@ class Command:
 
     def retyped(self, tail: Sequence[str]) -> str:
         """The same command with other arguments, ready to paste."""
-        return shlex.join([*self.words[: len(self.words) - len(self.tail)], *tail])
+        return shell_line([*self.words[: len(self.words) - len(self.tail)], *tail])
 
     def respelled(self, names: Mapping[str, str]) -> Command:
         """With some of the program's flags under other names."""
@@ -93,6 +94,19 @@ class Command:
         tail = renamed(self.tail)
         words = (*self.words[: len(self.words) - len(tail)], *tail)
         return replace(self, words=words, tail=tail, arguments=renamed(self.arguments))
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """Join words into a line that a shell splits into the same words and variables."""
+    return " ".join(map(shell_word, words))
+
+
+def shell_word(word: str) -> str:
+    """Quote a word for a shell, which takes NAME=value for a variable only if NAME is bare."""
+    if name := ASSIGNMENT.match(word):
+        value = word[name.end() :]
+        return name[0] + (value and shlex.quote(value))
+    return shlex.quote(word)
 
 
 def flag_name(word: str) -> str:

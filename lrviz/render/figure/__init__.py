@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lrviz.comparison import told_apart
 from lrviz.errors import LrvizError
-from lrviz.render.figure.library import drawing
+from lrviz.render.figure.library import NO_LATEX, drawing, with_settings
 from lrviz.render.look import Look
 from lrviz.simulation import Simulation
 
@@ -26,7 +26,8 @@ def draw(
         raise LrvizError("there is no run to draw")
     if len(runs) > max(1, len(simulations)):
         raise LrvizError("a verified run is drawn on its own")
-    with drawing():
+    # A caller's own axes keep the caller's settings.
+    with drawing(), with_settings({} if axes else NO_LATEX):
         if len(runs) > 1:
             from lrviz.render.figure.overlay import draw_overlay
 

@@ -6,10 +6,15 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import Any
+
+from lrviz.errors import LrvizError
+from lrviz.render import OWN_MATPLOTLIBRC
 
 _TURN = threading.RLock()
+NO_LATEX = {"text.usetex": False}  # LaTeX may be absent, and would choke on a file's name
 
 
 @contextmanager
@@ -30,14 +35,47 @@ def drawing() -> Iterator[None]:
                 gc.enable()
 
 
-def _import_matplotlib() -> None:
-    """Jupyter hands its MPLBACKEND down to environments that lack it, and the import dies of it."""
-    if "matplotlib" in sys.modules or "MPLBACKEND" not in os.environ:
-        return
-    backend = os.environ.pop("MPLBACKEND")
+@contextmanager
+def with_settings(settings: Mapping[Any, Any]) -> Iterator[None]:
+    """Change some of matplotlib's settings for a while. Call it inside `drawing`."""
+    from matplotlib import rcParams
+
+    earlier = {name: rcParams[name] for name in settings}
+    rcParams.update(settings)
     try:
-        import matplotlib
+        yield
     finally:
-        os.environ["MPLBACKEND"] = backend
-    with suppress(ValueError):
-        matplotlib.rcParams["backend"] = backend
+        rcParams.update(earlier)
+
+
+def _import_matplotlib() -> None:
+    if "matplotlib" in sys.modules:
+        return
+    # Jupyter hands its MPLBACKEND down to environments that lack it, and the import dies of it.
+    backend = os.environ.pop("MPLBACKEND", None)
+    try:
+        with _beside_chosen_settings():
+            import matplotlib
+    except UnicodeDecodeError:
+        message = "matplotlib cannot start, because its matplotlibrc file is not UTF-8"
+        raise LrvizError(message, "save that file as UTF-8") from None
+    finally:
+        if backend is not None:
+            os.environ["MPLBACKEND"] = backend
+    if backend:
+        with suppress(ValueError):
+            matplotlib.rcParams["backend"] = backend
+
+
+@contextmanager
+def _beside_chosen_settings() -> Iterator[None]:
+    """Leave the working folder, where a matplotlibrc would outrank the command line's choice."""
+    if os.environ.get("MATPLOTLIBRC") != OWN_MATPLOTLIBRC or not os.path.exists("matplotlibrc"):
+        yield
+        return
+    working_folder = os.getcwd()
+    os.chdir(os.path.dirname(OWN_MATPLOTLIBRC))
+    try:
+        yield
+    finally:
+        os.chdir(working_folder)

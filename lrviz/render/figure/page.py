@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -13,7 +12,7 @@ from matplotlib.transforms import Affine2D
 
 from lrviz.errors import LrvizError
 from lrviz.render.figure.heading import Heading
-from lrviz.render.figure.library import drawing
+from lrviz.render.figure.library import NO_LATEX, drawing, with_settings
 from lrviz.render.figure.style import Style, Words
 from lrviz.render.look import Look
 
@@ -39,13 +38,8 @@ class Page(Figure):
         # A PdfPages embeds its fonts later, under the caller's settings, and the text must match.
         ours = {} if hasattr(fname, "savefig") else _SETTINGS.get(kind, {})
         exact: dict[str, Any] = {"dpi": self.resolution, "bbox_inches": False, "facecolor": "auto"}
-        with drawing():
-            theirs = {name: matplotlib.rcParams[name] for name in ours}
-            matplotlib.rcParams.update(ours)
-            try:
-                super().savefig(fname, **exact | options)
-            finally:
-                matplotlib.rcParams.update(theirs)
+        with drawing(), with_settings(ours | NO_LATEX):
+            super().savefig(fname, **exact | options)
 
     def _repr_png_(self) -> bytes:
         """Shows it in a notebook even if pyplot was never imported."""

@@ -60,7 +60,10 @@ def _worth_saying(plan: Plan[Any]) -> list[Problem]:
 
 
 def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
-    problem = _outlasting_resume(plan, _weighed(plan, _with_remedy(plan, problem)))
+    problem = _with_remedy(plan, problem)
+    problem = _keeping_the_file_loadable(plan, problem)
+    problem = _weighed(plan, problem)
+    problem = _outlasting_resume(plan, problem)
     return Finding(
         problem.severity,
         # Thousands of configs say the same, and then share one copy of each sentence.
@@ -119,6 +122,20 @@ def _with_remedy(plan: Plan[Any], problem: Problem) -> Problem:
             f"; if the launch command sets it, pass lrviz the same with {_option_for(plan, key)}"
         )
     return problem._replace(remedy=remedy)
+
+
+def _keeping_the_file_loadable(plan: Plan[Any], problem: Problem) -> Problem:
+    """Correct the advice to delete a key whose YAML anchor is used in another place."""
+    if not (problem.removable or problem.deletes_key):
+        return problem
+    alias = plan.tree.alias_into(problem.key)
+    if alias is None:
+        return problem
+    if problem.removable:
+        problem = problem._replace(removable=False, prunable=False)
+    if problem.deletes_key:
+        problem = problem._replace(remedy=f"{keys.copy_first(alias)}; then {problem.remedy}")
+    return problem
 
 
 def _outlasting_resume(plan: Plan[Any], problem: Problem) -> Problem:

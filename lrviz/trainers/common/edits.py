@@ -8,7 +8,7 @@ from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common.facts import UnknownKey, UnusedKey
 from lrviz.trainers.common.kinds import needs_samples
-from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin
+from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin, value_of
 from lrviz.trainers.common.options import changed, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.resume import require_checkpoint
@@ -38,8 +38,51 @@ def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> 
             before = _resolved("--before", before, first, written.root)
             if first.schedule and "epochs" in (trainer.stand_ins.get(key, key) for key in before):
                 require_checkpoint(first.schedule, checkpoint.epochs)
+            before = _through_variables(before, first)
             launch = replace(launch, checkpoint=checkpoint._replace(before=before))
     return make_plan(trainer, document, launch)
+
+
+def _through_variables(before: Mapping[str, Any], first: Plan[Any]) -> dict[str, Any]:
+    """Make `--before epochs=N` edit the config's variable, so that its other keys follow.
+
+    Raises LrvizError, naming the variable, where the option does not give that variable's value.
+    """
+    sizes = {name.replace("-", "_"): value for name, value in before.items() if is_option(name)}
+    edits = {}
+    for key, option in first.trainer.stand_ins.items():
+        node = first.root.find(key)
+        if node is None or option not in sizes:
+            continue
+        variables = [use.variable for use in node.made_from]
+        if key in first.document.names_read:
+            variables.append(key)  # such as total_epochs, which is a key and a variable
+        if any(variable in before for variable in variables):
+            continue
+        shared = [variable for variable in variables if _feeds_other_keys(variable, option, first)]
+        if not shared:
+            continue
+        is_one_to_one = option == "epochs" or (value_of(first.launch.gpus) or 1) == 1
+        if not (is_one_to_one and first.root.get(shared[0]) == node.value):
+            raise LrvizError(
+                f"other keys of the schedule are computed from {listed(shared)}, as {key} is",
+                f"give the first launch's value with --before {shared[0]}=N",
+            )
+        edits[shared[0]] = sizes[option]
+    return {**before, **edits}
+
+
+def _feeds_other_keys(variable: str, option: str, plan: Plan[Any]) -> bool:
+    """Tell whether the schedule uses a variable in a key that the run option does not replace."""
+    others = [key for key in plan.used if plan.trainer.stand_ins.get(key) != option]
+    for key, node in plan.root.walk():
+        if plan.trainer.stand_ins.get(key) == option:
+            continue
+        if any(use.variable == variable for use in node.made_from) and any(
+            f"{key}.".startswith(f"{used}.") for used in others
+        ):
+            return True
+    return False
 
 
 def _resolved(

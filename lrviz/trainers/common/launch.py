@@ -68,6 +68,7 @@ class Launch:
     flags: Mapping[str, Any] = field(default_factory=dict)  # the trainer's other options
     checkpoint: Checkpoint | None = None
     problems: Sequence[Problem] = ()  # of its command, its data and its checkpoint
+    data_files: Sequence[str] = ()  # those that lrviz read, which no output may replace
     checkouts: Checkouts = field(default_factory=Checkouts, compare=False, repr=False)
 
     def over(self, other: Launch) -> Launch:
@@ -82,6 +83,7 @@ class Launch:
             flags={**other.flags, **self.flags},
             checkpoint=self.checkpoint or other.checkpoint,
             problems=(*self.problems, *other.problems),
+            data_files=(*self.data_files, *other.data_files),
         )
 
     def without(self, *names: str) -> Launch:

@@ -37,6 +37,7 @@ class Problem(NamedTuple):
     span: Span | None = None  # where it stands, if not at its key
     related: Label | None = None
     removable: bool | None = None  # set for keys that have no effect
+    deletes_key: bool = False  # the remedy is to delete the key
     prunable: bool = False  # and that no flag and no fork could bring to life
     heading: str = ""  # under which it folds with its like, being minor
     rule: str = ""

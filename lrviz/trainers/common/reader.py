@@ -39,6 +39,14 @@ class Tree(NamedTuple):
             key = key.rpartition(".")[0]
         return Span(self.document.source, 0, 0)
 
+    def alias_into(self, key: str) -> Span | None:
+        """Find a YAML alias that would lose its anchor if a key were deleted."""
+        node = self.root.find(key)
+        if node is None:
+            return None
+        aliases = (document.alias_into(node) for document in (self.document, *self.bases))
+        return next(filter(None, aliases), None)
+
     def label(self, key: str, text: str) -> Label | None:
         return Label(self.place(key), text) if key and self.root.find(key) else None
 

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +22,7 @@ from lrviz.trainers.common.launch_kinds import (
 )
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Problem
-from lrviz.workspace.command import Command, flag_name, with_flag
+from lrviz.workspace.command import Command, flag_name, shell_line, with_flag
 from lrviz.workspace.flags import Flag, Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
@@ -99,7 +98,7 @@ def unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
 
 def loading_all(command: Command) -> Proposal:
     others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
-    return Proposal(command=shlex.join([LOAD_ALL, *others]))
+    return Proposal(command=shell_line([LOAD_ALL, *others]))
 
 
 def passing(command: Command, flag: str, value: object) -> Proposal:

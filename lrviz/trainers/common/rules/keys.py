@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from lrviz.config import Node, Quirk, language_of
 from lrviz.findings import Label, Proposal
+from lrviz.source import Span
 from lrviz.trainers.common.facts import OtherCode, UnknownKey, UnusedKey
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Problem, crash, note, warning
+from lrviz.trainers.common.reader import literal_or_text
 from lrviz.words import short, shortened
 
 
@@ -72,7 +75,15 @@ def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
                 what = "section" if isinstance(later.value, dict) else "value"
                 message = f"{short(key)} is set twice, and this {what} replaces the earlier one"
                 lost = Label(earlier.place, "this is lost")
-                yield warning(key, message, "keep one of them", span=later.place, related=lost)
+                users = filter(None, map(document.alias_into, (earlier, later)))
+                remedy = "".join(f"{copy_first(alias)}; then " for alias in users)
+                remedy += "keep one of them"
+                yield warning(key, message, remedy, span=later.place, related=lost)
+
+
+def copy_first(use: Span) -> str:
+    """Say what to do before deleting a key whose value is used in another place."""
+    return f"first write the value of {shortened(use.text)} in line {use.line}, which uses it"
 
 
 def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
@@ -101,6 +112,7 @@ def _unused(plan: Plan[Any], unused: UnusedKey) -> Problem:
         message += ", but it has to stay: deleting it crashes the trainer"
     typo = typo_remedy(plan, unused.because) if unused.because else ""
     is_dead = unused.certain and not typo
+    is_dead_for_good = is_dead and _is_decided_by_the_file(plan, unused.because)
     signs = [each for each in plan.noted(OtherCode) if each.names(unused.key) or not each.keys]
     may_be_fork = bool(signs) or any(doubt.on_curve for doubt in plan.doubts)
     return (warning if unused.certain else note)(
@@ -109,11 +121,38 @@ def _unused(plan: Plan[Any], unused: UnusedKey) -> Problem:
         typo or unused.instead or ("delete it" if is_dead and not unused.required else ""),
         proposal=unused.proposal,
         removable=not unused.required,
-        prunable=is_dead and unused.prunable and not may_be_fork,
+        deletes_key=not (typo or unused.instead or unused.required),
+        prunable=is_dead_for_good and unused.prunable and not may_be_fork,
         heading=f"stock keys with no effect {unused.reason}" if unused.stock else "",
         related=plan.tree.label(unused.because, "because of this"),
         on_curve=not unused.stock and unused.certain,
     )
+
+
+def _is_decided_by_the_file(plan: Plan[Any], cause: str) -> bool:
+    """Tell whether the key that makes another one dead is written out in the config.
+
+    A default, a flag or an environment variable may be different at the next launch.
+    """
+    if not cause:
+        return True
+    node = plan.root.find(cause)
+    if node is None or node.span.source not in plan.sources:
+        return False
+    if any(quirk is Quirk.ENVIRONMENT for quirk, _ in plan.document.quirks):
+        return False
+    if language_of(node.span.source) == "yaml":
+        return True
+    call = plan.root.span
+    if not call.text:  # a config, whose keys are not the keywords of a call
+        return _is_literal(node) or isinstance(node.value, dict | list)
+    # A script may take any of its settings from a flag, and several can make a key dead together.
+    settings = filter(None, map(plan.root.find, (cause, *plan.used)))
+    return all(_is_literal(each) and call.start <= each.span.start < call.end for each in settings)
+
+
+def _is_literal(node: Node) -> bool:
+    return bool(literal_or_text(node.span.text) != node.span.text)
 
 
 def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
@@ -121,8 +160,8 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
 
     It is a warning when it resembles a known key in spelling, case or section, or when the checkout
     around the config never names it; there every section is searched. Otherwise it is a note,
-    since a fork may read it. `--prune` takes only those that upstream ships and that the
-    checkout never names.
+    since a fork may read it. A key that holds a YAML anchor in use is not reported. `--prune` takes
+    only those that upstream ships and that the checkout never names.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_STRAT: 0.1}
@@ -131,7 +170,9 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
     """
     for unknown in plan.noted(UnknownKey):
-        yield _unknown(unknown, plan)
+        # A key that only holds a value for other keys is the file's own variable.
+        if unknown.meant or not plan.tree.alias_into(unknown.key):
+            yield _unknown(unknown, plan)
 
 
 def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
@@ -156,7 +197,15 @@ def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
         remedy = f"did you mean {short(meant) if same_section else meant}?{case}"
     heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
     is_dead = unknown.stock and unknown.proven
-    return warning(key, message, remedy, removable=True, prunable=is_dead, heading=heading)
+    return warning(
+        key,
+        message,
+        remedy,
+        removable=True,
+        deletes_key=bool(in_use or not meant),
+        prunable=is_dead,
+        heading=heading,
+    )
 
 
 def typo_remedy(plan: Plan[Any], key: str) -> str:
