@@ -16,12 +16,14 @@ from lrviz.simulation import Simulation
 from lrviz.source import Span
 from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
 from lrviz.trainers.common.facts import Subset
-from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.kinds import needs_samples, trains_nothing
 from lrviz.trainers.starting import plan_of_command, starter_of
 from lrviz.words import count, listed, quoted
-from lrviz.workspace.command import Command
+from lrviz.workspace.command import Command, flag_name, shell_line
+from lrviz.workspace.flags import Flag, read_flags
 from lrviz.workspace.installed import release
 from lrviz.workspace.launchers import read_command
+from lrviz.workspace.own_options import split_own_options
 
 GO, STOP, CANNOT_TELL = range(3)
 _MENDS = 8  # more than a command has errors: it ends a circle of remedies
@@ -106,6 +108,7 @@ class Request(NamedTuple):
     options: Options
     torch: str | None = None
     runs_here: bool = False  # the command starts on this machine as soon as it passes
+    own_words: Sequence[str] = ()  # these, as they were typed between `lrviz check` and the command
 
 
 def check(typed: str | Sequence[str], request: Request) -> Check:
@@ -113,7 +116,62 @@ def check(typed: str | Sequence[str], request: Request) -> Check:
         raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(request.torch)}")
     if request.runs_here:
         _refuse_other_launch(request.options)
-    return _with_errors_mended(typed, request, _MENDS)
+    checked = _with_errors_mended(typed, request, _MENDS)
+    if misplaced := _misplaced_options(typed, request, checked):
+        return Check([misplaced])
+    return _without_refused_commands(checked)
+
+
+def _misplaced_options(
+    typed: str | Sequence[str], request: Request, checked: Check
+) -> Finding | None:
+    """Report options of lrviz that stand among the trainer's, with the line that was meant."""
+    if checked.status() == GO:
+        return None
+    try:
+        command = read_command(_words(typed), os.environ)
+        flags = read_flags(command, ())
+    except LrvizError:
+        return None
+    is_script = command.program.endswith(".py")
+    if is_script and not flags.is_strict and checked.status() != CANNOT_TELL:
+        return None  # the script may declare such a flag where lrviz does not look
+    own_words, others = split_own_options(command.tail, flags.names, is_script=is_script)
+    if not own_words:
+        return None
+    name = flag_name(own_words[0])
+    line = f"{shell_line(['lrviz', 'check', *request.own_words, *own_words])} "
+    return Finding(
+        severity="error",
+        key="",
+        span=command.span(name),
+        message=f"{name} is an option of lrviz, and it stands among the trainer's arguments",
+        help="put lrviz's options right after `lrviz check`, before the command",
+        proposal=Proposal(command=line + command.retyped(others)),
+        rule=rule_id(not_checked),
+    )
+
+
+def _without_refused_commands(checked: Check) -> Check:
+    """Withdraw each corrected command that the script's own parser would refuse."""
+    if checked.plan is None:
+        return checked
+    stock_flags = starter_of(checked.plan.trainer.name).flags
+    findings = []
+    for finding in checked.findings:
+        line = finding.proposal.command if finding.proposal else ""
+        if line and stock_flags and _is_refused(line, stock_flags):
+            finding = _with_command(finding, "")
+        findings.append(finding)
+    return Check(findings, checked.plan)
+
+
+def _is_refused(line: str, stock_flags: Sequence[Flag]) -> bool:
+    try:
+        flags = read_flags(read_command(shlex.split(line), os.environ), stock_flags)
+    except LrvizError:
+        return True
+    return bool(flags.refusal) and (flags.is_strict or not flags.is_stock)
 
 
 def _refuse_other_launch(options: Options) -> None:
@@ -140,7 +198,7 @@ def _with_errors_mended(typed: str | Sequence[str], request: Request, mends: int
     if not (errors and mends):
         return checked
     first, proposal = max(errors, key=lambda error: error[1].keeps_curve)
-    mended = _with_errors_mended(proposal.command, request, mends - 1)
+    mended = _with_errors_mended(shlex.split(proposal.command), request, mends - 1)
     if mended.plan is None:
         return checked
     whole = next((later.command for _, later in _mendable(mended)), proposal.command)
@@ -210,6 +268,8 @@ def _as_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
     if finding.rule == trains_nothing.id and plan.is_resumed and not finding.proposal:
         remedy = f"to train on from its weights, {plan.trainer.afresh}"
         finding = replace(finding, help=remedy, proposal=Proposal(afresh=True))
+    if finding.rule == needs_samples.id:
+        finding = replace(finding, help=f"{finding.help}. Put it right after `lrviz check`")
     proposal = finding.proposal
     if proposal is None or proposal.command or proposal.keeps_curve:
         return finding

@@ -9,7 +9,16 @@ from lrviz.cli.options import format_option, log_option, output_option, run_opti
 from lrviz.errors import LrvizError
 
 
+class _KeepsItsWords(click.Command):
+    """Remembers the words as they were typed, so that a corrected line can repeat them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["words"] = tuple(args)
+        return super().parse_args(ctx, args)
+
+
 @click.command(
+    cls=_KeepsItsWords,
     short_help="Put it before a launch command, to see what that would do.",
     context_settings={"allow_interspersed_args": False},
 )
@@ -50,7 +59,9 @@ def check(
 
     if "-" in outputs:
         raise click.UsageError("check prints its verdict on standard output; give -o a file")
-    request = checker.Request(api.run_options(options), torch, runs_here=run)
+    own_words = click.get_current_context().meta["words"][: -len(command)]
+    own_words = [word for word in own_words if word != "--"]
+    request = checker.Request(api.run_options(options), torch, run, own_words)
     with progress("Reading the data and the checkpoint", total=None):
         checked = checker.check(command, request)
     if outputs and checked.simulation:

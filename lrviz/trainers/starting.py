@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from glob import glob
@@ -20,7 +19,7 @@ from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.processes import reads_rank_from_environment
 from lrviz.trainers.common.starter import Starter
 from lrviz.words import listed, quoted
-from lrviz.workspace.command import Command, flag_name
+from lrviz.workspace.command import Command, flag_name, shell_line
 from lrviz.workspace.flags import Flags, read_flags
 from lrviz.workspace.installed import installed_version, release
 
@@ -115,7 +114,9 @@ def counted(plan: Plan[Any]) -> Plan[Any]:
 
 def _trainer_of(command: Command) -> str:
     words = (re.sub(r"^--[\w-]+=", "", word) for word in command.arguments)
-    configs = [word for word in words if word.endswith(_CONFIGS) and "=" not in word]
+    named = (word for word in words if word.endswith(_CONFIGS))
+    # KEY=other.yaml is an override, unless a file has that very name.
+    configs = [word for word in named if "=" not in word or os.path.isfile(word)]
     unreadable = []
     for config in configs:
         try:
@@ -206,5 +207,5 @@ def _through_torchrun(command: Command) -> Proposal | None:
     for script in command.shell_scripts if is_ready else ():
         if os.path.isfile(other := script.replace("dist_train", "torch_train")) and other != script:
             words = (other if word == script else word for word in command.words)
-            return Proposal(command=shlex.join(words))
+            return Proposal(command=shell_line(words))
     return None

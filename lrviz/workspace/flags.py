@@ -22,6 +22,7 @@ _UNDERSTOOD = ("action", "choices", "const", "default", "dest", "nargs", "requir
 class Flag(NamedTuple):
     names: tuple[str, ...]
     options: Mapping[str, Any]
+    exclusive_group: int = 0  # a number that the flags which exclude each other share
 
 
 def flag(*names: str, **options: Any) -> Flag:
@@ -54,7 +55,8 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
     is_there = os.path.isfile(command.program)
     calls = _calls(command.program) if is_there else []
     declared = [call for call in calls if _called(call) == "add_argument"]
-    own = [found for call in declared if (found := _flag(call))]
+    assigned = _assigned_calls(command.program) if is_there else []
+    own = [found for call in declared if (found := _flag(call, _exclusive_group(call, assigned)))]
     is_strict = not is_there or (0 < len(own) == len(declared) and not _may_take_more(calls))
     names = frozenset(name for found in own or stock for name in found.names)
     parser = _parser(own or stock, abbreviates=not any(map(_forbids_abbreviation, calls)))
@@ -97,10 +99,32 @@ def _parsed(parser: _Parser, words: Sequence[str]) -> tuple[dict[str, Any], list
 
 def _parser(flags: Sequence[Flag], abbreviates: bool = True) -> _Parser:
     parser = _Parser(add_help=False, allow_abbrev=abbreviates, conflict_handler="resolve")
-    for names, options in flags:
+    groups = {}
+    for names, options, group in flags:
+        if group and group not in groups:
+            groups[group] = parser.add_mutually_exclusive_group()
         with suppress(TypeError, ValueError):  # a declaration that was only partly understood
-            parser.add_argument(*names, **options)
+            groups.get(group, parser).add_argument(*names, **options)
     return parser
+
+
+def _assigned_calls(script: str) -> list[tuple[str, ast.Call]]:
+    """List the variables that the script sets to the result of a call, in the order of lines."""
+    assigned = []
+    for node in syntax.nodes_in(syntax.statements(Checkout(Path()), script)):
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call() as call):
+                assigned.append((name, call))
+    return sorted(assigned, key=lambda pair: pair[1].lineno)
+
+
+def _exclusive_group(declaration: ast.Call, assigned: Sequence[tuple[str, ast.Call]]) -> int:
+    """Give the line that makes the exclusive group of an `add_argument` call, or 0 for none."""
+    owner = _last_name(getattr(declaration.func, "value", declaration.func))
+    makers = [call for name, call in assigned if name == owner and call.lineno < declaration.lineno]
+    if makers and _called(makers[-1]) == "add_mutually_exclusive_group":
+        return makers[-1].lineno
+    return 0
 
 
 def _calls(script: str) -> list[ast.Call]:
@@ -116,7 +140,7 @@ def _last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
-def _flag(call: ast.Call) -> Flag | None:
+def _flag(call: ast.Call, exclusive_group: int) -> Flag | None:
     names = [node.value for node in call.args if isinstance(node, ast.Constant)]
     if not names or len(names) < len(call.args):
         return None
@@ -134,7 +158,7 @@ def _flag(call: ast.Call) -> Flag | None:
                 options[keyword.arg] = ast.literal_eval(keyword.value)
     if options.get("action") in ("help", "version"):  # which would print, and exit
         options = {"action": "store_true"}
-    return Flag(tuple(map(str, names)), options)
+    return Flag(tuple(map(str, names)), options, exclusive_group)
 
 
 def _forbids_abbreviation(call: ast.Call) -> bool:

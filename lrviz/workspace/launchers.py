@@ -10,11 +10,10 @@ from pathlib import Path
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.words import nearest, quoted
-from lrviz.workspace.command import Command, Launcher
+from lrviz.workspace.command import ASSIGNMENT, Command, Launcher
 from lrviz.workspace.scripts import launch_line, not_followed
 
 _UNSET = {"-u", "--unset"}
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 
 # The options that take no value. All others take one.
 _PYTHON_SWITCHES = r"-[bBdiOPqRsSuvx]+"
@@ -44,7 +43,7 @@ def read_command(words: Sequence[str], environment: Mapping[str, str]) -> Comman
 
 
 def _name(command: Command) -> str:
-    return "=" if _ASSIGNMENT.match(command.program) else os.path.basename(command.program)
+    return "=" if ASSIGNMENT.match(command.program) else os.path.basename(command.program)
 
 
 def _starting(command: Command, words: Sequence[str]) -> Command:
