@@ -33,9 +33,16 @@ def class_count(classes: int) -> str:
 
 
 def read_pick(
-    keys: Reader, settings: Settings, images: int, classes: Given[int] | None
+    keys: Reader,
+    settings: Settings,
+    images: int,
+    classes: Given[int] | None,
+    class_problem: Problem | None,
 ) -> Pick | None:
-    """`settings.pick` is the first launch's, for a run that resumes."""
+    """Find what auto picks. `settings.pick` is the first launch's, for a run that resumes.
+
+    `class_problem` is that of the data file's classes. It is reported if the rate depends on them.
+    """
     if settings.batch is None:
         return None
     release, epochs, width = (
@@ -57,10 +64,14 @@ def read_pick(
         keys.note(Detail(f"auto picks {_named(earlier)}, as it did for the first launch."))
         return earlier
     pick = earlier or pick_for(release, is_long, classes)
+    if class_problem and not is_long:
+        _report_once(keys, class_problem)
     if pick is None:
         optimizer = optimizer_for(release, is_long)
         message = f"auto picks {optimizer} here, at a rate that the class count decides"
-        keys.decline("data", message, "pass --classes N, or put the data file where `data` points")
+        if class_problem is None:
+            remedy = "pass --classes N, or put the data file where `data` points"
+            keys.decline("data", message, remedy)
         return Pick(optimizer, settings.lr0, is_long)  # its dead keys are known all the same
     picks = f"auto picks {_named(pick)}"
     if classes and not is_long:
@@ -79,6 +90,15 @@ def read_pick(
         if abs(steps - CLIFF) <= CLIFF / 10 and not earlier:
             keys.report(auto_near_cliff(pick.optimizer, steps, beyond))
     return pick
+
+
+def _report_once(keys: Reader, problem: Problem) -> None:
+    """Report a problem of the data file, which `check` may have found while it counted images."""
+    for index, known in enumerate(keys.problems):
+        if (known.span, known.message) == (problem.span, problem.message):
+            keys.problems[index] = known._replace(blocks=problem.blocks)
+            return
+    keys.report(problem)
 
 
 def _named(pick: Pick) -> str:

@@ -23,7 +23,7 @@ from lrviz.trainers.ultralytics.choice import Choice, choose
 from lrviz.trainers.ultralytics.counting import count_data
 from lrviz.trainers.ultralytics.loading import is_training_script, load
 from lrviz.trainers.ultralytics.size import devices_in
-from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
+from lrviz.trainers.ultralytics.vocabulary import task_of
 from lrviz.words import count as counted
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -134,8 +134,6 @@ def _with_earlier_samples(
 
 def count(plan: Plan[Any], command: Command | None) -> Launch:
     data = plan.root.get("data")
-    if plan.launch.samples and is_yaml(data):
-        return Launch()  # the reading finds a data file's classes itself
     if not data and any(problem.blocks for problem in plan.launch.problems):
         return Launch()  # it would have come from the checkpoint
     found = count_data(plan.tree, plan.launch, command.environment if command else os.environ)

@@ -1,7 +1,7 @@
 """The length of the training set, as the trainer finds it from `data`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,15 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Reader, Tree
-from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
+from lrviz.trainers.common.launch_kinds import (
+    absent_data,
+    data_problem,
+    skipped_data,
+    unusable_data,
+)
 from lrviz.trainers.ultralytics import dataset, releases
 from lrviz.trainers.ultralytics.choice import Choice, choose
+from lrviz.trainers.ultralytics.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.images import Dropped, Kept, Scan, Scanner, images_in, label_of
 from lrviz.trainers.ultralytics.size import kept_by, read_fraction
 from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
@@ -33,6 +39,9 @@ def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> La
             return _count_folders(train, fraction, choice, span)
     meant = dataset.data_in(tree, launch)
     is_lost = task not in ("classify", "") and not (os.path.isfile(meant) or "://" in meant)
+    if not (is_yaml(meant) or is_lost) and _is_missing_path(meant, (*starts, store)):
+        remedy = "check the path; it counts from the working directory"
+        return Launch(problems=[absent_data(span, f"there is no {written}", remedy)])
     if "://" in meant or not (is_yaml(meant) or is_lost):
         raise LrvizError(f"lrviz counts from a data YAML file, which {quoted(written)} is not")
     found = _count_file(meant, tree, launch, store, fraction)
@@ -45,6 +54,13 @@ def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> La
     return replace(found, problems=[*found.problems, problem])
 
 
+def _is_missing_path(written: str, folders: Sequence[Path]) -> bool:
+    """Tell whether `data` is a path that leads nowhere. A bare name may be a download."""
+    if "://" in written or not os.path.dirname(os.path.normpath(written)):
+        return False
+    return not any(os.path.exists(folder / written) for folder in folders)
+
+
 def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction: float) -> Launch:
     span, choice = tree.place("data"), choose(tree.document, launch)
     path = dataset.find_file(written, tree.document, launch)
@@ -52,28 +68,37 @@ def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction:
         return _downloaded(written)
     if path is None:
         remedy = "name a YAML file; its path counts from the working directory"
-        return Launch(problems=[unusable_data(span, f"there is no file {written}", remedy)])
+        return Launch(problems=[absent_data(span, f"there is no file {written}", remedy)])
     if not path.stat().st_size:
         return Launch(problems=[unusable_data(span, f"{written} is empty")])
     try:
         file = read_document(path)
     except MalformedError as error:
-        return Launch(problems=[unusable_data(error.span or span, error.message, error.help)])
+        return Launch(problems=[data_problem(error, span)])
     data = Tree(file, file.root)
-    if fault := dataset.fault_in(data):
+    if fault := dataset.find_missing_split(data):
         return Launch(problems=[fault])
+    is_single_class = tree.root.get("single_cls") is True
+    classes = read_classes(data, choice, is_single_class=is_single_class)
+    found = Launch(problems=[classes.problem] if classes.problem else [])
+    if not classes.total:
+        return found
     split = tree.root.get("split")
     if choice.release >= releases.SPLIT_REQUIRED and split == "test" and not data.root.get(split):
         message, doubt = f"{written} has no test", choice.if_since(releases.SPLIT_REQUIRED)
         fault = unusable_data(tree.place("split"), message, "leave split out", depends_on=doubt)
-        return Launch(problems=[fault])
-    starts, release = dataset.starting_folders(tree.document, launch), choice.release
-    sources = dataset.training_sources(
-        data, starts if release >= releases.PATH_FROM_HERE else [], store
-    )
+        return found.over(Launch(problems=[fault]))
+    release = choice.release
+    starts = []
+    if release >= releases.PATH_FROM_HERE:
+        starts = dataset.starting_folders(tree.document, launch)
+    if dataset.is_downloaded(data, starts, store):
+        return found.over(_downloaded(written))
+    sources = dataset.training_sources(data, starts, store)
     if isinstance(sources, Problem):
-        return _downloaded(written) if data.root.get("download") else Launch(problems=[sources])
-    return _count_labelled(tree, data, images_in(sources, release), fraction, choice)
+        return found.over(Launch(problems=[sources]))
+    images = images_in(sources, release)
+    return found.over(_count_labelled(tree, data, classes, images, fraction, choice))
 
 
 def _downloaded(written: str) -> Launch:
@@ -83,18 +108,30 @@ def _downloaded(written: str) -> Launch:
 
 
 def _count_labelled(
-    tree: Tree, data: Tree, images: list[str], fraction: float, choice: Choice
+    tree: Tree, data: Tree, classes: ClassList, images: list[str], fraction: float, choice: Choice
 ) -> Launch:
     task, is_single = task_of(tree.root), tree.root.get("single_cls") is True
-    scanner = Scanner(choice.release, dataset.classes_in(data.root), is_single)
+    scanner = Scanner(choice.release, classes.total, is_single)
     match data.root.get("kpt_shape"):
         case [int(points), int(numbers)] if points > 0 and numbers > 1:
             scanner = scanner._replace(keypoints=(points, numbers), is_pose=task in ("pose", ""))
     scan = scanner.scan(images[: kept_by(fraction, len(images))])
+    if scan.images.keys() == {Dropped.CLASS}:
+        return Launch(problems=[_report_too_few_classes(scan, classes)])
     source = shortened(listed(dataset.written_in(data, "train")))
     found = _counted(scan, len(images), fraction, source, data.place("train"))
-    problems = list(_label_problems(scan, data, tree, choice)) if found.samples else []
+    problems = list(_label_problems(scan, data, classes, tree, choice)) if found.samples else []
     return found.over(Launch(problems=problems))
+
+
+def _report_too_few_classes(scan: Scan, classes: ClassList) -> Problem:
+    """Point at the data file's classes, since no label file fits them."""
+    label = label_of(scan.images[Dropped.CLASS][0])
+    message = f"every label file has a class number other than 0 to {classes.total - 1}"
+    if classes.total == 1:
+        message = "every label file has a class number other than 0"
+    remedy = f"add the missing classes here, or number the labels from 0; see {label}"
+    return unusable_data(classes.span, message, remedy)
 
 
 def _count_folders(train: Path, fraction: float, choice: Choice, span: Span) -> Launch:
@@ -115,6 +152,10 @@ def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -
         f"{len(images):,} with {fate.value} ({os.path.basename(images[0])})"
         for fate, images in dropped.items()
     )
+    if not kept and dropped.keys() == {Dropped.MISSING}:
+        first = dropped[Dropped.MISSING][0]
+        message = f"none of the images that {source} lists is there"
+        return Launch(problems=[absent_data(span, message, f"the first is sought at {first}")])
     if not kept:
         message = f"every image is corrupt: {causes}" if causes else f"{source} has no images"
         return Launch(problems=[unusable_data(span, message)])
@@ -124,12 +165,15 @@ def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -
     whole = round(kept / min(fraction, 1))
     source += f", {'less' if fraction == 1 else 'allowing for'} {lost:,} corrupt"
     message = f"the trainer leaves out {count(lost, 'image')} as corrupt: {causes}"
-    problem = skipped_data(span, message, "mend or delete them; the first of each kind is named")
+    problem = skipped_data(span, message, "fix or delete them; the first of each kind is named")
     return Launch(samples=Given(whole, Origin.DISK, source), problems=[problem])
 
 
-def _label_problems(scan: Scan, data: Tree, tree: Tree, choice: Choice) -> Iterator[Problem]:
-    span, names, task = data.place("train"), data.root.find("names"), task_of(tree.root)
+def _label_problems(
+    scan: Scan, data: Tree, classes: ClassList, tree: Tree, choice: Choice
+) -> Iterator[Problem]:
+    span = data.place("train")
+    task = task_of(tree.root)
     if not scan.images.keys() & {Kept.EMPTY, Kept.BOXES, Kept.POLYGONS}:
         label = label_of(scan.images[Kept.UNLABELLED][0])
         message, remedy = "no image has a label file", f"the first is sought at {label}"
@@ -142,12 +186,8 @@ def _label_problems(scan: Scan, data: Tree, tree: Tree, choice: Choice) -> Itera
         label = label_of(scan.images[Kept.BOXES][0])
         message = f"the task {task} needs polygons, but {label} has boxes"
         yield unusable_data(span, message, "give each object the x y of its corners", blocks=False)
-    elif names and tree.root.get("single_cls") is not True:
-        unseen = [
-            str(node.value)
-            for at, (key, node) in enumerate(names.entries.items())
-            if (int(key) if key.isdecimal() else at) not in scan.classes
-        ]
+    elif tree.root.get("single_cls") is not True:
+        unseen = [name for number, name in classes.names.items() if number not in scan.classes]
         if unseen:
             message = f"no training image is labelled with {shortened(listed(unseen, 'or'))}"
-            yield skipped_data(names.place, message, "check that the labels count from 0")
+            yield skipped_data(classes.span, message, "check that the labels count from 0")

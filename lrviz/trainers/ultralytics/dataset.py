@@ -4,16 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, read_document
+from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
-from lrviz.trainers.common.launch_kinds import unusable_data
+from lrviz.trainers.common.launch_kinds import absent_data, unusable_data
 from lrviz.trainers.ultralytics import package, releases
-from lrviz.trainers.ultralytics.releases import Release
+from lrviz.trainers.ultralytics.choice import Choice
+from lrviz.trainers.ultralytics.classes import read_classes
 from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of, words
-from lrviz.words import count, shortened
+from lrviz.words import shortened
 from lrviz.workspace.checkout import folders_above
 
 # The data files that come with the trainer, and what is known of them without a download.
@@ -30,7 +31,9 @@ SHIPPED = CLASSES.keys() | words("""
     Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
     african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale
     coco8-multispectral construction-ppe crack-seg dog-pose dota128 dota8-multispectral kitti
-    hand-keypoints medical-pills open-images-v7 package-seg signature tiger-pose
+    hand-keypoints medical-pills open-images-v7 package-seg signature tiger-pose depth8 nyu-depth
+    depth-arkitscenes depth-diode depth-hypersim depth-kitti depth-sunrgbd depth-tartanair
+    depth-vkitti2
 """)
 
 
@@ -66,33 +69,40 @@ def data_in(tree: Tree, launch: Launch) -> Any:
     return next(found, names[0] if written in SHIPPED else written)
 
 
-def classes_of(tree: Tree, launch: Launch, release: Release) -> Given[int] | None:
+class ClassCount(NamedTuple):
     """The count on which the rate of `optimizer: auto` depends."""
-    if release < releases.AUTO_READS_DATA:
-        if task_of(tree.root) == "classify":
-            return Given(10, Origin.KEY, "this release's default for a classifier")
-    elif tree.root.get("single_cls") is True:
-        return Given(1, Origin.KEY, "single_cls")
+
+    given: Given[int] | None
+    problem: Problem | None = None  # of the data file's keys that it comes from
+
+
+def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
+    """Take the class count from the task, from `single_cls`, from the launch or from the data."""
+    release = choice.release
+    if release < releases.AUTO_READS_DATA and task_of(tree.root) == "classify":
+        return ClassCount(Given(10, Origin.KEY, "this release's default for a classifier"))
+    if release >= releases.SINGLE_CLS_REPLACES_NAMES and tree.root.get("single_cls") is True:
+        return ClassCount(Given(1, Origin.KEY, "single_cls"))
     written = data_in(tree, launch)
     if launch.classes or not is_yaml(written):
-        return launch.classes
-    path = find_file(written, tree.document, launch)
-    try:
-        classes = classes_in(read_document(path).root) if path else CLASSES.get(stem(written))
-    except LrvizError:
-        return None
-    return Given(classes, Origin.DISK, shortened(written)) if classes else None
+        return ClassCount(launch.classes)
+
+    total = CLASSES.get(stem(written), 0)
+    problem = None
+    if path := find_file(written, tree.document, launch):
+        try:
+            file = read_document(path)
+        except LrvizError:
+            return ClassCount(None)
+        classes = read_classes(Tree(file, file.root), choice)
+        total = classes.total
+        problem = classes.problem
+    given = Given(total, Origin.DISK, shortened(written)) if total else None
+    return ClassCount(given, problem)
 
 
 def stem(written: str) -> str:
     return written.removesuffix(".yaml")
-
-
-def classes_in(data: Node) -> int:
-    names, stated = data.find("names"), data.get("nc")
-    if names and names.entries:
-        return len(names.entries)
-    return max(stated, 0) if isinstance(stated, int) else 0
 
 
 def datasets_dir(environment: Mapping[str, str]) -> Path:
@@ -108,29 +118,46 @@ def datasets_dir(environment: Mapping[str, str]) -> Path:
     return Path("datasets")
 
 
-def fault_in(data: Tree) -> Problem | None:
-    for key, other in (("train", "train"), ("val", "validation"), ("names", "nc")):
-        if not (data.root.get(key) or data.root.get(other)):
+def find_missing_split(data: Tree) -> Problem | None:
+    """Report a data file that names no training images or no validation images."""
+    for key in ("train", _val_key(data)):
+        if not data.root.get(key):
             return unusable_data(data.place(key), f"the data file has no {key}", "add it")
-    stated, names = data.root.get("nc"), classes_in(data.root)
-    if isinstance(stated, int) and stated != names:
-        message = f"nc is {stated}, but there are {count(names, 'name')}"
-        return unusable_data(data.place("nc"), message, "delete nc, which the names imply")
     return None
 
 
 def training_sources(data: Tree, starts: Sequence[Path], store: Path) -> list[str] | Problem:
     """A relative `path` is sought from each of the `starts`, and then in the `store`."""
-    path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
-    base = next(filter(os.path.exists, (start / path for start in starts)), store / path)
-    keys = "train", "val" if data.root.find("val") else "validation"
-    sources = {key: [_resolved(base, each) for each in written_in(data, key)] for key in keys}
+    sources = _list_sources(data, starts, store)
     for key, paths in sources.items():
         if lost := next((each for each in paths if not os.path.exists(each)), None):
             where = f"the working directory or {store}" if starts else f"{store} in this release"
             remedy = f"{key} counts from `path`, and a relative `path` from {where}"
-            return unusable_data(data.place(key), f"there is no {lost}", remedy)
+            return absent_data(data.place(key), f"there is no {lost}", remedy)
     return sources["train"]
+
+
+def is_downloaded(data: Tree, starts: Sequence[Path], store: Path) -> bool:
+    """Tell whether the trainer runs the file's `download`. Only missing val images cause that."""
+    if not data.root.get("download"):
+        return False
+    sources = _list_sources(data, starts, store)
+    return not all(map(os.path.exists, sources[_val_key(data)]))
+
+
+def _list_sources(data: Tree, starts: Sequence[Path], store: Path) -> dict[str, list[str]]:
+    """List the folders and text files of the training and validation images, by their key."""
+    path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
+    base = next(filter(os.path.exists, (start / path for start in starts)), store / path)
+    keys = "train", _val_key(data)
+    return {key: [_resolved(base, each) for each in written_in(data, key)] for key in keys}
+
+
+def _val_key(data: Tree) -> str:
+    """Give the key of the validation images. The trainer takes `validation` if `val` is absent."""
+    if data.root.find("validation") and not data.root.find("val"):
+        return "validation"
+    return "val"
 
 
 def _resolved(base: Path, written: str) -> str:

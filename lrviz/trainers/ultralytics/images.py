@@ -41,7 +41,8 @@ class Kept(Enum):
 class Dropped(Enum):
     """Why the trainer leaves an image out. Each value completes "… with"."""
 
-    IMAGE = "a file that is missing, damaged or no image"
+    MISSING = "a file that is missing"
+    IMAGE = "a file that is damaged or no image"
     SMALL = f"a side under {_SMALLEST} pixels"
     ROWS = "a label that is not rows of a class and its coordinates"
     RANGE = "coordinates outside 0 to 1"
@@ -137,7 +138,7 @@ def _box_around(polygon: array[float]) -> array[float]:
 
 def _image_fault(path: str) -> Dropped | None:
     if not os.path.isfile(path):
-        return Dropped.IMAGE
+        return Dropped.MISSING
     if path.lower().endswith(_BY_PLUGIN):
         return None
     try:

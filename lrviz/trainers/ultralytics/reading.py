@@ -22,7 +22,7 @@ from lrviz.trainers.common.resume import restored
 from lrviz.trainers.ultralytics import auto, names, package, releases, size
 from lrviz.trainers.ultralytics.choice import Choice, choose, disagreement
 from lrviz.trainers.ultralytics.curves import Settings
-from lrviz.trainers.ultralytics.dataset import classes_of
+from lrviz.trainers.ultralytics.dataset import find_class_count
 from lrviz.trainers.ultralytics.unused import note_unused
 from lrviz.trainers.ultralytics.values import read_values
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, resume_in
@@ -47,12 +47,14 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
 
     hint = ""
     if settings.optimizer == "auto":
-        classes = classes_of(keys.tree, launch, choice.release)
-        hint = "" if classes else "; for optimizer: auto, add --classes N"
+        classes = find_class_count(keys.tree, launch, choice)
+        hint = "" if classes.given else "; for optimizer: auto, add --classes N"
         if auto.IS_LONG in launch.flags:
-            pick = auto.pick_for(choice.release, launch.flags[auto.IS_LONG], classes)
+            pick = auto.pick_for(choice.release, launch.flags[auto.IS_LONG], classes.given)
         else:
-            pick = auto.read_pick(keys, settings, images.value, classes) if images else None
+            pick = None
+            if images:
+                pick = auto.read_pick(keys, settings, images.value, classes.given, classes.problem)
         if pick and not keys.is_blocked:
             keys.note(Rate("optimizer", pick.rate))
         settings = settings._replace(pick=pick)

@@ -35,6 +35,7 @@ AUTO = Release(0, 114)  # the release before it had an auto with other rules
 WARMUP_OPTIONAL = Release(0, 119)  # before it, warmup_epochs: 0 warms up all the same
 DECAY_ON_TIME = Release(1, 42)  # before it, each epoch ran at the rate due the epoch before
 AUTO_READS_DATA = Release(3, 66)  # before it, auto took the class count from the model
+SINGLE_CLS_REPLACES_NAMES = Release(3, 79)  # from it, auto counts one class
 MUSGD = Release(4, 0)
 MUSGD_FOR_SHORT_RUNS = (Release(4, 0), Release(4, 8))  # from, and until before
 MUSGD_FOR_LONG_RUNS = Release(4, 3)
@@ -73,6 +74,9 @@ PATH_FROM_HERE = Release(3, 134)  # before it, a relative path always lies under
 BOXES_MAY_OVERHANG = Release(3, 163)
 DATA_MAY_BE_FOLDER = Release(4, 35)
 LABELS_REQUIRED = DATA_MAY_LACK_SUFFIX = Release(4, 85)
+NC_IS_CONVERTED = Release(4, 85)  # before it, '2' crashes, and so does 2.0 without names
+NAMES_MAY_BE_EMPTY = Release(4, 114)  # `names:` without a value, beside nc
+NAMES_AS_TEXT_REFUSED = Release(4, 136)  # before it, each character is a class
 SPLIT_REQUIRED = Release(4, 159)
 MIXED_ROWS_REFUSED = Release(4, 117)
 WHOLE_CLASSES = BOXES_FROM_POSES = Release(4, 164)

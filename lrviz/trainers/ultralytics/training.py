@@ -14,8 +14,9 @@ from lrviz.trainers.common.logs import Collector, LoggedLaunch, Rates, Suspect
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.ultralytics import TRAINER, releases
 from lrviz.trainers.ultralytics.auto import IS_LONG, class_count, short_rate
+from lrviz.trainers.ultralytics.choice import choose
 from lrviz.trainers.ultralytics.curves import Settings
-from lrviz.trainers.ultralytics.dataset import classes_of
+from lrviz.trainers.ultralytics.dataset import find_class_count
 from lrviz.trainers.ultralytics.fit import LONGEST, Fit, Known, best_fit, refit
 from lrviz.trainers.ultralytics.releases import Releases
 from lrviz.trainers.ultralytics.results import Row, epoch_of, group_names, is_resume, stopped_early
@@ -184,7 +185,8 @@ class Training:
             choice = f"auto picked {settings.chosen} at {rate(settings.rate)}"
             if fit.classes and not given.launch.classes:
                 choice += f", the rate for {class_count(fit.classes)}"
-                listed = classes_of(given.tree, given.launch, settings.release)
+                fitted = choose(plan.document, plan.launch)
+                listed = find_class_count(given.tree, given.launch, fitted).given
                 if listed and short_rate(listed.value) != settings.rate:
                     choice += f", and not for {listed.value:,} (from {listed.source})"
             yield choice
