@@ -475,3 +475,52 @@ def test_a_named_gpu_must_be_visible_and_the_data_file_not_empty():
     assert check(f"CUDA_VISIBLE_DEVICES=-1 {TRAIN} device=cpu").status() == 0
     write("", "yard.yaml")
     assert check().status() == 1
+
+
+# Recorded from 8.0.206 and 8.0.235: a finished run of 3 epochs on 8 images, resumed at batch 2.
+RESTARTED_RATES = [0, 2e-4, 4e-4, 6e-4, 5.36e-4, 6.7e-4, 8.04e-4, 9.38e-4]
+RESTARTED_RATES += [5.44e-4, 6.12e-4, 6.8e-4, 7.48e-4]
+
+
+@pytest.mark.parametrize("version", ["8.0.206", "8.0.235"])
+def test_some_releases_train_a_finished_run_again(version):
+    checkpoint(epoch=-1, version=version, epochs=3)
+    command = f"yolo train resume model={LAST} epochs=12 lr0=0.5 batch=2"
+    result = check(command, version, samples=8)
+    assert list(result.simulation.lr) == pytest.approx(RESTARTED_RATES, rel=1e-12)
+    assert not any(each.crash for each in result.findings)
+    assert "trains all its epochs again" in finding(result, "unexpected-start").message
+    lost = {each.key for each in result.findings if each.rule == "checkpoint-overrides-key"}
+    assert lost == {"epochs", "lr0"}
+    assert check(command, version, samples=8, epochs=20).simulation.iterations == 12
+
+
+@pytest.mark.parametrize("version", ["8.0.206", "8.0.235"])
+def test_resume_epoch_trains_a_finished_run_again_too(version):
+    config = write("imgsz: 32\nepochs: 3\nbatch: 2\noptimizer: SGD\nlr0: 0.02\n", "train.yaml")
+    run = lrviz.simulate(config, samples=8, trainer_version=version, resume_epoch=3)
+    assert list(run.lr) == pytest.approx(RESTARTED_RATES, rel=1e-12)
+    found = findings(config, "--samples", 8, "--trainer-version", version, "--resume-epoch", 3)
+    assert "unexpected-start" in {each["rule"] for each in found}
+    assert not any(each["crash"] for each in found)
+
+
+@pytest.mark.parametrize("version", ["8.0.205", "8.0.236"])
+def test_the_releases_around_them_refuse_a_finished_run(version):
+    checkpoint(epoch=-1, version=version)
+    assert finding(check(f"yolo train resume model={LAST}", version), "unusable-checkpoint").crash
+    config = write("imgsz: 32\nepochs: 3\noptimizer: SGD\n", "train.yaml")
+    found = findings(config, "--samples", 8, "--trainer-version", version, "--resume-epoch", 3)
+    assert any(each["crash"] for each in found)
+
+
+def test_a_remedy_for_a_restarted_run_leaves_resume_out():
+    checkpoint(epoch=-1, version="8.0.227")
+    result = check(f"yolo train resume model={LAST}", "8.0.227")
+    command = finding(result, "warmup-resized").proposal.command
+    assert "resume" not in command
+    assert check(command, "8.0.227").status() == 0
+
+
+def test_the_settings_of_downloaded_weights_are_unknown_to_a_restart():
+    assert check(f"{TRAIN} resume model=yolov8n.pt", "8.0.227").status() == 2

@@ -23,7 +23,7 @@ from lrviz.trainers.common.starter import open_checkpoint
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.loading import SAVED
-from lrviz.trainers.ultralytics.reading import AFRESH
+from lrviz.trainers.ultralytics.reading import AFRESH, report_restart
 from lrviz.trainers.ultralytics.releases import Release, release_in
 from lrviz.trainers.ultralytics.size import devices_in
 from lrviz.trainers.ultralytics.vocabulary import (
@@ -39,6 +39,7 @@ from lrviz.workspace.pickles import Stub
 
 _INHERITED = ("single_cls", "task")  # by a new run, from its model
 _FRESH = {"resume": False}
+_FINISHED = -1  # the epoch that the trainer saves in its checkpoints when a run ends
 
 
 def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> Launch:
@@ -81,6 +82,12 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
     if wrote and choice.possible.first < release:
         release = wrote
         found = replace(found, trainer_version=Given(str(wrote), Origin.DISK, "as the checkpoint"))
+    restarts = releases.during(release, releases.FINISHED_RUN_RESTARTS)
+    if restarts and epoch == _FINISHED and arguments.root.entries:
+        return found.over(_restart_run(tree, given, release, arguments))
+    if restarts and path.endswith(".pt") and _is_downloaded(path):
+        message = f"{release} downloads {path}, and trains with the settings that are saved in it"
+        raise LrvizError(message, "name the run's last.pt, or leave resume out", span)
     if type(epoch) is not int or epoch < 0 or contents.get("optimizer") is None:
         problem = _not_resumable(tree, arguments, by_path, release)
     elif wrote and release < releases.MUSGD <= wrote:
@@ -179,10 +186,21 @@ def _not_resumable(tree: Tree, arguments: Document, by_path: bool, release: Rele
     return unexpected_start(span, message, remedy, proposal=change, on_curve=True)
 
 
+def _restart_run(tree: Tree, given: Launch, release: Release, arguments: Document) -> Launch:
+    """Start a finished run again at its first epoch, with the settings of its checkpoint."""
+    path = arguments.source.name
+    found = _resumed(tree, given, release, arguments, Checkpoint(0, Origin.DISK, path=path))
+    restart = report_restart(tree.place("resume"), f"the run of {path}", release)
+    return replace(found, problems=[restart, *found.problems])
+
+
 def _resumed(
     tree: Tree, given: Launch, release: Release, arguments: Document, checkpoint: Checkpoint
 ) -> Launch:
-    """The reading puts back the keys of the curve, and this those of the data's size."""
+    """Put back the checkpoint's values for the keys that set the size of the data.
+
+    The reading does that for the keys of the curve, but only if the run goes on from an epoch.
+    """
     saved, own = DEFAULTS | SIZING | arguments.root.plain(), tree.document.root.plain()
     options = {"epochs": value_of(given.epochs), "batch": value_of(given.batch_size)}
     own |= {**given.edits, **{key: value for key, value in options.items() if value}}
@@ -193,7 +211,8 @@ def _resumed(
         "data": bool(own.get("data"))
         and (release >= releases.RESUME_TAKES_DATA or not os.path.exists(str(saved.get("data")))),
     }
-    undone = {key: saved[key] for key in changed if key in SIZING and not takes.get(key)}
+    restored = SIZING.keys() if checkpoint.epochs else (SIZING | DEFAULTS).keys() - {"batch"}
+    undone = {key: saved[key] for key in changed if key in restored and not takes.get(key)}
     lost = (key for key in undone if own[key] is not None and key != "task")
     problems = [put_back(key, own[key], saved[key], AFRESH) for key in lost]
     before = {key: saved[key] for key in changed if key in DEFAULTS}

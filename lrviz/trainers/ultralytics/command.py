@@ -22,8 +22,9 @@ from lrviz.trainers.ultralytics.checkpoints import read_start
 from lrviz.trainers.ultralytics.choice import Choice, choose
 from lrviz.trainers.ultralytics.counting import count_data
 from lrviz.trainers.ultralytics.loading import is_training_script, load
+from lrviz.trainers.ultralytics.reading import is_restart
 from lrviz.trainers.ultralytics.size import devices_in
-from lrviz.trainers.ultralytics.vocabulary import task_of
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, task_of
 from lrviz.words import count as counted
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -141,6 +142,9 @@ def count(plan: Plan[Any], command: Command | None) -> Launch:
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    edits_saved_key = bool(proposal.keys.keys() & (DEFAULTS.keys() - {"batch"}))
+    if is_restart(plan.launch) and edits_saved_key and not proposal.keeps_curve:
+        proposal = proposal._replace(afresh=True)  # the checkpoint would undo the edit
     changes: dict[str, Any] = {"resume": None} if proposal.afresh else {}
     if proposal.afresh and (checkpoint := plan.launch.checkpoint):
         changes |= {"model": checkpoint.path, "data": plan.root.get("data")}

@@ -80,6 +80,10 @@ class Settings(NamedTuple):
         """For epochs of some length."""
         return self.warmup(10**9) > 0
 
+    def restarts_after(self, finished: int) -> bool:
+        """Tell whether a resume after so many finished epochs trains the whole run again."""
+        return finished >= self.epochs and during(self.release, releases.FINISHED_RUN_RESTARTS)
+
     def warmup(self, length: int) -> int:
         """In iterations, given those of an epoch."""
         if self.release >= releases.NO_WARMUP_FLOOR:
@@ -129,6 +133,8 @@ class Sawtooth(Shape):
 
 def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -> Schedule:
     """The trainer counts iteration t as t + epochs.shift."""
+    if resume and settings.restarts_after(resume.checkpoint.epochs):
+        resume = None
     start, saved = (resume.start(), resume.schedule) if resume else (0, None)
     epochs = resume.epochs(length.per_epoch, start) if resume else Epochs(length.per_epoch)
     stop = epochs.start_of(settings.epochs)

@@ -5,11 +5,13 @@ from typing import Any
 from lrviz import limits
 from lrviz.config import Unknown
 from lrviz.findings import Proposal
+from lrviz.source import Span
 from lrviz.trainers.common import (
     Given,
     Launch,
     Momentum,
     Origin,
+    Problem,
     Rate,
     Reader,
     Reading,
@@ -17,12 +19,14 @@ from lrviz.trainers.common import (
     Warmup,
 )
 from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.launch_kinds import unexpected_start
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.resume import restored
 from lrviz.trainers.ultralytics import auto, names, package, releases, size
 from lrviz.trainers.ultralytics.choice import Choice, choose, disagreement
 from lrviz.trainers.ultralytics.curves import Settings
 from lrviz.trainers.ultralytics.dataset import find_class_count
+from lrviz.trainers.ultralytics.releases import Release
 from lrviz.trainers.ultralytics.unused import note_unused
 from lrviz.trainers.ultralytics.values import read_values
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, resume_in
@@ -36,12 +40,19 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     choice = choose(keys.tree.document, launch)
     if any(problem.blocks for problem in keys.tree.problems):
         return Reading(choice.label)
+    if is_restart(launch):
+        launch = launch.without("epochs")  # a finished run restarts with its own epochs
     names.check_keys(keys, choice)
     images = size.read_images(keys, launch, choice.release)
     settings = _read_settings(keys, launch, choice, resume.settings if resume else None)
     if settings is None:
         return Reading(choice.label)
-    if resume and resume.checkpoint.epochs >= settings.epochs:
+    restarts = resume is not None and settings.restarts_after(resume.checkpoint.epochs)
+    if restarts:
+        span = keys.tree.place("epochs")
+        keys.report(report_restart(span, "the checkpoint's run", settings.release))
+        settings = settings._replace(pick=None)  # no optimizer is restored, so auto picks again
+    elif resume and resume.checkpoint.epochs >= settings.epochs:
         message = f"the checkpoint's run of {count(settings.epochs, 'epoch')} is finished"
         keys.reject("epochs", message, f"to train on, {AFRESH}", proposal=Proposal(afresh=True))
 
@@ -65,7 +76,8 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
         _check_momentum(keys, settings)
     length = size.read_epoch(keys, launch, images, settings.batch, hint)
     if length:
-        _read_warmup(keys, settings, length.per_epoch, choice, is_resumed=bool(resume))
+        is_resumed = resume is not None and not restarts
+        _read_warmup(keys, settings, length.per_epoch, choice, is_resumed=is_resumed)
         source = launch.epochs.source if launch.epochs else size.source_of(keys, "epochs")
         if resume and "epochs" in resume.checkpoint.before:
             source = "the checkpoint"
@@ -75,6 +87,22 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
     mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
     return Reading(choice.label, mode, settings, length)
+
+
+def is_restart(launch: Launch) -> bool:
+    """Tell whether the launch takes a checkpoint's settings, and yet starts at the first epoch."""
+    checkpoint = launch.checkpoint
+    return checkpoint is not None and bool(checkpoint.saved) and checkpoint.epochs == 0
+
+
+def report_restart(span: Span, run: str, release: Release) -> Problem:
+    """Warn that the resume of a finished run trains all its epochs again."""
+    message = (
+        f"{run} has finished, so {release} trains all its epochs again, "
+        "from the final weights and with a new warm-up"
+    )
+    remedy = f"to train on with other settings, {AFRESH}"
+    return unexpected_start(span, message, remedy, proposal=Proposal(afresh=True), on_curve=True)
 
 
 def _read_settings(

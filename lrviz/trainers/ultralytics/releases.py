@@ -46,6 +46,7 @@ WARMUP_STOPS_SHORT = (Release(4, 103), Release(4, 183))
 # Resuming and logging.
 RESUME_TAKES_BATCH = Release(0, 155)
 ROWS_FROM_ONE = Release(0, 162)
+FINISHED_RUN_RESTARTS = (Release(0, 206), Release(0, 236))  # a resume trains all its epochs again
 RESUME_REPEATS_RATE = (Release(0, 228), DECAY_ON_TIME)
 RESUME_IN_ARGS = Release(1, 41)  # at the latest; before it, args.yaml says resume: false
 RESUME_KEEPS_CHOICE = Release(4, 172)
