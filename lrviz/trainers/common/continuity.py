@@ -30,12 +30,27 @@ def resume_effects(plan: Plan[Any]) -> list[str]:
     return [*jump, *_misfit(plan, plan.schedule)]
 
 
+def _iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
+    """Count the iterations that the first launch had finished when it saved the checkpoint."""
+    epoch_start = unbroken.epochs.start_of(plan.resumed_at)
+    saved = plan.launch.checkpoint and plan.launch.checkpoint.iteration
+    if not saved:
+        return epoch_start
+    # A checkpoint can be saved anywhere inside an epoch, also after its last iteration.
+    is_in_epoch = epoch_start <= saved <= unbroken.epochs.start_of(plan.resumed_at + 1)
+    return saved if is_in_epoch or not unbroken.by_epoch else epoch_start
+
+
+def describe_resume_point(plan: Plan[Any]) -> str:
+    """Say where the run resumes, in the unit that the run counts."""
+    if plan.schedule and not plan.schedule.by_epoch:
+        return f"iteration {plan.schedule.start:,}"
+    return f"epoch {plan.resumed_at}"
+
+
 def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
     """Compares the two launches at the checkpoint, or after a replayed warm-up."""
-    checkpoint = unbroken.epochs.start_of(plan.resumed_at)
-    saved = plan.launch.checkpoint and plan.launch.checkpoint.iteration
-    if saved and unbroken.epochs.of(saved) == plan.resumed_at:
-        checkpoint = saved  # it may lie inside the epoch
+    checkpoint = _iterations_done(plan, unbroken)
     before = unbroken.lr.at(min(checkpoint, unbroken.stop - 1))
     warmup = plan.fact(Warmup)
     skipped = warmup.iterations if warmup and warmup.replayed else 0
@@ -95,14 +110,8 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
         return f"resume with the first launch's batch, GPUs and data, or {afresh}", None
     if not plan.before:
         return "resume from a checkpoint that was saved after an epoch's end", None
-    left, base = last_epoch(plan) - plan.resumed_at, plan.fact(Rate)
-    if plan.resumed_at >= last_epoch(first) > 0 and base:
-        gentle = rounded(base.value / 10)
-        remedy = (
-            f"the first launch has finished its schedule; for {count(left, 'more epoch')} on a "
-            f"new one, with {short(base.key)} at about {to_type(gentle)}, {afresh}"
-        )
-        return remedy, Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
+    if new_schedule := _follow_finished_run(plan, first):
+        return new_schedule
     batch, gpus = total_batch(first), value_of(plan.launch.gpus) or 1
     if not batch and (now := plan.reading.length) and (then := first.reading.length):
         batch = round(total_batch(plan) * now.per_epoch / then.per_epoch / gpus) * gpus
@@ -120,6 +129,38 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     settings = listed(f"{name} {value}" for name, value in plan.before.items())
     remedy = f"resume with the first launch's settings ({settings}), or {afresh}"
     return remedy, as_before if _goes_on(plan, as_before) else None
+
+
+def _follow_finished_run(plan: Plan[Any], first: Plan[Any]) -> tuple[str, Proposal | None] | None:
+    """Propose a new, gentler schedule if the first launch has reached the end of its own."""
+    base = plan.fact(Rate)
+    if not (base and plan.schedule and first.schedule):
+        return None
+    gentle = rounded(base.value / 10)
+    proposal: Proposal | None = None
+    if plan.schedule.by_epoch:
+        if not plan.resumed_at >= last_epoch(first) > 0:
+            return None
+        left = last_epoch(plan) - plan.resumed_at
+        extra = count(left, "more epoch")
+        proposal = Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
+    else:
+        # Some runners save the index of the last iteration, and others the count.
+        if _iterations_done(plan, first.schedule) < first.schedule.stop - 1:
+            return None
+        left = plan.schedule.stop - first.schedule.stop
+        if left <= 0:
+            return None
+        extra = count(left, "more iteration")
+        # The edited keys that hold the run's length, such as max_iters and a scheduler's end.
+        lengths = {key: left for key in plan.before if plan.root.get(key) == plan.schedule.stop}
+        if lengths:
+            proposal = Proposal({base.key: gentle, **lengths}, afresh=True)
+    remedy = (
+        f"the first launch has finished its schedule; for {extra} on a new one, "
+        f"with {short(base.key)} at about {to_type(gentle)}, {plan.trainer.afresh}"
+    )
+    return remedy, proposal
 
 
 def _batch_of_checkpoint(plan: Plan[Any]) -> Proposal | None:

@@ -11,6 +11,7 @@ from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.continuity import (
     NOTICEABLE,
+    describe_resume_point,
     last_epoch,
     resume_effects,
     total_batch,
@@ -41,7 +42,7 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
     """
     if effects := resume_effects(plan):
-        message = f"after the resume at epoch {plan.resumed_at}, {'; '.join(effects)}"
+        message = f"after the resume at {describe_resume_point(plan)}, {'; '.join(effects)}"
         remedy, change = way_to_go_on(plan)
         yield warning("", message, remedy, proposal=change, span=_rate_place(plan), on_curve=True)
 
@@ -133,7 +134,7 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
     if not (warmup and warmup.replayed and plan.resumed_at) or plan.reported(trains_nothing):
         return
     message = (
-        f"the resume at epoch {plan.resumed_at} replays the warm-up: "
+        f"the resume at {describe_resume_point(plan)} replays the warm-up: "
         f"{count(warmup.iterations, 'iteration')} at {rate(warmup.rate)}"
     )
     if plan.schedule and warmup.iterations < plan.schedule.iterations:
