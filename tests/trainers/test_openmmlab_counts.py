@@ -66,9 +66,9 @@ def data():
     write(pickle.dumps({"data_list": [{"instances": each} for each in new]}), "new.pkl")
 
 
-def check(trainer, dataset):
+def check(trainer, dataset, *options):
     config = write(trainer % (dataset,), "a.py")
-    result = cli("check", "--format", "json", "python", "tools/train.py", config)
+    result = cli("check", "--format", "json", *options, "python", "tools/train.py", config)
     answer = json.loads(result.stdout)
     said = " ".join(f"{found['message']} {found['help']}" for found in answer["findings"])
     return answer["samples"], result.exit_code, said
@@ -250,3 +250,123 @@ def test_resampling_by_other_classes_is_in_doubt(code, dataset, is_doubted):
 def test_a_coco_file_that_is_cut_off_crashes_the_trainer(text, status):
     write(text, "coco.json")
     assert check(MMENGINE, COCO)[1] == status
+
+
+# MMEngine 0.10.7's BaseDataset gave these lengths for five samples, and raised IndexError below.
+@pytest.mark.parametrize(("indices", "samples"), [(9, 5), (-9, 5), ([0, 4, -5, 4], 4)])
+def test_a_number_of_indices_stops_at_the_datasets_end(indices, samples):
+    assert check(MMENGINE, COCO | {"indices": indices})[:2] == (samples, 0)
+
+
+@pytest.mark.parametrize("index", [5, -6])
+def test_a_listed_index_beyond_the_dataset_crashes_the_trainer(index):
+    _, status, said = check(MMENGINE, COCO | {"indices": [0, index]})
+    assert status == 1
+    assert f"indices has {index}, but the dataset has only 5 samples" in said
+
+
+def data_findings(trainer, dataset, *options):
+    config = write(trainer % (dataset,), "a.py")
+    command = ("python", "tools/train.py", config)
+    result = cli("check", "--format", "json", "--samples", 40, *options, *command)
+    answer = json.loads(result.stdout)
+    assert answer["samples"] == 40
+    return [each["severity"] for each in answer["findings"] if each["rule"] == "unusable-data"]
+
+
+@pytest.mark.parametrize(
+    ("trainer", "dataset"),
+    [
+        (MMENGINE, COCO | {"ann_file": "absent.json"}),
+        (MMCV, COCO | {"ann_file": "absent.json"}),
+        (MMCV, COCO | {"classes": "absent.txt"}),
+        (DET3D, {"type": "WaymoDataset", "info_path": "absent.pkl"}),
+    ],
+    ids=["mmengine", "mmcv", "classes", "det3d"],
+)
+def test_absent_data_under_a_given_count_stops_only_a_run_here(trainer, dataset):
+    assert data_findings(trainer, dataset) == ["warning"]
+    assert data_findings(trainer, dataset, "--run") == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("trainer", "dataset"),
+    [
+        (MMENGINE, COCO | {"ann_file": "cut.pkl"}),
+        (MMCV, COCO | {"classes": "drone"}),
+        (DET3D, {"type": "WaymoDataset", "info_path": "cut.pkl"}),
+    ],
+    ids=["mmengine", "mmcv", "det3d"],
+)
+def test_faulty_data_is_an_error_under_a_given_count(trainer, dataset):
+    write(pickle.dumps([1, 2, 3])[:-4], "cut.pkl")
+    assert data_findings(trainer, dataset) == ["error"]
+
+
+def test_an_absent_file_does_not_hide_a_fault_in_the_next():
+    dataset = COCO | {"ann_file": ["absent.json", "old.pkl"]}
+    assert sorted(data_findings(MMCV, dataset)) == ["error", "warning"]
+
+
+def test_the_wide_images_on_the_disk_do_not_pad_a_given_count():
+    # The disk has one wide image. Taken as one of the 40, it would add an eleventh batch.
+    config = write(MMCV.replace("per_gpu=1", "per_gpu=4") % COCO, "a.py")
+    result = cli("check", "--format", "json", "--samples", 40, "python", "tools/train.py", config)
+    assert json.loads(result.stdout)["iterations"] == 10
+
+
+PRETRAIN = f"default_scope = 'mmpretrain'\n{MMENGINE}"
+LISTED = {"type": "CustomDataset", "ann_file": "train.txt"}
+
+
+@pytest.mark.parametrize(
+    ("trainer", "dataset", "text"),
+    [
+        (PRETRAIN, LISTED, "a.jpg 0\r\nmy cat.jpg 1\r\nc.jpg 1"),
+        (PRETRAIN, LISTED | {"with_label": False}, "a.jpg\nb.jpg\nc.jpg\n"),
+        (MMENGINE, LISTED | {"type": "mmcls.CustomDataset"}, "a.jpg 0\n" * 3),
+        (MMENGINE.replace("Detector", "ImageClassifier"), LISTED, "a.jpg 0\n" * 3),
+        (MMCV, LISTED | {"data_prefix": "images"}, "a.jpg 0\n" * 3),
+    ],
+    ids=["labelled", "unlabelled", "scoped type", "model", "mmcls 0.x"],
+)
+def test_a_classifier_has_an_image_on_each_line(trainer, dataset, text):
+    write(text.encode(), "train.txt")
+    assert check(trainer, dataset)[:2] == (3, 0)
+
+
+@pytest.mark.parametrize("line", ["", "b.jpg", "b.jpg cat"])
+def test_a_line_without_a_class_number_crashes_a_classifier(line):
+    write(f"a.jpg 0\n{line}\n", "train.txt")
+    _, status, said = check(PRETRAIN, LISTED)
+    assert (status, "line 2 of train.txt" in said) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("trainer", "dataset"),
+    [
+        (MMCV, LISTED),
+        (MMCV, LISTED | {"ann_file": "coco.json"}),
+        (MMCV, LISTED | {"ann_file": "images.pkl", "img_dir": "images"}),
+        (MMCV, {"type": "KittiDataset", "ann_file": "train.txt"}),
+        (MMENGINE, LISTED),
+        (f"default_scope = 'mmpose'\n{MMENGINE}", COCO),
+    ],
+    ids=["text", "other JSON", "mmseg", "3D", "no library", "mmpose"],
+)
+def test_another_class_or_format_asks_for_the_count(trainer, dataset):
+    write("a.jpg 0\n", "train.txt")
+    samples, status, said = check(trainer, dataset)
+    assert (samples, status, "--samples" in said) == (None, 2, True)
+
+
+def test_mmdetections_list_of_images_may_be_json():
+    sizes = [{"width": 64, "height": height} for height in (31, 32, 48)]
+    write(json.dumps(sizes), "images.json")
+    assert check(MMCV, LISTED | {"ann_file": "images.json"})[:2] == (2, 0)
+
+
+def test_a_users_own_custom_dataset_loads_as_its_parent():
+    write("import mmdet", "tools/train.py")
+    write("class CustomDataset(CocoDataset):\n    pass\n", "mmdet/datasets/mine.py")
+    assert check(MMENGINE, COCO | {"type": "CustomDataset"})[:2] == (5, 0)

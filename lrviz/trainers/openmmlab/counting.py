@@ -3,32 +3,27 @@
 import os
 from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.config import Node, Unknown, read_source
-from lrviz.errors import LrvizError, MalformedError
+from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
-from lrviz.trainers.common.launch_kinds import skipped_data, unusable_data
+from lrviz.trainers.common.launch_kinds import data_problem, skipped_data
 from lrviz.trainers.common.starter import balanced_length
 from lrviz.trainers.openmmlab import labels
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.dataset_code import changed_methods, filter_ignores, stock_class
 from lrviz.trainers.openmmlab.datasets import CBGS, CONCAT, MIX, REPEAT, WIDE
+from lrviz.trainers.openmmlab.formats import FORMATS, Loader, find_loader
 from lrviz.trainers.openmmlab.labels import Found, Selection
 from lrviz.trainers.openmmlab.sections import type_of
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 
 _NUSCENES = "NuScenesDataset"
-_3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
-FORMATS: dict[str, Callable[[Selection], Found]] = {
-    "CustomDataset": labels.images,
-    **{f"{name}Dataset": labels.coco for name in ("Coco", "YOLOv5Coco")},
-    **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
-    **{f"{name}Dataset": labels.frames for name in _3D.split()},
-}
 _SMALLEST = 32  # pixels; before MMEngine, a smaller image is always dropped
 
 
@@ -44,6 +39,12 @@ class _Part(NamedTuple):
     wide: int
     source: str
     problems: Sequence[Problem]
+    error: LrvizError | None = None  # why it has no count
+
+    def repeat(self, times: int) -> "_Part":
+        return self._replace(
+            samples=times * self.samples, wide=times * self.wide, source=f"{times} × {self.source}"
+        )
 
 
 def count_samples(
@@ -53,26 +54,37 @@ def count_samples(
 
     Paths count from the working folder and, where there is no command, from the checkout's too.
     """
-    if plan.launch.samples or plan.launch.epoch_length:
-        return Launch()
     while type_of(plan.root.find(key)) in (REPEAT, MIX):
         key += ".dataset"
     code = find_code(plan.document.source.path, plan.launch.checkouts)
     folders = [Path(), code.checkout.root] if code and not command else [Path()]
-    try:
-        parts = _Disk(plan, generation, code, folders).parts(key)
-    except MalformedError as error:
-        span = error.span or plan.tree.place(key)
-        return Launch(problems=[unusable_data(span, error.message, error.help)])
-    except OSError as error:
-        raise LrvizError(f"cannot read {error.filename}: {error.strerror}") from None
-    problems = {problem.message: problem for part in parts for problem in part.problems}
+    parts = _Disk(plan, generation, code, folders).parts(key)
+    errors = [part.error for part in parts if part.error]
+    problems = [problem for part in parts for problem in part.problems]
+    faults = [error for error in errors if isinstance(error, MalformedError)]
+    problems += (data_problem(fault, plan.tree.place(key)) for fault in faults)
+    distinct = [*{problem.message: problem for problem in problems}.values()]
+    if errors and not faults:
+        raise errors[0]
+    # A count of wide images holds only beside the count of all images that it is a part of.
+    if faults or plan.launch.samples:
+        return Launch(problems=distinct)
     source = shortened(" + ".join(part.source for part in parts), 100)
     return Launch(
         samples=Given(sum(part.samples for part in parts), Origin.DISK, source),
         flags={WIDE: sum(part.wide for part in parts)},
-        problems=[*problems.values()],
+        problems=distinct,
     )
+
+
+def _try_reading(read: Callable[[], list[_Part]]) -> list[_Part]:
+    """Keep an error as a part, so that one absent file does not hide a fault in the next."""
+    try:
+        return read()
+    except LrvizError as error:
+        return [_Part(0, 0, "", (), error)]
+    except OSError as error:
+        return [_Part(0, 0, "", (), LrvizError(f"cannot read {error.filename}: {error.strerror}"))]
 
 
 class _Disk(NamedTuple):
@@ -82,7 +94,10 @@ class _Disk(NamedTuple):
     folders: Sequence[Path]
 
     def parts(self, key: str) -> list[_Part]:
-        """One for each annotation file."""
+        """Read the dataset at `key`, and return a part for each annotation file."""
+        return _try_reading(partial(self._unwrap, key))
+
+    def _unwrap(self, key: str) -> list[_Part]:
         node = self.plan.root.find(key)
         name = type_of(node)
         if node and node.entries and isinstance(node.value, list):
@@ -93,20 +108,17 @@ class _Disk(NamedTuple):
             return self.parts(f"{key}.datasets" if name == CONCAT else f"{key}.dataset")
         if name == REPEAT:
             times = _setting(node, "times", int, 1)
-            return [
-                _Part(times * samples, times * wide, f"{times} × {source}", problems)
-                for samples, wide, source, problems in self.parts(f"{key}.dataset")
-            ]
+            return [part.repeat(times) for part in self.parts(f"{key}.dataset")]
         if name == CBGS and (inner := node.find("dataset")):
-            return [self._load(inner, "ann_file", resamples=True)]
+            return self._load(inner, "ann_file", resamples=True)
         if self.generation is Generation.DET3D:
-            return [self._load(node, "info_path", resamples=name == _NUSCENES)]
+            return self._load(node, "info_path", resamples=name == _NUSCENES)
         several = node.entries["ann_file"].entries if node.find("ann_file") else ()
-        return [
-            self._load(node, file) for file in [f"ann_file.{at}" for at in several] or ["ann_file"]
-        ]
+        file_keys = [f"ann_file.{at}" for at in several] or ["ann_file"]
+        readers = (partial(self._load, node, file_key) for file_key in file_keys)
+        return [part for read in readers for part in _try_reading(read)]
 
-    def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> _Part:
+    def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> list[_Part]:
         """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
         stock = stock_class(self.code, type_of(node), FORMATS)
         if resamples:
@@ -114,7 +126,7 @@ class _Disk(NamedTuple):
         else:
             changed = changed_methods(self.code, stock)
         if not changed:
-            return self._count(node, file_key, stock, resamples=resamples)
+            return [self._count(node, file_key, stock, resamples=resamples)]
         edit = f"this checkout has changed {listed(changed)}"
         try:
             part = self._count(node, file_key, stock, resamples=resamples)
@@ -123,18 +135,19 @@ class _Disk(NamedTuple):
         remedy = "if the trainer's log shows another length, pass it as --samples"
         doubt = uncertain_schedule("", f"{edit}, so it may find other samples", remedy)
         is_needed = self.plan.reported(needs_samples)
-        return part._replace(problems=[doubt._replace(span=node.place)] if is_needed else [])
+        return [part._replace(problems=[doubt._replace(span=node.place)] if is_needed else [])]
 
     def _count(self, node: Node, file_key: str, stock: str, *, resamples: bool) -> _Part:
-        load, is_mmengine = FORMATS[stock], self.generation is Generation.MMENGINE
+        is_mmengine = self.generation is Generation.MMENGINE
+        load = find_loader(stock, node, self.plan.root, self.code, is_mmengine=is_mmengine)
         if resamples and (stock != _NUSCENES or node.get("indices") is not None):
             raise LrvizError("lrviz can resample only the whole of nuScenes by class")
-        path = self._path(node, file_key, is_joined=is_mmengine or load is not labels.frames)
+        path = self._path(node, file_key, load)
         span = (node.find(file_key) or node).place
         if not os.path.exists(path):
             remedy = "a relative path counts from the folder that the command is run in"
             remedy = "correct the path" if os.path.isabs(path) else remedy
-            raise MalformedError(f"{shortened(str(path), 200)} does not exist", remedy, span)
+            raise AbsentError(f"{shortened(str(path), 200)} does not exist", remedy, span)
         by_class = resamples or (load is labels.coco and self._filters_by_class(node, stock))
         named = self._classes(node) if by_class else ()
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
@@ -163,12 +176,15 @@ class _Disk(NamedTuple):
             return False
         return bool(node.get("classes")) or not filter_ignores(self.code, stock, "cat_ids")
 
-    def _path(self, node: Node, file_key: str, *, is_joined: bool) -> Path:
+    def _path(self, node: Node, file_key: str, load: Loader) -> Path:
+        is_joined = self.generation is Generation.MMENGINE or load is not labels.frames
         root = _setting(node, "data_root", str, "") if is_joined else ""
         file = _setting(node, file_key, str, "")
         backends = {node.get(f"{args}.backend") for args in ("backend_args", "file_client_args")}
         if not file or not backends <= {None, "disk", "local"}:
             raise LrvizError(f"{file_key} does not name a file on this machine")
+        if load is labels.image_list:  # only the classifiers expand ~
+            file = os.path.expanduser(file)
         paths: list[Path] = [folder / root / file for folder in self.folders]
         return next(filter(os.path.exists, paths), paths[0])
 
@@ -183,6 +199,8 @@ class _Disk(NamedTuple):
         if isinstance(written, str):
             if os.path.isfile(written):
                 return read_source(written).text.splitlines()
+            if self.generation is not Generation.MMENGINE and written.endswith(".txt"):
+                raise AbsentError(f"{shortened(written, 200)} does not exist", "correct the path")
             if self.generation is not Generation.MMENGINE:
                 remedy = f"for one class, write ({quoted(written)},) with the comma"
                 raise MalformedError("classes is text, so it is taken for a file's name", remedy)
@@ -201,11 +219,16 @@ def _setting(node: Node, key: str, kind: type, default: Any) -> Any:
 
 
 def _subset(node: Node, samples: int) -> int:
-    """MMEngine's `indices`: a list of them, or so many from either end."""
+    """Apply MMEngine's `indices`. A number takes a slice from either end, and a list picks."""
     indices = node.get("indices")
-    if isinstance(indices, list):
-        return len(indices)
-    return min(samples, abs(_setting(node, "indices", int, samples)))
+    if not isinstance(indices, list):
+        return min(samples, abs(_setting(node, "indices", int, samples)))
+    for index in indices:
+        if samples and isinstance(index, int) and not -samples <= index < samples:
+            message = f"indices has {index}, but the dataset has only {count(samples, 'sample')}"
+            remedy = f"keep every index below {samples}"
+            raise MalformedError(message, remedy, node.entries["indices"].place)
+    return len(indices) if samples else 0
 
 
 def _resampled(found: Found, classes: Collection[str]) -> int:

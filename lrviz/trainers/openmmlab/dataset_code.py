@@ -9,7 +9,9 @@ from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.words import shortened
 
 SAMPLERS = ("GroupSampler", "DistributedGroupSampler")
-_COCO, _CLASSES_OF_FRAME = "CocoDataset", "get_cat_ids"
+COCO = "CocoDataset"
+CUSTOM = "CustomDataset"
+_CLASSES_OF_FRAME = "get_cat_ids"
 _LOADING = re.compile(
     "__len__|load_(annotations|data_list|infos)|_filter_imgs|filter_data|_get_sample_indices"
 )
@@ -21,11 +23,11 @@ _NAME = re.compile(r"(?:self\.)?\w+")
 # Those of the stock releases, as scripts/openmmlab_checksums.py prints them.
 _STOCK = """
 0dd8d993 11d8aef7 11e8d16a 1831b470 1b13453d 1f81589e 21f41014 25fdac30 2644de24 2ab8105f 2b2912bd
-305f3964 349d207d 39942012 3dc049ee 40044dca 4dacaff1 4e578a7a 500769e9 540e0906 5b4f8ba0 65d40037
-667793c7 68922b86 6b61c72d 6bc4abdb 7786488e 790fb6b6 7b0455e6 8027de0d 878c2f3f 89310782 90193073
-9098d671 982d3429 9e1fb067 9f91130f a5b5772c a72c12ed a8df7686 aebc7e12 b6c47322 b9dbba32 ba25ebb9
-c39138aa c764826c c7e47e6d cec892c1 d2aa5dcb d75ebef2 d9119a00 de9da577 efdb290d f12f48b9 f4b8c36c
-f996c529
+2cd5898e 305f3964 349d207d 39942012 3dc049ee 40044dca 4dacaff1 4e578a7a 500769e9 540e0906 5b4f8ba0
+65d40037 667793c7 68922b86 6b61c72d 6bc4abdb 7786488e 790fb6b6 7b0455e6 8027de0d 878c2f3f 89310782
+90193073 9098d671 982d3429 9e1fb067 9f91130f a5b5772c a72c12ed a8df7686 aebc7e12 b6c47322 b9dbba32
+ba25ebb9 c39138aa c764826c c7e47e6d cec892c1 d2aa5dcb d75ebef2 d9119a00 de9da577 efdb290d f12f48b9
+f4b8c36c f8d253df f94b4712 f996c529
 """
 
 
@@ -33,7 +35,12 @@ def stock_class(code: Code | None, name: str, known: Collection[str]) -> str:
     """The one of `known` whose way of loading this class keeps."""
     whole = code.defines(name) if code else None
     # ReDet and its kind have a DOTADataset of their own, in COCO's format.
-    known = [_COCO] if whole and _COCO in whole.lineage and "DOTA" in name else known
+    known = [COCO] if whole and COCO in whole.lineage and "DOTA" in name else known
+    # Users give this name to their own subclass of another stock class.
+    if whole and CUSTOM in whole.lineage:
+        ancestors = whole.lineage[whole.lineage.index(CUSTOM) + 1 :]
+        if any(ancestor in known for ancestor in ancestors):
+            known = [each for each in known if each != CUSTOM]
     own = code.defines(name, known) if code else None
     stock = next((each for each in (own.lineage if own else [name]) if each in known), "")
     if not stock or (own and _loading_code(own.methods)):

@@ -1,20 +1,23 @@
 """The samples in an annotation file or folder, after the filters of the class that loads it."""
 
+import json
 import math
 import mmap
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations, compress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.workspace.pickles import read_pickle
+
+T = TypeVar("T")
 
 _THINNEST = 2  # pixels; MMRotate 0.x drops a box with a shorter side
 
@@ -136,9 +139,53 @@ def _shorter_side(corners: Sequence[complex], version: object) -> float:
 
 
 def images(wanted: Selection) -> Found:
-    """MMDetection's own format: a pickled list of images. Those without labels stay."""
-    sizes = read_pickle(wanted.path, lambda infos: [(i["width"], i["height"]) for i in infos])
+    """Count MMDetection's own format, a list of images. Those without labels stay."""
+    sizes = _read_infos(wanted.path, lambda infos: [(i["width"], i["height"]) for i in infos])
     return _large_enough(sizes, wanted)
+
+
+def _read_infos(path: Path, digest: Callable[[Any], T]) -> T:
+    """Return `digest` of a file that the trainer reads as JSON, YAML or a pickle, by its suffix."""
+    if path.suffix == ".json":
+        try:
+            return digest(json.loads(path.read_bytes()))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise LrvizError(f"lrviz cannot read {path} as a list of samples") from None
+    try:
+        return read_pickle(path, digest)
+    except MalformedError:
+        if path.suffix in (".pkl", ".pickle"):
+            raise
+        # Nothing says that the file was meant to be a pickle, so it may well be sound.
+        raise LrvizError(f"lrviz does not know the format of {path}") from None
+
+
+def image_list(wanted: Selection) -> Found:
+    """Count a classifier's text file, which has an image and its class number on each line."""
+    # A subclass may turn the labels off in its own code.
+    is_stock = str(wanted.section.get("type")).rpartition(".")[2] == "CustomDataset"
+    needs_labels = is_stock and wanted.section.get("with_label", True) is True
+    number = 0
+    try:
+        with wanted.path.open(encoding="utf-8") as lines:
+            for number, line in enumerate(lines, 1):
+                if needs_labels and not _has_label(line):
+                    raise MalformedError(
+                        f"line {number} of {wanted.path} is not an image and a class number",
+                        "write each line like `cat/1.jpg 0`, and delete empty lines",
+                    )
+    except UnicodeError:
+        raise LrvizError(f"lrviz cannot read {wanted.path} as a list of images") from None
+    return Found(number, number)
+
+
+def _has_label(line: str) -> bool:
+    try:
+        _, label = line.strip().rsplit(" ", 1)
+        int(label)
+    except ValueError:
+        return False
+    return True
 
 
 def frames(wanted: Selection) -> Found:
@@ -156,7 +203,7 @@ def frames(wanted: Selection) -> Found:
         names = (name for info in kept if wanted.resamples for name in set(_classes(info, wanted)))
         return Found(len(kept), len(infos), frames_by_class=Counter(names))
 
-    return read_pickle(wanted.path, digest)
+    return _read_infos(wanted.path, digest)
 
 
 def _classes(info: Mapping[str, Any], wanted: Selection) -> Iterable[str]:
