@@ -6,6 +6,7 @@ import math
 import pickle
 import shlex
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -149,7 +150,7 @@ def test_det3d_scales_by_its_processes_and_resumes_by_the_epoch():
 def test_what_det3d_dies_on(arguments):
     write(DET3D, arguments.split()[0])
     answer = check(f"python tools/train.py {arguments}", "--samples", 80)
-    assert (answer["exit"], [*answer["said"]]) == (1, ["refused-command"])
+    assert (answer["exit"], [*answer["said"]]) == (1, ["refused-command", "unchecked-data"])
 
 
 @pytest.mark.parametrize(("more", "status"), [("", 1), ("cfg.gpu_ids = cfg.gpu_ids[0:1]", 0)])
@@ -169,3 +170,99 @@ def test_one_process_pads_each_group_to_the_batch_of_one_gpu():
     # 6 + 2 images in batches of 4, where two processes pad them to 8 + 4.
     assert check("python tools/train.py early.py --gpus 2")["iterations"] == 2
     assert check("bash tools/dist_train.sh early.py 2")["iterations"] == 3
+
+
+SCALING_SCRIPT = """\
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument('config')
+    parser.add_argument('--gpus', type=int)
+    parser.add_argument('--gpu-ids', type=int, nargs='+')
+    parser.add_argument('--cfg-options', nargs='+')
+    parser.add_argument('--launcher')
+    parser.add_argument('--autoscale-lr', action='store_true')
+    args = parser.parse_args()
+    if args.gpu_ids is not None:
+        cfg.gpu_ids = args.gpu_ids
+    else:
+        cfg.gpu_ids = %s
+    if args.autoscale_lr:
+        cfg.optimizer['lr'] = cfg.optimizer['lr'] * %s / 8
+    train(cfg)
+"""
+BY_FLAG = "range(1) if args.gpus is None else range(args.gpus)"
+AUTOSCALED = (
+    "torchrun --nproc_per_node=2 tools/train.py epochs.py --launcher pytorch --autoscale-lr "
+    "--cfg-options lr_config.warmup=None"
+)
+
+
+@pytest.mark.parametrize(
+    ("devices", "flags", "advice"),
+    [
+        (BY_FLAG, "", "add --gpus 2"),
+        (BY_FLAG, "--gpu-ids 3", "replace --gpu-ids with --gpus 2"),
+        ("range(1)", "", "set optimizer.lr to 0.005"),
+        ("range(1)", "--gpus 2", "set optimizer.lr to 0.005"),
+    ],
+)
+def test_the_corrected_command_scales_the_rate_for_its_gpus(devices, flags, advice):
+    write(SCALING_SCRIPT % (devices, "len(cfg.gpu_ids)"), "tools/train.py")
+    answer = check(f"{AUTOSCALED} {flags}")
+    said = answer["said"]["misleading-command"]
+    assert answer["key_points"]["lr_max"]["lr"] == 0.02 / 8
+    assert advice in said
+    corrected = check(said[said.index("torchrun") :])
+    assert corrected["key_points"]["lr_max"]["lr"] == 0.02 * 2 / 8
+    assert "misleading-command" not in corrected["said"]
+
+
+@pytest.mark.parametrize(
+    ("devices", "factor", "is_certain"),
+    [
+        ("range(world_size)", "len(cfg.gpu_ids)", True),
+        ("range(1)", "world_size", True),
+        ("find_gpus()", "len(cfg.gpu_ids)", False),
+    ],
+)
+def test_a_script_that_finds_its_own_gpus_is_not_corrected(devices, factor, is_certain):
+    write(SCALING_SCRIPT % (devices, factor), "tools/train.py")
+    answer = check(AUTOSCALED)
+    assert (answer["key_points"]["lr_max"]["lr"], answer["certain"]) == (0.005, is_certain)
+    assert "misleading-command" not in answer["said"]
+
+
+BY_ITERATIONS = """\
+data = dict(samples_per_gpu=2)
+optimizer = dict(type='SGD', lr=0.1)
+lr_config = dict(policy='poly', power=1.0, min_lr=0.0)
+runner = dict(type='IterBasedRunner', max_iters=%d)
+"""
+
+
+def resume_by_iterations(**more):
+    """Resume a finished run of 100 iterations, with a config for 200."""
+    contents = {
+        "meta": {"epoch": 1, "iter": 100, "config": BY_ITERATIONS % 100},
+        "optimizer": {"param_groups": [{"lr": 0.001, "initial_lr": 0.1}]},
+    }
+    with zipfile.ZipFile("saved/iter_100.pth", "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps(contents | more, 2))
+    write(BY_ITERATIONS % 200, "long.py")
+    return "python tools/train.py long.py --resume-from saved/iter_100.pth"
+
+
+def test_a_resume_after_the_last_iteration_jumps_from_the_last_rate():
+    said = check(resume_by_iterations())["said"]["resume-changes-schedule"]
+    # 0.1 × (1 - 99/100), and then 0.1 × (1 - 100/200).
+    assert "at iteration 100, the rate jumps from 1e-3 to 5e-2 (50-fold)" in said
+    corrected = check(said[said.index("python tools") :])
+    assert (corrected["iterations"], corrected["resumes_from"]) == (100, None)
+
+
+@pytest.mark.parametrize(("argument", "is_refused"), [("", True), (", weights_only=False", False)])
+def test_a_patched_mmcv_loads_a_whole_checkpoint(argument, is_refused):
+    loader = f"def load_from_local(name):\n    return torch.load(name{argument})\n"
+    write(loader, "mmcv/runner/checkpoint.py")
+    said = check(resume_by_iterations(other=Path), "--torch", "2.6")["said"]
+    assert ("refused-checkpoint" in said) == is_refused

@@ -220,3 +220,52 @@ def test_the_saved_rates_count_where_the_saved_config_has_a_later_one():
     groups = [{"lr": rate / 2, "initial_lr": rate, "momentum": 0.9} for rate in (0.01, 0.02)]
     save(config, optimizer={"param_groups": groups})
     assert check("--resume").simulation.lr[0] == pytest.approx(0.005)
+
+
+LOADER = "def load_from_local(filename):\n    return torch.load(filename%s)\n"
+
+
+def refusals(start="python tools/train.py a.py", **options):
+    save(history=os.stat_result)  # any class that is not among torch's safe globals
+    answer = lrviz.check(f"{start} --resume", samples=54, torch="2.6", **options)
+    return [each.severity for each in answer.findings if each.rule == "refused-checkpoint"]
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [("0.10.7", ["error"]), ("0.11.0rc0", ["error"]), ("0.11.0rc2", []), ("0.11.0", [])],
+)
+def test_later_releases_load_a_whole_checkpoint(version, expected):
+    assert refusals(trainer_version=version) == expected
+
+
+def test_torchs_variable_wins_over_a_later_release():
+    start = "TORCH_FORCE_WEIGHTS_ONLY_LOAD=1 python tools/train.py a.py"
+    assert refusals(start, trainer_version="0.11.0") == ["error"]
+
+
+@pytest.mark.parametrize("folder", ["libs", ".", "mmengine"])
+@pytest.mark.parametrize(
+    ("argument", "expected"),
+    [(", weights_only=False", []), (", weights_only=True", ["error"]), ("", ["error"])],
+)
+def test_a_patched_library_loads_a_whole_checkpoint(folder, argument, expected):
+    write(LOADER % argument, f"{folder}/mmengine/runner/checkpoint.py")
+    assert refusals("PYTHONPATH=libs python tools/train.py a.py") == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("torch.load = partial(torch.load, weights_only=False)", []),
+        ("def load(*a, **k):\n    k['weights_only'] = False\ntorch.load = load", []),
+        ("os.environ['TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD'] = '1'", []),
+        ("os.environ.setdefault('TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD', '1')", []),
+        ("os.environ['TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD'] = '0'", ["error"]),
+        ("teacher = torch.load('teacher.pth', weights_only=False)", ["error"]),
+        ("torch.serialization.add_safe_globals([HistoryBuffer])", ["warning"]),
+    ],
+)
+def test_a_script_can_make_the_runner_load_a_whole_checkpoint(code, expected):
+    write(f"{SCRIPT}{code}\nrunner.train()\n", "tools/train.py")
+    assert refusals() == expected

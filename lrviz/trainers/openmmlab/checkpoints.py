@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz import limits
@@ -15,8 +14,8 @@ from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.continuity import LAST_RATE
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
-from lrviz.trainers.common.starter import open_checkpoint
 from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME, iterations_key
+from lrviz.trainers.openmmlab.torch_load import open_with
 from lrviz.workspace.command import Command, with_flag
 
 
@@ -26,14 +25,17 @@ class Output(NamedTuple):
 
 
 def start_of(
-    path: object, weights: object, output: Output, command: Command, given: Launch
+    path: object, weights: object, output: Output, command: Command, given: Launch, loader: str
 ) -> Launch:
-    """`path` is what `resume_from` holds once the command is read, and `weights` is `load_from`."""
+    """`path` is what `resume_from` holds once the command is read, and `weights` is `load_from`.
+
+    `loader` is the library's file that loads them.
+    """
     if given.checkpoint:
         return Launch()
     if path:
-        return _resumed_from(local_file(path), command, given)
-    fresh = initial_weights(weights, command, given)
+        return _resumed_from(local_file(path), command, given, loader)
+    fresh = initial_weights(weights, command, given, loader)
     latest = f"{output.folder}/latest.pth"
     if not os.path.exists(latest):
         return fresh
@@ -51,9 +53,9 @@ def local_file(path: object) -> str:
     return path
 
 
-def _resumed_from(path: str, command: Command, given: Launch) -> Launch:
+def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> Launch:
     span = command.span("--resume")
-    opened, problems = open_checkpoint(Path(path), span, command, given)
+    opened, problems = open_with(loader, path, span, command, given)
     meta = part_of(opened.contents, "meta") if opened else {}
     epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
     if not opened or epochs is None or iteration is None:
@@ -76,11 +78,11 @@ def _resumed_from(path: str, command: Command, given: Launch) -> Launch:
     return Launch(checkpoint=_with_earlier(checkpoint, document), problems=problems)
 
 
-def initial_weights(path: object, command: Command, given: Launch) -> Launch:
+def initial_weights(path: object, command: Command, given: Launch, loader: str) -> Launch:
     """A fresh start dies on a `load_from` that it cannot load. The curve does not depend on it."""
     if not (path and isinstance(path, str)) or "://" in path or given.checkpoint:
         return Launch()
-    _, problems = open_checkpoint(Path(path), command.span("load_from"), command, given)
+    _, problems = open_with(loader, path, command.span("load_from"), command, given)
     return Launch(problems=[problem._replace(blocks=False) for problem in problems])
 
 

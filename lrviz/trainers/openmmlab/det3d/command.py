@@ -14,6 +14,7 @@ from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.det3d.reading import TRAIN
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
+from lrviz.trainers.openmmlab.torch_load import DET3D
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.flags import Flags, flag
 
@@ -63,7 +64,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     path = values["resume_from"] or document.root.get(RESUME)
     folder = values["work_dir"] or _work_dir(document)
     weights, output = document.root.get("load_from"), Output(folder, "--resume_from")
-    return document, start_of(path, weights, output, command, given).over(found)
+    return document, start_of(path, weights, output, command, given, DET3D).over(found)
 
 
 def _work_dir(document: Document) -> object:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from lrviz.trainers.common.launch_kinds import (
 from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
+from lrviz.trainers.openmmlab.mmcv.autoscale import read_autoscale
 from lrviz.trainers.openmmlab.mmcv.scripts import GPUS_OF_PROCESS, Script, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
@@ -30,9 +30,9 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TRAIN,
     batch_key,
 )
-from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
-from lrviz.words import count as counted
-from lrviz.workspace.command import Command, with_flag
+from lrviz.trainers.openmmlab.resuming import RESUME
+from lrviz.trainers.openmmlab.torch_load import MMCV
+from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
 
@@ -47,7 +47,6 @@ _FLAGS = (
     *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
 )
 _SCRIPT = "tools/train.py"
-_RECIPE_GPUS = 8  # what --autoscale-lr takes every config to be for
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
@@ -60,7 +59,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if values["auto_scale_lr"]:
         found = found.over(_auto_scaled(command, root))
     if values["autoscale_lr"]:
-        found = found.over(_autoscaled(command, named, value_of(found.gpus) or 1))
+        found = found.over(read_autoscale(command, flags, root, value_of(found.gpus) or 1))
     if release(value_of(given.trainer_version) or "") >= (2,):
         message = f"mmcv {value_of(given.trainer_version)} is installed, which has no runner"
         lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
@@ -78,7 +77,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         return document, found.over(Launch(problems=[path]))
     # MMDetection 1.x joins a flag's words with an underscore.
     output = Output(work_dir, "--resume_from" if "--resume_from" in script else "--resume-from")
-    return document, start_of(path, root.get("load_from"), output, command, given).over(found)
+    start = start_of(path, root.get("load_from"), output, command, given, MMCV)
+    return document, start.over(found)
 
 
 def _has_script(folder: Path) -> bool:
@@ -103,19 +103,6 @@ def _auto_scaled(command: Command, root: Node) -> Launch:
     message = f"--auto-scale-lr does nothing unless {SCALING} has enable and base_batch_size"
     remedy = f"add {SCALING} = dict(enable=False, base_batch_size=N), the batch that lr is for"
     return Launch(problems=[misleading_command(command.span("--auto-s"), message, remedy)])
-
-
-def _autoscaled(command: Command, named: int, gpus: int) -> Launch:
-    """The script scales the rate before it knows how many processes there are."""
-    scaled = Launch(flags={AUTOSCALE: named / _RECIPE_GPUS})
-    if named == gpus:
-        return scaled
-    message = f"--autoscale-lr scales lr for {counted(named, 'GPU')}, and this run has {gpus}"
-    mended = Proposal(command=command.retyped(with_flag(command.tail, "--gpus", str(gpus))))
-    wrong = misleading_command(
-        command.span("--autos"), message, f"add --gpus {gpus}", proposal=mended, on_curve=True
-    )
-    return replace(scaled, problems=[wrong])
 
 
 def _latest(work_dir: Path, command: Command) -> str | Problem:

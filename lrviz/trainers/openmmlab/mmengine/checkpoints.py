@@ -9,7 +9,6 @@ from lrviz.config import read_source
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
-from lrviz.trainers.common.starter import open_checkpoint
 from lrviz.trainers.openmmlab.checkpoints import (
     count_in,
     initial_weights,
@@ -19,6 +18,7 @@ from lrviz.trainers.openmmlab.checkpoints import (
 )
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.state import GROUPS, STATES
+from lrviz.trainers.openmmlab.torch_load import MMENGINE, open_with
 from lrviz.workspace.command import Command, flag_values, with_flag
 
 
@@ -30,7 +30,7 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
     if isinstance(flag, str):
         named = None if flag == "auto" else flag
     if not (start.root.get("resume") if flag is None else flag):
-        fresh = initial_weights(named, command, given)
+        fresh = initial_weights(named, command, given, MMENGINE)
         if latest is None:
             return fresh
         message = f"without --resume this starts afresh, and overwrites what is in {start.work_dir}"
@@ -47,7 +47,7 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
         mended = _resuming(command, flag, str(newest))
         return Launch(problems=[unexpected_start(span, message, "name it", proposal=mended)])
     path = local_file(path)
-    opened, problems = open_checkpoint(Path(path), span, command, given)
+    opened, problems = open_with(MMENGINE, path, span, command, given)
     if opened is None:
         # The marker holds an absolute path, which goes stale when the folder is moved.
         moved = start.work_dir / Path(path).name
