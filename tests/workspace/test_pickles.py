@@ -73,6 +73,17 @@ def test_both_checkpoint_formats():
     assert (zipped.contents["meta"]["epoch"], zipped.contents["meta"]["iter"]) == (3, 42)
 
 
+def test_a_legacy_checkpoint_needs_torchs_magic_number(tmp_path):
+    def checkpoint(magic):
+        parts = (magic, 1001, {}, {"epoch": 3}, [])
+        return written(tmp_path, b"".join(pickle.dumps(part, 2) for part in parts))
+
+    magic = 0x1950A86A20F9469CFC6C  # torch.serialization.MAGIC_NUMBER
+    assert read_checkpoint(checkpoint(magic)).contents == {"epoch": 3}
+    with pytest.raises(MalformedError, match="damaged"):
+        read_checkpoint(checkpoint(magic + 1))
+
+
 @pytest.mark.parametrize("name", ["legacy.pth", "zip.pth"])
 @pytest.mark.parametrize("kept", [0, 3, 700, -30, -1])
 def test_a_half_written_checkpoint_is_damaged(tmp_path, name, kept):
