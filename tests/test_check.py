@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from support import cli, openpcdet, process, said, write
 
 import lrviz
+from lrviz import checker
+from lrviz.trainers.common import Options
 
 TRAIN = "python train.py --cfg_file cfgs/kitti/pp.yaml"
 CKPT = "../output/kitti/pp/default/ckpt"
@@ -554,3 +556,107 @@ def test_gt_sampling_needs_its_database(present, more, status):
     config(f"DATASET: KittiDataset\n  DATA_AUGMENTOR: {{{more}AUG_CONFIG_LIST: [{step}]}}")
     write("", f"../data/{present or 'other.pkl'}")
     assert check().status() == status
+
+
+def data_severities(command=TRAIN):
+    """Give the severities of the data's findings under --samples 50: without --run, and with it."""
+    severities = []
+    for runs_here in (False, True):
+        checked = checker.check(command, checker.Request(Options(samples=50), "2.1", runs_here))
+        assert checked.simulation.iterations == 100
+        severities += [f.severity for f in checked.findings if f.rule.endswith("-data")]
+    return severities
+
+
+ABSENT = ["warning", "error"]
+FAULTY = ["error", "error"]
+UNCERTAIN = ["warning", "warning"]
+WAYMO = "DATASET: WaymoDataset\n  PROCESSED_DATA_TAG: p"
+
+
+def test_samples_replaces_only_the_count():
+    assert data_severities() == []
+    write("01\n", "../data/ImageSets/train.txt")
+    assert "lists 1 frame" in found(check(samples=50), "stale-data").message
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "DATASET: LyftDataset\n  VERSION: elsewhere",
+        WAYMO,
+        "DATASET: KittiDataset\n  DATA_AUGMENTOR: "
+        "{AUG_CONFIG_LIST: [{NAME: gt_sampling, DB_INFO_PATH: [db.pkl]}]}",
+    ],
+)
+def test_absent_data_under_samples_stops_only_a_launch_on_this_machine(data):
+    config(data)
+    assert data_severities() == ABSENT
+
+
+@pytest.mark.parametrize(
+    "content", [b"\x80\x02]q", pickle.dumps([]), pickle.dumps([labelled("car")])]
+)
+def test_faulty_infos_are_an_error_under_samples(content):
+    write(content, "../data/k_infos_train.pkl")
+    assert data_severities() == FAULTY
+
+
+def test_an_empty_list_of_sequences_is_an_error_under_samples():
+    config(WAYMO)
+    write("", "../data/ImageSets/train.txt")
+    assert data_severities() == FAULTY
+
+
+def test_run_with_samples_does_not_start_without_the_data():
+    write("print('script ran')", "train.py")
+    words = ["--samples", 50, sys.executable, *TRAIN.split()[1:]]
+    assert b"script ran" in process("check", "--run", *words).stdout
+    os.remove("../data/k_infos_train.pkl")
+    stopped = process("check", "--run", *words)
+    assert (stopped.returncode, b"script ran" in stopped.stdout) == (1, False)
+    assert cli("check", *words).exit_code == 0
+
+
+def write_dataset_class(method, line):
+    code = f"\nclass KittiDataset(T):\n    def {method}(self):\n        {line}\n"
+    write(code, "../pcdet/datasets/kitti.py")
+
+
+@pytest.mark.parametrize(
+    ("line", "severities"),
+    [
+        ("info_path = self.root_path / info_path", ABSENT),
+        ("info_path = self.root_path / 'infos' / info_path", UNCERTAIN),
+        ("self.kitti_infos = scan(self.root_path)", UNCERTAIN),
+    ],
+)
+def test_samples_gets_past_infos_that_a_fork_may_find_elsewhere(line, severities):
+    os.remove("../data/k_infos_train.pkl")
+    write_dataset_class("include_kitti_data", line)
+    assert data_severities() == severities
+
+
+@pytest.mark.parametrize(
+    ("line", "severities"),
+    [("gt_names = annos['name']", FAULTY), ("gt_names = rename(annos['name'])", UNCERTAIN)],
+)
+def test_samples_gets_past_labels_that_a_fork_may_rename(line, severities):
+    infos([labelled("car")])
+    write_dataset_class("__getitem__", line)
+    assert data_severities() == severities
+
+
+def test_pointrcnn_checks_its_data_under_samples():
+    write("TRAIN: {OPTIMIZER: adam_onecycle, MOMS: [0.95, 0.85], PCT_START: 0.4}", "cfgs/a.yaml")
+    write("", "train_rcnn.py")
+    command = "python train_rcnn.py --cfg_file cfgs/a.yaml --train_mode rpn"
+    command += " --batch_size 5 --epochs 10"
+    assert data_severities(command) == ABSENT
+    write("0\n", "../data/KITTI/ImageSets/train.txt")
+    label = "Tram 0 0 0 0 0 9 9 1 1 1 0 1 10 0\n"
+    write(label, "../data/KITTI/object/training/label_2/000000.txt")
+    assert data_severities(command) == FAULTY
+    write("", "../lib/config.py")
+    write("self.classes = ('Background', 'Tram')", "../lib/datasets/kitti_rcnn_dataset.py")
+    assert data_severities(command) == UNCERTAIN

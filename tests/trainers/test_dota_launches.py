@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 from support import cli, dota, said, write
 
+from lrviz import checker
+from lrviz.trainers.common import Options
+
 CONFIG, SCRIPT = "experiments/rcnn/cfgs/a.yaml", "experiments/rcnn/rcnn_end2end_train_test.py"
 BOX = "2 2 20 2 20 20 2 20 ship"
 LABELS = {
@@ -152,3 +155,38 @@ def test_a_launch_without_a_gpu_or_with_a_stray_word_stops(monkeypatch):
     assert "without a flag before it" in check("8")["said"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     assert "names no GPU" in check()["said"]
+
+
+def data_severities(**keys):
+    """Give the severities of the data's findings under --samples 50: without --run, and with it."""
+    check(**keys)  # writes the config
+    severities = []
+    for runs_here in (False, True):
+        request = checker.Request(Options(samples=50), runs_here=runs_here)
+        checked = checker.check(["python", SCRIPT, "--cfg", CONFIG], request)
+        assert checked.simulation.iterations == 50 * 60
+        severities += [f.severity for f in checked.findings if f.rule.endswith("-data")]
+    return severities
+
+
+@pytest.mark.parametrize("name", ["train.txt", "images/easy.png", "labelTxt/easy.txt"])
+def test_an_absent_file_under_samples_stops_only_a_launch_on_this_machine(name):
+    assert data_severities() == []
+    os.remove(f"data/split/{name}")
+    assert data_severities() == ["warning", "error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("labelTxt/easy.txt", f"gsd:0.1\n{BOX} 0\n"), ("train.txt", "easy\n\n")]
+)
+def test_a_faulty_file_is_an_error_under_samples(name, text):
+    write(text, f"data/split/{name}")
+    assert data_severities() == ["error", "error"]
+
+
+def test_samples_gets_past_a_header_that_a_fork_may_skip():
+    write(f"gsd:0.1\n{BOX} 0\n", "data/split/labelTxt/easy.txt")
+    fork()
+    assert data_severities(dataset="Aerial") == ["error", "error"]
+    write(f"{FORK}        objs = f.readlines()[1:]\n", "lib/dataset/DOTA.py")
+    assert data_severities(dataset="Aerial") == ["warning", "warning"]

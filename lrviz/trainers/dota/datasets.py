@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.launch_kinds import stale_data, unusable_data
+from lrviz.trainers.common.launch_kinds import data_problem, stale_data, unusable_data
 from lrviz.trainers.dota.checkouts import code_for
-from lrviz.trainers.dota.labels import LabelRules, label_rules, usable_images
+from lrviz.trainers.dota.labels import LabelRules, label_rules, read_error, usable_images
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count
 from lrviz.workspace.command import Command
@@ -20,16 +21,29 @@ _COPYING = 60  # seconds by which a label can be newer than the cache without ha
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
-    root, code = plan.root, code_for(plan.tree, plan.launch)
-    name = str(root.get("dataset.dataset", "PascalVOC"))
-    rules, place = (
-        label_rules(name, code.checkout if code else None),
-        plan.tree.place("dataset.image_set"),
-    )
+    """Count the training set on the disk, and report its faults."""
+    code = code_for(plan.tree, plan.launch)
+    name = str(plan.root.get("dataset.dataset", "PascalVOC"))
+    rules = label_rules(name, code.checkout if code else None)
+    # Without a command, the user may be anywhere. Training starts in the checkout's top folder.
+    trainer_folder = code.checkout.root if code and not command else Path()
+    found = _count_images(plan, name, rules, trainer_folder)
+    if plan.launch.samples and rules.reads_differently:
+        condition = f"this checkout's {name} reads its data as upstream's does"
+        problems = [problem._replace(depends_on=condition) for problem in found.problems]
+        return replace(found, problems=problems)
+    return found
+
+
+def _count_images(plan: Plan[Any], name: str, rules: LabelRules, trainer_folder: Path) -> Launch:
+    """Count the usable images of each image set, from its cache or else from its labels."""
+    root = plan.root
+    place = plan.tree.place("dataset.image_set")
     data = Path(str(root.get("dataset.dataset_path", "data/VOCdevkit")))
     caches = Path(str(root.get("dataset.root_path", "data")), "cache")
-    if code and not command and not data.is_dir():
-        data, caches = code.checkout.root / data, code.checkout.root / caches
+    if not data.is_dir():
+        data = trainer_folder / data
+        caches = trainer_folder / caches
     total, sources, problems = 0, [], list[Problem]()
     try:
         for image_set in str(root.get("dataset.image_set", "2007_trainval")).split("+"):
@@ -54,7 +68,7 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
             )
     except MalformedError as error:
         basis = Basis.PROVEN if rules.is_read else Basis.STOCK
-        return Launch(problems=[unusable_data(place, error.message, error.help, basis=basis)])
+        return Launch(problems=[data_problem(error, place, basis=basis)])
     if not total:
         return Launch(problems=[unusable_data(place, f"no image of {data} has a usable box")])
     return Launch(samples=Given(total, Origin.DISK, " + ".join(sources)), problems=problems)
@@ -66,7 +80,7 @@ def _listed(listing: Path) -> list[str]:
             return [line.strip() for line in file]
     except OSError as error:
         remedy = "check dataset_path and image_set; a relative path starts where the command does"
-        raise MalformedError(f"cannot read {listing}: {error.strerror}", remedy) from None
+        raise read_error(error, remedy) from None
 
 
 def _labelled(data: Path, image_set: str, images: Sequence[str], rules: LabelRules) -> int:

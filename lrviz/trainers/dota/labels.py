@@ -6,12 +6,27 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lrviz.errors import LrvizError, MalformedError
+from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common.reader import as_number
 from lrviz.words import quoted, shortened
 from lrviz.workspace.checkout import Checkout
 
 _FIELDS = 10
+# Statements that say which files a class opens, or which of their lines it takes.
+_READING = re.compile(
+    r"(?m)^\s*((?:objs|non_diff_objs|lines|image_lists|image_set_index_file|image_file|filename"
+    r"|cache_file|cls) *=[^#\n]*)"
+)
+# Upstream's own, without spaces. LabelRules follows any suffix and any difficulty.
+_STOCK_READING = re.compile(
+    r"(objs|lines)=f\.readlines\(\)|objs=(non_diff|valid)_objs"
+    r"|objs=\[obj\.strip\(\)\.split\(''\)forobjinobjs\]"
+    r"|\w*objs=\[objforobjinobjsifobj\[9\][=!]='\d'\]|image_lists=\[line\.strip\(\)forlineinlines\]"
+    r"|image_set_index_file=os\.path\.join\(self\.data_path,self\.image_set\+'\.txt'\)"
+    r"|(image_file|filename)=os\.path\.join\(self\.data_path,'(images|labelTxt)',index\+'\.\w+'\)"
+    r"|cache_file=os\.path\.join\(self\.cache_path,self\.name\+'_gt_roidb\.pkl'\)"
+    r"|cls=(class_to_index\[obj\[8\]\.lower\(\)\.strip\(\)\]|det_boxes\[k,9\])"
+)
 
 
 class LabelRules(NamedTuple):
@@ -23,6 +38,7 @@ class LabelRules(NamedTuple):
     only_train: bool = True  # it reads no labels for an image set of another name
     suffix: str = ".png"  # of the images; empty where it is not known
     is_read: bool = False  # from the checkout's code
+    reads_differently: bool = False  # it opens or parses its files in a way that lrviz does not
 
 
 _STOCK = {
@@ -49,6 +65,7 @@ def label_rules(name: str, checkout: Checkout | None) -> LabelRules:
     smallest = re.search(r"\(xmax - xmin\) > (\d{1,6})\b", body)
     suffix = re.search(r"'images', index \+ '(\.\w+)'\)", body)
     classes = re.findall(r"self\.classes *= *\[([^]]*)\]", body)
+    statements = ("".join(line.split()) for line in _READING.findall(body))
     return LabelRules(
         ".*" if re.search(r"'use_diff': *True", body) else difficulty,
         int(smallest[1]) if smallest else None,
@@ -56,6 +73,7 @@ def label_rules(name: str, checkout: Checkout | None) -> LabelRules:
         "self.image_set == 'train':" in body,
         suffix[1] if suffix else "",
         is_read=True,
+        reads_differently=not all(map(_STOCK_READING.fullmatch, statements)),
     )
 
 
@@ -74,17 +92,19 @@ def usable_images(data: Path, images: Sequence[str], rules: LabelRules) -> int:
                 size = _size(picture)
                 boxes = [box for box in boxes if _shorter_side(box, *size) > rules.smallest]
         except OSError as error:
-            remedy = (
-                f"take {quoted(image)} out of the image set"
-                if image
-                else "delete the image set's empty line"
-            )
-            raise MalformedError(
-                f"cannot read {error.filename}: {error.strerror}", remedy
-            ) from None
+            if not image:  # the list is at fault, on any machine
+                message = f"cannot read {error.filename}: {error.strerror}"
+                raise MalformedError(message, "delete the image set's empty line") from None
+            raise read_error(error, f"take {quoted(image)} out of the image set") from None
         if boxes:
             usable += 1
     return usable
+
+
+def read_error(error: OSError, remedy: str) -> MalformedError:
+    """Describe a file that cannot be opened. A missing one may be on another machine."""
+    kind = AbsentError if isinstance(error, FileNotFoundError) else MalformedError
+    return kind(f"cannot read {error.filename}: {error.strerror}", remedy)
 
 
 def _fields(path: Path, number: int, line: str, rules: LabelRules) -> list[str]:

@@ -7,12 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.errors import LrvizError, MalformedError
+from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.launch_kinds import skipped_data, stale_data, unusable_data
+from lrviz.trainers.common.launch_kinds import (
+    absent_data,
+    data_problem,
+    skipped_data,
+    stale_data,
+    unusable_data,
+)
 from lrviz.trainers.common.starter import balanced_length
-from lrviz.trainers.openpcdet.dataset_code import lost_databases, own_sizing
+from lrviz.trainers.openpcdet.dataset_code import lost_databases, own_sizing, reads_data_differently
 from lrviz.trainers.openpcdet.reading import MERGED
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.checkout import Checkout, folders_above, remembered
@@ -76,8 +82,7 @@ DATASETS = {
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
-    if plan.launch.samples:
-        return Launch()
+    """Count the training set on the disk, and report its faults."""
     name = _value(plan, "DATA_CONFIG.DATASET", str)
     if name not in DATASETS:
         raise LrvizError(f"lrviz cannot count the samples of a {name}")
@@ -95,13 +100,25 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
             lines = len(_needed_lines(plan, root))
             found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
     except MalformedError as error:
-        lack = unusable_data(plan.tree.place(_PATH), error.message, error.help or _REMAKE)
-        found = Launch(problems=[lack])
+        problem = data_problem(error, plan.tree.place(_PATH))
+        found = Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
+    if plan.launch.samples and reads_data_differently(plan, name):
+        found = replace(found, problems=[_weaken_for_fork(each, name) for each in found.problems])
     if line := own_sizing(plan, name):
         message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
         doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
         found = found.over(Launch(problems=[doubt]))
     return found
+
+
+def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:
+    """Turn a fault by upstream's rules into a warning, since the fork's class may not have it."""
+    condition = f"this checkout's {class_name} reads its data as OpenPCDet's does"
+    if problem.crashes_when:
+        return problem._replace(depends_on=condition)
+    if problem.severity == "error":
+        return problem._replace(severity="warning", effect=f"{problem.effect} if {condition}")
+    return problem
 
 
 def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
@@ -118,7 +135,8 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
         cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
         remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
         message = f"the training set is empty: {cause}"
-        return Launch(problems=[unusable_data(span, message, remedy)])
+        report = absent_data if missing else unusable_data
+        return Launch(problems=[report(span, message, remedy)])
     problems = [*_stale(plan, root, paths, files)] if dataset.lists_frames else []
     if missing:
         others = f" and {len(missing) - 1:,} more of {len(named):,}" if missing[1:] else ""
@@ -199,8 +217,12 @@ def _image_set(plan: Plan[Any], root: Path) -> Path:
 
 def _needed_lines(plan: Plan[Any], root: Path) -> list[str]:
     path = _image_set(plan, root)
-    if not (os.path.isfile(path) and (text := path.read_text(errors="replace"))):
-        raise MalformedError(f"{path} is absent or empty", "correct DATA_SPLIT, or write that list")
+    remedy = "correct DATA_SPLIT, or write that list"
+    if not os.path.isfile(path):
+        raise AbsentError(f"there is no {path}", remedy)
+    text = path.read_text(errors="replace")
+    if not text:
+        raise MalformedError(f"{path} is empty", remedy)
     return [line.strip() for line in text.splitlines()]
 
 

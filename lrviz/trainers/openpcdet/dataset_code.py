@@ -1,4 +1,4 @@
-"""Whether a checkout's dataset class sizes itself as upstream's does, and what else it opens."""
+"""Whether a checkout's dataset class reads its data as upstream's does, and what else it opens."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.trainers.common import Basis, Plan, Problem
-from lrviz.trainers.common.launch_kinds import unusable_data
+from lrviz.trainers.common.launch_kinds import absent_data
 from lrviz.trainers.openpcdet.versions import is_checkout
 
 _AUGMENTOR, _SAMPLER = "DATA_CONFIG.DATA_AUGMENTOR", "pcdet/datasets/augmentor/database_sampler.py"
@@ -19,6 +19,22 @@ _STOCK_SIZING = re.compile(
     r"|sampled_waymo_infos\.append\(self\.infos\[k\]\)"
 )
 _SIZING = re.compile(r"return |(self\.)?(?!seq_name|num_)\w*infos( [+*]?= |\.(extend|append)\()")
+
+# Statements that say where the infos are, or what a frame's labels are called.
+_LOCATING = re.compile(r"(self\.)?(root_path|data_path|info_path|split_dir) = ")
+_LABELLING = re.compile(r"""(gt_names|.*\[['"](gt_names|name)['"]\]) = |['"]gt_names['"]:""")
+# Upstream's own, without spaces.
+_STOCK_READING = re.compile(
+    r"(self\.)?root_path=\(root_pathifroot_pathisnotNoneelsePath\(dataset_cfg\.DATA_PATH\)\)"
+    r"/dataset_cfg\.VERSION|root_path=self\.dataset_cfg\.DATA_PATH"
+    r"|self\.data_path=self\.root_path/self\.dataset_cfg\.PROCESSED_DATA_TAG"
+    r"|split_dir=(os\.path\.join\()?self\.root_path[/,]'ImageSets'[/,]\(self\.split\+'\.txt'\)\)?"
+    r"|info_path=(os\.path\.join\()?self\.root_path[/,]info_path\)?"
+    r"|info_path=self\.data_path/sequence_name/\('%s\.pkl'%sequence_name\)"
+    r"|info_path=self\.check_sequence_name_with_all_version\(info_path\)"
+    r"|gt_names=annos\['name'\]|annos\['name'\]=annos\['name'\]\[mask\]"
+    r"|'gt_names':(gt_names|labels|annos\['name'\]|info\['gt_names'\](ifmaskisNone.*)?),?"
+)
 
 
 def lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
@@ -35,24 +51,42 @@ def lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
             if not any(os.path.exists(root / str(name)) for name in (file.value, backup)):
                 message = f"gt_sampling needs {root / str(file.value)}, which is not there"
                 remedy = "the dataset's create_*_infos makes it, with the gt_database folder"
-                yield unusable_data(file.place, message, remedy, basis=Basis.STOCK, blocks=False)
+                yield absent_data(file.place, message, remedy, basis=Basis.STOCK, blocks=False)
 
 
 def own_sizing(plan: Plan[Any], name: str) -> str:
     """A statement of the checkout's class that bears on its length, and that upstream lacks."""
+    for method, line in _class_lines(plan, name):
+        if not _SIZING.match(line):
+            continue
+        if line.startswith("return"):
+            matters = method == "__len__"
+        else:
+            matters = method.startswith(("__init__", "include_"))
+        if matters and not _STOCK_SIZING.fullmatch(line.replace(" ", "")):
+            return line
+    return ""
+
+
+def reads_data_differently(plan: Plan[Any], name: str) -> bool:
+    """Tell whether the checkout's class finds, keeps or labels its frames in its own way."""
+    for method, line in _class_lines(plan, name):
+        locates = method.startswith(("__init__", "include_")) and _LOCATING.match(line)
+        labels = method.startswith(("__getitem__", "include_")) and _LABELLING.match(line)
+        if (locates or labels) and not _STOCK_READING.fullmatch(line.replace(" ", "")):
+            return True
+    return bool(own_sizing(plan, name))
+
+
+def _class_lines(plan: Plan[Any], name: str) -> Iterator[tuple[str, str]]:
+    """Yield each line of the checkout's class, without its comment, after its method's name."""
     checkout = plan.launch.checkouts.around(plan.document.source.path, is_checkout)
+    if checkout is None:
+        return
     opening = f"\nclass {name}(".encode()
-    code = (
-        next((text for text in checkout.code.values() if opening in text), b"") if checkout else b""
-    )
+    code = next((text for text in checkout.code.values() if opening in text), b"")
     body = re.split(r"\n(?=\w)", code.partition(opening)[2].decode(errors="replace"))[0]
     for method in re.split(r"\n    def ", body):
-        lines = (line.partition("#")[0].strip() for line in method.splitlines())
-        for line in filter(_SIZING.match, lines):
-            if line.startswith("return"):
-                matters = method.startswith("__len__")
-            else:
-                matters = method.startswith(("__init__", "include_"))
-            if matters and not _STOCK_SIZING.fullmatch(line.replace(" ", "")):
-                return line
-    return ""
+        method_name = method.partition("(")[0]
+        for line in method.splitlines():
+            yield method_name, line.partition("#")[0].strip()

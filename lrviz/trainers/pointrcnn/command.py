@@ -1,21 +1,18 @@
-"""The command line of tools/train_rcnn.py, its checkpoint, and the frames that it keeps."""
+"""The command line of tools/train_rcnn.py, and its checkpoint."""
 
 import os
 import re
-import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from lrviz.config import Document, read_document
-from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.common.launch_kinds import (
     refused_command,
     unexpected_start,
     unusable_checkpoint,
-    unusable_data,
 )
 from lrviz.trainers.common.length import unshared_batch
 from lrviz.trainers.common.processes import without_gpu
@@ -28,7 +25,8 @@ from lrviz.trainers.common.starter import (
     unusable_counts,
     unused_path,
 )
-from lrviz.trainers.pointrcnn.loading import SCRIPT, checkout_of, key
+from lrviz.trainers.pointrcnn.data import count_samples
+from lrviz.trainers.pointrcnn.loading import SCRIPT
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
@@ -46,15 +44,7 @@ FLAGS = (
     *(flag(name, action="store_true") for name in ("--mgpus", "--train_with_eval")),
     *(flag(f"--{name}") for name in _PATHS.split()),
 )
-# By CLASSES: the label that INCLUDE_SIMILAR_TYPE adds, and the folder of made-up scenes.
-_CLASSES = {
-    "Car": ("Van", "aug_scene"),
-    "Pedestrian": ("Person_sitting", "aug_scene_ped"),
-    "Cyclist": ("Cyclist", "aug_scene_cyclist"),
-}
 _OUTPUT = "output"  # a key of Launch.flags: the folder of the run
-_FIRST_MADE_UP = 10000
-_SCOPE = [[-40, 40], [-1, 3], [0, 70.4]]
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
@@ -103,49 +93,6 @@ def _loading(name: str, path: Path, command: Command, given: Launch) -> Launch:
     return Launch(problems=[unusable_checkpoint(span, message, "pass it as --rpn_ckpt")])
 
 
-def count(plan: Plan[Any], command: Command | None) -> Launch:
-    """The frames of the split that have an object of the class, within range."""
-    if plan.launch.samples:
-        return Launch()
-    checkout = checkout_of(plan.tree, plan.launch)
-    root = (checkout.root if checkout and command is None else Path("..")) / "data/KITTI"
-    config, name = plan.root, str(plan.root.get("CLASSES", "Car"))
-    if name not in _CLASSES:
-        raise LrvizError(f"lrviz cannot count the frames of the class {quoted(name)}")
-    similar, made_up = _CLASSES[name]
-    labels = {name, similar} if config.get("INCLUDE_SIMILAR_TYPE") else {name}
-    scope = config.get("PC_AREA_SCOPE", _SCOPE) if config.get("PC_REDUCE_BY_RANGE", True) else []
-    split = root / "ImageSets" / f"{config.get(key('SPLIT'), 'train')}.txt"
-    span = plan.tree.place(key("SPLIT"))
-
-    def has_object(frame: int) -> bool:
-        folder = (
-            "object/training/label_2" if frame < _FIRST_MADE_UP else f"{made_up}/training/aug_label"
-        )
-        objects = map(str.split, (root / folder / f"{frame:06}.txt").read_text().splitlines())
-        return any(fields[0] in labels and _is_within(fields[11:14], scope) for fields in objects)
-
-    try:
-        frames = list(map(int, split.read_text().split()))
-        kept = sum(map(has_object, frames))
-    except OSError as error:
-        return Launch(
-            problems=[unusable_data(span, f"cannot read {error.filename}: {error.strerror}")]
-        )
-    except (IndexError, OverflowError, TypeError, ValueError):
-        raise LrvizError(f"{split} or its labels are not in KITTI's format") from None
-    if not kept:
-        return Launch(problems=[unusable_data(span, f"no frame of {split} has a {name}")])
-    source = f"those of the {len(frames):,} frames in {split.name} that have a {name}"
-    return Launch(samples=Given(kept, Origin.DISK, source))
-
-
-def _is_within(position: Sequence[str], scope: Sequence[Sequence[float]]) -> bool:
-    """The trainer holds a position in single precision."""
-    rounded = struct.unpack("3f", struct.pack("3f", *map(float, position)))
-    return all(low <= at <= high for at, (low, high) in zip(rounded, scope, strict=False))
-
-
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
     options, tail = dict(proposal.options), list(command.tail)
     if proposal.keys or options.keys() - {"batch_size", "epochs"}:
@@ -162,4 +109,4 @@ def _recognises(command: Command) -> bool:
     return os.path.basename(command.program) == os.path.basename(SCRIPT)
 
 
-STARTER = Starter(read, count, retype, FLAGS, recognises=_recognises)
+STARTER = Starter(read, count_samples, retype, FLAGS, recognises=_recognises)

@@ -1,0 +1,98 @@
+"""The frames that lib/datasets/kitti_rcnn_dataset.py keeps for training."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Given, Launch, Origin, Plan
+from lrviz.trainers.common.launch_kinds import absent_data, unusable_data
+from lrviz.trainers.pointrcnn.loading import SCRIPT, checkout_of, key
+from lrviz.words import quoted
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.command import Command
+
+# By CLASSES: the label that INCLUDE_SIMILAR_TYPE adds, and the folder of made-up scenes.
+_CLASSES = {
+    "Car": ("Van", "aug_scene"),
+    "Pedestrian": ("Person_sitting", "aug_scene_ped"),
+    "Cyclist": ("Cyclist", "aug_scene_cyclist"),
+}
+_FIRST_MADE_UP = 10000
+_SCOPE = [[-40, 40], [-1, 3], [0, 70.4]]
+# By file, without spaces: the parts of upstream's code that the count relies on.
+_STOCK_CODE = {
+    SCRIPT: ("DATA_PATH=os.path.join('../','data')", "KittiRCNNDataset(root_dir=DATA_PATH,"),
+    "lib/datasets/kitti_dataset.py": (
+        "root_dir,'KITTI','object',",
+        "root_dir,'KITTI','ImageSets',split+'.txt'",
+        "self.imageset_dir,'label_2'",
+    ),
+    "lib/datasets/kitti_rcnn_dataset.py": (
+        "('Background','Car')",
+        "ifidx<10000:label_file=os.path.join(self.label_dir,'%06d.txt'%idx)",
+        "iflen(obj_list)==0:continue",
+        "obj.cls_typenotintype_whitelist",
+    ),
+}
+
+
+def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    """Count the training set on the disk, and report its faults."""
+    checkout = checkout_of(plan.tree, plan.launch)
+    trainer_folder = checkout.root if checkout and command is None else Path("..")
+    found = _count_frames(plan, trainer_folder / "data/KITTI")
+    if plan.launch.samples and checkout and _reads_data_differently(checkout):
+        condition = "this checkout reads its data as PointRCNN does"
+        problems = [problem._replace(depends_on=condition) for problem in found.problems]
+        return replace(found, problems=problems)
+    return found
+
+
+def _reads_data_differently(checkout: Checkout) -> bool:
+    """Tell whether the checkout has changed where the frames are, or which ones it keeps."""
+    for file, stock_parts in _STOCK_CODE.items():
+        code = "".join(checkout.uncommented(file).replace('"', "'").split())
+        if code and not all(part in code for part in stock_parts):
+            return True
+    return False
+
+
+def _count_frames(plan: Plan[Any], root: Path) -> Launch:
+    """Count the frames of the split that have an object of the class, within range."""
+    config, name = plan.root, str(plan.root.get("CLASSES", "Car"))
+    if name not in _CLASSES:
+        raise LrvizError(f"lrviz cannot count the frames of the class {quoted(name)}")
+    similar, made_up = _CLASSES[name]
+    labels = {name, similar} if config.get("INCLUDE_SIMILAR_TYPE") else {name}
+    scope = config.get("PC_AREA_SCOPE", _SCOPE) if config.get("PC_REDUCE_BY_RANGE", True) else []
+    split = root / "ImageSets" / f"{config.get(key('SPLIT'), 'train')}.txt"
+    span = plan.tree.place(key("SPLIT"))
+
+    def has_object(frame: int) -> bool:
+        folder = (
+            "object/training/label_2" if frame < _FIRST_MADE_UP else f"{made_up}/training/aug_label"
+        )
+        objects = map(str.split, (root / folder / f"{frame:06}.txt").read_text().splitlines())
+        return any(fields[0] in labels and _is_within(fields[11:14], scope) for fields in objects)
+
+    try:
+        frames = list(map(int, split.read_text().split()))
+        kept = sum(map(has_object, frames))
+    except OSError as error:
+        report = absent_data if isinstance(error, FileNotFoundError) else unusable_data
+        return Launch(problems=[report(span, f"cannot read {error.filename}: {error.strerror}")])
+    except (IndexError, OverflowError, TypeError, ValueError):
+        raise LrvizError(f"{split} or its labels are not in KITTI's format") from None
+    if not kept:
+        return Launch(problems=[unusable_data(span, f"no frame of {split} has a {name}")])
+    source = f"those of the {len(frames):,} frames in {split.name} that have a {name}"
+    return Launch(samples=Given(kept, Origin.DISK, source))
+
+
+def _is_within(position: Sequence[str], scope: Sequence[Sequence[float]]) -> bool:
+    """The trainer holds a position in single precision."""
+    rounded = struct.unpack("3f", struct.pack("3f", *map(float, position)))
+    return all(low <= at <= high for at, (low, high) in zip(rounded, scope, strict=False))
