@@ -468,19 +468,6 @@ def test_pandaset_alone_does_not_hold_all_epochs_at_once(dataset, iterations):
     assert "trains nothing" in check(f"{TRAIN} --merge --batch_size 2000").verdict()
 
 
-def test_a_checkpoint_of_other_classes_will_hardly_load():
-    checkpoint(2)
-    lines = ["*Start logging*", "batch_size 5", "epochs 10", "cfg.CLASS_NAMES: ['Car', 'Van']"]
-    section = lrviz.simulate("cfgs/kitti/pp.yaml").plan.root.get("OPTIMIZATION")
-    lines += [f"cfg.OPTIMIZATION.{name}: {value}" for name, value in section.items()]
-    lines += ["Total samples for KITTI dataset: 100", "*Start training kitti/pp(default)*"]
-    lines.append("Train:    3/10 ( 30%) [   0/20 (  0%)]  LR: 1.000e-03  Acc_iter 41")
-    log = "".join(f"2020-01-01 00:00:00,000   INFO  {line}\n" for line in lines)
-    write(log, f"{CKPT}/../train_20200101-000000.log")
-    assert "with 2 CLASS_NAMES" in found(check(), "unexpected-start").message
-    assert check(found(check(), "unexpected-start").proposal.command).resumes_from is None
-
-
 def test_resampling_without_labels_or_classes_is_no_go():
     config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true")
     infos([{}] * 9)

@@ -2,8 +2,9 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
@@ -24,24 +25,42 @@ from lrviz.trainers.common.starter import (
     saved_progress,
     unused_path,
 )
+from lrviz.trainers.openpcdet.changes import Change, describe_changes, find_changes
 from lrviz.trainers.openpcdet.outputs import Script
-from lrviz.trainers.openpcdet.vocabulary import key
+from lrviz.trainers.openpcdet.sweeps import EARLIER_RUN, EarlierRun
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
+from lrviz.trainers.openpcdet.weights import Misfit, find_misfit
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
 OUTPUT = "output"  # a key of Launch.flags: the folder that --extra_tag names
+_NEW_MODEL = "to train the new model, use a new --extra_tag; to resume, undo the change"
 
 
-def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launch:
+class Search(NamedTuple):
+    """The launch for which a checkpoint is looked for."""
+
+    command: Command
+    script: Script
+    given: Launch
+    config: Node  # after --set
+    new_tag: Proposal | None  # the command with a new output folder; None under --ckpt
+
+
+def read(command: Command, flags: Flags, script: Script, given: Launch, config: Node) -> Launch:
+    """Find the checkpoint that the launch resumes, and what goes wrong with it."""
     named, weights = flags.values["ckpt"], flags.values["pretrained_model"]
+    output = script.pattern.parent.parent if script.pattern else Path(flags.values["extra_tag"])
+    new_tag = passing(command, "--extra_tag", unused_path(output).name) if named is None else None
+    search = Search(command, script, given, config, new_tag)
     problems: list[Problem] = []
     if weights is not None:
         _, problems = open_model_state(
             Path(weights), "--pretrained_model", command, given, plain_load=script.plain_load
         )
     if named is not None:
-        found = _required(Path(named), command, script, given)
+        found = _required(Path(named), search)
     elif not script.resumes_unasked:
         found = Launch()
     elif script.pattern is None:
@@ -50,18 +69,15 @@ def read(command: Command, flags: Flags, script: Script, given: Launch) -> Launc
             "give the trainer --ckpt, or give lrviz --resume-epoch N (0 for a fresh start)",
         )
     else:
-        found = _newest(script.pattern, command, script, given)
+        found = _newest(script.pattern, search)
         problems += _elsewhere(command, flags, script)
-    output = script.pattern.parent.parent if script.pattern else Path(flags.values["extra_tag"])
     if weights is not None and found.checkpoint:
         message = f"{found.checkpoint.path} is loaded after --pretrained_model, and replaces it"
         remedy = "leave out one of --ckpt and --pretrained_model"
-        proposal = None
         if named is None:
             remedy = "to start from those weights, use a new --extra_tag"
-            proposal = passing(command, "--extra_tag", unused_path(output).name)
         span = command.span("--pretrained_model")
-        problems.append(misleading_command(span, message, remedy, proposal=proposal))
+        problems.append(misleading_command(span, message, remedy, proposal=new_tag))
     return found.over(Launch(flags={OUTPUT: output}, problems=problems))
 
 
@@ -78,20 +94,29 @@ def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Probl
         )
 
 
-def _required(path: Path, command: Command, script: Script, given: Launch) -> Launch:
-    saved, problems = open_model_state(path, "--ckpt", command, given, plain_load=script.plain_load)
-    found = _resuming(path, saved, command, script) if saved else Launch()
+def _required(path: Path, search: Search) -> Launch:
+    """Read a checkpoint that the trainer must load, or else crash."""
+    command = search.command
+    plain_load = search.script.plain_load
+    saved, problems = open_model_state(path, "--ckpt", command, search.given, plain_load=plain_load)
+    if saved is None:
+        return Launch(problems=problems)
+    found, changes = _resuming(path, saved, search)
+    if misfit := find_misfit(changes, search.config):
+        problems.append(_explain_failed_load(path, misfit, search))
     return found.over(Launch(problems=problems))
 
 
-def _newest(pattern: Path, command: Command, script: Script, given: Launch) -> Launch:
+def _newest(pattern: Path, search: Search) -> Launch:
     """By the time of writing. Since August 2022 one that fails to load is passed over."""
+    command = search.command
     names = sorted(filter(os.path.exists, glob.glob(str(pattern))), key=os.path.getmtime)
-    if names and not script.tries_older:
-        return _required(Path(names[-1]), command, script, given)
-    torch = value_of(given.torch)
-    refuses = script.plain_load and loads_weights_only(torch, command.environment)
+    if names and not search.script.tries_older:
+        return _required(Path(names[-1]), search)
+    torch = value_of(search.given.torch)
+    refuses = search.script.plain_load and loads_weights_only(torch, command.environment)
     passed: list[Problem] = []
+    of_other_models: list[Problem] = []
     for path in map(Path, reversed(names)):
         try:
             saved = read_checkpoint(path)
@@ -101,13 +126,55 @@ def _newest(pattern: Path, command: Command, script: Script, given: Launch) -> L
             message = f"{error.message}, so the trainer passes over it without a word"
             passed.append(unexpected_start(command.span(), message))
             continue
-        problems = passed[:1]
+        found, changes = _resuming(path, saved, search)
+        misfit = find_misfit(changes, search.config)
+        if misfit and misfit.is_certain:
+            message = f"{_describe_misfit(path, misfit)}, so the trainer passes over it"
+            passed.append(unexpected_start(command.span(), message))
+            of_other_models.append(_explain_restart(path, misfit, search))
+            continue
         if saved.beyond_weights and refuses:
             return Launch(problems=[_restarted(path, command, torch)])
+        problems = passed[:1]
         if saved.beyond_weights and refuses is None:
             problems.append(_perhaps_restarted(path, command))
-        return _resuming(path, saved, command, script).over(Launch(problems=problems))
-    return Launch(problems=passed[:1])
+        if misfit:
+            problems.append(_explain_restart(path, misfit, search))
+        return found.over(Launch(problems=problems))
+    return Launch(problems=of_other_models[:1] or passed[:1])
+
+
+def _describe_misfit(path: Path, misfit: Misfit) -> str:
+    verb = "is" if misfit.is_certain else "may be"
+    return f"{path} {verb} from another model: {describe_changes(misfit.changes)}"
+
+
+def _explain_restart(path: Path, misfit: Misfit, search: Search) -> Problem:
+    """Report a changed model, for a trainer that hides the failed load."""
+    outcome = "the trainer silently starts from scratch and overwrites the checkpoints"
+    link = ", so" if misfit.is_certain else "; if its weights do not fit,"
+    message = f"{_describe_misfit(path, misfit)}{link} {outcome}"
+    return resume_restarted(message, search.command.span())._replace(
+        severity="error" if misfit.is_certain else "warning",
+        remedy=_NEW_MODEL,
+        proposal=search.new_tag,
+    )
+
+
+def _explain_failed_load(path: Path, misfit: Misfit, search: Search) -> Problem:
+    """Report a changed model, for a trainer that crashes on the failed load."""
+    problem = unusable_checkpoint(
+        search.command.span("--ckpt"),
+        _describe_misfit(path, misfit),
+        _NEW_MODEL if search.new_tag else f"to load the weights that still fit, {AFRESH}",
+        proposal=search.new_tag or Proposal(afresh=True),
+        blocks=False,
+    )
+    if misfit.is_certain:
+        return problem
+    # Not `depends_on`, which would drop the corrected command.
+    effect = "the trainer crashes at start if its weights do not fit"
+    return problem._replace(severity="warning", crashes_when="", effect=effect)
 
 
 def _restarted(path: Path, command: Command, torch: str | None) -> Problem:
@@ -128,38 +195,35 @@ def _perhaps_restarted(path: Path, command: Command) -> Problem:
     )
 
 
-def _resuming(path: Path, saved: Saved, command: Command, script: Script) -> Launch:
+def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequence[Change]]:
+    """Give the launch that goes on from a checkpoint, and how the config has changed since."""
     checkpoint = saved_progress(path, saved)
     if checkpoint is None:
-        message = f"{path} holds only weights, with no epoch and iteration to go on from"
-        remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
-        if script.tries_older:
-            return Launch(problems=[unusable_checkpoint(command.span("--ckpt"), message, remedy)])
-        message += ", so the run takes one epoch more than its schedule has"
-        from_before = Checkpoint(-1, Origin.DISK, 0, str(path))
-        problem = misleading_command(command.span("--ckpt"), message, remedy)
-        return Launch(checkpoint=from_before, problems=[problem])
+        return _from_weights_only(path, search), ()
     from lrviz.trainers.openpcdet import logs  # which imports numpy
 
-    earlier = logs.launch_that_saved(
-        path.parent.parent, checkpoint.epochs, checkpoint.iteration or 0
-    )
-    return Launch(checkpoint=checkpoint._replace(earlier=earlier))
+    launches = search.given.checkouts.once(logs.launches_in, path.parent.parent)
+    writer = logs.launch_that_saved(launches, checkpoint.epochs, checkpoint.iteration or 0)
+    if writer is None:
+        return Launch(checkpoint=checkpoint), ()
+    plan, opening = writer
+    checkpoint = checkpoint._replace(earlier=(plan.document, plan.launch))
+    changes = find_changes(opening.config, search.config, search.script.assigned_keys)
+    if search.new_tag is None:  # whoever names a checkpoint means to use its weights
+        return Launch(checkpoint=checkpoint), changes
+    run = EarlierRun(checkpoint, plan.launch, changes, search.new_tag)
+    return Launch(checkpoint=checkpoint, flags={EARLIER_RUN: run}), changes
 
 
-def other_model(checkpoint: Checkpoint, config: Node, command: Command) -> Iterator[Problem]:
-    """lrviz does not build the model, but the log can show that the weights will hardly fit."""
-    if not checkpoint.earlier:
-        return
-    old, new = (root.get("CLASS_NAMES") for root in (checkpoint.earlier[0].root, config))
-    if isinstance(old, list) and isinstance(new, list) and len(old) != len(new):
-        yield unexpected_start(
-            command.span(),
-            f"{checkpoint.path} was trained with {len(old)} CLASS_NAMES, and this launch has "
-            f"{len(new)}; weights that do not fit crash the trainer, or it silently starts afresh",
-            "use a new --extra_tag, and pass the checkpoint as --pretrained_model",
-            proposal=Proposal(afresh=True),
-        )
+def _from_weights_only(path: Path, search: Search) -> Launch:
+    span = search.command.span("--ckpt")
+    message = f"{path} holds only weights, with no epoch and iteration to go on from"
+    remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
+    if search.script.tries_older:
+        return Launch(problems=[unusable_checkpoint(span, message, remedy)])
+    message += ", so the run takes one epoch more than its schedule has"
+    from_before = Checkpoint(-1, Origin.DISK, 0, str(path))
+    return Launch(checkpoint=from_before, problems=[misleading_command(span, message, remedy)])
 
 
 def with_restored(checkpoint: Checkpoint, config: Node) -> Checkpoint:

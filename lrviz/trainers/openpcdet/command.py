@@ -11,7 +11,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
 from lrviz.trainers.common.launch_kinds import misleading_command
 from lrviz.trainers.common.starter import Starter, read_config, unusable_counts, unused_path
-from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting
+from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting, sweeps
 from lrviz.trainers.openpcdet.bases import base_not_found
 from lrviz.trainers.openpcdet.forks import SCRIPT
 from lrviz.trainers.openpcdet.loading import load
@@ -58,12 +58,10 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         found = replace(found, epochs=Given(epochs, Origin.COMMAND, "--epochs"))
     found = found.over(processes.read(command, flags, given))
     if given.checkpoint is None:
-        found = found.over(checkpoints.read(command, flags, script, given))
-    if found.checkpoint:
         config = load(document, given.over(found)).root
-        checkpoint = checkpoints.with_restored(found.checkpoint, config)
-        misfit = list(checkpoints.other_model(checkpoint, config, command))
-        found = Launch(checkpoint=checkpoint, problems=misfit).over(found)
+        found = found.over(checkpoints.read(command, flags, script, given, config))
+        if found.checkpoint:
+            found = replace(found, checkpoint=checkpoints.with_restored(found.checkpoint, config))
     return document, found
 
 
@@ -90,6 +88,8 @@ def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    if sweeps.spoils_second_run(proposal, plan):
+        return None
     tail, keys, options = list(command.tail), dict(proposal.keys), dict(proposal.options)
     gpus = plan.launch.gpus.value if plan.launch.gpus else 1
     # A flag that is given beats the key.

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ ckpt_list = glob.glob(str(output_dir / 'ckpt' / '{}'))
 _SEARCH = re.compile(r"(?m)^\s*ckpt_list *= *glob\.glob\((.*)\)\s*$")
 _ANY_SEARCH = re.compile(r"(?m)= *glob\.glob\((.*\.pth.*)\)\s*$")
 _DATA_PATH = re.compile(r"(?m)^ {4}cfg\.DATA_CONFIG\.DATA_PATH *= *(.+)")
+_ASSIGNED_KEY = re.compile(r"(?m)^\s*cfg\.([\w.]+) *[-+*/]?=(?!=)")
 _CONSTANT = re.compile(r"""f?(?:'([^']*)'|"([^"]*)")""")
 _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
@@ -33,6 +34,7 @@ class Script(NamedTuple):
     tries_older: bool  # when the newest does not load; else it crashes
     plain_load: bool  # it leaves weights_only to torch
     overrides: Mapping[str, str]  # the keys that it sets itself
+    assigned_keys: Sequence[str]  # all that it may set, even to a value that lrviz cannot follow
 
 
 def read_script(
@@ -72,6 +74,7 @@ def read_script(
         tries_older=tries_older,
         plain_load=not (checkout and any(map(checkout.names, _OWN_LOADING))),
         overrides={"DATA_CONFIG.DATA_PATH": str(data_path)} if data_path else {},
+        assigned_keys=_ASSIGNED_KEY.findall(text),
     )
 
 

@@ -1,11 +1,13 @@
 """What tools/train.py does with a config."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lrviz.config import Node, slips
 from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
+    Given,
     Launch,
     Length,
     Problem,
@@ -17,9 +19,9 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.formula import Context, Formula, Timeline, read_clipping
 from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing, unknown_optimizer
-from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.reader import Flaw, as_is, as_text
-from lrviz.trainers.openpcdet import forks, unused
+from lrviz.trainers.openpcdet import forks, sweeps, unused
 from lrviz.trainers.openpcdet.choice import code_for
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.datasets import count_before_resampling, samples_help
@@ -67,6 +69,9 @@ def _read_section(
     forks.report_doubts(keys, code, optimizer, launch)
     if formula is None or total is None:
         return Reading(code.label, optimizer, length=length)
+    earlier_run = sweeps.find_earlier_run(launch)
+    if earlier_run and (problem := sweeps.explain_mixed_run(earlier_run, keys)):
+        keys.report(problem)
     settings = Settings(formula, total, code)
     inner = code.section.removeprefix(SECTION).replace(".", " in ", 1)
     return Reading(code.label, optimizer + inner, settings, length)
@@ -98,7 +103,7 @@ def _read_length(
     """The epochs, the run's length, and the iterations that its schedule is sized for."""
     key = code.key("BATCH_SIZE_PER_GPU")
     batch = read_batch(keys, launch, key, value_of(launch.gpus) or 1)
-    epochs = read_epochs(keys, launch, code.key("NUM_EPOCHS"), f"to train on, {AFRESH}")
+    epochs = _read_epochs(keys, launch, code.key("NUM_EPOCHS"), value_of(batch))
     if mistake := count_before_resampling(keys.root, launch.samples):
         keys.report(mistake)
     rounded_down = "rounded down: drop_last" if code.drops_last else ""
@@ -125,6 +130,18 @@ def _read_length(
         )
     )
     return epochs.value, epoch.resized(each, f"--{MERGED}").times(epochs), total
+
+
+def _read_epochs(keys: Reader, launch: Launch, key: str, batch: int | None) -> Given[int] | None:
+    """Read the run's last epoch, and report a checkpoint that leaves nothing to train."""
+    epochs = read_epochs(keys, replace(launch, checkpoint=None), key)
+    if epochs is None:
+        return None
+    run = sweeps.find_earlier_run(launch)
+    if run and (problem := sweeps.explain_no_epochs_left(run, key, epochs.value, batch)):
+        keys.report(problem)
+        return None
+    return epochs if has_epochs_left(keys, launch, key, epochs, f"to train on, {AFRESH}") else None
 
 
 def _read_optimizer(keys: Reader, code: Code) -> str | None:

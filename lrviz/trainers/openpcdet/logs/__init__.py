@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lrviz.config import Document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch, Options
+from lrviz.trainers.common import Launch, Options, Plan
 from lrviz.trainers.common.events import is_event_file
 from lrviz.trainers.common.logs import (
     LogFile,
@@ -21,7 +22,7 @@ from lrviz.trainers.common.logs import (
     unpacked,
 )
 from lrviz.trainers.openpcdet.logs.board import Board, paired
-from lrviz.trainers.openpcdet.logs.launches import logged_launch, writer_of
+from lrviz.trainers.openpcdet.logs.launches import History, logged_launch, writer_of
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import PROGRESS, Transcript, transcripts
 from lrviz.trainers.openpcdet.vocabulary import SECTION
@@ -90,14 +91,23 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     return [*launches.values()] or [LoggedLaunch(files[0].name, None, (), lacks=lacks)]
 
 
-def launch_that_saved(folder: Path, epoch: int, iteration: int) -> tuple[Document, Launch] | None:
-    """For a checkpoint of this output folder, if its logs tell."""
+def launches_in(folder: Path) -> History:
+    """Read the trainer's own logs in an output folder, as far as they can be read."""
     launches: dict[Transcript, LoggedLaunch] = {}
     with suppress(LrvizError, OSError):
         for log in _in_order([LogFile(path) for path in files_in(folder, *_OWN_NAMES)]):
             launches[log] = logged_launch(log, (), log.opening.document, Launch(), launches)
+    return launches
+
+
+def launch_that_saved(
+    launches: History, epoch: int, iteration: int
+) -> tuple[Plan[Any], Opening] | None:
+    """Find the launch that wrote a checkpoint, with the opening of its log."""
     writer = writer_of(epoch, iteration, launches)
-    return (writer.document, writer.launch) if writer else None
+    if writer is None:
+        return None
+    return writer, next(log.opening for log, launch in launches.items() if launch.plan is writer)
 
 
 def _in_order(files: Sequence[LogFile]) -> list[Transcript]:

@@ -19,6 +19,7 @@ _OPTION = re.compile(
 )
 _SAMPLES = re.compile(r"Total (?:sampled )?samples\b[^:]*: (\d{1,15})\b")
 _KEY = re.compile(rf"\bcfg\.({SECTION}\.[\w.]+|TAG|CLASS_NAMES): (.*?)\s*$")
+_ANY_KEY = re.compile(r"(?:^|\s)cfg\.([^:]+):(?: |$)(.*)")
 _LOADING = re.compile(r"==> Loading parameters from checkpoint (.*) to [CG]PU")
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:[,.]\d{3})?")
 
@@ -32,6 +33,7 @@ class Opening(NamedTuple):
     loaded: str = ""  # the checkpoint that it goes on from
     lost: Span | None = None  # the line that names the newest checkpoint, if none would load
     processes: int = 1  # that share the file
+    config: Mapping[str, str] = {}  # the printed value of every key, in all sections
 
     def number(self, option: str) -> int | None:
         text = self.options.get(option, "")
@@ -41,6 +43,7 @@ class Opening(NamedTuple):
 def read_opening(file: str, lines: Iterable[Line]) -> Opening:
     options: dict[str, str] = {}
     keys: dict[int, re.Match[str]] = {}  # by line
+    config: dict[str, str] = {}
     tried: dict[str, Line] = {}  # when a checkpoint fails, the trainer tries the next older
     pretrained: set[str] = set()
     tag = latest = loaded = ""
@@ -48,6 +51,8 @@ def read_opening(file: str, lines: Iterable[Line]) -> Opening:
     for number, line in lines:
         if line.endswith(CUT):
             break
+        if printed := _ANY_KEY.search(line):
+            config[printed[1]] = printed[2].strip()
         if found := _KEY.search(line):
             time = time_of(line) or time
             if found[1] == "TAG":
@@ -70,7 +75,7 @@ def read_opening(file: str, lines: Iterable[Line]) -> Opening:
     failed = [line for path, line in tried.items() if path not in pretrained]
     lost = _message(file, failed[0]) if failed and not loaded else None
     document = _document(excerpt(file, {n: key.string for n, key in keys.items()}), keys)
-    return Opening(options, document, tag, time, samples, loaded, lost, max(1, processes))
+    return Opening(options, document, tag, time, samples, loaded, lost, max(1, processes), config)
 
 
 def _message(file: str, line: Line) -> Span:
