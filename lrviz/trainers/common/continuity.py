@@ -101,6 +101,25 @@ def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
             yield f"the decay set for epoch {written:.4g} comes at epoch {real:.4g}"
 
 
+def measure_replayed_warmup(plan: Plan[Any]) -> float | None:
+    """Give the largest factor by which a replayed warm-up moves the rate, up or down.
+
+    It is 1 if the run has that rate anyway, and None if no warm-up is replayed.
+    """
+    warmup = plan.fact(Warmup)
+    if not (warmup and warmup.replayed and plan.resumed_at and plan.schedule):
+        return None
+    plain = plan.remedied(Proposal({warmup.replayed: False})).schedule
+    if plain is None:
+        return None
+    last = int(min(plain.start + warmup.iterations, plain.stop)) - 1
+    # A step schedule only falls, so its extremes are at the warm-up's two ends.
+    rates = [warmup.rate, plain.lr.at(plain.start), plain.lr.at(last)]
+    if min(rates) <= 0:
+        return math.inf
+    return max(max(rates) / warmup.rate, warmup.rate / min(rates))
+
+
 def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     """The least change that goes on along the first launch's curve, or else a new start."""
     first, afresh = plan.earlier, plan.trainer.afresh

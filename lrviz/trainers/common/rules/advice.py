@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lrviz.findings import Proposal
+from lrviz.trainers.common.continuity import measure_replayed_warmup
 from lrviz.trainers.common.facts import DecayFactor, MadeFor, Milestones, Rate, Warmup
 from lrviz.trainers.common.kinds import trains_nothing
 from lrviz.trainers.common.launch import Origin
@@ -14,6 +15,7 @@ from lrviz.words import count, listed, literal, number, rounded, short, shortene
 # Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.
 _LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
 _NEGLIGIBLE = 0.0101  # of the rate
+_NEAR_SCHEDULED_RATE = 2  # as a factor, up or down
 _USUAL_WARMUP = 0.05  # of the run
 
 
@@ -129,6 +131,9 @@ def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
     warmup = plan.fact(Warmup)
     if not (warmup and plan.schedule):
         return
+    factor = measure_replayed_warmup(plan)
+    if factor is not None and factor <= _NEAR_SCHEDULED_RATE:
+        return  # resume-replays-warmup says what little it does
     length, written = plan.schedule.iterations, plan.root.get(warmup.key)
     is_in_iterations = isinstance(written, int | float) and abs(written - warmup.iterations) <= 1
     usual = max(2, int(length * _USUAL_WARMUP))  # a ramp of one step never ends, or never begins

@@ -1,6 +1,5 @@
 """Rules on a run that goes on from a checkpoint."""
 
-import math
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -13,6 +12,7 @@ from lrviz.trainers.common.continuity import (
     NOTICEABLE,
     describe_resume_point,
     last_epoch,
+    measure_replayed_warmup,
     resume_effects,
     total_batch,
     way_to_go_on,
@@ -137,12 +137,13 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
         f"the resume at {describe_resume_point(plan)} replays the warm-up: "
         f"{count(warmup.iterations, 'iteration')} at {rate(warmup.rate)}"
     )
+    factor = measure_replayed_warmup(plan)
+    if factor is not None and factor <= 1 + NOTICEABLE:
+        message += ", which changes nothing, since that is the scheduled rate too"
+        yield note(warmup.replayed, message)
+        return
     if plan.schedule and warmup.iterations < plan.schedule.iterations:
         scheduled = plan.schedule.lr.at(plan.schedule.start + int(warmup.iterations))
-        if math.isclose(scheduled, warmup.rate, rel_tol=NOTICEABLE):
-            message += ", which changes nothing, since that is the scheduled rate too"
-            yield note(warmup.replayed, message)
-            return
         message += f", before the rate goes to {rate(scheduled)}"
     remedy = f"set {short(warmup.replayed)} to false for this launch"
     change = Proposal({warmup.replayed: False})
