@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 SHARED ?= ../shared
+# The kinds of open case that pass.
+SOLVED := ^(keep|right)-
 BIN := $(abspath $(VENV))/bin
 
 .PHONY: demo test test-lowest lint conformance field launches package docs crosscheck bench clean
@@ -35,6 +37,7 @@ conformance: $(VENV)/.run
 
 field: $(VENV)/.run
 	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/field/check $(SHARED)/field/cases.toml
+	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/field/check -k '$(SOLVED)' $(SHARED)/field/open.toml
 
 launches: $(VENV)/.run
 	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/launches/check $(SHARED)/launches/cases.jsonl

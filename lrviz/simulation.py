@@ -16,6 +16,7 @@ from lrviz.findings import Finding
 from lrviz.schedule import Curve, KeyPoint, Schedule
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common.continuity import describe_resume_point, iterations_done
 from lrviz.trainers.common.kinds import needs_samples
 from lrviz.words import listed
 
@@ -87,18 +88,17 @@ class Simulation:
     @property
     def first_launch(self) -> Schedule | None:
         """For a resumed run: what was trained before the checkpoint."""
-        whole, finished = self.unbroken, self.plan.resumed_at
-        return whole and whole.within(whole.start, whole.epochs.start_of(finished))
+        whole = self.unbroken
+        return whole and whole.within(whole.start, iterations_done(self.plan, whole))
 
     @property
     def resumption(self) -> str:
         """For a resumed run: a line that says which part is simulated."""
-        schedule, before = self.schedule, self.plan.before
-        earlier = listed(f"{name} {value}" for name, value in before.items()) if before else ""
-        return (
-            f"Resumed after epoch {self.plan.resumed_at}{earlier and f' (before: {earlier})'}: "
-            f"iterations {schedule.start:,} to {schedule.stop - 1:,}"
-        )
+        line = f"Resumed after {describe_resume_point(self.plan)}"
+        if before := self.plan.before:
+            earlier = listed(f"{name} {value}" for name, value in before.items())
+            line += f" (before: {earlier})"
+        return f"{line}: iterations {self.schedule.start:,} to {self.schedule.stop - 1:,}"
 
     def reservations(self, *, minor: bool = True) -> Iterator[str]:
         """What must be said with the curve. A minor doubt is too small to see in a figure."""

@@ -28,6 +28,18 @@ def test_no_output_replaces_the_record_of_a_run(name, content):
     assert "the record of a training run" in said(result.stderr)
 
 
+def test_no_output_replaces_a_training_image():
+    from PIL import Image
+
+    write("train: images\nval: images\nnames: [cone]\npath: .\n", "data.yaml")
+    write("0 0.5 0.5 0.2 0.2\n", "labels/a.txt")
+    Path("images").mkdir()
+    Image.new("RGB", (32, 32)).save("images/a.png")
+    result = cli("check", "-o", "images/a.png", "yolo", "train", "data=data.yaml", "optimizer=SGD")
+    assert (result.exit_code, "is an input" in result.stderr) == (2, True)
+    assert Image.open("images/a.png").size == (32, 32)
+
+
 def test_no_output_replaces_a_checkpoint_through_a_link():
     Path("lr.csv").symlink_to(write("weights", "last.pt"))
     assert (plot_to("lr.csv").exit_code, Path("last.pt").read_text()) == (2, "weights")

@@ -64,7 +64,7 @@ def _setting(simulation: Simulation) -> Iterator[str]:
     yield from terminal.table(terms, right=[0])
     for detail in plan.details:
         yield from terminal.said(detail)
-    if plan.resumed_at:
+    if plan.is_resumed and simulation.schedule.start:
         yield from terminal.said(simulation.resumption)
     yield ""
 

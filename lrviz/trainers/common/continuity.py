@@ -21,6 +21,8 @@ def resume_effects(plan: Plan[Any]) -> list[str]:
     # Where the earlier launch is not known, the checkpoint's count can still show a misfit.
     if not (plan.schedule and plan.is_resumed):
         return []
+    if plan.schedule.start == 0:
+        return []  # the trainer starts the run again, which another rule reports
     unbroken = plan.earlier.schedule if plan.earlier else None
     # With the same settings too, a checkpoint can make the trainer repeat an epoch.
     repeats = unbroken and plan.schedule.stop == unbroken.stop + plan.schedule.epochs.length
@@ -30,7 +32,7 @@ def resume_effects(plan: Plan[Any]) -> list[str]:
     return [*jump, *_misfit(plan, plan.schedule)]
 
 
-def _iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
+def iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
     """Count the iterations that the first launch had finished when it saved the checkpoint."""
     epoch_start = unbroken.epochs.start_of(plan.resumed_at)
     saved = plan.launch.checkpoint and plan.launch.checkpoint.iteration
@@ -50,7 +52,7 @@ def describe_resume_point(plan: Plan[Any]) -> str:
 
 def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
     """Compares the two launches at the checkpoint, or after a replayed warm-up."""
-    checkpoint = _iterations_done(plan, unbroken)
+    checkpoint = iterations_done(plan, unbroken)
     before = unbroken.lr.at(min(checkpoint, unbroken.stop - 1))
     warmup = plan.fact(Warmup)
     skipped = warmup.iterations if warmup and warmup.replayed else 0
@@ -165,7 +167,7 @@ def _follow_finished_run(plan: Plan[Any], first: Plan[Any]) -> tuple[str, Propos
         proposal = Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
     else:
         # Some runners save the index of the last iteration, and others the count.
-        if _iterations_done(plan, first.schedule) < first.schedule.stop - 1:
+        if iterations_done(plan, first.schedule) < first.schedule.stop - 1:
             return None
         left = plan.schedule.stop - first.schedule.stop
         if left <= 0:

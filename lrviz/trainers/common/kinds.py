@@ -244,9 +244,9 @@ def checkpoint_overrides_key(key: str, message: str, remedy: str) -> Problem:
 def resume_restarted(message: str, span: Span | None = None) -> Problem:
     """A checkpoint fails to load, and training begins again at iteration 0.
 
-    OpenPCDet's automatic resume hides the error. The usual cause is torch 2.6 or later, whose
-    `torch.load` refuses the optimizer's state by default. The new launch then overwrites the
-    checkpoints, one by one. A config cannot show this, so `audit` does not report it.
+    OpenPCDet's automatic resume hides the error. The usual causes are a changed model, and torch
+    2.6 or later, whose `torch.load` refuses the optimizer's state by default. The new launch then
+    overwrites the checkpoints. A config alone cannot show this, so `audit` does not report it.
     """
     remedy = (
         "copy the checkpoints before they are overwritten, and name one on the trainer's command "

@@ -33,7 +33,8 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
             elif meant := nearest(name, TRAIN_KEYS):
                 remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
             basis = Basis.PROVEN if code else Basis.STOCK
-            yield crash(name, f"{shortened(name)} is not a top-level key", remedy, basis=basis)
+            message = f"{shortened(name)} is not a top-level key"
+            yield crash(name, message, remedy, basis=basis, deletes_key=not meant)
 
 
 def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:

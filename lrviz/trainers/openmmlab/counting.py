@@ -40,6 +40,7 @@ class _Part(NamedTuple):
     source: str
     problems: Sequence[Problem]
     error: LrvizError | None = None  # why it has no count
+    file: str = ""  # that was read
 
     def repeat(self, times: int) -> "_Part":
         return self._replace(
@@ -64,16 +65,18 @@ def count_samples(
     faults = [error for error in errors if isinstance(error, MalformedError)]
     problems += (data_problem(fault, plan.tree.place(key)) for fault in faults)
     distinct = [*{problem.message: problem for problem in problems}.values()]
+    files = [part.file for part in parts if part.file]
     if errors and not faults:
         raise errors[0]
     # A count of wide images holds only beside the count of all images that it is a part of.
     if faults or plan.launch.samples:
-        return Launch(problems=distinct)
+        return Launch(problems=distinct, data_files=files)
     source = shortened(" + ".join(part.source for part in parts), 100)
     return Launch(
         samples=Given(sum(part.samples for part in parts), Origin.DISK, source),
         flags={WIDE: sum(part.wide for part in parts)},
         problems=distinct,
+        data_files=files,
     )
 
 
@@ -168,7 +171,9 @@ class _Disk(NamedTuple):
         if found.samples < found.listed:
             source += f", {found.samples:,} of {found.listed:,}"
         problems = [skipped_data(span, f"in {path.name}, {mismatch}", remedy)] if mismatch else []
-        return _Part(samples, found.wide, f"{source}, resampled" if resamples else source, problems)
+        if resamples:
+            source += ", resampled"
+        return _Part(samples, found.wide, source, problems, file=str(path))
 
     def _filters_by_class(self, node: Node, stock: str) -> bool:
         """Before MMDetection 2.5, any annotation keeps an image unless the section has classes."""

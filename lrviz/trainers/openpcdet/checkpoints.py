@@ -51,7 +51,8 @@ class Search(NamedTuple):
 def read(command: Command, flags: Flags, script: Script, given: Launch, config: Node) -> Launch:
     """Find the checkpoint that the launch resumes, and what goes wrong with it."""
     named, weights = flags.values["ckpt"], flags.values["pretrained_model"]
-    output = script.pattern.parent.parent if script.pattern else Path(flags.values["extra_tag"])
+    tag = flags.values["extra_tag"] or "default"  # a fork may declare the flag without a default
+    output = script.pattern.parent.parent if script.pattern else Path(tag)
     new_tag = passing(command, "--extra_tag", unused_path(output).name) if named is None else None
     search = Search(command, script, given, config, new_tag)
     problems: list[Problem] = []

@@ -75,7 +75,7 @@ def check_merge(keys: Reader, checkout: Checkout | None) -> None:
             meant = nearest(name, defaults.keys() - (section.entries.keys() if section else ()))
             remedy = f"did you mean {meant}?" if meant else "delete it, or add it to lib/config.py"
             message = f"{shortened(name)} is not among the defaults of lib/config.py"
-            keys.report(refused_key(key(name), message, remedy, basis=basis))
+            keys.report(refused_key(key(name), message, remedy, basis=basis, deletes_key=not meant))
             if not (meant or is_read):
                 keys.note(OtherCode(f"{shortened(name)} may be a fork's key"))
 

@@ -98,6 +98,7 @@ def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction:
     if isinstance(sources, Problem):
         return found.over(Launch(problems=[sources]))
     images = images_in(sources, release)
+    found = found.over(Launch(data_files=[*sources, *images]))
     return found.over(_count_labelled(tree, data, classes, images, fraction, choice))
 
 
@@ -141,7 +142,8 @@ def _count_folders(train: Path, fraction: float, choice: Choice, span: Span) -> 
     scanner = Scanner(choice.release, len(folders))
     scan = scanner.scan(images[: kept_by(fraction, len(images))], has_labels=False)
     classes = Given(len(folders), Origin.DISK, f"the folders in {train}") if folders else None
-    return Launch(classes=classes).over(_counted(scan, len(images), fraction, str(train), span))
+    found = Launch(classes=classes, data_files=images)
+    return found.over(_counted(scan, len(images), fraction, str(train), span))
 
 
 def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -> Launch:

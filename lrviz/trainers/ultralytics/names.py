@@ -55,12 +55,16 @@ def check_keys(keys: Reader, choice: Choice) -> None:
 def absent_key(name: str, release: Release, beside: Collection[str]) -> Problem:
     if name in ADDED and ADDED[name] > release:
         remedy = "delete it, or update the trainer"
-        return refused_key(name, f"{name} is no key before {ADDED[name]}", remedy)
+        return refused_key(name, f"{name} is no key before {ADDED[name]}", remedy, deletes_key=True)
     if name in DROPPED:
-        return refused_key(name, f"{name} is a key of early releases only", "delete it")
+        return refused_key(
+            name, f"{name} is a key of early releases only", "delete it", deletes_key=True
+        )
     meant = vocabulary.meant_by(name)
-    remedy = f"did you mean {meant}?" if meant and meant not in beside else "delete it"
-    return refused_key(name, f"there is no key {quoted(name)}", remedy)
+    message = f"there is no key {quoted(name)}"
+    if meant and meant not in beside:
+        return refused_key(name, message, f"did you mean {meant}?")
+    return refused_key(name, message, "delete it", deletes_key=True)
 
 
 def read_optimizer(keys: Reader, choice: Choice) -> str | None:
