@@ -1,6 +1,7 @@
 """`adapt`. Expected values are worked out by hand from the rules in docs/adapt.md."""
 
 import os
+import re
 import textwrap
 from pathlib import Path
 
@@ -386,3 +387,155 @@ def test_overrides_are_offered_only_to_a_script_that_takes_them(flag, takes_keys
     write(f"parser.add_argument('{flag}')", "tools/train.py")
     config = write((SAMPLES / "mmcv_step.py").read_text(), "configs/m.py")
     assert bool(lrviz.adapt(config, epochs=24, samples=8000).overrides) == takes_keys
+
+
+@pytest.mark.parametrize(("gpus", "batches"), [(3, []), (4, [16])])
+def test_an_alternative_batch_divides_among_the_gpus(gpus, batches):
+    result = lrviz.adapt(write(STEPS, "recipe.py"), gpus=gpus)
+    assert [each.batch_size for each in result.alternatives if each.batch_size] == batches
+
+
+def script(body):
+    head = "import argparse, os, sys\nfrom ultralytics import YOLO\np = argparse.ArgumentParser()\n"
+    train = "YOLO('a.pt').train(data='d.yaml', warmup_epochs=0, close_mosaic=0, "
+    return head + body.replace("TRAIN(", train) + "\n"
+
+
+FLAG = "p.add_argument('--epochs', type=int, default=<60>)\n"
+BARE_FLAG = "p.add_argument('--epochs', type=int)\n"
+PARSE = "args = p.parse_args()\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        FLAG + PARSE + "TRAIN(epochs=args.epochs, patience=60)",
+        FLAG + PARSE + "TRAIN(**vars(args))",
+        FLAG + PARSE + "TRAIN(epochs=int(args.epochs))",
+        FLAG + PARSE + "n = args.epochs\nTRAIN(epochs=n)",
+        FLAG + "def parse_opt():\n  return p.parse_known_args()[0]\n"
+        "def main(opt):\n  TRAIN(epochs=opt.epochs)\n"
+        "if __name__ == '__main__':\n  opt = parse_opt()\n  main(opt)",
+        FLAG + PARSE + "def run(epochs=60):\n  TRAIN(epochs=epochs)\nrun(args.epochs)",
+        FLAG.replace("<60>", "'<60>'") + PARSE + "TRAIN(epochs=args.epochs)",
+        "N = <60>\n" + FLAG.replace("<60>", "N") + PARSE + "TRAIN(epochs=args.epochs)",
+        BARE_FLAG + "p.set_defaults(epochs=<60>)\n" + PARSE + "TRAIN(epochs=args.epochs)",
+        BARE_FLAG + PARSE + "TRAIN(epochs=args.epochs or <60>)",
+        BARE_FLAG + PARSE + "c = {'epochs': <60>}\nif args.epochs:\n  c['epochs'] = args.epochs\n"
+        "TRAIN(**c)",
+        "p.add_argument('--quick', action='store_true')\n"
+        + PARSE
+        + "TRAIN(epochs=3 if args.quick else <60>)",
+        "c = {'patience': 60, 'n': <60>}\nTRAIN(epochs=c['n'])",
+        "c = {}\nTRAIN(epochs=c.get('n', <60>))",
+        "def run(epochs=<60>):\n  TRAIN(epochs=epochs)\nrun()",
+        "def run(epochs=60):\n  TRAIN(epochs=epochs)\nrun(epochs=<60>)",
+    ],
+)
+def test_a_script_is_changed_only_where_the_value_is_defined(body):
+    result = lrviz.adapt(write(script(body.replace("<60>", "60")), "train.py"), epochs=120)
+    assert result.text == script(body.replace("<60>", "120"))
+
+
+def test_a_flag_without_a_default_gets_one():
+    rest = PARSE + "TRAIN(**{k: v for k, v in vars(args).items() if v is not None})"
+    result = lrviz.adapt(write(script(BARE_FLAG + rest), "train.py"), epochs=120)
+    assert result.text == script(BARE_FLAG.replace("int", "int, default=120") + rest)
+
+
+def test_the_devices_of_a_script_stay_text():
+    body = "p.add_argument('--device', default='0')\n" + PARSE + "TRAIN(device=args.device)"
+    result = lrviz.adapt(write(script(body), "train.py"), gpus=2)
+    assert result.text == script(body.replace("'0'", "'0,1'"))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (FLAG.replace("<60>", "30") + PARSE + "TRAIN(epochs=2 * args.epochs)", "flag --epochs"),
+        (
+            BARE_FLAG.replace("int", "int, required=True") + PARSE + "TRAIN(**vars(args))",
+            "--epochs",
+        ),
+        ("TRAIN(epochs=int(sys.argv[1]))", "no default"),
+        ("TRAIN(epochs=int(os.environ['N']))", "no default"),
+    ],
+)
+def test_a_flag_is_never_replaced_by_a_number(body, cause):
+    options = ("--before", "epochs=60", "--epochs", 120, "-o", "new.py")
+    result = cli("adapt", write(script(body), "train.py"), *options)
+    assert (result.exit_code, os.listdir()) == (2, ["train.py"])
+    assert cause in said(result.stderr)
+    assert "epochs=120" in said(result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("output", "place", "last_line"),
+    [
+        ([], "child.yaml:1", "The new config would have 1 error."),
+        (["-o", "new.yaml"], "new.yaml:1", "Do not train with new.yaml yet: it has 1 error."),
+    ],
+)
+def test_a_crash_that_is_copied_from_the_recipe_is_reported(output, place, last_line):
+    write("DATASET: KittiDataset\n", "tools/cfgs/data/base.yaml")
+    text = "_BASE_CONFIG_: ../data/base.yaml\n" + openpcdet()
+    result = cli("adapt", write(text, "tools/cfgs/models/child.yaml"), "--epochs", 40, *output)
+    assert result.exit_code == 1
+    for part in ("error[base-not-found]", place, "help: write cfgs/data/base.yaml"):
+        assert part in result.stdout
+    assert result.stdout.splitlines()[-1].startswith(last_line)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "options"),
+    [
+        (STEPS, "a.py", {"gpus": 1}),
+        (STEPS, "a.py", {"epochs": 24}),
+        (MMCV, "a.py", {**EIGHT, "gpus": 1}),
+        (dota(gpus="'0,1,2,3,4,5,6,7'", end_epoch=8, lr_step="'4,6'"), "a.yaml", {"gpus": 1}),
+    ],
+)
+def test_a_warmup_that_outlasts_the_run_needs_the_recipes_samples(text, name, options):
+    with pytest.raises(lrviz.LrvizError, match="your 200 samples") as refusal:
+        adapted(text, name, samples=200, **options)
+    assert "--before samples=N" in refusal.value.help
+
+
+@pytest.mark.parametrize(
+    ("options", "warmup"),
+    [
+        ({"before": {"samples": 16_000}}, 50),  # 500 of 12,000 iterations, and now of 1,200
+        ({"set": {WARMUP: 20}}, 20),
+    ],
+)
+def test_either_answer_gives_a_warmup_inside_the_run(options, warmup):
+    result = lrviz.adapt(write(STEPS, "recipe.py"), gpus=1, samples=200, **options)
+    assert (result.config.root.get(WARMUP), result.errors) == (warmup, [])
+
+
+@pytest.mark.parametrize("samples", [200, 10])  # the second fills none of the recipe's batches
+def test_the_recipes_samples_are_not_asked_for_where_nothing_counts_iterations(samples):
+    text = "\n".join(line for line in STEPS.splitlines() if "LinearLR" not in line)
+    text = text.replace("batch_size=2,", "batch_size=2, drop_last=True,")
+    result = cli("adapt", write(text, "recipe.py"), "--gpus", 1, "--samples", samples)
+    assert result.exit_code == 0
+    assert "--before samples" not in said(result.stdout)
+
+
+def test_it_says_when_it_takes_your_samples_for_the_recipes():
+    result = cli("adapt", write(STEPS, "recipe.py"), "--gpus", 1, "--samples", 16000)
+    assert "assumes that the recipe was made for your 16,000 samples" in said(result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (MMCV, ["--gpus", 1]),
+        (MMCV.replace("step=[8, 11]", "gamma=0.9999, by_epoch=False").replace("step", "exp"), []),
+        (MMCV, ["--set", "lr_config.warmup_by_epoch=True"]),
+        (STEPS.replace("base_batch_size=16", "base_batch_size=15"), []),
+    ],
+)
+def test_no_count_of_gpus_or_iterations_is_invented(text, options):
+    result = cli("adapt", write(text, "recipe.py"), "--epochs", 24, *options)
+    assert not re.search(r"gpus=\d|\d GPU|\d,\d{3}", result.output)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from lrviz.adapter import editing, proof
-from lrviz.adapter.launches import Launches, launches_of
+from lrviz.adapter.launches import Launches, launches_of, simulate
 from lrviz.adapter.scaling import SCALES, Change, Scaling, scaling
 from lrviz.adapter.sizes import Size
 from lrviz.auditor import Selection
@@ -15,9 +15,9 @@ from lrviz.config import Document, Node
 from lrviz.config.writing import relocated
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
-from lrviz.simulation import Simulation, simulation_of
+from lrviz.simulation import Simulation
 from lrviz.trainers import plan_of
-from lrviz.trainers.common import Options, findings_of
+from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.trainers.common.recipe import Recipe
 from lrviz.trainers.starting import starter_of
 from lrviz.words import listed
@@ -42,9 +42,15 @@ class Adaptation:
     made_for: Size
     size: Size
     rates: Scaling
+    iteration_keys: Sequence[str] = ()  # lengths whose share of the run depends on the samples
+    borrowed_samples: int | None = None  # the user's count, if it was taken for the recipe's too
 
     def __repr__(self) -> str:
         return f"<Adaptation: {', '.join(f'{c.key}={c.new}' for c in self.changes)}>"
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
 
     @property
     def text(self) -> str:
@@ -77,31 +83,60 @@ def adapt(
     # Proven beside the recipe, where its checkout is in sight, but not under a name such as 8xb2.
     folder, name = os.path.split(document.source.name)
     beside = os.path.join(folder, f"adapted{os.path.splitext(name)[1]}")
-    adapted = simulation_of(plan_of(relocated(config, beside), launches.remaining))
+    plan = plan_of(relocated(config, beside), launches.remaining)
+    adapted = simulate(plan, is_guessed=launches.is_guessed)
     proof.check(launches, adapted)
     launch = launches.remaining
     if launches.is_guessed:
         launch = replace(launch, samples=None)
-    moved = editing.moved_to(adapted.plan, launch, path) if path else plan_of(config, launch)
-    # Until it is written, the new text stands under the recipe's name, and its batch.
-    findings = Selection(ignore=() if path else [proof.MISFIT]).of(findings_of(moved))
+    in_place = plan_of(config, launch)
+    if path:
+        moved = editing.moved_to(adapted.plan, launch, path)
+        findings = Selection().of([*findings_of(moved), *_find_hidden_errors(in_place, moved)])
+    else:
+        moved = in_place
+        # Until it is written, the new text stands under the recipe's name, and its batch.
+        findings = Selection(ignore=[proof.MISFIT]).of(findings_of(moved))
     changes = [*planned, *editing.side_effects(launches, config, planned)]
     paths = (
         Change(key, node.value, "as it is from the new place", was)
         for key, was, node in editing.differences(config.root, moved.document.root)
     )
-    runs = [replace(launches.first, name="recipe"), replace(adapted, name="adapted")]
+    curves = []
+    if launches.has_recipe_curve:
+        curves.append(replace(launches.first, name="recipe"))
+    if not launches.is_guessed:
+        curves.append(replace(adapted, name="adapted"))
     return Adaptation(
-        moved.document,
-        [*changes, *paths],
-        list(_alternatives(recipe, old, new, rates)),
-        _overrides(launches, adapted.plan.root, changes),
-        findings,
-        [] if launches.is_guessed else runs,
-        old,
-        new,
-        rates,
+        config=moved.document,
+        changes=[*changes, *paths],
+        alternatives=list(_alternatives(recipe, old, new, rates)),
+        overrides=_overrides(launches, adapted.plan.root, changes),
+        findings=findings,
+        curves=curves,
+        made_for=old,
+        size=new,
+        rates=rates,
+        iteration_keys=list(launches.iteration_lengths),
+        borrowed_samples=launch.samples if launches.borrows_samples else None,
     )
+
+
+def _find_hidden_errors(in_place: Plan[Any], moved: Plan[Any]) -> Iterator[Finding]:
+    """Yield the errors that the new text has in the recipe's folder, placed in the new file.
+
+    A wrong path stays wrong, though lrviz may not see the checkout from the new folder.
+    """
+    seen = {found.rule for found in findings_of(moved) if found.severity == "error"}
+    for found in findings_of(in_place):
+        if found.severity != "error" or found.rule in (*seen, proof.MISFIT):
+            continue
+        old = in_place.document.root.get(found.key)
+        node = moved.document.root.find(found.key)
+        if node is None:
+            yield found
+        elif node.plain() == old:  # else the path was rewritten for the new folder
+            yield replace(found, span=node.place)
 
 
 def _alternatives(recipe: Recipe, old: Size, new: Size, rates: Scaling) -> Iterator[Alternative]:

@@ -21,9 +21,9 @@ def planned_changes(launches: Launches, rates: Scaling) -> list[Change]:
     edits = launches.second.launch.edits
     followed = list(followers(launches.first.plan.root, recipe, launches.stretch, rates))
     sized = list(launch_changes(written, recipe, launches.stretch.old, launches.stretch.new))
-    if launches.written.document.names_read:
+    if launches.written.document.names_read or recipe.rewrite:
         values = {c.key: c.new for c in sized} | dict(edits)
-        copy = rewritten(launches.written.document, values, partial(_tree, launches))
+        copy = _rewrite(launches, values)
         own = _tree(launches, copy)
         followed = [_as_computed(change, own, written) for change in followed]
     wanted = [
@@ -47,12 +47,19 @@ def _as_computed(change: Change, computed: Node, written: Node) -> Change:
 
 
 def written_copy(launches: Launches, values: Mapping[str, Any]) -> Document:
-    plan, asked = launches.written, launches.second
+    asked = launches.second
     # A variable may feed a key that is to change, and also one that is not.
     others = {*asked.used, *launches.recipe.rates, *(t.key for t in launches.recipe.timings)}
     kept = {key: old for key in sorted(others) if as_numbers(old := asked.root.get(key))}
     # The first key that a variable feeds decides its new value.
-    return rewritten(plan.document, {**values, **kept, **values}, partial(_tree, launches))
+    return _rewrite(launches, {**values, **kept, **values})
+
+
+def _rewrite(launches: Launches, values: Mapping[str, Any]) -> Document:
+    document = launches.written.document
+    if launches.recipe.rewrite:
+        return launches.recipe.rewrite(document, values)
+    return rewritten(document, values, partial(_tree, launches))
 
 
 def _tree(launches: Launches, config: Document) -> Node:

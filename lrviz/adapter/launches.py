@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from lrviz.adapter.scaling import as_numbers
 from lrviz.adapter.sizes import Size, recipe_of, sizes
 from lrviz.adapter.stretch import Stretch
 from lrviz.config import Document, Unknown
@@ -12,7 +13,7 @@ from lrviz.errors import LrvizError
 from lrviz.simulation import Simulation, simulation_of
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, Warmup, value_of
-from lrviz.trainers.common.kinds import cannot_simulate, needs_samples
+from lrviz.trainers.common.kinds import cannot_simulate, needs_samples, trains_nothing
 from lrviz.trainers.common.options import is_option
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.recipe import Recipe
@@ -28,6 +29,10 @@ class Launches(NamedTuple):
     afresh: Mapping[str, Any]  # undoes the keys by which the file resumes
     remaining: Options  # what the new launch still needs once the new config holds the rest
     is_guessed: bool  # the sample count is only a stand-in
+    borrows_samples: bool  # the recipe's sample count is not given, so it is taken to be the user's
+    has_recipe_curve: bool  # `first` rests on no stand-in, and may be shown
+    # The lengths in iterations whose share of the recipe's run depends on its sample count.
+    iteration_lengths: Mapping[str, float]
 
 
 def launches_of(document: Document, options: Options, before: Mapping[str, Any]) -> Launches:
@@ -57,12 +62,22 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
         raise LrvizError(f"{document.source.name} leaves its own batch or length open", remedy)
     old, new = sizes(was, asked, first, second)
     is_guessed = bool(was.reported(needs_samples))
+    borrows_samples = bool(first.samples) and "samples" not in before
+    # Shares of the run do not depend on the count, and with this one no epoch is rounded.
+    stand_in = old.batch * new.batch * 10_000
     if is_guessed:
-        # Shares of the run do not depend on the count, and with this one no epoch is rounded.
-        count = old.batch * new.batch * 10_000
-        first, second = replace(first, samples=count), replace(second, samples=count)
-    run = simulation_of(plan_of(document, old.given_to(first)))
-    unadapted, recipe = plan_of(document, new.given_to(second)), recipe_of(run.plan)
+        first = replace(first, samples=stand_in)
+        second = replace(second, samples=stand_in)
+    meant = plan_of(document, old.given_to(first))
+    recipe = recipe_of(meant)
+    lengths = _find_iteration_lengths(meant, recipe, options)
+    is_too_small = borrows_samples and bool(meant.reported(trains_nothing))
+    if is_too_small:  # the user's data does not fill one of the recipe's batches
+        if lengths:
+            raise ask_for_recipe_samples(next(iter(lengths)), first.samples)
+        meant = plan_of(document, old.given_to(replace(first, samples=stand_in)))
+    run = simulate(meant, is_guessed=is_guessed or is_too_small)
+    unadapted = plan_of(document, new.given_to(second))
     remaining = replace(
         second,
         set={},
@@ -71,8 +86,49 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
         batch_size=None if recipe.batch_key else new.batch,
         epochs=None if recipe.epoch_keys else new.epochs,
     )
-    stretch = _stretch(run, unadapted, recipe, old, new)
-    return Launches(written, run, unadapted, recipe, stretch, afresh, remaining, is_guessed)
+    return Launches(
+        written=written,
+        first=run,
+        second=unadapted,
+        recipe=recipe,
+        stretch=_stretch(run, unadapted, recipe, old, new),
+        afresh=afresh,
+        remaining=remaining,
+        is_guessed=is_guessed,
+        borrows_samples=borrows_samples,
+        has_recipe_curve=not (is_guessed or is_too_small),
+        iteration_lengths=lengths,
+    )
+
+
+def simulate(plan: Plan[Any], *, is_guessed: bool) -> Simulation:
+    """Simulate the plan, or raise an error that holds no number made from a stand-in count."""
+    if is_guessed and plan.schedule is None:
+        plan = plan.under(plan.launch.without("samples"))
+    return simulation_of(plan)
+
+
+def ask_for_recipe_samples(key: str, samples: int | None) -> LrvizError:
+    return LrvizError(
+        f"{key} counts iterations, and does not fit a run on your {samples:,} samples. "
+        "To scale it, lrviz needs the size of the dataset that the recipe was made for",
+        f"pass --before samples=N, or choose the value with --set {key}=VALUE",
+    )
+
+
+def _find_iteration_lengths(plan: Plan[Any], recipe: Recipe, options: Options) -> dict[str, float]:
+    """Find the keys that count iterations in a run of epochs, each with its largest value.
+
+    A key that the user has set is left out, since lrviz does not choose its value.
+    """
+    if recipe.iterations_key:
+        return {}
+    lengths = {}
+    for timing in recipe.timings:
+        longest = max(as_numbers(plan.root.get(timing.key)), default=0)
+        if longest > 0 and not timing.by_epoch and timing.key not in options.set:
+            lengths[timing.key] = longest
+    return lengths
 
 
 def _unsized(options: Options) -> Options:

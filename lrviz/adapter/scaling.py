@@ -9,7 +9,6 @@ from lrviz.adapter.stretch import Stretch
 from lrviz.config import Node
 from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.common.recipe import Recipe
-from lrviz.words import number
 
 SCALES = {"linear": 1.0, "sqrt": 0.5, "none": 0.0}  # the power of the batch that the rate follows
 _MANY = 10  # decays at even steps, which then count as one exponential decay
@@ -81,7 +80,7 @@ def followers(root: Node, recipe: Recipe, stretch: Stretch, rates: Scaling) -> I
                 old, new = old / decay.every, new / stretch.point(decay.every, decay)
             exact = factor * old / new if decay.is_slope else factor ** (old / new)
             each = float(f"{exact:.12g}")
-            yield Change(decay.key, each, f"the same decay over {number(round(new))} steps")
+            yield Change(decay.key, each, "the same decay over the new run")
 
 
 def launch_changes(root: Node, recipe: Recipe, old: Size, new: Size) -> Iterator[Change]:

@@ -17,6 +17,7 @@ class Size(NamedTuple):
     epochs: int | None  # None for a loop that counts only iterations
     accumulation: int  # the iterations that make one update
     source: str = ""  # of the batch; empty if it is only assumed, as it does not change
+    knows_gpus: bool = True  # else nothing gives their number, and `gpus` is 1
 
     @property
     def per_update(self) -> int:
@@ -46,7 +47,8 @@ def sizes(old: Plan[Any], new: Plan[Any], before: Options, after: Options) -> tu
         name, batch = old.document.source.name, first.batch
         raise LrvizError(
             f"{name} does not say how many GPUs it was made for",
-            f"pass --before gpus=N; with {batch} per GPU, --before gpus=8 makes {8 * batch} in all",
+            f"pass --before gpus=N, for a total batch of N × {batch}; "
+            "look for N in the recipe's README, paper or training log",
         )
     if not now.batch:  # only the command line has it
         after = replace(after, batch_size=after.batch_size or first.batch)
@@ -92,7 +94,7 @@ def _size(plan: Plan[Any], recipe: Recipe, options: Options, *, is_first: bool) 
     lengths = (_whole(plan, recipe, key) for key in recipe.epoch_keys)
     epochs = options.epochs or next(filter(None, lengths), None)
     accumulation = _whole(plan, recipe, recipe.accumulation_key) or 1
-    return Size(gpus or 1, batch, epochs, accumulation, source)
+    return Size(gpus or 1, batch, epochs, accumulation, source, knows_gpus=gpus is not None)
 
 
 def _whole(plan: Plan[Any], recipe: Recipe, key: str) -> int | None:

@@ -19,7 +19,7 @@ def adapt(config: str, outputs: tuple[str, ...], log: bool, **options: Any) -> N
     """Say what to write for your GPUs, batch and epochs, and write it with -o.
 
     The run options describe your launch. --before says what the recipe was made for, where the
-    file does not.
+    file does not. Exits with 1 if the new config has an error.
 
     \b
       lrviz adapt pv_rcnn.yaml --before gpus=8 --gpus 1 --epochs 40 -o mine.yaml
@@ -32,3 +32,5 @@ def adapt(config: str, outputs: tuple[str, ...], log: bool, **options: Any) -> N
     with progress("Adapting"):
         adaptation = api.adapt(config, *outputs, log=log, **options)
     show_adaptation(adaptation, outputs, log=log)
+    if adaptation.errors:
+        raise SystemExit(1)

@@ -5,7 +5,7 @@ its keys. The copy is read again after each attempt, and the next one takes what
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +14,30 @@ from lrviz.config.formats import language_of, parse
 from lrviz.config.splicing import spliced
 from lrviz.config.tree import Document, Node
 from lrviz.errors import LrvizError
-from lrviz.source import Source
+from lrviz.source import Edit, Source
 from lrviz.words import listed
+
+# One way to find edits. It gets the document, its keys, and the values that are still wrong.
+Attempt = Callable[[Document, Node, Mapping[str, Any]], Iterable[Edit]]
 
 
 def rewritten(
     document: Document,
     changes: Mapping[str, Any],
     tree_of: Callable[[Document], Node],
+    attempts: Sequence[Attempt] = (),
 ) -> Document:
     """A copy in which each dotted key has its value. Nothing is written to disk.
 
     `tree_of` gives the keys as the trainer sees them, bases merged. A key that must keep its
-    value while a variable changes belongs in `changes` too.
+    value while a variable changes belongs in `changes` too. `attempts` replace the format's own.
     """
     from lrviz.config.python import writer as python_writer
 
     writer = python_writer if language_of(document.source) == "python" else yaml_writer
     root, faults = tree_of(document), len(document.faults)
     wanted = dict(leaf for key, value in changes.items() for leaf in _leaves(root, key, value))
-    for attempt in (*writer.ATTEMPTS, writer.additions):
+    for attempt in (*(attempts or writer.ATTEMPTS), writer.additions):
         if not (wrong := _wrong(root, wanted)):
             break
         if edits := list(attempt(document, root, wrong)):

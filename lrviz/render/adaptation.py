@@ -9,12 +9,13 @@ from lrviz.adapter import Adaptation, Alternative
 from lrviz.adapter.sizes import Size
 from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
+from lrviz.findings import tally
 from lrviz.render import terminal
-from lrviz.render.diagnostics import in_brief
+from lrviz.render.diagnostics import in_brief, in_full
 from lrviz.render.export import PICTURES, export
 from lrviz.render.look import Look
 from lrviz.render.summary import summary
-from lrviz.words import count, printable, shortened
+from lrviz.words import count, listed, printable, shortened
 
 _SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
 
@@ -55,12 +56,12 @@ def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], *, log: bool
         _launches(adaptation),
         _alternatives(adaptation),
         _changes(adaptation),
-        summary(adaptation.curves, log=log)
-        if adaptation.curves
-        else terminal.wrapped("Pass --samples N to see both curves."),
-        in_brief(f for f in adaptation.findings if f.severity != "note" and not f.heading),
+        summary(adaptation.curves, log=log) if adaptation.curves else (),
+        _samples(adaptation),
+        in_brief(f for f in adaptation.findings if f.severity == "warning" and not f.heading),
         _overrides(adaptation),
-        _files(adaptation, outputs),
+        in_full(adaptation.errors),
+        _failure(adaptation, outputs) if adaptation.errors else _files(adaptation, outputs),
     )
     texts = ("\n".join(block).rstrip() for block in blocks)
     terminal.echo(["\n\n".join(filter(None, texts))], err=terminal.STDOUT in outputs)
@@ -70,12 +71,17 @@ def _launches(adaptation: Adaptation) -> Iterator[str]:
     old, new = adaptation.made_for, adaptation.size
     source = f" ({old.source})" if old.source else ""
     yield from terminal.wrapped(f"{_described(old)}{source}", "Made for  ", " " * 10)
-    yield from terminal.wrapped(_described(new), "Now for   ", " " * 10)
+    assumption = ""
+    if not new.knows_gpus and (old.knows_gpus or old.batch != new.batch):
+        assumption = " (on 1 GPU, unless you pass --gpus)"
+    yield from terminal.wrapped(f"{_described(new)}{assumption}", "Now for   ", " " * 10)
 
 
 def _described(size: Size) -> str:
     parts = [count(size.epochs, "epoch")] if size.epochs else []
-    if size.source:
+    if size.source and not size.knows_gpus:
+        parts.append(f"a batch of {size.batch}")
+    elif size.source:
         each = size.batch // size.gpus
         parts.append(f"{count(size.gpus, 'GPU')} × {each} = a batch of {size.batch}")
     if size.accumulation > 1:
@@ -122,10 +128,35 @@ def _shown(value: Any) -> str:
     return "none" if value is None else printable(shortened(repr(value), 40))
 
 
+def _samples(adaptation: Adaptation) -> Iterator[str]:
+    """Say what was assumed or left unchecked, for lack of a sample count."""
+    keys = listed(adaptation.iteration_keys) if adaptation.iteration_keys else ""
+    if not adaptation.curves:
+        check = f", and to check {keys} against the length of your run" if keys else ""
+        yield from terminal.wrapped(f"Pass --samples N to see both curves{check}.")
+    elif keys and adaptation.borrowed_samples:
+        yield from terminal.wrapped(
+            f"For {keys}, lrviz assumes that the recipe was made for your "
+            f"{count(adaptation.borrowed_samples, 'sample')}. If not, pass --before samples=N."
+        )
+
+
 def _overrides(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.overrides:
         yield from terminal.wrapped("The same with no new file, as the trainer's own arguments:")
         yield f"  {printable(shlex.join(adaptation.overrides))}"  # on one line, to be pasted
+
+
+def _failure(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
+    """End the report of a new config that has errors."""
+    name = adaptation.config.source.name
+    errors = count(tally(adaptation.errors)["error"], "error")
+    yield from terminal.wrote([path for path in outputs if path != name])
+    if name in outputs:
+        verdict = f"Do not train with {name} yet: it has {errors}."
+    else:
+        verdict = f"The new config would have {errors}. Fix the recipe, and adapt it again."
+    yield from terminal.said(verdict, bold=True)
 
 
 def _files(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from lrviz.source import Span
 
 _SWITCHES = {"store_true": False, "store_false": True}
 _KEEP_TEXT = ("builtins.str", "pathlib.Path")
+_TRIAL_NUMBERS = ("1", "7919")  # one below and one above any limit that a script may apply
 
 
 class Invocation(NamedTuple):
@@ -35,20 +36,46 @@ class Returned(Unknown):
     by: Invocation
 
 
+class Flag(NamedTuple):
+    """One flag of a script, as its call of `add_argument` declares it."""
+
+    name: str
+    dest: str
+    declaration: Invocation
+
+    @property
+    def trial_values(self) -> list[Any]:
+        """Values to give the flag, in order to see what it changes."""
+        action = str(_option(self.declaration, "action"))
+        if action in _SWITCHES:
+            return [not _SWITCHES[action]]
+        choices = self.declaration.named.get("choices")
+        if choices and isinstance(choices.value, list):
+            return list(choices.plain())
+        return list(_TRIAL_NUMBERS)
+
+
+def flags_of(calls: Iterable[Invocation]) -> Iterator[Flag]:
+    """Yield the flags that these calls declare."""
+    for call in calls:
+        names = [node.value for node in call.args if isinstance(node.value, str)]
+        if call.name == "add_argument" and names:
+            name = next((name for name in names if name.startswith("--")), names[0])
+            dest = _option(call, "dest") or name.lstrip("-").replace("-", "_")
+            yield Flag(name, dest, call)
+
+
 def namespace(parse: Invocation, calls: Iterable[Invocation], flags: Mapping[str, Any]) -> Section:
     """What `parse_args` gives: each flag's value from the command line, else its default."""
     values = Section()
     for call in (call for call in calls if call.origin is parse.origin):
-        names = [node.value for node in call.args if isinstance(node.value, str)]
         if call.name == "set_defaults":
             values |= {dest: node for dest, node in call.named.items() if flags.get(dest) is None}
-        elif call.name == "add_argument" and names:
-            name = next((name for name in names if name.startswith("--")), names[0])
-            dest = _option(call, "dest") or name.lstrip("-").replace("-", "_")
-            node = _value(call, name, flags.get(dest))
+        for flag in flags_of([call]):
+            node = _value(call, flag.name, flags.get(flag.dest))
             if parse.args or parse.named:
                 node = Node(Unknown("the script passes its own words to argparse"), parse.span)
-            values[dest] = keyed(node, call.args[0].span)
+            values[flag.dest] = keyed(node, call.args[0].span)
     return values
 
 

@@ -138,6 +138,13 @@ def _outermost_list(root: Node, key: str) -> Node | None:
     return root.find(key[: index.start()]) if index else None
 
 
+def add_keyword(call: Span, name: str, value: Any) -> Iterator[Edit]:
+    """Yield the edit that gives the call at this place one more keyword."""
+    code = ast.parse(f"({call.text})", mode="eval").body
+    if isinstance(code, ast.Call):
+        yield _into_call(call, code, {name: located(value, call)})
+
+
 def _into_call(span: Span, code: ast.Call, entries: Mapping[str, Node]) -> Edit:
     """As the last arguments, on lines of their own if the bracket closes on one."""
     new, head = _entries(entries, "    ", as_keywords=True), span.text[:-1]
@@ -181,4 +188,5 @@ def rebased(source: Source, path: str) -> Iterator[Edit]:
         yield Edit(base.span.part(start, start + len(base.name)), dots + ".".join(names))
 
 
-ATTEMPTS = (_literals, _variables, _uses)
+EXPRESSION_ATTEMPTS = (_variables, _uses)  # these put a value in the place of an expression
+ATTEMPTS = (_literals, *EXPRESSION_ATTEMPTS)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lrviz.config import Document
 from lrviz.trainers.common.launch import Given
 from lrviz.trainers.common.reader import as_number
 
@@ -49,6 +50,8 @@ class Recipe:
     accumulation_key: str = ""  # the batches that make one update
     accumulation_needs: Mapping[str, Any] = field(default_factory=dict)
     afresh: Mapping[str, Any] = field(default_factory=dict)  # beyond the trainer's `fresh_start`
+    # Writes new values into a copy, where the file is a script and not a plain config.
+    rewrite: Callable[[Document, Mapping[str, Any]], Document] | None = None
 
 
 def whole_number(value: Any) -> int | None:

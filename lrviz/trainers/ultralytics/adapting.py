@@ -1,11 +1,13 @@
 """Ultralytics' keys by their role in `adapt`."""
 
 import re
+from functools import partial
 from typing import Any
 
-from lrviz.config import language_of
+from lrviz.config import Unknown, language_of
 from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.recipe import Recipe, Timing, device_ids, whole_number
+from lrviz.trainers.ultralytics.script_editing import rewrite_script
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
 
 _CLOSE_MOSAIC = 10  # the default: so many last epochs go without mosaics
@@ -15,12 +17,18 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     def value(key: str) -> Any:
         return plan.root.get(key, DEFAULTS.get(key))
 
-    ids = re.findall(r"-?\d+", str(value("device")))
+    device = value("device")
+    ids = [] if isinstance(device, Unknown) else re.findall(r"-?\d+", str(device))
+    is_script = language_of(plan.document.source) == "python"
     optimizer = str(value("optimizer")).lower()
 
     def devices(gpus: int) -> dict[str, Any]:
+        if gpus == max(len(ids), 1):
+            return {}
+        if is_script and isinstance(device, str):  # the script may handle it as text
+            return {"device": ",".join(device_ids(ids, gpus))}
         numbers = list(map(int, device_ids(ids, gpus)))
-        return {} if gpus == max(len(ids), 1) else {"device": numbers if gpus > 1 else numbers[0]}
+        return {"device": numbers if gpus > 1 else numbers[0]}
 
     return Recipe(
         "batch",
@@ -38,7 +46,8 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
             if optimizer == "auto"
             else "the trainer sums the loss over the batch"
         ),
-        program="" if language_of(plan.document.source) == "python" else "yolo",
+        program="" if is_script else "yolo",
         afresh={"resume": False},
         fills_up_to=Given(whole_number(value("nbs")) or 1, Origin.KEY, "nbs"),
+        rewrite=partial(rewrite_script, plan.launch) if is_script else None,
     )
