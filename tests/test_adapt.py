@@ -443,6 +443,21 @@ def test_a_flag_without_a_default_gets_one():
     assert result.text == script(BARE_FLAG.replace("int", "int, default=120") + rest)
 
 
+def test_a_choice_of_hardware_is_no_flag():
+    body = "import torch\nTRAIN(device=0 if torch.cuda.is_available() else 'cpu')"
+    result = lrviz.adapt(write(script(body), "train.py"), gpus=2)
+    assert result.text == script("import torch\nTRAIN(device=[0, 1])")
+
+
+def test_keywords_are_added_to_the_overrides_of_a_trainer():
+    text = (
+        "from ultralytics.models.yolo.detect import DetectionTrainer\n"
+        "keys = dict(data='d.yaml', epochs={})\nDetectionTrainer(overrides=keys).train()\n"
+    )
+    result = lrviz.adapt(write(text.format(100), "train.py"), epochs=200)
+    assert result.text == text.format("200, warmup_epochs=6, close_mosaic=20")
+
+
 def test_the_devices_of_a_script_stay_text():
     body = "p.add_argument('--device', default='0')\n" + PARSE + "TRAIN(device=args.device)"
     result = lrviz.adapt(write(script(body), "train.py"), gpus=2)

@@ -50,6 +50,10 @@ def test_yaml(text, changes, expected):
         ("n = 24 // 2\na = [n, n * 2]", {"a": [5, 10]}, "n = 5\na = [n, n * 2]"),
         ("a = dict(x=[i * 4 for i in (2, 3)])", {"a.x": [5, 6]}, "a = dict(x=[5, 6])"),
         ("n = 1\nn += 1\na = dict(x=n)", {"a.x": 5}, "n = 1\nn += 1\na = dict(x=5)"),
+        ("h = dict(n=[12])\na = h['n'][0]", {"a": 5}, "h = dict(n=[5])\na = h['n'][0]"),
+        ("h = dict(n=12)\na = h['n']\nh['n'] = 3", {"a": 5}, "h = dict(n=12)\na = 5\nh['n'] = 3"),
+        ("a = dict(x={{'$N:12'}})", {"a.x": 5}, "a = dict(x={{'$N:5'}})"),
+        ("n = {{'$N:12'}}\na = [n]", {"a": [5]}, "n = {{'$N:5'}}\na = [n]"),
         (SHARED, {"a.x": [8, 11], "b.x": [8, 9]}, SHARED + "\nb['x'] = (8, 9)\n"),
         (LOOPED, {"s.0.e": 2, "s.1.e": 5}, LOOPED + "\ns[1]['e'] = 5\n"),
         (CHILD, {"cfg.n": 36}, CHILD + "\ncfg = dict(n=36)\n"),
@@ -73,6 +77,11 @@ def test_yaml(text, changes, expected):
 )
 def test_python(text, changes, expected):
     assert copy("c.py", text, changes) == expected
+
+
+def test_an_environment_variable_is_not_replaced_by_a_number():
+    with pytest.raises(LrvizError, match="environment variable"):
+        copy("c.py", "import os\nn = int(os.getenv('N', 12))\na = [n]", {"a": [5]})
 
 
 def test_bases_are_found_from_the_new_place():

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from lrviz.adapter.launches import Launches
 from lrviz.adapter.scaling import Change, Scaling, as_numbers, followers, launch_changes, value_at
 from lrviz.config import Document, Node
 from lrviz.config.writing import relocated, rewritten, same
+from lrviz.errors import LrvizError
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan
 from lrviz.words import listed
@@ -23,9 +25,9 @@ def planned_changes(launches: Launches, rates: Scaling) -> list[Change]:
     sized = list(launch_changes(written, recipe, launches.stretch.old, launches.stretch.new))
     if launches.written.document.names_read or recipe.rewrite:
         values = {c.key: c.new for c in sized} | dict(edits)
-        copy = _rewrite(launches, values)
-        own = _tree(launches, copy)
-        followed = [_as_computed(change, own, written) for change in followed]
+        with suppress(LrvizError):  # the final copy is refused too, with all of its values
+            own = _tree(launches, _rewrite(launches, values))
+            followed = [_as_computed(change, own, written) for change in followed]
     wanted = [
         *sized,  # first in order, and last to have the say
         *(change for change in followed if asked.get(change.key) == written.get(change.key)),

@@ -17,6 +17,7 @@ from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source, Span
 
 _WIDTH = 79
+_ENVIRONMENT_DEFAULT = re.compile(r"""\{\{\s*['"]?\$\w+\s*:\s*(.*?)['"]?\s*\}\}""")
 
 
 def _spelled(node: Node, indent: str = "", old: str = "") -> str:
@@ -45,9 +46,19 @@ def _entries(entries: Mapping[str, Node], indent: str, *, as_keywords: bool) -> 
 
 
 def _origin(node: Node) -> Node:
-    """Where the value is written, if the node only names a variable."""
-    use = next((use for use in node.made_from if use.span == node.span), None)
-    return _origin(use.held) if use else node
+    """Where the value is written, if the node only names a variable or an item of one."""
+    for use in node.made_from:
+        if use.span.source is not node.span.source or use.span.start != node.span.start:
+            continue
+        subscripts = node.span.text[len(use.span.text) :]
+        if not subscripts:
+            return _origin(use.held)
+        if re.fullmatch(r"""(\[(\d+|'\w+'|"\w+")\])+""", subscripts):
+            held = use.held.find(".".join(re.findall(r"\w+", subscripts)))
+            # The item may have been assigned anew since it was read.
+            if held and held is not node and held.value is node.value:
+                return _origin(held)
+    return node
 
 
 def _expression(document: Document, span: Span) -> ast.expr | None:
@@ -60,6 +71,14 @@ def _expression(document: Document, span: Span) -> ast.expr | None:
 
 
 def _replacement(node: Node, value: Any) -> Edit:
+    if isinstance(node.value, Unknown) and re.search("environ|getenv", node.value.reason):
+        raise LrvizError(
+            f"this value comes from an environment variable, which {value!r} would replace",
+            "write the recipe's own number in its place, and adapt it again",
+            node.span,
+        )
+    if placeholder := _ENVIRONMENT_DEFAULT.fullmatch(node.span.text):
+        return Edit(node.span.part(*placeholder.span(1)), str(value))
     new = located(value, node.span)
     if isinstance(node.value, Tuple) and isinstance(new.value, list):
         new.value = Tuple(new.value)

@@ -109,7 +109,10 @@ def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str,
     root = _read_keywords(launch, source)
     for key in changes:
         node = root.find(key)
-        if node and isinstance(node.value, Unknown) and _reads_from_outside(source):
+        if node is None or not isinstance(node.value, Unknown):
+            continue
+        asks_for_hardware = "torch.cuda." in node.value.reason
+        if _reads_from_outside(source) and not asks_for_hardware:
             raise LrvizError(
                 f"{key} has no default that lrviz can change, as {node.value.reason}",
                 f"give the script these values, by its flags or by hand: {_list_values(changes)}",
