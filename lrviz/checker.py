@@ -15,8 +15,8 @@ from lrviz.findings import Finding, Proposal, apply_rules, rule_id, tally
 from lrviz.simulation import Simulation
 from lrviz.source import Span
 from lrviz.trainers.common import Checkpoint, Options, Plan, findings_of, value_of
-from lrviz.trainers.common.facts import Subset
-from lrviz.trainers.common.kinds import needs_samples, trains_nothing
+from lrviz.trainers.common.config.facts import Subset
+from lrviz.trainers.common.rules.kinds import needs_samples, trains_nothing
 from lrviz.trainers.starting import plan_of_command, starter_of
 from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command, flag_name, shell_line

@@ -16,8 +16,8 @@ from lrviz.findings import Finding
 from lrviz.schedule import Curve, KeyPoint, Schedule
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, findings_of
-from lrviz.trainers.common.continuity import describe_resume_point, iterations_done
-from lrviz.trainers.common.kinds import needs_samples
+from lrviz.trainers.common.rules.continuity import describe_resume_point, iterations_done
+from lrviz.trainers.common.rules.kinds import needs_samples
 from lrviz.words import listed
 
 if TYPE_CHECKING:

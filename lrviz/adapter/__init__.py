@@ -18,7 +18,7 @@ from lrviz.findings import Finding, Proposal
 from lrviz.simulation import Simulation
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, findings_of
-from lrviz.trainers.common.recipe import Recipe
+from lrviz.trainers.common.adapt import Recipe
 from lrviz.trainers.starting import starter_of
 from lrviz.words import listed
 from lrviz.workspace.command import Command

@@ -13,10 +13,10 @@ from lrviz.errors import LrvizError
 from lrviz.simulation import Simulation, simulation_of
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, Warmup, value_of
-from lrviz.trainers.common.kinds import cannot_simulate, needs_samples, trains_nothing
+from lrviz.trainers.common.adapt import Recipe
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.options import is_option
-from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.recipe import Recipe
+from lrviz.trainers.common.rules.kinds import cannot_simulate, needs_samples, trains_nothing
 from lrviz.trainers.starting import counted
 
 

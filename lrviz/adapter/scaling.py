@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from lrviz.adapter.sizes import Size
 from lrviz.adapter.stretch import Stretch
 from lrviz.config import Node
-from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.recipe import Recipe
+from lrviz.trainers.common.adapt import Recipe
+from lrviz.trainers.common.config.reader import as_number
 
 SCALES = {"linear": 1.0, "sqrt": 0.5, "none": 0.0}  # the power of the batch that the rate follows
 _MANY = 10  # decays at even steps, which then count as one exponential decay

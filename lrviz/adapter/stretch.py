@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from lrviz.adapter.sizes import Size
-from lrviz.trainers.common.recipe import Timing
+from lrviz.trainers.common.adapt import Timing
 
 
 class Stretch(NamedTuple):

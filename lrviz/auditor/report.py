@@ -12,7 +12,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, Plan, findings_of
-from lrviz.trainers.common.kinds import cannot_simulate, missing_key, needs_samples
+from lrviz.trainers.common.rules.kinds import cannot_simulate, missing_key, needs_samples
 from lrviz.words import count, listed
 
 _LACKS = (missing_key.id, cannot_simulate.id, needs_samples.id)

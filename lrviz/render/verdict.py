@@ -11,7 +11,7 @@ from click import style
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.verifier import Outcome, Verification
 from lrviz.verifier.tally import Divergence
 from lrviz.words import count, listed, rate

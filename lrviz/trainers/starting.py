@@ -12,12 +12,16 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS, having, module_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
+from lrviz.trainers.common.command.processes import reads_rank_from_environment
+from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.edits import plan_with_edits
-from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command, unchecked_data
 from lrviz.trainers.common.plan import make_plan
-from lrviz.trainers.common.processes import reads_rank_from_environment
-from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import (
+    misleading_command,
+    refused_command,
+    unchecked_data,
+)
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, flag_name, shell_line
 from lrviz.workspace.flags import Flags, read_flags

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, one_per_key
-from lrviz.trainers.common import Launch, Options, kinds
-from lrviz.trainers.common.diagnosis import finding_of, problems_of
+from lrviz.trainers.common import Launch, Options
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch
+from lrviz.trainers.common.rules import kinds
+from lrviz.trainers.common.rules.diagnosis import finding_of, problems_of
 from lrviz.verifier.discovery import Found, find_run
 from lrviz.verifier.outcome import Outcome, Verification
 from lrviz.verifier.tally import Tally

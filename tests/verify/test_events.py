@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from lrviz.trainers.common import logs
-from lrviz.trainers.common.events import opened_at, scalars
+from lrviz.trainers.common.logs.events import opened_at, scalars
 
 HERE = Path(__file__).parent / "data"
 WRITERS = ["tensorboardX", "tensorboardX-described", "torch", "torch-tensor", "torch-double"]

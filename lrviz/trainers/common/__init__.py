@@ -1,7 +1,6 @@
 """What all trainers are built from. `trainer.py` has the contract."""
 
-from lrviz.trainers.common.diagnosis import SHARED_RULES, findings_of
-from lrviz.trainers.common.facts import (
+from lrviz.trainers.common.config.facts import (
     DecayFactor,
     Detail,
     Floor,
@@ -14,13 +13,14 @@ from lrviz.trainers.common.facts import (
     UnusedKey,
     Warmup,
 )
+from lrviz.trainers.common.config.length import Length, Term
+from lrviz.trainers.common.config.reader import Reader, Tree
+from lrviz.trainers.common.config.resume import Resume
 from lrviz.trainers.common.launch import Checkpoint, Given, Launch, Origin, value_of
-from lrviz.trainers.common.length import Length, Term
 from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, error, note, warning
-from lrviz.trainers.common.reader import Reader, Tree
-from lrviz.trainers.common.resume import Resume
+from lrviz.trainers.common.rules.diagnosis import SHARED_RULES, findings_of
 from lrviz.trainers.common.trainer import Reading, Trainer
 
 __all__ = [

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.facts import UnknownKey, UnusedKey
-from lrviz.trainers.common.kinds import needs_samples
+from lrviz.trainers.common.config.facts import UnknownKey, UnusedKey
+from lrviz.trainers.common.config.resume import require_checkpoint
 from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin, value_of
 from lrviz.trainers.common.options import changed, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
-from lrviz.trainers.common.resume import require_checkpoint
+from lrviz.trainers.common.rules.kinds import needs_samples
 from lrviz.trainers.common.trainer import Trainer
 from lrviz.words import listed, nearest, short, shortened
 

@@ -10,14 +10,14 @@ from lrviz.config import Document, Node, edited
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
-from lrviz.trainers.common import kinds
-from lrviz.trainers.common.facts import Detail, Fact, Milestones
+from lrviz.trainers.common.config.facts import Detail, Fact, Milestones
+from lrviz.trainers.common.config.length import Term, arithmetic, check_length, check_milestones
+from lrviz.trainers.common.config.reader import Reader, Tree
+from lrviz.trainers.common.config.resume import Resume
 from lrviz.trainers.common.launch import Checkpoint, Launch
-from lrviz.trainers.common.length import Term, arithmetic, check_length, check_milestones
 from lrviz.trainers.common.options import applied, changed
 from lrviz.trainers.common.problem import Kind, Problem
-from lrviz.trainers.common.reader import Reader, Tree
-from lrviz.trainers.common.resume import Resume
+from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.trainer import Reading, Trainer
 
 S = TypeVar("S")

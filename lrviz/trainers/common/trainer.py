@@ -7,11 +7,11 @@ from typing import Any, Generic, TypeVar
 from lrviz.config import Document, Node, Quirk
 from lrviz.findings import Rule
 from lrviz.schedule import Schedule
+from lrviz.trainers.common.config.length import Length
+from lrviz.trainers.common.config.reader import Reader, Tree
+from lrviz.trainers.common.config.resume import Resume
 from lrviz.trainers.common.launch import Launch
-from lrviz.trainers.common.length import Length
 from lrviz.trainers.common.problem import Problem
-from lrviz.trainers.common.reader import Reader, Tree
-from lrviz.trainers.common.resume import Resume
 
 S = TypeVar("S")
 

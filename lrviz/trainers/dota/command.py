@@ -7,14 +7,14 @@ from pathlib import Path
 from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, Tree, value_of
-from lrviz.trainers.common.launch_kinds import (
+from lrviz.trainers.common.command.processes import without_gpu
+from lrviz.trainers.common.command.starter import Starter, read_config
+from lrviz.trainers.common.config.reader import as_number
+from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.common.processes import without_gpu
-from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.starter import Starter, read_config
 from lrviz.trainers.dota.checkouts import code_for
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.datasets import count_samples

@@ -9,7 +9,7 @@ from typing import Any
 
 from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.launch_kinds import data_problem, stale_data, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import data_problem, stale_data, unusable_data
 from lrviz.trainers.dota.checkouts import code_for
 from lrviz.trainers.dota.labels import LabelRules, label_rules, read_error, usable_images
 from lrviz.trainers.dota.vocabulary import key

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.errors import AbsentError, LrvizError, MalformedError
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.words import quoted, shortened
 from lrviz.workspace.checkout import Checkout
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader, Term, value_of
-from lrviz.trainers.common.length import divides, one_epoch
+from lrviz.trainers.common.config.length import divides, one_epoch
 from lrviz.trainers.dota.schedule import Loader, Stage
 from lrviz.trainers.dota.scripts import ALTERNATE, Script
 from lrviz.trainers.dota.values import as_devices

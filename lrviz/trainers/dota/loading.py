@@ -3,8 +3,8 @@
 from lrviz.config import Document, Node, as_section
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Tree
-from lrviz.trainers.common.kinds import invalid_value
-from lrviz.trainers.common.reader import as_launched, as_number
+from lrviz.trainers.common.config.reader import as_launched, as_number
+from lrviz.trainers.common.rules.kinds import invalid_value
 from lrviz.trainers.dota.vocabulary import SECTION, TOP_LEVEL, TRAIN_KEYS, key
 from lrviz.words import nearest, shortened
 

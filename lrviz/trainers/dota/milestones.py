@@ -7,8 +7,9 @@ from typing import Any
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, Tree, kinds, value_of
+from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, Tree, value_of
 from lrviz.trainers.common.problem import Kind, Problem, crash, warning
+from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.schedule import Loader, Stage
 from lrviz.trainers.dota.scripts import PROGRAM, script_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lrviz.config import slips
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, error, note, warning
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.dota.checkouts import code_for
 from lrviz.trainers.dota.schedule import Settings
 from lrviz.trainers.dota.scripts import PROGRAM, SECOND_STAGE, SNIPER, script_of

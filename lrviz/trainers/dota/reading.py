@@ -6,9 +6,9 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.limits import ITERATIONS
 from lrviz.trainers.common import Launch, Reader, Reading, Resume, value_of
-from lrviz.trainers.common.facts import DecayFactor, Momentum, OtherCode, Rate, Warmup
-from lrviz.trainers.common.kinds import changed_code
-from lrviz.trainers.common.reader import as_is, as_number
+from lrviz.trainers.common.config.facts import DecayFactor, Momentum, OtherCode, Rate, Warmup
+from lrviz.trainers.common.config.reader import as_is, as_number
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.dota import problems, unused
 from lrviz.trainers.dota.checkouts import Code, code_for
 from lrviz.trainers.dota.length import epochs_of, read_devices, read_loader

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from lrviz.config import Node
-from lrviz.trainers.common.reader import Flaw, as_number
+from lrviz.trainers.common.config.reader import Flaw, as_number
 
 
 def as_milestones(node: Node | None) -> tuple[Any, Flaw | None]:

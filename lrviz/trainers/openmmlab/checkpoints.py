@@ -12,8 +12,8 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
-from lrviz.trainers.common.continuity import LAST_RATE
-from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.rules.continuity import LAST_RATE
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME, iterations_key
 from lrviz.trainers.openmmlab.torch_load import open_with
 from lrviz.workspace.command import Command, with_flag

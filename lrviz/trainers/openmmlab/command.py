@@ -15,9 +15,9 @@ from lrviz.config.tree import Tuple
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.processes import process_count, without_gpu
-from lrviz.trainers.common.starter import read_config, unused_path
+from lrviz.trainers.common.command.processes import process_count, without_gpu
+from lrviz.trainers.common.command.starter import read_config, unused_path
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.rules import STARTS_HERE
 from lrviz.words import quoted, short, shortened
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag

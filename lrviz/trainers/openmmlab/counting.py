@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from lrviz.config import Node, Unknown, read_source
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.kinds import needs_samples, uncertain_schedule
-from lrviz.trainers.common.launch_kinds import data_problem, skipped_data
-from lrviz.trainers.common.starter import balanced_length
+from lrviz.trainers.common.command.starter import balanced_length
+from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
 from lrviz.trainers.openmmlab import labels
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.dataset_code import changed_methods, filter_ignores, stock_class

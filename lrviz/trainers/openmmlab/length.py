@@ -2,7 +2,7 @@
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Length, Reader, Term
-from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.words import short
 
 

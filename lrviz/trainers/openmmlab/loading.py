@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from lrviz.config import Document, Node, Unknown
 from lrviz.config.python import stale_variables
 from lrviz.trainers.common import Launch, Reader, Tree
-from lrviz.trainers.common.reader import as_launched
+from lrviz.trainers.common.config.reader import as_launched
 from lrviz.trainers.openmmlab.rules import consumed_variable
 from lrviz.words import listed, shortened
 

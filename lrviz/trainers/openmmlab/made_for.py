@@ -5,7 +5,7 @@ import re
 
 from lrviz.config import Node
 from lrviz.trainers.common import Given, Launch, MadeFor, Origin, Reader, Tree, value_of
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 
 BASE_BATCH = "auto_scale_lr.base_batch_size"
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Detail, Momentum, Reader
-from lrviz.trainers.common.facts import Clipping
-from lrviz.trainers.common.kinds import unknown_optimizer
-from lrviz.trainers.common.reader import as_number, as_text
+from lrviz.trainers.common.config.facts import Clipping
+from lrviz.trainers.common.config.reader import as_number, as_text
+from lrviz.trainers.common.rules.kinds import unknown_optimizer
 from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.sections import check_arguments, read_section, type_of
 from lrviz.words import count, listed, number, rate, short, shortened

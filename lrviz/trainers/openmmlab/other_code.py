@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from lrviz.trainers.common import OtherCode, Reader
-from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.checkout import Class, Code
 from lrviz.trainers.openmmlab.dataset_code import SAMPLERS, changed_methods
 from lrviz.trainers.openmmlab.datasets import REPEAT

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from lrviz import limits
 from lrviz.source import Source
-from lrviz.trainers.common import events
-from lrviz.trainers.common.logs import FLOAT32, NUMBER, LogFile, Precision, excerpt
+from lrviz.trainers.common.logs import FLOAT32, NUMBER, LogFile, Precision, events, excerpt
 
 RATE, BASE_RATE = "lr", "base_lr"  # the first parameter group's, and the optimizer's own
 

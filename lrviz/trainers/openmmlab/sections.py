@@ -6,7 +6,7 @@ from typing import Any
 from lrviz.config import Node, Unknown
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Problem, Reader, Tree, crash
-from lrviz.trainers.common.reader import Flaw, as_is
+from lrviz.trainers.common.config.reader import Flaw, as_is
 from lrviz.words import nearest, short, shortened
 
 

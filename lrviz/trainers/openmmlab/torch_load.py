@@ -7,8 +7,8 @@ from pathlib import Path
 
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Origin, Problem
-from lrviz.trainers.common.launch_kinds import LOAD_ALL, refused_checkpoint
-from lrviz.trainers.common.starter import open_checkpoint
+from lrviz.trainers.common.command.starter import open_checkpoint
+from lrviz.trainers.common.rules.launch_kinds import LOAD_ALL, refused_checkpoint
 from lrviz.workspace.command import Command, flag_name
 from lrviz.workspace.installed import release, search_path
 from lrviz.workspace.pickles import Saved, loads_weights_only

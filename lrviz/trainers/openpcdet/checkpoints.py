@@ -10,20 +10,20 @@ from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
-from lrviz.trainers.common.kinds import resume_restarted
-from lrviz.trainers.common.launch_kinds import (
-    LOAD_ALL,
-    misleading_command,
-    unexpected_start,
-    unusable_checkpoint,
-)
-from lrviz.trainers.common.starter import (
+from lrviz.trainers.common.command.starter import (
     WEIGHTS,
     loading_all,
     open_model_state,
     passing,
     saved_progress,
     unused_path,
+)
+from lrviz.trainers.common.rules.kinds import resume_restarted
+from lrviz.trainers.common.rules.launch_kinds import (
+    LOAD_ALL,
+    misleading_command,
+    unexpected_start,
+    unusable_checkpoint,
 )
 from lrviz.trainers.openpcdet.changes import Change, describe_changes, find_changes
 from lrviz.trainers.openpcdet.outputs import Script

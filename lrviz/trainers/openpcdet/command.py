@@ -9,8 +9,8 @@ from typing import Any
 from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
-from lrviz.trainers.common.launch_kinds import misleading_command
-from lrviz.trainers.common.starter import Starter, read_config, unusable_counts, unused_path
+from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
+from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet import checkpoints, counting, processes, setting, sweeps
 from lrviz.trainers.openpcdet.bases import base_not_found
 from lrviz.trainers.openpcdet.forks import SCRIPT

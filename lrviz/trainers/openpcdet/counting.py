@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.launch_kinds import (
+from lrviz.trainers.common.command.starter import balanced_length
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import (
     absent_data,
     data_problem,
     skipped_data,
     stale_data,
     unusable_data,
 )
-from lrviz.trainers.common.starter import balanced_length
 from lrviz.trainers.openpcdet.dataset_code import lost_databases, own_sizing, reads_data_differently
 from lrviz.trainers.openpcdet.reading import MERGED
 from lrviz.words import count, listed, quoted, shortened

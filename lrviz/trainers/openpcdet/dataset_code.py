@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.trainers.common import Basis, Plan, Problem
-from lrviz.trainers.common.launch_kinds import absent_data
+from lrviz.trainers.common.rules.launch_kinds import absent_data
 from lrviz.trainers.openpcdet.versions import is_checkout
 
 _AUGMENTOR, _SAMPLER = "DATA_CONFIG.DATA_AUGMENTOR", "pcdet/datasets/augmentor/database_sampler.py"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.trainers.common import Given, Origin, Problem
-from lrviz.trainers.common.kinds import cannot_simulate
+from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.words import listed
 
 _IN_THE_LOG = (

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, OtherCode, Problem, Reader
-from lrviz.trainers.common.kinds import cannot_simulate, changed_code, uncertain_schedule
+from lrviz.trainers.common.rules.kinds import cannot_simulate, changed_code, uncertain_schedule
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.datasets import other_datasets
 from lrviz.trainers.openpcdet.modes import KNOWN, MODES

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from lrviz.schedule import WARM_UP, Cosine, Goal, Phase, Shape, Stairs
 from lrviz.trainers.common import DecayFactor, Milestones, Reader, Warmup
-from lrviz.trainers.common.formula import Context, Formula, Timeline
-from lrviz.trainers.common.kinds import cycle_never_falls
-from lrviz.trainers.common.onecycle import read_momentum_cycle, read_one_cycle
-from lrviz.trainers.common.steps import read_step_decay
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline
+from lrviz.trainers.common.curve.onecycle import read_momentum_cycle, read_one_cycle
+from lrviz.trainers.common.curve.steps import read_step_decay
+from lrviz.trainers.common.rules.kinds import cycle_never_falls
 from lrviz.trainers.openpcdet import problems
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.vocabulary import ALWAYS_READ, COSINE, ONE_CYCLE, STOCK, SYNONYMS

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from lrviz.trainers.common import Given, Launch, Origin, Problem
-from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.launch_kinds import misleading_command
-from lrviz.trainers.common.length import fitting_batch, unshared_batch
-from lrviz.trainers.common.processes import process_count, rank_not_passed, without_gpu
-from lrviz.trainers.common.starter import passing
+from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
+from lrviz.trainers.common.command.starter import passing
+from lrviz.trainers.common.config.length import fitting_batch, unshared_batch
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.words import count
 from lrviz.workspace.command import Command

@@ -17,10 +17,10 @@ from lrviz.trainers.common import (
     Resume,
     value_of,
 )
-from lrviz.trainers.common.formula import Context, Formula, Timeline, read_clipping
-from lrviz.trainers.common.kinds import cannot_simulate, trains_nothing, unknown_optimizer
-from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch, read_epochs
-from lrviz.trainers.common.reader import Flaw, as_is, as_text
+from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.config.reader import Flaw, as_is, as_text
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline, read_clipping
+from lrviz.trainers.common.rules.kinds import cannot_simulate, trains_nothing, unknown_optimizer
 from lrviz.trainers.openpcdet import forks, sweeps, unused
 from lrviz.trainers.openpcdet.choice import code_for
 from lrviz.trainers.openpcdet.code import Code

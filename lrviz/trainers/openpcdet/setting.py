@@ -7,8 +7,8 @@ from lrviz.config import Node, with_overrides
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Basis, Problem
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.reader import literal_or_text
+from lrviz.trainers.common.config.reader import literal_or_text
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openpcdet.vocabulary import BASE, key
 from lrviz.words import nearest, quoted, short
 from lrviz.workspace.command import Command, flag_values, without_flag

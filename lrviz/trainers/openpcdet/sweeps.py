@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Launch, Plan, Problem, Reader, value_of
-from lrviz.trainers.common.kinds import trains_nothing
-from lrviz.trainers.common.launch_kinds import unexpected_start
+from lrviz.trainers.common.rules.kinds import trains_nothing
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start
 from lrviz.trainers.openpcdet.changes import Change, describe_changes
 from lrviz.words import count
 

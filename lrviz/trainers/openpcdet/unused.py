@@ -5,7 +5,7 @@ from itertools import product
 
 from lrviz.config import Node
 from lrviz.trainers.common import Milestones, Reader, UnknownKey, UnusedKey
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.openpcdet import loading, versions
 from lrviz.trainers.openpcdet.code import Code
 from lrviz.trainers.openpcdet.modes import KNOWN, MODES, OPTIONAL, meant_by

@@ -9,21 +9,21 @@ from typing import Any
 from lrviz.config import Document, read_document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
-from lrviz.trainers.common.launch_kinds import (
-    refused_command,
-    unexpected_start,
-    unusable_checkpoint,
-)
-from lrviz.trainers.common.length import unshared_batch
-from lrviz.trainers.common.processes import without_gpu
-from lrviz.trainers.common.reader import literal_or_text
-from lrviz.trainers.common.starter import (
+from lrviz.trainers.common.command.processes import without_gpu
+from lrviz.trainers.common.command.starter import (
     Starter,
     open_model_state,
     passing,
     saved_progress,
     unusable_counts,
     unused_path,
+)
+from lrviz.trainers.common.config.length import unshared_batch
+from lrviz.trainers.common.config.reader import literal_or_text
+from lrviz.trainers.common.rules.launch_kinds import (
+    refused_command,
+    unexpected_start,
+    unusable_checkpoint,
 )
 from lrviz.trainers.pointrcnn.data import count_samples
 from lrviz.trainers.pointrcnn.loading import SCRIPT

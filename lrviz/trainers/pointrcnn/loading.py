@@ -9,8 +9,8 @@ from typing import Any
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
-from lrviz.trainers.common.kinds import number_as_text, refused_key, wrong_type
-from lrviz.trainers.common.reader import as_launched, as_number
+from lrviz.trainers.common.config.reader import as_launched, as_number
+from lrviz.trainers.common.rules.kinds import number_as_text, refused_key, wrong_type
 from lrviz.words import literal, nearest, shortened
 from lrviz.workspace.checkout import Checkout, remembered
 

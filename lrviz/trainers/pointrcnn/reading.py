@@ -17,13 +17,13 @@ from lrviz.trainers.common import (
     UnusedKey,
     Warmup,
 )
-from lrviz.trainers.common.formula import OPEN, Context, Formula, Timeline, read_clipping
-from lrviz.trainers.common.kinds import changed_code, unknown_optimizer
+from lrviz.trainers.common.config.length import has_epochs_left, one_epoch
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.common.curve.formula import OPEN, Context, Formula, Timeline, read_clipping
+from lrviz.trainers.common.curve.onecycle import read_one_cycle
+from lrviz.trainers.common.curve.steps import read_step_decay
 from lrviz.trainers.common.launch import require_version
-from lrviz.trainers.common.length import has_epochs_left, one_epoch
-from lrviz.trainers.common.onecycle import read_one_cycle
-from lrviz.trainers.common.reader import as_text
-from lrviz.trainers.common.steps import read_step_decay
+from lrviz.trainers.common.rules.kinds import changed_code, unknown_optimizer
 from lrviz.trainers.pointrcnn.loading import (
     DEFAULTS,
     SCRIPT,

@@ -9,8 +9,8 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Problem
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.reader import literal_or_text
+from lrviz.trainers.common.config.reader import literal_or_text
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice, choose
 from lrviz.trainers.ultralytics.dataset import find_file

@@ -13,13 +13,13 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
-from lrviz.trainers.common.launch_kinds import (
+from lrviz.trainers.common.command.starter import open_checkpoint
+from lrviz.trainers.common.config.resume import put_back
+from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.common.resume import put_back
-from lrviz.trainers.common.starter import open_checkpoint
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.loading import SAVED

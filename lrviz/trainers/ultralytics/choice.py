@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lrviz.config import Document
 from lrviz.trainers.common import Launch, Origin, Problem
-from lrviz.trainers.common.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.auto import optimizer_for
 from lrviz.trainers.ultralytics.curves import Settings

@@ -9,7 +9,7 @@ from lrviz.config import Node
 from lrviz.errors import MalformedError
 from lrviz.source import Span
 from lrviz.trainers.common import Problem, Tree
-from lrviz.trainers.common.launch_kinds import data_problem, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import data_problem, unusable_data
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.words import count, quoted

@@ -13,9 +13,9 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
-from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.arguments import read_arguments, rewritten
 from lrviz.trainers.ultralytics.checkpoints import read_start

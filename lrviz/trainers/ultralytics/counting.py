@@ -10,7 +10,7 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Reader, Tree
-from lrviz.trainers.common.launch_kinds import (
+from lrviz.trainers.common.rules.launch_kinds import (
     absent_data,
     data_problem,
     skipped_data,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
-from lrviz.trainers.common.launch_kinds import absent_data, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.classes import read_classes

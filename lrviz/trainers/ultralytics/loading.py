@@ -6,8 +6,8 @@ from lrviz.config import Document, Node, language_of
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.common.kinds import cannot_simulate
-from lrviz.trainers.common.reader import as_launched
+from lrviz.trainers.common.config.reader import as_launched
+from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.ultralytics import package, vocabulary
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, KNOWN, SIZING, words
 

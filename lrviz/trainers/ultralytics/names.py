@@ -6,8 +6,8 @@ from collections.abc import Collection
 from lrviz.config import slips
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, OtherCode, Problem, Reader
-from lrviz.trainers.common.kinds import refused_key, unknown_optimizer
-from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.common.rules.kinds import refused_key, unknown_optimizer
 from lrviz.trainers.ultralytics import package, releases, vocabulary
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import Release

@@ -18,10 +18,10 @@ from lrviz.trainers.common import (
     Resume,
     Warmup,
 )
-from lrviz.trainers.common.kinds import changed_code
-from lrviz.trainers.common.launch_kinds import unexpected_start
-from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.resume import restored
+from lrviz.trainers.common.config.reader import as_number
+from lrviz.trainers.common.config.resume import restored
+from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start
 from lrviz.trainers.ultralytics import auto, names, package, releases, size
 from lrviz.trainers.ultralytics.choice import Choice, choose, disagreement
 from lrviz.trainers.ultralytics.curves import Settings

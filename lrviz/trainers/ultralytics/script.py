@@ -10,7 +10,7 @@ from lrviz.config.python.scripts import calls_in
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 from lrviz.trainers.common import Launch, Problem, Tree
-from lrviz.trainers.common.kinds import cannot_simulate, uncertain_schedule
+from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import choose
 from lrviz.trainers.ultralytics.dataset import find_file

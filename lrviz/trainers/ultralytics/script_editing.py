@@ -20,7 +20,7 @@ from lrviz.config.writing import rewritten, same
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
 from lrviz.trainers.common import Launch
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics import package
 from lrviz.trainers.ultralytics.script import load_script
 from lrviz.words import listed

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader
-from lrviz.trainers.common.facts import Subset
-from lrviz.trainers.common.length import one_epoch, unshared_batch
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.facts import Subset
+from lrviz.trainers.common.config.length import one_epoch, unshared_batch
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics import releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.curves import Batch

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 from lrviz.config import Document
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import Collector, LoggedLaunch, Rates, Suspect
-from lrviz.trainers.common.reader import as_number
 from lrviz.trainers.ultralytics import TRAINER, releases
 from lrviz.trainers.ultralytics.auto import IS_LONG, class_count, short_rate
 from lrviz.trainers.ultralytics.choice import choose

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Problem, Reader, Tree
-from lrviz.trainers.common.kinds import number_as_text
-from lrviz.trainers.common.reader import Converter, Flaw, as_text, literal_or_text
+from lrviz.trainers.common.config.reader import Converter, Flaw, as_text, literal_or_text
+from lrviz.trainers.common.rules.kinds import number_as_text
 from lrviz.trainers.ultralytics import package, releases
 from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.releases import OLDEST, Release

@@ -1,1 +1,1 @@
-"""The rules that hold for every trainer, each a generator over a Plan."""
+"""The rules that hold for every trainer, and how a problem becomes a finding."""

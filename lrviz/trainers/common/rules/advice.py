@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common.continuity import measure_replayed_warmup
-from lrviz.trainers.common.facts import DecayFactor, MadeFor, Milestones, Rate, Warmup
-from lrviz.trainers.common.kinds import trains_nothing
+from lrviz.trainers.common.config.facts import DecayFactor, MadeFor, Milestones, Rate, Warmup
 from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, note, warning
+from lrviz.trainers.common.rules.continuity import measure_replayed_warmup
+from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.words import count, listed, literal, number, rounded, short, shortened, to_type
 
 # Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.

@@ -8,7 +8,12 @@ from typing import Any
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.continuity import (
+from lrviz.trainers.common.config.facts import Rate, Warmup
+from lrviz.trainers.common.launch import Checkpoint, Origin
+from lrviz.trainers.common.options import changed
+from lrviz.trainers.common.plan import Plan, make_plan
+from lrviz.trainers.common.problem import Problem, note, warning
+from lrviz.trainers.common.rules.continuity import (
     NOTICEABLE,
     describe_resume_point,
     last_epoch,
@@ -17,12 +22,7 @@ from lrviz.trainers.common.continuity import (
     total_batch,
     way_to_go_on,
 )
-from lrviz.trainers.common.facts import Rate, Warmup
-from lrviz.trainers.common.kinds import checkpoint_overrides_key, trains_nothing
-from lrviz.trainers.common.launch import Checkpoint, Origin
-from lrviz.trainers.common.options import changed
-from lrviz.trainers.common.plan import Plan, make_plan
-from lrviz.trainers.common.problem import Problem, note, warning
+from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key, trains_nothing
 from lrviz.words import count, rate, short
 
 

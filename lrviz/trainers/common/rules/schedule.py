@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common.facts import Clipping, DecayFactor, Floor, Momentum, Rate, Warmup
+from lrviz.trainers.common.config.facts import Clipping, DecayFactor, Floor, Momentum, Rate, Warmup
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
-from lrviz.trainers.common.reader import as_number
 from lrviz.words import number, rate, rounded, short, to_type
 
 

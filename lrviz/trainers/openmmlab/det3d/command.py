@@ -7,9 +7,9 @@ from typing import Any
 
 from lrviz.config import Document
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.common.processes import process_count, rank_not_passed, without_gpu
-from lrviz.trainers.common.starter import Starter, read_config
+from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
+from lrviz.trainers.common.command.starter import Starter, read_config
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.det3d.reading import TRAIN

@@ -17,12 +17,12 @@ from lrviz.trainers.common import (
     UnusedKey,
     value_of,
 )
-from lrviz.trainers.common.formula import Context, Formula, Timeline
-from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.config.length import one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.config.reader import as_is, as_text
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline
+from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.launch import require_version
-from lrviz.trainers.common.length import one_epoch, read_batch, read_epochs
-from lrviz.trainers.common.onecycle import read_one_cycle
-from lrviz.trainers.common.reader import as_is, as_text
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.checkout import Code, find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset

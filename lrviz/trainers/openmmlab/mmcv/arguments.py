@@ -6,8 +6,8 @@ from typing import Any
 from lrviz.config.tree import Tuple
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Reader
-from lrviz.trainers.common.length import check_milestones
-from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.common.config.length import check_milestones
+from lrviz.trainers.common.config.reader import as_text
 from lrviz.trainers.openmmlab.mmcv.policies import Hook
 from lrviz.trainers.openmmlab.sections import mend, read_switch
 from lrviz.words import number, quoted, short

@@ -8,8 +8,8 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch
-from lrviz.trainers.common.kinds import uncertain_schedule
-from lrviz.trainers.common.launch_kinds import misleading_command
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openmmlab.command import OPTIONS
 from lrviz.trainers.openmmlab.mmcv.vocabulary import LR
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lrviz import limits
 from lrviz.schedule import WARM_UP, Constant, Curve, Epochs, Phase, Schedule, Shape, Stairs
 from lrviz.trainers.common import Length, Problem, Resume
-from lrviz.trainers.common.kinds import cannot_simulate
+from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.openmmlab.mmcv.policies import Count, Hook, policy_of
 from lrviz.trainers.openmmlab.mmcv.problems import policy_runs_out
 from lrviz.trainers.openmmlab.mmcv.shapes import Warmed

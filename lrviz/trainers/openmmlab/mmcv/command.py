@@ -9,13 +9,13 @@ from typing import Any
 from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
-from lrviz.trainers.common.launch_kinds import (
+from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.rules.launch_kinds import (
     misleading_command,
     refused_command,
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.common.starter import Starter
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmcv.autoscale import read_autoscale

@@ -3,7 +3,7 @@
 import math
 
 from lrviz.trainers.common import DecayFactor, Floor, Length, Milestones, Momentum, Reader, value_of
-from lrviz.trainers.common.onecycle import note_rise
+from lrviz.trainers.common.curve.onecycle import note_rise
 from lrviz.trainers.openmmlab.mmcv import problems
 from lrviz.trainers.openmmlab.mmcv.arguments import steps_in
 from lrviz.trainers.openmmlab.mmcv.building import Settings

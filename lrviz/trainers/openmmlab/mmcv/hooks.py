@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import DecayFactor, OtherCode, Reader, UnusedKey
-from lrviz.trainers.common.kinds import changed_code
-from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.loading import may_be_inherited
 from lrviz.trainers.openmmlab.mmcv.arguments import faults_of, read_argument, read_count
 from lrviz.trainers.openmmlab.mmcv.policies import EARLY_POLICIES, POLICIES, Hook

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, value_of
-from lrviz.trainers.common.kinds import changed_code
-from lrviz.trainers.common.length import has_epochs_left, one_epoch, read_batch, unless_empty
-from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, unless_empty
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.datasets import WIDE, has_one_group, innermost, read_dataset
 from lrviz.trainers.openmmlab.length import iteration_run, refuse_epochs
 from lrviz.trainers.openmmlab.loading import may_be_inherited

@@ -10,7 +10,6 @@ from pathlib import Path
 from lrviz import limits
 from lrviz.config import read_source
 from lrviz.source import Source
-from lrviz.trainers.common.events import scalars
 from lrviz.trainers.common.logs import (
     LogFile,
     Precision,
@@ -18,6 +17,7 @@ from lrviz.trainers.common.logs import (
     head,
     unpacked,
 )
+from lrviz.trainers.common.logs.events import scalars
 from lrviz.trainers.openmmlab.records import ENTRY, RATE, Record, Series, read_events, read_text
 
 _JSON = ".json"

@@ -14,8 +14,8 @@ from lrviz.trainers.common import (
     Warmup,
     value_of,
 )
-from lrviz.trainers.common.reader import as_is
-from lrviz.trainers.common.resume import restored
+from lrviz.trainers.common.config.reader import as_is
+from lrviz.trainers.common.config.resume import restored
 from lrviz.trainers.openmmlab import loading
 from lrviz.trainers.openmmlab.made_for import note_made_for
 from lrviz.trainers.openmmlab.mmcv import surroundings

@@ -8,7 +8,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import Kind, Length, Problem, Resume, crash
-from lrviz.trainers.common.kinds import cannot_simulate
+from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.openmmlab.mmengine import cycles, schedulers
 from lrviz.trainers.openmmlab.mmengine.schedulers import Poly
 from lrviz.trainers.openmmlab.mmengine.settings import (

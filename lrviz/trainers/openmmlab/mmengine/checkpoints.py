@@ -8,7 +8,7 @@ from typing import Any
 from lrviz.config import read_source
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
-from lrviz.trainers.common.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.checkpoints import (
     count_in,
     initial_weights,

@@ -9,8 +9,8 @@ from typing import Any
 from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
-from lrviz.trainers.common.launch_kinds import refused_command
-from lrviz.trainers.common.starter import Starter
+from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.counting import Generation, count_samples
 from lrviz.trainers.openmmlab.mmengine import checkpoints

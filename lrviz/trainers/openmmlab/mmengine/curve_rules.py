@@ -7,7 +7,7 @@ from typing import Any
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Origin, Plan, Problem, note, warning
-from lrviz.trainers.common.continuity import NOTICEABLE
+from lrviz.trainers.common.rules.continuity import NOTICEABLE
 from lrviz.trainers.openmmlab.mmengine.building import tracks
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,

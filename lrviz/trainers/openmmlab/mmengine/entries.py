@@ -11,10 +11,10 @@ from lrviz.config import Unknown
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import DecayFactor, OtherCode, Reader
-from lrviz.trainers.common.kinds import changed_code
-from lrviz.trainers.common.length import check_milestones
+from lrviz.trainers.common.config.length import check_milestones
+from lrviz.trainers.common.config.reader import Flaw, as_number, as_text
 from lrviz.trainers.common.problem import AT_START
-from lrviz.trainers.common.reader import Flaw, as_number, as_text
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.mmengine.building import KINDS, span
 from lrviz.trainers.openmmlab.mmengine.settings import (

@@ -18,14 +18,14 @@ from lrviz.trainers.common import (
     error,
     value_of,
 )
-from lrviz.trainers.common.length import (
+from lrviz.trainers.common.config.length import (
     arithmetic,
     has_epochs_left,
     one_epoch,
     read_batch,
     unless_empty,
 )
-from lrviz.trainers.common.reader import as_text
+from lrviz.trainers.common.config.reader import as_text
 from lrviz.trainers.openmmlab.checkout import Class, Code
 from lrviz.trainers.openmmlab.datasets import read_dataset
 from lrviz.trainers.openmmlab.length import iteration_run, refuse_epochs

@@ -7,8 +7,8 @@ from functools import partial
 from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Options, Origin, Plan, make_plan
-from lrviz.trainers.common.kinds import uncertain_schedule
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LogReader
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.mmengine import TRAINER
 from lrviz.trainers.openmmlab.mmengine.building import curve

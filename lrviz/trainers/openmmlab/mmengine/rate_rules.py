@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lrviz.findings import Label, Proposal
 from lrviz.trainers.common import Plan, Problem, note, warning
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     RATE,

@@ -19,8 +19,8 @@ from lrviz.trainers.common import (
     Warmup,
     value_of,
 )
-from lrviz.trainers.common.onecycle import note_rise
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
+from lrviz.trainers.common.curve.onecycle import note_rise
 from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.datasets import read_dataset
 from lrviz.trainers.openmmlab.loading import (

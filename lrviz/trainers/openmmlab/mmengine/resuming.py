@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Origin, Reader, Resume
-from lrviz.trainers.common.continuity import NOTICEABLE
-from lrviz.trainers.common.kinds import checkpoint_overrides_key
+from lrviz.trainers.common.rules.continuity import NOTICEABLE
+from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key
 from lrviz.trainers.openmmlab.mmengine.building import schedule_of, tracks
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from lrviz import limits
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.openmmlab.mmengine.settings import (
     LR,
     MOMENTUM,

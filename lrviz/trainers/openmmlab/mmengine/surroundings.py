@@ -3,7 +3,7 @@
 import re
 
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
-from lrviz.trainers.common.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.checkout import Code
 from lrviz.trainers.openmmlab.loading import unread_names
 from lrviz.trainers.openmmlab.mmengine.settings import (

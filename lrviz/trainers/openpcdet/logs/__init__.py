@@ -11,7 +11,6 @@ from typing import Any
 from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Options, Plan
-from lrviz.trainers.common.events import is_event_file
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
@@ -21,6 +20,7 @@ from lrviz.trainers.common.logs import (
     head,
     unpacked,
 )
+from lrviz.trainers.common.logs.events import is_event_file
 from lrviz.trainers.openpcdet.logs.board import Board, paired
 from lrviz.trainers.openpcdet.logs.launches import History, logged_launch, writer_of
 from lrviz.trainers.openpcdet.logs.opening import Opening

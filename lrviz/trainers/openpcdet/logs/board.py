@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.events import Scalars, opened_at, scalars
 from lrviz.trainers.common.logs import FLOAT32, LogFile, Rates
+from lrviz.trainers.common.logs.events import Scalars, opened_at, scalars
 from lrviz.trainers.openpcdet.logs.text import Position, Transcript
 
 TAG = "meta_data/learning_rate"

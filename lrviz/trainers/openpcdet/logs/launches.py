@@ -6,18 +6,10 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from lrviz.config import Document
-from lrviz.trainers.common import (
-    Checkpoint,
-    Given,
-    Launch,
-    Origin,
-    Plan,
-    kinds,
-    make_plan,
-    value_of,
-)
+from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
-from lrviz.trainers.common.reader import as_number
+from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.openpcdet import TRAINER
 from lrviz.trainers.openpcdet.logs.board import Board
 from lrviz.trainers.openpcdet.logs.opening import Opening

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lrviz.trainers.common import Plan
-from lrviz.trainers.common.recipe import Recipe, Timing
+from lrviz.trainers.common.adapt import Recipe, Timing
 from lrviz.trainers.pointrcnn.loading import DEFAULTS, key
 
 

@@ -14,10 +14,10 @@ from lrviz import limits
 from lrviz.config import Document, Node, Unknown, with_overrides
 from lrviz.findings import Label
 from lrviz.source import Span
-from lrviz.trainers.common import kinds
-from lrviz.trainers.common.facts import Fact
+from lrviz.trainers.common.config.facts import Fact
 from lrviz.trainers.common.launch import Checkpoint, Launch
 from lrviz.trainers.common.problem import AT_START, Problem
+from lrviz.trainers.common.rules import kinds
 from lrviz.words import quoted, short
 
 

@@ -1,6 +1,6 @@
 """A config's keys by their role, which is all that `adapt` knows of a trainer.
 
-Each trainer's `adapting` module has `recipe_of(plan) -> Recipe`. Keys are dotted, and one may
+Each trainer's `adapt` module has `recipe_of(plan) -> Recipe`. Keys are dotted, and one may
 hold a number, a list of numbers, or numbers in a text with commas between them.
 """
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from lrviz.config import Document
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.launch import Given
-from lrviz.trainers.common.reader import as_number
 
 
 class Timing(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from lrviz.limits import ITERATIONS
 from lrviz.schedule import Curve, Epochs, Phase, Schedule
-from lrviz.trainers.common.facts import Clipping
-from lrviz.trainers.common.length import Length
-from lrviz.trainers.common.reader import Reader
+from lrviz.trainers.common.config.facts import Clipping
+from lrviz.trainers.common.config.length import Length
+from lrviz.trainers.common.config.reader import Reader
 
 # A formula holds for any iteration: a resumed run can go past the end that it was sized for.
 OPEN = 4 * ITERATIONS

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common.kinds import invalid_value, needs_samples, trains_nothing
+from lrviz.trainers.common.config.reader import Reader
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Problem
-from lrviz.trainers.common.reader import Reader
+from lrviz.trainers.common.rules.kinds import invalid_value, needs_samples, trains_nothing
 from lrviz.words import count, number, short
 
 

@@ -6,10 +6,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lrviz.schedule import Constant, Phase
-from lrviz.trainers.common.facts import Floor, Momentum
-from lrviz.trainers.common.formula import OPEN, Context, Formula, Phases, Timeline
-from lrviz.trainers.common.reader import Reader, as_number
-from lrviz.trainers.common.resume import restored
+from lrviz.trainers.common.config.facts import Floor, Momentum
+from lrviz.trainers.common.config.reader import Reader, as_number
+from lrviz.trainers.common.config.resume import restored
+from lrviz.trainers.common.curve.formula import OPEN, Context, Formula, Phases, Timeline
 
 _ADAM_BETA = 0.9
 

@@ -12,16 +12,16 @@ from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.continuity import LAST_RATE
 from lrviz.trainers.common.launch import Checkpoint, Launch, Origin, value_of
-from lrviz.trainers.common.launch_kinds import (
+from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.problem import Basis, Problem
+from lrviz.trainers.common.rules.continuity import LAST_RATE
+from lrviz.trainers.common.rules.launch_kinds import (
     LOAD_ALL,
     refused_checkpoint,
     refused_command,
     unusable_checkpoint,
 )
-from lrviz.trainers.common.plan import Plan
-from lrviz.trainers.common.problem import Basis, Problem
 from lrviz.workspace.command import Command, flag_name, shell_line, with_flag
 from lrviz.workspace.flags import Flag, Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint

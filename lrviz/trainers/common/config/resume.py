@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Epochs, Schedule
-from lrviz.trainers.common.kinds import checkpoint_overrides_key
+from lrviz.trainers.common.config.reader import Reader
 from lrviz.trainers.common.launch import Checkpoint
 from lrviz.trainers.common.problem import Problem
-from lrviz.trainers.common.reader import Reader
+from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key
 from lrviz.words import count, short
 
 S = TypeVar("S")

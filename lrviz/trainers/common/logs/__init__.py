@@ -24,7 +24,7 @@ from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.source import Source
-from lrviz.trainers.common.line_prefixes import unprefixed
+from lrviz.trainers.common.logs.line_prefixes import unprefixed
 from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.plan import Plan
 

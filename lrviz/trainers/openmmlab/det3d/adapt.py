@@ -3,7 +3,7 @@
 from typing import Any
 
 from lrviz.trainers.common import Plan
-from lrviz.trainers.common.recipe import Recipe, whole_number
+from lrviz.trainers.common.adapt import Recipe, whole_number
 from lrviz.trainers.openmmlab.det3d.reading import BATCH, EPOCHS, LR
 from lrviz.trainers.openmmlab.made_for import made_for
 

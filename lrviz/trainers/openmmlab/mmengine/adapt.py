@@ -5,9 +5,9 @@ from typing import Any
 
 from lrviz.config import Node
 from lrviz.trainers.common import Plan
-from lrviz.trainers.common.reader import as_number
-from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
-from lrviz.trainers.openmmlab.adapting import (
+from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
+from lrviz.trainers.common.config.reader import as_number
+from lrviz.trainers.openmmlab.adapt import (
     intervals,
     is_adaptive,
     items_of,

@@ -5,13 +5,12 @@ from typing import Any
 
 from lrviz.findings import Finding, Rule, rule_id
 from lrviz.source import Edit
-from lrviz.trainers.common import kinds
-from lrviz.trainers.common.facts import OtherCode
+from lrviz.trainers.common.config.facts import OtherCode
 from lrviz.trainers.common.launch import Origin
-from lrviz.trainers.common.launch_kinds import LAUNCH_KINDS
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, note
-from lrviz.trainers.common.rules import advice, keys, resume, schedule
+from lrviz.trainers.common.rules import advice, keys, kinds, resume, schedule
+from lrviz.trainers.common.rules.launch_kinds import LAUNCH_KINDS
 from lrviz.words import listed, literal, short
 
 SHARED_RULES: tuple[Rule, ...] = (

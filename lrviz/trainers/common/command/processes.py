@@ -3,10 +3,10 @@
 import re
 
 from lrviz.errors import LrvizError
+from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.launch import Given, Launch, Origin
-from lrviz.trainers.common.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.common.problem import Basis, Problem
-from lrviz.trainers.common.starter import passing
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.words import count
 from lrviz.workspace.command import Command, Launcher
 

@@ -1,10 +1,10 @@
 """fastai's one-cycle, which OpenPCDet, PointRCNN and Det3D all carry a copy of."""
 
 from lrviz.schedule import OVERRUN, WARM_UP, Cosine, Goal, Phase
-from lrviz.trainers.common.facts import Momentum, Warmup
-from lrviz.trainers.common.formula import OPEN, Context, Formula, Phases, Timeline
-from lrviz.trainers.common.kinds import cycle_never_falls
-from lrviz.trainers.common.reader import Reader
+from lrviz.trainers.common.config.facts import Momentum, Warmup
+from lrviz.trainers.common.config.reader import Reader
+from lrviz.trainers.common.curve.formula import OPEN, Context, Formula, Phases, Timeline
+from lrviz.trainers.common.rules.kinds import cycle_never_falls
 from lrviz.words import short
 
 

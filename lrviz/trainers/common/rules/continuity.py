@@ -7,7 +7,7 @@ from typing import Any
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.facts import Rate, Warmup
+from lrviz.trainers.common.config.facts import Rate, Warmup
 from lrviz.trainers.common.launch import value_of
 from lrviz.trainers.common.options import is_option
 from lrviz.trainers.common.plan import Plan

@@ -5,8 +5,8 @@ from typing import Any
 
 from lrviz.config import Node
 from lrviz.trainers.common import Plan
-from lrviz.trainers.common.recipe import Recipe, Timing, whole_number
-from lrviz.trainers.openmmlab.adapting import intervals, is_adaptive, side_timings, with_made_for
+from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
+from lrviz.trainers.openmmlab.adapt import intervals, is_adaptive, side_timings, with_made_for
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL, batch_key
 from lrviz.trainers.openmmlab.resuming import iterations_key
 

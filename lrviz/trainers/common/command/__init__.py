@@ -1,0 +1,1 @@
+"""What every trainer uses to read a launch command."""

@@ -1,0 +1,1 @@
+"""The schedules that OpenPCDet, PointRCNN and Det3D share."""
