@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lrviz.auditor import Selection
 from lrviz.auditor.rules import Failed, not_checked, unreadable_file
+from lrviz.checker.own_options import split_own_options
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal, apply_rules, rule_id, tally
 from lrviz.simulation import Simulation
@@ -23,7 +24,6 @@ from lrviz.workspace.command import Command, flag_name, shell_line
 from lrviz.workspace.flags import Flag, read_flags
 from lrviz.workspace.installed import release
 from lrviz.workspace.launchers import read_command
-from lrviz.workspace.own_options import split_own_options
 
 GO, STOP, CANNOT_TELL = range(3)
 _MENDS = 8  # more than a command has errors: it ends a circle of remedies
