@@ -14,6 +14,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, rule_id
 from lrviz.trainers import trainer_named
 from lrviz.trainers.common import SHARED_RULES, Options
+from lrviz.workspace.memory import forget_files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +68,7 @@ def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Simulation
     """The schedule that the trainer would run. Raises LrvizError where that cannot be known."""
     from lrviz import simulation
 
-    return simulation.simulate(_loaded(config), run_options(options))
+    return simulation.simulate(_loaded(config), begin_call(options))
 
 
 def compare(
@@ -82,7 +83,7 @@ def compare(
     from lrviz import comparison
 
     given: list[Any] = comparison.for_each(options, len(configs))
-    return comparison.compare([*map(_loaded, configs)], [*map(run_options, given)], sweep or {})
+    return comparison.compare([*map(_loaded, configs)], [*map(begin_call, given)], sweep or {})
 
 
 def audit(
@@ -110,7 +111,7 @@ def report(
 
         for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
             manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
-    return audit_paths(paths or ["."], run_options(options), Selection(select, ignore), advance)
+    return audit_paths(paths or ["."], begin_call(options), Selection(select, ignore), advance)
 
 
 def check(
@@ -119,7 +120,7 @@ def check(
     """What a launch command would do if it were started here and now. It is never started."""
     from lrviz import checker
 
-    return checker.check(command, checker.Request(run_options(options), torch))
+    return checker.check(command, checker.Request(begin_call(options), torch))
 
 
 def adapt(
@@ -140,7 +141,7 @@ def adapt(
     recipe = _loaded(config)
     names, before = [os.fspath(path) for path in paths], options.pop("before", {})
     new_config = config_among(names, recipe)
-    adaptation = adapter.adapt(recipe, run_options(options), before, scale, new_config)
+    adaptation = adapter.adapt(recipe, begin_call(options), before, scale, new_config)
     write(adaptation, names, new_config, Look.of(log=log))
     return adaptation
 
@@ -149,7 +150,7 @@ def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:
     """The rates in an output folder, a log or an event file, held against the logged config."""
     from lrviz import verifier
 
-    return verifier.verify(pathlib.Path(run), run_options(options))
+    return verifier.verify(pathlib.Path(run), begin_call(options))
 
 
 def figure(
@@ -199,8 +200,9 @@ def _flat(runs: Iterable[Any]) -> list[Any]:
     return [one for run in runs for one in (_flat([*run]) if isinstance(run, Iterable) else [run])]
 
 
-def run_options(given: Mapping[str, Any]) -> Options:
-    """Check the run options of a call, and gather them in one record."""
+def begin_call(given: Mapping[str, Any]) -> Options:
+    """Begin a call: check its run options, and forget the files that earlier calls read."""
+    forget_files()
     options = Options(**given)
     if options.trainer:
         trainer_named(options.trainer)

@@ -24,7 +24,7 @@ class Proposal(NamedTuple):
     options: Mapping[str, Any] = {}  # run options by name: {"batch_size": 16}
     afresh: bool = False  # load only the checkpoint's weights, and start a new schedule
     keeps_curve: bool = False  # it writes what was plainly meant, so `--fix` may do it
-    command: str = ""  # under `check`: the corrected launch command, ready to paste
+    words: tuple[str, ...] = ()  # under `check`: the corrected launch command
 
 
 @dataclass(frozen=True, slots=True)

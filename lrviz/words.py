@@ -69,17 +69,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else _spelled(char) for char in text)
 
 
-def pasteable(line: str) -> str:
-    """Make a quoted shell line safe to print, in a spelling that bash reads back unchanged."""
-
-    def escape(char: str) -> str:
-        # Such a character stands in single quotes, which are closed and opened again around it.
-        octets = char.encode(errors="surrogateescape")
-        return "'$'" + "".join(f"\\x{octet:02x}" for octet in octets) + "''"
-
-    return "".join(char if char.isprintable() else escape(char) for char in line)
-
-
 def _spelled(char: str) -> str:
     is_undecoded_byte = "\udc80" <= char <= "\udcff"
     return "\ufffd" if is_undecoded_byte else ascii(char)[1:-1]

@@ -11,6 +11,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from lrviz.cli import main
+from lrviz.quoting import shell_line
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests/data"
@@ -115,3 +116,8 @@ def rows(*args):
 def said(text):
     """Output with its line wrapping undone."""
     return " ".join(text.split())
+
+
+def corrected_command(finding):
+    """The line that `check` prints for a finding."""
+    return shell_line(finding.proposal.words)

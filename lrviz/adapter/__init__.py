@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.adapter import editing, proof
@@ -16,7 +17,7 @@ from lrviz.config.writing import relocated
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
 from lrviz.simulation import Simulation
-from lrviz.trainers import plan_of
+from lrviz.trainers import has_job, plan_of
 from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.trainers.common.adapt import Recipe
 from lrviz.trainers.starting import starter_of
@@ -158,5 +159,7 @@ def _overrides(launches: Launches, root: Node, changes: Sequence[Change]) -> Seq
     keys = {key: root.get(key) for key in whole if key not in variables}
     sizes = {"batch_size": remaining.batch_size, "epochs": remaining.epochs}
     options = {name: size for name, size in sizes.items() if size}
-    bare = Command((), (), launches.recipe.program, (), {}, None)
+    if not has_job(plan.trainer.name, "command"):
+        return ()
+    bare = Command.of([launches.recipe.program], {}, Path())
     return starter_of(plan.trainer.name).retype(bare, plan, Proposal(keys, options)) or ()

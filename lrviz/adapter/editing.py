@@ -65,7 +65,7 @@ def _rewrite(launches: Launches, values: Mapping[str, Any]) -> Document:
 
 
 def _tree(launches: Launches, config: Document) -> Node:
-    return launches.written.trainer.load(config, launches.written.launch).root
+    return launches.written.trainer.load_tree(config, launches.written.launch).root
 
 
 def moved_to(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:

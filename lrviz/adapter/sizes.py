@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import module_of
+from lrviz.trainers import job_of
 from lrviz.trainers.common import Options, Plan, value_of
 from lrviz.trainers.common.adapt import Recipe, whole_number
 from lrviz.trainers.common.config.length import fitting_batch
@@ -28,7 +28,7 @@ class Size(NamedTuple):
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
-    recipe: Recipe = module_of(plan.trainer.name, ".adapt").recipe_of(plan)
+    recipe: Recipe = job_of(plan.trainer.name, "adapt").recipe_of(plan)
     return recipe
 
 

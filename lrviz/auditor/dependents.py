@@ -24,7 +24,7 @@ _PLAIN_BASES = rb"(%b[ \t]*(#|\r?$)|\[(\s|,|#.*|%b)*\][ \t]*(#|\r?$))" % (_PLAIN
 _COMPUTES_ITS_BASES = re.compile(rb"(?m)^[ \t]*_base_ *=(?!\s*%b)" % _PLAIN_BASES)
 
 
-def why_keys_may_be_needed(config: Path, options: Options) -> str:
+def why_keys_may_be_needed(config: Path) -> str:
     """Say which config builds on this one, or why lrviz cannot tell. Empty if none does."""
     real_path = os.path.realpath(config)
     for folder in _search_folders(config):
@@ -36,7 +36,7 @@ def why_keys_may_be_needed(config: Path, options: Options) -> str:
         if closed := next((error for error in errors if error.errno), None):
             return f"a config in {closed.filename} may build on it, and lrviz cannot look there"
         for file in _possible_dependents(files, real_path):
-            if reason := _why_dependent(file, real_path, options):
+            if reason := _why_dependent(file, real_path):
                 return reason
     return ""
 
@@ -88,7 +88,7 @@ def _possible_dependents(files: Sequence[Path], real_path: str) -> list[Path]:
     return [file for file in possible if os.path.realpath(file) != real_path]
 
 
-def _why_dependent(file: Path, real_path: str, options: Options) -> str:
+def _why_dependent(file: Path, real_path: str) -> str:
     name = os.path.relpath(file)
     cannot_tell = f"{name} may build on it, and lrviz cannot read all of that file's bases"
     try:
@@ -96,7 +96,7 @@ def _why_dependent(file: Path, real_path: str, options: Options) -> str:
     except LrvizError:
         return cannot_tell
     try:
-        sources = plan_of(document, Options(checkouts=options.checkouts)).sources
+        sources = plan_of(document, Options()).sources
     except LrvizError:  # it is no config on its own, and may still be the base of one
         sources = list(document.bases)
     if any(source.real_path == real_path for source in sources):

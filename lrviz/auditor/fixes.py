@@ -111,7 +111,7 @@ def _why_spared(source: Source, config: Audited | None) -> str:
 def _why_not_pruned(config: Audited, real_path: str, report: Report) -> str:
     if config.file.is_fragment or real_path in report.bases:
         return "other configs may need its keys"
-    return why_keys_may_be_needed(Path(config.file.name), report.options)
+    return why_keys_may_be_needed(Path(config.file.name))
 
 
 def _why_not_replaceable(path: Path) -> str:
@@ -129,7 +129,7 @@ def _why_not_replaceable(path: Path) -> str:
 def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, list[str]]:
     """The text after those of the proposed edits that are harmless, and their keys."""
     options = report.options
-    bare = Options(trainer=options.trainer, section=options.section, checkouts=options.checkouts)
+    bare = Options(trainer=options.trainer, section=options.section)
     try:
         document = parse(source)
         # An edit must hold with this call's options and without them.

@@ -2,7 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from lrviz.workspace.command import flag_name
+from lrviz.auditor.rules import not_checked
+from lrviz.checker.request import Request
+from lrviz.checker.verdict import CANNOT_TELL, GO
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Proposal, rule_id
+from lrviz.workspace.command import Command, flag_name
+from lrviz.workspace.flags import read_flags
 
 # --gpus, --batch-size, --epochs and --set are left out: there they are meant for the trainer.
 _WITH_VALUE = (
@@ -13,7 +19,34 @@ _SWITCHES = ("--run", "--strict")
 _KEYS_OF_YOLO = ("--classes", "--format")
 
 
-def split_own_options(
+def find_misplaced_options(command: Command, request: Request, status: int) -> Finding | None:
+    """Report options of lrviz that stand among the trainer's, with the line that was meant."""
+    if status == GO:
+        return None
+    try:
+        flags = read_flags(command, ())
+    except LrvizError:
+        return None
+    is_script = command.program.endswith(".py")
+    if is_script and not flags.is_strict and status != CANNOT_TELL:
+        return None  # the script may declare such a flag where lrviz does not look
+    own_words, others = _split_own_options(command.tail, flags.names, is_script=is_script)
+    if not own_words:
+        return None
+    name = flag_name(own_words[0])
+    meant = ("lrviz", "check", *request.own_words, *own_words, *command.with_tail(others))
+    return Finding(
+        severity="error",
+        key="",
+        span=command.span(name),
+        message=f"{name} is an option of lrviz, and it stands among the trainer's arguments",
+        help="put lrviz's options right after `lrviz check`, before the command",
+        proposal=Proposal(words=meant),
+        rule=rule_id(not_checked),
+    )
+
+
+def _split_own_options(
     words: Sequence[str], declared: Collection[str], *, is_script: bool
 ) -> tuple[list[str], list[str]]:
     """Split a program's arguments into lrviz's options and the rest.

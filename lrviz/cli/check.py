@@ -61,7 +61,7 @@ def check(
         raise click.UsageError("check prints its verdict on standard output; give -o a file")
     own_words = click.get_current_context().meta["words"][: -len(command)]
     own_words = [word for word in own_words if word != "--"]
-    request = checker.Request(api.run_options(options), torch, run, own_words)
+    request = checker.Request(api.begin_call(options), torch, run, own_words)
     with progress("Reading the data and the checkpoint", total=None):
         checked = checker.check(command, request)
     if outputs and checked.simulation:

@@ -23,19 +23,16 @@ def verify(run: str, outputs: tuple[str, ...], log: bool, format: str, **options
       lrviz verify output/kitti_models/second/default
       lrviz verify nohup.out -o run.png
     """
-    from lrviz import verifier
+    from lrviz import api, verifier
     from lrviz.render import verdict
     from lrviz.render.progress import progress
-    from lrviz.trainers.common import Options
 
     if log and not outputs:
         raise LrvizError("--log is for the figure, and none is asked for", "add -o run.png")
     with progress("Verifying") as advance:
-        result = verifier.verify(Path(run), Options(**options), advance)
+        result = verifier.verify(Path(run), api.begin_call(options), advance)
         if outputs:
-            from lrviz.api import save
-
-            save(result, *outputs, log=log)
+            api.save(result, *outputs, log=log)
     if format == "json":
         verdict.show_verification_json(result)
     else:

@@ -1,7 +1,6 @@
 """What `adapt` prints, and how its files are written."""
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from lrviz.adapter.sizes import Size
 from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import tally
+from lrviz.quoting import printable_line
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief, in_full
 from lrviz.render.export import PICTURES, export
@@ -144,7 +144,7 @@ def _samples(adaptation: Adaptation) -> Iterator[str]:
 def _overrides(adaptation: Adaptation) -> Iterator[str]:
     if adaptation.overrides:
         yield from terminal.wrapped("The same with no new file, as the trainer's own arguments:")
-        yield f"  {printable(shlex.join(adaptation.overrides))}"  # on one line, to be pasted
+        yield f"  {printable_line(adaptation.overrides)}"  # on one line, to be pasted
 
 
 def _failure(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:

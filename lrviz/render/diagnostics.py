@@ -7,9 +7,10 @@ from click import style
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
+from lrviz.quoting import printable_line
 from lrviz.render import terminal
 from lrviz.source import Span
-from lrviz.words import count, pasteable, printable, short, shortened
+from lrviz.words import count, printable, short, shortened
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _MUST_STAY = "has to stay: deleting it crashes the trainer"
@@ -38,8 +39,8 @@ def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterato
             elif name_files and first.file:
                 yield _arrow(first.span)
             yield from _help(first.help)
-            if first.proposal and first.proposal.command:  # never folded, so that it can be pasted
-                yield style("     = run:  ", fg="green") + pasteable(first.proposal.command)
+            if first.proposal and first.proposal.words:  # never folded, so that it can be pasted
+                yield style("     = run:  ", fg="green") + printable_line(first.proposal.words)
             if is_framed or name_files:
                 yield from _elsewhere(group[1:])
         yield ""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lrviz.findings import Finding
+from lrviz.quoting import shell_line
 from lrviz.render import terminal
 from lrviz.simulation import Simulation
 
@@ -18,9 +19,9 @@ def finding_data(finding: Finding) -> dict[str, Any]:
     data = {name: getattr(finding, name) for name in names}
     if finding.removable is not None:
         data["removable"] = finding.removable
-    if finding.proposal and finding.proposal.command:
-        data["command"] = finding.proposal.command
-        data["help"] += f": {finding.proposal.command}"
+    if finding.proposal and finding.proposal.words:
+        data["command"] = shell_line(finding.proposal.words)
+        data["help"] += f": {data['command']}"
     if finding.related:
         span, text = finding.related
         place = {"file": span.source.name, "line": span.line, "column": span.column}

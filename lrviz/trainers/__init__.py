@@ -4,7 +4,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lrviz.config import Document, Unknown, language_of, parse
 from lrviz.errors import LrvizError
@@ -12,6 +12,15 @@ from lrviz.source import Source
 from lrviz.trainers.common import Options, Plan, Trainer
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.words import listed
+
+# The modules that only some commands need. A trainer supports a command by having its module.
+Job = Literal["command", "data", "logs", "adapt"]
+_WITHOUT_JOB = {
+    "command": ("does not read the command line", "use lrviz audit"),
+    "data": ("does not count the data", "pass --samples N"),
+    "logs": ("does not read the logs", ""),
+    "adapt": ("does not adapt the configs", "edit a copy, and compare the two with lrviz plot"),
+}
 
 
 class Entry(NamedTuple):
@@ -84,21 +93,31 @@ TRAINERS = {
 }
 
 
-def module_of(name: str, part: str = "") -> ModuleType:
+def module_of(name: str) -> ModuleType:
     if name not in TRAINERS:
         raise LrvizError(f"there is no trainer '{name}'", f"use {listed(TRAINERS, 'or')}")
-    return import_module(f"{__name__}.{TRAINERS[name].package}{part}")
+    return import_module(f"{__name__}.{TRAINERS[name].package}")
 
 
-def having(part: str) -> list[str]:
-    """The trainers that have a module which only one command needs, such as ".logs"."""
-    folder = Path(__file__).parent
-    paths = {
-        name: folder.joinpath(*f"{e.package}{part}".split(".")) for name, e in TRAINERS.items()
-    }
-    return [
-        name for name, path in paths.items() if path.is_dir() or path.with_suffix(".py").exists()
-    ]
+def has_job(name: str, job: Job) -> bool:
+    """Tell whether a trainer's folder has the module for a job, without importing anything."""
+    paths = (Path(top, *TRAINERS[name].package.split("."), job) for top in __path__)
+    return any(
+        path.with_suffix(".py").exists() or (path / "__init__.py").exists() for path in paths
+    )
+
+
+def having(job: Job) -> list[str]:
+    return [name for name in TRAINERS if has_job(name, job)]
+
+
+def job_of(name: str, job: Job) -> ModuleType:
+    """Import the module for one of a trainer's jobs, or say that lrviz cannot do that job."""
+    trainer = module_of(name)
+    if not has_job(name, job):
+        cannot, remedy = _WITHOUT_JOB[job]
+        raise LrvizError(f"lrviz {cannot} of {trainer.TRAINER.title}", remedy)
+    return import_module(f"{trainer.__name__}.{job}")
 
 
 def trainer_named(name: str) -> Trainer[Any]:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from glob import glob
 from typing import Any
 
-from lrviz.config import read_document, read_source
+from lrviz.config import read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers import TRAINERS, having, module_of, recognise, trainer_named
+from lrviz.trainers import TRAINERS, having, job_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
-from lrviz.trainers.common.command.processes import reads_rank_from_environment
+from lrviz.trainers.common.code import mentions_training, reads_rank_from_environment
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
@@ -23,11 +23,10 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unchecked_data,
 )
 from lrviz.words import listed, quoted
-from lrviz.workspace.command import Command, flag_name, shell_line
+from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, read_flags
 from lrviz.workspace.installed import installed_version, release
 
-_PART = ".command"
 _CONFIGS = (".yaml", ".yml", ".py")
 _NO_TRAINING = re.compile("test|eval|demo|infer|predict|export|visuali")
 _ABOUT_SCHEDULES = re.compile(
@@ -36,9 +35,7 @@ _ABOUT_SCHEDULES = re.compile(
 
 
 def starter_of(name: str) -> Starter:
-    if name not in having(_PART):
-        raise LrvizError(f"lrviz does not read the command line of {name}", "use lrviz audit")
-    starter: Starter = module_of(name, _PART).STARTER
+    starter: Starter = job_of(name, "command").STARTER
     return starter
 
 
@@ -72,10 +69,9 @@ def plan_of_command(
 def _does_not_train(program: str) -> bool:
     if "train" in (name := os.path.basename(program)):
         return False
-    is_script = name.endswith(".py") and os.path.isfile(program)
-    return bool(_NO_TRAINING.search(name)) or (
-        is_script and "train" not in read_source(program).text.lower()
-    )
+    if _NO_TRAINING.search(name):
+        return True
+    return name.endswith(".py") and not mentions_training(program)
 
 
 def _with_data(plan: Plan[Any], command: Command, *, runs_here: bool) -> Plan[Any]:
@@ -128,7 +124,9 @@ def _trainer_of(command: Command) -> str:
                 return trainer.name
         except LrvizError as error:
             unreadable.append(error)
-    if name := next((name for name in having(_PART) if starter_of(name).recognises(command)), None):
+    if name := next(
+        (name for name in having("command") if starter_of(name).recognises(command)), None
+    ):
         return name
     if unreadable:
         raise unreadable[0]
@@ -161,9 +159,9 @@ def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterato
     basis = Basis.STOCK if flags.is_stock else Basis.PROVEN
     if flags.refusal:
         meant = " and ".join(flags.misspelled.values())
-        mended = Proposal(keeps_curve=True, command=str(command.respelled(flags.misspelled)))
+        mended = Proposal(keeps_curve=True, words=command.respelled(flags.misspelled).words)
         yield refused_command(
-            command.span(flag_name(flags.unknown[0]) if flags.unknown else ""),
+            command.span(*flags.unknown[:1]),
             f"{os.path.basename(command.program)} refuses its arguments ({flags.refusal})",
             f"did you mean {meant}?" if meant else "",
             basis=basis,
@@ -207,9 +205,9 @@ def _local_rank(
 
 def _through_torchrun(command: Command) -> Proposal | None:
     """Many forks ship a launcher script for it, which fails unless the trainer reads LOCAL_RANK."""
-    is_ready = not os.path.isfile(command.program) or reads_rank_from_environment(command)
+    is_ready = not os.path.isfile(command.program) or reads_rank_from_environment(command.program)
     for script in command.shell_scripts if is_ready else ():
         if os.path.isfile(other := script.replace("dist_train", "torch_train")) and other != script:
             words = (other if word == script else word for word in command.words)
-            return Proposal(command=shell_line(words))
+            return Proposal(words=tuple(words))
     return None

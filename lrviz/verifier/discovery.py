@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import TRAINERS, having, module_of, trainer_named
+from lrviz.trainers import TRAINERS, having, job_of, trainer_named
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.logs import HEAD, LogReader, head
 from lrviz.words import listed
@@ -26,9 +26,9 @@ class Found(NamedTuple):
 
 def find_run(path: Path, trainer: str | None) -> Found:
     """A folder may lie above the run's own, so long as only one run is below it."""
-    names = [name for name in having(".logs") if trainer in (None, name)]
-    if trainer and not names:
-        raise LrvizError(f"lrviz does not read the logs of {trainer_named(trainer).title}")
+    if trainer:
+        job_of(trainer, "logs")  # refuses a trainer whose logs lrviz does not read
+    names = [trainer] if trainer else having("logs")
     if not path.is_dir():
         path.stat()
         if not path.is_file():
@@ -68,7 +68,7 @@ def _claimed(path: Path, names: list[str]) -> Found | None:
     # To ask a trainer is to import it, so the likely ones come first.
     listing = " ".join(each.name for each in (path, *path.glob("*")))
     for name in sorted(names, key=lambda name: not re.search(TRAINERS[name].outputs, listing)):
-        reader: LogReader = module_of(name, ".logs").READER
+        reader: LogReader = job_of(name, "logs").READER
         if files := reader.find(path):
             return Found(path, trainer_named(name), reader, files)
     return None

@@ -6,51 +6,24 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property, wraps
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from lrviz.config import Node
+from lrviz.config import Node, read_source
 from lrviz.config.files import read_start
 from lrviz.config.folders import BULK, files_under
 from lrviz.words import nearest
+from lrviz.workspace.folders import find_folder_above
+from lrviz.workspace.memory import remembered
 
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 _WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
 
 
-P = ParamSpec("P")
-R = TypeVar("R")
+class Checkout:
+    """A folder of code. Get one from `checkout_at`, so that its files are read once."""
 
-
-class _Memory:
-    def __init__(self) -> None:
-        self._answers: dict[tuple[Any, ...], Any] = {}
-
-    def once(self, look: Callable[..., R], *args: Any) -> R:
-        """A look at the disk whose answer holds for many configs."""
-        question = (look, *args)
-        if question not in self._answers:
-            self._answers[question] = look(*args)
-        answer: R = self._answers[question]
-        return answer
-
-
-def remembered(
-    find: Callable[Concatenate[Checkout, P], R],
-) -> Callable[Concatenate[Checkout, P], R]:
-    """Keeps what is worked out from a checkout with that checkout."""
-
-    @wraps(find)
-    def recall(checkout: Checkout, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return checkout.once(find, checkout, *args, **kwargs)
-
-    return recall
-
-
-class Checkout(_Memory):
     def __init__(self, root: Path):
-        super().__init__()
         self.root = root
 
     def text(self, name: str) -> str:
@@ -131,35 +104,22 @@ def _content(path: Path) -> bytes:
         return b""
 
 
-class Checkouts(_Memory):
-    """Those that one call has come across, so that each is read once."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.at = cache(Checkout)
-
-    def above(self, config: Path | None) -> tuple[Path, ...]:
-        if config is None or os.path.islink(config):
-            return folders_above(config)
-        return self.once(_up_from, os.path.dirname(config))
-
-    def around(self, config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
-        """The nearest folder above a config, or above a link's target, that holds the trainer."""
-        root = self.once(_nearest, self.above(config), is_root)
-        return self.at(root) if root else None
+@remembered
+def checkout_at(root: Path) -> Checkout:
+    return Checkout(root)
 
 
-def _nearest(folders: tuple[Path, ...], is_root: Callable[[Path], bool]) -> Path | None:
-    return next(filter(is_root, folders), None)
+def checkout_around(config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
+    """Find the nearest folder above a config, or above a link's target, that holds the trainer."""
+    root = find_folder_above(config, is_root)
+    return checkout_at(root) if root else None
 
 
-def folders_above(config: Path | None) -> tuple[Path, ...]:
-    if config is None:
-        return ()
-    homes = (os.path.dirname(config), os.path.dirname(os.path.realpath(config)))
-    return tuple(dict.fromkeys(folder for home in homes for folder in _up_from(home)))
+@remembered
+def script_text(script: str) -> str:
+    """Read the program that a command starts. It is empty if that is no file here."""
+    return read_source(script).text if os.path.isfile(script) else ""
 
 
-def _up_from(folder: str) -> tuple[Path, ...]:
-    spellings = (Path(os.path.abspath(folder)), Path(os.path.realpath(folder)))
-    return tuple(dict.fromkeys(each for path in spellings for each in (path, *path.parents)))
+def script_code(script: str) -> str:
+    return without_comments(script_text(script))

@@ -2,22 +2,44 @@
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from lrviz.config import read_source
+from lrviz.quoting import shell_line, shell_word
 from lrviz.source import Source, Span
-from lrviz.workspace.checkout import without_comments
 
-ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 _DEVICE = re.compile(r" *(\d+|(GPU|MIG)-.*) *")
+
+
+class Word(str):
+    """One word of a command, and the place where it was typed: in the terminal, or in a script."""
+
+    span: Span
+
+    def __new__(cls, text: str, span: Span) -> Word:
+        word = super().__new__(cls, text)
+        word.span = span
+        return word
+
+    def __deepcopy__(self, memo: object) -> Word:
+        return self
+
+
+def typed_words(texts: Iterable[str]) -> tuple[Word, ...]:
+    """Give each word its place in the line that a user would type for them."""
+    texts = list(texts)
+    line = Source("command", shell_line(texts))
+    words = []
+    start = 0
+    for text in texts:
+        end = start + len(shell_word(text))
+        words.append(Word(text, Span(line, start, end)))
+        start = end + 1
+    return tuple(words)
 
 
 class Launcher(Enum):
@@ -31,82 +53,83 @@ class Launcher(Enum):
 
 @dataclass(frozen=True)
 class Command:
-    words: tuple[str, ...]  # as typed
-    tail: tuple[str, ...]  # the last of them: the program's arguments, which a remedy may change
-    program: str  # a script's path, a module's name, or a program such as yolo
-    arguments: tuple[str, ...]  # all that the program is given, a launcher script's additions too
-    environment: Mapping[str, str]
-    executable: Path | None  # the python, torchrun or yolo that would start, if it is there
-    shell_scripts: tuple[str, ...] = ()  # those that it goes through
+    words: tuple[Word, ...]  # as typed in the terminal
+    tail: tuple[Word, ...]  # the last of them: the program's arguments, which a remedy may change
+    program: Word  # a script's path, a module's name, or a program such as yolo
+    arguments: tuple[Word, ...]  # all that the program is given, a launcher script's additions too
+    variables: Mapping[str, str]  # the environment that the program gets
+    folder: Path  # the working folder
+    inherited: Mapping[str, str]  # the environment that the typed words start in
+    executable: Path | None = None  # the python, torchrun or yolo that would start, if it is there
+    shell_scripts: tuple[Word, ...] = ()  # those that it goes through
     launcher: Launcher = Launcher.NONE
     processes: int | None = 1  # on all machines together; None where the command does not tell
     nodes: int = 1
     passes_local_rank: bool = False  # the launcher adds --local_rank, or --local-rank from torch 2
     is_remote: bool = False  # it runs on other machines than this one
 
-    def __str__(self) -> str:
-        return shell_line(self.words)
+    @classmethod
+    def of(cls, texts: Sequence[str], variables: Mapping[str, str], folder: Path) -> Command:
+        """Make the command whose first word is its program. Its launchers are still on."""
+        words = typed_words(texts)
+        return cls(
+            words=words,
+            tail=words[1:],
+            program=words[0],
+            arguments=words[1:],
+            variables=variables,
+            folder=folder,
+            inherited=variables,
+        )
 
-    @cached_property
+    @property
     def source(self) -> Source:
-        return Source("command", str(self))
+        """The line that was typed."""
+        return self.words[0].span.source
 
-    @cached_property
-    def program_text(self) -> str:
-        """Empty if the program is no file here."""
-        return read_source(self.program).text if os.path.isfile(self.program) else ""
+    def find(self, name: str) -> Word | None:
+        """Find the last word that is `name` or `name=VALUE`, since the last one counts."""
+        for words in (self.arguments, self.words):
+            for word in reversed(words):
+                if name in (word, flag_name(word)):
+                    return word
+        return None
 
-    @cached_property
-    def program_code(self) -> str:
-        return without_comments(self.program_text)
+    def span(self, *names: str) -> Span:
+        """Give the place of the first of these flags, keys or variables that the command has.
 
-    def span(self, start: str = "") -> Span:
-        """Where a finding points: the last word that is or begins `start`, else the program."""
-        begun = [at for at, word in enumerate(self.words) if start and word.startswith(start)]
-        found = [at for at in begun if flag_name(self.words[at]) == start] or begun
-        scripts = [at for at, word in enumerate(self.words) if word.endswith((".py", ".sh"))]
-        at = found[-1] if found else scripts[0] if scripts else 0
-        end = len(shell_line(self.words[: at + 1]))
-        return Span(self.source, end - len(shell_word(self.words[at])), end)
+        Without one, it is the place of the script that was typed.
+        """
+        if word := next(filter(None, map(self.find, names)), None):
+            return word.span
+        scripts = (word for word in self.words if word.endswith((".py", ".sh")))
+        return next(scripts, self.words[0]).span
 
     @property
     def visible_gpus(self) -> int | None:
         """How many GPUs each process would see, where that can be told from here."""
         if self.is_remote:
             return None
-        listed = self.environment.get("CUDA_VISIBLE_DEVICES")
+        listed = self.variables.get("CUDA_VISIBLE_DEVICES")
         if listed is None:
             return len(list(Path("/dev").glob("nvidia[0-9]*"))) or None
         # CUDA stops at the first entry that names no device.
         return len(list(takewhile(_DEVICE.fullmatch, listed.split(","))))
 
-    def retyped(self, tail: Sequence[str]) -> str:
-        """The same command with other arguments, ready to paste."""
-        return shell_line([*self.words[: len(self.words) - len(self.tail)], *tail])
+    def with_tail(self, tail: Sequence[str]) -> tuple[str, ...]:
+        """Give the typed words, with other arguments for the program."""
+        return (*self.words[: len(self.words) - len(self.tail)], *tail)
 
     def respelled(self, names: Mapping[str, str]) -> Command:
-        """With some of the program's flags under other names."""
+        """Give some of the program's flags other names. Each word keeps its place."""
 
-        def renamed(words: Sequence[str]) -> tuple[str, ...]:
-            parts = (word.partition("=") for word in words)
-            return tuple(names.get(name, name) + equals + value for name, equals, value in parts)
+        def rename(word: Word) -> Word:
+            name, equals, value = word.partition("=")
+            return Word(names.get(name, name) + equals + value, word.span)
 
-        tail = renamed(self.tail)
+        tail = tuple(map(rename, self.tail))
         words = (*self.words[: len(self.words) - len(tail)], *tail)
-        return replace(self, words=words, tail=tail, arguments=renamed(self.arguments))
-
-
-def shell_line(words: Iterable[str]) -> str:
-    """Join words into a line that a shell splits into the same words and variables."""
-    return " ".join(map(shell_word, words))
-
-
-def shell_word(word: str) -> str:
-    """Quote a word for a shell, which takes NAME=value for a variable only if NAME is bare."""
-    if name := ASSIGNMENT.match(word):
-        value = word[name.end() :]
-        return name[0] + (value and shlex.quote(value))
-    return shlex.quote(word)
+        return replace(self, words=words, tail=tail, arguments=tuple(map(rename, self.arguments)))
 
 
 def flag_name(word: str) -> str:

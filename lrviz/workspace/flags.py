@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from lrviz.errors import LrvizError
 from lrviz.words import nearest
 from lrviz.workspace import syntax
-from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.command import Command, flag_name, without_flag
 
 _NAMED = {"int": int, "float": float, "bool": bool, "REMAINDER": argparse.REMAINDER}
@@ -92,7 +92,7 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
 def _parsed(parser: _Parser, words: Sequence[str]) -> tuple[dict[str, Any], list[str], str]:
     values = argparse.Namespace()
     try:
-        return vars(values), parser.parse_known_args(words, values)[1], ""
+        return vars(values), parser.parse_known_args([*map(str, words)], values)[1], ""
     except argparse.ArgumentError as error:
         return vars(values), [], str(error)
 
@@ -111,7 +111,7 @@ def _parser(flags: Sequence[Flag], abbreviates: bool = True) -> _Parser:
 def _assigned_calls(script: str) -> list[tuple[str, ast.Call]]:
     """List the variables that the script sets to the result of a call, in the order of lines."""
     assigned = []
-    for node in syntax.nodes_in(syntax.statements(Checkout(Path()), script)):
+    for node in syntax.nodes_in(syntax.statements(checkout_at(Path()), script)):
         match node:
             case ast.Assign([ast.Name(name)], ast.Call() as call):
                 assigned.append((name, call))
@@ -128,7 +128,7 @@ def _exclusive_group(declaration: ast.Call, assigned: Sequence[tuple[str, ast.Ca
 
 
 def _calls(script: str) -> list[ast.Call]:
-    nodes = syntax.nodes_in(syntax.statements(Checkout(Path()), script))
+    nodes = syntax.nodes_in(syntax.statements(checkout_at(Path()), script))
     return sorted((node for node in nodes if isinstance(node, ast.Call)), key=lambda c: c.lineno)
 
 

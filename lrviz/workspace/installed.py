@@ -30,7 +30,7 @@ def release(version: str) -> tuple[int, ...]:
 
 def search_path(command: Command) -> Iterator[Path]:
     """The folders in which the command's Python would look for a package, in its order."""
-    listed = command.environment.get("PYTHONPATH", "").split(os.pathsep)
+    listed = command.variables.get("PYTHONPATH", "").split(os.pathsep)
     yield from map(Path, filter(None, listed))
     for site in _sites(command):
         yield site
@@ -51,8 +51,8 @@ def _sites(command: Command) -> Iterator[Path]:
     prefix = python.parent.parent
     if not re.fullmatch(r"python\d\.\d+", python.name):
         python = next(prefix.glob("lib/python[23].*"), python)
-    home = command.environment.get("HOME")
-    if home and not command.environment.get("PYTHONNOUSERSITE"):
+    home = command.variables.get("HOME")
+    if home and not command.variables.get("PYTHONNOUSERSITE"):
         yield Path(home, ".local/lib", python.name, "site-packages")
     yield prefix / "local/lib" / python.name / "dist-packages"
     yield prefix / "lib" / python.name / "site-packages"

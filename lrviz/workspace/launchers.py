@@ -9,8 +9,9 @@ from pathlib import Path
 
 from lrviz import limits
 from lrviz.errors import LrvizError
+from lrviz.quoting import ASSIGNMENT
 from lrviz.words import nearest, quoted
-from lrviz.workspace.command import ASSIGNMENT, Command, Launcher
+from lrviz.workspace.command import Command, Launcher, Word
 from lrviz.workspace.scripts import launch_line, not_followed
 
 _UNSET = {"-u", "--unset"}
@@ -29,11 +30,22 @@ _SRUN_SWITCHES = (
 )
 
 
-def read_command(words: Sequence[str], environment: Mapping[str, str]) -> Command:
-    """Raises LrvizError for a command that lrviz does not follow."""
-    if any("\0" in word for word in words):
+def read_commands(texts: Sequence[str], variables: Mapping[str, str]) -> list[Command]:
+    """List the launches that a typed command starts, or raise LrvizError."""
+    return [_read_command(texts, variables, Path.cwd())]
+
+
+def read_edited(command: Command, texts: Sequence[str]) -> Command:
+    """Read the launch that takes the place of `command` once a remedy has edited its words."""
+    return _read_command(texts, command.inherited, command.folder)
+
+
+def _read_command(texts: Sequence[str], variables: Mapping[str, str], folder: Path) -> Command:
+    if not texts:
+        raise _nothing_to_start("the command")
+    if any("\0" in text for text in texts):
         raise LrvizError("a command cannot hold a null character")
-    command = _starting(Command(tuple(words), tuple(words), "", (), environment, None), words)
+    command = Command.of(texts, variables, folder)
     for _ in range(limits.NESTING):
         step = next((step for name, step in _STEPS if re.fullmatch(name, _name(command))), None)
         if step is None:
@@ -46,13 +58,15 @@ def _name(command: Command) -> str:
     return "=" if ASSIGNMENT.match(command.program) else os.path.basename(command.program)
 
 
-def _starting(command: Command, words: Sequence[str]) -> Command:
+def _nothing_to_start(launcher: str) -> LrvizError:
+    remedy = "put lrviz check before the whole launch command"
+    return LrvizError(f"{launcher} is given nothing to start", remedy)
+
+
+def _starting(command: Command, words: Sequence[Word]) -> Command:
     """What `command` goes on to start."""
     if not words:
-        raise LrvizError(
-            f"{command.program or 'the command'} is given nothing to start",
-            "put lrviz check before the whole launch command",
-        )
+        raise _nothing_to_start(command.program or "the command")
     arguments = tuple(words[1:])
     tail = command.tail[max(0, len(command.tail) - len(arguments)) :]
     return replace(command, program=words[0], arguments=arguments, tail=tail)
@@ -61,15 +75,15 @@ def _starting(command: Command, words: Sequence[str]) -> Command:
 def _found(command: Command) -> Command:
     """With the executable that its program names. A script starts under `env python`."""
     name = "python" if command.program.endswith(".py") else command.program
-    found = shutil.which(name, path=command.environment.get("PATH", os.defpath))
+    found = shutil.which(name, path=command.variables.get("PATH", os.defpath))
     return replace(command, executable=Path(found) if found else None)
 
 
 def _options(
-    words: Sequence[str], switches: str, last: Collection[str] = ()
-) -> tuple[dict[str, str], Sequence[str]]:
+    words: Sequence[Word], switches: str, last: Collection[str] = ()
+) -> tuple[dict[str, Word], Sequence[Word]]:
     """The leading options, by their names with hyphens, and the words that follow them."""
-    options: dict[str, str] = {}
+    options: dict[str, Word] = {}
     while words and words[0].startswith("-") and options.keys().isdisjoint(last):
         word, words = words[0], words[1:]
         if word == "--":
@@ -82,7 +96,7 @@ def _options(
             name, value = word[:2], word[2:]
         elif words and not joined:
             value, words = words[0], words[1:]
-        options[name] = value
+        options[name] = value if isinstance(value, Word) else Word(value, word.span)
     return options, words
 
 
@@ -94,16 +108,18 @@ def _count(text: str) -> int | None:
 
 def _assignment(command: Command) -> Command:
     name, _, value = command.program.partition("=")
-    environment = {**command.environment, name: value}
-    return _starting(replace(command, environment=environment), command.arguments)
+    variables = {**command.variables, name: value}
+    return _starting(replace(command, variables=variables), command.arguments)
 
 
 def _env(command: Command) -> Command:
     options, words = _options(command.arguments, r"-|-i|--ignore-environment", last=_UNSET)
     if options.keys() - _UNSET:
         raise not_followed("env with these options")
-    kept = {k: value for k, value in command.environment.items() if k not in options.values()}
-    return _starting(replace(command, environment=kept), ["env", *words] if options else words)
+    kept = {k: value for k, value in command.variables.items() if k not in options.values()}
+    if options:  # more of them may follow
+        words = [command.program, *words]
+    return _starting(replace(command, variables=kept), words)
 
 
 def _wrapper(command: Command) -> Command:
@@ -124,9 +140,9 @@ def _python(command: Command) -> Command:
     return _starting(_found(command), words)
 
 
-def _module(name: str) -> str:
+def _module(name: Word) -> Word:
     script = f"{name.replace('.', '/')}.py"
-    return script if os.path.isfile(script) else name
+    return Word(script, name.span) if os.path.isfile(script) else name
 
 
 def _torchrun(command: Command) -> Command:
@@ -135,12 +151,13 @@ def _torchrun(command: Command) -> Command:
     is_old = command.program == Launcher.TORCH_LAUNCH.value
     if words and options.keys() & {"-m", "--module"}:
         words = [_module(words[0]), *words[1:]]
-    each = options.get("--nproc-per-node", command.environment.get("PET_NPROC_PER_NODE", "1"))
-    nodes = _count(options.get("--nnodes", command.environment.get("PET_NNODES", "1")))
+    each = options.get("--nproc-per-node", command.variables.get("PET_NPROC_PER_NODE", "1"))
+    nodes = _count(options.get("--nnodes", command.variables.get("PET_NNODES", "1")))
     per_node = command.visible_gpus if each in ("gpu", "auto") else _count(each)
     if not (per_node or each in ("gpu", "auto", "cpu")):
         message = f"{quoted(each)} stands where the number of GPUs is expected"
-        raise LrvizError(message, "write that number there", command.span(each))
+        span = each.span if isinstance(each, Word) else command.span("PET_NPROC_PER_NODE")
+        raise LrvizError(message, "write that number there", span)
     started = replace(
         command if command.executable else _found(command),
         launcher=Launcher.TORCH_LAUNCH if is_old else Launcher.TORCHRUN,
@@ -166,7 +183,7 @@ def _torchrun_option(typed: str) -> str:
 
 def _srun(command: Command) -> Command:
     options, words = _options(command.arguments, _SRUN_SWITCHES)
-    job = command.environment
+    job = command.variables
 
     def option(*names: str) -> str:
         return next((options[name] for name in names if name in options), "")
@@ -190,13 +207,11 @@ def _shell(command: Command) -> Command:
 
 
 def _script(command: Command) -> Command:
-    words, environment = launch_line(command.program, command.arguments, command.environment)
+    words, variables = launch_line(command.program, command.arguments, command.variables)
     flags = [at for at, word in enumerate(command.tail) if word.startswith("-")]
     tail = command.tail[flags[0] :] if flags else ()
     scripts = (*command.shell_scripts, command.program)
-    return _starting(
-        replace(command, environment=environment, tail=tail, shell_scripts=scripts), words
-    )
+    return _starting(replace(command, variables=variables, tail=tail, shell_scripts=scripts), words)
 
 
 def _batch(command: Command) -> Command:

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from lrviz.config import read_source
 from lrviz.errors import LrvizError
+from lrviz.source import Source, Span
+from lrviz.workspace.command import Word, flag_name
 
 _LAUNCH = "python -m torch.distributed.launch"
 # By a script's name and a pattern of its arguments: the line that starts the training.
@@ -43,8 +45,8 @@ def not_followed(what: str) -> LrvizError:
 
 
 def launch_line(
-    script: str, arguments: Sequence[str], environment: Mapping[str, str]
-) -> tuple[list[str], dict[str, str]]:
+    script: Word, arguments: Sequence[Word], environment: Mapping[str, str]
+) -> tuple[list[Word], dict[str, str]]:
     """The words that a stock launcher script runs, and the environment that it gives them."""
     stock = [
         line
@@ -53,11 +55,27 @@ def launch_line(
     ]
     if not stock:
         raise not_followed(f"the shell script {script}")
-    text = read_source(script).text if os.path.isfile(script) else stock[0]
+    source = read_source(script) if os.path.isfile(script) else None
     try:
-        return _follow(text, script, arguments, environment)
+        texts, variables = _follow(
+            source.text if source else stock[0], script, arguments, environment
+        )
     except ValueError:
         raise not_followed(f"{script}, which does more than the stock script") from None
+    return [_locate(text, script, arguments, source) for text in texts], variables
+
+
+def _locate(text: str, script: Word, arguments: Sequence[Word], source: Source | None) -> Word:
+    """Give a word of the launch line its place: among the typed words, or else in the script."""
+    for argument in reversed(arguments):
+        if text == argument or text.endswith(f"={argument}"):
+            return Word(text, argument.span)
+    # A comment may name the same flag, so only lines of code count.
+    name = re.escape(flag_name(text))
+    places = list(re.finditer(rf"(?m)^[^#\n]*(?<!\S)({name})", source.text)) if source else []
+    if source and places:
+        return Word(text, Span(source, *places[-1].span(1)))
+    return Word(text, script.span)
 
 
 def _follow(

@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from zlib import crc32
 
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.memory import remembered
 
 
 @remembered

@@ -9,7 +9,7 @@ from lrviz.errors import LrvizError
 from lrviz.workspace.command import flag_values, with_flag, without_flag
 from lrviz.workspace.flags import flag, read_flags
 from lrviz.workspace.installed import installed_version
-from lrviz.workspace.launchers import read_command
+from lrviz.workspace.launchers import read_commands
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def command(line, **environment):
-    return read_command(shlex.split(line), environment)
+    (found,) = read_commands(shlex.split(line), environment)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,16 @@ def test_an_edited_stock_script_is_expanded_as_bash_does(tmp_path):
     lines = [line for line in real.stdout.decode().splitlines() if not line.startswith("+")]
     assert ["--nproc_per_node=3", found.program, *found.arguments] == lines
     assert (found.processes, found.visible_gpus, found.passes_local_rank) == (3, 2, False)
-    assert found.retyped(["--y"]) == "bash ./dist_train.sh 'my cfg.py' 3 --y"
+    assert shlex.join(found.with_tail(["--y"])) == "bash ./dist_train.sh 'my cfg.py' 3 --y"
+
+
+def test_a_word_knows_whether_it_was_typed_in_the_terminal_or_in_a_script(tmp_path):
+    (tmp_path / "dist_train.sh").write_text(EDITED)
+    found = command("A=1 bash dist_train.sh c.py 3 --epochs=5 --epochs_x")
+    assert str(found.span("--tag")) == "dist_train.sh:9:5"
+    assert str(found.span("--epochs")) == "command:1:31"
+    assert str(found.span("--absent", "A")) == "command:1:1"
+    assert found.folder == tmp_path
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> 
     checkpoint = launch.checkpoint
     before = checkpoint.before if checkpoint and checkpoint.origin is Origin.OPTION else {}
     if launch.edits or before:
-        written = trainer.load(document, replace(launch, edits={}))
+        written = trainer.load_tree(document, replace(launch, edits={}))
         counted = Launch(samples=_PROBE, classes=_PROBE)
         fresh = replace(launch, checkpoint=None).over(counted)
         edits = _resolved("--set", launch.edits, make_plan(trainer, document, fresh), written.root)

@@ -10,14 +10,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common.problem import Problem
-from lrviz.workspace.checkout import Checkouts
 
 T = TypeVar("T", covariant=True)
+R = TypeVar("R")
 
 SIZES = ("samples", "gpus", "batch_size", "epochs")
 # Stands in for samples and classes that are not given, when two curves are compared. Any would do.
 PROBE_COUNT = 10_007
-GIVENS = (*SIZES, "epoch_length", "classes", "trainer_version", "torch")
+RUN_OPTIONS = (*SIZES, "classes", "trainer_version")
+GIVENS = (*RUN_OPTIONS, "epoch_length", "torch")
 
 
 class Origin(Enum):
@@ -66,10 +67,10 @@ class Launch:
     edits: Mapping[str, Any] = field(default_factory=dict)  # as though the file had been edited
     overrides: Mapping[str, Any] = field(default_factory=dict)  # the trainer's own, after loading
     flags: Mapping[str, Any] = field(default_factory=dict)  # the trainer's other options
+    records: Sequence[object] = ()  # facts that only one trainer has, each of a type of its own
     checkpoint: Checkpoint | None = None
     problems: Sequence[Problem] = ()  # of its command, its data and its checkpoint
     data_files: Sequence[str] = ()  # those that lrviz read, which no output may replace
-    checkouts: Checkouts = field(default_factory=Checkouts, compare=False, repr=False)
 
     def over(self, other: Launch) -> Launch:
         """This launch, with the other's facts for those that it lacks."""
@@ -81,10 +82,15 @@ class Launch:
             edits={**other.edits, **self.edits},
             overrides={**other.overrides, **self.overrides},
             flags={**other.flags, **self.flags},
+            records=(*self.records, *other.records),
             checkpoint=self.checkpoint or other.checkpoint,
             problems=(*self.problems, *other.problems),
             data_files=(*self.data_files, *other.data_files),
         )
+
+    def record(self, kind: type[R]) -> R | None:
+        """Find the trainer's own record of this type. After `over`, the upper launch's counts."""
+        return next((record for record in self.records if isinstance(record, kind)), None)
 
     def without(self, *names: str) -> Launch:
         absent: dict[str, Any] = dict.fromkeys(names)

@@ -10,9 +10,8 @@ from typing import Any
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers.common.launch import SIZES, Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.launch import RUN_OPTIONS, SIZES, Checkpoint, Given, Launch, Origin
 from lrviz.words import quoted
-from lrviz.workspace.checkout import Checkouts
 
 _COUNTS = (*SIZES, "classes", "resume_epoch")
 # The options that `--before` and `--sweep` take by name.
@@ -34,8 +33,6 @@ class Options:
     trainer: str | None = None
     trainer_version: str | None = None
     section: str | None = None
-    # One call reads a checkout's code once; the next reads it anew, as it may have changed.
-    checkouts: Checkouts = field(default_factory=Checkouts, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in _COUNTS:
@@ -58,7 +55,7 @@ class Options:
     def launch(self) -> Launch:
         givens: dict[str, Any] = {
             name: Given(value, Origin.OPTION, f"--{name.replace('_', '-')}")
-            for name in (*SIZES, "classes", "trainer_version")
+            for name in RUN_OPTIONS
             if (value := getattr(self, name))
         }
         checkpoint = None
@@ -69,7 +66,6 @@ class Options:
             section=self.section or "",
             edits=self.set,
             checkpoint=checkpoint,
-            checkouts=self.checkouts,
         )
 
 
@@ -88,7 +84,7 @@ def changed(launch: Launch, changes: Mapping[str, Any]) -> Launch:
 
 
 def _under(launch: Launch, options: Options) -> Launch:
-    given = replace(options.launch(), checkouts=launch.checkouts)
+    given = options.launch()
     overrides = {key: v for key, v in launch.overrides.items() if key not in given.edits}
     if given.samples or (launch.samples and (given.gpus or given.batch_size)):
         launch = launch.without("epoch_length")

@@ -19,6 +19,7 @@ from lrviz.trainers.common.options import applied, changed
 from lrviz.trainers.common.problem import Kind, Problem
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.trainer import Reading, Trainer
+from lrviz.trainers.common.watching import WatchedLaunch
 
 S = TypeVar("S")
 F = TypeVar("F")
@@ -32,8 +33,10 @@ class Plan(Generic[S]):
     document: Document
     launch: Launch
     tree: Tree
+    traits: object  # the trainer's own record of what the user's code does
     reading: Reading[S]
     used: Sequence[str]  # the keys that the trainer reads
+    unread_options: Sequence[str]  # the run options that were given, and that it never looked at
     facts: Sequence[Fact]
     problems: Sequence[Problem]
     schedule: Schedule | None
@@ -102,6 +105,11 @@ class Plan(Generic[S]):
             sizes["iterations an epoch"] = old.value
         return {**sizes, **edited}
 
+    def traits_as(self, kind: type[F]) -> F:
+        """Give the traits under the type that this trainer's `read_traits` returns."""
+        assert isinstance(self.traits, kind)
+        return self.traits
+
     def noted(self, kind: type[F]) -> list[F]:
         return [fact for fact in self.facts if isinstance(fact, kind)]
 
@@ -130,7 +138,7 @@ def make_plan(
     trainer: Trainer[S], document: Document, launch: Launch, earlier: Plan[S] | None = None
 ) -> Plan[S]:
     """`earlier` is the launch that wrote the checkpoint, for a caller that has it at hand."""
-    tree = trainer.load(edited(document, launch.edits), launch)
+    tree = trainer.load_tree(edited(document, launch.edits), launch)
     launch = replace(launch, checkpoint=launch.checkpoint or tree.checkpoint)
     resume: Resume[S] | None = None
     if launch.checkpoint and _resumes(launch.checkpoint):
@@ -140,14 +148,26 @@ def make_plan(
             resume = Resume(launch.checkpoint, earlier.reading.settings, earlier.schedule)
     keys = Reader(tree)
     keys.report(*launch.problems)
-    reading = trainer.read(keys, launch, resume)
+    watched = WatchedLaunch.of(launch)
+    traits = trainer.read_traits(tree, watched)
+    reading = trainer.read(keys, watched, traits, resume)
     built = None if keys.is_blocked else _built(trainer, reading, keys.facts, resume)
     if isinstance(built, Problem):
         keys.report(built._replace(blocks=True))
-    schedule = built if isinstance(built, Schedule) else None
-    found = (keys.used, keys.facts, keys.problems)
-    earlier = earlier if resume else None
-    return Plan(trainer, document, launch, tree, reading, *found, schedule, earlier)
+    return Plan(
+        trainer=trainer,
+        document=document,
+        launch=launch,
+        tree=tree,
+        traits=traits,
+        reading=reading,
+        used=keys.used,
+        unread_options=watched.unread_options(),
+        facts=keys.facts,
+        problems=keys.problems,
+        schedule=built if isinstance(built, Schedule) else None,
+        earlier=earlier if resume else None,
+    )
 
 
 def _resumes(checkpoint: Checkpoint | None) -> bool:
@@ -179,8 +199,13 @@ def _built(
     for fact in facts:
         if isinstance(fact, Milestones):
             check_milestones(fact.written)
+    if reading.restarts:
+        resume = None
     built = trainer.build(reading.settings, reading.length, resume)
     if isinstance(built, Schedule):
+        if resume and resume.checkpoint.epochs > 0 and built.start == 0:
+            # `build` has drawn a new run, which must not pass for the resumed one.
+            return kinds.cannot_simulate("", f"lrviz does not follow a resume of {trainer.title}")
         check_length(built.stop)
         curves = filter(None, built.columns.values())
         ends = (p.at(t) for curve in curves for p in curve.phases for t in (p.start, p.stop - 1))

@@ -24,6 +24,7 @@ class Reading(Generic[S]):
     mode: str = ""  # the kind of schedule, in the trainer's words
     settings: S | None = None  # all that `build` needs, as a checkpoint leaves it
     length: Length | None = None
+    restarts: bool = False  # the trainer passes over the checkpoint's progress, and starts at 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,10 +36,12 @@ class Trainer(Generic[S]):
     recognises: Callable[[Node], bool]
     load: Callable[[Document, Launch], Tree]
     # Where it gives no settings or no length, it has reported a problem that blocks.
-    read: Callable[[Reader, Launch, Resume[S] | None], Reading[S]]
+    read: Callable[[Reader, Launch, Any, Resume[S] | None], Reading[S]]
     # Pure, and called only if nothing blocks. Gives the problem if it runs into one of its own.
     build: Callable[[S, Length, Resume[S] | None], Schedule | Problem]
-    rules: Sequence[Rule]
+    rules: Sequence[Rule] = ()
+    # What the user's code does where it may differ from upstream's. `read` gets that record.
+    read_traits: Callable[[Tree, Launch], Any] = lambda tree, launch: None
     stand_ins: Mapping[str, str] = field(default_factory=dict)  # a key's run option: "epochs"
     fresh_start: Mapping[str, Any] = field(default_factory=dict)  # undoes the keys that resume
     # How to train on from a checkpoint's weights with a new schedule; completes "…: ".
@@ -46,3 +49,7 @@ class Trainer(Generic[S]):
     knows: Callable[[str], bool] = lambda key: False  # for keys that `read` has no need of
     takes: Collection[str] = ()  # of the options that most trainers have no use for
     tolerates: Collection[Quirk] = ()
+
+    def load_tree(self, document: Document, launch: Launch) -> Tree:
+        """Load a config, with --set and the trainer's own overrides in force."""
+        return self.load(document, launch).with_edits(launch)

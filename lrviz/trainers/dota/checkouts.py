@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from lrviz.trainers.common import Launch, Tree
 from lrviz.workspace import syntax
-from lrviz.workspace.checkout import Checkout, folders_above, remembered
+from lrviz.workspace.checkout import Checkout, checkout_at
+from lrviz.workspace.folders import folders_above
+from lrviz.workspace.memory import remembered
 
 DEFAULTS = "config.py"  # names every key, and reads none
 _SCHEDULER = "lib/utils/lr_scheduler.py"
@@ -36,7 +38,7 @@ class Code(NamedTuple):
 def code_for(tree: Tree, launch: Launch) -> Code | None:
     for folder in folders_above(tree.document.source.path):
         if folder.parent.name == "experiments":
-            return _code(launch.checkouts.at(folder.parent.parent), folder.name)
+            return _code(checkout_at(folder.parent.parent), folder.name)
     return None
 
 

@@ -67,7 +67,7 @@ def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) ->
             command.span("--frequent"),
             "this script's test half does not take --frequent",
             "write default.frequent in the config",
-            proposal=Proposal(command=command.retyped(without_flag(command.tail, "--frequent"))),
+            proposal=Proposal(words=command.with_tail(without_flag(command.tail, "--frequent"))),
         )
     ids, visible = as_devices(tree.root.get("gpus"))[0], command.visible_gpus
     if ids and visible and not given.gpus and (last := max(map(int, ids.split(",")))) >= visible:

@@ -3,7 +3,7 @@
 from lrviz.config import Document, Node, as_section
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Tree
-from lrviz.trainers.common.config.reader import as_launched, as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.kinds import invalid_value
 from lrviz.trainers.dota.vocabulary import SECTION, TOP_LEVEL, TRAIN_KEYS, key
 from lrviz.words import nearest, shortened
@@ -50,11 +50,11 @@ def load(document: Document, launch: Launch) -> Tree:
     if root.entries.keys().isdisjoint((SECTION, "symbol")) and _holds_schedule(root):
         root = as_section(SECTION, root, launch.edits, TOP_LEVEL)
     else:
-        root = as_launched(root, launch)
+        root = Tree(document, root).with_edits(launch).root
     partial = "this excerpt does not have" if root.entries.keys().isdisjoint(_WHOLE) else ""
     begin = int(as_number(root.get(key("begin_epoch"))) or 0)
     checkpoint = Checkpoint(begin, Origin.KEY) if begin > 0 and root.get(key("RESUME")) else None
     # A section in the wrong case is the cause of all that would follow.
     misspelled = [n for n in root.entries if n.upper() == SECTION and not root.find(SECTION)]
     problems = [invalid_value(n, f"{n} is not a top-level key", "write TRAIN") for n in misspelled]
-    return Tree(document, root, (), partial, problems, checkpoint)
+    return Tree(document, root, (), partial, problems, checkpoint, has_edits=True)

@@ -16,6 +16,7 @@ from lrviz.trainers.dota.scripts import PROGRAM, script_of
 from lrviz.trainers.dota.values import as_milestones
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count, listed, number, short, shortened
+from lrviz.workspace.folders import folders_above
 
 _BEGIN, _END, _RESUME = key("begin_epoch"), key("end_epoch"), key("RESUME")
 _WARMUP_STEP = key("warmup_step")
@@ -68,7 +69,7 @@ def _read_begin(keys: Reader, launch: Launch) -> int | None:
 def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
     """People copy a checkpoint to that number, to train on from its weights."""
     # Without a command, training may start in any folder above the config.
-    above = () if PROGRAM in launch.flags else launch.checkouts.above(tree.document.source.path)
+    above = () if PROGRAM in launch.flags else folders_above(tree.document.source.path)
     stem, script = stem_of(tree), script_of(tree, launch)
     return any(0 in saved_under(folder / stem, script) for folder in (Path(), *above))
 

@@ -19,7 +19,9 @@ from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import rounded
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+) -> Reading[Settings]:
     if launch.trainer_version:
         message = "DOTA's scripts all share one scheduler, so --trainer-version means nothing here"
         raise LrvizError(message, "leave it out")

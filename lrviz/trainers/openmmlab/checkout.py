@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.config.folders import BULK, files_under
-from lrviz.workspace.checkout import Checkout, Checkouts, remembered
+from lrviz.workspace.checkout import Checkout, checkout_at
+from lrviz.workspace.folders import folders_above
+from lrviz.workspace.memory import remembered
 from lrviz.workspace.syntax import statements
 
 _SCRIPTS = ("tools/train.py", "train.py")
@@ -43,9 +45,9 @@ class Class(NamedTuple):
         return any(map(_SETS_RATE.search, self.methods.values()))
 
 
-def find_code(config: Path | None, checkouts: Checkouts) -> Code | None:
+def find_code(config: Path | None) -> Code | None:
     """That of the nearest folder above the config which has a train script of this family."""
-    return next(filter(None, (_code(checkouts.at(at)) for at in checkouts.above(config))), None)
+    return next(filter(None, (_code(checkout_at(at)) for at in folders_above(config))), None)
 
 
 @remembered

@@ -40,7 +40,7 @@ def start_of(
     if not os.path.exists(latest):
         return fresh
     message = f"this starts afresh, and overwrites the checkpoints in {output.folder}"
-    mended = Proposal(command=command.retyped(with_flag(command.tail, output.resume_flag, latest)))
+    mended = Proposal(words=command.with_tail(with_flag(command.tail, output.resume_flag, latest)))
     remedy = "resume from them, or name another folder"
     overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
     return fresh.over(Launch(problems=[overwriting]))
@@ -54,7 +54,7 @@ def local_file(path: object) -> str:
 
 
 def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> Launch:
-    span = command.span("--resume")
+    span = command.span("--resume-from", "--resume_from")
     opened, problems = open_with(loader, path, span, command, given)
     meta = part_of(opened.contents, "meta") if opened else {}
     epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")

@@ -128,10 +128,10 @@ def _unread(
         if meant and not root.find(key.partition(".")[0]) and key != meant:
             tail = [re.sub(f"^{re.escape(key)}=", f"{meant}=", word) for word in command.tail]
             yield misleading_command(
-                command.span(f"{key}="),
+                command.span(key),
                 f"the config has no {key}, so this adds a key that nothing reads",
                 f"write {meant}={spelled(value)}",
-                proposal=Proposal(command=command.retyped(tail)),
+                proposal=Proposal(words=command.with_tail(tail)),
                 on_curve=True,
             )
 

@@ -57,7 +57,7 @@ def count_samples(
     """
     while type_of(plan.root.find(key)) in (REPEAT, MIX):
         key += ".dataset"
-    code = find_code(plan.document.source.path, plan.launch.checkouts)
+    code = find_code(plan.document.source.path)
     folders = [Path(), code.checkout.root] if code and not command else [Path()]
     parts = _Disk(plan, generation, code, folders).parts(key)
     errors = [part.error for part in parts if part.error]

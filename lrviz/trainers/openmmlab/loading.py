@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from lrviz.config import Document, Node, Unknown
 from lrviz.config.python import stale_variables
 from lrviz.trainers.common import Launch, Reader, Tree
-from lrviz.trainers.common.config.reader import as_launched
 from lrviz.trainers.openmmlab.rules import consumed_variable
 from lrviz.words import listed, shortened
 
@@ -18,7 +17,10 @@ _LOADERS = ("data", "train_dataloader")
 
 def load(document: Document, launch: Launch, sections: Sequence[str]) -> Tree:
     """`sections` are the dotted keys that the schedule comes from."""
-    root, path, partial = as_launched(document.root, launch), document.source.path, ""
+    tree = Tree(document, document.root).with_edits(launch)
+    root = tree.root
+    path = document.source.path
+    partial = ""
     if document.missing:
         partial = f"may be in {_lost_bases(document)}"
     elif document.faults and document.bases:
@@ -26,7 +28,7 @@ def load(document: Document, launch: Launch, sections: Sequence[str]) -> Tree:
     elif not root.find("model") or (path and "_base_" in path.absolute().parts[-3:]):
         partial = "this part of a config does not have"
     stale = [consumed_variable(root, each) for each in stale_variables(root, sections)]
-    return Tree(document, root, partial=partial, problems=stale)
+    return tree._replace(partial=partial, problems=stale)
 
 
 def may_be_inherited(keys: Reader, key: str) -> bool:

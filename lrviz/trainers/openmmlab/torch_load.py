@@ -9,6 +9,7 @@ from lrviz.source import Span
 from lrviz.trainers.common import Launch, Origin, Problem
 from lrviz.trainers.common.command.starter import open_checkpoint
 from lrviz.trainers.common.rules.launch_kinds import LOAD_ALL, refused_checkpoint
+from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.command import Command, flag_name
 from lrviz.workspace.installed import release, search_path
 from lrviz.workspace.pickles import Saved, loads_weights_only
@@ -27,10 +28,10 @@ def open_with(
     loader: str, path: str, span: Span, command: Command, given: Launch
 ) -> tuple[Saved | None, list[Problem]]:
     """Open a checkpoint as the library does whose loading code is in the file `loader`."""
-    script = statements(given.checkouts.at(Path()), command.program)
+    script = statements(checkout_at(Path()), command.program)
     asks_for_all = _script_loads_all(script) or _library_loads_all(loader, command, given)
     # TORCH_FORCE_WEIGHTS_ONLY_LOAD wins over the argument.
-    is_plain = not asks_for_all or bool(loads_weights_only(None, command.environment))
+    is_plain = not asks_for_all or bool(loads_weights_only(None, command.variables))
     saved, problems = open_checkpoint(Path(path), span, command, given, plain_load=is_plain)
     if any(_callee(call).endswith("safe_globals") for call in _calls(script)):
         condition = f"the safe globals of {command.program} lack one of the checkpoint's classes"
@@ -52,7 +53,7 @@ def _library_loads_all(loader: str, command: Command, given: Launch) -> bool:
     # A copy in the working folder counts last: Python finds it only if it was installed from there.
     copies = (Path(), Path(loader.partition("/")[0]))
     for folder in (Path(command.program).parent, *search_path(command), *copies):
-        functions = definitions(statements(given.checkouts.at(folder), loader))
+        functions = definitions(statements(checkout_at(folder), loader))
         if name := next((name for name in _LOCAL_LOADERS if name in functions), None):
             loads = [call for call in _calls([functions[name]]) if _callee(call) == "torch.load"]
             return bool(loads) and all(_turns_off_weights_only([call]) for call in loads)

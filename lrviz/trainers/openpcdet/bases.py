@@ -15,7 +15,7 @@ from lrviz.trainers.common import Basis, Kind, Problem, crash, note, warning
 from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.trainers.openpcdet.vocabulary import BASE
 from lrviz.words import quoted, short
-from lrviz.workspace.checkout import Checkouts
+from lrviz.workspace.memory import remembered
 
 
 class Folders(NamedTuple):
@@ -44,6 +44,10 @@ class Folders(NamedTuple):
         return None, ""
 
 
+sort_folders = remembered(Folders.of)
+_find_file = remembered(Folders.find)
+
+
 class Base(NamedTuple):
     key: str
     directive: Node
@@ -52,14 +56,14 @@ class Base(NamedTuple):
     document: Document | None
 
 
-def find_bases(own: Node, folders: Folders, checkouts: Checkouts) -> dict[str, Base]:
+def find_bases(own: Node, folders: Folders) -> dict[str, Base]:
     bases: dict[str, Base] = {}
     for key, directive in _directives(own, ""):
         if len(bases) >= limits.BASE_FILES:
             message = f"the config names more than the limit of {limits.BASE_FILES} base files"
             raise LrvizError(message, span=directive.place)
         written = directive.value if isinstance(directive.value, str) else ""
-        workdir, name = checkouts.once(Folders.find, folders, written)
+        workdir, name = _find_file(folders, written)
         document = read_document(name) if workdir else None
         bases[key] = Base(key, directive, written, workdir, document)
         size = sum(len(base.document.source.text) for base in bases.values() if base.document)

@@ -115,7 +115,7 @@ def _newest(pattern: Path, search: Search) -> Launch:
     if names and not search.script.tries_older:
         return _required(Path(names[-1]), search)
     torch = value_of(search.given.torch)
-    refuses = search.script.plain_load and loads_weights_only(torch, command.environment)
+    refuses = search.script.plain_load and loads_weights_only(torch, command.variables)
     passed: list[Problem] = []
     of_other_models: list[Problem] = []
     for path in map(Path, reversed(names)):
@@ -203,7 +203,7 @@ def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequenc
         return _from_weights_only(path, search), ()
     from lrviz.trainers.openpcdet import logs  # which imports numpy
 
-    launches = search.given.checkouts.once(logs.launches_in, path.parent.parent)
+    launches = logs.launches_in(path.parent.parent)
     writer = logs.launch_that_saved(launches, checkpoint.epochs, checkpoint.iteration or 0)
     if writer is None:
         return Launch(checkpoint=checkpoint), ()

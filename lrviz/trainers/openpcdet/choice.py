@@ -11,7 +11,7 @@ from lrviz.trainers.openpcdet.modes import KNOWN, meant_by
 from lrviz.trainers.openpcdet.versions import NEWEST
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION
 from lrviz.words import listed, shortened
-from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.checkout import Checkout, checkout_around
 
 # What a sub-section may leave to one above it, under these names.
 _SHARED = {
@@ -21,7 +21,7 @@ _SHARED = {
 
 
 def code_for(tree: Tree, launch: Launch) -> Code:
-    checkout = launch.checkouts.around(tree.document.source.path, versions.is_checkout)
+    checkout = checkout_around(tree.document.source.path, versions.is_checkout)
     given = launch.trainer_version
     is_named = given is not None and given.origin is not Origin.DISK
     own = versions.version_of(checkout) if checkout and not is_named else None

@@ -7,7 +7,8 @@ from lrviz.trainers.common import Basis
 from lrviz.trainers.openpcdet import versions
 from lrviz.trainers.openpcdet.versions import BUILDERS, LOADERS, LOOP, Version
 from lrviz.trainers.openpcdet.vocabulary import COSINE
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.memory import remembered
 
 
 class Code(NamedTuple):

@@ -76,7 +76,7 @@ def _lost_bases(tree: Tree) -> Iterator[Problem]:
 
 def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
     def without(name: str, does: str, remedy: str) -> Problem:
-        mended = Proposal(command=command.retyped(without_flag(command.tail, name)))
+        mended = Proposal(words=command.with_tail(without_flag(command.tail, name)))
         return misleading_command(command.span(name), f"{name} {does}", remedy, proposal=mended)
 
     if flags.values[MERGED]:
@@ -90,7 +90,7 @@ def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
     if sweeps.spoils_second_run(proposal, plan):
         return None
-    tail, keys, options = list(command.tail), dict(proposal.keys), dict(proposal.options)
+    tail, keys, options = list[str](command.tail), dict(proposal.keys), dict(proposal.options)
     gpus = plan.launch.gpus.value if plan.launch.gpus else 1
     # A flag that is given beats the key.
     if plan.launch.epochs and key("NUM_EPOCHS") in keys:

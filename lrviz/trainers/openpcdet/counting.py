@@ -21,8 +21,9 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.openpcdet.dataset_code import lost_databases, own_sizing, reads_data_differently
 from lrviz.trainers.openpcdet.reading import MERGED
 from lrviz.words import count, listed, quoted, shortened
-from lrviz.workspace.checkout import Checkout, folders_above, remembered
 from lrviz.workspace.command import Command
+from lrviz.workspace.folders import folders_above
+from lrviz.workspace.memory import remembered
 from lrviz.workspace.pickles import Array, read_pickles
 
 _PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
@@ -129,7 +130,7 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
     resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
     if resamples and not classes:
         raise LrvizError(f"lrviz cannot count the samples without {_CLASSES}")
-    files = _read(plan.launch.checkouts.at(root), tuple(paths), dataset, tuple(classes), resamples)
+    files = _read(tuple(paths), dataset, tuple(classes), resamples)
     total = sum(file.total for file in files)
     if not total:
         cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
@@ -159,7 +160,6 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
 
 @remembered  # for a sweep, which asks once for each value
 def _read(
-    folder: Checkout,
     paths: Sequence[Path],
     dataset: Dataset,
     classes: Sequence[str],

@@ -9,6 +9,7 @@ from typing import Any
 from lrviz.trainers.common import Basis, Plan, Problem
 from lrviz.trainers.common.rules.launch_kinds import absent_data
 from lrviz.trainers.openpcdet.versions import is_checkout
+from lrviz.workspace.checkout import checkout_around
 
 _AUGMENTOR, _SAMPLER = "DATA_CONFIG.DATA_AUGMENTOR", "pcdet/datasets/augmentor/database_sampler.py"
 # Without spaces, each statement by which upstream fills or measures a list of frames.
@@ -39,7 +40,7 @@ _STOCK_READING = re.compile(
 
 def lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
     """gt_sampling loads the infos of its objects as the dataset is built."""
-    checkout = plan.launch.checkouts.around(plan.document.source.path, is_checkout)
+    checkout = checkout_around(plan.document.source.path, is_checkout)
     if checkout and "self.root_path.resolve() / db_info_path" not in checkout.text(_SAMPLER):
         return
     steps = plan.root.find(f"{_AUGMENTOR}.AUG_CONFIG_LIST")
@@ -80,7 +81,7 @@ def reads_data_differently(plan: Plan[Any], name: str) -> bool:
 
 def _class_lines(plan: Plan[Any], name: str) -> Iterator[tuple[str, str]]:
     """Yield each line of the checkout's class, without its comment, after its method's name."""
-    checkout = plan.launch.checkouts.around(plan.document.source.path, is_checkout)
+    checkout = checkout_around(plan.document.source.path, is_checkout)
     if checkout is None:
         return
     opening = f"\nclass {name}(".encode()

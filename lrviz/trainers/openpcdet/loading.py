@@ -2,10 +2,12 @@
 
 from lrviz.config import Document, Node, as_section, with_overrides
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.openpcdet.bases import Folders, find_bases, merged, problems_with
+from lrviz.trainers.openpcdet.bases import find_bases, merged, problems_with, sort_folders
 from lrviz.trainers.openpcdet.modes import MODES
 from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION, key
+from lrviz.workspace.checkout import checkout_around
+from lrviz.workspace.folders import folders_above
 
 _TELLING = {"OPTIMIZER", "PCT_START", "DIV_FACTOR", "DECAY_STEP_LIST", "BATCH_SIZE_PER_GPU", "MOMS"}
 
@@ -42,11 +44,11 @@ def load(document: Document, launch: Launch) -> Tree:
     if is_bare(own):
         own, overrides = as_section(SECTION, own, overrides), {}
     own = with_overrides(own, {k: v for k, v in overrides.items() if k.endswith(BASE)})
-    folders = launch.checkouts.once(Folders.of, launch.checkouts.above(document.source.path))
-    bases = find_bases(own, folders, launch.checkouts)
+    folders = sort_folders(folders_above(document.source.path))
+    bases = find_bases(own, folders)
     root, problems = merged(None, own, bases)
     root = with_overrides(root, overrides)
-    in_checkout = bool(bases and launch.checkouts.around(document.source.path, is_checkout))
+    in_checkout = bool(bases and checkout_around(document.source.path, is_checkout))
     for base in bases.values():
         problems += problems_with(base, folders, root, in_checkout)
     lost = {name: base.written for name, base in bases.items() if not base.document}
@@ -56,4 +58,4 @@ def load(document: Document, launch: Launch) -> Tree:
     elif {"MODEL", "DATA_CONFIG"}.isdisjoint(map(str.upper, root.entries)):
         partial = "this excerpt does not have"
     found = [base.document for base in bases.values() if base.document]
-    return Tree(document, root, found, partial, problems)
+    return Tree(document, root, found, partial, problems, has_edits=True)

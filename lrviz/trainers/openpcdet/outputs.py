@@ -11,6 +11,7 @@ from lrviz import limits
 from lrviz.config import Document
 from lrviz.trainers.common import Launch
 from lrviz.trainers.openpcdet.versions import NEWEST, is_checkout, version_named
+from lrviz.workspace.checkout import checkout_at, script_code, script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.installed import search_path
@@ -42,7 +43,7 @@ def read_script(
 ) -> Script:
     root = _repository(command, config)
     if not flags.is_stock:
-        text = command.program_code
+        text = script_code(command.program)
         tries_older = "while len(ckpt_list)" in text
     else:
         named = given.trainer_version
@@ -66,7 +67,7 @@ def read_script(
     if folders[1:] and any(not folder or glob.glob(str(folder)) for folder in folders):
         search = None
     data_path = _path(data[1], text, known) if data else None
-    checkout = given.checkouts.at(root) if is_checkout(root) else None
+    checkout = checkout_at(root) if is_checkout(root) else None
     return Script(
         resumes_unasked="glob" in text.replace("import glob", ""),
         pattern=_path(search[1], text, known) if search else None,
@@ -80,7 +81,7 @@ def read_script(
 
 def uses_start_epoch(command: Command) -> bool:
     """The stock script only overwrites the flag, for the evaluation that follows."""
-    return bool(re.search(r"args\.start_epoch(?! *=[^=])", command.program_text))
+    return bool(re.search(r"args\.start_epoch(?! *=[^=])", script_text(command.program)))
 
 
 def _repository(command: Command, config: Document) -> Path:

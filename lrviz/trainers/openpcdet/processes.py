@@ -12,6 +12,7 @@ from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.versions import is_checkout
 from lrviz.words import count
+from lrviz.workspace.checkout import checkout_around
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 
@@ -48,7 +49,7 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
 
 
 def _takes_flag_for_gpu(command: Command, given: Launch) -> bool:
-    checkout = given.checkouts.around(Path(command.program), is_checkout)
+    checkout = checkout_around(Path(command.program), is_checkout)
     code = checkout.uncommented("pcdet/utils/common_utils.py") if checkout else ""
     setup = code.partition("def init_dist_pytorch")[2].partition("\ndef ")[0]
     return "set_device(local_rank" in setup and not re.search(r"\slocal_rank *=", setup)

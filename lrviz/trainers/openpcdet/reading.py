@@ -39,7 +39,9 @@ class Settings(NamedTuple):
     code: Code
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+) -> Reading[Settings]:
     code = code_for(keys.tree, launch)
     if obstacle := _obstacle(keys.root, code):
         keys.report(obstacle)

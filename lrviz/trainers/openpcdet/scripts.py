@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from lrviz.trainers.openpcdet.versions import LOADERS, scripts_in
 from lrviz.workspace import syntax
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.memory import remembered
 
 MAIN = "tools/train.py"
 _BY_A_LOADER = re.compile(r"len\([^()]*loader[^()]*\)( // \(.* if .*merge_all_iters\w* else 1\))?")

@@ -57,7 +57,7 @@ def _unpaired(words: Sequence[str], command: Command) -> Problem | None:
 
 def _mended(command: Command, words: Sequence[str]) -> Proposal:
     tail = [*without_flag(command.tail, "--set"), "--set", *words]
-    return Proposal(keeps_curve=True, command=command.retyped(tail))
+    return Proposal(keeps_curve=True, words=command.with_tail(tail))
 
 
 def _applied(

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from lrviz.workspace import syntax
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.memory import remembered
 
 _FOLDER = "tools/train_utils/optimization"
 

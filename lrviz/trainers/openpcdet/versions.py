@@ -7,7 +7,8 @@ from typing import NamedTuple
 from lrviz.errors import LrvizError
 from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.words import listed
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.memory import remembered
 
 LOOP = "tools/train_utils/train_utils.py"
 BUILDERS = "tools/train_utils/optimization/__init__.py"

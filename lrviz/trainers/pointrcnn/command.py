@@ -28,6 +28,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.pointrcnn.data import count_samples
 from lrviz.trainers.pointrcnn.loading import SCRIPT
 from lrviz.words import listed, quoted
+from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -58,13 +59,15 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         if values[name] is not None
     }
     mode = values["train_mode"]
-    script = "" if flags.is_stock else command.program_text  # a fork may have more
+    script = "" if flags.is_stock else script_text(command.program)  # a fork may have more
     if mode not in (*_MODES, None) and not re.search(f"['\"]{re.escape(mode)}['\"]", script):
         message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
         problems.append(refused_command(command.span("--train_mode"), message, remedy))
     if values["batch_size"] is not None and values["batch_size"] < 1:
         problems.append(
-            unshared_batch("", sizes.pop("batch_size"), 1)._replace(span=command.span("--b"))
+            unshared_batch("", sizes.pop("batch_size"), 1)._replace(
+                span=command.span("--batch_size")
+            )
         )
     words = values.get("set_cfgs") or ()  # forks have added --set
     overrides = dict(zip(words[::2], map(literal_or_text, words[1::2]), strict=False))
@@ -94,7 +97,7 @@ def _loading(name: str, path: Path, command: Command, given: Launch) -> Launch:
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
-    options, tail = dict(proposal.options), list(command.tail)
+    options, tail = dict(proposal.options), list[str](command.tail)
     if proposal.keys or options.keys() - {"batch_size", "epochs"}:
         return None
     if proposal.afresh and plan.launch.checkpoint:

@@ -9,10 +9,11 @@ from typing import Any
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
-from lrviz.trainers.common.config.reader import as_launched, as_number
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.kinds import number_as_text, refused_key, wrong_type
 from lrviz.words import literal, nearest, shortened
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout, checkout_around
+from lrviz.workspace.memory import remembered
 
 SECTION = "TRAIN"
 SCRIPT = "tools/train_rcnn.py"
@@ -47,7 +48,7 @@ def recognises(root: Node) -> bool:
 
 
 def checkout_of(tree: Tree, launch: Launch) -> Checkout | None:
-    return launch.checkouts.around(tree.document.source.path, _is_checkout)
+    return checkout_around(tree.document.source.path, _is_checkout)
 
 
 def _is_checkout(folder: Path) -> bool:
@@ -55,7 +56,7 @@ def _is_checkout(folder: Path) -> bool:
 
 
 def load(document: Document, launch: Launch) -> Tree:
-    return Tree(document, as_launched(document.root, launch))
+    return Tree(document, document.root).with_edits(launch)
 
 
 def defaults_for(checkout: Checkout | None) -> Mapping[str, Any]:

@@ -55,7 +55,9 @@ _SHIPPED = {
 }
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Formula] | None) -> Reading[Formula]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Formula] | None
+) -> Reading[Formula]:
     require_version(launch, "PointRCNN", _VERSION)
     checkout = checkout_of(keys.tree, launch)
     version = "this checkout" if checkout else _VERSION

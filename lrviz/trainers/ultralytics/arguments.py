@@ -89,7 +89,7 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
             entries[key] = located(value if isinstance(value, _PLAIN) else text, span)
     problems = [each.problem for each in arguments if each.problem]
     if not any(problem.blocks for problem in problems):
-        mended = Proposal(command=command.retyped([each.word for each in arguments]))
+        mended = Proposal(words=command.with_tail([each.word for each in arguments]))
         problems = [problem._replace(proposal=mended) for problem in problems]
     document = Document(command.source, Node(entries, command.span()))
     if entries.get("cfg") and entries["cfg"].value is not None:
@@ -136,7 +136,7 @@ def _with_cfg(typed: Document, command: Command, launch: Launch) -> tuple[Docume
     if lost and choice.possible.first < releases.CFG_KEEPS_EARLIER:
         message = f"before {releases.CFG_KEEPS_EARLIER}, cfg= discards the earlier {listed(lost)}"
         moved = sorted(_joined(command.tail), key=lambda word: "=" in word and word[:4] != "cfg=")
-        change = Proposal(command=command.retyped(moved))
+        change = Proposal(words=command.with_tail(moved))
         problems.append(misleading_command(node.span, message, "put cfg= first", proposal=change))
     if choice.release < releases.CFG_KEEPS_EARLIER:
         entries = {key: node for key, node in entries.items() if key not in earlier}

@@ -77,7 +77,7 @@ def _device_problems(
 ) -> Iterator[Problem]:
     device, span = tree.root.get("device"), tree.place("device")
     gpus = value_of(given.gpus) or devices_in(device)
-    is_limited = "CUDA_VISIBLE_DEVICES" in command.environment and not given.gpus
+    is_limited = "CUDA_VISIBLE_DEVICES" in command.variables and not given.gpus
     visible = (command.visible_gpus or 0) if is_limited else 0
     if re.fullmatch(r"(?i)gpu:?\d*|cuda\d+|auto|all", str(device)):
         yield refused_command(span, f"there is no device {device}", "write its number, such as 0")
@@ -127,7 +127,7 @@ def _with_earlier_samples(
     with suppress(LrvizError, OSError):
         if not os.path.samefile(old, str(load(document, launch).root.get("data"))):
             tree = load(document, replace(launch, overrides={**launch.overrides, "data": old}))
-            if samples := count_data(tree, launch, command.environment).samples:
+            if samples := count_data(tree, launch, command.variables).samples:
                 before = {**checkpoint.before, "samples": samples.value}
                 return replace(found, checkpoint=checkpoint._replace(before=before))
     return found
@@ -137,7 +137,7 @@ def count(plan: Plan[Any], command: Command | None) -> Launch:
     data = plan.root.get("data")
     if not data and any(problem.blocks for problem in plan.launch.problems):
         return Launch()  # it would have come from the checkpoint
-    found = count_data(plan.tree, plan.launch, command.environment if command else os.environ)
+    found = count_data(plan.tree, plan.launch, command.variables if command else os.environ)
     return _from_elsewhere(found, plan.document)
 
 

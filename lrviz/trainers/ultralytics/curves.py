@@ -133,8 +133,6 @@ class Sawtooth(Shape):
 
 def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -> Schedule:
     """The trainer counts iteration t as t + epochs.shift."""
-    if resume and settings.restarts_after(resume.checkpoint.epochs):
-        resume = None
     start, saved = (resume.start(), resume.schedule) if resume else (0, None)
     epochs = resume.epochs(length.per_epoch, start) if resume else Epochs(length.per_epoch)
     stop = epochs.start_of(settings.epochs)

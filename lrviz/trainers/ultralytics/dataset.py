@@ -15,7 +15,7 @@ from lrviz.trainers.ultralytics.choice import Choice
 from lrviz.trainers.ultralytics.classes import read_classes
 from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of, words
 from lrviz.words import shortened
-from lrviz.workspace.checkout import folders_above
+from lrviz.workspace.folders import folders_above
 
 # The data files that come with the trainer, and what is known of them without a download.
 CLASSES = {

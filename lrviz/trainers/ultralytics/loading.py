@@ -6,7 +6,6 @@ from lrviz.config import Document, Node, language_of
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.common.config.reader import as_launched
 from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.ultralytics import package, vocabulary
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, KNOWN, SIZING, words
@@ -67,7 +66,7 @@ def load(document: Document, launch: Launch) -> Tree:
             inherited |= {key: node for key, node in base.root.entries.items() if key in stock}
     changed = {key: node for key, node in inherited.items() if node.plain() != stock[key]}
     root = Node({**changed, **own.root.entries}, own.root.span)
-    return own._replace(root=as_launched(root, launch))
+    return own._replace(root=root).with_edits(launch)
 
 
 def _load_file(document: Document) -> Tree:

@@ -10,7 +10,8 @@ from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch
 from lrviz.trainers.ultralytics.releases import Release, release_in
-from lrviz.workspace.checkout import Checkout, remembered
+from lrviz.workspace.checkout import Checkout, checkout_around, checkout_at
+from lrviz.workspace.memory import remembered
 from lrviz.workspace.syntax import checksum, nodes_in, statements
 
 # Flags of a launch that has a command.
@@ -36,8 +37,8 @@ def holds_package(folder: Path) -> bool:
 
 def checkout_for(document: Document, launch: Launch) -> Checkout | None:
     if launch.flags.get(ROOT):
-        return launch.checkouts.at(launch.flags[ROOT])
-    return launch.checkouts.around(document.source.path, holds_package)
+        return checkout_at(launch.flags[ROOT])
+    return checkout_around(document.source.path, holds_package)
 
 
 @remembered

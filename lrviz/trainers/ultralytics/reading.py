@@ -36,7 +36,9 @@ _RESTORED = tuple(key for key in DEFAULTS if key != "batch")
 AFRESH = "start anew with the checkpoint as the model, without resume"
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+) -> Reading[Settings]:
     choice = choose(keys.tree.document, launch)
     if any(problem.blocks for problem in keys.tree.problems):
         return Reading(choice.label)
@@ -86,7 +88,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
     note_unused(keys, settings, length.per_epoch if length else None)
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
     mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
-    return Reading(choice.label, mode, settings, length)
+    return Reading(choice.label, mode, settings, length, restarts=restarts)
 
 
 def is_restart(launch: Launch) -> bool:

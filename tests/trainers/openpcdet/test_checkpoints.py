@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import openpcdet, write
+from support import corrected_command, openpcdet, write
 
 import lrviz
 
@@ -94,7 +94,7 @@ def alarms(checked):
 
 
 def commands(checked):
-    return {f.proposal.command for f in checked.findings if f.proposal and f.proposal.command}
+    return {corrected_command(f) for f in checked.findings if f.proposal and corrected_command(f)}
 
 
 @pytest.mark.parametrize(
@@ -137,8 +137,8 @@ def test_a_model_with_other_weights_restarts_and_is_offered_a_new_tag(change):
     assert (finding.rule, finding.severity) == ("resume-restarted", "error")
     assert change.split()[0] in finding.message
     assert (checked.resumes_from, checked.simulation.iterations) == (None, 200)
-    assert finding.proposal.command.startswith(f"{NEW_TAG} --set")
-    assert alarms(lrviz.check(finding.proposal.command, torch="2.1")) == []
+    assert corrected_command(finding).startswith(f"{NEW_TAG} --set")
+    assert alarms(lrviz.check(corrected_command(finding), torch="2.1")) == []
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_change_that_may_leave_the_weights_is_a_warning(change):
     (finding,) = alarms(checked)
     assert (finding.severity, checked.resumes_from) == ("warning", path)
     assert change.split()[0] in finding.message
-    assert finding.proposal.command == f"{NEW_TAG} --set {change}"
+    assert corrected_command(finding) == f"{NEW_TAG} --set {change}"
 
 
 def test_a_key_that_the_script_sets_is_not_held_against_the_file():
@@ -179,14 +179,14 @@ def test_an_older_trainer_crashes_on_another_model():
     leave_run(3)
     (finding,) = alarms(check(WIDER, trainer_version="0.5.2"))
     assert (finding.rule, finding.crash) == ("unusable-checkpoint", True)
-    assert finding.proposal.command.startswith(f"{NEW_TAG} --set")
+    assert corrected_command(finding).startswith(f"{NEW_TAG} --set")
 
 
 def test_a_named_checkpoint_of_another_model_crashes_and_is_offered_as_weights():
     path = leave_run(3)
     (finding,) = alarms(check(f"--ckpt {path} {WIDER}"))
     assert finding.crash
-    assert f"--pretrained_model {path} --extra_tag default_2" in finding.proposal.command
+    assert f"--pretrained_model {path} --extra_tag default_2" in corrected_command(finding)
 
 
 def test_an_older_checkpoint_of_this_model_is_resumed():

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import cli, openpcdet, process, said, write
+from support import cli, corrected_command, openpcdet, process, said, write
 
 import lrviz
 from lrviz import checker
 from lrviz.trainers.common import Options
+from lrviz.workspace.memory import forget_files
 
 TRAIN = "python train.py --cfg_file cfgs/kitti/pp.yaml"
 CKPT = "../output/kitti/pp/default/ckpt"
@@ -335,7 +336,7 @@ def test_a_forks_flags_and_folders_are_read_from_its_script():
 def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):
     if epoch:
         checkpoint(epoch)
-    corrected = found(check(command, torch), rule).proposal.command
+    corrected = corrected_command(found(check(command, torch), rule))
     assert f"= run:  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
     mended = check(corrected, torch)
     assert mended.status() == 0
@@ -380,7 +381,7 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     finished = found(check(f"{command} --ckpt {checkpoint(10)}"), "trains-nothing")
     elsewhere = "--output_dir ../output/rpn/default_2"
     assert (
-        finished.proposal.command
+        corrected_command(finished)
         == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth {elsewhere}"
     )
     assert found(check(f"{command} --workers -1"), "refused-command").crash
@@ -389,7 +390,7 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
     assert found(check(f"{command} --rpn_ckpt bare.pth"), "unusable-checkpoint").crash
     checkpoint(1, folder="../output/rpn/default/ckpt")
-    assert found(check(command), "unexpected-start").proposal.command == f"{command} {elsewhere}"
+    assert corrected_command(found(check(command), "unexpected-start")) == f"{command} {elsewhere}"
 
 
 @pytest.mark.parametrize(
@@ -414,7 +415,9 @@ def test_a_slip_stops_the_launch_and_the_curve_is_the_one_that_was_meant(typed, 
 
 
 def offered(checked):
-    return {finding.proposal.command for finding in checked.findings if finding.severity == "error"}
+    return {
+        corrected_command(finding) for finding in checked.findings if finding.severity == "error"
+    }
 
 
 def test_one_command_mends_all_errors_and_a_warnings_command_does_too():
@@ -425,7 +428,7 @@ def test_one_command_mends_all_errors_and_a_warnings_command_does_too():
     checked = check(f"{LOAD_ALL[:-1]}0 {command} --batch 5 --start_epoch 2", "2.6")
     whole = f"{LOAD_ALL} {command} --batch_size 4"
     assert offered(checked) == {f"{whole} --start_epoch 2"}
-    assert whole in [finding.proposal.command for finding in checked.findings if finding.proposal]
+    assert whole in [corrected_command(finding) for finding in checked.findings if finding.proposal]
     assert check(whole, "2.6").status() == 0
 
 
@@ -452,7 +455,8 @@ def test_a_script_that_does_not_train_is_no_go():
 def test_another_spelling_of_the_configs_path_leaves_the_checkpoints_behind():
     checkpoint(3)
     assert (
-        found(check(TRAIN.replace("cfgs", "./cfgs")), "unexpected-start").proposal.command == TRAIN
+        corrected_command(found(check(TRAIN.replace("cfgs", "./cfgs")), "unexpected-start"))
+        == TRAIN
     )
 
 
@@ -526,7 +530,7 @@ def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(mended):
     refusal = found(
         check(TRAIN.replace("python train.py", "bash dist_train.sh")), "refused-command"
     )
-    assert bool(refusal.proposal and "torch_train.sh" in refusal.proposal.command) == bool(mended)
+    assert bool(refusal.proposal and "torch_train.sh" in corrected_command(refusal)) == bool(mended)
 
 
 @pytest.mark.parametrize(
@@ -547,6 +551,7 @@ def test_gt_sampling_needs_its_database(present, more, status):
 
 def data_severities(command=TRAIN):
     """Give the severities of the data's findings under --samples 50: without --run, and with it."""
+    forget_files()
     severities = []
     for runs_here in (False, True):
         checked = checker.check(command, checker.Request(Options(samples=50), "2.1", runs_here))

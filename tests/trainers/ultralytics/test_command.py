@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
-from support import cli, findings, said, write
+from support import cli, corrected_command, findings, said, write
 
 import lrviz
 
@@ -106,14 +106,14 @@ def test_cfg_once_discarded_the_arguments_before_it(version, epochs):
     result = check("yolo train epochs=30 cfg=hyp.yaml data=yard.yaml", version)
     assert result.simulation.iterations == epochs
     if epochs == 40:
-        mended = finding(result, "misleading-command").proposal.command
+        mended = corrected_command(finding(result, "misleading-command"))
         assert check(mended, version).simulation.iterations == 30
 
 
 def test_a_remedy_is_the_command_to_paste():
     found = finding(check(f"{TRAIN} batch=-1 device=0,1"), "invalid-value")
-    assert found.proposal.command.endswith("epochs=5 batch=16 device=0,1")
-    assert check(found.proposal.command).status(strict=True) == 0
+    assert corrected_command(found).endswith("epochs=5 batch=16 device=0,1")
+    assert check(corrected_command(found)).status(strict=True) == 0
 
 
 def test_visible_devices():
@@ -122,7 +122,7 @@ def test_visible_devices():
         check(f"CUDA_VISIBLE_DEVICES=3 {TRAIN} device=0,1", "8.4.86")
     )
     found = finding(check(f"CUDA_VISIBLE_DEVICES=2,3 {TRAIN}"), "misleading-command")
-    assert found.proposal.command.endswith(" device=0,1")
+    assert corrected_command(found).endswith(" device=0,1")
 
 
 @pytest.mark.parametrize(
@@ -248,7 +248,7 @@ def test_a_finished_checkpoint():
     assert (result.resumes_from, result.samples, result.simulation.iterations) == (None, 4, 100)
     found = finding(result, "unexpected-start")
     assert "finished" in found.message
-    assert found.proposal.command == f"yolo train model={LAST} data=yard.yaml"
+    assert corrected_command(found) == f"yolo train model={LAST} data=yard.yaml"
     assert check(f"yolo train resume={LAST}").status() == 1
     assert check(f"yolo train resume model={LAST}", "8.4.28").status() == 1
 
@@ -389,13 +389,15 @@ def test_resume_without_a_run(model):
 def test_a_slip_is_drawn_as_meant_and_corrected(typed, meant, iterations):
     result = check(f"yolo train data=yard.yaml {typed}")
     assert (result.status(), result.simulation.iterations) == (1, iterations)
-    mended = {each.proposal.command for each in result.findings if each.crash}
+    mended = {corrected_command(each) for each in result.findings if each.crash}
     assert mended == {f"yolo train data=yard.yaml {meant}"}
 
 
 @pytest.mark.parametrize(("lr0", "optimizer"), [(0.001, "AdamW"), (0.02, "SGD")])
 def test_a_rate_that_auto_ignores_gets_the_command_that_uses_it(lr0, optimizer):
-    command = finding(check(f"yolo train data=yard.yaml lr0={lr0}"), "unused-key").proposal.command
+    command = corrected_command(
+        finding(check(f"yolo train data=yard.yaml lr0={lr0}"), "unused-key")
+    )
     assert command.endswith(f" lr0={lr0} optimizer={optimizer} warmup_bias_lr=0.0")
     assert check(command).findings == []
 
@@ -517,7 +519,7 @@ def test_the_releases_around_them_refuse_a_finished_run(version):
 def test_a_remedy_for_a_restarted_run_leaves_resume_out():
     checkpoint(epoch=-1, version="8.0.227")
     result = check(f"yolo train resume model={LAST}", "8.0.227")
-    command = finding(result, "warmup-resized").proposal.command
+    command = corrected_command(finding(result, "warmup-resized"))
     assert "resume" not in command
     assert check(command, "8.0.227").status() == 0
 

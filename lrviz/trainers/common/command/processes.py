@@ -1,8 +1,7 @@
 """The processes that a launch starts, and the GPUs that they get."""
 
-import re
-
 from lrviz.errors import LrvizError
+from lrviz.trainers.common.code import takes_rank_from_flag
 from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Basis, Problem
@@ -28,7 +27,7 @@ def process_count(
     if launcher not in ("pytorch", "slurm"):
         raise LrvizError(f"lrviz does not follow --launcher {launcher}", "pass --gpus N")
     # lrviz may itself stand inside the launcher, which has then set these.
-    inherited = command.environment.get("SLURM_NTASKS" if launcher == "slurm" else "WORLD_SIZE", "")
+    inherited = command.variables.get("SLURM_NTASKS" if launcher == "slurm" else "WORLD_SIZE", "")
     processes = command.processes
     if launcher != meant and inherited.isdecimal():
         processes = int(inherited[:9])
@@ -69,7 +68,7 @@ def rank_not_passed(command: Command, use: str) -> list[Problem]:
     """torchrun sets only LOCAL_RANK. `use` is how the script picks its GPU by the flag instead."""
     if command.passes_local_rank or _on_each_machine(command) < 2:
         return []
-    if use not in command.program_code or reads_rank_from_environment(command):
+    if not takes_rank_from_flag(command.program, use):
         return []
     return [
         refused_command(
@@ -80,8 +79,3 @@ def rank_not_passed(command: Command, use: str) -> list[Problem]:
             basis=Basis.PROVEN,
         )
     ]
-
-
-def reads_rank_from_environment(command: Command) -> bool:
-    sets_rank = r"args\.local_rank *=[^=]|add_argument.*local.rank.*env"
-    return bool(re.search(sets_rank, command.program_code))

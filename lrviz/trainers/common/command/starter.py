@@ -22,7 +22,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unusable_checkpoint,
 )
-from lrviz.workspace.command import Command, flag_name, shell_line, with_flag
+from lrviz.workspace.command import Command, flag_name, with_flag
 from lrviz.workspace.flags import Flag, Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
@@ -62,7 +62,7 @@ def open_checkpoint(
     except MalformedError as error:
         return None, [unusable_checkpoint(span, error.message)]
     torch = value_of(launch.torch)
-    refuses = loads_weights_only(torch, command.environment)
+    refuses = loads_weights_only(torch, command.variables)
     if plain_load and saved.beyond_weights and refuses is not False:
         refusal = refused_checkpoint(span, path, torch, is_certain=bool(refuses))
         return saved, [refusal._replace(proposal=loading_all(command))]
@@ -98,12 +98,12 @@ def unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
 
 def loading_all(command: Command) -> Proposal:
     others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
-    return Proposal(command=shell_line([LOAD_ALL, *others]))
+    return Proposal(words=(LOAD_ALL, *others))
 
 
 def passing(command: Command, flag: str, value: object) -> Proposal:
     tail = with_flag(command.tail, flag, str(value), before="--set")
-    return Proposal(command=command.retyped(tail))
+    return Proposal(words=command.with_tail(tail))
 
 
 def balanced_length(frames_by_class: Collection[int], names: int = 0) -> int:

@@ -4,6 +4,8 @@ A read gives the value that the author plainly meant. Where that is not plain it
 the key blocks the curve unless it was read with `needed=False`.
 """
 
+from __future__ import annotations
+
 import ast
 import warnings
 from collections.abc import Callable, Sequence
@@ -30,6 +32,14 @@ class Tree(NamedTuple):
     partial: str = ""  # why keys may be absent: completes "the trainer needs KEY, which …"
     problems: Sequence[Problem] = ()
     checkpoint: Checkpoint | None = None  # one that the config itself resumes from
+    has_edits: bool = False  # --set and the trainer's own overrides are in `root` already
+
+    def with_edits(self, launch: Launch) -> Tree:
+        """Apply --set and the trainer's own overrides, unless that has been done."""
+        if self.has_edits:
+            return self
+        root = with_overrides(self.root, {**launch.edits, **launch.overrides})
+        return self._replace(root=root, has_edits=True)
 
     def place(self, key: str) -> Span:
         """Where a key stands or, if it is absent, the section that lacks it."""
@@ -49,10 +59,6 @@ class Tree(NamedTuple):
 
     def label(self, key: str, text: str) -> Label | None:
         return Label(self.place(key), text) if key and self.root.find(key) else None
-
-
-def as_launched(root: Node, launch: Launch) -> Node:
-    return with_overrides(root, {**launch.edits, **launch.overrides})
 
 
 class Flaw(Enum):

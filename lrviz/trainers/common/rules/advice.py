@@ -220,6 +220,11 @@ def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
     if plan.schedule is None:
         return
     sizes = () if plan.schedule.by_epoch else ("samples", "gpus", "batch_size")
+    for name in plan.unread_options:
+        if name not in ("classes", *sizes):
+            source = getattr(plan.launch, name).source
+            message = f"{source} has no effect, as lrviz does not apply it to {plan.trainer.title}"
+            yield warning("", message, "leave it out", on_curve=True)
     for name in ("classes", *sizes):
         given = getattr(plan.launch, name)
         if given and given.origin is Origin.OPTION:

@@ -31,8 +31,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     document = read_config(command, values["config"], "put it ahead of the flags")
     # The script goes by WORLD_SIZE, whatever --launcher says, and srun does not set that.
     is_shared = (
-        command.launcher not in (Launcher.NONE, Launcher.SRUN)
-        or "WORLD_SIZE" in command.environment
+        command.launcher not in (Launcher.NONE, Launcher.SRUN) or "WORLD_SIZE" in command.variables
     )
     is_by_slurm = values["launcher"] == "slurm" and command.processes != 1
     launcher = "slurm" if is_by_slurm or command.launcher is Launcher.SRUN else "pytorch"
@@ -49,13 +48,13 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if "." in Path(values["config"]).stem:
         message, span = "the config's name has a dot in it", command.span(values["config"])
         problems.append(refused_command(span, message, "rename it: it is imported as a module"))
-    code = find_code(document.source.path, given.checkouts)
+    code = find_code(document.source.path)
     has_gpus = document.root.find("gpus") or (
         code and re.search(r"cfg\.gpus = (1|args)", code.script)
     )
     if values["autoscale_lr"] and gpus.value == 1 and not has_gpus:
         message = "--autoscale-lr reads cfg.gpus, which is set only on several GPUs"
-        problems.append(refused_command(command.span("--auto"), message, "leave it out"))
+        problems.append(refused_command(command.span("--autoscale-lr"), message, "leave it out"))
     found = Launch(
         gpus=gpus,
         flags={AUTOSCALE: gpus.value} if values["autoscale_lr"] else {},

@@ -70,9 +70,11 @@ def load(document: Document, launch: Launch) -> Tree:
     return with_named_checkpoint(loading.load(document, launch, ("lr_config", EPOCHS, BATCH)))
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Formula] | None) -> Reading[Formula]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Formula] | None
+) -> Reading[Formula]:
     require_version(launch, "Det3D", _VERSION)
-    code = find_code(keys.tree.document.source.path, launch.checkouts)
+    code = find_code(keys.tree.document.source.path)
     code = code if code and code.library == "det3d" else None
     version = "in this checkout" if code else f"of CenterPoint {_VERSION}"
     length = _read_length(keys, launch, code)

@@ -14,7 +14,7 @@ from lrviz.trainers.openmmlab.command import OPTIONS
 from lrviz.trainers.openmmlab.mmcv.vocabulary import LR
 from lrviz.trainers.openmmlab.resuming import AUTOSCALE
 from lrviz.words import count
-from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.command import Command, flag_name, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.syntax import branch_taken, nodes_in, statements
@@ -27,7 +27,7 @@ _DEVICES = ("cfg.gpu_ids", "cfg.gpus")  # where a script keeps the GPUs that it 
 def read_autoscale(command: Command, flags: Flags, root: Node, gpus: int) -> Launch:
     """Find the factor that the script applies, and report it if it is not for this run's GPUs."""
     setup, scaling = _find_scaling(command)
-    span = command.span("--autos")
+    span = command.span(_FLAG)
     if any(isinstance(node, ast.Name) and node.id == "world_size" for node in nodes_in(scaling)):
         scaled_for: int | None = gpus
     else:
@@ -53,13 +53,13 @@ def read_autoscale(command: Command, flags: Flags, root: Node, gpus: int) -> Lau
 
 def _propose_gpus(command: Command, gpus: int) -> tuple[str, Proposal | None]:
     """Pass --gpus in place of any other flag for devices, since argparse takes only one."""
-    tail = list(command.tail)
+    tail = list[str](command.tail)
     remedy = f"add --gpus {gpus}"
     for other in ("--gpu-ids", "--gpu-id"):
         if other in map(flag_name, tail):
             tail = without_flag(tail, other)
             remedy = f"replace {other} with --gpus {gpus}"
-    return remedy, Proposal(command=command.retyped(with_flag(tail, "--gpus", str(gpus))))
+    return remedy, Proposal(words=command.with_tail(with_flag(tail, "--gpus", str(gpus))))
 
 
 def _propose_rate(
@@ -75,15 +75,15 @@ def _propose_rate(
     # A flag that a shell script adds cannot be taken out of the typed command.
     if OPTIONS not in flags.names or _FLAG not in command.tail:
         return remedy, None
-    tail = [word for word in command.tail if word != _FLAG]
+    tail: list[str] = [word for word in command.tail if word != _FLAG]
     others = [word for word in flag_values(tail, OPTIONS) if not word.startswith(f"{LR}=")]
     tail = with_flag(tail, OPTIONS, *others, f"{LR}={scaled}")
-    return remedy, Proposal(command=command.retyped(tail))
+    return remedy, Proposal(words=command.with_tail(tail))
 
 
 def _find_scaling(command: Command) -> tuple[list[ast.stmt], list[ast.stmt]]:
     """Return the statements ahead of the script's `if args.autoscale_lr`, and those inside it."""
-    script = statements(Checkout(Path()), command.program)
+    script = statements(checkout_at(Path()), command.program)
     inner = (getattr(node, "body", None) for node in nodes_in(script))
     for block in (script, *(body for body in inner if isinstance(body, list))):
         for at, statement in enumerate(block):

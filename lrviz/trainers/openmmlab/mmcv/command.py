@@ -32,6 +32,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
 )
 from lrviz.trainers.openmmlab.resuming import RESUME
 from lrviz.trainers.openmmlab.torch_load import MMCV
+from lrviz.workspace.checkout import checkout_around, script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -52,7 +53,7 @@ _SCRIPT = "tools/train.py"
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
     document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
-    values, script = flags.values, command.program_text
+    values, script = flags.values, script_text(command.program)
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
     if named > 1 and values["launcher"] == "none":
         found = _one_process(command, script_of(document, root, given), named).over(found)
@@ -67,7 +68,9 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     path = values["resume_from"] or root.get(RESUME)
     if values["resume_from"] and "isfile(args.resume_from)" in script and not os.path.isfile(path):
         message = f"there is no {path}, and this script then starts afresh without a word"
-        lost = unexpected_start(command.span("--resume"), message, "correct the path")
+        lost = unexpected_start(
+            command.span("--resume-from", "--resume_from"), message, "correct the path"
+        )
         return document, found.over(Launch(problems=[lost]))
     # MMDetection's script overwrites the config's switch with the flag.
     is_automatic = root.get("auto_resume") and "\n    cfg.auto_resume = args" not in script
@@ -89,7 +92,11 @@ def _one_process(command: Command, script: Script, gpus: int) -> Launch:
     """Several GPUs and no launcher. Later scripts drop all but the first."""
     if script.shares_process:
         return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), flags={GPUS_OF_PROCESS: gpus})
-    span, remedy, text = command.span("--gpu"), "use tools/dist_train.sh", command.program_text
+    span, remedy, text = (
+        command.span("--gpus", "--gpu-ids"),
+        "use tools/dist_train.sh",
+        script_text(command.program),
+    )
     if "range(args.gpus)" in text and "gpu_ids[0:1]" not in text:
         message = f"MMDataParallel takes one GPU, and the command names {gpus}"
         return Launch(problems=[refused_command(span, message, remedy)])
@@ -102,7 +109,7 @@ def _auto_scaled(command: Command, root: Node) -> Launch:
         return Launch(overrides={f"{SCALING}.enable": True})
     message = f"--auto-scale-lr does nothing unless {SCALING} has enable and base_batch_size"
     remedy = f"add {SCALING} = dict(enable=False, base_batch_size=N), the batch that lr is for"
-    return Launch(problems=[misleading_command(command.span("--auto-s"), message, remedy)])
+    return Launch(problems=[misleading_command(command.span("--auto-scale-lr"), message, remedy)])
 
 
 def _latest(work_dir: Path, command: Command) -> str | Problem:
@@ -115,7 +122,7 @@ def _latest(work_dir: Path, command: Command) -> str | Problem:
     for path, number in numbers.items():
         if not re.fullmatch(r"\d{1,18}", number):
             message = f"there is no latest.pth, and the name of {path} does not end in a number"
-            span, remedy = command.span("--auto-r"), "move it, or use --resume-from"
+            span, remedy = command.span("--auto-resume"), "move it, or use --resume-from"
             return unusable_checkpoint(span, message, remedy)
     return str(max(numbers, key=lambda path: int(numbers[path]), default=""))
 
@@ -128,7 +135,7 @@ def count(plan: Plan[Any], command: Command | None) -> Launch:
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
-    tail, checkpoint = list(command.tail), plan.launch.checkpoint
+    tail, checkpoint = list[str](command.tail), plan.launch.checkpoint
     keys, options = dict(proposal.keys), dict(proposal.options)
     if epochs := options.pop("epochs", None):
         keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
@@ -141,8 +148,8 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         if plan.root.get(RESUME):
             keys[RESUME] = None
         tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
-    checkout = plan.launch.checkouts.around(plan.document.source.path, _has_script)
-    script = command.program_text or (checkout.text(_SCRIPT) if checkout else "")
+    checkout = checkout_around(plan.document.source.path, _has_script)
+    script = script_text(command.program) or (checkout.text(_SCRIPT) if checkout else "")
     is_mmdet_1 = plan.root.find("data.imgs_per_gpu") is not None
     takes_keys = OPTIONS in script if script else not is_mmdet_1
     if not takes_keys:

@@ -67,7 +67,9 @@ def load(document: Document, launch: Launch) -> Tree:
     return with_named_checkpoint(loading.load(document, launch, _SECTIONS))
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+) -> Reading[Settings]:
     if is_yaml(keys.tree.document.root):
         message = "this is mmcv's runner in YAML, which BEVFusion's torchpack merges and fills in"
         keys.decline("", message, "copy its schedule's sections into a Python config")

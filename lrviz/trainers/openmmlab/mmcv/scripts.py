@@ -59,7 +59,7 @@ _MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WI
 
 
 def script_of(document: Document, root: Node, launch: Launch) -> Script:
-    given, code = launch.trainer_version, find_code(document.source.path, launch.checkouts)
+    given, code = launch.trainer_version, find_code(document.source.path)
     if given and given.origin is Origin.OPTION:
         if given.value.lower() not in SCRIPTS:
             message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"

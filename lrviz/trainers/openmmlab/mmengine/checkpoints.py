@@ -74,7 +74,7 @@ def _resuming(command: Command, flag: str | bool | None, path: str) -> Proposal:
     tail = with_flag(command.tail, "--resume", *([path] if path and type(flag) is not bool else []))
     if path and type(flag) is bool:
         tail = with_flag(tail, OPTIONS, *flag_values(tail, OPTIONS), f"load_from={path}")
-    return Proposal(command=command.retyped(tail))
+    return Proposal(words=command.with_tail(tail))
 
 
 def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoint | None:
@@ -88,6 +88,6 @@ def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoi
     if document := saved_config(path, meta.get("cfg")):
         length = (count_in(run, "max_iters") or 0) // (count_in(run, "max_epochs") or 1)
         length = length or iteration // max(epochs, 1) or 1
-        launch = Launch(epoch_length=Given(length, Origin.DISK, path), checkouts=given.checkouts)
+        launch = Launch(epoch_length=Given(length, Origin.DISK, path))
         earlier = document, launch
     return Checkpoint(epochs, Origin.DISK, iteration, path, earlier=earlier, saved=saved)

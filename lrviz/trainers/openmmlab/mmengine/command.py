@@ -16,6 +16,7 @@ from lrviz.trainers.openmmlab.counting import Generation, count_samples
 from lrviz.trainers.openmmlab.mmengine import checkpoints
 from lrviz.trainers.openmmlab.mmengine.length import DATASET
 from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, RATE, SCALING
+from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -62,11 +63,11 @@ def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) ->
 
 def _refused_by_script(command: Command, flags: Flags, root: Node) -> Iterator[Problem]:
     """The checks that some train scripts make of a flag, each known by a line of its code."""
-    script = command.program_text
+    script = script_text(command.program)
     absent = [key for key in ("enable", "base_batch_size") if not root.find(f"{SCALING}.{key}")]
     if flags.values["auto_scale_lr"] and absent == ["enable"] and "Can not find" in script:
         message, remedy = f"--auto-scale-lr needs the key {SCALING}.enable", "add enable=False"
-        yield refused_command(command.span("--auto"), message, remedy, basis=Basis.PROVEN)
+        yield refused_command(command.span("--auto-scale-lr"), message, remedy, basis=Basis.PROVEN)
     is_plain = root.get("optim_wrapper.type") in ("OptimWrapper", "AmpOptimWrapper")
     if flags.values["amp"] and not is_plain and "= cfg.optim_wrapper.type\n" in script:
         message, remedy = "--amp needs type='OptimWrapper' in optim_wrapper", "add that key"
@@ -74,7 +75,7 @@ def _refused_by_script(command: Command, flags: Flags, root: Node) -> Iterator[P
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
-    tail, checkpoint = list(command.tail), plan.launch.checkpoint
+    tail, checkpoint = list[str](command.tail), plan.launch.checkpoint
     if proposal.afresh and checkpoint and checkpoint.path:
         keys = {**proposal.keys, "load_from": checkpoint.path}
         if plan.document.root.get("resume") or "resume" in plan.launch.overrides:

@@ -83,7 +83,9 @@ _STEEP = 0.5  # a StepLR with a higher gamma stands in for a smooth decay
 _DECAY_MULTIPLIER = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
 
 
-def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Reading[Settings]:
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+) -> Reading[Settings]:
     version = _version(launch)
     if may_be_inherited(keys, SCHEDULERS):
         decline_missing_base(keys, SCHEDULERS)
@@ -92,7 +94,7 @@ def read(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> Readi
             remedy = "it takes train_cfg, train_dataloader and optim_wrapper"
             keys.decline(LOOP, "the config has no training part", remedy)
         return Reading(version)
-    code = find_code(keys.tree.document.source.path, launch.checkouts)
+    code = find_code(keys.tree.document.source.path)
     loop = length.read_loop(keys, launch, code)
     length.check_loader(keys, loop)
     has_optimizer = keys.root.find(OPTIMIZER) or may_be_inherited(keys, OPTIMIZER)

@@ -26,6 +26,7 @@ from lrviz.trainers.openpcdet.logs.launches import History, logged_launch, write
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import PROGRESS, Transcript, transcripts
 from lrviz.trainers.openpcdet.vocabulary import SECTION
+from lrviz.workspace.memory import remembered
 
 _OWN_NAMES = ("train_*.log", "log_train*.txt")
 _CAPTURES = ("*.log", "*.txt", "*.out", "*.err")
@@ -91,6 +92,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     return [*launches.values()] or [LoggedLaunch(files[0].name, None, (), lacks=lacks)]
 
 
+@remembered
 def launches_in(folder: Path) -> History:
     """Read the trainer's own logs in an output folder, as far as they can be read."""
     launches: dict[Transcript, LoggedLaunch] = {}

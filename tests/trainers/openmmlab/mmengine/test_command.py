@@ -6,7 +6,7 @@ import zipfile
 from collections import Counter
 
 import pytest
-from support import write
+from support import corrected_command, write
 
 import lrviz
 from lrviz.trainers.openmmlab.command import parsed
@@ -106,7 +106,7 @@ def test_an_option_that_the_loader_dies_on(option):
 
 
 def test_an_option_that_nothing_reads_is_given_its_key():
-    (mended,) = (f.proposal.command for f in check("--cfg-options lr=0.1").findings if f.proposal)
+    (mended,) = (corrected_command(f) for f in check("--cfg-options lr=0.1").findings if f.proposal)
     assert mended.endswith("--cfg-options optim_wrapper.optimizer.lr=0.1")
 
 
@@ -118,7 +118,7 @@ def test_auto_scale_lr_counts_all_gpus():
 
 def test_only_resume_goes_on_from_the_last_checkpoint():
     save()
-    assert found(check(), "unexpected-start").proposal.command.endswith("a.py --resume")
+    assert corrected_command(found(check(), "unexpected-start")).endswith("a.py --resume")
     answer = check("--resume")
     assert (answer.resumes_from, ends(answer)) == (os.path.abspath(SAVED), [AT_42, AT_83])
     assert check("--resume --work-dir other").resumes_from is None
@@ -129,7 +129,7 @@ def test_without_its_marker_a_checkpoint_is_passed_over():
     os.remove("work_dirs/a/last_checkpoint")
     answer = check("--resume")
     assert answer.resumes_from is None
-    assert found(answer, "unexpected-start").proposal.command.endswith(f"--resume {SAVED}")
+    assert corrected_command(found(answer, "unexpected-start")).endswith(f"--resume {SAVED}")
 
 
 def test_the_state_wins_over_the_config_that_was_saved_with_it():
@@ -138,7 +138,7 @@ def test_the_state_wins_over_the_config_that_was_saved_with_it():
     save(edited)
     answer = check("--resume")
     assert ends(answer) == [AT_42, AT_83]
-    mended = found(answer, "checkpoint-overrides-key").proposal.command
+    mended = corrected_command(found(answer, "checkpoint-overrides-key"))
     assert "--resume" not in mended
     assert lrviz.check(mended, samples=54).simulation.lr[0] == pytest.approx(0.0001)
 
@@ -167,7 +167,7 @@ def test_weights_alone_cannot_be_resumed_from():
 def test_other_gpus_get_the_batch_that_goes_on():
     save()
     answer = check("--resume", "bash tools/dist_train.sh a.py 2")
-    mended = found(answer, "resume-changes-schedule").proposal.command
+    mended = corrected_command(found(answer, "resume-changes-schedule"))
     assert mended.endswith("train_dataloader.batch_size=2")
     assert ends(lrviz.check(mended, samples=54, torch="2.1")) == [AT_42, AT_83]
 
@@ -180,7 +180,7 @@ def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
     assert "coco.pth" in found(check("--resume"), "unusable-checkpoint").message
     assert found(check("--amp"), "refused-command").crash
     save()
-    mended = found(check(), "unexpected-start").proposal.command
+    mended = corrected_command(found(check(), "unexpected-start"))
     assert ends(lrviz.check(mended, samples=54, torch="2.1")) == [AT_42, AT_83]
 
 
@@ -199,7 +199,7 @@ def test_a_moved_work_folder_gets_the_checkpoints_new_path():
     write(f"/old/place/{SAVED}", "work_dirs/a/last_checkpoint")
     finding = found(check("--resume"), "unusable-checkpoint")
     assert finding.crash
-    assert finding.proposal.command.endswith(f"--resume {SAVED}")
+    assert corrected_command(finding).endswith(f"--resume {SAVED}")
 
 
 def test_a_state_that_cannot_be_traced_is_a_doubt():

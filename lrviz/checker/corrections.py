@@ -1,0 +1,87 @@
+"""Makes each corrected command one that works: it fixes every error, and the script takes it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from lrviz.checker.launches import check_launch, unread_launch
+from lrviz.checker.request import Request
+from lrviz.checker.verdict import CheckedLaunch
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Proposal
+from lrviz.trainers.starting import starter_of
+from lrviz.workspace.command import Command
+from lrviz.workspace.flags import Flag, read_flags
+from lrviz.workspace.launchers import read_edited
+
+_MOST_ROUNDS = 8  # more than a command has errors: it ends a circle of remedies
+
+Words = tuple[str, ...]
+
+
+def check_with_corrections(command: Command, request: Request) -> CheckedLaunch:
+    checked = _correct_in_rounds(command, request, _MOST_ROUNDS)
+    return _withdraw_refused_commands(checked, command)
+
+
+def _correct_in_rounds(command: Command, request: Request, rounds_left: int) -> CheckedLaunch:
+    """Check a launch, and then its corrected command, so that the one on offer fixes all."""
+    checked = check_launch(command, request)
+    errors = _fixable_errors(checked)
+    if not (errors and rounds_left):
+        return checked
+    # A typo goes first, since the other errors may only follow from it.
+    first, proposal = max(errors, key=lambda error: error[1].keeps_curve)
+    try:
+        edited = read_edited(command, proposal.words)
+        corrected = _correct_in_rounds(edited, request, rounds_left - 1)
+    except LrvizError as error:
+        corrected = unread_launch(error)
+    if corrected.plan is None:
+        return checked
+    later_errors = _fixable_errors(corrected)
+    final_words = later_errors[0][1].words if later_errors else proposal.words
+    if proposal.keeps_curve:
+        # After a typo, all else is said of the launch that was plainly meant.
+        return CheckedLaunch([_offer(first, final_words), *corrected.findings], corrected.plan)
+    # A warning's remedy is a matter of choice, so only its own command takes it up.
+    offers = {_identify(each): each.proposal.words for each in corrected.findings if each.proposal}
+    offers |= {_identify(error): final_words for error, _ in errors}
+    findings = [_offer(each, offers.get(_identify(each), ())) for each in checked.findings]
+    return CheckedLaunch(findings, checked.plan)
+
+
+def _fixable_errors(checked: CheckedLaunch) -> list[tuple[Finding, Proposal]]:
+    errors = (finding for finding in checked.findings if finding.severity == "error")
+    return [(error, error.proposal) for error in errors if error.proposal and error.proposal.words]
+
+
+def _identify(finding: Finding) -> tuple[str, str, str]:
+    """Give what stays the same about a finding when other words of the command change."""
+    return finding.rule, finding.key, finding.span.text
+
+
+def _offer(finding: Finding, words: Words) -> Finding:
+    proposal = finding.proposal
+    return replace(finding, proposal=proposal and proposal._replace(words=words))
+
+
+def _withdraw_refused_commands(checked: CheckedLaunch, command: Command) -> CheckedLaunch:
+    """Take back each corrected command that the script's own parser would refuse."""
+    if checked.plan is None:
+        return checked
+    stock_flags = starter_of(checked.plan.trainer.name).flags
+    findings = []
+    for finding in checked.findings:
+        words = finding.proposal.words if finding.proposal else ()
+        if words and stock_flags and _is_refused(command, words, stock_flags):
+            finding = _offer(finding, ())
+        findings.append(finding)
+    return CheckedLaunch(findings, checked.plan)
+
+
+def _is_refused(command: Command, words: Words, stock_flags: Sequence[Flag]) -> bool:
+    try:
+        flags = read_flags(read_edited(command, words), stock_flags)
+    except LrvizError:
+        return True
+    return bool(flags.refusal) and (flags.is_strict or not flags.is_stock)

@@ -1,0 +1,66 @@
+"""Checks one launch as it stands, and turns each remedy into the words of a command."""
+
+from dataclasses import replace
+from typing import Any
+
+from lrviz.auditor import Selection
+from lrviz.auditor.rules import Failed, not_checked, unreadable_file
+from lrviz.checker.request import Request
+from lrviz.checker.verdict import CheckedLaunch
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding, Proposal, apply_rules, rule_id
+from lrviz.source import Span
+from lrviz.trainers.common import Plan, findings_of
+from lrviz.trainers.common.rules.kinds import needs_samples, trains_nothing
+from lrviz.trainers.starting import plan_of_command, starter_of
+from lrviz.workspace.command import Command
+
+
+def check_launch(command: Command, request: Request) -> CheckedLaunch:
+    try:
+        command, plan = plan_of_command(
+            command, request.options, request.torch, runs_here=request.runs_here
+        )
+        findings = Selection().of(findings_of(plan))
+    except LrvizError as error:
+        return unread_launch(error)
+    located = [_locate_in_command(finding, command, plan) for finding in findings]
+    return CheckedLaunch([_add_corrected_words(each, command, plan) for each in located], plan)
+
+
+def unread_launch(error: LrvizError) -> CheckedLaunch:
+    """Report the error that kept lrviz from reading a launch."""
+    (failure,) = apply_rules([unreadable_file], [Failed("", error)])
+    is_in_file = error.span and error.span.source.path
+    return CheckedLaunch([failure if is_in_file else replace(failure, rule=rule_id(not_checked))])
+
+
+def _locate_in_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
+    """Point a finding on an overridden value at the word of the command that sets it."""
+
+    def locate(span: Span) -> Span:
+        key = span.source.text.partition("=")[0]
+        if not (span.source.is_override and key in plan.launch.overrides):
+            return span
+        # A flag can set a key too, as --work-dir sets work_dir.
+        flag = "--" + key.partition(".")[0].replace("_", "-")
+        return command.span(key, flag)
+
+    related = finding.related and finding.related._replace(span=locate(finding.related.span))
+    return replace(finding, span=locate(finding.span), related=related)
+
+
+def _add_corrected_words(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
+    """Apply a finding's remedy to the command. A typo in the file is fixed in the file."""
+    if finding.rule == trains_nothing.id and plan.is_resumed and not finding.proposal:
+        remedy = f"to train on from its weights, {plan.trainer.afresh}"
+        finding = replace(finding, help=remedy, proposal=Proposal(afresh=True))
+    if finding.rule == needs_samples.id:
+        finding = replace(finding, help=f"{finding.help}. Put it right after `lrviz check`")
+    proposal = finding.proposal
+    if proposal is None or proposal.words or proposal.keeps_curve:
+        return finding
+    tail = starter_of(plan.trainer.name).retype(command, plan, proposal)
+    if tail is None or tuple(tail) == command.tail:
+        return finding
+    return replace(finding, proposal=proposal._replace(words=command.with_tail(tail)))

@@ -1,0 +1,40 @@
+"""What the user tells `check` beside the command."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Options
+from lrviz.words import listed, quoted
+from lrviz.workspace.installed import release
+
+
+class Request(NamedTuple):
+    options: Options
+    torch: str | None = None
+    runs_here: bool = False  # the command starts on this machine as soon as it passes
+    own_words: Sequence[str] = ()  # these, as they were typed between `lrviz check` and the command
+
+    def validate(self) -> None:
+        """Raise LrvizError for options that make no sense together."""
+        if self.torch and not release(self.torch):
+            raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(self.torch)}")
+        if self.runs_here:
+            _refuse_other_launch(self.options)
+
+
+def _refuse_other_launch(options: Options) -> None:
+    """Refuse the run options that change the checked launch, since the trainer never gets them."""
+    given = {
+        "--gpus": options.gpus is not None,
+        "--batch-size": options.batch_size is not None,
+        "--epochs": options.epochs is not None,
+        "--set": bool(options.set),
+        "--resume-epoch": options.resume_epoch is not None,
+    }
+    if names := [name for name, is_given in given.items() if is_given]:
+        raise LrvizError(
+            f"--run does not pass {listed(names, 'or')} to the trainer, "
+            "so lrviz would check one launch and start another",
+            "put the change in the trainer's command or in its config, or leave out --run",
+        )
