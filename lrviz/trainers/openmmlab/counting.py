@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lrviz.config import Node, Unknown, read_source
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.command.starter import balanced_length
+from lrviz.trainers.common.data import balanced_length
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
 from lrviz.trainers.openmmlab import labels

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Origin, Problem
-from lrviz.trainers.common.command.starter import open_checkpoint
+from lrviz.trainers.common.checkpoints import open_checkpoint
 from lrviz.trainers.common.rules.launch_kinds import LOAD_ALL, refused_checkpoint
 from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.command import Command, flag_name

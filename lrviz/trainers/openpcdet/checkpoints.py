@@ -10,14 +10,8 @@ from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
-from lrviz.trainers.common.command.starter import (
-    WEIGHTS,
-    loading_all,
-    open_model_state,
-    passing,
-    saved_progress,
-    unused_path,
-)
+from lrviz.trainers.common.checkpoints import WEIGHTS, loading_all, open_model_state, saved_progress
+from lrviz.trainers.common.command.starter import passing, unused_path
 from lrviz.trainers.common.rules.kinds import resume_restarted
 from lrviz.trainers.common.rules.launch_kinds import (
     LOAD_ALL,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.command.starter import balanced_length
+from lrviz.trainers.common.data import balanced_length
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import (
     absent_data,

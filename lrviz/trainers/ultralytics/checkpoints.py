@@ -13,7 +13,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
-from lrviz.trainers.common.command.starter import open_checkpoint
+from lrviz.trainers.common.checkpoints import open_checkpoint
 from lrviz.trainers.common.config.resume import put_back
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
