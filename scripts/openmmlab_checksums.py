@@ -7,10 +7,10 @@ import sys
 import textwrap
 from pathlib import Path
 
-from lrviz.trainers.openmmlab.checkout import Code
-from lrviz.trainers.openmmlab.counting import FORMATS
-from lrviz.trainers.openmmlab.dataset_code import SAMPLERS, class_checksums, loading_checksums
-from lrviz.trainers.openmmlab.datasets import CBGS, REPEAT
+from lrviz.trainers.openmmlab.code.dataset_code import SAMPLERS, class_checksums, loading_checksums
+from lrviz.trainers.openmmlab.code.traits import Code
+from lrviz.trainers.openmmlab.config.datasets import CBGS, REPEAT
+from lrviz.trainers.openmmlab.data import FORMATS
 from lrviz.workspace.checkout import Checkout
 
 codes = [Code(Checkout(Path(folder)), "tools/train.py") for folder in sys.argv[1:]]

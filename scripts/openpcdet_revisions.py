@@ -2,7 +2,7 @@
 
 usage: python scripts/openpcdet_revisions.py CLONE > tests/data/openpcdet_revisions.json
 
-The tests hold the checksums in lrviz/trainers/openpcdet/stock_code.py against that file.
+The tests hold the checksums in lrviz/trainers/openpcdet/code/stock_code.py against that file.
 """
 
 import json
@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from lrviz.trainers.openpcdet import stock_code, versions
-from lrviz.trainers.openpcdet.modes import MODES
+from lrviz.trainers.openpcdet.code import stock_code, versions
+from lrviz.trainers.openpcdet.curve.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.workspace.checkout import Checkout
 

@@ -6,7 +6,7 @@ usage: python scripts/ultralytics_checksums.py FOLDER...   (each holds a stock `
 import sys
 from pathlib import Path
 
-from lrviz.trainers.ultralytics.package import schedule_code
+from lrviz.trainers.ultralytics.code.package import schedule_code
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.syntax import checksum
 

@@ -9,7 +9,7 @@ from support import cli, said, write
 from lrviz.errors import LrvizError
 from lrviz.schedule import Constant, Curve, Phase
 from lrviz.trainers.common.logs import LogFile, Precision, Rates, files_in, head
-from lrviz.trainers.openmmlab.layer_decay import fitted_multiplier
+from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
 
 LINES = ["2024-01-01 09:00:00,000 - INFO - Config:", "points = {", "    0: 'nose'}", "", "lr = 1"]
 PREFIXES = [

@@ -2,10 +2,11 @@
 
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.dota import milestones, problems
-from lrviz.trainers.dota.loading import load, recognises
-from lrviz.trainers.dota.reading import read
-from lrviz.trainers.dota.schedule import build
+from lrviz.trainers.dota import rules
+from lrviz.trainers.dota.config import milestones
+from lrviz.trainers.dota.config.loading import load, recognises
+from lrviz.trainers.dota.config.reading import read
+from lrviz.trainers.dota.curve import build
 from lrviz.trainers.dota.vocabulary import key
 
 TRAINER = Trainer(
@@ -15,7 +16,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(*problems.RULES, *milestones.KINDS),
+    rules=(*rules.RULES, *milestones.KINDS),
     stand_ins={key("end_epoch"): "epochs"},
     fresh_start={key("begin_epoch"): 0, key("RESUME"): False},
     afresh="copy the checkpoint's files to number 0000 under a new model_prefix, "

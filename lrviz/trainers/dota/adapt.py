@@ -4,7 +4,7 @@ from typing import Any
 
 from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, device_ids, whole_number
-from lrviz.trainers.dota.scripts import ALTERNATE, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, script_of
 from lrviz.trainers.dota.vocabulary import key
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from lrviz.trainers.common import Tree
-from lrviz.trainers.dota.scripts import SECOND_STAGE, Script
+from lrviz.trainers.dota.config.scripts import SECOND_STAGE, Script
 from lrviz.trainers.dota.vocabulary import key
 
 

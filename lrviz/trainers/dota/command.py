@@ -15,12 +15,12 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.dota.checkouts import code_for
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
-from lrviz.trainers.dota.datasets import count_samples
-from lrviz.trainers.dota.loading import load
-from lrviz.trainers.dota.scripts import ALTERNATE, PROGRAM, Script, script_of
-from lrviz.trainers.dota.values import as_devices, as_milestones
+from lrviz.trainers.dota.code.traits import code_for
+from lrviz.trainers.dota.config.loading import load
+from lrviz.trainers.dota.config.scripts import ALTERNATE, PROGRAM, Script, script_of
+from lrviz.trainers.dota.config.values import as_devices, as_milestones
+from lrviz.trainers.dota.data import count_samples
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command, flag_values, without_flag

@@ -7,7 +7,7 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.trainers.common import Given, Origin, Plan, UnusedKey
 from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
-from lrviz.trainers.openmmlab.made_for import BASE_BATCH, made_for
+from lrviz.trainers.openmmlab.config.made_for import BASE_BATCH, made_for
 
 _SCALING = "auto_scale_lr"
 _GPUS = ("num_gpus", "num_gpu", "n_gpus", "gpus")

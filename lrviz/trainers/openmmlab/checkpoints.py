@@ -14,8 +14,8 @@ from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.rules.continuity import LAST_RATE
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
-from lrviz.trainers.openmmlab.resuming import BASE_RATE, GPUS, RESUME, iterations_key
-from lrviz.trainers.openmmlab.torch_load import open_with
+from lrviz.trainers.openmmlab.code.torch_load import open_with
+from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, iterations_key
 from lrviz.workspace.command import Command, with_flag
 
 

@@ -11,7 +11,7 @@ from lrviz.config.tree import Failure
 from lrviz.findings import Label
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, note, warning
-from lrviz.trainers.openmmlab.sections import unknown_argument
+from lrviz.trainers.openmmlab.config.sections import unknown_argument
 from lrviz.words import count, listed, nearest, shortened
 
 STARTS_HERE = "starts_here"  # a key of Launch.flags: the trainer will see the files as they are

@@ -1,9 +1,10 @@
 """OpenPCDet, from v0.3.0 to 8cacccec (April 2024)."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.openpcdet import bases, problems
-from lrviz.trainers.openpcdet.loading import load, recognises
-from lrviz.trainers.openpcdet.reading import build, read
+from lrviz.trainers.openpcdet import rules
+from lrviz.trainers.openpcdet.config import bases
+from lrviz.trainers.openpcdet.config.loading import load, recognises
+from lrviz.trainers.openpcdet.config.reading import build, read
 from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
 
 TRAINER = Trainer(
@@ -13,7 +14,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(*bases.KINDS, *problems.KINDS),
+    rules=(*bases.KINDS, *rules.KINDS),
     afresh=AFRESH,
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},

@@ -4,8 +4,8 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
-from lrviz.trainers.openpcdet.choice import code_for
-from lrviz.trainers.openpcdet.modes import MODES
+from lrviz.trainers.openpcdet.config.choice import code_for
+from lrviz.trainers.openpcdet.curve.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
 
 _LAST_EPOCHS = "HOOK.DisableAugmentationHook.NUM_LAST_EPOCHS"

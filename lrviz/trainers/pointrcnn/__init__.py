@@ -1,8 +1,8 @@
 """The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.pointrcnn.loading import load, recognises
-from lrviz.trainers.pointrcnn.reading import AFRESH, build, read
+from lrviz.trainers.pointrcnn.config.loading import load, recognises
+from lrviz.trainers.pointrcnn.config.reading import AFRESH, build, read
 
 TRAINER = Trainer(
     "pointrcnn",

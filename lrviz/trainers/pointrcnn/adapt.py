@@ -4,7 +4,7 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import Recipe, Timing
-from lrviz.trainers.pointrcnn.loading import DEFAULTS, key
+from lrviz.trainers.pointrcnn.config.loading import DEFAULTS, key
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:

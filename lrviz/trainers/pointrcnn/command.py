@@ -19,8 +19,8 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
+from lrviz.trainers.pointrcnn.config.loading import SCRIPT
 from lrviz.trainers.pointrcnn.data import count_samples
-from lrviz.trainers.pointrcnn.loading import SCRIPT
 from lrviz.words import listed, quoted
 from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command, with_flag, without_flag

@@ -9,7 +9,7 @@ from typing import Any
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
-from lrviz.trainers.pointrcnn.loading import SCRIPT, checkout_of, key
+from lrviz.trainers.pointrcnn.config.loading import SCRIPT, checkout_of, key
 from lrviz.words import quoted
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.command import Command

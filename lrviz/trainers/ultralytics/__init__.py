@@ -2,10 +2,11 @@
 
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.ultralytics import auto, rules
-from lrviz.trainers.ultralytics.curves import build
-from lrviz.trainers.ultralytics.loading import load, recognises
-from lrviz.trainers.ultralytics.reading import AFRESH, read
+from lrviz.trainers.ultralytics import rules
+from lrviz.trainers.ultralytics.config import auto
+from lrviz.trainers.ultralytics.config.loading import load, recognises
+from lrviz.trainers.ultralytics.config.reading import AFRESH, read
+from lrviz.trainers.ultralytics.curve import build
 from lrviz.trainers.ultralytics.vocabulary import KNOWN
 
 TRAINER = Trainer(

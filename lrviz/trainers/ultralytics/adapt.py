@@ -7,7 +7,7 @@ from typing import Any
 from lrviz.config import Unknown, language_of
 from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, device_ids, whole_number
-from lrviz.trainers.ultralytics.script_editing import rewrite_script
+from lrviz.trainers.ultralytics.code.script_editing import rewrite_script
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
 
 _CLOSE_MOSAIC = 10  # the default: so many last epochs go without mosaics

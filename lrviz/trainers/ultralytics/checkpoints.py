@@ -20,12 +20,12 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.choice import Choice
-from lrviz.trainers.ultralytics.loading import SAVED
-from lrviz.trainers.ultralytics.reading import AFRESH, report_restart
-from lrviz.trainers.ultralytics.releases import Release, release_in
-from lrviz.trainers.ultralytics.size import devices_in
+from lrviz.trainers.ultralytics.config import releases
+from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.loading import SAVED
+from lrviz.trainers.ultralytics.config.reading import AFRESH, report_restart
+from lrviz.trainers.ultralytics.config.releases import Release, release_in
+from lrviz.trainers.ultralytics.config.size import devices_in
 from lrviz.trainers.ultralytics.vocabulary import (
     DEFAULTS,
     SIZING,

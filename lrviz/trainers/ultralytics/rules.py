@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Plan, Problem, Warmup, error, note, warning
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.ultralytics import releases
-from lrviz.trainers.ultralytics.curves import WARMUP_FLOOR, Settings
+from lrviz.trainers.ultralytics.config import releases
+from lrviz.trainers.ultralytics.curve import WARMUP_FLOOR, Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS
 from lrviz.words import count, number, rate
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from lrviz.config import Document, Node
-from lrviz.trainers.ultralytics.releases import NEWEST, OLDEST, Release, Releases
+from lrviz.trainers.ultralytics.config.releases import NEWEST, OLDEST, Release, Releases
 from lrviz.words import nearest
 
 

@@ -8,7 +8,7 @@ import pytest
 from support import DATA, cli, findings, openpcdet, said, write
 
 import lrviz
-from lrviz.trainers.openpcdet import stock_code
+from lrviz.trainers.openpcdet.code import stock_code
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
 

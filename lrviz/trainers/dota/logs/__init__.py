@@ -17,10 +17,10 @@ from lrviz.trainers.common.logs import (
     head,
 )
 from lrviz.trainers.dota import TRAINER
+from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.logs import size
 from lrviz.trainers.dota.logs.rates import logged_rates
 from lrviz.trainers.dota.logs.text import Transcript, is_log, transcripts
-from lrviz.trainers.dota.schedule import Settings
 from lrviz.trainers.dota.vocabulary import key
 
 _NO_DECAY = "this trainer logs its rate only at a decay, and there has been none"

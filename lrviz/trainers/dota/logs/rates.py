@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.logs import EXACT, Collector, Precision, Rates
+from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.logs.text import Arguments, Transcript
-from lrviz.trainers.dota.schedule import Settings
 
 
 def logged_rates(

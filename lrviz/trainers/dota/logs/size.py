@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from lrviz.trainers.common import Given, Launch, Origin, Plan
+from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.logs.text import Transcript
-from lrviz.trainers.dota.schedule import Settings
 
 _DATASET = ("dataset.dataset", "dataset.image_set", "dataset.dataset_path")
 

@@ -4,7 +4,7 @@ from lrviz.config import Quirk
 from lrviz.config.python import MMCV_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab import rules
-from lrviz.trainers.openmmlab.det3d.reading import BATCH, EPOCHS, build, load, read, recognises
+from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, build, load, read, recognises
 
 TRAINER = Trainer(
     "det3d",

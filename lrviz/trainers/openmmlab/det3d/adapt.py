@@ -4,8 +4,8 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import Recipe, whole_number
-from lrviz.trainers.openmmlab.det3d.reading import BATCH, EPOCHS, LR
-from lrviz.trainers.openmmlab.made_for import made_for
+from lrviz.trainers.openmmlab.config.made_for import made_for
+from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, LR
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:

@@ -10,11 +10,11 @@ from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
 from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.openmmlab.checkout import find_code
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
-from lrviz.trainers.openmmlab.det3d.reading import TRAIN
-from lrviz.trainers.openmmlab.resuming import AUTOSCALE, RESUME
-from lrviz.trainers.openmmlab.torch_load import DET3D
+from lrviz.trainers.openmmlab.code.torch_load import DET3D
+from lrviz.trainers.openmmlab.code.traits import find_code
+from lrviz.trainers.openmmlab.config.resuming import AUTOSCALE, RESUME
+from lrviz.trainers.openmmlab.det3d.config import TRAIN
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.flags import Flags, flag
 
@@ -77,7 +77,7 @@ def _work_dir(document: Document) -> object:
 
 
 def count(plan: Plan[Any], command: Command | None) -> Launch:
-    from lrviz.trainers.openmmlab.counting import Generation, count_samples
+    from lrviz.trainers.openmmlab.data import Generation, count_samples
 
     return count_samples(plan, command, TRAIN, Generation.DET3D)
 

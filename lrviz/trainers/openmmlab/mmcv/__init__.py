@@ -2,12 +2,12 @@
 
 from lrviz.config.python import MMCV_ONLY
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.openmmlab import rules
-from lrviz.trainers.openmmlab.mmcv import problems
-from lrviz.trainers.openmmlab.mmcv.building import build
-from lrviz.trainers.openmmlab.mmcv.reading import load, read
+from lrviz.trainers.openmmlab.config.resuming import AFRESH, RESUME
+from lrviz.trainers.openmmlab.mmcv.config.reading import load, read
+from lrviz.trainers.openmmlab.mmcv.curve.building import build
+from lrviz.trainers.openmmlab.mmcv.rules import problems
 from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, TOTAL, recognises
-from lrviz.trainers.openmmlab.resuming import AFRESH, RESUME
+from lrviz.trainers.openmmlab.rules import RULES as LOADING_RULES
 
 TRAINER = Trainer(
     "mmcv",
@@ -16,7 +16,7 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(*rules.RULES, *problems.RULES),
+    rules=(*LOADING_RULES, *problems.RULES),
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},
     fresh_start={RESUME: None},
     afresh=AFRESH,

@@ -7,8 +7,8 @@ from lrviz.config import Node
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
 from lrviz.trainers.openmmlab.adapt import intervals, is_adaptive, side_timings, with_made_for
+from lrviz.trainers.openmmlab.config.resuming import iterations_key
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL, batch_key
-from lrviz.trainers.openmmlab.resuming import iterations_key
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:

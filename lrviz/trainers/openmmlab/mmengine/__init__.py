@@ -5,12 +5,11 @@ from functools import partial
 from lrviz.config import Node
 from lrviz.config.python import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.openmmlab.loading import load
-from lrviz.trainers.openmmlab.mmengine import curve_rules, rate_rules, rules
-from lrviz.trainers.openmmlab.mmengine.building import build, scheduler_breaks_down
-from lrviz.trainers.openmmlab.mmengine.length import epoch_never_ends
-from lrviz.trainers.openmmlab.mmengine.reading import TRAINING, read
-from lrviz.trainers.openmmlab.mmengine.settings import (
+from lrviz.trainers.openmmlab.config.loading import load
+from lrviz.trainers.openmmlab.config.resuming import AFRESH
+from lrviz.trainers.openmmlab.mmengine.config.length import epoch_never_ends
+from lrviz.trainers.openmmlab.mmengine.config.reading import TRAINING, read
+from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
     EPOCHS,
     ITERATIONS,
@@ -19,7 +18,8 @@ from lrviz.trainers.openmmlab.mmengine.settings import (
     SCHEDULERS,
     WRAPPER,
 )
-from lrviz.trainers.openmmlab.resuming import AFRESH
+from lrviz.trainers.openmmlab.mmengine.curve.building import build, scheduler_breaks_down
+from lrviz.trainers.openmmlab.mmengine.rules import curve_rules, rate_rules, setup_rules
 from lrviz.trainers.openmmlab.rules import RULES as LOADING_RULES
 
 _LOOP_KEYS = {"type", "by_epoch", "max_epochs", "max_iters", "val_interval"}
@@ -46,7 +46,7 @@ TRAINER = Trainer(
         *LOADING_RULES,
         scheduler_breaks_down,
         epoch_never_ends,
-        *rules.RULES,
+        *setup_rules.RULES,
         *curve_rules.RULES,
         *rate_rules.RULES,
     ),

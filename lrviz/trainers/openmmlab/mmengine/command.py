@@ -12,10 +12,16 @@ from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
-from lrviz.trainers.openmmlab.counting import Generation, count_samples
-from lrviz.trainers.openmmlab.mmengine import checkpoints
-from lrviz.trainers.openmmlab.mmengine.length import DATASET
-from lrviz.trainers.openmmlab.mmengine.settings import BATCH, EPOCHS, ITERATIONS, RATE, SCALING
+from lrviz.trainers.openmmlab.data import Generation, count_samples
+from lrviz.trainers.openmmlab.mmengine.checkpoints import search
+from lrviz.trainers.openmmlab.mmengine.config.length import DATASET
+from lrviz.trainers.openmmlab.mmengine.config.settings import (
+    BATCH,
+    EPOCHS,
+    ITERATIONS,
+    RATE,
+    SCALING,
+)
 from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
@@ -48,7 +54,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     found = replace(found, overrides=overrides, problems=problems)
     if given.checkpoint:
         return document, found
-    return document, found.over(checkpoints.read(command, given, start, typed))
+    return document, found.over(search.read(command, given, start, typed))
 
 
 def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) -> Iterator[Problem]:

@@ -11,10 +11,10 @@ from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.openpcdet import TRAINER
+from lrviz.trainers.openpcdet.config.reading import MERGED, Settings
 from lrviz.trainers.openpcdet.logs.board import Board
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import Transcript
-from lrviz.trainers.openpcdet.reading import MERGED, Settings
 from lrviz.trainers.openpcdet.vocabulary import key
 from lrviz.words import count
 

@@ -1,0 +1,158 @@
+"""What a config can ask of its script that the script does not do."""
+
+from collections.abc import Iterator
+
+from lrviz.config import slips
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, error, note, warning
+from lrviz.trainers.common.config.reader import as_number
+from lrviz.trainers.dota.code.traits import code_for
+from lrviz.trainers.dota.config.scripts import PROGRAM, SECOND_STAGE, SNIPER, script_of
+from lrviz.trainers.dota.curve import Settings
+from lrviz.trainers.dota.vocabulary import TOP_LEVEL, TRAIN_KEYS, key
+from lrviz.words import literal, nearest, quoted, short, shortened
+
+
+def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
+    """A key outside the sections is not in the trainer's `config.py`, which is fatal.
+
+    The trainer's own error does not say which key it means. Inside a checkout, lrviz takes the
+    allowed keys from that `config.py`.
+
+    Example:
+        seed: 3
+        TRAIN: {lr_step: '4,6'}
+    """
+    script, code = script_of(plan.tree, plan.launch), code_for(plan.tree, plan.launch)
+    known = code.top_level if code else {*TOP_LEVEL, *script.top_level}
+    for name in plan.root.entries:
+        if known and name not in known and script is not SNIPER:
+            remedy = "delete it, or give it a default in the trainer's config/config.py"
+            if meant := nearest(name, known):
+                remedy = f"did you mean {meant}?"
+            elif meant := nearest(name, TRAIN_KEYS):
+                remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
+            basis = Basis.PROVEN if code else Basis.STOCK
+            message = f"{shortened(name)} is not a top-level key"
+            yield crash(name, message, remedy, basis=basis, deletes_key=not meant)
+
+
+def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
+    """The config asks for something that its training script cannot do.
+
+    The end-to-end scripts and DeepLab take one image a device, and `BATCH_IMAGES` defaults to 2
+    for detectors. `END2END` must be on for them. `symbol` must name a file of the checkout, and
+    `default.frequent` cannot be 0.
+
+    Example:
+        TRAIN: {lr_step: '4,6', BATCH_IMAGES: 2}
+
+    Instead:
+        TRAIN: {lr_step: '4,6', BATCH_IMAGES: 1}
+    """
+    root, partial = plan.root, plan.tree.partial
+    script, code = script_of(plan.tree, plan.launch), code_for(plan.tree, plan.launch)
+    images = as_number(
+        root.get(name := key("BATCH_IMAGES"), 1 if partial else script.default_batch)
+    )
+    if script.single_image and (images or 0) > 1:
+        state = "is" if root.find(name) else "defaults to"
+        message = f"BATCH_IMAGES {state} {images:g} and the loader takes one image a device"
+        remedy = "write BATCH_IMAGES: 1; for a larger batch, list more gpus"
+        yield crash(name, message, remedy, proposal=Proposal({name: 1}))
+    if script.needs_end2end and not root.get(name := key("END2END"), partial):
+        message = "END2END is off, and the end-to-end script needs it"
+        yield crash(name, message, "write END2END: true", proposal=Proposal({name: True}))
+    if root.get(name := "default.frequent") == 0:
+        remedy, change = "write 100, the batches between two log lines", Proposal({name: 100})
+        yield crash(name, "frequent is 0", remedy, proposal=change, when="at the second batch")
+    symbol = str(root.get("symbol") or "")
+    if not (code and code.symbols) or partial or symbol in code.symbols:
+        return
+    meant = nearest(symbol, code.symbols)
+    remedy = f"did you mean {meant}?" if meant else f"name a file of {code.symbols_folder}"
+    message = (
+        f"there is no {code.symbols_folder}/{shortened(symbol)}.py"
+        if symbol
+        else "symbol is missing"
+    )
+    # A demo sets its own.
+    condition = "" if symbol or PROGRAM in plan.launch.flags else "this config is for training"
+    yield crash("symbol", message, remedy, basis=Basis.PROVEN, depends_on=condition)
+
+
+def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
+    """`END2END` is off, so lrviz takes the config to be for `train_rcnn.py` or `train_rfcn.py`.
+
+    Example:
+        TRAIN: {lr_step: '4,6', END2END: false}
+    """
+    if script_of(plan.tree, plan.launch) is SECOND_STAGE and PROGRAM not in plan.launch.flags:
+        message = "END2END is off, so this is read as a config for the second-stage script"
+        yield note(key("END2END"), message, "the end-to-end script would crash on it")
+
+
+@Kind
+def update_fails_silently(name: str, meant: float | None, blocks: bool) -> Problem:
+    """On several devices, a `wd` or `warmup_lr` that is text does not stop the trainer.
+
+    MXNet prints the error and goes on without the update. On 0.11 no weight ever changes.
+
+    Example: --gpus 4
+        TRAIN: {lr_step: '4,6', wd: 1e-4}
+
+    Instead: --gpus 4
+        TRAIN: {lr_step: '4,6', wd: 1.0e-4}
+    """
+    message = (
+        f"{short(name)} is not read as a number; on several devices "
+        "the error is swallowed, and the run goes on without updating its weights"
+    )
+    if meant is None:
+        return error(name, message, "write a number", blocks=blocks)
+    change = Proposal({name: meant}, keeps_curve=True)
+    return error(name, message, f"write {literal(meant)}", proposal=change)
+
+
+@Kind
+def warmup_never_ends(written: object) -> Problem:
+    """`warmup_step` is text, such as `1e3`. To Python 2 every count is below any text.
+
+    So the whole run trains at `warmup_lr`, and that is the curve that lrviz draws.
+
+    Example:
+        TRAIN: {lr_step: '4,6', warmup: true, warmup_step: 1e3}
+
+    Instead:
+        TRAIN: {lr_step: '4,6', warmup: true, warmup_step: 1000}
+    """
+    name, meant, slip = key("warmup_step"), as_number(written), slips.in_value(str(written))
+    message = f"warmup_step is read as {quoted(written)}, not a number, so the warm-up never ends"
+    if slip or meant is None:
+        return error(name, message, slip.advice if slip else "write a plain number")
+    return error(name, message, f"write {round(meant)}", proposal=Proposal({name: round(meant)}))
+
+
+@Kind
+def warmup_without_effect(name: str, message: str, remedy: str) -> Problem:
+    """`warmup` is on, but `warmup_step` leaves it no iterations or `warmup_lr` no rate.
+
+    Both default to 0. The warm-up lasts one iteration less than `warmup_step`.
+
+    Example:
+        TRAIN: {lr_step: '4,6', warmup: true, warmup_lr: 0.00005}
+
+    Instead:
+        TRAIN: {lr_step: '4,6', warmup: true, warmup_lr: 0.00005, warmup_step: 1000}
+    """
+    return warning(key(name), message, remedy, proposal=Proposal({key("warmup"): False}))
+
+
+RULES = (
+    unknown_top_level_key,
+    script_mismatch,
+    second_stage_only,
+    update_fails_silently,
+    warmup_never_ends,
+    warmup_without_effect,
+)

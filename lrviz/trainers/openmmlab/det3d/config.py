@@ -1,0 +1,168 @@
+"""What det3d/torchie/apis/train.py does with a config."""
+
+import re
+
+from lrviz.config import Document, Node
+from lrviz.schedule import Epochs, Schedule
+from lrviz.trainers.common import (
+    Detail,
+    Launch,
+    Length,
+    Rate,
+    Reader,
+    Reading,
+    Resume,
+    Tree,
+    UnknownKey,
+    UnusedKey,
+    value_of,
+)
+from lrviz.trainers.common.config.length import one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.config.reader import as_is, as_text
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline
+from lrviz.trainers.common.curve.onecycle import read_one_cycle
+from lrviz.trainers.common.launch import require_version
+from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.openmmlab.code.traits import Code, find_code
+from lrviz.trainers.openmmlab.config import loading
+from lrviz.trainers.openmmlab.config.datasets import read_dataset
+from lrviz.trainers.openmmlab.config.optimizers import note_clipping
+from lrviz.trainers.openmmlab.config.other_code import doubt_loader
+from lrviz.trainers.openmmlab.config.resuming import (
+    AUTOSCALE,
+    doubt_unnamed_epoch,
+    with_named_checkpoint,
+)
+from lrviz.trainers.openmmlab.config.sections import mend, type_of
+from lrviz.words import listed, nearest, quoted
+from lrviz.workspace.syntax import changed_definitions
+
+BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
+LR = "lr_config.lr_max"
+# The cycle's keys, by their names in OpenPCDet.
+_CYCLE = {"LR": LR, **{n: f"lr_config.{n.lower()}" for n in ("DIV_FACTOR", "PCT_START", "MOMS")}}
+_VERSION, _ONE_CYCLE = "3cf7d87", "one_cycle"
+_SCHEDULERS = "det3d/solver/learning_schedules_fastai.py"
+_STOCK_CODE = {
+    (_SCHEDULERS, "LRSchedulerStep"): 0xD2216A54,
+    (_SCHEDULERS, "OneCycle"): 0x2586C748,
+    (_SCHEDULERS, "annealing_cos"): 0x70DCB419,
+}
+_STOCK_LINES = {
+    "det3d/torchie/apis/train.py": "total_steps = cfg.total_epochs * len(data_loaders[0])\n",
+    "det3d/torchie/trainer/trainer.py": "self.lr_scheduler.step(global_step)",
+}
+# What relatives of Det3D take the length or the batch from, and the key that does it here.
+_FOREIGN_KEYS = {
+    **dict.fromkeys(("runner", "max_epochs"), EPOCHS),
+    **dict.fromkeys(("batch_size", "samples_per_gpu", "train_dataloader"), BATCH),
+    **dict.fromkeys(("data.batch_size", "data.imgs_per_gpu", "data.train_dataloader"), BATCH),
+}
+_RESAMPLED = (
+    "pass --samples N, the length after nuScenes is resampled by class; "
+    "a log line such as 'Epoch [1/20][5/L]' gives it: L × the total batch"
+)
+
+
+def recognises(root: Node) -> bool:
+    """mmcv names its schedule by `policy`. Det3D's is a `type`, with arguments of its own."""
+    kind, is_mmcv = root.get("lr_config.type"), root.find("lr_config.policy")
+    return isinstance(kind, str) and not is_mmcv and bool(kind == _ONE_CYCLE or root.find(EPOCHS))
+
+
+def load(document: Document, launch: Launch) -> Tree:
+    return with_named_checkpoint(loading.load(document, launch, ("lr_config", EPOCHS, BATCH)))
+
+
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Formula] | None
+) -> Reading[Formula]:
+    require_version(launch, "Det3D", _VERSION)
+    code = find_code(keys.tree.document.source.path)
+    code = code if code and code.library == "det3d" else None
+    version = "in this checkout" if code else f"of CenterPoint {_VERSION}"
+    length = _read_length(keys, launch, code)
+    kind = keys.read("lr_config.type", "a schedule's name", as_text)
+    if kind != _ONE_CYCLE:
+        if kind is not None:
+            message = f"lrviz follows only Det3D's {_ONE_CYCLE}, and this is {quoted(kind)}"
+            keys.decline("lr_config.type", message)
+        return Reading(version, length=length)
+    lr = keys.number(LR)
+    if lr is not None:
+        keys.note(Rate(LR, lr))
+        if factor := launch.flags.get(AUTOSCALE):
+            keys.note(Detail(f"--autoscale-lr multiplies lr_max by the number of GPUs, {factor}."))
+            lr *= factor
+    total = length.total if length else None
+    cycle = read_one_cycle(keys, Context(key=_CYCLE.__getitem__, lr=lr, length=length, total=total))
+    _check_optimizer(keys, code)
+    note_clipping(keys, "optimizer_config.grad_clip")
+    _find_dead_keys(keys, code)
+    doubt_unnamed_epoch(keys, launch)
+    if code and (changed := _changed(code)):
+        keys.report(changed_code(listed(changed)))
+    return Reading(version, _ONE_CYCLE, cycle, length)
+
+
+def build(cycle: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:
+    """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
+    start = resume.checkpoint.epochs * length.per_epoch if resume else 0
+    return cycle.schedule(Timeline(Epochs(length.per_epoch), length.epochs, length.total, start))
+
+
+def _read_length(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
+    batch = read_batch(keys, launch, BATCH, value_of(launch.gpus) or 1)
+    epochs, dataset = read_epochs(keys, launch, EPOCHS), read_dataset(keys, launch, TRAIN)
+    samples_help = dataset.samples_help("Epoch [1/20][5/L]")
+    if type_of(keys.root.find(TRAIN)) == "NuScenesDataset":
+        samples_help = _RESAMPLED
+        if value_of(launch.samples) == 28130:
+            message = "28,130 is the size of nuScenes before Det3D resamples it by class"
+            keys.doubt(TRAIN, message, "pass the resampled length as --samples")
+    epoch = one_epoch(keys, launch, batch, samples_help, factors=dataset.factors)
+    if epoch and not launch.epoch_length:
+        doubt_loader(keys, code, TRAIN, is_grouped=True)
+    return epoch.times(epochs) if epoch and epochs else None
+
+
+def _check_optimizer(keys: Reader, code: Code | None) -> None:
+    """CenterPoint always builds Adam. The first Det3D has a builder with keys in capitals."""
+    setup = code.setup if code else ""
+    if keys.tree.partial or keys.root.find("optimizer.TYPE") or (code and ".fixed_wd" not in setup):
+        return
+    keys.number("optimizer.wd", needed=False)
+    keys.read("optimizer.amsgrad", "0.0", as_is, needed=False)
+    key = "optimizer.fixed_wd"
+    is_broken = not code or "optimizer_cfg.amsgrad" in setup
+    if not keys.switch(key) and keys.root.find(key) and is_broken:
+        mend(
+            keys, key, "fixed_wd is off, and that branch names a variable that does not exist", True
+        )
+
+
+def _find_dead_keys(keys: Reader, code: Code | None) -> None:
+    if not (code and re.search(r"optimizer(_config)?\.lr\b", code.setup)):
+        reason = f"under {_ONE_CYCLE}"
+        keys.note(UnusedKey("optimizer.lr", reason, "lr_config.type", "lr_max sets the rate"))
+    for name in keys.root.entries["lr_config"].entries:
+        key = f"lr_config.{name}"
+        if key not in keys.used and not (code and code.checkout.reads("config", name)):
+            keys.note(UnknownKey(key, nearest(key, _CYCLE.values())))
+    for key, own in _FOREIGN_KEYS.items():
+        is_read = code and code.checkout.reads(*f"cfg.{key}".split(".")[-2:])
+        if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:
+            keys.note(UnusedKey(key, "in Det3D", instead=f"set {own}", prunable=False))
+
+
+def _changed(code: Code) -> list[str]:
+    checkout = code.checkout
+    return [
+        *changed_definitions(checkout, _STOCK_CODE),
+        *(
+            file
+            for file, line in _STOCK_LINES.items()
+            if line not in checkout.text(file).replace("\r", "")
+        ),
+        *(f"{file} sets {key}" for key, file in code.edits_of((*_CYCLE.values(), EPOCHS, BATCH))),
+    ]

@@ -1,0 +1,160 @@
+"""The command line of tools/train.py in MMDetection 1.x and 2.x and their relatives."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, Node
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
+from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.rules.launch_kinds import (
+    misleading_command,
+    refused_command,
+    unexpected_start,
+    unusable_checkpoint,
+)
+from lrviz.trainers.openmmlab.checkpoints import Output, start_of
+from lrviz.trainers.openmmlab.code.torch_load import MMCV
+from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
+from lrviz.trainers.openmmlab.config.resuming import RESUME
+from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
+from lrviz.trainers.openmmlab.mmcv.config.scripts import GPUS_OF_PROCESS, Script, script_of
+from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    BATCH,
+    EPOCHS,
+    ITERS,
+    LR,
+    SCALING,
+    TOTAL,
+    TRAIN,
+    batch_key,
+)
+from lrviz.workspace.checkout import checkout_around, script_text
+from lrviz.workspace.command import Command
+from lrviz.workspace.flags import Flags, flag
+from lrviz.workspace.installed import release
+
+_SWITCHES = "auto-resume autoscale-lr no-validate validate deterministic diff-seed"
+_FLAGS = (
+    *FLAGS,
+    flag("--work_dir"),
+    flag("--resume-from", "--resume_from", "--resume"),  # argparse takes the start of a name
+    flag("--options", nargs="+"),
+    flag("--gpu-ids", type=int, nargs="+"),
+    *(flag(name, type=int) for name in ("--gpus", "--gpu-id", "--seed", "--local_rank")),
+    *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
+)
+_SCRIPT = "tools/train.py"
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
+    document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
+    values, script = flags.values, script_text(command.program)
+    named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
+    if named > 1 and values["launcher"] == "none":
+        found = _one_process(command, script_of(document, root, given), named).over(found)
+    if values["auto_scale_lr"]:
+        found = found.over(_auto_scaled(command, root))
+    if values["autoscale_lr"]:
+        found = found.over(read_autoscale(command, flags, root, value_of(found.gpus) or 1))
+    if release(value_of(given.trainer_version) or "") >= (2,):
+        message = f"mmcv {value_of(given.trainer_version)} is installed, which has no runner"
+        lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
+        found = found.over(Launch(problems=[lack]))
+    path = values["resume_from"] or root.get(RESUME)
+    if values["resume_from"] and "isfile(args.resume_from)" in script and not os.path.isfile(path):
+        message = f"there is no {path}, and this script then starts afresh without a word"
+        lost = unexpected_start(
+            command.span("--resume-from", "--resume_from"), message, "correct the path"
+        )
+        return document, found.over(Launch(problems=[lost]))
+    # MMDetection's script overwrites the config's switch with the flag.
+    is_automatic = root.get("auto_resume") and "\n    cfg.auto_resume = args" not in script
+    if not path and (values["auto_resume"] or (is_automatic and script)):
+        path = _latest(work_dir, command)
+    if isinstance(path, Problem):
+        return document, found.over(Launch(problems=[path]))
+    # MMDetection 1.x joins a flag's words with an underscore.
+    output = Output(work_dir, "--resume_from" if "--resume_from" in script else "--resume-from")
+    start = start_of(path, root.get("load_from"), output, command, given, MMCV)
+    return document, start.over(found)
+
+
+def _has_script(folder: Path) -> bool:
+    return (folder / _SCRIPT).is_file()
+
+
+def _one_process(command: Command, script: Script, gpus: int) -> Launch:
+    """Several GPUs and no launcher. Later scripts drop all but the first."""
+    if script.shares_process:
+        return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), flags={GPUS_OF_PROCESS: gpus})
+    span, remedy, text = (
+        command.span("--gpus", "--gpu-ids"),
+        "use tools/dist_train.sh",
+        script_text(command.program),
+    )
+    if "range(args.gpus)" in text and "gpu_ids[0:1]" not in text:
+        message = f"MMDataParallel takes one GPU, and the command names {gpus}"
+        return Launch(problems=[refused_command(span, message, remedy)])
+    message = f"one process trains on one GPU, though the command names {gpus}"
+    return Launch(problems=[misleading_command(span, message, remedy)])
+
+
+def _auto_scaled(command: Command, root: Node) -> Launch:
+    if root.find(f"{SCALING}.enable") and root.find(f"{SCALING}.base_batch_size"):
+        return Launch(overrides={f"{SCALING}.enable": True})
+    message = f"--auto-scale-lr does nothing unless {SCALING} has enable and base_batch_size"
+    remedy = f"add {SCALING} = dict(enable=False, base_batch_size=N), the batch that lr is for"
+    return Launch(problems=[misleading_command(command.span("--auto-scale-lr"), message, remedy)])
+
+
+def _latest(work_dir: Path, command: Command) -> str | Problem:
+    """latest.pth, else the file whose name ends in the highest number."""
+    if os.path.exists(work_dir / "latest.pth"):
+        return str(work_dir / "latest.pth")
+    numbers = {
+        path: path.name.rpartition("_")[2].partition(".")[0] for path in work_dir.glob("[!.]*.pth")
+    }
+    for path, number in numbers.items():
+        if not re.fullmatch(r"\d{1,18}", number):
+            message = f"there is no latest.pth, and the name of {path} does not end in a number"
+            span, remedy = command.span("--auto-resume"), "move it, or use --resume-from"
+            return unusable_checkpoint(span, message, remedy)
+    return str(max(numbers, key=lambda path: int(numbers[path]), default=""))
+
+
+def count(plan: Plan[Any], command: Command | None) -> Launch:
+    from lrviz.trainers.openmmlab.data import Generation, count_samples
+
+    is_early = script_of(plan.document, plan.root, plan.launch).is_early
+    return count_samples(plan, command, TRAIN, Generation.MMDET_1 if is_early else Generation.MMCV)
+
+
+def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    tail, checkpoint = list[str](command.tail), plan.launch.checkpoint
+    keys, options = dict(proposal.keys), dict(proposal.options)
+    if epochs := options.pop("epochs", None):
+        keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
+    each, rest = divmod(options.get("batch_size", 0), value_of(plan.launch.gpus) or 1)
+    if each and not rest:
+        keys[batch_key(plan.root)] = each
+        del options["batch_size"]
+    if proposal.afresh and checkpoint and checkpoint.path:
+        keys["load_from"] = checkpoint.path
+        if plan.root.get(RESUME):
+            keys[RESUME] = None
+        tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
+    checkout = checkout_around(plan.document.source.path, _has_script)
+    script = script_text(command.program) or (checkout.text(_SCRIPT) if checkout else "")
+    is_mmdet_1 = plan.root.find("data.imgs_per_gpu") is not None
+    takes_keys = OPTIONS in script if script else not is_mmdet_1
+    if not takes_keys:
+        return None
+    return with_options(tail, plan, Proposal(keys, options))
+
+
+STARTER = Starter(read, count, retype, _FLAGS, packages=("mmcv-full", "mmcv"))

@@ -1,0 +1,124 @@
+"""The arguments of a policy, and what its hook's constructor refuses."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lrviz.config.tree import Tuple
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Reader
+from lrviz.trainers.common.config.length import check_milestones
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.openmmlab.config.sections import mend, read_switch
+from lrviz.trainers.openmmlab.mmcv.curve.policies import Hook
+from lrviz.words import number, quoted, short
+
+_FLOATS = ("start_percent", "pct_start", "base_momentum", "max_momentum")
+_SHARE, _POSITIVE = "it is a share: take one from 0 to below 1", "set it above 0"
+# What the constructors accept, and the remedy.
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "step": (lambda step: min(steps_in(step), default=1) > 0, "take steps from 1 on"),
+    "target_ratio": (lambda ratios: len(ratios) == 2, "write a pair (peak, end)"),
+    "anneal_strategy": (lambda how: how in ("cos", "linear"), "write 'cos' or 'linear'"),
+    "start_percent": (lambda share: 0 <= share <= 1, _SHARE),
+    "pct_start": (lambda share: 0 <= share <= 1, _SHARE),
+    "step_ratio_up": (lambda share: 0 <= share < 1, _SHARE),
+    "cyclic_times": (lambda times: times > 0, _POSITIVE),
+    "div_factor": (bool, _POSITIVE),
+    "final_div_factor": (bool, _POSITIVE),
+}
+
+
+def steps_in(step: int | list[int]) -> list[int]:
+    return step if isinstance(step, list) else [step]
+
+
+def read_argument(keys: Reader, key: str, default: Any) -> Any:
+    name, node = short(key), keys.root.find(key)
+    if default is not ... and (node is None or (node.value is None and default is None)):
+        keys.used.append(key)
+        return default
+    if name in _READERS:
+        return _READERS[name](keys, key)
+    if name in ("max_lr", "base_momentum", "max_momentum") and node and node.entries:
+        keys.decline(key, f"{name} is set for each parameter group, which takes the model")
+        return None
+    value = keys.number(key)
+    if name in _FLOATS and node and isinstance(node.value, int):
+        mend(keys, key, f"{name} must be a float", value)
+    if name == "gamma" and (value or 0) < 0:
+        keys.decline(key, "gamma is negative, so the value changes its sign")
+    return value
+
+
+def read_count(keys: Reader, key: str) -> int | None:
+    """A count that the trainer takes as a float too."""
+    value = keys.number(key)
+    if value is not None and not value.is_integer():
+        keys.decline(key, f"{short(key)} is {number(value)}, and lrviz follows whole counts")
+        return None
+    return None if value is None else int(value)
+
+
+def _read_step(keys: Reader, key: str) -> int | list[int] | None:
+    node = keys.root.find(key)
+    if node and not isinstance(node.value, list):
+        return keys.integer(key)
+    steps = keys.numbers(key)
+    if steps is None or node is None:
+        return None
+    check_milestones(steps)
+    whole = [int(step) for step in steps]
+    if isinstance(node.value, Tuple) or any(isinstance(step, float) for step in node.plain()):
+        message, change = "step must be a list of whole numbers", Proposal({key: whole})
+        keys.reject(key, message, f"write {whole}", blocks=whole != steps, proposal=change)
+    return whole
+
+
+def _read_periods(keys: Reader, key: str) -> list[int]:
+    periods = keys.numbers(key) or []
+    check_milestones(periods)
+    if any(period < 1 or period % 1 for period in periods):
+        keys.decline(key, "lrviz follows only periods that are whole and above 0")
+    return [int(period) for period in periods]
+
+
+def _read_ratios(keys: Reader, key: str) -> list[float] | None:
+    node: Any = keys.root.find(key)
+    ratios = keys.numbers(key) if isinstance(node.value, list) else keys.number(key)
+    # An override cannot say whether it is a tuple or a list.
+    is_list = type(node.value) is list and not node.span.source.is_override
+    if ratios and (is_list or isinstance(node.value, int)):
+        meant = tuple(node.plain()) if is_list else ratios
+        mend(keys, key, "target_ratio must be a tuple or a float", meant)
+    ratios = [ratios] if isinstance(ratios, float) else ratios
+    return [*ratios, ratios[0] / 1e5] if ratios and len(ratios) == 1 else ratios
+
+
+_READERS: dict[str, Callable[[Reader, str], Any]] = {
+    "step": _read_step,
+    "periods": _read_periods,
+    "target_ratio": _read_ratios,
+    "restart_weights": Reader.numbers,
+    "total_steps": Reader.integer,
+    "cyclic_times": read_count,
+    "three_phase": lambda keys, key: read_switch(keys, key, False),
+    "anneal_strategy": lambda keys, key: keys.read(key, "'cos' or 'linear'", as_text),
+}
+
+
+def faults_of(hook: Hook) -> Iterator[tuple[str, str, str]]:
+    """The arguments that the hook's constructor refuses: (name, what is wrong, remedy)."""
+    given, floor = hook.arguments, f"min_{hook.quantity}"
+    for name, (accepts, remedy) in _RANGES.items():
+        if name in given and not accepts(given[name]):
+            yield name, f"{name} is {quoted(given[name]).removesuffix('.0')}", remedy
+    if "min_{}_ratio" in given and (given["min_{}"] is None) == (given["min_{}_ratio"] is None):
+        if given["min_{}"] is None:
+            yield floor, f"{hook.policy} has neither {floor} nor {floor}_ratio", f"add {floor}=0"
+        else:
+            yield floor, f"{floor} and {floor}_ratio are both set", "set one of them to None"
+    if "periods" in given and len(given["periods"]) != len(given["restart_weights"]):
+        message = "restart_weights and periods differ in length"
+        yield "restart_weights", message, "give one weight for each period"
+    if hook.policy == "Cyclic" and hook.quantity == "lr" and not 0 < given["gamma"] <= 1:
+        yield "gamma", f"gamma is {number(given['gamma'])}", "take one above 0 and up to 1"

@@ -1,0 +1,112 @@
+"""The train script that starts mmcv's runner. Each library has its own, and forks change theirs."""
+
+import re
+from typing import NamedTuple
+
+from lrviz.config import Document, Node
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Launch, Origin
+from lrviz.trainers.openmmlab.code.traits import Class, Code, find_code
+from lrviz.trainers.openmmlab.config.datasets import innermost
+from lrviz.trainers.openmmlab.config.sections import type_of
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, MOMENTUM_CONFIG, RUNNER, TRAIN
+from lrviz.words import listed, quoted
+
+# Keys of Launch.flags.
+SCALES = "scales_lr"  # what a log shows of auto_scale_lr
+GPUS_OF_PROCESS = "gpus_of_process"  # where one process takes several
+
+
+class Script(NamedTuple):
+    title: str
+    scales: bool | None = False  # whether it applies auto_scale_lr; None if that is not known
+    reads_runner: bool = True  # before MMDetection 2.8, total_epochs alone gives the length
+    reads_momentum: bool = True
+    groups_key: str = "paramwise_cfg"
+    shares_process: bool = False  # one process can take several GPUs
+    is_early: bool = False  # it runs on mmcv 0.x, whose hooks differ
+    groups_images: bool = True  # its sampler keeps the wide ones apart
+    drops_last: bool = False
+    code: Code | None = None  # of the checkout that it stands in
+
+    def defines(self, name: str) -> Class | None:
+        return self.code.defines(name) if self.code else None
+
+    @property
+    def version(self) -> str:
+        release = "0.2 to 0.4" if self.is_early else "1.7"
+        return f"{release}, under {self.title}" if self.title else release
+
+
+SCRIPTS = {
+    "mmdet": Script("MMDetection 2.x", scales=True),
+    "mmdet1": Script(
+        "MMDetection 1.x",
+        reads_runner=False,
+        reads_momentum=False,
+        groups_key="paramwise_options",
+        shares_process=True,
+        is_early=True,
+    ),
+    "mmrotate": Script("MMRotate 0.x"),
+    "mmdet3d": Script("MMDetection3D", scales=None),
+    "mmseg": Script("MMSegmentation 0.x", groups_images=False, drops_last=True),
+}
+_UNKNOWN = Script("", scales=None)
+_BUILDER = re.compile(r"from mmcv\.runner import (\([^)]*|.*)\bbuild_optimizer")
+_ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
+_MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
+
+
+def script_of(document: Document, root: Node, launch: Launch) -> Script:
+    given, code = launch.trainer_version, find_code(document.source.path)
+    if given and given.origin is Origin.OPTION:
+        if given.value.lower() not in SCRIPTS:
+            message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"
+            raise LrvizError(message, "for mmcv it names the library whose train script is run")
+        return SCRIPTS[given.value.lower()]._replace(code=code)
+    script = _in_checkout(root, code) if code else _by_signs(root)
+    return script._replace(scales=launch.flags.get(SCALES, script.scales), code=code)
+
+
+def _in_checkout(root: Node, code: Code) -> Script:
+    # MMDetection3D hands a segmentor to MMSegmentation's loader.
+    script = SCRIPTS.get("mmseg" if _is_segmentor(root) else code.library) or _by_signs(root)
+    setup = code.setup
+    if "register_training_hooks" not in setup:  # the installed library sets the runner up
+        return SCRIPTS["mmdet1"] if _is_early(root) else script
+    if "imgs_per_gpu" in setup and "samples_per_gpu" not in setup:
+        early = SCRIPTS["mmdet1"]._replace(title="this checkout of MMDetection 1.x")
+        # Some have moved on to the optimizer's builder of mmcv 0.6.
+        return early._replace(groups_key=script.groups_key) if _BUILDER.search(setup) else early
+    return script._replace(
+        title=f"this checkout of {script.title}" if script.title else "this checkout",
+        scales="auto_scale_lr" in setup,
+        reads_runner=any(key in setup for key in ("cfg.runner", "'runner'", '"runner"')),
+        reads_momentum=MOMENTUM_CONFIG in setup,
+        shares_process="def batch_processor" in setup,
+    )
+
+
+def _by_signs(root: Node) -> Script:
+    dataset, model = type_of(innermost(root.find(TRAIN))), type_of(root.find("model"))
+    if _is_early(root):
+        return SCRIPTS["mmdet1"]
+    if _is_segmentor(root):
+        return SCRIPTS["mmseg"]
+    if (
+        re.match("DOTA|SAR|HRSC", dataset)
+        or re.match(_ROTATED, model)
+        or root.find("angle_version")
+    ):
+        return SCRIPTS["mmrotate"]
+    return SCRIPTS["mmdet"] if re.match(_MMDET_DATASETS, dataset) else _UNKNOWN
+
+
+def _is_early(root: Node) -> bool:
+    signs = ("data.imgs_per_gpu", "optimizer.paramwise_options", "lr_config.target_lr")
+    return any(map(root.find, signs)) and not (root.find(BATCH) or root.find(RUNNER))
+
+
+def _is_segmentor(root: Node) -> bool:
+    return "EncoderDecoder" in type_of(root.find("model"))

@@ -1,0 +1,145 @@
+"""What can be amiss with mmcv's hooks, beyond their arguments."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Kind, Plan, Problem, Tree, crash, warning
+from lrviz.trainers.openmmlab.mmcv.curve.policies import Hook
+from lrviz.words import count, rate, shortened
+
+
+@Kind
+def policy_runs_out(hook: Hook, at: int) -> Problem:
+    """The run goes on past the last point for which its policy has a value.
+
+    CosineRestart ends with its `periods`. OneCycle, and Poly with a fractional `power`, end with
+    the iterations that they were sized for, which a run can pass if it resumes with a larger batch.
+
+    Example:
+        lr_config = dict(policy='CosineRestart', periods=[4, 4], restart_weights=[1, 1], min_lr=0)
+        runner = dict(type='EpochBasedRunner', max_epochs=12)
+
+    Instead:
+        lr_config = dict(policy='CosineRestart', periods=[6, 6], restart_weights=[1, 1], min_lr=0)
+        runner = dict(type='EpochBasedRunner', max_epochs=12)
+    """
+    key, message = "policy", f"the resumed run passes the end of its {hook.policy} policy"
+    remedy = "resume with the first launch's samples_per_gpu and data"
+    if "periods" in hook.arguments:
+        key, message = "periods", "the periods end before the run does"
+        remedy = f"they count {hook.unit}s: add some"
+    when = f"after {count(at, hook.unit)}"
+    return crash(hook.key_of(key), message, remedy, when=when, blocks=True)
+
+
+@Kind
+def policy_never_applied(hook: Hook, tree: Tree) -> Problem:
+    """A policy counts epochs under IterBasedRunner, which begins none, so it never acts.
+
+    Its warm-up is skipped too. That runner makes `by_epoch=False` the default of `lr_config`, and
+    not of `momentum_config`.
+
+    Example:
+        lr_config = dict(policy='poly', power=0.9, by_epoch=True)
+        runner = dict(type='IterBasedRunner', max_iters=40000)
+
+    Instead:
+        lr_config = dict(policy='poly', power=0.9, by_epoch=False)
+        runner = dict(type='IterBasedRunner', max_iters=40000)
+    """
+    return warning(
+        hook.key_of("by_epoch"),
+        f"{hook.quantity}_config counts epochs, so {hook.quantity} stays constant, with no warm-up",
+        "set by_epoch=False, and give its lengths in iterations",
+        proposal=Proposal({hook.key_of("by_epoch"): False}),
+        related=tree.label("runner.type", "this runner has no epochs"),
+        on_curve=True,
+    )
+
+
+@Kind
+def steps_count_iterations(hook: Hook, tree: Tree, *, has_epochs: bool) -> Problem:
+    """Steps that look like epochs are counted in iterations, so the rate decays at once.
+
+    IterBasedRunner makes `by_epoch=False` the default, also for a `step` that a base wrote.
+
+    Example:
+        lr_config = dict(policy='step', step=[8, 11])
+        runner = dict(type='IterBasedRunner', max_iters=90000)
+
+    Instead:
+        lr_config = dict(policy='step', step=[60000, 80000])
+        runner = dict(type='IterBasedRunner', max_iters=90000)
+    """
+    steps, unit = hook["step"], hook.key_of("by_epoch")
+    return warning(
+        hook.key_of("step"),
+        f"step counts iterations here, so from iteration {max(steps)} on "
+        f"the rate is {rate(hook['gamma'] ** len(steps))} times lr",
+        "set by_epoch=True" if has_epochs else "give the steps in iterations",
+        proposal=Proposal({unit: True}) if has_epochs else None,
+        related=tree.label(unit if has_epochs else "runner.type", "because of this"),
+        on_curve=True,
+    )
+
+
+@Kind
+def steps_out_of_order(key: str, steps: list[int]) -> Problem:
+    """A step is smaller than one before it, and takes effect only together with that one.
+
+    Example:
+        lr_config = dict(policy='step', step=[11, 8])
+
+    Instead:
+        lr_config = dict(policy='step', step=[8, 11])
+    """
+    at = next(n for n in range(1, len(steps)) if steps[n] < steps[n - 1])
+    message = f"the decay at {steps[at]} waits for the one at {steps[at - 1]} before it"
+    remedy = f"write {shortened(str(sorted(steps)))}"
+    return warning(key, message, remedy, proposal=Proposal({key: sorted(steps)}), on_curve=True)
+
+
+def warmup_saturates_momentum(plan: Plan[Any]) -> Iterator[Problem]:
+    """A warm-up of `momentum_config` takes the momentum to 1 or more.
+
+    It divides the momentum by `warmup_ratio`, whose default of 0.9 is the usual momentum itself.
+    At exactly 1, Adam divides by zero.
+
+    Example:
+        optimizer = dict(type='SGD', lr=0.01, momentum=0.9)
+        momentum_config = dict(policy='cyclic', warmup='linear', warmup_iters=500)
+
+    Instead:
+        optimizer = dict(type='SGD', lr=0.01, momentum=0.9)
+        momentum_config = dict(policy='cyclic', warmup='linear', warmup_iters=500, warmup_ratio=1)
+    """
+    settings, schedule = plan.reading.settings, plan.schedule
+    hook = settings.momentum_hook if settings else None
+    if not (settings and hook and hook.warmup) or settings.momentum is None:
+        return
+    base = hook.arguments.get("max_momentum", settings.momentum)
+    values = [] if plan.is_resumed else [base / hook.warmup_ratio]
+    if schedule and schedule.momentum:
+        values = [value for _, value in schedule.momentum.within(0, hook.warmup_iters).corners()]
+    if (top := max(values, default=0)) >= 1:
+        key = hook.key_of("warmup_ratio")
+        message = f"the warm-up takes {settings.optimizer.momentum_name} to {top:.4g}"
+        remedy = f"momentum is divided by warmup_ratio: take one above {base:g}, or no warm-up"
+        change = Proposal({hook.key_of("warmup"): None})
+        is_sure = schedule or hook.policy != "OneCycle"
+        if is_sure and 1 in values and settings.optimizer.name in ("Adam", "AdamW", "Adamax"):
+            yield crash(key, message, remedy, when="when it is 1", proposal=change)
+        else:
+            yield warning(
+                key, f"{message}, where old gradients never fade", remedy, proposal=change
+            )
+
+
+RULES = (
+    policy_runs_out,
+    policy_never_applied,
+    steps_count_iterations,
+    steps_out_of_order,
+    warmup_saturates_momentum,
+)

@@ -1,0 +1,1 @@
+"""Finds and reads the checkpoint that a launch resumes."""

@@ -1,0 +1,93 @@
+"""The checkpoint that Runner.load_or_resume would go on from, and the launch that it tells of."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import read_source
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.openmmlab.checkpoints import (
+    count_in,
+    initial_weights,
+    local_file,
+    part_of,
+    saved_config,
+)
+from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
+from lrviz.trainers.openmmlab.command import OPTIONS, Started
+from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
+from lrviz.workspace.command import Command, flag_values, with_flag
+
+
+def read(command: Command, given: Launch, start: Started, flag: str | bool | None) -> Launch:
+    """`flag` is --resume. As a switch, MMRotate's, it replaces `resume` and keeps `load_from`."""
+    marker, span = start.work_dir / "last_checkpoint", command.span("--resume")
+    latest = read_source(marker).text.strip() if os.path.isfile(marker) else None
+    named = start.root.get("load_from")
+    if isinstance(flag, str):
+        named = None if flag == "auto" else flag
+    if not (start.root.get("resume") if flag is None else flag):
+        fresh = initial_weights(named, command, given, MMENGINE)
+        if latest is None:
+            return fresh
+        message = f"without --resume this starts afresh, and overwrites what is in {start.work_dir}"
+        remedy = "resume to go on from there, or name another --work-dir"
+        mended = _resuming(command, flag, latest if named and flag is False else "")
+        overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
+        return fresh.over(Launch(problems=[overwriting]))
+    path = named or latest
+    if path is None:
+        newest = max(start.work_dir.glob("*.pth"), key=lambda p: p.lstat().st_mtime, default=None)
+        if newest is None:  # a job script has --resume from its first launch on
+            return Launch()
+        message = f"there is no {marker}, so this starts afresh and passes over {newest.name}"
+        mended = _resuming(command, flag, str(newest))
+        return Launch(problems=[unexpected_start(span, message, "name it", proposal=mended)])
+    path = local_file(path)
+    opened, problems = open_with(MMENGINE, path, span, command, given)
+    if opened is None:
+        # The marker holds an absolute path, which goes stale when the folder is moved.
+        moved = start.work_dir / Path(path).name
+        if not (named or os.path.exists(path)) and os.path.isfile(moved):
+            remedy = f"{marker} names the folder's old place: resume from {moved}"
+            mended = _resuming(command, flag, str(moved))
+            problems = [each._replace(remedy=remedy, proposal=mended) for each in problems]
+        return Launch(problems=problems)
+    checkpoint = _progress(path, opened.contents, given)
+    if checkpoint is None:
+        message = f"{path} holds only weights, and nothing to resume from"
+        remedy = "to start from them, give it as load_from and do not resume"
+        problems.append(unusable_checkpoint(span, message, remedy))
+    elif lacking := [name for name in (GROUPS, STATES) if name not in checkpoint.saved]:
+        what = " or the ".join({GROUPS: "optimizer", STATES: "schedulers"}[n] for n in lacking)
+        if lacking != [STATES] or "param_scheduler =" in str(opened.contents["meta"].get("cfg")):
+            message = f"{path} has no state of the {what}, so the rate leaves the first curve"
+            remedy = "resume from an epoch_N.pth or iter_N.pth that was saved with that state"
+            problems.append(unexpected_start(span, message, remedy, on_curve=True))
+    return Launch(checkpoint=checkpoint, problems=problems)
+
+
+def _resuming(command: Command, flag: str | bool | None, path: str) -> Proposal:
+    tail = with_flag(command.tail, "--resume", *([path] if path and type(flag) is not bool else []))
+    if path and type(flag) is bool:
+        tail = with_flag(tail, OPTIONS, *flag_values(tail, OPTIONS), f"load_from={path}")
+    return Proposal(words=command.with_tail(tail))
+
+
+def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoint | None:
+    meta, run = part_of(contents, "meta"), part_of(contents, "message_hub", "runtime_info")
+    epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
+    if epochs is None or iteration is None or "message_hub" not in contents:
+        return None
+    parts = {GROUPS: part_of(contents, "optimizer").get(GROUPS), STATES: contents.get(STATES)}
+    saved = {name: part for name, part in parts.items() if isinstance(part, list)}
+    earlier = None
+    if document := saved_config(path, meta.get("cfg")):
+        length = (count_in(run, "max_iters") or 0) // (count_in(run, "max_epochs") or 1)
+        length = length or iteration // max(epochs, 1) or 1
+        launch = Launch(epoch_length=Given(length, Origin.DISK, path))
+        earlier = document, launch
+    return Checkpoint(epochs, Origin.DISK, iteration, path, earlier=earlier, saved=saved)

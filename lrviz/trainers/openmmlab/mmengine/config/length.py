@@ -1,0 +1,229 @@
+"""How long a run is: `train_cfg` and `train_dataloader`, as Runner builds them."""
+
+import re
+
+from lrviz.config import Node
+from lrviz.findings import Proposal
+from lrviz.trainers.common import (
+    Detail,
+    Given,
+    Kind,
+    Launch,
+    Length,
+    Origin,
+    OtherCode,
+    Problem,
+    Reader,
+    Term,
+    error,
+    value_of,
+)
+from lrviz.trainers.common.config.length import (
+    arithmetic,
+    has_epochs_left,
+    one_epoch,
+    read_batch,
+    unless_empty,
+)
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.openmmlab.code.traits import Class, Code
+from lrviz.trainers.openmmlab.config.datasets import read_dataset
+from lrviz.trainers.openmmlab.config.length import iteration_run, refuse_epochs
+from lrviz.trainers.openmmlab.config.sections import (
+    check_arguments,
+    is_set,
+    read_section,
+    read_switch,
+    type_of,
+)
+from lrviz.trainers.openmmlab.mmengine.config.settings import BATCH, EPOCHS, LOADER, LOOP, Loop
+from lrviz.words import nearest, number, quoted, short, shortened
+
+DATASET, SAMPLER = f"{LOADER}.dataset", f"{LOADER}.sampler"
+_BATCH_SAMPLER, _BATCHES = f"{LOADER}.batch_sampler", f"{LOADER}.num_batch_per_epoch"
+
+_LOOPS = {"EpochBasedTrainLoop": True, "IterBasedTrainLoop": False}
+_LOOP_ARGUMENTS = ("by_epoch", "val_begin", "val_interval", "dynamic_intervals")
+_LOADER_ARGUMENTS = """
+    dataset batch_size shuffle sampler batch_sampler num_workers collate_fn pin_memory drop_last
+    timeout worker_init_fn multiprocessing_context generator prefetch_factor persistent_workers
+    pin_memory_device in_order num_batch_per_epoch disable_subprocess_warning
+"""
+_LOOP_STEPS = {"run", "run_epoch", "max_iters", "max_epochs"}
+# All but the first give each GPU its share of the samples.
+_SAMPLERS = (
+    "InfiniteSampler",
+    "DefaultSampler",
+    "RepeatAugSampler",
+    "ClassAwareSampler",
+    "BatchSampler",
+    "AspectRatioBatchSampler",
+)
+
+
+def read_loop(keys: Reader, launch: Launch, code: Code | None) -> Loop:
+    by_epoch: bool | None = True
+    if keys.root.find(LOOP) or not keys.tree.partial:
+        section = read_section(keys, LOOP)
+        by_epoch = _counts_epochs(keys, section, code) if section else None
+    if by_epoch is None:
+        return Loop()
+    key = Loop(by_epoch).key
+    if type_of(keys.root.find(LOOP)) in ("", *_LOOPS):
+        callee = next(loop for loop, counts_epochs in _LOOPS.items() if counts_epochs == by_epoch)
+        check_arguments(keys, LOOP, (short(key), *_LOOP_ARGUMENTS), callee)
+    if not by_epoch:
+        refuse_epochs(launch, key)
+    extent = value_of(launch.epochs) or keys.number(key)
+    if extent is None:
+        return Loop(by_epoch)
+    if extent % 1:
+        message = f"{short(key)} is {number(extent)}, not a whole number"
+        keys.reject(key, message, "round it", proposal=Proposal({key: max(1, round(extent))}))
+        return Loop(by_epoch)
+    if by_epoch:
+        is_left = has_epochs_left(keys, launch, key, Given(int(extent), Origin.KEY))
+    else:
+        is_left = iteration_run(keys, launch, key, int(extent)) is not None
+    return Loop(by_epoch, int(extent) if is_left else None)
+
+
+def _counts_epochs(keys: Reader, section: Node, code: Code | None) -> bool | None:
+    names, looks_so = section.entries, "max_iters" not in section.entries
+    kind, switch = f"{LOOP}.type", f"{LOOP}.by_epoch"
+    if "type" not in names:
+        if "by_epoch" in names:
+            return read_switch(keys, switch, True)
+        if looks_so and not keys.tree.partial:  # Runner takes an absent by_epoch for False
+            message, change = "train_cfg has neither type nor by_epoch", Proposal({switch: True})
+            keys.reject(LOOP, message, "add by_epoch=True", blocks=False, proposal=change)
+        return looks_so
+    if "by_epoch" in names:
+        remedy = "keep one; if the other is inherited, add _delete_=True to train_cfg"
+        keys.reject(switch, "train_cfg has both type and by_epoch", remedy, blocks=False)
+    if keys.read(kind, "a loop's name", as_text) is None:
+        return None
+    name = type_of(section)
+    if name in _LOOPS:
+        return _LOOPS[name]
+    own = code.defines(name, _LOOPS) if code else None
+    if own and own.base in _LOOPS and not _changes_loop(own):
+        return _LOOPS[own.base]
+    meant = nearest(name, _LOOPS) or name.replace("Runner", "TrainLoop")
+    is_slip = meant in _LOOPS and len(name) <= len(meant) + 1
+    if is_slip and not (own or is_set(keys, "custom_imports")):
+        message, change = f"there is no loop {quoted(name)}", Proposal({kind: meant})
+        keys.reject(kind, message, f"did you mean {meant}?", proposal=change)
+    else:
+        keys.note(OtherCode(f"its loop is {shortened(name)}", [LOOP, LOADER]))
+        message = f"{quoted(name)} is not one of MMEngine's loops, and is taken to step as they do"
+        keys.doubt(kind, message)
+    return looks_so
+
+
+def _changes_loop(own: Class) -> bool:
+    """A run_iter that still calls the hooks once leaves the schedule alone."""
+    step, start = own.methods.get("run_iter", "super()"), own.methods.get("__init__", "")
+    calls_hooks = "super()" in step or step.count("'after_train_iter'") == 1
+    resizes = re.search(r"_max_(iters|epochs) |max_(iters|epochs)=(?!max_\1\b)|len\(", start)
+    return bool(own.sets_rate or resizes or not calls_hooks or own.methods.keys() & _LOOP_STEPS)
+
+
+def check_loader(keys: Reader, loop: Loop) -> None:
+    section = read_section(keys, LOADER, required=not keys.tree.partial, needed=False)
+    if section is None:
+        return
+    check_arguments(keys, LOADER, _LOADER_ARGUMENTS.split())
+    for key in (DATASET, SAMPLER) if is_set(keys, _BATCH_SAMPLER) else (DATASET,):
+        if not (keys.tree.partial or keys.root.find(key)):
+            read_section(keys, key, needed=False)
+    for name, owner in (("drop_last", _BATCH_SAMPLER), ("shuffle", SAMPLER)):
+        if section.get(name) is True and is_set(keys, owner):
+            message = f"{name} is set beside a {short(owner)}"
+            keys.reject(f"{LOADER}.{name}", message, f"move it into {short(owner)}", blocks=False)
+    is_stock = is_set(keys, LOOP) and type_of(keys.root.find(LOOP)) in ("", *_LOOPS)
+    if is_stock and loop.by_epoch and type_of(keys.root.find(SAMPLER)) == "InfiniteSampler":
+        keys.report(epoch_never_ends(keys))
+
+
+@Kind
+def epoch_never_ends(keys: Reader) -> Problem:
+    """An epoch loop draws from an InfiniteSampler, so its first epoch goes on for ever.
+
+    Example:
+        train_cfg = dict(by_epoch=True, max_epochs=12)
+        train_dataloader = dict(sampler=dict(type='InfiniteSampler'))
+
+    Instead:
+        train_cfg = dict(by_epoch=True, max_epochs=12)
+        train_dataloader = dict(sampler=dict(type='DefaultSampler'))
+    """
+    return error(
+        SAMPLER,
+        "an InfiniteSampler never runs out, so the first epoch never ends",
+        "use DefaultSampler, or IterBasedTrainLoop",
+        proposal=Proposal({f"{SAMPLER}.type": "DefaultSampler"}),
+        related=keys.tree.label(EPOCHS, "the loop counts epochs"),
+        blocks=True,
+    )
+
+
+def total_batch(keys: Reader, launch: Launch, key: str = BATCH) -> Given[int] | None:
+    if not keys.root.find(LOADER) and not keys.tree.partial:
+        # A config that was only half converted from mmcv 1.x still shows what it means.
+        meant = keys.root.get("data.samples_per_gpu")
+        key = "data.samples_per_gpu" if type(meant) is int and meant > 0 else key
+    is_whole = keys.root.find(DATASET) and not keys.tree.partial
+    is_required = is_set(keys, _BATCH_SAMPLER) or keys.root.get("auto_scale_lr.enable")
+    default = 1 if is_whole and not is_required else None
+    return read_batch(keys, launch, key, value_of(launch.gpus) or 1, default)
+
+
+def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
+    """One pass over the loader."""
+    gpus, dataset = value_of(launch.gpus) or 1, read_dataset(keys, launch, DATASET)
+    # With an InfiniteSampler, or none, every GPU has the whole dataset's length.
+    lacks_sampler = keys.root.find(LOADER) and not (is_set(keys, SAMPLER) or keys.tree.partial)
+    sharing = 1 if lacks_sampler or type_of(keys.root.find(SAMPLER)) == "InfiniteSampler" else gpus
+    if is_set(keys, _BATCHES) and not launch.epoch_length:
+        length = (keys.integer(_BATCHES) or 0) * gpus // sharing
+        terms = [Term("", length, "iterations", short(_BATCHES))]
+        return unless_empty(keys, _BATCHES, Length(length, terms=terms))
+    own = f"{_BATCH_SAMPLER}.batch_size"
+    batch = total_batch(keys, launch, own if is_set(keys, own) else BATCH)
+    if batch and sharing < gpus:
+        batch = Given(batch.value // gpus, batch.origin, "on one GPU, as each takes all samples")
+    drops = any(read_switch(keys, f"{key}.drop_last", False) for key in (LOADER, _BATCH_SAMPLER))
+    if drops and batch and launch.samples:  # the sampler first pads each GPU's share
+        share = -(-launch.samples.value * dataset.repeats // sharing)
+        drops = share % (batch.value // sharing) > 0
+    if not launch.epoch_length:
+        _doubt_samplers(keys, code)
+    advice = dataset.samples_help("Epoch(train) [1][50/L]")
+    rounding = "rounded down: drop_last" if drops else ""
+    return one_epoch(
+        keys, launch, batch, advice, factors=dataset.factors, rounded_down=rounding, batch_key=BATCH
+    )
+
+
+def _doubt_samplers(keys: Reader, code: Code | None) -> None:
+    for key in (SAMPLER, _BATCH_SAMPLER):
+        name = type_of(keys.root.find(key))
+        if not is_set(keys, key) or name in _SAMPLERS:
+            continue
+        own = code.defines(name, _SAMPLERS) if code else None
+        text = " ".join((*own.methods, own.methods.get("__init__", ""))) if own else ""
+        if not own or own.base not in _SAMPLERS[1:] or re.search("__len|__iter|samples =", text):
+            message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
+            keys.doubt(key, message, "if it does not, pass the number that it yields as --samples")
+
+
+def whole_run(keys: Reader, launch: Launch, loop: Loop, epoch: Length | None) -> Length | None:
+    if not loop.extent:
+        return None
+    if loop.by_epoch:
+        epochs = launch.epochs or Given(loop.extent, Origin.KEY, "max_epochs")
+        return epoch.times(epochs) if epoch else None
+    if epoch:
+        keys.note(Detail(f"An epoch, for convert_to_iter_based: {arithmetic(epoch.terms)}"))
+    return iteration_run(keys, launch, loop.key, loop.extent)

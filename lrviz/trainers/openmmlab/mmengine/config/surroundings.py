@@ -1,0 +1,122 @@
+"""What else in a config or its checkout bears on the schedule, or looks as if it did."""
+
+import re
+
+from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
+from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.openmmlab.code.traits import Code
+from lrviz.trainers.openmmlab.config.loading import unread_names
+from lrviz.trainers.openmmlab.config.other_code import doubt_edits, doubt_hook
+from lrviz.trainers.openmmlab.config.sections import is_set, misspelt, type_of
+from lrviz.trainers.openmmlab.mmengine.config.settings import (
+    BATCH,
+    EPOCHS,
+    ITERATIONS,
+    LOADER,
+    LOOP,
+    OPTIMIZER,
+    SCALING,
+    SCHEDULERS,
+    WRAPPER,
+)
+from lrviz.words import listed, nearest, shortened
+
+HOOK, _STEPPER = "default_hooks.param_scheduler", "ParamSchedulerHook"
+
+# The keys of mmcv 1.x, and where MMEngine has the same.
+_LEFTOVERS = {
+    "lr_config": SCHEDULERS,
+    "momentum_config": SCHEDULERS,
+    "optimizer": OPTIMIZER,
+    "optimizer_config": f"{WRAPPER}.clip_grad",
+    "runner": LOOP,
+    "total_epochs": EPOCHS,
+    "data": LOADER,
+    "resume_from": "load_from, with resume=True",
+}
+_TOP = (SCHEDULERS, WRAPPER, LOOP, SCALING)
+_ALIASES = {"lr_scheduler": SCHEDULERS, "optimizer_wrapper": WRAPPER}
+_SCALING = ("enable", "base_batch_size")
+_RUNNERS = ("Runner", "FlexibleRunner")
+_RUNNER_STEPS = re.compile(r"train$|scale_lr|resume|param_scheduler|build_(train_loop|dataloader)")
+
+
+def read_hooks(keys: Reader, code: Code | None) -> bool:
+    """Whether any hook steps the schedulers."""
+    default = keys.root.find(HOOK)
+    steppers = [] if default else [HOOK]
+    for section in ("default_hooks", "custom_hooks"):
+        hooks = keys.root.find(section)
+        for place, hook in hooks.entries.items() if hooks else ():
+            key, name = f"{section}.{place}", type_of(hook)
+            if _steps(keys, code, key, name) or (key == HOOK and hook.value is not None):
+                steppers.append(key)
+    if len(steppers) > 1:
+        keys.doubt(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
+    return bool(steppers)
+
+
+def _steps(keys: Reader, code: Code | None, key: str, name: str) -> bool:
+    """Whether a hook steps the schedulers as the stock one does. Reports what else it may do."""
+    if name in ("", _STEPPER):
+        return bool(name)
+    own, shown = code.defines(name, [_STEPPER]) if code else None, shortened(name)
+    replaces = key == HOOK or _STEPPER in (own.lineage if own else name)
+    if replaces and own and not (own.sets_rate or "after_train_" in " ".join(own.methods)):
+        return own.base == _STEPPER
+    if replaces:
+        whose = "MMYOLO's" if re.match("YOLOv5Param|PPYOLOEParam", name) else "the"
+        remedy = "the log has the rates that it sets"
+        keys.decline(key, f"{whose} scheduler hook {shown} has rules of its own", remedy)
+    elif name == "EarlyStoppingHook":
+        keys.doubt(key, f"{name} may end the run sooner")
+    else:
+        doubt_hook(keys, key, name, own)
+    return False
+
+
+def find_other_code(keys: Reader, code: Code | None) -> None:
+    """A runner of the config's own, and what the checkout's script does to the schedule's keys."""
+    name = str(keys.root.get("runner_type", "Runner")).rpartition(".")[2]
+    own = code.defines(name, _RUNNERS) if code else None
+    changed = list(filter(_RUNNER_STEPS.search, own.methods)) if own else []
+    if own and changed:
+        keys.note(OtherCode(f"it is for {name}"))
+        keys.report(changed_code(f"{name} has its own {listed(changed)}"))
+    elif (own.base if own else name) not in _RUNNERS:
+        keys.note(OtherCode(f"it is for {shortened(name)}"))
+        keys.doubt("runner_type", f"{shortened(name)} is taken to step as Runner does")
+    if code is None:
+        return
+    setup = code.setup
+    if "runner" not in setup.lower():
+        keys.note(OtherCode(f"{code.script_name} has no Runner"))
+        keys.report(changed_code(f"{code.script_name} does not start MMEngine's Runner"))
+    doubt_edits(keys, code, (OPTIMIZER, SCHEDULERS, EPOCHS, ITERATIONS, BATCH))
+    for taken in dict.fromkeys(re.findall(r"""cfg\.([\w.]+)\.pop\(\s*['"](\w+)""", setup)):
+        keys.note(OtherCode("this checkout's script takes it out", [".".join(taken)]))
+
+
+def find_dead_keys(keys: Reader, code: Code | None) -> None:
+    for name, node in unread_names(keys):
+        own = _LEFTOVERS.get(name, "")
+        # A dumped config no longer shows that the wrapper was made from this variable.
+        if name == "optimizer" and keys.root.get(name) == keys.root.get(own):
+            continue
+        is_section = name not in _TOP and isinstance(node.value, dict | list)
+        meant = (_ALIASES.get(name) or misspelt(name, _TOP)) if is_section else ""
+        if not (own or meant) or (
+            code and re.search(rf"cfg\.(get\(.)?{re.escape(name)}\b", code.script)
+        ):
+            continue
+        if own and is_set(keys, name):
+            instead = f"only mmcv 1.x reads it: move what it says to {own}"
+            if is_set(keys, own):
+                instead = f"only mmcv 1.x reads it; this run follows {own}, so edit that instead"
+            keys.note(UnusedKey(name, "in MMEngine", instead=instead, prunable=False))
+        elif meant:
+            keys.note(UnknownKey(name, meant))
+    scaling = keys.root.find(SCALING)
+    for name in scaling.entries if scaling else ():
+        if name not in _SCALING and (meant := nearest(name, _SCALING)):
+            keys.note(UnknownKey(f"{SCALING}.{name}", f"{SCALING}.{meant}"))

@@ -1,0 +1,1 @@
+"""The faults that only this trainer has."""

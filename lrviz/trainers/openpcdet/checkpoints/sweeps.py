@@ -1,0 +1,94 @@
+"""A launch with new settings that finds an earlier run's checkpoints in its output folder.
+
+The trainer resumes that run unasked. The user most likely means a second run, in a new folder.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Checkpoint, Launch, Plan, Problem, Reader, value_of
+from lrviz.trainers.common.rules.kinds import trains_nothing
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start
+from lrviz.trainers.openpcdet.checkpoints.changes import Change, describe_changes
+from lrviz.words import count
+
+EARLIER_RUN = "earlier_run"  # a key of Launch.flags
+
+_REMEDY = (
+    "for a separate run, use a new --extra_tag; to start it from the old weights, "
+    "also pass the checkpoint as --pretrained_model"
+)
+# They do not make another experiment. Flags can replace the last two, so the real sizes count.
+_NOT_SETTINGS = {"DATA_PATH", "POST_PROCESSING", "NUM_EPOCHS", "BATCH_SIZE_PER_GPU"}
+# People change these to get the same run past a crash.
+_SAFEGUARDS = {"USE_AMP", "LOSS_SCALE_FP16", "GRAD_NORM_CLIP"}
+
+
+class EarlierRun(NamedTuple):
+    """The run that the trainer finds in the output folder, as its log shows it."""
+
+    checkpoint: Checkpoint
+    launch: Launch
+    changes: Sequence[Change]  # from its config to this launch's
+    new_tag: Proposal  # this command, with an output folder of its own
+
+    @property
+    def changed_settings(self) -> list[Change]:
+        return [each for each in self.changes if _NOT_SETTINGS.isdisjoint(each.key.split("."))]
+
+
+def find_earlier_run(launch: Launch) -> EarlierRun | None:
+    return launch.flags.get(EARLIER_RUN) if launch.checkpoint else None
+
+
+def explain_no_epochs_left(
+    run: EarlierRun, epochs_key: str, epochs: int, batch: int | None
+) -> Problem | None:
+    """Report a launch with new settings whose epochs the earlier run has already finished."""
+    finished = run.checkpoint.epochs
+    if epochs > finished:
+        return None
+    changes = run.changed_settings
+    old_epochs = value_of(run.launch.epochs)
+    if old_epochs and old_epochs != epochs:
+        changes.append(Change("the number of epochs", old_epochs, epochs))
+    # Without the number of GPUs, the log shows only one GPU's share of the batch.
+    old_batch = value_of(run.launch.batch_size) if run.launch.gpus else None
+    if old_batch and batch and old_batch != batch:
+        changes.append(Change("the total batch size", old_batch, batch))
+    if not changes:
+        return None
+    cause = (
+        f"the output folder holds a run in which {describe_changes(changes)}; "
+        f"its checkpoint has finished {count(finished, 'epoch')} of {epochs}"
+    )
+    return trains_nothing(epochs_key, cause, _REMEDY, proposal=run.new_tag)
+
+
+def explain_mixed_run(run: EarlierRun, keys: Reader) -> Problem | None:
+    """Report a launch that trains on from the earlier run with new settings."""
+    changes = run.changed_settings
+    old_epochs = value_of(run.launch.epochs)
+    if not old_epochs or run.checkpoint.epochs < old_epochs:
+        # An interrupted run is often resumed with small edits, so only the optimizer's count.
+        changes = [each for each in changes if _is_optimizer_setting(each.key, keys)]
+    if not changes:
+        return None
+    message = (
+        f"the trainer resumes the run in the output folder, in which {describe_changes(changes)}"
+    )
+    return unexpected_start(keys.tree.place(changes[0].key), message, _REMEDY, proposal=run.new_tag)
+
+
+def _is_optimizer_setting(key: str, keys: Reader) -> bool:
+    return key in keys.used and _SAFEGUARDS.isdisjoint(key.split("."))
+
+
+def spoils_second_run(proposal: Proposal, plan: Plan[Any]) -> bool:
+    """Tell whether a remedy would undo the new settings, or start them from the old weights."""
+    run = find_earlier_run(plan.launch)
+    if run is None or not any(problem.proposal is run.new_tag for problem in plan.problems):
+        return False
+    old_values = {change.key: change.old for change in run.changed_settings}
+    return proposal.afresh or any(old_values.get(key) == new for key, new in proposal.keys.items())

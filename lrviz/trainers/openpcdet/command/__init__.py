@@ -1,0 +1,120 @@
+"""The command line of tools/train.py."""
+
+import os
+from argparse import REMAINDER
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lrviz.config import Document
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
+from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
+from lrviz.trainers.common.rules.launch_kinds import misleading_command
+from lrviz.trainers.openpcdet import data
+from lrviz.trainers.openpcdet.checkpoints import search, sweeps
+from lrviz.trainers.openpcdet.code.outputs import read_script, uses_start_epoch
+from lrviz.trainers.openpcdet.command import processes, setting
+from lrviz.trainers.openpcdet.config.bases import base_not_found
+from lrviz.trainers.openpcdet.config.forks import SCRIPT
+from lrviz.trainers.openpcdet.config.loading import load
+from lrviz.trainers.openpcdet.config.reading import MERGED
+from lrviz.trainers.openpcdet.vocabulary import BASE, key
+from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
+from lrviz.workspace.flags import Flags, flag
+
+_COUNTS = (
+    "batch_size epochs workers tcp_port ckpt_save_interval local_rank max_ckpt_save_num "
+    "max_waiting_mins start_epoch num_epochs_to_eval logger_iter_interval ckpt_save_time_interval"
+)
+_SWITCHES = f"sync_bn fix_random_seed {MERGED} save_to_file use_tqdm_to_record wo_gpu_stat use_amp"
+FLAGS = (
+    flag("--cfg_file"),
+    flag("--extra_tag", default="default"),
+    flag("--ckpt"),
+    flag("--pretrained_model"),
+    flag("--launcher", choices=["none", "pytorch", "slurm"], default="none"),
+    flag("--set", dest="set_cfgs", nargs=REMAINDER),
+    *(flag(f"--{name}", type=int) for name in _COUNTS.split()),
+    *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
+)
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    document = read_config(command, flags.values["cfg_file"], "add --cfg_file FILE")
+    tree = load(document, given)
+    overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
+    script = read_script(command, flags, document, overrides, given)
+    overrides |= script.overrides
+    found = Launch(
+        overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
+        flags={MERGED: flags.values[MERGED], SCRIPT: command.program},
+        problems=[
+            *problems,
+            *_lost_bases(tree),
+            *unusable_counts(command, flags),
+            *_misleading_flags(command, flags),
+        ],
+    )
+    if (epochs := flags.values["epochs"]) is not None:
+        found = replace(found, epochs=Given(epochs, Origin.COMMAND, "--epochs"))
+    found = found.over(processes.read(command, flags, given))
+    if given.checkpoint is None:
+        config = load(document, given.over(found)).root
+        found = found.over(search.read(command, flags, script, given, config))
+        if found.checkpoint:
+            found = replace(found, checkpoint=search.with_restored(found.checkpoint, config))
+    return document, found
+
+
+def _lost_bases(tree: Tree) -> Iterator[Problem]:
+    """`load` looks for a base from every likely folder, and the trainer only from this one."""
+    for name, node in tree.document.root.walk():
+        if name.endswith(BASE) and isinstance(node.value, str) and not os.path.isfile(node.value):
+            message = f"there is no {node.value} in the folder that this command starts in"
+            remedy = "start in tools/, or correct the path"
+            yield crash(name, message, remedy, basis=Basis.VALUE, rule=base_not_found.id)
+
+
+def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
+    def without(name: str, does: str, remedy: str) -> Problem:
+        mended = Proposal(words=command.with_tail(without_flag(command.tail, name)))
+        return misleading_command(command.span(name), f"{name} {does}", remedy, proposal=mended)
+
+    if flags.values[MERGED]:
+        does = "ends the run at the point of its curve where the first epoch should end"
+        yield without(f"--{MERGED}", does, "leave it out")._replace(on_curve=True)
+    if flags.values["start_epoch"] and not uses_start_epoch(command):
+        remedy = "leave it out: only a checkpoint sets the first epoch"
+        yield without("--start_epoch", "has no effect on the training", remedy)
+
+
+def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    if sweeps.spoils_second_run(proposal, plan):
+        return None
+    tail, keys, options = list[str](command.tail), dict(proposal.keys), dict(proposal.options)
+    gpus = plan.launch.gpus.value if plan.launch.gpus else 1
+    # A flag that is given beats the key.
+    if plan.launch.epochs and key("NUM_EPOCHS") in keys:
+        options["epochs"] = keys.pop(key("NUM_EPOCHS"))
+    if plan.launch.batch_size and key("BATCH_SIZE_PER_GPU") in keys:
+        options["batch_size"] = keys.pop(key("BATCH_SIZE_PER_GPU")) * gpus
+    if "batch_size" in options:
+        options["batch_size"] = (
+            options["batch_size"] // gpus * plan.launch.flags.get(processes.SHARES, gpus)
+        )
+    pairs = setting.spelled(plan.root, keys)
+    if pairs is None or options.keys() - {"batch_size", "epochs"}:
+        return None
+    if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path:
+        tail = without_flag(tail, "--ckpt")
+        tag = unused_path(plan.launch.flags[search.OUTPUT]).name
+        options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": tag}
+    for name, value in options.items():
+        tail = with_flag(tail, f"--{name}", str(value), before="--set")
+    typed = flag_values(tail, "--set")
+    pairs = dict(zip(typed[::2], typed[1::2], strict=False)) | pairs
+    return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
+
+
+STARTER = Starter(read, data.count_samples, retype, FLAGS)

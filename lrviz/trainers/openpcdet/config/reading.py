@@ -1,0 +1,218 @@
+"""What tools/train.py does with a config."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lrviz.config import Node, slips
+from lrviz.schedule import Epochs, Schedule
+from lrviz.trainers.common import (
+    Detail,
+    Given,
+    Launch,
+    Length,
+    Problem,
+    Rate,
+    Reader,
+    Reading,
+    Resume,
+    value_of,
+)
+from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, read_epochs
+from lrviz.trainers.common.config.reader import Flaw, as_is, as_text
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline, read_clipping
+from lrviz.trainers.common.rules.kinds import cannot_simulate, trains_nothing, unknown_optimizer
+from lrviz.trainers.openpcdet.checkpoints import sweeps
+from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.config import forks, unused
+from lrviz.trainers.openpcdet.config.choice import code_for
+from lrviz.trainers.openpcdet.config.loading import is_dataset
+from lrviz.trainers.openpcdet.config.samples import count_before_resampling, samples_help
+from lrviz.trainers.openpcdet.curve.modes import MODES
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
+from lrviz.words import listed, nearest, quoted
+
+MERGED = "merge_all_iters_to_one_epoch"  # a key of Launch.flags
+
+
+class Settings(NamedTuple):
+    formula: Formula
+    total: int  # the iterations that the schedule is sized for
+    code: Code
+
+
+def read(
+    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+) -> Reading[Settings]:
+    code = code_for(keys.tree, launch)
+    if obstacle := _obstacle(keys.root, code):
+        keys.report(obstacle)
+        return Reading(code.label)
+    section = keys.read(SECTION, "a section of keys", _as_section)
+    reading = Reading(code.label) if section is None else _read_section(keys, launch, resume, code)
+    unused.note_unknown_keys(keys, code)
+    keys.note(*forks.signs(keys, code))
+    return reading
+
+
+def _read_section(
+    keys: Reader, launch: Launch, resume: Resume[Settings] | None, code: Code
+) -> Reading[Settings]:
+    epochs, length, total = _read_length(keys, launch, code)
+    optimizer = _read_optimizer(keys, code)
+    if optimizer is None:
+        return Reading(code.label, length=length)
+    mode, lr = MODES[optimizer], _read_shared_keys(keys, code)
+    saved = resume.settings.formula if resume and resume.settings else None
+    finished = resume.checkpoint.epochs if resume else None
+    run = Context(code.key, lr, length, total, epochs, {}, finished, saved, AFRESH)
+    if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
+        keys.read(code.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
+    formula = mode.read(keys, run, code)
+    unused.note_unused_keys(keys, code, optimizer)
+    forks.report_doubts(keys, code, optimizer, launch)
+    if formula is None or total is None:
+        return Reading(code.label, optimizer, length=length)
+    earlier_run = sweeps.find_earlier_run(launch)
+    if earlier_run and (problem := sweeps.explain_mixed_run(earlier_run, keys)):
+        keys.report(problem)
+    settings = Settings(formula, total, code)
+    inner = code.section.removeprefix(SECTION).replace(".", " in ", 1)
+    return Reading(code.label, optimizer + inner, settings, length)
+
+
+def _obstacle(root: Node, code: Code) -> Problem | None:
+    """Why the file has no one schedule to read."""
+    if not root.find(SECTION) and is_dataset(root):
+        remedy = "use the model's config, which names this one in _BASE_CONFIG_"
+        return cannot_simulate(SECTION, "a dataset's config holds no schedule", remedy)
+    if code.subsections and not root.find(code.key("OPTIMIZER")):
+        message = "each sub-section has an optimizer of its own"
+        return cannot_simulate(SECTION, message, f"pass --section {listed(code.subsections, 'or')}")
+    return None
+
+
+def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -> Schedule:
+    start, epochs = 0, Epochs(length.per_epoch)
+    if resume:
+        start = resume.start()
+        skipped = start % length.per_epoch if settings.code.version.resumes_mid_epoch else 0
+        epochs = resume.epochs(length.per_epoch, start - skipped)
+    return settings.formula.schedule(Timeline(epochs, length.epochs, settings.total, start))
+
+
+def _read_length(
+    keys: Reader, launch: Launch, code: Code
+) -> tuple[int | None, Length | None, int | None]:
+    """The epochs, the run's length, and the iterations that its schedule is sized for."""
+    key = code.key("BATCH_SIZE_PER_GPU")
+    batch = read_batch(keys, launch, key, value_of(launch.gpus) or 1)
+    epochs = _read_epochs(keys, launch, code.key("NUM_EPOCHS"), value_of(batch))
+    if mistake := count_before_resampling(keys.root, launch.samples):
+        keys.report(mistake)
+    rounded_down = "rounded down: drop_last" if code.drops_last else ""
+    epoch = one_epoch(
+        keys, launch, batch, samples_help(keys.root), rounded_down=rounded_down, batch_key=key
+    )
+    if epoch is None or epochs is None:
+        return value_of(epochs), None, None
+    if not (launch.flags.get(MERGED) and launch.samples and batch):
+        length = epoch.times(epochs)
+        return epochs.value, length, length.total
+    # The loader holds all epochs at once, and the scheduler takes that for one epoch.
+    # Pandaset's class alone ignores the flag, and the loop still divides its length.
+    copies = 1 if keys.root.get("DATA_CONFIG.DATASET") == "PandasetDataset" else epochs.value
+    batches = -(-launch.samples.value * copies // batch.value)
+    each, total = batches // epochs.value, batches * epochs.value
+    if not each:
+        keys.report(trains_nothing("", f"with --{MERGED} an epoch has no batch", "leave it out"))
+        return epochs.value, None, None
+    keys.note(
+        Detail(
+            f"With --{MERGED} the schedule is sized for {total:,} iterations, "
+            f"so the run gets through 1/{epochs.value} of it"
+        )
+    )
+    return epochs.value, epoch.resized(each, f"--{MERGED}").times(epochs), total
+
+
+def _read_epochs(keys: Reader, launch: Launch, key: str, batch: int | None) -> Given[int] | None:
+    """Read the run's last epoch, and report a checkpoint that leaves nothing to train."""
+    epochs = read_epochs(keys, replace(launch, checkpoint=None), key)
+    if epochs is None:
+        return None
+    run = sweeps.find_earlier_run(launch)
+    if run and (problem := sweeps.explain_no_epochs_left(run, key, epochs.value, batch)):
+        keys.report(problem)
+        return None
+    return epochs if has_epochs_left(keys, launch, key, epochs, f"to train on, {AFRESH}") else None
+
+
+def _read_optimizer(keys: Reader, code: Code) -> str | None:
+    """The name that is meant, if it is one of upstream's."""
+    name, present = code.key("OPTIMIZER"), keys.root.get(code.section).keys()
+    if keys.tree.partial and "OPTIMIZER" not in present and {"DIV_FACTOR", "PCT_START"} <= present:
+        keys.read(name, "a name", as_text, needed=False)
+        keys.doubt(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
+        return ONE_CYCLE
+    written: str | None = keys.read(name, "an optimizer's name", as_text)
+    if written in MODES and not code.builds(written):
+        message, remedy = f"this version has no {written}", f"use {listed(_working(code), 'or')}"
+        keys.report(unknown_optimizer(name, message, remedy, basis=code.basis, blocks=False))
+    if written is None or written in MODES:
+        return written
+    spelled = written.strip().lower()
+    meant = spelled if spelled in MODES else None
+    if not written:
+        keys.reject(name, "OPTIMIZER is empty", f"write {ONE_CYCLE}")
+    elif foreign := forks.own_optimizer(code, written, is_misspelled=bool(meant)):
+        keys.report(foreign)
+        return None
+    else:
+        message, remedy = (
+            f"there is no optimizer {quoted(written)}",
+            _respelled(written, meant, code),
+        )
+        keys.report(unknown_optimizer(name, message, remedy, basis=code.basis, blocks=not meant))
+    return meant
+
+
+def _respelled(written: str, meant: str | None, code: Code) -> str:
+    if slip := slips.in_value(written):
+        return slip.advice
+    # A short name near adam, such as adamw, is another optimizer and no slip.
+    similar = meant or nearest(written, (name for name in MODES if "_" in name))
+    if similar in _working(code):
+        return f"did you mean {similar}?"
+    remedy = f"use {listed(_working(code), 'or')}"
+    if similar:
+        return f"{remedy}; {similar} would crash too in this version"
+    return remedy + ("" if code.checkout else "; for a fork's own, audit in its checkout")
+
+
+def _working(code: Code) -> list[str]:
+    built = [name for name in MODES if code.builds(name)]
+    crash = code.version.crashes_stepped
+    return [name for name in built if not (crash and MODES[name].is_stepped)] or [*MODES]
+
+
+def _read_shared_keys(keys: Reader, code: Code) -> float | None:
+    """Those that every optimizer reads. Gives the rate."""
+    lr = keys.number(code.key("LR"))
+    if lr is not None:
+        keys.note(Rate(code.key("LR"), lr))
+    keys.number(code.key("WEIGHT_DECAY"), needed=False)
+    read_clipping(keys, code.key("GRAD_NORM_CLIP"))
+    if code.version.has_amp and keys.switch(code.key("USE_AMP"), False):
+        keys.read(code.key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
+    return lr
+
+
+def _as_iterable(value: Any) -> tuple[Any, Flaw | None]:
+    """The trainer multiplies each item by a count, which text survives too."""
+    iterable = isinstance(value, list | str | dict)
+    works = iterable and all(isinstance(item, int | float | str | list) for item in value)
+    return (value, None) if works else (None, Flaw.TYPE)
+
+
+def _as_section(value: Any) -> tuple[Any, Flaw | None]:
+    return (value, None) if isinstance(value, dict) else (None, Flaw.TYPE)

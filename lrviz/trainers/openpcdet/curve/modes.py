@@ -1,0 +1,161 @@
+"""The values of OPTIMIZER. Each is one row of MODES, and one function that reads its keys.
+
+The formulas keep the order of arithmetic in tools/train_utils/optimization.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from lrviz.schedule import WARM_UP, Cosine, Goal, Phase, Shape, Stairs
+from lrviz.trainers.common import DecayFactor, Milestones, Reader, Warmup
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline
+from lrviz.trainers.common.curve.onecycle import read_momentum_cycle, read_one_cycle
+from lrviz.trainers.common.curve.steps import read_step_decay
+from lrviz.trainers.common.rules.kinds import cycle_never_falls
+from lrviz.trainers.openpcdet import rules
+from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.vocabulary import ALWAYS_READ, COSINE, ONE_CYCLE, STOCK, SYNONYMS
+from lrviz.words import nearest
+
+
+class Mode(NamedTuple):
+    read: Callable[[Reader, Context, Code], Formula | None]  # None if a needed key is unusable
+    own_keys: tuple[str, ...] = ()  # those that it adds to the vocabulary
+    definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
+    instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
+    is_stepped: bool = False  # by torch's LambdaLR, which the newest loop crashes on
+    is_adaptive: bool = True  # one of the Adams, whose rate goes with the root of the batch
+
+
+def _one_cycle(keys: Reader, run: Context, code: Code) -> Formula | None:
+    _read_betas(keys, code)
+    return read_one_cycle(keys, run)
+
+
+@dataclass(frozen=True)
+class _FromAThird(Shape):
+    lr: float
+    length: float
+
+    def at(self, t: Any) -> Any:
+        return self.lr * (1 - (1 - t / self.length) * (1 - 0.33333333))
+
+
+def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
+    _read_betas(keys, code)
+    share, momenta = read_momentum_cycle(keys, run)
+    if share and share >= 1:
+        keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
+    lr, warmup = run.lr, keys.number(run.key("WARMUP_ITER"))
+    if warmup is not None and run.resumed_after is None:  # else it began in the first launch
+        keys.note(Warmup(run.key("WARMUP_ITER"), warmup))
+    if lr is None or warmup is None or share is None:
+        return None
+
+    def rates(timeline: Timeline) -> list[Phase]:
+        epochs, epoch_count = timeline.epochs, timeline.epoch_count
+        warm, ramp = max(0, math.ceil(warmup)), _FromAThird(lr, warmup)
+        floor = Goal("LR / 1000", lr * 0.001)
+        stairs = Stairs(Cosine(lr, floor.value, 0, epoch_count), *epochs)
+        end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
+        return [
+            Phase(WARM_UP, 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),
+            Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, floor),
+        ]
+
+    return Formula(rates, momenta)
+
+
+def _step_decay(keys: Reader, run: Context, code: Code, *, is_sgd: bool) -> Formula | None:
+    optimizer, switch = "sgd" if is_sgd else "adam", run.key("LR_WARMUP")
+    # A misspelled name crashes sooner.
+    if code.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
+        keys.report(rules.broken_optimizer(optimizer, code))
+    if keys.switch(switch):
+        if code.mends_warmup:
+            keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
+        else:
+            keys.report(rules.broken_warmup(optimizer, keys.root.get(switch), code))
+    milestones, decay = _read_decays(keys, run)
+
+    def due(timeline: Timeline) -> list[int]:
+        return [math.ceil(epoch * (timeline.total // timeline.epoch_count)) for epoch in milestones]
+
+    return read_step_decay(keys, run, decay, due, is_sgd=is_sgd)
+
+
+_NO_WARMUP = f"adam and sgd have no working warm-up; {ONE_CYCLE} has one, set by PCT_START"
+
+MODES = {
+    ONE_CYCLE: Mode(
+        _one_cycle,
+        definitions=("LRSchedulerStep", "annealing_cos", "OneCycle"),
+        instead={
+            "momentum": "MOMS sets the momentum",
+            "warm-up": "PCT_START sets the warm-up, as a share of the run",
+            "decay": "the rate falls along a cosine, from PCT_START of the run to its end",
+            "floor": "the rate heads for LR / DIV_FACTOR / 1e4",
+        },
+    ),
+    COSINE: Mode(
+        _cosine,
+        own_keys=("WARMUP_ITER",),
+        definitions=("annealing_cos", "linear_warmup", "CosineAnnealing"),
+        instead={
+            "momentum": "MOMS sets the momentum",
+            "warm-up": "WARMUP_ITER sets the warm-up, in iterations",
+            "decay": "the rate falls along a cosine, one step every epoch",
+            "floor": "the rate heads for LR / 1000",
+            "start": "the warm-up always starts at LR / 3",
+        },
+    ),
+    "adam": Mode(
+        partial(_step_decay, is_sgd=False),
+        instead={"momentum": "adam always runs with β1 = 0.9", "warm-up": _NO_WARMUP},
+        is_stepped=True,
+    ),
+    "sgd": Mode(
+        partial(_step_decay, is_sgd=True),
+        instead={"momentum": "MOMENTUM sets the momentum", "warm-up": _NO_WARMUP},
+        is_stepped=True,
+        is_adaptive=False,
+    ),
+}
+
+
+OPTIONAL = (*STOCK, *(name for mode in MODES.values() for name in mode.own_keys))
+KNOWN = (*ALWAYS_READ, *OPTIONAL)
+
+
+def meant_by(name: str) -> str:
+    """The known key that another is a misspelling or a synonym of, or ''."""
+    return SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
+
+
+def _read_betas(keys: Reader, code: Code) -> None:
+    if code.version.has_betas and keys.root.find(code.key("BETAS")):
+        betas = keys.numbers(code.key("BETAS"), 2, needed=False) or ()
+        if not all(0 <= beta < 1 for beta in betas):
+            remedy = "Adam takes values from 0 to just below 1"
+            keys.reject(code.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
+
+
+def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:
+    """The milestones, and the factor, which the trainer reads only at the first of them."""
+    steps = keys.numbers(key := run.key("DECAY_STEP_LIST")) or []
+    if run.length and run.total:
+        per_epoch = run.total // run.length.epochs
+        missed = [step for step in steps if step * per_epoch > run.length.total - 1]
+    else:
+        missed = [step for step in steps if run.epochs and step >= run.epochs]
+    keys.note(Milestones(key, steps, missed, run.epochs or 0, run.key("NUM_EPOCHS")))
+    if len(missed) == len(steps):
+        return steps, 1.0
+    when = f"at the first milestone, in epoch {max(0, min(steps)):g}"
+    decay = keys.number(run.key("LR_DECAY"), when=when)
+    if decay is not None:
+        keys.note(DecayFactor(run.key("LR_DECAY"), decay, run.key("LR_CLIP")))
+    return steps, decay

@@ -1,0 +1,236 @@
+"""The length of the training set, as each class in pcdet/datasets arrives at it."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.errors import AbsentError, LrvizError, MalformedError
+from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.data import balanced_length
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import (
+    absent_data,
+    data_problem,
+    skipped_data,
+    stale_data,
+    unusable_data,
+)
+from lrviz.trainers.openpcdet.code.dataset_code import (
+    lost_databases,
+    own_sizing,
+    reads_data_differently,
+)
+from lrviz.trainers.openpcdet.config.reading import MERGED
+from lrviz.words import count, listed, quoted, shortened
+from lrviz.workspace.command import Command
+from lrviz.workspace.folders import folders_above
+from lrviz.workspace.memory import remembered
+from lrviz.workspace.pickles import Array, read_pickles
+
+_PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
+_SPLIT, _INTERVAL = "DATA_CONFIG.DATA_SPLIT.train", "DATA_CONFIG.SAMPLED_INTERVAL.train"
+_REMAKE = "make the infos again with the dataset's create_*_infos"
+
+
+class Frames(NamedTuple):
+    """What one infos file holds."""
+
+    total: int
+    by_class: Counter[str]  # frames with each label; all frames are looked at only if need be
+    ids: frozenset[str]
+
+
+class Dataset(NamedTuple):
+    files: Callable[[Plan[Any], Path], tuple[str, list[Path]]]  # and the key that names them
+    has_versions: bool = False  # its files lie in a folder named by VERSION
+    lists_frames: bool = False  # its ImageSets have a line for each frame
+    needs_annos: bool = False
+    resamples: bool = False
+    has_interval: bool = False
+
+
+def _listed_infos(plan: Plan[Any], root: Path, mode: str = "train") -> tuple[str, list[Path]]:
+    name = f"DATA_CONFIG.INFO_PATH.{mode}"
+    return name, [root / str(file) for file in _value(plan, name, list)]
+
+
+def _infos_of_split(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
+    return _listed_infos(plan, root, _value(plan, _SPLIT, str))
+
+
+def _sequences(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
+    name = "DATA_CONFIG.PROCESSED_DATA_TAG"
+    stems = (os.path.splitext(line)[0] for line in _needed_lines(plan, root) if line)
+    paths = (root / _value(plan, name, str) / stem / f"{stem}.pkl" for stem in stems)
+    return name, [next(filter(os.path.exists, _spellings(path)), path) for path in paths]
+
+
+def _spellings(path: Path) -> Iterator[Path]:
+    for prefix in ("", "training_", "validation_", "testing_"):
+        yield Path(str(path).replace("segment", f"{prefix}segment"))
+    yield Path(str(path).replace("_with_camera_labels", ""))
+
+
+DATASETS = {
+    "KittiDataset": Dataset(_listed_infos, lists_frames=True),
+    "CustomDataset": Dataset(_listed_infos, lists_frames=True),
+    "Argo2Dataset": Dataset(_listed_infos),
+    "PandasetDataset": Dataset(_listed_infos),
+    "NuScenesDataset": Dataset(_listed_infos, has_versions=True, resamples=True),
+    "LyftDataset": Dataset(_listed_infos, has_versions=True),
+    "ONCEDataset": Dataset(_infos_of_split, needs_annos=True),
+    "WaymoDataset": Dataset(_sequences, has_interval=True),
+}
+
+
+def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    """Count the training set on the disk, and report its faults."""
+    name = _value(plan, "DATA_CONFIG.DATASET", str)
+    if name not in DATASETS:
+        raise LrvizError(f"lrviz cannot count the samples of a {name}")
+    root = Path(_value(plan, _PATH, str))
+    if command is None and not root.is_dir():
+        above = (f for f in folders_above(plan.document.source.path) if f.name == "tools")
+        root = Path(os.path.normpath(next(above, Path()) / root))
+    if DATASETS[name].has_versions:
+        root /= _value(plan, "DATA_CONFIG.VERSION", str)
+    try:
+        found = _count(plan, DATASETS[name], root)
+        if command and found.samples:
+            found = found.over(Launch(problems=list(lost_databases(plan, root))))
+        if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
+            lines = len(_needed_lines(plan, root))
+            found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
+    except MalformedError as error:
+        problem = data_problem(error, plan.tree.place(_PATH))
+        found = Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
+    if plan.launch.samples and reads_data_differently(plan, name):
+        found = replace(found, problems=[_weaken_for_fork(each, name) for each in found.problems])
+    if line := own_sizing(plan, name):
+        message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
+        doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
+        found = found.over(Launch(problems=[doubt]))
+    return found
+
+
+def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:
+    """Turn a fault by upstream's rules into a warning, since the fork's class may not have it."""
+    condition = f"this checkout's {class_name} reads its data as OpenPCDet's does"
+    if problem.crashes_when:
+        return problem._replace(depends_on=condition)
+    if problem.severity == "error":
+        return problem._replace(severity="warning", effect=f"{problem.effect} if {condition}")
+    return problem
+
+
+def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
+    named_by, named = dataset.files(plan, root)
+    span, paths = plan.tree.place(named_by), [path for path in named if os.path.exists(path)]
+    missing = [path for path in named if not os.path.exists(path)]
+    classes = [str(name) for name in plan.root.get(_CLASSES) or ()]
+    resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
+    if resamples and not classes:
+        raise LrvizError(f"lrviz cannot count the samples without {_CLASSES}")
+    files = _read(tuple(paths), dataset, tuple(classes), resamples)
+    total = sum(file.total for file in files)
+    if not total:
+        cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
+        remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
+        message = f"the training set is empty: {cause}"
+        report = absent_data if missing else unusable_data
+        return Launch(problems=[report(span, message, remedy)])
+    problems = [*_stale(plan, root, paths, files)] if dataset.lists_frames else []
+    if missing:
+        others = f" and {len(missing) - 1:,} more of {len(named):,}" if missing[1:] else ""
+        message = f"the trainer skips without a word the missing {missing[0]}{others}"
+        problems.append(skipped_data(span, message, _REMAKE))
+    by_class = sum((file.by_class for file in files), Counter[str]())
+    if (by_class or resamples) and (unmatched := [name for name in classes if not by_class[name]]):
+        problems.append(_unmatched(plan, unmatched, by_class, resamples))
+        if resamples:
+            return Launch(problems=problems)
+    source = paths[0].name if len(paths) == 1 else count(len(paths), "infos file")
+    if resamples:
+        source = f"{count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
+        total = balanced_length([by_class[name] for name in dict.fromkeys(classes)], len(classes))
+    elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
+        source = f"{count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
+        total = -(-total // step)
+    return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
+
+
+@remembered  # for a sweep, which asks once for each value
+def _read(
+    paths: Sequence[Path],
+    dataset: Dataset,
+    classes: Sequence[str],
+    resamples: bool,
+) -> list[Frames]:
+    return list(read_pickles(paths, lambda infos: _frames(infos, dataset, classes, resamples)))
+
+
+def _frames(infos: Any, dataset: Dataset, classes: Sequence[str], resamples: bool) -> Frames:
+    frames = [info for info in infos if not dataset.needs_annos or "annos" in info]
+    by_class: Counter[str] = Counter()
+    for info in frames:
+        names = info.get("gt_names", info.get("annos", {}).get("name", ()))
+        by_class.update(names.distinct() if isinstance(names, Array) else set(names))
+        if not resamples and all(name in by_class for name in classes):
+            break
+    ids = (info.get("point_cloud", {}).get("lidar_idx") for info in frames if dataset.lists_frames)
+    return Frames(len(frames), by_class, frozenset(str(id) for id in ids if id is not None))
+
+
+def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples: bool) -> Problem:
+    span = plan.tree.place(_CLASSES)
+    message = f"no training frame has a label {listed(map(quoted, names), 'or')}"
+    present = [quoted(name) for name, _ in found.most_common(12)]
+    remedy = f"the infos have {listed(present) if present else 'no labels'}"
+    if resamples:
+        return unusable_data(span, f"{message}, and resampling divides by their number", remedy)
+    if len(names) < len(plan.root.get(_CLASSES)):
+        return skipped_data(span, message, remedy)
+    return skipped_data(span, message, remedy)._replace(
+        severity="error", effect="nothing is learnt"
+    )
+
+
+def _stale(
+    plan: Plan[Any], root: Path, paths: list[Path], files: list[Frames]
+) -> Iterator[Problem]:
+    image_set, split = _image_set(plan, root), plan.root.get(_SPLIT)
+    lines = image_set.read_text(errors="replace").split() if os.path.isfile(image_set) else []
+    if not (lines and len(paths) == 1 and paths[0].stem.endswith(f"_infos_{split}")):
+        return
+    (file,), span = files, plan.tree.place("DATA_CONFIG.INFO_PATH.train")
+    if len(lines) != file.total:
+        differs = f"lists {count(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
+    elif file.ids and file.ids != set(lines):
+        differs = f"lists other frames than {paths[0].name} has"
+    else:
+        return
+    yield stale_data(span, f"ImageSets/{split}.txt {differs}, and only the infos count", _REMAKE)
+
+
+def _image_set(plan: Plan[Any], root: Path) -> Path:
+    return root / "ImageSets" / f"{plan.root.get(_SPLIT)}.txt"
+
+
+def _needed_lines(plan: Plan[Any], root: Path) -> list[str]:
+    path = _image_set(plan, root)
+    remedy = "correct DATA_SPLIT, or write that list"
+    if not os.path.isfile(path):
+        raise AbsentError(f"there is no {path}", remedy)
+    text = path.read_text(errors="replace")
+    if not text:
+        raise MalformedError(f"{path} is empty", remedy)
+    return [line.strip() for line in text.splitlines()]
+
+
+def _value(plan: Plan[Any], name: str, kind: type) -> Any:
+    if not isinstance(value := plan.root.get(name), kind):
+        raise LrvizError(f"lrviz cannot count the samples without a usable {name}")
+    return value

@@ -1,0 +1,72 @@
+"""The problems that OpenPCDet alone has."""
+
+from typing import Any
+
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Kind, Problem, crash, note
+from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
+from lrviz.words import quoted, short
+
+
+@Kind
+def broken_optimizer(optimizer: str, code: Code) -> Problem:
+    """`adam` and `sgd` crash on every revision since 8a64de5 (8 May 2023).
+
+    The loop passes the epoch to a scheduler that does not take it. Inside a checkout lrviz reads
+    the loop; elsewhere it takes the newest revision unless `--trainer-version` says otherwise.
+    The version 0.6.0 spans that date, so under it this is a warning.
+
+    Example:
+        OPTIMIZATION: {OPTIMIZER: sgd}
+
+    Instead: --trainer-version 0.5.2
+        OPTIMIZATION: {OPTIMIZER: sgd}
+    """
+    remedy = (
+        f"use {ONE_CYCLE}, or drop cur_epoch from lr_scheduler.step() "
+        "in tools/train_utils/train_utils.py"
+    )
+    if not (code.checkout or code.is_named):
+        remedy += "; for an older trainer, pass --trainer-version 0.5.2"
+    message = f"since May 2023 the training loop cannot step the scheduler of {optimizer}"
+    return crash(
+        code.key("OPTIMIZER"),
+        message,
+        remedy,
+        when="at the first iteration",
+        basis=code.basis,
+        depends_on="yours is that recent" if code.version.is_span else "",
+    )
+
+
+@Kind
+def broken_warmup(optimizer: str, value: Any, code: Code) -> Problem:
+    """`LR_WARMUP` crashes `adam` and `sgd` on every revision since June 2020.
+
+    Any true value does it, the quoted text `'False'` included.
+
+    Example: --trainer-version 0.5.2
+        OPTIMIZATION: {OPTIMIZER: adam, LR_WARMUP: true}
+
+    Instead: --trainer-version 0.5.2
+        OPTIMIZATION: {OPTIMIZER: adam, LR_WARMUP: false}
+    """
+    state = f"is the text {quoted(value)}, which means on" if isinstance(value, str) else "is on"
+    message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken upstream"
+    remedy = f"write False, unquoted; for a warm-up, use {ONE_CYCLE} and PCT_START"
+    change = Proposal({code.key("LR_WARMUP"): False})
+    return crash(code.key("LR_WARMUP"), message, remedy, proposal=change, basis=code.basis)
+
+
+@Kind
+def fork_reads_key(name: str) -> Problem:
+    """The checkout names a key that upstream does not know, or would ignore in this run.
+
+    lrviz cannot tell what the fork does with it, so it neither calls it unused nor deletes it.
+    """
+    message = f"{short(name)} may be read by this checkout, unlike by upstream"
+    return note(name, message, heading="keys that this checkout's code may read, unlike upstream's")
+
+
+KINDS = (broken_optimizer, broken_warmup, fork_reads_key)

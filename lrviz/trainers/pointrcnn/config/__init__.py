@@ -1,0 +1,1 @@
+"""Loads a config, and reads its keys."""

@@ -1,0 +1,1 @@
+"""Reads users' code, and never runs it."""

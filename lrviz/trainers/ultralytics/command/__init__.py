@@ -1,0 +1,159 @@
+"""The launch of `yolo train`, or of a script: its package, its GPUs, its start and its data."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrviz.config import Document, read_document, read_source
+from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
+from lrviz.trainers import TRAINERS
+from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
+from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.ultralytics.checkpoints import read_start
+from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritten
+from lrviz.trainers.ultralytics.config import releases
+from lrviz.trainers.ultralytics.config.choice import Choice, choose
+from lrviz.trainers.ultralytics.config.loading import is_training_script, load
+from lrviz.trainers.ultralytics.config.reading import is_restart
+from lrviz.trainers.ultralytics.config.size import devices_in
+from lrviz.trainers.ultralytics.data import count_data
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, task_of
+from lrviz.words import count as counted
+from lrviz.workspace.command import Command
+from lrviz.workspace.flags import Flags
+from lrviz.workspace.installed import search_path
+
+_DEFAULT_DATA = {"detect": "coco8", "segment": "coco8-seg", "pose": "coco8-pose", "obb": "dota8"}
+
+
+def _is_yolo(command: Command) -> bool:
+    return os.path.basename(command.program) in ("yolo", "ultralytics")
+
+
+def recognises(command: Command) -> bool:
+    if not (command.program.endswith(".py") and os.path.isfile(command.program)):
+        return _is_yolo(command)
+    source = read_source(command.program)
+    return TRAINERS["ultralytics"].may_own(source) and is_training_script(source)
+
+
+def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    found = Launch(flags={package.ROOT: _package_root(command), package.SCRIPT_FLAGS: flags.values})
+    if _is_yolo(command):
+        document, problems = read_arguments(command, given.over(found))
+    else:
+        document, problems = read_document(command.program), []
+        if flags.refusal and not flags.is_stock:
+            message = f"{command.program} refuses its arguments ({flags.refusal})"
+            problems.append(refused_command(command.span(), message, basis=Basis.PROVEN))
+    tree = load(document, given.over(found))
+    choice = choose(tree.document, given.over(found))
+    if not given.checkpoint:
+        found = found.over(_from_elsewhere(read_start(tree, command, given, choice), document))
+        tree = load(document, given.over(found))  # with what the checkpoint supplies
+    problems += (*found.problems, *_device_problems(tree, command, given, choice))
+    found = replace(found, problems=problems)
+    if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
+        found = found.over(_default_data(tree, command))
+    return document, _with_earlier_samples(document, command, given, found)
+
+
+def _package_root(command: Command) -> Path | None:
+    """A script imports what lies beside it. An editable install shows only as the checkout here."""
+    beside = [] if _is_yolo(command) else [Path(command.program).resolve().parent]
+    folders = (*beside, *search_path(command), Path.cwd(), *Path.cwd().parents)
+    return next(filter(package.holds_package, folders), None)
+
+
+def _device_problems(
+    tree: Tree, command: Command, given: Launch, choice: Choice
+) -> Iterator[Problem]:
+    device, span = tree.root.get("device"), tree.place("device")
+    gpus = value_of(given.gpus) or devices_in(device)
+    is_limited = "CUDA_VISIBLE_DEVICES" in command.variables and not given.gpus
+    visible = (command.visible_gpus or 0) if is_limited else 0
+    if re.fullmatch(r"(?i)gpu:?\d*|cuda\d+|auto|all", str(device)):
+        yield refused_command(span, f"there is no device {device}", "write its number, such as 0")
+    elif command.processes not in (1, gpus, None):
+        message = f"the launcher starts {command.processes} processes, but device names {gpus}"
+        yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
+    elif (
+        is_limited
+        and visible < len(re.findall(r"\d+", str(device)))
+        and choice.release >= releases.OBEYS_VISIBLE_DEVICES
+    ):
+        message = f"device names {counted(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
+        doubt = choice.if_since(releases.OBEYS_VISIBLE_DEVICES)
+        yield refused_command(span, message, depends_on=doubt)
+    elif visible > 1 and device in (None, ""):
+        message = f"without device, the trainer uses one of the {visible} visible GPUs"
+        change = Proposal({"device": list(range(visible))})
+        span = command.span("CUDA_VISIBLE_DEVICES")
+        yield misleading_command(span, message, "name them all in device", proposal=change)
+
+
+def _default_data(tree: Tree, command: Command) -> Launch:
+    name = _DEFAULT_DATA.get(task_of(tree.root) or "detect")
+    if name is None:
+        return Launch()
+    message = f"without data=, the trainer downloads the few images of {name} and trains on those"
+    problem = misleading_command(command.span(), message, "add data=FILE")
+    return Launch(overrides={"data": f"{name}.yaml"}, problems=[problem])
+
+
+def _from_elsewhere(found: Launch, document: Document) -> Launch:
+    """A script that changes its working directory may find the files that lrviz does not."""
+    if "chdir(" not in document.source.text:
+        return found
+    doubt = "the script's chdir does not lead to the right files"
+    return replace(found, problems=[each._replace(depends_on=doubt) for each in found.problems])
+
+
+def _with_earlier_samples(
+    document: Document, command: Command, given: Launch, found: Launch
+) -> Launch:
+    """A resume may be given other data than the first launch had."""
+    checkpoint, launch = found.checkpoint, given.over(found)
+    old = checkpoint.saved.get("data") if checkpoint else None
+    if not (checkpoint and isinstance(old, str)) or given.samples:
+        return found
+    with suppress(LrvizError, OSError):
+        if not os.path.samefile(old, str(load(document, launch).root.get("data"))):
+            tree = load(document, replace(launch, overrides={**launch.overrides, "data": old}))
+            if samples := count_data(tree, launch, command.variables).samples:
+                before = {**checkpoint.before, "samples": samples.value}
+                return replace(found, checkpoint=checkpoint._replace(before=before))
+    return found
+
+
+def count(plan: Plan[Any], command: Command | None) -> Launch:
+    data = plan.root.get("data")
+    if not data and any(problem.blocks for problem in plan.launch.problems):
+        return Launch()  # it would have come from the checkpoint
+    found = count_data(plan.tree, plan.launch, command.variables if command else os.environ)
+    return _from_elsewhere(found, plan.document)
+
+
+def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    edits_saved_key = bool(proposal.keys.keys() & (DEFAULTS.keys() - {"batch"}))
+    if is_restart(plan.launch) and edits_saved_key and not proposal.keeps_curve:
+        proposal = proposal._replace(afresh=True)  # the checkpoint would undo the edit
+    changes: dict[str, Any] = {"resume": None} if proposal.afresh else {}
+    if proposal.afresh and (checkpoint := plan.launch.checkpoint):
+        changes |= {"model": checkpoint.path, "data": plan.root.get("data")}
+    for key, option in plan.trainer.stand_ins.items():
+        if value := proposal.options.get(option):
+            changes[key] = list(range(value)) if option == "gpus" else value
+    code = package.checkout_for(plan.document, plan.launch)
+    return rewritten(command, code, {**changes, **proposal.keys}) if _is_yolo(command) else None
+
+
+STARTER = Starter(read, count, retype, packages=("ultralytics",), recognises=recognises)

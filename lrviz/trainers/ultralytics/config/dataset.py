@@ -1,0 +1,172 @@
+"""The data file: where it is, its classes, and its images as `check_det_dataset` finds them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.config import Document, read_document
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
+from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
+from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.config import releases
+from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.classes import read_classes
+from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of, words
+from lrviz.words import shortened
+from lrviz.workspace.folders import folders_above
+
+# The data files that come with the trainer, and what is known of them without a download.
+CLASSES = {
+    "coco": 80, "coco8": 80, "coco8-seg": 80, "coco128": 80, "coco128-seg": 80, "coco-pose": 1,
+    "coco8-pose": 1, "dota8": 15, "DOTAv1": 15, "DOTAv1.5": 16, "VisDrone": 10, "VOC": 20,
+    "xView": 60,
+}  # fmt: skip
+IMAGES = {
+    "coco": 118_287, "coco8": 4, "coco8-seg": 4, "coco128": 128, "coco128-seg": 128,
+    "coco8-pose": 4, "dota8": 4, "DOTAv1": 1411, "DOTAv1.5": 1411, "VisDrone": 6471, "VOC": 16_551,
+}  # fmt: skip
+SHIPPED = CLASSES.keys() | words("""
+    Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
+    african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale
+    coco8-multispectral construction-ppe crack-seg dog-pose dota128 dota8-multispectral kitti
+    hand-keypoints medical-pills open-images-v7 package-seg signature tiger-pose depth8 nyu-depth
+    depth-arkitscenes depth-diode depth-hypersim depth-kitti depth-sunrgbd depth-tartanair
+    depth-vkitti2
+""")
+
+
+def starting_folders(document: Document, launch: Launch) -> list[Path]:
+    """Where training may start. Without a command, that can be any folder above the config."""
+    above = [] if package.ROOT in launch.flags else folders_above(document.source.path)
+    return [*above, Path()]
+
+
+def find_file(written: object, document: Document, launch: Launch) -> Path | None:
+    """As the trainer seeks a YAML file: from where it starts, and then in its own package."""
+    if not isinstance(written, str):
+        return None
+    folders = starting_folders(document, launch)
+    if checkout := package.checkout_for(document, launch):
+        own = checkout.root / "ultralytics"
+        folders += [own / "cfg/datasets", own / "cfg", own / "datasets", checkout.root]
+    return next(filter(os.path.isfile, (folder / written for folder in folders)), None)
+
+
+def data_in(tree: Tree, launch: Launch) -> Any:
+    """The value of `data`, or the YAML file that a folder or a name without suffix stands for."""
+    written = tree.root.get("data")
+    if not isinstance(written, str) or is_yaml(written) or task_of(tree.root) == "classify":
+        return written
+    if os.path.isdir(written):
+        patterns = ("*.yaml", "**/*.yaml", "*.yml", "**/*.yml")
+        files = next(filter(None, (list(Path(written).glob(each)) for each in patterns)), [])
+        meant = [file for file in files if len(files) == 1 or file.stem == Path(written).stem]
+        return str(meant[0]) if len(meant) == 1 else written
+    names = (f"{written}.yaml", f"{written}.yml")
+    found = (name for name in names if find_file(name, tree.document, launch))
+    return next(found, names[0] if written in SHIPPED else written)
+
+
+class ClassCount(NamedTuple):
+    """The count on which the rate of `optimizer: auto` depends."""
+
+    given: Given[int] | None
+    problem: Problem | None = None  # of the data file's keys that it comes from
+
+
+def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
+    """Take the class count from the task, from `single_cls`, from the launch or from the data."""
+    release = choice.release
+    if release < releases.AUTO_READS_DATA and task_of(tree.root) == "classify":
+        return ClassCount(Given(10, Origin.KEY, "this release's default for a classifier"))
+    if release >= releases.SINGLE_CLS_REPLACES_NAMES and tree.root.get("single_cls") is True:
+        return ClassCount(Given(1, Origin.KEY, "single_cls"))
+    written = data_in(tree, launch)
+    if launch.classes or not is_yaml(written):
+        return ClassCount(launch.classes)
+
+    total = CLASSES.get(stem(written), 0)
+    problem = None
+    if path := find_file(written, tree.document, launch):
+        try:
+            file = read_document(path)
+        except LrvizError:
+            return ClassCount(None)
+        classes = read_classes(Tree(file, file.root), choice)
+        total = classes.total
+        problem = classes.problem
+    given = Given(total, Origin.DISK, shortened(written)) if total else None
+    return ClassCount(given, problem)
+
+
+def stem(written: str) -> str:
+    return written.removesuffix(".yaml")
+
+
+def datasets_dir(environment: Mapping[str, str]) -> Path:
+    """The trainer's own setting. It first points into the folder where the trainer first ran."""
+    home = Path(environment.get("HOME", "~"))
+    named = environment.get("YOLO_CONFIG_DIR") or environment.get("XDG_CONFIG_HOME")
+    own = Path(named) if named else home / ".config"
+    for folder in (own / "Ultralytics", own, home / "Library/Application Support/Ultralytics"):
+        for name in ("settings.json", "settings.yaml"):
+            with suppress(LrvizError):
+                if isinstance(found := read_document(folder / name).root.get("datasets_dir"), str):
+                    return Path(found)
+    return Path("datasets")
+
+
+def find_missing_split(data: Tree) -> Problem | None:
+    """Report a data file that names no training images or no validation images."""
+    for key in ("train", _val_key(data)):
+        if not data.root.get(key):
+            return unusable_data(data.place(key), f"the data file has no {key}", "add it")
+    return None
+
+
+def training_sources(data: Tree, starts: Sequence[Path], store: Path) -> list[str] | Problem:
+    """A relative `path` is sought from each of the `starts`, and then in the `store`."""
+    sources = _list_sources(data, starts, store)
+    for key, paths in sources.items():
+        if lost := next((each for each in paths if not os.path.exists(each)), None):
+            where = f"the working directory or {store}" if starts else f"{store} in this release"
+            remedy = f"{key} counts from `path`, and a relative `path` from {where}"
+            return absent_data(data.place(key), f"there is no {lost}", remedy)
+    return sources["train"]
+
+
+def is_downloaded(data: Tree, starts: Sequence[Path], store: Path) -> bool:
+    """Tell whether the trainer runs the file's `download`. Only missing val images cause that."""
+    if not data.root.get("download"):
+        return False
+    sources = _list_sources(data, starts, store)
+    return not all(map(os.path.exists, sources[_val_key(data)]))
+
+
+def _list_sources(data: Tree, starts: Sequence[Path], store: Path) -> dict[str, list[str]]:
+    """List the folders and text files of the training and validation images, by their key."""
+    path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
+    base = next(filter(os.path.exists, (start / path for start in starts)), store / path)
+    keys = "train", _val_key(data)
+    return {key: [_resolved(base, each) for each in written_in(data, key)] for key in keys}
+
+
+def _val_key(data: Tree) -> str:
+    """Give the key of the validation images. The trainer takes `validation` if `val` is absent."""
+    if data.root.find("validation") and not data.root.find("val"):
+        return "validation"
+    return "val"
+
+
+def _resolved(base: Path, written: str) -> str:
+    """Roboflow's exports begin with a `../`, which the trainer drops if it leads nowhere."""
+    is_there = os.path.exists(base / written)
+    return os.path.realpath(base / (written if is_there else written.removeprefix("../")))
+
+
+def written_in(data: Tree, key: str) -> list[str]:
+    written = data.root.get(key)
+    return list(map(str, written if isinstance(written, list) else [written]))

@@ -1,0 +1,195 @@
+"""The length of the training set, as the trainer finds it from `data`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lrviz.config import read_document
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.findings import Proposal
+from lrviz.source import Span
+from lrviz.trainers.common import Given, Launch, Origin, Problem, Reader, Tree
+from lrviz.trainers.common.rules.launch_kinds import (
+    absent_data,
+    data_problem,
+    skipped_data,
+    unusable_data,
+)
+from lrviz.trainers.ultralytics.config import dataset, releases
+from lrviz.trainers.ultralytics.config.choice import Choice, choose
+from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
+from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
+from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
+from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
+from lrviz.words import count, listed, quoted, shortened
+
+
+def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> Launch:
+    """The samples before `fraction`, the classes, and what is amiss with the data."""
+    written, task, span = tree.root.get("data"), task_of(tree.root), tree.place("data")
+    if not isinstance(written, str) or task in ("semantic", "depth"):
+        raise LrvizError("lrviz cannot count the images of this launch's data")
+    choice = choose(tree.document, launch)
+    fraction = read_fraction(Reader(tree), choice.release)
+    starts = dataset.starting_folders(tree.document, launch)
+    store = dataset.datasets_dir(environment)
+    for train in (each / written / "train" for each in (*starts, store)):
+        if task in ("classify", "") and os.path.isdir(train):
+            return _count_folders(train, fraction, choice, span)
+    meant = dataset.data_in(tree, launch)
+    is_lost = task not in ("classify", "") and not (os.path.isfile(meant) or "://" in meant)
+    if not (is_yaml(meant) or is_lost) and _is_missing_path(meant, (*starts, store)):
+        remedy = "check the path; it counts from the working directory"
+        return Launch(problems=[absent_data(span, f"there is no {written}", remedy)])
+    if "://" in meant or not (is_yaml(meant) or is_lost):
+        raise LrvizError(f"lrviz counts from a data YAML file, which {quoted(written)} is not")
+    found = _count_file(meant, tree, launch, store, fraction)
+    since = releases.DATA_MAY_BE_FOLDER if os.path.isdir(written) else releases.DATA_MAY_LACK_SUFFIX
+    if meant == written or choice.possible.first >= since:
+        return found
+    message, change = f"before {since}, data must name the file in full", Proposal({"data": meant})
+    more = {"blocks": False, "depends_on": choice.if_before(since), "proposal": change}
+    problem = unusable_data(span, message, f"write {meant}", **more)
+    return replace(found, problems=[*found.problems, problem])
+
+
+def _is_missing_path(written: str, folders: Sequence[Path]) -> bool:
+    """Tell whether `data` is a path that leads nowhere. A bare name may be a download."""
+    if "://" in written or not os.path.dirname(os.path.normpath(written)):
+        return False
+    return not any(os.path.exists(folder / written) for folder in folders)
+
+
+def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction: float) -> Launch:
+    span, choice = tree.place("data"), choose(tree.document, launch)
+    path = dataset.find_file(written, tree.document, launch)
+    if path is None and dataset.stem(written) in dataset.SHIPPED:
+        return _downloaded(written)
+    if path is None:
+        remedy = "name a YAML file; its path counts from the working directory"
+        return Launch(problems=[absent_data(span, f"there is no file {written}", remedy)])
+    if not path.stat().st_size:
+        return Launch(problems=[unusable_data(span, f"{written} is empty")])
+    try:
+        file = read_document(path)
+    except MalformedError as error:
+        return Launch(problems=[data_problem(error, span)])
+    data = Tree(file, file.root)
+    if fault := dataset.find_missing_split(data):
+        return Launch(problems=[fault])
+    is_single_class = tree.root.get("single_cls") is True
+    classes = read_classes(data, choice, is_single_class=is_single_class)
+    found = Launch(problems=[classes.problem] if classes.problem else [])
+    if not classes.total:
+        return found
+    split = tree.root.get("split")
+    if choice.release >= releases.SPLIT_REQUIRED and split == "test" and not data.root.get(split):
+        message, doubt = f"{written} has no test", choice.if_since(releases.SPLIT_REQUIRED)
+        fault = unusable_data(tree.place("split"), message, "leave split out", depends_on=doubt)
+        return found.over(Launch(problems=[fault]))
+    release = choice.release
+    starts = []
+    if release >= releases.PATH_FROM_HERE:
+        starts = dataset.starting_folders(tree.document, launch)
+    if dataset.is_downloaded(data, starts, store):
+        return found.over(_downloaded(written))
+    sources = dataset.training_sources(data, starts, store)
+    if isinstance(sources, Problem):
+        return found.over(Launch(problems=[sources]))
+    images = images_in(sources, release)
+    found = found.over(Launch(data_files=[*sources, *images]))
+    return found.over(_count_labelled(tree, data, classes, images, fraction, choice))
+
+
+def _downloaded(written: str) -> Launch:
+    if images := dataset.IMAGES.get(dataset.stem(written)):
+        return Launch(samples=Given(images, Origin.DISK, f"{written}, as published"))
+    raise LrvizError(f"the images of {written} are not here; the trainer may download them")
+
+
+def _count_labelled(
+    tree: Tree, data: Tree, classes: ClassList, images: list[str], fraction: float, choice: Choice
+) -> Launch:
+    task, is_single = task_of(tree.root), tree.root.get("single_cls") is True
+    scanner = Scanner(choice.release, classes.total, is_single)
+    match data.root.get("kpt_shape"):
+        case [int(points), int(numbers)] if points > 0 and numbers > 1:
+            scanner = scanner._replace(keypoints=(points, numbers), is_pose=task in ("pose", ""))
+    scan = scanner.scan(images[: kept_by(fraction, len(images))])
+    if scan.images.keys() == {Dropped.CLASS}:
+        return Launch(problems=[_report_too_few_classes(scan, classes)])
+    source = shortened(listed(dataset.written_in(data, "train")))
+    found = _counted(scan, len(images), fraction, source, data.place("train"))
+    problems = list(_label_problems(scan, data, classes, tree, choice)) if found.samples else []
+    return found.over(Launch(problems=problems))
+
+
+def _report_too_few_classes(scan: Scan, classes: ClassList) -> Problem:
+    """Point at the data file's classes, since no label file fits them."""
+    label = label_of(scan.images[Dropped.CLASS][0])
+    message = f"every label file has a class number other than 0 to {classes.total - 1}"
+    if classes.total == 1:
+        message = "every label file has a class number other than 0"
+    remedy = f"add the missing classes here, or number the labels from 0; see {label}"
+    return unusable_data(classes.span, message, remedy)
+
+
+def _count_folders(train: Path, fraction: float, choice: Choice, span: Span) -> Launch:
+    """A classifier's data has a folder for each class."""
+    folders = [str(folder) for folder in train.iterdir() if folder.is_dir()]
+    images = images_in(folders, choice.release)
+    scanner = Scanner(choice.release, len(folders))
+    scan = scanner.scan(images[: kept_by(fraction, len(images))], has_labels=False)
+    classes = Given(len(folders), Origin.DISK, f"the folders in {train}") if folders else None
+    found = Launch(classes=classes, data_files=images)
+    return found.over(_counted(scan, len(images), fraction, str(train), span))
+
+
+def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -> Launch:
+    dropped = {fate: images for fate, images in scan.images.items() if isinstance(fate, Dropped)}
+    lost = sum(map(len, dropped.values()))
+    kept = kept_by(fraction, total) - lost
+    causes = "; ".join(
+        f"{len(images):,} with {fate.value} ({os.path.basename(images[0])})"
+        for fate, images in dropped.items()
+    )
+    if not kept and dropped.keys() == {Dropped.MISSING}:
+        first = dropped[Dropped.MISSING][0]
+        message = f"none of the images that {source} lists is there"
+        return Launch(problems=[absent_data(span, message, f"the first is sought at {first}")])
+    if not kept:
+        message = f"every image is corrupt: {causes}" if causes else f"{source} has no images"
+        return Launch(problems=[unusable_data(span, message)])
+    if not lost:
+        return Launch(samples=Given(total, Origin.DISK, source))
+    # They are dropped after the cut, so this is the count of which `fraction` leaves the rest.
+    whole = round(kept / min(fraction, 1))
+    source += f", {'less' if fraction == 1 else 'allowing for'} {lost:,} corrupt"
+    message = f"the trainer leaves out {count(lost, 'image')} as corrupt: {causes}"
+    problem = skipped_data(span, message, "fix or delete them; the first of each kind is named")
+    return Launch(samples=Given(whole, Origin.DISK, source), problems=[problem])
+
+
+def _label_problems(
+    scan: Scan, data: Tree, classes: ClassList, tree: Tree, choice: Choice
+) -> Iterator[Problem]:
+    span = data.place("train")
+    task = task_of(tree.root)
+    if not scan.images.keys() & {Kept.EMPTY, Kept.BOXES, Kept.POLYGONS}:
+        label = label_of(scan.images[Kept.UNLABELLED][0])
+        message, remedy = "no image has a label file", f"the first is sought at {label}"
+        if choice.release < releases.LABELS_REQUIRED:
+            yield skipped_data(span, f"{message}, so nothing is learned", remedy)
+        else:
+            doubt = choice.if_since(releases.LABELS_REQUIRED)
+            yield unusable_data(span, message, remedy, blocks=False, depends_on=doubt)
+    elif task in ("obb", "segment") and Kept.BOXES in scan.images:
+        label = label_of(scan.images[Kept.BOXES][0])
+        message = f"the task {task} needs polygons, but {label} has boxes"
+        yield unusable_data(span, message, "give each object the x y of its corners", blocks=False)
+    elif tree.root.get("single_cls") is not True:
+        unseen = [name for number, name in classes.names.items() if number not in scan.classes]
+        if unseen:
+            message = f"no training image is labelled with {shortened(listed(unseen, 'or'))}"
+            yield skipped_data(classes.span, message, "check that the labels count from 0")
