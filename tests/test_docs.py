@@ -59,9 +59,9 @@ def test_every_option_is_documented():
 
 
 def test_the_architecture_page_adds_an_optimizer_by_one_function_and_one_row():
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", text(ROOT / "docs/architecture.md"))
+    example = re.findall(r"(?s)```python\n(.*?)```", text(ROOT / "docs/architecture.md"))[-1]
     shutil.copytree(ROOT / "lrviz", "lrviz")
-    modes = Path("lrviz/trainers/openpcdet/modes.py")
+    modes = Path("lrviz/trainers/openpcdet/curve/modes.py")
     modes.write_text(text(modes).replace("MODES = {\n", example), encoding="utf-8")
 
     def run(command, **keys):
