@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from lrviz.config import Document, Node
@@ -14,7 +15,10 @@ from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, note, warni
 from lrviz.trainers.openmmlab.config.sections import unknown_argument
 from lrviz.words import count, listed, nearest, shortened
 
-STARTS_HERE = "starts_here"  # a key of Launch.flags: the trainer will see the files as they are
+
+@dataclass(frozen=True)
+class StartsHere:
+    """A launch's record that it comes from a command, so the trainer sees the files as they are."""
 
 
 def config_fails_to_load(plan: Plan[Any]) -> Iterator[Problem]:
@@ -56,11 +60,12 @@ def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
         train_cfg = dict(max_epochs=24)
     """
     document, unchecked = plan.tree.document, []
+    starts_here = plan.launch.record(StartsHere) is not None
     for name, span, reason in document.missing:
         message = f"the base {shortened(name, 120)} {reason}"
         is_local = name.endswith(".py") and "::" not in name
         others = _files_in_its_place(document, name, span.source) if is_local else []
-        if others or (is_local and plan.launch.flags.get(STARTS_HERE)):
+        if others or (is_local and starts_here):
             meant = nearest(os.path.basename(name), others)
             remedy = f"did you mean {meant}?" if meant else "the path counts from this file"
             yield crash("", message, remedy, span=span, basis=Basis.PROVEN)

@@ -1,6 +1,7 @@
 """What `--samples` counts, given the wrappers around a dataset, and how to find the number."""
 
 import re
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -10,7 +11,6 @@ from lrviz.trainers.openmmlab.code.traits import Class
 from lrviz.trainers.openmmlab.config.sections import read_section, type_of
 
 REPEAT, CONCAT, MIX, CBGS = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset", "CBGSDataset"
-WIDE = "wide_samples"  # a key of Launch.flags: how many of the counted images are wider than high
 _RESAMPLERS = (CBGS, "ClassBalancedDataset")
 # Point clouds have no shape, and the images of these datasets all have the same.
 _ONE_SHAPE = re.compile(
@@ -21,6 +21,13 @@ _STOCK = {
     "kitti_infos_train.pkl": ("KITTI", 3712),
     "nuscenes_infos_train.pkl": ("nuScenes", 28130),
 }
+
+
+@dataclass(frozen=True)
+class WideImages:
+    """A launch's record of how many of the counted images are wider than high."""
+
+    count: int
 
 
 class Dataset(NamedTuple):

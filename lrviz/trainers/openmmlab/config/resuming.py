@@ -1,14 +1,21 @@
 """`resume_from` and `--autoscale-lr`, as mmcv's runner and Det3D's copy of it take them."""
 
 import re
+from dataclasses import dataclass
 
 from lrviz.config import Node
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
 AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
-AUTOSCALE = "autoscale_lr"  # a key of Launch.flags: what the script multiplies the rate by
 GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
+
+
+@dataclass(frozen=True)
+class Autoscale:
+    """A launch's record of --autoscale-lr."""
+
+    factor: float  # what the script multiplies the rate by
 
 
 def iterations_key(root: Node) -> str:

@@ -15,7 +15,7 @@ from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
 from lrviz.trainers.openmmlab.code.dataset_code import changed_methods, filter_ignores, stock_class
 from lrviz.trainers.openmmlab.code.traits import Code, find_code
-from lrviz.trainers.openmmlab.config.datasets import CBGS, CONCAT, MIX, REPEAT, WIDE
+from lrviz.trainers.openmmlab.config.datasets import CBGS, CONCAT, MIX, REPEAT, WideImages
 from lrviz.trainers.openmmlab.config.formats import FORMATS, Loader, find_loader
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.data import labels
@@ -48,10 +48,10 @@ class _Part(NamedTuple):
         )
 
 
-def count_samples(
+def count_dataset(
     plan: Plan[Any], command: Command | None, key: str, generation: Generation
 ) -> Launch:
-    """The length of the dataset at `key`, before its outer repeats.
+    """Count the samples of the dataset at `key`, before its outer repeats.
 
     Paths count from the working folder and, where there is no command, from the checkout's too.
     """
@@ -74,7 +74,7 @@ def count_samples(
     source = shortened(" + ".join(part.source for part in parts), 100)
     return Launch(
         samples=Given(sum(part.samples for part in parts), Origin.DISK, source),
-        flags={WIDE: sum(part.wide for part in parts)},
+        records=[WideImages(sum(part.wide for part in parts))],
         problems=distinct,
         data_files=files,
     )

@@ -3,18 +3,17 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from lrviz.config import Document
-from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
 from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
 from lrviz.trainers.openmmlab.code.traits import find_code
-from lrviz.trainers.openmmlab.config.resuming import AUTOSCALE, RESUME
-from lrviz.trainers.openmmlab.det3d.config import TRAIN
+from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
+from lrviz.trainers.openmmlab.det3d.data import count_samples
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.flags import Flags, flag
 
@@ -57,7 +56,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems.append(refused_command(command.span("--autoscale-lr"), message, "leave it out"))
     found = Launch(
         gpus=gpus,
-        flags={AUTOSCALE: gpus.value} if values["autoscale_lr"] else {},
+        records=[Autoscale(gpus.value)] if values["autoscale_lr"] else [],
         problems=problems,
     )
     path = values["resume_from"] or document.root.get(RESUME)
@@ -76,10 +75,6 @@ def _work_dir(document: Document) -> object:
     return document.root.get("work_dir")
 
 
-def count(plan: Plan[Any], command: Command | None) -> Launch:
-    from lrviz.trainers.openmmlab.data import Generation, count_samples
-
-    return count_samples(plan, command, TRAIN, Generation.DET3D)
-
-
-STARTER = Starter(read, count, lambda command, plan, proposal: None, _FLAGS)
+STARTER = Starter(
+    read, retype=lambda command, plan, proposal: None, flags=_FLAGS, count=count_samples
+)

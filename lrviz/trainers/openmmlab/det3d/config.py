@@ -29,7 +29,7 @@ from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.optimizers import note_clipping
 from lrviz.trainers.openmmlab.config.other_code import doubt_loader
 from lrviz.trainers.openmmlab.config.resuming import (
-    AUTOSCALE,
+    Autoscale,
     doubt_unnamed_epoch,
     with_named_checkpoint,
 )
@@ -91,7 +91,8 @@ def read(
     lr = keys.number(LR)
     if lr is not None:
         keys.note(Rate(LR, lr))
-        if factor := launch.flags.get(AUTOSCALE):
+        if autoscale := launch.record(Autoscale):
+            factor = autoscale.factor
             keys.note(Detail(f"--autoscale-lr multiplies lr_max by the number of GPUs, {factor}."))
             lr *= factor
     total = length.total if length else None

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from lrviz.config import Document, Node
@@ -12,9 +11,7 @@ from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
-from lrviz.trainers.openmmlab.data import Generation, count_samples
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
-from lrviz.trainers.openmmlab.mmengine.config.length import DATASET
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
     EPOCHS,
@@ -22,6 +19,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     RATE,
     SCALING,
 )
+from lrviz.trainers.openmmlab.mmengine.data import count_samples
 from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
@@ -91,5 +89,6 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_options(tail, plan, proposal)
 
 
-count = partial(count_samples, key=DATASET, generation=Generation.MMENGINE)
-STARTER = Starter(read, count, retype, _FLAGS, packages=("mmengine", "mmengine-lite"))
+STARTER = Starter(
+    read, retype=retype, flags=_FLAGS, packages=("mmengine", "mmengine-lite"), count=count_samples
+)

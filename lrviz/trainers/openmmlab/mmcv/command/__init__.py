@@ -21,7 +21,8 @@ from lrviz.trainers.openmmlab.code.torch_load import MMCV
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
-from lrviz.trainers.openmmlab.mmcv.config.scripts import GPUS_OF_PROCESS, Script, script_of
+from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, SharedProcess, script_of
+from lrviz.trainers.openmmlab.mmcv.data import count_samples
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     EPOCHS,
@@ -29,7 +30,6 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     LR,
     SCALING,
     TOTAL,
-    TRAIN,
     batch_key,
 )
 from lrviz.workspace.checkout import checkout_around, script_text
@@ -91,7 +91,7 @@ def _has_script(folder: Path) -> bool:
 def _one_process(command: Command, script: Script, gpus: int) -> Launch:
     """Several GPUs and no launcher. Later scripts drop all but the first."""
     if script.shares_process:
-        return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), flags={GPUS_OF_PROCESS: gpus})
+        return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), records=[SharedProcess(gpus)])
     span, remedy, text = (
         command.span("--gpus", "--gpu-ids"),
         "use tools/dist_train.sh",
@@ -127,13 +127,6 @@ def _latest(work_dir: Path, command: Command) -> str | Problem:
     return str(max(numbers, key=lambda path: int(numbers[path]), default=""))
 
 
-def count(plan: Plan[Any], command: Command | None) -> Launch:
-    from lrviz.trainers.openmmlab.data import Generation, count_samples
-
-    is_early = script_of(plan.document, plan.root, plan.launch).is_early
-    return count_samples(plan, command, TRAIN, Generation.MMDET_1 if is_early else Generation.MMCV)
-
-
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
     tail, checkpoint = list[str](command.tail), plan.launch.checkpoint
     keys, options = dict(proposal.keys), dict(proposal.options)
@@ -157,4 +150,6 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_options(tail, plan, Proposal(keys, options))
 
 
-STARTER = Starter(read, count, retype, _FLAGS, packages=("mmcv-full", "mmcv"))
+STARTER = Starter(
+    read, retype=retype, flags=_FLAGS, packages=("mmcv-full", "mmcv"), count=count_samples
+)

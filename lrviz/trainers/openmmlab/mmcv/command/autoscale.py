@@ -11,7 +11,7 @@ from lrviz.trainers.common import Launch
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openmmlab.command import OPTIONS
-from lrviz.trainers.openmmlab.config.resuming import AUTOSCALE
+from lrviz.trainers.openmmlab.config.resuming import Autoscale
 from lrviz.trainers.openmmlab.mmcv.vocabulary import LR
 from lrviz.words import count
 from lrviz.workspace.checkout import checkout_at
@@ -36,11 +36,11 @@ def read_autoscale(command: Command, flags: Flags, root: Node, gpus: int) -> Lau
         message = f"lrviz cannot tell for how many GPUs {command.program} scales lr"
         problem = uncertain_schedule("", message, f"leave out {_FLAG}, and set {LR} yourself")
         return Launch(
-            flags={AUTOSCALE: gpus / _RECIPE_GPUS}, problems=[problem._replace(span=span)]
+            records=[Autoscale(gpus / _RECIPE_GPUS)], problems=[problem._replace(span=span)]
         )
-    factor = {AUTOSCALE: scaled_for / _RECIPE_GPUS}
+    autoscale = Autoscale(scaled_for / _RECIPE_GPUS)
     if scaled_for == gpus:
-        return Launch(flags=factor)
+        return Launch(records=[autoscale])
     with_gpus = {**flags.values, "gpus": gpus, "gpu_ids": None}
     if "--gpus" in flags.names and _count_devices(setup, with_gpus, gpus) == gpus:
         remedy, proposal = _propose_gpus(command, gpus)
@@ -48,7 +48,7 @@ def read_autoscale(command: Command, flags: Flags, root: Node, gpus: int) -> Lau
         remedy, proposal = _propose_rate(command, flags, root, gpus)
     message = f"{_FLAG} scales lr for {count(scaled_for, 'GPU')}, and this run has {gpus}"
     problem = misleading_command(span, message, remedy, proposal=proposal, on_curve=True)
-    return Launch(flags=factor, problems=[problem])
+    return Launch(records=[autoscale], problems=[problem])
 
 
 def _propose_gpus(command: Command, gpus: int) -> tuple[str, Proposal | None]:

@@ -10,7 +10,12 @@ from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Read
 from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, unless_empty
 from lrviz.trainers.common.config.reader import as_text
 from lrviz.trainers.common.rules.kinds import changed_code
-from lrviz.trainers.openmmlab.config.datasets import WIDE, has_one_group, innermost, read_dataset
+from lrviz.trainers.openmmlab.config.datasets import (
+    WideImages,
+    has_one_group,
+    innermost,
+    read_dataset,
+)
 from lrviz.trainers.openmmlab.config.length import iteration_run, refuse_epochs
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited
 from lrviz.trainers.openmmlab.config.other_code import doubt_loader
@@ -23,7 +28,7 @@ from lrviz.trainers.openmmlab.config.sections import (
     type_of,
 )
 from lrviz.trainers.openmmlab.mmcv.config.arguments import read_count
-from lrviz.trainers.openmmlab.mmcv.config.scripts import GPUS_OF_PROCESS, Script
+from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, SharedProcess
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCHES,
     EPOCHS,
@@ -178,10 +183,11 @@ def read_epoch(
         or has_one_group(name, script.defines(name), is_counted=is_counted)
     ):
         return epoch
-    if is_counted:
-        wide = launch.flags[WIDE] * dataset.repeats
+    if is_counted and (wide_images := launch.record(WideImages)):
+        wide = wide_images.count * dataset.repeats
         # One process on several GPUs pads only to the batch of one of them.
-        shares = launch.flags.get(GPUS_OF_PROCESS, 1)
+        process = launch.record(SharedProcess)
+        shares = process.gpus if process else 1
         padded = sum(math.ceil(group * shares / size) for group in (wide, samples - wide))
         iterations = math.ceil(padded / shares)
         return _resized(epoch, iterations, "wide images and others are rounded up separately")

@@ -27,8 +27,8 @@ from lrviz.trainers.openmmlab.config.optimizers import (
 )
 from lrviz.trainers.openmmlab.config.resuming import (
     AFRESH,
-    AUTOSCALE,
     BASE_RATE,
+    Autoscale,
     doubt_unnamed_epoch,
     with_named_checkpoint,
 )
@@ -86,12 +86,13 @@ def read(
     if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
         iterations = hook.warmup_length(length.per_epoch if length else 1)
         keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
+    autoscale = launch.record(Autoscale)
     settings = None
     if optimizer:
         lr = optimizer.rate
-        if factor := launch.flags.get(AUTOSCALE):
-            keys.note(Detail(f"--autoscale-lr multiplies lr by {factor:g}."))
-            lr *= factor
+        if autoscale and autoscale.factor:
+            keys.note(Detail(f"--autoscale-lr multiplies lr by {autoscale.factor:g}."))
+            lr *= autoscale.factor
         if scales:
             lr *= surroundings.read_scaling(keys, script, lr, batch)
         lr, groups = _starting_rates(keys, script, hook, optimizer, lr)
@@ -100,7 +101,7 @@ def read(
         if resume and not keys.is_blocked:
             settings = _restored(keys, settings, resume)
         note_levels(keys, settings)
-    if AUTOSCALE not in launch.flags:
+    if autoscale is None:
         steps = keys.root.get(ACCUMULATION)
         length_key = "" if runner.by_epoch else runner.key
         note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)

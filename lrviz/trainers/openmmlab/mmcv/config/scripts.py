@@ -1,6 +1,7 @@
 """The train script that starts mmcv's runner. Each library has its own, and forks change theirs."""
 
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from lrviz.config import Document, Node
@@ -12,9 +13,19 @@ from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, MOMENTUM_CONFIG, RUNNER, TRAIN
 from lrviz.words import listed, quoted
 
-# Keys of Launch.flags.
-SCALES = "scales_lr"  # what a log shows of auto_scale_lr
-GPUS_OF_PROCESS = "gpus_of_process"  # where one process takes several
+
+@dataclass(frozen=True)
+class LoggedScaling:
+    """A launch's record of what its log shows of the train script."""
+
+    scales: bool  # it applies auto_scale_lr
+
+
+@dataclass(frozen=True)
+class SharedProcess:
+    """A launch's record that one process takes several GPUs."""
+
+    gpus: int
 
 
 class Script(NamedTuple):
@@ -66,7 +77,9 @@ def script_of(document: Document, root: Node, launch: Launch) -> Script:
             raise LrvizError(message, "for mmcv it names the library whose train script is run")
         return SCRIPTS[given.value.lower()]._replace(code=code)
     script = _in_checkout(root, code) if code else _by_signs(root)
-    return script._replace(scales=launch.flags.get(SCALES, script.scales), code=code)
+    if logged := launch.record(LoggedScaling):
+        script = script._replace(scales=logged.scales)
+    return script._replace(code=code)
 
 
 def _in_checkout(root: Node, code: Code) -> Script:

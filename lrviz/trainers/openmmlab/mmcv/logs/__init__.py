@@ -15,7 +15,7 @@ from lrviz.trainers.openmmlab.config.resuming import iterations_key
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.logs.records import Record, Series
 from lrviz.trainers.openmmlab.mmcv import TRAINER
-from lrviz.trainers.openmmlab.mmcv.config.scripts import SCALES
+from lrviz.trainers.openmmlab.mmcv.config.scripts import LoggedScaling
 from lrviz.trainers.openmmlab.mmcv.curve.building import Settings, curve_of
 from lrviz.trainers.openmmlab.mmcv.logs.log_files import find, is_json, read_records, saved_config
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL
@@ -39,8 +39,8 @@ def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
         return logs.unchecked(record, document)
     record, from_json = _completed(record, document), is_json(Path(record.name))
     # Only MMDetection's train script speaks of the scaling, and only in the .log.
-    flags = {SCALES: record.mentions_scaling} if record.config and not from_json else {}
-    launch = logs.launch_of(record, options).over(Launch(flags=flags, checkpoint=_AFRESH))
+    scaling = [LoggedScaling(record.mentions_scaling)] if record.config and not from_json else []
+    launch = logs.launch_of(record, options).over(Launch(records=scaling, checkpoint=_AFRESH))
     plan, inferred = make_plan(TRAINER, document, launch, logs.writer_of(record, earlier)), []
     first = next((each for each in record.series if each.values), None)
     is_stale = from_json and bool(record.resumed)

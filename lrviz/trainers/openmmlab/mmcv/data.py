@@ -1,0 +1,15 @@
+"""The size of mmcv's training set, from the disk."""
+
+from typing import Any
+
+from lrviz.trainers.common import Launch, Plan
+from lrviz.trainers.openmmlab.data import Generation, count_dataset
+from lrviz.trainers.openmmlab.mmcv.config.scripts import script_of
+from lrviz.trainers.openmmlab.mmcv.vocabulary import TRAIN
+from lrviz.workspace.command import Command
+
+
+def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    script = script_of(plan.document, plan.root, plan.launch)
+    generation = Generation.MMDET_1 if script.is_early else Generation.MMCV
+    return count_dataset(plan, command, TRAIN, generation)
