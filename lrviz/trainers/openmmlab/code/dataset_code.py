@@ -4,9 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from zlib import crc32
 
-from lrviz.errors import LrvizError
-from lrviz.trainers.openmmlab.code.traits import Code
-from lrviz.words import shortened
+from lrviz.trainers.openmmlab.code.classes import find_definition
+from lrviz.workspace.checkout import Checkout
 
 SAMPLERS = ("GroupSampler", "DistributedGroupSampler")
 COCO = "CocoDataset"
@@ -31,49 +30,53 @@ f4b8c36c f8d253df f94b4712 f996c529
 """
 
 
-def stock_class(code: Code | None, name: str, known: Collection[str]) -> str:
-    """The one of `known` whose way of loading this class keeps."""
-    whole = code.defines(name) if code else None
+def find_stock_class(checkout: Checkout, name: str, known: Collection[str]) -> str:
+    """Name the one of `known` whose way of loading this class keeps, or '' if there is none."""
+    whole = find_definition(checkout, name)
+    lineage = whole.summary.lineage if whole else ()
     # ReDet and its kind have a DOTADataset of their own, in COCO's format.
-    known = [COCO] if whole and COCO in whole.lineage and "DOTA" in name else known
+    if COCO in lineage and "DOTA" in name:
+        known = [COCO]
     # Users give this name to their own subclass of another stock class.
-    if whole and CUSTOM in whole.lineage:
-        ancestors = whole.lineage[whole.lineage.index(CUSTOM) + 1 :]
+    if CUSTOM in lineage:
+        ancestors = lineage[lineage.index(CUSTOM) + 1 :]
         if any(ancestor in known for ancestor in ancestors):
             known = [each for each in known if each != CUSTOM]
-    own = code.defines(name, known) if code else None
-    stock = next((each for each in (own.lineage if own else [name]) if each in known), "")
-    if not stock or (own and _loading_code(own.methods)):
-        raise LrvizError(f"lrviz cannot count a {shortened(name)}")
-    return stock
+    own = find_definition(checkout, name, known)
+    if own is None:
+        return name if name in known else ""
+    if _loading_code(own.bodies):
+        return ""
+    return next((each for each in own.summary.lineage if each in known), "")
 
 
-def filter_ignores(code: Code | None, stock: str, attribute: str) -> bool:
+def filter_ignores(checkout: Checkout, stock: str, attribute: str) -> bool:
     """Whether the checkout has a release of the class whose filter does not look at this."""
-    own = code.defines(stock) if code else None
-    return bool(own and attribute not in own.methods.get("_filter_imgs", attribute))
+    own = find_definition(checkout, stock)
+    return bool(own and attribute not in own.bodies.get("_filter_imgs", attribute))
 
 
-def changed_methods(code: Code | None, *stock: str, resampled: str = "") -> list[str]:
-    """`resampled` is the class of a dataset that CBGS resamples."""
-    found = [(name, *each) for name in stock if code for each in loading_checksums(code, name)]
-    found += ((resampled, *each) for each in class_checksums(code, resampled))
+def changed_methods(checkout: Checkout, stock: Collection[str], resampled: str) -> list[str]:
+    """`resampled` is the class of a dataset that CBGS resamples, if there is one."""
+    found = [(name, *each) for name in stock for each in loading_checksums(checkout, name)]
+    found += ((resampled, *each) for each in class_checksums(checkout, resampled))
     return sorted({f"{name}.{method}" for name, method, crc in found if crc not in _STOCK.split()})
 
 
-def class_checksums(code: Code | None, name: str) -> Iterator[tuple[str, str]]:
+def class_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, str]]:
     """For the method that tells CBGS which classes a frame has."""
-    own = code.defines(name) if code and name else None
-    if own and (text := own.methods.get(_CLASSES_OF_FRAME)):
+    own = find_definition(checkout, name) if name else None
+    if own and (text := own.bodies.get(_CLASSES_OF_FRAME)):
         yield _CLASSES_OF_FRAME, _checksum(text)
 
 
-def loading_checksums(code: Code, name: str) -> Iterator[tuple[str, str]]:
+def loading_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, str]]:
     """For each method of a class that has a say in its samples."""
-    own = code.defines(name)
-    for each in filter(None, map(code.defines, own.lineage if own else ())):
+    own = find_definition(checkout, name)
+    lineage = own.summary.lineage if own else ()
+    for each in filter(None, (find_definition(checkout, ancestor) for ancestor in lineage)):
         # An ancestor's methods may be overridden, but its __init__ is called.
-        methods = each.methods if each is own else {"__init__": each.methods.get("__init__", "")}
+        methods = each.bodies if each is own else {"__init__": each.bodies.get("__init__", "")}
         for method, lines in _loading_code(methods).items():
             yield method, _checksum(lines)
 

@@ -28,7 +28,7 @@ def open_with(
     loader: str, path: str, span: Span, command: Command, given: Launch
 ) -> tuple[Saved | None, list[Problem]]:
     """Open a checkpoint as the library does whose loading code is in the file `loader`."""
-    script = statements(checkout_at(Path()), command.program)
+    script = statements(checkout_at(command.folder), command.program)
     asks_for_all = _script_loads_all(script) or _library_loads_all(loader, command, given)
     # TORCH_FORCE_WEIGHTS_ONLY_LOAD wins over the argument.
     is_plain = not asks_for_all or bool(loads_weights_only(None, command.variables))
@@ -51,8 +51,8 @@ def _library_loads_all(loader: str, command: Command, given: Launch) -> bool:
     if by_version and version and version.origin is Origin.OPTION:
         return True
     # A copy in the working folder counts last: Python finds it only if it was installed from there.
-    copies = (Path(), Path(loader.partition("/")[0]))
-    for folder in (Path(command.program).parent, *search_path(command), *copies):
+    copies = (command.folder, command.folder / loader.partition("/")[0])
+    for folder in ((command.folder / command.program).parent, *search_path(command), *copies):
         functions = definitions(statements(checkout_at(folder), loader))
         if name := next((name for name in _LOCAL_LOADERS if name in functions), None):
             loads = [call for call in _calls([functions[name]]) if _callee(call) == "torch.load"]

@@ -1,171 +1,139 @@
-"""The code around a Python config: which library it is, and what it defines or edits."""
+"""What the code around a Python config does. Det3D, mmcv and MMEngine share this record."""
 
-from __future__ import annotations
-
-import ast
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from lrviz.config.folders import BULK, files_under
+from lrviz.trainers.common import Launch, Tree
+from lrviz.trainers.openmmlab.code import dataset_code, runner_setup
+from lrviz.trainers.openmmlab.code.classes import Class, find_definition
+from lrviz.trainers.openmmlab.code.runner_setup import Det3dSetup, Edit, MmcvSetup, MmengineSetup
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import statements
 
 _SCRIPTS = ("tools/train.py", "train.py")
 _IMPORT = re.compile(r"^ *(?:from|import) (mm[a-z3]+|det3d)\b", re.MULTILINE)
 # A script imports its own library and those below it: MMRotate's imports mmdet too.
 _GENERAL = ("mmseg", "mmdet", "mmcv", "mmengine")
-# What the stock scripts do on request, or to make an older config's keys into today's.
-_STOCK_CONDITION = re.compile(
-    r"\bargs\.(?!launcher)|'runner'( not in|\) is None)|imgs_per_gpu|!= base_batch_size"
-)
-_MARKS, _NO_CODE = ("*.py", "*/*.py", "*/*/__init__.py"), {*BULK, "configs", "tests", "work_dirs"}
-_SETUP = re.compile(r"apis/\w*train\w*\.py")
-_CLASS = re.compile(r"\nclass (\w+)")
-_SETS_RATE = re.compile(r"\['(initial_lr|lr|momentum|betas)'\] [-+*/]?= |_set_lr\(")
 
 
-class Class(NamedTuple):
-    """A class that the checkout defines, with what it inherits from the checkout's others."""
+@dataclass(frozen=True)
+class Traits:
+    """Answers about a checkout. Each is read when it is first asked for.
 
-    file: str
-    base: str  # its nearest ancestor from elsewhere
-    lineage: tuple[str, ...]  # itself and its ancestors, nearest first
-    methods: Mapping[str, str]  # the code of each
-    arguments: tuple[str, ...]  # of __init__
-    constants: Mapping[str, Any]
+    `Traits()` stands for a config outside any checkout, where the stock code is assumed.
+    """
+
+    _checkout: Checkout | None = None
+    script_name: str = ""  # the train script's path in the checkout
 
     @property
-    def sets_rate(self) -> bool:
-        return any(map(_SETS_RATE.search, self.methods.values()))
+    def has_checkout(self) -> bool:
+        return self._checkout is not None
 
-
-def find_code(config: Path | None) -> Code | None:
-    """That of the nearest folder above the config which has a train script of this family."""
-    return next(filter(None, (_code(checkout_at(at)) for at in folders_above(config))), None)
-
-
-@remembered
-def _code(checkout: Checkout) -> Code | None:
-    scripts = (name for name in _SCRIPTS if _IMPORT.search(checkout.text(name)))
-    return next((Code(checkout, name) for name in scripts), None)
-
-
-class Code:
-    def __init__(self, checkout: Checkout, script_name: str):
-        self.checkout, self.script_name = checkout, script_name
-        self.script = checkout.text(script_name)
+    @property
+    def root(self) -> Path | None:
+        return self._checkout.root if self._checkout else None
 
     @cached_property
     def library(self) -> str:
-        imported: list[str] = _IMPORT.findall(self.script)
+        """The package that the train script is for, such as mmrotate. Empty if it shows none."""
+        imported: list[str] = _IMPORT.findall(self._script)
         special = [name for name in imported if name not in _GENERAL]
         return next(iter(special or [name for name in _GENERAL[:2] if name in imported]), "")
 
     @cached_property
-    def setup(self) -> str:
-        """The code that sets the runner up, unless the script leaves that to a library."""
-        return "".join(map(self.checkout.text, self._setup_files))
+    def mmcv(self) -> MmcvSetup | None:
+        return runner_setup.read_mmcv_setup(self._setup) if self._checkout else None
 
     @cached_property
-    def _setup_files(self) -> list[str]:
-        return [self.script_name, *filter(_SETUP.search, _sources(self.checkout))]
+    def mmengine(self) -> MmengineSetup | None:
+        return runner_setup.read_mmengine_setup(self._setup) if self._checkout else None
 
-    def edits_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
-        """Each of these keys, or key inside them, that the training code sets, and the file."""
+    @cached_property
+    def det3d(self) -> Det3dSetup | None:
+        return runner_setup.read_det3d_setup(self._setup) if self._checkout else None
+
+    @cached_property
+    def det3d_changes(self) -> list[str]:
+        """The definitions and files of Det3D's schedule that differ from CenterPoint's."""
+        return runner_setup.find_det3d_changes(self._checkout) if self._checkout else []
+
+    @property
+    def sets_gpus_in_one_process(self) -> bool:
+        """Whether the train script sets cfg.gpus also for a run that is not distributed."""
+        return bool(re.search(r"cfg\.gpus = (1|args)", self._script))
+
+    def script_reads(self, name: str) -> bool:
+        """Tell whether the train script reads this top-level key."""
+        return bool(re.search(rf"cfg\.(get\(.)?{re.escape(name)}\b", self._script))
+
+    def reads(self, section: str, name: str) -> bool:
+        """Tell whether any code of the checkout takes this key from this section."""
+        return self._checkout is not None and self._checkout.reads(section, name)
+
+    def edits_of(self, keys: Collection[str]) -> list[Edit]:
+        """List where the training code sets one of these keys, or a key inside them."""
         inside = tuple(f"{key}." for key in keys)
-        return [(key, file) for key, file in self._edits if f"{key}.".startswith(inside)]
+        return [edit for edit in self._edits if f"{edit.key}.".startswith(inside)]
+
+    def find_class(self, name: str, stock: Collection[str] = ()) -> Class | None:
+        """Find a class of the checkout. Those in `stock` count as a library's, even if here."""
+        if self._checkout is None:
+            return None
+        definition = find_definition(self._checkout, name, stock)
+        return definition.summary if definition else None
+
+    def stock_dataset(self, name: str, known: Collection[str]) -> str:
+        """Name the one of `known` whose way of loading this class keeps, or '' if there is none."""
+        if self._checkout is None:
+            return name if name in known else ""
+        return dataset_code.find_stock_class(self._checkout, name, known)
+
+    def filter_ignores(self, stock: str, attribute: str) -> bool:
+        """Tell whether the checkout's release of a dataset filters without this attribute."""
+        if self._checkout is None:
+            return False
+        return dataset_code.filter_ignores(self._checkout, stock, attribute)
+
+    def changed_loading(self, *stock: str, resampled: str = "") -> list[str]:
+        """Name the edited methods with which these stock classes find their samples.
+
+        `resampled` is the class of a dataset that CBGS resamples.
+        """
+        if self._checkout is None:
+            return []
+        return dataset_code.changed_methods(self._checkout, stock, resampled)
 
     @cached_property
-    def _edits(self) -> list[tuple[str, str]]:
-        files = self._setup_files
-        return [(key, name) for name in files for key in _assigned(statements(self.checkout, name))]
+    def _script(self) -> str:
+        return self._checkout.text(self.script_name) if self._checkout else ""
 
-    def defines(self, name: str, stock: Collection[str] = ()) -> Class | None:
-        """The classes in `stock` count as a library's, also in a checkout of that library."""
-        return _class(self.checkout, name, frozenset(stock))
+    @cached_property
+    def _setup(self) -> str:
+        if self._checkout is None:
+            return ""
+        return runner_setup.read_setup_text(self._checkout, self.script_name)
 
-
-@remembered
-def _sources(checkout: Checkout) -> list[str]:
-    """The files of its packages. Its other folders can hold millions of images."""
-    root = checkout.root
-    tops = (top for top in sorted(root.glob("[!.]*")) if top.name not in _NO_CODE)
-    packages = (top for top in tops if any(any(top.glob(mark)) for mark in _MARKS))
-    files = (path for top in packages for path in files_under(top, (".py",), _NO_CODE))
-    return [path.relative_to(root).as_posix() for path in (*files, *sorted(root.glob("*.py")))]
+    @cached_property
+    def _edits(self) -> list[Edit]:
+        return runner_setup.find_edits(self._checkout, self.script_name) if self._checkout else []
 
 
-@remembered
-def _homes(checkout: Checkout) -> dict[str, str]:
-    """The file of each class."""
-    files = reversed(_sources(checkout))
-    return {found: name for name in files for found in _CLASS.findall(f"\n{checkout.text(name)}")}
+def read_traits(tree: Tree, launch: Launch) -> Traits:
+    return find_traits(tree.document.source.path)
+
+
+def find_traits(config: Path | None) -> Traits:
+    """Take the nearest folder above the config that has a train script of this family."""
+    return next(filter(None, map(_traits_at, folders_above(config))), Traits())
 
 
 @remembered
-def _class(checkout: Checkout, name: str, stock: frozenset[str]) -> Class | None:
-    homes, lineage, own, pending = _homes(checkout), list[str](), dict[str, ast.ClassDef](), [name]
-    while pending:
-        each = pending.pop()
-        if each in lineage:
-            continue
-        lineage.append(each)
-        for node in (
-            statements(checkout, homes[each]) if each in homes and each not in stock else ()
-        ):
-            if isinstance(node, ast.ClassDef) and node.name == each:
-                own[each] = node
-                pending += (ast.unparse(base).rpartition(".")[2] for base in reversed(node.bases))
-    if not own:
-        return None
-    body = [statement for node in reversed(own.values()) for statement in node.body]
-    methods = [statement for statement in body if isinstance(statement, ast.FunctionDef)]
-    inits = (method.args for method in methods if method.name == "__init__")
-    return Class(
-        homes[name],
-        next((each for each in lineage if each not in own), ""),
-        tuple(lineage),
-        {method.name: _without_docstring(method) for method in methods},
-        tuple(each.arg for args in inits for each in (*args.args[1:], *args.kwonlyargs)),
-        dict(_constants(body)),
-    )
-
-
-def _without_docstring(method: ast.FunctionDef) -> str:
-    return "\n".join(
-        map(ast.unparse, method.body[1:] if ast.get_docstring(method) else method.body)
-    )
-
-
-def _constants(body: Sequence[ast.stmt]) -> Iterator[tuple[str, Any]]:
-    """One that only running the code would give is None."""
-    for statement in body:
-        if isinstance(statement, ast.Assign):
-            value = None
-            with suppress(ValueError, TypeError):
-                value = _literal(statement.value)
-            yield ast.unparse(statement.targets[0]), value
-
-
-def _literal(node: ast.expr) -> Any:
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "dict":
-        return {keyword.arg: _literal(keyword.value) for keyword in node.keywords}
-    return ast.literal_eval(node)
-
-
-def _assigned(body: Iterable[ast.AST]) -> Iterator[str]:
-    for node in body:
-        if isinstance(node, ast.Assign | ast.AugAssign):
-            target = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-            if target.startswith(("cfg.", "cfg[")) and ast.unparse(node.value) != "None":
-                yield ".".join(re.findall(r"\w+", target)[1:])
-        elif isinstance(node, ast.If) and _STOCK_CONDITION.search(ast.unparse(node.test)):
-            yield from _assigned(node.orelse)
-        elif isinstance(node, ast.stmt):
-            yield from _assigned(ast.iter_child_nodes(node))
+def _traits_at(folder: Path) -> Traits | None:
+    checkout = checkout_at(folder)
+    scripts = (name for name in _SCRIPTS if _IMPORT.search(checkout.text(name)))
+    return next((Traits(checkout, name) for name in scripts), None)

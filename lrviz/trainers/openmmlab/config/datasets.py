@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Reader, Term, value_of
-from lrviz.trainers.openmmlab.code.traits import Class
+from lrviz.trainers.openmmlab.code.classes import Class
 from lrviz.trainers.openmmlab.config.sections import read_section, type_of
 
 REPEAT, CONCAT, MIX, CBGS = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset", "CBGSDataset"
@@ -85,8 +85,7 @@ def innermost(node: Node | None) -> Node | None:
 
 def has_one_group(name: str, own: Class | None, *, is_counted: bool) -> bool:
     """Whether a dataset's samples all fall into one group of MMDetection's sampler."""
-    setters = [text for text in own.methods.values() if "self.flag = " in text] if own else []
-    if own and "width" not in own.methods.get("_set_group_flag", " ".join(setters) or "width"):
+    if own and own.ignores_image_shape:
         return True
     # Where the images were counted, their own sizes say more than the name does.
     return not is_counted and any(map(_ONE_SHAPE.search, own.lineage if own else [name]))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.openmmlab.code.dataset_code import COCO, CUSTOM
-from lrviz.trainers.openmmlab.code.traits import Code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.data import labels
 
@@ -23,10 +23,10 @@ _CLASSIFIERS = ("mmpretrain", "mmcls", "mmselfsup")
 
 
 def find_loader(
-    stock: str, dataset: Node, root: Node, code: Code | None, *, is_mmengine: bool
+    stock: str, dataset: Node, root: Node, traits: Traits, *, is_mmengine: bool
 ) -> Loader:
     """Choose the reader for a stock class. Raise LrvizError if the name means another class."""
-    library = _find_library(dataset, root, code)
+    library = _find_library(dataset, root, traits)
     if stock == COCO and (library == "mmpose" or dataset.find("data_mode")):
         raise LrvizError(f"lrviz cannot count the {COCO} of MMPose")
     if stock != CUSTOM:
@@ -42,10 +42,10 @@ def find_loader(
     return labels.images
 
 
-def _find_library(dataset: Node, root: Node, code: Code | None) -> str:
+def _find_library(dataset: Node, root: Node, traits: Traits) -> str:
     """Name the library in which the trainer looks the class up, or '' if nothing shows it."""
     prefix = str(dataset.get("type")).rpartition(".")[0]
     scope = prefix or dataset.get("_scope_") or root.get("default_scope")
     if isinstance(scope, str):
         return scope.partition(".")[0]
-    return code.library if code else ""
+    return traits.library

@@ -13,8 +13,7 @@ from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import balanced_length
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
-from lrviz.trainers.openmmlab.code.dataset_code import changed_methods, filter_ignores, stock_class
-from lrviz.trainers.openmmlab.code.traits import Code, find_code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import CBGS, CONCAT, MIX, REPEAT, WideImages
 from lrviz.trainers.openmmlab.config.formats import FORMATS, Loader, find_loader
 from lrviz.trainers.openmmlab.config.sections import type_of
@@ -57,9 +56,9 @@ def count_dataset(
     """
     while type_of(plan.root.find(key)) in (REPEAT, MIX):
         key += ".dataset"
-    code = find_code(plan.document.source.path)
-    folders = [Path(), code.checkout.root] if code and not command else [Path()]
-    parts = _Disk(plan, generation, code, folders).parts(key)
+    traits = plan.traits_as(Traits)
+    folders = [Path(), traits.root] if traits.root and not command else [Path()]
+    parts = _Disk(plan, generation, traits, folders).parts(key)
     errors = [part.error for part in parts if part.error]
     problems = [problem for part in parts for problem in part.problems]
     faults = [error for error in errors if isinstance(error, MalformedError)]
@@ -93,7 +92,7 @@ def _try_reading(read: Callable[[], list[_Part]]) -> list[_Part]:
 class _Disk(NamedTuple):
     plan: Plan[Any]
     generation: Generation
-    code: Code | None
+    traits: Traits
     folders: Sequence[Path]
 
     def parts(self, key: str) -> list[_Part]:
@@ -123,11 +122,13 @@ class _Disk(NamedTuple):
 
     def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> list[_Part]:
         """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
-        stock = stock_class(self.code, type_of(node), FORMATS)
+        stock = self.traits.stock_dataset(type_of(node), FORMATS)
+        if not stock:
+            raise LrvizError(f"lrviz cannot count a {shortened(type_of(node))}")
         if resamples:
-            changed = changed_methods(self.code, stock, CBGS, resampled=type_of(node))
+            changed = self.traits.changed_loading(stock, CBGS, resampled=type_of(node))
         else:
-            changed = changed_methods(self.code, stock)
+            changed = self.traits.changed_loading(stock)
         if not changed:
             return [self._count(node, file_key, stock, resamples=resamples)]
         edit = f"this checkout has changed {listed(changed)}"
@@ -142,7 +143,7 @@ class _Disk(NamedTuple):
 
     def _count(self, node: Node, file_key: str, stock: str, *, resamples: bool) -> _Part:
         is_mmengine = self.generation is Generation.MMENGINE
-        load = find_loader(stock, node, self.plan.root, self.code, is_mmengine=is_mmengine)
+        load = find_loader(stock, node, self.plan.root, self.traits, is_mmengine=is_mmengine)
         if resamples and (stock != _NUSCENES or node.get("indices") is not None):
             raise LrvizError("lrviz can resample only the whole of nuScenes by class")
         path = self._path(node, file_key, load)
@@ -156,7 +157,7 @@ class _Disk(NamedTuple):
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
         filters = "filter_cfg." if is_mmengine else ""
         drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
-        drops_empty = drops_empty or filter_ignores(self.code, stock, "filter_empty_gt")
+        drops_empty = drops_empty or self.traits.filter_ignores(stock, "filter_empty_gt")
         min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
         found = load(
@@ -179,7 +180,7 @@ class _Disk(NamedTuple):
         """Before MMDetection 2.5, any annotation keeps an image unless the section has classes."""
         if self.generation is Generation.MMDET_1:
             return False
-        return bool(node.get("classes")) or not filter_ignores(self.code, stock, "cat_ids")
+        return bool(node.get("classes")) or not self.traits.filter_ignores(stock, "cat_ids")
 
     def _path(self, node: Node, file_key: str, load: Loader) -> Path:
         is_joined = self.generation is Generation.MMENGINE or load is not labels.frames
@@ -197,7 +198,7 @@ class _Disk(NamedTuple):
         """The section's, else those that the checkout gives the class: people edit them there."""
         keys = ("classes", "class_names", "metainfo.classes")
         written = next(filter(None, map(node.get, keys)), None)
-        own = self.code.defines(type_of(node)) if self.code and not written else None
+        own = None if written else self.traits.find_class(type_of(node))
         if own and own.constants.keys() & {"CLASSES", "METAINFO"}:
             metainfo = own.constants.get("METAINFO") or {}
             written = own.constants.get("CLASSES") or metainfo.get("classes") or Unknown("")

@@ -4,6 +4,7 @@ from lrviz.config import Quirk
 from lrviz.config.python import MMCV_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab import rules
+from lrviz.trainers.openmmlab.code.traits import read_traits
 from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, build, load, read, recognises
 
 TRAINER = Trainer(
@@ -14,6 +15,7 @@ TRAINER = Trainer(
     read,
     build,
     rules=rules.RULES,
+    read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
     fresh_start={"resume_from": None},
     afresh="set load_from to the checkpoint in place of resuming, with a new --work_dir",

@@ -11,7 +11,7 @@ from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
-from lrviz.trainers.openmmlab.code.traits import find_code
+from lrviz.trainers.openmmlab.code.traits import find_traits
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
 from lrviz.trainers.openmmlab.det3d.data import count_samples
 from lrviz.workspace.command import Command, Launcher
@@ -47,10 +47,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if "." in Path(values["config"]).stem:
         message, span = "the config's name has a dot in it", command.span(values["config"])
         problems.append(refused_command(span, message, "rename it: it is imported as a module"))
-    code = find_code(document.source.path)
-    has_gpus = document.root.find("gpus") or (
-        code and re.search(r"cfg\.gpus = (1|args)", code.script)
-    )
+    traits = find_traits(document.source.path)
+    has_gpus = document.root.find("gpus") or traits.sets_gpus_in_one_process
     if values["autoscale_lr"] and gpus.value == 1 and not has_gpus:
         message = "--autoscale-lr reads cfg.gpus, which is set only on several GPUs"
         problems.append(refused_command(command.span("--autoscale-lr"), message, "leave it out"))

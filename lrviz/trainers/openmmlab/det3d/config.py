@@ -1,7 +1,5 @@
 """What det3d/torchie/apis/train.py does with a config."""
 
-import re
-
 from lrviz.config import Document, Node
 from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import (
@@ -23,7 +21,7 @@ from lrviz.trainers.common.curve.formula import Context, Formula, Timeline
 from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.rules.kinds import changed_code
-from lrviz.trainers.openmmlab.code.traits import Code, find_code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.optimizers import note_clipping
@@ -35,23 +33,12 @@ from lrviz.trainers.openmmlab.config.resuming import (
 )
 from lrviz.trainers.openmmlab.config.sections import mend, type_of
 from lrviz.words import listed, nearest, quoted
-from lrviz.workspace.syntax import changed_definitions
 
 BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
 LR = "lr_config.lr_max"
 # The cycle's keys, by their names in OpenPCDet.
 _CYCLE = {"LR": LR, **{n: f"lr_config.{n.lower()}" for n in ("DIV_FACTOR", "PCT_START", "MOMS")}}
 _VERSION, _ONE_CYCLE = "3cf7d87", "one_cycle"
-_SCHEDULERS = "det3d/solver/learning_schedules_fastai.py"
-_STOCK_CODE = {
-    (_SCHEDULERS, "LRSchedulerStep"): 0xD2216A54,
-    (_SCHEDULERS, "OneCycle"): 0x2586C748,
-    (_SCHEDULERS, "annealing_cos"): 0x70DCB419,
-}
-_STOCK_LINES = {
-    "det3d/torchie/apis/train.py": "total_steps = cfg.total_epochs * len(data_loaders[0])\n",
-    "det3d/torchie/trainer/trainer.py": "self.lr_scheduler.step(global_step)",
-}
 # What relatives of Det3D take the length or the batch from, and the key that does it here.
 _FOREIGN_KEYS = {
     **dict.fromkeys(("runner", "max_epochs"), EPOCHS),
@@ -75,13 +62,13 @@ def load(document: Document, launch: Launch) -> Tree:
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Formula] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Formula] | None
 ) -> Reading[Formula]:
     require_version(launch, "Det3D", _VERSION)
-    code = find_code(keys.tree.document.source.path)
-    code = code if code and code.library == "det3d" else None
-    version = "in this checkout" if code else f"of CenterPoint {_VERSION}"
-    length = _read_length(keys, launch, code)
+    if traits.library != "det3d":
+        traits = Traits()  # another library's checkout says nothing about Det3D
+    version = "in this checkout" if traits.has_checkout else f"of CenterPoint {_VERSION}"
+    length = _read_length(keys, launch, traits)
     kind = keys.read("lr_config.type", "a schedule's name", as_text)
     if kind != _ONE_CYCLE:
         if kind is not None:
@@ -97,11 +84,11 @@ def read(
             lr *= factor
     total = length.total if length else None
     cycle = read_one_cycle(keys, Context(key=_CYCLE.__getitem__, lr=lr, length=length, total=total))
-    _check_optimizer(keys, code)
+    _check_optimizer(keys, traits)
     note_clipping(keys, "optimizer_config.grad_clip")
-    _find_dead_keys(keys, code)
+    _find_dead_keys(keys, traits)
     doubt_unnamed_epoch(keys, launch)
-    if code and (changed := _changed(code)):
+    if changed := _list_changes(traits):
         keys.report(changed_code(listed(changed)))
     return Reading(version, _ONE_CYCLE, cycle, length)
 
@@ -112,7 +99,7 @@ def build(cycle: Formula, length: Length, resume: Resume[Formula] | None) -> Sch
     return cycle.schedule(Timeline(Epochs(length.per_epoch), length.epochs, length.total, start))
 
 
-def _read_length(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
+def _read_length(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
     batch = read_batch(keys, launch, BATCH, value_of(launch.gpus) or 1)
     epochs, dataset = read_epochs(keys, launch, EPOCHS), read_dataset(keys, launch, TRAIN)
     samples_help = dataset.samples_help("Epoch [1/20][5/L]")
@@ -123,47 +110,43 @@ def _read_length(keys: Reader, launch: Launch, code: Code | None) -> Length | No
             keys.doubt(TRAIN, message, "pass the resampled length as --samples")
     epoch = one_epoch(keys, launch, batch, samples_help, factors=dataset.factors)
     if epoch and not launch.epoch_length:
-        doubt_loader(keys, code, TRAIN, is_grouped=True)
+        doubt_loader(keys, traits, TRAIN, is_grouped=True)
     return epoch.times(epochs) if epoch and epochs else None
 
 
-def _check_optimizer(keys: Reader, code: Code | None) -> None:
+def _check_optimizer(keys: Reader, traits: Traits) -> None:
     """CenterPoint always builds Adam. The first Det3D has a builder with keys in capitals."""
-    setup = code.setup if code else ""
-    if keys.tree.partial or keys.root.find("optimizer.TYPE") or (code and ".fixed_wd" not in setup):
+    setup = traits.det3d
+    if (
+        keys.tree.partial
+        or keys.root.find("optimizer.TYPE")
+        or (setup and not setup.reads_fixed_wd)
+    ):
         return
     keys.number("optimizer.wd", needed=False)
     keys.read("optimizer.amsgrad", "0.0", as_is, needed=False)
     key = "optimizer.fixed_wd"
-    is_broken = not code or "optimizer_cfg.amsgrad" in setup
+    is_broken = setup is None or setup.breaks_without_fixed_wd
     if not keys.switch(key) and keys.root.find(key) and is_broken:
         mend(
             keys, key, "fixed_wd is off, and that branch names a variable that does not exist", True
         )
 
 
-def _find_dead_keys(keys: Reader, code: Code | None) -> None:
-    if not (code and re.search(r"optimizer(_config)?\.lr\b", code.setup)):
+def _find_dead_keys(keys: Reader, traits: Traits) -> None:
+    if not (traits.det3d and traits.det3d.reads_optimizer_lr):
         reason = f"under {_ONE_CYCLE}"
         keys.note(UnusedKey("optimizer.lr", reason, "lr_config.type", "lr_max sets the rate"))
     for name in keys.root.entries["lr_config"].entries:
         key = f"lr_config.{name}"
-        if key not in keys.used and not (code and code.checkout.reads("config", name)):
+        if key not in keys.used and not traits.reads("config", name):
             keys.note(UnknownKey(key, nearest(key, _CYCLE.values())))
     for key, own in _FOREIGN_KEYS.items():
-        is_read = code and code.checkout.reads(*f"cfg.{key}".split(".")[-2:])
+        is_read = traits.reads(*f"cfg.{key}".split(".")[-2:])
         if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:
             keys.note(UnusedKey(key, "in Det3D", instead=f"set {own}", prunable=False))
 
 
-def _changed(code: Code) -> list[str]:
-    checkout = code.checkout
-    return [
-        *changed_definitions(checkout, _STOCK_CODE),
-        *(
-            file
-            for file, line in _STOCK_LINES.items()
-            if line not in checkout.text(file).replace("\r", "")
-        ),
-        *(f"{file} sets {key}" for key, file in code.edits_of((*_CYCLE.values(), EPOCHS, BATCH))),
-    ]
+def _list_changes(traits: Traits) -> list[str]:
+    edits = traits.edits_of((*_CYCLE.values(), EPOCHS, BATCH))
+    return [*traits.det3d_changes, *(f"{edit.file} sets {edit.key}" for edit in edits)]

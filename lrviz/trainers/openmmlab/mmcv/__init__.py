@@ -2,6 +2,7 @@
 
 from lrviz.config.python import MMCV_ONLY
 from lrviz.trainers.common import Trainer
+from lrviz.trainers.openmmlab.code.traits import read_traits
 from lrviz.trainers.openmmlab.config.resuming import AFRESH, RESUME
 from lrviz.trainers.openmmlab.mmcv.config.reading import load, read
 from lrviz.trainers.openmmlab.mmcv.curve.building import build
@@ -17,6 +18,7 @@ TRAINER = Trainer(
     read,
     build,
     rules=(*LOADING_RULES, *problems.RULES),
+    read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},
     fresh_start={RESUME: None},
     afresh=AFRESH,

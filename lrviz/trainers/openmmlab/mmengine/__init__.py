@@ -5,6 +5,7 @@ from functools import partial
 from lrviz.config import Node
 from lrviz.config.python import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
+from lrviz.trainers.openmmlab.code.traits import read_traits
 from lrviz.trainers.openmmlab.config.loading import load
 from lrviz.trainers.openmmlab.config.resuming import AFRESH
 from lrviz.trainers.openmmlab.mmengine.config.length import epoch_never_ends
@@ -50,6 +51,7 @@ TRAINER = Trainer(
         *curve_rules.RULES,
         *rate_rules.RULES,
     ),
+    read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
     afresh=AFRESH,
     knows=lambda key: key.startswith((f"{SCALING}.", f"{WRAPPER}.accumulative_counts")),

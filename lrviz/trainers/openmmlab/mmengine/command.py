@@ -10,6 +10,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.launch_kinds import refused_command
+from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
@@ -20,7 +21,6 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     SCALING,
 )
 from lrviz.trainers.openmmlab.mmengine.data import count_samples
-from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -66,14 +66,14 @@ def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) ->
 
 
 def _refused_by_script(command: Command, flags: Flags, root: Node) -> Iterator[Problem]:
-    """The checks that some train scripts make of a flag, each known by a line of its code."""
-    script = script_text(command.program)
+    """The checks that some train scripts make of a flag."""
+    program = read_program(command)
     absent = [key for key in ("enable", "base_batch_size") if not root.find(f"{SCALING}.{key}")]
-    if flags.values["auto_scale_lr"] and absent == ["enable"] and "Can not find" in script:
+    if flags.values["auto_scale_lr"] and absent == ["enable"] and program.needs_scaling_switch:
         message, remedy = f"--auto-scale-lr needs the key {SCALING}.enable", "add enable=False"
         yield refused_command(command.span("--auto-scale-lr"), message, remedy, basis=Basis.PROVEN)
     is_plain = root.get("optim_wrapper.type") in ("OptimWrapper", "AmpOptimWrapper")
-    if flags.values["amp"] and not is_plain and "= cfg.optim_wrapper.type\n" in script:
+    if flags.values["amp"] and not is_plain and program.needs_wrapper_type:
         message, remedy = "--amp needs type='OptimWrapper' in optim_wrapper", "add that key"
         yield refused_command(command.span("--amp"), message, remedy, basis=Basis.PROVEN)
 

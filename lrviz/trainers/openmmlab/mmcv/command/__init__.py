@@ -17,7 +17,9 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
+from lrviz.trainers.openmmlab.code.program import read_program, takes_flag
 from lrviz.trainers.openmmlab.code.torch_load import MMCV
+from lrviz.trainers.openmmlab.code.traits import find_traits
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
@@ -32,7 +34,6 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TOTAL,
     batch_key,
 )
-from lrviz.workspace.checkout import checkout_around, script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -47,16 +48,17 @@ _FLAGS = (
     *(flag(name, type=int) for name in ("--gpus", "--gpu-id", "--seed", "--local_rank")),
     *(flag(f"--{name}", action="store_true") for name in _SWITCHES.split()),
 )
-_SCRIPT = "tools/train.py"
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
     document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
-    values, script = flags.values, script_text(command.program)
+    values = flags.values
+    program = read_program(command)
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
     if named > 1 and values["launcher"] == "none":
-        found = _one_process(command, script_of(document, root, given), named).over(found)
+        script = script_of(find_traits(document.source.path), root, given)
+        found = _one_process(command, script, named).over(found)
     if values["auto_scale_lr"]:
         found = found.over(_auto_scaled(command, root))
     if values["autoscale_lr"]:
@@ -66,38 +68,29 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
         found = found.over(Launch(problems=[lack]))
     path = values["resume_from"] or root.get(RESUME)
-    if values["resume_from"] and "isfile(args.resume_from)" in script and not os.path.isfile(path):
+    if values["resume_from"] and program.skips_absent_checkpoint and not os.path.isfile(path):
         message = f"there is no {path}, and this script then starts afresh without a word"
         lost = unexpected_start(
             command.span("--resume-from", "--resume_from"), message, "correct the path"
         )
         return document, found.over(Launch(problems=[lost]))
-    # MMDetection's script overwrites the config's switch with the flag.
-    is_automatic = root.get("auto_resume") and "\n    cfg.auto_resume = args" not in script
-    if not path and (values["auto_resume"] or (is_automatic and script)):
+    is_automatic = root.get("auto_resume") and program.reads_auto_resume_key
+    if not path and (values["auto_resume"] or is_automatic):
         path = _latest(work_dir, command)
     if isinstance(path, Problem):
         return document, found.over(Launch(problems=[path]))
-    # MMDetection 1.x joins a flag's words with an underscore.
-    output = Output(work_dir, "--resume_from" if "--resume_from" in script else "--resume-from")
+    output = Output(work_dir, "--resume_from" if program.has_underscore_flags else "--resume-from")
     start = start_of(path, root.get("load_from"), output, command, given, MMCV)
     return document, start.over(found)
-
-
-def _has_script(folder: Path) -> bool:
-    return (folder / _SCRIPT).is_file()
 
 
 def _one_process(command: Command, script: Script, gpus: int) -> Launch:
     """Several GPUs and no launcher. Later scripts drop all but the first."""
     if script.shares_process:
         return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), records=[SharedProcess(gpus)])
-    span, remedy, text = (
-        command.span("--gpus", "--gpu-ids"),
-        "use tools/dist_train.sh",
-        script_text(command.program),
-    )
-    if "range(args.gpus)" in text and "gpu_ids[0:1]" not in text:
+    span = command.span("--gpus", "--gpu-ids")
+    remedy = "use tools/dist_train.sh"
+    if read_program(command).keeps_all_gpus:
         message = f"MMDataParallel takes one GPU, and the command names {gpus}"
         return Launch(problems=[refused_command(span, message, remedy)])
     message = f"one process trains on one GPU, though the command names {gpus}"
@@ -141,10 +134,10 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         if plan.root.get(RESUME):
             keys[RESUME] = None
         tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
-    checkout = checkout_around(plan.document.source.path, _has_script)
-    script = script_text(command.program) or (checkout.text(_SCRIPT) if checkout else "")
-    is_mmdet_1 = plan.root.find("data.imgs_per_gpu") is not None
-    takes_keys = OPTIONS in script if script else not is_mmdet_1
+    takes_keys = takes_flag(command, plan.document.source.path, OPTIONS)
+    if takes_keys is None:
+        # With no script to read, go by the config: MMDetection 1.x has no such flag.
+        takes_keys = plan.root.find("data.imgs_per_gpu") is None
     if not takes_keys:
         return None
     return with_options(tail, plan, Proposal(keys, options))

@@ -86,7 +86,7 @@ def _read_policy(keys: Reader, quantity: str, script: Script) -> str | None:
         return None
     name: str = written.title() if written == written.lower() else written
     absent = f"there is no policy {quoted(written)}"
-    own = script.defines(f"{name}{quantity.title()}UpdaterHook")
+    own = script.traits.find_class(f"{name}{quantity.title()}UpdaterHook")
     if script.is_early and name in EARLY_POLICIES:
         return name
     if own and name in known:
@@ -102,7 +102,7 @@ def _read_policy(keys: Reader, quantity: str, script: Script) -> str | None:
         return name
     bare = written.lower().removesuffix("lr")
     meant = _ALIASES.get(bare) or nearest(bare, known)
-    if meant in known and (script.code or not keys.root.find("custom_imports")):
+    if meant in known and (script.traits.has_checkout or not keys.root.find("custom_imports")):
         renamed = "" if script.reads_runner and keys.root.find("runner") else _RENAMED.get(name, "")
         mend(keys, key, absent, meant, renamed)
         return meant

@@ -92,7 +92,7 @@ def _counts_epochs(keys: Reader, launch: Launch, script: Script) -> bool | None:
     name = keys.read(key, "'EpochBasedRunner' or 'IterBasedRunner'", as_text, needed=is_written)
     if name is None:
         return None if is_written else not is_set(keys, ITERS)
-    own = script.defines(name)
+    own = script.traits.find_class(name)
     ancestors = " ".join(own.lineage) if own else name
     stock = next((each for each in _COUNTS_EPOCHS if each in ancestors), "")
     meant = stock or nearest(name, _COUNTS_EPOCHS)
@@ -102,8 +102,7 @@ def _counts_epochs(keys: Reader, launch: Launch, script: Script) -> bool | None:
     if own:
         counting = {*_LOOP, "resume"} if launch.checkpoint else _LOOP
         # A method that hands over to the one that it overrides only adds to it.
-        replaced = [m for m in counting & {*own.methods} if f").{m}(" not in own.methods[m]]
-        if replaced or own.sets_rate:
+        if counting & own.replaced_methods or own.sets_rate:
             keys.report(changed_code(f"{name}, in {own.file}"))
     elif not stock:
         mend(keys, key, f"there is no runner {quoted(name)}", meant)
@@ -166,7 +165,7 @@ def read_epoch(
         if is_set(keys, key) and type_of(keys.root.find(key)) != "DistributedGroupSampler":
             keys.doubt(key, f"{short(key)} may give an epoch another length")
     is_grouped = script.groups_images and keys.root.get("data.train_dataloader.shuffle", True)
-    doubt_loader(keys, script.code, TRAIN, is_grouped=is_grouped)
+    doubt_loader(keys, script.traits, TRAIN, is_grouped=is_grouped)
     if script.drops_last:
         gpus = value_of(launch.gpus) or 1
         iterations = -(-samples // gpus) * gpus // size
@@ -180,7 +179,7 @@ def read_epoch(
     if (
         not is_grouped
         or not name
-        or has_one_group(name, script.defines(name), is_counted=is_counted)
+        or has_one_group(name, script.traits.find_class(name), is_counted=is_counted)
     ):
         return epoch
     if is_counted and (wide_images := launch.record(WideImages)):

@@ -16,6 +16,7 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.reader import as_is
 from lrviz.trainers.common.config.resume import restored
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.made_for import note_made_for
 from lrviz.trainers.openmmlab.config.optimizers import (
@@ -68,14 +69,14 @@ def load(document: Document, launch: Launch) -> Tree:
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
     if is_yaml(keys.tree.document.root):
         message = "this is mmcv's runner in YAML, which BEVFusion's torchpack merges and fills in"
         keys.decline("", message, "copy its schedule's sections into a Python config")
         return Reading("1.x")
     launch = with_saved_gpus(keys.root, launch)
-    script = script_of(keys.tree.document, keys.root, launch)
+    script = script_of(traits, keys.root, launch)
     runner, optimizer = read_runner(keys, launch, script), _read_optimizer(keys, script)
     scales = surroundings.asks_for_scaling(keys, script)
     batch = read_total_batch(keys, launch) if runner.by_epoch or scales else None

@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lrviz.config import Document, Node
+from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin
-from lrviz.trainers.openmmlab.code.traits import Class, Code, find_code
+from lrviz.trainers.openmmlab.code.runner_setup import MmcvSetup
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import innermost
 from lrviz.trainers.openmmlab.config.sections import type_of
-from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, MOMENTUM_CONFIG, RUNNER, TRAIN
+from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, RUNNER, TRAIN
 from lrviz.words import listed, quoted
 
 
@@ -38,10 +39,7 @@ class Script(NamedTuple):
     is_early: bool = False  # it runs on mmcv 0.x, whose hooks differ
     groups_images: bool = True  # its sampler keeps the wide ones apart
     drops_last: bool = False
-    code: Code | None = None  # of the checkout that it stands in
-
-    def defines(self, name: str) -> Class | None:
-        return self.code.defines(name) if self.code else None
+    traits: Traits = Traits()  # of the checkout that it stands in
 
     @property
     def version(self) -> str:
@@ -64,40 +62,38 @@ SCRIPTS = {
     "mmseg": Script("MMSegmentation 0.x", groups_images=False, drops_last=True),
 }
 _UNKNOWN = Script("", scales=None)
-_BUILDER = re.compile(r"from mmcv\.runner import (\([^)]*|.*)\bbuild_optimizer")
 _ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
 _MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
 
 
-def script_of(document: Document, root: Node, launch: Launch) -> Script:
-    given, code = launch.trainer_version, find_code(document.source.path)
+def script_of(traits: Traits, root: Node, launch: Launch) -> Script:
+    given = launch.trainer_version
     if given and given.origin is Origin.OPTION:
         if given.value.lower() not in SCRIPTS:
             message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"
             raise LrvizError(message, "for mmcv it names the library whose train script is run")
-        return SCRIPTS[given.value.lower()]._replace(code=code)
-    script = _in_checkout(root, code) if code else _by_signs(root)
+        return SCRIPTS[given.value.lower()]._replace(traits=traits)
+    script = _in_checkout(root, traits.library, traits.mmcv) if traits.mmcv else _by_signs(root)
     if logged := launch.record(LoggedScaling):
         script = script._replace(scales=logged.scales)
-    return script._replace(code=code)
+    return script._replace(traits=traits)
 
 
-def _in_checkout(root: Node, code: Code) -> Script:
+def _in_checkout(root: Node, library: str, setup: MmcvSetup) -> Script:
     # MMDetection3D hands a segmentor to MMSegmentation's loader.
-    script = SCRIPTS.get("mmseg" if _is_segmentor(root) else code.library) or _by_signs(root)
-    setup = code.setup
-    if "register_training_hooks" not in setup:  # the installed library sets the runner up
+    script = SCRIPTS.get("mmseg" if _is_segmentor(root) else library) or _by_signs(root)
+    if not setup.registers_hooks:  # the installed library sets the runner up
         return SCRIPTS["mmdet1"] if _is_early(root) else script
-    if "imgs_per_gpu" in setup and "samples_per_gpu" not in setup:
+    if setup.is_mmdet_1:
         early = SCRIPTS["mmdet1"]._replace(title="this checkout of MMDetection 1.x")
         # Some have moved on to the optimizer's builder of mmcv 0.6.
-        return early._replace(groups_key=script.groups_key) if _BUILDER.search(setup) else early
+        return early._replace(groups_key=script.groups_key) if setup.uses_mmcv_builder else early
     return script._replace(
         title=f"this checkout of {script.title}" if script.title else "this checkout",
-        scales="auto_scale_lr" in setup,
-        reads_runner=any(key in setup for key in ("cfg.runner", "'runner'", '"runner"')),
-        reads_momentum=MOMENTUM_CONFIG in setup,
-        shares_process="def batch_processor" in setup,
+        scales=setup.scales,
+        reads_runner=setup.reads_runner,
+        reads_momentum=setup.reads_momentum,
+        shares_process=setup.shares_process,
     )
 
 

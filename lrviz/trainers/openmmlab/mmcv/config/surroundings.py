@@ -4,7 +4,7 @@ import re
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKey, value_of
-from lrviz.trainers.openmmlab.code.traits import Code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited, unread_names
 from lrviz.trainers.openmmlab.config.optimizers import read_scale
 from lrviz.trainers.openmmlab.config.other_code import doubt_edits, doubt_hook
@@ -33,8 +33,6 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
 from lrviz.words import short, shortened
 
 _TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
-_POPPED = re.compile(r"""\.pop\(\s*['"](\w+)""")
-_SECOND_STAGE = re.compile(r"register_training_hooks\(\s*cfg\.(\w+)_lr_config")
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
@@ -63,18 +61,17 @@ def read_scaling(keys: Reader, script: Script, lr: float, batch: Given[int] | No
 
 
 def check(keys: Reader, script: Script) -> None:
-    if script.code:
-        _find_other_code(keys, script.code)
-    _check_accumulation(keys, script.code)
+    _find_other_code(keys, script.traits)
+    _check_accumulation(keys, script.traits)
     _find_other_hooks(keys, script)
-    _find_dead_batches(keys, script.code)
+    _find_dead_batches(keys, script.traits)
     _find_dead_keys(keys, script)
 
 
-def _check_accumulation(keys: Reader, code: Code | None) -> None:
+def _check_accumulation(keys: Reader, traits: Traits) -> None:
     kind, hook = "optimizer_config.type", "GradientCumulativeOptimizerHook"
     is_untyped = keys.root.find(ACCUMULATION) and not keys.root.find(kind)
-    if is_untyped and not keys.tree.partial and not (code and "cumulative" in code.setup.lower()):
+    if is_untyped and not keys.tree.partial and not (traits.mmcv and traits.mmcv.accumulates):
         message, change = "OptimizerHook takes no cumulative_iters", Proposal({kind: hook})
         keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=change)
 
@@ -83,26 +80,29 @@ def _find_other_hooks(keys: Reader, script: Script) -> None:
     hooks = keys.root.find("custom_hooks")
     for index, hook in hooks.entries.items() if hooks else ():
         name, key = shortened(type_of(hook)), f"custom_hooks.{index}"
-        own = script.defines(name)
+        own = script.traits.find_class(name)
         if re.search(r"(Lr|Momentum)UpdaterHook\b", " ".join(own.lineage) if own else name):
             keys.decline(key, f"{name} sets the schedule from custom_hooks")
         else:
             doubt_hook(keys, key, name, own)
 
 
-def _find_other_code(keys: Reader, code: Code) -> None:
+def _find_other_code(keys: Reader, traits: Traits) -> None:
     """Where the checkout's script takes keys out of a section, or sets them itself."""
-    for name in {*_POPPED.findall(code.setup)} - {"type"}:
+    setup = traits.mmcv
+    if setup is None:
+        return
+    for name in setup.popped_names - {"type"}:
         taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
         if any(map(keys.root.find, taken)):
             keys.note(OtherCode(f"this checkout takes {name} out", taken))
-    for stage in dict.fromkeys(_SECOND_STAGE.findall(code.setup)):  # such as VarifocalNet's SWA
+    for stage in setup.later_stages:  # such as VarifocalNet's SWA
         if keys.root.find(key := f"{stage}_lr_config") and keys.root.get(f"{stage}_training", True):
             keys.doubt(key, f"this checkout's script trains with {key} too, which is not drawn")
-    doubt_edits(keys, code, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
+    doubt_edits(keys, traits, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
 
 
-def _find_dead_batches(keys: Reader, code: Code | None) -> None:
+def _find_dead_batches(keys: Reader, traits: Traits) -> None:
     """`data` takes any key without a word."""
     data, key = keys.root.find("data"), batch_key(keys.root)
     if key != BATCH and keys.root.get(BATCH, keys.root.get(key)) != keys.root.get(key):
@@ -110,7 +110,7 @@ def _find_dead_batches(keys: Reader, code: Code | None) -> None:
         keys.note(UnusedKey(BATCH, reason, key, instead, prunable=False))
     for name in data.entries if data else ():
         is_alike = misspelt(name, [short(key)]) or (name == "batch_size" and keys.root.find(key))
-        if is_alike and not (code and code.checkout.reads("data", name)):
+        if is_alike and not traits.reads("data", name):
             keys.note(UnknownKey(f"data.{name}", key))
 
 

@@ -15,7 +15,7 @@ from lrviz.trainers.common.config.length import check_milestones
 from lrviz.trainers.common.config.reader import Flaw, as_number, as_text
 from lrviz.trainers.common.problem import AT_START
 from lrviz.trainers.common.rules.kinds import changed_code
-from lrviz.trainers.openmmlab.code.traits import Code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
     is_set,
@@ -61,9 +61,7 @@ def entry_keys(keys: Reader) -> list[str]:
     return [f"{SCHEDULERS}.{index}" for index in node.entries]
 
 
-def read_entry(
-    keys: Reader, position: int, key: str, loop: Loop, code: Code | None
-) -> Entry | None:
+def read_entry(keys: Reader, position: int, key: str, loop: Loop, traits: Traits) -> Entry | None:
     """None if the scheduler edits nothing that is drawn, or if it blocks the simulation."""
     known = len(keys.problems)
 
@@ -74,7 +72,7 @@ def read_entry(
     if section is None or keys.read(f"{key}.type", "a scheduler's name", as_text) is None:
         return None
     title = type_of(section)
-    kind, target = _identify(keys, key, title, code)
+    kind, target = _identify(keys, key, title, traits)
     if not kind:
         return None
     named = ("param_name",) if title.endswith("ParamScheduler") else ()
@@ -101,7 +99,7 @@ def read_entry(
     return None if is_blocked() else entry
 
 
-def _identify(keys: Reader, key: str, title: str, code: Code | None) -> tuple[str, str]:
+def _identify(keys: Reader, key: str, title: str, traits: Traits) -> tuple[str, str]:
     """The kind, and what it edits."""
     kind, suffix = re.findall("(?s)(.*?)(LR|Momentum|ParamScheduler|WeightDecay|)$", title)[0]
     target = {"LR": LR, "Momentum": MOMENTUM}.get(suffix, "")
@@ -111,7 +109,7 @@ def _identify(keys: Reader, key: str, title: str, code: Code | None) -> tuple[st
         target = keys.read(f"{key}.param_name", "a name", as_text)
     if suffix and target not in (LR, MOMENTUM, WEIGHT_DECAY):
         return "", ""
-    own = code.defines(title) if code and kind != "QuadraticWarmup" else None
+    own = traits.find_class(title) if kind != "QuadraticWarmup" else None
     if own and "mmengine/" in own.file:  # a copy of the library itself
         own = None
     if suffix and kind in KINDS and (kind != "OneCycle" or target == LR):
@@ -123,7 +121,9 @@ def _identify(keys: Reader, key: str, title: str, code: Code | None) -> tuple[st
     # Any package, a fork too, can register schedulers of its own, which often extend a name.
     is_foreign = own or is_set(keys, "custom_imports") or "." in keys.root.get(key)
     is_slip = title in _OF_TORCH_AND_MMCV or (meant and len(title) <= len(meant) + 1)
-    is_bare = not (keys.tree.partial or meant or is_set(keys, "default_scope") or code)
+    is_bare = not (
+        keys.tree.partial or meant or is_set(keys, "default_scope") or traits.has_checkout
+    )
     if kind == "ReduceOnPlateau":
         keys.decline(key, f"{title} follows the validation metrics, which only training gives")
     elif is_foreign or not (is_slip or is_bare):

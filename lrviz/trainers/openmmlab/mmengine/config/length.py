@@ -1,7 +1,5 @@
 """How long a run is: `train_cfg` and `train_dataloader`, as Runner builds them."""
 
-import re
-
 from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import (
@@ -26,7 +24,7 @@ from lrviz.trainers.common.config.length import (
     unless_empty,
 )
 from lrviz.trainers.common.config.reader import as_text
-from lrviz.trainers.openmmlab.code.traits import Class, Code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.length import iteration_run, refuse_epochs
 from lrviz.trainers.openmmlab.config.sections import (
@@ -49,7 +47,6 @@ _LOADER_ARGUMENTS = """
     timeout worker_init_fn multiprocessing_context generator prefetch_factor persistent_workers
     pin_memory_device in_order num_batch_per_epoch disable_subprocess_warning
 """
-_LOOP_STEPS = {"run", "run_epoch", "max_iters", "max_epochs"}
 # All but the first give each GPU its share of the samples.
 _SAMPLERS = (
     "InfiniteSampler",
@@ -61,11 +58,11 @@ _SAMPLERS = (
 )
 
 
-def read_loop(keys: Reader, launch: Launch, code: Code | None) -> Loop:
+def read_loop(keys: Reader, launch: Launch, traits: Traits) -> Loop:
     by_epoch: bool | None = True
     if keys.root.find(LOOP) or not keys.tree.partial:
         section = read_section(keys, LOOP)
-        by_epoch = _counts_epochs(keys, section, code) if section else None
+        by_epoch = _counts_epochs(keys, section, traits) if section else None
     if by_epoch is None:
         return Loop()
     key = Loop(by_epoch).key
@@ -88,7 +85,7 @@ def read_loop(keys: Reader, launch: Launch, code: Code | None) -> Loop:
     return Loop(by_epoch, int(extent) if is_left else None)
 
 
-def _counts_epochs(keys: Reader, section: Node, code: Code | None) -> bool | None:
+def _counts_epochs(keys: Reader, section: Node, traits: Traits) -> bool | None:
     names, looks_so = section.entries, "max_iters" not in section.entries
     kind, switch = f"{LOOP}.type", f"{LOOP}.by_epoch"
     if "type" not in names:
@@ -106,8 +103,8 @@ def _counts_epochs(keys: Reader, section: Node, code: Code | None) -> bool | Non
     name = type_of(section)
     if name in _LOOPS:
         return _LOOPS[name]
-    own = code.defines(name, _LOOPS) if code else None
-    if own and own.base in _LOOPS and not _changes_loop(own):
+    own = traits.find_class(name, _LOOPS)
+    if own and own.base in _LOOPS and not own.changes_loop:
         return _LOOPS[own.base]
     meant = nearest(name, _LOOPS) or name.replace("Runner", "TrainLoop")
     is_slip = meant in _LOOPS and len(name) <= len(meant) + 1
@@ -119,14 +116,6 @@ def _counts_epochs(keys: Reader, section: Node, code: Code | None) -> bool | Non
         message = f"{quoted(name)} is not one of MMEngine's loops, and is taken to step as they do"
         keys.doubt(kind, message)
     return looks_so
-
-
-def _changes_loop(own: Class) -> bool:
-    """A run_iter that still calls the hooks once leaves the schedule alone."""
-    step, start = own.methods.get("run_iter", "super()"), own.methods.get("__init__", "")
-    calls_hooks = "super()" in step or step.count("'after_train_iter'") == 1
-    resizes = re.search(r"_max_(iters|epochs) |max_(iters|epochs)=(?!max_\1\b)|len\(", start)
-    return bool(own.sets_rate or resizes or not calls_hooks or own.methods.keys() & _LOOP_STEPS)
 
 
 def check_loader(keys: Reader, loop: Loop) -> None:
@@ -179,7 +168,7 @@ def total_batch(keys: Reader, launch: Launch, key: str = BATCH) -> Given[int] | 
     return read_batch(keys, launch, key, value_of(launch.gpus) or 1, default)
 
 
-def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None:
+def read_epoch(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
     """One pass over the loader."""
     gpus, dataset = value_of(launch.gpus) or 1, read_dataset(keys, launch, DATASET)
     # With an InfiniteSampler, or none, every GPU has the whole dataset's length.
@@ -198,7 +187,7 @@ def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None
         share = -(-launch.samples.value * dataset.repeats // sharing)
         drops = share % (batch.value // sharing) > 0
     if not launch.epoch_length:
-        _doubt_samplers(keys, code)
+        _doubt_samplers(keys, traits)
     advice = dataset.samples_help("Epoch(train) [1][50/L]")
     rounding = "rounded down: drop_last" if drops else ""
     return one_epoch(
@@ -206,14 +195,13 @@ def read_epoch(keys: Reader, launch: Launch, code: Code | None) -> Length | None
     )
 
 
-def _doubt_samplers(keys: Reader, code: Code | None) -> None:
+def _doubt_samplers(keys: Reader, traits: Traits) -> None:
     for key in (SAMPLER, _BATCH_SAMPLER):
         name = type_of(keys.root.find(key))
         if not is_set(keys, key) or name in _SAMPLERS:
             continue
-        own = code.defines(name, _SAMPLERS) if code else None
-        text = " ".join((*own.methods, own.methods.get("__init__", ""))) if own else ""
-        if not own or own.base not in _SAMPLERS[1:] or re.search("__len|__iter|samples =", text):
+        own = traits.find_class(name, _SAMPLERS)
+        if not own or own.base not in _SAMPLERS[1:] or own.changes_samples:
             message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
             keys.doubt(key, message, "if it does not, pass the number that it yields as --samples")
 

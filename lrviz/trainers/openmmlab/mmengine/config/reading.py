@@ -21,7 +21,7 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.curve.onecycle import note_rise
-from lrviz.trainers.openmmlab.code.traits import find_code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.loading import (
     decline_missing_base,
@@ -88,7 +88,7 @@ _DECAY_MULTIPLIER = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
     version = _version(launch)
     if may_be_inherited(keys, SCHEDULERS):
@@ -98,8 +98,7 @@ def read(
             remedy = "it takes train_cfg, train_dataloader and optim_wrapper"
             keys.decline(LOOP, "the config has no training part", remedy)
         return Reading(version)
-    code = find_code(keys.tree.document.source.path)
-    loop = length.read_loop(keys, launch, code)
+    loop = length.read_loop(keys, launch, traits)
     length.check_loader(keys, loop)
     has_optimizer = keys.root.find(OPTIMIZER) or may_be_inherited(keys, OPTIMIZER)
     if keys.root.find(_CONSTRUCTOR) and not has_optimizer:
@@ -110,17 +109,17 @@ def read(
     scale = _read_scaling(keys, launch, optimizer)
     listed, epoch = entry_keys(keys), None
     if loop.by_epoch or any(keys.root.get(f"{key}.convert_to_iter_based") for key in listed):
-        epoch = length.read_epoch(keys, launch, code)
+        epoch = length.read_epoch(keys, launch, traits)
     else:
         read_dataset(keys, launch, length.DATASET)
     loop = loop._replace(per_epoch=epoch.per_epoch if epoch else None)
-    found = (read_entry(keys, position, key, loop, code) for position, key in enumerate(listed))
+    found = (read_entry(keys, position, key, loop, traits) for position, key in enumerate(listed))
     entries, classes = list(filter(None, found)), [type_of(keys.root.find(key)) for key in listed]
-    is_stepped = surroundings.read_hooks(keys, code)
+    is_stepped = surroundings.read_hooks(keys, traits)
     settings = Settings(loop, optimizer, groups, scale, entries, classes, is_stepped)
     settings = _with_weight_decay(keys, settings)
-    surroundings.find_other_code(keys, code)
-    surroundings.find_dead_keys(keys, code)
+    surroundings.find_other_code(keys, traits)
+    surroundings.find_dead_keys(keys, traits)
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
     _note_levels(keys, settings)

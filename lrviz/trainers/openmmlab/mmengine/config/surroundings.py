@@ -4,7 +4,7 @@ import re
 
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.common.rules.kinds import changed_code
-from lrviz.trainers.openmmlab.code.traits import Code
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import unread_names
 from lrviz.trainers.openmmlab.config.other_code import doubt_edits, doubt_hook
 from lrviz.trainers.openmmlab.config.sections import is_set, misspelt, type_of
@@ -41,7 +41,7 @@ _RUNNERS = ("Runner", "FlexibleRunner")
 _RUNNER_STEPS = re.compile(r"train$|scale_lr|resume|param_scheduler|build_(train_loop|dataloader)")
 
 
-def read_hooks(keys: Reader, code: Code | None) -> bool:
+def read_hooks(keys: Reader, traits: Traits) -> bool:
     """Whether any hook steps the schedulers."""
     default = keys.root.find(HOOK)
     steppers = [] if default else [HOOK]
@@ -49,18 +49,19 @@ def read_hooks(keys: Reader, code: Code | None) -> bool:
         hooks = keys.root.find(section)
         for place, hook in hooks.entries.items() if hooks else ():
             key, name = f"{section}.{place}", type_of(hook)
-            if _steps(keys, code, key, name) or (key == HOOK and hook.value is not None):
+            if _steps(keys, traits, key, name) or (key == HOOK and hook.value is not None):
                 steppers.append(key)
     if len(steppers) > 1:
         keys.doubt(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
     return bool(steppers)
 
 
-def _steps(keys: Reader, code: Code | None, key: str, name: str) -> bool:
+def _steps(keys: Reader, traits: Traits, key: str, name: str) -> bool:
     """Whether a hook steps the schedulers as the stock one does. Reports what else it may do."""
     if name in ("", _STEPPER):
         return bool(name)
-    own, shown = code.defines(name, [_STEPPER]) if code else None, shortened(name)
+    own = traits.find_class(name, [_STEPPER])
+    shown = shortened(name)
     replaces = key == HOOK or _STEPPER in (own.lineage if own else name)
     if replaces and own and not (own.sets_rate or "after_train_" in " ".join(own.methods)):
         return own.base == _STEPPER
@@ -75,10 +76,10 @@ def _steps(keys: Reader, code: Code | None, key: str, name: str) -> bool:
     return False
 
 
-def find_other_code(keys: Reader, code: Code | None) -> None:
+def find_other_code(keys: Reader, traits: Traits) -> None:
     """A runner of the config's own, and what the checkout's script does to the schedule's keys."""
     name = str(keys.root.get("runner_type", "Runner")).rpartition(".")[2]
-    own = code.defines(name, _RUNNERS) if code else None
+    own = traits.find_class(name, _RUNNERS)
     changed = list(filter(_RUNNER_STEPS.search, own.methods)) if own else []
     if own and changed:
         keys.note(OtherCode(f"it is for {name}"))
@@ -86,18 +87,18 @@ def find_other_code(keys: Reader, code: Code | None) -> None:
     elif (own.base if own else name) not in _RUNNERS:
         keys.note(OtherCode(f"it is for {shortened(name)}"))
         keys.doubt("runner_type", f"{shortened(name)} is taken to step as Runner does")
-    if code is None:
+    setup = traits.mmengine
+    if setup is None:
         return
-    setup = code.setup
-    if "runner" not in setup.lower():
-        keys.note(OtherCode(f"{code.script_name} has no Runner"))
-        keys.report(changed_code(f"{code.script_name} does not start MMEngine's Runner"))
-    doubt_edits(keys, code, (OPTIMIZER, SCHEDULERS, EPOCHS, ITERATIONS, BATCH))
-    for taken in dict.fromkeys(re.findall(r"""cfg\.([\w.]+)\.pop\(\s*['"](\w+)""", setup)):
-        keys.note(OtherCode("this checkout's script takes it out", [".".join(taken)]))
+    if not setup.starts_runner:
+        keys.note(OtherCode(f"{traits.script_name} has no Runner"))
+        keys.report(changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
+    doubt_edits(keys, traits, (OPTIMIZER, SCHEDULERS, EPOCHS, ITERATIONS, BATCH))
+    for key in setup.popped_keys:
+        keys.note(OtherCode("this checkout's script takes it out", [key]))
 
 
-def find_dead_keys(keys: Reader, code: Code | None) -> None:
+def find_dead_keys(keys: Reader, traits: Traits) -> None:
     for name, node in unread_names(keys):
         own = _LEFTOVERS.get(name, "")
         # A dumped config no longer shows that the wrapper was made from this variable.
@@ -105,9 +106,7 @@ def find_dead_keys(keys: Reader, code: Code | None) -> None:
             continue
         is_section = name not in _TOP and isinstance(node.value, dict | list)
         meant = (_ALIASES.get(name) or misspelt(name, _TOP)) if is_section else ""
-        if not (own or meant) or (
-            code and re.search(rf"cfg\.(get\(.)?{re.escape(name)}\b", code.script)
-        ):
+        if not (own or meant) or traits.script_reads(name):
             continue
         if own and is_set(keys, name):
             instead = f"only mmcv 1.x reads it: move what it says to {own}"
