@@ -5,7 +5,8 @@ from lrviz.config.python import MMCV_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab import rules
 from lrviz.trainers.openmmlab.code.traits import read_traits
-from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, build, load, read, recognises
+from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, load, read, recognises
+from lrviz.trainers.openmmlab.det3d.curve import build
 
 TRAINER = Trainer(
     "det3d",

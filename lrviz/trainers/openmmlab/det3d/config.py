@@ -1,7 +1,6 @@
 """What det3d/torchie/apis/train.py does with a config."""
 
 from lrviz.config import Document, Node
-from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
     Launch,
@@ -17,7 +16,7 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.length import one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.config.reader import as_is, as_text
-from lrviz.trainers.common.curve.formula import Context, Formula, Timeline
+from lrviz.trainers.common.curve.formula import Context, Formula
 from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.rules.kinds import changed_code
@@ -91,12 +90,6 @@ def read(
     if changed := _list_changes(traits):
         keys.report(changed_code(listed(changed)))
     return Reading(version, _ONE_CYCLE, cycle, length)
-
-
-def build(cycle: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:
-    """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
-    start = resume.checkpoint.epochs * length.per_epoch if resume else 0
-    return cycle.schedule(Timeline(Epochs(length.per_epoch), length.epochs, length.total, start))
 
 
 def _read_length(keys: Reader, launch: Launch, traits: Traits) -> Length | None:

@@ -1,0 +1,11 @@
+"""Det3D's schedule: fastai's one-cycle over the whole run."""
+
+from lrviz.schedule import Epochs, Schedule
+from lrviz.trainers.common import Length, Resume
+from lrviz.trainers.common.curve.formula import Formula, Timeline
+
+
+def build(cycle: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:
+    """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
+    start = resume.checkpoint.epochs * length.per_epoch if resume else 0
+    return cycle.schedule(Timeline(Epochs(length.per_epoch), length.epochs, length.total, start))
