@@ -2,7 +2,7 @@
 
 from lrviz.config.files import read_source
 from lrviz.config.formats import edited, language_of, parse, read_document
-from lrviz.config.overrides import as_section, parse_value, with_overrides
+from lrviz.config.overrides import as_section, literal_or_text, parse_value, with_overrides
 from lrviz.config.tree import Document, Node, Quirk, Unknown, located
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "as_section",
     "edited",
     "language_of",
+    "literal_or_text",
     "located",
     "parse",
     "parse_value",

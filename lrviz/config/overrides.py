@@ -1,6 +1,8 @@
 """`--set`: values from outside the file, laid over its tree."""
 
+import ast
 import re
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -30,6 +32,16 @@ def _as_meant(node: Node) -> Any:
     if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", node.span.text):
         return float(node.span.text)
     return None if node.span.text == "None" else node.value
+
+
+def literal_or_text(text: str) -> Any:
+    """A word of a command or a log as Python reads it: a literal, if it is one."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.literal_eval(text)
+    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        return text
 
 
 def with_overrides(root: Node, overrides: Mapping[str, Any]) -> Node:

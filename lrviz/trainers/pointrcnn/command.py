@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, read_document
+from lrviz.config import Document, literal_or_text, read_document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.common.checkpoints import open_model_state, saved_progress
 from lrviz.trainers.common.command.processes import without_gpu
 from lrviz.trainers.common.command.starter import Starter, passing, unusable_counts, unused_path
 from lrviz.trainers.common.config.length import unshared_batch
-from lrviz.trainers.common.config.reader import literal_or_text
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unexpected_start,

@@ -6,8 +6,6 @@ the key blocks the curve unless it was read with `needed=False`.
 
 from __future__ import annotations
 
-import ast
-import warnings
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -203,16 +201,6 @@ def as_number(value: Any) -> float | None:
     """The finite number that a value is or spells."""
     meant: float | None = _number(value)[0]
     return meant
-
-
-def literal_or_text(text: str) -> Any:
-    """A word of a command or a log as Python reads it: a literal, if it is one."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.literal_eval(text)
-    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-        return text
 
 
 def _number(value: Any) -> tuple[Any, Flaw | None]:

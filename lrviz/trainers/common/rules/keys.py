@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lrviz.config import Node, Quirk, language_of
+from lrviz.config import Node, Quirk, language_of, literal_or_text
 from lrviz.findings import Label, Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.config.facts import OtherCode, UnknownKey, UnusedKey
-from lrviz.trainers.common.config.reader import literal_or_text
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Problem, crash, note, warning
 from lrviz.words import short, shortened

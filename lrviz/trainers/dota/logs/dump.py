@@ -3,9 +3,8 @@
 import re
 
 from lrviz import limits
-from lrviz.config import Document, Node, located
+from lrviz.config import Document, Node, literal_or_text, located
 from lrviz.source import Source, Span
-from lrviz.trainers.common.config.reader import literal_or_text
 
 _TEXT = r"""u?(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
 _TOKEN = re.compile(rf"u?'(?P<key>[^'\\\n]*)': |{_TEXT}|[][(){{}},]")

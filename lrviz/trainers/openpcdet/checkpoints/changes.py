@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lrviz.config import Node
-from lrviz.trainers.common.config.reader import literal_or_text
+from lrviz.config import Node, literal_or_text
 from lrviz.trainers.openpcdet.vocabulary import BASE
 from lrviz.words import count, listed, shortened
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lrviz.config import Node, with_overrides
+from lrviz.config import Node, literal_or_text, with_overrides
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Basis, Problem
-from lrviz.trainers.common.config.reader import literal_or_text
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openpcdet.vocabulary import BASE, key
 from lrviz.words import nearest, quoted, short

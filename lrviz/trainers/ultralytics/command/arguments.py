@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, located, read_document
+from lrviz.config import Document, Node, literal_or_text, located, read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Problem
-from lrviz.trainers.common.config.reader import literal_or_text
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics.code import package
 from lrviz.trainers.ultralytics.config import releases

@@ -6,9 +6,10 @@ from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from lrviz.config import literal_or_text
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Problem, Reader, Tree
-from lrviz.trainers.common.config.reader import Converter, Flaw, as_text, literal_or_text
+from lrviz.trainers.common.config.reader import Converter, Flaw, as_text
 from lrviz.trainers.common.rules.kinds import number_as_text
 from lrviz.trainers.ultralytics.code import package
 from lrviz.trainers.ultralytics.config import releases
