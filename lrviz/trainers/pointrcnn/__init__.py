@@ -1,8 +1,10 @@
 """The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
 
 from lrviz.trainers.common import Trainer
+from lrviz.trainers.pointrcnn.code import read_traits
 from lrviz.trainers.pointrcnn.config.loading import load, recognises
-from lrviz.trainers.pointrcnn.config.reading import AFRESH, build, read
+from lrviz.trainers.pointrcnn.config.reading import AFRESH, read
+from lrviz.trainers.pointrcnn.curve import build
 
 TRAINER = Trainer(
     "pointrcnn",
@@ -11,6 +13,6 @@ TRAINER = Trainer(
     load,
     read,
     build,
-    rules=(),
+    read_traits=read_traits,
     afresh=AFRESH,
 )

@@ -1,10 +1,9 @@
 """The command line of tools/train_rcnn.py, and its checkpoint."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz.config import Document, literal_or_text, read_document
 from lrviz.findings import Proposal
@@ -18,10 +17,9 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.pointrcnn.config.loading import SCRIPT
+from lrviz.trainers.pointrcnn.code import SCRIPT, names_train_mode
 from lrviz.trainers.pointrcnn.data import count_samples
 from lrviz.words import listed, quoted
-from lrviz.workspace.checkout import script_text
 from lrviz.workspace.command import Command, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -38,7 +36,12 @@ FLAGS = (
     *(flag(name, action="store_true") for name in ("--mgpus", "--train_with_eval")),
     *(flag(f"--{name}") for name in _PATHS.split()),
 )
-_OUTPUT = "output"  # a key of Launch.flags: the folder of the run
+
+
+class OutputFolder(NamedTuple):
+    """A record of the launch: where the run is written."""
+
+    path: Path
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
@@ -52,8 +55,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         if values[name] is not None
     }
     mode = values["train_mode"]
-    script = "" if flags.is_stock else script_text(command.program)  # a fork may have more
-    if mode not in (*_MODES, None) and not re.search(f"['\"]{re.escape(mode)}['\"]", script):
+    is_stock_mode = mode in (*_MODES, None)
+    if not is_stock_mode and (flags.is_stock or not names_train_mode(command.program, mode)):
         message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
         problems.append(refused_command(command.span("--train_mode"), message, remedy))
     if values["batch_size"] is not None and values["batch_size"] < 1:
@@ -71,7 +74,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         remedy = "resume with --ckpt, or name another --output_dir"
         mended = passing(command, "--output_dir", unused_path(output))
         problems.append(unexpected_start(command.span(), message, remedy, proposal=mended))
-    found = Launch(**sizes, overrides=overrides, flags={_OUTPUT: output}, problems=problems)
+    found = Launch(**sizes, overrides=overrides, records=[OutputFolder(output)], problems=problems)
     for name in ("rpn_ckpt", "ckpt"):
         if values[name] is not None and given.checkpoint is None:
             found = found.over(_loading(name, Path(values[name]), command, given))
@@ -93,9 +96,10 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     options, tail = dict(proposal.options), list[str](command.tail)
     if proposal.keys or options.keys() - {"batch_size", "epochs"}:
         return None
-    if proposal.afresh and plan.launch.checkpoint:
+    output = plan.launch.record(OutputFolder)
+    if proposal.afresh and plan.launch.checkpoint and output:
         tail, options["rpn_ckpt"] = without_flag(tail, "--ckpt"), plan.launch.checkpoint.path
-        options["output_dir"] = unused_path(plan.launch.flags[_OUTPUT])
+        options["output_dir"] = unused_path(output.path)
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")
     return tail

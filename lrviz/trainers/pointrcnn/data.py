@@ -9,9 +9,9 @@ from typing import Any
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
-from lrviz.trainers.pointrcnn.config.loading import SCRIPT, checkout_of, key
+from lrviz.trainers.pointrcnn.code import Traits
+from lrviz.trainers.pointrcnn.config.loading import key
 from lrviz.words import quoted
-from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.command import Command
 
 # By CLASSES: the label that INCLUDE_SIMILAR_TYPE adds, and the folder of made-up scenes.
@@ -22,42 +22,18 @@ _CLASSES = {
 }
 _FIRST_MADE_UP = 10000
 _SCOPE = [[-40, 40], [-1, 3], [0, 70.4]]
-# By file, without spaces: the parts of upstream's code that the count relies on.
-_STOCK_CODE = {
-    SCRIPT: ("DATA_PATH=os.path.join('../','data')", "KittiRCNNDataset(root_dir=DATA_PATH,"),
-    "lib/datasets/kitti_dataset.py": (
-        "root_dir,'KITTI','object',",
-        "root_dir,'KITTI','ImageSets',split+'.txt'",
-        "self.imageset_dir,'label_2'",
-    ),
-    "lib/datasets/kitti_rcnn_dataset.py": (
-        "('Background','Car')",
-        "ifidx<10000:label_file=os.path.join(self.label_dir,'%06d.txt'%idx)",
-        "iflen(obj_list)==0:continue",
-        "obj.cls_typenotintype_whitelist",
-    ),
-}
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     """Count the training set on the disk, and report its faults."""
-    checkout = checkout_of(plan.tree, plan.launch)
-    trainer_folder = checkout.root if checkout and command is None else Path("..")
+    traits = plan.traits_as(Traits)
+    trainer_folder = traits.root if traits.root and command is None else Path("..")
     found = _count_frames(plan, trainer_folder / "data/KITTI")
-    if plan.launch.samples and checkout and _reads_data_differently(checkout):
+    if plan.launch.samples and traits.reads_data_differently:
         condition = "this checkout reads its data as PointRCNN does"
         problems = [problem._replace(depends_on=condition) for problem in found.problems]
         return replace(found, problems=problems)
     return found
-
-
-def _reads_data_differently(checkout: Checkout) -> bool:
-    """Tell whether the checkout has changed where the frames are, or which ones it keeps."""
-    for file, stock_parts in _STOCK_CODE.items():
-        code = "".join(checkout.uncommented(file).replace('"', "'").split())
-        if code and not all(part in code for part in stock_parts):
-            return True
-    return False
 
 
 def _count_frames(plan: Plan[Any], root: Path) -> Launch:

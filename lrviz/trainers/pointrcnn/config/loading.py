@@ -1,22 +1,17 @@
 """lib/config.py: a file is laid over defaults, whose names and types it must keep."""
 
-import ast
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.kinds import number_as_text, refused_key, wrong_type
+from lrviz.trainers.pointrcnn.code import Traits
 from lrviz.words import literal, nearest, shortened
-from lrviz.workspace.checkout import Checkout, checkout_around
-from lrviz.workspace.memory import remembered
 
 SECTION = "TRAIN"
-SCRIPT = "tools/train_rcnn.py"
 DEFAULTS: dict[str, Any] = {
     "OPTIMIZER": "adam",
     "LR": 0.002,
@@ -47,26 +42,18 @@ def recognises(root: Node) -> bool:
     return bool(section and (is_a_detector or len(_TELLING & section.entries.keys()) > 1))
 
 
-def checkout_of(tree: Tree, launch: Launch) -> Checkout | None:
-    return checkout_around(tree.document.source.path, _is_checkout)
-
-
-def _is_checkout(folder: Path) -> bool:
-    return (folder / SCRIPT).is_file() and (folder / "lib/config.py").is_file()
-
-
 def load(document: Document, launch: Launch) -> Tree:
     return Tree(document, document.root).with_edits(launch)
 
 
-def defaults_for(checkout: Checkout | None) -> Mapping[str, Any]:
-    return {**DEFAULTS, **(_own_defaults(checkout) if checkout else {})}
+def defaults_for(traits: Traits) -> Mapping[str, Any]:
+    return {**DEFAULTS, **traits.own_defaults}
 
 
-def check_merge(keys: Reader, checkout: Checkout | None) -> None:
+def check_merge(keys: Reader, traits: Traits) -> None:
     """The merge refuses a key that the defaults lack, and a value of another type."""
-    defaults, section = defaults_for(checkout), keys.root.find(SECTION)
-    is_read = bool(checkout and _own_defaults(checkout))
+    defaults, section = defaults_for(traits), keys.root.find(SECTION)
+    is_read = bool(traits.own_defaults)
     basis = Basis.PROVEN if is_read else Basis.STOCK
     for name, node in section.entries.items() if section else ():
         if name in defaults:
@@ -86,15 +73,3 @@ def _mismatch(name: str, node: Node, default: Any) -> Problem:
     expected = {float: "a number with a dot", int: "a whole number", bool: "True or False"}
     kind = number_as_text if number is not None and isinstance(node.value, str) else wrong_type
     return kind(name, node, expected.get(type(default), f"like {literal(default)}"), number)
-
-
-@remembered
-def _own_defaults(checkout: Checkout) -> Mapping[str, Any]:
-    found: dict[str, Any] = {}
-    for name, text in re.findall(
-        r"(?m)^__C\.TRAIN\.(\w+) *= *(.*)", checkout.text("lib/config.py")
-    ):
-        found[name] = None  # for a value that is computed
-        with suppress(ValueError, SyntaxError):
-            found[name] = ast.literal_eval(text)
-    return found

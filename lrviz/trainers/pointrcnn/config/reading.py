@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from lrviz.schedule import WARM_UP, Cosine, Curve, Epochs, Goal, Phase, Schedule
 from lrviz.trainers.common import (
     DecayFactor,
     Launch,
@@ -19,21 +18,15 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.length import has_epochs_left, one_epoch
 from lrviz.trainers.common.config.reader import as_text
-from lrviz.trainers.common.curve.formula import OPEN, Context, Formula, Timeline, read_clipping
+from lrviz.trainers.common.curve.formula import Context, Formula, Timeline, read_clipping
 from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.curve.steps import read_step_decay
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.rules.kinds import changed_code, unknown_optimizer
-from lrviz.trainers.pointrcnn.config.loading import (
-    DEFAULTS,
-    SCRIPT,
-    check_merge,
-    checkout_of,
-    defaults_for,
-    key,
-)
+from lrviz.trainers.pointrcnn.code import Traits
+from lrviz.trainers.pointrcnn.config.loading import DEFAULTS, check_merge, defaults_for, key
+from lrviz.trainers.pointrcnn.curve import add_warmup
 from lrviz.words import listed, quoted
-from lrviz.workspace.syntax import changed_definitions
 
 AFRESH = "pass it as --rpn_ckpt in place of --ckpt, with a new --output_dir"
 _VERSION = "1d0dee9"
@@ -42,10 +35,6 @@ _SAMPLES_HELP = (
     "pass --samples N, which the trainer logs as 'filter TRAIN results: N / …', "
     "and the launch's --batch-size and --epochs"
 )
-_STOCK_CODE = {
-    (SCRIPT, "create_scheduler"): 0x0F5171B2,
-    ("tools/train_utils/learning_schedules_fastai.py", "OneCycle"): 0x2586C748,
-}
 # As in tools/cfgs/default.yaml.
 _SHIPPED = {
     **DEFAULTS,
@@ -56,17 +45,16 @@ _SHIPPED = {
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Formula] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Formula] | None
 ) -> Reading[Formula]:
     require_version(launch, "PointRCNN", _VERSION)
-    checkout = checkout_of(keys.tree, launch)
-    version = "this checkout" if checkout else _VERSION
-    defaults = {key(name): value for name, value in defaults_for(checkout).items()}
-    check_merge(keys, checkout)
+    version = "this checkout" if traits.root else _VERSION
+    defaults = {key(name): value for name, value in defaults_for(traits).items()}
+    check_merge(keys, traits)
     length = _read_length(keys, launch)
     name = keys.read(key("OPTIMIZER"), "an optimizer's name", as_text, defaults[key("OPTIMIZER")])
     if name not in MODES:
-        if name is not None and checkout and repr(name) in checkout.text(SCRIPT):
+        if name is not None and traits.names_optimizer(name):
             keys.decline(key("OPTIMIZER"), f"{quoted(name)} is this fork's own optimizer")
         elif name is not None:
             message, remedy = f"there is no optimizer {quoted(name)}", f"use {listed(MODES, 'or')}"
@@ -91,7 +79,7 @@ def read(
         if key(dead) not in keys.used and dead not in ("WEIGHT_DECAY", "GRAD_NORM_CLIP"):
             stock = keys.root.get(key(dead)) in (_SHIPPED[dead], DEFAULTS[dead])
             keys.note(UnusedKey(key(dead), f"under {name}", key("OPTIMIZER"), stock=stock))
-    if checkout and (changed := changed_definitions(checkout, _STOCK_CODE)):
+    if changed := traits.changed_parts:
         keys.report(changed_code(listed(changed)))
     return Reading(version, name, formula, length)
 
@@ -136,17 +124,7 @@ def _step_decay(keys: Reader, run: Context, *, is_sgd: bool) -> Formula | None:
         return formula
     if run.length and run.resumed_after is None:
         keys.note(Warmup(key("WARMUP_EPOCH"), wait * run.length.per_epoch, key("WARMUP_MIN"), low))
-    return _warmed(formula, wait, low)
-
-
-def _warmed(steps: Formula, epochs: int, low: float) -> Formula:
-    def rates(timeline: Timeline) -> list[Phase]:
-        lr, warm = steps.kept["LR"], max(0, timeline.epochs.start_of(epochs))
-        ramp, keys = Cosine(low, lr, 0, epochs * timeline.epochs.length), "WARMUP_MIN, WARMUP_EPOCH"
-        warmup = Phase(WARM_UP, 0, warm, ramp, keys, "= WARMUP_MIN", Goal("LR", lr))
-        return [warmup, *Curve.of(steps.rates(timeline), warm, OPEN).phases]
-
-    return steps._replace(rates=rates)
+    return add_warmup(formula, wait, low)
 
 
 MODES: dict[str, Callable[[Reader, Context], Formula | None]] = {
@@ -154,9 +132,3 @@ MODES: dict[str, Callable[[Reader, Context], Formula | None]] = {
     "adam": partial(_step_decay, is_sgd=False),
     "sgd": partial(_step_decay, is_sgd=True),
 }
-
-
-def build(formula: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:
-    start = resume.start() if resume else 0
-    epochs = resume.epochs(length.per_epoch, start) if resume else Epochs(length.per_epoch)
-    return formula.schedule(Timeline(epochs, length.epochs, length.total, start))
