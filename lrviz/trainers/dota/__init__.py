@@ -3,6 +3,7 @@
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.dota import rules
+from lrviz.trainers.dota.code.traits import read_traits
 from lrviz.trainers.dota.config import milestones
 from lrviz.trainers.dota.config.loading import load, recognises
 from lrviz.trainers.dota.config.reading import read
@@ -17,6 +18,7 @@ TRAINER = Trainer(
     read,
     build,
     rules=(*rules.RULES, *milestones.KINDS),
+    read_traits=read_traits,
     stand_ins={key("end_epoch"): "epochs"},
     fresh_start={key("begin_epoch"): 0, key("RESUME"): False},
     afresh="copy the checkpoint's files to number 0000 under a new model_prefix, "

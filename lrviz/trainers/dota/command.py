@@ -16,9 +16,9 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
-from lrviz.trainers.dota.code.traits import code_for
+from lrviz.trainers.dota.code.traits import Traits, read_traits
 from lrviz.trainers.dota.config.loading import load
-from lrviz.trainers.dota.config.scripts import ALTERNATE, PROGRAM, Script, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, Script, StartedScript, script_of
 from lrviz.trainers.dota.config.values import as_devices, as_milestones
 from lrviz.trainers.dota.data import count_samples
 from lrviz.trainers.dota.vocabulary import key
@@ -31,11 +31,13 @@ _FLAGS = (flag("--cfg", required=True), flag("--frequent", type=int))
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     document = read_config(command, flags.values.get("cfg"), "add --cfg FILE")
-    launch = Launch(flags={PROGRAM: Path(command.program).name})
+    launch = Launch(records=[StartedScript(Path(command.program).name)])
     tree = load(document, given)
-    script, problems = script_of(tree, launch), [*_check_command(command, flags, tree, given)]
+    script = script_of(tree, launch)
+    traits = read_traits(tree, given)
+    problems = list(_check_command(command, flags, tree, given, traits))
     # Away from its code, the config is not on the machine that trains.
-    if code_for(tree, given) and not (given.checkpoint or tree.root.get(key("RESUME"))):
+    if traits.is_read and not (given.checkpoint or tree.root.get(key("RESUME"))):
         problems += _check_backbone(tree)
     checkpoint = None
     if not given.checkpoint and script is not ALTERNATE:
@@ -47,19 +49,21 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
             problems += _check_resume(tree, saved, script)
         if is_found:
             checkpoint = Checkpoint(begin, Origin.DISK, path=str(saved[begin]))
-    return document, Launch(flags=launch.flags, checkpoint=checkpoint, problems=problems)
+    return document, Launch(records=launch.records, checkpoint=checkpoint, problems=problems)
 
 
-def _check_command(command: Command, flags: Flags, tree: Tree, given: Launch) -> Iterator[Problem]:
+def _check_command(
+    command: Command, flags: Flags, tree: Tree, given: Launch, traits: Traits
+) -> Iterator[Problem]:
     # A script in experiments/ declares no flag itself. Those that it imports do.
-    code = code_for(tree, given) if flags.is_stock else None
-    for word in (word.partition("=")[0] for word in flags.unknown if word.startswith("--")):
-        if code and not any(os.fsencode(word) in text for text in code.checkout.code.values()):
+    unknown = flags.unknown if flags.is_stock and traits.is_read else ()
+    for word in (word.partition("=")[0] for word in unknown if word.startswith("--")):
+        if traits.lacks_flag(word):
             message, remedy = f"no script of this checkout takes {word}", "set it in the config"
             yield refused_command(command.span(word), message, remedy, basis=Basis.PROVEN)
-    if code and flags.unknown and not any(word.startswith("-") for word in flags.unknown):
-        message = f"the scripts take no {quoted(flags.unknown[0])} without a flag before it"
-        yield refused_command(command.span(flags.unknown[0]), message, "set it in the config")
+    if unknown and not any(word.startswith("-") for word in unknown):
+        message = f"the scripts take no {quoted(unknown[0])} without a flag before it"
+        yield refused_command(command.span(unknown[0]), message, "set it in the config")
     yield from without_gpu(command, given)
     # The test script is among them, and parses the same command.
     if flag_values(command.tail, "--frequent") and not Path(command.program).match("train*"):

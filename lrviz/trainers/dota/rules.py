@@ -6,8 +6,8 @@ from lrviz.config import slips
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, error, note, warning
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.dota.code.traits import code_for
-from lrviz.trainers.dota.config.scripts import PROGRAM, SECOND_STAGE, SNIPER, script_of
+from lrviz.trainers.dota.code.traits import Traits
+from lrviz.trainers.dota.config.scripts import SECOND_STAGE, SNIPER, StartedScript, script_of
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.vocabulary import TOP_LEVEL, TRAIN_KEYS, key
 from lrviz.words import literal, nearest, quoted, short, shortened
@@ -23,8 +23,9 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
         seed: 3
         TRAIN: {lr_step: '4,6'}
     """
-    script, code = script_of(plan.tree, plan.launch), code_for(plan.tree, plan.launch)
-    known = code.top_level if code else {*TOP_LEVEL, *script.top_level}
+    script = script_of(plan.tree, plan.launch)
+    traits = plan.traits_as(Traits)
+    known = traits.top_level if traits.is_read else {*TOP_LEVEL, *script.top_level}
     for name in plan.root.entries:
         if known and name not in known and script is not SNIPER:
             remedy = "delete it, or give it a default in the trainer's config/config.py"
@@ -32,7 +33,7 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
                 remedy = f"did you mean {meant}?"
             elif meant := nearest(name, TRAIN_KEYS):
                 remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
-            basis = Basis.PROVEN if code else Basis.STOCK
+            basis = Basis.PROVEN if traits.is_read else Basis.STOCK
             message = f"{shortened(name)} is not a top-level key"
             yield crash(name, message, remedy, basis=basis, deletes_key=not meant)
 
@@ -51,7 +52,8 @@ def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
         TRAIN: {lr_step: '4,6', BATCH_IMAGES: 1}
     """
     root, partial = plan.root, plan.tree.partial
-    script, code = script_of(plan.tree, plan.launch), code_for(plan.tree, plan.launch)
+    script = script_of(plan.tree, plan.launch)
+    traits = plan.traits_as(Traits)
     images = as_number(
         root.get(name := key("BATCH_IMAGES"), 1 if partial else script.default_batch)
     )
@@ -67,17 +69,18 @@ def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
         remedy, change = "write 100, the batches between two log lines", Proposal({name: 100})
         yield crash(name, "frequent is 0", remedy, proposal=change, when="at the second batch")
     symbol = str(root.get("symbol") or "")
-    if not (code and code.symbols) or partial or symbol in code.symbols:
+    if not traits.symbols or partial or symbol in traits.symbols:
         return
-    meant = nearest(symbol, code.symbols)
-    remedy = f"did you mean {meant}?" if meant else f"name a file of {code.symbols_folder}"
+    meant = nearest(symbol, traits.symbols)
+    remedy = f"did you mean {meant}?" if meant else f"name a file of {traits.symbols_folder}"
     message = (
-        f"there is no {code.symbols_folder}/{shortened(symbol)}.py"
+        f"there is no {traits.symbols_folder}/{shortened(symbol)}.py"
         if symbol
         else "symbol is missing"
     )
     # A demo sets its own.
-    condition = "" if symbol or PROGRAM in plan.launch.flags else "this config is for training"
+    has_command = plan.launch.record(StartedScript) is not None
+    condition = "" if symbol or has_command else "this config is for training"
     yield crash("symbol", message, remedy, basis=Basis.PROVEN, depends_on=condition)
 
 
@@ -87,7 +90,7 @@ def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
     Example:
         TRAIN: {lr_step: '4,6', END2END: false}
     """
-    if script_of(plan.tree, plan.launch) is SECOND_STAGE and PROGRAM not in plan.launch.flags:
+    if script_of(plan.tree, plan.launch) is SECOND_STAGE and not plan.launch.record(StartedScript):
         message = "END2END is off, so this is read as a config for the second-stage script"
         yield note(key("END2END"), message, "the end-to-end script would crash on it")
 

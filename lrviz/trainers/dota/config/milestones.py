@@ -11,7 +11,7 @@ from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, Tr
 from lrviz.trainers.common.problem import Kind, Problem, crash, warning
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
-from lrviz.trainers.dota.config.scripts import PROGRAM, script_of
+from lrviz.trainers.dota.config.scripts import StartedScript, script_of
 from lrviz.trainers.dota.config.values import as_milestones
 from lrviz.trainers.dota.curve import Loader, Stage
 from lrviz.trainers.dota.vocabulary import key
@@ -69,7 +69,7 @@ def _read_begin(keys: Reader, launch: Launch) -> int | None:
 def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
     """People copy a checkpoint to that number, to train on from its weights."""
     # Without a command, training may start in any folder above the config.
-    above = () if PROGRAM in launch.flags else folders_above(tree.document.source.path)
+    above = () if launch.record(StartedScript) else folders_above(tree.document.source.path)
     stem, script = stem_of(tree), script_of(tree, launch)
     return any(0 in saved_under(folder / stem, script) for folder in (Path(), *above))
 

@@ -10,7 +10,7 @@ from lrviz.trainers.common.config.facts import DecayFactor, Momentum, OtherCode,
 from lrviz.trainers.common.config.reader import as_is, as_number
 from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.dota import rules
-from lrviz.trainers.dota.code.traits import Code, code_for
+from lrviz.trainers.dota.code.traits import Traits
 from lrviz.trainers.dota.config import unused
 from lrviz.trainers.dota.config.length import epochs_of, read_devices, read_loader
 from lrviz.trainers.dota.config.milestones import check_stage, read_stage
@@ -21,26 +21,25 @@ from lrviz.words import rounded
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
     if launch.trainer_version:
         message = "DOTA's scripts all share one scheduler, so --trainer-version means nothing here"
         raise LrvizError(message, "leave it out")
-    script, code = script_of(keys.tree, launch), code_for(keys.tree, launch)
+    script = script_of(keys.tree, launch)
     title = f"Deformable-ConvNets family, {script.title}"
     if script is SNIPER:
         message = "this is a SNIPER config: its linear warm-up and its chips are not simulated"
         keys.decline(key("warmup"), message)
         return Reading(title)
-    unused.note_unknown_keys(keys, script, code)
-    unused.note_unused_keys(keys, script, code, is_resumed=resume is not None)
-    if code:
-        _note_changes(keys, script, code)
+    unused.note_unknown_keys(keys, script, traits)
+    unused.note_unused_keys(keys, script, traits, is_resumed=resume is not None)
+    _note_changes(keys, script, traits)
     devices = read_devices(keys, launch, script)
     is_shared = (value_of(devices) or 1) > 1
     warmup, warmup_lr = _read_warmup(keys, is_shared)
     _read_at_update(keys, key("wd"), 0.0005, is_shared, needed=False)
-    is_fixed = script.fixed_factor if not code or code.fixed_factor is None else code.fixed_factor
+    is_fixed = script.fixed_factor if traits.fixed_factor is None else traits.fixed_factor
     momentum, factor = _read_momentum(keys), _read_factor(keys, is_fixed)
     rates = _read_rates(keys, script)
     stages = [s for prefix in script.stages if (s := read_stage(keys, launch, prefix))]
@@ -57,11 +56,11 @@ def read(
     return Reading(title, "step decay", settings, epoch and epoch.times(epochs_of(launch, stages)))
 
 
-def _note_changes(keys: Reader, script: Script, code: Code) -> None:
-    if code.changed:
-        keys.report(changed_code(code.changed))
-        keys.note(OtherCode(f"{code.changed} is not upstream's"))
-    if script.single_image and not code.single_image and keys.root.get(key("BATCH_IMAGES")) != 1:
+def _note_changes(keys: Reader, script: Script, traits: Traits) -> None:
+    if traits.changed:
+        keys.report(changed_code(traits.changed))
+        keys.note(OtherCode(f"{traits.changed} is not upstream's"))
+    if script.single_image and not traits.single_image and keys.root.get(key("BATCH_IMAGES")) != 1:
         sign = "this checkout's loader does not insist on one image a device"
         keys.note(OtherCode(sign, [key("BATCH_IMAGES")]))
         keys.doubt("", f"{sign}, while this curve is for one")

@@ -5,7 +5,11 @@ from typing import NamedTuple
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.dota.vocabulary import SECTION, key
 
-PROGRAM = "program"  # a key of Launch.flags: the name of the script that a command starts
+
+class StartedScript(NamedTuple):
+    """A record of a launch that has a command: the file name of the script that it starts."""
+
+    name: str
 
 
 class Script(NamedTuple):
@@ -48,7 +52,9 @@ SNIPER = Script("SNIPER script", single_image=False)
 
 
 def script_of(tree: Tree, launch: Launch) -> Script:
-    root, program = tree.root, launch.flags.get(PROGRAM, "")
+    root = tree.root
+    started = launch.record(StartedScript)
+    program = started.name if started else ""
     symbol, train = str(root.get("symbol", "")).lower(), root.find(SECTION)
     names = train.entries.keys() if train else set()
     if symbol.endswith("_e2e") or not names.isdisjoint(("CPP_CHIPS", "VALID_RANGES")):

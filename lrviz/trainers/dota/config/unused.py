@@ -1,7 +1,7 @@
 """The keys that a script does not know, or that have no effect on this run."""
 
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
-from lrviz.trainers.dota.code.traits import DEFAULTS, Code
+from lrviz.trainers.dota.code.traits import Traits
 from lrviz.trainers.dota.config.scripts import ALTERNATE, FCIS, Script
 from lrviz.trainers.dota.vocabulary import NEVER_READ, SCHEDULE_KEYS, SECTION, TRAIN_KEYS, key
 from lrviz.words import nearest, shortened
@@ -23,25 +23,25 @@ _SYNONYMS = {
 _STOCK = {"warmup_lr": (0.00005, 0.001), "warmup_step": (250, 1000, 4000), "lr_factor": (0.1,)}
 
 
-def note_unknown_keys(keys: Reader, script: Script, code: Code | None) -> None:
-    checkout, train = code and code.checkout, keys.root.find(SECTION)
+def note_unknown_keys(keys: Reader, script: Script, traits: Traits) -> None:
+    train = keys.root.find(SECTION)
     found: dict[str, UnknownKey] = {}
     for name in train.value if train and isinstance(train.value, dict) else ():
-        if name in TRAIN_KEYS or (checkout and checkout.reads(SECTION, name)):
+        if name in TRAIN_KEYS or traits.reads_key(SECTION, name):
             continue
         similar = _SYNONYMS.get(name.lower()) or nearest(name, TRAIN_KEYS)
         meant = "gpus" if name == "gpus" else similar and key(similar)
-        if not (checkout or meant):
+        if not (traits.is_read or meant):
             if script is FCIS:  # it has further keys of its own
                 continue
             keys.note(OtherCode(f"it has {shortened(name)}, a key that upstream lacks"))
-        found[key(name)] = UnknownKey(key(name), meant, proven=bool(checkout) and not meant)
+        found[key(name)] = UnknownKey(key(name), meant, proven=traits.is_read and not meant)
     for section in ("default", "network", "dataset", "TEST"):
         for name in SCHEDULE_KEYS:
             astray = f"{section}.{name}"
-            if keys.root.find(astray) and not (checkout and checkout.reads(section, name)):
+            if keys.root.find(astray) and not traits.reads_key(section, name):
                 found[astray] = UnknownKey(astray, key(name))
-    for name, meant in checkout.unnamed_keys(keys.root, DEFAULTS) if checkout else ():
+    for name, meant in traits.find_unnamed_keys(keys.root):
         if "." in name:
             found.setdefault(name, UnknownKey(name, meant, proven=True, stock=name in NEVER_READ))
     keys.note(*found.values())
@@ -53,12 +53,12 @@ def note_unused(keys: Reader, name: str, reason: str, because: str, instead: str
     keys.note(UnusedKey(key(name), reason, because, instead, stock=stock, certain=bool(instead)))
 
 
-def note_unused_keys(keys: Reader, script: Script, code: Code | None, is_resumed: bool) -> None:
+def note_unused_keys(keys: Reader, script: Script, traits: Traits, is_resumed: bool) -> None:
     for name in () if keys.root.get(key("warmup")) else ("warmup_lr", "warmup_step"):
         instead = "" if is_resumed else "write warmup: true to use it"  # a resume would replay it
         note_unused(keys, name, "while warmup is off", key("warmup"), instead)
     for name in ("lr", "lr_step", "begin_epoch", "end_epoch") if script is ALTERNATE else ():
         note_unused(keys, name, "in alternate training", key("ALTERNATE"), "each stage has its own")
     is_fork = script is FCIS or any(isinstance(fact, OtherCode) for fact in keys.facts)
-    for name in () if code or is_fork else (*NEVER_READ, *script.never_read):
+    for name in () if traits.is_read or is_fork else (*NEVER_READ, *script.never_read):
         keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))

@@ -10,8 +10,9 @@ from typing import Any
 from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.rules.launch_kinds import data_problem, stale_data, unusable_data
-from lrviz.trainers.dota.code.traits import code_for
-from lrviz.trainers.dota.data.labels import LabelRules, label_rules, read_error, usable_images
+from lrviz.trainers.dota.code.labels import LabelRules
+from lrviz.trainers.dota.code.traits import Traits
+from lrviz.trainers.dota.data.labels import read_error, usable_images
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count
 from lrviz.workspace.command import Command
@@ -22,11 +23,11 @@ _COPYING = 60  # seconds by which a label can be newer than the cache without ha
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     """Count the training set on the disk, and report its faults."""
-    code = code_for(plan.tree, plan.launch)
+    traits = plan.traits_as(Traits)
     name = str(plan.root.get("dataset.dataset", "PascalVOC"))
-    rules = label_rules(name, code.checkout if code else None)
+    rules = traits.read_label_rules(name)
     # Without a command, the user may be anywhere. Training starts in the checkout's top folder.
-    trainer_folder = code.checkout.root if code and not command else Path()
+    trainer_folder = traits.root if traits.root and not command else Path()
     found = _count_images(plan, name, rules, trainer_folder)
     if plan.launch.samples and rules.reads_differently:
         condition = f"this checkout's {name} reads its data as upstream's does"
