@@ -2,9 +2,11 @@
 
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openpcdet import rules
+from lrviz.trainers.openpcdet.code.traits import read_traits
 from lrviz.trainers.openpcdet.config import bases
 from lrviz.trainers.openpcdet.config.loading import load, recognises
-from lrviz.trainers.openpcdet.config.reading import build, read
+from lrviz.trainers.openpcdet.config.reading import read
+from lrviz.trainers.openpcdet.curve.building import build
 from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
 
 TRAINER = Trainer(
@@ -15,6 +17,7 @@ TRAINER = Trainer(
     read,
     build,
     rules=(*bases.KINDS, *rules.KINDS),
+    read_traits=read_traits,
     afresh=AFRESH,
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},

@@ -4,7 +4,8 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
-from lrviz.trainers.openpcdet.config.choice import code_for
+from lrviz.trainers.openpcdet.code.traits import Traits
+from lrviz.trainers.openpcdet.config.sections import find_sections
 from lrviz.trainers.openpcdet.curve.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
 
@@ -12,7 +13,7 @@ _LAST_EPOCHS = "HOOK.DisableAugmentationHook.NUM_LAST_EPOCHS"
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
-    key = code_for(plan.tree, plan.launch).key
+    key = find_sections(plan.root, plan.launch, plan.traits_as(Traits)).key
     mode = MODES.get(str(plan.root.get(key("OPTIMIZER"))).strip().lower(), MODES[ONE_CYCLE])
     timings = [Timing(_LAST_EPOCHS), Timing(key("WARMUP_ITER"), by_epoch=False)]
     rates = [key("LR")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import AbsentError, LrvizError, MalformedError
-from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import balanced_length
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import (
@@ -18,12 +18,8 @@ from lrviz.trainers.common.rules.launch_kinds import (
     stale_data,
     unusable_data,
 )
-from lrviz.trainers.openpcdet.code.dataset_code import (
-    lost_databases,
-    own_sizing,
-    reads_data_differently,
-)
-from lrviz.trainers.openpcdet.config.reading import MERGED
+from lrviz.trainers.openpcdet.code.traits import Traits
+from lrviz.trainers.openpcdet.config.reading import MergedEpochs
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 from lrviz.workspace.folders import folders_above
@@ -32,6 +28,7 @@ from lrviz.workspace.pickles import Array, read_pickles
 
 _PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
 _SPLIT, _INTERVAL = "DATA_CONFIG.DATA_SPLIT.train", "DATA_CONFIG.SAMPLED_INTERVAL.train"
+_AUGMENTOR = "DATA_CONFIG.DATA_AUGMENTOR"
 _REMAKE = "make the infos again with the dataset's create_*_infos"
 
 
@@ -100,20 +97,37 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     try:
         found = _count(plan, DATASETS[name], root)
         if command and found.samples:
-            found = found.over(Launch(problems=list(lost_databases(plan, root))))
-        if name == "CustomDataset" and plan.launch.flags.get(MERGED) and found.samples:
+            found = found.over(Launch(problems=list(_lost_databases(plan, root))))
+        if name == "CustomDataset" and plan.launch.record(MergedEpochs) and found.samples:
             lines = len(_needed_lines(plan, root))
             found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
     except MalformedError as error:
         problem = data_problem(error, plan.tree.place(_PATH))
         found = Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
-    if plan.launch.samples and reads_data_differently(plan, name):
+    traits = plan.traits_as(Traits)
+    if plan.launch.samples and traits.reads_data_differently(name):
         found = replace(found, problems=[_weaken_for_fork(each, name) for each in found.problems])
-    if line := own_sizing(plan, name):
+    if line := traits.find_dataset_sizing(name):
         message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
         doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
         found = found.over(Launch(problems=[doubt]))
     return found
+
+
+def _lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
+    """gt_sampling loads the infos of its objects as the dataset is built."""
+    if not plan.traits_as(Traits).finds_databases_as_stock:
+        return
+    steps = plan.root.find(f"{_AUGMENTOR}.AUG_CONFIG_LIST")
+    if "gt_sampling" in str(plan.root.get(f"{_AUGMENTOR}.DISABLE_AUG_LIST")) or not steps:
+        return
+    for step in (each for each in steps.entries.values() if each.get("NAME") == "gt_sampling"):
+        named, backup = step.find("DB_INFO_PATH"), step.get("BACKUP_DB_INFO.DB_INFO_PATH")
+        for file in named.entries.values() if named else ():
+            if not any(os.path.exists(root / str(name)) for name in (file.value, backup)):
+                message = f"gt_sampling needs {root / str(file.value)}, which is not there"
+                remedy = "the dataset's create_*_infos makes it, with the gt_database folder"
+                yield absent_data(file.place, message, remedy, basis=Basis.STOCK, blocks=False)
 
 
 def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:

@@ -4,13 +4,13 @@ from typing import Any
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Problem, crash, note
-from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
 from lrviz.words import quoted, short
 
 
 @Kind
-def broken_optimizer(optimizer: str, code: Code) -> Problem:
+def broken_optimizer(key: str, optimizer: str, traits: Traits) -> Problem:
     """`adam` and `sgd` crash on every revision since 8a64de5 (8 May 2023).
 
     The loop passes the epoch to a scheduler that does not take it. Inside a checkout lrviz reads
@@ -27,21 +27,21 @@ def broken_optimizer(optimizer: str, code: Code) -> Problem:
         f"use {ONE_CYCLE}, or drop cur_epoch from lr_scheduler.step() "
         "in tools/train_utils/train_utils.py"
     )
-    if not (code.checkout or code.is_named):
+    if not (traits.has_checkout or traits.is_named):
         remedy += "; for an older trainer, pass --trainer-version 0.5.2"
     message = f"since May 2023 the training loop cannot step the scheduler of {optimizer}"
     return crash(
-        code.key("OPTIMIZER"),
+        key,
         message,
         remedy,
         when="at the first iteration",
-        basis=code.basis,
-        depends_on="yours is that recent" if code.version.is_span else "",
+        basis=traits.basis,
+        depends_on="yours is that recent" if traits.version.is_span else "",
     )
 
 
 @Kind
-def broken_warmup(optimizer: str, value: Any, code: Code) -> Problem:
+def broken_warmup(key: str, optimizer: str, value: Any, traits: Traits) -> Problem:
     """`LR_WARMUP` crashes `adam` and `sgd` on every revision since June 2020.
 
     Any true value does it, the quoted text `'False'` included.
@@ -55,8 +55,8 @@ def broken_warmup(optimizer: str, value: Any, code: Code) -> Problem:
     state = f"is the text {quoted(value)}, which means on" if isinstance(value, str) else "is on"
     message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken upstream"
     remedy = f"write False, unquoted; for a warm-up, use {ONE_CYCLE} and PCT_START"
-    change = Proposal({code.key("LR_WARMUP"): False})
-    return crash(code.key("LR_WARMUP"), message, remedy, proposal=change, basis=code.basis)
+    change = Proposal({key: False})
+    return crash(key, message, remedy, proposal=change, basis=traits.basis)
 
 
 @Kind

@@ -20,7 +20,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.openpcdet.checkpoints.changes import Change, describe_changes, find_changes
-from lrviz.trainers.openpcdet.checkpoints.sweeps import EARLIER_RUN, EarlierRun
+from lrviz.trainers.openpcdet.checkpoints.sweeps import EarlierRun
 from lrviz.trainers.openpcdet.checkpoints.weights import Misfit, find_misfit
 from lrviz.trainers.openpcdet.code.outputs import Script
 from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
@@ -28,8 +28,13 @@ from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
-OUTPUT = "output"  # a key of Launch.flags: the folder that --extra_tag names
 _NEW_MODEL = "to train the new model, use a new --extra_tag; to resume, undo the change"
+
+
+class OutputFolder(NamedTuple):
+    """A record of the launch: the folder that --extra_tag names."""
+
+    path: Path
 
 
 class Search(NamedTuple):
@@ -73,7 +78,7 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
             remedy = "to start from those weights, use a new --extra_tag"
         span = command.span("--pretrained_model")
         problems.append(misleading_command(span, message, remedy, proposal=new_tag))
-    return found.over(Launch(flags={OUTPUT: output}, problems=problems))
+    return found.over(Launch(records=[OutputFolder(output)], problems=problems))
 
 
 def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:
@@ -207,7 +212,7 @@ def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequenc
     if search.new_tag is None:  # whoever names a checkpoint means to use its weights
         return Launch(checkpoint=checkpoint), changes
     run = EarlierRun(checkpoint, plan.launch, changes, search.new_tag)
-    return Launch(checkpoint=checkpoint, flags={EARLIER_RUN: run}), changes
+    return Launch(checkpoint=checkpoint, records=[run]), changes
 
 
 def _from_weights_only(path: Path, search: Search) -> Launch:

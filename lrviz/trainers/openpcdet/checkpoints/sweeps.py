@@ -13,8 +13,6 @@ from lrviz.trainers.common.rules.launch_kinds import unexpected_start
 from lrviz.trainers.openpcdet.checkpoints.changes import Change, describe_changes
 from lrviz.words import count
 
-EARLIER_RUN = "earlier_run"  # a key of Launch.flags
-
 _REMEDY = (
     "for a separate run, use a new --extra_tag; to start it from the old weights, "
     "also pass the checkpoint as --pretrained_model"
@@ -39,7 +37,7 @@ class EarlierRun(NamedTuple):
 
 
 def find_earlier_run(launch: Launch) -> EarlierRun | None:
-    return launch.flags.get(EARLIER_RUN) if launch.checkpoint else None
+    return launch.record(EarlierRun) if launch.checkpoint else None
 
 
 def explain_no_epochs_left(

@@ -1,17 +1,10 @@
-"""Whether a checkout's dataset class reads its data as upstream's does, and what else it opens."""
+"""Whether a checkout's dataset class reads its data as upstream's does."""
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from lrviz.trainers.common import Basis, Plan, Problem
-from lrviz.trainers.common.rules.launch_kinds import absent_data
-from lrviz.trainers.openpcdet.code.versions import is_checkout
-from lrviz.workspace.checkout import checkout_around
+from lrviz.workspace.checkout import Checkout
 
-_AUGMENTOR, _SAMPLER = "DATA_CONFIG.DATA_AUGMENTOR", "pcdet/datasets/augmentor/database_sampler.py"
 # Without spaces, each statement by which upstream fills or measures a list of frames.
 _STOCK_SIZING = re.compile(
     r"[\w.]+=\[\]|infos=pickle\.loads?\(.*|[\w.]+\.extend\(\w*infos(\[:\])?\)"
@@ -38,26 +31,9 @@ _STOCK_READING = re.compile(
 )
 
 
-def lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
-    """gt_sampling loads the infos of its objects as the dataset is built."""
-    checkout = checkout_around(plan.document.source.path, is_checkout)
-    if checkout and "self.root_path.resolve() / db_info_path" not in checkout.text(_SAMPLER):
-        return
-    steps = plan.root.find(f"{_AUGMENTOR}.AUG_CONFIG_LIST")
-    if "gt_sampling" in str(plan.root.get(f"{_AUGMENTOR}.DISABLE_AUG_LIST")) or not steps:
-        return
-    for step in (each for each in steps.entries.values() if each.get("NAME") == "gt_sampling"):
-        named, backup = step.find("DB_INFO_PATH"), step.get("BACKUP_DB_INFO.DB_INFO_PATH")
-        for file in named.entries.values() if named else ():
-            if not any(os.path.exists(root / str(name)) for name in (file.value, backup)):
-                message = f"gt_sampling needs {root / str(file.value)}, which is not there"
-                remedy = "the dataset's create_*_infos makes it, with the gt_database folder"
-                yield absent_data(file.place, message, remedy, basis=Basis.STOCK, blocks=False)
-
-
-def own_sizing(plan: Plan[Any], name: str) -> str:
+def own_sizing(checkout: Checkout, name: str) -> str:
     """A statement of the checkout's class that bears on its length, and that upstream lacks."""
-    for method, line in _class_lines(plan, name):
+    for method, line in _class_lines(checkout, name):
         if not _SIZING.match(line):
             continue
         if line.startswith("return"):
@@ -69,21 +45,18 @@ def own_sizing(plan: Plan[Any], name: str) -> str:
     return ""
 
 
-def reads_data_differently(plan: Plan[Any], name: str) -> bool:
+def reads_data_differently(checkout: Checkout, name: str) -> bool:
     """Tell whether the checkout's class finds, keeps or labels its frames in its own way."""
-    for method, line in _class_lines(plan, name):
+    for method, line in _class_lines(checkout, name):
         locates = method.startswith(("__init__", "include_")) and _LOCATING.match(line)
         labels = method.startswith(("__getitem__", "include_")) and _LABELLING.match(line)
         if (locates or labels) and not _STOCK_READING.fullmatch(line.replace(" ", "")):
             return True
-    return bool(own_sizing(plan, name))
+    return bool(own_sizing(checkout, name))
 
 
-def _class_lines(plan: Plan[Any], name: str) -> Iterator[tuple[str, str]]:
+def _class_lines(checkout: Checkout, name: str) -> Iterator[tuple[str, str]]:
     """Yield each line of the checkout's class, without its comment, after its method's name."""
-    checkout = checkout_around(plan.document.source.path, is_checkout)
-    if checkout is None:
-        return
     opening = f"\nclass {name}(".encode()
     code = next((text for text in checkout.code.values() if opening in text), b"")
     body = re.split(r"\n(?=\w)", code.partition(opening)[2].decode(errors="replace"))[0]

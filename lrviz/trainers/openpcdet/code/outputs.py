@@ -86,7 +86,7 @@ def uses_start_epoch(command: Command) -> bool:
 
 def _repository(command: Command, config: Document) -> Path:
     """cfg.ROOT_DIR: the folder of the pcdet that is imported."""
-    above = Path.cwd().parent
+    above = command.folder.parent
     first = [above] if Path(command.program).with_name("_init_path.py").is_file() else []
     for folder in (*first, *search_path(command)):
         if (folder / "pcdet/config.py").is_file():

@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from pathlib import PurePath
 from typing import NamedTuple
 
 from lrviz.trainers.openpcdet.code.versions import LOADERS, scripts_in
@@ -10,7 +11,7 @@ from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 
-MAIN = "tools/train.py"
+_MAIN = "tools/train.py"
 _BY_A_LOADER = re.compile(r"len\([^()]*loader[^()]*\)( // \(.* if .*merge_all_iters\w* else 1\))?")
 
 
@@ -20,8 +21,20 @@ class Sizing(NamedTuple):
     words: frozenset[str]  # in the script, to tell which configs are meant for it
 
 
+def find_sizing(checkout: Checkout, started: str | None, fork_keys: Set[str]) -> Sizing | None:
+    """Without a `started` script, one is taken to be meant if it names any of the `fork_keys`."""
+    for sizing in sorted(_own_sizings(checkout), key=lambda each: -len(fork_keys & each.words)):
+        if started:
+            is_meant = PurePath(started).name == PurePath(sizing.script).name
+        else:
+            is_meant = sizing.script == _MAIN or bool(fork_keys & sizing.words)
+        if is_meant:
+            return sizing
+    return None
+
+
 @remembered
-def own_sizings(checkout: Checkout) -> list[Sizing]:
+def _own_sizings(checkout: Checkout) -> list[Sizing]:
     found = []
     for name, code in scripts_in(checkout).items():
         if b"build_scheduler(" in code:

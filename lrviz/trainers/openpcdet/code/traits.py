@@ -1,43 +1,65 @@
-"""The code that will run a config, and what it does otherwise than upstream's."""
+"""The code that will run a config, and what it does otherwise than upstream's.
+
+An answer is read when it is asked for. The modules that parse code are imported only then.
+"""
+
+from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from lrviz.trainers.common import Basis
+from lrviz.config import Node
+from lrviz.trainers.common import Basis, Launch, Origin, Tree
 from lrviz.trainers.openpcdet.code import versions
-from lrviz.trainers.openpcdet.code.versions import BUILDERS, LOADERS, LOOP, Version
+from lrviz.trainers.openpcdet.code.versions import BUILDERS, LOADERS, LOOP, NEWEST, Version
 from lrviz.trainers.openpcdet.vocabulary import COSINE
-from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.checkout import Checkout, checkout_around
 from lrviz.workspace.memory import remembered
 
+if TYPE_CHECKING:
+    from lrviz.trainers.openpcdet.code.scripts import Sizing
 
-class Code(NamedTuple):
+_SAMPLER = "pcdet/datasets/augmentor/database_sampler.py"
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Without a checkout, the answers are those of upstream's `version`."""
+
     version: Version
-    label: str  # and how it was chosen
-    checkout: Checkout | None
+    label: str  # the version's name, and how it was chosen
     is_named: bool  # by the user, or by a log
     is_read: bool  # the version is the checkout's own
-    section: str  # the dotted key that holds the optimizer
-    subsections: list[str]  # of OPTIMIZATION, each with an optimizer of its own
-    inherited: dict[str, str]  # the keys that stand above the section
-    fork_keys: list[str]  # in the section: those that upstream lacks and this code may read
-    scheduler_keys: list[str]  # those of them that may choose another schedule
+    _checkout: Checkout | None
 
-    def key(self, name: str) -> str:
-        return self.inherited.get(name, f"{self.section}.{name}")
+    @property
+    def has_checkout(self) -> bool:
+        return self._checkout is not None
 
     @property
     def basis(self) -> Basis:
         return Basis.PROVEN if self.is_read else Basis.STOCK
 
     def _text(self, name: str) -> str:
-        return self.checkout.uncommented(name) if self.checkout and self.is_read else ""
+        return self._checkout.uncommented(name) if self._checkout and self.is_read else ""
+
+    # The schedule
 
     def builds(self, optimizer: str) -> bool:
         """Whether this code has one of the optimizers that lrviz knows."""
-        if self.checkout and self._text(BUILDERS):
-            return self.checkout.names(optimizer)
+        if self._checkout and self._text(BUILDERS):
+            return self._checkout.names(optimizer)
         return optimizer != COSINE or self.version.has_cosine
+
+    def has_own_optimizer(self, optimizer: str) -> bool:
+        """Whether the checkout compares OPTIMIZER with this name, which upstream lacks."""
+        if self._checkout is None:
+            return False
+        name = re.escape(ascii(optimizer)[1:-1].encode())
+        compared = re.compile(rb"(OPTIMIZER|optim\w*)\b[^\n]*['\"]%b['\"]" % name)
+        return any(map(compared.search, self._checkout.code.values()))
 
     @property
     def mends_warmup(self) -> bool:
@@ -45,30 +67,112 @@ class Code(NamedTuple):
         builders = self._text(BUILDERS)
         return bool(builders) and "len(total_iters_each" not in builders
 
-    @property
-    def odd_steps(self) -> list[str]:
+    def find_changed_parts(self, optimizer: str, definitions: tuple[str, ...]) -> list[str]:
+        """Name the parts of this optimizer's schedule code that are not upstream's."""
+        if not (self._checkout and self.is_read and self.builds(optimizer)):
+            return []
+        from lrviz.trainers.openpcdet.code.stock_code import changed_parts
+
+        return [*changed_parts(self._checkout, optimizer, definitions), *self._odd_steps()]
+
+    def _odd_steps(self) -> list[str]:
         """The loop's steps of the scheduler that do not pass it the iteration count."""
         steps = re.findall(r"scheduler\.step\([^()\n]*\)?", self._text(LOOP))
         plain = [step for step in steps if re.match(r"[\w.]+\((\w*_)?it(er)?\w* *[,)]", step)]
         return [] if plain else steps[:1]
 
+    # The length of an epoch
+
     @property
     def drops_last(self) -> bool | None:
-        if not (self.checkout and re.search("drop_last *= *[^F ]", self._text(LOADERS))):
+        """Whether the training loader drops a last part batch. None if a variable decides."""
+        if not (self._checkout and re.search("drop_last *= *[^F ]", self._text(LOADERS))):
             return False
         from lrviz.trainers.openpcdet.code.scripts import drops_last
 
-        return drops_last(self.checkout)
+        return drops_last(self._checkout)
 
     @property
     def has_other_scripts(self) -> bool:
-        return bool(self.checkout and self.is_read and _has_other_scripts(self.checkout))
+        """Whether any script sizes its scheduler otherwise than upstream's does."""
+        return bool(self._checkout and self.is_read and _has_other_scripts(self._checkout))
+
+    def find_script_sizing(self, started: str | None, fork_keys: Set[str]) -> Sizing | None:
+        """Find how the config's script sizes an epoch, if that is not by a loader's batches."""
+        if not (self._checkout and self.has_other_scripts):
+            return None
+        from lrviz.trainers.openpcdet.code.scripts import find_sizing
+
+        return find_sizing(self._checkout, started, fork_keys)
+
+    # The data
+
+    def find_dataset_sizing(self, class_name: str) -> str:
+        """Quote a statement that bears on a dataset's length, and that upstream's class lacks."""
+        from lrviz.trainers.openpcdet.code.dataset_code import own_sizing
+
+        return own_sizing(self._checkout, class_name) if self._checkout else ""
+
+    def reads_data_differently(self, class_name: str) -> bool:
+        """Whether a dataset class finds, keeps or labels its frames in its own way."""
+        from lrviz.trainers.openpcdet.code.dataset_code import reads_data_differently
+
+        return self._checkout is not None and reads_data_differently(self._checkout, class_name)
+
+    @property
+    def finds_databases_as_stock(self) -> bool:
+        """Whether gt_sampling looks for DB_INFO_PATH in the dataset's folder."""
+        if self._checkout is None:
+            return True
+        return "self.root_path.resolve() / db_info_path" in self._checkout.text(_SAMPLER)
+
+    # The keys
+
+    def names_key(self, name: str) -> bool:
+        """Whether any code of the checkout could read this key."""
+        return self._checkout is not None and self._checkout.names(name)
+
+    def package_names_key(self, name: str) -> bool:
+        """The same for the code outside tools/, which builds the model and the datasets."""
+        package = self._checkout.code_beside("tools") if self._checkout else []
+        return any(name.encode() in code for code in package)
+
+    def find_unnamed_keys(self, config: Node) -> Iterable[tuple[str, str]]:
+        """Find each key that the checkout's code never names, with its look-alike."""
+        # A package that is installed from elsewhere may name any key.
+        if not (self._checkout and self._checkout.code_beside("tools")):
+            return ()
+        return self._checkout.unnamed_keys(config)
+
+    def fork_reads(self, name: str) -> bool:
+        """Whether the checkout names a stock key elsewhere than upstream does, or more often."""
+        if self._checkout is None:
+            return False
+        return versions.fork_reads(self._checkout, name, self.version)
 
     def does_without(self, name: str) -> bool:
         """Whether a checkout that holds the builders lacks this key, or has a default for it."""
-        if not (self.checkout and self._text(BUILDERS)):
+        if not (self._checkout and self._text(BUILDERS)):
             return False
-        return not self.checkout.names(name) or _has_default(self.checkout, name)
+        return not self._checkout.names(name) or _has_default(self._checkout, name)
+
+
+def read_traits(tree: Tree, launch: Launch) -> Traits:
+    """Choose the version: the named one, the checkout's, the installed one, or the newest."""
+    checkout = checkout_around(tree.document.source.path, versions.is_checkout)
+    given = launch.trainer_version
+    is_named = given is not None and given.origin is not Origin.DISK
+    own = versions.version_of(checkout) if checkout and not is_named else None
+    if own:
+        version = own
+        label = f"this checkout, {versions.describe(own)}"
+    elif given and (is_named or versions.known(given.value)):
+        version = versions.version_named(given.value)
+        label = version.label
+    else:
+        version = NEWEST
+        label = f"{NEWEST.label}, the newest known"
+    return Traits(version, label, is_named=is_named, is_read=bool(own), _checkout=checkout)
 
 
 @remembered
@@ -79,6 +183,5 @@ def _has_default(checkout: Checkout, name: str) -> bool:
 
 @remembered
 def _has_other_scripts(checkout: Checkout) -> bool:
-    """Whether any script sizes its scheduler otherwise than upstream's does."""
     sized = re.compile(rb"total_iters_each_epoch *=(?! *len\(train_loader\) *,)")
     return any(map(sized.search, versions.scripts_in(checkout).values()))

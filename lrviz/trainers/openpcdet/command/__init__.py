@@ -16,10 +16,10 @@ from lrviz.trainers.openpcdet.checkpoints import search, sweeps
 from lrviz.trainers.openpcdet.code.outputs import read_script, uses_start_epoch
 from lrviz.trainers.openpcdet.command import processes, setting
 from lrviz.trainers.openpcdet.config.bases import base_not_found
-from lrviz.trainers.openpcdet.config.forks import SCRIPT
+from lrviz.trainers.openpcdet.config.forks import StartedScript
 from lrviz.trainers.openpcdet.config.loading import load
-from lrviz.trainers.openpcdet.config.reading import MERGED
-from lrviz.trainers.openpcdet.vocabulary import BASE, key
+from lrviz.trainers.openpcdet.config.reading import MergedEpochs
+from lrviz.trainers.openpcdet.vocabulary import BASE, MERGED, key
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -46,9 +46,12 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
     script = read_script(command, flags, document, overrides, given)
     overrides |= script.overrides
+    records: list[object] = [StartedScript(command.program)]
+    if flags.values[MERGED]:
+        records.append(MergedEpochs())
     found = Launch(
         overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
-        flags={MERGED: flags.values[MERGED], SCRIPT: command.program},
+        records=records,
         problems=[
             *problems,
             *_lost_bases(tree),
@@ -100,15 +103,15 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     if plan.launch.batch_size and key("BATCH_SIZE_PER_GPU") in keys:
         options["batch_size"] = keys.pop(key("BATCH_SIZE_PER_GPU")) * gpus
     if "batch_size" in options:
-        options["batch_size"] = (
-            options["batch_size"] // gpus * plan.launch.flags.get(processes.SHARES, gpus)
-        )
+        shares = plan.launch.record(processes.BatchShares)
+        options["batch_size"] = options["batch_size"] // gpus * (shares.number if shares else gpus)
     pairs = setting.spelled(plan.root, keys)
     if pairs is None or options.keys() - {"batch_size", "epochs"}:
         return None
-    if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path:
+    output = plan.launch.record(search.OutputFolder)
+    if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path and output:
         tail = without_flag(tail, "--ckpt")
-        tag = unused_path(plan.launch.flags[search.OUTPUT]).name
+        tag = unused_path(output.path).name
         options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": tag}
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")

@@ -1,8 +1,7 @@
 """How many processes share the data, and what `--batch_size` is divided by."""
 
-import re
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
 from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
@@ -10,14 +9,18 @@ from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.config.length import fitting_batch, unshared_batch
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
-from lrviz.trainers.openpcdet.code.versions import is_checkout
+from lrviz.trainers.openpcdet.code.processes import PASSES_RANK, picks_gpu_by_argument
 from lrviz.words import count
-from lrviz.workspace.checkout import checkout_around
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 
-SHARES = "shares"  # a key of Launch.flags: what the trainer divides --batch_size by
 _BATCH = "--batch_size"
+
+
+class BatchShares(NamedTuple):
+    """A record of the launch: what the trainer divides --batch_size by."""
+
+    number: int
 
 
 def read(command: Command, flags: Flags, given: Launch) -> Launch:
@@ -30,9 +33,9 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
         shares = command.visible_gpus or each
         if not problems:
             problems += _unlike_visible(command, each, gpus.value, batch)
-    if launcher == "pytorch" and _takes_flag_for_gpu(command, given):
-        problems += rank_not_passed(command, "args.tcp_port, args.local_rank")
-    found = Launch(gpus=gpus, flags={SHARES: shares}, problems=problems)
+    if launcher == "pytorch" and picks_gpu_by_argument(command.program):
+        problems += rank_not_passed(command, PASSES_RANK)
+    found = Launch(gpus=gpus, records=[BatchShares(shares)], problems=problems)
     if batch is None:
         return found
     if batch < shares or batch % shares:
@@ -46,13 +49,6 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
     if shares != gpus.value:
         source += f" {batch} ÷ {count(shares, 'visible GPU')} × {gpus.value} processes"
     return replace(found, batch_size=Given(batch // shares * gpus.value, Origin.COMMAND, source))
-
-
-def _takes_flag_for_gpu(command: Command, given: Launch) -> bool:
-    checkout = checkout_around(Path(command.program), is_checkout)
-    code = checkout.uncommented("pcdet/utils/common_utils.py") if checkout else ""
-    setup = code.partition("def init_dist_pytorch")[2].partition("\ndef ")[0]
-    return "set_device(local_rank" in setup and not re.search(r"\slocal_rank *=", setup)
 
 
 def _unlike_visible(

@@ -6,8 +6,7 @@ from lrviz.trainers.openpcdet.code.versions import is_checkout
 from lrviz.trainers.openpcdet.config.bases import find_bases, merged, problems_with, sort_folders
 from lrviz.trainers.openpcdet.curve.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION, key
-from lrviz.workspace.checkout import checkout_around
-from lrviz.workspace.folders import folders_above
+from lrviz.workspace.folders import find_folder_above, folders_above
 
 _TELLING = {"OPTIMIZER", "PCT_START", "DIV_FACTOR", "DECAY_STEP_LIST", "BATCH_SIZE_PER_GPU", "MOMS"}
 
@@ -48,7 +47,7 @@ def load(document: Document, launch: Launch) -> Tree:
     bases = find_bases(own, folders)
     root, problems = merged(None, own, bases)
     root = with_overrides(root, overrides)
-    in_checkout = bool(bases and checkout_around(document.source.path, is_checkout))
+    in_checkout = bool(bases and find_folder_above(document.source.path, is_checkout))
     for base in bases.values():
         problems += problems_with(base, folders, root, in_checkout)
     lost = {name: base.written for name, base in bases.items() if not base.document}

@@ -1,10 +1,9 @@
 """What tools/train.py does with a config."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from lrviz.config import Node, slips
-from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import (
     Detail,
     Given,
@@ -19,103 +18,102 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.config.reader import Flaw, as_is, as_text
-from lrviz.trainers.common.curve.formula import Context, Formula, Timeline, read_clipping
+from lrviz.trainers.common.curve.formula import Context, read_clipping
 from lrviz.trainers.common.rules.kinds import cannot_simulate, trains_nothing, unknown_optimizer
 from lrviz.trainers.openpcdet.checkpoints import sweeps
-from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config import forks, unused
-from lrviz.trainers.openpcdet.config.choice import code_for
 from lrviz.trainers.openpcdet.config.loading import is_dataset
 from lrviz.trainers.openpcdet.config.samples import count_before_resampling, samples_help
+from lrviz.trainers.openpcdet.config.sections import Sections, find_sections
+from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.curve.modes import MODES
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, MERGED, ONE_CYCLE, SECTION
 from lrviz.words import listed, nearest, quoted
 
-MERGED = "merge_all_iters_to_one_epoch"  # a key of Launch.flags
 
-
-class Settings(NamedTuple):
-    formula: Formula
-    total: int  # the iterations that the schedule is sized for
-    code: Code
+@dataclass(frozen=True)
+class MergedEpochs:
+    """A record of a launch that has --merge_all_iters_to_one_epoch."""
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
-    code = code_for(keys.tree, launch)
-    if obstacle := _obstacle(keys.root, code):
+    sections = find_sections(keys.root, launch, traits)
+    if obstacle := _obstacle(keys.root, sections):
         keys.report(obstacle)
-        return Reading(code.label)
+        return Reading(traits.label)
     section = keys.read(SECTION, "a section of keys", _as_section)
-    reading = Reading(code.label) if section is None else _read_section(keys, launch, resume, code)
-    unused.note_unknown_keys(keys, code)
-    keys.note(*forks.signs(keys, code))
+    if section is None:
+        reading: Reading[Settings] = Reading(traits.label)
+    else:
+        reading = _read_section(keys, launch, resume, sections, traits)
+    unused.note_unknown_keys(keys, sections, traits)
+    keys.note(*forks.signs(keys, sections, traits))
     return reading
 
 
 def _read_section(
-    keys: Reader, launch: Launch, resume: Resume[Settings] | None, code: Code
+    keys: Reader,
+    launch: Launch,
+    resume: Resume[Settings] | None,
+    sections: Sections,
+    traits: Traits,
 ) -> Reading[Settings]:
-    epochs, length, total = _read_length(keys, launch, code)
-    optimizer = _read_optimizer(keys, code)
+    epochs, length, total = _read_length(keys, launch, sections, traits)
+    optimizer = _read_optimizer(keys, sections, traits)
     if optimizer is None:
-        return Reading(code.label, length=length)
-    mode, lr = MODES[optimizer], _read_shared_keys(keys, code)
+        return Reading(traits.label, length=length)
+    mode, lr = MODES[optimizer], _read_shared_keys(keys, sections, traits)
     saved = resume.settings.formula if resume and resume.settings else None
     finished = resume.checkpoint.epochs if resume else None
-    run = Context(code.key, lr, length, total, epochs, {}, finished, saved, AFRESH)
+    run = Context(sections.key, lr, length, total, epochs, {}, finished, saved, AFRESH)
     if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
-        keys.read(code.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False)
-    formula = mode.read(keys, run, code)
-    unused.note_unused_keys(keys, code, optimizer)
-    forks.report_doubts(keys, code, optimizer, launch)
+        keys.read(
+            sections.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False
+        )
+    formula = mode.read(keys, run, traits)
+    unused.note_unused_keys(keys, sections, traits, optimizer)
+    forks.report_doubts(keys, sections, traits, optimizer, launch)
     if formula is None or total is None:
-        return Reading(code.label, optimizer, length=length)
+        return Reading(traits.label, optimizer, length=length)
     earlier_run = sweeps.find_earlier_run(launch)
     if earlier_run and (problem := sweeps.explain_mixed_run(earlier_run, keys)):
         keys.report(problem)
-    settings = Settings(formula, total, code)
-    inner = code.section.removeprefix(SECTION).replace(".", " in ", 1)
-    return Reading(code.label, optimizer + inner, settings, length)
+    settings = Settings(formula, total, traits.version.resumes_mid_epoch)
+    inner = sections.section.removeprefix(SECTION).replace(".", " in ", 1)
+    return Reading(traits.label, optimizer + inner, settings, length)
 
 
-def _obstacle(root: Node, code: Code) -> Problem | None:
+def _obstacle(root: Node, sections: Sections) -> Problem | None:
     """Why the file has no one schedule to read."""
     if not root.find(SECTION) and is_dataset(root):
         remedy = "use the model's config, which names this one in _BASE_CONFIG_"
         return cannot_simulate(SECTION, "a dataset's config holds no schedule", remedy)
-    if code.subsections and not root.find(code.key("OPTIMIZER")):
+    if sections.subsections and not root.find(sections.key("OPTIMIZER")):
         message = "each sub-section has an optimizer of its own"
-        return cannot_simulate(SECTION, message, f"pass --section {listed(code.subsections, 'or')}")
+        remedy = f"pass --section {listed(sections.subsections, 'or')}"
+        return cannot_simulate(SECTION, message, remedy)
     return None
 
 
-def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -> Schedule:
-    start, epochs = 0, Epochs(length.per_epoch)
-    if resume:
-        start = resume.start()
-        skipped = start % length.per_epoch if settings.code.version.resumes_mid_epoch else 0
-        epochs = resume.epochs(length.per_epoch, start - skipped)
-    return settings.formula.schedule(Timeline(epochs, length.epochs, settings.total, start))
-
-
 def _read_length(
-    keys: Reader, launch: Launch, code: Code
+    keys: Reader, launch: Launch, sections: Sections, traits: Traits
 ) -> tuple[int | None, Length | None, int | None]:
     """The epochs, the run's length, and the iterations that its schedule is sized for."""
-    key = code.key("BATCH_SIZE_PER_GPU")
+    key = sections.key("BATCH_SIZE_PER_GPU")
     batch = read_batch(keys, launch, key, value_of(launch.gpus) or 1)
-    epochs = _read_epochs(keys, launch, code.key("NUM_EPOCHS"), value_of(batch))
+    epochs = _read_epochs(keys, launch, sections.key("NUM_EPOCHS"), value_of(batch))
     if mistake := count_before_resampling(keys.root, launch.samples):
         keys.report(mistake)
-    rounded_down = "rounded down: drop_last" if code.drops_last else ""
+    rounded_down = "rounded down: drop_last" if traits.drops_last else ""
     epoch = one_epoch(
         keys, launch, batch, samples_help(keys.root), rounded_down=rounded_down, batch_key=key
     )
     if epoch is None or epochs is None:
         return value_of(epochs), None, None
-    if not (launch.flags.get(MERGED) and launch.samples and batch):
+    if not (launch.record(MergedEpochs) and launch.samples and batch):
         length = epoch.times(epochs)
         return epochs.value, length, length.total
     # The loader holds all epochs at once, and the scheduler takes that for one epoch.
@@ -147,63 +145,63 @@ def _read_epochs(keys: Reader, launch: Launch, key: str, batch: int | None) -> G
     return epochs if has_epochs_left(keys, launch, key, epochs, f"to train on, {AFRESH}") else None
 
 
-def _read_optimizer(keys: Reader, code: Code) -> str | None:
+def _read_optimizer(keys: Reader, sections: Sections, traits: Traits) -> str | None:
     """The name that is meant, if it is one of upstream's."""
-    name, present = code.key("OPTIMIZER"), keys.root.get(code.section).keys()
+    name, present = sections.key("OPTIMIZER"), keys.root.get(sections.section).keys()
     if keys.tree.partial and "OPTIMIZER" not in present and {"DIV_FACTOR", "PCT_START"} <= present:
         keys.read(name, "a name", as_text, needed=False)
         keys.doubt(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
         return ONE_CYCLE
     written: str | None = keys.read(name, "an optimizer's name", as_text)
-    if written in MODES and not code.builds(written):
-        message, remedy = f"this version has no {written}", f"use {listed(_working(code), 'or')}"
-        keys.report(unknown_optimizer(name, message, remedy, basis=code.basis, blocks=False))
+    if written in MODES and not traits.builds(written):
+        message, remedy = f"this version has no {written}", f"use {listed(_working(traits), 'or')}"
+        keys.report(unknown_optimizer(name, message, remedy, basis=traits.basis, blocks=False))
     if written is None or written in MODES:
         return written
     spelled = written.strip().lower()
     meant = spelled if spelled in MODES else None
     if not written:
         keys.reject(name, "OPTIMIZER is empty", f"write {ONE_CYCLE}")
-    elif foreign := forks.own_optimizer(code, written, is_misspelled=bool(meant)):
+    elif foreign := forks.own_optimizer(sections, traits, written, is_misspelled=bool(meant)):
         keys.report(foreign)
         return None
     else:
         message, remedy = (
             f"there is no optimizer {quoted(written)}",
-            _respelled(written, meant, code),
+            _respelled(written, meant, traits),
         )
-        keys.report(unknown_optimizer(name, message, remedy, basis=code.basis, blocks=not meant))
+        keys.report(unknown_optimizer(name, message, remedy, basis=traits.basis, blocks=not meant))
     return meant
 
 
-def _respelled(written: str, meant: str | None, code: Code) -> str:
+def _respelled(written: str, meant: str | None, traits: Traits) -> str:
     if slip := slips.in_value(written):
         return slip.advice
     # A short name near adam, such as adamw, is another optimizer and no slip.
     similar = meant or nearest(written, (name for name in MODES if "_" in name))
-    if similar in _working(code):
+    if similar in _working(traits):
         return f"did you mean {similar}?"
-    remedy = f"use {listed(_working(code), 'or')}"
+    remedy = f"use {listed(_working(traits), 'or')}"
     if similar:
         return f"{remedy}; {similar} would crash too in this version"
-    return remedy + ("" if code.checkout else "; for a fork's own, audit in its checkout")
+    return remedy + ("" if traits.has_checkout else "; for a fork's own, audit in its checkout")
 
 
-def _working(code: Code) -> list[str]:
-    built = [name for name in MODES if code.builds(name)]
-    crash = code.version.crashes_stepped
+def _working(traits: Traits) -> list[str]:
+    built = [name for name in MODES if traits.builds(name)]
+    crash = traits.version.crashes_stepped
     return [name for name in built if not (crash and MODES[name].is_stepped)] or [*MODES]
 
 
-def _read_shared_keys(keys: Reader, code: Code) -> float | None:
+def _read_shared_keys(keys: Reader, sections: Sections, traits: Traits) -> float | None:
     """Those that every optimizer reads. Gives the rate."""
-    lr = keys.number(code.key("LR"))
+    lr = keys.number(sections.key("LR"))
     if lr is not None:
-        keys.note(Rate(code.key("LR"), lr))
-    keys.number(code.key("WEIGHT_DECAY"), needed=False)
-    read_clipping(keys, code.key("GRAD_NORM_CLIP"))
-    if code.version.has_amp and keys.switch(code.key("USE_AMP"), False):
-        keys.read(code.key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
+        keys.note(Rate(sections.key("LR"), lr))
+    keys.number(sections.key("WEIGHT_DECAY"), needed=False)
+    read_clipping(keys, sections.key("GRAD_NORM_CLIP"))
+    if traits.version.has_amp and keys.switch(sections.key("USE_AMP"), False):
+        keys.read(sections.key("LOSS_SCALE_FP16"), "a number", as_is, 2.0**16)
     return lr
 
 

@@ -6,9 +6,9 @@ from itertools import product
 from lrviz.config import Node
 from lrviz.trainers.common import Milestones, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.openpcdet.code import versions
-from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config import loading
+from lrviz.trainers.openpcdet.config.sections import Sections
 from lrviz.trainers.openpcdet.curve.modes import KNOWN, MODES, OPTIONAL, meant_by
 from lrviz.trainers.openpcdet.rules import fork_reads_key
 from lrviz.trainers.openpcdet.vocabulary import BASE, PURPOSE, SECTION, STOCK
@@ -23,83 +23,81 @@ _SHIPPED_DEAD = {
 _OWN = [name for name in KNOWN if name not in ("MOMENTUM", "BETAS", "LR", "WEIGHT_DECAY")]
 
 
-def note_unknown_keys(keys: Reader, code: Code) -> None:
+def note_unknown_keys(keys: Reader, sections: Sections, traits: Traits) -> None:
     """Without a checkout only OPTIMIZATION can be judged; with one, every section."""
-    root, checkout = keys.root, code.checkout
-    # Empty if the package is installed from elsewhere.
-    package = checkout.code_beside("tools") if checkout else []
-    found = {
-        each.key: each for each in (*_misplaced(root, package, code), *_in_section(root, code))
-    }
-    for unnamed, meant in checkout.unnamed_keys(root) if checkout and package else ():
+    root = keys.root
+    strays = (*_misplaced(root, sections, traits), *_in_section(root, sections, traits))
+    found = {each.key: each for each in strays}
+    for unnamed, meant in traits.find_unnamed_keys(root):
         section, _, name = unnamed.rpartition(".")
         if not (section.startswith(SECTION) and name in KNOWN) and name != BASE:
             found.setdefault(unnamed, UnknownKey(unnamed, meant, True, name in _SHIPPED_DEAD))
     keys.note(*(unknown for name, unknown in found.items() if name not in keys.used))
-    if checkout:
-        others = (name for name in code.fork_keys if name not in code.scheduler_keys)
-        keys.report(*(fork_reads_key(key) for key in map(code.key, others) if key not in keys.used))
+    if traits.has_checkout:
+        others = (name for name in sections.fork_keys if name not in sections.scheduler_keys)
+        unread = (key for key in map(sections.key, others) if key not in keys.used)
+        keys.report(*map(fork_reads_key, unread))
 
 
-def _misplaced(root: Node, package: list[bytes], code: Code) -> Iterator[UnknownKey]:
+def _misplaced(root: Node, sections: Sections, traits: Traits) -> Iterator[UnknownKey]:
     """What stands outside OPTIMIZATION and was meant for it."""
     for name, node in root.entries.items():
         if name in KNOWN and not isinstance(node.value, dict):
-            yield UnknownKey(name, code.key(name))
+            yield UnknownKey(name, sections.key(name))
     for section, name in product(("MODEL", "DATA_CONFIG"), _OWN):
-        if root.find(f"{section}.{name}") and not any(name.encode() in code for code in package):
-            yield UnknownKey(f"{section}.{name}", code.key(name))
+        if root.find(f"{section}.{name}") and not traits.package_names_key(name):
+            yield UnknownKey(f"{section}.{name}", sections.key(name))
     if SECTION not in root.entries and (name := loading.section_in_wrong_case(root)):
         yield UnknownKey(name, SECTION)
 
 
-def _in_section(root: Node, code: Code) -> Iterator[UnknownKey]:
-    section = root.find(code.section)
-    inner = (name.partition(".")[0] for name in code.subsections)
+def _in_section(root: Node, sections: Sections, traits: Traits) -> Iterator[UnknownKey]:
+    section = root.find(sections.section)
+    inner = (name.partition(".")[0] for name in sections.subsections)
     accounted_for = (
         *KNOWN,
         BASE,
         *inner,
-        *(code.fork_keys if code.checkout else code.scheduler_keys),
+        *(sections.fork_keys if traits.has_checkout else sections.scheduler_keys),
     )
     for name in section.value if section and isinstance(section.value, dict) else ():
         if name not in accounted_for:
             meant = meant_by(name)
             yield UnknownKey(
-                code.key(name), meant and code.key(meant), bool(code.checkout) and not meant
+                sections.key(name), meant and sections.key(meant), traits.has_checkout and not meant
             )
 
 
-def note_unused_keys(keys: Reader, code: Code, optimizer: str) -> None:
+def note_unused_keys(keys: Reader, sections: Sections, traits: Traits, optimizer: str) -> None:
     """Call when the optimizer's keys are read: what it did not read, it ignores."""
     has_milestones = any(isinstance(fact, Milestones) for fact in keys.facts)
-    steps = keys.root.get(code.key("DECAY_STEP_LIST"))
-    for name in (name for name in OPTIONAL if keys.root.find(code.key(name))):
+    steps = keys.root.get(sections.key("DECAY_STEP_LIST"))
+    for name in (name for name in OPTIONAL if keys.root.find(sections.key(name))):
         required = name == "DECAY_STEP_LIST" and not has_milestones
-        if code.key(name) in keys.used and not required:
+        if sections.key(name) in keys.used and not required:
             continue
         if name == "LR_DECAY" and has_milestones and steps != []:
             continue  # the fault lies with the milestones
-        unused, checkout = _unused(name, code, optimizer, has_milestones), code.checkout
-        if unused.because and checkout and versions.fork_reads(checkout, name, code.version):
-            keys.report(fork_reads_key(code.key(name)))
+        unused = _unused(name, sections, optimizer, has_milestones)
+        if unused.because and traits.fork_reads(name):
+            keys.report(fork_reads_key(sections.key(name)))
         else:
-            value = keys.root.get(code.key(name))
+            value = keys.root.get(sections.key(name))
             stock = value in STOCK.get(name, ()) or as_number(value) in STOCK.get(name, ())
             keys.note(unused._replace(required=required, stock=stock))
 
 
-def _unused(name: str, code: Code, optimizer: str, has_milestones: bool) -> UnusedKey:
+def _unused(name: str, sections: Sections, optimizer: str, has_milestones: bool) -> UnusedKey:
     if name == "LOSS_SCALE_FP16":
         instead = "it counts with USE_AMP: true, or the trainer's --use_amp"
         return UnusedKey(
-            code.key(name), "unless mixed precision is on", instead=instead, certain=False
+            sections.key(name), "unless mixed precision is on", instead=instead, certain=False
         )
     if name == "USE_AMP" or (name == "BETAS" and not has_milestones):
         return UnusedKey(
-            code.key(name), "in this version of the trainer", instead="update the trainer"
+            sections.key(name), "in this version of the trainer", instead="update the trainer"
         )
     if name == "LR_DECAY" and has_milestones:
-        return UnusedKey(code.key(name), "without milestones", code.key("DECAY_STEP_LIST"))
+        return UnusedKey(sections.key(name), "without milestones", sections.key("DECAY_STEP_LIST"))
     instead = MODES[optimizer].instead.get(PURPOSE.get(name, ""), "")
-    return UnusedKey(code.key(name), f"under {optimizer}", code.key("OPTIMIZER"), instead)
+    return UnusedKey(sections.key(name), f"under {optimizer}", sections.key("OPTIMIZER"), instead)

@@ -16,13 +16,13 @@ from lrviz.trainers.common.curve.onecycle import read_momentum_cycle, read_one_c
 from lrviz.trainers.common.curve.steps import read_step_decay
 from lrviz.trainers.common.rules.kinds import cycle_never_falls
 from lrviz.trainers.openpcdet import rules
-from lrviz.trainers.openpcdet.code.traits import Code
+from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.vocabulary import ALWAYS_READ, COSINE, ONE_CYCLE, STOCK, SYNONYMS
 from lrviz.words import nearest
 
 
 class Mode(NamedTuple):
-    read: Callable[[Reader, Context, Code], Formula | None]  # None if a needed key is unusable
+    read: Callable[[Reader, Context, Traits], Formula | None]  # None if a needed key is unusable
     own_keys: tuple[str, ...] = ()  # those that it adds to the vocabulary
     definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
@@ -30,8 +30,8 @@ class Mode(NamedTuple):
     is_adaptive: bool = True  # one of the Adams, whose rate goes with the root of the batch
 
 
-def _one_cycle(keys: Reader, run: Context, code: Code) -> Formula | None:
-    _read_betas(keys, code)
+def _one_cycle(keys: Reader, run: Context, traits: Traits) -> Formula | None:
+    _read_betas(keys, run, traits)
     return read_one_cycle(keys, run)
 
 
@@ -44,8 +44,8 @@ class _FromAThird(Shape):
         return self.lr * (1 - (1 - t / self.length) * (1 - 0.33333333))
 
 
-def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
-    _read_betas(keys, code)
+def _cosine(keys: Reader, run: Context, traits: Traits) -> Formula | None:
+    _read_betas(keys, run, traits)
     share, momenta = read_momentum_cycle(keys, run)
     if share and share >= 1:
         keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
@@ -69,16 +69,16 @@ def _cosine(keys: Reader, run: Context, code: Code) -> Formula | None:
     return Formula(rates, momenta)
 
 
-def _step_decay(keys: Reader, run: Context, code: Code, *, is_sgd: bool) -> Formula | None:
+def _step_decay(keys: Reader, run: Context, traits: Traits, *, is_sgd: bool) -> Formula | None:
     optimizer, switch = "sgd" if is_sgd else "adam", run.key("LR_WARMUP")
     # A misspelled name crashes sooner.
-    if code.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
-        keys.report(rules.broken_optimizer(optimizer, code))
+    if traits.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
+        keys.report(rules.broken_optimizer(run.key("OPTIMIZER"), optimizer, traits))
     if keys.switch(switch):
-        if code.mends_warmup:
+        if traits.mends_warmup:
             keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
         else:
-            keys.report(rules.broken_warmup(optimizer, keys.root.get(switch), code))
+            keys.report(rules.broken_warmup(switch, optimizer, keys.root.get(switch), traits))
     milestones, decay = _read_decays(keys, run)
 
     def due(timeline: Timeline) -> list[int]:
@@ -135,12 +135,12 @@ def meant_by(name: str) -> str:
     return SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
 
 
-def _read_betas(keys: Reader, code: Code) -> None:
-    if code.version.has_betas and keys.root.find(code.key("BETAS")):
-        betas = keys.numbers(code.key("BETAS"), 2, needed=False) or ()
+def _read_betas(keys: Reader, run: Context, traits: Traits) -> None:
+    if traits.version.has_betas and keys.root.find(run.key("BETAS")):
+        betas = keys.numbers(run.key("BETAS"), 2, needed=False) or ()
         if not all(0 <= beta < 1 for beta in betas):
             remedy = "Adam takes values from 0 to just below 1"
-            keys.reject(code.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
+            keys.reject(run.key("BETAS"), "BETAS is out of range", remedy, blocks=False)
 
 
 def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:

@@ -11,11 +11,12 @@ from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.openpcdet import TRAINER
-from lrviz.trainers.openpcdet.config.reading import MERGED, Settings
+from lrviz.trainers.openpcdet.config.reading import MergedEpochs
+from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.logs.board import Board
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import Transcript
-from lrviz.trainers.openpcdet.vocabulary import key
+from lrviz.trainers.openpcdet.vocabulary import MERGED, key
 from lrviz.words import count
 
 _ONLY_IN_EVENTS = (
@@ -110,7 +111,7 @@ def _launch(log: Transcript, given: Launch, is_merged: bool) -> Launch:
         gpus=_logged(gpus, "the log"),
         batch_size=_logged(batch, "batch_size"),
         epochs=_logged(opening.number("epochs") or (first and first.epochs) or None, "the log"),
-        flags={MERGED: is_merged},
+        records=[MergedEpochs()] if is_merged else [],
     ).over(given)
     # The count that a fork's dataset logs need not be its length, so the user may know better.
     counted = _logged(opening.samples, "the log")

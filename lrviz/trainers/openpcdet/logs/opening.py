@@ -10,8 +10,7 @@ from lrviz.config import Document, Node, located, parse_value
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 from lrviz.trainers.common.logs import CUT, Line, excerpt
-from lrviz.trainers.openpcdet.config.reading import MERGED
-from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION
+from lrviz.trainers.openpcdet.vocabulary import BASE, MERGED, SECTION
 
 _OPTION = re.compile(
     rf"(?:^|\s)((?:total_)?batch_size|epochs|extra_tag|launcher|logger_iter_interval|{MERGED}"

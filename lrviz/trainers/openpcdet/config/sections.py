@@ -1,17 +1,15 @@
-"""Which code will run a config, and which of its sections, by the options, checkout and keys."""
+"""Which section of a config holds the optimizer, and which of its keys are a fork's."""
 
 import re
+from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch, Origin, Tree
-from lrviz.trainers.openpcdet.code import versions
-from lrviz.trainers.openpcdet.code.traits import Code
-from lrviz.trainers.openpcdet.code.versions import NEWEST
+from lrviz.trainers.common import Launch
+from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.curve.modes import KNOWN, meant_by
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION
 from lrviz.words import listed, shortened
-from lrviz.workspace.checkout import Checkout, checkout_around
 
 # What a sub-section may leave to one above it, under these names.
 _SHARED = {
@@ -20,30 +18,37 @@ _SHARED = {
 }
 
 
-def code_for(tree: Tree, launch: Launch) -> Code:
-    checkout = checkout_around(tree.document.source.path, versions.is_checkout)
-    given = launch.trainer_version
-    is_named = given is not None and given.origin is not Origin.DISK
-    own = versions.version_of(checkout) if checkout and not is_named else None
-    if own:
-        version, label = own, f"this checkout, {versions.describe(own)}"
-    elif given and (is_named or versions.known(given.value)):
-        version = versions.version_named(given.value)
-        label = version.label
-    else:
-        version, label = NEWEST, f"{NEWEST.label}, the newest known"
-    subsections = _subsections(tree.root)
-    section = _chosen(tree.root, subsections, launch.section)
-    node = tree.root.find(section)
+class Sections(NamedTuple):
+    """Where the schedule's keys stand in a config."""
+
+    section: str  # the dotted key that holds the optimizer
+    subsections: list[str]  # of OPTIMIZATION, each with an optimizer of its own
+    inherited: dict[str, str]  # the keys that stand above the section
+    fork_keys: list[str]  # in the section: those that upstream lacks and the code may read
+    scheduler_keys: list[str]  # those of them that may choose another schedule
+
+    def key(self, name: str) -> str:
+        return self.inherited.get(name, f"{self.section}.{name}")
+
+
+def find_sections(root: Node, launch: Launch, traits: Traits) -> Sections:
+    subsections = _subsections(root)
+    section = _chosen(root, subsections, launch.section)
+    node = root.find(section)
     entries = node.value if node and isinstance(node.value, dict) else {}
-    extra = [name for name in entries if name not in (*KNOWN, BASE) and _may_read(checkout, name)]
+    extra = [name for name in entries if name not in (*KNOWN, BASE) and _may_read(traits, name)]
     schedulers = [
         name
         for name in extra
         if re.search("SCHED|POLICY", name.upper()) and entries[name].value not in (None, "None")
     ]
-    places = (section, subsections, _inherited(tree.root, section))
-    return Code(version, label, checkout, is_named, bool(own), *places, extra, schedulers)
+    return Sections(
+        section=section,
+        subsections=subsections,
+        inherited=_inherited(root, section),
+        fork_keys=extra,
+        scheduler_keys=schedulers,
+    )
 
 
 def _subsections(root: Node) -> list[str]:
@@ -76,8 +81,8 @@ def _inherited(root: Node, section: str) -> dict[str, str]:
     return found
 
 
-def _may_read(checkout: Checkout | None, name: str) -> bool:
-    if checkout is None:
+def _may_read(traits: Traits, name: str) -> bool:
+    if not traits.has_checkout:
         return not meant_by(name)
     # Lower-case names such as `lr` occur in any code, so they prove nothing.
-    return checkout.names(name) and (name.isupper() or not meant_by(name))
+    return traits.names_key(name) and (name.isupper() or not meant_by(name))
