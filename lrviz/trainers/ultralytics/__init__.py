@@ -3,6 +3,7 @@
 from lrviz.config import Quirk
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.ultralytics import rules
+from lrviz.trainers.ultralytics.code.traits import read_traits
 from lrviz.trainers.ultralytics.config import auto
 from lrviz.trainers.ultralytics.config.loading import load, recognises
 from lrviz.trainers.ultralytics.config.reading import AFRESH, read
@@ -17,6 +18,7 @@ TRAINER = Trainer(
     read,
     build,
     rules=(auto.auto_near_cliff, *rules.RULES),
+    read_traits=read_traits,
     stand_ins={"batch": "batch_size", "epochs": "epochs", "device": "gpus"},
     takes=("classes",),
     afresh=AFRESH,

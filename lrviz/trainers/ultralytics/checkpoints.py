@@ -22,7 +22,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 )
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
-from lrviz.trainers.ultralytics.config.loading import SAVED
+from lrviz.trainers.ultralytics.config.loading import SavedArguments
 from lrviz.trainers.ultralytics.config.reading import AFRESH, report_restart
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
 from lrviz.trainers.ultralytics.config.size import devices_in
@@ -74,7 +74,8 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         problems.append(refused_command(span, f"{model} is no .pt or YAML file", "name one"))
     arguments, found = _arguments_in(contents, path), Launch(problems=problems)
     inherited = {key: node for key, node in arguments.root.entries.items() if key in _INHERITED}
-    afresh = Launch(flags={SAVED: arguments._replace(root=Node(inherited, arguments.root.span))})
+    from_model = arguments._replace(root=Node(inherited, arguments.root.span))
+    afresh = Launch(records=[SavedArguments(from_model)])
     if not resume:
         return found.over(afresh)
 
@@ -140,7 +141,7 @@ def _is_lost_model(path: str, choice: Choice) -> bool:
     """A model's YAML may lie in the package, and its name may have gained a scale: yolo11[n]."""
     name = os.path.basename(path)
     is_custom = is_yaml(name) and not re.search("(?i)yolo|rtdetr", name)
-    own = choice.checkout.root / "ultralytics" if choice.checkout else None
+    own = choice.traits.root / "ultralytics" if choice.traits.root else None
     packaged = own.rglob(glob.escape(name)) if own else ()
     return is_custom and not os.path.exists(path) and not any(packaged)
 
@@ -220,5 +221,6 @@ def _resumed(
     now = value_of(given.gpus) or devices_in((own | undone).get("device", saved.get("device")))
     if gpus != now:
         before["gpus"] = gpus
-    checkpoint, flags = checkpoint._replace(before=before, saved=saved), {SAVED: arguments}
-    return Launch(checkpoint=checkpoint, flags=flags, overrides=undone, problems=problems)
+    checkpoint = checkpoint._replace(before=before, saved=saved)
+    records = [SavedArguments(arguments)]
+    return Launch(checkpoint=checkpoint, records=records, overrides=undone, problems=problems)

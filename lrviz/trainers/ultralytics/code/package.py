@@ -8,15 +8,11 @@ from pathlib import Path
 
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
-from lrviz.workspace.checkout import Checkout, checkout_around, checkout_at
+from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.syntax import checksum, nodes_in, statements
 
-# Flags of a launch that has a command.
-ROOT = "root"  # the folder that holds the package which it imports, or None
-SCRIPT_FLAGS = "flags"  # the values of a script's own command line
 DEFAULTS_FILES = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
 
 _SETS_SCHEDULE = re.compile(
@@ -33,12 +29,6 @@ _STOCK = frozenset((
 
 def holds_package(folder: Path) -> bool:
     return os.path.isfile(folder / "ultralytics/__init__.py")
-
-
-def checkout_for(document: Document, launch: Launch) -> Checkout | None:
-    if launch.flags.get(ROOT):
-        return checkout_at(launch.flags[ROOT])
-    return checkout_around(document.source.path, holds_package)
 
 
 @remembered
@@ -62,7 +52,7 @@ def defaults_of(checkout: Checkout) -> Document | None:
         return None
 
 
-def code_of(checkout: Checkout, name: str) -> str:
+def _code_of(checkout: Checkout, name: str) -> str:
     """A file of the package, without its comments."""
     return checkout.uncommented(_file(checkout, name))
 
@@ -70,18 +60,22 @@ def code_of(checkout: Checkout, name: str) -> str:
 @remembered
 def checked_keys(checkout: Checkout) -> set[str]:
     """All that the code of `get_cfg` names."""
-    return set(re.findall(r"""['"](\w+)['"]""", code_of(checkout, "cfg/__init__.py")))
+    return set(re.findall(r"""['"](\w+)['"]""", _code_of(checkout, "cfg/__init__.py")))
 
 
 @remembered
 def lets_through(checkout: Checkout, key: str) -> bool:
-    """Whether a fork has added a key, handles it itself, or has dropped the check of the keys."""
     if (defaults := defaults_of(checkout)) and key in defaults.root.entries:
         return True
-    cfg = code_of(checkout, "cfg/__init__.py")
+    cfg = _code_of(checkout, "cfg/__init__.py")
     is_unchecked = "def get_cfg" in cfg and not re.search(r"check_\w+\(cfg, overrides", cfg)
-    code = cfg + code_of(checkout, "engine/model.py") + code_of(checkout, "engine/trainer.py")
+    code = cfg + _code_of(checkout, "engine/model.py") + _code_of(checkout, "engine/trainer.py")
     return is_unchecked or bool(re.search(rf"""pop\(\s*['"]{re.escape(key)}['"]""", code))
+
+
+def names_optimizer(checkout: Checkout, name: str) -> bool:
+    code = _code_of(checkout, "engine/trainer.py")
+    return bool(re.search(rf"['\"]{re.escape(name)}['\"]", code))
 
 
 def schedule_code(checkout: Checkout) -> Iterator[ast.stmt]:
@@ -94,6 +88,5 @@ def schedule_code(checkout: Checkout) -> Iterator[ast.stmt]:
 
 @remembered
 def changed_line(checkout: Checkout) -> int | None:
-    """The first that sets the schedule in a way in which no stock release does."""
     changed = (node.lineno for node in schedule_code(checkout) if checksum([node]) not in _STOCK)
     return min(changed, default=None)

@@ -11,7 +11,7 @@ from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 from lrviz.trainers.common import Launch, Problem, Tree
 from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.traits import ScriptFlags, find_traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import choose
 from lrviz.trainers.ultralytics.config.dataset import find_file
@@ -23,10 +23,20 @@ _MEDDLES = re.compile(
 )
 
 
-def trainings(source: Source, flags: Mapping[str, Any] | None = None) -> list[Invocation]:
+def _trainings(source: Source, flags: Mapping[str, Any] | None = None) -> list[Invocation]:
     """The calls of `train` that are the trainer's, those that are certain to be made first."""
     calls = [call for call in calls_in(source, flags) if call.name == "train" and _is_ours(call)]
     return sorted(calls, key=lambda call: (bool(call.doubt), "resume" in call.named))
+
+
+def is_training_script(source: Source) -> bool:
+    return bool(_trainings(source))
+
+
+def is_library(source: Source) -> bool:
+    """Tell whether a file is a test or a part of the package, which nobody starts as a script."""
+    is_named_so = re.search(r"(^|/)test_[^/]*$|ultralytics/(engine|utils|models)/", source.name)
+    return bool(is_named_so) and "__main__" not in source.text
 
 
 def _is_ours(call: Invocation) -> bool:
@@ -37,7 +47,8 @@ def _is_ours(call: Invocation) -> bool:
 
 
 def load_script(source: Source, launch: Launch) -> Tree:
-    calls = trainings(source, launch.flags.get(package.SCRIPT_FLAGS))
+    typed = launch.record(ScriptFlags)
+    calls = _trainings(source, typed.values if typed else None)
     if not calls:
         raise LrvizError(f"lrviz finds no call of YOLO(…).train(…) in {source.name}")
     call, maker = calls[0], calls[0].origin
@@ -54,10 +65,11 @@ def load_script(source: Source, launch: Launch) -> Tree:
     cfg = own.get("cfg")
     if cfg is None or cfg.value is None:
         return Tree(document, document.root, problems=problems)
-    path = find_file(cfg.value, document, launch)
+    traits = find_traits(source, launch)
+    path = find_file(cfg.value, document, launch, traits)
     if path is None:
         return Tree(document, document.root, problems=[_unread(cfg, "its cfg is not there")])
-    file, release = read_document(path), choose(document, launch).release
+    file, release = read_document(path), choose(document, launch, traits).release
     lost = {"model", "task"} if release >= releases.CFG_GIVES_DATA else {"model", "task", "data"}
     merged = {key: node for key, node in file.root.entries.items() if key not in lost} | own
     root = Node(merged if release >= releases.CFG_KEEPS_KEYWORDS else file.root.value, call.span)

@@ -21,8 +21,8 @@ from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
 from lrviz.trainers.common import Launch
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.ultralytics.code import package
 from lrviz.trainers.ultralytics.code.script import load_script
+from lrviz.trainers.ultralytics.code.traits import ScriptFlags
 from lrviz.words import listed
 
 # The names through which a script reads its command line or its environment.
@@ -42,8 +42,8 @@ def rewrite_script(launch: Launch, document: Document, values: Mapping[str, Any]
 
 def _read_keywords(launch: Launch, source: Source, typed: Mapping[str, Any] | None = None) -> Node:
     """Return what `train()` gets, when the script's flags are given the values in `typed`."""
-    flags = {**launch.flags, package.SCRIPT_FLAGS: typed}
-    return load_script(source, replace(launch, flags=flags)).root
+    records = (ScriptFlags(typed), *launch.records)
+    return load_script(source, replace(launch, records=records)).root
 
 
 def _try_keywords(launch: Launch, source: Source, typed: Mapping[str, Any] | None = None) -> Node:

@@ -17,16 +17,22 @@ from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics.checkpoints import read_start
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.package import holds_package
+from lrviz.trainers.ultralytics.code.traits import (
+    ScriptFlags,
+    StartedByCommand,
+    Traits,
+    find_traits,
+)
 from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritten
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
-from lrviz.trainers.ultralytics.config.loading import is_training_script, load
+from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.config.size import devices_in
-from lrviz.trainers.ultralytics.data import count_data
+from lrviz.trainers.ultralytics.data import count_data, count_samples, weaken_for_chdir
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, task_of
-from lrviz.words import count as counted
+from lrviz.words import count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.installed import search_path
@@ -42,11 +48,15 @@ def recognises(command: Command) -> bool:
     if not (command.program.endswith(".py") and os.path.isfile(command.program)):
         return _is_yolo(command)
     source = read_source(command.program)
-    return TRAINERS["ultralytics"].may_own(source) and is_training_script(source)
+    if not TRAINERS["ultralytics"].may_own(source):
+        return False
+    from lrviz.trainers.ultralytics.code.script import is_training_script
+
+    return is_training_script(source)
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    found = Launch(flags={package.ROOT: _package_root(command), package.SCRIPT_FLAGS: flags.values})
+    found = Launch(records=[StartedByCommand(_package_root(command)), ScriptFlags(flags.values)])
     if _is_yolo(command):
         document, problems = read_arguments(command, given.over(found))
     else:
@@ -55,22 +65,23 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
             message = f"{command.program} refuses its arguments ({flags.refusal})"
             problems.append(refused_command(command.span(), message, basis=Basis.PROVEN))
     tree = load(document, given.over(found))
-    choice = choose(tree.document, given.over(found))
+    traits = find_traits(document.source, given.over(found))
+    choice = choose(tree.document, given.over(found), traits)
     if not given.checkpoint:
-        found = found.over(_from_elsewhere(read_start(tree, command, given, choice), document))
+        found = found.over(weaken_for_chdir(read_start(tree, command, given, choice), traits))
         tree = load(document, given.over(found))  # with what the checkpoint supplies
     problems += (*found.problems, *_device_problems(tree, command, given, choice))
     found = replace(found, problems=problems)
     if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
         found = found.over(_default_data(tree, command))
-    return document, _with_earlier_samples(document, command, given, found)
+    return document, _with_earlier_samples(document, command, given, found, traits)
 
 
 def _package_root(command: Command) -> Path | None:
     """A script imports what lies beside it. An editable install shows only as the checkout here."""
     beside = [] if _is_yolo(command) else [Path(command.program).resolve().parent]
-    folders = (*beside, *search_path(command), Path.cwd(), *Path.cwd().parents)
-    return next(filter(package.holds_package, folders), None)
+    folders = (*beside, *search_path(command), command.folder, *command.folder.parents)
+    return next(filter(holds_package, folders), None)
 
 
 def _device_problems(
@@ -90,7 +101,7 @@ def _device_problems(
         and visible < len(re.findall(r"\d+", str(device)))
         and choice.release >= releases.OBEYS_VISIBLE_DEVICES
     ):
-        message = f"device names {counted(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
+        message = f"device names {count(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
         doubt = choice.if_since(releases.OBEYS_VISIBLE_DEVICES)
         yield refused_command(span, message, depends_on=doubt)
     elif visible > 1 and device in (None, ""):
@@ -109,16 +120,8 @@ def _default_data(tree: Tree, command: Command) -> Launch:
     return Launch(overrides={"data": f"{name}.yaml"}, problems=[problem])
 
 
-def _from_elsewhere(found: Launch, document: Document) -> Launch:
-    """A script that changes its working directory may find the files that lrviz does not."""
-    if "chdir(" not in document.source.text:
-        return found
-    doubt = "the script's chdir does not lead to the right files"
-    return replace(found, problems=[each._replace(depends_on=doubt) for each in found.problems])
-
-
 def _with_earlier_samples(
-    document: Document, command: Command, given: Launch, found: Launch
+    document: Document, command: Command, given: Launch, found: Launch, traits: Traits
 ) -> Launch:
     """A resume may be given other data than the first launch had."""
     checkpoint, launch = found.checkpoint, given.over(found)
@@ -128,18 +131,10 @@ def _with_earlier_samples(
     with suppress(LrvizError, OSError):
         if not os.path.samefile(old, str(load(document, launch).root.get("data"))):
             tree = load(document, replace(launch, overrides={**launch.overrides, "data": old}))
-            if samples := count_data(tree, launch, command.variables).samples:
+            if samples := count_data(tree, launch, traits, command.variables).samples:
                 before = {**checkpoint.before, "samples": samples.value}
                 return replace(found, checkpoint=checkpoint._replace(before=before))
     return found
-
-
-def count(plan: Plan[Any], command: Command | None) -> Launch:
-    data = plan.root.get("data")
-    if not data and any(problem.blocks for problem in plan.launch.problems):
-        return Launch()  # it would have come from the checkpoint
-    found = count_data(plan.tree, plan.launch, command.variables if command else os.environ)
-    return _from_elsewhere(found, plan.document)
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
@@ -152,8 +147,8 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     for key, option in plan.trainer.stand_ins.items():
         if value := proposal.options.get(option):
             changes[key] = list(range(value)) if option == "gpus" else value
-    code = package.checkout_for(plan.document, plan.launch)
-    return rewritten(command, code, {**changes, **proposal.keys}) if _is_yolo(command) else None
+    traits = plan.traits_as(Traits)
+    return rewritten(command, traits, {**changes, **proposal.keys}) if _is_yolo(command) else None
 
 
-STARTER = Starter(read, count, retype, packages=("ultralytics",), recognises=recognises)
+STARTER = Starter(read, count_samples, retype, packages=("ultralytics",), recognises=recognises)

@@ -10,7 +10,7 @@ from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.dataset import find_file
@@ -18,7 +18,6 @@ from lrviz.trainers.ultralytics.config.names import absent_key
 from lrviz.trainers.ultralytics.config.values import is_switch
 from lrviz.trainers.ultralytics.vocabulary import KNOWN, OTHER_VALUES, TASKS, meant_by, words
 from lrviz.words import listed, quoted
-from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.command import Command
 
 _MODES = words("""
@@ -54,7 +53,7 @@ def _joined(arguments: Sequence[str]) -> list[str]:
     return [word.removeprefix("--") for word in joined]
 
 
-def _as_meant(command: Command, code: Checkout | None) -> Iterator[Argument]:
+def _as_meant(command: Command, traits: Traits) -> Iterator[Argument]:
     typed = _joined(command.arguments)
     keys = {word.partition("=")[0] for word in typed}
     while typed:
@@ -65,7 +64,7 @@ def _as_meant(command: Command, code: Checkout | None) -> Iterator[Argument]:
             word += typed.pop(0)
             text = word.partition("=")[2].removesuffix(",")
             problem = refused_command(span, f"a space splits {key}", f"write {key}={text}")
-        is_known = key in KNOWN or (code and package.lets_through(code, key))
+        is_known = key in KNOWN or traits.lets_through(key)
         meant = "" if is_known or not text or key in OTHER_VALUES else meant_by(key)
         if meant and meant not in keys:
             problem, key = absent_key(key, releases.NEWEST, ())._replace(span=span), meant
@@ -78,8 +77,8 @@ def _as_meant(command: Command, code: Checkout | None) -> Iterator[Argument]:
 
 
 def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Problem]]:
-    code = package.checkout_for(Document(command.source, Node({}, command.span())), launch)
-    arguments, entries = list(_as_meant(command, code)), {}
+    traits = find_traits(command.source, launch)
+    arguments, entries = list(_as_meant(command, traits)), {}
     for word, span, problem in arguments:
         key, _, text = word.partition("=")
         if word in TASKS or word in _MODES:
@@ -93,11 +92,11 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
         problems = [problem._replace(proposal=mended) for problem in problems]
     document = Document(command.source, Node(entries, command.span()))
     if entries.get("cfg") and entries["cfg"].value is not None:
-        document, faults = _with_cfg(document, command, launch)
+        document, faults = _with_cfg(document, command, launch, traits)
         problems += faults
-    problems += _bracket_problems(command, choose(document, launch))
+    problems += _bracket_problems(command, choose(document, launch, traits))
     task = document.root.get("task")
-    if task and str(task) not in TASKS | (package.checked_keys(code) if code else set()):
+    if task and str(task) not in TASKS | traits.checked_keys:
         message, span = f"there is no task {quoted(task)}", document.root.entries["task"].span
         problems.append(refused_command(span, message, f"use {listed(sorted(TASKS), 'or')}"))
     if (document.root.get("mode") or "train") != "train" or not arguments:
@@ -124,12 +123,14 @@ def _span_of(command: Command, key: str) -> Span:
     return command.span(next(filter(is_key, reversed(command.words)), ""))
 
 
-def _with_cfg(typed: Document, command: Command, launch: Launch) -> tuple[Document, list[Problem]]:
+def _with_cfg(
+    typed: Document, command: Command, launch: Launch, traits: Traits
+) -> tuple[Document, list[Problem]]:
     entries, node = typed.root.entries, typed.root.entries["cfg"]
-    path = find_file(node.value, typed, launch)
+    path = find_file(node.value, typed, launch, traits)
     if path is None:
         return typed, [refused_command(node.span, f"there is no {quoted(node.value)}", blocks=True)]
-    file, choice = read_document(path), choose(typed, launch)
+    file, choice = read_document(path), choose(typed, launch, traits)
     earlier = list(entries)[: list(entries).index("cfg")]
     lost = [key for key in earlier if key not in ("task", "mode")]
     problems = []
@@ -144,9 +145,9 @@ def _with_cfg(typed: Document, command: Command, launch: Launch) -> tuple[Docume
     return file._replace(source=typed.source, root=root, bases=[file.source]), problems
 
 
-def rewritten(command: Command, code: Checkout | None, changes: Mapping[str, Any]) -> list[str]:
+def rewritten(command: Command, traits: Traits, changes: Mapping[str, Any]) -> list[str]:
     """Each changed key where it stood, or else last. None takes a key out."""
-    by_key = {each.word.partition("=")[0]: each.word for each in _as_meant(command, code)}
+    by_key = {each.word.partition("=")[0]: each.word for each in _as_meant(command, traits)}
     for key, value in changes.items():
         by_key[key] = f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
     return [word for key, word in by_key.items() if changes.get(key, word) is not None]

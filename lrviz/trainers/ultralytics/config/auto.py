@@ -1,5 +1,7 @@
 """What `optimizer: auto` picks, why, and what would change its mind."""
 
+from typing import NamedTuple
+
 from lrviz.trainers.common import Detail, Given, Kind, Problem, Reader, note
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release, during
@@ -8,7 +10,12 @@ from lrviz.words import count, listed, rate
 
 CLIFF = 10_000  # optimizer steps, above which auto picks another optimizer
 LONG_RATE = 0.01
-IS_LONG = "is_long"  # a flag of the launch: the side of the cliff, where a log shows it
+
+
+class CliffSide(NamedTuple):
+    """A record of the launch: the side of the cliff that a log shows."""
+
+    is_long: bool
 
 
 def short_rate(classes: int) -> float:

@@ -6,20 +6,19 @@ from typing import NamedTuple
 from lrviz.config import Document
 from lrviz.trainers.common import Launch, Origin, Problem
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.auto import optimizer_for
 from lrviz.trainers.ultralytics.config.releases import NEWEST, Release, Releases, release_named
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, is_complete, is_record, releases_for
 from lrviz.words import count
-from lrviz.workspace.checkout import Checkout
 
 
 class Choice(NamedTuple):
     possible: Releases
     label: str
-    checkout: Checkout | None  # the code that will run
+    traits: Traits  # of the code that will run
 
     @property
     def release(self) -> Release:
@@ -39,28 +38,27 @@ class Choice(NamedTuple):
         return f"its release is older than {change} (tell lrviz with --trainer-version)"
 
 
-def choose(document: Document, launch: Launch) -> Choice:
+def choose(document: Document, launch: Launch, traits: Traits) -> Choice:
     names, named = document.root.entries.keys(), launch.trainer_version
     by_keys = releases_for(names)
-    checkout = package.checkout_for(document, launch)
-    found = package.release_of(checkout) if checkout else None
+    found = traits.release
     if named and not (found and named.origin is Origin.DISK):
         source = f", {named.source}" if named.origin is Origin.DISK else ""
-        return _single(release_named(named.value), source, checkout)
+        return _single(release_named(named.value), source, traits)
     # A run's folder can outlast the release that wrote it.
     if found and (not is_record(document) or by_keys.first <= min(found, NEWEST) <= by_keys.last):
-        is_installed = checkout and checkout.root.name.endswith("-packages")
-        return _single(found, ", installed" if is_installed else ", this checkout", checkout)
+        is_installed = traits.root and traits.root.name.endswith("-packages")
+        return _single(found, ", installed" if is_installed else ", this checkout", traits)
     if is_complete(names):
-        return Choice(by_keys, f"{by_keys}, by the file's keys", checkout)
+        return Choice(by_keys, f"{by_keys}, by the file's keys", traits)
     # Nobody writes a new config for the first releases.
     possible = by_keys._replace(first=max(by_keys.first, releases.DECAY_ON_TIME))
-    return Choice(possible, f"{NEWEST}, the newest known", checkout)
+    return Choice(possible, f"{NEWEST}, the newest known", traits)
 
 
-def _single(release: Release, source: str, checkout: Checkout | None) -> Choice:
+def _single(release: Release, source: str, traits: Traits) -> Choice:
     newer = f", taken as {NEWEST}, the newest known" if release > NEWEST else ""
-    return Choice(Releases(release, release), f"{release}{source}{newer}", checkout)
+    return Choice(Releases(release, release), f"{release}{source}{newer}", traits)
 
 
 def disagreement(ours: Settings, length: int, possible: Releases) -> Problem | None:

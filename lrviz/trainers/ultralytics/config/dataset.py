@@ -10,7 +10,7 @@ from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.traits import StartedByCommand, Traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.classes import read_classes
@@ -40,22 +40,22 @@ SHIPPED = CLASSES.keys() | words("""
 
 def starting_folders(document: Document, launch: Launch) -> list[Path]:
     """Where training may start. Without a command, that can be any folder above the config."""
-    above = [] if package.ROOT in launch.flags else folders_above(document.source.path)
+    above = [] if launch.record(StartedByCommand) else folders_above(document.source.path)
     return [*above, Path()]
 
 
-def find_file(written: object, document: Document, launch: Launch) -> Path | None:
+def find_file(written: object, document: Document, launch: Launch, traits: Traits) -> Path | None:
     """As the trainer seeks a YAML file: from where it starts, and then in its own package."""
     if not isinstance(written, str):
         return None
     folders = starting_folders(document, launch)
-    if checkout := package.checkout_for(document, launch):
-        own = checkout.root / "ultralytics"
-        folders += [own / "cfg/datasets", own / "cfg", own / "datasets", checkout.root]
+    if traits.root:
+        own = traits.root / "ultralytics"
+        folders += [own / "cfg/datasets", own / "cfg", own / "datasets", traits.root]
     return next(filter(os.path.isfile, (folder / written for folder in folders)), None)
 
 
-def data_in(tree: Tree, launch: Launch) -> Any:
+def data_in(tree: Tree, launch: Launch, traits: Traits) -> Any:
     """The value of `data`, or the YAML file that a folder or a name without suffix stands for."""
     written = tree.root.get("data")
     if not isinstance(written, str) or is_yaml(written) or task_of(tree.root) == "classify":
@@ -66,7 +66,7 @@ def data_in(tree: Tree, launch: Launch) -> Any:
         meant = [file for file in files if len(files) == 1 or file.stem == Path(written).stem]
         return str(meant[0]) if len(meant) == 1 else written
     names = (f"{written}.yaml", f"{written}.yml")
-    found = (name for name in names if find_file(name, tree.document, launch))
+    found = (name for name in names if find_file(name, tree.document, launch, traits))
     return next(found, names[0] if written in SHIPPED else written)
 
 
@@ -84,13 +84,13 @@ def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
         return ClassCount(Given(10, Origin.KEY, "this release's default for a classifier"))
     if release >= releases.SINGLE_CLS_REPLACES_NAMES and tree.root.get("single_cls") is True:
         return ClassCount(Given(1, Origin.KEY, "single_cls"))
-    written = data_in(tree, launch)
+    written = data_in(tree, launch, choice.traits)
     if launch.classes or not is_yaml(written):
         return ClassCount(launch.classes)
 
     total = CLASSES.get(stem(written), 0)
     problem = None
-    if path := find_file(written, tree.document, launch):
+    if path := find_file(written, tree.document, launch, choice.traits):
         try:
             file = read_document(path)
         except LrvizError:

@@ -1,17 +1,15 @@
 """Which files are Ultralytics', and the arguments that the trainer gets from one."""
 
 import re
+from typing import NamedTuple
 
 from lrviz.config import Document, Node, language_of
 from lrviz.errors import LrvizError
-from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.ultralytics import vocabulary
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.traits import StartedByCommand, find_traits
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, KNOWN, SIZING, words
-
-SAVED = "saved"  # a flag of the launch: a document of the arguments that a checkpoint supplies
 
 _TRAINING = words("epochs lr0 lrf cos_lr warmup_epochs warmup_momentum warmup_bias_lr optimizer")
 _HALLMARKS = words("lrf cos_lr warmup_momentum warmup_bias_lr nbs imgsz close_mosaic hsv_h dfl")
@@ -19,11 +17,17 @@ _YOLOV5 = words("obj obj_pw iou_t anchor_t")
 _OTHER_FILES = {"a model": words("backbone head"), "a dataset": words("names nc")}
 
 
+class SavedArguments(NamedTuple):
+    """A record of the launch: the arguments that a checkpoint supplies."""
+
+    document: Document
+
+
 def recognises(root: Node) -> bool:
     if language_of(root.span.source) == "python":
-        source = root.span.source
-        is_library = re.search(r"(^|/)test_[^/]*$|ultralytics/(engine|utils|models)/", source.name)
-        return not (is_library and "__main__" not in source.text) and is_training_script(source)
+        from lrviz.trainers.ultralytics.code.script import is_library, is_training_script
+
+        return not is_library(root.span.source) and is_training_script(root.span.source)
     names = root.entries.keys()
     if vocabulary.is_complete(names) or _is_for_yolov5(root):
         return True
@@ -39,12 +43,6 @@ def recognises(root: Node) -> bool:
     return bool(names & {"lr0", "batch"}) and not foreign
 
 
-def is_training_script(source: Source) -> bool:
-    from lrviz.trainers.ultralytics.code.script import trainings
-
-    return bool(trainings(source))
-
-
 def _is_for_yolov5(root: Node) -> bool:
     names = root.entries.keys()
     return ("lr0" in names and bool(names & _YOLOV5)) or {"hyp", "weights", "epochs"} <= names
@@ -55,14 +53,16 @@ def load(document: Document, launch: Launch) -> Tree:
         from lrviz.trainers.ultralytics.code.script import load_script
 
         own = load_script(document.source, launch)
-    elif package.ROOT in launch.flags:
+    elif launch.record(StartedByCommand):
         own = Tree(document, document.root)  # the words of a command
     else:
         own = _load_file(document)
     # A checkout's defaults and a checkpoint's arguments count where they differ from stock.
-    checkout, stock = package.checkout_for(document, launch), DEFAULTS | SIZING
+    stock = DEFAULTS | SIZING
+    defaults = find_traits(document.source, launch).defaults
+    saved = launch.record(SavedArguments)
     inherited: dict[str, Node] = {}
-    for base in (checkout and package.defaults_of(checkout), launch.flags.get(SAVED)):
+    for base in (defaults, saved.document if saved else None):
         if base and base.source.real_path != (document.source.real_path or None):
             inherited |= {key: node for key, node in base.root.entries.items() if key in stock}
     changed = {key: node for key, node in inherited.items() if node.plain() != stock[key]}

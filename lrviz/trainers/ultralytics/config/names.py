@@ -1,6 +1,5 @@
 """Keys and optimizers that the release does not have. It dies on them, unlike most trainers."""
 
-import re
 from collections.abc import Collection
 
 from lrviz.config import slips
@@ -9,7 +8,6 @@ from lrviz.trainers.common import Basis, OtherCode, Problem, Reader
 from lrviz.trainers.common.config.reader import as_text
 from lrviz.trainers.common.rules.kinds import refused_key, unknown_optimizer
 from lrviz.trainers.ultralytics import vocabulary
-from lrviz.trainers.ultralytics.code import package
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.releases import Release
@@ -24,12 +22,12 @@ _SINCE = {
 
 
 def check_keys(keys: Reader, choice: Choice) -> None:
-    names, code = keys.root.entries, choice.checkout
+    names = keys.root.entries
     accepted = vocabulary.accepted_by(choice.release)
-    defaults = package.defaults_of(code) if code else None
+    defaults = choice.traits.defaults
     own = defaults.root.entries if defaults else {}
     unknown = [name for name in names if name not in accepted][:_MOST_COMPARED]
-    added = [name for name in unknown if code and package.lets_through(code, name)]
+    added = [name for name in unknown if choice.traits.lets_through(name)]
     if added:
         keys.note(OtherCode(f"this checkout has added the key {shortened(added[0])}"))
     refused = [name for name in unknown if name not in added]
@@ -98,11 +96,10 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
 
 
 def _report_unknown(keys: Reader, choice: Choice, written: str) -> None:
-    code = package.code_of(choice.checkout, "engine/trainer.py") if choice.checkout else ""
     available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
     meant = nearest(written, available)
     has_run = vocabulary.is_record(keys.tree.document) and not meant
-    if has_run or (written and re.search(rf"['\"]{re.escape(written)}['\"]", code)):
+    if has_run or (written and choice.traits.names_optimizer(written)):
         message = f"{shortened(written)} is an optimizer of a changed trainer"
         remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"
         keys.decline("optimizer", message, remedy)

@@ -22,7 +22,7 @@ from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.config.resume import restored
 from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
-from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import auto, names, releases, size
 from lrviz.trainers.ultralytics.config.choice import Choice, choose, disagreement
 from lrviz.trainers.ultralytics.config.dataset import find_class_count
@@ -38,9 +38,9 @@ AFRESH = "start anew with the checkpoint as the model, without resume"
 
 
 def read(
-    keys: Reader, launch: Launch, traits: None, resume: Resume[Settings] | None
+    keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
-    choice = choose(keys.tree.document, launch)
+    choice = choose(keys.tree.document, launch, traits)
     if any(problem.blocks for problem in keys.tree.problems):
         return Reading(choice.label)
     if is_restart(launch):
@@ -63,8 +63,8 @@ def read(
     if settings.optimizer == "auto":
         classes = find_class_count(keys.tree, launch, choice)
         hint = "" if classes.given else "; for optimizer: auto, add --classes N"
-        if auto.IS_LONG in launch.flags:
-            pick = auto.pick_for(choice.release, launch.flags[auto.IS_LONG], classes.given)
+        if side := launch.record(auto.CliffSide):
+            pick = auto.pick_for(choice.release, side.is_long, classes.given)
         else:
             pick = None
             if images:
@@ -187,5 +187,5 @@ def _read_unknowns(keys: Reader, launch: Launch, choice: Choice) -> None:
     if resume_in(keys.root) and not (launch.checkpoint or is_record(keys.tree.document)):
         message = "resume is set, so the checkpoint's settings replace those of this file"
         keys.doubt("resume", message, "put lrviz check before the command, and it reads them")
-    if choice.checkout and (line := package.changed_line(choice.checkout)):
+    if line := choice.traits.changed_line:
         keys.report(changed_code(f"line {line} of ultralytics/engine/trainer.py"))

@@ -11,7 +11,6 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Problem, Reader, Tree
 from lrviz.trainers.common.config.reader import Converter, Flaw, as_text
 from lrviz.trainers.common.rules.kinds import number_as_text
-from lrviz.trainers.ultralytics.code import package
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.releases import OLDEST, Release
@@ -106,7 +105,7 @@ def read_values(keys: Reader, choice: Choice, needed: Collection[str]) -> dict[s
     """What each of the `needed` keys is meant to be, or None. The others are checked too."""
     keys.used += needed
     values = {key: DEFAULTS[key] for key in needed}
-    checked = package.checked_keys(choice.checkout) if choice.checkout else None
+    checked = choice.traits.checked_keys
     for key in filter(_checks(choice.release).get, keys.root.entries):
         value, problems = _tried(keys.tree, key, choice.release, key in needed)
         if key in needed:

@@ -4,18 +4,20 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from lrviz.config import read_document
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common import Given, Launch, Origin, Problem, Reader, Tree
+from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem, Reader, Tree
 from lrviz.trainers.common.rules.launch_kinds import (
     absent_data,
     data_problem,
     skipped_data,
     unusable_data,
 )
+from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import dataset, releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
@@ -23,28 +25,48 @@ from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
 from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
 from lrviz.words import count, listed, quoted, shortened
+from lrviz.workspace.command import Command
 
 
-def count_data(tree: Tree, launch: Launch, environment: Mapping[str, str]) -> Launch:
+def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    """Count the training set on the disk, and report its faults."""
+    if not plan.root.get("data") and any(problem.blocks for problem in plan.launch.problems):
+        return Launch()  # it would have come from the checkpoint
+    traits = plan.traits_as(Traits)
+    environment = command.variables if command else os.environ
+    return weaken_for_chdir(count_data(plan.tree, plan.launch, traits, environment), traits)
+
+
+def weaken_for_chdir(found: Launch, traits: Traits) -> Launch:
+    """A script that changes its working directory may find the files that lrviz does not."""
+    if not traits.changes_folder:
+        return found
+    doubt = "the script's chdir does not lead to the right files"
+    return replace(found, problems=[each._replace(depends_on=doubt) for each in found.problems])
+
+
+def count_data(
+    tree: Tree, launch: Launch, traits: Traits, environment: Mapping[str, str]
+) -> Launch:
     """The samples before `fraction`, the classes, and what is amiss with the data."""
     written, task, span = tree.root.get("data"), task_of(tree.root), tree.place("data")
     if not isinstance(written, str) or task in ("semantic", "depth"):
         raise LrvizError("lrviz cannot count the images of this launch's data")
-    choice = choose(tree.document, launch)
+    choice = choose(tree.document, launch, traits)
     fraction = read_fraction(Reader(tree), choice.release)
     starts = dataset.starting_folders(tree.document, launch)
     store = dataset.datasets_dir(environment)
     for train in (each / written / "train" for each in (*starts, store)):
         if task in ("classify", "") and os.path.isdir(train):
             return _count_folders(train, fraction, choice, span)
-    meant = dataset.data_in(tree, launch)
+    meant = dataset.data_in(tree, launch, traits)
     is_lost = task not in ("classify", "") and not (os.path.isfile(meant) or "://" in meant)
     if not (is_yaml(meant) or is_lost) and _is_missing_path(meant, (*starts, store)):
         remedy = "check the path; it counts from the working directory"
         return Launch(problems=[absent_data(span, f"there is no {written}", remedy)])
     if "://" in meant or not (is_yaml(meant) or is_lost):
         raise LrvizError(f"lrviz counts from a data YAML file, which {quoted(written)} is not")
-    found = _count_file(meant, tree, launch, store, fraction)
+    found = _count_file(meant, tree, launch, choice, store, fraction)
     since = releases.DATA_MAY_BE_FOLDER if os.path.isdir(written) else releases.DATA_MAY_LACK_SUFFIX
     if meant == written or choice.possible.first >= since:
         return found
@@ -61,9 +83,11 @@ def _is_missing_path(written: str, folders: Sequence[Path]) -> bool:
     return not any(os.path.exists(folder / written) for folder in folders)
 
 
-def _count_file(written: str, tree: Tree, launch: Launch, store: Path, fraction: float) -> Launch:
-    span, choice = tree.place("data"), choose(tree.document, launch)
-    path = dataset.find_file(written, tree.document, launch)
+def _count_file(
+    written: str, tree: Tree, launch: Launch, choice: Choice, store: Path, fraction: float
+) -> Launch:
+    span = tree.place("data")
+    path = dataset.find_file(written, tree.document, launch, choice.traits)
     if path is None and dataset.stem(written) in dataset.SHIPPED:
         return _downloaded(written)
     if path is None:

@@ -13,8 +13,9 @@ from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import Collector, LoggedLaunch, Rates, Suspect
 from lrviz.trainers.ultralytics import TRAINER
+from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.auto import IS_LONG, class_count, short_rate
+from lrviz.trainers.ultralytics.config.auto import CliffSide, class_count, short_rate
 from lrviz.trainers.ultralytics.config.choice import choose
 from lrviz.trainers.ultralytics.config.dataset import find_class_count
 from lrviz.trainers.ultralytics.config.releases import Releases
@@ -142,7 +143,7 @@ class Training:
             epoch_length=None if is_given else Given(middle, Origin.LOG),
             classes=Given(fit.classes, Origin.LOG) if fit.classes else None,
             trainer_version=Given(str(release), Origin.LOG),
-            flags={IS_LONG: fit.is_long},
+            records=[CliffSide(fit.is_long)],
             checkpoint=Checkpoint(max(0, epoch_of(rows[0], release)), Origin.LOG),
         )
         plan = make_plan(TRAINER, self.given.document, launch, earlier)
@@ -192,7 +193,7 @@ class Training:
             choice = f"auto picked {settings.chosen} at {rate(settings.rate)}"
             if fit.classes and not given.launch.classes:
                 choice += f", the rate for {class_count(fit.classes)}"
-                fitted = choose(plan.document, plan.launch)
+                fitted = choose(plan.document, plan.launch, plan.traits_as(Traits))
                 listed = find_class_count(given.tree, given.launch, fitted).given
                 if listed and short_rate(listed.value) != settings.rate:
                     choice += f", and not for {listed.value:,} (from {listed.source})"
