@@ -74,10 +74,20 @@ def _does_not_train(program: str) -> bool:
     return name.endswith(".py") and not mentions_training(program)
 
 
+def _count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    """Ask the trainer for the size and the problems of its data. `plot` has no command.
+
+    The data is looked at even if the launch has a sample count, which then prevails.
+    Raises LrvizError for a dataset that lrviz cannot count.
+    """
+    found: Launch = job_of(plan.trainer.name, "data").count_samples(plan, command)
+    return found
+
+
 def _with_data(plan: Plan[Any], command: Command, *, runs_here: bool) -> Plan[Any]:
     """Add what the data on the disk says. A count from --samples replaces only the count."""
     try:
-        found = starter_of(plan.trainer.name).count(plan, command)
+        found = _count_samples(plan, command)
     except LrvizError as error:
         found = Launch(problems=[_explain_unread_data(plan, error)])
     if plan.launch.samples:
@@ -108,7 +118,7 @@ def _beside_given_count(found: Launch, *, runs_here: bool) -> Launch:
 
 def counted(plan: Plan[Any]) -> Plan[Any]:
     """With what the data on the disk says, which an assumed earlier launch has too."""
-    found = starter_of(plan.trainer.name).count(plan, None)
+    found = _count_samples(plan, None)
     return make_plan(plan.trainer, plan.document, plan.launch.over(found))
 
 

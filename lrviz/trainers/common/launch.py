@@ -66,7 +66,6 @@ class Launch:
     section: str = ""  # of several optimizers, the one that is asked about
     edits: Mapping[str, Any] = field(default_factory=dict)  # as though the file had been edited
     overrides: Mapping[str, Any] = field(default_factory=dict)  # the trainer's own, after loading
-    flags: Mapping[str, Any] = field(default_factory=dict)  # the trainer's other options
     records: Sequence[object] = ()  # facts that only one trainer has, each of a type of its own
     checkpoint: Checkpoint | None = None
     problems: Sequence[Problem] = ()  # of its command, its data and its checkpoint
@@ -81,7 +80,6 @@ class Launch:
             section=self.section or other.section,
             edits={**other.edits, **self.edits},
             overrides={**other.overrides, **self.overrides},
-            flags={**other.flags, **self.flags},
             records=(*self.records, *other.records),
             checkpoint=self.checkpoint or other.checkpoint,
             problems=(*self.problems, *other.problems),

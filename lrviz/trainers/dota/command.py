@@ -20,7 +20,6 @@ from lrviz.trainers.dota.code.traits import Traits, read_traits
 from lrviz.trainers.dota.config.loading import load
 from lrviz.trainers.dota.config.scripts import ALTERNATE, Script, StartedScript, script_of
 from lrviz.trainers.dota.config.values import as_devices, as_milestones
-from lrviz.trainers.dota.data import count_samples
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command, flag_values, without_flag
@@ -142,4 +141,4 @@ def _epoch(tree: Tree, name: str) -> int:
     return int(as_number(tree.root.get(key(name))) or 0)
 
 
-STARTER = Starter(read, count_samples, lambda command, plan, proposal: None, _FLAGS)
+STARTER = Starter(read, lambda command, plan, proposal: None, _FLAGS)

@@ -18,7 +18,6 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.pointrcnn.code import SCRIPT, names_train_mode
-from lrviz.trainers.pointrcnn.data import count_samples
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
@@ -109,4 +108,4 @@ def _recognises(command: Command) -> bool:
     return os.path.basename(command.program) == os.path.basename(SCRIPT)
 
 
-STARTER = Starter(read, count_samples, retype, FLAGS, recognises=_recognises)
+STARTER = Starter(read, retype, FLAGS, recognises=_recognises)

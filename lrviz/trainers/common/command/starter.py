@@ -25,10 +25,6 @@ class Starter:
     # The config that the command names, and what the command and its checkpoint say. The launch
     # that it is given holds the run options and the installed versions, which prevail.
     read: Callable[[Command, Flags, Launch], tuple[Document, Launch]]
-    # What the data says: its size and its problems. It looks at the data even if the launch has a
-    # sample count, which then prevails. The command is None under `plot`.
-    # Raises LrvizError for a dataset that lrviz cannot count.
-    count: Callable[[Plan[Any], Command | None], Launch]
     # The command's typed arguments with a remedy applied, if the command can express it.
     retype: Callable[[Command, Plan[Any], Proposal], Sequence[str] | None]
     flags: Sequence[Flag] = ()  # all of the stock script's; none where argparse is not used

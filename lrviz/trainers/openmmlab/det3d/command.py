@@ -13,7 +13,6 @@ from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
 from lrviz.trainers.openmmlab.code.traits import find_traits
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
-from lrviz.trainers.openmmlab.det3d.data import count_samples
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.flags import Flags, flag
 
@@ -73,6 +72,4 @@ def _work_dir(document: Document) -> object:
     return document.root.get("work_dir")
 
 
-STARTER = Starter(
-    read, retype=lambda command, plan, proposal: None, flags=_FLAGS, count=count_samples
-)
+STARTER = Starter(read, retype=lambda command, plan, proposal: None, flags=_FLAGS)

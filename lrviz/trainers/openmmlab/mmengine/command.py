@@ -20,7 +20,6 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     RATE,
     SCALING,
 )
-from lrviz.trainers.openmmlab.mmengine.data import count_samples
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -89,6 +88,4 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_options(tail, plan, proposal)
 
 
-STARTER = Starter(
-    read, retype=retype, flags=_FLAGS, packages=("mmengine", "mmengine-lite"), count=count_samples
-)
+STARTER = Starter(read, retype=retype, flags=_FLAGS, packages=("mmengine", "mmengine-lite"))

@@ -11,7 +11,6 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
 from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
-from lrviz.trainers.openpcdet import data
 from lrviz.trainers.openpcdet.checkpoints import search, sweeps
 from lrviz.trainers.openpcdet.code.outputs import read_script, uses_start_epoch
 from lrviz.trainers.openpcdet.command import processes, setting
@@ -120,4 +119,4 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
 
 
-STARTER = Starter(read, data.count_samples, retype, FLAGS)
+STARTER = Starter(read, retype, FLAGS)

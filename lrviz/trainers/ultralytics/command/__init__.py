@@ -30,7 +30,7 @@ from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.config.size import devices_in
-from lrviz.trainers.ultralytics.data import count_data, count_samples, weaken_for_chdir
+from lrviz.trainers.ultralytics.data import count_data, weaken_for_chdir
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, task_of
 from lrviz.words import count
 from lrviz.workspace.command import Command
@@ -151,4 +151,4 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return rewritten(command, traits, {**changes, **proposal.keys}) if _is_yolo(command) else None
 
 
-STARTER = Starter(read, count_samples, retype, packages=("ultralytics",), recognises=recognises)
+STARTER = Starter(read, retype, packages=("ultralytics",), recognises=recognises)

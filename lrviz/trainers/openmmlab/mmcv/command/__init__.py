@@ -24,7 +24,6 @@ from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
 from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, SharedProcess, script_of
-from lrviz.trainers.openmmlab.mmcv.data import count_samples
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     EPOCHS,
@@ -143,6 +142,4 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_options(tail, plan, Proposal(keys, options))
 
 
-STARTER = Starter(
-    read, retype=retype, flags=_FLAGS, packages=("mmcv-full", "mmcv"), count=count_samples
-)
+STARTER = Starter(read, retype=retype, flags=_FLAGS, packages=("mmcv-full", "mmcv"))
