@@ -36,7 +36,7 @@ _STOCK_READING = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Traits:
     """What the checkout around a config does. Without one, the answers are upstream's."""
 

@@ -35,7 +35,7 @@ _STOCK_SET_UP = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Traits:
     """What the checkout around a config does. The defaults stand for upstream's code."""
 

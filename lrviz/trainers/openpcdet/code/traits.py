@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SAMPLER = "pcdet/datasets/augmentor/database_sampler.py"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Traits:
     """Without a checkout, the answers are those of upstream's `version`."""
 

@@ -25,7 +25,7 @@ class ScriptFlags(NamedTuple):
     values: Mapping[str, Any] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Traits:
     """An answer is read when it is asked for. Without the package at hand, it is the stock one."""
 
