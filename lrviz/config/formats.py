@@ -25,7 +25,7 @@ def parse(source: Source) -> Document:
         from lrviz.config.yaml_reader import read_yaml
 
         return read_yaml(source)
-    from lrviz.config.python import read_python
+    from lrviz.config.python.loading import read_python
 
     return read_python(source)
 
@@ -36,7 +36,7 @@ def edited(document: Document, overrides: Mapping[str, Any]) -> Document:
     edits = tuple((key, override_node(key, overrides[key])) for key in variables)
     if not edits:
         return document
-    from lrviz.config.python import read_python
+    from lrviz.config.python.loading import read_python
 
     return read_python(document.source, edits)
 

@@ -7,7 +7,7 @@ import pytest
 from support import cli, findings, said, write
 
 from lrviz.config import Quirk, Unknown, read_document, with_overrides
-from lrviz.config.python import stale_variables
+from lrviz.config.python.variables import stale_variables
 from lrviz.config.tree import Failure, Tuple
 from lrviz.errors import LrvizError
 

@@ -4,7 +4,7 @@ import pytest
 from support import findings, write
 
 from lrviz.config import Quirk, Unknown, edited, read_document
-from lrviz.config.python import MMCV_ONLY, MMENGINE_ONLY
+from lrviz.config.python.dialects import MMCV_ONLY, MMENGINE_ONLY
 from lrviz.config.tree import Failure
 from lrviz.errors import LrvizError
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.config import Document
-from lrviz.config.python import read_python
+from lrviz.config.python.loading import read_python
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source

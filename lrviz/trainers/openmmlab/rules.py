@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrviz.config import Document, Node
-from lrviz.config.python import StaleVariable
+from lrviz.config.python.variables import StaleVariable
 from lrviz.config.tree import Failure
 from lrviz.findings import Label
 from lrviz.source import Source

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from lrviz.config import Document, Node, Unknown
-from lrviz.config.python import stale_variables
+from lrviz.config.python.variables import stale_variables
 from lrviz.trainers.common import Launch, Reader, Tree
 from lrviz.trainers.openmmlab.rules import consumed_variable
 from lrviz.words import listed, shortened

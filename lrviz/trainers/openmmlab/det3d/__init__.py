@@ -1,7 +1,7 @@
 """Det3D, as CenterPoint 3cf7d87 has it: MMDetection 1.x's loop around fastai's one-cycle."""
 
 from lrviz.config import Quirk
-from lrviz.config.python import MMCV_ONLY
+from lrviz.config.python.dialects import MMCV_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab import rules
 from lrviz.trainers.openmmlab.code.traits import read_traits

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lrviz.config import Document
-from lrviz.config.python import read_python
+from lrviz.config.python.loading import read_python
 from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Schedule
 from lrviz.source import Source

@@ -1,6 +1,6 @@
 """mmcv's runners, which MMDetection 1.x and 2.x and the libraries built on them train with."""
 
-from lrviz.config.python import MMCV_ONLY
+from lrviz.config.python.dialects import MMCV_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.code.traits import read_traits
 from lrviz.trainers.openmmlab.config.resuming import AFRESH, RESUME

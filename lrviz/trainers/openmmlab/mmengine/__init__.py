@@ -3,7 +3,7 @@
 from functools import partial
 
 from lrviz.config import Node
-from lrviz.config.python import MMENGINE_ONLY
+from lrviz.config.python.dialects import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.code.traits import read_traits
 from lrviz.trainers.openmmlab.config.loading import load
