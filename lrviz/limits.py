@@ -9,6 +9,7 @@ PYTHON_STEPS = 300_000  # of evaluation, likewise; the largest stock configs tak
 COMPUTED_ITEMS = 20_000  # a longer computed list or text is left unknown
 COMPUTED_BITS = 2048  # and so is a larger integer
 SCRIPT_STEPS = 400_000  # of reading a training script; OpenPCDet's takes under 10,000
+SCRIPT_ALTERNATIVES = 64  # that one value may have, by conditions that are not known
 SCRIPT_DEPTH = 24  # calls inside calls
 SCRIPT_CHARACTERS = 300_000  # in a module that a script imports; a larger one is not entered
 SCRIPT_UNROLLED = 100  # the rounds of a loop that are read one by one

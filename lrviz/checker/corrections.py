@@ -10,8 +10,9 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
 from lrviz.trainers.starting import starter_of
 from lrviz.workspace.command import Command
-from lrviz.workspace.flags import Flag, read_flags
+from lrviz.workspace.flags import read_flags
 from lrviz.workspace.launchers import read_edited
+from lrviz.workspace.parser import Flag
 
 _MOST_ROUNDS = 8  # more than a command has errors: it ends a circle of remedies
 

@@ -134,7 +134,7 @@ folder.mkdir(parents=True)
         (FORK, "--options a=1 b=2", "", 7),
         (FORK, "--ckpt x", "unrecognized", 7),
         ("\ufeff" + FORK, "--ckpt x", "unrecognized", 7),
-        (FORK + "add_more(parser)", "--ckpt x", "", 7),
+        (FORK.replace("args =", "add_more(parser)\nargs ="), "--ckpt x", "", 7),
         (FORK.replace("parse_args", "parse_known_args"), "--ckpt x", "", 7),
         ("print 'Python 2'", "--ep 3", "", 3),
     ],

@@ -164,6 +164,7 @@ def test_a_key_that_the_script_sets_is_not_held_against_the_file():
     logged["MODEL"]["VFE"]["NUM_FILTERS"] = [32]
     path = leave_run(3, logged)
     script = """
+parser = argparse.ArgumentParser()
 parser.add_argument('--cfg_file')
 args = parser.parse_args()
 cfg.MODEL.VFE.NUM_FILTERS = choose_filters()

@@ -496,11 +496,11 @@ def test_a_script_of_several_stages_is_not_taken_to_resume_from_the_first():
     assert check().status() == 2
 
 
-BY_FLAG = """
-parser.add_argument('--launcher')
-parser.add_argument('--local_rank', type=int, default=0)
-args = parser.parse_args()
-"""
+BY_FLAG = SCRIPT.replace(
+    "args =",
+    "parser.add_argument('--launcher')\n"
+    "parser.add_argument('--local_rank', type=int, default=0)\nargs =",
+)
 
 
 @pytest.mark.parametrize(
@@ -517,14 +517,14 @@ def test_torchrun_passes_no_rank_to_an_older_script(start, mended, status):
         "def init_dist_pytorch(tcp_port, local_rank):\n    torch.cuda.set_device(local_rank % n)"
     )
     write(setup, "../pcdet/utils/common_utils.py")
-    write(f"{SCRIPT}{BY_FLAG}{mended}\ninit(args.tcp_port, args.local_rank)", "train.py")
+    write(f"{BY_FLAG}{mended}\ninit(args.tcp_port, args.local_rank)", "train.py")
     command = TRAIN.replace("python", start) + " --launcher pytorch"
     assert check(command, torch="1.10").status() == status
 
 
 @pytest.mark.parametrize("mended", ["", "args.local_rank = int(os.environ['LOCAL_RANK'])"])
 def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(mended):
-    write(f"{SCRIPT}{BY_FLAG}{mended}", "train.py")
+    write(f"{BY_FLAG}{mended}", "train.py")
     for name, start in (("dist", "python -m torch.distributed.launch"), ("torch", "torchrun")):
         write(f"{start} --nproc_per_node=2 train.py --launcher pytorch $@", f"{name}_train.sh")
     refusal = found(

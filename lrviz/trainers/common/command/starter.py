@@ -17,7 +17,8 @@ from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
 )
 from lrviz.workspace.command import Command, with_flag
-from lrviz.workspace.flags import Flag, Flags
+from lrviz.workspace.flags import Flags
+from lrviz.workspace.parser import Flag
 
 
 @dataclass(frozen=True)

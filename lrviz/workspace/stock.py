@@ -1,0 +1,33 @@
+"""The checksums of upstream's code, for the classes and loops that the script reader passes over.
+
+Each trainer keeps its own in a stock.json, which scripts/stock_checksums.py writes.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+_TRAINERS = Path(__file__).parents[1] / "trainers"
+
+
+@cache
+def read_stock(trainer_folder: str) -> Mapping[str, Mapping[str, str]]:
+    """By definition, then by checksum: the first release that has it."""
+    stock: Mapping[str, Mapping[str, str]] = json.loads(stock_path(trainer_folder).read_bytes())
+    return stock
+
+
+def stock_path(trainer_folder: str) -> Path:
+    return _TRAINERS / trainer_folder / "stock.json"
+
+
+def spell_checksum(checksum: int) -> str:
+    return f"{checksum:08x}"
+
+
+def find_changed(trainer_folder: str, checksums: Iterable[tuple[str, int]]) -> list[str]:
+    """Name the definitions whose checksum no release of upstream has."""
+    stock = read_stock(trainer_folder)
+    changed = (name for name, own in checksums if spell_checksum(own) not in stock.get(name, ()))
+    return list(dict.fromkeys(changed))

@@ -1,0 +1,156 @@
+"""Puts numbers into terms. What is left is a number, a simpler term, or an unknown value."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from lrviz import limits
+from lrviz.workspace.tracing.arithmetic import ERRORS, TooLarge, is_too_large
+from lrviz.workspace.tracing.terms import (
+    Carried,
+    Choice,
+    Error,
+    Final,
+    Input,
+    Operation,
+    Place,
+    Term,
+    Unknown,
+    Variable,
+    choose,
+    terms_in,
+)
+
+
+def look_up(values: tuple[Any, ...], index: Any) -> Any:
+    """The function of an Operation that stands for a value which was stepped through."""
+    return values[index]
+
+
+class Solver:
+    """Solves terms for one set of inputs. `bound` has a number or a term for some variables."""
+
+    def __init__(
+        self, read_input: Callable[[Hashable], Any], bound: Mapping[Term, Any] | None = None
+    ):
+        self._read_input = read_input
+        self._bound = dict(bound or {})
+        self._solved: dict[Term, Any] = dict(self._bound)
+        self._open: frozenset[Carried] = frozenset()  # whose recurrence is being solved
+
+    def solve(self, value: Any) -> Any:
+        if not isinstance(value, Term):
+            return value
+        if value not in self._solved:
+            self._solved[value] = self._solve_term(value)
+        return self._solved[value]
+
+    def _solve_term(self, term: Term) -> Any:
+        if type(term) is Operation:
+            return compute(term.function, [*map(self.solve, term.arguments)], term.place)
+        if type(term) is Choice:
+            condition = self.solve(term.condition)
+            if not isinstance(condition, Term):
+                return self.solve(term.if_true if condition else term.if_false)
+            return choose(
+                condition, self.solve(term.if_true), self.solve(term.if_false), term.place
+            )
+        if type(term) is Input:
+            return self._read_input(term.name)
+        if type(term) is Carried:
+            return self._solve_carried(term, self.solve(term.round))
+        if type(term) is Final:
+            return self._solve_carried(term.carried, self.solve(term.rounds))
+        return term
+
+    def _solve_carried(self, carried: Carried, rounds: Any) -> Any:
+        """Give what a variable holds after some rounds of its loop, without going through them."""
+        initial = self.solve(carried.initial)
+        if rounds == 0:
+            return initial
+        unsolved = Unknown("how this loop changes a value from round to round", carried.place)
+        if carried in self._open:
+            return unsolved
+        previous = Variable()
+        round_before = Variable()
+        # What is bound for the same loop holds for another round.
+        bound = {
+            k: v for k, v in self._bound.items() if getattr(k, "round", 0) is not carried.round
+        }
+        inner = Solver(self._read_input, {**bound, carried: previous, carried.round: round_before})
+        inner._open = self._open | {carried}
+        update = inner.solve(carried.update)
+        if update is previous:
+            return initial
+        if previous in set(terms_in(update)):
+            increase = _find_increase(update, previous)
+            if increase is None:
+                count = self.solve(carried.round.about.count)
+                values = self._step_through(update, previous, round_before, initial, count)
+                increase = _find_common_difference(values)
+                if values and increase is None:
+                    return compute(look_up, [values, rounds], carried.place)
+            if increase is not None:
+                total = compute(operator.mul, [increase, rounds], carried.place)
+                return compute(operator.add, [initial, total], carried.place)
+        # The last round has set it anew, at least on the branches that do not use `previous`.
+        last = compute(operator.sub, [rounds, 1], carried.place)
+        after_last = Solver(self._read_input, {round_before: last, previous: unsolved}).solve(
+            update
+        )
+        is_first = compute(operator.le, [rounds, 0], carried.place)
+        return choose(is_first, initial, after_last, carried.place)
+
+    def _step_through(
+        self, update: Term, previous: Variable, round: Variable, initial: Any, count: Any
+    ) -> tuple[Any, ...]:
+        """List the value before each round, or none if the loop depends on one around it."""
+        if not isinstance(count, int) or count > limits.SCRIPT_ROUNDS:
+            return ()
+        values = [initial]
+        for index in range(count):
+            value = Solver(self._read_input, {previous: values[-1], round: index}).solve(update)
+            if isinstance(value, Term):
+                return ()
+            values.append(value)
+        return () if isinstance(initial, Term) else tuple(values)
+
+
+def compute(function: Callable[..., Any], arguments: list[Any], place: Place | None) -> Any:
+    """Apply a pure function, as far as its arguments are known."""
+    is_known = True
+    for argument in arguments:
+        if isinstance(argument, Term):
+            if isinstance(argument, Unknown):
+                return argument.derived()
+            is_known = False
+    if not is_known:
+        return Operation(function, tuple(arguments), place)
+    try:
+        result = function(*arguments)
+    except TooLarge:
+        return Unknown("a value of this size", place)
+    except ERRORS as error:
+        return Error(type(error).__name__, str(error), place)
+    return Unknown("a value of this size", place) if is_too_large(result) else result
+
+
+def _find_increase(update: Any, previous: Variable) -> int | None:
+    """Find the whole number that an update adds to the previous value, if it does just that."""
+    if update is previous:
+        return 0
+    if getattr(update, "function", None) is not operator.add:
+        return None
+    for one, other in (update.arguments, reversed(update.arguments)):
+        if type(other) is int and (increase := _find_increase(one, previous)) is not None:
+            return increase + other
+    return None
+
+
+def _find_common_difference(values: tuple[Any, ...]) -> int | None:
+    if len(values) < 2 or any(type(value) is not int for value in values):
+        return None
+    differences = set(map(operator.sub, values[1:], values))
+    return int(differences.pop()) if len(differences) == 1 else None

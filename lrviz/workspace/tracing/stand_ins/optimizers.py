@@ -1,0 +1,100 @@
+"""torch.optim, as far as it bears on the rate and the momentum."""
+
+from typing import Any
+
+from lrviz.workspace.tracing.stand_ins.primitives import holds_dicts, record, unknown
+
+
+class _Group:
+    """A parameter group. It knows whether its rate is still the one that a scheduler gave it."""
+
+    def __init__(self, settings: dict[str, Any]):
+        self.settings = settings
+        self.set_by: Any = 0
+
+    def __getitem__(self, key: str) -> Any:
+        return self.settings.get(key, unknown("this setting of the optimizer"))
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.settings[key] = value
+        if key == "lr":
+            self.set_by = 0
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.settings
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.settings.get(key, default)
+
+    def keys(self) -> Any:
+        return self.settings.keys()
+
+    def setdefault(self, key: str, value: Any) -> Any:
+        return self.settings.setdefault(key, value)
+
+
+class Optimizer:
+    def __init__(self, params: Any, defaults: dict[str, Any]):
+        self.defaults = defaults
+        self.schedulers = 0
+        self.param_groups: list[_Group] = []
+        # Of groups whose number is not known, each may have any of the settings.
+        for group in params if holds_dicts(params) else [{}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        self.param_groups.append(_Group({**self.defaults, **param_group}))
+
+    def step(self, closure: Any = None) -> None:
+        group = self.param_groups[0]
+        is_adam = "betas" in self.defaults
+        momentum = group["betas"][0] if is_adam else group.get("momentum")
+        record("step", optimizer=self, lr=group["lr"], momentum=momentum, is_adam=is_adam)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        pass
+
+    def state_dict(self) -> Any:
+        return unknown("the state of the optimizer")
+
+    def load_state_dict(self, state_dict: Any) -> None:
+        for group in self.param_groups:
+            group["lr"] = unknown("the rate that this line loads")
+
+
+class Adam(Optimizer):
+    def __init__(
+        self, params: Any, lr: Any = 1e-3, betas: Any = (0.9, 0.999), *others: Any, **named: Any
+    ):
+        super().__init__(params, {"lr": lr, "betas": betas})
+
+
+class SGD(Optimizer):
+    def __init__(self, params: Any, lr: Any = 1e-3, momentum: Any = 0, *others: Any, **named: Any):
+        super().__init__(params, {"lr": lr, "momentum": momentum})
+
+
+class RMSprop(Optimizer):
+    def __init__(self, params: Any, lr: Any = 1e-2, *others: Any, momentum: Any = 0, **named: Any):
+        super().__init__(params, {"lr": lr, "momentum": momentum})
+
+
+AdamW = Adam
+RAdam = Adam
+
+
+class GradScaler:
+    def __init__(self, *others: Any, **named: Any):
+        pass
+
+    def step(self, optimizer: Optimizer) -> None:
+        optimizer.step()
+
+    def unscale_(self, optimizer: Optimizer) -> None:
+        pass
+
+    def scale(self, outputs: Any) -> Any:
+        return outputs
+
+    def update(self, new_scale: Any = None) -> None:
+        pass

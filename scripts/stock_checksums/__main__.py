@@ -1,0 +1,49 @@
+"""Writes each trainer's stock.json from clones of its upstream repositories.
+
+usage: python scripts/stock_checksums CLONES [TRAINER...]
+
+CLONES holds one git repository for each upstream, as `owner+name` or `owner+name/repo`.
+Each module beside this one is named after a trainer's folder. It has `UPSTREAMS`, and a function
+`list_checksums(checkout, upstream)` that yields (definition, checksum).
+"""
+
+import json
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from upstream import export, find_clone, list_releases
+
+from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.memory import forget_files
+from lrviz.workspace.stock import spell_checksum, stock_path
+
+HERE = Path(__file__).parent
+TRAINERS = sorted({path.stem for path in HERE.glob("*.py")} - {"__main__", "upstream"})
+
+
+def collect(clones, trainer):
+    module = import_module(trainer)
+    stock = {}
+    for upstream in module.UPSTREAMS:
+        clone = find_clone(clones, upstream)
+        for release in list_releases(clone, upstream):
+            with tempfile.TemporaryDirectory() as folder:
+                export(clone, release, upstream, Path(folder))
+                forget_files()
+                for name, checksum in module.list_checksums(Checkout(Path(folder)), upstream):
+                    first = f"{upstream.repository.partition('/')[2]} {release}"
+                    stock.setdefault(name, {}).setdefault(spell_checksum(checksum), first)
+    return dict(sorted(stock.items()))
+
+
+def main(clones, *trainers):
+    for trainer in trainers or TRAINERS:
+        stock = collect(Path(clones), trainer)
+        stock_path(trainer).write_text(json.dumps(stock, indent=1) + "\n", encoding="utf-8")
+        print(f"{trainer}: {sum(map(len, stock.values()))} checksums of {len(stock)} definitions")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
