@@ -1,7 +1,7 @@
 """Schedules as frozen data: named phases over integer iterations. Knows no trainer."""
 
 from lrviz.schedule.curve import OVERRUN, WARM_UP, Curve, Goal, Phase, Stage
-from lrviz.schedule.shapes import Constant, Cosine, Linear, Shape, Stairs, cos
+from lrviz.schedule.shapes import Constant, Cosine, Linear, Sawtooth, Shape, Stairs, cos
 from lrviz.schedule.timeline import Epochs, KeyPoint, Schedule
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "KeyPoint",
     "Linear",
     "Phase",
+    "Sawtooth",
     "Schedule",
     "Shape",
     "Stage",

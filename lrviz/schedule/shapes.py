@@ -84,6 +84,26 @@ class Stairs(Shape):
         return _multiples(start, stop, -self.shift, self.width)
 
 
+@dataclass(frozen=True)
+class Sawtooth(Shape):
+    """A straight climb from `first` at `origin` to a target that steps, at `origin + length`."""
+
+    first: float
+    target: Stairs
+    origin: int
+    length: float
+
+    def at(self, t: Any) -> Any:
+        done = (t - self.origin) / self.length
+        return self.first + (self.target.at(t) - self.first) * done
+
+    def jumps(self, start: int, stop: int) -> Sequence[int]:
+        return self.target.jumps(start, stop)
+
+    def turns(self, start: int, stop: int) -> Sequence[int]:
+        return [t for jump in self.jumps(start, stop) for t in (jump - 1, jump)]
+
+
 def _multiples(start: int, stop: int, origin: int, period: int) -> range:
     """Every origin + k·period after `start` and before `stop`."""
     return range(start + period - (start - origin) % period, stop, period)

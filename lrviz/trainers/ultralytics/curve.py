@@ -1,8 +1,6 @@
 """From the settings to the curves: a warm-up, then a decay that steps at each epoch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lrviz.schedule import (
     WARM_UP,
@@ -13,6 +11,7 @@ from lrviz.schedule import (
     Goal,
     Linear,
     Phase,
+    Sawtooth,
     Schedule,
     Shape,
     Stairs,
@@ -112,25 +111,6 @@ class Settings(NamedTuple):
         return (Cosine if self.cos_lr else Linear)(rate, rate * self.lrf, delay, self.epochs)
 
 
-@dataclass(frozen=True)
-class Sawtooth(Shape):
-    """A straight climb from `first`, over `length` iterations, to a target that steps."""
-
-    first: float
-    target: Stairs
-    length: int
-
-    def at(self, t: Any) -> Any:
-        done = (t + self.target.shift) / self.length
-        return self.first + (self.target.at(t) - self.first) * done
-
-    def jumps(self, start: int, stop: int) -> Sequence[int]:
-        return self.target.jumps(start, stop)
-
-    def turns(self, start: int, stop: int) -> Sequence[int]:
-        return [t for jump in self.jumps(start, stop) for t in (jump - 1, jump)]
-
-
 def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -> Schedule:
     """The trainer counts iteration t as t + epochs.shift."""
     start, saved = (resume.start(), resume.schedule) if resume else (0, None)
@@ -157,7 +137,7 @@ def _phases(settings: Settings, epochs: Epochs, first: float, rate: float) -> li
     warmup, stop = settings.warmup(length), epochs.start_of(settings.epochs)
     target = Stairs(settings.decay(rate), length, shift)
     stairs = Stairs(settings.decay(rate, settings.lag), length, shift)
-    climb = Sawtooth(first, target, warmup)
+    climb = Sawtooth(first, target, -shift, warmup)
     top, last = warmup - shift, settings.last_warm(length) - shift
     # What the warm-up set last stays for the rest of that epoch.
     held = climb.at(last) if warmup and last < top else target.at(top)
