@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+_FRACTIONAL_TURNS = 1000
+
 
 def cos(angle: Any) -> Any:
     if isinstance(angle, float):
@@ -59,14 +61,21 @@ class Cosine(Shape):
     first: float
     last: float
     origin: int
-    length: int
+    length: float
 
     def at(self, t: Any) -> Any:
         wave = cos(math.pi * ((t - self.origin) / self.length)) + 1
         return self.last + (self.first - self.last) / 2 * wave
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
-        return _multiples(start, stop, self.origin, abs(self.length))
+        period = abs(self.length)
+        if period % 1 == 0:
+            return _multiples(start, stop, self.origin, int(period))
+        # Such a wave turns between two iterations. Its first turns show how far it swings.
+        first = math.ceil((start - self.origin) / period)
+        points = (self.origin + k * period for k in range(first, first + _FRACTIONAL_TURNS))
+        nearest = (t for point in points for t in (math.floor(point), math.ceil(point)))
+        return [t for t in nearest if start < t < stop]
 
 
 @dataclass(frozen=True)

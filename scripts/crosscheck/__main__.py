@@ -23,9 +23,11 @@ SHIPPED = (
     ("mmrotate", "0.3.4", "mmcv"),
     ("mmrotate", "1.0.0rc1", "mmengine"),
     ("mmdet3d", "1.4.0", "mmengine"),
+    ("mmyolo", "0.6.0", "mmengine"),
 )
 # The known faults: the configs that have one, the rule that must say so, and how many there are.
 FAULTS = {
+    ("mmyolo", "0.6.0"): (("ppyoloe/*cat", "schedule-misfits-run", 1),),
     ("mmdet3d", "1.4.0"): (
         ("nuimages/*20e*", "unused-key", 4),
         ("free_anchor/*regnet-1.6gf*3x*", "milestone-misplaced", 1),
@@ -110,21 +112,21 @@ def tally(title, verdicts):
     return counts
 
 
-def random_runs(trainer, seeds, folder):
+def random_runs(trainer, seeds, folder, maker="random_config"):
     real = real_trainer(trainer)
     for seed in seeds:
         rng, path = random.Random(seed), folder / f"{trainer}_{seed}.py"
-        path.write_text(real.random_config(rng))
+        path.write_text(getattr(real, maker)(rng))
         sizes = {"samples": rng.randint(16, 60), "gpus": rng.choice([1, 1, 2, 4])}
         yield f"seed {seed}", judge(path, attempt(real.train, real.load(path), **sizes), **sizes)
 
 
-def random_resumes(seeds, folder):
+def random_resumes(seeds, folder, maker="random_config"):
     """Each goes on from a real checkpoint, with one thing changed."""
     real = real_trainer("mmengine")
     for seed in seeds:
         rng, path = random.Random(f"resume {seed}"), folder / f"resume_{seed}.py"
-        path.write_text(real.random_config(rng))
+        path.write_text(getattr(real, maker)(rng))
         cfg, first, sizes = real.load(path), real.load(path), {"samples": 24, "gpus": 1}
         epochs = cfg.train_cfg.get("max_epochs", 0)
         if epochs < 2:
@@ -140,21 +142,22 @@ def random_resumes(seeds, folder):
 
 
 def one_change(rng, cfg, more):
+    fewer = [dict(each) for each in cfg.param_scheduler[:-1]] if cfg.param_scheduler else None
     changes = {
         "train_dataloader.batch_size": rng.randint(1, 6),
         "optim_wrapper.optimizer.lr": 0.005,
-        "param_scheduler": [dict(each) for each in cfg.param_scheduler[:-1]],
+        "param_scheduler": fewer,
         **more,
     }
     return dict([rng.choice(list(changes.items()))])
 
 
-def random_checks(seeds, folder):
+def random_checks(seeds, folder, maker="random_config"):
     """`lrviz check` on a real checkpoint of any kind, which one or two launches have led to."""
     real = real_trainer("mmengine")
     for seed in seeds:
         rng, path = random.Random(f"check {seed}"), folder / f"check_{seed}.py"
-        path.write_text(real.random_config(rng))
+        path.write_text(getattr(real, maker)(rng))
         by_epoch = real.load(path).train_cfg.by_epoch and rng.random() < 0.7
         saving = {"by_epoch": by_epoch, "interval": 1 if by_epoch else 17, "save_last": False}
         saving |= rng.choice(
@@ -186,7 +189,8 @@ def shipped_runs(configs, trainer):
     real = real_trainer(trainer)
     for path in sorted(configs.rglob("*.py")):
         name = path.relative_to(configs)
-        if "_base_" in name.parts:
+        # MMYOLO's configs for deployment and for test-time augmentation do not train.
+        if {"_base_", "deploy"}.intersection(name.parts) or name.stem.endswith("_tta"):
             continue
         cfg = attempt(real.load, path)
         if isinstance(cfg, Exception):
@@ -211,18 +215,24 @@ def finds_faults(configs, faults):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000, help="random configs for each trainer")
-    parser.add_argument("--only", choices=("mmengine", "resume", "check", "mmcv", "shipped"))
+    parts = ("mmengine", "resume", "check", "mmyolo", "mmcv", "shipped")
+    parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     seeds, passed = range(arguments.seeds), []
     with tempfile.TemporaryDirectory() as scratch:
+        yolo = (seeds, Path(scratch, "mmyolo"), "random_yolo_config")
+        yolo[1].mkdir()
         parts = {
             "mmengine": random_runs("mmengine", seeds, Path(scratch)),
             "resume": random_resumes(seeds, Path(scratch)),
             "check": random_checks(seeds, Path(scratch)),
+            "mmyolo": random_runs("mmengine", *yolo),
+            "mmyolo resume": random_resumes(*yolo),
+            "mmyolo check": random_checks(*yolo),
             "mmcv": random_runs("mmcv", seeds, Path(scratch)),
         }
         for name, verdicts in parts.items():
-            if arguments.only in (None, name):
+            if arguments.only in (None, name.split()[0]):
                 passed.append(not tally(f"random, {name}", verdicts)[WRONG])
     for name, version, trainer in SHIPPED if arguments.only in (None, "shipped") else ():
         configs = unpacked(name, version) / ".mim/configs"
@@ -234,4 +244,5 @@ def main():
     return int(not all(passed))
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

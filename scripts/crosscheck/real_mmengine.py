@@ -1,7 +1,8 @@
 """The real MMEngine Runner, with a model and a dataset that do nothing.
 
 MMDetection cannot be imported without compiled operators, so its scheduler and its batch sampler
-are loaded from their own files. Several GPUs are rank 0 of a simulated group.
+are loaded from their own files, and so are MMYOLO's hooks and constructors.
+Several GPUs are rank 0 of a simulated group.
 """
 
 import copy
@@ -27,10 +28,21 @@ _STAND_INS = {
     "mmdet": mock.Mock(),
     "mmdet.registry": registry,
     "mmdet.datasets.samplers.track_img_sampler": mock.Mock(),
+    "mmyolo.registry": registry,
+    "mmyolo.models.dense_heads.yolov7_head": mock.Mock(ImplicitA=(), ImplicitM=()),
 }
+_OF_MMYOLO = (
+    "hooks/yolov5_param_scheduler_hook.py",
+    "hooks/ppyoloe_param_scheduler_hook.py",
+    "optimizers/yolov5_optim_constructor.py",
+    "optimizers/yolov7_optim_wrapper_constructor.py",
+)
+_YOLO_CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
 with mock.patch.dict(sys.modules, _STAND_INS):
     for _file in ("engine/schedulers/quadratic_warmup.py", "datasets/samplers/batch_sampler.py"):
         runpy.run_path(str(unpacked("mmdet", "3.3.0") / _file))
+    for _file in _OF_MMYOLO:
+        runpy.run_path(str(unpacked("mmyolo", "0.6.0") / "engine" / _file))
 
 # What does not bear on the schedule needs the real model, and is left out.
 _KEPT = ("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "auto_scale_lr")
@@ -102,7 +114,7 @@ def _runnable(cfg, samples):
     loader.update(num_workers=0, persistent_workers=False)
     loader["dataset"] = _dataset(loader["dataset"], samples)
     loader.pop("collate_fn", None)
-    if wrapper.pop("constructor", None):
+    if wrapper.get("constructor") not in _YOLO_CONSTRUCTORS and wrapper.pop("constructor", None):
         wrapper.pop("paramwise_cfg", None)
     if wrapper.get("type") == "AmpOptimWrapper":  # needs a GPU
         wrapper["type"] = "OptimWrapper"
@@ -124,6 +136,8 @@ def train(cfg, samples, gpus, *, work_dir=None, saving=None, resume=None, logs=F
     model = _Model(custom_keys, "weight_decay" in str(parts.get("param_scheduler")))
     hooks = {} if logs else {"logger": None, "timer": None}
     hooks["checkpoint"] = {"type": "CheckpointHook", **(saving or {"interval": 1})}
+    if stepper := cfg.get("default_hooks", {}).get("param_scheduler"):
+        hooks["param_scheduler"] = dict(stepper)
     if not work_dir:
         hooks["checkpoint"] = None
     with (
@@ -152,6 +166,10 @@ def train(cfg, samples, gpus, *, work_dir=None, saving=None, resume=None, logs=F
 
 
 def random_config(rng):
+    return _as_config(_random_keys(rng))
+
+
+def _random_keys(rng):
     by_epoch = rng.random() < 0.8
     extent = rng.randint(1, 14) if by_epoch else rng.randint(1, 300)
     loop = {"by_epoch": by_epoch, "max_epochs" if by_epoch else "max_iters": extent}
@@ -172,7 +190,7 @@ def random_config(rng):
     optimizer |= _sometimes(rng, 0.5, weight_decay=0.05)
     groups = {"custom_keys": {"backbone": {"lr_mult": rng.choice([0, 0.1])}}, "bias_lr_mult": 2}
     schedulers = [_scheduler(rng, extent if by_epoch else 4) for _ in range(rng.randint(1, 4))]
-    keys = {
+    return {
         "model": {"type": "RetinaNet"},
         "train_cfg": loop,
         "train_dataloader": loader,
@@ -180,6 +198,39 @@ def random_config(rng):
         "param_scheduler": schedulers,
         **_sometimes(rng, 0.2, auto_scale_lr={"enable": True, "base_batch_size": 16}),
     }
+
+
+def random_yolo_config(rng):
+    """A config with one of MMYOLO's scheduler hooks, at times beside ordinary schedulers."""
+    keys = _random_keys(rng)
+    epochs = keys["train_cfg"].get("max_epochs", 4)
+    decay = rng.choice([epochs, epochs, epochs * 1.2, rng.randint(1, 16)])
+    shortest = rng.choice([0, 5, 12, 23, 24, 40, 1000])
+    yolov5 = {
+        "type": "YOLOv5ParamSchedulerHook",
+        "scheduler_type": rng.choice(["linear", "cosine"]),
+        "lr_factor": rng.choice([0.01, 0.2]),
+        "max_epochs": decay,
+        "warmup_mim_iter": shortest,
+        **_sometimes(rng, 0.3, warmup_bias_lr=0.05, warmup_momentum=0.6),
+    }
+    ppyoloe = {
+        "type": "PPYOLOEParamSchedulerHook",
+        "total_epochs": decay,
+        "warmup_min_iter": shortest,
+        **_sometimes(rng, 0.5, start_factor=0.1, min_lr_ratio=0.05),
+    }
+    hook = rng.choice([yolov5, yolov5, ppyoloe])
+    hook |= _sometimes(rng, 0.8, warmup_epochs=rng.choice([0, 0.5, 1, 2.3]))
+    keys["default_hooks"] = {"param_scheduler": hook}
+    keys["optim_wrapper"].pop("paramwise_cfg", None)
+    keys["optim_wrapper"] |= _sometimes(rng, 0.97, type="OptimWrapper")
+    keys["optim_wrapper"] |= _sometimes(rng, 0.7, constructor=rng.choice(_YOLO_CONSTRUCTORS))
+    keys["param_scheduler"] = keys["param_scheduler"][:2] if rng.random() < 0.3 else None
+    return _as_config(keys)
+
+
+def _as_config(keys):
     return "".join(f"{name} = {value!r}\n" for name, value in keys.items())
 
 

@@ -33,6 +33,8 @@ def test_curve(case):
             drawn = [values[point[0] - first] for point in case["points"]]
             assert drawn == close([point[position] for point in case["points"]])
             assert math.fsum(values) == close(case[f"{name}_sum"])
+    if "lr_bias_sum" in case:
+        assert math.fsum(float(row["lr_bias"]) for row in table) == close(case["lr_bias_sum"])
 
 
 @pytest.mark.parametrize("case", CASES)

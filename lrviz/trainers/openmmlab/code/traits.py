@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.openmmlab.code import dataset_code, runner_setup
+from lrviz.trainers.openmmlab.code import dataset_code, mmyolo, runner_setup
 from lrviz.trainers.openmmlab.code.classes import Class, find_definition
 from lrviz.trainers.openmmlab.code.runner_setup import Det3dSetup, Edit, MmcvSetup, MmengineSetup
 from lrviz.workspace.checkout import Checkout, checkout_at
@@ -86,6 +86,10 @@ class Traits:
             return None
         definition = find_definition(self._checkout, name, stock)
         return definition.summary if definition else None
+
+    def changed_in_mmyolo(self, name: str) -> list[str]:
+        """Name what the checkout has edited of one of MMYOLO's hooks or optimizer constructors."""
+        return mmyolo.find_changes(self._checkout, name) if self._checkout else []
 
     def stock_dataset(self, name: str, known: Collection[str]) -> str:
         """Name the one of `known` whose way of loading this class keeps, or '' if there is none."""

@@ -14,6 +14,8 @@ from lrviz.trainers.openmmlab.adapt import (
     side_timings,
     with_made_for,
 )
+from lrviz.trainers.openmmlab.mmengine.config.mmyolo import key_of
+from lrviz.trainers.openmmlab.mmengine.config.settings import Hook, settings_of
 
 _BATCH, _OPTIMIZER = "train_dataloader.batch_size", "optim_wrapper.optimizer"
 _ITERATIONS, _CHECKPOINTS = "train_cfg.max_iters", "default_hooks.checkpoint.interval"
@@ -28,6 +30,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     timings += intervals(root, epochs, "train_cfg.val_interval", _CHECKPOINTS)
     if root.get("train_cfg.val_begin") != 1:
         timings.append(Timing("train_cfg.val_begin", by_epoch))
+    timings += _hook_timings(settings_of(plan).hook)
     rates, decays = [f"{_OPTIMIZER}.lr"], []
     schedulers = {key: root.find(key) or root for key in items_of(root, "param_scheduler")}
     # One may end within an epoch only if the next can begin there.
@@ -56,6 +59,13 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         afresh={"resume": False, "load_from": None} if resumes else {},
     )
     return with_made_for(recipe, plan)
+
+
+def _hook_timings(hook: Hook | None) -> Iterator[Timing]:
+    if hook:
+        yield Timing(key_of(hook, "epochs"))
+        yield Timing(key_of(hook, "warmup_epochs"), fractional=True)
+        yield Timing(key_of(hook, "shortest_warmup"), by_epoch=False)
 
 
 def _steps_by_epoch(entry: Node) -> bool:

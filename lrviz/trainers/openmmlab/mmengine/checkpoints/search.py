@@ -1,6 +1,7 @@
 """The checkpoint that Runner.load_or_resume would go on from, and the launch that it tells of."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
+
+_HAS_SCHEDULERS = re.compile(r"param_scheduler = (?!None)")
 
 
 def read(command: Command, given: Launch, start: Started, flag: str | bool | None) -> Launch:
@@ -63,7 +66,7 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
         problems.append(unusable_checkpoint(span, message, remedy))
     elif lacking := [name for name in (GROUPS, STATES) if name not in checkpoint.saved]:
         what = " or the ".join({GROUPS: "optimizer", STATES: "schedulers"}[n] for n in lacking)
-        if lacking != [STATES] or "param_scheduler =" in str(opened.contents["meta"].get("cfg")):
+        if lacking != [STATES] or _HAS_SCHEDULERS.search(str(opened.contents["meta"].get("cfg"))):
             message = f"{path} has no state of the {what}, so the rate leaves the first curve"
             remedy = "resume from an epoch_N.pth or iter_N.pth that was saved with that state"
             problems.append(unexpected_start(span, message, remedy, on_curve=True))

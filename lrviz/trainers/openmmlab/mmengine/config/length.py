@@ -213,5 +213,5 @@ def whole_run(keys: Reader, launch: Launch, loop: Loop, epoch: Length | None) ->
         epochs = launch.epochs or Given(loop.extent, Origin.KEY, "max_epochs")
         return epoch.times(epochs) if epoch else None
     if epoch:
-        keys.note(Detail(f"An epoch, for convert_to_iter_based: {arithmetic(epoch.terms)}"))
+        keys.note(Detail(f"An epoch, for the keys that count epochs: {arithmetic(epoch.terms)}"))
     return iteration_run(keys, launch, loop.key, loop.extent)

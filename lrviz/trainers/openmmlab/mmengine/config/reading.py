@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import (
@@ -45,7 +45,7 @@ from lrviz.trainers.openmmlab.config.sections import (
     read_switch,
     type_of,
 )
-from lrviz.trainers.openmmlab.mmengine.config import length, surroundings
+from lrviz.trainers.openmmlab.mmengine.config import length, mmyolo, surroundings
 from lrviz.trainers.openmmlab.mmengine.config.entries import (
     WEIGHT_DECAY_COSINE,
     entry_keys,
@@ -54,6 +54,8 @@ from lrviz.trainers.openmmlab.mmengine.config.entries import (
 from lrviz.trainers.openmmlab.mmengine.config.resuming import resumed
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
+    CONSTRUCTOR,
+    GROUPS_KEY,
     LOADER,
     LOOP,
     LR,
@@ -74,7 +76,6 @@ from lrviz.words import quoted, short
 TRAINING = (LOOP, LOADER, WRAPPER, SCHEDULERS)
 
 _VERSION = "0.10.7"
-_GROUPS, _CONSTRUCTOR = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
 _ACCUMULATION = f"{WRAPPER}.accumulative_counts"
 _PLAIN = ("optimizer", "accumulative_counts", "clip_grad", "constructor", "paramwise_cfg")
 _WRAPPERS = {
@@ -101,22 +102,25 @@ def read(
     loop = length.read_loop(keys, launch, traits)
     length.check_loader(keys, loop)
     has_optimizer = keys.root.find(OPTIMIZER) or may_be_inherited(keys, OPTIMIZER)
-    if keys.root.find(_CONSTRUCTOR) and not has_optimizer:
+    if keys.root.find(CONSTRUCTOR) and not has_optimizer:
         message = "the constructor builds several optimizers, and lrviz follows only one"
-        keys.decline(_CONSTRUCTOR, message)
+        keys.decline(CONSTRUCTOR, message)
         return Reading(version)
-    optimizer, groups = _read_wrapper(keys)
+    optimizer, groups = _read_wrapper(keys, traits)
     scale = _read_scaling(keys, launch, optimizer)
     listed, epoch = entry_keys(keys), None
-    if loop.by_epoch or any(keys.root.get(f"{key}.convert_to_iter_based") for key in listed):
+    is_stepped, hook = surroundings.read_hooks(keys, traits)
+    converts = any(keys.root.get(f"{key}.convert_to_iter_based") for key in listed)
+    if loop.by_epoch or converts or hook:
         epoch = length.read_epoch(keys, launch, traits)
     else:
         read_dataset(keys, launch, length.DATASET)
     loop = loop._replace(per_epoch=epoch.per_epoch if epoch else None)
     found = (read_entry(keys, position, key, loop, traits) for position, key in enumerate(listed))
     entries, classes = list(filter(None, found)), [type_of(keys.root.find(key)) for key in listed]
-    is_stepped = surroundings.read_hooks(keys, traits)
     settings = Settings(loop, optimizer, groups, scale, entries, classes, is_stepped)
+    if hook:
+        settings = mmyolo.with_hook(keys, settings, hook, is_resumed=bool(resume))
     settings = _with_weight_decay(keys, settings)
     surroundings.find_other_code(keys, traits)
     surroundings.find_dead_keys(keys, traits)
@@ -131,11 +135,13 @@ def read(
     whole = length.whole_run(keys, launch, loop, epoch)
     if resume and whole and not keys.is_blocked:
         settings = resumed(keys, settings, resume)
-    elif keys.is_blocked and not resume:
+    elif keys.is_blocked and not (resume or hook):
         keys.report(*foreseen_breakdowns(settings))
     if whole and not keys.is_blocked:
         keys.report(*last_breakdown(settings))
-    mode = " + ".join(dict.fromkeys(entry.title for entry in settings.of(LR)))
+    titles = [hook.name] if hook else []
+    titles += (entry.title for entry in settings.of(LR))
+    mode = " + ".join(dict.fromkeys(titles))
     return Reading(version, mode or "constant rate", settings, whole)
 
 
@@ -148,14 +154,18 @@ def _version(launch: Launch) -> str:
     return _VERSION if named == _VERSION else f"{named}, taken to act as {_VERSION}"
 
 
-def _read_wrapper(keys: Reader) -> tuple[Optimizer | None, Groups]:
+def _read_wrapper(keys: Reader, traits: Traits) -> tuple[Optimizer | None, Groups]:
     for key in (WRAPPER, OPTIMIZER):
         if (keys.root.find(key) or not keys.tree.partial) and not read_section(keys, key):
             return None, Groups()
     # A constructor may take out keys of its own.
     section = keys.root.find(OPTIMIZER)
-    has_constructor = keys.root.find(_CONSTRUCTOR) or may_be_inherited(keys, _CONSTRUCTOR)
-    taken = section.entries if section and has_constructor else ()
+    has_constructor = keys.root.find(CONSTRUCTOR) or may_be_inherited(keys, CONSTRUCTOR)
+    taken: Collection[str] = section.entries if section and has_constructor else ()
+    is_mmyolo = mmyolo.has_stock_groups(keys, traits)
+    if is_mmyolo:
+        taken = ("batch_size_per_gpu", "weight_decay")
+        mmyolo.check_wrapper(keys)
     optimizer = read_optimizer(keys, OPTIMIZER, taken)
     if not has_constructor:
         if accepted := _WRAPPERS.get(type_of(keys.root.find(WRAPPER))):
@@ -170,15 +180,17 @@ def _read_wrapper(keys: Reader) -> tuple[Optimizer | None, Groups]:
         keys.note(Detail("Schedulers advance on every batch, whatever accumulative_counts is."))
     if optimizer is None:
         return None, Groups()
-    return optimizer, read_groups(keys, _GROUPS, _CONSTRUCTOR, optimizer.rate, takes_lr=True)
+    if is_mmyolo:
+        return optimizer, Groups()
+    return optimizer, read_groups(keys, GROUPS_KEY, CONSTRUCTOR, optimizer.rate, takes_lr=True)
 
 
 def _check_decay_multipliers(keys: Reader) -> None:
     """The default constructor has nothing to multiply if the optimizer names no weight decay."""
-    section = keys.root.find(_GROUPS)
+    section = keys.root.find(GROUPS_KEY)
     if keys.tree.partial or not section or is_set(keys, f"{OPTIMIZER}.weight_decay"):
         return
-    written = (key for key, _ in section.walk(f"{_GROUPS}."))
+    written = (key for key, _ in section.walk(f"{GROUPS_KEY}."))
     if key := next(filter(_DECAY_MULTIPLIER.search, written), ""):
         message = f"{short(key)} is set, but the optimizer has no weight_decay"
         keys.reject(key, message, "add weight_decay to the optimizer", blocks=False)

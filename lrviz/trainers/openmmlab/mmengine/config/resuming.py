@@ -36,6 +36,7 @@ def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
         return own
     ours, theirs = (own.optimizer.name, *own.classes), (first.optimizer.name, *first.classes)
     is_alike = all(a == b for a, b in zip(ours, theirs, strict=False))
+    is_alike = is_alike and (own.hook and own.hook.name) == (first.hook and first.hook.name)
     if not is_alike or first.loop.by_epoch != own.loop.by_epoch:
         message = "the checkpoint holds the state of another kind of optimizer, scheduler or loop"
         keys.decline(SCHEDULERS, message, AFRESH)
@@ -50,8 +51,8 @@ def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
         remedy, change = f"to add it, {AFRESH}", Proposal(afresh=True)
         keys.reject(f"{entry.key}.type", message, remedy, blocks=False, proposal=change)
     # The state may be older than the config that was saved with it.
-    may_differ = SCHEDULERS if is_read and own.loop == first.loop else ""
-    is_whole = not is_read or saved.keys() == {GROUPS, STATES}
+    may_differ = SCHEDULERS if is_read and (own.loop, own.hook) == (first.loop, first.hook) else ""
+    is_whole = not is_read or saved.keys() >= ({GROUPS, STATES} if first.entries else {GROUPS})
     is_reshaped = own.classes != first.classes or own.loop != first.loop
     is_edited = is_reshaped or any(_changed_keys(own, first))
     if not is_whole and saved and is_edited:

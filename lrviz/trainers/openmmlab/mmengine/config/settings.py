@@ -14,6 +14,8 @@ WRAPPER, SCHEDULERS, SCALING = "optim_wrapper", "param_scheduler", "auto_scale_l
 EPOCHS, ITERATIONS = f"{LOOP}.max_epochs", f"{LOOP}.max_iters"
 BATCH, OPTIMIZER = f"{LOADER}.batch_size", f"{WRAPPER}.optimizer"
 RATE = f"{OPTIMIZER}.lr"
+GROUPS_KEY, CONSTRUCTOR = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
+YOLOV5, PPYOLOE = "YOLOv5ParamSchedulerHook", "PPYOLOEParamSchedulerHook"
 
 LR, MOMENTUM, WEIGHT_DECAY = "lr", "momentum", "weight_decay"  # what a scheduler edits
 
@@ -82,6 +84,26 @@ class Entry(NamedTuple):
         return self.kind == "QuadraticWarmup" or self.arguments.get("factor", 1) < 1
 
 
+class Hook(NamedTuple):
+    """One of MMYOLO's hooks, which set the rate by a formula of their own."""
+
+    key: str
+    name: str  # YOLOV5 or PPYOLOE
+    is_cosine: bool
+    has_biases: bool  # the optimizer's third group is known to hold the biases
+    epochs: float  # of the decay, which does not follow the loop's
+    floor: float  # the share of the rate at which the decay ends
+    warmup_epochs: float
+    shortest_warmup: float  # in iterations
+    start_factor: float = 0.0
+    warmup_bias_lr: float = 0.0
+    warmup_momentum: float = 0.0
+
+    def warmup(self, length: int) -> int:
+        """Count the warm-up's iterations, given those of an epoch."""
+        return max(round(self.warmup_epochs * length), int(self.shortest_warmup))
+
+
 class Settings(NamedTuple):
     loop: Loop = Loop()
     optimizer: Optimizer | None = None  # a part of a config may lack it
@@ -93,6 +115,8 @@ class Settings(NamedTuple):
     weight_decay: float | None = None  # at the start
     moves_decay: bool = False  # only then is it drawn
     restored: Restored | None = None
+    hook: Hook | None = None
+    overridden: Sequence[Entry] = ()  # the schedulers that have no effect beside the hook
 
     @property
     def origin(self) -> Settings:

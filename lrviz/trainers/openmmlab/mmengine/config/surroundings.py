@@ -7,7 +7,8 @@ from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import unread_names
 from lrviz.trainers.openmmlab.config.other_code import doubt_edits, doubt_hook
-from lrviz.trainers.openmmlab.config.sections import is_set, misspelt, type_of
+from lrviz.trainers.openmmlab.config.sections import check_arguments, is_set, misspelt, type_of
+from lrviz.trainers.openmmlab.mmengine.config import mmyolo
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
     EPOCHS,
@@ -18,6 +19,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     SCALING,
     SCHEDULERS,
     WRAPPER,
+    Hook,
 )
 from lrviz.words import listed, nearest, shortened
 
@@ -41,23 +43,31 @@ _RUNNERS = ("Runner", "FlexibleRunner")
 _RUNNER_STEPS = re.compile(r"train$|scale_lr|resume|param_scheduler|build_(train_loop|dataloader)")
 
 
-def read_hooks(keys: Reader, traits: Traits) -> bool:
-    """Whether any hook steps the schedulers."""
+def read_hooks(keys: Reader, traits: Traits) -> tuple[bool, Hook | None]:
+    """Tell whether any hook steps the schedulers, and read MMYOLO's if the config has one."""
     default = keys.root.find(HOOK)
     steppers = [] if default else [HOOK]
+    of_mmyolo = []
     for section in ("default_hooks", "custom_hooks"):
         hooks = keys.root.find(section)
         for place, hook in hooks.entries.items() if hooks else ():
             key, name = f"{section}.{place}", type_of(hook)
-            if _steps(keys, traits, key, name) or (key == HOOK and hook.value is not None):
+            if mmyolo.find_stock_hook(traits, name):
+                of_mmyolo.append(key)
                 steppers.append(key)
-    if len(steppers) > 1:
+            elif _steps(keys, traits, key, name) or (key == HOOK and hook.value is not None):
+                steppers.append(key)
+    if len(of_mmyolo) > 1:
+        keys.decline(of_mmyolo[-1], "two hooks set the rate", "keep only one of them")
+    elif len(steppers) > 1 and keys.root.get(SCHEDULERS):
         keys.doubt(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
-    return bool(steppers)
+    return bool(steppers), mmyolo.read_hook(keys, of_mmyolo[0], traits) if of_mmyolo else None
 
 
 def _steps(keys: Reader, traits: Traits, key: str, name: str) -> bool:
     """Whether a hook steps the schedulers as the stock one does. Reports what else it may do."""
+    if name == _STEPPER:  # a child of MMYOLO's configs inherits the other hook's arguments
+        check_arguments(keys, key, ["priority"])
     if name in ("", _STEPPER):
         return bool(name)
     own = traits.find_class(name, [_STEPPER])
@@ -66,9 +76,8 @@ def _steps(keys: Reader, traits: Traits, key: str, name: str) -> bool:
     if replaces and own and not (own.sets_rate or "after_train_" in " ".join(own.methods)):
         return own.base == _STEPPER
     if replaces:
-        whose = "MMYOLO's" if re.match("YOLOv5Param|PPYOLOEParam", name) else "the"
         remedy = "the log has the rates that it sets"
-        keys.decline(key, f"{whose} scheduler hook {shown} has rules of its own", remedy)
+        keys.decline(key, f"the scheduler hook {shown} has rules of its own", remedy)
     elif name == "EarlyStoppingHook":
         keys.doubt(key, f"{name} may end the run sooner")
     else:

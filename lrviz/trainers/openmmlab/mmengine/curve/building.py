@@ -3,22 +3,25 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.trainers.common import Kind, Length, Problem, Resume, crash
-from lrviz.trainers.common.rules.kinds import cannot_simulate
+from lrviz.trainers.common.rules.kinds import cannot_simulate, invalid_value
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     LR,
     MOMENTUM,
     SCHEDULERS,
     WEIGHT_DECAY,
+    YOLOV5,
     Entry,
+    Hook,
     Loop,
     Settings,
 )
-from lrviz.trainers.openmmlab.mmengine.curve import cycles, schedulers
+from lrviz.trainers.openmmlab.mmengine.curve import cycles, mmyolo, schedulers
 from lrviz.trainers.openmmlab.mmengine.curve.schedulers import Poly
 from lrviz.trainers.openmmlab.mmengine.curve.stepping import (
     MOST_TABULATED,
@@ -40,6 +43,14 @@ KINDS: dict[str, type[schedulers.Scheduler]] = {
 _DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 
 
+class _Value(NamedTuple):
+    """One value of one parameter group."""
+
+    target: str
+    base: float  # in the first launch's config
+    is_bias: bool = False  # of the group that YOLOv5's hook warms up from above
+
+
 def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Schedule | Problem:
     """The settings hold their length, since a checkpoint's schedulers keep the one they had.
 
@@ -57,8 +68,13 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
             target: curve(settings, target, base) for target, base in _drawn(settings).items()
         }
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
+        if settings.hook and settings.hook.has_biases:
+            groups["bias"] = curve(settings, LR, optimizer.rate, is_bias=True)
     except Breakdown as breakdown:
         return _problem(settings, breakdown)
+    except mmyolo.EmptyPhase as empty:
+        message = f"the hook divides by the length of its {empty.name}, which has no iterations"
+        return invalid_value(empty.key, message, "set it higher", when=_when(empty.iteration))
     except TooIntricate:
         message = f"the schedulers overlap or turn for more than {MOST_TABULATED:,} iterations"
         return cannot_simulate(SCHEDULERS, message, "check --samples and each by_epoch")
@@ -88,11 +104,41 @@ def _drawn(settings: Settings) -> dict[str, float]:
     return {target: base for target, base in bases if is_moved or target != WEIGHT_DECAY}
 
 
-def curve(settings: Settings, target: str, base: float) -> Curve:
+def curve(settings: Settings, target: str, base: float, *, is_bias: bool = False) -> Curve:
     """The course of a value for which the first launch's config has `base`."""
     start = settings.restored.iteration if settings.restored else 0
-    value = _first_value(settings, target, base)
-    return _walk(settings, target, base).curve(start, _stop(settings), value)
+    return _curve(settings, _Value(target, base, is_bias), range(start, _stop(settings)))
+
+
+def _curve(settings: Settings, value: _Value, span: range) -> Curve:
+    """Give the value over some iterations, from the launch's first on."""
+    hook, held = _hook_for(settings, value.target), _first_value(settings, value)
+    if hook is None:
+        return _walk(settings, value.target, value.base).curve(span.start, span.stop, held)
+    length = settings.loop.per_epoch or 1
+    if hook.name != YOLOV5:
+        return mmyolo.ppyoloe_rate(hook, _scaled(settings.origin, LR, value.base), length, span)
+    if value.target == MOMENTUM:
+        return mmyolo.yolov5_momentum(hook, value.base, hook.warmup(length), span, held)
+    return _yolov5_rate(settings, hook, value).curve(span, held)
+
+
+def _hook_for(settings: Settings, target: str) -> Hook | None:
+    """Find the hook that sets this value. YOLOv5's moves a momentum, but not Adam's betas."""
+    hook, optimizer = settings.hook, settings.optimizer
+    if hook and hook.name == YOLOV5 and target == MOMENTUM:
+        return hook if optimizer and optimizer.momentum_key == "momentum" else None
+    return hook if target == LR else None
+
+
+def _yolov5_rate(settings: Settings, hook: Hook, value: _Value) -> mmyolo.Yolov5Rate:
+    return mmyolo.Yolov5Rate(
+        hook,
+        base=_scaled(settings.origin, LR, value.base),
+        first=hook.warmup_bias_lr if value.is_bias else 0.0,
+        warmup=hook.warmup(settings.loop.per_epoch or 1),
+        walk=_walk(settings, LR, value.base),
+    )
 
 
 def last_breakdown(settings: Settings) -> Iterator[Problem]:
@@ -145,23 +191,39 @@ def _walk(settings: Settings, target: str, base: float) -> Walk:
     return Walk(kept + added, _epochs(settings), earlier.base)
 
 
-def _first_value(settings: Settings, target: str, base: float) -> float:
+def _first_value(settings: Settings, value: _Value) -> float:
     """What the optimizer holds for the launch's first batch."""
+    target, base, is_bias = value
     scaled, restored = _scaled(settings, target, base), settings.restored
     if not (restored and restored.has_optimizer):  # as the schedulers' construction leaves it
         return Walk(list(tracks(settings, target, scaled)), Epochs(1), scaled).step(scaled, 0)
     first, start = restored.first, restored.iteration
     earlier = _walk(first, target, base)
-    for name, initial, now in restored.values:
-        if name == target and math.isclose(initial, earlier.base):
-            return now
+    saved = [
+        now
+        for name, initial, now in restored.values
+        if name == target and math.isclose(initial, earlier.base)
+    ]
+    if saved:
+        return saved[-1] if is_bias else saved[0]
+    began = min(first.restored.iteration, start) if first.restored else 0
     if not first.loop.by_epoch:  # its one epoch ends after the last checkpoint is saved
         earlier = replace(earlier, epochs=Epochs(start + 1))
-    began = min(first.restored.iteration, start) if first.restored else 0
     try:
-        return earlier.curve(began, start + 1, _first_value(first, target, base)).at(start)
-    except Breakdown:
+        if (hook := _hook_for(first, target)) and began < start:
+            return _left_by_hook(first, hook, value, range(began, start))
+        return earlier.curve(began, start + 1, _first_value(first, value)).at(start)
+    except (Breakdown, mmyolo.EmptyPhase):
         raise LrvizError("the first launch crashes before it saves that checkpoint") from None
+
+
+def _left_by_hook(settings: Settings, hook: Hook, value: _Value, span: range) -> float:
+    """Give the value that a launch with this hook saves after these iterations."""
+    course = _curve(settings, value, span)
+    if hook.name != YOLOV5 or value.target != LR:
+        return course.at(span.stop - 1)
+    ends_epoch = settings.loop.by_epoch and _epochs(settings).position(span.stop) % 1 == 0
+    return _yolov5_rate(settings, hook, value).left_by(course, ends_epoch=ends_epoch)
 
 
 def _scaled(settings: Settings, target: str, base: float) -> float:
@@ -206,8 +268,11 @@ def _problem(settings: Settings, breakdown: Breakdown) -> Problem:
     name = "total_steps" if isinstance(cause, cycles.TooManySteps) else "end"
     if isinstance(cause, ZeroDivisionError) or entry.arguments.get("power", 1) < 0:
         name = KINDS[entry.kind].divisor
-    when = f"after {count(breakdown.iteration, 'iteration')}" if breakdown.iteration else "at start"
-    return scheduler_breaks_down(entry, name, when)
+    return scheduler_breaks_down(entry, name, _when(breakdown.iteration))
+
+
+def _when(iteration: int) -> str:
+    return f"after {count(iteration, 'iteration')}" if iteration else "at start"
 
 
 @Kind

@@ -46,8 +46,9 @@ def _launch(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
     plan = make_plan(TRAINER, document, launch, writer)
     loop, origin = settings_of(plan).loop, settings_of(plan).origin
     rates = [(series.name, logs.rates_of(series, plan.schedule)) for series in record.series]
-    # base_lr belongs to no parameter, and auto_scale_lr passes it over.
-    base_rates = [part for name, part in rates if name != RATE and origin.scale == 1]
+    # base_lr belongs to no parameter, so auto_scale_lr and MMYOLO's hooks pass it over.
+    has_base = origin.scale == 1 and origin.hook is None
+    base_rates = [part for name, part in rates if name != RATE and has_base]
     ends = {"epoch": loop.epochs if loop.by_epoch else None, "iteration": loop.iterations}
     logged = LoggedLaunch(
         record.name,

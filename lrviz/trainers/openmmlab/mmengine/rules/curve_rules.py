@@ -8,17 +8,21 @@ from typing import Any
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Origin, Plan, Problem, note, warning
 from lrviz.trainers.common.rules.continuity import NOTICEABLE
+from lrviz.trainers.openmmlab.mmengine.config.mmyolo import key_of
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     LR,
     SCHEDULERS,
+    YOLOV5,
     Entry,
+    Hook,
     Settings,
     settings_of,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import tracks
-from lrviz.words import listed, number, rate, rounded, short
+from lrviz.words import count, listed, number, rate, rounded, short
 
 _SMOOTH = ("CosineAnnealing", "Poly", "OneCycle", "Linear")
+_PPYOLOE_STRETCH = 1.2  # its recipe stops before the cosine has reached its end
 _LENGTHS = ("begin", "end", "T_max", "total_steps", "step_size", "milestones", "periods")
 
 
@@ -27,7 +31,8 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
 
     Reported are a run of which a third or more comes after the last scheduler's `end`, one
     that stops with a tenth or more of a smooth decay still to come, and one in whose first half an
-    exponential decay gets to a hundredth.
+    exponential decay gets to a hundredth. MMYOLO's scheduler hooks have a length of their own
+    too: `max_epochs` should be the run's, and `total_epochs` 1.2 times that.
 
     Example:
         train_cfg = dict(by_epoch=True, max_epochs=24)
@@ -37,6 +42,9 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
         train_cfg = dict(by_epoch=True, max_epochs=24)
         param_scheduler = [dict(type='MultiStepLR', milestones=[16, 22], end=24)]
     """
+    if hook := settings_of(plan).hook:
+        yield from _hook_misfits_run(plan, hook)
+        return
     decays = [entry for entry in settings_of(plan).of(LR) if not entry.is_warmup]
     known = [(entry.end, entry.horizon, entry) for entry in decays if entry.end and entry.horizon]
     if not known or len(known) < len(decays):
@@ -65,6 +73,33 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
             planned = max(goal, *(other.end or 0 for other in decays if other.begin >= goal), 0)
             yield _resized(plan, entry, message, horizon / planned)
             return
+
+
+def _hook_misfits_run(plan: Plan[Settings], hook: Hook) -> Iterator[Problem]:
+    loop = settings_of(plan).loop
+    if not (loop.by_epoch and loop.extent):
+        return
+    key, epochs = key_of(hook, "epochs"), loop.extent
+    fitting = epochs if hook.name == YOLOV5 else int(epochs * _PPYOLOE_STRETCH)
+    longest = fitting if hook.name == YOLOV5 else fitting / 0.9
+    if epochs <= hook.epochs <= longest:
+        return
+    message = f"the run has {count(epochs, 'epoch')}, and the hook's decay {number(hook.epochs)}"
+    if plan.schedule:
+        message += f": the last rate is {rate(plan.schedule.lr.at(plan.schedule.stop - 1))}"
+    # YOLOv5's decay is one epoch late, so the last epoch has the rate of the last but one.
+    elif hook.is_cosine and epochs - 2 > hook.epochs:
+        message += ": the rate climbs again"
+    elif not hook.is_cosine and (epochs - 2) * (1 - hook.floor) > hook.epochs:
+        message += ": the rate turns negative"
+    yield warning(
+        key,
+        message,
+        f"set {key} to {fitting}",
+        proposal=Proposal({key: fitting}),
+        related=plan.tree.label(loop.key, "the run's length"),
+        on_curve=True,
+    )
 
 
 def _dies_out(entry: Entry, horizon: float) -> Iterator[Problem]:

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Plan, Problem, error, note, warning
-from lrviz.trainers.openmmlab.mmengine.config.settings import MOMENTUM, Entry, Settings, settings_of
+from lrviz.trainers.openmmlab.mmengine.config.settings import (
+    LR,
+    MOMENTUM,
+    YOLOV5,
+    Entry,
+    Settings,
+    settings_of,
+)
 from lrviz.trainers.openmmlab.mmengine.config.surroundings import HOOK
 from lrviz.words import count, listed, number, shortened
 
@@ -15,7 +22,8 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
 
     An iteration loop is one long epoch, so a scheduler that counts epochs stands still in it, and
     `by_epoch` is True by default. A scheduler may also begin only after the run's end, or
-    `default_hooks` may have dropped the hook that steps them all.
+    `default_hooks` may have dropped the hook that steps them all. MMYOLO's scheduler hooks
+    overwrite what a scheduler does to the rate.
 
     Example:
         train_cfg = dict(by_epoch=False, max_iters=90000)
@@ -29,6 +37,7 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
     if settings.entries and not settings.is_stepped:
         message = "without ParamSchedulerHook no scheduler is ever stepped"
         yield warning(HOOK, message, "delete this key, or param_scheduler", on_curve=True)
+    yield from _overruled_by_hook(plan)
     for entry in settings.entries:
         loop = plan.tree.label(settings.loop.key, "the run's length")
         if entry.ticks_by_epoch and not settings.loop.by_epoch:
@@ -49,6 +58,27 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
             )
             remedy = "schedulers do not move with the run's length: set begin and end anew"
             yield warning(f"{entry.key}.begin", message, remedy, related=loop, on_curve=True)
+
+
+def _overruled_by_hook(plan: Plan[Settings]) -> Iterator[Problem]:
+    settings = settings_of(plan)
+    hook = settings.hook
+    if hook is None:
+        return
+    if hook.name == YOLOV5 and not settings.loop.by_epoch:
+        message = f"{hook.name} lowers the rate after each epoch, so never in an iteration loop"
+        yield warning(f"{hook.key}.type", message, "use EpochBasedTrainLoop", on_curve=True)
+    for entry in (*settings.overridden, *settings.of(LR)):
+        effect = "has no effect"
+        if entry not in settings.overridden:
+            effect = "has no effect in the warm-up, and is undone after each epoch"
+        yield warning(
+            f"{entry.key}.type",
+            f"{hook.name} sets the rate, so {entry.title} {effect}",
+            f"delete it, or set {hook.key} to dict(_delete_=True, type='ParamSchedulerHook')",
+            related=plan.tree.label(f"{hook.key}.type", "this sets the rate"),
+            on_curve=True,
+        )
 
 
 def warmup_counts_epochs(plan: Plan[Settings]) -> Iterator[Problem]:

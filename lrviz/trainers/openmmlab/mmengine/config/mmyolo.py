@@ -1,0 +1,161 @@
+"""The arguments of MMYOLO's scheduler hooks, and what such a hook makes of the other keys."""
+
+from lrviz.findings import Proposal
+from lrviz.trainers.common import Detail, Floor, Momentum, OtherCode, Reader, Warmup
+from lrviz.trainers.common.config.reader import as_text
+from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.openmmlab.code.traits import Traits
+from lrviz.trainers.openmmlab.config.sections import check_arguments, is_set, type_of
+from lrviz.trainers.openmmlab.mmengine.config.settings import (
+    CONSTRUCTOR,
+    GROUPS_KEY,
+    LR,
+    MOMENTUM,
+    PPYOLOE,
+    WRAPPER,
+    YOLOV5,
+    Hook,
+    Settings,
+)
+from lrviz.trainers.openmmlab.mmengine.curve.building import foreseen_breakdowns
+from lrviz.words import listed, nearest, number, quoted
+
+# For each field of Hook, the argument that sets it and that argument's default.
+_ARGUMENTS: dict[str, dict[str, tuple[str, float]]] = {
+    YOLOV5: {
+        "epochs": ("max_epochs", 300),
+        "floor": ("lr_factor", 0.01),
+        "warmup_epochs": ("warmup_epochs", 3),
+        "shortest_warmup": ("warmup_mim_iter", 1000),
+        "warmup_bias_lr": ("warmup_bias_lr", 0.1),
+        "warmup_momentum": ("warmup_momentum", 0.8),
+    },
+    PPYOLOE: {
+        "epochs": ("total_epochs", 360),
+        "floor": ("min_lr_ratio", 0),
+        "warmup_epochs": ("warmup_epochs", 5),
+        "shortest_warmup": ("warmup_min_iter", 1000),
+        "start_factor": ("start_factor", 0),
+    },
+}
+_SHAPES = ("linear", "cosine")
+# Both make three groups of one rate, and the biases are the third.
+_CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
+
+
+def key_of(hook: Hook, field: str) -> str:
+    """Name the config's key that sets a field of the hook."""
+    return f"{hook.key}.{_ARGUMENTS[hook.name][field][0]}"
+
+
+def find_stock_hook(traits: Traits, name: str) -> str:
+    """Name the hook of MMYOLO that this class is or extends, or '' if there is none."""
+    own = traits.find_class(name, _ARGUMENTS)
+    stock = own.base if own else name
+    return stock if stock in _ARGUMENTS else ""
+
+
+def has_stock_groups(keys: Reader, traits: Traits) -> bool:
+    """Tell whether one of MMYOLO's constructors makes the parameter groups."""
+    name = str(keys.root.get(CONSTRUCTOR)).rpartition(".")[2]
+    return name in _CONSTRUCTORS and not traits.changed_in_mmyolo(name)
+
+
+def check_wrapper(keys: Reader) -> None:
+    """Report a wrapper without a type. Unlike MMEngine's, these constructors have no default."""
+    key = f"{WRAPPER}.type"
+    if not (keys.root.find(key) or keys.tree.partial):
+        message = "MMYOLO's constructor needs the type of optim_wrapper"
+        change = Proposal({key: "OptimWrapper"})
+        keys.reject(key, message, "add type='OptimWrapper'", blocks=False, proposal=change)
+
+
+def read_hook(keys: Reader, key: str, traits: Traits) -> Hook | None:
+    """Read the hook of MMYOLO at `key`. Return None if a value blocks the simulation."""
+    title = type_of(keys.root.find(key))
+    name = find_stock_hook(traits, title)
+    _doubt_changes(keys, key, title, name, traits)
+    arguments = _ARGUMENTS[name]
+    accepted = ["priority", *(argument for argument, _ in arguments.values())]
+    check_arguments(keys, key, [*accepted, "scheduler_type"] if name == YOLOV5 else accepted)
+    shape = _read_shape(keys, f"{key}.scheduler_type") if name == YOLOV5 else "cosine"
+    values = {}
+    for field, (argument, default) in arguments.items():
+        value = keys.number(f"{key}.{argument}", default)
+        if value is not None:
+            values[field] = value
+    if shape is None or len(values) < len(arguments):
+        return None
+    has_biases = name == YOLOV5 and has_stock_groups(keys, traits)
+    hook = Hook(key, name, is_cosine=shape == "cosine", has_biases=has_biases, **values)
+    return hook if _is_usable(keys, hook) else None
+
+
+def _doubt_changes(keys: Reader, key: str, title: str, stock: str, traits: Traits) -> None:
+    changed = traits.changed_in_mmyolo(stock)
+    subclass = traits.find_class(title, _ARGUMENTS)
+    if subclass and (subclass.methods or subclass.constants):
+        changed = [title, *changed]
+    if changed:
+        keys.note(OtherCode(f"this checkout has its own {title}", [key]))
+        keys.report(changed_code(listed(changed)))
+
+
+def _read_shape(keys: Reader, key: str) -> str | None:
+    shape: str | None = keys.read(key, "'linear' or 'cosine'", as_text, "linear")
+    if shape is None or shape in _SHAPES:
+        return shape
+    meant = "cosine" if shape.lower().startswith("cos") else nearest(shape, _SHAPES)
+    change = Proposal({key: meant}) if meant else None
+    message = f"scheduler_type is {quoted(shape)}"
+    keys.reject(key, message, "write 'linear' or 'cosine'", proposal=change)
+    return None
+
+
+def _is_usable(keys: Reader, hook: Hook) -> bool:
+    """Report a length that the hook divides by, or that lrviz does not follow."""
+    epochs, shortest = key_of(hook, "epochs"), key_of(hook, "shortest_warmup")
+    if hook.name == YOLOV5 and hook.epochs == 0:
+        keys.reject(epochs, "the hook divides by its max_epochs of 0", "set it to the run's epochs")
+    elif hook.name == PPYOLOE and hook.warmup_epochs == hook.shortest_warmup == 0:
+        message = "the hook divides by the warm-up's length of 0"
+        keys.reject(shortest, message, "set it to 1", proposal=Proposal({shortest: 1}))
+    elif hook.epochs <= 0:
+        keys.decline(epochs, f"the decay lasts {number(hook.epochs)} epochs")
+    elif hook.shortest_warmup < 0 or hook.shortest_warmup % 1:
+        keys.decline(shortest, f"the warm-up lasts {number(hook.shortest_warmup)} iterations")
+    else:
+        return True
+    return False
+
+
+def with_hook(keys: Reader, settings: Settings, hook: Hook, *, is_resumed: bool) -> Settings:
+    """Add the hook, and set aside the schedulers that have no effect beside it."""
+    followed = (LR,) if hook.name == YOLOV5 else (LR, MOMENTUM)
+    for entry in settings.entries:
+        if entry.kind == "OneCycle" or entry.target not in followed:
+            message = f"lrviz does not follow {entry.title} beside {hook.name}"
+            keys.decline(entry.key, message, "keep only one of them")
+    # YOLOv5's hook replaces the step after each epoch, and PPYOLOE's sets every rate anew.
+    stepped = [e for e in settings.entries if hook.name == PPYOLOE or not e.ticks_by_epoch]
+    acting = [entry for entry in stepped if hook.name == YOLOV5 or entry.target != LR]
+    overridden = [entry for entry in settings.entries if entry not in acting]
+    if not is_resumed:
+        keys.report(*foreseen_breakdowns(settings._replace(entries=stepped)))
+    _note_facts(keys, settings, hook, is_resumed=is_resumed)
+    return settings._replace(hook=hook, entries=acting, overridden=overridden)
+
+
+def _note_facts(keys: Reader, settings: Settings, hook: Hook, *, is_resumed: bool) -> None:
+    keys.note(Floor(key_of(hook, "floor"), hook.floor, 1))
+    if settings.loop.per_epoch and not is_resumed:
+        iterations = hook.warmup(settings.loop.per_epoch)
+        field = "shortest_warmup" if iterations == hook.shortest_warmup else "warmup_epochs"
+        keys.note(Warmup(key_of(hook, field), iterations))
+    if hook.name != YOLOV5:
+        return
+    if settings.optimizer and settings.optimizer.momentum_key == "momentum":
+        keys.note(Momentum(key_of(hook, "warmup_momentum"), hook.warmup_momentum))
+    has_groups = is_set(keys, CONSTRUCTOR) or keys.root.get(GROUPS_KEY)
+    if has_groups and not hook.has_biases:
+        keys.note(Detail("Not drawn: the third parameter group, which starts at warmup_bias_lr."))
