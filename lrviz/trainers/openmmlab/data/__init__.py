@@ -15,9 +15,9 @@ from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import CBGS, CONCAT, MIX, REPEAT, WideImages
-from lrviz.trainers.openmmlab.config.formats import FORMATS, Loader, find_loader
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.data import labels
+from lrviz.trainers.openmmlab.data.formats import FORMATS, Loader, find_loader
 from lrviz.trainers.openmmlab.data.labels import Found, Selection
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
