@@ -9,10 +9,10 @@ from pathlib import Path
 
 from lrviz.trainers.openmmlab.code.dataset_code import SAMPLERS, class_checksums, loading_checksums
 from lrviz.trainers.openmmlab.config.datasets import CBGS, REPEAT
-from lrviz.trainers.openmmlab.data import FORMATS
+from lrviz.trainers.openmmlab.data.formats import CLASSIFICATION, FORMATS, SEGMENTATION
 from lrviz.workspace.checkout import Checkout
 
-names = (*FORMATS, CBGS, REPEAT, *SAMPLERS)
+names = (*FORMATS, *CLASSIFICATION, *SEGMENTATION, CBGS, REPEAT, *SAMPLERS)
 found: set[str] = set()
 for folder in sys.argv[1:]:
     checkout = Checkout(Path(folder))

@@ -9,6 +9,7 @@ from pathlib import Path
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.openmmlab.code import dataset_code, mmyolo, runner_setup
 from lrviz.trainers.openmmlab.code.classes import Class, find_definition
+from lrviz.trainers.openmmlab.code.dataset_arguments import Arguments, read_arguments
 from lrviz.trainers.openmmlab.code.runner_setup import Det3dSetup, Edit, MmcvSetup, MmengineSetup
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.folders import folders_above
@@ -96,6 +97,10 @@ class Traits:
         if self._checkout is None:
             return name if name in known else ""
         return dataset_code.find_stock_class(self._checkout, name, known)
+
+    def dataset_arguments(self, name: str, stock: Collection[str]) -> Arguments:
+        """Read what the checkout's class of this name decides about the images that it takes."""
+        return read_arguments(self._checkout, name, stock) if self._checkout else Arguments()
 
     def filter_ignores(self, stock: str, attribute: str) -> bool:
         """Tell whether the checkout's release of a dataset filters without this attribute."""

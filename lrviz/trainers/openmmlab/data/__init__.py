@@ -16,13 +16,22 @@ from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import CBGS, CONCAT, MIX, REPEAT, WideImages
 from lrviz.trainers.openmmlab.config.sections import type_of
-from lrviz.trainers.openmmlab.data import labels
-from lrviz.trainers.openmmlab.data.formats import FORMATS, Loader, find_loader
+from lrviz.trainers.openmmlab.data import image_sets, labels
+from lrviz.trainers.openmmlab.data.formats import (
+    FORMATS,
+    IMAGENET,
+    ImageClass,
+    Loader,
+    find_image_class,
+    find_loader,
+)
 from lrviz.trainers.openmmlab.data.labels import Found, Selection
+from lrviz.trainers.openmmlab.data.settings import locate, read_setting
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 
 _NUSCENES = "NuScenesDataset"
+_IMAGENET_CLASSES = 1000
 _SMALLEST = 32  # pixels; before MMEngine, a smaller image is always dropped
 
 
@@ -109,19 +118,22 @@ class _Disk(NamedTuple):
         if name in (CONCAT, MIX):
             return self.parts(f"{key}.datasets" if name == CONCAT else f"{key}.dataset")
         if name == REPEAT:
-            times = _setting(node, "times", int, 1)
+            times = read_setting(node, "times", int, 1)
             return [part.repeat(times) for part in self.parts(f"{key}.dataset")]
         if name == CBGS and (inner := node.find("dataset")):
             return self._load(inner, "ann_file", resamples=True)
         if self.generation is Generation.DET3D:
             return self._load(node, "info_path", resamples=name == _NUSCENES)
+        is_mmengine = self.generation is Generation.MMENGINE
+        if kind := find_image_class(node, self.plan.root, self.traits, is_mmengine=is_mmengine):
+            return self._load_images(node, kind)
         several = node.entries["ann_file"].entries if node.find("ann_file") else ()
         file_keys = [f"ann_file.{at}" for at in several] or ["ann_file"]
         readers = (partial(self._load, node, file_key) for file_key in file_keys)
         return [part for read in readers for part in _try_reading(read)]
 
     def _load(self, node: Node, file_key: str, *, resamples: bool = False) -> list[_Part]:
-        """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
+        """Read one annotation file of a detector's dataset."""
         stock = self.traits.stock_dataset(type_of(node), FORMATS)
         if not stock:
             raise LrvizError(f"lrviz cannot count a {shortened(type_of(node))}")
@@ -129,17 +141,78 @@ class _Disk(NamedTuple):
             changed = self.traits.changed_loading(stock, CBGS, resampled=type_of(node))
         else:
             changed = self.traits.changed_loading(stock)
+        read = partial(self._count, node, file_key, stock, resamples=resamples)
+        return [self._unless_changed(node, changed, read)]
+
+    def _load_images(self, node: Node, kind: ImageClass) -> list[_Part]:
+        """Read each folder or list of a classifier's or MMSegmentation's dataset."""
+        if kind.suffix is None:
+            # A subclass may turn the labels off in its own code.
+            is_stock = type_of(node) == kind.stock
+            classes = self._count_classes(node, kind)
+            sources = [
+                image_sets.find_classifier_source(
+                    node, self.folders, classes, checks_labels=is_stock
+                )
+            ]
+        else:
+            is_mmengine = self.generation is Generation.MMENGINE
+            sources = image_sets.find_segmentation_sources(
+                node, kind.suffix, is_mmengine=is_mmengine
+            )
+        readers = (partial(self._load_source, node, kind, source) for source in sources)
+        return [part for read in readers for part in _try_reading(read)]
+
+    def _load_source(self, node: Node, kind: ImageClass, source: image_sets.Source) -> list[_Part]:
+        read = partial(self._count_images, node, source)
+        if not kind.is_guess:
+            return [self._unless_changed(node, self.traits.changed_loading(kind.stock), read)]
+        name = shortened(type_of(node))
+        try:
+            part = read()
+        except LrvizError as error:  # the class may well look elsewhere
+            message = f"lrviz cannot count a {name}: by the rules of {kind.stock}, {error.message}"
+            raise LrvizError(message) from None
+        message = f"lrviz cannot follow the class {name}, and has counted as {kind.stock} does"
+        remedy = "if it has another number of samples, pass --samples N"
+        return [self._with_doubt(node, part, message, remedy)]
+
+    def _count_images(self, node: Node, source: image_sets.Source) -> _Part:
+        path = locate(node, source.key, source.path, self.folders)
+        try:
+            images = source.count_images(path)
+        except MalformedError as error:
+            span = (node.find(source.key) or node).place
+            raise MalformedError(error.message, error.help, span) from None
+        name = f"{path}/" if path.is_dir() else path.name
+        return _Part(_subset(node, images), 0, name, (), file=str(path))
+
+    def _count_classes(self, node: Node, kind: ImageClass) -> int | None:
+        """Count the classes that a classifier's dataset is given. None if it takes any number."""
+        if kind.is_guess:
+            return None
+        try:
+            classes = self._classes(node)
+        except LrvizError:
+            return None
+        return len(classes) or (_IMAGENET_CLASSES if type_of(node) == IMAGENET else None)
+
+    def _unless_changed(self, node: Node, changed: list[str], read: Callable[[], _Part]) -> _Part:
+        """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
         if not changed:
-            return [self._count(node, file_key, stock, resamples=resamples)]
+            return read()
         edit = f"this checkout has changed {listed(changed)}"
         try:
-            part = self._count(node, file_key, stock, resamples=resamples)
+            part = read()
         except MalformedError as error:
             raise LrvizError(f"{edit}, and by upstream's rules {error.message}") from None
         remedy = "if the trainer's log shows another length, pass it as --samples"
-        doubt = uncertain_schedule("", f"{edit}, so it may find other samples", remedy)
-        is_needed = self.plan.reported(needs_samples)
-        return [part._replace(problems=[doubt._replace(span=node.place)] if is_needed else [])]
+        return self._with_doubt(node, part, f"{edit}, so it may find other samples", remedy)
+
+    def _with_doubt(self, node: Node, part: _Part, message: str, remedy: str) -> _Part:
+        """Mark the curve as uncertain, if it depends on the count."""
+        doubt = uncertain_schedule("", message, remedy)._replace(span=node.place)
+        return part._replace(problems=[doubt] if self.plan.reported(needs_samples) else [])
 
     def _count(self, node: Node, file_key: str, stock: str, *, resamples: bool) -> _Part:
         is_mmengine = self.generation is Generation.MMENGINE
@@ -148,17 +221,13 @@ class _Disk(NamedTuple):
             raise LrvizError("lrviz can resample only the whole of nuScenes by class")
         path = self._path(node, file_key, load)
         span = (node.find(file_key) or node).place
-        if not os.path.exists(path):
-            remedy = "a relative path counts from the folder that the command is run in"
-            remedy = "correct the path" if os.path.isabs(path) else remedy
-            raise AbsentError(f"{shortened(str(path), 200)} does not exist", remedy, span)
         by_class = resamples or (load is labels.coco and self._filters_by_class(node, stock))
         named = self._classes(node) if by_class else ()
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
         filters = "filter_cfg." if is_mmengine else ""
-        drops_empty = _setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
+        drops_empty = read_setting(node, f"{filters}filter_empty_gt", int, not is_mmengine)
         drops_empty = drops_empty or self.traits.filter_ignores(stock, "filter_empty_gt")
-        min_size = _setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
+        min_size = read_setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
         found = load(
             Selection(path, node.plain(), is_mmengine, chosen, drops_empty, min_size, resamples)
@@ -184,15 +253,9 @@ class _Disk(NamedTuple):
 
     def _path(self, node: Node, file_key: str, load: Loader) -> Path:
         is_joined = self.generation is Generation.MMENGINE or load is not labels.frames
-        root = _setting(node, "data_root", str, "") if is_joined else ""
-        file = _setting(node, file_key, str, "")
-        backends = {node.get(f"{args}.backend") for args in ("backend_args", "file_client_args")}
-        if not file or not backends <= {None, "disk", "local"}:
-            raise LrvizError(f"{file_key} does not name a file on this machine")
-        if load is labels.image_list:  # only the classifiers expand ~
-            file = os.path.expanduser(file)
-        paths: list[Path] = [folder / root / file for folder in self.folders]
-        return next(filter(os.path.exists, paths), paths[0])
+        root = read_setting(node, "data_root", str, "") if is_joined else ""
+        file = read_setting(node, file_key, str, "")
+        return locate(node, file_key, file and os.path.join(root, file), self.folders)
 
     def _classes(self, node: Node) -> Collection[str]:
         """The section's, else those that the checkout gives the class: people edit them there."""
@@ -217,18 +280,11 @@ class _Disk(NamedTuple):
         return classes
 
 
-def _setting(node: Node, key: str, kind: type, default: Any) -> Any:
-    value = node.get(key)
-    if value is not None and not isinstance(value, kind):
-        raise LrvizError(f"lrviz cannot count with the value of the dataset's {key}")
-    return default if value is None else value
-
-
 def _subset(node: Node, samples: int) -> int:
     """Apply MMEngine's `indices`. A number takes a slice from either end, and a list picks."""
     indices = node.get("indices")
     if not isinstance(indices, list):
-        return min(samples, abs(_setting(node, "indices", int, samples)))
+        return min(samples, abs(read_setting(node, "indices", int, samples)))
     for index in indices:
         if samples and isinstance(index, int) and not -samples <= index < samples:
             message = f"indices has {index}, but the dataset has only {count(samples, 'sample')}"

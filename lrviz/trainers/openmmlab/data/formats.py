@@ -1,6 +1,7 @@
 """Which format a dataset class reads. Libraries use the same name for different classes."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError
@@ -19,27 +20,104 @@ FORMATS: dict[str, Loader] = {
     **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
     **{f"{name}Dataset": labels.frames for name in _3D.split()},
 }
+IMAGENET = "ImageNet"
+CLASSIFICATION = (CUSTOM, IMAGENET, "ImageNet21k")
+_BASE_SEG = "BaseSegDataset"
+_JPG = "ADE20K BDD100K COCOStuff FaceOccluded LIP PascalContext PascalVOC Synapse"
+_PNG = "ChaseDB1 DRIVE HRF iSAID ISPRS LoveDA Potsdam REFUGE STARE"
+# MMSegmentation's classes, and the img_suffix that each has by default.
+SEGMENTATION = {
+    **dict.fromkeys((CUSTOM, _BASE_SEG, "PascalContextDataset59"), ".jpg"),
+    **dict.fromkeys(("MapillaryDataset_v1", "MapillaryDataset_v2"), ".jpg"),
+    **dict.fromkeys(("CityscapesDataset", "NightDrivingDataset"), "_leftImg8bit.png"),
+    "DarkZurichDataset": "_rgb_anon.png",
+    **{f"{name}Dataset": ".jpg" for name in _JPG.split()},
+    **{f"{name}Dataset": ".png" for name in _PNG.split()},
+}
 _CLASSIFIERS = ("mmpretrain", "mmcls", "mmselfsup")
+# MMClassification's classes that have CustomDataset's keys, and find their images in other ways.
+_NOT_CUSTOM = ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "CUB", "StanfordCars", "InShop")
+_NOT_LISTS = (".json", ".pkl", ".pickle", ".yaml", ".yml", ".mat", ".csv")
+
+
+class ImageClass(NamedTuple):
+    """The stock class of a classifier or of MMSegmentation as which a dataset is counted."""
+
+    stock: str
+    is_guess: bool  # the dataset's own class may find other images
+    suffix: str | None = None  # of the images, in MMSegmentation only
 
 
 def find_loader(
     stock: str, dataset: Node, root: Node, traits: Traits, *, is_mmengine: bool
 ) -> Loader:
-    """Choose the reader for a stock class. Raise LrvizError if the name means another class."""
+    """Choose the reader for a detector's class. Raise LrvizError if the name means another."""
     library = _find_library(dataset, root, traits)
     if stock == COCO and (library == "mmpose" or dataset.find("data_mode")):
         raise LrvizError(f"lrviz cannot count the {COCO} of MMPose")
-    if stock != CUSTOM:
-        return FORMATS[stock]
-    if library in _CLASSIFIERS or "Classifier" in type_of(root.find("model")):
-        return labels.image_list
-    # MMDetection's class takes img_prefix, and MMSegmentation's takes img_dir.
-    if not is_mmengine and dataset.find("data_prefix"):
-        return labels.image_list
     # MMDetection 3 has no class of this name, so there it is the user's own.
-    if is_mmengine or dataset.find("img_dir"):
+    if stock == CUSTOM and (is_mmengine or dataset.find("img_dir")):
         raise LrvizError(f"lrviz cannot count this library's {CUSTOM}")
-    return labels.images
+    return FORMATS[stock]
+
+
+def find_image_class(
+    dataset: Node, root: Node, traits: Traits, *, is_mmengine: bool
+) -> ImageClass | None:
+    """Tell a classifier's or MMSegmentation's dataset by its library and its keys."""
+    if traits.stock_dataset(type_of(dataset), FORMATS) not in ("", CUSTOM):
+        return None
+    library = _find_library(dataset, root, traits)
+    if _has_segmentation_keys(dataset, library, is_mmengine=is_mmengine):
+        return _find_segmentation_class(dataset, traits, is_mmengine=is_mmengine)
+    # Before MMEngine, only the classifiers call their folder data_prefix.
+    has_prefix = not is_mmengine and dataset.find("data_prefix")
+    if library in _CLASSIFIERS or has_prefix or "Classifier" in type_of(root.find("model")):
+        return _find_classifier_class(dataset, traits)
+    return None
+
+
+def _has_segmentation_keys(dataset: Node, library: str, *, is_mmengine: bool) -> bool:
+    if not is_mmengine:
+        return bool(dataset.find("img_dir")) and not dataset.find("ann_file")
+    has_maps = library == "mmseg" or dataset.find("data_prefix.seg_map_path")
+    return bool(has_maps and dataset.find("data_prefix.img_path"))
+
+
+def _find_segmentation_class(
+    dataset: Node, traits: Traits, *, is_mmengine: bool
+) -> ImageClass | None:
+    name = type_of(dataset)
+    base, other_base = (_BASE_SEG, CUSTOM) if is_mmengine else (CUSTOM, _BASE_SEG)
+    known = SEGMENTATION.keys() - {other_base}
+    stock = traits.stock_dataset(name, known)
+    if not (stock or _has_plain_list(dataset)):
+        return None
+    own = traits.dataset_arguments(name, known)
+    choices = (own.fixed_suffix, dataset.get("img_suffix"), own.default_suffix)
+    suffix = next((each for each in choices if each is not None), SEGMENTATION[stock or base])
+    if not isinstance(suffix, str):
+        raise LrvizError("lrviz cannot count with the value of the dataset's img_suffix")
+    return ImageClass(stock or base, not stock or own.is_unclear, suffix)
+
+
+def _find_classifier_class(dataset: Node, traits: Traits) -> ImageClass | None:
+    name = type_of(dataset)
+    stock = traits.stock_dataset(name, CLASSIFICATION)
+    # Only ImageNet's split is known. Under other classes the word means other folders and lists.
+    if dataset.get("split") and stock in ("", CUSTOM):
+        return None
+    if stock:
+        return ImageClass(stock, traits.dataset_arguments(name, CLASSIFICATION).is_unclear)
+    has_source = any(map(dataset.get, ("ann_file", "data_prefix", "data_root")))
+    if has_source and _has_plain_list(dataset) and name not in _NOT_CUSTOM:
+        return ImageClass(CUSTOM, is_guess=True)
+    return None
+
+
+def _has_plain_list(dataset: Node) -> bool:
+    """Tell whether the ann_file, if there is one, may be text with an image on each line."""
+    return not str(dataset.get("ann_file")).endswith(_NOT_LISTS)
 
 
 def _find_library(dataset: Node, root: Node, traits: Traits) -> str:

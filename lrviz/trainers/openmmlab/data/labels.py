@@ -160,34 +160,6 @@ def _read_infos(path: Path, digest: Callable[[Any], T]) -> T:
         raise LrvizError(f"lrviz does not know the format of {path}") from None
 
 
-def image_list(wanted: Selection) -> Found:
-    """Count a classifier's text file, which has an image and its class number on each line."""
-    # A subclass may turn the labels off in its own code.
-    is_stock = str(wanted.section.get("type")).rpartition(".")[2] == "CustomDataset"
-    needs_labels = is_stock and wanted.section.get("with_label", True) is True
-    number = 0
-    try:
-        with wanted.path.open(encoding="utf-8") as lines:
-            for number, line in enumerate(lines, 1):
-                if needs_labels and not _has_label(line):
-                    raise MalformedError(
-                        f"line {number} of {wanted.path} is not an image and a class number",
-                        "write each line like `cat/1.jpg 0`, and delete empty lines",
-                    )
-    except UnicodeError:
-        raise LrvizError(f"lrviz cannot read {wanted.path} as a list of images") from None
-    return Found(number, number)
-
-
-def _has_label(line: str) -> bool:
-    try:
-        _, label = line.strip().rsplit(" ", 1)
-        int(label)
-    except ValueError:
-        return False
-    return True
-
-
 def frames(wanted: Selection) -> Found:
     """3D infos. A frame without labels stays: the loader draws another in its place."""
     if wanted.section.get("load_type") == "mv_image_based":
