@@ -20,7 +20,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 )
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config.reading import MergedEpochs
-from lrviz.words import count, listed, quoted, shortened
+from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command
 from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
@@ -86,31 +86,67 @@ DATASETS = {
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     """Count the training set on the disk, and report its faults."""
     name = _value(plan, "DATA_CONFIG.DATASET", str)
-    if name not in DATASETS:
+    own = plan.traits_as(Traits).read_dataset_class(name, tuple(DATASETS))
+    stock = own.stock or _find_nearest_class(plan, name)
+    dataset = DATASETS[stock]
+    if name not in DATASETS:  # its ImageSets may mean anything
+        dataset = dataset._replace(lists_frames=False)
+    found = _read_data(plan, command, stock, dataset)
+    is_proven = bool(own.stock) and not own.own_sizing
+    if not (is_proven or found.samples or name in DATASETS):
         raise LrvizError(f"lrviz cannot count the samples of a {name}")
+    problems = []
+    for problem in found.problems:
+        is_about_labels = problem.span == plan.tree.place(_CLASSES)
+        may_differ = not is_proven or (own.renames_labels and is_about_labels)
+        problems.append(_weaken_for_fork(problem, name) if may_differ else problem)
+    if not is_proven:
+        problems.append(_doubt_count(name, stock, own.own_sizing))
+    return replace(found, problems=problems)
+
+
+def _find_nearest_class(plan: Plan[Any], name: str) -> str:
+    """Choose the stock class whose keys the config has."""
+    data = plan.root.find("DATA_CONFIG")
+    assert data, "it holds DATASET"
+    if isinstance(data.get("INFO_PATH.train"), list):
+        in_version = _find_root(plan, None) / str(data.get("VERSION"))
+        return "NuScenesDataset" if os.path.isdir(in_version) else "KittiDataset"
+    if data.find("PROCESSED_DATA_TAG"):
+        return "WaymoDataset"
+    raise LrvizError(f"lrviz cannot count the samples of a {name}")
+
+
+def _doubt_count(name: str, stock: str, place: str) -> Problem:
+    message = f"lrviz has not found the class {name}, and counts its samples as {stock} does"
+    if place:
+        message = f"{place}: {name} may have another length than OpenPCDet's {stock}"
+    return uncertain_schedule("", message, "pass --samples N, from the trainer's log")
+
+
+def _find_root(plan: Plan[Any], command: Command | None) -> Path:
     root = Path(_value(plan, _PATH, str))
     if command is None and not root.is_dir():
         above = (f for f in folders_above(plan.document.source.path) if f.name == "tools")
-        root = Path(os.path.normpath(next(above, Path()) / root))
-    if DATASETS[name].has_versions:
+        return Path(os.path.normpath(next(above, Path()) / root))
+    return root
+
+
+def _read_data(plan: Plan[Any], command: Command | None, stock: str, dataset: Dataset) -> Launch:
+    root = _find_root(plan, command)
+    if dataset.has_versions:
         root /= _value(plan, "DATA_CONFIG.VERSION", str)
     try:
-        found = _count(plan, DATASETS[name], root)
+        found = _count(plan, dataset, root)
         if command and found.samples:
             found = found.over(Launch(problems=list(_lost_databases(plan, root))))
-        if name == "CustomDataset" and plan.launch.record(MergedEpochs) and found.samples:
+        merged = plan.launch.record(MergedEpochs)
+        if stock == "CustomDataset" and merged and found.samples:
             lines = len(_needed_lines(plan, root))
             found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
     except MalformedError as error:
         problem = data_problem(error, plan.tree.place(_PATH))
-        found = Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
-    traits = plan.traits_as(Traits)
-    if plan.launch.samples and traits.reads_data_differently(name):
-        found = replace(found, problems=[_weaken_for_fork(each, name) for each in found.problems])
-    if line := traits.find_dataset_sizing(name):
-        message = f"this checkout's {name} may have another length, by `{shortened(line)}`"
-        doubt = uncertain_schedule("", message, "pass --samples N, from the trainer's log")
-        found = found.over(Launch(problems=[doubt]))
+        return Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
     return found
 
 

@@ -108,7 +108,7 @@ def test_json_has_what_is_known_even_without_a_curve():
         ("'python train.py'", "without quotes"),
         ("python test.py --cfg_file cfgs/kitti/pp.yaml", "not a training script"),
         ("python train.py --cfg_file absent.yaml", "cannot read absent.yaml"),
-        (f"{TRAIN} --set DATA_CONFIG.DATASET MyDataset", "pass --samples N"),
+        (f"{TRAIN} --set DATA_CONFIG.DATASET Mine DATA_CONFIG.DATA_PATH x", "pass --samples N"),
         (
             "torchrun --nnodes 1:4 train.py --launcher pytorch --cfg_file cfgs/kitti/pp.yaml",
             "--gpus",
@@ -123,6 +123,7 @@ def test_what_cannot_be_read_is_never_a_go(command, says):
 
 
 def test_the_verdict_says_why_it_cannot_tell():
+    os.remove("../data/k_infos_train.pkl")
     verdict = check(f"{TRAIN} --set DATA_CONFIG.DATASET Mine").verdict()
     assert verdict == "Cannot tell: lrviz cannot count the samples of a Mine."
 
@@ -625,7 +626,9 @@ def write_dataset_class(method, line):
 )
 def test_samples_gets_past_infos_that_a_fork_may_find_elsewhere(line, severities):
     os.remove("../data/k_infos_train.pkl")
-    write_dataset_class("include_kitti_data", line)
+    load = "self.kitti_infos.extend(infos)"
+    lines = [line, "with open(info_path, 'rb') as f:", "    infos = pickle.load(f)", load]
+    write_dataset_class("include_kitti_data", "\n        ".join(lines))
     assert data_severities() == severities
 
 

@@ -19,9 +19,8 @@ from lrviz.workspace.checkout import Checkout, checkout_around
 from lrviz.workspace.memory import remembered
 
 if TYPE_CHECKING:
+    from lrviz.trainers.openpcdet.code.dataset_code import DatasetClass
     from lrviz.trainers.openpcdet.code.scripts import Sizing
-
-_SAMPLER = "pcdet/datasets/augmentor/database_sampler.py"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,24 +106,20 @@ class Traits:
 
     # The data
 
-    def find_dataset_sizing(self, class_name: str) -> str:
-        """Quote a statement that bears on a dataset's length, and that upstream's class lacks."""
-        from lrviz.trainers.openpcdet.code.dataset_code import own_sizing
+    def read_dataset_class(self, name: str, known: tuple[str, ...]) -> DatasetClass:
+        """Compare the class that a config names with upstream's, which `known` names."""
+        from lrviz.trainers.openpcdet.code.dataset_code import DatasetClass, read_dataset_class
 
-        return own_sizing(self._checkout, class_name) if self._checkout else ""
-
-    def reads_data_differently(self, class_name: str) -> bool:
-        """Whether a dataset class finds, keeps or labels its frames in its own way."""
-        from lrviz.trainers.openpcdet.code.dataset_code import reads_data_differently
-
-        return self._checkout is not None and reads_data_differently(self._checkout, class_name)
+        if self._checkout is None:
+            return DatasetClass(name if name in known else "")
+        return read_dataset_class(self._checkout, name, known)
 
     @property
     def finds_databases_as_stock(self) -> bool:
         """Whether gt_sampling looks for DB_INFO_PATH in the dataset's folder."""
-        if self._checkout is None:
-            return True
-        return "self.root_path.resolve() / db_info_path" in self._checkout.text(_SAMPLER)
+        from lrviz.trainers.openpcdet.code.dataset_code import finds_databases_as_stock
+
+        return self._checkout is None or finds_databases_as_stock(self._checkout)
 
     # The keys
 
