@@ -84,10 +84,12 @@ class Slicer:
         words = []
         for step in steps:
             local = _list_locals(step.method.code)
+            if step.method.code.name == "__init__":
+                local -= self._inherited
             words += [*step.nesting, type(step.statement).__name__ if _is_block(step) else ""]
             for word, is_name in _spell(step.parts):
-                is_own = word.startswith("self.") or word in local
-                if is_name and is_own and word.removeprefix("self.") not in self._inherited:
+                is_own = word.startswith("self.") and word[5:] not in self._inherited
+                if is_name and (is_own or word in local):
                     variable = _qualify(step.method, word)
                     words.append(f"#{numbers.setdefault(variable, len(numbers))}")
                 else:
