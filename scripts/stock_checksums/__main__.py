@@ -10,10 +10,11 @@ Each module beside this one is named after a trainer's folder. It has `UPSTREAMS
 import json
 import sys
 import tempfile
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from upstream import export, find_clone, list_releases
+from upstream import Wheels, export, find_clone, list_releases
 
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import forget_files
@@ -23,18 +24,28 @@ HERE = Path(__file__).parent
 TRAINERS = sorted({path.stem for path in HERE.glob("*.py")} - {"__main__", "upstream"})
 
 
+def list_exports(clones, upstream):
+    """Yield the name of each release, and a function that writes its files into a folder."""
+    if isinstance(upstream, Wheels):
+        for release in upstream.releases:
+            yield f"{upstream.name} {release}", partial(upstream.export, release)
+        return
+    clone = find_clone(clones, upstream)
+    for release in list_releases(clone, upstream):
+        name = f"{upstream.repository.partition('/')[2]} {release}"
+        yield name, partial(export, clone, release, upstream)
+
+
 def collect(clones, trainer):
     module = import_module(trainer)
     stock = {}
     for upstream in module.UPSTREAMS:
-        clone = find_clone(clones, upstream)
-        for release in list_releases(clone, upstream):
+        for release, write_files in list_exports(clones, upstream):
             with tempfile.TemporaryDirectory() as folder:
-                export(clone, release, upstream, Path(folder))
+                write_files(Path(folder))
                 forget_files()
                 for name, checksum in module.list_checksums(Checkout(Path(folder)), upstream):
-                    first = f"{upstream.repository.partition('/')[2]} {release}"
-                    stock.setdefault(name, {}).setdefault(spell_checksum(checksum), first)
+                    stock.setdefault(name, {}).setdefault(spell_checksum(checksum), release)
     return dict(sorted(stock.items()))
 
 

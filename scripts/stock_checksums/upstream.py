@@ -1,6 +1,8 @@
 """A repository whose code counts as stock, and the way to its files at each release."""
 
 import subprocess
+import sys
+import zipfile
 from typing import NamedTuple
 
 
@@ -9,6 +11,20 @@ class Upstream(NamedTuple):
     paths: tuple[str, ...]  # the files and folders that the checksums are of
     # Tags or commits. "FIRST..LAST" is FIRST, and each later commit that changes one of the paths.
     releases: tuple[str, ...]
+
+
+class Wheels(NamedTuple):
+    """A package whose releases pip downloads."""
+
+    name: str
+    releases: tuple[str, ...]
+
+    def export(self, release, target):
+        options = ("--quiet", "--no-deps", "--only-binary", ":all:", "--dest", target)
+        wanted = f"{self.name}=={release}"
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, wanted], check=True)
+        with zipfile.ZipFile(next(target.glob("*.whl"))) as wheel:
+            wheel.extractall(target)
 
 
 def git(clone, *words):

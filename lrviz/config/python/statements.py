@@ -2,8 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 from lrviz.config.python.dialects import is_read_base
@@ -55,15 +54,6 @@ class Interpreter(Evaluator):
     def may_leave_loop(self, code: ast.stmt) -> bool:
         jumps = (isinstance(part, ast.Break | ast.Continue) for part in ast.walk(code))
         return self._loops > 0 and any(jumps)
-
-    @contextmanager
-    def outside_loops(self) -> Iterator[None]:
-        """For code whose `break` belongs to none of the loops being followed."""
-        loops, self._loops = self._loops, 0
-        try:
-            yield
-        finally:
-            self._loops = loops
 
     def execute(self, code: ast.stmt) -> None:
         span = self.heap.statement

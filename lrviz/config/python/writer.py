@@ -70,10 +70,20 @@ def _expression(document: Document, span: Span) -> ast.expr | None:
         return None
 
 
+def _reads_environment(source: Source) -> bool:
+    nodes = list(ast.walk(ast.Module(program_of(source).body, [])))
+    subscripts = (each for each in nodes if isinstance(each, ast.Subscript))
+    written = {each.value for each in subscripts if isinstance(each.ctx, ast.Store)}
+    names = (
+        getattr(each, "attr", getattr(each, "id", "")) for each in nodes if each not in written
+    )
+    return not {"environ", "getenv"}.isdisjoint(names)
+
+
 def _replacement(node: Node, value: Any) -> Edit:
-    if isinstance(node.value, Unknown) and re.search("environ|getenv", node.value.reason):
+    if isinstance(node.value, Unknown) and _reads_environment(node.span.source):
         raise LrvizError(
-            f"this value comes from an environment variable, which {value!r} would replace",
+            f"this value may come from an environment variable, which {value!r} would replace",
             "write the recipe's own number in its place, and adapt it again",
             node.span,
         )

@@ -1,11 +1,11 @@
 """The contract of a trainer: it loads a config, reads it into values, and builds the schedule."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from lrviz.config import Document, Node, Quirk
-from lrviz.findings import Rule
+from lrviz.findings import Finding, Rule
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.config.length import Length
 from lrviz.trainers.common.config.reader import Reader, Tree
@@ -49,6 +49,8 @@ class Trainer(Generic[S]):
     knows: Callable[[str], bool] = lambda key: False  # for keys that `read` has no need of
     takes: Collection[str] = ()  # of the options that most trainers have no use for
     tolerates: Collection[Quirk] = ()
+    # For a script that trains several times. It gets the first stage's plan and findings.
+    judge_later_stages: Callable[[Any, list[Finding]], Iterable[Finding]] = lambda plan, found: ()
 
     def load_tree(self, document: Document, launch: Launch) -> Tree:
         """Load a config, with --set and the trainer's own overrides in force."""

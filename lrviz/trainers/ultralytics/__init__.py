@@ -6,8 +6,9 @@ from lrviz.trainers.ultralytics import rules
 from lrviz.trainers.ultralytics.code.traits import read_traits
 from lrviz.trainers.ultralytics.config import auto
 from lrviz.trainers.ultralytics.config.loading import load, recognises
-from lrviz.trainers.ultralytics.config.reading import AFRESH, read
+from lrviz.trainers.ultralytics.config.reading import AFRESH, STAND_INS, read
 from lrviz.trainers.ultralytics.curve import build
+from lrviz.trainers.ultralytics.rules.stages import judge_later_stages
 from lrviz.trainers.ultralytics.vocabulary import KNOWN
 
 TRAINER = Trainer(
@@ -19,7 +20,8 @@ TRAINER = Trainer(
     build,
     rules=(auto.auto_near_cliff, *rules.RULES),
     read_traits=read_traits,
-    stand_ins={"batch": "batch_size", "epochs": "epochs", "device": "gpus"},
+    stand_ins=STAND_INS,
+    judge_later_stages=judge_later_stages,
     takes=("classes",),
     afresh=AFRESH,
     knows=KNOWN.__contains__,

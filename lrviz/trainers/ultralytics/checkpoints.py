@@ -20,15 +20,16 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
+from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.loading import SavedArguments
 from lrviz.trainers.ultralytics.config.reading import AFRESH, report_restart
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
-from lrviz.trainers.ultralytics.config.size import devices_in
 from lrviz.trainers.ultralytics.vocabulary import (
     DEFAULTS,
     SIZING,
+    devices_in,
     is_empty,
     is_published,
     is_yaml,
@@ -45,19 +46,29 @@ _FINISHED = -1  # the epoch that the trainer saves in its checkpoints when a run
 def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> Launch:
     """The checkpoint to resume or, failing that, what a new run inherits from its model."""
     model, resume = tree.root.get("model") or "", resume_in(tree.root)
-    if isinstance(resume, Unknown) or (resume and not isinstance(model, str)):
-        message = "what this script resumes cannot be known without running it"
-        raise LrvizError(message, "pass --resume-epoch N", tree.place("resume"))
+    for key, value in (("resume", resume), ("model", model if resume else "")):
+        if isinstance(value, Unfollowed):
+            remedy = "pass --resume-epoch N, or --set resume=false if it starts from scratch"
+            raise LrvizError(value.explain(f"`{key}` comes"), remedy, tree.place("resume"))
+    disk = choice.traits.disk
     by_path = isinstance(resume, str) and choice.release >= releases.RESUME_TAKES_PATH
     path, problems = _named_path(tree, str(model), resume, by_path)
     span, release = tree.place("resume" if by_path else "model"), choice.release
     contents: Mapping[Any, Any] = {}
     is_script = command.program.endswith(".py")
     is_plain = release < releases.LOADS_ANY_PICKLE
-    if not resume and (weights := _pretrained(tree, release, is_script)):
+    if (
+        not resume
+        and (weights := _pretrained(tree, release, is_script))
+        and _is_settled(weights, disk)
+    ):
         place = tree.place("pretrained")
         problems += open_checkpoint(Path(weights), place, command, given, plain_load=is_plain)[1]
-    if by_path or (path.endswith(".pt") and not _is_downloaded(path)):
+    if path.endswith((".pt", ".yaml", ".yml")) and not _is_settled(path, disk):
+        if resume:
+            message = f"the script may write {path} before it resumes from it"
+            raise LrvizError(message, "pass --resume-epoch N", span)
+    elif by_path or (path.endswith(".pt") and not _is_downloaded(path)):
         saved, faults = open_checkpoint(Path(path), span, command, given, plain_load=is_plain)
         if saved is None:
             return Launch(problems=faults, overrides=_FRESH)
@@ -98,6 +109,24 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         checkpoint = Checkpoint(epoch + 1, Origin.DISK, path=path)
         return found.over(_resumed(tree, given, release, arguments, checkpoint))
     return found.over(replace(afresh, overrides=_FRESH, problems=[problem]))
+
+
+def _is_settled(path: str, disk: Disk) -> bool:
+    """Tell whether the trainer will find a file as it is now, whatever the script does before."""
+    if os.path.exists(path):
+        return not disk.writes_into(path)
+    return not disk.may_make(path)
+
+
+def find_missing_weights(tree: Tree, disk: Disk) -> list[Problem]:
+    """Report a later stage's model, if neither the disk nor an earlier stage has it."""
+    model = tree.root.get("model")
+    if not (isinstance(model, str) and model.endswith(".pt")) or _is_downloaded(model):
+        return []
+    is_from_a_run = Path(model).parent.name == "weights" and disk.has_trained
+    if is_from_a_run or os.path.exists(_found(model)) or disk.may_make(model):
+        return []
+    return [refused_command(tree.place("model"), f"there is no {model}", basis=Basis.VALUE)]
 
 
 def _is_state(contents: Mapping[Any, Any]) -> bool:

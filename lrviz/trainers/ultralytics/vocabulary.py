@@ -115,6 +115,29 @@ _PUBLISHED = re.compile(
     r"(yolo(e-)?v?\d+[a-z]?6?u?(-[a-z0-9]+)*|yolo_nas_[sml]|rtdetr-[lx]|FastSAM-[sx])\.pt"
 )
 
+# The data files that come with the trainer, and what is known of them without a download.
+CLASSES = {
+    "coco": 80, "coco8": 80, "coco8-seg": 80, "coco128": 80, "coco128-seg": 80, "coco-pose": 1,
+    "coco8-pose": 1, "dota8": 15, "DOTAv1": 15, "DOTAv1.5": 16, "VisDrone": 10, "VOC": 20,
+    "xView": 60,
+}  # fmt: skip
+IMAGES = {
+    "coco": 118_287, "coco8": 4, "coco8-seg": 4, "coco128": 128, "coco128-seg": 128,
+    "coco8-pose": 4, "dota8": 4, "DOTAv1": 1411, "DOTAv1.5": 1411, "VisDrone": 6471, "VOC": 16_551,
+}  # fmt: skip
+SHIPPED = CLASSES.keys() | words("""
+    Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
+    african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale
+    coco8-multispectral construction-ppe crack-seg dog-pose dota128 dota8-multispectral kitti
+    hand-keypoints medical-pills open-images-v7 package-seg signature tiger-pose depth8 nyu-depth
+    depth-arkitscenes depth-diode depth-hypersim depth-kitti depth-sunrgbd depth-tartanair
+    depth-vkitti2
+""")
+
+
+def stem(written: str) -> str:
+    return written.removesuffix(".yaml")
+
 
 def is_yaml(name: object) -> bool:
     return isinstance(name, str) and name.endswith((".yaml", ".yml"))
@@ -127,6 +150,11 @@ def is_empty(value: object) -> bool:
 def resume_in(root: Node) -> Any:
     """True, a path, or something false."""
     return None if is_empty(root.get("resume")) else root.get("resume")
+
+
+def devices_in(device: object) -> int:
+    """`0,1`, `[0, 1]` and `cuda:0,1` are two; `cpu` and an empty value are one."""
+    return max(1, len(re.findall(r"\d+", str(device)))) if isinstance(device, str | list) else 1
 
 
 def is_published(model: str) -> bool:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -181,6 +182,23 @@ def _lift_node(run: Run, node: Node) -> Any:
     return table
 
 
+def _dump_yaml(run: Run, call: Call) -> Any:
+    """Without a stream the result is the text, which is known for JSON's types."""
+    if call.get(1, "stream") is not None:
+        return _dump(run, call)
+    import yaml
+
+    data = plain(run, call.get(0, "data"))
+    options = {name: plain(run, value) for name, value in call.keywords.items()}
+    if any(isinstance(each, Term) for each in (data, *options.values())):
+        return run.unknown("the text that this line makes")
+    # yaml.dump writes a tag for a tuple or a path, where safe_dump does not or refuses.
+    with suppress(TypeError, yaml.YAMLError):
+        if (text := yaml.safe_dump(data, **options)) == yaml.dump(data, **options):
+            return text
+    return run.unknown("the text that this line makes")
+
+
 def _dump(run: Run, call: Call) -> Any:
     file = call.get(1, "stream") or call.keywords.get("fp")
     if type(file) is Service:
@@ -232,5 +250,6 @@ FILE_FUNCTIONS: dict[str, Model] = {
     "os.makedirs": _make_folder,
     **dict.fromkeys(("yaml.safe_load", "yaml.load", "yaml.full_load"), _parse(is_json=False)),
     **dict.fromkeys(("json.load", "json.loads"), _parse(is_json=True)),
-    **dict.fromkeys(("yaml.dump", "yaml.safe_dump", "json.dump"), _dump),
+    **dict.fromkeys(("yaml.dump", "yaml.safe_dump"), _dump_yaml),
+    "json.dump": _dump,
 }

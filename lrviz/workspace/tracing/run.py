@@ -65,6 +65,7 @@ class World(NamedTuple):
     is_enough: Callable[[Event], bool] = lambda event: False  # the reading ends at such an event
     # Where no event of this kind turns up, the functions that nothing calls are read too.
     sought: str = ""
+    knows_disk: bool = True  # a file that is missing here is also missing where the script runs
 
 
 class Loop:

@@ -11,7 +11,7 @@ from lrviz.workspace.tracing.arguments import ARGPARSE
 from lrviz.workspace.tracing.blocks import run_block
 from lrviz.workspace.tracing.calls import call_value
 from lrviz.workspace.tracing.expressions import EXPRESSIONS
-from lrviz.workspace.tracing.files import FILE_FUNCTIONS
+from lrviz.workspace.tracing.files import FILE_FUNCTIONS, note_changed_disk
 from lrviz.workspace.tracing.library import LIBRARY
 from lrviz.workspace.tracing.modules import name_module
 from lrviz.workspace.tracing.objects import Assumption, Call, Function, Module
@@ -55,6 +55,8 @@ def trace(source: Source, world: World) -> Trace:
     run.command_line = run.new_list([source.name, *map(str, world.words or ())])
     if world.words is None:
         run.command_line = run.unknown("the command line, which lrviz was not given")
+    if not world.knows_disk:
+        note_changed_disk(run)
     raised = stopped = None
     try:
         try:

@@ -344,7 +344,7 @@ def test_a_script_that_changes_its_folder_may_find_its_data():
     write(SCRIPT.replace("yard.yaml", "../yard.yaml") % "", "train.py")
     assert check("python train.py").status() == 1
     write("import os\nos.chdir('yard')\n" + Path("train.py").read_text(), "train.py")
-    assert check("python train.py").status() == 2
+    assert check("python train.py").simulation.iterations == 14
 
 
 @pytest.mark.parametrize(("corrupt", "samples"), [(0, 10), (1, 9)])

@@ -450,7 +450,7 @@ def test_lrf_as_a_rate_gets_the_factor():
     ("code", "is_refused"),
     [
         ("def get_cfg():\n    check_dict_alignment(cfg, overrides)", True),
-        ("def get_cfg():\n    # check_dict_alignment(cfg, overrides)", False),
+        ("def get_cfg():\n    pass  # check_dict_alignment(cfg, overrides)", False),
         (
             "def get_cfg():\n    overrides.pop('teacher');check_keys(cfg, overrides)",
             False,

@@ -24,7 +24,8 @@ SHARED_RULES: tuple[Rule, ...] = (
 
 
 def findings_of(plan: Plan[Any]) -> list[Finding]:
-    return [finding_of(plan, problem) for problem in problems_of(plan)]
+    findings = [finding_of(plan, problem) for problem in problems_of(plan)]
+    return [*findings, *plan.trainer.judge_later_stages(plan, findings)]
 
 
 def problems_of(plan: Plan[Any]) -> list[Problem]:

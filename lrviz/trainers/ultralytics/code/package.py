@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,20 +10,12 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import checksum, nodes_in, statements
+from lrviz.workspace.stock import find_changed
+from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
 
 DEFAULTS_FILES = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
 
-_SETS_SCHEDULE = re.compile(
-    r"self\.(lf|scheduler|args\.(lr0|lrf|warmup_\w+))|nw|warmup_epochs|lr_fit"
-    r"|.*\['(lr|momentum)'\]|\(?name, lr, momentum\)?"
-)
-# Those assignments in the stock releases, as scripts/ultralytics_checksums.py prints them.
-_STOCK = frozenset((
-    0x01AECE28, 0x2F6F8630, 0x3AF578CE, 0x43E2C9B9, 0x4EC71F18, 0x561AED5B, 0x56C5093E, 0x61C372F6,
-    0x65940C68, 0x677835F6, 0x69A90F43, 0x73C7C282, 0x7D8F05FC, 0x87A2A84F, 0x8CFDFF15, 0xAA091F9E,
-    0xAC294522, 0xB528BD0C, 0xB7FD349D, 0xC03518D4, 0xD99611E9, 0xEC2B0A5A, 0xF6BA18AD,
-))  # fmt: skip
+_RATE_KEYS = ("lr0", "lrf", "warmup_epochs", "warmup_momentum", "warmup_bias_lr")
 
 
 def holds_package(folder: Path) -> bool:
@@ -33,8 +24,11 @@ def holds_package(folder: Path) -> bool:
 
 @remembered
 def release_of(checkout: Checkout) -> Release | None:
-    found = re.search(r"__version__ = .(.*)", checkout.text("ultralytics/__init__.py"))
-    return release_in(found[1]) if found else None
+    for statement in statements(checkout, "ultralytics/__init__.py"):
+        match statement:
+            case ast.Assign([ast.Name("__version__")], ast.Constant(str(version))):
+                return release_in(version)
+    return None
 
 
 def _file(checkout: Checkout, name: str) -> str:
@@ -52,41 +46,84 @@ def defaults_of(checkout: Checkout) -> Document | None:
         return None
 
 
-def _code_of(checkout: Checkout, name: str) -> str:
-    """A file of the package, without its comments."""
-    return checkout.uncommented(_file(checkout, name))
+@remembered
+def _nodes_of(checkout: Checkout, name: str) -> list[ast.AST]:
+    return list(nodes_in(statements(checkout, _file(checkout, name))))
 
 
 @remembered
+def _texts_of(checkout: Checkout, name: str) -> set[str]:
+    constants = (each for each in _nodes_of(checkout, name) if isinstance(each, ast.Constant))
+    return {each.value for each in constants if isinstance(each.value, str)}
+
+
 def checked_keys(checkout: Checkout) -> set[str]:
     """All that the code of `get_cfg` names."""
-    return set(re.findall(r"""['"](\w+)['"]""", _code_of(checkout, "cfg/__init__.py")))
+    return _texts_of(checkout, "cfg/__init__.py")
 
 
-@remembered
 def lets_through(checkout: Checkout, key: str) -> bool:
     if (defaults := defaults_of(checkout)) and key in defaults.root.entries:
         return True
-    cfg = _code_of(checkout, "cfg/__init__.py")
-    is_unchecked = "def get_cfg" in cfg and not re.search(r"check_\w+\(cfg, overrides", cfg)
-    code = cfg + _code_of(checkout, "engine/model.py") + _code_of(checkout, "engine/trainer.py")
-    return is_unchecked or bool(re.search(rf"""pop\(\s*['"]{re.escape(key)}['"]""", code))
+    return _skips_key_check(checkout) or key in _find_popped_keys(checkout)
+
+
+@remembered
+def _skips_key_check(checkout: Checkout) -> bool:
+    """Tell whether `get_cfg` no longer hands its overrides to a check."""
+    body = statements(checkout, _file(checkout, "cfg/__init__.py"))
+    function = definitions(body).get("get_cfg")
+    for node in ast.walk(function) if function else ():
+        match node:
+            case ast.Call(ast.Name(), [ast.Name("cfg"), ast.Name("overrides"), *_]):
+                return False
+    return function is not None
+
+
+@remembered
+def _find_popped_keys(checkout: Checkout) -> set[str]:
+    keys = set()
+    for name in ("cfg/__init__.py", "engine/model.py", "engine/trainer.py"):
+        for node in _nodes_of(checkout, name):
+            match node:
+                case ast.Call(ast.Attribute(attr="pop"), [ast.Constant(str(key)), *_]):
+                    keys.add(key)
+    return keys
 
 
 def names_optimizer(checkout: Checkout, name: str) -> bool:
-    code = _code_of(checkout, "engine/trainer.py")
-    return bool(re.search(rf"['\"]{re.escape(name)}['\"]", code))
+    return name in _texts_of(checkout, "engine/trainer.py")
 
 
-def schedule_code(checkout: Checkout) -> Iterator[ast.stmt]:
-    for node in nodes_in(statements(checkout, _file(checkout, "engine/trainer.py"))):
+def find_schedule_code(checkout: Checkout) -> Iterator[tuple[str, ast.stmt]]:
+    """Yield each assignment of the trainer that sets the schedule, with its target."""
+    for node in _nodes_of(checkout, "engine/trainer.py"):
         if isinstance(node, ast.Assign | ast.AugAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if _SETS_SCHEDULE.fullmatch(ast.unparse(target)):
-                yield node
+            if _is_part_of_schedule(target):
+                yield ast.unparse(target).strip("()"), node
+
+
+def _is_part_of_schedule(target: ast.expr) -> bool:
+    match target:
+        case ast.Name("nw" | "warmup_epochs" | "lr_fit"):
+            return True
+        case ast.Attribute(ast.Name("self"), "lf" | "scheduler"):
+            return True
+        case ast.Attribute(ast.Attribute(ast.Name("self"), "args"), name):
+            return name in _RATE_KEYS
+        case ast.Subscript(slice=ast.Constant("lr" | "momentum")):
+            return True
+        case ast.Tuple([ast.Name("name"), ast.Name("lr"), ast.Name("momentum")]):
+            return True
+    return False
 
 
 @remembered
 def changed_line(checkout: Checkout) -> int | None:
-    changed = (node.lineno for node in schedule_code(checkout) if checksum([node]) not in _STOCK)
-    return min(changed, default=None)
+    lines = (
+        node.lineno
+        for target, node in find_schedule_code(checkout)
+        if find_changed("ultralytics", [(target, checksum([node]))])
+    )
+    return min(lines, default=None)

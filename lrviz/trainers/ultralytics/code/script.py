@@ -1,96 +1,239 @@
-"""A Python script that calls `YOLO(…).train(…)`: its keywords are the config."""
+"""Reads a Python script, and gives each call of `YOLO(…).train(…)` in it as a stage."""
 
-import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, read_document
-from lrviz.config.python.arguments import Invocation
-from lrviz.config.python.scripts import calls_in
+from lrviz.config import Document, Node, located
+from lrviz.config.formats import parse
+from lrviz.config.python.program import unfilled
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
-from lrviz.trainers.common import Launch, Problem, Tree
-from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
-from lrviz.trainers.ultralytics.code.traits import ScriptFlags, find_traits
-from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import choose
-from lrviz.trainers.ultralytics.config.dataset import find_file
-from lrviz.words import count
-
-# What a callback or a line before train() would write to, in order to change the schedule.
-_MEDDLES = re.compile(
-    r"(?m)^[^#\n]*?(\.overrides\.update|(\.overrides\[.*\]|\.lf|\.scheduler|\[.lr.\]) *[*/]?=(?!=))"
+from lrviz.trainers.common import Basis, Launch, Origin, Problem
+from lrviz.trainers.common.rules.kinds import cannot_simulate, refused_key, uncertain_schedule
+from lrviz.trainers.common.rules.launch_kinds import refused_command
+from lrviz.trainers.ultralytics.code import syntax_facts
+from lrviz.trainers.ultralytics.code.keywords import read_keywords
+from lrviz.trainers.ultralytics.code.stage import (
+    Disk,
+    LaterStage,
+    Stage,
+    StartedByCommand,
+    Trial,
+    Unfollowed,
 )
+from lrviz.trainers.ultralytics.code.world import CALLBACK, TRAINING, Training, make_world
+from lrviz.trainers.ultralytics.vocabulary import is_yaml
+from lrviz.workspace.memory import remembered
+from lrviz.workspace.parser import Flag
+from lrviz.workspace.tracing.files import Dumped
+from lrviz.workspace.tracing.objects import Class, Foreign
+from lrviz.workspace.tracing.run import Event, World
+from lrviz.workspace.tracing.terms import Place, Term
+from lrviz.workspace.tracing.tracer import Trace, trace
+
+_MOST_STAGES = 20  # a sweep repeats itself, and each stage may count its images
+_STOCK_TRAINERS = ("Detection", "Segmentation", "Pose", "OBB", "Classification", "RTDETR")
 
 
-def _trainings(source: Source, flags: Mapping[str, Any] | None = None) -> list[Invocation]:
-    """The calls of `train` that are the trainer's, those that are certain to be made first."""
-    calls = [call for call in calls_in(source, flags) if call.name == "train" and _is_ours(call)]
-    return sorted(calls, key=lambda call: (bool(call.doubt), "resume" in call.named))
+class Script(NamedTuple):
+    stages: Sequence[Stage] = ()  # in order, with the fallbacks last
+    flags: Sequence[Flag] = ()
+    is_test: bool = False  # it trains only inside a test
 
 
-def is_training_script(source: Source) -> bool:
-    return bool(_trainings(source))
+def read_script(source: Source, launch: Launch) -> Script:
+    started = launch.record(StartedByCommand)
+    words = tuple(map(str, started.command.arguments)) if started else None
+    variables = tuple(started.command.variables.items()) if started else None
+    runs_elsewhere = bool(launch.samples and launch.samples.origin is Origin.OPTION)
+    return _read_script(source, words, variables, launch.record(Trial) or Trial(), runs_elsewhere)
 
 
-def is_library(source: Source) -> bool:
-    """Tell whether a file is a test or a part of the package, which nobody starts as a script."""
-    is_named_so = re.search(r"(^|/)test_[^/]*$|ultralytics/(engine|utils|models)/", source.name)
-    return bool(is_named_so) and "__main__" not in source.text
+def find_stage(source: Source, launch: Launch) -> Stage:
+    """Give the stage that a launch stands for."""
+    stages = read_script(source, launch).stages
+    if not stages:
+        message = f"lrviz finds no call of YOLO(…).train(…) in {source.name}"
+        raise LrvizError(message)
+    later = launch.record(LaterStage)
+    return stages[later.number - 1 if later else 0]
 
 
-def _is_ours(call: Invocation) -> bool:
-    """A torch module has a `train` too, which takes none of these."""
-    if call.origin.name.endswith("Trainer"):
-        return call.origin.name.startswith("ultralytics.") and "overrides" in call.origin.named
-    return bool(call.unread or call.named.keys() & {"data", "cfg", "epochs", "resume"})
+@remembered
+def _read_script(
+    source: Source,
+    words: tuple[str, ...] | None,
+    variables: tuple[tuple[str, str], ...] | None,
+    trial: Trial,
+    runs_elsewhere: bool,
+) -> Script:
+    world = make_world(words, None if variables is None else dict(variables), trial)
+    found, problems = _trace_to_training(source, world, runs_elsewhere)
+    groups = _group_branches(found.find(TRAINING))[:_MOST_STAGES]
+    if not groups:
+        return Script()
+    problems += _find_schedule_writes(found, source)
+    first = _make_stage(groups[0], found, [])
+    stages = [first._replace(problems=[*problems, *first.problems])]
+    for group in groups[1:]:
+        stages.append(_make_stage(group, found, list(zip(groups, stages, strict=False))))
+    parsers = found.find("arguments")
+    return Script(
+        stages=stages,
+        flags=parsers[-1].value.flags if parsers else (),
+        is_test=syntax_facts.is_in_test(*_place_of(groups[0][0])),
+    )
 
 
-def load_script(source: Source, launch: Launch) -> Tree:
-    typed = launch.record(ScriptFlags)
-    calls = _trainings(source, typed.values if typed else None)
-    if not calls:
-        raise LrvizError(f"lrviz finds no call of YOLO(…).train(…) in {source.name}")
-    call, maker = calls[0], calls[0].origin
-    problems = list(_reservations(call, calls))
-    if maker.name.endswith("Trainer"):
-        overrides = maker.named["overrides"]
-        if not isinstance(overrides.value, dict):
-            problems.append(_unread(overrides, "its overrides are not known"))
-        return Tree(Document(source, overrides), overrides, problems=problems)
-    own = {key: node for key, node in call.named.items() if key != "trainer"}
-    if call.on and (model := maker.named.get("model") or next(iter(maker.args), None)):
-        own = {"model": model, **own}
-    document = Document(source, Node(own, call.span))
-    cfg = own.get("cfg")
-    if cfg is None or cfg.value is None:
-        return Tree(document, document.root, problems=problems)
-    traits = find_traits(source, launch)
-    path = find_file(cfg.value, document, launch, traits)
-    if path is None:
-        return Tree(document, document.root, problems=[_unread(cfg, "its cfg is not there")])
-    file, release = read_document(path), choose(document, launch, traits).release
-    lost = {"model", "task"} if release >= releases.CFG_GIVES_DATA else {"model", "task", "data"}
-    merged = {key: node for key, node in file.root.entries.items() if key not in lost} | own
-    root = Node(merged if release >= releases.CFG_KEEPS_KEYWORDS else file.root.value, call.span)
-    return Tree(Document(source, root), root, [file], problems=problems)
+def _trace_to_training(
+    source: Source, world: World, runs_elsewhere: bool
+) -> tuple[Trace, list[Problem]]:
+    """Read the script as it would run here. If it does not train then, assume more."""
+    here = trace(source, world)
+    if here.find(TRAINING):
+        return here, []
+    world = world._replace(knows_disk=False)
+    with_files = trace(source, world)
+    if events := with_files.find(TRAINING):
+        if world.words is None:
+            return with_files, []
+        guards = (each.place for each in events[0].assumptions)
+        place = (here.raised and here.raised.place) or next(guards, None) or _place_of(events[0])
+        message = "the script ends before it trains, as a file that it looks for is missing"
+        doubt = "it runs on this machine" if runs_elsewhere else ""
+        remedy = "check the paths that it tests; they count from the working directory"
+        problem = refused_command(place.span, message, remedy, basis=Basis.PROVEN, depends_on=doubt)
+        return with_files, [problem]
+    uncalled = trace(source, world._replace(sought=TRAINING))
+    events = uncalled.find(TRAINING)
+    if not events or world.words is None:
+        return uncalled, []
+    span = _place_of(events[0]).span
+    if here.raised or here.find("arguments"):
+        message = "with this command, lrviz does not see the script reach its call of train()"
+        problem = cannot_simulate("", message, "check the script's arguments")
+    else:
+        problem = uncertain_schedule("", "lrviz finds no line that calls this function")
+    return uncalled, [problem._replace(span=span)]
 
 
-def _reservations(call: Invocation, calls: list[Invocation]) -> Iterator[Problem]:
-    if call.unread:
-        yield _unread(Node(None, call.span), call.unread)
-    if len(calls) > 1:
-        message = f"the script has {count(len(calls), 'call')} of train(), and this is only one"
-        yield uncertain_schedule("", message)._replace(span=call.span)
-    if trainer := call.named.get("trainer") or next(iter(call.args), None):
-        message = "the script brings its own trainer, which may change the schedule"
-        yield uncertain_schedule("", message)._replace(span=trainer.place)
-    elif found := _MEDDLES.search(call.span.source.text):
-        message = "the script changes the trainer's settings outside the call of train()"
-        yield uncertain_schedule("", message)._replace(span=Span(call.span.source, *found.span(1)))
+def _place_of(event: Event) -> Place:
+    assert event.place, "a call of train() stands in the user's code"
+    return event.place
 
 
-def _unread(node: Node, reason: str) -> Problem:
-    message = f"the arguments of train() cannot all be known without running the script: {reason}"
-    remedy = "if they come from a YAML file, give lrviz that file"
-    return cannot_simulate("", message, remedy)._replace(span=node.place)
+def _group_branches(events: Sequence[Event]) -> list[list[Event]]:
+    """Put together the calls of which the script makes only one. Each group is a stage."""
+    usual = [each for each in events if not each.is_fallback]
+    places = {each.place for each in usual}
+    fallbacks = [each for each in events if each.is_fallback and each.place not in places]
+    groups: list[list[Event]] = []
+    for event in usual:
+        fitting = (group for group in groups if all(_excludes(event, each) for each in group))
+        if group := next(fitting, None):
+            group.append(event)
+        else:
+            groups.append([event])
+    return groups + [[each] for each in fallbacks]
+
+
+def _excludes(one: Event, other: Event) -> bool:
+    sides = {each.condition: each.holds for each in one.assumptions}
+    return any(sides.get(each.condition, each.holds) != each.holds for each in other.assumptions)
+
+
+def _make_stage(
+    branches: Sequence[Event], found: Trace, earlier: Sequence[tuple[Sequence[Event], Stage]]
+) -> Stage:
+    event = branches[0]
+    training: Training = event.value
+    program, code = _place_of(event)
+    span = program.span(code)
+    keywords = read_keywords(branches, span)
+    places = [node.place for node in keywords.values() if node.place.source is program.source]
+    if training.is_by_overrides and places:
+        span = syntax_facts.find_mapping_around(program, places[0]) or span
+    for calls, stage in reversed(earlier):
+        data = stage.keywords.find("data")
+        if data and calls[0].value.owner is training.owner:
+            keywords.setdefault("data", data)  # a model keeps that of its last training
+    sources = {node.span.source for node in keywords.values()}
+    first_assumptions = set(earlier[0][0][0].assumptions if earlier else event.assumptions)
+    return Stage(
+        keywords=Node(keywords, span),
+        call=_place_of(event).span,
+        disk=_read_disk(training, has_trained=bool(earlier)),
+        problems=list(dict.fromkeys(problem for each in branches for problem in _judge_call(each))),
+        settings=[each.value for each in found.find("settings") if each.value.source in sources],
+        is_fallback=event.is_fallback,
+        is_conditional=not first_assumptions.issuperset(event.assumptions),
+    )
+
+
+def _read_disk(training: Training, *, has_trained: bool) -> Disk:
+    is_folder_known = isinstance(training.folder, str)
+    return Disk(
+        folder=Path(os.path.relpath(training.folder)) if is_folder_known else Path(),
+        made={path: _read_content(path, content) for path, content in training.files.items()},
+        is_changed=training.changes_disk or not is_folder_known,
+        has_trained=has_trained,
+    )
+
+
+def _read_content(path: str, content: Any) -> Document | None:
+    """Give a YAML file that the script has written, if all of it is known."""
+    if not is_yaml(path):
+        return None
+    name = os.path.relpath(path)
+    if isinstance(content, Dumped) and not isinstance(content.value, Term):
+        source = Source(name, f"# as the script writes it\n{content.value}\n")
+        return Document(source, located(content.value, source.line(2)))
+    try:
+        return parse(Source(name, content)) if isinstance(content, str) and content else None
+    except LrvizError:
+        return None
+
+
+def _judge_call(event: Event) -> Iterator[Problem]:
+    training: Training = event.value
+    span = _place_of(event).span
+    if why := training.unread:
+        unknown = Unfollowed(why.what, why.place.span if why.place else span)
+        message = unknown.explain("the arguments of train() come")
+        remedy = "write them in the call, or give lrviz the YAML file that holds them"
+        yield cannot_simulate("", message, remedy)._replace(span=span)
+    for key in training.repeated:
+        message = f"train() gets {key} twice, by its name and from a ** dict"
+        yield refused_key(key, message, "delete one of the two", basis=Basis.PROVEN)
+    for kind in training.classes:
+        if place := _find_own_schedule(kind, span):
+            message = "the script brings its own trainer, which may change the schedule"
+            yield uncertain_schedule("", message)._replace(span=place)
+
+
+def _find_own_schedule(kind: Any, call: Span) -> Span | None:
+    """Find the place at which a class of a trainer or of a model may leave the stock schedule."""
+    if type(kind) is Class:
+        for each in kind.lineage:
+            for member in each.code.body:
+                if getattr(member, "name", "") in syntax_facts.SCHEDULE_METHODS:
+                    return Place(each.module.program, member).span
+        kind = kind.foreign_base
+    if not (isinstance(kind, Foreign) and kind.name.startswith("ultralytics.")):
+        return call
+    name = kind.name.rpartition(".")[2]
+    is_stock = not name.endswith("Trainer") or name.removesuffix("Trainer") in _STOCK_TRAINERS
+    return None if is_stock else call
+
+
+def _find_schedule_writes(found: Trace, source: Source) -> Iterator[Problem]:
+    callbacks = [each.value for each in found.find(CALLBACK)]
+    programs = [each.place.program for each in found.events if each.place]
+    programs += [each.closure.module.program for each in callbacks]
+    for program in dict.fromkeys([unfilled(source), *programs]):
+        if span := syntax_facts.find_schedule_write(program, (each.code for each in callbacks)):
+            message = "the script changes the trainer's settings outside the call of train()"
+            yield uncertain_schedule("", message)._replace(span=span)
+            return

@@ -12,21 +12,22 @@ from typing import Any
 
 from lrviz.config import Document, Node, Unknown
 from lrviz.config.python import writer
-from lrviz.config.python.arguments import Flag, flags_of
 from lrviz.config.python.program import program_of
-from lrviz.config.python.scripts import calls_in
 from lrviz.config.splicing import number_like, spliced
 from lrviz.config.writing import rewritten, same
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
 from lrviz.trainers.common import Launch
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.ultralytics.code.script import load_script
-from lrviz.trainers.ultralytics.code.traits import ScriptFlags
+from lrviz.trainers.ultralytics.code.script import read_script
+from lrviz.trainers.ultralytics.code.stage import Trial
+from lrviz.trainers.ultralytics.config.script import load_script
 from lrviz.words import listed
+from lrviz.workspace.parser import Flag
 
-# The names through which a script reads its command line or its environment.
-_READERS = {"argparse", "argv", "click", "typer", "fire", "hydra", "absl", "environ", "getenv"}
+_SWITCHES = {"store_true": True, "store_false": False}  # the value that the flag gives
+_TRIAL_NUMBERS = (1, 7919)  # one below and one above any limit that a script may apply
+_AS_IT_IS = Trial()
 
 
 def rewrite_script(launch: Launch, document: Document, values: Mapping[str, Any]) -> Document:
@@ -37,19 +38,19 @@ def rewrite_script(launch: Launch, document: Document, values: Mapping[str, Any]
     attempts = (partial(_edit_definitions, launch), *writer.EXPRESSION_ATTEMPTS)
     copy = rewritten(document, values, lambda new: _read_keywords(launch, new.source), attempts)
     _refuse_lost_flags(launch, document.source, copy.source, changes)
+    _refuse_lost_variables(launch, document.source, copy.source, changes)
     return copy
 
 
-def _read_keywords(launch: Launch, source: Source, typed: Mapping[str, Any] | None = None) -> Node:
-    """Return what `train()` gets, when the script's flags are given the values in `typed`."""
-    records = (ScriptFlags(typed), *launch.records)
-    return load_script(source, replace(launch, records=records)).root
+def _read_keywords(launch: Launch, source: Source, trial: Trial = _AS_IT_IS) -> Node:
+    """Return what the first `train()` gets."""
+    return load_script(source, replace(launch, records=(trial, *launch.records))).root
 
 
-def _try_keywords(launch: Launch, source: Source, typed: Mapping[str, Any] | None = None) -> Node:
+def _try_keywords(launch: Launch, source: Source, trial: Trial = _AS_IT_IS) -> Node:
     """Like `_read_keywords`, but return no keywords where the script no longer trains."""
     try:
-        return _read_keywords(launch, source, typed)
+        return _read_keywords(launch, source, trial)
     except LrvizError:
         return Node({}, source.whole())
 
@@ -60,7 +61,10 @@ def _edit_definitions(
     """Find for each key the one literal or default that gives it its new value."""
     source = document.source
     for key, value in values.items():
-        edits = (*_edit_literals(source, root.get(key), value), *_edit_defaults(source, value))
+        edits = (
+            *_edit_literals(source, root.get(key), value),
+            *_edit_defaults(launch, source, value),
+        )
         for edit in edits:
             keywords = _try_keywords(launch, spliced(source, [edit]))
             if same(keywords.get(key), value):
@@ -89,15 +93,17 @@ def _edit_literals(source: Source, old: Any, new: Any) -> Iterator[Edit]:
         yield Edit(span, _spell(new, span.text))
 
 
-def _edit_defaults(source: Source, new: Any) -> Iterator[Edit]:
+def _edit_defaults(launch: Launch, source: Source, new: Any) -> Iterator[Edit]:
     """Offer the value as the default of each flag, for a flag that has none or computes it."""
-    for flag in flags_of(calls_in(source)):
+    for flag in read_script(source, launch).flags:
         call = flag.declaration
-        default = call.named.get("default")
+        if not (call and call.code and call.code.program.source is source):
+            continue
+        default = call.find_written("default")
         if default is None:
-            yield from writer.add_keyword(call.span, "default", new)
-        elif not isinstance(default.value, Unknown):
-            yield Edit(default.span, _spell(new))
+            yield from writer.add_keyword(call.code.program.span(call.code.node), "default", new)
+        elif "default" in flag.options:
+            yield Edit(default.value, _spell(new))
 
 
 def _spell(value: Any, old_text: str = "") -> str:
@@ -105,30 +111,40 @@ def _spell(value: Any, old_text: str = "") -> str:
 
 
 def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str, Any]) -> None:
-    """Refuse to write over a value that may come from the command line or the environment."""
-    root = _read_keywords(launch, source)
+    """Refuse to write over a value that another file, a flag or unknown code supplies."""
+    # A value that only the choice of hardware leaves open may be replaced.
+    root = _read_keywords(launch, source, Trial(has_gpu=True))
     for key in changes:
         node = root.find(key)
-        if node is None or not isinstance(node.value, Unknown):
-            continue
-        asks_for_hardware = "torch.cuda." in node.value.reason
-        if _reads_from_outside(source) and not asks_for_hardware:
+        if node and isinstance(node.value, Unknown):
             raise LrvizError(
-                f"{key} has no default that lrviz can change, as {node.value.reason}",
+                f"{key} has no default that lrviz can change: it cannot follow {node.value.reason}",
                 f"give the script these values, by its flags or by hand: {_list_values(changes)}",
+                node.place,
+            )
+        cfg = root.get("cfg")
+        is_in_cfg = node and isinstance(cfg, str) and node.span.source.name.endswith(cfg)
+        if node and node.span.source is not source and not is_in_cfg:
+            raise LrvizError(
+                f"{key} is set in {node.span.source.name}, and lrviz copies only the script",
+                f"edit that file by hand, so that train() gets {_list_values(changes)}",
                 node.place,
             )
 
 
-def _reads_from_outside(source: Source) -> bool:
-    for code in ast.walk(ast.Module(program_of(source).body, [])):
-        if isinstance(code, ast.alias) and code.name in _READERS:
-            return True
-        if isinstance(code, ast.ImportFrom) and code.module in _READERS:
-            return True
-        if isinstance(code, ast.Attribute) and code.attr in _READERS:
-            return True
-    return False
+def _refuse_lost_variables(
+    launch: Launch, old: Source, new: Source, changes: Mapping[str, Any]
+) -> None:
+    """Refuse a copy in which a keyword no longer depends on the environment."""
+    trial = Trial(hides_variables=True, has_gpu=True)
+    new_root = _try_keywords(launch, new, trial)
+    for key, node in _try_keywords(launch, old, trial).entries.items():
+        if isinstance(node.value, Unknown) and not isinstance(new_root.get(key), Unknown):
+            raise LrvizError(
+                f"{key} depends on an environment variable, which a number would replace",
+                f"edit a copy by hand, so that train() gets {_list_values(changes)}",
+                node.place,
+            )
 
 
 def _refuse_lost_flags(
@@ -137,10 +153,11 @@ def _refuse_lost_flags(
     """Refuse a copy in which a flag no longer moves a keyword that it moves in the recipe."""
     old_root = _read_keywords(launch, old)
     new_root = _read_keywords(launch, new)
-    for flag in flags_of(calls_in(old)):
-        for trial in flag.trial_values:
-            old_tried = _try_keywords(launch, old, {flag.dest: trial})
-            new_tried = _try_keywords(launch, new, {flag.dest: trial})
+    for flag in read_script(old, launch).flags:
+        for value in _list_trial_values(flag):
+            trial = Trial(flags=((flag.dest, value),))
+            old_tried = _try_keywords(launch, old, trial)
+            new_tried = _try_keywords(launch, new, trial)
             for key, node in old_tried.entries.items():
                 had_effect = node.plain() != old_root.get(key)
                 has_effect = new_tried.get(key) != new_root.get(key)
@@ -149,10 +166,20 @@ def _refuse_lost_flags(
                     raise _explain_lost_flag(flag, key, old_root, values)
 
 
+def _list_trial_values(flag: Flag) -> list[Any]:
+    """List values to give a flag, in order to see what it changes."""
+    action = flag.options.get("action")
+    if action in _SWITCHES:
+        return [_SWITCHES[action]]
+    if choices := flag.options.get("choices"):
+        return [each for each in choices if isinstance(each, int | float | str)]
+    return list(map(flag.options.get("type", str), _TRIAL_NUMBERS))
+
+
 def _explain_lost_flag(flag: Flag, key: str, root: Node, values: Mapping[str, Any]) -> LrvizError:
     node = root.find(key) or root
     return LrvizError(
-        f"{key} depends on the script's flag {flag.name}, "
+        f"{key} depends on the script's flag {flag.names[-1]}, "
         f"and writing {values[key]!r} in its place would stop that flag from changing it",
         f"edit a copy by hand, so that train() gets {_list_values(values)}",
         node.place,

@@ -1,28 +1,16 @@
 """The code that will run a config, and what it does otherwise than a stock release."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from lrviz.config import Document
+from lrviz.config import Document, language_of
 from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.ultralytics.code import package
+from lrviz.trainers.ultralytics.code.stage import Disk, LaterStage, Stage, StartedByCommand
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.workspace.checkout import Checkout, checkout_around, checkout_at
-
-
-class StartedByCommand(NamedTuple):
-    """A record of a launch that has a command."""
-
-    package_root: Path | None  # the folder that holds the package which the command imports
-
-
-class ScriptFlags(NamedTuple):
-    """A record of the launch: the values of the script's own flags, by their `dest`."""
-
-    values: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +19,7 @@ class Traits:
 
     _checkout: Checkout | None  # it holds the package, cloned or installed
     _config: Source  # it may be the training script
+    _launch: Launch
 
     @property
     def root(self) -> Path | None:
@@ -57,9 +46,20 @@ class Traits:
         return package.changed_line(self._checkout) if self._checkout else None
 
     @property
-    def changes_folder(self) -> bool:
-        """Whether the script may change its working folder."""
-        return "chdir(" in self._config.text
+    def stages(self) -> Sequence[Stage]:
+        """The script's calls of `train()`. There are none for a YAML file or a `yolo` command."""
+        if language_of(self._config) != "python":
+            return ()
+        from lrviz.trainers.ultralytics.code.script import read_script
+
+        return read_script(self._config, self._launch).stages
+
+    @property
+    def disk(self) -> Disk:
+        """What the script does to the files before it trains."""
+        later = self._launch.record(LaterStage)
+        stages = self.stages
+        return stages[later.number - 1 if later else 0].disk if stages else Disk()
 
     def lets_through(self, key: str) -> bool:
         """Whether a fork has added a key, handles it itself, or no longer checks the keys."""
@@ -77,5 +77,5 @@ def find_traits(config: Source, launch: Launch) -> Traits:
     """Give the traits before the config is loaded, since loading depends on them."""
     started = launch.record(StartedByCommand)
     if started and started.package_root:
-        return Traits(checkout_at(started.package_root), config)
-    return Traits(checkout_around(config.path, package.holds_package), config)
+        return Traits(checkout_at(started.package_root), config, launch)
+    return Traits(checkout_around(config.path, package.holds_package), config, launch)

@@ -8,30 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, read_document, read_source
+from lrviz.config import Document, Unknown, read_document, read_source
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
-from lrviz.trainers import TRAINERS
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics.checkpoints import read_start
 from lrviz.trainers.ultralytics.code.package import holds_package
-from lrviz.trainers.ultralytics.code.traits import (
-    ScriptFlags,
-    StartedByCommand,
-    Traits,
-    find_traits,
-)
+from lrviz.trainers.ultralytics.code.stage import StartedByCommand
+from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritten
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
-from lrviz.trainers.ultralytics.config.size import devices_in
-from lrviz.trainers.ultralytics.data import count_data, weaken_for_chdir
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, task_of
+from lrviz.trainers.ultralytics.data import count_data
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, task_of
 from lrviz.words import count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -47,16 +41,17 @@ def _is_yolo(command: Command) -> bool:
 def recognises(command: Command) -> bool:
     if not (command.program.endswith(".py") and os.path.isfile(command.program)):
         return _is_yolo(command)
-    source = read_source(command.program)
-    if not TRAINERS["ultralytics"].may_own(source):
-        return False
-    from lrviz.trainers.ultralytics.code.script import is_training_script
+    from lrviz.trainers.ultralytics.config.script import is_training_script
 
-    return is_training_script(source)
+    return is_training_script(read_source(command.program), _describe_command(command))
+
+
+def _describe_command(command: Command) -> Launch:
+    return Launch(records=[StartedByCommand(command, _package_root(command))])
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    found = Launch(records=[StartedByCommand(_package_root(command)), ScriptFlags(flags.values)])
+    found = _describe_command(command)
     if _is_yolo(command):
         document, problems = read_arguments(command, given.over(found))
     else:
@@ -68,7 +63,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     traits = find_traits(document.source, given.over(found))
     choice = choose(tree.document, given.over(found), traits)
     if not given.checkpoint:
-        found = found.over(weaken_for_chdir(read_start(tree, command, given, choice), traits))
+        found = found.over(read_start(tree, command, given, choice))
         tree = load(document, given.over(found))  # with what the checkpoint supplies
     problems += (*found.problems, *_device_problems(tree, command, given, choice))
     found = replace(found, problems=problems)
@@ -98,6 +93,7 @@ def _device_problems(
         yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
     elif (
         is_limited
+        and not isinstance(device, Unknown)
         and visible < len(re.findall(r"\d+", str(device)))
         and choice.release >= releases.OBEYS_VISIBLE_DEVICES
     ):

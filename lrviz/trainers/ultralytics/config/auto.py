@@ -50,16 +50,14 @@ def read_pick(
 
     `class_problem` is that of the data file's classes. It is reported if the rate depends on them.
     """
-    if settings.batch is None:
-        return None
-    release, epochs, width = (
-        settings.release,
-        settings.epochs,
-        max(settings.batch.total, settings.nbs),
-    )
+    release = settings.release
+    epochs = settings.epochs
+    width = max(settings.batch.total, settings.nbs) if settings.batch else settings.nbs
     per_epoch = -(-images // width)
     steps = per_epoch * epochs
     is_long, earlier = steps > CLIFF, settings.pick
+    if is_long and settings.batch is None:
+        return earlier  # a batch above nbs may make the run a short one
     if earlier and earlier.is_long != is_long:
         switches = earlier.optimizer != optimizer_for(release, is_long)
         if switches and release < releases.RESUME_KEEPS_CHOICE:
@@ -80,6 +78,8 @@ def read_pick(
             remedy = "pass --classes N, or put the data file where `data` points"
             keys.decline("data", message, remedy)
         return Pick(optimizer, settings.lr0, is_long)  # its dead keys are known all the same
+    if settings.batch is None:
+        return pick
     picks = f"auto picks {_named(pick)}"
     if classes and not is_long:
         picks += f" = 0.01 / (4 + {class_count(classes.value)}, from {classes.source})"

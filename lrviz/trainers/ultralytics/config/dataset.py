@@ -10,49 +10,48 @@ from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
-from lrviz.trainers.ultralytics.code.traits import StartedByCommand, Traits
+from lrviz.trainers.ultralytics.code.stage import Disk, StartedByCommand
+from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.classes import read_classes
-from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of, words
+from lrviz.trainers.ultralytics.vocabulary import CLASSES, SHIPPED, is_yaml, stem, task_of
 from lrviz.words import shortened
 from lrviz.workspace.folders import folders_above
 
-# The data files that come with the trainer, and what is known of them without a download.
-CLASSES = {
-    "coco": 80, "coco8": 80, "coco8-seg": 80, "coco128": 80, "coco128-seg": 80, "coco-pose": 1,
-    "coco8-pose": 1, "dota8": 15, "DOTAv1": 15, "DOTAv1.5": 16, "VisDrone": 10, "VOC": 20,
-    "xView": 60,
-}  # fmt: skip
-IMAGES = {
-    "coco": 118_287, "coco8": 4, "coco8-seg": 4, "coco128": 128, "coco128-seg": 128,
-    "coco8-pose": 4, "dota8": 4, "DOTAv1": 1411, "DOTAv1.5": 1411, "VisDrone": 6471, "VOC": 16_551,
-}  # fmt: skip
-SHIPPED = CLASSES.keys() | words("""
-    Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
-    african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale
-    coco8-multispectral construction-ppe crack-seg dog-pose dota128 dota8-multispectral kitti
-    hand-keypoints medical-pills open-images-v7 package-seg signature tiger-pose depth8 nyu-depth
-    depth-arkitscenes depth-diode depth-hypersim depth-kitti depth-sunrgbd depth-tartanair
-    depth-vkitti2
-""")
 
-
-def starting_folders(document: Document, launch: Launch) -> list[Path]:
+def starting_folders(document: Document, launch: Launch, disk: Disk) -> list[Path]:
     """Where training may start. Without a command, that can be any folder above the config."""
     above = [] if launch.record(StartedByCommand) else folders_above(document.source.path)
-    return [*above, Path()]
+    return [*above, disk.folder]
 
 
 def find_file(written: object, document: Document, launch: Launch, traits: Traits) -> Path | None:
     """As the trainer seeks a YAML file: from where it starts, and then in its own package."""
     if not isinstance(written, str):
         return None
-    folders = starting_folders(document, launch)
+    if os.path.abspath(written) in traits.disk.made:
+        return Path(written)
+    folders = starting_folders(document, launch, Disk())  # the path allows for a chdir already
     if traits.root:
         own = traits.root / "ultralytics"
         folders += [own / "cfg/datasets", own / "cfg", own / "datasets", traits.root]
     return next(filter(os.path.isfile, (folder / written for folder in folders)), None)
+
+
+def read_data_file(path: Path, disk: Disk) -> Document:
+    """Read a data file as the trainer will find it, which may be as the script writes it."""
+    if not disk.writes_into(path):
+        return read_document(path)
+    if document := disk.find_document(path):
+        return document
+    raise LrvizError("the script writes its data file, and lrviz cannot follow all that it holds")
+
+
+def refuse_made_data(path: str, disk: Disk) -> None:
+    """Raise LrvizError for missing data that may be there once the script has prepared it."""
+    if disk.may_make(path):
+        raise LrvizError(f"there is no {path} yet, and the script may make it before it trains")
 
 
 def data_in(tree: Tree, launch: Launch, traits: Traits) -> Any:
@@ -92,7 +91,7 @@ def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
     problem = None
     if path := find_file(written, tree.document, launch, choice.traits):
         try:
-            file = read_document(path)
+            file = read_data_file(path, choice.traits.disk)
         except LrvizError:
             return ClassCount(None)
         classes = read_classes(Tree(file, file.root), choice)
@@ -100,10 +99,6 @@ def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
         problem = classes.problem
     given = Given(total, Origin.DISK, shortened(written)) if total else None
     return ClassCount(given, problem)
-
-
-def stem(written: str) -> str:
-    return written.removesuffix(".yaml")
 
 
 def datasets_dir(environment: Mapping[str, str]) -> Path:
@@ -127,11 +122,14 @@ def find_missing_split(data: Tree) -> Problem | None:
     return None
 
 
-def training_sources(data: Tree, starts: Sequence[Path], store: Path) -> list[str] | Problem:
+def training_sources(
+    data: Tree, starts: Sequence[Path], store: Path, disk: Disk
+) -> list[str] | Problem:
     """A relative `path` is sought from each of the `starts`, and then in the `store`."""
     sources = _list_sources(data, starts, store)
     for key, paths in sources.items():
         if lost := next((each for each in paths if not os.path.exists(each)), None):
+            refuse_made_data(lost, disk)
             where = f"the working directory or {store}" if starts else f"{store} in this release"
             remedy = f"{key} counts from `path`, and a relative `path` from {where}"
             return absent_data(data.place(key), f"there is no {lost}", remedy)

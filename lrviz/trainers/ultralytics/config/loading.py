@@ -8,7 +8,8 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.ultralytics import vocabulary
-from lrviz.trainers.ultralytics.code.traits import StartedByCommand, find_traits
+from lrviz.trainers.ultralytics.code.stage import StartedByCommand
+from lrviz.trainers.ultralytics.code.traits import find_traits
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, KNOWN, SIZING, words
 
 _TRAINING = words("epochs lr0 lrf cos_lr warmup_epochs warmup_momentum warmup_bias_lr optimizer")
@@ -25,9 +26,9 @@ class SavedArguments(NamedTuple):
 
 def recognises(root: Node) -> bool:
     if language_of(root.span.source) == "python":
-        from lrviz.trainers.ultralytics.code.script import is_library, is_training_script
+        from lrviz.trainers.ultralytics.config.script import is_training_script
 
-        return not is_library(root.span.source) and is_training_script(root.span.source)
+        return is_training_script(root.span.source, Launch())
     names = root.entries.keys()
     if vocabulary.is_complete(names) or _is_for_yolov5(root):
         return True
@@ -50,7 +51,7 @@ def _is_for_yolov5(root: Node) -> bool:
 
 def load(document: Document, launch: Launch) -> Tree:
     if language_of(document.source) == "python":
-        from lrviz.trainers.ultralytics.code.script import load_script
+        from lrviz.trainers.ultralytics.config.script import load_script
 
         own = load_script(document.source, launch)
     elif launch.record(StartedByCommand):

@@ -3,7 +3,6 @@
 from typing import Any
 
 from lrviz import limits
-from lrviz.config import Unknown
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import (
@@ -20,8 +19,9 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.config.resume import restored
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import cannot_simulate, changed_code
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
+from lrviz.trainers.ultralytics.code.stage import Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import auto, names, releases, size
 from lrviz.trainers.ultralytics.config.choice import Choice, choose, disagreement
@@ -31,16 +31,34 @@ from lrviz.trainers.ultralytics.config.unused import note_unused
 from lrviz.trainers.ultralytics.config.values import read_values
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, resume_in
-from lrviz.words import count
+from lrviz.words import count, number, rate
 
 _RESTORED = tuple(key for key in DEFAULTS if key != "batch")
+STAND_INS = {"batch": "batch_size", "epochs": "epochs", "device": "gpus"}
 AFRESH = "start anew with the checkpoint as the model, without resume"
 
 
 def read(
     keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
-    choice = choose(keys.tree.document, launch, traits)
+    reading = _read_run(keys, launch, choose(keys.tree.document, launch, traits), resume)
+    keys.problems[:] = [_name_unfollowed_line(keys, problem) for problem in keys.problems]
+    return reading
+
+
+def _name_unfollowed_line(keys: Reader, problem: Problem) -> Problem:
+    """Where a value of a script keeps the curve from being drawn, name the line to blame."""
+    value = keys.root.get(problem.key) if problem.rule == cannot_simulate.id else None
+    if not isinstance(value, Unfollowed):
+        return problem
+    option = STAND_INS.get(problem.key)
+    remedy = f"pass --{option.replace('_', '-')} N" if option else problem.remedy
+    return problem._replace(message=value.explain(f"`{problem.key}` comes"), remedy=remedy)
+
+
+def _read_run(
+    keys: Reader, launch: Launch, choice: Choice, resume: Resume[Settings] | None
+) -> Reading[Settings]:
     if any(problem.blocks for problem in keys.tree.problems):
         return Reading(choice.label)
     if is_restart(launch):
@@ -77,6 +95,8 @@ def read(
     else:
         keys.note(Rate("lr0", settings.lr0))
         _check_momentum(keys, settings)
+    if size.is_picked_by_memory(keys, launch, choice):
+        keys.decline("batch", *_describe_without_batch(keys, settings))
     length = size.read_epoch(keys, launch, images, settings.batch, hint)
     if length:
         is_resumed = resume is not None and not restarts
@@ -90,6 +110,23 @@ def read(
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
     mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
     return Reading(choice.label, mode, settings, length, restarts=restarts)
+
+
+def _describe_without_batch(keys: Reader, settings: Settings) -> tuple[str, str]:
+    """Give the message and the remedy for a run whose batch the trainer picks: what is known."""
+    known = f"The run has {count(settings.epochs, 'epoch')}"
+    if settings.chosen == "auto":
+        known += ", and the optimizer that auto picks depends on the number of steps"
+    elif not any(isinstance(fact, Rate) for fact in keys.facts):
+        known += f" of {settings.chosen}"
+    else:
+        last = settings.decay(settings.rate).at(max(settings.epochs - 1 - settings.lag, 0))
+        known += f" of {settings.chosen}, with a rate that decays from {rate(settings.rate)}"
+        known += f" to {rate(last)}"
+    written = number(as_number(keys.root.get("batch")) or 0)
+    message = f"batch is {written}, so the trainer picks one that fills the GPU's memory. {known}"
+    remedy = "for the curve, pass --batch-size N with the batch that it prints after 'AutoBatch'"
+    return message, remedy
 
 
 def is_restart(launch: Launch) -> bool:
@@ -179,10 +216,12 @@ def _read_unknowns(keys: Reader, launch: Launch, choice: Choice) -> None:
         remedy = "for an estimate, pass --epochs with the number that you expect"
         (keys.doubt if launch.epochs else keys.decline)("time", message, remedy)
     for key in ("time", "compile", "single_cls"):
-        if isinstance(keys.root.get(key), Unknown):
-            keys.doubt(key, f"{key} is not known, and is taken as off", f"pass --set {key}=VALUE")
-    if isinstance(keys.root.get("device"), Unknown) and not launch.gpus:
-        message = "device is not known, and is taken as one GPU"
+        if isinstance(value := keys.root.get(key), Unfollowed):
+            message = value.explain(f"`{key}` is taken as off, as it comes")
+            keys.doubt(key, message, f"pass --set {key}=VALUE")
+    device = keys.root.get("device")
+    if isinstance(device, Unfollowed) and not (launch.gpus or device.is_one_device):
+        message = device.explain("`device` is taken as one GPU, as it comes")
         keys.doubt("device", message, "pass --gpus N", minor=True)
     if resume_in(keys.root) and not (launch.checkpoint or is_record(keys.tree.document)):
         message = "resume is set, so the checkpoint's settings replace those of this file"

@@ -1,6 +1,5 @@
 """The batch, and how many of them an epoch has."""
 
-import re
 from dataclasses import replace
 
 from lrviz.findings import Proposal
@@ -12,7 +11,7 @@ from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.curve import Batch
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_empty, is_record
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, is_empty, is_record
 from lrviz.words import number, quoted
 
 _FALLBACK_BATCH = 16
@@ -22,15 +21,31 @@ def source_of(keys: Reader, key: str) -> str:
     return key if keys.root.find(key) else "the default"
 
 
-def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
+def _count_gpus(keys: Reader, launch: Launch) -> int:
+    return launch.gpus.value if launch.gpus else devices_in(keys.root.get("device"))
+
+
+def _find_memory_share(keys: Reader, choice: Choice) -> float | None:
+    """Give `batch` if it asks for AutoBatch: as -1, or as a share of the GPU's memory."""
     written = as_number(keys.root.get("batch"))
-    gpus = launch.gpus.value if launch.gpus else devices_in(keys.root.get("device"))
     may_be_share = written == -1 or choice.release >= releases.BATCH_MAY_BE_SHARE
+    return written if written is not None and written < 1 and may_be_share else None
+
+
+def is_picked_by_memory(keys: Reader, launch: Launch, choice: Choice) -> bool:
+    """Tell whether the batch is known only once the trainer has measured its GPU."""
+    if launch.batch_size or launch.epoch_length:
+        return False
+    return _find_memory_share(keys, choice) is not None and _count_gpus(keys, launch) == 1
+
+
+def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
+    gpus = _count_gpus(keys, launch)
     if launch.batch_size:
         batch = Batch(launch.batch_size.value, gpus, launch.batch_size.source)
-    elif written is not None and written < 1 and may_be_share:
+    elif (share := _find_memory_share(keys, choice)) is not None:
         keys.number("batch")
-        return _by_memory(keys, written, gpus, choice)
+        return _by_memory(keys, share, gpus, choice)
     elif (total := keys.integer("batch", DEFAULTS["batch"])) is not None:
         batch = Batch(total, gpus, source_of(keys, "batch"))
     else:
@@ -50,25 +65,18 @@ def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
 def _by_memory(keys: Reader, written: float, gpus: int, choice: Choice) -> Batch | None:
     message = f"batch is {number(written)}, which asks for one that fills the GPU's memory"
     if gpus == 1:
-        remedy = "pass --batch-size with the one that the trainer prints after 'AutoBatch'"
-        keys.decline("batch", message, remedy)
-    elif releases.during(choice.release, releases.AUTOBATCH_FALLS_BACK):
+        return None  # the reading reports it, once it has all else that can be said of the run
+    if releases.during(choice.release, releases.AUTOBATCH_FALLS_BACK):
         return Batch(_FALLBACK_BATCH, gpus, "AutoBatch's fallback")
-    else:
-        is_recent = written == -1 and choice.release >= releases.BATCH_MAY_BE_SHARE
-        keys.reject(
-            "batch",
-            f"{message}, and AutoBatch cannot do that on {gpus} GPUs",
-            f"use a multiple of {gpus}, such as {8 * gpus}",
-            proposal=Proposal({"batch": 8 * gpus}),
-            depends_on=choice.if_since(releases.BATCH_MAY_BE_SHARE) if is_recent else "",
-        )
+    is_recent = written == -1 and choice.release >= releases.BATCH_MAY_BE_SHARE
+    keys.reject(
+        "batch",
+        f"{message}, and AutoBatch cannot do that on {gpus} GPUs",
+        f"use a multiple of {gpus}, such as {8 * gpus}",
+        proposal=Proposal({"batch": 8 * gpus}),
+        depends_on=choice.if_since(releases.BATCH_MAY_BE_SHARE) if is_recent else "",
+    )
     return None
-
-
-def devices_in(device: object) -> int:
-    """`0,1`, `[0, 1]` and `cuda:0,1` are two; `cpu` and an empty value are one."""
-    return max(1, len(re.findall(r"\d+", str(device)))) if isinstance(device, str | list) else 1
 
 
 def kept_by(fraction: float, images: int) -> int:

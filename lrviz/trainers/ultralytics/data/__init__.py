@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import read_document
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
@@ -17,13 +16,14 @@ from lrviz.trainers.common.rules.launch_kinds import (
     skipped_data,
     unusable_data,
 )
+from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import dataset, releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
-from lrviz.trainers.ultralytics.vocabulary import is_yaml, task_of
+from lrviz.trainers.ultralytics.vocabulary import IMAGES, SHIPPED, is_yaml, stem, task_of
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 
@@ -34,15 +34,7 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
         return Launch()  # it would have come from the checkpoint
     traits = plan.traits_as(Traits)
     environment = command.variables if command else os.environ
-    return weaken_for_chdir(count_data(plan.tree, plan.launch, traits, environment), traits)
-
-
-def weaken_for_chdir(found: Launch, traits: Traits) -> Launch:
-    """A script that changes its working directory may find the files that lrviz does not."""
-    if not traits.changes_folder:
-        return found
-    doubt = "the script's chdir does not lead to the right files"
-    return replace(found, problems=[each._replace(depends_on=doubt) for each in found.problems])
+    return count_data(plan.tree, plan.launch, traits, environment)
 
 
 def count_data(
@@ -50,18 +42,21 @@ def count_data(
 ) -> Launch:
     """The samples before `fraction`, the classes, and what is amiss with the data."""
     written, task, span = tree.root.get("data"), task_of(tree.root), tree.place("data")
+    if isinstance(written, Unfollowed):
+        raise LrvizError(written.explain("`data` comes"))
     if not isinstance(written, str) or task in ("semantic", "depth"):
         raise LrvizError("lrviz cannot count the images of this launch's data")
     choice = choose(tree.document, launch, traits)
     fraction = read_fraction(Reader(tree), choice.release)
-    starts = dataset.starting_folders(tree.document, launch)
+    starts = dataset.starting_folders(tree.document, launch, Disk())
     store = dataset.datasets_dir(environment)
     for train in (each / written / "train" for each in (*starts, store)):
-        if task in ("classify", "") and os.path.isdir(train):
+        if task in ("classify", "") and os.path.isdir(train) and not traits.disk.writes_into(train):
             return _count_folders(train, fraction, choice, span)
     meant = dataset.data_in(tree, launch, traits)
     is_lost = task not in ("classify", "") and not (os.path.isfile(meant) or "://" in meant)
     if not (is_yaml(meant) or is_lost) and _is_missing_path(meant, (*starts, store)):
+        dataset.refuse_made_data(written, traits.disk)
         remedy = "check the path; it counts from the working directory"
         return Launch(problems=[absent_data(span, f"there is no {written}", remedy)])
     if "://" in meant or not (is_yaml(meant) or is_lost):
@@ -87,16 +82,18 @@ def _count_file(
     written: str, tree: Tree, launch: Launch, choice: Choice, store: Path, fraction: float
 ) -> Launch:
     span = tree.place("data")
+    disk = choice.traits.disk
     path = dataset.find_file(written, tree.document, launch, choice.traits)
-    if path is None and dataset.stem(written) in dataset.SHIPPED:
+    if path is None and stem(written) in SHIPPED:
         return _downloaded(written)
     if path is None:
+        dataset.refuse_made_data(written, disk)
         remedy = "name a YAML file; its path counts from the working directory"
         return Launch(problems=[absent_data(span, f"there is no file {written}", remedy)])
-    if not path.stat().st_size:
+    if not (disk.writes_into(path) or path.stat().st_size):
         return Launch(problems=[unusable_data(span, f"{written} is empty")])
     try:
-        file = read_document(path)
+        file = dataset.read_data_file(path, disk)
     except MalformedError as error:
         return Launch(problems=[data_problem(error, span)])
     data = Tree(file, file.root)
@@ -115,19 +112,21 @@ def _count_file(
     release = choice.release
     starts = []
     if release >= releases.PATH_FROM_HERE:
-        starts = dataset.starting_folders(tree.document, launch)
+        starts = dataset.starting_folders(tree.document, launch, disk)
     if dataset.is_downloaded(data, starts, store):
         return found.over(_downloaded(written))
-    sources = dataset.training_sources(data, starts, store)
+    sources = dataset.training_sources(data, starts, store, disk)
     if isinstance(sources, Problem):
         return found.over(Launch(problems=[sources]))
+    if any(map(disk.writes_into, sources)):
+        raise LrvizError("the script prepares its training images, so lrviz cannot count them")
     images = images_in(sources, release)
     found = found.over(Launch(data_files=[*sources, *images]))
     return found.over(_count_labelled(tree, data, classes, images, fraction, choice))
 
 
 def _downloaded(written: str) -> Launch:
-    if images := dataset.IMAGES.get(dataset.stem(written)):
+    if images := IMAGES.get(stem(written)):
         return Launch(samples=Given(images, Origin.DISK, f"{written}, as published"))
     raise LrvizError(f"the images of {written} are not here; the trainer may download them")
 

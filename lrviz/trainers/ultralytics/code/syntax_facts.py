@@ -1,0 +1,95 @@
+"""What the syntax tree of a script shows, where no value has to be followed."""
+
+import ast
+from collections.abc import Iterable
+
+from lrviz.config.python.program import Program
+from lrviz.source import Span
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, SIZING
+from lrviz.workspace.syntax import nodes_in
+
+# The methods of a trainer or a model that decide the rate, or the length of the run.
+SCHEDULE_METHODS = frozenset((
+    *("__init__", "train", "_do_train", "_setup_train", "_setup_scheduler", "build_optimizer"),
+    *("optimizer_step", "_build_train_pipeline", "_get_warmup_iterations", "run_callbacks"),
+    *("get_dataset", "build_dataset", "get_dataloader", "check_resume", "resume_training"),
+    "task_map",
+))  # fmt: skip
+_SCHEDULE_ATTRIBUTES = {"lf", "scheduler", "base_lrs", "lr_lambdas", "train_loader", "start_epoch"}
+_GROUP_KEYS = ("lr", "initial_lr", "momentum")
+_SETTINGS = DEFAULTS.keys() | SIZING.keys() - {"task"}
+
+
+def imports_package(program: Program) -> bool:
+    for node in nodes_in(program.body):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [getattr(node, "module", None) or each.name for each in node.names]
+            if any(name.partition(".")[0] == "ultralytics" for name in modules):
+                return True
+    return False
+
+
+def is_in_test(program: Program, code: ast.AST) -> bool:
+    """Tell whether code stands in a function that pytest would collect."""
+    functions = (each for each in program.body if isinstance(each, ast.FunctionDef))
+    return code in nodes_in(each for each in functions if each.name.startswith("test"))
+
+
+def find_mapping_around(program: Program, key: Span) -> Span | None:
+    """Find the innermost `dict(…)` or `{…}` in which a key is written."""
+    spans = (program.span(each) for each in nodes_in(program.body) if _is_mapping(each))
+    around = (span for span in spans if span.start <= key.start < span.end)
+    return max(around, key=lambda span: span.start, default=None)
+
+
+def _is_mapping(node: ast.AST) -> bool:
+    match node:
+        case ast.Dict() | ast.Call(ast.Name("dict")):
+            return True
+    return False
+
+
+def find_schedule_write(program: Program, callbacks: Iterable[ast.AST]) -> Span | None:
+    """Find a line that changes the schedule behind the back of `train()`."""
+    in_callbacks = set(nodes_in(callbacks))
+    nodes = list(nodes_in(program.body))
+    has_groups = any(getattr(node, "attr", "") == "param_groups" for node in nodes)
+    for node in nodes:
+        is_store = isinstance(getattr(node, "ctx", None), ast.Store)
+        if _updates_overrides(node) or (is_store and _is_schedule(node, has_groups)):
+            return program.span(node)
+        if is_store and node in in_callbacks and _is_trainer_setting(node):
+            return program.span(node)
+    return None
+
+
+def _updates_overrides(node: ast.AST) -> bool:
+    match node:
+        case ast.Attribute(ast.Attribute(attr="overrides"), "update"):
+            return True
+    return False
+
+
+def _is_schedule(target: ast.AST, has_groups: bool) -> bool:
+    match target:
+        case ast.Subscript(ast.Attribute(attr="overrides"), ast.Constant(key)):
+            return key in _SETTINGS
+        case ast.Subscript(ast.Attribute(attr="overrides")) | ast.Attribute(attr="overrides"):
+            return True
+        case ast.Subscript(slice=ast.Constant(key)):
+            return has_groups and key in _GROUP_KEYS
+        case ast.Attribute(ast.Name("self")):
+            return False  # the script's own object
+        case ast.Attribute(attr=name):
+            return name in _SCHEDULE_ATTRIBUTES or name in SCHEDULE_METHODS - {"train"}
+    return False
+
+
+def _is_trainer_setting(target: ast.AST) -> bool:
+    """Such as `trainer.args.lr0`, or `trainer.epochs`."""
+    match target:
+        case ast.Attribute(ast.Name("self")):
+            return False
+        case ast.Attribute(attr=name):
+            return name in DEFAULTS
+    return False

@@ -1,0 +1,80 @@
+"""Judges the later calls of `train()` in a script. The plan itself is that of the first."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from lrviz.errors import LrvizError
+from lrviz.findings import Finding
+from lrviz.trainers.common import Launch, Origin, Plan, findings_of
+from lrviz.trainers.common.plan import make_plan
+from lrviz.trainers.common.rules import kinds
+from lrviz.trainers.ultralytics.code.stage import LaterStage, Stage, StartedByCommand
+from lrviz.trainers.ultralytics.code.traits import Traits
+
+# They are about a curve, and only the first stage's is drawn.
+_ABOUT_THE_CURVE = (kinds.cannot_simulate.id, kinds.uncertain_schedule.id, kinds.needs_samples.id)
+
+
+def judge_later_stages(plan: Plan[Any], earlier: list[Finding]) -> Iterator[Finding]:
+    """Yield the findings of the later stages, but for those that an earlier one has too."""
+    if plan.launch.record(LaterStage):
+        return
+    seen = {_identify(each) for each in earlier}
+    for number, stage in enumerate(plan.traits_as(Traits).stages[1:], start=2):
+        try:
+            findings = findings_of(_plan_stage(plan, number, stage))
+        except LrvizError:
+            continue
+        for finding in findings:
+            if finding.rule not in _ABOUT_THE_CURVE and _identify(finding) not in seen:
+                seen.add(_identify(finding))
+                yield _name_stage(finding, number, stage)
+
+
+def _identify(finding: Finding) -> tuple[object, ...]:
+    return finding.rule, finding.span, finding.message
+
+
+def _plan_stage(first: Plan[Any], number: int, stage: Stage) -> Plan[Any]:
+    started = first.launch.record(StartedByCommand)
+    launch = Launch(
+        gpus=first.launch.gpus,
+        trainer_version=first.launch.trainer_version,
+        torch=first.launch.torch,
+        records=[LaterStage(number), *filter(None, [started])],
+    )
+    samples = first.launch.samples
+    has_same_data = stage.keywords.get("data") == first.root.get("data")
+    if has_same_data:
+        launch = replace(launch, samples=samples, classes=first.launch.classes)
+    plan = make_plan(first.trainer, first.document, launch)
+    # With --samples the files may be on another machine.
+    if started is None or (samples and samples.origin is Origin.OPTION):
+        return plan
+
+    from lrviz.trainers.ultralytics.checkpoints import find_missing_weights
+    from lrviz.trainers.ultralytics.data import count_samples
+
+    launch = replace(launch, problems=find_missing_weights(plan.tree, stage.disk))
+    if not has_same_data:
+        with suppress(LrvizError):
+            launch = launch.over(count_samples(plan, started.command))
+    return plan.under(launch)
+
+
+def _name_stage(finding: Finding, number: int, stage: Stage) -> Finding:
+    """Say which stage a finding is about. Its remedy is no edit of the first stage's keys."""
+    name = f"stage {number}"
+    if stage.is_fallback:
+        name = f"the fallback on line {stage.call.line}"
+    elif stage.is_conditional:
+        name += ", if the script reaches it"
+    is_error = finding.severity == "error"
+    if is_error and (stage.is_fallback or stage.is_conditional):
+        finding = replace(finding, severity="warning", crash=False)
+    message = f"in {name}, {finding.message}"
+    return replace(
+        finding, message=message, on_curve=False, prunable=False, proposal=None, fix=None
+    )
