@@ -14,6 +14,7 @@ SCRIPT_DEPTH = 24  # calls inside calls
 SCRIPT_CHARACTERS = 300_000  # in a module that a script imports; a larger one is not entered
 SCRIPT_UNROLLED = 100  # the rounds of a loop that are read one by one
 SCRIPT_ROUNDS = 20_000  # the epochs through which a value is followed that depends on its past
+FOLLOWED_ITERATIONS = 20_000_000  # of a fork's own schedule, which is held as a table
 FAULTS = 100  # reported of one Python config; its loader dies at the first
 MILESTONES = 10_000
 SCHEDULERS = 200

@@ -12,7 +12,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS, having, job_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
-from lrviz.trainers.common.code import mentions_training, reads_rank_from_environment
+from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
@@ -24,11 +24,10 @@ from lrviz.trainers.common.rules.launch_kinds import (
 )
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command
-from lrviz.workspace.flags import Flags, read_flags
+from lrviz.workspace.flags import Flags, find_declared, read_flags
 from lrviz.workspace.installed import installed_version, release
 
 _CONFIGS = (".yaml", ".yml", ".py")
-_NO_TRAINING = re.compile("test|eval|demo|infer|predict|export|visuali")
 _ABOUT_SCHEDULES = re.compile(
     r"lr|rate|epoch|batch|iter|step|warm|sched|accum|resum|sampl|ratio|percent|fraction|repeat|gpus"
 )
@@ -46,8 +45,9 @@ def plan_of_command(
 
     `runs_here` says that the command is about to start on this machine.
     """
-    if _does_not_train(command.program):
-        raise LrvizError(f"{command.program} is not a training script", span=command.span())
+    if command.program.endswith(".py") and not may_train(command.program, command.arguments):
+        message = f"{command.program} is not a training script: it calls nothing that trains"
+        raise LrvizError(message, span=command.span())
     name = options.trainer or _trainer_of(command)
     starter = starter_of(name)
     if starter.flags and not command.program.endswith(".py"):
@@ -64,14 +64,6 @@ def plan_of_command(
     launch = given.over(Launch(problems=problems)).over(found)
     plan = plan_with_edits(trainer_named(name), document, launch)
     return command, _with_data(plan, command, runs_here=runs_here)
-
-
-def _does_not_train(program: str) -> bool:
-    if "train" in (name := os.path.basename(program)):
-        return False
-    if _NO_TRAINING.search(name):
-        return True
-    return name.endswith(".py") and not mentions_training(program)
 
 
 def _count_samples(plan: Plan[Any], command: Command | None) -> Launch:
@@ -127,16 +119,15 @@ def _trainer_of(command: Command) -> str:
     named = (word for word in words if word.endswith(_CONFIGS))
     # KEY=other.yaml is an override, unless a file has that very name.
     configs = [word for word in named if "=" not in word or os.path.isfile(word)]
-    unreadable = []
-    for config in configs:
-        try:
-            if trainer := recognise(read_document(config)):
-                return trainer.name
-        except LrvizError as error:
-            unreadable.append(error)
-    if name := next(
-        (name for name in having("command") if starter_of(name).recognises(command)), None
-    ):
+    unreadable: list[LrvizError] = []
+    if name := _recognise_any(configs, unreadable):
+        return name
+    for name in having("command"):
+        if starter_of(name).recognises(command):
+            return name
+    flags = find_declared(str(command.program), tuple(map(str, command.arguments))).flags
+    defaults = (str(flag.options.get("default")) for flag in flags)
+    if name := _recognise_any([each for each in defaults if each.endswith(_CONFIGS)], []):
         return name
     if unreadable:
         raise unreadable[0]
@@ -147,6 +138,16 @@ def _trainer_of(command: Command) -> str:
     else:
         remedy = f"if it does, pass --trainer with {listed(TRAINERS, 'or')}"
     raise LrvizError("this command starts no trainer that lrviz knows", remedy, command.span())
+
+
+def _recognise_any(configs: list[str], unreadable: list[LrvizError]) -> str | None:
+    for config in configs:
+        try:
+            if trainer := recognise(read_document(config)):
+                return trainer.name
+        except LrvizError as error:
+            unreadable.append(error)
+    return None
 
 
 def _installed(command: Command, starter: Starter) -> Launch:
@@ -215,7 +216,7 @@ def _local_rank(
 
 def _through_torchrun(command: Command) -> Proposal | None:
     """Many forks ship a launcher script for it, which fails unless the trainer reads LOCAL_RANK."""
-    is_ready = not os.path.isfile(command.program) or reads_rank_from_environment(command.program)
+    is_ready = not puts_all_on_first_gpu(command.program, command.arguments)
     for script in command.shell_scripts if is_ready else ():
         if os.path.isfile(other := script.replace("dist_train", "torch_train")) and other != script:
             words = (other if word == script else word for word in command.words)

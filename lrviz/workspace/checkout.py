@@ -17,6 +17,7 @@ from lrviz.workspace.folders import find_folder_above
 from lrviz.workspace.memory import remembered
 
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
+_MOST_TYPOS = 6
 _WORDS_ONLY = bytes(c if chr(c).isalnum() or c == ord("_") else ord(" ") for c in range(256))
 
 
@@ -51,6 +52,7 @@ class Checkout:
         inner = ((path.relative_to(self.root).parts, code) for path, code in self.code.items())
         return [code for parts, code in inner if len(parts) > 1 and parts[0] != folder]
 
+    @remembered
     def names(self, name: str, without: str = "") -> bool:
         """Whether code could read a key: by its name, or by a prefix and an index."""
         words = self.words(without)
@@ -89,8 +91,15 @@ class Checkout:
     @remembered
     def resembling(self, name: str) -> str:
         """The upper-case word in the code that `name` is probably a typo of."""
-        alike = (w.decode("latin-1") for w in self.words("") if abs(len(w) - len(name)) < 2)
-        return nearest(name, (word for word in alike if word.isupper() and word != name))
+        # A typo changes few letters, and comparing sets is many times quicker than difflib.
+        letters = set(name.upper())
+        alike = (word for word in self._upper_words if abs(len(word) - len(name)) < 2)
+        close = (word for word in alike if len(letters.symmetric_difference(word)) <= _MOST_TYPOS)
+        return nearest(name, (word for word in close if word != name))
+
+    @cached_property
+    def _upper_words(self) -> list[str]:
+        return [word.decode("latin-1") for word in self.words("") if word.isupper()]
 
 
 def without_comments(code: str) -> str:

@@ -14,7 +14,7 @@ from lrviz.workspace.memory import remembered
 from lrviz.workspace.parser import Declared, Flag, build_parser, parse_words
 
 # They are large, and no script takes its flags from them.
-_LIBRARIES = ("ultralytics", "mmcv", "mmengine", "torch")
+LIBRARIES = ("ultralytics", "mmcv", "mmengine", "torch")
 
 
 def flag(*names: str, **options: Any) -> Flag:
@@ -93,7 +93,7 @@ def find_declared(script: str, words: tuple[str, ...] | None) -> Declared:
         words=words,
         variables=os.environ,
         search_path=[Path()],
-        libraries=_LIBRARIES,
+        libraries=LIBRARIES,
         is_enough=lambda event: event.kind == "arguments" and event.value.is_strict,
         sought="arguments",
     )

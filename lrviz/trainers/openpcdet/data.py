@@ -19,7 +19,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_data,
 )
 from lrviz.trainers.openpcdet.code.traits import Traits
-from lrviz.trainers.openpcdet.config.reading import MergedEpochs
+from lrviz.trainers.openpcdet.config.length import MergedEpochs
 from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command
 from lrviz.workspace.folders import folders_above

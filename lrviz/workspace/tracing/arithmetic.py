@@ -29,7 +29,7 @@ def _multiply(left: Any, right: Any) -> Any:
     return left * right
 
 
-def _power(base: Any, exponent: Any) -> Any:
+def power(base: Any, exponent: Any) -> Any:
     is_whole = isinstance(base, int) and isinstance(exponent, int)
     if is_whole and base.bit_length() * exponent > limits.COMPUTED_BITS:
         raise TooLarge
@@ -128,7 +128,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: remainder,
-    ast.Pow: _power,
+    ast.Pow: power,
     ast.LShift: _shift_left,
     ast.RShift: operator.rshift,
     ast.BitAnd: operator.and_,
@@ -145,19 +145,19 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
 }
 
-_MATH = ("cos", "sin", "tanh", "exp", "log", "log2", "log10", "sqrt", "floor", "ceil")
+MATH_FUNCTIONS = ("cos", "sin", "tanh", "exp", "log", "log2", "log10", "sqrt", "floor", "ceil")
 _PATH_TEXT = "join basename dirname normpath split splitext isabs expanduser"
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"builtins.{each.__name__}": each for each in (int, float, str, repr, abs, min, max)},
     **{f"builtins.{each.__name__}": each for each in (sum, sorted, any, all, divmod)},
     "builtins.round": _round,
-    "builtins.pow": _power,
+    "builtins.pow": power,
     "builtins.format": format_value,
-    **{f"math.{name}": getattr(math, name) for name in (*_MATH, "pow", "fabs")},
-    **{f"numpy.{name}": getattr(math, name) for name in _MATH[:-2]},
+    **{f"math.{name}": getattr(math, name) for name in (*MATH_FUNCTIONS, "pow", "fabs")},
+    **{f"numpy.{name}": getattr(math, name) for name in MATH_FUNCTIONS[:-2]},
     "numpy.floor": lambda value: value // 1.0,
     "numpy.ceil": lambda value: -(-value // 1.0),
-    "numpy.power": _power,
+    "numpy.power": power,
     "numpy.abs": abs,
     "numpy.minimum": min,
     "numpy.maximum": max,
@@ -173,6 +173,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "pathlib.Path.home": lambda: PurePath(os.path.expanduser("~")),
     "ast.literal_eval": ast.literal_eval,
 }
+# + and * also join lists, but a script's lists are never terms.
+NUMERIC = {*OPERATORS.values(), int, float, abs, _round, clip}
+NUMERIC |= {function for name, function in FUNCTIONS.items() if name.startswith("math.")}
+# The functions whose result may be one of the objects that they are given.
+SELECTING = {operator.getitem, operator.add, _multiply, min, max, sorted, sum}
 CONSTANTS: dict[str, Any] = {
     "math.pi": math.pi,
     "math.e": math.e,

@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from lrviz import limits
@@ -178,7 +178,7 @@ def _enter(run: Run, function: Function, call: Call) -> Any:
         run.frame, run.place = caller, place
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _is_generator(code: ast.FunctionDef | ast.Lambda) -> bool:
     pending: list[ast.AST] = list(code.body) if isinstance(code.body, list) else []
     while pending:

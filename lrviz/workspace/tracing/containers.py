@@ -137,7 +137,8 @@ def write_unseen(run: Run, owner: Any, key: Any, value: Any) -> None:
     """Write into an object that is not known. A trainer may look for such writes by their name."""
     if isinstance(owner, Foreign):
         run.record("write", (owner, key, value))
-    run.lose(owner, run.unknown("what this line changes"))
+    is_explained = isinstance(owner, Unknown) and owner.within
+    run.lose(owner, owner if is_explained else run.unknown("what this line changes"))
 
 
 def has_item(run: Run, container: Any, item: Any) -> Any:
@@ -147,11 +148,15 @@ def has_item(run: Run, container: Any, item: Any) -> Any:
         container = container.source  # its keys()
     if isinstance(container, Dict):
         key = as_key(run, item)
-        if container.lost or isinstance(key, Term):
+        if container.lost:
+            return Unknown(container.lost.what, container.lost.place)
+        if isinstance(key, Term):
             return run.unknown("whether the dict has this key")
         if type(container) is Section:
             fetch_key(run, container, key)
         return map_choices(run.load(container, key), lambda value: value is not MISSING)
+    if type(container) is Instance and (method := find_method(run, container, "__contains__")):
+        return run.call(method, Call([item], {}, run.place))
     return apply(run, contains, item, container)
 
 

@@ -30,10 +30,11 @@ from lrviz.workspace.tracing.objects import (
     List,
     Written,
 )
-from lrviz.workspace.tracing.run import Run, tables_in
-from lrviz.workspace.tracing.terms import Choice, Place, Term, Unknown, is_same
+from lrviz.workspace.tracing.run import Run, find_optimizers, tables_in
+from lrviz.workspace.tracing.terms import Choice, Place, Term, Unknown, is_same, is_scalar
 from lrviz.workspace.tracing.values import SCALARS, apply, list_items, list_keys, negate, truth
 
+_LOGGING = (".info", ".debug", ".warning", "builtins.print")
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
@@ -147,7 +148,7 @@ def _compare_once(run: Run, symbol: ast.cmpop, left: Any, right: Any) -> Any:
 def _is_identical(run: Run, left: Any, right: Any) -> Any:
     if type(left) is Choice:
         return run.for_each_choice(left, lambda each: _is_identical(run, each, right))
-    if right is None and isinstance(left, Foreign) and left.is_object:
+    if right is None and (is_scalar(left) or (isinstance(left, Foreign) and left.is_object)):
         return False
     if isinstance(left, Term) or isinstance(right, Term):
         if right is None or isinstance(right, bool):
@@ -179,7 +180,10 @@ def _slice(run: Run, code: ast.Slice) -> Any:
 
 def _call(run: Run, code: ast.Call) -> Any:
     module = run.frame.module
-    callee = run.evaluate(code.func)
+    is_deferred = _is_after_training(run, code.func)
+    callee = None if is_deferred else run.evaluate(code.func)
+    if isinstance(callee, Foreign) and _only_logs(callee.name, code):
+        return run.unknown("the result of logging")
     arguments = _spread(run, code.args)
     call = Call(() if isinstance(arguments, Unknown) else arguments, {}, run.place)
     if isinstance(arguments, Unknown):
@@ -190,6 +194,10 @@ def _call(run: Run, code: ast.Call) -> Any:
             call.keywords[keyword.arg] = run.evaluate(keyword.value)
         else:
             _spread_keywords(run, call, run.evaluate(keyword.value))
+    if is_deferred:
+        if not find_optimizers((*call.arguments, *call.keywords.values())):
+            return run.unknown("what the script does after its training")
+        callee = run.evaluate(code.func)
     call.code = Place(module.program, code)
     if module.is_stand_in:
         return run.call(callee, call)
@@ -199,6 +207,26 @@ def _call(run: Run, code: ast.Call) -> Any:
         return run.call(callee, call)
     finally:
         run.place = statement
+
+
+def _only_logs(name: str, code: ast.Call) -> bool:
+    """Tell whether a call prints one formatted text. Computing that would be most of a loop."""
+    if not name.endswith(_LOGGING) or len(code.args) != 1:
+        return False
+    match code.args[0]:
+        case ast.JoinedStr() | ast.BinOp(ast.Constant(), ast.Mod()):
+            return True
+        case ast.Call(ast.Attribute(ast.Constant() | ast.JoinedStr(), "format")):
+            return True
+    return False
+
+
+def _is_after_training(run: Run, callee: ast.expr) -> bool:
+    """Tell whether a call would import more code, such as the evaluation, after the last epoch."""
+    if not run.has_trained or run.loops or not isinstance(callee, ast.Name):
+        return False
+    value = find_variable(run, callee.id)
+    return type(value) is Import and value.value is MISSING and "train" not in callee.id
 
 
 def _spread_keywords(run: Run, call: Call, value: Any) -> None:

@@ -39,6 +39,7 @@ from lrviz.workspace.tracing.terms import (
     Term,
     Unknown,
     Variable,
+    is_scalar,
     map_choices,
 )
 from lrviz.workspace.tracing.values import (
@@ -161,8 +162,12 @@ def _is_instance(run: Run, value: Any, kinds: Any) -> Any:
     if type(kinds) is tuple:
         return apply(run, any, tuple(_is_instance(run, value, kind) for kind in kinds))
     built_in = _TYPES.get(kinds.name) if isinstance(kinds, Foreign) else None
+    if isinstance(value, Unknown):
+        return Unknown(value.what, value.place)
     if isinstance(value, Term):
-        if built_in and value.is_decidable:
+        if built_in in (list, tuple, dict, set) and is_scalar(value):
+            return False
+        if built_in:
             return apply(run, lambda known: isinstance(known, built_in), value)
     elif type(kinds) is Class:
         return type(value) is Instance and kinds in value.of.lineage

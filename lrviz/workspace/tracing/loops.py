@@ -1,8 +1,8 @@
 """Loops. A short one over known items is read round by round, and any other once for all rounds."""
 
 import ast
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lrviz import limits
@@ -21,6 +21,9 @@ from lrviz.workspace.tracing.objects import (
     MISSING,
     RESULT,
     Dict,
+    Frame,
+    Instance,
+    List,
     Table,
 )
 from lrviz.workspace.tracing.run import Loop, Raised, Run, Stop, tables_in
@@ -38,6 +41,7 @@ from lrviz.workspace.tracing.values import SCALARS, as_series, truth
 
 Slot = tuple[Table, Any]  # a variable, an attribute or a key
 _MOST_PASSES = 6
+_OBJECTS = (Instance, Dict, List)
 
 
 class _Mark(NamedTuple):
@@ -71,13 +75,12 @@ def run_for(run: Run, code: ast.For) -> None:
         mark = _Mark.of(run)
         _summarise(run, code, Loop(series.count, series.source, run.place), run_round)
         # A loop around the loop over the batches is the one over the epochs. It stays summarised.
-        depth = len(run.loops) + 1
-        if any(
-            len(event.loops) > depth for event in run.events[mark.events :] if event.kind == "step"
-        ):
-            return _finish(run, code)
-        count = run.decide(series.count)
+        is_outer = any(event.kind == "loop" for event in run.events[mark.events :])
+        count = None if is_outer else run.decide(series.count)
         if not isinstance(count, int) or count > limits.SCRIPT_UNROLLED:
+            is_data = isinstance(series.source, Instance) or _has_step(run, mark)
+            if is_data or not isinstance(series.count, Unknown):
+                run.record("loop", None)
             return _finish(run, code)
         mark.rewind(run)
     for index in range(run.decide(series.count)):
@@ -86,10 +89,15 @@ def run_for(run: Run, code: ast.For) -> None:
     return _finish(run, code)
 
 
+def _has_step(run: Run, mark: _Mark) -> bool:
+    return any(event.kind == "step" for event in run.events[mark.events :])
+
+
 def run_while(run: Run, code: ast.While) -> None:
     mark = _Mark.of(run)
     place = run.place
-    for _ in range(limits.SCRIPT_UNROLLED):
+    # `while True` often waits for something, and then reading more rounds would show nothing.
+    for _ in range(limits.SCRIPT_UNROLLED // (20 if isinstance(code.test, ast.Constant) else 1)):
         state = run.narrow(run.frame.entries[EXIT])
         run.place = place
         condition = state == RUNNING and truth(run, run.evaluate(code.test))
@@ -136,21 +144,20 @@ def _summarise(run: Run, code: ast.AST, loop: Loop, run_round: Callable[[Any], N
     frame = run.frame
     run.spend()
     start = run.steps
-    # Counters nearly always are, and guessing that saves a pass.
-    counters = (name for name in _list_assigned(code) if name not in frame.shared)
-    carried: dict[Slot, Any] = {
-        (frame, name): 0 for name in counters if _is_number(frame.entries.get(name))
-    }
+    carried: dict[Slot, Any] = dict.fromkeys(_guess_carried(frame, code), 0)
     for attempt in range(_MOST_PASSES):
         mark = _Mark.of(run)
         placeholders = {slot: _hold_place(run, loop, slot, new) for slot, new in carried.items()}
         before = _read_once(run, loop, run_round, start)
         updates = {slot: run.narrow(slot[0].entries.get(slot[1], MISSING)) for slot in before.old}
         run.undo(mark.journal)
-        needed = {slot: updates[slot] for slot in before.used if slot[1] is not EXIT}
+        needed = {slot: updates[slot] for slot in before.used if slot[1] not in (EXIT, RESULT)}
         is_settled = all(_fits(placeholders.get(slot), new) for slot, new in needed.items())
-        is_settled &= attempt > 0 or placeholders.keys() <= updates.keys()
+        # A wrong guess has hidden a known value from the body, if that has read it.
+        is_settled &= attempt > 0 or not (placeholders.keys() - updates.keys()) & before.read
         if is_settled and all(table.born >= start for table in run.losses[mark.losses :]):
+            if attempt:
+                _remember_carried(frame, code, [slot for slot in needed if _is_plain(needed[slot])])
             _leave(run, loop, updates, placeholders)
             return
         del run.events[mark.events :]
@@ -165,6 +172,7 @@ def _summarise(run: Run, code: ast.AST, loop: Loop, run_round: Callable[[Any], N
 class _Pass(NamedTuple):
     old: dict[Slot, Any]  # what the body has written, with the value before
     used: set[Slot]  # those of them whose value from before it has also read
+    read: set[Slot]
 
 
 def _read_once(run: Run, loop: Loop, run_round: Callable[[Any], None], start: int) -> _Pass:
@@ -190,9 +198,10 @@ def _read_once(run: Run, loop: Loop, run_round: Callable[[Any], None], start: in
             used |= {slot for slot in old if slot[0] is table}
         elif (table, key) in old and _may_be(value, old[table, key]):
             used.add((table, key))
+    read = {(table, key) for table, key, _ in run.reads[first_read:]}
     if not outer:
         run.reads.clear()
-    return _Pass(old, used)
+    return _Pass(old, used, read)
 
 
 def _may_be(value: Any, old: Any) -> bool:
@@ -270,7 +279,38 @@ def _leave(run: Run, loop: Loop, updates: dict[Slot, Any], placeholders: dict[Sl
         run.store(run.frame, EXIT, choose(run.unknown("this loop"), BROKEN, RUNNING, loop.place))
 
 
-@cache
+def _guess_carried(frame: Frame, code: ast.AST) -> Iterator[Slot]:
+    """Find the numbers that a loop is likely to carry. A right guess saves a pass."""
+    for name in _list_assigned(code):
+        if _is_number(frame.entries.get(name)):
+            yield frame, name
+    for path in _list_found_before(code):
+        table: Any = frame
+        for key in path[:-1]:
+            table = next(iter(tables_in([table.entries.get(key)])), None) if table else None
+        if table and _is_plain(table.entries.get(path[-1], MISSING)):
+            yield table, path[-1]
+
+
+def _remember_carried(frame: Frame, code: ast.AST, slots: Collection[Slot]) -> None:
+    """Note the way from the frame to each slot, for the next time that this loop is read."""
+    paths: dict[Table, tuple[Any, ...]] = {frame: ()}
+    pending: list[Table] = [frame]
+    while pending and not paths.keys() >= {table for table, _ in slots}:
+        table = pending.pop(0)
+        for key, value in table.entries.items():
+            for held in tables_in([value])[:1]:
+                if held not in paths and type(held) in _OBJECTS:
+                    paths[held] = (*paths[table], key)
+                    pending.append(held)
+    _list_found_before(code)[:] = [(*paths[table], key) for table, key in slots if table in paths]
+
+
+@lru_cache(maxsize=256)
+def _list_found_before(code: ast.AST) -> list[tuple[Any, ...]]:
+    return []
+
+
 def _list_assigned(code: ast.AST) -> list[str]:
     """List the variables that the statements of a loop set, at its top level."""
     targets: list[ast.expr] = []

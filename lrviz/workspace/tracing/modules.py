@@ -4,6 +4,8 @@ import ast
 import builtins
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from lrviz.source import Source
 from lrviz.workspace.tracing.arithmetic import CONSTANTS
 from lrviz.workspace.tracing.blocks import run_block
 from lrviz.workspace.tracing.objects import MISSING, Foreign, Frame, Import, Module, Native
-from lrviz.workspace.tracing.run import Model, Raised, Run
+from lrviz.workspace.tracing.run import Made, Model, Raised, Run
 from lrviz.workspace.tracing.terms import Choice, choose
 
 _PACKAGES = Path(__file__).parents[3]  # the folder that holds lrviz
@@ -147,20 +149,27 @@ def _read_program(path: Path) -> Program | None:
 
 
 def _run_module(run: Run, module: Module) -> None:
-    """Read a module as if that had happened at the start, outside any branch or loop."""
+    name_module(module)
+    with _as_if_at_start(run):
+        run.frame = module.frame
+        try:
+            run_block(run, module.program.body)
+        except Raised as error:
+            module.frame.lost = run.unknown(f"this module, which raises {error.kind}")
+
+
+@contextmanager
+def _as_if_at_start(run: Run) -> Iterator[None]:
+    """An import is read late, but it has happened outside any branch or loop."""
     outer = (run.frame, run.place, run.assumptions, run.loops, run.open_tries, run.is_importing)
     counts = (run.foreign_calls, run.possible_raises)
     mark = len(run.journal)
-    run.frame = module.frame
     run.assumptions = ()
     run.loops = ()
     run.open_tries = 0
     run.is_importing = True
-    name_module(module)
     try:
-        run_block(run, module.program.body)
-    except Raised as error:
-        module.frame.lost = run.unknown(f"this module, which raises {error.kind}")
+        yield
     finally:
         del run.journal[mark:]
         run.frame, run.place, run.assumptions, run.loops, run.open_tries, run.is_importing = outer
@@ -225,8 +234,13 @@ def get_foreign(run: Run, owner: Foreign, name: str) -> Any:
     return Foreign(dotted, run.place, owner)
 
 
-def substitute(run: Run, name: str, replacement: Model | str) -> Any:
-    """Give the trainer's own version of one of its functions or classes."""
+def substitute(run: Run, name: str, replacement: Model | Made | str) -> Any:
+    """Give the trainer's own version of one of its functions, classes or objects."""
+    if isinstance(replacement, Made):
+        if name not in run.made:
+            with _as_if_at_start(run):
+                run.made[name] = replacement.make(run)
+        return run.made[name]
     if not isinstance(replacement, str):
         return Native(name, replacement)
     module_name, _, member = replacement.rpartition(".")

@@ -46,6 +46,12 @@ Model = Callable[["Run", Call], Any]
 DEAD = Marker("DEAD")  # the result of a branch that ends in an exception
 
 
+class Made(NamedTuple):
+    """A fallback that is an object, not a function. It is made when the script first uses it."""
+
+    make: Callable[[Run], Any]
+
+
 class World(NamedTuple):
     """What a script starts in, and what its trainer knows of the functions that it calls."""
 
@@ -60,7 +66,7 @@ class World(NamedTuple):
     # By a bare name: a Model, or the dotted name of a stand-in. A replacement is used instead of
     # the checkout's own definition, and a fallback only where the checkout has none.
     replacements: Mapping[str, Model | str] = {}
-    fallbacks: Mapping[str, Model | str] = {}
+    fallbacks: Mapping[str, Model | Made | str] = {}
     libraries: Collection[str] = ()  # packages that are not entered, even inside the checkout
     is_enough: Callable[[Event], bool] = lambda event: False  # the reading ends at such an event
     # Where no event of this kind turns up, the functions that nothing calls are read too.
@@ -138,6 +144,7 @@ class Run:
         self.entered: set[ast.AST] = set()
         self.called: set[str] = set()  # the names of the functions that were not entered
         self.replaced: dict[str, Place | None] = {}  # the definitions that were not entered
+        self.made: dict[str, Any] = {}
         self.sizes: dict[Unknown, Variable] = {}  # of the datasets
         self.modules: dict[Any, Module | None] = {}
         self.search_path = list(world.search_path)
@@ -147,6 +154,7 @@ class Run:
         self.reads: list[tuple[Table, Any, Any]] = []  # inside loops, each with its value
         self.losses: list[Table] = []
         self.is_importing = False
+        self.has_trained = False  # an optimizer has stepped inside a loop
         self.open_tries = 0
         self.foreign_calls = 0  # and computations with their results, which are taken to succeed
         self.possible_raises = 0  # exceptions in branches that cannot be decided
@@ -171,6 +179,7 @@ class Run:
     def record(self, kind: str, value: Any) -> None:
         event = Event(kind, value, self.place, self.assumptions, self.loops)
         self.events.append(event)
+        self.has_trained |= kind == "step" and bool(self.loops)
         if self.world.is_enough(event):
             raise Stop
 
@@ -371,6 +380,10 @@ def tables_in(values: Iterable[Any]) -> tuple[Table, ...]:
     return tuple(dict.fromkeys(found))
 
 
+def is_optimizer(table: Table) -> bool:
+    return type(table) is Instance and "param_groups" in table.attributes.entries
+
+
 def find_optimizers(values: Iterable[Any]) -> list[Table]:
     """Find torch's optimizers among the values, and inside the objects that they are."""
     found: list[Table] = []
@@ -378,7 +391,7 @@ def find_optimizers(values: Iterable[Any]) -> list[Table]:
     seen = set(pending)
     while pending:
         table = pending.pop()
-        if type(table) is Instance and "param_groups" in table.attributes.entries:
+        if is_optimizer(table):
             found.append(table)
         elif type(table) not in (Section, Class):
             held = [each for each in tables_in(table.entries.values()) if each not in seen]

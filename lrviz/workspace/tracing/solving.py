@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from lrviz import limits
-from lrviz.workspace.tracing.arithmetic import ERRORS, TooLarge, is_too_large
+from lrviz.workspace.tracing.arithmetic import ERRORS, TooLarge, clip, is_too_large, remainder
 from lrviz.workspace.tracing.terms import (
     Carried,
     Choice,
@@ -33,7 +33,7 @@ class Solver:
     """Solves terms for one set of inputs. `bound` has a number or a term for some variables."""
 
     def __init__(
-        self, read_input: Callable[[Hashable], Any], bound: Mapping[Term, Any] | None = None
+        self, read_input: Callable[[Hashable], Any], bound: Mapping[Any, Any] | None = None
     ):
         self._read_input = read_input
         self._bound = dict(bound or {})
@@ -47,9 +47,35 @@ class Solver:
             self._solved[value] = self._solve_term(value)
         return self._solved[value]
 
+    def list_turns(self) -> dict[Term, Any]:
+        """Give the side of each comparison that solving has met, and of each min, max and %.
+
+        Between two points with the same turns, a formula of a loop's rounds has no kink or jump.
+        """
+        turns: dict[Term, Any] = {}
+        for term in self._solved:
+            values = [
+                self._solved.get(part, part) if isinstance(part, Term) else part
+                for part in term.parts
+            ]
+            if type(term) is Choice:
+                turns[term] = bool(values[0])
+            elif type(term) is Operation and all(isinstance(each, int | float) for each in values):
+                if term.function is remainder:
+                    turns[term] = values[0] // (values[1] or 1)
+                elif term.function in (operator.eq, operator.ne):
+                    turns[term] = (values[0] > values[1]) - (values[0] < values[1])
+                elif term.function in (min, max, clip):
+                    turns[term] = values.index(self._solved[term])
+        return turns
+
     def _solve_term(self, term: Term) -> Any:
         if type(term) is Operation:
-            return compute(term.function, [*map(self.solve, term.arguments)], term.place)
+            arguments = [*map(self.solve, term.arguments)]
+            # A one-cycle asks `step >= 0`. The other branch would tie each rate to the last.
+            if term.function is operator.ge and arguments[1] == 0 and _is_count(arguments[0]):
+                return True
+            return compute(term.function, arguments, term.place)
         if type(term) is Choice:
             condition = self.solve(term.condition)
             if not isinstance(condition, Term):
@@ -74,7 +100,7 @@ class Solver:
         if carried in self._open:
             return unsolved
         previous = Variable()
-        round_before = Variable()
+        round_before = Variable(carried.round.about)
         # What is bound for the same loop holds for another round.
         bound = {
             k: v for k, v in self._bound.items() if getattr(k, "round", 0) is not carried.round
@@ -86,6 +112,8 @@ class Solver:
             return initial
         if previous in set(terms_in(update)):
             increase = _find_increase(update, previous)
+            if increase is None:
+                increase = self._find_periodic_increase(update, previous, initial)
             if increase is None:
                 count = self.solve(carried.round.about.count)
                 values = self._step_through(update, previous, round_before, initial, count)
@@ -102,6 +130,29 @@ class Solver:
         )
         is_first = compute(operator.le, [rounds, 0], carried.place)
         return choose(is_first, initial, after_last, carried.place)
+
+    def _find_periodic_increase(self, update: Any, previous: Variable, initial: Any) -> int | None:
+        """Solve `it += length - it % length`, by which a loop skips the batches before a resume.
+
+        If the first round adds a multiple of `length`, the remainder stays, and so does the step.
+        """
+        if getattr(update, "function", None) is not operator.add or type(initial) is not int:
+            return None
+        first, added = update.arguments
+        parts = list(terms_in(added))
+        users = [term for term in parts if any(part is previous for part in term.parts)]
+        is_periodic = all(getattr(term, "function", None) is remainder for term in users)
+        if first is not previous or added is previous or not is_periodic:
+            return None
+        if any(type(term) is not Operation and term is not previous for term in parts):
+            return None
+        increase = Solver(self._read_input, {previous: initial}).solve(added)
+        periods = [term.parts[1] for term in users]
+        if type(increase) is int and all(
+            type(each) is int and increase % each == 0 for each in periods
+        ):
+            return increase
+        return None
 
     def _step_through(
         self, update: Term, previous: Variable, round: Variable, initial: Any, count: Any
@@ -135,6 +186,15 @@ def compute(function: Callable[..., Any], arguments: list[Any], place: Place | N
     except ERRORS as error:
         return Error(type(error).__name__, str(error), place)
     return Unknown("a value of this size", place) if is_too_large(result) else result
+
+
+def _is_count(value: Any) -> bool:
+    """Tell whether a value only adds and multiplies rounds and sizes, so it is not negative."""
+    if type(value) is Operation:
+        return value.function in (operator.add, operator.mul) and all(map(_is_count, value.parts))
+    if type(value) is Variable:
+        return value.about is not None
+    return type(value) is int and value >= 0
 
 
 def _find_increase(update: Any, previous: Variable) -> int | None:

@@ -85,7 +85,12 @@ def _assert(run: Run, code: ast.Assert) -> None:
     def fail() -> None:
         raise Raised("AssertionError", "", run.place)
 
-    run.branch(truth(run, run.evaluate(code.test)), lambda: None, fail)
+    decisions = len(run.decisions)
+    condition = truth(run, run.evaluate(code.test))
+    is_about_flags = len(run.decisions) == decisions and not isinstance(code.test, ast.Constant)
+    # Without the command, a flag that the script insists on is taken to be given.
+    if run.world.words is not None or run.open_tries or not is_about_flags:
+        run.branch(condition, lambda: None, fail)
 
 
 def _with(run: Run, code: ast.With) -> None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from lrviz.config.python.program import Program
 from lrviz.source import Span
+from lrviz.workspace.tracing.arithmetic import NUMERIC
 
 
 class Place(NamedTuple):
@@ -222,10 +223,21 @@ def explain(value: Any) -> Unknown | None:
     """Find why a value is not known. A branch that cannot be decided is named by its own line."""
     for term in terms_in(value):
         if isinstance(term, Choice) and isinstance(term.condition, Unknown):
-            return Unknown("the condition on this line", term.place or term.condition.place)
+            cause = term.condition
+            if term.place is None or isinstance(cause, Error):
+                return cause
+            if str(cause.place) == str(term.place) or cause.place is None:
+                return Unknown("the condition on this line", term.place)
+            what = f"the condition on this line, and so on {cause.what} in {cause.place}"
+            return Unknown(what, term.place)
         if isinstance(term, Unknown):
             return term
     return None
+
+
+def is_scalar(value: Any) -> bool:
+    """Tell whether a term is a size or the result of arithmetic, and so no list and not None."""
+    return type(value) is Variable or (type(value) is Operation and value.function in NUMERIC)
 
 
 def pack(*items: Any) -> tuple[Any, ...]:

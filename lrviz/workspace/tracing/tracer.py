@@ -15,7 +15,7 @@ from lrviz.workspace.tracing.files import FILE_FUNCTIONS, note_changed_disk
 from lrviz.workspace.tracing.library import LIBRARY
 from lrviz.workspace.tracing.modules import name_module
 from lrviz.workspace.tracing.objects import Assumption, Call, Function, Module
-from lrviz.workspace.tracing.run import Event, Raised, Run, Stop, World
+from lrviz.workspace.tracing.run import Event, Raised, Run, Stop, World, is_optimizer
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.statements import STATEMENTS
 from lrviz.workspace.tracing.terms import Place, Term, Unknown, is_same
@@ -28,6 +28,7 @@ class Trace(NamedTuple):
     decisions: Sequence[tuple[Term, Any]]  # what the inputs gave, wherever that picked a branch
     replaced: Mapping[str, Place | None]  # the checkout's definitions that were not entered
     called: Set[str]  # the names of the functions that it calls, entered or not
+    lost_optimizers: Sequence[Unknown]  # why code out of sight may change each
     raised: Raised | None  # what ends the script before its last line, in every branch
     stopped: Unknown | None  # why lrviz did not read to the end
 
@@ -70,7 +71,8 @@ def trace(source: Source, world: World) -> Trace:
     except RecursionError:
         stopped = run.unknown("code that is nested this deeply")
     called = run.called | {getattr(code, "name", "") for code in run.entered}
-    return Trace(run.events, run.decisions, run.replaced, called, raised, stopped)
+    lost = [table.lost for table in run.losses if is_optimizer(table) and table.lost]
+    return Trace(run.events, run.decisions, run.replaced, called, lost, raised, stopped)
 
 
 def _read_uncalled(run: Run, module: Module) -> None:

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from lrviz import limits
+from lrviz.workspace.tracing.arithmetic import SELECTING
 from lrviz.workspace.tracing.objects import (
     ITEMS,
     MISSING,
@@ -28,6 +29,7 @@ from lrviz.workspace.tracing.terms import (
     Term,
     Unknown,
     choose,
+    explain,
     map_choices,
     pack,
     pack_list,
@@ -42,7 +44,10 @@ def apply(run: Run, function: Callable[..., Any], *arguments: Any) -> Any:
     result = compute(function, known, run.place)
     if isinstance(result, Error) and not any(isinstance(each, Error) for each in known):
         return run.fail(result.kind, result.message)
-    run.foreign_calls += isinstance(result, Unknown)
+    if isinstance(result, Unknown):
+        run.foreign_calls += 1
+        if function not in SELECTING:
+            result.within = ()
     return lift(run, result)
 
 
@@ -151,7 +156,7 @@ def length(run: Run, value: Any) -> Any:
 
 def list_keys(run: Run, table: Dict) -> tuple[Any, ...] | Unknown:
     if table.lost:
-        return run.unknown(table.lost.what, table)
+        return Unknown(table.lost.what, table.lost.place, (table,))
     if type(table) is Section:
         fetch_all_keys(run, table)
     run.load(table, ITEMS)  # tells a loop that the set of keys was looked at
@@ -160,7 +165,7 @@ def list_keys(run: Run, table: Dict) -> tuple[Any, ...] | Unknown:
     for key in list(table.entries):
         is_set = map_choices(run.load(table, key), lambda value: value is not MISSING)
         if isinstance(is_set, Choice):
-            return Unknown("the condition on this line", is_set.place, (table,))
+            return _unknown_by(is_set, (table,))
         if is_set:
             keys.append(key)
     return tuple(keys)
@@ -202,9 +207,14 @@ def _join_items(run: Run, value: Choice, whole: Any) -> tuple[Any, ...] | Unknow
     second = list_items(run, value.if_false)
     if isinstance(first, Unknown) or isinstance(second, Unknown) or len(first) != len(second):
         within = run.unknown("", whole, first, second).within
-        return Unknown("the condition on this line", value.place, within)
+        return _unknown_by(value, within)
     pairs = zip(first, second, strict=True)
     return tuple(choose(value.condition, one, other, value.place) for one, other in pairs)
+
+
+def _unknown_by(choice: Choice, within: tuple[Any, ...]) -> Unknown:
+    why = explain(choice) or Unknown("the condition on this line", choice.place)
+    return Unknown(why.what, why.place, within)
 
 
 def as_series(run: Run, value: Any) -> Series:

@@ -1,78 +1,29 @@
 """Forks of OpenPCDet. The checkouts here are made up, with just the lines that matter."""
 
-import json
 import zlib
 from pathlib import Path
 
 import pytest
-from support import DATA, cli, findings, openpcdet, said, write
+from support import cli, findings, openpcdet, said, write
 
 import lrviz
-from lrviz.trainers.openpcdet.code import stock_code
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
 
 LOOP = "tools/train_utils/train_utils.py"
 BUILDERS = "tools/train_utils/optimization/__init__.py"
+SKIPS = "start_it = it % n\nrange(start_it, n)\n"
 CONFIG = "tools/cfgs/model.yaml"
-
-BUILDER_CODE = """
-def build_optimizer(model, cfg):
-    groups = collect(model)
-    if cfg.OPTIMIZER == 'sgd':
-        made = SGD(groups, lr=cfg.LR)
-    else:
-        made = Wrapped(groups)
-    return made
-
-def build_scheduler(optimizer, total, cfg):
-    edges = cfg.DECAY_STEP_LIST
-    if cfg.OPTIMIZER in ['adam_onecycle']:
-        made = Cycle(optimizer, total)
-    else:
-        made = Steps(optimizer, edges)
-    return made
-"""
 
 
 def doubts(*args):
     return [f["message"] for f in findings(*args) if f["rule"] == "uncertain-schedule"]
 
 
-def test_the_stock_checksums_are_those_recorded_from_upstream():
-    recorded = {}
-    for revision in json.loads((DATA / "openpcdet_revisions.json").read_text()).values():
-        for part, checksum in revision["checksums"].items():
-            recorded.setdefault(part, set()).add(checksum)
-    assert recorded == stock_code.STOCK
-
-
 def test_a_checksum_is_of_the_syntax_alone():
     write('def f(x):\n    """Doubles."""\n    return (x  # as given\n      * 2)\n', "a.py")
     words = "FunctionDef 'f' arguments arg 'x' Return BinOp Name 'x' Load Mult Constant 2"
     assert syntax.checksum_of(Checkout(Path()), "a.py", "f") == zlib.crc32(words.encode())
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "changes_cycle", "changes_sgd"),
-    [
-        ("collect(model)", "collect(model, leftovers=True)", False, False),
-        ("Cycle(optimizer, total)", "Cycle(optimizer, total // 2)", True, False),
-        ("lr=cfg.LR", "lr=cfg.LR * 2", False, True),
-        ("SGD(groups,", "SGD([{'params': groups, 'lr': 1}],", False, True),
-        ("edges = cfg.DECAY_STEP_LIST", "edges = [3]", False, True),
-        ("total)\n", "total)\n    elif cfg.OPTIMIZER == 'x':\n        made = X()\n", False, False),
-        ("    edges =", "    total *= 2\n    edges =", True, False),
-    ],
-)
-def test_only_code_that_bears_on_an_optimizer_counts(old, new, changes_cycle, changes_sgd):
-    def checksums(code):
-        write(code, BUILDERS)
-        modes = (("adam_onecycle", ("OneCycle",)), ("sgd", ()))
-        return [stock_code.checksums(Checkout(Path()), *mode) for mode in modes]
-
-    pairs = zip(checksums(BUILDER_CODE), checksums(BUILDER_CODE.replace(old, new)), strict=True)
-    assert [before != after for before, after in pairs] == [changes_cycle, changes_sgd]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +36,7 @@ def test_only_code_that_bears_on_an_optimizer_counts(old, new, changes_cycle, ch
     ],
 )
 def test_the_loop_decides_where_a_resumed_epoch_begins(loop, last):
-    write(f"{loop}\nlr_scheduler.step(accumulated_iter)", LOOP)
+    write(f"{loop}\nfor _ in range(start_it, n): lr_scheduler.step(accumulated_iter)", LOOP)
     config = write(openpcdet(NUM_EPOCHS=10), CONFIG)
     run = lrviz.simulate(config, samples=50, resume_epoch=3, before={"gpus": 2})
     assert run.key_points["lr_end"].iteration == last
@@ -95,39 +46,19 @@ def test_the_loop_decides_where_a_resumed_epoch_begins(loop, last):
     ("code", "behaves_as"),
     [
         ("s.scheduler.step(it)", "v0.5.2"),
-        ("start_it = it % n\nscheduler.step(it)", "97a4e42"),
-        ("start_it = it % n\nscheduler.step(it)\nUSE_AMP", "ad9c25c"),
-        ("start_it = it % n\nscheduler.step(it)\nUSE_AMP, BETAS", "c5dfdd7"),
-        ("start_it = it % n\nscheduler.step(it, e)\nUSE_AMP, BETAS, adam_cosineanneal", "8cacccec"),
+        (f"{SKIPS}scheduler.step(it)", "97a4e42"),
+        (f"{SKIPS}scheduler.step(it)\nUSE_AMP", "ad9c25c"),
+        (f"{SKIPS}scheduler.step(it)\nUSE_AMP, BETAS", "c5dfdd7"),
+        (
+            f"{SKIPS}scheduler.step(it, e)\nUSE_AMP, BETAS, adam_cosineanneal",
+            "8cacccec",
+        ),
     ],
 )
 def test_the_version_of_a_checkout(code, behaves_as):
     write(code, LOOP)
     output = cli("plot", write(openpcdet(), CONFIG), "--samples", 50, "--no-file").stdout
     assert f"behaves as {behaves_as}" in said(output)
-
-
-@pytest.mark.parametrize(
-    ("size", "top", "is_doubted"),
-    [
-        ("len(datasets['unlabeled'])", "CONTRAST: 1\n", True),
-        ("len(datasets['unlabeled'])", "", False),  # the config is for the stock script
-        ("len(loader) // (1 + accumulate)", "CONTRAST: 1\n", True),
-        ("len(loaders['unlabeled'])", "CONTRAST: 1\n", False),
-    ],
-)
-def test_a_script_that_sizes_the_schedule_in_its_own_way(size, top, is_doubted):
-    write("lr_scheduler.step(it)", LOOP)
-    script = f"cfg.CONTRAST\nn = {size}\nbuild_scheduler(o, total_iters_each_epoch=n)"
-    write(script, "tools/train_contrast.py")
-    found = doubts(write(top + openpcdet(), CONFIG))
-    assert any("train_contrast.py" in message for message in found) == is_doubted
-
-
-def test_a_loader_that_drops_the_last_batch():
-    write("lr_scheduler.step(it)", LOOP)
-    write("def build_dataloader(): DataLoader(drop_last=training)", "pcdet/datasets/__init__.py")
-    assert lrviz.simulate(write(openpcdet(), CONFIG), samples=54).iterations == 10 * 100
 
 
 def test_a_second_dataset_is_one_doubt():
@@ -178,16 +109,6 @@ def test_the_count_before_resampling_is_not_taken_for_the_length(data, frames, l
 def test_a_flat_cycle_is_a_constant_rate_by_choice():
     assert cli("audit", write(openpcdet(PCT_START=1.0, DIV_FACTOR=1))).exit_code == 0
     assert cli("audit", write(openpcdet(PCT_START=1.0))).exit_code == 1
-
-
-def test_pruning_in_a_checkout_that_does_without_other_keys():
-    write("lr_scheduler.step(accumulated_iter)\n", LOOP)
-    write(BUILDER_CODE, BUILDERS)
-    config = write(openpcdet(), CONFIG)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stock_code, "changed_parts", lambda *code: [])
-        cli("audit", config, "--prune")
-    assert "# LR_CLIP: 0.0000001" in Path(config).read_text()
 
 
 def test_the_trainers_copy_of_a_config_finds_its_base_in_tools():

@@ -23,6 +23,7 @@ CKPT = "../output/kitti/pp/default/ckpt"
 LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
 MAGIC = 0x1950A86A20F9469CFC6C
 SCRIPT = """
+from pathlib import Path
 parser = argparse.ArgumentParser()
 parser.add_argument('--cfg_file')
 parser.add_argument('--max_iters', type=int)
@@ -504,6 +505,16 @@ BY_FLAG = SCRIPT.replace(
 )
 
 
+PICKS_GPU = """
+import torch
+def start_training(local_rank):
+    torch.cuda.set_device(local_rank % torch.cuda.device_count())
+start_training(args.local_rank)
+from train_utils.optimization import build_scheduler
+build_scheduler(None, 20, cfg.OPTIMIZATION.NUM_EPOCHS, -1, cfg.OPTIMIZATION)
+"""
+
+
 @pytest.mark.parametrize(
     ("start", "mended", "status"),
     [
@@ -514,18 +525,14 @@ BY_FLAG = SCRIPT.replace(
     ],
 )
 def test_torchrun_passes_no_rank_to_an_older_script(start, mended, status):
-    setup = (
-        "def init_dist_pytorch(tcp_port, local_rank):\n    torch.cuda.set_device(local_rank % n)"
-    )
-    write(setup, "../pcdet/utils/common_utils.py")
-    write(f"{BY_FLAG}{mended}\ninit(args.tcp_port, args.local_rank)", "train.py")
+    write(f"{BY_FLAG}{mended}{PICKS_GPU}", "train.py")
     command = TRAIN.replace("python", start) + " --launcher pytorch"
     assert check(command, torch="1.10").status() == status
 
 
 @pytest.mark.parametrize("mended", ["", "args.local_rank = int(os.environ['LOCAL_RANK'])"])
 def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(mended):
-    write(f"{BY_FLAG}{mended}", "train.py")
+    write(f"{BY_FLAG}{mended}{PICKS_GPU}", "train.py")
     for name, start in (("dist", "python -m torch.distributed.launch"), ("torch", "torchrun")):
         write(f"{start} --nproc_per_node=2 train.py --launcher pytorch $@", f"{name}_train.sh")
     refusal = found(

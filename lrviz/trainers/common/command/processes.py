@@ -1,7 +1,7 @@
 """The processes that a launch starts, and the GPUs that they get."""
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.code import takes_rank_from_flag
+from lrviz.findings import Proposal
 from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Basis, Problem
@@ -32,6 +32,8 @@ def process_count(
     if launcher != meant and inherited.isdecimal():
         processes = int(inherited[:9])
     elif launcher != meant:
+        if launcher == "pytorch" and meant == "none" and _needs_no_launcher(command):
+            return alone, _waiting_for_others(command, mended)
         starter = "srun" if launcher == "slurm" else "torchrun"
         message = f"--launcher {launcher} needs processes that {starter} has started"
         span = command.span("--launcher")
@@ -39,6 +41,27 @@ def process_count(
     if not processes:
         raise LrvizError("the command does not tell how many processes it starts", "pass --gpus N")
     return Given(processes, Origin.COMMAND, command.launcher.value), _too_few_gpus(command)
+
+
+def _needs_no_launcher(command: Command) -> bool:
+    from lrviz.trainers.common.code.scripts import names_own_group
+
+    return names_own_group(command.program, command.arguments)
+
+
+def _waiting_for_others(command: Command, mended: Proposal) -> list[Problem]:
+    if command.visible_gpus == 1:
+        return []
+    problem = refused_command(
+        command.span("--launcher"),
+        "with --launcher pytorch, the script waits for one process on each visible GPU",
+        "use --launcher none, or list one GPU in CUDA_VISIBLE_DEVICES",
+        proposal=mended,
+    )
+    if command.visible_gpus:
+        return [problem._replace(crashes_when="", effect="it waits for ever")]
+    effect = "it waits for ever if it sees more than one"
+    return [problem._replace(severity="warning", crashes_when="", effect=effect)]
 
 
 def _on_each_machine(command: Command) -> int:
@@ -64,11 +87,13 @@ def without_gpu(command: Command, given: Launch) -> list[Problem]:
     return [refused_command(span, message, "list one there, or unset it")]
 
 
-def rank_not_passed(command: Command, use: str) -> list[Problem]:
-    """torchrun sets only LOCAL_RANK. `use` is how the script picks its GPU by the flag instead."""
+def rank_not_passed(command: Command) -> list[Problem]:
+    """torchrun sets only LOCAL_RANK, and an older script picks its GPU by a flag instead."""
     if command.passes_local_rank or _on_each_machine(command) < 2:
         return []
-    if not takes_rank_from_flag(command.program, use):
+    from lrviz.trainers.common.code.scripts import puts_all_on_first_gpu
+
+    if not puts_all_on_first_gpu(command.program, command.arguments):
         return []
     return [
         refused_command(

@@ -42,7 +42,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems.append(misleading_command(command.span(), message, remedy))
     problems += without_gpu(command, given)
     if launcher == "pytorch":
-        problems += rank_not_passed(command, "set_device(args.local_rank)")
+        problems += rank_not_passed(command)
     if "." in Path(values["config"]).stem:
         message, span = "the config's name has a dot in it", command.span(values["config"])
         problems.append(refused_command(span, message, "rename it: it is imported as a module"))

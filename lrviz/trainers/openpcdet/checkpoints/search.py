@@ -84,7 +84,7 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
 def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:
     """The folder is named after --cfg_file as it is typed."""
     usual, typed = script.usual_pattern, flags.values["cfg_file"]
-    if usual and glob.glob(str(usual)) and not glob.glob(str(script.pattern)):
+    if usual and typed and glob.glob(str(usual)) and not glob.glob(str(script.pattern)):
         yield unexpected_start(
             command.span("--cfg_file"),
             f"this spelling of the config's path selects another folder than {usual.parent}, "

@@ -1,30 +1,21 @@
-"""Where the training script looks for its checkpoint. Forks differ, so their lines are read."""
+"""Where the training script looks for its checkpoint, and what else it does before it trains."""
 
+import ast
 import glob
 import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
-from lrviz import limits
-from lrviz.config import Document
+from lrviz.config import Document, Node
 from lrviz.trainers.common import Launch
-from lrviz.trainers.openpcdet.code.versions import NEWEST, is_checkout, version_named
-from lrviz.workspace.checkout import checkout_at, script_code, script_text
+from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedScript, is_checkout, version_named
+from lrviz.workspace import syntax
+from lrviz.workspace.checkout import checkout_around, checkout_at, script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.installed import search_path
 
-_STOCK = """
-output_dir = cfg.ROOT_DIR / 'output' / cfg.EXP_GROUP_PATH / cfg.TAG / args.extra_tag
-ckpt_list = glob.glob(str(output_dir / 'ckpt' / '{}'))
-"""
-_SEARCH = re.compile(r"(?m)^\s*ckpt_list *= *glob\.glob\((.*)\)\s*$")
-_ANY_SEARCH = re.compile(r"(?m)= *glob\.glob\((.*\.pth.*)\)\s*$")
-_DATA_PATH = re.compile(r"(?m)^ {4}cfg\.DATA_CONFIG\.DATA_PATH *= *(.+)")
-_ASSIGNED_KEY = re.compile(r"(?m)^\s*cfg\.([\w.]+) *[-+*/]?=(?!=)")
-_CONSTANT = re.compile(r"""f?(?:'([^']*)'|"([^"]*)")""")
 _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
@@ -34,54 +25,103 @@ class Script(NamedTuple):
     usual_pattern: Path | None  # had the config been named in the usual way, as cfgs/…
     tries_older: bool  # when the newest does not load; else it crashes
     plain_load: bool  # it leaves weights_only to torch
-    overrides: Mapping[str, str]  # the keys that it sets itself
-    assigned_keys: Sequence[str]  # all that it may set, even to a value that lrviz cannot follow
+    overrides: Mapping[str, Any] = {}  # the keys of the data that it sets itself
+    assigned_keys: Sequence[str] = ()  # all that it sets, even to a value that is not known
 
 
-def read_script(
-    command: Command, flags: Flags, config: Document, overrides: Mapping[str, Any], given: Launch
-) -> Script:
-    root = _repository(command, config)
-    if not flags.is_stock:
-        text = script_code(command.program)
-        tries_older = "while len(ckpt_list)" in text
-    else:
-        named = given.trainer_version
-        # One commit brought latest_model.pth and the falling back.
-        tries_older = (version_named(named.value) if named else NEWEST).resumes_mid_epoch
-        text = _STOCK.format("*.pth" if tries_older else "*checkpoint_epoch_*.pth")
-    typed = flags.values["cfg_file"]
-    known = {
-        "cfg.ROOT_DIR": os.path.relpath(root),
-        "cfg.TAG": Path(typed).stem,
-        **{f"cfg.{name}": value for name, value in overrides.items()},
-        **{f"args.{name}": value for name, value in flags.values.items()},
-    }
-    known, usual = (
-        {"cfg.EXP_GROUP_PATH": "/".join(spelling.split("/")[1:-1]), **known}
-        for spelling in (typed, os.path.relpath(typed))
+def start_script(command: Command, flags: Flags, config: Document) -> StartedScript:
+    return StartedScript(
+        path=str(command.program),
+        root=_repository(command, config),
+        words=tuple(map(str, command.respelled(flags.misspelled).arguments)),
+        variables=tuple(command.variables.items()),
+        cfg_file=config.source.name,
     )
-    search, data = _SEARCH.search(text), _DATA_PATH.search(text)
+
+
+def read_script(started: StartedScript, flags: Flags, config: Node, launch: Launch) -> Script:
+    checkout = checkout_at(started.root) if is_checkout(started.root) else None
+    plain_load = not (checkout and any(map(checkout.names, _OWN_LOADING)))
+    if flags.is_stock:
+        return _assume_stock(started, flags.values["extra_tag"], config, launch, plain_load)
+    from lrviz.trainers.openpcdet.code.following import follow
+    from lrviz.trainers.openpcdet.code.scripts import describe_start
+
+    start, inputs = describe_start(started, config, launch)
+    followed = follow(start, inputs)
+    usual = inputs._replace(values={**inputs.values, "cfg_file": os.path.relpath(started.cfg_file)})
+    patterns = followed.list_searches(inputs)
+    pattern = usual_pattern = None
     # A script of several stages has a folder for each, and its own rules on which to go on from.
-    folders = [_path(each, text, known) for each in dict.fromkeys(_ANY_SEARCH.findall(text))]
-    if folders[1:] and any(not folder or glob.glob(str(folder)) for folder in folders):
-        search = None
-    data_path = _path(data[1], text, known) if data else None
-    checkout = checkout_at(root) if is_checkout(root) else None
+    if patterns and all(other and not glob.glob(other) for other in patterns[1:]):
+        pattern, usual_pattern = patterns[0], followed.list_searches(usual)[0]
+    tries_older = False
+    if (pattern and glob.glob(pattern)) or flags.values["ckpt"]:
+        loads = follow(start._replace(finds_checkpoints=True), inputs).trace.find("resume")
+        tries_older = any(event.value for event in loads)
+    edits = followed.solve_edits(inputs)
     return Script(
-        resumes_unasked="glob" in text.replace("import glob", ""),
-        pattern=_path(search[1], text, known) if search else None,
-        usual_pattern=_path(search[1], text, usual) if search else None,
+        resumes_unasked=bool(patterns or followed.trace.find("resume")),
+        pattern=_shorten(pattern, started.root),
+        usual_pattern=_shorten(usual_pattern, started.root),
         tries_older=tries_older,
-        plain_load=not (checkout and any(map(checkout.names, _OWN_LOADING))),
-        overrides={"DATA_CONFIG.DATA_PATH": str(data_path)} if data_path else {},
-        assigned_keys=_ASSIGNED_KEY.findall(text),
+        plain_load=plain_load,
+        overrides={
+            edit.key: str(edit.value) if isinstance(edit.value, PurePath) else edit.value
+            for edit in edits
+            if edit.key.startswith("DATA_CONFIG.") and edit.is_known
+        },
+        assigned_keys=[edit.key for edit in edits],
     )
+
+
+def _shorten(pattern: str | None, root: Path) -> Path | None:
+    """Show a path inside the checkout as the user would type it."""
+    if pattern is None:
+        return None
+    return Path(os.path.relpath(pattern) if Path(pattern).is_relative_to(root) else pattern)
+
+
+def _assume_stock(
+    started: StartedScript, tag: str, config: Node, launch: Launch, plain_load: bool
+) -> Script:
+    named = launch.trainer_version
+    # One commit brought latest_model.pth and the falling back.
+    tries_older = (version_named(named.value) if named else NEWEST).resumes_mid_epoch
+    names = "*.pth" if tries_older else "*checkpoint_epoch_*.pth"
+
+    def find_pattern(cfg_file: str) -> Path:
+        # --set can replace these two.
+        group = config.get("EXP_GROUP_PATH", "/".join(cfg_file.split("/")[1:-1]))
+        name = config.get("TAG", Path(cfg_file).stem)
+        output = Path(os.path.relpath(started.root), "output", str(group), str(name), tag)
+        return output / "ckpt" / names
+
+    return Script(
+        resumes_unasked=True,
+        pattern=find_pattern(started.cfg_file),
+        usual_pattern=find_pattern(os.path.relpath(started.cfg_file)),
+        tries_older=tries_older,
+        plain_load=plain_load,
+    )
+
+
+def find_default_config(command: Command) -> str | None:
+    """Find the config that a script loads when its command names none."""
+    if "cfg_from_yaml_file" not in script_text(command.program):
+        return None
+    from lrviz.trainers.openpcdet.code.following import find_loaded_config
+
+    return find_loaded_config(str(command.program), tuple(map(str, command.arguments)))
 
 
 def uses_start_epoch(command: Command) -> bool:
     """The stock script only overwrites the flag, for the evaluation that follows."""
-    return bool(re.search(r"args\.start_epoch(?! *=[^=])", script_text(command.program)))
+    for node in syntax.nodes_in(syntax.statements(checkout_at(Path()), command.program)):
+        match node:
+            case ast.Attribute(attr="start_epoch", ctx=ast.Load()):
+                return True
+    return False
 
 
 def _repository(command: Command, config: Document) -> Path:
@@ -91,27 +131,8 @@ def _repository(command: Command, config: Document) -> Path:
     for folder in (*first, *search_path(command)):
         if (folder / "pcdet/config.py").is_file():
             return folder.resolve()
+    if checkout := checkout_around(Path(os.path.abspath(command.program)), is_checkout):
+        return checkout.root
     places = (Path(os.path.abspath(command.program)), config.source.path or above)
     folders = (folder for place in places for folder in place.parents)
     return next((folder.parent for folder in folders if folder.name == "tools"), above)
-
-
-def _path(written: str, text: str, known: Mapping[str, Any], depth: int = 0) -> Path | None:
-    """The value of an expression that joins names and texts with slashes."""
-    parts: list[Path | str | None] = []
-    bare = re.sub(r"\b(?:str|Path)\(|\.resolve\(|\)", "", written)
-    for term in re.findall(r"""(?:'[^']*'|"[^"]*"|[^/])+""", bare):
-        term = term.strip()
-        assigned = re.search(rf"(?m)^\s*{re.escape(term)} *= *(.+)", text)
-        if _CONSTANT.fullmatch(term):
-            filled = re.sub(r"\{(.*?)\}", lambda name: str(known.get(name[1], "{")), term)
-            parts.append(None if "{" in filled else filled.removeprefix("f")[1:-1])
-        elif isinstance(known.get(term), str) and not (assigned and term == "cfg.ROOT_DIR"):
-            parts.append(known[term])
-        elif assigned and depth < limits.NESTING // 8:
-            parts.append(_path(assigned[1], text, known, depth + 1))
-        else:
-            parts.append(None)
-        if parts[-1] is None:
-            return None
-    return Path(*filter(None, parts))

@@ -1,84 +1,110 @@
-"""How a checkout's training scripts size the schedule, where that is not by a loader's batches."""
+"""Which script trains a config, and how a launch starts it."""
 
-import ast
+import os
 import re
-from collections.abc import Iterator, Set
-from pathlib import PurePath
-from typing import NamedTuple
+from collections.abc import Set
+from pathlib import Path
+from typing import Any
 
-from lrviz.trainers.openpcdet.code.versions import LOADERS, scripts_in
-from lrviz.workspace import syntax
+from lrviz.config import Node
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Launch, Origin, value_of
+from lrviz.trainers.openpcdet.code.following import Inputs, Start
+from lrviz.trainers.openpcdet.code.training import Training
+from lrviz.trainers.openpcdet.code.versions import StartedScript
+from lrviz.trainers.openpcdet.vocabulary import MERGED, key
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 
 _MAIN = "tools/train.py"
-_BY_A_LOADER = re.compile(r"len\([^()]*loader[^()]*\)( // \(.* if .*merge_all_iters\w* else 1\))?")
+# Only a hint of which files are worth following.
+_MAY_TRAIN = re.compile(r"(?i)scheduler|train_model|\.backward\(")
+_RECENT_TORCH = "2.0.0"
 
 
-class Sizing(NamedTuple):
-    script: str
-    expression: str  # what it takes for the iterations of an epoch
-    words: frozenset[str]  # in the script, to tell which configs are meant for it
-
-
-def find_sizing(checkout: Checkout, started: str | None, fork_keys: Set[str]) -> Sizing | None:
-    """Without a `started` script, one is taken to be meant if it names any of the `fork_keys`."""
-    for sizing in sorted(_own_sizings(checkout), key=lambda each: -len(fork_keys & each.words)):
-        if started:
-            is_meant = PurePath(started).name == PurePath(sizing.script).name
-        else:
-            is_meant = sizing.script == _MAIN or bool(fork_keys & sizing.words)
-        if is_meant:
-            return sizing
-    return None
+def list_scripts(checkout: Checkout) -> list[str]:
+    """List the scripts that may train, the likeliest first."""
+    return [name for name, _ in _read_scripts(checkout)]
 
 
 @remembered
-def _own_sizings(checkout: Checkout) -> list[Sizing]:
+def _read_scripts(checkout: Checkout) -> list[tuple[str, frozenset[str]]]:
+    """Give each with the words in it."""
     found = []
-    for name, code in scripts_in(checkout).items():
-        if b"build_scheduler(" in code:
-            sizes = _epoch_lengths(syntax.statements(checkout, name))
-            if odd := [size for size in sizes if not _BY_A_LOADER.fullmatch(size)]:
-                words = frozenset(re.findall(r"\w+", code.decode(errors="replace")))
-                found.append(Sizing(name, odd[0], words))
-    return found
+    for path in (*checkout.root.glob("tools/*.py"), *checkout.root.glob("*.py")):
+        name = path.relative_to(checkout.root).as_posix()
+        text = checkout.text(name)
+        if name == _MAIN or _MAY_TRAIN.search(text):
+            found.append((name, frozenset(re.findall(r"\w+", text))))
+    return sorted(found, key=lambda script: (script[0] != _MAIN, len(script[0]), script[0]))
 
 
-def _epoch_lengths(body: list[ast.stmt]) -> Iterator[str]:
-    nodes = list(syntax.nodes_in(body))
-    assigned: dict[str, list[ast.expr]] = {}
-    for node in nodes:
-        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            assigned.setdefault(node.targets[0].id, []).append(node.value)
-
-    def alternatives(value: ast.expr, seen: frozenset[str]) -> Iterator[str]:
-        if isinstance(value, ast.Name) and value.id in assigned.keys() - seen:
-            for each in assigned[value.id]:
-                yield from alternatives(each, seen | {value.id})
-        elif isinstance(value, ast.IfExp):
-            yield from alternatives(value.body, seen)
-            if "merge_all_iters" not in ast.unparse(value.test):
-                yield from alternatives(value.orelse, seen)
-        else:
-            yield ast.unparse(value)
-
-    for node in nodes:
-        if isinstance(node, ast.keyword) and node.arg == "total_iters_each_epoch":
-            yield from alternatives(node.value, frozenset())
+def find_rival(checkout: Checkout, followed: str, fork_keys: Set[str]) -> str | None:
+    """Find the script that names most of those keys of a config which the followed one does not."""
+    scripts = dict(_read_scripts(checkout))
+    own = next(
+        (words for name, words in scripts.items() if Path(name).name == followed), frozenset[str]()
+    )
+    counts = {name: len((fork_keys - own) & words) for name, words in scripts.items()}
+    return max((name for name in counts if counts[name]), key=counts.__getitem__, default=None)
 
 
-@remembered
-def drops_last(checkout: Checkout) -> bool | None:
-    """Whether the training loader drops a last part batch. None if a variable decides."""
-    builder = syntax.definitions(syntax.statements(checkout, LOADERS)).get("build_dataloader")
-    nodes = list(ast.walk(builder)) if builder else []
-    given = {
-        ast.unparse(n.value) for n in nodes if isinstance(n, ast.keyword) and n.arg == "drop_last"
-    }
-    is_passed = any(b"drop_last" in code for code in scripts_in(checkout).values())
-    if builder and not is_passed and "drop_last=False" in ast.unparse(builder).partition("\n")[0]:
-        given.discard("drop_last")  # a parameter that is left at its default
-    if given <= {"False"}:
-        return False
-    return True if given <= {"True", "training"} else None
+def follow_script(checkout: Checkout, name: str, config: Node, launch: Launch) -> Training | None:
+    """Follow one of a checkout's scripts, as it would be started with only --cfg_file."""
+    script = os.path.relpath(checkout.root / name)
+    started = StartedScript(script, checkout.root, None, (), cfg_file="cfgs/model.yaml")
+    return follow_started(started, config, launch)
+
+
+def follow_started(started: StartedScript, config: Node, launch: Launch) -> Training | None:
+    """None if the script is not at hand, or does not hold its training."""
+    try:
+        training = Training(*describe_start(started, config, launch))
+        asked = _option(launch, "batch_size")
+        gpus = value_of(launch.gpus) or 1
+        if asked and training.batch == asked and gpus > 1:
+            # This script's flag is for one GPU, and lrviz's option for all.
+            training = Training(*describe_start(started, config, launch, flag_shares=gpus))
+    except LrvizError:
+        return None
+    return training if training.is_shown else None
+
+
+def _option(launch: Launch, name: str) -> int | None:
+    """Give a size that replaces what the script's own command line says."""
+    given = getattr(launch, name)
+    return given.value if given and given.origin is not Origin.COMMAND else None
+
+
+def describe_start(
+    started: StartedScript, config: Node, launch: Launch, flag_shares: int = 1
+) -> tuple[Start, Inputs]:
+    gpus = value_of(launch.gpus) or 1
+    # lrviz itself follows a checkpoint, and what merging the epochs does.
+    flags: dict[str, Any] = {"ckpt": None, MERGED: False}
+    values: dict[str, Any] = {"cfg_file": started.cfg_file}
+    keys: dict[str, int] = {}
+    if (epochs := _option(launch, "epochs")) is not None:
+        values["epochs"] = keys[key("NUM_EPOCHS")] = epochs
+    if (batch := _option(launch, "batch_size")) is not None:
+        values["batch_size"] = batch // flag_shares
+        keys[key("BATCH_SIZE_PER_GPU")] = batch // gpus
+    inputs = tuple(values)
+    visible = started.visible_gpus
+    if _option(launch, "gpus") or started.words is None:
+        visible = gpus
+        flags["launcher"] = "pytorch" if gpus > 1 else "none"
+    values |= {"gpus": gpus, "visible_gpus": visible or gpus}
+    variables = dict(started.variables)
+    if gpus > 1:
+        variables |= dict.fromkeys(("WORLD_SIZE", "SLURM_NTASKS"), str(gpus))
+    start = Start(
+        script=started.path,
+        root=started.root,
+        words=started.words,
+        variables=tuple(variables.items()),
+        torch=value_of(launch.torch) or _RECENT_TORCH,
+        flags=tuple(flags.items()),
+        inputs=inputs,
+    )
+    return start, Inputs(config, values, keys)

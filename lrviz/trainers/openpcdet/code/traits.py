@@ -5,22 +5,23 @@ An answer is read when it is asked for. The modules that parse code are imported
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Set
+import os
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from lrviz.config import Node
 from lrviz.trainers.common import Basis, Launch, Origin, Tree
 from lrviz.trainers.openpcdet.code import versions
-from lrviz.trainers.openpcdet.code.versions import BUILDERS, LOADERS, LOOP, NEWEST, Version
+from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedScript, Version
 from lrviz.trainers.openpcdet.vocabulary import COSINE
+from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout, checkout_around
-from lrviz.workspace.memory import remembered
 
 if TYPE_CHECKING:
     from lrviz.trainers.openpcdet.code.dataset_code import DatasetClass
-    from lrviz.trainers.openpcdet.code.scripts import Sizing
+    from lrviz.trainers.openpcdet.code.training import Training
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,8 @@ class Traits:
     is_named: bool  # by the user, or by a log
     is_read: bool  # the version is the checkout's own
     _checkout: Checkout | None
+    _config: Node
+    _launch: Launch
 
     @property
     def has_checkout(self) -> bool:
@@ -41,68 +44,91 @@ class Traits:
     def basis(self) -> Basis:
         return Basis.PROVEN if self.is_read else Basis.STOCK
 
-    def _text(self, name: str) -> str:
-        return self._checkout.uncommented(name) if self._checkout and self.is_read else ""
-
     # The schedule
+
+    @cached_property
+    def training(self) -> Training | None:
+        """What the script does: the one that the command starts, or else the checkout's own."""
+        if self.is_named:
+            return None
+        started = self._launch.record(StartedScript)
+        if started and os.path.isfile(started.path):
+            from lrviz.trainers.openpcdet.code.scripts import follow_started
+
+            return follow_started(started, self._config, self._launch)
+        return next(self._follow_scripts(), None)
+
+    def _follow_scripts(self) -> Iterator[Training]:
+        if self._checkout and not self.is_named:
+            from lrviz.trainers.openpcdet.code.scripts import follow_script, list_scripts
+
+            for name in list_scripts(self._checkout):
+                if training := follow_script(self._checkout, name, self._config, self._launch):
+                    yield training
+
+    def find_training_of(self, section: str) -> Training | None:
+        """Find the script that takes its optimizer from this section of the config."""
+        if self.training is None or self.training.section in (section, None):
+            return self.training
+        others = () if self._launch.record(StartedScript) else self._follow_scripts()
+        return next((each for each in others if each.section == section), None)
+
+    def find_rival(self, fork_keys: Set[str]) -> Training | None:
+        """Find another script that may be the one for this config, since it names its keys."""
+        if self._launch.record(StartedScript) or not (
+            self._checkout and self.training and fork_keys
+        ):
+            return None
+        from lrviz.trainers.openpcdet.code.scripts import find_rival, follow_script
+
+        name = find_rival(self._checkout, self.training.script, fork_keys)
+        return follow_script(self._checkout, name, self._config, self._launch) if name else None
+
+    @property
+    def _builds_own_scheduler(self) -> bool:
+        return bool(self.training and not self.training.has_stock_scheduler)
+
+    @property
+    def has_unfollowed_builders(self) -> bool:
+        """Whether the checkout builds its own scheduler, and no script shows how that is used."""
+        if self.training or not (self._checkout and self.is_read):
+            return False
+        files = (path for path in self._checkout.code if path.parent.name == "optimization")
+        return any(
+            syntax.definitions(syntax.statements(self._checkout, str(file))) for file in files
+        )
 
     def builds(self, optimizer: str) -> bool:
         """Whether this code has one of the optimizers that lrviz knows."""
-        if self._checkout and self._text(BUILDERS):
-            return self._checkout.names(optimizer)
+        if self._checkout and self.is_read and (names := versions.list_optimizers(self._checkout)):
+            return optimizer in names
         return optimizer != COSINE or self.version.has_cosine
 
+    def refuses_optimizer(self, optimizer: str) -> bool:
+        """Whether the config's own optimizer, which is one of upstream's, is sure to be refused."""
+        if self.training and self._builds_own_scheduler:
+            return self.training.stops_before_training and not self.builds(optimizer)
+        return not self.builds(optimizer)
+
     def has_own_optimizer(self, optimizer: str) -> bool:
-        """Whether the checkout compares OPTIMIZER with this name, which upstream lacks."""
-        if self._checkout is None:
-            return False
-        name = re.escape(ascii(optimizer)[1:-1].encode())
-        compared = re.compile(rb"(OPTIMIZER|optim\w*)\b[^\n]*['\"]%b['\"]" % name)
-        return any(map(compared.search, self._checkout.code.values()))
+        """Whether the checkout may build the config's optimizer, which upstream lacks."""
+        if self.training and self._builds_own_scheduler:
+            return not self.training.stops_before_training
+        return self._checkout is not None and self._checkout.names(optimizer)
 
     @property
-    def mends_warmup(self) -> bool:
-        """Whether a fork has rewritten the line on which LR_WARMUP crashes."""
-        builders = self._text(BUILDERS)
-        return bool(builders) and "len(total_iters_each" not in builders
-
-    def find_changed_parts(self, optimizer: str, definitions: tuple[str, ...]) -> list[str]:
-        """Name the parts of this optimizer's schedule code that are not upstream's."""
-        if not (self._checkout and self.is_read and self.builds(optimizer)):
-            return []
-        from lrviz.trainers.openpcdet.code.stock_code import changed_parts
-
-        return [*changed_parts(self._checkout, optimizer, definitions), *self._odd_steps()]
-
-    def _odd_steps(self) -> list[str]:
-        """The loop's steps of the scheduler that do not pass it the iteration count."""
-        steps = re.findall(r"scheduler\.step\([^()\n]*\)?", self._text(LOOP))
-        plain = [step for step in steps if re.match(r"[\w.]+\((\w*_)?it(er)?\w* *[,)]", step)]
-        return [] if plain else steps[:1]
-
-    # The length of an epoch
+    def crashes_stepped(self) -> bool:
+        """Whether the loop passes this config's scheduler more than it takes."""
+        if self.training and self._builds_own_scheduler:
+            return self.training.has_type_error(in_loop=True)
+        return self.version.crashes_stepped
 
     @property
-    def drops_last(self) -> bool | None:
-        """Whether the training loader drops a last part batch. None if a variable decides."""
-        if not (self._checkout and re.search("drop_last *= *[^F ]", self._text(LOADERS))):
-            return False
-        from lrviz.trainers.openpcdet.code.scripts import drops_last
-
-        return drops_last(self._checkout)
-
-    @property
-    def has_other_scripts(self) -> bool:
-        """Whether any script sizes its scheduler otherwise than upstream's does."""
-        return bool(self._checkout and self.is_read and _has_other_scripts(self._checkout))
-
-    def find_script_sizing(self, started: str | None, fork_keys: Set[str]) -> Sizing | None:
-        """Find how the config's script sizes an epoch, if that is not by a loader's batches."""
-        if not (self._checkout and self.has_other_scripts):
-            return None
-        from lrviz.trainers.openpcdet.code.scripts import find_sizing
-
-        return find_sizing(self._checkout, started, fork_keys)
+    def crashes_on_warmup(self) -> bool:
+        """Whether building this config's warm-up raises an exception."""
+        if self.training and self._builds_own_scheduler:
+            return self.training.has_type_error(in_loop=False)
+        return not self.has_unfollowed_builders
 
     # The data
 
@@ -145,11 +171,11 @@ class Traits:
             return False
         return versions.fork_reads(self._checkout, name, self.version)
 
-    def does_without(self, name: str) -> bool:
-        """Whether a checkout that holds the builders lacks this key, or has a default for it."""
-        if not (self._checkout and self._text(BUILDERS)):
-            return False
-        return not self._checkout.names(name) or _has_default(self._checkout, name)
+    def does_without(self, key: str) -> bool:
+        """Whether the code may get by without a key that upstream needs."""
+        if self.training and self._builds_own_scheduler:
+            return key not in self.training.missing_keys
+        return self.has_unfollowed_builders
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
@@ -167,16 +193,12 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
     else:
         version = NEWEST
         label = f"{NEWEST.label}, the newest known"
-    return Traits(version, label, is_named=is_named, is_read=bool(own), _checkout=checkout)
-
-
-@remembered
-def _has_default(checkout: Checkout, name: str) -> bool:
-    optional = re.compile(rb"(get\(|attr\(\w+, *)['\"]%b['\"]" % name.encode())
-    return any(map(optional.search, checkout.code.values()))
-
-
-@remembered
-def _has_other_scripts(checkout: Checkout) -> bool:
-    sized = re.compile(rb"total_iters_each_epoch *=(?! *len\(train_loader\) *,)")
-    return any(map(sized.search, versions.scripts_in(checkout).values()))
+    return Traits(
+        version=version,
+        label=label,
+        is_named=is_named,
+        is_read=bool(own),
+        _checkout=checkout,
+        _config=tree.root,
+        _launch=launch,
+    )

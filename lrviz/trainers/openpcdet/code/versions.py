@@ -1,18 +1,18 @@
 """What differs between revisions of OpenPCDet, and which one a checkout holds."""
 
-import re
+import ast
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.words import listed
+from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 
 LOOP = "tools/train_utils/train_utils.py"
 BUILDERS = "tools/train_utils/optimization/__init__.py"
-LOADERS = "pcdet/datasets/__init__.py"
 
 
 class Version(NamedTuple):
@@ -23,6 +23,17 @@ class Version(NamedTuple):
     has_cosine: bool = True  # since 8a64de5
     crashes_stepped: bool = True  # 8a64de5 too: the loop hands every scheduler the epoch
     is_span: bool = False  # the name stands for code from before that commit too
+
+
+class StartedScript(NamedTuple):
+    """A record of a launch that has a command: how it starts its script."""
+
+    path: str
+    root: Path  # of the checkout
+    words: tuple[str, ...] | None
+    variables: tuple[tuple[str, str], ...]
+    cfg_file: str
+    visible_gpus: int | None = None  # on one machine
 
 
 NEWEST = Version("8cacccec of April 2024")
@@ -62,27 +73,49 @@ def is_checkout(folder: Path) -> bool:
     )
 
 
-def scripts_in(checkout: Checkout) -> dict[str, bytes]:
-    tools = checkout.root / "tools"
-    return {
-        f"tools/{path.name}": code for path, code in checkout.code.items() if path.parent == tools
-    }
-
-
 @remembered
 def version_of(checkout: Checkout) -> Version | None:
-    loop = checkout.text(LOOP)
+    loop = list(syntax.nodes_in(syntax.statements(checkout, LOOP)))
     if not loop:
         return None
+    steps = [len(node.args) for node in loop if _steps_scheduler(node)]
     return Version(
         "",
-        resumes_mid_epoch=bool(re.search(r"^[^#\n]*\bstart_it *=[^#\n]*%", loop, re.MULTILINE)),
+        resumes_mid_epoch=_skips_batches(loop),
         has_amp=checkout.names("USE_AMP"),
         has_betas=checkout.names("BETAS"),
         has_cosine=checkout.names(COSINE),
-        crashes_stepped=bool(re.search(r"^[^#\n]*scheduler\.step\([^,)]+,", loop, re.MULTILINE))
-        and not re.search(r"^[^#\n]*scheduler\.step\([^,)]*\)", loop, re.MULTILINE),
+        crashes_stepped=bool(steps) and min(steps) > 1,
     )
+
+
+def _steps_scheduler(node: ast.AST) -> TypeGuard[ast.Call]:
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
+        return False
+    return node.func.attr == "step" and ast.unparse(node.func.value).endswith("scheduler")
+
+
+def _skips_batches(loop: list[ast.AST]) -> bool:
+    """Tell whether a range starts at a remainder, as `start_it = accumulated_iter % length` is."""
+    remainders, starts = set(), set()
+    for node in loop:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.BinOp(op=ast.Mod())):
+                remainders.add(name)
+            case ast.Call(ast.Name("range"), [ast.Name(name), _, *_]):
+                starts.add(name)
+    return bool(remainders & starts)
+
+
+@remembered
+def list_optimizers(checkout: Checkout) -> set[str]:
+    """List the texts in the builders, among which are the names of the optimizers."""
+    nodes = syntax.nodes_in(syntax.statements(checkout, BUILDERS))
+    return {
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
 
 
 def describe(version: Version) -> str:

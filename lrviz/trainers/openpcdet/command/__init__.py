@@ -12,12 +12,16 @@ from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, T
 from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.checkpoints import search, sweeps
-from lrviz.trainers.openpcdet.code.outputs import read_script, uses_start_epoch
+from lrviz.trainers.openpcdet.code.outputs import (
+    find_default_config,
+    read_script,
+    start_script,
+    uses_start_epoch,
+)
 from lrviz.trainers.openpcdet.command import processes, setting
 from lrviz.trainers.openpcdet.config.bases import base_not_found
-from lrviz.trainers.openpcdet.config.forks import StartedScript
+from lrviz.trainers.openpcdet.config.length import MergedEpochs
 from lrviz.trainers.openpcdet.config.loading import load
-from lrviz.trainers.openpcdet.config.reading import MergedEpochs
 from lrviz.trainers.openpcdet.vocabulary import BASE, MERGED, key
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
@@ -40,12 +44,17 @@ FLAGS = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    document = read_config(command, flags.values["cfg_file"], "add --cfg_file FILE")
+    path = flags.values["cfg_file"] or find_default_config(command)
+    document = read_config(command, path, "add --cfg_file FILE")
     tree = load(document, given)
     overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
-    script = read_script(command, flags, document, overrides, given)
+    sizes = processes.read(command, flags, given)
+    shares = sizes.record(processes.BatchShares)
+    started = start_script(command, flags, document)._replace(visible_gpus=shares and shares.number)
+    after_set = load(document, given.over(Launch(overrides=overrides))).root
+    script = read_script(started, flags, after_set, given.over(sizes))
     overrides |= script.overrides
-    records: list[object] = [StartedScript(command.program)]
+    records: list[object] = [started]
     if flags.values[MERGED]:
         records.append(MergedEpochs())
     found = Launch(
@@ -60,7 +69,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     )
     if (epochs := flags.values["epochs"]) is not None:
         found = replace(found, epochs=Given(epochs, Origin.COMMAND, "--epochs"))
-    found = found.over(processes.read(command, flags, given))
+    found = found.over(sizes)
     if given.checkpoint is None:
         config = load(document, given.over(found)).root
         found = found.over(search.read(command, flags, script, given, config))
@@ -119,4 +128,8 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_flag(tail, "--set", *(w for pair in pairs.items() for w in pair)) if pairs else tail
 
 
-STARTER = Starter(read, retype, FLAGS)
+def _recognises(command: Command) -> bool:
+    return find_default_config(command) is not None
+
+
+STARTER = Starter(read, retype, FLAGS, recognises=_recognises)

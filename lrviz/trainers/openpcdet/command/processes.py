@@ -9,7 +9,6 @@ from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.config.length import fitting_batch, unshared_batch
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
-from lrviz.trainers.openpcdet.code.processes import PASSES_RANK, picks_gpu_by_argument
 from lrviz.words import count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -33,8 +32,8 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
         shares = command.visible_gpus or each
         if not problems:
             problems += _unlike_visible(command, each, gpus.value, batch)
-    if launcher == "pytorch" and picks_gpu_by_argument(command.program):
-        problems += rank_not_passed(command, PASSES_RANK)
+    if launcher == "pytorch":
+        problems += rank_not_passed(command)
     found = Launch(gpus=gpus, records=[BatchShares(shares)], problems=problems)
     if batch is None:
         return found

@@ -1,40 +1,29 @@
 """What tools/train.py does with a config."""
 
-from dataclasses import dataclass, replace
 from typing import Any
 
 from lrviz.config import Node, slips
 from lrviz.trainers.common import (
-    Detail,
-    Given,
     Launch,
-    Length,
     Problem,
     Rate,
     Reader,
     Reading,
     Resume,
-    value_of,
 )
-from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, read_epochs
 from lrviz.trainers.common.config.reader import Flaw, as_is, as_text
 from lrviz.trainers.common.curve.formula import Context, read_clipping
-from lrviz.trainers.common.rules.kinds import cannot_simulate, trains_nothing, unknown_optimizer
+from lrviz.trainers.common.rules.kinds import cannot_simulate, unknown_optimizer
 from lrviz.trainers.openpcdet.checkpoints import sweeps
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config import forks, unused
+from lrviz.trainers.openpcdet.config.length import Sizes, read_sizes
 from lrviz.trainers.openpcdet.config.loading import is_dataset
-from lrviz.trainers.openpcdet.config.samples import count_before_resampling, samples_help
 from lrviz.trainers.openpcdet.config.sections import Sections, find_sections
 from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.curve.modes import MODES
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, MERGED, ONE_CYCLE, SECTION
+from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
 from lrviz.words import listed, nearest, quoted
-
-
-@dataclass(frozen=True)
-class MergedEpochs:
-    """A record of a launch that has --merge_all_iters_to_one_epoch."""
 
 
 def read(
@@ -44,7 +33,11 @@ def read(
     if obstacle := _obstacle(keys.root, sections):
         keys.report(obstacle)
         return Reading(traits.label)
-    section = keys.read(SECTION, "a section of keys", _as_section)
+    section = keys.read(
+        sections.section if not keys.root.find(SECTION) else SECTION,
+        "a section of keys",
+        _as_section,
+    )
     if section is None:
         reading: Reading[Settings] = Reading(traits.label)
     else:
@@ -61,29 +54,68 @@ def _read_section(
     sections: Sections,
     traits: Traits,
 ) -> Reading[Settings]:
-    epochs, length, total = _read_length(keys, launch, sections, traits)
-    optimizer = _read_optimizer(keys, sections, traits)
-    if optimizer is None:
-        return Reading(traits.label, length=length)
-    mode, lr = MODES[optimizer], _read_shared_keys(keys, sections, traits)
-    saved = resume.settings.formula if resume and resume.settings else None
-    finished = resume.checkpoint.epochs if resume else None
-    run = Context(sections.key, lr, length, total, epochs, {}, finished, saved, AFRESH)
-    if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
-        keys.read(
-            sections.key("DECAY_STEP_LIST"), "a list, even if empty", _as_iterable, needed=False
+    training = traits.find_training_of(sections.section)
+    if training is None:
+        sizes = read_sizes(keys, launch, sections)
+        optimizer, settings = _read_stock(keys, sizes, resume, sections, traits)
+        if optimizer:
+            forks.report_unfollowed(keys, sections, traits, optimizer, launch)
+    else:
+        from lrviz.trainers.openpcdet.config import script
+
+        launch = script.take_sizes(keys, launch, sections, training)
+        sizes = read_sizes(keys, launch, sections, training)
+        stock_keys = script.read_edited(keys, sections, training)
+        optimizer, settings = _read_stock(stock_keys, sizes, resume, sections, traits)
+        stock = script.StockReading(stock_keys, optimizer, settings)
+        optimizer, settings = script.follow(
+            keys, launch, sections, traits, training, stock, sizes, resume
         )
-    formula = mode.read(keys, run, traits)
-    unused.note_unused_keys(keys, sections, traits, optimizer)
-    forks.report_doubts(keys, sections, traits, optimizer, launch)
-    if formula is None or total is None:
-        return Reading(traits.label, optimizer, length=length)
+    if optimizer is None:
+        return Reading(traits.label, length=sizes.length)
+    if settings is None or sizes.total is None:
+        return Reading(traits.label, optimizer, length=sizes.length)
     earlier_run = sweeps.find_earlier_run(launch)
     if earlier_run and (problem := sweeps.explain_mixed_run(earlier_run, keys)):
         keys.report(problem)
-    settings = Settings(formula, total, traits.version.resumes_mid_epoch)
-    inner = sections.section.removeprefix(SECTION).replace(".", " in ", 1)
-    return Reading(traits.label, optimizer + inner, settings, length)
+    inner = (
+        sections.section.removeprefix(SECTION).replace(".", " in ", 1)
+        if sections.subsections
+        else ""
+    )
+    return Reading(traits.label, optimizer + inner, settings, sizes.length)
+
+
+def _read_stock(
+    keys: Reader,
+    sizes: Sizes,
+    resume: Resume[Settings] | None,
+    sections: Sections,
+    traits: Traits,
+) -> tuple[str | None, Settings | None]:
+    """Read the optimizer's keys as upstream does. Give its name, and what `build` needs."""
+    optimizer = _read_optimizer(keys, sections, traits)
+    if optimizer is None:
+        return None, None
+    mode = MODES[optimizer]
+    run = Context(
+        key=sections.key,
+        lr=_read_shared_keys(keys, sections, traits),
+        length=sizes.length,
+        total=sizes.total,
+        epochs=sizes.epochs,
+        resumed_after=resume.checkpoint.epochs if resume else None,
+        saved=resume.settings.formula if resume and resume.settings else None,
+        afresh=AFRESH,
+    )
+    if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
+        milestones = sections.key("DECAY_STEP_LIST")
+        keys.read(milestones, "a list, even if empty", _as_iterable, needed=False)
+    formula = mode.read(keys, run, traits)
+    unused.note_unused_keys(keys, sections, traits, optimizer)
+    if formula is None:
+        return optimizer, None
+    return optimizer, Settings(formula, sizes.total or 0, traits.version.resumes_mid_epoch)
 
 
 def _obstacle(root: Node, sections: Sections) -> Problem | None:
@@ -98,53 +130,6 @@ def _obstacle(root: Node, sections: Sections) -> Problem | None:
     return None
 
 
-def _read_length(
-    keys: Reader, launch: Launch, sections: Sections, traits: Traits
-) -> tuple[int | None, Length | None, int | None]:
-    """The epochs, the run's length, and the iterations that its schedule is sized for."""
-    key = sections.key("BATCH_SIZE_PER_GPU")
-    batch = read_batch(keys, launch, key, value_of(launch.gpus) or 1)
-    epochs = _read_epochs(keys, launch, sections.key("NUM_EPOCHS"), value_of(batch))
-    if mistake := count_before_resampling(keys.root, launch.samples):
-        keys.report(mistake)
-    rounded_down = "rounded down: drop_last" if traits.drops_last else ""
-    epoch = one_epoch(
-        keys, launch, batch, samples_help(keys.root), rounded_down=rounded_down, batch_key=key
-    )
-    if epoch is None or epochs is None:
-        return value_of(epochs), None, None
-    if not (launch.record(MergedEpochs) and launch.samples and batch):
-        length = epoch.times(epochs)
-        return epochs.value, length, length.total
-    # The loader holds all epochs at once, and the scheduler takes that for one epoch.
-    # Pandaset's class alone ignores the flag, and the loop still divides its length.
-    copies = 1 if keys.root.get("DATA_CONFIG.DATASET") == "PandasetDataset" else epochs.value
-    batches = -(-launch.samples.value * copies // batch.value)
-    each, total = batches // epochs.value, batches * epochs.value
-    if not each:
-        keys.report(trains_nothing("", f"with --{MERGED} an epoch has no batch", "leave it out"))
-        return epochs.value, None, None
-    keys.note(
-        Detail(
-            f"With --{MERGED} the schedule is sized for {total:,} iterations, "
-            f"so the run gets through 1/{epochs.value} of it"
-        )
-    )
-    return epochs.value, epoch.resized(each, f"--{MERGED}").times(epochs), total
-
-
-def _read_epochs(keys: Reader, launch: Launch, key: str, batch: int | None) -> Given[int] | None:
-    """Read the run's last epoch, and report a checkpoint that leaves nothing to train."""
-    epochs = read_epochs(keys, replace(launch, checkpoint=None), key)
-    if epochs is None:
-        return None
-    run = sweeps.find_earlier_run(launch)
-    if run and (problem := sweeps.explain_no_epochs_left(run, key, epochs.value, batch)):
-        keys.report(problem)
-        return None
-    return epochs if has_epochs_left(keys, launch, key, epochs, f"to train on, {AFRESH}") else None
-
-
 def _read_optimizer(keys: Reader, sections: Sections, traits: Traits) -> str | None:
     """The name that is meant, if it is one of upstream's."""
     name, present = sections.key("OPTIMIZER"), keys.root.get(sections.section).keys()
@@ -153,7 +138,7 @@ def _read_optimizer(keys: Reader, sections: Sections, traits: Traits) -> str | N
         keys.doubt(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
         return ONE_CYCLE
     written: str | None = keys.read(name, "an optimizer's name", as_text)
-    if written in MODES and not traits.builds(written):
+    if written in MODES and traits.refuses_optimizer(written):
         message, remedy = f"this version has no {written}", f"use {listed(_working(traits), 'or')}"
         keys.report(unknown_optimizer(name, message, remedy, basis=traits.basis, blocks=False))
     if written is None or written in MODES:

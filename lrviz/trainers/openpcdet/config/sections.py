@@ -34,6 +34,8 @@ class Sections(NamedTuple):
 def find_sections(root: Node, launch: Launch, traits: Traits) -> Sections:
     subsections = _subsections(root)
     section = _chosen(root, subsections, launch.section)
+    if not root.find(SECTION) and traits.training:
+        section = traits.training.section or section  # the first releases had it inside MODEL
     node = root.find(section)
     entries = node.value if node and isinstance(node.value, dict) else {}
     extra = [name for name in entries if name not in (*KNOWN, BASE) and _may_read(traits, name)]

@@ -79,12 +79,26 @@ def note_unused_keys(keys: Reader, sections: Sections, traits: Traits, optimizer
         if name == "LR_DECAY" and has_milestones and steps != []:
             continue  # the fault lies with the milestones
         unused = _unused(name, sections, optimizer, has_milestones)
-        if unused.because and traits.fork_reads(name):
-            keys.report(fork_reads_key(sections.key(name)))
-        else:
-            value = keys.root.get(sections.key(name))
-            stock = value in STOCK.get(name, ()) or as_number(value) in STOCK.get(name, ())
-            keys.note(unused._replace(required=required, stock=stock))
+        _note_unused(keys, traits, name, unused._replace(required=required))
+
+
+def note_untouched_keys(keys: Reader, sections: Sections, traits: Traits, schedule: str) -> None:
+    """For a fork's own schedule: upstream's keys that its script never looks at."""
+    for name in OPTIONAL:
+        key = sections.key(name)
+        if keys.root.find(key) and key not in keys.used:
+            _note_unused(
+                keys, traits, name, UnusedKey(key, f"under {schedule}", sections.key("OPTIMIZER"))
+            )
+
+
+def _note_unused(keys: Reader, traits: Traits, name: str, unused: UnusedKey) -> None:
+    if unused.because and traits.fork_reads(name):
+        keys.report(fork_reads_key(unused.key))
+    else:
+        value = keys.root.get(unused.key)
+        stock = value in STOCK.get(name, ()) or as_number(value) in STOCK.get(name, ())
+        keys.note(unused._replace(stock=stock))
 
 
 def _unused(name: str, sections: Sections, optimizer: str, has_milestones: bool) -> UnusedKey:

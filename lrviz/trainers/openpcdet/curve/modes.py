@@ -24,7 +24,6 @@ from lrviz.words import nearest
 class Mode(NamedTuple):
     read: Callable[[Reader, Context, Traits], Formula | None]  # None if a needed key is unusable
     own_keys: tuple[str, ...] = ()  # those that it adds to the vocabulary
-    definitions: tuple[str, ...] = ()  # upstream's code behind it, to compare a checkout's with
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
     is_stepped: bool = False  # by torch's LambdaLR, which the newest loop crashes on
     is_adaptive: bool = True  # one of the Adams, whose rate goes with the root of the batch
@@ -72,13 +71,10 @@ def _cosine(keys: Reader, run: Context, traits: Traits) -> Formula | None:
 def _step_decay(keys: Reader, run: Context, traits: Traits, *, is_sgd: bool) -> Formula | None:
     optimizer, switch = "sgd" if is_sgd else "adam", run.key("LR_WARMUP")
     # A misspelled name crashes sooner.
-    if traits.version.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
+    if traits.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
         keys.report(rules.broken_optimizer(run.key("OPTIMIZER"), optimizer, traits))
-    if keys.switch(switch):
-        if traits.mends_warmup:
-            keys.doubt(switch, "this checkout has a warm-up of its own, which is not drawn")
-        else:
-            keys.report(rules.broken_warmup(switch, optimizer, keys.root.get(switch), traits))
+    if keys.switch(switch) and traits.crashes_on_warmup:
+        keys.report(rules.broken_warmup(switch, optimizer, keys.root.get(switch), traits))
     milestones, decay = _read_decays(keys, run)
 
     def due(timeline: Timeline) -> list[int]:
@@ -92,7 +88,6 @@ _NO_WARMUP = f"adam and sgd have no working warm-up; {ONE_CYCLE} has one, set by
 MODES = {
     ONE_CYCLE: Mode(
         _one_cycle,
-        definitions=("LRSchedulerStep", "annealing_cos", "OneCycle"),
         instead={
             "momentum": "MOMS sets the momentum",
             "warm-up": "PCT_START sets the warm-up, as a share of the run",
@@ -103,7 +98,6 @@ MODES = {
     COSINE: Mode(
         _cosine,
         own_keys=("WARMUP_ITER",),
-        definitions=("annealing_cos", "linear_warmup", "CosineAnnealing"),
         instead={
             "momentum": "MOMS sets the momentum",
             "warm-up": "WARMUP_ITER sets the warm-up, in iterations",

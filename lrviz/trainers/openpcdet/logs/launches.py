@@ -11,7 +11,7 @@ from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.openpcdet import TRAINER
-from lrviz.trainers.openpcdet.config.reading import MergedEpochs
+from lrviz.trainers.openpcdet.config.length import MergedEpochs
 from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.logs.board import Board
 from lrviz.trainers.openpcdet.logs.opening import Opening

@@ -11,12 +11,17 @@ class _Group:
     def __init__(self, settings: dict[str, Any]):
         self.settings = settings
         self.set_by: Any = 0
+        # Apart from its tuple, since the reader follows only a number from round to round.
+        self.beta1 = settings["betas"][0] if "betas" in settings else None
 
     def __getitem__(self, key: str) -> Any:
-        return self.settings.get(key, unknown("this setting of the optimizer"))
+        return self.get(key, unknown("this setting of the optimizer"))
 
     def __setitem__(self, key: str, value: Any) -> None:
-        self.settings[key] = value
+        if key == "betas":
+            self.beta1 = value[0]
+        else:
+            self.settings[key] = value
         if key == "lr":
             self.set_by = 0
 
@@ -24,6 +29,8 @@ class _Group:
         return key in self.settings
 
     def get(self, key: str, default: Any = None) -> Any:
+        if key == "betas" and key in self.settings:
+            return self.beta1, self.settings[key][1]
         return self.settings.get(key, default)
 
     def keys(self) -> Any:

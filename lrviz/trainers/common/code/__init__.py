@@ -1,0 +1,1 @@
+"""What the scripts of several trainers show in the same way."""

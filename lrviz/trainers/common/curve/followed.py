@@ -1,0 +1,132 @@
+"""The curve of a script's own loop: whether a stock formula gives it, and else its phases."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from lrviz.schedule import WARM_UP, Constant, Curve, Phase, Schedule
+from lrviz.schedule.table import Table
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from lrviz.trainers.common.code.loop import Rates
+
+_ROUNDING = 1e-12  # relative; the same formula in another order of arithmetic stays within it
+_MOST_FLATS = 40
+
+
+def is_same_curve(rates: Rates, stock: Schedule, *, with_momentum: bool = True) -> bool:
+    """Tell whether a loop gives a stock schedule, without going through its iterations.
+
+    The two must agree at some points of each phase, and the loop must take the same branches at
+    all of them. A further warm-up or floor shows in that, however short it is.
+    """
+    momentum = stock.momentum if with_momentum else None
+    curves = (stock.lr, momentum) if momentum else (stock.lr,)
+    shapes = tuple(
+        (phase.start, phase.stop, phase.shape) for each in curves for phase in each.phases
+    )
+    if shapes not in rates.matches:
+        rates.matches[shapes] = _compare(rates, stock, momentum)
+    return rates.matches[shapes]
+
+
+def _compare(rates: Rates, stock: Schedule, momentum: Curve | None) -> bool:
+    curves = (stock.lr, momentum) if momentum else (stock.lr,)
+    edges = sorted({stock.stop, *(phase.start for curve in curves for phase in curve.phases)})
+    first_epoch = stock.epochs.of(stock.start)
+    for start, stop in pairwise(edges):
+        all_turns = []
+        for t in _pick_iterations(stock, start, stop):
+            epoch = stock.epochs.of(t)
+            batch = t - max(stock.start, stock.epochs.start_of(epoch))
+            lr, own_momentum, turns = rates.at(epoch - first_epoch, batch)
+            if not _is_close(lr, stock.lr.at(t)):
+                return False
+            if (
+                momentum
+                and own_momentum is not None
+                and not _is_close(own_momentum, momentum.at(t))
+            ):
+                return False
+            all_turns.append(turns)
+        if any(turns != all_turns[0] for turns in all_turns):
+            return False
+    return True
+
+
+def _pick_iterations(stock: Schedule, start: int, stop: int) -> list[int]:
+    inside = start + int((stop - start) * 0.382)
+    new_epoch = stock.epochs.start_of(stock.epochs.of(inside) + 1)
+    picked = {start, inside, new_epoch - 1, new_epoch, stop - 1}
+    return [t for t in picked if start <= t < stop]
+
+
+def _is_close(own: Any, stock: float) -> bool:
+    return isinstance(own, int | float) and math.isclose(own, stock, rel_tol=_ROUNDING)
+
+
+def name_phases(values: NDArray[Any], start: int, per_epoch: int, keys: str) -> list[Phase]:
+    """Cut a table of rates into the parts that people would name, from the iteration `start`."""
+    table = Table(start, array("d", values.tobytes()))
+    phases = []
+    decays = 0
+    for first, stop, is_flat in _split_at_flats(values, per_epoch):
+        if is_flat:
+            has_fallen = first > 0 and values[first] < values[first - 1]
+            decays += has_fallen
+            name = f"decay {decays}" if has_fallen else "constant"
+            phases.append(
+                Phase(name, start + first, start + stop, Constant(float(values[first])), keys)
+            )
+            continue
+        peak = first + int(values[first:stop].argmax())
+        if peak == stop - 1 and (stop == len(values) or values[stop] >= values[peak]):
+            peak = stop
+        for part in (range(first, peak), range(peak, stop)):
+            if part:
+                name = _name_slope(values[part.start : part.stop], is_first=start + part.start == 0)
+                phases.append(Phase(name, start + part.start, start + part.stop, table, keys))
+    return phases
+
+
+def _split_at_flats(values: NDArray[Any], per_epoch: int) -> Iterator[tuple[int, int, bool]]:
+    """Yield each stretch in which the value stays for more than an epoch, and those between."""
+    import numpy as np
+
+    edges = np.concatenate(([0], np.flatnonzero(np.diff(values)) + 1, [len(values)]))
+    is_flat = np.diff(edges) > per_epoch
+    if len(is_flat) <= _MOST_FLATS // 4:  # a few steps, however short
+        is_flat |= np.diff(edges) > 1
+    flats = np.flatnonzero(is_flat).tolist()
+    done = 0
+    for at in flats if len(flats) <= _MOST_FLATS else ():
+        if done < edges[at]:
+            yield done, int(edges[at]), False
+        done = int(edges[at + 1])
+        yield int(edges[at]), done, True
+    if done < len(values):
+        yield done, len(values), False
+
+
+def _name_slope(values: NDArray[Any], *, is_first: bool) -> str:
+    changes = values[1:] - values[:-1]
+    noise = _ROUNDING * abs(values).max()
+    rises, falls = (changes > noise).any(), (changes < -noise).any()
+    if rises and falls:
+        return "cycles"
+    if rises:
+        return WARM_UP if is_first else "rise"
+    return "annealing"
+
+
+def momentum_curve(values: NDArray[Any], start: int) -> Curve:
+    stop = start + len(values)
+    if values.min() == values.max():
+        return Curve.constant(float(values[0]), start, stop)
+    return Curve((Phase("cycle", start, stop, Table(start, array("d", values.tobytes()))),))

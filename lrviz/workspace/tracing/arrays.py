@@ -1,0 +1,94 @@
+"""Solves a term for all iterations of a run at once."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from lrviz.workspace.tracing import arithmetic
+from lrviz.workspace.tracing.solving import look_up
+from lrviz.workspace.tracing.terms import Choice, Operation, Term, pack, pack_list
+
+
+def _extreme(of_two: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda *values: reduce(of_two, values if len(values) > 1 else values[0])
+
+
+_ON_ARRAYS: dict[Any, Any] = {
+    **{getattr(math, name): getattr(np, name) for name in arithmetic.MATH_FUNCTIONS},
+    **{function: function for function in (*arithmetic.OPERATORS.values(), sum, abs, pack)},
+    **{function: function for function in (arithmetic.count_reached, arithmetic.count_passed)},
+    arithmetic.interpolate: np.interp,
+    arithmetic.clip: np.clip,
+    arithmetic.power: np.float_power,
+    math.pow: np.float_power,
+    min: _extreme(np.minimum),
+    max: _extreme(np.maximum),
+    int: np.trunc,
+    float: lambda values: values * 1.0,
+    operator.not_: np.logical_not,
+    pack_list: pack,
+    look_up: lambda values, index: np.take(values, index.astype(int), mode="clip"),
+}
+
+
+def solve_arrays(value: Any, bound: Mapping[Any, Any]) -> Any:
+    """`bound` has an array of floats for each variable. Whatever is unknown comes out as NaN."""
+    solved = dict(bound)
+
+    def solve(term: Any) -> Any:
+        if not isinstance(term, Term):
+            return term
+        if term not in solved:
+            solved[term] = solve_term(term)
+        return solved[term]
+
+    def solve_term(term: Term) -> Any:
+        if isinstance(term, Operation):
+            return _apply(term.function, [solve(each) for each in term.arguments])
+        if not isinstance(term, Choice):
+            return math.nan
+        condition = np.asarray(solve(term.condition), dtype=float)
+        picked = np.where(condition, solve(term.if_true), solve(term.if_false))
+        return np.where(np.isnan(condition), math.nan, picked)
+
+    # A branch may divide by zero at the iterations that take the other one.
+    with np.errstate(all="ignore"):
+        try:
+            return np.asarray(solve(value), dtype=float)
+        except arithmetic.ERRORS:
+            return np.asarray(math.nan)
+
+
+def _apply(function: Callable[..., Any], arguments: list[Any]) -> Any:
+    if function in _ON_ARRAYS and not (function is math.log and len(arguments) > 1):
+        result = _ON_ARRAYS[function](*arguments)
+    else:
+        result = _apply_to_each(function, arguments)
+    if isinstance(result, np.ndarray | np.bool_) and result.dtype == bool:
+        # A comparison with an unknown value is unknown, not false.
+        total = sum(each for each in arguments if isinstance(each, np.ndarray | float))
+        return np.where(np.isnan(total), math.nan, result)
+    return result
+
+
+def _apply_to_each(function: Callable[..., Any], arguments: list[Any]) -> Any:
+    arrays = [each for each in arguments if isinstance(each, np.ndarray)]
+    if not arrays:
+        return math.nan
+
+    def apply_to_row(row: Any) -> Any:
+        numbers = iter(int(each) if each.is_integer() else each for each in row.tolist())
+        given = [next(numbers) if isinstance(each, np.ndarray) else each for each in arguments]
+        try:
+            return float(function(*given))
+        except arithmetic.ERRORS:
+            return math.nan
+
+    # Most such functions see only the epoch, so there are few distinct rows.
+    table = np.stack(np.broadcast_arrays(*arrays), axis=-1).reshape(-1, len(arrays))
+    rows, positions = np.unique(table, axis=0, return_inverse=True)
+    return np.array([apply_to_row(row) for row in rows])[positions.ravel()]

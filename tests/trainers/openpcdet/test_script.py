@@ -1,0 +1,343 @@
+"""A fork's own training script. The checkout is made up, and the rates are worked out by hand."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+from support import cli, findings, openpcdet, said, write
+
+import lrviz
+
+SCRIPT = """\
+import argparse
+import glob
+import torch
+from pathlib import Path
+from pcdet.config import cfg, cfg_from_yaml_file
+from pcdet.datasets import build_dataloader
+from train_utils.optimization import build_optimizer, build_scheduler
+from train_utils.train_utils import train_model
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument('--cfg_file')
+    parser.add_argument('--epochs', type=int)
+    parser.add_argument('--batch_size', type=int)
+    parser.add_argument('--ckpt')
+    parser.add_argument('--launcher', default='none')
+    args = parser.parse_args()
+    cfg_from_yaml_file(args.cfg_file, cfg)
+    gpus = 1 if args.launcher == 'none' else torch.cuda.device_count()
+    batch = args.batch_size // gpus if args.batch_size else cfg.OPTIMIZATION.BATCH_SIZE_PER_GPU
+    epochs = args.epochs or cfg.OPTIMIZATION.NUM_EPOCHS
+    # EDIT
+    loader = build_dataloader(cfg.DATA_CONFIG, batch, gpus > 1)
+    model = torch.nn.Linear(1, 1)
+    optimizer = build_optimizer(model, cfg.OPTIMIZATION)
+    it, first = 0, 0
+    if args.ckpt:
+        it, first = model.load_params_with_optimizer(args.ckpt, optimizer=optimizer)
+    scheduler = build_scheduler(optimizer, len(loader), epochs, cfg.OPTIMIZATION)
+    train_model(model, optimizer, loader, scheduler, first, epochs, it)
+
+if __name__ == '__main__':
+    main()
+"""
+LOADERS = """\
+import torch
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+class Frames(Dataset):
+    pass
+
+def build_dataloader(dataset_cfg, batch_size, dist):
+    frames = Frames(dataset_cfg)
+    sampler = DistributedSampler(frames) if dist else None
+    return DataLoader(frames, batch_size, sampler=sampler, drop_last=False)
+"""
+BUILDERS = """\
+import math
+from torch import optim
+from torch.optim import lr_scheduler
+
+class Cycle:
+    def __init__(self, optimizer, total, cfg):
+        self.optimizer, self.total, self.cfg = optimizer, total, cfg
+
+    def step(self, it):
+        low, peak = self.cfg.LR / self.cfg.DIV_FACTOR, int(self.cfg.PCT_START * self.total)
+        high, least = self.cfg.MOMS
+        if it < peak:
+            done = (1 - math.cos(math.pi * it / peak)) / 2
+            lr, beta = low + (self.cfg.LR - low) * done, high + (least - high) * done
+        else:
+            left = (1 + math.cos(math.pi * (it - peak) / (self.total - peak))) / 2
+            end = low / 1e4
+            lr, beta = end + (self.cfg.LR - end) * left, high + (least - high) * left
+        for group in self.optimizer.param_groups:
+            group['lr'] = lr
+            group['betas'] = (beta, 0.99)
+
+def build_optimizer(model, cfg):
+    if cfg.OPTIMIZER in ('adam_onecycle', 'adamw'):
+        return optim.AdamW(model.parameters(), lr=cfg.LR)
+    raise NotImplementedError
+
+def build_scheduler(optimizer, per_epoch, epochs, cfg):
+    if cfg.OPTIMIZER == 'adamw':
+        return lr_scheduler.LambdaLR(optimizer, lambda it: 1 - it / (per_epoch * epochs))
+    return Cycle(optimizer, per_epoch * epochs, cfg)
+"""
+LOOP = """\
+def train_model(model, optimizer, loader, scheduler, first, epochs, it):
+    for epoch in range(first, epochs):
+        for batch in loader:
+            scheduler.step(it)
+            model(batch).backward()
+            optimizer.step()
+            it += 1
+"""
+FILES = {
+    "tools/train.py": SCRIPT,
+    "pcdet/datasets/__init__.py": LOADERS,
+    "tools/train_utils/optimization/__init__.py": BUILDERS,
+    "tools/train_utils/train_utils.py": LOOP,
+}
+CONFIG = "tools/cfgs/model.yaml"
+LAMBDA = "lr_scheduler.LambdaLR(optimizer, lambda it: 1 - it / (per_epoch * epochs))"
+STEP = "            scheduler.step(it)\n"
+HALVES = "        if epoch % 4 == 3:\n            optimizer.param_groups[0]['lr'] *= 0.5\n"
+WARMS_UP = "            if it < 7:\n                optimizer.param_groups[0]['lr'] *= it / 7\n"
+AGAIN = "    train_model(model, optimizer, loader, scheduler, 0, 2, 0)\n"
+AFTER_EPOCH = {STEP: "", "            it += 1\n": "            it += 1\n        scheduler.step()\n"}
+
+
+def fork(changes=None, **keys):
+    """Write the checkout with some of its text replaced: 10 epochs at LR 0.003, 5 to a batch."""
+    changes = dict(changes or {})
+    unused = set(changes)
+    for name, text in FILES.items():
+        for old, new in changes.items():
+            if old in text:
+                unused.discard(old)
+                text = text.replace(old, new)
+        write(text, name)
+    assert not unused
+    return write(openpcdet(**{"NUM_EPOCHS": 10, **keys}), CONFIG)
+
+
+def plot(config=CONFIG, *options):
+    result = cli("plot", config, "--samples", 100, *options, "--format", "json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def doubts(report):
+    return [each["message"] for each in report["findings"] if each["rule"] == "uncertain-schedule"]
+
+
+def peak(report):
+    return report["key_points"]["lr_max"]["lr"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"# EDIT": "print(f'{epochs} epochs'); logger.info(vars(args)); cfg.MODEL.SEED = now()"},
+        {"            it += 1\n": "            it = 1 + it\n            if slow(): save(it)\n"},
+        {"1 - it / (per_epoch * epochs)": "mystery(it)"},  # another optimizer's branch
+    ],
+)
+def test_a_change_that_does_not_matter_leaves_the_stock_curve_certain(changes):
+    report = plot(fork(changes))
+    assert (report["certain"], report["iterations"]) == (True, 200)
+    assert report["key_points"]["low_lr"]["origin"] == "= LR / DIV_FACTOR"
+
+
+@pytest.mark.parametrize(
+    ("changes", "iterations", "highest"),
+    [
+        ({"# EDIT": "cfg.OPTIMIZATION.LR *= 10"}, 200, 0.03),
+        ({"# EDIT": "cfg.OPTIMIZATION['LR'] = 0.001 * batch"}, 200, 0.005),
+        ({"# EDIT": "epochs = epochs * 2"}, 400, 0.003),
+        ({"'--epochs', type=int": "'--epochs', type=int, default=50"}, 1000, 0.003),
+        ({"'--batch_size', type=int": "'--batch_size', type=int, default=8"}, 130, 0.003),
+        ({"# EDIT": "batch = 8", "drop_last=False": "drop_last=True"}, 120, 0.003),
+        ({"for batch in loader:": "for batch in range(len(loader) // 2):"}, 100, 0.003),
+    ],
+)
+def test_an_edit_on_the_way_gives_the_real_curve(changes, iterations, highest):
+    report = plot(fork(changes))
+    assert (report["certain"], report["iterations"]) == (True, iterations)
+    assert peak(report) == pytest.approx(highest)
+
+
+def test_the_summary_names_the_line_of_an_edit():
+    output = cli(
+        "plot", fork({"# EDIT": "cfg.OPTIMIZATION.LR *= 2"}), "--samples", 100, "--no-file"
+    )
+    assert "train.py:22 sets LR to 0.006" in said(output.stdout)
+
+
+def cosine(done):
+    return (1 + math.cos(math.pi * done)) / 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "share"),
+    [
+        ({}, lambda t: 1 - t / 200),
+        # Stepped after the optimizer, so each rate comes one iteration late.
+        (
+            {STEP: "", "            it +=": f"{STEP}            it +="},
+            lambda t: 1 - max(t - 1, 0) / 200,
+        ),
+        ({"step(it)\n            model": "step()\n            model"}, lambda t: 1 - (t + 1) / 200),
+        (
+            {"step(it)\n            model": "step(epoch)\n            model"},
+            lambda t: 1 - t // 20 / 200,
+        ),
+        (
+            {LAMBDA: "lr_scheduler.MultiStepLR(optimizer, [6, 8])", **AFTER_EPOCH},
+            lambda t: 0.1 ** ((t >= 120) + (t >= 160)),
+        ),
+        (
+            {LAMBDA: "lr_scheduler.CosineAnnealingLR(optimizer, epochs)", **AFTER_EPOCH},
+            lambda t: cosine(t // 20 / 10),
+        ),
+        (
+            {LAMBDA: "lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 50)"},
+            lambda t: cosine(t % 50 / 50),
+        ),
+        (
+            {STEP: "", "        for batch": f"{HALVES}        for batch"},
+            lambda t: 0.5 ** ((t // 20 + 1) // 4),
+        ),
+        (
+            {STEP: STEP + WARMS_UP},
+            lambda t: (1 - t / 200) * min(t / 7, 1),
+        ),
+    ],
+)
+def test_a_forks_own_schedule(changes, share):
+    config = fork(changes, OPTIMIZER="adamw")
+    run = lrviz.simulate(config, samples=100)
+    assert list(run.lr) == pytest.approx(
+        [0.003 * share(t) for t in range(200)], rel=1e-12, abs=1e-18
+    )
+    assert list(run.momentum) == [0.9] * 200
+    assert plot(config)["certain"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "t", "lr"),
+    [
+        ({"low / 1e4": "low / 1e2"}, 199, 3e-6 + (0.003 - 3e-6) * cosine(139 / 140)),
+        ({"group['lr'] = lr": "group['lr'] = max(lr, 1e-6)"}, 199, 1e-6),
+        ({"group['lr'] = lr": "group['lr'] = 0.5 if it == 133 else lr"}, 133, 0.5),
+    ],
+)
+def test_a_small_change_to_the_cycle_is_not_taken_for_the_stock_one(changes, t, lr):
+    assert lrviz.simulate(fork(changes), samples=100).lr[t] == pytest.approx(lr)
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        ({"# EDIT": "cfg.OPTIMIZATION.LR = tune()"}, "train.py:22"),
+        ({"# EDIT": "if has_time(): epochs = 99"}, "train.py:22: the number of epochs depends on"),
+        ({"# EDIT": "import tuning; tuning.apply(cfg)"}, "train.py:22"),
+        ({STEP: f"            if loss_is_low():\n    {STEP}"}, "train_utils.py:4"),
+        (
+            {"            it += 1\n": "            it += 1\n            if done(): break\n"},
+            "train_utils.py",
+        ),
+        (
+            {"return Cycle(": "return lr_scheduler.ReduceLROnPlateau("},
+            "ReduceLROnPlateau",
+        ),
+        (
+            {"\nif __name__": f"{AGAIN}if __name__"},
+            "more than one loop",
+        ),
+    ],
+)
+def test_what_cannot_be_followed_is_uncertain_and_names_its_line(changes, says):
+    report = plot(fork(changes))
+    assert not report["certain"]
+    assert says in " ".join(doubts(report))
+
+
+def test_an_optimizer_that_the_fork_refuses_is_an_error_and_its_own_is_not():
+    assert cli("audit", fork(OPTIMIZER="lion")).exit_code == 1
+    assert cli("audit", fork(OPTIMIZER="adamw")).exit_code == 0
+
+
+def test_a_key_that_the_forks_schedule_does_without_is_not_missing():
+    report = plot(fork(OPTIMIZER="adamw", MOMS=None, DECAY_STEP_LIST=None))
+    assert [each for each in report["findings"] if each["severity"] == "error"] == []
+
+
+@pytest.mark.parametrize(
+    ("step", "first_share"),
+    # A scheduler that counts its own steps starts again, as this script does not restore it.
+    [("step(it)", 1 - 80 / 200), ("step()", 1 - 1 / 200)],
+)
+def test_a_resume_of_a_forks_own_schedule(step, first_share):
+    config = fork({"step(it)\n            model": f"{step}\n            model"}, OPTIMIZER="adamw")
+    report = plot(config, "--resume-epoch", 4)
+    assert (report["certain"], report["first_iteration"], report["iterations"]) == (True, 80, 120)
+    assert report["key_points"]["low_lr"]["lr"] == pytest.approx(0.003 * first_share)
+
+
+def test_the_options_reach_a_script_that_scales_its_rate():
+    config = fork({"# EDIT": "cfg.OPTIMIZATION.LR *= gpus * batch / 16"})
+    report = plot(config, "--gpus", 2, "--batch-size", 8, "--epochs", 3)
+    assert (report["iterations"], peak(report)) == (39, pytest.approx(0.0015))
+
+
+def test_a_script_under_any_name_with_a_config_of_its_own(monkeypatch):
+    fork({"'--cfg_file')": "'--cfg_file', default='cfgs/model.yaml')", "# EDIT": "epochs = 3"})
+    Path("tools/train.py").rename("tools/test_idea.py")
+    assert plot()["iterations"] == 60
+    monkeypatch.chdir("tools")
+    checked = lrviz.check("python test_idea.py", samples=100, torch="2.1")
+    assert checked.simulation.iterations == 60, checked
+
+
+def test_a_script_that_only_evaluates_is_refused_whatever_its_name(monkeypatch):
+    fork()
+    write("import torch\nmodel = torch.load('a.pth')\nmodel.eval()\n", "tools/train_eval.py")
+    monkeypatch.chdir("tools")
+    result = cli("check", "python", "train_eval.py", "--cfg_file", "cfgs/model.yaml")
+    assert (result.exit_code, "not a training script" in said(result.stdout)) == (2, True)
+
+
+@pytest.mark.parametrize(("edit", "is_doubted"), [("epochs = 2 * epochs", True), ("pass", False)])
+def test_another_script_that_may_be_meant_matters_only_if_it_differs(edit, is_doubted):
+    config = fork(CONTRAST=1)
+    write(SCRIPT.replace("# EDIT", f"cfg.OPTIMIZATION.CONTRAST; {edit}"), "tools/contrast.py")
+    assert any("contrast.py" in message for message in doubts(plot(config))) == is_doubted
+    assert doubts(plot(fork())) == []
+
+
+@pytest.mark.parametrize(("visible", "status"), [("0", 0), ("0,1", 1)])
+def test_a_script_that_names_its_own_group_needs_no_launcher_on_one_gpu(
+    visible, status, monkeypatch
+):
+    join = "torch.distributed.init_process_group(init_method=url, rank=0, world_size=gpus)"
+    fork({"# EDIT": join})
+    monkeypatch.chdir("tools")
+    command = f"CUDA_VISIBLE_DEVICES={visible} python train.py --cfg_file cfgs/model.yaml"
+    command += " --launcher pytorch"
+    assert lrviz.check(command, samples=100, torch="2.1").status() == status
+
+
+def test_an_audit_follows_each_config_with_its_own_values():
+    fork({"# EDIT": "if cfg.OPTIMIZATION.LR > 0.01: epochs = guess()"})
+    write(openpcdet(LR=0.02), "tools/cfgs/fast.yaml")
+    uncertain = [each for each in findings("tools/cfgs") if each["rule"] == "uncertain-schedule"]
+    assert len(uncertain) == 1
+    assert "fast.yaml" in json.dumps(uncertain)
