@@ -75,5 +75,14 @@ def rows(bench: Bench) -> Iterator[Row]:
     plot = lrviz("plot", "small.yaml", "--samples", 100, "--format", "json")
     ours = check(*train, "small.yaml")
     yield Row("Check a small launch", ours, "`plot --format json`", plot, 2, prepare=small)
+    if bench.checkout:
+        config = "cfgs/kitti_models/pointpillar.yaml"
+        ours = (
+            "env",
+            "-C",
+            str(bench.checkout / "tools"),
+            *check("--samples", 100, *train, config),
+        )
+        yield Row("Check inside a full checkout", ours, "`plot --format json`", plot, 3)
     call = api(f"lrviz.check({[*train, 'small.yaml']})")
     yield Row("Python API: check a small launch", call, prepare=small)

@@ -1,6 +1,7 @@
 """What every trainer owes its users. A new trainer needs a row in EXAMPLES, and no new test."""
 
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +56,15 @@ EXAMPLES = {
     "mmengine": Example("a.py", MMENGINE, "optim_wrapper.optimizer.lr", 0.02),
     "toy": Example("a.yaml", TOY, "toy.lr", 0.1),
 }
+LAUNCHES = {
+    "openpcdet": "python train.py --cfg_file {}",
+    "pointrcnn": "python train_rcnn.py --cfg_file {} --train_mode rpn --batch_size 5 --epochs 12",
+    "dota": "python train_end2end.py --cfg {}",
+    "ultralytics": "yolo train cfg={} model=yolo11n.pt",
+    "det3d": "python tools/train.py {}",
+    "mmcv": "python tools/train.py {}",
+    "mmengine": "python tools/train.py {}",
+}
 JOBS = {"code", "config", "curve", "rules", "command", "data", "checkpoints", "logs", "adapt"}
 
 every_trainer = pytest.mark.parametrize("name", EXAMPLES)
@@ -83,6 +93,7 @@ def plot(name, *options):
 
 def test_every_trainer_has_an_example():
     assert EXAMPLES.keys() == TRAINERS.keys()
+    assert set(LAUNCHES) == set(trainers.having("command"))
 
 
 @every_trainer
@@ -150,6 +161,49 @@ def test_adapt_works_or_says_that_it_cannot(name):
     else:
         assert result.exit_code == 2
         assert "does not adapt" in said(result.stderr)
+
+
+def _list_numbers(report):
+    points = {name: point["lr"] for name, point in report["key_points"].items()}
+    return report["iterations"], points, report["certain"]
+
+
+@pytest.mark.parametrize("name", LAUNCHES)
+def test_plot_audit_check_and_adapt_agree_on_one_launch(name):
+    example = EXAMPLES[name]
+    plotted = plot(name)
+    sizes = [word for size in example.sizes for word in size]
+    command = shlex.split(LAUNCHES[name].format(example.file))
+    checked = json.loads(cli("check", "--samples", 200, "--format", "json", *command).stdout)
+    assert _list_numbers(checked) == _list_numbers(plotted)
+
+    audited = json.loads(
+        cli("audit", example.file, "--samples", 200, *sizes, "--format", "json").stdout
+    )
+    assert list_alarms(audited) == list_alarms(plotted)
+    assert list_alarms(plotted) <= list_alarms(checked)
+
+    # To its own launch, a recipe adapts without a change.
+    before = ("--before", "epochs=12", "--before", "batch-size=5") if example.sizes else ()
+    new = f"new{Path(example.file).suffix}"
+    run("adapt", name, *before, "--before", "samples=200", "-o", new)
+    adapted = json.loads(cli("plot", new, "--samples", 200, *sizes, "--format", "json").stdout)
+    assert _list_numbers(adapted) == _list_numbers(plotted)
+
+
+def list_alarms(report):
+    return {
+        (each["rule"], each["key"]) for each in report["findings"] if each["severity"] != "note"
+    }
+
+
+def test_a_typo_in_the_toys_config_is_named():
+    result = cli("audit", write(TOY.replace("epochs", "epocs")))
+    assert "did you mean epochs?" in said(result.output)
+
+
+def test_the_toys_rate_is_judged_without_a_sample_count():
+    assert cli("audit", write(TOY.replace("0.1", "-0.1"))).exit_code == 1
 
 
 def test_the_toy_draws_its_line():

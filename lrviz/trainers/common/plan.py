@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +10,7 @@ from lrviz.config import Document, Node, edited
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
-from lrviz.trainers.common.config.facts import Detail, Fact, Milestones
+from lrviz.trainers.common.config.facts import Detail, Fact, Milestones, UnknownKey
 from lrviz.trainers.common.config.length import Term, arithmetic, check_length, check_milestones
 from lrviz.trainers.common.config.reader import Reader, Tree
 from lrviz.trainers.common.config.resume import Resume
@@ -20,6 +20,7 @@ from lrviz.trainers.common.problem import Kind, Problem
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.trainer import Reading, Trainer
 from lrviz.trainers.common.watching import WatchedLaunch
+from lrviz.words import nearest, short
 
 S = TypeVar("S")
 F = TypeVar("F")
@@ -151,6 +152,8 @@ def make_plan(
     watched = WatchedLaunch.of(launch)
     traits = trainer.read_traits(tree, watched)
     reading = trainer.read(keys, watched, traits, resume)
+    if not trainer.judges_keys:
+        keys.note(*_find_typos(keys))
     built = None if keys.is_blocked else _built(trainer, reading, keys.facts, resume)
     if isinstance(built, Problem):
         keys.report(built._replace(blocks=True))
@@ -168,6 +171,16 @@ def make_plan(
         schedule=built if isinstance(built, Schedule) else None,
         earlier=earlier if resume else None,
     )
+
+
+def _find_typos(keys: Reader) -> Iterator[UnknownKey]:
+    """Find each unread key that resembles one which the trainer has looked for in vain."""
+    absent = [key for key in keys.used if not keys.root.find(key)]
+    for key, _ in keys.root.walk():
+        section, _, name = key.rpartition(".")
+        siblings = {short(each): each for each in absent if each.rpartition(".")[0] == section}
+        if key not in keys.used and (meant := nearest(name, siblings)):
+            yield UnknownKey(key, siblings[meant])
 
 
 def _resumes(checkpoint: Checkpoint | None) -> bool:

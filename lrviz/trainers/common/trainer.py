@@ -47,6 +47,7 @@ class Trainer(Generic[S]):
     # How to train on from a checkpoint's weights with a new schedule; completes "…: ".
     afresh: str = "load only the checkpoint's weights"
     knows: Callable[[str], bool] = lambda key: False  # for keys that `read` has no need of
+    judges_keys: bool = False  # `read` notes each UnknownKey itself; else make_plan looks for typos
     takes: Collection[str] = ()  # of the options that most trainers have no use for
     tolerates: Collection[Quirk] = ()
     # For a script that trains several times. It gets the first stage's plan and findings.

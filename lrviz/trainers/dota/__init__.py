@@ -25,4 +25,5 @@ TRAINER = Trainer(
     "and resume with that prefix and begin_epoch: 0",
     # Python 2 hands PyYAML bytes, which it decodes by their mark, and loads with the full loader.
     tolerates=(Quirk.UTF16, Quirk.PYTHON_TAG),
+    judges_keys=True,
 )

@@ -21,4 +21,5 @@ TRAINER = Trainer(
     afresh=AFRESH,
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},
+    judges_keys=True,
 )

@@ -15,4 +15,5 @@ TRAINER = Trainer(
     build,
     read_traits=read_traits,
     afresh=AFRESH,
+    judges_keys=True,
 )

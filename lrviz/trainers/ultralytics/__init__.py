@@ -26,4 +26,5 @@ TRAINER = Trainer(
     afresh=AFRESH,
     knows=KNOWN.__contains__,
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
+    judges_keys=True,
 )

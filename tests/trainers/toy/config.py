@@ -23,7 +23,8 @@ def read(
     epochs = read_epochs(keys, launch, "toy.epochs")
     epoch = one_epoch(keys, launch, batch, "pass --samples N")
     lr = keys.number("toy.lr")
+    if lr is not None:
+        keys.note(Rate("toy.lr", lr))  # also where there is no curve, as in most audits
     if epochs is None or epoch is None or lr is None:
         return Reading(version="1.0")  # the reads have reported why
-    keys.note(Rate("toy.lr", lr))
     return Reading(version="1.0", mode="linear", settings=Settings(lr), length=epoch.times(epochs))

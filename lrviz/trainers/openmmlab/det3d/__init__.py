@@ -21,4 +21,5 @@ TRAINER = Trainer(
     fresh_start={"resume_from": None},
     afresh="set load_from to the checkpoint in place of resuming, with a new --work_dir",
     tolerates=(*MMCV_ONLY, Quirk.RESERVED_KEY),
+    judges_keys=True,
 )

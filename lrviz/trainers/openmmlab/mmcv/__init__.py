@@ -24,4 +24,5 @@ TRAINER = Trainer(
     afresh=AFRESH,
     knows=lambda key: key.startswith(("auto_scale_lr.", "optimizer_config.")),
     tolerates=MMCV_ONLY,
+    judges_keys=True,
 )

@@ -56,4 +56,5 @@ TRAINER = Trainer(
     afresh=AFRESH,
     knows=lambda key: key.startswith((f"{SCALING}.", f"{WRAPPER}.accumulative_counts")),
     tolerates=MMENGINE_ONLY,
+    judges_keys=True,
 )
