@@ -99,7 +99,7 @@ def find_declared(script: str, words: tuple[str, ...] | None) -> Declared:
     )
     try:
         parsers = trace(read_source(script), world).find("arguments")
-    except LrvizError:  # it may be written for another Python
+    except LrvizError:  # it is no valid Python
         return Declared()
     declared: Declared = parsers[-1].value if parsers else Declared()
     return declared

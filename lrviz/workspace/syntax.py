@@ -1,10 +1,12 @@
 """Questions about Python code, answered from its syntax tree."""
 
 import ast
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from zlib import crc32
 
+from lrviz.config.python.program import parse_script
+from lrviz.errors import LrvizError
+from lrviz.source import Source
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 
@@ -12,11 +14,10 @@ from lrviz.workspace.memory import remembered
 @remembered
 def statements(checkout: Checkout, name: str) -> list[ast.stmt]:
     """Those of a file; none if it is absent or does not parse."""
+    source = Source(str(checkout.root / name), checkout.text(name).removeprefix("\ufeff"))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(checkout.text(name).removeprefix("\ufeff")).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return parse_script(source).body
+    except (LrvizError, ValueError):
         return []
 
 

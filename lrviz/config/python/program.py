@@ -14,6 +14,7 @@ from typing import Any
 from lrviz.config.python.slips import syntax_error
 from lrviz.config.slips import too_deep
 from lrviz.config.tree import Quirk
+from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 
 FROM_ENVIRONMENT = "__environment__"  # stands for a value that only the trainer's shell has
@@ -33,6 +34,18 @@ def program_of(source: Source) -> Program:
 
 def unfilled(source: Source) -> Program:
     return _program(source, tuple(match[0] for match in _placeholders(source)))
+
+
+@lru_cache(maxsize=256)
+def parse_script(source: Source) -> Program:
+    """Parse a training script or one of its modules, which may be written for Python 2."""
+    try:
+        return unfilled(source)
+    except LrvizError as error:
+        try:
+            return Python2Program(source, tuple(match[0] for match in _placeholders(source)))
+        except LrvizError:
+            raise error from None
 
 
 @lru_cache(maxsize=256)
@@ -124,6 +137,22 @@ class Program:
             raise syntax_error(error.msg, Span(self.source, at, at + 1)) from None
         except (RecursionError, MemoryError):
             raise too_deep(Span(self.source, 0, 0)) from None
+
+
+class Python2Program(Program):
+    """Its lines are exact. Its columns are not, after a tab or a respelled word."""
+
+    def span(self, node: Any) -> Span:
+        first = self.source.line(min(node.lineno, len(self.source.line_starts)))
+        last = self.source.line(min(node.end_lineno, len(self.source.line_starts)))
+        start = first.start + min(node.col_offset, len(first.text.rstrip()))
+        end = last.start + min(node.end_col_offset, len(last.text.rstrip()))
+        return Span(self.source, start, end)
+
+    def _readable(self, code: str) -> str:
+        from lrviz.config.python.python2 import respell
+
+        return respell(super()._readable(code))
 
 
 _program = lru_cache(maxsize=256)(Program)

@@ -11,7 +11,7 @@ from lrviz.workspace.tracing.attributes import call_pure
 from lrviz.workspace.tracing.blocks import run_block
 from lrviz.workspace.tracing.containers import store_entry, update_from_call
 from lrviz.workspace.tracing.files import note_changed_disk
-from lrviz.workspace.tracing.modules import without_missing
+from lrviz.workspace.tracing.modules import is_inside, without_missing
 from lrviz.workspace.tracing.objects import (
     MISSING,
     NAMELESS,
@@ -87,7 +87,7 @@ def call_unseen(run: Run, callee: Foreign, call: Call) -> Foreign:
     library, last = name.partition(".")[0], name.rpartition(".")[2]
     run.foreign_calls += 1
     run.called.add(name)
-    if last in _READING:
+    if last in _READING or is_inside(name, run.world.readers):
         return result
     if name.startswith(_CHANGES_DISK) or any(word in last for word in _DOWNLOADS):
         note_changed_disk(run)

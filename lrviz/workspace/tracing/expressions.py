@@ -85,7 +85,14 @@ def combine(run: Run, symbol: ast.operator, left: Any, right: Any) -> Any:
         return joined
     if type(symbol) not in OPERATORS:
         return run.unknown("this operator")
+    is_old_division = run.world.is_python2 and "division" not in run.frame.module.frame.entries
+    if is_old_division and isinstance(symbol, ast.Div):
+        return apply(run, _divide_as_python2, left, right)
     return apply(run, OPERATORS[type(symbol)], left, right)
+
+
+def _divide_as_python2(left: Any, right: Any) -> Any:
+    return left // right if isinstance(left, int) and isinstance(right, int) else left / right
 
 
 def _join_sequences(run: Run, symbol: ast.operator, left: Any, right: Any) -> Any:

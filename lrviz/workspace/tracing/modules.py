@@ -4,14 +4,14 @@ import ast
 import builtins
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lrviz import limits
 from lrviz.config import read_source
-from lrviz.config.python.program import Program, unfilled
+from lrviz.config.python.program import Program, parse_script
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.workspace.tracing.arithmetic import CONSTANTS
@@ -111,10 +111,15 @@ def locate(run: Run, wanted: Import) -> Path | None:
     if wanted.level:
         folder = wanted.importer.folder or Path()
         return _find_module(folder.joinpath(*[os.pardir] * (wanted.level - 1), *parts))
-    if parts[0] in run.world.libraries:
+    if is_inside(wanted.module, run.world.libraries):
         return None
     found = (_find_module(folder.joinpath(*parts)) for folder in run.search_path)
     return next(filter(None, found), None)
+
+
+def is_inside(name: str, packages: Collection[str]) -> bool:
+    """Tell whether a dotted name is one of the packages or modules, or a part of one."""
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
 def _find_module(stem: Path) -> Path | None:
@@ -140,10 +145,10 @@ def _load(run: Run, name: str, path: Path, is_stand_in: bool) -> Module | None:
 
 def _read_program(path: Path) -> Program | None:
     if path.suffix != ".py":
-        return unfilled(Source(str(path), ""))
+        return parse_script(Source(str(path), ""))
     try:
         source = read_source(path)
-        return unfilled(source) if len(source.text) <= limits.SCRIPT_CHARACTERS else None
+        return parse_script(source) if len(source.text) <= limits.SCRIPT_CHARACTERS else None
     except LrvizError:
         return None
 

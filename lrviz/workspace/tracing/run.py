@@ -68,6 +68,8 @@ class World(NamedTuple):
     replacements: Mapping[str, Model | str] = {}
     fallbacks: Mapping[str, Model | Made | str] = {}
     libraries: Collection[str] = ()  # packages that are not entered, even inside the checkout
+    readers: Collection[str] = ()  # libraries whose functions change none of their arguments
+    is_python2: bool = False  # `/` rounds whole numbers down, unless a module imports `division`
     is_enough: Callable[[Event], bool] = lambda event: False  # the reading ends at such an event
     # Where no event of this kind turns up, the functions that nothing calls are read too.
     sought: str = ""

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.config.python.program import unfilled
+from lrviz.config.python.program import parse_script
 from lrviz.source import Source
 from lrviz.workspace.tracing.arguments import ARGPARSE
 from lrviz.workspace.tracing.blocks import run_block
@@ -44,7 +44,7 @@ class Trace(NamedTuple):
 def trace(source: Source, world: World) -> Trace:
     """Raises LrvizError only if the script itself is not valid Python."""
     folder = Path(source.name).parent
-    module = Module("__main__", unfilled(source), folder, is_stand_in=False)
+    module = Module("__main__", parse_script(source), folder, is_stand_in=False)
     name_module(module)
     run = Run(world)
     run.expressions = EXPRESSIONS
