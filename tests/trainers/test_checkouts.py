@@ -80,7 +80,7 @@ def test_other_schedule_code_makes_the_curve_uncertain():
 
 def test_a_dota_checkout_gives_its_top_level_keys_and_symbols():
     defaults = "config.symbol = ''\nconfig.gpus = ''\nconfig.TRAIN = {}\nconfig.seed = 0\n"
-    write(f"{defaults}raise ValueError\n", "rcnn/config/config.py")
+    write(f"{defaults}assert key in config\n", "rcnn/config/config.py")
     names = (line.split(":")[0].strip() for line in dota().splitlines())
     write(" ".join(names) + " seed cfg.TRAIN.EXTRA", "rcnn/symbols/resnet_v1_101_rcnn.py")
     config = "experiments/rcnn/cfgs/a.yaml"

@@ -16,9 +16,9 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
-from lrviz.trainers.dota.code.traits import Traits, read_traits
+from lrviz.trainers.dota.code.traits import Traits, read_started, read_traits
 from lrviz.trainers.dota.config.loading import load
-from lrviz.trainers.dota.config.scripts import ALTERNATE, Script, StartedScript, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, Script, script_of
 from lrviz.trainers.dota.config.values import as_devices, as_milestones
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count, listed, quoted
@@ -30,10 +30,10 @@ _FLAGS = (flag("--cfg", required=True), flag("--frequent", type=int))
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     document = read_config(command, flags.values.get("cfg"), "add --cfg FILE")
-    launch = Launch(records=[StartedScript(Path(command.program).name)])
     tree = load(document, given)
+    launch = Launch(records=[read_started(str(command.program), tree, given)])
     script = script_of(tree, launch)
-    traits = read_traits(tree, given)
+    traits = read_traits(tree, given.over(launch))
     problems = list(_check_command(command, flags, tree, given, traits))
     # Away from its code, the config is not on the machine that trains.
     if traits.is_read and not (given.checkpoint or tree.root.get(key("RESUME"))):
@@ -65,7 +65,8 @@ def _check_command(
         yield refused_command(command.span(unknown[0]), message, "set it in the config")
     yield from without_gpu(command, given)
     # The test script is among them, and parses the same command.
-    if flag_values(command.tail, "--frequent") and not Path(command.program).match("train*"):
+    has_frequent = flag_values(command.tail, "--frequent")
+    if has_frequent and traits.test_half_refuses(str(command.program), "--frequent"):
         yield refused_command(
             command.span("--frequent"),
             "this script's test half does not take --frequent",

@@ -1,6 +1,10 @@
 """The family's keys."""
 
+from enum import Enum, auto
+
 SECTION = "TRAIN"
+# The runs of alternate training, by the prefix of their keys.
+ALTERNATE_STAGES = tuple(f"ALTERNATE.{stage}_" for stage in ("rpn1", "rfcn1", "rpn2", "rfcn2"))
 
 TOP_LEVEL = """MXNET_VERSION output_path symbol gpus CLASS_AGNOSTIC SCALES default network dataset
     TRAIN TEST RESIZE_TO_FIX_SIZE TEST_SCALES""".split()  # noqa: SIM905
@@ -15,6 +19,8 @@ _OTHER_KEYS = """model_prefix RESUME FLIP SHUFFLE ENABLE_OHEM BATCH_IMAGES ALTER
     RRoI_BATCH_ROIS_OHEM RRoI_BBOX_MEANS RRoI_BBOX_STDS RRoI_ENABLE_OHEM RRoI_FG_FRACTION
     RRoI_FG_THRESH RRoI_MIN_SIZE RRoI_NMS_THRESH RRoI_PRE_NMS_TOP_N RRoI_POST_NMS_TOP_N
     RRoI_SCORE_THRESH MIN_OFFSET MAX_OFFSET LEARN_NMS""".split()  # noqa: SIM905
+# Those of WarmupMultiFactorScheduler in their order, with their defaults.
+SCHEDULER_ARGUMENTS = {"step": None, "factor": 1, "warmup": False, "warmup_lr": 0, "warmup_step": 0}
 TRAIN_KEYS = (*SCHEDULE_KEYS, *_OTHER_KEYS)
 # In upstream's configs, yet read by none of its scripts.
 NEVER_READ = (
@@ -25,6 +31,14 @@ NEVER_READ = (
     "network.RCNN_FEAT_STRIDE",
     *(f"TEST.PROPOSAL_{name}" for name in ("MIN_SIZE", "NMS_THRESH", "PRE_NMS_TOP_N")),
 )
+
+
+class Purpose(Enum):
+    """What a script trains."""
+
+    END_TO_END = auto()
+    SECOND_STAGE = auto()
+    ALTERNATE = auto()
 
 
 def key(name: str) -> str:

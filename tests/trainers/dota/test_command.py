@@ -190,3 +190,12 @@ def test_samples_gets_past_a_header_that_a_fork_may_skip():
     assert data_severities(dataset="Aerial") == ["error", "error"]
     write(f"{FORK}        objs = f.readlines()[1:]\n", "lib/dataset/DOTA.py")
     assert data_severities(dataset="Aerial") == ["warning", "warning"]
+
+
+def test_a_class_that_picks_its_labels_in_its_own_way_makes_the_count_uncertain():
+    fork()
+    assert check(dataset="Aerial")["certain"]
+    write(f"{FORK}        print 'kept', len(objs)\n", "lib/dataset/DOTA.py")
+    assert check(dataset="Aerial")["certain"]
+    write(f"{FORK}        objs = objs[:1]\n", "lib/dataset/DOTA.py")
+    assert "lib/dataset/DOTA.py:9: Aerial may keep other images" in check(dataset="Aerial")["said"]

@@ -1,22 +1,67 @@
 """Whose YAML a file is, and what can be claimed of it in a fork."""
 
 import pytest
-from support import cli, dota, findings, rows, write
+from support import cli, dota, findings, rows, said, write
 
 CONFIG = "experiments/rcnn/cfgs/a.yaml"
-SET_UP = """
-    batch_size = len(ctx)
-    lr_iters = [int(epoch * len(roidb) / batch_size) for epoch in lr_epoch_diff]
-    lr_scheduler = WarmupMultiFactorScheduler(lr_iters, lr_factor, config.TRAIN.warmup)
+ON_PATH = "import sys\nsys.path.insert(0, 'rcnn')\n"
+DEFAULTS = """
+from easydict import EasyDict as edict
+config = edict()
+config.symbol = config.gpus = ''
+config.dataset = edict(proposal='rpn')
+config.TRAIN = edict(lr=0, lr_step='', lr_factor=0.1, momentum=0.9, begin_epoch=0, end_epoch=0)
+config.TRAIN.update(warmup=False, warmup_lr=0, warmup_step=0, BATCH_IMAGES=2, halve=False)
+
+def update_config(file):
+    for key, value in load(file).items():
+        if key not in config:
+            raise ValueError(key)
+"""
+SCRIPT = """
+import argparse
+import mxnet as mx
+from config.config import config, update_config
+from core.loader import AnchorLoader
+from utils.load_data import load_gt_roidb, load_proposal_roidb, filter_roidb
+from utils.lr_scheduler import WarmupMultiFactorScheduler, CosineScheduler
+parser = argparse.ArgumentParser()
+parser.add_argument('--cfg')
+parser.add_argument('--frequent')
+update_config(parser.parse_args().cfg)
+
+def main():
+    train = config.TRAIN
+    network = eval(config.symbol)().get_symbol(config)
+    devices = len([mx.gpu(int(i)) for i in config.gpus.split(',')])
+    images = filter_roidb(load_gt_roidb(config.dataset), config)
+    loader = AnchorLoader(network, images, config, batch_size=train.BATCH_IMAGES * devices)
+    factor = train.lr_factor
+    epochs = [float(each) for each in train.lr_step.split(',')]
+    ahead = [each - train.begin_epoch for each in epochs if each > train.begin_epoch]
+    steps = [int(each * len(images) / devices) for each in ahead]
+    rate = train.lr * factor ** (len(epochs) - len(ahead))
+    print 'steps', steps
+    s = WarmupMultiFactorScheduler(steps, factor, train.warmup, train.warmup_lr, train.warmup_step)
+    settings = {'learning_rate': rate, 'momentum': train.momentum, 'lr_scheduler': s}
+    mx.mod.Module(network).fit(
+        loader, optimizer_params=settings, begin_epoch=train.begin_epoch, num_epoch=train.end_epoch)
+
+if __name__ == '__main__':
+    main()
 """
 
 
-def checkout(set_up=SET_UP, loader="assert len(roidb) == 1, 'Single batch only'"):
-    defaults = "".join(f"config.{name} = 0\n" for name in ("symbol", "gpus", "dataset", "TRAIN"))
-    write(f"{defaults}raise ValueError\n", "rcnn/config/config.py")
+def checkout(script=SCRIPT, loader="assert len(roidb) == 1, 'Single batch only'"):
+    write(DEFAULTS, "rcnn/config/config.py")
     write(dota(), "rcnn/symbols/resnet_v1_101_rcnn.py")
-    write(f"print 'Python 2'{set_up}", "rcnn/train_end2end.py")
+    write(script, "rcnn/run.py")
     write(loader, "lib/rpn/rpn.py")
+
+
+def doubts(text):
+    found = findings(write(text, CONFIG), "--samples", 100)
+    return " ".join(f["message"] for f in found if f["rule"] == "uncertain-schedule")
 
 
 def claims(text, name="config.yaml"):
@@ -74,17 +119,73 @@ def test_the_checkouts_loader_decides_on_larger_batches():
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("/ batch_size", "/ input_batch_size"), ("WarmupMultiFactor", "Cosine")]
+    ("old", "new", "says"),
+    [
+        ("/ devices", "/ devices / 2", "run.py:25: the milestones fall on other iterations"),
+        ("each * len(images) / devices", "len(images) / devices * each", "run.py:25: the mile"),
+        ("= WarmupMultiFactor", "= Cosine", "run.py:27: lrviz finds no WarmupMultiFactorScheduler"),
+        ("train.lr *", "train.lr * devices *", "learning_rate is 0.001, and not 0.0005"),
+        ("train.warmup,", "False,", "run.py:25: warmup is False, and not True"),
+        ("=train.end_epoch", "=30", "run.py:27: num_epoch is 30, and not 60"),
+        ("(network, images,", "(network, images[:50],", "run.py:18: the loader gets other images"),
+        ("train.lr *", "mx.tune() *", "run.py:23: lrviz cannot follow mxnet.tune()"),
+        ("IMAGES * devices", "IMAGES", "run.py:18: batch_size is 1, and not 2"),
+        ("loader, optimizer_p", "loader, optimizer='adam', optimizer_p", "optimizer is 'adam'"),
+        ("    main()", "    fire(main)", "lrviz cannot follow rcnn/run.py to its call of fit()"),
+    ],
 )
-def test_a_script_that_sets_its_scheduler_up_differently(old, new):
-    checkout(SET_UP.replace(old, new))
-    assert claims(dota(), CONFIG) == {("uncertain-schedule", "note")}
+def test_a_script_that_passes_other_values_is_named_by_its_line(old, new, says):
+    checkout(SCRIPT.replace(old, new))
+    assert says in doubts(dota(gpus="'0,1'"))
 
 
-def test_a_scheduler_that_only_python_2_can_read_is_not_upstreams():
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("", ""), ("/ devices", "/ (devices * train.BATCH_IMAGES)"), ("steps", "decays")],
+)
+def test_a_script_that_passes_the_same_values_is_certain(old, new):
+    checkout(SCRIPT.replace(old, new))
+    assert doubts(dota(gpus="'0,1'", lr_step="'4.83,52'", begin_epoch=5, RESUME="true")) == ""
+
+
+def test_a_forks_branch_counts_only_for_the_config_that_takes_it():
+    checkout(SCRIPT.replace("    print", "    if train.halve: rate /= 2\n    print"))
+    write(dota(), "experiments/rcnn/cfgs/plain.yaml")
+    write(dota(halve="true"), "experiments/rcnn/cfgs/halved.yaml")
+    (doubt,) = (f for f in findings(".") if f["rule"] == "uncertain-schedule")
+    assert doubt["file"].endswith("halved.yaml")
+
+
+def test_a_scheduler_that_is_not_upstreams():
     checkout()
     write("class WarmupMultiFactorScheduler:\n    print 'lr'\n", "lib/utils/lr_scheduler.py")
-    assert claims(dota(), CONFIG) == {("uncertain-schedule", "note")}
+    assert "lib/utils/lr_scheduler.py:1" in doubts(dota())
+
+
+def check(script, *flags, **keys):
+    write(dota(**keys), CONFIG)
+    words = ("--samples", 100, "python", script, "--cfg", CONFIG, *flags)
+    return said(cli("check", *words).output)
+
+
+def test_a_started_script_is_what_it_contains_whatever_its_name():
+    checkout()
+    write(SCRIPT.replace("train.lr *", "0.1 *"), "rcnn/other.py")
+    started = write(f"{ON_PATH}import run\nrun.main()\n", "experiments/rcnn/train_alternate.py")
+    assert "END2END is off" in check(started, END2END="false")
+    assert "schedule code" not in check(started)
+    assert "learning_rate is 0.1" in check(write(f"{ON_PATH}import other\nother.main()\n", started))
+    write(SCRIPT.replace("(load_gt_roidb", "(load_proposal_roidb"), "rcnn/train_end2end.py")
+    assert "END2END is off" not in check("rcnn/train_end2end.py", END2END="false")
+
+
+def test_every_module_that_parses_the_command_must_take_a_flag():
+    checkout()
+    started = write(f"{ON_PATH}import run\nimport score\nrun.main()\n", "experiments/rcnn/train.py")
+    write(SCRIPT, "rcnn/score.py")
+    assert "does not take --frequent" not in check(started, "--frequent", 5)
+    write(SCRIPT.replace("--frequent", "--vis"), "rcnn/score.py")
+    assert "does not take --frequent" in check(started, "--frequent", 5)
 
 
 def test_a_demos_config_names_no_symbol():
@@ -98,9 +199,9 @@ def test_a_trainer_version_means_nothing():
     assert (result.exit_code, "--trainer-version" in result.stderr) == (2, True)
 
 
-@pytest.mark.parametrize(("line", "decayed"), [("0.1", 0.00005), ("cfg.TRAIN.lr_factor", 0.00025)])
+@pytest.mark.parametrize(("line", "decayed"), [("0.2", 0.0001), ("train.lr_factor", 0.00025)])
 @pytest.mark.parametrize("folder", ["rcnn", "another_name"])
 def test_the_checkouts_script_says_whether_lr_factor_counts(line, decayed, folder):
-    checkout(f"{SET_UP}    lr_factor = {line}\n")
+    checkout(SCRIPT.replace("train.lr_factor", line))
     config = write(dota("resnet_v1_101_fcis", lr_factor=0.5), CONFIG.replace("rcnn", folder))
     assert float(rows(config, "--samples", 100)[4500]["lr"]) == pytest.approx(decayed)

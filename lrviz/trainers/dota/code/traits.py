@@ -3,36 +3,24 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Tree
-from lrviz.workspace import syntax
+from lrviz.trainers.dota.config.scripts import StartedScript, script_of
+from lrviz.trainers.dota.vocabulary import Purpose
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
 
 if TYPE_CHECKING:
     from lrviz.trainers.dota.code.labels import LabelRules
+    from lrviz.trainers.dota.code.set_up import SetUp
 
 _DEFAULTS = "config.py"  # names every key, and reads none
-_SCHEDULER = "lib/utils/lr_scheduler.py"
-_STOCK_SCHEDULER = 0x57B45AC1  # see syntax.checksum
-# How the stock scripts set the schedule up, blanks aside.
-_SET_UP = re.compile(
-    rb"(?:\n\s*(?:lr_(?:iters|epoch_diff|scheduler|factor)|batch_size) *=|\boptimizer=['\"])[^\n#]*"
-)
-_FIXED_FACTOR = b"lr_factor=0.1"
-_STOCK_SET_UP = re.compile(
-    rb"lr_iters=\[int\(epoch\*len\(\w+db\)/batch_size\)forepochinlr_epoch_diff\]"
-    rb"|lr_epoch_diff=\[epoch-begin_epochforepochinlr_epochifepoch>begin_epoch\]"
-    rb"|lr_scheduler=WarmupMultiFactorScheduler\(lr_iters,lr_factor,.*|batch_size=len\(ctx\)"
-    rb"|lr_factor=(0\.1|\w+\.TRAIN\.lr_factor)|optimizer=.sgd.*"
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,12 +28,13 @@ class Traits:
     """What the checkout around a config does. The defaults stand for upstream's code."""
 
     _checkout: Checkout | None = None
+    folder: str = ""  # that holds the scripts, config/ and symbols/
     top_level: Collection[str] = ()  # the keys that it allows there; none if it takes any key
-    symbols_folder: str = ""
     symbols: Sequence[str] = ()
-    single_image: bool = True  # a loader asserts it
-    fixed_factor: bool | None = None  # it decays by 0.1 whatever lr_factor says; None if unclear
-    changed: str = ""  # a file in which the schedule is not upstream's
+    is_followed: bool = False  # lrviz has followed a script to its scheduler
+    fixed_factor: float | None = None  # by which that script decays whatever lr_factor says
+    changed: str = ""  # where the schedule is not upstream's: a file and a line, and often how
+    refuses_otherwise: bool = False  # its scheduler has other checks of its arguments
 
     @property
     def is_read(self) -> bool:
@@ -57,6 +46,19 @@ class Traits:
         """The checkout's top folder."""
         return self._checkout.root if self._checkout else None
 
+    @property
+    def symbols_folder(self) -> str:
+        return f"{self.folder}/symbols"
+
+    @property
+    def single_image(self) -> bool:
+        """Whether a loader asserts that it gets one image a device."""
+        if self._checkout is None:
+            return True
+        from lrviz.trainers.dota.code.definitions import asserts_single_image
+
+        return asserts_single_image(self._checkout)
+
     def reads_key(self, section: str, name: str) -> bool:
         return self._checkout is not None and self._checkout.reads(section, name)
 
@@ -66,9 +68,24 @@ class Traits:
 
     def lacks_flag(self, flag: str) -> bool:
         """Tell whether there is a checkout, and none of its scripts names this flag."""
-        if self._checkout is None:
-            return False
-        return not any(os.fsencode(flag) in code for code in self._checkout.code.values())
+        from lrviz.trainers.dota.code.scripts import spells_flag
+
+        return self._checkout is not None and not spells_flag(self._checkout, flag)
+
+    def test_half_refuses(self, script: str, flag: str) -> bool:
+        """Tell whether a script imports a module that parses the command, and lacks this flag.
+
+        A script or a module that is not at hand is taken for upstream's of that name.
+        """
+        from lrviz.trainers.dota.code.scripts import list_imports, refuses_on_import
+
+        modules = list_imports(script)
+        if modules is None:
+            return not Path(script).match("train*")
+        folders = [Path(script).parent, *([self.root / self.folder] if self.root else [])]
+        answers = {module: refuses_on_import(module, folders, flag) for module in modules}
+        absent = (module for module, refuses in answers.items() if refuses is None)
+        return any(answers.values()) or any(module.startswith("test") for module in absent)
 
     def read_label_rules(self, dataset_class: str) -> LabelRules:
         """Raises LrvizError for a class that lrviz cannot follow."""
@@ -78,7 +95,80 @@ class Traits:
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
-    for folder in folders_above(tree.document.source.path):
+    """With a command, the script that it starts counts. Else all that the config may be for."""
+    started = launch.record(StartedScript)
+    traits = _find_checkout(tree, started.path if started else "")
+    if traits._checkout is None:
+        return traits
+    own = _follow_started(traits, started.path, tree, launch) if started else None
+    set_ups = [own] if own else _follow_all(traits, tree, launch)
+    followed = [each for each in set_ups if each.trains]
+    factors = {each.factor for each in followed}
+    differences = [each.difference for each in set_ups if each.difference]
+    if len(factors) > 1:
+        differences.append(f"the scripts in {traits.folder} decay by different factors")
+    return replace(
+        traits,
+        is_followed=len(factors) == 1,
+        fixed_factor=factors.pop() if len(factors) == 1 else None,
+        changed=traits.changed or next(iter(differences), ""),
+    )
+
+
+def read_started(script: str, tree: Tree, launch: Launch) -> StartedScript:
+    """Find what a command's script is for. Names count only where its code is not at hand."""
+    own = _follow_started(_find_checkout(tree, script), script, tree, launch)
+    if own:
+        return StartedScript(script, own.purpose)
+    from lrviz.trainers.dota.code.scripts import list_imports
+
+    imported = [name for name in list_imports(script) or () if name.startswith("train")]
+    names = " ".join(imported) or Path(script).name
+    if "alternate" in names:
+        return StartedScript(script, Purpose.ALTERNATE)
+    is_end_to_end = "end2end" in names or "e2e" in names
+    return StartedScript(script, Purpose.END_TO_END if is_end_to_end else None)
+
+
+def _follow_started(traits: Traits, script: str, tree: Tree, launch: Launch) -> SetUp | None:
+    if traits._checkout is None or not os.path.isfile(script):
+        return None
+    from lrviz.trainers.dota.code.set_up import Inputs, read_set_up
+
+    path = Path(os.path.abspath(script))
+    found = read_set_up(traits._checkout, traits.folder, path, Inputs(tree.root, launch))
+    return found if found.trains else None
+
+
+def _follow_all(traits: Traits, tree: Tree, launch: Launch) -> list[SetUp]:
+    from lrviz.trainers.dota.code.scripts import find_scripts
+
+    assert traits._checkout
+    scripts = find_scripts(traits._checkout, traits.folder)
+    if not scripts:
+        return []
+    from lrviz.trainers.dota.code.set_up import Inputs, read_set_up
+
+    inputs = Inputs(tree.root, launch)
+    wanted = script_of(tree, launch).purpose
+    set_ups: list[SetUp] = []
+    for script, calls_fit in sorted(scripts.items(), key=lambda each: not each[1]):
+        if set_ups and not calls_fit and wanted is Purpose.END_TO_END:
+            break  # the others are upstream's scripts for single stages
+        found = read_set_up(traits._checkout, traits.folder, script, inputs, wanted)
+        if calls_fit and not (found.trains or found.purpose):
+            name = script.relative_to(traits._checkout.root).as_posix()
+            difference = found.difference or f"lrviz cannot follow {name} to its call of fit()"
+            set_ups.append(found._replace(difference=difference))
+        elif found.trains:
+            set_ups.append(found)
+    return set_ups
+
+
+def _find_checkout(tree: Tree, script: str) -> Traits:
+    """Look around the config, and else around the script."""
+    started = folders_above(Path(script)) if script and os.path.isfile(script) else []
+    for folder in (*folders_above(tree.document.source.path), *started):
         if folder.parent.name == "experiments":
             return _read_checkout(checkout_at(folder.parent.parent), folder.name)
     return Traits()
@@ -86,29 +176,19 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
 
 @remembered
 def _read_checkout(checkout: Checkout, name: str) -> Traits:
+    from lrviz.trainers.dota.code import definitions
+
     folders = [path.parent.parent.name for path in checkout.root.glob(f"*/config/{_DEFAULTS}")]
     if name not in folders and len(folders) != 1:
         return Traits()
     folder = name if name in folders else folders[0]
-    defaults = checkout.text(f"{folder}/config/{_DEFAULTS}")
-    is_strict = re.search(r"(?m)^\s*(raise|assert)\b", defaults)
-    set_up = {
-        b"".join(line.split()): path.relative_to(checkout.root).as_posix()
-        for path, code in sorted(checkout.code.items())
-        if path.name.startswith("train") and checkout.root / folder in path.parents
-        for line in _SET_UP.findall(code)
-    }
-    changed = [path for line, path in set_up.items() if not _STOCK_SET_UP.fullmatch(line)]
-    scheduler = syntax.checksum_of(checkout, _SCHEDULER, "WarmupMultiFactorScheduler")
-    if checkout.text(_SCHEDULER) and scheduler != _STOCK_SCHEDULER:
-        changed.append(_SCHEDULER)
-    fixed = {line == _FIXED_FACTOR for line in set_up if line.startswith(b"lr_factor")}
+    defaults = f"{folder}/config/{_DEFAULTS}"
+    other_rates, refuses_otherwise = definitions.compare_scheduler(checkout)
     return Traits(
         checkout,
-        top_level=set(re.findall(r"(?m)^config\.(\w+)\s*=", defaults)) if is_strict else (),
-        symbols_folder=f"{folder}/symbols",
+        folder=folder,
+        top_level=definitions.list_top_level(checkout, defaults),
         symbols=sorted(path.stem for path in (checkout.root / folder / "symbols").glob("*.py")),
-        single_image=any(b"db) == 1, 'Single batch" in code for code in checkout.code.values()),
-        fixed_factor=fixed.pop() if len(fixed) == 1 else None,
-        changed=changed[-1] if changed else "",
+        changed=other_rates or definitions.find_schedule_edit(checkout, defaults),
+        refuses_otherwise=refuses_otherwise,
     )

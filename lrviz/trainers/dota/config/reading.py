@@ -39,8 +39,8 @@ def read(
     is_shared = (value_of(devices) or 1) > 1
     warmup, warmup_lr = _read_warmup(keys, is_shared)
     _read_at_update(keys, key("wd"), 0.0005, is_shared, needed=False)
-    is_fixed = script.fixed_factor if traits.fixed_factor is None else traits.fixed_factor
-    momentum, factor = _read_momentum(keys), _read_factor(keys, is_fixed)
+    momentum = _read_momentum(keys)
+    factor = _read_factor(keys, _find_fixed_factor(script, traits))
     rates = _read_rates(keys, script)
     stages = [s for prefix in script.stages if (s := read_stage(keys, launch, prefix))]
     loader, epoch = read_loader(keys, launch, script, devices)
@@ -59,8 +59,11 @@ def read(
 def _note_changes(keys: Reader, script: Script, traits: Traits) -> None:
     if traits.changed:
         keys.report(changed_code(traits.changed))
-        keys.note(OtherCode(f"{traits.changed} is not upstream's"))
-    if script.single_image and not traits.single_image and keys.root.get(key("BATCH_IMAGES")) != 1:
+        keys.note(OtherCode("this checkout's schedule code is not upstream's"))
+    elif traits.refuses_otherwise:
+        sign = "this checkout's scheduler checks its arguments in its own way"
+        keys.note(OtherCode(sign, [key("lr_step"), key("lr_factor"), key("ALTERNATE")]))
+    if script.single_image and keys.root.get(key("BATCH_IMAGES")) != 1 and not traits.single_image:
         sign = "this checkout's loader does not insist on one image a device"
         keys.note(OtherCode(sign, [key("BATCH_IMAGES")]))
         keys.doubt("", f"{sign}, while this curve is for one")
@@ -120,11 +123,19 @@ def _read_momentum(keys: Reader) -> float | None:
     return momentum
 
 
-def _read_factor(keys: Reader, is_fixed: bool) -> float | None:
+def _find_fixed_factor(script: Script, traits: Traits) -> float | None:
+    """Give the factor by which the script decays whatever lr_factor says."""
+    if traits.is_followed:
+        return traits.fixed_factor
+    return 0.1 if script.fixed_factor else None
+
+
+def _read_factor(keys: Reader, fixed: float | None) -> float | None:
     name = key("lr_factor")
-    factor = 0.1 if is_fixed else keys.number(name, 0.1)
-    if is_fixed:
-        unused.note_unused(keys, "lr_factor", "in this script", "symbol", "it always decays by 0.1")
+    factor = keys.number(name, 0.1) if fixed is None else fixed
+    if fixed is not None:
+        instead = f"it always decays by {fixed:g}"
+        unused.note_unused(keys, "lr_factor", "in this script", "symbol", instead)
     if factor is not None and factor > 1:
         inverse = rounded(1 / factor)
         remedy = f"it multiplies the rate: to divide by {factor:g}, write {inverse:g}"

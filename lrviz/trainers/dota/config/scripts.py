@@ -3,17 +3,19 @@
 from typing import NamedTuple
 
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.dota.vocabulary import SECTION, key
+from lrviz.trainers.dota.vocabulary import ALTERNATE_STAGES, SECTION, Purpose, key
 
 
 class StartedScript(NamedTuple):
-    """A record of a launch that has a command: the file name of the script that it starts."""
+    """A record of a launch that has a command: the script that it starts."""
 
-    name: str
+    path: str
+    purpose: Purpose | None  # None if the script does not show it
 
 
 class Script(NamedTuple):
     title: str
+    purpose: Purpose = Purpose.END_TO_END
     stages: tuple[str, ...] = ("",)  # runs in a row, by the prefix of their keys
     default_batch: int = 2
     single_image: bool = True  # its loader takes one image a device
@@ -42,10 +44,11 @@ DEEPLAB = Script(
 FCIS = Script(
     "FCIS script", fixed_factor=True, loads_states=False, top_level=("MASK_SIZE", "BINARY_THRESH")
 )
-SECOND_STAGE = Script("second-stage script", single_image=False)
+SECOND_STAGE = Script("second-stage script", Purpose.SECOND_STAGE, single_image=False)
 ALTERNATE = Script(
     "alternate R-FCN script",
-    tuple(f"ALTERNATE.{stage}_" for stage in ("rpn1", "rfcn1", "rpn2", "rfcn2")),
+    Purpose.ALTERNATE,
+    ALTERNATE_STAGES,
     single_image=False,
 )
 SNIPER = Script("SNIPER script", single_image=False)
@@ -54,7 +57,7 @@ SNIPER = Script("SNIPER script", single_image=False)
 def script_of(tree: Tree, launch: Launch) -> Script:
     root = tree.root
     started = launch.record(StartedScript)
-    program = started.name if started else ""
+    purpose = started.purpose if started else None
     symbol, train = str(root.get("symbol", "")).lower(), root.find(SECTION)
     names = train.entries.keys() if train else set()
     if symbol.endswith("_e2e") or not names.isdisjoint(("CPP_CHIPS", "VALID_RANGES")):
@@ -65,9 +68,11 @@ def script_of(tree: Tree, launch: Launch) -> Script:
         return FCIS
     is_fpn = "fpn" in symbol or isinstance(root.get("network.RPN_FEAT_STRIDE"), list)
     end_to_end = FPN if is_fpn else END_TO_END
-    if "alternate" in program:
+    if purpose is Purpose.ALTERNATE:
         return ALTERNATE
-    if "end2end" in program or "e2e" in program or root.get(key("END2END"), tree.partial):
+    if purpose is Purpose.SECOND_STAGE:
+        return SECOND_STAGE
+    if purpose is Purpose.END_TO_END or root.get(key("END2END"), tree.partial):
         return end_to_end
     if root.get(key("ALTERNATE.rpn1_epoch")):
         return ALTERNATE

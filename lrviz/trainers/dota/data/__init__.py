@@ -9,6 +9,7 @@ from typing import Any
 
 from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, stale_data, unusable_data
 from lrviz.trainers.dota.code.labels import LabelRules
 from lrviz.trainers.dota.code.traits import Traits
@@ -29,11 +30,13 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     # Without a command, the user may be anywhere. Training starts in the checkout's top folder.
     trainer_folder = traits.root if traits.root and not command else Path()
     found = _count_images(plan, name, rules, trainer_folder)
-    if plan.launch.samples and rules.reads_differently:
-        condition = f"this checkout's {name} reads its data as upstream's does"
-        problems = [problem._replace(depends_on=condition) for problem in found.problems]
-        return replace(found, problems=problems)
-    return found
+    if not rules.own_reading:
+        return found
+    condition = f"this checkout's {name} reads its data as upstream's does"
+    problems = [problem._replace(depends_on=condition) for problem in found.problems]
+    message = f"{rules.own_reading}: {name} may keep other images than upstream's class does"
+    problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
+    return replace(found, problems=problems)
 
 
 def _count_images(plan: Plan[Any], name: str, rules: LabelRules, trainer_folder: Path) -> Launch:

@@ -1,0 +1,154 @@
+"""Follows one of the family's scripts to each `mod.fit(...)`."""
+
+import os
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.source import Source
+from lrviz.trainers.dota.vocabulary import SCHEDULER_ARGUMENTS
+from lrviz.workspace.tracing.calls import call_unseen
+from lrviz.workspace.tracing.containers import load_entry
+from lrviz.workspace.tracing.library import LIBRARY
+from lrviz.workspace.tracing.modules import resolve
+from lrviz.workspace.tracing.objects import Call, Dict, Foreign, Import, Section
+from lrviz.workspace.tracing.run import Run, World
+from lrviz.workspace.tracing.terms import Input, Place, Variable, alternatives
+from lrviz.workspace.tracing.tracer import Trace, trace
+from lrviz.workspace.tracing.values import SCALARS, plain
+
+# They build the network and the data. Of the config they only read.
+_NOT_ENTERED = (
+    *("mxnet", "symbols", "core", "dataset", "bbox", "rpn", "nms", "operator_py"),
+    *("function.test_rpn", "function.test_rcnn"),
+    *(f"utils.{name}" for name in ("load_data", "load_model", "save_model", "combine_model")),
+    *(f"utils.{name}" for name in ("create_logger", "PrefetchingIter", "lr_scheduler")),
+)
+_LOADING = "utils.load_data."
+_SCHEDULER = "WarmupMultiFactorScheduler()"
+
+
+class Setting(NamedTuple):
+    """The name of an input: a key of the config, with its default in config.py."""
+
+    path: tuple[str, ...]
+    default: Any
+
+
+class Passed(NamedTuple):
+    """An argument, as a formula of the config's keys and the number of images."""
+
+    value: Any
+    place: Place | None
+
+
+def trace_script(
+    source: Source, search_path: list[Path], read_input: Callable[[Hashable], Any]
+) -> Trace:
+    """Each event "fit" has a Passed for each name that decides the schedule."""
+    world = World(
+        variables=os.environ,
+        search_path=search_path,
+        read_input=read_input,
+        models={".fit": _fit, "builtins.len": _length, "builtins.eval": _evaluate},
+        replacements={"update_config": _update_config},
+        libraries=_NOT_ENTERED,
+        readers=_NOT_ENTERED,
+        is_python2=True,
+    )
+    return trace(source, world)
+
+
+def _update_config(run: Run, call: Call) -> None:
+    """Turn each default of config.py into an input, since the config may replace it."""
+    config = resolve(run, Import(run.frame.module, 0, "config.config", "config"))
+    if isinstance(config, Dict):
+        for name, default in list(config.entries.items()):
+            run.store(config, name, _overlay(run, default, (name,)))
+
+
+def _overlay(run: Run, default: Any, path: tuple[str, ...]) -> Any:
+    if isinstance(default, SCALARS):
+        return Input(Setting(path, default))
+    is_loaded = type(default) is Section and default.path is not None
+    if is_loaded or type(default) is Input:  # the test half loads the config again
+        return default
+    if not isinstance(default, Dict):
+        return run.unknown(f"the value of {'.'.join(path)}")
+    section = Section(path)
+    for name, inner in default.entries.items():
+        section.fetched[name] = section.entries[name] = _overlay(run, inner, (*path, name))
+    return section
+
+
+def _evaluate(run: Run, call: Call) -> Foreign:
+    """The scripts call eval to pick the network's class by the config's symbol."""
+    return Foreign("symbols.eval()", run.place)
+
+
+def _length(run: Run, call: Call) -> Any:
+    """Give a variable for the number of images in what utils.load_data has returned."""
+    value = call.get(0, "")
+    if isinstance(value, Foreign) and value.call and value.name.startswith(_LOADING):
+        is_edited = any(name.startswith(f"{value.name}.") for name in run.called)
+        if not is_edited:
+            return Variable(value)
+    return LIBRARY["builtins.len"](run, call)
+
+
+def _fit(run: Run, call: Call) -> Any:
+    module, *arguments = call.arguments
+    if not {"num_epoch", "optimizer_params"} & call.keywords.keys() and not call.unread:
+        return call_unseen(run, module, Call(arguments, call.keywords, call.place))
+
+    def given(name: str, default: Any) -> Passed:
+        return Passed(plain(run, call.keywords.get(name, call.unread or default)), run.place)
+
+    passed = {
+        "optimizer": given("optimizer", "sgd"),
+        "begin_epoch": given("begin_epoch", 0),
+        "num_epoch": given("num_epoch", None),
+        **_read_optimizer(run, call.keywords.get("optimizer_params")),
+        **_read_loader(run, call.get(1, "train_data")),
+    }
+    run.record("fit", passed)
+    return None
+
+
+def _read_optimizer(run: Run, settings: Any) -> dict[str, Passed]:
+    """Leaves out what is not passed as upstream passes it."""
+    if not isinstance(settings, Dict):
+        return {}
+    passed = {}
+    for name, otherwise in (("learning_rate", 0.01), ("momentum", 0)):
+        value = plain(run, load_entry(run, settings, name, otherwise))
+        passed[name] = Passed(value, settings.set_at.get(name, run.place))
+    scheduler = load_entry(run, settings, "lr_scheduler", None)
+    if not (isinstance(scheduler, Foreign) and scheduler.call):
+        return passed
+    made = scheduler.call
+    if scheduler.name.endswith(_SCHEDULER):
+        for position, (name, default) in enumerate(SCHEDULER_ARGUMENTS.items()):
+            value = made.get(position, name, default)
+            passed[name] = Passed(plain(run, value), made.place)
+    return passed
+
+
+def _read_loader(run: Run, data: Any) -> dict[str, Passed]:
+    """Find the loaders inside the prefetching wrappers: the calls that are given a batch_size."""
+    loaders = []
+    pending = alternatives(data)
+    while pending:
+        made = getattr(pending.pop(), "call", None)
+        if made and "batch_size" in made.keywords:
+            loaders.append(made)
+        elif made and made.arguments:
+            pending += alternatives(made.arguments[0])
+        else:
+            return {}
+    batches = tuple(each.keywords["batch_size"] for each in loaders)
+    given = [[*each.arguments, *each.keywords.values()] for each in loaders]
+    return {
+        "batch_sizes": Passed(plain(run, batches), loaders[0].place),
+        "loaded": Passed(given, loaders[0].place),
+    }
