@@ -1,6 +1,7 @@
 """The pure functions that lrviz computes for a script, with bounds on the size of their results."""
 
 import ast
+import bisect
 import math
 import operator
 import os
@@ -97,13 +98,21 @@ def clip(value: Any, low: Any, high: Any) -> Any:
     return min(max(value, low), high)
 
 
+def is_sorted(items: Any) -> bool:
+    return list(items) == sorted(items)
+
+
 def count_reached(milestones: Any, value: Any) -> Any:
-    """`bisect_right` on a sorted list."""
+    """`bisect_right`, which on a sorted list also takes an array of values."""
+    if not is_sorted(milestones):
+        return bisect.bisect_right(milestones, value)
     return sum(value >= milestone for milestone in milestones)
 
 
 def count_passed(milestones: Any, value: Any) -> Any:
-    """`bisect_left` on a sorted list."""
+    """`bisect_left`, likewise."""
+    if not is_sorted(milestones):
+        return bisect.bisect_left(milestones, value)
     return sum(value > milestone for milestone in milestones)
 
 

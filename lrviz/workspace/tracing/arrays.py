@@ -59,12 +59,12 @@ def solve_arrays(value: Any, bound: Mapping[Any, Any]) -> Any:
     with np.errstate(all="ignore"):
         try:
             return np.asarray(solve(value), dtype=float)
-        except arithmetic.ERRORS:
+        except (*arithmetic.ERRORS, RecursionError):
             return np.asarray(math.nan)
 
 
 def _apply(function: Callable[..., Any], arguments: list[Any]) -> Any:
-    if function in _ON_ARRAYS and not (function is math.log and len(arguments) > 1):
+    if _takes_arrays(function, arguments):
         result = _ON_ARRAYS[function](*arguments)
     else:
         result = _apply_to_each(function, arguments)
@@ -73,6 +73,12 @@ def _apply(function: Callable[..., Any], arguments: list[Any]) -> Any:
         total = sum(each for each in arguments if isinstance(each, np.ndarray | float))
         return np.where(np.isnan(total), math.nan, result)
     return result
+
+
+def _takes_arrays(function: Callable[..., Any], arguments: list[Any]) -> bool:
+    if function in (arithmetic.count_reached, arithmetic.count_passed):
+        return arithmetic.is_sorted(arguments[0])
+    return function in _ON_ARRAYS and not (function is math.log and len(arguments) > 1)
 
 
 def _apply_to_each(function: Callable[..., Any], arguments: list[Any]) -> Any:

@@ -195,6 +195,7 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
         elif name == "__dict__" or find_method(run, owner, "__setattr__"):
             run.lose(owner, run.unknown("how this class sets its attributes"))
         else:
+            _note_edit(run, owner, name)
             store_entry(run, owner.attributes, name, value)
     elif type(owner) is Class:
         run.store(owner, name, value)
@@ -202,3 +203,11 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
         run.store(owner.frame, name, value)
     else:
         write_unseen(run, owner, name, value)
+
+
+def _note_edit(run: Run, owner: Instance, name: str) -> None:
+    """Tell a stand-in that the script changes one of its attributes, which may void a formula."""
+    if run.frame.module.is_stand_in or name not in owner.attributes.entries:
+        return
+    if owner.of.has_stand_in and (note := find_method(run, owner, "_note_edit")):
+        run.call(note, Call((), {}, run.place))

@@ -35,6 +35,7 @@ from lrviz.workspace.tracing.objects import (
 from lrviz.workspace.tracing.run import Model, Raised, Run
 from lrviz.workspace.tracing.terms import (
     Choice,
+    Error,
     Input,
     Term,
     Unknown,
@@ -331,6 +332,7 @@ LIBRARY: dict[str, Model] = {
     "torch.multiprocessing.spawn": _spawn,
     f"{_PRIMITIVES}.record": _record,
     f"{_PRIMITIVES}.unknown": lambda run, call: run.unknown(call.arguments[0]),
+    f"{_PRIMITIVES}.error": lambda run, call: Error(call.get(0, ""), call.get(1, ""), run.place),
     f"{_PRIMITIVES}.given": lambda run, call: Input(call.arguments[0]),
     f"{_PRIMITIVES}.size_of": _size_of,
     f"{_PRIMITIVES}.holds_dicts": _holds_dicts,

@@ -76,7 +76,8 @@ def run_for(run: Run, code: ast.For) -> None:
         _summarise(run, code, Loop(series.count, series.source, run.place), run_round)
         # A loop around the loop over the batches is the one over the epochs. It stays summarised.
         is_outer = any(event.kind == "loop" for event in run.events[mark.events :])
-        count = None if is_outer else run.decide(series.count)
+        is_loader = isinstance(series.source, Instance) and _has_step(run, mark)
+        count = None if is_outer or is_loader else run.decide(series.count)
         if not isinstance(count, int) or count > limits.SCRIPT_UNROLLED:
             is_data = isinstance(series.source, Instance) or _has_step(run, mark)
             if is_data or not isinstance(series.count, Unknown):

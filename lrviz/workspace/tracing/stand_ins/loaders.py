@@ -24,13 +24,27 @@ class SequentialSampler(Sampler):
 
 class RandomSampler(Sampler):
     def __init__(
-        self, data_source: Any, replacement: bool = False, num_samples: Any = None, **named: Any
+        self,
+        data_source: Any,
+        replacement: bool = False,
+        num_samples: Any = None,
+        generator: Any = None,
     ):
         self.data_source = data_source
         self.num_samples = size_of(data_source) if num_samples is None else num_samples
 
     def __len__(self) -> Any:
         return self.num_samples
+
+
+class SubsetRandomSampler(SequentialSampler):
+    def __init__(self, indices: Any, generator: Any = None):
+        super().__init__(indices)
+
+
+class WeightedRandomSampler(RandomSampler):
+    def __init__(self, weights: Any, num_samples: Any, *others: Any, **named: Any):
+        self.num_samples = num_samples
 
 
 class DistributedSampler(Sampler):
@@ -74,15 +88,21 @@ class DataLoader:
         shuffle: Any = None,
         sampler: Any = None,
         batch_sampler: Any = None,
-        *others: Any,
+        num_workers: Any = 0,
+        collate_fn: Any = None,
+        pin_memory: Any = False,
         drop_last: Any = False,
+        *others: Any,
         **named: Any,
     ):
         self.dataset = dataset
-        self.batch_size = batch_size
+        self.batch_size = batch_size if batch_sampler is None else None
+        self.drop_last = drop_last
         self.sampler = SequentialSampler(dataset) if sampler is None else sampler
         if batch_sampler is None:
-            batch_sampler = BatchSampler(self.sampler, batch_size, drop_last)
+            # Without a batch size, each sample is a batch.
+            size = 1 if batch_size is None else batch_size
+            batch_sampler = BatchSampler(self.sampler, size, drop_last)
         self.batch_sampler = batch_sampler
         self.batches = len(batch_sampler)
         record(

@@ -43,7 +43,7 @@ class _Group:
 class Optimizer:
     def __init__(self, params: Any, defaults: dict[str, Any]):
         self.defaults = defaults
-        self.schedulers = 0
+        self.schedulers_made = 0
         self.param_groups: list[_Group] = []
         # Of groups whose number is not known, each may have any of the settings.
         for group in params if holds_dicts(params) else [{}]:
@@ -69,7 +69,7 @@ class Optimizer:
             group["lr"] = unknown("the rate that this line loads")
 
 
-class Adam(Optimizer):
+class _WithBetas(Optimizer):
     def __init__(
         self, params: Any, lr: Any = 1e-3, betas: Any = (0.9, 0.999), *others: Any, **named: Any
     ):
@@ -82,12 +82,45 @@ class SGD(Optimizer):
 
 
 class RMSprop(Optimizer):
-    def __init__(self, params: Any, lr: Any = 1e-2, *others: Any, momentum: Any = 0, **named: Any):
+    def __init__(
+        self,
+        params: Any,
+        lr: Any = 1e-2,
+        alpha: Any = 0.99,
+        eps: Any = 1e-8,
+        weight_decay: Any = 0,
+        momentum: Any = 0,
+        *others: Any,
+        **named: Any,
+    ):
         super().__init__(params, {"lr": lr, "momentum": momentum})
 
 
-AdamW = Adam
-RAdam = Adam
+class Adam(_WithBetas):
+    pass
+
+
+class AdamW(Adam):
+    pass
+
+
+class RAdam(_WithBetas):
+    pass
+
+
+class NAdam(_WithBetas):
+    def __init__(self, params: Any, lr: Any = 2e-3, *others: Any, **named: Any):
+        super().__init__(params, lr, *others, **named)
+
+
+class Adamax(_WithBetas):
+    def __init__(self, params: Any, lr: Any = 2e-3, *others: Any, **named: Any):
+        super().__init__(params, lr, *others, **named)
+
+
+class Adagrad(Optimizer):
+    def __init__(self, params: Any, lr: Any = 1e-2, *others: Any, **named: Any):
+        super().__init__(params, {"lr": lr})
 
 
 class GradScaler:

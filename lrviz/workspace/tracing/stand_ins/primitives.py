@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     def unknown(what: str) -> Any:
         """Give an unknown value. `what` completes "lrviz cannot follow …"."""
 
+    def error(kind: str, message: str) -> Any:
+        """Give the result of a call in which the library raises an exception."""
+
     def given(name: str) -> Any:
         """Give an input of the trace, such as "gpus"."""
 

@@ -1,38 +1,91 @@
-"""torch.optim.lr_scheduler, from torch 1.4 on."""
+"""torch.optim.lr_scheduler, from torch 1.4 on, and SequentialLR from 1.13 on.
+
+A script's subclass shares its attributes with these classes, so lrviz's own have unusual names.
+"""
 
 import math
-from bisect import bisect_right
 from typing import Any
 
-from lrviz.workspace.tracing.stand_ins.primitives import unknown
+from lrviz.workspace.tracing.stand_ins.primitives import error, unknown
+
+_BY_VERSION = "what the installed torch does with this last_epoch"
+
+
+def _for_each_group(optimizer: Any, setting: Any) -> Any:
+    is_list = isinstance(setting, (list, tuple))
+    return setting if is_list else [setting] * len(optimizer.param_groups)
+
+
+class _Track:
+    """A scheduler's notes on one group. The reader follows no list from round to round."""
+
+    def __init__(self, group: Any):
+        self.group = group
+        self.first_lr = group["lr"]
+        self.last_lr = group["lr"]
 
 
 class LRScheduler:
     optimizer: Any
+    _has_edits = False
 
-    def __init__(self, optimizer: Any, last_epoch: int = -1, verbose: Any = False):
-        self.optimizer = optimizer
-        optimizer.schedulers += 1
-        self.number = optimizer.schedulers
+    def __init__(self, optimizer: Any, last_epoch: Any = -1, verbose: Any = False):
+        self._attach_to(optimizer)
         for group in optimizer.param_groups:
-            if "initial_lr" not in group and last_epoch == -1:
-                group["initial_lr"] = group["lr"]
-                group.set_by = self.number
+            if last_epoch == -1:
+                group.setdefault("initial_lr", group["lr"])
+            else:
+                group.set_by = 0
         self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
         self.last_epoch = last_epoch
+        self._step_count: Any = 0
+        self._is_initial = True
         self.step()
+        self._is_initial = False
+
+    def _attach_to(self, optimizer: Any) -> None:
+        self.optimizer = optimizer
+        optimizer.schedulers_made += 1
+        self._serial = optimizer.schedulers_made
+        self._tracks = [_Track(group) for group in optimizer.param_groups]
+        self._has_edits = False
+        for group in optimizer.param_groups:
+            group.set_by = self._serial
+
+    def _note_edit(self) -> None:
+        """The reader calls this when the script sets an attribute."""
+        self._has_edits = True
 
     def step(self, epoch: Any = None) -> None:
+        self._step_count += 1
         if epoch is None:
             self.last_epoch += 1
-            rates = self.get_lr()
+            self._take_step()
         else:
             self.last_epoch = epoch
-            rates = self._get_closed_form_lr()
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=False):
-            is_on_curve = epoch is not None or group.set_by == self.number
-            group["lr"] = rate
-            group.set_by = self.number if is_on_curve else 0
+            self._write_rates(self._get_closed_form_lr())
+
+    def _take_step(self) -> None:
+        self._write_rates(self.get_lr())
+
+    def _write_rates(self, rates: Any) -> None:
+        for track, rate in zip(self._tracks, rates, strict=False):
+            track.group["lr"] = rate
+            track.last_lr = rate
+
+    def _rates_as_part(self, epoch: Any) -> Any:
+        """Give the rates after this many steps as a part of a SequentialLR."""
+        kind = self.__class__
+        has_own_formula = kind._get_closed_form_lr is not LRScheduler._get_closed_form_lr
+        if has_own_formula or kind.step is not LRScheduler.step:
+            return [unknown("this part of a SequentialLR") for _ in self._tracks]
+        self.last_epoch = epoch
+        self._step_count = unknown("the count of steps inside a SequentialLR")
+        return self.get_lr()
+
+    def _if_versions_agree(self, rate: Any) -> Any:
+        """To find its first step, an older torch asks for epoch 0, and a newer one for a flag."""
+        return rate if self._is_initial == (self.last_epoch == 0) else unknown(_BY_VERSION)
 
     def get_lr(self) -> Any:
         return unknown("a scheduler without get_lr()")
@@ -40,8 +93,17 @@ class LRScheduler:
     def _get_closed_form_lr(self) -> Any:
         return self.get_lr()
 
+    @property
+    def _last_lr(self) -> Any:
+        return [track.last_lr for track in self._tracks]
+
+    @_last_lr.setter
+    def _last_lr(self, rates: Any) -> None:
+        for track, rate in zip(self._tracks, rates, strict=False):
+            track.last_lr = rate
+
     def get_last_lr(self) -> Any:
-        return [group["lr"] for group in self.optimizer.param_groups]
+        return self._last_lr
 
     def state_dict(self) -> Any:
         return unknown("the state of the scheduler")
@@ -52,8 +114,7 @@ _LRScheduler = LRScheduler
 
 class LambdaLR(LRScheduler):
     def __init__(self, optimizer: Any, lr_lambda: Any, last_epoch: int = -1, verbose: Any = False):
-        is_list = isinstance(lr_lambda, (list, tuple))
-        self.lr_lambdas = lr_lambda if is_list else [lr_lambda] * len(optimizer.param_groups)
+        self.lr_lambdas = _for_each_group(optimizer, lr_lambda)
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Any:
@@ -61,39 +122,110 @@ class LambdaLR(LRScheduler):
         return [base_lr * factor(self.last_epoch) for base_lr, factor in pairs]
 
 
-class _Chainable(LRScheduler):
-    """step() scales the rate that it finds. That is a formula, unless other code sets the rate."""
-
-    eta_min = 0.0
-
-    def share(self, epoch: Any) -> Any:
-        """How much of the distance from `eta_min` to the base rate is left."""
+class MultiplicativeLR(LRScheduler):
+    def __init__(self, optimizer: Any, lr_lambda: Any, last_epoch: int = -1, verbose: Any = False):
+        self.lr_lambdas = _for_each_group(optimizer, lr_lambda)
+        super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Any:
-        pairs = zip(self.optimizer.param_groups, self._get_closed_form_lr(), strict=False)
-        return [
-            rate if group.set_by == self.number else self._scale(group) for group, rate in pairs
-        ]
+        rates = [group["lr"] for group in self.optimizer.param_groups]
+        if not self._is_initial:
+            pairs = zip(rates, self.lr_lambdas, strict=False)
+            rates = [rate * factor(self.last_epoch) for rate, factor in pairs]
+        return [self._if_versions_agree(rate) for rate in rates]
 
-    def _scale(self, group: Any) -> Any:
-        before = 1 if self.last_epoch == 0 else self.share(self.last_epoch - 1)
-        return self.eta_min + (group["lr"] - self.eta_min) * self.share(self.last_epoch) / before
+
+class _Chainable(LRScheduler):
+    """step() scales the rate that it finds. That is a formula, unless other code interferes."""
+
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        """Give what one step makes of a rate."""
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        """Give the rate that step(epoch) sets."""
+
+    def _stepped_rate(self, first_lr: Any, steps: Any) -> Any:
+        """Give the rate after a number of steps."""
+        return self._closed_rate(first_lr, steps)
+
+    def _fits_formula(self) -> Any:
+        """Tell whether `_stepped_rate` holds for the scheduler's arguments."""
+        return True
+
+    def _is_stock(self) -> Any:
+        has_stock_step = self.__class__.get_lr is _Chainable.get_lr
+        return has_stock_step and not self._has_edits and self._fits_formula()
+
+    def _take_step(self) -> None:
+        if self.__class__.get_lr is not _Chainable.get_lr:
+            self._write_rates(self.get_lr())
+            return
+        for track, base_lr in zip(self._tracks, self.base_lrs, strict=False):
+            group = track.group
+            if group.set_by != self._serial:
+                group["lr"] = self._next_rate(group["lr"], base_lr)
+            elif self._is_stock():
+                group.settings["lr"] = self._stepped_rate(track.first_lr, self.last_epoch)
+            else:
+                group.settings["lr"] = self._next_rate(group["lr"], base_lr)
+            track.last_lr = group["lr"]
+
+    def _rates_as_part(self, epoch: Any) -> Any:
+        kind = self.__class__
+        has_own_formula = kind._get_closed_form_lr is not _Chainable._get_closed_form_lr
+        if has_own_formula or kind.step is not LRScheduler.step or not self._is_stock():
+            return [unknown("this part of a SequentialLR") for _ in self._tracks]
+        return [self._stepped_rate(base_lr, epoch) for base_lr in self.base_lrs]
+
+    def get_lr(self) -> Any:
+        pairs = zip(self.optimizer.param_groups, self.base_lrs, strict=False)
+        return [self._next_rate(group["lr"], base_lr) for group, base_lr in pairs]
 
     def _get_closed_form_lr(self) -> Any:
-        share = self.share(self.last_epoch)
-        return [self.eta_min + (base_lr - self.eta_min) * share for base_lr in self.base_lrs]
+        return [self._closed_rate(base_lr, self.last_epoch) for base_lr in self.base_lrs]
 
 
 class StepLR(_Chainable):
     def __init__(
-        self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1, **named: Any
+        self,
+        optimizer: Any,
+        step_size: int,
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+        verbose: Any = False,
     ):
         self.step_size = step_size
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def share(self, epoch: Any) -> Any:
-        return self.gamma ** (epoch // self.step_size)
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        return lr if self.last_epoch == 0 or self.last_epoch % self.step_size else lr * self.gamma
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        return base_lr * self.gamma ** (epoch // self.step_size)
+
+    def _fits_formula(self) -> Any:
+        return _is_count(self.step_size)
+
+
+def _is_count(number: Any) -> Any:
+    return (number > 0) * (number % 1 == 0)
+
+
+class _Milestones:
+    """The Counter in which MultiStepLR keeps them."""
+
+    def __init__(self, epochs: Any):
+        self.epochs = list(epochs)
+
+    def __getitem__(self, epoch: Any) -> Any:
+        return sum([epoch == each for each in self.epochs])
+
+    def __contains__(self, epoch: Any) -> Any:
+        return self[epoch] > 0
+
+    def elements(self) -> Any:
+        return list(self.epochs)
 
 
 class MultiStepLR(_Chainable):
@@ -103,33 +235,39 @@ class MultiStepLR(_Chainable):
         milestones: Any,
         gamma: float = 0.1,
         last_epoch: int = -1,
-        **named: Any,
+        verbose: Any = False,
     ):
-        self.milestones = list(milestones)
+        self.milestones = _Milestones(milestones)
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def share(self, epoch: Any) -> Any:
-        # step() decays when its count equals a milestone, so it passes over one such as 2.5.
-        reached = [(epoch >= each) * (each % 1 == 0) * (each >= 0) for each in self.milestones]
-        return self.gamma ** sum(reached)
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        if self.last_epoch not in self.milestones:
+            return lr
+        return lr * self.gamma ** self.milestones[self.last_epoch]
 
-    def step(self, epoch: Any = None) -> None:
-        if epoch is None:
-            super().step()
-            return
-        self.last_epoch = epoch
-        for group, base_lr in zip(self.optimizer.param_groups, self.base_lrs, strict=False):
-            group["lr"] = base_lr * self.gamma ** bisect_right(self.milestones, epoch)
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        return base_lr * self.gamma ** sum([epoch >= each for each in self.milestones.elements()])
+
+    def _stepped_rate(self, first_lr: Any, steps: Any) -> Any:
+        # step() decays when its count equals a milestone, so it passes over one such as 2.5.
+        reached = [(steps >= each) * (each % 1 == 0) for each in self.milestones.elements()]
+        return first_lr * self.gamma ** sum(reached)
+
+    def _fits_formula(self) -> Any:
+        return sum([each < 0 for each in self.milestones.elements()]) == 0
 
 
 class ExponentialLR(_Chainable):
-    def __init__(self, optimizer: Any, gamma: float, last_epoch: int = -1, **named: Any):
+    def __init__(self, optimizer: Any, gamma: float, last_epoch: int = -1, verbose: Any = False):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def share(self, epoch: Any) -> Any:
-        return self.gamma**epoch
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        return self._if_versions_agree(lr if self._is_initial else lr * self.gamma)
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        return base_lr * self.gamma**epoch
 
 
 class ConstantLR(_Chainable):
@@ -139,14 +277,22 @@ class ConstantLR(_Chainable):
         factor: float = 1 / 3,
         total_iters: int = 5,
         last_epoch: int = -1,
-        **named: Any,
+        verbose: Any = False,
     ):
         self.factor = factor
         self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
 
-    def share(self, epoch: Any) -> Any:
-        return self.factor if epoch < self.total_iters else 1
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        if self.last_epoch == 0:
+            return lr * self.factor
+        return lr / self.factor if self.last_epoch == self.total_iters else lr
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        return base_lr * self.factor if epoch < self.total_iters else base_lr
+
+    def _fits_formula(self) -> Any:
+        return _is_count(self.total_iters) * (self.factor > 0)
 
 
 class LinearLR(_Chainable):
@@ -157,16 +303,28 @@ class LinearLR(_Chainable):
         end_factor: float = 1.0,
         total_iters: int = 5,
         last_epoch: int = -1,
-        **named: Any,
+        verbose: Any = False,
     ):
         self.start_factor = start_factor
         self.end_factor = end_factor
         self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
 
-    def share(self, epoch: Any) -> Any:
-        done = min(self.total_iters, epoch)
-        return self.start_factor + (self.end_factor - self.start_factor) * done / self.total_iters
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        epoch = self.last_epoch
+        if epoch == 0:
+            return lr * self.start_factor
+        if epoch > self.total_iters:
+            return lr
+        growth = self._closed_rate(1, epoch) / self._closed_rate(1, epoch - 1)
+        return self._if_versions_agree(lr * growth)
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        rise = (self.end_factor - self.start_factor) * min(self.total_iters, epoch)
+        return base_lr * (self.start_factor + rise / self.total_iters)
+
+    def _fits_formula(self) -> Any:
+        return _is_count(self.total_iters)
 
 
 class PolynomialLR(_Chainable):
@@ -176,26 +334,60 @@ class PolynomialLR(_Chainable):
         total_iters: int = 5,
         power: float = 1.0,
         last_epoch: int = -1,
-        **named: Any,
+        verbose: Any = False,
     ):
         self.total_iters = total_iters
         self.power = power
         super().__init__(optimizer, last_epoch)
 
-    def share(self, epoch: Any) -> Any:
-        return (1.0 - min(self.total_iters, epoch) / self.total_iters) ** self.power
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        epoch = self.last_epoch
+        if self._is_initial or epoch > self.total_iters:
+            return self._if_versions_agree(lr)
+        decay = self._closed_rate(1, epoch) / self._closed_rate(1, epoch - 1)
+        return self._if_versions_agree(lr * decay)
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        return base_lr * (1.0 - min(self.total_iters, epoch) / self.total_iters) ** self.power
+
+    def _fits_formula(self) -> Any:
+        return _is_count(self.total_iters)
+
+
+def _anneal_by_cosine(first: Any, last: Any, done: Any) -> Any:
+    return last + (first - last) / 2.0 * (math.cos(math.pi * done) + 1)
 
 
 class CosineAnnealingLR(_Chainable):
     def __init__(
-        self, optimizer: Any, T_max: int, eta_min: float = 0, last_epoch: int = -1, **named: Any
+        self,
+        optimizer: Any,
+        T_max: int,
+        eta_min: float = 0,
+        last_epoch: int = -1,
+        verbose: Any = False,
     ):
         self.T_max = T_max
         self.eta_min = eta_min
         super().__init__(optimizer, last_epoch)
+        for track in self._tracks:
+            # Past T_max it rises to the initial rate, wherever it has started.
+            if track.first_lr != track.group["initial_lr"]:
+                track.group.set_by = 0
 
-    def share(self, epoch: Any) -> Any:
-        return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
+    def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        if self._is_initial:
+            return self._if_versions_agree(lr)
+        epoch = self.last_epoch
+        share = _anneal_by_cosine(1, 0, epoch / self.T_max)
+        if (epoch - 1 - self.T_max) % (2 * self.T_max) == 0:
+            # At the bottom of the cosine there is nothing left to scale.
+            return lr + (base_lr - self.eta_min) * share
+        before = _anneal_by_cosine(1, 0, (epoch - 1) / self.T_max)
+        return self._if_versions_agree(self.eta_min + (lr - self.eta_min) * share / before)
+
+    def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        return _anneal_by_cosine(base_lr, self.eta_min, epoch / self.T_max)
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -206,24 +398,48 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         T_mult: int = 1,
         eta_min: float = 0,
         last_epoch: int = -1,
-        **named: Any,
+        verbose: Any = False,
     ):
         self.T_0 = T_0
         self.T_mult = T_mult
         self.eta_min = eta_min
+        self._time: Any = -1 if last_epoch == -1 else unknown("restarts from a later epoch")
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> Any:
-        position = self.last_epoch % self.T_0
-        period = self.T_0
-        if self.T_mult != 1:
-            # The small term keeps the first iteration of a cycle from being rounded into the last.
-            growth = self.last_epoch / self.T_0 * (self.T_mult - 1) + 1
+    def step(self, epoch: Any = None) -> None:
+        if epoch is not None:
+            self._move_to(epoch, is_counted=False)
+        elif self._has_edits:
+            self._move_to(unknown("a scheduler whose attributes were set"), is_counted=True)
+        else:
+            self._move_to(self._time + 1, is_counted=True)
+        self._write_rates(self.get_lr())
+
+    def _move_to(self, time: Any, *, is_counted: bool) -> None:
+        self._time = time
+        self.last_epoch = math.floor(time)
+        if self.T_mult == 1:
+            self.T_i = self.T_0
+            self.T_cur = time % self.T_0
+            return
+        growth = time / self.T_0 * (self.T_mult - 1) + 1
+        if is_counted:
+            # The small term keeps the first step of a cycle from being rounded into the last.
             cycle = int(math.log(growth) / math.log(self.T_mult) + 1e-12)
-            period = self.T_0 * self.T_mult**cycle
-            position = self.last_epoch - (period - self.T_0) / (self.T_mult - 1)
-        share = (1 + math.cos(math.pi * position / period)) / 2
-        return [self.eta_min + (base_lr - self.eta_min) * share for base_lr in self.base_lrs]
+        else:
+            cycle = int(math.log(growth, self.T_mult))
+        self.T_i = self.T_0 * self.T_mult**cycle
+        self.T_cur = time - (self.T_i - self.T_0) / (self.T_mult - 1)
+
+    def _rates_as_part(self, epoch: Any) -> Any:
+        if self._has_edits or self.__class__.step is not CosineAnnealingWarmRestarts.step:
+            return super()._rates_as_part(epoch)
+        self._move_to(epoch, is_counted=True)
+        return self.get_lr()
+
+    def get_lr(self) -> Any:
+        done = self.T_cur / self.T_i
+        return [_anneal_by_cosine(base_lr, self.eta_min, done) for base_lr in self.base_lrs]
 
 
 class OneCycleLR(LRScheduler):
@@ -243,57 +459,98 @@ class OneCycleLR(LRScheduler):
         final_div_factor: float = 1e4,
         three_phase: bool = False,
         last_epoch: int = -1,
-        **named: Any,
+        verbose: Any = False,
     ):
         self.total_steps = epochs * steps_per_epoch if total_steps is None else total_steps
-        self.pct_start = pct_start
-        self.is_cosine = anneal_strategy == "cos"
-        self.momenta = (max_momentum, base_momentum, max_momentum) if cycle_momentum else None
-        self.three_phase = three_phase
-        is_list = isinstance(max_lr, (list, tuple))
-        peaks = max_lr if is_list else [max_lr] * len(optimizer.param_groups)
-        self.rates = [(at / div_factor, at, at / div_factor / final_div_factor) for at in peaks]
-        for group, rates in zip(optimizer.param_groups, self.rates, strict=False):
-            group["initial_lr"] = rates[0]
+        self.cycle_momentum = cycle_momentum
+        self._peak_step = float(pct_start * self.total_steps) - 1
+        self._back_step = float(2 * pct_start * self.total_steps) - 2
+        self._last_step = self.total_steps - 1
+        self._is_cosine = anneal_strategy == "cos"
+        self._has_three_phases = three_phase
+        if last_epoch == -1:
+            for index, group in enumerate(optimizer.param_groups):
+                group["max_lr"] = _for_each_group(optimizer, max_lr)[index]
+                group["initial_lr"] = group["max_lr"] / div_factor
+                group["min_lr"] = group["initial_lr"] / final_div_factor
+                group["max_momentum"] = _for_each_group(optimizer, max_momentum)[index]
+                group["base_momentum"] = _for_each_group(optimizer, base_momentum)[index]
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Any:
-        for group in self.optimizer.param_groups:
-            if self.momenta is not None and "betas" in group:
-                group["betas"] = (self._follow(*self.momenta), group["betas"][1])
-            elif self.momenta is not None:
-                group["momentum"] = self._follow(*self.momenta)
-        return [self._follow(*rates) for rates in self.rates]
+        groups = self.optimizer.param_groups
+        if self.cycle_momentum:
+            for group in groups:
+                high = group["max_momentum"]
+                momentum = self._follow_cycle(high, group["base_momentum"], high)
+                if "betas" in group:
+                    group["betas"] = (momentum, group["betas"][1])
+                else:
+                    group["momentum"] = momentum
+        return [self._follow_cycle(at["initial_lr"], at["max_lr"], at["min_lr"]) for at in groups]
 
-    def _follow(self, first: Any, turn: Any, last: Any) -> Any:
-        peak = float(self.pct_start * self.total_steps) - 1
-        if self.last_epoch <= peak:
-            return self._anneal(first, turn, 0, peak)
-        if not self.three_phase:
-            return self._anneal(turn, last, peak, self.total_steps - 1)
-        back = float(2 * self.pct_start * self.total_steps) - 2
-        if self.last_epoch <= back:
-            return self._anneal(turn, first, peak, back)
-        return self._anneal(first, last, back, self.total_steps - 1)
+    def _follow_cycle(self, first: Any, turn: Any, last: Any) -> Any:
+        if self.last_epoch > self.total_steps:
+            return error("ValueError", "OneCycleLR is stepped more often than its total_steps")
+        if self.last_epoch <= self._peak_step:
+            return self._follow_phase(first, turn, 0, self._peak_step)
+        if not self._has_three_phases:
+            return self._follow_phase(turn, last, self._peak_step, self._last_step)
+        if self.last_epoch <= self._back_step:
+            return self._follow_phase(turn, first, self._peak_step, self._back_step)
+        return self._follow_phase(first, last, self._back_step, self._last_step)
 
-    def _anneal(self, first: Any, last: Any, start: Any, end: Any) -> Any:
+    def _follow_phase(self, first: Any, last: Any, start: Any, end: Any) -> Any:
         done = (self.last_epoch - start) / (end - start)
-        if self.is_cosine:
-            return last + (first - last) / 2.0 * (math.cos(math.pi * done) + 1)
+        if self._is_cosine:
+            return _anneal_by_cosine(first, last, done)
         return (last - first) * done + first
 
 
 class SequentialLR(LRScheduler):
     def __init__(
-        self, optimizer: Any, schedulers: Any, milestones: Any, last_epoch: int = -1, **named: Any
+        self,
+        optimizer: Any,
+        schedulers: Any,
+        milestones: Any,
+        last_epoch: int = -1,
+        verbose: Any = False,
     ):
-        self.optimizer = optimizer
-        self.parts = list(zip([0, *milestones], schedulers, strict=False))
+        self._schedulers = schedulers
+        self._starts = [0, *milestones]
+        self._is_regular = last_epoch == -1
+        for index, milestone in enumerate(milestones):
+            self._is_regular *= _is_count(milestone - self._starts[index])
+        for group, base_lr in zip(optimizer.param_groups, schedulers[0].base_lrs, strict=False):
+            group["lr"] = group["initial_lr"]
+            self._is_regular *= group["lr"] == base_lr
+        self._attach_to(optimizer)
         self.last_epoch = last_epoch
-        self.step()
+        SequentialLR.step(self)
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1
-        for start, scheduler in self.parts:
-            if start == 0 or self.last_epoch >= start:
-                scheduler.step(self.last_epoch - start)
+        for track, rate in zip(self._tracks, self._ask_part(0), strict=False):
+            if not self._is_regular or self._has_edits:
+                track.last_lr = unknown("a SequentialLR with these milestones or settings")
+            elif track.group.set_by != self._serial:
+                track.last_lr = unknown("a SequentialLR beside other code that sets the rate")
+            else:
+                track.last_lr = rate
+            track.group.settings["lr"] = track.last_lr
+
+    def _ask_part(self, index: int) -> Any:
+        if index + 1 < len(self._starts) and self.last_epoch >= self._starts[index + 1]:
+            return self._ask_part(index + 1)
+        return self._schedulers[index]._rates_as_part(self.last_epoch - self._starts[index])
+
+
+class ChainedScheduler(LRScheduler):
+    def __init__(self, schedulers: Any, optimizer: Any = None):
+        self._schedulers = list(schedulers)
+        self.optimizer = self._schedulers[-1].optimizer
+        self._tracks = self._schedulers[-1]._tracks
+
+    def step(self) -> None:  # type: ignore[override]
+        for scheduler in self._schedulers:
+            scheduler.step()
