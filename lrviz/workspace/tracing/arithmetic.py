@@ -155,7 +155,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 MATH_FUNCTIONS = ("cos", "sin", "tanh", "exp", "log", "log2", "log10", "sqrt", "floor", "ceil")
-_PATH_TEXT = "join basename dirname normpath split splitext isabs expanduser"
+_PATH_TEXT = "join basename dirname normpath split splitext isabs"
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"builtins.{each.__name__}": each for each in (int, float, str, repr, abs, min, max)},
     **{f"builtins.{each.__name__}": each for each in (sum, sorted, any, all, divmod)},
@@ -179,7 +179,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "os.fspath": os.fspath,
     "pathlib.Path": PurePath,
     "pathlib.PurePath": PurePath,
-    "pathlib.Path.home": lambda: PurePath(os.path.expanduser("~")),
     "ast.literal_eval": ast.literal_eval,
 }
 # + and * also join lists, but a script's lists are never terms.
@@ -215,7 +214,6 @@ METHODS: dict[str, Callable[..., Any]] = {
     "join": _join,
     "count": lambda sequence, item: sequence.count(item),
     "index": lambda sequence, item: sequence.index(item),
-    "expanduser": lambda path: PurePath(os.path.expanduser(path)),
 }
 PATH_PARTS: dict[str, Callable[[PurePath], Any]] = {
     **{name: operator.attrgetter(name) for name in ("name", "stem", "suffix", "parent", "parts")},

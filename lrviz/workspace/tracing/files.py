@@ -76,6 +76,9 @@ def _test(is_there: Callable[[str], bool], *, files: bool, folders: bool) -> Mod
         def test(path: str, content: Any) -> Any:
             if content is not MISSING:
                 return folders if content is IS_FOLDER else files
+            inside = path + os.sep
+            if any(str(each).startswith(inside) for each in run.files.entries):
+                return is_there(path) or run.unknown("whether the script has made this folder")
             return is_there(path) or _if_absent(run, lambda: False)
 
         return _at_path(run, call.get(0, "path"), test)
@@ -206,9 +209,31 @@ def _dump(run: Run, call: Call) -> Any:
     return run.unknown("the text that this line makes")
 
 
-def _glob(run: Run, call: Call) -> Any:
-    pattern = apply(run, os.path.join, call.arguments[0], call.get(1, "pattern"))
-    return run.call(Foreign("glob.glob", run.place), Call([pattern], {}, call.place))
+def _glob(folders: str) -> Model:
+    """A trainer that needs the files supplies the model of glob.glob."""
+
+    def model(run: Run, call: Call) -> Any:
+        pattern = apply(run, os.path.join, call.arguments[0], folders, call.get(1, "pattern"))
+        search = Call([pattern], {"recursive": True}, call.place)
+        found = run.call(Foreign("glob.glob", run.place), search)
+        names = plain(run, found)
+        return run.new_list(map(PurePath, names)) if isinstance(names, list) else found
+
+    return model
+
+
+def _expand_home(run: Run, call: Call) -> Any:
+    """The command may set another HOME than lrviz has."""
+    home = run.load(run.environment, "HOME")
+    home = home if isinstance(home, str) else os.path.expanduser("~")
+    return apply(run, _replace_tilde, call.get(0, "path", "~"), home)
+
+
+def _replace_tilde(path: Any, home: str) -> str:
+    name: str = os.fspath(path)
+    if name.partition(os.sep)[0] != "~":
+        return os.path.expanduser(name)
+    return home.rstrip(os.sep) + name[1:] or os.sep
 
 
 def _change_folder(run: Run, call: Call) -> None:
@@ -231,7 +256,9 @@ PATH_METHODS: dict[str, Model] = {
     "resolve": _as_path(_resolve),
     "absolute": _as_path(lambda run, call: make_absolute(run, call.arguments[0])),
     "open": _open,
-    "glob": _glob,
+    "glob": _glob(""),
+    "rglob": _glob("**"),
+    "expanduser": _as_path(_expand_home),
     "mkdir": _make_folder,
     "read_text": lambda run, call: _read_text(run, call.arguments[0]),
     "write_text": lambda run, call: _write(run, call.arguments[0], call.get(1, "data")),
@@ -245,6 +272,8 @@ FILE_FUNCTIONS: dict[str, Model] = {
     "os.path.realpath": _resolve,
     "os.getcwd": lambda run, call: working_folder(run),
     "pathlib.Path.cwd": _as_path(lambda run, call: working_folder(run)),
+    "os.path.expanduser": _expand_home,
+    "pathlib.Path.home": PATH_METHODS["expanduser"],
     "os.chdir": _change_folder,
     "os.mkdir": _make_folder,
     "os.makedirs": _make_folder,

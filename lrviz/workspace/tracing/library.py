@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from lrviz.workspace.tracing.attributes import (
+    call_pure,
     find_attribute,
     get_attribute,
     set_attribute,
@@ -113,6 +114,20 @@ def _map(run: Run, call: Call) -> Any:
 def _reversed(run: Run, call: Call) -> Any:
     items = list_items(run, call.get(0, ""))
     return items if isinstance(items, Unknown) else items[::-1]
+
+
+def _by_order(function: Callable[..., Any]) -> Model:
+    """Model sorted, min or max. A single item needs no key, whatever that would compute."""
+
+    def model(run: Run, call: Call) -> Any:
+        if "key" in call.keywords and len(call.arguments) == 1:
+            items = list_items(run, call.arguments[0])
+            if not isinstance(items, Unknown) and len(items) < 2:
+                call = call.after()
+                del call.keywords["key"]
+        return call_pure(run, function, call)
+
+    return model
 
 
 def _iterate(run: Run, call: Call) -> Any:
@@ -304,6 +319,7 @@ LIBRARY: dict[str, Model] = {
     "builtins.zip": _zip,
     "builtins.map": _map,
     "builtins.reversed": _reversed,
+    **{f"builtins.{each.__name__}": _by_order(each) for each in (sorted, min, max)},
     "builtins.iter": _iterate,
     "builtins.getattr": _by_name(_get_attribute),
     "builtins.hasattr": _by_name(_has_attribute),

@@ -74,6 +74,9 @@ def _return(run: Run, code: ast.Return) -> None:
 
 def _raise(run: Run, code: ast.Raise) -> None:
     raised = code.exc.func if isinstance(code.exc, ast.Call) else code.exc
+    if isinstance(code.exc, ast.Call) and _name_of(raised) == "SystemExit":
+        for argument in code.exc.args:  # as in `raise SystemExit(main())`
+            run.evaluate(argument)
     raise Raised(_name_of(raised) or "Exception", "", run.place)
 
 
