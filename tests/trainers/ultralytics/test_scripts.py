@@ -2,6 +2,8 @@
 
 import io
 import os
+import pickle
+import zipfile
 
 import pytest
 from PIL import Image
@@ -185,9 +187,40 @@ def test_paths_count_from_the_folder_that_the_script_goes_to():
 
 def test_a_script_that_gives_up_on_a_missing_file():
     body = "if not os.path.exists('labels.zip'):\n  sys.exit(1)\nTRAIN(epochs=6, optimizer='SGD')"
-    assert "ends before it trains" in messages(check(body), "error")[0]
+    assert "gives up here" in messages(check(body), "error")[0]
     assert check(body, samples=20).status() == 0
     assert lrviz.simulate("train.py", samples=20).iterations == 30
+
+
+@pytest.mark.parametrize("search", ["glob('runs/*/last.pt')", "rglob('last.pt')"])
+def test_the_one_checkpoint_that_a_search_finds(search):
+    saved = {"epoch": 1, "optimizer": {}, "train_args": {"data": "yard.yaml", "epochs": 6}}
+    with zipfile.ZipFile(write("", "runs/a/last.pt"), "w") as archive:
+        archive.writestr("last/data.pkl", pickle.dumps(saved))
+    result = check(f"YOLO(max(Path().{search}, key=os.path.getmtime)).train(resume=True)")
+    assert (result.resumes_from, result.simulation.iterations) == ("runs/a/last.pt", 8)
+
+
+def test_a_resume_does_not_hide_a_script_whose_data_is_elsewhere():
+    body = "assert os.path.exists('far.yaml')\nif os.path.exists('last.pt'):\n"
+    body += "  YOLO('last.pt').train(resume=True)\nelse:\n  TRAIN(epochs=6, optimizer='SGD')"
+    assert lrviz.simulate(script(body), samples=20).iterations == 30
+
+
+def test_weights_that_the_script_saves_are_not_missing():
+    body = "YOLO('yolo11n.pt').save('mine.pt')\nYOLO('mine.pt').train(data='yard.yaml')"
+    assert check(body).status() == 0
+
+
+def test_a_loop_that_moves_files_makes_the_count_uncertain():
+    body = "import shutil\nfor name in os.listdir('a'):\n  shutil.move(name, 'b')\nTRAIN(epochs=6)"
+    assert [each.span.line for each in check(body).plan.doubts] == [6]
+    assert check(body, samples=20).plan.doubts == []
+
+
+def test_an_exception_before_the_training_is_named():
+    body = "try:\n  n = 'hyp.yaml'['epochs']\n  TRAIN(epochs=n)\nexcept Exception:\n  pass"
+    assert check(body).verdict().startswith("Cannot tell: train.py:5: this line raises TypeError")
 
 
 def test_a_command_that_does_not_reach_the_training():

@@ -41,6 +41,7 @@ class Script(NamedTuple):
     stages: Sequence[Stage] = ()  # in order, with the fallbacks last
     flags: Sequence[Flag] = ()
     is_test: bool = False  # it trains only inside a test
+    unreached: LrvizError | None = None  # why it has a call of train(), and yet no stage
 
 
 def read_script(source: Source, launch: Launch) -> Script:
@@ -53,10 +54,11 @@ def read_script(source: Source, launch: Launch) -> Script:
 
 def find_stage(source: Source, launch: Launch) -> Stage:
     """Give the stage that a launch stands for."""
-    stages = read_script(source, launch).stages
+    script = read_script(source, launch)
+    stages = script.stages
     if not stages:
         message = f"lrviz finds no call of YOLO(…).train(…) in {source.name}"
-        raise LrvizError(message)
+        raise script.unreached or LrvizError(message)
     later = launch.record(LaterStage)
     return stages[later.number - 1 if later else 0]
 
@@ -73,7 +75,8 @@ def _read_script(
     found, problems = _trace_to_training(source, world, runs_elsewhere)
     groups = _group_branches(found.find(TRAINING))[:_MOST_STAGES]
     if not groups:
-        return Script()
+        has_call = syntax_facts.names_training(unfilled(source))
+        return Script(unreached=_explain_unreached(found) if has_call else None)
     problems += _find_schedule_writes(found, source)
     first = _make_stage(groups[0], found, [])
     stages = [first._replace(problems=[*problems, *first.problems])]
@@ -93,15 +96,15 @@ def _trace_to_training(
     """Read the script as it would run here. If it does not train then, assume more."""
     here = trace(source, world)
     if here.find(TRAINING):
-        return here, []
+        return (_without_resumes(here) if world.words is None else here), []
     world = world._replace(knows_disk=False)
-    with_files = trace(source, world)
+    with_files = _without_resumes(trace(source, world))
     if events := with_files.find(TRAINING):
         if world.words is None:
             return with_files, []
         guards = (each.place for each in events[0].assumptions)
         place = (here.raised and here.raised.place) or next(guards, None) or _place_of(events[0])
-        message = "the script ends before it trains, as a file that it looks for is missing"
+        message = "the script gives up here, as it misses a file that it looks for"
         doubt = "it runs on this machine" if runs_elsewhere else ""
         remedy = "check the paths that it tests; they count from the working directory"
         problem = refused_command(place.span, message, remedy, basis=Basis.PROVEN, depends_on=doubt)
@@ -117,6 +120,27 @@ def _trace_to_training(
     else:
         problem = uncertain_schedule("", "lrviz finds no line that calls this function")
     return uncalled, [problem._replace(span=span)]
+
+
+def _explain_unreached(found: Trace) -> LrvizError:
+    """Name the exception that keeps a script from training, if the reader has met one."""
+    caught = [each.value for each in found.find("caught")]
+    error = found.raised or next(reversed(caught), None)
+    if error is None or error.place is None:
+        return LrvizError("lrviz does not see the script reach its call of train()")
+    what = f"{error.kind} ({error.message})" if error.message else error.kind
+    return LrvizError(f"{error.place}: this line raises {what}, before the script reaches train()")
+
+
+def _without_resumes(found: Trace) -> Trace:
+    """Keep only the calls that start a run, if there are any, where no checkpoint is read."""
+
+    def resumes(event: Event) -> bool:
+        resume = event.value.arguments.get("resume") if event.kind == TRAINING else None
+        return resume is not None and resume.value is True
+
+    fresh = found._replace(events=[each for each in found.events if not resumes(each)])
+    return fresh if fresh.find(TRAINING) else found
 
 
 def _place_of(event: Event) -> Place:
@@ -178,6 +202,7 @@ def _read_disk(training: Training, *, has_trained: bool) -> Disk:
         folder=Path(os.path.relpath(training.folder)) if is_folder_known else Path(),
         made={path: _read_content(path, content) for path, content in training.files.items()},
         is_changed=training.changes_disk or not is_folder_known,
+        moves_files=training.moves_files.span if training.moves_files else None,
         has_trained=has_trained,
     )
 

@@ -53,6 +53,7 @@ class Disk(NamedTuple):
     # By absolute path: each file and folder that it has made, with the content if that is known.
     made: Mapping[str, Document | None] = {}
     is_changed: bool = False  # it has downloaded, copied or unpacked files that lrviz cannot name
+    moves_files: Span | None = None  # a line that moves or copies files in a loop
     has_trained: bool = False  # an earlier stage has written its weights
 
     def find_document(self, path: str | Path) -> Document | None:

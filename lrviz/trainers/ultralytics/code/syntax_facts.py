@@ -16,6 +16,7 @@ SCHEDULE_METHODS = frozenset((
     "task_map",
 ))  # fmt: skip
 _SCHEDULE_ATTRIBUTES = {"lf", "scheduler", "base_lrs", "lr_lambdas", "train_loader", "start_epoch"}
+TELLING_KEYS = {"data", "cfg", "epochs", "resume"}  # the train() of a torch module takes none
 _GROUP_KEYS = ("lr", "initial_lr", "momentum")
 _SETTINGS = DEFAULTS.keys() | SIZING.keys() - {"task"}
 
@@ -26,6 +27,16 @@ def imports_package(program: Program) -> bool:
             modules = [getattr(node, "module", None) or each.name for each in node.names]
             if any(name.partition(".")[0] == "ultralytics" for name in modules):
                 return True
+    return False
+
+
+def names_training(program: Program) -> bool:
+    """Tell whether a file has a call of the package's `train()`, be it reached or not."""
+    for node in nodes_in(program.body):
+        match node:
+            case ast.Call(ast.Attribute(attr="train"), keywords=keywords):
+                if any(each.arg is None or each.arg in TELLING_KEYS for each in keywords):
+                    return imports_package(program)
     return False
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from lrviz.config import literal_or_text
 from lrviz.trainers.ultralytics.code.stage import Trial
-from lrviz.trainers.ultralytics.code.syntax_facts import imports_package
+from lrviz.trainers.ultralytics.code.syntax_facts import TELLING_KEYS, imports_package
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import update
-from lrviz.workspace.tracing.files import CHANGED, working_folder
+from lrviz.workspace.tracing.files import CHANGED, note_changed_disk, working_folder
 from lrviz.workspace.tracing.objects import (
     MISSING,
     NAMELESS,
@@ -23,14 +23,19 @@ from lrviz.workspace.tracing.objects import (
     Written,
 )
 from lrviz.workspace.tracing.run import Model, Run, World
-from lrviz.workspace.tracing.terms import Unknown, alternatives, map_choices
+from lrviz.workspace.tracing.terms import Place, Unknown, alternatives, map_choices
 from lrviz.workspace.tracing.values import plain
 
 TRAINING = "training"  # the kind of event whose value is a Training
 CALLBACK = "callback"  # the kind of event whose value is a Function
+_MOVE = "move"
 
-_TELLING_KEYS = {"data", "cfg", "epochs", "resume"}  # the train() of a torch module takes none
 _MAKES_DATA = ("ultralytics.data.", "splitfolders.", "zipfile.", "tarfile.")
+_WRITING_METHODS = ("save", "imwrite", "write_bytes", "touch", "symlink_to", "rename", "to_csv")
+_MOVING_FUNCTIONS = (
+    *("shutil.move", "shutil.copy", "shutil.copy2", "shutil.copyfile"),
+    *("os.rename", "os.symlink", "os.link", "os.remove"),
+)
 _SWITCHES = ("true", "false", "yes", "no", "on", "off")
 
 
@@ -51,6 +56,7 @@ class Training(NamedTuple):
     folder: Any
     files: Mapping[str, Any]  # by absolute path: what the script has written
     changes_disk: bool
+    moves_files: Place | None  # a line that moves or copies files in a loop
 
 
 class _Trained(Unknown):
@@ -113,7 +119,8 @@ def _train(run: Run, method_call: Call) -> Any:
     else:
         return call_unseen(run, method, call)
     changes = alternatives(run.load(run.files, CHANGED))
-    changes_disk = any(each is not MISSING and type(each) is not _Trained for each in changes)
+    # A change without a place only says that the disk is not known.
+    changes_disk = any(type(each) is Unknown and each.place for each in changes)
     paths = (each for each in run.files.entries if isinstance(each, str))
     files = {path: run.load(run.files, path) for path in paths}
     training = Training(
@@ -126,6 +133,7 @@ def _train(run: Run, method_call: Call) -> Any:
         folder=working_folder(run),
         files={path: content for path, content in files.items() if content is not MISSING},
         changes_disk=changes_disk or any(each.startswith(_MAKES_DATA) for each in run.called),
+        moves_files=next((each.place for each in run.events if each.kind == _MOVE), None),
     )
     run.record(TRAINING, training)
     if not changes_disk:
@@ -149,7 +157,7 @@ def _is_model(run: Run, name: str) -> bool:
 
 
 def _has_settings(call: Call) -> bool:
-    return bool(call.unread or call.keywords.keys() & _TELLING_KEYS)
+    return bool(call.unread or call.keywords.keys() & TELLING_KEYS)
 
 
 def _read_keywords(run: Run, owner: Foreign, call: Call) -> dict[str, Argument]:
@@ -221,12 +229,30 @@ def _find_files(run: Run, call: Call) -> Any:
     if not (isinstance(pattern, str) and pattern.endswith(".pt") and is_unchanged):
         return run.unknown("which files match this pattern")
     found = glob.glob(pattern, recursive=call.keywords.get("recursive") is True)
-    return run.unknown("the order of the files that match") if found else run.new_list([])
+    if len(found) > 1:
+        return run.unknown("the order of the files that match")
+    return run.new_list(found)
+
+
+def _write_file(run: Run, method_call: Call) -> Any:
+    note_changed_disk(run)
+    return call_unseen(run, *_split_method(method_call))
+
+
+def _move_file(run: Run, call: Call) -> Any:
+    """In a loop over files that are not known, this may well fill or split the dataset."""
+    if run.loops:
+        run.record(_MOVE, None)
+    note_changed_disk(run)
+    run.foreign_calls += 1
+    return run.unknown("the result of this call")
 
 
 _MODELS: dict[str, Model] = {
     ".train": _train,
     ".add_callback": _add_callback,
+    **{f".{name}": _write_file for name in _WRITING_METHODS},
+    **dict.fromkeys(_MOVING_FUNCTIONS, _move_file),
     "glob.glob": _find_files,
     "torch.device": lambda run, call: call.get(0, "type") if len(call.arguments) < 2 else "cuda",
     "torch.cuda.current_device": lambda run, call: 0,

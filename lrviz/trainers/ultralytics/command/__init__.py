@@ -41,9 +41,10 @@ def _is_yolo(command: Command) -> bool:
 def recognises(command: Command) -> bool:
     if not (command.program.endswith(".py") and os.path.isfile(command.program)):
         return _is_yolo(command)
-    from lrviz.trainers.ultralytics.config.script import is_training_script
+    from lrviz.trainers.ultralytics.code.script import read_script
 
-    return is_training_script(read_source(command.program), _describe_command(command))
+    script = read_script(read_source(command.program), _describe_command(command))
+    return bool(script.stages or script.unreached)
 
 
 def _describe_command(command: Command) -> Launch:

@@ -28,7 +28,7 @@ def recognises(root: Node) -> bool:
     if language_of(root.span.source) == "python":
         from lrviz.trainers.ultralytics.config.script import is_training_script
 
-        return is_training_script(root.span.source, Launch())
+        return is_training_script(root.span.source)
     names = root.entries.keys()
     if vocabulary.is_complete(names) or _is_for_yolov5(root):
         return True

@@ -12,8 +12,8 @@ from lrviz.trainers.ultralytics.config.choice import choose
 from lrviz.trainers.ultralytics.config.dataset import find_file
 
 
-def is_training_script(source: Source, launch: Launch) -> bool:
-    script = read_script(source, launch)
+def is_training_script(source: Source) -> bool:
+    script = read_script(source, Launch())
     return bool(script.stages) and not script.is_test
 
 

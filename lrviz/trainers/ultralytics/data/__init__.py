@@ -10,6 +10,7 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem, Reader, Tree
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import (
     absent_data,
     data_problem,
@@ -34,7 +35,12 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
         return Launch()  # it would have come from the checkpoint
     traits = plan.traits_as(Traits)
     environment = command.variables if command else os.environ
-    return count_data(plan.tree, plan.launch, traits, environment)
+    found = count_data(plan.tree, plan.launch, traits, environment)
+    if found.samples and (line := traits.disk.moves_files):
+        message = "the script moves or copies files here, which may change the number of images"
+        doubt = uncertain_schedule("", message, "pass --samples N")._replace(span=line)
+        return found.over(Launch(problems=[doubt]))
+    return found
 
 
 def count_data(
