@@ -57,7 +57,10 @@ def format_value(value: Any, specification: str = "") -> str:
 def format_text(text: str, /, *values: Any, **named: Any) -> str:
     fields = re.findall(r"\{([^{}]*)", text)
     # A field such as {0.__class__} would reach into lrviz's own objects.
-    if any(re.match(r"[^:!]*[.\[]", field) or field.endswith(":") for field in fields):
+    if any(re.match(r"[^:!]*[.\[]", field) for field in fields):
+        raise TooLarge
+    # In {:>{}}, an argument gives the width.
+    if re.search(r"\{[^{}]+\{", text):
         raise TooLarge
     _check_fields(fields)
     return text.format(*values, **named)
@@ -75,7 +78,7 @@ def _replace(text: str, old: str, new: str, most: int = -1) -> str:
 
 
 def _join(separator: str, parts: Any) -> str:
-    if len(separator) * len(parts) > limits.COMPUTED_ITEMS:
+    if len(separator) * len(parts) + sum(map(len, parts)) > limits.COMPUTED_ITEMS:
         raise TooLarge
     return separator.join(parts)
 

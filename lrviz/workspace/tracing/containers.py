@@ -61,7 +61,13 @@ def store_entry(run: Run, table: Dict, key: Any, value: Any) -> None:
 
 def as_key(run: Run, key: Any) -> Any:
     key = run.decide(plain(run, key))
-    return run.unknown("this key") if isinstance(key, list | dict | set | slice) else key
+    return key if _is_hashable(key) else run.unknown("this key")
+
+
+def _is_hashable(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_hashable, key))
+    return not isinstance(key, list | dict | set | slice)
 
 
 def require(run: Run, value: Any, kind: str, owner: Any, name: Any) -> Any:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lrviz.workspace.tracing.arithmetic import OPERATORS, format_value, join_texts
+from lrviz.workspace.tracing.arithmetic import OPERATORS, format_value, is_too_large, join_texts
 from lrviz.workspace.tracing.assignment import assign, give_up
 from lrviz.workspace.tracing.attributes import get_attribute
 from lrviz.workspace.tracing.containers import (
@@ -32,13 +32,23 @@ from lrviz.workspace.tracing.objects import (
 )
 from lrviz.workspace.tracing.run import Run, find_optimizers, tables_in
 from lrviz.workspace.tracing.terms import Choice, Place, Term, Unknown, is_same, is_scalar
-from lrviz.workspace.tracing.values import SCALARS, apply, list_items, list_keys, negate, truth
+from lrviz.workspace.tracing.values import (
+    SCALARS,
+    apply,
+    limit_items,
+    list_items,
+    list_keys,
+    negate,
+    truth,
+)
 
 _LOGGING = (".info", ".debug", ".warning", "builtins.print")
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
 def _constant(run: Run, code: ast.Constant) -> Any:
+    if type(code.value) is int and is_too_large(code.value):
+        return run.unknown("a value of this size")
     return code.value if isinstance(code.value, SCALARS) else run.unknown("this constant")
 
 
@@ -54,7 +64,9 @@ def _spread(run: Run, codes: Sequence[ast.expr]) -> tuple[Any, ...] | Unknown:
             items.append(more)
         else:
             items += more
-    return Unknown(unknown.what, unknown.place, tables_in(items)) if unknown else tuple(items)
+    if unknown:
+        return Unknown(unknown.what, unknown.place, tables_in(items))
+    return limit_items(run, items)
 
 
 def _dict(run: Run, code: ast.Dict) -> Dict:
@@ -99,7 +111,8 @@ def _join_sequences(run: Run, symbol: ast.operator, left: Any, right: Any) -> An
     if isinstance(symbol, ast.Add) and type(right) is type(left):
         parts = [list_items(run, left), list_items(run, right)]
     elif isinstance(symbol, ast.Mult) and isinstance(times := run.decide(right), int):
-        run.spend(max(times, 0))
+        times = max(times, 0)
+        run.spend(times)
         parts = [list_items(run, left)] * times
     else:
         return None
@@ -109,7 +122,7 @@ def _join_sequences(run: Run, symbol: ast.operator, left: Any, right: Any) -> An
             return Unknown(part.what, part.place, tables_in(parts))
         run.spend(len(part) // 10)
         joined += part
-    return tuple(joined)
+    return limit_items(run, joined)
 
 
 def _unary(run: Run, code: ast.UnaryOp) -> Any:
@@ -300,7 +313,9 @@ def _comprehend(
         visit(0)
     finally:
         run.frame = outer
-    return Unknown(doubts[0].what, doubts[0].place, tables_in(items)) if doubts else tuple(items)
+    if doubts:
+        return Unknown(doubts[0].what, doubts[0].place, tables_in(items))
+    return limit_items(run, items)
 
 
 def _named(run: Run, code: ast.NamedExpr) -> Any:

@@ -20,6 +20,7 @@ from lrviz.workspace.tracing.terms import (
     Unknown,
     Variable,
     choose,
+    is_same,
     terms_in,
 )
 
@@ -39,13 +40,41 @@ class Solver:
         self._bound = dict(bound or {})
         self._solved: dict[Term, Any] = dict(self._bound)
         self._open: frozenset[Carried] = frozenset()  # whose recurrence is being solved
+        self._steps = [0]  # shared with the solvers that it nests
+        self._outer: tuple[Solver, Variable] | None = None  # and the round that it has left open
 
     def solve(self, value: Any) -> Any:
+        self._steps[0] = 0
+        try:
+            return self._solve(value)
+        except (TooLarge, RecursionError):
+            return Unknown("a computation of this length", getattr(value, "place", None))
+
+    def _solve(self, value: Any) -> Any:
         if not isinstance(value, Term):
             return value
         if value not in self._solved:
-            self._solved[value] = self._solve_term(value)
+            self._spend(1)
+            solved = self._solve_term(value)
+            # A copy of a term that has not changed would double the work with each loop.
+            self._solved[value] = value if _is_copy(solved, value) else solved
         return self._solved[value]
+
+    def _spend(self, steps: int) -> None:
+        self._steps[0] += steps
+        if self._steps[0] > limits.SOLVER_STEPS:
+            raise TooLarge
+
+    def _nest(self, bound: Mapping[Any, Any]) -> Solver:
+        """Make a solver for a part of the work, which counts against the same limit."""
+        inner = Solver(self._read_input, bound)
+        inner._steps = self._steps
+        return inner
+
+    def _list_terms(self, value: Any) -> set[Term]:
+        terms = set(terms_in(value))
+        self._spend(len(terms) // 2)
+        return terms
 
     def list_turns(self) -> dict[Term, Any]:
         """Give the side of each comparison that solving has met, and of each min, max and %.
@@ -71,29 +100,32 @@ class Solver:
 
     def _solve_term(self, term: Term) -> Any:
         if type(term) is Operation:
-            arguments = [*map(self.solve, term.arguments)]
+            arguments = [*map(self._solve, term.arguments)]
             # A one-cycle asks `step >= 0`. The other branch would tie each rate to the last.
             if term.function is operator.ge and arguments[1] == 0 and _is_count(arguments[0]):
                 return True
             return compute(term.function, arguments, term.place)
         if type(term) is Choice:
-            condition = self.solve(term.condition)
+            condition = self._solve(term.condition)
             if not isinstance(condition, Term):
-                return self.solve(term.if_true if condition else term.if_false)
+                return self._solve(term.if_true if condition else term.if_false)
             return choose(
-                condition, self.solve(term.if_true), self.solve(term.if_false), term.place
+                condition, self._solve(term.if_true), self._solve(term.if_false), term.place
             )
         if type(term) is Input:
             return self._read_input(term.name)
         if type(term) is Carried:
-            return self._solve_carried(term, self.solve(term.round))
+            return self._solve_carried(term, self._solve(term.round))
         if type(term) is Final:
-            return self._solve_carried(term.carried, self.solve(term.rounds))
+            # An earlier loop is solved once, and not again for each later loop that uses it.
+            if self._outer and self._outer[1] not in self._list_terms(term):
+                return self._outer[0]._solve(term)
+            return self._solve_carried(term.carried, self._solve(term.rounds))
         return term
 
     def _solve_carried(self, carried: Carried, rounds: Any) -> Any:
         """Give what a variable holds after some rounds of its loop, without going through them."""
-        initial = self.solve(carried.initial)
+        initial = self._solve(carried.initial)
         if rounds == 0:
             return initial
         unsolved = Unknown("how this loop changes a value from round to round", carried.place)
@@ -105,17 +137,18 @@ class Solver:
         bound = {
             k: v for k, v in self._bound.items() if getattr(k, "round", 0) is not carried.round
         }
-        inner = Solver(self._read_input, {**bound, carried: previous, carried.round: round_before})
+        inner = self._nest({**bound, carried: previous, carried.round: round_before})
         inner._open = self._open | {carried}
-        update = inner.solve(carried.update)
+        inner._outer = (self, carried.round)
+        update = inner._solve(carried.update)
         if update is previous:
             return initial
-        if previous in set(terms_in(update)):
+        if previous in self._list_terms(update):
             increase = _find_increase(update, previous)
             if increase is None:
                 increase = self._find_periodic_increase(update, previous, initial)
             if increase is None:
-                count = self.solve(carried.round.about.count)
+                count = self._solve(carried.round.about.count)
                 values = self._step_through(update, previous, round_before, initial, count)
                 increase = _find_common_difference(values)
                 if values and increase is None:
@@ -125,9 +158,7 @@ class Solver:
                 return compute(operator.add, [initial, total], carried.place)
         # The last round has set it anew, at least on the branches that do not use `previous`.
         last = compute(operator.sub, [rounds, 1], carried.place)
-        after_last = Solver(self._read_input, {round_before: last, previous: unsolved}).solve(
-            update
-        )
+        after_last = self._nest({round_before: last, previous: unsolved})._solve(update)
         is_first = compute(operator.le, [rounds, 0], carried.place)
         return choose(is_first, initial, after_last, carried.place)
 
@@ -146,7 +177,7 @@ class Solver:
             return None
         if any(type(term) is not Operation and term is not previous for term in parts):
             return None
-        increase = Solver(self._read_input, {previous: initial}).solve(added)
+        increase = self._nest({previous: initial})._solve(added)
         periods = [term.parts[1] for term in users]
         if type(increase) is int and all(
             type(each) is int and increase % each == 0 for each in periods
@@ -162,7 +193,7 @@ class Solver:
             return ()
         values = [initial]
         for index in range(count):
-            value = Solver(self._read_input, {previous: values[-1], round: index}).solve(update)
+            value = self._nest({previous: values[-1], round: index})._solve(update)
             if isinstance(value, Term):
                 return ()
             values.append(value)
@@ -181,17 +212,32 @@ def compute(function: Callable[..., Any], arguments: list[Any], place: Place | N
         return Operation(function, tuple(arguments), place)
     try:
         result = function(*arguments)
-    except TooLarge:
+    except (TooLarge, MemoryError):  # the parser of ast.literal_eval raises the second
         return Unknown("a value of this size", place)
     except ERRORS as error:
         return Error(type(error).__name__, str(error), place)
+    if type(result) is complex:
+        return Unknown("a complex number", place)
     return Unknown("a value of this size", place) if is_too_large(result) else result
+
+
+def _is_copy(value: Any, term: Term) -> bool:
+    if type(value) is not type(term) or not isinstance(value, Operation | Choice):
+        return False
+    is_same_function = getattr(value, "function", None) is getattr(term, "function", None)
+    return is_same_function and is_same(value.parts, term.parts)
 
 
 def _is_count(value: Any) -> bool:
     """Tell whether a value only adds and multiplies rounds and sizes, so it is not negative."""
+    return _may_be_count(value) and all(
+        _may_be_count(part) for term in terms_in(value) for part in term.parts
+    )
+
+
+def _may_be_count(value: Any) -> bool:
     if type(value) is Operation:
-        return value.function in (operator.add, operator.mul) and all(map(_is_count, value.parts))
+        return value.function in (operator.add, operator.mul)
     if type(value) is Variable:
         return value.about is not None
     return type(value) is int and value >= 0

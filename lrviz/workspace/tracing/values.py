@@ -1,7 +1,7 @@
 """What can be asked of any value: its plain form, its truth, its length and its items."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any
 
@@ -70,7 +70,8 @@ def plain(run: Run, value: Any, depth: int = 0) -> Any:
         items = list_items(run, run.load(value, ITEMS) if is_set else value)
         if isinstance(items, Unknown):
             return items
-        run.spend(len(items) // 10)
+        letters = sum(len(item) for item in items if type(item) is str)
+        run.spend(len(items) // 10 + letters // 100)
         parts = [plain(run, item, depth + 1) for item in items]
         if is_set:
             return compute(_pack_set, parts, run.place)
@@ -194,10 +195,25 @@ def list_items(run: Run, value: Any) -> tuple[Any, ...] | Unknown:
             return tuple(map(value.item, range(count)))
         return run.unknown("the number of these items", value.source)
     if isinstance(value, str):
+        run.spend(len(value) // 10)
         return tuple(value)
     if isinstance(value, Unknown):
         return value.derived()
     return run.unknown("the items of this object", whole)
+
+
+def limit_items(run: Run, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
+    """Give the items of a new list or tuple, unless they are too many with those in its tuples."""
+    pending = [items]
+    count = 0
+    while pending and count <= limits.COMPUTED_ITEMS:
+        inner = pending.pop()
+        count += len(inner)
+        pending += (item for item in inner if type(item) is tuple)
+    run.spend(count // 10)
+    if count <= limits.COMPUTED_ITEMS:
+        return tuple(items)
+    return run.unknown("a value of this size", *{id(item): item for item in items}.values())
 
 
 def _join_items(run: Run, value: Choice, whole: Any) -> tuple[Any, ...] | Unknown:

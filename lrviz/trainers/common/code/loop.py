@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lrviz.workspace.tracing.objects import Foreign, Section
 from lrviz.workspace.tracing.run import Event
 from lrviz.workspace.tracing.sections import Key
-from lrviz.workspace.tracing.solving import Solver
+from lrviz.workspace.tracing.solving import Solver, compute
 from lrviz.workspace.tracing.terms import (
     Error,
     Input,
@@ -166,7 +166,9 @@ class Rates:
         """Give the rate, the momentum, and the turns that their formulas take to get there."""
         solver = self._solver(epoch, batch)
         lr, momentum = solver.solve(self._lr), solver.solve(self._momentum)
-        if not isinstance(lr, int | float):
+        if isinstance(lr, int):  # it may be too large for a float
+            lr = compute(float, [lr], self._loop.step.place)
+        if not isinstance(lr, float):
             lr = Gap.of(lr, "the rate", self._loop.step.place)
         return lr, momentum if isinstance(momentum, int | float) else None, solver.list_turns()
 
