@@ -83,6 +83,12 @@ def _join(separator: str, parts: Any) -> str:
     return separator.join(parts)
 
 
+def add_up(items: Any, start: Any = 0) -> Any:
+    if isinstance(start, list | tuple) and sum(map(len, items)) > limits.COMPUTED_ITEMS:
+        raise TooLarge
+    return sum(items, start)
+
+
 def _round(number: Any, digits: int | None = None) -> Any:
     if digits is not None and abs(digits) > limits.COMPUTED_BITS:
         raise TooLarge
@@ -161,7 +167,8 @@ MATH_FUNCTIONS = ("cos", "sin", "tanh", "exp", "log", "log2", "log10", "sqrt", "
 _PATH_TEXT = "join basename dirname normpath split splitext isabs"
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f"builtins.{each.__name__}": each for each in (int, float, str, repr, abs, min, max)},
-    **{f"builtins.{each.__name__}": each for each in (sum, sorted, any, all, divmod)},
+    **{f"builtins.{each.__name__}": each for each in (sorted, any, all, divmod)},
+    "builtins.sum": add_up,
     "builtins.round": _round,
     "builtins.pow": power,
     "builtins.format": format_value,
@@ -188,7 +195,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 NUMERIC = {*OPERATORS.values(), int, float, abs, _round, clip}
 NUMERIC |= {function for name, function in FUNCTIONS.items() if name.startswith("math.")}
 # The functions whose result may be one of the objects that they are given.
-SELECTING = {operator.getitem, operator.add, _multiply, min, max, sorted, sum}
+SELECTING = {operator.getitem, operator.add, _multiply, min, max, sorted, add_up}
 CONSTANTS: dict[str, Any] = {
     "math.pi": math.pi,
     "math.e": math.e,

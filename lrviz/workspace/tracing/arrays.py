@@ -19,7 +19,8 @@ def _extreme(of_two: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 _ON_ARRAYS: dict[Any, Any] = {
     **{getattr(math, name): getattr(np, name) for name in arithmetic.MATH_FUNCTIONS},
-    **{function: function for function in (*arithmetic.OPERATORS.values(), sum, abs, pack)},
+    **{function: function for function in (*arithmetic.OPERATORS.values(), abs, pack)},
+    arithmetic.add_up: sum,
     **{function: function for function in (arithmetic.count_reached, arithmetic.count_passed)},
     arithmetic.interpolate: np.interp,
     arithmetic.clip: np.clip,

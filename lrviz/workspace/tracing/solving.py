@@ -24,6 +24,8 @@ from lrviz.workspace.tracing.terms import (
     terms_in,
 )
 
+_LONGEST_CHAIN = 4  # of variables in one loop, each of which is computed from the next
+
 
 def look_up(values: tuple[Any, ...], index: Any) -> Any:
     """The function of an Operation that stands for a value which was stepped through."""
@@ -129,7 +131,9 @@ class Solver:
         if rounds == 0:
             return initial
         unsolved = Unknown("how this loop changes a value from round to round", carried.place)
-        if carried in self._open:
+        # Variables that all depend on each other would be tried in every order.
+        chain = [each for each in self._open if each.round is carried.round]
+        if carried in self._open or len(chain) >= _LONGEST_CHAIN:
             return unsolved
         previous = Variable()
         round_before = Variable(carried.round.about)
