@@ -32,7 +32,7 @@ from lrviz.workspace.tracing.objects import (
     Super,
 )
 from lrviz.workspace.tracing.run import Run
-from lrviz.workspace.tracing.terms import Choice, Term, Unknown, map_choices
+from lrviz.workspace.tracing.terms import Choice, Operation, Term, Unknown, map_choices
 from lrviz.workspace.tracing.values import SCALARS, apply, find_method, length
 
 
@@ -68,6 +68,8 @@ def find_attribute(run: Run, owner: Any, name: str) -> Any:
         return Bound(Native(name, owner.methods[name]), owner)
     if type(owner) is List and name in LIST_METHODS and not owner.is_set:
         return Bound(Native(name, LIST_METHODS[name]), owner)
+    if type(owner) is Operation and name in LIST_METHODS and name != "copy":
+        write_unseen(run, owner, name, None)
     if name == "__len__":
         return Native(name, lambda run, call: length(run, owner))
     is_plain = isinstance(owner, (*SCALARS, tuple, List, Term)) and not isinstance(owner, Unknown)

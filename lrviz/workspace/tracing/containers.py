@@ -21,7 +21,14 @@ from lrviz.workspace.tracing.objects import (
 )
 from lrviz.workspace.tracing.run import Model, Run, find_optimizers, tables_in
 from lrviz.workspace.tracing.sections import fetch_key
-from lrviz.workspace.tracing.terms import Choice, Term, Unknown, alternatives, map_choices
+from lrviz.workspace.tracing.terms import (
+    Choice,
+    Operation,
+    Term,
+    Unknown,
+    alternatives,
+    map_choices,
+)
 from lrviz.workspace.tracing.values import (
     apply,
     find_method,
@@ -143,6 +150,8 @@ def write_unseen(run: Run, owner: Any, key: Any, value: Any) -> None:
     """Write into an object that is not known. A trainer may look for such writes by their name."""
     if isinstance(owner, Foreign):
         run.record("write", (owner, key, value))
+    if type(owner) is Operation:
+        run.edited[owner] = run.unknown("how this line changes the list")
     is_explained = isinstance(owner, Unknown) and owner.within
     run.lose(owner, owner if is_explained else run.unknown("what this line changes"))
 

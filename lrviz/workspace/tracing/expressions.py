@@ -87,6 +87,8 @@ def _dict(run: Run, code: ast.Dict) -> Dict:
 
 def combine(run: Run, symbol: ast.operator, left: Any, right: Any) -> Any:
     """Apply a binary operator. Joining lists or dicts keeps the objects that they hold."""
+    if type(left) is Choice and type(right) is List:
+        return run.for_each_choice(left, lambda each: combine(run, symbol, each, right))
     if type(left) in (List, tuple) and not getattr(left, "is_set", False):
         items = _join_sequences(run, symbol, left, right)
         if items is not None:

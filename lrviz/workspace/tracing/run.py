@@ -155,6 +155,7 @@ class Run:
         self.journal: list[tuple[Table, Any, Any]] = []  # each write, with the old value
         self.reads: list[tuple[Table, Any, Any]] = []  # inside loops, each with its value
         self.losses: list[Table] = []
+        self.edited: dict[Term, Unknown] = {}  # formulas that give a list, which was then changed
         self.is_importing = False
         self.has_trained = False  # an optimizer has stepped inside a loop
         self.open_tries = 0

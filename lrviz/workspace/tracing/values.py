@@ -60,7 +60,7 @@ def plain(run: Run, value: Any, depth: int = 0) -> Any:
     if type(value) is Choice:
         return map_choices(run.narrow(value), lambda each: plain(run, each, depth + 1))
     if isinstance(value, Term):
-        return value
+        return run.edited.get(value, value)
     run.spend()
     if type(value) is List and value.path is not None and not value.lost:
         return Input(Key(value.path))
@@ -119,7 +119,7 @@ def truth(run: Run, value: Any) -> Any:
             return condition
         return choose(condition, if_true, if_false, value.place)
     if isinstance(value, Term):
-        return run.decide(value, bool)
+        return run.decide(plain(run, value), bool)
     is_sized = type(value) is Instance and find_method(run, value, "__len__")
     if is_sized or type(value) in (List, Dict, Section, Series):
         return truth(run, length(run, value))

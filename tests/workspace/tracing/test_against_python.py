@@ -204,3 +204,15 @@ def test_a_value_is_equal_to_pythons_or_unknown(first_seed):
     known, asked = map(sum, zip(*counts, strict=True))
     # A reader that called everything unknown would never be wrong.
     assert known > 0.5 * asked
+
+
+@pytest.mark.parametrize("edit", ["items.append(7)", "items[0] = 7", "items.reverse()"])
+@pytest.mark.parametrize(
+    "made", ["sorted([rounds, 1])", "rounds * [1, 2]", "([1] if rounds else [2]) + [rounds]"]
+)
+def test_a_list_that_is_computed_from_a_variable_may_be_changed(made, edit):
+    script = f"{OPENING}items = {made}\n{edit}\nreport(items)\n"
+    found, rounds = read(script, setting=0)
+    [event] = found.find("report")
+    value = Solver(lambda name: None, {rounds: 3}).solve(event.value[0])
+    assert isinstance(value, Term) or [value] == run_python(script, (), 3, 0)
