@@ -162,6 +162,7 @@ class Solver:
                 return compute(operator.add, [initial, total], carried.place)
         # The last round has set it anew, at least on the branches that do not use `previous`.
         last = compute(operator.sub, [rounds, 1], carried.place)
+        update = _keep_idle(update, previous, round_before, initial)
         after_last = self._nest({round_before: last, previous: unsolved})._solve(update)
         is_first = compute(operator.le, [rounds, 0], carried.place)
         return choose(is_first, initial, after_last, carried.place)
@@ -245,6 +246,20 @@ def _may_be_count(value: Any) -> bool:
     if type(value) is Variable:
         return value.about is not None
     return type(value) is int and value >= 0
+
+
+def _keep_idle(update: Any, previous: Variable, round: Variable, initial: Any) -> Any:
+    """Put the initial value in each branch that all rounds take, and that changes nothing."""
+    if update is previous:
+        return initial
+    if type(update) is not Choice:
+        return update
+    parts = terms_in(update.condition)
+    if any(term in (previous, round) or isinstance(term, Unknown) for term in parts):
+        return update
+    if_true = _keep_idle(update.if_true, previous, round, initial)
+    if_false = _keep_idle(update.if_false, previous, round, initial)
+    return choose(update.condition, if_true, if_false, update.place)
 
 
 def _find_increase(update: Any, previous: Variable) -> int | None:
