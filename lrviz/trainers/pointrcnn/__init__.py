@@ -1,7 +1,7 @@
 """The original PointRCNN (tools/train_rcnn.py at 1d0dee9), and forks such as EPNet."""
 
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.pointrcnn.code import read_traits
+from lrviz.trainers.pointrcnn.code.traits import read_traits
 from lrviz.trainers.pointrcnn.config.loading import load, recognises
 from lrviz.trainers.pointrcnn.config.reading import AFRESH, read
 from lrviz.trainers.pointrcnn.curve import build

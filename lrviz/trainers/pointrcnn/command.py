@@ -1,6 +1,5 @@
 """The command line of tools/train_rcnn.py, and its checkpoint."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,10 +16,10 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.pointrcnn.code import SCRIPT, names_train_mode
+from lrviz.trainers.pointrcnn.code.traits import StartedScript, takes_mode
 from lrviz.words import listed, quoted
-from lrviz.workspace.command import Command, with_flag, without_flag
-from lrviz.workspace.flags import Flags, flag
+from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
+from lrviz.workspace.flags import Flags, find_declared, flag
 
 _MODES = ("rpn", "rcnn", "rcnn_offline")
 _PATHS = (
@@ -54,10 +53,12 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         if values[name] is not None
     }
     mode = values["train_mode"]
-    is_stock_mode = mode in (*_MODES, None)
-    if not is_stock_mode and (flags.is_stock or not names_train_mode(command.program, mode)):
+    document = read_document(values["cfg_file"])
+    started = StartedScript(str(command.program), tuple(map(str, command.arguments)), mode or "rpn")
+    if started.mode not in _MODES and not takes_mode(started, document.root):
         message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
         problems.append(refused_command(command.span("--train_mode"), message, remedy))
+        started = started._replace(mode=_MODES[0])  # so that the rest can still be checked
     if values["batch_size"] is not None and values["batch_size"] < 1:
         problems.append(
             unshared_batch("", sizes.pop("batch_size"), 1)._replace(
@@ -73,11 +74,12 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         remedy = "resume with --ckpt, or name another --output_dir"
         mended = passing(command, "--output_dir", unused_path(output))
         problems.append(unexpected_start(command.span(), message, remedy, proposal=mended))
-    found = Launch(**sizes, overrides=overrides, records=[OutputFolder(output)], problems=problems)
+    records = [OutputFolder(output), started]
+    found = Launch(**sizes, overrides=overrides, records=records, problems=problems)
     for name in ("rpn_ckpt", "ckpt"):
         if values[name] is not None and given.checkpoint is None:
             found = found.over(_loading(name, Path(values[name]), command, given))
-    return read_document(values["cfg_file"]), found
+    return document, found
 
 
 def _loading(name: str, path: Path, command: Command, given: Launch) -> Launch:
@@ -105,7 +107,11 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
 
 
 def _recognises(command: Command) -> bool:
-    return os.path.basename(command.program) == os.path.basename(SCRIPT)
+    """Go by the flags that the script declares, or else by those that the command has."""
+    declared = find_declared(str(command.program), tuple(map(str, command.arguments)))
+    if names := {name for each in declared.flags for name in each.names}:
+        return {"--train_mode", "--rpn_ckpt"} <= names
+    return bool(flag_values(command.arguments, "--train_mode"))
 
 
 STARTER = Starter(read, retype, FLAGS, recognises=_recognises)

@@ -8,8 +8,9 @@ from typing import Any
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Plan
+from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
-from lrviz.trainers.pointrcnn.code import Traits
+from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.trainers.pointrcnn.config.loading import key
 from lrviz.words import quoted
 from lrviz.workspace.command import Command
@@ -29,11 +30,14 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     traits = plan.traits_as(Traits)
     trainer_folder = traits.root if traits.root and command is None else Path("..")
     found = _count_frames(plan, trainer_folder / "data/KITTI")
-    if plan.launch.samples and traits.reads_data_differently:
-        condition = "this checkout reads its data as PointRCNN does"
-        problems = [problem._replace(depends_on=condition) for problem in found.problems]
-        return replace(found, problems=problems)
-    return found
+    place = traits.find_own_reading()
+    if not place:
+        return found
+    condition = "this checkout reads its data as PointRCNN does"
+    problems = [problem._replace(depends_on=condition) for problem in found.problems]
+    message = f"{place}: this checkout may train on other frames than PointRCNN does"
+    problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
+    return replace(found, problems=problems)
 
 
 def _count_frames(plan: Plan[Any], root: Path) -> Launch:

@@ -660,5 +660,6 @@ def test_pointrcnn_checks_its_data_under_samples():
     write(label, "../data/KITTI/object/training/label_2/000000.txt")
     assert data_severities(command) == FAULTY
     write("", "../lib/config.py")
-    write("self.classes = ('Background', 'Tram')", "../lib/datasets/kitti_rcnn_dataset.py")
+    dataset = "class KittiRCNNDataset:\n    def __init__(self):\n        self.classes = ('Tram',)"
+    write(dataset, "../lib/datasets/kitti_rcnn_dataset.py")
     assert data_severities(command) == UNCERTAIN

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from lrviz.config import Node, read_source
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin, value_of
-from lrviz.trainers.dota.code.tracing import Passed, Setting, trace_script
+from lrviz.trainers.common.code.defaults import Setting
+from lrviz.trainers.dota.code.tracing import Passed, trace_script
 from lrviz.trainers.dota.vocabulary import ALTERNATE_STAGES, SECTION, Purpose
 from lrviz.words import shortened
 from lrviz.workspace.checkout import Checkout

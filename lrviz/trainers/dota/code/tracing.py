@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.source import Source
+from lrviz.trainers.common.code.defaults import lay_config_over
 from lrviz.trainers.dota.vocabulary import SCHEDULER_ARGUMENTS
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import load_entry
 from lrviz.workspace.tracing.library import LIBRARY
-from lrviz.workspace.tracing.modules import resolve
-from lrviz.workspace.tracing.objects import Call, Dict, Foreign, Import, Section
+from lrviz.workspace.tracing.objects import Call, Dict, Foreign
 from lrviz.workspace.tracing.run import Run, World
-from lrviz.workspace.tracing.terms import Input, Place, Variable, alternatives
+from lrviz.workspace.tracing.terms import Place, Variable, alternatives
 from lrviz.workspace.tracing.tracer import Trace, trace
-from lrviz.workspace.tracing.values import SCALARS, plain
+from lrviz.workspace.tracing.values import plain
 
 # They build the network and the data. Of the config they only read.
 _NOT_ENTERED = (
@@ -26,13 +26,6 @@ _NOT_ENTERED = (
 )
 _LOADING = "utils.load_data."
 _SCHEDULER = "WarmupMultiFactorScheduler()"
-
-
-class Setting(NamedTuple):
-    """The name of an input: a key of the config, with its default in config.py."""
-
-    path: tuple[str, ...]
-    default: Any
 
 
 class Passed(NamedTuple):
@@ -60,25 +53,7 @@ def trace_script(
 
 
 def _update_config(run: Run, call: Call) -> None:
-    """Turn each default of config.py into an input, since the config may replace it."""
-    config = resolve(run, Import(run.frame.module, 0, "config.config", "config"))
-    if isinstance(config, Dict):
-        for name, default in list(config.entries.items()):
-            run.store(config, name, _overlay(run, default, (name,)))
-
-
-def _overlay(run: Run, default: Any, path: tuple[str, ...]) -> Any:
-    if isinstance(default, SCALARS):
-        return Input(Setting(path, default))
-    is_loaded = type(default) is Section and default.path is not None
-    if is_loaded or type(default) is Input:  # the test half loads the config again
-        return default
-    if not isinstance(default, Dict):
-        return run.unknown(f"the value of {'.'.join(path)}")
-    section = Section(path)
-    for name, inner in default.entries.items():
-        section.fetched[name] = section.entries[name] = _overlay(run, inner, (*path, name))
-    return section
+    lay_config_over(run, "config.config", "config")
 
 
 def _evaluate(run: Run, call: Call) -> Foreign:

@@ -8,7 +8,7 @@ from lrviz.config import Document, Node
 from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tree
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.kinds import number_as_text, refused_key, wrong_type
-from lrviz.trainers.pointrcnn.code import Traits
+from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.words import literal, nearest, shortened
 
 SECTION = "TRAIN"
@@ -55,6 +55,11 @@ def check_merge(keys: Reader, traits: Traits) -> None:
     defaults, section = defaults_for(traits), keys.root.find(SECTION)
     is_read = bool(traits.own_defaults)
     basis = Basis.PROVEN if is_read else Basis.STOCK
+    if traits.merges_differently:
+        basis = Basis.STOCK
+        keys.note(OtherCode("lib/config.py merges a config in its own way"))
+    elif traits.root and not is_read:
+        keys.note(OtherCode("lrviz cannot list the defaults in lib/config.py"))
     for name, node in section.entries.items() if section else ():
         if name in defaults:
             if defaults[name] is not None and type(node.plain()) is not type(defaults[name]):

@@ -23,7 +23,7 @@ from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.curve.steps import read_step_decay
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.rules.kinds import changed_code, unknown_optimizer
-from lrviz.trainers.pointrcnn.code import Traits
+from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.trainers.pointrcnn.config.loading import DEFAULTS, check_merge, defaults_for, key
 from lrviz.trainers.pointrcnn.curve import add_warmup
 from lrviz.words import listed, quoted
@@ -54,7 +54,7 @@ def read(
     length = _read_length(keys, launch)
     name = keys.read(key("OPTIMIZER"), "an optimizer's name", as_text, defaults[key("OPTIMIZER")])
     if name not in MODES:
-        if name is not None and traits.names_optimizer(name):
+        if name is not None and traits.goes_on_to_train:
             keys.decline(key("OPTIMIZER"), f"{quoted(name)} is this fork's own optimizer")
         elif name is not None:
             message, remedy = f"there is no optimizer {quoted(name)}", f"use {listed(MODES, 'or')}"
@@ -79,9 +79,20 @@ def read(
         if key(dead) not in keys.used and dead not in ("WEIGHT_DECAY", "GRAD_NORM_CLIP"):
             stock = keys.root.get(key(dead)) in (_SHIPPED[dead], DEFAULTS[dead])
             keys.note(UnusedKey(key(dead), f"under {name}", key("OPTIMIZER"), stock=stock))
-    if changed := traits.changed_parts:
-        keys.report(changed_code(listed(changed)))
+    if traits.root:
+        _compare_script(keys, traits, name, run)
     return Reading(version, name, formula, length)
+
+
+def _compare_script(keys: Reader, traits: Traits, optimizer: str, run: Context) -> None:
+    """Report a script that gives another curve than upstream's would, from scratch."""
+    from_scratch = run._replace(resumed_after=None, saved=None)
+    quiet = Reader(keys.tree)  # what it finds has been reported
+    stock = MODES[optimizer](quiet, from_scratch)
+    if stock is None or any(problem.crashes_when for problem in quiet.problems):
+        return
+    if difference := traits.find_difference(stock, has_wrapper=optimizer == "adam_onecycle"):
+        keys.report(changed_code(difference))
 
 
 def _read_length(keys: Reader, launch: Launch) -> Length | None:

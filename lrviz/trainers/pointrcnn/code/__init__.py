@@ -1,0 +1,1 @@
+"""Reads the user's copy of PointRCNN, and never runs it."""
