@@ -131,6 +131,13 @@ def test_the_checkouts_loader_decides_on_larger_batches():
         ("train.lr *", "mx.tune() *", "run.py:23: lrviz cannot follow mxnet.tune()"),
         ("IMAGES * devices", "IMAGES", "run.py:18: batch_size is 1, and not 2"),
         ("loader, optimizer_p", "loader, optimizer='adam', optimizer_p", "optimizer is 'adam'"),
+        (
+            "    factor = t",
+            "    del images[9:]\n    factor = t",
+            "run.py:19: lrviz cannot follow what",
+        ),
+        ("    settings = ", "    s.factor = 1\n    settings = ", "run.py:26: lrviz cannot follow"),
+        ("(config.dataset)", "(config.dataset, flip=True)", "run.py:17: FLIP does not decide"),
         ("    main()", "    fire(main)", "lrviz cannot follow rcnn/run.py to its call of fit()"),
     ],
 )

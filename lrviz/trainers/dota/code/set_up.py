@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -121,7 +122,8 @@ def read_set_up(
     if not isinstance(factor, int | float):
         factor = None
     prefixes = ALTERNATE_STAGES if purpose is Purpose.ALTERNATE else ("",)
-    for place, what in _compare_fits(fits, prefixes, inputs, factor):
+    differences = _compare_fits(fits, prefixes, inputs, factor)
+    for place, what in chain(differences, _compare_flips(found, inputs)):
         return SetUp(purpose, True, factor, f"{_name_place(checkout, place)}: {what}")
     return SetUp(purpose, True, factor)
 
@@ -164,6 +166,14 @@ def _name_place(checkout: Checkout, place: Place | None) -> str:
     if place is None:
         return "the training script"
     return str(place).removeprefix(f"{checkout.root}/")
+
+
+def _compare_flips(found: Trace, inputs: Inputs) -> Iterator[tuple[Place | None, str]]:
+    flips = bool(inputs.read(Setting((SECTION, "FLIP"), True)))
+    for event in found.find("flip"):
+        own = Solver(inputs.read).solve(event.value)
+        if isinstance(own, Term) or bool(own) != flips:
+            yield event.place, "FLIP does not decide whether the images are doubled"
 
 
 def _compare_fits(

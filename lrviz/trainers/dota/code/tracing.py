@@ -12,8 +12,8 @@ from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import load_entry
 from lrviz.workspace.tracing.library import LIBRARY
 from lrviz.workspace.tracing.objects import Call, Dict, Foreign
-from lrviz.workspace.tracing.run import Run, World
-from lrviz.workspace.tracing.terms import Place, Variable, alternatives
+from lrviz.workspace.tracing.run import Model, Run, World
+from lrviz.workspace.tracing.terms import Place, Unknown, Variable, alternatives
 from lrviz.workspace.tracing.tracer import Trace, trace
 from lrviz.workspace.tracing.values import plain
 
@@ -25,6 +25,7 @@ _NOT_ENTERED = (
     *(f"utils.{name}" for name in ("create_logger", "PrefetchingIter", "lr_scheduler")),
 )
 _LOADING = "utils.load_data."
+_LOADERS = ("load_gt_roidb", "load_proposal_roidb", "load_gt_segdb", "load_gt_sdsdb")
 _SCHEDULER = "WarmupMultiFactorScheduler()"
 
 
@@ -43,7 +44,12 @@ def trace_script(
         variables=os.environ,
         search_path=search_path,
         read_input=read_input,
-        models={".fit": _fit, "builtins.len": _length, "builtins.eval": _evaluate},
+        models={
+            ".fit": _fit,
+            "builtins.len": _length,
+            "builtins.eval": _evaluate,
+            **{_LOADING + name: _load_images(_LOADING + name) for name in _LOADERS},
+        },
         replacements={"update_config": _update_config},
         libraries=_NOT_ENTERED,
         readers=_NOT_ENTERED,
@@ -65,10 +71,25 @@ def _length(run: Run, call: Call) -> Any:
     """Give a variable for the number of images in what utils.load_data has returned."""
     value = call.get(0, "")
     if isinstance(value, Foreign) and value.call and value.name.startswith(_LOADING):
-        is_edited = any(name.startswith(f"{value.name}.") for name in run.called)
-        if not is_edited:
-            return Variable(value)
+        is_called = any(name.startswith(f"{value.name}.") for name in run.called)
+        if not is_called:
+            return _find_write(run, value) or Variable(value)
     return LIBRARY["builtins.len"](run, call)
+
+
+def _find_write(run: Run, owner: Foreign) -> Unknown | None:
+    """Find a line that has set or deleted an item or an attribute of an object."""
+    writes = (each for each in run.events if each.kind == "write" and each.value[0] is owner)
+    return next((Unknown("what this line changes", each.place) for each in writes), None)
+
+
+def _load_images(name: str) -> Model:
+    def load(run: Run, call: Call) -> Foreign:
+        if "flip" in call.keywords:
+            run.record("flip", plain(run, call.keywords["flip"]))
+        return call_unseen(run, Foreign(name, run.place), call)
+
+    return load
 
 
 def _fit(run: Run, call: Call) -> Any:
@@ -104,7 +125,7 @@ def _read_optimizer(run: Run, settings: Any) -> dict[str, Passed]:
     made = scheduler.call
     if scheduler.name.endswith(_SCHEDULER):
         for position, (name, default) in enumerate(SCHEDULER_ARGUMENTS.items()):
-            value = made.get(position, name, default)
+            value = _find_write(run, scheduler) or made.get(position, name, default)
             passed[name] = Passed(plain(run, value), made.place)
     return passed
 

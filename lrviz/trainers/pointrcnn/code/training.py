@@ -165,9 +165,8 @@ def _compare_each_rate(
             iterations = np.arange(phase.start, phase.stop)
             differs = ~np.isclose(own[iterations], phase.shape.at(iterations), rtol=1e-9, atol=0)
             for t in iterations[differs][:1]:
-                sentence = (
-                    f"the {name} at iteration {t:,} is {own[t]:.4g}, and not {curve.at(int(t)):.4g}"
-                )
+                values = f"{own[t]:.10g}, and not {curve.at(int(t)):.10g}"
+                sentence = f"the {name} at iteration {t:,} is {values}"
                 return Gap.at(loop.step.place, sentence)
     return None
 
