@@ -1,7 +1,7 @@
 """Questions about Python code, answered from its syntax tree."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from zlib import crc32
 
 from lrviz.config.python.program import parse_script
@@ -59,18 +59,6 @@ def _words(node: ast.AST) -> Iterator[str]:
                 yield from _words(item)
             elif item is not None:
                 yield repr(item)
-
-
-def branch_taken(
-    body: Iterable[ast.stmt], decide: Callable[[ast.expr], bool | None]
-) -> Iterator[ast.stmt]:
-    """The statements, with each `if` that can be decided replaced by its branch."""
-    for statement in body:
-        truth = decide(statement.test) if isinstance(statement, ast.If) else None
-        if isinstance(statement, ast.If) and truth is not None:
-            yield from branch_taken(statement.body if truth else statement.orelse, decide)
-        else:
-            yield statement
 
 
 def behind_result(body: Sequence[ast.stmt]) -> list[ast.stmt]:

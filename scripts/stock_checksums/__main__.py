@@ -4,7 +4,8 @@ usage: python scripts/stock_checksums CLONES [TRAINER...]
 
 CLONES holds one git repository for each upstream, as `owner+name` or `owner+name/repo`.
 Each module beside this one is named after a trainer's folder. It has `UPSTREAMS`, and a function
-`list_checksums(checkout, upstream)` that yields (definition, checksum).
+`list_checksums(checkout, upstream)` that yields (definition, checksum). Its `KEPT`, if it has one,
+lists by definition further checksums, of releases that are not among the upstreams.
 """
 
 import json
@@ -46,6 +47,9 @@ def collect(clones, trainer):
                 forget_files()
                 for name, checksum in module.list_checksums(Checkout(Path(folder)), upstream):
                     stock.setdefault(name, {}).setdefault(spell_checksum(checksum), release)
+    for name, checksums in getattr(module, "KEPT", {}).items():
+        for checksum in checksums:
+            stock.setdefault(name, {}).setdefault(checksum, "another release")
     return dict(sorted(stock.items()))
 
 

@@ -384,7 +384,8 @@ def test_an_error_in_a_key_that_was_set_is_not_written():
 
 @pytest.mark.parametrize(("flag", "takes_keys"), [("--cfg-options", True), ("--work_dir", False)])
 def test_overrides_are_offered_only_to_a_script_that_takes_them(flag, takes_keys):
-    write(f"parser.add_argument('{flag}')", "tools/train.py")
+    parser = "import argparse\nparser = argparse.ArgumentParser()\n"
+    write(f"{parser}parser.add_argument('{flag}')\nparser.parse_args()", "tools/train.py")
     config = write((SAMPLES / "mmcv_step.py").read_text(), "configs/m.py")
     assert bool(lrviz.adapt(config, epochs=24, samples=8000).overrides) == takes_keys
 

@@ -8,6 +8,7 @@ from lrviz.config import Node
 from lrviz.trainers.common import Given, Origin, Plan, UnusedKey
 from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
 from lrviz.trainers.openmmlab.config.made_for import BASE_BATCH, made_for
+from lrviz.trainers.openmmlab.config.script_edits import refuse_edited
 
 _SCALING = "auto_scale_lr"
 _GPUS = ("num_gpus", "num_gpu", "n_gpus", "gpus")
@@ -23,6 +24,7 @@ def is_adaptive(root: Node, optimizer: str) -> bool:
 
 def with_made_for(recipe: Recipe, plan: Plan[Any]) -> Recipe:
     """Adds what the config says of its total batch."""
+    refuse_edited(plan)
     tree = plan.tree
     total = made_for(tree, recipe.batch_key, recipe.rates[0])
     # A config that computes its length often has the GPUs as a variable.

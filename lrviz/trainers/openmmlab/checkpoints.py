@@ -15,6 +15,7 @@ from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.rules.continuity import LAST_RATE
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.code.torch_load import open_with
+from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, iterations_key
 from lrviz.workspace.command import Command, with_flag
 
@@ -90,12 +91,13 @@ def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoi
     if document is None:
         return checkpoint
     if iterations_key(document.root):  # that runner saves an epoch of 1
-        return checkpoint._replace(epochs=0, earlier=(document, Launch()))
+        return checkpoint._replace(epochs=0, earlier=(document, Launch(records=[SavedConfig()])))
     length, rest = divmod(checkpoint.iteration or 0, checkpoint.epochs or 1)
     gpus: int | None = checkpoint.saved.get(GPUS)
     launch = Launch(
         gpus=Given(gpus, Origin.DISK, checkpoint.path) if gpus else None,
         epoch_length=Given(length, Origin.DISK, checkpoint.path) if length and not rest else None,
+        records=[SavedConfig()],
     )
     return checkpoint._replace(earlier=(document, launch))
 

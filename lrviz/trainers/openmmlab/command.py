@@ -18,6 +18,7 @@ from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.processes import process_count, without_gpu
 from lrviz.trainers.common.command.starter import read_config, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.openmmlab.code.training import StartedScript
 from lrviz.trainers.openmmlab.rules import StartsHere
 from lrviz.words import quoted, short, shortened
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
@@ -64,7 +65,8 @@ def read_start(
     folder = flags.values["work_dir"] or root.get("work_dir") or f"work_dirs/{Path(config).stem}"
     if not isinstance(folder, str):
         raise LrvizError("work_dir cannot be known without running code", "add --work-dir")
-    launch = Launch(gpus=gpus, overrides=overrides, records=[StartsHere()], problems=problems)
+    records = [StartsHere(), StartedScript.of(command)]
+    launch = Launch(gpus=gpus, overrides=overrides, records=records, problems=problems)
     return Started(document, root, Path(folder), launch)
 
 

@@ -28,6 +28,7 @@ from lrviz.workspace.tracing.objects import (
     Module,
     Namespace,
     Native,
+    Section,
     Service,
     Super,
 )
@@ -118,6 +119,8 @@ def _find_unknown(run: Run, owner: Any, name: str) -> Foreign:
 def _find_in_dict(run: Run, owner: Dict, name: str) -> Any:
     if name == "__dict__":
         return view_attributes(run, owner)
+    if type(owner) is Section and owner.path == () and name in run.world.config_attributes:
+        return run.world.config_attributes[name](run, owner)
     if name in DICT_METHODS:
         return Bound(Native(name, DICT_METHODS[name]), owner)
     if owner.has_attributes and not hasattr(dict, name):

@@ -150,6 +150,8 @@ def write_unseen(run: Run, owner: Any, key: Any, value: Any) -> None:
     """Write into an object that is not known. A trainer may look for such writes by their name."""
     if isinstance(owner, Foreign):
         run.record("write", (owner, key, value))
+    elif isinstance(owner, Unknown):  # such as an item of a library's list
+        run.record("blind write", (owner, key, value))
     if type(owner) is Operation:
         run.edited[owner] = run.unknown("how this line changes the list")
     is_explained = isinstance(owner, Unknown) and owner.within
@@ -193,6 +195,7 @@ def _edit_list(
     except (IndexError, TypeError) as error:
         return run.fail(type(error).__name__, str(error))
     run.store(table, ITEMS, tuple(edited))
+    table.edited_at = run.place
     return result
 
 
@@ -291,6 +294,7 @@ def copy_dict(run: Run, table: Dict) -> Dict:
         section = run.new(Section(table.path))
         section.entries.update({key: run.load(table, key) for key in table.entries})
         section.fetched.update(table.fetched)
+        section.set_at.update(table.set_at)
         section.lost = table.lost
         return section
     copy = run.new(Dict(table.has_attributes))

@@ -54,11 +54,12 @@ class Table:
 class List(Table):
     """A list or a set. Its one entry, ITEMS, is a tuple."""
 
-    __slots__ = ("is_set", "path")
+    __slots__ = ("edited_at", "is_set", "path")
 
     def __init__(self, is_set: bool = False):
         super().__init__()
         self.is_set = is_set
+        self.edited_at: Place | None = None  # the line that last changed its items
         self.path: tuple[str, ...] | None = None  # in the config, until its items are read
 
 

@@ -67,6 +67,8 @@ class World(NamedTuple):
     # the checkout's own definition, and a fallback only where the checkout has none.
     replacements: Mapping[str, Model | str] = {}
     fallbacks: Mapping[str, Model | Made | str] = {}
+    # By name: what the whole config has beside its keys, such as a method. Each gets the config.
+    config_attributes: Mapping[str, Callable[[Run, Section], Any]] = {}
     libraries: Collection[str] = ()  # packages that are not entered, even inside the checkout
     readers: Collection[str] = ()  # libraries whose functions change none of their arguments
     is_python2: bool = False  # `/` rounds whole numbers down, unless a module imports `division`

@@ -7,7 +7,7 @@ from lrviz import config
 from lrviz.config import Node
 from lrviz.workspace.tracing.objects import ITEMS, MISSING, List, Section, Table
 from lrviz.workspace.tracing.run import Run
-from lrviz.workspace.tracing.terms import Input, Unknown
+from lrviz.workspace.tracing.terms import Input, Unknown, choose
 
 
 class Key(NamedTuple):
@@ -64,6 +64,8 @@ def fetch_items(run: Run, items: List) -> None:
 
 def _make_value(run: Run, parent: Table, path: tuple[str, ...]) -> Any:
     kind = run.decide(Input(Key(path, "kind")))
+    if isinstance(kind, Unknown):  # the caller leaves open whether the key is there at all
+        return choose(kind, kind.derived(), MISSING, run.place)
     if kind in ("missing", "value"):
         return MISSING if kind == "missing" else Input(Key(path))
     made = Section(path) if kind == "section" else List()

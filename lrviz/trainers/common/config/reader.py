@@ -31,6 +31,7 @@ class Tree(NamedTuple):
     problems: Sequence[Problem] = ()
     checkpoint: Checkpoint | None = None  # one that the config itself resumes from
     has_edits: bool = False  # --set and the trainer's own overrides are in `root` already
+    traits: object = None  # of the user's code, where the loading had to read that already
 
     def with_edits(self, launch: Launch) -> Tree:
         """Apply --set and the trainer's own overrides, unless that has been done."""

@@ -6,14 +6,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from lrviz.trainers.openmmlab.code.runner_setup import list_names, name_of
 from lrviz.trainers.openmmlab.code.sources import list_sources
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import statements
+from lrviz.workspace.syntax import nodes_in, statements
 
-_CLASS = re.compile(r"\nclass (\w+)")
-_SETS_RATE = re.compile(r"\['(initial_lr|lr|momentum|betas)'\] [-+*/]?= |_set_lr\(")
+_CLASS = re.compile(r"\nclass (\w+)")  # only picks the file to parse
+_GROUP_KEYS = ("initial_lr", "lr", "momentum", "betas")
+_EXTENTS = ("max_iters", "max_epochs")
 _LOOP_STEPS = {"run", "run_epoch", "max_iters", "max_epochs"}
+
+Body = Sequence[ast.stmt]
 
 
 class Class(NamedTuple):
@@ -36,7 +40,7 @@ class Definition(NamedTuple):
     """A class together with its code. It is for the modules of this folder only."""
 
     summary: Class
-    bodies: Mapping[str, str]  # the code of each method
+    bodies: Mapping[str, Body]  # of each method
 
 
 def find_definition(
@@ -66,17 +70,19 @@ def _read_definition(checkout: Checkout, name: str, stock: frozenset[str]) -> De
     methods = [statement for statement in body if isinstance(statement, ast.FunctionDef)]
     inits = (method.args for method in methods if method.name == "__init__")
     bodies = {method.name: _without_docstring(method) for method in methods}
-    sets_rate = any(map(_SETS_RATE.search, bodies.values()))
+    sets_rate = any(_sets_rate(node) for each in bodies.values() for node in nodes_in(each))
     summary = Class(
         file=homes[name],
         base=next((each for each in lineage if each not in own), ""),
         lineage=tuple(lineage),
         methods=tuple(bodies),
-        replaced_methods=frozenset(each for each in bodies if f").{each}(" not in bodies[each]),
+        replaced_methods=frozenset(
+            each for each in bodies if not _hands_over(each, bodies[each], lineage)
+        ),
         arguments=tuple(each.arg for args in inits for each in (*args.args[1:], *args.kwonlyargs)),
         constants=dict(_constants(body)),
         sets_rate=sets_rate,
-        changes_loop=sets_rate or _changes_loop(bodies),
+        changes_loop=sets_rate or _changes_loop(bodies, lineage),
         changes_samples=_changes_samples(bodies),
         ignores_image_shape=_ignores_image_shape(bodies),
     )
@@ -90,31 +96,65 @@ def _homes(checkout: Checkout) -> dict[str, str]:
     return {found: name for name in files for found in _CLASS.findall(f"\n{checkout.text(name)}")}
 
 
-def _changes_loop(bodies: Mapping[str, str]) -> bool:
+def _sets_rate(node: ast.AST) -> bool:
+    match node:
+        case ast.Subscript(slice=ast.Constant(key), ctx=ast.Store()):
+            return key in _GROUP_KEYS
+        case ast.Call(ast.Attribute(attr="update"), keywords=keywords):
+            return any(keyword.arg in _GROUP_KEYS for keyword in keywords)
+    return isinstance(node, ast.Call) and name_of(node.func).endswith("_set_lr")
+
+
+def _hands_over(method: str, body: Body, lineage: Collection[str]) -> bool:
+    """Tell whether a method calls the one that it overrides."""
+    for node in nodes_in(body):
+        match node:
+            case ast.Call(ast.Attribute(owner, name)) if name == method:
+                is_super = isinstance(owner, ast.Call) and name_of(owner.func) == "super"
+                if is_super or name_of(owner) in lineage:
+                    return True
+    return False
+
+
+def _changes_loop(bodies: Mapping[str, Body], lineage: Collection[str]) -> bool:
     """Tell whether a loop steps in its own way. Its run_iter may differ if it calls the hooks."""
-    step = bodies.get("run_iter", "super()")
-    calls_hooks = "super()" in step or step.count("'after_train_iter'") == 1
-    start = bodies.get("__init__", "")
-    resizes = re.search(r"_max_(iters|epochs) |max_(iters|epochs)=(?!max_\1\b)|len\(", start)
-    return bool(resizes or not calls_hooks or bodies.keys() & _LOOP_STEPS)
+    step = bodies.get("run_iter")
+    if step is not None and not _hands_over("run_iter", step, lineage):
+        constants = (node.value for node in nodes_in(step) if isinstance(node, ast.Constant))
+        if list(constants).count("after_train_iter") != 1:
+            return True
+    resizes = any(map(_resizes_run, nodes_in(bodies.get("__init__", ()))))
+    return resizes or not _LOOP_STEPS.isdisjoint(bodies)
 
 
-def _changes_samples(bodies: Mapping[str, str]) -> bool:
-    names_and_init = " ".join((*bodies, bodies.get("__init__", "")))
-    return bool(re.search("__len|__iter|samples =", names_and_init))
+def _resizes_run(node: ast.AST) -> bool:
+    if isinstance(node, ast.keyword):
+        return node.arg in _EXTENTS and name_of(node.value) != node.arg
+    if isinstance(node, ast.Call):
+        return name_of(node.func) == "len"
+    return _name_stored(node).lstrip("_") in _EXTENTS
 
 
-def _ignores_image_shape(bodies: Mapping[str, str]) -> bool:
+def _changes_samples(bodies: Mapping[str, Body]) -> bool:
+    stored = map(_name_stored, nodes_in(bodies.get("__init__", ())))
+    sets_count = any(name.endswith("samples") for name in stored)
+    return sets_count or "__len__" in bodies or "__iter__" in bodies
+
+
+def _ignores_image_shape(bodies: Mapping[str, Body]) -> bool:
+    setters = [body for body in bodies.values() if "flag" in map(_name_stored, nodes_in(body))]
     if "_set_group_flag" in bodies:
-        return "width" not in bodies["_set_group_flag"]
-    setters = [text for text in bodies.values() if "self.flag = " in text]
-    return bool(setters) and not any("width" in text for text in setters)
+        setters = [bodies["_set_group_flag"]]
+    return bool(setters) and not any("width" in list_names(nodes_in(body)) for body in setters)
 
 
-def _without_docstring(method: ast.FunctionDef) -> str:
-    return "\n".join(
-        map(ast.unparse, method.body[1:] if ast.get_docstring(method) else method.body)
-    )
+def _name_stored(node: ast.AST) -> str:
+    """Give the last name of an assignment's target, or '' for any other node."""
+    return name_of(node) if isinstance(getattr(node, "ctx", None), ast.Store) else ""
+
+
+def _without_docstring(method: ast.FunctionDef) -> Body:
+    return method.body[1:] if ast.get_docstring(method) else method.body
 
 
 def _constants(body: Sequence[ast.stmt]) -> Iterator[tuple[str, Any]]:

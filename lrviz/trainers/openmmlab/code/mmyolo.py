@@ -1,26 +1,27 @@
 """Whether a checkout's copy of MMYOLO sets the rates as upstream's does."""
 
+from collections.abc import Iterator
+
 from lrviz.trainers.openmmlab.code.classes import find_definition
 from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.stock import find_changed
 from lrviz.workspace.syntax import checksum_of
 
-# Each class of MMYOLO 0.6.0, with the checksums of the definitions in its file that set rates.
-STOCK = {
-    "YOLOv5ParamSchedulerHook": {
-        "YOLOv5ParamSchedulerHook": 0x3EAC9534,
-        "linear_fn": 0x9056DD9B,
-        "cosine_fn": 0xB8312322,
-    },
-    "PPYOLOEParamSchedulerHook": {"PPYOLOEParamSchedulerHook": 0x00DB7634},
-    "YOLOv5OptimizerConstructor": {"YOLOv5OptimizerConstructor": 0xD037C097},
-    "YOLOv7OptimWrapperConstructor": {"YOLOv7OptimWrapperConstructor": 0x05B582D4},
+# Each class, with the functions in its file that it computes rates with.
+HELPERS = {
+    "YOLOv5ParamSchedulerHook": ("linear_fn", "cosine_fn"),
+    "PPYOLOEParamSchedulerHook": (),
+    "YOLOv5OptimizerConstructor": (),
+    "YOLOv7OptimWrapperConstructor": (),
 }
 
 
 def find_changes(checkout: Checkout, name: str) -> list[str]:
-    """Name the edited definitions of a class in STOCK. There are none if the class is not here."""
-    own = find_definition(checkout, name)
-    if own is None:
-        return []
-    file = own.summary.file
-    return [each for each, crc in STOCK[name].items() if checksum_of(checkout, file, each) != crc]
+    """Name the edited definitions of one of the classes. There are none if it is not here."""
+    return find_changed("openmmlab", list_checksums(checkout, name))
+
+
+def list_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, int]]:
+    if own := find_definition(checkout, name):
+        for each in (name, *HELPERS[name]):
+            yield each, checksum_of(checkout, own.summary.file, each)

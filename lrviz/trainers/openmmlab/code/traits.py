@@ -1,35 +1,46 @@
 """What the code around a Python config does. Det3D, mmcv and MMEngine share this record."""
 
-import re
+import ast
+import os
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.openmmlab.code import dataset_code, mmyolo, runner_setup
+from lrviz.config import Node, with_overrides
+from lrviz.trainers.common import Launch, Origin, Tree, value_of
+from lrviz.trainers.openmmlab.code import dataset_code, det3d, mmyolo
 from lrviz.trainers.openmmlab.code.classes import Class, find_definition
 from lrviz.trainers.openmmlab.code.dataset_arguments import Arguments, read_arguments
-from lrviz.trainers.openmmlab.code.runner_setup import Det3dSetup, Edit, MmcvSetup, MmengineSetup
+from lrviz.trainers.openmmlab.code.runner_setup import Setup, read_setup
+from lrviz.trainers.openmmlab.code.training import (
+    Family,
+    Question,
+    SavedConfig,
+    ScriptKeys,
+    StartedScript,
+    Training,
+)
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
+from lrviz.workspace.syntax import nodes_in, statements
 
 _SCRIPTS = ("tools/train.py", "train.py")
-_IMPORT = re.compile(r"^ *(?:from|import) (mm[a-z3]+|det3d)\b", re.MULTILINE)
 # A script imports its own library and those below it: MMRotate's imports mmdet too.
 _GENERAL = ("mmseg", "mmdet", "mmcv", "mmengine")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Traits:
-    """Answers about a checkout. Each is read when it is first asked for.
+    """Answers about a checkout. What does not depend on the config is read once for all.
 
     `Traits()` stands for a config outside any checkout, where the stock code is assumed.
     """
 
     _checkout: Checkout | None = None
     script_name: str = ""  # the train script's path in the checkout
+    training: Training = field(default_factory=Training)  # what it does with this config
 
     @property
     def has_checkout(self) -> bool:
@@ -39,47 +50,66 @@ class Traits:
     def root(self) -> Path | None:
         return self._checkout.root if self._checkout else None
 
-    @cached_property
+    @property
     def library(self) -> str:
         """The package that the train script is for, such as mmrotate. Empty if it shows none."""
-        imported: list[str] = _IMPORT.findall(self._script)
+        imported = _list_libraries(self._checkout, self.script_name) if self._checkout else []
         special = [name for name in imported if name not in _GENERAL]
         return next(iter(special or [name for name in _GENERAL[:2] if name in imported]), "")
 
-    @cached_property
-    def mmcv(self) -> MmcvSetup | None:
-        return runner_setup.read_mmcv_setup(self._setup) if self._checkout else None
-
-    @cached_property
-    def mmengine(self) -> MmengineSetup | None:
-        return runner_setup.read_mmengine_setup(self._setup) if self._checkout else None
-
-    @cached_property
-    def det3d(self) -> Det3dSetup | None:
-        return runner_setup.read_det3d_setup(self._setup) if self._checkout else None
-
-    @cached_property
-    def det3d_changes(self) -> list[str]:
-        """The definitions and files of Det3D's schedule that differ from CenterPoint's."""
-        return runner_setup.find_det3d_changes(self._checkout) if self._checkout else []
+    @property
+    def lacks_runner(self) -> bool:
+        """Whether the script is for this family, and yet shows no sign of MMEngine's Runner."""
+        if self._checkout is None or self.training.is_followed or self.setup.names_runner:
+            return False
+        return bool(_list_libraries(self._checkout, self.script_name))
 
     @property
-    def sets_gpus_in_one_process(self) -> bool:
-        """Whether the train script sets cfg.gpus also for a run that is not distributed."""
-        return bool(re.search(r"cfg\.gpus = (1|args)", self._script))
+    def setup(self) -> Setup:
+        if self._checkout is None:
+            return Setup()
+        own = self.training.setup_file or (det3d.SETUP if self.library == "det3d" else "")
+        return read_setup(self._checkout, (self.script_name, own) if own else (self.script_name,))
 
-    def script_reads(self, name: str) -> bool:
-        """Tell whether the train script reads this top-level key."""
-        return bool(re.search(rf"cfg\.(get\(.)?{re.escape(name)}\b", self._script))
+    @property
+    def det3d_changes(self) -> list[str]:
+        """The definitions of Det3D's schedule that differ from CenterPoint's."""
+        return det3d.find_changes(self._checkout) if self._checkout else []
+
+    def follow(self, root: Node, launch: Launch, keys: ScriptKeys, **flags: Any) -> Training:
+        """Follow the script as it trains with a config. `flags` replace the command's, by dest."""
+        is_saved = launch.record(SavedConfig) is not None
+        is_for_det3d = self.library == "det3d"
+        if self._checkout is None or (
+            self.library and is_for_det3d != (keys.family is Family.DET3D)
+        ):
+            return Training()
+        if is_saved and keys.family is Family.MMENGINE:
+            return Training()  # the Runner saves the config as it gets it
+        from lrviz.trainers.openmmlab.code.script.edits import follow_script
+
+        started = launch.record(StartedScript)
+        gpus = value_of(launch.gpus) or 1
+        # Where lrviz is told the GPUs, the command does not show how they are started.
+        if gpus > 1 and launch.gpus and launch.gpus.origin is not Origin.COMMAND:
+            flags = {"launcher": "pytorch", **flags}
+        question = Question(
+            family=keys.family,
+            watched=keys.watched,
+            script=os.path.join(self._checkout.root, self.script_name),
+            root=str(self._checkout.root),
+            words=started.words if started else None,
+            flags=tuple(flags.items()),
+            variables=tuple(started.variables.items()) if started else (),
+            options=tuple(launch.overrides),
+            is_shared=gpus > 1,
+            is_saved=is_saved,
+        )
+        return follow_script(question, _with_run_options(root, launch, keys), keys, gpus)
 
     def reads(self, section: str, name: str) -> bool:
         """Tell whether any code of the checkout takes this key from this section."""
         return self._checkout is not None and self._checkout.reads(section, name)
-
-    def edits_of(self, keys: Collection[str]) -> list[Edit]:
-        """List where the training code sets one of these keys, or a key inside them."""
-        inside = tuple(f"{key}." for key in keys)
-        return [edit for edit in self._edits if f"{edit.key}.".startswith(inside)]
 
     def find_class(self, name: str, stock: Collection[str] = ()) -> Class | None:
         """Find a class of the checkout. Those in `stock` count as a library's, even if here."""
@@ -117,32 +147,53 @@ class Traits:
             return []
         return dataset_code.changed_methods(self._checkout, stock, resampled)
 
-    @cached_property
-    def _script(self) -> str:
-        return self._checkout.text(self.script_name) if self._checkout else ""
-
-    @cached_property
-    def _setup(self) -> str:
-        if self._checkout is None:
-            return ""
-        return runner_setup.read_setup_text(self._checkout, self.script_name)
-
-    @cached_property
-    def _edits(self) -> list[Edit]:
-        return runner_setup.find_edits(self._checkout, self.script_name) if self._checkout else []
-
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
-    return find_traits(tree.document.source.path)
+    assert isinstance(tree.traits, Traits)
+    return tree.traits
 
 
-def find_traits(config: Path | None) -> Traits:
-    """Take the nearest folder above the config that has a train script of this family."""
-    return next(filter(None, map(_traits_at, folders_above(config))), Traits())
+def find_traits(config: Path | None, launch: Launch) -> Traits:
+    """Take the script that the command starts, else the nearest one above the config."""
+    around = next(filter(None, map(_traits_at, folders_above(config))), Traits())
+    started = launch.record(StartedScript)
+    if started is None or not os.path.isfile(started.script):
+        return around
+    script = Path(os.path.abspath(started.script))
+    folders = (folder for folder in script.parents if folder.name != "tools")
+    own = next(filter(None, map(_traits_at, folders)), None)
+    if own is None and around.root in script.parents:
+        own = around
+    root = own.root if own and own.root else Path.cwd()
+    return Traits(checkout_at(root), os.path.relpath(script, root))
 
 
 @remembered
 def _traits_at(folder: Path) -> Traits | None:
     checkout = checkout_at(folder)
-    scripts = (name for name in _SCRIPTS if _IMPORT.search(checkout.text(name)))
+    scripts = (name for name in _SCRIPTS if _list_libraries(checkout, name))
     return next((Traits(checkout, name) for name in scripts), None)
+
+
+@remembered
+def _list_libraries(checkout: Checkout, script: str) -> list[str]:
+    """List the packages of this family that a script imports."""
+    modules = []
+    for node in nodes_in(statements(checkout, script)):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules.append(node.module)
+    packages = (module.partition(".")[0] for module in modules)
+    return [name for name in packages if name == "det3d" or (name[:2] == "mm" and name != "mmap")]
+
+
+def _with_run_options(root: Node, launch: Launch, keys: ScriptKeys) -> Node:
+    """Let the script see --batch-size and --epochs, since it may compute other keys from them."""
+    options = {}
+    if launch.batch_size:
+        options[keys.batch_key] = launch.batch_size.value // (value_of(launch.gpus) or 1)
+    if launch.epochs:
+        lengths = (keys.length_key, *keys.aliases)
+        options |= {key: launch.epochs.value for key in lengths if key.endswith("epochs")}
+    return with_overrides(root, {key: value for key, value in options.items() if root.find(key)})

@@ -15,7 +15,8 @@ GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
 class Autoscale:
     """A launch's record of --autoscale-lr."""
 
-    factor: float  # what the script multiplies the rate by
+    # What the stock script multiplies the rate by. None if lrviz has followed the user's script.
+    factor: float | None
 
 
 def iterations_key(root: Node) -> str:

@@ -5,10 +5,12 @@ from typing import Any
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import Recipe, whole_number
 from lrviz.trainers.openmmlab.config.made_for import made_for
+from lrviz.trainers.openmmlab.config.script_edits import refuse_edited
 from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, LR
 
 
 def recipe_of(plan: Plan[Any]) -> Recipe:
+    refuse_edited(plan)
     return Recipe(
         BATCH,
         whole_number(plan.root.get(BATCH)),

@@ -11,8 +11,10 @@ from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
+from lrviz.trainers.openmmlab.code.training import StartedScript
 from lrviz.trainers.openmmlab.code.traits import find_traits
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
+from lrviz.trainers.openmmlab.det3d.config import SCRIPT_KEYS
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.flags import Flags, flag
 
@@ -46,20 +48,27 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if "." in Path(values["config"]).stem:
         message, span = "the config's name has a dot in it", command.span(values["config"])
         problems.append(refused_command(span, message, "rename it: it is imported as a module"))
-    traits = find_traits(document.source.path)
-    has_gpus = document.root.find("gpus") or traits.sets_gpus_in_one_process
-    if values["autoscale_lr"] and gpus.value == 1 and not has_gpus:
-        message = "--autoscale-lr reads cfg.gpus, which is set only on several GPUs"
-        problems.append(refused_command(command.span("--autoscale-lr"), message, "leave it out"))
-    found = Launch(
-        gpus=gpus,
-        records=[Autoscale(gpus.value)] if values["autoscale_lr"] else [],
-        problems=problems,
-    )
+    found = Launch(gpus=gpus, records=[StartedScript.of(command)], problems=problems)
+    if values["autoscale_lr"]:
+        found = found.over(_read_autoscale(command, document, given.over(found), gpus.value))
     path = values["resume_from"] or document.root.get(RESUME)
     folder = values["work_dir"] or _work_dir(document)
     weights, output = document.root.get("load_from"), Output(folder, "--resume_from")
     return document, start_of(path, weights, output, command, given, DET3D).over(found)
+
+
+def _read_autoscale(command: Command, document: Document, launch: Launch, gpus: int) -> Launch:
+    traits = find_traits(document.source.path, launch)
+    training = traits.follow(document.root, launch, SCRIPT_KEYS)
+    if training.is_followed:
+        lacks_gpus = any(crash.missing_key == "gpus" for crash in training.crashes)
+    else:
+        lacks_gpus = gpus == 1 and not document.root.find("gpus")
+    if lacks_gpus:
+        message = "--autoscale-lr reads cfg.gpus, which is set only on several GPUs"
+        refusal = refused_command(command.span("--autoscale-lr"), message, "leave it out")
+        return Launch(problems=[refusal])
+    return Launch(records=[Autoscale(None if training.is_followed else gpus)])
 
 
 def _work_dir(document: Document) -> object:

@@ -20,6 +20,7 @@ from lrviz.trainers.common.curve.formula import Context, Formula
 from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.launch import require_version
 from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
@@ -30,11 +31,14 @@ from lrviz.trainers.openmmlab.config.resuming import (
     doubt_unnamed_epoch,
     with_named_checkpoint,
 )
+from lrviz.trainers.openmmlab.config.script_edits import apply_script, note_script
 from lrviz.trainers.openmmlab.config.sections import mend, type_of
+from lrviz.trainers.openmmlab.config.watched import DET3D_KEYS
 from lrviz.words import listed, nearest, quoted
 
 BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
 LR = "lr_config.lr_max"
+SCRIPT_KEYS = ScriptKeys(Family.DET3D, DET3D_KEYS, BATCH, EPOCHS)
 # The cycle's keys, by their names in OpenPCDet.
 _CYCLE = {"LR": LR, **{n: f"lr_config.{n.lower()}" for n in ("DIV_FACTOR", "PCT_START", "MOMS")}}
 _VERSION, _ONE_CYCLE = "3cf7d87", "one_cycle"
@@ -57,7 +61,8 @@ def recognises(root: Node) -> bool:
 
 
 def load(document: Document, launch: Launch) -> Tree:
-    return with_named_checkpoint(loading.load(document, launch, ("lr_config", EPOCHS, BATCH)))
+    tree = loading.load(document, launch, ("lr_config", EPOCHS, BATCH))
+    return with_named_checkpoint(apply_script(tree, launch, SCRIPT_KEYS))
 
 
 def read(
@@ -65,7 +70,8 @@ def read(
 ) -> Reading[Formula]:
     require_version(launch, "Det3D", _VERSION)
     if traits.library != "det3d":
-        traits = Traits()  # another library's checkout says nothing about Det3D
+        # Another library's checkout says nothing about Det3D.
+        traits = Traits(training=traits.training)
     version = "in this checkout" if traits.has_checkout else f"of CenterPoint {_VERSION}"
     length = _read_length(keys, launch, traits)
     kind = keys.read("lr_config.type", "a schedule's name", as_text)
@@ -77,8 +83,8 @@ def read(
     lr = keys.number(LR)
     if lr is not None:
         keys.note(Rate(LR, lr))
-        if autoscale := launch.record(Autoscale):
-            factor = autoscale.factor
+        autoscale = launch.record(Autoscale)
+        if factor := autoscale and autoscale.factor:
             keys.note(Detail(f"--autoscale-lr multiplies lr_max by the number of GPUs, {factor}."))
             lr *= factor
     total = length.total if length else None
@@ -87,8 +93,9 @@ def read(
     note_clipping(keys, "optimizer_config.grad_clip")
     _find_dead_keys(keys, traits)
     doubt_unnamed_epoch(keys, launch)
-    if changed := _list_changes(traits):
+    if changed := traits.det3d_changes:
         keys.report(changed_code(listed(changed)))
+    note_script(keys, launch, traits, DET3D_KEYS)
     return Reading(version, _ONE_CYCLE, cycle, length)
 
 
@@ -109,7 +116,7 @@ def _read_length(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
 
 def _check_optimizer(keys: Reader, traits: Traits) -> None:
     """CenterPoint always builds Adam. The first Det3D has a builder with keys in capitals."""
-    setup = traits.det3d
+    setup = traits.setup if traits.has_checkout else None
     if (
         keys.tree.partial
         or keys.root.find("optimizer.TYPE")
@@ -127,7 +134,7 @@ def _check_optimizer(keys: Reader, traits: Traits) -> None:
 
 
 def _find_dead_keys(keys: Reader, traits: Traits) -> None:
-    if not (traits.det3d and traits.det3d.reads_optimizer_lr):
+    if not traits.setup.reads_optimizer_lr:
         reason = f"under {_ONE_CYCLE}"
         keys.note(UnusedKey("optimizer.lr", reason, "lr_config.type", "lr_max sets the rate"))
     for name in keys.root.entries["lr_config"].entries:
@@ -138,8 +145,3 @@ def _find_dead_keys(keys: Reader, traits: Traits) -> None:
         is_read = traits.reads(*f"cfg.{key}".split(".")[-2:])
         if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:
             keys.note(UnusedKey(key, "in Det3D", instead=f"set {own}", prunable=False))
-
-
-def _list_changes(traits: Traits) -> list[str]:
-    edits = traits.edits_of((*_CYCLE.values(), EPOCHS, BATCH))
-    return [*traits.det3d_changes, *(f"{edit.file} sets {edit.key}" for edit in edits)]

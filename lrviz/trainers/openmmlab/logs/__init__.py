@@ -13,6 +13,7 @@ from lrviz.schedule import Curve, Schedule
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan
 from lrviz.trainers.common.logs import LoggedLaunch, Rates
+from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.optimizers import Groups
 from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
 from lrviz.trainers.openmmlab.logs.records import Record, Series
@@ -43,6 +44,7 @@ def launch_of(record: Record, options: Options) -> Launch:
     logged = Launch(
         epoch_length=Given(record.length, Origin.LOG, "the log") if record.length else None,
         gpus=Given(record.gpus, Origin.LOG, "the log") if record.gpus else None,
+        records=[SavedConfig()],
     )
     if record.resumed:
         epochs, iteration = record.resumed

@@ -1,22 +1,17 @@
 """MMEngine 0.10.7, which MMDetection 3, MMDetection3D 1.1 and later, and MMRotate 1 train with."""
 
-from functools import partial
-
 from lrviz.config import Node
 from lrviz.config.python.dialects import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.code.traits import read_traits
-from lrviz.trainers.openmmlab.config.loading import load
 from lrviz.trainers.openmmlab.config.resuming import AFRESH
 from lrviz.trainers.openmmlab.mmengine.config.length import epoch_never_ends
-from lrviz.trainers.openmmlab.mmengine.config.reading import TRAINING, read
+from lrviz.trainers.openmmlab.mmengine.config.reading import TRAINING, load, read
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
     EPOCHS,
-    ITERATIONS,
     LOOP,
     SCALING,
-    SCHEDULERS,
     WRAPPER,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import build, scheduler_breaks_down
@@ -40,7 +35,7 @@ TRAINER = Trainer(
     "mmengine",
     "MMEngine",
     recognises,
-    partial(load, sections=(EPOCHS, ITERATIONS, BATCH, WRAPPER, SCHEDULERS)),
+    load,
     read,
     build,
     (

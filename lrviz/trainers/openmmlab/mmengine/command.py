@@ -10,7 +10,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.launch_kinds import refused_command
-from lrviz.trainers.openmmlab.code.program import read_program
+from lrviz.trainers.openmmlab.code.traits import find_traits
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
@@ -19,6 +19,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     ITERATIONS,
     RATE,
     SCALING,
+    SCRIPT_KEYS,
 )
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
@@ -47,7 +48,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems += _refused_by_mmrotate(command, typed, value_of(given.torch))
         typed = bool(typed)
     elif os.path.isfile(command.program) and not document.missing:
-        problems += _refused_by_script(command, flags, root)
+        problems += _refused_by_script(command, flags, document, root, given.over(found))
     found = replace(found, overrides=overrides, problems=problems)
     if given.checkpoint:
         return document, found
@@ -64,17 +65,29 @@ def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) ->
         yield refused_command(command.span(), message, "start tools/train.py with torchrun")
 
 
-def _refused_by_script(command: Command, flags: Flags, root: Node) -> Iterator[Problem]:
+def _refused_by_script(
+    command: Command, flags: Flags, document: Document, root: Node, launch: Launch
+) -> Iterator[Problem]:
     """The checks that some train scripts make of a flag."""
-    program = read_program(command)
+    traits = find_traits(document.source.path, launch)
+
+    def find_crash(dest: str) -> str:
+        """Give the line at which the script fails with this flag, and not without."""
+        if not flags.values[dest]:
+            return ""
+        anyway = traits.follow(root, launch, SCRIPT_KEYS, **{dest: False}).crashes
+        crashes = traits.follow(root, launch, SCRIPT_KEYS).crashes
+        return next((crash.place for crash in crashes if crash not in anyway), "")
+
     absent = [key for key in ("enable", "base_batch_size") if not root.find(f"{SCALING}.{key}")]
-    if flags.values["auto_scale_lr"] and absent == ["enable"] and program.needs_scaling_switch:
-        message, remedy = f"--auto-scale-lr needs the key {SCALING}.enable", "add enable=False"
-        yield refused_command(command.span("--auto-scale-lr"), message, remedy, basis=Basis.PROVEN)
+    if absent == ["enable"] and (place := find_crash("auto_scale_lr")):
+        message = f"--auto-scale-lr needs the key {SCALING}.enable at {place}"
+        span = command.span("--auto-scale-lr")
+        yield refused_command(span, message, "add enable=False", basis=Basis.PROVEN)
     is_plain = root.get("optim_wrapper.type") in ("OptimWrapper", "AmpOptimWrapper")
-    if flags.values["amp"] and not is_plain and program.needs_wrapper_type:
-        message, remedy = "--amp needs type='OptimWrapper' in optim_wrapper", "add that key"
-        yield refused_command(command.span("--amp"), message, remedy, basis=Basis.PROVEN)
+    if not is_plain and (place := find_crash("amp")):
+        message = f"--amp needs type='OptimWrapper' in optim_wrapper at {place}"
+        yield refused_command(command.span("--amp"), message, "add that key", basis=Basis.PROVEN)
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:

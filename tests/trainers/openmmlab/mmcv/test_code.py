@@ -18,11 +18,10 @@ from mmcv import Config
 from mmdet3d.apis import train_model
 from mmdet.apis import set_random_seed
 
-def main():
-    if args.autoscale_lr:
-        cfg.optimizer['lr'] = cfg.optimizer['lr'] * len(cfg.gpu_ids) / 8
-    if 'runner' not in cfg:
-        cfg.runner = dict(type='EpochBasedRunner', max_epochs=cfg.total_epochs)
+args = parse_args()
+cfg = Config.fromfile(args.config)
+if 'runner' not in cfg:
+    cfg.runner = dict(type='EpochBasedRunner', max_epochs=cfg.total_epochs)
 """
 SCENES = "class Scenes(NuScenesDataset):\n    pass\n"
 RUNNER = "runner['type'] = 'Mine'"
@@ -117,21 +116,39 @@ def test_a_runner_that_cannot_be_read_is_drawn_with_a_doubt():
 
 
 def test_a_script_that_sets_the_rate_or_takes_a_key_out():
-    assert claims(in_checkout(script="    cfg.optimizer.lr *= world_size\n")) == DOUBT
-    path = in_checkout("optimizer['scale'] = 2", script="    cfg.optimizer.pop('scale')\n")
+    assert claims(in_checkout(script="cfg.optimizer.lr *= args.factor\n")) == DOUBT
+    path = in_checkout("optimizer['scale'] = 2", script="cfg.optimizer.pop('scale')\n")
     assert claims(path) == [("warning", "unknown-argument")]
 
 
 def test_a_script_with_a_second_schedule():
-    script = "    second.register_training_hooks(cfg.swa_lr_config)\n"
+    script = """\
+runner = build_runner(cfg.runner)
+runner.register_training_hooks(cfg.lr_config)
+if 'swa_lr_config' in cfg:
+    second = build_runner(cfg.runner)
+    second.register_training_hooks(cfg.swa_lr_config)
+"""
     assert claims(in_checkout(script=script)) == []
     assert claims(in_checkout("swa_lr_config = dict(policy='cyclic')", script=script)) == DOUBT
 
 
-def test_a_checkout_from_before_the_runner_section():
-    setup = "def train(cfg):\n    runner.register_training_hooks(cfg.data.samples_per_gpu)\n"
+def with_own_setup(batch, builder="mmcv.runner"):
+    setup = f"""\
+from {builder} import Runner, build_optimizer
+from mmdet.datasets import build_dataloader
+def train_detector(model, dataset, cfg):
+    runner = Runner(model, optimizer=build_optimizer(model, cfg.optimizer))
+    runner.register_training_hooks(cfg.lr_config)
+    runner.run([build_dataloader(dataset, cfg.data.{batch})], cfg.workflow, cfg.total_epochs)
+"""
     write(setup, "mmdet/apis/train.py")
-    write("from mmdet.apis import train_detector", "tools/train.py")
+    imports = "from mmcv import Config\nfrom mmdet.apis.train import train_detector\n"
+    write(f"{imports}train_detector(None, None, Config.fromfile(path))", "tools/train.py")
+
+
+def test_a_checkout_from_before_the_runner_section():
+    with_own_setup("samples_per_gpu")
     scaled = "auto_scale_lr = dict(enable=True, base_batch_size=2)"
     path = write(f"{CONFIG}total_epochs = 20\n{scaled}".replace("Scenes", "DOTADataset"), "a.py")
     assert claims(path) == [("warning", "unused-key")] * 2
@@ -209,15 +226,13 @@ def test_a_version_that_means_nothing(config):
     ("module", "expected"), [("mmcv.runner", []), ("mmdet.core", [("error", "unknown-argument")])]
 )
 def test_mmdetection_1_with_mmcvs_builder_takes_paramwise_cfg(module, expected):
-    hooks = "runner.register_training_hooks(cfg.data.imgs_per_gpu)"
-    write(f"from {module} import Runner, build_optimizer\n{hooks}", "mmdet/apis/train.py")
-    write("from mmdet.apis import train_detector", "tools/train.py")
+    with_own_setup("imgs_per_gpu", module)
     lines = "total_epochs = 12\noptimizer['paramwise_cfg'] = dict(norm_decay_mult=0)"
     assert claims(write((CONFIG + lines).replace("Scenes", "DotaDataset"), "a.py")) == expected
 
 
 def test_a_script_that_never_passes_momentum_config_on():
-    script = "    runner.register_training_hooks(cfg.lr_config)\n"
+    script = "build_runner(cfg.runner).register_training_hooks(cfg.lr_config)\n"
     path = in_checkout("momentum_config = dict(policy='cyclic')", script=script)
     assert claims(path) == [("warning", "unused-key")]
     assert {row["momentum"] for row in rows(path, "--samples", 8)} == {"0.9"}

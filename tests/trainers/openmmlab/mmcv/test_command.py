@@ -153,10 +153,9 @@ def test_what_det3d_dies_on(arguments):
     assert (answer["exit"], [*answer["said"]]) == (1, ["refused-command", "unchecked-data"])
 
 
-@pytest.mark.parametrize(("more", "status"), [("", 1), ("cfg.gpu_ids = cfg.gpu_ids[0:1]", 0)])
+@pytest.mark.parametrize(("more", "status"), [("", 1), ("cfg.gpu_ids = [0]", 0)])
 def test_one_process_of_mmdetection_2_takes_one_gpu(more, status):
-    flags = "parser.add_argument('config')\nparser.add_argument('--gpus', type=int)\n"
-    write(f"{flags}cfg.gpu_ids = range(args.gpus)\n{more}", "tools/train.py")
+    write(SCALING_SCRIPT % (f"range(args.gpus)\n    {more}", "1"), "tools/train.py")
     answer = check(f"{TRAIN} --gpus 2")
     assert (answer["exit"], "dist_train.sh" in str(answer["said"])) == (status, True)
 
@@ -173,22 +172,31 @@ def test_one_process_pads_each_group_to_the_batch_of_one_gpu():
 
 
 SCALING_SCRIPT = """\
+import argparse
+from mmcv import Config
+from mmcv.runner import get_dist_info
+from mmdet.apis import train_detector
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument('config')
     parser.add_argument('--gpus', type=int)
     parser.add_argument('--gpu-ids', type=int, nargs='+')
     parser.add_argument('--cfg-options', nargs='+')
-    parser.add_argument('--launcher')
+    parser.add_argument('--launcher', default='none')
     parser.add_argument('--autoscale-lr', action='store_true')
     args = parser.parse_args()
+    cfg = Config.fromfile(args.config)
+    _, world_size = get_dist_info()
     if args.gpu_ids is not None:
         cfg.gpu_ids = args.gpu_ids
     else:
         cfg.gpu_ids = %s
     if args.autoscale_lr:
         cfg.optimizer['lr'] = cfg.optimizer['lr'] * %s / 8
-    train(cfg)
+    train_detector(None, None, cfg)
+
+main()
 """
 BY_FLAG = "range(1) if args.gpus is None else range(args.gpus)"
 AUTOSCALED = (

@@ -62,10 +62,11 @@ def test_a_stock_name_that_the_checkout_defines_is_neither_certain_nor_a_crash()
 
 
 def test_what_the_script_does_to_the_config():
-    assert audit("", script=f"{SCRIPT}cfg.optim_wrapper.optimizer.lr *= gpus") == DOUBTED
+    loaded = f"{SCRIPT}from mmengine import Config\ncfg = Config.fromfile(path)\n"
+    assert audit("", script=f"{loaded}cfg.optim_wrapper.optimizer.lr *= gpus") == DOUBTED
     assert audit("", script="from mmengine import Config\nimport lightning") == DOUBTED
     assert audit("total_epochs = 3") == [("unused-key", "warning")]
-    assert audit("total_epochs = 3", script=f"{SCRIPT}print(cfg.total_epochs)") == []
+    assert audit("total_epochs = 3", script=f"{loaded}print(cfg.total_epochs)") == []
 
 
 @pytest.mark.parametrize("base", ["mmdet::_base_/default_runtime.py", "../x/_base_/models/a.py"])

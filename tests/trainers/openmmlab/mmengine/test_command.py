@@ -21,6 +21,8 @@ param_scheduler = [
     dict(type='CosineAnnealingLR', begin=1, end=6, eta_min=0.0002, convert_to_iter_based=True)]
 """
 SCRIPT = """\
+import argparse
+from mmengine import Config
 from mmengine.runner import Runner
 parser = argparse.ArgumentParser()
 parser.add_argument('config')
@@ -28,8 +30,10 @@ parser.add_argument('--resume', action='store_true')
 parser.add_argument('--amp', action='store_true')
 parser.add_argument('--cfg-options', nargs='+')
 args = parser.parse_args()
+cfg = Config.fromfile(args.config)
 if args.amp:
     optim_wrapper = cfg.optim_wrapper.type
+runner = Runner.from_cfg(cfg)
 """
 SAVED = "work_dirs/a/epoch_3.pth"
 TIMING = {"by_epoch": False, "_global_step": 42}
@@ -173,7 +177,7 @@ def test_other_gpus_get_the_batch_that_goes_on():
 
 
 def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
-    write(SCRIPT, "tools/train.py")
+    write(f"{SCRIPT}runner.train()", "tools/train.py")
     write(f"{CONFIG}resume = True\nload_from = 'coco.pth'", "a.py")
     assert check().simulation.iteration[0] == 0
     assert found(check(), "unusable-checkpoint").crash  # as weights, it must be there too

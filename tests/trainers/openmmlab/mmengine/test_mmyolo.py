@@ -7,8 +7,8 @@ import pytest
 from support import DATA, findings, rows, write
 
 import lrviz
-from lrviz.trainers.openmmlab.code import mmyolo
 from lrviz.workspace.checkout import Checkout
+from lrviz.workspace.stock import read_stock, spell_checksum
 from lrviz.workspace.syntax import checksum_of
 
 HOOK = "default_hooks.param_scheduler"
@@ -102,7 +102,7 @@ def test_a_hook_is_certain_only_while_it_has_the_stock_checksum(monkeypatch, tmp
     checkout(f"class {name}(ParamSchedulerHook):\n    priority = 9\n")
     assert f"({name})" in audit(PPYOLOE)[DOUBT]
     own = checksum_of(Checkout(tmp_path), "mmyolo/hooks.py", name)
-    monkeypatch.setitem(mmyolo.STOCK, name, {name: own})
+    monkeypatch.setitem(read_stock("openmmlab"), name, {spell_checksum(own): "a test"})
     assert audit(PPYOLOE) == {}
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,11 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.program import read_program, takes_flag
 from lrviz.trainers.openmmlab.code.torch_load import MMCV
-from lrviz.trainers.openmmlab.code.traits import find_traits
+from lrviz.trainers.openmmlab.code.traits import Traits, find_traits
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
-from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, SharedProcess, script_of
+from lrviz.trainers.openmmlab.mmcv.config.scripts import SharedProcess, list_script_keys, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     EPOCHS,
@@ -55,13 +56,13 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     values = flags.values
     program = read_program(command)
     named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
+    traits = find_traits(document.source.path, found)
     if named > 1 and values["launcher"] == "none":
-        script = script_of(find_traits(document.source.path), root, given)
-        found = _one_process(command, script, named).over(found)
+        found = _one_process(command, traits, root, given.over(found), named).over(found)
     if values["auto_scale_lr"]:
         found = found.over(_auto_scaled(command, root))
     if values["autoscale_lr"]:
-        found = found.over(read_autoscale(command, flags, root, value_of(found.gpus) or 1))
+        found = found.over(read_autoscale(command, flags, root, given.over(found), traits))
     if release(value_of(given.trainer_version) or "") >= (2,):
         message = f"mmcv {value_of(given.trainer_version)} is installed, which has no runner"
         lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
@@ -78,18 +79,20 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         path = _latest(work_dir, command)
     if isinstance(path, Problem):
         return document, found.over(Launch(problems=[path]))
-    output = Output(work_dir, "--resume_from" if program.has_underscore_flags else "--resume-from")
+    has_hyphen = "--resume-from" in flags.names or "--resume_from" not in flags.names
+    output = Output(work_dir, "--resume-from" if has_hyphen else "--resume_from")
     start = start_of(path, root.get("load_from"), output, command, given, MMCV)
     return document, start.over(found)
 
 
-def _one_process(command: Command, script: Script, gpus: int) -> Launch:
+def _one_process(command: Command, traits: Traits, root: Node, launch: Launch, gpus: int) -> Launch:
     """Several GPUs and no launcher. Later scripts drop all but the first."""
-    if script.shares_process:
+    training = traits.follow(root, launch, list_script_keys(root))
+    if script_of(replace(traits, training=training), root, launch).shares_process:
         return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), records=[SharedProcess(gpus)])
     span = command.span("--gpus", "--gpu-ids")
     remedy = "use tools/dist_train.sh"
-    if read_program(command).keeps_all_gpus:
+    if training.devices == gpus:
         message = f"MMDataParallel takes one GPU, and the command names {gpus}"
         return Launch(problems=[refused_command(span, message, remedy)])
     message = f"one process trains on one GPU, though the command names {gpus}"

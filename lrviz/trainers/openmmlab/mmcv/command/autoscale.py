@@ -1,13 +1,17 @@
 """`--autoscale-lr`. Most scripts scale the rate before they know how many processes there are."""
 
+import math
+from dataclasses import replace
+from typing import Any
+
 from lrviz.config import Node
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Launch
-from lrviz.trainers.common.rules.kinds import uncertain_schedule
+from lrviz.trainers.common import Given, Launch, Origin, value_of
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
-from lrviz.trainers.openmmlab.code.autoscale import count_scaled_gpus
+from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.command import OPTIONS
 from lrviz.trainers.openmmlab.config.resuming import Autoscale
+from lrviz.trainers.openmmlab.mmcv.config.scripts import list_script_keys
 from lrviz.trainers.openmmlab.mmcv.vocabulary import LR
 from lrviz.words import count
 from lrviz.workspace.command import Command, flag_name, flag_values, with_flag, without_flag
@@ -17,27 +21,60 @@ _FLAG = "--autoscale-lr"
 _RECIPE_GPUS = 8  # what the flag takes every config to be for
 
 
-def read_autoscale(command: Command, flags: Flags, root: Node, gpus: int) -> Launch:
-    """Find the factor that the script applies, and report it if it is not for this run's GPUs."""
-    span = command.span(_FLAG)
-    scaled_for = count_scaled_gpus(command, flags.values, gpus)
-    if scaled_for is None:
-        message = f"lrviz cannot tell for how many GPUs {command.program} scales lr"
-        problem = uncertain_schedule("", message, f"leave out {_FLAG}, and set {LR} yourself")
-        return Launch(
-            records=[Autoscale(gpus / _RECIPE_GPUS)], problems=[problem._replace(span=span)]
-        )
-    autoscale = Autoscale(scaled_for / _RECIPE_GPUS)
-    if scaled_for == gpus:
+def read_autoscale(
+    command: Command, flags: Flags, root: Node, launch: Launch, traits: Traits
+) -> Launch:
+    """Report a factor that is not for this run's GPUs."""
+    gpus = value_of(launch.gpus) or 1
+
+    def find_factor(processes: int, **changed: Any) -> float | None:
+        if not is_followed:
+            return _count_stock_devices({**flags.values, **changed}) / _RECIPE_GPUS
+        other = replace(launch, gpus=Given(processes, Origin.COMMAND))
+        return _follow_factor(traits, root, other, changed)
+
+    is_followed = traits.follow(root, launch, list_script_keys(root)).is_followed
+    factor = find_factor(gpus)
+    for_one = find_factor(1, gpus=1, gpu_ids=None)
+    if factor is None or not for_one:
+        # The reading names the line. The curve is drawn as the flag is meant.
+        return Launch(records=[Autoscale(gpus / _RECIPE_GPUS if factor is None else None)])
+    autoscale = Autoscale(None if is_followed else factor)
+    scaled_for = round(factor / for_one)
+    # The advice holds only for a script that divides by 8, as the stock ones do.
+    if scaled_for == gpus or not math.isclose(factor, scaled_for / _RECIPE_GPUS):
         return Launch(records=[autoscale])
-    with_gpus = {**flags.values, "gpus": gpus, "gpu_ids": None}
-    if "--gpus" in flags.names and count_scaled_gpus(command, with_gpus, gpus) == gpus:
+    with_gpus = find_factor(gpus, gpus=gpus, gpu_ids=None) if "--gpus" in flags.names else None
+    if with_gpus and math.isclose(with_gpus, gpus / _RECIPE_GPUS):
         remedy, proposal = _propose_gpus(command, gpus)
     else:
         remedy, proposal = _propose_rate(command, flags, root, gpus)
     message = f"{_FLAG} scales lr for {count(scaled_for, 'GPU')}, and this run has {gpus}"
+    span = command.span(_FLAG)
     problem = misleading_command(span, message, remedy, proposal=proposal, on_curve=True)
     return Launch(records=[autoscale], problems=[problem])
+
+
+def _count_stock_devices(values: dict[str, Any]) -> int:
+    """Scripts that take --gpu-id keep one device, whatever is typed."""
+    if values["gpu_id"] is not None:
+        return 1
+    return len(values["gpu_ids"] or ()) or values["gpus"] or 1
+
+
+def _follow_factor(
+    traits: Traits, root: Node, launch: Launch, flags: dict[str, Any]
+) -> float | None:
+    """Divide the script's rate with the flag by its rate without. None if either is not known."""
+    rates = []
+    for is_on in (True, False):
+        training = traits.follow(root, launch, list_script_keys(root), **flags, autoscale_lr=is_on)
+        edit = training.find_edit(LR)
+        rate = edit.value if edit else root.get(LR)
+        if not (rate and isinstance(rate, int | float)) or LR in dict(training.doubts):
+            return None
+        rates.append(rate)
+    return rates[0] / rates[1]
 
 
 def _propose_gpus(command: Command, gpus: int) -> tuple[str, Proposal | None]:

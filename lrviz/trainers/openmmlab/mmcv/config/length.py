@@ -55,6 +55,10 @@ class Runner(NamedTuple):
 
 
 def read_runner(keys: Reader, launch: Launch, script: Script) -> Runner:
+    name = script.traits.training.runner_class
+    own = script.traits.find_class(name) if name else None
+    if own and (_LOOP & own.replaced_methods or own.sets_rate):
+        keys.report(changed_code(f"{name}, in {own.file}"))
     if (key := iterations_key(keys.root)) and key != ITERS:
         refuse_epochs(launch, key)
         return Runner(False, key, _read_extent(keys, key))

@@ -33,7 +33,9 @@ from lrviz.trainers.openmmlab.config.resuming import (
     doubt_unnamed_epoch,
     with_named_checkpoint,
 )
+from lrviz.trainers.openmmlab.config.script_edits import apply_script, note_script
 from lrviz.trainers.openmmlab.config.sections import is_set, read_section
+from lrviz.trainers.openmmlab.config.watched import MMCV_KEYS
 from lrviz.trainers.openmmlab.mmcv.config import surroundings
 from lrviz.trainers.openmmlab.mmcv.config.hooks import read_hook
 from lrviz.trainers.openmmlab.mmcv.config.length import (
@@ -44,7 +46,7 @@ from lrviz.trainers.openmmlab.mmcv.config.length import (
     read_total_batch,
     with_saved_gpus,
 )
-from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, script_of
+from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, list_script_keys, script_of
 from lrviz.trainers.openmmlab.mmcv.curve.building import Settings
 from lrviz.trainers.openmmlab.mmcv.curve.policies import POLICIES, Hook
 from lrviz.trainers.openmmlab.mmcv.rules.fit import check_fit, note_levels
@@ -65,7 +67,9 @@ _SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, TOTAL, *BATCHES)
 
 
 def load(document: Document, launch: Launch) -> Tree:
-    return with_named_checkpoint(loading.load(document, launch, _SECTIONS))
+    tree = loading.load(document, launch, _SECTIONS)
+    launch = with_saved_gpus(tree.root, launch)
+    return with_named_checkpoint(apply_script(tree, launch, list_script_keys(tree.root)))
 
 
 def read(
@@ -108,6 +112,7 @@ def read(
         note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)
     surroundings.check(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
+    note_script(keys, launch, traits, MMCV_KEYS)
     return Reading(script.version, _mode(hook), settings, length)
 
 

@@ -7,11 +7,21 @@ from typing import NamedTuple
 from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin
-from lrviz.trainers.openmmlab.code.runner_setup import MmcvSetup
+from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import innermost
+from lrviz.trainers.openmmlab.config.resuming import iterations_key
 from lrviz.trainers.openmmlab.config.sections import type_of
-from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, RUNNER, TRAIN
+from lrviz.trainers.openmmlab.config.watched import MMCV_KEYS
+from lrviz.trainers.openmmlab.mmcv.vocabulary import (
+    BATCH,
+    BATCHES,
+    EPOCHS,
+    RUNNER,
+    TOTAL,
+    TRAIN,
+    batch_key,
+)
 from lrviz.words import listed, quoted
 
 
@@ -73,16 +83,23 @@ def script_of(traits: Traits, root: Node, launch: Launch) -> Script:
             message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"
             raise LrvizError(message, "for mmcv it names the library whose train script is run")
         return SCRIPTS[given.value.lower()]._replace(traits=traits)
-    script = _in_checkout(root, traits.library, traits.mmcv) if traits.mmcv else _by_signs(root)
+    script = _in_checkout(root, traits) if traits.has_checkout else _by_signs(root)
     if logged := launch.record(LoggedScaling):
         script = script._replace(scales=logged.scales)
     return script._replace(traits=traits)
 
 
-def _in_checkout(root: Node, library: str, setup: MmcvSetup) -> Script:
+def list_script_keys(root: Node) -> ScriptKeys:
+    length_key = iterations_key(root) or (EPOCHS if root.find(RUNNER) else TOTAL)
+    return ScriptKeys(Family.MMCV, MMCV_KEYS, batch_key(root), length_key, (*BATCHES, TOTAL))
+
+
+def _in_checkout(root: Node, traits: Traits) -> Script:
+    setup = traits.setup
+    training = traits.training
     # MMDetection3D hands a segmentor to MMSegmentation's loader.
-    script = SCRIPTS.get("mmseg" if _is_segmentor(root) else library) or _by_signs(root)
-    if not setup.registers_hooks:  # the installed library sets the runner up
+    script = SCRIPTS.get("mmseg" if _is_segmentor(root) else traits.library) or _by_signs(root)
+    if not training.setup_file:  # the installed library sets the runner up
         return SCRIPTS["mmdet1"] if _is_early(root) else script
     if setup.is_mmdet_1:
         early = SCRIPTS["mmdet1"]._replace(title="this checkout of MMDetection 1.x")
@@ -90,9 +107,9 @@ def _in_checkout(root: Node, library: str, setup: MmcvSetup) -> Script:
         return early._replace(groups_key=script.groups_key) if setup.uses_mmcv_builder else early
     return script._replace(
         title=f"this checkout of {script.title}" if script.title else "this checkout",
-        scales=setup.scales,
-        reads_runner=setup.reads_runner,
-        reads_momentum=setup.reads_momentum,
+        scales=training.scales,
+        reads_runner=training.reads_runner,
+        reads_momentum=training.reads_momentum,
         shares_process=setup.shares_process,
     )
 

@@ -7,7 +7,7 @@ from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKe
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited, unread_names
 from lrviz.trainers.openmmlab.config.optimizers import read_scale
-from lrviz.trainers.openmmlab.config.other_code import doubt_edits, doubt_hook
+from lrviz.trainers.openmmlab.config.other_code import doubt_hook
 from lrviz.trainers.openmmlab.config.sections import (
     is_set,
     misspelt,
@@ -20,7 +20,6 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     ACCUMULATION,
     BATCH,
     EPOCHS,
-    LR,
     LR_CONFIG,
     MOMENTUM_CONFIG,
     NEWER_KEYS,
@@ -39,7 +38,8 @@ _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOME
 def asks_for_scaling(keys: Reader, script: Script) -> bool:
     enable, key = f"{SCALING}.enable", f"{SCALING}.base_batch_size"
     if script.scales is False:
-        if keys.root.get(enable) is True:
+        # A script that scales in its own way has edited the rate already.
+        if keys.root.get(enable) is True and SCALING not in script.traits.training.keys_read:
             reason = f"in {script.title or 'this run'}, whose train script never scales the rate"
             keys.note(UnusedKey(SCALING, reason, "", "scale optimizer.lr yourself", prunable=False))
         return False
@@ -71,7 +71,7 @@ def check(keys: Reader, script: Script) -> None:
 def _check_accumulation(keys: Reader, traits: Traits) -> None:
     kind, hook = "optimizer_config.type", "GradientCumulativeOptimizerHook"
     is_untyped = keys.root.find(ACCUMULATION) and not keys.root.find(kind)
-    if is_untyped and not keys.tree.partial and not (traits.mmcv and traits.mmcv.accumulates):
+    if is_untyped and not keys.tree.partial and not traits.setup.accumulates:
         message, change = "OptimizerHook takes no cumulative_iters", Proposal({kind: hook})
         keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=change)
 
@@ -88,18 +88,11 @@ def _find_other_hooks(keys: Reader, script: Script) -> None:
 
 
 def _find_other_code(keys: Reader, traits: Traits) -> None:
-    """Where the checkout's script takes keys out of a section, or sets them itself."""
-    setup = traits.mmcv
-    if setup is None:
-        return
-    for name in setup.popped_names - {"type"}:
+    """Where the checkout's script takes keys out of a section."""
+    for name in traits.setup.popped_names - {"type"}:
         taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
         if any(map(keys.root.find, taken)):
             keys.note(OtherCode(f"this checkout takes {name} out", taken))
-    for stage in setup.later_stages:  # such as VarifocalNet's SWA
-        if keys.root.find(key := f"{stage}_lr_config") and keys.root.get(f"{stage}_training", True):
-            keys.doubt(key, f"this checkout's script trains with {key} too, which is not drawn")
-    doubt_edits(keys, traits, (LR, LR_CONFIG, MOMENTUM_CONFIG, RUNNER, TOTAL, BATCH))
 
 
 def _find_dead_batches(keys: Reader, traits: Traits) -> None:

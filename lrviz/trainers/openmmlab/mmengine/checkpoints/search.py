@@ -18,6 +18,7 @@ from lrviz.trainers.openmmlab.checkpoints import (
     saved_config,
 )
 from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
+from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
@@ -91,6 +92,6 @@ def _progress(path: str, contents: Mapping[str, Any], given: Launch) -> Checkpoi
     if document := saved_config(path, meta.get("cfg")):
         length = (count_in(run, "max_iters") or 0) // (count_in(run, "max_epochs") or 1)
         length = length or iteration // max(epochs, 1) or 1
-        launch = Launch(epoch_length=Given(length, Origin.DISK, path))
+        launch = Launch(epoch_length=Given(length, Origin.DISK, path), records=[SavedConfig()])
         earlier = document, launch
     return Checkpoint(epochs, Origin.DISK, iteration, path, earlier=earlier, saved=saved)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 
+from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import (
     Detail,
@@ -16,12 +17,14 @@ from lrviz.trainers.common import (
     Reader,
     Reading,
     Resume,
+    Tree,
     Warmup,
     value_of,
 )
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.curve.onecycle import note_rise
 from lrviz.trainers.openmmlab.code.traits import Traits
+from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.loading import (
     decline_missing_base,
@@ -38,6 +41,7 @@ from lrviz.trainers.openmmlab.config.optimizers import (
     read_scale,
 )
 from lrviz.trainers.openmmlab.config.resuming import doubt_unnamed_epoch
+from lrviz.trainers.openmmlab.config.script_edits import apply_script, note_script
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
     is_set,
@@ -55,7 +59,9 @@ from lrviz.trainers.openmmlab.mmengine.config.resuming import resumed
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
     CONSTRUCTOR,
+    EPOCHS,
     GROUPS_KEY,
+    ITERATIONS,
     LOADER,
     LOOP,
     LR,
@@ -64,6 +70,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     RATE,
     SCALING,
     SCHEDULERS,
+    SCRIPT_KEYS,
     WEIGHT_DECAY,
     WRAPPER,
     Entry,
@@ -86,6 +93,11 @@ _WRAPPERS = {
 _LIFTS = ("eta_min", "eta_min_ratio", "eta_max")  # may take the rate above lr
 _STEEP = 0.5  # a StepLR with a higher gamma stands in for a smooth decay
 _DECAY_MULTIPLIER = re.compile(r"\.(bias_|norm_|dwconv_|)decay_mult$")
+
+
+def load(document: Document, launch: Launch) -> Tree:
+    tree = loading.load(document, launch, (EPOCHS, ITERATIONS, BATCH, WRAPPER, SCHEDULERS))
+    return apply_script(tree, launch, SCRIPT_KEYS)
 
 
 def read(
@@ -124,6 +136,7 @@ def read(
     settings = _with_weight_decay(keys, settings)
     surroundings.find_other_code(keys, traits)
     surroundings.find_dead_keys(keys, traits)
+    note_script(keys, launch, traits, SCRIPT_KEYS.watched)
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
     _note_levels(keys, settings)

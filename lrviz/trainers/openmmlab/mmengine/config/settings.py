@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lrviz.trainers.common import Plan
+from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
 from lrviz.trainers.openmmlab.config.optimizers import Groups, Optimizer
+from lrviz.trainers.openmmlab.config.watched import MMENGINE_KEYS
 
 LOOP, LOADER = "train_cfg", "train_dataloader"
 WRAPPER, SCHEDULERS, SCALING = "optim_wrapper", "param_scheduler", "auto_scale_lr"
@@ -15,6 +17,7 @@ EPOCHS, ITERATIONS = f"{LOOP}.max_epochs", f"{LOOP}.max_iters"
 BATCH, OPTIMIZER = f"{LOADER}.batch_size", f"{WRAPPER}.optimizer"
 RATE = f"{OPTIMIZER}.lr"
 GROUPS_KEY, CONSTRUCTOR = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
+SCRIPT_KEYS = ScriptKeys(Family.MMENGINE, MMENGINE_KEYS, BATCH, EPOCHS)
 YOLOV5, PPYOLOE = "YOLOv5ParamSchedulerHook", "PPYOLOEParamSchedulerHook"
 
 LR, MOMENTUM, WEIGHT_DECAY = "lr", "momentum", "weight_decay"  # what a scheduler edits

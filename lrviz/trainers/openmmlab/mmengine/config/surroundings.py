@@ -6,13 +6,11 @@ from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import unread_names
-from lrviz.trainers.openmmlab.config.other_code import doubt_edits, doubt_hook
+from lrviz.trainers.openmmlab.config.other_code import doubt_hook
 from lrviz.trainers.openmmlab.config.sections import check_arguments, is_set, misspelt, type_of
 from lrviz.trainers.openmmlab.mmengine.config import mmyolo
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
-    BATCH,
     EPOCHS,
-    ITERATIONS,
     LOADER,
     LOOP,
     OPTIMIZER,
@@ -21,7 +19,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     WRAPPER,
     Hook,
 )
-from lrviz.words import listed, nearest, shortened
+from lrviz.words import listed, nearest, short, shortened
 
 HOOK, _STEPPER = "default_hooks.param_scheduler", "ParamSchedulerHook"
 
@@ -88,6 +86,7 @@ def _steps(keys: Reader, traits: Traits, key: str, name: str) -> bool:
 def find_other_code(keys: Reader, traits: Traits) -> None:
     """A runner of the config's own, and what the checkout's script does to the schedule's keys."""
     name = str(keys.root.get("runner_type", "Runner")).rpartition(".")[2]
+    name = traits.training.runner_class or name
     own = traits.find_class(name, _RUNNERS)
     changed = list(filter(_RUNNER_STEPS.search, own.methods)) if own else []
     if own and changed:
@@ -96,15 +95,12 @@ def find_other_code(keys: Reader, traits: Traits) -> None:
     elif (own.base if own else name) not in _RUNNERS:
         keys.note(OtherCode(f"it is for {shortened(name)}"))
         keys.doubt("runner_type", f"{shortened(name)} is taken to step as Runner does")
-    setup = traits.mmengine
-    if setup is None:
-        return
-    if not setup.starts_runner:
+    if traits.lacks_runner:
         keys.note(OtherCode(f"{traits.script_name} has no Runner"))
         keys.report(changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
-    doubt_edits(keys, traits, (OPTIMIZER, SCHEDULERS, EPOCHS, ITERATIONS, BATCH))
-    for key in setup.popped_keys:
-        keys.note(OtherCode("this checkout's script takes it out", [key]))
+    if popped := traits.setup.popped_names - {"type"}:
+        taken = [key for key, _ in keys.root.walk() if short(key) in popped]
+        keys.note(*(OtherCode("this checkout's script takes it out", [key]) for key in taken))
 
 
 def find_dead_keys(keys: Reader, traits: Traits) -> None:
@@ -115,7 +111,7 @@ def find_dead_keys(keys: Reader, traits: Traits) -> None:
             continue
         is_section = name not in _TOP and isinstance(node.value, dict | list)
         meant = (_ALIASES.get(name) or misspelt(name, _TOP)) if is_section else ""
-        if not (own or meant) or traits.script_reads(name):
+        if not (own or meant) or name in traits.training.keys_read:
             continue
         if own and is_set(keys, name):
             instead = f"only mmcv 1.x reads it: move what it says to {own}"

@@ -1,0 +1,1 @@
+"""Follows a training script with the script reader. Import it only where there is a script."""

@@ -1,0 +1,88 @@
+"""Lays over a config what its training script does to it, and says so."""
+
+from dataclasses import replace
+from typing import Any
+
+from lrviz.config import Node, with_overrides
+from lrviz.errors import LrvizError
+from lrviz.trainers.common import Detail, Launch, OtherCode, Plan, Reader, Tree
+from lrviz.trainers.openmmlab.code.training import Edit, Removed, ScriptKeys, bears_on
+from lrviz.trainers.openmmlab.code.traits import Traits, find_traits
+from lrviz.trainers.openmmlab.config.other_code import doubt_hook
+from lrviz.words import count, quoted
+
+_TOTAL, _EPOCHS = "total_epochs", "runner.max_epochs"
+_REMEDY = "`lrviz verify` on a short run shows whether the curve is right"
+
+
+def apply_script(tree: Tree, launch: Launch, keys: ScriptKeys) -> Tree:
+    """Give the config as the trainer gets it from the script."""
+    traits = find_traits(tree.document.source.path, launch)
+    training = traits.follow(tree.root, launch, keys)
+    # --batch-size and --epochs give what the run really has, whatever the script sets.
+    options = {keys.batch_key: launch.batch_size, keys.length_key: launch.epochs}
+    training = replace(training, edits=[e for e in training.edits if not options.get(e.key)])
+    root = tree.root
+    for edit in training.edits:
+        # The script has compared these two keys before its edit, if it does that at all.
+        if edit.key == _EPOCHS and root.get(_TOTAL, Removed.KEY) == root.get(_EPOCHS):
+            root = with_overrides(root, {_TOTAL: edit.value})
+        root = _with_edit(root, edit.key.split("."), edit.value)
+    return tree._replace(root=root, traits=replace(traits, training=training))
+
+
+def _with_edit(section: Node, names: list[str], value: Any) -> Node:
+    """Set a key. Findings about it still point at the config, where the user looks first."""
+    name, *rest = names
+    entries = dict(section.entries)
+    old = entries.get(name)
+    if rest and old:
+        entries[name] = _with_edit(old, rest, value)
+    elif value is Removed.KEY:
+        entries.pop(name, None)
+    else:
+        entries[name] = with_overrides(Node({}, section.span), {".".join(names): value}).entries[
+            name
+        ]
+    items = list(entries.values()) if isinstance(section.value, list) else entries
+    return Node(items, section.span, section.key_span)
+
+
+def note_script(keys: Reader, launch: Launch, traits: Traits, watched: tuple[str, ...]) -> None:
+    """Name each line of the script that changes the schedule, or may do so. Call this last."""
+    training = traits.training
+    for edit in training.edits:
+        keys.note(OtherCode(f"{edit.place} sets it", [edit.key]))
+        if bears_on(edit.key, watched):
+            keys.note(Detail(_describe(edit, launch)))
+    for key, _ in training.doubts:
+        keys.note(OtherCode("the training script may change it", [key] if key else []))
+    # One line that cannot be followed often spoils many keys, so the first stands for all.
+    if training.doubts:
+        keys.doubt(*training.doubts[0], _REMEDY)
+    for name, place in training.hook_classes:
+        doubt_hook(keys, "", name, traits.find_class(name), f", and {place} registers it")
+    # A crash that the config's own keys explain has been reported already.
+    if training.stop and not any(problem.crashes_when for problem in keys.problems):
+        message = f"{training.stop} stops this launch, so lrviz cannot follow the script further"
+        keys.doubt("", message, "put `lrviz check` before the command, with all of its flags")
+
+
+def _describe(edit: Edit, launch: Launch) -> str:
+    if edit.value is Removed.KEY:
+        return f"{edit.place} takes {edit.key} out."
+    shown = f"{edit.value:.6g}" if isinstance(edit.value, float) else quoted(edit.value)
+    if edit.depends_on_gpus:
+        gpus = launch.gpus.value if launch.gpus else 1
+        return f"{edit.place} sets {edit.key} to {shown}, for {count(gpus, 'GPU')}."
+    return f"{edit.place} sets {edit.key} to {shown}."
+
+
+def refuse_edited(plan: Plan[Any]) -> None:
+    """`adapt` writes the config's keys, and would not get the values that it means."""
+    edits = plan.traits_as(Traits).training.edits
+    if edit := next((each for each in edits if not each.key.startswith("custom_hooks")), None):
+        raise LrvizError(
+            f"{edit.place} sets {edit.key}, so the config alone does not decide the schedule",
+            "move that value into the config, and delete the line",
+        )
