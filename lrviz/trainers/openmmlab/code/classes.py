@@ -17,7 +17,7 @@ _GROUP_KEYS = ("initial_lr", "lr", "momentum", "betas")
 _EXTENTS = ("max_iters", "max_epochs")
 _LOOP_STEPS = {"run", "run_epoch", "max_iters", "max_epochs"}
 
-Body = Sequence[ast.stmt]
+Body = tuple[ast.stmt, ...]
 
 
 class Class(NamedTuple):
@@ -70,7 +70,7 @@ def _read_definition(checkout: Checkout, name: str, stock: frozenset[str]) -> De
     methods = [statement for statement in body if isinstance(statement, ast.FunctionDef)]
     inits = (method.args for method in methods if method.name == "__init__")
     bodies = {method.name: _without_docstring(method) for method in methods}
-    sets_rate = any(_sets_rate(node) for each in bodies.values() for node in nodes_in(each))
+    sets_rate = any(_list_effects(body).sets_rate for body in bodies.values())
     summary = Class(
         file=homes[name],
         base=next((each for each in lineage if each not in own), ""),
@@ -96,24 +96,33 @@ def _homes(checkout: Checkout) -> dict[str, str]:
     return {found: name for name in files for found in _CLASS.findall(f"\n{checkout.text(name)}")}
 
 
-def _sets_rate(node: ast.AST) -> bool:
-    match node:
-        case ast.Subscript(slice=ast.Constant(key), ctx=ast.Store()):
-            return key in _GROUP_KEYS
-        case ast.Call(ast.Attribute(attr="update"), keywords=keywords):
-            return any(keyword.arg in _GROUP_KEYS for keyword in keywords)
-    return isinstance(node, ast.Call) and name_of(node.func).endswith("_set_lr")
+class _Effects(NamedTuple):
+    sets_rate: bool
+    stored: set[str]  # the last names of its assignments' targets
+    called: set[tuple[str, str]]  # each method that it calls, after the last name of its owner
+
+
+@remembered
+def _list_effects(body: Body) -> _Effects:
+    """Walk a method once, however many classes inherit it."""
+    sets_rate = False
+    stored = set()
+    called = set()
+    for node in nodes_in(body):
+        if type(node) is ast.Call and type(node.func) is ast.Attribute:
+            owner, name = node.func.value, node.func.attr
+            called.add((name_of(getattr(owner, "func", owner)), name))
+            updated = (keyword.arg for keyword in node.keywords if name == "update")
+            sets_rate |= name.endswith("_set_lr") or any(key in _GROUP_KEYS for key in updated)
+        elif type(getattr(node, "ctx", None)) is ast.Store:
+            stored.add(name_of(node))
+            sets_rate |= getattr(getattr(node, "slice", None), "value", None) in _GROUP_KEYS
+    return _Effects(sets_rate, stored, called)
 
 
 def _hands_over(method: str, body: Body, lineage: Collection[str]) -> bool:
     """Tell whether a method calls the one that it overrides."""
-    for node in nodes_in(body):
-        match node:
-            case ast.Call(ast.Attribute(owner, name)) if name == method:
-                is_super = isinstance(owner, ast.Call) and name_of(owner.func) == "super"
-                if is_super or name_of(owner) in lineage:
-                    return True
-    return False
+    return any((owner, method) in _list_effects(body).called for owner in ("super", *lineage))
 
 
 def _changes_loop(bodies: Mapping[str, Body], lineage: Collection[str]) -> bool:
@@ -132,29 +141,25 @@ def _resizes_run(node: ast.AST) -> bool:
         return node.arg in _EXTENTS and name_of(node.value) != node.arg
     if isinstance(node, ast.Call):
         return name_of(node.func) == "len"
-    return _name_stored(node).lstrip("_") in _EXTENTS
+    is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+    return is_stored and name_of(node).lstrip("_") in _EXTENTS
 
 
 def _changes_samples(bodies: Mapping[str, Body]) -> bool:
-    stored = map(_name_stored, nodes_in(bodies.get("__init__", ())))
+    stored = _list_effects(bodies.get("__init__", ())).stored
     sets_count = any(name.endswith("samples") for name in stored)
     return sets_count or "__len__" in bodies or "__iter__" in bodies
 
 
 def _ignores_image_shape(bodies: Mapping[str, Body]) -> bool:
-    setters = [body for body in bodies.values() if "flag" in map(_name_stored, nodes_in(body))]
+    setters = [body for body in bodies.values() if "flag" in _list_effects(body).stored]
     if "_set_group_flag" in bodies:
         setters = [bodies["_set_group_flag"]]
     return bool(setters) and not any("width" in list_names(nodes_in(body)) for body in setters)
 
 
-def _name_stored(node: ast.AST) -> str:
-    """Give the last name of an assignment's target, or '' for any other node."""
-    return name_of(node) if isinstance(getattr(node, "ctx", None), ast.Store) else ""
-
-
 def _without_docstring(method: ast.FunctionDef) -> Body:
-    return method.body[1:] if ast.get_docstring(method) else method.body
+    return tuple(method.body[1:] if ast.get_docstring(method, clean=False) else method.body)
 
 
 def _constants(body: Sequence[ast.stmt]) -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from zlib import crc32
 
 from lrviz.trainers.openmmlab.code.classes import Body, find_definition
@@ -92,7 +92,7 @@ def _checksum(code: str) -> int:
     return crc32(code.replace("(", "").replace(")", "").encode())
 
 
-def _unparse(body: Body) -> str:
+def _unparse(body: Iterable[ast.stmt]) -> str:
     return "\n".join(map(ast.unparse, body))
 
 
@@ -107,6 +107,7 @@ def _loading_code(methods: Mapping[str, Body]) -> dict[str, str]:
     return found
 
 
+@remembered
 def _list_sample_assignments(body: Body) -> list[ast.stmt]:
     found: list[ast.stmt] = []
     for node in nodes_in(body):

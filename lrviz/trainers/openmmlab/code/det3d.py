@@ -15,16 +15,16 @@ SETUP = "det3d/torchie/apis/train.py"
 
 
 @remembered
-def find_changes(checkout: Checkout) -> list[str]:
-    return find_changed("openmmlab", list_checksums(checkout))
+def find_changes(checkout: Checkout, trainer_file: str) -> list[str]:
+    return find_changed("openmmlab", list_checksums(checkout, trainer_file or TRAINER))
 
 
-def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
+def list_checksums(checkout: Checkout, trainer_file: str = TRAINER) -> Iterator[tuple[str, int]]:
     """A file that is not there counts as the stock one."""
     if statements(checkout, SCHEDULERS):
         for name in ("LRSchedulerStep", "OneCycle", "annealing_cos"):
             yield name, checksum_of(checkout, SCHEDULERS, name)
-    if body := statements(checkout, TRAINER):
+    if body := statements(checkout, trainer_file):
         trainer = definitions(body).get("Trainer")
         train = definitions(trainer.body).get("train") if trainer else None
         yield "Trainer.train", checksum(_list_stepping(train.body) if train else [])

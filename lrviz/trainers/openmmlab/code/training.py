@@ -97,6 +97,7 @@ class Training:
     keys_read: Set[str] = field(default_factory=frozenset)  # the top-level ones
     runner_class: str = ""  # if the script names one itself
     hook_classes: Sequence[tuple[str, str]] = ()  # that it registers itself, each with its place
+    trainer_file: str = ""  # in Det3D: the file of the Trainer class that it uses
     devices: int | None = None  # how many it has listed in cfg.gpu_ids
     # These hold only where the checkout sets the runner up, and does not leave that to a library.
     setup_file: str = ""  # the file that does so

@@ -74,7 +74,9 @@ class Traits:
     @property
     def det3d_changes(self) -> list[str]:
         """The definitions of Det3D's schedule that differ from CenterPoint's."""
-        return det3d.find_changes(self._checkout) if self._checkout else []
+        if self._checkout is None:
+            return []
+        return det3d.find_changes(self._checkout, self.training.trainer_file)
 
     def follow(self, root: Node, launch: Launch, keys: ScriptKeys, **flags: Any) -> Training:
         """Follow the script as it trains with a config. `flags` replace the command's, by dest."""

@@ -38,6 +38,7 @@ from lrviz.workspace.tracing.terms import (
 )
 
 _RATE = "optimizer.lr"
+_EXTENTS = ("runner.max_epochs", "runner.max_iters")
 _BASE_BATCH = Key(("auto_scale_lr", "base_batch_size"))
 _SOME_LENGTH = 10_007  # of a loader, to see how the script computes the steps from it
 _DEFAULT_BATCH = 2  # of MMDetection's loader
@@ -80,12 +81,7 @@ def _solve(
         if part.key == STEPS:
             steps += part.assignments
             continue
-        assignments = [_name_key(each, root, keys) for each in part.assignments]
-        assignments = [
-            each for each in assignments if each.key != "runner.type" or root.find("runner")
-        ]
-        if part.key == "runner" and not root.find("runner"):
-            assignments = [each for each in assignments if each.key != "runner"]
+        assignments = list(_name_keys(part.assignments, root, keys))
         for at, each in enumerate(assignments):
             if each.key == _RATE and _depends_on(each.value, _BASE_BATCH):
                 unscaled = _undo_scaling(each.value, read_input, root, keys)
@@ -133,22 +129,26 @@ def _find_reading(
     return reading
 
 
-def _name_key(assignment: Assignment, root: Node, keys: ScriptKeys) -> Assignment:
+def _name_keys(
+    assignments: Sequence[Assignment], root: Node, keys: ScriptKeys
+) -> Iterator[Assignment]:
     """Give the batch and the length the keys that this config has for them."""
-    is_length = assignment.key in ("runner.max_epochs", "runner.max_iters")
-    if assignment.key == LENGTH or (is_length and not root.find("runner")):
-        key = keys.length_key
-    elif assignment.key == BATCH:
-        key = keys.batch_key
-    else:
-        return assignment
-    value = assignment.value
-    is_default = key == keys.batch_key and value == _DEFAULT_BATCH and not root.find(key)
-    # The rules for configs know which of the keys for one thing counts, and report a missing one.
-    is_alias = isinstance(value, Input) and str(value.name) in (key, *keys.aliases)
-    if is_default or is_alias or is_missing_key(value):
-        value = root.get(key, MISSING)
-    return assignment._replace(key=key, value=value)
+    for each in assignments:
+        # A script makes the runner's section from total_epochs where the config has none.
+        is_made_up = each.key.startswith("runner") and not root.find("runner")
+        if each.key == BATCH:
+            key = keys.batch_key
+        elif each.key == LENGTH or (is_made_up and each.key in _EXTENTS):
+            key = keys.length_key
+        else:
+            if not (is_made_up and each.key in ("runner", "runner.type")):
+                yield each
+            continue
+        is_default = each.key == BATCH and each.value == _DEFAULT_BATCH and not root.find(key)
+        # The rules for configs know which key for one thing counts, and report a missing one.
+        is_alias = isinstance(each.value, Input) and str(each.value.name) in (key, *keys.aliases)
+        if not (is_default or is_alias or is_missing_key(each.value)):
+            yield each._replace(key=key)
 
 
 def _depends_on(value: Any, name: object) -> bool:
@@ -182,6 +182,8 @@ def _find_edits(
     doubts: list[Doubt],
 ) -> list[Edit]:
     """Carry the assignments out on a copy. A value that is not known adds to `doubts`."""
+    if not assignments:
+        return []
     tops = dict.fromkeys(each.key.partition(".")[0] for each in assignments)
     old = {top: root.get(top) for top in tops if root.find(top)}
     new = {top: root.get(top) for top in old}

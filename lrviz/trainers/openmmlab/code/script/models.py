@@ -180,6 +180,8 @@ class Models:
                     return section.set_at[name]
                 if isinstance(held, Section) and held not in pending:
                     pending.append(held)
+        if key == BATCH and self._first_loader:
+            return self._first_loader.place
         return run.place
 
     def _start(self, run: Run, family: Family | None, runner: Any) -> None:

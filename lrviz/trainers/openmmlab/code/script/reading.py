@@ -54,6 +54,7 @@ def read_script(question: Question, read_input: Callable[[Any], Any]) -> Reading
         parts = [(Part(WHOLE, models.list_all_edits(models.run, models.config)), None)]
     keys = {part.key for part, _ in parts}
     hooks = traced.find("hooks")
+    trainer = traced.replaced.get("Trainer")
     keys_read = _list_keys_read(traced)
     facts = Training(
         is_followed=models.config is not None,
@@ -62,6 +63,7 @@ def read_script(question: Question, read_input: Callable[[Any], Any]) -> Reading
         stop=show_place(traced.raised.place) if traced.raised and not starts else "",
         keys_read=keys_read,
         runner_class=next((event.value for event in traced.find("runner class")), ""),
+        trainer_file=trainer.program.source.name if trainer else "",
         hook_classes=[(each.value, show_place(each.place)) for each in traced.find("hook class")],
         setup_file=hooks[0].place.program.source.name if hooks and hooks[0].place else "",
         scales="auto_scale_lr" in keys_read,
