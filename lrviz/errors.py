@@ -17,6 +17,10 @@ class LrvizError(Exception):
         return f"{place}{self.message}" + (f"\nhelp: {self.help}" if self.help else "")
 
 
+class NotTrainingError(LrvizError):
+    """A command starts something else than a training. A script may hold many of these."""
+
+
 class MalformedError(LrvizError):
     """A file that the trainer cannot use either."""
 

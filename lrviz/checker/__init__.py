@@ -10,8 +10,12 @@ from lrviz.checker.corrections import check_with_corrections
 from lrviz.checker.launches import unread_launch
 from lrviz.checker.own_options import find_misplaced_options
 from lrviz.checker.request import Request
-from lrviz.checker.verdict import Check, CheckedLaunch
+from lrviz.checker.unknowns import check_despite_unknowns
+from lrviz.checker.verdict import GO, Check, CheckedLaunch
 from lrviz.errors import LrvizError
+from lrviz.findings import Finding
+from lrviz.trainers.common.command.starter import EarlierLaunch
+from lrviz.workspace.command import Command
 from lrviz.workspace.launchers import read_commands
 
 __all__ = ["Check", "Request", "check"]
@@ -28,11 +32,21 @@ def check(typed: str | Sequence[str], request: Request) -> Check:
         return Check([unread_launch(error)])
     launches = []
     for command in commands:
-        checked = check_with_corrections(command, request)
-        if misplaced := find_misplaced_options(command, request, checked.status()):
+        checked = check_despite_unknowns(command, request, check_with_corrections)
+        if misplaced := _find_misplaced(command, request, checked):
             checked = CheckedLaunch([misplaced])
-        launches.append(checked)
-    return Check(launches)
+        launches.append(checked._replace(place=command.program.span))
+        if checked.plan and checked.status() == GO and command.condition is None:
+            earlier = EarlierLaunch(checked.plan, command.folder)
+            request = request._replace(earlier=(*request.earlier, earlier))
+    # A script also prepares its data and evaluates, with other programs.
+    return Check([launch for launch in launches if launch.is_training] or launches[:1])
+
+
+def _find_misplaced(command: Command, request: Request, checked: CheckedLaunch) -> Finding | None:
+    if command.is_dead or command.folder != command.typed_in:
+        return None
+    return find_misplaced_options(command, request, checked.status())
 
 
 def _split_into_words(typed: str | Sequence[str]) -> Sequence[str]:

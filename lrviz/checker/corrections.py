@@ -11,6 +11,7 @@ from lrviz.findings import Finding, Proposal
 from lrviz.trainers.starting import starter_of
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import read_flags
+from lrviz.workspace.folders import working_in
 from lrviz.workspace.launchers import read_edited
 from lrviz.workspace.parser import Flag
 
@@ -37,7 +38,7 @@ def _correct_in_rounds(command: Command, request: Request, rounds_left: int) -> 
         corrected = _correct_in_rounds(edited, request, rounds_left - 1)
     except LrvizError as error:
         corrected = unread_launch(error)
-    if corrected.plan is None:
+    if corrected.plan is None and not _fixable_errors(corrected):
         return checked
     later_errors = _fixable_errors(corrected)
     final_words = later_errors[0][1].words if later_errors else proposal.words
@@ -74,15 +75,30 @@ def _withdraw_refused_commands(checked: CheckedLaunch, command: Command) -> Chec
     findings = []
     for finding in checked.findings:
         words = finding.proposal.words if finding.proposal else ()
-        if words and stock_flags and _is_refused(command, words, stock_flags):
+        if words and _is_refused(command, words, stock_flags):
             finding = _offer(finding, ())
         findings.append(finding)
     return CheckedLaunch(findings, checked.plan)
 
 
 def _is_refused(command: Command, words: Words, stock_flags: Sequence[Flag]) -> bool:
+    """Tell whether a corrected command is of no use: the launch refuses it, or never gets it."""
     try:
-        flags = read_flags(read_edited(command, words), stock_flags)
-    except LrvizError:
+        edited = read_edited(command, words)
+        if command.shell_scripts and _describe(edited) == _describe(command):
+            return True
+        with working_in(edited.folder):
+            flags = read_flags(edited, stock_flags)
+    except (LrvizError, OSError):
         return True
-    return bool(flags.refusal) and (flags.is_strict or not flags.is_stock)
+    return bool(stock_flags and flags.refusal) and (flags.is_strict or not flags.is_stock)
+
+
+def _describe(command: Command) -> object:
+    return (
+        command.arguments,
+        command.variables,
+        command.launcher,
+        command.processes,
+        len(command.faults),
+    )

@@ -7,32 +7,72 @@ from lrviz.auditor import Selection
 from lrviz.auditor.rules import Failed, not_checked, unreadable_file
 from lrviz.checker.request import Request
 from lrviz.checker.verdict import CheckedLaunch
-from lrviz.errors import LrvizError
+from lrviz.errors import LrvizError, NotTrainingError
 from lrviz.findings import Finding, Proposal, apply_rules, rule_id
 from lrviz.source import Span
 from lrviz.trainers.common import Plan, findings_of
 from lrviz.trainers.common.rules.kinds import needs_samples, trains_nothing
+from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.starting import plan_of_command, starter_of
-from lrviz.workspace.command import Command
+from lrviz.workspace.command import Command, CommandFault, Fault
+from lrviz.workspace.folders import working_in
 
 
 def check_launch(command: Command, request: Request) -> CheckedLaunch:
+    # With --torch the job runs in another environment, which may have what this one lacks.
+    faults = [each for each in command.faults if not (each.is_of_environment and request.torch)]
     try:
+        checked = CheckedLaunch([]) if command.is_dead else _check_trainer(command, request)
+    except CommandFault as error:
+        checked = CheckedLaunch([])
+        faults.append(error.fault)
+    except LrvizError as error:
+        checked = unread_launch(error)
+        if any(not fault.is_of_environment for fault in faults):
+            checked = CheckedLaunch([])  # why the rest cannot be read may follow from the fault
+    findings = [_report_fault(fault, runs_here=request.runs_here) for fault in faults]
+    return checked._replace(findings=[*findings, *checked.findings])
+
+
+def _check_trainer(command: Command, request: Request) -> CheckedLaunch:
+    with working_in(command.folder):
         command, plan = plan_of_command(
-            command, request.options, request.torch, runs_here=request.runs_here
+            command,
+            request.options,
+            request.torch,
+            runs_here=request.runs_here,
+            earlier=request.earlier,
         )
         findings = Selection().of(findings_of(plan))
-    except LrvizError as error:
-        return unread_launch(error)
-    located = [_locate_in_command(finding, command, plan) for finding in findings]
-    return CheckedLaunch([_add_corrected_words(each, command, plan) for each in located], plan)
+        located = [_locate_in_command(finding, command, plan) for finding in findings]
+        return CheckedLaunch([_add_corrected_words(each, command, plan) for each in located], plan)
 
 
-def unread_launch(error: LrvizError) -> CheckedLaunch:
+def _report_fault(fault: Fault, *, runs_here: bool) -> Finding:
+    # Before a launch is started here, it may still be meant for another machine.
+    is_certain = runs_here or not fault.is_of_environment
+    effect = (
+        "the launch dies at once" if is_certain else "the launch dies if it runs on this machine"
+    )
+    return Finding(
+        severity="error" if is_certain else "warning",
+        key="",
+        span=fault.span,
+        message=f"{fault.message}, so {effect}",
+        help=fault.remedy,
+        crash=is_certain,
+        proposal=Proposal(keeps_curve=True, words=fault.words) if fault.words else None,
+        rule=refused_command.id,
+    )
+
+
+def unread_launch(error: LrvizError, *, is_about_command: bool = False) -> CheckedLaunch:
     """Report the error that kept lrviz from reading a launch."""
     (failure,) = apply_rules([unreadable_file], [Failed("", error)])
-    is_in_file = error.span and error.span.source.path
-    return CheckedLaunch([failure if is_in_file else replace(failure, rule=rule_id(not_checked))])
+    is_other_program = isinstance(error, NotTrainingError)
+    if is_about_command or is_other_program or not (error.span and error.span.source.path):
+        failure = replace(failure, rule=rule_id(not_checked))
+    return CheckedLaunch([failure], is_training=not is_other_program)
 
 
 def _locate_in_command(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Options
+from lrviz.trainers.common.command.starter import EarlierLaunch
 from lrviz.words import listed, quoted
 from lrviz.workspace.installed import release
 
@@ -14,6 +15,7 @@ class Request(NamedTuple):
     torch: str | None = None
     runs_here: bool = False  # the command starts on this machine as soon as it passes
     own_words: Sequence[str] = ()  # these, as they were typed between `lrviz check` and the command
+    earlier: Sequence[EarlierLaunch] = ()  # the launches that the same script starts before
 
     def validate(self) -> None:
         """Raise LrvizError for options that make no sense together."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from lrviz.findings import Finding, tally
 from lrviz.simulation import Simulation
+from lrviz.source import Span
 from lrviz.trainers.common import Plan, value_of
 from lrviz.trainers.common.config.facts import Subset
 from lrviz.trainers.common.rules.kinds import trains_nothing
@@ -19,6 +20,8 @@ class CheckedLaunch(NamedTuple):
 
     findings: list[Finding]
     plan: Plan[Any] | None = None  # None if the command could not be read
+    is_training: bool = True  # False for a program that does something else
+    place: Span | None = None  # of its program, in the command or in a script
 
     @property
     def simulation(self) -> Simulation | None:
@@ -39,9 +42,13 @@ class CheckedLaunch(NamedTuple):
         checkpoint = self.plan.launch.checkpoint if self.plan else None
         return checkpoint.path if checkpoint and checkpoint.path else None
 
+    @property
+    def crashes(self) -> bool:
+        return any(finding.crash for finding in self.findings)
+
     def status(self, strict: bool = False) -> int:
         found = tally(self.findings)
-        if self.plan and found["error"]:
+        if self.crashes or (self.plan and found["error"]):
             return STOP
         if self.simulation is None:
             return CANNOT_TELL
@@ -49,11 +56,12 @@ class CheckedLaunch(NamedTuple):
 
     def verdict(self, strict: bool = False) -> str:
         status = self.status(strict)
-        if status == CANNOT_TELL or self.plan is None:
-            cause = (self.plan and self.plan.obstacle) or self.findings[0]
-            return f"Cannot tell: {cause.message}."
-        if any(finding.crash for finding in self.findings):
+        if self.crashes:
             return "Stop: this launch crashes."
+        if status == CANNOT_TELL or self.plan is None:
+            errors = (finding for finding in self.findings if finding.severity == "error")
+            cause = (self.plan and self.plan.obstacle) or next(errors, self.findings[0])
+            return f"Cannot tell: {cause.message}."
         course = f"this {_describe_start(self.plan)}"
         if self.plan.schedule:
             trains = "probably trains" if any(d.on_curve for d in self.plan.doubts) else "trains"
@@ -92,7 +100,12 @@ class Check:
 
     @property
     def findings(self) -> list[Finding]:
-        return [finding for launch in self.launches for finding in launch.findings]
+        """A finding that several launches share comes once."""
+        found: dict[object, Finding] = {}
+        for launch in self.launches:
+            for finding in launch.findings:
+                found.setdefault((finding.rule, finding.message, str(finding.span)), finding)
+        return list(found.values())
 
     @property
     def plan(self) -> Plan[Any] | None:
@@ -114,7 +127,21 @@ class Check:
         return self._worst_launch(strict).status(strict)
 
     def verdict(self, strict: bool = False) -> str:
-        return self._worst_launch(strict).verdict(strict)
+        worst = self._worst_launch(strict)
+        verdict = worst.verdict(strict)
+        if len(self.launches) == 1:
+            return verdict
+        number = next(at for at, each in enumerate(self.launches, 1) if each is worst)
+        if worst.status(strict) != GO:
+            return f"{verdict[:-1]} (launch {number} of {len(self.launches)})."
+        warnings = tally(self.findings)["warning"]
+        go = f"Go, with {count(warnings, 'warning')}" if warnings else "Go"
+        plans = [launch.plan for launch in self.launches if launch.plan]
+        total = sum(plan.schedule.iterations for plan in plans if plan.schedule)
+        train = (
+            "probably train" if any(d.on_curve for plan in plans for d in plan.doubts) else "train"
+        )
+        return f"{go}: {len(self.launches)} launches {train} {count(total, 'iteration')} in all."
 
     def _worst_launch(self, strict: bool) -> CheckedLaunch:
         """Pick the first launch that is a stop, else the first that cannot be told."""

@@ -2,18 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from glob import glob
 from typing import Any
 
-from lrviz.config import read_document
-from lrviz.errors import LrvizError
+from lrviz.config import Document, read_document
+from lrviz.errors import LrvizError, NotTrainingError
 from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS, having, job_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
-from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.command.starter import EarlierLaunch, Starter, require_file
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
@@ -25,7 +25,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, find_declared, read_flags
-from lrviz.workspace.installed import installed_version, release
+from lrviz.workspace.installed import can_list_packages, installed_version, release
 
 _CONFIGS = (".yaml", ".yml", ".py")
 _ABOUT_SCHEDULES = re.compile(
@@ -39,7 +39,12 @@ def starter_of(name: str) -> Starter:
 
 
 def plan_of_command(
-    command: Command, options: Options, torch: str | None, *, runs_here: bool = False
+    command: Command,
+    options: Options,
+    torch: str | None,
+    *,
+    runs_here: bool = False,
+    earlier: Sequence[EarlierLaunch] = (),
 ) -> tuple[Command, Plan[Any]]:
     """The command with its flags written out, as the plan's remedies take it, and the plan.
 
@@ -47,7 +52,7 @@ def plan_of_command(
     """
     if command.program.endswith(".py") and not may_train(command.program, command.arguments):
         message = f"{command.program} is not a training script: it calls nothing that trains"
-        raise LrvizError(message, span=command.span())
+        raise NotTrainingError(message, span=command.span())
     name = options.trainer or _trainer_of(command)
     starter = starter_of(name)
     if starter.flags and not command.program.endswith(".py"):
@@ -55,15 +60,39 @@ def plan_of_command(
             f"lrviz does not know what {quoted(command.program)} starts",
             "check the same launch with python or torchrun in its place",
         )
-    named = Launch(torch=Given(torch, Origin.OPTION, "--torch") if torch else None)
+    named = Launch(torch=Given(torch, Origin.OPTION, "--torch") if torch else None, records=earlier)
     given = options.launch().over(named).over(_installed(command, starter))
     flags = read_flags(command, starter.flags)
     command = command.respelled(flags.abbreviated)
     document, found = starter.read(command, flags, given)
     problems = list(_flag_problems(command, flags, value_of(given.torch))) if starter.flags else []
+    problems += _find_script_doubts(command, document)
+    if not torch and not given.torch and "torch" in starter.needs and can_list_packages(command):
+        problems.append(_lacks_torch(command))
     launch = given.over(Launch(problems=problems)).over(found)
     plan = plan_with_edits(trainer_named(name), document, launch)
     return command, _with_data(plan, command, runs_here=runs_here)
+
+
+def _find_script_doubts(command: Command, document: Document) -> Iterator[Problem]:
+    """Say what the shell script around a launch leaves open."""
+    if command.condition:
+        message = "lrviz cannot decide this line, and so whether or how often the launch runs"
+        yield uncertain_schedule("", message)._replace(span=command.condition)
+    for name in (*(base.name for base in document.bases), command.program):
+        if os.path.abspath(name) in command.changed_files:
+            message = (
+                f"the script changes {name} before this launch, and lrviz reads it as it is now"
+            )
+            yield uncertain_schedule("", message)._replace(span=command.span())
+
+
+def _lacks_torch(command: Command) -> Problem:
+    return misleading_command(
+        command.span(),
+        f"the environment of {command.executable} has no torch",
+        "activate the one that you train in, or tell lrviz of another with --torch V",
+    )
 
 
 def _count_samples(plan: Plan[Any], command: Command | None) -> Launch:
@@ -130,6 +159,8 @@ def _trainer_of(command: Command) -> str:
     if name := _recognise_any([each for each in defaults if each.endswith(_CONFIGS)], []):
         return name
     if unreadable:
+        if command.program.endswith(".py") and len(configs) == 1:
+            require_file(command, configs[0])
         raise unreadable[0]
     if " " in command.program and not command.arguments:
         remedy = "write the command without quotes around it"
@@ -137,7 +168,8 @@ def _trainer_of(command: Command) -> str:
         remedy = "give the whole launch command; for a config alone, use lrviz audit"
     else:
         remedy = f"if it does, pass --trainer with {listed(TRAINERS, 'or')}"
-    raise LrvizError("this command starts no trainer that lrviz knows", remedy, command.span())
+    kind = NotTrainingError if command.program.endswith(".py") and not configs else LrvizError
+    raise kind("this command starts no trainer that lrviz knows", remedy, command.span())
 
 
 def _recognise_any(configs: list[str], unreadable: list[LrvizError]) -> str | None:
@@ -184,8 +216,10 @@ def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterato
 
 def _absent_script(command: Command) -> Iterator[Problem]:
     """Beside a trainer's code it is a slip. Elsewhere the launch may be checked ahead of time."""
-    scripts = (*command.shell_scripts, command.program)
-    if absent := next((name for name in scripts if not os.path.isfile(name)), None):
+    scripts = {name: command.typed_in for name in command.shell_scripts[:1] if name.endswith(".sh")}
+    if "/.mim/" not in command.program:  # mim finds its own
+        scripts[command.program] = command.folder
+    if absent := next((name for name in scripts if not os.path.isfile(scripts[name] / name)), None):
         span, remedy = command.span(absent), "correct the path, or start in the folder that has it"
         if any(glob(pattern) for pattern in ("train*.py", "tools/train*.py", "setup.py")):
             yield refused_command(span, f"there is no {absent}", remedy, basis=Basis.PROVEN)

@@ -8,10 +8,16 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
+from lrviz.errors import LrvizError
 from lrviz.quoting import shell_line, shell_word
 from lrviz.source import Source, Span
 
+# Private-use characters, which no script has.
+_FIRST_MARK = 0xF0000
+_MARK = re.compile("[\U000f0000-\U000ffffd]")
+_NOT_FILLED = ("CUDA_VISIBLE_DEVICES", "PATH", "PYTHONPATH")
 _DEVICE = re.compile(r" *(\d+|(GPU|MIG)-.*) *")
 
 
@@ -42,6 +48,40 @@ def typed_words(texts: Iterable[str]) -> tuple[Word, ...]:
     return tuple(words)
 
 
+class Unknown(NamedTuple):
+    """A value in a shell script that only running it would give."""
+
+    span: Span
+    what: str  # completes "it comes from …"
+
+
+def mark_of(index: int) -> str:
+    """Give the character that stands in a text for one of a command's unknown values."""
+    return chr(_FIRST_MARK + index)
+
+
+def has_unknown(text: str) -> bool:
+    return not text.isascii() and bool(_MARK.search(text))
+
+
+class Fault(NamedTuple):
+    """Why a command dies before its program has started."""
+
+    span: Span
+    message: str
+    remedy: str = ""
+    words: tuple[str, ...] = ()  # the typed command, corrected
+    is_of_environment: bool = False  # another Python environment may not have it
+
+
+class CommandFault(LrvizError):
+    """A fault that leaves nothing more to read, such as a config that is not there."""
+
+    def __init__(self, fault: Fault):
+        super().__init__(fault.message, fault.remedy, fault.span)
+        self.fault = fault
+
+
 class Launcher(Enum):
     """What starts the training processes."""
 
@@ -60,6 +100,7 @@ class Command:
     variables: Mapping[str, str]  # the environment that the program gets
     folder: Path  # the working folder
     inherited: Mapping[str, str]  # the environment that the typed words start in
+    typed_in: Path  # and the folder
     executable: Path | None = None  # the python, torchrun or yolo that would start, if it is there
     shell_scripts: tuple[Word, ...] = ()  # those that it goes through
     launcher: Launcher = Launcher.NONE
@@ -67,6 +108,15 @@ class Command:
     nodes: int = 1
     passes_local_rank: bool = False  # the launcher adds --local_rank, or --local-rank from torch 2
     is_remote: bool = False  # it runs on other machines than this one
+    started_by: str = ""  # the program before it, which runs it; empty for a shell
+    faults: tuple[Fault, ...] = ()
+    is_dead: bool = False  # it dies before it comes to any program
+    # What the shell scripts around it leave open.
+    unknowns: tuple[Unknown, ...] = ()  # one for each mark that a word or a variable may hold
+    condition: Span | None = None  # the line that decides whether it starts, if lrviz cannot
+    changed_files: tuple[str, ...] = ()  # those that are written before it starts
+    filler: str = ""  # what stands in for them, once it is filled
+    number: int = 0  # its place among the launches of the typed command
 
     @classmethod
     def of(cls, texts: Sequence[str], variables: Mapping[str, str], folder: Path) -> Command:
@@ -80,6 +130,7 @@ class Command:
             variables=variables,
             folder=folder,
             inherited=variables,
+            typed_in=folder,
         )
 
     @property
@@ -108,13 +159,57 @@ class Command:
     @property
     def visible_gpus(self) -> int | None:
         """How many GPUs each process would see, where that can be told from here."""
-        if self.is_remote:
-            return None
         listed = self.variables.get("CUDA_VISIBLE_DEVICES")
+        if self.is_remote or has_unknown(listed or ""):
+            return None
         if listed is None:
             return len(list(Path("/dev").glob("nvidia[0-9]*"))) or None
         # CUDA stops at the first entry that names no device.
         return len(list(takewhile(_DEVICE.fullmatch, listed.split(","))))
+
+    def failing(self, fault: Fault) -> Command:
+        """Note a fault. The rest is read as it was meant."""
+        return replace(self, faults=(*self.faults, fault))
+
+    def dying(self, fault: Fault | None = None) -> Command:
+        """Note a fault after which there is nothing left to read."""
+        return replace(self.failing(fault) if fault else self, is_dead=True)
+
+    def corrected(self, old: Word, *new: str) -> tuple[str, ...]:
+        """Give the typed words with one of them replaced. None is given for a word of a script."""
+        if not any(word.span == old.span and word == old for word in self.words):
+            return ()
+        parts = (new if word.span == old.span else (word,) for word in self.words)
+        return tuple(text for part in parts for text in part)
+
+    def list_unknowns(self) -> list[Unknown]:
+        """List the values that are not known: first those in its words, then in its variables."""
+        variables = (value for name, value in self.variables.items() if name not in _NOT_FILLED)
+        text = "".join((self.program, *self.arguments, str(self.folder), *variables))
+        marks = dict.fromkeys(_MARK.findall(text)) if self.unknowns else ()
+        return [self.unknowns[ord(mark) - _FIRST_MARK] for mark in marks]
+
+    def find_unknown(self) -> Unknown | None:
+        return next(iter(self.list_unknowns()), None)
+
+    def filled(self, filler: str, only: Unknown | None = None) -> Command:
+        """Put a text in the place of each value that is not known, or of only one."""
+        marks = re.compile(mark_of(self.unknowns.index(only))) if only else _MARK
+
+        def fill(word: Word) -> Word:
+            return Word(marks.sub(filler, word), word.span)
+
+        variables = {
+            name: value if name in _NOT_FILLED else marks.sub(filler, value)
+            for name, value in self.variables.items()
+        }
+        return replace(
+            self,
+            program=fill(self.program),
+            arguments=tuple(map(fill, self.arguments)),
+            variables=variables,
+            filler=self.filler if only else filler,
+        )
 
     def with_tail(self, tail: Sequence[str]) -> tuple[str, ...]:
         """Give the typed words, with other arguments for the program."""

@@ -1,10 +1,12 @@
 """The folders around a config."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from lrviz.workspace.memory import remembered
+from lrviz.words import nearest
+from lrviz.workspace.memory import forget_files, remembered
 
 
 def folders_above(config: Path | None) -> tuple[Path, ...]:
@@ -32,3 +34,37 @@ def _find_first(folders: tuple[Path, ...], matches: Callable[[Path], bool]) -> P
 def _up_from(folder: str) -> tuple[Path, ...]:
     spellings = (Path(os.path.abspath(folder)), Path(os.path.realpath(folder)))
     return tuple(dict.fromkeys(each for path in spellings for each in (path, *path.parents)))
+
+
+def suggest_path(typed: str) -> str | None:
+    """Find the file that a path which is not there was probably meant to name."""
+    parts = Path(typed).parts
+    # It may be written from another folder: one further up, or one further down.
+    shorter = (Path(*parts[at:]) for at in range(1, len(parts)))
+    longer = (Path(folder, typed) for folder in ("..", "../..", "tools"))
+    moved = [] if Path(typed).is_absolute() else [*shorter, *longer]
+    if found := next(filter(os.path.isfile, moved), None):
+        return str(found)
+    folder, name = os.path.split(typed)
+    try:
+        meant = nearest(name, os.listdir(folder or "."))
+    except (OSError, ValueError):
+        return None
+    return os.path.join(folder, meant) if meant else None
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Count relative paths from another folder, as a launch does after `cd`."""
+    here = Path.cwd()
+    if folder == here:
+        yield
+        return
+    # What is remembered goes by relative names.
+    forget_files()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(here)
+        forget_files()

@@ -22,6 +22,11 @@ def installed_version(command: Command, *packages: str) -> str | None:
     return None
 
 
+def can_list_packages(command: Command) -> bool:
+    """Tell whether the packages of the command's Python are at hand, so that a lack is certain."""
+    return any(os.path.isdir(site) for site in _sites(command))
+
+
 def release(version: str) -> tuple[int, ...]:
     """The leading numbers, to compare by: (2, 6, 0) of 2.6.0+cu124."""
     found = re.match(r"v?([0-9]{1,9}(\.[0-9]{1,9})*)", version)

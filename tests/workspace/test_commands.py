@@ -35,7 +35,7 @@ def command(line, **environment):
         ("python -m torch.distributed.run --nnodes 1:4 t.py", "t.py", None, False),
         ("srun -p gpu -n8 --exclusive --gres gpu:8 python t.py", "t.py", 8, False),
         ("srun -N 2 --ntasks-per-node=4 python t.py", "t.py", 8, False),
-        ("srun -G 4 --ntasks-per-gpu 1 python t.py", "t.py", None, False),
+        ("srun -G 4 --ntasks-per-gpu 1 python t.py", "t.py", 4, False),
         ("SLURM_NTASKS=6 srun python t.py", "t.py", 6, False),
         ("srun -N2 torchrun --nnodes 2 --nproc_per_node 4 t.py", "t.py", 8, False),
         ("sh scripts/dist_train.sh 4 --a 1", "train.py --launcher pytorch --a 1", 4, True),
@@ -57,10 +57,8 @@ def test_launchers(line, started, processes, passes_rank):
     assert (found.processes, found.passes_local_rank) == (processes, passes_rank)
 
 
-@pytest.mark.parametrize(
-    "line", ["bash run.sh", "./go.sh 4", "bash -c 'python t.py'", "sbatch job", "env -C x python t"]
-)
-def test_other_scripts_are_refused_with_advice(line):
+@pytest.mark.parametrize("line", ["qsub job", "docker run x python t.py", "env -i python t.py"])
+def test_other_launchers_are_refused_with_advice(line):
     with pytest.raises(LrvizError, match="lrviz check --run` inside"):
         command(line)
 
@@ -95,15 +93,6 @@ def test_a_word_knows_whether_it_was_typed_in_the_terminal_or_in_a_script(tmp_pa
     assert str(found.span("--epochs")) == "command:1:31"
     assert str(found.span("--absent", "A")) == "command:1:1"
     assert found.folder == tmp_path
-
-
-@pytest.mark.parametrize(
-    "more", ["cd ..", "source env.sh", "python other.py", "if true; then\nCONFIG=x\nfi", "GPUS=`n`"]
-)
-def test_a_stock_script_that_does_more_is_refused(tmp_path, more):
-    (tmp_path / "dist_train.sh").write_text(EDITED.replace("PY_ARGS=", f"{more}\nPY_ARGS="))
-    with pytest.raises(LrvizError, match="does more than the stock"):
-        command("bash dist_train.sh c.py 2")
 
 
 def test_a_flag_is_changed_where_it_stands():

@@ -90,6 +90,9 @@ class Launch:
         """Find the trainer's own record of this type. After `over`, the upper launch's counts."""
         return next((record for record in self.records if isinstance(record, kind)), None)
 
+    def records_of(self, kind: type[R]) -> list[R]:
+        return [record for record in self.records if isinstance(record, kind)]
+
     def without(self, *names: str) -> Launch:
         absent: dict[str, Any] = dict.fromkeys(names)
         return replace(self, **absent)

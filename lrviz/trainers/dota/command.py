@@ -142,4 +142,4 @@ def _epoch(tree: Tree, name: str) -> int:
     return int(as_number(tree.root.get(key(name))) or 0)
 
 
-STARTER = Starter(read, lambda command, plan, proposal: None, _FLAGS)
+STARTER = Starter(read, lambda command, plan, proposal: None, _FLAGS, needs=())

@@ -28,6 +28,9 @@ def process_count(
         raise LrvizError(f"lrviz does not follow --launcher {launcher}", "pass --gpus N")
     # lrviz may itself stand inside the launcher, which has then set these.
     inherited = command.variables.get("SLURM_NTASKS" if launcher == "slurm" else "WORLD_SIZE", "")
+    # sbatch sets the number of tasks too, but only srun starts them.
+    if launcher == "slurm" and inherited != "1" and "SLURM_STEP_ID" not in command.variables:
+        inherited = ""
     processes = command.processes
     if launcher != meant and inherited.isdecimal():
         processes = int(inherited[:9])
@@ -81,6 +84,11 @@ def _too_few_gpus(command: Command) -> list[Problem]:
 
 def without_gpu(command: Command, given: Launch) -> list[Problem]:
     """For a trainer that cannot do without one."""
+    if given.torch and given.torch.value.endswith("+cpu"):
+        message = f"torch {given.torch.value} is built without CUDA, and this launch needs a GPU"
+        return [
+            refused_command(command.span("device"), message, "install a build of torch with CUDA")
+        ]
     if command.visible_gpus != 0 or given.gpus:
         return []
     message, span = "CUDA_VISIBLE_DEVICES names no GPU", command.span("CUDA_VISIBLE_DEVICES")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
@@ -16,9 +16,17 @@ from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
 )
-from lrviz.workspace.command import Command, with_flag
+from lrviz.workspace.command import Command, CommandFault, Fault, with_flag
 from lrviz.workspace.flags import Flags
+from lrviz.workspace.folders import suggest_path
 from lrviz.workspace.parser import Flag
+
+
+class EarlierLaunch(NamedTuple):
+    """A record of a launch: one that the same script starts before it."""
+
+    plan: Plan[Any]
+    folder: Path  # that its paths count from
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Starter:
     # The command's typed arguments with a remedy applied, if the command can express it.
     retype: Callable[[Command, Plan[Any], Proposal], Sequence[str] | None]
     flags: Sequence[Flag] = ()  # all of the stock script's; none where argparse is not used
+    needs: Sequence[str] = ("torch",)  # the packages that it cannot start without
     packages: Sequence[str] = ()  # whose installed version is the trainer's
     # For a command that does not name a config which the trainer recognises.
     recognises: Callable[[Command], bool] = lambda command: False
@@ -38,7 +47,31 @@ def read_config(command: Command, path: str | None, remedy: str) -> Document:
     """`remedy` says where the command takes its config."""
     if not path:
         raise LrvizError("the command names no config", remedy, command.span())
+    require_file(command, path)
     return read_document(path)
+
+
+def require_file(command: Command, path: str) -> None:
+    """Raise CommandFault for a file that the command names, and that is not there."""
+    if os.path.abspath(path) in command.changed_files:
+        message = f"the script writes {path} before this launch, and lrviz does not follow that"
+        raise LrvizError(
+            message, "put `lrviz check --run` before this line's program", command.span(path)
+        )
+    if os.path.lexists(path) or path == "-":
+        return
+    word = next(
+        (each for each in command.arguments if path in (each, each.partition("=")[2])), None
+    )
+    meant = suggest_path(path)
+    raise CommandFault(
+        Fault(
+            word.span if word else command.span(),
+            f"there is no {path}",
+            f"did you mean {meant}?" if meant else "correct the path, or start in another folder",
+            command.corrected(word, word.removesuffix(path) + meant) if word and meant else (),
+        )
+    )
 
 
 def unused_path(taken: Path) -> Path:

@@ -27,7 +27,7 @@ def find_changes(
     and ROOT_DIR, and a log can lack a section. So are the `assigned_keys`: the script sets
     them before it prints the config, so the file does not show their values.
     """
-    printed = dict(_print_values(config))
+    printed = print_config(config)
     shared_sections = set(map(_section_of, logged)) & set(map(_section_of, printed))
     changes = []
     for key in {**printed, **logged}:
@@ -40,6 +40,11 @@ def find_changes(
         if old != new:
             changes.append(Change(key, old, new))
     return changes
+
+
+def print_config(config: Node) -> dict[str, str]:
+    """Give each value as the trainer's log would show it."""
+    return dict(_print_values(config))
 
 
 def describe_changes(changes: Sequence[Change]) -> str:

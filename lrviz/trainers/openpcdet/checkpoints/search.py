@@ -19,7 +19,13 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.openpcdet.checkpoints.changes import Change, describe_changes, find_changes
+from lrviz.trainers.openpcdet.checkpoints.changes import (
+    Change,
+    describe_changes,
+    find_changes,
+    print_config,
+)
+from lrviz.trainers.openpcdet.checkpoints.foresight import Foreseen, OutputFolder, foresee
 from lrviz.trainers.openpcdet.checkpoints.sweeps import EarlierRun
 from lrviz.trainers.openpcdet.checkpoints.weights import Misfit, find_misfit
 from lrviz.trainers.openpcdet.code.outputs import Script
@@ -29,12 +35,6 @@ from lrviz.workspace.flags import Flags
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
 _NEW_MODEL = "to train the new model, use a new --extra_tag; to resume, undo the change"
-
-
-class OutputFolder(NamedTuple):
-    """A record of the launch: the folder that --extra_tag names."""
-
-    path: Path
 
 
 class Search(NamedTuple):
@@ -55,11 +55,14 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
     new_tag = passing(command, "--extra_tag", unused_path(output).name) if named is None else None
     search = Search(command, script, given, config, new_tag)
     problems: list[Problem] = []
-    if weights is not None:
+    if weights is not None and not foresee(Path(weights), given):
         _, problems = open_model_state(
             Path(weights), "--pretrained_model", command, given, plain_load=script.plain_load
         )
-    if named is not None:
+    wanted = script.pattern if named is None else Path(named)
+    if foreseen := wanted and foresee(wanted, given):
+        found = _resuming_foreseen(foreseen, search)
+    elif named is not None:
         found = _required(Path(named), search)
     elif not script.resumes_unasked:
         found = Launch()
@@ -213,6 +216,20 @@ def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequenc
         return Launch(checkpoint=checkpoint), changes
     run = EarlierRun(checkpoint, plan.launch, changes, search.new_tag)
     return Launch(checkpoint=checkpoint, records=[run]), changes
+
+
+def _resuming_foreseen(foreseen: Foreseen, search: Search) -> Launch:
+    checkpoint, writer = foreseen
+    path = Path(checkpoint.path)
+    changes = find_changes(print_config(writer.root), search.config, search.script.assigned_keys)
+    if misfit := find_misfit(changes, search.config):
+        hides_failure = search.new_tag and search.script.tries_older
+        explain = _explain_restart if hides_failure else _explain_failed_load
+        return Launch(problems=[explain(path, misfit, search)])
+    if search.new_tag is None:
+        return Launch(checkpoint=checkpoint)
+    run = EarlierRun(checkpoint, writer.launch, changes, search.new_tag)
+    return Launch(checkpoint=checkpoint, records=[run])
 
 
 def _from_weights_only(path: Path, search: Search) -> Launch:

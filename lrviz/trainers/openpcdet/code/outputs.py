@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Launch
+from lrviz.trainers.common.command.starter import EarlierLaunch
 from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedScript, is_checkout, version_named
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import checkout_around, checkout_at, script_text
@@ -56,7 +57,8 @@ def read_script(started: StartedScript, flags: Flags, config: Node, launch: Laun
     if patterns and all(other and not glob.glob(other) for other in patterns[1:]):
         pattern, usual_pattern = patterns[0], followed.list_searches(usual)[0]
     tries_older = False
-    if (pattern and glob.glob(pattern)) or flags.values["ckpt"]:
+    may_find_one = launch.record(EarlierLaunch) or (pattern and glob.glob(pattern))
+    if may_find_one or flags.values["ckpt"]:
         loads = follow(start._replace(finds_checkpoints=True), inputs).trace.find("resume")
         tries_older = any(event.value for event in loads)
     edits = followed.solve_edits(inputs)

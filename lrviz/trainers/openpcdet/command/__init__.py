@@ -12,6 +12,7 @@ from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, T
 from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.checkpoints import search, sweeps
+from lrviz.trainers.openpcdet.checkpoints.foresight import OutputFolder
 from lrviz.trainers.openpcdet.code.outputs import (
     find_default_config,
     read_script,
@@ -44,7 +45,9 @@ FLAGS = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    path = flags.values["cfg_file"] or find_default_config(command)
+    path = flags.values["cfg_file"]
+    if not (path and os.path.isfile(path)):  # the script may complete the path, or have its own
+        path = find_default_config(command) or path
     document = read_config(command, path, "add --cfg_file FILE")
     tree = load(document, given)
     overrides, problems = setting.overrides(tree.root, flags.values["set_cfgs"] or (), command)
@@ -116,7 +119,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     pairs = setting.spelled(plan.root, keys)
     if pairs is None or options.keys() - {"batch_size", "epochs"}:
         return None
-    output = plan.launch.record(search.OutputFolder)
+    output = plan.launch.record(OutputFolder)
     if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path and output:
         tail = without_flag(tail, "--ckpt")
         tag = unused_path(output.path).name

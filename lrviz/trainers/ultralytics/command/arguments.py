@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from lrviz.config import Document, Node, literal_or_text, located, read_document
-from lrviz.errors import LrvizError
+from lrviz.errors import NotTrainingError
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Problem
@@ -100,7 +100,7 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
         message, span = f"there is no task {quoted(task)}", document.root.entries["task"].span
         problems.append(refused_command(span, message, f"use {listed(sorted(TASKS), 'or')}"))
     if (document.root.get("mode") or "train") != "train" or not arguments:
-        raise LrvizError("this command does not train", "lrviz checks `yolo train`")
+        raise NotTrainingError("this command does not train", "lrviz checks `yolo train`")
     return document, problems
 
 

@@ -1,0 +1,60 @@
+"""Whether a program would start at all."""
+
+import os
+import re
+
+from lrviz.quoting import ASSIGNMENT
+from lrviz.words import quoted
+from lrviz.workspace.command import Command, Fault, has_unknown
+from lrviz.workspace.environments import is_elsewhere
+from lrviz.workspace.launchers.steps import find_program
+
+# These take a script or a module as their argument, and do not execute it.
+_INTERPRETERS = re.compile(r"python.*|torch.*|(ba|da|z)?sh|sbatch|mim|uv")
+_OF_PYTHON = re.compile(r"python[\d.]*|torchrun|yolo|mim")
+_SCRIPTS = {".py": "python", ".sh": "bash"}
+
+
+def check_program(command: Command) -> Command:
+    """Add the fault, if the shell or the launcher before it cannot execute the program."""
+    fault = None if _INTERPRETERS.fullmatch(command.started_by) else _find_fault(command)
+    return command.failing(fault) if fault else command
+
+
+def _find_fault(command: Command) -> Fault | None:
+    program = command.program
+    if ASSIGNMENT.match(program):
+        return _misplaced_variable(command) if command.started_by not in ("", "env") else None
+    if has_unknown(f"{program}{command.folder}"):
+        return None
+    path = command.folder / program
+    is_alone = not (command.arguments or command.shell_scripts or program.startswith("./"))
+    if path.suffix in (".yaml", ".yml") or (path.suffix == ".py" and is_alone):
+        return None  # a config, which was meant for lrviz audit
+    interpreter = _SCRIPTS.get(path.suffix, "bash")
+    with_interpreter = command.corrected(program, interpreter, program)
+    is_changed = os.path.normpath(path) in command.changed_files
+    if "/" in program and os.path.isfile(path) and not (os.access(path, os.X_OK) or is_changed):
+        message = f"{program} does not have the permission to be executed"
+        remedy = f"start it with {interpreter}, or run chmod +x on it"
+        return Fault(program.span, message, remedy, with_interpreter)
+    if find_program(command, program) or is_elsewhere(command.variables):
+        return None
+    if path.suffix in _SCRIPTS and os.path.isfile(path):
+        message = f"the shell does not look for {program} in the current folder"
+        return Fault(program.span, message, f"start it with {interpreter}", with_interpreter)
+    if _OF_PYTHON.fullmatch(path.name) and not command.is_remote:
+        remedy = "activate the environment that has it, or tell lrviz of another with --torch V"
+        return Fault(program.span, f"there is no {program} here", remedy, is_of_environment=True)
+    return None
+
+
+def _misplaced_variable(command: Command) -> Fault:
+    program = command.program
+    others = command.corrected(program)
+    return Fault(
+        program.span,
+        f"{command.started_by} takes {quoted(program)} for the program to start",
+        f"put the variable before {command.started_by}",
+        (program, *others) if others else (),
+    )

@@ -1,0 +1,1 @@
+"""Reads a shell script as bash would, and lists the programs that it starts. Nothing is run."""
