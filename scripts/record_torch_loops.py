@@ -1,6 +1,6 @@
 """Record what torch's optimizers, schedulers and loaders do in small training scripts.
 
-Run it with a Python that has torch. It writes tests/data/cases/torch_loops.jsonl.
+Run it with a Python that has torch. It writes tests/data/torch_loops.jsonl.
 """
 
 import json
@@ -11,7 +11,7 @@ from typing import Any
 
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-OUTPUT = Path(__file__).parents[1] / "tests/data/cases/torch_loops.jsonl"
+OUTPUT = Path(__file__).parents[1] / "tests/data/torch_loops.jsonl"
 SCRIPT = """\
 from bisect import bisect_right
 import torch

@@ -10,7 +10,7 @@ from lrviz.trainers.common.code.loop import Gap, Rates, find_loop
 from lrviz.workspace.tracing.run import World
 from lrviz.workspace.tracing.tracer import trace
 
-RECORDED = Path(__file__).parents[2] / "data/cases/torch_loops.jsonl"
+RECORDED = Path(__file__).parents[2] / "data/torch_loops.jsonl"
 CASES = [json.loads(line) for line in RECORDED.read_text().splitlines()]
 SAMPLES = 11
 EPOCHS = 7
