@@ -22,7 +22,7 @@ ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, S
 _WIDE_FIELD = re.compile(r"\d{4}|\*")
 
 
-def _multiply(left: Any, right: Any) -> Any:
+def multiply(left: Any, right: Any) -> Any:
     for sequence, times in ((left, right), (right, left)):
         is_repeat = isinstance(sequence, str | list | tuple) and isinstance(times, int)
         if is_repeat and len(sequence) * times > limits.COMPUTED_ITEMS:
@@ -142,7 +142,7 @@ def is_too_large(value: Any) -> bool:
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
-    ast.Mult: _multiply,
+    ast.Mult: multiply,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: remainder,
@@ -195,7 +195,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 NUMERIC = {*OPERATORS.values(), int, float, abs, _round, clip}
 NUMERIC |= {function for name, function in FUNCTIONS.items() if name.startswith("math.")}
 # The functions whose result may be one of the objects that they are given.
-SELECTING = {operator.getitem, operator.add, _multiply, min, max, sorted, add_up}
+SELECTING = {operator.getitem, operator.add, multiply, min, max, sorted, add_up}
 CONSTANTS: dict[str, Any] = {
     "math.pi": math.pi,
     "math.e": math.e,

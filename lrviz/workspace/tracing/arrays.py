@@ -17,15 +17,31 @@ def _extreme(of_two: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda *values: reduce(of_two, values if len(values) > 1 else values[0])
 
 
+def _is(values: Any, constant: bool | None) -> Any:
+    """An array holds numbers, so none is None. It does not show whether a 1 was True."""
+    return np.full(np.shape(values), False if constant is None else math.nan)
+
+
+def _is_instance(values: Any, kind: type) -> Any:
+    """Nor does it show whether a whole number was an int."""
+    return np.full(np.shape(values), math.nan if kind in (bool, int, float) else False)
+
+
 _ON_ARRAYS: dict[Any, Any] = {
     **{getattr(math, name): getattr(np, name) for name in arithmetic.MATH_FUNCTIONS},
     **{function: function for function in (*arithmetic.OPERATORS.values(), abs, pack)},
     arithmetic.add_up: sum,
     **{function: function for function in (arithmetic.count_reached, arithmetic.count_passed)},
+    operator.mul: operator.mul,
+    operator.is_: _is,
+    isinstance: _is_instance,
+    bool: lambda values: np.not_equal(values, 0),
     arithmetic.interpolate: np.interp,
     arithmetic.clip: np.clip,
     arithmetic.power: np.float_power,
     math.pow: np.float_power,
+    any: lambda values: np.sign(sum(map(np.abs, values))),
+    all: lambda values: np.sign(math.prod(map(np.abs, values))),
     min: _extreme(np.minimum),
     max: _extreme(np.maximum),
     int: np.trunc,
@@ -36,32 +52,41 @@ _ON_ARRAYS: dict[Any, Any] = {
 }
 
 
-def solve_arrays(value: Any, bound: Mapping[Any, Any]) -> Any:
+class ArraySolver:
     """`bound` has an array of floats for each variable. Whatever is unknown comes out as NaN."""
-    solved = dict(bound)
 
-    def solve(term: Any) -> Any:
-        if not isinstance(term, Term):
-            return term
-        if term not in solved:
-            solved[term] = solve_term(term)
-        return solved[term]
+    def __init__(self, bound: Mapping[Any, Any]):
+        self.solved = dict(bound)
 
-    def solve_term(term: Term) -> Any:
+    def solve(self, value: Any) -> Any:
+        # A branch may divide by zero at the iterations that take the other one.
+        with np.errstate(all="ignore"):
+            try:
+                return np.asarray(self._solve(value), dtype=float)
+            except (*arithmetic.ERRORS, RecursionError):
+                return np.asarray(math.nan)
+
+    def solve_unbound(self, term: Term) -> Any:
+        return math.nan
+
+    def _solve(self, value: Any) -> Any:
+        if not isinstance(value, Term):
+            return value
+        if value not in self.solved:
+            self.solved[value] = self._solve_term(value)
+        return self.solved[value]
+
+    def _solve_term(self, term: Term) -> Any:
         if isinstance(term, Operation):
-            return _apply(term.function, [solve(each) for each in term.arguments])
-        if not isinstance(term, Choice):
-            return math.nan
-        condition = np.asarray(solve(term.condition), dtype=float)
-        picked = np.where(condition, solve(term.if_true), solve(term.if_false))
-        return np.where(np.isnan(condition), math.nan, picked)
+            return _apply(term.function, [self._solve(each) for each in term.arguments])
+        if isinstance(term, Choice):
+            return pick(*map(self._solve, term.parts))
+        return self.solve_unbound(term)
 
-    # A branch may divide by zero at the iterations that take the other one.
-    with np.errstate(all="ignore"):
-        try:
-            return np.asarray(solve(value), dtype=float)
-        except (*arithmetic.ERRORS, RecursionError):
-            return np.asarray(math.nan)
+
+def pick(condition: Any, if_true: Any, if_false: Any) -> Any:
+    condition = np.asarray(condition, dtype=float)
+    return np.where(np.isnan(condition), math.nan, np.where(condition, if_true, if_false))
 
 
 def _apply(function: Callable[..., Any], arguments: list[Any]) -> Any:
@@ -88,6 +113,8 @@ def _apply_to_each(function: Callable[..., Any], arguments: list[Any]) -> Any:
         return math.nan
 
     def apply_to_row(row: Any) -> Any:
+        if np.isnan(row).any():
+            return math.nan
         numbers = iter(int(each) if each.is_integer() else each for each in row.tolist())
         given = [next(numbers) if isinstance(each, np.ndarray) else each for each in arguments]
         try:

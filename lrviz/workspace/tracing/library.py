@@ -34,6 +34,7 @@ from lrviz.workspace.tracing.objects import (
     Super,
 )
 from lrviz.workspace.tracing.run import Model, Raised, Run
+from lrviz.workspace.tracing.solving import compute
 from lrviz.workspace.tracing.terms import (
     Choice,
     Error,
@@ -184,7 +185,7 @@ def _is_instance(run: Run, value: Any, kinds: Any) -> Any:
         if built_in in (list, tuple, dict, set) and is_scalar(value):
             return False
         if built_in:
-            return apply(run, lambda known: isinstance(known, built_in), value)
+            return compute(isinstance, [value, built_in], run.place)
     elif type(kinds) is Class:
         return type(value) is Instance and kinds in value.of.lineage
     elif built_in:

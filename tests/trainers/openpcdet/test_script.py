@@ -112,6 +112,15 @@ WARMS_UP = "            if it < 7:\n                optimizer.param_groups[0]['l
 AGAIN = "    train_model(model, optimizer, loader, scheduler, 0, 2, 0)\n"
 AFTER_EPOCH = {STEP: "", "            it += 1\n": "            it += 1\n        scheduler.step()\n"}
 
+BODY = LOOP[LOOP.index(STEP) :]
+OPTIMIZER = "    optimizer = build_optimizer(model, cfg.OPTIMIZATION)\n"
+
+
+def accumulate(condition, *steps):
+    """Replace the body of the batch loop with one that steps only under a condition."""
+    lines = ["it += 1", f"if {condition}:", *(f"    {step}" for step in steps)]
+    return {BODY: "".join(f"            {line}\n" for line in lines)}
+
 
 def fork(changes=None, **keys):
     """Write the checkout with some of its text replaced: 10 epochs at LR 0.003, 5 to a batch."""
@@ -218,6 +227,26 @@ def cosine(done):
         (
             {STEP: STEP + WARMS_UP},
             lambda t: (1 - t / 200) * min(t / 7, 1),
+        ),
+        # Gradient accumulation: the scheduler counts the optimizer's steps, across epochs.
+        (
+            accumulate("it % 3 == 0", "optimizer.step()", "scheduler.step()"),
+            lambda t: 1 - t // 3 / 200,
+        ),
+        # The last two batches of an epoch make a seventh step.
+        (
+            accumulate(
+                "(it - 1) % 20 % 3 == 2 or it % len(loader) == 0",
+                "optimizer.step()",
+                "scheduler.step()",
+            ),
+            lambda t: 1 - (t // 20 * 7 + t % 20 // 3) / 200,
+        ),
+        # A rate that is set now and then holds in between.
+        ({STEP: f"            if it % 7 == 0:\n    {STEP}"}, lambda t: 1 - t // 7 * 7 / 200),
+        (
+            {STEP: "            if it % 30 == 29: optimizer.param_groups[0]['lr'] *= 0.5\n"},
+            lambda t: 0.5 ** ((t + 1) // 30),
         ),
     ],
 )
@@ -341,3 +370,80 @@ def test_an_audit_follows_each_config_with_its_own_values():
     uncertain = [each for each in findings("tools/cfgs") if each["rule"] == "uncertain-schedule"]
     assert len(uncertain) == 1
     assert "fast.yaml" in json.dumps(uncertain)
+
+
+def summary(config):
+    return said(cli("plot", config, "--samples", 100, "--no-file").stdout)
+
+
+def test_accumulation_is_no_doubt_without_a_sample_count():
+    changes = accumulate("it % 3 == 0", "optimizer.step()", "scheduler.step()")
+    rules = [each["rule"] for each in findings(fork(changes, OPTIMIZER="adamw"))]
+    assert not {"uncertain-schedule", "cannot-simulate"} & set(rules)
+
+
+def test_a_counter_under_an_unknown_condition_is_not_followed():
+    changes = accumulate("it % 3 == 0", "optimizer.step()", "if is_finite(): scheduler.step()")
+    result = cli("plot", fork(changes, OPTIMIZER="adamw"), "--samples", 100, "--no-file")
+    assert result.exit_code == 2
+    assert "train_utils.py:7: the rate depends on" in said(result.output)
+
+
+def test_of_two_optimizers_the_one_of_the_section_is_drawn():
+    other = "    other = build_optimizer(model, cfg.AUXILIARY)\n"
+    changes = {
+        OPTIMIZER: other + OPTIMIZER,
+        "epochs, it)\n": "epochs, it, other)\n",
+        "epochs, it):": "epochs, it, other):",
+        STEP: "            other.step()\n" + STEP,
+    }
+    config = fork(changes, OPTIMIZER="adamw")
+    write(f"{Path(config).read_text()}AUXILIARY: {{OPTIMIZER: adamw, LR: 0.5}}\n", CONFIG)
+    assert lrviz.simulate(config, samples=100).lr[50] == pytest.approx(0.003 * 0.75)
+    assert plot(config)["certain"]
+    assert "train_utils.py:4 steps another optimizer" in summary(config)
+
+
+def test_a_choice_between_two_optimizers_is_uncertain():
+    step = "(optimizer if epoch < 5 else other).step()"
+    other = "    import torch; other = torch.optim.SGD(model.parameters(), lr=1.0)\n"
+    report = plot(fork({"optimizer.step()": step, "    for epoch": f"{other}    for epoch"}))
+    assert "one of two optimizers" in " ".join(doubts(report))
+
+
+def test_a_script_that_reads_another_section_does_not_make_the_curve_certain():
+    config = fork({"cfg.OPTIMIZATION": "cfg.STAGE"})
+    text = Path(config).read_text()
+    section = text[text.index("OPTIMIZATION:") :]
+    write(text + section.replace("OPTIMIZATION", "STAGE"), CONFIG)
+    assert not plot(config)["certain"]
+
+
+def test_the_summary_says_that_only_the_first_group_is_drawn():
+    groups = "[{'params': model.a()}, {'params': model.b(), 'lr': cfg.LR / 10}]"
+    assert "2 parameter groups" in summary(fork({"model.parameters()": groups}, OPTIMIZER="adamw"))
+    assert "parameter groups" not in summary(fork(OPTIMIZER="adamw"))
+
+
+def test_an_own_schedule_names_the_keys_of_each_phase():
+    factor = "1 / cfg.DIV_FACTOR if it < 40 else 1 if it < 100 else cfg.LR_DECAY"
+    config = fork({"1 - it / (per_epoch * epochs)": factor}, OPTIMIZER="adamw", LR_DECAY=0.2)
+    report = plot(config)
+    origins = [point["origin"] for point in report["key_points"].values()]
+    assert origins == ["= LR / DIV_FACTOR", "= LR", "= LR × LR_DECAY"]
+    assert summary(config).count("LR, DIV_FACTOR") == 1
+
+
+def test_a_builder_from_a_package_that_is_not_at_hand_is_not_taken_for_upstreams():
+    changes = {"from train_utils.optimization": "from base.tools.train"}
+    assert "train.py:7: lrviz cannot find base.tools.train" in " ".join(doubts(plot(fork(changes))))
+    assert cli("audit", fork(changes, OPTIMIZER="AdamW")).exit_code == 0
+
+
+def test_a_builder_in_another_project_of_the_repository_is_followed(monkeypatch):
+    for name in ("README.md", "detection/setup.py", "shared/setup.py"):
+        write("", name)
+    write(BUILDERS, "shared/solvers.py")
+    monkeypatch.chdir("detection")
+    config = fork({"from train_utils.optimization": "from solvers"}, OPTIMIZER="adamw")
+    assert lrviz.simulate(config, samples=100).lr[50] == pytest.approx(0.003 * 0.75)

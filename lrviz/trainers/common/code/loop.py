@@ -6,7 +6,9 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lrviz.workspace.tracing.objects import Foreign, Section
+from lrviz import limits
+from lrviz.words import count
+from lrviz.workspace.tracing.objects import ITEMS, Foreign, List, Section
 from lrviz.workspace.tracing.run import Event
 from lrviz.workspace.tracing.sections import Key
 from lrviz.workspace.tracing.solving import Solver, compute
@@ -57,8 +59,9 @@ class Gap(NamedTuple):
 class TrainingLoop:
     """A loop over batches inside a loop over epochs, in terms of the trace's inputs."""
 
-    def __init__(self, step: Event, trace: Trace):
+    def __init__(self, step: Event, trace: Trace, other_optimizer: Place | None):
         self.step = step
+        self.other_optimizer = other_optimizer  # where it steps one with another rate
         self.epochs, self.batches = step.loops
         sizing = set(terms_in(self.batches.count))
         loaders = (event.value for event in trace.find("loader"))
@@ -67,8 +70,14 @@ class TrainingLoop:
         self.sizes = [each for each in variables if isinstance(each.about, Unknown)]
         roots = (step.value["lr"], step.value["momentum"], self.epochs.count, self.batches.count)
         ends = (self.epochs.early_exit, self.batches.early_exit)
-        inputs = (term.name for term in terms_in(*roots, *ends) if isinstance(term, Input))
-        self.inputs = list(dict.fromkeys(inputs))
+        self.inputs = _list_inputs(*roots, *ends)
+
+    @property
+    def groups(self) -> int:
+        """The number of the optimizer's parameter groups, or 1 if that is not known."""
+        groups = self.step.value["optimizer"].attributes.entries.get("param_groups")
+        items = groups.entries.get(ITEMS) if isinstance(groups, List) else None
+        return len(items) if isinstance(items, tuple) else 1
 
     @property
     def keys(self) -> list[str]:
@@ -76,11 +85,11 @@ class TrainingLoop:
         return _name_keys(self.inputs)
 
     @property
-    def rate_keys(self) -> list[str]:
-        """Those of them that shape the rate, beside the run's length."""
-        sizing = set(terms_in(self.epochs.count, self.batches.count))
-        own = (term for term in terms_in(self.step.value["lr"]) if term not in sizing)
-        return _name_keys(term.name for term in own if isinstance(term, Input))
+    def rate_inputs(self) -> list[Key]:
+        """Those that shape the rate, beside the run's length."""
+        sizing = set(_list_inputs(self.epochs.count, self.batches.count))
+        names = _list_inputs(self.step.value["lr"])
+        return [name for name in names if isinstance(name, Key) and name not in sizing]
 
     @property
     def data_sections(self) -> set[str]:
@@ -105,11 +114,19 @@ def _name_keys(inputs: Iterable[Hashable]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def find_loop(trace: Trace) -> TrainingLoop | Gap | None:
-    """Find where a script steps its optimizer. None if lrviz has seen no step at all."""
-    steps = [event for event in trace.find("step") if not event.is_fallback]
-    if not steps:
+def _list_inputs(*values: Any) -> list[Hashable]:
+    return list(dict.fromkeys(term.name for term in terms_in(*values) if isinstance(term, Input)))
+
+
+def find_loop(trace: Trace, rate_key: str = "") -> TrainingLoop | Gap | None:
+    """Find where a script steps the optimizer that takes its rate from this key of the config.
+
+    None if lrviz has seen no step at all.
+    """
+    all_steps = [event for event in trace.find("step") if not event.is_fallback]
+    if not all_steps:
         return None
+    steps = _select_steps(all_steps, rate_key)
     first = steps[0]
     if len(first.loops) != 2:
         sentence = "lrviz follows only a loop over batches inside a loop over epochs"
@@ -117,15 +134,39 @@ def find_loop(trace: Trace) -> TrainingLoop | Gap | None:
     for other in steps[1:]:
         if other.loops != first.loops:
             return Gap.at(other.place, "the script trains in more than one loop")
-        if other.value["optimizer"] is not first.value["optimizer"]:
-            if not is_same(other.value["lr"], first.value["lr"]):
-                return Gap.at(other.place, "the script steps a second optimizer, with its own rate")
-        elif not is_same(other.value["lr"], first.value["lr"]):
+    rivals = [step for step in all_steps if not is_same(step.value["lr"], first.value["lr"])]
+    for other in rivals:
+        if other.value["optimizer"] is first.value["optimizer"]:
             return Gap.at(other.place, "the script steps its optimizer twice, at different rates")
-    loop = TrainingLoop(first, trace)
+        if _are_exclusive(first, other):
+            return Gap.at(other.place, "the script steps one of two optimizers, by a condition")
+    loop = TrainingLoop(first, trace, rivals[0].place if rivals else None)
     if len(loop.sizes) > 1:
         return Gap.at(loop.batches.place, "the length of an epoch depends on several datasets")
     return loop
+
+
+def _select_steps(steps: list[Event], rate_key: str) -> list[Event]:
+    """Leave out the optimizers that belong to other sections of the config."""
+    if len({step.value["optimizer"] for step in steps}) == 1:
+        return steps
+    users = (step for step in steps if rate_key in _name_keys(_list_inputs(step.value["lr"])))
+    optimizers = {step.value["optimizer"] for step in users}
+    return [step for step in steps if step.value["optimizer"] in optimizers] or steps
+
+
+def _are_exclusive(first: Event, other: Event) -> bool:
+    """Tell whether the second step may happen instead of the first."""
+    shared = {(each.condition, each.holds) for each in other.assumptions}
+    return any((each.condition, each.holds) not in shared for each in first.assumptions)
+
+
+def _raise_a_little(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_raise_a_little, value))
+    if type(value) is float:
+        return value * 1.01
+    return value + 1 if type(value) is int else value
 
 
 class Rates:
@@ -133,7 +174,9 @@ class Rates:
 
     def __init__(self, loop: TrainingLoop, read_input: ReadInput, samples: int):
         self._loop = loop
-        solver = Solver(read_input, dict.fromkeys(loop.sizes, samples))
+        self._read_input = read_input
+        self._sizes = dict.fromkeys(loop.sizes, samples)
+        solver = Solver(read_input, self._sizes)
         self._epochs = solver.solve(loop.epochs.count)
         self._batches = solver.solve(loop.batches.count)
         self._lr = solver.solve(loop.step.value["lr"])
@@ -141,7 +184,8 @@ class Rates:
         self._exits = [(each, solver.solve(each.early_exit)) for each in loop.step.loops]
         self.is_adam = loop.step.value["is_adam"] is True
         self.place = str(loop.step.place)
-        self.matches: dict[Hashable, bool] = {}  # by schedule, since an audit asks many times
+        # For callers, since an audit asks the same of many configs.
+        self.results: dict[Hashable, Any] = {}
 
     def count_epochs(self) -> int | Gap:
         if isinstance(self._epochs, Term):
@@ -174,9 +218,12 @@ class Rates:
 
     def tabulate(self, counts: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any] | None] | Gap:
         """Give the rate and the momentum at each iteration, for epochs of these lengths."""
+        if sum(counts) > limits.FOLLOWED_ITERATIONS:
+            most = count(limits.FOLLOWED_ITERATIONS, "iteration")
+            return Gap(f"lrviz follows a fork's own schedule for {most} at most")
         import numpy as np
 
-        from lrviz.workspace.tracing.arrays import solve_arrays
+        from lrviz.workspace.tracing.arrays import ArraySolver
 
         epochs = np.repeat(np.arange(len(counts), dtype=float), counts)
         batches = np.arange(len(epochs), dtype=float) - np.repeat(
@@ -186,12 +233,52 @@ class Rates:
         for start in range(0, len(epochs), _CHUNK):
             part = slice(start, start + _CHUNK)
             bound = {self._loop.epochs.round: epochs[part], self._loop.batches.round: batches[part]}
-            lr[part] = solve_arrays(self._lr, bound)
-            momentum[part] = solve_arrays(self._momentum, bound)
+            solver = ArraySolver(bound)
+            lr[part] = solver.solve(self._lr)
+            momentum[part] = solver.solve(self._momentum)
+        if np.isnan(lr).any() or (self._momentum is not None and np.isnan(momentum).any()):
+            lr, momentum = self._step_through(counts, lr, momentum)
         for t in np.flatnonzero(~np.isfinite(lr))[:1]:
             rate = self.at(int(epochs[t]), int(batches[t]))[0]
             return rate if isinstance(rate, Gap) else Gap.at(self._loop.step.place, _NOT_A_NUMBER)
         return lr, momentum if np.isfinite(momentum).all() else None
+
+    def find_causes(self, points: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+        """For each (epoch, batch), find the keys whose values bear on the rate there."""
+        import numpy as np
+
+        from lrviz.workspace.tracing.arrays import ArraySolver
+
+        rounds = (loop.round for loop in self._loop.step.loops)
+        bound = dict(zip(rounds, np.array(points, dtype=float).T, strict=True))
+        usual = ArraySolver(bound).solve(self._lr)
+        causes: list[dict[str, Any]] = [{} for _ in points]
+        for key in self._loop.rate_inputs:
+            value = self._read_input(key)
+            if type(value) not in (int, float, list, tuple):
+                continue
+            solver = Solver(self._read_input, {**self._sizes, **self._nudge(key, value)})
+            nudged = ArraySolver(bound).solve(solver.solve(self._loop.step.value["lr"]))
+            # An unknown rate is unequal to any, so each key may bear on it.
+            for index in np.flatnonzero(np.broadcast_to(nudged != usual, len(points))):
+                causes[index][_name_keys([key])[0]] = value
+        return causes
+
+    def _nudge(self, key: Key, value: Any) -> dict[Term, Any]:
+        inputs = (each for each in terms_in(self._loop.step.value["lr"]) if type(each) is Input)
+        return {each: _raise_a_little(value) for each in inputs if each.name == key}
+
+    def _step_through(self, counts: Sequence[int], *tables: NDArray[Any]) -> list[NDArray[Any]]:
+        """Fill in the values that depend on all iterations before, as under accumulation."""
+        import numpy as np
+
+        from lrviz.workspace.tracing.recurrences import NestedLoops
+
+        step = self._loop.step
+        values = step.value["lr"], step.value["momentum"]
+        loops = NestedLoops(step.loops, values, self._read_input, self._sizes)
+        pairs = zip(tables, loops.tabulate(counts), strict=True)
+        return [np.where(np.isnan(table), stepped, table) for table, stepped in pairs]
 
     def _solver(self, epoch: int, batch: int) -> Solver:
         rounds = {self._loop.epochs.round: epoch, self._loop.batches.round: batch}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from itertools import islice, pairwise, permutations
 from typing import TYPE_CHECKING, Any
 
 from lrviz.schedule import WARM_UP, Constant, Curve, Phase, Schedule
 from lrviz.schedule.table import Table
+from lrviz.words import short
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -31,9 +32,9 @@ def is_same_curve(rates: Rates, stock: Schedule, *, with_momentum: bool = True) 
     shapes = tuple(
         (phase.start, phase.stop, phase.shape) for each in curves for phase in each.phases
     )
-    if shapes not in rates.matches:
-        rates.matches[shapes] = _compare(rates, stock, momentum)
-    return rates.matches[shapes]
+    if shapes not in rates.results:
+        rates.results[shapes] = _compare(rates, stock, momentum)
+    return bool(rates.results[shapes])
 
 
 def _compare(rates: Rates, stock: Schedule, momentum: Curve | None) -> bool:
@@ -71,7 +72,7 @@ def _is_close(own: Any, stock: float) -> bool:
     return isinstance(own, int | float) and math.isclose(own, stock, rel_tol=_ROUNDING)
 
 
-def name_phases(values: NDArray[Any], start: int, per_epoch: int, keys: str) -> list[Phase]:
+def name_phases(values: NDArray[Any], start: int, per_epoch: int) -> list[Phase]:
     """Cut a table of rates into the parts that people would name, from the iteration `start`."""
     table = Table(start, array("d", values.tobytes()))
     phases = []
@@ -81,9 +82,7 @@ def name_phases(values: NDArray[Any], start: int, per_epoch: int, keys: str) -> 
             has_fallen = first > 0 and values[first] < values[first - 1]
             decays += has_fallen
             name = f"decay {decays}" if has_fallen else "constant"
-            phases.append(
-                Phase(name, start + first, start + stop, Constant(float(values[first])), keys)
-            )
+            phases.append(Phase(name, start + first, start + stop, Constant(float(values[first]))))
             continue
         peak = first + int(values[first:stop].argmax())
         if peak == stop - 1 and (stop == len(values) or values[stop] >= values[peak]):
@@ -91,8 +90,45 @@ def name_phases(values: NDArray[Any], start: int, per_epoch: int, keys: str) -> 
         for part in (range(first, peak), range(peak, stop)):
             if part:
                 name = _name_slope(values[part.start : part.stop], is_first=start + part.start == 0)
-                phases.append(Phase(name, start + part.start, start + part.stop, table, keys))
+                phases.append(Phase(name, start + part.start, start + part.stop, table))
     return phases
+
+
+def explain_phases(phases: list[Phase], rates: Rates, per_epoch: int, skipped: int) -> list[Phase]:
+    """Give each phase the keys that set it, and the formulas of its first and last rates.
+
+    A resumed run has `skipped` some batches of its first epoch.
+    """
+    start = phases[0].start
+
+    def locate(t: int) -> tuple[int, int]:
+        epoch, batch = divmod(t - start + skipped, per_epoch)
+        return epoch, batch if epoch else batch - skipped
+
+    samples = [(each.start, (each.start + each.stop) // 2, each.stop - 1) for each in phases]
+    causes = iter(rates.find_causes([locate(t) for sample in samples for t in sample]))
+    explained = []
+    for phase in phases:
+        first, middle, last = islice(causes, 3)
+        keys = ", ".join(map(short, {**first, **middle, **last}))
+        first_origin = _find_origin(phase.at(phase.start), first)
+        last_origin = _find_origin(phase.at(phase.stop - 1), last)
+        explained.append(phase._replace(keys=keys, first=first_origin, last=last_origin))
+    return explained
+
+
+def _find_origin(rate: float, causes: Mapping[str, Any]) -> str:
+    """Write a rate as one key, or as the product or quotient of two, if it is that."""
+    numbers = {
+        short(key): value
+        for key, value in causes.items()
+        if isinstance(value, int | float) and value not in (0, 1)
+    }
+    formulas = dict(numbers)
+    for one, other in permutations(sorted(numbers, key=len), 2):
+        formulas[f"{one} × {other}"] = numbers[one] * numbers[other]
+        formulas[f"{one} / {other}"] = numbers[one] / numbers[other]
+    return next((f"= {text}" for text, value in formulas.items() if _is_close(rate, value)), "")
 
 
 def _split_at_flats(values: NDArray[Any], per_epoch: int) -> Iterator[tuple[int, int, bool]]:

@@ -1,14 +1,16 @@
 """Follows an OpenPCDet script with the script reader. One trace serves all configs that fit it."""
 
+import ast
 import operator
 import os
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from lrviz.config import Node, read_source
 from lrviz.trainers.common.code.loop import Gap, TrainingLoop, find_loop
+from lrviz.workspace import syntax
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.attributes import get_attribute
 from lrviz.workspace.tracing.calls import call_unseen
@@ -74,11 +76,25 @@ class Followed:
         self._configs: list[tuple[Run, Section]] = []
         self.trace = trace(read_source(start.script), self._make_world(start, inputs))
         self._edits = [edit for run, config in self._configs for edit in _list_edits(run, config)]
+        self._loops: dict[str | None, TrainingLoop | Gap | None] = {}
         self.results: dict[Hashable, Any] = {}  # for callers, by the values of the inputs
 
+    def find_loop(self, section: str | None) -> TrainingLoop | Gap | None:
+        """Find the loop of the optimizer that this section of the config describes."""
+        if section not in self._loops:
+            self._loops[section] = find_loop(self.trace, f"{section}.LR")
+        return self._loops[section]
+
     @cached_property
-    def loop(self) -> TrainingLoop | Gap | None:
-        return find_loop(self.trace)
+    def lost_builder(self) -> Gap | None:
+        """Find the import of a build_scheduler that is not at hand, and is not upstream's."""
+        programs = (each.place.program for each in self.trace.find("stock scheduler") if each.place)
+        for program in programs:
+            for node in syntax.nodes_in(program.body):
+                if _imports_other_builder(node):
+                    sentence = f"lrviz cannot find {node.module}, which builds the scheduler"
+                    return Gap.at(Place(program, node), sentence)
+        return None
 
     @cached_property
     def touched_keys(self) -> list[str]:
@@ -133,11 +149,12 @@ class Followed:
             "torch.cuda.is_available": lambda run, call: True,
             ".load_params_with_optimizer": _resume,
         }
+        projects = _list_projects(start.root)
         return World(
             words=start.words,
             flags={**dict(start.flags), **{name: Input(name) for name in start.inputs}},
             variables={**_RANKS, **dict(start.variables)},
-            search_path=[Path(), Path(os.path.relpath(start.root))],
+            search_path=[Path(), *(Path(os.path.relpath(each)) for each in projects)],
             read_input=inputs.read,
             models=models,
             constants={"torch.__version__": start.torch},
@@ -180,6 +197,19 @@ class Followed:
         sizes = call.get(1, "total_iters_each_epoch"), call.get(2, "total_epochs")
         run.record("stock scheduler", [plain(run, size) for size in sizes])
         return Foreign("Scheduler()", run.place, run.frame.module, Call((), {}, run.place)), None
+
+
+def _imports_other_builder(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
+    if not isinstance(node, ast.ImportFrom) or "optimization" in str(node.module).split("."):
+        return False
+    return any(alias.name == "build_scheduler" for alias in node.names)
+
+
+def _list_projects(root: Path) -> list[Path]:
+    """List the checkout, and the other installable projects of a repository that has several."""
+    is_part = (root / "setup.py").is_file() and (root.parent / "README.md").is_file()
+    others = sorted(root.parent.glob("*/setup.py")) if is_part else []
+    return [root, *(file.parent for file in others if not (file.parent / "tools").is_dir())]
 
 
 def _stem(path: str) -> str:

@@ -26,27 +26,32 @@ class Saved(NamedTuple):
 
 
 class Training:
-    def __init__(self, start: Start, inputs: Inputs):
+    def __init__(self, start: Start, inputs: Inputs, section: str | None = None):
         self._start = start
         self._inputs = inputs
         self._followed = follow(start, inputs)
         self._trace = self._followed.trace
-        loop = self._followed.loop
-        self._loop = loop if isinstance(loop, TrainingLoop) else None
+        named = (key for key in self.touched_keys if key.endswith(".OPTIMIZER"))
+        # Those from which the script takes an optimizer. The curve is that of `section`.
+        self.sections = [key.removesuffix(".OPTIMIZER") for key in named]
+        self.section = section or next(iter(self.sections), None)
+        self._found = self._followed.find_loop(self.section)
+        self._loop = self._found if isinstance(self._found, TrainingLoop) else None
         self._stock_scheduler = next(iter(self._trace.find("stock scheduler")), None)
+        self._lost_builder = self._followed.lost_builder
         self.script = PurePath(start.script).name
 
     @property
     def is_shown(self) -> bool:
         """Tell whether the script holds its training at all, and is not just an excerpt."""
-        if self._followed.loop or self._stock_scheduler:
+        if self._found or self._stock_scheduler:
             return True
         return calls_training(self._trace) or not is_excerpt(self._trace)
 
     @property
     def has_stock_scheduler(self) -> bool:
         """Tell whether the checkout lacks build_scheduler, so that upstream's is assumed."""
-        return self._stock_scheduler is not None
+        return self._stock_scheduler is not None and not self._lost_builder
 
     @property
     def keys(self) -> list[str]:
@@ -54,18 +59,21 @@ class Training:
         return self._loop.keys if self._loop else []
 
     @property
-    def rate_keys(self) -> list[str]:
-        return self._loop.rate_keys if self._loop else []
-
-    @property
     def touched_keys(self) -> list[str]:
         return self._followed.touched_keys
 
-    @property
-    def section(self) -> str | None:
-        """The section from which the script takes its optimizer, if that shows."""
-        named = (key for key in self.touched_keys if key.endswith(".OPTIMIZER"))
-        return next((key.removesuffix(".OPTIMIZER") for key in named), None)
+    def with_section(self, section: str) -> Training:
+        return self if section == self.section else Training(self._start, self._inputs, section)
+
+    def list_other_rates(self) -> Iterator[str]:
+        """Say which rates of the run are not drawn."""
+        if self._loop and self._loop.other_optimizer:
+            yield f"{self._loop.other_optimizer} steps another optimizer. Its rate is not shown."
+        if self._loop and self._loop.groups > 1:
+            yield (
+                f"The optimizer has {self._loop.groups} parameter groups. "
+                "This is the rate of the first one."
+            )
 
     @property
     def data_sections(self) -> set[str]:
@@ -96,7 +104,7 @@ class Training:
     @property
     def stops_before_training(self) -> bool:
         """Tell whether it is sure to raise an exception first, as for an unknown optimizer."""
-        return self._trace.raised is not None and not self._followed.loop
+        return self._trace.raised is not None and not self._found
 
     # Sizes
 
@@ -172,7 +180,9 @@ class Training:
 
     def follow_rates(self, samples: int) -> Rates | Gap | None:
         """None if the script's loop is not at hand, and the stock one is assumed."""
-        loop = self._followed.loop
+        if self._lost_builder:
+            return self._lost_builder
+        loop = self._found
         if not isinstance(loop, TrainingLoop):
             return loop or self._explain_missing_loop()
         if self._trace.stopped:
@@ -180,7 +190,7 @@ class Training:
         wrapper = self._trace.replaced.get("OptimWrapper")
         if wrapper and _is_changed(wrapper.node):
             return Gap.at(wrapper, "this OptimWrapper sets the rate in another way than upstream's")
-        key = repr([samples, *map(self._inputs.read, loop.inputs)])
+        key = repr([self.section, samples, *map(self._inputs.read, loop.inputs)])
         if key not in self._followed.results:
             self._followed.results[key] = Rates(loop, self._inputs.read, samples)
         rates: Rates = self._followed.results[key]
@@ -212,7 +222,7 @@ class Training:
         }
         flags = {**dict(self._start.flags), "ckpt": "checkpoint.pth"}
         start = self._start._replace(flags=tuple(flags.items()))
-        resumed = Training(start, self._inputs._replace(values=values))
+        resumed = Training(start, self._inputs._replace(values=values), self.section)
         loads = resumed._trace.find("resume")
         return resumed if loads and not loads[0].assumptions else None
 

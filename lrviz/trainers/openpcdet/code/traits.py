@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from lrviz.config import Node
@@ -68,10 +69,13 @@ class Traits:
 
     def find_training_of(self, section: str) -> Training | None:
         """Find the script that takes its optimizer from this section of the config."""
-        if self.training is None or self.training.section in (section, None):
+        if self.training is None or not self.training.sections:
             return self.training
-        others = () if self._launch.record(StartedScript) else self._follow_scripts()
-        return next((each for each in others if each.section == section), None)
+        is_started = self._launch.record(StartedScript)
+        for training in chain([self.training], () if is_started else self._follow_scripts()):
+            if section in training.sections:
+                return training.with_section(section)
+        return None
 
     def find_rival(self, fork_keys: Set[str]) -> Training | None:
         """Find another script that may be the one for this config, since it names its keys."""
@@ -85,7 +89,7 @@ class Traits:
         return follow_script(self._checkout, name, self._config, self._launch) if name else None
 
     @property
-    def _builds_own_scheduler(self) -> bool:
+    def builds_own_scheduler(self) -> bool:
         return bool(self.training and not self.training.has_stock_scheduler)
 
     @property
@@ -106,27 +110,27 @@ class Traits:
 
     def refuses_optimizer(self, optimizer: str) -> bool:
         """Whether the config's own optimizer, which is one of upstream's, is sure to be refused."""
-        if self.training and self._builds_own_scheduler:
+        if self.training and self.builds_own_scheduler:
             return self.training.stops_before_training and not self.builds(optimizer)
         return not self.builds(optimizer)
 
     def has_own_optimizer(self, optimizer: str) -> bool:
         """Whether the checkout may build the config's optimizer, which upstream lacks."""
-        if self.training and self._builds_own_scheduler:
+        if self.training and self.builds_own_scheduler:
             return not self.training.stops_before_training
         return self._checkout is not None and self._checkout.names(optimizer)
 
     @property
     def crashes_stepped(self) -> bool:
         """Whether the loop passes this config's scheduler more than it takes."""
-        if self.training and self._builds_own_scheduler:
+        if self.training and self.builds_own_scheduler:
             return self.training.has_type_error(in_loop=True)
         return self.version.crashes_stepped
 
     @property
     def crashes_on_warmup(self) -> bool:
         """Whether building this config's warm-up raises an exception."""
-        if self.training and self._builds_own_scheduler:
+        if self.training and self.builds_own_scheduler:
             return self.training.has_type_error(in_loop=False)
         return not self.has_unfollowed_builders
 
@@ -173,7 +177,7 @@ class Traits:
 
     def does_without(self, key: str) -> bool:
         """Whether the code may get by without a key that upstream needs."""
-        if self.training and self._builds_own_scheduler:
+        if self.training and self.builds_own_scheduler:
             return key not in self.training.missing_keys
         return self.has_unfollowed_builders
 

@@ -98,7 +98,8 @@ def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:
     if flags.values[MERGED]:
         does = "ends the run at the point of its curve where the first epoch should end"
         yield without(f"--{MERGED}", does, "leave it out")._replace(on_curve=True)
-    if flags.values["start_epoch"] and not uses_start_epoch(command):
+    is_given = flag_values(command.tail, "--start_epoch")  # and not just a fork's default
+    if is_given and flags.values["start_epoch"] and not uses_start_epoch(command):
         remedy = "leave it out: only a checkpoint sets the first epoch"
         yield without("--start_epoch", "has no effect on the training", remedy)
 

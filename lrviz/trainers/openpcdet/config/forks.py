@@ -23,7 +23,8 @@ def own_optimizer(
     if traits.has_own_optimizer(written):
         message = f"{quoted(written)} is this fork's own optimizer, with a schedule of its own"
         return cannot_simulate(key, message)
-    if sections.scheduler_keys and not (traits.is_named or is_misspelled or traits.training):
+    is_sure = traits.is_named or is_misspelled or traits.builds_own_scheduler
+    if sections.scheduler_keys and not is_sure:
         message = f"{quoted(written)} is a fork's optimizer, whose schedule lrviz cannot know"
         return cannot_simulate(
             key, message, f"stock OpenPCDet would crash on it; it has {listed(MODES)}"
@@ -35,7 +36,7 @@ def signs(keys: Reader, sections: Sections, traits: Traits) -> Iterator[OtherCod
     """Outside a checkout a fork's key may stand for any change. Inside one, the code tells."""
     root = keys.root
     unread = [name for name in sections.fork_keys if sections.key(name) not in keys.used]
-    if sections.scheduler_keys and not traits.training:
+    if sections.scheduler_keys and not traits.builds_own_scheduler:
         yield OtherCode(f"{sections.scheduler_keys[0]} is a fork's key", [sections.section])
     if not traits.is_read:
         if foreign := [*unread, *other_datasets(root), *sections.subsections]:
@@ -58,7 +59,8 @@ def report_unfollowed(
             "stock OpenPCDet ignores it; `lrviz verify` on a short run shows which schedule holds"
         )
         keys.doubt(sections.key(name), message, remedy)
-    if traits.has_unfollowed_builders:
+    # A script that is at hand takes its optimizer from another section.
+    if traits.has_unfollowed_builders or traits.builds_own_scheduler:
         message = "lrviz finds no script in this checkout that shows how its scheduler is used"
         keys.doubt("", message, "put `lrviz check` before the command that starts the training")
     others = other_datasets(keys.root)

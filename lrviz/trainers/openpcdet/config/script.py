@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.config import with_overrides
+from lrviz.schedule import Phase
 from lrviz.trainers.common import (
     Detail,
     Given,
@@ -20,7 +21,12 @@ from lrviz.trainers.common import (
     value_of,
 )
 from lrviz.trainers.common.code.loop import Gap, Rates
-from lrviz.trainers.common.curve.followed import is_same_curve, momentum_curve, name_phases
+from lrviz.trainers.common.curve.followed import (
+    explain_phases,
+    is_same_curve,
+    momentum_curve,
+    name_phases,
+)
 from lrviz.trainers.common.curve.formula import Formula
 from lrviz.trainers.common.launch import PROBE_COUNT
 from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
@@ -112,7 +118,8 @@ def follow(
     own, gap = _follow_curve(keys, training, stock, samples, resume)
     if own and launch.record(MergedEpochs):
         own, gap = None, Gap(f"lrviz cannot follow this fork's schedule under --{MERGED}")
-    _doubt_other_script(keys, launch, sections, traits, training)
+    keys.note(*map(Detail, training.list_other_rates()))
+    _doubt_other_script(keys, sections, traits, training)
     _doubt_other_data(keys, launch, training)
     if own:
         optimizer = _note_own_keys(keys, sections, traits, training)
@@ -146,14 +153,12 @@ def _note_own_keys(keys: Reader, sections: Sections, traits: Traits, training: T
 
 
 def _doubt_other_script(
-    keys: Reader, launch: Launch, sections: Sections, traits: Traits, training: Training
+    keys: Reader, sections: Sections, traits: Traits, training: Training
 ) -> None:
     """Without a command, the config may be meant for another script, which trains differently."""
-    rival = (
-        traits.find_rival(list_fork_keys(keys.root, sections))
-        if training is traits.training
-        else None
-    )
+    if traits.training is None or traits.training.script != training.script:
+        return
+    rival = traits.find_rival(list_fork_keys(keys.root, sections))
     if rival and _sketch(rival) != _sketch(training):
         message = f"this is the curve under {training.script}, and {rival.script} may be meant"
         keys.doubt("", message, "put `lrviz check` before the command that starts the training")
@@ -280,18 +285,17 @@ def _pick_points(sizes: Length) -> list[tuple[int, int]]:
 
 def _probe(rates: Rates, sizes: Length) -> Settings | Gap:
     """Without the size of the data there is no curve, but it shows whether there would be one."""
-    for point in _pick_points(sizes):
-        if isinstance(rate := rates.at(*point)[0], Gap):
-            return rate
+    if any(isinstance(rates.at(*point)[0], Gap) for point in _pick_points(sizes)):
+        # A rate that depends on all iterations before it shows only in a table.
+        tables = rates.tabulate([sizes.per_epoch] * sizes.epochs)
+        if isinstance(tables, Gap):
+            return tables
     return Settings(Formula(lambda timeline: [], lambda timeline: []), 0, False)
 
 
 def _tabulate(
     keys: Reader, rates: Rates, training: Training, sizes: Length, resume: Resume[Settings] | None
 ) -> Settings | Gap:
-    if sizes.total > limits.FOLLOWED_ITERATIONS:
-        most = count(limits.FOLLOWED_ITERATIONS, "iteration")
-        return Gap(f"lrviz follows a fork's own schedule for {most} at most")
     start = resume.start() if resume else 0
     left = sizes.epochs - (resume.checkpoint.epochs if resume else 0)
     first = rates.count_batches(0)
@@ -301,13 +305,13 @@ def _tabulate(
     ):
         return Gap(f"lrviz cannot follow where {training.script} resumes")
     assert isinstance(first, int)
-    tables = rates.tabulate([first, *[sizes.per_epoch] * (left - 1)])
-    if isinstance(tables, Gap):
-        return tables
-    lr, momentum = tables
-    names = ", ".join(short(key) for key in training.rate_keys)
-    phases = name_phases(lr, start, sizes.per_epoch, names)
-    momenta = [] if momentum is None else list(momentum_curve(momentum, start).phases)
+    counts = (first, *[sizes.per_epoch] * (left - 1))
+    if (start, counts) not in rates.results:
+        rates.results[start, counts] = _make_phases(rates, start, counts, sizes.per_epoch)
+    made = rates.results[start, counts]
+    if isinstance(made, Gap):
+        return made
+    phases, momenta = made
     formula = Formula(
         lambda timeline: phases,
         lambda timeline: momenta,
@@ -315,3 +319,16 @@ def _tabulate(
         kept={"LR": keys.root.get(f"{training.section}.LR")},
     )
     return Settings(formula, sizes.total, resumes_mid_epoch=first != sizes.per_epoch)
+
+
+def _make_phases(
+    rates: Rates, start: int, counts: tuple[int, ...], per_epoch: int
+) -> tuple[list[Phase], list[Phase]] | Gap:
+    """Give the phases of the rate and of the momentum, for epochs of these lengths."""
+    tables = rates.tabulate(counts)
+    if isinstance(tables, Gap):
+        return tables
+    lr, momentum = tables
+    phases = name_phases(lr, start, per_epoch)
+    momenta = [] if momentum is None else list(momentum_curve(momentum, start).phases)
+    return explain_phases(phases, rates, per_epoch, skipped=per_epoch - counts[0]), momenta
