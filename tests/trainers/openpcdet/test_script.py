@@ -447,3 +447,34 @@ def test_a_builder_in_another_project_of_the_repository_is_followed(monkeypatch)
     monkeypatch.chdir("detection")
     config = fork({"from train_utils.optimization": "from solvers"}, OPTIMIZER="adamw")
     assert lrviz.simulate(config, samples=100).lr[50] == pytest.approx(0.003 * 0.75)
+
+
+def loop_over(iterations):
+    body = "        scheduler.step(it)\n        optimizer.step()\n"
+    return {LOOP.partition("\n")[2]: f"    for it in range(it, {iterations}):\n{body}"}
+
+
+def test_one_loop_over_all_iterations():
+    config = fork(
+        loop_over("2 * epochs * len(loader)") | {"1 - it /": "2 - it /"}, OPTIMIZER="adamw"
+    )
+    run = lrviz.simulate(config, samples=100)
+    assert list(run.lr) == pytest.approx([0.003 * (2 - t / 200) for t in range(400)])
+    assert plot(config)["certain"]
+    assert plot(fork(loop_over("epochs * len(loader)")))["certain"]
+
+
+@pytest.mark.parametrize(
+    "iterations", ["500", "epochs * len(loader) + 7", "min(epochs * len(loader), 160)", "ask()"]
+)
+def test_one_loop_that_is_not_sized_in_epochs_is_uncertain(iterations):
+    assert not plot(fork(loop_over(iterations)))["certain"]
+
+
+def test_a_stock_cycle_that_is_stepped_ahead_of_time_keeps_its_name():
+    changes = {
+        STEP: "",
+        "            it += 1\n": f"            it += 1\n{STEP}",
+        "    for epoch": "    scheduler.step(it)\n    for epoch",
+    }
+    assert "checkout's own" not in summary(fork(changes))

@@ -54,12 +54,16 @@ def test_a_rate_is_equal_to_torchs_or_a_gap(case):
         assert len(steps) == len(case["lr"])
         assert not any(gap.is_crash for gap in gaps)
 
-    assert isinstance(table, Gap) == bool(gaps)
-    if not gaps:
+    # A table steps through the loop, so it may know rates for which there is no formula.
+    if isinstance(table, Gap):
+        assert gaps
+    else:
+        assert "crash" not in case
         assert list(table[0]) == close_to(case["lr"])
+        assert table[1] is None or list(table[1]) == close_to(case["momentum"])
+    if not gaps:
         momenta = [momentum for _, momentum, _ in steps]
-        assert (table[1] is None) == (None in momenta)
-        assert table[1] is None or list(table[1]) == close_to(momenta)
+        assert table[1] is not None or None in momenta
 
 
 def test_a_one_cycle_that_is_stepped_too_often_crashes():

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrviz import limits
 from lrviz.words import count
 from lrviz.workspace.tracing.objects import ITEMS, Foreign, List, Section
-from lrviz.workspace.tracing.run import Event
+from lrviz.workspace.tracing.run import Event, Loop
 from lrviz.workspace.tracing.sections import Key
 from lrviz.workspace.tracing.solving import Solver, compute
 from lrviz.workspace.tracing.terms import (
     Error,
     Input,
+    Operation,
     Place,
     Term,
     Unknown,
     Variable,
+    choose,
     explain,
     is_same,
     terms_in,
@@ -57,20 +60,38 @@ class Gap(NamedTuple):
 
 
 class TrainingLoop:
-    """A loop over batches inside a loop over epochs, in terms of the trace's inputs."""
+    """A loop over batches and one over epochs, in terms of the trace's inputs."""
 
     def __init__(self, step: Event, trace: Trace, other_optimizer: Place | None):
         self.step = step
         self.other_optimizer = other_optimizer  # where it steps one with another rate
-        self.epochs, self.batches = step.loops
-        sizing = set(terms_in(self.batches.count))
+        sizing = set(terms_in(step.loops[-1].count))
         loaders = (event.value for event in trace.find("loader"))
         self.loader = next((each for each in loaders if _is_among(each["batches"], sizing)), None)
+        self.rounds: dict[Term, Term] = {}  # of a single loop, in terms of epoch and batch
+        if len(step.loops) == 2:
+            self.epochs, self.batches = step.loops
+        else:
+            self._split_into_epochs(step.loops[0])
         variables = (term for term in sizing if isinstance(term, Variable))
         self.sizes = [each for each in variables if isinstance(each.about, Unknown)]
         roots = (step.value["lr"], step.value["momentum"], self.epochs.count, self.batches.count)
         ends = (self.epochs.early_exit, self.batches.early_exit)
         self.inputs = _list_inputs(*roots, *ends)
+
+    def _split_into_epochs(self, loop: Loop) -> None:
+        """Take one pass through the loader as an epoch of a loop over all iterations."""
+        place = loop.place
+        unknown = Unknown("how this loop divides into epochs", place)
+        batches = self.loader["batches"] if self.loader else unknown
+        rest = compute(operator.mod, [loop.count, batches], place)
+        epochs = compute(operator.floordiv, [loop.count, batches], place)
+        count = rest if isinstance(rest, Unknown) else choose(rest, unknown, epochs, place)
+        self.epochs = Loop(count, None, place)
+        self.epochs.early_exit = loop.early_exit
+        self.batches = Loop(batches, loop.source, place)
+        done = Operation(operator.mul, (self.epochs.round, batches), place)
+        self.rounds[loop.round] = Operation(operator.add, (done, self.batches.round), place)
 
     @property
     def groups(self) -> int:
@@ -128,8 +149,8 @@ def find_loop(trace: Trace, rate_key: str = "") -> TrainingLoop | Gap | None:
         return None
     steps = _select_steps(all_steps, rate_key)
     first = steps[0]
-    if len(first.loops) != 2:
-        sentence = "lrviz follows only a loop over batches inside a loop over epochs"
+    if len(first.loops) not in (1, 2):
+        sentence = "lrviz follows only a loop over iterations, or over epochs and their batches"
         return Gap.at(first.loops[0].place if first.loops else first.place, sentence)
     for other in steps[1:]:
         if other.loops != first.loops:
@@ -175,8 +196,10 @@ class Rates:
     def __init__(self, loop: TrainingLoop, read_input: ReadInput, samples: int):
         self._loop = loop
         self._read_input = read_input
-        self._sizes = dict.fromkeys(loop.sizes, samples)
-        solver = Solver(read_input, self._sizes)
+        sizes = dict.fromkeys(loop.sizes, samples)
+        rounds = {each: Solver(read_input, sizes).solve(term) for each, term in loop.rounds.items()}
+        self._bound: dict[Any, Any] = {**sizes, **rounds}
+        solver = Solver(read_input, self._bound)
         self._epochs = solver.solve(loop.epochs.count)
         self._batches = solver.solve(loop.batches.count)
         self._lr = solver.solve(loop.step.value["lr"])
@@ -236,7 +259,8 @@ class Rates:
             solver = ArraySolver(bound)
             lr[part] = solver.solve(self._lr)
             momentum[part] = solver.solve(self._momentum)
-        if np.isnan(lr).any() or (self._momentum is not None and np.isnan(momentum).any()):
+        has_holes = np.isnan(lr).any() or (self._momentum is not None and np.isnan(momentum).any())
+        if has_holes and not self._loop.rounds:
             lr, momentum = self._step_through(counts, lr, momentum)
         for t in np.flatnonzero(~np.isfinite(lr))[:1]:
             rate = self.at(int(epochs[t]), int(batches[t]))[0]
@@ -249,7 +273,7 @@ class Rates:
 
         from lrviz.workspace.tracing.arrays import ArraySolver
 
-        rounds = (loop.round for loop in self._loop.step.loops)
+        rounds = self._loop.epochs.round, self._loop.batches.round
         bound = dict(zip(rounds, np.array(points, dtype=float).T, strict=True))
         usual = ArraySolver(bound).solve(self._lr)
         causes: list[dict[str, Any]] = [{} for _ in points]
@@ -257,7 +281,7 @@ class Rates:
             value = self._read_input(key)
             if type(value) not in (int, float, list, tuple):
                 continue
-            solver = Solver(self._read_input, {**self._sizes, **self._nudge(key, value)})
+            solver = Solver(self._read_input, {**self._bound, **self._nudge(key, value)})
             nudged = ArraySolver(bound).solve(solver.solve(self._loop.step.value["lr"]))
             # An unknown rate is unequal to any, so each key may bear on it.
             for index in np.flatnonzero(np.broadcast_to(nudged != usual, len(points))):
@@ -276,7 +300,7 @@ class Rates:
 
         step = self._loop.step
         values = step.value["lr"], step.value["momentum"]
-        loops = NestedLoops(step.loops, values, self._read_input, self._sizes)
+        loops = NestedLoops(step.loops, values, self._read_input, self._bound)
         pairs = zip(tables, loops.tabulate(counts), strict=True)
         return [np.where(np.isnan(table), stepped, table) for table, stepped in pairs]
 

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise, permutations
 from typing import TYPE_CHECKING, Any
 
 from lrviz.schedule import WARM_UP, Constant, Curve, Phase, Schedule
 from lrviz.schedule.table import Table
+from lrviz.trainers.common.code.loop import Gap, Rates
 from lrviz.words import short
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from lrviz.trainers.common.code.loop import Rates
 
 _ROUNDING = 1e-12  # relative; the same formula in another order of arithmetic stays within it
 _MOST_FLATS = 40
 
 
 def is_same_curve(rates: Rates, stock: Schedule, *, with_momentum: bool = True) -> bool:
-    """Tell whether a loop gives a stock schedule, without going through its iterations.
+    """Tell whether a loop gives a stock schedule, mostly without going through its iterations.
 
-    The two must agree at some points of each phase, and the loop must take the same branches at
-    all of them. A further warm-up or floor shows in that, however short it is.
+    The two must agree at some points of each phase. If the loop takes other branches at some of
+    them, as for a further warm-up or floor, then all iterations are compared.
     """
     momentum = stock.momentum if with_momentum else None
     curves = (stock.lr, momentum) if momentum else (stock.lr,)
@@ -41,6 +40,7 @@ def _compare(rates: Rates, stock: Schedule, momentum: Curve | None) -> bool:
     curves = (stock.lr, momentum) if momentum else (stock.lr,)
     edges = sorted({stock.stop, *(phase.start for curve in curves for phase in curve.phases)})
     first_epoch = stock.epochs.of(stock.start)
+    is_smooth = True
     for start, stop in pairwise(edges):
         all_turns = []
         for t in _pick_iterations(stock, start, stop):
@@ -56,9 +56,23 @@ def _compare(rates: Rates, stock: Schedule, momentum: Curve | None) -> bool:
             ):
                 return False
             all_turns.append(turns)
-        if any(turns != all_turns[0] for turns in all_turns):
-            return False
-    return True
+        is_smooth &= all(turns == all_turns[0] for turns in all_turns)
+    return is_smooth or _compare_all(rates, stock, curves)
+
+
+def _compare_all(rates: Rates, stock: Schedule, curves: Sequence[Curve]) -> bool:
+    import numpy as np
+
+    epochs = range(stock.epochs.of(stock.start), stock.epochs.of(stock.stop - 1) + 1)
+    stops = (stock.epochs.start_of(epoch + 1) for epoch in epochs)
+    tables = rates.tabulate([stop - start for start, stop in pairwise([stock.start, *stops])])
+    if isinstance(tables, Gap):
+        return False
+    iterations = np.arange(stock.start, stock.stop)
+    return all(
+        table is None or np.allclose(table, curve.sample(iterations), rtol=_ROUNDING, atol=0)
+        for table, curve in zip(tables, curves, strict=False)
+    )
 
 
 def _pick_iterations(stock: Schedule, start: int, stop: int) -> list[int]:

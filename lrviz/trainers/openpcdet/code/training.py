@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lrviz.trainers.common.code.loop import Gap, Rates, TrainingLoop
 from lrviz.trainers.common.code.scripts import calls_training, is_excerpt
+from lrviz.trainers.common.launch import PROBE_COUNT
 from lrviz.trainers.openpcdet.code.following import Edit, Inputs, Start, follow
 from lrviz.workspace import syntax
 from lrviz.workspace.stock import find_changed
@@ -124,9 +125,10 @@ class Training:
     def epochs(self) -> int | Gap | None:
         """How often the loop goes through the data, from scratch. None if no loop is at hand."""
         if self._loop:
-            return self._as_count(
-                self._loop.epochs.count, "the number of epochs", self._loop.epochs.place
-            )
+            # A single loop counts iterations, and the size of the dataset cancels out.
+            samples = PROBE_COUNT if self._loop.rounds else None
+            epochs = self._loop.epochs
+            return self._as_count(epochs.count, "the number of epochs", epochs.place, samples)
         if self._stock_scheduler:
             epochs = self._solve(self._stock_scheduler.value[1])
             return epochs if isinstance(epochs, int) else None

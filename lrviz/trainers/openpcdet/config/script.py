@@ -159,8 +159,11 @@ def _doubt_other_script(
     if traits.training is None or traits.training.script != training.script:
         return
     rival = traits.find_rival(list_fork_keys(keys.root, sections))
-    if rival and _sketch(rival) != _sketch(training):
-        message = f"this is the curve under {training.script}, and {rival.script} may be meant"
+    # Of several datasets, two scripts may go through other parts, which no curve shows.
+    if rival and (other_datasets(keys.root) or _sketch(rival) != _sketch(training)):
+        message = (
+            f"this is the curve of {training.script}, but the config may be for {rival.script}"
+        )
         keys.doubt("", message, "put `lrviz check` before the command that starts the training")
         keys.note(OtherCode(f"it has keys that {rival.script} reads"))
 
@@ -200,6 +203,8 @@ def _follow_curve(
     sizes = _measure(rates)
     if isinstance(sizes, Gap):
         return _Followed(gap=sizes)
+    if sizes.epochs != training.epochs:
+        return _Followed(gap=Gap(f"{rates.place}: the number of epochs depends on the dataset"))
     gap = rates.find_early_exit()
     if training.has_stock_scheduler:
         total = training.count_scheduled(samples or PROBE_COUNT)
