@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrviz.trainers.common import Plan
+from lrviz.trainers.common import Milestones, Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config.sections import find_sections
@@ -20,6 +20,8 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     if mode.is_stepped:  # the step decay, which the one-cycle only seems to have
         timings.append(Timing(key("DECAY_STEP_LIST"), fractional=True))
         rates.append(key("LR_CLIP"))
+    elif any(plan.noted(Milestones)):  # a fork's own step decay
+        timings.append(Timing(key("DECAY_STEP_LIST")))
     return Recipe(
         key("BATCH_SIZE_PER_GPU"),
         whole_number(plan.root.get(key("BATCH_SIZE_PER_GPU"))),

@@ -478,3 +478,11 @@ def test_a_stock_cycle_that_is_stepped_ahead_of_time_keeps_its_name():
         "    for epoch": "    scheduler.step(it)\n    for epoch",
     }
     assert "checkout's own" not in summary(fork(changes))
+
+
+@pytest.mark.parametrize(("unit", "written"), [("per_epoch", "[3, 4]"), ("1", "[6, 8]")])
+def test_adapt_moves_the_milestones_of_an_own_schedule_if_they_count_epochs(unit, written):
+    steps = f"lr_scheduler.MultiStepLR(optimizer, [e * {unit} for e in cfg.DECAY_STEP_LIST])"
+    config = fork({LAMBDA: steps}, OPTIMIZER="adamw", DECAY_STEP_LIST=[6, 8])
+    cli("adapt", config, "--epochs", 5, "-o", "tools/cfgs/short.yaml")
+    assert f"DECAY_STEP_LIST: {written}" in Path("tools/cfgs/short.yaml").read_text()

@@ -13,6 +13,7 @@ from lrviz.trainers.common import (
     Given,
     Launch,
     Length,
+    Milestones,
     Origin,
     OtherCode,
     Rate,
@@ -123,6 +124,7 @@ def follow(
     _doubt_other_data(keys, launch, training)
     if own:
         optimizer = _note_own_keys(keys, sections, traits, training)
+        _note_milestones(keys, sections, training, samples)
         if gap:
             keys.report(uncertain_schedule("", gap.message, _VERIFY))
         return optimizer, own
@@ -150,6 +152,35 @@ def _note_own_keys(keys: Reader, sections: Sections, traits: Traits, training: T
         keys.note(Rate(sections.key("LR"), lr))
     unused.note_untouched_keys(keys, sections, traits, name)
     return name
+
+
+def _note_milestones(
+    keys: Reader, sections: Sections, training: Training, samples: int | None
+) -> None:
+    """Note DECAY_STEP_LIST, if the curve shows that it counts epochs as upstream's does."""
+    key = sections.key("DECAY_STEP_LIST")
+    steps, epochs = keys.root.get(key), training.epochs
+    rates = training.follow_rates(samples or PROBE_COUNT)
+    if not (key in training.keys and isinstance(steps, list) and isinstance(epochs, int)):
+        return
+    is_whole = steps and all(type(step) is int for step in steps)
+    if is_whole and isinstance(rates, Rates) and _drops_at(rates, min(steps)):
+        missed = [step for step in steps if step >= epochs]
+        keys.note(Milestones(key, steps, missed, epochs, sections.key("NUM_EPOCHS")))
+
+
+def _drops_at(rates: Rates, epoch: int) -> bool:
+    """Tell whether the rate is level in this epoch and the one before, and falls in between."""
+    batches = rates.count_batches(0)
+    if isinstance(batches, Gap) or batches < 2:
+        return False
+    before, after = (
+        {rates.at(each, batch)[0] for batch in (1, batches - 1)} for each in (epoch - 1, epoch)
+    )
+    if len(before) > 1 or len(after) > 1:
+        return False
+    high, low = before.pop(), after.pop()
+    return not isinstance(high, Gap) and not isinstance(low, Gap) and low < high
 
 
 def _doubt_other_script(
