@@ -103,7 +103,7 @@ class TrainingLoop:
     @property
     def keys(self) -> list[str]:
         """The config's keys whose values the schedule is made of."""
-        return _name_keys(self.inputs)
+        return name_keys(self.inputs)
 
     @property
     def rate_inputs(self) -> list[Key]:
@@ -128,7 +128,7 @@ def _is_among(value: Any, terms: set[Term]) -> bool:
     return isinstance(value, Term) and value in terms
 
 
-def _name_keys(inputs: Iterable[Hashable]) -> list[str]:
+def name_keys(inputs: Iterable[Hashable]) -> list[str]:
     """The item of a list goes by the list's name."""
     paths = (each.path for each in inputs if isinstance(each, Key))
     names = (".".join(name for name in path if not name.isdecimal()) for path in paths)
@@ -171,7 +171,7 @@ def _select_steps(steps: list[Event], rate_key: str) -> list[Event]:
     """Leave out the optimizers that belong to other sections of the config."""
     if len({step.value["optimizer"] for step in steps}) == 1:
         return steps
-    users = (step for step in steps if rate_key in _name_keys(_list_inputs(step.value["lr"])))
+    users = (step for step in steps if rate_key in name_keys(_list_inputs(step.value["lr"])))
     optimizers = {step.value["optimizer"] for step in users}
     return [step for step in steps if step.value["optimizer"] in optimizers] or steps
 
@@ -285,7 +285,7 @@ class Rates:
             nudged = ArraySolver(bound).solve(solver.solve(self._loop.step.value["lr"]))
             # An unknown rate is unequal to any, so each key may bear on it.
             for index in np.flatnonzero(np.broadcast_to(nudged != usual, len(points))):
-                causes[index][_name_keys([key])[0]] = value
+                causes[index][name_keys([key])[0]] = value
         return causes
 
     def _nudge(self, key: Key, value: Any) -> dict[Term, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple, TypeGuard
 
 from lrviz.config import Node, read_source
-from lrviz.trainers.common.code.loop import Gap, TrainingLoop, find_loop
+from lrviz.trainers.common.code.loop import Gap, TrainingLoop, find_loop, name_keys
 from lrviz.workspace import syntax
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.attributes import get_attribute
@@ -101,7 +101,7 @@ class Followed:
         """The keys that the script looks at, be they there or not."""
         asked = terms_in(*(term for term, _ in self.trace.decisions))
         names = (term.name for term in asked if isinstance(term, Input))
-        return list(dict.fromkeys(str(name) for name in names if isinstance(name, Key)))
+        return name_keys(names)
 
     def solve_edits(self, inputs: Inputs) -> list[Edit]:
         solver = Solver(inputs.read)
