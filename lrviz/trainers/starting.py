@@ -13,6 +13,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS, having, job_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
+from lrviz.trainers.common.command.foresight import explain_shared_folder
 from lrviz.trainers.common.command.starter import EarlierLaunch, Starter, require_file
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
@@ -71,7 +72,8 @@ def plan_of_command(
         problems.append(_lacks_torch(command))
     launch = given.over(Launch(problems=problems)).over(found)
     plan = plan_with_edits(trainer_named(name), document, launch)
-    return command, _with_data(plan, command, runs_here=runs_here)
+    plan = _with_data(plan, command, runs_here=runs_here)
+    return command, explain_shared_folder(plan, command)
 
 
 def _find_script_doubts(command: Command, document: Document) -> Iterator[Problem]:

@@ -43,7 +43,7 @@ class Checkpoint(NamedTuple):
     """What a resumed launch goes on from."""
 
     epochs: int  # finished ones
-    origin: Origin
+    origin: Origin  # COMMAND if an earlier launch of the same script will write it
     iteration: int | None = None  # the next one, which may lie inside an epoch
     path: str = ""
     before: Mapping[str, Any] = {}  # what the launch that wrote it had instead, as in --before

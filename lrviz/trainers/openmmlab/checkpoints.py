@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz import limits
@@ -12,11 +13,13 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.command.foresight import find_overwriting, foresee, is_written_earlier
 from lrviz.trainers.common.rules.continuity import LAST_RATE
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.code.torch_load import open_with
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, iterations_key
+from lrviz.trainers.openmmlab.foresight import LATEST, describe_mmcv_output
 from lrviz.workspace.command import Command, with_flag
 
 
@@ -34,10 +37,15 @@ def start_of(
     """
     if given.checkpoint:
         return Launch()
+    option = "--work_dir" if "_" in output.resume_flag else "--work-dir"
+    folder = describe_mmcv_output(Path(str(output.folder)), option)
+    found = Launch(records=[folder])
     if path:
-        return _resumed_from(local_file(path), command, given, loader)
-    fresh = initial_weights(weights, command, given, loader)
-    latest = f"{output.folder}/latest.pth"
+        return _resumed_from(local_file(path), command, given, loader).over(found)
+    fresh = initial_weights(weights, command, given, loader).over(found)
+    if problems := find_overwriting(folder, command, given):
+        return fresh.over(Launch(problems=problems))
+    latest = f"{output.folder}/{LATEST}"
     if not os.path.exists(latest):
         return fresh
     message = f"this starts afresh, and overwrites the checkpoints in {output.folder}"
@@ -55,6 +63,8 @@ def local_file(path: object) -> str:
 
 
 def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> Launch:
+    if foreseen := foresee(path, given):
+        return Launch(checkpoint=foreseen.checkpoint)
     span = command.span("--resume-from", "--resume_from")
     opened, problems = open_with(loader, path, span, command, given)
     meta = part_of(opened.contents, "meta") if opened else {}
@@ -82,6 +92,8 @@ def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> La
 def initial_weights(path: object, command: Command, given: Launch, loader: str) -> Launch:
     """A fresh start dies on a `load_from` that it cannot load. The curve does not depend on it."""
     if not (path and isinstance(path, str)) or "://" in path or given.checkpoint:
+        return Launch()
+    if is_written_earlier(path, given):
         return Launch()
     _, problems = open_with(loader, path, command.span("load_from"), command, given)
     return Launch(problems=[problem._replace(blocks=False) for problem in problems])

@@ -14,6 +14,7 @@ from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.checkpoints import open_checkpoint
+from lrviz.trainers.common.command.foresight import foresee, is_written_earlier
 from lrviz.trainers.common.config.resume import put_back
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
@@ -52,7 +53,7 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
             raise LrvizError(value.explain(f"`{key}` comes"), remedy, tree.place("resume"))
     disk = choice.traits.disk
     by_path = isinstance(resume, str) and choice.release >= releases.RESUME_TAKES_PATH
-    path, problems = _named_path(tree, str(model), resume, by_path)
+    path, problems = _named_path(tree, str(model), resume, by_path, given)
     span, release = tree.place("resume" if by_path else "model"), choice.release
     contents: Mapping[Any, Any] = {}
     is_script = command.program.endswith(".py")
@@ -61,10 +62,15 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         not resume
         and (weights := _pretrained(tree, release, is_script))
         and _is_settled(weights, disk)
+        and not is_written_earlier(weights, given)
     ):
         place = tree.place("pretrained")
         problems += open_checkpoint(Path(weights), place, command, given, plain_load=is_plain)[1]
-    if path.endswith((".pt", ".yaml", ".yml")) and not _is_settled(path, disk):
+    if foreseen := path.endswith(".pt") and foresee(path, given):
+        contents = {"epoch": _FINISHED, "train_args": foreseen.writer.root.plain()}
+    elif path.endswith((".pt", ".yaml", ".yml")) and (
+        not _is_settled(path, disk) or is_written_earlier(path, given)
+    ):
         if resume:
             message = f"the script may write {path} before it resumes from it"
             raise LrvizError(message, "pass --resume-epoch N", span)
@@ -150,10 +156,13 @@ def _pretrained(tree: Tree, release: Release, is_script: bool) -> str:
     return "" if _is_downloaded(named) else _found(named)
 
 
-def _named_path(tree: Tree, model: str, resume: Any, by_path: bool) -> tuple[str, list[Problem]]:
+def _named_path(
+    tree: Tree, model: str, resume: Any, by_path: bool, given: Launch
+) -> tuple[str, list[Problem]]:
     span = tree.place("resume")
     if by_path:
-        others = () if os.path.exists(resume) else glob.iglob("**/last*.pt", recursive=True)
+        is_there = os.path.exists(resume) or is_written_earlier(resume, given)
+        others = () if is_there else glob.iglob("**/last*.pt", recursive=True)
         if not (latest := max(others, key=lambda path: os.lstat(path).st_ctime, default=None)):
             return resume, []
         message = f"there is no {resume}, so the trainer resumes the newest one, {latest}"
@@ -204,7 +213,8 @@ def _plain(value: Any) -> Any:
 def _not_resumable(tree: Tree, arguments: Document, by_path: bool, release: Release) -> Problem:
     path, data = arguments.source.name, tree.root.get("data") or arguments.root.get("data")
     span, is_weights = tree.place("resume"), by_path or not is_yaml(path)
-    if os.path.isfile(path) and is_weights and not is_published(path):
+    is_there = os.path.isfile(path) or bool(arguments.root.entries)  # or it is foreseen
+    if is_there and is_weights and not is_published(path):
         cause, remedy = f"the run of {path} is finished", f"to train on, {AFRESH}"
         change = Proposal({"model": path, "data": data}, afresh=True) if data else None
     else:

@@ -1,44 +1,15 @@
-"""The checkpoints that the earlier launches of a script will have written."""
+"""The checkpoints that a run will leave behind, for the later launches of a script."""
 
-import os
-import re
-from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-from lrviz.trainers.common import Checkpoint, Launch, Origin, Plan
-from lrviz.trainers.common.command.starter import EarlierLaunch
+from lrviz.schedule import Schedule
+from lrviz.trainers.common import Plan
+from lrviz.trainers.common.command.foresight import SavedFile
 
 
-class OutputFolder(NamedTuple):
-    """A record of the launch: the folder that --extra_tag names."""
-
-    path: Path
-
-
-class Foreseen(NamedTuple):
-    checkpoint: Checkpoint
-    writer: Plan[Any]
-
-
-def foresee(pattern: Path, given: Launch) -> Foreseen | None:
-    """Find the newest checkpoint that will match a path or a pattern by the time of this launch."""
-    wanted = os.path.abspath(pattern)
-    named = re.search(r"checkpoint_epoch_(\d{1,9})\.pth$", wanted)
-    for plan, folder in reversed(given.records_of(EarlierLaunch)):
-        output = plan.launch.record(OutputFolder)
-        if not (output and plan.schedule and plan.reading.length):
-            continue
-        last = plan.reading.length.epochs
-        epochs = min(int(named[1]), last) if named else last
-        path = os.path.normpath(folder / output.path / f"ckpt/checkpoint_epoch_{epochs}.pth")
-        if fnmatchcase(path, wanted):
-            checkpoint = Checkpoint(
-                epochs,
-                Origin.DISK,
-                iteration=plan.schedule.epochs.start_of(epochs),
-                path=os.path.relpath(path),
-                earlier=(plan.document, plan.launch),
-            )
-            return Foreseen(checkpoint, plan)
-    return None
+def list_saved_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:
+    last = plan.reading.length.epochs if plan.reading.length else 0
+    for epochs in range(last, 0, -1):
+        name = f"ckpt/checkpoint_epoch_{epochs}.pth"
+        yield SavedFile(name, epochs, schedule.epochs.start_of(epochs))

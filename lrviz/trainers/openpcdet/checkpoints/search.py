@@ -11,6 +11,12 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
 from lrviz.trainers.common.checkpoints import WEIGHTS, loading_all, open_model_state, saved_progress
+from lrviz.trainers.common.command.foresight import (
+    Foreseen,
+    OutputFolder,
+    foresee,
+    is_written_earlier,
+)
 from lrviz.trainers.common.command.starter import passing, unused_path
 from lrviz.trainers.common.rules.kinds import resume_restarted
 from lrviz.trainers.common.rules.launch_kinds import (
@@ -25,7 +31,7 @@ from lrviz.trainers.openpcdet.checkpoints.changes import (
     find_changes,
     print_config,
 )
-from lrviz.trainers.openpcdet.checkpoints.foresight import Foreseen, OutputFolder, foresee
+from lrviz.trainers.openpcdet.checkpoints.foresight import list_saved_files
 from lrviz.trainers.openpcdet.checkpoints.sweeps import EarlierRun
 from lrviz.trainers.openpcdet.checkpoints.weights import Misfit, find_misfit
 from lrviz.trainers.openpcdet.code.outputs import Script
@@ -55,7 +61,7 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
     new_tag = passing(command, "--extra_tag", unused_path(output).name) if named is None else None
     search = Search(command, script, given, config, new_tag)
     problems: list[Problem] = []
-    if weights is not None and not foresee(Path(weights), given):
+    if weights is not None and not is_written_earlier(weights, given):
         _, problems = open_model_state(
             Path(weights), "--pretrained_model", command, given, plain_load=script.plain_load
         )
@@ -81,7 +87,8 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
             remedy = "to start from those weights, use a new --extra_tag"
         span = command.span("--pretrained_model")
         problems.append(misleading_command(span, message, remedy, proposal=new_tag))
-    return found.over(Launch(records=[OutputFolder(output)], problems=problems))
+    record = OutputFolder(output, "--extra_tag", list_saved_files)
+    return found.over(Launch(records=[record], problems=problems))
 
 
 def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:

@@ -9,10 +9,10 @@ from typing import Any
 from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
+from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.checkpoints import search, sweeps
-from lrviz.trainers.openpcdet.checkpoints.foresight import OutputFolder
 from lrviz.trainers.openpcdet.code.outputs import (
     find_default_config,
     read_script,

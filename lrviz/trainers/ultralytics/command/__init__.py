@@ -12,6 +12,7 @@ from lrviz.config import Document, Unknown, read_document, read_source
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
+from lrviz.trainers.common.command.foresight import find_overwriting
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
@@ -25,6 +26,7 @@ from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.data import count_data
+from lrviz.trainers.ultralytics.foresight import list_outputs
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, task_of
 from lrviz.words import count
 from lrviz.workspace.command import Command
@@ -66,11 +68,21 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if not given.checkpoint:
         found = found.over(read_start(tree, command, given, choice))
         tree = load(document, given.over(found))  # with what the checkpoint supplies
+    if not tree.root.get("resume"):
+        found = found.over(_read_outputs(tree, traits, command, given))
     problems += (*found.problems, *_device_problems(tree, command, given, choice))
     found = replace(found, problems=problems)
     if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
         found = found.over(_default_data(tree, command))
     return document, _with_earlier_samples(document, command, given, found, traits)
+
+
+def _read_outputs(tree: Tree, traits: Traits, command: Command, given: Launch) -> Launch:
+    """Note the folders of each call of train(), and whether an earlier launch has the first."""
+    calls = [tree.root, *(stage.keywords for stage in traits.stages[1:])]
+    outputs = [output for arguments in calls for output in list_outputs(arguments, given)]
+    problems = find_overwriting(outputs[0], command, given) if outputs else []
+    return Launch(records=outputs, problems=problems)
 
 
 def _package_root(command: Command) -> Path | None:

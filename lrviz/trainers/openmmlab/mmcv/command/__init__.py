@@ -10,6 +10,7 @@ from typing import Any
 from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
+from lrviz.trainers.common.command.foresight import foresee
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.launch_kinds import (
     misleading_command,
@@ -23,6 +24,7 @@ from lrviz.trainers.openmmlab.code.torch_load import MMCV
 from lrviz.trainers.openmmlab.code.traits import Traits, find_traits
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.config.resuming import RESUME
+from lrviz.trainers.openmmlab.foresight import LATEST
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
 from lrviz.trainers.openmmlab.mmcv.config.scripts import SharedProcess, list_script_keys, script_of
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
@@ -68,7 +70,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
         found = found.over(Launch(problems=[lack]))
     path = values["resume_from"] or root.get(RESUME)
-    if values["resume_from"] and program.skips_absent_checkpoint and not os.path.isfile(path):
+    is_absent = values["resume_from"] and not (os.path.isfile(path) or foresee(path, given))
+    if is_absent and program.skips_absent_checkpoint:
         message = f"there is no {path}, and this script then starts afresh without a word"
         lost = unexpected_start(
             command.span("--resume-from", "--resume_from"), message, "correct the path"
@@ -76,7 +79,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         return document, found.over(Launch(problems=[lost]))
     is_automatic = root.get("auto_resume") and program.reads_auto_resume_key
     if not path and (values["auto_resume"] or is_automatic):
-        path = _latest(work_dir, command)
+        path = _latest(work_dir, command, given)
     if isinstance(path, Problem):
         return document, found.over(Launch(problems=[path]))
     has_hyphen = "--resume-from" in flags.names or "--resume_from" not in flags.names
@@ -107,10 +110,10 @@ def _auto_scaled(command: Command, root: Node) -> Launch:
     return Launch(problems=[misleading_command(command.span("--auto-scale-lr"), message, remedy)])
 
 
-def _latest(work_dir: Path, command: Command) -> str | Problem:
+def _latest(work_dir: Path, command: Command, given: Launch) -> str | Problem:
     """latest.pth, else the file whose name ends in the highest number."""
-    if os.path.exists(work_dir / "latest.pth"):
-        return str(work_dir / "latest.pth")
+    if os.path.exists(work_dir / LATEST) or foresee(work_dir / LATEST, given):
+        return str(work_dir / LATEST)
     numbers = {
         path: path.name.rpartition("_")[2].partition(".")[0] for path in work_dir.glob("[!.]*.pth")
     }

@@ -9,6 +9,7 @@ from typing import Any
 from lrviz.config import read_source
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.command.foresight import OutputFolder, find_overwriting, foresee
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.checkpoints import (
     count_in,
@@ -20,6 +21,7 @@ from lrviz.trainers.openmmlab.checkpoints import (
 from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
+from lrviz.trainers.openmmlab.foresight import describe_mmengine_output
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
 
@@ -28,6 +30,13 @@ _HAS_SCHEDULERS = re.compile(r"param_scheduler = (?!None)")
 
 def read(command: Command, given: Launch, start: Started, flag: str | bool | None) -> Launch:
     """`flag` is --resume. As a switch, MMRotate's, it replaces `resume` and keeps `load_from`."""
+    output = describe_mmengine_output(start.work_dir)
+    return _find_start(command, given, start, flag, output).over(Launch(records=[output]))
+
+
+def _find_start(
+    command: Command, given: Launch, start: Started, flag: str | bool | None, output: OutputFolder
+) -> Launch:
     marker, span = start.work_dir / "last_checkpoint", command.span("--resume")
     latest = read_source(marker).text.strip() if os.path.isfile(marker) else None
     named = start.root.get("load_from")
@@ -35,6 +44,8 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
         named = None if flag == "auto" else flag
     if not (start.root.get("resume") if flag is None else flag):
         fresh = initial_weights(named, command, given, MMENGINE)
+        if problems := find_overwriting(output, command, given):
+            return fresh.over(Launch(problems=problems))
         if latest is None:
             return fresh
         message = f"without --resume this starts afresh, and overwrites what is in {start.work_dir}"
@@ -42,6 +53,9 @@ def read(command: Command, given: Launch, start: Started, flag: str | bool | Non
         mended = _resuming(command, flag, latest if named and flag is False else "")
         overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
         return fresh.over(Launch(problems=[overwriting]))
+    wanted = local_file(named) if named else start.work_dir / "*.pth"
+    if foreseen := foresee(wanted, given):
+        return Launch(checkpoint=foreseen.checkpoint)
     path = named or latest
     if path is None:
         newest = max(start.work_dir.glob("*.pth"), key=lambda p: p.lstat().st_mtime, default=None)
