@@ -70,8 +70,7 @@ def _set(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
             letters |= {{"errexit": "e", "nounset": "u", "allexport": "a"}.get(rest.pop(0), "")}
         shell.options = shell.options | letters if option[0] == "-" else shell.options - letters
     if rest:
-        shell.arguments = tuple(rest[rest[0] == "--" :])
-        shell.has_loose_arguments = any(map(has_unknown, rest))
+        shell.take_arguments(rest[1:] if rest[0] == "--" else rest)
     return True
 
 

@@ -21,7 +21,8 @@ _QUESTIONS = ("grep", "pgrep", "which", "type", "hash", "command", "nc", "lsof",
 _EDITORS = ("sed", "perl", "cp", "mv", "ln", "tee", "touch", "mkdir", "rm", "wget", "yq", "rsync")
 
 
-def assign(shell: Shell, node: Node) -> Status:
+def assign(shell: Shell, node: Node, *rest: Node) -> Status:
+    """`rest` is what follows a backslash and a line end inside the value."""
     target, value_node = node.child_by_field_name("name"), node.child_by_field_name("value")
     assert target
     name = shell.script.text(target).partition("[")[0]
@@ -36,7 +37,7 @@ def assign(shell: Shell, node: Node) -> Status:
         if any(item.startswith("[") for item in value):
             value = (shell.unknown(node, "an array with keys"),)
     else:
-        value = expand_text(shell, value_node) if value_node else ""
+        value = "".join(expand_text(shell, part) for part in (value_node, *rest) if part)
         if target.type == "subscript" or not isinstance(old, str):
             value = _set_item(shell, target, items, value, appends=appends)
         elif appends:
@@ -60,7 +61,7 @@ def declare(shell: Shell, node: Node) -> Status:
     """`export`, `local`, `declare` and `readonly`."""
     keyword = node.children[0].type
     options = ""
-    for child in node.named_children:
+    for child, *rest in shell.script.group_words(node.named_children):
         text = shell.script.text(child.child_by_field_name("name") or child)
         name = text.partition("[")[0]
         if text.startswith("-"):
@@ -73,13 +74,13 @@ def declare(shell: Shell, node: Node) -> Status:
         if is_local:
             shell.saved[-1].setdefault(name, shell.variables.get(name))
         if child.type == "variable_assignment":
-            assign(shell, child)
+            assign(shell, child, *rest)
         elif is_local:
             shell.variables.pop(name, None)
         if set(options) & set("Ainlu"):
             shell.set(name, shell.unknown(child, f"{keyword} {options}"))
         if keyword == "export" or "x" in options:
-            shell.exported.add(name)
+            shell.export(name)
     return True
 
 
@@ -89,7 +90,7 @@ def _declare_words(shell: Shell, node: Node, *, is_export: bool) -> None:
         if equals:
             shell.set(name, value)
         if is_export:
-            shell.exported.add(name)
+            shell.export(name)
 
 
 def unset(shell: Shell, node: Node) -> Status:
@@ -102,17 +103,19 @@ def unset(shell: Shell, node: Node) -> Status:
 def run_command(shell: Shell, node: Node, more: Sequence[Node] = ()) -> Status:
     """`more` are the arguments that stand after a redirection."""
     parts = [child for child in node.named_children if child.type != "comment"]
-    assignments = [part for part in parts if part.type == "variable_assignment"]
-    written = [part for part in parts if part not in assignments and "redirect" not in part.type]
+    groups = list(shell.script.group_words(each for each in parts if "redirect" not in each.type))
+    assignments = [group for group in groups if group[0].type == "variable_assignment"]
+    written = [part for group in groups if group not in assignments for part in group]
     words = expand_words(shell, [*written, *more])
     if not words:
-        return all([assign(shell, each) for each in assignments])  # noqa: C419
+        statuses = [assign(shell, *assignment) for assignment in assignments]
+        return statuses[-1] if statuses else True
     # The assignments hold for this command alone.
-    names = [shell.script.text(each.named_children[0]) for each in assignments]
+    names = [shell.script.text(group[0].named_children[0]) for group in assignments]
     before = {name: shell.variables.get(name) for name in names}
     newly_exported = set(names) - shell.exported
     for assignment in assignments:
-        assign(shell, assignment)
+        assign(shell, *assignment)
     shell.exported |= newly_exported
     try:
         return _run_words(shell, node, [_trace_to_argument(shell, word) for word in words])
@@ -188,7 +191,7 @@ def _start(shell: Shell, node: Node, words: list[Word]) -> None:
         words=tuple(words),
         variables=shell.environment(),
         folder=shell.folder,
-        condition=shell.condition,
+        condition=shell.condition or shell.may_exit,
         changed_files=tuple(log.changed_files),
         bash_only=log.bash_only,
     )
@@ -198,8 +201,7 @@ def _start(shell: Shell, node: Node, words: list[Word]) -> None:
 def _call(shell: Shell, words: list[Word]) -> Status:
     outer = shell.script, shell.arguments, shell.has_loose_arguments
     shell.script, body = shell.functions[words[0]]
-    shell.arguments = tuple(words[1:])
-    shell.has_loose_arguments = any(map(has_unknown, words))
+    shell.take_arguments(words[1:])
     shell.saved.append({})
     condition, may_skip = shell.condition, shell.may_skip
     try:

@@ -31,6 +31,8 @@ class Script:
         self.stands_for = stands_for
         # Windows line ends are reported, and then the script is read as it was meant.
         text = source.text.replace("\\\r\n", " \\\n").replace("\r", " ")
+        # The parser refuses a backslash that ends the last line, and bash ignores it.
+        text = re.sub(r"(?<!\\)\\(?=\n\s*\Z)", " ", text)
         # One byte for each character keeps the offsets of the two the same.
         self._bytes = text.encode("ascii", "replace")
         self._text = text

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from lrviz.errors import LrvizError
 from lrviz.source import Span
-from lrviz.workspace.command import Command, Unknown, Word, has_unknown
+from lrviz.workspace.command import Command, Unknown, Word
 from lrviz.workspace.shell.parsing import Script
-from lrviz.workspace.shell.state import Leave, Log, Shell, Started
+from lrviz.workspace.shell.state import ADVICE, Leave, Log, Shell, Started
 from lrviz.workspace.shell.statements import run_statement
 
 
@@ -25,11 +26,12 @@ def read_script(
     shell = Shell(script, log, command.variables, command.folder)
     shell.run = run_statement
     shell.name = name
-    shell.arguments = tuple(arguments)
-    shell.has_loose_arguments = any(len(word) == 1 and has_unknown(word) for word in arguments)
+    shell.take_arguments(arguments)
     failure = None
     try:
         run_statement(shell, script.root)
     except Leave as leave:
         failure = leave.span if leave.status is False else None
+    except RecursionError:
+        raise LrvizError(f"a word in {name} is nested too many levels deep", ADVICE) from None
     return Outcome(log.started, tuple(log.unknowns), failure, log.bash_only)

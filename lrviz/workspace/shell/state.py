@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,12 @@ Status = bool | None
 Value = str | tuple[str, ...]
 
 _CHANGING = ("RANDOM", "$", "!", "?", "-", "SECONDS", "LINENO", "PPID", "UID", "EUID", "HOSTNAME")
+_ONE_WORD = (
+    *(f"the output of {program}" for program in ("wc", "nproc", "date", "hostname", "expr", "bc")),
+    *(f"${name}" for name in _CHANGING),
+    "the queue",
+    "this arithmetic",
+)
 
 
 class Started(NamedTuple):
@@ -77,6 +83,8 @@ class Shell:
         self.options: frozenset[str] = frozenset()
         self.output: list[str] = []
         self.condition: Span | None = None
+        self.may_exit: Span | None = None  # an earlier line that may have ended the script
+        self.unsure_exports: dict[str, str] = {}  # a mark for each that only one branch exported
         self.is_asking = False  # the status is a condition, so a program is not taken to succeed
         self.folders: tuple[Path, ...] = ()  # of pushd
 
@@ -84,6 +92,7 @@ class Shell:
         other = copy(self)
         other.variables = dict(self.variables)
         other.exported = set(self.exported)
+        other.unsure_exports = dict(self.unsure_exports)
         other.functions = dict(self.functions)
         other.saved = [dict(each) for each in self.saved]
         return other
@@ -133,7 +142,19 @@ class Shell:
 
     def environment(self) -> dict[str, str]:
         exported = ((name, self.variables.get(name)) for name in self.exported)
-        return {name: value for name, value in exported if isinstance(value, str)}
+        known = {name: value for name, value in exported if isinstance(value, str)}
+        return known | self.unsure_exports
+
+    def export(self, name: str) -> None:
+        self.exported.add(name)
+        if not self.may_skip:
+            self.unsure_exports.pop(name, None)
+
+    def take_arguments(self, words: Sequence[str]) -> None:
+        self.arguments = tuple(words)
+        # What is not known may be no word, or several.
+        loose = (each for each in enumerate(self.log.unknowns) if each[1].what not in _ONE_WORD)
+        self.has_loose_arguments = any(mark_of(at) in self.arguments for at, _ in loose)
 
     def needs_bash(self, node: Node) -> None:
         if self.log.is_dash and self.condition is None:
@@ -148,8 +169,9 @@ class Shell:
             else mark
             for name in one.variables | other.variables
         }
-        for name in one.exported ^ other.exported:
-            self.variables[name] = mark
+        unsure = dict.fromkeys(one.exported ^ other.exported, mark)
+        self.unsure_exports = one.unsure_exports | other.unsure_exports | unsure
+        self.may_exit = one.may_exit or other.may_exit
         self.exported = one.exported | other.exported
         self.saved = one.saved
         self.may_skip |= one.may_skip or other.may_skip

@@ -25,7 +25,7 @@ class _Undecided(Exception):
 
 def run_statement(shell: Shell, node: Node) -> Status:
     shell.spend(node)
-    if node.type not in _STATEMENTS or (node.has_error and node.type in _SIMPLE):
+    if node.type not in _STATEMENTS or (node.has_error and _is_spoiled(node)):
         broken = next((part for part in walk(node) if part.is_error or part.is_missing), node)
         raise LrvizError(
             "lrviz cannot read this line of the script", ADVICE, shell.script.span(broken)
@@ -38,6 +38,12 @@ def run_statement(shell: Shell, node: Node) -> Status:
         return _STATEMENTS[node.type](shell, node)
     finally:
         shell.log.depth -= 1
+
+
+def _is_spoiled(node: Node) -> bool:
+    """An error in a branch that is not taken does no harm."""
+    has_own_error = node.type != "program" and any(child.is_error for child in node.children)
+    return has_own_error or node.type in _SIMPLE
 
 
 def _run_all(shell: Shell, nodes: Sequence[Node]) -> Status:
@@ -139,9 +145,10 @@ def _either(shell: Shell, condition: Node, one: Action, other: Action) -> Status
         raise Leave(leaves[0].kind, leaves[0].span, None)
     shell.join(going_on[0][0], going_on[-1][0], condition)
     # A script that exits with an error has found something amiss, and that is not the usual run.
-    if any(leave.kind != "exit" or leave.status is True for leave in leaves):
-        shell.condition = shell.condition or shell.script.span(condition)
+    if any(leave.kind == "exit" and leave.status is True for leave in leaves):
+        shell.may_exit = shell.may_exit or shell.script.span(condition)
     if any(leave.kind != "exit" for leave in leaves):
+        shell.condition = shell.condition or shell.script.span(condition)
         shell.may_skip = True
     return going_on[0][1] if going_on[0][1] == going_on[-1][1] else None
 

@@ -15,6 +15,7 @@ from lrviz.workspace.shell.arithmetic import as_whole, compute
 from lrviz.workspace.shell.state import Leave, Shell, Value
 
 _BRACES = re.compile(r"\{(?:(-?\d{1,4})\.\.(-?\d{1,4})|([^{},]*(?:,[^{},]*)+))\}")
+_PLAIN_ESCAPES = re.compile(r"""\$'([^\\]|\\[nrt\\'"])*'""")
 _LONGEST_TRIMMED = 2000  # characters; each place in the text is tried
 
 
@@ -74,7 +75,7 @@ def _expand(shell: Shell, node: Node, *, is_quoted: bool) -> Iterator[Piece]:
         yield from _expand_string(shell, node)
     elif node.type == "raw_string":
         yield Piece(text if is_quoted else text[1:-1], "quoted")
-    elif node.type == "ansi_c_string" and text.isascii():
+    elif node.type == "ansi_c_string" and text.isascii() and _PLAIN_ESCAPES.fullmatch(text):
         yield Piece(codecs.decode(text[2:-1], "unicode_escape"), "quoted")
     elif node.type in ("simple_expansion", "expansion"):
         yield from _expand_parameter(shell, node, is_quoted=is_quoted)
@@ -198,15 +199,26 @@ def _choose_default(
         return [Piece("", "expanded")] if is_missing else None
     if symbol.endswith("?"):
         raise Leave("exit", shell.script.span(node), False)
-    pieces = []
-    for at, operand in enumerate(operands):
-        start = operands[at - 1].end_byte if at else operand.start_byte
-        pieces.append(Piece(shell.script.between(start, operand.start_byte), "literal"))
-        pieces += _expand(shell, operand, is_quoted=is_quoted)
+    pieces = _expand_operand(shell, node, operands, is_quoted=is_quoted)
     if symbol.endswith("="):
         shell.set(name, "".join(piece.text for piece in pieces))
     unquoted = "quoted" if is_quoted else "expanded"
     return [Piece(text, unquoted if kind == "literal" else kind) for text, kind in pieces]
+
+
+def _expand_operand(
+    shell: Shell, expansion: Node, parts: Sequence[Node], *, is_quoted: bool = False
+) -> list[Piece]:
+    """Expand what follows an operator inside `${…}`. The parser leaves its blanks out."""
+    if not parts:
+        return []
+    pieces = []
+    for part in parts:
+        start = (part.prev_sibling or expansion).end_byte
+        pieces.append(Piece(shell.script.between(start, part.start_byte), "literal"))
+        pieces += _expand(shell, part, is_quoted=is_quoted)
+    end = (parts[-1].next_sibling or expansion).start_byte
+    return [*pieces, Piece(shell.script.between(parts[-1].end_byte, end), "literal")]
 
 
 def _transform(
@@ -222,11 +234,11 @@ def _transform(
     if symbol == ":":
         bounds = [compute(shell, each, expand_text) for each in operands if each.is_named]
         whole = (shell.name, *shell.arguments) if name in ("@", "*") else value or ""
-        if (
-            not bounds
-            or None in bounds
-            or (has_unknown("".join(whole)) and not isinstance(whole, tuple))
-        ):
+        if name in ("@", "*"):
+            is_shifted = shell.has_loose_arguments
+        else:
+            is_shifted = has_unknown("".join(whole))
+        if not bounds or None in bounds or is_shifted:
             return unknown()
         return _slice(whole, *(bound or 0 for bound in bounds[:2]))
     text = value or ""
@@ -234,14 +246,16 @@ def _transform(
         return unknown()
     shell.spend(node, len(text) // 10)
     split = next((at for at, each in enumerate(operands) if each.type == "/"), len(operands))
-    pattern = expand_pattern(shell, operands[:split])
+    pattern = _as_pattern(_expand_operand(shell, node, operands[:split]))
     if matches("", pattern) is None:
         return unknown()
     if symbol in ("#", "##", "%", "%%"):
         return _trim(text, pattern, symbol)
     if symbol in ("/", "//") and pattern and not glob.has_magic(pattern):
-        new = "".join(expand_text(shell, each) for each in operands[split + 1 :])
-        if len(new) * len(text) <= limits.SHELL_CHARACTERS and "&" not in new:
+        new = "".join(piece.text for piece in _expand_operand(shell, node, operands[split + 1 :]))
+        # A replacement that is only blanks has no node.
+        is_lost = not new and shell.script.text(node).endswith(" }")
+        if len(new) * len(text) <= limits.SHELL_CHARACTERS and not ("&" in new or is_lost):
             return text.replace(pattern, new, 1 if symbol == "/" else -1)
     return {"^^": text.upper(), ",,": text.lower()}.get(symbol) or unknown()
 
