@@ -95,6 +95,21 @@ def test_a_word_knows_whether_it_was_typed_in_the_terminal_or_in_a_script(tmp_pa
     assert found.folder == tmp_path
 
 
+@pytest.mark.parametrize(
+    ("word", "expected"),
+    [
+        ("configs/$A/$B.py", "configs/a/b.py"),
+        ("./$A/$B/", "./a/b/"),
+        ("out=./$A/$B/$A-$B.log", "out=./a/b/a-b.log"),
+        ("$((8/$N/2))", "2"),
+        ("${UNSET:-$A/${B}}", "a/b"),
+    ],
+)
+def test_a_path_may_hold_several_variables(tmp_path, word, expected):
+    (tmp_path / "run.sh").write_text(f"A=a; B=b; N=2\nC={word}\npython train.py {word} $C\n")
+    assert list(command("bash run.sh").arguments) == [expected, expected]
+
+
 def test_a_flag_is_changed_where_it_stands():
     words = ["--a=1", "--b", "2", "--set", "K", "-1"]
     assert with_flag(words, "--a", "3") == ["--a", "3", "--b", "2", "--set", "K", "-1"]

@@ -11,6 +11,9 @@ from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 
+# The parser takes the last `$` of `a/$B/$C.py` for text, unless a brace follows the name.
+# The marks inside `${…}` and `$((…))` are operators, and have to stay.
+_MARK_AFTER_NAME = re.compile(r"(?<=[\w/.=-])(?<!:[-=])(\$\w+)[-./,:](?![^{\n]{0,200}(\}|\)\)))")
 _CONTINUATION = re.compile(rb"(\\\n)+")
 
 
@@ -36,7 +39,7 @@ class Script:
         # One byte for each character keeps the offsets of the two the same.
         self._bytes = text.encode("ascii", "replace")
         self._text = text
-        placeholders = re.sub(r"[^\x00-\x7f]", "x", text)
+        placeholders = _MARK_AFTER_NAME.sub(r"\1{", re.sub(r"[^\x00-\x7f]", "x", text))
         self.root = _make_parser().parse(placeholders.encode()).root_node
 
     def text(self, node: Node) -> str:
