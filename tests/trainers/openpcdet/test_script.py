@@ -486,3 +486,13 @@ def test_adapt_moves_the_milestones_of_an_own_schedule_if_they_count_epochs(unit
     config = fork({LAMBDA: steps}, OPTIMIZER="adamw", DECAY_STEP_LIST=[6, 8])
     cli("adapt", config, "--epochs", 5, "-o", "tools/cfgs/short.yaml")
     assert f"DECAY_STEP_LIST: {written}" in Path("tools/cfgs/short.yaml").read_text()
+
+
+def test_absent_data_does_not_hide_that_the_script_stops(monkeypatch):
+    config = fork({"    for epoch": "    assert first > 0\n    for epoch"})
+    data = "{DATASET: KittiDataset, DATA_PATH: ../data/kitti, INFO_PATH: {train: [infos.pkl]}}"
+    text = Path(config).read_text()
+    write(f"{text[text.index('OPTIMIZATION:') :]}DATA_CONFIG: {data}\n", config)
+    monkeypatch.chdir("tools")
+    checked = lrviz.check("python train.py --cfg_file cfgs/model.yaml", samples=100, torch="2.1")
+    assert {"unusable-data", "uncertain-schedule"} <= {each.rule for each in checked.findings}

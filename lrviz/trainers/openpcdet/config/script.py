@@ -16,6 +16,7 @@ from lrviz.trainers.common import (
     Milestones,
     Origin,
     OtherCode,
+    Problem,
     Rate,
     Reader,
     Resume,
@@ -131,15 +132,20 @@ def follow(
     problems = stock.keys.problems
     if gap and stock.optimizer is None and not any(each.severity == "error" for each in problems):
         problems = [cannot_simulate("", gap.message, _VERIFY)]
-    elif gap and not (
-        gap.is_crash and any(each.crashes_when for each in (*problems, *keys.problems))
-    ):
+    elif gap and not (gap.is_crash and _explains_crash([*problems, *keys.problems], sections)):
         remedy = f"lrviz draws upstream's curve; {_VERIFY}"
         problems = [*problems, uncertain_schedule("", gap.message, remedy)]
     keys.used += stock.keys.used
     keys.note(*stock.keys.facts)
     keys.report(*problems)
     return stock.optimizer, stock.settings
+
+
+def _explains_crash(problems: list[Problem], sections: Sections) -> bool:
+    """Tell whether a key that is reported may be what the script crashes on."""
+    top = sections.section.partition(".")[0]
+    crashes = (each for each in problems if each.crashes_when and each.key)
+    return any(each.severity == "error" or each.key.startswith(top) for each in crashes)
 
 
 def _note_own_keys(keys: Reader, sections: Sections, traits: Traits, training: Training) -> str:
