@@ -265,3 +265,29 @@ def test_adapt_leaves_values_from_outside_alone(body, cause):
     result = cli("adapt", script(body), "--epochs", 120, "-o", "new.py")
     assert (result.exit_code, os.path.exists("new.py")) == (2, False)
     assert cause in said(result.stderr)
+
+
+def test_the_settings_may_be_picked_by_the_scale_of_the_model():
+    write("epochs: 6\n", "hyp_l.yaml")
+    body = (
+        "from ultralytics.nn.tasks import guess_model_scale\n"
+        "scale = guess_model_scale('models/yoloe-v8l-seg.yaml')\n"
+        "TRAIN(**yaml.safe_load(open(f'hyp_{scale}.yaml')))"
+    )
+    assert check(body).plan.schedule.iterations == 5 * 6
+
+
+@pytest.mark.parametrize(
+    ("base", "method", "is_certain"),
+    [
+        ("DetectionTrainer", "get_model", True),
+        ("DetectionTrainer", "build_optimizer", False),
+        ("OtherTrainer", "get_model", False),
+    ],
+)
+def test_a_trainer_that_a_fork_adds_to_the_package_is_read(base, method, is_certain):
+    write("", "ultralytics/__init__.py")
+    classes = f"class Middle({base}):\n  def {method}(self): pass\nclass OwnTrainer(Middle): pass\n"
+    write(classes, "ultralytics/own.py")
+    result = check("from ultralytics.own import OwnTrainer\nTRAIN(epochs=6, trainer=OwnTrainer)")
+    assert (not result.plan.doubts) == is_certain

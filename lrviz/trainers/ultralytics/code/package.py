@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
+from lrviz.trainers.ultralytics.code.syntax_facts import SCHEDULE_METHODS
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
@@ -15,6 +16,7 @@ from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
 
 DEFAULTS_FILES = ("ultralytics/cfg/default.yaml", "ultralytics/yolo/cfg/default.yaml")
 
+_STOCK_TRAINERS = ("Detection", "Segmentation", "Pose", "OBB", "Classification", "RTDETR")
 _RATE_KEYS = ("lr0", "lrf", "warmup_epochs", "warmup_momentum", "warmup_bias_lr")
 
 
@@ -93,6 +95,23 @@ def _find_popped_keys(checkout: Checkout) -> set[str]:
 
 def names_optimizer(checkout: Checkout, name: str) -> bool:
     return name in _texts_of(checkout, "engine/trainer.py")
+
+
+def has_stock_schedule(checkout: Checkout, module: str, name: str) -> bool:
+    """Tell whether a trainer of the package is a stock one, or inherits its schedule from one."""
+    if _is_stock_trainer(name):
+        return True
+    body = statements(checkout, f"{module.replace('.', '/')}.py")
+    classes = {each.name: each for each in body if isinstance(each, ast.ClassDef)}
+    while (own := classes.pop(name, None)) and len(own.bases) == 1:
+        if own.decorator_list or SCHEDULE_METHODS & definitions(own.body).keys():
+            return False
+        name = ast.unparse(own.bases[0]).rpartition(".")[2]
+    return own is None and _is_stock_trainer(name)
+
+
+def _is_stock_trainer(name: str) -> bool:
+    return name.removesuffix("Trainer") in _STOCK_TRAINERS
 
 
 def find_schedule_code(checkout: Checkout) -> Iterator[tuple[str, ast.stmt]]:

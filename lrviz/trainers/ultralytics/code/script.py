@@ -13,7 +13,7 @@ from lrviz.source import Source, Span
 from lrviz.trainers.common import Basis, Launch, Origin, Problem
 from lrviz.trainers.common.rules.kinds import cannot_simulate, refused_key, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import refused_command
-from lrviz.trainers.ultralytics.code import syntax_facts
+from lrviz.trainers.ultralytics.code import package, syntax_facts
 from lrviz.trainers.ultralytics.code.keywords import read_keywords
 from lrviz.trainers.ultralytics.code.stage import (
     Disk,
@@ -25,6 +25,7 @@ from lrviz.trainers.ultralytics.code.stage import (
 )
 from lrviz.trainers.ultralytics.code.world import CALLBACK, TRAINING, Training, make_world
 from lrviz.trainers.ultralytics.vocabulary import is_yaml
+from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.parser import Flag
 from lrviz.workspace.tracing.files import Dumped
@@ -34,7 +35,6 @@ from lrviz.workspace.tracing.terms import Place, Term
 from lrviz.workspace.tracing.tracer import Trace, trace
 
 _MOST_STAGES = 20  # a sweep repeats itself, and each stage may count its images
-_STOCK_TRAINERS = ("Detection", "Segmentation", "Pose", "OBB", "Classification", "RTDETR")
 
 
 class Script(NamedTuple):
@@ -248,9 +248,12 @@ def _find_own_schedule(kind: Any, call: Span) -> Span | None:
         kind = kind.foreign_base
     if not (isinstance(kind, Foreign) and kind.name.startswith("ultralytics.")):
         return call
-    name = kind.name.rpartition(".")[2]
-    is_stock = not name.endswith("Trainer") or name.removesuffix("Trainer") in _STOCK_TRAINERS
-    return None if is_stock else call
+    module, _, name = kind.name.rpartition(".")
+    if not name.endswith("Trainer"):
+        return None
+    # A script imports the package that lies beside it.
+    checkout = checkout_at((call.source.path or Path()).absolute().parent)
+    return None if package.has_stock_schedule(checkout, module, name) else call
 
 
 def _find_schedule_writes(found: Trace, source: Source) -> Iterator[Problem]:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -222,6 +223,14 @@ def _save_yaml(run: Run, call: Call) -> None:
     _call_named(run, "yaml.safe_dump", call.get(1, "data"), file)
 
 
+def _guess_scale(run: Run, call: Call) -> Any:
+    """Give the letter for a model's size. Scripts pick their settings by it."""
+    path = plain(run, call.get(0, "model_path"))
+    # The releases agree only on the usual names.
+    named = isinstance(path, str) and re.search(r"yolo(?:e-)?v?\d+([nslmx])", Path(path).stem)
+    return named[1] if named else run.unknown("the scale of this model")
+
+
 def _find_files(run: Run, call: Call) -> Any:
     """Scripts seek their last checkpoint this way. The order of several files is not known."""
     pattern = plain(run, call.get(0, "pathname"))
@@ -254,6 +263,7 @@ _MODELS: dict[str, Model] = {
     **{f".{name}": _write_file for name in _WRITING_METHODS},
     **dict.fromkeys(_MOVING_FUNCTIONS, _move_file),
     "glob.glob": _find_files,
+    "ultralytics.nn.tasks.guess_model_scale": _guess_scale,
     "torch.device": lambda run, call: call.get(0, "type") if len(call.arguments) < 2 else "cuda",
     "torch.cuda.current_device": lambda run, call: 0,
     **dict.fromkeys(("ultralytics.utils.yaml_load", "ultralytics.utils.YAML.load"), _load_yaml),
