@@ -15,13 +15,14 @@ from lrviz.config.tree import Tuple
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
+from lrviz.trainers.common.code.scripts import joins_group
 from lrviz.trainers.common.command.processes import process_count, without_gpu
 from lrviz.trainers.common.command.starter import read_config, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.code.training import StartedScript
 from lrviz.trainers.openmmlab.rules import StartsHere
 from lrviz.words import quoted, short, shortened
-from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
+from lrviz.workspace.command import Command, Launcher, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
 OPTIONS = "--cfg-options"
@@ -50,8 +51,9 @@ def read_start(
     typed = flags.values["cfg_options"] or flags.values.get("options") or ()
     if accumulates and command.arguments.count(OPTIONS) > 1:
         typed = _all_options(command.arguments)
-    gpus, problems = process_count(command, flags.values["launcher"], given)
-    if flags.values["launcher"] != "none":  # one process can train on the CPU
+    launcher = _read_launcher(command, flags)
+    gpus, problems = process_count(command, launcher, given)
+    if launcher != "none":  # one process can train on the CPU
         problems += without_gpu(command, given)
     overrides: dict[str, Any] = {}
     for word in typed:
@@ -68,6 +70,15 @@ def read_start(
     records = [StartsHere(), StartedScript.of(command)]
     launch = Launch(gpus=gpus, overrides=overrides, records=records, problems=problems)
     return Started(document, root, Path(folder), launch)
+
+
+def _read_launcher(command: Command, flags: Flags) -> str:
+    """Give the value of --launcher. A script without that flag may go by torchrun's variables."""
+    is_by_torch = command.launcher in (Launcher.TORCHRUN, Launcher.TORCH_LAUNCH)
+    lacks_flag = "--launcher" not in flags.names
+    if is_by_torch and lacks_flag and joins_group(command.program, command.arguments):
+        return "pytorch"
+    return str(flags.values["launcher"])
 
 
 def _all_options(words: Sequence[str]) -> list[str]:

@@ -283,3 +283,15 @@ def test_a_config_that_the_script_has_saved_is_not_edited_twice():
     launches = Launch(), Launch(records=[SavedConfig()])
     rates = [TRAINER.load_tree(document, each).root.get("optimizer.lr") for each in launches]
     assert rates == pytest.approx([0.06, 0.03])
+
+
+@pytest.mark.parametrize(
+    ("edit", "iterations"),
+    [("torch.distributed.init_process_group('nccl')", 10 * 12), ("pass", 40 * 12)],
+)
+def test_a_script_without_the_launcher_flag_may_join_the_processes_itself(edit, iterations):
+    config = with_mmengine(edit)
+    flag = "parser.add_argument('--launcher', default='none')\n"
+    write(read_source("tools/train.py").text.replace(flag, ""), "tools/train.py")
+    command = f"torchrun --nproc_per_node 4 tools/train.py {config}"
+    assert lrviz.check(command, samples=80, torch="2.1").plan.schedule.iterations == iterations

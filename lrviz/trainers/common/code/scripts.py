@@ -21,6 +21,11 @@ _TRAINS = re.compile(r"(?i)(?<!pre)train|\bfit\b|backward|optimi[sz]er|scheduler
 _OTHER_STOCK_SCRIPTS = re.compile(r"(test|eval|demo)\w*\.py")
 # The second of two processes on one machine, as torchrun starts it.
 _SECOND_PROCESS = {"LOCAL_RANK": "1", "RANK": "1", "WORLD_SIZE": "2"}
+_JOINING_FUNCTIONS = (
+    "torch.distributed.init_process_group",
+    "mmcv.runner.init_dist",
+    "mmengine.dist.init_dist",
+)
 
 
 def may_train(script: str, words: Sequence[str]) -> bool:
@@ -69,6 +74,23 @@ def names_own_group(script: str, words: Sequence[str]) -> bool:
         return False
     calls = [event.value for event in found.find("group")]
     return any({"init_method", "rank", "world_size"} <= call.keywords.keys() for call in calls)
+
+
+def joins_group(script: str, words: Sequence[str]) -> bool:
+    """Tell whether the processes that torchrun starts join one group, with these words alone."""
+
+    def join(run: Any, call: Any) -> None:
+        run.record("group", call)
+
+    found = _trace(
+        script,
+        words=words,
+        variables=_SECOND_PROCESS,
+        models=dict.fromkeys(_JOINING_FUNCTIONS, join),
+        libraries=LIBRARIES,
+        is_enough=lambda event: event.kind in ("group", "loader"),
+    )
+    return bool(found and found.find("group"))
 
 
 def puts_all_on_first_gpu(script: str, words: Sequence[str]) -> bool:
