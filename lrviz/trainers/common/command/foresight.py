@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
+from lrviz.source import Span
 from lrviz.trainers.common.command.starter import EarlierLaunch
 from lrviz.trainers.common.launch import Checkpoint, Launch, Origin
 from lrviz.trainers.common.plan import Plan
@@ -87,7 +88,7 @@ def find_overwriting(output: OutputFolder, command: Command, given: Launch) -> l
     if not foresee(output.path / "*", given) or not is_taken(output.path, given):
         return []
     message = f"this launch overwrites the checkpoints that an earlier one saves in {output.path}"
-    return [unexpected_start(command.span(), message, output.remedy)]
+    return [unexpected_start(_locate(command), message, output.remedy)]
 
 
 def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
@@ -104,6 +105,11 @@ def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
         return plan
     cause = f"this launch resumes {checkpoint.path}, where an earlier launch has finished its run"
     # The empty proposal keeps `check` from offering a start from that run's weights.
-    problem = trains_nothing("", cause, output.remedy, span=command.span(), proposal=Proposal())
+    problem = trains_nothing("", cause, output.remedy, span=_locate(command), proposal=Proposal())
     others = [each for each in plan.problems if each not in reported]
     return replace(plan, problems=[*others, problem], schedule=None)
+
+
+def _locate(command: Command) -> Span:
+    """Point at the launch's own line in the script, and not at the command that starts them all."""
+    return command.span(*command.arguments[:1])
