@@ -496,3 +496,10 @@ def test_absent_data_does_not_hide_that_the_script_stops(monkeypatch):
     monkeypatch.chdir("tools")
     checked = lrviz.check("python train.py --cfg_file cfgs/model.yaml", samples=100, torch="2.1")
     assert {"unusable-data", "uncertain-schedule"} <= {each.rule for each in checked.findings}
+
+
+@pytest.mark.parametrize("module", ["cuda.amp", "cuda.amp.grad_scaler", "amp.grad_scaler"])
+def test_a_gradient_scaler_steps_the_optimizer(module):
+    step = f"import torch; torch.{module}.GradScaler().step(optimizer)"
+    report = plot(fork({"optimizer.step()": step}))
+    assert (report["iterations"], doubts(report)) == (20 * 10, [])
