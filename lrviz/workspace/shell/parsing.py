@@ -15,11 +15,22 @@ from lrviz.source import Source, Span
 # The marks inside `${…}` and `$((…))` are operators, and have to stay.
 _MARK_AFTER_NAME = re.compile(r"(?<=[\w/.=-])(?<!:[-=])(\$\w+)[-./,:](?![^{\n]{0,200}(\}|\)\)))")
 _CONTINUATION = re.compile(rb"(\\\n)+")
+_LAST_BACKSLASH = re.compile(r"(?<!\\)\\(?=\n\s*\Z)")
+# A here-document without a command.
+_BLOCK_COMMENT = re.compile(r"""(?m)^<< ?['"]?(\w+)['"]? *\n(?:.*\n){0,500}?\1$""")
 
 
 @cache
 def _make_parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
+
+
+def _prepare(text: str) -> str:
+    """Put blanks in the place of what the parser misreads, so that every offset stays."""
+    # Windows line ends are reported, and then the script is read as it was meant.
+    text = text.replace("\\\r\n", " \\\n").replace("\r", " ")
+    text = _LAST_BACKSLASH.sub(" ", text)
+    return _BLOCK_COMMENT.sub(lambda found: re.sub(r".", " ", found[0]), text)
 
 
 class Script:
@@ -32,10 +43,7 @@ class Script:
             )
         self.source = source
         self.stands_for = stands_for
-        # Windows line ends are reported, and then the script is read as it was meant.
-        text = source.text.replace("\\\r\n", " \\\n").replace("\r", " ")
-        # The parser refuses a backslash that ends the last line, and bash ignores it.
-        text = re.sub(r"(?<!\\)\\(?=\n\s*\Z)", " ", text)
+        text = _prepare(source.text)
         # One byte for each character keeps the offsets of the two the same.
         self._bytes = text.encode("ascii", "replace")
         self._text = text

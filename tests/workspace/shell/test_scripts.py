@@ -42,6 +42,7 @@ def list_faults(command):
         ("nvidia-smi\nmkdir -p logs\npython train.py a | tee logs/a\n", ["a"]),
         (": <<'END'\npython train.py a\nEND\npython train.py b\n", ["b"]),
         ("python train.py $'a\\tb'\necho $'\\u1'\n", ["a\tb"]),
+        ("<< notes\npython train.py it's\nnotes\npython train.py b\n", ["b"]),
         ("# 训练\npython train.py 实验\n", ["实验"]),
     ],
 )
