@@ -75,6 +75,11 @@ def rows(bench: Bench) -> Iterator[Row]:
     plot = lrviz("plot", "small.yaml", "--samples", 100, "--format", "json")
     ours = check(*train, "small.yaml")
     yield Row("Check a small launch", ours, "`plot --format json`", plot, 2, prepare=small)
+    launch = f"{' '.join(train)} small.yaml --extra_tag $i --set OPTIMIZATION.LR 0.00$i"
+    (bench.folder / "sweep.sh").write_text(f"for i in $(seq 20); do\n  {launch}\ndone\n")
+    yield Row(
+        "Check a sweep of 20", check("bash", "sweep.sh"), "one launch", ours, 3, prepare=small
+    )
     if bench.checkout:
         config = "cfgs/kitti_models/pointpillar.yaml"
         ours = (
@@ -84,5 +89,9 @@ def rows(bench: Bench) -> Iterator[Row]:
             *check("--samples", 100, *train, config),
         )
         yield Row("Check inside a full checkout", ours, "`plot --format json`", plot, 3)
+        script = bench.folder / "checkout_sweep.sh"
+        script.write_text((bench.folder / "sweep.sh").read_text().replace("small.yaml", config))
+        sweep = (*ours[:3], *check("--samples", 100, "bash", script))
+        yield Row("Check a sweep of 20 inside a full checkout", sweep, "one launch", ours, 3)
     call = api(f"lrviz.check({[*train, 'small.yaml']})")
     yield Row("Python API: check a small launch", call, prepare=small)

@@ -23,6 +23,7 @@ from lrviz.workspace.tracing.terms import Input, Place, Term, terms_in
 from lrviz.workspace.tracing.tracer import trace
 from lrviz.workspace.tracing.values import apply, list_items, plain
 
+_WRAPPER = "lrviz.trainers.common.code.fastai.OptimWrapper"
 _STAND_INS = "lrviz.trainers.openpcdet.code.stand_ins"
 _FALLBACKS = ("build_dataloader", "build_optimizer", "train_model", "init_dist_pytorch")
 # Of the first process, for the scripts that read them.
@@ -159,12 +160,13 @@ class Followed:
             models=models,
             constants={"torch.__version__": start.torch},
             replacements={
-                "OptimWrapper": f"{_STAND_INS}.OptimWrapper",
+                "OptimWrapper": _WRAPPER,
                 "cfg_from_yaml_file": self._load_config,
                 "cfg_from_list": _set_keys,
             },
             fallbacks={
-                **{name: f"{_STAND_INS}.{name}" for name in (*_FALLBACKS, "OptimWrapper")},
+                **{name: f"{_STAND_INS}.{name}" for name in _FALLBACKS},
+                "OptimWrapper": _WRAPPER,
                 "cfg_from_yaml_file": self._load_config,
                 "cfg_from_list": _set_keys,
                 "log_config_to_file": lambda run, call: None,

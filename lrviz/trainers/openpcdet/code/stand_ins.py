@@ -1,52 +1,11 @@
-"""What the script reader reads in place of parts of OpenPCDet. lrviz never imports this file.
-
-OptimWrapper always stands in for the checkout's. The rest does where a checkout lacks it.
-"""
+"""What the script reader reads where a checkout lacks a part. lrviz never imports this file."""
 
 from typing import Any
 
+from lrviz.trainers.common.code.fastai import OptimWrapper
 from lrviz.workspace.tracing.stand_ins.loaders import DataLoader, DistributedSampler
 from lrviz.workspace.tracing.stand_ins.optimizers import SGD, Adam
 from lrviz.workspace.tracing.stand_ins.primitives import given, unknown
-
-
-class OptimWrapper:
-    """fastai's wrapper, through which a scheduler sets the rate and the momentum."""
-
-    def __init__(self, opt: Any, *others: Any, **named: Any):
-        self.opt = opt
-
-    @classmethod
-    def create(cls, opt_func: Any, lr: Any, *others: Any, **named: Any) -> "OptimWrapper":
-        wrapper = cls(opt_func([{"lr": 0}]))
-        wrapper.lr = lr
-        return wrapper
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.opt, name)
-
-    @property
-    def lr(self) -> Any:
-        return self.opt.param_groups[0]["lr"]
-
-    @lr.setter
-    def lr(self, value: Any) -> None:
-        # A list has a rate for each group of layers.
-        self.opt.param_groups[0]["lr"] = value[0] if isinstance(value, (list, tuple)) else value
-
-    @property
-    def mom(self) -> Any:
-        group = self.opt.param_groups[0]
-        return group["betas"][0] if "betas" in group else group["momentum"]
-
-    @mom.setter
-    def mom(self, value: Any) -> None:
-        group = self.opt.param_groups[0]
-        first = value[0] if isinstance(value, (list, tuple)) else value
-        if "betas" in group:
-            group["betas"] = (first, group["betas"][1])
-        else:
-            group["momentum"] = first
 
 
 def build_dataloader(

@@ -20,7 +20,7 @@ from lrviz.workspace.tracing.terms import Unknown
 from lrviz.workspace.tracing.tracer import Trace, trace
 
 # OpenPCDet took this class over from PointRCNN, so one stand-in serves both.
-_WRAPPER = "lrviz.trainers.openpcdet.code.stand_ins.OptimWrapper"
+_WRAPPER = "lrviz.trainers.common.code.fastai.OptimWrapper"
 _MOST_COMPARED = 10_000_000  # iterations
 _NOT_ENTERED = ("lib.net", "lib.datasets", "lib.utils", "lib.rpn")
 
