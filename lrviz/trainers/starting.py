@@ -72,8 +72,24 @@ def plan_of_command(
         problems.append(_lacks_torch(command))
     launch = given.over(Launch(problems=problems)).over(found)
     plan = plan_with_edits(trainer_named(name), document, launch)
+    if doubts := list(_find_unknown_flags(command, flags, plan, starter)):
+        plan = make_plan(plan.trainer, plan.document, plan.launch.over(Launch(problems=doubts)))
     plan = _with_data(plan, command, runs_here=runs_here)
     return command, explain_shared_folder(plan, command)
+
+
+def _find_unknown_flags(
+    command: Command, flags: Flags, plan: Plan[Any], starter: Starter
+) -> Iterator[Problem]:
+    """Go by the name of a fork's flag, where lrviz has not followed it through the script."""
+    if not starter.flags:
+        return
+    names = [] if flags.is_strict else [word for word in flags.unknown if word.startswith("--")]
+    if flags.foreign and not starter.has_followed_script(plan):
+        names = [*flags.foreign, *names]
+    for name in filter(_ABOUT_SCHEDULES.search, names):
+        message = f"{name} is no stock flag, and lrviz does not know what it does"
+        yield uncertain_schedule("", message)._replace(span=command.span(name))
 
 
 def _find_script_doubts(command: Command, document: Document) -> Iterator[Problem]:
@@ -194,11 +210,6 @@ def _installed(command: Command, starter: Starter) -> Launch:
 
 def _flag_problems(command: Command, flags: Flags, torch: str | None) -> Iterator[Problem]:
     yield from _absent_script(command)
-    undeclared = () if flags.is_strict else flags.unknown
-    for name in (*flags.foreign, *(word for word in undeclared if word.startswith("--"))):
-        if _ABOUT_SCHEDULES.search(name):
-            message = f"{name} is no stock flag, and lrviz does not know what it does"
-            yield uncertain_schedule("", message)._replace(span=command.span(name))
     if flags.is_stock and not flags.is_strict:
         return  # the script declares them out of sight
     basis = Basis.STOCK if flags.is_stock else Basis.PROVEN

@@ -503,3 +503,13 @@ def test_a_gradient_scaler_steps_the_optimizer(module):
     step = f"import torch; torch.{module}.GradScaler().step(optimizer)"
     report = plot(fork({"optimizer.step()": step}))
     assert (report["iterations"], doubts(report)) == (20 * 10, [])
+
+
+@pytest.mark.parametrize(("edit", "iterations"), [("", 200), ("epochs += args.log_epochs", 260)])
+def test_a_forks_own_flag_counts_for_what_it_does_and_not_for_its_name(edit, iterations):
+    declared = "    parser.add_argument('--log_epochs', type=int)\n    args = parser"
+    config = fork({"    args = parser": declared, "# EDIT": edit})
+    command = ["python", "tools/train.py", "--cfg_file", config, "--log_epochs", 3]
+    result = cli("check", "--samples", 100, "--torch", "2.1", "--format", "json", *command)
+    report = json.loads(result.stdout)
+    assert (report["certain"], report["iterations"]) == (True, iterations)

@@ -41,6 +41,8 @@ class Starter:
     packages: Sequence[str] = ()  # whose installed version is the trainer's
     # For a command that does not name a config which the trainer recognises.
     recognises: Callable[[Command], bool] = lambda command: False
+    # Whether the plan holds what a fork's own flags do to the schedule.
+    has_followed_script: Callable[[Plan[Any]], bool] = lambda plan: False
 
 
 def read_config(command: Command, path: str | None, remedy: str) -> Document:

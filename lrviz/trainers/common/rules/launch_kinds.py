@@ -12,11 +12,14 @@ LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
 
 @Kind
 def refused_command(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
-    """The trainer dies on its command line.
+    """The shell, the launcher or the trainer dies on the command line.
 
-    The causes are an unknown or ambiguous flag, a value of the wrong type, an override of a key
-    that does not exist, and the `--local-rank` that `torch.distributed.launch` passes from torch
-    2.0 to a script that knows only `--local_rank`.
+    A program or a config may be missing. A script may lack the permission to be executed, have
+    Windows line ends, or need bash and be started by dash.
+
+    The trainer's own causes are an unknown or ambiguous flag, a value of the wrong type, an
+    override of a key that does not exist, and the `--local-rank` that `torch.distributed.launch`
+    passes from torch 2.0 to a script that knows only `--local_rank`.
     """
     return crash("", message, remedy, span=span, **more)
 

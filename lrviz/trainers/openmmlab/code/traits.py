@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.config import Node, with_overrides
-from lrviz.trainers.common import Launch, Origin, Tree, value_of
+from lrviz.trainers.common import Launch, Origin, Plan, Tree, value_of
 from lrviz.trainers.openmmlab.code import dataset_code, det3d, mmyolo
 from lrviz.trainers.openmmlab.code.classes import Class, find_definition
 from lrviz.trainers.openmmlab.code.dataset_arguments import Arguments, read_arguments
@@ -199,3 +199,7 @@ def _with_run_options(root: Node, launch: Launch, keys: ScriptKeys) -> Node:
         lengths = (keys.length_key, *keys.aliases)
         options |= {key: launch.epochs.value for key in lengths if key.endswith("epochs")}
     return with_overrides(root, {key: value for key, value in options.items() if root.find(key)})
+
+
+def has_followed_script(plan: Plan[Any]) -> bool:
+    return plan.traits_as(Traits).training.is_followed

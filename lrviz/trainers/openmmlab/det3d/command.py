@@ -12,7 +12,7 @@ from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
 from lrviz.trainers.openmmlab.code.training import StartedScript
-from lrviz.trainers.openmmlab.code.traits import find_traits
+from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
 from lrviz.trainers.openmmlab.det3d.config import SCRIPT_KEYS
 from lrviz.workspace.command import Command, Launcher
@@ -81,4 +81,9 @@ def _work_dir(document: Document) -> object:
     return document.root.get("work_dir")
 
 
-STARTER = Starter(read, retype=lambda command, plan, proposal: None, flags=_FLAGS)
+STARTER = Starter(
+    read,
+    retype=lambda command, plan, proposal: None,
+    flags=_FLAGS,
+    has_followed_script=has_followed_script,
+)

@@ -10,7 +10,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.launch_kinds import refused_command
-from lrviz.trainers.openmmlab.code.traits import find_traits
+from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
@@ -101,4 +101,10 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_options(tail, plan, proposal)
 
 
-STARTER = Starter(read, retype=retype, flags=_FLAGS, packages=("mmengine", "mmengine-lite"))
+STARTER = Starter(
+    read,
+    retype=retype,
+    flags=_FLAGS,
+    packages=("mmengine", "mmengine-lite"),
+    has_followed_script=has_followed_script,
+)

@@ -121,7 +121,7 @@ def _newest(pattern: Path, search: Search) -> Launch:
     """By the time of writing. Since August 2022 one that fails to load is passed over."""
     command = search.command
     names = sorted(filter(os.path.exists, glob.glob(str(pattern))), key=os.path.getmtime)
-    if names and not search.script.tries_older:
+    if names and not search.script.tries_older():
         return _required(Path(names[-1]), search)
     torch = value_of(search.given.torch)
     refuses = search.script.plain_load and loads_weights_only(torch, command.variables)
@@ -230,7 +230,7 @@ def _resuming_foreseen(foreseen: Foreseen, search: Search) -> Launch:
     path = Path(checkpoint.path)
     changes = find_changes(print_config(writer.root), search.config, search.script.assigned_keys)
     if misfit := find_misfit(changes, search.config):
-        hides_failure = search.new_tag and search.script.tries_older
+        hides_failure = search.new_tag and search.script.tries_older()
         explain = _explain_restart if hides_failure else _explain_failed_load
         return Launch(problems=[explain(path, misfit, search)])
     if search.new_tag is None:
@@ -243,7 +243,7 @@ def _from_weights_only(path: Path, search: Search) -> Launch:
     span = search.command.span("--ckpt")
     message = f"{path} holds only weights, with no epoch and iteration to go on from"
     remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
-    if search.script.tries_older:
+    if search.script.tries_older():
         return Launch(problems=[unusable_checkpoint(span, message, remedy)])
     message += ", so the run takes one epoch more than its schedule has"
     from_before = Checkpoint(-1, Origin.DISK, 0, str(path))

@@ -3,13 +3,12 @@
 import ast
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Launch
-from lrviz.trainers.common.command.starter import EarlierLaunch
 from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedScript, is_checkout, version_named
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import checkout_around, checkout_at, script_text
@@ -24,7 +23,7 @@ class Script(NamedTuple):
     resumes_unasked: bool
     pattern: Path | None  # of the checkpoints that it resumes from, if lrviz can follow the script
     usual_pattern: Path | None  # had the config been named in the usual way, as cfgs/…
-    tries_older: bool  # when the newest does not load; else it crashes
+    tries_older: Callable[[], bool]  # when the newest does not load; else it crashes
     plain_load: bool  # it leaves weights_only to torch
     overrides: Mapping[str, Any] = {}  # the keys of the data that it sets itself
     assigned_keys: Sequence[str] = ()  # all that it sets, even to a value that is not known
@@ -56,11 +55,12 @@ def read_script(started: StartedScript, flags: Flags, config: Node, launch: Laun
     # A script of several stages has a folder for each, and its own rules on which to go on from.
     if patterns and all(other and not glob.glob(other) for other in patterns[1:]):
         pattern, usual_pattern = patterns[0], followed.list_searches(usual)[0]
-    tries_older = False
-    may_find_one = launch.record(EarlierLaunch) or (pattern and glob.glob(pattern))
-    if may_find_one or flags.values["ckpt"]:
+
+    def tries_older() -> bool:
+        """This reads the script again, so it is asked only when a checkpoint does not load."""
         loads = follow(start._replace(finds_checkpoints=True), inputs).trace.find("resume")
-        tries_older = any(event.value for event in loads)
+        return any(event.value for event in loads)
+
     edits = followed.solve_edits(inputs)
     return Script(
         resumes_unasked=bool(patterns or followed.trace.find("resume")),
@@ -103,7 +103,7 @@ def _assume_stock(
         resumes_unasked=True,
         pattern=find_pattern(started.cfg_file),
         usual_pattern=find_pattern(os.path.relpath(started.cfg_file)),
-        tries_older=tries_older,
+        tries_older=lambda: tries_older,
         plain_load=plain_load,
     )
 

@@ -19,6 +19,7 @@ from lrviz.trainers.openpcdet.code.outputs import (
     start_script,
     uses_start_epoch,
 )
+from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.command import processes, setting
 from lrviz.trainers.openpcdet.config.bases import base_not_found
 from lrviz.trainers.openpcdet.config.length import MergedEpochs
@@ -136,4 +137,10 @@ def _recognises(command: Command) -> bool:
     return find_default_config(command) is not None
 
 
-STARTER = Starter(read, retype, FLAGS, recognises=_recognises)
+def _has_followed_script(plan: Plan[Any]) -> bool:
+    return plan.traits_as(Traits).training is not None
+
+
+STARTER = Starter(
+    read, retype, FLAGS, recognises=_recognises, has_followed_script=_has_followed_script
+)

@@ -21,7 +21,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.program import read_program, takes_flag
 from lrviz.trainers.openmmlab.code.torch_load import MMCV
-from lrviz.trainers.openmmlab.code.traits import Traits, find_traits
+from lrviz.trainers.openmmlab.code.traits import Traits, find_traits, has_followed_script
 from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.foresight import LATEST
@@ -148,4 +148,10 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     return with_options(tail, plan, Proposal(keys, options))
 
 
-STARTER = Starter(read, retype=retype, flags=_FLAGS, packages=("mmcv-full", "mmcv"))
+STARTER = Starter(
+    read,
+    retype=retype,
+    flags=_FLAGS,
+    packages=("mmcv-full", "mmcv"),
+    has_followed_script=has_followed_script,
+)
