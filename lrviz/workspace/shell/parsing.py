@@ -11,9 +11,9 @@ from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 
-# The parser takes the last `$` of `a/$B/$C.py` for text, unless a brace follows the name.
-# The marks inside `${…}` and `$((…))` are operators, and have to stay.
-_MARK_AFTER_NAME = re.compile(r"(?<=[\w/.=-])(?<!:[-=])(\$\w+)[-./,:](?![^{\n]{0,200}(\}|\)\)))")
+# The parser misreads many a `$NAME` inside a word, such as the last one of `a/$B/$C.py`.
+# It is shown a plain word instead, and `words.py` finds the variable in the text.
+_INNER_VARIABLE = re.compile(r"(?<=[^\s$\\])\$(?=\w)")
 _CONTINUATION = re.compile(rb"(\\\n)+")
 _LAST_BACKSLASH = re.compile(r"(?<!\\)\\(?=\n\s*\Z)")
 # A here-document without a command.
@@ -47,7 +47,7 @@ class Script:
         # One byte for each character keeps the offsets of the two the same.
         self._bytes = text.encode("ascii", "replace")
         self._text = text
-        placeholders = _MARK_AFTER_NAME.sub(r"\1{", re.sub(r"[^\x00-\x7f]", "x", text))
+        placeholders = re.sub(r"[^\x00-\x7f]", "x", _INNER_VARIABLE.sub("_", text))
         self.root = _make_parser().parse(placeholders.encode()).root_node
 
     def text(self, node: Node) -> str:

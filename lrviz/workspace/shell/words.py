@@ -16,6 +16,8 @@ from lrviz.workspace.shell.state import Leave, Shell, Value
 
 _BRACES = re.compile(r"\{(?:(-?\d{1,4})\.\.(-?\d{1,4})|([^{},]*(?:,[^{},]*)+))\}")
 _PLAIN_ESCAPES = re.compile(r"""\$'([^\\]|\\[nrt\\'"])*'""")
+_SPECIAL = re.compile(r"(\\.|\$\d|\$[A-Za-z_]\w*)", re.ASCII | re.DOTALL)
+_UNREAD = re.compile(r"(?<!\\)(`|\$[^\w\s])")
 _LONGEST_TRIMMED = 2000  # characters; each place in the text is tried
 
 
@@ -86,21 +88,37 @@ def _expand(shell: Shell, node: Node, *, is_quoted: bool) -> Iterator[Piece]:
         yield Piece(
             shell.unknown(node, "this arithmetic") if number is None else str(number), result_kind
         )
-    elif (node.named_child_count and node.type != "brace_expression") or re.search(
-        r"(?<!\\)[$`]\S", text
-    ):
+    elif (node.named_child_count and node.type != "brace_expression") or _UNREAD.search(text):
         yield Piece(shell.unknown(node, "a kind of word that lrviz does not read"), result_kind)
     else:
-        for part in filter(None, re.split(r"(?s)(\\.)", text)):
-            if part != "\\\n":
-                is_escape = len(part) == 2 and part[0] == "\\"
-                yield Piece(part[is_escape:], "quoted" if is_escape or is_quoted else "literal")
+        yield from _expand_plain(shell, node, text, is_quoted=is_quoted)
+
+
+def _expand_plain(shell: Shell, node: Node, text: str, *, is_quoted: bool) -> Iterator[Piece]:
+    """Expand text whose only special parts are backslashes and `$NAME`."""
+    for part in filter(None, _SPECIAL.split(text)):
+        if not _SPECIAL.fullmatch(part):
+            yield Piece(part, "quoted" if is_quoted else "literal")
+        elif part[0] == "$":
+            value = _get_first(shell, part[1:], node)
+            if value is None and "u" in shell.options:
+                raise Leave("exit", shell.script.span(node), False)
+            yield Piece(value or "", "quoted" if is_quoted else "expanded")
+        elif part != "\\\n":
+            keeps_backslash = is_quoted and part[1] not in '$`"\\'
+            yield Piece(part if keeps_backslash else part[1], "quoted")
+
+
+def _get_first(shell: Shell, name: str, node: Node) -> str | None:
+    """An array's name alone stands for its first item."""
+    value = shell.get(name, node)
+    return next(iter(value), None) if isinstance(value, tuple) else value
 
 
 def _expand_string(shell: Shell, node: Node) -> list[Piece]:
-    def unescape(start: int, end: int) -> Piece:
-        text = shell.script.between(start, end).replace("\\\n", "")
-        return Piece(re.sub(r'\\([$`"\\])', r"\1", text), "quoted")
+    def expand_between(start: int, end: int) -> list[Piece]:
+        text = shell.script.between(start, end)
+        return list(_expand_plain(shell, node, text, is_quoted=True))
 
     pieces = []
     done = node.start_byte + 1
@@ -109,13 +127,13 @@ def _expand_string(shell: Shell, node: Node) -> list[Piece]:
             # The parser counts the blanks before an expansion as a part of it.
             text = shell.script.text(child)
             start = child.start_byte + len(text) - len(text.lstrip())
-            pieces.append(unescape(done, start))
+            pieces += expand_between(done, start)
             pieces += _expand(shell, child, is_quoted=True)
             done = child.end_byte
-    pieces.append(unescape(done, node.end_byte - 1))
+    pieces += expand_between(done, node.end_byte - 1)
     is_list = re.fullmatch(r'"\$(@|\{(@|\w+\[@\])(:[^-=+?}][^}]*)?\})"', shell.script.text(node))
     # "$@" without arguments is no word at all.
-    return pieces[1:-1] if is_list else pieces
+    return pieces if is_list else [Piece("", "quoted"), *pieces]
 
 
 def _substitute(shell: Shell, node: Node) -> str:
@@ -165,9 +183,7 @@ def _look_up(shell: Shell, node: Node) -> tuple[str, Value | None]:
     """Give a variable's name and its value. Only "$@" and "${array[@]}" give several words."""
     if node.type != "subscript":
         name = shell.script.text(node)
-        value = shell.get(name, node)
-        is_array = isinstance(value, tuple) and name not in ("@", "*")
-        return name, (value[0] if value else None) if is_array else value
+        return name, shell.arguments if name in ("@", "*") else _get_first(shell, name, node)
     shell.needs_bash(node)
     name_node, index_node = node.named_children[0], node.named_children[-1]
     name, index = shell.script.text(name_node), shell.script.text(index_node)
