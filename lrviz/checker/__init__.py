@@ -10,8 +10,8 @@ from lrviz.checker.corrections import check_with_corrections
 from lrviz.checker.launches import unread_launch
 from lrviz.checker.own_options import find_misplaced_options
 from lrviz.checker.request import Request
-from lrviz.checker.unknowns import check_despite_unknowns
-from lrviz.checker.verdict import GO, Check, CheckedLaunch
+from lrviz.checker.unknowns import check_despite_unknowns, soften_checkpoint_errors
+from lrviz.checker.verdict import CANNOT_TELL, STOP, Check, CheckedLaunch
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.trainers.common.command.starter import EarlierLaunch
@@ -31,12 +31,17 @@ def check(typed: str | Sequence[str], request: Request) -> Check:
     except LrvizError as error:
         return Check([unread_launch(error)])
     launches = []
+    may_lack_checkpoints = False  # that an earlier launch writes, and lrviz cannot foresee
     for command in commands:
         checked = check_despite_unknowns(command, request, check_with_corrections)
         if misplaced := _find_misplaced(command, request, checked):
             checked = CheckedLaunch([misplaced])
+        if may_lack_checkpoints:
+            checked = soften_checkpoint_errors(checked)
         launches.append(checked._replace(place=command.program.span))
-        if checked.plan and checked.status() == GO and command.condition is None:
+        if checked.is_training and (checked.status() == CANNOT_TELL or command.condition):
+            may_lack_checkpoints = True
+        if checked.plan and checked.status() != STOP and command.condition is None:
             earlier = EarlierLaunch(checked.plan, command.folder)
             request = request._replace(earlier=(*request.earlier, earlier))
     # A script also prepares its data and evaluates, with other programs.

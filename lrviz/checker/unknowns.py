@@ -8,6 +8,8 @@ from lrviz.checker.launches import unread_launch
 from lrviz.checker.request import Request
 from lrviz.checker.verdict import CheckedLaunch
 from lrviz.errors import LrvizError
+from lrviz.findings import Finding
+from lrviz.trainers.common.rules.launch_kinds import unusable_checkpoint
 from lrviz.workspace.command import Command, Unknown, has_unknown
 
 CheckOne = Callable[[Command, Request], CheckedLaunch]
@@ -55,10 +57,18 @@ def _weigh_condition(command: Command, checked: CheckedLaunch) -> CheckedLaunch:
     """An error is certain only if the launch is."""
     if command.condition is None or checked.plan is None:
         return checked
+    return checked._replace(findings=list(map(_soften, checked.findings)))
+
+
+def soften_checkpoint_errors(checked: CheckedLaunch) -> CheckedLaunch:
+    """A checkpoint that cannot be loaded now may be written by a launch that is not known."""
     findings = [
-        replace(finding, severity="warning", crash=False)
-        if finding.severity == "error"
-        else finding
+        _soften(finding) if finding.rule == unusable_checkpoint.id else finding
         for finding in checked.findings
     ]
     return checked._replace(findings=findings)
+
+
+def _soften(finding: Finding) -> Finding:
+    is_error = finding.severity == "error"
+    return replace(finding, severity="warning", crash=False) if is_error else finding

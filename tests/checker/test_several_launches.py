@@ -138,3 +138,19 @@ def test_the_finished_run_of_an_earlier_launch_cannot_be_resumed():
     second = "yolo train resume model=runs/detect/train/weights/last.pt"
     report = check("", f"{YOLO} model=yolo11n.pt", second)
     assert any("finished" in each["message"] for each in report["findings"])
+
+
+def test_a_second_stage_may_load_the_best_weights_of_the_first():
+    weights = "work_dirs/config/best_coco_bbox_mAP_epoch_9.pth"
+    assert not errors(
+        check(MMENGINE, TRAIN, f"{TRAIN} --work-dir b --cfg-options load_from={weights}")
+    )
+
+
+@pytest.mark.parametrize(
+    "first", [f"{TRAIN} --cfg-options $(cat more)", f"if ping a; then {TRAIN}; fi"]
+)
+@pytest.mark.parametrize("flag", ["--resume ", "--cfg-options load_from="])
+def test_the_checkpoint_of_an_unknown_launch_is_no_stop(first, flag):
+    report = check(MMENGINE, first, f"{TRAIN} --work-dir b {flag}work_dirs/config/epoch_5.pth")
+    assert not report["launches"][1]["verdict"].startswith("Stop")

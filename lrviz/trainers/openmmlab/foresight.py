@@ -11,14 +11,15 @@ from lrviz.trainers.common import Plan
 from lrviz.trainers.common.command.foresight import OutputFolder, SavedFile
 
 LATEST = "latest.pth"
+_BEST = "best_*.pth"  # named after a metric, and the epoch in which it was best
 
 
 def describe_mmengine_output(folder: Path) -> OutputFolder:
-    return OutputFolder(folder, "--work-dir", _list_mmengine_files)
+    return OutputFolder(folder, "--work-dir", _list_mmengine_files, _BEST)
 
 
 def describe_mmcv_output(folder: Path, option: str) -> OutputFolder:
-    return OutputFolder(folder, option, _list_mmcv_files)
+    return OutputFolder(folder, option, _list_mmcv_files, _BEST)
 
 
 def _list_mmengine_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:

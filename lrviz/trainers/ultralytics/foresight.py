@@ -23,7 +23,10 @@ def list_outputs(arguments: Node, given: Launch) -> list[OutputFolder]:
     folders = [parent / str(name) for parent in parents]
     if not arguments.get("exist_ok"):
         folders = [_find_unused(each, mark, given) for each in folders for mark in ("", "-")]
-    return [OutputFolder(each, "name", _list_saved_files) for each in dict.fromkeys(folders)]
+    periodic = "weights/epoch*.pt" if arguments.get("save_period") else ""
+    return [
+        OutputFolder(each, "name", _list_saved_files, periodic) for each in dict.fromkeys(folders)
+    ]
 
 
 def _find_unused(folder: Path, separator: str, given: Launch) -> Path:

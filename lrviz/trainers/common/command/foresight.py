@@ -33,6 +33,7 @@ class OutputFolder(NamedTuple):
     path: Path
     option: str  # that selects the folder, as the user types it
     list_files: Callable[[Plan[Any], Schedule], Iterable[SavedFile]]  # the newest first
+    unlisted: str = ""  # the pattern of further files, whose names lrviz does not foresee
 
     @property
     def remedy(self) -> str:
@@ -64,8 +65,11 @@ def foresee(pattern: str | Path, given: Launch) -> Foreseen | None:
 
 def is_written_earlier(path: str | Path, given: Launch) -> bool:
     """Tell whether an earlier launch saves this file. One of unknown length may save any."""
-    writers = _list_writers(Path(os.path.abspath(path)), given)
-    return any(plan.schedule is None for plan, _, _ in writers) or bool(foresee(path, given))
+    wanted = Path(os.path.abspath(path))
+    for plan, folder, output in _list_writers(wanted, given):
+        if plan.schedule is None or fnmatchcase(str(wanted.relative_to(folder)), output.unlisted):
+            return True
+    return bool(foresee(path, given))
 
 
 def is_taken(folder: Path, given: Launch) -> bool:
