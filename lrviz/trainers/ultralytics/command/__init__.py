@@ -21,12 +21,12 @@ from lrviz.trainers.ultralytics.code.package import holds_package
 from lrviz.trainers.ultralytics.code.stage import StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritten
+from lrviz.trainers.ultralytics.command.foresight import list_outputs
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.data import count_data
-from lrviz.trainers.ultralytics.foresight import list_outputs
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, task_of
 from lrviz.words import count
 from lrviz.workspace.command import Command
