@@ -1,5 +1,7 @@
 from lrviz.source import Span
 
+ALLOW_READING = "change its permissions"
+
 
 class LrvizError(Exception):
     """Input that cannot be read or simulated: the cause, the remedy and, if known, the place."""
@@ -29,3 +31,12 @@ class MalformedError(LrvizError):
 
 class AbsentError(MalformedError):
     """A file that the trainer needs is not on this machine. Another machine may have it."""
+
+
+class ForbiddenError(LrvizError):
+    """A file that this user may not read, so that a launch of theirs cannot read it either."""
+
+
+def describe_failure(error: OSError) -> str:
+    """Word the system's refusal to read a file."""
+    return f"cannot read {error.filename or 'a file'}: {error.strerror or error}"

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from lrviz import limits
-from lrviz.errors import LrvizError
+from lrviz.errors import ForbiddenError, LrvizError
 from lrviz.source import Source
 
 STDIN = "-"
@@ -27,6 +27,8 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     except IsADirectoryError:
         remedy = "name a config file in it; for a run's output folder, use lrviz verify"
         raise LrvizError(f"{name} is a folder", remedy) from None
+    except PermissionError as error:
+        raise ForbiddenError(f"cannot read {name}: {error.strerror}") from None
     except OSError as error:
         raise LrvizError(f"cannot read {name}: {error.strerror}") from None
     except UnicodeError:

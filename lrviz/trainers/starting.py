@@ -8,12 +8,19 @@ from glob import glob
 from typing import Any
 
 from lrviz.config import Document, read_document
-from lrviz.errors import LrvizError, NotTrainingError
+from lrviz.errors import (
+    ALLOW_READING,
+    ForbiddenError,
+    LrvizError,
+    NotTrainingError,
+    describe_failure,
+)
 from lrviz.findings import Proposal
 from lrviz.trainers import TRAINERS, having, job_of, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
 from lrviz.trainers.common.command.foresight import explain_shared_folder
+from lrviz.trainers.common.command.output import Destination, check_output
 from lrviz.trainers.common.command.starter import EarlierLaunch, Starter, require_file
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
@@ -22,9 +29,10 @@ from lrviz.trainers.common.rules.launch_kinds import (
     misleading_command,
     refused_command,
     unchecked_data,
+    unusable_data,
 )
 from lrviz.words import listed, quoted
-from lrviz.workspace.command import Command
+from lrviz.workspace.command import Command, CommandFault, Fault
 from lrviz.workspace.flags import Flags, find_declared, read_flags
 from lrviz.workspace.installed import can_list_packages, installed_version, release
 
@@ -51,6 +59,21 @@ def plan_of_command(
 
     `runs_here` says that the command is about to start on this machine.
     """
+    try:
+        return _plan_command(command, options, torch, runs_here, earlier)
+    except ForbiddenError as error:
+        raise CommandFault(Fault(command.span(), error.message, ALLOW_READING)) from None
+    except OSError as error:
+        raise LrvizError(describe_failure(error), "", command.span()) from None
+
+
+def _plan_command(
+    command: Command,
+    options: Options,
+    torch: str | None,
+    runs_here: bool,
+    earlier: Sequence[EarlierLaunch],
+) -> tuple[Command, Plan[Any]]:
     if command.program.endswith(".py") and not may_train(command.program, command.arguments):
         message = f"{command.program} is not a training script: it calls nothing that trains"
         raise NotTrainingError(message, span=command.span())
@@ -70,6 +93,10 @@ def plan_of_command(
     problems += _find_script_doubts(command, document)
     if not torch and not given.torch and "torch" in starter.needs and can_list_packages(command):
         problems.append(_lacks_torch(command))
+    if output := found.record(Destination):
+        is_elsewhere = bool(given.samples) and not runs_here
+        faults = check_output(output, command)
+        problems += map(_allow_for_other_machine, faults) if is_elsewhere else faults
     launch = given.over(Launch(problems=problems)).over(found)
     plan = plan_with_edits(trainer_named(name), document, launch)
     if doubts := list(_find_unknown_flags(command, flags, plan, starter)):
@@ -127,8 +154,13 @@ def _with_data(plan: Plan[Any], command: Command, *, runs_here: bool) -> Plan[An
     """Add what the data on the disk says. A count from --samples replaces only the count."""
     try:
         found = _count_samples(plan, command)
+    except ForbiddenError as error:
+        found = Launch(problems=[unusable_data(command.span(), error.message, ALLOW_READING)])
     except LrvizError as error:
         found = Launch(problems=[_explain_unread_data(plan, error)])
+    except PermissionError as error:
+        message = describe_failure(error)
+        found = Launch(problems=[unusable_data(command.span(), message, ALLOW_READING)])
     if plan.launch.samples:
         found = _beside_given_count(found, runs_here=runs_here)
     return make_plan(plan.trainer, plan.document, plan.launch.over(found))
@@ -149,10 +181,16 @@ def _beside_given_count(found: Launch, *, runs_here: bool) -> Launch:
     for problem in found.problems:
         if problem.rule == uncertain_schedule.id:
             continue  # it is about lrviz's own count, which is not used
-        if problem.is_absent_here and not runs_here:
-            problem = problem._replace(depends_on=problem.depends_on or "it runs on this machine")
+        if not runs_here:
+            problem = _allow_for_other_machine(problem)
         problems.append(problem._replace(blocks=False))
     return replace(found, samples=None, problems=problems)
+
+
+def _allow_for_other_machine(problem: Problem) -> Problem:
+    if not problem.is_absent_here:
+        return problem
+    return problem._replace(depends_on=problem.depends_on or "it runs on this machine")
 
 
 def counted(plan: Plan[Any]) -> Plan[Any]:

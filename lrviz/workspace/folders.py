@@ -68,3 +68,17 @@ def working_in(folder: Path) -> Iterator[None]:
     finally:
         os.chdir(here)
         forget_files()
+
+
+def find_write_obstacle(folder: Path) -> tuple[Path, str] | None:
+    """Find what keeps a program from making a folder or writing in it. Nothing is written."""
+    nearest_present = next(filter(os.path.lexists, (folder, *folder.parents)), None)
+    if nearest_present is None:
+        return None
+    if not os.path.exists(nearest_present):
+        return nearest_present, "is a link to nothing"
+    if not os.path.isdir(nearest_present):
+        return nearest_present, "is a file"
+    if not os.access(nearest_present, os.W_OK | os.X_OK):
+        return nearest_present, "does not let you write"
+    return None

@@ -1,11 +1,14 @@
 """Opens the checkpoints that torch wrote, as the trainers do."""
 
+import os
+import re
 from pathlib import Path
 
 from lrviz import limits
 from lrviz.errors import MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
+from lrviz.trainers.common.command.starter import suggesting
 from lrviz.trainers.common.launch import Checkpoint, Launch, Origin, value_of
 from lrviz.trainers.common.problem import Basis, Problem
 from lrviz.trainers.common.rules.continuity import LAST_RATE
@@ -15,6 +18,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.workspace.command import Command, flag_name
+from lrviz.workspace.folders import suggest_path
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
 WEIGHTS = "model_state"
@@ -27,13 +31,22 @@ def open_checkpoint(
     try:
         saved = read_checkpoint(path)
     except MalformedError as error:
-        return None, [unusable_checkpoint(span, error.message)]
+        problem = unusable_checkpoint(span, error.message)
+        return None, [suggesting(problem, command, str(path), _suggest_checkpoint(path))]
     torch = value_of(launch.torch)
     refuses = loads_weights_only(torch, command.variables)
     if plain_load and saved.beyond_weights and refuses is not False:
         refusal = refused_checkpoint(span, path, torch, is_certain=bool(refuses))
         return saved, [refusal._replace(proposal=loading_all(command))]
     return saved, []
+
+
+def _suggest_checkpoint(path: Path) -> str | None:
+    meant = None if os.path.lexists(path) else suggest_path(str(path))
+    # Another number is another epoch, and no typo.
+    if meant and re.findall(r"\d+", os.path.basename(meant)) == re.findall(r"\d+", path.name):
+        return meant
+    return None
 
 
 def open_model_state(

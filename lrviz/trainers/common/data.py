@@ -1,6 +1,92 @@
 """What the datasets of several trainers do in the same way."""
 
-from collections.abc import Collection
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from lrviz.errors import ALLOW_READING, AbsentError, LrvizError, MalformedError, describe_failure
+from lrviz.source import Span
+from lrviz.trainers.common.problem import AT_START, Basis, Problem
+from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
+from lrviz.words import listed, quoted, shortened
+
+AFTER_TRAINING = "in the evaluation after the last epoch"
+
+
+@dataclass(frozen=True)
+class Validates:
+    """A record of the launch: its command makes the trainer load the validation data."""
+
+    skipping: str = ""  # how to train without it
+
+
+def check_validation(
+    load: Callable[[], object], span: Span, when: str = AT_START, skipping: str = ""
+) -> list[Problem]:
+    """Report the error that `load` raises for the validation data. The curve does not need it."""
+    try:
+        load()
+    except MalformedError as error:
+        return [report_validation(error, span, when, skipping)]
+    except PermissionError as error:
+        refusal = MalformedError(describe_failure(error), ALLOW_READING)
+        return [report_validation(refusal, span, when, skipping)]
+    except (LrvizError, OSError):
+        pass  # only lrviz cannot read it
+    return []
+
+
+def report_validation(error: MalformedError, span: Span, when: str, skipping: str = "") -> Problem:
+    """Word a fault of the validation data. `when` completes "the trainer crashes …"."""
+    problem = data_problem(error, span, when=when, blocks=False, basis=Basis.STOCK)
+    problem = problem._replace(
+        message=f"in the validation data, {error.message}",
+        remedy="; ".join(filter(None, (error.help, skipping))),
+    )
+    if when != AFTER_TRAINING:
+        return problem
+    # No training is lost, so this is no reason to stop.
+    effect = f"the trainer crashes {when}, once the checkpoints are saved"
+    return problem._replace(severity="warning", crashes_when="", effect=effect)
+
+
+def require_list(path: Path, remedy: str) -> None:
+    """Raise MalformedError for a list of samples that is absent or empty."""
+    if not os.path.isfile(path):
+        raise AbsentError(f"there is no {path}", remedy)
+    if not path.read_bytes().strip():
+        raise MalformedError(f"{path} is empty", remedy)
+
+
+def report_dropped_labels(
+    span: Span, labels: Collection[str], classes: Collection[str], *, is_own_data: bool = True
+) -> Iterator[Problem]:
+    """Report the labels that a trainer drops silently, since the config lacks their class.
+
+    Many configs train on a subset on purpose, so only another spelling of a class is a warning.
+    The other labels get a note, unless the data is a public set.
+    """
+    by_spelling = {_normalize(name): name for name in classes}
+    dropped = sorted(label for label in labels if label not in classes)
+    alike = [label for label in dropped if _normalize(label) in by_spelling]
+    # A class that matches no label at all has a finding of its own.
+    for label in alike:
+        if (meant := by_spelling[_normalize(label)]) in labels:
+            message = f"the trainer silently drops the labels {quoted(label)}"
+            message += f", since the class is called {quoted(meant)}"
+            yield skipped_data(span, message, "spell the labels as the class is spelled")
+    others = [quoted(label) for label in dropped if label not in alike]
+    if others and is_own_data:
+        names = shortened(listed(others), 100)
+        message = f"the trainer silently drops the labels {names}, which are not among the classes"
+        problem = skipped_data(span, message, "add each class that you want to train on")
+        yield problem._replace(severity="note")
+
+
+def _normalize(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold().removesuffix("s")
 
 
 def balanced_length(frames_by_class: Collection[int], names: int = 0) -> int:

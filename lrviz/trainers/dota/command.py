@@ -7,6 +7,7 @@ from pathlib import Path
 from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, Tree, value_of
+from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import without_gpu
 from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.config.reader import as_number
@@ -48,7 +49,10 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
             problems += _check_resume(tree, saved, script)
         if is_found:
             checkpoint = Checkpoint(begin, Origin.DISK, path=str(saved[begin]))
-    return document, Launch(records=launch.records, checkpoint=checkpoint, problems=problems)
+    output = Destination(stem_of(tree).parent, tree.place("output_path"), "output_path")
+    return document, Launch(
+        records=[*launch.records, output], checkpoint=checkpoint, problems=problems
+    )
 
 
 def _check_command(

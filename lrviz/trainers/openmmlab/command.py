@@ -14,8 +14,10 @@ from lrviz.config import Document, Node, Unknown, with_overrides
 from lrviz.config.tree import Tuple
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
+from lrviz.source import Span
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import joins_group
+from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import process_count, without_gpu
 from lrviz.trainers.common.command.starter import read_config, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
@@ -67,7 +69,15 @@ def read_start(
     folder = flags.values["work_dir"] or root.get("work_dir") or f"work_dirs/{Path(config).stem}"
     if not isinstance(folder, str):
         raise LrvizError("work_dir cannot be known without running code", "add --work-dir")
-    records = [StartsHere(), StartedScript.of(command)]
+    is_old_spelling = "--work_dir" in flags.names and "--work-dir" not in flags.names
+    option = "--work_dir" if is_old_spelling else "--work-dir"
+    # mmcv lists the folder only if it has no latest.pth.
+    is_searched = bool(flags.values.get("auto_resume")) and not os.path.exists(
+        f"{folder}/latest.pth"
+    )
+    span = locate_work_dir(command, root, option)
+    output = Destination(Path(folder), span, option, is_searched=is_searched)
+    records = [StartsHere(), StartedScript.of(command), output]
     launch = Launch(gpus=gpus, overrides=overrides, records=records, problems=problems)
     return Started(document, root, Path(folder), launch)
 
@@ -79,6 +89,18 @@ def _read_launcher(command: Command, flags: Flags) -> str:
     if is_by_torch and lacks_flag and joins_group(command.program, command.arguments):
         return "pytorch"
     return str(flags.values["launcher"])
+
+
+def locate_work_dir(command: Command, root: Node, option: str) -> Span:
+    """Give the place that names the output folder: the flag, else the config's key."""
+    written = root.find("work_dir")
+    return written.place if written and not command.find(option) else command.span(option)
+
+
+def has_second_workflow(root: Node) -> bool:
+    """Tell whether the scripts before MMEngine build `data.val` for the runner's workflow."""
+    workflow = root.get("workflow")
+    return isinstance(workflow, list) and len(workflow) == 2
 
 
 def _all_options(words: Sequence[str]) -> list[str]:

@@ -4,12 +4,20 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.data import balanced_length
+from lrviz.trainers.common.data import (
+    AFTER_TRAINING,
+    Validates,
+    balanced_length,
+    check_validation,
+    report_dropped_labels,
+    require_list,
+)
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import (
     absent_data,
@@ -24,10 +32,11 @@ from lrviz.words import count, listed, quoted
 from lrviz.workspace.command import Command
 from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.pickles import Array, read_pickles
+from lrviz.workspace.pickles import Array, read_pickle, read_pickles
 
 _PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
-_SPLIT, _INTERVAL = "DATA_CONFIG.DATA_SPLIT.train", "DATA_CONFIG.SAMPLED_INTERVAL.train"
+_SPLITS = "DATA_CONFIG.DATA_SPLIT"
+_SPLIT, _INTERVAL = f"{_SPLITS}.train", "DATA_CONFIG.SAMPLED_INTERVAL.train"
 _AUGMENTOR = "DATA_CONFIG.DATA_AUGMENTOR"
 _REMAKE = "make the infos again with the dataset's create_*_infos"
 
@@ -36,12 +45,13 @@ class Frames(NamedTuple):
     """What one infos file holds."""
 
     total: int
-    by_class: Counter[str]  # frames with each label; all frames are looked at only if need be
+    by_class: Counter[str]  # frames with each label
     ids: frozenset[str]
 
 
 class Dataset(NamedTuple):
-    files: Callable[[Plan[Any], Path], tuple[str, list[Path]]]  # and the key that names them
+    # For the mode train or test: the key that names the files, and the files.
+    files: Callable[[Plan[Any], Path, str], tuple[str, list[Path]]]
     has_versions: bool = False  # its files lie in a folder named by VERSION
     lists_frames: bool = False  # its ImageSets have a line for each frame
     needs_annos: bool = False
@@ -49,18 +59,18 @@ class Dataset(NamedTuple):
     has_interval: bool = False
 
 
-def _listed_infos(plan: Plan[Any], root: Path, mode: str = "train") -> tuple[str, list[Path]]:
+def _listed_infos(plan: Plan[Any], root: Path, mode: str) -> tuple[str, list[Path]]:
     name = f"DATA_CONFIG.INFO_PATH.{mode}"
     return name, [root / str(file) for file in _value(plan, name, list)]
 
 
-def _infos_of_split(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
-    return _listed_infos(plan, root, _value(plan, _SPLIT, str))
+def _infos_of_split(plan: Plan[Any], root: Path, mode: str) -> tuple[str, list[Path]]:
+    return _listed_infos(plan, root, _value(plan, f"{_SPLITS}.{mode}", str))
 
 
-def _sequences(plan: Plan[Any], root: Path) -> tuple[str, list[Path]]:
+def _sequences(plan: Plan[Any], root: Path, mode: str) -> tuple[str, list[Path]]:
     name = "DATA_CONFIG.PROCESSED_DATA_TAG"
-    stems = (os.path.splitext(line)[0] for line in _needed_lines(plan, root) if line)
+    stems = (os.path.splitext(line)[0] for line in _needed_lines(plan, root, mode) if line)
     paths = (root / _value(plan, name, str) / stem / f"{stem}.pkl" for stem in stems)
     return name, [next(filter(os.path.exists, _spellings(path)), path) for path in paths]
 
@@ -140,14 +150,35 @@ def _read_data(plan: Plan[Any], command: Command | None, stock: str, dataset: Da
         found = _count(plan, dataset, root)
         if command and found.samples:
             found = found.over(Launch(problems=list(_lost_databases(plan, root))))
+        if found.samples and plan.launch.record(Validates):
+            load = partial(_load_validation, plan, dataset, root)
+            problems = check_validation(load, plan.tree.place(f"{_SPLITS}.test"), AFTER_TRAINING)
+            found = found.over(Launch(problems=problems))
         merged = plan.launch.record(MergedEpochs)
         if stock == "CustomDataset" and merged and found.samples:
-            lines = len(_needed_lines(plan, root))
+            lines = len(_needed_lines(plan, root, "train"))
             found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
     except MalformedError as error:
         problem = data_problem(error, plan.tree.place(_PATH))
         return Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
     return found
+
+
+def _load_validation(plan: Plan[Any], dataset: Dataset, root: Path) -> None:
+    """Raise MalformedError unless some frame is there. The evaluation divides by their number."""
+    _value(plan, f"{_SPLITS}.test", str)
+    named_by, named = dataset.files(plan, root, "test")
+    span = plan.tree.place(named_by)
+    present = [path for path in named if os.path.exists(path)]
+    if named and not present:
+        raise AbsentError(f"there is no {named[0]}", _REMAKE, span)
+    if not any(map(_count_frames, present)):
+        raise MalformedError("the infos hold no frame", _REMAKE, span)
+
+
+@remembered
+def _count_frames(path: Path) -> int:
+    return read_pickle(path, len)
 
 
 def _lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
@@ -177,14 +208,14 @@ def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:
 
 
 def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
-    named_by, named = dataset.files(plan, root)
+    named_by, named = dataset.files(plan, root, "train")
     span, paths = plan.tree.place(named_by), [path for path in named if os.path.exists(path)]
     missing = [path for path in named if not os.path.exists(path)]
     classes = [str(name) for name in plan.root.get(_CLASSES) or ()]
     resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
     if resamples and not classes:
         raise LrvizError(f"lrviz cannot count the samples without {_CLASSES}")
-    files = _read(tuple(paths), dataset, tuple(classes), resamples)
+    files = _read(tuple(paths), dataset)
     total = sum(file.total for file in files)
     if not total:
         cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
@@ -202,6 +233,11 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
         problems.append(_unmatched(plan, unmatched, by_class, resamples))
         if resamples:
             return Launch(problems=problems)
+    if classes:
+        is_own_data = plan.root.get("DATA_CONFIG.DATASET") == "CustomDataset"
+        place = plan.tree.place(_CLASSES)
+        labels = by_class.keys() - {"DontCare"}
+        problems += report_dropped_labels(place, labels, classes, is_own_data=is_own_data)
     source = paths[0].name if len(paths) == 1 else count(len(paths), "infos file")
     if resamples:
         source = f"{count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
@@ -213,23 +249,16 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
 
 
 @remembered  # for a sweep, which asks once for each value
-def _read(
-    paths: Sequence[Path],
-    dataset: Dataset,
-    classes: Sequence[str],
-    resamples: bool,
-) -> list[Frames]:
-    return list(read_pickles(paths, lambda infos: _frames(infos, dataset, classes, resamples)))
+def _read(paths: Sequence[Path], dataset: Dataset) -> list[Frames]:
+    return list(read_pickles(paths, lambda infos: _frames(infos, dataset)))
 
 
-def _frames(infos: Any, dataset: Dataset, classes: Sequence[str], resamples: bool) -> Frames:
+def _frames(infos: Any, dataset: Dataset) -> Frames:
     frames = [info for info in infos if not dataset.needs_annos or "annos" in info]
     by_class: Counter[str] = Counter()
     for info in frames:
         names = info.get("gt_names", info.get("annos", {}).get("name", ()))
         by_class.update(names.distinct() if isinstance(names, Array) else set(names))
-        if not resamples and all(name in by_class for name in classes):
-            break
     ids = (info.get("point_cloud", {}).get("lidar_idx") for info in frames if dataset.lists_frames)
     return Frames(len(frames), by_class, frozenset(str(id) for id in ids if id is not None))
 
@@ -251,7 +280,7 @@ def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples
 def _stale(
     plan: Plan[Any], root: Path, paths: list[Path], files: list[Frames]
 ) -> Iterator[Problem]:
-    image_set, split = _image_set(plan, root), plan.root.get(_SPLIT)
+    image_set, split = _image_set(plan, root, "train"), plan.root.get(_SPLIT)
     lines = image_set.read_text(errors="replace").split() if os.path.isfile(image_set) else []
     if not (lines and len(paths) == 1 and paths[0].stem.endswith(f"_infos_{split}")):
         return
@@ -265,19 +294,15 @@ def _stale(
     yield stale_data(span, f"ImageSets/{split}.txt {differs}, and only the infos count", _REMAKE)
 
 
-def _image_set(plan: Plan[Any], root: Path) -> Path:
-    return root / "ImageSets" / f"{plan.root.get(_SPLIT)}.txt"
+def _image_set(plan: Plan[Any], root: Path, mode: str) -> Path:
+    split = plan.root.get(f"{_SPLITS}.{mode}")
+    return root / "ImageSets" / f"{split}.txt"
 
 
-def _needed_lines(plan: Plan[Any], root: Path) -> list[str]:
-    path = _image_set(plan, root)
-    remedy = "correct DATA_SPLIT, or write that list"
-    if not os.path.isfile(path):
-        raise AbsentError(f"there is no {path}", remedy)
-    text = path.read_text(errors="replace")
-    if not text:
-        raise MalformedError(f"{path} is empty", remedy)
-    return [line.strip() for line in text.splitlines()]
+def _needed_lines(plan: Plan[Any], root: Path, mode: str) -> list[str]:
+    path = _image_set(plan, root, mode)
+    require_list(path, "correct DATA_SPLIT, or write that list")
+    return [line.strip() for line in path.read_text(errors="replace").splitlines()]
 
 
 def _value(plan: Plan[Any], name: str, kind: type) -> Any:

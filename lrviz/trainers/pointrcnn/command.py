@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from lrviz.config import Document, literal_or_text, read_document
+from lrviz.config import Document, literal_or_text
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.common.checkpoints import open_model_state, saved_progress
+from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import without_gpu
-from lrviz.trainers.common.command.starter import Starter, passing, unusable_counts, unused_path
+from lrviz.trainers.common.command.starter import (
+    Starter,
+    passing,
+    read_config,
+    unusable_counts,
+    unused_path,
+)
 from lrviz.trainers.common.config.length import unshared_batch
+from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unexpected_start,
@@ -36,12 +44,6 @@ FLAGS = (
 )
 
 
-class OutputFolder(NamedTuple):
-    """A record of the launch: where the run is written."""
-
-    path: Path
-
-
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
     values, problems = (
         flags.values,
@@ -53,7 +55,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         if values[name] is not None
     }
     mode = values["train_mode"]
-    document = read_document(values["cfg_file"])
+    document = read_config(command, values["cfg_file"], "add --cfg_file FILE")
     started = StartedScript(str(command.program), tuple(map(str, command.arguments)), mode or "rpn")
     if started.mode not in _MODES and not takes_mode(started, document.root):
         message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
@@ -74,7 +76,10 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         remedy = "resume with --ckpt, or name another --output_dir"
         mended = passing(command, "--output_dir", unused_path(output))
         problems.append(unexpected_start(command.span(), message, remedy, proposal=mended))
-    records = [OutputFolder(output), started]
+    folder = Destination(output, command.span("--output_dir"), "--output_dir", "ckpt")
+    records: list[object] = [folder, started]
+    if values["train_with_eval"]:
+        records.append(Validates())
     found = Launch(**sizes, overrides=overrides, records=records, problems=problems)
     for name in ("rpn_ckpt", "ckpt"):
         if values[name] is not None and given.checkpoint is None:
@@ -97,7 +102,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     options, tail = dict(proposal.options), list[str](command.tail)
     if proposal.keys or options.keys() - {"batch_size", "epochs"}:
         return None
-    output = plan.launch.record(OutputFolder)
+    output = plan.launch.record(Destination)
     if proposal.afresh and plan.launch.checkpoint and output:
         tail, options["rpn_ckpt"] = without_flag(tail, "--ckpt"), plan.launch.checkpoint.path
         options["output_dir"] = unused_path(output.path)

@@ -3,11 +3,13 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Given, Launch, Origin, Plan
+from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.data import Validates, check_validation, require_list
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
 from lrviz.trainers.pointrcnn.code.traits import Traits
@@ -30,6 +32,8 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     traits = plan.traits_as(Traits)
     trainer_folder = traits.root if traits.root and command is None else Path("..")
     found = _count_frames(plan, trainer_folder / "data/KITTI")
+    if found.samples and plan.launch.record(Validates):
+        found = found.over(Launch(problems=_check_validation(plan, trainer_folder / "data/KITTI")))
     place = traits.find_own_reading()
     if not place:
         return found
@@ -38,6 +42,15 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     message = f"{place}: this checkout may train on other frames than PointRCNN does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
     return replace(found, problems=problems)
+
+
+def _check_validation(plan: Plan[Any], root: Path) -> list[Problem]:
+    split = root / "ImageSets" / f"{plan.root.get(key('VAL_SPLIT'), 'smallval')}.txt"
+    return check_validation(
+        partial(require_list, split, "correct VAL_SPLIT, or write that list"),
+        plan.tree.place(key("VAL_SPLIT")),
+        skipping="to train without it, leave out --train_with_eval",
+    )
 
 
 def _count_frames(plan: Plan[Any], root: Path) -> Launch:

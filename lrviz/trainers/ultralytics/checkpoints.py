@@ -24,9 +24,11 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import SavedArguments
 from lrviz.trainers.ultralytics.config.reading import AFRESH, report_restart
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
+from lrviz.trainers.ultralytics.models import check_model
 from lrviz.trainers.ultralytics.vocabulary import (
     DEFAULTS,
     SIZING,
@@ -53,19 +55,20 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
             raise LrvizError(value.explain(f"`{key}` comes"), remedy, tree.place("resume"))
     disk = choice.traits.disk
     by_path = isinstance(resume, str) and choice.release >= releases.RESUME_TAKES_PATH
-    path, problems = _named_path(tree, str(model), resume, by_path, given)
+    store = read_folder_setting("weights", command.variables)
+    path, problems = _named_path(tree, str(model), resume, by_path, given, store)
     span, release = tree.place("resume" if by_path else "model"), choice.release
     contents: Mapping[Any, Any] = {}
     is_script = command.program.endswith(".py")
     is_plain = release < releases.LOADS_ANY_PICKLE
-    if (
-        not resume
-        and (weights := _pretrained(tree, release, is_script))
-        and _is_settled(weights, disk)
-        and not is_written_earlier(weights, given)
-    ):
+    weights = "" if resume else _pretrained(tree, release, is_script, store)
+    if weights and _is_settled(weights, disk) and not is_written_earlier(weights, given):
         place = tree.place("pretrained")
-        problems += open_checkpoint(Path(weights), place, command, given, plain_load=is_plain)[1]
+        if not _is_downloaded(weights):
+            _, faults = open_checkpoint(Path(weights), place, command, given, plain_load=is_plain)
+            problems += faults
+        elif lost := check_model(weights, place, command, choice):
+            problems.append(lost)
     if foreseen := path.endswith(".pt") and foresee(path, given):
         contents = {"epoch": _FINISHED, "train_args": foreseen.writer.root.plain()}
     elif path.endswith((".pt", ".yaml", ".yml")) and (
@@ -74,6 +77,14 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         if resume:
             message = f"the script may write {path} before it resumes from it"
             raise LrvizError(message, "pass --resume-epoch N", span)
+    elif (
+        not by_path
+        and _is_looked_up(path, is_script)
+        and (lost := check_model(path, span, command, choice))
+    ):
+        problems.append(lost)
+        if resume:
+            return Launch(problems=problems, overrides=_FRESH)
     elif by_path or (path.endswith(".pt") and not _is_downloaded(path)):
         saved, faults = open_checkpoint(Path(path), span, command, given, plain_load=is_plain)
         if saved is None:
@@ -85,8 +96,6 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
             problems.append(
                 unusable_checkpoint(span, message, remedy, basis=Basis.STOCK, blocks=False)
             )
-    elif _is_lost_model(path, choice):
-        problems.append(refused_command(span, f"there is no {path}", basis=Basis.VALUE))
     elif isinstance(model, str) and _is_no_model(model, is_script):
         problems.append(refused_command(span, f"{model} is no .pt or YAML file", "name one"))
     arguments, found = _arguments_in(contents, path), Launch(problems=problems)
@@ -124,40 +133,43 @@ def _is_settled(path: str, disk: Disk) -> bool:
     return not disk.may_make(path)
 
 
-def find_missing_weights(tree: Tree, disk: Disk) -> list[Problem]:
+def find_missing_weights(tree: Tree, command: Command, choice: Choice, disk: Disk) -> list[Problem]:
     """Report a later stage's model, if neither the disk nor an earlier stage has it."""
     model = tree.root.get("model")
-    if not (isinstance(model, str) and model.endswith(".pt")) or _is_downloaded(model):
+    if not (isinstance(model, str) and model.endswith(".pt")):
         return []
     is_from_a_run = Path(model).parent.name == "weights" and disk.has_trained
-    if is_from_a_run or os.path.exists(_found(model)) or disk.may_make(model):
+    if is_from_a_run or disk.may_make(model):
         return []
-    return [refused_command(tree.place("model"), f"there is no {model}", basis=Basis.VALUE)]
+    path = _found(model, read_folder_setting("weights", command.variables))
+    lost = check_model(path, tree.place("model"), command, choice)
+    return [lost] if lost else []
 
 
 def _is_state(contents: Mapping[Any, Any]) -> bool:
     return "model" not in contents and any(str(name).endswith("weight") for name in contents)
 
 
-def _found(weights: str) -> str:
-    return next(filter(os.path.exists, (weights, os.path.join("weights", weights))), weights)
+def _found(weights: str, store: Path) -> str:
+    places = (weights, os.path.join(store, weights), os.path.join("weights", weights))
+    return next(filter(os.path.exists, places), weights)
 
 
 def _is_downloaded(path: str) -> bool:
     return "://" in path or (is_published(path) and not os.path.exists(path))
 
 
-def _pretrained(tree: Tree, release: Release, is_script: bool) -> str:
-    """The file that `pretrained` has the trainer load from the disk, if any."""
+def _pretrained(tree: Tree, release: Release, is_script: bool, store: Path) -> str:
+    """The file that `pretrained` has the trainer load, if any."""
     named, is_built = tree.root.get("pretrained"), is_yaml(tree.root.get("model"))
     since = releases.PRETRAINED_FOR_YAML if is_built else releases.PRETRAINED_FOR_ANY
     if (is_script and release < since) or not isinstance(named, str) or is_empty(named):
         return ""
-    return "" if _is_downloaded(named) else _found(named)
+    return _found(named, store)
 
 
 def _named_path(
-    tree: Tree, model: str, resume: Any, by_path: bool, given: Launch
+    tree: Tree, model: str, resume: Any, by_path: bool, given: Launch, store: Path
 ) -> tuple[str, list[Problem]]:
     span = tree.place("resume")
     if by_path:
@@ -167,7 +179,7 @@ def _named_path(
             return resume, []
         message = f"there is no {resume}, so the trainer resumes the newest one, {latest}"
         return latest, [unexpected_start(span, message, "name the checkpoint that you mean")]
-    path = _found(model)
+    path = _found(model, store)
     if not isinstance(resume, str) or resume in ("", model):
         return path, []
     message = f"before {releases.RESUME_TAKES_PATH}, resume takes the model, and not this path"
@@ -175,13 +187,13 @@ def _named_path(
     return path, [unexpected_start(span, message, "name it as the model", proposal=change)]
 
 
-def _is_lost_model(path: str, choice: Choice) -> bool:
-    """A model's YAML may lie in the package, and its name may have gained a scale: yolo11[n]."""
-    name = os.path.basename(path)
-    is_custom = is_yaml(name) and not re.search("(?i)yolo|rtdetr", name)
-    own = choice.traits.root / "ultralytics" if choice.traits.root else None
-    packaged = own.rglob(glob.escape(name)) if own else ()
-    return is_custom and not os.path.exists(path) and not any(packaged)
+def _is_looked_up(name: str, is_script: bool) -> bool:
+    """Tell whether a model may come from the package or a download, and not only from the disk."""
+    if is_yaml(name):
+        return True
+    base = os.path.basename(name)
+    is_weights = base.endswith(".pt") or not (is_script or "." in base)
+    return is_weights and base.lower().startswith(("yolo", "rtdetr", "fastsam"))
 
 
 def _is_no_model(name: str, is_script: bool) -> bool:

@@ -137,7 +137,7 @@ def test_length(trainer, dataset, samples):
         (MMENGINE, COCO | FILTERED | {"metainfo": {"classes": ["person", "Drone"]}}, 0, "'Drone'"),
         (MMCV, cbgs(NUSCENES | {"classes": ["car", "truck"]}), 1, "no frame has 'truck'"),
         (MMCV, DOTA | {"ann_file": "absent/"}, 1, "absent does not exist"),
-        (MMCV, DOTA | {"ann_file": "."}, 2, "no .txt files"),
+        (MMCV, DOTA | {"ann_file": "."}, 1, "no .txt files"),
         (MMCV, DOTA | {"ann_file": "coco.json"}, 2, "coco.json"),
         (MMCV, COCO | {"ann_file": "old.pkl"}, 1, "not a whole JSON file"),
         (MMCV, NUSCENES | {"load_interval": 0}, 2, "old.pkl"),

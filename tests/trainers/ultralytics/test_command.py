@@ -87,7 +87,7 @@ def test_arguments(more, iterations):
         ("lr=0.1", "did you mean lr0?"),
         ("--epochs 3", "write epochs=3"),
         ("cfg=gone.yaml", ""),
-        ("model=gone.yaml", ""),
+        ("model=gone.yaml", "correct the name, or the path"),
     ],
 )
 def test_refused_arguments(more, remedy):

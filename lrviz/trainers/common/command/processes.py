@@ -2,6 +2,7 @@
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
+from lrviz.source import Span
 from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Basis, Problem
@@ -82,13 +83,18 @@ def _too_few_gpus(command: Command) -> list[Problem]:
     return [refused_command(command.span(), message, remedy)]
 
 
+def without_cuda(span: Span, given: Launch, other_way: str = "") -> list[Problem]:
+    """Report a CPU build of torch, for a launch that asks for a GPU at `span`."""
+    if not (given.torch and given.torch.value.endswith("+cpu")):
+        return []
+    message = f"torch {given.torch.value} is built without CUDA, and this launch needs a GPU"
+    return [refused_command(span, message, f"install a build of torch with CUDA{other_way}")]
+
+
 def without_gpu(command: Command, given: Launch) -> list[Problem]:
     """For a trainer that cannot do without one."""
-    if given.torch and given.torch.value.endswith("+cpu"):
-        message = f"torch {given.torch.value} is built without CUDA, and this launch needs a GPU"
-        return [
-            refused_command(command.span("device"), message, "install a build of torch with CUDA")
-        ]
+    if problems := without_cuda(command.span(), given):
+        return problems
     if command.visible_gpus != 0 or given.gpus:
         return []
     message, span = "CUDA_VISIBLE_DEVICES names no GPU", command.span("CUDA_VISIBLE_DEVICES")

@@ -16,7 +16,7 @@ from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
 )
-from lrviz.workspace.command import Command, CommandFault, Fault, with_flag
+from lrviz.workspace.command import Command, CommandFault, Fault, Word, with_flag
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.folders import suggest_path
 from lrviz.workspace.parser import Flag
@@ -62,18 +62,32 @@ def require_file(command: Command, path: str) -> None:
         )
     if os.path.lexists(path) or path == "-":
         return
-    word = next(
-        (each for each in command.arguments if path in (each, each.partition("=")[2])), None
-    )
+    word = _find_word(command, path)
+    span = word.span if word else command.span()
     meant = suggest_path(path)
-    raise CommandFault(
-        Fault(
-            word.span if word else command.span(),
-            f"there is no {path}",
-            f"did you mean {meant}?" if meant else "correct the path, or start in another folder",
-            command.corrected(word, word.removesuffix(path) + meant) if word and meant else (),
-        )
-    )
+    remedy = f"did you mean {meant}?" if meant else "correct the path, or start in another folder"
+    words = replace_path(command, path, meant) if meant else ()
+    raise CommandFault(Fault(span, f"there is no {path}", remedy, words))
+
+
+def replace_path(command: Command, path: str, meant: str) -> tuple[str, ...]:
+    """Give the typed command with another path. It is empty if the path was not typed."""
+    word = _find_word(command, path)
+    return command.corrected(word, word.removesuffix(path) + meant) if word else ()
+
+
+def suggesting(problem: Problem, command: Command, path: str, meant: str | None) -> Problem:
+    """Add the near name, and the corrected command, to the problem of a file that is not there."""
+    if not meant:
+        return problem
+    words = replace_path(command, path, meant)
+    proposal = Proposal(words=words) if words else None
+    return problem._replace(remedy=f"did you mean {meant}?", proposal=proposal)
+
+
+def _find_word(command: Command, path: str) -> Word | None:
+    words = (each for each in command.arguments if path in (each, each.partition("=")[2]))
+    return next(words, None)
 
 
 def unused_path(taken: Path) -> Path:

@@ -20,6 +20,9 @@ def refused_command(span: Span, message: str, remedy: str = "", **more: Any) -> 
     The trainer's own causes are an unknown or ambiguous flag, a value of the wrong type, an
     override of a key that does not exist, and the `--local-rank` that `torch.distributed.launch`
     passes from torch 2.0 to a script that knows only `--local_rank`.
+
+    The trainer also dies on a model that is neither there nor published, on an output folder that
+    cannot be written, and on a GPU that is asked of a CPU build of torch.
     """
     return crash("", message, remedy, span=span, **more)
 
@@ -37,6 +40,10 @@ def misleading_command(span: Span, message: str, remedy: str = "", **more: Any) 
 @Kind
 def unusable_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
     """The trainer dies on its dataset: it is absent, damaged or has no samples.
+
+    A label of an unknown class counts too, where the trainer does not drop it. So does the
+    validation data, if this launch loads it. A crash that comes only after the last checkpoint is
+    saved is a warning.
 
     With `--samples`, absent data is only a warning, because the launch may be meant for another
     machine. With `--run` it is always an error.
@@ -69,6 +76,8 @@ def skipped_data(span: Span, message: str, remedy: str = "") -> Problem:
     """The trainer passes over some of the data without a word.
 
     A listed file is missing, a class matches no label, or images are dropped as corrupt.
+    Labels whose class the config lacks are a warning if they spell one of its classes in another
+    way. Otherwise they are at most a note, since many configs train on a subset of the classes.
     """
     return warning("", message, remedy, span=span)
 
@@ -107,6 +116,7 @@ def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) ->
     """The run does not start where one would think.
 
     It passes over its newest checkpoint, or starts afresh although it was told to resume.
+    It is an error if the trainer cannot list the folder in which it looks for checkpoints.
     """
     return warning("", message, remedy, span=span, **more)
 

@@ -40,6 +40,16 @@ def list_imports(script: str) -> list[str] | None:
     return [alias.name for each in imports for alias in each.names] if body else None
 
 
+def calls_test_half(script: str) -> bool:
+    """Tell whether a script calls the main function of a test module."""
+    path = Path(script)
+    for node in nodes_in(statements(checkout_at(path.parent), path.name)):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(module), "main")) if module.startswith("test"):
+                return True
+    return False
+
+
 def refuses_on_import(module: str, search_path: Sequence[Path], flag: str) -> bool | None:
     """Tell whether importing a module parses the command, and fails on a flag.
 

@@ -87,6 +87,12 @@ class Traits:
         absent = (module for module, refuses in answers.items() if refuses is None)
         return any(answers.values()) or any(module.startswith("test") for module in absent)
 
+    def tests_after_training(self, script: str) -> bool:
+        """Tell whether a script that is at hand ends in a test half."""
+        from lrviz.trainers.dota.code.scripts import calls_test_half
+
+        return calls_test_half(script)
+
     def read_label_rules(self, dataset_class: str) -> LabelRules:
         """Raises LrvizError for a class that lrviz cannot follow."""
         from lrviz.trainers.dota.code.labels import label_rules

@@ -9,6 +9,7 @@ from typing import Any
 
 from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
+from lrviz.trainers.common.data import AFTER_TRAINING, check_validation, require_list
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, stale_data, unusable_data
 from lrviz.trainers.dota.code.labels import LabelRules
@@ -30,6 +31,8 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     # Without a command, the user may be anywhere. Training starts in the checkout's top folder.
     trainer_folder = traits.root if traits.root and not command else Path()
     found = _count_images(plan, name, rules, trainer_folder)
+    if found.samples and command and traits.tests_after_training(str(command.program)):
+        found = found.over(Launch(problems=_check_test_set(plan)))
     if not rules.own_reading:
         return found
     condition = f"this checkout's {name} reads its data as upstream's does"
@@ -37,6 +40,13 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     message = f"{rules.own_reading}: {name} may keep other images than upstream's class does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
     return replace(found, problems=problems)
+
+
+def _check_test_set(plan: Plan[Any]) -> list[Problem]:
+    data = Path(str(plan.root.get("dataset.dataset_path", "data/VOCdevkit")))
+    listing = data / f"{plan.root.get('dataset.test_image_set', '2007_test')}.txt"
+    load = partial(require_list, listing, "correct test_image_set, or write that list")
+    return check_validation(load, plan.tree.place("dataset.test_image_set"), AFTER_TRAINING)
 
 
 def _count_images(plan: Plan[Any], name: str, rules: LabelRules, trainer_folder: Path) -> Launch:

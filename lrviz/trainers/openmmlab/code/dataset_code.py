@@ -59,6 +59,23 @@ def filter_ignores(checkout: Checkout, stock: str, attribute: str) -> bool:
     return body is not None and attribute not in list_names(nodes_in(body))
 
 
+def refuses_unknown_labels(checkout: Checkout, name: str) -> bool:
+    """Tell whether the loader takes a label's name as it is written, and must find it."""
+    own = find_definition(checkout, name)
+    body = own and (own.bodies.get("load_annotations") or own.bodies.get("load_data_list"))
+    if not body:
+        return True
+    nodes = list(nodes_in(body))
+    guarded = {id(inner) for node in nodes if isinstance(node, ast.Try) for inner in ast.walk(node)}
+    assignments = (
+        node for node in nodes if isinstance(node, ast.Assign) and id(node) not in guarded
+    )
+    values = [ast.unparse(node.value) for node in assignments]
+    tests = (node.test for node in nodes if isinstance(node, ast.If))
+    is_tested = any("cls_name" in list_names(ast.walk(test)) for test in tests)
+    return "bbox_info[8]" in values and "cls_map[cls_name]" in values and not is_tested
+
+
 def changed_methods(checkout: Checkout, stock: Collection[str], resampled: str) -> list[str]:
     """`resampled` is the class of a dataset that CBGS resamples, if there is one."""
     found = [(name, *each) for name in stock for each in loading_checksums(checkout, name)]

@@ -1,24 +1,26 @@
-"""What the script that a command starts does with its flags for resuming."""
+"""What the script that a command starts does with its flags for resuming and validating."""
 
 import ast
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from lrviz.trainers.openmmlab.code.runner_setup import name_of
+from lrviz.trainers.openmmlab.code.runner_setup import list_names, name_of
 from lrviz.workspace.checkout import checkout_around, checkout_at
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import find_declared
 from lrviz.workspace.syntax import definitions, nodes_in, statements
 
 _SCRIPT = "tools/train.py"
+_VALIDATION_KEYS = ("val", "val_cfg", "val_dataloader", "workflow", "no_validate")
 
 
 class Program(NamedTuple):
-    """Facts from the syntax tree of a script for mmcv. Each is false if there is no script."""
+    """Facts from the syntax tree of a script. Each is false if there is no script."""
 
     skips_absent_checkpoint: bool  # it starts from scratch if --resume-from names no file
     reads_auto_resume_key: bool  # MMDetection's overwrites the config's switch with the flag
+    changes_validation: bool  # it decides on the validation data in a way of its own
 
 
 def read_program(command: Command) -> Program:
@@ -29,7 +31,21 @@ def read_program(command: Command) -> Program:
     return Program(
         skips_absent_checkpoint=any(map(_skips_absent_checkpoint, branches)),
         reads_auto_resume_key=bool(script) and not any(map(_sets_auto_resume, unconditional)),
+        changes_validation=any(map(_changes_validation, script)),
     )
+
+
+def _changes_validation(node: ast.AST) -> bool:
+    match node:
+        case ast.If(test=ast.Attribute(attr="no_validate")):
+            return False  # the stock way, which the command shows
+        case ast.keyword("validate", value):
+            return not {"validate", "no_validate"} & set(map(name_of, ast.walk(value)))
+        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+            names = set(list_names(ast.walk(node)))
+            # The stock scripts give the workflow's validation set the training pipeline.
+            return not names.isdisjoint(_VALIDATION_KEYS) and "pipeline" not in names
+    return any(map(_changes_validation, ast.iter_child_nodes(node)))
 
 
 def _skips_absent_checkpoint(branch: ast.If) -> bool:

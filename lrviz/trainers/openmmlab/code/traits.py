@@ -22,7 +22,9 @@ from lrviz.trainers.openmmlab.code.training import (
     Training,
 )
 from lrviz.workspace.checkout import Checkout, checkout_at
+from lrviz.workspace.command import Command
 from lrviz.workspace.folders import folders_above
+from lrviz.workspace.installed import search_path
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.syntax import nodes_in, statements
 
@@ -140,6 +142,10 @@ class Traits:
             return False
         return dataset_code.filter_ignores(self._checkout, stock, attribute)
 
+    def refuses_unknown_labels(self, name: str) -> bool:
+        """Tell whether a class for DOTA's format looks each label up as MMRotate's does."""
+        return self._checkout is None or dataset_code.refuses_unknown_labels(self._checkout, name)
+
     def changed_loading(self, *stock: str, resampled: str = "") -> list[str]:
         """Name the edited methods with which these stock classes find their samples.
 
@@ -168,6 +174,13 @@ def find_traits(config: Path | None, launch: Launch) -> Traits:
         own = around
     root = own.root if own and own.root else Path.cwd()
     return Traits(checkout_at(root), os.path.relpath(script, root))
+
+
+def find_installed(command: Command, package: str) -> Traits:
+    """Give the traits of the datasets in the package that the command would import."""
+    folders = (folder / package / "datasets" for folder in search_path(command))
+    found = next(filter(os.path.isdir, folders), None)
+    return Traits(checkout_at(found)) if found else Traits()
 
 
 @remembered

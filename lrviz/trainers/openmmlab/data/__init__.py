@@ -1,19 +1,25 @@
 """How many samples a dataset has, from the disk: its wrappers, its class and its filters."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.config import Node, Unknown, read_source
-from lrviz.errors import AbsentError, LrvizError, MalformedError
+from lrviz.errors import ALLOW_READING, AbsentError, LrvizError, MalformedError, describe_failure
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
-from lrviz.trainers.common.data import balanced_length
+from lrviz.trainers.common.data import (
+    Validates,
+    balanced_length,
+    report_dropped_labels,
+    report_validation,
+)
+from lrviz.trainers.common.problem import AT_START
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
-from lrviz.trainers.openmmlab.code.traits import Traits
+from lrviz.trainers.openmmlab.code.traits import Traits, find_installed
 from lrviz.trainers.openmmlab.config.datasets import CBGS, CONCAT, MIX, REPEAT, WideImages
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.data import image_sets, labels
@@ -26,7 +32,7 @@ from lrviz.trainers.openmmlab.data.formats import (
     find_loader,
 )
 from lrviz.trainers.openmmlab.data.labels import Found, Selection
-from lrviz.trainers.openmmlab.data.settings import locate, read_setting
+from lrviz.trainers.openmmlab.data.settings import EmptyError, LabelError, locate, read_setting
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
 
@@ -67,11 +73,16 @@ def count_dataset(
         key += ".dataset"
     traits = plan.traits_as(Traits)
     folders = [Path(), traits.root] if traits.root and not command else [Path()]
-    parts = _Disk(plan, generation, traits, folders).parts(key)
+    disk = _Disk(plan, generation, traits, folders, command)
+    parts = disk.parts(key)
     errors = [part.error for part in parts if part.error]
     problems = [problem for part in parts for problem in part.problems]
     faults = [error for error in errors if isinstance(error, MalformedError)]
-    problems += (data_problem(fault, plan.tree.place(key)) for fault in faults)
+    for fault in faults:
+        when = "when it reaches that label" if isinstance(fault, LabelError) else AT_START
+        problems.append(data_problem(fault, plan.tree.place(key), when=when))
+    if not faults:  # otherwise one wrong data_root would be reported twice
+        problems += _check_validation(disk._replace(is_validation=True))
     distinct = [*{problem.message: problem for problem in problems}.values()]
     files = [part.file for part in parts if part.file]
     if errors and not faults:
@@ -88,14 +99,51 @@ def count_dataset(
     )
 
 
+def _check_validation(disk: "_Disk") -> Iterator[Problem]:
+    """Report the validation data, if this launch loads it."""
+    plan = disk.plan
+    validates = plan.launch.record(Validates)
+    if validates is None:
+        return
+    is_mmengine = disk.generation is Generation.MMENGINE
+    key = "val_dataloader.dataset" if is_mmengine else "data.val"
+    # MMRotate 0.x takes a folder that is not there for an empty one.
+    is_folder = FORMATS.get(type_of(plan.root.find(key))) is labels.dota
+    for part in disk.parts(key):
+        if not isinstance(part.error, MalformedError):
+            continue
+        is_empty = isinstance(part.error, EmptyError) or (
+            is_folder and isinstance(part.error, AbsentError)
+        )
+        if is_mmengine or not is_empty:
+            when = AT_START
+        elif _reaches_evaluation(plan):
+            when = "at its first evaluation"
+        else:
+            continue
+        yield report_validation(part.error, plan.tree.place(key), when, validates.skipping)
+
+
+def _reaches_evaluation(plan: Plan[Any]) -> bool:
+    """Tell whether mmcv's hook ever evaluates. Some configs set an interval beyond the run."""
+    root = plan.root
+    interval = root.get("evaluation.interval", 1)
+    length = (
+        root.get("runner.max_iters") or root.get("runner.max_epochs") or root.get("total_epochs")
+    )
+    return isinstance(interval, int) and isinstance(length, int) and interval <= length
+
+
 def _try_reading(read: Callable[[], list[_Part]]) -> list[_Part]:
     """Keep an error as a part, so that one absent file does not hide a fault in the next."""
     try:
         return read()
     except LrvizError as error:
         return [_Part(0, 0, "", (), error)]
+    except PermissionError as error:
+        return [_Part(0, 0, "", (), MalformedError(describe_failure(error), ALLOW_READING))]
     except OSError as error:
-        return [_Part(0, 0, "", (), LrvizError(f"cannot read {error.filename}: {error.strerror}"))]
+        return [_Part(0, 0, "", (), LrvizError(describe_failure(error)))]
 
 
 class _Disk(NamedTuple):
@@ -103,6 +151,8 @@ class _Disk(NamedTuple):
     generation: Generation
     traits: Traits
     folders: Sequence[Path]
+    command: Command | None
+    is_validation: bool = False  # such a dataset is neither filtered nor resampled
 
     def parts(self, key: str) -> list[_Part]:
         """Read the dataset at `key`, and return a part for each annotation file."""
@@ -123,7 +173,9 @@ class _Disk(NamedTuple):
         if name == CBGS and (inner := node.find("dataset")):
             return self._load(inner, "ann_file", resamples=True)
         if self.generation is Generation.DET3D:
-            return self._load(node, "info_path", resamples=name == _NUSCENES)
+            return self._load(
+                node, "info_path", resamples=name == _NUSCENES and not self.is_validation
+            )
         is_mmengine = self.generation is Generation.MMENGINE
         if kind := find_image_class(node, self.plan.root, self.traits, is_mmengine=is_mmengine):
             return self._load_images(node, kind)
@@ -150,9 +202,11 @@ class _Disk(NamedTuple):
             # A subclass may turn the labels off in its own code.
             is_stock = type_of(node) == kind.stock
             classes = self._count_classes(node, kind)
+            # Only the loss dies on a label that the head has no output for.
+            outputs = None if self.is_validation else self.plan.root.get("model.head.num_classes")
             sources = [
                 image_sets.find_classifier_source(
-                    node, self.folders, classes, checks_labels=is_stock
+                    node, self.folders, classes, checks_labels=is_stock, outputs=outputs
                 )
             ]
         else:
@@ -182,8 +236,8 @@ class _Disk(NamedTuple):
         try:
             images = source.count_images(path)
         except MalformedError as error:
-            span = (node.find(source.key) or node).place
-            raise MalformedError(error.message, error.help, span) from None
+            error.span = (node.find(source.key) or node).place
+            raise
         name = f"{path}/" if path.is_dir() else path.name
         return _Part(_subset(node, images), 0, name, (), file=str(path))
 
@@ -221,6 +275,12 @@ class _Disk(NamedTuple):
             raise LrvizError("lrviz can resample only the whole of nuScenes by class")
         path = self._path(node, file_key, load)
         span = (node.find(file_key) or node).place
+        known = self._list_known_labels(node, stock) if load is labels.dota else None
+        if self.is_validation:
+            found = load(Selection(path, node.plain(), is_mmengine, known, False, 0, False))
+            if not found.listed:
+                raise EmptyError(f"{path} has no samples", "correct the path, or fill it", span)
+            return _Part(found.listed, 0, path.name, (), file=str(path))
         by_class = resamples or (load is labels.coco and self._filters_by_class(node, stock))
         named = self._classes(node) if by_class else ()
         classes = named or (labels.NUSCENES if resamples else labels.COCO)
@@ -229,9 +289,10 @@ class _Disk(NamedTuple):
         drops_empty = drops_empty or self.traits.filter_ignores(stock, "filter_empty_gt")
         min_size = read_setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
-        found = load(
-            Selection(path, node.plain(), is_mmengine, chosen, drops_empty, min_size, resamples)
+        wanted = Selection(
+            path, node.plain(), is_mmengine, chosen or known, drops_empty, min_size, resamples
         )
+        found = load(wanted)
         samples = _resampled(found, classes) if resamples else _subset(node, found.samples)
         mismatch, remedy = _mismatch(found, chosen, is_named=bool(named), is_mmengine=is_mmengine)
         if not samples:
@@ -241,9 +302,26 @@ class _Disk(NamedTuple):
         if found.samples < found.listed:
             source += f", {found.samples:,} of {found.listed:,}"
         problems = [skipped_data(span, f"in {path.name}, {mismatch}", remedy)] if mismatch else []
+        if named and not mismatch:
+            problems += report_dropped_labels(span, found.labelled, named)
         if resamples:
             source += ", resampled"
         return _Part(samples, found.wide, source, problems, file=str(path))
+
+    def _list_known_labels(self, node: Node, stock: str) -> Collection[str] | None:
+        """List the names that MMRotate looks a label up in. None if it may take any other."""
+        traits = self.traits
+        # People also edit the classes in the installed package.
+        if self.command and not traits.find_class(type_of(node)):
+            traits = find_installed(self.command, "mmrotate")
+        if not traits.refuses_unknown_labels(type_of(node)):
+            return None
+        try:
+            return self._replace(traits=traits)._classes(node) or labels.DOTA_CLASSES[stock]
+        except MalformedError:
+            raise
+        except LrvizError:
+            return None
 
     def _filters_by_class(self, node: Node, stock: str) -> bool:
         """Before MMDetection 2.5, any annotation keeps an image unless the section has classes."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
-from lrviz.trainers.openmmlab.data.settings import read_setting
+from lrviz.trainers.openmmlab.data.settings import EmptyError, LabelError, read_setting
 from lrviz.words import count, listed, quoted, shortened
 
 _EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif")
@@ -23,12 +23,20 @@ class Source(NamedTuple):
 
 
 def find_classifier_source(
-    node: Node, folders: Sequence[Path], classes: int | None, *, checks_labels: bool
+    node: Node,
+    folders: Sequence[Path],
+    classes: int | None,
+    *,
+    checks_labels: bool,
+    outputs: object,
 ) -> Source:
-    """Follow CustomDataset and ImageNet. `classes` is how many the dataset has, if that is set."""
+    """Follow CustomDataset and ImageNet.
+
+    `classes` is how many the dataset has, if that is set. `outputs` is the head's num_classes.
+    """
     root, split = read_setting(node, "data_root", str, ""), read_setting(node, "split", str, "")
     has_labels = bool(read_setting(node, "with_label", int, True)) and split != "test"
-    count_list = partial(_count_lines, needs_labels=has_labels and checks_labels)
+    count_list = partial(_count_lines, needs_labels=has_labels and checks_labels, outputs=outputs)
     if written := read_setting(node, "ann_file", str, ""):
         return Source("ann_file", os.path.join(root, os.path.expanduser(written)), count_list)
     usual = os.path.join(root, "meta", f"{split}.txt")
@@ -71,7 +79,7 @@ def _paths(node: Node, key: str, root: str) -> list[tuple[str, str]]:
     return [(each, os.path.join(root, read_setting(node, each, str, ""))) for each in keys or [key]]
 
 
-def _count_lines(path: Path, *, needs_labels: bool) -> int:
+def _count_lines(path: Path, *, needs_labels: bool, outputs: object = None) -> int:
     """Count a text file with an image on each line. The trainers count empty lines too."""
     number = 0
     try:
@@ -82,10 +90,20 @@ def _count_lines(path: Path, *, needs_labels: bool) -> int:
                         f"line {number} of {path} is not an image and a class number",
                         "write each line like `cat/1.jpg 0`, and delete empty lines",
                     )
+                if (
+                    needs_labels
+                    and isinstance(outputs, int)
+                    and int(line.split()[-1]) >= outputs > 1
+                ):
+                    raise LabelError(
+                        f"line {number} of {path} has the class {line.split()[-1]}, "
+                        f"and num_classes is {outputs}",
+                        f"number the classes from 0 to {outputs - 1}, or raise num_classes",
+                    )
     except UnicodeError:
         raise LrvizError(f"lrviz cannot read {path} as a list of images") from None
     if not number:
-        raise MalformedError(f"{path} is empty", "write one image on each line")
+        raise EmptyError(f"{path} is empty", "write one image on each line")
     return number
 
 
@@ -125,7 +143,7 @@ def _unless_none(images: int, path: Path, suffixes: Sequence[str], key: str) -> 
     if not images:
         endings = shortened(listed(map(quoted, suffixes), "or"), 100)
         message = f"{path} gives no samples: no image's name ends in {endings}"
-        raise MalformedError(message, f"correct the path, or the dataset's {key}")
+        raise EmptyError(message, f"correct the path, or the dataset's {key}")
     return images
 
 

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from lrviz.errors import LrvizError, MalformedError
+from lrviz.trainers.openmmlab.data.settings import EmptyError
+from lrviz.words import nearest, quoted
 from lrviz.workspace.pickles import read_pickle
 
 T = TypeVar("T")
@@ -39,6 +41,7 @@ class Found(NamedTuple):
     listed: int  # before the filters
     wide: int = 0  # images that are wider than high
     categories: Sequence[str] = ()  # all that the file names
+    labelled: Collection[str] = ()  # those of them that an annotation has
     frames_by_class: Mapping[str, int] = {}
 
 
@@ -74,7 +77,12 @@ def coco(wanted: Selection) -> Found:
         (i.width, i.height) for i in listed.values() if i.id in labelled or not wanted.drops_empty
     ]
     names = [category.name for category in data.categories]
-    return _large_enough(sizes, wanted)._replace(listed=len(listed), categories=names)
+    used = {each.category_id for each in data.annotations}
+    return _large_enough(sizes, wanted)._replace(
+        listed=len(listed),
+        categories=names,
+        labelled={category.name for category in data.categories if category.id in used},
+    )
 
 
 def _large_enough(sizes: Sequence[tuple[float, float]], wanted: Selection) -> Found:
@@ -95,6 +103,8 @@ def _read_coco(path: Path) -> _Coco:
                 return msgspec.json.decode(text, type=_Coco)
             # Python's json, which the trainers use, takes these too, and converters write them.
             return msgspec.json.decode(re.sub(rb"\b(NaN|Infinity)\b", b"0", text), type=_Coco)
+    except PermissionError:
+        raise
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise LrvizError(f"{path} cannot be read as COCO annotations: {error}") from None
 
@@ -104,9 +114,45 @@ def dota(wanted: Selection) -> Found:
     with os.scandir(wanted.path) as entries:
         files = [each for each in entries if each.name.endswith(".txt") and each.name[0] != "."]
     if not files:
-        raise LrvizError(f"{wanted.path} holds no .txt files of labels")
+        message = f"{wanted.path} holds no .txt files of labels"
+        # MMRotate 0.x then lists the images in the folder, as for a test set.
+        if not wanted.is_mmengine and any(wanted.path.glob("*.png")):
+            raise LrvizError(message)
+        raise EmptyError(message, "correct ann_file, or split the images with MMRotate's tool")
+    if wanted.classes:
+        known = {name.encode(errors="replace") for name in wanted.classes}
+        for file in sorted(files, key=lambda file: file.name):
+            _check_classes(file, known, wanted)
     kept = sum(_has_boxes(file, wanted) for file in files) if wanted.drops_empty else len(files)
     return Found(kept, len(files))
+
+
+def _check_classes(labels: os.DirEntry[str], known: Collection[bytes], wanted: Selection) -> None:
+    """Raise MalformedError for a label that the loader's table of classes lacks."""
+    with open(labels, "rb") as lines:
+        for number, words in enumerate(map(bytes.split, lines), 1):
+            if len(words) < 9 or words[8] in known:
+                continue
+            if not wanted.is_mmengine and _is_thin(words, wanted):
+                continue  # it is dropped before its class is looked up
+            name = words[8].decode(errors="replace")
+            key = "metainfo=dict(classes=…)" if wanted.is_mmengine else "classes"
+            remedy = f"add it to the dataset's {key} and raise num_classes, or delete such labels"
+            if meant := nearest(name, wanted.classes or ()):
+                remedy = f"did you mean {quoted(meant)}?"
+            message = f"line {number} of {labels.path} has the unknown class {quoted(name)}"
+            raise MalformedError(message, remedy)
+
+
+def _is_thin(words: Sequence[bytes], wanted: Selection) -> bool:
+    try:
+        return _shorter_side(_corners(words), wanted.section.get("version")) < _THINNEST
+    except ValueError:
+        return False
+
+
+def _corners(words: Sequence[bytes]) -> list[complex]:
+    return [complex(float(words[at]), float(words[at + 1])) for at in (0, 2, 4, 6)]
 
 
 def _has_boxes(labels: os.DirEntry[str], wanted: Selection) -> bool:
@@ -116,8 +162,10 @@ def _has_boxes(labels: os.DirEntry[str], wanted: Selection) -> bool:
     with open(labels, "rb") as lines:
         for number, words in enumerate(map(bytes.split, lines), 1):
             try:
-                corners = [complex(float(words[at]), float(words[at + 1])) for at in (0, 2, 4, 6)]
-                if _shorter_side(corners, version) >= _THINNEST and int(words[9]) <= hardest:
+                if (
+                    _shorter_side(_corners(words), version) >= _THINNEST
+                    and int(words[9]) <= hardest
+                ):
                     return True
             except (ValueError, IndexError):
                 if words:
@@ -205,3 +253,14 @@ _COCO = (
     "toaster, sink, refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"
 )
 NUSCENES, COCO = _NUSCENES.split(", "), _COCO.split(", ")
+_DOTA = (
+    "plane baseball-diamond bridge ground-track-field small-vehicle large-vehicle ship "
+    "tennis-court basketball-court storage-tank soccer-ball-field roundabout harbor swimming-pool "
+    "helicopter"
+)
+DOTA_CLASSES = {
+    "DOTADataset": _DOTA.split(),
+    "DOTAv15Dataset": [*_DOTA.split(), "container-crane"],
+    "DOTAv2Dataset": [*_DOTA.split(), "container-crane", "airport", "helipad"],
+    "SARDataset": ["ship"],
+}

@@ -6,8 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.config import Node
-from lrviz.errors import AbsentError, LrvizError
+from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.words import shortened
+
+
+class EmptyError(MalformedError):
+    """A dataset that loads, and has no sample."""
+
+
+class LabelError(MalformedError):
+    """A label that loads, and that the loss cannot use."""
 
 
 def read_setting(node: Node, key: str, kind: type, default: Any) -> Any:

@@ -6,13 +6,17 @@ from pathlib import Path
 
 from lrviz.config import Document
 from lrviz.trainers.common import Given, Launch, Origin, Problem
+from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
 from lrviz.trainers.common.command.starter import Starter, read_config
+from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
+from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
 from lrviz.trainers.openmmlab.code.training import StartedScript
 from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
+from lrviz.trainers.openmmlab.command import has_second_workflow, locate_work_dir
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
 from lrviz.trainers.openmmlab.det3d.config import SCRIPT_KEYS
 from lrviz.workspace.command import Command, Launcher
@@ -53,6 +57,11 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         found = found.over(_read_autoscale(command, document, given.over(found), gpus.value))
     path = values["resume_from"] or document.root.get(RESUME)
     folder = values["work_dir"] or _work_dir(document)
+    if isinstance(folder, str):
+        span = locate_work_dir(command, document.root, "--work_dir")
+        found = found.over(Launch(records=[Destination(Path(folder), span, "--work_dir")]))
+    if has_second_workflow(document.root) and not read_program(command).changes_validation:
+        found = found.over(Launch(records=[Validates()]))
     weights, output = document.root.get("load_from"), Output(folder, "--resume_from")
     return document, start_of(path, weights, output, command, given, DET3D).over(found)
 

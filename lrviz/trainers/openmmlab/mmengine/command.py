@@ -9,7 +9,9 @@ from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
 from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import refused_command
+from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
 from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
@@ -50,6 +52,10 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     elif os.path.isfile(command.program) and not document.missing:
         problems += _refused_by_script(command, flags, document, root, given.over(found))
     found = replace(found, overrides=overrides, problems=problems)
+    is_off = flags.values["no_validate"] or read_program(command).changes_validation
+    if root.get("val_cfg") is not None and not is_off:
+        skipping = "to train without it, set val_cfg, val_dataloader and val_evaluator to None"
+        found = found.over(Launch(records=[Validates(skipping)]))
     if given.checkpoint:
         return document, found
     return document, found.over(search.read(command, given, start, typed))

@@ -17,6 +17,7 @@ from lrviz.trainers.common.command.foresight import (
     foresee,
     is_written_earlier,
 )
+from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.starter import passing, unused_path
 from lrviz.trainers.common.rules.kinds import resume_restarted
 from lrviz.trainers.common.rules.launch_kinds import (
@@ -87,8 +88,17 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
             remedy = "to start from those weights, use a new --extra_tag"
         span = command.span("--pretrained_model")
         problems.append(misleading_command(span, message, remedy, proposal=new_tag))
-    record = OutputFolder(output, "--extra_tag", list_saved_files)
-    return found.over(Launch(records=[record], problems=problems))
+    records: list[object] = [OutputFolder(output, "--extra_tag", list_saved_files)]
+    if script.pattern:
+        destination = Destination(
+            path=output,
+            span=command.span("--extra_tag"),
+            option="--extra_tag",
+            checkpoints=script.pattern.parent.name,
+            is_searched=named is None and script.resumes_unasked,
+        )
+        records.append(destination)
+    return found.over(Launch(records=records, problems=problems))
 
 
 def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:

@@ -126,6 +126,17 @@ def uses_start_epoch(command: Command) -> bool:
     return False
 
 
+def evaluates_after_training(command: Command) -> bool:
+    """Tell whether the script ends in the stock evaluation, under no condition."""
+    script = syntax.statements(checkout_at(Path()), command.program)
+    main = syntax.definitions(script).get("main")
+    for statement in main.body if main else script:
+        match statement:
+            case ast.Expr(ast.Call(ast.Name("repeat_eval_ckpt"))):
+                return True
+    return False
+
+
 def _repository(command: Command, config: Document) -> Path:
     """cfg.ROOT_DIR: the folder of the pcdet that is imported."""
     above = command.folder.parent

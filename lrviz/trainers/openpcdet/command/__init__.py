@@ -11,9 +11,11 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
 from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
+from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.checkpoints import search, sweeps
 from lrviz.trainers.openpcdet.code.outputs import (
+    evaluates_after_training,
     find_default_config,
     read_script,
     start_script,
@@ -61,6 +63,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     records: list[object] = [started]
     if flags.values[MERGED]:
         records.append(MergedEpochs())
+    if flags.is_stock or evaluates_after_training(command):
+        records.append(Validates())
     found = Launch(
         overrides={name: value for name, value in overrides.items() if tree.root.find(name)},
         records=records,

@@ -64,6 +64,15 @@ def checked_keys(checkout: Checkout) -> set[str]:
     return _texts_of(checkout, "cfg/__init__.py")
 
 
+def download_texts(checkout: Checkout) -> set[str]:
+    return _texts_of(checkout, "utils/downloads.py")
+
+
+@remembered
+def list_yaml_files(checkout: Checkout) -> set[str]:
+    return {path.name for path in (checkout.root / "ultralytics").rglob("*.y*ml")}
+
+
 def lets_through(checkout: Checkout, key: str) -> bool:
     if (defaults := defaults_of(checkout)) and key in defaults.root.entries:
         return True

@@ -61,6 +61,16 @@ class Traits:
         stages = self.stages
         return stages[later.number - 1 if later else 0].disk if stages else Disk()
 
+    @property
+    def download_texts(self) -> Set[str]:
+        """The texts in the package's code for downloads, where a fork names its own weights."""
+        return package.download_texts(self._checkout) if self._checkout else frozenset()
+
+    @property
+    def yaml_files(self) -> Set[str]:
+        """The names of the YAML files in the package."""
+        return package.list_yaml_files(self._checkout) if self._checkout else frozenset()
+
     def lets_through(self, key: str) -> bool:
         """Whether a fork has added a key, handles it itself, or no longer checks the keys."""
         return self._checkout is not None and package.lets_through(self._checkout, key)

@@ -13,6 +13,8 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
 from lrviz.trainers.common.command.foresight import find_overwriting
+from lrviz.trainers.common.command.output import Destination
+from lrviz.trainers.common.command.processes import without_cuda
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
@@ -24,13 +26,15 @@ from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritt
 from lrviz.trainers.ultralytics.command.foresight import list_outputs
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
+from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.data import count_data
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, task_of
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, is_empty, task_of
 from lrviz.words import count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
+from lrviz.workspace.folders import find_write_obstacle
 from lrviz.workspace.installed import search_path
 
 _DEFAULT_DATA = {"detect": "coco8", "segment": "coco8-seg", "pose": "coco8-pose", "obb": "dota8"}
@@ -72,6 +76,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         found = found.over(_read_outputs(tree, traits, command, given))
     problems += (*found.problems, *_device_problems(tree, command, given, choice))
     found = replace(found, problems=problems)
+    if not given.over(found).checkpoint and (output := _find_output(tree, command, choice)):
+        found = found.over(Launch(records=[output]))
     if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
         found = found.over(_default_data(tree, command))
     return document, _with_earlier_samples(document, command, given, found, traits)
@@ -92,6 +98,35 @@ def _package_root(command: Command) -> Path | None:
     return next(filter(holds_package, folders), None)
 
 
+def _find_output(tree: Tree, command: Command, choice: Choice) -> Destination | None:
+    """Find the folder in which a new run makes its own, as `get_save_dir` does."""
+    project, name = tree.root.get("project") or "", tree.root.get("name") or "train"
+    if not (isinstance(project, str) and isinstance(name, str)) or tree.root.get("save_dir"):
+        return None
+    project = "" if is_empty(project) else project
+    runs = read_folder_setting("runs", command.variables) / (task_of(tree.root) or "detect")
+    disk = choice.traits.disk
+    folder = disk.folder / runs / project
+    if project and choice.possible.first < releases.PROJECT_UNDER_RUNS:
+        # Some of the releases before it already put a path with a slash under runs.
+        is_sure = choice.release < releases.PROJECT_UNDER_RUNS and len(Path(project).parts) == 1
+        if is_sure:
+            folder = disk.folder / project
+        elif not find_write_obstacle(disk.folder / project):
+            return None
+    # Without exist_ok, a name that is taken gets a number.
+    folder = folder / name if tree.root.get("exist_ok") is True else (folder / name).parent
+    return Destination(folder, tree.place("project") if project else command.span(), "project")
+
+
+def _names_gpu(device: object) -> bool:
+    """Tell whether `select_device` insists on CUDA. For -1 it falls back to the CPU."""
+    if isinstance(device, Unknown):
+        return False
+    text = re.sub(r"cuda:|[][()' ]", "", str(device).lower())
+    return bool(re.fullmatch(r"cuda|\d+(,\d+)*,?", text))
+
+
 def _device_problems(
     tree: Tree, command: Command, given: Launch, choice: Choice
 ) -> Iterator[Problem]:
@@ -101,6 +136,8 @@ def _device_problems(
     visible = (command.visible_gpus or 0) if is_limited else 0
     if re.fullmatch(r"(?i)gpu:?\d*|cuda\d+|auto|all", str(device)):
         yield refused_command(span, f"there is no device {device}", "write its number, such as 0")
+    elif _names_gpu(device) and (lack := without_cuda(span, given, ", or set device to cpu")):
+        yield from lack
     elif command.processes not in (1, gpus, None):
         message = f"the launcher starts {command.processes} processes, but device names {gpus}"
         yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")

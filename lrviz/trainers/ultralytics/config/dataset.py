@@ -101,17 +101,20 @@ def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
     return ClassCount(given, problem)
 
 
-def datasets_dir(environment: Mapping[str, str]) -> Path:
-    """The trainer's own setting. It first points into the folder where the trainer first ran."""
+def read_folder_setting(kind: str, environment: Mapping[str, str]) -> Path:
+    """Read the trainer's own setting for its datasets, runs or weights.
+
+    It first points into the folder where the trainer first ran.
+    """
     home = Path(environment.get("HOME", "~"))
     named = environment.get("YOLO_CONFIG_DIR") or environment.get("XDG_CONFIG_HOME")
     own = Path(named) if named else home / ".config"
     for folder in (own / "Ultralytics", own, home / "Library/Application Support/Ultralytics"):
         for name in ("settings.json", "settings.yaml"):
             with suppress(LrvizError):
-                if isinstance(found := read_document(folder / name).root.get("datasets_dir"), str):
+                if isinstance(found := read_document(folder / name).root.get(f"{kind}_dir"), str):
                     return Path(found)
-    return Path("datasets")
+    return Path(kind)
 
 
 def find_missing_split(data: Tree) -> Problem | None:
@@ -136,6 +139,15 @@ def training_sources(
     return sources["train"]
 
 
+def validation_sources(
+    data: Tree, starts: Sequence[Path], store: Path, split: str
+) -> tuple[str, list[str]]:
+    """Give the key of the images that the trainer validates on, and their folders and lists."""
+    key = _val_key(data) if split == "val" else split
+    base = _find_base(data, starts, store)
+    return key, [_resolved(base, each) for each in written_in(data, key)]
+
+
 def is_downloaded(data: Tree, starts: Sequence[Path], store: Path) -> bool:
     """Tell whether the trainer runs the file's `download`. Only missing val images cause that."""
     if not data.root.get("download"):
@@ -146,10 +158,14 @@ def is_downloaded(data: Tree, starts: Sequence[Path], store: Path) -> bool:
 
 def _list_sources(data: Tree, starts: Sequence[Path], store: Path) -> dict[str, list[str]]:
     """List the folders and text files of the training and validation images, by their key."""
-    path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
-    base = next(filter(os.path.exists, (start / path for start in starts)), store / path)
+    base = _find_base(data, starts, store)
     keys = "train", _val_key(data)
     return {key: [_resolved(base, each) for each in written_in(data, key)] for key in keys}
+
+
+def _find_base(data: Tree, starts: Sequence[Path], store: Path) -> Path:
+    path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
+    return next(filter(os.path.exists, (start / path for start in starts)), store / path)
 
 
 def _val_key(data: Tree) -> str:

@@ -62,6 +62,7 @@ PRETRAINED_FOR_YAML = Release(2, 16)  # before it, only `yolo` loads a path in `
 PRETRAINED_FOR_ANY = Release(3, 160)  # also over the weights of a .pt model
 LOADS_ANY_PICKLE = Release(2, 64)  # before it, torch 2.6 refuses its checkpoints
 OBEYS_VISIBLE_DEVICES = Release(4, 87)  # before it, `device` overwrites CUDA_VISIBLE_DEVICES
+PROJECT_UNDER_RUNS = Release(4, 7)  # before it, a relative project counts from the working folder
 RESUME_TAKES_DEVICE = Release(1, 41)
 RESUME_TAKES_TIME = Release(3, 237)
 RESUME_MAY_RESTART = Release(4, 29)  # a finished model starts a new run, and does not crash

@@ -17,12 +17,13 @@ from lrviz.trainers.common.rules.launch_kinds import (
     skipped_data,
     unusable_data,
 )
-from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
+from lrviz.trainers.ultralytics.code.stage import Disk, StartedByCommand, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import dataset, releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
+from lrviz.trainers.ultralytics.data import validation
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
 from lrviz.trainers.ultralytics.vocabulary import IMAGES, SHIPPED, is_yaml, stem, task_of
 from lrviz.words import count, listed, quoted, shortened
@@ -55,10 +56,20 @@ def count_data(
     choice = choose(tree.document, launch, traits)
     fraction = read_fraction(Reader(tree), choice.release)
     starts = dataset.starting_folders(tree.document, launch, Disk())
-    store = dataset.datasets_dir(environment)
+    store = dataset.read_folder_setting("datasets", environment)
     for train in (each / written / "train" for each in (*starts, store)):
         if task in ("classify", "") and os.path.isdir(train) and not traits.disk.writes_into(train):
-            return _count_folders(train, fraction, choice, span)
+            found = _count_folders(train, fraction, choice, span)
+            if (
+                found.samples
+                and _is_validated(launch)
+                and not traits.disk.is_changed
+                and not traits.disk.writes_into(train.parent)
+            ):
+                split = _find_split(tree, choice)
+                faults = validation.check_folders(train.parent, split, choice.release, span)
+                found = found.over(Launch(problems=faults))
+            return found
     meant = dataset.data_in(tree, launch, traits)
     is_lost = task not in ("classify", "") and not (os.path.isfile(meant) or "://" in meant)
     if not (is_yaml(meant) or is_lost) and _is_missing_path(meant, (*starts, store)):
@@ -75,6 +86,19 @@ def count_data(
     more = {"blocks": False, "depends_on": choice.if_before(since), "proposal": change}
     problem = unusable_data(span, message, f"write {meant}", **more)
     return replace(found, problems=[*found.problems, problem])
+
+
+def _is_validated(launch: Launch) -> bool:
+    """Only `check` looks at the validation images, since no curve depends on them."""
+    return launch.record(StartedByCommand) is not None
+
+
+def _find_split(tree: Tree, choice: Choice) -> str:
+    """Name the split that the trainer validates on. Older releases always take val."""
+    split = tree.root.get("split")
+    return (
+        split if split in ("train", "test") and choice.release >= releases.SPLIT_REQUIRED else "val"
+    )
 
 
 def _is_missing_path(written: str, folders: Sequence[Path]) -> bool:
@@ -128,7 +152,16 @@ def _count_file(
         raise LrvizError("the script prepares its training images, so lrviz cannot count them")
     images = images_in(sources, release)
     found = found.over(Launch(data_files=[*sources, *images]))
-    return found.over(_count_labelled(tree, data, classes, images, fraction, choice))
+    scanner = _make_scanner(tree, data, classes, choice)
+    scan = scanner.scan(images[: kept_by(fraction, len(images))])
+    found = found.over(_count_labelled(tree, data, classes, scan, len(images), fraction, choice))
+    key, sources = dataset.validation_sources(data, starts, store, _find_split(tree, choice))
+    is_settled = not (disk.is_changed or disk.moves_files or any(map(disk.writes_into, sources)))
+    if found.samples and _is_validated(launch) and is_settled:
+        found = found.over(
+            Launch(problems=validation.check_images(key, sources, scanner, data.place(key)))
+        )
+    return found
 
 
 def _downloaded(written: str) -> Launch:
@@ -137,19 +170,28 @@ def _downloaded(written: str) -> Launch:
     raise LrvizError(f"the images of {written} are not here; the trainer may download them")
 
 
-def _count_labelled(
-    tree: Tree, data: Tree, classes: ClassList, images: list[str], fraction: float, choice: Choice
-) -> Launch:
+def _make_scanner(tree: Tree, data: Tree, classes: ClassList, choice: Choice) -> Scanner:
     task, is_single = task_of(tree.root), tree.root.get("single_cls") is True
     scanner = Scanner(choice.release, classes.total, is_single)
     match data.root.get("kpt_shape"):
         case [int(points), int(numbers)] if points > 0 and numbers > 1:
             scanner = scanner._replace(keypoints=(points, numbers), is_pose=task in ("pose", ""))
-    scan = scanner.scan(images[: kept_by(fraction, len(images))])
+    return scanner
+
+
+def _count_labelled(
+    tree: Tree,
+    data: Tree,
+    classes: ClassList,
+    scan: Scan,
+    total: int,
+    fraction: float,
+    choice: Choice,
+) -> Launch:
     if scan.images.keys() == {Dropped.CLASS}:
         return Launch(problems=[_report_too_few_classes(scan, classes)])
     source = shortened(listed(dataset.written_in(data, "train")))
-    found = _counted(scan, len(images), fraction, source, data.place("train"))
+    found = _counted(scan, total, fraction, source, data.place("train"))
     problems = list(_label_problems(scan, data, classes, tree, choice)) if found.samples else []
     return found.over(Launch(problems=problems))
 
@@ -217,7 +259,16 @@ def _label_problems(
         label = label_of(scan.images[Kept.BOXES][0])
         message = f"the task {task} needs polygons, but {label} has boxes"
         yield unusable_data(span, message, "give each object the x y of its corners", blocks=False)
-    elif tree.root.get("single_cls") is not True:
+    elif tree.root.get("single_cls") is True:
+        return
+    elif classes.total in scan.classes and not tree.root.get("classes"):
+        # Only the releases before CLASS_BELOW_COUNT let such a label through their scan.
+        message = (
+            f"a label has the class {classes.total}, and the last class is {classes.total - 1}"
+        )
+        remedy = "add the missing class here, or number the labels from 0"
+        yield unusable_data(classes.span, message, remedy, blocks=False, when="in the first epoch")
+    else:
         unseen = [name for number, name in classes.names.items() if number not in scan.classes]
         if unseen:
             message = f"no training image is labelled with {shortened(listed(unseen, 'or'))}"

@@ -1,4 +1,4 @@
-"""The training images, listed as data/base.py lists them and checked as data/utils.py does."""
+"""The images, listed as data/base.py lists them and checked as data/utils.py does."""
 
 from __future__ import annotations
 
@@ -173,6 +173,8 @@ def _names_in(source: str) -> Iterator[str]:
         return
     try:
         lines = Path(source).read_text("utf-8-sig", "surrogateescape").strip().splitlines()
+    except PermissionError:
+        raise
     except OSError as error:
         raise LrvizError(f"cannot read {source}: {error.strerror}") from None
     for line in lines:

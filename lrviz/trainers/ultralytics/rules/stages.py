@@ -12,6 +12,7 @@ from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.ultralytics.code.stage import LaterStage, Stage, StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits
+from lrviz.trainers.ultralytics.config.choice import choose
 
 # They are about a curve, and only the first stage's is drawn.
 _ABOUT_THE_CURVE = (kinds.cannot_simulate.id, kinds.uncertain_schedule.id, kinds.needs_samples.id)
@@ -57,9 +58,11 @@ def _plan_stage(first: Plan[Any], number: int, stage: Stage) -> Plan[Any]:
     from lrviz.trainers.ultralytics.checkpoints import find_missing_weights
     from lrviz.trainers.ultralytics.data import count_samples
 
-    launch = replace(launch, problems=find_missing_weights(plan.tree, stage.disk))
+    choice = choose(plan.document, launch, plan.traits_as(Traits))
+    lost = find_missing_weights(plan.tree, started.command, choice, stage.disk)
+    launch = replace(launch, problems=lost)
     if not has_same_data:
-        with suppress(LrvizError):
+        with suppress(LrvizError, OSError):
             launch = launch.over(count_samples(plan, started.command))
     return plan.under(launch)
 

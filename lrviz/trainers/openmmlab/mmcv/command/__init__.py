@@ -12,6 +12,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.command.foresight import foresee
 from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import (
     misleading_command,
     refused_command,
@@ -22,7 +23,14 @@ from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.program import read_program, takes_flag
 from lrviz.trainers.openmmlab.code.torch_load import MMCV
 from lrviz.trainers.openmmlab.code.traits import Traits, find_traits, has_followed_script
-from lrviz.trainers.openmmlab.command import FLAGS, OPTIONS, in_new_folder, read_start, with_options
+from lrviz.trainers.openmmlab.command import (
+    FLAGS,
+    OPTIONS,
+    has_second_workflow,
+    in_new_folder,
+    read_start,
+    with_options,
+)
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.foresight import LATEST
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
@@ -69,6 +77,8 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         message = f"mmcv {value_of(given.trainer_version)} is installed, which has no runner"
         lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
         found = found.over(Launch(problems=[lack]))
+    if not program.changes_validation:
+        found = found.over(_read_validation(flags, root))
     path = values["resume_from"] or root.get(RESUME)
     is_absent = values["resume_from"] and not (os.path.isfile(path) or foresee(path, given))
     if is_absent and program.skips_absent_checkpoint:
@@ -86,6 +96,18 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     output = Output(work_dir, "--resume-from" if has_hyphen else "--resume_from")
     start = start_of(path, root.get("load_from"), output, command, given, MMCV)
     return document, start.over(found)
+
+
+def _read_validation(flags: Flags, root: Node) -> Launch:
+    """MMDetection 1.x validates only with --validate, and later scripts unless told not to."""
+    if has_second_workflow(root):
+        return Launch(records=[Validates()])
+    if flags.values["validate"]:
+        return Launch(records=[Validates("to train without it, leave out --validate")])
+    is_early = flags.is_stock and root.find("data.imgs_per_gpu")
+    if "--no-validate" in flags.names and not (flags.values["no_validate"] or is_early):
+        return Launch(records=[Validates("to train without it, add --no-validate")])
+    return Launch()
 
 
 def _one_process(command: Command, traits: Traits, root: Node, launch: Launch, gpus: int) -> Launch:
