@@ -103,6 +103,12 @@ def report(
     options: RunOptions,
     advance: Callable[[int, int], None] | None = None,
 ) -> Report:
+    selection = select_rules(select, ignore)
+    return audit_paths(paths or ["."], begin_call(options), selection, advance)
+
+
+def select_rules(select: Collection[str], ignore: Collection[str]) -> Selection:
+    """Raises LrvizError for a rule that does not exist."""
     select, ignore = ([rules] if isinstance(rules, str) else rules for rules in (select, ignore))
     for rule in sorted({*select} & {*ignore}):
         raise LrvizError(f"{rule} is both selected and ignored", "name it once")
@@ -111,16 +117,21 @@ def report(
 
         for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
             manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
-    return audit_paths(paths or ["."], begin_call(options), Selection(select, ignore), advance)
+    return Selection(select, ignore)
 
 
 def check(
-    command: str | Sequence[str], *, torch: str | None = None, **options: Unpack[RunOptions]
+    command: str | Sequence[str],
+    *,
+    torch: str | None = None,
+    ignore: Collection[str] = (),
+    **options: Unpack[RunOptions],
 ) -> Check:
     """What a launch command would do if it were started here and now. It is never started."""
     from lrviz import checker
 
-    return checker.check(command, checker.Request(begin_call(options), torch))
+    accepted = select_rules((), ignore).ignore
+    return checker.check(command, checker.Request(begin_call(options), torch, ignore=accepted))
 
 
 def adapt(

@@ -11,7 +11,7 @@ from lrviz.checker.launches import unread_launch
 from lrviz.checker.own_options import find_misplaced_options
 from lrviz.checker.request import Request
 from lrviz.checker.unknowns import check_despite_unknowns, soften_checkpoint_errors
-from lrviz.checker.verdict import CANNOT_TELL, STOP, Check, CheckedLaunch
+from lrviz.checker.verdict import CANNOT_TELL, STOP, Check, CheckedLaunch, Correction
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.trainers.common.command.starter import EarlierLaunch
@@ -35,10 +35,11 @@ def check(typed: str | Sequence[str], request: Request) -> Check:
     for command in commands:
         checked = check_despite_unknowns(command, request, check_with_corrections)
         if misplaced := _find_misplaced(command, request, checked):
-            checked = CheckedLaunch([misplaced])
+            words = misplaced.proposal.words if misplaced.proposal else ()
+            checked = CheckedLaunch([misplaced], correction=Correction(words, is_enough=True))
         if may_lack_checkpoints:
             checked = soften_checkpoint_errors(checked)
-        launches.append(checked._replace(place=command.program.span))
+        launches.append(checked._replace(command=command))
         if checked.is_training and (checked.status() == CANNOT_TELL or command.condition):
             may_lack_checkpoints = True
         if checked.plan and checked.status() != STOP and command.condition is None:

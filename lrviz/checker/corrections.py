@@ -1,11 +1,13 @@
 """Makes each corrected command one that works: it fixes every error, and the script takes it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from lrviz.checker.launches import check_launch, unread_launch
+from lrviz.checker.parts import part_of
 from lrviz.checker.request import Request
-from lrviz.checker.verdict import CheckedLaunch
+from lrviz.checker.verdict import GO, CheckedLaunch, Correction
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
 from lrviz.trainers.starting import starter_of
@@ -22,7 +24,64 @@ Words = tuple[str, ...]
 
 def check_with_corrections(command: Command, request: Request) -> CheckedLaunch:
     checked = _correct_in_rounds(command, request, _MOST_ROUNDS)
-    return _withdraw_refused_commands(checked, command)
+    checked = _withdraw_refused_commands(checked, command)
+    return _join_corrections(checked, command, request)
+
+
+def _join_corrections(checked: CheckedLaunch, command: Command, request: Request) -> CheckedLaunch:
+    """Make one command of the fix for the errors and those for the warnings.
+
+    Two commands that each fix a part are a trap: one may lack the other's --resume.
+    """
+    errors = _fixable_errors(checked)
+    words = errors[0][1].words if errors else ()
+    corrected = _check_words(command, words, request) if words else checked
+    for _ in range(_MOST_ROUNDS):
+        better = _fix_a_warning(corrected, command, request, may_start_afresh=not words)
+        if better is None:
+            break
+        words, corrected = better
+    if not words:
+        return checked
+    left = set(map(_identify, corrected.findings))
+    findings = [
+        _offer(each, words) if _find_words(each) and _identify(each) not in left else each
+        for each in checked.findings
+    ]
+    correction = Correction(words, is_enough=corrected.status() == GO)
+    return checked._replace(findings=findings, correction=correction)
+
+
+def _fix_a_warning(
+    checked: CheckedLaunch, command: Command, request: Request, *, may_start_afresh: bool
+) -> tuple[Words, CheckedLaunch] | None:
+    """Apply the first remedy that brings no new fault. Those about the checkpoint go first."""
+    warnings = [each for each in checked.findings if each.severity == "warning"]
+    for warning in sorted(warnings, key=lambda each: part_of(each) != "start"):
+        proposal = warning.proposal
+        if not (proposal and proposal.words) or (proposal.afresh and not may_start_afresh):
+            continue
+        corrected = _check_words(command, proposal.words, request)
+        if corrected.plan and _list_faults(corrected) < _list_faults(checked):
+            return proposal.words, corrected
+    return None
+
+
+def _list_faults(checked: CheckedLaunch) -> Counter[tuple[str, str, str]]:
+    faults = (each for each in checked.findings if each.severity != "note")
+    return Counter((each.severity, each.rule, each.key) for each in faults)
+
+
+def _find_words(finding: Finding) -> Words:
+    return finding.proposal.words if finding.proposal else ()
+
+
+def _check_words(command: Command, words: Words, request: Request) -> CheckedLaunch:
+    try:
+        edited = read_edited(command, words)
+    except LrvizError as error:
+        return unread_launch(error)
+    return _withdraw_refused_commands(check_launch(edited, request), edited)
 
 
 def _correct_in_rounds(command: Command, request: Request, rounds_left: int) -> CheckedLaunch:
@@ -74,7 +133,7 @@ def _withdraw_refused_commands(checked: CheckedLaunch, command: Command) -> Chec
     stock_flags = starter_of(checked.plan.trainer.name).flags
     findings = []
     for finding in checked.findings:
-        words = finding.proposal.words if finding.proposal else ()
+        words = _find_words(finding)
         if words and _is_refused(command, words, stock_flags):
             finding = _offer(finding, ())
         findings.append(finding)

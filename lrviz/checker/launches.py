@@ -31,6 +31,8 @@ def check_launch(command: Command, request: Request) -> CheckedLaunch:
         if any(not fault.is_of_environment for fault in faults):
             checked = CheckedLaunch([])  # why the rest cannot be read may follow from the fault
     findings = [_report_fault(fault, runs_here=request.runs_here) for fault in faults]
+    if checked.plan and refused_command.id in request.ignore:
+        return checked
     return checked._replace(findings=[*findings, *checked.findings])
 
 
@@ -43,9 +45,15 @@ def _check_trainer(command: Command, request: Request) -> CheckedLaunch:
             runs_here=request.runs_here,
             earlier=request.earlier,
         )
-        findings = Selection().of(findings_of(plan))
+        findings = Selection(ignore=request.ignore).of(map(_excuse_leftover, findings_of(plan)))
         located = [_locate_in_command(finding, command, plan) for finding in findings]
         return CheckedLaunch([_add_corrected_words(each, command, plan) for each in located], plan)
+
+
+def _excuse_leftover(finding: Finding) -> Finding:
+    """A stock key that the user never touched is no reason to hold up a launch."""
+    is_leftover = finding.heading and finding.removable is not None
+    return replace(finding, severity="note") if is_leftover else finding
 
 
 def _report_fault(fault: Fault, *, runs_here: bool) -> Finding:

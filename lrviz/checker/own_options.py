@@ -13,7 +13,7 @@ from lrviz.workspace.flags import read_flags
 # --gpus, --batch-size, --epochs and --set are left out: there they are meant for the trainer.
 _WITH_VALUE = (
     *("--samples", "--classes", "--resume-epoch", "--before", "--section"),
-    *("--trainer", "--trainer-version", "--torch", "--format", "-o"),
+    *("--trainer", "--trainer-version", "--torch", "--format", "-o", "--ignore"),
 )
 _SWITCHES = ("--run", "--strict")
 _KEYS_OF_YOLO = ("--classes", "--format")
@@ -41,6 +41,8 @@ def find_misplaced_options(command: Command, request: Request, status: int) -> F
         span=command.span(name),
         message=f"{name} is an option of lrviz, and it stands among the trainer's arguments",
         help="put lrviz's options right after `lrviz check`, before the command",
+        # --run starts what lrviz cannot tell, and must not start this.
+        crash=request.runs_here and status != CANNOT_TELL,
         proposal=Proposal(words=meant),
         rule=rule_id(not_checked),
     )

@@ -1,6 +1,6 @@
 """What the user tells `check` beside the command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
@@ -15,6 +15,7 @@ class Request(NamedTuple):
     torch: str | None = None
     runs_here: bool = False  # the command starts on this machine as soon as it passes
     own_words: Sequence[str] = ()  # these, as they were typed between `lrviz check` and the command
+    ignore: Collection[str] = ()  # the rules whose findings the user accepts
     earlier: Sequence[EarlierLaunch] = ()  # the launches that the same script starts before
 
     def validate(self) -> None:

@@ -2,17 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
-from lrviz.findings import Finding, tally
+from lrviz.checker.parts import Part, describe_origin, list_parts
+from lrviz.findings import Finding, Severity, tally
 from lrviz.simulation import Simulation
-from lrviz.source import Span
 from lrviz.trainers.common import Plan, value_of
 from lrviz.trainers.common.config.facts import Subset
-from lrviz.trainers.common.rules.kinds import trains_nothing
-from lrviz.words import count
+from lrviz.words import count, listed
+from lrviz.workspace.command import Command
 
 GO, STOP, CANNOT_TELL = range(3)
+
+
+class Correction(NamedTuple):
+    """The typed command, with all that a command can fix."""
+
+    words: tuple[str, ...]
+    is_enough: bool  # lrviz has checked it, and found no error
 
 
 class CheckedLaunch(NamedTuple):
@@ -21,7 +28,17 @@ class CheckedLaunch(NamedTuple):
     findings: list[Finding]
     plan: Plan[Any] | None = None  # None if the command could not be read
     is_training: bool = True  # False for a program that does something else
-    place: Span | None = None  # of its program, in the command or in a script
+    command: Command | None = None
+    correction: Correction | None = None
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        program = self.command.program if self.command else ""
+        return list_parts(program, self.plan, self.findings)
+
+    @property
+    def is_uncertain(self) -> bool:
+        return bool(self.plan and any(doubt.on_curve for doubt in self.plan.doubts))
 
     @property
     def simulation(self) -> Simulation | None:
@@ -55,38 +72,59 @@ class CheckedLaunch(NamedTuple):
         return STOP if strict and found["warning"] else GO
 
     def verdict(self, strict: bool = False) -> str:
-        status = self.status(strict)
-        if self.crashes:
-            return "Stop: this launch crashes."
-        if status == CANNOT_TELL or self.plan is None:
-            errors = (finding for finding in self.findings if finding.severity == "error")
-            cause = (self.plan and self.plan.obstacle) or next(errors, self.findings[0])
-            return f"Cannot tell: {cause.message}."
-        course = f"this {_describe_start(self.plan)}"
-        if self.plan.schedule:
-            trains = "probably trains" if any(d.on_curve for d in self.plan.doubts) else "trains"
-            course += f", and {trains} {count(self.plan.schedule.iterations, 'iteration')}"
-        elif self.plan.reported(trains_nothing):
-            return f"Stop: {course}, and trains nothing."
-        found = tally(self.findings)
-        warnings = count(found["warning"], "warning")
-        if found["error"]:
-            return f"Stop, for {count(found['error'], 'error')}: {course}."
-        if status == STOP:
-            return f"Stop, for {warnings} under --strict: {course}."
-        return f"Go, with {warnings}: {course}." if found["warning"] else f"Go: {course}."
+        return _word_verdict([self], self.findings, strict)
+
+    def explain(self, strict: bool) -> str:
+        """Give the reason for a stop, or why lrviz cannot tell."""
+        if self.status(strict) == CANNOT_TELL and self.plan and self.plan.obstacle:
+            return self.plan.obstacle.message
+        order = get_args(Severity)
+        cause = min(self.findings, key=lambda each: (order.index(each.severity), not each.crash))
+        return cause.message
 
 
-def _describe_start(plan: Plan[Any]) -> str:
-    checkpoint = plan.launch.checkpoint
-    if not (checkpoint and plan.is_resumed):
-        if checkpoint and checkpoint.path:
-            return f"starts a new schedule from {checkpoint.path}"
-        return "starts afresh"
-    resumes = f"resumes {checkpoint.path}" if checkpoint.path else "resumes"
-    if plan.reading.length and not plan.reading.length.by_epoch:
-        return f"{resumes} at iteration {checkpoint.iteration or 0:,}"
-    return f"{resumes} at epoch {checkpoint.epochs}"
+def _pick_worst(launches: Sequence[CheckedLaunch], strict: bool) -> CheckedLaunch:
+    """Pick the first launch that is a stop, else the first that cannot be told."""
+    order = (STOP, CANNOT_TELL, GO)
+    return min(launches, key=lambda launch: order.index(launch.status(strict)))
+
+
+def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], strict: bool) -> str:
+    worst = _pick_worst(launches, strict)
+    status = worst.status(strict)
+    found = tally(findings)
+    if status == GO:
+        lead = f"Go, with {count(found['warning'], 'warning')}" if found["warning"] else "Go"
+        reason = _describe_training(launches)
+    else:
+        lead = "Stop" if status == STOP else "Cannot tell"
+        if status != worst.status():
+            lead += ", under --strict"
+        elif status == STOP and found["error"] > 1:
+            lead += f", for {found['error']} errors. The first"
+        reason = worst.explain(strict)
+        if len(launches) > 1:
+            number = next(at for at, each in enumerate(launches, 1) if each is worst)
+            reason += f" (launch {number} of {len(launches)})"
+    unchecked = [
+        f"the {name}"
+        for launch in launches
+        for name, part in launch.parts.items()
+        if part.status == "unchecked"
+    ]
+    if status == GO:
+        unchecked.append("the model")  # lrviz never builds it
+    rest = f" Not checked: {listed(dict.fromkeys(unchecked))}." if unchecked else ""
+    return f"{lead}: {reason}.{rest}"
+
+
+def _describe_training(launches: Sequence[CheckedLaunch]) -> str:
+    plans = [launch.plan for launch in launches if launch.plan]
+    total = count(sum(plan.schedule.iterations for plan in plans if plan.schedule), "iteration")
+    probably = "probably " if any(launch.is_uncertain for launch in launches) else ""
+    if len(plans) > 1:
+        return f"{len(plans)} launches {probably}train {total} in all"
+    return f"this {probably}trains {total} {describe_origin(plans[0])}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,27 +161,21 @@ class Check:
     def resumes_from(self) -> str | None:
         return self.launches[0].resumes_from
 
+    @property
+    def parts(self) -> dict[str, Part]:
+        return self.launches[0].parts
+
+    @property
+    def correction(self) -> Correction | None:
+        """Give the corrected command of the worst launch that has one."""
+        corrected = [launch for launch in self.launches if launch.correction]
+        correction = _pick_worst(corrected, strict=False).correction if corrected else None
+        if correction and len(self.launches) > 1:
+            return correction._replace(is_enough=False)  # it was checked for one launch only
+        return correction
+
     def status(self, strict: bool = False) -> int:
-        return self._worst_launch(strict).status(strict)
+        return _pick_worst(self.launches, strict).status(strict)
 
     def verdict(self, strict: bool = False) -> str:
-        worst = self._worst_launch(strict)
-        verdict = worst.verdict(strict)
-        if len(self.launches) == 1:
-            return verdict
-        number = next(at for at, each in enumerate(self.launches, 1) if each is worst)
-        if worst.status(strict) != GO:
-            return f"{verdict[:-1]} (launch {number} of {len(self.launches)})."
-        warnings = tally(self.findings)["warning"]
-        go = f"Go, with {count(warnings, 'warning')}" if warnings else "Go"
-        plans = [launch.plan for launch in self.launches if launch.plan]
-        total = sum(plan.schedule.iterations for plan in plans if plan.schedule)
-        train = (
-            "probably train" if any(d.on_curve for plan in plans for d in plan.doubts) else "train"
-        )
-        return f"{go}: {len(self.launches)} launches {train} {count(total, 'iteration')} in all."
-
-    def _worst_launch(self, strict: bool) -> CheckedLaunch:
-        """Pick the first launch that is a stop, else the first that cannot be told."""
-        order = (STOP, CANNOT_TELL, GO)
-        return min(self.launches, key=lambda launch: order.index(launch.status(strict)))
+        return _word_verdict(self.launches, self.findings, strict)

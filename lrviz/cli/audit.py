@@ -1,30 +1,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lrviz.cli.options import INPUT, format_option, run_options
+from lrviz.cli.options import INPUT, format_option, rule_ids, run_options
 
 if TYPE_CHECKING:
     from lrviz.auditor import Report
     from lrviz.auditor.fixes import Mending
 
 
-def _rule_ids(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[str]:
-    names = [name for text in texts for name in text.replace(",", " ").split()]
-    if texts and not names:
-        raise click.BadParameter("it names no rule; `lrviz rules` lists them")
-    return names
-
-
 @click.command(short_help="Find what would crash, ruin the run or be ignored.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=INPUT)
 @run_options
-@click.option("--select", metavar="RULES", multiple=True, callback=_rule_ids, help="Only these.")
-@click.option("--ignore", metavar="RULES", multiple=True, callback=_rule_ids, help="All but these.")
+@click.option("--select", metavar="RULES", multiple=True, callback=rule_ids, help="Only these.")
+@click.option("--ignore", metavar="RULES", multiple=True, callback=rule_ids, help="All but these.")
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @click.option("--fix", is_flag=True, help="Rewrite values whose meaning is plain, such as 3e-3.")
 @click.option("--prune", is_flag=True, help="Turn the dead keys of the named files into comments.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from lrviz.cli.options import format_option, log_option, output_option, run_options
+from lrviz.cli.options import format_option, log_option, output_option, rule_ids, run_options
 from lrviz.errors import LrvizError
 
 
@@ -26,7 +26,11 @@ class _KeepsItsWords(click.Command):
 @run_options
 @click.option("--torch", metavar="V", help="[default: the one that the command would import]")
 @click.option("--strict", is_flag=True, help="Stop on a warning too.")
-@click.option("--run", is_flag=True, help="Start the command if it passes.")
+@click.option("--run", is_flag=True, help="Start the command unless the verdict is Stop.")
+@click.option(
+    "--ignore", metavar="RULES", multiple=True, callback=rule_ids, help="Accept these findings."
+)
+@click.option("-v", "--verbose", is_flag=True, help="Add the chart, the tables and the notes.")
 @output_option("A .png, .svg, .pdf or .csv file. May repeat.")
 @log_option
 @format_option("json")
@@ -37,6 +41,8 @@ def check(
     command: tuple[str, ...],
     strict: bool,
     run: bool,
+    ignore: list[str],
+    verbose: bool,
     outputs: tuple[str, ...],
     log: bool,
     format: str,
@@ -54,14 +60,16 @@ def check(
       lrviz check --run bash tools/dist_train.sh cfg.py 4 --resume
     """
     from lrviz import api, checker
-    from lrviz.render.launch import show_check, show_check_as_json
+    from lrviz.checker.verdict import CANNOT_TELL, GO
+    from lrviz.render.launch import STARTS_UNCHECKED, show_check, show_check_as_json
     from lrviz.render.progress import progress
 
     if "-" in outputs:
         raise click.UsageError("check prints its verdict on standard output; give -o a file")
     own_words = click.get_current_context().meta["words"][: -len(command)]
     own_words = [word for word in own_words if word != "--"]
-    request = checker.Request(api.begin_call(options), torch, run, own_words)
+    accepted = api.select_rules((), ignore).ignore
+    request = checker.Request(api.begin_call(options), torch, run, own_words, accepted)
     with progress("Reading the data and the checkpoint", total=None):
         checked = checker.check(command, request)
     if outputs and checked.simulation:
@@ -69,9 +77,12 @@ def check(
     if format == "json":
         show_check_as_json(checked, strict=strict)
     else:
-        show_check(checked, outputs, strict=strict, log=log)
+        show_check(checked, outputs, strict=strict, log=log, verbose=verbose, run=run)
     status = checked.status(strict)
-    if run and not status:
+    if run and status == CANNOT_TELL and not strict and format == "json":
+        click.echo(STARTS_UNCHECKED, err=True)
+    # A launch that lrviz cannot read may well be valid, and it has waited in the queue.
+    if run and (status == GO or (status == CANNOT_TELL and not strict)):
         _become(command, environment or os.environ)
     raise SystemExit(status)
 

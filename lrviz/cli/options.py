@@ -88,3 +88,10 @@ def output_option(help: str) -> Callable[[Command], Command]:
 log_option = click.option("--log", is_flag=True, help="Draw the rate on a log axis.")
 # Gives the shell file completion; lrviz's own reader says what is wrong with a path.
 INPUT = click.Path(allow_dash=True, readable=False)
+
+
+def rule_ids(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> list[str]:
+    names = [name for text in texts for name in text.replace(",", " ").split()]
+    if texts and not names:
+        raise click.BadParameter("it names no rule; `lrviz rules` lists them")
+    return names

@@ -7,7 +7,6 @@ from click import style
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
-from lrviz.quoting import printable_line
 from lrviz.render import terminal
 from lrviz.source import Span
 from lrviz.words import count, printable, short, shortened
@@ -39,8 +38,6 @@ def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterato
             elif name_files and first.file:
                 yield _arrow(first.span)
             yield from _help(first.help)
-            if first.proposal and first.proposal.words:  # never folded, so that it can be pasted
-                yield style("     = run:  ", fg="green") + printable_line(first.proposal.words)
             if is_framed or name_files:
                 yield from _elsewhere(group[1:])
         yield ""

@@ -1,48 +1,153 @@
-"""What `check` prints: the summary, the findings and the verdict."""
+"""What `check` prints: the parts of a launch, the findings, one command and the verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from click import style
 
 from lrviz.checker import Check
-from lrviz.checker.verdict import CheckedLaunch
+from lrviz.checker.parts import is_doubt, part_of
+from lrviz.checker.verdict import CANNOT_TELL, CheckedLaunch
+from lrviz.findings import Finding
+from lrviz.quoting import printable_line, shell_line
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
-from lrviz.render.summary import summary
-from lrviz.words import printable, rate
+from lrviz.schedule import Schedule
+from lrviz.words import number, printable, rate, shortened
 
-_COLOURS = ("green", "red", "yellow")  # by status
+# By status.
+_COLOURS = ("green", "red", "yellow")
+_VERDICTS = ("go", "stop", "cannot tell")
+_PART_COLOURS = {"ok": "green", "warning": "yellow", "error": "red", "unchecked": "yellow"}
+_BARS = "▁▂▃▄▅▆▇█"
+_BARS_IN_CURVE = 10
+_NAME_COLUMN = 10
+STARTS_UNCHECKED = "lrviz could not check this launch, and starts it all the same."
 
 
-def show_check(check: Check, outputs: Sequence[str], *, strict: bool, log: bool) -> None:
-    lines = summary([check.simulation], log=log) if check.simulation else []
-    if check.plan and (torch := check.plan.launch.torch):
-        lines += [*terminal.wrapped(f"torch {torch.value} ({torch.source})"), ""]
-    lines += _list_launches(check, strict)
-    lines += in_full(check.findings)
+def show_check(
+    check: Check, outputs: Sequence[str], *, strict: bool, log: bool, verbose: bool, run: bool
+) -> None:
+    lines = list(_name_trainer(check))
+    if len(check.launches) == 1:
+        lines += _list_parts(check.launches[0])
+    else:
+        lines += _list_launches(check, strict)
+    lines.append("")
+    if verbose and check.simulation:
+        from lrviz.render.summary import summary
+
+        lines += summary([check.simulation], log=log)
+    lines += in_full(check.findings if verbose else _select_findings(check))
+    lines += _offer_correction(check)
     if check.simulation:
         lines += terminal.wrote(outputs)
     elif outputs:
         lines.append("No file was written, as there is no curve.")
+    if run and not strict and check.status() == CANNOT_TELL:
+        lines.append(STARTS_UNCHECKED)
     # On one line, for whoever reads only the end of a job's log.
     verdict = style(printable(check.verdict(strict)), fg=_COLOURS[check.status(strict)], bold=True)
     terminal.echo([*lines, verdict])
 
 
-def _list_launches(check: Check, strict: bool) -> list[str]:
-    """Give a line for each of several launches. The summary above them is the first one's."""
-    if len(check.launches) == 1:
+def _name_trainer(check: Check) -> Iterator[str]:
+    if plan := check.plan:
+        names = [f"{plan.trainer.title} ({plan.reading.version})", plan.reading.mode]
+        if plan.launch.torch:
+            names.append(f"torch {plan.launch.torch.value}")
+        yield from terminal.said(" · ".join(filter(None, names)), bold=True)
+        yield ""
+
+
+def _list_parts(launch: CheckedLaunch) -> Iterator[str]:
+    parts = launch.parts
+    status_column = max(len(part.status) for part in parts.values())
+    indent = " " * (status_column + 4 + _NAME_COLUMN)
+    for name, part in parts.items():
+        status = style(f"{part.status:<{status_column}}", fg=_PART_COLOURS[part.status])
+        first, *others = terminal.wrapped(part.text, indent, indent)
+        yield f"  {status}  {name:<{_NAME_COLUMN}}{first[len(indent) :]}"
+        yield from others
+    if launch.simulation:
+        points = launch.simulation.key_points
+        named = [f"{name} {rate(point.lr)}" for name, point in points.items()]
+        text = ", ".join(named)
+        if terminal.takes_chart(asked=True):
+            text = f"{_draw_bars(launch.simulation.schedule)}  {text}"
+        yield from terminal.wrapped(text, indent, indent, whole=named)
+
+
+def _draw_bars(schedule: Schedule) -> str:
+    """Draw the rate at evenly spaced iterations, from the first to the last."""
+    highest = schedule.lr.bounds()[1]
+    bars = []
+    for step in range(_BARS_IN_CURVE):
+        iteration = schedule.start + (schedule.iterations - 1) * step // (_BARS_IN_CURVE - 1)
+        share = max(schedule.lr.at(iteration), 0) / highest if highest > 0 else 0
+        bars.append(_BARS[round(min(share, 1) * (len(_BARS) - 1))])
+    return "".join(bars)
+
+
+def _list_launches(check: Check, strict: bool) -> Iterator[str]:
+    """Give a row for each launch, with the arguments in which it differs from the others."""
+    commands = [_pair_arguments(launch) for launch in check.launches]
+    shared = set(commands[0]).intersection(*commands)
+    rows = [["launch", "verdict", "iterations", "lr_max", "differs in"]]
+    for position, (launch, arguments) in enumerate(zip(check.launches, commands, strict=True), 1):
+        status, simulation = launch.status(strict), launch.simulation
+        own = " ".join(argument for argument in arguments if argument not in shared)
+        rows.append(
+            [
+                str(position),
+                style(_VERDICTS[status], fg=_COLOURS[status]),
+                number(simulation.iterations) if simulation else "",
+                rate(simulation.key_points["lr_max"].lr) if simulation else "",
+                shortened(printable(own), terminal.width() * 2),
+            ]
+        )
+    return terminal.table(rows, right=[0, 2], has_header=True)
+
+
+def _pair_arguments(launch: CheckedLaunch) -> list[str]:
+    """Keep each value together with the flag or the key before it."""
+    command = launch.command
+    if command is None:
         return []
-    lines = []
-    width = len(str(len(check.launches))) + 2
-    for number, launch in enumerate(check.launches, 1):
-        parts = [f"{launch.place.source.name}:{launch.place.line}"] if launch.place else []
-        if launch.simulation:
-            parts.append(f"lr_max {rate(launch.simulation.key_points['lr_max'].lr)}")
-        text = f"{', '.join(parts)}. {launch.verdict(strict)}"
-        lines += terminal.wrapped(printable(text), f"{number:<{width}}", " " * width)
-    return [*lines, ""]
+    pairs: list[str] = []
+    awaits_value = False
+    for word in (command.program, *command.filled("?").arguments):
+        if awaits_value and not word.startswith("--") and not (word.isupper() or "=" in word):
+            pairs[-1] += f" {word}"
+            awaits_value = False
+        else:
+            pairs.append(word)
+            awaits_value = "=" not in word and (word.startswith("--") or word.isupper())
+    return pairs
+
+
+def _select_findings(check: Check) -> list[Finding]:
+    """Leave out the notes, but for those that say why a part is unchecked or uncertain."""
+    unchecked = {
+        name
+        for launch in check.launches
+        for name, part in launch.parts.items()
+        if part.status == "unchecked"
+    }
+    return [
+        finding
+        for finding in check.findings
+        if finding.severity != "note" or is_doubt(finding) or part_of(finding) in unchecked
+    ]
+
+
+def _offer_correction(check: Check) -> list[str]:
+    if check.correction is None:
+        return []
+    words, is_enough = check.correction
+    heading = "Corrected command:" if is_enough else "Corrected command, to be checked again:"
+    # It is never folded, so that it can be pasted.
+    return [style(heading, fg="green"), f"  {printable_line(words)}", ""]
 
 
 def show_check_as_json(check: Check, *, strict: bool) -> None:
@@ -54,12 +159,14 @@ def show_check_as_json(check: Check, *, strict: bool) -> None:
             "findings": [machine.finding_data(finding) for finding in launch.findings],
             "samples": launch.samples,
             "resumes_from": launch.resumes_from,
+            "parts": {name: part._asdict() for name, part in launch.parts.items()},
             "verdict": launch.verdict(strict),
         }
 
     launches = list(map(describe, check.launches))
     of_all = {
         "findings": [machine.finding_data(finding) for finding in check.findings],
+        "command": shell_line(check.correction.words) if check.correction else None,
         "verdict": check.verdict(strict),
     }
     machine.show_json({**launches[0], **of_all, "launches": launches})
