@@ -41,7 +41,6 @@ _RULES_BY_PART = {
 }
 # These say that lrviz could not look, and not that something is wrong.
 _GAPS = ("not-checked", "unchecked-data", "needs-samples", "cannot-simulate")
-_NOT_READ = "not read"
 
 
 class Part(NamedTuple):
@@ -72,7 +71,7 @@ def list_parts(
     parts = {}
     for name, text in texts.items():
         status = _judge([each for each in findings if part_of(each) == name], is_read=bool(text))
-        parts[name] = Part(status, text or (_NOT_READ if status == "unchecked" else "see below"))
+        parts[name] = Part(status, text or ("unknown" if status == "unchecked" else "see below"))
     return parts
 
 

@@ -100,8 +100,8 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
         lead = "Stop" if status == STOP else "Cannot tell"
         if status != worst.status():
             lead += ", under --strict"
-        elif status == STOP and found["error"] > 1:
-            lead += f", for {found['error']} errors. The first"
+        elif (errors := tally(worst.findings)["error"]) > 1 and status == STOP:
+            lead += f", for {errors} errors. The first"
         reason = worst.explain(strict)
         if len(launches) > 1:
             number = next(at for at, each in enumerate(launches, 1) if each is worst)

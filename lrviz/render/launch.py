@@ -127,16 +127,24 @@ def _pair_arguments(launch: CheckedLaunch) -> list[str]:
 
 
 def _select_findings(check: Check) -> list[Finding]:
-    """Leave out the notes, but for those that say why a part is unchecked or uncertain."""
-    unchecked = {
-        name
-        for launch in check.launches
-        for name, part in launch.parts.items()
-        if part.status == "unchecked"
-    }
+    """Show a fault that several launches have once, although its numbers may differ."""
+    shown: dict[object, list[Finding]] = {}
+    for launch in check.launches:
+        faults: dict[object, list[Finding]] = {}
+        for finding in _leave_out_notes(launch):
+            fault = (finding.rule, finding.key, str(finding.span), finding.help)
+            faults.setdefault(fault, []).append(finding)
+        shown = faults | shown
+    wanted = {id(finding) for findings in shown.values() for finding in findings}
+    return [finding for finding in check.findings if id(finding) in wanted]
+
+
+def _leave_out_notes(launch: CheckedLaunch) -> list[Finding]:
+    """Keep only those notes that say why a part is unchecked, or why the curve is uncertain."""
+    unchecked = [name for name, part in launch.parts.items() if part.status == "unchecked"]
     return [
         finding
-        for finding in check.findings
+        for finding in launch.findings
         if finding.severity != "note" or is_doubt(finding) or part_of(finding) in unchecked
     ]
 

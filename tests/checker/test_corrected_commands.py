@@ -1,5 +1,6 @@
 """A corrected command must work when it is pasted, and `--run` must start what was checked."""
 
+import itertools
 import json
 import random
 import subprocess
@@ -35,7 +36,8 @@ def checkout():
 
 def printed_commands(result):
     lines = result.stdout.split("\n")
-    return [line.partition("= run:  ")[2] for line in lines if "= run:  " in line]
+    pairs = itertools.pairwise(lines)
+    return [line.removeprefix("  ") for above, line in pairs if above.startswith("Corrected")]
 
 
 def pasted(line):

@@ -61,7 +61,7 @@ def test_a_resuming_sweep_trains_only_its_first_value(config, flags, checkpoint)
     assert error["rule"] == "trains-nothing"
     assert f"work_dirs/config/{checkpoint}" in error["message"]
     assert error["help"] == "give each launch its own --work-dir"
-    assert report["verdict"].endswith("trains nothing (launch 2 of 2).")
+    assert "trains nothing (launch 2 of 2)." in report["verdict"]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_resuming_sweep_trains_only_its_first_value(config, flags, checkpoint)
 )
 def test_a_sweep_with_a_folder_for_each_value_trains_them_all(config, flags):
     report = sweep(config, f"{TRAIN} --work-dir out/$lr {flags}")
-    assert report["verdict"].endswith("2 launches train 240 iterations in all.")
+    assert "2 launches train 240 iterations in all." in report["verdict"]
     assert not overwritings(report)
 
 

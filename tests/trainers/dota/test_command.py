@@ -147,7 +147,7 @@ def test_a_finished_run_is_told_all_that_it_needs_to_go_on():
     for name in ("0000.params", "0000.states"):
         write("saved", f"out/a/train/net-{name}")
     assert "will overwrite the newer net-0007.params" in check(**steps, RESUME="true")["said"]
-    assert "new schedule from" in said(cli("check", "python", SCRIPT, "--cfg", CONFIG).output)
+    assert "from the weights of" in said(cli("check", "python", SCRIPT, "--cfg", CONFIG).output)
 
 
 def test_a_launch_without_a_gpu_or_with_a_stray_word_stops(monkeypatch):

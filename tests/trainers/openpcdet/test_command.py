@@ -87,8 +87,8 @@ def test_a_sound_launch_is_summed_up_and_writes_nothing():
     before = sorted(Path("..").rglob("*"))
     result = cli("check", *TRAIN.split(), "--epochs", 3)
     assert result.exit_code == 0
-    assert "100 samples k_infos_train.pkl" in said(result.stdout)
-    assert result.stdout.splitlines()[-1].endswith("this starts afresh, and trains 60 iterations.")
+    assert "100 samples in k_infos_train.pkl" in said(result.stdout)
+    assert result.stdout.splitlines()[-1].startswith("Go: this trains 60 iterations as a new run.")
     assert sorted(Path("..").rglob("*")) == before
 
 
@@ -97,7 +97,10 @@ def test_json_has_what_is_known_even_without_a_curve():
     result = cli("check", "--torch", "2.1", "--format", "json", "-o", "a.csv", *TRAIN.split())
     report = json.loads(result.stdout)
     assert (result.exit_code, report["samples"], report["resumes_from"]) == (1, 100, path)
-    assert report["verdict"] == f"Stop: this resumes {path} at epoch 10, and trains nothing."
+    assert (
+        report["verdict"]
+        == "Stop: the checkpoint has finished 10 epochs of 10, so the run trains nothing."
+    )
     assert not Path("a.csv").exists()
 
 
@@ -125,7 +128,8 @@ def test_what_cannot_be_read_is_never_a_go(command, says):
 def test_the_verdict_says_why_it_cannot_tell():
     os.remove("../data/k_infos_train.pkl")
     verdict = check(f"{TRAIN} --set DATA_CONFIG.DATASET Mine").verdict()
-    assert verdict == "Cannot tell: lrviz cannot count the samples of a Mine."
+    assert verdict.startswith("Cannot tell: lrviz cannot count the samples of a Mine.")
+    assert verdict.endswith("Not checked: the data and the schedule.")
 
 
 def test_an_absent_script_is_a_crash_beside_the_trainers_code():
@@ -244,7 +248,7 @@ def test_what_the_trainer_passes_over_in_its_data():
     assert "'pedestrian'" in found(check(), "skipped-data").message
     assert "other frames" in found(check(), "stale-data").message
     write(pickle.dumps([1] * 99)[:-9], "../data/k_infos_train.pkl")
-    assert [f.rule for f in check().findings if f.severity != "warning"] == ["unusable-data"]
+    assert [f.rule for f in check().findings if f.severity == "error"] == ["unusable-data"]
 
 
 def test_a_forks_own_length_is_a_doubt():
@@ -339,7 +343,7 @@ def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):
     if epoch:
         checkpoint(epoch)
     corrected = corrected_command(found(check(command, torch), rule))
-    assert f"= run:  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
+    assert f"command:\n  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
     mended = check(corrected, torch)
     assert mended.status() == 0
     assert rule not in [finding.rule for finding in mended.findings]

@@ -113,7 +113,7 @@ def check(monkeypatch):
 
 
 def test_a_script_of_any_name_says_which_modes_there_are(check):
-    assert ": this starts afresh, and trains 10 iterations" in check(mode="joint")
+    assert ": this trains 10 iterations as a new run" in check(mode="joint")
     assert "there is no mode 'both'" in check(mode="both")
 
 
