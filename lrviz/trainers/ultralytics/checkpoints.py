@@ -22,13 +22,13 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
+from lrviz.trainers.ultralytics.command.models import check_model
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import SavedArguments
 from lrviz.trainers.ultralytics.config.reading import AFRESH, report_restart
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
-from lrviz.trainers.ultralytics.models import check_model
 from lrviz.trainers.ultralytics.vocabulary import (
     DEFAULTS,
     SIZING,
