@@ -18,6 +18,8 @@ from lrviz.workspace.launchers import read_edited
 from lrviz.workspace.parser import Flag
 
 _MOST_ROUNDS = 8  # more than a command has errors: it ends a circle of remedies
+# A rate is worked out from the batch and the checkpoint, so these are settled before it.
+_REMEDY_ORDER = ("command", "start", "data", "config", "schedule")
 
 Words = tuple[str, ...]
 
@@ -55,9 +57,9 @@ def _join_corrections(checked: CheckedLaunch, command: Command, request: Request
 def _fix_a_warning(
     checked: CheckedLaunch, command: Command, request: Request, *, may_start_afresh: bool
 ) -> tuple[Words, CheckedLaunch] | None:
-    """Apply the first remedy that brings no new fault. Those about the checkpoint go first."""
+    """Apply the first remedy that brings no new fault."""
     warnings = [each for each in checked.findings if each.severity == "warning"]
-    for warning in sorted(warnings, key=lambda each: part_of(each) != "start"):
+    for warning in sorted(warnings, key=lambda each: _REMEDY_ORDER.index(part_of(each))):
         proposal = warning.proposal
         if not (proposal and proposal.words) or (proposal.afresh and not may_start_afresh):
             continue

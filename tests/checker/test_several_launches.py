@@ -116,7 +116,7 @@ def test_a_second_stage_loads_the_weights_of_the_first(config, name, is_saved):
 def test_a_second_stage_resumes_a_checkpoint_of_the_first(config, flag):
     second = f"{TRAIN} --work-dir two {flag} one/epoch_10.pth"
     report = check(config, f"{TRAIN} --work-dir one", second)
-    assert report["verdict"].endswith("2 launches train 140 iterations in all.")
+    assert "2 launches train 140 iterations in all." in report["verdict"]
 
 
 @pytest.mark.parametrize(

@@ -181,7 +181,8 @@ def test_plot_audit_check_and_adapt_agree_on_one_launch(name):
         cli("audit", example.file, "--samples", 200, *sizes, "--format", "json").stdout
     )
     assert list_alarms(audited) == list_alarms(plotted)
-    assert list_alarms(plotted) <= list_alarms(checked)
+    # Stock keys without effect are only notes in check.
+    assert list_alarms(plotted) <= {(each["rule"], each["key"]) for each in checked["findings"]}
 
     # To its own launch, a recipe adapts without a change.
     before = ("--before", "epochs=12", "--before", "batch-size=5") if example.sizes else ()

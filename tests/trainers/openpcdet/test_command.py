@@ -426,15 +426,15 @@ def offered(checked):
     }
 
 
-def test_one_command_mends_all_errors_and_a_warnings_command_does_too():
+def test_one_command_fixes_all_errors_and_warnings():
     checkpoint(2)
     os.remove("train.py")
     start = "CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 2"
     command = f"{TRAIN.replace('python', start)} --launcher pytorch"
     checked = check(f"{LOAD_ALL[:-1]}0 {command} --batch 5 --start_epoch 2", "2.6")
-    whole = f"{LOAD_ALL} {command} --batch_size 4"
-    assert offered(checked) == {f"{whole} --start_epoch 2"}
-    assert whole in [corrected_command(finding) for finding in checked.findings if finding.proposal]
+    # With a batch of 6 the run ends with its schedule, at 17 × 10 iterations.
+    whole = f"{LOAD_ALL} {command} --batch_size 6"
+    assert offered(checked) == {whole}
     assert check(whole, "2.6").status() == 0
 
 

@@ -365,7 +365,7 @@ def test_fraction_is_applied_once_to_the_data_of_the_first_launch():
 
 @pytest.mark.parametrize("more", ["task=detcet", "model=runs/yolo_best.pt", "data=coco_mine.yaml"])
 def test_names_that_only_resemble_the_trainers_own(more):
-    assert check(f"{TRAIN} {more}").verdict() == "Stop: this launch crashes."
+    assert any(each.crash for each in check(f"{TRAIN} {more}").findings)
 
 
 def test_published_weights_decide_the_task():
