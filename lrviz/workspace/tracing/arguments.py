@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lrviz.workspace.parser import Declared, Flag, build_parser, parse_words
+from lrviz.workspace.parser import Declared, Flag, Parser, build_parser, parse_words
 from lrviz.workspace.tracing.containers import store_entry
 from lrviz.workspace.tracing.objects import Call, Dict, Foreign, Namespace, Service
 from lrviz.workspace.tracing.run import Model, Raised, Run
-from lrviz.workspace.tracing.terms import Term, Unknown
+from lrviz.workspace.tracing.terms import OpenWord, Term, Unknown
 from lrviz.workspace.tracing.values import lift, list_items, plain
 
 _TYPES = {"builtins.int": int, "builtins.float": float, "builtins.bool": bool}
@@ -102,7 +102,7 @@ def _parse(run: Run, call: Call, *, is_strict: bool) -> Any:
     if isinstance(words, Term):
         values.lost = run.unknown("the words that this line gives to argparse")
     else:
-        typed, unknown_words = _find_typed(declared, words or ())
+        typed, unknown_words = _find_typed(run, declared, words or ())
         rest = rest if words is None else lift(run, unknown_words)
         _fill(run, values, declared, typed)
     namespace = run.new(Namespace(values))
@@ -111,7 +111,9 @@ def _parse(run: Run, call: Call, *, is_strict: bool) -> Any:
     return namespace if is_strict else (namespace, rest)
 
 
-def _find_typed(declared: Declared, words: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+def _find_typed(
+    run: Run, declared: Declared, words: Sequence[Any]
+) -> tuple[dict[str, Any], list[str]]:
     """Parse without the defaults, so that only what the words set comes out."""
     flags = []
     for flag in declared.flags:
@@ -122,8 +124,29 @@ def _find_typed(declared: Declared, words: Sequence[str]) -> tuple[dict[str, Any
         flags.append(flag._replace(options=options))
     if not words:
         return {}, []
-    typed, unknown_words, _ = parse_words(build_parser(flags, declared.abbreviates), words)
+    parser = build_parser(flags, declared.abbreviates)
+    if typed := _parse_open(parser, words):
+        return typed, []
+    typed, unknown_words, _ = parse_words(parser, [run.decide(word) for word in words])
     return typed, unknown_words
+
+
+def _parse_open(parser: Parser, words: Sequence[Any]) -> dict[str, Any] | None:
+    """Parse with a mark for each open word. None unless argparse just hands all the marks on."""
+    # No real word can hold a null character.
+    texts = [f"\0{at}" if type(word) is OpenWord else word for at, word in enumerate(words)]
+    marks = {text: word for text, word in zip(texts, words, strict=True) if type(word) is OpenWord}
+    if not marks:
+        return None
+    typed, unknown_words, complaint = parse_words(parser, texts)
+
+    def restore(value: Any) -> Any:
+        if isinstance(value, list):
+            return [restore(item) for item in value]
+        return marks.pop(value, value) if isinstance(value, str) else value
+
+    restored = {dest: restore(value) for dest, value in typed.items()}
+    return None if marks or unknown_words or complaint else restored
 
 
 def _fill(run: Run, values: Dict, declared: Declared, typed: Mapping[str, Any]) -> None:
@@ -171,6 +194,8 @@ def _find_default(run: Run, flag: Flag, call: Call, declared: Declared) -> Any:
 def _convert(run: Run, call: Call, value: Any) -> Any:
     """argparse applies a flag's type to text, be it typed or a default."""
     kind = call.keywords.get("type")
+    if type(value) is OpenWord and _has_own_type(call):
+        value = run.decide(value)
     if kind is None or not isinstance(value, str) or value == argparse.SUPPRESS:
         return lift(run, value) if isinstance(value, list) else value
     return run.call(kind, Call([value], {}, call.place))

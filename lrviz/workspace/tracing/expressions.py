@@ -31,7 +31,17 @@ from lrviz.workspace.tracing.objects import (
     Written,
 )
 from lrviz.workspace.tracing.run import Run, find_optimizers, tables_in
-from lrviz.workspace.tracing.terms import Choice, Place, Term, Unknown, is_same, is_scalar
+from lrviz.workspace.tracing.terms import (
+    Choice,
+    Input,
+    OpenWord,
+    Operation,
+    Place,
+    Term,
+    Unknown,
+    is_same,
+    is_scalar,
+)
 from lrviz.workspace.tracing.values import (
     SCALARS,
     apply,
@@ -83,6 +93,20 @@ def _dict(run: Run, code: ast.Dict) -> Dict:
         if isinstance(key, str):
             table.places[key] = Written(program.span(key_code), program.span(value_code))
     return table
+
+
+def _binary(run: Run, code: ast.BinOp) -> Any:
+    left = run.evaluate(code.left)
+    if type(left) is not Operation or type(code.right) is not ast.Attribute:
+        return combine(run, code.op, left, run.evaluate(code.right))
+    # `folder / args.tag` is a formula anyway, so an open word need not be decided for it.
+    run.steps += 1
+    right = _attribute(run, code.right)
+    return combine(run, code.op, left, Input(right.name) if type(right) is OpenWord else right)
+
+
+def _attribute(run: Run, code: ast.Attribute) -> Any:
+    return get_attribute(run, run.evaluate(code.value), code.attr)
 
 
 def combine(run: Run, symbol: ast.operator, left: Any, right: Any) -> Any:
@@ -336,7 +360,7 @@ EXPRESSIONS: dict[type, Callable[[Run, Any], Any]] = defaultdict(
     {
         ast.Constant: _constant,
         ast.Name: lambda run, code: look_up(run, code.id),
-        ast.Attribute: lambda run, code: get_attribute(run, run.evaluate(code.value), code.attr),
+        ast.Attribute: _attribute,
         ast.Subscript: lambda run, code: get_item(
             run, run.evaluate(code.value), run.evaluate(code.slice)
         ),
@@ -345,9 +369,7 @@ EXPRESSIONS: dict[type, Callable[[Run, Any], Any]] = defaultdict(
         ast.List: lambda run, code: copy_list(run, _spread(run, code.elts)),
         ast.Set: lambda run, code: copy_list(run, _spread(run, code.elts), is_set=True),
         ast.Dict: _dict,
-        ast.BinOp: lambda run, code: combine(
-            run, code.op, run.evaluate(code.left), run.evaluate(code.right)
-        ),
+        ast.BinOp: _binary,
         ast.UnaryOp: _unary,
         ast.BoolOp: _boolean,
         ast.Compare: _compare,

@@ -233,12 +233,21 @@ def get_foreign(run: Run, owner: Foreign, name: str) -> Any:
     if dotted == "os.environ":
         return run.environment
     if dotted == "sys.argv":
-        return run.command_line
+        return _get_command_line(run)
     if owner.name in _STAND_IN_MODULES and not name.islower():
         module = _load_stand_in(run, f"{_STAND_INS}.{_STAND_IN_MODULES[owner.name]}")
         if module and name in module.frame.entries:
             return resolve(run, module.frame.entries[name])
     return Foreign(dotted, run.place, owner)
+
+
+def _get_command_line(run: Run) -> Any:
+    """Make sys.argv only when it is used, since that decides each open word."""
+    if run.command_line is None:
+        words = [str(run.decide(word)) for word in run.world.words or ()]
+        with _as_if_at_start(run):
+            run.command_line = run.new_list([run.script_name, *words])
+    return run.command_line
 
 
 def substitute(run: Run, name: str, replacement: Model | Made | str) -> Any:

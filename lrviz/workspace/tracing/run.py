@@ -30,6 +30,7 @@ from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import (
     Choice,
     Error,
+    OpenWord,
     Operation,
     Place,
     Term,
@@ -55,7 +56,7 @@ class Made(NamedTuple):
 class World(NamedTuple):
     """What a script starts in, and what its trainer knows of the functions that it calls."""
 
-    words: Sequence[str] | None = None  # its command line; None where no command is given
+    words: Sequence[str | OpenWord] | None = None  # its command line; None if none is given
     flags: Mapping[str, Any] = {}  # by argparse's dest: values that replace those of the words
     variables: Mapping[str, Any] = {}  # its environment
     search_path: Sequence[Path] = ()  # beside the script's own folder
@@ -164,13 +165,15 @@ class Run:
         self.foreign_calls = 0  # and computations with their results, which are taken to succeed
         self.possible_raises = 0  # exceptions in branches that cannot be decided
         self.environment = self.new_dict(world.variables)
-        self.command_line: Any = None  # sys.argv
+        self.script_name = ""
+        self.command_line: Any = None  # sys.argv, once the script has asked for it
         self.files = self.new_dict({})  # by absolute path: what the script has written
         self._solver = Solver(world.read_input)
 
     def evaluate(self, code: ast.expr) -> Any:
         self.steps += 1
-        return self.expressions[type(code)](self, code)
+        value = self.expressions[type(code)](self, code)
+        return self.decide(value) if type(value) is OpenWord else value
 
     def spend(self, steps: int = 1) -> None:
         self.steps += steps

@@ -114,7 +114,7 @@ class Solver:
             return choose(
                 condition, self._solve(term.if_true), self._solve(term.if_false), term.place
             )
-        if type(term) is Input:
+        if isinstance(term, Input):
             return self._read_input(term.name)
         if type(term) is Carried:
             return self._solve_carried(term, self._solve(term.round))

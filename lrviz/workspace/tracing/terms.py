@@ -91,6 +91,15 @@ class Input(Term):
         self.name = name
 
 
+class OpenWord(Input):
+    """A word of the command line that is an input. It must not begin with a dash.
+
+    It is decided as soon as the script uses it, so the reading is as exact as with its text.
+    """
+
+    __slots__ = ()
+
+
 class Variable(Term):
     """A value that gets its number after the script was read: a loop's round, a dataset's size."""
 

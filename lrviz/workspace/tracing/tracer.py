@@ -53,7 +53,7 @@ def trace(source: Source, world: World) -> Trace:
     run.library = _LIBRARY
     run.frame = module.frame
     run.search_path.insert(0, folder)
-    run.command_line = run.new_list([source.name, *map(str, world.words or ())])
+    run.script_name = source.name
     if world.words is None:
         run.command_line = run.unknown("the command line, which lrviz was not given")
     if not world.knows_disk:

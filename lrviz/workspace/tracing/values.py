@@ -25,6 +25,7 @@ from lrviz.workspace.tracing.terms import (
     Choice,
     Error,
     Input,
+    OpenWord,
     Operation,
     Term,
     Unknown,
@@ -60,7 +61,7 @@ def plain(run: Run, value: Any, depth: int = 0) -> Any:
     if type(value) is Choice:
         return map_choices(run.narrow(value), lambda each: plain(run, each, depth + 1))
     if isinstance(value, Term):
-        return run.edited.get(value, value)
+        return run.decide(value) if type(value) is OpenWord else run.edited.get(value, value)
     run.spend()
     if type(value) is List and value.path is not None and not value.lost:
         return Input(Key(value.path))

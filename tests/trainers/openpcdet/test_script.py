@@ -3,11 +3,13 @@
 import json
 import math
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from support import cli, findings, openpcdet, said, write
 
 import lrviz
+from lrviz.trainers.openpcdet.code import following
 
 SCRIPT = """\
 import argparse
@@ -513,3 +515,47 @@ def test_a_forks_own_flag_counts_for_what_it_does_and_not_for_its_name(edit, ite
     result = cli("check", "--samples", 100, "--torch", "2.1", "--format", "json", *command)
     report = json.loads(result.stdout)
     assert (report["certain"], report["iterations"]) == (True, iterations)
+
+
+SWEPT_FLAGS = """\
+    parser.add_argument('--extra_tag', type={kind})
+    parser.add_argument('--set', dest='set_cfgs', nargs=argparse.REMAINDER)
+    args = parser.parse_args()
+"""
+TRIES_NUMBER = "try: epochs *= int(args.extra_tag)\n    except ValueError: pass"
+
+
+def check_sweep(edit, kind, monkeypatch):
+    """Check two launches that differ in their tag and their rate. Give their iterations."""
+    fork({"    args = parser.parse_args()\n": SWEPT_FLAGS.format(kind=kind), "# EDIT": edit})
+    launch = "python train.py --cfg_file cfgs/model.yaml --extra_tag {} --set OPTIMIZATION.LR {}\n"
+    write(launch.format("a", 0.1) + launch.format("3", 0.2), "tools/sweep.sh")
+    monkeypatch.chdir("tools")
+    result = cli("check", "--samples", 100, "--format", "json", "bash", "sweep.sh")
+    return [each["iterations"] for each in json.loads(result.stdout)["launches"]]
+
+
+@pytest.mark.parametrize(
+    ("edit", "kind"),
+    [
+        ("epochs *= 3 if args.extra_tag == '3' else 1", "str"),
+        ("epochs *= 3 if vars(args)['extra_tag'].isdigit() else 1", "str"),
+        ("epochs *= 3 if (args.cfg_file.lower() + args.extra_tag)[-1] == '3' else 1", "str"),
+        ("epochs *= 3 if float(args.set_cfgs[1]) > 0.15 else 1", "str"),
+        ("epochs *= 3 if '0.2' in args.set_cfgs else 1", "str"),
+        ("import sys; epochs *= 3 if '0.2' in sys.argv else 1", "str"),
+        (TRIES_NUMBER, "str"),
+        ("epochs *= args.extra_tag", "lambda tag: 3 if tag.isdigit() else 1"),
+        ("epochs *= 3 if args.extra_tag == '3' else 1", "str, choices=['a', '3']"),
+    ],
+)
+def test_each_launch_of_a_sweep_gets_what_the_script_makes_of_its_words(edit, kind, monkeypatch):
+    assert check_sweep(edit, kind, monkeypatch) == [200, 600]
+
+
+def test_a_sweep_shares_one_trace_if_the_tag_only_names_a_folder(monkeypatch):
+    spy = Mock(wraps=following.trace)
+    monkeypatch.setattr(following, "trace", spy)
+    edit = "(Path('output') / Path(args.cfg_file).stem / args.extra_tag).mkdir()"
+    assert check_sweep(edit, "str", monkeypatch) == [200, 200]
+    assert spy.call_count == 1

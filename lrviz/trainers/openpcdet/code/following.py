@@ -19,7 +19,7 @@ from lrviz.workspace.tracing.objects import MISSING, Call, Foreign, Section
 from lrviz.workspace.tracing.run import Made, Model, Run, World, find_optimizers
 from lrviz.workspace.tracing.sections import Key, fetch_key, find_edits, read_key
 from lrviz.workspace.tracing.solving import Solver
-from lrviz.workspace.tracing.terms import Input, Place, Term, terms_in
+from lrviz.workspace.tracing.terms import Input, OpenWord, Place, Term, terms_in
 from lrviz.workspace.tracing.tracer import trace
 from lrviz.workspace.tracing.values import apply, list_items, plain
 
@@ -35,7 +35,7 @@ class Start(NamedTuple):
 
     script: str
     root: Path  # of the checkout
-    words: tuple[str, ...] | None
+    words: tuple[str | None, ...] | None  # a word that is None is an input
     variables: tuple[tuple[str, str], ...]
     torch: str
     flags: tuple[tuple[str, Any], ...] = ()  # by dest: what replaces the words' values
@@ -152,7 +152,7 @@ class Followed:
         }
         projects = _list_projects(start.root)
         return World(
-            words=start.words,
+            words=None if start.words is None else _open_words(start.words),
             flags={**dict(start.flags), **{name: Input(name) for name in start.inputs}},
             variables={**_RANKS, **dict(start.variables)},
             search_path=[Path(), *(Path(os.path.relpath(each)) for each in projects)],
@@ -201,6 +201,15 @@ class Followed:
         return Foreign("Scheduler()", run.place, run.frame.module, Call((), {}, run.place)), None
 
 
+def name_word(position: int) -> str:
+    """Give the name of the input that stands for a word of the command line."""
+    return f"word {position}"
+
+
+def _open_words(words: tuple[str | None, ...]) -> list[str | OpenWord]:
+    return [OpenWord(name_word(at)) if word is None else word for at, word in enumerate(words)]
+
+
 def _imports_other_builder(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
     if not isinstance(node, ast.ImportFrom) or "optimization" in str(node.module).split("."):
         return False
@@ -234,7 +243,7 @@ def _set_keys(run: Run, call: Call) -> None:
     words = list_items(run, call.get(0, "cfg_list"))
     for dotted in words[::2] if isinstance(words, tuple) else ():
         section = call.get(1, "config")
-        *above, name = str(dotted).split(".")
+        *above, name = str(run.decide(dotted)).split(".")
         for part in above:
             section = section.entries.get(part) if isinstance(section, Section) else None
         if isinstance(section, Section) and section.fetched.get(name, MISSING) is not MISSING:

@@ -9,7 +9,7 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin, value_of
-from lrviz.trainers.openpcdet.code.following import Inputs, Start
+from lrviz.trainers.openpcdet.code.following import Inputs, Start, name_word
 from lrviz.trainers.openpcdet.code.training import Training
 from lrviz.trainers.openpcdet.code.versions import StartedScript
 from lrviz.trainers.openpcdet.vocabulary import MERGED, key
@@ -98,13 +98,27 @@ def describe_start(
     variables = dict(started.variables)
     if gpus > 1:
         variables |= dict.fromkeys(("WORLD_SIZE", "SLURM_NTASKS"), str(gpus))
+    words: tuple[str | None, ...] | None = started.words
+    if started.words:
+        swept = _find_swept(started.words)
+        values |= {name_word(at): started.words[at] for at in swept}
+        words = tuple(None if at in swept else word for at, word in enumerate(started.words))
     start = Start(
         script=started.path,
         root=started.root,
-        words=started.words,
+        words=words,
         variables=tuple(variables.items()),
         torch=value_of(launch.torch) or _RECENT_TORCH,
         flags=tuple(flags.items()),
         inputs=inputs,
     )
     return start, Inputs(config, values, keys)
+
+
+def _find_swept(words: tuple[str, ...]) -> set[int]:
+    """Find the values of --extra_tag and --set, in which the launches of a sweep differ."""
+    positions = {at for at in range(1, len(words)) if words[at - 1] == "--extra_tag"}
+    if "--set" in words:
+        positions.update(range(words.index("--set") + 2, len(words), 2))
+    # argparse may take a word with a dash for a flag.
+    return {at for at in positions if not words[at].startswith("-")}
