@@ -83,6 +83,20 @@ class Node:
             return [item.plain() for item in self.value]
         return self.value
 
+    def list_leaves(self) -> list[Any]:
+        """The values at or below this node that are neither a section nor a list."""
+        leaves = []
+        pending = [self]
+        while pending:
+            value = pending.pop().value
+            if isinstance(value, dict):
+                pending += value.values()
+            elif isinstance(value, list):
+                pending += value
+            else:
+                leaves.append(value)
+        return leaves
+
     def walk(self, prefix: str = "") -> Iterator[tuple[str, Node]]:
         """Every node below this one with its dotted key, parents first."""
         for name, child in self.entries.items():

@@ -69,21 +69,24 @@ class Checkout:
 
     def unnamed_keys(self, root: Node, without: str = "") -> Iterator[tuple[str, str]]:
         """Each key that no code names, and its look-alike. A section stands for its children."""
-        values = {node.value for _, node in root.walk() if isinstance(node.value, str)}
+        values = {value for value in root.list_leaves() if isinstance(value, str)}
 
         def search(node: Node, prefix: str) -> Iterator[tuple[str, str]]:
+            entries = node.entries
             # Class names and other data can be keys too; code looks those up by value.
-            keyed_by_data = isinstance(node.value, list) or any(
-                name in values or not name.isidentifier() for name in node.entries
+            keyed_by_data = (
+                isinstance(node.value, list)
+                or not values.isdisjoint(entries)
+                or not all(map(str.isidentifier, entries))
             )
-            for name, child in node.entries.items():
+            for name, child in entries.items():
                 if keyed_by_data or self.names(name, without):
-                    if isinstance(child.value, dict | list):
+                    if _holds_keys(child):
                         yield from search(child, f"{prefix}{name}.")
                 else:
                     meant = self.resembling(name)
                     # A look-alike that the section has as well is another key, not this one.
-                    meant = "" if meant in node.entries else meant and prefix + meant
+                    meant = "" if meant in entries else meant and prefix + meant
                     yield prefix + name, meant
 
         return search(root, "")
@@ -100,6 +103,12 @@ class Checkout:
     @cached_property
     def _upper_words(self) -> list[str]:
         return [word.decode("latin-1") for word in self.words("") if word.isupper()]
+
+
+def _holds_keys(node: Node) -> bool:
+    if isinstance(node.value, list):
+        return any(map(_holds_keys, node.value))
+    return isinstance(node.value, dict)
 
 
 def without_comments(code: str) -> str:

@@ -14,6 +14,7 @@ from lrviz.config import read_source
 from lrviz.config.python.program import Program, parse_script
 from lrviz.errors import LrvizError
 from lrviz.source import Source
+from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.arithmetic import CONSTANTS
 from lrviz.workspace.tracing.blocks import run_block
 from lrviz.workspace.tracing.objects import MISSING, Foreign, Frame, Import, Module, Native
@@ -109,22 +110,26 @@ def locate(run: Run, wanted: Import) -> Path | None:
     parts = wanted.module.split(".") if wanted.module else []
     if wanted.importer.is_stand_in:
         is_own = parts[0] == "lrviz" and parts[-1] != "primitives"
-        return _find_module(_PACKAGES.joinpath(*parts)) if is_own else None
+        return _find_module(_PACKAGES, *parts) if is_own else None
     if wanted.level:
         folder = wanted.importer.folder or Path()
-        return _find_module(folder.joinpath(*[os.pardir] * (wanted.level - 1), *parts))
+        return _find_module(folder, *[os.pardir] * (wanted.level - 1), *parts)
     if is_inside(wanted.module, run.world.libraries):
         return None
-    found = (_find_module(folder.joinpath(*parts)) for folder in run.search_path)
+    found = (_find_module(folder, *parts) for folder in run.search_path)
     return next(filter(None, found), None)
 
 
 def is_inside(name: str, packages: Collection[str]) -> bool:
     """Tell whether a dotted name is one of the packages or modules, or a part of one."""
+    if not packages:
+        return False
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
-def _find_module(stem: Path) -> Path | None:
+@remembered
+def _find_module(folder: Path, *parts: str) -> Path | None:
+    stem = folder.joinpath(*parts)
     for path in (f"{stem}/__init__.py", f"{stem}.py"):
         if os.path.isfile(path):
             return Path(os.path.normpath(path))
@@ -203,7 +208,7 @@ def find_member(run: Run, module: Module, name: str) -> Any:
     is_circular = type(value) is Import and not value.module and value.level == 1
     if value is not MISSING and not (is_circular and module.is_package):
         return resolve(run, value)
-    if module.is_package and module.folder and (path := _find_module(module.folder / name)):
+    if module.is_package and module.folder and (path := _find_module(module.folder, name)):
         return _load(run, f"{module.name}.{name}", path, module.is_stand_in) or MISSING
     return _find_starred(run, module, name)
 

@@ -35,7 +35,7 @@ def read_key(root: Node, key: Key) -> Any:
         return Unknown(f"{key}, which the config does not have", None)
     if key.asks == "names":
         return tuple(node.entries)
-    if any(isinstance(each.value, config.Unknown) for each in (node, *dict(node.walk()).values())):
+    if any(isinstance(value, config.Unknown) for value in node.list_leaves()):
         return Unknown(f"the value of {key} in the config", None)
     return node.plain()
 

@@ -25,6 +25,7 @@ from lrviz.workspace.tracing.terms import (
 )
 
 _LONGEST_CHAIN = 4  # of variables in one loop, each of which is computed from the next
+_TURNING = (remainder, operator.eq, operator.ne, min, max, clip)
 
 
 def look_up(values: tuple[Any, ...], index: Any) -> Any:
@@ -55,12 +56,15 @@ class Solver:
     def _solve(self, value: Any) -> Any:
         if not isinstance(value, Term):
             return value
-        if value not in self._solved:
-            self._spend(1)
-            solved = self._solve_term(value)
-            # A copy of a term that has not changed would double the work with each loop.
-            self._solved[value] = value if _is_copy(solved, value) else solved
-        return self._solved[value]
+        if value in self._solved:
+            return self._solved[value]
+        self._spend(1)
+        solved = self._solve_term(value)
+        # A copy of a term that has not changed would double the work with each loop.
+        if type(solved) is type(value) and _is_copy(solved, value):
+            solved = value
+        self._solved[value] = solved
+        return solved
 
     def _spend(self, steps: int) -> None:
         self._steps[0] += steps
@@ -85,6 +89,8 @@ class Solver:
         """
         turns: dict[Term, Any] = {}
         for term in self._solved:
+            if type(term) is not Choice and getattr(term, "function", None) not in _TURNING:
+                continue
             values = [
                 self._solved.get(part, part) if isinstance(part, Term) else part
                 for part in term.parts
@@ -96,7 +102,7 @@ class Solver:
                     turns[term] = values[0] // (values[1] or 1)
                 elif term.function in (operator.eq, operator.ne):
                     turns[term] = (values[0] > values[1]) - (values[0] < values[1])
-                elif term.function in (min, max, clip):
+                else:
                     turns[term] = values.index(self._solved[term])
         return turns
 
@@ -227,7 +233,7 @@ def compute(function: Callable[..., Any], arguments: list[Any], place: Place | N
 
 
 def _is_copy(value: Any, term: Term) -> bool:
-    if type(value) is not type(term) or not isinstance(value, Operation | Choice):
+    if not isinstance(value, Operation | Choice):
         return False
     is_same_function = getattr(value, "function", None) is getattr(term, "function", None)
     return is_same_function and is_same(value.parts, term.parts)

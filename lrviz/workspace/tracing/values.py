@@ -205,6 +205,8 @@ def list_items(run: Run, value: Any) -> tuple[Any, ...] | Unknown:
 
 def limit_items(run: Run, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
     """Give the items of a new list or tuple, unless they are too many with those in its tuples."""
+    if len(items) < 10 and tuple not in map(type, items):  # as in nearly every call
+        return tuple(items)
     pending = [items]
     count = 0
     while pending and count <= limits.COMPUTED_ITEMS:

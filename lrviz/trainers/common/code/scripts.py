@@ -34,7 +34,7 @@ def may_train(script: str, words: Sequence[str]) -> bool:
         # The stock script of that name is assumed.
         return not _OTHER_STOCK_SCRIPTS.fullmatch(os.path.basename(script))
     nodes = syntax.nodes_in(syntax.statements(checkout_at(Path()), script))
-    called = [ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)]
+    called = (ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call))
     if any(map(_TRAINS.search, called)):
         return True
     # It may leave the work to another module of the checkout.

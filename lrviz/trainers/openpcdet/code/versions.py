@@ -123,6 +123,7 @@ def describe(version: Version) -> str:
     return next((f"behaves as {label}" for label in twins), "a fork")
 
 
+@remembered
 def fork_reads(checkout: Checkout, name: str, version: Version) -> bool:
     """Whether the code names a key elsewhere than upstream does, or more often."""
     twice = {"DIV_FACTOR", *(("MOMS", "PCT_START") if version.has_cosine else ())}
