@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import replace
 from itertools import dropwhile
+from pathlib import Path
 
 from lrviz.config import read_source
 from lrviz.config.files import read_start
@@ -84,7 +85,11 @@ def read_script_file(command: Command) -> Source | Fault:
     if path in command.changed_files:
         raise not_followed(f"{name}, which an earlier line writes")
     if os.path.isfile(path):
-        return read_source(name if command.folder == command.typed_in else os.path.relpath(path))
+        source = read_source(name if command.folder == command.typed_in else os.path.relpath(path))
+        if b"\0" in read_start(Path(path)).partition(b"\n")[0]:
+            message = f"the shell takes {name} for a binary file, as it does any in UTF-16"
+            return Fault(name.span, message, "save it as UTF-8")
+        return source
     with working_in(command.folder):
         meant = suggest_path(name)
     remedy = f"did you mean {meant}?" if meant else "correct the path, or start in its folder"
@@ -147,6 +152,9 @@ def _run(
         )
         if each.bash_only:
             started = started.failing(_needs_bash(command, each.bash_only, shell_name))
+        if (last := each.words[-1]).isspace() and last.span.text.startswith("\\"):
+            message = "a space follows this backslash, and becomes the program's last argument"
+            started = started.failing(Fault(last.span, message, "delete the space"))
         commands.append(starting(started, each.words, by=""))
     if outcome.bash_only:
         commands.append(inside.dying(_needs_bash(command, outcome.bash_only, shell_name)))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from lrviz import limits
+from lrviz.config.files import read_start
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 from lrviz.workspace.command import Command, Fault, Launcher, Unknown, Word, mark_of
@@ -109,9 +110,15 @@ def sbatch(command: Command) -> list[Command]:
     source = read_script_file(command)
     if isinstance(source, Fault):
         return [command.dying(source)]
-    if not source.text.startswith("#!"):
+    if not read_start(command.folder / command.program).startswith(b"#!"):
         message = f"sbatch refuses {command.program}, as its first line does not begin with #!"
-        command = command.failing(Fault(Span(source, 0, 0), message, "begin it with #!/bin/bash"))
+        command = command.failing(
+            Fault(
+                Span(source, 0, 0),
+                message,
+                "begin it with #!/bin/bash, and save it without a byte order mark",
+            )
+        )
     options = _spell_out(split_options(list(_read_directives(source)), _SBATCH_SWITCHES)[0])
     jobs = _list_jobs(command, options | _spell_out(typed))
     return [each for job in jobs for each in run_script(job, source)]

@@ -48,6 +48,8 @@ class Script:
         self._bytes = text.encode("ascii", "replace")
         self._text = text
         placeholders = re.sub(r"[^\x00-\x7f]", "x", _INNER_VARIABLE.sub("_", text))
+        # The parser drops an escaped blank that begins a word.
+        placeholders = re.sub(r"\\.", lambda found: found[0].strip().ljust(2, "x"), placeholders)
         self.root = _make_parser().parse(placeholders.encode()).root_node
 
     def text(self, node: Node) -> str:

@@ -27,7 +27,7 @@ ${A%.*} ${A##*/} ${B#?} "${B%%␣*}" ${A/./_} ${A//p/r} ${B//␣/_} "${A//./␣}
 ${A:1} ${B:0:2} ${5%/*} $((N*2+1)) $((7/2-N))
 $((($N+1)%3)) $(dirname␣"$5") $(basename␣x/y.z␣.z) `basename␣"$0"` "$(echo␣$A␣b)" $(probe) v$(probe)
 c/$A/$N.py $A/$N/$B $A-$N-$1.x a_$N$N.b --w=./$A/$1/${N}/$N x/$N/$N_y $1/$N:$A,$N ${A}/$N/$1.z
-${C:-$A/$N/$1.y} $N.$N.$N a/$N+$N@$N.b k=$N,j=$A.$N a/$N/"$A"/$N.b a/$N/$N/$((N+1))
+${C:-$A/$N/$1.y} $N.$N.$N \␣x a/$N+$N@$N.b k=$N,j=$A.$N a/$N/"$A"/$N.b a/$N/$N/$((N+1))
 $(cd␣sub␣&&␣basename␣$(pwd)) ${L[0]} "${L[1]}" ${#L[@]} ${L[-1]} $L é --k=$A "--k=$2" a\⏎b
 """
 LISTS = r"""
