@@ -21,6 +21,7 @@ from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, P
 from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
 from lrviz.trainers.common.command.foresight import explain_shared_folder
 from lrviz.trainers.common.command.output import Destination, check_output
+from lrviz.trainers.common.command.resuming import explain_iterations_left, stop_unannealed_resume
 from lrviz.trainers.common.command.starter import EarlierLaunch, Starter, require_file
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
@@ -102,7 +103,9 @@ def _plan_command(
     if doubts := list(_find_unknown_flags(command, flags, plan, starter)):
         plan = make_plan(plan.trainer, plan.document, plan.launch.over(Launch(problems=doubts)))
     plan = _with_data(plan, command, runs_here=runs_here)
-    return command, explain_shared_folder(plan, command)
+    plan = explain_shared_folder(plan, command)
+    plan = stop_unannealed_resume(plan)
+    return command, explain_iterations_left(plan)
 
 
 def _find_unknown_flags(

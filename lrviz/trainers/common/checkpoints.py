@@ -15,6 +15,7 @@ from lrviz.trainers.common.rules.continuity import LAST_RATE
 from lrviz.trainers.common.rules.launch_kinds import (
     LOAD_ALL,
     refused_checkpoint,
+    unexpected_start,
     unusable_checkpoint,
 )
 from lrviz.workspace.command import Command, flag_name
@@ -22,6 +23,9 @@ from lrviz.workspace.folders import suggest_path
 from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
 
 WEIGHTS = "model_state"
+OPTIMIZER_STATE = "optimizer_state"
+# They use torch's LambdaLR, which resumes only with the `initial_lr` in the optimizer's state.
+STEP_OPTIMIZERS = ("adam", "sgd")
 
 
 def open_checkpoint(
@@ -61,6 +65,19 @@ def open_model_state(
     return saved, problems
 
 
+def report_lost_state(path: Path | str, span: Span, afresh: str, *, is_needed: bool) -> Problem:
+    """Report a checkpoint with its counts and no optimizer, as released weights often are."""
+    message = f"{path} has no state of the optimizer"
+    remedy = f"to train a new schedule from its weights, {afresh}"
+    change = Proposal(afresh=True, weights=str(path))
+    if is_needed:
+        return unusable_checkpoint(
+            span, message, remedy, basis=Basis.STOCK, blocks=False, proposal=change
+        )
+    message += ", so its momentum starts from nothing"
+    return unexpected_start(span, message, remedy, proposal=change)
+
+
 def loading_all(command: Command) -> Proposal:
     others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
     return Proposal(words=(LOAD_ALL, *others))
@@ -72,7 +89,7 @@ def saved_progress(path: Path, saved: Saved) -> Checkpoint | None:
     if not all(type(n) is int and 0 <= n <= limits.ITERATIONS for n in (epoch, iteration)):
         return None
     try:
-        group = dict(saved.contents["optimizer_state"]["param_groups"][0])
+        group = dict(saved.contents[OPTIMIZER_STATE]["param_groups"][0])
     except (LookupError, TypeError, ValueError):
         group = {}
     group[LAST_RATE] = group.get("lr")

@@ -32,6 +32,7 @@ class Problem(NamedTuple):
     basis: Basis = Basis.STOCK
     depends_on: str = ""  # completes "… crashes at start if …", where lrviz cannot tell
     is_absent_here: bool = False  # it is about a missing file, which another machine may have
+    is_of_shared_folder: bool = False  # a new run resumes another, whose folder it has
     blocks: bool = False  # there is no curve to draw
     on_curve: bool = False  # it is about the curve, so the figure shows it
     span: Span | None = None  # where it stands, if not at its key

@@ -46,6 +46,7 @@ class Trainer(Generic[S]):
     fresh_start: Mapping[str, Any] = field(default_factory=dict)  # undoes the keys that resume
     # How to train on from a checkpoint's weights with a new schedule; completes "…: ".
     afresh: str = "load only the checkpoint's weights"
+    iteration_entry: str = ""  # of a checkpoint, if that count alone says where the curve resumes
     knows: Callable[[str], bool] = lambda key: False  # for keys that `read` has no need of
     judges_keys: bool = False  # `read` notes each UnknownKey itself; else make_plan looks for typos
     takes: Collection[str] = ()  # of the options that most trainers have no use for

@@ -19,7 +19,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
 from lrviz.trainers.dota.code.traits import Traits, read_started, read_traits
 from lrviz.trainers.dota.config.loading import load
-from lrviz.trainers.dota.config.scripts import ALTERNATE, Script, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, script_of
 from lrviz.trainers.dota.config.values import as_devices, as_milestones
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import count, listed, quoted
@@ -27,6 +27,12 @@ from lrviz.workspace.command import Command, flag_values, without_flag
 from lrviz.workspace.flags import Flags, flag
 
 _FLAGS = (flag("--cfg", required=True), flag("--frequent", type=int))
+
+_WITHOUT_STATES = (
+    "that file holds only the optimizer's state. To keep the weights without it, delete the "
+    "`if` that sets mod._preload_opt_states in the training script; the momentum then starts "
+    "from nothing. Do not use network.pretrained for this, since it resets the heads"
+)
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
@@ -46,7 +52,9 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems += _check_overwriting(tree, saved, end)
         is_found = tree.root.get(key("RESUME")) and begin in saved
         if tree.checkpoint or is_found:  # the reading reports a resume from no checkpoint 0
-            problems += _check_resume(tree, saved, script)
+            skips_states = traits.resumes_without_states(str(command.program))
+            needs_states = script.loads_states and not skips_states
+            problems += _check_resume(tree, saved, needs_states=needs_states)
         if is_found:
             checkpoint = Checkpoint(begin, Origin.DISK, path=str(saved[begin]))
     output = Destination(stem_of(tree).parent, tree.place("output_path"), "output_path")
@@ -99,13 +107,15 @@ def _check_backbone(tree: Tree) -> Iterator[Problem]:
         yield unusable_checkpoint(tree.place("network.pretrained"), message, remedy, blocks=False)
 
 
-def _check_resume(tree: Tree, saved: dict[int, Path], script: Script) -> Iterator[Problem]:
+def _check_resume(tree: Tree, saved: dict[int, Path], *, needs_states: bool) -> Iterator[Problem]:
     begin, newest = _epoch(tree, "begin_epoch"), max(saved, default=0)
     params = saved.get(begin, Path(f"{stem_of(tree)}{begin:04}.params"))
-    needed = [params, params.with_suffix(".states")] if script.loads_states else [params]
+    needed = [params, params.with_suffix(".states")] if needs_states else [params]
     if absent := [path for path in needed if not _has_content(path)]:
         remedy = "copy the checkpoint there, or write RESUME: false and begin_epoch: 0"
-        if newest not in (0, begin):
+        if params not in absent:
+            remedy = _WITHOUT_STATES
+        elif newest not in (0, begin):
             remedy = f"the newest is {saved[newest].name}; {_way_on(tree, newest)}"
         place, message = tree.place(key("begin_epoch")), f"{absent[0]} is missing or empty"
         yield unusable_checkpoint(place, message, remedy, blocks=False)

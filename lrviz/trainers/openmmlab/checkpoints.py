@@ -13,6 +13,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
+from lrviz.trainers.common.checkpoints import report_lost_state
 from lrviz.trainers.common.command.foresight import find_overwriting, foresee, is_written_earlier
 from lrviz.trainers.common.rules.continuity import LAST_RATE
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
@@ -21,6 +22,8 @@ from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, iterations_key
 from lrviz.trainers.openmmlab.foresight import LATEST, describe_mmcv_output
 from lrviz.workspace.command import Command, with_flag
+
+_LOAD_FROM = "give it as load_from and do not resume"
 
 
 class Output(NamedTuple):
@@ -71,15 +74,16 @@ def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> La
     epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
     if not opened or epochs is None or iteration is None:
         lack = f"{path} has no epoch and iteration to go on from"
-        lacking = unusable_checkpoint(span, lack, "for its weights alone, give it as load_from")
+        remedy = f"to start from its weights, {_LOAD_FROM}"
+        change = Proposal(afresh=True, weights=path)
+        lacking = unusable_checkpoint(span, lack, remedy, proposal=change)
         return Launch(overrides={RESUME: None}, problems=[lacking] if opened else problems)
     groups = part_of(opened.contents, "optimizer").get("param_groups")
     document, saved = saved_config(path, meta.get("config")), dict[str, float]()
     if devices := document and document.root.find("gpu_ids"):
         saved[GPUS] = len(devices.entries)
     if not isinstance(groups, list):
-        message = f"{path} has no state of the optimizer, so its momentum starts from nothing"
-        problems.append(unexpected_start(span, message, "resume from an epoch_N.pth that has it"))
+        problems.append(report_lost_state(path, span, _LOAD_FROM, is_needed=False))
         groups, document = [], None
     for name, key in ((BASE_RATE, "initial_lr"), (LAST_RATE, "lr")):
         rates = [group.get(key) for group in groups if isinstance(group, dict)]

@@ -17,9 +17,10 @@ from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import joins_group
+from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import process_count, without_gpu
-from lrviz.trainers.common.command.starter import read_config, unused_path
+from lrviz.trainers.common.command.starter import find_weights, read_config, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.code.training import StartedScript
 from lrviz.trainers.openmmlab.rules import StartsHere
@@ -191,7 +192,14 @@ def with_options(tail: Sequence[str], plan: Plan[Any], proposal: Proposal) -> li
     return with_flag(tail, OPTIONS, *(kept | pairs).values()) if pairs else list(tail)
 
 
-def in_new_folder(tail: Sequence[str], checkpoint: str, *resume_flags: str) -> list[str]:
-    """In the checkpoint's folder, a fresh run would overwrite the file that it starts from."""
-    folder = str(unused_path(Path(os.path.dirname(checkpoint) or "work_dirs/run")))
-    return with_flag(reduce(without_flag, resume_flags, tail), "--work-dir", folder)
+def in_new_folder(
+    tail: Sequence[str], plan: Plan[Any], proposal: Proposal, *resume_flags: str
+) -> list[str]:
+    """Stop resuming. In the old folder, the new run would overwrite the checkpoints."""
+    fresh = list(reduce(without_flag, resume_flags, tail))
+    folder = Path(os.path.dirname(find_weights(plan, proposal)) or "work_dirs/run")
+    if proposal.weights and (output := plan.launch.record(OutputFolder)):
+        folder = output.path  # released weights lie anywhere
+        if not any(folder.glob("*.pth")):
+            return fresh
+    return with_flag(fresh, "--work-dir", str(unused_path(folder)))

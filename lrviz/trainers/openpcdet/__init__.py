@@ -19,6 +19,7 @@ TRAINER = Trainer(
     rules=(*bases.KINDS, *rules.KINDS),
     read_traits=read_traits,
     afresh=AFRESH,
+    iteration_entry="it",
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},
     judges_keys=True,

@@ -15,5 +15,6 @@ TRAINER = Trainer(
     build,
     read_traits=read_traits,
     afresh=AFRESH,
+    iteration_entry="it",
     judges_keys=True,
 )

@@ -7,11 +7,18 @@ from typing import Any
 from lrviz.config import Document, literal_or_text
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan
-from lrviz.trainers.common.checkpoints import open_model_state, saved_progress
+from lrviz.trainers.common.checkpoints import (
+    OPTIMIZER_STATE,
+    STEP_OPTIMIZERS,
+    open_model_state,
+    report_lost_state,
+    saved_progress,
+)
 from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import without_gpu
 from lrviz.trainers.common.command.starter import (
     Starter,
+    find_weights,
     passing,
     read_config,
     unusable_counts,
@@ -25,11 +32,13 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.pointrcnn.code.traits import StartedScript, takes_mode
+from lrviz.trainers.pointrcnn.config.reading import AFRESH
 from lrviz.words import listed, quoted
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, find_declared, flag
 
 _MODES = ("rpn", "rcnn", "rcnn_offline")
+_OPTIMIZER = "TRAIN.OPTIMIZER"
 _PATHS = (
     "output_dir ckpt rpn_ckpt gt_database rcnn_training_roi_dir rcnn_training_feature_dir "
     "rcnn_eval_roi_dir rcnn_eval_feature_dir"
@@ -81,21 +90,28 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if values["train_with_eval"]:
         records.append(Validates())
     found = Launch(**sizes, overrides=overrides, records=records, problems=problems)
+    optimizer = overrides.get(_OPTIMIZER, document.root.get(_OPTIMIZER))
     for name in ("rpn_ckpt", "ckpt"):
         if values[name] is not None and given.checkpoint is None:
-            found = found.over(_loading(name, Path(values[name]), command, given))
+            found = found.over(_loading(name, Path(values[name]), command, given, optimizer))
     return document, found
 
 
-def _loading(name: str, path: Path, command: Command, given: Launch) -> Launch:
+def _loading(name: str, path: Path, command: Command, given: Launch, optimizer: object) -> Launch:
     span = command.span(f"--{name}")
     saved, problems = open_model_state(path, f"--{name}", command, given)
     if not saved or name != "ckpt":
         return Launch(problems=problems)
     if checkpoint := saved_progress(path, saved):
+        if saved.contents.get(OPTIMIZER_STATE) is None:
+            # The loader accepts a state of None, but not one that is absent.
+            is_needed = OPTIMIZER_STATE not in saved.contents or optimizer in STEP_OPTIMIZERS
+            problems.append(report_lost_state(path, span, AFRESH, is_needed=is_needed))
         return Launch(checkpoint=checkpoint, problems=problems)
     message = f"{path} has no epoch and iteration to go on from"
-    return Launch(problems=[unusable_checkpoint(span, message, "pass it as --rpn_ckpt")])
+    change = Proposal(afresh=True, weights=str(path))
+    problem = unusable_checkpoint(span, message, "pass it as --rpn_ckpt", proposal=change)
+    return Launch(problems=[problem])
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
@@ -103,9 +119,11 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     if proposal.keys or options.keys() - {"batch_size", "epochs"}:
         return None
     output = plan.launch.record(Destination)
-    if proposal.afresh and plan.launch.checkpoint and output:
-        tail, options["rpn_ckpt"] = without_flag(tail, "--ckpt"), plan.launch.checkpoint.path
-        options["output_dir"] = unused_path(output.path)
+    if (weights := find_weights(plan, proposal)) and output:
+        tail = without_flag(tail, "--ckpt")
+        options["rpn_ckpt"] = weights
+        if not proposal.weights or any(output.path.glob("ckpt/*.pth")):
+            options["output_dir"] = unused_path(output.path)
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")
     return tail

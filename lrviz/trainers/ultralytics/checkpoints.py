@@ -116,7 +116,8 @@ def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> L
         message = f"{release} downloads {path}, and trains with the settings that are saved in it"
         raise LrvizError(message, "name the run's last.pt, or leave resume out", span)
     if type(epoch) is not int or epoch < 0 or contents.get("optimizer") is None:
-        problem = _not_resumable(tree, arguments, by_path, release)
+        is_finished = epoch == _FINISHED
+        problem = _not_resumable(tree, arguments, release, by_path=by_path, is_finished=is_finished)
     elif wrote and release < releases.MUSGD <= wrote:
         message = f"{wrote} wrote {path}, and {release} refuses its multi_scale"
         problem = unusable_checkpoint(span, message, "update the trainer")
@@ -222,20 +223,36 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else Unknown("it is an object")
 
 
-def _not_resumable(tree: Tree, arguments: Document, by_path: bool, release: Release) -> Problem:
-    path, data = arguments.source.name, tree.root.get("data") or arguments.root.get("data")
+def _not_resumable(
+    tree: Tree, arguments: Document, release: Release, *, by_path: bool, is_finished: bool
+) -> Problem:
+    path, named_data = arguments.source.name, tree.root.get("data")
     span, is_weights = tree.place("resume"), by_path or not is_yaml(path)
     is_there = os.path.isfile(path) or bool(arguments.root.entries)  # or it is foreseen
+    data = named_data
     if is_there and is_weights and not is_published(path):
-        cause, remedy = f"the run of {path} is finished", f"to train on, {AFRESH}"
-        change = Proposal({"model": path, "data": data}, afresh=True) if data else None
+        cause = f"{path} has no state of the optimizer"
+        if is_finished:
+            cause = f"the run of {path} is finished"
+        remedy = f"to train on, {AFRESH}"
+        data = named_data or arguments.root.get("data")
     else:
         cause = f"{path or 'the default model'} is no checkpoint of a run"
-        remedy, change = "name the run's last.pt as the model", None
+        remedy = "name the run's last.pt as the model"
+        if path.endswith(".pt"):
+            remedy += "; to train from these weights, name them as the model without resume"
+    has_weights = path.endswith(".pt") and (is_there or is_published(path))
+    change = Proposal({"model": path, "data": data}, afresh=True) if data and has_weights else None
     if by_path or (is_weights and release < releases.RESUME_MAY_RESTART):
         return unusable_checkpoint(span, cause, remedy, proposal=change)
-    message = f"{cause}, so this starts a new run, with the defaults for all that it does not name"
-    return unexpected_start(span, message, remedy, proposal=change, on_curve=True)
+    may_have_data = named_data or any(problem.blocks for problem in tree.problems)
+    if may_have_data:
+        outcome = "starts a new run, with the defaults for all that it does not name"
+    else:
+        outcome = "silently starts a new run on the trainer's sample data, and not on yours"
+    message = f"{cause}, so this {outcome}"
+    problem = unexpected_start(span, message, remedy, proposal=change, on_curve=True)
+    return problem if may_have_data else problem._replace(severity="error")
 
 
 def _restart_run(tree: Tree, given: Launch, release: Release, arguments: Document) -> Launch:

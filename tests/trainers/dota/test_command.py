@@ -199,3 +199,15 @@ def test_a_class_that_picks_its_labels_in_its_own_way_makes_the_count_uncertain(
     assert check(dataset="Aerial")["certain"]
     write(f"{FORK}        objs = objs[:1]\n", "lib/dataset/DOTA.py")
     assert "lib/dataset/DOTA.py:9: Aerial may keep other images" in check(dataset="Aerial")["said"]
+
+
+def test_weights_without_their_states_are_kept():
+    resume = {"RESUME": "true", "begin_epoch": 7}
+    write("weights", "out/a/train/net-0007.params")
+    loading = "mod._preload_opt_states = prefix + '.states'\n"
+    write(f"{loading}mod.fit(data)\n", "experiments/rcnn/train_end2end.py")
+    answer = check(**resume)
+    assert answer["exit"] == 1
+    assert "delete the `if` that sets mod._preload_opt_states" in answer["said"]
+    write("mod.fit(data)\n", "experiments/rcnn/train_end2end.py")
+    assert check(**resume)["exit"] == 0

@@ -667,3 +667,69 @@ def test_pointrcnn_checks_its_data_under_samples():
     dataset = "class KittiRCNNDataset:\n    def __init__(self):\n        self.classes = ('Tram',)"
     write(dataset, "../lib/datasets/kitti_rcnn_dataset.py")
     assert data_severities(command) == UNCERTAIN
+
+
+def test_a_resume_that_never_anneals_stops_only_a_check():
+    checkpoint(2)
+    checked = check(f"{TRAIN} --batch_size 20")
+    # The cycle has 50 iterations and peaks at 15. The run ends at 79: (1 + cos(π × 64/35)) / 2.
+    finding = found(checked, "resume-changes-schedule")
+    assert checked.status() == 1
+    assert finding.message.startswith("the rate does not come down: the resumed run ends at 93%")
+    assert check(corrected_command(finding)).status() == 0
+    options = {"samples": 100, "batch_size": 20, "resume_epoch": 2, "before": {"batch-size": 5}}
+    plotted = lrviz.simulate("cfgs/kitti/pp.yaml", **options)
+    assert found(plotted, "resume-changes-schedule").severity == "warning"
+
+
+def test_a_run_that_ends_high_anyway_is_not_stopped_for_its_resume():
+    config(OPTIMIZER="adam", DECAY_STEP_LIST="[]", LR_DECAY=0.1, LR_CLIP="1.0e-7", LR_WARMUP=False)
+    checkpoint(2)
+    assert check(f"{TRAIN} --batch_size 20", trainer_version="0.5.2").status() == 0
+
+
+def test_a_smaller_batch_is_kept_on_a_resume():
+    checkpoint(3)
+    checked = check(f"{TRAIN} --batch_size 2")
+    finding = found(checked, "resume-changes-schedule")
+    assert "set `it` to 150 in the checkpoint" in finding.help
+    assert any("7 epochs × 50 - 10 = 340" in detail for detail in checked.plan.details)
+    corrected = check(corrected_command(finding))
+    assert f"--pretrained_model {CKPT}/checkpoint_epoch_3.pth" in corrected_command(finding)
+    assert (corrected.status(), corrected.simulation.iterations) == (0, 7 * 50)
+    checkpoint(3, it=150)
+    assert "resume-changes-schedule" not in {
+        f.rule for f in check(f"{TRAIN} --batch_size 2").findings
+    }
+
+
+def test_a_new_schedule_does_not_take_annealed_weights_back_to_the_peak():
+    checkpoint(8)
+    finding = found(check(f"{TRAIN} --batch_size 2"), "resume-changes-schedule")
+    # After 5/7 of the cosine, 3e-3 × (1 + cos(π × 5/7)) / 2 is left.
+    corrected = check(corrected_command(finding)).simulation
+    assert max(corrected.lr) == pytest.approx(5.65e-4, rel=0.01)
+
+
+def test_a_checkpoint_from_inside_an_epoch_explains_the_iterations_left():
+    checkpoint(3, it=69)
+    assert "The checkpoint was saved 9 iterations into an epoch" in check().plan.details[-1]
+
+
+@pytest.mark.parametrize(
+    ("contents", "rule"),
+    [({"it": None}, "unusable-checkpoint"), ({"optimizer_state": None}, "unexpected-start")],
+)
+def test_released_weights_go_to_pretrained_model(contents, rule):
+    path = checkpoint(3, "zoo", folder=".", **contents)
+    finding = found(check(f"{TRAIN} --ckpt {path}"), rule)
+    assert corrected_command(finding) == f"{TRAIN} --pretrained_model zoo.pth"
+
+
+def test_a_step_schedule_cannot_resume_without_the_optimizer_state():
+    config(OPTIMIZER="adam", DECAY_STEP_LIST="[5]", LR_DECAY=0.1, LR_CLIP="1.0e-7", LR_WARMUP=False)
+    checkpoint(3, optimizer_state=None)
+    command = f"{TRAIN} --ckpt {CKPT}/checkpoint_epoch_3.pth"
+    assert found(check(command, trainer_version="0.5.2"), "unusable-checkpoint").crash
+    write("", f"{CKPT}/checkpoint_epoch_3_optim.pth")
+    assert check(command, trainer_version="0.5.2").status() == 0

@@ -372,7 +372,7 @@ def test_published_weights_decide_the_task():
     assert check(f"{TRAIN} task=segment model=yolo11n.pt").status() == 0
 
 
-@pytest.mark.parametrize("model", ["", "model=yolo11n.pt", "model=yolo11n.yaml"])
+@pytest.mark.parametrize("model", ["", "model=yolo11n.yaml"])
 def test_resume_without_a_run(model):
     found = finding(check(f"{TRAIN} resume {model}"), "unexpected-start")
     assert (found.help, found.proposal) == ("name the run's last.pt as the model", None)
@@ -526,3 +526,21 @@ def test_a_remedy_for_a_restarted_run_leaves_resume_out():
 
 def test_the_settings_of_downloaded_weights_are_unknown_to_a_restart():
     assert check(f"{TRAIN} resume model=yolov8n.pt", "8.0.227").status() == 2
+
+
+def test_released_weights_are_kept_when_resume_is_dropped():
+    found = finding(check(f"{TRAIN} resume model=yolo11n.pt"), "unexpected-start")
+    assert corrected_command(found) == f"{TRAIN} model=yolo11n.pt"
+
+
+def test_a_finished_run_that_restarts_on_the_sample_data_is_a_stop():
+    checkpoint(epoch=-1)
+    checked = check(f"yolo train resume model={LAST}")
+    assert (checked.status(), rules(checked)) == (1, {"unexpected-start"})
+    corrected = corrected_command(finding(checked, "unexpected-start"))
+    assert corrected == f"yolo train model={LAST} data=yard.yaml"
+    assert check(f"yolo train resume model={LAST} data=yard.yaml").status() == 0
+    write(f"from ultralytics import YOLO\nYOLO('{LAST}').train(resume=True)", "go.py")
+    assert check("python go.py").status() == 1
+    write(f"from ultralytics import YOLO\nYOLO('{LAST}').train(resume=True, **more())", "any.py")
+    assert check("python any.py").status() != 1

@@ -90,6 +90,14 @@ def _find_word(command: Command, path: str) -> Word | None:
     return next(words, None)
 
 
+def find_weights(plan: Plan[Any], proposal: Proposal) -> str:
+    """Give the file from which a remedy starts a new schedule, or '' if it starts none."""
+    if not proposal.afresh:
+        return ""
+    checkpoint = plan.launch.checkpoint
+    return proposal.weights or (checkpoint.path if checkpoint else "")
+
+
 def unused_path(taken: Path) -> Path:
     """A folder beside one that holds a run."""
     others = (Path(f"{taken}_{number}") for number in itertools.count(2))

@@ -117,6 +117,14 @@ class Subset(NamedTuple):
     samples: int
 
 
+class HighEnd(NamedTuple):
+    """A resume leaves the rate high at the end of the run, and `check` has reported that."""
+
+    rate: float  # at the last iteration
+    peak: float
+    meant: float  # the last rate without the resume
+
+
 class Detail(NamedTuple):
     """A further line for the summary."""
 
@@ -136,5 +144,6 @@ Fact = (
     | UnknownKey
     | OtherCode
     | Subset
+    | HighEnd
     | Detail
 )

@@ -2,18 +2,26 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.config.facts import Rate, Warmup
+from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.launch import value_of
 from lrviz.trainers.common.options import is_option
 from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.rules.annealing import (
+    follows_from,
+    propose_new_schedule,
+    simulate_from_scratch,
+)
 from lrviz.words import count, listed, number, rate, rounded, short, to_type
 
 NOTICEABLE = 0.01
+_SETTLING = 0.25  # the share of a resumed run after which it should be back on its curve
 LAST_RATE = "last_rate"  # a key of Checkpoint.saved
 
 
@@ -29,7 +37,21 @@ def resume_effects(plan: Plan[Any]) -> list[str]:
     if plan.earlier and not (plan.before or repeats):
         return []
     jump = _jump(plan, plan.schedule, unbroken) if unbroken else _leap(plan, plan.schedule)
-    return [*jump, *_misfit(plan, plan.schedule)]
+    effects = [*jump, *_misfit(plan, plan.schedule)]
+    return effects or list(_early_end(plan.schedule, unbroken))
+
+
+def _early_end(resumed: Schedule, unbroken: Schedule | None) -> Iterator[str]:
+    """A checkpoint can restore a schedule in iterations, which longer epochs then use up early."""
+    if unbroken is None or resumed.epochs.length <= unbroken.epochs.length:
+        return
+    if not (resumed.by_epoch and resumed.start < unbroken.stop < resumed.stop):
+        return
+    last = resumed.lr.at(resumed.stop - 1)
+    is_flat = math.isclose(resumed.lr.at(unbroken.stop), last, rel_tol=NOTICEABLE)
+    if is_flat and not follows_from(resumed, unbroken, _SETTLING):
+        idle = count(resumed.stop - unbroken.stop, "iteration")
+        yield f"the schedule ends {idle} before the run does, and then stays at {rate(last)}"
 
 
 def iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
@@ -126,7 +148,8 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     """The least change that goes on along the first launch's curve, or else a new start."""
     first, afresh = plan.earlier, plan.trainer.afresh
     if first is None and (fitting := _batch_of_checkpoint(plan)):
-        return f"total batch size {fitting.options['batch_size']} continues the curve", fitting
+        text = f"total batch size {fitting.options['batch_size']} continues the curve"
+        return _keep_smaller_batch(plan, text, fitting)
     if first is None:
         return f"resume with the first launch's batch, GPUs and data, or {afresh}", None
     if not plan.before:
@@ -143,13 +166,69 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     if batch and batch != total_batch(plan) and _goes_on(plan, same_batch):
         each = f", {batch // sharing} on each GPU," if sharing > 1 else ""
         each = f" on only {count(sharing, 'GPU')}" if fewer else each
-        return f"total batch size {batch}{each} continues the curve exactly", same_batch
+        text = f"total batch size {batch}{each} continues the curve exactly"
+        return _keep_smaller_batch(plan, text, same_batch)
     options = {name.replace("-", "_"): v for name, v in plan.before.items() if is_option(name)}
     keys = {key: value for key, value in plan.before.items() if key in (*plan.used, *first.used)}
     as_before = Proposal(keys, options)
     settings = listed(f"{name} {value}" for name, value in plan.before.items())
     remedy = f"resume with the first launch's settings ({settings}), or {afresh}"
     return remedy, as_before if _goes_on(plan, as_before) else None
+
+
+def _keep_smaller_batch(
+    plan: Plan[Any], text: str, old_batch: Proposal
+) -> tuple[str, Proposal | None]:
+    """Give the remedy of going back to the old batch, unless that may not fit in memory."""
+    if not _is_batch_lowered(plan, old_batch.options["batch_size"]):
+        return text, old_batch
+    meant = simulate_from_scratch(plan)
+    if not (plan.schedule and meant):
+        return text, old_batch
+    going_back = f"{text}, if it fits in memory"
+    if follows_from(plan.schedule, meant, _SETTLING):
+        return f"{going_back}. The smaller batch is safe too: its rate soon rejoins the curve", None
+    new = propose_new_schedule(plan)
+    if iteration := _rescale_iteration(plan, meant):
+        edit = f"set `{plan.trainer.iteration_entry}` to {iteration} in the checkpoint"
+        keeping = f"To keep the smaller batch on that curve, {edit}. Or {new.text}"
+    else:
+        keeping = f"To keep the smaller batch, {new.text}"
+    return f"{going_back}. {keeping}", new.proposal
+
+
+def _is_batch_lowered(plan: Plan[Any], old_total: int) -> bool:
+    """Tell whether each GPU has fewer samples than before. Fewer GPUs alone save no memory."""
+    if not 0 < total_batch(plan) < old_total:
+        return False
+    first, gpus = plan.earlier, value_of(plan.launch.gpus) or 1
+    if first is None:
+        # If these GPUs cannot give the checkpoint's epochs their length, it is they that changed.
+        checkpoint = plan.launch.checkpoint
+        length = plan.remedied(Proposal(options={"batch_size": old_total})).reading.length
+        if not (checkpoint and length):
+            return False
+        return (checkpoint.iteration or 0) // checkpoint.epochs == length.per_epoch
+    if total_batch(first):
+        return total_batch(plan) / gpus < old_total / (value_of(first.launch.gpus) or gpus)
+    keys = (key for key, option in plan.trainer.stand_ins.items() if option == "batch_size")
+    pairs = ((as_number(plan.root.get(key)), as_number(first.root.get(key))) for key in keys)
+    return any(new and old and new < old for new, old in pairs)
+
+
+def _rescale_iteration(plan: Plan[Any], meant: Schedule) -> int | None:
+    """Find the iteration count with which the checkpoint would resume on the `meant` curve."""
+    checkpoint = plan.launch.checkpoint
+    if not (plan.trainer.iteration_entry and checkpoint and meant.by_epoch):
+        return None
+    position: float = checkpoint.epochs
+    if plan.earlier and (unbroken := plan.earlier.schedule):
+        position = unbroken.epochs.position(iterations_done(plan, unbroken))
+    iteration = round(position * meant.epochs.length)
+    edited = replace(plan.launch, checkpoint=checkpoint._replace(iteration=iteration))
+    resumed = plan.under(edited).schedule
+    is_on_curve = resumed and resumed.stop == meant.stop and follows_from(resumed, meant, 0)
+    return iteration if is_on_curve else None
 
 
 def _follow_finished_run(plan: Plan[Any], first: Plan[Any]) -> tuple[str, Proposal | None] | None:

@@ -116,6 +116,9 @@ def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) ->
     """The run does not start where one would think.
 
     It passes over its newest checkpoint, or starts afresh although it was told to resume.
+
+    It is an error if Ultralytics has nothing to resume and no `data`, since it then trains a new
+    run on its sample data.
     It is an error if the trainer cannot list the folder in which it looks for checkpoints.
     """
     return warning("", message, remedy, span=span, **more)

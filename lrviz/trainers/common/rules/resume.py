@@ -8,7 +8,7 @@ from typing import Any
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.config.facts import Rate, Warmup
+from lrviz.trainers.common.config.facts import HighEnd, Rate, Warmup
 from lrviz.trainers.common.launch import Checkpoint, Origin
 from lrviz.trainers.common.options import changed
 from lrviz.trainers.common.plan import Plan, make_plan
@@ -33,6 +33,13 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
     the rate can jump, the run can pass the schedule's end, where a cosine climbs again, or it can
     stop while the rate is still high. Differences under 1% are not reported.
 
+    In `lrviz check` it is an error if the run ends above a fifth of its peak rate, and would have
+    ended at least five times lower without the resume. An uncertain curve stays a warning.
+
+    A smaller batch is usually meant to save memory, so the remedy keeps it. It starts a new
+    schedule from the checkpoint's weights. Where another iteration count in the checkpoint would
+    keep the run on its curve, the remedy names that count too.
+
     Example: --samples 3712 --batch-size 8 --resume-epoch 26 --before batch-size=4
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, LR: 0.003,
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
@@ -41,10 +48,12 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, LR: 0.003,
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
     """
+    if plan.fact(HighEnd):
+        return
     if effects := resume_effects(plan):
         message = f"after the resume at {describe_resume_point(plan)}, {'; '.join(effects)}"
         remedy, change = way_to_go_on(plan)
-        yield warning("", message, remedy, proposal=change, span=_rate_place(plan), on_curve=True)
+        yield warning("", message, remedy, proposal=change, span=rate_place(plan), on_curve=True)
 
 
 def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
@@ -70,7 +79,7 @@ def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
         options = " ".join(f"--before {name}={_typed(value)}" for name, value in departures.items())
         message = f"if the first launch followed the file, {effects}"
         remedy = f"say what it had: {options}, or --before with this launch's values"
-        yield warning("", message, remedy, span=_rate_place(plan), on_curve=True)
+        yield warning("", message, remedy, span=rate_place(plan), on_curve=True)
     elif not checkpoint.before:
         message = "the first launch is taken to have had the same data, GPUs and settings"
         yield note("", message, "if it had others, name them with --before, as in --before gpus=4")
@@ -114,7 +123,7 @@ def _if_first_had(plan: Plan[Any], checkpoint: Checkpoint, departures: Mapping[s
     return "; ".join(undone or (effects if effects != resume_effects(plan) else ()))
 
 
-def _rate_place(plan: Plan[Any]) -> Span:
+def rate_place(plan: Plan[Any]) -> Span:
     base = plan.fact(Rate)
     return plan.tree.place(base.key if base else "")
 

@@ -13,6 +13,7 @@ from lrviz.workspace.memory import remembered
 from lrviz.workspace.syntax import nodes_in, statements
 
 _FITS = b".fit("
+_LOADS_STATES = ("_preload_opt_states", "load_optimizer_states")
 
 
 @remembered
@@ -48,6 +49,20 @@ def calls_test_half(script: str) -> bool:
             case ast.Call(ast.Attribute(ast.Name(module), "main")) if module.startswith("test"):
                 return True
     return False
+
+
+def resumes_without_states(script: str, search_path: Sequence[Path]) -> bool:
+    """Tell whether the code that calls fit is at hand, and loads no state of the optimizer."""
+    modules = list_imports(script) or ()
+    imported = (folder / f"{module}.py" for module in modules for folder in search_path)
+    fitting = []
+    for path in filter(os.path.isfile, (Path(script), *imported)):
+        nodes = list(nodes_in(statements(checkout_at(path.parent), path.name)))
+        names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+        names |= {node.arg or "" for node in nodes if isinstance(node, ast.keyword)}
+        if "fit" in names:
+            fitting.append(names)
+    return bool(fitting) and all(names.isdisjoint(_LOADS_STATES) for names in fitting)
 
 
 def refuses_on_import(module: str, search_path: Sequence[Path], flag: str) -> bool | None:

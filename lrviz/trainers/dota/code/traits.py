@@ -87,6 +87,13 @@ class Traits:
         absent = (module for module, refuses in answers.items() if refuses is None)
         return any(answers.values()) or any(module.startswith("test") for module in absent)
 
+    def resumes_without_states(self, script: str) -> bool:
+        """Tell whether a script that is at hand resumes from the weights alone."""
+        from lrviz.trainers.dota.code.scripts import resumes_without_states
+
+        folders = [Path(script).parent, *([self.root / self.folder] if self.root else [])]
+        return resumes_without_states(script, folders)
+
     def tests_after_training(self, script: str) -> bool:
         """Tell whether a script that is at hand ends in a test half."""
         from lrviz.trainers.dota.code.scripts import calls_test_half

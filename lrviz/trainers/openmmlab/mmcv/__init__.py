@@ -22,6 +22,7 @@ TRAINER = Trainer(
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},
     fresh_start={RESUME: None},
     afresh=AFRESH,
+    iteration_entry="meta.iter",
     knows=lambda key: key.startswith(("auto_scale_lr.", "optimizer_config.")),
     tolerates=MMCV_ONLY,
     judges_keys=True,

@@ -8,7 +8,7 @@ from typing import Any
 from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, value_of
-from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.command.starter import Starter, find_weights
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.openmmlab.code.program import read_program
@@ -97,12 +97,12 @@ def _refused_by_script(
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
-    tail, checkpoint = list[str](command.tail), plan.launch.checkpoint
-    if proposal.afresh and checkpoint and checkpoint.path:
-        keys = {**proposal.keys, "load_from": checkpoint.path}
+    tail = list[str](command.tail)
+    if weights := find_weights(plan, proposal):
+        keys = {**proposal.keys, "load_from": weights}
         if plan.document.root.get("resume") or "resume" in plan.launch.overrides:
             keys["resume"] = False
-        tail = in_new_folder(tail, checkpoint.path, "--resume")
+        tail = in_new_folder(tail, plan, proposal, "--resume")
         proposal = proposal._replace(keys=keys)
     return with_options(tail, plan, proposal)
 

@@ -10,7 +10,15 @@ from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Problem, value_of
-from lrviz.trainers.common.checkpoints import WEIGHTS, loading_all, open_model_state, saved_progress
+from lrviz.trainers.common.checkpoints import (
+    OPTIMIZER_STATE,
+    STEP_OPTIMIZERS,
+    WEIGHTS,
+    loading_all,
+    open_model_state,
+    report_lost_state,
+    saved_progress,
+)
 from lrviz.trainers.common.command.foresight import (
     Foreseen,
     OutputFolder,
@@ -220,6 +228,14 @@ def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequenc
     checkpoint = saved_progress(path, saved)
     if checkpoint is None:
         return _from_weights_only(path, search), ()
+    found, changes = _with_writer(path, checkpoint, search)
+    return found.over(Launch(problems=_check_optimizer_state(path, saved, search))), changes
+
+
+def _with_writer(
+    path: Path, checkpoint: Checkpoint, search: Search
+) -> tuple[Launch, Sequence[Change]]:
+    """Add the launch that saved a checkpoint, if its log is there."""
     from lrviz.trainers.openpcdet import logs  # which imports numpy
 
     launches = logs.launches_in(path.parent.parent)
@@ -253,11 +269,26 @@ def _from_weights_only(path: Path, search: Search) -> Launch:
     span = search.command.span("--ckpt")
     message = f"{path} holds only weights, with no epoch and iteration to go on from"
     remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
-    if search.script.tries_older():
-        return Launch(problems=[unusable_checkpoint(span, message, remedy)])
+    change = Proposal(afresh=True, weights=str(path))
+    if search.script.tries_older() or _needs_optimizer_state(search):
+        return Launch(problems=[unusable_checkpoint(span, message, remedy, proposal=change)])
     message += ", so the run takes one epoch more than its schedule has"
     from_before = Checkpoint(-1, Origin.DISK, 0, str(path))
-    return Launch(checkpoint=from_before, problems=[misleading_command(span, message, remedy)])
+    problem = misleading_command(span, message, remedy, proposal=change)
+    return Launch(checkpoint=from_before, problems=[problem])
+
+
+def _needs_optimizer_state(search: Search) -> bool:
+    return search.config.get(key("OPTIMIZER")) in STEP_OPTIMIZERS
+
+
+def _check_optimizer_state(path: Path, saved: Saved, search: Search) -> list[Problem]:
+    """The trainer also looks for the state in a file beside the checkpoint."""
+    beside = path.with_name(f"{path.stem}_optim{path.suffix}")
+    if saved.contents.get(OPTIMIZER_STATE) is not None or os.path.exists(beside):
+        return []
+    span = search.command.span("--ckpt")
+    return [report_lost_state(path, span, AFRESH, is_needed=_needs_optimizer_state(search))]
 
 
 def with_restored(checkpoint: Checkpoint, config: Node) -> Checkpoint:

@@ -76,7 +76,8 @@ def explain_mixed_run(run: EarlierRun, keys: Reader) -> Problem | None:
     message = (
         f"the trainer resumes the run in the output folder, in which {describe_changes(changes)}"
     )
-    return unexpected_start(keys.tree.place(changes[0].key), message, _REMEDY, proposal=run.new_tag)
+    span = keys.tree.place(changes[0].key)
+    return unexpected_start(span, message, _REMEDY, proposal=run.new_tag, is_of_shared_folder=True)
 
 
 def _is_optimizer_setting(key: str, keys: Reader) -> bool:

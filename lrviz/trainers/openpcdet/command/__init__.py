@@ -10,7 +10,13 @@ from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
 from lrviz.trainers.common.command.foresight import OutputFolder
-from lrviz.trainers.common.command.starter import Starter, read_config, unusable_counts, unused_path
+from lrviz.trainers.common.command.starter import (
+    Starter,
+    find_weights,
+    read_config,
+    unusable_counts,
+    unused_path,
+)
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.trainers.openpcdet.checkpoints import search, sweeps
@@ -126,10 +132,11 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     if pairs is None or options.keys() - {"batch_size", "epochs"}:
         return None
     output = plan.launch.record(OutputFolder)
-    if proposal.afresh and plan.launch.checkpoint and plan.launch.checkpoint.path and output:
+    if (weights := find_weights(plan, proposal)) and output:
         tail = without_flag(tail, "--ckpt")
-        tag = unused_path(output.path).name
-        options |= {"pretrained_model": plan.launch.checkpoint.path, "extra_tag": tag}
+        options["pretrained_model"] = weights
+        if not proposal.weights or any(output.path.glob("ckpt/*.pth")):
+            options["extra_tag"] = unused_path(output.path).name
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")
     typed = flag_values(tail, "--set")

@@ -17,7 +17,11 @@ from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import without_cuda
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
-from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
+from lrviz.trainers.common.rules.launch_kinds import (
+    misleading_command,
+    refused_command,
+    unexpected_start,
+)
 from lrviz.trainers.ultralytics.checkpoints import read_start
 from lrviz.trainers.ultralytics.code.package import holds_package
 from lrviz.trainers.ultralytics.code.stage import StartedByCommand
@@ -79,7 +83,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if not given.over(found).checkpoint and (output := _find_output(tree, command, choice)):
         found = found.over(Launch(records=[output]))
     if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
-        found = found.over(_default_data(tree, command))
+        found = found.over(_default_data(tree, command, problems))
     return document, _with_earlier_samples(document, command, given, found, traits)
 
 
@@ -157,13 +161,16 @@ def _device_problems(
         yield misleading_command(span, message, "name them all in device", proposal=change)
 
 
-def _default_data(tree: Tree, command: Command) -> Launch:
+def _default_data(tree: Tree, command: Command, problems: Sequence[Problem]) -> Launch:
     name = _DEFAULT_DATA.get(task_of(tree.root) or "detect")
     if name is None:
         return Launch()
+    found = Launch(overrides={"data": f"{name}.yaml"})
+    if any(each.rule == unexpected_start.id and each.severity == "error" for each in problems):
+        return found  # a resume that fails is the cause, and its error says so
     message = f"without data=, the trainer downloads the few images of {name} and trains on those"
     problem = misleading_command(command.span(), message, "add data=FILE")
-    return Launch(overrides={"data": f"{name}.yaml"}, problems=[problem])
+    return replace(found, problems=[problem])
 
 
 def _with_earlier_samples(

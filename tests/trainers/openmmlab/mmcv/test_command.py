@@ -37,7 +37,9 @@ def check(command, *options):
 def test_recorded_launch(case):
     answer = check(case["command"], "-o", "rows.csv")
     crashes = any(finding["crash"] for finding in answer["findings"])
-    assert (answer["exit"], crashes) == (0 if case.get("iterations") else 1, "crash" in case)
+    # This one was recorded to end at 4.3e-3, which is above a fifth of its peak of 0.02.
+    is_wasted = case["name"] == "resume-larger-batch" or not case.get("iterations")
+    assert (answer["exit"], crashes) == (int(is_wasted), "crash" in case)
     if case.get("iterations") == 0:
         assert "trains-nothing" in answer["said"]
     elif "crash" not in case:
@@ -276,3 +278,21 @@ def test_a_patched_mmcv_loads_a_whole_checkpoint(argument, is_refused):
     write(loader, "mmcv/runner/checkpoint.py")
     said = check(resume_by_iterations(other=Path), "--torch", "2.6")["said"]
     assert ("refused-checkpoint" in said) == is_refused
+
+
+def test_a_smaller_batch_is_kept_on_a_resume():
+    command = f"{TRAIN} --resume-from saved/epoch_3.pth --cfg-options data.samples_per_gpu=2"
+    said = check(command)["said"]["resume-changes-schedule"]
+    assert "set `meta.iter` to 60 in the checkpoint" in said  # 3 epochs of 39 ÷ 2, rounded up
+    corrected = said[said.index("python tools") :]
+    assert "data.samples_per_gpu=2" in corrected
+    assert "load_from=saved/epoch_3.pth" in corrected
+
+
+@pytest.mark.parametrize("meta", [{}, {"epoch": 3, "iter": 30}])
+def test_released_weights_go_to_load_from(meta):
+    with zipfile.ZipFile("zoo.pth", "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps({"meta": meta, "state_dict": {}}, 2))
+    said = check(f"{TRAIN} --resume-from zoo.pth")["said"]
+    text = said["unexpected-start" if meta else "unusable-checkpoint"]
+    assert text.endswith(f"{TRAIN} --cfg-options load_from=zoo.pth")

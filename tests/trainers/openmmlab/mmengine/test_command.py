@@ -273,3 +273,29 @@ def test_a_patched_library_loads_a_whole_checkpoint(folder, argument, expected):
 def test_a_script_can_make_the_runner_load_a_whole_checkpoint(code, expected):
     write(f"{SCRIPT}{code}\nrunner.train()\n", "tools/train.py")
     assert refusals() == expected
+
+
+def test_a_restored_cosine_that_is_cut_short_is_a_stop():
+    save()
+    answer = check("--resume --cfg-options train_dataloader.batch_size=16")
+    # 3 epochs of 4 iterations end at 53: 2e-4 + 0.0198 × (1 + cos(π × 39/70)) / 2 is 42% of 0.02.
+    assert "ends at 42% of its peak" in found(answer, "resume-changes-schedule").message
+    assert answer.status() == 1
+
+
+def test_a_smaller_batch_uses_the_restored_schedule_up_early():
+    save()
+    answer = check("--resume --cfg-options train_dataloader.batch_size=2")
+    finding = found(answer, "resume-changes-schedule")
+    assert "ends 39 iterations before the run does" in finding.message  # 42 + 3 × 27 - 84
+    corrected = corrected_command(finding)
+    assert "train_dataloader.batch_size=2" in corrected
+    assert "load_from=" in corrected
+    assert answer.status() == 0
+
+
+def test_released_weights_go_to_load_from():
+    with zipfile.ZipFile("zoo.pth", "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps({"state_dict": {}}, 2))
+    corrected = corrected_command(found(check("--resume zoo.pth"), "unusable-checkpoint"))
+    assert corrected == "python tools/train.py a.py --cfg-options load_from=zoo.pth"

@@ -11,7 +11,7 @@ from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.command.foresight import foresee
-from lrviz.trainers.common.command.starter import Starter
+from lrviz.trainers.common.command.starter import Starter, find_weights
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import (
     misleading_command,
@@ -148,7 +148,7 @@ def _latest(work_dir: Path, command: Command, given: Launch) -> str | Problem:
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
-    tail, checkpoint = list[str](command.tail), plan.launch.checkpoint
+    tail = list[str](command.tail)
     keys, options = dict(proposal.keys), dict(proposal.options)
     if epochs := options.pop("epochs", None):
         keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
@@ -156,11 +156,12 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
     if each and not rest:
         keys[batch_key(plan.root)] = each
         del options["batch_size"]
-    if proposal.afresh and checkpoint and checkpoint.path:
-        keys["load_from"] = checkpoint.path
-        if plan.root.get(RESUME):
+    if weights := find_weights(plan, proposal):
+        keys["load_from"] = weights
+        is_typed = any(word.startswith(f"{RESUME}=") for word in tail)
+        if is_typed or plan.root.get(RESUME) or plan.document.root.get(RESUME):
             keys[RESUME] = None
-        tail = in_new_folder(tail, checkpoint.path, "--resume-from", "--resume", "--auto-resume")
+        tail = in_new_folder(tail, plan, proposal, "--resume-from", "--resume", "--auto-resume")
     takes_keys = takes_flag(command, plan.document.source.path, OPTIONS)
     if takes_keys is None:
         # With no script to read, go by the config: MMDetection 1.x has no such flag.

@@ -78,13 +78,18 @@ def _find_start(
     if checkpoint is None:
         message = f"{path} holds only weights, and nothing to resume from"
         remedy = "to start from them, give it as load_from and do not resume"
-        problems.append(unusable_checkpoint(span, message, remedy))
+        change = Proposal(afresh=True, weights=path)
+        problems.append(unusable_checkpoint(span, message, remedy, proposal=change))
     elif lacking := [name for name in (GROUPS, STATES) if name not in checkpoint.saved]:
         what = " or the ".join({GROUPS: "optimizer", STATES: "schedulers"}[n] for n in lacking)
         if lacking != [STATES] or _HAS_SCHEDULERS.search(str(opened.contents["meta"].get("cfg"))):
             message = f"{path} has no state of the {what}, so the rate leaves the first curve"
-            remedy = "resume from an epoch_N.pth or iter_N.pth that was saved with that state"
-            problems.append(unexpected_start(span, message, remedy, on_curve=True))
+            remedy = (
+                "resume from an epoch_N.pth or iter_N.pth that was saved with that state; "
+                "to train a new schedule from these weights, give it as load_from and do not resume"
+            )
+            change = Proposal(afresh=True, weights=path)
+            problems.append(unexpected_start(span, message, remedy, proposal=change, on_curve=True))
     return Launch(checkpoint=checkpoint, problems=problems)
 
 
