@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from lrviz.findings import Finding, rule_id
 from lrviz.trainers.common import Origin, Plan, value_of
 from lrviz.trainers.common.command.foresight import OutputFolder
+from lrviz.trainers.common.config.facts import Detail
 from lrviz.trainers.common.rules import advice, schedule
 from lrviz.words import count
 
@@ -119,6 +120,8 @@ def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
 def _describe_schedule(plan: Plan[Any]) -> str:
     if plan.schedule is None:
         return ""
+    if reasons := [detail.text for detail in plan.noted(Detail) if detail.explains_length]:
+        return f"{plan.arithmetic}. {' '.join(reasons)}"
     if plan.is_resumed and plan.schedule.start:
         return f"{plan.arithmetic}; this launch trains {plan.schedule.iterations:,}"
     return plan.arithmetic

@@ -1,5 +1,6 @@
 """What `check` finds out: each launch of a command, and one verdict on them all."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
@@ -13,6 +14,7 @@ from lrviz.words import count, listed
 from lrviz.workspace.command import Command
 
 GO, STOP, CANNOT_TELL = range(3)
+_SENTENCE_END = re.compile(r"\. (?=[A-Z])")
 
 
 class Correction(NamedTuple):
@@ -102,7 +104,7 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
             lead += ", under --strict"
         elif (errors := tally(worst.findings)["error"]) > 1 and status == STOP:
             lead += f", for {errors} errors. The first"
-        reason = worst.explain(strict)
+        reason = _SENTENCE_END.split(worst.explain(strict))[0]  # the finding has the rest
         if len(launches) > 1:
             number = next(at for at, each in enumerate(launches, 1) if each is worst)
             reason += f" (launch {number} of {len(launches)})"

@@ -74,4 +74,6 @@ def explain_iterations_left(plan: Plan[Any]) -> Plan[Any]:
     else:
         cause = f"The checkpoint was saved {count(skipped, 'iteration')} into an epoch"
     total = f"{count(left, 'epoch')} × {epochs.length:,} - {skipped:,} = {schedule.iterations:,}"
-    return replace(plan, facts=[*plan.facts, Detail(f"{cause}: {total} are left.")])
+    return replace(
+        plan, facts=[*plan.facts, Detail(f"{cause}: {total} are left.", explains_length=True)]
+    )

@@ -129,6 +129,7 @@ class Detail(NamedTuple):
     """A further line for the summary."""
 
     text: str
+    explains_length: bool = False  # without it, the number of iterations would look wrong
 
 
 Fact = (
