@@ -107,7 +107,7 @@ def _describe_data(plan: Plan[Any], findings: Sequence[Finding]) -> str:
 
 def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
     checkpoint = plan.launch.checkpoint
-    if checkpoint and checkpoint.path and plan.is_resumed:
+    if checkpoint and checkpoint.path and _goes_on(plan):
         return f"resumes {checkpoint.path} at {describe_resume_point(plan)}"
     if not checkpoint and any(each.crash and part_of(each) == "start" for each in findings):
         return ""
@@ -122,7 +122,7 @@ def _describe_schedule(plan: Plan[Any]) -> str:
         return ""
     if reasons := [detail.text for detail in plan.noted(Detail) if detail.explains_length]:
         return f"{plan.arithmetic}. {' '.join(reasons)}"
-    if plan.is_resumed and plan.schedule.start:
+    if plan.is_resumed and plan.terms and plan.terms[-1].value != plan.schedule.iterations:
         return f"{plan.arithmetic}; this launch trains {plan.schedule.iterations:,}"
     return plan.arithmetic
 
@@ -130,12 +130,17 @@ def _describe_schedule(plan: Plan[Any]) -> str:
 def describe_origin(plan: Plan[Any]) -> str:
     """Complete "it trains …" with where the schedule begins."""
     checkpoint = plan.launch.checkpoint
-    if plan.is_resumed:
+    if _goes_on(plan):
         return f"from {describe_resume_point(plan)}"
     if checkpoint and checkpoint.path:
         return f"from the weights of {checkpoint.path}"
     # Not "from scratch": most launches load pretrained weights.
     return "as a new run"
+
+
+def _goes_on(plan: Plan[Any]) -> bool:
+    """OpenPCDet takes a file of weights alone for a checkpoint of epoch -1."""
+    return plan.is_resumed and plan.resumed_at >= 0
 
 
 def describe_resume_point(plan: Plan[Any]) -> str:
