@@ -22,6 +22,7 @@ from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
 from lrviz.trainers.common.command.foresight import explain_shared_folder
 from lrviz.trainers.common.command.output import Destination, check_output
 from lrviz.trainers.common.command.resuming import explain_iterations_left, stop_unannealed_resume
+from lrviz.trainers.common.command.saving import with_saving
 from lrviz.trainers.common.command.starter import EarlierLaunch, Starter, require_file
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.plan import make_plan
@@ -105,7 +106,8 @@ def _plan_command(
     plan = _with_data(plan, command, runs_here=runs_here)
     plan = explain_shared_folder(plan, command)
     plan = stop_unannealed_resume(plan)
-    return command, explain_iterations_left(plan)
+    plan = explain_iterations_left(plan)
+    return command, with_saving(plan, starter.read_saving(command, flags, plan))
 
 
 def _find_unknown_flags(

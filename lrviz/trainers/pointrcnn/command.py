@@ -14,6 +14,8 @@ from lrviz.trainers.common.checkpoints import (
     report_lost_state,
     saved_progress,
 )
+from lrviz.trainers.common.command.epoch_files import list_saved_files, read_saving
+from lrviz.trainers.common.command.foresight import OutputFolder, foresee, is_written_earlier
 from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import without_gpu
 from lrviz.trainers.common.command.starter import (
@@ -47,7 +49,8 @@ FLAGS = (
     flag("--cfg_file", default="cfgs/default.yaml"),
     flag("--train_mode", required=True),
     *(flag(name, type=int, required=True) for name in ("--batch_size", "--epochs")),
-    *(flag(name, type=int) for name in ("--workers", "--ckpt_save_interval")),
+    flag("--workers", type=int),
+    flag("--ckpt_save_interval", type=int, default=5),
     *(flag(name, action="store_true") for name in ("--mgpus", "--train_with_eval")),
     *(flag(f"--{name}") for name in _PATHS.split()),
 )
@@ -86,7 +89,11 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         mended = passing(command, "--output_dir", unused_path(output))
         problems.append(unexpected_start(command.span(), message, remedy, proposal=mended))
     folder = Destination(output, command.span("--output_dir"), "--output_dir", "ckpt")
-    records: list[object] = [folder, started]
+    records: list[object] = [
+        folder,
+        OutputFolder(output, "--output_dir", list_saved_files),
+        started,
+    ]
     if values["train_with_eval"]:
         records.append(Validates())
     found = Launch(**sizes, overrides=overrides, records=records, problems=problems)
@@ -98,6 +105,10 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
 
 
 def _loading(name: str, path: Path, command: Command, given: Launch, optimizer: object) -> Launch:
+    if name == "ckpt" and (foreseen := foresee(path, given)):
+        return Launch(checkpoint=foreseen.checkpoint)
+    if name != "ckpt" and is_written_earlier(path, given):
+        return Launch()
     span = command.span(f"--{name}")
     saved, problems = open_model_state(path, f"--{name}", command, given)
     if not saved or name != "ckpt":
@@ -137,4 +148,4 @@ def _recognises(command: Command) -> bool:
     return bool(flag_values(command.arguments, "--train_mode"))
 
 
-STARTER = Starter(read, retype, FLAGS, recognises=_recognises)
+STARTER = Starter(read, retype, FLAGS, recognises=_recognises, read_saving=read_saving)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
+from lrviz.trainers.common.command.saving import Saving
 from lrviz.trainers.common.launch import Launch
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem
@@ -43,6 +44,8 @@ class Starter:
     recognises: Callable[[Command], bool] = lambda command: False
     # Whether the plan holds what a fork's own flags do to the schedule.
     has_followed_script: Callable[[Plan[Any]], bool] = lambda plan: False
+    # When the run saves checkpoints. None if that is not known, or if it always saves its end.
+    read_saving: Callable[[Command, Flags, Plan[Any]], Saving | None] = lambda *launch: None
 
 
 def read_config(command: Command, path: str | None, remedy: str) -> Document:

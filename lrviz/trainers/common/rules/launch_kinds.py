@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.errors import AbsentError, MalformedError
+from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, note, warning
 
@@ -124,6 +125,17 @@ def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) ->
     return warning("", message, remedy, span=span, **more)
 
 
+@Kind
+def last_epochs_unsaved(span: Span, message: str, remedy: str, proposal: Proposal) -> Problem:
+    """The checkpoint interval does not divide the run, so its final weights are never saved.
+
+    Those are the weights that the lowest rates have refined. OpenPCDet, PointRCNN, Det3D and mmcv
+    before 1.3.0 save only at the interval. Later mmcv and MMEngine do so with `save_last=False`.
+    It is not reported with `save_best`, or for a fork whose code also saves at other times.
+    """
+    return warning("", message, remedy, span=span, proposal=proposal)
+
+
 LAUNCH_KINDS = (
     refused_command,
     misleading_command,
@@ -134,4 +146,5 @@ LAUNCH_KINDS = (
     unusable_checkpoint,
     refused_checkpoint,
     unexpected_start,
+    last_epochs_unsaved,
 )

@@ -19,6 +19,7 @@ from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_scrip
 from lrviz.trainers.openmmlab.command import has_second_workflow, locate_work_dir
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
 from lrviz.trainers.openmmlab.det3d.config import SCRIPT_KEYS
+from lrviz.trainers.openmmlab.saving import read_det3d_saving
 from lrviz.workspace.command import Command, Launcher
 from lrviz.workspace.flags import Flags, flag
 
@@ -95,4 +96,5 @@ STARTER = Starter(
     retype=lambda command, plan, proposal: None,
     flags=_FLAGS,
     has_followed_script=has_followed_script,
+    read_saving=read_det3d_saving,
 )

@@ -23,6 +23,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     SCALING,
     SCRIPT_KEYS,
 )
+from lrviz.trainers.openmmlab.saving import read_mmengine_saving
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -113,4 +114,5 @@ STARTER = Starter(
     flags=_FLAGS,
     packages=("mmengine", "mmengine-lite"),
     has_followed_script=has_followed_script,
+    read_saving=read_mmengine_saving,
 )

@@ -19,6 +19,7 @@ from lrviz.trainers.common.checkpoints import (
     report_lost_state,
     saved_progress,
 )
+from lrviz.trainers.common.command.epoch_files import list_saved_files
 from lrviz.trainers.common.command.foresight import (
     Foreseen,
     OutputFolder,
@@ -40,7 +41,6 @@ from lrviz.trainers.openpcdet.checkpoints.changes import (
     find_changes,
     print_config,
 )
-from lrviz.trainers.openpcdet.checkpoints.foresight import list_saved_files
 from lrviz.trainers.openpcdet.checkpoints.sweeps import EarlierRun
 from lrviz.trainers.openpcdet.checkpoints.weights import Misfit, find_misfit
 from lrviz.trainers.openpcdet.code.outputs import Script

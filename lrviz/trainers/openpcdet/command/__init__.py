@@ -9,6 +9,7 @@ from typing import Any
 from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, Tree, crash
+from lrviz.trainers.common.command.epoch_files import read_saving
 from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.command.starter import (
     Starter,
@@ -37,7 +38,7 @@ from lrviz.workspace.command import Command, flag_values, with_flag, without_fla
 from lrviz.workspace.flags import Flags, flag
 
 _COUNTS = (
-    "batch_size epochs workers tcp_port ckpt_save_interval local_rank max_ckpt_save_num "
+    "batch_size epochs workers tcp_port local_rank "
     "max_waiting_mins start_epoch num_epochs_to_eval logger_iter_interval ckpt_save_time_interval"
 )
 _SWITCHES = f"sync_bn fix_random_seed {MERGED} save_to_file use_tqdm_to_record wo_gpu_stat use_amp"
@@ -46,6 +47,8 @@ FLAGS = (
     flag("--extra_tag", default="default"),
     flag("--ckpt"),
     flag("--pretrained_model"),
+    flag("--ckpt_save_interval", type=int, default=1),
+    flag("--max_ckpt_save_num", type=int, default=30),
     flag("--launcher", choices=["none", "pytorch", "slurm"], default="none"),
     flag("--set", dest="set_cfgs", nargs=REMAINDER),
     *(flag(f"--{name}", type=int) for name in _COUNTS.split()),
@@ -153,5 +156,10 @@ def _has_followed_script(plan: Plan[Any]) -> bool:
 
 
 STARTER = Starter(
-    read, retype, FLAGS, recognises=_recognises, has_followed_script=_has_followed_script
+    read,
+    retype,
+    FLAGS,
+    recognises=_recognises,
+    has_followed_script=_has_followed_script,
+    read_saving=read_saving,
 )

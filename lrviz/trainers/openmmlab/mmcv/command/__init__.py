@@ -44,6 +44,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TOTAL,
     batch_key,
 )
+from lrviz.trainers.openmmlab.saving import read_mmcv_saving
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
 from lrviz.workspace.installed import release
@@ -177,4 +178,5 @@ STARTER = Starter(
     flags=_FLAGS,
     packages=("mmcv-full", "mmcv"),
     has_followed_script=has_followed_script,
+    read_saving=read_mmcv_saving,
 )

@@ -1,0 +1,78 @@
+"""Whether a script like PointRCNN's or OpenPCDet's saves only when `ckpt_save_interval` says so."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lrviz.workspace.checkout import checkout_at
+from lrviz.workspace.syntax import nodes_in, statements
+
+_INTERVAL = "ckpt_save_interval"
+_SAVER = re.compile(r"^torch\.save$|save_?(checkpoint|ckpt|model|params|state|weights)\w*$")
+_STOCK_LOOP = "train_utils/train_utils.py"
+
+
+def saves_only_at_interval(script: Path) -> bool:
+    """Some forks also save their last epochs. Code that is not at hand is taken to be stock."""
+    folder = checkout_at(script.absolute().parent)
+    body = statements(folder, script.name)
+    if any(map(_replaces_interval, nodes_in(body))) or any(map(_saves_otherwise, body)):
+        return False
+    modules = [statements(folder, name) for name in _list_imported_files(body)]
+    nodes = nodes_in(statement for module in (body, *modules) for statement in module)
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    loops = [each for each in functions if any(map(_divides_by_interval, ast.walk(each)))]
+    if not loops:
+        return not statements(folder, _STOCK_LOOP)
+    return not any(map(_saves_otherwise, loops))
+
+
+def _list_imported_files(body: Sequence[ast.stmt]) -> Iterator[str]:
+    for node in nodes_in(body):
+        modules = []
+        if isinstance(node, ast.Import):
+            modules = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        for module in (each for each in modules if "train" in each):
+            path = module.replace(".", "/")
+            yield from (f"{path}.py", f"../{path}.py")
+
+
+def _replaces_interval(node: ast.AST) -> bool:
+    if isinstance(node, ast.keyword) and node.arg == _INTERVAL:
+        return _name_of(node.value) != _INTERVAL
+    return isinstance(node, ast.Assign) and _INTERVAL in map(_name_of, node.targets)
+
+
+def _saves_otherwise(code: ast.AST) -> bool:
+    """Tell whether the code saves anywhere but under a test of the interval."""
+    branches = (node for node in ast.walk(code) if isinstance(node, ast.If))
+    periodic = (branch.body for branch in branches if _requires_interval(branch.test))
+    guarded = {node for body in periodic for node in nodes_in(body)}
+    calls = (node for node in ast.walk(code) if isinstance(node, ast.Call))
+    return any(_SAVER.search(ast.unparse(call.func)) for call in calls if call not in guarded)
+
+
+def _requires_interval(test: ast.expr) -> bool:
+    match test:
+        case ast.BoolOp(ast.And(), conditions):
+            return any(map(_requires_interval, conditions))
+        case ast.Compare(left, [ast.Eq()], [ast.Constant(0)]):
+            return _divides_by_interval(left)
+    return False
+
+
+def _divides_by_interval(node: ast.AST) -> bool:
+    match node:
+        case ast.BinOp(op=ast.Mod(), right=divisor):
+            return _name_of(divisor) == _INTERVAL
+    return False
+
+
+def _name_of(node: ast.expr) -> str:
+    match node:
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+    return ""

@@ -1,0 +1,38 @@
+"""The files `ckpt/checkpoint_epoch_N.pth`, which PointRCNN and OpenPCDet write alike."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from lrviz.schedule import Schedule
+from lrviz.trainers.common.code.saving import saves_only_at_interval
+from lrviz.trainers.common.command.foresight import SavedFile
+from lrviz.trainers.common.command.saving import Saving, list_saved_points
+from lrviz.trainers.common.command.starter import passing
+from lrviz.trainers.common.plan import Plan
+from lrviz.workspace.command import Command
+from lrviz.workspace.flags import Flags
+
+_INTERVAL = "--ckpt_save_interval"
+
+
+def read_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | None:
+    interval, kept = flags.values["ckpt_save_interval"], flags.values.get("max_ckpt_save_num")
+    if _INTERVAL not in flags.names or type(interval) is not int or interval == 0:
+        return None
+    if not saves_only_at_interval(Path(command.program)):
+        return None
+    return Saving(
+        interval=abs(interval),  # the sign does not change which remainders are 0
+        name=_INTERVAL,
+        span=command.span(_INTERVAL, "--epochs"),
+        set_interval=partial(passing, command, _INTERVAL),
+        kept=max(kept, 1) if type(kept) is int else None,
+    )
+
+
+def list_saved_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:
+    for epochs in list_saved_points(plan.launch.record(Saving), plan, schedule):
+        name = f"ckpt/checkpoint_epoch_{epochs}.pth"
+        yield SavedFile(name, epochs, schedule.epochs.start_of(epochs))
