@@ -21,6 +21,7 @@ from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, P
 from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
 from lrviz.trainers.common.command.foresight import explain_shared_folder
 from lrviz.trainers.common.command.output import Destination, check_output
+from lrviz.trainers.common.command.progress import with_lost_progress
 from lrviz.trainers.common.command.resuming import explain_iterations_left, stop_unannealed_resume
 from lrviz.trainers.common.command.saving import with_saving
 from lrviz.trainers.common.command.starter import EarlierLaunch, Starter, require_file
@@ -107,6 +108,7 @@ def _plan_command(
     plan = explain_shared_folder(plan, command)
     plan = stop_unannealed_resume(plan)
     plan = explain_iterations_left(plan)
+    plan = with_lost_progress(plan, command)
     return command, with_saving(plan, starter.read_saving(command, flags, plan))
 
 

@@ -1,6 +1,5 @@
 """What mmcv's runner, or Det3D's copy of it, takes from a checkpoint."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,18 +9,19 @@ from lrviz import limits
 from lrviz.config import Document
 from lrviz.config.python.loading import read_python
 from lrviz.errors import LrvizError
-from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.checkpoints import report_lost_state
 from lrviz.trainers.common.command.foresight import find_overwriting, foresee, is_written_earlier
+from lrviz.trainers.common.command.progress import Checkpoints, FromScratch, Progress
+from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.rules.continuity import LAST_RATE
-from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
+from lrviz.trainers.common.rules.launch_kinds import unusable_checkpoint
 from lrviz.trainers.openmmlab.code.torch_load import open_with
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, iterations_key
-from lrviz.trainers.openmmlab.foresight import LATEST, describe_mmcv_output
-from lrviz.workspace.command import Command, with_flag
+from lrviz.trainers.openmmlab.foresight import LATEST, NUMBERED, describe_mmcv_output
+from lrviz.workspace.command import Command
 
 _LOAD_FROM = "give it as load_from and do not resume"
 
@@ -42,20 +42,25 @@ def start_of(
         return Launch()
     option = "--work_dir" if "_" in output.resume_flag else "--work-dir"
     folder = describe_mmcv_output(Path(str(output.folder)), option)
-    found = Launch(records=[folder])
+    checkpoints = Checkpoints(
+        patterns=(LATEST, *NUMBERED),
+        read_progress=read_progress,
+        resume=lambda file: passing(command, output.resume_flag, file),
+        span=command.span(output.resume_flag, "--auto-resume"),
+        folder=folder.path,
+    )
+    found = Launch(records=[folder, checkpoints])
     if path:
         return _resumed_from(local_file(path), command, given, loader).over(found)
     fresh = initial_weights(weights, command, given, loader).over(found)
-    if problems := find_overwriting(folder, command, given):
-        return fresh.over(Launch(problems=problems))
-    latest = f"{output.folder}/{LATEST}"
-    if not os.path.exists(latest):
-        return fresh
-    message = f"this starts afresh, and overwrites the checkpoints in {output.folder}"
-    mended = Proposal(words=command.with_tail(with_flag(command.tail, output.resume_flag, latest)))
-    remedy = "resume from them, or name another folder"
-    overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
-    return fresh.over(Launch(problems=[overwriting]))
+    problems = find_overwriting(folder, command, given)
+    return fresh.over(Launch(records=[FromScratch(output.resume_flag)], problems=problems))
+
+
+def read_progress(contents: Mapping[Any, Any]) -> Progress | None:
+    meta = part_of(contents, "meta")
+    epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
+    return None if epochs is None or iteration is None else Progress(epochs, iteration)
 
 
 def local_file(path: object) -> str:

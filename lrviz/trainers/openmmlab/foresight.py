@@ -10,6 +10,7 @@ from lrviz.trainers.common.command.foresight import OutputFolder, SavedFile
 from lrviz.trainers.common.command.saving import Saving, list_saved_points
 
 LATEST = "latest.pth"
+NUMBERED = ("epoch_*.pth", "iter_*.pth")
 _BEST = "best_*.pth"  # named after a metric, and the epoch in which it was best
 
 

@@ -14,14 +14,23 @@ from lrviz.trainers.common.checkpoints import (
     report_lost_state,
     saved_progress,
 )
-from lrviz.trainers.common.command.epoch_files import list_saved_files, read_saving
-from lrviz.trainers.common.command.foresight import OutputFolder, foresee, is_written_earlier
+from lrviz.trainers.common.command.epoch_files import (
+    describe_checkpoints,
+    list_saved_files,
+    read_saving,
+)
+from lrviz.trainers.common.command.foresight import (
+    OutputFolder,
+    find_overwriting,
+    foresee,
+    is_written_earlier,
+)
 from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import without_gpu
+from lrviz.trainers.common.command.progress import FromScratch
 from lrviz.trainers.common.command.starter import (
     Starter,
     find_weights,
-    passing,
     read_config,
     unusable_counts,
     unused_path,
@@ -30,7 +39,6 @@ from lrviz.trainers.common.config.length import unshared_batch
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
-    unexpected_start,
     unusable_checkpoint,
 )
 from lrviz.trainers.pointrcnn.code.traits import StartedScript, takes_mode
@@ -83,17 +91,17 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     overrides = dict(zip(words[::2], map(literal_or_text, words[1::2]), strict=False))
     stage = "rpn" if mode == "rpn" else "rcnn"
     output = Path(values["output_dir"] or Path("../output", stage, Path(values["cfg_file"]).stem))
-    if values["ckpt"] is None and not given.checkpoint and any(output.glob("ckpt/*.pth")):
-        message = f"this starts afresh, and overwrites the checkpoints in {output}"
-        remedy = "resume with --ckpt, or name another --output_dir"
-        mended = passing(command, "--output_dir", unused_path(output))
-        problems.append(unexpected_start(command.span(), message, remedy, proposal=mended))
     folder = Destination(output, command.span("--output_dir"), "--output_dir", "ckpt")
+    saved_in = OutputFolder(output, "--output_dir", list_saved_files)
     records: list[object] = [
         folder,
-        OutputFolder(output, "--output_dir", list_saved_files),
+        saved_in,
+        describe_checkpoints(command, output / "ckpt"),
         started,
     ]
+    if values["ckpt"] is None and not given.checkpoint:
+        records.append(FromScratch("--ckpt"))
+        problems += find_overwriting(saved_in, command, given)
     if values["train_with_eval"]:
         records.append(Validates())
     found = Launch(**sizes, overrides=overrides, records=records, problems=problems)

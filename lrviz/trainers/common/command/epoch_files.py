@@ -1,13 +1,15 @@
 """The files `ckpt/checkpoint_epoch_N.pth`, which PointRCNN and OpenPCDet write alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lrviz.schedule import Schedule
+from lrviz.trainers.common.checkpoints import WEIGHTS
 from lrviz.trainers.common.code.saving import saves_only_at_interval
 from lrviz.trainers.common.command.foresight import SavedFile
+from lrviz.trainers.common.command.progress import Checkpoints, Progress
 from lrviz.trainers.common.command.saving import Saving, list_saved_points
 from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.plan import Plan
@@ -36,3 +38,20 @@ def list_saved_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]
     for epochs in list_saved_points(plan.launch.record(Saving), plan, schedule):
         name = f"ckpt/checkpoint_epoch_{epochs}.pth"
         yield SavedFile(name, epochs, schedule.epochs.start_of(epochs))
+
+
+def describe_checkpoints(command: Command, folder: Path | None) -> Checkpoints:
+    return Checkpoints(
+        patterns=("*checkpoint_epoch_*.pth", "latest_model.pth"),
+        read_progress=_read_progress,
+        resume=partial(passing, command, "--ckpt"),
+        span=command.span("--ckpt"),
+        folder=folder,
+    )
+
+
+def _read_progress(contents: Mapping[Any, Any]) -> Progress | None:
+    epochs, iteration = contents.get("epoch"), contents.get("it")
+    if WEIGHTS in contents and type(epochs) is int and type(iteration) is int:
+        return Progress(epochs, iteration)
+    return None

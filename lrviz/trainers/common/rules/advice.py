@@ -17,6 +17,8 @@ _LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
 _NEGLIGIBLE = 0.0101  # of the rate
 _NEAR_SCHEDULED_RATE = 2  # as a factor, up or down
 _USUAL_WARMUP = 0.05  # of the run
+# Shares of the run. Whoever counts a warm-up in epochs can see its share, so more is let pass.
+_MOST_WARMUP, _MOST_WARMUP_IN_EPOCHS = 1 / 3, 1 / 2
 
 
 def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
@@ -117,10 +119,12 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
 
 
 def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
-    """The warm-up is as long as the run, so the configured rate is never used.
+    """The warm-up takes a large share of the run, so the configured rate is used little or never.
 
-    One that is counted in iterations and takes over half of the run is a warning: its length was
-    most likely chosen for a larger dataset.
+    One that is as long as the run is an error. One that is counted in iterations is a warning if
+    it takes over a third of the run: its length was most likely chosen for a larger dataset. One
+    that is counted in epochs is a warning if it takes over half. The rise of a one-cycle schedule
+    is no warm-up.
 
     Example: --samples 50
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8, warmup: true, warmup_step: 1000}
@@ -134,19 +138,36 @@ def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
     factor = measure_replayed_warmup(plan)
     if factor is not None and factor <= _NEAR_SCHEDULED_RATE:
         return  # resume-replays-warmup says what little it does
-    length, written = plan.schedule.iterations, plan.root.get(warmup.key)
-    is_in_iterations = isinstance(written, int | float) and abs(written - warmup.iterations) <= 1
+    length, by_epoch = plan.schedule.iterations, _counts_epochs(warmup, plan)
+    most = length * (_MOST_WARMUP_IN_EPOCHS if by_epoch else _MOST_WARMUP)
     usual = max(2, int(length * _USUAL_WARMUP))  # a ramp of one step never ends, or never begins
+    if warmup.iterations < length and warmup.iterations <= max(most, usual + 1):
+        return
     remedy = f"shorten it: {count(usual, 'iteration')} would be {usual / length:.0%} of the run"
-    remedy = remedy if usual < length else "switch it off, or train longer"
-    change = Proposal({warmup.key: usual}) if is_in_iterations and usual < length else None
+    change: Proposal | None = Proposal({warmup.key: usual})
+    if by_epoch and plan.reading.length:
+        epochs = max(1, usual // plan.reading.length.per_epoch)
+        remedy = f"shorten it to {count(epochs, 'epoch')}, or train longer"
+        change = Proposal({warmup.key: epochs})
+        shortened_warmup = plan.remedied(change).fact(Warmup)
+        if shortened_warmup and shortened_warmup.iterations > most:
+            change = None
+    if change is None or usual >= length:
+        remedy, change = "switch it off, or train longer", None
     lasts = f"the warm-up lasts {count(warmup.iterations, 'iteration')}"
     if warmup.iterations >= length:
         message = f"{lasts} and the run only {number(length)}, so it never ends"
         yield error(warmup.key, message, remedy, proposal=change)
-    elif warmup.iterations > max(length / 2, usual + 1) and is_in_iterations:
+    else:
         message = f"{lasts}, {warmup.iterations / length:.0%} of the run"
         yield warning(warmup.key, message, remedy, proposal=change, on_curve=True)
+
+
+def _counts_epochs(warmup: Warmup, plan: Plan[Any]) -> bool:
+    written = plan.root.get(warmup.key)
+    if isinstance(written, int | float):
+        return abs(written - warmup.iterations) > 1
+    return "epoch" in short(warmup.key).lower()  # the trainer's default applies
 
 
 def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:

@@ -116,7 +116,9 @@ def refused_checkpoint(span: Span, path: Path, torch: str | None, *, is_certain:
 def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
     """The run does not start where one would think.
 
-    It passes over its newest checkpoint, or starts afresh although it was told to resume.
+    It resumes a checkpoint although a later one lies beside it. That is only a note if the launch
+    saves into another folder. Or it starts from scratch although it was told to resume, or starts
+    an interrupted run again without the flag that resumes it.
 
     It is an error if Ultralytics has nothing to resume and no `data`, since it then trains a new
     run on its sample data.

@@ -19,7 +19,7 @@ from lrviz.trainers.common.checkpoints import (
     report_lost_state,
     saved_progress,
 )
-from lrviz.trainers.common.command.epoch_files import list_saved_files
+from lrviz.trainers.common.command.epoch_files import describe_checkpoints, list_saved_files
 from lrviz.trainers.common.command.foresight import (
     Foreseen,
     OutputFolder,
@@ -97,6 +97,9 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
         span = command.span("--pretrained_model")
         problems.append(misleading_command(span, message, remedy, proposal=new_tag))
     records: list[object] = [OutputFolder(output, "--extra_tag", list_saved_files)]
+    # Where the trainer has tried a newer file in vain, that finding says why it is not resumed.
+    if not any(problem.rule == unexpected_start.id for problem in found.problems):
+        records.append(describe_checkpoints(command, script.pattern and script.pattern.parent))
     if script.pattern:
         destination = Destination(
             path=output,

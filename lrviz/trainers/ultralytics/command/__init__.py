@@ -28,6 +28,10 @@ from lrviz.trainers.ultralytics.code.stage import StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritten
 from lrviz.trainers.ultralytics.command.foresight import list_outputs
+from lrviz.trainers.ultralytics.command.interrupted import (
+    describe_checkpoints,
+    find_interrupted_run,
+)
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
@@ -73,6 +77,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     tree = load(document, given.over(found))
     traits = find_traits(document.source, given.over(found))
     choice = choose(tree.document, given.over(found), traits)
+    asks_to_resume = tree.root.get("resume")
     if not given.checkpoint:
         found = found.over(read_start(tree, command, given, choice))
         tree = load(document, given.over(found))  # with what the checkpoint supplies
@@ -80,8 +85,14 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         found = found.over(_read_outputs(tree, traits, command, given))
     problems += (*found.problems, *_device_problems(tree, command, given, choice))
     found = replace(found, problems=problems)
-    if not given.over(found).checkpoint and (output := _find_output(tree, command, choice)):
-        found = found.over(Launch(records=[output]))
+    if given.over(found).checkpoint:
+        found = found.over(Launch(records=[describe_checkpoints(tree)]))
+    else:
+        output = _find_output(tree, command, choice)
+        repeated = (
+            () if asks_to_resume else find_interrupted_run(tree, output and output.path, given)
+        )
+        found = found.over(Launch(records=[output] if output else [], problems=[*repeated]))
     if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
         found = found.over(_default_data(tree, command, problems))
     return document, _with_earlier_samples(document, command, given, found, traits)

@@ -10,49 +10,66 @@ from lrviz.config import read_source
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.command.foresight import OutputFolder, find_overwriting, foresee
+from lrviz.trainers.common.command.progress import Checkpoints, FromScratch
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.checkpoints import (
     count_in,
     initial_weights,
     local_file,
     part_of,
+    read_progress,
     saved_config,
 )
 from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.command import OPTIONS, Started
-from lrviz.trainers.openmmlab.foresight import describe_mmengine_output
+from lrviz.trainers.openmmlab.foresight import NUMBERED, describe_mmengine_output
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
 
+_MARKER = "last_checkpoint"
 _HAS_SCHEDULERS = re.compile(r"param_scheduler = (?!None)")
 
 
 def read(command: Command, given: Launch, start: Started, flag: str | bool | None) -> Launch:
     """`flag` is --resume. As a switch, MMRotate's, it replaces `resume` and keeps `load_from`."""
     output = describe_mmengine_output(start.work_dir)
-    return _find_start(command, given, start, flag, output).over(Launch(records=[output]))
+    checkpoints = Checkpoints(
+        patterns=NUMBERED,
+        read_progress=read_progress,
+        resume=lambda path: _resuming(command, flag, _name_if_needed(path, start, flag)),
+        span=command.span("--resume"),
+        folder=start.work_dir,
+    )
+    found = _find_start(command, given, start, flag, output)
+    return found.over(Launch(records=[output, checkpoints]))
+
+
+def _read_marker(folder: Path) -> str | None:
+    marker = folder / _MARKER
+    return read_source(marker).text.strip() if os.path.isfile(marker) else None
+
+
+def _name_if_needed(path: Path, start: Started, flag: str | bool | None) -> str:
+    """Give no name where a bare --resume finds this checkpoint."""
+    marked = _read_marker(start.work_dir)
+    is_marked = marked and os.path.isfile(marked) and path.samefile(marked)
+    takes_load_from = type(flag) is bool and start.root.get("load_from")
+    return "" if is_marked and not takes_load_from else str(path)
 
 
 def _find_start(
     command: Command, given: Launch, start: Started, flag: str | bool | None, output: OutputFolder
 ) -> Launch:
-    marker, span = start.work_dir / "last_checkpoint", command.span("--resume")
-    latest = read_source(marker).text.strip() if os.path.isfile(marker) else None
+    marker, span = start.work_dir / _MARKER, command.span("--resume")
+    latest = _read_marker(start.work_dir)
     named = start.root.get("load_from")
     if isinstance(flag, str):
         named = None if flag == "auto" else flag
     if not (start.root.get("resume") if flag is None else flag):
         fresh = initial_weights(named, command, given, MMENGINE)
-        if problems := find_overwriting(output, command, given):
-            return fresh.over(Launch(problems=problems))
-        if latest is None:
-            return fresh
-        message = f"without --resume this starts afresh, and overwrites what is in {start.work_dir}"
-        remedy = "resume to go on from there, or name another --work-dir"
-        mended = _resuming(command, flag, latest if named and flag is False else "")
-        overwriting = unexpected_start(command.span(), message, remedy, proposal=mended)
-        return fresh.over(Launch(problems=[overwriting]))
+        problems = find_overwriting(output, command, given)
+        return fresh.over(Launch(records=[FromScratch("--resume", marker)], problems=problems))
     wanted = local_file(named) if named else start.work_dir / "*.pth"
     if foreseen := foresee(wanted, given):
         return Launch(checkpoint=foreseen.checkpoint)

@@ -250,8 +250,16 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
             keys.note(milestones)
         # A ramp that is sized to the whole run is no oversight.
         is_sized = entry.end and keys.root.find(f"{key}.end")
-        if entry.is_warmup and is_sized and not (entry.by_epoch or is_resumed):
-            keys.note(Warmup(f"{key}.end", entry.end or 0))
+        if entry.is_warmup and is_sized and not is_resumed:
+            _note_warmup(keys, entry, settings.loop)
+
+
+def _note_warmup(keys: Reader, entry: Entry, loop: Loop) -> None:
+    key, end = f"{entry.key}.end", entry.end or 0
+    if not entry.by_epoch:
+        keys.note(Warmup(key, end))
+    elif loop.per_epoch and end < (loop.epochs or 0):  # a longer one is warmup-counts-epochs
+        keys.note(Warmup(key, end * loop.per_epoch))
 
 
 def _note_levels(keys: Reader, settings: Settings) -> None:

@@ -1,0 +1,170 @@
+"""Finds the training on the disk that a launch would lose, and do again."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lrviz.errors import MalformedError
+from lrviz.findings import Proposal
+from lrviz.source import Span
+from lrviz.trainers.common.command.foresight import OutputFolder, is_taken
+from lrviz.trainers.common.command.starter import passing, unused_path
+from lrviz.trainers.common.launch import Origin
+from lrviz.trainers.common.plan import Plan
+from lrviz.trainers.common.problem import Problem
+from lrviz.trainers.common.rules.launch_kinds import unexpected_start
+from lrviz.words import count
+from lrviz.workspace.command import Command
+from lrviz.workspace.pickles import read_checkpoint
+
+_MOST_TRIES = 3  # of the files of one pattern: a kill damages only the newest
+
+
+class Progress(NamedTuple):
+    """How far a run had come when it saved a checkpoint."""
+
+    epochs: int
+    iteration: int = 0
+
+
+class Checkpoints(NamedTuple):
+    """A record of the launch: how to find this trainer's checkpoints, and how to resume one."""
+
+    patterns: Sequence[str]  # of their names
+    read_progress: Callable[[Mapping[Any, Any]], Progress | None]  # None if it cannot be resumed
+    resume: Callable[[Path], Proposal]
+    span: Span
+    folder: Path | None = None  # that this launch saves them in; None for that of the resumed one
+
+
+class FromScratch(NamedTuple):
+    """A record of a launch that is not told to resume."""
+
+    resume_flag: str
+    marker: Path | None = None  # a file that shows an earlier run, whatever its checkpoints' names
+
+
+class Found(NamedTuple):
+    progress: Progress
+    path: Path
+
+
+def with_lost_progress(plan: Plan[Any], command: Command) -> Plan[Any]:
+    checkpoints = plan.launch.record(Checkpoints)
+    if checkpoints is None:
+        return plan
+    later = _find_later_checkpoint(plan, checkpoints)
+    overwritten = _find_overwritten_run(plan, checkpoints, command)
+    return replace(plan, problems=[*plan.problems, *later, *overwritten])
+
+
+def report_interrupted_run(
+    span: Span, path: Path, progress: str, remedy: str, proposal: Proposal
+) -> Problem:
+    """`progress` completes "a run that stopped …", up to the end of the sentence."""
+    message = f"this starts a new run, but {path} is from a run that stopped {progress}"
+    return unexpected_start(span, message, remedy, proposal=proposal)
+
+
+def _find_later_checkpoint(plan: Plan[Any], checkpoints: Checkpoints) -> Iterator[Problem]:
+    resumed = plan.launch.checkpoint
+    if not (resumed and resumed.origin is Origin.DISK and os.path.isfile(resumed.path)):
+        return
+    path = Path(resumed.path)
+    furthest = _find_furthest(path.parent, checkpoints, above=path)
+    own = furthest and _read_progress(path, checkpoints)
+    if not (furthest and own) or furthest.progress <= own:
+        return
+    message = (
+        f"the trainer resumes {path.name}, but {furthest.path.name} beside it is "
+        f"{_describe_lead(furthest.progress, own, plan)} further"
+    )
+    if _is_finished(furthest.progress, plan):
+        remedy = "that run is finished; to keep its checkpoints, use another output folder"
+        proposal = None
+    else:
+        remedy = "resume from that one, unless you mean to go back"
+        proposal = checkpoints.resume(furthest.path)
+    problem = unexpected_start(checkpoints.span, message, remedy, proposal=proposal)
+    # Whoever goes back and saves into another folder is branching off, and loses nothing.
+    folder = checkpoints.folder or path.parent
+    is_branch = os.path.realpath(folder) != os.path.realpath(path.parent)
+    yield problem._replace(severity="note", proposal=None) if is_branch else problem
+
+
+def _find_overwritten_run(
+    plan: Plan[Any], checkpoints: Checkpoints, command: Command
+) -> Iterator[Problem]:
+    start, output = plan.launch.record(FromScratch), plan.launch.record(OutputFolder)
+    folder = checkpoints.folder
+    if not (start and output and folder) or is_taken(output.path, plan.launch):
+        return
+    has_marker = start.marker and os.path.exists(start.marker)
+    if not (has_marker or any(_list_files(folder, each) for each in checkpoints.patterns)):
+        return
+    furthest = _find_furthest(folder, checkpoints)
+    overwrites = f"overwrites the checkpoints in {output.path}"
+    if furthest and not _is_finished(furthest.progress, plan):
+        progress = f"after {_describe_lead(furthest.progress, Progress(0), plan)}"
+        remedy = f"to go on from there, add {start.resume_flag}; or name another {output.option}"
+        proposal = checkpoints.resume(furthest.path)
+        problem = report_interrupted_run(command.span(), furthest.path, progress, remedy, proposal)
+        yield problem._replace(message=f"{problem.message}; the new run {overwrites}")
+    else:
+        message = f"this starts from scratch, and {overwrites}"
+        remedy = f"to keep them, name another {output.option}"
+        proposal = passing(command, output.option, unused_path(output.path))
+        yield unexpected_start(command.span(), message, remedy, proposal=proposal)
+
+
+def _find_furthest(
+    folder: Path, checkpoints: Checkpoints, above: Path | None = None
+) -> Found | None:
+    """Open few files: of each pattern only the highest numbers, and none from `above` down."""
+    found = []
+    for pattern in checkpoints.patterns:
+        for path in _list_files(folder, pattern)[:_MOST_TRIES]:
+            if above and path.samefile(above):
+                break
+            if progress := _read_progress(path, checkpoints):
+                found.append(Found(progress, path))
+                break
+    return max(found, key=lambda each: each.progress, default=None)
+
+
+def _list_files(folder: Path, pattern: str) -> list[Path]:
+    """List the files that match, the highest number first."""
+
+    def numbers(path: Path) -> list[int]:
+        return [int(digits) for digits in re.findall(r"[0-9]+", path.name)]
+
+    try:
+        return sorted(filter(os.path.isfile, folder.glob(pattern)), key=numbers, reverse=True)
+    except (OSError, ValueError):
+        return []
+
+
+def _read_progress(path: Path, checkpoints: Checkpoints) -> Progress | None:
+    try:
+        return checkpoints.read_progress(read_checkpoint(path).contents)
+    except MalformedError:
+        return None
+
+
+def _describe_lead(later: Progress, earlier: Progress, plan: Plan[Any]) -> str:
+    counts_epochs = plan.schedule is None or plan.schedule.by_epoch
+    if counts_epochs and later.epochs > earlier.epochs:
+        return count(later.epochs - earlier.epochs, "epoch")
+    return count(later.iteration - earlier.iteration, "iteration")
+
+
+def _is_finished(progress: Progress, plan: Plan[Any]) -> bool:
+    length = plan.reading.length
+    if length is None:
+        return False
+    if length.by_epoch:
+        return progress.epochs >= length.epochs
+    return progress.iteration + 1 >= length.total  # mmcv saves the index of the last iteration
