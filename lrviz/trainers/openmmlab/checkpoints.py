@@ -9,6 +9,7 @@ from lrviz import limits
 from lrviz.config import Document
 from lrviz.config.python.loading import read_python
 from lrviz.errors import LrvizError
+from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.checkpoints import report_lost_state

@@ -49,10 +49,12 @@ def read_det3d_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving
 
 def _has_save_last(plan: Plan[Any]) -> bool:
     """mmcv has it from 1.3.0 on."""
-    version = release(value_of(plan.launch.trainer_version) or "")
-    if version and version != (1,):
-        return version >= (1, 3)
-    # MMDetection 1.x, which has this key and no `runner`, needs an mmcv before 1.0.
+    named = value_of(plan.launch.trainer_version) or ""
+    if installed := release(named):
+        return installed >= (1, 3)
+    # MMDetection 1.x, whose configs have this key and no `runner`, needs an mmcv before 1.0.
+    if named:
+        return named != "mmdet1"
     return not plan.root.find("data.imgs_per_gpu") or bool(plan.root.find("runner"))
 
 

@@ -137,8 +137,8 @@ def test_a_floor_that_holds_the_rate_up_is_no_early_decay():
     assert "decays-too-early" not in {finding.rule for finding in lrviz.audit(config, samples=99)}
 
 
-@pytest.mark.parametrize(("iterations", "is_found"), [(300, False), (301, True)])
-def test_a_warmup_over_half_of_the_run(iterations, is_found):
+@pytest.mark.parametrize(("iterations", "is_found"), [(200, False), (201, True)])
+def test_a_warmup_over_a_third_of_the_run(iterations, is_found):
     config = write(openpcdet(OPTIMIZER="adam_cosineanneal", WARMUP_ITER=iterations, NUM_EPOCHS=6))
     rules = {finding.rule for finding in lrviz.audit(config, samples=500)}
     assert ("warmup-covers-run" in rules) == is_found

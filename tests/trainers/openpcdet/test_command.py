@@ -395,7 +395,10 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     assert found(check(f"{command} --batch_size 0"), "invalid-value").crash
     write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
     assert found(check(f"{command} --rpn_ckpt bare.pth"), "unusable-checkpoint").crash
-    checkpoint(1, folder="../output/rpn/default/ckpt")
+    interrupted = checkpoint(1, folder="../output/rpn/default/ckpt")
+    resuming = f"{command} --ckpt {interrupted}"
+    assert corrected_command(found(check(command), "unexpected-start")) == resuming
+    checkpoint(10, folder="../output/rpn/default/ckpt")
     assert corrected_command(found(check(command), "unexpected-start")) == f"{command} {elsewhere}"
 
 

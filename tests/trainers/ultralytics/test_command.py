@@ -12,7 +12,7 @@ from support import cli, corrected_command, findings, said, write
 
 import lrviz
 
-TRAIN = "yolo detect train data=yard.yaml optimizer=SGD epochs=5 batch=4"
+TRAIN = "yolo detect train data=yard.yaml optimizer=SGD warmup_epochs=1 epochs=5 batch=4"
 LAST = "runs/train/weights/last.pt"
 BOX = "0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.1 0.1\n"
 
@@ -382,7 +382,7 @@ def test_resume_without_a_run(model):
     ("typed", "meant", "iterations"),
     [
         ("epoch=30 batch=4", "epochs=30 batch=4", 150),
-        ("--epochs 3 batch_size=5", "epochs=3 batch=5", 12),
+        ("--epochs 8 batch_size=5", "epochs=8 batch=5", 32),
         ("device=0, 1, 2 batch=6", "device=0,1,2 batch=6", 400),
     ],
 )

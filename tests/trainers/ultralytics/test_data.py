@@ -13,7 +13,7 @@ from support import findings, process, write
 
 import lrviz
 
-TRAIN = "yolo detect train data=yard.yaml optimizer=SGD epochs=5 batch=4"
+TRAIN = "yolo detect train data=yard.yaml optimizer=SGD warmup_epochs=1 epochs=5 batch=4"
 AUTO = "yolo detect train data=yard.yaml epochs=5 batch=4 warmup_epochs=0"
 NAMES = "names: [a, b]"
 

@@ -82,17 +82,16 @@ def _find_later_checkpoint(plan: Plan[Any], checkpoints: Checkpoints) -> Iterato
         f"the trainer resumes {path.name}, but {furthest.path.name} beside it is "
         f"{_describe_lead(furthest.progress, own, plan)} further"
     )
-    if _is_finished(furthest.progress, plan):
-        remedy = "that run is finished; to keep its checkpoints, use another output folder"
-        proposal = None
-    else:
+    # Whoever goes back and saves into another folder is branching off, and loses nothing.
+    is_branch = os.path.realpath(checkpoints.folder or path.parent) != os.path.realpath(path.parent)
+    if not _is_finished(furthest.progress, plan):
         remedy = "resume from that one, unless you mean to go back"
         proposal = checkpoints.resume(furthest.path)
-    problem = unexpected_start(checkpoints.span, message, remedy, proposal=proposal)
-    # Whoever goes back and saves into another folder is branching off, and loses nothing.
-    folder = checkpoints.folder or path.parent
-    is_branch = os.path.realpath(folder) != os.path.realpath(path.parent)
-    yield problem._replace(severity="note", proposal=None) if is_branch else problem
+        problem = unexpected_start(checkpoints.span, message, remedy, proposal=proposal)
+        yield problem._replace(severity="note", proposal=None) if is_branch else problem
+    elif not is_branch:
+        remedy = "that run is finished; to keep its checkpoints, use another output folder"
+        yield unexpected_start(checkpoints.span, message, remedy)
 
 
 def _find_overwritten_run(

@@ -160,7 +160,11 @@ def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
         yield error(warmup.key, message, remedy, proposal=change)
     else:
         message = f"{lasts}, {warmup.iterations / length:.0%} of the run"
-        yield warning(warmup.key, message, remedy, proposal=change, on_curve=True)
+        # Where the warm-up is the trainer's default, the user has only chosen the length.
+        lengths = (key for key, option in plan.trainer.stand_ins.items() if option == "epochs")
+        written = filter(plan.root.find, (warmup.key, *lengths))
+        span = plan.tree.place(next(written, warmup.key))
+        yield warning(warmup.key, message, remedy, span=span, proposal=change, on_curve=True)
 
 
 def _counts_epochs(warmup: Warmup, plan: Plan[Any]) -> bool:

@@ -94,6 +94,7 @@ def test_a_bare_max_epochs_is_reported_once(key):
 def test_latest_wins_over_a_higher_number():
     Path("saved/latest.pth").symlink_to("epoch_3.pth")
     assert check(f"{TRAIN} --work-dir saved --auto-resume")["iterations"] == 30
+    Path("saved/epoch_6.pth").unlink()
     said = check(f"{TRAIN} --work-dir saved")["said"]
     assert "--resume-from saved/latest.pth" in said["unexpected-start"]
 

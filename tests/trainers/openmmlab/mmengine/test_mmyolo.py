@@ -55,7 +55,7 @@ def test_a_sound_config_has_no_finding(config):
 )
 def test_a_decay_of_another_length_than_the_run(config, epochs, remedy):
     said = audit(config, "--epochs", epochs)
-    assert [*said] == [MISFIT]
+    assert said.keys() - {"warmup-covers-run"} == {MISFIT}
     assert said[MISFIT].endswith(f"set {HOOK}.{remedy}")
 
 
