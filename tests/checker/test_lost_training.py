@@ -25,7 +25,7 @@ data = dict(samples_per_gpu=10, train=dict(type="CocoDataset"))
 optimizer = dict(type="SGD", lr=0.02)
 optimizer_config = dict(grad_clip=None)
 lr_config = dict(policy="step", step=[8, 11])
-runner = dict(type="EpochBasedRunner", max_epochs=12)
+total_epochs = 12
 checkpoint_config = dict(interval=5)
 """,
     "point.py": det3d(10) + "checkpoint_config = dict(interval=4)\nwork_dir = 'out'\n",

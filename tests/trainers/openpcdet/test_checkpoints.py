@@ -68,7 +68,8 @@ def leave_run(epochs, config=None, day=1):
     lines.append(f"Train: {epochs}/10 (0%) [ 19/20 (95%)]  LR: 1.000e-03  Acc_iter {20 * epochs}")
     log = "".join(f"2020-01-0{day} 00:00:00,000   INFO  {line}\n" for line in lines)
     write(log, f"{OUTPUT}/train_2020010{day}-000000.log")
-    parts = (MAGIC, 1001, {}, {"epoch": epochs, "it": 20 * epochs, "model_state": {}}, [])
+    saved = {"epoch": epochs, "it": 20 * epochs, "model_state": {}, "optimizer_state": {}}
+    parts = (MAGIC, 1001, {}, saved, [])
     path = f"{OUTPUT}/ckpt/checkpoint_epoch_{epochs}.pth"
     write(b"".join(pickle.dumps(part, 2) for part in parts), path)
     os.utime(path, (day, day))
