@@ -9,7 +9,7 @@ from lrviz.checker.parts import part_of
 from lrviz.checker.request import Request
 from lrviz.checker.verdict import GO, CheckedLaunch, Correction
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding, Proposal
+from lrviz.findings import Finding, Proposal, tally
 from lrviz.trainers.starting import starter_of
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import read_flags
@@ -50,7 +50,9 @@ def _join_corrections(checked: CheckedLaunch, command: Command, request: Request
         _offer(each, words) if _find_words(each) and _identify(each) not in left else each
         for each in checked.findings
     ]
-    correction = Correction(words, is_enough=corrected.status() == GO)
+    correction = Correction(
+        words, is_enough=corrected.status() == GO, warnings=tally(corrected.findings)["warning"]
+    )
     return checked._replace(findings=findings, correction=correction)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
-from lrviz.checker.parts import Part, describe_origin, list_parts
+from lrviz.checker.parts import Part, describe_origin, list_parts, part_of
 from lrviz.findings import Finding, Severity, tally
 from lrviz.simulation import Simulation
 from lrviz.trainers.common import Plan, value_of
@@ -14,7 +14,6 @@ from lrviz.words import count, listed
 from lrviz.workspace.command import Command
 
 GO, STOP, CANNOT_TELL = range(3)
-_SENTENCE_END = re.compile(r"\. (?=[A-Z])")
 
 
 class Correction(NamedTuple):
@@ -22,6 +21,7 @@ class Correction(NamedTuple):
 
     words: tuple[str, ...]
     is_enough: bool  # lrviz has checked it, and found no error
+    warnings: int = 0  # that it still has
 
 
 class CheckedLaunch(NamedTuple):
@@ -98,13 +98,19 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
     if status == GO:
         lead = f"Go, with {count(found['warning'], 'warning')}" if found["warning"] else "Go"
         reason = _describe_training(launches)
+        # Such a warning is often about checkpoints that the launch overwrites.
+        risks = (
+            each for each in findings if each.severity == "warning" and part_of(each) == "start"
+        )
+        if risk := next(risks, None):
+            reason += f". Take care: {_first_sentence(risk.message)}"
     else:
         lead = "Stop" if status == STOP else "Cannot tell"
         if status != worst.status():
             lead += ", under --strict"
         elif (errors := tally(worst.findings)["error"]) > 1 and status == STOP:
             lead += f", for {errors} errors. The first"
-        reason = _SENTENCE_END.split(worst.explain(strict))[0]  # the finding has the rest
+        reason = _first_sentence(worst.explain(strict))
         if len(launches) > 1:
             number = next(at for at, each in enumerate(launches, 1) if each is worst)
             reason += f" (launch {number} of {len(launches)})"
@@ -118,6 +124,10 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
         unchecked.append("the model")  # lrviz never builds it
     rest = f" Not checked: {listed(dict.fromkeys(unchecked))}." if unchecked else ""
     return f"{lead}: {reason}.{rest}"
+
+
+def _first_sentence(message: str) -> str:
+    return re.split(r"\. (?=[A-Z])", message)[0]
 
 
 def _describe_training(launches: Sequence[CheckedLaunch]) -> str:

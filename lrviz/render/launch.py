@@ -13,7 +13,7 @@ from lrviz.quoting import printable_line, shell_line
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
 from lrviz.schedule import Schedule
-from lrviz.words import number, printable, rate, shortened
+from lrviz.words import count, number, printable, rate, shortened
 
 # By status.
 _COLOURS = ("green", "red", "yellow")
@@ -152,8 +152,13 @@ def _leave_out_notes(launch: CheckedLaunch) -> list[Finding]:
 def _offer_correction(check: Check) -> list[str]:
     if check.correction is None:
         return []
-    words, is_enough = check.correction
-    heading = "Corrected command:" if is_enough else "Corrected command, to be checked again:"
+    words, is_enough, warnings = check.correction
+    if not is_enough:
+        heading = "Corrected command, to be checked again:"
+    elif warnings:
+        heading = f"Corrected command, which still has {count(warnings, 'warning')}:"
+    else:
+        heading = "Corrected command:"
     # It is never folded, so that it can be pasted.
     return [style(heading, fg="green"), f"  {printable_line(words)}", ""]
 

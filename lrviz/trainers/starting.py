@@ -282,7 +282,7 @@ def _absent_script(command: Command) -> Iterator[Problem]:
         if any(glob(pattern) for pattern in ("train*.py", "tools/train*.py", "setup.py")):
             yield refused_command(span, f"there is no {absent}", remedy, basis=Basis.PROVEN)
         else:
-            message = f"there is no {absent} here, so lrviz took the stock script to be meant"
+            message = f"there is no {absent} here, so lrviz assumes the standard script"
             yield misleading_command(span, message, remedy)
 
 

@@ -343,7 +343,7 @@ def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):
     if epoch:
         checkpoint(epoch)
     corrected = corrected_command(found(check(command, torch), rule))
-    assert f"command:\n  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
+    assert f":\n  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
     mended = check(corrected, torch)
     assert mended.status() == 0
     assert rule not in [finding.rule for finding in mended.findings]

@@ -69,7 +69,7 @@ def explain_iterations_left(plan: Plan[Any]) -> Plan[Any]:
     if epochs.shift:
         cause = (
             f"The trainer skips the first {count(skipped, 'iteration')} of the resumed epoch, "
-            f"the remainder of the checkpoint's {start:,} ÷ {epochs.length:,}"
+            f"the remainder of the checkpoint's {start:,} iterations ÷ {epochs.length:,}"
         )
     else:
         cause = f"The checkpoint was saved {count(skipped, 'iteration')} into an epoch"

@@ -125,7 +125,9 @@ def _describe_without_batch(keys: Reader, settings: Settings) -> tuple[str, str]
         known += f" to {rate(last)}"
     written = number(as_number(keys.root.get("batch")) or 0)
     message = f"batch is {written}, so the trainer picks one that fills the GPU's memory. {known}"
-    remedy = "for the curve, pass --batch-size N with the batch that it prints after 'AutoBatch'"
+    remedy = (
+        "for the curve, pass lrviz --batch-size N with the batch that it prints after 'AutoBatch'"
+    )
     return message, remedy
 
 

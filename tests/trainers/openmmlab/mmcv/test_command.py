@@ -26,7 +26,7 @@ def workspace():
 def check(command, *options):
     result = cli("check", "--torch", "1.13", "--format", "json", *options, *shlex.split(command))
     answer = json.loads(result.stdout)
-    found = [f for f in answer["findings"] if "stock script to be meant" not in f["message"]]
+    found = [f for f in answer["findings"] if "assumes the standard script" not in f["message"]]
     # The workspace trains on a subset of its classes.
     found = [f for f in found if "drops the labels 'cone'" not in f["message"]]
     said = {f["rule"]: f"{f['message']} {f['help']}" for f in found}
