@@ -28,6 +28,7 @@ _RULES_BY_PART = {
         "resume-restarted",
         "checkpoint-overrides-key",
         "first-launch-assumed",
+        "last-epochs-unsaved",
         "wrong-starting-point",
         "checkpoint-needs-full-load",
     ),

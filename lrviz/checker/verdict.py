@@ -110,7 +110,9 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
             lead += ", under --strict"
         elif (errors := tally(worst.findings)["error"]) > 1 and status == STOP:
             lead += f", for {errors} errors. The first"
-        reason = _first_sentence(worst.explain(strict))
+        reason = worst.explain(strict)
+        if status == STOP:
+            reason = _first_sentence(reason)  # the finding has the details
         if len(launches) > 1:
             number = next(at for at, each in enumerate(launches, 1) if each is worst)
             reason += f" (launch {number} of {len(launches)})"
