@@ -69,6 +69,20 @@ def test_the_figure_marks_launches_and_what_differs(recorded):
     assert "launch 2" in Path("run.svg").read_text()
 
 
+def test_a_short_launch_is_labelled_with_its_number_and_the_next_keeps_its_label():
+    result = lrviz.verify(RUNS / "head-resumed-larger-batch")  # resumed after 2 of 6 epochs
+    (axes,) = lrviz.figure(result, style="paper", size=(2, 2.2)).axes
+    assert [text.get_text() for text in axes.texts] == ["1", "launch 2"]
+
+
+def test_what_two_launches_left_undone_is_dashed_once(recorded):
+    run = recorded("openpcdet/head-resumed", "*.log")
+    run.sub(r"(?s)[^\n]*Train: +5/6.*", "")  # the second launch stops after 4 epochs
+    (axes,) = lrviz.figure(lrviz.verify("run"), style="paper").axes
+    (dashed,) = (line for line in axes.lines if line.get_gid() == "rate" and line.is_dashed())
+    assert dashed.get_xdata()[[0, -1]] == pytest.approx([4, 6], abs=0.02)
+
+
 def test_an_output_never_replaces_an_input(recorded):
     run = recorded("openpcdet/head-onecycle")
     Path("run.png").symlink_to(run.files("*.log")[0])

@@ -1,6 +1,5 @@
 """The figure of a verified run: its logged rates over the simulation, launch by launch."""
 
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,6 +24,7 @@ from lrviz.verifier import Outcome, Verification
 
 _MOST_NAMED = 6
 _FEW_DOTS = 20
+_MARGIN = 0.4  # ems between a launch's line and its label
 _DOT_PITCH = 0.42  # ems; closer dots would hide the line below them
 
 
@@ -71,10 +71,9 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
 
     sheet = Sheet(frame, _heading(result, legend), look, style, axes)
     assert sheet.rate
+    _draw_not_run(sheet, schedules, done)
     starts: dict[float, list[int]] = {}
     for (number, outcome, schedule), part, line in zip(shown, done, lines, strict=True):
-        if part.stop < schedule.stop:
-            sheet.trace(schedule, schedule.lr.within(part.stop - 1, schedule.stop), **style.not_run)
         sheet.trace(schedule, part.lr, **line, zorder=3)
         for name in _groups(outcome):
             sheet.trace(schedule, part.groups[name], **line | group)
@@ -88,6 +87,18 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
     if len(shown) > 1:
         _mark_launches(Pen(sheet.rate, style), starts)
     return sheet.figure
+
+
+def _draw_not_run(sheet: Sheet, schedules: Sequence[Schedule], done: Sequence[Schedule]) -> None:
+    """Draw what each launch left undone. Two dashed lines on one curve would look solid."""
+    for index, (schedule, part) in enumerate(zip(schedules, done, strict=True)):
+        if part.stop == schedule.stop:
+            continue
+        rest = schedule.lr.within(part.stop - 1, schedule.stop)
+        later = [(each, each.lr) for each in schedules[index + 1 :]]
+        if sheet.frame.shows((schedule, rest), later, anywhere=True):
+            # Where two lines share only a stretch, the gaps of the upper one hide the lower one.
+            sheet.trace(schedule, rest, **sheet.style.not_run, gapcolor=sheet.style.ground)
 
 
 def _dots(
@@ -104,17 +115,38 @@ def _dots(
 
 
 def _mark_launches(pen: Pen, starts: dict[float, list[int]]) -> None:
-    (width, height), grey, taken = pen.size, pen.style.grey, -math.inf
-    for x, numbers in sorted(starts.items()):
-        dotted: dict[str, Any] = {"linewidth": pen.style.em * 0.07, "linestyle": (0, (2, 2))}
-        pen.axes.axvline(x, color=grey, zorder=1.55, gid="launch", **dotted)
-        text = f"launch {numbers[0]}" if len(numbers) == 1 else f"{len(numbers)} launches"
-        label, left = [Words(text, grey, 0.85)], pen.ems([(x, 1)])[0, 0] + 0.4
+    """Draw a line where launches start, and name them between that line and the next."""
+    width, height = pen.size
+    dotted: dict[str, Any] = {"linewidth": pen.style.em * 0.07, "linestyle": (0, (2, 2))}
+    places = sorted(starts)
+    edges = [*pen.ems([(x, 1) for x in places])[:, 0], width]
+    unnamed: list[int] = []  # launches without room share the label of the next
+    taken = 0.0
+    for x, (left, right) in zip(places, pairwise(edges), strict=True):
+        pen.axes.axvline(x, color=pen.style.grey, zorder=1.55, gid="launch", **dotted)
+        unnamed += starts[x]
+        label = _name_launches(pen, unnamed, right - left)
+        is_before_line = not label and x == places[-1]
+        if is_before_line:
+            label = _name_launches(pen, unnamed, left - taken)
+        if not label:
+            continue
         size = pen.measure(label)
-        if taken < left < width - size[0]:
-            spot = Spot(np.array([left, height - 0.4 - size[1]]), size)
-            pen.write(Note(label, spot, Target(left, height, height)))
-            taken = left + size[0] + 0.6
+        start = left - _MARGIN - size[0] if is_before_line else left + _MARGIN
+        spot = Spot(np.array([start, height - _MARGIN - size[1]]), size)
+        pen.write(Note(label, spot, Target(left, height, height)))
+        taken = start + size[0]
+        unnamed = []
+
+
+def _name_launches(pen: Pen, numbers: Sequence[int], room: float) -> list[Words]:
+    """Choose the fullest label that fits into `room` ems, or none."""
+    bare = ", ".join(map(str, sorted(numbers)))
+    texts = [f"launch {bare}", bare]
+    if len(numbers) > 1:
+        texts = [f"launches {bare}", bare, f"{len(numbers)} launches"]
+    labels = ([Words(text, pen.style.grey, 0.85)] for text in texts)
+    return next((label for label in labels if pen.measure(label)[0] + 1.5 * _MARGIN <= room), [])
 
 
 def _heading(result: Verification, legend: Sequence[Entry]) -> Heading:
