@@ -37,6 +37,10 @@ class ForbiddenError(LrvizError):
     """A file that this user may not read, so that a launch of theirs cannot read it either."""
 
 
+class LrvizWarning(UserWarning):
+    """The work was done, but its result has a flaw. The command prints it on standard error."""
+
+
 def describe_failure(error: OSError) -> str:
     """Word the system's refusal to read a file."""
     return f"cannot read {error.filename or 'a file'}: {error.strerror or error}"

@@ -2,12 +2,15 @@
 
 import os
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
 
-from lrviz.errors import LrvizError
+from lrviz.errors import LrvizError, LrvizWarning
 from lrviz.version import __version__
 
 
@@ -15,6 +18,27 @@ def _show(error: LrvizError) -> None:
     from lrviz.render.diagnostics import show_error
 
     show_error(error)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Print lrviz's own warnings once each, without Python's file name and line of source."""
+    show_other = warnings.showwarning
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *details: Any, **more: Any) -> None:
+        if not isinstance(message, LrvizWarning):
+            show_other(message, *details, **more)
+        elif str(message) not in shown:
+            from lrviz.render.diagnostics import show_warning
+
+            shown.add(str(message))
+            show_warning(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", LrvizWarning)
+        warnings.showwarning = show
+        yield
 
 
 class _Commands(click.Group):
@@ -32,7 +56,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with _plain_warnings():
+                return super().invoke(ctx)
         except LrvizError as error:
             _show(error)
             ctx.exit(2)

@@ -21,6 +21,10 @@ def show_error(error: LrvizError) -> None:
     terminal.echo([*lines, *_help(error.help)], err=True)
 
 
+def show_warning(message: str) -> None:
+    terminal.echo(_heading("warning", "", message), err=True)
+
+
 def in_full(findings: Iterable[Finding], *, name_files: bool = False) -> Iterator[str]:
     """Each finding with its source and remedy, and a blank line after it.
 

@@ -181,7 +181,7 @@ def test_a_bare_value_stands_on_the_level_that_it_names():
     assert 5e-5 < label.get_window_extent().transformed(axes.transData.inverted()).y0 < 1.5e-4
 
 
-@pytest.mark.filterwarnings("ignore:Glyph")
+@pytest.mark.filterwarnings("ignore:Glyph", "ignore:no installed font")
 def test_a_long_name_in_another_script_stays_on_the_page():
     assert_nothing_touches(lrviz.figure(simulated(openpcdet(), {}, name="配置" * 30 + ".yaml")))
 

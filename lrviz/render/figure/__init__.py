@@ -14,6 +14,7 @@ from lrviz.simulation import Simulation
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.text import Text
 
     from lrviz.verifier import Verification
 
@@ -28,14 +29,37 @@ def draw(
         raise LrvizError("a verified run is drawn on its own")
     # A caller's own axes keep the caller's settings.
     with drawing(), with_settings({} if axes else NO_LATEX):
-        if len(runs) > 1:
-            from lrviz.render.figure.overlay import draw_overlay
+        from lrviz.render.figure.fonts import add_fallback_fonts
 
-            return draw_overlay(told_apart(simulations), look, axes)
-        if isinstance(runs[0], Simulation):
-            from lrviz.render.figure.single import draw_run
+        figure = _draw_runs(runs, look, axes)
+        add_fallback_fonts(_list_texts(figure, axes))
+    return figure
 
-            return draw_run(runs[0], look, axes)
-        from lrviz.render.figure.verification import draw_verification
 
-        return draw_verification(runs[0], look, axes)
+def _draw_runs(
+    runs: Sequence[Simulation | Verification], look: Look, axes: Sequence[Axes]
+) -> Figure:
+    if len(runs) > 1:
+        from lrviz.render.figure.overlay import draw_overlay
+
+        simulations = [run for run in runs if isinstance(run, Simulation)]
+        return draw_overlay(told_apart(simulations), look, axes)
+    if isinstance(runs[0], Simulation):
+        from lrviz.render.figure.single import draw_run
+
+        return draw_run(runs[0], look, axes)
+    from lrviz.render.figure.verification import draw_verification
+
+    return draw_verification(runs[0], look, axes)
+
+
+def _list_texts(figure: Figure, axes: Sequence[Axes]) -> list[Text]:
+    """List the texts that may hold a user's words. Asking for all would create every tick."""
+    from matplotlib.text import Text
+
+    texts = [] if axes else [artist for artist in figure.artists if isinstance(artist, Text)]
+    for panel in axes or figure.axes:
+        texts += [panel.title, *panel.texts]
+        if legend := panel.get_legend():
+            texts += legend.get_texts()
+    return texts

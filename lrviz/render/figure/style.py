@@ -7,18 +7,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties, fontManager, get_font
+from matplotlib.font_manager import FontProperties, get_font
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from lrviz.errors import LrvizError
+from lrviz.render.figure.fonts import find_file
 from lrviz.render.look import Look
 
 AMBER, RED = "#a35200", "#d1242f"
 _DASHES = ("-", (0, (4, 1.6)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2.5)))
 _MARKERS = ("", "o", "s", "^")  # once the dashes have run out, for print in grey
 _SMALLEST_TYPE = 7  # points, as publishers ask
-_CJK_FONTS = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
 _BRIGHT = (
     *("#1f5fbf", "#e07b00", "#1a8f5a", "#8a3ffc", "#c2185b"),
     *("#0097a7", "#795548", "#827717", "#455a64", "#ef5da8"),
@@ -81,11 +81,8 @@ class Style(NamedTuple):
 
     def font(self, words: Words) -> FontProperties:
         family = list(self.family)
-        if any(ord(char) > 0x2E7F for char in words.text):
-            installed = (f.name for f in fontManager.ttflist if f.name.startswith(_CJK_FONTS))
-            family += sorted(set(installed))[:1]
         # Told the file, matplotlib does not search all fonts for each size, but has no fallback.
-        file = _file(self.family, words.weight, words.slant) if len(family) == 1 else None
+        file = find_file(self.family, words.weight, words.slant) if len(family) == 1 else None
         face: dict[str, Any] = {"family": family, "weight": words.weight, "style": words.slant}
         return FontProperties(**face, size=self.points(words.size), fname=file)
 
@@ -99,7 +96,7 @@ class Style(NamedTuple):
 
     def length(self, words: Words) -> float:
         """In ems, with a little to spare: hinting widens text in a window."""
-        file = _file(self.family, words.weight, words.slant)
+        file = find_file(self.family, words.weight, words.slant)
         advances = sum(_advance(file, char) for char in words.text)
         return advances * 1.05 * self.points(words.size) / self.em
 
@@ -148,11 +145,6 @@ def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
         grey=ink,
         accent=ink,
     )
-
-
-@cache
-def _file(family: tuple[str, ...], weight: str, slant: Any) -> str:
-    return fontManager.findfont(FontProperties(family=family, weight=weight, style=slant))
 
 
 @cache
