@@ -47,8 +47,9 @@ def compare(
         for swept in sweeps:
             runs[0].findings.extend(apply_rules([sweep_without_effect], (swept, settings, runs)))
         for run, setting in zip(runs, settings, strict=True):
-            parts = (name, *(f"{short(key)}={value}" for key, value in setting.items()))
-            simulations.append(replace(run, name=", ".join(filter(None, parts)) or run.name))
+            swept_values = tuple(f"{short(key)}={value}" for key, value in setting.items())
+            full_name = ", ".join(filter(None, (name, *swept_values))) or run.name
+            simulations.append(replace(run, name=full_name, swept=swept_values))
     return simulations
 
 

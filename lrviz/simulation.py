@@ -36,6 +36,7 @@ class Simulation:
     plan: Plan[Any]
     schedule: Schedule
     findings: list[Finding]
+    swept: tuple[str, ...] = ()  # in a sweep, each key with its value here, as "gpus=4"
 
     def __repr__(self) -> str:
         return f"<Simulation of {self.name}: {self.iterations:,} iterations>"

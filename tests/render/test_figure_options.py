@@ -288,3 +288,28 @@ def test_letters_tell_the_runs_of_a_chart_without_colours():
     chart, _, table = result.stdout.partition("└")
     assert {"A", "B"} <= set(chart)
     assert "B  dota_step.yaml" in table
+
+
+def colours_and_dashes(*configs, sweep):
+    runs = lrviz.compare(*configs, samples=100, sweep=sweep)
+    lines = lrviz.figure(runs, style="paper").axes[0].lines
+    return [(line.get_color(), line.is_dashed()) for line in lines if line.get_gid() == "rate"]
+
+
+def test_a_sweep_of_two_keys_gives_one_the_colours_and_the_other_the_dashes():
+    lines = colours_and_dashes(ONE_CYCLE, sweep={"LR": [0.1, 0.2, 0.3], "gpus": [1, 2]})
+    colours = ("#0072b2", "#e69f00", "#000000")
+    assert lines == [(colour, is_dashed) for colour in colours for is_dashed in (False, True)]
+
+
+@pytest.mark.parametrize(
+    ("configs", "sweep"),
+    [
+        ([ONE_CYCLE], {"LR": [0.1], "gpus": [1, 2]}),
+        ([ONE_CYCLE], {"epochs": [*range(10, 18)], "gpus": [1, 2]}),
+        ([ONE_CYCLE, ONE_CYCLE], {"LR": [0.1, 0.2], "gpus": [1, 2]}),
+    ],
+)
+def test_a_sweep_that_two_keys_cannot_tell_apart_changes_colour_with_each_line(configs, sweep):
+    (first, _), (second, _), *_ = colours_and_dashes(*configs, sweep=sweep)
+    assert first != second

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from lrviz.comparison import legends, remarks
 from lrviz.render.figure.heading import Entry, Heading, warnings
 from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
-from lrviz.render.figure.style import style_for
+from lrviz.render.figure.style import Style, style_for
 from lrviz.render.look import Look
 from lrviz.simulation import Simulation
 
@@ -22,7 +23,7 @@ def draw_overlay(simulations: Sequence[Simulation], look: Look, axes: Sequence[A
     scales = frame_scales(schedules, [schedule.lr for schedule in schedules], look, axes)
     frame = Frame(schedules, *scales, 2 if style.detailed else 0.9, longest)
 
-    lines = [style.stroke(index) for index in range(len(simulations))]
+    lines = _choose_lines(simulations, style)
     names = look.names(legends(simulations))
     legend = [Entry(*pair) for pair in zip(names, lines, strict=True)]
     files = {PurePath(s.plan.document.source.name) for s in simulations}
@@ -40,3 +41,20 @@ def draw_overlay(simulations: Sequence[Simulation], look: Look, axes: Sequence[A
             sheet.circle([sheet.at(simulation.schedule, p.iteration) for p in points], radius=0.4)
     sheet.finish()
     return sheet.figure
+
+
+def _choose_lines(simulations: Sequence[Simulation], style: Style) -> list[dict[str, Any]]:
+    """In a sweep of two keys, the first sets the colour and the second the dashes."""
+    one_each = [style.stroke(index) for index in range(len(simulations))]
+    pairs = [simulation.swept for simulation in simulations]
+    # With several configs, a pair of values comes more than once.
+    if any(len(pair) != 2 for pair in pairs) or len(set(pairs)) < len(pairs):
+        return one_each
+    colours = [*dict.fromkeys(first for first, _ in pairs)]
+    dashes = [*dict.fromkeys(second for _, second in pairs)]
+    if not 1 < len(colours) <= len(style.palette) or len(dashes) == 1:
+        return one_each
+    return [
+        style.stroke(dashes.index(second)) | {"color": style.colour(colours.index(first))}
+        for first, second in pairs
+    ]
