@@ -10,11 +10,20 @@ from lrviz.workspace.confinement import read_confined
 from lrviz.workspace.installed import release
 from lrviz.workspace.stand_ins import Array, InertUnpickler, Stub
 
-__all__ = ["Array", "Saved", "Stub", "read_checkpoint", "read_pickle", "read_pickles"]
+__all__ = [
+    "Array",
+    "Saved",
+    "Stub",
+    "read_checkpoint",
+    "read_numpy_object",
+    "read_pickle",
+    "read_pickles",
+]
 
 T = TypeVar("T")
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_NUMPY_MAGIC = b"\x93NUMPY\x01\x00"
 _ITEM_BYTES = {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "Half": 2, "Short": 2, "BFloat16": 2}
 # What torch.load accepts under weights_only, which is its default from 2.6.
 _WEIGHTS = (
@@ -44,6 +53,12 @@ def read_pickles(paths: Sequence[Path], digest: Callable[[Any], T]) -> Iterator[
     return read_confined(paths, lambda file: InertUnpickler(file).load(), digest)
 
 
+def read_numpy_object(path: Path, digest: Callable[[Any], T]) -> T:
+    """`digest` of the one object that numpy.save wrote. Raises as `read_pickle` does."""
+    (digested,) = read_confined([path], _load_numpy_object, digest)
+    return digested
+
+
 def read_checkpoint(path: Path) -> Saved:
     """Raises as `read_pickle` does."""
     (saved,) = read_confined([path], _load_checkpoint, Saved._make)
@@ -61,6 +76,16 @@ def loads_weights_only(torch: str | None, environment: Mapping[str, str]) -> boo
     if is_on("TORCH_FORCE_WEIGHTS_ONLY_LOAD"):
         return True
     return release(torch) >= (2, 6) if torch else None
+
+
+def _load_numpy_object(file: IO[bytes]) -> Any:
+    """Skip the header. A pickled array follows it, with the object as its only item."""
+    if file.read(len(_NUMPY_MAGIC)) != _NUMPY_MAGIC:
+        raise ValueError("not written by numpy.save")
+    header_bytes = int.from_bytes(file.read(2), "little")
+    file.seek(header_bytes, os.SEEK_CUR)
+    (contents,) = InertUnpickler(file).load().flat()
+    return contents
 
 
 def _load_checkpoint(file: IO[bytes]) -> Saved:

@@ -24,10 +24,15 @@ from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
 from lrviz.trainers.ultralytics.data import validation
+from lrviz.trainers.ultralytics.data.cache import load_or_scan
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
 from lrviz.trainers.ultralytics.vocabulary import IMAGES, SHIPPED, is_yaml, stem, task_of
 from lrviz.words import count, listed, quoted, shortened
 from lrviz.workspace.command import Command
+
+_DELETE_CACHE = (
+    "delete the .cache file beside the folder of labels, so that the trainer scans again"
+)
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
@@ -153,7 +158,7 @@ def _count_file(
     images = images_in(sources, release)
     found = found.over(Launch(data_files=[*sources, *images]))
     scanner = _make_scanner(tree, data, classes, choice)
-    scan = scanner.scan(images[: kept_by(fraction, len(images))])
+    scan = load_or_scan(images[: kept_by(fraction, len(images))], scanner)
     found = found.over(_count_labelled(tree, data, classes, scan, len(images), fraction, choice))
     key, sources = dataset.validation_sources(data, starts, store, _find_split(tree, choice))
     is_settled = not (disk.is_changed or disk.moves_files or any(map(disk.writes_into, sources)))
@@ -231,6 +236,8 @@ def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -
         return Launch(problems=[absent_data(span, message, f"the first is sought at {first}")])
     if not kept:
         message = f"every image is corrupt: {causes}" if causes else f"{source} has no images"
+        if Dropped.CACHED in dropped:
+            return Launch(problems=[unusable_data(span, message, _DELETE_CACHE)])
         return Launch(problems=[unusable_data(span, message)])
     if not lost:
         return Launch(samples=Given(total, Origin.DISK, source))
@@ -238,7 +245,8 @@ def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -
     whole = round(kept / min(fraction, 1))
     source += f", {'less' if fraction == 1 else 'allowing for'} {lost:,} corrupt"
     message = f"the trainer leaves out {count(lost, 'image')} as corrupt: {causes}"
-    problem = skipped_data(span, message, "fix or delete them; the first of each kind is named")
+    remedy = "fix or delete them; the first of each kind is named"
+    problem = skipped_data(span, message, _DELETE_CACHE if Dropped.CACHED in dropped else remedy)
     return Launch(samples=Given(whole, Origin.DISK, source), problems=[problem])
 
 
@@ -261,11 +269,12 @@ def _label_problems(
         yield unusable_data(span, message, "give each object the x y of its corners", blocks=False)
     elif tree.root.get("single_cls") is True:
         return
-    elif classes.total in scan.classes and not tree.root.get("classes"):
+    elif (highest := max(scan.classes, default=0)) >= classes.total and not tree.root.get(
+        "classes"
+    ):
         # Only the releases before CLASS_BELOW_COUNT let such a label through their scan.
-        message = (
-            f"a label has the class {classes.total}, and the last class is {classes.total - 1}"
-        )
+        # Those before CACHE_HASHES_SETTINGS also keep it in a cache from a time with more classes.
+        message = f"a label has the class {highest:g}, and the last class is {classes.total - 1}"
         remedy = "add the missing class here, or number the labels from 0"
         yield unusable_data(classes.span, message, remedy, blocks=False, when="in the first epoch")
     else:

@@ -47,6 +47,7 @@ class Dropped(Enum):
     ROWS = "a label that is not rows of a class and its coordinates"
     RANGE = "coordinates outside 0 to 1"
     CLASS = "a class that the data file does not list"
+    CACHED = "a fault that only the trainer's cache records"
 
 
 class Scan(NamedTuple):

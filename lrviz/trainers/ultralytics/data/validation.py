@@ -10,6 +10,7 @@ from lrviz.trainers.common import Problem
 from lrviz.trainers.common.data import check_validation
 from lrviz.trainers.common.rules.launch_kinds import skipped_data
 from lrviz.trainers.ultralytics.config.releases import Release
+from lrviz.trainers.ultralytics.data.cache import load_or_scan
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scanner, images_in, label_of
 from lrviz.words import count, listed, shortened
 
@@ -24,7 +25,7 @@ def check_images(key: str, sources: Sequence[str], scanner: Scanner, span: Span)
         if lost := next((each for each in sources if not os.path.exists(each)), None):
             raise AbsentError(f"there is no {lost}", f"correct {key}")
         where = shortened(listed(sources), 200)
-        scan = scanner.scan(images_in(sources, scanner.release))
+        scan = load_or_scan(images_in(sources, scanner.release), scanner)
         if not scan.images:
             raise MalformedError(f"{where} has no images", f"put some there, or correct {key}")
         if not any(isinstance(fate, Kept) for fate in scan.images):
