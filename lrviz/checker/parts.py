@@ -8,6 +8,7 @@ from lrviz.trainers.common import Origin, Plan, value_of
 from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.config.facts import Detail
 from lrviz.trainers.common.rules import advice, schedule
+from lrviz.trainers.common.rules.continuity import describe_resume_point
 from lrviz.words import count
 
 Status = Literal["ok", "warning", "error", "unchecked"]
@@ -54,7 +55,7 @@ def part_of(finding: Finding) -> str:
     return next((name for name, rules in _RULES_BY_PART.items() if finding.rule in rules), "config")
 
 
-def is_doubt(finding: Finding) -> bool:
+def says_curve_may_differ(finding: Finding) -> bool:
     """Tell whether a finding says that the curve may be visibly different."""
     return finding.rule == "uncertain-schedule" and finding.on_curve
 
@@ -83,7 +84,9 @@ def _judge(findings: Sequence[Finding], *, is_read: bool) -> Status:
         return "error"
     if not is_read or len(faults) < len(findings):
         return "unchecked"
-    has_warning = any(finding.severity == "warning" or is_doubt(finding) for finding in faults)
+    has_warning = any(
+        finding.severity == "warning" or says_curve_may_differ(finding) for finding in faults
+    )
     return "warning" if has_warning else "ok"
 
 
@@ -142,10 +145,3 @@ def describe_origin(plan: Plan[Any]) -> str:
 def _goes_on(plan: Plan[Any]) -> bool:
     """OpenPCDet takes a file of weights alone for a checkpoint of epoch -1."""
     return plan.is_resumed and plan.resumed_at >= 0
-
-
-def describe_resume_point(plan: Plan[Any]) -> str:
-    checkpoint, length = plan.launch.checkpoint, plan.reading.length
-    if checkpoint and length and not length.by_epoch:
-        return f"iteration {checkpoint.iteration or 0:,}"
-    return f"epoch {plan.resumed_at}"

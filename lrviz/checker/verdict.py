@@ -39,6 +39,10 @@ class CheckedLaunch(NamedTuple):
         return list_parts(program, self.plan, self.findings)
 
     @property
+    def unchecked_parts(self) -> list[str]:
+        return [name for name, part in self.parts.items() if part.status == "unchecked"]
+
+    @property
     def is_uncertain(self) -> bool:
         return bool(self.plan and any(doubt.on_curve for doubt in self.plan.doubts))
 
@@ -80,7 +84,7 @@ class CheckedLaunch(NamedTuple):
         """Give the reason for a stop, or why lrviz cannot tell."""
         if self.status(strict) == CANNOT_TELL and self.plan and self.plan.obstacle:
             return self.plan.obstacle.message
-        order = get_args(Severity)
+        order = get_args(Severity)  # the gravest first
         cause = min(self.findings, key=lambda each: (order.index(each.severity), not each.crash))
         return cause.message
 
@@ -93,39 +97,43 @@ def _pick_worst(launches: Sequence[CheckedLaunch], strict: bool) -> CheckedLaunc
 
 def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], strict: bool) -> str:
     worst = _pick_worst(launches, strict)
-    status = worst.status(strict)
-    found = tally(findings)
-    if status == GO:
-        lead = f"Go, with {count(found['warning'], 'warning')}" if found["warning"] else "Go"
-        reason = _describe_training(launches)
-        # Such a warning is often about checkpoints that the launch overwrites.
-        risks = (
-            each for each in findings if each.severity == "warning" and part_of(each) == "start"
-        )
-        if risk := next(risks, None):
-            reason += f". Take care: {_first_sentence(risk.message)}"
+    unchecked = [f"the {name}" for launch in launches for name in launch.unchecked_parts]
+    if worst.status(strict) == GO:
+        verdict = _word_go(launches, findings)
+        unchecked.append("the model")  # lrviz never builds it
     else:
-        lead = "Stop" if status == STOP else "Cannot tell"
-        if status != worst.status():
-            lead += ", under --strict"
-        elif (errors := tally(worst.findings)["error"]) > 1 and status == STOP:
-            lead += f", for {errors} errors. The first"
-        reason = worst.explain(strict)
-        if status == STOP:
-            reason = _first_sentence(reason)  # the finding has the details
+        verdict = _word_refusal(worst, strict)
         if len(launches) > 1:
             number = next(at for at, each in enumerate(launches, 1) if each is worst)
-            reason += f" (launch {number} of {len(launches)})"
-    unchecked = [
-        f"the {name}"
-        for launch in launches
-        for name, part in launch.parts.items()
-        if part.status == "unchecked"
-    ]
-    if status == GO:
-        unchecked.append("the model")  # lrviz never builds it
-    rest = f" Not checked: {listed(dict.fromkeys(unchecked))}." if unchecked else ""
-    return f"{lead}: {reason}.{rest}"
+            verdict += f" (launch {number} of {len(launches)})"
+    if unchecked:
+        verdict += f". Not checked: {listed(dict.fromkeys(unchecked))}"
+    return f"{verdict}."
+
+
+def _word_go(launches: Sequence[CheckedLaunch], findings: list[Finding]) -> str:
+    warning_count = tally(findings)["warning"]
+    lead = f"Go, with {count(warning_count, 'warning')}" if warning_count else "Go"
+    verdict = f"{lead}: {_describe_training(launches)}"
+    for finding in findings:
+        # Such a warning is often about checkpoints that the launch overwrites.
+        if finding.severity == "warning" and part_of(finding) == "start":
+            return f"{verdict}. Take care: {_first_sentence(finding.message)}"
+    return verdict
+
+
+def _word_refusal(launch: CheckedLaunch, strict: bool) -> str:
+    """Word a Stop or a Cannot tell, with its reason."""
+    reason = launch.explain(strict)
+    if launch.status(strict) == CANNOT_TELL:
+        return f"Cannot tell: {reason}"
+    reason = _first_sentence(reason)  # the finding has the details
+    if launch.status(strict=False) == GO:
+        return f"Stop, under --strict: {reason}"
+    error_count = tally(launch.findings)["error"]
+    if error_count > 1:
+        return f"Stop, for {error_count} errors. The first: {reason}"
+    return f"Stop: {reason}"
 
 
 def _first_sentence(message: str) -> str:

@@ -74,15 +74,23 @@ def check(
         checked = checker.check(command, request)
     if outputs and checked.simulation:
         api.save(checked.simulation, *outputs, log=log)
+    status = checked.status(strict)
+    # A launch that lrviz cannot read may well be valid, and it has waited in the queue.
+    starts_unchecked = run and status == CANNOT_TELL and not strict
     if format == "json":
         show_check_as_json(checked, strict=strict)
+        if starts_unchecked:
+            click.echo(STARTS_UNCHECKED, err=True)
     else:
-        show_check(checked, outputs, strict=strict, log=log, verbose=verbose, run=run)
-    status = checked.status(strict)
-    if run and status == CANNOT_TELL and not strict and format == "json":
-        click.echo(STARTS_UNCHECKED, err=True)
-    # A launch that lrviz cannot read may well be valid, and it has waited in the queue.
-    if run and (status == GO or (status == CANNOT_TELL and not strict)):
+        show_check(
+            checked,
+            outputs,
+            strict=strict,
+            log=log,
+            verbose=verbose,
+            starts_unchecked=starts_unchecked,
+        )
+    if starts_unchecked or (run and status == GO):
         _become(command, environment or os.environ)
     raise SystemExit(status)
 

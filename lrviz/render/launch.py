@@ -6,8 +6,8 @@ from typing import Any
 from click import style
 
 from lrviz.checker import Check
-from lrviz.checker.parts import is_doubt, part_of
-from lrviz.checker.verdict import CANNOT_TELL, CheckedLaunch
+from lrviz.checker.parts import part_of, says_curve_may_differ
+from lrviz.checker.verdict import CheckedLaunch
 from lrviz.findings import Finding
 from lrviz.quoting import printable_line, shell_line
 from lrviz.render import terminal
@@ -26,7 +26,13 @@ STARTS_UNCHECKED = "lrviz could not check this launch, and starts it all the sam
 
 
 def show_check(
-    check: Check, outputs: Sequence[str], *, strict: bool, log: bool, verbose: bool, run: bool
+    check: Check,
+    outputs: Sequence[str],
+    *,
+    strict: bool,
+    log: bool,
+    verbose: bool,
+    starts_unchecked: bool,
 ) -> None:
     lines = list(_name_trainer(check))
     if len(check.launches) == 1:
@@ -44,7 +50,7 @@ def show_check(
         lines += terminal.wrote(outputs)
     elif outputs:
         lines.append("No file was written, as there is no curve.")
-    if run and not strict and check.status() == CANNOT_TELL:
+    if starts_unchecked:
         lines.append(STARTS_UNCHECKED)
     # On one line, for whoever reads only the end of a job's log.
     verdict = style(printable(check.verdict(strict)), fg=_COLOURS[check.status(strict)], bold=True)
@@ -95,7 +101,8 @@ def _list_launches(check: Check, strict: bool) -> Iterator[str]:
     shared = set(commands[0]).intersection(*commands)
     rows = [["launch", "verdict", "iterations", "lr_max", "differs in"]]
     for position, (launch, arguments) in enumerate(zip(check.launches, commands, strict=True), 1):
-        status, simulation = launch.status(strict), launch.simulation
+        status = launch.status(strict)
+        simulation = launch.simulation
         own = " ".join(argument for argument in arguments if argument not in shared)
         rows.append(
             [
@@ -117,35 +124,40 @@ def _pair_arguments(launch: CheckedLaunch) -> list[str]:
     pairs: list[str] = []
     awaits_value = False
     for word in (command.program, *command.filled("?").arguments):
-        if awaits_value and not word.startswith("--") and not (word.isupper() or "=" in word):
+        is_assignment = "=" in word
+        is_name = word.startswith("--") or word.isupper()  # OpenPCDet's keys are in capitals
+        if awaits_value and not (is_name or is_assignment):
             pairs[-1] += f" {word}"
-            awaits_value = False
         else:
             pairs.append(word)
-            awaits_value = "=" not in word and (word.startswith("--") or word.isupper())
+        awaits_value = is_name and not is_assignment
     return pairs
 
 
 def _select_findings(check: Check) -> list[Finding]:
     """Show a fault that several launches have once, although its numbers may differ."""
-    shown: dict[object, list[Finding]] = {}
+    shown: list[Finding] = []
+    earlier_faults: set[tuple[str, ...]] = set()
     for launch in check.launches:
-        faults: dict[object, list[Finding]] = {}
-        for finding in _leave_out_notes(launch):
-            fault = (finding.rule, finding.key, str(finding.span), finding.help)
-            faults.setdefault(fault, []).append(finding)
-        shown = faults | shown
-    wanted = {id(finding) for findings in shown.values() for finding in findings}
-    return [finding for finding in check.findings if id(finding) in wanted]
+        findings = _leave_out_notes(launch)
+        shown += (each for each in findings if _identify_fault(each) not in earlier_faults)
+        earlier_faults.update(map(_identify_fault, findings))
+    return shown
+
+
+def _identify_fault(finding: Finding) -> tuple[str, ...]:
+    return finding.rule, finding.key, str(finding.span), finding.help
 
 
 def _leave_out_notes(launch: CheckedLaunch) -> list[Finding]:
     """Keep only those notes that say why a part is unchecked, or why the curve is uncertain."""
-    unchecked = [name for name, part in launch.parts.items() if part.status == "unchecked"]
+    unchecked = launch.unchecked_parts
     return [
         finding
         for finding in launch.findings
-        if finding.severity != "note" or is_doubt(finding) or part_of(finding) in unchecked
+        if finding.severity != "note"
+        or says_curve_may_differ(finding)
+        or part_of(finding) in unchecked
     ]
 
 

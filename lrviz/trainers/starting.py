@@ -93,7 +93,7 @@ def _plan_command(
     command = command.respelled(flags.abbreviated)
     document, found = starter.read(command, flags, given)
     problems = list(_flag_problems(command, flags, value_of(given.torch))) if starter.flags else []
-    problems += _find_script_doubts(command, document)
+    problems += _find_script_unknowns(command, document)
     if not torch and not given.torch and "torch" in starter.needs and can_list_packages(command):
         problems.append(_lacks_torch(command))
     if output := found.record(Destination):
@@ -102,8 +102,8 @@ def _plan_command(
         problems += map(_allow_for_other_machine, faults) if is_elsewhere else faults
     launch = given.over(Launch(problems=problems)).over(found)
     plan = plan_with_edits(trainer_named(name), document, launch)
-    if doubts := list(_find_unknown_flags(command, flags, plan, starter)):
-        plan = make_plan(plan.trainer, plan.document, plan.launch.over(Launch(problems=doubts)))
+    if unknown := list(_find_unknown_flags(command, flags, plan, starter)):
+        plan = make_plan(plan.trainer, plan.document, plan.launch.over(Launch(problems=unknown)))
     plan = _with_data(plan, command, runs_here=runs_here)
     plan = explain_shared_folder(plan, command)
     plan = stop_unannealed_resume(plan)
@@ -126,7 +126,7 @@ def _find_unknown_flags(
         yield uncertain_schedule("", message)._replace(span=command.span(name))
 
 
-def _find_script_doubts(command: Command, document: Document) -> Iterator[Problem]:
+def _find_script_unknowns(command: Command, document: Document) -> Iterator[Problem]:
     """Say what the shell script around a launch leaves open."""
     if command.condition:
         message = "lrviz cannot decide this line, and so whether or how often the launch runs"

@@ -14,7 +14,7 @@ from lrviz.source import Source, Span
 # The parser misreads many a `$NAME` inside a word, such as the last one of `a/$B/$C.py`.
 # It is shown a plain word instead, and `words.py` finds the variable in the text.
 _INNER_VARIABLE = re.compile(r"(?<=[^\s$\\])\$(?=\w)")
-_CONTINUATION = re.compile(rb"(\\\n)+")
+_CONTINUATION = re.compile(r"(\\\n)+")
 _LAST_BACKSLASH = re.compile(r"(?<!\\)\\(?=\n\s*\Z)")
 # A here-document without a command.
 _BLOCK_COMMENT = re.compile(r"""(?m)^<< ?['"]?(\w+)['"]? *\n(?:.*\n){0,500}?\1$""")
@@ -33,6 +33,14 @@ def _prepare(text: str) -> str:
     return _BLOCK_COMMENT.sub(lambda found: re.sub(r".", " ", found[0]), text)
 
 
+def _mask(text: str) -> bytes:
+    """Show the parser plain letters where it would misread a word, one byte for each character."""
+    text = _INNER_VARIABLE.sub("_", text)
+    # It drops an escaped blank that begins a word.
+    text = re.sub(r"\\.", lambda escape: "\\x" if escape[0][1].isspace() else escape[0], text)
+    return re.sub(r"[^\x00-\x7f]", "x", text).encode()
+
+
 class Script:
     def __init__(self, source: Source, stands_for: Span | None = None):
         """`stands_for` is the word that names a script which is assumed, and is not a file here."""
@@ -43,14 +51,8 @@ class Script:
             )
         self.source = source
         self.stands_for = stands_for
-        text = _prepare(source.text)
-        # One byte for each character keeps the offsets of the two the same.
-        self._bytes = text.encode("ascii", "replace")
-        self._text = text
-        placeholders = re.sub(r"[^\x00-\x7f]", "x", _INNER_VARIABLE.sub("_", text))
-        # The parser drops an escaped blank that begins a word.
-        placeholders = re.sub(r"\\.", lambda found: found[0].strip().ljust(2, "x"), placeholders)
-        self.root = _make_parser().parse(placeholders.encode()).root_node
+        self._text = _prepare(source.text)
+        self.root = _make_parser().parse(_mask(self._text)).root_node
 
     def text(self, node: Node) -> str:
         return self._text[node.start_byte : node.end_byte]
@@ -68,8 +70,8 @@ class Script:
         """Join the nodes of each word. The parser splits one at a backslash before a line end."""
         word: list[Node] = []
         for node in nodes:
-            gap = self._bytes[word[-1].end_byte : node.start_byte] if word else b" "
-            if word and gap and not _CONTINUATION.fullmatch(gap):
+            gap = self.between(word[-1].end_byte, node.start_byte) if word else ""
+            if gap and not _CONTINUATION.fullmatch(gap):
                 yield word
                 word = []
             word.append(node)

@@ -118,7 +118,7 @@ def _list(shell: Shell, node: Node, more: list[Node] | None = None) -> Status:
     first, second = (child for child in node.named_children if child.type != "comment")
     needed = any(child.type == "&&" for child in node.children)
     status = run_statement(shell, first)
-    go_on: Action = lambda inner: _run_with_arguments(inner, second, more or [])  # noqa: E731
+    go_on: Action = partial(_run_with_arguments, node=second, more=more or [])
     if status is None:
         return _either(shell, first, go_on, lambda inner: not needed)
     return go_on(shell) if status == needed else status
@@ -174,7 +174,10 @@ def _if(shell: Shell, node: Node, later: Sequence[Node] = ()) -> Status:
     with _asking(shell):
         status = _run_all(shell, parts[:then])
     if_true: Action = partial(_run_all, nodes=body)
-    if_false: Action = lambda inner: _if(inner, clauses[0], clauses[1:]) if clauses else True  # noqa: E731
+
+    def if_false(inner: Shell) -> Status:
+        return _if(inner, clauses[0], clauses[1:]) if clauses else True
+
     if status is None:
         return _either(shell, node, if_true, if_false)
     return if_true(shell) if status else if_false(shell)

@@ -69,6 +69,10 @@ def describe_resume_point(plan: Plan[Any]) -> str:
     """Say where the run resumes, in the unit that the run counts."""
     if plan.schedule and not plan.schedule.by_epoch:
         return f"iteration {plan.schedule.start:,}"
+    checkpoint = plan.launch.checkpoint
+    length = plan.reading.length
+    if checkpoint and length and not length.by_epoch:  # a finished run has no schedule
+        return f"iteration {checkpoint.iteration or 0:,}"
     return f"epoch {plan.resumed_at}"
 
 

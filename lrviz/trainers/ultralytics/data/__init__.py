@@ -44,8 +44,8 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     found = count_data(plan.tree, plan.launch, traits, environment)
     if found.samples and (line := traits.disk.moves_files):
         message = "the script moves or copies files here, which may change the number of images"
-        doubt = uncertain_schedule("", message, "pass --samples N")._replace(span=line)
-        return found.over(Launch(problems=[doubt]))
+        problem = uncertain_schedule("", message, "pass --samples N")._replace(span=line)
+        return found.over(Launch(problems=[problem]))
     return found
 
 
@@ -53,7 +53,9 @@ def count_data(
     tree: Tree, launch: Launch, traits: Traits, environment: Mapping[str, str]
 ) -> Launch:
     """The samples before `fraction`, the classes, and what is amiss with the data."""
-    written, task, span = tree.root.get("data"), task_of(tree.root), tree.place("data")
+    written = tree.root.get("data")
+    task = task_of(tree.root)
+    span = tree.place("data")
     if isinstance(written, Unfollowed):
         raise LrvizError(written.explain("`data` comes"))
     if not isinstance(written, str) or task in ("semantic", "depth"):
@@ -120,7 +122,7 @@ def _count_file(
     disk = choice.traits.disk
     path = dataset.find_file(written, tree.document, launch, choice.traits)
     if path is None and stem(written) in SHIPPED:
-        return _downloaded(written)
+        return _count_published(written)
     if path is None:
         dataset.refuse_made_data(written, disk)
         remedy = "name a YAML file; its path counts from the working directory"
@@ -141,15 +143,16 @@ def _count_file(
         return found
     split = tree.root.get("split")
     if choice.release >= releases.SPLIT_REQUIRED and split == "test" and not data.root.get(split):
-        message, doubt = f"{written} has no test", choice.if_since(releases.SPLIT_REQUIRED)
-        fault = unusable_data(tree.place("split"), message, "leave split out", depends_on=doubt)
+        message = f"{written} has no test"
+        condition = choice.if_since(releases.SPLIT_REQUIRED)
+        fault = unusable_data(tree.place("split"), message, "leave split out", depends_on=condition)
         return found.over(Launch(problems=[fault]))
     release = choice.release
     starts = []
     if release >= releases.PATH_FROM_HERE:
         starts = dataset.starting_folders(tree.document, launch, disk)
     if dataset.is_downloaded(data, starts, store):
-        return found.over(_downloaded(written))
+        return found.over(_count_published(written))
     sources = dataset.training_sources(data, starts, store, disk)
     if isinstance(sources, Problem):
         return found.over(Launch(problems=[sources]))
@@ -169,14 +172,15 @@ def _count_file(
     return found
 
 
-def _downloaded(written: str) -> Launch:
+def _count_published(written: str) -> Launch:
     if images := IMAGES.get(stem(written)):
         return Launch(samples=Given(images, Origin.DISK, f"{written}, as published"))
     raise LrvizError(f"the images of {written} are not here; the trainer may download them")
 
 
 def _make_scanner(tree: Tree, data: Tree, classes: ClassList, choice: Choice) -> Scanner:
-    task, is_single = task_of(tree.root), tree.root.get("single_cls") is True
+    task = task_of(tree.root)
+    is_single = tree.root.get("single_cls") is True
     scanner = Scanner(choice.release, classes.total, is_single)
     match data.root.get("kpt_shape"):
         case [int(points), int(numbers)] if points > 0 and numbers > 1:
@@ -196,7 +200,7 @@ def _count_labelled(
     if scan.images.keys() == {Dropped.CLASS}:
         return Launch(problems=[_report_too_few_classes(scan, classes)])
     source = shortened(listed(dataset.written_in(data, "train")))
-    found = _counted(scan, total, fraction, source, data.place("train"))
+    found = _count_kept(scan, total, fraction, source, data.place("train"))
     problems = list(_label_problems(scan, data, classes, tree, choice)) if found.samples else []
     return found.over(Launch(problems=problems))
 
@@ -219,10 +223,10 @@ def _count_folders(train: Path, fraction: float, choice: Choice, span: Span) -> 
     scan = scanner.scan(images[: kept_by(fraction, len(images))], has_labels=False)
     classes = Given(len(folders), Origin.DISK, f"the folders in {train}") if folders else None
     found = Launch(classes=classes, data_files=images)
-    return found.over(_counted(scan, len(images), fraction, str(train), span))
+    return found.over(_count_kept(scan, len(images), fraction, str(train), span))
 
 
-def _counted(scan: Scan, total: int, fraction: float, source: str, span: Span) -> Launch:
+def _count_kept(scan: Scan, total: int, fraction: float, source: str, span: Span) -> Launch:
     dropped = {fate: images for fate, images in scan.images.items() if isinstance(fate, Dropped)}
     lost = sum(map(len, dropped.values()))
     kept = kept_by(fraction, total) - lost
@@ -255,23 +259,23 @@ def _label_problems(
 ) -> Iterator[Problem]:
     span = data.place("train")
     task = task_of(tree.root)
+    highest = max(scan.classes, default=0)
     if not scan.images.keys() & {Kept.EMPTY, Kept.BOXES, Kept.POLYGONS}:
         label = label_of(scan.images[Kept.UNLABELLED][0])
-        message, remedy = "no image has a label file", f"the first is sought at {label}"
+        message = "no image has a label file"
+        remedy = f"the first is sought at {label}"
         if choice.release < releases.LABELS_REQUIRED:
             yield skipped_data(span, f"{message}, so nothing is learned", remedy)
         else:
-            doubt = choice.if_since(releases.LABELS_REQUIRED)
-            yield unusable_data(span, message, remedy, blocks=False, depends_on=doubt)
+            condition = choice.if_since(releases.LABELS_REQUIRED)
+            yield unusable_data(span, message, remedy, blocks=False, depends_on=condition)
     elif task in ("obb", "segment") and Kept.BOXES in scan.images:
         label = label_of(scan.images[Kept.BOXES][0])
         message = f"the task {task} needs polygons, but {label} has boxes"
         yield unusable_data(span, message, "give each object the x y of its corners", blocks=False)
     elif tree.root.get("single_cls") is True:
         return
-    elif (highest := max(scan.classes, default=0)) >= classes.total and not tree.root.get(
-        "classes"
-    ):
+    elif highest >= classes.total and not tree.root.get("classes"):
         # Only the releases before CLASS_BELOW_COUNT let such a label through their scan.
         # Those before CACHE_HASHES_SETTINGS also keep it in a cache from a time with more classes.
         message = f"a label has the class {highest:g}, and the last class is {classes.total - 1}"
