@@ -12,6 +12,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.rules.kinds import cannot_simulate, missing_key, needs_samples
 from lrviz.words import count, listed
 
@@ -104,14 +105,18 @@ def _outcome(
     """None for a file in a folder that is no training config."""
     try:
         document = document_of(file)
-        if document and file.folder:
-            trainer = recognise(document)
-            if trainer is None:
-                return _without_base(file, document) if document.missing else None
-            if options.trainer not in (None, trainer.name):
-                message = f"a config of {trainer.title} was not checked"
-                return Skip(file.name, message, f"leave out --trainer {options.trainer}")
-        return _audited(file, document, options, selection) if document else None
+        if document is None:
+            return None
+        if file.folder is None:
+            return _audited(file, plan_of(document, options), options, selection)
+        trainer = recognise(document)
+        if trainer is None:
+            return _without_base(file, document) if document.missing else None
+        if options.trainer not in (None, trainer.name):
+            message = f"a config of {trainer.title} was not checked"
+            return Skip(file.name, message, f"leave out --trainer {options.trainer}")
+        plan = plan_with_edits(trainer, document, options.launch())
+        return _audited(file, plan, options, selection)
     except LrvizError as error:
         if file.folder and rule_id(unreadable_file) in selection.ignore:
             return Skip(file.name, "a file that cannot be read was not checked")
@@ -127,17 +132,16 @@ def _without_base(file: Candidate, document: Document) -> Skip:
     return Skip(file.name, f"a config was not checked: its base {name} {reason}")
 
 
-def _audited(
-    file: Candidate, document: Document, options: Options, selection: Selection
-) -> Audited:
-    plan = plan_of(document, options)
-    if options.trainer and not (file.is_fragment or document.bases or _shows_trainer(plan)):
+def _audited(file: Candidate, plan: Plan[Any], options: Options, selection: Selection) -> Audited:
+    document = plan.document
+    is_fragment = file.is_fragment
+    if options.trainer and not (is_fragment or document.bases or _shows_trainer(plan)):
         message = f"{file.name} has none of the keys that {plan.trainer.title} reads"
         raise LrvizError(message, "name the training config, or leave out --trainer")
     found = findings_of(plan)
-    if file.is_fragment:  # what it lacks, the configs that use it supply
+    if is_fragment:  # what it lacks, the configs that use it supply
         found = [f for f in found if f.rule not in _LACKS and (not f.key or plan.root.find(f.key))]
-    is_judged = file.is_fragment or any(finding.severity == "error" for finding in found)
+    is_judged = is_fragment or any(finding.severity == "error" for finding in found)
     obstacle = plan.obstacle.rule if plan.obstacle and not is_judged else ""
     # A Python config has at least been held against its trainer's loader.
     is_read = plan.used or language_of(document.source) == "python"
@@ -146,7 +150,7 @@ def _audited(
         plan.trainer.name,
         selection.of(found),
         obstacle,
-        is_partial=file.is_fragment or any(finding.rule == missing_key.id for finding in found),
+        is_partial=is_fragment or any(finding.rule == missing_key.id for finding in found),
         bases=tuple(source.real_path for source in plan.sources[1:]),
         is_foreign=obstacle == cannot_simulate.id and not is_read,
     )
@@ -164,7 +168,7 @@ def _unused_fragments(
 ) -> Iterator[Skip]:
     used = bases | {error.span.source.real_path for _, error in failed if error.span}
     for real, file in files.items():
-        if file.awaits_users and real not in used and not real.endswith("__init__.py"):
+        if real not in used and file.awaits_users and not real.endswith("__init__.py"):
             yield Skip(file.name, "a fragment that no checked config uses was not checked")
 
 

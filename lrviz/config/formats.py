@@ -15,8 +15,10 @@ _PYTHON = r"(?m)^(_base_ *=|with read_base|\w+ *= *(\[\s*)?dict\()"
 
 
 def language_of(source: Source) -> str:
-    if source.name.endswith((".py", ".yaml", ".yml")):
-        return "python" if source.name.endswith(".py") else "yaml"
+    if source.name.endswith(".py"):
+        return "python"
+    if source.name.endswith((".yaml", ".yml")):
+        return "yaml"
     return "python" if re.search(_PYTHON, source.text) else "yaml"
 
 

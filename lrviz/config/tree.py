@@ -63,10 +63,13 @@ class Node:
         """The node at a dotted key."""
         node = self
         for name in key.split("."):
-            if isinstance(node.value, dict) and name in node.value:
-                node = node.value[name]
-            elif isinstance(node.value, list) and _is_index(name, len(node.value)):
-                node = node.value[int(name)]
+            value = node.value
+            if isinstance(value, dict):
+                if name not in value:
+                    return None
+                node = value[name]
+            elif isinstance(value, list) and _is_index(name, len(value)):
+                node = value[int(name)]
             else:
                 return None
         return node

@@ -43,8 +43,12 @@ class Checkout:
     @remembered
     def words(self, without: str) -> Counter[bytes]:
         """How often each word occurs in the code, leaving out files named `without`."""
-        code = b" ".join(text for path, text in self.code.items() if path.name != without)
-        return Counter(code.translate(_WORDS_ONLY).split())
+        counts = Counter[bytes]()
+        # File by file, since one list of all the words would take many megabytes.
+        for path, code in self.code.items():
+            if path.name != without:
+                counts.update(code.translate(_WORDS_ONLY).split())
+        return counts
 
     @remembered
     def code_beside(self, folder: str) -> list[bytes]:

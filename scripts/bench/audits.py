@@ -11,7 +11,7 @@ from work import Bench, Row, api, lrviz
 def rows(bench: Bench) -> Iterator[Row]:
     configs, one = bench.configs, bench.pointpillar
     yamllint = bench.peer("yamllint", configs)
-    yield Row("Audit of 67 configs", lrviz("audit", configs), "yamllint", yamllint, 1 / 8)
+    yield Row("Audit of 67 configs", lrviz("audit", configs), "yamllint", yamllint, 1 / 10)
     yield Row(
         "Audit of one config", lrviz("audit", one), "yamllint", bench.peer("yamllint", one), 1.1
     )

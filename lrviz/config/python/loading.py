@@ -52,7 +52,7 @@ def read_python(source: Source, edits: Edits = ()) -> Document:
     quirks = [quirk for layer in layers for quirk in layer.quirks.items()]
     faults = [fault for layer in layers for fault in layer.faults]
     # The evaluator says it better, where it has met the same error.
-    faults = faults or [f for each in loader.sources for f in compiler_faults(program_of(each))]
+    faults = faults or [fault for program in loader.programs for fault in compiler_faults(program)]
     if not (top.is_lazy or top.missing):  # a lazy config's are never imported
         faults += custom_imports_faults(top.keys)
     return Document(
@@ -71,6 +71,7 @@ def read_python(source: Source, edits: Edits = ()) -> Document:
 class _Loader:
     def __init__(self) -> None:
         self.sources: list[Source] = []
+        self.programs: list[Program] = []  # one for each source
         self.layers: dict[str, Layer] = {}  # by real path, once all of a file's bases are read
         self.quirks: dict[Quirk, Span] = {}
         self.requests = 0
@@ -83,7 +84,9 @@ class _Loader:
                 f"{self.sources[0].name} with its bases is longer than the limit of "
                 f"{limits.PYTHON_CHARACTERS:,} characters"
             )
-        program, is_lazy, quirks = dialect_of(program_of(source), role)
+        parsed = program_of(source)
+        self.programs.append(parsed)
+        program, is_lazy, quirks = dialect_of(parsed, role)
         self.quirks = quirks | self.quirks
         requests, steps = bases_named(program)
         self._count(steps, source)

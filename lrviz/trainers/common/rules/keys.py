@@ -48,7 +48,7 @@ def octal_number(plan: Plan[Any]) -> Iterator[Problem]:
         node = plan.root.find(key)
         for item in (node.value if isinstance(node.value, list) else [node]) if node else ():
             text = item.span.text if isinstance(item.value, int) else ""
-            if re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
+            if text and re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
                 message = f"{short(key)} is read as {item.value}: the zero makes {text} octal"
                 change = Proposal({key: int(text)}) if item is node else None
                 yield warning(key, message, f"write {int(text)}", proposal=change)

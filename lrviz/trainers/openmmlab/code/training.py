@@ -1,7 +1,7 @@
 """What the training script does between loading the config and training with it."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
@@ -85,8 +85,7 @@ class Crash(NamedTuple):
     missing_key: str = ""  # of the config, if its lack is the cause
 
 
-@dataclass(frozen=True)
-class Training:
+class Training(NamedTuple):
     """`Training()` stands for a script that is absent or a stub, which counts as the stock one."""
 
     is_followed: bool = False  # the script loads a config
@@ -94,7 +93,7 @@ class Training:
     doubts: Sequence[Doubt] = ()
     crashes: Sequence[Crash] = ()  # that no branch avoids
     stop: str = ""  # the place of an exception that ends the script before it trains
-    keys_read: Set[str] = field(default_factory=frozenset)  # the top-level ones
+    keys_read: Set[str] = frozenset()  # the top-level ones
     runner_class: str = ""  # if the script names one itself
     hook_classes: Sequence[tuple[str, str]] = ()  # that it registers itself, each with its place
     trainer_file: str = ""  # in Det3D: the file of the Trainer class that it uses

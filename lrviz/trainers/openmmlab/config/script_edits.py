@@ -21,7 +21,7 @@ def apply_script(tree: Tree, launch: Launch, keys: ScriptKeys) -> Tree:
     training = traits.follow(tree.root, launch, keys)
     # --batch-size and --epochs give what the run really has, whatever the script sets.
     options = {keys.batch_key: launch.batch_size, keys.length_key: launch.epochs}
-    training = replace(training, edits=[e for e in training.edits if not options.get(e.key)])
+    training = training._replace(edits=[e for e in training.edits if not options.get(e.key)])
     root = tree.root
     for edit in training.edits:
         # The script has compared these two keys before its edit, if it does that at all.

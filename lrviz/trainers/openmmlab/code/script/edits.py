@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from lrviz import config
@@ -60,10 +59,12 @@ def follow_script(question: Question, root: Node, keys: ScriptKeys, gpus: int) -
         # Most scripts leave the schedule alone whatever the other keys hold. Showing that takes
         # a few readings for a whole audit, and not one for each shape of config.
         reading = _find_reading(question, read_watched, is_partial=True)
-        training = _solve(reading, read_watched, root, keys)
-        is_open = training.doubts or training.stop or training.hook_classes or reading.is_forked
-        if not (training.edits or is_open):
-            return training
+        facts = reading.facts
+        is_open = facts.doubts or facts.stop or facts.hook_classes or reading.is_forked
+        if not is_open:
+            training = _solve(reading, read_watched, root, keys)
+            if not (training.edits or training.doubts):
+                return training
     return _solve(_find_reading(question, read_input, is_partial=False), read_input, root, keys)
 
 
@@ -97,8 +98,7 @@ def _solve(
     epochs = next((each.value for each in edits if each.key == keys.length_key), None)
     doubts += _check_steps(steps, read_input, epochs or root.get(keys.length_key))
     devices = solver.solve(reading.devices)
-    return replace(
-        reading.facts,
+    return reading.facts._replace(
         edits=edits,
         doubts=list(dict.fromkeys(doubts)),
         scales=scales,
