@@ -1,4 +1,4 @@
-"""Reads files in a child process with bounded memory and time.
+"""Reads files in child processes with bounded memory and time.
 
 A few damaged bytes can make the unpickler ask for gigabytes, overflow its stack or hash for
 ever. The child also ends without freeing millions of objects, which saves much of the time.
@@ -11,7 +11,8 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 from typing import IO, Any, NoReturn, TypeVar
 
@@ -21,20 +22,45 @@ from lrviz.errors import LrvizError, MalformedError
 T = TypeVar("T")
 Load = Callable[[IO[bytes]], Any]
 
+_MOST_CHILDREN = 8  # a server's other cores may be training
+_MEMORY_PER_BYTE = 10  # a generous estimate for a sound file
+
 
 def read_confined(paths: Sequence[Path], load: Load, digest: Callable[[Any], T]) -> Iterator[T]:
     """For each file, `digest` of what `load` makes of it."""
     if not hasattr(os, "fork"):
         yield from (_digested(path, _loaded(path, load), digest) for path in paths)
         return
+    children = _count_children(paths)
+    with ExitStack() as stack:
+        # The files are dealt out in turn, so the answers are collected in the same turn.
+        shares = (paths[first::children] for first in range(children))
+        pipes = [stack.enter_context(_start_child(share, load, digest)) for share in shares]
+        yield from map(_received, cycle(pipes), paths)
+
+
+def _count_children(paths: Sequence[Path]) -> int:
+    """Give each core a child, as long as the files that are read at once fit in the memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    largest = max([1, *map(_measure_file, paths)])
+    fitting = limits.PICKLE_MEMORY // (_MEMORY_PER_BYTE * largest)
+    return min(len(paths), cores or 1, fitting or 1, _MOST_CHILDREN)
+
+
+@contextmanager
+def _start_child(
+    paths: Sequence[Path], load: Load, digest: Callable[[Any], Any]
+) -> Iterator[IO[bytes]]:
+    """Start a child that reads the files, and give the pipe with its answers."""
     reading, writing = os.pipe()
     child = os.fork()
     if not child:
+        os.close(reading)  # or a full pipe would keep it waiting after lrviz is killed
         _serve(writing, paths, load, digest)
     os.close(writing)
     try:
         with open(reading, "rb") as pipe:
-            yield from (_received(pipe, path) for path in paths)
+            yield pipe
     finally:
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
@@ -72,8 +98,11 @@ def _serve(pipe: int, paths: Sequence[Path], load: Load, digest: Callable[[Any],
 
 def _memory_for(path: Path) -> int:
     """Far more than a sound file of its size needs, up to the limit."""
-    size = os.path.getsize(path) if os.path.isfile(path) else 0
-    return min(limits.PICKLE_MEMORY, 100_000_000 + 100 * size)
+    return min(limits.PICKLE_MEMORY, 100_000_000 + 100 * _measure_file(path))
+
+
+def _measure_file(path: Path) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def _confine(memory: int) -> None:

@@ -8,12 +8,13 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from lrviz.workspace.confinement import read_confined
 from lrviz.workspace.installed import release
-from lrviz.workspace.stand_ins import Array, InertUnpickler, Stub
+from lrviz.workspace.stand_ins import Array, InertUnpickler, Stub, concatenate
 
 __all__ = [
     "Array",
     "Saved",
     "Stub",
+    "concatenate",
     "read_checkpoint",
     "read_numpy_object",
     "read_pickle",

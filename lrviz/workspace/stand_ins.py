@@ -5,7 +5,9 @@ from __future__ import annotations
 import copyreg
 import pickle
 import struct
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import groupby
 from typing import IO, Any, ClassVar
 
 _FORMATS = {
@@ -82,11 +84,24 @@ class Array(list[Any]):
         return {_text(item, code, order) for item in set(_split(data, code))}
 
 
+def concatenate(arrays: Sequence[Array]) -> list[Any]:
+    """List the items of many arrays of numbers, which is quicker than `flat` on each."""
+    items = []
+    # An array's state ends with its type, its order and its bytes. Equal types are one object.
+    tails = (array[0][-3:] for array in arrays)
+    for _, group in groupby(tails, key=lambda tail: id(tail[0])):
+        alike = list(group)
+        dtype = alike[0][0]
+        items += _items(dtype, b"".join(data for _, _, data in alike))
+    return items
+
+
 def _items(dtype: Stub, data: bytes | str) -> list[Any]:
     code, order = dtype.args[0], ">" if dtype.state[1] == ">" else "<"
     data = data.encode("latin-1") if isinstance(data, str) else data
     if code in _FORMATS:
-        return [item for (item,) in struct.iter_unpack(order + _FORMATS[code], data)]
+        length = len(data) // int(code[1:])
+        return list(struct.unpack(f"{order}{length}{_FORMATS[code]}", data))
     if code[0] in "US":
         return [_text(item, code, order) for item in _split(data, code)]
     return [Stub(data)]

@@ -13,7 +13,13 @@ from hypothesis import strategies as st
 
 from lrviz import limits
 from lrviz.errors import LrvizError, MalformedError
-from lrviz.workspace.pickles import loads_weights_only, read_checkpoint, read_pickle, read_pickles
+from lrviz.workspace.pickles import (
+    concatenate,
+    loads_weights_only,
+    read_checkpoint,
+    read_pickle,
+    read_pickles,
+)
 
 CHECKPOINTS = Path(__file__).parents[1] / "data" / "checkpoints"
 
@@ -59,6 +65,39 @@ def test_nothing_that_a_file_names_is_called_or_imported(tmp_path, monkeypatch):
     names = read_pickles([calls, imports], lambda items: items[0].name)
     assert list(names) == [f"{os.mkdir.__module__}.mkdir", "named_module.thing"]
     assert not made.exists()
+
+
+def test_arrays_of_several_types_are_concatenated(tmp_path):
+    arrays = [np.float32([1, 2]), np.float32([]), np.float32([[3]]), np.int64([4]), np.float32([5])]
+    assert read_pickle(written(tmp_path, pickle.dumps(arrays)), concatenate) == [1, 2, 3, 4, 5]
+
+
+@pytest.fixture
+def seven_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
+    return [written(tmp_path, pickle.dumps([0] * at), f"{at}.pkl") for at in range(7)]
+
+
+def test_files_are_shared_among_the_cores_and_keep_their_order(seven_files):
+    answers = list(read_pickles(seven_files, lambda items: (len(items), os.getpid())))
+    assert [length for length, _ in answers] == list(range(7))
+    children = {child for _, child in answers}
+    assert len(children) == 3
+    for child in children:
+        with pytest.raises(ChildProcessError):
+            os.waitpid(child, os.WNOHANG)
+
+
+def test_the_first_of_several_damaged_files_is_named(seven_files):
+    seven_files[2].write_bytes(b"")
+    seven_files[3].write_bytes(b"")
+    with pytest.raises(MalformedError, match=r"2\.pkl is damaged"):
+        list(read_pickles(seven_files, len))
+
+
+def test_large_files_are_read_one_at_a_time(seven_files):
+    os.truncate(seven_files[0], 100_000_000)  # the padding is never read
+    assert len(set(read_pickles(seven_files, lambda _: os.getpid()))) == 1
 
 
 def test_both_checkpoint_formats():
