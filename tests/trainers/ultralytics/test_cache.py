@@ -3,6 +3,8 @@
 import hashlib
 import io
 import os
+import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +70,11 @@ def list_messages(*arguments):
     return [finding.message for finding in check(*arguments).findings]
 
 
+def list_severities(release):
+    """List those of the findings about the cache."""
+    return [each.severity for each in check(release).findings if "labels.cache" in each.message]
+
+
 @pytest.mark.parametrize(
     ("version", "make_hash", "trusting", "scanning"),
     [
@@ -87,6 +94,23 @@ def test_a_label_with_a_new_time_is_scanned():
     write_cache("1.0.12", hash_times())
     os.utime("yard/labels/3.txt", (1, 1))
     assert count_images() == 8
+
+
+def test_a_changed_label_is_seen_by_the_next_call():
+    write_cache("1.0.12", hash_times(), kept=8)
+    assert count_images() == 8
+    write(ROWS.replace("1 0.3", "7 0.3"), "yard/labels/3.txt")
+    os.utime("yard/labels/3.txt", (1, 1))  # the clock may not have ticked
+    assert count_images() == 7
+    assert any("does not list (3.jpg)" in message for message in list_messages())
+
+
+def test_an_older_release_sees_a_changed_label_only_by_its_size():
+    write_cache("1.0.3", hash_sizes(), kept=8)
+    write(ROWS.replace("1 0.3", "7 0.3"), "yard/labels/3.txt")
+    assert count_images("8.3.200") == 8
+    write(ROWS.replace("1 0.3", "17 0.3"), "yard/labels/3.txt")
+    assert count_images("8.3.200") == 7
 
 
 def test_other_settings_are_scanned():
@@ -121,6 +145,48 @@ def test_a_damaged_cache_is_scanned(size):
     write_cache("1.0.12", hash_times())
     os.truncate(CACHE, size)
     assert count_images() == 8
+    assert list_severities("8.4.172") == []
+    assert list_severities("8.4.171") == ["error"]
+    assert list_severities(None) == ["warning"]
+
+
+def test_a_damaged_cache_of_the_validation_images():
+    write(Path("yard/images/0.jpg").read_bytes(), "other/images/0.jpg")
+    write("", "other/labels.cache")
+    data = Path("yard.yaml").read_text().replace("val: images", "val: ../other/images")
+    write(data, "yard.yaml")
+    assert list_severities("8.3.200") == ["error"]
+
+
+def save_with_numpy(contents):
+    with CACHE.open("wb") as file:
+        np.save(file, contents)
+
+
+@pytest.mark.parametrize(
+    ("write_foreign", "severities"),
+    [
+        (lambda: save_with_numpy({"version": 0.6, "hash": "", "0.jpg": []}), []),  # YOLOv5's
+        (lambda: CACHE.write_bytes(pickle.dumps({})), []),
+        (lambda: zipfile.ZipFile(CACHE, "w").close(), []),
+        (lambda: save_with_numpy({"hash": ""}), ["error"]),
+        (lambda: save_with_numpy(np.zeros(3)), ["error"]),
+        (lambda: CACHE.write_text("version 1\n"), ["error"]),
+        (CACHE.mkdir, ["error"]),
+    ],
+)
+def test_a_foreign_cache_under_an_older_release(write_foreign, severities):
+    write_foreign()
+    assert count_images("8.3.200") == 8
+    assert list_severities("8.3.200") == severities
+
+
+def test_hidden_files_are_left_out_and_linked_folders_are_entered():
+    picture = Path("yard/images/0.jpg").read_bytes()
+    for name in ("yard/images/.0.jpg", "yard/images/.old/0.jpg", "more/deep/0.jpg"):
+        write(picture, name)
+    os.symlink("../../more", "yard/images/more")
+    assert count_images() == 9
 
 
 def test_no_code_in_a_cache_runs():

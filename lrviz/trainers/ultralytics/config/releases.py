@@ -87,6 +87,7 @@ NEGATIVE_SIZE_REFUSED = Release(4, 182)
 LABELS_MAY_HAVE_BOM = Release(4, 183)
 CACHE_HASHES_SETTINGS = Release(4, 155)  # the class count, single_cls and the keypoints
 CACHE_HASHES_TIMES = Release(4, 160)  # before it, only the paths and the sum of the sizes
+CACHE_MAY_BE_DAMAGED = Release(4, 172)  # before it, a cache that does not load is a crash
 
 # The values that it accepts.
 AUTOBATCH_FALLS_BACK = (Release(0, 165), Release(2, 29))  # to 16 on several GPUs; else it crashes

@@ -24,7 +24,7 @@ from lrviz.trainers.ultralytics.config.choice import Choice, choose
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
 from lrviz.trainers.ultralytics.data import validation
-from lrviz.trainers.ultralytics.data.cache import load_or_scan
+from lrviz.trainers.ultralytics.data.cache import load_or_scan, report_damaged_cache
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
 from lrviz.trainers.ultralytics.vocabulary import IMAGES, SHIPPED, is_yaml, stem, task_of
 from lrviz.words import count, listed, quoted, shortened
@@ -163,12 +163,14 @@ def _count_file(
     scanner = _make_scanner(tree, data, classes, choice)
     scan = load_or_scan(images[: kept_by(fraction, len(images))], scanner)
     found = found.over(_count_labelled(tree, data, classes, scan, len(images), fraction, choice))
+    found = found.over(Launch(problems=report_damaged_cache(scan, choice, data.place("train"))))
     key, sources = dataset.validation_sources(data, starts, store, _find_split(tree, choice))
     is_settled = not (disk.is_changed or disk.moves_files or any(map(disk.writes_into, sources)))
     if found.samples and _is_validated(launch) and is_settled:
-        found = found.over(
-            Launch(problems=validation.check_images(key, sources, scanner, data.place(key)))
-        )
+        faults = validation.check_images(key, sources, scanner, choice, data.place(key))
+        # Both sets can have the same cache, whose fault is then reported already.
+        reported = {problem.message for problem in found.problems}
+        found = found.over(Launch(problems=[f for f in faults if f.message not in reported]))
     return found
 
 

@@ -4,14 +4,20 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.errors import LrvizError
+from lrviz.errors import LrvizError, MalformedError
+from lrviz.source import Span
+from lrviz.trainers.common import Problem
+from lrviz.trainers.common.rules.launch_kinds import unusable_data
 from lrviz.trainers.ultralytics.config import releases
+from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, label_of
-from lrviz.workspace.pickles import read_numpy_object
+from lrviz.workspace.memory import remembered
+from lrviz.workspace.pickles import concatenate, read_numpy_object
 
 # DATASET_CACHE_VERSION, from each release on. The caches of older releases are not read.
 _VERSIONS = {
@@ -25,34 +31,51 @@ _VERSIONS = {
     Release(4, 182): "1.0.11",
     Release(4, 183): "1.0.12",
 }
+# How a zip archive and a plain pickle begin. numpy loads both, and the trainer then scans again.
+_OTHER_FORMATS = (b"PK", b"\x80")
 
 
 class _Cache(NamedTuple):
     version: str
     files_hash: str
-    kept: Mapping[str, Kept]  # by image; one without a label file is EMPTY here
+    kept: Mapping[Kept, Sequence[str]]  # an image without a label file is EMPTY here
     classes: Set[float]
 
 
 def load_or_scan(images: Sequence[str], scanner: Scanner) -> Scan:
     """Take the scan from the trainer's cache if the trainer would. Otherwise open every file."""
-    cache = _read_trusted_cache(images, scanner)
+    return _load_or_scan(tuple(images), scanner)
+
+
+def report_damaged_cache(scan: Scan, choice: Choice, span: Span) -> list[Problem]:
+    """Report a cache that does not load, unless the release is known to replace it."""
+    if not scan.cache_fault or choice.possible.first >= releases.CACHE_MAY_BE_DAMAGED:
+        return []
+    remedy = "delete that file, so that the trainer scans again"
+    condition = choice.if_before(releases.CACHE_MAY_BE_DAMAGED)
+    return [unusable_data(span, scan.cache_fault, remedy, blocks=False, depends_on=condition)]
+
+
+@remembered  # for a sweep, which asks once for each launch
+def _load_or_scan(images: tuple[str, ...], scanner: Scanner) -> Scan:
+    try:
+        cache = _read_trusted_cache(images, scanner)
+    except MalformedError as error:
+        return scanner.scan(images)._replace(cache_fault=error.message)
     if cache is None:
         return scanner.scan(images)
-    # The cache has its reasons only as free text, so the images that it leaves out are scanned.
-    left_out = scanner.scan(image for image in images if image not in cache.kept)
-    reasons = {
-        image: fate
-        for fate, group in left_out.images.items()
-        if isinstance(fate, Dropped)
-        for image in group
+    by_fate: dict[Kept | Dropped, list[str]] = {
+        kind: list(group) for kind, group in cache.kept.items() if group
     }
-    by_fate: dict[Kept | Dropped, list[str]] = {}
-    for image in images:
-        fate = cache.kept.get(image) or reasons.get(image, Dropped.CACHED)
-        if fate is Kept.EMPTY and not os.path.isfile(label_of(image)):
-            fate = Kept.UNLABELLED
-        by_fate.setdefault(fate, []).append(image)
+    for image in by_fate.pop(Kept.EMPTY, ()):
+        kind = Kept.EMPTY if os.path.isfile(label_of(image)) else Kept.UNLABELLED
+        by_fate.setdefault(kind, []).append(image)
+    # The cache has its reasons only as free text, so the images that it leaves out are scanned.
+    kept = set().union(*cache.kept.values())
+    left_out = scanner.scan(image for image in images if image not in kept)
+    for fate, group in left_out.images.items():
+        reason = fate if isinstance(fate, Dropped) else Dropped.CACHED
+        by_fate.setdefault(reason, []).extend(group)
     return Scan(by_fate, cache.classes)
 
 
@@ -63,31 +86,45 @@ def _find_cache(images: Sequence[str]) -> Path:
 
 
 def _read_trusted_cache(images: Sequence[str], scanner: Scanner) -> _Cache | None:
+    """Read the cache if it is up to date. Raise MalformedError if the trainer cannot load it."""
     versions = [version for since, version in _VERSIONS.items() if since <= scanner.release]
-    if not (images and versions and os.path.isfile(_find_cache(images))):
+    if not (images and versions):
+        return None
+    path = _find_cache(images)
+    if not os.path.exists(path) or _has_other_format(path):
         return None
     try:
-        cache = read_numpy_object(_find_cache(images), _summarize)
-    except LrvizError:
+        cache = read_numpy_object(path, partial(_summarize, path))
+    except MalformedError:
+        raise
+    except LrvizError:  # it has another layout, as YOLOv5's has, or is too large for lrviz
         return None
     if cache.version != versions[-1] or cache.files_hash != _hash_dataset(images, scanner):
         return None
     return cache
 
 
-def _summarize(contents: Any) -> _Cache:
-    kept = {}
-    classes: set[float] = set()
+def _has_other_format(path: Path) -> bool:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(2).startswith(_OTHER_FORMATS)
+
+
+def _summarize(path: Path, contents: Any) -> _Cache:
+    if not (isinstance(contents, dict) and "version" in contents):
+        raise MalformedError(f"{path} is not a cache of labels")
+    empty, polygons, boxes = [], [], []
     for label in contents["labels"]:
-        own = label["cls"].distinct()
-        classes.update(map(float, own))
-        if not own:
-            kept[label["im_file"]] = Kept.EMPTY
-        elif label["segments"]:
-            kept[label["im_file"]] = Kept.POLYGONS
+        if label["segments"]:
+            polygons.append(label["im_file"])
+        elif label["cls"].shape[0]:
+            boxes.append(label["im_file"])
         else:
-            kept[label["im_file"]] = Kept.BOXES
-    return _Cache(contents["version"], contents["hash"], kept, classes)
+            empty.append(label["im_file"])
+    kept = {Kept.EMPTY: empty, Kept.POLYGONS: polygons, Kept.BOXES: boxes}
+    classes = set(concatenate([label["cls"] for label in contents["labels"]]))
+    return _Cache(contents["version"], contents["hash"], kept, set(map(float, classes)))
 
 
 def _hash_dataset(images: Sequence[str], scanner: Scanner) -> str:

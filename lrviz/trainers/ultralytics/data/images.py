@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import glob
 import math
 import os
 import warnings
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum, auto
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ _SUFFIXES = {
 }
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "JPEG2000")
 _BY_PLUGIN = (".heic", ".heif", ".avif")  # which the trainer may have, and lrviz not
+_IMAGES = f"{os.sep}images{os.sep}"
+_LABELS = f"{os.sep}labels{os.sep}"
 _END_OF_JPEG = b"\xff\xd9"
 _SMALLEST = 10  # pixels
 _OVERHANG = 0.01
@@ -53,6 +55,7 @@ class Dropped(Enum):
 class Scan(NamedTuple):
     images: Mapping[Kept | Dropped, Sequence[str]]
     classes: Set[float]  # those that the kept images are labelled with
+    cache_fault: str = ""  # why the trainer cannot load its cache
 
 
 class Scanner(NamedTuple):
@@ -157,20 +160,19 @@ def _image_fault(path: str) -> Dropped | None:
 
 
 def label_of(image: str) -> str:
-    images, labels = f"{os.sep}images{os.sep}", f"{os.sep}labels{os.sep}"
-    return labels.join(image.rsplit(images, 1)).rpartition(".")[0] + ".txt"
+    return _LABELS.join(image.rsplit(_IMAGES, 1)).rpartition(".")[0] + ".txt"
 
 
 def images_in(sources: Iterable[str], release: Release) -> list[str]:
     """Each source is a folder or a text file with a path on each line."""
     suffixes = _SUFFIXES[max(since for since in _SUFFIXES if since <= release)].split()
-    names = (name for source in sources for name in _names_in(source))
+    names = chain.from_iterable(map(_names_in, sources))
     return sorted(name for name in names if name.rpartition(".")[2].lower() in suffixes)
 
 
 def _names_in(source: str) -> Iterator[str]:
     if os.path.isdir(source):
-        yield from glob.iglob(os.path.join(glob.escape(source), "**", "*.*"), recursive=True)
+        yield from _list_folder(source)
         return
     try:
         lines = Path(source).read_text("utf-8-sig", "surrogateescape").strip().splitlines()
@@ -180,3 +182,11 @@ def _names_in(source: str) -> Iterator[str]:
         raise LrvizError(f"cannot read {source}: {error.strerror}") from None
     for line in lines:
         yield os.path.join(os.path.dirname(source), line[2:]) if line[:2] == "./" else line
+
+
+def _list_folder(top: str) -> Iterator[str]:
+    """List all that is not hidden, as the trainer's recursive glob does at twice the cost."""
+    for folder, subfolders, files in os.walk(top, followlinks=True):
+        subfolders[:] = [name for name in subfolders if name[0] != "."]
+        prefix = os.path.join(folder, "")
+        yield from [prefix + name for name in (*subfolders, *files) if name[0] != "."]

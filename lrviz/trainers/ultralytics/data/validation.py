@@ -9,15 +9,18 @@ from lrviz.source import Span
 from lrviz.trainers.common import Problem
 from lrviz.trainers.common.data import check_validation
 from lrviz.trainers.common.rules.launch_kinds import skipped_data
+from lrviz.trainers.ultralytics.config.choice import Choice
 from lrviz.trainers.ultralytics.config.releases import Release
-from lrviz.trainers.ultralytics.data.cache import load_or_scan
+from lrviz.trainers.ultralytics.data.cache import load_or_scan, report_damaged_cache
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scanner, images_in, label_of
 from lrviz.words import count, listed, shortened
 
 _FOLDERS = ("val", "validation", "valid", "test")  # a classifier takes the first that is there
 
 
-def check_images(key: str, sources: Sequence[str], scanner: Scanner, span: Span) -> list[Problem]:
+def check_images(
+    key: str, sources: Sequence[str], scanner: Scanner, choice: Choice, span: Span
+) -> list[Problem]:
     """Check the folders and lists that a key of the data file names."""
     problems = []
 
@@ -32,6 +35,7 @@ def check_images(key: str, sources: Sequence[str], scanner: Scanner, span: Span)
             fate, images = next(iter(scan.images.items()))
             kind = AbsentError if scan.images.keys() == {Dropped.MISSING} else MalformedError
             raise kind(f"every image is left out, such as {images[0]} with {fate.value}")
+        problems.extend(report_damaged_cache(scan, choice, span))
         if strays := scan.images.get(Dropped.CLASS):
             amount = count(len(strays), "validation image")
             message = f"the trainer leaves out {amount} with {Dropped.CLASS.value}"
