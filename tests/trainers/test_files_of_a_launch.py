@@ -259,6 +259,28 @@ def test_mmrotate_looks_each_label_up(config, dataset, line, status):
     assert ("line 2 of labels/0.txt has the unknown class" in said(result, "error")) == status
 
 
+@pytest.mark.parametrize(
+    ("config", "line", "status"),
+    [
+        (MMENGINE, "", 1),
+        (MMENGINE, "gsd:0.14", 1),
+        (MMENGINE, f"{BOX} ship", 1),
+        (MMENGINE, f"{BOX} ship 0.0", 1),
+        (MMENGINE, f"{BOX} ship 0 more", 0),
+        (MMCV, "", 0),
+        (MMCV, "1 2 3", 0),
+        (MMCV, "gsd:0.14", 1),
+        (MMCV, f"{BOX} ship", 1),
+    ],
+)
+def test_mmrotate_parses_every_line(config, line, status):
+    write(f"{BOX} ship 0\n{line}\n", "labels/0.txt")
+    write(config % (DOTA, DOTA), "a.py")
+    result = check(MM)
+    assert result.status() == status
+    assert ("line 2 of labels/0.txt is not a box" in said(result, "error")) == status
+
+
 def test_classes_that_are_edited_in_the_installed_mmrotate():
     write(f"{BOX} tractor 0\n", "labels/0.txt")
     write(MMCV % (DOTA, DOTA), "a.py")

@@ -122,19 +122,22 @@ def dota(wanted: Selection) -> Found:
     if wanted.classes:
         known = {name.encode(errors="replace") for name in wanted.classes}
         for file in sorted(files, key=lambda file: file.name):
-            _check_classes(file, known, wanted)
+            _check_lines(file, known, wanted)
     kept = sum(_has_boxes(file, wanted) for file in files) if wanted.drops_empty else len(files)
     return Found(kept, len(files))
 
 
-def _check_classes(labels: os.DirEntry[str], known: Collection[bytes], wanted: Selection) -> None:
-    """Raise MalformedError for a label that the loader's table of classes lacks."""
+def _check_lines(labels: os.DirEntry[str], known: Collection[bytes], wanted: Selection) -> None:
+    """Raise MalformedError for a line that the loader cannot parse, or whose class it lacks."""
     with open(labels, "rb") as lines:
         for number, words in enumerate(map(bytes.split, lines), 1):
-            if len(words) < 9 or words[8] in known:
+            is_label = _is_label(words)
+            if is_label and words[8] in known:
                 continue
-            if not wanted.is_mmengine and _is_thin(words, wanted):
-                continue  # it is dropped before its class is looked up
+            if not wanted.is_mmengine and _is_skipped(words, wanted):
+                continue
+            if not is_label:
+                raise _describe_bad_line(labels, number)
             name = words[8].decode(errors="replace")
             key = "metainfo=dict(classes=…)" if wanted.is_mmengine else "classes"
             remedy = f"add it to the dataset's {key} and raise num_classes, or delete such labels"
@@ -144,11 +147,30 @@ def _check_classes(labels: os.DirEntry[str], known: Collection[bytes], wanted: S
             raise MalformedError(message, remedy)
 
 
-def _is_thin(words: Sequence[bytes], wanted: Selection) -> bool:
+def _is_label(words: Sequence[bytes]) -> bool:
+    """Tell whether a line has eight coordinates, a class and a difficulty."""
     try:
-        return _shorter_side(_corners(words), wanted.section.get("version")) < _THINNEST
+        list(map(float, words[:8]))
+        int(words[9])
+    except (ValueError, IndexError):
+        return False
+    return True
+
+
+def _is_skipped(words: Sequence[bytes], wanted: Selection) -> bool:
+    """Tell whether MMRotate 0.x passes over a line, as it does if the numbers make no box."""
+    try:
+        numbers = list(map(float, words[:8]))
     except ValueError:
         return False
+    if len(numbers) < 8:
+        return True
+    return _shorter_side(_corners(words), wanted.section.get("version")) < _THINNEST
+
+
+def _describe_bad_line(labels: os.DirEntry[str], number: int) -> MalformedError:
+    message = f"line {number} of {labels.path} is not a box, class and difficulty"
+    return MalformedError(message, "split the images with MMRotate's tool")
 
 
 def _corners(words: Sequence[bytes]) -> list[complex]:
@@ -169,8 +191,7 @@ def _has_boxes(labels: os.DirEntry[str], wanted: Selection) -> bool:
                     return True
             except (ValueError, IndexError):
                 if words:
-                    message = f"line {number} of {labels.path} is not a box, class and difficulty"
-                    raise MalformedError(message, "split the images with MMRotate's tool") from None
+                    raise _describe_bad_line(labels, number) from None
     return False
 
 
