@@ -6,11 +6,18 @@ from collections.abc import Callable, Iterator
 from work import HERE, SAMPLES, Bench, Command, Row, api, lrviz
 
 KEPT = HERE.parent.parent / ".bench_cache"
-OPENPCDET = """\
+NUSCENES = """\
 CLASS_NAMES: [car, truck, construction_vehicle, bus, trailer, barrier, motorcycle, bicycle,
   pedestrian, traffic_cone]
 DATA_CONFIG: {DATASET: NuScenesDataset, DATA_PATH: ., VERSION: ., BALANCED_RESAMPLING: true,
   INFO_PATH: {train: [%s]}}
+"""
+WAYMO = """\
+CLASS_NAMES: [Vehicle, Pedestrian, Cyclist]
+DATA_CONFIG: {DATASET: WaymoDataset, DATA_PATH: waymo, PROCESSED_DATA_TAG: infos,
+  DATA_SPLIT: {train: train}, SAMPLED_INTERVAL: {train: 5}}
+"""
+OPENPCDET = """\
 MODEL: {}
 OPTIMIZATION: {OPTIMIZER: adam_onecycle, BATCH_SIZE_PER_GPU: 4, NUM_EPOCHS: 20, LR: 0.003,
   WEIGHT_DECAY: 0.01, MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10, DECAY_STEP_LIST: [],
@@ -21,7 +28,12 @@ default_scope = 'mmdet'
 train_dataloader = dict(batch_size=2, dataset=dict(
     type='CocoDataset', ann_file='coco.json', filter_cfg=dict(filter_empty_gt=True, min_size=32)))
 """
-YOLO = "train: yolo/images\nval: yolo/images\nnames: [a, b]\n"
+DOTA = """
+default_scope = 'mmrotate'
+train_dataloader = dict(batch_size=2, dataset=dict(
+    type='DOTADataset', ann_file='tiles', filter_cfg=dict(filter_empty_gt=True)))
+"""
+YOLO = "train: %s/images\nval: %s/images\nnames: [a, b]\n"
 
 
 def _link(bench: Bench, writer: Command, name: str) -> None:
@@ -45,11 +57,15 @@ def rows(bench: Bench) -> Iterator[Row]:
     def check(*words: object) -> Command:
         return lrviz("check", "--format", "json", *words)
 
+    mmengine = (SAMPLES / "mmengine_warmup_multistep.py").read_text()
     for name, text in {
-        "nuscenes.yaml": OPENPCDET % "infos.pkl",
-        "small.yaml": OPENPCDET % "small.pkl",
-        "coco.py": (SAMPLES / "mmengine_warmup_multistep.py").read_text() + COCO,
-        "yolo.yaml": YOLO,
+        "nuscenes.yaml": NUSCENES % "infos.pkl" + OPENPCDET,
+        "small.yaml": NUSCENES % "small.pkl" + OPENPCDET,
+        "waymo.yaml": WAYMO + OPENPCDET,
+        "coco.py": mmengine + COCO,
+        "tiles.py": mmengine + DOTA,
+        "yolo.yaml": YOLO % ("yolo", "yolo"),
+        "cached.yaml": YOLO % ("cached_train", "cached_val"),
     }.items():
         (bench.folder / name).write_text(text)
     train = ("python", "train.py", "--cfg_file")
@@ -58,13 +74,27 @@ def rows(bench: Bench) -> Iterator[Row]:
     infos = writing("write_infos", ("infos.pkl", 28_130))
     yield Row("Check nuScenes-sized infos", ours, "`pickle.load`", theirs, 1 / 2, 1, prepare=infos)
 
+    ours, theirs = check(*train, "waymo.yaml"), peer("load_sequences", "waymo")
+    sequences = writing("write_sequences", ("waymo",))
+    yield Row("Check Waymo-sized infos", ours, "`pickle.load`", theirs, 1 / 3, prepare=sequences)
+
+    ours, theirs = check("python", "train.py", "tiles.py"), peer("load_tiles", "tiles")
+    tiles = writing("write_tiles", ("tiles",))
+    yield Row("Check 21,000 DOTA tiles", ours, "`DOTADataset`", theirs, 1 / 2, prepare=tiles)
+
     ours, theirs = check("python", "train.py", "coco.py"), peer("load_coco", "coco.json")
     coco = writing("write_coco", ("coco.json",))
     yield Row("Check a COCO-sized file", ours, "pycocotools", theirs, 1 / 10, 0.25, prepare=coco)
 
     ours, theirs = check("yolo", "train", "data=yolo.yaml"), peer("scan_images", "yolo")
-    images = writing("write_images", ("yolo",))
+    images = writing("write_images", ("yolo", 100_000))
     yield Row("Check 100,000 YOLO images", ours, "its first scan", theirs, 1 / 2, prepare=images)
+
+    ours = check("yolo", "train", "data=cached.yaml")
+    theirs = peer("load_images", "cached_train", "cached_val")
+    cached = writing("write_cached_images", ("cached_train", 100_000), ("cached_val", 5000))
+    work = "Check 100,000 YOLO images, second launch"
+    yield Row(work, ours, "with its `labels.cache`", theirs, 1 / 3, prepare=cached)
 
     resume = ("--samples", 1000, *train, "small.yaml", "--ckpt")
     both = writing("write_checkpoint", ("800.pth", 800), ("1.pth", 1))
