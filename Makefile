@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 SHARED ?= ../shared
 # The kinds of open case that pass.
-SOLVED := ^(keep|right|script|shell|start|verdict)-
+SOLVED := ^(keep|right|runs|script|shell|start|verdict)-
 BIN := $(abspath $(VENV))/bin
 
 .PHONY: demo test test-lowest lint conformance field launches package docs crosscheck bench clean

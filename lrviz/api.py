@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import pathlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from lrviz.auditor import Report, Selection, audit_paths
 from lrviz.config import Document as Config
@@ -23,12 +23,14 @@ if TYPE_CHECKING:
 
     from lrviz.adapter import Adaptation
     from lrviz.checker import Check
-    from lrviz.simulation import Simulation
-    from lrviz.verifier import Verification
+    from lrviz.runs import Run
+    from lrviz.verifier import UnverifiedRun, Verification
 
 __all__ = ["Config", "Finding", "LrvizError"]
 
 Path = str | os.PathLike[str]
+
+_CONFIG_SUFFIXES = (".py", ".yaml", ".yml")
 
 
 class RunOptions(TypedDict, total=False):
@@ -52,6 +54,7 @@ class FigureOptions(TypedDict, total=False):
 
     log: bool
     style: str | None
+    mplstyle: Path | None
     size: tuple[float, float] | str | None
     title: str | None
     label: str | Sequence[str] | None
@@ -59,31 +62,56 @@ class FigureOptions(TypedDict, total=False):
     panels: str | Sequence[str] | None
 
 
+class RunAndFigureOptions(RunOptions, FigureOptions, total=False):
+    """For a function that simulates and draws."""
+
+
 def load(path: Path) -> Config:
     """Read a config, to simulate or audit it more than once. Nothing in it is run."""
     return read_document(path)
 
 
-def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Simulation:
-    """The schedule that the trainer would run. Raises LrvizError where that cannot be known."""
+def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Run:
+    """The schedule that the trainer would run, or has run. Raises LrvizError if it is unknown."""
     from lrviz import simulation
 
-    return simulation.simulate(_loaded(config), begin_call(options))
+    checked = begin_call(options)
+    item, *others = _read_config_or_runs(config, checked)
+    if others:
+        raise LrvizError(f"{config} holds several runs", "pass it to lrviz.compare")
+    return simulation.simulate(item, checked) if isinstance(item, Config) else item
 
 
 def compare(
     *configs: Config | Path,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     **options: Any,
-) -> list[Simulation]:
-    """A simulation for each config, and for each value of a swept key or run option.
+) -> list[Run]:
+    """A run for each config and swept value, and for each finished run.
 
-    A run option is one value for all configs, or a list with one for each.
+    A run option is one value for all arguments, or a list with one for each.
     """
     from lrviz import comparison
 
-    given: list[Any] = comparison.for_each(options, len(configs))
-    return comparison.compare([*map(_loaded, configs)], [*map(begin_call, given)], sweep or {})
+    inputs = []
+    for config, given in zip(configs, comparison.for_each(options, len(configs)), strict=True):
+        checked = begin_call(given)
+        inputs += [(item, checked) for item in _read_config_or_runs(config, checked)]
+    return comparison.compare(inputs, sweep or {})
+
+
+def _read_config_or_runs(path: Config | Path, options: Options) -> Sequence[Config | Run]:
+    """Read a config, or else the runs that a log or a folder holds."""
+    if isinstance(path, Config):
+        return [path]
+    file = pathlib.Path(path)
+    # A pipe can be read only once, and a config by its name is not worth importing the readers.
+    if os.path.isdir(file) or (os.path.isfile(file) and file.suffix not in _CONFIG_SUFFIXES):
+        from lrviz.verifier import is_run, read_runs
+
+        if os.path.isdir(file) or is_run(file, options):
+            return read_runs(file, options)
+    return [load(path)]
 
 
 def audit(
@@ -138,8 +166,7 @@ def adapt(
     config: Config | Path,
     *paths: Path,
     scale: str | None = None,
-    log: bool = False,
-    **options: Unpack[RunOptions],
+    **options: Unpack[RunAndFigureOptions],
 ) -> Adaptation:
     """A recipe for the launch that the options describe; `before` says what it was made for.
 
@@ -150,22 +177,47 @@ def adapt(
     from lrviz.render.look import Look
 
     recipe = _loaded(config)
-    names, before = [os.fspath(path) for path in paths], options.pop("before", {})
+    names = [os.fspath(path) for path in paths]
+    keywords: dict[str, Any] = dict(options)
+    before = keywords.pop("before", {})
+    look = Look.of(**{name: keywords.pop(name) for name in Look._fields if name in keywords})
     new_config = config_among(names, recipe)
-    adaptation = adapter.adapt(recipe, begin_call(options), before, scale, new_config)
-    write(adaptation, names, new_config, Look.of(log=log))
+    adaptation = adapter.adapt(recipe, begin_call(keywords), before, scale, new_config)
+    write(adaptation, names, new_config, look)
     return adaptation
 
 
-def verify(run: Path, **options: Unpack[RunOptions]) -> Verification:
-    """The rates in an output folder, a log or an event file, held against the logged config."""
+@overload
+def verify(
+    run: Path, *, config: Config | Path | None = None, **options: Unpack[RunOptions]
+) -> Verification: ...
+
+
+@overload
+def verify(
+    run: list[Path], *, config: Config | Path | None = None, **options: Unpack[RunOptions]
+) -> list[Verification | UnverifiedRun]: ...
+
+
+def verify(
+    run: Path | list[Path], *, config: Config | Path | None = None, **options: Unpack[RunOptions]
+) -> Verification | list[Verification | UnverifiedRun]:
+    """The rates in an output folder, a log or an event file, held against the logged config.
+
+    A list of paths gives a result for each run at or below them. `config` is a file whose keys
+    are compared with those that the run had.
+    """
     from lrviz import verifier
 
-    return verifier.verify(pathlib.Path(run), begin_call(options))
+    checked = begin_call(options)
+    document = None if config is None else _loaded(config)
+    if isinstance(run, str | os.PathLike):
+        return verifier.verify(pathlib.Path(run), checked, document)
+    return verifier.verify_each([pathlib.Path(path) for path in run], checked, document)
 
 
 def figure(
-    *runs: Simulation | Sequence[Simulation] | Verification,
+    *runs: Run | Verification | Sequence[Run | Verification],
     ax: Axes | Iterable[Axes] | None = None,
     **options: Unpack[FigureOptions],
 ) -> Figure:
@@ -177,27 +229,49 @@ def figure(
     from lrviz.render.look import Look
 
     axes = [*ax] if isinstance(ax, Iterable) else [ax] if ax else []
-    return draw(_flat(runs), Look.of(**options), axes)
+    items = _flat(runs)
+    if len(items) != 1:
+        items = _as_runs(items)
+    return draw(items, Look.of(**options), axes)
 
 
 def save(
-    runs: Simulation | Sequence[Simulation] | Verification,
+    runs: Run | Verification | Sequence[Run | Verification],
     *paths: Path,
     **options: Unpack[FigureOptions],
 ) -> None:
     """Write PNG, SVG, PDF or CSV files, by their extensions: all of them, or none."""
     from lrviz import comparison
-    from lrviz.render.export import export
+    from lrviz.render.export import export, is_picture
     from lrviz.render.look import Look
-    from lrviz.simulation import Simulation
+    from lrviz.runs import Run
 
-    each, names, look = _flat([runs]), [os.fspath(path) for path in paths], Look.of(**options)
-    if not (each and names):
+    items = _flat([runs])
+    names = [os.fspath(path) for path in paths]
+    look = Look.of(**options)
+    if not (items and names):
         raise LrvizError("there is nothing to save", "pass a run and a name, such as 'lr.png'")
-    if all(isinstance(run, Simulation) for run in each):
-        distinct = each if len({s.name for s in each}) == len(each) else comparison.told_apart(each)
-        each = comparison.named(each, look.names([s.name for s in distinct]))
-    export(each, names, look)
+    if len(items) == 1 and not isinstance(items[0], Run):
+        tabulated = [] if all(map(is_picture, names)) else _as_runs(items)
+        export(tabulated, names, look, verification=items[0])
+        return
+    drawn = _as_runs(items)
+    has_own_names = len({run.name for run in drawn}) == len(drawn)
+    distinct = drawn if has_own_names else comparison.told_apart(drawn)
+    export(comparison.named(drawn, look.names([run.name for run in distinct])), names, look)
+
+
+def _as_runs(items: Sequence[Run | Verification]) -> list[Run]:
+    """Turn each verified run into a run to draw."""
+    from lrviz.runs import Run
+
+    return [item if isinstance(item, Run) else _assemble(item) for item in items]
+
+
+def _assemble(verification: Verification) -> Run:
+    from lrviz.verifier import assemble_run
+
+    return assemble_run(verification)
 
 
 def _loaded(config: Config | Path) -> Config:
@@ -205,10 +279,16 @@ def _loaded(config: Config | Path) -> Config:
 
 
 def _flat(runs: Iterable[Any]) -> list[Any]:
-    """Runs and lists of them as one list."""
-    if any(isinstance(run, str | os.PathLike | Config) for run in runs):
-        raise LrvizError("a config is not yet a run", "pass what lrviz.simulate(config) gives")
-    return [one for run in runs for one in (_flat([*run]) if isinstance(run, Iterable) else [run])]
+    """Make one list of runs and lists of them, without those that could not be checked."""
+    flat = []
+    for run in runs:
+        if isinstance(run, str | os.PathLike | Config):
+            raise LrvizError("a config is not yet a run", "pass what lrviz.simulate(config) gives")
+        if isinstance(run, Iterable):
+            flat += _flat(run)
+        elif getattr(run, "verdict", None) != "not-checked":
+            flat.append(run)
+    return flat
 
 
 def begin_call(given: Mapping[str, Any]) -> Options:

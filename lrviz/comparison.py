@@ -1,4 +1,4 @@
-"""Several runs side by side: of several configs, or of one with a key swept."""
+"""Several runs side by side: configs, finished runs, or a config with a key swept."""
 
 import math
 import os
@@ -11,6 +11,7 @@ from lrviz import limits
 from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules
+from lrviz.runs import Run
 from lrviz.simulation import Simulation, simulate
 from lrviz.trainers.common import Given, Launch, Options, Origin
 from lrviz.trainers.common.options import is_option
@@ -20,36 +21,51 @@ _MOST_DIFFERENCES = 3
 
 
 def compare(
-    documents: Sequence[Document], options: Sequence[Options], sweeps: Mapping[str, Sequence[Any]]
-) -> list[Simulation]:
-    """One simulation for each config and swept value, named by what tells it from the others.
+    inputs: Sequence[tuple[Document | Run, Options]], sweeps: Mapping[str, Sequence[Any]]
+) -> list[Run]:
+    """Simulate each config with each swept value, and name all runs by what tells them apart.
 
-    Each config has its own options.
+    Each config has its own options. A run that has already trained is not swept.
     """
     for swept, values in sweeps.items():
         if isinstance(values, str) or not isinstance(values, Sized):
             raise LrvizError(f"the sweep over {swept} needs a list of values, not {quoted(values)}")
-    total = len(documents) * math.prod(map(len, sweeps.values()))
+    configs = sum(isinstance(item, Document) for item, _ in inputs)
+    if sweeps and inputs and not configs:
+        raise LrvizError("--sweep needs a config, and these are finished runs", "name a config too")
+    total = configs * math.prod(map(len, sweeps.values())) + len(inputs) - configs
     if not 0 < total <= limits.RUNS_COMPARED:
         raise LrvizError(f"that makes {total} runs; lrviz compares 1 to {limits.RUNS_COMPARED}")
-    given = [_given(each.launch()) for each in options]
+    given = [_given(options.launch()) for _, options in inputs]
     _refuse_clashes([*sweeps], [name for each in given for name in each])
+    paths = [item.source.name if isinstance(item, Document) else item.path for item, _ in inputs]
+    runs: list[Run] = []
+    for (item, options), name in zip(inputs, _telling_parts(paths, given), strict=True):
+        if isinstance(item, Document):
+            runs += _sweep(item, options, sweeps, name)
+        else:
+            runs.append(replace(item, name=name or item.name))
+    return runs
+
+
+def _sweep(
+    document: Document, options: Options, sweeps: Mapping[str, Sequence[Any]], name: str
+) -> list[Simulation]:
+    """Simulate one config with each combination of the swept values."""
     settings = [dict(zip(sweeps, values, strict=True)) for values in product(*sweeps.values())]
-    names = _telling_parts([document.source.name for document in documents], given)
-    simulations: list[Simulation] = []
-    for document, own, name in zip(documents, options, names, strict=True):
-        try:
-            runs = [simulate(document, own.changed(setting)) for setting in settings]
-        except LrvizError as error:
-            if name and not (error.span and error.span.source.path):
-                error.message = f"{name}: {error.message}"
-            raise
-        for swept in sweeps:
-            runs[0].findings.extend(apply_rules([sweep_without_effect], (swept, settings, runs)))
-        for run, setting in zip(runs, settings, strict=True):
-            swept_values = tuple(f"{short(key)}={value}" for key, value in setting.items())
-            full_name = ", ".join(filter(None, (name, *swept_values))) or run.name
-            simulations.append(replace(run, name=full_name, swept=swept_values))
+    try:
+        runs = [simulate(document, options.changed(setting)) for setting in settings]
+    except LrvizError as error:
+        if name and not (error.span and error.span.source.path):
+            error.message = f"{name}: {error.message}"
+        raise
+    for swept in sweeps:
+        runs[0].findings.extend(apply_rules([sweep_without_effect], (swept, settings, runs)))
+    simulations = []
+    for run, setting in zip(runs, settings, strict=True):
+        swept_values = tuple(f"{short(key)}={value}" for key, value in setting.items())
+        full_name = ", ".join(filter(None, (name, *swept_values))) or run.name
+        simulations.append(replace(run, name=full_name, swept=swept_values))
     return simulations
 
 
@@ -69,43 +85,42 @@ def for_each(given: Mapping[str, Any], configs: int) -> list[dict[str, Any]]:
     ]
 
 
-def named(simulations: Sequence[Simulation], names: Sequence[str]) -> list[Simulation]:
-    return [replace(s, name=name) for s, name in zip(simulations, names, strict=True)]
+def named(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
+    return [replace(run, name=name) for run, name in zip(runs, names, strict=True)]
 
 
-def told_apart(simulations: Sequence[Simulation]) -> Sequence[Simulation]:
-    """Runs that were simulated one by one, under the names that `compare` would give them."""
-    paths = [s.plan.document.source.name for s in simulations]
-    if len(paths) < 2 or paths != [s.name for s in simulations]:
-        return simulations
-    return named(simulations, _telling_parts(paths, [_given(s.plan.launch) for s in simulations]))
+def told_apart(runs: Sequence[Run]) -> Sequence[Run]:
+    """Give runs that were made one by one the names that `compare` would give them."""
+    paths = [run.path for run in runs]
+    if len(paths) < 2 or paths != [run.name for run in runs]:
+        return runs
+    given = [_given(run.plan.launch) if run.plan else {} for run in runs]
+    return named(runs, _telling_parts(paths, given))
 
 
-def remarks(
-    simulations: Sequence[Simulation], about: Callable[[Simulation], Iterable[str]]
-) -> list[str]:
-    """Each line once, after the names of its runs unless it holds for all."""
-    names: dict[str, list[str]] = {}
-    for simulation in simulations:
-        for line in about(simulation):
-            names.setdefault(line, []).append(simulation.name)
+def remarks(runs: Sequence[Run], about: Callable[[Run], Iterable[str]]) -> list[str]:
+    """List each line once, after the names of its runs unless it holds for all."""
+    names_by_line: dict[str, list[str]] = {}
+    for run in runs:
+        for line in dict.fromkeys(about(run)):
+            names_by_line.setdefault(line, []).append(run.name)
     return [
-        line if len(runs) == len(simulations) else f"{listed(runs)}: {line}"
-        for line, runs in names.items()
+        line if len(names) == len(runs) else f"{listed(names)}: {line}"
+        for line, names in names_by_line.items()
     ]
 
 
-def findings_by_run(simulations: Sequence[Simulation]) -> list[Finding]:
+def findings_by_run(runs: Sequence[Run]) -> list[Finding]:
     """List each finding once, with the names of its runs where its place does not show them."""
     found: dict[tuple[Any, ...], tuple[Finding, list[str]]] = {}
-    for simulation in simulations:
-        for finding in simulation.unsaid():
+    for run in runs:
+        for finding in run.findings_to_print():
             place = (finding.file, finding.line) if finding.key else None
             identity = (finding.rule, finding.message, finding.help, place)
-            found.setdefault(identity, (finding, []))[1].append(simulation.name)
+            found.setdefault(identity, (finding, []))[1].append(run.name)
     findings = []
     for finding, names in found.values():
-        implied = [each.name for each in simulations if _could_be_about(finding, each)]
+        implied = [run.name for run in runs if _could_be_about(finding, run)]
         if set(names) != set(implied):
             suffix = f" ({listed(dict.fromkeys(names))})"
             heading = finding.heading and finding.heading + suffix
@@ -114,11 +129,11 @@ def findings_by_run(simulations: Sequence[Simulation]) -> list[Finding]:
     return findings
 
 
-def _could_be_about(finding: Finding, simulation: Simulation) -> bool:
+def _could_be_about(finding: Finding, run: Run) -> bool:
     """Tell whether a reader would take a finding to be about a run, from its printed place."""
     if not finding.key or finding.heading or finding.span.source.is_override:
         return True
-    return any(source.name == finding.file for source in simulation.plan.sources)
+    return run.plan is not None and any(source.name == finding.file for source in run.plan.sources)
 
 
 def _refuse_clashes(sweeps: Sequence[str], given: Sequence[str]) -> None:
@@ -165,7 +180,7 @@ def _telling_parts(paths: Sequence[str], given: Sequence[Mapping[str, Any]]) -> 
     """The file names, with what else it takes to tell them apart: folders, options, a number."""
     if len(paths) == 1:
         return [""]
-    names = [os.path.basename(path) for path in paths]
+    names = [os.path.basename(os.path.abspath(path)) for path in paths]
     if len(set(names)) < len(names):
         shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in paths])
         names = [os.path.relpath(path, shared) for path in paths]
@@ -183,12 +198,14 @@ def _telling_parts(paths: Sequence[str], given: Sequence[Mapping[str, Any]]) -> 
     return names
 
 
-def legends(simulations: Sequence[Simulation]) -> list[str]:
-    """Each run's name and, for a few configs of one trainer, the keys in which they differ."""
-    runs = [simulation.plan for simulation in simulations]
-    names = [simulation.name for simulation in simulations]
-    if len({run.trainer.name for run in runs}) > 1:
-        return [f"{name} ({run.trainer.title})" for name, run in zip(names, runs, strict=True)]
+def legends(compared: Sequence[Run]) -> list[str]:
+    """Give each run's name and, for a few runs of one trainer, the keys in which they differ."""
+    names = [run.name for run in compared]
+    if len({run.trainer.name for run in compared}) > 1:
+        return [f"{run.name} ({run.trainer.title})" for run in compared]
+    runs = [run.plan for run in compared if run.plan]
+    if len(runs) < len(compared):
+        return names
     in_all = (key for key in runs[0].used if all(key in run.used for run in runs))
     differing = [
         key

@@ -112,7 +112,7 @@ def _describe_data(plan: Plan[Any], findings: Sequence[Finding]) -> str:
 def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
     checkpoint = plan.launch.checkpoint
     if checkpoint and checkpoint.path and _goes_on(plan):
-        return f"resumes {checkpoint.path} at {describe_resume_point(plan)}"
+        return f"resumes {checkpoint.path} after {describe_resume_point(plan)}"
     if not checkpoint and any(each.crash and part_of(each) == "start" for each in findings):
         return ""
     # Where the releases differ in how they name the folder, a launch has several.
@@ -135,7 +135,7 @@ def describe_origin(plan: Plan[Any]) -> str:
     """Complete "it trains …" with where the schedule begins."""
     checkpoint = plan.launch.checkpoint
     if _goes_on(plan):
-        return f"from {describe_resume_point(plan)}"
+        return f"after {describe_resume_point(plan)}"
     if checkpoint and checkpoint.path:
         return f"from the weights of {checkpoint.path}"
     # Not "from scratch": most launches load pretrained weights.

@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from lrviz.cli.options import INPUT, log_option, once, output_option, run_options
+from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
+from lrviz.cli.options import INPUT, once, output_option, run_options
 
 
 @click.command(short_help="Rewrite a recipe for other hardware, or for another length.")
@@ -14,8 +15,8 @@ from lrviz.cli.options import INPUT, log_option, once, output_option, run_option
     help="How the rate follows the batch.  [default: by the optimizer and the trainer]",
 )
 @output_option("The new config, or a .png, .svg, .pdf or .csv of both curves. May repeat.")
-@log_option
-def adapt(config: str, outputs: tuple[str, ...], log: bool, **options: Any) -> None:
+@figure_options
+def adapt(config: str, outputs: tuple[str, ...], **options: Any) -> None:
     """Say what to write for your GPUs, batch and epochs, and write it with -o.
 
     The run options describe your launch. --before says what the recipe was made for, where the
@@ -27,10 +28,15 @@ def adapt(config: str, outputs: tuple[str, ...], log: bool, **options: Any) -> N
     """
     from lrviz import api
     from lrviz.render.adaptation import show_adaptation
+    from lrviz.render.look import Look
     from lrviz.render.progress import progress
 
+    figure_keywords = pop_figure_options(options)
+    look = Look.of(**figure_keywords)
+    curve_files = [path for path in outputs if not path.lower().endswith((".py", ".yaml", ".yml"))]
+    refuse_unused(look, curve_files, has_chart=True)
     with progress("Adapting"):
-        adaptation = api.adapt(config, *outputs, log=log, **options)
-    show_adaptation(adaptation, outputs, log=log)
+        adaptation = api.adapt(config, *outputs, **figure_keywords, **options)
+    show_adaptation(adaptation, outputs, look)
     if adaptation.errors:
         raise SystemExit(1)

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from lrviz.cli.options import format_option, log_option, output_option, rule_ids, run_options
+from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
+from lrviz.cli.options import format_option, output_option, rule_ids, run_options
 from lrviz.errors import LrvizError
 
 
@@ -32,7 +33,7 @@ class _KeepsItsWords(click.Command):
 )
 @click.option("-v", "--verbose", is_flag=True, help="Add the chart, the tables and the notes.")
 @output_option("A .png, .svg, .pdf or .csv file. May repeat.")
-@log_option
+@figure_options
 @format_option("json")
 @click.pass_obj
 def check(
@@ -44,7 +45,6 @@ def check(
     ignore: list[str],
     verbose: bool,
     outputs: tuple[str, ...],
-    log: bool,
     format: str,
     torch: str | None,
     **options: Any,
@@ -62,10 +62,14 @@ def check(
     from lrviz import api, checker
     from lrviz.checker.verdict import CANNOT_TELL, GO
     from lrviz.render.launch import STARTS_UNCHECKED, show_check, show_check_as_json
+    from lrviz.render.look import Look
     from lrviz.render.progress import progress
 
     if "-" in outputs:
         raise click.UsageError("check prints its verdict on standard output; give -o a file")
+    figure_keywords = pop_figure_options(options)
+    look = Look.of(**figure_keywords)
+    refuse_unused(look, outputs, has_chart=True)
     own_words = click.get_current_context().meta["words"][: -len(command)]
     own_words = [word for word in own_words if word != "--"]
     accepted = api.select_rules((), ignore).ignore
@@ -73,7 +77,7 @@ def check(
     with progress("Reading the data and the checkpoint", total=None):
         checked = checker.check(command, request)
     if outputs and checked.simulation:
-        api.save(checked.simulation, *outputs, log=log)
+        api.save(checked.simulation, *outputs, **figure_keywords)
     status = checked.status(strict)
     # A launch that lrviz cannot read may well be valid, and it has waited in the queue.
     starts_unchecked = run and status == CANNOT_TELL and not strict
@@ -86,7 +90,7 @@ def check(
             checked,
             outputs,
             strict=strict,
-            log=log,
+            look=look,
             verbose=verbose,
             starts_unchecked=starts_unchecked,
         )

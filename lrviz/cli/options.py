@@ -85,7 +85,6 @@ def output_option(help: str) -> Callable[[Command], Command]:
     )
 
 
-log_option = click.option("--log", is_flag=True, help="Draw the rate on a log axis.")
 # Gives the shell file completion; lrviz's own reader says what is wrong with a path.
 INPUT = click.Path(allow_dash=True, readable=False)
 

@@ -1,34 +1,18 @@
-from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from lrviz.cli.options import (
-    INPUT,
-    assignment,
-    format_option,
-    log_option,
-    once,
-    output_option,
-    run_options_for_each,
-)
-
-_LOOK = ("log", "style", "size", "title", "label", "x", "panels")
+from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
+from lrviz.cli.options import INPUT, assignment, format_option, output_option, run_options_for_each
 
 
-@click.command(short_help="Draw the schedule of a config, or compare several.")
-@click.argument("configs", metavar="CONFIG...", nargs=-1, required=True, type=INPUT)
+@click.command(short_help="Draw the schedule of a config or a finished run, or compare several.")
+@click.argument("configs", metavar="CONFIG_OR_RUN...", nargs=-1, required=True, type=INPUT)
 @run_options_for_each
 @assignment("--sweep", "KEY=V1,V2", "Overlay several values of a key or a run option.", "[{}]")
 @output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
 @click.option("--no-file", is_flag=True, help="Do not write the default CONFIG_lr.png.")
-@log_option
-@once("--style", type=click.Choice(("screen", "paper", "slide")), help="What the figure is for.")
-@once("--size", metavar="WxH", help="The figure's size in inches, such as 3.3x2.4.")
-@once("--title", metavar="TEXT", help="The figure's title; '' for none.")
-@click.option("--label", metavar="NAME", multiple=True, help="A run's name. Give one for each.")
-@once("--x", type=click.Choice(("epoch", "iteration", "progress")), help="The main axis.")
-@once("--panels", metavar="NAMES", help="Some of lr,momentum,weight_decay.")
+@figure_options
 @click.option("--show", is_flag=True, help="Open the figure in a window.")
 @format_option("json")
 def plot(
@@ -41,12 +25,15 @@ def plot(
 ) -> None:
     """Draw the rate and momentum that the trainer would run. Several configs are overlaid.
 
+    A finished run, given as its output folder or its log, is drawn as it was launched.
+
     A run option applies to every config or, given once for each, to them in order.
 
     \b
       lrviz plot pointpillar.yaml --samples 3712
       lrviz plot DOTA.yaml --samples 9873 --log -o lr.pdf -o lr.csv
       lrviz plot pointpillar.yaml --samples 3712 --sweep gpus=1,4,8
+      lrviz plot output/first_try output/second_try next.yaml --samples 3712
       lrviz plot a.yaml b.py --samples 3712 --samples 28130 --x progress \\
           --label ours --label baseline --style paper -o lr.pdf
     """
@@ -58,11 +45,11 @@ def plot(
     is_json = format == "json"
     if is_json and terminal.STDOUT in outputs:
         raise click.UsageError("--format json and -o - both need standard output; use one")
-    look = Look.of(**{name: options.pop(name) for name in _LOOK})
+    look = Look.of(**pop_figure_options(options))
     has_default = not (outputs or no_file or is_json)
     has_figure = show or has_default or any(map(export.is_picture, outputs))
     if not has_figure:
-        _refuse_idle(look._asdict(), outputs, is_json)
+        refuse_unused(look, outputs, has_chart=not is_json)
     with progress("Simulating"):
         simulations = api.compare(*configs, **options)
     simulations = comparison.named(simulations, look.names([s.name for s in simulations]))
@@ -86,15 +73,3 @@ def plot(
         show_summary(simulations, outputs, log=look.log, x=look.x, chart=chart)
     if show:
         window.show(figure)
-
-
-def _refuse_idle(look: dict[str, Any], outputs: Sequence[str], is_json: bool) -> None:
-    """Without a figure, an option needs the summary's chart or a table to act on."""
-    idle = ["style", "size", "title"]
-    if is_json:
-        idle += ["log", "x"]
-    if not (outputs and "weight_decay" in look["panels"]):
-        idle.append("panels")
-    for name in idle:
-        if look[name] not in (None, False, ()):
-            raise click.UsageError(f"--{name} is for the figure, and none is drawn; add -o lr.png")

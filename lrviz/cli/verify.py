@@ -3,38 +3,63 @@ from typing import Any
 
 import click
 
-from lrviz.cli.options import INPUT, format_option, log_option, output_option, run_options
-from lrviz.errors import LrvizError
+from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
+from lrviz.cli.options import INPUT, format_option, once, output_option, run_options
 
 
-@click.command(short_help="Check the rates that a run logged against its config.")
-@click.argument("run", type=INPUT)
+@click.command(short_help="Check the rates that runs logged against their configs.")
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=INPUT)
+@once("--config", type=INPUT, metavar="FILE", help="Name the keys in which FILE is not the run's.")
 @run_options
-@output_option("A .png, .svg or .pdf file of the logged rates over the simulation. May repeat.")
-@log_option
+@output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
+@figure_options
 @format_option("json")
-def verify(run: str, outputs: tuple[str, ...], log: bool, format: str, **options: Any) -> None:
+def verify(
+    runs: tuple[str, ...],
+    config: str | None,
+    outputs: tuple[str, ...],
+    format: str,
+    **options: Any,
+) -> None:
     """Compare every rate in an output folder, a log or an event file with the simulated one.
 
-    The config and the options come from the log; run options fill in what it lacks. Exits with 1
-    on a mismatch or an error, and with 2 if the run cannot be read or simulated.
+    The config and the options come from the log; run options fill in what it lacks. Several runs,
+    or a folder of them, get a row each. Exits with 1 on a mismatch or an error, and with 2 if a
+    run cannot be read or simulated.
 
     \b
       lrviz verify output/kitti_models/second/default
       lrviz verify nohup.out -o run.png
+      lrviz verify work_dirs/my_run --config configs/my_model.py
+      lrviz verify runs/detect
     """
     from lrviz import api, verifier
-    from lrviz.render import verdict
+    from lrviz.render import terminal, verdict
+    from lrviz.render.look import Look
+    from lrviz.render.machine import show_json
     from lrviz.render.progress import progress
 
-    if log and not outputs:
-        raise LrvizError("--log is for the figure, and none is asked for", "add -o run.png")
+    if format == "json" and terminal.STDOUT in outputs:
+        raise click.UsageError("--format json and -o - both need standard output; use one")
+    figure_keywords = pop_figure_options(options)
+    refuse_unused(Look.of(**figure_keywords), outputs, has_chart=False)
+    checked_options = api.begin_call(options)
+    document = None if config is None else api.load(config)
     with progress("Verifying") as advance:
-        result = verifier.verify(Path(run), api.begin_call(options), advance)
-        if outputs:
-            api.save(result, *outputs, log=log)
+        results = verifier.verify_each([*map(Path, runs)], checked_options, document, advance)
+    verified = [result for result in results if isinstance(result, verifier.Verification)]
+    is_one_run = len(runs) == len(results) == 1
+    if is_one_run and isinstance(results[0], verifier.UnverifiedRun):
+        raise results[0].error
+    if not verified:
+        outputs = ()
+    if outputs:
+        api.save(verified, *outputs, **figure_keywords)
     if format == "json":
-        verdict.show_verification_json(result)
+        data = [verdict.verification_data(result) for result in results]
+        show_json(data[0] if is_one_run else {"runs": data})
+    elif is_one_run:
+        verdict.show_verification(verified[0], outputs)
     else:
-        verdict.show_verification(result, outputs)
-    raise SystemExit(result.status)
+        verdict.show_verifications(results, outputs)
+    raise SystemExit(max(result.status for result in results))

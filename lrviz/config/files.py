@@ -53,7 +53,7 @@ def _decoded(name: str, data: bytes, folder: str | None) -> Source:
     is_config = name.endswith((".py", ".yaml", ".yml"))
     if not is_config and (re.search(_LOG_NAME, name) or re.search(_LOG_LINE, data[: 1 << 16])):
         command = f"lrviz verify {shlex.quote(name) if path else 'FILE'}"
-        raise LrvizError(f"{name} is a log, not a config", f"to check or draw its rates: {command}")
+        raise LrvizError(f"{name} is a log, not a config", f"to check its rates: {command}")
     if len(data) > limits.CONFIG_BYTES:
         raise LrvizError(f"{name} is larger than the {limits.CONFIG_BYTES >> 20} MiB config limit")
     encoding = json.detect_encoding(data)

@@ -6,6 +6,7 @@ from typing import Any
 
 from lrviz.adapter import Adaptation, Alternative
 from lrviz.adapter.sizes import Size
+from lrviz.comparison import named
 from lrviz.config import Document, language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import tally
@@ -48,15 +49,16 @@ def write(adaptation: Adaptation, paths: Sequence[str], config: str | None, look
         raise LrvizError(message, "pass --samples N")
     source = adaptation.config.source
     text = source.text.encode(source.encoding, "surrogateescape")
-    export(adaptation.curves, others, look, {config: text} if config else {})
+    curves = named(adaptation.curves, look.names([run.name for run in adaptation.curves]))
+    export(curves, others, look, {config: text} if config else {})
 
 
-def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], *, log: bool) -> None:
+def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], look: Look) -> None:
     blocks = (
         _launches(adaptation),
         _alternatives(adaptation),
         _changes(adaptation),
-        summary(adaptation.curves, log=log) if adaptation.curves else (),
+        summary(adaptation.curves, log=look.log, x=look.x) if adaptation.curves else (),
         _samples(adaptation),
         in_brief(f for f in adaptation.findings if f.severity == "warning" and not f.heading),
         _overrides(adaptation),

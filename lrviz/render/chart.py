@@ -9,8 +9,8 @@ import plotext
 from lrviz.render.look import Look
 from lrviz.render.outline import outline
 from lrviz.render.scales import RateScale, TimeScale
+from lrviz.runs import Run
 from lrviz.schedule import Schedule
-from lrviz.simulation import Simulation
 from lrviz.words import rate
 
 COLOURS = ("blue", "magenta", "green", "cyan", "yellow", "white")
@@ -19,7 +19,7 @@ _ROWS = 11  # inside the frame
 _MOST_LEVELS = 6  # between its ticks
 
 
-def chart(simulations: Sequence[Simulation], width: int, look: Look) -> list[str]:
+def chart(simulations: Sequence[Run], width: int, look: Look) -> list[str]:
     runs = [simulation.schedule for simulation in simulations]
     first = simulations[0].first_launch if len(runs) == 1 else None
     shown = [first, *runs] if first else runs

@@ -1,4 +1,4 @@
-"""The CSV: one row per iteration, made a chunk at a time so that memory stays flat."""
+"""The CSV: a row for each known rate, made a chunk at a time so that memory stays flat."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,19 +9,18 @@ import orjson
 from numpy.typing import NDArray
 
 from lrviz.render.progress import progress
-from lrviz.schedule import Schedule
-from lrviz.simulation import Simulation
+from lrviz.runs import Run, as_array
 from lrviz.words import printable
 
 _CHUNK = 8192
 
 
-def write_csv(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> None:
-    names = dict.fromkeys(name for s in simulations for name in s.schedule.columns)
+def write_csv(runs: Sequence[Run], files: Sequence[BinaryIO]) -> None:
+    names = dict.fromkeys(name for run in runs for name in run.schedule.columns)
     columns = sorted(names, key=lambda name: name == "weight_decay")  # after every run's groups
-    is_comparison = len(simulations) > 1
+    is_comparison = len(runs) > 1
     header = ["iteration", "epoch", *columns, *(["run"] if is_comparison else [])]
-    rows = sum(simulation.iterations for simulation in simulations)
+    rows = sum(run.row_count for run in runs)
     wanted = not any(file.isatty() for file in files)
 
     def write(data: bytes) -> None:
@@ -30,19 +29,25 @@ def write_csv(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> N
 
     write(b",".join(map(_cell, header)) + b"\n")
     with progress("Writing the CSV", rows, wanted=wanted) as advance:
-        for simulation in simulations:
-            ending = b"," + _cell(simulation.name) + b"\n" if is_comparison else b"\n"
-            for chunk in _chunks(simulation.schedule, columns, ending):
+        for run in runs:
+            ending = b"," + _cell(run.name) + b"\n" if is_comparison else b"\n"
+            for chunk in _chunks(run, columns, ending):
                 write(chunk)
                 advance(_CHUNK)
     for file in files:
         file.flush()
 
 
-def _chunks(schedule: Schedule, columns: Sequence[str], ending: bytes) -> Iterator[bytes]:
+def _cut_iterations(run: Run) -> Iterator[NDArray[np.int64]]:
+    for stretch in run.known_iterations:
+        for start in range(0, len(stretch), _CHUNK):
+            yield as_array(stretch[start : start + _CHUNK])
+
+
+def _chunks(run: Run, columns: Sequence[str], ending: bytes) -> Iterator[bytes]:
+    schedule = run.schedule
     curves = [schedule.columns.get(name) for name in columns]
-    for start in range(schedule.start, schedule.stop, _CHUNK):
-        t = np.arange(start, min(start + _CHUNK, schedule.stop), dtype=np.int64)
+    for t in _cut_iterations(run):
         values = (curve.sample(t) if curve else np.full(len(t), np.nan) for curve in curves)
         block = np.column_stack([t, schedule.epochs.of(t), *values])
         lines = _lines(block)

@@ -13,7 +13,7 @@ from lrviz.render.files import replacing
 from lrviz.render.look import Look
 from lrviz.render.progress import progress
 from lrviz.render.terminal import STDOUT
-from lrviz.simulation import Simulation, require_tabulable
+from lrviz.runs import Run, require_tabulable
 from lrviz.words import listed
 from lrviz.workspace.records import is_run_result
 
@@ -28,8 +28,8 @@ PICTURES: dict[str, dict[str, Any]] = {
 }
 
 
-def default_name(simulations: Sequence[Simulation]) -> str:
-    stems = (PurePath(s.plan.document.source.name).stem.strip("<>") for s in simulations)
+def default_name(runs: Sequence[Run]) -> str:
+    stems = (PurePath(os.path.abspath(run.path)).stem.strip("<>") for run in runs)
     first, *others = dict.fromkeys(stems)
     if len(others) > 1:
         return f"{first}_and_{len(others)}_more_lr.png"
@@ -41,23 +41,26 @@ def is_picture(path: str) -> bool:
 
 
 def export(
-    runs: Sequence[Simulation | Verification],
+    runs: Sequence[Run],
     paths: Sequence[str],
     look: Look,
     other_files: Mapping[str, bytes] | None = None,
+    verification: Verification | None = None,
 ) -> None:
     """Write all of the files or none, and then the CSV for standard output.
 
-    `other_files` are written together with the pictures and tables. A verified run has no table.
+    `other_files` are written together with the pictures and tables. With a `verification`, the
+    pictures show its logged rates over the simulation.
     """
-    simulations = [run for run in runs if isinstance(run, Simulation)]
-    kinds = (*PICTURES, "csv") if len(simulations) == len(runs) else (*PICTURES,)
-    formats = {path: _format(path, kinds) for path in paths}
+    formats = {path: _format(path, (*PICTURES, "csv")) for path in paths}
     if "csv" in formats.values():
-        require_tabulable(sum(simulation.iterations for simulation in simulations))
+        require_tabulable(sum(run.row_count for run in runs))
     formats.pop(STDOUT, None)
+    inputs = [file for run in runs for file in run.input_files]
+    if verification:
+        inputs += map(str, verification.files)
     for name in filter(os.path.isfile, formats):
-        _refuse_to_replace(name, runs)
+        _refuse_to_replace(name, inputs)
     contents = other_files or {}
     names = [*formats, *contents]
     with replacing(names) as opened:
@@ -65,28 +68,28 @@ def export(
         for name, content in contents.items():
             files[name].write(content)
         if tables := [files[name] for name in formats if formats[name] == "csv"]:
-            _write_tables(simulations, tables)
+            _write_tables(runs, tables)
         if pictures := [name for name in formats if formats[name] in PICTURES]:
             from lrviz.render.figure import draw
 
             with progress("Drawing"):
-                figure = draw(runs, look)
+                figure = draw([verification] if verification else runs, look)
                 for name in pictures:
                     figure.savefig(files[name], format=formats[name], **PICTURES[formats[name]])
     if STDOUT in paths:
-        _stream_table(simulations, has_files=bool(names))
+        _stream_table(runs, has_files=bool(names))
 
 
-def _write_tables(simulations: Sequence[Simulation], files: Sequence[BinaryIO]) -> None:
+def _write_tables(runs: Sequence[Run], files: Sequence[BinaryIO]) -> None:
     from lrviz.render.csv_rows import write_csv
 
-    write_csv(simulations, files)
+    write_csv(runs, files)
 
 
-def _stream_table(simulations: Sequence[Simulation], *, has_files: bool) -> None:
+def _stream_table(runs: Sequence[Run], *, has_files: bool) -> None:
     """Write the CSV to standard output, whose reader may stop early, as `head` does."""
     try:
-        _write_tables(simulations, [sys.stdout.buffer])
+        _write_tables(runs, [sys.stdout.buffer])
     except BrokenPipeError:
         if not has_files:
             raise
@@ -94,23 +97,16 @@ def _stream_table(simulations: Sequence[Simulation], *, has_files: bool) -> None
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _refuse_to_replace(name: str, runs: Sequence[Simulation | Verification]) -> None:
+def _refuse_to_replace(name: str, inputs: Sequence[str]) -> None:
     """Raise an error if an existing file is an input or a run's record, also through a link."""
     remedy = "choose another name for -o"
     target = Path(os.path.realpath(name))
-    for run in runs:
-        if any(os.path.exists(path) and target.samefile(path) for path in _inputs(run)):
-            raise LrvizError(f"{name} is an input of this run", remedy)
+    if any(os.path.exists(path) and target.samefile(path) for path in inputs):
+        raise LrvizError(f"{name} is an input of this run", remedy)
     if is_run_result(target):
         raise LrvizError(f"{name} is the record of a training run", remedy)
     if target.suffix.lower() != Path(name).suffix.lower():
         raise LrvizError(f"{name} is a link to {target}, which is another kind of file", remedy)
-
-
-def _inputs(run: Simulation | Verification) -> list[str]:
-    if isinstance(run, Simulation):
-        return [*(source.real_path for source in run.plan.sources), *run.plan.launch.data_files]
-    return [*map(str, run.files)]
 
 
 def _format(path: str, kinds: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from lrviz.findings import Finding
 from lrviz.quoting import printable_line, shell_line
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
+from lrviz.render.look import Look
 from lrviz.schedule import Schedule
 from lrviz.words import count, number, printable, rate, shortened
 
@@ -30,7 +31,7 @@ def show_check(
     outputs: Sequence[str],
     *,
     strict: bool,
-    log: bool,
+    look: Look,
     verbose: bool,
     starts_unchecked: bool,
 ) -> None:
@@ -43,7 +44,7 @@ def show_check(
     if verbose and check.simulation:
         from lrviz.render.summary import summary
 
-        lines += summary([check.simulation], log=log)
+        lines += summary([check.simulation], log=look.log, x=look.x)
     lines += in_full(check.findings if verbose else _select_findings(check))
     lines += _offer_correction(check)
     if check.simulation:

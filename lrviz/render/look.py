@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ class Look(NamedTuple):
 
     log: bool = False
     style: str | None = None
+    mplstyle: str | None = None  # the path of a matplotlib style file
     size: tuple[float, float] | None = None
     title: str | None = None
     label: tuple[str, ...] = ()
@@ -32,6 +34,7 @@ class Look(NamedTuple):
         *,
         log: bool = False,
         style: str | None = None,
+        mplstyle: str | os.PathLike[str] | None = None,
         size: str | Sequence[float] | None = None,
         title: str | None = None,
         label: str | Iterable[object] | None = None,
@@ -41,14 +44,16 @@ class Look(NamedTuple):
         """From the command line's text or from Python's values."""
         if isinstance(panels, str):
             panels = [name.strip().replace("-", "_") for name in panels.split(",")]
+        panels = [_one_of("panels", name, PANELS) for name in panels or ()]
         return cls(
-            log,
-            style and _one_of("style", style, STYLES),
-            None if size is None else _inches(size),
-            title,
-            (label,) if isinstance(label, str) else tuple(map(str, label or ())),
-            x and _one_of("x", x, UNITS),
-            tuple(dict.fromkeys(_one_of("panels", name, PANELS) for name in panels or ())),
+            log=log,
+            style=style and _one_of("style", style, STYLES),
+            mplstyle=None if mplstyle is None else os.fspath(mplstyle),
+            size=None if size is None else _inches(size),
+            title=title,
+            label=(label,) if isinstance(label, str) else tuple(map(str, label or ())),
+            x=x and _one_of("x", x, UNITS),
+            panels=tuple(dict.fromkeys(panels)),
         )
 
     def names(self, defaults: Sequence[str]) -> Sequence[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from lrviz.findings import Finding
 from lrviz.quoting import shell_line
 from lrviz.render import terminal
-from lrviz.simulation import Simulation
+from lrviz.runs import Run
 
 
 def show_json(data: dict[str, Any]) -> None:
@@ -29,20 +29,22 @@ def finding_data(finding: Finding) -> dict[str, Any]:
     return data
 
 
-def show_simulations(simulations: Sequence[Simulation]) -> None:
+def show_simulations(simulations: Sequence[Run]) -> None:
     runs = [simulation_data(simulation) for simulation in simulations]
     findings = {json.dumps(found): found for run in runs for found in run["findings"]}
     show_json(runs[0] if len(runs) == 1 else {"runs": runs, "findings": list(findings.values())})
 
 
-def simulation_data(simulation: Simulation) -> dict[str, Any]:
-    plan, schedule = simulation.plan, simulation.schedule
+def simulation_data(simulation: Run) -> dict[str, Any]:
+    plan = simulation.plan
+    schedule = simulation.schedule
     return {
         "name": simulation.name,
-        "trainer": plan.trainer.name,
-        "trainer_version": plan.reading.version,
-        "certain": not plan.doubts,
-        "arithmetic": plan.arithmetic,
+        "trainer": simulation.trainer.name,
+        "trainer_version": plan.reading.version if plan else None,
+        "certain": simulation.logged or not (plan and plan.doubts),
+        "logged": simulation.logged,
+        "arithmetic": simulation.arithmetic,
         "iterations": schedule.iterations,
         "first_iteration": schedule.start,
         "iterations_per_epoch": schedule.epochs.length,

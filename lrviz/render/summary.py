@@ -9,15 +9,15 @@ from lrviz.comparison import findings_by_run, remarks
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.render.look import Look
+from lrviz.runs import Run
 from lrviz.schedule import Curve, Schedule, Stage
-from lrviz.simulation import Simulation
 from lrviz.words import number, printable, rate
 
 _MOST_PHASES = 14
 
 
 def show_summary(
-    simulations: Sequence[Simulation],
+    simulations: Sequence[Run],
     outputs: Sequence[str],
     *,
     log: bool = False,
@@ -32,7 +32,7 @@ def show_summary(
 
 
 def summary(
-    simulations: Sequence[Simulation],
+    simulations: Sequence[Run],
     *,
     log: bool = False,
     x: str | None = None,
@@ -48,47 +48,65 @@ def summary(
         keyed = zip(names, charts.LETTERS, cycle(charts.COLOURS))
         names = [style(f"{letter}  {name}", colour) for name, letter, colour in keyed]
     if len(simulations) == 1:
-        return [*_setting(simulations[0]), *drawn, *_course_of(simulations[0].schedule)]
+        return [*_setting(simulations[0]), *drawn, *_course_of(simulations[0])]
     return [*drawn, *_comparison(simulations, names)]
 
 
-def _setting(simulation: Simulation) -> Iterator[str]:
-    plan = simulation.plan
-    yield from terminal.said(simulation.name, whole=[simulation.name], bold=True)
-    yield from terminal.said(f"{plan.trainer.title} ({plan.reading.version}) · {plan.reading.mode}")
-    for reservation in simulation.reservations():
+def _setting(run: Run) -> Iterator[str]:
+    plan = run.plan
+    yield from terminal.said(run.name, whole=[run.name], bold=True)
+    yield from terminal.said(" · ".join(filter(None, (_name_trainer(run), run.mode))))
+    for reservation in run.reservations():
         yield from terminal.said(reservation, fg="yellow")
     yield ""
-    yield from terminal.said(plan.arithmetic, bold=True)
-    terms = [[number(t.value), t.noun, printable(t.source)] for t in plan.terms if t.source]
-    yield from terminal.table(terms, right=[0])
-    for detail in plan.details:
-        yield from terminal.said(detail)
-    if plan.is_resumed and simulation.schedule.start:
-        yield from terminal.said(simulation.resumption)
-    yield ""
+    lines = []
+    if plan and run.arithmetic:
+        lines += terminal.said(run.arithmetic, bold=True)
+        terms = [[number(t.value), t.noun, printable(t.source)] for t in plan.terms if t.source]
+        lines += terminal.table(terms, right=[0])
+        for detail in plan.details:
+            lines += terminal.said(detail)
+    for sentence in run.history:
+        lines += terminal.said(sentence)
+    if lines:
+        yield from (*lines, "")
 
 
-def _course_of(schedule: Schedule) -> Iterator[str]:
+def _name_trainer(run: Run) -> str:
+    return f"{run.trainer.title} ({run.plan.reading.version})" if run.plan else run.trainer.title
+
+
+def _course_of(run: Run) -> Iterator[str]:
+    schedule = run.schedule
+
     def table(rows: list[list[str]], epochs: int, right: Sequence[int] = ()) -> list[str]:
         """Without the column of epochs, for a run that has none."""
         if not schedule.by_epoch:
             rows = [[*row[:epochs], "", *row[epochs + 1 :]] for row in rows]
         return [*terminal.table(rows, right, has_header=True), ""]
 
-    points = [
-        [style(name, "red", bold=True), rate(p.lr), number(p.iteration), number(p.epoch), p.origin]
-        for name, p in schedule.key_points().items()
-    ]
-    yield from table([["key point", "rate", "iteration", "epoch", "origin"], *points], 3, [2, 3])
+    def name_epoch(epoch: int) -> str:
+        if not run.first_epoch:
+            return number(epoch)
+        return f"{number(epoch)} (log: {number(epoch + run.first_epoch)})"
+
+    points = [["key point", "rate", "iteration", "epoch", "origin"]]
+    for name, point in run.key_points.items():
+        title = style(name, "red", bold=True)
+        epoch = name_epoch(point.epoch)
+        points.append([title, rate(point.lr), number(point.iteration), epoch, point.origin])
+    yield from table(points, 3, [2] if run.first_epoch else [2, 3])
     yield from table([["phase", "epochs", "iterations", "rate", "set by"], *_phases(schedule)], 1)
     for name, curve in schedule.groups.items():
-        yield from terminal.said(f"  {name} rate: {_course(curve, rate)}")
+        key = schedule.group_keys.get(name)
+        source = f", set by {key}" if key else ""
+        yield from terminal.said(f"  {name} rate: {_course(curve, rate)}{source}")
     others = {schedule.momentum_name: schedule.momentum, "weight decay": schedule.weight_decay}
     for name, other in others.items():
         if other:
             yield from terminal.said(f"  {name}: {_course(other, '{:.4g}'.format)}")
-    yield ""
+    if schedule.groups or any(others.values()):
+        yield ""
 
 
 def _phases(schedule: Schedule) -> list[list[str]]:
@@ -116,7 +134,7 @@ def _course(curve: Curve, spell: Callable[[float], str]) -> str:
     return " → ".join(text for text, _ in groupby(values))
 
 
-def _comparison(simulations: Sequence[Simulation], names: Sequence[str]) -> Iterator[str]:
+def _comparison(simulations: Sequence[Run], names: Sequence[str]) -> Iterator[str]:
     rows = [
         [
             name,
@@ -130,9 +148,10 @@ def _comparison(simulations: Sequence[Simulation], names: Sequence[str]) -> Iter
     yield from terminal.table([header, *rows], [1, 5], has_header=True)
     yield ""
 
-    def facts(s: Simulation) -> list[str]:
-        trainer = f"{s.plan.trainer.title} ({s.plan.reading.version})"
-        return [trainer, s.plan.arithmetic, *s.reservations()]
+    def facts(run: Run) -> list[str]:
+        # A simulated resume shows in its row, and is not worth a line for each swept value.
+        history = [] if run.first_launch else run.history
+        return [*filter(None, (_name_trainer(run), run.arithmetic, *history, *run.reservations()))]
 
     for line in remarks(simulations, facts):
         yield from terminal.said(line, whole=[s.name for s in simulations])

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -11,12 +12,14 @@ from click import style
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_brief
 from lrviz.schedule import Schedule
+from lrviz.trainers.common.rules.continuity import describe_resume_point
 from lrviz.trainers.common.rules.kinds import trains_nothing
-from lrviz.verifier import Outcome, Verification
+from lrviz.verifier import Outcome, UnverifiedRun, Verification
+from lrviz.verifier.rounding import describe_rounding
 from lrviz.verifier.tally import Divergence
-from lrviz.words import count, listed, rate
+from lrviz.words import count, listed, printable, rate, shortened
 
-_COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow"}
+_COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow", "not-checked": "yellow"}
 
 
 def show_verification(result: Verification, outputs: Sequence[str]) -> None:
@@ -27,12 +30,54 @@ def show_verification(result: Verification, outputs: Sequence[str]) -> None:
     blocks = [
         terminal.said(title, whole=[result.name], bold=True),
         list(_launches(result.outcomes)),
+        list(_explain_numbers(result)),
         list(in_brief(result.findings)),
+        list(_compare_config(result)),
         terminal.tagged(f"{result.verdict}: ", conclusion(result), fg=colour, bold=True)
         + [line for text in particulars(result) for line in terminal.said(text, "  ")],
         [line for text in notes for line in terminal.said(text)] + terminal.wrote(outputs),
     ]
-    terminal.echo([line for block in blocks if block for line in ("", *block)][1:])
+    lines = [line for block in blocks if block for line in ("", *block)][1:]
+    terminal.echo(lines, err=terminal.STDOUT in outputs)
+
+
+def _list_explanations(result: Verification) -> list[str]:
+    """List the sentences that explain the numbers in the logs, each once."""
+    sentences: list[str] = []
+    for outcome in result.outcomes:
+        if outcome.tally and outcome.checked:
+            sentences += [*outcome.launch.explanations, *describe_rounding(outcome.tally)]
+    return list(dict.fromkeys(sentences))
+
+
+def _explain_numbers(result: Verification) -> Iterator[str]:
+    for sentence in _list_explanations(result):
+        yield from terminal.said(sentence)
+
+
+def _compare_config(result: Verification) -> Iterator[str]:
+    comparison = result.compared_config
+    if comparison is None:
+        return
+    name = os.path.basename(comparison.file)
+    if comparison.changed_keys:
+        keys = count(len(comparison.changed_keys), "key")
+        heading = f"{name} differs from the run's config in {keys} of the schedule:"
+        yield from terminal.said(heading, fg="red", bold=True)
+        rows = [["key", "in the run", "in the file", "at"]]
+        for change in comparison.changed_keys:
+            values = [_spell_value(change.in_run), _spell_value(change.in_file)]
+            rows.append([printable(change.key), *values, printable(change.place)])
+        yield from terminal.table(rows, has_header=True)
+        yield from terminal.said("The file was edited later, or the launch overrode it.")
+    else:
+        yield from terminal.said(f"{name} has the run's value in every key of the schedule.")
+    for override in comparison.overrides:
+        yield from terminal.said(f"{override}.")
+
+
+def _spell_value(value: object) -> str:
+    return "not set" if value is None else printable(shortened(repr(value), 40))
 
 
 def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -49,8 +94,7 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
             yield style(f"{members[0][0]} to {members[-1][0]} show no training", dim=True)
             continue
         for number, outcome in members:
-            resumed = f", resumed at epoch {outcome.resumed_at}" if outcome.resumed_at else ""
-            name = os.path.basename(outcome.launch.name) + resumed
+            name = os.path.basename(outcome.launch.name) + _describe_resume(outcome)
             yield from terminal.wrapped(name, f"{number:<{len(margin)}}", margin)
             # What holds for the launch before need not be said again.
             setting = list(_setting(outcome))
@@ -59,9 +103,26 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
             before = setting or before
 
 
+def _describe_resume(outcome: Outcome) -> str:
+    plan = outcome.launch.plan
+    if not (plan and plan.is_resumed):
+        return ""
+    return f", resumed after {describe_resume_point(plan)}"
+
+
+def _describe_config(outcome: Outcome) -> str:
+    """Say where the launch's config was read from."""
+    file = outcome.config_file or ""
+    is_in_log = file in (outcome.launch.name, *outcome.launch.also)
+    source = "the copy in this log" if is_in_log else os.path.basename(file)
+    is_edited = outcome.launch.plan and outcome.launch.plan.launch.edits
+    return f"config: {source}, with your --set" if is_edited else f"config: {source}"
+
+
 def _setting(outcome: Outcome) -> Iterator[str]:
     launch = outcome.launch
     if launch.plan and outcome.reached is not None:
+        yield _describe_config(outcome)
         if not launch.by_epoch:
             yield from (launch.plan.arithmetic, *launch.plan.details)
         yield from (f"inferred: {text}" for text in launch.inferred)
@@ -99,7 +160,12 @@ def _place(outcome: Outcome, t: int) -> str:
     if not (schedule and schedule.by_epoch):
         return f"iteration {t:,}"
     epoch = _epoch(schedule, t)
-    return epoch if outcome.launch.by_epoch else f"iteration {t:,} ({epoch})"
+    if not outcome.first_epoch:
+        return epoch if outcome.launch.by_epoch else f"iteration {t:,} ({epoch})"
+    in_log = f"log: {schedule.epochs.of(t) + outcome.first_epoch:,}"
+    if outcome.launch.by_epoch:
+        return f"{epoch} ({in_log})"
+    return f"iteration {t:,} ({epoch}, {in_log})"
 
 
 def conclusion(result: Verification) -> str:
@@ -149,31 +215,81 @@ def _outlook(last: Outcome, schedule: Schedule, t: int) -> str:
         _epoch(schedule, schedule.stop) if schedule.by_epoch else f"iteration {schedule.stop - 1:,}"
     )
     turns.append(f"ends at {rate(ahead.at(ahead.stop - 1))} at {end}")
-    share = int(100 * schedule.epochs.position(t + 1) / schedule.epochs.position(schedule.stop))
     return (
-        f"In progress, or stopped: {share}% done, at {_place(last, t)}. "
+        f"In progress, or stopped: {last.percent_done}% done, at {_place(last, t)}. "
         f"The scheduled rate is {rate(ahead.at(t))}; it {listed(turns)}."
     )
 
 
-def show_verification_json(result: Verification) -> None:
-    from lrviz.render.machine import finding_data, show_json
+def show_verifications(
+    results: Sequence[Verification | UnverifiedRun], outputs: Sequence[str]
+) -> None:
+    """Print a row for each of several runs."""
+    rows = [["verdict", "rates", "run"]]
+    for result in results:
+        verdict = style(result.verdict, fg=_COLOURS[result.verdict])
+        checked = f"{result.checked:,}" if isinstance(result, Verification) else ""
+        rows.append([verdict, checked, " · ".join(filter(None, (result.name, _remark(result))))])
+    verdicts = Counter(result.verdict for result in results)
+    total = listed(f"{number:,} {verdict}" for verdict, number in verdicts.items())
+    lines = [*terminal.table(rows, right=[1], has_header=True), ""]
+    lines += terminal.said(f"{count(len(results), 'run')}: {total}.", bold=True)
+    if any(_remark(result) for result in results):
+        lines += terminal.said("For the details of a run, give it to lrviz verify alone.")
+    terminal.echo([*lines, *terminal.wrote(outputs)], err=terminal.STDOUT in outputs)
 
-    mismatch, last = result.first_mismatch, result.unfinished
-    show_json(
-        {
-            "verdict": result.verdict,
-            "checked": result.checked,
-            "differing": result.differing,
-            "run": result.name,
-            "trainer": result.trainer.name,
-            "first_mismatch": mismatch and _mismatch_data(mismatch),
-            "in_progress": last and _progress_data(last),
-            "launches": [_launch_data(outcome) for outcome in result.outcomes],
-            "unused_options": result.unused_options,
-            "findings": [finding_data(finding) for finding in result.findings],
-        }
-    )
+
+def _remark(result: Verification | UnverifiedRun) -> str:
+    """Say in a few words what there is to know of a run beyond its verdict."""
+    if isinstance(result, UnverifiedRun):
+        return result.error.message
+    remarks = []
+    if (outcome := result.first_mismatch) and outcome.divergence:
+        remarks.append(f"first at {_place(outcome, outcome.divergence.iteration)}")
+    if result.compared_config and result.compared_config.changed_keys:
+        keys = listed(change.key for change in result.compared_config.changed_keys)
+        remarks.append(f"--config differs in {keys}")
+    remarks += dict.fromkeys(f.rule for f in result.findings if f.severity != "note")
+    if unchecked := sum(outcome.obstacle is not None for outcome in result.outcomes):
+        remarks.append(f"{unchecked} of {len(result.outcomes)} launches not checked")
+    if result.unfinished:
+        remarks.append(f"{result.unfinished.percent_done}% done")
+    return "; ".join(remarks)
+
+
+def verification_data(result: Verification | UnverifiedRun) -> dict[str, Any]:
+    """Give one run as JSON data."""
+    from lrviz.render.machine import finding_data
+
+    if isinstance(result, UnverifiedRun):
+        error = {"message": result.error.message, "help": result.error.help}
+        return {"verdict": result.verdict, "run": result.name, "error": error}
+    mismatch = result.first_mismatch
+    last = result.unfinished
+    return {
+        "verdict": result.verdict,
+        "checked": result.checked,
+        "differing": result.differing,
+        "run": result.name,
+        "trainer": result.trainer.name,
+        "first_mismatch": mismatch and _mismatch_data(mismatch),
+        "in_progress": last and _progress_data(last),
+        "launches": [_launch_data(outcome) for outcome in result.outcomes],
+        "explanations": _list_explanations(result),
+        "changed_keys": _changed_keys_data(result),
+        "unused_options": result.unused_options,
+        "findings": [finding_data(finding) for finding in result.findings],
+    }
+
+
+def _changed_keys_data(result: Verification) -> list[dict[str, str]] | None:
+    if result.compared_config is None:
+        return None
+    # As text, since a config's values need not be JSON's.
+    return [
+        {"key": change.key, "in_run": repr(change.in_run), "in_file": repr(change.in_file)}
+        for change in result.compared_config.changed_keys
+    ]
 
 
 def _mismatch_data(outcome: Outcome) -> dict[str, Any] | None:
@@ -207,6 +323,7 @@ def _launch_data(outcome: Outcome) -> dict[str, Any]:
     reason = outcome.obstacle.message if outcome.obstacle else launch.lacks
     return {
         "files": list(dict.fromkeys([launch.name, *launch.also])),
+        "config": outcome.config_file,
         "checked": outcome.checked,
         "finished": outcome.finished,
         "resumed_at_epoch": outcome.resumed_at or None,

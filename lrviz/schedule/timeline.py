@@ -14,15 +14,31 @@ class Epochs(NamedTuple):
 
     length: int
     shift: int = 0
+    # In a run that is joined from several launches, how the iterations before `since` count.
+    earlier: Epochs | None = None
+    since: int = 0
 
     def of(self, t: Any) -> Any:
-        return (t + self.shift) // self.length
+        """Return the number of finished epochs at an iteration, or at an array of them."""
+        epoch = (t + self.shift) // self.length
+        if self.earlier is None:
+            return epoch
+        return _choose(t < self.since, self.earlier.of(t), epoch)
 
     def position(self, t: Any) -> Any:
-        return (t + self.shift) / self.length
+        """Return the same with its fraction: 2.5 is half way through the third epoch."""
+        position = (t + self.shift) / self.length
+        if self.earlier is None:
+            return position
+        return _choose(t < self.since, self.earlier.position(t), position)
 
     def start_of(self, epoch: int) -> int:
         return epoch * self.length - self.shift
+
+
+def _choose(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Work as `numpy.where` does, on plain numbers too, without importing numpy."""
+    return condition * if_true + (1 - condition) * if_false
 
 
 class KeyPoint(NamedTuple):
@@ -41,6 +57,7 @@ class Schedule:
     groups: Mapping[str, Curve] = field(default_factory=dict)  # further parameter groups' rates
     by_epoch: bool = True  # False for a loop that counts only iterations
     weight_decay: Curve | None = None  # None where no scheduler moves it
+    group_keys: Mapping[str, str] = field(default_factory=dict)  # what makes each group differ
 
     @property
     def start(self) -> int:

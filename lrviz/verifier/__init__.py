@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, one_per_key
 from lrviz.trainers.common import Launch, Options
@@ -13,11 +15,23 @@ from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.rules.diagnosis import finding_of, problems_of
-from lrviz.verifier.discovery import Found, find_run
-from lrviz.verifier.outcome import Outcome, Verification
+from lrviz.verifier.config_changes import compare_config
+from lrviz.verifier.discovery import FoundRun, find_runs, is_log
+from lrviz.verifier.outcome import Outcome, UnverifiedRun, Verification
 from lrviz.verifier.tally import Tally
+from lrviz.verifier.trained import TrainedRun, assemble_run
 
-__all__ = ["Outcome", "Verification", "verify"]
+__all__ = [
+    "Outcome",
+    "TrainedRun",
+    "UnverifiedRun",
+    "Verification",
+    "assemble_run",
+    "is_run",
+    "read_runs",
+    "verify",
+    "verify_each",
+]
 
 Progress = Callable[..., None]  # hears of the bytes read, and first of their total
 
@@ -27,25 +41,119 @@ _LOSS = re.compile(r"(?i)loss\W{1,4}(?:\d|nan\b)")
 _LONGEST_LINE = 2000
 
 
-def verify(path: Path, options: Options, advance: Progress = lambda *amounts: None) -> Verification:
+def ignore_progress(*amounts: int) -> None:
+    """Stand in for a progress bar."""
+
+
+def verify(
+    path: Path,
+    options: Options,
+    config: Document | None = None,
+    advance: Progress = ignore_progress,
+) -> Verification:
+    """Verify the one run at a path. Raises LrvizError if none of its rates can be compared."""
+    found, *others = _find(path, options)
+    if others:
+        message = f"{path} holds several runs"
+        raise LrvizError(message, "name one of them, or pass a list of folders")
+    advance(0, _count_bytes([found]))
+    return _verify_found(found, options, config, advance)
+
+
+def verify_each(
+    paths: Sequence[Path],
+    options: Options,
+    config: Document | None = None,
+    advance: Progress = ignore_progress,
+) -> list[Verification | UnverifiedRun]:
+    """Verify every run at or below the paths, in order of path. One failure stops no other."""
+    results: list[Verification | UnverifiedRun] = []
+    runs: dict[str, FoundRun] = {}
+    for path in paths:
+        try:
+            runs |= {os.path.abspath(found.path): found for found in _find(path, options)}
+        except LrvizError as error:
+            results.append(UnverifiedRun(str(path), error))
+    advance(0, _count_bytes(runs.values()))
+    for found in runs.values():
+        try:
+            results.append(_verify_found(found, options, config, advance))
+        except LrvizError as error:
+            results.append(UnverifiedRun(str(found.path), error))
+    return sorted(results, key=lambda result: Path(result.name))
+
+
+def is_run(file: Path, options: Options) -> bool:
+    """Tell whether a file is a log, an event file or another record of a training run."""
+    with _reading(file):
+        return is_log(file, options.trainer)
+
+
+def read_runs(path: Path, options: Options) -> list[TrainedRun]:
+    """Read every run at or below a path, to be drawn."""
+    with _reading(path):
+        verifications = [
+            _compare(found, options, ignore_progress) for found in _find(path, options)
+        ]
+        return [assemble_run(verification) for verification in verifications]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        found = find_run(path, options.trainer)
-        if options.classes and "classes" not in found.trainer.takes:
-            raise LrvizError(f"--classes does not apply to {found.trainer.title}", "leave it out")
-        launches = _read(found, options, advance)
-        named = [each for each in launches if path in map(Path, (each.name, *each.also))]
-        outcomes = [_outcome(launch) for launch in named or launches]
-        if not any(outcome.checked for outcome in outcomes):
-            outcomes = [_without_rates(outcome) for outcome in reversed(outcomes)][::-1]
+        yield
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename or path}: {error.strerror}") from None
-    findings, unused = list(_findings(outcomes)), _unused_options(options, outcomes)
-    return Verification(str(found.path), found.trainer, found.files, outcomes, findings, unused)
 
 
-def _read(found: Found, options: Options, advance: Progress) -> list[LoggedLaunch]:
+def _find(path: Path, options: Options) -> list[FoundRun]:
+    with _reading(path):
+        return find_runs(path, options.trainer)
+
+
+def _count_bytes(runs: Iterable[FoundRun]) -> int:
+    files = [file for found in runs for file in found.files]
+    return sum(os.path.getsize(file) for file in files if os.path.exists(file))
+
+
+def _verify_found(
+    found: FoundRun, options: Options, config: Document | None, advance: Progress
+) -> Verification:
+    if options.classes and "classes" not in found.trainer.takes:
+        raise LrvizError(f"--classes does not apply to {found.trainer.title}", "leave it out")
+    with _reading(found.path):
+        result = _compare(found, options, advance)
+        if not result.checked:
+            # The last launch first, since its reason for a refusal matters most.
+            outcomes = [_without_rates(outcome) for outcome in reversed(result.outcomes)][::-1]
+            result = replace(result, outcomes=outcomes, findings=list(_findings(outcomes)))
+    if config is None:
+        return result
+    trained = [outcome for outcome in result.outcomes if outcome.trained] or result.outcomes
+    launched = trained[-1].launch.plan
+    if launched is None:
+        message = f"{found.path} does not hold its config, so there is none to compare with"
+        raise LrvizError(message, "leave out --config")
+    return replace(result, compared_config=compare_config(config, launched))
+
+
+def _compare(found: FoundRun, options: Options, advance: Progress) -> Verification:
+    """Compare the rates of each launch with its simulation, where it has both."""
+    launches = _read(found, options, advance)
+    named = [each for each in launches if found.path in map(Path, (each.name, *each.also))]
+    outcomes = [_outcome(launch) for launch in named or launches]
+    return Verification(
+        name=str(found.path),
+        trainer=found.trainer,
+        files=found.files,
+        outcomes=outcomes,
+        findings=list(_findings(outcomes)),
+        unused_options=_unused_options(options, outcomes),
+    )
+
+
+def _read(found: FoundRun, options: Options, advance: Progress) -> list[LoggedLaunch]:
     """Only the logged config shows what a short name in --set means, or that a key is mistyped."""
-    advance(0, sum(map(os.path.getsize, found.files)))
     launches = found.reader.read([LogFile(file, advance) for file in found.files], options)
     plan = next((launch.plan for launch in reversed(launches) if launch.plan), None)
     if plan and (options.set or options.section):

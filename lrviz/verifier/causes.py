@@ -10,13 +10,14 @@ import numpy as np
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
-from lrviz.trainers.common import Given, Origin, Plan, Rate
+from lrviz.trainers.common import Given, Origin, Plan, Rate, value_of
 from lrviz.trainers.common.logs import LoggedLaunch, Rates
 from lrviz.verifier.tally import Divergence, Tally
 from lrviz.words import count, rate
 
 _FEWEST = 3  # values, below which a fitted number would explain anything
 _SHIFTS = (1, -1, 2, -2)
+_USUAL_BATCHES = (8, 16, 32, 64, 128, 256)  # the total batches that recipes are written for
 _WIDEST = 64  # times longer or shorter than the simulated run
 
 
@@ -96,7 +97,22 @@ def _ratio(
     else:
         written = plan.fact(Rate)
         base = f", as with a base rate of {rate(written.value * ratio)}" if written else ""
-        yield f"a constant ratio: every rate is {ratio:.6g} times the simulated one{base}"
+        reason = _explain_ratio(ratio, plan)
+        yield f"a constant ratio: every rate is {ratio:.6g} times the simulated one{base}. {reason}"
+
+
+def _explain_ratio(ratio: float, plan: Plan[Any]) -> str:
+    """Name what usually multiplies every rate by this number."""
+    gpus = value_of(plan.launch.gpus) or 1
+    if gpus > 1 and math.isclose(ratio, gpus):
+        return f"The run has {gpus} GPUs, so the script may multiply the rate by their number"
+    batch = plan.reading.length.batch if plan.reading.length else None
+    for usual in _USUAL_BATCHES:
+        if batch and math.isclose(ratio, batch / usual):
+            return f"That is {batch} ÷ {usual}, so the script may scale the rate with the batch"
+    if math.log10(ratio).is_integer():
+        return "The log may show a parameter group with a multiplier of its own, such as a backbone"
+    return "The rate may have been overridden at the launch, or changed by the script"
 
 
 def _moved_decay(wrong: Sequence[Rates], schedule: Schedule, first: Divergence) -> Iterator[str]:

@@ -14,18 +14,17 @@ from lrviz.trainers.common.logs import HEAD, LogReader, head
 from lrviz.words import listed
 
 _MOST_FOLDERS = 5000
-_MOST_NAMED = 5
 
 
-class Found(NamedTuple):
+class FoundRun(NamedTuple):
     path: Path
     trainer: Trainer[Any]
     reader: LogReader
     files: list[Path]
 
 
-def find_run(path: Path, trainer: str | None) -> Found:
-    """A folder may lie above the run's own, so long as only one run is below it."""
+def find_runs(path: Path, trainer: str | None) -> list[FoundRun]:
+    """Find the run that a file belongs to, or the runs in a folder. Raises LrvizError for none."""
     if trainer:
         job_of(trainer, "logs")  # refuses a trainer whose logs lrviz does not read
     names = [trainer] if trainer else having("logs")
@@ -33,15 +32,12 @@ def find_run(path: Path, trainer: str | None) -> Found:
         path.stat()
         if not path.is_file():
             raise LrvizError(f"{path} is not a regular file", "save the log, and name that file")
-    runs = list(islice(_runs(path, names), _MOST_NAMED + 1))
-    if len(runs) == 1:
-        return runs[0]
-    if runs:
-        shown = [str(run.path) if at < _MOST_NAMED else "…" for at, run in enumerate(runs)]
-        raise LrvizError(f"{path} holds several runs", f"name one: {listed(shown, 'or')}")
+    if runs := list(_runs(path, names)):
+        return runs
     titles = listed((trainer_named(name).title for name in names), "or")
     if path.is_dir():
-        raise LrvizError(f"{path} holds no training log of {titles}", "name a run's output folder")
+        message = f"{path} is a folder that holds no training log of {titles}"
+        raise LrvizError(message, "name a run's output folder; a config is named by its file")
     if not path.stat().st_size:
         raise LrvizError(f"{path} is empty", "try again when the trainer has written to it")
     if len(head(path)) > HEAD:
@@ -53,7 +49,13 @@ def find_run(path: Path, trainer: str | None) -> Found:
     )
 
 
-def _runs(top: Path, names: list[str]) -> Iterator[Found]:
+def is_log(file: Path, trainer: str | None) -> bool:
+    """Tell whether any trainer, or else the one named, has written a file."""
+    names = [name for name in having("logs") if trainer in (None, name)]
+    return _claimed(file, names) is not None
+
+
+def _runs(top: Path, names: list[str]) -> Iterator[FoundRun]:
     if found := _claimed(top, names):
         yield found
         return
@@ -64,11 +66,11 @@ def _runs(top: Path, names: list[str]) -> Iterator[Found]:
             yield found
 
 
-def _claimed(path: Path, names: list[str]) -> Found | None:
+def _claimed(path: Path, names: list[str]) -> FoundRun | None:
     # To ask a trainer is to import it, so the likely ones come first.
     listing = " ".join(each.name for each in (path, *path.glob("*")))
     for name in sorted(names, key=lambda name: not re.search(TRAINERS[name].outputs, listing)):
         reader: LogReader = job_of(name, "logs").READER
         if files := reader.find(path):
-            return Found(path, trainer_named(name), reader, files)
+            return FoundRun(path, trainer_named(name), reader, files)
     return None

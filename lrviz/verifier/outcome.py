@@ -10,6 +10,7 @@ from lrviz.findings import Finding
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.logs import LoggedLaunch
+from lrviz.verifier.config_changes import ConfigComparison
 from lrviz.verifier.tally import Divergence, Tally
 
 Verdict = Literal["match", "mismatch", "no-data"]
@@ -56,6 +57,29 @@ class Outcome:
         return self.launch.plan.resumed_at if self.launch.plan else 0
 
     @property
+    def percent_done(self) -> int:
+        if self.schedule is None or self.reached is None:
+            return 0
+        epochs = self.schedule.epochs
+        return int(100 * epochs.position(self.reached + 1) / epochs.position(self.schedule.stop))
+
+    @property
+    def first_epoch(self) -> int:
+        """The number that its log gives to the epoch that lrviz calls 0."""
+        if self.launch.first_epoch is not None:
+            return self.launch.first_epoch
+        return self.launch.plan.reading.first_epoch if self.launch.plan else 0
+
+    @property
+    def config_file(self) -> str | None:
+        """The file that the launch's config was read from: its log, or a file beside that."""
+        plan = self.launch.plan
+        if plan is None:
+            return None
+        source = plan.document.source
+        return source.name if source.path else self.launch.name
+
+    @property
     def trained(self) -> bool:
         return self.reached is not None or self.obstacle is not None
 
@@ -68,6 +92,7 @@ class Verification:
     outcomes: Sequence[Outcome]  # oldest first
     findings: list[Finding]
     unused_options: Sequence[str]  # those that the log settles otherwise
+    compared_config: ConfigComparison | None = None  # for --config
 
     def __repr__(self) -> str:
         return f"<Verification of {self.name}: {self.verdict}, {self.checked:,} checked>"
@@ -99,4 +124,15 @@ class Verification:
     @property
     def status(self) -> int:
         has_error = any(finding.severity == "error" for finding in self.findings)
-        return int(has_error or self.verdict == "mismatch")
+        is_edited = bool(self.compared_config and self.compared_config.changed_keys)
+        return int(has_error or is_edited or self.verdict == "mismatch")
+
+
+@dataclass(frozen=True)
+class UnverifiedRun:
+    """One of several runs, which could not be read or simulated."""
+
+    name: str
+    error: LrvizError
+    verdict = "not-checked"
+    status = 2

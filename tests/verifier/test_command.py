@@ -41,9 +41,7 @@ def test_a_folder_above_one_run_or_several():
     shutil.copytree(RUNS / "head-resumed", "output/a/default")
     assert cli("verify", "output").stdout.startswith("output/a/default · OpenPCDet · 2 launches")
     shutil.copytree(RUNS / "head-4-gpus", "output/b/default")
-    result = cli("verify", "output")
-    assert result.exit_code == 2
-    assert "name one: output/a/default or output/b/default" in said(result.stderr)
+    assert "2 runs: 2 match." in cli("verify", "output").stdout
 
 
 def test_the_text_fits_the_screen_and_keeps_a_logs_text_harmless(recorded):
@@ -87,12 +85,12 @@ def test_an_output_never_replaces_an_input(recorded):
     run = recorded("openpcdet/head-onecycle")
     Path("run.png").symlink_to(run.files("*.log")[0])
     assert "is an input" in run.run("-o", "run.png").stderr
-    assert "end it in .png, .svg or .pdf" in run.run("-o", "run.csv").stderr
+    assert "end it in .png, .svg, .pdf or .csv" in run.run("-o", "run.txt").stderr
 
 
 def test_progress_covers_the_files():
     calls = []
-    verifier.verify(RUNS / "head-onecycle", Options(), lambda *amounts: calls.append(amounts))
+    verifier.verify(RUNS / "head-onecycle", Options(), None, lambda *amounts: calls.append(amounts))
     (_, total), *reads = calls
     sizes = [path.stat().st_size for path in (RUNS / "head-onecycle").rglob("*.*")]
     assert sum(amount for (amount,) in reads) == total == sum(sizes)

@@ -138,8 +138,8 @@ def test_a_run_in_progress_says_where_it_stands_and_is_heading(recorded):
     run = recorded("openpcdet/head-onecycle", "*.log")
     run.sub(r"(?s)(Acc_iter 100 .*?LR: 2\.).*", r"\1")
     peak = int(0.4 * 378)
-    assert "26% done, at iteration 99 (epoch 1.5)." in run.text()
-    assert f"rises to 3e-3 at iteration {peak} (epoch 2.3) and ends at" in run.text()
+    assert "26% done, at iteration 99 (epoch 1.5, log: 2)." in run.text()
+    assert f"rises to 3e-3 at iteration {peak} (epoch 2.3, log: 3) and ends at" in run.text()
     end = 3e-8 + (3e-3 - 3e-8) * (1 + math.cos(math.pi * (377 - peak) / (378 - peak))) / 2
     assert run.json()["in_progress"]["lr_end"] == pytest.approx(end)
 

@@ -13,13 +13,19 @@ LOGS = [
 ]
 
 
-@pytest.mark.parametrize("command", ["plot", "audit"])
 @pytest.mark.parametrize("name", LOGS)
-def test_a_log_is_pointed_to_verify(command, name):
-    result = cli(command, DATA / "runs" / name)
+def test_a_log_is_pointed_to_verify(name):
+    result = cli("audit", DATA / "runs" / name)
     assert result.exit_code == 2
     assert "is a log, not a config" in said(result.output)
     assert "lrviz verify" in said(result.output)
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_plot_draws_any_file_that_verify_takes(name):
+    result = cli("plot", DATA / "runs" / name, "--no-file")
+    assert result.exit_code == 0
+    assert "Every rate in the log agrees with the simulation" in said(result.output)
 
 
 def test_a_config_may_quote_a_log():

@@ -9,7 +9,7 @@ from lrviz.comparison import told_apart
 from lrviz.errors import LrvizError
 from lrviz.render.figure.library import NO_LATEX, drawing, with_settings
 from lrviz.render.look import Look
-from lrviz.simulation import Simulation
+from lrviz.runs import Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,14 +19,10 @@ if TYPE_CHECKING:
     from lrviz.verifier import Verification
 
 
-def draw(
-    runs: Sequence[Simulation | Verification], look: Look, axes: Sequence[Axes] = ()
-) -> Figure:
-    simulations = [run for run in runs if isinstance(run, Simulation)]
+def draw(runs: Sequence[Run | Verification], look: Look, axes: Sequence[Axes] = ()) -> Figure:
+    """Draw one run, several together, or one verified run with its logged rates."""
     if not runs:
         raise LrvizError("there is no run to draw")
-    if len(runs) > max(1, len(simulations)):
-        raise LrvizError("a verified run is drawn on its own")
     # A caller's own axes keep the caller's settings.
     with drawing(), with_settings({} if axes else NO_LATEX):
         from lrviz.render.figure.fonts import add_fallback_fonts
@@ -36,15 +32,13 @@ def draw(
     return figure
 
 
-def _draw_runs(
-    runs: Sequence[Simulation | Verification], look: Look, axes: Sequence[Axes]
-) -> Figure:
+def _draw_runs(runs: Sequence[Run | Verification], look: Look, axes: Sequence[Axes]) -> Figure:
     if len(runs) > 1:
         from lrviz.render.figure.overlay import draw_overlay
 
-        simulations = [run for run in runs if isinstance(run, Simulation)]
-        return draw_overlay(told_apart(simulations), look, axes)
-    if isinstance(runs[0], Simulation):
+        overlaid = [run for run in runs if isinstance(run, Run)]
+        return draw_overlay(told_apart(overlaid), look, axes)
+    if isinstance(runs[0], Run):
         from lrviz.render.figure.single import draw_run
 
         return draw_run(runs[0], look, axes)

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from lrviz.findings import Finding
 from lrviz.render.figure.style import AMBER, Style, Words
-from lrviz.simulation import Simulation
+from lrviz.runs import Run
 from lrviz.words import printable
 
 _MOST_WARNINGS = 4
@@ -83,11 +83,11 @@ class Heading(NamedTuple):
         return Block(artists + legend.artists, max(width, legend.width), y + legend.height + 0.2)
 
 
-def warnings(simulation: Simulation) -> list[str]:
+def warnings(run: Run) -> list[str]:
     """The reservations, which have the errors and the doubts, and then the warnings."""
-    doubts = {doubt.rule for doubt in simulation.plan.doubts}
-    rest = (f for f in simulation.findings if f.severity == "warning" and f.rule not in doubts)
-    return [*simulation.reservations(minor=False), *on_curve(rest)]
+    doubts = {doubt.rule for doubt in run.plan.doubts} if run.plan else set()
+    rest = (f for f in run.findings if f.severity == "warning" and f.rule not in doubts)
+    return [*run.reservations(minor=False), *on_curve(rest)]
 
 
 def on_curve(findings: Iterable[Finding]) -> list[str]:

@@ -101,7 +101,7 @@ def lay_out(heading: Heading, needs: Needs, look: Look, style: Style) -> Layout:
         indent = left  # where it can, the heading starts where the panels do
 
     size_inches = look.size or (style.width, round(height / inch, 2))
-    page = Page(figsize=size_inches, dpi=100, facecolor=style.ground)
+    page = Page(figsize=size_inches, dpi=100, facecolor=style.page)
     page.set_layout_engine("none")
     page.resolution = min(style.dpi, _MOST_PIXELS / max(size_inches))
     FigureCanvasAgg(page)
@@ -143,7 +143,7 @@ def dress(axes: Axes, style: Style, size: float = 0.9) -> None:
         right=False,
     )
     axes.tick_params(axis="x", gridOn=False)
-    axes.grid(axis="y", color="#e4e8ee", linewidth=stroke * 0.9, linestyle="-")
+    axes.grid(axis="y", color=style.grid, linewidth=stroke * 0.9, linestyle="-")
     axes.spines[:].set(color=style.faint, linewidth=stroke, visible=True)
     for axis in (axes.xaxis, axes.yaxis):
         axis.label.set(**style.lettering(Words("", style.ink, 1)))

@@ -1,8 +1,8 @@
 """The figure of one run, with its parameter groups and, if it resumes, its first launch."""
 
 import math
+import os
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -13,21 +13,23 @@ from lrviz.render.figure.labels import annotate
 from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
 from lrviz.render.figure.style import Style, style_for
 from lrviz.render.look import Look
+from lrviz.runs import Run
 from lrviz.schedule import Curve, Schedule
-from lrviz.simulation import Simulation
 from lrviz.words import rate
 
 _TALLEST_GROUP = 3.5  # times the main rate; a taller group would flatten it
 
 
-def draw_run(simulation: Simulation, look: Look, axes: Sequence[Axes]) -> Figure:
-    schedule, first, unbroken = simulation.schedule, simulation.first_launch, simulation.unbroken
+def draw_run(run: Run, look: Look, axes: Sequence[Axes]) -> Figure:
+    schedule = run.schedule
+    first = run.first_launch
+    unbroken = run.unbroken
     style = style_for(look, axes, colours=1 + len(schedule.groups))
     shown = [schedule, unbroken] if unbroken else [schedule]
     tallest = math.inf if look.log else _TALLEST_GROUP * schedule.lr.bounds()[1]
     curves = [s.lr for s in shown]
     curves += (group for group in schedule.groups.values() if group.bounds()[1] <= tallest)
-    launches = [first, schedule] if first else [schedule]
+    launches = [first, schedule] if first else run.launches
     headroom = 6.8 if style.detailed else 3.4
     frame = Frame(shown, *frame_scales(shown, curves, look, axes, schedule), headroom, launches)
 
@@ -37,14 +39,19 @@ def draw_run(simulation: Simulation, look: Look, axes: Sequence[Axes]) -> Figure
     groups = [*_group_entries(frame, schedule, rates, style)]
     usual = next(iter(rates)) if schedule.groups else ""
     (name,) = look.names(["resumed" if first else usual])
+    if run.logged:
+        name = f"{name} (logged)" if name else "logged"
     legend = [Entry(name, main)] if name else []
+    resume_line = {"color": style.grey, "linewidth": style.line * 0.5, "linestyle": (0, (1, 2))}
+    if len(run.launches) > 1:
+        legend.append(Entry("resume", resume_line))
     if first and unbroken:
         legend.insert(0, Entry("first launch", before))
         if frame.shows((unbroken, unbroken.lr), [(s, s.lr) for s in launches]):
             legend.append(Entry("unbroken run", style.not_run))
     legend += (entry for entry, _ in groups)
 
-    sheet = Sheet(frame, _heading(simulation, legend), look, style, axes)
+    sheet = Sheet(frame, _heading(run, legend), look, style, axes)
     if first and unbroken:
         sheet.draw(unbroken, **style.not_run, zorder=2.1)
         sheet.draw(first, **before, zorder=2.2)
@@ -52,6 +59,9 @@ def draw_run(simulation: Simulation, look: Look, axes: Sequence[Axes]) -> Figure
             left_off, (x, y) = sheet.at(first, first.stop - 1), sheet.at(schedule, schedule.start)
             jump = [left_off[0], x, x], [left_off[1], left_off[1], y]
             sheet.add(sheet.rate, *jump, **before, linestyle=":")
+    for launch in run.launches[1:]:
+        for panel in sheet.panels.values():
+            panel.axvline(sheet.time.of(launch, launch.start), zorder=1.55, **resume_line)
     sheet.draw(schedule, **main)
     for entry, curve in groups:
         if entry.line:
@@ -96,11 +106,7 @@ def _group_entries(
             yield Entry(f"{name}: {aside}{hint}", None), curve
 
 
-def _heading(simulation: Simulation, legend: list[Entry]) -> Heading:
-    plan = simulation.plan
-    lines = [plan.arithmetic]
-    if simulation.first_launch:
-        lines.append(simulation.resumption)
-    name = simulation.name
-    name = PurePath(name).name if name == plan.document.source.name else name
-    return Heading(name, plan.trainer.title, lines, warnings(simulation), legend, plan.reading.mode)
+def _heading(run: Run, legend: list[Entry]) -> Heading:
+    lines = [line for line in (run.arithmetic, *run.history) if line]
+    name = os.path.basename(os.path.abspath(run.path)) if run.name == run.path else run.name
+    return Heading(name, run.trainer.title, lines, warnings(run), legend, run.mode)

@@ -52,7 +52,9 @@ class Style(NamedTuple):
     grey: Any = "#39424e"
     faint: Any = "#8b95a3"
     accent: Any = "#1c2430"
-    ground: Any = "white"  # hides the grid behind a label
+    ground: Any = "white"  # of the panels; it hides the grid behind a label
+    page: Any = "white"
+    grid: Any = "#e4e8ee"
     earlier: int = 0  # lines of other runs that the caller's axes hold already
 
     def resized(self, em: float) -> Style:
@@ -117,6 +119,8 @@ _STYLES = {
 def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
     """The style that was asked for, or that of the caller's axes."""
     style = _STYLES[look.style or "screen"]
+    if look.mplstyle is not None:
+        style = _with_style_file(style, look.mplstyle)
     if look.size and axes:
         raise LrvizError("size is for a figure of its own", "set the size of the axes' figure")
     if look.size:
@@ -129,7 +133,7 @@ def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
     has_grid = any(line.get_visible() for line in (*ax.get_xgridlines(), *ax.get_ygridlines()))
     ground = ax.get_facecolor() if has_grid and ax.patch.get_visible() else "none"
     ink = label.get_color()
-    if look.style:
+    if look.style or look.mplstyle:
         earlier = sum(line.get_gid() == "rate" for line in ax.lines)
         return style._replace(ground=ground, ink=ink, grey=ink, earlier=earlier)
     probes = [ax.plot([], [])[0] for _ in range(colours)]  # takes the next colours of its cycle
@@ -145,6 +149,20 @@ def style_for(look: Look, axes: Sequence[Axes], colours: int) -> Style:
         grey=ink,
         accent=ink,
     )
+
+
+def _with_style_file(style: Style, path: str) -> Style:
+    from lrviz.render.figure.style_file import read_style_file
+
+    fields = read_style_file(path)
+    # The file's colour of text also stands for the kinds of text that it gives no colour.
+    if "ink" in fields:
+        fields.setdefault("grey", fields["ink"])
+        if style.accent == style.ink:
+            fields["accent"] = fields["ink"]
+    if "page" in fields:
+        fields.setdefault("ground", fields["page"])
+    return style.resized(fields.pop("em", style.em))._replace(**fields)
 
 
 @cache

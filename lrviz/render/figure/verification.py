@@ -30,11 +30,14 @@ _DOT_PITCH = 0.42  # ems; closer dots would hide the line below them
 
 def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) -> Figure:
     simulated = [(n, o, o.schedule) for n, o in enumerate(result.outcomes, 1) if o.schedule]
-    # Only the rate is logged, so only it is drawn.
-    shown = [
-        (number, outcome, replace(schedule, momentum=None, weight_decay=None))
-        for number, outcome, schedule in [s for s in simulated if s[1].trained] or simulated[-1:]
-    ]
+    shown = [each for each in simulated if each[1].trained] or simulated[-1:]
+    if look.panels and "lr" not in look.panels:
+        raise LrvizError("the figure of verify shows the logged rates", "add lr to --panels")
+    if not look.panels:  # only the rate is logged, so by default only it is drawn
+        shown = [
+            (number, outcome, replace(schedule, momentum=None, weight_decay=None))
+            for number, outcome, schedule in shown
+        ]
     if not shown:
         raise LrvizError("no launch of this run can be simulated, so there is nothing to draw")
     style = style_for(look, axes, colours=len(shown))
@@ -58,7 +61,10 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
     off = {"color": RED, "marker": "x", "markersize": width * 2.5, "markeredgewidth": width / 2}
 
     names = [f"{number}: {os.path.basename(outcome.launch.name)}" for number, outcome, _ in shown]
-    names = [*look.names(names if len(shown) > 1 else ["simulated"])]
+    if len(shown) > 1 and len(look.label) == 1:
+        names = [f"{look.label[0]}, launch {number}" for number, _, _ in shown]
+    else:
+        names = [*look.names(names if len(shown) > 1 else ["simulated"])]
     legend = [Entry(*pair) for pair in zip(names, lines, strict=True)][-_MOST_NAMED:]
     if any(frame.shows((s, s.lr), [(part, part.lr) for part in done]) for s in schedules):
         legend.append(Entry("simulated, not run", style.not_run))
@@ -74,7 +80,7 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
     _draw_not_run(sheet, schedules, done)
     starts: dict[float, list[int]] = {}
     for (number, outcome, schedule), part, line in zip(shown, done, lines, strict=True):
-        sheet.trace(schedule, part.lr, **line, zorder=3)
+        sheet.draw(part, **line, zorder=3)
         for name in _groups(outcome):
             sheet.trace(schedule, part.groups[name], **line | group)
         for agreeing, marks, gid in ((True, logged, "logged"), (False, off, "differing")):

@@ -25,6 +25,7 @@ class Reading(Generic[S]):
     settings: S | None = None  # all that `build` needs, as a checkpoint leaves it
     length: Length | None = None
     restarts: bool = False  # the trainer passes over the checkpoint's progress, and starts at 0
+    first_epoch: int = 0  # the number that its log gives to the first epoch
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -129,11 +129,32 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
     kept = saved.momentum.at(start - 1) if saved and saved.momentum else None
     momentum = _momentum(settings, epochs, kept).within(start, stop)
     name = "Adam β1" if settings.chosen in ADAMS else "momentum"
-    return Schedule(curves.pop(""), momentum, epochs, name, curves)
+    return Schedule(
+        lr=curves.pop(""),
+        momentum=momentum,
+        epochs=epochs,
+        momentum_name=name,
+        groups=curves,
+        group_keys={group: _name_group_key(group, settings) for group in curves},
+    )
+
+
+def _name_group_key(group: str, settings: Settings) -> str:
+    """Say what makes a group's rate differ from that of the weights."""
+    first_rate, factor = settings.groups()[group]
+    keys = []
+    if factor != 1:
+        keys.append(f"MuSGD, which gives the head {factor} times the rate")
+    if "bias" in group and settings.optimizer == "auto":
+        keys.append("optimizer: auto, which replaces warmup_bias_lr with 0")
+    elif "bias" in group and first_rate == settings.warmup_bias_lr:
+        keys.append("warmup_bias_lr")
+    return " and ".join(keys)
 
 
 def _phases(settings: Settings, epochs: Epochs, first: float, rate: float) -> list[Phase]:
-    length, shift = epochs
+    length = epochs.length
+    shift = epochs.shift
     warmup, stop = settings.warmup(length), epochs.start_of(settings.epochs)
     target = Stairs(settings.decay(rate), length, shift)
     stairs = Stairs(settings.decay(rate, settings.lag), length, shift)
@@ -159,7 +180,8 @@ def _phases(settings: Settings, epochs: Epochs, first: float, rate: float) -> li
 
 def _momentum(settings: Settings, epochs: Epochs, kept: float | None) -> Curve:
     """`kept` is the checkpoint's, where nothing sets it anew."""
-    length, shift = epochs
+    length = epochs.length
+    shift = epochs.shift
     warmup, stop = settings.warmup(length), epochs.start_of(settings.epochs)
     if kept is not None or settings.chosen in ADAMS or not warmup:
         own = AUTO_MOMENTUM if settings.pick else settings.momentum

@@ -311,7 +311,7 @@ def test_a_scripts_cfg_lies_under_its_keywords():
 def test_a_script_that_resumes():
     checkpoint()
     write(f"from ultralytics import YOLO\nYOLO('{LAST}').train(resume=True)\n", "train.py")
-    assert "trains 30 iterations from epoch 2" in check("python train.py").verdict()
+    assert "trains 30 iterations after 2 finished epochs" in check("python train.py").verdict()
 
 
 @pytest.mark.parametrize("keywords", ["**load('hyp.json')", "batch=pick()", "resume=found()"])

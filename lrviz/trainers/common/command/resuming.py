@@ -37,7 +37,7 @@ def stop_unannealed_resume(plan: Plan[Any]) -> Plan[Any]:
 
 def _report_high_end(plan: Plan[Any], high: HighEnd, harm: str) -> Problem:
     if effects := resume_effects(plan):
-        message = f"{harm}. After the resume at {describe_resume_point(plan)}, {'; '.join(effects)}"
+        message = f"{harm}. On the resume after {describe_resume_point(plan)}, {'; '.join(effects)}"
     else:
         message = f"{harm}. Its last rate is {rate(high.rate)} instead of {rate(high.meant)}"
     remedy = Remedy(*way_to_go_on(plan)) if effects else None

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
-from lrviz.schedule import Schedule
+from lrviz.schedule import Epochs, Schedule
 from lrviz.source import Source
 from lrviz.trainers.common.logs.line_prefixes import unprefixed
 from lrviz.trainers.common.options import Options
@@ -156,6 +156,7 @@ class Rates(NamedTuple):
     lines: Numbers = ()  # where each stands, in a text file
     group: str = ""  # a key of Schedule.groups; empty for Schedule.lr
     implied: bool = False  # not printed, but follows from the log: compared, and not counted
+    name: str = ""  # what the log calls it, where a line has several rates: "base_lr"
 
     def part(self, index: Any) -> Rates:
         """Those that a numpy index picks."""
@@ -224,7 +225,7 @@ class LoggedLaunch:
 
     name: str  # the file that tells most about it
     plan: Plan[Any] | None  # None if its config is not in the log
-    rates: Iterable[Rates]  # gone through once, so a long file can be streamed
+    rates: Iterable[Rates]  # each pass may read a long file again, a block at a time
     finished: bool = False  # the log shows it to have reached its end
     reached: int | None = None  # the last iteration that it did, where the rates do not tell
     inferred: list[str] = field(default_factory=list)  # "65 iterations an epoch, from the rates"
@@ -232,6 +233,9 @@ class LoggedLaunch:
     by_epoch: bool = False  # the epochs' length is a stand-in, so no iteration may be quoted
     suspects: Callable[[], Iterable[Suspect]] = tuple  # beyond a ratio, a shift and another length
     also: Sequence[str] = ()  # its other files. Naming one of a launch's files picks that launch
+    explanations: Sequence[str] = ()  # of the logged numbers: "lr/pg2 is the rate of the biases."
+    epochs: Epochs | None = None  # how the iterations count, where there is no schedule to tell
+    first_epoch: int | None = None  # the log's number for epoch 0, if it is not the trainer's usual
 
 
 class LogReader(NamedTuple):

@@ -66,14 +66,14 @@ def iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
 
 
 def describe_resume_point(plan: Plan[Any]) -> str:
-    """Say where the run resumes, in the unit that the run counts."""
+    """Complete "resumes after …" with what was done, in the unit that the run counts."""
     if plan.schedule and not plan.schedule.by_epoch:
-        return f"iteration {plan.schedule.start:,}"
+        return count(plan.schedule.start, "iteration")
     checkpoint = plan.launch.checkpoint
     length = plan.reading.length
     if checkpoint and length and not length.by_epoch:  # a finished run has no schedule
-        return f"iteration {checkpoint.iteration or 0:,}"
-    return f"epoch {plan.resumed_at}"
+        return count(checkpoint.iteration or 0, "iteration")
+    return count(plan.resumed_at, "finished epoch")
 
 
 def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[str]:

@@ -51,7 +51,7 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
     if plan.fact(HighEnd):
         return
     if effects := resume_effects(plan):
-        message = f"after the resume at {describe_resume_point(plan)}, {'; '.join(effects)}"
+        message = f"on the resume after {describe_resume_point(plan)}, {'; '.join(effects)}"
         remedy, change = way_to_go_on(plan)
         yield warning("", message, remedy, proposal=change, span=rate_place(plan), on_curve=True)
 
@@ -143,7 +143,7 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
     if not (warmup and warmup.replayed and plan.resumed_at) or plan.reported(trains_nothing):
         return
     message = (
-        f"the resume at {describe_resume_point(plan)} replays the warm-up: "
+        f"the resume after {describe_resume_point(plan)} replays the warm-up: "
         f"{count(warmup.iterations, 'iteration')} at {rate(warmup.rate)}"
     )
     factor = measure_replayed_warmup(plan)

@@ -126,7 +126,7 @@ def _logged(log: Transcript, plan: Plan[Settings] | None) -> LoggedLaunch:
     return LoggedLaunch(
         log.file,
         plan,
-        logged_rates(log, settings, schedule, reached),
+        list(logged_rates(log, settings, schedule, reached)),
         finished,
         reached,
         inferred,
@@ -134,6 +134,7 @@ def _logged(log: Transcript, plan: Plan[Settings] | None) -> LoggedLaunch:
         by_epoch=plan.launch.samples is None,
         suspects=lambda: _other_size(log, plan, epochs.length),
         also=log.also,
+        explanations=["This trainer logs its rate only at a decay, so the warm-up is not checked."],
     )
 
 

@@ -55,6 +55,7 @@ class Groups(NamedTuple):
     rates: Mapping[str, float] = {}  # by names fit for a CSV column; groups of one rate are one
     constructor: str = ""  # the class that sets them by rules of its own
     layer_decay: object = None  # what the config gives it as the factor from layer to layer
+    keys: Mapping[str, str] = {}  # for each name in `rates`, the key that sets that rate
 
     @property
     def drawn(self) -> dict[str, float]:
@@ -141,9 +142,11 @@ def read_groups(
         return Groups()
     custom = section.find("custom_keys")
     written = [(name, group.plain()) for name, group in custom.entries.items()] if custom else []
+    keys_of_written = {name: f"{short(key)}.custom_keys" for name, _ in written}
     for name in ("bias", "dcn_offset"):
         if (factor := section.get(f"{name}_lr_mult")) is not None:
             written.append((name, {"lr_mult": factor}))
+            keys_of_written.setdefault(name, f"{short(key)}.{name}_lr_mult")
     names: dict[float | None, list[str]] = {}
     for name, settings in written:
         names.setdefault(_group_rate(settings, base, takes_lr), []).append(name)
@@ -152,14 +155,18 @@ def read_groups(
     if unclear := names.get(None):
         keys.note(Detail(f"The rates of {shortened(listed(unclear))} cannot be worked out."))
     rates: dict[str, float] = {}
+    keys_of_groups: dict[str, str] = {}
     for value, (first, *others) in names.items():
         if value is not None and value != base:
             name = re.sub(r"\W+", "_", first).strip("_")
             name += f"_and_{len(others)}_more" if others else ""
-            rates[f"{name}_{len(rates)}" if not name or name in rates else name] = value
+            if not name or name in rates:
+                name = f"{name}_{len(rates)}"
+            rates[name] = value
+            keys_of_groups[name] = keys_of_written[first]
     if len(rates) > _MOST_GROUPS:
         keys.note(Detail(f"Left out: {count(len(rates) - _MOST_GROUPS, 'further group rate')}."))
-    return Groups(rates)
+    return Groups(rates, keys=keys_of_groups)
 
 
 def _group_rate(settings: object, base: float, takes_lr: bool) -> float | None:

@@ -96,7 +96,7 @@ def read(
     if changed := traits.det3d_changes:
         keys.report(changed_code(listed(changed)))
     note_script(keys, launch, traits, DET3D_KEYS)
-    return Reading(version, _ONE_CYCLE, cycle, length)
+    return Reading(version, _ONE_CYCLE, cycle, length, first_epoch=1)
 
 
 def _read_length(keys: Reader, launch: Launch, traits: Traits) -> Length | None:

@@ -9,14 +9,14 @@ import numpy as np
 from lrviz.config import Document
 from lrviz.config.python.loading import read_python
 from lrviz.errors import LrvizError
-from lrviz.schedule import Curve, Schedule
+from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan
 from lrviz.trainers.common.logs import LoggedLaunch, Rates
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.optimizers import Groups
 from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
-from lrviz.trainers.openmmlab.logs.records import Record, Series
+from lrviz.trainers.openmmlab.logs.records import BASE_RATE, Record, Series
 
 _NO_CONFIG = (
     "the config that it ran with is not in it; keep the whole .log, or the config beside it"
@@ -65,19 +65,41 @@ def writer_of(record: Record, earlier: Sequence[LoggedLaunch]) -> Plan[Any] | No
     return None
 
 
-def rates_of(series: Series, schedule: Schedule | None) -> Rates:
-    """Beside an epoch of 0, or without a schedule that has epochs, a step counts over the run."""
-    iterations, epochs = np.asarray(series.steps, np.int64) - 1, np.asarray(series.epochs)
-    if schedule and schedule.by_epoch:
-        length, shift = schedule.epochs
-        iterations += np.where(epochs, (epochs - 1) * length - shift, 0)
-    return Rates(series.file, iterations, series.values, series.precision, series.lines)
+def epochs_of(record: Record, schedule: Schedule | None) -> Epochs | None:
+    """Return how the lines count epochs, or None if each step counts over the whole run."""
+    if schedule:
+        return schedule.epochs if schedule.by_epoch else None
+    if record.length:
+        return Epochs(record.length)
+    # The last logged step of an epoch stands in for its length.
+    steps = [max(series.steps) for series in record.series if any(series.epochs)]
+    return Epochs(max(1, *steps)) if steps else None
 
 
-def unchecked(record: Record, lacks: str) -> LoggedLaunch:
-    """A launch whose rates cannot be compared. `lacks` says why, and what to do."""
-    rates = [rates_of(series, None) for series in record.series]
-    return LoggedLaunch(record.name, None, rates, lacks=lacks, also=record.also)
+def rates_of(series: Series, epochs: Epochs | None) -> Rates:
+    """Place logged rates at their iterations. Beside an epoch of 0, a step counts over the run."""
+    iterations = np.asarray(series.steps, np.int64) - 1
+    if epochs:
+        numbers = np.asarray(series.epochs)
+        iterations += np.where(numbers, (numbers - 1) * epochs.length - epochs.shift, 0)
+    return Rates(
+        series.file, iterations, series.values, series.precision, series.lines, name=series.name
+    )
+
+
+def without_schedule(record: Record, plan: Plan[Any] | None, lacks: str) -> LoggedLaunch:
+    """Make a launch whose rates cannot be compared. `lacks` says why, and what to do."""
+    epochs = epochs_of(record, None)
+    return LoggedLaunch(
+        name=record.name,
+        plan=plan,
+        rates=[rates_of(series, epochs) for series in record.series],
+        lacks=lacks,
+        by_epoch=epochs is not None and not record.length,
+        also=record.also,
+        epochs=epochs,
+        first_epoch=1,
+    )
 
 
 def in_logged_group(
@@ -106,13 +128,15 @@ def in_logged_group(
                 f"it logs the rate of a group that {groups.constructor} sets, and too little of "
                 "it to tell that factor from a decay; keep the log from the start of the run"
             )
-            return replace(launch, plan=None, rates=rates, lacks=lacks)
+            epochs = plan.schedule.epochs if plan.schedule.by_epoch else None
+            return replace(launch, plan=None, rates=rates, lacks=lacks, epochs=epochs)
         name, rate, statement = _LOGGED_GROUP, base * fit.value, fit.statement
     elif not most.agree(plan.schedule).all():
         main, starts = plan.schedule, {"": base, **groups.rates}
         name = max(starts, key=lambda n: most.agree(replace(main, lr=curve_of(starts[n]))).sum())
         rate = starts[name]
         statement = f"the logged lr is that of the group {name}, from its values"
+    launch = replace(launch, explanations=_explain_rates(launch, rate / base if base else 1))
     if rate == base:
         return replace(launch, rates=[*launch.rates, *rates])
     schedule = replace(plan.schedule, groups={**plan.schedule.groups, name: curve_of(rate)})
@@ -122,3 +146,15 @@ def in_logged_group(
         rates=[*launch.rates, *(part._replace(group=name) for part in rates)],
         inferred=[*launch.inferred, statement],
     )
+
+
+def _explain_rates(launch: LoggedLaunch, factor: float) -> list[str]:
+    """Say what the logged rates are. The first group has `factor` times the optimizer's rate."""
+    first_group = "lr is the rate of the first parameter group"
+    if factor != 1:
+        first_group += f", which has {factor:.4g} times the optimizer's rate"
+    else:
+        first_group += "; other groups are not logged"
+    if not any(rates.name == BASE_RATE for rates in launch.rates):
+        return [f"{first_group}."]
+    return ["base_lr is the optimizer's own rate, before any group's lr_mult.", f"{first_group}."]

@@ -83,7 +83,10 @@ def _read_section(
         if sections.subsections
         else ""
     )
-    return Reading(traits.label, optimizer + inner, settings, sizes.length)
+    # The log has counted epochs from 1 since January 2023, which is also when USE_AMP came.
+    first_epoch = 1 if traits.version.has_amp else 0
+    mode = optimizer + inner
+    return Reading(traits.label, mode, settings, sizes.length, first_epoch=first_epoch)
 
 
 def _read_stock(

@@ -58,7 +58,7 @@ def _cosine(keys: Reader, run: Context, traits: Traits) -> Formula | None:
         epochs, epoch_count = timeline.epochs, timeline.epoch_count
         warm, ramp = max(0, math.ceil(warmup)), _FromAThird(lr, warmup)
         floor = Goal("LR / 1000", lr * 0.001)
-        stairs = Stairs(Cosine(lr, floor.value, 0, epoch_count), *epochs)
+        stairs = Stairs(Cosine(lr, floor.value, 0, epoch_count), epochs.length, epochs.shift)
         end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
         return [
             Phase(WARM_UP, 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),

@@ -22,7 +22,7 @@ from lrviz.trainers.common.logs import (
 )
 from lrviz.trainers.common.logs.events import is_event_file
 from lrviz.trainers.openpcdet.logs.board import Board, paired
-from lrviz.trainers.openpcdet.logs.launches import History, logged_launch, writer_of
+from lrviz.trainers.openpcdet.logs.launches import AllRates, History, logged_launch, writer_of
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import PROGRESS, Transcript, transcripts
 from lrviz.trainers.openpcdet.vocabulary import SECTION
@@ -86,7 +86,8 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     if strays := [board.file.name for board in boards if board not in owners]:
         # They go first, since they say nothing about where the run stands now.
         lacks = "its config is in the text log of its launch, which is not here"
-        unknown = LoggedLaunch(strays[0], None, (), reached=0, lacks=lacks, also=strays[1:])
+        rates = AllRates((), [board for board in boards if board not in owners], None)
+        unknown = LoggedLaunch(strays[0], None, rates, reached=0, lacks=lacks, also=strays[1:])
         return [unknown, *launches.values()]
     lacks = "the log ends before its config"
     return [*launches.values()] or [LoggedLaunch(files[0].name, None, (), lacks=lacks)]

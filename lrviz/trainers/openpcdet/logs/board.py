@@ -35,7 +35,7 @@ class Board(NamedTuple):
     def last_step(self) -> int:
         return max(int(block.steps[-1]) for block in scalars(LogFile(self.file.path), TAG))
 
-    def rates(self, schedule: Schedule) -> Iterator[Rates]:
+    def rates(self, schedule: Schedule | None) -> Iterator[Rates]:
         """The rate of iteration t is written at step t, and echoed at step t + 1."""
         held = Scalars(np.array([_NO_STEP]), np.zeros(1))  # the last two, for their neighbours
         for block in scalars(self.file, TAG):
@@ -48,17 +48,18 @@ class Board(NamedTuple):
         closing = Scalars(np.array([steps[-1] if is_echo else _NO_STEP]), np.zeros(1))
         yield from self._placed(_joined(held, closing), schedule)
 
-    def _placed(self, records: Scalars, schedule: Schedule) -> Iterator[Rates]:
+    def _placed(self, records: Scalars, schedule: Schedule | None) -> Iterator[Rates]:
         """All but the first and the last. Of two records at one step, the first is the echo."""
         before, steps, after = records.steps[:-2], records.steps[1:-1], records.steps[2:]
         is_echo = steps == after
         iterations = steps - is_echo
         rates = Rates(self.file.name, iterations, records.values[1:-1], FLOAT32)
-        # Forks write only one of the two, and a file can lose records: a lone one may be either.
-        lone = np.flatnonzero(~is_echo & (steps != before))
-        as_echo = rates._replace(iterations=steps - 1).part(lone).agree(schedule)
-        is_late = (as_echo & ~rates.part(lone).agree(schedule)) | (steps[lone] == schedule.stop)
-        iterations[lone[is_late]] -= 1
+        if schedule:
+            # Forks write only one of the two, and files lose records: a lone one may be either.
+            lone = np.flatnonzero(~is_echo & (steps != before))
+            as_echo = rates._replace(iterations=steps - 1).part(lone).agree(schedule)
+            is_late = as_echo & ~rates.part(lone).agree(schedule)
+            iterations[lone[is_late | (steps[lone] == schedule.stop)]] -= 1
         yield rates.part(~is_echo)
         yield rates.part(is_echo)._replace(implied=True)
 

@@ -1,11 +1,12 @@
 """From what a launch wrote to its plan: its size, its revision, and where it went on from."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from lrviz.config import Document
+from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
@@ -27,6 +28,20 @@ _NO_CONFIG = "its config is not in the log; put the config's YAML, and no other,
 History = Mapping[Transcript, LoggedLaunch]  # the launches before this one, oldest first
 
 
+@dataclass(frozen=True)
+class AllRates:
+    """The rates of a launch's text log and event files. Each pass reads the events again."""
+
+    printed: Iterable[Rates]
+    boards: Sequence[Board]
+    schedule: Schedule | None
+
+    def __iter__(self) -> Iterator[Rates]:
+        yield from self.printed
+        for board in self.boards:
+            yield from board.rates(self.schedule)
+
+
 def logged_launch(
     log: Transcript,
     boards: Sequence[Board],
@@ -34,25 +49,75 @@ def logged_launch(
     given: Launch,
     history: History,
 ) -> LoggedLaunch:
-    training, also = log.training, [*log.also, *(board.file.name for board in boards)]
-    printed: Iterable[Rates] = training.rates if training else ()
-    finished = bool(training and training.finished)
-    first = training.rates.first if training else None
-    reached = boards[0].first_step if boards else None
+    """Put together one launch from its text log, its event files and its config."""
+    training = log.training
+    without_plan = LoggedLaunch(
+        name=log.file,
+        plan=None,
+        rates=AllRates(training.rates if training else (), boards, None),
+        finished=bool(training and training.finished),
+        reached=boards[0].first_step if boards else None,
+        lacks=_NO_CONFIG,
+        also=[*log.also, *(board.file.name for board in boards)],
+        epochs=_count_epochs(log),
+        first_epoch=training.first_epoch if training else None,
+    )
     if document is None:
-        return LoggedLaunch(log.file, None, printed, finished, reached, lacks=_NO_CONFIG, also=also)
-    options, earliest = log.opening.options, reached if first is None else first
+        return without_plan
+    plan, inferred = _fit_plan(log, boards, document, given, history)
+    has_rates = boards or _prints_rates(log) or plan.reported(kinds.trains_nothing)
+    suspects = []
+    if plan.earlier and plan.earlier.schedule:
+        cause = "the trainer went on with the schedule of the launch before"
+        suspects.append(Suspect(cause, plan.earlier.schedule))
+    length = plan.reading.length
+    return replace(
+        without_plan,
+        plan=plan,
+        rates=AllRates(training.rates if training else (), boards, plan.schedule),
+        reached=None if plan.schedule else without_plan.reached,
+        inferred=inferred,
+        lacks=_ONLY_IN_EVENTS if training and not has_rates else "",
+        suspects=suspects.copy,
+        epochs=without_plan.epochs or (length and Epochs(length.per_epoch)),
+    )
+
+
+def _count_epochs(log: Transcript) -> Epochs | None:
+    """Work out from the progress lines which iterations belong to which epoch."""
+    if not (log.training and log.training.epoch_length):
+        return None
+    length = log.training.epoch_length
+    first = log.training.first
+    if first is None:
+        return Epochs(length)
+    return Epochs(length, shift=first.epoch * length + first.batch - first.iteration)
+
+
+def _fit_plan(
+    log: Transcript, boards: Sequence[Board], document: Document, given: Launch, history: History
+) -> tuple[Plan[Settings], list[str]]:
+    """Return the plan of a launch, and what had to be inferred for it."""
+    training = log.training
+    printed: Iterable[Rates] = training.rates if training else ()
+    earliest = training.rates.first if training else None
+    if earliest is None and boards:
+        earliest = boards[0].first_step
+    options = log.opening.options
     is_merged = options.get(MERGED) == "True"
     plan = _plan(log, document, _launch(log, given, is_merged), earliest, history)
     # Where a log has lost its options, the config's batch on one GPU is only a guess.
     is_guessed = not (plan.launch.epoch_length or plan.launch.batch_size or plan.launch.gpus)
-    if boards and finished and not is_merged and (is_guessed or plan.reported(kinds.needs_samples)):
-        plan, is_guessed = _sized_by_last_step(plan, boards[0]), False
-    inferred, lacks = [], ""
+    shows_length = boards and training and training.finished and not is_merged
+    if shows_length and (is_guessed or plan.reported(kinds.needs_samples)):
+        plan = _sized_by_last_step(plan, boards[0])
+        is_guessed = False
+    inferred = []
     if MERGED not in options and not _begins_alike(plan, printed, boards):
         merged = _plan(log, document, _launch(log, given, is_merged=True), earliest, history)
         if merged.schedule and _begins_alike(merged, printed, boards):
-            plan, inferred = merged, [f"--{MERGED}, from the rates"]
+            plan = merged
+            inferred.append(f"--{MERGED}, from the rates")
     if is_guessed:
         inferred.append("one GPU and the config's batch; else pass --gpus and --batch-size")
     if (length := plan.launch.epoch_length) and (options or boards):
@@ -61,24 +126,7 @@ def logged_launch(
         inferred.append("a resume at this epoch or before, as the iteration count does not fit it")
     if document is not log.opening.document:
         inferred.append(f"the config is {document.source.name}, as no log holds it")
-    if schedule := plan.schedule:
-        printed, reached = chain(printed, *(board.rates(schedule) for board in boards)), None
-    if training and not (boards or plan.reported(kinds.trains_nothing) or _prints_rates(log)):
-        lacks = _ONLY_IN_EVENTS
-    went_on = plan.earlier.schedule if plan.earlier else None
-    cause = "the trainer went on with the schedule of the launch before"
-    suspects = [Suspect(cause, went_on)] if went_on else []
-    return LoggedLaunch(
-        log.file,
-        plan,
-        printed,
-        finished,
-        reached,
-        inferred,
-        lacks,
-        suspects=suspects.copy,
-        also=also,
-    )
+    return plan, inferred
 
 
 def _begins_alike(plan: Plan[Settings], printed: Iterable[Rates], boards: Sequence[Board]) -> bool:

@@ -54,6 +54,7 @@ class Training(NamedTuple):
     first: Position | None = None
     epoch_length: int | None = None
     finished: bool = False
+    first_epoch: int = 0  # the number that its progress lines give to the first epoch
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +96,13 @@ def _placed(file: LogFile) -> Iterator[tuple[int, bool, Line]]:
 def _read_training(file: str, lines: Iterable[Line]) -> Training:
     rates, first, length, finished = Collector(file), None, None, False
     precisions: dict[int, Precision] = {}  # by a rate's width, as a launch has one format
+    first_epoch = 0
     counted = None  # on the inner bar, while its rate is still to come
     for number, line in lines:
         if "Acc_iter" in line and (found := _SINCE_2023.search(line)):
             epoch, epochs, batch, batches, rate, count = found.groups()
             first = first or _position(count, int(epoch) - 1, batch, batches, epochs)
+            first_epoch = 1
             if len(rate) not in precisions:
                 precisions[len(rate)] = Precision.shown_by(rate)
             rates.add(int(count) - 1, float(rate), precisions[len(rate)], number)
@@ -116,7 +119,8 @@ def _read_training(file: str, lines: Iterable[Line]) -> Training:
                 elif rate and counted:
                     rates.add(counted - 1, float(rate), _ON_A_BAR, number)
                     counted = None
-    return Training(rates, first, (first.batches if first else length) or None, finished)
+    epoch_length = first.batches if first else length
+    return Training(rates, first, epoch_length or None, finished, first_epoch)
 
 
 def _position(count: str, epoch: int, batch: str, batches: str, epochs: str) -> Position:

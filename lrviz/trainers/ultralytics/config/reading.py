@@ -109,7 +109,7 @@ def _read_run(
     note_unused(keys, settings, length.per_epoch if length else None)
     optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
     mode = f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
-    return Reading(choice.label, mode, settings, length, restarts=restarts)
+    return Reading(choice.label, mode, settings, length, restarts=restarts, first_epoch=1)
 
 
 def _describe_without_batch(keys: Reader, settings: Settings) -> tuple[str, str]:

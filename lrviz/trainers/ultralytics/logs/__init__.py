@@ -20,7 +20,7 @@ from lrviz.trainers.common.logs import (
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.logs.results import MARK, Row, decimals_of, read_rows, rounded
-from lrviz.trainers.ultralytics.logs.training import cut, launches_of, misses
+from lrviz.trainers.ultralytics.logs.training import cut, launches_of, misses, without_schedule
 from lrviz.words import listed
 
 ARGS, RESULTS = "args.yaml", "results.csv"
@@ -44,10 +44,13 @@ def find(path: Path) -> list[Path]:
 def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     args = next((file for file in files if file.path.name == ARGS), None)
     if args is None:
-        raise LrvizError(
-            f"{files[0].name} has no {ARGS} beside it, which holds the run's settings",
-            "copy both files from the run's folder",
+        lacks = (
+            f"it has no {ARGS} beside it, which holds the run's settings; "
+            "copy both files from the run's folder"
         )
+        if rows := read_rows(files[0]):
+            return [without_schedule(files[0].name, rows, None, lacks)]
+        return [LoggedLaunch(files[0].name, None, [], reached=0, lacks=lacks)]
     document, table = read_document(args.path), files[-1]
     rows = read_rows(table) if table is not args else []
     if not rows:

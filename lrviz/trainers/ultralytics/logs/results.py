@@ -12,6 +12,7 @@ from lrviz.trainers.common.logs import CUT, LogFile, Precision, head
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.curve import Settings
+from lrviz.words import listed
 
 MARK = "lr/pg0"
 
@@ -45,6 +46,20 @@ def group_names(settings: Settings) -> list[str]:
         return plain[:3]
     fast_bias = "head_bias" if "head_bias" in settings.groups() else "head"
     return [name for slow in plain for name in (fast_bias if slow else "head", slow)]
+
+
+def explain_columns(settings: Settings) -> list[str]:
+    """Say whose rate each column of results.csv holds, and at which moment."""
+    columns: dict[str, list[str]] = {}
+    for number, group in enumerate(group_names(settings)):
+        columns.setdefault(group, []).append(f"lr/pg{number}")
+    owners = {"": "weights", "bias": "biases", "head": "head", "head_bias": "head's biases"}
+    meanings = [f"{listed(names)}: the {owners[group]}" for group, names in columns.items()]
+    sentences = [f"A row has the rates of its epoch's last batch. {'; '.join(meanings)}."]
+    if settings.has_warmup and settings.groups()["bias"][0]:
+        first = f"{settings.warmup_bias_lr:g}"
+        sentences.append(f"The biases start their warm-up at warmup_bias_lr = {first}, not at 0.")
+    return sentences
 
 
 def read_rows(file: LogFile) -> list[Row]:

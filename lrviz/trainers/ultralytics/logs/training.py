@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from lrviz.config import Document
+from lrviz.schedule import Epochs
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.logs import Collector, LoggedLaunch, Rates, Suspect
@@ -24,6 +25,7 @@ from lrviz.trainers.ultralytics.logs.fit import LONGEST, Fit, Known, best_fit, r
 from lrviz.trainers.ultralytics.logs.results import (
     Row,
     epoch_of,
+    explain_columns,
     group_names,
     is_resume,
     stopped_early,
@@ -42,10 +44,40 @@ def misses(launches: Sequence[LoggedLaunch]) -> set[int]:
     """The lines that have a rate which their launch does not give."""
     lines: set[int] = set()
     for launch in launches:
+        if launch.epochs:  # it is only drawn, as no fit could give it a schedule
+            continue
         schedule = launch.plan and launch.plan.schedule
         for part in launch.rates:
             lines.update(part.part(~part.agree(schedule)).lines if schedule else part.lines)
     return lines
+
+
+def without_schedule(
+    file: str, rows: Sequence[Row], plan: Plan[Settings] | None, lacks: str = ""
+) -> LoggedLaunch:
+    """Make a launch whose rates cannot be compared. Each epoch counts as one iteration."""
+    first_epoch = min(1, *(row.number for row in rows))
+    columns: dict[int, Collector] = {}
+    for row in rows:
+        for column, cell in enumerate(row.rates):
+            collector = columns.setdefault(column, Collector(file))
+            collector.add(row.number - first_epoch, cell.value, cell.precision, row.line)
+    # The biases are the first group or the third, so the second has the weights' rate.
+    rates = [
+        block._replace(group="" if column == 1 else f"pg{column}")
+        for column, collector in columns.items()
+        for block in collector
+    ]
+    return LoggedLaunch(
+        name=file,
+        plan=plan,
+        rates=rates,
+        reached=0,
+        lacks=lacks,
+        by_epoch=True,
+        epochs=Epochs(1),
+        first_epoch=first_epoch,
+    )
 
 
 def launches_of(
@@ -56,7 +88,7 @@ def launches_of(
     # The rates can tell the batch, the samples and the classes.
     obstacles = [p for p in given.problems if p.blocks and p.key not in ("batch", "data", "")]
     if settings is None or obstacles:
-        return [LoggedLaunch(file, replace(given, problems=obstacles), [], reached=0)]
+        return [without_schedule(file, rows, replace(given, problems=obstacles))]
     possible = releases_for(args.root.entries)
     if launch.trainer_version:
         possible = Releases(settings.release, settings.release)
@@ -152,7 +184,13 @@ class Training:
         if len(rows[0].rates) > known:
             inferred.append(f"lr/pg{known} and later are a changed trainer's, and are not compared")
         logged = LoggedLaunch(self.file, plan, self._rates(plan, rows), inferred=inferred)
-        logged = replace(logged, by_epoch=len(fit.lengths) > 1, suspects=suspects.copy)
+        logged = replace(
+            logged,
+            by_epoch=len(fit.lengths) > 1,
+            suspects=suspects.copy,
+            explanations=explain_columns(plan.reading.settings or fit.settings),
+            first_epoch=rows[0].number - epoch_of(rows[0], release),
+        )
         has_inferred = (fit.tells_length and not is_given) or (fit.classes and not given.classes)
         return self._less_one_row(logged, plan, rows) if is_fitted and has_inferred else logged
 

@@ -268,7 +268,7 @@ def resume_by_iterations(**more):
 def test_a_resume_after_the_last_iteration_jumps_from_the_last_rate():
     said = check(resume_by_iterations())["said"]["resume-changes-schedule"]
     # 0.1 × (1 - 99/100), and then 0.1 × (1 - 100/200).
-    assert "at iteration 100, the rate jumps from 1e-3 to 5e-2 (50-fold)" in said
+    assert "after 100 iterations, the rate jumps from 1e-3 to 5e-2 (50-fold)" in said
     corrected = check(said[said.index("python tools") :])
     assert (corrected["iterations"], corrected["resumes_from"]) == (100, None)
 

@@ -113,7 +113,7 @@ def read(
     surroundings.check(keys, script)
     loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
     note_script(keys, launch, traits, MMCV_KEYS)
-    return Reading(script.version, _mode(hook), settings, length)
+    return Reading(script.version, _mode(hook), settings, length, first_epoch=1)
 
 
 def _read_hooks(
@@ -182,7 +182,8 @@ def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Sett
         last = min(max(stop - 1, unbroken.start), unbroken.stop - 1)
         if written.lr_hook is None:
             lr = unbroken.lr.at(last)
-            groups = Groups({name: curve.at(last) for name, curve in unbroken.groups.items()})
+            rates = {name: curve.at(last) for name, curve in unbroken.groups.items()}
+            groups = Groups(rates, keys=unbroken.group_keys)
         if unbroken.momentum and not written.momentum_hook:
             momentum = unbroken.momentum.at(last)
     if written.momentum is not None:

@@ -53,6 +53,7 @@ def build(
         settings.optimizer.momentum_name,
         {name: curve(settings.lr_hook, base) for name, base in settings.groups.drawn.items()},
         length.by_epoch,
+        group_keys=settings.groups.keys,
     )
 
 
@@ -69,7 +70,11 @@ def curve_of(length: Length, epochs: Epochs, run: range, hook: Hook | None, base
 
 
 def _over_epochs(phase: Phase, epochs: Epochs) -> Phase:
-    shape = phase.shape if isinstance(phase.shape, Constant) else Stairs(phase.shape, *epochs)
+    shape = (
+        phase.shape
+        if isinstance(phase.shape, Constant)
+        else Stairs(phase.shape, epochs.length, epochs.shift)
+    )
     start, stop = epochs.start_of(phase.start), epochs.start_of(phase.stop)
     return phase._replace(start=start, stop=stop, shape=shape)
 

@@ -36,7 +36,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
 def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
     document = logs.logged_config(record.config or saved_config(Path(record.name)))
     if isinstance(document, str):
-        return logs.unchecked(record, document)
+        return logs.without_schedule(record, None, document)
     record, from_json = _completed(record, document), is_json(Path(record.name))
     # Only MMDetection's train script speaks of the scaling, and only in the .log.
     scaling = [LoggedScaling(record.mentions_scaling)] if record.config and not from_json else []
@@ -55,11 +55,12 @@ def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
     settings, length, schedule = plan.reading.settings, plan.reading.length, plan.schedule
     if first and is_stale and schedule and _agreeing(first, plan) < len(first.values):
         lacks = "it holds the checkpoint's config in place of its own; keep the .log beside it"
-        return logs.unchecked(record, lacks)
-    rates = [logs.rates_of(each, schedule) for each in record.series if each.values]
-    logged = LoggedLaunch(record.name, plan, [], lacks=_NO_RATE, also=record.also)
+        return logs.without_schedule(record, None, lacks)
     if not (settings and length and schedule):
-        return replace(logged, rates=rates)
+        return logs.without_schedule(record, plan, _NO_RATE)
+    epochs = logs.epochs_of(record, schedule)
+    rates = [logs.rates_of(each, epochs) for each in record.series if each.values]
+    logged = LoggedLaunch(record.name, plan, [], lacks=_NO_RATE, also=record.also)
     unit, end = ("epoch", length.epochs) if length.by_epoch else ("iteration", length.total)
     is_finished = record.reached.get(unit) == end
     logged = replace(logged, finished=is_finished, inferred=inferred, by_epoch=bool(inferred))
@@ -104,7 +105,7 @@ def _agreeing(series: Series, plan: Plan[Settings]) -> int:
     """How many of the rates lie on the curve of the group that fits them best."""
     if not (schedule := plan.schedule):
         return 0
-    rates = logs.rates_of(series, schedule)
+    rates = logs.rates_of(series, schedule.epochs if schedule.by_epoch else None)
     return max(int(rates._replace(group=g).agree(schedule).sum()) for g in ("", *schedule.groups))
 
 

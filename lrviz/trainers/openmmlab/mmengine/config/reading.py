@@ -155,7 +155,7 @@ def read(
     titles = [hook.name] if hook else []
     titles += (entry.title for entry in settings.of(LR))
     mode = " + ".join(dict.fromkeys(titles))
-    return Reading(version, mode or "constant rate", settings, whole)
+    return Reading(version, mode or "constant rate", settings, whole, first_epoch=1)
 
 
 def _version(launch: Launch) -> str:

@@ -68,7 +68,9 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
             target: curve(settings, target, base) for target, base in _drawn(settings).items()
         }
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
+        group_keys = dict(origin.groups.keys)
         if settings.hook and settings.hook.has_biases:
+            group_keys["bias"] = "the hook's warmup_bias_lr"
             groups["bias"] = curve(settings, LR, optimizer.rate, is_bias=True)
     except Breakdown as breakdown:
         return _problem(settings, breakdown)
@@ -86,6 +88,7 @@ def schedule_of(settings: Settings) -> Schedule | Problem:
         groups,
         settings.loop.by_epoch,
         weight_decay=curves.get(WEIGHT_DECAY),
+        group_keys=group_keys,
     )
 
 

@@ -114,7 +114,7 @@ class Yolov5Rate:
         return shape(self.base, self.base * self.hook.floor, delay, self.hook.epochs)
 
     def _warm_up(self) -> list[Phase]:
-        target = Stairs(self._rates(), *self.walk.epochs)
+        target = Stairs(self._rates(), self.walk.epochs.length, self.walk.epochs.shift)
         climb = Sawtooth(self.first, target, 0, self.warmup)
         top = target.at(self.warmup)
         keys = "warmup_epochs, warmup_mim_iter"
@@ -125,7 +125,7 @@ class Yolov5Rate:
 
     def _decay(self, start: int, stop: int, held: float) -> Iterator[Phase]:
         epochs = self.walk.epochs
-        stairs = Stairs(self._rates(delay=1), *epochs)
+        stairs = Stairs(self._rates(delay=1), epochs.length, epochs.shift)
         # An epoch is walked if the hook has not set its first rate, or if a scheduler acts in it.
         acts_until = max((track.first + track.ticks for track in self.walk.tracks), default=0)
         walked_until = min(stop, max(start + 1, acts_until))
@@ -141,7 +141,13 @@ class Yolov5Rate:
         overrun = max(start, epochs.start_of(math.floor(self.hook.epochs) + 2))
         floor = Goal("lr × lr_factor", self.base * self.hook.floor)
         yield Phase(_DECAY, start, min(overrun, stop), stairs, _YOLOV5_KEYS, self._of(held), floor)
-        yield Phase(OVERRUN, overrun, stop, _TurningStairs(stairs.per_step, *epochs), "max_epochs")
+        yield Phase(
+            OVERRUN,
+            overrun,
+            stop,
+            _TurningStairs(stairs.per_step, epochs.length, epochs.shift),
+            "max_epochs",
+        )
 
     def _of(self, value: float) -> str:
         """Say where a rate comes from, as a multiple of the base rate."""

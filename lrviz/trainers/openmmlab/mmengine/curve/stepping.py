@@ -148,7 +148,9 @@ class Walk:
         track, k, glide = moving[0]
         try:
             shape: Shape = _Glided(glide, x, k, track.first)
-            shape = Stairs(shape, *self.epochs) if track.by_epoch else shape
+            shape = (
+                Stairs(shape, self.epochs.length, self.epochs.shift) if track.by_epoch else shape
+            )
             if shape.at(t) != x:  # another scheduler's edit, which the next tick overwrites
                 return self._iteration_of(track, k + 1), Constant(x)
             is_flat = math.isclose(shape.at(end - 1), x, rel_tol=1e-15)

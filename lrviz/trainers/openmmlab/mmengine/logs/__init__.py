@@ -16,6 +16,8 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import EPOCHS, LR, Settin
 from lrviz.trainers.openmmlab.mmengine.curve.building import curve
 from lrviz.trainers.openmmlab.mmengine.logs.log_files import find, read_records
 
+_NO_RATE = "it has logged no rate yet"
+
 
 def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     records = list(read_records(files))
@@ -32,7 +34,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
 def _launch(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -> LoggedLaunch:
     document = logs.logged_config(record.config)
     if isinstance(document, str):
-        return logs.unchecked(record, document)
+        return logs.without_schedule(record, None, document)
     record = logs.with_length(record, document.root.get(EPOCHS))
     launch, writer, inferred = logs.launch_of(record, options), None, record.notes
     if record.resumed and not (writer := logs.writer_of(record, earlier)):
@@ -44,11 +46,14 @@ def _launch(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
         assumed = "the first launch's log is not here, so it is taken to have had this config"
         inferred = [*inferred, assumed]
     plan = make_plan(TRAINER, document, launch, writer)
+    if plan.schedule is None:
+        return replace(logs.without_schedule(record, plan, _NO_RATE), inferred=inferred)
     loop, origin = settings_of(plan).loop, settings_of(plan).origin
-    rates = [(series.name, logs.rates_of(series, plan.schedule)) for series in record.series]
+    epochs = logs.epochs_of(record, plan.schedule)
+    rates = [logs.rates_of(series, epochs) for series in record.series]
     # base_lr belongs to no parameter, so auto_scale_lr and MMYOLO's hooks pass it over.
     has_base = origin.scale == 1 and origin.hook is None
-    base_rates = [part for name, part in rates if name != RATE and has_base]
+    base_rates = [part for part in rates if part.name != RATE and has_base]
     ends = {"epoch": loop.epochs if loop.by_epoch else None, "iteration": loop.iterations}
     logged = LoggedLaunch(
         record.name,
@@ -56,13 +61,18 @@ def _launch(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
         base_rates,
         finished=any(ends[unit] == count for unit, count in record.reached.items()),
         inferred=inferred,
-        lacks="it has logged no rate yet",
+        lacks=_NO_RATE,
         also=record.also,
     )
-    first_group = [part for name, part in rates if name == RATE]
+    first_group = [part for part in rates if part.name == RATE]
     base = origin.optimizer.rate if origin.optimizer else 0
     curve_of = partial(curve, settings_of(plan), LR)
-    return logs.in_logged_group(logged, first_group, origin.groups, base, curve_of)
+    logged = logs.in_logged_group(logged, first_group, origin.groups, base, curve_of)
+    if not has_base and any(part.name != RATE for part in rates):
+        cause = "the hook" if origin.hook else "auto_scale_lr"
+        unused = f"base_lr trains no parameter, and {cause} leaves it alone. It is not checked."
+        logged = replace(logged, explanations=[unused, *logged.explanations])
+    return logged
 
 
 def _unlogged(document: Document, launch: Launch, epochs: int, iteration: int) -> Plan[Settings]:

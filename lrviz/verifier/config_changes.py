@@ -1,0 +1,111 @@
+"""`verify --config`: the keys of the schedule in which a file differs from what a run used."""
+
+import os
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from lrviz.config import Document
+from lrviz.errors import LrvizError
+from lrviz.trainers import recognise
+from lrviz.trainers.common import Given, Launch, Origin, Plan, make_plan, value_of
+from lrviz.trainers.common.launch import PROBE_COUNT
+
+
+class ChangedKey(NamedTuple):
+    key: str
+    in_file: Any  # None where the key is absent
+    in_run: Any
+    place: str  # "model.yaml:12"; empty if the file lacks the key
+
+
+class ConfigComparison(NamedTuple):
+    file: str
+    changed_keys: list[ChangedKey]
+    overrides: list[str]  # "epochs: 80 in the file, but the run was launched with 6"
+
+
+def compare_config(document: Document, launched: Plan[Any]) -> ConfigComparison:
+    """Compare a config file with the config of a logged launch."""
+    trainer = launched.trainer
+    name = document.source.name
+    if not trainer.recognises(document.root) and recognise(document) is not trainer:
+        message = f"{name} is not a config of {trainer.title}, which trained this run"
+        raise LrvizError(message, "give --config the file that the run was launched with")
+    # Under one launch without options, only the keys can make the two differ.
+    probe = Given(PROBE_COUNT, Origin.ASSUMED)
+    neutral = Launch(
+        samples=probe,
+        classes=probe,
+        trainer_version=launched.launch.trainer_version,
+        section=launched.launch.section,
+        edits=trainer.fresh_start,
+    )
+    written = make_plan(trainer, document, neutral)
+    logged = make_plan(trainer, launched.document, neutral)
+    changed_keys: list[ChangedKey] = []
+    for key in dict.fromkeys([*logged.used, *written.used]):
+        in_file = written.root.get(key)
+        in_run = logged.root.get(key)
+        is_part_of_reported = any(key.startswith(f"{each.key}.") for each in changed_keys)
+        if is_part_of_reported or _is_same(in_file, in_run) or _are_sections(in_file, in_run):
+            continue
+        if _has_effect(written, key, in_run) or _has_effect(logged, key, in_file):
+            changed_keys.append(ChangedKey(key, in_file, in_run, _locate(written, key)))
+    return ConfigComparison(name, changed_keys, _list_overrides(written, launched, changed_keys))
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Compare two values. A log may print a tuple as a list."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    return bool(one == other)
+
+
+def _are_sections(one: Any, other: Any) -> bool:
+    """Tell whether both values hold keys, which are then compared one by one."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_are_sections, one, other))
+    return isinstance(one, dict) and isinstance(other, dict)
+
+
+def _has_effect(plan: Plan[Any], key: str, value: Any) -> bool:
+    """Tell whether the trainer would read another schedule if a key had this value.
+
+    That passes over paths and names, and over a key that only spells out its default.
+    """
+    if value is None:  # the opposite comparison adds the key
+        return False
+    try:
+        edited = plan.under(replace(plan.launch, edits={**plan.launch.edits, key: value}))
+    except LrvizError:
+        return True
+    if plan.schedule is None or edited.schedule is None:
+        return True
+    # A milestone past the end of this trial run changes the settings, but not its curve.
+    return edited.schedule != plan.schedule or edited.reading.settings != plan.reading.settings
+
+
+def _locate(plan: Plan[Any], key: str) -> str:
+    if plan.root.find(key) is None:
+        return ""
+    span = plan.tree.place(key)
+    return f"{os.path.basename(span.source.name)}:{span.line}"
+
+
+def _list_overrides(
+    written: Plan[Any], launched: Plan[Any], changed_keys: list[ChangedKey]
+) -> list[str]:
+    """Name the file's keys that an option of the launch replaced, such as --epochs."""
+    overrides = []
+    changed = {each.key for each in changed_keys}
+    gpus = value_of(launched.launch.gpus) or 1
+    for key, option in launched.trainer.stand_ins.items():
+        in_file = written.root.get(key)
+        given = getattr(launched.launch, option, None)
+        if in_file is None or given is None or given.origin is not Origin.LOG or key in changed:
+            continue
+        if option == "batch_size" and in_file * gpus != given.value:
+            overrides.append(f"{key} is {in_file}, but the run had a total batch of {given.value}")
+        elif option == "epochs" and in_file != given.value:
+            overrides.append(f"{key} is {in_file}, but the run was launched for {given.value}")
+    return overrides
