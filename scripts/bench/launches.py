@@ -1,7 +1,11 @@
 """Rows for `check`. launch_peers.py writes the large inputs, which are kept between runs."""
 
+import os
+import shutil
 import subprocess
 from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
 
 from work import HERE, SAMPLES, Bench, Command, Row, api, lrviz
 
@@ -45,6 +49,14 @@ def _link(bench: Bench, writer: Command, name: str) -> None:
         subprocess.run(writer, cwd=KEPT, check=True)
         done.write_bytes(writers)
     (bench.folder / name).symlink_to(KEPT / name)
+    _warm_up(KEPT / name)
+
+
+def _warm_up(top: Path) -> None:
+    """Read an input once, or the command that runs first would alone pay for the disk."""
+    for path in filter(Path.is_file, chain([top], top.rglob("*"))):
+        with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(file, nowhere)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
