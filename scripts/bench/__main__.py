@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +23,9 @@ SECONDS = 8  # a command gets no further round once it has had so many
 
 
 class Cost(NamedTuple):
-    seconds: float
+    seconds: float  # of CPU time
     megabytes: float
+    elapsed: float  # seconds on the clock
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
@@ -31,15 +33,17 @@ class Cost(NamedTuple):
 
 def once(command: Command, folder: Path) -> Cost:
     with tempfile.TemporaryFile() as log:
+        start = time.perf_counter()
         child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=log)
         _, status, usage = os.wait4(child.pid, 0)
+        elapsed = time.perf_counter() - start
         child.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         printed = log.read().decode(errors="replace")
     # Linters exit with 1 when they find something.
     if child.returncode not in (0, 1) or "Traceback" in printed:
         sys.exit(f"{command} failed:\n{printed[-2000:]}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, elapsed)
 
 
 def measure(rows: list[Row], folder: Path) -> dict[Command, Cost]:
@@ -54,6 +58,9 @@ def measure(rows: list[Row], folder: Path) -> dict[Command, Cost]:
 
 
 def contest(row: Row, ours: Cost, theirs: Cost) -> str:
+    if row.by_clock:
+        ours = ours._replace(seconds=ours.elapsed)
+        theirs = theirs._replace(seconds=theirs.elapsed)
     share = ours.seconds / theirs.seconds
     target, ratio = f"at most {row.most:g}x", f"{share:.2f}x"
     if row.most < 1:

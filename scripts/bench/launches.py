@@ -88,7 +88,8 @@ def rows(bench: Bench) -> Iterator[Row]:
 
     ours, theirs = check(*train, "waymo.yaml"), peer("load_sequences", "waymo")
     sequences = writing("write_sequences", ("waymo",))
-    yield Row("Check Waymo-sized infos", ours, "`pickle.load`", theirs, 1 / 3, prepare=sequences)
+    work = "Check Waymo-sized infos, on the clock"
+    yield Row(work, ours, "`pickle.load`", theirs, 1 / 3, prepare=sequences, by_clock=True)
 
     ours, theirs = check("python", "train.py", "tiles.py"), peer("load_tiles", "tiles")
     tiles = writing("write_tiles", ("tiles",))

@@ -22,6 +22,7 @@ class Row(NamedTuple):
     memory: float | None = None  # and of its memory
     megabytes: float | None = None  # a target for our own
     prepare: Callable[[], object] | None = None  # writes the inputs, if the row is chosen
+    by_clock: bool = False  # compare the elapsed time, for work that is shared among the cores
 
 
 class Bench(NamedTuple):
