@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, overload
 
-from lrviz.auditor import Report, Selection, audit_paths
+from lrviz.auditor import Report, RuleSelection, audit_paths
 from lrviz.config import Document as Config
 from lrviz.config import read_document
 from lrviz.errors import LrvizError
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from lrviz.adapter import Adaptation
-    from lrviz.checker import Check
+    from lrviz.checker import CheckResult
     from lrviz.runs import Run
     from lrviz.verifier import UnverifiedRun, Verification
 
@@ -135,7 +135,7 @@ def report(
     return audit_paths(paths or ["."], begin_call(options), selection, advance)
 
 
-def select_rules(select: Collection[str], ignore: Collection[str]) -> Selection:
+def select_rules(select: Collection[str], ignore: Collection[str]) -> RuleSelection:
     """Raises LrvizError for a rule that does not exist."""
     select, ignore = ([rules] if isinstance(rules, str) else rules for rules in (select, ignore))
     for rule in sorted({*select} & {*ignore}):
@@ -145,7 +145,7 @@ def select_rules(select: Collection[str], ignore: Collection[str]) -> Selection:
 
         for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
             manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
-    return Selection(select, ignore)
+    return RuleSelection(select, ignore)
 
 
 def check(
@@ -154,7 +154,7 @@ def check(
     torch: str | None = None,
     ignore: Collection[str] = (),
     **options: Unpack[RunOptions],
-) -> Check:
+) -> CheckResult:
     """What a launch command would do if it were started here and now. It is never started."""
     from lrviz import checker
 

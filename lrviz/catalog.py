@@ -13,10 +13,10 @@ from lrviz.findings import Rule, rule_id
 from lrviz.source import Source
 from lrviz.trainers import TRAINERS, trainer_named
 from lrviz.trainers.common import SHARED_RULES
-from lrviz.words import listed, nearest
+from lrviz.words import find_intended_name, join_words
 
 
-class Sample(NamedTuple):
+class RuleExample(NamedTuple):
     kind: str  # "Example" draws the finding, and "Instead" does not
     options: str
     text: str
@@ -27,7 +27,7 @@ class Manual(NamedTuple):
     id: str
     scope: str
     paragraphs: list[str]
-    samples: list[Sample]
+    samples: list[RuleExample]
 
 
 def manuals() -> list[Manual]:
@@ -39,7 +39,7 @@ def manuals() -> list[Manual]:
             owners.setdefault(rule, []).append(name)
     found = [_manual(rule, "All trainers", "") for rule in everywhere]
     for rule, names in owners.items():
-        scope = listed(trainer_named(name).title for name in names)
+        scope = join_words(trainer_named(name).title for name in names)
         found.append(_manual(rule, scope, TRAINERS[names[0]].language))
     return found
 
@@ -48,7 +48,7 @@ def manuals_of(name: str) -> list[Manual]:
     known = manuals()
     if found := [manual for manual in known if manual.id == name]:
         return found
-    meant = nearest(name, (manual.id for manual in known))
+    meant = find_intended_name(name, (manual.id for manual in known))
     remedy = f"did you mean {meant}?" if meant else "`lrviz rules` lists them"
     raise LrvizError(f"there is no rule '{name}'", remedy)
 
@@ -58,7 +58,7 @@ def _manual(rule: Rule, scope: str, language: str) -> Manual:
     paragraphs = [" ".join(paragraph.split()) for paragraph in prose.strip().split("\n\n")]
     texts = (textwrap.dedent(text).strip() + "\n" for text in rest[2::3])
     samples = [
-        Sample(kind, options, text, language or language_of(Source("", text)))
+        RuleExample(kind, options, text, language or language_of(Source("", text)))
         for kind, options, text in zip(rest[::3], rest[1::3], texts, strict=True)
     ]
     return Manual(rule_id(rule), scope, paragraphs, samples)

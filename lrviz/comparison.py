@@ -15,7 +15,7 @@ from lrviz.runs import Run
 from lrviz.simulation import Simulation, simulate
 from lrviz.trainers.common import Given, Launch, Options, Origin
 from lrviz.trainers.common.options import is_option
-from lrviz.words import count, listed, quoted, short, shortened
+from lrviz.words import format_count, join_words, quote_value, short_key, shorten
 
 _MOST_DIFFERENCES = 3
 
@@ -29,7 +29,9 @@ def compare(
     """
     for swept, values in sweeps.items():
         if isinstance(values, str) or not isinstance(values, Sized):
-            raise LrvizError(f"the sweep over {swept} needs a list of values, not {quoted(values)}")
+            raise LrvizError(
+                f"the sweep over {swept} needs a list of values, not {quote_value(values)}"
+            )
     configs = sum(isinstance(item, Document) for item, _ in inputs)
     if sweeps and inputs and not configs:
         raise LrvizError("--sweep needs a config, and these are finished runs", "name a config too")
@@ -63,7 +65,7 @@ def _sweep(
         runs[0].findings.extend(apply_rules([sweep_without_effect], (swept, settings, runs)))
     simulations = []
     for run, setting in zip(runs, settings, strict=True):
-        swept_values = tuple(f"{short(key)}={value}" for key, value in setting.items())
+        swept_values = tuple(f"{short_key(key)}={value}" for key, value in setting.items())
         full_name = ", ".join(filter(None, (name, *swept_values))) or run.name
         simulations.append(replace(run, name=full_name, swept=swept_values))
     return simulations
@@ -76,7 +78,7 @@ def for_each(given: Mapping[str, Any], configs: int) -> list[dict[str, Any]]:
         if len(values) not in (1, configs):
             option = f"--{name.replace('_', '-')}"
             raise LrvizError(
-                f"{option} has {len(values)} values for {count(configs, 'config')}",
+                f"{option} has {len(values)} values for {format_count(configs, 'config')}",
                 "give it once, or once for each config; --sweep compares values on one config",
             )
     return [
@@ -105,7 +107,7 @@ def remarks(runs: Sequence[Run], about: Callable[[Run], Iterable[str]]) -> list[
         for line in dict.fromkeys(about(run)):
             names_by_line.setdefault(line, []).append(run.name)
     return [
-        line if len(names) == len(runs) else f"{listed(names)}: {line}"
+        line if len(names) == len(runs) else f"{join_words(names)}: {line}"
         for line, names in names_by_line.items()
     ]
 
@@ -122,7 +124,7 @@ def findings_by_run(runs: Sequence[Run]) -> list[Finding]:
     for finding, names in found.values():
         implied = [run.name for run in runs if _could_be_about(finding, run)]
         if set(names) != set(implied):
-            suffix = f" ({listed(dict.fromkeys(names))})"
+            suffix = f" ({join_words(dict.fromkeys(names))})"
             heading = finding.heading and finding.heading + suffix
             finding = replace(finding, message=finding.message + suffix, heading=heading)
         findings.append(finding)
@@ -188,7 +190,7 @@ def _telling_parts(paths: Sequence[str], given: Sequence[Mapping[str, Any]]) -> 
         keys = dict.fromkeys(key for own in given for key in own)
         differing = [key for key in keys if len({repr(own.get(key)) for own in given}) > 1]
         settings = [
-            [f"{short(key)}={own[key]}" for key in differing if key in own] for own in given
+            [f"{short_key(key)}={own[key]}" for key in differing if key in own] for own in given
         ]
         is_told = all(settings) and len(set(names)) == 1  # by its options alone
         pairs = zip(names, settings, strict=True)
@@ -212,11 +214,11 @@ def legends(compared: Sequence[Run]) -> list[str]:
         for key in dict.fromkeys(in_all)
         if not isinstance(runs[0].root.get(key), dict)
         and len({repr(run.root.get(key)) for run in runs}) > 1
-        and f"{short(key)}=" not in names[0]
+        and f"{short_key(key)}=" not in names[0]
     ]
     if not 0 < len(differing) <= _MOST_DIFFERENCES:
         return names
     values = (
-        [f"{short(k)}={shortened(str(run.root.get(k)), 24)}" for k in differing] for run in runs
+        [f"{short_key(k)}={shorten(str(run.root.get(k)), 24)}" for k in differing] for run in runs
     )
     return [f"{name}: {', '.join(own)}" for name, own in zip(names, values, strict=True)]

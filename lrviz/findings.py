@@ -22,7 +22,9 @@ class Proposal(NamedTuple):
 
     keys: Mapping[str, Any] = {}  # dotted keys and their new values
     options: Mapping[str, Any] = {}  # run options by name: {"batch_size": 16}
-    afresh: bool = False  # load only the checkpoint's weights, and start a new schedule
+    starts_new_schedule: bool = (
+        False  # load only the checkpoint's weights, and start a new schedule
+    )
     weights: str = ""  # the file that `afresh` loads, where the launch cannot resume from it
     keeps_curve: bool = False  # it writes what was plainly meant, so `--fix` may do it
     words: tuple[str, ...] = ()  # under `check`: the corrected launch command

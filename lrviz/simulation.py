@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from lrviz.auditor import Selection
+from lrviz.auditor import RuleSelection
 from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
@@ -17,7 +17,7 @@ from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, Trainer, findings_of
 from lrviz.trainers.common.rules.continuity import describe_resume_point, iterations_done
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
-from lrviz.words import listed
+from lrviz.words import join_words
 
 _MOST_DOUBTS = 3  # the findings have them all
 
@@ -60,7 +60,7 @@ class Simulation(Run):
             return []
         line = f"Resumed after {describe_resume_point(self.plan)}"
         if before := self.plan.before:
-            earlier = listed(f"{name} {value}" for name, value in before.items())
+            earlier = join_words(f"{name} {value}" for name, value in before.items())
             line += f" (before: {earlier})"
         return [f"{line}: iterations {self.schedule.start:,} to {self.schedule.stop - 1:,}"]
 
@@ -70,11 +70,11 @@ class Simulation(Run):
             yield f"This is the intended curve: {crash.message}."
         if ruin := next((error for error in errors if not error.crash), None):
             yield f"This run is ruined: {ruin.message}."
-        for doubt in [d for d in self.plan.doubts if minor or d.on_curve][:_MOST_DOUBTS]:
+        for doubt in [d for d in self.plan.uncertainties if minor or d.on_curve][:_MOST_DOUBTS]:
             yield f"Not certain: {doubt.message}."
 
     def findings_to_print(self) -> list[Finding]:
-        if len(self.plan.doubts) > _MOST_DOUBTS:
+        if len(self.plan.uncertainties) > _MOST_DOUBTS:
             return self.findings
         return [
             finding
@@ -98,7 +98,7 @@ def simulation_of(plan: Plan[Any]) -> Simulation:
     findings = findings_of(plan)
     if plan.schedule is None:
         raise _refusal(plan, findings)
-    return Simulation(plan.document.source.name, plan, plan.schedule, Selection().of(findings))
+    return Simulation(plan.document.source.name, plan, plan.schedule, RuleSelection().of(findings))
 
 
 def _refusal(plan: Plan[Any], findings: list[Finding]) -> LrvizError:

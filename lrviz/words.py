@@ -6,7 +6,7 @@ from typing import Any
 _LONGEST_QUOTE = 60
 
 
-def rate(value: float) -> str:
+def format_rate(value: float) -> str:
     """A learning rate to four digits: 3e-4, 3.378e-8, 12."""
     mantissa, _, exponent = f"{value:.3e}".partition("e")
     if not exponent or 0 <= int(exponent) < 4:
@@ -14,15 +14,15 @@ def rate(value: float) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     """A count with separators, or a fraction to six digits: 74,240, 4.83."""
     return f"{int(value):,}" if abs(value) < 1e16 and value == int(value) else f"{value:g}"
 
 
-def literal(value: Any) -> str:
+def format_literal(value: Any) -> str:
     """A number, a text or a list of them, spelled so that every config format reads it back."""
     if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
+        return f"[{', '.join(map(format_literal, value))}]"
     if isinstance(value, bool | str | None):
         return repr(value)
     if value == int(value):
@@ -35,34 +35,34 @@ def literal(value: Any) -> str:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}e{exponent}"
 
 
-def rounded(value: float) -> float:
+def round_proposal(value: float) -> float:
     """To the three digits that a proposed value needs."""
     return float(f"{value:.3g}")
 
 
-def to_type(value: float) -> str:
+def format_proposal(value: float) -> str:
     """A new value in a remedy: in decimals, as configs have their rates, unless it is tiny."""
-    return repr(value) if abs(value) >= 1e-4 else literal(value)
+    return repr(value) if abs(value) >= 1e-4 else format_literal(value)
 
 
-def count(amount: float, noun: str) -> str:
-    return f"{number(amount)} {noun}" + ("" if amount == 1 else "s")
+def format_count(amount: float, noun: str) -> str:
+    return f"{format_number(amount)} {noun}" + ("" if amount == 1 else "s")
 
 
-def listed(items: Iterable[str], last: str = "and") -> str:
+def join_words(items: Iterable[str], last: str = "and") -> str:
     *head, tail = items
     return f"{', '.join(head)} {last} {tail}" if head else tail
 
 
-def shortened(text: str, width: int = _LONGEST_QUOTE) -> str:
+def shorten(text: str, width: int = _LONGEST_QUOTE) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
-def quoted(value: object) -> str:
-    return shortened(repr(value))
+def quote_value(value: object) -> str:
+    return shorten(repr(value))
 
 
-def printable(text: str) -> str:
+def make_printable(text: str) -> str:
     """Users' text on one line, with whatever could steer a terminal spelled out."""
     if text.isprintable():
         return text
@@ -74,13 +74,13 @@ def _spelled(char: str) -> str:
     return "\ufffd" if is_undecoded_byte else ascii(char)[1:-1]
 
 
-def short(key: str) -> str:
+def short_key(key: str) -> str:
     """A dotted key as messages name it: its last name, with any list index."""
     section, _, name = key.rpartition(".")
-    return f"{short(section)}.{name}" if name.isdigit() and section else name
+    return f"{short_key(section)}.{name}" if name.isdigit() and section else name
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def find_intended_name(name: str, known: Iterable[str]) -> str:
     """The known name that `name` is probably a misspelling of, or ''."""
     from difflib import get_close_matches
 

@@ -11,7 +11,7 @@ from lrviz.adapter import editing, proof
 from lrviz.adapter.launches import Launches, launches_of, simulate
 from lrviz.adapter.scaling import SCALES, Change, Scaling, scaling
 from lrviz.adapter.sizes import Size
-from lrviz.auditor import Selection
+from lrviz.auditor import RuleSelection
 from lrviz.config import Document, Node
 from lrviz.config.writing import relocated
 from lrviz.errors import LrvizError
@@ -21,7 +21,7 @@ from lrviz.trainers import has_job, plan_of
 from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.trainers.common.adapt import Recipe
 from lrviz.trainers.starting import starter_of
-from lrviz.words import listed
+from lrviz.words import join_words
 from lrviz.workspace.command import Command
 
 
@@ -67,7 +67,7 @@ def adapt(
 ) -> Adaptation:
     """`options` describe the new launch, and `path` is where the new config will lie."""
     if scale not in (None, *SCALES):
-        raise LrvizError(f"there is no scale '{scale}'", f"use {listed(SCALES, 'or')}")
+        raise LrvizError(f"there is no scale '{scale}'", f"use {join_words(SCALES, 'or')}")
     if options.resume_epoch is not None:
         message = "adapt writes the config of a new run, so --resume-epoch does not apply"
         raise LrvizError(message, "see what a resume does with lrviz plot")
@@ -93,11 +93,11 @@ def adapt(
     in_place = plan_of(config, launch)
     if path:
         moved = editing.moved_to(adapted.plan, launch, path)
-        findings = Selection().of([*findings_of(moved), *_find_hidden_errors(in_place, moved)])
+        findings = RuleSelection().of([*findings_of(moved), *_find_hidden_errors(in_place, moved)])
     else:
         moved = in_place
         # Until it is written, the new text stands under the recipe's name, and its batch.
-        findings = Selection(ignore=[proof.MISFIT]).of(findings_of(moved))
+        findings = RuleSelection(ignore=[proof.MISFIT]).of(findings_of(moved))
     changes = [*planned, *editing.side_effects(launches, config, planned)]
     paths = (
         Change(key, node.value, "as it is from the new place", was)

@@ -14,7 +14,7 @@ from lrviz.config.writing import relocated, rewritten, same
 from lrviz.errors import LrvizError
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan
-from lrviz.words import listed
+from lrviz.words import join_words
 
 
 def planned_changes(launches: Launches, rates: Scaling) -> list[Change]:
@@ -99,5 +99,5 @@ def side_effects(launches: Launches, new: Document, planned: Sequence[Change]) -
         if not f"{key}.".startswith(covered):
             variables = [use.variable for use in node.made_from]
             shared = "shares its value with a key above" if "." in key else "feeds a key above"
-            reason = f"follows {listed(variables)}" if variables else shared
+            reason = f"follows {join_words(variables)}" if variables else shared
             yield Change(key, node.value, reason, was)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lrviz.adapter.scaling import as_numbers
 from lrviz.adapter.sizes import Size, recipe_of, sizes
 from lrviz.adapter.stretch import Stretch
-from lrviz.config import Document, Unknown
+from lrviz.config import Document, UnknownValue
 from lrviz.errors import LrvizError
 from lrviz.simulation import Simulation, simulation_of
 from lrviz.trainers import plan_of
@@ -37,7 +37,7 @@ class Launches(NamedTuple):
 
 def launches_of(document: Document, options: Options, before: Mapping[str, Any]) -> Launches:
     written = plan_of(document, _unsized(options))
-    if written.reported(needs_samples):
+    if written.problems_of_kind(needs_samples):
         with suppress(LrvizError):  # a recipe is often adapted far from its data
             found = counted(written).launch
             counts = {"samples": value_of(found.samples), "classes": value_of(found.classes)}
@@ -50,7 +50,9 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
         launch = plan_of(document, replace(unsized, resume_epoch=0, before=before)).launch
         before = launch.checkpoint.before if launch.checkpoint else before
     # A value that the file leaves open holds for the recipe too.
-    supplied = {k: v for k, v in options.set.items() if isinstance(written.root.get(k), Unknown)}
+    supplied = {
+        k: v for k, v in options.set.items() if isinstance(written.root.get(k), UnknownValue)
+    }
     first = replace(unsized, set={**afresh, **supplied}).changed(before)
     second = replace(options, set={**afresh, **options.set})
     was = written if first == unsized else plan_of(document, first)
@@ -61,7 +63,7 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
         remedy = "say what it ran with, as in --before batch-size=N or --before epochs=N"
         raise LrvizError(f"{document.source.name} leaves its own batch or length open", remedy)
     old, new = sizes(was, asked, first, second)
-    is_guessed = bool(was.reported(needs_samples))
+    is_guessed = bool(was.problems_of_kind(needs_samples))
     borrows_samples = bool(first.samples) and "samples" not in before
     # Shares of the run do not depend on the count, and with this one no epoch is rounded.
     stand_in = old.batch * new.batch * 10_000
@@ -71,7 +73,7 @@ def launches_of(document: Document, options: Options, before: Mapping[str, Any])
     meant = plan_of(document, old.given_to(first))
     recipe = recipe_of(meant)
     lengths = _find_iteration_lengths(meant, recipe, options)
-    is_too_small = borrows_samples and bool(meant.reported(trains_nothing))
+    is_too_small = borrows_samples and bool(meant.problems_of_kind(trains_nothing))
     if is_too_small:  # the user's data does not fill one of the recipe's batches
         if lengths:
             raise ask_for_recipe_samples(next(iter(lengths)), first.samples)
@@ -136,7 +138,7 @@ def _unsized(options: Options) -> Options:
 
 
 def _is_declined(plan: Plan[Any]) -> bool:
-    return any(problem.key for problem in plan.reported(cannot_simulate))
+    return any(problem.key for problem in plan.problems_of_kind(cannot_simulate))
 
 
 def _stretch(run: Simulation, second: Plan[Any], recipe: Recipe, old: Size, new: Size) -> Stretch:
@@ -145,6 +147,6 @@ def _stretch(run: Simulation, second: Plan[Any], recipe: Recipe, old: Size, new:
     if recipe.iterations_key and iterations == run.iterations:
         iterations = round(iterations * old.batch / new.batch)
     in_iterations = {timing.key for timing in recipe.timings if not timing.by_epoch}
-    warmups = (fact.key for fact in run.plan.noted(Warmup) if fact.key in in_iterations)
+    warmups = (fact.key for fact in run.plan.facts_of(Warmup) if fact.key in in_iterations)
     warmup = max((as_number(root.get(key)) or 0 for key in warmups), default=0)
     return Stretch(old, new, run.iterations, iterations, warmup)

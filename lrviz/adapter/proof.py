@@ -9,7 +9,7 @@ from lrviz.simulation import Simulation
 from lrviz.trainers.common import findings_of, value_of
 from lrviz.trainers.common.options import changed
 from lrviz.trainers.common.rules.advice import batch_misfits_recipe
-from lrviz.words import short
+from lrviz.words import short_key
 
 MISFIT = rule_id(batch_misfits_recipe)  # what adapting is for, though a name may still tell of it
 _SLACK = 0.02  # of the run, beyond one epoch: the rounding of a repeated length adds up
@@ -58,7 +58,7 @@ def _check_findings(launches: Launches, adapted: Simulation, own_keys: Collectio
         for fault in recipe.findings:
             if fault.crash and (launches.has_recipe_curve or _holds_for_any_count(fault, recipe)):
                 raise LrvizError(f"fix the recipe first: {fault.message}", fault.help, fault.span)
-        choice = f"choose {short(found.key)} with --set {found.key}=VALUE"
+        choice = f"choose {short_key(found.key)} with --set {found.key}=VALUE"
         if launches.is_guessed and not _holds_for_any_count(found, adapted):
             raise LrvizError(
                 f"the adapted config may be worse than the recipe: {found.rule} at {found.key}",

@@ -8,7 +8,7 @@ from lrviz.trainers import job_of
 from lrviz.trainers.common import Options, Plan, value_of
 from lrviz.trainers.common.adapt import Recipe, whole_number
 from lrviz.trainers.common.config.length import fitting_batch
-from lrviz.words import short
+from lrviz.words import short_key
 
 
 class Size(NamedTuple):
@@ -83,7 +83,7 @@ def _size(plan: Plan[Any], recipe: Recipe, options: Options, *, is_first: bool) 
         message = f"{plan.document.source.name} does not say what its batch is"
         raise LrvizError(message, f"pass {flag('batch-size')}{'=' if is_first else ' '}N")
     elif recipe.is_total:
-        batch, source = each, short(recipe.batch_key)
+        batch, source = each, short_key(recipe.batch_key)
     elif gpus:
         listed = recipe.gpus.source if recipe.gpus else ""
         batch, source = each * gpus, flag("gpus") if options.gpus else listed

@@ -2,6 +2,6 @@
 
 from lrviz.auditor.report import Report, audit_paths
 from lrviz.auditor.rules import RULES
-from lrviz.auditor.selection import Selection
+from lrviz.auditor.selection import RuleSelection
 
-__all__ = ["RULES", "Report", "Selection", "audit_paths"]
+__all__ = ["RULES", "Report", "RuleSelection", "audit_paths"]

@@ -13,7 +13,7 @@ from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers import looks_like_config
 
-Target = str | os.PathLike[str] | Document
+AuditTarget = str | os.PathLike[str] | Document
 
 _SUFFIXES = (".yaml", ".yml", ".py")
 _FRAGMENTS = "_base_"  # OpenMMLab's folder for the parts that configs are built from
@@ -38,7 +38,7 @@ class Candidate(NamedTuple):
         return _FRAGMENTS not in self.folder.absolute().parts
 
 
-def candidates(targets: Iterable[Target]) -> dict[str, Candidate]:
+def candidates(targets: Iterable[AuditTarget]) -> dict[str, Candidate]:
     """Each file once, by its real path."""
     found: dict[str, Candidate] = {}
     real_folder = cache(os.path.realpath)

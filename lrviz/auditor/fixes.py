@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lrviz.auditor.dependents import why_keys_may_be_needed
 from lrviz.auditor.edits import pruning
 from lrviz.auditor.report import Audited, Report
-from lrviz.auditor.selection import Selection
+from lrviz.auditor.selection import RuleSelection
 from lrviz.config import Document, Node, parse
 from lrviz.config.splicing import spliced
 from lrviz.errors import LrvizError
@@ -23,9 +23,9 @@ from lrviz.workspace.records import is_saved_config
 
 _OUTPUT_FOLDERS = {"output", "runs", "work_dirs", "vis_data"}
 
-Edits = Mapping[str, list[Edit]]  # by key
+EditsByFile = Mapping[str, list[Edit]]  # by key
 Proposed = Iterator[tuple[str, list[Edit]]]
-Proposer = Callable[[Document, Options, Selection], Proposed]
+Proposer = Callable[[Document, Options, RuleSelection], Proposed]
 
 
 class Repair(NamedTuple):
@@ -54,12 +54,12 @@ class Spared(NamedTuple):
     reason: str
 
 
-class Mending(NamedTuple):
+class Fixes(NamedTuple):
     repairs: list[Repair]
     spared: list[Spared]
 
 
-def mending(report: Report, *, fix: bool, prune: bool) -> Mending:
+def plan_fixes(report: Report, *, fix: bool, prune: bool) -> Fixes:
     """What `--fix` and `--prune` would do. Nothing is written."""
     named = {real: each for real, each in report.audited.items() if each.file.folder is None}
     sources = [f.span.source for f in report.findings if fix and f.fix]
@@ -69,7 +69,7 @@ def mending(report: Report, *, fix: bool, prune: bool) -> Mending:
         for finding in config.findings
         if prune and finding.prunable and finding.span.source.real_path == real
     )
-    found = Mending([], [])
+    found = Fixes([], [])
     for config in named.values() if prune else ():
         dead = [finding for finding in config.findings if finding.rule == "unused-key"]
         if dead and not any(finding.prunable for finding in dead):
@@ -100,7 +100,7 @@ def _why_spared(source: Source, config: Audited | None) -> str:
         return "it is the record of a run; edit a copy"
     if config.file.folder and not _OUTPUT_FOLDERS.isdisjoint(Path(config.file.name).parts):
         return "it lies among the outputs of runs; name it, if it is no record"
-    if config.file.folder and not re.search(TRAINERS[config.trainer].hallmark, source.text):
+    if config.file.folder and not re.search(TRAINERS[config.trainer].sure_pattern, source.text):
         return "it may be another program's; name it, if it is a training config"
     # The superuser may write anything, but means it no more than others do.
     if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
@@ -153,7 +153,7 @@ def _proven(source: Source, propose: Proposer, report: Report) -> tuple[Source, 
     return _edited(source, kept), list(kept)
 
 
-def _fixes(document: Document, options: Options, selection: Selection) -> Proposed:
+def _fixes(document: Document, options: Options, selection: RuleSelection) -> Proposed:
     for finding in selection.of(findings_of(plan_of(document, options))):
         edit = finding.fix
         # A comment, an anchor or a tag inside the value would be lost.
@@ -161,7 +161,7 @@ def _fixes(document: Document, options: Options, selection: Selection) -> Propos
             yield finding.key, [edit]
 
 
-def _prunings(document: Document, options: Options, selection: Selection) -> Proposed:
+def _prunings(document: Document, options: Options, selection: RuleSelection) -> Proposed:
     plan = plan_of(document, options)
     found = findings_of(plan)
     # A key that is dead because of a faulty one may be needed once that is mended.
@@ -179,11 +179,11 @@ def _prunings(document: Document, options: Options, selection: Selection) -> Pro
             yield finding.key, edits
 
 
-def _edited(source: Source, edits: Edits) -> Source:
+def _edited(source: Source, edits: EditsByFile) -> Source:
     return spliced(source, (edit for each in edits.values() for edit in each))
 
 
-def _is_harmless(document: Document, edits: Edits, probe: Options) -> bool:
+def _is_harmless(document: Document, edits: EditsByFile, probe: Options) -> bool:
     """Whether the intended curve and all other keys stay as they are."""
     try:
         before = plan_of(document, probe)
@@ -194,7 +194,7 @@ def _is_harmless(document: Document, edits: Edits, probe: Options) -> bool:
     return same_curve and _others(before.root, edits) == _others(after.root, edits)
 
 
-def _others(root: Node, edits: Edits) -> dict[str, Any]:
+def _others(root: Node, edits: EditsByFile) -> dict[str, Any]:
     edited = tuple(f"{key}." for key in edits)
     return {
         key: repr(node.value) if not node.entries else None

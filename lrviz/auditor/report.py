@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from lrviz.auditor.discovery import Candidate, Target, candidates, document_of
+from lrviz.auditor.discovery import AuditTarget, Candidate, candidates, document_of
 from lrviz.auditor.rules import Failed, Skip, not_checked, unreadable_file
-from lrviz.auditor.selection import Selection
-from lrviz.config import Document, Unknown, language_of
+from lrviz.auditor.selection import RuleSelection
+from lrviz.config import Document, UnknownValue, language_of
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.trainers import plan_of, recognise, trainer_named
 from lrviz.trainers.common import Options, Plan, findings_of
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.rules.kinds import cannot_simulate, missing_key, needs_samples
-from lrviz.words import count, listed
+from lrviz.words import format_count, join_words
 
 _LACKS = (missing_key.id, cannot_simulate.id, needs_samples.id)
 
@@ -33,7 +33,7 @@ class Audited(NamedTuple):
 
 class Report(NamedTuple):
     options: Options
-    selection: Selection
+    selection: RuleSelection
     audited: Mapping[str, Audited]  # by real path, fragments included
     bases: frozenset[str]  # the files that an audited config builds on
     checked: Sequence[Audited]  # those that were judged in their own right
@@ -43,7 +43,7 @@ class Report(NamedTuple):
     left_out: int  # files, be they failures or skipped
 
     @property
-    def declined(self) -> list[Audited]:
+    def unsimulated(self) -> list[Audited]:
         """The configs whose schedule lrviz cannot follow."""
         followed = ("", needs_samples.id, missing_key.id)
         return [each for each in self.checked if each.obstacle not in followed]
@@ -60,9 +60,9 @@ class Report(NamedTuple):
 
 
 def audit_paths(
-    targets: Sequence[Target],
+    targets: Sequence[AuditTarget],
     options: Options,
-    selection: Selection,
+    selection: RuleSelection,
     advance: Callable[[int, int], None] | None = None,
 ) -> Report:
     files = candidates(targets)
@@ -81,7 +81,7 @@ def audit_paths(
     skips = [each for each in outcomes.values() if isinstance(each, Skip)]
     skips += _unused_fragments(files, bases, failed)
     left_out = len(failed) + len(skips) + len(whole) - len(checked)
-    notes = Selection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)]))
+    notes = RuleSelection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)]))
     failures = apply_rules([unreadable_file], failed)
     failures += _noted(_unused_options(options, checked))
     if not (checked or failures):
@@ -100,7 +100,7 @@ def audit_paths(
 
 
 def _outcome(
-    file: Candidate, options: Options, selection: Selection
+    file: Candidate, options: Options, selection: RuleSelection
 ) -> Audited | Failed | Skip | None:
     """None for a file in a folder that is no training config."""
     try:
@@ -132,7 +132,9 @@ def _without_base(file: Candidate, document: Document) -> Skip:
     return Skip(file.name, f"a config was not checked: its base {name} {reason}")
 
 
-def _audited(file: Candidate, plan: Plan[Any], options: Options, selection: Selection) -> Audited:
+def _audited(
+    file: Candidate, plan: Plan[Any], options: Options, selection: RuleSelection
+) -> Audited:
     document = plan.document
     is_fragment = file.is_fragment
     if options.trainer and not (is_fragment or document.bases or _shows_trainer(plan)):
@@ -159,7 +161,7 @@ def _audited(file: Candidate, plan: Plan[Any], options: Options, selection: Sele
 def _shows_trainer(plan: Plan[Any]) -> bool:
     """--trainer does not make a config of a script, or of another program's file."""
     nodes = filter(None, map(plan.root.find, plan.used))
-    is_read = any(not isinstance(node.value, Unknown) for node in nodes)
+    is_read = any(not isinstance(node.value, UnknownValue) for node in nodes)
     return is_read or plan.trainer.recognises(plan.document.root)
 
 
@@ -187,16 +189,18 @@ def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Sk
             yield Skip(config.file.name, message, remedy, "error")
     trainers = [trainer_named(name) for name in dict.fromkeys(each.trainer for each in checked)]
     if options.classes and trainers and not any("classes" in each.takes for each in trainers):
-        message = f"--classes does not apply to {listed((each.title for each in trainers), 'or')}"
+        message = (
+            f"--classes does not apply to {join_words((each.title for each in trainers), 'or')}"
+        )
         yield Skip(checked[0].file.name, message, "leave it out", "error")
 
 
-def _nothing_checked(targets: Sequence[Target], left_out: int) -> Skip:
+def _nothing_checked(targets: Sequence[AuditTarget], left_out: int) -> Skip:
     names = [each.source.name if isinstance(each, Document) else str(each) for each in targets]
     if left_out:
-        message = f"nothing was checked: {count(left_out, 'file')} left out"
+        message = f"nothing was checked: {format_count(left_out, 'file')} left out"
         return Skip(names[0], message, severity="error")
-    where = listed("this folder" if name == "." else name for name in names)
+    where = join_words("this folder" if name == "." else name for name in names)
     message = f"nothing was checked: no training config was found in {where}"
     return Skip(names[0], message, "name the config file, or the folder that holds it", "error")
 

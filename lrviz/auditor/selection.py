@@ -9,7 +9,7 @@ from lrviz.findings import Finding, one_per_key
 _INLINE = re.compile(r"# *lrviz: *ignore(?:\[([\w, -]+)\]|(?= *(?:[#\r\n]|$)))")
 
 
-class Selection(NamedTuple):
+class RuleSelection(NamedTuple):
     select: Collection[str] = ()
     ignore: Collection[str] = ()
 

@@ -11,25 +11,25 @@ from lrviz.checker.launches import unread_launch
 from lrviz.checker.own_options import find_misplaced_options
 from lrviz.checker.request import Request
 from lrviz.checker.unknowns import check_despite_unknowns, soften_checkpoint_errors
-from lrviz.checker.verdict import CANNOT_TELL, STOP, Check, CheckedLaunch, Correction
+from lrviz.checker.verdict import CANNOT_TELL, STOP, CheckedLaunch, CheckResult, Correction
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.trainers.common.command.starter import EarlierLaunch
 from lrviz.workspace.command import Command
 from lrviz.workspace.launchers import read_commands
 
-__all__ = ["Check", "Request", "check"]
+__all__ = ["CheckResult", "Request", "check"]
 
 _REDIRECTION = re.compile(r"[\d&]?>|[|&]$")
 
 
-def check(typed: str | Sequence[str], request: Request) -> Check:
+def check(typed: str | Sequence[str], request: Request) -> CheckResult:
     """Check every launch that a command would start."""
     request.validate()
     try:
         commands = read_commands(_split_into_words(typed), os.environ)
     except LrvizError as error:
-        return Check([unread_launch(error)])
+        return CheckResult([unread_launch(error)])
     launches = []
     may_lack_checkpoints = False  # that an earlier launch writes, and lrviz cannot foresee
     for command in commands:
@@ -46,7 +46,7 @@ def check(typed: str | Sequence[str], request: Request) -> Check:
             earlier = EarlierLaunch(checked.plan, command.folder)
             request = request._replace(earlier=(*request.earlier, earlier))
     # A script also prepares its data and evaluates, with other programs.
-    return Check([launch for launch in launches if launch.is_training] or launches[:1])
+    return CheckResult([launch for launch in launches if launch.is_training] or launches[:1])
 
 
 def _find_misplaced(command: Command, request: Request, checked: CheckedLaunch) -> Finding | None:

@@ -21,7 +21,7 @@ _MOST_ROUNDS = 8  # more than a command has errors: it ends a circle of remedies
 # A rate is worked out from the batch and the checkpoint, so these are settled before it.
 _REMEDY_ORDER = ("command", "start", "data", "config", "schedule")
 
-Words = tuple[str, ...]
+CommandWords = tuple[str, ...]
 
 
 def check_with_corrections(command: Command, request: Request) -> CheckedLaunch:
@@ -58,12 +58,14 @@ def _join_corrections(checked: CheckedLaunch, command: Command, request: Request
 
 def _fix_a_warning(
     checked: CheckedLaunch, command: Command, request: Request, *, may_start_afresh: bool
-) -> tuple[Words, CheckedLaunch] | None:
+) -> tuple[CommandWords, CheckedLaunch] | None:
     """Apply the first remedy that brings no new fault."""
     warnings = [each for each in checked.findings if each.severity == "warning"]
     for warning in sorted(warnings, key=lambda each: _REMEDY_ORDER.index(part_of(each))):
         proposal = warning.proposal
-        if not (proposal and proposal.words) or (proposal.afresh and not may_start_afresh):
+        if not (proposal and proposal.words) or (
+            proposal.starts_new_schedule and not may_start_afresh
+        ):
             continue
         corrected = _check_words(command, proposal.words, request)
         if corrected.plan and _list_faults(corrected) < _list_faults(checked):
@@ -76,11 +78,11 @@ def _list_faults(checked: CheckedLaunch) -> Counter[tuple[str, str, str]]:
     return Counter((each.severity, each.rule, each.key) for each in faults)
 
 
-def _find_words(finding: Finding) -> Words:
+def _find_words(finding: Finding) -> CommandWords:
     return finding.proposal.words if finding.proposal else ()
 
 
-def _check_words(command: Command, words: Words, request: Request) -> CheckedLaunch:
+def _check_words(command: Command, words: CommandWords, request: Request) -> CheckedLaunch:
     try:
         edited = read_edited(command, words)
     except LrvizError as error:
@@ -125,7 +127,7 @@ def _identify(finding: Finding) -> tuple[str, str, str]:
     return finding.rule, finding.key, finding.span.text
 
 
-def _offer(finding: Finding, words: Words) -> Finding:
+def _offer(finding: Finding, words: CommandWords) -> Finding:
     proposal = finding.proposal
     return replace(finding, proposal=proposal and proposal._replace(words=words))
 
@@ -144,7 +146,7 @@ def _withdraw_refused_commands(checked: CheckedLaunch, command: Command) -> Chec
     return CheckedLaunch(findings, checked.plan)
 
 
-def _is_refused(command: Command, words: Words, stock_flags: Sequence[Flag]) -> bool:
+def _is_refused(command: Command, words: CommandWords, stock_flags: Sequence[Flag]) -> bool:
     """Tell whether a corrected command is of no use: the launch refuses it, or never gets it."""
     try:
         edited = read_edited(command, words)

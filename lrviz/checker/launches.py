@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from lrviz.auditor import Selection
+from lrviz.auditor import RuleSelection
 from lrviz.auditor.rules import Failed, not_checked, unreadable_file
 from lrviz.checker.request import Request
 from lrviz.checker.verdict import CheckedLaunch
@@ -45,7 +45,7 @@ def _check_trainer(command: Command, request: Request) -> CheckedLaunch:
             runs_here=request.runs_here,
             earlier=request.earlier,
         )
-        findings = Selection(ignore=request.ignore).of(map(_excuse_leftover, findings_of(plan)))
+        findings = RuleSelection(ignore=request.ignore).of(map(_excuse_leftover, findings_of(plan)))
         located = [_locate_in_command(finding, command, plan) for finding in findings]
         return CheckedLaunch([_add_corrected_words(each, command, plan) for each in located], plan)
 
@@ -101,8 +101,8 @@ def _locate_in_command(finding: Finding, command: Command, plan: Plan[Any]) -> F
 def _add_corrected_words(finding: Finding, command: Command, plan: Plan[Any]) -> Finding:
     """Apply a finding's remedy to the command. A typo in the file is fixed in the file."""
     if finding.rule == trains_nothing.id and plan.is_resumed and not finding.proposal:
-        remedy = f"to train on from its weights, {plan.trainer.afresh}"
-        finding = replace(finding, help=remedy, proposal=Proposal(afresh=True))
+        remedy = f"to train on from its weights, {plan.trainer.new_schedule_advice}"
+        finding = replace(finding, help=remedy, proposal=Proposal(starts_new_schedule=True))
     if finding.rule == needs_samples.id:
         finding = replace(finding, help=f"{finding.help}. Put it right after `lrviz check`")
     proposal = finding.proposal

@@ -9,7 +9,7 @@ from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.config.facts import Detail
 from lrviz.trainers.common.rules import advice, schedule
 from lrviz.trainers.common.rules.continuity import describe_resume_point
-from lrviz.words import count
+from lrviz.words import format_count
 
 Status = Literal["ok", "warning", "error", "unchecked"]
 # Every other rule is about the config.
@@ -46,7 +46,7 @@ _RULES_BY_PART = {
 _GAPS = ("not-checked", "unchecked-data", "needs-samples", "cannot-simulate")
 
 
-class Part(NamedTuple):
+class VerdictPart(NamedTuple):
     status: Status
     text: str
 
@@ -62,7 +62,7 @@ def says_curve_may_differ(finding: Finding) -> bool:
 
 def list_parts(
     program: str, plan: Plan[Any] | None, findings: Sequence[Finding]
-) -> dict[str, Part]:
+) -> dict[str, VerdictPart]:
     """Describe the command, the config, the data, the start and the schedule, in that order."""
     texts = {
         "command": _describe_command(program, plan),
@@ -74,7 +74,9 @@ def list_parts(
     parts = {}
     for name, text in texts.items():
         status = _judge([each for each in findings if part_of(each) == name], is_read=bool(text))
-        parts[name] = Part(status, text or ("unknown" if status == "unchecked" else "see below"))
+        parts[name] = VerdictPart(
+            status, text or ("unknown" if status == "unchecked" else "see below")
+        )
     return parts
 
 
@@ -92,7 +94,7 @@ def _judge(findings: Sequence[Finding], *, is_read: bool) -> Status:
 
 def _describe_command(program: str, plan: Plan[Any] | None) -> str:
     gpus = value_of(plan.launch.gpus) if plan else None
-    return f"{program} on {count(gpus, 'GPU')}" if gpus else program
+    return f"{program} on {format_count(gpus, 'GPU')}" if gpus else program
 
 
 def _describe_config(plan: Plan[Any]) -> str:
@@ -106,7 +108,7 @@ def _describe_data(plan: Plan[Any], findings: Sequence[Finding]) -> str:
         is_needless = plan.schedule and not any(part_of(each) == "data" for each in findings)
         return "the schedule does not depend on its size" if is_needless else ""
     preposition = "in" if samples.origin is Origin.DISK else "from"
-    return f"{count(samples.value, 'sample')} {preposition} {samples.source}"
+    return f"{format_count(samples.value, 'sample')} {preposition} {samples.source}"
 
 
 def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
@@ -124,7 +126,7 @@ def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
 def _describe_schedule(plan: Plan[Any]) -> str:
     if plan.schedule is None:
         return ""
-    if reasons := [detail.text for detail in plan.noted(Detail) if detail.explains_length]:
+    if reasons := [detail.text for detail in plan.facts_of(Detail) if detail.explains_length]:
         return f"{plan.arithmetic}. {' '.join(reasons)}"
     if plan.is_resumed and plan.terms and plan.terms[-1].value != plan.schedule.iterations:
         return f"{plan.arithmetic}; this launch trains {plan.schedule.iterations:,}"

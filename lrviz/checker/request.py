@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Options
 from lrviz.trainers.common.command.starter import EarlierLaunch
-from lrviz.words import listed, quoted
+from lrviz.words import join_words, quote_value
 from lrviz.workspace.installed import release
 
 
@@ -21,7 +21,9 @@ class Request(NamedTuple):
     def validate(self) -> None:
         """Raise LrvizError for options that make no sense together."""
         if self.torch and not release(self.torch):
-            raise LrvizError(f"--torch takes a version such as 2.5.1, not {quoted(self.torch)}")
+            raise LrvizError(
+                f"--torch takes a version such as 2.5.1, not {quote_value(self.torch)}"
+            )
         if self.runs_here:
             _refuse_other_launch(self.options)
 
@@ -37,7 +39,7 @@ def _refuse_other_launch(options: Options) -> None:
     }
     if names := [name for name, is_given in given.items() if is_given]:
         raise LrvizError(
-            f"--run does not pass {listed(names, 'or')} to the trainer, "
+            f"--run does not pass {join_words(names, 'or')} to the trainer, "
             "so lrviz would check one launch and start another",
             "put the change in the trainer's command or in its config, or leave out --run",
         )

@@ -10,7 +10,7 @@ from lrviz.checker.verdict import CheckedLaunch
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.trainers.common.rules.launch_kinds import unusable_checkpoint
-from lrviz.workspace.command import Command, Unknown, has_unknown
+from lrviz.workspace.command import Command, UnknownWord, has_unknown
 
 CheckOne = Callable[[Command, Request], CheckedLaunch]
 # Each passes for a number, a name or a path, and no limit is likely to make the two the same.
@@ -37,7 +37,7 @@ def _summarise(checked: CheckedLaunch) -> object:
     return schedule, errors
 
 
-def _find_cause(command: Command, request: Request, check: CheckOne) -> Unknown | None:
+def _find_cause(command: Command, request: Request, check: CheckOne) -> UnknownWord | None:
     """Find the first value that changes the answer by itself."""
     usual = _summarise(check(command.filled(_FILLERS[0]), request))
     for unknown in command.list_unknowns():
@@ -47,7 +47,7 @@ def _find_cause(command: Command, request: Request, check: CheckOne) -> Unknown 
     return None
 
 
-def _cannot_tell(unknown: Unknown) -> CheckedLaunch:
+def _cannot_tell(unknown: UnknownWord) -> CheckedLaunch:
     line = f"{os.path.basename(unknown.span.source.name)}:{unknown.span.line}"
     message = f"the launch depends on a value in {line}, which comes from {unknown.what}"
     return unread_launch(LrvizError(message, _REMEDY, unknown.span), is_about_command=True)

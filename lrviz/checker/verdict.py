@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
-from lrviz.checker.parts import Part, describe_origin, list_parts, part_of
+from lrviz.checker.parts import VerdictPart, describe_origin, list_parts, part_of
 from lrviz.findings import Finding, Severity, tally
 from lrviz.simulation import Simulation
 from lrviz.trainers.common import Plan, value_of
 from lrviz.trainers.common.config.facts import Subset
-from lrviz.words import count, listed
+from lrviz.words import format_count, join_words
 from lrviz.workspace.command import Command
 
 GO, STOP, CANNOT_TELL = range(3)
@@ -34,7 +34,7 @@ class CheckedLaunch(NamedTuple):
     correction: Correction | None = None
 
     @property
-    def parts(self) -> dict[str, Part]:
+    def parts(self) -> dict[str, VerdictPart]:
         program = self.command.program if self.command else ""
         return list_parts(program, self.plan, self.findings)
 
@@ -44,7 +44,7 @@ class CheckedLaunch(NamedTuple):
 
     @property
     def is_uncertain(self) -> bool:
-        return bool(self.plan and any(doubt.on_curve for doubt in self.plan.doubts))
+        return bool(self.plan and any(doubt.on_curve for doubt in self.plan.uncertainties))
 
     @property
     def simulation(self) -> Simulation | None:
@@ -107,13 +107,13 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
             number = next(at for at, each in enumerate(launches, 1) if each is worst)
             verdict += f" (launch {number} of {len(launches)})"
     if unchecked:
-        verdict += f". Not checked: {listed(dict.fromkeys(unchecked))}"
+        verdict += f". Not checked: {join_words(dict.fromkeys(unchecked))}"
     return f"{verdict}."
 
 
 def _word_go(launches: Sequence[CheckedLaunch], findings: list[Finding]) -> str:
     warning_count = tally(findings)["warning"]
-    lead = f"Go, with {count(warning_count, 'warning')}" if warning_count else "Go"
+    lead = f"Go, with {format_count(warning_count, 'warning')}" if warning_count else "Go"
     verdict = f"{lead}: {_describe_training(launches)}"
     for finding in findings:
         # Such a warning is often about checkpoints that the launch overwrites.
@@ -142,7 +142,9 @@ def _first_sentence(message: str) -> str:
 
 def _describe_training(launches: Sequence[CheckedLaunch]) -> str:
     plans = [launch.plan for launch in launches if launch.plan]
-    total = count(sum(plan.schedule.iterations for plan in plans if plan.schedule), "iteration")
+    total = format_count(
+        sum(plan.schedule.iterations for plan in plans if plan.schedule), "iteration"
+    )
     probably = "probably " if any(launch.is_uncertain for launch in launches) else ""
     if len(plans) > 1:
         return f"{len(plans)} launches {probably}train {total} in all"
@@ -150,7 +152,7 @@ def _describe_training(launches: Sequence[CheckedLaunch]) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Check:
+class CheckResult:
     """The findings, the status and the verdict cover every launch. The rest is the first one's."""
 
     launches: Sequence[CheckedLaunch]
@@ -184,7 +186,7 @@ class Check:
         return self.launches[0].resumes_from
 
     @property
-    def parts(self) -> dict[str, Part]:
+    def parts(self) -> dict[str, VerdictPart]:
         return self.launches[0].parts
 
     @property

@@ -9,7 +9,7 @@ from lrviz.cli.options import INPUT, format_option, rule_ids, run_options
 
 if TYPE_CHECKING:
     from lrviz.auditor import Report
-    from lrviz.auditor.fixes import Mending
+    from lrviz.auditor.fixes import Fixes
 
 
 @click.command(short_help="Find what would crash, ruin the run or be ignored.")
@@ -85,9 +85,9 @@ def audit(
     raise SystemExit(report.status(strict) if is_written else 2)
 
 
-def _tried(report: Report, *, fix: bool, prune: bool) -> Mending:
-    from lrviz.auditor.fixes import mending
+def _tried(report: Report, *, fix: bool, prune: bool) -> Fixes:
+    from lrviz.auditor.fixes import plan_fixes
     from lrviz.render.progress import progress
 
     with progress("Trying the edits"):
-        return mending(report, fix=fix, prune=prune)
+        return plan_fixes(report, fix=fix, prune=prune)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lrviz.cli.options import Command, once
+from lrviz.cli.options import Callback, once
 
 if TYPE_CHECKING:
     from lrviz.render.look import Look
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 _NAMES = ("log", "style", "mplstyle", "size", "title", "label", "x", "panels")
 
 
-def figure_options(command: Command) -> Command:
+def figure_options(command: Callback) -> Callback:
     styles = click.Choice(("screen", "paper", "slide"))
     axes = click.Choice(("epoch", "iteration", "progress"))
-    options: list[Callable[[Command], Command]] = [
+    options: list[Callable[[Callback], Callback]] = [
         click.option("--log", is_flag=True, help="Draw the rate on a log axis."),
         once("--style", type=styles, help="What the figure is for."),
         once(

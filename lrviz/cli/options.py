@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Callback = TypeVar("Callback", bound=Callable[..., Any])
 
 
-def once(name: str, *, for_each: bool = False, **settings: Any) -> Callable[[Command], Command]:
+def once(name: str, *, for_each: bool = False, **settings: Any) -> Callable[[Callback], Callback]:
     """click would keep only the last of several values. With `for_each` they make a list."""
 
     def gather(ctx: click.Context, param: click.Parameter, values: Sequence[Any]) -> Any:
@@ -22,7 +22,7 @@ def once(name: str, *, for_each: bool = False, **settings: Any) -> Callable[[Com
 
 def assignment(
     name: str, metavar: str, help: str, template: str = "{}", *, for_each: bool = False
-) -> Callable[[Command], Command]:
+) -> Callable[[Callback], Callback]:
     """Gives a dict. With `for_each` a key may repeat, which makes a list of dicts."""
 
     def gather(ctx: click.Context, param: click.Parameter, texts: Sequence[str]) -> Any:
@@ -45,10 +45,10 @@ def assignment(
     return click.option(name, metavar=metavar, multiple=True, callback=gather, help=help)
 
 
-def run_options(command: Command, *, for_each: bool = False) -> Command:
+def run_options(command: Callback, *, for_each: bool = False) -> Callback:
     single, keys = partial(once, for_each=for_each), partial(assignment, for_each=for_each)
     count = partial(single, type=int, metavar="N")  # Options checks the range, for the API as well
-    options: list[Callable[[Command], Command]] = [
+    options: list[Callable[[Callback], Callback]] = [
         count("--samples", help="The dataset's length, before any fraction. Omit it for advice."),
         count("--gpus", help="Devices.  [default: the config's, else 1]"),
         count("--batch-size", help="The total over all GPUs.  [default: the config's]"),
@@ -73,12 +73,12 @@ def run_options(command: Command, *, for_each: bool = False) -> Command:
 run_options_for_each = partial(run_options, for_each=True)
 
 
-def format_option(*machine_formats: str) -> Callable[[Command], Command]:
+def format_option(*machine_formats: str) -> Callable[[Callback], Callback]:
     choice = click.Choice(("text", *machine_formats))
     return once("--format", type=choice, default=["text"], help="What to print.")
 
 
-def output_option(help: str) -> Callable[[Command], Command]:
+def output_option(help: str) -> Callable[[Callback], Callback]:
     path = click.Path(allow_dash=True, readable=False)
     return click.option(
         "-o", "--output", "outputs", type=path, metavar="FILE", multiple=True, help=help

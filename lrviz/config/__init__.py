@@ -3,13 +3,13 @@
 from lrviz.config.files import read_source
 from lrviz.config.formats import edited, language_of, parse, read_document
 from lrviz.config.overrides import as_section, literal_or_text, parse_value, with_overrides
-from lrviz.config.tree import Document, Node, Quirk, Unknown, located
+from lrviz.config.tree import Document, Node, Quirk, UnknownValue, located
 
 __all__ = [
     "Document",
     "Node",
     "Quirk",
-    "Unknown",
+    "UnknownValue",
     "as_section",
     "edited",
     "language_of",

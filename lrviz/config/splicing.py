@@ -7,7 +7,7 @@ from typing import Any
 from lrviz.config.overrides import with_overrides
 from lrviz.config.tree import Node, located
 from lrviz.source import Edit, Source, Span
-from lrviz.words import literal, to_type
+from lrviz.words import format_literal, format_proposal
 
 
 def spliced(source: Source, edits: Iterable[Edit]) -> Source:
@@ -44,7 +44,11 @@ def into_brackets(whole: Span, entries: list[str]) -> Edit:
 
 def number_like(value: float, old: str = "") -> str:
     """With an exponent if the old text had one, and always so that YAML reads a number."""
-    return literal(value) if re.fullmatch(r"[\d.]+[eE][-+]?\d+", old) else to_type(value)
+    return (
+        format_literal(value)
+        if re.fullmatch(r"[\d.]+[eE][-+]?\d+", old)
+        else format_proposal(value)
+    )
 
 
 def by_section(

@@ -11,7 +11,7 @@ from lrviz.source import Source, Span
 
 
 @dataclass(frozen=True)
-class Unknown:
+class UnknownValue:
     """A value that only running the file would give."""
 
     reason: str

@@ -15,7 +15,7 @@ from lrviz.config.splicing import spliced
 from lrviz.config.tree import Document, Node
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
-from lrviz.words import listed
+from lrviz.words import join_words
 
 # One way to find edits. It gets the document, its keys, and the values that are still wrong.
 Attempt = Callable[[Document, Node, Mapping[str, Any]], Iterable[Edit]]
@@ -45,7 +45,7 @@ def rewritten(
             root = tree_of(document)
     failed = list(_wrong(root, wanted)) or [fault.key for fault in document.faults[faults:]]
     if failed:
-        message = f"lrviz cannot write {listed(failed)} into a copy of {document.source.name}"
+        message = f"lrviz cannot write {join_words(failed)} into a copy of {document.source.name}"
         raise LrvizError(message, "edit a copy by hand")
     return document
 

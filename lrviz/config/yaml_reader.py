@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from lrviz import limits
-from lrviz.config import slips
-from lrviz.config.tree import Alias, Document, Duplicate, Node, Quirk, Unknown
+from lrviz.config import typos
+from lrviz.config.tree import Alias, Document, Duplicate, Node, Quirk, UnknownValue
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
 
@@ -31,7 +31,7 @@ def read_yaml(source: Source) -> Document:
     if root is None:
         raise LrvizError(f"{source.name} is empty: it holds no keys")
     if not isinstance(root.value, dict):
-        raise slips.not_a_mapping(root.span)
+        raise typos.not_a_mapping(root.span)
     quirks = list(builder.quirks.items())
     return Document(source, root, quirks, builder.duplicates, aliases=builder.aliases)
 
@@ -98,7 +98,7 @@ class _Builder:
                     place = (source, event.start_mark.index, event.end_mark.index)
                     take(event, tuple.__new__(Span, place))
         except yaml.MarkedYAMLError as error:
-            raise slips.syntax_error(self.source, error) from None
+            raise typos.syntax_error(self.source, error) from None
         if "\t" in text:
             self._find_fatal_tab(text)
         return self.root
@@ -135,7 +135,7 @@ class _Builder:
         if event.tag is None:
             value = value if event.style else _scalar(value)
         elif self._is_opaque(event.tag, span):
-            value = Unknown(f"the tag {event.tag} is never constructed")
+            value = UnknownValue(f"the tag {event.tag} is never constructed")
         else:
             value = _scalar(value, event.tag.replace("python/", ""))
         if value is _INCONVERTIBLE:
@@ -161,7 +161,7 @@ class _Builder:
         last = span if span.end > span.start else self.last  # a block ends with its last value
         node.span = tuple.__new__(Span, (self.source, node.span.start, last.end))
         if done.opaque:
-            node.value = Unknown("a tagged value is never constructed")
+            node.value = UnknownValue("a tagged value is never constructed")
         elif done.merged:
             node.value = done.merged | node.value
         if done.anchor:
@@ -211,7 +211,7 @@ class _Builder:
             if name in children:
                 self.duplicates.append(Duplicate(self._path(name), children[name], node))
             elif not name.isascii():
-                slips.check_key(node.key_span)
+                typos.check_key(node.key_span)
             children[name] = node
 
     def _finish(self, root: Node) -> None:
@@ -250,7 +250,7 @@ class _Builder:
 
     def _check_depth(self, more: int, span: Span) -> None:
         if len(self.open) + more > limits.NESTING:
-            raise slips.too_deep(span)
+            raise typos.too_deep(span)
 
 
 def _name(key: Node) -> str:

@@ -16,7 +16,7 @@ from lrviz.render.diagnostics import in_brief, in_full
 from lrviz.render.export import PICTURES, export
 from lrviz.render.look import Look
 from lrviz.render.summary import summary
-from lrviz.words import count, listed, printable, shortened
+from lrviz.words import format_count, join_words, make_printable, shorten
 
 _SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
 
@@ -80,12 +80,12 @@ def _launches(adaptation: Adaptation) -> Iterator[str]:
 
 
 def _described(size: Size) -> str:
-    parts = [count(size.epochs, "epoch")] if size.epochs else []
+    parts = [format_count(size.epochs, "epoch")] if size.epochs else []
     if size.source and not size.knows_gpus:
         parts.append(f"a batch of {size.batch}")
     elif size.source:
         each = size.batch // size.gpus
-        parts.append(f"{count(size.gpus, 'GPU')} × {each} = a batch of {size.batch}")
+        parts.append(f"{format_count(size.gpus, 'GPU')} × {each} = a batch of {size.batch}")
     if size.accumulation > 1:
         parts.append(f"{size.accumulation} batches to an update")
     return ", ".join(parts) or "its own batch"
@@ -113,7 +113,9 @@ def _changes(adaptation: Adaptation) -> Iterator[str]:
     heading = f"With a batch of {adaptation.size.batch}" if adaptation.alternatives else "Changes"
     idle = "No key changes for these --gpus, --batch-size and --epochs"
     yield from terminal.said(heading if changes else idle, bold=True)
-    rows = [(printable(c.key), f"{_shown(c.old)} → {_shown(c.new)}", c.reason) for c in changes]
+    rows = [
+        (make_printable(c.key), f"{_shown(c.old)} → {_shown(c.new)}", c.reason) for c in changes
+    ]
     yield from terminal.table(rows)
     modes = dict.fromkeys(run.plan.reading.mode for run in adaptation.curves)
     if len(modes) > 1:
@@ -127,19 +129,19 @@ def _changes(adaptation: Adaptation) -> Iterator[str]:
 
 
 def _shown(value: Any) -> str:
-    return "none" if value is None else printable(shortened(repr(value), 40))
+    return "none" if value is None else make_printable(shorten(repr(value), 40))
 
 
 def _samples(adaptation: Adaptation) -> Iterator[str]:
     """Say what was assumed or left unchecked, for lack of a sample count."""
-    keys = listed(adaptation.iteration_keys) if adaptation.iteration_keys else ""
+    keys = join_words(adaptation.iteration_keys) if adaptation.iteration_keys else ""
     if not adaptation.curves:
         check = f", and to check {keys} against the length of your run" if keys else ""
         yield from terminal.wrapped(f"Pass --samples N to see both curves{check}.")
     elif keys and adaptation.borrowed_samples:
         yield from terminal.wrapped(
             f"For {keys}, lrviz assumes that the recipe was made for your "
-            f"{count(adaptation.borrowed_samples, 'sample')}. If not, pass --before samples=N."
+            f"{format_count(adaptation.borrowed_samples, 'sample')}. If not, pass --before samples=N."
         )
 
 
@@ -152,7 +154,7 @@ def _overrides(adaptation: Adaptation) -> Iterator[str]:
 def _failure(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
     """End the report of a new config that has errors."""
     name = adaptation.config.source.name
-    errors = count(tally(adaptation.errors)["error"], "error")
+    errors = format_count(tally(adaptation.errors)["error"], "error")
     yield from terminal.wrote([path for path in outputs if path != name])
     if name in outputs:
         verdict = f"Do not train with {name} yet: it has {errors}."

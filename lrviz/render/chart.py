@@ -11,7 +11,7 @@ from lrviz.render.outline import outline
 from lrviz.render.scales import RateScale, TimeScale
 from lrviz.runs import Run
 from lrviz.schedule import Schedule
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 COLOURS = ("blue", "magenta", "green", "cyan", "yellow", "white")
 LETTERS = ascii_uppercase
@@ -54,7 +54,7 @@ def chart(simulations: Sequence[Run], width: int, look: Look) -> list[str]:
 
     levels = rates.ticks(rates.bottom, rates.top + (rates.top - rates.bottom) / 50, _MOST_LEVELS)
     heights = [min(1, float(rates.share(level))) for level in levels]
-    figure.ruler("y").lim(0, 1).ticks(heights, [*map(rate, levels)])
+    figure.ruler("y").lim(0, 1).ticks(heights, [*map(format_rate, levels)])
     ticks = time.ticks(time.left, time.right, characters=width * 0.6, short=True)
     figure.ruler("x").lim(time.left, time.right).ticks(ticks, time.labels(ticks, short=True))
     figure.label("   ".join(keys), axis="x")

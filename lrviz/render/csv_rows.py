@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lrviz.render.progress import progress
 from lrviz.runs import Run, as_array
-from lrviz.words import printable
+from lrviz.words import make_printable
 
 _CHUNK = 8192
 
@@ -69,7 +69,7 @@ def _lines(block: NDArray[np.float64]) -> bytes:
 
 def _cell(text: str) -> bytes:
     """Text that no spreadsheet takes for a formula."""
-    text = printable(text)
+    text = make_printable(text)
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = f"'{text}"
     if re.search('[,;"]', text):

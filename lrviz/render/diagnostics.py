@@ -9,7 +9,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Finding
 from lrviz.render import terminal
 from lrviz.source import Span
-from lrviz.words import count, printable, short, shortened
+from lrviz.words import format_count, make_printable, short_key, shorten
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _MUST_STAY = "has to stay: deleting it crashes the trainer"
@@ -111,7 +111,7 @@ def _arrow(span: Span) -> str:
 
 def _place(span: Span) -> str:
     is_nowhere = span.source.is_override or not span.source.text
-    return printable(span.source.name if is_nowhere else str(span))
+    return make_printable(span.source.name if is_nowhere else str(span))
 
 
 def _gutter(line: int | str) -> str:
@@ -124,12 +124,12 @@ def _excerpt(span: Span, room: int) -> tuple[str, str, str]:
     tail = text[max(line.start, line.end - 2) : line.end]
     stop = line.end - len(tail) + len(tail.rstrip("\r\n"))
     end = min(span.end, stop)
-    before = printable(text[max(line.start, span.start - room) : span.start])
-    marked = shortened(printable(text[span.start : min(end, span.start + room)]), room - 12)
-    after = printable(text[end : min(stop, end + room)])
+    before = make_printable(text[max(line.start, span.start - room) : span.start])
+    marked = shorten(make_printable(text[span.start : min(end, span.start + room)]), room - 12)
+    after = make_printable(text[end : min(stop, end + room)])
     if len(before) + len(marked) >= room:
         before = "…" + before[len(marked) - room + 2 :]
-    return before, marked, shortened(after, max(1, room - len(before) - len(marked)))
+    return before, marked, shorten(after, max(1, room - len(before) - len(marked)))
 
 
 def _roll(group: Sequence[Finding]) -> Iterator[str]:
@@ -140,25 +140,25 @@ def _roll(group: Sequence[Finding]) -> Iterator[str]:
     files = {finding.file for finding in group}
     yield _arrow(group[0].span)
     if len(files) > 1:
-        yield f"        and {count(len(files) - 1, 'more file')}; --format json lists every place"
+        yield f"        and {format_count(len(files) - 1, 'more file')}; --format json lists every place"
     column = max(map(len, by_name))
     for name, same in by_name.items():
         first = same[0]
-        asides = [count(len({f.file for f in same}), "file")] if len(files) > 1 else []
+        asides = [format_count(len({f.file for f in same}), "file")] if len(files) > 1 else []
         if first.removable is False:
             asides.append(_MUST_STAY)
         line = first.line if first.file == group[0].file else ""
         if not line:
-            asides.append(printable(f"{os.path.basename(first.file)}:{first.line}"))
+            asides.append(make_printable(f"{os.path.basename(first.file)}:{first.line}"))
         yield (_gutter(line) + f"{name:{column}}  {'; '.join(asides)}").rstrip()
 
 
 def _name(finding: Finding) -> str:
-    return shortened(printable(short(finding.key)))
+    return shorten(make_printable(short_key(finding.key)))
 
 
 def _elsewhere(others: Sequence[Finding]) -> Iterator[str]:
     for finding in others[:_PLACES_LISTED]:
         yield f"     = also: {_place(finding.span)}"
     if more := others[_PLACES_LISTED:]:
-        yield f"     = also: {count(len(more), 'more place')}; --format json lists them all"
+        yield f"     = also: {format_count(len(more), 'more place')}; --format json lists them all"

@@ -14,7 +14,7 @@ from lrviz.render.look import Look
 from lrviz.render.progress import progress
 from lrviz.render.terminal import STDOUT
 from lrviz.runs import Run, require_tabulable
-from lrviz.words import listed
+from lrviz.words import join_words
 from lrviz.workspace.records import is_run_result
 
 if TYPE_CHECKING:
@@ -114,6 +114,6 @@ def _format(path: str, kinds: Sequence[str]) -> str:
     if os.path.isdir(path):
         raise LrvizError(f"cannot write {path}: it is a folder", "name a file in it")
     if kind not in kinds:
-        endings = listed((f".{kind}" for kind in kinds), "or")
+        endings = join_words((f".{kind}" for kind in kinds), "or")
         raise LrvizError(f"cannot tell a format from the name '{path}'", f"end it in {endings}")
     return kind

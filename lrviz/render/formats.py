@@ -17,7 +17,7 @@ from lrviz.findings import Finding
 from lrviz.render import terminal
 from lrviz.render.machine import finding_data
 from lrviz.version import __version__
-from lrviz.words import printable
+from lrviz.words import make_printable
 
 if TYPE_CHECKING:
     from lrviz.catalog import Manual
@@ -42,13 +42,15 @@ def _show_findings(report: Report) -> None:
 
 
 def _with_help(finding: Finding) -> str:
-    message = printable(finding.message)
-    return f"{message}\nhelp: {printable(finding.help)}" if finding.help else message
+    message = make_printable(finding.message)
+    return f"{message}\nhelp: {make_printable(finding.help)}" if finding.help else message
 
 
 def _show_github(report: Report) -> None:
     def escaped(text: str, special: str) -> str:
-        return "".join(f"%{ord(char):02X}" if char in special else printable(char) for char in text)
+        return "".join(
+            f"%{ord(char):02X}" if char in special else make_printable(char) for char in text
+        )
 
     for finding in report.everything:
         level = "notice" if finding.severity == "note" else finding.severity

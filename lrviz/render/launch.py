@@ -5,7 +5,7 @@ from typing import Any
 
 from click import style
 
-from lrviz.checker import Check
+from lrviz.checker import CheckResult
 from lrviz.checker.parts import part_of, says_curve_may_differ
 from lrviz.checker.verdict import CheckedLaunch
 from lrviz.findings import Finding
@@ -14,7 +14,7 @@ from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
 from lrviz.render.look import Look
 from lrviz.schedule import Schedule
-from lrviz.words import count, number, printable, rate, shortened
+from lrviz.words import format_count, format_number, format_rate, make_printable, shorten
 
 # By status.
 _COLOURS = ("green", "red", "yellow")
@@ -27,7 +27,7 @@ STARTS_UNCHECKED = "lrviz could not check this launch, and starts it all the sam
 
 
 def show_check(
-    check: Check,
+    check: CheckResult,
     outputs: Sequence[str],
     *,
     strict: bool,
@@ -54,11 +54,13 @@ def show_check(
     if starts_unchecked:
         lines.append(STARTS_UNCHECKED)
     # On one line, for whoever reads only the end of a job's log.
-    verdict = style(printable(check.verdict(strict)), fg=_COLOURS[check.status(strict)], bold=True)
+    verdict = style(
+        make_printable(check.verdict(strict)), fg=_COLOURS[check.status(strict)], bold=True
+    )
     terminal.echo([*lines, verdict])
 
 
-def _name_trainer(check: Check) -> Iterator[str]:
+def _name_trainer(check: CheckResult) -> Iterator[str]:
     if plan := check.plan:
         names = [f"{plan.trainer.title} ({plan.reading.version})", plan.reading.mode]
         if plan.launch.torch:
@@ -78,7 +80,7 @@ def _list_parts(launch: CheckedLaunch) -> Iterator[str]:
         yield from others
     if launch.simulation:
         points = launch.simulation.key_points
-        named = [f"{name} {rate(point.lr)}" for name, point in points.items()]
+        named = [f"{name} {format_rate(point.lr)}" for name, point in points.items()]
         text = ", ".join(named)
         if terminal.takes_chart(asked=True):
             text = f"{_draw_bars(launch.simulation.schedule)}  {text}"
@@ -96,7 +98,7 @@ def _draw_bars(schedule: Schedule) -> str:
     return "".join(bars)
 
 
-def _list_launches(check: Check, strict: bool) -> Iterator[str]:
+def _list_launches(check: CheckResult, strict: bool) -> Iterator[str]:
     """Give a row for each launch, with the arguments in which it differs from the others."""
     commands = [_pair_arguments(launch) for launch in check.launches]
     shared = set(commands[0]).intersection(*commands)
@@ -109,9 +111,9 @@ def _list_launches(check: Check, strict: bool) -> Iterator[str]:
             [
                 str(position),
                 style(_VERDICTS[status], fg=_COLOURS[status]),
-                number(simulation.iterations) if simulation else "",
-                rate(simulation.key_points["lr_max"].lr) if simulation else "",
-                shortened(printable(own), terminal.width() * 2),
+                format_number(simulation.iterations) if simulation else "",
+                format_rate(simulation.key_points["lr_max"].lr) if simulation else "",
+                shorten(make_printable(own), terminal.width() * 2),
             ]
         )
     return terminal.table(rows, right=[0, 2], has_header=True)
@@ -135,7 +137,7 @@ def _pair_arguments(launch: CheckedLaunch) -> list[str]:
     return pairs
 
 
-def _select_findings(check: Check) -> list[Finding]:
+def _select_findings(check: CheckResult) -> list[Finding]:
     """Show a fault that several launches have once, although its numbers may differ."""
     shown: list[Finding] = []
     earlier_faults: set[tuple[str, ...]] = set()
@@ -162,21 +164,21 @@ def _leave_out_notes(launch: CheckedLaunch) -> list[Finding]:
     ]
 
 
-def _offer_correction(check: Check) -> list[str]:
+def _offer_correction(check: CheckResult) -> list[str]:
     if check.correction is None:
         return []
     words, is_enough, warnings = check.correction
     if not is_enough:
         heading = "Corrected command, to be checked again:"
     elif warnings:
-        heading = f"Corrected command, which still has {count(warnings, 'warning')}:"
+        heading = f"Corrected command, which still has {format_count(warnings, 'warning')}:"
     else:
         heading = "Corrected command:"
     # It is never folded, so that it can be pasted.
     return [style(heading, fg="green"), f"  {printable_line(words)}", ""]
 
 
-def show_check_as_json(check: Check, *, strict: bool) -> None:
+def show_check_as_json(check: CheckResult, *, strict: bool) -> None:
     from lrviz.render import machine
 
     def describe(launch: CheckedLaunch) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
-from lrviz.words import count, listed, quoted
+from lrviz.words import format_count, join_words, quote_value
 
 STYLES = ("screen", "paper", "slide")
 UNITS = ("epoch", "iteration", "progress")
@@ -59,7 +59,9 @@ class Look(NamedTuple):
     def names(self, defaults: Sequence[str]) -> Sequence[str]:
         """What to call each run."""
         if self.label and len(self.label) != len(defaults):
-            given = f"{count(len(self.label), 'label')} for {count(len(defaults), 'run')}"
+            given = (
+                f"{format_count(len(self.label), 'label')} for {format_count(len(defaults), 'run')}"
+            )
             raise LrvizError(f"that makes {given}", "give one --label for each run, in their order")
         return self.label or defaults
 
@@ -91,7 +93,7 @@ class Look(NamedTuple):
 
 def _one_of(option: str, value: str, choices: Sequence[str]) -> str:
     if value not in choices:
-        raise LrvizError(f"--{option} takes {listed(choices, 'or')}, not {quoted(value)}")
+        raise LrvizError(f"--{option} takes {join_words(choices, 'or')}, not {quote_value(value)}")
     return value
 
 
@@ -104,7 +106,7 @@ def _inches(size: Any) -> tuple[float, float]:
     if not all(_SMALLEST <= side <= _LARGEST for side in (width, height)):
         raise LrvizError(
             f"--size takes a width and a height of {_SMALLEST} to {_LARGEST} inches, "
-            f"not {quoted(size)}",
+            f"not {quote_value(size)}",
             "for one column of a paper, use --size 3.3x2.4",
         )
     return width, height

@@ -42,7 +42,7 @@ def simulation_data(simulation: Run) -> dict[str, Any]:
         "name": simulation.name,
         "trainer": simulation.trainer.name,
         "trainer_version": plan.reading.version if plan else None,
-        "certain": simulation.logged or not (plan and plan.doubts),
+        "certain": simulation.logged or not (plan and plan.uncertainties),
         "logged": simulation.logged,
         "arithmetic": simulation.arithmetic,
         "iterations": schedule.iterations,

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from click import style
 
-from lrviz.catalog import Manual, Sample
+from lrviz.catalog import Manual, RuleExample
 from lrviz.render import terminal
 
 _PREFACE = """\
@@ -52,5 +52,5 @@ def show_markdown(manuals: Iterable[Manual]) -> None:
     terminal.echo(["\n\n".join(blocks)])
 
 
-def _caption(sample: Sample) -> str:
+def _caption(sample: RuleExample) -> str:
     return f"{sample.kind}, with `{sample.options}`:" if sample.options else f"{sample.kind}:"

@@ -13,7 +13,7 @@ from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import show_error
 from lrviz.render.files import OwnerError, replacing
-from lrviz.words import count, listed, printable, short
+from lrviz.words import format_count, join_words, make_printable, short_key
 
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
@@ -22,19 +22,21 @@ def show_diffs(repairs: Sequence[Repair], flags: str) -> None:
     for repair in repairs:
         lines = _diff(repair)
         if sys.stdout.isatty():
-            terminal.echo(style(printable(x.rstrip("\r\n")), fg=_COLOURS.get(x[0])) for x in lines)
+            terminal.echo(
+                style(make_printable(x.rstrip("\r\n")), fg=_COLOURS.get(x[0])) for x in lines
+            )
         else:  # with the file's own line ends and comments, so that `patch` takes it
             ended = (x if x[-1] == "\n" else f"{x}\n\\ No newline at end of file\n" for x in lines)
             sys.stdout.buffer.write("".join(ended).encode(errors="surrogateescape"))
             sys.stdout.flush()
     edits = sum(len(repair.fixed) + len(repair.pruned) for repair in repairs)
-    _say(f"{flags} would make {count(edits, 'edit')}.")
+    _say(f"{flags} would make {format_count(edits, 'edit')}.")
 
 
 def _diff(repair: Repair) -> Iterator[str]:
     mark = "\ufeff" if repair.original.encoding == "utf-8-sig" else ""
     old, new = (re.findall(r".*\n|.+", mark + text) for text in (repair.original.text, repair.text))
-    name = printable(repair.original.name)
+    name = make_printable(repair.original.name)
     return difflib.unified_diff(old, new, name, name)
 
 
@@ -54,7 +56,7 @@ def write_repairs(repairs: Sequence[Repair], flags: str) -> bool:
             continue
         for verb, keys in (("Fixed", repair.fixed), ("Pruned", repair.pruned)):
             if keys:
-                _say(f"{verb} {name}: {listed(map(short, keys))}.")
+                _say(f"{verb} {name}: {join_words(map(short_key, keys))}.")
     if not repairs:
         _say(f"{flags} changed nothing.")
     return is_whole

@@ -6,7 +6,7 @@ from lrviz.auditor import Report
 from lrviz.findings import tally
 from lrviz.render import terminal
 from lrviz.render.diagnostics import in_full
-from lrviz.words import count, listed
+from lrviz.words import format_count, join_words
 
 
 def show_failures(report: Report) -> None:
@@ -24,14 +24,16 @@ def show_findings(report: Report, fixable: int, *, offers_prune: bool) -> None:
 
 
 def _tally(report: Report, fixable: int, *, offers_prune: bool) -> str:
-    found = [count(amount, kind) for kind, amount in tally(report.findings).items()]
+    found = [format_count(amount, kind) for kind, amount in tally(report.findings).items()]
     is_fragments = all(config.file.is_fragment for config in report.checked)
-    checked = count(len(report.checked), "fragment" if is_fragments else "config")
-    sentences = [f"{checked} checked: {listed(found or ['nothing to report'])}."]
-    if report.declined:
-        sentences.append(f"{count(len(report.declined), 'schedule')} could not be simulated.")
+    checked = format_count(len(report.checked), "fragment" if is_fragments else "config")
+    sentences = [f"{checked} checked: {join_words(found or ['nothing to report'])}."]
+    if report.unsimulated:
+        sentences.append(
+            f"{format_count(len(report.unsimulated), 'schedule')} could not be simulated."
+        )
     if report.left_out:
-        sentences.append(f"{count(report.left_out, 'file')} could not be checked.")
+        sentences.append(f"{format_count(report.left_out, 'file')} could not be checked.")
     named = (config for config in report.checked if not config.file.folder)
     if fixable:
         sentences.append(f"--fix may mend {fixable}; --diff shows how.")

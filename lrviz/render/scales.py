@@ -10,7 +10,7 @@ import numpy as np
 
 from lrviz.render.outline import outline
 from lrviz.schedule import Curve, Schedule
-from lrviz.words import number
+from lrviz.words import format_number
 
 _MOST_DECADES = 16
 _UNITS = ((1e12, "T"), (1e9, "G"), (1e6, "M"))
@@ -53,7 +53,7 @@ class TimeScale(NamedTuple):
 
     def labels(self, ticks: Sequence[float], *, short: bool) -> list[str]:
         if self.unit == "progress":
-            return [f"{number(round(tick * 100, 6))}%" for tick in ticks]
+            return [f"{format_number(round(tick * 100, 6))}%" for tick in ticks]
         return count_labels(ticks, short=short)
 
 
@@ -118,4 +118,4 @@ def count_labels(ticks: Sequence[float], *, short: bool = False) -> list[str]:
     size, unit = next((pair for pair in _UNITS if largest >= pair[0]), (1, ""))
     if short and 1e4 <= largest < 1e6:
         size, unit = 1e3, "k"
-    return [f"{tick / size:.7g}{unit}" if unit and tick else number(tick) for tick in ticks]
+    return [f"{tick / size:.7g}{unit}" if unit and tick else format_number(tick) for tick in ticks]

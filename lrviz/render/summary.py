@@ -11,7 +11,7 @@ from lrviz.render.diagnostics import in_brief
 from lrviz.render.look import Look
 from lrviz.runs import Run
 from lrviz.schedule import Curve, Schedule, Stage
-from lrviz.words import number, printable, rate
+from lrviz.words import format_number, format_rate, make_printable
 
 _MOST_PHASES = 14
 
@@ -40,7 +40,7 @@ def summary(
 ) -> list[str]:
     """All but the findings. By default there is a chart if standard output is a terminal."""
     drawn: list[str] = []
-    names = [printable(simulation.name) for simulation in simulations]
+    names = [make_printable(simulation.name) for simulation in simulations]
     if terminal.takes_chart() if chart is None else chart:
         from lrviz.render import chart as charts
 
@@ -62,7 +62,11 @@ def _setting(run: Run) -> Iterator[str]:
     lines = []
     if plan and run.arithmetic:
         lines += terminal.said(run.arithmetic, bold=True)
-        terms = [[number(t.value), t.noun, printable(t.source)] for t in plan.terms if t.source]
+        terms = [
+            [format_number(t.value), t.noun, make_printable(t.source)]
+            for t in plan.terms
+            if t.source
+        ]
         lines += terminal.table(terms, right=[0])
         for detail in plan.details:
             lines += terminal.said(detail)
@@ -87,20 +91,22 @@ def _course_of(run: Run) -> Iterator[str]:
 
     def name_epoch(epoch: int) -> str:
         if not run.first_epoch:
-            return number(epoch)
-        return f"{number(epoch)} (log: {number(epoch + run.first_epoch)})"
+            return format_number(epoch)
+        return f"{format_number(epoch)} (log: {format_number(epoch + run.first_epoch)})"
 
     points = [["key point", "rate", "iteration", "epoch", "origin"]]
     for name, point in run.key_points.items():
         title = style(name, "red", bold=True)
         epoch = name_epoch(point.epoch)
-        points.append([title, rate(point.lr), number(point.iteration), epoch, point.origin])
+        points.append(
+            [title, format_rate(point.lr), format_number(point.iteration), epoch, point.origin]
+        )
     yield from table(points, 3, [2] if run.first_epoch else [2, 3])
     yield from table([["phase", "epochs", "iterations", "rate", "set by"], *_phases(schedule)], 1)
     for name, curve in schedule.groups.items():
         key = schedule.group_keys.get(name)
         source = f", set by {key}" if key else ""
-        yield from terminal.said(f"  {name} rate: {_course(curve, rate)}{source}")
+        yield from terminal.said(f"  {name} rate: {_course(curve, format_rate)}{source}")
     others = {schedule.momentum_name: schedule.momentum, "weight decay": schedule.weight_decay}
     for name, other in others.items():
         if other:
@@ -113,11 +119,11 @@ def _phases(schedule: Schedule) -> list[list[str]]:
     def row(stage: Stage) -> list[str]:
         ends = stage.start, stage.stop - 1
         epochs, iterations = (
-            " to ".join(dict.fromkeys(map(number, each)))
+            " to ".join(dict.fromkeys(map(format_number, each)))
             for each in (map(schedule.epochs.of, ends), ends)
         )
-        course = _course(schedule.lr.within(stage.start, stage.stop), rate)
-        return [stage.name, epochs, iterations, course, printable(stage.keys)]
+        course = _course(schedule.lr.within(stage.start, stage.stop), format_rate)
+        return [stage.name, epochs, iterations, course, make_printable(stage.keys)]
 
     stages = schedule.lr.stages()
     if len(stages) <= _MOST_PHASES:
@@ -138,9 +144,9 @@ def _comparison(simulations: Sequence[Run], names: Sequence[str]) -> Iterator[st
     rows = [
         [
             name,
-            number(s.iterations),
-            *(rate(point.lr) for point in s.key_points.values()),
-            number(s.key_points["lr_max"].iteration),
+            format_number(s.iterations),
+            *(format_rate(point.lr) for point in s.key_points.values()),
+            format_number(s.key_points["lr_max"].iteration),
         ]
         for name, s in zip(names, simulations, strict=True)
     ]

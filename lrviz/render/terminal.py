@@ -11,7 +11,7 @@ from unicodedata import east_asian_width
 
 import click
 
-from lrviz.words import listed, printable
+from lrviz.words import join_words, make_printable
 
 STDOUT = "-"
 _WIDEST = 100
@@ -56,7 +56,7 @@ def wrapped(text: str, first: str = "", rest: str = "", whole: Iterable[str] = (
     Paths stay on one line, as does whatever `whole` names.
     """
     # GitHub takes a line that starts with :: for a command.
-    text = re.sub(r"(?<!\S)::", r"\\::", printable(text))
+    text = re.sub(r"(?<!\S)::", r"\\::", make_printable(text))
     if len(first) + len(text) <= width():
         return [first + text]
     import textwrap
@@ -89,7 +89,7 @@ def tagged(tag: str, text: str, rest: str = "  ", **look: Any) -> list[str]:
 def wrote(paths: Sequence[str]) -> list[str]:
     """The lines that name the files among a command's outputs."""
     names = [name for name in dict.fromkeys(paths) if name != STDOUT]
-    return wrapped(f"Wrote {listed(names)}", whole=names) if names else []
+    return wrapped(f"Wrote {join_words(names)}", whole=names) if names else []
 
 
 def table(

@@ -14,10 +14,10 @@ from lrviz.render.diagnostics import in_brief
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.rules.continuity import describe_resume_point
 from lrviz.trainers.common.rules.kinds import trains_nothing
-from lrviz.verifier import Outcome, UnverifiedRun, Verification
+from lrviz.verifier import LaunchOutcome, UnverifiedRun, Verification
 from lrviz.verifier.rounding import describe_rounding
 from lrviz.verifier.tally import Divergence
-from lrviz.words import count, listed, printable, rate, shortened
+from lrviz.words import format_count, format_rate, join_words, make_printable, shorten
 
 _COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow", "not-checked": "yellow"}
 
@@ -61,13 +61,13 @@ def _compare_config(result: Verification) -> Iterator[str]:
         return
     name = os.path.basename(comparison.file)
     if comparison.changed_keys:
-        keys = count(len(comparison.changed_keys), "key")
+        keys = format_count(len(comparison.changed_keys), "key")
         heading = f"{name} differs from the run's config in {keys} of the schedule:"
         yield from terminal.said(heading, fg="red", bold=True)
         rows = [["key", "in the run", "in the file", "at"]]
         for change in comparison.changed_keys:
             values = [_spell_value(change.in_run), _spell_value(change.in_file)]
-            rows.append([printable(change.key), *values, printable(change.place)])
+            rows.append([make_printable(change.key), *values, make_printable(change.place)])
         yield from terminal.table(rows, has_header=True)
         yield from terminal.said("The file was edited later, or the launch overrode it.")
     else:
@@ -77,13 +77,13 @@ def _compare_config(result: Verification) -> Iterator[str]:
 
 
 def _spell_value(value: object) -> str:
-    return "not set" if value is None else printable(shortened(repr(value), 40))
+    return "not set" if value is None else make_printable(shorten(repr(value), 40))
 
 
-def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _launches(outcomes: Sequence[LaunchOutcome]) -> Iterator[str]:
     """Folders collect launches that died at start. Those get one line together."""
 
-    def is_false_start(item: tuple[int, Outcome]) -> bool:
+    def is_false_start(item: tuple[int, LaunchOutcome]) -> bool:
         return not item[1].trained and item[0] < len(outcomes)
 
     margin = " " * (len(str(len(outcomes))) + 2)
@@ -103,14 +103,14 @@ def _launches(outcomes: Sequence[Outcome]) -> Iterator[str]:
             before = setting or before
 
 
-def _describe_resume(outcome: Outcome) -> str:
+def _describe_resume(outcome: LaunchOutcome) -> str:
     plan = outcome.launch.plan
     if not (plan and plan.is_resumed):
         return ""
     return f", resumed after {describe_resume_point(plan)}"
 
 
-def _describe_config(outcome: Outcome) -> str:
+def _describe_config(outcome: LaunchOutcome) -> str:
     """Say where the launch's config was read from."""
     file = outcome.config_file or ""
     is_in_log = file in (outcome.launch.name, *outcome.launch.also)
@@ -119,7 +119,7 @@ def _describe_config(outcome: Outcome) -> str:
     return f"config: {source}, with your --set" if is_edited else f"config: {source}"
 
 
-def _setting(outcome: Outcome) -> Iterator[str]:
+def _setting(outcome: LaunchOutcome) -> Iterator[str]:
     launch = outcome.launch
     if launch.plan and outcome.reached is not None:
         yield _describe_config(outcome)
@@ -130,11 +130,11 @@ def _setting(outcome: Outcome) -> Iterator[str]:
             yield launch.lacks
 
 
-def _course(outcome: Outcome) -> str:
+def _course(outcome: LaunchOutcome) -> str:
     launch, tally, reached = outcome.launch, outcome.tally, outcome.reached
     if outcome.obstacle:
         return f"not checked: {outcome.obstacle.message}"
-    if launch.plan and (idle := launch.plan.reported(trains_nothing)):
+    if launch.plan and (idle := launch.plan.problems_of_kind(trains_nothing)):
         return f"trains nothing: {idle[0].message}"
     if tally is None or reached is None:
         return launch.lacks or "shows no training"
@@ -147,7 +147,7 @@ def _course(outcome: Outcome) -> str:
             f"as far as {_epoch(schedule, reached + 1)}" if schedule.by_epoch else "unfinished"
         )
     differing = f", {tally.differing:,} off" if tally.differing else ""
-    return f"{', '.join(parts)}: {count(tally.checked, 'rate')} checked{differing}"
+    return f"{', '.join(parts)}: {format_count(tally.checked, 'rate')} checked{differing}"
 
 
 def _epoch(schedule: Schedule, t: int) -> str:
@@ -155,7 +155,7 @@ def _epoch(schedule: Schedule, t: int) -> str:
     return f"epoch {math.floor(schedule.epochs.position(t) * 10) / 10:,.10g}"
 
 
-def _place(outcome: Outcome, t: int) -> str:
+def _place(outcome: LaunchOutcome, t: int) -> str:
     schedule = outcome.schedule
     if not (schedule and schedule.by_epoch):
         return f"iteration {t:,}"
@@ -173,12 +173,12 @@ def conclusion(result: Verification) -> str:
         return "the log holds no rate to compare."
     if result.differing:
         verb = "differs" if result.differing == 1 else "differ"
-        return f"{result.differing:,} of {count(result.checked, 'logged rate')} {verb}."
+        return f"{result.differing:,} of {format_count(result.checked, 'logged rate')} {verb}."
     if result.verdict == "mismatch":
         return "the log departs from the simulated schedule."
     unchecked = sum(outcome.obstacle is not None for outcome in result.outcomes)
     rest = f"; {unchecked} of the launches could not be checked" if unchecked else ""
-    return f"{count(result.checked, 'logged rate')} checked, and none differs{rest}."
+    return f"{format_count(result.checked, 'logged rate')} checked, and none differs{rest}."
 
 
 def particulars(result: Verification, *, with_file: bool = True) -> Iterator[str]:
@@ -196,8 +196,8 @@ def _both_values(first: Divergence) -> str:
     group = f"for {first.group}, " if first.group else ""
     verb = "the log implies" if first.implied else "logged"
     if first.simulated is None:
-        return f"{group}{verb} {rate(first.logged)}, outside the simulated run."
-    logged, simulated = rate(first.logged), rate(first.simulated)
+        return f"{group}{verb} {format_rate(first.logged)}, outside the simulated run."
+    logged, simulated = format_rate(first.logged), format_rate(first.simulated)
     if logged == simulated:
         logged, simulated = (
             f"{v:.9e}".replace("e-0", "e-") for v in (first.logged, first.simulated)
@@ -205,19 +205,21 @@ def _both_values(first: Divergence) -> str:
     return f"{group}{verb} {logged}, simulated {simulated}."
 
 
-def _outlook(last: Outcome, schedule: Schedule, t: int) -> str:
+def _outlook(last: LaunchOutcome, schedule: Schedule, t: int) -> str:
     ahead = schedule.lr.within(t, schedule.stop)
     turns = []
     if t < (peak := ahead.peak()) < ahead.stop - 1:
-        turns.append(f"rises to {rate(ahead.at(peak))} at {_place(last, peak)}")
-    turns += [f"drops to {rate(ahead.at(d))} at {_place(last, d)}" for d in ahead.drops()[:1]]
+        turns.append(f"rises to {format_rate(ahead.at(peak))} at {_place(last, peak)}")
+    turns += [
+        f"drops to {format_rate(ahead.at(d))} at {_place(last, d)}" for d in ahead.drops()[:1]
+    ]
     end = (
         _epoch(schedule, schedule.stop) if schedule.by_epoch else f"iteration {schedule.stop - 1:,}"
     )
-    turns.append(f"ends at {rate(ahead.at(ahead.stop - 1))} at {end}")
+    turns.append(f"ends at {format_rate(ahead.at(ahead.stop - 1))} at {end}")
     return (
         f"In progress, or stopped: {last.percent_done}% done, at {_place(last, t)}. "
-        f"The scheduled rate is {rate(ahead.at(t))}; it {listed(turns)}."
+        f"The scheduled rate is {format_rate(ahead.at(t))}; it {join_words(turns)}."
     )
 
 
@@ -231,9 +233,9 @@ def show_verifications(
         checked = f"{result.checked:,}" if isinstance(result, Verification) else ""
         rows.append([verdict, checked, " · ".join(filter(None, (result.name, _remark(result))))])
     verdicts = Counter(result.verdict for result in results)
-    total = listed(f"{number:,} {verdict}" for verdict, number in verdicts.items())
+    total = join_words(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     lines = [*terminal.table(rows, right=[1], has_header=True), ""]
-    lines += terminal.said(f"{count(len(results), 'run')}: {total}.", bold=True)
+    lines += terminal.said(f"{format_count(len(results), 'run')}: {total}.", bold=True)
     if any(_remark(result) for result in results):
         lines += terminal.said("For the details of a run, give it to lrviz verify alone.")
     terminal.echo([*lines, *terminal.wrote(outputs)], err=terminal.STDOUT in outputs)
@@ -247,7 +249,7 @@ def _remark(result: Verification | UnverifiedRun) -> str:
     if (outcome := result.first_mismatch) and outcome.divergence:
         remarks.append(f"first at {_place(outcome, outcome.divergence.iteration)}")
     if result.compared_config and result.compared_config.changed_keys:
-        keys = listed(change.key for change in result.compared_config.changed_keys)
+        keys = join_words(change.key for change in result.compared_config.changed_keys)
         remarks.append(f"--config differs in {keys}")
     remarks += dict.fromkeys(f.rule for f in result.findings if f.severity != "note")
     if unchecked := sum(outcome.obstacle is not None for outcome in result.outcomes):
@@ -292,7 +294,7 @@ def _changed_keys_data(result: Verification) -> list[dict[str, str]] | None:
     ]
 
 
-def _mismatch_data(outcome: Outcome) -> dict[str, Any] | None:
+def _mismatch_data(outcome: LaunchOutcome) -> dict[str, Any] | None:
     first, schedule = outcome.divergence, outcome.schedule
     if not (first and schedule):
         return None
@@ -305,7 +307,7 @@ def _mismatch_data(outcome: Outcome) -> dict[str, Any] | None:
     }
 
 
-def _progress_data(outcome: Outcome) -> dict[str, Any] | None:
+def _progress_data(outcome: LaunchOutcome) -> dict[str, Any] | None:
     schedule, t = outcome.schedule, outcome.reached
     if schedule is None or t is None:
         return None
@@ -317,7 +319,7 @@ def _progress_data(outcome: Outcome) -> dict[str, Any] | None:
     }
 
 
-def _launch_data(outcome: Outcome) -> dict[str, Any]:
+def _launch_data(outcome: LaunchOutcome) -> dict[str, Any]:
     launch = outcome.launch
     counted = None if launch.by_epoch else outcome.schedule
     reason = outcome.obstacle.message if outcome.obstacle else launch.lacks

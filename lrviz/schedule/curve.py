@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from lrviz.schedule.shapes import Constant, Shape
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,9 +28,9 @@ class Goal(NamedTuple):
     value: float
 
     def origin(self, reached: float) -> str:
-        if rate(reached) == rate(self.value):
+        if format_rate(reached) == format_rate(self.value):
             return f"= {self.formula}"
-        return f"heading for {self.formula} = {rate(self.value)}"
+        return f"heading for {self.formula} = {format_rate(self.value)}"
 
 
 class Phase(NamedTuple):

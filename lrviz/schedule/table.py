@@ -11,7 +11,7 @@ from lrviz.schedule.shapes import Shape
 
 
 @dataclass(frozen=True)
-class Table(Shape):
+class ValueTable(Shape):
     """One value for each iteration from `origin`."""
 
     origin: int

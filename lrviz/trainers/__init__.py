@@ -6,12 +6,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
-from lrviz.config import Document, Unknown, language_of, parse
+from lrviz.config import Document, UnknownValue, language_of, parse
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers.common import Options, Plan, Trainer
 from lrviz.trainers.common.edits import plan_with_edits
-from lrviz.words import listed
+from lrviz.words import join_words
 
 # The modules that only some commands need. A trainer supports a command by having its module.
 Job = Literal["command", "data", "logs", "adapt"]
@@ -23,18 +23,18 @@ _WITHOUT_JOB = {
 }
 
 
-class Entry(NamedTuple):
+class TrainerRow(NamedTuple):
     package: str  # holds TRAINER, and is imported only when a file may be its own
     language: str
-    signs: str  # a regular expression that marks a file in a folder as worth reading
-    hallmark: str  # one that no other program's file matches; --fix in a folder needs it
-    other_signs: str = ""  # one that marks a file in the other language as its own
+    pattern: str  # a regular expression that marks a file in a folder as worth reading
+    sure_pattern: str  # one that no other program's file matches; --fix in a folder needs it
+    other_language_pattern: str = ""  # one that marks a file in the other language as its own
     outputs: str = ""  # one for the names of its logs, by which `verify` tries it first
 
     def may_own(self, source: Source) -> bool:
         if language_of(source) == self.language:
             return True
-        return bool(self.other_signs and _shows(source, self.other_signs))
+        return bool(self.other_language_pattern and _shows(source, self.other_language_pattern))
 
 
 def _shows(source: Source, signs: str) -> bool:
@@ -43,51 +43,51 @@ def _shows(source: Source, signs: str) -> bool:
 
 
 TRAINERS = {
-    "openpcdet": Entry(
+    "openpcdet": TrainerRow(
         "openpcdet",
         "yaml",
-        signs=r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]",
-        hallmark=r"adam_(onecycle|cosineanneal)|(_BASE_CONFIG_|DECAY_STEP_LIST) *:",
+        pattern=r"(OPTIMIZATION|OPTIMIZER|PCT_START|_BASE_CONFIG_)['\"]? *[:：]",
+        sure_pattern=r"adam_(onecycle|cosineanneal)|(_BASE_CONFIG_|DECAY_STEP_LIST) *:",
         outputs=r"train_\d{8}-\d{6}",
     ),
-    "pointrcnn": Entry(
+    "pointrcnn": TrainerRow(
         "pointrcnn",
         "yaml",
-        signs=r"(DIV_FACTOR|BN_DECAY_STEP_LIST) *:",
-        hallmark=r"adam_onecycle|BN_DECAY_STEP_LIST *:",
+        pattern=r"(DIV_FACTOR|BN_DECAY_STEP_LIST) *:",
+        sure_pattern=r"adam_onecycle|BN_DECAY_STEP_LIST *:",
     ),
-    "dota": Entry(
+    "dota": TrainerRow(
         "dota",
         "yaml",
-        signs=r"(MXNET_VERSION|BATCH_IMAGES|END2END|warmup_step|\nsymbol)['\"]? *[:：]"
+        pattern=r"(MXNET_VERSION|BATCH_IMAGES|END2END|warmup_step|\nsymbol)['\"]? *[:：]"
         r"|lr_step *: *['\"]",
-        hallmark=r"(?m)^(MXNET_VERSION|symbol) *:",
+        sure_pattern=r"(?m)^(MXNET_VERSION|symbol) *:",
         outputs=r"(\d\d-){4}\d\d\.log",
     ),
-    "ultralytics": Entry(
+    "ultralytics": TrainerRow(
         "ultralytics",
         "yaml",
-        signs=r"\n(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
-        hallmark=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
-        other_signs=r"(?s)\A(?=.*ultralytics)(?=.*(from|import) ultralytics\b).*\.train\(",
+        pattern=r"\n(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
+        sure_pattern=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
+        other_language_pattern=r"(?s)\A(?=.*ultralytics)(?=.*(from|import) ultralytics\b).*\.train\(",
         outputs=r"results\.csv",
     ),
-    "det3d": Entry(
-        "openmmlab.det3d", "python", signs=r"\nlr_config *=", hallmark=r"(?m)^lr_config *="
+    "det3d": TrainerRow(
+        "openmmlab.det3d", "python", pattern=r"\nlr_config *=", sure_pattern=r"(?m)^lr_config *="
     ),
-    "mmcv": Entry(
+    "mmcv": TrainerRow(
         "openmmlab.mmcv",
         "python",
-        signs=r"\n(_base_|lr_config|total_epochs) *=|\nrunner *= *(dict\(|\{)",
-        hallmark=r"(?m)^(_base_|lr_config) *=",
-        other_signs=r"\n(lr_config|optimizer_config):",
+        pattern=r"\n(_base_|lr_config|total_epochs) *=|\nrunner *= *(dict\(|\{)",
+        sure_pattern=r"(?m)^(_base_|lr_config) *=",
+        other_language_pattern=r"\n(lr_config|optimizer_config):",
         outputs=r"\d{8}_\d{6}\.log",
     ),
-    "mmengine": Entry(
+    "mmengine": TrainerRow(
         "openmmlab.mmengine",
         "python",
-        signs=r"\n(_base_|param_scheduler|optim_wrapper|train_cfg) *=|\nwith read_base",
-        hallmark=r"(?m)^(_base_|param_scheduler|optim_wrapper) *=|^with read_base",
+        pattern=r"\n(_base_|param_scheduler|optim_wrapper|train_cfg) *=|\nwith read_base",
+        sure_pattern=r"(?m)^(_base_|param_scheduler|optim_wrapper) *=|^with read_base",
         outputs=r"\d{8}_\d{6}",
     ),
 }
@@ -95,7 +95,7 @@ TRAINERS = {
 
 def module_of(name: str) -> ModuleType:
     if name not in TRAINERS:
-        raise LrvizError(f"there is no trainer '{name}'", f"use {listed(TRAINERS, 'or')}")
+        raise LrvizError(f"there is no trainer '{name}'", f"use {join_words(TRAINERS, 'or')}")
     return import_module(f"{__name__}.{TRAINERS[name].package}")
 
 
@@ -128,7 +128,7 @@ def trainer_named(name: str) -> Trainer[Any]:
 def looks_like_config(source: Source) -> bool:
     language = language_of(source)
     return any(
-        _shows(source, entry.signs) if entry.language == language else entry.may_own(source)
+        _shows(source, entry.pattern) if entry.language == language else entry.may_own(source)
         for entry in TRAINERS.values()
     )
 
@@ -137,7 +137,7 @@ def recognise(document: Document) -> Trainer[Any] | None:
     names = [name for name, entry in TRAINERS.items() if entry.may_own(document.source)]
     trainer = next((t for t in map(trainer_named, names) if t.recognises(document.root)), None)
     values = (node.value for node in document.root.entries.values())
-    if trainer or not any(isinstance(value, Unknown) for value in values):
+    if trainer or not any(isinstance(value, UnknownValue) for value in values):
         return trainer
     # Code that fails, or that lrviz cannot follow, hides the values that the bases had set.
     roots = [parse(base).root for base in document.bases]
@@ -151,6 +151,6 @@ def plan_of(document: Document, options: Options) -> Plan[Any]:
         raise LrvizError(
             f"{document.source.name} is not a training config of any known trainer",
             f"if it is one, check the spelling and case of its keys, "
-            f"or pass --trainer with {listed(TRAINERS, 'or')}",
+            f"or pass --trainer with {join_words(TRAINERS, 'or')}",
         )
     return plan_with_edits(trainer, document, options.launch())

@@ -34,7 +34,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unchecked_data,
     unusable_data,
 )
-from lrviz.words import listed, quoted
+from lrviz.words import join_words, quote_value
 from lrviz.workspace.command import Command, CommandFault, Fault
 from lrviz.workspace.flags import Flags, find_declared, read_flags
 from lrviz.workspace.installed import can_list_packages, installed_version, release
@@ -84,7 +84,7 @@ def _plan_command(
     starter = starter_of(name)
     if starter.flags and not command.program.endswith(".py"):
         raise LrvizError(
-            f"lrviz does not know what {quoted(command.program)} starts",
+            f"lrviz does not know what {quote_value(command.program)} starts",
             "check the same launch with python or torchrun in its place",
         )
     named = Launch(torch=Given(torch, Origin.OPTION, "--torch") if torch else None, records=earlier)
@@ -175,7 +175,7 @@ def _with_data(plan: Plan[Any], command: Command, *, runs_here: bool) -> Plan[An
 
 def _explain_unread_data(plan: Plan[Any], error: LrvizError) -> Problem:
     """Say why lrviz could not read the data, and ask for the count if the curve needs it."""
-    requests = plan.reported(needs_samples)
+    requests = plan.problems_of_kind(needs_samples)
     if plan.launch.samples and not requests:
         return unchecked_data(error.message)
     remedy = error.help or (requests[0].remedy if requests else "pass --samples N")
@@ -195,9 +195,9 @@ def _beside_given_count(found: Launch, *, runs_here: bool) -> Launch:
 
 
 def _allow_for_other_machine(problem: Problem) -> Problem:
-    if not problem.is_absent_here:
+    if not (problem.crash and problem.crash.is_absent_here):
         return problem
-    return problem._replace(depends_on=problem.depends_on or "it runs on this machine")
+    return problem.crashing_only_if(problem.crash.depends_on or "it runs on this machine")
 
 
 def counted(plan: Plan[Any]) -> Plan[Any]:
@@ -230,7 +230,7 @@ def _trainer_of(command: Command) -> str:
     elif command.program.endswith(_CONFIGS[:2]) or command.words == (command.program,):
         remedy = "give the whole launch command; for a config alone, use lrviz audit"
     else:
-        remedy = f"if it does, pass --trainer with {listed(TRAINERS, 'or')}"
+        remedy = f"if it does, pass --trainer with {join_words(TRAINERS, 'or')}"
     kind = NotTrainingError if command.program.endswith(".py") and not configs else LrvizError
     raise kind("this command starts no trainer that lrviz knows", remedy, command.span())
 

@@ -17,12 +17,12 @@ from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.rules.diagnosis import finding_of, problems_of
 from lrviz.verifier.config_changes import compare_config
 from lrviz.verifier.discovery import FoundRun, find_runs, is_log
-from lrviz.verifier.outcome import Outcome, UnverifiedRun, Verification
+from lrviz.verifier.outcome import LaunchOutcome, UnverifiedRun, Verification
 from lrviz.verifier.tally import Tally
 from lrviz.verifier.trained import TrainedRun, assemble_run
 
 __all__ = [
-    "Outcome",
+    "LaunchOutcome",
     "TrainedRun",
     "UnverifiedRun",
     "Verification",
@@ -33,7 +33,7 @@ __all__ = [
     "verify_each",
 ]
 
-Progress = Callable[..., None]  # hears of the bytes read, and first of their total
+ProgressCallback = Callable[..., None]  # hears of the bytes read, and first of their total
 
 # A progress line of any program. A config has such words too, but not on one short line.
 _RATE = re.compile(r"(?i)(?:\b|_)(?:lr|learning.rate)\W{1,4}(?:\d|nan\b)")
@@ -49,7 +49,7 @@ def verify(
     path: Path,
     options: Options,
     config: Document | None = None,
-    advance: Progress = ignore_progress,
+    advance: ProgressCallback = ignore_progress,
 ) -> Verification:
     """Verify the one run at a path. Raises LrvizError if none of its rates can be compared."""
     found, *others = _find(path, options)
@@ -64,7 +64,7 @@ def verify_each(
     paths: Sequence[Path],
     options: Options,
     config: Document | None = None,
-    advance: Progress = ignore_progress,
+    advance: ProgressCallback = ignore_progress,
 ) -> list[Verification | UnverifiedRun]:
     """Verify every run at or below the paths, in order of path. One failure stops no other."""
     results: list[Verification | UnverifiedRun] = []
@@ -117,7 +117,7 @@ def _count_bytes(runs: Iterable[FoundRun]) -> int:
 
 
 def _verify_found(
-    found: FoundRun, options: Options, config: Document | None, advance: Progress
+    found: FoundRun, options: Options, config: Document | None, advance: ProgressCallback
 ) -> Verification:
     if options.classes and "classes" not in found.trainer.takes:
         raise LrvizError(f"--classes does not apply to {found.trainer.title}", "leave it out")
@@ -137,7 +137,7 @@ def _verify_found(
     return replace(result, compared_config=compare_config(config, launched))
 
 
-def _compare(found: FoundRun, options: Options, advance: Progress) -> Verification:
+def _compare(found: FoundRun, options: Options, advance: ProgressCallback) -> Verification:
     """Compare the rates of each launch with its simulation, where it has both."""
     launches = _read(found, options, advance)
     named = [each for each in launches if found.path in map(Path, (each.name, *each.also))]
@@ -152,7 +152,7 @@ def _compare(found: FoundRun, options: Options, advance: Progress) -> Verificati
     )
 
 
-def _read(found: FoundRun, options: Options, advance: Progress) -> list[LoggedLaunch]:
+def _read(found: FoundRun, options: Options, advance: ProgressCallback) -> list[LoggedLaunch]:
     """Only the logged config shows what a short name in --set means, or that a key is mistyped."""
     launches = found.reader.read([LogFile(file, advance) for file in found.files], options)
     plan = next((launch.plan for launch in reversed(launches) if launch.plan), None)
@@ -166,7 +166,7 @@ def _read(found: FoundRun, options: Options, advance: Progress) -> list[LoggedLa
     return launches
 
 
-def _unused_options(options: Options, outcomes: Sequence[Outcome]) -> list[str]:
+def _unused_options(options: Options, outcomes: Sequence[LaunchOutcome]) -> list[str]:
     """Those that every launch's log settles otherwise."""
     given, plans = options.launch(), [o.launch.plan for o in outcomes if o.launch.plan]
     overruled = [given.unlike(plan.launch) for plan in plans]
@@ -178,19 +178,19 @@ def _unused_options(options: Options, outcomes: Sequence[Outcome]) -> list[str]:
     return unused if plans else []
 
 
-def _outcome(launch: LoggedLaunch) -> Outcome:
+def _outcome(launch: LoggedLaunch) -> LaunchOutcome:
     plan = launch.plan
     if plan is None or plan.schedule is None:
         has_rates = launch.reached is not None or any(len(part.values) for part in launch.rates)
-        return Outcome(launch, obstacle=_obstacle(launch) if has_rates else None)
+        return LaunchOutcome(launch, obstacle=_obstacle(launch) if has_rates else None)
     tally = Tally(plan.schedule)
     for rates in launch.rates:
         tally.add(rates)
     if not tally.first:
-        return Outcome(launch, tally)
+        return LaunchOutcome(launch, tally)
     from lrviz.verifier.causes import likely_cause
 
-    return Outcome(launch, tally, likely_cause(launch, plan, tally))
+    return LaunchOutcome(launch, tally, likely_cause(launch, plan, tally))
 
 
 def _obstacle(launch: LoggedLaunch) -> LrvizError:
@@ -201,12 +201,10 @@ def _obstacle(launch: LoggedLaunch) -> LrvizError:
     # It has trained, so whatever the stock trainer would die of, this one does not.
     remedy = "a changed trainer ran it; --set can stand in for a key"
     finding = finding_of(launch.plan, problem)
-    return LrvizError(
-        problem.message, remedy if problem.crashes_when else finding.help, finding.span
-    )
+    return LrvizError(problem.message, remedy if problem.crash else finding.help, finding.span)
 
 
-def _without_rates(outcome: Outcome) -> Outcome:
+def _without_rates(outcome: LaunchOutcome) -> LaunchOutcome:
     """A launch of a run of which nothing was compared. That is a refusal if there are rates."""
     launch = outcome.launch
     if obstacle := outcome.obstacle or _unread_rate(launch):
@@ -217,7 +215,9 @@ def _without_rates(outcome: Outcome) -> Outcome:
     # The lines may have been filtered out, so this is no mismatch.
     epoch = outcome.schedule.epochs.of(outcome.divergence.iteration)
     lacks = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
-    return Outcome(replace(launch, lacks=lacks, reached=outcome.reached), Tally(outcome.schedule))
+    return LaunchOutcome(
+        replace(launch, lacks=lacks, reached=outcome.reached), Tally(outcome.schedule)
+    )
 
 
 def _unread_rate(launch: LoggedLaunch) -> LrvizError | None:
@@ -229,7 +229,7 @@ def _unread_rate(launch: LoggedLaunch) -> LrvizError | None:
     return None
 
 
-def _findings(outcomes: Sequence[Outcome]) -> Iterator[Finding]:
+def _findings(outcomes: Sequence[LaunchOutcome]) -> Iterator[Finding]:
     """What each resume did, and what is amiss in the config that is in force."""
     trained = [outcome for outcome in outcomes if outcome.trained]
     for number, outcome in enumerate(outcomes, 1):
@@ -238,7 +238,7 @@ def _findings(outcomes: Sequence[Outcome]) -> Iterator[Finding]:
         if not plan or not (outcome.trained or outcome is outcomes[-1]):
             continue
         # The log disproves every crash.
-        found = [finding_of(plan, each) for each in problems_of(plan) if not each.crashes_when]
+        found = [finding_of(plan, each) for each in problems_of(plan) if not each.crash]
         yield from (replace(f, message=lead + f.message) for f in found if _is_on_resume(f))
         if plan.schedule and trained and outcome is trained[-1]:
             weightiest = one_per_key(finding for finding in found if not _is_on_resume(finding))

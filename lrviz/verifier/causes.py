@@ -11,9 +11,9 @@ import numpy as np
 from lrviz.errors import LrvizError
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Given, Origin, Plan, Rate, value_of
-from lrviz.trainers.common.logs import LoggedLaunch, Rates
+from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates
 from lrviz.verifier.tally import Divergence, Tally
-from lrviz.words import count, rate
+from lrviz.words import format_count, format_rate
 
 _FEWEST = 3  # values, below which a fitted number would explain anything
 _SHIFTS = (1, -1, 2, -2)
@@ -45,14 +45,14 @@ def _causes(launch: LoggedLaunch, plan: Plan[Any], tally: Tally) -> Iterator[str
         yield from _ratio([part for part in rates if not part.implied], schedule, since, plan)
     if tally.first.simulated is None and since >= schedule.stop:
         yield "the run is longer than its config and options say"
-    yield from (doubt.message for doubt in plan.doubts)
+    yield from (doubt.message for doubt in plan.uncertainties)
 
 
-def _spread(rates: Sequence[Rates]) -> int:
+def _spread(rates: Sequence[LoggedRates]) -> int:
     return len({int(t) for part in rates for t in part.iterations})
 
 
-def _fits(rates: Sequence[Rates], schedule: Schedule | None) -> bool:
+def _fits(rates: Sequence[LoggedRates], schedule: Schedule | None) -> bool:
     if schedule is None or any(part.group and part.group not in schedule.groups for part in rates):
         return False
     # How far a log implies a rate can depend on the length that is in doubt.
@@ -60,23 +60,23 @@ def _fits(rates: Sequence[Rates], schedule: Schedule | None) -> bool:
     return all(part.agree(schedule).all() for part in parts)
 
 
-def _shift(rates: Sequence[Rates], schedule: Schedule) -> Iterator[str]:
+def _shift(rates: Sequence[LoggedRates], schedule: Schedule) -> Iterator[str]:
     for shift in _SHIFTS:
         moved = [part._replace(iterations=np.asarray(part.iterations) + shift) for part in rates]
         # The first or last few have no counterpart.
         if _fits([_between(part, schedule.start, schedule.stop) for part in moved], schedule):
             way = "ahead of" if shift > 0 else "behind"
-            yield f"the logged rates are {count(abs(shift), 'iteration')} {way} the schedule"
+            yield f"the logged rates are {format_count(abs(shift), 'iteration')} {way} the schedule"
 
 
-def _standstill(rates: Sequence[Rates]) -> Iterator[str]:
+def _standstill(rates: Sequence[LoggedRates]) -> Iterator[str]:
     value = rates[0].values[0]
     if all(part.agree_with(np.full(len(part.values), value)).all() for part in rates):
-        yield f"the rate stays at {rate(value)}, as though no scheduler were stepped"
+        yield f"the rate stays at {format_rate(value)}, as though no scheduler were stepped"
 
 
 def _ratio(
-    rates: Sequence[Rates], schedule: Schedule, since: int, plan: Plan[Any]
+    rates: Sequence[LoggedRates], schedule: Schedule, since: int, plan: Plan[Any]
 ) -> Iterator[str]:
     """Each value allows a range of ratios, by its rounding. They must have one in common."""
     low, high = -math.inf, math.inf
@@ -96,7 +96,7 @@ def _ratio(
         yield f"a constant ratio: from there on, every rate is {ratio:.6g} times the simulated one"
     else:
         written = plan.fact(Rate)
-        base = f", as with a base rate of {rate(written.value * ratio)}" if written else ""
+        base = f", as with a base rate of {format_rate(written.value * ratio)}" if written else ""
         reason = _explain_ratio(ratio, plan)
         yield f"a constant ratio: every rate is {ratio:.6g} times the simulated one{base}. {reason}"
 
@@ -115,7 +115,9 @@ def _explain_ratio(ratio: float, plan: Plan[Any]) -> str:
     return "The rate may have been overridden at the launch, or changed by the script"
 
 
-def _moved_decay(wrong: Sequence[Rates], schedule: Schedule, first: Divergence) -> Iterator[str]:
+def _moved_decay(
+    wrong: Sequence[LoggedRates], schedule: Schedule, first: Divergence
+) -> Iterator[str]:
     """Every differing value is one that the schedule has on another of its steps."""
     drops = schedule.lr.drops()
     if not drops or first.simulated is None or any(part.group for part in wrong):
@@ -127,28 +129,30 @@ def _moved_decay(wrong: Sequence[Rates], schedule: Schedule, first: Divergence) 
         yield f"a decay comes {when}, as with other milestones or another dataset"
 
 
-def _between(rates: Rates, start: float, stop: float) -> Rates:
+def _between(rates: LoggedRates, start: float, stop: float) -> LoggedRates:
     iterations = np.asarray(rates.iterations)
     return rates.part((start <= iterations) & (iterations < stop))
 
 
-def _length(rates: Sequence[Rates], plan: Plan[Any], schedule: Schedule) -> Iterator[str]:
+def _length(rates: Sequence[LoggedRates], plan: Plan[Any], schedule: Schedule) -> Iterator[str]:
     epochs, length = schedule.epochs.of(schedule.stop), schedule.epochs.length
     if schedule.by_epoch and (found := _fitted(rates, plan, "epochs", epochs)):
         yield (
             f"another run length: the rates are those of "
-            f"{count(found.epochs.of(found.stop), 'epoch')}, not {epochs:,}"
+            f"{format_count(found.epochs.of(found.stop), 'epoch')}, not {epochs:,}"
         )
     name = "epoch_length" if plan.launch.epoch_length else "samples"
     size = plan.launch.epoch_length or plan.launch.samples
     if size and (found := _fitted(rates, plan, name, size.value)):
         yield (
-            f"another run length: the rates are those of {count(found.epochs.length, 'iteration')} "
+            f"another run length: the rates are those of {format_count(found.epochs.length, 'iteration')} "
             f"an epoch, not {length:,}, as with another batch size, GPU count or dataset"
         )
 
 
-def _fitted(rates: Sequence[Rates], plan: Plan[Any], size: str, around: int) -> Schedule | None:
+def _fitted(
+    rates: Sequence[LoggedRates], plan: Plan[Any], size: str, around: int
+) -> Schedule | None:
     """The schedule under the value of a size that explains the rates, if one does."""
 
     @cache

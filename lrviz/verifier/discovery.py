@@ -11,7 +11,7 @@ from lrviz.errors import LrvizError
 from lrviz.trainers import TRAINERS, having, job_of, trainer_named
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.logs import HEAD, LogReader, head
-from lrviz.words import listed
+from lrviz.words import join_words
 
 _MOST_FOLDERS = 5000
 
@@ -34,7 +34,7 @@ def find_runs(path: Path, trainer: str | None) -> list[FoundRun]:
             raise LrvizError(f"{path} is not a regular file", "save the log, and name that file")
     if runs := list(_runs(path, names)):
         return runs
-    titles = listed((trainer_named(name).title for name in names), "or")
+    titles = join_words((trainer_named(name).title for name in names), "or")
     if path.is_dir():
         message = f"{path} is a folder that holds no training log of {titles}"
         raise LrvizError(message, "name a run's output folder; a config is named by its file")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrviz.schedule import Curve, Epochs, Phase, Schedule, Shape
-from lrviz.trainers.common.logs import LoggedLaunch, Rates
+from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates
 
 _LARGEST = 1e100  # a rate above this cannot be placed on an axis
 
@@ -35,7 +35,7 @@ class LoggedPoints(Shape):
 
 def read_logged_schedule(launch: LoggedLaunch) -> tuple[Schedule, NDArray[np.int64]] | None:
     """Return the logged rates as a schedule, with the iterations that they were logged at."""
-    by_group: dict[str, list[Rates]] = {}
+    by_group: dict[str, list[LoggedRates]] = {}
     for rates in launch.rates:
         by_group.setdefault(rates.group, []).append(rates)
     merged = {group: _merge(rates) for group, rates in by_group.items()}
@@ -64,7 +64,7 @@ def read_logged_schedule(launch: LoggedLaunch) -> tuple[Schedule, NDArray[np.int
     return schedule, main.iterations
 
 
-def _merge(blocks: Sequence[Rates]) -> LoggedPoints:
+def _merge(blocks: Sequence[LoggedRates]) -> LoggedPoints:
     """Keep one rate for each iteration: the one that was logged with the most digits."""
     # Without its config, MMEngine's base_lr and lr cannot be told into groups, and may differ.
     names = {block.name for block in blocks}

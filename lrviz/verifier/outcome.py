@@ -17,7 +17,7 @@ Verdict = Literal["match", "mismatch", "no-data"]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LaunchOutcome:
     """How one launch fared."""
 
     launch: LoggedLaunch
@@ -89,7 +89,7 @@ class Verification:
     name: str
     trainer: Trainer[Any]
     files: Sequence[Path]
-    outcomes: Sequence[Outcome]  # oldest first
+    outcomes: Sequence[LaunchOutcome]  # oldest first
     findings: list[Finding]
     unused_options: Sequence[str]  # those that the log settles otherwise
     compared_config: ConfigComparison | None = None  # for --config
@@ -106,11 +106,11 @@ class Verification:
         return sum(outcome.tally.differing for outcome in self.outcomes if outcome.tally)
 
     @property
-    def first_mismatch(self) -> Outcome | None:
+    def first_mismatch(self) -> LaunchOutcome | None:
         return next((outcome for outcome in self.outcomes if outcome.divergence), None)
 
     @property
-    def unfinished(self) -> Outcome | None:
+    def unfinished(self) -> LaunchOutcome | None:
         """The last launch that trained, if it has not got to its end."""
         last = next((o for o in reversed(self.outcomes) if o.reached is not None), None)
         if not (last and last.schedule) or last.finished:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lrviz.trainers.common.logs import Rates
+from lrviz.trainers.common.logs import LoggedRates
 from lrviz.verifier.tally import Tally
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 _NOTICEABLE = 0.005  # a smaller share of the rate needs no example
 
 
 def describe_rounding(tally: Tally) -> Iterator[str]:
     """Yield a sentence for each file that rounds, with its worst case if that is noticeable."""
-    by_file: dict[str, list[Rates]] = {}
+    by_file: dict[str, list[LoggedRates]] = {}
     for rates in (*tally.sample(agreeing=True), *tally.sample(agreeing=False)):
         if not rates.implied and (rates.precision.digits or rates.precision.decimals):
             by_file.setdefault(rates.file, []).append(rates)
@@ -24,12 +24,12 @@ def describe_rounding(tally: Tally) -> Iterator[str]:
         sentence = f"rounds each rate to {amount or f'{precision.digits} digits'}"
         share, simulated, logged = max(_find_worst_case(block, tally) for block in blocks)
         if share > _NOTICEABLE:
-            sentence += f", so {rate(simulated)} shows as {rate(logged)}"
+            sentence += f", so {format_rate(simulated)} shows as {format_rate(logged)}"
         kind = "The JSON log" if ".json" in os.path.basename(file) else "The log"
         yield f"{kind} {sentence}."
 
 
-def _find_worst_case(rates: Rates, tally: Tally) -> tuple[float, float, float]:
+def _find_worst_case(rates: LoggedRates, tally: Tally) -> tuple[float, float, float]:
     """Return the largest share by which rounding moved a rate, with the rate before and after."""
     simulated = rates.simulated(tally.schedule)
     logged = np.asarray(rates.values, float)

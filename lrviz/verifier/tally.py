@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.logs import Rates
+from lrviz.trainers.common.logs import LoggedRates
 
 _KEPT = 1000
 
@@ -21,15 +21,15 @@ class Divergence(NamedTuple):
     implied: bool  # the log does not print this value here
 
 
-class Sample:
+class ThinnedRates:
     """Every so-manieth rate of a stream, between _KEPT and twice that if it has so many."""
 
     def __init__(self) -> None:
-        self.parts: list[Rates] = []
+        self.parts: list[LoggedRates] = []
         self._stride = 1
         self._seen = 0
 
-    def add(self, rates: Rates) -> None:
+    def add(self, rates: LoggedRates) -> None:
         self._seen += len(rates.values)
         while self._seen > 2 * _KEPT * self._stride:
             self._stride *= 2
@@ -37,7 +37,7 @@ class Sample:
         if len(rates.values):
             self.parts.append(rates.part(np.arange(0, len(rates.values), self._stride)))
 
-    def __iter__(self) -> Iterator[Rates]:
+    def __iter__(self) -> Iterator[LoggedRates]:
         return iter(self.parts)
 
 
@@ -49,9 +49,9 @@ class Tally:
         self.last_differing = -1
         self.reached: int | None = None
         # Each file and group apart, so that a sparse one is not thinned along with a dense one.
-        self._samples: dict[tuple[bool, bool, str, str], Sample] = {}
+        self._samples: dict[tuple[bool, bool, str, str], ThinnedRates] = {}
 
-    def add(self, rates: Rates) -> None:
+    def add(self, rates: LoggedRates) -> None:
         if not len(rates.values):
             return
         simulated = rates.simulated(self.schedule)
@@ -59,7 +59,7 @@ class Tally:
         right, wrong = rates.part(agree), rates.part(~agree)
         for agrees, part in ((True, right), (False, wrong)):
             place = (agrees, rates.implied, rates.file, rates.group)
-            self._samples.setdefault(place, Sample()).add(part)
+            self._samples.setdefault(place, ThinnedRates()).add(part)
         self.checked += 0 if rates.implied else len(rates.values)
         self.reached = max(self.reached or 0, int(np.max(rates.iterations)))
         if len(wrong.values):
@@ -67,7 +67,7 @@ class Tally:
             self.last_differing = max(self.last_differing, int(np.max(wrong.iterations)))
             self._note_first(wrong, simulated[~agree])
 
-    def _note_first(self, wrong: Rates, simulated: np.ndarray) -> None:
+    def _note_first(self, wrong: LoggedRates, simulated: np.ndarray) -> None:
         at = int(np.argmin(wrong.iterations))
         found = Divergence(
             int(wrong.iterations[at]),
@@ -81,7 +81,7 @@ class Tally:
         if self.first is None or _rank(found) < _rank(self.first):
             self.first = found
 
-    def sample(self, *, agreeing: bool) -> list[Rates]:
+    def sample(self, *, agreeing: bool) -> list[LoggedRates]:
         return [
             r for (agrees, *_), kept in self._samples.items() if agrees == agreeing for r in kept
         ]

@@ -15,16 +15,16 @@ from lrviz.schedule.joining import join
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.rules.continuity import describe_resume_point, iterations_done
 from lrviz.verifier.logged_curve import read_logged_schedule
-from lrviz.verifier.outcome import Outcome, Verification
+from lrviz.verifier.outcome import LaunchOutcome, Verification
 
 if TYPE_CHECKING:
     from lrviz.runs import Iterations
 
 
-class Stretch(NamedTuple):
+class TrainedPart(NamedTuple):
     """The part of a run that one launch trained."""
 
-    outcome: Outcome
+    outcome: LaunchOutcome
     schedule: Schedule
     iterations: Iterations  # those that have a rate: all of them, unless the rates are logged ones
 
@@ -32,11 +32,11 @@ class Stretch(NamedTuple):
     def is_logged(self) -> bool:
         return not isinstance(self.iterations, range)
 
-    def between(self, start: int, stop: int) -> Stretch:
+    def between(self, start: int, stop: int) -> TrainedPart:
         """Cut the stretch to these iterations. A logged one is lengthened to them, if need be."""
         if isinstance(self.iterations, range):
             schedule = self.schedule.within(start, stop)
-            return Stretch(self.outcome, schedule, range(schedule.start, schedule.stop))
+            return TrainedPart(self.outcome, schedule, range(schedule.start, schedule.stop))
 
         def resize(curve: Curve) -> Curve:
             return Curve((curve.phases[0]._replace(start=start, stop=stop),))
@@ -44,7 +44,7 @@ class Stretch(NamedTuple):
         groups = {name: resize(curve) for name, curve in self.schedule.groups.items()}
         schedule = replace(self.schedule, lr=resize(self.schedule.lr), groups=groups)
         is_inside = (start <= self.iterations) & (self.iterations < stop)
-        return Stretch(self.outcome, schedule, self.iterations[is_inside])
+        return TrainedPart(self.outcome, schedule, self.iterations[is_inside])
 
 
 class Handover(NamedTuple):
@@ -59,7 +59,7 @@ class TrainedRun(Run):
     """Simulated as it was launched. Where the log disagrees, the logged rates stand instead."""
 
     verification: Verification = field(kw_only=True)
-    stretches: Sequence[Stretch] = field(kw_only=True)  # oldest first
+    stretches: Sequence[TrainedPart] = field(kw_only=True)  # oldest first
 
     def __repr__(self) -> str:
         kind = "logged" if self.logged else "simulated"
@@ -142,13 +142,13 @@ class TrainedRun(Run):
             yield f"These are the logged rates for {launches}. {reasons[-1]}."
         elif not self.verification.checked:
             yield "This is the simulated curve. The log has no rate yet that could confirm it."
-            doubts = self.plan.doubts if self.plan else ()
+            doubts = self.plan.uncertainties if self.plan else ()
             yield from (f"Not certain: {doubt.message}." for doubt in doubts)
         if minor and any(stretch.outcome.launch.by_epoch for stretch in self.stretches):
             yield "The log does not give the length of an epoch, so rely on the epochs only."
 
 
-def _explain_logged(outcome: Outcome) -> str:
+def _explain_logged(outcome: LaunchOutcome) -> str:
     if outcome.obstacle:
         return f"lrviz cannot simulate the run: {outcome.obstacle.message}"
     return "They differ from the simulation, and lrviz verify says where"
@@ -182,18 +182,18 @@ def assemble_run(verification: Verification) -> TrainedRun:
     )
 
 
-def _stretch_of(outcome: Outcome) -> Stretch | None:
+def _stretch_of(outcome: LaunchOutcome) -> TrainedPart | None:
     simulated = outcome.schedule
     if simulated and not outcome.divergence:
         # A run that stopped early, as under Ultralytics' patience, has no rest to come.
         if outcome.finished and outcome.reached is not None:
             simulated = simulated.within(simulated.start, outcome.reached + 1)
-        return Stretch(outcome, simulated, range(simulated.start, simulated.stop))
+        return TrainedPart(outcome, simulated, range(simulated.start, simulated.stop))
     logged = read_logged_schedule(outcome.launch)
-    return logged and Stretch(outcome, *logged)
+    return logged and TrainedPart(outcome, *logged)
 
 
-def _find_handover(earlier: Stretch, later: Stretch) -> Handover | None:
+def _find_handover(earlier: TrainedPart, later: TrainedPart) -> Handover | None:
     """Find where `later` took over from `earlier`. Return None if it did not."""
     plan = later.outcome.launch.plan
     if plan and not plan.is_resumed:
@@ -213,7 +213,7 @@ def _find_handover(earlier: Stretch, later: Stretch) -> Handover | None:
     return handover
 
 
-def _nothing_to_draw(verification: Verification, outcome: Outcome) -> LrvizError:
+def _nothing_to_draw(verification: Verification, outcome: LaunchOutcome) -> LrvizError:
     name = os.path.basename(outcome.launch.name)
     if obstacle := outcome.obstacle:
         message = f"{name} has no rate to draw, and cannot be simulated: {obstacle.message}"

@@ -12,7 +12,7 @@ from pathlib import Path
 from lrviz.config import Node, read_source
 from lrviz.config.files import read_start
 from lrviz.config.folders import BULK, files_under
-from lrviz.words import nearest
+from lrviz.words import find_intended_name
 from lrviz.workspace.folders import find_folder_above
 from lrviz.workspace.memory import remembered
 
@@ -102,7 +102,7 @@ class Checkout:
         letters = set(name.upper())
         alike = (word for word in self._upper_words if abs(len(word) - len(name)) < 2)
         close = (word for word in alike if len(letters.symmetric_difference(word)) <= _MOST_TYPOS)
-        return nearest(name, (word for word in close if word != name))
+        return find_intended_name(name, (word for word in close if word != name))
 
     @cached_property
     def _upper_words(self) -> list[str]:

@@ -48,7 +48,7 @@ def typed_words(texts: Iterable[str]) -> tuple[Word, ...]:
     return tuple(words)
 
 
-class Unknown(NamedTuple):
+class UnknownWord(NamedTuple):
     """A value in a shell script that only running it would give."""
 
     span: Span
@@ -112,7 +112,7 @@ class Command:
     faults: tuple[Fault, ...] = ()
     is_dead: bool = False  # it dies before it comes to any program
     # What the shell scripts around it leave open.
-    unknowns: tuple[Unknown, ...] = ()  # one for each mark that a word or a variable may hold
+    unknowns: tuple[UnknownWord, ...] = ()  # one for each mark that a word or a variable may hold
     condition: Span | None = None  # the line that decides whether it starts, if lrviz cannot
     changed_files: tuple[str, ...] = ()  # those that are written before it starts
     filler: str = ""  # what stands in for them, once it is filled
@@ -182,17 +182,17 @@ class Command:
         parts = (new if word.span == old.span else (word,) for word in self.words)
         return tuple(text for part in parts for text in part)
 
-    def list_unknowns(self) -> list[Unknown]:
+    def list_unknowns(self) -> list[UnknownWord]:
         """List the values that are not known: first those in its words, then in its variables."""
         variables = (value for name, value in self.variables.items() if name not in _NOT_FILLED)
         text = "".join((self.program, *self.arguments, str(self.folder), *variables))
         marks = dict.fromkeys(_MARK.findall(text)) if self.unknowns else ()
         return [self.unknowns[ord(mark) - _FIRST_MARK] for mark in marks]
 
-    def find_unknown(self) -> Unknown | None:
+    def find_unknown(self) -> UnknownWord | None:
         return next(iter(self.list_unknowns()), None)
 
-    def filled(self, filler: str, only: Unknown | None = None) -> Command:
+    def filled(self, filler: str, only: UnknownWord | None = None) -> Command:
         """Put a text in the place of each value that is not known, or of only one."""
         marks = re.compile(mark_of(self.unknowns.index(only))) if only else _MARK
 

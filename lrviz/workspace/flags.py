@@ -8,7 +8,7 @@ from typing import Any
 
 from lrviz.config import read_source
 from lrviz.errors import LrvizError
-from lrviz.words import nearest
+from lrviz.words import find_intended_name
 from lrviz.workspace.command import Command, flag_name, without_flag
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.parser import Declared, Flag, build_parser, parse_words
@@ -51,7 +51,7 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
     for name in typed if is_strict else ():
         begun = [full for full in names if full.startswith(name)]
         if name in map(flag_name, unknown):
-            misspelled[name] = nearest(name, names) or name
+            misspelled[name] = find_intended_name(name, names) or name
         elif len(begun) == 1:
             abbreviated[name] = begun[0]
     if refusal:  # the rest of the command can still be checked, without the flag at fault
@@ -86,7 +86,7 @@ def find_declared(script: str, words: tuple[str, ...] | None) -> Declared:
     """Read a script up to the line that parses its command line, and give that parser's flags."""
     if not (script.endswith(".py") and os.path.isfile(script)):
         return Declared()
-    from lrviz.workspace.tracing.run import World
+    from lrviz.workspace.tracing.interpreter import World
     from lrviz.workspace.tracing.tracer import trace
 
     world = World(

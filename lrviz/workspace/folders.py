@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lrviz.words import nearest
+from lrviz.words import find_intended_name
 from lrviz.workspace.memory import forget_files, remembered
 
 
@@ -47,7 +47,7 @@ def suggest_path(typed: str) -> str | None:
         return str(found)
     folder, name = os.path.split(typed)
     try:
-        meant = nearest(name, os.listdir(folder or "."))
+        meant = find_intended_name(name, os.listdir(folder or "."))
     except (OSError, ValueError):
         return None
     return os.path.join(folder, meant) if meant else None

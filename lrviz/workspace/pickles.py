@@ -8,12 +8,12 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from lrviz.workspace.confinement import read_confined
 from lrviz.workspace.installed import release
-from lrviz.workspace.stand_ins import Array, InertUnpickler, Stub, concatenate
+from lrviz.workspace.stand_ins import InertUnpickler, PickledArray, Stub, concatenate
 
 __all__ = [
-    "Array",
-    "Saved",
+    "PickledArray",
     "Stub",
+    "TorchFile",
     "concatenate",
     "read_checkpoint",
     "read_numpy_object",
@@ -34,7 +34,7 @@ _WEIGHTS = (
 )
 
 
-class Saved(NamedTuple):
+class TorchFile(NamedTuple):
     """What torch.save wrote."""
 
     contents: Mapping[Any, Any]
@@ -60,9 +60,9 @@ def read_numpy_object(path: Path, digest: Callable[[Any], T]) -> T:
     return digested
 
 
-def read_checkpoint(path: Path) -> Saved:
+def read_checkpoint(path: Path) -> TorchFile:
     """Raises as `read_pickle` does."""
-    (saved,) = read_confined([path], _load_checkpoint, Saved._make)
+    (saved,) = read_confined([path], _load_checkpoint, TorchFile._make)
     return saved
 
 
@@ -89,12 +89,12 @@ def _load_numpy_object(file: IO[bytes]) -> Any:
     return contents
 
 
-def _load_checkpoint(file: IO[bytes]) -> Saved:
+def _load_checkpoint(file: IO[bytes]) -> TorchFile:
     is_zip = file.read(4) == b"PK\x03\x04"
     file.seek(0)
     contents, unpickler = _load_zip(file) if is_zip else _load_legacy(file)
     refused = tuple(name for name in unpickler.named if not re.fullmatch(_WEIGHTS, name))
-    return Saved(contents if isinstance(contents, dict) else {}, refused)
+    return TorchFile(contents if isinstance(contents, dict) else {}, refused)
 
 
 def _load_zip(file: IO[bytes]) -> tuple[Any, InertUnpickler]:

@@ -27,7 +27,7 @@ class Method(NamedTuple):
     generation: int  # 0 in the class itself, 1 in its base, and so on
 
 
-class Step(NamedTuple):
+class SliceStep(NamedTuple):
     """A statement, or the first line of a block."""
 
     method: Method
@@ -67,7 +67,7 @@ class Slicer:
 
     def slice(
         self, result: str, after: Sequence[str] = ("__init__",), attributes: Iterable[str] = ()
-    ) -> list[Step]:
+    ) -> list[SliceStep]:
         """Find what the method `result` and the attributes depend on, once `after` have run."""
         methods = [method for name in (*after, result) if (method := self.find_method(name))]
         self._needed = {(None, f"self.{name}") for name in attributes}
@@ -78,7 +78,7 @@ class Slicer:
             if known == len(self._needed) + len(self._returning):
                 return steps
 
-    def checksum(self, steps: Sequence[Step]) -> int:
+    def checksum(self, steps: Sequence[SliceStep]) -> int:
         """Blind to layout, and to the names of variables, methods and attributes of self."""
         numbers: dict[object, int] = {}
         words = []
@@ -98,7 +98,7 @@ class Slicer:
 
     def _enter(
         self, method: Method, nesting: tuple[str, ...], callers: tuple[Method, ...]
-    ) -> list[Step]:
+    ) -> list[SliceStep]:
         if method in callers:
             return []
         steps = self._pick(method.code.body, method, nesting, (*callers, method), set())
@@ -113,7 +113,7 @@ class Slicer:
         nesting: tuple[str, ...],
         callers: tuple[Method, ...],
         exits: set[type],
-    ) -> list[Step]:
+    ) -> list[SliceStep]:
         """Keep the statements that matter. `exits` are the kinds of jump that do."""
         steps = []
         for statement in body:
@@ -149,8 +149,8 @@ class Slicer:
         nesting: tuple[str, ...],
         callers: tuple[Method, ...],
         exits: set[type],
-    ) -> list[Step]:
-        def pick(jumps: set[type]) -> list[Step]:
+    ) -> list[SliceStep]:
+        def pick(jumps: set[type]) -> list[SliceStep]:
             blocks = ((name, getattr(statement, name, ())) for name in _BLOCKS)
             picked = (self._pick(b, method, (*nesting, name), callers, jumps) for name, b in blocks)
             return [step for steps in picked for step in steps]
@@ -168,7 +168,7 @@ class Slicer:
         callers: tuple[Method, ...],
         *,
         is_used: bool,
-    ) -> list[Step]:
+    ) -> list[SliceStep]:
         """Enter a call of the class's own method, or of its base's."""
         if not isinstance(call.func, ast.Attribute):
             return []
@@ -192,9 +192,9 @@ class Slicer:
 
     def _keep(
         self, method: Method, statement: ast.AST, parts: Sequence[ast.AST], nesting: tuple[str, ...]
-    ) -> Step:
+    ) -> SliceStep:
         self._need(method, parts)
-        return Step(method, statement, tuple(parts), nesting)
+        return SliceStep(method, statement, tuple(parts), nesting)
 
     def _need(self, method: Method, parts: Sequence[ast.AST]) -> None:
         for name in filter(None, map(_name_of, nodes_in(parts))):
@@ -202,7 +202,7 @@ class Slicer:
                 self._needed.add(_qualify(method, name))
 
 
-def _is_block(step: Step) -> bool:
+def _is_block(step: SliceStep) -> bool:
     return hasattr(step.statement, "body") or not step.parts
 
 

@@ -59,7 +59,7 @@ def _stub_class(name: str) -> _Named:
 copyreg.pickle(_Named, lambda named: (_stub_class, (vars(named)["name"],)))
 
 
-class Array(list[Any]):
+class PickledArray(list[Any]):
     """A numpy array. Infos hold millions, so it is made without running a line of Python."""
 
     __slots__ = ()
@@ -84,7 +84,7 @@ class Array(list[Any]):
         return {_text(item, code, order) for item in set(_split(data, code))}
 
 
-def concatenate(arrays: Sequence[Array]) -> list[Any]:
+def concatenate(arrays: Sequence[PickledArray]) -> list[Any]:
     """List the items of many arrays of numbers, which is quicker than `flat` on each."""
     items = []
     # An array's state ends with its type, its order and its bytes. Equal types are one object.
@@ -122,8 +122,8 @@ def _scalar(dtype: Stub, data: bytes | str = b"") -> Any:
     return next(iter(_items(dtype, data)), "")
 
 
-def _from_buffer(data: bytes, dtype: Stub, shape: tuple[int, ...], *order: Any) -> Array:
-    array: Array = Array()
+def _from_buffer(data: bytes, dtype: Stub, shape: tuple[int, ...], *order: Any) -> PickledArray:
+    array: PickledArray = PickledArray()
     array.append((shape, dtype, False, data))
     return array
 
@@ -133,7 +133,7 @@ def _bytes(text: str = "", encoding: str = "") -> bytes:
 
 
 _STAND_INS = {
-    "numpy.core.multiarray._reconstruct": Array,
+    "numpy.core.multiarray._reconstruct": PickledArray,
     "numpy.core.multiarray.scalar": _scalar,
     "numpy.core.numeric._frombuffer": _from_buffer,
     "_codecs.encode": _bytes,

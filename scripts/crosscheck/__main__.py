@@ -182,7 +182,7 @@ def judge_check(check, rows):
     if check.simulation is None:
         return (DECLINED, check.findings[0].message) if rows else (AGREED, "")
     verdict, why = held_against(check.simulation, rows)
-    return (DOUBTED if verdict == WRONG and check.simulation.plan.doubts else verdict), why
+    return (DOUBTED if verdict == WRONG and check.simulation.plan.uncertainties else verdict), why
 
 
 def shipped_runs(configs, trainer):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import cli, findings, said, write
 
-from lrviz.config import Quirk, Unknown, read_document, with_overrides
+from lrviz.config import Quirk, UnknownValue, read_document, with_overrides
 from lrviz.config.python.variables import stale_variables
 from lrviz.config.tree import Failure, Tuple
 from lrviz.errors import LrvizError
@@ -40,7 +40,7 @@ def values(text):
 
 
 def unknown_keys(text):
-    return {key for key, node in read(text).root.walk() if isinstance(node.value, Unknown)}
+    return {key for key, node in read(text).root.walk() if isinstance(node.value, UnknownValue)}
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_class_is_its_name_only_as_a_type():
     base = "from torch.optim import AdamW as Adam\nimport torch\nkind = torch.optim.SGD"
     root = read(LAZY + "a = dict(type=Adam)\nb = dict(type=kind, lr=torch.LR)", base).root
     assert (root.get("a.type"), root.get("b.type")) == ("AdamW", "SGD")
-    assert isinstance(root.get("b.lr"), Unknown)
+    assert isinstance(root.get("b.lr"), UnknownValue)
 
 
 def test_a_child_leaves_its_base_as_it_was():
@@ -171,7 +171,7 @@ def test_placeholders_for_the_file_and_the_environment(monkeypatch):
         "a = {{'$RATE:0.1'}}\nb = {{$UNSET:12}}\nc = '{{$UNSET:data}}/x'\n"
         "d = '{{ fileBasenameNoExtension }}'\ne = '{{$TOKEN:none}}'\nf = {{$UNSET:}}"
     )
-    hidden = Unknown("it comes from the trainer's environment")
+    hidden = UnknownValue("it comes from the trainer's environment")
     expected = {"a": 0.002, "b": 12, "c": "data/x", "d": "config", "e": hidden, "f": hidden}
     assert values(text) == expected
 

@@ -3,7 +3,7 @@
 import pytest
 from support import findings, write
 
-from lrviz.config import Quirk, Unknown, edited, read_document
+from lrviz.config import Quirk, UnknownValue, edited, read_document
 from lrviz.config.python.dialects import MMCV_ONLY, MMENGINE_ONLY
 from lrviz.config.tree import Failure
 from lrviz.errors import LrvizError
@@ -207,7 +207,7 @@ def test_values_that_mmengine_gives(text, x):
 
 
 def test_the_union_with_a_dict_of_the_base_is_not_taken_for_pythons():
-    assert isinstance(read(CHILD + "x = _base_.sgd | dict(a=1)").root.get("x"), Unknown)
+    assert isinstance(read(CHILD + "x = _base_.sgd | dict(a=1)").root.get("x"), UnknownValue)
 
 
 @pytest.mark.parametrize(

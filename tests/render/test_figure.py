@@ -9,7 +9,7 @@ from matplotlib.text import Text
 from support import SAMPLES, dota, openpcdet, write
 
 import lrviz
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 STEPPED = {"OPTIMIZER": "adam", "LR_DECAY": 0.8}
 SHAPES = {
@@ -120,7 +120,9 @@ def test_every_key_point_is_labelled_and_no_label_touches_anything(shape, look):
     run = simulated(*SHAPES[shape])
     figure = lrviz.figure(run, **LOOKS[look])
     said = [text.get_text().split(" = ") for text in figure.axes[0].texts]
-    assert {rate(point.lr) for point in run.key_points.values()} <= {parts[-1] for parts in said}
+    assert {format_rate(point.lr) for point in run.key_points.values()} <= {
+        parts[-1] for parts in said
+    }
     if look in ("screen", "screen, log", "screen, large"):
         assert {*run.key_points} <= {part for parts in said for part in parts}
     assert_nothing_touches(figure)
@@ -154,7 +156,7 @@ def test_a_boxed_in_key_point_gets_no_leader_through_the_curve(where, size):
     figure = lrviz.figure(run, style="paper", size=size)
     assert_nothing_touches(figure)
     values = {text.get_text().split(" = ")[-1] for text in figure.axes[0].texts}
-    assert {rate(point.lr) for point in run.key_points.values()} <= values
+    assert {format_rate(point.lr) for point in run.key_points.values()} <= values
 
 
 def test_a_phase_s_name_gives_way_to_the_peak_s_label():

@@ -11,7 +11,7 @@ from support import ROOT, cli, det3d, dota, openpcdet, said, write
 
 import lrviz
 from lrviz import trainers
-from lrviz.trainers import TRAINERS, Entry, has_job
+from lrviz.trainers import TRAINERS, TrainerRow, has_job
 
 
 class Example(NamedTuple):
@@ -74,7 +74,9 @@ every_trainer = pytest.mark.parametrize("name", EXAMPLES)
 def toy_trainer(monkeypatch):
     """Register the folder `toy` beside this file, as a row of the table registers any trainer."""
     monkeypatch.setattr(trainers, "__path__", [*trainers.__path__, str(Path(__file__).parent)])
-    monkeypatch.setitem(TRAINERS, "toy", Entry("toy", "yaml", signs=r"\ntoy:", hallmark="toy:"))
+    monkeypatch.setitem(
+        TRAINERS, "toy", TrainerRow("toy", "yaml", pattern=r"\ntoy:", sure_pattern="toy:")
+    )
 
 
 def run(command, name, *options):

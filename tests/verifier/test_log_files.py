@@ -8,7 +8,7 @@ from support import cli, said, write
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Constant, Curve, Phase
-from lrviz.trainers.common.logs import LogFile, Precision, Rates, files_in, head
+from lrviz.trainers.common.logs import LogFile, LoggedRates, Precision, files_in, head
 from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
 
 LINES = ["2024-01-01 09:00:00,000 - INFO - Config:", "points = {", "    0: 'nose'}", "", "lr = 1"]
@@ -60,7 +60,7 @@ def multiplier(logged, layer_decay=None, floor=0.0):
         late = Constant(floor + (rate - floor) / 10)
         return Curve((Phase("base", 0, 100, Constant(rate)), Phase("decay", 100, 200, late)))
 
-    rates = Rates("a.log", list(logged), list(logged.values()), Precision(digits=4))
+    rates = LoggedRates("a.log", list(logged), list(logged.values()), Precision(digits=4))
     return fitted_multiplier(rates, curve_of, 1e-4, layer_decay)
 
 

@@ -7,24 +7,24 @@ from lrviz.config.python.operators import computed
 from lrviz.config.python.values import (
     DELETE,
     OPENED,
-    Crash,
+    ConfigCodeError,
     Heap,
+    InheritedDict,
     Opaque,
-    Section,
     View,
     check_attribute,
     check_size,
     keyed,
 )
-from lrviz.config.slips import too_deep
-from lrviz.config.tree import Node, Tuple, Unknown
+from lrviz.config.tree import Node, Tuple, UnknownValue
+from lrviz.config.typos import too_deep
 from lrviz.source import Span
-from lrviz.words import quoted
+from lrviz.words import quote_value
 
 _SECTION_METHODS = ("deepcopy", "freeze", "merge", "to_dict", "unfreeze")  # beyond a dict's
 
 
-class Call(NamedTuple):
+class ConfigCall(NamedTuple):
     heap: Heap
     span: Span
     args: list[Node]
@@ -44,12 +44,14 @@ class Call(NamedTuple):
         if not isinstance(given, dict):
             pairs = [self.heap.items(pair) for pair in self.heap.items(self.args[0])]
             if any(len(pair) != 2 for pair in pairs):
-                raise Crash("this needs a dict, or pairs of key and value", "write key=value")
+                raise ConfigCodeError(
+                    "this needs a dict, or pairs of key and value", "write key=value"
+                )
             given = {self.heap.key(key): keyed(value, key.span) for key, value in pairs}
         return given | self.named
 
 
-def call_function(dotted: str, call: Call) -> Node:
+def call_function(dotted: str, call: ConfigCall) -> Node:
     heap = call.heap
     match dotted.removeprefix("builtins."), call.args, list(call.named):
         case "dict" | "collections.OrderedDict", [] | [_], _:
@@ -80,31 +82,37 @@ def call_function(dotted: str, call: Call) -> Node:
     raise Opaque(f"it calls {dotted.removeprefix('builtins.')}()")
 
 
-def _misused(name: str) -> Crash:
-    return Crash(f"{name}() does not take these arguments", "check the brackets and the key= names")
+def _misused(name: str) -> ConfigCodeError:
+    return ConfigCodeError(
+        f"{name}() does not take these arguments", "check the brackets and the key= names"
+    )
 
 
-def call_method(owner: Node, name: str, call: Call) -> Node:
+def call_method(owner: Node, name: str, call: ConfigCall) -> Node:
     value = call.heap.known(owner)
     if isinstance(value, dict) and (result := _dict_method(value, name, call)):
         return result
     if isinstance(value, list) and (result := _list_method(value, name, call)):
         return result
-    if not (isinstance(value, Section) and (name in value or name in _SECTION_METHODS)):
+    if not (isinstance(value, InheritedDict) and (name in value or name in _SECTION_METHODS)):
         check_attribute(value, name)
     raise Opaque(f"it calls .{name}()")
 
 
-def _dict_method(entries: dict[Any, Node], name: str, call: Call) -> Node | None:
+def _dict_method(entries: dict[Any, Node], name: str, call: ConfigCall) -> Node | None:
     heap, nothing = call.heap, call.node(None)
     match name, call.args:
-        case "update", [other] if isinstance(entries, Section) and not _may_be_dict(heap, other):
+        case "update", [other] if isinstance(entries, InheritedDict) and not _may_be_dict(
+            heap, other
+        ):
             raise _misused(name)
         case "update", [] | [_]:
             _update(heap, entries, call.entries())
         case "merge", [other] if isinstance(heap.known(other), dict):
-            if not isinstance(entries, Section):
-                raise Crash("only a dict that comes from a base has merge()", "use update()")
+            if not isinstance(entries, InheritedDict):
+                raise ConfigCodeError(
+                    "only a dict that comes from a base has merge()", "use update()"
+                )
             merged = _merged(heap, heap.copy(other), heap.copy(call.node(entries)))
             merged = heap.copy(merged, adopt=True)
             entries.clear()
@@ -112,8 +120,12 @@ def _dict_method(entries: dict[Any, Node], name: str, call: Call) -> Node | None
         case "get", [key, *default]:
             return entries.get(heap.key(key), default[0] if default else nothing)
         case "pop", [key, *default]:
-            if heap.key(key) not in entries and not default and not isinstance(entries, Section):
-                raise Crash(f"there is no key {quoted(key.value)} to pop")
+            if (
+                heap.key(key) not in entries
+                and not default
+                and not isinstance(entries, InheritedDict)
+            ):
+                raise ConfigCodeError(f"there is no key {quote_value(key.value)} to pop")
             return entries.pop(key.value, default[0] if default else nothing)
         case "setdefault", [key, default]:
             if heap.key(key) not in entries:
@@ -129,7 +141,7 @@ def _dict_method(entries: dict[Any, Node], name: str, call: Call) -> Node | None
             if name == "keys":
                 return call.node(View(keys))
             items = call.tuples(zip(keys, values, strict=True)).value if name == "items" else values
-            return call.node(list(items) if isinstance(entries, Section) else View(items))
+            return call.node(list(items) if isinstance(entries, InheritedDict) else View(items))
         case "update" | "merge", args if len(args) != 1:
             raise _misused(name)
         case _:
@@ -142,7 +154,7 @@ def _update(heap: Heap, entries: dict[Any, Node], other: dict[Any, Node], depth:
         heap.spend()
         if depth > limits.NESTING:
             raise too_deep(node.span)
-        old = entries.get(key) if isinstance(entries, Section) else None
+        old = entries.get(key) if isinstance(entries, InheritedDict) else None
         if old and isinstance(heap.value(node), dict) and _may_be_dict(heap, old):
             if isinstance(heap.value(old), dict):
                 _update(heap, old.value, node.value, depth + 1)
@@ -167,10 +179,10 @@ def _merged(heap: Heap, new: Node, old: Node | None) -> Node:
 
 
 def _may_be_dict(heap: Heap, node: Node) -> bool:
-    return isinstance(heap.value(node), dict | Unknown)
+    return isinstance(heap.value(node), dict | UnknownValue)
 
 
-def _list_method(items: list[Node], name: str, call: Call) -> Node | None:
+def _list_method(items: list[Node], name: str, call: ConfigCall) -> Node | None:
     heap = call.heap
     if type(items) is not list:
         return None

@@ -7,16 +7,16 @@ from typing import Any
 
 from lrviz import limits
 from lrviz.config.python import operators
-from lrviz.config.python.calls import Call, call_function, call_method
+from lrviz.config.python.calls import ConfigCall, call_function, call_method
 from lrviz.config.python.operators import computed, operate, operation
 from lrviz.config.python.program import FROM_ENVIRONMENT
 from lrviz.config.python.scope import Scope
 from lrviz.config.python.taint import give_up
 from lrviz.config.python.values import (
-    Crash,
+    ConfigCodeError,
     Imported,
+    InheritedDict,
     Opaque,
-    Section,
     View,
     check_scalar,
     check_size,
@@ -24,9 +24,9 @@ from lrviz.config.python.values import (
     keyed,
     kind_of,
 )
-from lrviz.config.tree import Node, Tuple, Unknown
+from lrviz.config.tree import Node, Tuple, UnknownValue
 from lrviz.source import Span
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 _CONVERSIONS = {-1: "", ord("s"): "!s", ord("r"): "!r", ord("a"): "!a"}
 
@@ -44,11 +44,11 @@ class Evaluator(Scope):
                 raise Opaque(f"it is nested deeper than the limit of {limits.NESTING} levels")
             node = self._value_of(code, span)
         except Opaque as opaque:
-            node = Node(Unknown(str(opaque)), span)
+            node = Node(UnknownValue(str(opaque)), span)
             give_up(self, code, node.value)
-        except Crash as crash:
+        except ConfigCodeError as crash:
             self.fault(crash, span)
-            node = Node(Unknown(crash.message), span)
+            node = Node(UnknownValue(crash.message), span)
         finally:
             self.depth -= 1
         if node.span is span and len(self.uses) == first_use:
@@ -113,7 +113,7 @@ class Evaluator(Scope):
             try:
                 check_scalar(value)
             except Opaque as opaque:
-                return Node(Unknown(str(opaque)), span)
+                return Node(UnknownValue(str(opaque)), span)
         elif FROM_ENVIRONMENT in value:
             return self.undefined(FROM_ENVIRONMENT, span)
         elif len(value) >= 100:
@@ -132,14 +132,14 @@ class Evaluator(Scope):
     def _check_set(self, codes: list[ast.expr]) -> None:
         """No config wants a set, but braces are easily misplaced."""
         if isinstance(codes[0], ast.Set):
-            raise Crash(
+            raise ConfigCodeError(
                 "these double braces are no placeholder, but a set inside a set",
                 "write {{_base_.a.b}} or {{'$NAME:default'}}, with no brackets or operators inside",
             )
         for item in self._items(codes):
             if type(item.value) is list or isinstance(item.value, dict):
                 message = f"these braces make a set, which cannot hold {kind_of(item.value)}"
-                raise Crash(message, "leave them out, or write a list: [...]")
+                raise ConfigCodeError(message, "leave them out, or write a list: [...]")
 
     def looped(self, node: Node) -> list[Node]:
         self.need_values(node.span, node)
@@ -159,7 +159,7 @@ class Evaluator(Scope):
     def _unpacked(self, code: ast.expr) -> dict[Any, Node]:
         entries = self.heap.known(self.filled(self.evaluate(code)))
         if not isinstance(entries, dict):
-            raise Crash("** needs a dict")
+            raise ConfigCodeError("** needs a dict")
         return entries
 
     def call(self, code: ast.Call, span: Span) -> Node:
@@ -167,18 +167,18 @@ class Evaluator(Scope):
             return Node(self.keywords(code.keywords), span)
         method = ""
         if isinstance(code.func, ast.Attribute):
-            owner, method = self.evaluate(code.func.value), shortened(code.func.attr)
+            owner, method = self.evaluate(code.func.value), shorten(code.func.attr)
         else:
             owner = self.evaluate(code.func)
         args, named = self._items(code.args, are_keys=False), self.keywords(code.keywords)
-        return self.apply(code, owner, method, Call(self.heap, span, args, named))
+        return self.apply(code, owner, method, ConfigCall(self.heap, span, args, named))
 
     def _is_dict_of_keywords(self, code: ast.Call) -> bool:
         if getattr(code.func, "id", "") != "dict" or "dict" in self.names or code.args:
             return False
         return all(keyword.arg for keyword in code.keywords)
 
-    def apply(self, code: ast.Call, owner: Node, method: str, call: Call) -> Node:
+    def apply(self, code: ast.Call, owner: Node, method: str, call: ConfigCall) -> Node:
         _, span, args, named = call
         if isinstance(owner.value, Imported):
             dotted = f"{owner.value.dotted}.{method}" if method else owner.value.dotted
@@ -188,11 +188,11 @@ class Evaluator(Scope):
             dotted, pure, args = f".{method}", operators.TEXT_METHODS.get(method), [owner, *args]
         elif method:
             return call_method(self.filled(owner), method, call)
-        elif not isinstance(owner.value, Unknown):
+        elif not isinstance(owner.value, UnknownValue):
             message = f"the brackets call {kind_of(owner.value)}, as though it were a function"
-            raise Crash(message, "put a ',' or an operator before the '('")
+            raise ConfigCodeError(message, "put a ',' or an operator before the '('")
         else:
-            raise Opaque(f"it calls {shortened(getattr(code.func, 'id', 'a function'))}()")
+            raise Opaque(f"it calls {shorten(getattr(code.func, 'id', 'a function'))}()")
 
         def result(*args: Node) -> Node:
             if pure is None:
@@ -217,7 +217,9 @@ class Evaluator(Scope):
             for name, node in more.items():
                 if name in named:
                     self.path.append(str(name))
-                    twice = Crash(f"{shortened(str(name))} is given twice", "keep one of them")
+                    twice = ConfigCodeError(
+                        f"{shorten(str(name))} is given twice", "keep one of them"
+                    )
                     self.fault(twice, node.place)
                     self.path.pop()
                 named[name] = node
@@ -229,7 +231,7 @@ class Evaluator(Scope):
             if isinstance(whole, dict) and not isinstance(index, slice):
                 return self.entry(whole, index, span)
             if isinstance(whole, View):
-                raise Crash("this can only be looped over", "put it in list(…) first")
+                raise ConfigCodeError("this can only be looped over", "put it in list(…) first")
             found = computed(lambda: whole[index])
             return found if isinstance(found, Node) else Node(type(whole)(found), span)
 
@@ -253,7 +255,7 @@ class Evaluator(Scope):
             right = self.evaluate(right_code)
             a, b = self.heap.known(left), self.heap.counted(right)
             if isinstance(operator, ast.In | ast.NotIn) and isinstance(b, dict):
-                if self.missing and isinstance(b, Section):
+                if self.missing and isinstance(b, InheritedDict):
                     raise Opaque(self.unread)
                 a = self.heap.key(left)
             elif not isinstance(operator, ast.Is | ast.IsNot):
@@ -321,6 +323,6 @@ class Evaluator(Scope):
             raise Opaque("it unpacks with *")
         items = self.heap.items(node)
         if len(items) != len(target.elts):
-            raise Crash(f"this unpacks {len(items)} values into {len(target.elts)} names")
+            raise ConfigCodeError(f"this unpacks {len(items)} values into {len(target.elts)} names")
         for part, item in zip(target.elts, items, strict=True):
             yield from self.unpacked(part, item)

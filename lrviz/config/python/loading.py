@@ -19,14 +19,14 @@ from lrviz.config.python.refusals import (
     quirk_of_base,
     reserved_keys,
 )
-from lrviz.config.python.scope import Edits
+from lrviz.config.python.scope import Overrides
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import too_much_work
-from lrviz.config.slips import too_deep
-from lrviz.config.tree import Document, MissingBase, Node, Quirk, Unknown
+from lrviz.config.tree import Document, MissingBase, Node, Quirk, UnknownValue
+from lrviz.config.typos import too_deep
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
-from lrviz.words import quoted, shortened
+from lrviz.words import quote_value, shorten
 
 
 class BaseName(NamedTuple):
@@ -40,7 +40,7 @@ class BaseName(NamedTuple):
     quirk: Quirk | None = None
 
 
-def read_python(source: Source, edits: Edits = ()) -> Document:
+def read_python(source: Source, edits: Overrides = ()) -> Document:
     loader = _Loader()
     if not source.text.strip():
         raise LrvizError(f"{source.name} is empty: it holds no keys")
@@ -77,7 +77,7 @@ class _Loader:
         self.requests = 0
         self.steps = 0
 
-    def load(self, source: Source, role: Role, edits: Edits = ()) -> Layer:
+    def load(self, source: Source, role: Role, edits: Overrides = ()) -> Layer:
         self.sources.append(source)
         if sum(len(each.text) for each in self.sources) > limits.PYTHON_CHARACTERS:
             raise LrvizError(
@@ -121,7 +121,7 @@ class _Loader:
         if source.real_path in self.layers:
             return self.layers[source.real_path]
         if any(source.real_path == other.real_path for other in self.sources):
-            message = f"the base {quoted(request.name)} is this file, or builds on it"
+            message = f"the base {quote_value(request.name)} is this file, or builds on it"
             raise MalformedError(message, "a config cannot be its own base", request.span)
         return self.load(source, Role.IMPORTED_BASE if request.statement else Role.LISTED_BASE)
 
@@ -191,8 +191,8 @@ def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> 
     node = interpreter.evaluate(code)
     node.value = interpreter.heap.value(node)
     for item in node.value if isinstance(node.value, list) else [node]:
-        if isinstance(item.value, Unknown):
-            yield BaseName(shortened(item.span.text), item.span)
+        if isinstance(item.value, UnknownValue):
+            yield BaseName(shorten(item.span.text), item.span)
         elif not isinstance(item.value, str):
             raise MalformedError("_base_ must be a path or a list of paths", span=item.span)
         else:

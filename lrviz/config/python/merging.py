@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from lrviz import limits
 from lrviz.config.python.dialects import is_read_base
 from lrviz.config.python.program import Program
-from lrviz.config.python.scope import Edits
+from lrviz.config.python.scope import Overrides
 from lrviz.config.python.statements import Interpreter
 from lrviz.config.python.values import (
     BASE,
     BASE_PLACEHOLDER,
     DELETE,
     OPENED,
-    Crash,
+    ConfigCodeError,
     Imported,
     KeyText,
     Opaque,
@@ -24,10 +24,10 @@ from lrviz.config.python.values import (
     is_key,
     kind_of,
 )
-from lrviz.config.slips import too_deep
-from lrviz.config.tree import Duplicate, Failure, LoadFault, MissingBase, Node, Quirk, Unknown
+from lrviz.config.tree import Duplicate, Failure, LoadFault, MissingBase, Node, Quirk, UnknownValue
+from lrviz.config.typos import too_deep
 from lrviz.source import Span
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 _NUMBERS = (int, float, bool)
 _QUOTED_PLACEHOLDER = r'"\{\{?(_base_\.[\w.]+)\}'
@@ -56,7 +56,9 @@ class Parent(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def layer_of(program: Program, parents: tuple[Parent, ...], edits: Edits, is_lazy: bool) -> Layer:
+def layer_of(
+    program: Program, parents: tuple[Parent, ...], edits: Overrides, is_lazy: bool
+) -> Layer:
     file = Interpreter(program, edits, is_lazy)
     merger = _Merger(file)
     file.missing = list(dict.fromkeys(lost for base, _, _ in parents for lost in base.missing))
@@ -94,8 +96,8 @@ class _Merger:
         for name, node in base.keys.items():
             earlier = self.file.inherited.get(name)
             if earlier and is_key(node) and is_key(earlier):
-                crash = Crash(
-                    f"{shortened(name)} is set by two of the bases",
+                crash = ConfigCodeError(
+                    f"{shorten(name)} is set by two of the bases",
                     "keep it in one base, and override it in the file that lists them",
                 )
                 self.file.path = [name]
@@ -120,7 +122,7 @@ class _Merger:
             whole = self.heap.value(edited)
             lost = dict.fromkeys(edited.value, Node(whole, edited.span))
             self.fills = False
-            inherited = self._finished(lost if isinstance(whole, Unknown) else whole)
+            inherited = self._finished(lost if isinstance(whole, UnknownValue) else whole)
         return self._merged(own, inherited)
 
     def _finished(self, names: dict[Any, Node]) -> dict[str, Node]:
@@ -165,22 +167,22 @@ class _Merger:
         if match := re.search(_QUOTED_PLACEHOLDER, text):
             message = "a placeholder inside quotes is not filled in, and leaves junk in the text"
             remedy = f"write {match[1]} with no quotes or braces, and join texts with +"
-            self.file.fault(Crash(message, remedy, Failure.GARBLED), span)
+            self.file.fault(ConfigCodeError(message, remedy, Failure.GARBLED), span)
         return text
 
     def _placeholder(self, dotted: str, span: Span) -> Any:
         if not self.fills:
             message = f"a placeholder that is put into {BASE} stays a text"
             remedy = f"leave out the braces: {BASE}.{dotted}"
-            self.file.fault(Crash(message, remedy, Failure.GARBLED), span)
+            self.file.fault(ConfigCodeError(message, remedy, Failure.GARBLED), span)
             return f"{{{{{BASE}.{dotted}}}}}"
         try:
             return self.heap.value(self.file.base_value(dotted, span))
         except Opaque as opaque:
-            return Unknown(str(opaque))
-        except Crash as crash:
+            return UnknownValue(str(opaque))
+        except ConfigCodeError as crash:
             self.file.fault(crash, span)
-            return Unknown(crash.message)
+            return UnknownValue(crash.message)
 
     def _merged(self, own: dict[str, Node], inherited: dict[str, Node]) -> dict[str, Node]:
         merged = inherited | own
@@ -197,7 +199,7 @@ class _Merger:
         entries = dict(node.value)
         deletes, made_from = entries.pop(DELETE, None), node.made_from
         value: Any = entries
-        if deletes and isinstance(deletes.value, Unknown):
+        if deletes and isinstance(deletes.value, UnknownValue):
             value = deletes.value
         elif deletes and deletes.value:
             self.settled.add(".".join(self.file.path))
@@ -205,11 +207,11 @@ class _Merger:
             value = self._merged(entries, {})
         elif isinstance(old.value, dict):
             value, made_from = self._merged(entries, old.value), made_from or old.made_from
-        elif isinstance(old.value, Unknown):
-            value = Unknown(old.value.reason)
+        elif isinstance(old.value, UnknownValue):
+            value = UnknownValue(old.value.reason)
         else:
-            crash = Crash(
-                f"{shortened(self.file.path[-1])} is a dict here and "
+            crash = ConfigCodeError(
+                f"{shorten(self.file.path[-1])} is a dict here and "
                 f"{kind_of(old.value)} in the base, and those cannot be merged",
                 f"add {DELETE}=True to the dict, to replace the base's value",
             )

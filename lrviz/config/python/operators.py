@@ -7,10 +7,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from lrviz.config.python.values import Crash, Heap, Opaque, Section, check_bits, check_size
-from lrviz.config.tree import Node, Tuple, Unknown
+from lrviz.config.python.values import (
+    ConfigCodeError,
+    Heap,
+    InheritedDict,
+    Opaque,
+    check_bits,
+    check_size,
+)
+from lrviz.config.tree import Node, Tuple, UnknownValue
 from lrviz.source import Span
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 Pure = Callable[..., Any]
 _FIELD = re.compile(r"%[-+#*.(\d ]*|\{[^}]*")
@@ -20,7 +27,9 @@ def computed(pure: Pure, *args: Any, **named: Any) -> Any:
     try:
         return pure(*args, **named)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise Crash(f"this raises {type(error).__name__}: {shortened(str(error), 100)}") from None
+        raise ConfigCodeError(
+            f"this raises {type(error).__name__}: {shorten(str(error), 100)}"
+        ) from None
 
 
 def operation(operator: ast.AST) -> Pure:
@@ -31,12 +40,12 @@ def operation(operator: ast.AST) -> Pure:
 
 def operate(heap: Heap, operator: ast.AST, span: Span, left: Node, right: Node) -> Node:
     apply, values = operation(operator), [heap.value(left), heap.value(right)]
-    if unknown := next((value for value in values if isinstance(value, Unknown)), None):
+    if unknown := next((value for value in values if isinstance(value, UnknownValue)), None):
         if any(isinstance(value, list | dict) for value in values):
             raise Opaque(unknown.reason)  # the result may share their items
-        return Node(Unknown(unknown.reason), span)
+        return Node(UnknownValue(unknown.reason), span)
     kinds = {type(value) for value in values}
-    if Section in kinds and isinstance(operator, ast.BitOr):
+    if InheritedDict in kinds and isinstance(operator, ast.BitOr):
         raise Opaque("lrviz does not evaluate | on a base's dict, which merges deeply")
     joins = isinstance(operator, ast.Add) and kinds in ({list}, {Tuple})
     repeats = isinstance(operator, ast.Mult) and kinds in ({list, int}, {Tuple, int})

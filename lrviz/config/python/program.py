@@ -11,9 +11,9 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from lrviz.config.python.slips import syntax_error
-from lrviz.config.slips import too_deep
+from lrviz.config.python.typos import syntax_error
 from lrviz.config.tree import Quirk
+from lrviz.config.typos import too_deep
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 

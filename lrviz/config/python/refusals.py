@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from lrviz.config.python.program import Program
 from lrviz.config.python.values import is_key
-from lrviz.config.slips import too_deep
-from lrviz.config.tree import Failure, LoadFault, Node, Quirk, Tuple, Unknown
+from lrviz.config.tree import Failure, LoadFault, Node, Quirk, Tuple, UnknownValue
+from lrviz.config.typos import too_deep
 from lrviz.source import Span
 
 _RESERVED = {
@@ -60,7 +60,7 @@ def compiler_faults(program: Program) -> list[LoadFault]:
 def custom_imports_faults(keys: dict[str, Node]) -> list[LoadFault]:
     """Its entries become the arguments of `import_modules_from_strings`."""
     node = keys.get("custom_imports")
-    if node is None or not node.value or isinstance(node.value, Unknown):
+    if node is None or not node.value or isinstance(node.value, UnknownValue):
         return []
     names = node.entries.get("imports")
     if names is None or node.entries.keys() - {"imports", "allow_failed_imports"}:

@@ -11,28 +11,28 @@ from lrviz.config.python.program import FROM_ENVIRONMENT, Program
 from lrviz.config.python.values import (
     BASE,
     BASE_PLACEHOLDER,
-    Crash,
-    Function,
+    ConfigCodeError,
     Heap,
     Imported,
+    InheritedDict,
     Opaque,
-    Section,
+    UncalledFunction,
     check_attribute,
     imported,
     is_placeholder,
 )
-from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Quirk, Tuple, Unknown, Use
+from lrviz.config.tree import Failure, LoadFault, MissingBase, Node, Quirk, Tuple, UnknownValue, Use
 from lrviz.source import Span
-from lrviz.words import quoted, shortened
+from lrviz.words import quote_value, shorten
 
 # Dotted keys that start at a variable, and the values that they have whatever the file assigns.
-Edits = tuple[tuple[str, Node], ...]
+Overrides = tuple[tuple[str, Node], ...]
 
 _MEANT = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 
 class Scope:
-    def __init__(self, program: Program, edits: Edits, is_lazy: bool):
+    def __init__(self, program: Program, edits: Overrides, is_lazy: bool):
         self.program = program
         self.edits = edits
         self.is_lazy = is_lazy  # to MMEngine
@@ -54,19 +54,21 @@ class Scope:
     def base(self) -> Node:
         if self.base_copy is None:
             # The loader drops a base's functions.
-            kept = {k: n for k, n in self.inherited.items() if not isinstance(n.value, Function)}
+            kept = {
+                k: n for k, n in self.inherited.items() if not isinstance(n.value, UncalledFunction)
+            }
             whole = Node(kept, Span(self.program.source, 0, 0))
             self.base_copy = self.heap.copy(whole, adopt=True)
         return self.base_copy
 
     @property
     def unread(self) -> str:
-        return f"it may depend on {shortened(self.missing[0].name)}, which is not read"
+        return f"it may depend on {shorten(self.missing[0].name)}, which is not read"
 
-    def fault(self, crash: Crash, span: Span, inherited: Span | None = None) -> None:
+    def fault(self, crash: ConfigCodeError, span: Span, inherited: Span | None = None) -> None:
         if span not in self.faults:
             self.heap.spend(len(self.path))
-            key = ".".join(shortened(name) for name in self.path)
+            key = ".".join(shorten(name) for name in self.path)
             fault = LoadFault(crash.failure, key, span, crash.message, crash.help, inherited)
             self.faults[span] = fault
 
@@ -83,7 +85,7 @@ class Scope:
                 self._edit(key, value)
         node = self.names[name]
         self.names_read.add(name)
-        if not isinstance(node.value, Unknown):
+        if not isinstance(node.value, UnknownValue):
             self.uses.append(Use(name, node, span))
         return node
 
@@ -109,26 +111,26 @@ class Scope:
     def undefined(self, name: str, span: Span) -> Node:
         """What a name stands for that the file has not set."""
         if name == FROM_ENVIRONMENT:
-            return Node(Unknown("it comes from the trainer's environment"), span)
+            return Node(UnknownValue("it comes from the trainer's environment"), span)
         if name == "__file__" and not self.is_lazy:
             self.quirks.setdefault(Quirk.FILE_NAME, span)
-        shown = shortened(name)
+        shown = shorten(name)
         if hasattr(builtins, name) or name.startswith("__"):
             return Node(imported(f"builtins.{shown}"), span)
         if self.gaps:
-            return Node(Unknown(self.gaps), span)
+            return Node(UnknownValue(self.gaps), span)
         if name in self.inherited:
-            crash = Crash(
+            crash = ConfigCodeError(
                 f"{shown} is set in a base, whose names this file cannot see",
                 f"set {shown} in this file too, or take the base's with {BASE}.{shown}",
             )
             self.fault(crash, span, self.inherited[name].place)
             return self.base_value(name, span)
         if literal := _MEANT.get(shown.lower()):
-            self.fault(Crash(f"{name} is not a Python value", f"write {literal}"), span)
+            self.fault(ConfigCodeError(f"{name} is not a Python value", f"write {literal}"), span)
             return Node(ast.literal_eval(literal), span)
         remedy = "set it above this line or, if it is text, quote it"
-        raise Crash(f"{shown} is not defined", remedy, Failure.UNDEFINED)
+        raise ConfigCodeError(f"{shown} is not defined", remedy, Failure.UNDEFINED)
 
     def attribute(self, owner: Node, name: str, span: Span) -> Node:
         if isinstance(owner.value, Imported):
@@ -144,32 +146,34 @@ class Scope:
             if value is NUMPY_PI or (isinstance(value, Imported) and is_third_party(value.dotted)):
                 self.quirks.setdefault(Quirk.LAZY_CALL, span)
 
-    def section(self, owner: Node, name: str) -> Section:
+    def section(self, owner: Node, name: str) -> InheritedDict:
         """The value before `.name`."""
         value = self.heap.known(self.filled(owner))
-        if isinstance(value, Section):
+        if isinstance(value, InheritedDict):
             return value
         check_attribute(value, name)
-        raise Opaque(f"it uses .{shortened(name)}")
+        raise Opaque(f"it uses .{shorten(name)}")
 
     def entry(self, entries: dict[Any, Node], key: Any, span: Span) -> Node:
         if self.base_copy and entries is self.base_copy.value:
             self.names_read.add(key)
         if key in entries:
             return entries[key]
-        if not isinstance(entries, Section):
-            raise Crash(f"there is no key {quoted(key)} here")
+        if not isinstance(entries, InheritedDict):
+            raise ConfigCodeError(f"there is no key {quote_value(key)} here")
         if self.missing:
-            return Node(Unknown(self.unread), span)
+            return Node(UnknownValue(self.unread), span)
         if hasattr(dict, str(key)):
             raise Opaque(f"it uses .{key}")
-        raise Crash(f"the bases have no key {quoted(key)} here", "check its spelling")
+        raise ConfigCodeError(
+            f"the bases have no key {quote_value(key)} here", "check its spelling"
+        )
 
     def base_value(self, dotted: str, span: Span) -> Node:
         node = self.base
         for name in dotted.split("."):
             entries = self.heap.known(node)
-            node = self.entry(entries if isinstance(entries, dict) else Section(), name, span)
+            node = self.entry(entries if isinstance(entries, dict) else InheritedDict(), name, span)
         return node
 
     def filled(self, node: Node) -> Node:
@@ -184,7 +188,7 @@ class Scope:
             return compute(*operands)
         try:
             result = compute(*operands)
-        except Crash:
+        except ConfigCodeError:
             return compute(*map(self.filled, operands))
         if result.value is None or is_placeholder(result):
             return result
@@ -200,5 +204,5 @@ class Scope:
             "which is only a placeholder text until the file has run"
         )
         remedy = f"leave out the braces: {BASE}.{dotted}"
-        self.fault(Crash(message, remedy, failure), placeholder.span)
+        self.fault(ConfigCodeError(message, remedy, failure), placeholder.span)
         return dotted

@@ -9,12 +9,20 @@ from lrviz.config.python.dialects import is_read_base
 from lrviz.config.python.expressions import Evaluator
 from lrviz.config.python.operators import computed
 from lrviz.config.python.program import Program
-from lrviz.config.python.scope import Edits
+from lrviz.config.python.scope import Overrides
 from lrviz.config.python.taint import forget_all, give_up, steps_of
-from lrviz.config.python.values import BASE, Crash, Opaque, Section, function, imported, keyed
-from lrviz.config.tree import Duplicate, Node, Quirk, Unknown
+from lrviz.config.python.values import (
+    BASE,
+    ConfigCodeError,
+    InheritedDict,
+    Opaque,
+    function,
+    imported,
+    keyed,
+)
+from lrviz.config.tree import Duplicate, Node, Quirk, UnknownValue
 from lrviz.source import Span
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 
 class _Break(Exception):
@@ -26,7 +34,7 @@ class _Continue(Exception):
 
 
 class Interpreter(Evaluator):
-    def __init__(self, program: Program, edits: Edits = (), is_lazy: bool = False):
+    def __init__(self, program: Program, edits: Overrides = (), is_lazy: bool = False):
         super().__init__(program, edits, is_lazy)
         # What each import in `with read_base()` offers, and whether that is all that it has.
         self.modules: dict[ast.AST, tuple[dict[str, Node], bool]] = {}
@@ -43,13 +51,13 @@ class Interpreter(Evaluator):
             try:
                 self.execute(code)
             except Opaque as opaque:
-                give_up(self, code, Unknown(str(opaque)))
+                give_up(self, code, UnknownValue(str(opaque)))
                 if self.may_leave_loop(code):
                     raise
-            except Crash as crash:
+            except ConfigCodeError as crash:
                 self.fault(crash, span)
                 if isinstance(code, ast.Assign | ast.AugAssign | ast.For):
-                    give_up(self, code, Unknown(crash.message))
+                    give_up(self, code, UnknownValue(crash.message))
 
     def may_leave_loop(self, code: ast.stmt) -> bool:
         jumps = (isinstance(part, ast.Break | ast.Continue) for part in ast.walk(code))
@@ -92,9 +100,9 @@ class Interpreter(Evaluator):
                 self.names[name] = Node(function(code), span, span)
             case ast.Assert(test):
                 if not self.heap.value(self.evaluate(test)):
-                    raise Crash("this assertion fails")
+                    raise ConfigCodeError("this assertion fails")
             case ast.Raise() | ast.Return():
-                raise Crash("the config stops here with an error")
+                raise ConfigCodeError("the config stops here with an error")
             case ast.Pass() | ast.Global() | ast.AnnAssign():
                 pass
             case _:
@@ -140,7 +148,9 @@ class Interpreter(Evaluator):
         owner, key = self.heap.known(self.filled(node)), self.index(target.slice)
         if type(owner) is list or (isinstance(owner, dict) and not isinstance(key, slice)):
             return owner, key
-        raise Crash("only a list or a dict can be changed in place", "set the whole value anew")
+        raise ConfigCodeError(
+            "only a list or a dict can be changed in place", "set the whole value anew"
+        )
 
     def _augment(self, target: ast.expr, operator: ast.operator, value: ast.expr) -> None:
         old, change = self.evaluate(target), self.evaluate(value)
@@ -148,7 +158,7 @@ class Interpreter(Evaluator):
             self.heap.known(old).extend(self.looped(change))
             new = old
         elif isinstance(old.value, dict) and isinstance(operator, ast.Add):
-            raise Crash("a dict cannot be added to", "use update()")
+            raise ConfigCodeError("a dict cannot be added to", "use update()")
         elif isinstance(old.value, dict) or type(old.value) is list:
             raise Opaque("lrviz does not follow this assignment")
         else:
@@ -163,7 +173,7 @@ class Interpreter(Evaluator):
             self._assigned.pop(target.id, None)
             return
         owner, key = self._slot(target)
-        if not (self.missing and isinstance(owner, Section)) or key in owner:
+        if not (self.missing and isinstance(owner, InheritedDict)) or key in owner:
             computed(owner.__delitem__, key)
 
     def _loop(self, code: ast.For) -> None:
@@ -196,10 +206,10 @@ class Interpreter(Evaluator):
                 module = imported(alias.name if alias.asname else top)
                 self.names[alias.asname or top] = Node(module, span, span)
             elif name == "*":
-                module = imported(f"{shortened(code.module or '')}.*")
+                module = imported(f"{shorten(code.module or '')}.*")
                 self.gaps = module.reason
                 if code.module not in sys.stdlib_module_names and code.module != "numpy":
-                    forget_all(self, self.heap.statement, Unknown(module.reason))
+                    forget_all(self, self.heap.statement, UnknownValue(module.reason))
             else:
                 self.names[name] = keyed(self.import_of(f"{code.module}.{alias.name}", span), span)
 
@@ -213,9 +223,9 @@ class Interpreter(Evaluator):
             if name in keys:
                 node = self.heap.copy(keys[name], adopt=True)
             elif is_whole:
-                raise Crash(f"the base does not set {name}", "check its spelling")
+                raise ConfigCodeError(f"the base does not set {name}", "check its spelling")
             else:
-                node = Node(Unknown(self.gaps), span, span)
+                node = Node(UnknownValue(self.gaps), span, span)
             self.names[alias.asname or name] = node
             self.replaceable.discard(alias.asname or name)
 

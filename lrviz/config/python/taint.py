@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lrviz.config.python.scope import Scope
-from lrviz.config.python.values import BASE, Function, Unsure, function
-from lrviz.config.tree import MissingBase, Node, Unknown
+from lrviz.config.python.values import BASE, UncalledFunction, Unsure, function
+from lrviz.config.tree import MissingBase, Node, UnknownValue
 from lrviz.source import Span
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 _OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _CHAIN = (ast.Name, ast.Attribute, ast.Subscript)
@@ -20,7 +20,7 @@ _REACH_EVERYTHING = ("eval", "exec", "globals", "locals")
 _CHANGE_NOTHING = ("all", "any", "bool", "isinstance", "len", "print", "repr", "str")
 
 
-def give_up(scope: Scope, code: ast.AST, unknown: Unknown) -> None:
+def give_up(scope: Scope, code: ast.AST, unknown: UnknownValue) -> None:
     span = scope.program.span(code)
     lost = Node(Unsure(unknown.reason), span, span)
     pending, followed, is_total = [(code, True)], set[ast.AST](), False
@@ -56,12 +56,12 @@ def give_up(scope: Scope, code: ast.AST, unknown: Unknown) -> None:
         forget_all(scope, span, unknown)
 
 
-def forget_all(scope: Scope, span: Span, unknown: Unknown) -> None:
+def forget_all(scope: Scope, span: Span, unknown: UnknownValue) -> None:
     scope.heap.spend(len(scope.names) + len(scope.inherited))
     scope.gaps = unknown.reason
     names = {*scope.names, *scope.inherited} - {"*", BASE}
     scope.names = dict.fromkeys(sorted(names), Node(unknown, span, span))
-    name = shortened(span._replace(end=min(span.end, span.start + 100)).text.partition("\n")[0])
+    name = shorten(span._replace(end=min(span.end, span.start + 100)).text.partition("\n")[0])
     if not scope.missing or scope.missing[-1].span != span:
         scope.missing.append(MissingBase(name, span, "is code that may set any key"))
 
@@ -100,13 +100,13 @@ def _reached(scope: Scope, chain: ast.expr, action: ast.AST) -> tuple[Node | Non
     return node, None
 
 
-def _spoil(scope: Scope, held: Node | None, unknown: Unknown) -> Iterator[ast.AST]:
+def _spoil(scope: Scope, held: Node | None, unknown: UnknownValue) -> Iterator[ast.AST]:
     """Gives up a value with all that it holds, and yields the code of functions in it."""
     pending = [held] if held else []
     while pending:
         value = pending.pop().value
         scope.heap.spend()
-        if isinstance(value, Function):
+        if isinstance(value, UncalledFunction):
             yield value.code
         elif isinstance(value, dict | list) and id(value) not in scope.heap.spoiled:
             scope.heap.spoiled[id(value)] = (value, unknown)

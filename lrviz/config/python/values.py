@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from lrviz import limits
-from lrviz.config.slips import too_deep
-from lrviz.config.tree import Failure, Node, Tuple, Unknown, Use
+from lrviz.config.tree import Failure, Node, Tuple, UnknownValue, Use
+from lrviz.config.typos import too_deep
 from lrviz.errors import LrvizError
 from lrviz.source import Span
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 BASE = "_base_"
 DELETE = "_delete_"
@@ -20,7 +20,7 @@ _ITEMS_A_STEP = 30
 _KINDS = {type(None): "None", str: "text", bool: "a switch", int: "a number", float: "a number"}
 
 
-class Section(dict[Any, Node]):
+class InheritedDict(dict[Any, Node]):
     """A dict that came from a base: its keys are attributes too, and `update` merges deeply."""
 
 
@@ -36,39 +36,39 @@ class KeyText(str):
 
 
 @dataclass(frozen=True)
-class Imported(Unknown):
+class Imported(UnknownValue):
     """A module or a name in one. As a `type` it stands for its last name."""
 
     dotted: str
 
 
 @dataclass(frozen=True)
-class Function(Unknown):
+class UncalledFunction(UnknownValue):
     """A `def` or `lambda`. It is never called, but what a call could change is given up."""
 
     code: ast.AST
 
 
-class Unsure(Unknown):
+class Unsure(UnknownValue):
     """Stands at a key that may not be there at all."""
 
 
-OPENED = Unknown("it calls open()")
+OPENED = UnknownValue("it calls open()")
 
 
 def imported(dotted: str) -> Imported:
     return Imported(f"{dotted} is imported, and lrviz imports nothing", dotted)
 
 
-def function(code: ast.AST) -> Function:
-    return Function("it is a function", code)
+def function(code: ast.AST) -> UncalledFunction:
+    return UncalledFunction("it is a function", code)
 
 
 class Opaque(Exception):
     """Only running this code would tell what it does. The argument says why."""
 
 
-class Crash(Exception):
+class ConfigCodeError(Exception):
     """Running this code raises an error."""
 
     def __init__(self, message: str, help: str = "", failure: Failure = Failure.FATAL):
@@ -100,15 +100,19 @@ def check_scalar(value: object) -> None:
 def check_attribute(value: object, name: str) -> None:
     if hasattr(() if isinstance(value, Tuple) else value, name):
         return
-    name = shortened(name)
-    if isinstance(value, Section):
-        raise Crash(f"the bases have no key '{name}' here", "check its spelling")
+    name = shorten(name)
+    if isinstance(value, InheritedDict):
+        raise ConfigCodeError(f"the bases have no key '{name}' here", "check its spelling")
     if isinstance(value, dict):
-        raise Crash(f"a dict made in this file has no attribute {name}", f"write ['{name}']")
+        raise ConfigCodeError(
+            f"a dict made in this file has no attribute {name}", f"write ['{name}']"
+        )
     if isinstance(value, Tuple) and hasattr(list, name):
-        raise Crash(f"this is a tuple, which has no attribute {name}", "write it as a list")
+        raise ConfigCodeError(
+            f"this is a tuple, which has no attribute {name}", "write it as a list"
+        )
     remedy = f"name an item first, as in [0].{name}" if isinstance(value, list) else ""
-    raise Crash(f"this is {kind_of(value)}, which has no attribute {name}", remedy)
+    raise ConfigCodeError(f"this is {kind_of(value)}, which has no attribute {name}", remedy)
 
 
 def kind_of(value: object) -> str:
@@ -122,7 +126,7 @@ class Heap:
         self.statement = span
         self.steps = 0
         # By identity, since many names can hold one list. Holding it keeps its id from reuse.
-        self.spoiled: dict[int, tuple[object, Unknown]] = {}
+        self.spoiled: dict[int, tuple[object, UnknownValue]] = {}
 
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
@@ -135,7 +139,7 @@ class Heap:
 
     def known(self, node: Node) -> Any:
         value = self.value(node)
-        if isinstance(value, Unknown):
+        if isinstance(value, UnknownValue):
             raise Opaque(value.reason)
         if isinstance(value, str | list | dict):  # whoever asks may go through it, or copy it
             self.spend(len(value) // _ITEMS_A_STEP)
@@ -190,14 +194,14 @@ class Heap:
         """What a loop over the value goes through."""
         value = self.counted(node)
         if not isinstance(value, list | dict | str):
-            raise Crash(f"this is {kind_of(value)}, where a list of values is due")
+            raise ConfigCodeError(f"this is {kind_of(value)}, where a list of values is due")
         self.spend(len(value))
         return list(value) if isinstance(value, list) else [Node(key, node.span) for key in value]
 
     def key(self, node: Node) -> Any:
         key = self.known(node)
         if type(key) is list or isinstance(key, dict):
-            raise Crash(f"{kind_of(key)} cannot be a key or an index")
+            raise ConfigCodeError(f"{kind_of(key)} cannot be a key or an index")
         if isinstance(key, list):
             raise Opaque("it has a key that is not text or a number")
         return key
@@ -210,15 +214,15 @@ class Heap:
             raise too_deep(node.span)
         if isinstance(value, list):
             value = type(value)(self.copy(item, adopt=adopt, depth=depth + 1) for item in value)
-        elif isinstance(value, dict) and not (adopt and isinstance(value, Section)):
-            value = (Section if adopt else type(value))(
+        elif isinstance(value, dict) and not (adopt and isinstance(value, InheritedDict)):
+            value = (InheritedDict if adopt else type(value))(
                 (_as_written(key), self.copy(child, adopt=adopt, depth=depth + 1))
                 for key, child in value.items()
             )
         return Node(value, node.span, node.key_span, node.made_from)
 
     def store(self, entries: dict[Any, Node], key: Any, node: Node) -> None:
-        entries[key] = self.copy(node, adopt=True) if isinstance(entries, Section) else node
+        entries[key] = self.copy(node, adopt=True) if isinstance(entries, InheritedDict) else node
 
 
 def _as_written(key: object) -> object:
@@ -231,7 +235,7 @@ def keyed(node: Node, key_span: Span | None) -> Node:
 
 def is_key(node: Node) -> bool:
     """Whether a name is sure to become a key. The loader drops modules and functions."""
-    return not isinstance(node.value, Imported | Function | Unsure)
+    return not isinstance(node.value, Imported | UncalledFunction | Unsure)
 
 
 def is_placeholder(node: Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lrviz.config.python.values import DELETE, is_placeholder
-from lrviz.config.tree import Node, Unknown, Use
+from lrviz.config.tree import Node, UnknownValue, Use
 from lrviz.source import Span
 
 
@@ -42,7 +42,11 @@ def _is_lost(now: Node, held: Node, made: Node | None) -> bool:
 
     Only `now` is known to be of a bounded size, so it leads the way.
     """
-    if isinstance(now.value, Unknown) or isinstance(held.value, Unknown) or is_placeholder(held):
+    if (
+        isinstance(now.value, UnknownValue)
+        or isinstance(held.value, UnknownValue)
+        or is_placeholder(held)
+    ):
         return False
     if not isinstance(now.value, dict | list):
         return bool(now.value != held.value and (made is None or now.value != made.value))

@@ -12,7 +12,7 @@ from lrviz.config.python.dialects import MMENGINE_ONLY
 from lrviz.config.python.loading import bases_named
 from lrviz.config.python.program import program_of
 from lrviz.config.splicing import after_line, by_section, into_brackets, number_like
-from lrviz.config.tree import Document, Node, Quirk, Tuple, Unknown, located
+from lrviz.config.tree import Document, Node, Quirk, Tuple, UnknownValue, located
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source, Span
 
@@ -22,7 +22,7 @@ _ENVIRONMENT_DEFAULT = re.compile(r"""\{\{\s*['"]?\$\w+\s*:\s*(.*?)['"]?\s*\}\}"
 
 def _spelled(node: Node, indent: str = "", old: str = "") -> str:
     value = node.value
-    if isinstance(value, Unknown):
+    if isinstance(value, UnknownValue):
         message = f"lrviz cannot copy this value from the base, as {value.reason}"
         raise LrvizError(message, "copy its list into the config, and try again", node.span)
     if not isinstance(value, dict | list):
@@ -81,7 +81,7 @@ def _reads_environment(source: Source) -> bool:
 
 
 def _replacement(node: Node, value: Any) -> Edit:
-    if isinstance(node.value, Unknown) and _reads_environment(node.span.source):
+    if isinstance(node.value, UnknownValue) and _reads_environment(node.span.source):
         raise LrvizError(
             f"this value may come from an environment variable, which {value!r} would replace",
             "write the recipe's own number in its place, and adapt it again",

@@ -9,7 +9,7 @@ from matplotlib.ticker import Formatter, Locator, NullLocator
 
 from lrviz.render.scales import RateScale, TimeScale, count_labels, round_ticks
 from lrviz.schedule import Schedule
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 _DIGIT = 0.6  # the width of a character of a tick's label. All lengths are in ems
 
@@ -17,7 +17,7 @@ _DIGIT = 0.6  # the width of a character of a tick's label. All lengths are in e
 class Ruling(NamedTuple):
     limits: tuple[float, float]
     choose: Callable[[float, float], Sequence[float]]  # the ticks between two limits
-    spell: Callable[[Sequence[float]], list[str]] = lambda ticks: [*map(rate, ticks)]
+    spell: Callable[[Sequence[float]], list[str]] = lambda ticks: [*map(format_rate, ticks)]
 
     def labels(self) -> list[str]:
         return self.spell(self.choose(*self.limits))
@@ -51,7 +51,7 @@ def span_ruling(low: float, high: float, height: float, holds_name: bool) -> Rul
         limits = low - foot * per_em, high + head * per_em
         ticks = round_ticks(low, high, max((high - low) / 4, per_em * 1.15))
         ticks = ticks if len(ticks) > 1 else [low, high]
-    spell = rate if 0 < abs(high) < 0.01 else "{:.4g}".format
+    spell = format_rate if 0 < abs(high) < 0.01 else "{:.4g}".format
     return Ruling(limits, lambda *_: ticks, lambda ticks: [*map(spell, ticks)])
 
 

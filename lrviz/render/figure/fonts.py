@@ -10,7 +10,7 @@ from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.text import Text
 
 from lrviz.errors import LrvizWarning
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 _PREFERRED = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
 _ONLY_BOXES = ("Last Resort", "LastResort", ".LastResort")  # these claim to have every letter
@@ -25,7 +25,7 @@ def add_fallback_fonts(texts: Iterable[Text]) -> None:
     """Give each text the fonts that its letters need, and warn of letters that no font has."""
     missing = [letter for text in texts for letter in _add_fonts(text)]
     if missing:
-        letters = shortened(" ".join(dict.fromkeys(missing)), 24)
+        letters = shorten(" ".join(dict.fromkeys(missing)), 24)
         message = (
             f"no installed font has the letters {letters}, so a PNG or PDF shows boxes for them. "
             "Change the text with --title or --label, or install a font that has them. "

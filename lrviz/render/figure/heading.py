@@ -10,22 +10,22 @@ from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
 from lrviz.findings import Finding
-from lrviz.render.figure.style import AMBER, Style, Words
+from lrviz.render.figure.style import AMBER, Style, StyledText
 from lrviz.runs import Run
-from lrviz.words import printable
+from lrviz.words import make_printable
 
 _MOST_WARNINGS = 4
 _KEY, _GAP = 2.3, 1.4  # a legend's sample of line, and the room between its columns
 
 
-class Entry(NamedTuple):
+class LegendEntry(NamedTuple):
     name: str
     line: dict[str, Any] | None  # None where there is no line to be seen
 
     @property
     def label(self) -> str:
         """For matplotlib's legend, which skips a label that starts with an underscore."""
-        return re.sub("^_", "\u200b_", printable(self.name))
+        return re.sub("^_", "\u200b_", make_printable(self.name))
 
 
 class Block(NamedTuple):
@@ -41,35 +41,37 @@ class Heading(NamedTuple):
     trainer: str = ""  # which does not
     lines: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    legend: Sequence[Entry] = ()
+    legend: Sequence[LegendEntry] = ()
     mode: str = ""  # ends the title, if there is room
 
     def layouts(self, title: str | None, style: Style, room: float) -> Iterator[Block]:
         """Ever leaner, for a page that is too low for the whole."""
-        bold = Words(printable(title or ""), style.ink, 1.3 if style.detailed else 1.1, "bold")
+        bold = StyledText(
+            make_printable(title or ""), style.ink, 1.3 if style.detailed else 1.1, "bold"
+        )
         titles = _wrapped(bold, style, room, 3)
         if title is None and style.titled:
             titles = [self._title(bold, style, room)]
         if not style.detailed:
             yield self._layout(titles, style, room)
             return
-        lines = [Words(printable(text), style.grey, 0.95) for text in self.lines]
-        alerts = [Words(printable(text), AMBER, 0.95) for text in self.warnings]
+        lines = [StyledText(make_printable(text), style.grey, 0.95) for text in self.lines]
+        alerts = [StyledText(make_printable(text), AMBER, 0.95) for text in self.warnings]
         if (more := len(alerts) - _MOST_WARNINGS + 1) > 1:
-            alerts[-more:] = [Words(f"And {more} more: see the summary.", AMBER, 0.95)]
+            alerts[-more:] = [StyledText(f"And {more} more: see the summary.", AMBER, 0.95)]
         for notes, most in ((lines + alerts, 3), (alerts, 3), (alerts, 1), (alerts[:1], 1)):
             rows = [row for note in notes for row in _wrapped(note, style, room, most)]
             yield self._layout(titles + rows, style, room)
 
-    def _title(self, bold: Words, style: Style, room: float) -> Words:
-        name, end = printable(self.name), f" · {self.trainer}" if self.trainer else ""
-        whole = bold._replace(text=f"{name}{end}, {printable(self.mode)}")
+    def _title(self, bold: StyledText, style: Style, room: float) -> StyledText:
+        name, end = make_printable(self.name), f" · {self.trainer}" if self.trainer else ""
+        whole = bold._replace(text=f"{name}{end}, {make_printable(self.mode)}")
         if self.mode and style.length(whole) <= room:
             return whole
         left = room - style.length(bold._replace(text=end))
         return bold._replace(text=_fitted(bold._replace(text=name), style, left).text + end)
 
-    def _layout(self, rows: Sequence[Words], style: Style, room: float) -> Block:
+    def _layout(self, rows: Sequence[StyledText], style: Style, room: float) -> Block:
         artists: list[Artist] = []
         y = 0.0
         for row in rows:
@@ -85,7 +87,7 @@ class Heading(NamedTuple):
 
 def warnings(run: Run) -> list[str]:
     """The reservations, which have the errors and the doubts, and then the warnings."""
-    doubts = {doubt.rule for doubt in run.plan.doubts} if run.plan else set()
+    doubts = {doubt.rule for doubt in run.plan.uncertainties} if run.plan else set()
     rest = (f for f in run.findings if f.severity == "warning" and f.rule not in doubts)
     return [*run.reservations(minor=False), *on_curve(rest)]
 
@@ -94,11 +96,11 @@ def on_curve(findings: Iterable[Finding]) -> list[str]:
     return [*dict.fromkeys(f"{f.severity.title()}: {f.message}." for f in findings if f.on_curve)]
 
 
-def _legend(entries: Sequence[Entry], style: Style, room: float, top: float) -> Block:
+def _legend(entries: Sequence[LegendEntry], style: Style, room: float, top: float) -> Block:
     """In as few rows as hold it."""
     indents = [_KEY + 0.5 if entry.line else 0 for entry in entries]
     names = [
-        _fitted(Words(printable(entry.name), style.ink), style, room - indent)
+        _fitted(StyledText(make_printable(entry.name), style.ink), style, room - indent)
         for entry, indent in zip(entries, indents, strict=True)
     ]
     widths = [style.length(n) + indent + _GAP for n, indent in zip(names, indents, strict=True)]
@@ -119,8 +121,8 @@ def _legend(entries: Sequence[Entry], style: Style, room: float, top: float) -> 
     return Block(artists, lefts[-1] - _GAP, rows * step)
 
 
-def _wrapped(words: Words, style: Style, room: float, most: int) -> list[Words]:
-    rows: list[Words] = []
+def _wrapped(words: StyledText, style: Style, room: float, most: int) -> list[StyledText]:
+    rows: list[StyledText] = []
     rest = words.text.split()
     while rest:
         whole = words._replace(text=" ".join(rest))
@@ -133,10 +135,10 @@ def _wrapped(words: Words, style: Style, room: float, most: int) -> list[Words]:
     return rows
 
 
-def _fitted(words: Words, style: Style, room: float, head: float = 0.4) -> Words:
+def _fitted(words: StyledText, style: Style, room: float, head: float = 0.4) -> StyledText:
     """Cut to the room. `head` is the share of what stays that comes before the cut."""
 
-    def keeping(length: int) -> Words:
+    def keeping(length: int) -> StyledText:
         text, front = words.text, round(length * head)
         return words._replace(text=f"{text[:front]}…{text[len(text) - length + front :]}")
 

@@ -11,12 +11,12 @@ from matplotlib.patches import Rectangle
 from lrviz.render.figure.axes import Ruling
 from lrviz.render.figure.notes import SHADE_ORDER, Caption, Note, Pen, ring_notes
 from lrviz.render.figure.page import dress
-from lrviz.render.figure.placement import Room, Spot, Target
+from lrviz.render.figure.placement import LabelTarget, Room, Spot
 from lrviz.render.figure.sheet import Sheet
-from lrviz.render.figure.style import RED, Words
+from lrviz.render.figure.style import RED, StyledText
 from lrviz.render.outline import outline
 from lrviz.schedule import OVERRUN, WARM_UP, KeyPoint, Schedule, Stage
-from lrviz.words import count, number, printable, rate, shortened
+from lrviz.words import format_count, format_number, format_rate, make_printable, shorten
 
 _SHADES = ("#1f5fbf", "#8b97a8")
 _SPECIAL_SHADES = {WARM_UP: "#f5a524", OVERRUN: RED}
@@ -71,7 +71,7 @@ class _Labeller:
             return None
         top = height - (0.5 if self.style.detailed else 0.25)
         spot = Spot(np.array([(left + right - size[0]) / 2, top - size[1]]), size)
-        return Note(label, spot, Target(left, top, top))
+        return Note(label, spot, LabelTarget(left, top, top))
 
     def label_points(self, titles: list[Spot], earlier: Schedule | None) -> tuple[Room, list[int]]:
         """Labels the key points and the drops, and gives the drops back if one has no place."""
@@ -115,19 +115,19 @@ class _Labeller:
     def _key_point_labels(self, names: list[str], point: KeyPoint) -> list[Caption]:
         """Ever shorter."""
         style = self.style
-        value = Words(rate(point.lr), style.accent, 0.85)
+        value = StyledText(format_rate(point.lr), style.accent, 0.85)
         if style.detailed:
             value = value._replace(size=0.95, weight="bold")
         claim = value._replace(text=" = ".join([*names, value.text]))
         stacked = [*(value._replace(text=name) for name in names), value]
         epoch = f", epoch {point.epoch:,}" if self.schedule.by_epoch else ""
-        origin = Words(shortened(printable(point.origin), 64), style.ink, 0.85)
-        place = Words(f"iteration {point.iteration:,}{epoch}", style.grey, 0.85)
+        origin = StyledText(shorten(make_printable(point.origin), 64), style.ink, 0.85)
+        place = StyledText(f"iteration {point.iteration:,}{epoch}", style.grey, 0.85)
         whole = [words for words in (claim, origin, place) if words.text]
         short: list[Caption] = [[claim], stacked, [value]]
         return [whole, *short] if style.detailed else short
 
-    def _step_notes(self, room: Room, drops: list[int], others: list[Target]) -> list[Note]:
+    def _step_notes(self, room: Room, drops: list[int], others: list[LabelTarget]) -> list[Note]:
         """A label for every drop if all have a place, else none."""
         if not 0 < len(drops) <= _MOST_LABELLED:
             return []
@@ -151,28 +151,31 @@ class _Labeller:
 
     def _step_labels(self, t: int, is_roomy: bool) -> list[Caption]:
         """Ever shorter."""
-        ink, grey, value = self.style.ink, self.style.grey, rate(self.schedule.lr.at(t))
+        ink, grey, value = self.style.ink, self.style.grey, format_rate(self.schedule.lr.at(t))
         if not self.style.detailed:
-            return [[Words(value, ink, 0.85)]]
-        whole = [Words(f"drops to {value}", ink), *(Words(at, grey, 0.85) for at in self._when(t))]
-        brief = [Words(value, ink, 0.8), Words(self._when(t)[0], grey, 0.75)]
+            return [[StyledText(value, ink, 0.85)]]
+        whole = [
+            StyledText(f"drops to {value}", ink),
+            *(StyledText(at, grey, 0.85) for at in self._when(t)),
+        ]
+        brief = [StyledText(value, ink, 0.8), StyledText(self._when(t)[0], grey, 0.75)]
         return [whole, whole[:2], brief] if is_roomy else [brief]
 
     def _when(self, t: int) -> list[str]:
-        epoch = f"epoch {number(round(self.schedule.epochs.position(t), 2))}"
+        epoch = f"epoch {format_number(round(self.schedule.epochs.position(t), 2))}"
         return [epoch, f"iteration {t:,}"] if self.schedule.by_epoch else [f"iteration {t:,}"]
 
     def list_drops(self, room: Room, drops: list[int]) -> None:
-        def row(t: int) -> Words:
-            text = f"to {rate(self.schedule.lr.at(t))} at {', '.join(self._when(t))}"
-            return Words(text, self.style.grey, 0.85)
+        def row(t: int) -> StyledText:
+            text = f"to {format_rate(self.schedule.lr.at(t))} at {', '.join(self._when(t))}"
+            return StyledText(text, self.style.grey, 0.85)
 
-        title = Words(count(len(drops), "drop"), self.style.ink)
+        title = StyledText(format_count(len(drops), "drop"), self.style.ink)
         near = self._target(drops[0], drops[0] - 1)
         for most in (8, 4):
             rows = [*map(row, drops[:most])]
             if len(drops) > most:
-                rows[-2:] = Words("…", self.style.grey, 0.85), row(drops[-1])
+                rows[-2:] = StyledText("…", self.style.grey, 0.85), row(drops[-1])
             if spot := room.apart(self.pen.measure([title, *rows]), near, air=4):
                 self.pen.write(Note([title, *rows], spot, near), "left")
                 return
@@ -189,7 +192,9 @@ class _Labeller:
         low, high = min(0, values.min()), max(values.max(), 1e-280)
         # The first value and the highest, unless their labels would touch.
         ticks = [values[0], high] if high - values[0] > (high - low) * 0.3 else [low, high]
-        margin = max(self.style.length(Words(rate(tick), "", 0.8)) for tick in ticks) + 0.9
+        margin = (
+            max(self.style.length(StyledText(format_rate(tick), "", 0.8)) for tick in ticks) + 0.9
+        )
         corner, size = spot.corner + np.array([margin, 1.8]), spot.size - (margin + 0.2, 3.2)
         inset = self.axes.inset_axes((*corner / self.pen.size, *size / self.pen.size))
         dress(inset, self.style, 0.8)
@@ -201,7 +206,9 @@ class _Labeller:
         Ruling((t[0], t[-1]), lambda *_: [stage.stop], lambda _: [end]).rule(inset.xaxis)
         limits = low - (high - low) * 0.1, high + (high - low) * 0.15
         Ruling(limits, lambda *_: ticks).rule(inset.yaxis)
-        caption = self._aside(f"{stage.name}: {count(length, 'iteration')}")._replace(size=0.8)
+        caption = self._aside(f"{stage.name}: {format_count(length, 'iteration')}")._replace(
+            size=0.8
+        )
         above = {"ha": "right", "transform": inset.transAxes, "clip_on": False}
         inset.add_artist(self.style.text(caption, 1, 1 + 0.45 / size[1], **above))
         return spot
@@ -211,16 +218,18 @@ class _Labeller:
             self.pen.write(note, align)
         return room.with_spots([note.spot for note in notes])
 
-    def _aside(self, text: str) -> Words:
-        return Words(text, self.style.grey, 0.9 if self.style.detailed else 0.8, slant="italic")
+    def _aside(self, text: str) -> StyledText:
+        return StyledText(
+            text, self.style.grey, 0.9 if self.style.detailed else 0.8, slant="italic"
+        )
 
     def _target(
         self, t: int, since: int | None = None, launch: Schedule | None = None, radius: float = 0
-    ) -> Target:
+    ) -> LabelTarget:
         """The point at `t`, or the vertical line there that spans the change since before."""
         at = partial(self.sheet.at, launch or self.schedule)
         (x, y), (_, before) = self.pen.ems([at(t), at(t if since is None else since)])
-        return Target(x, min(y, before), max(y, before), radius)
+        return LabelTarget(x, min(y, before), max(y, before), radius)
 
     def _extent(self, stage: Stage) -> tuple[float, float]:
         ends = [(self.sheet.time.of(self.schedule, t), 1) for t in (stage.start, stage.stop)]

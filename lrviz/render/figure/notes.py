@@ -11,18 +11,18 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.transforms import Affine2D, ScaledTranslation
 
-from lrviz.render.figure.placement import Room, Spot, Target
-from lrviz.render.figure.style import Style, Words
+from lrviz.render.figure.placement import LabelTarget, Room, Spot
+from lrviz.render.figure.style import Style, StyledText
 
 SHADE_ORDER = 1.7  # over the grid and over the patches that hide it
 _UNNAMED, _UNLED, _UNLABELLED = 1, 3, 10  # what a key point's label may lose, by weight
-Caption = Sequence[Words]  # the lines of a label
+Caption = Sequence[StyledText]  # the lines of a label
 
 
 class Note(NamedTuple):
     label: Caption
     spot: Spot
-    target: Target
+    target: LabelTarget
 
 
 class Pen:
@@ -63,7 +63,7 @@ class Pen:
             self.axes.add_artist(text).set_gid("note")
         self.clear(note.spot, note.target)
 
-    def clear(self, spot: Spot, target: Target) -> None:
+    def clear(self, spot: Spot, target: LabelTarget) -> None:
         """Hides the grid behind a spot, and draws its leader."""
         near: dict[str, Any] = {"transform": self._following(target), "in_layout": False}
         corner, (width, height) = spot.corner - (0.25, 0.1), spot.size + np.array([0.5, 0.2])
@@ -76,7 +76,7 @@ class Pen:
     def _from_pixels(self, pixels: Any) -> Any:
         return (pixels - self.axes.bbox.p0) / self.pixels
 
-    def _following(self, target: Target) -> Any:
+    def _following(self, target: LabelTarget) -> Any:
         """From ems to the display, such that a later change of layout moves text with its point."""
         point = np.array([target.x, target.bottom])
         data = self.axes.transData.inverted().transform(point * self.pixels + self.axes.bbox.p0)
@@ -86,7 +86,7 @@ class Pen:
 
 
 def ring_notes(
-    pen: Pen, rooms: Sequence[Room], forms: Sequence[tuple[Target, list[Caption]]]
+    pen: Pen, rooms: Sequence[Room], forms: Sequence[tuple[LabelTarget, list[Caption]]]
 ) -> list[Note]:
     """A label for each ring, in the first of the ever freer rooms that serves best.
 
@@ -113,7 +113,7 @@ def ring_notes(
 
 
 def _ring_note(
-    pen: Pen, room: Room, ring: Target, labels: list[Caption], rings: list[Target]
+    pen: Pen, room: Room, ring: LabelTarget, labels: list[Caption], rings: list[LabelTarget]
 ) -> tuple[Note | None, int]:
     """The note, and how much it falls short of a named value by its ring."""
     rivals = [other for other in rings if math.dist(other[:2], ring[:2]) > 1]

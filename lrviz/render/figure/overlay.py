@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lrviz.comparison import legends, remarks
-from lrviz.render.figure.heading import Entry, Heading, warnings
-from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
+from lrviz.render.figure.heading import Heading, LegendEntry, warnings
+from lrviz.render.figure.sheet import PlotContents, Sheet, frame_scales
 from lrviz.render.figure.style import Style, style_for
 from lrviz.render.look import Look
 from lrviz.runs import Run
@@ -21,12 +21,12 @@ def draw_overlay(runs: Sequence[Run], look: Look, axes: Sequence[Axes]) -> Figur
     in_step = len({schedule.epochs for schedule in schedules}) == 1
     longest = [max(schedules, key=lambda schedule: schedule.iterations)] if in_step else []
     scales = frame_scales(schedules, [schedule.lr for schedule in schedules], look, axes)
-    frame = Frame(schedules, *scales, 2 if style.detailed else 0.9, longest)
+    frame = PlotContents(schedules, *scales, 2 if style.detailed else 0.9, longest)
 
     lines = _choose_lines(runs, style)
     names = look.names(legends(runs))
     legend = [
-        Entry(f"{name} (logged)" if run.logged else name, line)
+        LegendEntry(f"{name} (logged)" if run.logged else name, line)
         for run, name, line in zip(runs, names, lines, strict=True)
     ]
     files = {PurePath(run.path) for run in runs}

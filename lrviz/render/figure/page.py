@@ -13,7 +13,7 @@ from matplotlib.transforms import Affine2D
 from lrviz.errors import LrvizError
 from lrviz.render.figure.heading import Heading
 from lrviz.render.figure.library import NO_LATEX, drawing, with_settings
-from lrviz.render.figure.style import Style, Words
+from lrviz.render.figure.style import Style, StyledText
 from lrviz.render.look import Look
 
 # In ems.
@@ -95,7 +95,9 @@ def lay_out(heading: Heading, needs: Needs, look: Look, style: Style) -> Layout:
     heights = [free - sum(lower) if look.size else first, *lower]
     height = margins + block.height + (_TOP_AXIS if has_top_axis else 0) + sum(heights)
 
-    longest = max((style.length(Words(text, "")) for text in needs.tick_labels(heights)), default=0)
+    longest = max(
+        (style.length(StyledText(text, "")) for text in needs.tick_labels(heights)), default=0
+    )
     left = max(indent, edge + 2.1 + longest)
     if block.width <= width - left - edge:
         indent = left  # where it can, the heading starts where the panels do
@@ -146,4 +148,4 @@ def dress(axes: Axes, style: Style, size: float = 0.9) -> None:
     axes.grid(axis="y", color=style.grid, linewidth=stroke * 0.9, linestyle="-")
     axes.spines[:].set(color=style.faint, linewidth=stroke, visible=True)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.label.set(**style.lettering(Words("", style.ink, 1)))
+        axis.label.set(**style.lettering(StyledText("", style.ink, 1)))

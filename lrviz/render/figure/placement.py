@@ -15,7 +15,7 @@ _BATCH = 400
 _OFFSET = 0.1  # between a ring and its leader
 
 
-class Target(NamedTuple):
+class LabelTarget(NamedTuple):
     """A ringed point, or the vertical line of a step."""
 
     x: float
@@ -64,7 +64,7 @@ class Room(NamedTuple):
             room._under(spot, _AIR)[:] = True
         return room
 
-    def with_ways_up(self, rings: Iterable[Target]) -> Room:
+    def with_ways_up(self, rings: Iterable[LabelTarget]) -> Room:
         """Keeps a way to the top for the leader of each ring."""
         top = self.cells.shape[1] * self.cell
         return self.with_lines(np.array([ring[:2], (ring.x, top)]) for ring in rings)
@@ -73,7 +73,7 @@ class Room(NamedTuple):
         return not self._under(spot, -self.cell).any()
 
     def beside(
-        self, target: Target, size: Any, rivals: Sequence[Target], reach: float
+        self, target: LabelTarget, size: Any, rivals: Sequence[LabelTarget], reach: float
     ) -> Spot | None:
         """The best place within reach that stands by no rival, and whose leader crosses nothing."""
         corners = self._free_corners(size)
@@ -107,7 +107,7 @@ class Room(NamedTuple):
         return None
 
     def apart(
-        self, size: Any, near: Target, air: float, rivals: Sequence[Target] = ()
+        self, size: Any, near: LabelTarget, air: float, rivals: Sequence[LabelTarget] = ()
     ) -> Spot | None:
         """A place with air around it if possible, for what has no leader."""
         for margin in (air, air / 3, 0):
@@ -116,7 +116,7 @@ class Room(NamedTuple):
                 return Spot(corners[near.gap(corners, size).argmin()], size)
         return None
 
-    def _clear_ways(self, target: Target, starts: Any, ends: Any) -> Any:
+    def _clear_ways(self, target: LabelTarget, starts: Any, ends: Any) -> Any:
         """The indices of the lines from the target on which nothing lies."""
         lengths = np.hypot(*(ends - starts).T)
         directions = (ends - starts) / lengths[:, None]
@@ -151,7 +151,7 @@ class Room(NamedTuple):
         return cells[..., 0], cells[..., 1]
 
 
-def _least_gap(targets: Sequence[Target], corners: Any, size: Any) -> Any:
+def _least_gap(targets: Sequence[LabelTarget], corners: Any, size: Any) -> Any:
     gaps = [target.gap(corners, size) for target in targets]
     return np.min([np.full(len(corners), np.inf), *gaps], axis=0)
 

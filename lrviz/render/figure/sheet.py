@@ -22,17 +22,17 @@ from lrviz.render.figure.axes import (
 )
 from lrviz.render.figure.heading import Heading
 from lrviz.render.figure.page import Needs, lay_out
-from lrviz.render.figure.style import Style, Words
+from lrviz.render.figure.style import Style, StyledText
 from lrviz.render.look import Look
 from lrviz.render.outline import outline
 from lrviz.render.scales import RateScale, TimeScale
 from lrviz.schedule import Curve, Schedule
-from lrviz.words import listed, printable
+from lrviz.words import join_words, make_printable
 
-Line = tuple[Schedule, Curve]
+PlottedCurve = tuple[Schedule, Curve]
 
 
-class Frame(NamedTuple):
+class PlotContents(NamedTuple):
     """What is to be drawn, and on which scales."""
 
     schedules: Sequence[Schedule]
@@ -41,7 +41,9 @@ class Frame(NamedTuple):
     headroom: float  # above the rates, in ems
     launches: Sequence[Schedule] = ()  # whose iterations are counted along the top
 
-    def shows(self, line: Line, over: Sequence[Line], *, anywhere: bool = False) -> bool:
+    def shows(
+        self, line: PlottedCurve, over: Sequence[PlottedCurve], *, anywhere: bool = False
+    ) -> bool:
         """Whether any of a line lies clear of the others: on the scale, or else `anywhere`."""
 
         def traced(schedule: Schedule, curve: Curve) -> Any:
@@ -71,7 +73,12 @@ class Sheet:
     """Panels with their scales set, ready to be drawn on."""
 
     def __init__(
-        self, frame: Frame, heading: Heading, look: Look, style: Style, axes: Sequence[Axes] = ()
+        self,
+        frame: PlotContents,
+        heading: Heading,
+        look: Look,
+        style: Style,
+        axes: Sequence[Axes] = (),
     ):
         self.frame, self.time, self.rates = frame, frame.time, frame.rates
         self.is_own = not axes
@@ -79,14 +86,14 @@ class Sheet:
         self._unlisted = [*heading.legend]  # the entries whose line is still to be drawn
         columns = look.columns(frame.schedules)
         if axes and len(axes) != len(look.panels or columns[: len(axes)]):
-            raise LrvizError(f"ax holds {len(axes)} axes, and the panels are {listed(columns)}")
+            raise LrvizError(f"ax holds {len(axes)} axes, and the panels are {join_words(columns)}")
         quantities = [_Quantity.of(frame, column) for column in columns]
         page = None
         if self.is_own:
             page = lay_out(heading, _needs(frame, quantities, style), look, style)
             axes, style = page.panels, page.style
         elif look.title is not None:
-            axes[0].set_title(printable(look.title), parse_math=False)
+            axes[0].set_title(make_printable(look.title), parse_math=False)
         self.style = style
         self.panels = dict(zip(columns, axes, strict=False))
         self.rate = self.panels.get("lr")
@@ -202,7 +209,7 @@ class Sheet:
         for panel in panels:
             panel.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
         first.tick_params(axis="x", which="minor", top=True, labeltop=True)
-        name, place = Words("iteration", self.style.grey, 1), (0.5, 1 + 2.3 / height)
+        name, place = StyledText("iteration", self.style.grey, 1), (0.5, 1 + 2.3 / height)
         self.figure.add_artist(
             self.style.text(name, *place, transform=first.transAxes, ha="center")
         )
@@ -211,12 +218,12 @@ class Sheet:
 class _Quantity(NamedTuple):
     """What one panel shows."""
 
-    frame: Frame
+    frame: PlotContents
     name: str
     span: tuple[float, float] | None = None  # its lowest and highest value; the rate has a scale
 
     @classmethod
-    def of(cls, frame: Frame, column: str) -> _Quantity:
+    def of(cls, frame: PlotContents, column: str) -> _Quantity:
         if column == "lr":
             return cls(frame, "learning rate")
         names = {schedule.momentum_name for schedule in frame.schedules if schedule.momentum}
@@ -233,10 +240,10 @@ class _Quantity(NamedTuple):
 
     def is_low(self, height: float, style: Style) -> bool:
         """Whether the name is too long to stand beside a panel of this height."""
-        return style.length(Words(self.name, "", 1)) > height + 0.6
+        return style.length(StyledText(self.name, "", 1)) > height + 0.6
 
 
-def _needs(frame: Frame, quantities: Sequence[_Quantity], style: Style) -> Needs:
+def _needs(frame: PlotContents, quantities: Sequence[_Quantity], style: Style) -> Needs:
     def tick_labels(heights: Sequence[float]) -> list[str]:
         pairs = zip(quantities, heights, strict=True)
         return [text for each, height in pairs for text in each.ruling(height, style).labels()]

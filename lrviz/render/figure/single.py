@@ -8,14 +8,14 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lrviz.render.figure.heading import Entry, Heading, warnings
+from lrviz.render.figure.heading import Heading, LegendEntry, warnings
 from lrviz.render.figure.labels import annotate
-from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
+from lrviz.render.figure.sheet import PlotContents, Sheet, frame_scales
 from lrviz.render.figure.style import Style, style_for
 from lrviz.render.look import Look
 from lrviz.runs import Run
 from lrviz.schedule import Curve, Schedule
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 _TALLEST_GROUP = 3.5  # times the main rate; a taller group would flatten it
 
@@ -31,7 +31,9 @@ def draw_run(run: Run, look: Look, axes: Sequence[Axes]) -> Figure:
     curves += (group for group in schedule.groups.values() if group.bounds()[1] <= tallest)
     launches = [first, schedule] if first else run.launches
     headroom = 6.8 if style.detailed else 3.4
-    frame = Frame(shown, *frame_scales(shown, curves, look, axes, schedule), headroom, launches)
+    frame = PlotContents(
+        shown, *frame_scales(shown, curves, look, axes, schedule), headroom, launches
+    )
 
     main: dict[str, Any] = {**style.stroke(0), "zorder": 3}
     before: dict[str, Any] = {"color": style.grey, "linewidth": style.line * 0.7}
@@ -41,14 +43,14 @@ def draw_run(run: Run, look: Look, axes: Sequence[Axes]) -> Figure:
     (name,) = look.names(["resumed" if first else usual])
     if run.logged:
         name = f"{name} (logged)" if name else "logged"
-    legend = [Entry(name, main)] if name else []
+    legend = [LegendEntry(name, main)] if name else []
     resume_line = {"color": style.grey, "linewidth": style.line * 0.5, "linestyle": (0, (1, 2))}
     if len(run.launches) > 1:
-        legend.append(Entry("resume", resume_line))
+        legend.append(LegendEntry("resume", resume_line))
     if first and unbroken:
-        legend.insert(0, Entry("first launch", before))
+        legend.insert(0, LegendEntry("first launch", before))
         if frame.shows((unbroken, unbroken.lr), [(s, s.lr) for s in launches]):
-            legend.append(Entry("unbroken run", style.not_run))
+            legend.append(LegendEntry("unbroken run", style.not_run))
     legend += (entry for entry, _ in groups)
 
     sheet = Sheet(frame, _heading(run, legend), look, style, axes)
@@ -72,7 +74,7 @@ def draw_run(run: Run, look: Look, axes: Sequence[Axes]) -> Figure:
     return sheet.figure
 
 
-def _alike(frame: Frame, schedule: Schedule) -> dict[str, Curve]:
+def _alike(frame: PlotContents, schedule: Schedule) -> dict[str, Curve]:
     """The main rate and those that differ, each under the names of the groups that have it."""
     found = [(schedule.lr, ["weights"])]
     for name, curve in schedule.groups.items():
@@ -86,13 +88,15 @@ def _alike(frame: Frame, schedule: Schedule) -> dict[str, Curve]:
 
 
 def _group_entries(
-    frame: Frame, schedule: Schedule, rates: dict[str, Curve], style: Style
-) -> Iterator[tuple[Entry, Curve]]:
+    frame: PlotContents, schedule: Schedule, rates: dict[str, Curve], style: Style
+) -> Iterator[tuple[LegendEntry, Curve]]:
     """Each group lies under the lines before it, so where two coincide only one is seen."""
     lines = [(schedule, curve) for curve in rates.values()]
     for index, (name, curve) in list(enumerate(rates.items()))[1:]:
         peak = curve.bounds()[1]
-        aside = f"peak {rate(peak)}" + (", off the scale" if frame.rates.share(peak) > 1.1 else "")
+        aside = f"peak {format_rate(peak)}" + (
+            ", off the scale" if frame.rates.share(peak) > 1.1 else ""
+        )
         line = {
             **style.stroke(index),
             "linewidth": style.line * 0.65,
@@ -100,13 +104,13 @@ def _group_entries(
             "zorder": 2.9 - index / 1000,
         }
         if frame.shows(lines[index], lines[:index]):
-            yield Entry(f"{name} ({aside})" if style.detailed else name, line), curve
+            yield LegendEntry(f"{name} ({aside})" if style.detailed else name, line), curve
         else:
             hint = "; a log axis shows it" if style.detailed and not frame.rates.log else ""
-            yield Entry(f"{name}: {aside}{hint}", None), curve
+            yield LegendEntry(f"{name}: {aside}{hint}", None), curve
 
 
-def _heading(run: Run, legend: list[Entry]) -> Heading:
+def _heading(run: Run, legend: list[LegendEntry]) -> Heading:
     lines = [line for line in (run.arithmetic, *run.history) if line]
     name = os.path.basename(os.path.abspath(run.path)) if run.name == run.path else run.name
     return Heading(name, run.trainer.title, lines, warnings(run), legend, run.mode)

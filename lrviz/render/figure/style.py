@@ -27,7 +27,7 @@ _BRIGHT = (
 _SAFE = ("#0072b2", "#e69f00", "#000000", "#cc79a7", "#009e73", "#d55e00", "#56b4e9")
 
 
-class Words(NamedTuple):
+class StyledText(NamedTuple):
     """A line of text."""
 
     text: str
@@ -81,28 +81,28 @@ class Style(NamedTuple):
     def points(self, size: float) -> float:
         return max(size * self.em, min(self.em, _SMALLEST_TYPE))
 
-    def font(self, words: Words) -> FontProperties:
+    def font(self, words: StyledText) -> FontProperties:
         family = list(self.family)
         # Told the file, matplotlib does not search all fonts for each size, but has no fallback.
         file = find_file(self.family, words.weight, words.slant) if len(family) == 1 else None
         face: dict[str, Any] = {"family": family, "weight": words.weight, "style": words.slant}
         return FontProperties(**face, size=self.points(words.size), fname=file)
 
-    def lettering(self, words: Words) -> dict[str, Any]:
+    def lettering(self, words: StyledText) -> dict[str, Any]:
         """The properties of a `Text`. A $ in a file's name is no formula."""
         plain = {"usetex": False, "parse_math": False}
         return {"fontproperties": self.font(words), "color": words.colour, **plain}
 
-    def text(self, words: Words, x: float, y: float, **more: Any) -> Text:
+    def text(self, words: StyledText, x: float, y: float, **more: Any) -> Text:
         return Text(x, y, words.text, zorder=5, **self.lettering(words), **more)
 
-    def length(self, words: Words) -> float:
+    def length(self, words: StyledText) -> float:
         """In ems, with a little to spare: hinting widens text in a window."""
         file = find_file(self.family, words.weight, words.slant)
         advances = sum(_advance(file, char) for char in words.text)
         return advances * 1.05 * self.points(words.size) / self.em
 
-    def leading(self, words: Words) -> float:
+    def leading(self, words: StyledText) -> float:
         """The height of a line, in ems."""
         return self.points(words.size) * 1.2 / self.em
 

@@ -10,7 +10,7 @@ from matplotlib import RcParams, rcParamsDefault
 from matplotlib.font_manager import fontManager
 
 from lrviz.errors import LrvizError, LrvizWarning
-from lrviz.words import listed
+from lrviz.words import join_words
 
 # Each of matplotlib's settings that is a field of Style as it stands.
 _FIELDS = {
@@ -98,7 +98,7 @@ def _choose_font(settings: Mapping[str, Any], path: str) -> str:
     # matplotlib ships both of these.
     substitute = "DejaVu Serif" if "serif" in settings.get("font.family", ()) else "DejaVu Sans"
     message = (
-        f"{path} asks for the font {listed(wanted, 'or')}, which is not installed. "
+        f"{path} asks for the font {join_words(wanted, 'or')}, which is not installed. "
         f"The figure uses {substitute}"
     )
     warnings.warn(message, LrvizWarning, stacklevel=2)

@@ -11,16 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lrviz.errors import LrvizError
-from lrviz.render.figure.heading import Entry, Heading, on_curve
+from lrviz.render.figure.heading import Heading, LegendEntry, on_curve
 from lrviz.render.figure.notes import Note, Pen
-from lrviz.render.figure.placement import Spot, Target
-from lrviz.render.figure.sheet import Frame, Sheet, frame_scales
-from lrviz.render.figure.style import RED, Words, style_for
+from lrviz.render.figure.placement import LabelTarget, Spot
+from lrviz.render.figure.sheet import PlotContents, Sheet, frame_scales
+from lrviz.render.figure.style import RED, StyledText, style_for
 from lrviz.render.look import Look
 from lrviz.render.verdict import conclusion, particulars
 from lrviz.schedule import Curve, Schedule
-from lrviz.trainers.common.logs import Rates
-from lrviz.verifier import Outcome, Verification
+from lrviz.trainers.common.logs import LoggedRates
+from lrviz.verifier import LaunchOutcome, Verification
 
 _MOST_NAMED = 6
 _FEW_DOTS = 20
@@ -49,7 +49,7 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
         counts[-1] = schedules[-1].within(counts[-1].start, schedules[-1].stop)
     curves = [curve for _, outcome, schedule in shown for curve in _curves(outcome, schedule)]
     scales = frame_scales(schedules, curves, look, axes, schedules[-1])
-    frame = Frame(schedules, *scales, 2.5, counts)
+    frame = PlotContents(schedules, *scales, 2.5, counts)
 
     width = style.line
     lines = [
@@ -65,15 +65,15 @@ def draw_verification(result: Verification, look: Look, axes: Sequence[Axes]) ->
         names = [f"{look.label[0]}, launch {number}" for number, _, _ in shown]
     else:
         names = [*look.names(names if len(shown) > 1 else ["simulated"])]
-    legend = [Entry(*pair) for pair in zip(names, lines, strict=True)][-_MOST_NAMED:]
+    legend = [LegendEntry(*pair) for pair in zip(names, lines, strict=True)][-_MOST_NAMED:]
     if any(frame.shows((s, s.lr), [(part, part.lr) for part in done]) for s in schedules):
-        legend.append(Entry("simulated, not run", style.not_run))
+        legend.append(LegendEntry("simulated, not run", style.not_run))
     if any(_groups(outcome) for _, outcome, _ in shown):
-        legend.append(Entry("other parameter groups", lines[-1] | group))
+        legend.append(LegendEntry("other parameter groups", lines[-1] | group))
     if result.checked:
-        legend.append(Entry("logged", logged | {"linestyle": ""}))
+        legend.append(LegendEntry("logged", logged | {"linestyle": ""}))
     if result.first_mismatch:
-        legend.append(Entry("logged, and differs", off | {"linestyle": ""}))
+        legend.append(LegendEntry("logged, and differs", off | {"linestyle": ""}))
 
     sheet = Sheet(frame, _heading(result, legend), look, style, axes)
     assert sheet.rate
@@ -108,7 +108,7 @@ def _draw_not_run(sheet: Sheet, schedules: Sequence[Schedule], done: Sequence[Sc
 
 
 def _dots(
-    sheet: Sheet, axes: Axes, outcome: Outcome, schedule: Schedule, agreeing: bool
+    sheet: Sheet, axes: Axes, outcome: LaunchOutcome, schedule: Schedule, agreeing: bool
 ) -> Iterator[tuple[Any, Any]]:
     """The logged rates of each group, thinned to what can be told apart."""
     pitch = (sheet.time.right - sheet.time.left) * _DOT_PITCH / sheet.ems(axes)[0]
@@ -140,28 +140,28 @@ def _mark_launches(pen: Pen, starts: dict[float, list[int]]) -> None:
         size = pen.measure(label)
         start = left - _MARGIN - size[0] if is_before_line else left + _MARGIN
         spot = Spot(np.array([start, height - _MARGIN - size[1]]), size)
-        pen.write(Note(label, spot, Target(left, height, height)))
+        pen.write(Note(label, spot, LabelTarget(left, height, height)))
         taken = start + size[0]
         unnamed = []
 
 
-def _name_launches(pen: Pen, numbers: Sequence[int], room: float) -> list[Words]:
+def _name_launches(pen: Pen, numbers: Sequence[int], room: float) -> list[StyledText]:
     """Choose the fullest label that fits into `room` ems, or none."""
     bare = ", ".join(map(str, sorted(numbers)))
     texts = [f"launch {bare}", bare]
     if len(numbers) > 1:
         texts = [f"launches {bare}", bare, f"{len(numbers)} launches"]
-    labels = ([Words(text, pen.style.grey, 0.85)] for text in texts)
+    labels = ([StyledText(text, pen.style.grey, 0.85)] for text in texts)
     return next((label for label in labels if pen.measure(label)[0] + 1.5 * _MARGIN <= room), [])
 
 
-def _heading(result: Verification, legend: Sequence[Entry]) -> Heading:
+def _heading(result: Verification, legend: Sequence[LegendEntry]) -> Heading:
     said = [f"{result.verdict}: {conclusion(result)}", *particulars(result, with_file=False)]
     name = os.path.basename(os.path.abspath(result.name))
     return Heading(name, result.trainer.title, said, on_curve(result.findings), legend)
 
 
-def _done(outcome: Outcome, schedule: Schedule) -> Schedule:
+def _done(outcome: LaunchOutcome, schedule: Schedule) -> Schedule:
     reached = schedule.stop if outcome.reached is None else outcome.reached
     return schedule.within(schedule.start, min(max(schedule.start, reached) + 1, schedule.stop))
 
@@ -176,18 +176,18 @@ def _counted(done: Sequence[Schedule]) -> list[Schedule]:
     return [*parts, done[-1]]
 
 
-def _points(outcome: Outcome, agreeing: bool) -> list[Rates]:
+def _points(outcome: LaunchOutcome, agreeing: bool) -> list[LoggedRates]:
     """An implied rate is worth a mark only where it is wrong."""
     parts = outcome.tally.sample(agreeing=agreeing) if outcome.tally else []
     return [part for part in parts if not (part.implied and agreeing)]
 
 
-def _groups(outcome: Outcome) -> list[str]:
+def _groups(outcome: LaunchOutcome) -> list[str]:
     parts = (*_points(outcome, True), *_points(outcome, False))
     return sorted({part.group for part in parts if part.group})
 
 
-def _curves(outcome: Outcome, schedule: Schedule) -> list[Curve]:
+def _curves(outcome: LaunchOutcome, schedule: Schedule) -> list[Curve]:
     """What the axis has to hold."""
     off = [v for part in _points(outcome, False) for v in part.values if abs(v) < 1e100]
     extremes = (Curve.constant(float(v), 0, 1) for v in ((min(off), max(off)) if off else ()))

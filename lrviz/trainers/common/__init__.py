@@ -13,7 +13,7 @@ from lrviz.trainers.common.config.facts import (
     UnusedKey,
     Warmup,
 )
-from lrviz.trainers.common.config.length import Length, Term
+from lrviz.trainers.common.config.length import Length, LengthTerm
 from lrviz.trainers.common.config.reader import Reader, Tree
 from lrviz.trainers.common.config.resume import Resume
 from lrviz.trainers.common.launch import Checkpoint, Given, Launch, Origin, value_of
@@ -34,6 +34,7 @@ __all__ = [
     "Kind",
     "Launch",
     "Length",
+    "LengthTerm",
     "MadeFor",
     "Milestones",
     "Momentum",
@@ -46,7 +47,6 @@ __all__ = [
     "Reader",
     "Reading",
     "Resume",
-    "Term",
     "Trainer",
     "Tree",
     "UnknownKey",

@@ -20,7 +20,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
 )
 from lrviz.workspace.command import Command, flag_name
 from lrviz.workspace.folders import suggest_path
-from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
+from lrviz.workspace.pickles import TorchFile, loads_weights_only, read_checkpoint
 
 WEIGHTS = "model_state"
 OPTIMIZER_STATE = "optimizer_state"
@@ -30,7 +30,7 @@ STEP_OPTIMIZERS = ("adam", "sgd")
 
 def open_checkpoint(
     path: Path, span: Span, command: Command, launch: Launch, *, plain_load: bool = True
-) -> tuple[Saved | None, list[Problem]]:
+) -> tuple[TorchFile | None, list[Problem]]:
     """A checkpoint that the trainer must load. `plain_load` leaves weights_only to torch."""
     try:
         saved = read_checkpoint(path)
@@ -55,7 +55,7 @@ def _suggest_checkpoint(path: Path) -> str | None:
 
 def open_model_state(
     path: Path, flag: str, command: Command, launch: Launch, *, plain_load: bool = True
-) -> tuple[Saved | None, list[Problem]]:
+) -> tuple[TorchFile | None, list[Problem]]:
     """One of PointRCNN's or OpenPCDet's. Of their flags only --ckpt bears on the curve."""
     span = command.span(flag)
     saved, problems = open_checkpoint(path, span, command, launch, plain_load=plain_load)
@@ -69,7 +69,7 @@ def report_lost_state(path: Path | str, span: Span, afresh: str, *, is_needed: b
     """Report a checkpoint with its counts and no optimizer, as released weights often are."""
     message = f"{path} has no state of the optimizer"
     remedy = f"to train a new schedule from its weights, {afresh}"
-    change = Proposal(afresh=True, weights=str(path))
+    change = Proposal(starts_new_schedule=True, weights=str(path))
     if is_needed:
         return unusable_checkpoint(
             span, message, remedy, basis=Basis.STOCK, blocks=False, proposal=change
@@ -83,7 +83,7 @@ def loading_all(command: Command) -> Proposal:
     return Proposal(words=(LOAD_ALL, *others))
 
 
-def saved_progress(path: Path, saved: Saved) -> Checkpoint | None:
+def saved_progress(path: Path, saved: TorchFile) -> Checkpoint | None:
     """Of a checkpoint laid out as PointRCNN's and OpenPCDet's are, unless it has only weights."""
     epoch, iteration = saved.contents.get("epoch"), saved.contents.get("it")
     if not all(type(n) is int and 0 <= n <= limits.ITERATIONS for n in (epoch, iteration)):

@@ -10,7 +10,7 @@ from lrviz.errors import ALLOW_READING, AbsentError, LrvizError, MalformedError,
 from lrviz.source import Span
 from lrviz.trainers.common.problem import AT_START, Basis, Problem
 from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
-from lrviz.words import listed, quoted, shortened
+from lrviz.words import join_words, quote_value, shorten
 
 AFTER_TRAINING = "in the evaluation after the last epoch"
 
@@ -49,7 +49,7 @@ def report_validation(error: MalformedError, span: Span, when: str, skipping: st
         return problem
     # No training is lost, so this is no reason to stop.
     effect = f"the trainer crashes {when}, once the checkpoints are saved"
-    return problem._replace(severity="warning", crashes_when="", effect=effect)
+    return problem.as_warning(effect)
 
 
 def require_list(path: Path, remedy: str) -> None:
@@ -74,12 +74,12 @@ def report_dropped_labels(
     # A class that matches no label at all has a finding of its own.
     for label in alike:
         if (meant := by_spelling[_normalize(label)]) in labels:
-            message = f"the trainer silently drops the labels {quoted(label)}"
-            message += f", since the class is called {quoted(meant)}"
+            message = f"the trainer silently drops the labels {quote_value(label)}"
+            message += f", since the class is called {quote_value(meant)}"
             yield skipped_data(span, message, "spell the labels as the class is spelled")
-    others = [quoted(label) for label in dropped if label not in alike]
+    others = [quote_value(label) for label in dropped if label not in alike]
     if others and is_own_data:
-        names = shortened(listed(others), 100)
+        names = shorten(join_words(others), 100)
         message = f"the trainer silently drops the labels {names}, which are not among the classes"
         problem = skipped_data(span, message, "add each class that you want to train on")
         yield problem._replace(severity="note")

@@ -13,7 +13,7 @@ from lrviz.trainers.common.options import changed, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.rules.kinds import needs_samples
 from lrviz.trainers.common.trainer import Trainer
-from lrviz.words import listed, nearest, short, shortened
+from lrviz.words import find_intended_name, join_words, short_key, shorten
 
 S = TypeVar("S")
 
@@ -65,7 +65,7 @@ def _through_variables(before: Mapping[str, Any], first: Plan[Any]) -> dict[str,
         is_one_to_one = option == "epochs" or (value_of(first.launch.gpus) or 1) == 1
         if not (is_one_to_one and first.root.get(shared[0]) == node.value):
             raise LrvizError(
-                f"other keys of the schedule are computed from {listed(shared)}, as {key} is",
+                f"other keys of the schedule are computed from {join_words(shared)}, as {key} is",
                 f"give the first launch's value with --before {shared[0]}=N",
             )
         edits[shared[0]] = sizes[option]
@@ -102,9 +102,9 @@ def _meant(option: str, name: str, plan: Plan[Any], written: Node) -> str:
     """The key that is meant by a name which the file lacks."""
     if plan.trainer.knows(name) or any(f"{key}.".startswith(f"{name}.") for key in plan.used):
         return name
-    unused = [fact.key for fact in plan.noted(UnusedKey) if written.find(fact.key)]
+    unused = [fact.key for fact in plan.facts_of(UnusedKey) if written.find(fact.key)]
     known = list(dict.fromkeys((*plan.used, *plan.trainer.stand_ins, *unused)))
-    alike = [key for key in known if short(key) == name]
+    alike = [key for key in known if short_key(key) == name]
     alike = [key for key in alike if written.find(key)] or alike
     if len(alike) == 1:
         return alike[0]
@@ -112,15 +112,15 @@ def _meant(option: str, name: str, plan: Plan[Any], written: Node) -> str:
     is_cut_short = plan.obstacle and plan.obstacle.rule != needs_samples.id
     if (is_cut_short and plan.obstacle and plan.obstacle.key != name) or _matters(name, plan):
         return name
-    message = f"{option} {shortened(name)} names nothing that the schedule depends on"
-    remedy = f"write {listed(alike, 'or')}" if alike else _hint(option, name, plan, known)
+    message = f"{option} {shorten(name)} names nothing that the schedule depends on"
+    remedy = f"write {join_words(alike, 'or')}" if alike else _hint(option, name, plan, known)
     raise LrvizError(message, remedy)
 
 
 def _matters(name: str, plan: Plan[Any]) -> bool:
     def outcome(plan: Plan[Any]) -> tuple[Any, ...]:
         # That the trainer would refuse the name does not make it one that is read.
-        said = [(p.rule, p.key) for p in plan.problems if p.key != name or not p.crashes_when]
+        said = [(p.rule, p.key) for p in plan.problems if p.key != name or not p.crash]
         return plan.schedule, plan.terms, plan.details, plan.reading.version, said
 
     others = {key: value for key, value in plan.launch.edits.items() if key != name}
@@ -140,9 +140,9 @@ def _hint(option: str, name: str, plan: Plan[Any], known: list[str]) -> str:
             )
     prefix = "" if option == "--before" else "--"
     by_name = {size: prefix + size.replace("_", "-") for size in SIZES}
-    by_name |= {short(key): key for key in reversed(known)}
-    meant = nearest(short(name), by_name)
-    if not meant and short(name).lower() in _NAMES_OF_THE_RATE:
+    by_name |= {short_key(key): key for key in reversed(known)}
+    meant = find_intended_name(short_key(name), by_name)
+    if not meant and short_key(name).lower() in _NAMES_OF_THE_RATE:
         meant = next((each for each in by_name if each.lower() in _NAMES_OF_THE_RATE), "")
     if meant:
         return f"did you mean {by_name[meant]}?"

@@ -11,7 +11,7 @@ from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common.launch import RUN_OPTIONS, SIZES, Checkpoint, Given, Launch, Origin
-from lrviz.words import quoted
+from lrviz.words import quote_value
 
 _COUNTS = (*SIZES, "classes", "resume_epoch")
 # The options that `--before` and `--sweep` take by name.
@@ -74,7 +74,9 @@ def is_option(name: str) -> bool:
 
 
 def applied(launch: Launch, proposal: Proposal) -> Launch:
-    launch = replace(launch, checkpoint=None, problems=()) if proposal.afresh else launch
+    launch = (
+        replace(launch, checkpoint=None, problems=()) if proposal.starts_new_schedule else launch
+    )
     return _under(launch, Options(set=proposal.keys).changed(proposal.options))
 
 
@@ -97,5 +99,5 @@ def _count(name: str, value: Any) -> int:
         return index(value)
     raise LrvizError(
         f"--{name.replace('_', '-')} takes a whole number "
-        f"from {least} to {limits.ITERATIONS:.0e}, not {quoted(value)}"
+        f"from {least} to {limits.ITERATIONS:.0e}, not {quote_value(value)}"
     )

@@ -11,7 +11,12 @@ from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
 from lrviz.trainers.common.config.facts import Detail, Fact, Milestones, UnknownKey
-from lrviz.trainers.common.config.length import Term, arithmetic, check_length, check_milestones
+from lrviz.trainers.common.config.length import (
+    LengthTerm,
+    arithmetic,
+    check_length,
+    check_milestones,
+)
 from lrviz.trainers.common.config.reader import Reader, Tree
 from lrviz.trainers.common.config.resume import Resume
 from lrviz.trainers.common.launch import Checkpoint, Launch
@@ -20,7 +25,7 @@ from lrviz.trainers.common.problem import Kind, Problem
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.trainer import Reading, Trainer
 from lrviz.trainers.common.watching import WatchedLaunch
-from lrviz.words import nearest, short
+from lrviz.words import find_intended_name, short_key
 
 S = TypeVar("S")
 F = TypeVar("F")
@@ -56,7 +61,7 @@ class Plan(Generic[S]):
         return [source for doc in self.documents for source in (doc.source, *doc.bases)]
 
     @property
-    def terms(self) -> Sequence[Term]:
+    def terms(self) -> Sequence[LengthTerm]:
         return self.reading.length.terms if self.reading.length else ()
 
     @property
@@ -65,11 +70,11 @@ class Plan(Generic[S]):
 
     @property
     def details(self) -> list[str]:
-        return [detail.text for detail in self.noted(Detail)]
+        return [detail.text for detail in self.facts_of(Detail)]
 
     @property
-    def doubts(self) -> list[Problem]:
-        return self.reported(kinds.uncertain_schedule)
+    def uncertainties(self) -> list[Problem]:
+        return self.problems_of_kind(kinds.uncertain_schedule)
 
     @property
     def obstacle(self) -> Problem | None:
@@ -111,27 +116,29 @@ class Plan(Generic[S]):
         assert isinstance(self.traits, kind)
         return self.traits
 
-    def noted(self, kind: type[F]) -> list[F]:
+    def facts_of(self, kind: type[F]) -> list[F]:
         return [fact for fact in self.facts if isinstance(fact, kind)]
 
     def fact(self, kind: type[F]) -> F | None:
         """The one fact of a kind that a run has at most one of."""
-        return next(iter(self.noted(kind)), None)
+        return next(iter(self.facts_of(kind)), None)
 
-    def reported(self, kind: Kind[Any]) -> list[Problem]:
+    def problems_of_kind(self, kind: Kind[Any]) -> list[Problem]:
         return [problem for problem in self.problems if problem.rule == kind.id]
 
     def under(self, launch: Launch) -> Plan[S]:
         """The same config under another launch, from the same earlier one."""
         return make_plan(self.trainer, self.document, launch, self.earlier)
 
-    def remedied(self, proposal: Proposal) -> Plan[S]:
+    def apply_proposal(self, proposal: Proposal) -> Plan[S]:
         return self.under(applied(self.launch, proposal))
 
     def broken_by(self, proposal: Proposal) -> set[str]:
         """The keys at which a remedy runs into an error that this plan does not have."""
         own = {(problem.rule, problem.key) for problem in self.problems}
-        errors = (each for each in self.remedied(proposal).problems if each.severity == "error")
+        errors = (
+            each for each in self.apply_proposal(proposal).problems if each.severity == "error"
+        )
         return {error.key for error in errors if (error.rule, error.key) not in own}
 
 
@@ -178,8 +185,8 @@ def _find_typos(keys: Reader) -> Iterator[UnknownKey]:
     absent = [key for key in keys.used if not keys.root.find(key)]
     for key, _ in keys.root.walk():
         section, _, name = key.rpartition(".")
-        siblings = {short(each): each for each in absent if each.rpartition(".")[0] == section}
-        if key not in keys.used and (meant := nearest(name, siblings)):
+        siblings = {short_key(each): each for each in absent if each.rpartition(".")[0] == section}
+        if key not in keys.used and (meant := find_intended_name(name, siblings)):
             yield UnknownKey(key, siblings[meant])
 
 

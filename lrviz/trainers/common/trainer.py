@@ -46,7 +46,7 @@ class Trainer(Generic[S]):
     stand_ins: Mapping[str, str] = field(default_factory=dict)  # a key's run option: "epochs"
     fresh_start: Mapping[str, Any] = field(default_factory=dict)  # undoes the keys that resume
     # How to train on from a checkpoint's weights with a new schedule; completes "…: ".
-    afresh: str = "load only the checkpoint's weights"
+    new_schedule_advice: str = "load only the checkpoint's weights"
     iteration_entry: str = ""  # of a checkpoint, if that count alone says where the curve resumes
     knows: Callable[[str], bool] = lambda key: False  # for keys that `read` has no need of
     judges_keys: bool = False  # `read` notes each UnknownKey itself; else make_plan looks for typos

@@ -21,7 +21,7 @@ TRAINER = Trainer(
     read_traits=read_traits,
     stand_ins={key("end_epoch"): "epochs"},
     fresh_start={key("begin_epoch"): 0, key("RESUME"): False},
-    afresh="copy the checkpoint's files to number 0000 under a new model_prefix, "
+    new_schedule_advice="copy the checkpoint's files to number 0000 under a new model_prefix, "
     "and resume with that prefix and begin_epoch: 0",
     # Python 2 hands PyYAML bytes, which it decodes by their mark, and loads with the full loader.
     tolerates=(Quirk.UTF16, Quirk.PYTHON_TAG),

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from lrviz.trainers.common import Tree
-from lrviz.trainers.dota.config.scripts import SECOND_STAGE, Script
+from lrviz.trainers.dota.config.scripts import SECOND_STAGE, DotaScript
 from lrviz.trainers.dota.vocabulary import key
 
 
@@ -16,7 +16,7 @@ def stem_of(tree: Tree) -> Path:
     return folder / f"{root.get(key('model_prefix'), '')}-"
 
 
-def saved_under(stem: Path, script: Script) -> dict[int, Path]:
+def saved_under(stem: Path, script: DotaScript) -> dict[int, Path]:
     """Those that are there, by their finished epochs."""
     # Upstream's second-stage scripts ignore model_prefix, and their forks do not.
     names = (stem.name, "rcnn-", "rfcn-") if script is SECOND_STAGE else (stem.name,)

@@ -22,7 +22,7 @@ from lrviz.trainers.dota.config.loading import load
 from lrviz.trainers.dota.config.scripts import ALTERNATE, script_of
 from lrviz.trainers.dota.config.values import as_devices, as_milestones
 from lrviz.trainers.dota.vocabulary import key
-from lrviz.words import count, listed, quoted
+from lrviz.words import format_count, join_words, quote_value
 from lrviz.workspace.command import Command, flag_values, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -73,7 +73,7 @@ def _check_command(
             message, remedy = f"no script of this checkout takes {word}", "set it in the config"
             yield refused_command(command.span(word), message, remedy, basis=Basis.PROVEN)
     if unknown and not any(word.startswith("-") for word in unknown):
-        message = f"the scripts take no {quoted(unknown[0])} without a flag before it"
+        message = f"the scripts take no {quote_value(unknown[0])} without a flag before it"
         yield refused_command(command.span(unknown[0]), message, "set it in the config")
     yield from without_gpu(command, given)
     # The test script is among them, and parses the same command.
@@ -87,7 +87,7 @@ def _check_command(
         )
     ids, visible = as_devices(tree.root.get("gpus"))[0], command.visible_gpus
     if ids and visible and not given.gpus and (last := max(map(int, ids.split(",")))) >= visible:
-        message = f"gpus names device {last}, but the launch sees {count(visible, 'GPU')}"
+        message = f"gpus names device {last}, but the launch sees {format_count(visible, 'GPU')}"
         renumbered = ",".join(map(str, range(min(visible, ids.count(",") + 1))))
         remedy = f"the visible ones are numbered from 0: write gpus: '{renumbered}'"
         change = Proposal({"gpus": renumbered})
@@ -145,7 +145,7 @@ def _way_on(tree: Tree, epoch: int) -> str:
     steps = as_milestones(tree.root.find(key("lr_step")))[0]
     if steps and max(map(float, steps.split(","))) <= epoch:
         edits.append(f"a further milestone in lr_step above {epoch}")
-    return f"to go on from epoch {epoch}, write {listed(edits)}"
+    return f"to go on from epoch {epoch}, write {join_words(edits)}"
 
 
 def _has_content(path: Path) -> bool:

@@ -20,7 +20,7 @@ class Loader(NamedTuple):
         return self.samples * self.copies if self.samples else per_epoch * self.batch
 
 
-class Stage(NamedTuple):
+class SchedulerRun(NamedTuple):
     """One run of the scheduler. Its iterations count from 0, whatever epoch it begins at."""
 
     prefix: str  # of its keys
@@ -42,7 +42,7 @@ class Stage(NamedTuple):
 
 
 class Settings(NamedTuple):
-    stages: Sequence[Stage]
+    stages: Sequence[SchedulerRun]
     rates: Sequence[float]  # one for each stage
     factor: float
     warmup: int  # iterations

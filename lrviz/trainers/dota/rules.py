@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from lrviz.config import slips
+from lrviz.config import typos
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, error, note, warning
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.dota.code.traits import Traits
-from lrviz.trainers.dota.config.scripts import SECOND_STAGE, SNIPER, StartedScript, script_of
+from lrviz.trainers.dota.config.scripts import SECOND_STAGE, SNIPER, StartedDotaScript, script_of
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.vocabulary import TOP_LEVEL, TRAIN_KEYS, key
-from lrviz.words import literal, nearest, quoted, short, shortened
+from lrviz.words import find_intended_name, format_literal, quote_value, short_key, shorten
 
 
 def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -29,12 +29,12 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
     for name in plan.root.entries:
         if known and name not in known and script is not SNIPER:
             remedy = "delete it, or give it a default in the trainer's config/config.py"
-            if meant := nearest(name, known):
+            if meant := find_intended_name(name, known):
                 remedy = f"did you mean {meant}?"
-            elif meant := nearest(name, TRAIN_KEYS):
+            elif meant := find_intended_name(name, TRAIN_KEYS):
                 remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
             basis = Basis.PROVEN if traits.is_read else Basis.STOCK
-            message = f"{shortened(name)} is not a top-level key"
+            message = f"{shorten(name)} is not a top-level key"
             yield crash(name, message, remedy, basis=basis, deletes_key=not meant)
 
 
@@ -71,15 +71,15 @@ def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
     symbol = str(root.get("symbol") or "")
     if not traits.symbols or partial or symbol in traits.symbols:
         return
-    meant = nearest(symbol, traits.symbols)
+    meant = find_intended_name(symbol, traits.symbols)
     remedy = f"did you mean {meant}?" if meant else f"name a file of {traits.symbols_folder}"
     message = (
-        f"there is no {traits.symbols_folder}/{shortened(symbol)}.py"
+        f"there is no {traits.symbols_folder}/{shorten(symbol)}.py"
         if symbol
         else "symbol is missing"
     )
     # A demo sets its own.
-    has_command = plan.launch.record(StartedScript) is not None
+    has_command = plan.launch.record(StartedDotaScript) is not None
     condition = "" if symbol or has_command else "this config is for training"
     yield crash("symbol", message, remedy, basis=Basis.PROVEN, depends_on=condition)
 
@@ -90,7 +90,9 @@ def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
     Example:
         TRAIN: {lr_step: '4,6', END2END: false}
     """
-    if script_of(plan.tree, plan.launch) is SECOND_STAGE and not plan.launch.record(StartedScript):
+    if script_of(plan.tree, plan.launch) is SECOND_STAGE and not plan.launch.record(
+        StartedDotaScript
+    ):
         message = "END2END is off, so this is read as a config for the second-stage script"
         yield note(key("END2END"), message, "the end-to-end script would crash on it")
 
@@ -108,13 +110,13 @@ def update_fails_silently(name: str, meant: float | None, blocks: bool) -> Probl
         TRAIN: {lr_step: '4,6', wd: 1.0e-4}
     """
     message = (
-        f"{short(name)} is not read as a number; on several devices "
+        f"{short_key(name)} is not read as a number; on several devices "
         "the error is swallowed, and the run goes on without updating its weights"
     )
     if meant is None:
         return error(name, message, "write a number", blocks=blocks)
     change = Proposal({name: meant}, keeps_curve=True)
-    return error(name, message, f"write {literal(meant)}", proposal=change)
+    return error(name, message, f"write {format_literal(meant)}", proposal=change)
 
 
 @Kind
@@ -129,8 +131,10 @@ def warmup_never_ends(written: object) -> Problem:
     Instead:
         TRAIN: {lr_step: '4,6', warmup: true, warmup_step: 1000}
     """
-    name, meant, slip = key("warmup_step"), as_number(written), slips.in_value(str(written))
-    message = f"warmup_step is read as {quoted(written)}, not a number, so the warm-up never ends"
+    name, meant, slip = key("warmup_step"), as_number(written), typos.in_value(str(written))
+    message = (
+        f"warmup_step is read as {quote_value(written)}, not a number, so the warm-up never ends"
+    )
     if slip or meant is None:
         return error(name, message, slip.advice if slip else "write a plain number")
     return error(name, message, f"write {round(meant)}", proposal=Proposal({name: round(meant)}))

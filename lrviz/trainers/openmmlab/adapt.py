@@ -30,7 +30,7 @@ def with_made_for(recipe: Recipe, plan: Plan[Any]) -> Recipe:
     # A config that computes its length often has the GPUs as a variable.
     variables = (name for name in _GPUS if name in tree.document.names_read)
     counts = {name: n for name in variables if (n := whole_number(tree.root.get(name)))}
-    is_ignored = any(fact.key == _SCALING for fact in plan.noted(UnusedKey))
+    is_ignored = any(fact.key == _SCALING for fact in plan.facts_of(UnusedKey))
     is_scaled = tree.root.get(f"{_SCALING}.enable") and not is_ignored
     # The trainer scales no length, so one in iterations needs its batch on record.
     is_recorded = total and (recipe.iterations_key or not is_scaled)

@@ -81,7 +81,7 @@ def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> La
     if not opened or epochs is None or iteration is None:
         lack = f"{path} has no epoch and iteration to go on from"
         remedy = f"to start from its weights, {_LOAD_FROM}"
-        change = Proposal(afresh=True, weights=path)
+        change = Proposal(starts_new_schedule=True, weights=path)
         lacking = unusable_checkpoint(span, lack, remedy, proposal=change)
         return Launch(overrides={RESUME: None}, problems=[lacking] if opened else problems)
     groups = part_of(opened.contents, "optimizer").get("param_groups")

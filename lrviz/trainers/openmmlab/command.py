@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.config import Document, Node, Unknown, with_overrides
+from lrviz.config import Document, Node, UnknownValue, with_overrides
 from lrviz.config.tree import Tuple
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
@@ -22,9 +22,9 @@ from lrviz.trainers.common.command.output import Destination
 from lrviz.trainers.common.command.processes import process_count, without_gpu
 from lrviz.trainers.common.command.starter import find_weights, read_config, unused_path
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.openmmlab.code.training import StartedScript
+from lrviz.trainers.openmmlab.code.training import StartedMmScript
 from lrviz.trainers.openmmlab.rules import StartsHere
-from lrviz.words import quoted, short, shortened
+from lrviz.words import quote_value, short_key, shorten
 from lrviz.workspace.command import Command, Launcher, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
@@ -38,7 +38,7 @@ FLAGS = (
 )
 
 
-class Started(NamedTuple):
+class StartedConfig(NamedTuple):
     document: Document
     root: Node  # with the options merged in
     work_dir: Path
@@ -47,7 +47,7 @@ class Started(NamedTuple):
 
 def read_start(
     command: Command, flags: Flags, given: Launch, known: Sequence[str], *, accumulates: bool
-) -> Started:
+) -> StartedConfig:
     """`known` are the schedule's usual keys. `accumulates` if a second --cfg-options adds."""
     config = flags.values["config"]
     document = read_config(command, config, "put it ahead of the flags")
@@ -78,9 +78,9 @@ def read_start(
     )
     span = locate_work_dir(command, root, option)
     output = Destination(Path(folder), span, option, is_searched=is_searched)
-    records = [StartsHere(), StartedScript.of(command), output]
+    records = [StartsHere(), StartedMmScript.of(command), output]
     launch = Launch(gpus=gpus, overrides=overrides, records=records, problems=problems)
-    return Started(document, root, Path(folder), launch)
+    return StartedConfig(document, root, Path(folder), launch)
 
 
 def _read_launcher(command: Command, flags: Flags) -> str:
@@ -113,13 +113,15 @@ def _with_option(overrides: Mapping[str, Any], root: Node, word: str) -> dict[st
     """As Config.merge_from_dict. Raises ValueError, with a cause and a remedy, where that dies."""
     key, has_value, text = word.partition("=")
     if not has_value:
-        raise ValueError(f"{quoted(word)} is not KEY=VALUE", "write it with no space around = or ,")
+        raise ValueError(
+            f"{quote_value(word)} is not KEY=VALUE", "write it with no space around = or ,"
+        )
     node, path = root, ""
     for name in key.split("."):
-        if isinstance(node.value, Tuple) or not isinstance(node.value, dict | list | Unknown):
+        if isinstance(node.value, Tuple) or not isinstance(node.value, dict | list | UnknownValue):
             raise ValueError(f"{path} has no keys to set", f"give the whole of {path}")
         if isinstance(node.value, list) and name not in node.entries:
-            items = f"{path} is a list of {len(node.value)}, with no item {shortened(name)}"
+            items = f"{path} is a list of {len(node.value)}, with no item {shorten(name)}"
             raise ValueError(items, "put the item's index there, which counts from 0")
         if name not in node.entries:
             break
@@ -148,7 +150,9 @@ def parsed(text: str) -> Any:
         if mark[0] == "," and not depth:
             cuts.append(mark.start())
     if depth or not (is_enclosed or cuts[1:]):
-        raise ValueError(f"the brackets of {quoted(text)} make no list", "write [1,2], in quotes")
+        raise ValueError(
+            f"the brackets of {quote_value(text)} make no list", "write [1,2], in quotes"
+        )
     items = [text[start + 1 : stop] for start, stop in zip(cuts, [*cuts[1:], None], strict=True)]
     return [parsed(item) for item in (items if items[-1] else items[:-1])]
 
@@ -158,8 +162,8 @@ def _unread(
 ) -> Iterator[Problem]:
     """The options add any key without a word, so `lr=0.01` passes and changes nothing."""
     for key, value in overrides.items():
-        names = (short(key), f"max_{key}", f"total_{key.removeprefix('max_')}")
-        alike = [each for each in known if short(each) in names]
+        names = (short_key(key), f"max_{key}", f"total_{key.removeprefix('max_')}")
+        alike = [each for each in known if short_key(each) in names]
         meant = next(filter(root.find, alike), alike[0] if alike else "")
         if meant and not root.find(key.partition(".")[0]) and key != meant:
             tail = [re.sub(f"^{re.escape(key)}=", f"{meant}=", word) for word in command.tail]

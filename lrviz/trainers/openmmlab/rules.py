@@ -13,7 +13,7 @@ from lrviz.findings import Label
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, note, warning
 from lrviz.trainers.openmmlab.config.sections import unknown_argument
-from lrviz.words import count, listed, nearest, shortened
+from lrviz.words import find_intended_name, format_count, join_words, shorten
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,11 @@ def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
     document, unchecked = plan.tree.document, []
     starts_here = plan.launch.record(StartsHere) is not None
     for name, span, reason in document.missing:
-        message = f"the base {shortened(name, 120)} {reason}"
+        message = f"the base {shorten(name, 120)} {reason}"
         is_local = name.endswith(".py") and "::" not in name
         others = _files_in_its_place(document, name, span.source) if is_local else []
         if others or (is_local and starts_here):
-            meant = nearest(os.path.basename(name), others)
+            meant = find_intended_name(os.path.basename(name), others)
             remedy = f"did you mean {meant}?" if meant else "the path counts from this file"
             yield crash("", message, remedy, span=span, basis=Basis.PROVEN)
         else:
@@ -105,13 +105,15 @@ def consumed_variable(root: Node, stale: StaleVariable) -> Problem:
         lr = 0.01
         optim_wrapper = dict(optimizer=dict(type='AdamW', lr=lr))
     """
-    name, (first, *others) = shortened(stale.name), stale.keys
+    name, (first, *others) = shorten(stale.name), stale.keys
     message = f"the new {name} does not reach {first}"
     if type(value := root.get(first)) in (int, float) and abs(value) < 1e300:
         message += f", which is still {value:.7g}"
     if others:
-        message += f", nor {others[0] if len(others) == 1 else count(len(others), 'more key')}"
-    named = shortened(listed(dict.fromkeys(map(_restated, stale.keys))), 160)
+        message += (
+            f", nor {others[0] if len(others) == 1 else format_count(len(others), 'more key')}"
+        )
+    named = shorten(join_words(dict.fromkeys(map(_restated, stale.keys))), 160)
     remedy = f"set {named} here, or change {name} where it is used"
     related = Label(stale.used, "this has already used the old value")
     return warning(stale.name, message, remedy, related=related, on_curve=True)

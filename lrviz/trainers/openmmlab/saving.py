@@ -3,7 +3,7 @@
 from typing import Any
 
 from lrviz import limits
-from lrviz.config import Unknown
+from lrviz.config import UnknownValue
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Plan, value_of
 from lrviz.trainers.common.command.saving import Saving
@@ -63,7 +63,7 @@ def _read_hook(plan: Plan[Any], hook: str, *, default_interval: int) -> Saving |
     section = plan.root.find(hook)
     if section is None or not isinstance(section.value, dict):
         return None
-    if any(isinstance(section.get(name), Unknown) for name in _SETTINGS):
+    if any(isinstance(section.get(name), UnknownValue) for name in _SETTINGS):
         return None
     kind = str(section.get("type") or "CheckpointHook")
     interval, key = section.get("interval", default_interval), f"{hook}.interval"

@@ -7,7 +7,7 @@ from lrviz.trainers.openpcdet.config import bases
 from lrviz.trainers.openpcdet.config.loading import load, recognises
 from lrviz.trainers.openpcdet.config.reading import read
 from lrviz.trainers.openpcdet.curve.building import build
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
+from lrviz.trainers.openpcdet.vocabulary import NEW_SCHEDULE_ADVICE, key
 
 TRAINER = Trainer(
     "openpcdet",
@@ -18,7 +18,7 @@ TRAINER = Trainer(
     build,
     rules=(*bases.KINDS, *rules.KINDS),
     read_traits=read_traits,
-    afresh=AFRESH,
+    new_schedule_advice=NEW_SCHEDULE_ADVICE,
     iteration_entry="it",
     takes=("section",),
     stand_ins={key("BATCH_SIZE_PER_GPU"): "batch_size", key("NUM_EPOCHS"): "epochs"},

@@ -20,7 +20,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     if mode.is_stepped:  # the step decay, which the one-cycle only seems to have
         timings.append(Timing(key("DECAY_STEP_LIST"), fractional=True))
         rates.append(key("LR_CLIP"))
-    elif plan.noted(Milestones):  # a fork's own step decay
+    elif plan.facts_of(Milestones):  # a fork's own step decay
         timings.append(Timing(key("DECAY_STEP_LIST")))
     return Recipe(
         key("BATCH_SIZE_PER_GPU"),

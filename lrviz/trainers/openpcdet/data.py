@@ -28,11 +28,11 @@ from lrviz.trainers.common.rules.launch_kinds import (
 )
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config.length import MergedEpochs
-from lrviz.words import count, listed, quoted
+from lrviz.words import format_count, join_words, quote_value
 from lrviz.workspace.command import Command
 from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.pickles import Array, read_pickle, read_pickles
+from lrviz.workspace.pickles import PickledArray, read_pickle, read_pickles
 
 _PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
 _SPLITS = "DATA_CONFIG.DATA_SPLIT"
@@ -49,7 +49,7 @@ class Frames(NamedTuple):
     ids: frozenset[str]
 
 
-class Dataset(NamedTuple):
+class DatasetLayout(NamedTuple):
     # For the mode train or test: the key that names the files, and the files.
     files: Callable[[Plan[Any], Path, str], tuple[str, list[Path]]]
     has_versions: bool = False  # its files lie in a folder named by VERSION
@@ -82,14 +82,14 @@ def _spellings(path: Path) -> Iterator[Path]:
 
 
 DATASETS = {
-    "KittiDataset": Dataset(_listed_infos, lists_frames=True),
-    "CustomDataset": Dataset(_listed_infos, lists_frames=True),
-    "Argo2Dataset": Dataset(_listed_infos),
-    "PandasetDataset": Dataset(_listed_infos),
-    "NuScenesDataset": Dataset(_listed_infos, has_versions=True, resamples=True),
-    "LyftDataset": Dataset(_listed_infos, has_versions=True),
-    "ONCEDataset": Dataset(_infos_of_split, needs_annos=True),
-    "WaymoDataset": Dataset(_sequences, has_interval=True),
+    "KittiDataset": DatasetLayout(_listed_infos, lists_frames=True),
+    "CustomDataset": DatasetLayout(_listed_infos, lists_frames=True),
+    "Argo2Dataset": DatasetLayout(_listed_infos),
+    "PandasetDataset": DatasetLayout(_listed_infos),
+    "NuScenesDataset": DatasetLayout(_listed_infos, has_versions=True, resamples=True),
+    "LyftDataset": DatasetLayout(_listed_infos, has_versions=True),
+    "ONCEDataset": DatasetLayout(_infos_of_split, needs_annos=True),
+    "WaymoDataset": DatasetLayout(_sequences, has_interval=True),
 }
 
 
@@ -142,7 +142,9 @@ def _find_root(plan: Plan[Any], command: Command | None) -> Path:
     return root
 
 
-def _read_data(plan: Plan[Any], command: Command | None, stock: str, dataset: Dataset) -> Launch:
+def _read_data(
+    plan: Plan[Any], command: Command | None, stock: str, dataset: DatasetLayout
+) -> Launch:
     root = _find_root(plan, command)
     if dataset.has_versions:
         root /= _value(plan, "DATA_CONFIG.VERSION", str)
@@ -164,7 +166,7 @@ def _read_data(plan: Plan[Any], command: Command | None, stock: str, dataset: Da
     return found
 
 
-def _load_validation(plan: Plan[Any], dataset: Dataset, root: Path) -> None:
+def _load_validation(plan: Plan[Any], dataset: DatasetLayout, root: Path) -> None:
     """Raise MalformedError unless some frame is there. The evaluation divides by their number."""
     _value(plan, f"{_SPLITS}.test", str)
     named_by, named = dataset.files(plan, root, "test")
@@ -200,14 +202,14 @@ def _lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
 def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:
     """Turn a fault by upstream's rules into a warning, since the fork's class may not have it."""
     condition = f"this checkout's {class_name} reads its data as OpenPCDet's does"
-    if problem.crashes_when:
-        return problem._replace(depends_on=condition)
+    if problem.crash:
+        return problem.crashing_only_if(condition)
     if problem.severity == "error":
         return problem._replace(severity="warning", effect=f"{problem.effect} if {condition}")
     return problem
 
 
-def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
+def _count(plan: Plan[Any], dataset: DatasetLayout, root: Path) -> Launch:
     named_by, named = dataset.files(plan, root, "train")
     span, paths = plan.tree.place(named_by), [path for path in named if os.path.exists(path)]
     missing = [path for path in named if not os.path.exists(path)]
@@ -238,36 +240,36 @@ def _count(plan: Plan[Any], dataset: Dataset, root: Path) -> Launch:
         place = plan.tree.place(_CLASSES)
         labels = by_class.keys() - {"DontCare"}
         problems += report_dropped_labels(place, labels, classes, is_own_data=is_own_data)
-    source = paths[0].name if len(paths) == 1 else count(len(paths), "infos file")
+    source = paths[0].name if len(paths) == 1 else format_count(len(paths), "infos file")
     if resamples:
-        source = f"{count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
+        source = f"{format_count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
         total = balanced_length([by_class[name] for name in dict.fromkeys(classes)], len(classes))
     elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
-        source = f"{count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
+        source = f"{format_count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
         total = -(-total // step)
     return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
 
 
 @remembered  # for a sweep, which asks once for each value
-def _read(paths: Sequence[Path], dataset: Dataset) -> list[Frames]:
+def _read(paths: Sequence[Path], dataset: DatasetLayout) -> list[Frames]:
     return list(read_pickles(paths, lambda infos: _frames(infos, dataset)))
 
 
-def _frames(infos: Any, dataset: Dataset) -> Frames:
+def _frames(infos: Any, dataset: DatasetLayout) -> Frames:
     frames = [info for info in infos if not dataset.needs_annos or "annos" in info]
     by_class: Counter[str] = Counter()
     for info in frames:
         names = info.get("gt_names", info.get("annos", {}).get("name", ()))
-        by_class.update(names.distinct() if isinstance(names, Array) else set(names))
+        by_class.update(names.distinct() if isinstance(names, PickledArray) else set(names))
     ids = (info.get("point_cloud", {}).get("lidar_idx") for info in frames if dataset.lists_frames)
     return Frames(len(frames), by_class, frozenset(str(id) for id in ids if id is not None))
 
 
 def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples: bool) -> Problem:
     span = plan.tree.place(_CLASSES)
-    message = f"no training frame has a label {listed(map(quoted, names), 'or')}"
-    present = [quoted(name) for name, _ in found.most_common(12)]
-    remedy = f"the infos have {listed(present) if present else 'no labels'}"
+    message = f"no training frame has a label {join_words(map(quote_value, names), 'or')}"
+    present = [quote_value(name) for name, _ in found.most_common(12)]
+    remedy = f"the infos have {join_words(present) if present else 'no labels'}"
     if resamples:
         return unusable_data(span, f"{message}, and resampling divides by their number", remedy)
     if len(names) < len(plan.root.get(_CLASSES)):
@@ -286,7 +288,9 @@ def _stale(
         return
     (file,), span = files, plan.tree.place("DATA_CONFIG.INFO_PATH.train")
     if len(lines) != file.total:
-        differs = f"lists {count(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
+        differs = (
+            f"lists {format_count(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
+        )
     elif file.ids and file.ids != set(lines):
         differs = f"lists other frames than {paths[0].name} has"
     else:

@@ -6,7 +6,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Problem, crash, note
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.vocabulary import ONE_CYCLE
-from lrviz.words import quoted, short
+from lrviz.words import quote_value, short_key
 
 
 @Kind
@@ -52,7 +52,9 @@ def broken_warmup(key: str, optimizer: str, value: Any, traits: Traits) -> Probl
     Instead: --trainer-version 0.5.2
         OPTIMIZATION: {OPTIMIZER: adam, LR_WARMUP: false}
     """
-    state = f"is the text {quoted(value)}, which means on" if isinstance(value, str) else "is on"
+    state = (
+        f"is the text {quote_value(value)}, which means on" if isinstance(value, str) else "is on"
+    )
     message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken upstream"
     remedy = f"write False, unquoted; for a warm-up, use {ONE_CYCLE} and PCT_START"
     change = Proposal({key: False})
@@ -65,7 +67,7 @@ def fork_reads_key(name: str) -> Problem:
 
     lrviz cannot tell what the fork does with it, so it neither calls it unused nor deletes it.
     """
-    message = f"{short(name)} may be read by this checkout, unlike by upstream"
+    message = f"{short_key(name)} may be read by this checkout, unlike by upstream"
     return note(name, message, heading="keys that this checkout's code may read, unlike upstream's")
 
 

@@ -7,7 +7,7 @@ BASE = "_BASE_CONFIG_"
 TOP_LEVEL = ("CLASS_NAMES", "DATA_CONFIG", "MODEL", "HOOK", SECTION, BASE)
 MERGED = "merge_all_iters_to_one_epoch"  # a flag of the script
 # Without a new tag the trainer finds the old checkpoints, and resumes from them after all.
-AFRESH = "pass the checkpoint as --pretrained_model, with a new --extra_tag"
+NEW_SCHEDULE_ADVICE = "pass the checkpoint as --pretrained_model, with a new --extra_tag"
 
 ONE_CYCLE = "adam_onecycle"
 COSINE = "adam_cosineanneal"

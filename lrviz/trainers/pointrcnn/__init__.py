@@ -3,7 +3,7 @@
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.pointrcnn.code.traits import read_traits
 from lrviz.trainers.pointrcnn.config.loading import load, recognises
-from lrviz.trainers.pointrcnn.config.reading import AFRESH, read
+from lrviz.trainers.pointrcnn.config.reading import NEW_SCHEDULE_ADVICE, read
 from lrviz.trainers.pointrcnn.curve import build
 
 TRAINER = Trainer(
@@ -14,7 +14,7 @@ TRAINER = Trainer(
     read,
     build,
     read_traits=read_traits,
-    afresh=AFRESH,
+    new_schedule_advice=NEW_SCHEDULE_ADVICE,
     iteration_entry="it",
     judges_keys=True,
 )

@@ -41,9 +41,9 @@ from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unusable_checkpoint,
 )
-from lrviz.trainers.pointrcnn.code.traits import StartedScript, takes_mode
-from lrviz.trainers.pointrcnn.config.reading import AFRESH
-from lrviz.words import listed, quoted
+from lrviz.trainers.pointrcnn.code.traits import StartedRcnnScript, takes_mode
+from lrviz.trainers.pointrcnn.config.reading import NEW_SCHEDULE_ADVICE
+from lrviz.words import join_words, quote_value
 from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, find_declared, flag
 
@@ -76,9 +76,11 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     }
     mode = values["train_mode"]
     document = read_config(command, values["cfg_file"], "add --cfg_file FILE")
-    started = StartedScript(str(command.program), tuple(map(str, command.arguments)), mode or "rpn")
+    started = StartedRcnnScript(
+        str(command.program), tuple(map(str, command.arguments)), mode or "rpn"
+    )
     if started.mode not in _MODES and not takes_mode(started, document.root):
-        message, remedy = f"there is no mode {quoted(mode)}", f"use {listed(_MODES, 'or')}"
+        message, remedy = f"there is no mode {quote_value(mode)}", f"use {join_words(_MODES, 'or')}"
         problems.append(refused_command(command.span("--train_mode"), message, remedy))
         started = started._replace(mode=_MODES[0])  # so that the rest can still be checked
     if values["batch_size"] is not None and values["batch_size"] < 1:
@@ -125,10 +127,10 @@ def _loading(name: str, path: Path, command: Command, given: Launch, optimizer: 
         if saved.contents.get(OPTIMIZER_STATE) is None:
             # The loader accepts a state of None, but not one that is absent.
             is_needed = OPTIMIZER_STATE not in saved.contents or optimizer in STEP_OPTIMIZERS
-            problems.append(report_lost_state(path, span, AFRESH, is_needed=is_needed))
+            problems.append(report_lost_state(path, span, NEW_SCHEDULE_ADVICE, is_needed=is_needed))
         return Launch(checkpoint=checkpoint, problems=problems)
     message = f"{path} has no epoch and iteration to go on from"
-    change = Proposal(afresh=True, weights=str(path))
+    change = Proposal(starts_new_schedule=True, weights=str(path))
     problem = unusable_checkpoint(span, message, "pass it as --rpn_ckpt", proposal=change)
     return Launch(problems=[problem])
 

@@ -14,7 +14,7 @@ from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
 from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.trainers.pointrcnn.config.loading import key
-from lrviz.words import quoted
+from lrviz.words import quote_value
 from lrviz.workspace.command import Command
 
 # By CLASSES: the label that INCLUDE_SIMILAR_TYPE adds, and the folder of made-up scenes.
@@ -38,7 +38,7 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     if not place:
         return found
     condition = "this checkout reads its data as PointRCNN does"
-    problems = [problem._replace(depends_on=condition) for problem in found.problems]
+    problems = [problem.crashing_only_if(condition) for problem in found.problems]
     message = f"{place}: this checkout may train on other frames than PointRCNN does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
     return replace(found, problems=problems)
@@ -57,7 +57,7 @@ def _count_frames(plan: Plan[Any], root: Path) -> Launch:
     """Count the frames of the split that have an object of the class, within range."""
     config, name = plan.root, str(plan.root.get("CLASSES", "Car"))
     if name not in _CLASSES:
-        raise LrvizError(f"lrviz cannot count the frames of the class {quoted(name)}")
+        raise LrvizError(f"lrviz cannot count the frames of the class {quote_value(name)}")
     similar, made_up = _CLASSES[name]
     labels = {name, similar} if config.get("INCLUDE_SIMILAR_TYPE") else {name}
     scope = config.get("PC_AREA_SCOPE", _SCOPE) if config.get("PC_REDUCE_BY_RANGE", True) else []

@@ -6,7 +6,7 @@ from lrviz.trainers.ultralytics import rules
 from lrviz.trainers.ultralytics.code.traits import read_traits
 from lrviz.trainers.ultralytics.config import auto
 from lrviz.trainers.ultralytics.config.loading import load, recognises
-from lrviz.trainers.ultralytics.config.reading import AFRESH, STAND_INS, read
+from lrviz.trainers.ultralytics.config.reading import NEW_SCHEDULE_ADVICE, STAND_INS, read
 from lrviz.trainers.ultralytics.curve import build
 from lrviz.trainers.ultralytics.rules.stages import judge_later_stages
 from lrviz.trainers.ultralytics.vocabulary import KNOWN
@@ -23,7 +23,7 @@ TRAINER = Trainer(
     stand_ins=STAND_INS,
     judge_later_stages=judge_later_stages,
     takes=("classes",),
-    afresh=AFRESH,
+    new_schedule_advice=NEW_SCHEDULE_ADVICE,
     knows=KNOWN.__contains__,
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
     judges_keys=True,

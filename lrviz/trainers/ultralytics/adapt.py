@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Any
 
-from lrviz.config import Unknown, language_of
+from lrviz.config import UnknownValue, language_of
 from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.adapt import Recipe, Timing, device_ids, whole_number
 from lrviz.trainers.ultralytics.code.script_editing import rewrite_script
@@ -18,7 +18,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
         return plan.root.get(key, DEFAULTS.get(key))
 
     device = value("device")
-    ids = [] if isinstance(device, Unknown) else re.findall(r"-?\d+", str(device))
+    ids = [] if isinstance(device, UnknownValue) else re.findall(r"-?\d+", str(device))
     is_script = language_of(plan.document.source) == "python"
     optimizer = str(value("optimizer")).lower()
 

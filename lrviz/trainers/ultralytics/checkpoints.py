@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, Node, Unknown, located
+from lrviz.config import Document, Node, UnknownValue, located
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.checkpoints import open_checkpoint
 from lrviz.trainers.common.command.foresight import foresee, is_written_earlier
-from lrviz.trainers.common.config.resume import put_back
+from lrviz.trainers.common.config.resume import report_restored_key
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
     unexpected_start,
@@ -24,10 +24,10 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
 from lrviz.trainers.ultralytics.command.models import check_model
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import SavedArguments
-from lrviz.trainers.ultralytics.config.reading import AFRESH, report_restart
+from lrviz.trainers.ultralytics.config.reading import NEW_SCHEDULE_ADVICE, report_restart
 from lrviz.trainers.ultralytics.config.releases import Release, release_in
 from lrviz.trainers.ultralytics.vocabulary import (
     DEFAULTS,
@@ -46,7 +46,7 @@ _FRESH = {"resume": False}
 _FINISHED = -1  # the epoch that the trainer saves in its checkpoints when a run ends
 
 
-def read_start(tree: Tree, command: Command, given: Launch, choice: Choice) -> Launch:
+def read_start(tree: Tree, command: Command, given: Launch, choice: ChosenRelease) -> Launch:
     """The checkpoint to resume or, failing that, what a new run inherits from its model."""
     model, resume = tree.root.get("model") or "", resume_in(tree.root)
     for key, value in (("resume", resume), ("model", model if resume else "")):
@@ -134,7 +134,9 @@ def _is_settled(path: str, disk: Disk) -> bool:
     return not disk.may_make(path)
 
 
-def find_missing_weights(tree: Tree, command: Command, choice: Choice, disk: Disk) -> list[Problem]:
+def find_missing_weights(
+    tree: Tree, command: Command, choice: ChosenRelease, disk: Disk
+) -> list[Problem]:
     """Report a later stage's model, if neither the disk nor an earlier stage has it."""
     model = tree.root.get("model")
     if not (isinstance(model, str) and model.endswith(".pt")):
@@ -220,7 +222,7 @@ def _plain(value: Any) -> Any:
         return os.path.join("", *map(str, value.args))
     if isinstance(value, list | tuple):
         return [item for item in value if isinstance(item, int | float)]
-    return value if isinstance(value, str | int | float | None) else Unknown("it is an object")
+    return value if isinstance(value, str | int | float | None) else UnknownValue("it is an object")
 
 
 def _not_resumable(
@@ -234,7 +236,7 @@ def _not_resumable(
         cause = f"{path} has no state of the optimizer"
         if is_finished:
             cause = f"the run of {path} is finished"
-        remedy = f"to train on, {AFRESH}"
+        remedy = f"to train on, {NEW_SCHEDULE_ADVICE}"
         data = named_data or arguments.root.get("data")
     else:
         cause = f"{path or 'the default model'} is no checkpoint of a run"
@@ -242,7 +244,11 @@ def _not_resumable(
         if path.endswith(".pt"):
             remedy += "; to train from these weights, name them as the model without resume"
     has_weights = path.endswith(".pt") and (is_there or is_published(path))
-    change = Proposal({"model": path, "data": data}, afresh=True) if data and has_weights else None
+    change = (
+        Proposal({"model": path, "data": data}, starts_new_schedule=True)
+        if data and has_weights
+        else None
+    )
     if by_path or (is_weights and release < releases.RESUME_MAY_RESTART):
         return unusable_checkpoint(span, cause, remedy, proposal=change)
     may_have_data = named_data or any(problem.blocks for problem in tree.problems)
@@ -283,7 +289,7 @@ def _resumed(
     restored = SIZING.keys() if checkpoint.epochs else (SIZING | DEFAULTS).keys() - {"batch"}
     undone = {key: saved[key] for key in changed if key in restored and not takes.get(key)}
     lost = (key for key in undone if own[key] is not None and key != "task")
-    problems = [put_back(key, own[key], saved[key], AFRESH) for key in lost]
+    problems = [report_restored_key(key, own[key], saved[key], NEW_SCHEDULE_ADVICE) for key in lost]
     before = {key: saved[key] for key in changed if key in DEFAULTS}
     gpus = devices_in(saved.get("device"))
     now = value_of(given.gpus) or devices_in((own | undone).get("device", saved.get("device")))

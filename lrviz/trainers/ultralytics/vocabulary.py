@@ -7,7 +7,7 @@ from typing import Any
 
 from lrviz.config import Document, Node
 from lrviz.trainers.ultralytics.config.releases import NEWEST, OLDEST, Release, Releases
-from lrviz.words import nearest
+from lrviz.words import find_intended_name
 
 
 def words(text: str) -> frozenset[str]:
@@ -177,7 +177,7 @@ def accepted_by(release: Release) -> set[str]:
 
 
 def meant_by(name: str) -> str:
-    return _MEANT.get(name.lower().replace("-", "_")) or nearest(name, sorted(KNOWN))
+    return _MEANT.get(name.lower().replace("-", "_")) or find_intended_name(name, sorted(KNOWN))
 
 
 def is_record(document: Document) -> bool:

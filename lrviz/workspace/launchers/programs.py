@@ -4,7 +4,7 @@ import os
 import re
 
 from lrviz.quoting import ASSIGNMENT
-from lrviz.words import quoted
+from lrviz.words import quote_value
 from lrviz.workspace.command import Command, Fault, has_unknown
 from lrviz.workspace.environments import is_elsewhere
 from lrviz.workspace.launchers.steps import find_program
@@ -54,7 +54,7 @@ def _misplaced_variable(command: Command) -> Fault:
     others = command.corrected(program)
     return Fault(
         program.span,
-        f"{command.started_by} takes {quoted(program)} for the program to start",
+        f"{command.started_by} takes {quote_value(program)} for the program to start",
         f"put the variable before {command.started_by}",
         (program, *others) if others else (),
     )

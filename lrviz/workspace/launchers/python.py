@@ -6,7 +6,7 @@ import shlex
 from dataclasses import replace
 
 from lrviz.errors import LrvizError, NotTrainingError
-from lrviz.words import nearest, quoted
+from lrviz.words import find_intended_name, quote_value
 from lrviz.workspace.command import Command, Fault, Launcher, Word, flag_name, has_unknown
 from lrviz.workspace.environments import activate, activate_folder
 from lrviz.workspace.installed import search_path
@@ -73,7 +73,7 @@ def torchrun(command: Command) -> Command:
     nodes = as_count(options.get("--nnodes", command.variables.get("PET_NNODES", "1")))
     per_node = command.visible_gpus if each in ("gpu", "auto") else as_count(each)
     if not (per_node or each in ("gpu", "auto", "cpu") or has_unknown(each)):
-        message = f"{quoted(each)} stands where the number of GPUs is expected"
+        message = f"{quote_value(each)} stands where the number of GPUs is expected"
         span = each.span if isinstance(each, Word) else command.span("PET_NPROC_PER_NODE")
         return command.dying(Fault(span, message, "write that number there"))
     started = replace(
@@ -100,14 +100,14 @@ def _spell_out(command: Command, typed: str, *, is_old: bool) -> tuple[str, Faul
     begun = [name for name in names if name.startswith(typed)]
     if len(begun) == 1:
         return begun[0], None
-    if meant := nearest(typed, names):
+    if meant := find_intended_name(typed, names):
         # Every release takes the names with underscores.
         spelled = "--" + meant[2:].replace("-", "_")
         corrected = command.corrected(word, word.replace(flag_name(word), spelled, 1))
         message = f"torchrun has no option {flag_name(word)}"
         return meant, Fault(word.span, message, f"did you mean {spelled}?", corrected)
     remedy = "the script's own flags go after its name"
-    raise LrvizError(f"lrviz knows no option {quoted(typed)} of torchrun", remedy, word.span)
+    raise LrvizError(f"lrviz knows no option {quote_value(typed)} of torchrun", remedy, word.span)
 
 
 def conda(command: Command) -> Command:

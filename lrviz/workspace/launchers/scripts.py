@@ -111,10 +111,10 @@ def run_script(command: Command, source: Source, typed_shell: Word | None = None
 def _run(
     command: Command, source: Source, shell_name: str | None, stands_for: Span | None = None
 ) -> list[Command]:
-    from lrviz.workspace.shell.parsing import Script
+    from lrviz.workspace.shell.parsing import ShellScript
     from lrviz.workspace.shell.reading import read_script
 
-    script = Script(source, stands_for)
+    script = ShellScript(source, stands_for)
     if span := script.find_carriage_return():
         message = f"{source.name} has Windows line ends (CRLF), which the shell takes for text"
         command = command.failing(

@@ -9,7 +9,7 @@ from lrviz import limits
 from lrviz.config.files import read_start
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
-from lrviz.workspace.command import Command, Fault, Launcher, Unknown, Word, mark_of
+from lrviz.workspace.command import Command, Fault, Launcher, UnknownWord, Word, mark_of
 from lrviz.workspace.launchers.scripts import read_script_file, run_script, run_text
 from lrviz.workspace.launchers.steps import (
     as_count,
@@ -141,7 +141,7 @@ def _read_directives(source: Source) -> Iterator[Word]:
 def _list_jobs(command: Command, options: Mapping[str, Word]) -> list[Command]:
     """Give the command in the environment of its job, once for each task of an array."""
     mark = mark_of(len(command.unknowns))
-    unknown = Unknown(command.program.span, "the queue")
+    unknown = UnknownWord(command.program.span, "the queue")
     kept = {
         name: value for name, value in command.variables.items() if not name.startswith("SLURM_")
     }

@@ -16,7 +16,7 @@ from lrviz.workspace.launchers.steps import (
     with_executable,
 )
 
-Step = Callable[[Command], Command | list[Command]]
+Launcher = Callable[[Command], Command | list[Command]]
 _UNSET = {"-u", "--unset"}
 _FOLDER = {"-C", "--chdir"}
 
@@ -63,7 +63,7 @@ def _end(command: Command) -> Command:
     return command if command.executable else with_executable(command)
 
 
-_LAUNCHERS: tuple[tuple[str, Step], ...] = (
+_LAUNCHERS: tuple[tuple[str, Launcher], ...] = (
     ("env", _env),
     ("nohup|nice|setsid|stdbuf|time", _wrapper),
     ("timeout|taskset", _wrapper_with_operand),
@@ -79,7 +79,7 @@ _LAUNCHERS: tuple[tuple[str, Step], ...] = (
 )
 
 
-def find_step(command: Command) -> Step:
+def find_step(command: Command) -> Launcher:
     """Give the step for a command's program. That of the last program gives the program itself."""
     if ASSIGNMENT.match(command.program):
         return _assignment

@@ -14,15 +14,15 @@ from lrviz.workspace.command import Word, has_unknown
 from lrviz.workspace.environments import activate, activate_folder
 from lrviz.workspace.shell.arithmetic import as_whole
 from lrviz.workspace.shell.conditions import test_words
-from lrviz.workspace.shell.parsing import Script
-from lrviz.workspace.shell.state import Leave, Shell, Status
+from lrviz.workspace.shell.parsing import ShellScript
+from lrviz.workspace.shell.state import Leave, Shell, Success
 
-Builtin = Callable[[Shell, Node, Sequence[Word]], Status]
+Builtin = Callable[[Shell, Node, Sequence[Word]], Success]
 # They set up a login, and what they export is in the environment already.
 _LOGIN_FILES = re.compile(r"^/etc/|(^|/)(\.\w*(rc|profile)|conda\.sh|mamba\.sh|modules\.sh)$")
 
 
-def _cd(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _cd(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     names = [word for word in words[1:] if word not in ("-P", "-L", "--")]
     typed = names[0] if names else "~"
     name = {"-": shell.variables.get("OLDPWD"), "~": shell.variables.get("HOME")}.get(typed, typed)
@@ -37,7 +37,7 @@ def _cd(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
     return True
 
 
-def _popd(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _popd(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     if shell.folders:
         _move(shell, shell.folders[-1])
         shell.folders = shell.folders[:-1]
@@ -49,7 +49,7 @@ def _move(shell: Shell, folder: Path) -> None:
     shell.folder = folder
 
 
-def _shift(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _shift(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     number = as_whole(words[1]) if words[1:] else 1
     if number is None or shell.has_loose_arguments:
         shell.arguments = (shell.unknown(node, "this shift"),)
@@ -61,7 +61,7 @@ def _shift(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
     return True
 
 
-def _set(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _set(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     rest = list(words[1:])
     while rest and rest[0] != "--" and rest[0].startswith(("-", "+")):
         option = rest.pop(0)
@@ -74,14 +74,14 @@ def _set(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
     return True
 
 
-def _leave(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _leave(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     number = as_whole(words[1]) if words[1:] else None
     if words[0] in ("break", "continue"):
         raise Leave(words[0], shell.script.span(node), levels=number or 1)
     raise Leave(words[0], shell.script.span(node), None if number is None else number == 0)
 
 
-def _source(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _source(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     if words[0] == "source" and shell.log.is_dash:
         return False  # it has no such command
     name = words[1] if words[1:] else ""
@@ -102,7 +102,7 @@ def _source(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
     if not os.path.isfile(path):
         return False
     outer = shell.script, shell.arguments
-    shell.script = Script(read_source(os.path.relpath(path)))
+    shell.script = ShellScript(read_source(os.path.relpath(path)))
     shell.arguments = tuple(words[2:]) or shell.arguments
     try:
         return shell.run(shell, shell.script.root)
@@ -115,13 +115,13 @@ def _source(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
         shell.arguments = outer[1] if words[2:] else shell.arguments
 
 
-def _take(shell: Shell, changes: dict[str, str]) -> Status:
+def _take(shell: Shell, changes: dict[str, str]) -> Success:
     shell.variables |= changes
     shell.exported |= changes.keys()
     return True
 
 
-def _read(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+def _read(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
     """`read` and `getopts` set variables to what lrviz does not follow."""
     for name in (*filter(str.isidentifier, words[1:]), "OPTARG", "OPTIND", "REPLY"):
         shell.set(name, shell.unknown(node, words[0]))
@@ -129,7 +129,7 @@ def _read(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
 
 
 def _printing(compute: Callable[[Shell, list[str]], str | None]) -> Builtin:
-    def builtin(shell: Shell, node: Node, words: Sequence[Word]) -> Status:
+    def builtin(shell: Shell, node: Node, words: Sequence[Word]) -> Success:
         arguments: list[str] = [word for word in words[1:] if word != "--"]
         is_known = words[0] == "echo" or not any(map(has_unknown, arguments))
         text = compute(shell, arguments) if is_known else None

@@ -12,8 +12,8 @@ from lrviz.source import Source
 from lrviz.workspace.command import Word, has_unknown
 from lrviz.workspace.shell.arithmetic import compute
 from lrviz.workspace.shell.builtins import BUILTINS, switch_environment
-from lrviz.workspace.shell.parsing import Script
-from lrviz.workspace.shell.state import ADVICE, Leave, Shell, Started, Status, Value
+from lrviz.workspace.shell.parsing import ShellScript
+from lrviz.workspace.shell.state import ADVICE, Leave, Shell, StartedProgram, Success, Value
 from lrviz.workspace.shell.words import expand_text, expand_words
 
 # Their status is an answer. Any other program is taken to succeed, unless `if` asks.
@@ -21,7 +21,7 @@ _QUESTIONS = ("grep", "pgrep", "which", "type", "hash", "command", "nc", "lsof",
 _EDITORS = ("sed", "perl", "cp", "mv", "ln", "tee", "touch", "mkdir", "rm", "wget", "yq", "rsync")
 
 
-def assign(shell: Shell, node: Node, *rest: Node) -> Status:
+def assign(shell: Shell, node: Node, *rest: Node) -> Success:
     """`rest` is what follows a backslash and a line end inside the value."""
     target, value_node = node.child_by_field_name("name"), node.child_by_field_name("value")
     assert target
@@ -57,7 +57,7 @@ def _set_item(
     return (*items[:at], value, *items[at + 1 :])
 
 
-def declare(shell: Shell, node: Node) -> Status:
+def declare(shell: Shell, node: Node) -> Success:
     """`export`, `local`, `declare` and `readonly`."""
     keyword = node.children[0].type
     options = ""
@@ -93,14 +93,14 @@ def _declare_words(shell: Shell, node: Node, *, is_export: bool) -> None:
             shell.export(name)
 
 
-def unset(shell: Shell, node: Node) -> Status:
+def unset(shell: Shell, node: Node) -> Success:
     for name in expand_words(shell, node.named_children):
         shell.variables.pop(name, None)
         shell.exported.discard(name)
     return True
 
 
-def run_command(shell: Shell, node: Node, more: Sequence[Node] = ()) -> Status:
+def run_command(shell: Shell, node: Node, more: Sequence[Node] = ()) -> Success:
     """`more` are the arguments that stand after a redirection."""
     parts = [child for child in node.named_children if child.type != "comment"]
     groups = list(shell.script.group_words(each for each in parts if "redirect" not in each.type))
@@ -141,7 +141,7 @@ def _trace_to_argument(shell: Shell, word: Word) -> Word:
     return word
 
 
-def _run_words(shell: Shell, node: Node, words: list[Word]) -> Status:
+def _run_words(shell: Shell, node: Node, words: list[Word]) -> Success:
     name = words[0]
     if name in shell.functions:
         return _call(shell, words)
@@ -187,7 +187,7 @@ def _start(shell: Shell, node: Node, words: list[Word]) -> None:
     if len(log.started) >= limits.SHELL_PROGRAMS:
         message = f"{shell.name} starts more than {limits.SHELL_PROGRAMS:,} programs"
         raise LrvizError(message, ADVICE, shell.script.span(node))
-    started = Started(
+    started = StartedProgram(
         words=tuple(words),
         variables=shell.environment(),
         folder=shell.folder,
@@ -198,7 +198,7 @@ def _start(shell: Shell, node: Node, words: list[Word]) -> None:
     log.started.append(started)
 
 
-def _call(shell: Shell, words: list[Word]) -> Status:
+def _call(shell: Shell, words: list[Word]) -> Success:
     outer = shell.script, shell.arguments, shell.has_loose_arguments
     shell.script, body = shell.functions[words[0]]
     shell.take_arguments(words[1:])
@@ -216,13 +216,13 @@ def _call(shell: Shell, words: list[Word]) -> Status:
         shell.condition, shell.may_skip = condition, may_skip
 
 
-def _evaluate(shell: Shell, node: Node, words: list[Word]) -> Status:
+def _evaluate(shell: Shell, node: Node, words: list[Word]) -> Success:
     """`eval "$COMMAND"` is common. One of a program's output sets up a tool, such as conda."""
     text = " ".join(words[1:]) if words[0] == "eval" else f"(( {', '.join(words[1:])} ))"
     if has_unknown(text[:1]):
         return True
     outer = shell.script
-    shell.script = Script(Source(outer.source.name, text), stands_for=outer.span(node))
+    shell.script = ShellScript(Source(outer.source.name, text), stands_for=outer.span(node))
     try:
         return shell.run(shell, shell.script.root)
     finally:

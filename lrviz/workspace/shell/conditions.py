@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from lrviz.workspace.command import has_unknown
 from lrviz.workspace.shell.arithmetic import as_whole
-from lrviz.workspace.shell.state import Shell, Status
+from lrviz.workspace.shell.state import Shell, Success
 from lrviz.workspace.shell.words import expand_pattern, expand_text, expand_words, matches
 
 _ON_NUMBERS = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
@@ -23,7 +23,7 @@ _ON_FILES: dict[str, Callable[[str], bool]] = {
 _EQUALS = ("=", "==", "!=")
 
 
-def run_test(shell: Shell, node: Node) -> Status:
+def run_test(shell: Shell, node: Node) -> Success:
     parts = [leaf for child in node.children[1:-1] for leaf in _flatten(child)]
     if node.children[0].type != "[[":
         return test_words(shell, expand_words(shell, parts))
@@ -45,11 +45,11 @@ def _flatten(node: Node) -> Iterator[Node]:
         yield node
 
 
-def test_words(shell: Shell, words: Sequence[str]) -> Status:
+def test_words(shell: Shell, words: Sequence[str]) -> Success:
     return _evaluate(shell, words, is_extended=False)
 
 
-def _evaluate(shell: Shell, words: Sequence[str], *, is_extended: bool) -> Status:
+def _evaluate(shell: Shell, words: Sequence[str], *, is_extended: bool) -> Success:
     if "(" in words:
         return None
     # Of the two, `or` binds less tightly.
@@ -93,7 +93,7 @@ def _is_well_formed(words: Sequence[str]) -> bool:
     return len(words) == 1 or (len(words) == 3 and words[1] in _EQUALS)
 
 
-def _compare(shell: Shell, left: str, symbol: str, right: str, *, is_extended: bool) -> Status:
+def _compare(shell: Shell, left: str, symbol: str, right: str, *, is_extended: bool) -> Success:
     if symbol in _ON_NUMBERS:
         numbers = as_whole(left), as_whole(right)
         if None not in numbers:
@@ -105,7 +105,7 @@ def _compare(shell: Shell, left: str, symbol: str, right: str, *, is_extended: b
     return None if is_equal is None else is_equal != (symbol == "!=")
 
 
-def _ask(shell: Shell, question: str, word: str) -> Status:
+def _ask(shell: Shell, question: str, word: str) -> Success:
     if question in ("-z", "-n"):
         return bool(word) == (question == "-n")
     if question in _ON_NUMBERS:

@@ -41,7 +41,7 @@ def _mask(text: str) -> bytes:
     return re.sub(r"[^\x00-\x7f]", "x", text).encode()
 
 
-class Script:
+class ShellScript:
     def __init__(self, source: Source, stands_for: Span | None = None):
         """`stands_for` is the word that names a script which is assumed, and is not a file here."""
         if len(source.text) > limits.SHELL_CHARACTERS:

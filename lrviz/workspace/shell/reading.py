@@ -5,22 +5,22 @@ from typing import NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.source import Span
-from lrviz.workspace.command import Command, Unknown, Word
-from lrviz.workspace.shell.parsing import Script
-from lrviz.workspace.shell.state import ADVICE, Leave, Log, Shell, Started
+from lrviz.workspace.command import Command, UnknownWord, Word
+from lrviz.workspace.shell.parsing import ShellScript
+from lrviz.workspace.shell.state import ADVICE, Leave, Log, Shell, StartedProgram
 from lrviz.workspace.shell.statements import run_statement
 
 
-class Outcome(NamedTuple):
-    started: list[Started]
-    unknowns: tuple[Unknown, ...]  # the command's, and the script's after them
+class ShellOutcome(NamedTuple):
+    started: list[StartedProgram]
+    unknowns: tuple[UnknownWord, ...]  # the command's, and the script's after them
     failure: Span | None  # the line at which it is sure to exit with an error
     bash_only: Span | None  # syntax that its shell dies on
 
 
 def read_script(
-    script: Script, name: str, arguments: Sequence[Word], command: Command, *, is_dash: bool
-) -> Outcome:
+    script: ShellScript, name: str, arguments: Sequence[Word], command: Command, *, is_dash: bool
+) -> ShellOutcome:
     """`name` is its $0. Raises LrvizError for a script that lrviz cannot read."""
     log = Log(tuple(arguments), command.unknowns, is_dash)
     shell = Shell(script, log, command.variables, command.folder)
@@ -34,4 +34,4 @@ def read_script(
         failure = leave.span if leave.status is False else None
     except RecursionError:
         raise LrvizError(f"a word in {name} is nested too many levels deep", ADVICE) from None
-    return Outcome(log.started, tuple(log.unknowns), failure, log.bash_only)
+    return ShellOutcome(log.started, tuple(log.unknowns), failure, log.bash_only)

@@ -12,11 +12,11 @@ from tree_sitter import Node
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.source import Span
-from lrviz.workspace.command import Unknown, Word, has_unknown, mark_of
-from lrviz.workspace.shell.parsing import Script
+from lrviz.workspace.command import UnknownWord, Word, has_unknown, mark_of
+from lrviz.workspace.shell.parsing import ShellScript
 
 # Of a command: True for success, and None where that is not known.
-Status = bool | None
+Success = bool | None
 Value = str | tuple[str, ...]
 
 _CHANGING = ("RANDOM", "$", "!", "?", "-", "SECONDS", "LINENO", "PPID", "UID", "EUID", "HOSTNAME")
@@ -28,7 +28,7 @@ _ONE_WORD = (
 )
 
 
-class Started(NamedTuple):
+class StartedProgram(NamedTuple):
     """A program that the script starts."""
 
     words: tuple[Word, ...]
@@ -42,7 +42,7 @@ class Started(NamedTuple):
 class Leave(Exception):
     """`break`, `continue`, `return` or `exit`."""
 
-    def __init__(self, kind: str, span: Span, status: Status = True, levels: int = 1):
+    def __init__(self, kind: str, span: Span, status: Success = True, levels: int = 1):
         self.kind = kind
         self.span = span
         self.status = status
@@ -52,11 +52,11 @@ class Leave(Exception):
 class Log:
     """What all the subshells of one script have found."""
 
-    def __init__(self, typed: tuple[Word, ...], unknowns: tuple[Unknown, ...], is_dash: bool):
+    def __init__(self, typed: tuple[Word, ...], unknowns: tuple[UnknownWord, ...], is_dash: bool):
         self.typed = typed  # the script's arguments
         self.unknowns = list(unknowns)
         self.is_dash = is_dash
-        self.started: list[Started] = []
+        self.started: list[StartedProgram] = []
         self.changed_files: list[str] = []
         self.bash_only: Span | None = None  # the first syntax that dash dies on
         self.steps = 0
@@ -65,9 +65,9 @@ class Log:
 
 class Shell:
     # Given by `read_script`, since words hold commands and commands hold words.
-    run: Callable[[Shell, Node], Status]
+    run: Callable[[Shell, Node], Success]
 
-    def __init__(self, script: Script, log: Log, variables: Mapping[str, str], folder: Path):
+    def __init__(self, script: ShellScript, log: Log, variables: Mapping[str, str], folder: Path):
         self.script = script
         self.log = log
         self.variables: dict[str, Value] = {**variables, "PWD": str(folder)}
@@ -78,7 +78,7 @@ class Shell:
         self.has_loose_arguments = False  # their number is not known
         self.loops = 0  # around the command at hand
         self.may_skip = False  # the rest of the function or the round may not run
-        self.functions: dict[str, tuple[Script, Node]] = {}
+        self.functions: dict[str, tuple[ShellScript, Node]] = {}
         self.saved: list[dict[str, Value | None]] = []  # for each function: what `local` hides
         self.options: frozenset[str] = frozenset()
         self.output: list[str] = []
@@ -110,7 +110,7 @@ class Shell:
 
     def unknown(self, node: Node, what: str) -> str:
         """Give a mark for a value that is not known. `what` completes "it comes from …"."""
-        unknown = Unknown(self.script.span(node), what)
+        unknown = UnknownWord(self.script.span(node), what)
         if unknown not in self.log.unknowns:
             self.spend(node, 10)
             self.log.unknowns.append(unknown)

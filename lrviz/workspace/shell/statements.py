@@ -13,17 +13,17 @@ from lrviz.workspace.shell.arithmetic import compute
 from lrviz.workspace.shell.commands import assign, declare, note_written, run_command, unset
 from lrviz.workspace.shell.conditions import run_test
 from lrviz.workspace.shell.parsing import walk
-from lrviz.workspace.shell.state import ADVICE, Leave, Shell, Status
+from lrviz.workspace.shell.state import ADVICE, Leave, Shell, Success
 from lrviz.workspace.shell.words import expand_pattern, expand_text, expand_words, matches
 
-Action = Callable[[Shell], Status]
+Action = Callable[[Shell], Success]
 
 
 class _Undecided(Exception):
     """A loop is left under a condition that is not known."""
 
 
-def run_statement(shell: Shell, node: Node) -> Status:
+def run_statement(shell: Shell, node: Node) -> Success:
     shell.spend(node)
     if node.type not in _STATEMENTS or (node.has_error and _is_spoiled(node)):
         broken = next((part for part in walk(node) if part.is_error or part.is_missing), node)
@@ -46,8 +46,8 @@ def _is_spoiled(node: Node) -> bool:
     return has_own_error or node.type in _SIMPLE
 
 
-def _run_all(shell: Shell, nodes: Sequence[Node]) -> Status:
-    status: Status = True
+def _run_all(shell: Shell, nodes: Sequence[Node]) -> Success:
+    status: Success = True
     for node in nodes:
         if not node.is_named or node.type == "comment":
             continue
@@ -62,7 +62,7 @@ def _run_all(shell: Shell, nodes: Sequence[Node]) -> Status:
     return status
 
 
-def _run_apart(shell: Shell, *nodes: Node) -> Status:
+def _run_apart(shell: Shell, *nodes: Node) -> Success:
     """Run in a subshell, whose variables and folder are its own."""
     inner = shell.fork()
     inner.loops = 0
@@ -72,7 +72,7 @@ def _run_apart(shell: Shell, *nodes: Node) -> Status:
         return leave.status
 
 
-def _pipeline(shell: Shell, node: Node) -> Status:
+def _pipeline(shell: Shell, node: Node) -> Success:
     *first, last = (child for child in node.named_children if child.type != "comment")
     output = shell.output
     shell.output = []
@@ -82,7 +82,7 @@ def _pipeline(shell: Shell, node: Node) -> Status:
     return _run_apart(shell, last)
 
 
-def _redirected(shell: Shell, node: Node) -> Status:
+def _redirected(shell: Shell, node: Node) -> Success:
     body = node.child_by_field_name("body")
     more: list[Node] = []  # the parser files the arguments after `> log` under the redirection
     output, targets = shell.output, []
@@ -105,7 +105,7 @@ def _redirected(shell: Shell, node: Node) -> Status:
     return status
 
 
-def _run_with_arguments(shell: Shell, node: Node, more: list[Node]) -> Status:
+def _run_with_arguments(shell: Shell, node: Node, more: list[Node]) -> Success:
     if more and node.type == "command":
         return run_command(shell, node, more)
     if more and node.type == "list":
@@ -113,7 +113,7 @@ def _run_with_arguments(shell: Shell, node: Node, more: list[Node]) -> Status:
     return run_statement(shell, node)
 
 
-def _list(shell: Shell, node: Node, more: list[Node] | None = None) -> Status:
+def _list(shell: Shell, node: Node, more: list[Node] | None = None) -> Success:
     """`a && b` and `a || b`."""
     first, second = (child for child in node.named_children if child.type != "comment")
     needed = any(child.type == "&&" for child in node.children)
@@ -124,9 +124,9 @@ def _list(shell: Shell, node: Node, more: list[Node] | None = None) -> Status:
     return go_on(shell) if status == needed else status
 
 
-def _either(shell: Shell, condition: Node, one: Action, other: Action) -> Status:
+def _either(shell: Shell, condition: Node, one: Action, other: Action) -> Success:
     """Read both sides of a condition that is not known."""
-    going_on: list[tuple[Shell, Status]] = []
+    going_on: list[tuple[Shell, Success]] = []
     leaves = []
     for action in (one, other):
         inner = shell.fork()
@@ -163,7 +163,7 @@ def _asking(shell: Shell) -> Iterator[None]:
         shell.is_asking = was_asking
 
 
-def _if(shell: Shell, node: Node, later: Sequence[Node] = ()) -> Status:
+def _if(shell: Shell, node: Node, later: Sequence[Node] = ()) -> Success:
     """`later` are the clauses after an `elif`."""
     if node.type == "else_clause":
         return _run_all(shell, node.children)
@@ -175,7 +175,7 @@ def _if(shell: Shell, node: Node, later: Sequence[Node] = ()) -> Status:
         status = _run_all(shell, parts[:then])
     if_true: Action = partial(_run_all, nodes=body)
 
-    def if_false(inner: Shell) -> Status:
+    def if_false(inner: Shell) -> Success:
         return _if(inner, clauses[0], clauses[1:]) if clauses else True
 
     if status is None:
@@ -183,13 +183,13 @@ def _if(shell: Shell, node: Node, later: Sequence[Node] = ()) -> Status:
     return if_true(shell) if status else if_false(shell)
 
 
-def _case(shell: Shell, node: Node) -> Status:
+def _case(shell: Shell, node: Node) -> Success:
     value = node.child_by_field_name("value")
     items = [child for child in node.named_children if child.type == "case_item"]
     return _match_items(shell, node, expand_text(shell, value) if value else "", items)
 
 
-def _match_items(shell: Shell, node: Node, text: str, items: list[Node]) -> Status:
+def _match_items(shell: Shell, node: Node, text: str, items: list[Node]) -> Success:
     for at, item in enumerate(items):
         patterns = item.children_by_field_name("value")
         if item.child_by_field_name("fallthrough"):
@@ -207,7 +207,7 @@ def _match_items(shell: Shell, node: Node, text: str, items: list[Node]) -> Stat
     return True
 
 
-def _loop(shell: Shell, node: Node, start_round: Callable[[Shell, int], Status]) -> Status:
+def _loop(shell: Shell, node: Node, start_round: Callable[[Shell, int], Success]) -> Success:
     """`start_round` prepares a round, and tells whether there is one."""
     body = node.child_by_field_name("body")
     assert body
@@ -227,7 +227,7 @@ def _loop(shell: Shell, node: Node, start_round: Callable[[Shell, int], Status])
     return None if shell.is_asking else True
 
 
-def _run_rounds(shell: Shell, body: Node, start_round: Callable[[Shell, int], Status]) -> None:
+def _run_rounds(shell: Shell, body: Node, start_round: Callable[[Shell, int], Success]) -> None:
     for index in range(limits.SHELL_ROUNDS):
         status = start_round(shell, index)
         if status is None:
@@ -246,7 +246,7 @@ def _run_rounds(shell: Shell, body: Node, start_round: Callable[[Shell, int], St
 
 
 def _run_unknown_rounds(
-    shell: Shell, node: Node, body: Node, start_round: Callable[[Shell, int], Status]
+    shell: Shell, node: Node, body: Node, start_round: Callable[[Shell, int], Success]
 ) -> None:
     """Read the body once for all rounds. Whatever it changes is not known."""
     variable = node.child_by_field_name("variable")
@@ -268,7 +268,7 @@ def _run_unknown_rounds(
             return
 
 
-def _for(shell: Shell, node: Node) -> Status:
+def _for(shell: Shell, node: Node) -> Success:
     variable = node.child_by_field_name("variable")
     assert variable
     has_list = any(child.type == "in" for child in node.children)
@@ -276,7 +276,7 @@ def _for(shell: Shell, node: Node) -> Status:
         expand_words(shell, node.children_by_field_name("value")) if has_list else shell.arguments
     )
 
-    def start_round(inner: Shell, index: int) -> Status:
+    def start_round(inner: Shell, index: int) -> Success:
         if any(map(has_unknown, words)):
             return None
         if index < len(words):
@@ -286,10 +286,10 @@ def _for(shell: Shell, node: Node) -> Status:
     return _loop(shell, node, start_round)
 
 
-def _count_for(shell: Shell, node: Node) -> Status:
+def _count_for(shell: Shell, node: Node) -> Success:
     shell.needs_bash(node)
 
-    def start_round(inner: Shell, index: int) -> Status:
+    def start_round(inner: Shell, index: int) -> Success:
         for part in node.children_by_field_name("update" if index else "initializer"):
             compute(inner, part, expand_text)
         condition = node.child_by_field_name("condition")
@@ -299,8 +299,8 @@ def _count_for(shell: Shell, node: Node) -> Status:
     return _loop(shell, node, start_round)
 
 
-def _while(shell: Shell, node: Node) -> Status:
-    def start_round(inner: Shell, index: int) -> Status:
+def _while(shell: Shell, node: Node) -> Success:
+    def start_round(inner: Shell, index: int) -> Success:
         with _asking(inner):
             status = _run_all(inner, node.children_by_field_name("condition"))
         return None if status is None else status == (node.children[0].type == "while")
@@ -308,26 +308,26 @@ def _while(shell: Shell, node: Node) -> Status:
     return _loop(shell, node, start_round)
 
 
-def _group(shell: Shell, node: Node) -> Status:
+def _group(shell: Shell, node: Node) -> Success:
     if node.children[0].type != "((":
         return _run_all(shell, node.children)
     number = compute(shell, node, expand_text)
     return None if number is None else bool(number)
 
 
-def _negated(shell: Shell, node: Node) -> Status:
+def _negated(shell: Shell, node: Node) -> Success:
     with _asking(shell):
         status = _run_all(shell, node.children)
     return None if status is None else not status
 
 
-def _read_file(shell: Shell, node: Node) -> Status:
+def _read_file(shell: Shell, node: Node) -> Success:
     """`$(< file)`."""
     shell.output.append(shell.unknown(node, "the content of a file"))
     return True
 
 
-def _define(shell: Shell, node: Node) -> Status:
+def _define(shell: Shell, node: Node) -> Success:
     name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
     assert name
     assert body
@@ -338,7 +338,7 @@ def _define(shell: Shell, node: Node) -> Status:
 
 
 _SIMPLE = ("command", "variable_assignment", "declaration_command", "test_command")
-_STATEMENTS: dict[str, Callable[[Shell, Node], Status]] = {
+_STATEMENTS: dict[str, Callable[[Shell, Node], Success]] = {
     **dict.fromkeys(("program", "do_group"), lambda shell, node: _run_all(shell, node.children)),
     "variable_assignments": lambda shell, node: _run_all(shell, node.children),
     "comment": lambda shell, node: True,

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from lrviz.workspace.parser import Declared, Flag, Parser, build_parser, parse_words
 from lrviz.workspace.tracing.containers import store_entry
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, Raised
 from lrviz.workspace.tracing.objects import Call, Dict, Foreign, Namespace, Service
-from lrviz.workspace.tracing.run import Model, Raised, Run
 from lrviz.workspace.tracing.terms import OpenWord, Term, Unknown
 from lrviz.workspace.tracing.values import lift, list_items, plain
 
@@ -20,7 +20,7 @@ class _Group(NamedTuple):
     exclusive_group: int
 
 
-def _make_parser(run: Run, call: Call) -> Service:
+def _make_parser(run: Interpreter, call: Call) -> Service:
     declared = Declared(abbreviates=call.keywords.get("allow_abbrev") is not False)
     parents = list_items(run, call.keywords.get("parents", ()))
     for parent in [parents] if isinstance(parents, Unknown) else parents:
@@ -32,15 +32,15 @@ def _make_parser(run: Run, call: Call) -> Service:
     return run.new(Service(_METHODS, _Group(declared, 0)))
 
 
-def _add_group(run: Run, call: Call) -> Service:
+def _add_group(run: Interpreter, call: Call) -> Service:
     return run.new(Service(_METHODS, call.arguments[0].state))
 
 
-def _add_exclusive_group(run: Run, call: Call) -> Service:
+def _add_exclusive_group(run: Interpreter, call: Call) -> Service:
     return run.new(Service(_METHODS, _Group(call.arguments[0].state.declared, run.steps)))
 
 
-def _add_argument(run: Run, call: Call) -> Unknown:
+def _add_argument(run: Interpreter, call: Call) -> Unknown:
     declared, exclusive_group = call.arguments[0].state
     names = call.arguments[1:]
     if call.unread or not names or not all(isinstance(name, str) and name for name in names):
@@ -50,7 +50,7 @@ def _add_argument(run: Run, call: Call) -> Unknown:
     return run.unknown("the result of add_argument()")
 
 
-def _read_options(run: Run, call: Call) -> dict[str, Any]:
+def _read_options(run: Interpreter, call: Call) -> dict[str, Any]:
     options = {}
     for name in call.keywords.keys() & _UNDERSTOOD:
         value = plain(run, call.keywords[name])
@@ -73,7 +73,7 @@ def _has_own_type(call: Call) -> bool:
     return kind is not None and getattr(kind, "name", "") not in (*_TYPES, "builtins.str")
 
 
-def _set_defaults(run: Run, call: Call) -> None:
+def _set_defaults(run: Interpreter, call: Call) -> None:
     parser = call.arguments[0]
     declared: Declared = parser.state.declared
     declared.defaults |= call.keywords
@@ -86,7 +86,7 @@ def _set_defaults(run: Run, call: Call) -> None:
             declared.flags[at] = flag._replace(options=options)
 
 
-def _parse(run: Run, call: Call, *, is_strict: bool) -> Any:
+def _parse(run: Interpreter, call: Call, *, is_strict: bool) -> Any:
     parser = call.arguments[0]
     declared: Declared = parser.state.declared
     declared.is_strict |= is_strict
@@ -112,7 +112,7 @@ def _parse(run: Run, call: Call, *, is_strict: bool) -> Any:
 
 
 def _find_typed(
-    run: Run, declared: Declared, words: Sequence[Any]
+    run: Interpreter, declared: Declared, words: Sequence[Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """Parse without the defaults, so that only what the words set comes out."""
     flags = []
@@ -149,7 +149,7 @@ def _parse_open(parser: Parser, words: Sequence[Any]) -> dict[str, Any] | None:
     return None if marks or unknown_words or complaint else restored
 
 
-def _fill(run: Run, values: Dict, declared: Declared, typed: Mapping[str, Any]) -> None:
+def _fill(run: Interpreter, values: Dict, declared: Declared, typed: Mapping[str, Any]) -> None:
     first_of_dest: dict[str, Flag] = {}  # which gives the default
     for flag in declared.flags:
         first_of_dest.setdefault(flag.dest, flag)
@@ -170,7 +170,7 @@ def _fill(run: Run, values: Dict, declared: Declared, typed: Mapping[str, Any]) 
                 values.places[dest] = written
 
 
-def _convert_typed(run: Run, flag: Flag, call: Call, value: Any) -> Any:
+def _convert_typed(run: Interpreter, flag: Flag, call: Call, value: Any) -> Any:
     if call.keywords.get("action") is not None and "action" not in flag.options:
         return Unknown(f"what the script's own action does with {flag.names[0]}", call.place)
     if isinstance(value, list):
@@ -178,7 +178,7 @@ def _convert_typed(run: Run, flag: Flag, call: Call, value: Any) -> Any:
     return _convert(run, call, value)
 
 
-def _find_default(run: Run, flag: Flag, call: Call, declared: Declared) -> Any:
+def _find_default(run: Interpreter, flag: Flag, call: Call, declared: Declared) -> Any:
     is_positional = not flag.names[0].startswith("-") and flag.options.get("nargs") not in (
         "?",
         "*",
@@ -191,7 +191,7 @@ def _find_default(run: Run, flag: Flag, call: Call, declared: Declared) -> Any:
     return _convert(run, call, declared.defaults.get(flag.dest, default))
 
 
-def _convert(run: Run, call: Call, value: Any) -> Any:
+def _convert(run: Interpreter, call: Call, value: Any) -> Any:
     """argparse applies a flag's type to text, be it typed or a default."""
     kind = call.keywords.get("type")
     if type(value) is OpenWord and _has_own_type(call):
@@ -201,7 +201,7 @@ def _convert(run: Run, call: Call, value: Any) -> Any:
     return run.call(kind, Call([value], {}, call.place))
 
 
-def _refuse(run: Run, call: Call) -> None:
+def _refuse(run: Interpreter, call: Call) -> None:
     raise Raised("SystemExit", "", run.place)
 
 

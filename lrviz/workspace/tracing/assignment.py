@@ -6,14 +6,14 @@ from typing import Any
 from lrviz.workspace.tracing.attributes import set_attribute
 from lrviz.workspace.tracing.blocks import RETURNED, RUNNING
 from lrviz.workspace.tracing.containers import set_item
+from lrviz.workspace.tracing.interpreter import Interpreter, tables_in
 from lrviz.workspace.tracing.modules import find_variable
 from lrviz.workspace.tracing.objects import EXIT, MISSING, RESULT, Class
-from lrviz.workspace.tracing.run import Run, tables_in
 from lrviz.workspace.tracing.terms import Unknown, choose
 from lrviz.workspace.tracing.values import list_items
 
 
-def assign(run: Run, target: ast.expr, value: Any) -> None:
+def assign(run: Interpreter, target: ast.expr, value: Any) -> None:
     """Assign a value, or delete the target if `value` is MISSING."""
     if isinstance(target, ast.Name):
         set_variable(run, target.id, value)
@@ -27,11 +27,11 @@ def assign(run: Run, target: ast.expr, value: Any) -> None:
             assign(run, part.value if isinstance(part, ast.Starred) else part, item)
 
 
-def set_variable(run: Run, name: str, value: Any) -> None:
+def set_variable(run: Interpreter, name: str, value: Any) -> None:
     run.store(run.frame.shared.get(name, run.frame), name, value)
 
 
-def _unpack(run: Run, targets: list[ast.expr], value: Any) -> list[Any]:
+def _unpack(run: Interpreter, targets: list[ast.expr], value: Any) -> list[Any]:
     if value is MISSING:
         return [MISSING] * len(targets)
     items = list_items(run, value)
@@ -47,7 +47,7 @@ def _unpack(run: Run, targets: list[ast.expr], value: Any) -> list[Any]:
     return [items.derived() for _ in targets]
 
 
-def give_up(run: Run, code: ast.AST) -> Unknown:
+def give_up(run: Interpreter, code: ast.AST) -> Unknown:
     """Pass over code that lrviz does not read. All that it names becomes unknown."""
     unknown = run.unknown("the kind of code on this line")
     run.record("skipped", code)
@@ -68,7 +68,7 @@ def give_up(run: Run, code: ast.AST) -> Unknown:
     return unknown
 
 
-def may_return(run: Run, result: Unknown) -> None:
+def may_return(run: Interpreter, result: Unknown) -> None:
     """Note that the function may have returned by now, with a value that is not known."""
     condition = Unknown(result.what, result.place)
     old = run.load(run.frame, RESULT)

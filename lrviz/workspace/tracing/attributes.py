@@ -13,6 +13,7 @@ from lrviz.workspace.tracing.containers import (
     write_unseen,
 )
 from lrviz.workspace.tracing.files import PATH_METHODS
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.modules import get_foreign, get_member, resolve
 from lrviz.workspace.tracing.objects import (
     MISSING,
@@ -32,16 +33,15 @@ from lrviz.workspace.tracing.objects import (
     Service,
     Super,
 )
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.terms import Choice, Operation, Term, Unknown, map_choices
 from lrviz.workspace.tracing.values import SCALARS, apply, find_method, length
 
 
-def get_attribute(run: Run, owner: Any, name: str) -> Any:
+def get_attribute(run: Interpreter, owner: Any, name: str) -> Any:
     return require(run, find_attribute(run, owner, name), "AttributeError", owner, name)
 
 
-def find_attribute(run: Run, owner: Any, name: str) -> Any:
+def find_attribute(run: Interpreter, owner: Any, name: str) -> Any:
     """Give an attribute, or MISSING where the object is sure to lack it."""
     if isinstance(owner, Foreign):
         return get_foreign(run, owner, name)
@@ -85,7 +85,7 @@ def find_attribute(run: Run, owner: Any, name: str) -> Any:
     return _find_unknown(run, owner, name)
 
 
-def _find_in_plain(run: Run, owner: Any, name: str) -> Any:
+def _find_in_plain(run: Interpreter, owner: Any, name: str) -> Any:
     """Give a method of a text, a path or a tuple."""
     if isinstance(owner, PurePath | Term):
         if name in PATH_PARTS:
@@ -97,7 +97,7 @@ def _find_in_plain(run: Run, owner: Any, name: str) -> Any:
     return Native(name, lambda run, call: call_pure(run, METHODS[name], call.after(owner)))
 
 
-def call_pure(run: Run, function: Any, call: Call) -> Any:
+def call_pure(run: Interpreter, function: Any, call: Call) -> Any:
     if call.unread:
         return call.unread.derived()
     if not call.keywords:
@@ -111,12 +111,12 @@ def call_pure(run: Run, function: Any, call: Call) -> Any:
     return apply(run, with_keywords, *call.arguments, *call.keywords.values())
 
 
-def _find_unknown(run: Run, owner: Any, name: str) -> Foreign:
+def _find_unknown(run: Interpreter, owner: Any, name: str) -> Foreign:
     unknown = owner if isinstance(owner, Unknown) else run.unknown(f"the attribute {name}", owner)
     return Foreign(f"{NAMELESS}.{name}", unknown.place, unknown)
 
 
-def _find_in_dict(run: Run, owner: Dict, name: str) -> Any:
+def _find_in_dict(run: Interpreter, owner: Dict, name: str) -> Any:
     if name == "__dict__":
         return view_attributes(run, owner)
     if type(owner) is Section and owner.path == () and name in run.world.config_attributes:
@@ -128,7 +128,7 @@ def _find_in_dict(run: Run, owner: Dict, name: str) -> Any:
     return _find_unknown(run, owner, name) if hasattr(dict, name) else MISSING
 
 
-def view_attributes(run: Run, owner: Any) -> Any:
+def view_attributes(run: Interpreter, owner: Any) -> Any:
     """Give `vars(owner)`. A write to it changes the owner."""
     if type(owner) is Choice:
         return run.for_each_choice(owner, lambda each: view_attributes(run, each))
@@ -139,7 +139,7 @@ def view_attributes(run: Run, owner: Any) -> Any:
     return owner.attributes
 
 
-def _find_in_instance(run: Run, owner: Instance, name: str) -> Any:
+def _find_in_instance(run: Interpreter, owner: Instance, name: str) -> Any:
     if name == "__dict__":
         return owner.attributes
     if name == "__class__":
@@ -155,7 +155,7 @@ def _find_in_instance(run: Run, owner: Instance, name: str) -> Any:
     )
 
 
-def _find_in_classes(run: Run, classes: list[Class], name: str, owner: Any) -> Any:
+def _find_in_classes(run: Interpreter, classes: list[Class], name: str, owner: Any) -> Any:
     """Look a name up in classes, on behalf of an instance or a class."""
     for each in classes:
         value = run.load(each, name)
@@ -173,7 +173,7 @@ def _find_in_classes(run: Run, classes: list[Class], name: str, owner: Any) -> A
     return _find_unknown(run, owner, name)
 
 
-def _bind(run: Run, value: Any, owner: Any) -> Any:
+def _bind(run: Interpreter, value: Any, owner: Any) -> Any:
     if type(value) is not Function or value.kind == "staticmethod":
         return value
     if value.kind == "classmethod":
@@ -185,7 +185,7 @@ def _bind(run: Run, value: Any, owner: Any) -> Any:
     return Bound(value, owner)
 
 
-def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
+def set_attribute(run: Interpreter, owner: Any, name: str, value: Any) -> None:
     """Set an attribute, or delete it if `value` is MISSING."""
     if type(owner) is Choice:
         run.for_each_choice(owner, lambda each: set_attribute(run, each, name, value))
@@ -210,7 +210,7 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
         write_unseen(run, owner, name, value)
 
 
-def _note_edit(run: Run, owner: Instance, name: str) -> None:
+def _note_edit(run: Interpreter, owner: Instance, name: str) -> None:
     """Tell a stand-in that the script changes one of its attributes, which may void a formula."""
     if run.frame.module.is_stand_in or name not in owner.attributes.entries:
         return

@@ -3,15 +3,15 @@
 import ast
 from collections.abc import Callable, Sequence
 
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import EXIT
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.terms import Choice, Place, alternatives
 
 # What a frame holds at EXIT.
 RUNNING, CONTINUED, BROKEN, RETURNED = range(4)
 
 
-def run_block(run: Run, body: Sequence[ast.stmt]) -> None:
+def run_block(run: Interpreter, body: Sequence[ast.stmt]) -> None:
     frame = run.frame
     module = frame.module
     for index, statement in enumerate(body):
@@ -25,7 +25,7 @@ def run_block(run: Run, body: Sequence[ast.stmt]) -> None:
             return
 
 
-def if_running(run: Run, action: Callable[[], None]) -> None:
+def if_running(run: Interpreter, action: Callable[[], None]) -> None:
     """Go on in those branches that have not left by continue, break or return."""
     frame = run.frame
     state = run.narrow(frame.entries[EXIT])

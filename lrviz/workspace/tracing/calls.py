@@ -11,6 +11,7 @@ from lrviz.workspace.tracing.attributes import call_pure
 from lrviz.workspace.tracing.blocks import run_block
 from lrviz.workspace.tracing.containers import store_entry, update_from_call
 from lrviz.workspace.tracing.files import note_changed_disk
+from lrviz.workspace.tracing.interpreter import Interpreter, find_optimizers, tables_in
 from lrviz.workspace.tracing.modules import is_inside, without_missing
 from lrviz.workspace.tracing.objects import (
     MISSING,
@@ -27,7 +28,6 @@ from lrviz.workspace.tracing.objects import (
     List,
     Native,
 )
-from lrviz.workspace.tracing.run import Run, find_optimizers, tables_in
 from lrviz.workspace.tracing.terms import Choice, Unknown, map_choices
 from lrviz.workspace.tracing.values import find_method
 
@@ -47,7 +47,7 @@ _CHANGES_DISK = ("os.system", "os.rename", "os.symlink", "subprocess.", "shutil.
 _DOWNLOADS = ("download", "extract", "urlretrieve")
 
 
-def call_value(run: Run, callee: Any, call: Call) -> Any:
+def call_value(run: Interpreter, callee: Any, call: Call) -> Any:
     kind = type(callee)
     if kind is Function:
         return _enter(run, callee, call)
@@ -69,7 +69,7 @@ def call_value(run: Run, callee: Any, call: Call) -> Any:
     return _call_library(run, callee, call)
 
 
-def _call_library(run: Run, callee: Foreign, call: Call) -> Any:
+def _call_library(run: Interpreter, callee: Foreign, call: Call) -> Any:
     name = callee.name
     if model := run.world.models.get(name) or run.library.get(name):
         return model(run, call)
@@ -80,7 +80,7 @@ def _call_library(run: Run, callee: Foreign, call: Call) -> Any:
     return call_unseen(run, callee, call)
 
 
-def call_unseen(run: Run, callee: Foreign, call: Call) -> Foreign:
+def call_unseen(run: Interpreter, callee: Foreign, call: Call) -> Foreign:
     """Give the result of a call that is not followed, and give up what it may change."""
     name = callee.name
     result = Foreign(f"{name}()", run.place, callee, call)
@@ -111,7 +111,7 @@ def call_unseen(run: Run, callee: Foreign, call: Call) -> Foreign:
     return result
 
 
-def _construct(run: Run, kind: Class, call: Call) -> Any:
+def _construct(run: Interpreter, kind: Class, call: Call) -> Any:
     if kind.foreign_base:
         # Such as a model or a dataset. Most of what it does is its library's.
         return call_unseen(run, Foreign(kind.code.name, run.place, kind), call)
@@ -126,7 +126,7 @@ def _construct(run: Run, kind: Class, call: Call) -> Any:
     return instance
 
 
-def _fill_fields(run: Run, instance: Instance, fields: list[str], call: Call) -> None:
+def _fill_fields(run: Interpreter, instance: Instance, fields: list[str], call: Call) -> None:
     """Do what the `__init__` of a dataclass does."""
     for position, name in enumerate(fields):
         declared = find_method(run, instance, name)
@@ -147,7 +147,7 @@ def _or_default(value: Any, default: Any) -> Any:
     return map_choices(value, lambda each: default if each is MISSING else each)
 
 
-def _enter(run: Run, function: Function, call: Call) -> Any:
+def _enter(run: Interpreter, function: Function, call: Call) -> Any:
     code = function.code
     open_questions = len(run.assumptions) + len(run.loops)
     recurses = any(each is code and questions < open_questions for each, questions in run.calls)
@@ -192,7 +192,7 @@ def _is_generator(code: ast.FunctionDef | ast.Lambda) -> bool:
     return False
 
 
-def _bind_arguments(run: Run, function: Function, call: Call, frame: Frame) -> str:
+def _bind_arguments(run: Interpreter, function: Function, call: Call, frame: Frame) -> str:
     """Give each parameter its value. Return the reason if Python would refuse the call."""
     takes = function.code.args
     ordered = [each.arg for each in (*takes.posonlyargs, *takes.args)]

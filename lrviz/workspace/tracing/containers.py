@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lrviz.workspace.tracing.arithmetic import contains
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, find_optimizers, tables_in
 from lrviz.workspace.tracing.modules import locate, resolve
 from lrviz.workspace.tracing.objects import (
     ITEMS,
@@ -19,7 +20,6 @@ from lrviz.workspace.tracing.objects import (
     Section,
     Series,
 )
-from lrviz.workspace.tracing.run import Model, Run, find_optimizers, tables_in
 from lrviz.workspace.tracing.sections import fetch_key
 from lrviz.workspace.tracing.terms import (
     Choice,
@@ -40,7 +40,7 @@ from lrviz.workspace.tracing.values import (
 )
 
 
-def load_entry(run: Run, table: Dict, key: Any, default: Any = MISSING) -> Any:
+def load_entry(run: Interpreter, table: Dict, key: Any, default: Any = MISSING) -> Any:
     """Give the value at a key of a dict, or `default` in the branches that lack the key."""
     key = as_key(run, key)
     if type(key) is Choice:
@@ -53,7 +53,7 @@ def load_entry(run: Run, table: Dict, key: Any, default: Any = MISSING) -> Any:
     return map_choices(value, lambda each: default if each is MISSING else resolve(run, each))
 
 
-def store_entry(run: Run, table: Dict, key: Any, value: Any) -> None:
+def store_entry(run: Interpreter, table: Dict, key: Any, value: Any) -> None:
     key = as_key(run, key)
     if isinstance(key, Term):
         run.lose((table, value), run.unknown("which key this line sets"))
@@ -66,7 +66,7 @@ def store_entry(run: Run, table: Dict, key: Any, value: Any) -> None:
         table.set_at[key] = run.place
 
 
-def as_key(run: Run, key: Any) -> Any:
+def as_key(run: Interpreter, key: Any) -> Any:
     key = run.decide(plain(run, key))
     return key if _is_hashable(key) else run.unknown("this key")
 
@@ -77,7 +77,7 @@ def _is_hashable(key: Any) -> bool:
     return not isinstance(key, list | dict | set | slice)
 
 
-def require(run: Run, value: Any, kind: str, owner: Any, name: Any) -> Any:
+def require(run: Interpreter, value: Any, kind: str, owner: Any, name: Any) -> Any:
     """Fail in the branches in which a key or an attribute is missing."""
     if type(value) is Choice:
         return run.for_each_choice(value, lambda each: require(run, each, kind, owner, name))
@@ -89,7 +89,7 @@ def require(run: Run, value: Any, kind: str, owner: Any, name: Any) -> Any:
     return run.fail(kind, f"there is no {as_key(run, name)!r}")
 
 
-def get_item(run: Run, owner: Any, key: Any) -> Any:
+def get_item(run: Interpreter, owner: Any, key: Any) -> Any:
     if type(owner) is Choice:
         return run.for_each_choice(owner, lambda each: get_item(run, each, key))
     if isinstance(owner, Dict):
@@ -115,19 +115,19 @@ def get_item(run: Run, owner: Any, key: Any) -> Any:
     return apply(run, operator.getitem, owner, key)
 
 
-def _is_registry(run: Run, table: Dict) -> bool:
+def _is_registry(run: Interpreter, table: Dict) -> bool:
     """Tell whether a dict holds the checkout's classes by name, as those of the models do."""
     return any(type(each) is Import and locate(run, each) for each in table.entries.values())
 
 
-def _call_registered(run: Run, table: Dict, key: Any, call: Call) -> Any:
+def _call_registered(run: Interpreter, table: Dict, key: Any, call: Call) -> Any:
     """A model or a dataset is not worth importing. What is handed the optimizer is."""
     if find_optimizers((*call.arguments, *call.keywords.values())):
         return run.call(get_item(run, table, run.decide(key)), call)
     return Foreign("Registered()", run.place, table, call)
 
 
-def set_item(run: Run, owner: Any, key: Any, value: Any) -> None:
+def set_item(run: Interpreter, owner: Any, key: Any, value: Any) -> None:
     """Set an item, or delete it if `value` is MISSING."""
     if type(owner) is Choice:
         run.for_each_choice(owner, lambda each: set_item(run, each, key, value))
@@ -146,7 +146,7 @@ def set_item(run: Run, owner: Any, key: Any, value: Any) -> None:
         write_unseen(run, owner, key, value)
 
 
-def write_unseen(run: Run, owner: Any, key: Any, value: Any) -> None:
+def write_unseen(run: Interpreter, owner: Any, key: Any, value: Any) -> None:
     """Write into an object that is not known. A trainer may look for such writes by their name."""
     if isinstance(owner, Foreign):
         run.record("write", (owner, key, value))
@@ -158,7 +158,7 @@ def write_unseen(run: Run, owner: Any, key: Any, value: Any) -> None:
     run.lose(owner, owner if is_explained else run.unknown("what this line changes"))
 
 
-def has_item(run: Run, container: Any, item: Any) -> Any:
+def has_item(run: Interpreter, container: Any, item: Any) -> Any:
     if type(container) is Choice:
         return run.for_each_choice(container, lambda each: has_item(run, each, item))
     if type(container) is Series and isinstance(container.source, Section):
@@ -178,7 +178,7 @@ def has_item(run: Run, container: Any, item: Any) -> Any:
 
 
 def _edit_list(
-    run: Run, table: List, edit: Callable[..., Any], positions: list[Any], *values: Any
+    run: Interpreter, table: List, edit: Callable[..., Any], positions: list[Any], *values: Any
 ) -> Any:
     """Edit a list by one of Python's own methods, which only moves its items."""
     items = list_items(run, table)
@@ -199,7 +199,7 @@ def _edit_list(
     return result
 
 
-def extend(run: Run, table: List, more: Any) -> None:
+def extend(run: Interpreter, table: List, more: Any) -> None:
     items = list_items(run, more)
     if isinstance(items, Unknown):
         within = tables_in((items, list_items(run, table)))
@@ -209,14 +209,14 @@ def extend(run: Run, table: List, more: Any) -> None:
 
 
 def _by_position(edit: Callable[..., Any], positions: int) -> Model:
-    def method(run: Run, call: Call) -> Any:
+    def method(run: Interpreter, call: Call) -> Any:
         table, *rest = call.arguments
         return _edit_list(run, table, edit, rest[:positions], *rest[positions:])
 
     return method
 
 
-def _reorder(run: Run, call: Call) -> None:
+def _reorder(run: Interpreter, call: Call) -> None:
     """Stands for every method that needs the items' values. It does nothing to an empty list."""
     table = call.arguments[0]
     if list_items(run, table) != () or table.is_set:
@@ -224,7 +224,7 @@ def _reorder(run: Run, call: Call) -> None:
         run.store(table, ITEMS, unknown)
 
 
-def copy_list(run: Run, items: Any, *, is_set: bool = False) -> List:
+def copy_list(run: Interpreter, items: Any, *, is_set: bool = False) -> List:
     copy = run.new_list((), is_set=is_set)
     copy.entries[ITEMS] = list_items(run, items)
     if is_set:
@@ -247,7 +247,7 @@ LIST_METHODS: dict[str, Model] = {
 }
 
 
-def update(run: Run, table: Dict, other: Any) -> None:
+def update(run: Interpreter, table: Dict, other: Any) -> None:
     """Copy into a dict the entries of another, or a list of pairs."""
     if type(other) is Choice:
         run.for_each_choice(other, lambda each: update(run, table, each))
@@ -269,14 +269,14 @@ def update(run: Run, table: Dict, other: Any) -> None:
                 store_entry(run, table, *parts)
 
 
-def _copy_entry(run: Run, table: Dict, key: Any, value: Any) -> None:
+def _copy_entry(run: Interpreter, table: Dict, key: Any, value: Any) -> None:
     if type(value) is Choice and MISSING in alternatives(value):
         run.for_each_choice(value, lambda each: _copy_entry(run, table, key, each))
     elif value is not MISSING:
         store_entry(run, table, key, value)
 
 
-def update_from_call(run: Run, table: Dict, call: Call, first: int = 0) -> Dict:
+def update_from_call(run: Interpreter, table: Dict, call: Call, first: int = 0) -> Dict:
     """Take the arguments of `dict(…)` or `update(…)`, from the position `first`."""
     for other in call.arguments[first:]:
         update(run, table, other)
@@ -289,7 +289,7 @@ def update_from_call(run: Run, table: Dict, call: Call, first: int = 0) -> Dict:
     return table
 
 
-def copy_dict(run: Run, table: Dict) -> Dict:
+def copy_dict(run: Interpreter, table: Dict) -> Dict:
     if type(table) is Section and table.path is not None:
         section = run.new(Section(table.path))
         section.entries.update({key: run.load(table, key) for key in table.entries})
@@ -303,7 +303,7 @@ def copy_dict(run: Run, table: Dict) -> Dict:
 
 
 def _view(make_item: Callable[[Any, Any], Any], *, are_keys: bool = False) -> Model:
-    def method(run: Run, call: Call) -> Any:
+    def method(run: Interpreter, call: Call) -> Any:
         table = call.arguments[0]
         if type(table) is Section and table.path is not None:
             # Scripts print the whole config. Following that would tie the trace to this one file.
@@ -317,21 +317,21 @@ def _view(make_item: Callable[[Any, Any], Any], *, are_keys: bool = False) -> Mo
     return method
 
 
-def _pop(run: Run, call: Call) -> Any:
+def _pop(run: Interpreter, call: Call) -> Any:
     table, key = call.arguments[0], call.get(1, "")
     value = load_entry(run, table, key, call.get(2, "", MISSING))
     store_entry(run, table, key, MISSING)
     return require(run, value, "KeyError", table, key)
 
 
-def _set_default(run: Run, call: Call) -> Any:
+def _set_default(run: Interpreter, call: Call) -> Any:
     table, key = call.arguments[0], call.get(1, "")
     is_set = has_item(run, table, key)
     run.branch(is_set, lambda: None, lambda: store_entry(run, table, key, call.get(2, "")))
     return load_entry(run, table, key, None)
 
 
-def _update(run: Run, call: Call) -> None:
+def _update(run: Interpreter, call: Call) -> None:
     update_from_call(run, call.arguments[0], call, first=1)
 
 

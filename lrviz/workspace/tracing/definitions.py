@@ -5,16 +5,16 @@ from typing import Any
 
 from lrviz.workspace.tracing.assignment import set_variable
 from lrviz.workspace.tracing.blocks import run_block
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.modules import substitute
 from lrviz.workspace.tracing.objects import EXIT, Call, Class, Foreign, Frame, Function
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.terms import Unknown
 
 _KINDS = ("builtins.staticmethod", "builtins.classmethod", "builtins.property")
 _EMPTY_BASES = ("builtins.object", "abc.ABC")
 
 
-def make_function(run: Run, code: ast.FunctionDef | ast.Lambda) -> Function:
+def make_function(run: Interpreter, code: ast.FunctionDef | ast.Lambda) -> Function:
     takes = code.args
     ordered = [*takes.posonlyargs, *takes.args]
     with_default = [
@@ -27,7 +27,7 @@ def make_function(run: Run, code: ast.FunctionDef | ast.Lambda) -> Function:
     return Function(code, frame.outer if frame.is_class and frame.outer else frame, defaults)
 
 
-def define_function(run: Run, code: ast.FunctionDef) -> None:
+def define_function(run: Interpreter, code: ast.FunctionDef) -> None:
     if _is_replaced(run, code):
         return
     value: Any = make_function(run, code)
@@ -36,7 +36,7 @@ def define_function(run: Run, code: ast.FunctionDef) -> None:
     set_variable(run, code.name, value)
 
 
-def _is_replaced(run: Run, code: ast.FunctionDef | ast.ClassDef) -> bool:
+def _is_replaced(run: Interpreter, code: ast.FunctionDef | ast.ClassDef) -> bool:
     frame = run.frame
     if frame.outer or frame.module.is_stand_in or code.name not in run.world.replacements:
         return False
@@ -45,7 +45,7 @@ def _is_replaced(run: Run, code: ast.FunctionDef | ast.ClassDef) -> bool:
     return True
 
 
-def _decorate_function(run: Run, code: ast.expr, function: Any) -> Any:
+def _decorate_function(run: Interpreter, code: ast.expr, function: Any) -> Any:
     if isinstance(code, ast.Attribute) and code.attr == "setter":
         getter = run.evaluate(code.value)
         if type(getter) is Function:
@@ -64,7 +64,7 @@ def _decorate_function(run: Run, code: ast.expr, function: Any) -> Any:
     return function
 
 
-def define_class(run: Run, code: ast.ClassDef) -> None:
+def define_class(run: Interpreter, code: ast.ClassDef) -> None:
     if _is_replaced(run, code):
         return
     bases = []
@@ -87,7 +87,7 @@ def define_class(run: Run, code: ast.ClassDef) -> None:
     set_variable(run, code.name, made)
 
 
-def _read_body(run: Run, code: ast.ClassDef) -> dict[Any, Any]:
+def _read_body(run: Interpreter, code: ast.ClassDef) -> dict[Any, Any]:
     outer = run.frame
     body = run.frame = run.new(Frame(outer.module, outer))
     body.is_class = True

@@ -19,6 +19,7 @@ from lrviz.workspace.tracing.containers import (
     update,
 )
 from lrviz.workspace.tracing.definitions import make_function
+from lrviz.workspace.tracing.interpreter import Interpreter, find_optimizers, tables_in
 from lrviz.workspace.tracing.modules import find_variable, look_up
 from lrviz.workspace.tracing.objects import (
     MISSING,
@@ -30,7 +31,6 @@ from lrviz.workspace.tracing.objects import (
     List,
     Written,
 )
-from lrviz.workspace.tracing.run import Run, find_optimizers, tables_in
 from lrviz.workspace.tracing.terms import (
     Choice,
     Input,
@@ -56,13 +56,13 @@ _LOGGING = (".info", ".debug", ".warning", "builtins.print")
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
-def _constant(run: Run, code: ast.Constant) -> Any:
+def _constant(run: Interpreter, code: ast.Constant) -> Any:
     if type(code.value) is int and is_too_large(code.value):
         return run.unknown("a value of this size")
     return code.value if isinstance(code.value, SCALARS) else run.unknown("this constant")
 
 
-def _spread(run: Run, codes: Sequence[ast.expr]) -> tuple[Any, ...] | Unknown:
+def _spread(run: Interpreter, codes: Sequence[ast.expr]) -> tuple[Any, ...] | Unknown:
     """Evaluate the items of a list or a call, with each *list written out."""
     items: list[Any] = []
     unknown = None
@@ -79,7 +79,7 @@ def _spread(run: Run, codes: Sequence[ast.expr]) -> tuple[Any, ...] | Unknown:
     return limit_items(run, items)
 
 
-def _dict(run: Run, code: ast.Dict) -> Dict:
+def _dict(run: Interpreter, code: ast.Dict) -> Dict:
     table = run.new_dict({})
     program = run.frame.module.program
     for key_code, value_code in zip(code.keys, code.values, strict=True):
@@ -95,7 +95,7 @@ def _dict(run: Run, code: ast.Dict) -> Dict:
     return table
 
 
-def _binary(run: Run, code: ast.BinOp) -> Any:
+def _binary(run: Interpreter, code: ast.BinOp) -> Any:
     left = run.evaluate(code.left)
     if type(left) is not Operation or type(code.right) is not ast.Attribute:
         return combine(run, code.op, left, run.evaluate(code.right))
@@ -105,11 +105,11 @@ def _binary(run: Run, code: ast.BinOp) -> Any:
     return combine(run, code.op, left, Input(right.name) if type(right) is OpenWord else right)
 
 
-def _attribute(run: Run, code: ast.Attribute) -> Any:
+def _attribute(run: Interpreter, code: ast.Attribute) -> Any:
     return get_attribute(run, run.evaluate(code.value), code.attr)
 
 
-def combine(run: Run, symbol: ast.operator, left: Any, right: Any) -> Any:
+def combine(run: Interpreter, symbol: ast.operator, left: Any, right: Any) -> Any:
     """Apply a binary operator. Joining lists or dicts keeps the objects that they hold."""
     if type(left) is Choice and type(right) is List:
         return run.for_each_choice(left, lambda each: combine(run, symbol, each, right))
@@ -133,7 +133,7 @@ def _divide_as_python2(left: Any, right: Any) -> Any:
     return left // right if isinstance(left, int) and isinstance(right, int) else left / right
 
 
-def _join_sequences(run: Run, symbol: ast.operator, left: Any, right: Any) -> Any:
+def _join_sequences(run: Interpreter, symbol: ast.operator, left: Any, right: Any) -> Any:
     if isinstance(symbol, ast.Add) and type(right) is type(left):
         parts = [list_items(run, left), list_items(run, right)]
     elif isinstance(symbol, ast.Mult) and isinstance(times := run.decide(right), int):
@@ -151,14 +151,14 @@ def _join_sequences(run: Run, symbol: ast.operator, left: Any, right: Any) -> An
     return limit_items(run, joined)
 
 
-def _unary(run: Run, code: ast.UnaryOp) -> Any:
+def _unary(run: Interpreter, code: ast.UnaryOp) -> Any:
     value = run.evaluate(code.operand)
     if isinstance(code.op, ast.Not):
         return negate(run, truth(run, value))
     return apply(run, OPERATORS[type(code.op)], value)
 
 
-def _boolean(run: Run, code: ast.BoolOp, first: int = 0) -> Any:
+def _boolean(run: Interpreter, code: ast.BoolOp, first: int = 0) -> Any:
     value = run.evaluate(code.values[first])
     if first + 1 == len(code.values):
         return value
@@ -167,7 +167,7 @@ def _boolean(run: Run, code: ast.BoolOp, first: int = 0) -> Any:
     return run.branch(truth(run, value), lambda: value, lambda: _boolean(run, code, first + 1))
 
 
-def _compare(run: Run, code: ast.Compare, first: int = 0, left: Any = MISSING) -> Any:
+def _compare(run: Interpreter, code: ast.Compare, first: int = 0, left: Any = MISSING) -> Any:
     if left is MISSING:
         left = run.evaluate(code.left)
     right = run.evaluate(code.comparators[first])
@@ -178,7 +178,7 @@ def _compare(run: Run, code: ast.Compare, first: int = 0, left: Any = MISSING) -
     return run.branch(truth(run, result), rest, lambda: False)
 
 
-def _compare_once(run: Run, symbol: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare_once(run: Interpreter, symbol: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(symbol, ast.In | ast.NotIn):
         result = has_item(run, right, left)
     elif isinstance(symbol, ast.Is | ast.IsNot) or (
@@ -191,7 +191,7 @@ def _compare_once(run: Run, symbol: ast.cmpop, left: Any, right: Any) -> Any:
     return negate(run, truth(run, result)) if is_negated else result
 
 
-def _is_identical(run: Run, left: Any, right: Any) -> Any:
+def _is_identical(run: Interpreter, left: Any, right: Any) -> Any:
     if type(left) is Choice:
         return run.for_each_choice(left, lambda each: _is_identical(run, each, right))
     if right is None and (is_scalar(left) or (isinstance(left, Foreign) and left.is_object)):
@@ -206,11 +206,11 @@ def _is_identical(run: Run, left: Any, right: Any) -> Any:
     return left is right
 
 
-def _text(run: Run, code: ast.JoinedStr) -> Any:
+def _text(run: Interpreter, code: ast.JoinedStr) -> Any:
     return apply(run, join_texts, *map(run.evaluate, code.values))
 
 
-def _field(run: Run, code: ast.FormattedValue) -> Any:
+def _field(run: Interpreter, code: ast.FormattedValue) -> Any:
     value = run.evaluate(code.value)
     if code.conversion in _CONVERSIONS:
         value = apply(run, _CONVERSIONS[code.conversion], value)
@@ -219,12 +219,12 @@ def _field(run: Run, code: ast.FormattedValue) -> Any:
     )
 
 
-def _slice(run: Run, code: ast.Slice) -> Any:
+def _slice(run: Interpreter, code: ast.Slice) -> Any:
     parts = (run.evaluate(part) if part else None for part in (code.lower, code.upper, code.step))
     return apply(run, slice, *parts)
 
 
-def _call(run: Run, code: ast.Call) -> Any:
+def _call(run: Interpreter, code: ast.Call) -> Any:
     module = run.frame.module
     is_deferred = _is_after_training(run, code.func)
     callee = None if is_deferred else run.evaluate(code.func)
@@ -267,7 +267,7 @@ def _only_logs(name: str, code: ast.Call) -> bool:
     return False
 
 
-def _is_after_training(run: Run, callee: ast.expr) -> bool:
+def _is_after_training(run: Interpreter, callee: ast.expr) -> bool:
     """Tell whether a call would import more code, such as the evaluation, after the last epoch."""
     if not run.has_trained or run.loops or not isinstance(callee, ast.Name):
         return False
@@ -275,7 +275,7 @@ def _is_after_training(run: Run, callee: ast.expr) -> bool:
     return type(value) is Import and value.value is MISSING and "train" not in callee.id
 
 
-def _spread_keywords(run: Run, call: Call, value: Any) -> None:
+def _spread_keywords(run: Interpreter, call: Call, value: Any) -> None:
     """Add the entries of a ** dict. One that only some branches have is MISSING in the others."""
     table = value
     if not isinstance(value, Dict):
@@ -293,12 +293,12 @@ def _spread_keywords(run: Run, call: Call, value: Any) -> None:
                 call.places[str(key)] = written
 
 
-def _comprehension(run: Run, code: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> List:
+def _comprehension(run: Interpreter, code: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> List:
     items = _comprehend(run, code.generators, lambda: run.evaluate(code.elt))
     return copy_list(run, items, is_set=isinstance(code, ast.SetComp))
 
 
-def _dict_comprehension(run: Run, code: ast.DictComp) -> Dict:
+def _dict_comprehension(run: Interpreter, code: ast.DictComp) -> Dict:
     table = run.new_dict({})
 
     def add() -> None:
@@ -309,7 +309,7 @@ def _dict_comprehension(run: Run, code: ast.DictComp) -> Dict:
 
 
 def _comprehend(
-    run: Run, loops: Sequence[ast.comprehension], make_item: Callable[[], Any]
+    run: Interpreter, loops: Sequence[ast.comprehension], make_item: Callable[[], Any]
 ) -> tuple[Any, ...] | Unknown:
     items: list[Any] = []
     doubts: list[Unknown] = []
@@ -344,18 +344,18 @@ def _comprehend(
     return limit_items(run, items)
 
 
-def _named(run: Run, code: ast.NamedExpr) -> Any:
+def _named(run: Interpreter, code: ast.NamedExpr) -> Any:
     value = run.evaluate(code.value)
     assign(run, code.target, value)
     return value
 
 
-def _conditional(run: Run, code: ast.IfExp) -> Any:
+def _conditional(run: Interpreter, code: ast.IfExp) -> Any:
     condition = truth(run, run.evaluate(code.test))
     return run.branch(condition, lambda: run.evaluate(code.body), lambda: run.evaluate(code.orelse))
 
 
-EXPRESSIONS: dict[type, Callable[[Run, Any], Any]] = defaultdict(
+EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Any]] = defaultdict(
     lambda: give_up,
     {
         ast.Constant: _constant,

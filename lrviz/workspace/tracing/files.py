@@ -11,8 +11,8 @@ from lrviz import config
 from lrviz.config import Node, read_source
 from lrviz.errors import LrvizError
 from lrviz.source import Source
+from lrviz.workspace.tracing.interpreter import Interpreter, Model
 from lrviz.workspace.tracing.objects import MISSING, Call, Dict, Foreign, Marker, Service, Written
-from lrviz.workspace.tracing.run import Model, Run
 from lrviz.workspace.tracing.terms import Choice, Term, Unknown, map_choices
 from lrviz.workspace.tracing.values import apply, lift, plain
 
@@ -28,11 +28,11 @@ class Dumped(NamedTuple):
     value: Any  # plain, or a term
 
 
-def working_folder(run: Run) -> Any:
+def working_folder(run: Interpreter) -> Any:
     return map_choices(run.load(run.files, FOLDER), lambda at: os.getcwd() if at is MISSING else at)
 
 
-def make_absolute(run: Run, path: Any) -> Any:
+def make_absolute(run: Interpreter, path: Any) -> Any:
     return apply(run, _join_absolute, working_folder(run), path)
 
 
@@ -40,7 +40,7 @@ def _join_absolute(folder: str, path: Any) -> str:
     return os.path.normpath(os.path.join(folder, os.fspath(path)))
 
 
-def _resolve(run: Run, call: Call) -> Any:
+def _resolve(run: Interpreter, call: Call) -> Any:
     joined = apply(run, os.path.join, working_folder(run), call.get(0, "path"))
     return apply(run, os.path.realpath, joined)
 
@@ -49,7 +49,7 @@ def _as_path(model: Model) -> Model:
     return lambda run, call: apply(run, PurePath, model(run, call))
 
 
-def _at_path(run: Run, path: Any, action: Callable[[str, Any], Any]) -> Any:
+def _at_path(run: Interpreter, path: Any, action: Callable[[str, Any], Any]) -> Any:
     """Act on an absolute path, and on what the script has written there, in each branch."""
     absolute = run.decide(make_absolute(run, path))
     if not isinstance(absolute, str):
@@ -60,19 +60,19 @@ def _at_path(run: Run, path: Any, action: Callable[[str, Any], Any]) -> Any:
     return action(absolute, content)
 
 
-def _if_absent(run: Run, action: Callable[[], Any]) -> Any:
+def _if_absent(run: Interpreter, action: Callable[[], Any]) -> Any:
     """A file that is not there now may be made by a download, or by an earlier training."""
     if run.load(run.files, CHANGED) is MISSING:
         return action()
     return run.unknown("which files are there by this line")
 
 
-def note_changed_disk(run: Run) -> None:
+def note_changed_disk(run: Interpreter) -> None:
     run.store(run.files, CHANGED, run.unknown("what this line does to the files"))
 
 
 def _test(is_there: Callable[[str], bool], *, files: bool, folders: bool) -> Model:
-    def model(run: Run, call: Call) -> Any:
+    def model(run: Interpreter, call: Call) -> Any:
         def test(path: str, content: Any) -> Any:
             if content is not MISSING:
                 return folders if content is IS_FOLDER else files
@@ -86,7 +86,7 @@ def _test(is_there: Callable[[str], bool], *, files: bool, folders: bool) -> Mod
     return model
 
 
-def _write(run: Run, path: Any, content: Any) -> None:
+def _write(run: Interpreter, path: Any, content: Any) -> None:
     absolute = make_absolute(run, path)
     if isinstance(absolute, str):
         run.store(run.files, absolute, content)
@@ -94,7 +94,7 @@ def _write(run: Run, path: Any, content: Any) -> None:
         note_changed_disk(run)
 
 
-def _read(run: Run, path: Any) -> Any:
+def _read(run: Interpreter, path: Any) -> Any:
     """Give a file's Source, or what the script has written there."""
 
     def read(absolute: str, content: Any) -> Any:
@@ -112,7 +112,7 @@ def _read(run: Run, path: Any) -> Any:
     return _at_path(run, path, read)
 
 
-def _open(run: Run, call: Call) -> Any:
+def _open(run: Interpreter, call: Call) -> Any:
     path, mode = call.get(0, "file"), call.get(1, "mode", "r")
     if not isinstance(mode, str) or "+" in mode or "a" in mode:
         _write(run, path, run.unknown("what this line writes"))
@@ -124,7 +124,7 @@ def _open(run: Run, call: Call) -> Any:
     return run.new(Service(_FILE_METHODS, path))
 
 
-def _read_text(run: Run, path: Any) -> Any:
+def _read_text(run: Interpreter, path: Any) -> Any:
     def as_text(content: Any) -> Any:
         if isinstance(content, Source):
             return content.text.replace("\r\n", "\n")
@@ -133,14 +133,14 @@ def _read_text(run: Run, path: Any) -> Any:
     return map_choices(_read(run, path), as_text)
 
 
-def _append_text(run: Run, call: Call) -> Any:
+def _append_text(run: Interpreter, call: Call) -> Any:
     path = call.arguments[0].state
     _write(run, path, apply(run, str.__add__, _read_text(run, path), call.get(1, "")))
     return run.unknown("the length of what this line writes")
 
 
 def _parse(is_json: bool) -> Model:
-    def model(run: Run, call: Call) -> Any:
+    def model(run: Interpreter, call: Call) -> Any:
         given = call.get(0, "stream")
         content = _read(run, given.state) if type(given) is Service else run.decide(given)
         return map_choices(content, lambda each: parse_content(run, each, is_json=is_json))
@@ -148,7 +148,7 @@ def _parse(is_json: bool) -> Model:
     return model
 
 
-def parse_content(run: Run, content: Any, *, is_json: bool = False) -> Any:
+def parse_content(run: Interpreter, content: Any, *, is_json: bool = False) -> Any:
     if isinstance(content, Dumped):
         return lift(run, content.value)
     if isinstance(content, str):
@@ -168,11 +168,11 @@ def parse_content(run: Run, content: Any, *, is_json: bool = False) -> Any:
     return _lift_node(run, document.root)
 
 
-def _lift_node(run: Run, node: Node) -> Any:
+def _lift_node(run: Interpreter, node: Node) -> Any:
     run.spend()
     if isinstance(node.value, list):
         return run.new_list(_lift_node(run, item) for item in node.value)
-    if isinstance(node.value, config.Unknown):
+    if isinstance(node.value, config.UnknownValue):
         return run.unknown("a value in this file")
     if not isinstance(node.value, dict):
         return lift(run, node.value)
@@ -185,7 +185,7 @@ def _lift_node(run: Run, node: Node) -> Any:
     return table
 
 
-def _dump_yaml(run: Run, call: Call) -> Any:
+def _dump_yaml(run: Interpreter, call: Call) -> Any:
     """Without a stream the result is the text, which is known for JSON's types."""
     if call.get(1, "stream") is not None:
         return _dump(run, call)
@@ -202,7 +202,7 @@ def _dump_yaml(run: Run, call: Call) -> Any:
     return run.unknown("the text that this line makes")
 
 
-def _dump(run: Run, call: Call) -> Any:
+def _dump(run: Interpreter, call: Call) -> Any:
     file = call.get(1, "stream") or call.keywords.get("fp")
     if type(file) is Service:
         _write(run, file.state, Dumped(plain(run, call.get(0, "data"))))
@@ -212,7 +212,7 @@ def _dump(run: Run, call: Call) -> Any:
 def _glob(folders: str) -> Model:
     """A trainer that needs the files supplies the model of glob.glob."""
 
-    def model(run: Run, call: Call) -> Any:
+    def model(run: Interpreter, call: Call) -> Any:
         pattern = apply(run, os.path.join, call.arguments[0], folders, call.get(1, "pattern"))
         search = Call([pattern], {"recursive": True}, call.place)
         found = run.call(Foreign("glob.glob", run.place), search)
@@ -222,7 +222,7 @@ def _glob(folders: str) -> Model:
     return model
 
 
-def _expand_home(run: Run, call: Call) -> Any:
+def _expand_home(run: Interpreter, call: Call) -> Any:
     """The command may set another HOME than lrviz has."""
     home = run.load(run.environment, "HOME")
     home = home if isinstance(home, str) else os.path.expanduser("~")
@@ -236,11 +236,11 @@ def _replace_tilde(path: Any, home: str) -> str:
     return home.rstrip(os.sep) + name[1:] or os.sep
 
 
-def _change_folder(run: Run, call: Call) -> None:
+def _change_folder(run: Interpreter, call: Call) -> None:
     run.store(run.files, FOLDER, make_absolute(run, call.get(0, "path")))
 
 
-def _make_folder(run: Run, call: Call) -> None:
+def _make_folder(run: Interpreter, call: Call) -> None:
     _write(run, call.get(0, "name"), IS_FOLDER)
 
 

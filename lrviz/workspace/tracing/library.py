@@ -19,6 +19,7 @@ from lrviz.workspace.tracing.containers import (
     update_from_call,
 )
 from lrviz.workspace.tracing.files import make_absolute
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, Raised
 from lrviz.workspace.tracing.objects import (
     MISSING,
     Bound,
@@ -33,7 +34,6 @@ from lrviz.workspace.tracing.objects import (
     Series,
     Super,
 )
-from lrviz.workspace.tracing.run import Model, Raised, Run
 from lrviz.workspace.tracing.solving import compute
 from lrviz.workspace.tracing.terms import (
     Choice,
@@ -65,7 +65,7 @@ _TYPES: dict[str, type] = {
 }
 
 
-def _range(run: Run, call: Call) -> Any:
+def _range(run: Interpreter, call: Call) -> Any:
     bounds = call.arguments
     if call.unread or not 1 <= len(bounds) <= 3:
         return run.unknown("the arguments of range()")
@@ -84,7 +84,7 @@ def count_range(start: int, stop: int, step: int) -> int:
     return len(range(start, stop, step))
 
 
-def _enumerate(run: Run, call: Call) -> Series:
+def _enumerate(run: Interpreter, call: Call) -> Series:
     inner = as_series(run, call.get(0, "iterable"))
     start = call.get(1, "start", 0)
 
@@ -94,7 +94,7 @@ def _enumerate(run: Run, call: Call) -> Series:
     return Series(inner.count, item, inner.source)
 
 
-def _zip(run: Run, call: Call) -> Any:
+def _zip(run: Interpreter, call: Call) -> Any:
     if call.unread or not call.arguments:
         return run.unknown("the arguments of zip()", *call.arguments)
     parts = [as_series(run, each) for each in call.arguments]
@@ -104,7 +104,7 @@ def _zip(run: Run, call: Call) -> Any:
     return Series(count, lambda index: tuple(each.item(index) for each in parts), source)
 
 
-def _map(run: Run, call: Call) -> Any:
+def _map(run: Interpreter, call: Call) -> Any:
     function = call.get(0, "")
     items = list_items(run, _zip(run, Call(call.arguments[1:], {}, call.place)))
     if isinstance(items, Unknown):
@@ -112,7 +112,7 @@ def _map(run: Run, call: Call) -> Any:
     return tuple(run.call(function, Call(each, {}, call.place)) for each in items)
 
 
-def _reversed(run: Run, call: Call) -> Any:
+def _reversed(run: Interpreter, call: Call) -> Any:
     items = list_items(run, call.get(0, ""))
     return items if isinstance(items, Unknown) else items[::-1]
 
@@ -120,7 +120,7 @@ def _reversed(run: Run, call: Call) -> Any:
 def _by_order(function: Callable[..., Any]) -> Model:
     """Model sorted, min or max. A single item needs no key, whatever that would compute."""
 
-    def model(run: Run, call: Call) -> Any:
+    def model(run: Interpreter, call: Call) -> Any:
         if "key" in call.keywords and len(call.arguments) == 1:
             items = list_items(run, call.arguments[0])
             if not isinstance(items, Unknown) and len(items) < 2:
@@ -131,7 +131,7 @@ def _by_order(function: Callable[..., Any]) -> Model:
     return model
 
 
-def _iterate(run: Run, call: Call) -> Any:
+def _iterate(run: Interpreter, call: Call) -> Any:
     """An iterator has a state that lrviz does not follow. It may hand out the items of a list."""
     source = call.get(0, "")
     return run.unknown(
@@ -139,8 +139,8 @@ def _iterate(run: Run, call: Call) -> Any:
     )
 
 
-def _by_name(action: Callable[[Run, Call, str], Any]) -> Model:
-    def model(run: Run, call: Call) -> Any:
+def _by_name(action: Callable[[Interpreter, Call, str], Any]) -> Model:
+    def model(run: Interpreter, call: Call) -> Any:
         name = run.decide(call.get(1, ""))
         if isinstance(name, str):
             return action(run, call, name)
@@ -152,14 +152,14 @@ def _by_name(action: Callable[[Run, Call, str], Any]) -> Model:
     return model
 
 
-def _get_attribute(run: Run, call: Call, name: str) -> Any:
+def _get_attribute(run: Interpreter, call: Call, name: str) -> Any:
     if len(call.arguments) < 3:
         return get_attribute(run, call.arguments[0], name)
     found = find_attribute(run, call.arguments[0], name)
     return map_choices(found, lambda each: call.arguments[2] if each is MISSING else each)
 
 
-def _has_attribute(run: Run, call: Call, name: str) -> Any:
+def _has_attribute(run: Interpreter, call: Call, name: str) -> Any:
     def is_there(value: Any) -> Any:
         is_guess = isinstance(value, Foreign) and value.name.endswith(f".{name}")
         if is_guess or getattr(call.arguments[0], "lost", None):
@@ -169,11 +169,11 @@ def _has_attribute(run: Run, call: Call, name: str) -> Any:
     return map_choices(find_attribute(run, call.arguments[0], name), is_there)
 
 
-def _set_attribute(run: Run, call: Call, name: str) -> None:
+def _set_attribute(run: Interpreter, call: Call, name: str) -> None:
     set_attribute(run, call.arguments[0], name, call.get(2, ""))
 
 
-def _is_instance(run: Run, value: Any, kinds: Any) -> Any:
+def _is_instance(run: Interpreter, value: Any, kinds: Any) -> Any:
     if type(value) is Choice:
         return run.for_each_choice(value, lambda each: _is_instance(run, each, kinds))
     if type(kinds) is tuple:
@@ -199,7 +199,7 @@ def _type_of(value: Any) -> type:
     return dict if isinstance(value, Dict) else type(value)
 
 
-def _super(run: Run, call: Call) -> Any:
+def _super(run: Interpreter, call: Call) -> Any:
     function = run.frame.function
     if len(call.arguments) == 2 and type(call.arguments[0]) is Class:
         return Super(call.arguments[1], call.arguments[0])
@@ -208,7 +208,7 @@ def _super(run: Run, call: Call) -> Any:
     return run.unknown("super()", *call.arguments)
 
 
-def _copy(run: Run, value: Any, *, is_deep: bool, depth: int = 0) -> Any:
+def _copy(run: Interpreter, value: Any, *, is_deep: bool, depth: int = 0) -> Any:
     def inner(item: Any) -> Any:
         return _copy(run, item, is_deep=True, depth=depth + 1) if is_deep else item
 
@@ -230,7 +230,7 @@ def _copy(run: Run, value: Any, *, is_deep: bool, depth: int = 0) -> Any:
     return run.unknown("a copy of this set") if type(value) is List else value
 
 
-def _easy_dict(run: Run, call: Call) -> Dict:
+def _easy_dict(run: Interpreter, call: Call) -> Dict:
     """An empty one may become the config, when a trainer's function loads the file into it."""
     table = update_from_call(run, run.new(Section(None)), call)
     for key, value in table.entries.items():
@@ -239,25 +239,25 @@ def _easy_dict(run: Run, call: Call) -> Dict:
     return table
 
 
-def _namespace(run: Run, call: Call) -> Namespace:
+def _namespace(run: Interpreter, call: Call) -> Namespace:
     return run.new(Namespace(update_from_call(run, run.new_dict({}), call)))
 
 
-def _as_dict(run: Run, call: Call) -> Any:
+def _as_dict(run: Interpreter, call: Call) -> Any:
     return _copy(run, view_attributes(run, call.get(0, "obj")), is_deep=True)
 
 
-def _exit(run: Run, call: Call) -> None:
+def _exit(run: Interpreter, call: Call) -> None:
     raise Raised("SystemExit", "", run.place)
 
 
-def _add_search_path(run: Run, call: Call) -> None:
+def _add_search_path(run: Interpreter, call: Call) -> None:
     folder = make_absolute(run, call.arguments[-1]) if call.arguments else None
     if isinstance(folder, str):
         run.search_path.insert(0 if len(call.arguments) > 1 else len(run.search_path), Path(folder))
 
 
-def _spawn(run: Run, call: Call) -> None:
+def _spawn(run: Interpreter, call: Call) -> None:
     """Follow the first of the processes that torch.multiprocessing starts."""
     given = list_items(run, call.get(1, "args", ()))
     inner = Call([0] if isinstance(given, Unknown) else [0, *given], {}, call.place)
@@ -265,7 +265,7 @@ def _spawn(run: Run, call: Call) -> None:
     run.call(call.get(0, "fn"), inner)
 
 
-def _record(run: Run, call: Call) -> None:
+def _record(run: Interpreter, call: Call) -> None:
     """Keep each keyword as it is now. An object stays itself, to be told from others."""
     values = {
         name: value if type(value) is Instance else plain(run, value)
@@ -274,7 +274,7 @@ def _record(run: Run, call: Call) -> None:
     run.record(call.arguments[0], values)
 
 
-def _size_of(run: Run, call: Call) -> Any:
+def _size_of(run: Interpreter, call: Call) -> Any:
     """A dataset that lrviz did not enter gets a variable for its size."""
     dataset = call.arguments[0]
     if type(dataset) is Choice:
@@ -284,25 +284,25 @@ def _size_of(run: Run, call: Call) -> Any:
     return size_of(run, dataset)
 
 
-def size_of(run: Run, dataset: Unknown) -> Variable:
+def size_of(run: Interpreter, dataset: Unknown) -> Variable:
     if dataset not in run.sizes:
         run.sizes[dataset] = Variable(dataset)
     return run.sizes[dataset]
 
 
-def _length(run: Run, call: Call) -> Any:
+def _length(run: Interpreter, call: Call) -> Any:
     value = call.get(0, "")
     is_object = isinstance(value, Foreign) and (value.is_object or value in run.sizes)
     return size_of(run, value) if is_object else length(run, value)
 
 
-def _holds_dicts(run: Run, call: Call) -> bool:
+def _holds_dicts(run: Interpreter, call: Call) -> bool:
     """Tell whether the parameters of an optimizer may be groups, with settings of their own."""
     items = list_items(run, call.arguments[0])
     return any(isinstance(table, Dict) for table in run.unknown("", items).within)
 
 
-def _progress_bar(run: Run, call: Call) -> Any:
+def _progress_bar(run: Interpreter, call: Call) -> Any:
     source = call.get(0, "iterable")
     return run.unknown("a progress bar") if source is None else as_series(run, source)
 

@@ -15,6 +15,7 @@ from lrviz.workspace.tracing.blocks import (
     if_running,
     run_block,
 )
+from lrviz.workspace.tracing.interpreter import Interpreter, Loop, Raised, Stop, tables_in
 from lrviz.workspace.tracing.objects import (
     EXIT,
     ITEMS,
@@ -26,7 +27,6 @@ from lrviz.workspace.tracing.objects import (
     List,
     Table,
 )
-from lrviz.workspace.tracing.run import Loop, Raised, Run, Stop, tables_in
 from lrviz.workspace.tracing.terms import (
     Carried,
     Final,
@@ -52,10 +52,10 @@ class _Mark(NamedTuple):
     losses: int
 
     @classmethod
-    def of(cls, run: Run) -> "_Mark":
+    def of(cls, run: Interpreter) -> "_Mark":
         return cls(len(run.journal), len(run.events), len(run.losses))
 
-    def rewind(self, run: Run) -> None:
+    def rewind(self, run: Interpreter) -> None:
         run.undo(self.journal)
         del run.events[self.events :]
         for table in run.losses[self.losses :]:
@@ -63,7 +63,7 @@ class _Mark(NamedTuple):
         del run.losses[self.losses :]
 
 
-def run_for(run: Run, code: ast.For) -> None:
+def run_for(run: Interpreter, code: ast.For) -> None:
     source = run.evaluate(code.iter)
     series = as_series(run, source)
 
@@ -90,11 +90,11 @@ def run_for(run: Run, code: ast.For) -> None:
     return _finish(run, code)
 
 
-def _has_step(run: Run, mark: _Mark) -> bool:
+def _has_step(run: Interpreter, mark: _Mark) -> bool:
     return any(event.kind == "step" for event in run.events[mark.events :])
 
 
-def run_while(run: Run, code: ast.While) -> None:
+def run_while(run: Interpreter, code: ast.While) -> None:
     mark = _Mark.of(run)
     place = run.place
     # `while True` often waits for something, and then reading more rounds would show nothing.
@@ -120,13 +120,13 @@ def run_while(run: Run, code: ast.While) -> None:
     return _finish(run, code)
 
 
-def _clear_exit(run: Run, kind: int) -> None:
+def _clear_exit(run: Interpreter, kind: int) -> None:
     state = run.narrow(run.frame.entries[EXIT])
     if state != RUNNING:
         run.store(run.frame, EXIT, map_choices(state, lambda at: RUNNING if at == kind else at))
 
 
-def _finish(run: Run, code: ast.For | ast.While) -> None:
+def _finish(run: Interpreter, code: ast.For | ast.While) -> None:
     if code.orelse:
         # A `break` in the else block belongs to the loop around this one.
         was_broken = map_choices(run.narrow(run.frame.entries[EXIT]), lambda at: at == BROKEN)
@@ -137,7 +137,9 @@ def _finish(run: Run, code: ast.For | ast.While) -> None:
         _clear_exit(run, BROKEN)
 
 
-def _summarise(run: Run, code: ast.AST, loop: Loop, run_round: Callable[[Any], None]) -> None:
+def _summarise(
+    run: Interpreter, code: ast.AST, loop: Loop, run_round: Callable[[Any], None]
+) -> None:
     """Read the body with a placeholder for each value that one round leaves to the next.
 
     Which values those are shows only in the reading, so it is repeated until no more turn up.
@@ -176,7 +178,7 @@ class _Pass(NamedTuple):
     read: set[Slot]
 
 
-def _read_once(run: Run, loop: Loop, run_round: Callable[[Any], None], start: int) -> _Pass:
+def _read_once(run: Interpreter, loop: Loop, run_round: Callable[[Any], None], start: int) -> _Pass:
     first_write, first_read = len(run.journal), len(run.reads)
     outer = run.loops
     run.loops = (*outer, loop)
@@ -227,7 +229,7 @@ def _fits(placeholder: Any, update: Any) -> bool:
     return _is_plain(update) or not any(type(each) is Carried for each in alternatives(placeholder))
 
 
-def _hold_place(run: Run, loop: Loop, slot: Slot, update: Any) -> Any:
+def _hold_place(run: Interpreter, loop: Loop, slot: Slot, update: Any) -> Any:
     table, key = slot
     placeholder = _carry(run, loop, slot, update)
     run.journal.append((table, key, table.entries.get(key, MISSING)))
@@ -235,7 +237,7 @@ def _hold_place(run: Run, loop: Loop, slot: Slot, update: Any) -> Any:
     return placeholder
 
 
-def _carry(run: Run, loop: Loop, slot: Slot, update: Any) -> Any:
+def _carry(run: Interpreter, loop: Loop, slot: Slot, update: Any) -> Any:
     initial = run.load(*slot)
     unset = Unknown("a value that only this loop sets", loop.place)
     carried: Term
@@ -252,7 +254,9 @@ def _carry(run: Run, loop: Loop, slot: Slot, update: Any) -> Any:
     return choose(unset, carried, MISSING, loop.place) if may_lack_key else carried
 
 
-def _leave(run: Run, loop: Loop, updates: dict[Slot, Any], placeholders: dict[Slot, Any]) -> None:
+def _leave(
+    run: Interpreter, loop: Loop, updates: dict[Slot, Any], placeholders: dict[Slot, Any]
+) -> None:
     """Give each slot that the body writes its value after the last round."""
     state = updates.pop((run.frame, EXIT), RUNNING)
     result = updates.pop((run.frame, RESULT), None)

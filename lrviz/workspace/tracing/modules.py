@@ -17,8 +17,8 @@ from lrviz.source import Source
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.arithmetic import CONSTANTS
 from lrviz.workspace.tracing.blocks import run_block
+from lrviz.workspace.tracing.interpreter import Interpreter, Made, Model, Raised
 from lrviz.workspace.tracing.objects import MISSING, Foreign, Frame, Import, Module, Native
-from lrviz.workspace.tracing.run import Made, Model, Raised, Run
 from lrviz.workspace.tracing.terms import Choice, choose
 
 _PACKAGES = Path(__file__).parents[3]  # the folder that holds lrviz
@@ -39,7 +39,7 @@ _STAND_IN_MODULES = {
 }
 
 
-def look_up(run: Run, name: str) -> Any:
+def look_up(run: Interpreter, name: str) -> Any:
     """Give the value of a variable."""
     value = find_variable(run, name)
     if value is not MISSING:
@@ -61,7 +61,7 @@ def look_up(run: Run, name: str) -> Any:
     return run.unknown(f"where the name {name} comes from")
 
 
-def find_variable(run: Run, name: str) -> Any:
+def find_variable(run: Interpreter, name: str) -> Any:
     """Give a variable as it is stored, so that an imported name is not read yet."""
     frame: Frame | None = run.frame.shared.get(name, run.frame)
     while frame:
@@ -81,7 +81,7 @@ def without_missing(value: Any) -> Any:
     return value
 
 
-def resolve(run: Run, value: Any) -> Any:
+def resolve(run: Interpreter, value: Any) -> Any:
     """Give what an imported name stands for. Other values stay as they are."""
     if type(value) is Choice and Import in (type(value.if_true), type(value.if_false)):
         sides = resolve(run, value.if_true), resolve(run, value.if_false)
@@ -94,7 +94,7 @@ def resolve(run: Run, value: Any) -> Any:
     return value.value
 
 
-def _import(run: Run, wanted: Import) -> Any:
+def _import(run: Interpreter, wanted: Import) -> Any:
     path = locate(run, wanted)
     module = _load(run, wanted.module, path, wanted.importer.is_stand_in) if path else None
     if module:
@@ -105,7 +105,7 @@ def _import(run: Run, wanted: Import) -> Any:
     return get_foreign(run, library, wanted.name) if wanted.name else library
 
 
-def locate(run: Run, wanted: Import) -> Path | None:
+def locate(run: Interpreter, wanted: Import) -> Path | None:
     """Find the file or the folder of an imported module, if the checkout has it."""
     parts = wanted.module.split(".") if wanted.module else []
     if wanted.importer.is_stand_in:
@@ -137,7 +137,7 @@ def _find_module(folder: Path, *parts: str) -> Path | None:
     return stem if os.path.isdir(stem) and any(stem.glob("*.py")) else None
 
 
-def _load(run: Run, name: str, path: Path, is_stand_in: bool) -> Module | None:
+def _load(run: Interpreter, name: str, path: Path, is_stand_in: bool) -> Module | None:
     key = os.path.abspath(path)
     if key not in run.modules:
         program = _read_program(path)
@@ -160,7 +160,7 @@ def _read_program(path: Path) -> Program | None:
         return None
 
 
-def _run_module(run: Run, module: Module) -> None:
+def _run_module(run: Interpreter, module: Module) -> None:
     name_module(module)
     with _as_if_at_start(run):
         run.frame = module.frame
@@ -171,7 +171,7 @@ def _run_module(run: Run, module: Module) -> None:
 
 
 @contextmanager
-def _as_if_at_start(run: Run) -> Iterator[None]:
+def _as_if_at_start(run: Interpreter) -> Iterator[None]:
     """An import is read late, but it has happened outside any branch or loop."""
     outer = (run.frame, run.place, run.assumptions, run.loops, run.open_tries, run.is_importing)
     counts = (run.foreign_calls, run.possible_raises)
@@ -193,7 +193,7 @@ def name_module(module: Module) -> None:
     module.frame.entries["__file__"] = os.path.abspath(module.program.source.name)
 
 
-def get_member(run: Run, module: Module, name: str) -> Any:
+def get_member(run: Interpreter, module: Module, name: str) -> Any:
     value = find_member(run, module, name)
     if value is not MISSING:
         return value
@@ -202,7 +202,7 @@ def get_member(run: Run, module: Module, name: str) -> Any:
     return Foreign(f"{module.name}.{name}", run.place, owner=module)
 
 
-def find_member(run: Run, module: Module, name: str) -> Any:
+def find_member(run: Interpreter, module: Module, name: str) -> Any:
     value = without_missing(run.load(module.frame, name))
     # `from . import name` in a package's __init__.py means the file of that name.
     is_circular = type(value) is Import and not value.module and value.level == 1
@@ -213,7 +213,7 @@ def find_member(run: Run, module: Module, name: str) -> Any:
     return _find_starred(run, module, name)
 
 
-def _find_starred(run: Run, module: Module, name: str) -> Any:
+def _find_starred(run: Interpreter, module: Module, name: str) -> Any:
     starred = module.star_imports
     module.star_imports = []  # modules may import each other
     try:
@@ -228,7 +228,7 @@ def _find_starred(run: Run, module: Module, name: str) -> Any:
         module.star_imports = starred
 
 
-def get_foreign(run: Run, owner: Foreign, name: str) -> Any:
+def get_foreign(run: Interpreter, owner: Foreign, name: str) -> Any:
     """Give an attribute of a library: a constant, a stand-in, or else only its name."""
     dotted = f"{owner.name}.{name}"
     if dotted in run.world.constants:
@@ -246,7 +246,7 @@ def get_foreign(run: Run, owner: Foreign, name: str) -> Any:
     return Foreign(dotted, run.place, owner)
 
 
-def _get_command_line(run: Run) -> Any:
+def _get_command_line(run: Interpreter) -> Any:
     """Make sys.argv only when it is used, since that decides each open word."""
     if run.command_line is None:
         words = [str(run.decide(word)) for word in run.world.words or ()]
@@ -255,7 +255,7 @@ def _get_command_line(run: Run) -> Any:
     return run.command_line
 
 
-def substitute(run: Run, name: str, replacement: Model | Made | str) -> Any:
+def substitute(run: Interpreter, name: str, replacement: Model | Made | str) -> Any:
     """Give the trainer's own version of one of its functions, classes or objects."""
     if isinstance(replacement, Made):
         if name not in run.made:
@@ -270,19 +270,19 @@ def substitute(run: Run, name: str, replacement: Model | Made | str) -> Any:
     return get_member(run, module, member)
 
 
-def _load_stand_in(run: Run, name: str) -> Module | None:
+def _load_stand_in(run: Interpreter, name: str) -> Module | None:
     path = _PACKAGES.joinpath(*name.split(".")).with_suffix(".py")
     return _load(run, name, path, is_stand_in=True)
 
 
-def import_names(run: Run, code: ast.Import) -> None:
+def import_names(run: Interpreter, code: ast.Import) -> None:
     for alias in code.names:
         top = alias.name.partition(".")[0]
         wanted = Import(run.frame.module, 0, alias.name if alias.asname else top, "")
         _bind_import(run, alias.asname or top, wanted)
 
 
-def import_from(run: Run, code: ast.ImportFrom) -> None:
+def import_from(run: Interpreter, code: ast.ImportFrom) -> None:
     module = run.frame.module
     for alias in code.names:
         if alias.name != "*":
@@ -299,7 +299,7 @@ def import_from(run: Run, code: ast.ImportFrom) -> None:
                 run.store(run.frame, name, new)
 
 
-def _bind_import(run: Run, name: str, wanted: Import) -> None:
+def _bind_import(run: Interpreter, name: str, wanted: Import) -> None:
     if run.open_tries and not locate(run, wanted):
         run.foreign_calls += 1  # the library may not be installed
     run.store(run.frame.shared.get(name, run.frame), name, wanted)

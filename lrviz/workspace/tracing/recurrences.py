@@ -13,7 +13,7 @@ import numpy as np
 
 from lrviz.workspace.tracing.arithmetic import multiply
 from lrviz.workspace.tracing.arrays import ArraySolver, pick
-from lrviz.workspace.tracing.run import Loop
+from lrviz.workspace.tracing.interpreter import Loop
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import (
     Carried,

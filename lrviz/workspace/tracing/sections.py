@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from lrviz import config
 from lrviz.config import Node
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import ITEMS, MISSING, List, Section, Table
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.terms import Input, Unknown, choose
 
 
@@ -35,12 +35,12 @@ def read_key(root: Node, key: Key) -> Any:
         return Unknown(f"{key}, which the config does not have", None)
     if key.asks == "names":
         return tuple(node.entries)
-    if any(isinstance(value, config.Unknown) for value in node.list_leaves()):
+    if any(isinstance(value, config.UnknownValue) for value in node.list_leaves()):
         return Unknown(f"the value of {key} in the config", None)
     return node.plain()
 
 
-def fetch_key(run: Run, section: Section, name: Any) -> None:
+def fetch_key(run: Interpreter, section: Section, name: Any) -> None:
     """Put a key of the config into its section, when the script first touches it."""
     if section.path is not None and isinstance(name, str) and name not in section.fetched:
         value = _make_value(run, section, (*section.path, name))
@@ -49,20 +49,20 @@ def fetch_key(run: Run, section: Section, name: Any) -> None:
             section.entries[name] = value
 
 
-def fetch_all_keys(run: Run, section: Section) -> None:
+def fetch_all_keys(run: Interpreter, section: Section) -> None:
     if section.path is not None:
         for name in run.decide(Input(Key(section.path, "names"))):
             fetch_key(run, section, name)
 
 
-def fetch_items(run: Run, items: List) -> None:
+def fetch_items(run: Interpreter, items: List) -> None:
     if items.path is not None:
         names = run.decide(Input(Key(items.path, "names")))
         items.entries[ITEMS] = tuple(_make_value(run, items, (*items.path, n)) for n in names)
         items.path = None
 
 
-def _make_value(run: Run, parent: Table, path: tuple[str, ...]) -> Any:
+def _make_value(run: Interpreter, parent: Table, path: tuple[str, ...]) -> Any:
     kind = run.decide(Input(Key(path, "kind")))
     if isinstance(kind, Unknown):  # the caller leaves open whether the key is there at all
         return choose(kind, kind.derived(), MISSING, run.place)
@@ -76,7 +76,7 @@ def _make_value(run: Run, parent: Table, path: tuple[str, ...]) -> Any:
     return made
 
 
-def find_edits(run: Run, section: Section) -> Iterator[tuple[Key, Any]]:
+def find_edits(run: Interpreter, section: Section) -> Iterator[tuple[Key, Any]]:
     """Yield each key of the config that the script has set so far, with its new value."""
     for name in list(section.entries | section.fetched):
         value = run.load(section, name)

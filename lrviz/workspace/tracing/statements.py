@@ -19,26 +19,26 @@ from lrviz.workspace.tracing.blocks import (
 from lrviz.workspace.tracing.containers import extend, update
 from lrviz.workspace.tracing.definitions import define_class, define_function
 from lrviz.workspace.tracing.expressions import combine
+from lrviz.workspace.tracing.interpreter import CallFailure, Interpreter, Raised
 from lrviz.workspace.tracing.loops import run_for, run_while
 from lrviz.workspace.tracing.modules import import_from, import_names
 from lrviz.workspace.tracing.objects import EXIT, MISSING, RESULT, Call, Dict, Instance, List
-from lrviz.workspace.tracing.run import Failure, Raised, Run
 from lrviz.workspace.tracing.terms import Choice, Place
 from lrviz.workspace.tracing.values import find_method, truth
 
 
-def _assign(run: Run, code: ast.Assign) -> None:
+def _assign(run: Interpreter, code: ast.Assign) -> None:
     value = run.evaluate(code.value)
     for target in code.targets:
         assign(run, target, value)
 
 
-def _assign_annotated(run: Run, code: ast.AnnAssign) -> None:
+def _assign_annotated(run: Interpreter, code: ast.AnnAssign) -> None:
     if code.value:
         assign(run, code.target, run.evaluate(code.value))
 
 
-def _augment(run: Run, code: ast.AugAssign) -> None:
+def _augment(run: Interpreter, code: ast.AugAssign) -> None:
     old = run.evaluate(code.target)
     change = run.evaluate(code.value)
 
@@ -57,22 +57,22 @@ def _augment(run: Run, code: ast.AugAssign) -> None:
     assign(run, code.target, run.for_each_choice(old, augment) if is_object else augment(old))
 
 
-def _delete(run: Run, code: ast.Delete) -> None:
+def _delete(run: Interpreter, code: ast.Delete) -> None:
     for target in code.targets:
         assign(run, target, MISSING)
 
 
-def _if(run: Run, code: ast.If) -> None:
+def _if(run: Interpreter, code: ast.If) -> None:
     condition = truth(run, run.evaluate(code.test))
     run.branch(condition, lambda: run_block(run, code.body), lambda: run_block(run, code.orelse))
 
 
-def _return(run: Run, code: ast.Return) -> None:
+def _return(run: Interpreter, code: ast.Return) -> None:
     run.store(run.frame, RESULT, run.evaluate(code.value) if code.value else None)
     run.store(run.frame, EXIT, RETURNED)
 
 
-def _raise(run: Run, code: ast.Raise) -> None:
+def _raise(run: Interpreter, code: ast.Raise) -> None:
     raised = code.exc.func if isinstance(code.exc, ast.Call) else code.exc
     if isinstance(code.exc, ast.Call) and _name_of(raised) == "SystemExit":
         for argument in code.exc.args:  # as in `raise SystemExit(main())`
@@ -84,7 +84,7 @@ def _name_of(code: ast.expr | None) -> str:
     return getattr(code, "id", "") or getattr(code, "attr", "")
 
 
-def _assert(run: Run, code: ast.Assert) -> None:
+def _assert(run: Interpreter, code: ast.Assert) -> None:
     def fail() -> None:
         raise Raised("AssertionError", "", run.place)
 
@@ -96,7 +96,7 @@ def _assert(run: Run, code: ast.Assert) -> None:
         run.branch(condition, lambda: None, fail)
 
 
-def _with(run: Run, code: ast.With) -> None:
+def _with(run: Interpreter, code: ast.With) -> None:
     managers = []
     for item in code.items:
         value = run.evaluate(item.context_expr)
@@ -110,7 +110,7 @@ def _with(run: Run, code: ast.With) -> None:
         run.call(find_method(run, manager, "__exit__"), Call([None] * 3, {}, run.place))
 
 
-def _try(run: Run, code: ast.Try) -> None:
+def _try(run: Interpreter, code: ast.Try) -> None:
     try:
         _try_and_handle(run, code)
     except Raised:
@@ -119,7 +119,7 @@ def _try(run: Run, code: ast.Try) -> None:
     _run_anyway(run, code.finalbody)
 
 
-def _try_and_handle(run: Run, code: ast.Try) -> None:
+def _try_and_handle(run: Interpreter, code: ast.Try) -> None:
     """A library's call is taken to succeed, but what a handler would set becomes unknown."""
     place, first_write = run.place, len(run.journal)
     foreign_calls, possible_raises = run.foreign_calls, run.possible_raises
@@ -154,13 +154,13 @@ def _try_and_handle(run: Run, code: ast.Try) -> None:
 
 
 def _if_failed(
-    run: Run, place: Place | None, action: Callable[[], None], otherwise: Callable[[], None]
+    run: Interpreter, place: Place | None, action: Callable[[], None], otherwise: Callable[[], None]
 ) -> None:
     run.place = place
-    run.branch(Failure("whether this block raises", place), action, otherwise)
+    run.branch(CallFailure("whether this block raises", place), action, otherwise)
 
 
-def _handle_error(run: Run, handler: ast.ExceptHandler | None, error: Raised) -> None:
+def _handle_error(run: Interpreter, handler: ast.ExceptHandler | None, error: Raised) -> None:
     if handler is None:
         raise error
     run.record("caught", error)
@@ -186,14 +186,14 @@ def _gives_up(handler: ast.ExceptHandler) -> bool:
     return isinstance(last, ast.Raise | ast.Continue | ast.Break)
 
 
-def _handle(run: Run, handler: ast.ExceptHandler) -> None:
+def _handle(run: Interpreter, handler: ast.ExceptHandler) -> None:
     if handler.name:
         set_variable(run, handler.name, run.unknown("the exception"))
     run.store(run.frame, EXIT, RUNNING)
     run_block(run, handler.body)
 
 
-def _run_anyway(run: Run, body: list[ast.stmt]) -> None:
+def _run_anyway(run: Interpreter, body: list[ast.stmt]) -> None:
     """Read a `finally` block, which runs even after a return."""
     if body:
         state = run.narrow(run.frame.entries[EXIT])
@@ -202,7 +202,7 @@ def _run_anyway(run: Run, body: list[ast.stmt]) -> None:
         if_running(run, lambda: run.store(run.frame, EXIT, state))
 
 
-def _share(run: Run, code: ast.Global | ast.Nonlocal) -> None:
+def _share(run: Interpreter, code: ast.Global | ast.Nonlocal) -> None:
     for name in code.names:
         owner = run.frame.module.frame if isinstance(code, ast.Global) else run.frame.outer
         while owner and owner.outer and name not in owner.entries:
@@ -211,7 +211,7 @@ def _share(run: Run, code: ast.Global | ast.Nonlocal) -> None:
             run.frame.shared[name] = owner
 
 
-STATEMENTS: dict[type, Callable[[Run, Any], Any]] = defaultdict(
+STATEMENTS: dict[type, Callable[[Interpreter, Any], Any]] = defaultdict(
     lambda: give_up,
     {
         ast.Expr: lambda run, code: run.evaluate(code.value),

@@ -12,10 +12,17 @@ from lrviz.workspace.tracing.blocks import run_block
 from lrviz.workspace.tracing.calls import call_value
 from lrviz.workspace.tracing.expressions import EXPRESSIONS
 from lrviz.workspace.tracing.files import FILE_FUNCTIONS, note_changed_disk
+from lrviz.workspace.tracing.interpreter import (
+    Event,
+    Interpreter,
+    Raised,
+    Stop,
+    World,
+    is_optimizer,
+)
 from lrviz.workspace.tracing.library import LIBRARY
 from lrviz.workspace.tracing.modules import name_module
 from lrviz.workspace.tracing.objects import Assumption, Call, Function, Module
-from lrviz.workspace.tracing.run import Event, Raised, Run, Stop, World, is_optimizer
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.statements import STATEMENTS
 from lrviz.workspace.tracing.terms import Place, Term, Unknown, is_same
@@ -46,7 +53,7 @@ def trace(source: Source, world: World) -> Trace:
     folder = Path(source.name).parent
     module = Module("__main__", parse_script(source), folder, is_stand_in=False)
     name_module(module)
-    run = Run(world)
+    run = Interpreter(world)
     run.expressions = EXPRESSIONS
     run.statements = STATEMENTS
     run.call = partial(call_value, run)
@@ -75,7 +82,7 @@ def trace(source: Source, world: World) -> Trace:
     return Trace(run.events, run.decisions, run.replaced, called, lost, raised, stopped)
 
 
-def _read_uncalled(run: Run, module: Module) -> None:
+def _read_uncalled(run: Interpreter, module: Module) -> None:
     """A library may call a function of the script, as `fire.Fire(main)` does."""
     functions = [each for each in module.frame.entries.values() if type(each) is Function]
     # One that calls the others is likely to come last.

@@ -7,6 +7,7 @@ from typing import Any
 
 from lrviz import limits
 from lrviz.workspace.tracing.arithmetic import SELECTING
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import (
     ITEMS,
     MISSING,
@@ -18,7 +19,6 @@ from lrviz.workspace.tracing.objects import (
     Section,
     Series,
 )
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.sections import Key, fetch_all_keys, fetch_items
 from lrviz.workspace.tracing.solving import compute
 from lrviz.workspace.tracing.terms import (
@@ -39,7 +39,7 @@ from lrviz.workspace.tracing.terms import (
 SCALARS = (int, float, str, bytes, type(None), PurePath, slice)
 
 
-def apply(run: Run, function: Callable[..., Any], *arguments: Any) -> Any:
+def apply(run: Interpreter, function: Callable[..., Any], *arguments: Any) -> Any:
     """Apply a pure function to a script's values."""
     known = [plain(run, each) for each in arguments]
     result = compute(function, known, run.place)
@@ -52,7 +52,7 @@ def apply(run: Run, function: Callable[..., Any], *arguments: Any) -> Any:
     return lift(run, result)
 
 
-def plain(run: Run, value: Any, depth: int = 0) -> Any:
+def plain(run: Interpreter, value: Any, depth: int = 0) -> Any:
     """Give a value as Python would hold it, or a term if some part of it is not known."""
     if isinstance(value, SCALARS):
         return value
@@ -94,7 +94,7 @@ def _pack_dict(keys: tuple[Any, ...], *values: Any) -> dict[Any, Any]:
     return dict(zip(keys, values, strict=True))
 
 
-def lift(run: Run, value: Any) -> Any:
+def lift(run: Interpreter, value: Any) -> Any:
     """Turn a plain Python value into a script's value."""
     if isinstance(value, list | set):
         return run.new_list([lift(run, item) for item in value], is_set=isinstance(value, set))
@@ -107,7 +107,7 @@ def lift(run: Run, value: Any) -> Any:
     return run.unknown(f"a value of the type {type(value).__name__}")
 
 
-def truth(run: Run, value: Any) -> Any:
+def truth(run: Interpreter, value: Any) -> Any:
     """Give True, False, or a term that is true when the value is."""
     if type(value) is Choice:
         value = run.narrow(value)
@@ -127,21 +127,21 @@ def truth(run: Run, value: Any) -> Any:
     return bool(value)
 
 
-def negate(run: Run, condition: Any) -> Any:
+def negate(run: Interpreter, condition: Any) -> Any:
     """Keep the condition itself inside the result, so that a branch can tell that they belong."""
     if isinstance(condition, Term):
         return Operation(operator.not_, (condition,), run.place)
     return not condition
 
 
-def find_method(run: Run, instance: Instance, name: str) -> Bound | None:
+def find_method(run: Interpreter, instance: Instance, name: str) -> Bound | None:
     for each in instance.of.lineage:
         if name in each.entries:
             return Bound(each.entries[name], instance)
     return None
 
 
-def length(run: Run, value: Any) -> Any:
+def length(run: Interpreter, value: Any) -> Any:
     if type(value) is Choice:
         return run.for_each_choice(value, lambda each: length(run, each))
     if type(value) is Series:
@@ -156,7 +156,7 @@ def length(run: Run, value: Any) -> Any:
     return apply(run, len, value)
 
 
-def list_keys(run: Run, table: Dict) -> tuple[Any, ...] | Unknown:
+def list_keys(run: Interpreter, table: Dict) -> tuple[Any, ...] | Unknown:
     if table.lost:
         return Unknown(table.lost.what, table.lost.place, (table,))
     if type(table) is Section:
@@ -173,7 +173,7 @@ def list_keys(run: Run, table: Dict) -> tuple[Any, ...] | Unknown:
     return tuple(keys)
 
 
-def list_items(run: Run, value: Any) -> tuple[Any, ...] | Unknown:
+def list_items(run: Interpreter, value: Any) -> tuple[Any, ...] | Unknown:
     """Give all that a loop over the value goes through."""
     whole = value
     if type(value) is List:
@@ -203,7 +203,7 @@ def list_items(run: Run, value: Any) -> tuple[Any, ...] | Unknown:
     return run.unknown("the items of this object", whole)
 
 
-def limit_items(run: Run, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
+def limit_items(run: Interpreter, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
     """Give the items of a new list or tuple, unless they are too many with those in its tuples."""
     if len(items) < 10 and tuple not in map(type, items):  # as in nearly every call
         return tuple(items)
@@ -219,7 +219,7 @@ def limit_items(run: Run, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
     return run.unknown("a value of this size", *{id(item): item for item in items}.values())
 
 
-def _join_items(run: Run, value: Choice, whole: Any) -> tuple[Any, ...] | Unknown:
+def _join_items(run: Interpreter, value: Choice, whole: Any) -> tuple[Any, ...] | Unknown:
     """Join the items of two lists, one by one. That takes lists of the same length."""
     run.spend()
     first = list_items(run, value.if_true)
@@ -236,7 +236,7 @@ def _unknown_by(choice: Choice, within: tuple[Any, ...]) -> Unknown:
     return Unknown(why.what, why.place, within)
 
 
-def as_series(run: Run, value: Any) -> Series:
+def as_series(run: Interpreter, value: Any) -> Series:
     """Give a loop's items by their number, for a value whose items may not be known."""
     if type(value) is Series:
         return value
@@ -254,7 +254,7 @@ def unknown_series(why: Unknown, source: Any = None) -> Series:
     return Series(Unknown(why.what, why.place), lambda _: why.derived(), source)
 
 
-def pick(run: Run, items: tuple[Any, ...], index: Any) -> Any:
+def pick(run: Interpreter, items: tuple[Any, ...], index: Any) -> Any:
     """Give an item or a slice. An index that is not known may pick any of the items."""
     index = run.decide(plain(run, index))
     if type(index) is Choice:

@@ -68,7 +68,7 @@ def test_each_proposal_mends_its_finding(tmp_path, monkeypatch):
         plan = plan_for(files, args)
         before = findings_of(plan)
         for finding in (each for each in before if each.proposal):
-            after = findings_of(plan.remedied(finding.proposal))
+            after = findings_of(plan.apply_proposal(finding.proposal))
             remains = (finding.rule, finding.key) in {(each.rule, each.key) for each in after}
             # A fault that stopped the reading may have hidden others.
             new = errors(after) - errors(before) if plan.schedule else set()
@@ -93,7 +93,7 @@ def test_fewer_gpus_get_the_batch_that_continues_the_curve():
 def test_more_epochs_after_a_finished_run_start_from_its_weights():
     options = {"samples": 3712, "resume_epoch": 80, "before": {"epochs": 80}}
     finding = only("resume-changes-schedule", openpcdet(), **options)
-    assert finding.proposal.afresh
+    assert finding.proposal.starts_new_schedule
     assert finding.proposal.options == {"epochs": 20}
     assert "--pretrained_model" in finding.help
     assert "--extra_tag" in finding.help

@@ -254,7 +254,7 @@ def test_what_the_trainer_passes_over_in_its_data():
 def test_a_forks_own_length_is_a_doubt():
     stock = "\nclass KittiDataset(T):\n    def __len__(self):\n        return len(self.infos)"
     write(stock, "../pcdet/datasets/kitti.py")
-    assert not check().plan.doubts
+    assert not check().plan.uncertainties
     write(f"{stock} * self.repeat", "../pcdet/datasets/kitti.py")
     assert "probably trains" in check().verdict()
 

@@ -68,7 +68,7 @@ def test_what_does_not_matter_leaves_the_curve_certain(body):
     write('{"epochs": 6}', "hyp.json")
     write("EPOCHS = 2 * 3\n", "settings.py")
     result = check(body)
-    assert (result.status(), result.simulation.iterations, result.plan.doubts) == (0, 30, [])
+    assert (result.status(), result.simulation.iterations, result.plan.uncertainties) == (0, 30, [])
 
 
 def test_a_finding_points_into_the_file_of_settings():
@@ -125,7 +125,7 @@ def test_an_unknown_value_names_its_line_and_its_option(body, line):
 def test_a_callback_that_changes_the_schedule(body, line):
     write("def slow(trainer):\n  trainer.lf = None\n", "hooks.py")
     rest = "\nm = YOLO('yolo11n.pt')\nm.add_callback('x', slow)\nm.train(data='yard.yaml')"
-    assert [each.span.line for each in check(body + rest).plan.doubts] == [line]
+    assert [each.span.line for each in check(body + rest).plan.uncertainties] == [line]
 
 
 def test_every_stage_is_judged():
@@ -214,8 +214,8 @@ def test_weights_that_the_script_saves_are_not_missing():
 
 def test_a_loop_that_moves_files_makes_the_count_uncertain():
     body = "import shutil\nfor name in os.listdir('a'):\n  shutil.move(name, 'b')\nTRAIN(epochs=6)"
-    assert [each.span.line for each in check(body).plan.doubts] == [6]
-    assert check(body, samples=20).plan.doubts == []
+    assert [each.span.line for each in check(body).plan.uncertainties] == [6]
+    assert check(body, samples=20).plan.uncertainties == []
 
 
 def test_an_exception_before_the_training_is_named():
@@ -290,4 +290,4 @@ def test_a_trainer_that_a_fork_adds_to_the_package_is_read(base, method, is_cert
     classes = f"class Middle({base}):\n  def {method}(self): pass\nclass OwnTrainer(Middle): pass\n"
     write(classes, "ultralytics/own.py")
     result = check("from ultralytics.own import OwnTrainer\nTRAIN(epochs=6, trainer=OwnTrainer)")
-    assert (not result.plan.doubts) == is_certain
+    assert (not result.plan.uncertainties) == is_certain

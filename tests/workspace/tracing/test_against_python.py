@@ -9,7 +9,7 @@ import random
 import pytest
 
 from lrviz.source import Source
-from lrviz.workspace.tracing.run import World
+from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import Input, Term, Variable
 from lrviz.workspace.tracing.tracer import trace

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from lrviz.source import Source
-from lrviz.trainers.common.code.loop import Gap, Rates, find_loop
-from lrviz.workspace.tracing.run import World
+from lrviz.trainers.common.code.loop import Gap, LoopRates, find_loop
+from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.tracer import trace
 
 RECORDED = Path(__file__).parents[2] / "data/torch_loops.jsonl"
@@ -25,7 +25,7 @@ def read_rates(script):
     if found.lost_optimizers:
         return Gap(found.lost_optimizers[0].what)
     loop = find_loop(found)
-    return loop if isinstance(loop, Gap) else Rates(loop, lambda name: None, SAMPLES)
+    return loop if isinstance(loop, Gap) else LoopRates(loop, lambda name: None, SAMPLES)
 
 
 @pytest.mark.parametrize("case", CASES, ids=range(len(CASES)))

@@ -7,8 +7,8 @@ import pytest
 
 from lrviz.errors import LrvizError
 from lrviz.source import Source
-from lrviz.trainers.common.code.loop import Gap, Rates, TrainingLoop, find_loop
-from lrviz.workspace.tracing.run import World
+from lrviz.trainers.common.code.loop import Gap, LoopRates, TrainingLoop, find_loop
+from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.tracer import trace
 
 SCRIPT = """\
@@ -83,7 +83,7 @@ def follow(path):
     with contextlib.suppress(LrvizError):
         loop = find_loop(trace(Source(str(path), path.read_text()), World(words=[])))
         if isinstance(loop, TrainingLoop):
-            rates = Rates(loop, lambda name: None, 1000)
+            rates = LoopRates(loop, lambda name: None, 1000)
             return rates.at(1, 2)[0], rates.tabulate([500] * 3)
     return None
 

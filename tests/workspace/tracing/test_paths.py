@@ -5,7 +5,7 @@ from pathlib import PurePath
 import pytest
 
 from lrviz.source import Source
-from lrviz.workspace.tracing.run import World
+from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.terms import Term
 from lrviz.workspace.tracing.tracer import trace
 from lrviz.workspace.tracing.values import plain

@@ -7,7 +7,7 @@ import pytest
 from lrviz.config.python.program import parse_script
 from lrviz.errors import LrvizError
 from lrviz.source import Source
-from lrviz.workspace.tracing.run import World
+from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.tracer import trace
 
 

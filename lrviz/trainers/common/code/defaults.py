@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.modules import resolve
 from lrviz.workspace.tracing.objects import Dict, Import, List, Section
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.terms import Input
 from lrviz.workspace.tracing.values import SCALARS, list_items
 
@@ -16,7 +16,7 @@ class Setting(NamedTuple):
     default: Any
 
 
-def lay_config_over(run: Run, module: str, name: str) -> None:
+def lay_config_over(run: Interpreter, module: str, name: str) -> None:
     """Turn each default in a module's variable into an input, since the config may replace it."""
     defaults = resolve(run, Import(run.frame.module, 0, module, name))
     if isinstance(defaults, Dict):
@@ -24,7 +24,7 @@ def lay_config_over(run: Run, module: str, name: str) -> None:
             run.store(defaults, key, _make_input(run, default, (str(key),)))
 
 
-def _make_input(run: Run, default: Any, path: tuple[str, ...]) -> Any:
+def _make_input(run: Interpreter, default: Any, path: tuple[str, ...]) -> Any:
     is_loaded = type(default) is Section and default.path is not None
     if is_loaded or type(default) is Input:  # a second module loads the config again
         return default

@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrviz import limits
-from lrviz.words import count
+from lrviz.words import format_count
+from lrviz.workspace.tracing.interpreter import Event, Loop
 from lrviz.workspace.tracing.objects import ITEMS, Foreign, List, Section
-from lrviz.workspace.tracing.run import Event, Loop
 from lrviz.workspace.tracing.sections import Key
 from lrviz.workspace.tracing.solving import Solver, compute
 from lrviz.workspace.tracing.terms import (
@@ -190,7 +190,7 @@ def _raise_a_little(value: Any) -> Any:
     return value + 1 if type(value) is int else value
 
 
-class Rates:
+class LoopRates:
     """A loop with numbers for its inputs. It takes the round of each loop, counted from 0."""
 
     def __init__(self, loop: TrainingLoop, read_input: ReadInput, samples: int):
@@ -242,7 +242,7 @@ class Rates:
     def tabulate(self, counts: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any] | None] | Gap:
         """Give the rate and the momentum at each iteration, for epochs of these lengths."""
         if sum(counts) > limits.FOLLOWED_ITERATIONS:
-            most = count(limits.FOLLOWED_ITERATIONS, "iteration")
+            most = format_count(limits.FOLLOWED_ITERATIONS, "iteration")
             return Gap(f"lrviz follows a fork's own schedule for {most} at most")
         import numpy as np
 

@@ -112,7 +112,7 @@ def puts_all_on_first_gpu(script: str, words: Sequence[str]) -> bool:
 
 
 def _trace(script: str, **world: Any) -> "Trace | None":
-    from lrviz.workspace.tracing.run import World
+    from lrviz.workspace.tracing.interpreter import World
     from lrviz.workspace.tracing.tracer import trace
 
     above = Path(script).resolve().parent.parent  # where the package beside tools/ lies

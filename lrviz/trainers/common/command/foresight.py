@@ -102,7 +102,7 @@ def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
         return plan
     if not is_taken(output.path, plan.launch):
         return plan
-    reported = plan.reported(trains_nothing)
+    reported = plan.problems_of_kind(trains_nothing)
     # mmcv's runner repeats the last iteration of a finished run.
     repeats_last = plan.schedule is not None and plan.schedule.iterations == 1
     if not (reported or repeats_last) or any(problem.proposal for problem in reported):

@@ -7,7 +7,7 @@ from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Basis, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.command import Command, Launcher
 
 
@@ -63,9 +63,9 @@ def _waiting_for_others(command: Command, mended: Proposal) -> list[Problem]:
         proposal=mended,
     )
     if command.visible_gpus:
-        return [problem._replace(crashes_when="", effect="it waits for ever")]
+        return [problem._replace(crash=None, effect="it waits for ever")]
     effect = "it waits for ever if it sees more than one"
-    return [problem._replace(severity="warning", crashes_when="", effect=effect)]
+    return [problem.as_warning(effect)]
 
 
 def _on_each_machine(command: Command) -> int:
@@ -78,7 +78,9 @@ def _too_few_gpus(command: Command) -> list[Problem]:
     each, visible = _on_each_machine(command), command.visible_gpus
     if not visible or visible >= each:
         return []
-    message = f"{each} processes are to share {count(visible, 'visible GPU')}, which NCCL refuses"
+    message = (
+        f"{each} processes are to share {format_count(visible, 'visible GPU')}, which NCCL refuses"
+    )
     remedy = f"start {visible}, or list {each} GPUs in CUDA_VISIBLE_DEVICES"
     return [refused_command(command.span(), message, remedy)]
 

@@ -16,7 +16,7 @@ from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import read_checkpoint
 
@@ -47,7 +47,7 @@ class FromScratch(NamedTuple):
     marker: Path | None = None  # a file that shows an earlier run, whatever its checkpoints' names
 
 
-class Found(NamedTuple):
+class SavedProgress(NamedTuple):
     progress: Progress
     path: Path
 
@@ -121,7 +121,7 @@ def _find_overwritten_run(
 
 def _find_furthest(
     folder: Path, checkpoints: Checkpoints, above: Path | None = None
-) -> Found | None:
+) -> SavedProgress | None:
     """Open few files: of each pattern only the highest numbers, and none from `above` down."""
     found = []
     for pattern in checkpoints.patterns:
@@ -129,7 +129,7 @@ def _find_furthest(
             if above and path.samefile(above):
                 break
             if progress := _read_progress(path, checkpoints):
-                found.append(Found(progress, path))
+                found.append(SavedProgress(progress, path))
                 break
     return max(found, key=lambda each: each.progress, default=None)
 
@@ -156,8 +156,8 @@ def _read_progress(path: Path, checkpoints: Checkpoints) -> Progress | None:
 def _describe_lead(later: Progress, earlier: Progress, plan: Plan[Any]) -> str:
     counts_epochs = plan.schedule is None or plan.schedule.by_epoch
     if counts_epochs and later.epochs > earlier.epochs:
-        return count(later.epochs - earlier.epochs, "epoch")
-    return count(later.iteration - earlier.iteration, "iteration")
+        return format_count(later.epochs - earlier.epochs, "epoch")
+    return format_count(later.iteration - earlier.iteration, "iteration")
 
 
 def _is_finished(progress: Progress, plan: Plan[Any]) -> bool:

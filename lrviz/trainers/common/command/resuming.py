@@ -14,12 +14,12 @@ from lrviz.trainers.common.rules.continuity import (
     way_to_go_on,
 )
 from lrviz.trainers.common.rules.resume import rate_place, resume_changes_schedule
-from lrviz.words import count, rate
+from lrviz.words import format_count, format_rate
 
 
 def stop_unannealed_resume(plan: Plan[Any]) -> Plan[Any]:
     """Add an error if the resume keeps the rate from coming down."""
-    is_uncertain = any(doubt.on_curve for doubt in plan.doubts)
+    is_uncertain = any(doubt.on_curve for doubt in plan.uncertainties)
     high = None if is_uncertain else find_high_end(plan)
     if high is None:
         return plan
@@ -39,7 +39,7 @@ def _report_high_end(plan: Plan[Any], high: HighEnd, harm: str) -> Problem:
     if effects := resume_effects(plan):
         message = f"{harm}. On the resume after {describe_resume_point(plan)}, {'; '.join(effects)}"
     else:
-        message = f"{harm}. Its last rate is {rate(high.rate)} instead of {rate(high.meant)}"
+        message = f"{harm}. Its last rate is {format_rate(high.rate)} instead of {format_rate(high.meant)}"
     remedy = Remedy(*way_to_go_on(plan)) if effects else None
     if remedy is None or remedy.proposal is None:
         new = propose_new_schedule(plan)
@@ -68,12 +68,14 @@ def explain_iterations_left(plan: Plan[Any]) -> Plan[Any]:
         return plan
     if epochs.shift:
         cause = (
-            f"The trainer skips the first {count(skipped, 'iteration')} of the resumed epoch, "
+            f"The trainer skips the first {format_count(skipped, 'iteration')} of the resumed epoch, "
             f"the remainder of the checkpoint's {start:,} iterations ÷ {epochs.length:,}"
         )
     else:
-        cause = f"The checkpoint was saved {count(skipped, 'iteration')} into an epoch"
-    total = f"{count(left, 'epoch')} × {epochs.length:,} - {skipped:,} = {schedule.iterations:,}"
+        cause = f"The checkpoint was saved {format_count(skipped, 'iteration')} into an epoch"
+    total = (
+        f"{format_count(left, 'epoch')} × {epochs.length:,} - {skipped:,} = {schedule.iterations:,}"
+    )
     return replace(
         plan, facts=[*plan.facts, Detail(f"{cause}: {total} are left.", explains_length=True)]
     )

@@ -13,7 +13,7 @@ from lrviz.trainers.common.launch import Launch
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.rules.launch_kinds import last_epochs_unsaved
-from lrviz.words import count
+from lrviz.words import format_count
 
 
 class Saving(NamedTuple):
@@ -78,7 +78,7 @@ def _find_unsaved_end(plan: Plan[Any], saving: Saving) -> Iterator[Problem]:
     elif newest == last - 1:
         message = f"{cause}, so the last {unit} is never saved"
     else:
-        message = f"{cause}, so the last {count(last - newest, unit)} are never saved"
+        message = f"{cause}, so the last {format_count(last - newest, unit)} are never saved"
     if saving.last_switch:
         remedy = f"set {saving.last_switch} to True"
         proposal = Proposal({saving.last_switch: True})

@@ -95,7 +95,7 @@ def _find_word(command: Command, path: str) -> Word | None:
 
 def find_weights(plan: Plan[Any], proposal: Proposal) -> str:
     """Give the file from which a remedy starts a new schedule, or '' if it starts none."""
-    if not proposal.afresh:
+    if not proposal.starts_new_schedule:
         return ""
     checkpoint = plan.launch.checkpoint
     return proposal.weights or (checkpoint.path if checkpoint else "")

@@ -104,7 +104,7 @@ class UnknownKey(NamedTuple):
 class OtherCode(NamedTuple):
     """A sign that the config is for code other than the stock trainer's."""
 
-    sign: str  # completes "this may be for other code, since …"
+    evidence: str  # completes "this may be for other code, since …"
     keys: Collection[str] = ()  # the keys or sections that it bears on; none for the whole file
 
     def names(self, key: str) -> bool:

@@ -13,10 +13,10 @@ from lrviz.trainers.common.config.reader import Reader
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.rules.kinds import invalid_value, needs_samples, trains_nothing
-from lrviz.words import count, number, short
+from lrviz.words import format_count, format_number, short_key
 
 
-class Term(NamedTuple):
+class LengthTerm(NamedTuple):
     """One number in the arithmetic of a run's length: ÷ 5 per batch, from BATCH_SIZE."""
 
     operator: str
@@ -29,15 +29,17 @@ class Term(NamedTuple):
         return self.unit.removesuffix("s") if self.value == 1 else self.unit
 
 
-def arithmetic(terms: Sequence[Term]) -> str:
-    words = (word for term in terms for word in (term.operator, number(term.value), term.noun))
+def arithmetic(terms: Sequence[LengthTerm]) -> str:
+    words = (
+        word for term in terms for word in (term.operator, format_number(term.value), term.noun)
+    )
     return " ".join(filter(None, words))
 
 
 class Length(NamedTuple):
     per_epoch: int
     epochs: int = 1
-    terms: Sequence[Term] = ()
+    terms: Sequence[LengthTerm] = ()
     by_epoch: bool = True  # False for a loop that counts only iterations: it has one long epoch
     batch: int = 0  # over all GPUs, if the length was worked out from it
 
@@ -48,12 +50,12 @@ class Length(NamedTuple):
     def times(self, epochs: Given[int]) -> Length:
         """This epoch, so many times over."""
         total = self.per_epoch * epochs.value
-        terms = (Term("×", epochs.value, "epochs", epochs.source), Term("=", total, ""))
+        terms = (LengthTerm("×", epochs.value, "epochs", epochs.source), LengthTerm("=", total, ""))
         return self._replace(epochs=epochs.value, terms=(*self.terms, *terms))
 
     def resized(self, iterations: int, reason: str) -> Length:
         """This epoch, where the trainer's division comes out otherwise."""
-        terms = (*self.terms[:-1], Term("=", iterations, "iterations", reason))
+        terms = (*self.terms[:-1], LengthTerm("=", iterations, "iterations", reason))
         return self._replace(per_epoch=iterations, terms=terms)
 
 
@@ -67,9 +69,9 @@ def read_batch(
     if each is None:
         return None
     if each < 1:
-        keys.reject(key, f"{short(key)} is {each}", "set it to 1 or more")
+        keys.reject(key, f"{short_key(key)} is {each}", "set it to 1 or more")
         return None
-    return Given(each * gpus, Origin.KEY, f"{short(key)} {each} × {count(gpus, 'GPU')}")
+    return Given(each * gpus, Origin.KEY, f"{short_key(key)} {each} × {format_count(gpus, 'GPU')}")
 
 
 def divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
@@ -91,7 +93,7 @@ def unshared_batch(key: str, batch: Given[int], gpus: int) -> Problem:
     is_key = batch.origin is Origin.KEY
     return invalid_value(
         key,
-        f"{short(key) if is_key else batch.source} {batch.value} is the total, and {fault}",
+        f"{short_key(key) if is_key else batch.source} {batch.value} is the total, and {fault}",
         f"use a multiple of {gpus}, such as {fitting}" if gpus > 1 else "use 1 or more",
         proposal=Proposal({key: fitting}) if is_key else Proposal(options={"batch_size": fitting}),
     )
@@ -101,7 +103,7 @@ def read_epochs(keys: Reader, launch: Launch, key: str, advice: str = "") -> Giv
     """The run's last epoch. `advice` says how to train on from a run that has finished."""
     epochs = launch.epochs
     if epochs is None and (written := keys.integer(key)) is not None:
-        epochs = Given(written, Origin.KEY, short(key))
+        epochs = Given(written, Origin.KEY, short_key(key))
     return epochs if epochs and has_epochs_left(keys, launch, key, epochs, advice) else None
 
 
@@ -113,10 +115,10 @@ def has_epochs_left(
     if epochs.value > done:
         return True
     if done:
-        cause = f"the checkpoint has finished {count(done, 'epoch')} of {epochs.value}"
-        keys.report(trains_nothing(key, cause, advice or f"raise {short(key)} or --epochs"))
+        cause = f"the checkpoint has finished {format_count(done, 'epoch')} of {epochs.value}"
+        keys.report(trains_nothing(key, cause, advice or f"raise {short_key(key)} or --epochs"))
     else:
-        cause = f"{epochs.source or short(key)} is {epochs.value}"
+        cause = f"{epochs.source or short_key(key)} is {epochs.value}"
         keys.report(trains_nothing(key, cause, "set it to 1 or more"))
     return False
 
@@ -127,13 +129,13 @@ def one_epoch(
     batch: Given[int] | None,
     samples_help: str,
     *,
-    factors: Sequence[Term] = (),
+    factors: Sequence[LengthTerm] = (),
     rounded_down: str = "",
     batch_key: str = "",
 ) -> Length | None:
     """`factors` multiply the samples. `rounded_down` words it where a last part batch is lost."""
     if known := launch.epoch_length:
-        return Length(known.value, terms=[Term("", known.value, "iterations", known.source)])
+        return Length(known.value, terms=[LengthTerm("", known.value, "iterations", known.source)])
     if launch.samples is None:
         keys.report(needs_samples(samples_help))
     if launch.samples is None or batch is None:
@@ -142,10 +144,10 @@ def one_epoch(
     iterations = samples // batch.value if rounded_down else -(-samples // batch.value)
     rounding = (rounded_down or "rounded up") if samples % batch.value else ""
     terms = [
-        Term("", launch.samples.value, "samples", launch.samples.source),
+        LengthTerm("", launch.samples.value, "samples", launch.samples.source),
         *factors,
-        Term("÷", batch.value, "per batch", batch.source),
-        Term("=", iterations, "iterations", rounding),
+        LengthTerm("÷", batch.value, "per batch", batch.source),
+        LengthTerm("=", iterations, "iterations", rounding),
     ]
     return unless_empty(keys, batch_key, Length(iterations, terms=terms, batch=batch.value))
 

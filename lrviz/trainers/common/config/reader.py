@@ -11,14 +11,14 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.config import Document, Node, Unknown, with_overrides
-from lrviz.findings import Label
+from lrviz.config import Document, Node, UnknownValue, with_overrides
+from lrviz.findings import Label, Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.config.facts import Fact
 from lrviz.trainers.common.launch import Checkpoint, Launch
 from lrviz.trainers.common.problem import AT_START, Problem
 from lrviz.trainers.common.rules import kinds
-from lrviz.words import quoted, short
+from lrviz.words import quote_value, short_key
 
 
 class Tree(NamedTuple):
@@ -90,15 +90,30 @@ class Reader:
     def report(self, *problems: Problem) -> None:
         self.problems += problems
 
-    def reject(self, key: str, message: str, remedy: str = "", **more: Any) -> None:
+    def reject(
+        self,
+        key: str,
+        message: str,
+        remedy: str = "",
+        *,
+        depends_on: str = "",
+        proposal: Proposal | None = None,
+        blocks: bool = True,
+    ) -> None:
         """A value that the trainer dies on. It blocks the curve, unless `blocks` is False."""
-        self.report(kinds.invalid_value(key, message, remedy, **more))
+        self.report(
+            kinds.invalid_value(
+                key, message, remedy, depends_on=depends_on, proposal=proposal, blocks=blocks
+            )
+        )
 
-    def decline(self, key: str, message: str, remedy: str = "") -> None:
+    def report_unsupported(self, key: str, message: str, remedy: str = "") -> None:
         """Why lrviz cannot simulate a run that may well work."""
         self.report(kinds.cannot_simulate(key, message, remedy))
 
-    def doubt(self, key: str, message: str, remedy: str = "", *, minor: bool = False) -> None:
+    def report_uncertain(
+        self, key: str, message: str, remedy: str = "", *, minor: bool = False
+    ) -> None:
         """Why the curve may not be the real one. A minor doubt stays off the figure."""
         self.report(kinds.uncertain_schedule(key, message, remedy, minor=minor))
 
@@ -165,27 +180,29 @@ class Reader:
         node = self.root.find(key)
         if node is None and default is None:  # an unknown section may well hold it
             section = self.root.find(key.rpartition(".")[0])
-            node = section if section and isinstance(section.value, Unknown) else None
+            node = section if section and isinstance(section.value, UnknownValue) else None
         if node is None:
             meant, problem = default, kinds.missing_key(key, expected) if default is None else None
         else:
-            is_known = not isinstance(node.value, Unknown)
+            is_known = not isinstance(node.value, UnknownValue)
             meant, flaw = convert(node.plain()) if is_known else (None, Flaw.UNKNOWN)
             is_harmless = flaw is None or (flaw is Flaw.UNKNOWN and not needed)
             problem = None if is_harmless else _problem(flaw, key, node, expected, meant)
         if problem:
-            when = when if problem.crashes_when else ""
-            self.report(problem._replace(crashes_when=when, blocks=needed and meant is None))
+            if problem.crash:
+                problem = problem._replace(crash=problem.crash._replace(when=when))
+            self.report(problem._replace(blocks=needed and meant is None))
         return meant
 
 
 def _problem(flaw: Flaw | None, key: str, node: Node, expected: str, meant: Any) -> Problem:
     if flaw is Flaw.UNKNOWN:
-        message = f"{short(key)} cannot be known without running code"
+        message = f"{short_key(key)} cannot be known without running code"
         return kinds.cannot_simulate(key, message, f"pass --set {key}=VALUE")
     if flaw is Flaw.NOT_FINITE:
-        message = f"{short(key)} is {quoted(node.plain())}, which no run can train with"
-        return kinds.invalid_value(key, message, "write a finite number of a usual size", when="")
+        message = f"{short_key(key)} is {quote_value(node.plain())}, which no run can train with"
+        problem = kinds.invalid_value(key, message, "write a finite number of a usual size")
+        return problem._replace(crash=None)  # the trainer computes with it, and learns nothing
     kind = kinds.number_as_text if flaw is Flaw.TEXT else kinds.wrong_type
     return kind(key, node, expected, meant)
 
@@ -205,7 +222,7 @@ def as_number(value: Any) -> float | None:
 
 
 def _number(value: Any) -> tuple[Any, Flaw | None]:
-    if isinstance(value, Unknown):
+    if isinstance(value, UnknownValue):
         return None, Flaw.UNKNOWN
     try:
         meant = float(value)

@@ -10,7 +10,7 @@ from lrviz.trainers.common.config.reader import Reader
 from lrviz.trainers.common.launch import Checkpoint
 from lrviz.trainers.common.problem import Problem
 from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key
-from lrviz.words import count, short
+from lrviz.words import format_count, short_key
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -41,25 +41,25 @@ class Resume(Generic[S]):
 def require_checkpoint(first: Schedule, finished: int) -> None:
     if finished > (epochs := first.epochs.of(first.stop)):
         raise LrvizError(
-            f"the first launch has {count(epochs, 'epoch')}, "
+            f"the first launch has {format_count(epochs, 'epoch')}, "
             f"so it saves no checkpoint after epoch {finished}",
             "lower --resume-epoch, or give its length with --before epochs=N",
         )
 
 
-def restored(keys: Reader, key: str, written: T, saved: T | None, afresh: str) -> T:
+def restore_from_checkpoint(keys: Reader, key: str, written: T, saved: T | None, afresh: str) -> T:
     """The checkpoint's value for a key, if it has one. Reports it where that undoes an edit."""
     if saved is None:
         return written
     if not _same(written, saved):
-        keys.report(put_back(key, written, saved, afresh))
+        keys.report(report_restored_key(key, written, saved, afresh))
     return saved
 
 
-def put_back(key: str, written: object, saved: object, afresh: str) -> Problem:
+def report_restored_key(key: str, written: object, saved: object, afresh: str) -> Problem:
     """`afresh` says how to start from the checkpoint's weights alone."""
     old, new = (f"{v:g}" if isinstance(v, float) else v for v in (saved, written))
-    message = f"the checkpoint puts {short(key)} back to {old}, so {new} is never used"
+    message = f"the checkpoint puts {short_key(key)} back to {old}, so {new} is never used"
     return checkpoint_overrides_key(key, message, f"to change it, {afresh}")
 
 

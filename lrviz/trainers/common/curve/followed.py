@@ -9,9 +9,9 @@ from itertools import islice, pairwise, permutations
 from typing import TYPE_CHECKING, Any
 
 from lrviz.schedule import WARM_UP, Constant, Curve, Phase, Schedule
-from lrviz.schedule.table import Table
-from lrviz.trainers.common.code.loop import Gap, Rates
-from lrviz.words import short
+from lrviz.schedule.table import ValueTable
+from lrviz.trainers.common.code.loop import Gap, LoopRates
+from lrviz.words import short_key
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,7 +20,7 @@ _ROUNDING = 1e-12  # relative; the same formula in another order of arithmetic s
 _MOST_FLATS = 40
 
 
-def is_same_curve(rates: Rates, stock: Schedule, *, with_momentum: bool = True) -> bool:
+def is_same_curve(rates: LoopRates, stock: Schedule, *, with_momentum: bool = True) -> bool:
     """Tell whether a loop gives a stock schedule, mostly without going through its iterations.
 
     The two must agree at some points of each phase. If the loop takes other branches at some of
@@ -36,7 +36,7 @@ def is_same_curve(rates: Rates, stock: Schedule, *, with_momentum: bool = True) 
     return bool(rates.results[shapes])
 
 
-def _compare(rates: Rates, stock: Schedule, momentum: Curve | None) -> bool:
+def _compare(rates: LoopRates, stock: Schedule, momentum: Curve | None) -> bool:
     curves = (stock.lr, momentum) if momentum else (stock.lr,)
     edges = sorted({stock.stop, *(phase.start for curve in curves for phase in curve.phases)})
     first_epoch = stock.epochs.of(stock.start)
@@ -60,7 +60,7 @@ def _compare(rates: Rates, stock: Schedule, momentum: Curve | None) -> bool:
     return is_smooth or _compare_all(rates, stock, curves)
 
 
-def _compare_all(rates: Rates, stock: Schedule, curves: Sequence[Curve]) -> bool:
+def _compare_all(rates: LoopRates, stock: Schedule, curves: Sequence[Curve]) -> bool:
     import numpy as np
 
     epochs = range(stock.epochs.of(stock.start), stock.epochs.of(stock.stop - 1) + 1)
@@ -88,7 +88,7 @@ def _is_close(own: Any, stock: float) -> bool:
 
 def name_phases(values: NDArray[Any], start: int, per_epoch: int) -> list[Phase]:
     """Cut a table of rates into the parts that people would name, from the iteration `start`."""
-    table = Table(start, array("d", values.tobytes()))
+    table = ValueTable(start, array("d", values.tobytes()))
     phases = []
     decays = 0
     for first, stop, is_flat in _split_at_flats(values, per_epoch):
@@ -108,7 +108,9 @@ def name_phases(values: NDArray[Any], start: int, per_epoch: int) -> list[Phase]
     return phases
 
 
-def explain_phases(phases: list[Phase], rates: Rates, per_epoch: int, skipped: int) -> list[Phase]:
+def explain_phases(
+    phases: list[Phase], rates: LoopRates, per_epoch: int, skipped: int
+) -> list[Phase]:
     """Give each phase the keys that set it, and the formulas of its first and last rates.
 
     A resumed run has `skipped` some batches of its first epoch.
@@ -124,7 +126,7 @@ def explain_phases(phases: list[Phase], rates: Rates, per_epoch: int, skipped: i
     explained = []
     for phase in phases:
         first, middle, last = islice(causes, 3)
-        keys = ", ".join(map(short, {**first, **middle, **last}))
+        keys = ", ".join(map(short_key, {**first, **middle, **last}))
         first_origin = _find_origin(phase.at(phase.start), first)
         last_origin = _find_origin(phase.at(phase.stop - 1), last)
         explained.append(phase._replace(keys=keys, first=first_origin, last=last_origin))
@@ -134,7 +136,7 @@ def explain_phases(phases: list[Phase], rates: Rates, per_epoch: int, skipped: i
 def _find_origin(rate: float, causes: Mapping[str, Any]) -> str:
     """Write a rate as one key, or as the product or quotient of two, if it is that."""
     numbers = {
-        short(key): value
+        short_key(key): value
         for key, value in causes.items()
         if isinstance(value, int | float) and value not in (0, 1)
     }
@@ -179,4 +181,4 @@ def momentum_curve(values: NDArray[Any], start: int) -> Curve:
     stop = start + len(values)
     if values.min() == values.max():
         return Curve.constant(float(values[0]), start, stop)
-    return Curve((Phase("cycle", start, stop, Table(start, array("d", values.tobytes()))),))
+    return Curve((Phase("cycle", start, stop, ValueTable(start, array("d", values.tobytes()))),))

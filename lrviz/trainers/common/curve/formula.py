@@ -56,4 +56,4 @@ class Context(NamedTuple):
     defaults: Mapping[str, Any] = {}  # by dotted key
     resumed_after: int | None = None  # the epochs that the checkpoint has behind it
     saved: Formula | None = None  # of the launch that wrote the checkpoint
-    afresh: str = ""  # how to start without it
+    new_schedule_advice: str = ""  # how to start without it

@@ -5,14 +5,14 @@ from lrviz.trainers.common.config.facts import Momentum, Warmup
 from lrviz.trainers.common.config.reader import Reader
 from lrviz.trainers.common.curve.formula import OPEN, Context, Formula, Phases, Timeline
 from lrviz.trainers.common.rules.kinds import cycle_never_falls
-from lrviz.words import short
+from lrviz.words import short_key
 
 
 def read_one_cycle(keys: Reader, run: Context) -> Formula | None:
     share, momenta = read_momentum_cycle(keys, run)
     lr, key, share_key = run.lr, run.key("DIV_FACTOR"), run.key("PCT_START")
     divisor = keys.number(key, run.defaults.get(key))
-    lr_name, divisor_name, share_name = map(short, (run.key("LR"), key, share_key))
+    lr_name, divisor_name, share_name = map(short_key, (run.key("LR"), key, share_key))
     note_rise(keys, share_key, key, lr / divisor if lr and divisor else 0)
     if divisor == 0:
         keys.reject(key, f"{lr_name} is divided by a {divisor_name} of 0", "10 is usual")
@@ -60,8 +60,8 @@ def read_momentum_cycle(keys: Reader, run: Context) -> tuple[float | None, Phase
             return []
         (high, low), turn, total = moms, int(share * timeline.total), timeline.total
         return [
-            Phase("down", 0, turn, Cosine(high, low, 0, turn), short(key)),
-            Phase("up", turn, OPEN, Cosine(low, high, turn, total - turn or 1), short(key)),
+            Phase("down", 0, turn, Cosine(high, low, 0, turn), short_key(key)),
+            Phase("up", turn, OPEN, Cosine(low, high, turn, total - turn or 1), short_key(key)),
         ]
 
     return share, momenta
@@ -71,8 +71,8 @@ def _read_share(keys: Reader, run: Context) -> float | None:
     share = keys.number(key := run.key("PCT_START"), run.defaults.get(key))
     if share is not None and share <= 0:
         remedy = "for next to no warm-up, use a small share such as 0.01"
-        keys.reject(key, f"{short(key)} is {share:g}", remedy, blocks=share < 0)
+        keys.reject(key, f"{short_key(key)} is {share:g}", remedy, blocks=share < 0)
     elif share and run.total and share * run.total < 1:
-        message = f"{short(key)} of {run.total:,} iterations is less than one iteration"
+        message = f"{short_key(key)} of {run.total:,} iterations is less than one iteration"
         keys.reject(key, message, "raise it, or train longer", blocks=False)
     return share

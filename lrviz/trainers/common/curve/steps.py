@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lrviz.schedule import Constant, Phase
 from lrviz.trainers.common.config.facts import Floor, Momentum
 from lrviz.trainers.common.config.reader import Reader, as_number
-from lrviz.trainers.common.config.resume import restored
+from lrviz.trainers.common.config.resume import restore_from_checkpoint
 from lrviz.trainers.common.curve.formula import OPEN, Context, Formula, Phases, Timeline
 
 _ADAM_BETA = 0.9
@@ -40,8 +40,16 @@ def read_optimizer(keys: Reader, run: Context, *, is_sgd: bool) -> Optimizer | N
     if run.lr is None or momentum is None:
         return None
     saved = run.saved.kept if run.saved else {}
-    lr = restored(keys, run.key("LR"), run.lr, saved.get("LR"), run.afresh)
-    return Optimizer(lr, restored(keys, key, momentum, saved.get("MOMENTUM"), run.afresh), is_sgd)
+    lr = restore_from_checkpoint(
+        keys, run.key("LR"), run.lr, saved.get("LR"), run.new_schedule_advice
+    )
+    return Optimizer(
+        lr,
+        restore_from_checkpoint(
+            keys, key, momentum, saved.get("MOMENTUM"), run.new_schedule_advice
+        ),
+        is_sgd,
+    )
 
 
 def read_step_decay(

@@ -36,7 +36,7 @@ GZIP = ".gz"
 NUMBER = r"-?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan|inf)"  # a pattern for any way to print a rate
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in a capture of the console
 
-Line = tuple[int, str]  # with its number, from 1
+NumberedLine = tuple[int, str]  # with its number, from 1
 
 
 class LogFile:
@@ -50,7 +50,7 @@ class LogFile:
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         return self._read(lambda file: iter(lambda: file.read(size or _BLOCK), b""))
 
-    def lines(self, *, cut: bool = False) -> Iterator[Line]:
+    def lines(self, *, cut: bool = False) -> Iterator[NumberedLine]:
         """Without their prefixes and ends. One still being written is left out, or ends in CUT."""
         return unprefixed(_split(text, cut) for text in self._read(_stretches))
 
@@ -146,7 +146,7 @@ FLOAT32 = Precision(relative=2.0**-23)
 Numbers = Sequence[Any] | NDArray[Any]
 
 
-class Rates(NamedTuple):
+class LoggedRates(NamedTuple):
     """Logged rates of one parameter group from one file, in any order."""
 
     file: str
@@ -158,7 +158,7 @@ class Rates(NamedTuple):
     implied: bool = False  # not printed, but follows from the log: compared, and not counted
     name: str = ""  # what the log calls it, where a line has several rates: "base_lr"
 
-    def part(self, index: Any) -> Rates:
+    def part(self, index: Any) -> LoggedRates:
         """Those that a numpy index picks."""
         lines = np.asarray(self.lines)[index] if len(self.lines) else ()
         iterations, values = np.asarray(self.iterations, np.int64), np.asarray(self.values, float)
@@ -201,11 +201,11 @@ class Collector:
         lines.append(line)
         self.first, self.last = iteration if self.first is None else self.first, iteration
 
-    def __iter__(self) -> Iterator[Rates]:
+    def __iter__(self) -> Iterator[LoggedRates]:
         for precision, (iterations, values, lines) in self._columns.items():
             for start in range(0, len(values), _BATCH):
                 part = slice(start, start + _BATCH)
-                yield Rates(self.file, iterations[part], values[part], precision, lines[part])
+                yield LoggedRates(self.file, iterations[part], values[part], precision, lines[part])
 
 
 class Suspect(NamedTuple):
@@ -225,7 +225,7 @@ class LoggedLaunch:
 
     name: str  # the file that tells most about it
     plan: Plan[Any] | None  # None if its config is not in the log
-    rates: Iterable[Rates]  # each pass may read a long file again, a block at a time
+    rates: Iterable[LoggedRates]  # each pass may read a long file again, a block at a time
     finished: bool = False  # the log shows it to have reached its end
     reached: int | None = None  # the last iteration that it did, where the rates do not tell
     inferred: list[str] = field(default_factory=list)  # "65 iterations an epoch, from the rates"

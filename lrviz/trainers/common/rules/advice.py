@@ -10,7 +10,16 @@ from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, note, warning
 from lrviz.trainers.common.rules.continuity import measure_replayed_warmup
 from lrviz.trainers.common.rules.kinds import trains_nothing
-from lrviz.words import count, listed, literal, number, rounded, short, shortened, to_type
+from lrviz.words import (
+    format_count,
+    format_literal,
+    format_number,
+    format_proposal,
+    join_words,
+    round_proposal,
+    short_key,
+    shorten,
+)
 
 # Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.
 _LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
@@ -33,12 +42,12 @@ def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         TRAIN: {lr_step: '9,10', end_epoch: 12}
     """
-    for steps in plan.noted(Milestones):
-        if steps.missed and not plan.reported(trains_nothing):
-            missed = shortened(listed(map(number, steps.missed)))
+    for steps in plan.facts_of(Milestones):
+        if steps.missed and not plan.problems_of_kind(trains_nothing):
+            missed = shorten(join_words(map(format_number, steps.missed)))
             plural = "s" if len(steps.missed) > 1 else ""
             message = (
-                f"the run ends after {count(steps.end, steps.unit)}, "
+                f"the run ends after {format_count(steps.end, steps.unit)}, "
                 f"before the decay{plural} at {missed}"
             )
             if len(steps.missed) == len(steps.written):
@@ -59,8 +68,8 @@ def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         TRAIN: {lr: 0.01, lr_step: '67,92', end_epoch: 100}
     """
-    for steps in plan.noted(Milestones):
-        step = _negligible_since(steps, plan.noted(DecayFactor))
+    for steps in plan.facts_of(Milestones):
+        step = _negligible_since(steps, plan.facts_of(DecayFactor))
         if not step or not 0 < (since := steps.origin + step) < steps.end / 2 or steps.missed:
             continue
         top = "its peak"
@@ -70,10 +79,10 @@ def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
             if middle > _NEGLIGIBLE * lr.bounds()[1]:
                 if not base or middle > _NEGLIGIBLE * base.value:
                     continue
-                top = short(base.key)  # decays inside the warm-up lower the peak too
+                top = short_key(base.key)  # decays inside the warm-up lower the peak too
         share = min(1 - since / steps.end, 0.99)  # never rounded up to all of it
         message = (
-            f"from {steps.unit} {number(since)} of {number(steps.end)} on, "
+            f"from {steps.unit} {format_number(since)} of {format_number(steps.end)} on, "
             f"{share:.0%} of the run, the rate is a hundredth of {top} or less"
         )
         last, meant = max(steps.written), plan.document.root.get(steps.end_key)
@@ -101,13 +110,17 @@ def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) ->
     numbers = [step if step % 1 else int(step) for step in moved]
     text = ",".join(map(str, numbers))
     value = {list: numbers, str: text, int: numbers[0]}[steps.form]
-    remedy = f"rescaled to this run, {short(steps.key)} would be {shortened(literal(value))}"
+    remedy = (
+        f"rescaled to this run, {short_key(steps.key)} would be {shorten(format_literal(value))}"
+    )
     if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at - steps.origin < moved[0]:
         remedy += ", which takes this resumed run back to its first rate"
     change = Proposal({steps.key: value})
     broken = plan.broken_by(change) if plan.schedule else set()
     if is_too_short := moved[-1] >= steps.end or steps.key in broken:
-        remedy = f"the run is too short for {count(len(steps.written), 'decay')}; train longer"
+        remedy = (
+            f"the run is too short for {format_count(len(steps.written), 'decay')}; train longer"
+        )
     return warning(
         steps.key,
         message,
@@ -143,20 +156,22 @@ def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
     usual = max(2, int(length * _USUAL_WARMUP))  # a ramp of one step never ends, or never begins
     if warmup.iterations < length and warmup.iterations <= max(most, usual + 1):
         return
-    remedy = f"shorten it: {count(usual, 'iteration')} would be {usual / length:.0%} of the run"
+    remedy = (
+        f"shorten it: {format_count(usual, 'iteration')} would be {usual / length:.0%} of the run"
+    )
     change: Proposal | None = Proposal({warmup.key: usual})
     if by_epoch and plan.reading.length:
         epochs = max(1, usual // plan.reading.length.per_epoch)
-        remedy = f"shorten it to {count(epochs, 'epoch')}, or train longer"
+        remedy = f"shorten it to {format_count(epochs, 'epoch')}, or train longer"
         change = Proposal({warmup.key: epochs})
-        shortened_warmup = plan.remedied(change).fact(Warmup)
+        shortened_warmup = plan.apply_proposal(change).fact(Warmup)
         if shortened_warmup and shortened_warmup.iterations > most:
             change = None
     if change is None or usual >= length:
         remedy, change = "switch it off, or train longer", None
-    lasts = f"the warm-up lasts {count(warmup.iterations, 'iteration')}"
+    lasts = f"the warm-up lasts {format_count(warmup.iterations, 'iteration')}"
     if warmup.iterations >= length:
-        message = f"{lasts} and the run only {number(length)}, so it never ends"
+        message = f"{lasts} and the run only {format_number(length)}, so it never ends"
         yield error(warmup.key, message, remedy, proposal=change)
     else:
         message = f"{lasts}, {warmup.iterations / length:.0%} of the run"
@@ -171,7 +186,7 @@ def _counts_epochs(warmup: Warmup, plan: Plan[Any]) -> bool:
     written = plan.root.get(warmup.key)
     if isinstance(written, int | float):
         return abs(written - warmup.iterations) > 1
-    return "epoch" in short(warmup.key).lower()  # the trainer's default applies
+    return "epoch" in short_key(warmup.key).lower()  # the trainer's default applies
 
 
 def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
@@ -198,7 +213,7 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
     if not (recipe and base and base.value > 0) or plan.is_resumed:
         return
     ratio = recipe.actual / recipe.batch
-    scaled = rounded(base.value * ratio**recipe.power)
+    scaled = round_proposal(base.value * ratio**recipe.power)
     # What the launch itself sets is no longer the recipe's, and may well be scaled already.
     scales = recipe.power and not _is_set_by_launch(plan, base.key)
     changes: dict[str, Any] = {base.key: scaled} if scales else {}
@@ -214,10 +229,12 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
         f"and this run has {recipe.actual}"
     )
     if isinstance(length, int):
-        message += f", so its {count(length, 'iteration')} see {ratio:.3g} times the samples"
-    settings = listed(f"{short(key)} to {to_type(value)}" for key, value in changes.items())
+        message += f", so its {format_count(length, 'iteration')} see {ratio:.3g} times the samples"
+    settings = join_words(
+        f"{short_key(key)} to {format_proposal(value)}" for key, value in changes.items()
+    )
     if scales:
-        settings += f" (by a rule of thumb, if {to_type(base.value)} is the recipe's own)"
+        settings += f" (by a rule of thumb, if {format_proposal(base.value)} is the recipe's own)"
     remedy = f"keep that batch, or set {settings}; `lrviz adapt` makes all the edits"
     change = Proposal({**changes, recipe.key: recipe.actual} if recipe.key else changes)
     yield warning(recipe.key or base.key, message, remedy, proposal=change, on_curve=True)
@@ -240,7 +257,9 @@ def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
     for key, name in plan.trainer.stand_ins.items():
         given = getattr(plan.launch, name)
         if key in plan.launch.edits and key not in plan.used and given:
-            message = f"the value given for {short(key)} has no effect: {given.source} replaces it"
+            message = (
+                f"the value given for {short_key(key)} has no effect: {given.source} replaces it"
+            )
             yield warning("", message, "leave one of the two out", on_curve=True)
     if plan.schedule is None:
         return

@@ -10,7 +10,7 @@ from lrviz.schedule import Schedule
 from lrviz.trainers.common.config.facts import HighEnd, Rate
 from lrviz.trainers.common.options import changed
 from lrviz.trainers.common.plan import Plan, make_plan
-from lrviz.words import count, rounded, short, to_type
+from lrviz.words import format_count, format_proposal, round_proposal, short_key
 
 _HIGH_SHARE = 0.2  # of the peak rate
 _FAR = 5  # the factor between two rates of which one is far lower
@@ -80,18 +80,18 @@ def follows_from(resumed: Schedule, meant: Schedule, share: float) -> bool:
 
 def propose_new_schedule(plan: Plan[Any]) -> Remedy:
     """Start from the checkpoint's weights, and train what is left if that still anneals."""
-    whole = Remedy(plan.trainer.afresh, Proposal(afresh=True))
+    whole = Remedy(plan.trainer.new_schedule_advice, Proposal(starts_new_schedule=True))
     resumed, meant = plan.schedule, simulate_from_scratch(plan)
     if not (resumed and meant and resumed.by_epoch):
         return whole
     left = resumed.epochs.of(resumed.stop) - plan.resumed_at
-    text = f"{plan.trainer.afresh}, and train for {count(left, 'epoch')}"
+    text = f"{plan.trainer.new_schedule_advice}, and train for {format_count(left, 'epoch')}"
     keys = _lower_peak(plan, meant)
     for key, value in keys.items():
-        text += f" with {short(key)} at {to_type(value)}"
-    proposal = Proposal(keys, {"epochs": left}, afresh=True)
+        text += f" with {short_key(key)} at {format_proposal(value)}"
+    proposal = Proposal(keys, {"epochs": left}, starts_new_schedule=True)
     try:
-        shorter = plan.remedied(proposal).schedule
+        shorter = plan.apply_proposal(proposal).schedule
         is_sound = not plan.broken_by(proposal)
     except LrvizError:
         return whole
@@ -109,7 +109,7 @@ def _lower_peak(plan: Plan[Any], meant: Schedule) -> dict[str, float]:
     share = meant.lr.at(reached) / _peak_rate(meant)
     if not 0 < share < 0.9 or not math.isclose(base.value, _peak_rate(meant), rel_tol=_ALIKE):
         return {}
-    return {base.key: rounded(base.value * share)}
+    return {base.key: round_proposal(base.value * share)}
 
 
 def _ends_as_low(schedule: Schedule, meant: Schedule, peak: float) -> bool:

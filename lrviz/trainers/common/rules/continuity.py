@@ -18,7 +18,15 @@ from lrviz.trainers.common.rules.annealing import (
     propose_new_schedule,
     simulate_from_scratch,
 )
-from lrviz.words import count, listed, number, rate, rounded, short, to_type
+from lrviz.words import (
+    format_count,
+    format_number,
+    format_proposal,
+    format_rate,
+    join_words,
+    round_proposal,
+    short_key,
+)
 
 NOTICEABLE = 0.01
 _SETTLING = 0.25  # the share of a resumed run after which it should be back on its curve
@@ -50,8 +58,8 @@ def _early_end(resumed: Schedule, unbroken: Schedule | None) -> Iterator[str]:
     last = resumed.lr.at(resumed.stop - 1)
     is_flat = math.isclose(resumed.lr.at(unbroken.stop), last, rel_tol=NOTICEABLE)
     if is_flat and not follows_from(resumed, unbroken, _SETTLING):
-        idle = count(resumed.stop - unbroken.stop, "iteration")
-        yield f"the schedule ends {idle} before the run does, and then stays at {rate(last)}"
+        idle = format_count(resumed.stop - unbroken.stop, "iteration")
+        yield f"the schedule ends {idle} before the run does, and then stays at {format_rate(last)}"
 
 
 def iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
@@ -68,12 +76,12 @@ def iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
 def describe_resume_point(plan: Plan[Any]) -> str:
     """Complete "resumes after …" with what was done, in the unit that the run counts."""
     if plan.schedule and not plan.schedule.by_epoch:
-        return count(plan.schedule.start, "iteration")
+        return format_count(plan.schedule.start, "iteration")
     checkpoint = plan.launch.checkpoint
     length = plan.reading.length
     if checkpoint and length and not length.by_epoch:  # a finished run has no schedule
-        return count(checkpoint.iteration or 0, "iteration")
-    return count(plan.resumed_at, "finished epoch")
+        return format_count(checkpoint.iteration or 0, "iteration")
+    return format_count(plan.resumed_at, "finished epoch")
 
 
 def _jump(plan: Plan[Any], resumed: Schedule, unbroken: Schedule) -> Iterator[str]:
@@ -103,8 +111,8 @@ def _leap(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
 
 def _jumps(before: float, after: float) -> str:
     ratio = after / before if before > 0 else 0
-    fold = f" ({number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
-    return f"the rate jumps from {rate(before)} to {rate(after)}{fold}"
+    fold = f" ({format_number(round(ratio))}-fold)" if 2 <= ratio < math.inf else ""
+    return f"the rate jumps from {format_rate(before)} to {format_rate(after)}{fold}"
 
 
 def _planned(plan: Plan[Any]) -> Schedule | None:
@@ -119,10 +127,10 @@ def _misfit(plan: Plan[Any], resumed: Schedule) -> Iterator[str]:
     if planned is None or resumed.stop == planned.stop:
         return
     end, meant = resumed.lr.at(resumed.stop - 1), planned.lr.at(planned.stop - 1)
-    gap = count(abs(resumed.stop - planned.stop), "iteration")
+    gap = format_count(abs(resumed.stop - planned.stop), "iteration")
     if not math.isclose(end, meant, rel_tol=NOTICEABLE):
         how = "past the end of" if resumed.stop > planned.stop else "short of the end of"
-        yield f"the run stops {gap} {how} its schedule, at {rate(end)} instead of {rate(meant)}"
+        yield f"the run stops {gap} {how} its schedule, at {format_rate(end)} instead of {format_rate(meant)}"
     elif unmoved := sorted({*planned.lr.drops()} & {*resumed.lr.drops()}):
         real, written = resumed.epochs.position(unmoved[0]), planned.epochs.position(unmoved[0])
         if real != written:
@@ -137,7 +145,7 @@ def measure_replayed_warmup(plan: Plan[Any]) -> float | None:
     warmup = plan.fact(Warmup)
     if not (warmup and warmup.replayed and plan.resumed_at and plan.schedule):
         return None
-    plain = plan.remedied(Proposal({warmup.replayed: False})).schedule
+    plain = plan.apply_proposal(Proposal({warmup.replayed: False})).schedule
     if plain is None:
         return None
     last = int(min(plain.start + warmup.iterations, plain.stop)) - 1
@@ -150,7 +158,7 @@ def measure_replayed_warmup(plan: Plan[Any]) -> float | None:
 
 def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     """The least change that goes on along the first launch's curve, or else a new start."""
-    first, afresh = plan.earlier, plan.trainer.afresh
+    first, afresh = plan.earlier, plan.trainer.new_schedule_advice
     if first is None and (fitting := _batch_of_checkpoint(plan)):
         text = f"total batch size {fitting.options['batch_size']} continues the curve"
         return _keep_smaller_batch(plan, text, fitting)
@@ -169,13 +177,13 @@ def way_to_go_on(plan: Plan[Any]) -> tuple[str, Proposal | None]:
     same_batch = Proposal(options={**fewer, "batch_size": batch})
     if batch and batch != total_batch(plan) and _goes_on(plan, same_batch):
         each = f", {batch // sharing} on each GPU," if sharing > 1 else ""
-        each = f" on only {count(sharing, 'GPU')}" if fewer else each
+        each = f" on only {format_count(sharing, 'GPU')}" if fewer else each
         text = f"total batch size {batch}{each} continues the curve exactly"
         return _keep_smaller_batch(plan, text, same_batch)
     options = {name.replace("-", "_"): v for name, v in plan.before.items() if is_option(name)}
     keys = {key: value for key, value in plan.before.items() if key in (*plan.used, *first.used)}
     as_before = Proposal(keys, options)
-    settings = listed(f"{name} {value}" for name, value in plan.before.items())
+    settings = join_words(f"{name} {value}" for name, value in plan.before.items())
     remedy = f"resume with the first launch's settings ({settings}), or {afresh}"
     return remedy, as_before if _goes_on(plan, as_before) else None
 
@@ -209,7 +217,7 @@ def _is_batch_lowered(plan: Plan[Any], old_total: int) -> bool:
     if first is None:
         # If these GPUs cannot give the checkpoint's epochs their length, it is they that changed.
         checkpoint = plan.launch.checkpoint
-        length = plan.remedied(Proposal(options={"batch_size": old_total})).reading.length
+        length = plan.apply_proposal(Proposal(options={"batch_size": old_total})).reading.length
         if not (checkpoint and length):
             return False
         return (checkpoint.iteration or 0) // checkpoint.epochs == length.per_epoch
@@ -240,14 +248,14 @@ def _follow_finished_run(plan: Plan[Any], first: Plan[Any]) -> tuple[str, Propos
     base = plan.fact(Rate)
     if not (base and plan.schedule and first.schedule):
         return None
-    gentle = rounded(base.value / 10)
+    gentle = round_proposal(base.value / 10)
     proposal: Proposal | None = None
     if plan.schedule.by_epoch:
         if not plan.resumed_at >= last_epoch(first) > 0:
             return None
         left = last_epoch(plan) - plan.resumed_at
-        extra = count(left, "more epoch")
-        proposal = Proposal({base.key: gentle}, {"epochs": left}, afresh=True)
+        extra = format_count(left, "more epoch")
+        proposal = Proposal({base.key: gentle}, {"epochs": left}, starts_new_schedule=True)
     else:
         # Some runners save the index of the last iteration, and others the count.
         if iterations_done(plan, first.schedule) < first.schedule.stop - 1:
@@ -255,14 +263,14 @@ def _follow_finished_run(plan: Plan[Any], first: Plan[Any]) -> tuple[str, Propos
         left = plan.schedule.stop - first.schedule.stop
         if left <= 0:
             return None
-        extra = count(left, "more iteration")
+        extra = format_count(left, "more iteration")
         # The edited keys that hold the run's length, such as max_iters and a scheduler's end.
         lengths = {key: left for key in plan.before if plan.root.get(key) == plan.schedule.stop}
         if lengths:
-            proposal = Proposal({base.key: gentle, **lengths}, afresh=True)
+            proposal = Proposal({base.key: gentle, **lengths}, starts_new_schedule=True)
     remedy = (
         f"the first launch has finished its schedule; for {extra} on a new one, "
-        f"with {short(base.key)} at about {to_type(gentle)}, {plan.trainer.afresh}"
+        f"with {short_key(base.key)} at about {format_proposal(gentle)}, {plan.trainer.new_schedule_advice}"
     )
     return remedy, proposal
 
@@ -279,7 +287,7 @@ def _batch_of_checkpoint(plan: Plan[Any]) -> Proposal | None:
 
 def _goes_on(plan: Plan[Any], proposal: Proposal) -> bool:
     try:
-        other = plan.remedied(proposal)
+        other = plan.apply_proposal(proposal)
     except LrvizError:
         return False
     return other.schedule is not None and not resume_effects(other)

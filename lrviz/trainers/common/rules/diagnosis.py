@@ -11,7 +11,7 @@ from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, note
 from lrviz.trainers.common.rules import advice, keys, kinds, resume, schedule
 from lrviz.trainers.common.rules.launch_kinds import LAUNCH_KINDS
-from lrviz.words import listed, literal, short
+from lrviz.words import format_literal, join_words, short_key
 
 SHARED_RULES: tuple[Rule, ...] = (
     *kinds.KINDS,
@@ -42,18 +42,20 @@ _SHARED_IDS = frozenset(map(rule_id, SHARED_RULES))
 
 def _worth_saying(plan: Plan[Any]) -> list[Problem]:
     problems = list(plan.problems)
-    if plan.reported(kinds.cannot_simulate):
+    if plan.problems_of_kind(kinds.cannot_simulate):
         problems = [each for each in problems if each.rule != kinds.needs_samples.id]
     elif any(each.blocks for each in plan.launch.problems):
         # The reading asks for --samples without knowing that the data was looked at in vain.
-        asked = [p for p in plan.reported(kinds.needs_samples) if p not in plan.launch.problems]
+        asked = [
+            p for p in plan.problems_of_kind(kinds.needs_samples) if p not in plan.launch.problems
+        ]
         problems = [each for each in problems if each not in asked]
-    missing = plan.reported(kinds.missing_key)
+    missing = plan.problems_of_kind(kinds.missing_key)
     if not (missing and plan.tree.partial):
         return problems
     # What an excerpt lacks may stand in the rest, so it is one note and no crash.
     shown = [each for each in missing if each.blocks] or missing
-    key, names = shown[0].key, listed(dict.fromkeys(short(each.key) for each in shown))
+    key, names = shown[0].key, join_words(dict.fromkeys(short_key(each.key) for each in shown))
     remedy = f"add it, or pass {_option_for(plan, key)}" if shown[0].blocks else ""
     lack = note(key, f"the trainer needs {names}, which {plan.tree.partial}", remedy)
     return [*(each for each in problems if each not in missing), lack._replace(rule=shown[0].rule)]
@@ -71,9 +73,9 @@ def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
         problem.span or plan.tree.place(problem.key),
         intern(f"{problem.message}, so {problem.effect}" if problem.effect else problem.message),
         intern(problem.remedy),
-        crash=bool(problem.crashes_when) and problem.severity == "error",
-        removable=problem.removable,
-        prunable=problem.prunable,
+        crash=bool(problem.crash) and problem.severity == "error",
+        removable=problem.deletion.is_safe,
+        prunable=problem.deletion.is_prunable,
         heading=intern(problem.heading),
         on_curve=problem.on_curve,
         related=problem.related,
@@ -85,12 +87,12 @@ def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
 
 def _weighed(plan: Plan[Any], problem: Problem) -> Problem:
     """The rule of evidence: a crash that other code may not have is a warning, with no edit."""
-    when = problem.crashes_when
-    if not when:
+    if problem.crash is None:
         return problem
-    if problem.depends_on:
-        effect = f"the trainer crashes {when} if {problem.depends_on}"
-    elif sign := _sign_against(plan, problem):
+    when = problem.crash.when
+    if problem.crash.depends_on:
+        effect = f"the trainer crashes {when} if {problem.crash.depends_on}"
+    elif sign := _sign_against(plan, problem.key, problem.crash.basis):
         effect = f"stock {plan.trainer.title} crashes {when}; this may be for other code, as {sign}"
         remedy = "if it has trained before, leave it as it is"
         if problem.blocks and problem.key:
@@ -101,13 +103,13 @@ def _weighed(plan: Plan[Any], problem: Problem) -> Problem:
     return problem._replace(severity="warning", effect=effect, proposal=None)
 
 
-def _sign_against(plan: Plan[Any], problem: Problem) -> str:
+def _sign_against(plan: Plan[Any], key: str, basis: Basis) -> str:
     version = plan.launch.trainer_version
-    if problem.basis is Basis.PROVEN or (version and version.origin is Origin.OPTION):
+    if basis is Basis.PROVEN or (version and version.origin is Origin.OPTION):
         return ""
-    for other in plan.noted(OtherCode):
-        if other.names(problem.key) or (not other.keys and problem.basis is Basis.STOCK):
-            return other.sign
+    for other in plan.facts_of(OtherCode):
+        if other.names(key) or (not other.keys and basis is Basis.STOCK):
+            return other.evidence
     return ""
 
 
@@ -117,7 +119,7 @@ def _with_remedy(plan: Plan[Any], problem: Problem) -> Problem:
     if not key or plan.root.get(key) is not None:
         return problem
     remedy = keys.typo_remedy(plan, key) or problem.remedy
-    if problem.crashes_when and key in plan.trainer.stand_ins and key in plan.used:
+    if problem.crash and key in plan.trainer.stand_ins and key in plan.used:
         remedy += (
             f"; if the launch command sets it, pass lrviz the same with {_option_for(plan, key)}"
         )
@@ -126,14 +128,15 @@ def _with_remedy(plan: Plan[Any], problem: Problem) -> Problem:
 
 def _keeping_the_file_loadable(plan: Plan[Any], problem: Problem) -> Problem:
     """Correct the advice to delete a key whose YAML anchor is used in another place."""
-    if not (problem.removable or problem.deletes_key):
+    deletion = problem.deletion
+    if not (deletion.is_safe or deletion.is_advised):
         return problem
     alias = plan.tree.alias_into(problem.key)
     if alias is None:
         return problem
-    if problem.removable:
-        problem = problem._replace(removable=False, prunable=False)
-    if problem.deletes_key:
+    if deletion.is_safe:
+        problem = problem._replace(deletion=deletion._replace(is_safe=False, is_prunable=False))
+    if deletion.is_advised:
         problem = problem._replace(remedy=f"{keys.copy_first(alias)}; then {problem.remedy}")
     return problem
 
@@ -141,13 +144,17 @@ def _keeping_the_file_loadable(plan: Plan[Any], problem: Problem) -> Problem:
 def _outlasting_resume(plan: Plan[Any], problem: Problem) -> Problem:
     """An edit that the checkpoint would discard is no remedy."""
     proposal = problem.proposal
-    if not (plan.earlier and proposal and proposal.keys) or proposal.afresh or proposal.keeps_curve:
+    if (
+        not (plan.earlier and proposal and proposal.keys)
+        or proposal.starts_new_schedule
+        or proposal.keeps_curve
+    ):
         return problem
-    undone = plan.remedied(proposal).reported(kinds.checkpoint_overrides_key)
-    if len(undone) <= len(plan.reported(kinds.checkpoint_overrides_key)):
+    undone = plan.apply_proposal(proposal).problems_of_kind(kinds.checkpoint_overrides_key)
+    if len(undone) <= len(plan.problems_of_kind(kinds.checkpoint_overrides_key)):
         return problem
-    remedy = f"{problem.remedy}; the checkpoint would undo that edit, so {plan.trainer.afresh}"
-    return problem._replace(remedy=remedy, proposal=proposal._replace(afresh=True))
+    remedy = f"{problem.remedy}; the checkpoint would undo that edit, so {plan.trainer.new_schedule_advice}"
+    return problem._replace(remedy=remedy, proposal=proposal._replace(starts_new_schedule=True))
 
 
 def _option_for(plan: Plan[Any], key: str) -> str:
@@ -159,5 +166,5 @@ def _fix(plan: Plan[Any], problem: Problem) -> Edit | None:
     """The edit for `--fix`: one value, written as it was plainly meant."""
     proposal, node = problem.proposal, plan.root.find(problem.key)
     if node and proposal and proposal.keeps_curve and proposal.keys.keys() == {problem.key}:
-        return Edit(node.span, literal(proposal.keys[problem.key]))
+        return Edit(node.span, format_literal(proposal.keys[problem.key]))
     return None

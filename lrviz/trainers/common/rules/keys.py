@@ -9,8 +9,8 @@ from lrviz.findings import Label, Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.config.facts import OtherCode, UnknownKey, UnusedKey
 from lrviz.trainers.common.plan import Plan
-from lrviz.trainers.common.problem import Basis, Problem, crash, note, warning
-from lrviz.words import short, shortened
+from lrviz.trainers.common.problem import Basis, Deletion, Problem, crash, note, warning
+from lrviz.words import short_key, shorten
 
 
 def trainer_cannot_load(plan: Plan[Any]) -> Iterator[Problem]:
@@ -49,7 +49,7 @@ def octal_number(plan: Plan[Any]) -> Iterator[Problem]:
         for item in (node.value if isinstance(node.value, list) else [node]) if node else ():
             text = item.span.text if isinstance(item.value, int) else ""
             if text and re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
-                message = f"{short(key)} is read as {item.value}: the zero makes {text} octal"
+                message = f"{short_key(key)} is read as {item.value}: the zero makes {text} octal"
                 change = Proposal({key: int(text)}) if item is node else None
                 yield warning(key, message, f"write {int(text)}", proposal=change)
 
@@ -72,7 +72,7 @@ def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
         for key, earlier, later in document.duplicates:
             if earlier.plain() != later.plain():
                 what = "section" if isinstance(later.value, dict) else "value"
-                message = f"{short(key)} is set twice, and this {what} replaces the earlier one"
+                message = f"{short_key(key)} is set twice, and this {what} replaces the earlier one"
                 lost = Label(earlier.place, "this is lost")
                 users = filter(None, map(document.alias_into, (earlier, later)))
                 remedy = "".join(f"{copy_first(alias)}; then " for alias in users)
@@ -82,7 +82,7 @@ def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
 
 def copy_first(use: Span) -> str:
     """Say what to do before deleting a key whose value is used in another place."""
-    return f"first write the value of {shortened(use.text)} in line {use.line}, which uses it"
+    return f"first write the value of {shorten(use.text)} in line {use.line}, which uses it"
 
 
 def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
@@ -99,29 +99,31 @@ def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
     """
-    for unused in plan.noted(UnusedKey):
+    for unused in plan.facts_of(UnusedKey):
         node = plan.root.find(unused.key)
         if node and not (unused.required and node.value == []):
             yield _unused(plan, unused)
 
 
 def _unused(plan: Plan[Any], unused: UnusedKey) -> Problem:
-    message = f"{short(unused.key)} has no effect {unused.reason}"
+    message = f"{short_key(unused.key)} has no effect {unused.reason}"
     if unused.required:
         message += ", but it has to stay: deleting it crashes the trainer"
     typo = typo_remedy(plan, unused.because) if unused.because else ""
     is_dead = unused.certain and not typo
     is_dead_for_good = is_dead and _is_decided_by_the_file(plan, unused.because)
-    signs = [each for each in plan.noted(OtherCode) if each.names(unused.key) or not each.keys]
-    may_be_fork = bool(signs) or any(doubt.on_curve for doubt in plan.doubts)
+    signs = [each for each in plan.facts_of(OtherCode) if each.names(unused.key) or not each.keys]
+    may_be_fork = bool(signs) or any(doubt.on_curve for doubt in plan.uncertainties)
     return (warning if unused.certain else note)(
         unused.key,
         message,
         typo or unused.instead or ("delete it" if is_dead and not unused.required else ""),
         proposal=unused.proposal,
-        removable=not unused.required,
-        deletes_key=not (typo or unused.instead or unused.required),
-        prunable=is_dead_for_good and unused.prunable and not may_be_fork,
+        deletion=Deletion(
+            is_safe=not unused.required,
+            is_advised=not (typo or unused.instead or unused.required),
+            is_prunable=is_dead_for_good and unused.prunable and not may_be_fork,
+        ),
         heading=f"stock keys with no effect {unused.reason}" if unused.stock else "",
         related=plan.tree.label(unused.because, "because of this"),
         on_curve=not unused.stock and unused.certain,
@@ -168,7 +170,7 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.1}
     """
-    for unknown in plan.noted(UnknownKey):
+    for unknown in plan.facts_of(UnknownKey):
         # A key that only holds a value for other keys is the file's own variable.
         if unknown.meant or not plan.tree.alias_into(unknown.key):
             yield _unknown(unknown, plan)
@@ -176,43 +178,41 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
 
 def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
     title = plan.trainer.title
-    key, meant, name = unknown.key, unknown.meant, shortened(short(unknown.key))
+    key, meant, name = unknown.key, unknown.meant, shorten(short_key(unknown.key))
     message = f"{name} is ignored by stock {title}"
     if not (meant or unknown.proven):
         remedy = "if a fork reads it, audit the config inside that checkout"
         heading = f"keys that stock {title} ignores, and a fork may read"
-        return note(key, message, remedy, removable=True, heading=heading)
+        return note(key, message, remedy, deletion=Deletion(is_safe=True), heading=heading)
     remedy = "delete it"
     if unknown.proven:
         message = f"{name} is read by no code in this checkout"
     in_use = plan.root.find(meant) if meant else None
     if in_use and in_use.place.source is plan.tree.place(key).source:
         remedy = f"it looks like {meant}, which line {in_use.place.line} sets: keep only that one"
-    elif meant and short(meant) == short(key):
+    elif meant and short_key(meant) == short_key(key):
         message, remedy = f"{name} is ignored in this section", f"did you mean {meant}?"
     elif meant:
-        case = " Keys are case-sensitive" if short(meant).lower() == name.lower() else ""
+        case = " Keys are case-sensitive" if short_key(meant).lower() == name.lower() else ""
         same_section = meant.rpartition(".")[0] == key.rpartition(".")[0]
-        remedy = f"did you mean {short(meant) if same_section else meant}?{case}"
+        remedy = f"did you mean {short_key(meant) if same_section else meant}?{case}"
     heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
     is_dead = unknown.stock and unknown.proven
     return warning(
         key,
         message,
         remedy,
-        removable=True,
-        deletes_key=bool(in_use or not meant),
-        prunable=is_dead,
+        deletion=Deletion(is_safe=True, is_advised=bool(in_use or not meant), is_prunable=is_dead),
         heading=heading,
     )
 
 
 def typo_remedy(plan: Plan[Any], key: str) -> str:
     """What to do if an absent key stands in the file misspelled or misplaced, else ''."""
-    typo = next((unknown.key for unknown in plan.noted(UnknownKey) if unknown.meant == key), "")
+    typo = next((unknown.key for unknown in plan.facts_of(UnknownKey) if unknown.meant == key), "")
     if not typo or plan.root.find(key):
         return ""
-    verb = "move" if short(typo) == short(key) else "rename"
+    verb = "move" if short_key(typo) == short_key(key) else "rename"
     return f"{verb} {typo} (line {plan.tree.place(typo).line}) to {key}"
 
 

@@ -3,11 +3,20 @@
 import re
 from typing import Any
 
-from lrviz.config import Node, slips
+from lrviz.config import Node, typos
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, error, note, warning
-from lrviz.words import literal, quoted, short, shortened
+from lrviz.trainers.common.problem import (
+    AT_START,
+    Basis,
+    Kind,
+    Problem,
+    crash,
+    error,
+    note,
+    warning,
+)
+from lrviz.words import format_literal, quote_value, short_key, shorten
 
 
 @Kind
@@ -27,7 +36,7 @@ def missing_key(key: str, expected: str) -> Problem:
           LR_CLIP: 0.0000001, LR_WARMUP: false, GRAD_NORM_CLIP: 10}
         MODEL: {}
     """
-    return crash(key, f"{short(key)} is missing", f"add {short(key)} with {expected}")
+    return crash(key, f"{short_key(key)} is missing", f"add {short_key(key)} with {expected}")
 
 
 @Kind
@@ -43,12 +52,12 @@ def number_as_text(key: str, node: Node, expected: str, meant: Any) -> Problem:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 3.0e-3}
     """
-    remedy = f"write {literal(meant)}"
-    if slip := slips.in_value(node.span.text):
+    remedy = f"write {format_literal(meant)}"
+    if slip := typos.in_value(node.span.text):
         remedy = slip.advice
     elif re.fullmatch(r"[^'\"]*\de[^'\"]*", node.span.text, re.IGNORECASE):
         remedy += ": in YAML an exponent needs a dot before it, and a sign"
-    message = f"{short(key)} is read as text, not as {expected}"
+    message = f"{short_key(key)} is read as text, not as {expected}"
     proposal = Proposal({key: meant}, keeps_curve=True)
     return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
 
@@ -70,20 +79,29 @@ def wrong_type(key: str, node: Node, expected: str, meant: Any) -> Problem:
           OPTIMIZER: adam_onecycle
           LR: 0.003
     """
-    message = f"{short(key)} must be {expected}, not {quoted(node.plain())}"
+    message = f"{short_key(key)} must be {expected}, not {quote_value(node.plain())}"
     remedy, proposal = f"write {expected}", None
     if meant is not None:
-        remedy = f"write {shortened(literal(meant))}"
+        remedy = f"write {shorten(format_literal(meant))}"
         proposal = Proposal({key: meant}, keeps_curve=True)
     elif node.value is None:
-        message = f"{short(key)} is empty"
-    elif slip := slips.in_value(node.span.text):
-        message, remedy = f"{short(key)} has {slip.cause}, and is not {expected}", slip.remedy
+        message = f"{short_key(key)} is empty"
+    elif slip := typos.in_value(node.span.text):
+        message, remedy = f"{short_key(key)} has {slip.cause}, and is not {expected}", slip.remedy
     return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
 
 
 @Kind
-def invalid_value(key: str, message: str, remedy: str = "", **more: Any) -> Problem:
+def invalid_value(
+    key: str,
+    message: str,
+    remedy: str = "",
+    *,
+    when: str = AT_START,
+    depends_on: str = "",
+    proposal: Proposal | None = None,
+    blocks: bool = True,
+) -> Problem:
     """A value is outside what the trainer accepts, or is `.nan`, `.inf` or beyond 1e15.
 
     Example:
@@ -92,11 +110,21 @@ def invalid_value(key: str, message: str, remedy: str = "", **more: Any) -> Prob
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, DIV_FACTOR: 10}
     """
-    return crash(key, message, remedy, **{"blocks": True, **more})
+    return crash(
+        key, message, remedy, when=when, depends_on=depends_on, proposal=proposal, blocks=blocks
+    )
 
 
 @Kind
-def unknown_optimizer(key: str, message: str, remedy: str, **more: Any) -> Problem:
+def unknown_optimizer(
+    key: str,
+    message: str,
+    remedy: str,
+    *,
+    basis: Basis = Basis.STOCK,
+    proposal: Proposal | None = None,
+    blocks: bool = True,
+) -> Problem:
     """The trainer, in this version, has no optimizer of that name.
 
     Case matters, but for Ultralytics since 8.3.26. OpenPCDet has `adam_onecycle`, `adam`, `sgd`
@@ -108,11 +136,13 @@ def unknown_optimizer(key: str, message: str, remedy: str, **more: Any) -> Probl
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle}
     """
-    return crash(key, message, remedy, **{"blocks": True, **more})
+    return crash(key, message, remedy, basis=basis, proposal=proposal, blocks=blocks)
 
 
 @Kind
-def refused_key(key: str, message: str, remedy: str, **more: Any) -> Problem:
+def refused_key(
+    key: str, message: str, remedy: str, *, basis: Basis = Basis.STOCK, deletes_key: bool = False
+) -> Problem:
     """The trainer does not have this key, and stops at it. Ultralytics and PointRCNN do so.
 
     It is only a warning where a fork or a script seems to read the file: in a run's `args.yaml`,
@@ -125,7 +155,7 @@ def refused_key(key: str, message: str, remedy: str, **more: Any) -> Problem:
     Instead:
         {epochs: 50, imgsz: 1024, optimizer: SGD, lr0: 0.005}
     """
-    return crash(key, message, remedy, **more)
+    return crash(key, message, remedy, basis=basis, deletes_key=deletes_key)
 
 
 @Kind
@@ -138,14 +168,16 @@ def text_switch(key: str, value: str) -> Problem:
     Instead:
         TRAIN: {lr_step: '4,6', warmup: false}
     """
-    slip = slips.in_value(value)
-    message = f"{short(key)} is the text {quoted(value)}, which switches it on"
+    slip = typos.in_value(value)
+    message = f"{short_key(key)} is the text {quote_value(value)}, which switches it on"
     remedy = slip.advice if slip else "write False, unquoted"
     return warning(key, message, remedy, proposal=None if slip else Proposal({key: False}))
 
 
 @Kind
-def trains_nothing(key: str, cause: str, remedy: str, **more: Any) -> Problem:
+def trains_nothing(
+    key: str, cause: str, remedy: str, *, proposal: Proposal | None = None, span: Span | None = None
+) -> Problem:
     """The run has no iterations. The trainer starts, and ends without an error.
 
     Example:
@@ -154,7 +186,15 @@ def trains_nothing(key: str, cause: str, remedy: str, **more: Any) -> Problem:
     Instead:
         TRAIN: {lr_step: '10', begin_epoch: 7, end_epoch: 12}
     """
-    return error(key, cause, remedy, effect="the run trains nothing", blocks=True, **more)
+    return error(
+        key,
+        cause,
+        remedy,
+        effect="the run trains nothing",
+        blocks=True,
+        proposal=proposal,
+        span=span,
+    )
 
 
 @Kind
@@ -172,7 +212,7 @@ def cycle_never_falls(key: str, share: float, *, moves_rate: bool) -> Problem:
     effect = "the warm-up never ends and the rate never falls"
     return (error if moves_rate else warning)(
         key,
-        f"{short(key)} is {share:g}",
+        f"{short_key(key)} is {share:g}",
         f"it is a share between 0 and 1: {usual}",
         effect=effect if moves_rate else "the momentum never turns back",
         proposal=Proposal({key: share / 100 if is_percent else 0.4}),

@@ -1,18 +1,28 @@
 """The problems of a launch's command, data and checkpoint. Only `lrviz check` can find them."""
 
 from pathlib import Path
-from typing import Any
 
 from lrviz.errors import AbsentError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, note, warning
+from lrviz.trainers.common.problem import AT_START, Basis, Kind, Problem, crash, note, warning
 
 LOAD_ALL = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
 
 
 @Kind
-def refused_command(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+def refused_command(
+    span: Span,
+    message: str,
+    remedy: str = "",
+    *,
+    when: str = AT_START,
+    basis: Basis = Basis.STOCK,
+    depends_on: str = "",
+    is_absent_here: bool = False,
+    proposal: Proposal | None = None,
+    blocks: bool = False,
+) -> Problem:
     """The shell, the launcher or the trainer dies on the command line.
 
     A program or a config may be missing. A script may lack the permission to be executed, have
@@ -25,21 +35,50 @@ def refused_command(span: Span, message: str, remedy: str = "", **more: Any) -> 
     The trainer also dies on a model that is neither there nor published, on an output folder that
     cannot be written, and on a GPU that is asked of a CPU build of torch.
     """
-    return crash("", message, remedy, span=span, **more)
+    return crash(
+        "",
+        message,
+        remedy,
+        span=span,
+        when=when,
+        basis=basis,
+        depends_on=depends_on,
+        is_absent_here=is_absent_here,
+        proposal=proposal,
+        blocks=blocks,
+    )
 
 
 @Kind
-def misleading_command(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+def misleading_command(
+    span: Span,
+    message: str,
+    remedy: str = "",
+    *,
+    proposal: Proposal | None = None,
+    on_curve: bool = False,
+) -> Problem:
     """The command runs, and does something other than it seems to say.
 
     Examples are `torchrun` without `--launcher pytorch`, whose processes each train alone, and a
     checkpoint or pretrained weights that are named and not used.
     """
-    return warning("", message, remedy, span=span, **more)
+    return warning("", message, remedy, span=span, proposal=proposal, on_curve=on_curve)
 
 
 @Kind
-def unusable_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+def unusable_data(
+    span: Span,
+    message: str,
+    remedy: str = "",
+    *,
+    when: str = AT_START,
+    basis: Basis = Basis.VALUE,
+    depends_on: str = "",
+    is_absent_here: bool = False,
+    proposal: Proposal | None = None,
+    blocks: bool = True,
+) -> Problem:
     """The trainer dies on its dataset: it is absent, damaged or has no samples.
 
     A label of an unknown class counts too, where the trainer does not drop it. So does the
@@ -49,18 +88,63 @@ def unusable_data(span: Span, message: str, remedy: str = "", **more: Any) -> Pr
     With `--samples`, absent data is only a warning, because the launch may be meant for another
     machine. With `--run` it is always an error.
     """
-    return crash("", message, remedy, span=span, **{"blocks": True, "basis": Basis.VALUE, **more})
+    return crash(
+        "",
+        message,
+        remedy,
+        span=span,
+        when=when,
+        basis=basis,
+        depends_on=depends_on,
+        is_absent_here=is_absent_here,
+        proposal=proposal,
+        blocks=blocks,
+    )
 
 
-def absent_data(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+def absent_data(
+    span: Span,
+    message: str,
+    remedy: str = "",
+    *,
+    when: str = AT_START,
+    basis: Basis = Basis.VALUE,
+    depends_on: str = "",
+    blocks: bool = True,
+) -> Problem:
     """Report a data file or folder that is not on this machine."""
-    return unusable_data(span, message, remedy, is_absent_here=True, **more)
+    return unusable_data(
+        span,
+        message,
+        remedy,
+        is_absent_here=True,
+        when=when,
+        basis=basis,
+        depends_on=depends_on,
+        blocks=blocks,
+    )
 
 
-def data_problem(error: MalformedError, span: Span, **more: Any) -> Problem:
+def data_problem(
+    error: MalformedError,
+    span: Span,
+    *,
+    when: str = AT_START,
+    basis: Basis = Basis.VALUE,
+    depends_on: str = "",
+    blocks: bool = True,
+) -> Problem:
     """Report an error that was raised while the data was read. `span` is its default place."""
     report = absent_data if isinstance(error, AbsentError) else unusable_data
-    return report(error.span or span, error.message, error.help, **more)
+    return report(
+        error.span or span,
+        error.message,
+        error.help,
+        when=when,
+        basis=basis,
+        depends_on=depends_on,
+        blocks=blocks,
+    )
 
 
 @Kind
@@ -90,10 +174,18 @@ def stale_data(span: Span, message: str, remedy: str = "") -> Problem:
 
 
 @Kind
-def unusable_checkpoint(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+def unusable_checkpoint(
+    span: Span,
+    message: str,
+    remedy: str = "",
+    *,
+    basis: Basis = Basis.VALUE,
+    proposal: Proposal | None = None,
+    blocks: bool = True,
+) -> Problem:
     """A checkpoint that the trainer must load is absent, damaged or only partly written."""
     remedy = remedy or "name another checkpoint"
-    return crash("", message, remedy, span=span, **{"blocks": True, "basis": Basis.VALUE, **more})
+    return crash("", message, remedy, span=span, basis=basis, proposal=proposal, blocks=blocks)
 
 
 @Kind
@@ -113,7 +205,16 @@ def refused_checkpoint(span: Span, path: Path, torch: str | None, *, is_certain:
 
 
 @Kind
-def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) -> Problem:
+def unexpected_start(
+    span: Span,
+    message: str,
+    remedy: str = "",
+    *,
+    proposal: Proposal | None = None,
+    effect: str = "",
+    on_curve: bool = False,
+    is_of_shared_folder: bool = False,
+) -> Problem:
     """The run does not start where one would think.
 
     It resumes a checkpoint although a later one lies beside it. That is only a note if the launch
@@ -124,7 +225,16 @@ def unexpected_start(span: Span, message: str, remedy: str = "", **more: Any) ->
     run on its sample data.
     It is an error if the trainer cannot list the folder in which it looks for checkpoints.
     """
-    return warning("", message, remedy, span=span, **more)
+    return warning(
+        "",
+        message,
+        remedy,
+        span=span,
+        proposal=proposal,
+        effect=effect,
+        on_curve=on_curve,
+        is_of_shared_folder=is_of_shared_folder,
+    )
 
 
 @Kind

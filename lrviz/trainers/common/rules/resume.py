@@ -23,7 +23,7 @@ from lrviz.trainers.common.rules.continuity import (
     way_to_go_on,
 )
 from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key, trains_nothing
-from lrviz.words import count, rate, short
+from lrviz.words import format_count, format_rate, short_key
 
 
 def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
@@ -118,7 +118,11 @@ def _if_first_had(plan: Plan[Any], checkpoint: Checkpoint, departures: Mapping[s
         return ""
     if other.obstacle:
         return other.obstacle.message
-    undone = [p.message for p in other.reported(checkpoint_overrides_key) if p not in plan.problems]
+    undone = [
+        p.message
+        for p in other.problems_of_kind(checkpoint_overrides_key)
+        if p not in plan.problems
+    ]
     effects = resume_effects(other)
     return "; ".join(undone or (effects if effects != resume_effects(plan) else ()))
 
@@ -140,11 +144,13 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
         TRAIN: {lr_step: '4,6', begin_epoch: 5, RESUME: true, warmup: false}
     """
     warmup = plan.fact(Warmup)
-    if not (warmup and warmup.replayed and plan.resumed_at) or plan.reported(trains_nothing):
+    if not (warmup and warmup.replayed and plan.resumed_at) or plan.problems_of_kind(
+        trains_nothing
+    ):
         return
     message = (
         f"the resume after {describe_resume_point(plan)} replays the warm-up: "
-        f"{count(warmup.iterations, 'iteration')} at {rate(warmup.rate)}"
+        f"{format_count(warmup.iterations, 'iteration')} at {format_rate(warmup.rate)}"
     )
     factor = measure_replayed_warmup(plan)
     if factor is not None and factor <= 1 + NOTICEABLE:
@@ -153,8 +159,8 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
         return
     if plan.schedule and warmup.iterations < plan.schedule.iterations:
         scheduled = plan.schedule.lr.at(plan.schedule.start + int(warmup.iterations))
-        message += f", before the rate goes to {rate(scheduled)}"
-    remedy = f"set {short(warmup.replayed)} to false for this launch"
+        message += f", before the rate goes to {format_rate(scheduled)}"
+    remedy = f"set {short_key(warmup.replayed)} to false for this launch"
     change = Proposal({warmup.replayed: False})
     yield warning(warmup.replayed, message, remedy, proposal=change, on_curve=True)
 

@@ -9,7 +9,7 @@ from lrviz.trainers.common.config.facts import Clipping, DecayFactor, Floor, Mom
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
-from lrviz.words import number, rate, rounded, short, to_type
+from lrviz.words import format_number, format_proposal, format_rate, round_proposal, short_key
 
 
 def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
@@ -23,17 +23,21 @@ def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
     """
     base, warmup = plan.fact(Rate), plan.fact(Warmup)
     if base and base.value <= 0:
-        state = f"is {number(base.value)}" if plan.root.find(base.key) else "is missing, and so 0"
+        state = (
+            f"is {format_number(base.value)}"
+            if plan.root.find(base.key)
+            else "is missing, and so 0"
+        )
         effect = "nothing is learned" if base.value == 0 else "training drives the loss up"
-        yield error(base.key, f"{short(base.key)} {state}: {effect}", "set it above 0")
+        yield error(base.key, f"{short_key(base.key)} {state}: {effect}", "set it above 0")
     elif warmup and warmup.rate < 0:
-        message = f"the warm-up starts at {rate(warmup.rate)}: training drives the loss up"
+        message = f"the warm-up starts at {format_rate(warmup.rate)}: training drives the loss up"
         yield error(warmup.rate_key, message, "set it above 0")
     elif base and plan.schedule:
         lowest, highest = plan.schedule.lr.bounds()
         if lowest < -1e-9 * abs(highest) or highest == 0:
-            what = f"goes down to {rate(lowest)}" if lowest else "is 0 throughout"
-            remedy = f"check the factors that the schedule applies to {short(base.key)}"
+            what = f"goes down to {format_rate(lowest)}" if lowest else "is 0 throughout"
+            remedy = f"check the factors that the schedule applies to {short_key(base.key)}"
             yield error(base.key, f"the rate {what}", remedy)
 
 
@@ -46,7 +50,7 @@ def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, MOMS: [0.95, 0.85]}
     """
-    for key, value in plan.noted(Momentum):
+    for key, value in plan.facts_of(Momentum):
         if value >= 1:
             message = f"the momentum reaches {value:g}, so old gradients never fade"
             yield error(key, message, "keep it below 1; 0.85 to 0.95 is usual")
@@ -63,12 +67,12 @@ def gradients_clipped_away(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, GRAD_NORM_CLIP: .inf}
     """
-    for key, limit, switch in plan.noted(Clipping):
+    for key, limit, switch in plan.facts_of(Clipping):
         if limit <= 0:
             effect = "scales every gradient to 0" if limit == 0 else "reverses every gradient"
-            off = f"set {short(switch)} to None" if switch else "write .inf"
+            off = f"set {short_key(switch)} to None" if switch else "write .inf"
             change = Proposal({switch: None} if switch else {key: math.inf})
-            message = f"a {short(key)} of {limit:g} {effect}"
+            message = f"a {short_key(key)} of {limit:g} {effect}"
             yield error(key, message, f"for no clipping, {off}", proposal=change)
 
 
@@ -81,15 +85,17 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam, DECAY_STEP_LIST: [35], LR_DECAY: 0.1}
     """
-    for key, factor, floor in plan.noted(DecayFactor):
-        state = f"{short(key)} is {factor:g}"
+    for key, factor, floor in plan.facts_of(DecayFactor):
+        state = f"{short_key(key)} is {factor:g}"
         if factor > 1:
-            inverse = rounded(1 / factor)
+            inverse = round_proposal(1 / factor)
             message = f"{state}, so the rate rises at each milestone"
             remedy = f"to divide by {factor:g}, write {inverse:g}"
             yield warning(key, message, remedy, proposal=Proposal({key: inverse}), on_curve=True)
         elif factor <= 0:
-            effect = f"falls to {short(floor) or 0}" if floor or not factor else "turns negative"
+            effect = (
+                f"falls to {short_key(floor) or 0}" if floor or not factor else "turns negative"
+            )
             message = f"{state}, so the rate {effect} at the first milestone"
             remedy = "0.1 is usual; for no decay, write 1"
             yield error(key, message, remedy, proposal=Proposal({key: 0.1}))
@@ -108,16 +114,20 @@ def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
         OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
     """
     base = plan.fact(Rate)
-    for key, floor, start, holds, group in plan.noted(Floor):
+    for key, floor, start, holds, group in plan.facts_of(Floor):
         if start > 0 and (floor >= start if holds else floor > start):
             whose = f"{group}'s rate" if group else "the rate"
             effect = "is held at it" if holds else "climbs to it"
-            level = whose if floor == start else f"{number(rounded(floor / start))} times {whose}"
-            lower = rounded(start / (1e4 if holds else 100))
+            level = (
+                whose
+                if floor == start
+                else f"{format_number(round_proposal(floor / start))} times {whose}"
+            )
+            lower = round_proposal(start / (1e4 if holds else 100))
             yield warning(
                 key,
-                f"{short(key)} puts the floor at {level}, which {effect}",
-                f"set it lower, such as {to_type(lower)}",
+                f"{short_key(key)} puts the floor at {level}, which {effect}",
+                f"set it lower, such as {format_proposal(lower)}",
                 proposal=Proposal({key: lower}),
                 related=plan.tree.label(base.key if base else "", "the rate"),
                 on_curve=True,
@@ -135,12 +145,12 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     """
     base, warmup = plan.fact(Rate), plan.fact(Warmup)
     if base and warmup and warmup.rate > base.value > 0:
-        name, ratio = short(base.key), number(rounded(warmup.rate / base.value))
-        message = f"the warm-up starts at {rate(warmup.rate)}, {ratio} times {name}"
+        name, ratio = short_key(base.key), format_number(round_proposal(warmup.rate / base.value))
+        message = f"the warm-up starts at {format_rate(warmup.rate)}, {ratio} times {name}"
         # The key is the warm-up's rate itself, or else divides the base rate.
         is_divisor = as_number(plan.root.get(warmup.rate_key)) not in (None, warmup.rate)
-        value = 10.0 if is_divisor else rounded(base.value / 10)
-        remedy = f"to start at a tenth of {name}, set {short(warmup.rate_key)} to {to_type(value)}"
+        value = 10.0 if is_divisor else round_proposal(base.value / 10)
+        remedy = f"to start at a tenth of {name}, set {short_key(warmup.rate_key)} to {format_proposal(value)}"
         change = Proposal({warmup.rate_key: value})
         target = plan.tree.label(base.key, "the rate that it leads to")
         yield warning(

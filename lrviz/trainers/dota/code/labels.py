@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.words import shortened
+from lrviz.words import shorten
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
@@ -50,7 +50,7 @@ def label_rules(name: str, checkout: Checkout | None) -> LabelRules:
     kept = list(_find_compared(filters, "obj[9]"))
     texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
     if len(kept) != 1 or "labelTxt" not in texts or not str(kept[0][1]).isdecimal():
-        raise LrvizError(f"lrviz cannot count the images of the dataset class {shortened(name)}")
+        raise LrvizError(f"lrviz cannot count the images of the dataset class {shorten(name)}")
     comparison, level = kept[0]
     difficulty = str(level) if comparison is ast.Eq else rf"(?!{level}$).*"
     sizes = [size for _, size in _find_compared(nodes, "xmax - xmin") if isinstance(size, int)]

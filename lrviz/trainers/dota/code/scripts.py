@@ -72,7 +72,7 @@ def refuses_on_import(module: str, search_path: Sequence[Path], flag: str) -> bo
     """
     if not any(os.path.isfile(folder / f"{module}.py") for folder in search_path):
         return None
-    from lrviz.workspace.tracing.run import World
+    from lrviz.workspace.tracing.interpreter import World
     from lrviz.workspace.tracing.tracer import trace
 
     world = World(

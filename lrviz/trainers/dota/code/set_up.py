@@ -14,10 +14,10 @@ from lrviz.trainers.common import Launch, Origin, value_of
 from lrviz.trainers.common.code.defaults import Setting
 from lrviz.trainers.dota.code.tracing import Passed, trace_script
 from lrviz.trainers.dota.vocabulary import ALTERNATE_STAGES, SECTION, Purpose
-from lrviz.words import shortened
+from lrviz.words import shorten
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.tracing.run import Event
+from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.sections import Key, read_key
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import Place, Term, Unknown, Variable, explain, terms_in
@@ -46,7 +46,7 @@ class SetUp(NamedTuple):
     difference: str = ""  # the first, after its file and line
 
 
-class Inputs:
+class ConfigInputs:
     """The config's values as this launch has them."""
 
     def __init__(self, root: Node, launch: Launch):
@@ -98,7 +98,11 @@ def _is_list_of(kind: type, text: Any) -> bool:
 
 
 def read_set_up(
-    checkout: Checkout, folder: str, script: Path, inputs: Inputs, wanted: Purpose | None = None
+    checkout: Checkout,
+    folder: str,
+    script: Path,
+    inputs: ConfigInputs,
+    wanted: Purpose | None = None,
 ) -> SetUp:
     """A script with another purpose than `wanted` is not compared, as the config is not for it."""
     traces = _list_traces(checkout, folder, script)
@@ -168,7 +172,7 @@ def _name_place(checkout: Checkout, place: Place | None) -> str:
     return str(place).removeprefix(f"{checkout.root}/")
 
 
-def _compare_flips(found: Trace, inputs: Inputs) -> Iterator[tuple[Place | None, str]]:
+def _compare_flips(found: Trace, inputs: ConfigInputs) -> Iterator[tuple[Place | None, str]]:
     flips = bool(inputs.read(Setting((SECTION, "FLIP"), True)))
     for event in found.find("flip"):
         own = Solver(inputs.read).solve(event.value)
@@ -177,7 +181,7 @@ def _compare_flips(found: Trace, inputs: Inputs) -> Iterator[tuple[Place | None,
 
 
 def _compare_fits(
-    fits: Sequence[Event], prefixes: Sequence[str], inputs: Inputs, factor: float | None
+    fits: Sequence[Event], prefixes: Sequence[str], inputs: ConfigInputs, factor: float | None
 ) -> Iterator[tuple[Place | None, str]]:
     """Yield each difference from upstream."""
     is_repeated = len(fits) > len(prefixes) and not all(fit.assumptions for fit in fits)
@@ -190,7 +194,7 @@ def _compare_fits(
 
 
 def _compare_fit(
-    fit: Event, expected: Mapping[str, Any], inputs: Inputs, images: int
+    fit: Event, expected: Mapping[str, Any], inputs: ConfigInputs, images: int
 ) -> Iterator[tuple[Place | None, str]]:
     passed: Mapping[str, Passed] = fit.value
     if "step" not in passed:
@@ -217,7 +221,7 @@ def _compare_fit(
                 yield place, _describe(name, own, stock)
 
 
-def _expect(inputs: Inputs, prefix: str, fixed: float | None, images: int) -> dict[str, Any]:
+def _expect(inputs: ConfigInputs, prefix: str, fixed: float | None, images: int) -> dict[str, Any]:
     """Give what upstream's script passes, in its order of arithmetic."""
     read = inputs.read_as_upstream
     devices = len(inputs.read(Setting(("gpus",), "")).split(","))
@@ -256,4 +260,4 @@ def _is_equal(own: Any, stock: Any) -> bool:
 def _describe(name: str, own: Any, stock: Any) -> str:
     if name == "step":
         return "the milestones fall on other iterations"
-    return f"{name} is {shortened(repr(own))}, and not {stock!r}"
+    return f"{name} is {shorten(repr(own))}, and not {stock!r}"

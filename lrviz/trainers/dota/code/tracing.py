@@ -10,9 +10,9 @@ from lrviz.trainers.common.code.defaults import lay_config_over
 from lrviz.trainers.dota.vocabulary import SCHEDULER_ARGUMENTS
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import load_entry
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, World
 from lrviz.workspace.tracing.library import LIBRARY
 from lrviz.workspace.tracing.objects import Call, Dict, Foreign
-from lrviz.workspace.tracing.run import Model, Run, World
 from lrviz.workspace.tracing.terms import Place, Unknown, Variable, alternatives
 from lrviz.workspace.tracing.tracer import Trace, trace
 from lrviz.workspace.tracing.values import plain
@@ -58,16 +58,16 @@ def trace_script(
     return trace(source, world)
 
 
-def _update_config(run: Run, call: Call) -> None:
+def _update_config(run: Interpreter, call: Call) -> None:
     lay_config_over(run, "config.config", "config")
 
 
-def _evaluate(run: Run, call: Call) -> Foreign:
+def _evaluate(run: Interpreter, call: Call) -> Foreign:
     """The scripts call eval to pick the network's class by the config's symbol."""
     return Foreign("symbols.eval()", run.place)
 
 
-def _length(run: Run, call: Call) -> Any:
+def _length(run: Interpreter, call: Call) -> Any:
     """Give a variable for the number of images in what utils.load_data has returned."""
     value = call.get(0, "")
     if isinstance(value, Foreign) and value.call and value.name.startswith(_LOADING):
@@ -77,14 +77,14 @@ def _length(run: Run, call: Call) -> Any:
     return LIBRARY["builtins.len"](run, call)
 
 
-def _find_write(run: Run, owner: Foreign) -> Unknown | None:
+def _find_write(run: Interpreter, owner: Foreign) -> Unknown | None:
     """Find a line that has set or deleted an item or an attribute of an object."""
     writes = (each for each in run.events if each.kind == "write" and each.value[0] is owner)
     return next((Unknown("what this line changes", each.place) for each in writes), None)
 
 
 def _load_images(name: str) -> Model:
-    def load(run: Run, call: Call) -> Foreign:
+    def load(run: Interpreter, call: Call) -> Foreign:
         if "flip" in call.keywords:
             run.record("flip", plain(run, call.keywords["flip"]))
         return call_unseen(run, Foreign(name, run.place), call)
@@ -92,7 +92,7 @@ def _load_images(name: str) -> Model:
     return load
 
 
-def _fit(run: Run, call: Call) -> Any:
+def _fit(run: Interpreter, call: Call) -> Any:
     module, *arguments = call.arguments
     if not {"num_epoch", "optimizer_params"} & call.keywords.keys() and not call.unread:
         return call_unseen(run, module, Call(arguments, call.keywords, call.place))
@@ -111,7 +111,7 @@ def _fit(run: Run, call: Call) -> Any:
     return None
 
 
-def _read_optimizer(run: Run, settings: Any) -> dict[str, Passed]:
+def _read_optimizer(run: Interpreter, settings: Any) -> dict[str, Passed]:
     """Leaves out what is not passed as upstream passes it."""
     if not isinstance(settings, Dict):
         return {}
@@ -130,7 +130,7 @@ def _read_optimizer(run: Run, settings: Any) -> dict[str, Passed]:
     return passed
 
 
-def _read_loader(run: Run, data: Any) -> dict[str, Passed]:
+def _read_loader(run: Interpreter, data: Any) -> dict[str, Passed]:
     """Find the loaders inside the prefetching wrappers: the calls that are given a batch_size."""
     loaders = []
     pending = alternatives(data)

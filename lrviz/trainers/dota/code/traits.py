@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.dota.config.scripts import StartedScript, script_of
+from lrviz.trainers.dota.config.scripts import StartedDotaScript, script_of
 from lrviz.trainers.dota.vocabulary import Purpose
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.folders import folders_above
@@ -109,7 +109,7 @@ class Traits:
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
     """With a command, the script that it starts counts. Else all that the config may be for."""
-    started = launch.record(StartedScript)
+    started = launch.record(StartedDotaScript)
     traits = _find_checkout(tree, started.path if started else "")
     if traits._checkout is None:
         return traits
@@ -128,28 +128,28 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
     )
 
 
-def read_started(script: str, tree: Tree, launch: Launch) -> StartedScript:
+def read_started(script: str, tree: Tree, launch: Launch) -> StartedDotaScript:
     """Find what a command's script is for. Names count only where its code is not at hand."""
     own = _follow_started(_find_checkout(tree, script), script, tree, launch)
     if own:
-        return StartedScript(script, own.purpose)
+        return StartedDotaScript(script, own.purpose)
     from lrviz.trainers.dota.code.scripts import list_imports
 
     imported = [name for name in list_imports(script) or () if name.startswith("train")]
     names = " ".join(imported) or Path(script).name
     if "alternate" in names:
-        return StartedScript(script, Purpose.ALTERNATE)
+        return StartedDotaScript(script, Purpose.ALTERNATE)
     is_end_to_end = "end2end" in names or "e2e" in names
-    return StartedScript(script, Purpose.END_TO_END if is_end_to_end else None)
+    return StartedDotaScript(script, Purpose.END_TO_END if is_end_to_end else None)
 
 
 def _follow_started(traits: Traits, script: str, tree: Tree, launch: Launch) -> SetUp | None:
     if traits._checkout is None or not os.path.isfile(script):
         return None
-    from lrviz.trainers.dota.code.set_up import Inputs, read_set_up
+    from lrviz.trainers.dota.code.set_up import ConfigInputs, read_set_up
 
     path = Path(os.path.abspath(script))
-    found = read_set_up(traits._checkout, traits.folder, path, Inputs(tree.root, launch))
+    found = read_set_up(traits._checkout, traits.folder, path, ConfigInputs(tree.root, launch))
     return found if found.trains else None
 
 
@@ -160,9 +160,9 @@ def _follow_all(traits: Traits, tree: Tree, launch: Launch) -> list[SetUp]:
     scripts = find_scripts(traits._checkout, traits.folder)
     if not scripts:
         return []
-    from lrviz.trainers.dota.code.set_up import Inputs, read_set_up
+    from lrviz.trainers.dota.code.set_up import ConfigInputs, read_set_up
 
-    inputs = Inputs(tree.root, launch)
+    inputs = ConfigInputs(tree.root, launch)
     wanted = script_of(tree, launch).purpose
     set_ups: list[SetUp] = []
     for script, calls_fit in sorted(scripts.items(), key=lambda each: not each[1]):

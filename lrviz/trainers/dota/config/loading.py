@@ -6,7 +6,7 @@ from lrviz.trainers.common import Checkpoint, Launch, Origin, Tree
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.kinds import invalid_value
 from lrviz.trainers.dota.vocabulary import SECTION, TOP_LEVEL, TRAIN_KEYS, key
-from lrviz.words import nearest, shortened
+from lrviz.words import find_intended_name, shorten
 
 _WHOLE = ("symbol", "MXNET_VERSION", "network", "dataset")  # one of which any whole config has
 _OWN = ("END2END", "BATCH_IMAGES", "model_prefix")  # no other program has them beside a schedule
@@ -30,7 +30,7 @@ def _foreign_keys(root: Node) -> list[str]:
     if _is_whole(root) or not section.entries.keys().isdisjoint(_OWN):
         return []
     names = {**root.entries, **section.entries}
-    foreign = [name for name in names if not nearest(name, (*TOP_LEVEL, *TRAIN_KEYS))]
+    foreign = [name for name in names if not find_intended_name(name, (*TOP_LEVEL, *TRAIN_KEYS))]
     allowed = len(names) // 2 if isinstance(section.get("lr_step", ""), str) else 0
     return foreign if len(foreign) > allowed else []
 
@@ -43,9 +43,7 @@ def _holds_schedule(node: Node) -> bool:
 def load(document: Document, launch: Launch) -> Tree:
     root = document.root
     if foreign := _foreign_keys(root):
-        message = (
-            f"{document.source.name} is another program's: DOTA has no {shortened(foreign[0])}"
-        )
+        message = f"{document.source.name} is another program's: DOTA has no {shorten(foreign[0])}"
         raise LrvizError(message, "if it is a fork's, give the whole file, with its symbol")
     if root.entries.keys().isdisjoint((SECTION, "symbol")) and _holds_schedule(root):
         root = as_section(SECTION, root, launch.edits, TOP_LEVEL)

@@ -3,26 +3,25 @@
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from lrviz.errors import LrvizError
-from lrviz.findings import Proposal
+from lrviz.findings import Label, Proposal
 from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, Tree, value_of
 from lrviz.trainers.common.problem import Kind, Problem, crash, warning
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.dota.checkpoints import saved_under, stem_of
-from lrviz.trainers.dota.config.scripts import StartedScript, script_of
+from lrviz.trainers.dota.config.scripts import StartedDotaScript, script_of
 from lrviz.trainers.dota.config.values import as_milestones
-from lrviz.trainers.dota.curve import Loader, Stage
+from lrviz.trainers.dota.curve import Loader, SchedulerRun
 from lrviz.trainers.dota.vocabulary import key
-from lrviz.words import count, listed, number, short, shortened
+from lrviz.words import format_count, format_number, join_words, short_key, shorten
 from lrviz.workspace.folders import folders_above
 
 _BEGIN, _END, _RESUME = key("begin_epoch"), key("end_epoch"), key("RESUME")
 _WARMUP_STEP = key("warmup_step")
 
 
-def read_stage(keys: Reader, launch: Launch, prefix: str) -> Stage | None:
+def read_stage(keys: Reader, launch: Launch, prefix: str) -> SchedulerRun | None:
     name = key(f"{prefix}lr_step")
     node = keys.root.find(name)
     # Without the key the trainer crashes, but the curve that was meant has no decay.
@@ -40,11 +39,13 @@ def read_stage(keys: Reader, launch: Launch, prefix: str) -> Stage | None:
     if begin is not None and end is not None and end <= begin:
         where = key(f"{prefix}epoch") if prefix else _END
         state = f"is {end}" if launch.epochs or keys.root.find(where) else "is missing"
-        cause = f"{short(where)} {state} and the run begins at epoch {begin}"
-        keys.report(kinds.trains_nothing(where, cause, f"set {short(where)} above that"))
+        cause = f"{short_key(where)} {state} and the run begins at epoch {begin}"
+        keys.report(kinds.trains_nothing(where, cause, f"set {short_key(where)} above that"))
     if begin is None or (text is None and needed):
         return None
-    return Stage(prefix, [float(part) for part in text.split(",")] if text else [], begin, end or 0)
+    return SchedulerRun(
+        prefix, [float(part) for part in text.split(",")] if text else [], begin, end or 0
+    )
 
 
 def _read_end(keys: Reader, launch: Launch) -> int | None:
@@ -58,7 +59,7 @@ def _read_begin(keys: Reader, launch: Launch) -> int | None:
     if begin is None:
         return None
     if begin < 0:
-        keys.decline(_BEGIN, "begin_epoch is negative", "write 0")
+        keys.report_unsupported(_BEGIN, "begin_epoch is negative", "write 0")
     elif resumes and not (begin or _has_checkpoint_zero(keys.tree, launch)):
         keys.report(wrong_starting_point(0))
     elif begin and not resumes and (keys.root.find(_RESUME) or not keys.tree.partial):
@@ -69,13 +70,13 @@ def _read_begin(keys: Reader, launch: Launch) -> int | None:
 def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
     """People copy a checkpoint to that number, to train on from its weights."""
     # Without a command, training may start in any folder above the config.
-    above = () if launch.record(StartedScript) else folders_above(tree.document.source.path)
+    above = () if launch.record(StartedDotaScript) else folders_above(tree.document.source.path)
     stem, script = stem_of(tree), script_of(tree, launch)
     return any(0 in saved_under(folder / stem, script) for folder in (Path(), *above))
 
 
 def check_stage(
-    keys: Reader, stage: Stage, loader: Loader | None, epoch: Length | None, warmup: int
+    keys: Reader, stage: SchedulerRun, loader: Loader | None, epoch: Length | None, warmup: int
 ) -> None:
     name, ahead = stage.steps_key, stage.ahead
     if stage.end:
@@ -101,17 +102,21 @@ def check_stage(
         _check_lateness(keys, stage, loader, epoch.per_epoch)
 
 
-def _check_decays(keys: Reader, stage: Stage, loader: Loader, length: int, warmup: int) -> None:
+def _check_decays(
+    keys: Reader, stage: SchedulerRun, loader: Loader, length: int, warmup: int
+) -> None:
     name, images = stage.steps_key, loader.images(length)
     decays = dict(zip(stage.ahead, stage.decays(images, loader.devices), strict=True))
     if any(a >= b for a, b in pairwise([0, *decays.values()])):
         message = "a milestone falls on the same iteration as the one before it or the start"
-        keys.report(bad_milestones(name, message, f"an epoch has {count(length, 'iteration')}"))
+        keys.report(
+            bad_milestones(name, message, f"an epoch has {format_count(length, 'iteration')}")
+        )
     hidden = {milestone: at for milestone, at in decays.items() if at <= warmup}
     if hidden and 0 < warmup < (stage.end - stage.begin) * length:
         message = (
             f"the warm-up runs to epoch {stage.begin + warmup / length:.4g}, past the decay at "
-            f"{shortened(listed(map(number, hidden)))}, so the rate before that is never used"
+            f"{shorten(join_words(map(format_number, hidden)))}, so the rate before that is never used"
         )
         shorter = min(hidden.values()) // 10
         remedy, change = f"shorten it to {shorter:,} or so", Proposal({_WARMUP_STEP: shorter})
@@ -123,7 +128,7 @@ def _check_decays(keys: Reader, stage: Stage, loader: Loader, length: int, warmu
         )
 
 
-def _check_lateness(keys: Reader, stage: Stage, loader: Loader, length: int) -> None:
+def _check_lateness(keys: Reader, stage: SchedulerRun, loader: Loader, length: int) -> None:
     images = loader.images(length)
     decays = zip(stage.ahead, stage.decays(images, loader.devices), strict=True)
     real = {m: stage.begin + at / length for m, at in decays if m < stage.end}
@@ -141,13 +146,13 @@ def _check_lateness(keys: Reader, stage: Stage, loader: Loader, length: int) -> 
     )
     remedy = (
         f"the script counts {counted:g} iterations to an epoch of {length}; "
-        f"'{shortened(moved)}' would decay at the epochs that you wrote"
+        f"'{shorten(moved)}' would decay at the epochs that you wrote"
     )
     change = Proposal({stage.steps_key: moved}) if _ends_as_usual(written, stage) else None
     keys.report(milestone_misplaced(stage.steps_key, message, remedy, proposal=change))
 
 
-def _ends_as_usual(last_decay: float, stage: Stage) -> bool:
+def _ends_as_usual(last_decay: float, stage: SchedulerRun) -> bool:
     """Recipes put their last decay in the last third of the run."""
     return stage.end * 2 / 3 <= last_decay < stage.end
 
@@ -169,14 +174,19 @@ def bad_milestones(name: str, message: str, remedy: str, better: Iterable[float]
         TRAIN: {lr_step: '45,52,61', end_epoch: 60}
     """
     if text := _written(better):
-        return crash(
-            name, message, f"{remedy}: '{shortened(text)}'", proposal=Proposal({name: text})
-        )
+        return crash(name, message, f"{remedy}: '{shorten(text)}'", proposal=Proposal({name: text}))
     return crash(name, message, remedy)
 
 
 @Kind
-def milestone_misplaced(name: str, message: str, remedy: str, **more: Any) -> Problem:
+def milestone_misplaced(
+    name: str,
+    message: str,
+    remedy: str,
+    *,
+    proposal: Proposal | None = None,
+    related: Label | None = None,
+) -> Problem:
     """A decay does not come at the epoch that `lr_step` gives.
 
     A warm-up hides the milestones inside it, and they all apply when it ends. The scripts also
@@ -189,7 +199,7 @@ def milestone_misplaced(name: str, message: str, remedy: str, **more: Any) -> Pr
     Instead: --samples 100
         TRAIN: {lr: 0.001, lr_step: '4,15', end_epoch: 20, warmup: true, warmup_step: 100}
     """
-    return warning(name, message, remedy, on_curve=True, **more)
+    return warning(name, message, remedy, on_curve=True, proposal=proposal, related=related)
 
 
 @Kind

@@ -14,10 +14,10 @@ from lrviz.trainers.dota.code.traits import Traits
 from lrviz.trainers.dota.config import unused
 from lrviz.trainers.dota.config.length import epochs_of, read_devices, read_loader
 from lrviz.trainers.dota.config.milestones import check_stage, read_stage
-from lrviz.trainers.dota.config.scripts import ALTERNATE, SNIPER, Script, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, SNIPER, DotaScript, script_of
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.vocabulary import key
-from lrviz.words import rounded
+from lrviz.words import round_proposal
 
 
 def read(
@@ -30,7 +30,7 @@ def read(
     title = f"Deformable-ConvNets family, {script.title}"
     if script is SNIPER:
         message = "this is a SNIPER config: its linear warm-up and its chips are not simulated"
-        keys.decline(key("warmup"), message)
+        keys.report_unsupported(key("warmup"), message)
         return Reading(title)
     unused.note_unknown_keys(keys, script, traits)
     unused.note_unused_keys(keys, script, traits, is_resumed=resume is not None)
@@ -56,7 +56,7 @@ def read(
     return Reading(title, "step decay", settings, epoch and epoch.times(epochs_of(launch, stages)))
 
 
-def _note_changes(keys: Reader, script: Script, traits: Traits) -> None:
+def _note_changes(keys: Reader, script: DotaScript, traits: Traits) -> None:
     if traits.changed:
         keys.report(changed_code(traits.changed))
         keys.note(OtherCode("this checkout's schedule code is not upstream's"))
@@ -66,10 +66,10 @@ def _note_changes(keys: Reader, script: Script, traits: Traits) -> None:
     if script.single_image and keys.root.get(key("BATCH_IMAGES")) != 1 and not traits.single_image:
         sign = "this checkout's loader does not insist on one image a device"
         keys.note(OtherCode(sign, [key("BATCH_IMAGES")]))
-        keys.doubt("", f"{sign}, while this curve is for one")
+        keys.report_uncertain("", f"{sign}, while this curve is for one")
 
 
-def _read_rates(keys: Reader, script: Script) -> list[float]:
+def _read_rates(keys: Reader, script: DotaScript) -> list[float]:
     default = None if keys.tree.partial or script is ALTERNATE else 0
     rates = {(name := key(f"{prefix}lr")): keys.number(name, default) for prefix in script.stages}
     known = [Rate(name, lr) for name, lr in rates.items() if lr is not None]
@@ -123,7 +123,7 @@ def _read_momentum(keys: Reader) -> float | None:
     return momentum
 
 
-def _find_fixed_factor(script: Script, traits: Traits) -> float | None:
+def _find_fixed_factor(script: DotaScript, traits: Traits) -> float | None:
     """Give the factor by which the script decays whatever lr_factor says."""
     if traits.is_followed:
         return traits.fixed_factor
@@ -137,9 +137,9 @@ def _read_factor(keys: Reader, fixed: float | None) -> float | None:
         instead = f"it always decays by {fixed:g}"
         unused.note_unused(keys, "lr_factor", "in this script", "symbol", instead)
     if factor is not None and factor > 1:
-        inverse = rounded(1 / factor)
+        inverse = round_proposal(1 / factor)
         remedy = f"it multiplies the rate: to divide by {factor:g}, write {inverse:g}"
         keys.reject(name, "lr_factor is above 1", remedy, proposal=Proposal({name: inverse}))
     elif factor is not None and factor < -1:
-        keys.decline(name, "the rate grows without bound")
+        keys.report_unsupported(name, "the rate grows without bound")
     return factor

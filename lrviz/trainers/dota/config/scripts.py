@@ -6,14 +6,14 @@ from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.dota.vocabulary import ALTERNATE_STAGES, SECTION, Purpose, key
 
 
-class StartedScript(NamedTuple):
+class StartedDotaScript(NamedTuple):
     """A record of a launch that has a command: the script that it starts."""
 
     path: str
     purpose: Purpose | None  # None if the script does not show it
 
 
-class Script(NamedTuple):
+class DotaScript(NamedTuple):
     title: str
     purpose: Purpose = Purpose.END_TO_END
     stages: tuple[str, ...] = ("",)  # runs in a row, by the prefix of their keys
@@ -27,36 +27,36 @@ class Script(NamedTuple):
     never_read: tuple[str, ...] = ()
 
 
-END_TO_END = Script("end-to-end script", needs_end2end=True)
-FPN = Script(
+END_TO_END = DotaScript("end-to-end script", needs_end2end=True)
+FPN = DotaScript(
     "FPN script",
     needs_end2end=True,
     sums_gradients=False,
     never_read=("TRAIN.CXX_PROPOSAL", "TEST.CXX_PROPOSAL"),
 )
-DEEPLAB = Script(
+DEEPLAB = DotaScript(
     "DeepLab script",
     default_batch=1,
     fixed_factor=True,
     loads_states=False,
     never_read=("TRAIN.ENABLE_OHEM",),
 )
-FCIS = Script(
+FCIS = DotaScript(
     "FCIS script", fixed_factor=True, loads_states=False, top_level=("MASK_SIZE", "BINARY_THRESH")
 )
-SECOND_STAGE = Script("second-stage script", Purpose.SECOND_STAGE, single_image=False)
-ALTERNATE = Script(
+SECOND_STAGE = DotaScript("second-stage script", Purpose.SECOND_STAGE, single_image=False)
+ALTERNATE = DotaScript(
     "alternate R-FCN script",
     Purpose.ALTERNATE,
     ALTERNATE_STAGES,
     single_image=False,
 )
-SNIPER = Script("SNIPER script", single_image=False)
+SNIPER = DotaScript("SNIPER script", single_image=False)
 
 
-def script_of(tree: Tree, launch: Launch) -> Script:
+def script_of(tree: Tree, launch: Launch) -> DotaScript:
     root = tree.root
-    started = launch.record(StartedScript)
+    started = launch.record(StartedDotaScript)
     purpose = started.purpose if started else None
     symbol, train = str(root.get("symbol", "")).lower(), root.find(SECTION)
     names = train.entries.keys() if train else set()

@@ -2,9 +2,9 @@
 
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.dota.code.traits import Traits
-from lrviz.trainers.dota.config.scripts import ALTERNATE, FCIS, Script
+from lrviz.trainers.dota.config.scripts import ALTERNATE, FCIS, DotaScript
 from lrviz.trainers.dota.vocabulary import NEVER_READ, SCHEDULE_KEYS, SECTION, TRAIN_KEYS, key
-from lrviz.words import nearest, shortened
+from lrviz.words import find_intended_name, shorten
 
 # What other trainers call the same things.
 _SYNONYMS = {
@@ -23,18 +23,18 @@ _SYNONYMS = {
 _STOCK = {"warmup_lr": (0.00005, 0.001), "warmup_step": (250, 1000, 4000), "lr_factor": (0.1,)}
 
 
-def note_unknown_keys(keys: Reader, script: Script, traits: Traits) -> None:
+def note_unknown_keys(keys: Reader, script: DotaScript, traits: Traits) -> None:
     train = keys.root.find(SECTION)
     found: dict[str, UnknownKey] = {}
     for name in train.value if train and isinstance(train.value, dict) else ():
         if name in TRAIN_KEYS or traits.reads_key(SECTION, name):
             continue
-        similar = _SYNONYMS.get(name.lower()) or nearest(name, TRAIN_KEYS)
+        similar = _SYNONYMS.get(name.lower()) or find_intended_name(name, TRAIN_KEYS)
         meant = "gpus" if name == "gpus" else similar and key(similar)
         if not (traits.is_read or meant):
             if script is FCIS:  # it has further keys of its own
                 continue
-            keys.note(OtherCode(f"it has {shortened(name)}, a key that upstream lacks"))
+            keys.note(OtherCode(f"it has {shorten(name)}, a key that upstream lacks"))
         found[key(name)] = UnknownKey(key(name), meant, proven=traits.is_read and not meant)
     for section in ("default", "network", "dataset", "TEST"):
         for name in SCHEDULE_KEYS:
@@ -53,7 +53,7 @@ def note_unused(keys: Reader, name: str, reason: str, because: str, instead: str
     keys.note(UnusedKey(key(name), reason, because, instead, stock=stock, certain=bool(instead)))
 
 
-def note_unused_keys(keys: Reader, script: Script, traits: Traits, is_resumed: bool) -> None:
+def note_unused_keys(keys: Reader, script: DotaScript, traits: Traits, is_resumed: bool) -> None:
     for name in () if keys.root.get(key("warmup")) else ("warmup_lr", "warmup_step"):
         instead = "" if is_resumed else "write warmup: true to use it"  # a resume would replay it
         note_unused(keys, name, "while warmup is off", key("warmup"), instead)

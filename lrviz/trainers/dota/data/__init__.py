@@ -16,7 +16,7 @@ from lrviz.trainers.dota.code.labels import LabelRules
 from lrviz.trainers.dota.code.traits import Traits
 from lrviz.trainers.dota.data.labels import read_error, usable_images
 from lrviz.trainers.dota.vocabulary import key
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import read_pickle
 
@@ -36,7 +36,7 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     if not rules.own_reading:
         return found
     condition = f"this checkout's {name} reads its data as upstream's does"
-    problems = [problem._replace(depends_on=condition) for problem in found.problems]
+    problems = [problem.crashing_only_if(condition) for problem in found.problems]
     message = f"{rules.own_reading}: {name} may keep other images than upstream's class does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
     return replace(found, problems=problems)
@@ -115,7 +115,9 @@ def _digest(roidb: Any) -> tuple[list[str], int]:
 def _staleness(cache: Path, cached: Sequence[str], listing: Path, images: Sequence[str]) -> str:
     """The trainer takes the cache in place of the labels, and never compares the two."""
     if len(cached) != len(images):
-        return f"has {count(len(cached), 'image')}, while {listing.name} lists {len(images):,}"
+        return (
+            f"has {format_count(len(cached), 'image')}, while {listing.name} lists {len(images):,}"
+        )
     if set(cached) != {PurePosixPath(image).name for image in images}:
         return f"is of other images than {listing.name} lists"
     labels = (listing.parent / "labelTxt" / f"{image}.txt" for image in images)

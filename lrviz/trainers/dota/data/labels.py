@@ -8,7 +8,7 @@ from pathlib import Path
 from lrviz.errors import AbsentError, LrvizError, MalformedError
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.dota.code.labels import LabelRules
-from lrviz.words import quoted
+from lrviz.words import quote_value
 
 _FIELDS = 10
 
@@ -31,7 +31,7 @@ def usable_images(data: Path, images: Sequence[str], rules: LabelRules) -> int:
             if not image:  # the list is at fault, on any machine
                 message = f"cannot read {error.filename}: {error.strerror}"
                 raise MalformedError(message, "delete the image set's empty line") from None
-            raise read_error(error, f"take {quoted(image)} out of the image set") from None
+            raise read_error(error, f"take {quote_value(image)} out of the image set") from None
         if boxes:
             usable += 1
     return usable
@@ -47,7 +47,7 @@ def _fields(path: Path, number: int, line: str, rules: LabelRules) -> list[str]:
     fields = line.strip().split(" ")
     if len(fields) < _FIELDS or None in map(as_number, fields[:8]):
         raise MalformedError(
-            f"line {number} of {path} is {quoted(line.strip())}, "
+            f"line {number} of {path} is {quote_value(line.strip())}, "
             "not eight numbers, a class and a difficulty",
             "the loader takes no header or empty line, and one space between fields",
         )
@@ -56,7 +56,7 @@ def _fields(path: Path, number: int, line: str, rules: LabelRules) -> list[str]:
         and fields[8].lower() not in rules.classes
         and re.fullmatch(rules.difficulty, fields[9])
     ):
-        message = f"line {number} of {path} has the unknown class {quoted(fields[8])}"
+        message = f"line {number} of {path} has the unknown class {quote_value(fields[8])}"
         raise MalformedError(message, "add it in lower case to self.classes in lib/dataset/DOTA.py")
     return fields
 

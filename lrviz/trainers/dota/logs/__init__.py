@@ -20,7 +20,7 @@ from lrviz.trainers.dota import TRAINER
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.logs import size
 from lrviz.trainers.dota.logs.rates import logged_rates
-from lrviz.trainers.dota.logs.text import Transcript, is_log, transcripts
+from lrviz.trainers.dota.logs.text import DotaLog, is_log, transcripts
 from lrviz.trainers.dota.vocabulary import key
 
 _NO_DECAY = "this trainer logs its rate only at a decay, and there has been none"
@@ -49,7 +49,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
         if (document := log.document or config_beside(Path(log.file).parent, "lr_step"))
     }
     sizes = size.of_launches(plans, given.samples)
-    launches: dict[Transcript, LoggedLaunch] = {}
+    launches: dict[DotaLog, LoggedLaunch] = {}
     for log in logs:
         if plan := plans.get(log):
             launch = sizes[log].over(plan.launch)
@@ -58,7 +58,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     return list(launches.values())
 
 
-def _in_order(found: Sequence[Transcript]) -> list[Transcript]:
+def _in_order(found: Sequence[DotaLog]) -> list[DotaLog]:
     """Logs go by their time. An output has none, and joins the log of the same launch."""
     logs = sorted((log for log in found if log.time is not None), key=lambda log: log.time or "")
     alone = []
@@ -77,7 +77,7 @@ def _in_order(found: Sequence[Transcript]) -> list[Transcript]:
     return [*alone, *logs]
 
 
-def _is_same(log: Transcript, output: Transcript) -> bool:
+def _is_same(log: DotaLog, output: DotaLog) -> bool:
     one, other = (
         (each.batches and each.batches.first, each.document and each.document.root.get("TRAIN"))
         for each in (log, output)
@@ -85,9 +85,7 @@ def _is_same(log: Transcript, output: Transcript) -> bool:
     return bool(log.document) and one == other
 
 
-def _writer(
-    plan: Plan[Settings], history: Mapping[Transcript, LoggedLaunch]
-) -> Plan[Settings] | None:
+def _writer(plan: Plan[Settings], history: Mapping[DotaLog, LoggedLaunch]) -> Plan[Settings] | None:
     """The latest launch that finished the epoch which this one goes on from."""
     prefix = key("model_prefix")
     for log, launch in reversed([*history.items()]):
@@ -100,7 +98,7 @@ def _writer(
     return None
 
 
-def _logged(log: Transcript, plan: Plan[Settings] | None) -> LoggedLaunch:
+def _logged(log: DotaLog, plan: Plan[Settings] | None) -> LoggedLaunch:
     schedule, settings = (plan.schedule, plan.reading.settings) if plan else (None, None)
     batches = log.batches
     if plan and not (batches or log.updates or log.done):
@@ -138,7 +136,7 @@ def _logged(log: Transcript, plan: Plan[Settings] | None) -> LoggedLaunch:
     )
 
 
-def _other_size(log: Transcript, plan: Plan[Settings], length: int) -> Iterator[Suspect]:
+def _other_size(log: DotaLog, plan: Plan[Settings], length: int) -> Iterator[Suspect]:
     samples = size.inferred(log, plan, ()).samples
     if samples and (schedule := plan.under(replace(plan.launch, samples=samples)).schedule):
         lengths = f"{schedule.epochs.length:,} iterations an epoch, not {length:,}"

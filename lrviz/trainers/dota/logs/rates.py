@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.logs import EXACT, Collector, Precision, Rates
+from lrviz.trainers.common.logs import EXACT, Collector, LoggedRates, Precision
 from lrviz.trainers.dota.curve import Settings
-from lrviz.trainers.dota.logs.text import Arguments, Transcript
+from lrviz.trainers.dota.logs.text import DotaLog, SchedulerArguments
 
 
 def logged_rates(
-    log: Transcript, settings: Settings, schedule: Schedule, reached: int
-) -> Iterator[Rates]:
+    log: DotaLog, settings: Settings, schedule: Schedule, reached: int
+) -> Iterator[LoggedRates]:
     warm = schedule.start + settings.warmup
     if log.arguments and warm < schedule.stop:
         yield from _planned(log.arguments, settings.factor, schedule, warm)
@@ -28,10 +28,12 @@ def logged_rates(
         latest = (max((at for at in changes if at < t), default=None) for t in held)
         values = [base if at is None else float(changes[at].rate) for at in latest]
         shown = Precision.shown_by(log.updates[-1].rate) if log.updates else EXACT
-        yield Rates(log.file, held, values, shown, implied=True)
+        yield LoggedRates(log.file, held, values, shown, implied=True)
 
 
-def _planned(given: Arguments, factor: float, schedule: Schedule, warm: int) -> Iterator[Rates]:
+def _planned(
+    given: SchedulerArguments, factor: float, schedule: Schedule, warm: int
+) -> Iterator[LoggedRates]:
     """The scheduler's starting rate, and the rate on both sides of each decay that it was given."""
     decays = [schedule.start + decay for decay in given.decays]
     sides = {t for at in (*decays, *schedule.lr.drops()) for t in (at - 1, at)}
@@ -40,4 +42,4 @@ def _planned(given: Arguments, factor: float, schedule: Schedule, warm: int) -> 
         (sorted(t for t in sides if warm < t < schedule.stop), True),
     ):
         values = [given.rate * factor ** sum(at <= t for at in decays) for t in ts]
-        yield Rates(given.file, ts, values, EXACT, [given.line] * len(ts), implied=implied)
+        yield LoggedRates(given.file, ts, values, EXACT, [given.line] * len(ts), implied=implied)

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.dota.curve import Settings
-from lrviz.trainers.dota.logs.text import Transcript
+from lrviz.trainers.dota.logs.text import DotaLog
 
 _DATASET = ("dataset.dataset", "dataset.image_set", "dataset.dataset_path")
 
 
 def of_launches(
-    plans: Mapping[Transcript, Plan[Settings]], given: Given[int] | None
-) -> dict[Transcript, Launch]:
+    plans: Mapping[DotaLog, Plan[Settings]], given: Given[int] | None
+) -> dict[DotaLog, Launch]:
     """Where its own log does not give it, another launch on the same images may."""
     own = {
         log: _stated(log, plan) or given or inferred(log, plan, ()).samples
@@ -31,13 +31,13 @@ def inference(launch: Launch) -> list[str]:
     return [size.source] if size and size.origin is Origin.ASSUMED else []
 
 
-def _stated(log: Transcript, plan: Plan[Settings]) -> Given[int] | None:
+def _stated(log: DotaLog, plan: Plan[Settings]) -> Given[int] | None:
     settings = plan.reading.settings
     samples = log.images // settings.loader.copies if log.images and settings else log.listed
     return Given(samples, Origin.LOG, "the log") if samples else None
 
 
-def inferred(log: Transcript, plan: Plan[Settings], others: Iterable[int]) -> Launch:
+def inferred(log: DotaLog, plan: Plan[Settings], others: Iterable[int]) -> Launch:
     """From the decays, else from another launch, so long as the batch numbers allow it."""
     if not (settings := plan.reading.settings):
         return Launch()
@@ -68,11 +68,11 @@ def inferred(log: Transcript, plan: Plan[Settings], others: Iterable[int]) -> La
     return Launch(epoch_length=Given(longest, Origin.ASSUMED, source))
 
 
-def _shows_an_end(log: Transcript) -> bool:
+def _shows_an_end(log: DotaLog) -> bool:
     return bool(log.done and log.batches and log.batches.gap)
 
 
-def _by_decays(log: Transcript, settings: Settings) -> Iterator[int]:
+def _by_decays(log: DotaLog, settings: Settings) -> Iterator[int]:
     """The counts near those that would put each milestone where the log has its decay."""
     stage, loader = settings.stages[0], settings.loader
     # A decay inside the warm-up is logged when that ends.

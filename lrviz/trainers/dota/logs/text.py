@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.config import Document
-from lrviz.trainers.common.logs import CUT, NUMBER, Line, LogFile, excerpt, head
+from lrviz.trainers.common.logs import CUT, NUMBER, LogFile, NumberedLine, excerpt, head
 from lrviz.trainers.dota.logs.dump import read_dump
 
 _N = r"(\d{1,12})"
@@ -39,7 +39,7 @@ class Update(NamedTuple):
     line: int
 
 
-class Arguments(NamedTuple):
+class SchedulerArguments(NamedTuple):
     """What the scheduler was built with."""
 
     rate: float
@@ -67,7 +67,7 @@ class Batches(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Transcript:
+class DotaLog:
     """What one launch wrote."""
 
     file: str
@@ -75,7 +75,7 @@ class Transcript:
     document: Document | None
     images: int | None  # after flipping and filtering
     listed: int  # before them
-    arguments: Arguments | None
+    arguments: SchedulerArguments | None
     updates: list[Update]
     batches: Batches | None
     done: int  # the epochs finished; 0 if this launch finished none
@@ -95,7 +95,7 @@ def is_log(path: Path) -> bool:
     )
 
 
-def transcripts(file: LogFile) -> list[Transcript]:
+def transcripts(file: LogFile) -> list[DotaLog]:
     launches = groupby(_placed(file), lambda placed: placed[0])
     found = [_transcript(file.name, (line for _, line in placed)) for _, placed in launches]
     # The test scripts print their config too.
@@ -103,7 +103,7 @@ def transcripts(file: LogFile) -> list[Transcript]:
     return trained or found[-1:]
 
 
-def _placed(file: LogFile) -> Iterator[tuple[int, Line]]:
+def _placed(file: LogFile) -> Iterator[tuple[int, NumberedLine]]:
     """Each line with the number of its launch."""
     launch, is_set_up = 0, False
     for number, text in file.lines(cut=True):
@@ -119,7 +119,7 @@ def _config_in(line: str) -> re.Match[str] | None:
     return (_LOGGED_CONFIG.search(line) or _PRINTED_CONFIG.match(line)) if "{" in line else None
 
 
-def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
+def _transcript(file: str, lines: Iterable[NumberedLine]) -> DotaLog:
     dump: dict[int, str] = {}
     time = images = arguments = batches = None
     listed, done, updates, in_dump = 0, 0, [], False
@@ -141,7 +141,7 @@ def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
             done = int(found[1]) + 1
         elif found := _PLAN.search(line):
             decays = [int(digits[:15]) for digits in re.findall(r"\d+", found[2])]
-            arguments = Arguments(float(found[1]), decays, file, number)
+            arguments = SchedulerArguments(float(found[1]), decays, file, number)
         elif arguments or batches:
             continue
         elif found := _FILTERED.search(line):
@@ -153,4 +153,4 @@ def _transcript(file: str, lines: Iterable[Line]) -> Transcript:
     document = read_dump(excerpt(file, dump)) if dump else None
     if document and not (document.root.find("TRAIN.lr") and document.root.find("gpus")):
         document = None
-    return Transcript(file, time, document, images, listed, arguments, updates, batches, done)
+    return DotaLog(file, time, document, images, listed, arguments, updates, batches, done)

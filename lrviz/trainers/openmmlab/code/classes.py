@@ -20,7 +20,7 @@ _LOOP_STEPS = {"run", "run_epoch", "max_iters", "max_epochs"}
 Body = tuple[ast.stmt, ...]
 
 
-class Class(NamedTuple):
+class CheckoutClass(NamedTuple):
     """A class that the checkout defines, with what it inherits from the checkout's others."""
 
     file: str
@@ -39,7 +39,7 @@ class Class(NamedTuple):
 class Definition(NamedTuple):
     """A class together with its code. It is for the modules of this folder only."""
 
-    summary: Class
+    summary: CheckoutClass
     bodies: Mapping[str, Body]  # of each method
 
 
@@ -71,7 +71,7 @@ def _read_definition(checkout: Checkout, name: str, stock: frozenset[str]) -> De
     inits = (method.args for method in methods if method.name == "__init__")
     bodies = {method.name: _without_docstring(method) for method in methods}
     sets_rate = any(_list_effects(body).sets_rate for body in bodies.values())
-    summary = Class(
+    summary = CheckoutClass(
         file=homes[name],
         base=next((each for each in lineage if each not in own), ""),
         lineage=tuple(lineage),

@@ -12,18 +12,18 @@ _SUFFIX = "img_suffix"
 _SOURCES = "data_root data_prefix ann_file img_dir split extensions with_label indices"
 
 
-class Arguments(NamedTuple):
+class DatasetArguments(NamedTuple):
     default_suffix: str | None = None  # where the config has no img_suffix
     fixed_suffix: str | None = None  # whatever the config has
     is_unclear: bool = False  # the class decides in another way which images it takes
 
 
-def read_arguments(checkout: Checkout, name: str, stock: Collection[str]) -> Arguments:
+def read_arguments(checkout: Checkout, name: str, stock: Collection[str]) -> DatasetArguments:
     """Follow the __init__ methods from a class to its ancestors.
 
     From the first class in `stock` on, only the suffix is read: people edit it there.
     """
-    found = Arguments()
+    found = DatasetArguments()
     watched = [_SUFFIX, *_SOURCES.split()]
     whole = find_definition(checkout, name)
     for owner in whole.summary.lineage if whole else ():

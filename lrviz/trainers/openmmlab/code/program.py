@@ -15,7 +15,7 @@ _SCRIPT = "tools/train.py"
 _VALIDATION_KEYS = ("val", "val_cfg", "val_dataloader", "workflow", "no_validate")
 
 
-class Program(NamedTuple):
+class ScriptFacts(NamedTuple):
     """Facts from the syntax tree of a script. Each is false if there is no script."""
 
     skips_absent_checkpoint: bool  # it starts from scratch if --resume-from names no file
@@ -23,12 +23,12 @@ class Program(NamedTuple):
     changes_validation: bool  # it decides on the validation data in a way of its own
 
 
-def read_program(command: Command) -> Program:
+def read_program(command: Command) -> ScriptFacts:
     script = statements(checkout_at(command.folder), command.program)
     branches = (node for node in nodes_in(script) if isinstance(node, ast.If))
     bodies = (script, *(each.body for each in definitions(script).values()))
     unconditional = (statement for body in bodies for statement in body)
-    return Program(
+    return ScriptFacts(
         skips_absent_checkpoint=any(map(_skips_absent_checkpoint, branches)),
         reads_auto_resume_key=bool(script) and not any(map(_sets_auto_resume, unconditional)),
         changes_validation=any(map(_changes_validation, script)),

@@ -12,7 +12,7 @@ from lrviz.trainers.common.rules.launch_kinds import LOAD_ALL, refused_checkpoin
 from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.command import Command, flag_name
 from lrviz.workspace.installed import release, search_path
-from lrviz.workspace.pickles import Saved, loads_weights_only
+from lrviz.workspace.pickles import TorchFile, loads_weights_only
 from lrviz.workspace.syntax import definitions, nodes_in, statements
 
 # The file of each library that loads checkpoints.
@@ -26,7 +26,7 @@ _WEIGHTS_ONLY = "weights_only"
 
 def open_with(
     loader: str, path: str, span: Span, command: Command, given: Launch
-) -> tuple[Saved | None, list[Problem]]:
+) -> tuple[TorchFile | None, list[Problem]]:
     """Open a checkpoint as the library does whose loading code is in the file `loader`."""
     script = statements(checkout_at(command.folder), command.program)
     asks_for_all = _script_loads_all(script) or _library_loads_all(loader, command, given)
@@ -36,8 +36,8 @@ def open_with(
     if any(_callee(call).endswith("safe_globals") for call in _calls(script)):
         condition = f"the safe globals of {command.program} lack one of the checkpoint's classes"
         problems = [
-            each._replace(depends_on=each.depends_on or condition)
-            if each.rule == refused_checkpoint.id
+            each.crashing_only_if(each.crash.depends_on or condition)
+            if each.crash and each.rule == refused_checkpoint.id
             else each
             for each in problems
         ]

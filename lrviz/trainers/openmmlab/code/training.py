@@ -16,7 +16,7 @@ class Family(Enum):
 
 
 @dataclass(frozen=True)
-class StartedScript:
+class StartedMmScript:
     """A launch's record of the script that its command starts."""
 
     script: str
@@ -24,7 +24,7 @@ class StartedScript:
     variables: Mapping[str, str]
 
     @classmethod
-    def of(cls, command: Command) -> "StartedScript":
+    def of(cls, command: Command) -> "StartedMmScript":
         return cls(str(command.program), tuple(map(str, command.arguments)), command.variables)
 
 
@@ -64,7 +64,7 @@ class Removed(Enum):
     KEY = auto()
 
 
-class Edit(NamedTuple):
+class ScriptEdit(NamedTuple):
     """A key for which the trainer gets another value than the config has."""
 
     key: str
@@ -73,25 +73,25 @@ class Edit(NamedTuple):
     depends_on_gpus: bool = False
 
 
-class Doubt(NamedTuple):
+class UncertainKey(NamedTuple):
     """Something in the script that may change the schedule, and that lrviz cannot follow."""
 
     key: str
     message: str
 
 
-class Crash(NamedTuple):
+class ScriptCrash(NamedTuple):
     place: str
     missing_key: str = ""  # of the config, if its lack is the cause
 
 
-class Training(NamedTuple):
+class MmTraining(NamedTuple):
     """`Training()` stands for a script that is absent or a stub, which counts as the stock one."""
 
     is_followed: bool = False  # the script loads a config
-    edits: Sequence[Edit] = ()
-    doubts: Sequence[Doubt] = ()
-    crashes: Sequence[Crash] = ()  # that no branch avoids
+    edits: Sequence[ScriptEdit] = ()
+    uncertain_keys: Sequence[UncertainKey] = ()
+    crashes: Sequence[ScriptCrash] = ()  # that no branch avoids
     stop: str = ""  # the place of an exception that ends the script before it trains
     keys_read: Set[str] = frozenset()  # the top-level ones
     runner_class: str = ""  # if the script names one itself
@@ -104,7 +104,7 @@ class Training(NamedTuple):
     reads_runner: bool = True
     reads_momentum: bool = True
 
-    def find_edit(self, key: str) -> Edit | None:
+    def find_edit(self, key: str) -> ScriptEdit | None:
         return next((edit for edit in self.edits if edit.key == key), None)
 
 

@@ -10,16 +10,16 @@ from typing import Any
 from lrviz.config import Node, with_overrides
 from lrviz.trainers.common import Launch, Origin, Plan, Tree, value_of
 from lrviz.trainers.openmmlab.code import dataset_code, det3d, mmyolo
-from lrviz.trainers.openmmlab.code.classes import Class, find_definition
-from lrviz.trainers.openmmlab.code.dataset_arguments import Arguments, read_arguments
+from lrviz.trainers.openmmlab.code.classes import CheckoutClass, find_definition
+from lrviz.trainers.openmmlab.code.dataset_arguments import DatasetArguments, read_arguments
 from lrviz.trainers.openmmlab.code.runner_setup import Setup, read_setup
 from lrviz.trainers.openmmlab.code.training import (
     Family,
+    MmTraining,
     Question,
     SavedConfig,
     ScriptKeys,
-    StartedScript,
-    Training,
+    StartedMmScript,
 )
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.command import Command
@@ -42,7 +42,7 @@ class Traits:
 
     _checkout: Checkout | None = None
     script_name: str = ""  # the train script's path in the checkout
-    training: Training = field(default_factory=Training)  # what it does with this config
+    training: MmTraining = field(default_factory=MmTraining)  # what it does with this config
 
     @property
     def has_checkout(self) -> bool:
@@ -80,19 +80,19 @@ class Traits:
             return []
         return det3d.find_changes(self._checkout, self.training.trainer_file)
 
-    def follow(self, root: Node, launch: Launch, keys: ScriptKeys, **flags: Any) -> Training:
+    def follow(self, root: Node, launch: Launch, keys: ScriptKeys, **flags: Any) -> MmTraining:
         """Follow the script as it trains with a config. `flags` replace the command's, by dest."""
         is_saved = launch.record(SavedConfig) is not None
         is_for_det3d = self.library == "det3d"
         if self._checkout is None or (
             self.library and is_for_det3d != (keys.family is Family.DET3D)
         ):
-            return Training()
+            return MmTraining()
         if is_saved and keys.family is Family.MMENGINE:
-            return Training()  # the Runner saves the config as it gets it
+            return MmTraining()  # the Runner saves the config as it gets it
         from lrviz.trainers.openmmlab.code.script.edits import follow_script
 
-        started = launch.record(StartedScript)
+        started = launch.record(StartedMmScript)
         gpus = value_of(launch.gpus) or 1
         # Where lrviz is told the GPUs, the command does not show how they are started.
         if gpus > 1 and launch.gpus and launch.gpus.origin is not Origin.COMMAND:
@@ -115,7 +115,7 @@ class Traits:
         """Tell whether any code of the checkout takes this key from this section."""
         return self._checkout is not None and self._checkout.reads(section, name)
 
-    def find_class(self, name: str, stock: Collection[str] = ()) -> Class | None:
+    def find_class(self, name: str, stock: Collection[str] = ()) -> CheckoutClass | None:
         """Find a class of the checkout. Those in `stock` count as a library's, even if here."""
         if self._checkout is None:
             return None
@@ -132,9 +132,9 @@ class Traits:
             return name if name in known else ""
         return dataset_code.find_stock_class(self._checkout, name, known)
 
-    def dataset_arguments(self, name: str, stock: Collection[str]) -> Arguments:
+    def dataset_arguments(self, name: str, stock: Collection[str]) -> DatasetArguments:
         """Read what the checkout's class of this name decides about the images that it takes."""
-        return read_arguments(self._checkout, name, stock) if self._checkout else Arguments()
+        return read_arguments(self._checkout, name, stock) if self._checkout else DatasetArguments()
 
     def filter_ignores(self, stock: str, attribute: str) -> bool:
         """Tell whether the checkout's release of a dataset filters without this attribute."""
@@ -164,7 +164,7 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
 def find_traits(config: Path | None, launch: Launch) -> Traits:
     """Take the script that the command starts, else the nearest one above the config."""
     around = next(filter(None, map(_traits_at, folders_above(config))), Traits())
-    started = launch.record(StartedScript)
+    started = launch.record(StartedMmScript)
     if started is None or not os.path.isfile(started.script):
         return around
     script = Path(os.path.abspath(started.script))

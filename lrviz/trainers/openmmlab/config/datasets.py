@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from lrviz.config import Node
-from lrviz.trainers.common import Launch, Reader, Term, value_of
-from lrviz.trainers.openmmlab.code.classes import Class
+from lrviz.trainers.common import Launch, LengthTerm, Reader, value_of
+from lrviz.trainers.openmmlab.code.classes import CheckoutClass
 from lrviz.trainers.openmmlab.config.sections import read_section, type_of
 
 REPEAT, CONCAT, MIX, CBGS = "RepeatDataset", "ConcatDataset", "MultiImageMixDataset", "CBGSDataset"
@@ -30,14 +30,14 @@ class WideImages:
     count: int
 
 
-class Dataset(NamedTuple):
+class DatasetSection(NamedTuple):
     repeats: int = 1  # of the wrappers that apply on top of `--samples`
     counted: str = "the training samples before any RepeatDataset"
     stock: tuple[str, int] | None = None  # the title and size of data that is not resampled
 
     @property
-    def factors(self) -> list[Term]:
-        return [Term("×", self.repeats, "repeats", REPEAT)] if self.repeats != 1 else []
+    def factors(self) -> list[LengthTerm]:
+        return [LengthTerm("×", self.repeats, "repeats", REPEAT)] if self.repeats != 1 else []
 
     def samples_help(self, log_line: str) -> str:
         """`log_line` shows where the trainer's log has L, the iterations of an epoch."""
@@ -50,7 +50,7 @@ class Dataset(NamedTuple):
         return f"pass --samples N, {self.counted}; {in_log}"
 
 
-def read_dataset(keys: Reader, launch: Launch, key: str) -> Dataset:
+def read_dataset(keys: Reader, launch: Launch, key: str) -> DatasetSection:
     """Goes in through the wrappers at `key` for as long as their effect on the length is known."""
     repeats, node = 1, keys.root.find(key)
     while node and type_of(node) in (REPEAT, MIX):
@@ -61,19 +61,19 @@ def read_dataset(keys: Reader, launch: Launch, key: str) -> Dataset:
         repeats, key = repeats * max(1, times or 1), f"{key}.dataset"
         node = read_section(keys, key, required=not keys.tree.partial, needed=False)
     if node is None:
-        return Dataset(repeats)
+        return DatasetSection(repeats)
     name, stock = type_of(node), _stock(node)
     if name in _RESAMPLERS:
         if stock and value_of(launch.samples) == stock[1]:
             message = f"{stock[1]:,} is the size of {stock[0]} before {name} resamples it"
-            keys.doubt(key, message, "pass the resampled length as --samples")
+            keys.report_uncertain(key, message, "pass the resampled length as --samples")
         counted = f"the length after {name} has resampled the data, which depends on the labels"
-        return Dataset(repeats, counted)
+        return DatasetSection(repeats, counted)
     if name == CONCAT or isinstance(node.value, list):
-        return Dataset(repeats, "the summed length of the datasets, with their own repeats")
+        return DatasetSection(repeats, "the summed length of the datasets, with their own repeats")
     if "dataset" in node.entries:
-        return Dataset(repeats, f"the length of the {name or 'wrapped dataset'}")
-    return Dataset(repeats, stock=stock)
+        return DatasetSection(repeats, f"the length of the {name or 'wrapped dataset'}")
+    return DatasetSection(repeats, stock=stock)
 
 
 def innermost(node: Node | None) -> Node | None:
@@ -83,7 +83,7 @@ def innermost(node: Node | None) -> Node | None:
     return node
 
 
-def has_one_group(name: str, own: Class | None, *, is_counted: bool) -> bool:
+def has_one_group(name: str, own: CheckoutClass | None, *, is_counted: bool) -> bool:
     """Whether a dataset's samples all fall into one group of MMDetection's sampler."""
     if own and own.ignores_image_shape:
         return True

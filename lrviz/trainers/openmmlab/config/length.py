@@ -1,9 +1,9 @@
 """The length of a run that counts iterations and has no epochs."""
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Launch, Length, Reader, Term
+from lrviz.trainers.common import Launch, Length, LengthTerm, Reader
 from lrviz.trainers.common.rules.kinds import trains_nothing
-from lrviz.words import short
+from lrviz.words import short_key
 
 
 def refuse_epochs(launch: Launch, key: str) -> None:
@@ -23,9 +23,9 @@ def iteration_run(keys: Reader, launch: Launch, key: str, max_iters: int) -> Len
     """None if nothing is left to train, which it reports."""
     done = (launch.checkpoint and launch.checkpoint.iteration) or 0
     if max_iters > done:
-        terms = [Term("", max_iters, "iterations", short(key))]
+        terms = [LengthTerm("", max_iters, "iterations", short_key(key))]
         return Length(max_iters, terms=terms, by_epoch=False)
     cause = f"the checkpoint has finished {done:,} iterations of {max_iters:,}"
-    cause = cause if done else f"{short(key)} is {max_iters}"
-    keys.report(trains_nothing(key, cause, f"raise {short(key)}"))
+    cause = cause if done else f"{short_key(key)} is {max_iters}"
+    keys.report(trains_nothing(key, cause, f"raise {short_key(key)}"))
     return None

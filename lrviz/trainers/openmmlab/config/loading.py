@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from lrviz.config import Document, Node, Unknown
+from lrviz.config import Document, Node, UnknownValue
 from lrviz.config.python.variables import stale_variables
 from lrviz.trainers.common import Launch, Reader, Tree
 from lrviz.trainers.openmmlab.rules import consumed_variable
-from lrviz.words import listed, shortened
+from lrviz.words import join_words, shorten
 
 # By convention these bases hold no schedule, and only those of datasets hold a loader.
 _DATASET_BASE = re.compile(r"_base_[/.]datasets[/.]")
@@ -42,28 +42,28 @@ def may_be_inherited(keys: Reader, key: str) -> bool:
 
 def decline_missing_base(keys: Reader, key: str) -> None:
     remedy = "copy the bases too, or use the merged config that the trainer saves in work_dir"
-    keys.decline(key, f"{key} may be in {_lost_bases(keys.tree.document)}", remedy)
+    keys.report_unsupported(key, f"{key} may be in {_lost_bases(keys.tree.document)}", remedy)
 
 
-def doubt_missing_bases(keys: Reader, *further: str) -> None:
+def report_missing_bases(keys: Reader, *further: str) -> None:
     """Call when all is read. `further` are keys whose absence counted too."""
     document = keys.tree.document
     if not document.missing or any(each.blocks and each.key for each in keys.problems):
         return
     if absent := [key for key in (*keys.used, *further) if may_be_inherited(keys, key)]:
-        names = listed(dict.fromkeys(key.partition(".")[0] for key in absent))
-        keys.doubt(absent[0], f"more of {names} may be in {_lost_bases(document)}")
+        names = join_words(dict.fromkeys(key.partition(".")[0] for key in absent))
+        keys.report_uncertain(absent[0], f"more of {names} may be in {_lost_bases(document)}")
 
 
 def _lost_bases(document: Document) -> str:
     first, *others = document.missing
     if others:
         return "the bases that were not found"
-    return f"the base that was not found, {shortened(first.name, 120)}"
+    return f"the base that was not found, {shorten(first.name, 120)}"
 
 
 def unread_names(keys: Reader) -> Iterator[tuple[str, Node]]:
     """The top-level entries, less those that a file reads: these are variables."""
     for name, node in keys.root.entries.items():
-        if name not in keys.tree.document.names_read and not isinstance(node.value, Unknown):
+        if name not in keys.tree.document.names_read and not isinstance(node.value, UnknownValue):
             yield name, node

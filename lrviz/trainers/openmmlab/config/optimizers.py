@@ -12,7 +12,7 @@ from lrviz.trainers.common.config.reader import as_number, as_text
 from lrviz.trainers.common.rules.kinds import unknown_optimizer
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited
 from lrviz.trainers.openmmlab.config.sections import check_arguments, read_section, type_of
-from lrviz.words import count, listed, number, rate, short, shortened
+from lrviz.words import format_count, format_number, format_rate, join_words, short_key, shorten
 
 _MOST_GROUPS = 8
 _MOMENTA = {"momentum": 0.0, "betas": 0.9}  # and their defaults
@@ -34,7 +34,7 @@ _TORCH = {
 }
 
 
-class Optimizer(NamedTuple):
+class OptimizerSection(NamedTuple):
     name: str
     rate: float
     momentum: float | None  # None if it has none, or lrviz does not know it
@@ -62,7 +62,7 @@ class Groups(NamedTuple):
         return dict(islice(self.rates.items(), _MOST_GROUPS))
 
 
-def read_optimizer(keys: Reader, key: str, also: Collection[str] = ()) -> Optimizer | None:
+def read_optimizer(keys: Reader, key: str, also: Collection[str] = ()) -> OptimizerSection | None:
     """`also` names keys that are taken out before the call. None if the rate is not known."""
     section, is_partial = keys.root.find(key), bool(keys.tree.partial)
     kind = f"{key}.type"
@@ -90,13 +90,13 @@ def read_optimizer(keys: Reader, key: str, also: Collection[str] = ()) -> Optimi
     momentum = _read_momentum(keys, f"{key}.{momentum_key}") if momentum_key else None
     if name == "SGD" and momentum == 0 and section.get("nesterov") is True:
         keys.reject(f"{key}.nesterov", "nesterov needs a momentum", "0.9 is usual", blocks=False)
-    return None if base is None else Optimizer(name, base, momentum, momentum_key)
+    return None if base is None else OptimizerSection(name, base, momentum, momentum_key)
 
 
 def _read_momentum(keys: Reader, key: str) -> float | None:
     if not keys.root.find(key):
-        return None if may_be_inherited(keys, key) else _MOMENTA[short(key)]
-    if short(key) == "momentum":
+        return None if may_be_inherited(keys, key) else _MOMENTA[short_key(key)]
+    if short_key(key) == "momentum":
         momentum = keys.number(key)
         if momentum and momentum < 0:
             keys.reject(key, "momentum is negative", "0.9 is usual")
@@ -123,7 +123,7 @@ def read_scale(keys: Reader, base: float, batch: int | None) -> float:
     if not (batch and made_for):
         return 1.0
     scale = batch / made_for
-    scaled = f"{rate(base)} × batch {number(batch)} ÷ {number(made_for)} = {rate(base * scale)}"
+    scaled = f"{format_rate(base)} × batch {format_number(batch)} ÷ {format_number(made_for)} = {format_rate(base * scale)}"
     keys.note(Detail(f"auto_scale_lr: lr = {scaled}"))
     return scale
 
@@ -134,7 +134,7 @@ def read_groups(
     """The `paramwise_cfg` at `key`. With `takes_lr`, a custom key's `lr` wins over `lr_mult`."""
     constructor = keys.root.get(constructor_key)
     if constructor is not None and "Default" not in str(constructor):
-        name = shortened(constructor) if isinstance(constructor, str) else "the constructor"
+        name = shorten(constructor) if isinstance(constructor, str) else "the constructor"
         keys.note(Detail(f"{name} gives groups their own rates; this is the base rate."))
         decay = keys.root.get(f"{key}.layer_decay_rate") or keys.root.get(f"{key}.decay_rate")
         return Groups({}, name, decay)
@@ -142,18 +142,18 @@ def read_groups(
         return Groups()
     custom = section.find("custom_keys")
     written = [(name, group.plain()) for name, group in custom.entries.items()] if custom else []
-    keys_of_written = {name: f"{short(key)}.custom_keys" for name, _ in written}
+    keys_of_written = {name: f"{short_key(key)}.custom_keys" for name, _ in written}
     for name in ("bias", "dcn_offset"):
         if (factor := section.get(f"{name}_lr_mult")) is not None:
             written.append((name, {"lr_mult": factor}))
-            keys_of_written.setdefault(name, f"{short(key)}.{name}_lr_mult")
+            keys_of_written.setdefault(name, f"{short_key(key)}.{name}_lr_mult")
     names: dict[float | None, list[str]] = {}
     for name, settings in written:
         names.setdefault(_group_rate(settings, base, takes_lr), []).append(name)
     if custom and not isinstance(custom.value, dict):
-        names[None] = [short(key)]
+        names[None] = [short_key(key)]
     if unclear := names.get(None):
-        keys.note(Detail(f"The rates of {shortened(listed(unclear))} cannot be worked out."))
+        keys.note(Detail(f"The rates of {shorten(join_words(unclear))} cannot be worked out."))
     rates: dict[str, float] = {}
     keys_of_groups: dict[str, str] = {}
     for value, (first, *others) in names.items():
@@ -165,7 +165,9 @@ def read_groups(
             rates[name] = value
             keys_of_groups[name] = keys_of_written[first]
     if len(rates) > _MOST_GROUPS:
-        keys.note(Detail(f"Left out: {count(len(rates) - _MOST_GROUPS, 'further group rate')}."))
+        keys.note(
+            Detail(f"Left out: {format_count(len(rates) - _MOST_GROUPS, 'further group rate')}.")
+        )
     return Groups(rates, keys=keys_of_groups)
 
 

@@ -7,7 +7,7 @@ from lrviz.config import Node
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
-AFRESH = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
+NEW_SCHEDULE_ADVICE = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
 GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
 
 
@@ -34,7 +34,9 @@ def with_named_checkpoint(tree: Tree) -> Tree:
     return tree._replace(checkpoint=Checkpoint(int(named[1]), Origin.KEY, path=path))
 
 
-def doubt_unnamed_epoch(keys: Reader, launch: Launch, key: str = RESUME) -> None:
+def report_unnamed_epoch(keys: Reader, launch: Launch, key: str = RESUME) -> None:
     if keys.root.get(key) and not launch.checkpoint:
         message = "the run goes on from a checkpoint, and this is its curve from the start"
-        keys.doubt(key, message, "put `lrviz check` before the command, and it reads the file")
+        keys.report_uncertain(
+            key, message, "put `lrviz check` before the command, and it reads the file"
+        )

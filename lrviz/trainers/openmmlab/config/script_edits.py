@@ -6,10 +6,10 @@ from typing import Any
 from lrviz.config import Node, with_overrides
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Detail, Launch, OtherCode, Plan, Reader, Tree
-from lrviz.trainers.openmmlab.code.training import Edit, Removed, ScriptKeys, bears_on
+from lrviz.trainers.openmmlab.code.training import Removed, ScriptEdit, ScriptKeys, bears_on
 from lrviz.trainers.openmmlab.code.traits import Traits, find_traits
-from lrviz.trainers.openmmlab.config.other_code import doubt_hook
-from lrviz.words import count, quoted
+from lrviz.trainers.openmmlab.config.other_code import report_custom_hook
+from lrviz.words import format_count, quote_value
 
 _TOTAL, _EPOCHS = "total_epochs", "runner.max_epochs"
 _REMEDY = "`lrviz verify` on a short run shows whether the curve is right"
@@ -55,26 +55,28 @@ def note_script(keys: Reader, launch: Launch, traits: Traits, watched: tuple[str
         keys.note(OtherCode(f"{edit.place} sets it", [edit.key]))
         if bears_on(edit.key, watched):
             keys.note(Detail(_describe(edit, launch)))
-    for key, _ in training.doubts:
+    for key, _ in training.uncertain_keys:
         keys.note(OtherCode("the training script may change it", [key] if key else []))
     # One line that cannot be followed often spoils many keys, so the first stands for all.
-    if training.doubts:
-        keys.doubt(*training.doubts[0], _REMEDY)
+    if training.uncertain_keys:
+        keys.report_uncertain(*training.uncertain_keys[0], _REMEDY)
     for name, place in training.hook_classes:
-        doubt_hook(keys, "", name, traits.find_class(name), f", and {place} registers it")
+        report_custom_hook(keys, "", name, traits.find_class(name), f", and {place} registers it")
     # A crash that the config's own keys explain has been reported already.
-    if training.stop and not any(problem.crashes_when for problem in keys.problems):
+    if training.stop and not any(problem.crash for problem in keys.problems):
         message = f"{training.stop} stops this launch, so lrviz cannot follow the script further"
-        keys.doubt("", message, "put `lrviz check` before the command, with all of its flags")
+        keys.report_uncertain(
+            "", message, "put `lrviz check` before the command, with all of its flags"
+        )
 
 
-def _describe(edit: Edit, launch: Launch) -> str:
+def _describe(edit: ScriptEdit, launch: Launch) -> str:
     if edit.value is Removed.KEY:
         return f"{edit.place} takes {edit.key} out."
-    shown = f"{edit.value:.6g}" if isinstance(edit.value, float) else quoted(edit.value)
+    shown = f"{edit.value:.6g}" if isinstance(edit.value, float) else quote_value(edit.value)
     if edit.depends_on_gpus:
         gpus = launch.gpus.value if launch.gpus else 1
-        return f"{edit.place} sets {edit.key} to {shown}, for {count(gpus, 'GPU')}."
+        return f"{edit.place} sets {edit.key} to {shown}, for {format_count(gpus, 'GPU')}."
     return f"{edit.place} sets {edit.key} to {shown}."
 
 

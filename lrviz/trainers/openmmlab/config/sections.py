@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from lrviz.config import Node, Unknown
+from lrviz.config import Node, UnknownValue
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Problem, Reader, Tree, crash
 from lrviz.trainers.common.config.reader import Flaw, as_is
-from lrviz.words import nearest, short, shortened
+from lrviz.words import find_intended_name, short_key, shorten
 
 
 def type_of(section: Node | None) -> str:
@@ -35,12 +35,12 @@ def read_section(
 
 def read_switch(keys: Reader, key: str, default: bool) -> bool:
     """A switch that the curve depends on, so that it blocks if it cannot be known."""
-    if isinstance(keys.root.get(key), Unknown):
+    if isinstance(keys.root.get(key), UnknownValue):
         return bool(keys.read(key, "True or False", as_is))
     return keys.switch(key, default)
 
 
-def mend(keys: Reader, key: str, message: str, meant: Any, depends_on: str = "") -> None:
+def reject_with_fix(keys: Reader, key: str, message: str, meant: Any, depends_on: str = "") -> None:
     """A value that the trainer dies on, where it is plain what was meant."""
     change, remedy = Proposal({key: meant}), f"write {meant!r}"
     keys.reject(key, message, remedy, blocks=False, proposal=change, depends_on=depends_on)
@@ -51,8 +51,10 @@ def check_arguments(keys: Reader, key: str, accepted: Collection[str], callee: s
     section = keys.root.find(key)
     for name in section.entries if section else ():
         if name not in accepted and name not in ("type", "_scope_"):
-            called = callee or type_of(section) or short(key)
-            keys.report(unknown_argument(keys.tree, key, name, called, nearest(name, accepted)))
+            called = callee or type_of(section) or short_key(key)
+            keys.report(
+                unknown_argument(keys.tree, key, name, called, find_intended_name(name, accepted))
+            )
 
 
 @Kind
@@ -79,10 +81,10 @@ def unknown_argument(tree: Tree, section: str, name: str, callee: str, meant: st
         related = tree.label(kind, "the class is chosen here")
         if own in tree.document.bases or not chosen.path:
             remedy = (
-                f"it is inherited: add _delete_=True to {short(section)} "
-                f"where its {short(kind)} is changed"
+                f"it is inherited: add _delete_=True to {short_key(section)} "
+                f"where its {short_key(kind)} is changed"
             )
-    message = f"{shortened(callee)} takes no argument {shortened(name)}"
+    message = f"{shorten(callee)} takes no argument {shorten(name)}"
     return crash(key, message, f"did you mean {meant}?" if meant else remedy, related=related)
 
 
@@ -90,4 +92,8 @@ def misspelt(name: str, known: Collection[str]) -> str:
     """The known section that a top-level name is a typo of, or ''."""
     # The first test spares the usual keys the search; names such as lr_config_2 are variables.
     alike = [key for key in known if key[:2] == name[:2].lower() and abs(len(key) - len(name)) < 2]
-    return nearest(name, alike) if alike and name not in known and not name[-1].isdigit() else ""
+    return (
+        find_intended_name(name, alike)
+        if alike and name not in known and not name[-1].isdigit()
+        else ""
+    )

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.config import Node, Unknown, read_source
+from lrviz.config import Node, UnknownValue, read_source
 from lrviz.errors import ALLOW_READING, AbsentError, LrvizError, MalformedError, describe_failure
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import (
@@ -27,13 +27,13 @@ from lrviz.trainers.openmmlab.data.formats import (
     FORMATS,
     IMAGENET,
     ImageClass,
-    Loader,
+    LabelCounter,
     find_image_class,
     find_loader,
 )
-from lrviz.trainers.openmmlab.data.labels import Found, Selection
+from lrviz.trainers.openmmlab.data.labels import LabelCounts, LabelRequest
 from lrviz.trainers.openmmlab.data.settings import EmptyError, LabelError, locate, read_setting
-from lrviz.words import count, listed, quoted, shortened
+from lrviz.words import format_count, join_words, quote_value, shorten
 from lrviz.workspace.command import Command
 
 _NUSCENES = "NuScenesDataset"
@@ -90,7 +90,7 @@ def count_dataset(
     # A count of wide images holds only beside the count of all images that it is a part of.
     if faults or plan.launch.samples:
         return Launch(problems=distinct, data_files=files)
-    source = shortened(" + ".join(part.source for part in parts), 100)
+    source = shorten(" + ".join(part.source for part in parts), 100)
     return Launch(
         samples=Given(sum(part.samples for part in parts), Origin.DISK, source),
         records=[WideImages(sum(part.wide for part in parts))],
@@ -188,7 +188,7 @@ class _Disk(NamedTuple):
         """Read one annotation file of a detector's dataset."""
         stock = self.traits.stock_dataset(type_of(node), FORMATS)
         if not stock:
-            raise LrvizError(f"lrviz cannot count a {shortened(type_of(node))}")
+            raise LrvizError(f"lrviz cannot count a {shorten(type_of(node))}")
         if resamples:
             changed = self.traits.changed_loading(stock, CBGS, resampled=type_of(node))
         else:
@@ -217,11 +217,13 @@ class _Disk(NamedTuple):
         readers = (partial(self._load_source, node, kind, source) for source in sources)
         return [part for read in readers for part in _try_reading(read)]
 
-    def _load_source(self, node: Node, kind: ImageClass, source: image_sets.Source) -> list[_Part]:
+    def _load_source(
+        self, node: Node, kind: ImageClass, source: image_sets.ImageSource
+    ) -> list[_Part]:
         read = partial(self._count_images, node, source)
         if not kind.is_guess:
             return [self._unless_changed(node, self.traits.changed_loading(kind.stock), read)]
-        name = shortened(type_of(node))
+        name = shorten(type_of(node))
         try:
             part = read()
         except LrvizError as error:  # the class may well look elsewhere
@@ -231,7 +233,7 @@ class _Disk(NamedTuple):
         remedy = "if it has another number of samples, pass --samples N"
         return [self._with_doubt(node, part, message, remedy)]
 
-    def _count_images(self, node: Node, source: image_sets.Source) -> _Part:
+    def _count_images(self, node: Node, source: image_sets.ImageSource) -> _Part:
         path = locate(node, source.key, source.path, self.folders)
         try:
             images = source.count_images(path)
@@ -255,7 +257,7 @@ class _Disk(NamedTuple):
         """Where the checkout has edited a stock class, the count is in doubt and proves nothing."""
         if not changed:
             return read()
-        edit = f"this checkout has changed {listed(changed)}"
+        edit = f"this checkout has changed {join_words(changed)}"
         try:
             part = read()
         except MalformedError as error:
@@ -266,7 +268,7 @@ class _Disk(NamedTuple):
     def _with_doubt(self, node: Node, part: _Part, message: str, remedy: str) -> _Part:
         """Mark the curve as uncertain, if it depends on the count."""
         doubt = uncertain_schedule("", message, remedy)._replace(span=node.place)
-        return part._replace(problems=[doubt] if self.plan.reported(needs_samples) else [])
+        return part._replace(problems=[doubt] if self.plan.problems_of_kind(needs_samples) else [])
 
     def _count(self, node: Node, file_key: str, stock: str, *, resamples: bool) -> _Part:
         is_mmengine = self.generation is Generation.MMENGINE
@@ -277,7 +279,7 @@ class _Disk(NamedTuple):
         span = (node.find(file_key) or node).place
         known = self._list_known_labels(node, stock) if load is labels.dota else None
         if self.is_validation:
-            found = load(Selection(path, node.plain(), is_mmengine, known, False, 0, False))
+            found = load(LabelRequest(path, node.plain(), is_mmengine, known, False, 0, False))
             if not found.listed:
                 raise EmptyError(f"{path} has no samples", "correct the path, or fill it", span)
             return _Part(found.listed, 0, path.name, (), file=str(path))
@@ -289,14 +291,16 @@ class _Disk(NamedTuple):
         drops_empty = drops_empty or self.traits.filter_ignores(stock, "filter_empty_gt")
         min_size = read_setting(node, "filter_cfg.min_size", int, 0) if is_mmengine else _SMALLEST
         chosen = classes if by_class else None
-        wanted = Selection(
+        wanted = LabelRequest(
             path, node.plain(), is_mmengine, chosen or known, drops_empty, min_size, resamples
         )
         found = load(wanted)
         samples = _resampled(found, classes) if resamples else _subset(node, found.samples)
         mismatch, remedy = _mismatch(found, chosen, is_named=bool(named), is_mmengine=is_mmengine)
         if not samples:
-            cause = mismatch or f"the filters leave none of its {count(found.listed, 'sample')}"
+            cause = (
+                mismatch or f"the filters leave none of its {format_count(found.listed, 'sample')}"
+            )
             raise MalformedError(f"{path.name} gives no samples: {cause}", remedy, span)
         source = path.name
         if found.samples < found.listed:
@@ -329,7 +333,7 @@ class _Disk(NamedTuple):
             return False
         return bool(node.get("classes")) or not self.traits.filter_ignores(stock, "cat_ids")
 
-    def _path(self, node: Node, file_key: str, load: Loader) -> Path:
+    def _path(self, node: Node, file_key: str, load: LabelCounter) -> Path:
         is_joined = self.generation is Generation.MMENGINE or load is not labels.frames
         root = read_setting(node, "data_root", str, "") if is_joined else ""
         file = read_setting(node, file_key, str, "")
@@ -342,14 +346,14 @@ class _Disk(NamedTuple):
         own = None if written else self.traits.find_class(type_of(node))
         if own and own.constants.keys() & {"CLASSES", "METAINFO"}:
             metainfo = own.constants.get("METAINFO") or {}
-            written = own.constants.get("CLASSES") or metainfo.get("classes") or Unknown("")
+            written = own.constants.get("CLASSES") or metainfo.get("classes") or UnknownValue("")
         if isinstance(written, str):
             if os.path.isfile(written):
                 return read_source(written).text.splitlines()
             if self.generation is not Generation.MMENGINE and written.endswith(".txt"):
-                raise AbsentError(f"{shortened(written, 200)} does not exist", "correct the path")
+                raise AbsentError(f"{shorten(written, 200)} does not exist", "correct the path")
             if self.generation is not Generation.MMENGINE:
-                remedy = f"for one class, write ({quoted(written)},) with the comma"
+                remedy = f"for one class, write ({quote_value(written)},) with the comma"
                 raise MalformedError("classes is text, so it is taken for a file's name", remedy)
             return [written]
         classes = written or ()
@@ -365,31 +369,35 @@ def _subset(node: Node, samples: int) -> int:
         return min(samples, abs(read_setting(node, "indices", int, samples)))
     for index in indices:
         if samples and isinstance(index, int) and not -samples <= index < samples:
-            message = f"indices has {index}, but the dataset has only {count(samples, 'sample')}"
+            message = (
+                f"indices has {index}, but the dataset has only {format_count(samples, 'sample')}"
+            )
             remedy = f"keep every index below {samples}"
             raise MalformedError(message, remedy, node.entries["indices"].place)
     return len(indices) if samples else 0
 
 
-def _resampled(found: Found, classes: Collection[str]) -> int:
-    if absent := [quoted(name) for name in classes if not found.frames_by_class.get(name)]:
-        message = f"no frame has {shortened(listed(absent, 'or'))}, and resampling divides by that"
+def _resampled(found: LabelCounts, classes: Collection[str]) -> int:
+    if absent := [quote_value(name) for name in classes if not found.frames_by_class.get(name)]:
+        message = (
+            f"no frame has {shorten(join_words(absent, 'or'))}, and resampling divides by that"
+        )
         raise MalformedError(message, "take it out of the classes")
     return balanced_length([found.frames_by_class[name] for name in classes])
 
 
 def _mismatch(
-    found: Found, classes: Collection[str] | None, *, is_named: bool, is_mmengine: bool
+    found: LabelCounts, classes: Collection[str] | None, *, is_named: bool, is_mmengine: bool
 ) -> tuple[str, str]:
     """Where the classes and the file's categories miss each other, and the remedy."""
     if not (classes and found.categories):
         return "", ""
-    names = shortened(repr(tuple(found.categories)), 120)
+    names = shorten(repr(tuple(found.categories)), 120)
     if is_named:
-        strays = [quoted(name) for name in classes if name not in found.categories]
+        strays = [quote_value(name) for name in classes if name not in found.categories]
         message, remedy = "no category is called {}", f"its categories are {names}"
     else:
-        strays = [quoted(name) for name in found.categories if name not in classes]
+        strays = [quote_value(name) for name in found.categories if name not in classes]
         setting = f"metainfo=dict(classes={names})" if is_mmengine else f"classes={names}"
         message, remedy = "COCO's 80 classes, the default, leave out {}", f"set {setting}"
-    return (message.format(shortened(listed(strays))), remedy) if strays else ("", "")
+    return (message.format(shorten(join_words(strays))), remedy) if strays else ("", "")

@@ -10,11 +10,11 @@ from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.data import labels
 
-Loader = Callable[[labels.Selection], labels.Found]
+LabelCounter = Callable[[labels.LabelRequest], labels.LabelCounts]
 
 _3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
 # What each name means in the libraries of detectors.
-FORMATS: dict[str, Loader] = {
+FORMATS: dict[str, LabelCounter] = {
     CUSTOM: labels.images,
     **{f"{name}Dataset": labels.coco for name in ("Coco", "YOLOv5Coco")},
     **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
@@ -50,7 +50,7 @@ class ImageClass(NamedTuple):
 
 def find_loader(
     stock: str, dataset: Node, root: Node, traits: Traits, *, is_mmengine: bool
-) -> Loader:
+) -> LabelCounter:
     """Choose the reader for a detector's class. Raise LrvizError if the name means another."""
     library = _find_library(dataset, root, traits)
     if stock == COCO and (library == "mmpose" or dataset.find("data_mode")):

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from lrviz.config import Node
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.trainers.openmmlab.data.settings import EmptyError, LabelError, read_setting
-from lrviz.words import count, listed, quoted, shortened
+from lrviz.words import format_count, join_words, quote_value, shorten
 
 _EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif")
 
 
-class Source(NamedTuple):
+class ImageSource(NamedTuple):
     """A folder or a list from which a dataset takes its images."""
 
     key: str  # of the dataset's section
@@ -29,7 +29,7 @@ def find_classifier_source(
     *,
     checks_labels: bool,
     outputs: object,
-) -> Source:
+) -> ImageSource:
     """Follow CustomDataset and ImageNet.
 
     `classes` is how many the dataset has, if that is set. `outputs` is the head's num_classes.
@@ -38,10 +38,10 @@ def find_classifier_source(
     has_labels = bool(read_setting(node, "with_label", int, True)) and split != "test"
     count_list = partial(_count_lines, needs_labels=has_labels and checks_labels, outputs=outputs)
     if written := read_setting(node, "ann_file", str, ""):
-        return Source("ann_file", os.path.join(root, os.path.expanduser(written)), count_list)
+        return ImageSource("ann_file", os.path.join(root, os.path.expanduser(written)), count_list)
     usual = os.path.join(root, "meta", f"{split}.txt")
     if split and any(os.path.exists(folder / usual) for folder in folders):
-        return Source("split", usual, count_list)
+        return ImageSource("split", usual, count_list)
     key = "data_prefix.img_path" if isinstance(node.get("data_prefix"), dict) else "data_prefix"
     prefix = os.path.expanduser(read_setting(node, key, str, ""))
     path = os.path.join(root, prefix or split)
@@ -49,7 +49,7 @@ def find_classifier_source(
     count_folder = partial(_count_classes, extensions=extensions, classes=classes)
     if not has_labels:
         count_folder = partial(_count_images, suffixes=extensions, ignores_case=True)
-    return Source(key if prefix else "data_root", path, count_folder)
+    return ImageSource(key if prefix else "data_root", path, count_folder)
 
 
 def _read_extensions(node: Node) -> tuple[str, ...]:
@@ -59,7 +59,7 @@ def _read_extensions(node: Node) -> tuple[str, ...]:
     return tuple(each.lower() for each in written)
 
 
-def find_segmentation_sources(node: Node, suffix: str, *, is_mmengine: bool) -> list[Source]:
+def find_segmentation_sources(node: Node, suffix: str, *, is_mmengine: bool) -> list[ImageSource]:
     """Follow BaseSegDataset or, before MMEngine, CustomDataset. That takes several of each key."""
     root = read_setting(node, "data_root", str, "")
     list_key = "ann_file" if is_mmengine else "split"
@@ -67,9 +67,11 @@ def find_segmentation_sources(node: Node, suffix: str, *, is_mmengine: bool) -> 
     lists, images = _paths(node, list_key, root), _paths(node, folder_key, root)
     # BaseSegDataset passes over an ann_file that is a folder.
     if node.get(list_key) and not (is_mmengine and os.path.isdir(lists[0][1])):
-        return [Source(key, path, partial(_count_lines, needs_labels=False)) for key, path in lists]
+        return [
+            ImageSource(key, path, partial(_count_lines, needs_labels=False)) for key, path in lists
+        ]
     count_folder = partial(_count_images, suffixes=(suffix,), ignores_case=False)
-    return [Source(key, path, count_folder) for key, path in images]
+    return [ImageSource(key, path, count_folder) for key, path in images]
 
 
 def _paths(node: Node, key: str, root: str) -> list[tuple[str, str]]:
@@ -125,10 +127,14 @@ def _count_classes(path: Path, extensions: tuple[str, ...], classes: int | None)
         raise MalformedError(f"{path} has no sub-folders, so it gives no samples", remedy)
     if classes not in (None, len(names)):
         expected = "1 class" if classes == 1 else f"{classes:,} classes"
-        message = f"{path} has {count(len(names), 'sub-folder')}, but the dataset has {expected}"
+        message = (
+            f"{path} has {format_count(len(names), 'sub-folder')}, but the dataset has {expected}"
+        )
         remedy = "set classes to the names of the sub-folders"
-        if hidden := [quoted(name) for name in names if name.startswith(".")]:
-            remedy = f"a hidden folder counts as a class too: move {shortened(listed(hidden))} away"
+        if hidden := [quote_value(name) for name in names if name.startswith(".")]:
+            remedy = (
+                f"a hidden folder counts as a class too: move {shorten(join_words(hidden))} away"
+            )
         raise MalformedError(message, remedy)
     images = sum(_count_files(path / name, extensions, ignores_case=True) for name in names)
     return _unless_none(images, path, extensions, "extensions")
@@ -141,7 +147,7 @@ def _count_images(path: Path, suffixes: tuple[str, ...], *, ignores_case: bool) 
 
 def _unless_none(images: int, path: Path, suffixes: Sequence[str], key: str) -> int:
     if not images:
-        endings = shortened(listed(map(quoted, suffixes), "or"), 100)
+        endings = shorten(join_words(map(quote_value, suffixes), "or"), 100)
         message = f"{path} gives no samples: no image's name ends in {endings}"
         raise EmptyError(message, f"correct the path, or the dataset's {key}")
     return images
@@ -169,5 +175,5 @@ def _followed(folder: os.DirEntry[str], links: tuple[str, ...]) -> tuple[str, ..
         return links
     target = os.path.realpath(folder.path)
     if target in links:
-        raise LrvizError(f"the link {shortened(folder.path, 200)} leads in a circle")
+        raise LrvizError(f"the link {shorten(folder.path, 200)} leads in a circle")
     return (*links, target)

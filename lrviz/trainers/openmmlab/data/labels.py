@@ -16,7 +16,7 @@ import msgspec
 
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.trainers.openmmlab.data.settings import EmptyError
-from lrviz.words import nearest, quoted
+from lrviz.words import find_intended_name, quote_value
 from lrviz.workspace.pickles import read_pickle
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _THINNEST = 2  # pixels; MMRotate 0.x drops a box with a shorter side
 
 
-class Selection(NamedTuple):
+class LabelRequest(NamedTuple):
     """What a dataset's section asks for, whichever generation's keys say it."""
 
     path: Path
@@ -36,7 +36,7 @@ class Selection(NamedTuple):
     resamples: bool  # by class, which takes each frame's labels
 
 
-class Found(NamedTuple):
+class LabelCounts(NamedTuple):
     samples: int
     listed: int  # before the filters
     wide: int = 0  # images that are wider than high
@@ -67,7 +67,7 @@ class _Coco(msgspec.Struct):
     annotations: list[_Annotation] = []
 
 
-def coco(wanted: Selection) -> Found:
+def coco(wanted: LabelRequest) -> LabelCounts:
     """Any annotation of a wanted class keeps its image, even a crowd or one without area."""
     data = _read_coco(wanted.path)
     kept = {c.id for c in data.categories if not wanted.classes or c.name in wanted.classes}
@@ -85,9 +85,9 @@ def coco(wanted: Selection) -> Found:
     )
 
 
-def _large_enough(sizes: Sequence[tuple[float, float]], wanted: Selection) -> Found:
+def _large_enough(sizes: Sequence[tuple[float, float]], wanted: LabelRequest) -> LabelCounts:
     kept = [width > height for width, height in sizes if min(width, height) >= wanted.min_size]
-    return Found(len(kept), len(sizes), sum(kept))
+    return LabelCounts(len(kept), len(sizes), sum(kept))
 
 
 def _read_coco(path: Path) -> _Coco:
@@ -109,7 +109,7 @@ def _read_coco(path: Path) -> _Coco:
         raise LrvizError(f"{path} cannot be read as COCO annotations: {error}") from None
 
 
-def dota(wanted: Selection) -> Found:
+def dota(wanted: LabelRequest) -> LabelCounts:
     """A text file for each image, with a box on each line."""
     with os.scandir(wanted.path) as entries:
         files = [each for each in entries if each.name.endswith(".txt") and each.name[0] != "."]
@@ -124,10 +124,10 @@ def dota(wanted: Selection) -> Found:
         for file in sorted(files, key=lambda file: file.name):
             _check_lines(file, known, wanted)
     kept = sum(_has_boxes(file, wanted) for file in files) if wanted.drops_empty else len(files)
-    return Found(kept, len(files))
+    return LabelCounts(kept, len(files))
 
 
-def _check_lines(labels: os.DirEntry[str], known: Collection[bytes], wanted: Selection) -> None:
+def _check_lines(labels: os.DirEntry[str], known: Collection[bytes], wanted: LabelRequest) -> None:
     """Raise MalformedError for a line that the loader cannot parse, or whose class it lacks."""
     with open(labels, "rb") as lines:
         for number, words in enumerate(map(bytes.split, lines), 1):
@@ -141,9 +141,9 @@ def _check_lines(labels: os.DirEntry[str], known: Collection[bytes], wanted: Sel
             name = words[8].decode(errors="replace")
             key = "metainfo=dict(classes=…)" if wanted.is_mmengine else "classes"
             remedy = f"add it to the dataset's {key} and raise num_classes, or delete such labels"
-            if meant := nearest(name, wanted.classes or ()):
-                remedy = f"did you mean {quoted(meant)}?"
-            message = f"line {number} of {labels.path} has the unknown class {quoted(name)}"
+            if meant := find_intended_name(name, wanted.classes or ()):
+                remedy = f"did you mean {quote_value(meant)}?"
+            message = f"line {number} of {labels.path} has the unknown class {quote_value(name)}"
             raise MalformedError(message, remedy)
 
 
@@ -157,7 +157,7 @@ def _is_label(words: Sequence[bytes]) -> bool:
     return True
 
 
-def _is_skipped(words: Sequence[bytes], wanted: Selection) -> bool:
+def _is_skipped(words: Sequence[bytes], wanted: LabelRequest) -> bool:
     """Tell whether MMRotate 0.x passes over a line, as it does if the numbers make no box."""
     try:
         numbers = list(map(float, words[:8]))
@@ -177,7 +177,7 @@ def _corners(words: Sequence[bytes]) -> list[complex]:
     return [complex(float(words[at]), float(words[at + 1])) for at in (0, 2, 4, 6)]
 
 
-def _has_boxes(labels: os.DirEntry[str], wanted: Selection) -> bool:
+def _has_boxes(labels: os.DirEntry[str], wanted: LabelRequest) -> bool:
     if wanted.is_mmengine:
         return labels.stat().st_size > 0
     hardest, version = wanted.section.get("difficulty", 100), wanted.section.get("version")
@@ -207,7 +207,7 @@ def _shorter_side(corners: Sequence[complex], version: object) -> float:
     return round(min(min(sides, key=math.prod, default=(0,))), 6)
 
 
-def images(wanted: Selection) -> Found:
+def images(wanted: LabelRequest) -> LabelCounts:
     """Count MMDetection's own format, a list of images. Those without labels stay."""
     sizes = _read_infos(wanted.path, lambda infos: [(i["width"], i["height"]) for i in infos])
     return _large_enough(sizes, wanted)
@@ -229,12 +229,12 @@ def _read_infos(path: Path, digest: Callable[[Any], T]) -> T:
         raise LrvizError(f"lrviz does not know the format of {path}") from None
 
 
-def frames(wanted: Selection) -> Found:
+def frames(wanted: LabelRequest) -> LabelCounts:
     """3D infos. A frame without labels stays: the loader draws another in its place."""
     if wanted.section.get("load_type") == "mv_image_based":
         raise LrvizError("lrviz cannot count the camera images of each frame")
 
-    def digest(contents: Any) -> Found:
+    def digest(contents: Any) -> LabelCounts:
         infos = contents
         if wanted.is_mmengine:
             infos = contents["data_list"]
@@ -242,12 +242,12 @@ def frames(wanted: Selection) -> Found:
             infos = sorted(contents["infos"], key=lambda info: info["timestamp"])
         kept = infos[:: wanted.section.get("load_interval", 1)]
         names = (name for info in kept if wanted.resamples for name in set(_classes(info, wanted)))
-        return Found(len(kept), len(infos), frames_by_class=Counter(names))
+        return LabelCounts(len(kept), len(infos), frames_by_class=Counter(names))
 
     return _read_infos(wanted.path, digest)
 
 
-def _classes(info: Mapping[str, Any], wanted: Selection) -> Iterable[str]:
+def _classes(info: Mapping[str, Any], wanted: LabelRequest) -> Iterable[str]:
     """Those of a nuScenes frame, as CBGS sees them."""
     only_valid = wanted.section.get("use_valid_flag")
     if wanted.is_mmengine:

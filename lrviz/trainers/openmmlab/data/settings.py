@@ -7,7 +7,7 @@ from typing import Any
 
 from lrviz.config import Node
 from lrviz.errors import AbsentError, LrvizError, MalformedError
-from lrviz.words import shortened
+from lrviz.words import shorten
 
 
 class EmptyError(MalformedError):
@@ -36,4 +36,4 @@ def locate(node: Node, key: str, written: str, folders: Sequence[Path]) -> Path:
     remedy = "a relative path counts from the folder that the command is run in"
     remedy = "correct the path" if paths[0].is_absolute() else remedy
     span = (node.find(key) or node).place
-    raise AbsentError(f"{shortened(str(paths[0]), 200)} does not exist", remedy, span)
+    raise AbsentError(f"{shorten(str(paths[0]), 200)} does not exist", remedy, span)

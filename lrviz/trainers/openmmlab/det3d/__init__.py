@@ -19,7 +19,7 @@ TRAINER = Trainer(
     read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
     fresh_start={"resume_from": None},
-    afresh="set load_from to the checkpoint in place of resuming, with a new --work_dir",
+    new_schedule_advice="set load_from to the checkpoint in place of resuming, with a new --work_dir",
     tolerates=(*MMCV_ONLY, Quirk.RESERVED_KEY),
     judges_keys=True,
 )

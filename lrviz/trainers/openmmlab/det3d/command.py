@@ -14,7 +14,7 @@ from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused
 from lrviz.trainers.openmmlab.checkpoints import Output, start_of
 from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
-from lrviz.trainers.openmmlab.code.training import StartedScript
+from lrviz.trainers.openmmlab.code.training import StartedMmScript
 from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
 from lrviz.trainers.openmmlab.command import has_second_workflow, locate_work_dir
 from lrviz.trainers.openmmlab.config.resuming import RESUME, Autoscale
@@ -53,7 +53,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if "." in Path(values["config"]).stem:
         message, span = "the config's name has a dot in it", command.span(values["config"])
         problems.append(refused_command(span, message, "rename it: it is imported as a module"))
-    found = Launch(gpus=gpus, records=[StartedScript.of(command)], problems=problems)
+    found = Launch(gpus=gpus, records=[StartedMmScript.of(command)], problems=problems)
     if values["autoscale_lr"]:
         found = found.over(_read_autoscale(command, document, given.over(found), gpus.value))
     path = values["resume_from"] or document.root.get(RESUME)

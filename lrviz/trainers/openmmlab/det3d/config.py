@@ -25,16 +25,16 @@ from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.optimizers import note_clipping
-from lrviz.trainers.openmmlab.config.other_code import doubt_loader
+from lrviz.trainers.openmmlab.config.other_code import report_custom_loader
 from lrviz.trainers.openmmlab.config.resuming import (
     Autoscale,
-    doubt_unnamed_epoch,
+    report_unnamed_epoch,
     with_named_checkpoint,
 )
 from lrviz.trainers.openmmlab.config.script_edits import apply_script, note_script
-from lrviz.trainers.openmmlab.config.sections import mend, type_of
+from lrviz.trainers.openmmlab.config.sections import reject_with_fix, type_of
 from lrviz.trainers.openmmlab.config.watched import DET3D_KEYS
-from lrviz.words import listed, nearest, quoted
+from lrviz.words import find_intended_name, join_words, quote_value
 
 BATCH, EPOCHS, TRAIN = "data.samples_per_gpu", "total_epochs", "data.train"
 LR = "lr_config.lr_max"
@@ -77,8 +77,8 @@ def read(
     kind = keys.read("lr_config.type", "a schedule's name", as_text)
     if kind != _ONE_CYCLE:
         if kind is not None:
-            message = f"lrviz follows only Det3D's {_ONE_CYCLE}, and this is {quoted(kind)}"
-            keys.decline("lr_config.type", message)
+            message = f"lrviz follows only Det3D's {_ONE_CYCLE}, and this is {quote_value(kind)}"
+            keys.report_unsupported("lr_config.type", message)
         return Reading(version, length=length)
     lr = keys.number(LR)
     if lr is not None:
@@ -92,9 +92,9 @@ def read(
     _check_optimizer(keys, traits)
     note_clipping(keys, "optimizer_config.grad_clip")
     _find_dead_keys(keys, traits)
-    doubt_unnamed_epoch(keys, launch)
+    report_unnamed_epoch(keys, launch)
     if changed := traits.det3d_changes:
-        keys.report(changed_code(listed(changed)))
+        keys.report(changed_code(join_words(changed)))
     note_script(keys, launch, traits, DET3D_KEYS)
     return Reading(version, _ONE_CYCLE, cycle, length, first_epoch=1)
 
@@ -107,10 +107,10 @@ def _read_length(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
         samples_help = _RESAMPLED
         if value_of(launch.samples) == 28130:
             message = "28,130 is the size of nuScenes before Det3D resamples it by class"
-            keys.doubt(TRAIN, message, "pass the resampled length as --samples")
+            keys.report_uncertain(TRAIN, message, "pass the resampled length as --samples")
     epoch = one_epoch(keys, launch, batch, samples_help, factors=dataset.factors)
     if epoch and not launch.epoch_length:
-        doubt_loader(keys, traits, TRAIN, is_grouped=True)
+        report_custom_loader(keys, traits, TRAIN, is_grouped=True)
     return epoch.times(epochs) if epoch and epochs else None
 
 
@@ -128,7 +128,7 @@ def _check_optimizer(keys: Reader, traits: Traits) -> None:
     key = "optimizer.fixed_wd"
     is_broken = setup is None or setup.breaks_without_fixed_wd
     if not keys.switch(key) and keys.root.find(key) and is_broken:
-        mend(
+        reject_with_fix(
             keys, key, "fixed_wd is off, and that branch names a variable that does not exist", True
         )
 
@@ -140,7 +140,7 @@ def _find_dead_keys(keys: Reader, traits: Traits) -> None:
     for name in keys.root.entries["lr_config"].entries:
         key = f"lr_config.{name}"
         if key not in keys.used and not traits.reads("config", name):
-            keys.note(UnknownKey(key, nearest(key, _CYCLE.values())))
+            keys.note(UnknownKey(key, find_intended_name(key, _CYCLE.values())))
     for key, own in _FOREIGN_KEYS.items():
         is_read = traits.reads(*f"cfg.{key}".split(".")[-2:])
         if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:

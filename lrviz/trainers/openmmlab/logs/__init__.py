@@ -12,11 +12,11 @@ from lrviz.errors import LrvizError
 from lrviz.schedule import Curve, Epochs, Schedule
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Plan
-from lrviz.trainers.common.logs import LoggedLaunch, Rates
+from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.optimizers import Groups
 from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
-from lrviz.trainers.openmmlab.logs.records import BASE_RATE, Record, Series
+from lrviz.trainers.openmmlab.logs.records import BASE_RATE, LoggedSeries, Record
 
 _NO_CONFIG = (
     "the config that it ran with is not in it; keep the whole .log, or the config beside it"
@@ -76,13 +76,13 @@ def epochs_of(record: Record, schedule: Schedule | None) -> Epochs | None:
     return Epochs(max(1, *steps)) if steps else None
 
 
-def rates_of(series: Series, epochs: Epochs | None) -> Rates:
+def rates_of(series: LoggedSeries, epochs: Epochs | None) -> LoggedRates:
     """Place logged rates at their iterations. Beside an epoch of 0, a step counts over the run."""
     iterations = np.asarray(series.steps, np.int64) - 1
     if epochs:
         numbers = np.asarray(series.epochs)
         iterations += np.where(numbers, (numbers - 1) * epochs.length - epochs.shift, 0)
-    return Rates(
+    return LoggedRates(
         series.file, iterations, series.values, series.precision, series.lines, name=series.name
     )
 
@@ -104,7 +104,7 @@ def without_schedule(record: Record, plan: Plan[Any] | None, lacks: str) -> Logg
 
 def in_logged_group(
     launch: LoggedLaunch,
-    rates: Sequence[Rates],
+    rates: Sequence[LoggedRates],
     groups: Groups,
     base: float,
     curve_of: Callable[[float], Curve],

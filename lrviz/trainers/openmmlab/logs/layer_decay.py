@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrviz.schedule import Curve
-from lrviz.trainers.common.logs import Rates
+from lrviz.trainers.common.logs import LoggedRates
 
 _MOST_LAYERS = 64
 _UNDECAYED = 0.9  # of the base rate; a warm-up that overlaps a decay never quite reaches it
@@ -22,7 +22,7 @@ class Multiplier(NamedTuple):
 
 
 def fitted_multiplier(
-    rates: Rates, curve_of: Callable[[float], Curve], base_rate: float, layer_decay: object
+    rates: LoggedRates, curve_of: Callable[[float], Curve], base_rate: float, layer_decay: object
 ) -> Multiplier | None:
     """None where any multiplier could be mistaken for a decay, so the rates cannot be compared.
 

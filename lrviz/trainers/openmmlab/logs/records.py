@@ -26,7 +26,7 @@ _GPUS = re.compile(r" +GPU number: ([1-9]\d{0,5})$")
 
 
 @dataclass
-class Series:
+class LoggedSeries:
     """One rate of one file. A step counts from 1: within its epoch, or else within the run."""
 
     file: str
@@ -55,7 +55,7 @@ class Record:
     reached: dict[str, int] = field(default_factory=dict)  # finished, by "epoch" and "iteration"
     length: int | None = None  # of an epoch
     total: int | None = None  # where the lines count the run's iterations
-    series: list[Series] = field(default_factory=list)
+    series: list[LoggedSeries] = field(default_factory=list)
     evaluates: bool = False  # it ran the test loop
     mentions_scaling: bool = False  # as only MMDetection 2's train script does
     notes: list[str] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Record:
 
 def read_text(file: LogFile) -> Iterator[Record]:
     """Captured output can hold several launches. Each begins with a dump of its config."""
-    record, series = Record(file.name), dict[tuple[str, Precision], Series]()
+    record, series = Record(file.name), dict[tuple[str, Precision], LoggedSeries]()
     lines, gpus = file.lines(), None
     for number, line in lines:
         if line.rstrip().endswith(" - Config:"):
@@ -80,7 +80,7 @@ def read_text(file: LogFile) -> Iterator[Record]:
             for name, value in _RATES.findall(line, step.end()):
                 key = name, Precision.shown_by(value)
                 if key not in series:
-                    series[key] = Series(file.name, *key)
+                    series[key] = LoggedSeries(file.name, *key)
                     record.series.append(series[key])
                 series[key].add(int(step[1] or 0), int(step[2]), float(value), number)
         elif found := _GPUS.match(line):
@@ -108,10 +108,10 @@ def _dump(name: str, lines: Iterator[tuple[int, str]]) -> tuple[Source | None, t
     return excerpt(name, dump) if is_whole else None, (0, "")
 
 
-def read_events(file: LogFile, names: Mapping[str, str]) -> Iterator[Series]:
+def read_events(file: LogFile, names: Mapping[str, str]) -> Iterator[LoggedSeries]:
     """`names` has RATE or BASE_RATE for each of the file's tags."""
     for tag, name in names.items():
-        series = Series(file.name, name, FLOAT32)
+        series = LoggedSeries(file.name, name, FLOAT32)
         for steps, values in events.scalars(file, tag):
             series.steps.frombytes(steps.tobytes())
             series.values.frombytes(values.tobytes())

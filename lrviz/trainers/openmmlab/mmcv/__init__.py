@@ -3,7 +3,7 @@
 from lrviz.config.python.dialects import MMCV_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.code.traits import read_traits
-from lrviz.trainers.openmmlab.config.resuming import AFRESH, RESUME
+from lrviz.trainers.openmmlab.config.resuming import NEW_SCHEDULE_ADVICE, RESUME
 from lrviz.trainers.openmmlab.mmcv.config.reading import load, read
 from lrviz.trainers.openmmlab.mmcv.curve.building import build
 from lrviz.trainers.openmmlab.mmcv.rules import problems
@@ -21,7 +21,7 @@ TRAINER = Trainer(
     read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},
     fresh_start={RESUME: None},
-    afresh=AFRESH,
+    new_schedule_advice=NEW_SCHEDULE_ADVICE,
     iteration_entry="meta.iter",
     knows=lambda key: key.startswith(("auto_scale_lr.", "optimizer_config.")),
     tolerates=MMCV_ONLY,

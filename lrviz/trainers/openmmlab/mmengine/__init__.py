@@ -4,7 +4,7 @@ from lrviz.config import Node
 from lrviz.config.python.dialects import MMENGINE_ONLY
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.openmmlab.code.traits import read_traits
-from lrviz.trainers.openmmlab.config.resuming import AFRESH
+from lrviz.trainers.openmmlab.config.resuming import NEW_SCHEDULE_ADVICE
 from lrviz.trainers.openmmlab.mmengine.config.length import epoch_never_ends
 from lrviz.trainers.openmmlab.mmengine.config.reading import TRAINING, load, read
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
@@ -48,7 +48,7 @@ TRAINER = Trainer(
     ),
     read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
-    afresh=AFRESH,
+    new_schedule_advice=NEW_SCHEDULE_ADVICE,
     knows=lambda key: key.startswith((f"{SCALING}.", f"{WRAPPER}.accumulative_counts")),
     tolerates=MMENGINE_ONLY,
     judges_keys=True,

@@ -15,7 +15,7 @@ from lrviz.trainers.openmmlab.adapt import (
     with_made_for,
 )
 from lrviz.trainers.openmmlab.mmengine.config.mmyolo import key_of
-from lrviz.trainers.openmmlab.mmengine.config.settings import Hook, settings_of
+from lrviz.trainers.openmmlab.mmengine.config.settings import YoloHook, settings_of
 
 _BATCH, _OPTIMIZER = "train_dataloader.batch_size", "optim_wrapper.optimizer"
 _ITERATIONS, _CHECKPOINTS = "train_cfg.max_iters", "default_hooks.checkpoint.interval"
@@ -61,7 +61,7 @@ def recipe_of(plan: Plan[Any]) -> Recipe:
     return with_made_for(recipe, plan)
 
 
-def _hook_timings(hook: Hook | None) -> Iterator[Timing]:
+def _hook_timings(hook: YoloHook | None) -> Iterator[Timing]:
     if hook:
         yield Timing(key_of(hook, "epochs"))
         yield Timing(key_of(hook, "warmup_epochs"), fractional=True)

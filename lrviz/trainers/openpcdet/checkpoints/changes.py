@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from lrviz.config import Node, literal_or_text
 from lrviz.trainers.openpcdet.vocabulary import BASE
-from lrviz.words import count, listed, shortened
+from lrviz.words import format_count, join_words, shorten
 
 _NAMED_CHANGES = 4  # in one message
 
 
-class Change(NamedTuple):
+class ChangedKey(NamedTuple):
     """A key with another value than before. None stands for a key that is not set."""
 
     key: str
@@ -20,7 +20,7 @@ class Change(NamedTuple):
 
 def find_changes(
     logged: Mapping[str, str], config: Node, assigned_keys: Sequence[str]
-) -> list[Change]:
+) -> list[ChangedKey]:
     """Compare the printed values of a log with a loaded config, key by key.
 
     A top-level key that only one of them has is left out. Scripts add their own, such as TAG
@@ -38,7 +38,7 @@ def find_changes(
         old = _read_value(logged.get(key, "None"))
         new = _read_value(printed.get(key, "None"))
         if old != new:
-            changes.append(Change(key, old, new))
+            changes.append(ChangedKey(key, old, new))
     return changes
 
 
@@ -47,22 +47,22 @@ def print_config(config: Node) -> dict[str, str]:
     return dict(_print_values(config))
 
 
-def describe_changes(changes: Sequence[Change]) -> str:
+def describe_changes(changes: Sequence[ChangedKey]) -> str:
     """Name the first few changes: "OPTIMIZATION.LR was 0.003 (now 0.01)"."""
     named = [_describe(change) for change in changes[:_NAMED_CHANGES]]
     if others := changes[_NAMED_CHANGES:]:
-        return f"{', '.join(named)}, and {count(len(others), 'more key')} changed"
-    return listed(named)
+        return f"{', '.join(named)}, and {format_count(len(others), 'more key')} changed"
+    return join_words(named)
 
 
-def _describe(change: Change) -> str:
+def _describe(change: ChangedKey) -> str:
     if change.old is None:
         return f"{change.key} is new"
     if change.new is None:
         return f"{change.key} is gone"
     old = str(change.old)
     new = str(change.new)
-    if shortened(old) != old or shortened(new) != new:
+    if shorten(old) != old or shorten(new) != new:
         return f"{change.key} has changed"
     return f"{change.key} was {old} (now {new})"
 

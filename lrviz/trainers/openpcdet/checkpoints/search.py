@@ -36,18 +36,18 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unusable_checkpoint,
 )
 from lrviz.trainers.openpcdet.checkpoints.changes import (
-    Change,
+    ChangedKey,
     describe_changes,
     find_changes,
     print_config,
 )
 from lrviz.trainers.openpcdet.checkpoints.sweeps import EarlierRun
 from lrviz.trainers.openpcdet.checkpoints.weights import Misfit, find_misfit
-from lrviz.trainers.openpcdet.code.outputs import Script
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, key
+from lrviz.trainers.openpcdet.code.outputs import ResumeHabits
+from lrviz.trainers.openpcdet.vocabulary import NEW_SCHEDULE_ADVICE, key
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
-from lrviz.workspace.pickles import Saved, loads_weights_only, read_checkpoint
+from lrviz.workspace.pickles import TorchFile, loads_weights_only, read_checkpoint
 
 _NEW_MODEL = "to train the new model, use a new --extra_tag; to resume, undo the change"
 
@@ -56,13 +56,15 @@ class Search(NamedTuple):
     """The launch for which a checkpoint is looked for."""
 
     command: Command
-    script: Script
+    script: ResumeHabits
     given: Launch
     config: Node  # after --set
     new_tag: Proposal | None  # the command with a new output folder; None under --ckpt
 
 
-def read(command: Command, flags: Flags, script: Script, given: Launch, config: Node) -> Launch:
+def read(
+    command: Command, flags: Flags, script: ResumeHabits, given: Launch, config: Node
+) -> Launch:
     """Find the checkpoint that the launch resumes, and what goes wrong with it."""
     named, weights = flags.values["ckpt"], flags.values["pretrained_model"]
     tag = flags.values["extra_tag"] or "default"  # a fork may declare the flag without a default
@@ -112,7 +114,7 @@ def read(command: Command, flags: Flags, script: Script, given: Launch, config: 
     return found.over(Launch(records=records, problems=problems))
 
 
-def _elsewhere(command: Command, flags: Flags, script: Script) -> Iterator[Problem]:
+def _elsewhere(command: Command, flags: Flags, script: ResumeHabits) -> Iterator[Problem]:
     """The folder is named after --cfg_file as it is typed."""
     usual, typed = script.usual_pattern, flags.values["cfg_file"]
     if usual and typed and glob.glob(str(usual)) and not glob.glob(str(script.pattern)):
@@ -197,15 +199,17 @@ def _explain_failed_load(path: Path, misfit: Misfit, search: Search) -> Problem:
     problem = unusable_checkpoint(
         search.command.span("--ckpt"),
         _describe_misfit(path, misfit),
-        _NEW_MODEL if search.new_tag else f"to load the weights that still fit, {AFRESH}",
-        proposal=search.new_tag or Proposal(afresh=True),
+        _NEW_MODEL
+        if search.new_tag
+        else f"to load the weights that still fit, {NEW_SCHEDULE_ADVICE}",
+        proposal=search.new_tag or Proposal(starts_new_schedule=True),
         blocks=False,
     )
     if misfit.is_certain:
         return problem
     # Not `depends_on`, which would drop the corrected command.
     effect = "the trainer crashes at start if its weights do not fit"
-    return problem._replace(severity="warning", crashes_when="", effect=effect)
+    return problem.as_warning(effect)
 
 
 def _restarted(path: Path, command: Command, torch: str | None) -> Problem:
@@ -226,7 +230,7 @@ def _perhaps_restarted(path: Path, command: Command) -> Problem:
     )
 
 
-def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequence[Change]]:
+def _resuming(path: Path, saved: TorchFile, search: Search) -> tuple[Launch, Sequence[ChangedKey]]:
     """Give the launch that goes on from a checkpoint, and how the config has changed since."""
     checkpoint = saved_progress(path, saved)
     if checkpoint is None:
@@ -237,7 +241,7 @@ def _resuming(path: Path, saved: Saved, search: Search) -> tuple[Launch, Sequenc
 
 def _with_writer(
     path: Path, checkpoint: Checkpoint, search: Search
-) -> tuple[Launch, Sequence[Change]]:
+) -> tuple[Launch, Sequence[ChangedKey]]:
     """Add the launch that saved a checkpoint, if its log is there."""
     from lrviz.trainers.openpcdet import logs  # which imports numpy
 
@@ -272,7 +276,7 @@ def _from_weights_only(path: Path, search: Search) -> Launch:
     span = search.command.span("--ckpt")
     message = f"{path} holds only weights, with no epoch and iteration to go on from"
     remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
-    change = Proposal(afresh=True, weights=str(path))
+    change = Proposal(starts_new_schedule=True, weights=str(path))
     if search.script.tries_older() or _needs_optimizer_state(search):
         return Launch(problems=[unusable_checkpoint(span, message, remedy, proposal=change)])
     message += ", so the run takes one epoch more than its schedule has"
@@ -285,13 +289,15 @@ def _needs_optimizer_state(search: Search) -> bool:
     return search.config.get(key("OPTIMIZER")) in STEP_OPTIMIZERS
 
 
-def _check_optimizer_state(path: Path, saved: Saved, search: Search) -> list[Problem]:
+def _check_optimizer_state(path: Path, saved: TorchFile, search: Search) -> list[Problem]:
     """The trainer also looks for the state in a file beside the checkpoint."""
     beside = path.with_name(f"{path.stem}_optim{path.suffix}")
     if saved.contents.get(OPTIMIZER_STATE) is not None or os.path.exists(beside):
         return []
     span = search.command.span("--ckpt")
-    return [report_lost_state(path, span, AFRESH, is_needed=_needs_optimizer_state(search))]
+    return [
+        report_lost_state(path, span, NEW_SCHEDULE_ADVICE, is_needed=_needs_optimizer_state(search))
+    ]
 
 
 def with_restored(checkpoint: Checkpoint, config: Node) -> Checkpoint:

@@ -10,8 +10,8 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Checkpoint, Launch, Plan, Problem, Reader, value_of
 from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
-from lrviz.trainers.openpcdet.checkpoints.changes import Change, describe_changes
-from lrviz.words import count
+from lrviz.trainers.openpcdet.checkpoints.changes import ChangedKey, describe_changes
+from lrviz.words import format_count
 
 _REMEDY = (
     "for a separate run, use a new --extra_tag; to start it from the old weights, "
@@ -28,11 +28,11 @@ class EarlierRun(NamedTuple):
 
     checkpoint: Checkpoint
     launch: Launch
-    changes: Sequence[Change]  # from its config to this launch's
+    changes: Sequence[ChangedKey]  # from its config to this launch's
     new_tag: Proposal  # this command, with an output folder of its own
 
     @property
-    def changed_settings(self) -> list[Change]:
+    def changed_settings(self) -> list[ChangedKey]:
         return [each for each in self.changes if _NOT_SETTINGS.isdisjoint(each.key.split("."))]
 
 
@@ -50,16 +50,16 @@ def explain_no_epochs_left(
     changes = run.changed_settings
     old_epochs = value_of(run.launch.epochs)
     if old_epochs and old_epochs != epochs:
-        changes.append(Change("the number of epochs", old_epochs, epochs))
+        changes.append(ChangedKey("the number of epochs", old_epochs, epochs))
     # Without the number of GPUs, the log shows only one GPU's share of the batch.
     old_batch = value_of(run.launch.batch_size) if run.launch.gpus else None
     if old_batch and batch and old_batch != batch:
-        changes.append(Change("the total batch size", old_batch, batch))
+        changes.append(ChangedKey("the total batch size", old_batch, batch))
     if not changes:
         return None
     cause = (
         f"the output folder holds a run in which {describe_changes(changes)}; "
-        f"its checkpoint has finished {count(finished, 'epoch')} of {epochs}"
+        f"its checkpoint has finished {format_count(finished, 'epoch')} of {epochs}"
     )
     return trains_nothing(epochs_key, cause, _REMEDY, proposal=run.new_tag)
 
@@ -90,4 +90,6 @@ def spoils_second_run(proposal: Proposal, plan: Plan[Any]) -> bool:
     if run is None or not any(problem.proposal is run.new_tag for problem in plan.problems):
         return False
     old_values = {change.key: change.old for change in run.changed_settings}
-    return proposal.afresh or any(old_values.get(key) == new for key, new in proposal.keys.items())
+    return proposal.starts_new_schedule or any(
+        old_values.get(key) == new for key, new in proposal.keys.items()
+    )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lrviz.config import Node
-from lrviz.trainers.openpcdet.checkpoints.changes import Change
+from lrviz.trainers.openpcdet.checkpoints.changes import ChangedKey
 
 _HEADS = ("DENSE_HEAD", "POINT_HEAD", "ROI_HEAD")
 # Nothing in these sections has weights, but two of their keys can set the width of a head's output.
@@ -29,7 +29,7 @@ class WeightKeys(NamedTuple):
 class Misfit(NamedTuple):
     """Why a checkpoint does not fit this launch's model, or may not."""
 
-    changes: Sequence[Change]
+    changes: Sequence[ChangedKey]
     is_certain: bool
 
 
@@ -93,7 +93,7 @@ _WEIGHT_KEYS = (
 )
 
 
-def find_misfit(changes: Sequence[Change], config: Node) -> Misfit | None:
+def find_misfit(changes: Sequence[ChangedKey], config: Node) -> Misfit | None:
     """Pick out the changes that bear on the weights. Those that are certain come first."""
     certain = []
     possible = []
@@ -126,7 +126,7 @@ def _measure(keys: WeightKeys, value: Any) -> Any:
         return value
 
 
-def _is_proof(change: Change, config: Node) -> bool:
+def _is_proof(change: ChangedKey, config: Node) -> bool:
     """Tell whether a decisive key's change is sure to reach a layer of this model."""
     if change.old is None or change.new is None:
         return False  # the other value may be the module's default

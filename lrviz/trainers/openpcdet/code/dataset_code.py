@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.slicing import FoundClass, Slicer, Step
+from lrviz.workspace.slicing import FoundClass, Slicer, SliceStep
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
 
@@ -102,7 +102,7 @@ def _compare_sizing(lineage: _Lineage, ancestor: str, known: Collection[str]) ->
     return ancestor, "" if is_partial else f"{file}:{code.lineno}"
 
 
-def _checksum_alone(slicer: Slicer, step: Step) -> int:
+def _checksum_alone(slicer: Slicer, step: SliceStep) -> int:
     return slicer.checksum([step._replace(nesting=())])
 
 

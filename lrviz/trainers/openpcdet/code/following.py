@@ -15,8 +15,8 @@ from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.attributes import get_attribute
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import get_item, set_item
+from lrviz.workspace.tracing.interpreter import Interpreter, Made, Model, World, find_optimizers
 from lrviz.workspace.tracing.objects import MISSING, Call, Foreign, Section
-from lrviz.workspace.tracing.run import Made, Model, Run, World, find_optimizers
 from lrviz.workspace.tracing.sections import Key, fetch_key, find_edits, read_key
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import Input, OpenWord, Place, Term, terms_in
@@ -30,7 +30,7 @@ _FALLBACKS = ("build_dataloader", "build_optimizer", "train_model", "init_dist_p
 _RANKS = dict.fromkeys(("RANK", "LOCAL_RANK", "SLURM_PROCID"), "0")
 
 
-class Start(NamedTuple):
+class OpenPcdetInvocation(NamedTuple):
     """How a script is started, but for what is an input of its trace."""
 
     script: str
@@ -43,7 +43,7 @@ class Start(NamedTuple):
     finds_checkpoints: bool = False  # its search for them gives files
 
 
-class Inputs(NamedTuple):
+class LaunchInputs(NamedTuple):
     """The config and the numbers of one launch."""
 
     config: Node
@@ -58,7 +58,7 @@ class Inputs(NamedTuple):
         return read_key(self.config, name)
 
 
-class Edit(NamedTuple):
+class KeyWrite(NamedTuple):
     """A key of the config that the script sets."""
 
     key: str
@@ -73,8 +73,8 @@ class Edit(NamedTuple):
 class Followed:
     """What one trace shows of a script."""
 
-    def __init__(self, start: Start, inputs: Inputs):
-        self._configs: list[tuple[Run, Section]] = []
+    def __init__(self, start: OpenPcdetInvocation, inputs: LaunchInputs):
+        self._configs: list[tuple[Interpreter, Section]] = []
         self.trace = trace(read_source(start.script), self._make_world(start, inputs))
         self._edits = [edit for run, config in self._configs for edit in _list_edits(run, config)]
         self._loops: dict[str | None, TrainingLoop | Gap | None] = {}
@@ -104,17 +104,17 @@ class Followed:
         names = (term.name for term in asked if isinstance(term, Input))
         return name_keys(names)
 
-    def solve_edits(self, inputs: Inputs) -> list[Edit]:
+    def solve_edits(self, inputs: LaunchInputs) -> list[KeyWrite]:
         solver = Solver(inputs.read)
         solved = []
         for key, term, place in self._edits:
             value = solver.solve(term)
             if isinstance(value, Term) or value is MISSING:
                 value = Gap.of(value, key, place)
-            solved.append(Edit(key, value, place))
+            solved.append(KeyWrite(key, value, place))
         return solved
 
-    def list_searches(self, inputs: Inputs) -> list[str | None]:
+    def list_searches(self, inputs: LaunchInputs) -> list[str | None]:
         """List the patterns by which it looks for checkpoints to resume. None is not known."""
         solver = Solver(inputs.read)
         patterns = []
@@ -125,13 +125,13 @@ class Followed:
                 patterns.append(known)
         return list(dict.fromkeys(patterns))
 
-    def _make_world(self, start: Start, inputs: Inputs) -> World:
-        def search(run: Run, call: Call) -> Any:
+    def _make_world(self, start: OpenPcdetInvocation, inputs: LaunchInputs) -> World:
+        def search(run: Interpreter, call: Call) -> Any:
             pattern = call.get(0, "pathname")
             run.record("search", plain(run, pattern))
             return run.unknown("the checkpoints") if start.finds_checkpoints else run.new_list(())
 
-        def make_config(run: Run) -> Section:
+        def make_config(run: Interpreter) -> Section:
             config = run.new(Section(None))
             tag = apply(run, _stem, Input("cfg_file"))
             config.entries |= {"ROOT_DIR": PurePath(start.root), "LOCAL_RANK": 0, "TAG": tag}
@@ -176,7 +176,7 @@ class Followed:
             is_enough=lambda event: start.finds_checkpoints and event.kind in ("resume", "step"),
         )
 
-    def _load_config(self, run: Run, call: Call) -> Any:
+    def _load_config(self, run: Interpreter, call: Call) -> Any:
         """lrviz has merged the file with its bases and with --set, so the keys come from there."""
         path, config = call.get(0, "cfg_file"), call.get(1, "config")
         is_ours = not self._configs or getattr(path, "name", "") == "cfg_file"
@@ -186,7 +186,7 @@ class Followed:
             self._load_into(run, config)
         return config
 
-    def _load_into(self, run: Run, config: Section) -> None:
+    def _load_into(self, run: Interpreter, config: Section) -> None:
         config.path = ()
         for name in list(config.entries):
             # The file replaces what the script has set before.
@@ -194,7 +194,7 @@ class Followed:
             config.fetched[name] = config.entries[name]
         self._configs.append((run, config))
 
-    def _assume_scheduler(self, run: Run, call: Call) -> Any:
+    def _assume_scheduler(self, run: Interpreter, call: Call) -> Any:
         """Stands for upstream's build_scheduler, where the checkout has none."""
         sizes = call.get(1, "total_iters_each_epoch"), call.get(2, "total_epochs")
         run.record("stock scheduler", [plain(run, size) for size in sizes])
@@ -227,18 +227,18 @@ def _stem(path: str) -> str:
     return PurePath(path).stem
 
 
-def _list_edits(run: Run, config: Section) -> list[Edit]:
+def _list_edits(run: Interpreter, config: Section) -> list[KeyWrite]:
     edits = []
     for key, value in find_edits(run, config):
         owner = config
         for name in key.path[:-1]:
             owner = owner.entries[name]
         place = owner.set_at.get(key.path[-1])
-        edits.append(Edit(str(key), value if value is MISSING else plain(run, value), place))
+        edits.append(KeyWrite(str(key), value if value is MISSING else plain(run, value), place))
     return edits
 
 
-def _set_keys(run: Run, call: Call) -> None:
+def _set_keys(run: Interpreter, call: Call) -> None:
     """The config already has the values of --set. They replace what the script has set so far."""
     words = list_items(run, call.get(0, "cfg_list"))
     for dotted in words[::2] if isinstance(words, tuple) else ():
@@ -250,7 +250,7 @@ def _set_keys(run: Run, call: Call) -> None:
             run.store(section, name, section.fetched[name])
 
 
-def _resume(run: Run, call: Call) -> Any:
+def _resume(run: Interpreter, call: Call) -> Any:
     """`load_params_with_optimizer` puts the optimizer's state back, and gives the progress."""
     run.record("resume", run.open_tries > 0)
     for optimizer in find_optimizers((*call.arguments[1:], *call.keywords.values())):
@@ -262,11 +262,11 @@ def _resume(run: Run, call: Call) -> Any:
 
 
 @remembered
-def _list_followed(start: Start) -> list[Followed]:
+def _list_followed(start: OpenPcdetInvocation) -> list[Followed]:
     return []
 
 
-def follow(start: Start, inputs: Inputs) -> Followed:
+def follow(start: OpenPcdetInvocation, inputs: LaunchInputs) -> Followed:
     """Raises LrvizError if the script is not valid Python."""
     known = _list_followed(start)
     found = next((each for each in known if each.trace.holds_for(inputs.read)), None)
@@ -279,7 +279,7 @@ def follow(start: Start, inputs: Inputs) -> Followed:
 def find_loaded_config(script: str, words: tuple[str, ...]) -> str | None:
     """Find the file that a script hands to cfg_from_yaml_file."""
 
-    def note(run: Run, call: Call) -> None:
+    def note(run: Interpreter, call: Call) -> None:
         run.record("config", plain(run, call.get(0, "cfg_file")))
 
     world = World(

@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 
 from lrviz.config import Document, Node
 from lrviz.trainers.common import Launch
-from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedScript, is_checkout, version_named
+from lrviz.trainers.openpcdet.code.versions import (
+    NEWEST,
+    StartedPcdetScript,
+    is_checkout,
+    version_named,
+)
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import checkout_around, checkout_at, script_text
 from lrviz.workspace.command import Command
@@ -19,7 +24,7 @@ from lrviz.workspace.installed import search_path
 _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
 
-class Script(NamedTuple):
+class ResumeHabits(NamedTuple):
     resumes_unasked: bool
     pattern: Path | None  # of the checkpoints that it resumes from, if lrviz can follow the script
     usual_pattern: Path | None  # had the config been named in the usual way, as cfgs/…
@@ -29,8 +34,8 @@ class Script(NamedTuple):
     assigned_keys: Sequence[str] = ()  # all that it sets, even to a value that is not known
 
 
-def start_script(command: Command, flags: Flags, config: Document) -> StartedScript:
-    return StartedScript(
+def start_script(command: Command, flags: Flags, config: Document) -> StartedPcdetScript:
+    return StartedPcdetScript(
         path=str(command.program),
         root=_repository(command, config),
         words=tuple(map(str, command.respelled(flags.misspelled).arguments)),
@@ -39,7 +44,9 @@ def start_script(command: Command, flags: Flags, config: Document) -> StartedScr
     )
 
 
-def read_script(started: StartedScript, flags: Flags, config: Node, launch: Launch) -> Script:
+def read_script(
+    started: StartedPcdetScript, flags: Flags, config: Node, launch: Launch
+) -> ResumeHabits:
     checkout = checkout_at(started.root) if is_checkout(started.root) else None
     plain_load = not (checkout and any(map(checkout.names, _OWN_LOADING)))
     if flags.is_stock:
@@ -62,7 +69,7 @@ def read_script(started: StartedScript, flags: Flags, config: Node, launch: Laun
         return any(event.value for event in loads)
 
     edits = followed.solve_edits(inputs)
-    return Script(
+    return ResumeHabits(
         resumes_unasked=bool(patterns or followed.trace.find("resume")),
         pattern=_shorten(pattern, started.root),
         usual_pattern=_shorten(usual_pattern, started.root),
@@ -85,8 +92,8 @@ def _shorten(pattern: str | None, root: Path) -> Path | None:
 
 
 def _assume_stock(
-    started: StartedScript, tag: str, config: Node, launch: Launch, plain_load: bool
-) -> Script:
+    started: StartedPcdetScript, tag: str, config: Node, launch: Launch, plain_load: bool
+) -> ResumeHabits:
     named = launch.trainer_version
     # One commit brought latest_model.pth and the falling back.
     tries_older = (version_named(named.value) if named else NEWEST).resumes_mid_epoch
@@ -99,7 +106,7 @@ def _assume_stock(
         output = Path(os.path.relpath(started.root), "output", str(group), str(name), tag)
         return output / "ckpt" / names
 
-    return Script(
+    return ResumeHabits(
         resumes_unasked=True,
         pattern=find_pattern(started.cfg_file),
         usual_pattern=find_pattern(os.path.relpath(started.cfg_file)),

@@ -9,9 +9,9 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Origin, value_of
-from lrviz.trainers.openpcdet.code.following import Inputs, Start, name_word
-from lrviz.trainers.openpcdet.code.training import Training
-from lrviz.trainers.openpcdet.code.versions import StartedScript
+from lrviz.trainers.openpcdet.code.following import LaunchInputs, OpenPcdetInvocation, name_word
+from lrviz.trainers.openpcdet.code.training import PcdetTraining
+from lrviz.trainers.openpcdet.code.versions import StartedPcdetScript
 from lrviz.trainers.openpcdet.vocabulary import MERGED, key
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
@@ -49,22 +49,26 @@ def find_rival(checkout: Checkout, followed: str, fork_keys: Set[str]) -> str | 
     return max((name for name in counts if counts[name]), key=counts.__getitem__, default=None)
 
 
-def follow_script(checkout: Checkout, name: str, config: Node, launch: Launch) -> Training | None:
+def follow_script(
+    checkout: Checkout, name: str, config: Node, launch: Launch
+) -> PcdetTraining | None:
     """Follow one of a checkout's scripts, as it would be started with only --cfg_file."""
     script = os.path.relpath(checkout.root / name)
-    started = StartedScript(script, checkout.root, None, (), cfg_file="cfgs/model.yaml")
+    started = StartedPcdetScript(script, checkout.root, None, (), cfg_file="cfgs/model.yaml")
     return follow_started(started, config, launch)
 
 
-def follow_started(started: StartedScript, config: Node, launch: Launch) -> Training | None:
+def follow_started(
+    started: StartedPcdetScript, config: Node, launch: Launch
+) -> PcdetTraining | None:
     """None if the script is not at hand, or does not hold its training."""
     try:
-        training = Training(*describe_start(started, config, launch))
+        training = PcdetTraining(*describe_start(started, config, launch))
         asked = _option(launch, "batch_size")
         gpus = value_of(launch.gpus) or 1
         if asked and training.batch == asked and gpus > 1:
             # This script's flag is for one GPU, and lrviz's option for all.
-            training = Training(*describe_start(started, config, launch, flag_shares=gpus))
+            training = PcdetTraining(*describe_start(started, config, launch, flag_shares=gpus))
     except LrvizError:
         return None
     return training if training.is_shown else None
@@ -77,8 +81,8 @@ def _option(launch: Launch, name: str) -> int | None:
 
 
 def describe_start(
-    started: StartedScript, config: Node, launch: Launch, flag_shares: int = 1
-) -> tuple[Start, Inputs]:
+    started: StartedPcdetScript, config: Node, launch: Launch, flag_shares: int = 1
+) -> tuple[OpenPcdetInvocation, LaunchInputs]:
     gpus = value_of(launch.gpus) or 1
     # lrviz itself follows a checkpoint, and what merging the epochs does.
     flags: dict[str, Any] = {"ckpt": None, MERGED: False}
@@ -103,7 +107,7 @@ def describe_start(
         swept = _find_swept(started.words)
         values |= {name_word(at): started.words[at] for at in swept}
         words = tuple(None if at in swept else word for at, word in enumerate(started.words))
-    start = Start(
+    start = OpenPcdetInvocation(
         script=started.path,
         root=started.root,
         words=words,
@@ -112,7 +116,7 @@ def describe_start(
         flags=tuple(flags.items()),
         inputs=inputs,
     )
-    return start, Inputs(config, values, keys)
+    return start, LaunchInputs(config, values, keys)
 
 
 def _find_swept(words: tuple[str, ...]) -> set[int]:

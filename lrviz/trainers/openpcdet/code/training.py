@@ -7,17 +7,22 @@ from functools import cache, cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from lrviz.trainers.common.code.loop import Gap, Rates, TrainingLoop
+from lrviz.trainers.common.code.loop import Gap, LoopRates, TrainingLoop
 from lrviz.trainers.common.code.scripts import calls_training, is_excerpt
 from lrviz.trainers.common.launch import PROBE_COUNT
-from lrviz.trainers.openpcdet.code.following import Edit, Inputs, Start, follow
+from lrviz.trainers.openpcdet.code.following import (
+    KeyWrite,
+    LaunchInputs,
+    OpenPcdetInvocation,
+    follow,
+)
 from lrviz.workspace import syntax
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import Place, Term, Unknown, Variable, terms_in
 
 
-class Saved(NamedTuple):
+class RestoredState(NamedTuple):
     """What a resumed run takes from its checkpoint."""
 
     epochs: int
@@ -26,8 +31,10 @@ class Saved(NamedTuple):
     rate_ratio: float  # of the earlier launch's LR to this one's
 
 
-class Training:
-    def __init__(self, start: Start, inputs: Inputs, section: str | None = None):
+class PcdetTraining:
+    def __init__(
+        self, start: OpenPcdetInvocation, inputs: LaunchInputs, section: str | None = None
+    ):
         self._start = start
         self._inputs = inputs
         self._followed = follow(start, inputs)
@@ -63,8 +70,10 @@ class Training:
     def touched_keys(self) -> list[str]:
         return self._followed.touched_keys
 
-    def with_section(self, section: str) -> Training:
-        return self if section == self.section else Training(self._start, self._inputs, section)
+    def with_section(self, section: str) -> PcdetTraining:
+        return (
+            self if section == self.section else PcdetTraining(self._start, self._inputs, section)
+        )
 
     def list_other_rates(self) -> Iterator[str]:
         """Say which rates of the run are not drawn."""
@@ -158,7 +167,7 @@ class Training:
     def count_batches(self, samples: int) -> int | None:
         """Give the iterations of the first epoch."""
         rates = self.follow_rates(samples)
-        batches = rates.count_batches(0) if isinstance(rates, Rates) else None
+        batches = rates.count_batches(0) if isinstance(rates, LoopRates) else None
         return batches if isinstance(batches, int) else None
 
     def count_scheduled(self, samples: int) -> int | Gap | None:
@@ -177,10 +186,10 @@ class Training:
     # The schedule
 
     @cached_property
-    def edits(self) -> list[Edit]:
+    def edits(self) -> list[KeyWrite]:
         return self._followed.solve_edits(self._inputs)
 
-    def follow_rates(self, samples: int) -> Rates | Gap | None:
+    def follow_rates(self, samples: int) -> LoopRates | Gap | None:
         """None if the script's loop is not at hand, and the stock one is assumed."""
         if self._lost_builder:
             return self._lost_builder
@@ -194,8 +203,8 @@ class Training:
             return Gap.at(wrapper, "this OptimWrapper sets the rate in another way than upstream's")
         key = repr([self.section, samples, *map(self._inputs.read, loop.inputs)])
         if key not in self._followed.results:
-            self._followed.results[key] = Rates(loop, self._inputs.read, samples)
-        rates: Rates = self._followed.results[key]
+            self._followed.results[key] = LoopRates(loop, self._inputs.read, samples)
+        rates: LoopRates = self._followed.results[key]
         return rates
 
     def _explain_missing_loop(self) -> Gap | None:
@@ -212,7 +221,7 @@ class Training:
             return Gap.of(why, "the rate", None)
         return Gap(f"lrviz does not find where {self.script} steps an optimizer of torch")
 
-    def resume(self, saved: Saved) -> Training | None:
+    def resume(self, saved: RestoredState) -> PcdetTraining | None:
         """Follow the launch from a checkpoint. None if the script does not load it as usual."""
         rate = Unknown("the rate in the checkpoint", None) if saved.rate is None else saved.rate
         values: Mapping[str, Any] = {
@@ -224,7 +233,7 @@ class Training:
         }
         flags = {**dict(self._start.flags), "ckpt": "checkpoint.pth"}
         start = self._start._replace(flags=tuple(flags.items()))
-        resumed = Training(start, self._inputs._replace(values=values), self.section)
+        resumed = PcdetTraining(start, self._inputs._replace(values=values), self.section)
         loads = resumed._trace.find("resume")
         return resumed if loads and not loads[0].assumptions else None
 

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING
 from lrviz.config import Node
 from lrviz.trainers.common import Basis, Launch, Origin, Tree
 from lrviz.trainers.openpcdet.code import versions
-from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedScript, Version
+from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedPcdetScript, Version
 from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout, checkout_around
 
 if TYPE_CHECKING:
     from lrviz.trainers.openpcdet.code.dataset_code import DatasetClass
-    from lrviz.trainers.openpcdet.code.training import Training
+    from lrviz.trainers.openpcdet.code.training import PcdetTraining
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,18 +48,18 @@ class Traits:
     # The schedule
 
     @cached_property
-    def training(self) -> Training | None:
+    def training(self) -> PcdetTraining | None:
         """What the script does: the one that the command starts, or else the checkout's own."""
         if self.is_named:
             return None
-        started = self._launch.record(StartedScript)
+        started = self._launch.record(StartedPcdetScript)
         if started and os.path.isfile(started.path):
             from lrviz.trainers.openpcdet.code.scripts import follow_started
 
             return follow_started(started, self._config, self._launch)
         return next(self._follow_scripts(), None)
 
-    def _follow_scripts(self) -> Iterator[Training]:
+    def _follow_scripts(self) -> Iterator[PcdetTraining]:
         if self._checkout and not self.is_named:
             from lrviz.trainers.openpcdet.code.scripts import follow_script, list_scripts
 
@@ -67,19 +67,19 @@ class Traits:
                 if training := follow_script(self._checkout, name, self._config, self._launch):
                     yield training
 
-    def find_training_of(self, section: str) -> Training | None:
+    def find_training_of(self, section: str) -> PcdetTraining | None:
         """Find the script that takes its optimizer from this section of the config."""
         if self.training is None or not self.training.sections:
             return self.training
-        is_started = self._launch.record(StartedScript)
+        is_started = self._launch.record(StartedPcdetScript)
         for training in chain([self.training], () if is_started else self._follow_scripts()):
             if section in training.sections:
                 return training.with_section(section)
         return None
 
-    def find_rival(self, fork_keys: Set[str]) -> Training | None:
+    def find_rival(self, fork_keys: Set[str]) -> PcdetTraining | None:
         """Find another script that may be the one for this config, since it names its keys."""
-        if self._launch.record(StartedScript) or not (
+        if self._launch.record(StartedPcdetScript) or not (
             self._checkout and self.training and fork_keys
         ):
             return None

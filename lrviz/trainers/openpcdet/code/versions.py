@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeGuard
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.openpcdet.vocabulary import COSINE
-from lrviz.words import listed
+from lrviz.words import join_words
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
@@ -25,7 +25,7 @@ class Version(NamedTuple):
     is_span: bool = False  # the name stands for code from before that commit too
 
 
-class StartedScript(NamedTuple):
+class StartedPcdetScript(NamedTuple):
     """A record of a launch that has a command: how it starts its script."""
 
     path: str
@@ -63,7 +63,7 @@ def version_named(name: str) -> Version:
         return found
     raise LrvizError(
         f"'{name}' is not a version of OpenPCDet that lrviz knows",
-        f"use {listed(_NAMED, 'or')}, or leave the option out inside a checkout",
+        f"use {join_words(_NAMED, 'or')}, or leave the option out inside a checkout",
     )
 
 

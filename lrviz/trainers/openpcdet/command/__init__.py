@@ -101,7 +101,7 @@ def _lost_bases(tree: Tree) -> Iterator[Problem]:
         if name.endswith(BASE) and isinstance(node.value, str) and not os.path.isfile(node.value):
             message = f"there is no {node.value} in the folder that this command starts in"
             remedy = "start in tools/, or correct the path"
-            yield crash(name, message, remedy, basis=Basis.VALUE, rule=base_not_found.id)
+            yield crash(name, message, remedy, basis=Basis.VALUE)._replace(rule=base_not_found.id)
 
 
 def _misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]:

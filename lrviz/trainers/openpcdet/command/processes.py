@@ -9,7 +9,7 @@ from lrviz.trainers.common.command.starter import passing
 from lrviz.trainers.common.config.length import fitting_batch, unshared_batch
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 
@@ -46,7 +46,7 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
         return replace(found, problems=[*problems, refusal])
     source = "--batch_size"
     if shares != gpus.value:
-        source += f" {batch} ÷ {count(shares, 'visible GPU')} × {gpus.value} processes"
+        source += f" {batch} ÷ {format_count(shares, 'visible GPU')} × {gpus.value} processes"
     return replace(found, batch_size=Given(batch // shares * gpus.value, Origin.COMMAND, source))
 
 
@@ -60,7 +60,7 @@ def _unlike_visible(
         return []
     if shares != processes:
         message = (
-            f"--batch_size {batch} is divided by the {count(shares, 'GPU')} visible on a machine, "
+            f"--batch_size {batch} is divided by the {format_count(shares, 'GPU')} visible on a machine, "
             f"not by the {processes} processes, so the total batch is {batch // shares * processes}"
         )
         if batch % processes:

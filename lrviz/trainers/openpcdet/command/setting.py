@@ -9,7 +9,7 @@ from lrviz.source import Span
 from lrviz.trainers.common import Basis, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openpcdet.vocabulary import BASE, key
-from lrviz.words import nearest, quoted, short
+from lrviz.words import find_intended_name, quote_value, short_key
 from lrviz.workspace.command import Command, flag_values, without_flag
 
 _ADDED_BY_SCRIPT = {"TAG": "", "EXP_GROUP_PATH": "", "LOCAL_RANK": 0}
@@ -76,13 +76,13 @@ def _applied(
     try:
         values = _assigned(name, old, text)
     except (AttributeError, LookupError, TypeError, ValueError):
-        message = f"--set must keep the type of {short(name)}, and {text} is not {_kind(old)}"
+        message = f"--set must keep the type of {short_key(name)}, and {text} is not {_kind(old)}"
         written = _respelled(old, text)
         remedy = f"write {written}" if written else _other_way(name, old, text)
         return {}, refused_command(span, message, remedy), (name, written) if written else ()
     for inner, value in values.items():
-        if value is True and f"{short(inner)}:False" in text.split(","):
-            message = f"{short(inner)}:False switches it on, as any text does in this form"
+        if value is True and f"{short_key(inner)}:False" in text.split(","):
+            message = f"{short_key(inner)}:False switches it on, as any text does in this form"
             problem = misleading_command(span, message, f"write --set {inner} False")
             return values, problem, () if "," in text else (inner, "False")
     return values, None, ()
@@ -103,7 +103,7 @@ def _meant(root: Node, name: str) -> str:
     ending = [known for known in ending if known == key(name)] or ending
     if len(ending) == 1:
         return ending[0]
-    return "" if root.find(name) else nearest(name, names)
+    return "" if root.find(name) else find_intended_name(name, names)
 
 
 def _assigned(name: str, old: Any, text: str) -> dict[str, Any]:
@@ -134,7 +134,7 @@ def _other_way(name: str, old: Any, text: str) -> str:
         return f"set one of its keys: --set {name}.KEY VALUE"
     if type(old) is int and type(literal_or_text(text)) is float:
         return f"write {old}.0 in the config first"
-    return f"the config has {quoted(old)}: write one like it, or edit the config"
+    return f"the config has {quote_value(old)}: write one like it, or edit the config"
 
 
 def _spelling(old: Any, value: Any) -> str | None:

@@ -14,7 +14,7 @@ from lrviz.findings import Label, Proposal
 from lrviz.trainers.common import Basis, Kind, Problem, crash, note, warning
 from lrviz.trainers.openpcdet.code.versions import is_checkout
 from lrviz.trainers.openpcdet.vocabulary import BASE
-from lrviz.words import quoted, short
+from lrviz.words import quote_value, short_key
 from lrviz.workspace.memory import remembered
 
 
@@ -144,7 +144,7 @@ def base_of_base(key: str, directive: Node, base: Base) -> Problem:
     """
     return warning(
         key,
-        f"{quoted(directive.value)} is never loaded: a base's own base is not followed",
+        f"{quote_value(directive.value)} is never loaded: a base's own base is not followed",
         "copy its keys into this file, or name it in the config that you train with",
         span=directive.place,
         related=Label(base.directive.place, "loaded as a base here"),
@@ -154,7 +154,7 @@ def base_of_base(key: str, directive: Node, base: Base) -> Problem:
 @Kind
 def section_over_value(key: str, inherited: Node) -> Problem:
     """A section stands where the base has a list or a single value, and cannot be merged."""
-    message = f"{short(key)} is a section here, and not in the base"
+    message = f"{short_key(key)} is a section here, and not in the base"
     related = Label(inherited.place, "in the base")
     return crash(key, message, "write it in the base's form", related=related, basis=Basis.VALUE)
 

@@ -10,7 +10,7 @@ from lrviz.trainers.openpcdet.config.samples import other_datasets
 from lrviz.trainers.openpcdet.config.sections import Sections
 from lrviz.trainers.openpcdet.curve.modes import KNOWN, MODES
 from lrviz.trainers.openpcdet.vocabulary import DETECTORS, TOP_LEVEL
-from lrviz.words import listed, quoted, shortened
+from lrviz.words import join_words, quote_value, shorten
 
 _SIZE_OF_OTHER = "pass as --samples the size of the dataset that it goes through once an epoch"
 
@@ -21,18 +21,18 @@ def own_optimizer(
     """For a name that upstream lacks: the sign that a fork builds it."""
     key = sections.key("OPTIMIZER")
     if traits.has_own_optimizer(written):
-        message = f"{quoted(written)} is this fork's own optimizer, with a schedule of its own"
+        message = f"{quote_value(written)} is this fork's own optimizer, with a schedule of its own"
         return cannot_simulate(key, message)
     is_sure = traits.is_named or is_misspelled or traits.builds_own_scheduler
     if sections.scheduler_keys and not is_sure:
-        message = f"{quoted(written)} is a fork's optimizer, whose schedule lrviz cannot know"
+        message = f"{quote_value(written)} is a fork's optimizer, whose schedule lrviz cannot know"
         return cannot_simulate(
-            key, message, f"stock OpenPCDet would crash on it; it has {listed(MODES)}"
+            key, message, f"stock OpenPCDet would crash on it; it has {join_words(MODES)}"
         )
     return None
 
 
-def signs(keys: Reader, sections: Sections, traits: Traits) -> Iterator[OtherCode]:
+def find_fork_evidence(keys: Reader, sections: Sections, traits: Traits) -> Iterator[OtherCode]:
     """Outside a checkout a fork's key may stand for any change. Inside one, the code tells."""
     root = keys.root
     unread = [name for name in sections.fork_keys if sections.key(name) not in keys.used]
@@ -40,9 +40,9 @@ def signs(keys: Reader, sections: Sections, traits: Traits) -> Iterator[OtherCod
         yield OtherCode(f"{sections.scheduler_keys[0]} is a fork's key", [sections.section])
     if not traits.is_read:
         if foreign := [*unread, *other_datasets(root), *sections.subsections]:
-            yield OtherCode(f"{shortened(foreign[0])} is a fork's key")
+            yield OtherCode(f"{shorten(foreign[0])} is a fork's key")
         elif isinstance(model := root.get("MODEL.NAME"), str) and model not in DETECTORS:
-            yield OtherCode(f"{shortened(model)} is a fork's model")
+            yield OtherCode(f"{shorten(model)} is a fork's model")
         return
     absent = (key for key in map(sections.key, KNOWN) if not root.find(key))
     if spared := list(filter(traits.does_without, absent)):
@@ -58,15 +58,19 @@ def report_unfollowed(
         remedy = (
             "stock OpenPCDet ignores it; `lrviz verify` on a short run shows which schedule holds"
         )
-        keys.doubt(sections.key(name), message, remedy)
+        keys.report_uncertain(sections.key(name), message, remedy)
     # A script that is at hand takes its optimizer from another section.
     if traits.has_unfollowed_builders or traits.builds_own_scheduler:
         message = "lrviz finds no script in this checkout that shows how its scheduler is used"
-        keys.doubt("", message, "put `lrviz check` before the command that starts the training")
+        keys.report_uncertain(
+            "", message, "put `lrviz check` before the command that starts the training"
+        )
     others = other_datasets(keys.root)
     if others and launch.epoch_length is None:
-        message = f"the fork's script may size an epoch by {listed(others, 'or')}, not DATA_CONFIG"
-        keys.doubt(others[0], message, _SIZE_OF_OTHER)
+        message = (
+            f"the fork's script may size an epoch by {join_words(others, 'or')}, not DATA_CONFIG"
+        )
+        keys.report_uncertain(others[0], message, _SIZE_OF_OTHER)
 
 
 def list_fork_keys(root: Node, sections: Sections) -> set[str]:

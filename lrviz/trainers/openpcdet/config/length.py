@@ -11,10 +11,10 @@ from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.trainers.openpcdet.checkpoints import sweeps
 from lrviz.trainers.openpcdet.config.samples import count_before_resampling, samples_help
 from lrviz.trainers.openpcdet.config.sections import Sections
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, MERGED
+from lrviz.trainers.openpcdet.vocabulary import MERGED, NEW_SCHEDULE_ADVICE
 
 if TYPE_CHECKING:
-    from lrviz.trainers.openpcdet.code.training import Training
+    from lrviz.trainers.openpcdet.code.training import PcdetTraining
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sizes(NamedTuple):
 
 
 def read_sizes(
-    keys: Reader, launch: Launch, sections: Sections, training: Training | None = None
+    keys: Reader, launch: Launch, sections: Sections, training: PcdetTraining | None = None
 ) -> Sizes:
     key = sections.key("BATCH_SIZE_PER_GPU")
     batch = read_batch(keys, launch, key, value_of(launch.gpus) or 1)
@@ -64,7 +64,9 @@ def read_sizes(
     return Sizes(epochs.value, epoch.resized(each, f"--{MERGED}").times(epochs), total)
 
 
-def _size_as_script(epoch: Length, epochs: Given[int], samples: int, training: Training) -> Sizes:
+def _size_as_script(
+    epoch: Length, epochs: Given[int], samples: int, training: PcdetTraining
+) -> Sizes:
     batches = training.count_batches(samples)
     if batches and batches != epoch.per_epoch:
         epoch = epoch.resized(batches, f"as {training.script} computes it")
@@ -84,4 +86,8 @@ def _read_epochs(keys: Reader, launch: Launch, key: str, batch: int | None) -> G
     if run and (problem := sweeps.explain_no_epochs_left(run, key, epochs.value, batch)):
         keys.report(problem)
         return None
-    return epochs if has_epochs_left(keys, launch, key, epochs, f"to train on, {AFRESH}") else None
+    return (
+        epochs
+        if has_epochs_left(keys, launch, key, epochs, f"to train on, {NEW_SCHEDULE_ADVICE}")
+        else None
+    )

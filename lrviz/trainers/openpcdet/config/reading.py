@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lrviz.config import Node, slips
+from lrviz.config import Node, typos
 from lrviz.trainers.common import (
     Launch,
     Problem,
@@ -22,8 +22,8 @@ from lrviz.trainers.openpcdet.config.loading import is_dataset
 from lrviz.trainers.openpcdet.config.sections import Sections, find_sections
 from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.curve.modes import MODES
-from lrviz.trainers.openpcdet.vocabulary import AFRESH, ONE_CYCLE, SECTION
-from lrviz.words import listed, nearest, quoted
+from lrviz.trainers.openpcdet.vocabulary import NEW_SCHEDULE_ADVICE, ONE_CYCLE, SECTION
+from lrviz.words import find_intended_name, join_words, quote_value
 
 
 def read(
@@ -43,7 +43,7 @@ def read(
     else:
         reading = _read_section(keys, launch, resume, sections, traits)
     unused.note_unknown_keys(keys, sections, traits)
-    keys.note(*forks.signs(keys, sections, traits))
+    keys.note(*forks.find_fork_evidence(keys, sections, traits))
     return reading
 
 
@@ -109,7 +109,7 @@ def _read_stock(
         epochs=sizes.epochs,
         resumed_after=resume.checkpoint.epochs if resume else None,
         saved=resume.settings.formula if resume and resume.settings else None,
-        afresh=AFRESH,
+        new_schedule_advice=NEW_SCHEDULE_ADVICE,
     )
     if not mode.is_stepped:  # build_scheduler goes through the list for every optimizer
         milestones = sections.key("DECAY_STEP_LIST")
@@ -128,7 +128,7 @@ def _obstacle(root: Node, sections: Sections) -> Problem | None:
         return cannot_simulate(SECTION, "a dataset's config holds no schedule", remedy)
     if sections.subsections and not root.find(sections.key("OPTIMIZER")):
         message = "each sub-section has an optimizer of its own"
-        remedy = f"pass --section {listed(sections.subsections, 'or')}"
+        remedy = f"pass --section {join_words(sections.subsections, 'or')}"
         return cannot_simulate(SECTION, message, remedy)
     return None
 
@@ -138,11 +138,14 @@ def _read_optimizer(keys: Reader, sections: Sections, traits: Traits) -> str | N
     name, present = sections.key("OPTIMIZER"), keys.root.get(sections.section).keys()
     if keys.tree.partial and "OPTIMIZER" not in present and {"DIV_FACTOR", "PCT_START"} <= present:
         keys.read(name, "a name", as_text, needed=False)
-        keys.doubt(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
+        keys.report_uncertain(name, f"there is no OPTIMIZER here; this is the curve of {ONE_CYCLE}")
         return ONE_CYCLE
     written: str | None = keys.read(name, "an optimizer's name", as_text)
     if written in MODES and traits.refuses_optimizer(written):
-        message, remedy = f"this version has no {written}", f"use {listed(_working(traits), 'or')}"
+        message, remedy = (
+            f"this version has no {written}",
+            f"use {join_words(_working(traits), 'or')}",
+        )
         keys.report(unknown_optimizer(name, message, remedy, basis=traits.basis, blocks=False))
     if written is None or written in MODES:
         return written
@@ -155,7 +158,7 @@ def _read_optimizer(keys: Reader, sections: Sections, traits: Traits) -> str | N
         return None
     else:
         message, remedy = (
-            f"there is no optimizer {quoted(written)}",
+            f"there is no optimizer {quote_value(written)}",
             _respelled(written, meant, traits),
         )
         keys.report(unknown_optimizer(name, message, remedy, basis=traits.basis, blocks=not meant))
@@ -163,13 +166,13 @@ def _read_optimizer(keys: Reader, sections: Sections, traits: Traits) -> str | N
 
 
 def _respelled(written: str, meant: str | None, traits: Traits) -> str:
-    if slip := slips.in_value(written):
+    if slip := typos.in_value(written):
         return slip.advice
     # A short name near adam, such as adamw, is another optimizer and no slip.
-    similar = meant or nearest(written, (name for name in MODES if "_" in name))
+    similar = meant or find_intended_name(written, (name for name in MODES if "_" in name))
     if similar in _working(traits):
         return f"did you mean {similar}?"
-    remedy = f"use {listed(_working(traits), 'or')}"
+    remedy = f"use {join_words(_working(traits), 'or')}"
     if similar:
         return f"{remedy}; {similar} would crash too in this version"
     return remedy + ("" if traits.has_checkout else "; for a fork's own, audit in its checkout")

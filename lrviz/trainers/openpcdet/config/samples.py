@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lrviz.config import Node
 from lrviz.trainers.common import Given, Origin, Problem
 from lrviz.trainers.common.rules.kinds import cannot_simulate
-from lrviz.words import listed
+from lrviz.words import join_words
 
 _IN_THE_LOG = (
     "the trainer logs the number before training, on the last 'Total samples' "
@@ -40,7 +40,7 @@ def other_datasets(root: Node) -> list[str]:
 def samples_help(root: Node) -> str:
     if others := other_datasets(root):
         return (
-            f"pass --samples N, the size of DATA_CONFIG or of {listed(others, 'or')}: "
+            f"pass --samples N, the size of DATA_CONFIG or of {join_words(others, 'or')}: "
             "whichever the fork's script goes through once an epoch"
         )
     if stock := _stock(root.find("DATA_CONFIG")):

@@ -22,7 +22,7 @@ from lrviz.trainers.common import (
     Resume,
     value_of,
 )
-from lrviz.trainers.common.code.loop import Gap, Rates
+from lrviz.trainers.common.code.loop import Gap, LoopRates
 from lrviz.trainers.common.curve.followed import (
     explain_phases,
     is_same_curve,
@@ -32,7 +32,7 @@ from lrviz.trainers.common.curve.followed import (
 from lrviz.trainers.common.curve.formula import Formula
 from lrviz.trainers.common.launch import PROBE_COUNT
 from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
-from lrviz.trainers.openpcdet.code.training import Saved, Training
+from lrviz.trainers.openpcdet.code.training import PcdetTraining, RestoredState
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config import unused
 from lrviz.trainers.openpcdet.config.forks import list_fork_keys
@@ -41,12 +41,12 @@ from lrviz.trainers.openpcdet.config.samples import other_datasets
 from lrviz.trainers.openpcdet.config.sections import Sections
 from lrviz.trainers.openpcdet.curve.building import Settings, build
 from lrviz.trainers.openpcdet.vocabulary import MERGED
-from lrviz.words import count, listed, quoted, short
+from lrviz.words import format_count, join_words, quote_value, short_key
 
 _VERIFY = "`lrviz verify` on a short run shows the real curve"
 
 
-def take_sizes(keys: Reader, launch: Launch, sections: Sections, training: Training) -> Launch:
+def take_sizes(keys: Reader, launch: Launch, sections: Sections, training: PcdetTraining) -> Launch:
     """Give the launch the epochs and the batch that reach the loop, if they are not the usual."""
     gpus = value_of(launch.gpus) or 1
     sizes: dict[str, Any] = {}
@@ -58,7 +58,7 @@ def take_sizes(keys: Reader, launch: Launch, sections: Sections, training: Train
     usual_batch = _peek(keys, launch.batch_size, sections.key("BATCH_SIZE_PER_GPU"), gpus)
     if training.batch and training.batch * gpus != usual_batch:
         source = _name_source(training, "batch_size", launch)
-        source = f"{training.batch} × {count(gpus, 'GPU')}, {source}"
+        source = f"{training.batch} × {format_count(gpus, 'GPU')}, {source}"
         sizes["batch_size"] = Given(training.batch * gpus, Origin.DISK, source)
     launch = replace(launch, **sizes) if sizes else launch
     keys.used += (key for key in training.keys if keys.root.find(key))
@@ -73,12 +73,12 @@ def _peek(keys: Reader, given: Given[int] | None, key: str, times: int = 1) -> f
     return written * times if isinstance(written, int | float) else None
 
 
-def _name_source(training: Training, dest: str, launch: Launch) -> str:
+def _name_source(training: PcdetTraining, dest: str, launch: Launch) -> str:
     place = "" if getattr(launch, dest) else training.find_default(dest)
     return f"the default of --{dest} in {place}" if place else f"as {training.script} computes it"
 
 
-def read_edited(keys: Reader, sections: Sections, training: Training) -> Reader:
+def read_edited(keys: Reader, sections: Sections, training: PcdetTraining) -> Reader:
     """Give a reader of its own for the stock reading, on the config as the script leaves it."""
     edits = [edit for edit in training.edits if edit.key.startswith(f"{sections.section}.")]
     values = {edit.key: edit.value for edit in edits if edit.is_known}
@@ -86,7 +86,9 @@ def read_edited(keys: Reader, sections: Sections, training: Training) -> Reader:
     for edit in edits:
         old = keys.root.get(edit.key)
         if edit.is_known and edit.value != old and edit.key in (*training.keys, sections.key("LR")):
-            keys.note(Detail(f"{edit.place} sets {short(edit.key)} to {quoted(edit.value)}."))
+            keys.note(
+                Detail(f"{edit.place} sets {short_key(edit.key)} to {quote_value(edit.value)}.")
+            )
     return Reader(tree)
 
 
@@ -110,7 +112,7 @@ def follow(
     launch: Launch,
     sections: Sections,
     traits: Traits,
-    training: Training,
+    training: PcdetTraining,
     stock: StockReading,
     sizes: Sizes,
     resume: Resume[Settings] | None,
@@ -144,11 +146,13 @@ def follow(
 def _explains_crash(problems: list[Problem], sections: Sections) -> bool:
     """Tell whether a key that is reported may be what the script crashes on."""
     top = sections.section.partition(".")[0]
-    crashes = (each for each in problems if each.crashes_when and each.key)
+    crashes = (each for each in problems if each.crash and each.key)
     return any(each.severity == "error" or each.key.startswith(top) for each in crashes)
 
 
-def _note_own_keys(keys: Reader, sections: Sections, traits: Traits, training: Training) -> str:
+def _note_own_keys(
+    keys: Reader, sections: Sections, traits: Traits, training: PcdetTraining
+) -> str:
     """Note which keys a fork's own schedule reads. Give its name."""
     touched = [key for key in training.touched_keys if key.startswith(f"{sections.section}.")]
     keys.used += filter(keys.root.find, touched)
@@ -161,7 +165,7 @@ def _note_own_keys(keys: Reader, sections: Sections, traits: Traits, training: T
 
 
 def _note_milestones(
-    keys: Reader, sections: Sections, training: Training, samples: int | None
+    keys: Reader, sections: Sections, training: PcdetTraining, samples: int | None
 ) -> None:
     """Note DECAY_STEP_LIST, if the curve shows that it counts epochs as upstream's does."""
     key = sections.key("DECAY_STEP_LIST")
@@ -170,12 +174,12 @@ def _note_milestones(
     if not (key in training.keys and isinstance(steps, list) and isinstance(epochs, int)):
         return
     is_whole = steps and all(type(step) is int for step in steps)
-    if is_whole and isinstance(rates, Rates) and _drops_at(rates, min(steps)):
+    if is_whole and isinstance(rates, LoopRates) and _drops_at(rates, min(steps)):
         missed = [step for step in steps if step >= epochs]
         keys.note(Milestones(key, steps, missed, epochs, sections.key("NUM_EPOCHS")))
 
 
-def _drops_at(rates: Rates, epoch: int) -> bool:
+def _drops_at(rates: LoopRates, epoch: int) -> bool:
     """Tell whether the rate is level in this epoch and the one before, and falls in between."""
     batches = rates.count_batches(0)
     if isinstance(batches, Gap) or batches < 2:
@@ -190,7 +194,7 @@ def _drops_at(rates: Rates, epoch: int) -> bool:
 
 
 def _doubt_other_script(
-    keys: Reader, sections: Sections, traits: Traits, training: Training
+    keys: Reader, sections: Sections, traits: Traits, training: PcdetTraining
 ) -> None:
     """Without a command, the config may be meant for another script, which trains differently."""
     if traits.training is None or traits.training.script != training.script:
@@ -201,41 +205,43 @@ def _doubt_other_script(
         message = (
             f"this is the curve of {training.script}, but the config may be for {rival.script}"
         )
-        keys.doubt("", message, "put `lrviz check` before the command that starts the training")
+        keys.report_uncertain(
+            "", message, "put `lrviz check` before the command that starts the training"
+        )
         keys.note(OtherCode(f"it has keys that {rival.script} reads"))
 
 
-def _sketch(training: Training) -> object:
+def _sketch(training: PcdetTraining) -> object:
     """Give a few numbers that tell one run from another."""
     rates = training.follow_rates(PROBE_COUNT)
-    sizes = _measure(rates) if isinstance(rates, Rates) else None
-    if not (isinstance(rates, Rates) and isinstance(sizes, Length)):
+    sizes = _measure(rates) if isinstance(rates, LoopRates) else None
+    if not (isinstance(rates, LoopRates) and isinstance(sizes, Length)):
         return training.script
     sampled = [rates.at(*point)[0] for point in _pick_points(sizes)]
     return sizes, sampled, training.data_sections
 
 
-def _doubt_other_data(keys: Reader, launch: Launch, training: Training) -> None:
+def _doubt_other_data(keys: Reader, launch: Launch, training: PcdetTraining) -> None:
     """lrviz counts the dataset of DATA_CONFIG, and users take --samples to mean that one."""
     others = other_datasets(keys.root)
     if "DATA_CONFIG" in training.data_sections or not training.has_dataset:
         return
     if others or (launch.samples and launch.samples.origin is Origin.DISK):
-        named = listed([name for name in others if name in training.data_sections])
+        named = join_words([name for name in others if name in training.data_sections])
         message = f"{training.script} sizes an epoch by {named or 'a dataset of its own'}"
         remedy = "pass as --samples the size of that dataset"
-        keys.doubt("", f"{message}, not by DATA_CONFIG", remedy)
+        keys.report_uncertain("", f"{message}, not by DATA_CONFIG", remedy)
 
 
 def _follow_curve(
     keys: Reader,
-    training: Training,
+    training: PcdetTraining,
     stock: StockReading,
     samples: int | None,
     resume: Resume[Settings] | None,
 ) -> _Followed:
     rates = training.follow_rates(samples or PROBE_COUNT)
-    if not isinstance(rates, Rates):
+    if not isinstance(rates, LoopRates):
         return _Followed(gap=rates or _find_unknown_edit(training, stock.keys))
     sizes = _measure(rates)
     if isinstance(sizes, Gap):
@@ -254,7 +260,7 @@ def _follow_curve(
     is_stock = _matches(rates, stock.settings, sizes, None)
     if resume and samples:
         resumed = _follow_resume(keys, training, resume, samples)
-        if isinstance(resumed, Rates):
+        if isinstance(resumed, LoopRates):
             is_stock = is_stock and _matches(resumed, stock.settings, sizes, resume)
             rates = resumed
         elif not is_stock:
@@ -265,12 +271,12 @@ def _follow_curve(
     return _Followed(gap=gap or own) if isinstance(own, Gap) else _Followed(own, gap)
 
 
-def _find_unknown_edit(training: Training, stock_keys: Reader) -> Gap | None:
+def _find_unknown_edit(training: PcdetTraining, stock_keys: Reader) -> Gap | None:
     unknown = (edit for edit in training.edits if not edit.is_known)
     return next((edit.value for edit in unknown if edit.key in stock_keys.used), None)
 
 
-def _measure(rates: Rates) -> Length | Gap:
+def _measure(rates: LoopRates) -> Length | Gap:
     epochs = rates.count_epochs()
     if isinstance(epochs, Gap):
         return epochs
@@ -285,7 +291,7 @@ def _measure(rates: Rates) -> Length | Gap:
 
 
 def _matches(
-    rates: Rates, stock: Settings | None, sizes: Length, resume: Resume[Settings] | None
+    rates: LoopRates, stock: Settings | None, sizes: Length, resume: Resume[Settings] | None
 ) -> bool:
     if stock is None:
         return False
@@ -301,13 +307,13 @@ def _matches(
 
 
 def _follow_resume(
-    keys: Reader, training: Training, resume: Resume[Settings], samples: int
-) -> Rates | Gap:
+    keys: Reader, training: PcdetTraining, resume: Resume[Settings], samples: int
+) -> LoopRates | Gap:
     start, earlier = resume.start(), resume.schedule
     rate_key = f"{training.section}.LR"
     old = resume.settings.formula.kept.get("LR") if resume.settings else None
     new = keys.root.get(rate_key)
-    saved = Saved(
+    saved = RestoredState(
         epochs=resume.checkpoint.epochs,
         iteration=start,
         rate=earlier.lr.at(start - 1)
@@ -325,7 +331,7 @@ def _pick_points(sizes: Length) -> list[tuple[int, int]]:
     return [(0, 0), (0, 1), (sizes.epochs // 2, 1), (sizes.epochs - 1, sizes.per_epoch - 1)]
 
 
-def _probe(rates: Rates, sizes: Length) -> Settings | Gap:
+def _probe(rates: LoopRates, sizes: Length) -> Settings | Gap:
     """Without the size of the data there is no curve, but it shows whether there would be one."""
     if any(isinstance(rates.at(*point)[0], Gap) for point in _pick_points(sizes)):
         # A rate that depends on all iterations before it shows only in a table.
@@ -336,7 +342,11 @@ def _probe(rates: Rates, sizes: Length) -> Settings | Gap:
 
 
 def _tabulate(
-    keys: Reader, rates: Rates, training: Training, sizes: Length, resume: Resume[Settings] | None
+    keys: Reader,
+    rates: LoopRates,
+    training: PcdetTraining,
+    sizes: Length,
+    resume: Resume[Settings] | None,
 ) -> Settings | Gap:
     start = resume.start() if resume else 0
     left = sizes.epochs - (resume.checkpoint.epochs if resume else 0)
@@ -364,7 +374,7 @@ def _tabulate(
 
 
 def _make_phases(
-    rates: Rates, start: int, counts: tuple[int, ...], per_epoch: int
+    rates: LoopRates, start: int, counts: tuple[int, ...], per_epoch: int
 ) -> tuple[list[Phase], list[Phase]] | Gap:
     """Give the phases of the rate and of the momentum, for epochs of these lengths."""
     tables = rates.tabulate(counts)

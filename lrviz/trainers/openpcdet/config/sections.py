@@ -9,7 +9,7 @@ from lrviz.trainers.common import Launch
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.curve.modes import KNOWN, meant_by
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION
-from lrviz.words import listed, shortened
+from lrviz.words import join_words, shorten
 
 # What a sub-section may leave to one above it, under these names.
 _SHARED = {
@@ -68,8 +68,10 @@ def _chosen(root: Node, subsections: list[str], asked: str) -> str:
     matching = [name for name in whole if f".{asked}." in f".{name}."]
     if len(matching) == 1:
         return matching[0]
-    remedy = f"use {listed(subsections, 'or')}" if subsections else "this config has one optimizer"
-    raise LrvizError(f"--section {shortened(asked)} does not name one optimizer's section", remedy)
+    remedy = (
+        f"use {join_words(subsections, 'or')}" if subsections else "this config has one optimizer"
+    )
+    raise LrvizError(f"--section {shorten(asked)} does not name one optimizer's section", remedy)
 
 
 def _inherited(root: Node, section: str) -> dict[str, str]:

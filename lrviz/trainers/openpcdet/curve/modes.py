@@ -18,7 +18,7 @@ from lrviz.trainers.common.rules.kinds import cycle_never_falls
 from lrviz.trainers.openpcdet import rules
 from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.vocabulary import ALWAYS_READ, COSINE, ONE_CYCLE, STOCK, SYNONYMS
-from lrviz.words import nearest
+from lrviz.words import find_intended_name
 
 
 class Mode(NamedTuple):
@@ -126,7 +126,7 @@ KNOWN = (*ALWAYS_READ, *OPTIONAL)
 
 def meant_by(name: str) -> str:
     """The known key that another is a misspelling or a synonym of, or ''."""
-    return SYNONYMS.get(name.upper()) or nearest(name, KNOWN)
+    return SYNONYMS.get(name.upper()) or find_intended_name(name, KNOWN)
 
 
 def _read_betas(keys: Reader, run: Context, traits: Traits) -> None:

@@ -24,7 +24,7 @@ from lrviz.trainers.common.logs.events import is_event_file
 from lrviz.trainers.openpcdet.logs.board import Board, paired
 from lrviz.trainers.openpcdet.logs.launches import AllRates, History, logged_launch, writer_of
 from lrviz.trainers.openpcdet.logs.opening import Opening
-from lrviz.trainers.openpcdet.logs.text import PROGRESS, Transcript, transcripts
+from lrviz.trainers.openpcdet.logs.text import PROGRESS, PcdetLog, transcripts
 from lrviz.trainers.openpcdet.vocabulary import SECTION
 from lrviz.workspace.memory import remembered
 
@@ -72,11 +72,11 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
     boards = sorted(filter(None, map(Board.of, events)), key=lambda board: board.time or 0)
     logs = _in_order([file for file in files if file not in events])
     if boards and not logs and _config_beside(boards[0].file.name):
-        owners = {board: Transcript(board.file.name, Opening()) for board in boards}
+        owners = {board: PcdetLog(board.file.name, Opening()) for board in boards}
         logs = list(owners.values())
     else:
         owners = paired(logs, boards)
-    launches: dict[Transcript, LoggedLaunch] = {}
+    launches: dict[PcdetLog, LoggedLaunch] = {}
     for log in logs:
         own = [board for board, owner in owners.items() if owner is log]
         document = log.opening.document
@@ -96,7 +96,7 @@ def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
 @remembered
 def launches_in(folder: Path) -> History:
     """Read the trainer's own logs in an output folder, as far as they can be read."""
-    launches: dict[Transcript, LoggedLaunch] = {}
+    launches: dict[PcdetLog, LoggedLaunch] = {}
     with suppress(LrvizError, OSError):
         for log in _in_order([LogFile(path) for path in files_in(folder, *_OWN_NAMES)]):
             launches[log] = logged_launch(log, (), log.opening.document, Launch(), launches)
@@ -113,9 +113,9 @@ def launch_that_saved(
     return writer, next(log.opening for log, launch in launches.items() if launch.plan is writer)
 
 
-def _in_order(files: Sequence[LogFile]) -> list[Transcript]:
+def _in_order(files: Sequence[LogFile]) -> list[PcdetLog]:
     """A capture of the console repeats launches that have a log of their own."""
-    kept: list[Transcript] = []
+    kept: list[PcdetLog] = []
     for file in sorted(files, key=lambda file: not any(map(unpacked(file.path).match, _OWN_NAMES))):
         places = {log.opening.time: at for at, log in enumerate(kept) if log.opening.time}
         for log in transcripts(file):
@@ -127,7 +127,7 @@ def _in_order(files: Sequence[LogFile]) -> list[Transcript]:
     return sorted(kept, key=lambda log: log.opening.time or math.inf)
 
 
-def _with_copy(log: Transcript, copy: Transcript) -> Transcript:
+def _with_copy(log: PcdetLog, copy: PcdetLog) -> PcdetLog:
     """Only the console has the rates that tqdm showed."""
     training = log.training
     if copy.training and not (training and training.rates.first is not None):

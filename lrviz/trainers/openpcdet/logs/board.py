@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.logs import FLOAT32, LogFile, Rates
+from lrviz.trainers.common.logs import FLOAT32, LogFile, LoggedRates
 from lrviz.trainers.common.logs.events import Scalars, opened_at, scalars
-from lrviz.trainers.openpcdet.logs.text import Position, Transcript
+from lrviz.trainers.openpcdet.logs.text import PcdetLog, Position
 
 TAG = "meta_data/learning_rate"
 _NO_STEP = -2
@@ -35,7 +35,7 @@ class Board(NamedTuple):
     def last_step(self) -> int:
         return max(int(block.steps[-1]) for block in scalars(LogFile(self.file.path), TAG))
 
-    def rates(self, schedule: Schedule | None) -> Iterator[Rates]:
+    def rates(self, schedule: Schedule | None) -> Iterator[LoggedRates]:
         """The rate of iteration t is written at step t, and echoed at step t + 1."""
         held = Scalars(np.array([_NO_STEP]), np.zeros(1))  # the last two, for their neighbours
         for block in scalars(self.file, TAG):
@@ -48,12 +48,12 @@ class Board(NamedTuple):
         closing = Scalars(np.array([steps[-1] if is_echo else _NO_STEP]), np.zeros(1))
         yield from self._placed(_joined(held, closing), schedule)
 
-    def _placed(self, records: Scalars, schedule: Schedule | None) -> Iterator[Rates]:
+    def _placed(self, records: Scalars, schedule: Schedule | None) -> Iterator[LoggedRates]:
         """All but the first and the last. Of two records at one step, the first is the echo."""
         before, steps, after = records.steps[:-2], records.steps[1:-1], records.steps[2:]
         is_echo = steps == after
         iterations = steps - is_echo
-        rates = Rates(self.file.name, iterations, records.values[1:-1], FLOAT32)
+        rates = LoggedRates(self.file.name, iterations, records.values[1:-1], FLOAT32)
         if schedule:
             # Forks write only one of the two, and files lose records: a lone one may be either.
             lone = np.flatnonzero(~is_echo & (steps != before))
@@ -68,7 +68,7 @@ def _joined(first: Scalars, second: Scalars) -> Scalars:
     return Scalars(np.append(first.steps, second.steps), np.append(first.values, second.values))
 
 
-def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Board, Transcript]:
+def paired(launches: Sequence[PcdetLog], boards: Sequence[Board]) -> dict[Board, PcdetLog]:
     """By the clock, in the time zone that pairs the most; failing that, by their order."""
     began = [launch for launch in launches if launch.training]
     options = [
@@ -80,7 +80,7 @@ def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Boar
         if delay < _DELAY and abs(zone) * _ZONE <= _FARTHEST_ZONE
     ]
     votes = Counter(zone for zone, _ in {(zone, board) for zone, _, _, board in options})
-    pairs: dict[Board, Transcript] = {}
+    pairs: dict[Board, PcdetLog] = {}
     for _, _, launch, board in sorted(
         options, key=lambda o: (-votes[o[0]], not _first(o[2]), o[1])
     ):
@@ -91,10 +91,10 @@ def paired(launches: Sequence[Transcript], boards: Sequence[Board]) -> dict[Boar
     return {b: launch for b, launch in zip(boards, began, strict=True) if _may_be_of(b, launch)}
 
 
-def _first(launch: Transcript) -> Position | None:
+def _first(launch: PcdetLog) -> Position | None:
     return launch.training.first if launch.training else None
 
 
-def _may_be_of(board: Board, launch: Transcript) -> bool:
+def _may_be_of(board: Board, launch: PcdetLog) -> bool:
     first = _first(launch)
     return first is None or abs(board.first_step - first.iteration) <= first.batches

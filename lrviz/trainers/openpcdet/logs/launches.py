@@ -9,41 +9,41 @@ from lrviz.config import Document
 from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.common.logs import LogFile, LoggedLaunch, Rates, Suspect
+from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LoggedRates, Suspect
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.openpcdet import TRAINER
 from lrviz.trainers.openpcdet.config.length import MergedEpochs
 from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.logs.board import Board
 from lrviz.trainers.openpcdet.logs.opening import Opening
-from lrviz.trainers.openpcdet.logs.text import Transcript
+from lrviz.trainers.openpcdet.logs.text import PcdetLog
 from lrviz.trainers.openpcdet.vocabulary import MERGED, key
-from lrviz.words import count
+from lrviz.words import format_count
 
 _ONLY_IN_EVENTS = (
     "this log holds no rates; they are in the launch's event file, which belongs in tensorboard/"
 )
 _NO_CONFIG = "its config is not in the log; put the config's YAML, and no other, in the same folder"
 
-History = Mapping[Transcript, LoggedLaunch]  # the launches before this one, oldest first
+History = Mapping[PcdetLog, LoggedLaunch]  # the launches before this one, oldest first
 
 
 @dataclass(frozen=True)
 class AllRates:
     """The rates of a launch's text log and event files. Each pass reads the events again."""
 
-    printed: Iterable[Rates]
+    printed: Iterable[LoggedRates]
     boards: Sequence[Board]
     schedule: Schedule | None
 
-    def __iter__(self) -> Iterator[Rates]:
+    def __iter__(self) -> Iterator[LoggedRates]:
         yield from self.printed
         for board in self.boards:
             yield from board.rates(self.schedule)
 
 
 def logged_launch(
-    log: Transcript,
+    log: PcdetLog,
     boards: Sequence[Board],
     document: Document | None,
     given: Launch,
@@ -65,7 +65,7 @@ def logged_launch(
     if document is None:
         return without_plan
     plan, inferred = _fit_plan(log, boards, document, given, history)
-    has_rates = boards or _prints_rates(log) or plan.reported(kinds.trains_nothing)
+    has_rates = boards or _prints_rates(log) or plan.problems_of_kind(kinds.trains_nothing)
     suspects = []
     if plan.earlier and plan.earlier.schedule:
         cause = "the trainer went on with the schedule of the launch before"
@@ -83,7 +83,7 @@ def logged_launch(
     )
 
 
-def _count_epochs(log: Transcript) -> Epochs | None:
+def _count_epochs(log: PcdetLog) -> Epochs | None:
     """Work out from the progress lines which iterations belong to which epoch."""
     if not (log.training and log.training.epoch_length):
         return None
@@ -95,11 +95,11 @@ def _count_epochs(log: Transcript) -> Epochs | None:
 
 
 def _fit_plan(
-    log: Transcript, boards: Sequence[Board], document: Document, given: Launch, history: History
+    log: PcdetLog, boards: Sequence[Board], document: Document, given: Launch, history: History
 ) -> tuple[Plan[Settings], list[str]]:
     """Return the plan of a launch, and what had to be inferred for it."""
     training = log.training
-    printed: Iterable[Rates] = training.rates if training else ()
+    printed: Iterable[LoggedRates] = training.rates if training else ()
     earliest = training.rates.first if training else None
     if earliest is None and boards:
         earliest = boards[0].first_step
@@ -109,7 +109,7 @@ def _fit_plan(
     # Where a log has lost its options, the config's batch on one GPU is only a guess.
     is_guessed = not (plan.launch.epoch_length or plan.launch.batch_size or plan.launch.gpus)
     shows_length = boards and training and training.finished and not is_merged
-    if shows_length and (is_guessed or plan.reported(kinds.needs_samples)):
+    if shows_length and (is_guessed or plan.problems_of_kind(kinds.needs_samples)):
         plan = _sized_by_last_step(plan, boards[0])
         is_guessed = False
     inferred = []
@@ -121,7 +121,7 @@ def _fit_plan(
     if is_guessed:
         inferred.append("one GPU and the config's batch; else pass --gpus and --batch-size")
     if (length := plan.launch.epoch_length) and (options or boards):
-        inferred.append(f"{count(length.value, 'iteration')} an epoch, from {length.source}")
+        inferred.append(f"{format_count(length.value, 'iteration')} an epoch, from {length.source}")
     if plan.is_resumed and training and training.first and not log.opening.loaded:
         inferred.append("a resume at this epoch or before, as the iteration count does not fit it")
     if document is not log.opening.document:
@@ -129,7 +129,9 @@ def _fit_plan(
     return plan, inferred
 
 
-def _begins_alike(plan: Plan[Settings], printed: Iterable[Rates], boards: Sequence[Board]) -> bool:
+def _begins_alike(
+    plan: Plan[Settings], printed: Iterable[LoggedRates], boards: Sequence[Board]
+) -> bool:
     """Whether each file's first block of rates agrees with the plan, if that has a schedule."""
     if not (schedule := plan.schedule):
         return True
@@ -142,7 +144,7 @@ def _logged(value: int | None, source: str) -> Given[int] | None:
     return Given(value, Origin.LOG, source) if value else None
 
 
-def _launch(log: Transcript, given: Launch, is_merged: bool) -> Launch:
+def _launch(log: PcdetLog, given: Launch, is_merged: bool) -> Launch:
     """What the log shows, and the user's options for the rest."""
     opening, training = log.opening, log.training
     first, length = (training.first, training.epoch_length) if training else (None, None)
@@ -172,7 +174,7 @@ def _launch(log: Transcript, given: Launch, is_merged: bool) -> Launch:
 
 
 def _plan(
-    log: Transcript, document: Document, launch: Launch, first: int | None, history: History
+    log: PcdetLog, document: Document, launch: Launch, first: int | None, history: History
 ) -> Plan[Settings]:
     """`first` is the earliest iteration that has a rate."""
     told = launch.checkpoint
@@ -199,7 +201,7 @@ def _plan(
 
 
 def _resumed_at(
-    log: Transcript, first: int | None, told: int | None
+    log: PcdetLog, first: int | None, told: int | None
 ) -> tuple[int | None, int | None]:
     """The checkpoint's finished epochs and its iteration count, where the log shows them."""
     loaded = log.opening.loaded
@@ -254,5 +256,5 @@ def _sized_by_last_step(plan: Plan[Settings], board: Board) -> Plan[Settings]:
     return plan.under(launch)
 
 
-def _prints_rates(log: Transcript) -> bool:
+def _prints_rates(log: PcdetLog) -> bool:
     return log.opening.options.get("use_tqdm_to_record") == "False"

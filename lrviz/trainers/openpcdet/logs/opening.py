@@ -9,7 +9,7 @@ from lrviz import limits
 from lrviz.config import Document, Node, located, parse_value
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
-from lrviz.trainers.common.logs import CUT, Line, excerpt
+from lrviz.trainers.common.logs import CUT, NumberedLine, excerpt
 from lrviz.trainers.openpcdet.vocabulary import BASE, MERGED, SECTION
 
 _OPTION = re.compile(
@@ -39,11 +39,11 @@ class Opening(NamedTuple):
         return int(text) if re.fullmatch(r"[1-9]\d{0,14}", text) else None
 
 
-def read_opening(file: str, lines: Iterable[Line]) -> Opening:
+def read_opening(file: str, lines: Iterable[NumberedLine]) -> Opening:
     options: dict[str, str] = {}
     keys: dict[int, re.Match[str]] = {}  # by line
     config: dict[str, str] = {}
-    tried: dict[str, Line] = {}  # when a checkpoint fails, the trainer tries the next older
+    tried: dict[str, NumberedLine] = {}  # when a checkpoint fails, the trainer tries the next older
     pretrained: set[str] = set()
     tag = latest = loaded = ""
     time, samples, processes = None, None, 0
@@ -77,7 +77,7 @@ def read_opening(file: str, lines: Iterable[Line]) -> Opening:
     return Opening(options, document, tag, time, samples, loaded, lost, max(1, processes), config)
 
 
-def _message(file: str, line: Line) -> Span:
+def _message(file: str, line: NumberedLine) -> Span:
     number, text = line
     whole = excerpt(file, {number: text}).line(number)
     return whole._replace(start=whole.start + text.index("==>"))

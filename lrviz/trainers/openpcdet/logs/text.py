@@ -10,7 +10,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from lrviz.trainers.common.logs import CUT, EXACT, NUMBER, Collector, Line, LogFile, Precision
+from lrviz.trainers.common.logs import (
+    CUT,
+    EXACT,
+    NUMBER,
+    Collector,
+    LogFile,
+    NumberedLine,
+    Precision,
+)
 from lrviz.trainers.openpcdet.logs.opening import Opening, read_opening, time_of
 
 _N = r"(\d{1,15})"
@@ -47,7 +55,7 @@ class Position(NamedTuple):
         return self.iteration == self.epoch * self.batches + self.batch
 
 
-class Training(NamedTuple):
+class LoggedTraining(NamedTuple):
     """What a launch wrote once it had begun to train."""
 
     rates: Collector
@@ -58,16 +66,16 @@ class Training(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Transcript:
+class PcdetLog:
     """What one launch wrote."""
 
     file: str
     opening: Opening
-    training: Training | None = None
+    training: LoggedTraining | None = None
     also: tuple[str, ...] = ()  # other files that hold the same launch
 
 
-def transcripts(file: LogFile) -> Iterator[Transcript]:
+def transcripts(file: LogFile) -> Iterator[PcdetLog]:
     for _, launch in groupby(_placed(file), lambda placed: placed[0]):
         opening, training = Opening(), None
         for has_begun, placed in groupby(launch, lambda placed: placed[1]):
@@ -77,10 +85,10 @@ def transcripts(file: LogFile) -> Iterator[Transcript]:
             else:
                 opening = read_opening(file.name, lines)
         if training or "epochs" in opening.options:  # test.py's log opens like train.py's
-            yield Transcript(file.name, opening, training)
+            yield PcdetLog(file.name, opening, training)
 
 
-def _placed(file: LogFile) -> Iterator[tuple[int, bool, Line]]:
+def _placed(file: LogFile) -> Iterator[tuple[int, bool, NumberedLine]]:
     """Each line with the number of its launch, and whether that has begun to train."""
     launch, opened, has_begun = 0, 0.0, False
     for number, text in file.lines(cut=True):
@@ -93,7 +101,7 @@ def _placed(file: LogFile) -> Iterator[tuple[int, bool, Line]]:
         yield launch, has_begun, (number, text)
 
 
-def _read_training(file: str, lines: Iterable[Line]) -> Training:
+def _read_training(file: str, lines: Iterable[NumberedLine]) -> LoggedTraining:
     rates, first, length, finished = Collector(file), None, None, False
     precisions: dict[int, Precision] = {}  # by a rate's width, as a launch has one format
     first_epoch = 0
@@ -120,7 +128,7 @@ def _read_training(file: str, lines: Iterable[Line]) -> Training:
                     rates.add(counted - 1, float(rate), _ON_A_BAR, number)
                     counted = None
     epoch_length = first.batches if first else length
-    return Training(rates, first, epoch_length or None, finished, first_epoch)
+    return LoggedTraining(rates, first, epoch_length or None, finished, first_epoch)
 
 
 def _position(count: str, epoch: int, batch: str, batches: str, epochs: str) -> Position:

@@ -8,7 +8,7 @@ from typing import Any
 
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.slicing import FoundClass, Slicer, Step
+from lrviz.workspace.slicing import FoundClass, Slicer, SliceStep
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
 
@@ -86,7 +86,7 @@ def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
     yield from _list_wrapper(checkout)
 
 
-def _slice_length(checkout: Checkout) -> tuple[Slicer, list[Step]]:
+def _slice_length(checkout: Checkout) -> tuple[Slicer, list[SliceStep]]:
     lineage = []
     for file, name in _DATASETS.items():
         found = definitions(statements(checkout, file)).get(name)

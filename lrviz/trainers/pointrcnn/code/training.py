@@ -9,12 +9,12 @@ from lrviz.config import Node, read_source
 from lrviz.errors import LrvizError
 from lrviz.schedule import Epochs, Schedule
 from lrviz.trainers.common.code.defaults import Setting, lay_config_over
-from lrviz.trainers.common.code.loop import Gap, Rates, TrainingLoop, find_loop
+from lrviz.trainers.common.code.loop import Gap, LoopRates, TrainingLoop, find_loop
 from lrviz.trainers.common.code.scripts import calls_training
 from lrviz.trainers.common.curve.followed import is_same_curve
 from lrviz.trainers.common.curve.formula import Formula, Timeline
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.tracing.run import World
+from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.sections import Key, read_key
 from lrviz.workspace.tracing.terms import Unknown
 from lrviz.workspace.tracing.tracer import Trace, trace
@@ -25,7 +25,7 @@ _MOST_COMPARED = 10_000_000  # iterations
 _NOT_ENTERED = ("lib.net", "lib.datasets", "lib.utils", "lib.rpn")
 
 
-class Start(NamedTuple):
+class PointRcnnInvocation(NamedTuple):
     """How a script is started."""
 
     script: str
@@ -36,10 +36,10 @@ class Start(NamedTuple):
     epochs: int
 
 
-class Training:
+class RcnnTraining:
     """What one script does with one config, from scratch."""
 
-    def __init__(self, start: Start, config: Node):
+    def __init__(self, start: PointRcnnInvocation, config: Node):
         self._start = start
         self._config = config
 
@@ -100,7 +100,7 @@ class Training:
             return Gap.of(self._trace.stopped, "the run", None).message
         if not isinstance(loop, TrainingLoop):
             return loop.message if loop else self._explain_missing_loop()
-        rates = Rates(loop, self._read_input, samples)
+        rates = LoopRates(loop, self._read_input, samples)
         per_epoch, epochs = samples // self._start.batch, self._start.epochs
         if gap := rates.find_early_exit():
             return gap.message
@@ -147,7 +147,7 @@ class Training:
 
 
 def _compare_each_rate(
-    loop: TrainingLoop, rates: Rates, stock: Schedule, counts: list[int]
+    loop: TrainingLoop, rates: LoopRates, stock: Schedule, counts: list[int]
 ) -> Gap | None:
     import numpy as np
 
@@ -172,6 +172,6 @@ def _compare_each_rate(
 
 
 @remembered
-def _list_traces(start: Start) -> list[Trace]:
+def _list_traces(start: PointRcnnInvocation) -> list[Trace]:
     """Those that were made so far. One serves every config that takes the same branches."""
     return []

@@ -14,14 +14,14 @@ from lrviz.trainers.common.curve.formula import Formula
 from lrviz.workspace.checkout import Checkout, checkout_around
 
 if TYPE_CHECKING:
-    from lrviz.trainers.pointrcnn.code.training import Training
+    from lrviz.trainers.pointrcnn.code.training import RcnnTraining
 
 _SCRIPT = "tools/train_rcnn.py"  # is followed where no command names another
 # They stand in where the launch has none. No batch divides the samples, so drop_last shows.
 _SAMPLES, _BATCH, _EPOCHS = 3_271, 16, 200
 
 
-class StartedScript(NamedTuple):
+class StartedRcnnScript(NamedTuple):
     """A record of a launch that has a command."""
 
     path: str
@@ -34,7 +34,7 @@ class Traits:
     """What the checkout around a config does. Without one, the answers are upstream's."""
 
     _checkout: Checkout | None
-    _training: Training | None = None
+    _training: RcnnTraining | None = None
     _samples: int = _SAMPLES
 
     @property
@@ -88,7 +88,7 @@ class Traits:
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
-    started = launch.record(StartedScript)
+    started = launch.record(StartedRcnnScript)
     checkout = checkout_around(tree.document.source.path, _is_checkout)
     if checkout is None and started and os.path.isfile(started.path):
         checkout = checkout_around(Path(started.path), _is_checkout)
@@ -99,21 +99,21 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
     return Traits(checkout, _follow(checkout.root, tree.root, launch, batch), samples)
 
 
-def takes_mode(started: StartedScript, config: Node) -> bool:
+def takes_mode(started: StartedRcnnScript, config: Node) -> bool:
     """Tell whether the script that a command starts goes on to train in its --train_mode."""
     root = Path(started.path).resolve().parent.parent
     training = _follow(root, config, Launch(records=[started]), _BATCH)
     return training is not None and training.goes_on_to_train
 
 
-def _follow(root: Path, config: Node, launch: Launch, batch: int) -> Training | None:
-    started = launch.record(StartedScript)
+def _follow(root: Path, config: Node, launch: Launch, batch: int) -> RcnnTraining | None:
+    started = launch.record(StartedRcnnScript)
     script = os.path.abspath(started.path if started else root / _SCRIPT)
     if not os.path.isfile(script):
         return None
-    from lrviz.trainers.pointrcnn.code.training import Start, Training
+    from lrviz.trainers.pointrcnn.code.training import PointRcnnInvocation, RcnnTraining
 
-    start = Start(
+    start = PointRcnnInvocation(
         script=script,
         root=root,
         words=started.words if started else None,
@@ -121,7 +121,7 @@ def _follow(root: Path, config: Node, launch: Launch, batch: int) -> Training | 
         batch=batch,
         epochs=max(1, value_of(launch.epochs) or _EPOCHS),
     )
-    return Training(start, config)
+    return RcnnTraining(start, config)
 
 
 def _is_checkout(folder: Path) -> bool:

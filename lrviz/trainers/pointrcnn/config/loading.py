@@ -9,7 +9,7 @@ from lrviz.trainers.common import Basis, Launch, OtherCode, Problem, Reader, Tre
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.kinds import number_as_text, refused_key, wrong_type
 from lrviz.trainers.pointrcnn.code.traits import Traits
-from lrviz.words import literal, nearest, shortened
+from lrviz.words import find_intended_name, format_literal, shorten
 
 SECTION = "TRAIN"
 DEFAULTS: dict[str, Any] = {
@@ -63,18 +63,20 @@ def check_merge(keys: Reader, traits: Traits) -> None:
     for name, node in section.entries.items() if section else ():
         if name in defaults:
             if defaults[name] is not None and type(node.plain()) is not type(defaults[name]):
-                keys.report(_mismatch(key(name), node, defaults[name])._replace(basis=basis))
+                keys.report(_mismatch(key(name), node, defaults[name]).with_basis(basis))
         elif is_read or not _OTHER_KEYS.fullmatch(name):
-            meant = nearest(name, defaults.keys() - (section.entries.keys() if section else ()))
+            meant = find_intended_name(
+                name, defaults.keys() - (section.entries.keys() if section else ())
+            )
             remedy = f"did you mean {meant}?" if meant else "delete it, or add it to lib/config.py"
-            message = f"{shortened(name)} is not among the defaults of lib/config.py"
+            message = f"{shorten(name)} is not among the defaults of lib/config.py"
             keys.report(refused_key(key(name), message, remedy, basis=basis, deletes_key=not meant))
             if not (meant or is_read):
-                keys.note(OtherCode(f"{shortened(name)} may be a fork's key"))
+                keys.note(OtherCode(f"{shorten(name)} may be a fork's key"))
 
 
 def _mismatch(name: str, node: Node, default: Any) -> Problem:
     number = as_number(node.value) if type(default) is float else None
     expected = {float: "a number with a dot", int: "a whole number", bool: "True or False"}
     kind = number_as_text if number is not None and isinstance(node.value, str) else wrong_type
-    return kind(name, node, expected.get(type(default), f"like {literal(default)}"), number)
+    return kind(name, node, expected.get(type(default), f"like {format_literal(default)}"), number)

@@ -26,9 +26,9 @@ from lrviz.trainers.common.rules.kinds import changed_code, unknown_optimizer
 from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.trainers.pointrcnn.config.loading import DEFAULTS, check_merge, defaults_for, key
 from lrviz.trainers.pointrcnn.curve import add_warmup
-from lrviz.words import listed, quoted
+from lrviz.words import join_words, quote_value
 
-AFRESH = "pass it as --rpn_ckpt in place of --ckpt, with a new --output_dir"
+NEW_SCHEDULE_ADVICE = "pass it as --rpn_ckpt in place of --ckpt, with a new --output_dir"
 _VERSION = "1d0dee9"
 _SIZE_HELP = "pass the launch's --batch-size and --epochs, which the config does not hold"
 _SAMPLES_HELP = (
@@ -55,9 +55,14 @@ def read(
     name = keys.read(key("OPTIMIZER"), "an optimizer's name", as_text, defaults[key("OPTIMIZER")])
     if name not in MODES:
         if name is not None and traits.goes_on_to_train:
-            keys.decline(key("OPTIMIZER"), f"{quoted(name)} is this fork's own optimizer")
+            keys.report_unsupported(
+                key("OPTIMIZER"), f"{quote_value(name)} is this fork's own optimizer"
+            )
         elif name is not None:
-            message, remedy = f"there is no optimizer {quoted(name)}", f"use {listed(MODES, 'or')}"
+            message, remedy = (
+                f"there is no optimizer {quote_value(name)}",
+                f"use {join_words(MODES, 'or')}",
+            )
             keys.report(unknown_optimizer(key("OPTIMIZER"), message, remedy))
         return Reading(version, length=length)
     lr = keys.number(key("LR"), defaults[key("LR")])
@@ -72,7 +77,7 @@ def read(
         defaults=defaults,
         resumed_after=resume.checkpoint.epochs if resume else None,
         saved=resume.settings if resume else None,
-        afresh=AFRESH,
+        new_schedule_advice=NEW_SCHEDULE_ADVICE,
     )
     formula = MODES[name](keys, run)
     for dead in DEFAULTS:
@@ -89,7 +94,7 @@ def _compare_script(keys: Reader, traits: Traits, optimizer: str, run: Context) 
     from_scratch = run._replace(resumed_after=None, saved=None)
     quiet = Reader(keys.tree)  # what it finds has been reported
     stock = MODES[optimizer](quiet, from_scratch)
-    if stock is None or any(problem.crashes_when for problem in quiet.problems):
+    if stock is None or any(problem.crash for problem in quiet.problems):
         return
     if difference := traits.find_difference(stock, has_wrapper=optimizer == "adam_onecycle"):
         keys.report(changed_code(difference))
@@ -99,7 +104,9 @@ def _read_length(keys: Reader, launch: Launch) -> Length | None:
     batch, epochs = launch.batch_size, launch.epochs
     epoch = one_epoch(keys, launch, batch, _SAMPLES_HELP, rounded_down="rounded down: drop_last")
     if launch.samples and not (batch and epochs) and not keys.is_blocked:
-        keys.decline("", "PointRCNN takes its batch and its epochs from the command", _SIZE_HELP)
+        keys.report_unsupported(
+            "", "PointRCNN takes its batch and its epochs from the command", _SIZE_HELP
+        )
     if not (epoch and epochs and has_epochs_left(keys, launch, "", epochs, "raise --epochs")):
         return None
     return epoch.times(epochs)
@@ -126,7 +133,7 @@ def _step_decay(keys: Reader, run: Context, *, is_sgd: bool) -> Formula | None:
     if not keys.switch(key("LR_WARMUP"), run.defaults[key("LR_WARMUP")]):
         if run.resumed_after is not None and run.resumed_after < wait:
             message = "until WARMUP_EPOCH a resumed run may be two epochs ahead"
-            keys.doubt(key("WARMUP_EPOCH"), message)
+            keys.report_uncertain(key("WARMUP_EPOCH"), message)
         return formula
     low = number("WARMUP_MIN")
     if written == 0:

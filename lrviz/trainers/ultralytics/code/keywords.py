@@ -8,10 +8,10 @@ from typing import Any
 from lrviz.config import Node, located
 from lrviz.source import Span
 from lrviz.trainers.ultralytics.code.stage import Unfollowed
-from lrviz.trainers.ultralytics.code.world import Training
+from lrviz.trainers.ultralytics.code.world import TrainCall
 from lrviz.trainers.ultralytics.vocabulary import KNOWN, SHIPPED, devices_in, is_published, stem
+from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.objects import MISSING
-from lrviz.workspace.tracing.run import Event
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import Choice, Term, Unknown, explain, is_same, terms_in
 
@@ -21,7 +21,7 @@ _MOST_CONDITIONS = 6  # that are tried both ways for one value
 
 def read_keywords(branches: Sequence[Event], call: Span) -> dict[str, Node]:
     """Give the keywords of a stage. `branches` are its calls, of which the script makes one."""
-    trainings: list[Training] = [each.value for each in branches]
+    trainings: list[TrainCall] = [each.value for each in branches]
     names = dict.fromkeys(name for each in trainings for name in each.arguments)
     keywords = {}
     for name in names:
@@ -45,7 +45,7 @@ def read_keywords(branches: Sequence[Event], call: Span) -> dict[str, Node]:
 
 def _find_value(event: Event, name: str) -> Any:
     """Give an argument in the first round of the loops around the call."""
-    training: Training = event.value
+    training: TrainCall = event.value
     if name not in training.arguments:
         return MISSING
     first_rounds: dict[Term, Any] = {loop.round: 0 for loop in event.loops}

@@ -18,33 +18,33 @@ from lrviz.trainers.ultralytics.code.keywords import read_keywords
 from lrviz.trainers.ultralytics.code.stage import (
     Disk,
     LaterStage,
-    Stage,
     StartedByCommand,
+    TrainingStage,
     Trial,
     Unfollowed,
 )
-from lrviz.trainers.ultralytics.code.world import CALLBACK, TRAINING, Training, make_world
+from lrviz.trainers.ultralytics.code.world import CALLBACK, TRAINING, TrainCall, make_world
 from lrviz.trainers.ultralytics.vocabulary import is_yaml
 from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.parser import Flag
 from lrviz.workspace.tracing.files import Dumped
+from lrviz.workspace.tracing.interpreter import Event, World
 from lrviz.workspace.tracing.objects import Class, Foreign
-from lrviz.workspace.tracing.run import Event, World
 from lrviz.workspace.tracing.terms import Place, Term
 from lrviz.workspace.tracing.tracer import Trace, trace
 
 _MOST_STAGES = 20  # a sweep repeats itself, and each stage may count its images
 
 
-class Script(NamedTuple):
-    stages: Sequence[Stage] = ()  # in order, with the fallbacks last
+class YoloScript(NamedTuple):
+    stages: Sequence[TrainingStage] = ()  # in order, with the fallbacks last
     flags: Sequence[Flag] = ()
     is_test: bool = False  # it trains only inside a test
     unreached: LrvizError | None = None  # why it has a call of train(), and yet no stage
 
 
-def read_script(source: Source, launch: Launch) -> Script:
+def read_script(source: Source, launch: Launch) -> YoloScript:
     started = launch.record(StartedByCommand)
     words = tuple(map(str, started.command.arguments)) if started else None
     variables = tuple(started.command.variables.items()) if started else None
@@ -52,7 +52,7 @@ def read_script(source: Source, launch: Launch) -> Script:
     return _read_script(source, words, variables, launch.record(Trial) or Trial(), runs_elsewhere)
 
 
-def find_stage(source: Source, launch: Launch) -> Stage:
+def find_stage(source: Source, launch: Launch) -> TrainingStage:
     """Give the stage that a launch stands for."""
     script = read_script(source, launch)
     stages = script.stages
@@ -70,20 +70,20 @@ def _read_script(
     variables: tuple[tuple[str, str], ...] | None,
     trial: Trial,
     runs_elsewhere: bool,
-) -> Script:
+) -> YoloScript:
     world = make_world(words, None if variables is None else dict(variables), trial)
     found, problems = _trace_to_training(source, world, runs_elsewhere)
     groups = _group_branches(found.find(TRAINING))[:_MOST_STAGES]
     if not groups:
         has_call = syntax_facts.names_training(unfilled(source))
-        return Script(unreached=_explain_unreached(found) if has_call else None)
+        return YoloScript(unreached=_explain_unreached(found) if has_call else None)
     problems += _find_schedule_writes(found, source)
     first = _make_stage(groups[0], found, [])
     stages = [first._replace(problems=[*problems, *first.problems])]
     for group in groups[1:]:
         stages.append(_make_stage(group, found, list(zip(groups, stages, strict=False))))
     parsers = found.find("arguments")
-    return Script(
+    return YoloScript(
         stages=stages,
         flags=parsers[-1].value.flags if parsers else (),
         is_test=syntax_facts.is_in_test(*_place_of(groups[0][0])),
@@ -169,10 +169,12 @@ def _excludes(one: Event, other: Event) -> bool:
 
 
 def _make_stage(
-    branches: Sequence[Event], found: Trace, earlier: Sequence[tuple[Sequence[Event], Stage]]
-) -> Stage:
+    branches: Sequence[Event],
+    found: Trace,
+    earlier: Sequence[tuple[Sequence[Event], TrainingStage]],
+) -> TrainingStage:
     event = branches[0]
-    training: Training = event.value
+    training: TrainCall = event.value
     program, code = _place_of(event)
     span = program.span(code)
     keywords = read_keywords(branches, span)
@@ -185,7 +187,7 @@ def _make_stage(
             keywords.setdefault("data", data)  # a model keeps that of its last training
     sources = {node.span.source for node in keywords.values()}
     first_assumptions = set(earlier[0][0][0].assumptions if earlier else event.assumptions)
-    return Stage(
+    return TrainingStage(
         keywords=Node(keywords, span),
         call=_place_of(event).span,
         disk=_read_disk(training, has_trained=bool(earlier)),
@@ -196,7 +198,7 @@ def _make_stage(
     )
 
 
-def _read_disk(training: Training, *, has_trained: bool) -> Disk:
+def _read_disk(training: TrainCall, *, has_trained: bool) -> Disk:
     is_folder_known = isinstance(training.folder, str)
     return Disk(
         folder=Path(os.path.relpath(training.folder)) if is_folder_known else Path(),
@@ -222,7 +224,7 @@ def _read_content(path: str, content: Any) -> Document | None:
 
 
 def _judge_call(event: Event) -> Iterator[Problem]:
-    training: Training = event.value
+    training: TrainCall = event.value
     span = _place_of(event).span
     if why := training.unread:
         unknown = Unfollowed(why.what, why.place.span if why.place else span)

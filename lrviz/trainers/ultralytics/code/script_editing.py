@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from lrviz.config import Document, Node, Unknown
+from lrviz.config import Document, Node, UnknownValue
 from lrviz.config.python import writer
 from lrviz.config.python.program import program_of
 from lrviz.config.splicing import number_like, spliced
@@ -22,7 +22,7 @@ from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics.code.script import read_script
 from lrviz.trainers.ultralytics.code.stage import Trial
 from lrviz.trainers.ultralytics.config.script import load_script
-from lrviz.words import listed
+from lrviz.words import join_words
 from lrviz.workspace.parser import Flag
 
 _SWITCHES = {"store_true": True, "store_false": False}  # the value that the flag gives
@@ -116,7 +116,7 @@ def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str,
     root = _read_keywords(launch, source, Trial(has_gpu=True))
     for key in changes:
         node = root.find(key)
-        if node and isinstance(node.value, Unknown):
+        if node and isinstance(node.value, UnknownValue):
             raise LrvizError(
                 f"{key} has no default that lrviz can change: it cannot follow {node.value.reason}",
                 f"give the script these values, by its flags or by hand: {_list_values(changes)}",
@@ -139,7 +139,7 @@ def _refuse_lost_variables(
     trial = Trial(hides_variables=True, has_gpu=True)
     new_root = _try_keywords(launch, new, trial)
     for key, node in _try_keywords(launch, old, trial).entries.items():
-        if isinstance(node.value, Unknown) and not isinstance(new_root.get(key), Unknown):
+        if isinstance(node.value, UnknownValue) and not isinstance(new_root.get(key), UnknownValue):
             raise LrvizError(
                 f"{key} depends on an environment variable, which a number would replace",
                 f"edit a copy by hand, so that train() gets {_list_values(changes)}",
@@ -187,4 +187,4 @@ def _explain_lost_flag(flag: Flag, key: str, root: Node, values: Mapping[str, An
 
 
 def _list_values(values: Mapping[str, Any]) -> str:
-    return listed([f"{key}={value!r}" for key, value in values.items()])
+    return join_words([f"{key}={value!r}" for key, value in values.items()])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, Unknown
+from lrviz.config import Document, Node, UnknownValue
 from lrviz.source import Span
 from lrviz.trainers.common import Problem
 from lrviz.workspace.command import Command
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Unfollowed(Unknown):
+class Unfollowed(UnknownValue):
     """A value of a script that lrviz cannot compute. `reason` names what it comes from."""
 
     span: Span = field(compare=False, repr=False)  # the line that makes it unknown
@@ -72,7 +72,7 @@ class Disk(NamedTuple):
         return any(str(each) in self.made and not os.path.exists(each) for each in parents)
 
 
-class Stage(NamedTuple):
+class TrainingStage(NamedTuple):
     keywords: Node  # as the trainer gets them. Paths count from lrviz's own working folder
     call: Span
     disk: Disk

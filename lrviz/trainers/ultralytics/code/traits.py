@@ -8,7 +8,7 @@ from lrviz.config import Document, language_of
 from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.ultralytics.code import package
-from lrviz.trainers.ultralytics.code.stage import Disk, LaterStage, Stage, StartedByCommand
+from lrviz.trainers.ultralytics.code.stage import Disk, LaterStage, StartedByCommand, TrainingStage
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.workspace.checkout import Checkout, checkout_around, checkout_at
 
@@ -46,7 +46,7 @@ class Traits:
         return package.changed_line(self._checkout) if self._checkout else None
 
     @property
-    def stages(self) -> Sequence[Stage]:
+    def stages(self) -> Sequence[TrainingStage]:
         """The script's calls of `train()`. There are none for a YAML file or a `yolo` command."""
         if language_of(self._config) != "python":
             return ()

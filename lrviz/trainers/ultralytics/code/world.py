@@ -13,6 +13,7 @@ from lrviz.trainers.ultralytics.code.syntax_facts import TELLING_KEYS, imports_p
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import update
 from lrviz.workspace.tracing.files import CHANGED, note_changed_disk, working_folder
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, World
 from lrviz.workspace.tracing.objects import (
     MISSING,
     NAMELESS,
@@ -23,7 +24,6 @@ from lrviz.workspace.tracing.objects import (
     Function,
     Written,
 )
-from lrviz.workspace.tracing.run import Model, Run, World
 from lrviz.workspace.tracing.terms import Place, Unknown, alternatives, map_choices
 from lrviz.workspace.tracing.values import plain
 
@@ -40,16 +40,16 @@ _MOVING_FUNCTIONS = (
 _SWITCHES = ("true", "false", "yes", "no", "on", "off")
 
 
-class Argument(NamedTuple):
+class TrainArgument(NamedTuple):
     value: Any  # plain, or a term
     written: Written | None
 
 
-class Training(NamedTuple):
+class TrainCall(NamedTuple):
     """A call of `train()`, and the state of the script at that moment."""
 
     owner: Foreign  # the model or the trainer, as it was made
-    arguments: Mapping[str, Argument]
+    arguments: Mapping[str, TrainArgument]
     unread: Unknown | None  # why there may be more arguments
     repeated: list[str]  # the keywords that a ** dict gives a second time
     classes: list[Any]  # of the model and the trainer, where the script names them
@@ -102,7 +102,7 @@ def _hide_texts(variables: Mapping[str, str]) -> dict[str, Any]:
     return kept
 
 
-def _train(run: Run, method_call: Call) -> Any:
+def _train(run: Interpreter, method_call: Call) -> Any:
     method, call = _split_method(method_call)
     owner = method.origin
     kind = getattr(owner.owner, "owner", None)
@@ -124,7 +124,7 @@ def _train(run: Run, method_call: Call) -> Any:
     changes_disk = any(type(each) is Unknown and each.place for each in changes)
     paths = (each for each in run.files.entries if isinstance(each, str))
     files = {path: run.load(run.files, path) for path in paths}
-    training = Training(
+    training = TrainCall(
         owner=owner,
         arguments=arguments,
         unread=unread,
@@ -149,7 +149,7 @@ def _split_method(call: Call) -> tuple[Foreign, Call]:
     return rest.arguments.pop(0), rest
 
 
-def _is_model(run: Run, name: str) -> bool:
+def _is_model(run: Interpreter, name: str) -> bool:
     """Tell whether an object is one of the package's, by the name of the class that made it."""
     if name.startswith("ultralytics."):
         return True
@@ -161,7 +161,7 @@ def _has_settings(call: Call) -> bool:
     return bool(call.unread or call.keywords.keys() & TELLING_KEYS)
 
 
-def _read_keywords(run: Run, owner: Foreign, call: Call) -> dict[str, Argument]:
+def _read_keywords(run: Interpreter, owner: Foreign, call: Call) -> dict[str, TrainArgument]:
     arguments = {}
     if owner.call and owner.call.code and (model := owner.call.get(0, "model")) is not None:
         written = owner.call.find_written("model")
@@ -169,25 +169,27 @@ def _read_keywords(run: Run, owner: Foreign, call: Call) -> dict[str, Argument]:
             program, code = owner.call.code
             span = program.span(getattr(code, "args", [code])[0])
             written = Written(span, span)
-        arguments["model"] = Argument(plain(run, model), written)
+        arguments["model"] = TrainArgument(plain(run, model), written)
     for name, value in call.keywords.items():
         if name != "trainer":
-            arguments[name] = Argument(_freeze(run, value), call.find_written(name))
+            arguments[name] = TrainArgument(_freeze(run, value), call.find_written(name))
     return arguments
 
 
-def _read_overrides(run: Run, overrides: Any) -> tuple[dict[str, Argument], Unknown | None]:
+def _read_overrides(
+    run: Interpreter, overrides: Any
+) -> tuple[dict[str, TrainArgument], Unknown | None]:
     table: Dict = run.new_dict({})
     if overrides is not None:
         update(run, table, overrides)
     arguments = {
-        str(key): Argument(_freeze(run, run.load(table, key)), table.find_written(key))
+        str(key): TrainArgument(_freeze(run, run.load(table, key)), table.find_written(key))
         for key in table.entries
     }
     return arguments, table.lost
 
 
-def _freeze(run: Run, value: Any) -> Any:
+def _freeze(run: Interpreter, value: Any) -> Any:
     """Give a value as it is now. It stays MISSING in the branches that do not pass it."""
     return map_choices(
         run.narrow(value), lambda each: each if each is MISSING else plain(run, each)
@@ -200,7 +202,7 @@ def _find_repeated(call: Call) -> list[str]:
     return [name for name in spread if MISSING not in alternatives(call.keywords[name])]
 
 
-def _add_callback(run: Run, method_call: Call) -> Any:
+def _add_callback(run: Interpreter, method_call: Call) -> Any:
     method, call = _split_method(method_call)
     callback = call.get(1, "func")
     function = getattr(callback, "function", callback)
@@ -209,21 +211,21 @@ def _add_callback(run: Run, method_call: Call) -> Any:
     return call_unseen(run, method, call)
 
 
-def _call_named(run: Run, name: str, *arguments: Any) -> Any:
+def _call_named(run: Interpreter, name: str, *arguments: Any) -> Any:
     return run.call(Foreign(name, run.place), Call(arguments, {}, run.place))
 
 
-def _load_yaml(run: Run, call: Call) -> Any:
+def _load_yaml(run: Interpreter, call: Call) -> Any:
     file = _call_named(run, "builtins.open", call.get(0, "file"))
     return _call_named(run, "yaml.safe_load", file)
 
 
-def _save_yaml(run: Run, call: Call) -> None:
+def _save_yaml(run: Interpreter, call: Call) -> None:
     file = _call_named(run, "builtins.open", call.get(0, "file"), "w")
     _call_named(run, "yaml.safe_dump", call.get(1, "data"), file)
 
 
-def _guess_scale(run: Run, call: Call) -> Any:
+def _guess_scale(run: Interpreter, call: Call) -> Any:
     """Give the letter for a model's size. Scripts pick their settings by it."""
     path = plain(run, call.get(0, "model_path"))
     # The releases agree only on the usual names.
@@ -231,7 +233,7 @@ def _guess_scale(run: Run, call: Call) -> Any:
     return named[1] if named else run.unknown("the scale of this model")
 
 
-def _find_files(run: Run, call: Call) -> Any:
+def _find_files(run: Interpreter, call: Call) -> Any:
     """Scripts seek their last checkpoint this way. The order of several files is not known."""
     pattern = plain(run, call.get(0, "pathname"))
     is_unchanged = CHANGED not in run.files.entries and working_folder(run) == os.getcwd()
@@ -243,12 +245,12 @@ def _find_files(run: Run, call: Call) -> Any:
     return run.new_list(found)
 
 
-def _write_file(run: Run, method_call: Call) -> Any:
+def _write_file(run: Interpreter, method_call: Call) -> Any:
     note_changed_disk(run)
     return call_unseen(run, *_split_method(method_call))
 
 
-def _move_file(run: Run, call: Call) -> Any:
+def _move_file(run: Interpreter, call: Call) -> Any:
     """In a loop over files that are not known, this may well fill or split the dataset."""
     if run.loops:
         run.record(_MOVE, None)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lrviz.config import Document, Unknown, read_document, read_source
+from lrviz.config import Document, UnknownValue, read_document, read_source
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
@@ -33,13 +33,13 @@ from lrviz.trainers.ultralytics.command.interrupted import (
     find_interrupted_run,
 )
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice, choose
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
 from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.data import count_data
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, is_empty, task_of
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.folders import find_write_obstacle
@@ -113,7 +113,7 @@ def _package_root(command: Command) -> Path | None:
     return next(filter(holds_package, folders), None)
 
 
-def _find_output(tree: Tree, command: Command, choice: Choice) -> Destination | None:
+def _find_output(tree: Tree, command: Command, choice: ChosenRelease) -> Destination | None:
     """Find the folder in which a new run makes its own, as `get_save_dir` does."""
     project, name = tree.root.get("project") or "", tree.root.get("name") or "train"
     if not (isinstance(project, str) and isinstance(name, str)) or tree.root.get("save_dir"):
@@ -136,14 +136,14 @@ def _find_output(tree: Tree, command: Command, choice: Choice) -> Destination | 
 
 def _names_gpu(device: object) -> bool:
     """Tell whether `select_device` insists on CUDA. For -1 it falls back to the CPU."""
-    if isinstance(device, Unknown):
+    if isinstance(device, UnknownValue):
         return False
     text = re.sub(r"cuda:|[][()' ]", "", str(device).lower())
     return bool(re.fullmatch(r"cuda|\d+(,\d+)*,?", text))
 
 
 def _device_problems(
-    tree: Tree, command: Command, given: Launch, choice: Choice
+    tree: Tree, command: Command, given: Launch, choice: ChosenRelease
 ) -> Iterator[Problem]:
     device, span = tree.root.get("device"), tree.place("device")
     gpus = value_of(given.gpus) or devices_in(device)
@@ -158,11 +158,13 @@ def _device_problems(
         yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
     elif (
         is_limited
-        and not isinstance(device, Unknown)
+        and not isinstance(device, UnknownValue)
         and visible < len(re.findall(r"\d+", str(device)))
         and choice.release >= releases.OBEYS_VISIBLE_DEVICES
     ):
-        message = f"device names {count(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
+        message = (
+            f"device names {format_count(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
+        )
         doubt = choice.if_since(releases.OBEYS_VISIBLE_DEVICES)
         yield refused_command(span, message, depends_on=doubt)
     elif visible > 1 and device in (None, ""):
@@ -204,9 +206,9 @@ def _with_earlier_samples(
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
     edits_saved_key = bool(proposal.keys.keys() & (DEFAULTS.keys() - {"batch"}))
     if is_restart(plan.launch) and edits_saved_key and not proposal.keeps_curve:
-        proposal = proposal._replace(afresh=True)  # the checkpoint would undo the edit
-    changes: dict[str, Any] = {"resume": None} if proposal.afresh else {}
-    if proposal.afresh and (checkpoint := plan.launch.checkpoint):
+        proposal = proposal._replace(starts_new_schedule=True)  # the checkpoint would undo the edit
+    changes: dict[str, Any] = {"resume": None} if proposal.starts_new_schedule else {}
+    if proposal.starts_new_schedule and (checkpoint := plan.launch.checkpoint):
         changes |= {"model": checkpoint.path, "data": plan.root.get("data")}
     for key, option in plan.trainer.stand_ins.items():
         if value := proposal.options.get(option):

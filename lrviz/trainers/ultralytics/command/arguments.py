@@ -12,12 +12,12 @@ from lrviz.trainers.common import Launch, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice, choose
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
 from lrviz.trainers.ultralytics.config.dataset import find_file
 from lrviz.trainers.ultralytics.config.names import absent_key
 from lrviz.trainers.ultralytics.config.values import is_switch
 from lrviz.trainers.ultralytics.vocabulary import KNOWN, OTHER_VALUES, TASKS, meant_by, words
-from lrviz.words import listed, quoted
+from lrviz.words import join_words, quote_value
 from lrviz.workspace.command import Command
 
 _MODES = words("""
@@ -28,7 +28,7 @@ _CONSTANTS = {"": True, "none": None, "true": True, "false": False}
 _PLAIN = (str, int, float, list, tuple, type(None))
 
 
-class Argument(NamedTuple):
+class TypedArgument(NamedTuple):
     """One of the command as it was meant, and why the trainer would refuse it as it was typed."""
 
     word: str
@@ -53,7 +53,7 @@ def _joined(arguments: Sequence[str]) -> list[str]:
     return [word.removeprefix("--") for word in joined]
 
 
-def _as_meant(command: Command, traits: Traits) -> Iterator[Argument]:
+def _as_meant(command: Command, traits: Traits) -> Iterator[TypedArgument]:
     typed = _joined(command.arguments)
     keys = {word.partition("=")[0] for word in typed}
     while typed:
@@ -73,7 +73,7 @@ def _as_meant(command: Command, traits: Traits) -> Iterator[Argument]:
             text = typed.pop(0) if typed and "=" not in typed[0] else ""
             remedy = f"write {key}={text or 'VALUE'}"
             problem = refused_command(span, f"{key} needs = and a value", remedy, blocks=not text)
-        yield Argument(f"{key}={text}" if text else key, span, problem)
+        yield TypedArgument(f"{key}={text}" if text else key, span, problem)
 
 
 def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Problem]]:
@@ -97,14 +97,14 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
     problems += _bracket_problems(command, choose(document, launch, traits))
     task = document.root.get("task")
     if task and str(task) not in TASKS | traits.checked_keys:
-        message, span = f"there is no task {quoted(task)}", document.root.entries["task"].span
-        problems.append(refused_command(span, message, f"use {listed(sorted(TASKS), 'or')}"))
+        message, span = f"there is no task {quote_value(task)}", document.root.entries["task"].span
+        problems.append(refused_command(span, message, f"use {join_words(sorted(TASKS), 'or')}"))
     if (document.root.get("mode") or "train") != "train" or not arguments:
         raise NotTrainingError("this command does not train", "lrviz checks `yolo train`")
     return document, problems
 
 
-def _bracket_problems(command: Command, choice: Choice) -> Iterator[Problem]:
+def _bracket_problems(command: Command, choice: ChosenRelease) -> Iterator[Problem]:
     if not (word := next(filter(_is_unmatched, command.arguments), "")):
         return
     span, since = command.span(word), releases.UNMATCHED_BRACKET_REFUSED
@@ -129,13 +129,17 @@ def _with_cfg(
     entries, node = typed.root.entries, typed.root.entries["cfg"]
     path = find_file(node.value, typed, launch, traits)
     if path is None:
-        return typed, [refused_command(node.span, f"there is no {quoted(node.value)}", blocks=True)]
+        return typed, [
+            refused_command(node.span, f"there is no {quote_value(node.value)}", blocks=True)
+        ]
     file, choice = read_document(path), choose(typed, launch, traits)
     earlier = list(entries)[: list(entries).index("cfg")]
     lost = [key for key in earlier if key not in ("task", "mode")]
     problems = []
     if lost and choice.possible.first < releases.CFG_KEEPS_EARLIER:
-        message = f"before {releases.CFG_KEEPS_EARLIER}, cfg= discards the earlier {listed(lost)}"
+        message = (
+            f"before {releases.CFG_KEEPS_EARLIER}, cfg= discards the earlier {join_words(lost)}"
+        )
         moved = sorted(_joined(command.tail), key=lambda word: "=" in word and word[:4] != "cfg=")
         change = Proposal(words=command.with_tail(moved))
         problems.append(misleading_command(node.span, message, "put cfg= first", proposal=change))

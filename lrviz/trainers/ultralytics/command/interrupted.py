@@ -12,7 +12,7 @@ from lrviz.trainers.common import Launch, Problem, Tree
 from lrviz.trainers.common.command.foresight import is_taken
 from lrviz.trainers.common.command.progress import Checkpoints, Progress, report_interrupted_run
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.pickles import read_checkpoint
 
 _LAST = "last.pt"
@@ -43,7 +43,7 @@ def find_interrupted_run(tree: Tree, output: Path | None, given: Launch) -> Iter
     if not is_from_last:
         settings = {"epochs": DEFAULTS["epochs"], "model": model, **settings}
     if all(_is_same(value, saved[key]) for key, value in settings.items() if key in saved):
-        stopped = f"after {count(progress.epochs, 'epoch')}, with the same settings"
+        stopped = f"after {format_count(progress.epochs, 'epoch')}, with the same settings"
         remedy = "to go on from there, name it as the model and set resume=True"
         span = tree.place("model" if model else "data")
         yield report_interrupted_run(

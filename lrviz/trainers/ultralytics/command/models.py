@@ -9,10 +9,10 @@ from lrviz.trainers.common import Basis, Problem
 from lrviz.trainers.common.command.starter import suggesting
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.ultralytics.code.traits import Traits
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import NEWEST
 from lrviz.trainers.ultralytics.vocabulary import is_published, is_yaml
-from lrviz.words import nearest
+from lrviz.words import find_intended_name
 from lrviz.workspace.command import Command
 from lrviz.workspace.folders import suggest_path
 
@@ -51,7 +51,7 @@ _FAMILY = re.compile(r"(?i)yolo[-_]?v?(\d{1,3})")
 _SPELLED_OUT = {"-segment": "-seg", "-classify": "-cls", "-detect": "", "-det": ""}
 
 
-def check_model(path: str, span: Span, command: Command, choice: Choice) -> Problem | None:
+def check_model(path: str, span: Span, command: Command, choice: ChosenRelease) -> Problem | None:
     """Report weights or a YAML file that the trainer can neither open nor get."""
     folder, name = os.path.split(path)
     stem, suffix = os.path.splitext(name)
@@ -73,12 +73,12 @@ def check_model(path: str, span: Span, command: Command, choice: Choice) -> Prob
         is_valid = meant != stem and _finds_yaml(meant + suffix, choice.traits)
         near = meant + suffix if is_valid and not folder else None
     else:
-        meant = meant if meant in _PUBLISHED else nearest(meant, _list_alike(meant))
+        meant = meant if meant in _PUBLISHED else find_intended_name(meant, _list_alike(meant))
         near = os.path.join(folder, meant + suffix) if meant else None
     return suggesting(problem, command, path, near or suggest_path(path))
 
 
-def _downloads(stem: str, choice: Choice) -> bool | None:
+def _downloads(stem: str, choice: ChosenRelease) -> bool | None:
     """Tell whether the trainer downloads these weights. None if that cannot be told.
 
     It also asks GitHub for names beyond its own list, so only a plain typo is certain to fail.

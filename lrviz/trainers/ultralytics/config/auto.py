@@ -6,7 +6,7 @@ from lrviz.trainers.common import Detail, Given, Kind, Problem, Reader, note
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release, during
 from lrviz.trainers.ultralytics.curve import Pick, Settings
-from lrviz.words import count, listed, rate
+from lrviz.words import format_count, format_rate, join_words
 
 CLIFF = 10_000  # optimizer steps, above which auto picks another optimizer
 LONG_RATE = 0.01
@@ -76,7 +76,7 @@ def read_pick(
         message = f"auto picks {optimizer} here, at a rate that the class count decides"
         if class_problem is None:
             remedy = "pass --classes N, or put the data file where `data` points"
-            keys.decline("data", message, remedy)
+            keys.report_unsupported("data", message, remedy)
         return Pick(optimizer, settings.lr0, is_long)  # its dead keys are known all the same
     if settings.batch is None:
         return pick
@@ -85,14 +85,16 @@ def read_pick(
         picks += f" = 0.01 / (4 + {class_count(classes.value)}, from {classes.source})"
     arithmetic = f"{images:,} ÷ {width:,}, rounded up, × {epochs:,}"
     side = f"{'more' if is_long else 'no more'} than {CLIFF:,}"
-    keys.note(Detail(f"{picks}: the run has {count(steps, 'step')} ({arithmetic}), {side}."))
+    keys.note(Detail(f"{picks}: the run has {format_count(steps, 'step')} ({arithmetic}), {side}."))
 
     most = {"epoch": CLIFF // per_epoch, "sample": CLIFF // epochs * width}
-    if sizes := [count(n if is_long else n + 1, unit) for unit, n in most.items() if n]:
+    if sizes := [format_count(n if is_long else n + 1, unit) for unit, n in most.items() if n]:
         other = pick_for(release, not is_long, classes)
         unknown = f"{optimizer_for(release, False)} at 0.01 / (4 + classes)"
         choice = _named(other) if other else unknown
-        beyond = f"at {'most' if is_long else 'least'} {listed(sizes, 'or')} it would pick {choice}"
+        beyond = (
+            f"at {'most' if is_long else 'least'} {join_words(sizes, 'or')} it would pick {choice}"
+        )
         keys.note(Detail(f"With {beyond}."))
         if abs(steps - CLIFF) <= CLIFF / 10 and not earlier:
             keys.report(auto_near_cliff(pick.optimizer, steps, beyond))
@@ -109,7 +111,7 @@ def _report_once(keys: Reader, problem: Problem) -> None:
 
 
 def _named(pick: Pick) -> str:
-    return f"{pick.optimizer} at {rate(pick.rate)}"
+    return f"{pick.optimizer} at {format_rate(pick.rate)}"
 
 
 @Kind

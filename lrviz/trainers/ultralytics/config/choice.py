@@ -12,10 +12,10 @@ from lrviz.trainers.ultralytics.config.auto import optimizer_for
 from lrviz.trainers.ultralytics.config.releases import NEWEST, Release, Releases, release_named
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, is_complete, is_record, releases_for
-from lrviz.words import count
+from lrviz.words import format_count
 
 
-class Choice(NamedTuple):
+class ChosenRelease(NamedTuple):
     possible: Releases
     label: str
     traits: Traits  # of the code that will run
@@ -38,7 +38,7 @@ class Choice(NamedTuple):
         return f"its release is older than {change} (tell lrviz with --trainer-version)"
 
 
-def choose(document: Document, launch: Launch, traits: Traits) -> Choice:
+def choose(document: Document, launch: Launch, traits: Traits) -> ChosenRelease:
     names, named = document.root.entries.keys(), launch.trainer_version
     by_keys = releases_for(names)
     found = traits.release
@@ -50,15 +50,15 @@ def choose(document: Document, launch: Launch, traits: Traits) -> Choice:
         is_installed = traits.root and traits.root.name.endswith("-packages")
         return _single(found, ", installed" if is_installed else ", this checkout", traits)
     if is_complete(names):
-        return Choice(by_keys, f"{by_keys}, by the file's keys", traits)
+        return ChosenRelease(by_keys, f"{by_keys}, by the file's keys", traits)
     # Nobody writes a new config for the first releases.
     possible = by_keys._replace(first=max(by_keys.first, releases.DECAY_ON_TIME))
-    return Choice(possible, f"{NEWEST}, the newest known", traits)
+    return ChosenRelease(possible, f"{NEWEST}, the newest known", traits)
 
 
-def _single(release: Release, source: str, traits: Traits) -> Choice:
+def _single(release: Release, source: str, traits: Traits) -> ChosenRelease:
     newer = f", taken as {NEWEST}, the newest known" if release > NEWEST else ""
-    return Choice(Releases(release, release), f"{release}{source}{newer}", traits)
+    return ChosenRelease(Releases(release, release), f"{release}{source}{newer}", traits)
 
 
 def disagreement(ours: Settings, length: int, possible: Releases) -> Problem | None:
@@ -93,7 +93,7 @@ class _Difference(NamedTuple):
 def _difference(ours: Settings, theirs: Settings, length: int) -> _Difference | None:
     warmup, other = ours.warmup(length), theirs.warmup(length)
     if other != warmup:
-        return _Difference(f"warm up for {count(other, 'iteration')}, not {warmup:,}")
+        return _Difference(f"warm up for {format_count(other, 'iteration')}, not {warmup:,}")
     if theirs.lag != ours.lag:
         return _Difference("decay one epoch later")
     if theirs.chosen != ours.chosen:

@@ -11,8 +11,8 @@ from lrviz.source import Span
 from lrviz.trainers.common import Problem, Tree
 from lrviz.trainers.common.rules.launch_kinds import data_problem, unusable_data
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
-from lrviz.words import count, quoted
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
+from lrviz.words import format_count, quote_value
 
 _WRITE_LIST = "write a list, such as names: [car, person]"
 
@@ -26,7 +26,7 @@ class ClassList(NamedTuple):
     problem: Problem | None = None
 
 
-def read_classes(data: Tree, choice: Choice, *, is_single_class: bool = False) -> ClassList:
+def read_classes(data: Tree, choice: ChosenRelease, *, is_single_class: bool = False) -> ClassList:
     """Read the classes as the chosen release does, and say what it or an older one crashes on."""
     names = data.root.find("names")
     nc = data.root.find("nc")
@@ -45,7 +45,7 @@ def read_classes(data: Tree, choice: Choice, *, is_single_class: bool = False) -
     return classes
 
 
-def _read_without_names(data: Tree, choice: Choice) -> ClassList:
+def _read_without_names(data: Tree, choice: ChosenRelease) -> ClassList:
     """Take the count from `nc`, in a file whose `names` is absent or has no value."""
     names = data.root.find("names")
     nc = data.root.find("nc")
@@ -67,7 +67,7 @@ def _read_without_names(data: Tree, choice: Choice) -> ClassList:
     return ClassList(total, {}, nc.place, problem)
 
 
-def _read_text(names: Node, choice: Choice, is_single_class: bool) -> ClassList:
+def _read_text(names: Node, choice: ChosenRelease, is_single_class: bool) -> ClassList:
     """Count the characters of a text that stands for the names, as older releases do."""
     total = len(names.value)
     if not total:
@@ -82,7 +82,7 @@ def _read_text(names: Node, choice: Choice, is_single_class: bool) -> ClassList:
 def _read_names(names: Node) -> ClassList:
     """Read a list of names, or a mapping from class numbers to names."""
     if not isinstance(names.value, list | dict):
-        message = f"names is {quoted(names.value)}, which is not a list"
+        message = f"names is {quote_value(names.value)}, which is not a list"
         raise MalformedError(message, _WRITE_LIST, names.place)
     if not names.value:
         raise MalformedError("names lists no class", _WRITE_LIST, names.place)
@@ -102,7 +102,7 @@ def _parse_class_number(key: str, entry: Node) -> int:
     try:
         return int(yaml.safe_load(written))
     except (yaml.YAMLError, TypeError, ValueError, OverflowError):
-        message = f"names has the key {quoted(key)}, which is not a class number"
+        message = f"names has the key {quote_value(key)}, which is not a class number"
         remedy = "write the number first, as in 0: car"
         raise MalformedError(message, remedy, entry.place) from None
 
@@ -123,11 +123,11 @@ def _check_numbering(entries: Mapping[int, Node]) -> None:
     raise MalformedError(message, remedy, entries[wrong].place)
 
 
-def _apply_nc(classes: ClassList, nc: Node, choice: Choice) -> ClassList:
+def _apply_nc(classes: ClassList, nc: Node, choice: ChosenRelease) -> ClassList:
     """Check that `nc` agrees with the classes, and that the release accepts its type."""
     stated = _parse_nc(nc)
     if stated != classes.total and classes.names:
-        message = f"nc is {stated}, but names lists {count(classes.total, 'name')}"
+        message = f"nc is {stated}, but names lists {format_count(classes.total, 'name')}"
         raise MalformedError(message, "delete nc, which the names imply", nc.place)
     if stated != classes.total:
         raise MalformedError("names is a text, and not a list", _WRITE_LIST, classes.span)
@@ -151,12 +151,12 @@ def _parse_nc(nc: Node) -> int:
     if nc.value is None:
         message = "nc has no value"
     else:
-        message = f"nc is {quoted(nc.plain())}, which is not a whole number"
+        message = f"nc is {quote_value(nc.plain())}, which is not a whole number"
     remedy = "set it to the number of classes, or delete it if names lists them"
     raise MalformedError(message, remedy, nc.place)
 
 
-def _report_nc_type(nc: Node, total: int, choice: Choice) -> Problem | None:
+def _report_nc_type(nc: Node, total: int, choice: ChosenRelease) -> Problem | None:
     """Report an `nc` such as '2' or 2.0, which only newer releases convert."""
     kind = "a text" if isinstance(nc.value, str) else "a decimal number"
     error = MalformedError(f"nc is {kind}, and not an integer", f"write nc: {total}", nc.place)
@@ -164,7 +164,7 @@ def _report_nc_type(nc: Node, total: int, choice: Choice) -> Problem | None:
 
 
 def _crash_before(
-    change: releases.Release, error: MalformedError, choice: Choice
+    change: releases.Release, error: MalformedError, choice: ChosenRelease
 ) -> Problem | None:
     """Raise an error that the releases before a change have. Warn if the release may be one."""
     if choice.release < change:

@@ -13,10 +13,10 @@ from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
 from lrviz.trainers.ultralytics.code.stage import Disk, StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.classes import read_classes
 from lrviz.trainers.ultralytics.vocabulary import CLASSES, SHIPPED, is_yaml, stem, task_of
-from lrviz.words import shortened
+from lrviz.words import shorten
 from lrviz.workspace.folders import folders_above
 
 
@@ -76,7 +76,7 @@ class ClassCount(NamedTuple):
     problem: Problem | None = None  # of the data file's keys that it comes from
 
 
-def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
+def find_class_count(tree: Tree, launch: Launch, choice: ChosenRelease) -> ClassCount:
     """Take the class count from the task, from `single_cls`, from the launch or from the data."""
     release = choice.release
     if release < releases.AUTO_READS_DATA and task_of(tree.root) == "classify":
@@ -97,7 +97,7 @@ def find_class_count(tree: Tree, launch: Launch, choice: Choice) -> ClassCount:
         classes = read_classes(Tree(file, file.root), choice)
         total = classes.total
         problem = classes.problem
-    given = Given(total, Origin.DISK, shortened(written)) if total else None
+    given = Given(total, Origin.DISK, shorten(written)) if total else None
     return ClassCount(given, problem)
 
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 
-from lrviz.config import slips
+from lrviz.config import typos
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, OtherCode, Problem, Reader
 from lrviz.trainers.common.config.reader import as_text
 from lrviz.trainers.common.rules.kinds import refused_key, unknown_optimizer
 from lrviz.trainers.ultralytics import vocabulary
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.vocabulary import ADDED, DEFAULTS, DROPPED, KNOWN, OPTIMIZERS
-from lrviz.words import listed, nearest, quoted, shortened
+from lrviz.words import find_intended_name, join_words, quote_value, shorten
 
 _MOST_COMPARED = 200  # keys for which a look-alike is sought
 _SINCE = {
@@ -21,7 +21,7 @@ _SINCE = {
 }
 
 
-def check_keys(keys: Reader, choice: Choice) -> None:
+def check_keys(keys: Reader, choice: ChosenRelease) -> None:
     names = keys.root.entries
     accepted = vocabulary.accepted_by(choice.release)
     defaults = choice.traits.defaults
@@ -29,7 +29,7 @@ def check_keys(keys: Reader, choice: Choice) -> None:
     unknown = [name for name in names if name not in accepted][:_MOST_COMPARED]
     added = [name for name in unknown if choice.traits.lets_through(name)]
     if added:
-        keys.note(OtherCode(f"this checkout has added the key {shortened(added[0])}"))
+        keys.note(OtherCode(f"this checkout has added the key {shorten(added[0])}"))
     refused = [name for name in unknown if name not in added]
     foreign = [name for name in refused if not (name in KNOWN or vocabulary.meant_by(name))]
     sign = ""
@@ -44,12 +44,14 @@ def check_keys(keys: Reader, choice: Choice) -> None:
     for name in refused:
         problem = absent_key(name, choice.release, names)
         if own and not sign:
-            problem = problem._replace(basis=Basis.PROVEN)
+            problem = problem.with_basis(Basis.PROVEN)
         elif name in foreign and choice.release > releases.NEWEST:
-            problem = problem._replace(depends_on=f"{choice.release} has not added the key")
+            problem = problem.crashing_only_if(f"{choice.release} has not added the key")
         keys.report(problem)
         if (meant := vocabulary.meant_by(name)) in DEFAULTS and meant not in names:
-            keys.doubt("", f"the curve is drawn without {shortened(name)}, at the default {meant}")
+            keys.report_uncertain(
+                "", f"the curve is drawn without {shorten(name)}, at the default {meant}"
+            )
 
 
 def absent_key(name: str, release: Release, beside: Collection[str]) -> Problem:
@@ -61,13 +63,13 @@ def absent_key(name: str, release: Release, beside: Collection[str]) -> Problem:
             name, f"{name} is a key of early releases only", "delete it", deletes_key=True
         )
     meant = vocabulary.meant_by(name)
-    message = f"there is no key {quoted(name)}"
+    message = f"there is no key {quote_value(name)}"
     if meant and meant not in beside:
         return refused_key(name, message, f"did you mean {meant}?")
     return refused_key(name, message, "delete it", deletes_key=True)
 
 
-def read_optimizer(keys: Reader, choice: Choice) -> str | None:
+def read_optimizer(keys: Reader, choice: ChosenRelease) -> str | None:
     """The optimizer that the key spells, in any letter case."""
     release = choice.release
     default = DEFAULTS["optimizer"] if release >= releases.AUTO else "SGD"
@@ -85,9 +87,9 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
         )
     elif name == "auto" and release < releases.AUTO:
         message = f"the auto of {release} follows rules of its own, which lrviz does not know"
-        keys.decline("optimizer", message)
+        keys.report_unsupported("optimizer", message)
     elif written != name and release < any_case:
-        message = f"this release knows {name}, but not {quoted(written)}"
+        message = f"this release knows {name}, but not {quote_value(written)}"
         change = Proposal({"optimizer": name})
         keys.report(
             unknown_optimizer("optimizer", message, f"write {name}", blocks=False, proposal=change)
@@ -95,18 +97,18 @@ def read_optimizer(keys: Reader, choice: Choice) -> str | None:
     return name
 
 
-def _report_unknown(keys: Reader, choice: Choice, written: str) -> None:
+def _report_unknown(keys: Reader, choice: ChosenRelease, written: str) -> None:
     available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
-    meant = nearest(written, available)
+    meant = find_intended_name(written, available)
     has_run = vocabulary.is_record(keys.tree.document) and not meant
     if has_run or (written and choice.traits.names_optimizer(written)):
-        message = f"{shortened(written)} is an optimizer of a changed trainer"
+        message = f"{shorten(written)} is an optimizer of a changed trainer"
         remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"
-        keys.decline("optimizer", message, remedy)
+        keys.report_unsupported("optimizer", message, remedy)
         return
-    remedy = f"did you mean {meant}?" if meant else f"use {listed(available, 'or')}"
-    slip, change = slips.in_value(written), Proposal({"optimizer": meant}) if meant else None
-    message = f"there is no optimizer {quoted(written)}"
+    remedy = f"did you mean {meant}?" if meant else f"use {join_words(available, 'or')}"
+    slip, change = typos.in_value(written), Proposal({"optimizer": meant}) if meant else None
+    message = f"there is no optimizer {quote_value(written)}"
     keys.report(
         unknown_optimizer("optimizer", message, slip.advice if slip else remedy, proposal=change)
     )

@@ -18,24 +18,24 @@ from lrviz.trainers.common import (
     Warmup,
 )
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.common.config.resume import restored
+from lrviz.trainers.common.config.resume import restore_from_checkpoint
 from lrviz.trainers.common.rules.kinds import cannot_simulate, changed_code
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
 from lrviz.trainers.ultralytics.code.stage import Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import auto, names, releases, size
-from lrviz.trainers.ultralytics.config.choice import Choice, choose, disagreement
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose, disagreement
 from lrviz.trainers.ultralytics.config.dataset import find_class_count
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.config.unused import note_unused
 from lrviz.trainers.ultralytics.config.values import read_values
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_record, resume_in
-from lrviz.words import count, number, rate
+from lrviz.words import format_count, format_number, format_rate
 
 _RESTORED = tuple(key for key in DEFAULTS if key != "batch")
 STAND_INS = {"batch": "batch_size", "epochs": "epochs", "device": "gpus"}
-AFRESH = "start anew with the checkpoint as the model, without resume"
+NEW_SCHEDULE_ADVICE = "start anew with the checkpoint as the model, without resume"
 
 
 def read(
@@ -57,7 +57,7 @@ def _name_unfollowed_line(keys: Reader, problem: Problem) -> Problem:
 
 
 def _read_run(
-    keys: Reader, launch: Launch, choice: Choice, resume: Resume[Settings] | None
+    keys: Reader, launch: Launch, choice: ChosenRelease, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
     if any(problem.blocks for problem in keys.tree.problems):
         return Reading(choice.label)
@@ -74,8 +74,13 @@ def _read_run(
         keys.report(report_restart(span, "the checkpoint's run", settings.release))
         settings = settings._replace(pick=None)  # no optimizer is restored, so auto picks again
     elif resume and resume.checkpoint.epochs >= settings.epochs:
-        message = f"the checkpoint's run of {count(settings.epochs, 'epoch')} is finished"
-        keys.reject("epochs", message, f"to train on, {AFRESH}", proposal=Proposal(afresh=True))
+        message = f"the checkpoint's run of {format_count(settings.epochs, 'epoch')} is finished"
+        keys.reject(
+            "epochs",
+            message,
+            f"to train on, {NEW_SCHEDULE_ADVICE}",
+            proposal=Proposal(starts_new_schedule=True),
+        )
 
     hint = ""
     if settings.optimizer == "auto":
@@ -96,7 +101,7 @@ def _read_run(
         keys.note(Rate("lr0", settings.lr0))
         _check_momentum(keys, settings)
     if size.is_picked_by_memory(keys, launch, choice):
-        keys.decline("batch", *_describe_without_batch(keys, settings))
+        keys.report_unsupported("batch", *_describe_without_batch(keys, settings))
     length = size.read_epoch(keys, launch, images, settings.batch, hint)
     if length:
         is_resumed = resume is not None and not restarts
@@ -114,16 +119,16 @@ def _read_run(
 
 def _describe_without_batch(keys: Reader, settings: Settings) -> tuple[str, str]:
     """Give the message and the remedy for a run whose batch the trainer picks: what is known."""
-    known = f"The run has {count(settings.epochs, 'epoch')}"
+    known = f"The run has {format_count(settings.epochs, 'epoch')}"
     if settings.chosen == "auto":
         known += ", and the optimizer that auto picks depends on the number of steps"
     elif not any(isinstance(fact, Rate) for fact in keys.facts):
         known += f" of {settings.chosen}"
     else:
         last = settings.decay(settings.rate).at(max(settings.epochs - 1 - settings.lag, 0))
-        known += f" of {settings.chosen}, with a rate that decays from {rate(settings.rate)}"
-        known += f" to {rate(last)}"
-    written = number(as_number(keys.root.get("batch")) or 0)
+        known += f" of {settings.chosen}, with a rate that decays from {format_rate(settings.rate)}"
+        known += f" to {format_rate(last)}"
+    written = format_number(as_number(keys.root.get("batch")) or 0)
     message = f"batch is {written}, so the trainer picks one that fills the GPU's memory. {known}"
     remedy = (
         "for the curve, pass lrviz --batch-size N with the batch that it prints after 'AutoBatch'"
@@ -143,12 +148,14 @@ def report_restart(span: Span, run: str, release: Release) -> Problem:
         f"{run} has finished, so {release} trains all its epochs again, "
         "from the final weights and with a new warm-up"
     )
-    remedy = f"to train on with other settings, {AFRESH}"
-    return unexpected_start(span, message, remedy, proposal=Proposal(afresh=True), on_curve=True)
+    remedy = f"to train on with other settings, {NEW_SCHEDULE_ADVICE}"
+    return unexpected_start(
+        span, message, remedy, proposal=Proposal(starts_new_schedule=True), on_curve=True
+    )
 
 
 def _read_settings(
-    keys: Reader, launch: Launch, choice: Choice, saved: Settings | None
+    keys: Reader, launch: Launch, choice: ChosenRelease, saved: Settings | None
 ) -> Settings | None:
     release = choice.release
     optimizer = names.read_optimizer(keys, choice)
@@ -170,7 +177,7 @@ def _read_settings(
         return Settings(release, **values, batch=batch)
     for key, value in values.items():
         if key in keys.used or key == "epochs":
-            restored(keys, key, value, getattr(saved, key), AFRESH)
+            restore_from_checkpoint(keys, key, value, getattr(saved, key), NEW_SCHEDULE_ADVICE)
     return saved._replace(batch=batch if release >= releases.RESUME_TAKES_BATCH else saved.batch)
 
 
@@ -179,7 +186,9 @@ def _with_momentum(keys: Reader, settings: Settings, saved: Settings | None) -> 
     written = keys.number("momentum", DEFAULTS["momentum"])
     if written is None:
         return settings
-    momentum = restored(keys, "momentum", written, saved.momentum if saved else None, AFRESH)
+    momentum = restore_from_checkpoint(
+        keys, "momentum", written, saved.momentum if saved else None, NEW_SCHEDULE_ADVICE
+    )
     keys.note(Momentum("momentum", momentum))
     return settings._replace(momentum=momentum)
 
@@ -199,34 +208,38 @@ def _check_momentum(keys: Reader, settings: Settings) -> None:
 
 
 def _read_warmup(
-    keys: Reader, settings: Settings, length: int, choice: Choice, *, is_resumed: bool
+    keys: Reader, settings: Settings, length: int, choice: ChosenRelease, *, is_resumed: bool
 ) -> None:
     warmup = settings.warmup(length)
     if warmup and not is_resumed:
         keys.note(Warmup("warmup_epochs", warmup))
     if min(warmup // length, settings.epochs) > limits.MILESTONES:
         message = f"the warm-up is longer than the limit of {limits.MILESTONES:,} epochs"
-        keys.decline("warmup_epochs", message, "it counts epochs, not steps")
+        keys.report_unsupported("warmup_epochs", message, "it counts epochs, not steps")
     if doubt := disagreement(settings, length, choice.possible):
         keys.report(doubt)
 
 
-def _read_unknowns(keys: Reader, launch: Launch, choice: Choice) -> None:
+def _read_unknowns(keys: Reader, launch: Launch, choice: ChosenRelease) -> None:
     """What is decided only while the run trains, or by what lrviz does not follow."""
     if hours := as_number(keys.root.get("time")):
         message = f"time is set, so the epochs are refitted to {hours:g} h as the run goes"
         remedy = "for an estimate, pass --epochs with the number that you expect"
-        (keys.doubt if launch.epochs else keys.decline)("time", message, remedy)
+        (keys.report_uncertain if launch.epochs else keys.report_unsupported)(
+            "time", message, remedy
+        )
     for key in ("time", "compile", "single_cls"):
         if isinstance(value := keys.root.get(key), Unfollowed):
             message = value.explain(f"`{key}` is taken as off, as it comes")
-            keys.doubt(key, message, f"pass --set {key}=VALUE")
+            keys.report_uncertain(key, message, f"pass --set {key}=VALUE")
     device = keys.root.get("device")
     if isinstance(device, Unfollowed) and not (launch.gpus or device.is_one_device):
         message = device.explain("`device` is taken as one GPU, as it comes")
-        keys.doubt("device", message, "pass --gpus N", minor=True)
+        keys.report_uncertain("device", message, "pass --gpus N", minor=True)
     if resume_in(keys.root) and not (launch.checkpoint or is_record(keys.tree.document)):
         message = "resume is set, so the checkpoint's settings replace those of this file"
-        keys.doubt("resume", message, "put lrviz check before the command, and it reads them")
+        keys.report_uncertain(
+            "resume", message, "put lrviz check before the command, and it reads them"
+        )
     if line := choice.traits.changed_line:
         keys.report(changed_code(f"line {line} of ultralytics/engine/trainer.py"))

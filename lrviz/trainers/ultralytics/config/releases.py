@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.words import quoted
+from lrviz.words import quote_value
 
 _LAST_PATCH = (239, 47, 103, 253, 190)  # of 8.0 to 8.4
 
@@ -146,6 +146,6 @@ def release_named(name: str) -> Release:
     if release and is_whole and (release > NEWEST or release.patch <= _LAST_PATCH[release.minor]):
         return release
     raise LrvizError(
-        f"{quoted(name)} is not a release of Ultralytics 8",
+        f"{quote_value(name)} is not a release of Ultralytics 8",
         f"give the one that `yolo version` prints, such as {NEWEST}",
     )

@@ -8,11 +8,11 @@ from lrviz.trainers.common.config.facts import Subset
 from lrviz.trainers.common.config.length import one_epoch, unshared_batch
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.curve import Batch
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, is_empty, is_record
-from lrviz.words import number, quoted
+from lrviz.words import format_number, quote_value
 
 _FALLBACK_BATCH = 16
 
@@ -25,21 +25,21 @@ def _count_gpus(keys: Reader, launch: Launch) -> int:
     return launch.gpus.value if launch.gpus else devices_in(keys.root.get("device"))
 
 
-def _find_memory_share(keys: Reader, choice: Choice) -> float | None:
+def _find_memory_share(keys: Reader, choice: ChosenRelease) -> float | None:
     """Give `batch` if it asks for AutoBatch: as -1, or as a share of the GPU's memory."""
     written = as_number(keys.root.get("batch"))
     may_be_share = written == -1 or choice.release >= releases.BATCH_MAY_BE_SHARE
     return written if written is not None and written < 1 and may_be_share else None
 
 
-def is_picked_by_memory(keys: Reader, launch: Launch, choice: Choice) -> bool:
+def is_picked_by_memory(keys: Reader, launch: Launch, choice: ChosenRelease) -> bool:
     """Tell whether the batch is known only once the trainer has measured its GPU."""
     if launch.batch_size or launch.epoch_length:
         return False
     return _find_memory_share(keys, choice) is not None and _count_gpus(keys, launch) == 1
 
 
-def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
+def read_batch(keys: Reader, launch: Launch, choice: ChosenRelease) -> Batch | None:
     gpus = _count_gpus(keys, launch)
     if launch.batch_size:
         batch = Batch(launch.batch_size.value, gpus, launch.batch_size.source)
@@ -58,12 +58,12 @@ def read_batch(keys: Reader, launch: Launch, choice: Choice) -> Batch | None:
     # A run's record shows that its release let the batch through, if any possible one does.
     oldest = choice.release if is_record(keys.tree.document) else choice.possible.first
     if batch.total % gpus and oldest < limit:
-        keys.report(unshared._replace(blocks=False, depends_on=choice.if_before(limit)))
+        keys.report(unshared._replace(blocks=False).crashing_only_if(choice.if_before(limit)))
     return batch
 
 
-def _by_memory(keys: Reader, written: float, gpus: int, choice: Choice) -> Batch | None:
-    message = f"batch is {number(written)}, which asks for one that fills the GPU's memory"
+def _by_memory(keys: Reader, written: float, gpus: int, choice: ChosenRelease) -> Batch | None:
+    message = f"batch is {format_number(written)}, which asks for one that fills the GPU's memory"
     if gpus == 1:
         return None  # the reading reports it, once it has all else that can be said of the run
     if releases.during(choice.release, releases.AUTOBATCH_FALLS_BACK):
@@ -108,7 +108,7 @@ def read_fraction(keys: Reader, release: Release) -> float:
     if is_count or (0 < value <= 1 and not (takes_counts and first is True)):
         return value
     remedy = "give a share above 0 and up to 1" + (", or a count of images" if takes_counts else "")
-    keys.reject("fraction", f"fraction is {quoted(first)}", remedy)
+    keys.reject("fraction", f"fraction is {quote_value(first)}", remedy)
     return 1
 
 

@@ -12,13 +12,13 @@ from lrviz.trainers.common import Basis, Problem, Reader, Tree
 from lrviz.trainers.common.config.reader import Converter, Flaw, as_text
 from lrviz.trainers.common.rules.kinds import number_as_text
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import OLDEST, Release
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, is_empty, words
-from lrviz.words import number
+from lrviz.words import format_number
 
 
-class Check(NamedTuple):
+class ValueRule(NamedTuple):
     expected: str
     convert: Converter | None = None  # None for numbers
     least: float = -math.inf
@@ -46,14 +46,14 @@ def _as_size(value: Any) -> tuple[Any, Flaw | None]:
     return (size, None) if is_size else (None, Flaw.TYPE)
 
 
-_NUMBER, _WHOLE = Check("a number"), Check("a whole number", is_whole=True)
+_NUMBER, _WHOLE = ValueRule("a number"), ValueRule("a whole number", is_whole=True)
 _SHARE, _COUNT = _NUMBER._replace(least=0, most=1), _WHOLE._replace(least=1)
-_SWITCH, _TEXT = Check("true or false", _as_switch), Check("a name", as_text)
+_SWITCH, _TEXT = ValueRule("true or false", _as_switch), ValueRule("a name", as_text)
 _PRECISIONS = "8 16 32 int8 fp16 fp32 w8a8 w16a16 w32a32 w8a16 w8a32"
-_AMP = Check("true, false, fp16, bf16 or fp32", _one_of("fp16 bf16 fp32", bool))
+_AMP = ValueRule("true, false, fp16, bf16 or fp32", _one_of("fp16 bf16 fp32", bool))
 
 # From a release on, these keys get this check. A later row replaces an earlier one.
-_CHECKS: tuple[tuple[Release, Check | None, str], ...] = (
+_CHECKS: tuple[tuple[Release, ValueRule | None, str], ...] = (
     (OLDEST, _SHARE, """lr0 lrf momentum weight_decay warmup_momentum warmup_bias_lr dropout iou
         conf hsv_h hsv_s hsv_v translate scale perspective flipud fliplr bgr mosaic mixup cutmix
         copy_paste dlam label_smoothing"""),
@@ -66,7 +66,7 @@ _CHECKS: tuple[tuple[Release, Check | None, str], ...] = (
         retina_masks show save_frames save_txt save_conf save_crop show_labels show_conf show_boxes
         optimize dynamic simplify boxes save_hybrid half int8 keras multi_scale end2end
         v5loader"""),
-    (OLDEST, Check("8, 16, 32 or a name such as int8", _one_of(_PRECISIONS)), "quantize"),
+    (OLDEST, ValueRule("8, 16, 32 or a name such as int8", _one_of(_PRECISIONS)), "quantize"),
     (Release(1, 37), _NUMBER, "workspace"),
     (Release(3, 38), None, "label_smoothing"),
     (Release(3, 105), None, "save_hybrid"),
@@ -75,7 +75,7 @@ _CHECKS: tuple[tuple[Release, Check | None, str], ...] = (
     (Release(4, 91), _SHARE, "cls_pw"),
     (Release(4, 91), _COUNT, "mask_ratio max_det vid_stride"),
     (Release(4, 91), _WHOLE._replace(least=0), "seed"),
-    (Release(4, 91), Check("true, false or a mode's name", _one_of("", bool, str)), "compile"),
+    (Release(4, 91), ValueRule("true, false or a mode's name", _one_of("", bool, str)), "compile"),
     (Release(4, 96), _TEXT, "split copy_paste_mode auto_augment"),
     (Release(4, 105), _NUMBER, "pose kobj rle angle"),
     (Release(4, 105), _SHARE, "erasing"),
@@ -101,7 +101,7 @@ def is_switch(key: str) -> bool:
     return _checks(OLDEST).get(key) is _SWITCH or key in _ALSO_SWITCHES
 
 
-def read_values(keys: Reader, choice: Choice, needed: Collection[str]) -> dict[str, Any]:
+def read_values(keys: Reader, choice: ChosenRelease, needed: Collection[str]) -> dict[str, Any]:
     """What each of the `needed` keys is meant to be, or None. The others are checked too."""
     keys.used += needed
     values = {key: DEFAULTS[key] for key in needed}
@@ -114,29 +114,30 @@ def read_values(keys: Reader, choice: Choice, needed: Collection[str]) -> dict[s
             continue
         for problem in problems:
             since = _refused_since(keys.tree, key, choice, key in needed)
-            basis = Basis.PROVEN if checked else problem.basis
-            keys.report(problem._replace(depends_on=choice.if_since(since), basis=basis))
+            if checked:
+                problem = problem.with_basis(Basis.PROVEN)
+            keys.report(problem.crashing_only_if(choice.if_since(since)))
     _read_size(keys, choice)
     return values
 
 
-def _read_size(keys: Reader, choice: Choice) -> None:
+def _read_size(keys: Reader, choice: ChosenRelease) -> None:
     """The trainer itself checks this one, once it has built the model."""
     expected, since = "a whole number, such as 640", releases.SIZE_MAY_BE_TEXT
     size, node = keys.read("imgsz", expected, _as_size, 640, needed=False), keys.root.find("imgsz")
     if size is not None and node and isinstance(node.value, str) and choice.possible.first < since:
         problem = number_as_text("imgsz", node, expected, size)
-        keys.report(problem._replace(depends_on=choice.if_before(since)))
+        keys.report(problem.crashing_only_if(choice.if_before(since)))
 
 
-def _refused_since(tree: Tree, key: str, choice: Choice, needed: bool) -> Release:
+def _refused_since(tree: Tree, key: str, choice: ChosenRelease, needed: bool) -> Release:
     stretches = choice.possible.split(_CHANGES)
     refusing = takewhile(lambda stretch: _tried(tree, key, stretch.last, needed)[1], stretches)
     return min(stretch.first for stretch in refusing)
 
 
 @cache
-def _checks(release: Release) -> dict[str, Check]:
+def _checks(release: Release) -> dict[str, ValueRule]:
     rows = ((check, keys) for since, check, keys in _CHECKS if since <= release)
     latest = {key: check for check, keys in rows for key in keys.split()}
     return {key: check for key, check in latest.items() if check}
@@ -147,7 +148,7 @@ def _tried(tree: Tree, key: str, release: Release, needed: bool) -> tuple[Any, l
     return check and _read(keys, key, check, release, needed), keys.problems
 
 
-def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) -> Any:
+def _read(keys: Reader, key: str, check: ValueRule, release: Release, needed: bool) -> Any:
     written = keys.root.get(key)
     passes_empty = release < releases.EMPTY_REFUSED and (check is _SWITCH or not needed)
     is_optional = key in _MAY_BE_EMPTY and release >= _MAY_BE_EMPTY[key]
@@ -162,7 +163,7 @@ def _read(keys: Reader, key: str, check: Check, release: Release, needed: bool) 
     return _read_number(keys, key, check, release, needed)
 
 
-def _read_number(keys: Reader, key: str, check: Check, release: Release, needed: bool) -> Any:
+def _read_number(keys: Reader, key: str, check: ValueRule, release: Release, needed: bool) -> Any:
     written = keys.root.get(key)
     value: float | None
     if not check.is_whole:
@@ -177,11 +178,11 @@ def _read_number(keys: Reader, key: str, check: Check, release: Release, needed:
     remedy, change = "use a value in that range", None
     if key == "lrf" and value > 1:
         share = float(f"{1 / value:.3g}")
-        remedy = f"it multiplies lr0: to divide by {number(value)}, write {share:g}"
+        remedy = f"it multiplies lr0: to divide by {format_number(value)}, write {share:g}"
         change = Proposal({key: share})
     elif key == "patience":
         remedy, change = "0 switches early stopping off", Proposal({key: 0})
-    message = f"{key} is {number(value)}, and must be {span}"
+    message = f"{key} is {format_number(value)}, and must be {span}"
     blocks = needed and check is _COUNT
     keys.reject(key, message, remedy, blocks=blocks, proposal=change)
     return None if blocks else value

@@ -20,14 +20,14 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.ultralytics.code.stage import Disk, StartedByCommand, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import dataset, releases
-from lrviz.trainers.ultralytics.config.choice import Choice, choose
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.config.size import kept_by, read_fraction
 from lrviz.trainers.ultralytics.data import validation
 from lrviz.trainers.ultralytics.data.cache import load_or_scan, report_damaged_cache
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, images_in, label_of
 from lrviz.trainers.ultralytics.vocabulary import IMAGES, SHIPPED, is_yaml, stem, task_of
-from lrviz.words import count, listed, quoted, shortened
+from lrviz.words import format_count, join_words, quote_value, shorten
 from lrviz.workspace.command import Command
 
 _DELETE_CACHE = (
@@ -84,14 +84,20 @@ def count_data(
         remedy = "check the path; it counts from the working directory"
         return Launch(problems=[absent_data(span, f"there is no {written}", remedy)])
     if "://" in meant or not (is_yaml(meant) or is_lost):
-        raise LrvizError(f"lrviz counts from a data YAML file, which {quoted(written)} is not")
+        raise LrvizError(f"lrviz counts from a data YAML file, which {quote_value(written)} is not")
     found = _count_file(meant, tree, launch, choice, store, fraction)
     since = releases.DATA_MAY_BE_FOLDER if os.path.isdir(written) else releases.DATA_MAY_LACK_SUFFIX
     if meant == written or choice.possible.first >= since:
         return found
     message, change = f"before {since}, data must name the file in full", Proposal({"data": meant})
-    more = {"blocks": False, "depends_on": choice.if_before(since), "proposal": change}
-    problem = unusable_data(span, message, f"write {meant}", **more)
+    problem = unusable_data(
+        span,
+        message,
+        f"write {meant}",
+        blocks=False,
+        depends_on=choice.if_before(since),
+        proposal=change,
+    )
     return replace(found, problems=[*found.problems, problem])
 
 
@@ -100,7 +106,7 @@ def _is_validated(launch: Launch) -> bool:
     return launch.record(StartedByCommand) is not None
 
 
-def _find_split(tree: Tree, choice: Choice) -> str:
+def _find_split(tree: Tree, choice: ChosenRelease) -> str:
     """Name the split that the trainer validates on. Older releases always take val."""
     split = tree.root.get("split")
     return (
@@ -116,7 +122,7 @@ def _is_missing_path(written: str, folders: Sequence[Path]) -> bool:
 
 
 def _count_file(
-    written: str, tree: Tree, launch: Launch, choice: Choice, store: Path, fraction: float
+    written: str, tree: Tree, launch: Launch, choice: ChosenRelease, store: Path, fraction: float
 ) -> Launch:
     span = tree.place("data")
     disk = choice.traits.disk
@@ -180,7 +186,7 @@ def _count_published(written: str) -> Launch:
     raise LrvizError(f"the images of {written} are not here; the trainer may download them")
 
 
-def _make_scanner(tree: Tree, data: Tree, classes: ClassList, choice: Choice) -> Scanner:
+def _make_scanner(tree: Tree, data: Tree, classes: ClassList, choice: ChosenRelease) -> Scanner:
     task = task_of(tree.root)
     is_single = tree.root.get("single_cls") is True
     scanner = Scanner(choice.release, classes.total, is_single)
@@ -197,11 +203,11 @@ def _count_labelled(
     scan: Scan,
     total: int,
     fraction: float,
-    choice: Choice,
+    choice: ChosenRelease,
 ) -> Launch:
     if scan.images.keys() == {Dropped.CLASS}:
         return Launch(problems=[_report_too_few_classes(scan, classes)])
-    source = shortened(listed(dataset.written_in(data, "train")))
+    source = shorten(join_words(dataset.written_in(data, "train")))
     found = _count_kept(scan, total, fraction, source, data.place("train"))
     problems = list(_label_problems(scan, data, classes, tree, choice)) if found.samples else []
     return found.over(Launch(problems=problems))
@@ -217,7 +223,7 @@ def _report_too_few_classes(scan: Scan, classes: ClassList) -> Problem:
     return unusable_data(classes.span, message, remedy)
 
 
-def _count_folders(train: Path, fraction: float, choice: Choice, span: Span) -> Launch:
+def _count_folders(train: Path, fraction: float, choice: ChosenRelease, span: Span) -> Launch:
     """A classifier's data has a folder for each class."""
     folders = [str(folder) for folder in train.iterdir() if folder.is_dir()]
     images = images_in(folders, choice.release)
@@ -250,14 +256,14 @@ def _count_kept(scan: Scan, total: int, fraction: float, source: str, span: Span
     # They are dropped after the cut, so this is the count of which `fraction` leaves the rest.
     whole = round(kept / min(fraction, 1))
     source += f", {'less' if fraction == 1 else 'allowing for'} {lost:,} corrupt"
-    message = f"the trainer leaves out {count(lost, 'image')} as corrupt: {causes}"
+    message = f"the trainer leaves out {format_count(lost, 'image')} as corrupt: {causes}"
     remedy = "fix or delete them; the first of each kind is named"
     problem = skipped_data(span, message, _DELETE_CACHE if Dropped.CACHED in dropped else remedy)
     return Launch(samples=Given(whole, Origin.DISK, source), problems=[problem])
 
 
 def _label_problems(
-    scan: Scan, data: Tree, classes: ClassList, tree: Tree, choice: Choice
+    scan: Scan, data: Tree, classes: ClassList, tree: Tree, choice: ChosenRelease
 ) -> Iterator[Problem]:
     span = data.place("train")
     task = task_of(tree.root)
@@ -286,5 +292,5 @@ def _label_problems(
     else:
         unseen = [name for number, name in classes.names.items() if number not in scan.classes]
         if unseen:
-            message = f"no training image is labelled with {shortened(listed(unseen, 'or'))}"
+            message = f"no training image is labelled with {shorten(join_words(unseen, 'or'))}"
             yield skipped_data(classes.span, message, "check that the labels count from 0")

@@ -13,7 +13,7 @@ from lrviz.source import Span
 from lrviz.trainers.common import Problem
 from lrviz.trainers.common.rules.launch_kinds import unusable_data
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, label_of
 from lrviz.workspace.memory import remembered
@@ -47,7 +47,7 @@ def load_or_scan(images: Sequence[str], scanner: Scanner) -> Scan:
     return _load_or_scan(tuple(images), scanner)
 
 
-def report_damaged_cache(scan: Scan, choice: Choice, span: Span) -> list[Problem]:
+def report_damaged_cache(scan: Scan, choice: ChosenRelease, span: Span) -> list[Problem]:
     """Report a cache that does not load, unless the release is known to replace it."""
     if not scan.cache_fault or choice.possible.first >= releases.CACHE_MAY_BE_DAMAGED:
         return []

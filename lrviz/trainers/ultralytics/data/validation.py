@@ -9,17 +9,17 @@ from lrviz.source import Span
 from lrviz.trainers.common import Problem
 from lrviz.trainers.common.data import check_validation
 from lrviz.trainers.common.rules.launch_kinds import skipped_data
-from lrviz.trainers.ultralytics.config.choice import Choice
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.data.cache import load_or_scan, report_damaged_cache
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scanner, images_in, label_of
-from lrviz.words import count, listed, shortened
+from lrviz.words import format_count, join_words, shorten
 
 _FOLDERS = ("val", "validation", "valid", "test")  # a classifier takes the first that is there
 
 
 def check_images(
-    key: str, sources: Sequence[str], scanner: Scanner, choice: Choice, span: Span
+    key: str, sources: Sequence[str], scanner: Scanner, choice: ChosenRelease, span: Span
 ) -> list[Problem]:
     """Check the folders and lists that a key of the data file names."""
     problems = []
@@ -27,7 +27,7 @@ def check_images(
     def load() -> None:
         if lost := next((each for each in sources if not os.path.exists(each)), None):
             raise AbsentError(f"there is no {lost}", f"correct {key}")
-        where = shortened(listed(sources), 200)
+        where = shorten(join_words(sources), 200)
         scan = load_or_scan(images_in(sources, scanner.release), scanner)
         if not scan.images:
             raise MalformedError(f"{where} has no images", f"put some there, or correct {key}")
@@ -37,7 +37,7 @@ def check_images(
             raise kind(f"every image is left out, such as {images[0]} with {fate.value}")
         problems.extend(report_damaged_cache(scan, choice, span))
         if strays := scan.images.get(Dropped.CLASS):
-            amount = count(len(strays), "validation image")
+            amount = format_count(len(strays), "validation image")
             message = f"the trainer leaves out {amount} with {Dropped.CLASS.value}"
             remedy = f"add the class, or correct labels such as {label_of(strays[0])}"
             problems.append(skipped_data(span, message, remedy))

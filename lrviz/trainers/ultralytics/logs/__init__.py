@@ -21,7 +21,7 @@ from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.logs.results import MARK, Row, decimals_of, read_rows, rounded
 from lrviz.trainers.ultralytics.logs.training import cut, launches_of, misses, without_schedule
-from lrviz.words import listed
+from lrviz.words import join_words
 
 ARGS, RESULTS = "args.yaml", "results.csv"
 _MOST_LAUNCHES = 100
@@ -89,7 +89,7 @@ def _latest(args: Document, launch: Launch, file: str, rows: Sequence[Row]) -> l
     free = launches_of(args, launch.without(*inferable), file, rows) if given else launches
     if misses(free):
         return launches
-    cause = f"without {listed(given)}, all rates fit: {'; '.join(free[0].inferred)}"
+    cause = f"without {join_words(given)}, all rates fit: {'; '.join(free[0].inferred)}"
     return [replace(each, suspects=[Suspect(cause, None)].copy) for each in launches]
 
 

@@ -17,7 +17,7 @@ from lrviz.trainers.ultralytics.config.releases import Releases
 from lrviz.trainers.ultralytics.curve import Pick, Settings
 from lrviz.trainers.ultralytics.logs.results import Row, epoch_of, group_names
 
-Array = NDArray[np.float64]
+FloatArray = NDArray[np.float64]
 
 _EVERY_LENGTH = 20_000  # six digits cannot tell longer epochs from their neighbours
 LONGEST = 2_000_000
@@ -98,7 +98,7 @@ class _Fitter:
         rates = [float(f"{rate:.3g}") for rate in self._implied(rows[-1])]
         return self._fit(rows[:_ROWS], np.array(rates), False)
 
-    def _guesses(self, rows: Sequence[Row]) -> Iterator[tuple[Array, bool]]:
+    def _guesses(self, rows: Sequence[Row]) -> Iterator[tuple[FloatArray, bool]]:
         """A rate for each length, and whether auto would have taken the run for a long one."""
         known, ones = self.known, np.ones(len(self.lengths))
         if self.settings.optimizer != "auto":
@@ -122,7 +122,9 @@ class _Fitter:
             settings = settings._replace(pick=Pick(optimizer, 1, is_long))
         return [settings.groups()[name] for name in group_names(settings)]
 
-    def _progress(self, row: Row, lengths: Array, warmups: Array) -> tuple[Array, Array]:
+    def _progress(
+        self, row: Row, lengths: FloatArray, warmups: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
         """At the row's last batch: the share of the warm-up that is done, and of the rate left."""
         settings = self.settings
         epoch, decay = epoch_of(row, settings.release), settings.decay(1)
@@ -132,7 +134,7 @@ class _Fitter:
         due = max(0, epoch - settings.lag)
         return np.where(is_warm, done, 1), np.where(is_warm, decay.at(epoch), decay.at(due))
 
-    def _implied(self, row: Row) -> Array:
+    def _implied(self, row: Row) -> FloatArray:
         """The base rate that the row would have come from, for each length."""
         done, left = self._progress(row, self.lengths, self.warmups)
         columns = zip(row.rates, self._columns(is_long=False), strict=False)
@@ -140,7 +142,7 @@ class _Fitter:
         with np.errstate(all="ignore"):
             return np.nan_to_num(value / (done * left), posinf=0)
 
-    def _fit(self, rows: Sequence[Row], rates: Array, is_long: bool) -> Fit:
+    def _fit(self, rows: Sequence[Row], rates: FloatArray, is_long: bool) -> Fit:
         lengths, warmups, columns = self.lengths, self.warmups, self._columns(is_long)
         misses = np.zeros(len(lengths), int)
         for row in rows:

@@ -12,7 +12,7 @@ from lrviz.trainers.common.logs import CUT, LogFile, Precision, head
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.curve import Settings
-from lrviz.words import listed
+from lrviz.words import join_words
 
 MARK = "lr/pg0"
 
@@ -54,7 +54,7 @@ def explain_columns(settings: Settings) -> list[str]:
     for number, group in enumerate(group_names(settings)):
         columns.setdefault(group, []).append(f"lr/pg{number}")
     owners = {"": "weights", "bias": "biases", "head": "head", "head_bias": "head's biases"}
-    meanings = [f"{listed(names)}: the {owners[group]}" for group, names in columns.items()]
+    meanings = [f"{join_words(names)}: the {owners[group]}" for group, names in columns.items()]
     sentences = [f"A row has the rates of its epoch's last batch. {'; '.join(meanings)}."]
     if settings.has_warmup and settings.groups()["bias"][0]:
         first = f"{settings.warmup_bias_lr:g}"

@@ -12,7 +12,7 @@ from lrviz.config import Document
 from lrviz.schedule import Epochs
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.common.logs import Collector, LoggedLaunch, Rates, Suspect
+from lrviz.trainers.common.logs import Collector, LoggedLaunch, LoggedRates, Suspect
 from lrviz.trainers.ultralytics import TRAINER
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
@@ -31,7 +31,7 @@ from lrviz.trainers.ultralytics.logs.results import (
     stopped_early,
 )
 from lrviz.trainers.ultralytics.vocabulary import releases_for, resume_in
-from lrviz.words import count, rate
+from lrviz.words import format_count, format_rate
 
 _MOST_UNMARKED = 5  # resumes sought among rows that show none
 
@@ -95,7 +95,7 @@ def launches_of(
     is_long = settings.pick.is_long if settings.pick else None
     known = Known(length.per_epoch if length else None, is_long, value_of(launch.classes))
     starts = {at for at, pair in enumerate(pairwise(rows), 1) if is_resume(*pair)}
-    training = Training(given, file, rows, best_fit(settings, possible, known, rows))
+    training = FittedLaunch(given, file, rows, best_fit(settings, possible, known, rows))
     launches = training.launches(starts)
     if not (training.has_resumed and misses(launches)):
         return launches
@@ -112,7 +112,7 @@ def launches_of(
     return min(found, key=lambda each: (len(misses(each)), len(each)))
 
 
-def _with_unmarked_resumes(training: Training, starts: set[int]) -> list[LoggedLaunch]:
+def _with_unmarked_resumes(training: FittedLaunch, starts: set[int]) -> list[LoggedLaunch]:
     """A resume can leave no mark but a change in the rates."""
     launches = training.launches(starts)
     for _ in range(_MOST_UNMARKED):
@@ -134,7 +134,7 @@ def _other_rate(plan: Plan[Settings], fit: Fit) -> list[Suspect]:
 
 
 @dataclass(frozen=True)
-class Training:
+class FittedLaunch:
     given: Plan[Settings]  # args.yaml under the user's options
     file: str
     rows: Sequence[Row]
@@ -208,10 +208,10 @@ class Training:
         lacks = "its one row was needed to infer that, which leaves none to check"
         return replace(logged, rates=[*own, *others], lacks=lacks)
 
-    def _rates(self, plan: Plan[Settings], rows: Sequence[Row]) -> list[Rates]:
+    def _rates(self, plan: Plan[Settings], rows: Sequence[Row]) -> list[LoggedRates]:
         schedule, settings = plan.schedule, plan.reading.settings
         if schedule is None or settings is None:
-            return [Rates(self.file, [0], [0], lines=[row.line]) for row in rows[:1]]
+            return [LoggedRates(self.file, [0], [0], lines=[row.line]) for row in rows[:1]]
         groups: dict[str, Collector] = {}
         for row in rows:
             t = schedule.epochs.start_of(epoch_of(row, settings.release) + 1) - 1
@@ -228,7 +228,7 @@ class Training:
         if not is_given:
             yield self._length(fit)
         if settings and settings.pick:
-            choice = f"auto picked {settings.chosen} at {rate(settings.rate)}"
+            choice = f"auto picked {settings.chosen} at {format_rate(settings.rate)}"
             if fit.classes and not given.launch.classes:
                 choice += f", the rate for {class_count(fit.classes)}"
                 fitted = choose(plan.document, plan.launch, plan.traits_as(Traits))
@@ -241,7 +241,11 @@ class Training:
         if not fit.tells_length or fit.lengths[-1] >= LONGEST:
             return "nothing of the epoch's length, on which these rates hardly depend"
         least, most, batch = fit.lengths[0], fit.lengths[-1], fit.settings.batch
-        span = count(most, "iteration") if least == most else f"{least:,} to {most:,} iterations"
+        span = (
+            format_count(most, "iteration")
+            if least == most
+            else f"{least:,} to {most:,} iterations"
+        )
         text = f"{span} an epoch, from the warm-up"
         if batch and not self.has_resumed and fit is self.fit:
             each = batch.real
@@ -257,7 +261,7 @@ class Training:
             return replace(launch, finished=done >= epochs)
         reached = max(int(max(part.iterations)) for part in launch.rates)
         stop = (
-            f"it stopped early, after {done:,} of {count(epochs, 'epoch')}: "
+            f"it stopped early, after {done:,} of {format_count(epochs, 'epoch')}: "
             f"the last {patience:g} (patience) were no better"
         )
         return replace(launch, finished=True, reached=reached, inferred=[*launch.inferred, stop])

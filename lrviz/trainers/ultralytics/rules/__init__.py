@@ -8,7 +8,7 @@ from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.curve import WARMUP_FLOOR, Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS
-from lrviz.words import count, number, rate
+from lrviz.words import format_count, format_number, format_rate
 
 _STRETCHED = 1.5  # times the written length
 _STOCK_PATIENCE = (50, 100)
@@ -33,7 +33,7 @@ def warmup_resized(plan: Plan[Settings]) -> Iterator[Problem]:
     if settings.release >= releases.NO_WARMUP_FLOOR:
         if written > epochs - 1 > 0 and plan.root.find(key):
             message = (
-                f"warmup_epochs is {number(written)}, which is cut to {epochs - 1:,}: "
+                f"warmup_epochs is {format_number(written)}, which is cut to {epochs - 1:,}: "
                 "all of the run but its last epoch is warm-up"
             )
             yield (warning if written > 3 else note)(key, message, "shorten it, or train longer")
@@ -47,7 +47,9 @@ def warmup_resized(plan: Plan[Settings]) -> Iterator[Problem]:
             message += f" and the run has only {length.total}, so the warm-up never ends"
             yield error(key, message, remedy, span=span, proposal=change)
         elif _STRETCHED * written * length.per_epoch < WARMUP_FLOOR:
-            message += f": {WARMUP_FLOOR / length.per_epoch:.3g} epochs, not {number(written)}"
+            message += (
+                f": {WARMUP_FLOOR / length.per_epoch:.3g} epochs, not {format_number(written)}"
+            )
             yield warning(key, message, remedy, span=span, proposal=change, on_curve=True)
 
 
@@ -71,8 +73,8 @@ def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:
     if is_high and settings.has_warmup:
         yield (warning if ratio >= 1000 else note)(
             key,
-            f"under {settings.optimizer} the biases start at {rate(start)} (warmup_bias_lr), "
-            f"{number(round(ratio, 1))} times lr0",
+            f"under {settings.optimizer} the biases start at {format_rate(start)} (warmup_bias_lr), "
+            f"{format_number(round(ratio, 1))} times lr0",
             "set warmup_bias_lr to 0, as auto does",
             span=plan.tree.place(next(filter(plan.root.find, (key, "lr0")), "optimizer")),
             proposal=Proposal({key: 0.0}),
@@ -97,10 +99,10 @@ def lrf_written_as_rate(plan: Plan[Settings]) -> Iterator[Problem]:
     lr0, lrf = settings.lr0, settings.lrf
     share = float(f"{lrf / lr0:.4g}")
     if lrf == lr0 < 0.01 or (lrf <= 0.001 and 0.01 <= share < 1):
-        aim = "to keep the rate constant" if share == 1 else f"to end near {rate(lrf)}"
+        aim = "to keep the rate constant" if share == 1 else f"to end near {format_rate(lrf)}"
         yield warning(
             "lrf",
-            f"lrf multiplies lr0, so the rate falls towards {rate(lr0 * lrf)}, not {rate(lrf)}",
+            f"lrf multiplies lr0, so the rate falls towards {format_rate(lr0 * lrf)}, not {format_rate(lrf)}",
             f"{aim}, write lrf: {share:g}",
             proposal=Proposal({"lrf": share}),
             on_curve=True,
@@ -121,7 +123,7 @@ def may_stop_early(plan: Plan[Settings]) -> Iterator[Problem]:
     settings, patience = plan.reading.settings, as_number(plan.root.get("patience")) or 0
     if settings and 0 < patience < settings.epochs / 2 and patience not in _STOCK_PATIENCE:
         message = (
-            f"the run can stop after {count(patience + 1, 'epoch')} of {settings.epochs:,}, "
+            f"the run can stop after {format_count(patience + 1, 'epoch')} of {settings.epochs:,}, "
             f"with the rate still at {settings.decay(1).at(int(patience)):.0%} of its base"
         )
         change = Proposal({"patience": 0})

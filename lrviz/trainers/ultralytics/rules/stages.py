@@ -10,7 +10,7 @@ from lrviz.findings import Finding
 from lrviz.trainers.common import Launch, Origin, Plan, findings_of
 from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.rules import kinds
-from lrviz.trainers.ultralytics.code.stage import LaterStage, Stage, StartedByCommand
+from lrviz.trainers.ultralytics.code.stage import LaterStage, StartedByCommand, TrainingStage
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config.choice import choose
 
@@ -38,7 +38,7 @@ def _identify(finding: Finding) -> tuple[object, ...]:
     return finding.rule, finding.span, finding.message
 
 
-def _plan_stage(first: Plan[Any], number: int, stage: Stage) -> Plan[Any]:
+def _plan_stage(first: Plan[Any], number: int, stage: TrainingStage) -> Plan[Any]:
     started = first.launch.record(StartedByCommand)
     launch = Launch(
         gpus=first.launch.gpus,
@@ -67,7 +67,7 @@ def _plan_stage(first: Plan[Any], number: int, stage: Stage) -> Plan[Any]:
     return plan.under(launch)
 
 
-def _name_stage(finding: Finding, number: int, stage: Stage) -> Finding:
+def _name_stage(finding: Finding, number: int, stage: TrainingStage) -> Finding:
     """Say which stage a finding is about. Its remedy is no edit of the first stage's keys."""
     name = f"stage {number}"
     if stage.is_fallback:

@@ -208,7 +208,7 @@ def test_a_moved_work_folder_gets_the_checkpoints_new_path():
 
 def test_a_state_that_cannot_be_traced_is_a_doubt():
     def is_doubted(flags=""):
-        return bool(check(f"--resume {flags}").simulation.plan.doubts)
+        return bool(check(f"--resume {flags}").simulation.plan.uncertainties)
 
     save(optimizer=None)
     assert not is_doubted()

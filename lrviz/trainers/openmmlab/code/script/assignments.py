@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from lrviz import limits
 from lrviz.trainers.openmmlab.code.training import bears_on
+from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import MISSING, Dict, List, Section
-from lrviz.workspace.tracing.run import Run
 from lrviz.workspace.tracing.sections import Key
 from lrviz.workspace.tracing.terms import Error, Input, Place, Unknown
 from lrviz.workspace.tracing.values import list_items, plain
@@ -19,7 +19,7 @@ class Assignment(NamedTuple):
 
 
 def list_assignments(
-    run: Run, key: str, value: Any, place: Place | None, watched: tuple[str, ...]
+    run: Interpreter, key: str, value: Any, place: Place | None, watched: tuple[str, ...]
 ) -> Iterator[Assignment]:
     """Yield what turns the config's value at `key` into this one. Usually that is nothing."""
     path = tuple(key.split("."))
@@ -49,7 +49,7 @@ def list_assignments(
 
 
 def list_edits(
-    run: Run, prefix: str, section: Section, watched: tuple[str, ...]
+    run: Interpreter, prefix: str, section: Section, watched: tuple[str, ...]
 ) -> Iterator[Assignment]:
     """Yield what the script has done to the watched keys of a part of the config."""
     for name in list(section.entries | section.fetched):
@@ -70,18 +70,18 @@ def is_missing_key(value: Any, key: str = "") -> bool:
 
 
 def _list_items(
-    run: Run, key: str, value: List, place: Place | None, watched: tuple[str, ...]
+    run: Interpreter, key: str, value: List, place: Place | None, watched: tuple[str, ...]
 ) -> Iterator[Assignment]:
     items = list_items(run, value)
     if isinstance(items, Unknown):
         yield Assignment(key, items, items.place)
         return
-    yield Assignment(key, Length(len(items)), value.edited_at or place)
+    yield Assignment(key, ListLength(len(items)), value.edited_at or place)
     for index, item in enumerate(items):
         yield from list_assignments(run, f"{key}.{index}", item, value.edited_at or place, watched)
 
 
-class Length(NamedTuple):
+class ListLength(NamedTuple):
     """Stands for a list of this many items. Those that are not assigned are the config's own."""
 
     items: int

@@ -6,21 +6,21 @@ from typing import Any
 
 from lrviz import config
 from lrviz.config import Node
-from lrviz.trainers.openmmlab.code.script.assignments import Assignment, Length, is_missing_key
+from lrviz.trainers.openmmlab.code.script.assignments import Assignment, ListLength, is_missing_key
 from lrviz.trainers.openmmlab.code.script.models import BATCH, GPUS, LENGTH, STEPS
 from lrviz.trainers.openmmlab.code.script.reading import (
-    Reading,
-    doubt_unknown,
+    ScriptReading,
+    describe_unknown_key,
     read_script,
     show_place,
 )
 from lrviz.trainers.openmmlab.code.training import (
-    Doubt,
-    Edit,
+    MmTraining,
     Question,
     Removed,
+    ScriptEdit,
     ScriptKeys,
-    Training,
+    UncertainKey,
     bears_on,
 )
 from lrviz.workspace.memory import remembered
@@ -43,7 +43,7 @@ _SOME_LENGTH = 10_007  # of a loader, to see how the script computes the steps f
 _DEFAULT_BATCH = 2  # of MMDetection's loader
 
 
-def follow_script(question: Question, root: Node, keys: ScriptKeys, gpus: int) -> Training:
+def follow_script(question: Question, root: Node, keys: ScriptKeys, gpus: int) -> MmTraining:
     def read_input(name: Any) -> Any:
         return gpus if name == GPUS else read_key(root, name)
 
@@ -60,22 +60,22 @@ def follow_script(question: Question, root: Node, keys: ScriptKeys, gpus: int) -
         # a few readings for a whole audit, and not one for each shape of config.
         reading = _find_reading(question, read_watched, is_partial=True)
         facts = reading.facts
-        is_open = facts.doubts or facts.stop or facts.hook_classes or reading.is_forked
+        is_open = facts.uncertain_keys or facts.stop or facts.hook_classes or reading.is_forked
         if not is_open:
             training = _solve(reading, read_watched, root, keys)
-            if not (training.edits or training.doubts):
+            if not (training.edits or training.uncertain_keys):
                 return training
     return _solve(_find_reading(question, read_input, is_partial=False), read_input, root, keys)
 
 
 def _solve(
-    reading: Reading, read_input: Callable[[Any], Any], root: Node, keys: ScriptKeys
-) -> Training:
+    reading: ScriptReading, read_input: Callable[[Any], Any], root: Node, keys: ScriptKeys
+) -> MmTraining:
     if reading.facts.setup_file and not reading.facts.reads_runner and root.find("total_epochs"):
         keys = keys._replace(length_key="total_epochs")
     solver = Solver(read_input)
-    doubts = list(reading.facts.doubts)
-    outcomes: dict[str, list[Edit]] = {}
+    doubts = list(reading.facts.uncertain_keys)
+    outcomes: dict[str, list[ScriptEdit]] = {}
     scales = reading.facts.scales
     steps: list[Assignment] = []
     for part, place in reading.parts:
@@ -93,28 +93,28 @@ def _solve(
         if [edit[:2] for edit in first] != [edit[:2] for edit in edits] and not doubts:
             key = (edits or first)[0].key
             where = (edits or first)[0].place if part.key == "" else show_place(place)
-            doubts.append(Doubt(key, f"{where} may train with another {key} than is drawn"))
+            doubts.append(UncertainKey(key, f"{where} may train with another {key} than is drawn"))
     edits = [edit for found in outcomes.values() for edit in found]
     epochs = next((each.value for each in edits if each.key == keys.length_key), None)
     doubts += _check_steps(steps, read_input, epochs or root.get(keys.length_key))
     devices = solver.solve(reading.devices)
     return reading.facts._replace(
         edits=edits,
-        doubts=list(dict.fromkeys(doubts)),
+        uncertain_keys=list(dict.fromkeys(doubts)),
         scales=scales,
         devices=devices if isinstance(devices, int) else None,
     )
 
 
 @remembered
-def _list_readings(question: Question, is_partial: bool) -> list[Reading]:
+def _list_readings(question: Question, is_partial: bool) -> list[ScriptReading]:
     """Give the readings so far, the last used first. Configs of one shape share one."""
     return []
 
 
 def _find_reading(
     question: Question, read_input: Callable[[Any], Any], *, is_partial: bool
-) -> Reading:
+) -> ScriptReading:
     readings = _list_readings(question, is_partial)
     for at, reading in enumerate(readings):
         if reading.trace is None or reading.trace.holds_for(read_input):
@@ -179,8 +179,8 @@ def _find_edits(
     root: Node,
     solver: Solver,
     watched: tuple[str, ...],
-    doubts: list[Doubt],
-) -> list[Edit]:
+    doubts: list[UncertainKey],
+) -> list[ScriptEdit]:
     """Carry the assignments out on a copy. A value that is not known adds to `doubts`."""
     if not assignments:
         return []
@@ -194,7 +194,7 @@ def _find_edits(
             # Another optimizer with the same arguments gets the same rates.
             matters = not key or (bears_on(key, watched) and not key.endswith("optimizer.type"))
             if matters:
-                doubts.append(doubt_unknown(key, why, place))
+                doubts.append(describe_unknown_key(key, why, place))
             solved = root.get(key, MISSING)
         if key:
             _assign(new, key.split("."), solved)
@@ -202,7 +202,9 @@ def _find_edits(
     for key, value in _compare("", old, new):
         related = (each for each in reversed(assignments) if bears_on(key, (each.key,)))
         cause = next(related, assignments[-1])
-        edits.append(Edit(key, value, show_place(cause.place), _depends_on(cause.value, GPUS)))
+        edits.append(
+            ScriptEdit(key, value, show_place(cause.place), _depends_on(cause.value, GPUS))
+        )
     return edits
 
 
@@ -217,7 +219,7 @@ def _assign(holder: Any, names: Sequence[str], value: Any) -> None:
         if old is None and value is not MISSING:
             old = holder[slot] = {}
         _assign(old, rest, value)
-    elif isinstance(value, Length):
+    elif isinstance(value, ListLength):
         kept = old if isinstance(old, list) else []
         holder[slot] = (kept + [None] * value.items)[: value.items]
     elif value is not MISSING:
@@ -232,9 +234,9 @@ def _copy(value: Any) -> Any:
         return {str(name): _copy(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_copy(item) for item in value]
-    if isinstance(value, int | float | str | config.Unknown | None):
+    if isinstance(value, int | float | str | config.UnknownValue | None):
         return value
-    return config.Unknown("the training script sets it")
+    return config.UnknownValue("the training script sets it")
 
 
 def _compare(key: str, old: Any, new: Any) -> Iterator[tuple[str, Any]]:
@@ -254,11 +256,13 @@ def _compare(key: str, old: Any, new: Any) -> Iterator[tuple[str, Any]]:
 
 def _check_steps(
     steps: Sequence[Assignment], read_input: Callable[[Any], Any], epochs: Any
-) -> Iterator[Doubt]:
+) -> Iterator[UncertainKey]:
     """Det3D's scheduler must be told the epochs times the length of the loader."""
     for _, value, place in steps if isinstance(epochs, int) else ():
         sizes = (term for term in terms_in(value) if isinstance(term, Variable))
         lengths: dict[Term, int] = dict.fromkeys(sizes, _SOME_LENGTH)
         if Solver(read_input, lengths).solve(value) != epochs * _SOME_LENGTH:
             where = show_place(getattr(value, "place", None) or place)
-            yield Doubt("", f"{where} may give the scheduler another length than the run has")
+            yield UncertainKey(
+                "", f"{where} may give the scheduler another length than the run has"
+            )

@@ -17,6 +17,7 @@ from lrviz.trainers.openmmlab.code.training import Family, Question, bears_on
 from lrviz.workspace.command import flag_name
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import load_entry, store_entry, update_from_call
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, World, tables_in
 from lrviz.workspace.tracing.objects import (
     MISSING,
     Bound,
@@ -28,7 +29,6 @@ from lrviz.workspace.tracing.objects import (
     Native,
     Section,
 )
-from lrviz.workspace.tracing.run import Model, Run, World, tables_in
 from lrviz.workspace.tracing.sections import fetch_key
 from lrviz.workspace.tracing.terms import Choice, Input, Operation, Unknown, alternatives
 from lrviz.workspace.tracing.values import length, list_items, list_keys
@@ -57,7 +57,7 @@ _OPTIONS = {"--cfg-options": "cfg_options", "--cfg_options": "cfg_options", "--o
 _CYCLE = ("lr_max", "moms", "div_factor", "pct_start")
 
 
-class Part(NamedTuple):
+class HandedSection(NamedTuple):
     """What one call is handed for a key of the config."""
 
     key: str
@@ -65,7 +65,7 @@ class Part(NamedTuple):
     runner: Any = None  # that it goes to, if it is known by then
 
 
-class Start(NamedTuple):
+class TrainingStart(NamedTuple):
     """A call that trains."""
 
     family: Family | None  # None for a library's function that may be mmcv's or Det3D's
@@ -78,7 +78,7 @@ class Models:
 
     def __init__(self, question: Question):
         self.question = question
-        self.run: Run | None = None  # known once the script has loaded a config
+        self.run: Interpreter | None = None  # known once the script has loaded a config
         self.config: Section | None = None
         self._options = Foreign("the options", None)  # what argparse makes of --cfg-options
         self._first_loader: Foreign | None = None
@@ -148,7 +148,7 @@ class Models:
             sought="config",
         )
 
-    def list_all_edits(self, run: Run, config: Any) -> list[Assignment]:
+    def list_all_edits(self, run: Interpreter, config: Any) -> list[Assignment]:
         """List what the script has done to a whole config."""
         if isinstance(config, Section) and config.path == () and not config.lost:
             return list(list_edits(run, "", config, self.question.watched))
@@ -156,18 +156,18 @@ class Models:
         why = why or run.unknown("the config that this line passes on")
         return [Assignment(WHOLE, why, why.place)]
 
-    def _give(self, run: Run, key: str, value: Any, runner: Any = None) -> None:
+    def _give(self, run: Interpreter, key: str, value: Any, runner: Any = None) -> None:
         value = run.narrow(value)
         if type(value) is Choice and tables_in([value]):
             run.for_each_choice(value, lambda each: self._give(run, key, each, runner))
         elif key == WHOLE:
-            run.record("given", Part(key, self.list_all_edits(run, value), runner))
+            run.record("given", HandedSection(key, self.list_all_edits(run, value), runner))
         else:
             place = self._find_origin(run, key, value)
             found = list_assignments(run, key, value, place, self.question.watched)
-            run.record("given", Part(key, list(found), runner))
+            run.record("given", HandedSection(key, list(found), runner))
 
-    def _find_origin(self, run: Run, key: str, value: Any) -> Any:
+    def _find_origin(self, run: Interpreter, key: str, value: Any) -> Any:
         """Find the line that has put a value into the config, or else give the current one."""
         pending = [self.config] if self.config else []
         for section in pending:
@@ -184,12 +184,12 @@ class Models:
             return self._first_loader.place
         return run.place
 
-    def _start(self, run: Run, family: Family | None, runner: Any) -> None:
+    def _start(self, run: Interpreter, family: Family | None, runner: Any) -> None:
         listed = self.config.entries.get("gpu_ids", MISSING) if self.config else MISSING
         devices = None if MISSING in alternatives(listed) else length(run, listed)
-        run.record("start", Start(family, runner, devices))
+        run.record("start", TrainingStart(family, runner, devices))
 
-    def _load_config(self, run: Run, call: Call) -> Any:
+    def _load_config(self, run: Interpreter, call: Call) -> Any:
         if call.arguments[0].name.startswith("numpy."):
             return _call_method(run, call)
         config = run.new(Section(()))
@@ -201,7 +201,7 @@ class Models:
         run.record("config", config)
         return config
 
-    def _merge(self, run: Run, call: Call) -> None:
+    def _merge(self, run: Interpreter, call: Call) -> None:
         config, options = call.arguments[0], call.get(1, "options")
         if type(options) is Choice:
             run.for_each_choice(
@@ -216,13 +216,13 @@ class Models:
         elif options is not None:
             run.lose(config, run.unknown("what this line merges into the config"))
 
-    def _dump(self, run: Run, call: Call) -> None:
+    def _dump(self, run: Interpreter, call: Call) -> None:
         """A config that the script has saved holds the edits up to this line already."""
         if self.question.is_saved:
             for assignment in self.list_all_edits(run, call.arguments[0]):
                 _restore(run, call.arguments[0], assignment.key.split("."))
 
-    def _build_from_config(self, run: Run, call: Call) -> Any:
+    def _build_from_config(self, run: Interpreter, call: Call) -> Any:
         """MMEngine's Runner.from_cfg."""
         callee = call.arguments[0]
         classes = [each for each in callee.within if type(each) is Class]
@@ -234,7 +234,7 @@ class Models:
         self._give(run, WHOLE, call.get(1, "cfg"), runner)
         return runner
 
-    def _build_from_registry(self, run: Run, call: Call) -> Any:
+    def _build_from_registry(self, run: Interpreter, call: Call) -> Any:
         config = call.get(1, "cfg")
         is_whole = isinstance(config, Section) and config.path == ()
         if is_whole and self.question.family is Family.MMENGINE:
@@ -245,7 +245,7 @@ class Models:
             return self._build_from_config(run, call)
         return _call_method(run, call)
 
-    def _construct_runner(self, run: Run, call: Call) -> Any:
+    def _construct_runner(self, run: Interpreter, call: Call) -> Any:
         """MMEngine's Runner takes the config's sections by their names."""
         runner = _make_object("Runner", run, call)
         if "train_dataloader" in call.keywords:
@@ -254,47 +254,47 @@ class Models:
                 self._give(run, key, call.keywords.get(key, call.unread or MISSING), runner)
         return runner
 
-    def _train(self, run: Run, call: Call) -> Any:
+    def _train(self, run: Interpreter, call: Call) -> Any:
         runner = call.arguments[0].owner
         if isinstance(runner, Foreign) and self._runners.get(runner) is Family.MMENGINE:
             self._start(run, Family.MMENGINE, runner)
         return _call_method(run, call)
 
-    def _train_in_library(self, run: Run, call: Call) -> None:
+    def _train_in_library(self, run: Interpreter, call: Call) -> None:
         given = (*call.arguments, *call.keywords.values())
         configs = (each for each in given if self.config in tables_in([each]))
         config = call.get(2, "cfg") or next(configs, self.config)
         self._give(run, WHOLE, config)
         self._start(run, None, None)
 
-    def _build_optimizer(self, run: Run, call: Call) -> Any:
+    def _build_optimizer(self, run: Interpreter, call: Call) -> Any:
         if self.question.family is Family.MMCV:
             self._give(run, "optimizer", call.get(1, "cfg") or call.get(1, "optimizer_cfg"))
         return _make_object("Optimizer", run, call)
 
-    def _build_loader(self, run: Run, call: Call) -> Any:
+    def _build_loader(self, run: Interpreter, call: Call) -> Any:
         loader = _make_object("DataLoader", run, call)
         self._first_loader = self._first_loader or loader
         return loader
 
-    def _build_runner(self, run: Run, call: Call) -> Any:
+    def _build_runner(self, run: Interpreter, call: Call) -> Any:
         runner = _make_object("Runner", run, call)
         self._runners[runner] = Family.MMCV
         self._give(run, "runner", call.get(0, "cfg"), runner)
         return runner
 
-    def _build_one_cycle(self, run: Run, call: Call) -> Any:
+    def _build_one_cycle(self, run: Interpreter, call: Call) -> Any:
         self._give(run, STEPS, call.get(1, "total_step"))
         for position, name in enumerate(_CYCLE, start=2):
             self._give(run, f"lr_config.{name}", call.get(position, name))
         return _make_object("OneCycle", run, call)
 
-    def _build_det3d_scheduler(self, run: Run, call: Call) -> Any:
+    def _build_det3d_scheduler(self, run: Interpreter, call: Call) -> Any:
         self._give(run, STEPS, call.get(2, "total_step"))
         self._give(run, "lr_config", call.get(1, "learning_rate_config"))
         return _make_object("OneCycle", run, call)
 
-    def _register_training_hooks(self, run: Run, call: Call) -> None:
+    def _register_training_hooks(self, run: Interpreter, call: Call) -> None:
         self._register("lr_config", run, call)
         optional = {"momentum_config": 5, "custom_hooks_config": 7}
         for name, position in optional.items():
@@ -304,14 +304,14 @@ class Models:
                     key, run, Call([call.arguments[0], call.get(position, name)], {}, None)
                 )
 
-    def _register(self, key: str, run: Run, call: Call) -> None:
+    def _register(self, key: str, run: Interpreter, call: Call) -> None:
         runner = call.arguments[0].owner
         self._runners.setdefault(runner, Family.MMCV)
         run.record("hooks", runner)
         if self.question.family is Family.MMCV:
             self._give(run, key, call.get(1, key), runner)
 
-    def _run(self, run: Run, call: Call) -> Any:
+    def _run(self, run: Interpreter, call: Call) -> Any:
         """mmcv's runner, and Det3D's copy of it."""
         runner = call.arguments[0].owner
         if not (isinstance(runner, Unknown) and runner in self._runners):
@@ -338,18 +338,18 @@ def _has_code(folders: Sequence[Path], package: str) -> bool:
     )
 
 
-def _are_open(config: Section, run: Run) -> bool:
+def _are_open(config: Section, run: Interpreter) -> bool:
     """Tell whether this branch is one in which the config was loaded."""
     return all(
         run.find_assumed(each.condition) in (each.holds, None) for each in config.assumptions
     )
 
 
-def _make_object(name: str, run: Run, call: Call) -> Foreign:
+def _make_object(name: str, run: Interpreter, call: Call) -> Foreign:
     return Foreign(f"{name}()", run.place, Foreign(name, run.place), call)
 
 
-def _without_callee(model: Model, run: Run, call: Call) -> Any:
+def _without_callee(model: Model, run: Interpreter, call: Call) -> Any:
     return model(run, _drop_callee(call))
 
 
@@ -359,20 +359,20 @@ def _drop_callee(call: Call) -> Call:
     return rest
 
 
-def _call_method(run: Run, call: Call) -> Any:
+def _call_method(run: Interpreter, call: Call) -> Any:
     """Treat a method that only shares its name with one of the runner's as any other."""
     return call_unseen(run, call.arguments[0], _drop_callee(call))
 
 
-def _bind(method: Model, run: Run, config: Section) -> Bound:
+def _bind(method: Model, run: Interpreter, config: Section) -> Bound:
     return Bound(Native("Config", method), config)
 
 
-def _describe_config(run: Run, config: Section) -> Unknown:
+def _describe_config(run: Interpreter, config: Section) -> Unknown:
     return run.unknown("the config's text")
 
 
-def _wrap_config(run: Run, call: Call) -> Any:
+def _wrap_config(run: Interpreter, call: Call) -> Any:
     wrapped = call.get(0, "cfg_dict")
     if wrapped is None or type(wrapped) is Dict:
         return _make_config_dict(run, call)
@@ -381,11 +381,11 @@ def _wrap_config(run: Run, call: Call) -> Any:
     return run.unknown("the config that this line builds")
 
 
-def _make_config_dict(run: Run, call: Call) -> Any:
+def _make_config_dict(run: Interpreter, call: Call) -> Any:
     return update_from_call(run, run.new(Dict(has_attributes=True)), call)
 
 
-def _merge_into(run: Run, section: Dict, options: Dict) -> None:
+def _merge_into(run: Interpreter, section: Dict, options: Dict) -> None:
     """Do what Config.merge_from_dict does with a dict that the script has written."""
     keys = list_keys(run, options)
     if isinstance(keys, Unknown):
@@ -408,7 +408,7 @@ def _merge_into(run: Run, section: Dict, options: Dict) -> None:
             store_entry(run, section, name, run.unknown("how this line merges into the config"))
 
 
-def _restore(run: Run, section: Any, names: Sequence[str]) -> None:
+def _restore(run: Interpreter, section: Any, names: Sequence[str]) -> None:
     """Give a key the value that it has in the config again."""
     name, *rest = names
     if not isinstance(section, Section) or name not in section.fetched:
@@ -423,7 +423,7 @@ def _restore(run: Run, section: Any, names: Sequence[str]) -> None:
         run.store(section, name, fresh.fetched[name])
 
 
-def _find_batch(run: Run, loaders: Any, first_built: Foreign | None) -> Any:
+def _find_batch(run: Interpreter, loaders: Any, first_built: Foreign | None) -> Any:
     """Give the batch of the first loader, which is the one that trains."""
     if type(loaders) is Choice:
         return run.for_each_choice(loaders, lambda each: _find_batch(run, each, first_built))
@@ -440,7 +440,7 @@ def _find_batch(run: Run, loaders: Any, first_built: Foreign | None) -> Any:
     return run.unknown("how this script builds its loader")
 
 
-def _register_hook(run: Run, call: Call) -> None:
+def _register_hook(run: Interpreter, call: Call) -> None:
     for hook in alternatives(call.get(1, "hook")):
         if isinstance(hook, Foreign) and hook.call:
             name = hook.name.removesuffix("()").rpartition(".")[2]

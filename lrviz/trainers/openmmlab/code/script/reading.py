@@ -7,9 +7,15 @@ from typing import Any, NamedTuple
 
 from lrviz.config import read_source
 from lrviz.errors import LrvizError
-from lrviz.trainers.openmmlab.code.script.models import STEPS, WHOLE, Models, Part
-from lrviz.trainers.openmmlab.code.training import Crash, Doubt, Family, Question, Training
-from lrviz.workspace.tracing.run import Event
+from lrviz.trainers.openmmlab.code.script.models import STEPS, WHOLE, HandedSection, Models
+from lrviz.trainers.openmmlab.code.training import (
+    Family,
+    MmTraining,
+    Question,
+    ScriptCrash,
+    UncertainKey,
+)
+from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.sections import Key
 from lrviz.workspace.tracing.terms import Input, Place, Unknown, terms_in
 from lrviz.workspace.tracing.tracer import Trace, trace
@@ -25,25 +31,27 @@ _TRAINS = ("backward", "fit", "run", "step", "train")
 _NEEDED = {Family.MMCV: ("optimizer", "lr_config"), Family.DET3D: (STEPS,), Family.MMENGINE: ()}
 
 
-class Reading(NamedTuple):
+class ScriptReading(NamedTuple):
     trace: Trace | None
-    parts: Sequence[tuple[Part, Place | None]] = ()
+    parts: Sequence[tuple[HandedSection, Place | None]] = ()
     devices: Any = None
-    facts: Training = Training()  # without the edits, which depend on the config's values
+    facts: MmTraining = MmTraining()  # without the edits, which depend on the config's values
     is_forked: bool = False  # its branches set the runner up in different files
 
 
-def read_script(question: Question, read_input: Callable[[Any], Any]) -> Reading:
+def read_script(question: Question, read_input: Callable[[Any], Any]) -> ScriptReading:
     models = Models(question)
     try:
         traced = trace(read_source(question.script), models.make_world(read_input))
     except LrvizError:
         message = f"lrviz cannot read {show_path(question.script)} as Python"
-        return Reading(None, facts=Training(doubts=[Doubt("", message)]))
+        return ScriptReading(None, facts=MmTraining(uncertain_keys=[UncertainKey("", message)]))
     starts = traced.find("start")
     families = {event.value.family or Family.MMCV for event in starts}
     if families and (Family.MMENGINE in families) != (question.family is Family.MMENGINE):
-        return Reading(traced)  # the script is for another trainer, and says nothing of this one
+        return ScriptReading(
+            traced
+        )  # the script is for another trainer, and says nothing of this one
     runners = [event.value.runner for event in starts]
     given = [
         each for each in traced.find("given") if each.value.runner in (None, *runners) or not starts
@@ -51,14 +59,14 @@ def read_script(question: Question, read_input: Callable[[Any], Any]) -> Reading
     parts = [(event.value, event.place) for event in given]
     if not (parts or traced.raised) and models.run:
         # The script is a stub after its edits, and the rest counts as the stock one.
-        parts = [(Part(WHOLE, models.list_all_edits(models.run, models.config)), None)]
+        parts = [(HandedSection(WHOLE, models.list_all_edits(models.run, models.config)), None)]
     keys = {part.key for part, _ in parts}
     hooks = traced.find("hooks")
     trainer = traced.replaced.get("Trainer")
     keys_read = _list_keys_read(traced)
-    facts = Training(
+    facts = MmTraining(
         is_followed=models.config is not None,
-        doubts=list(_find_doubts(question, traced, starts, keys)),
+        uncertain_keys=list(_find_doubts(question, traced, starts, keys)),
         crashes=list(_list_crashes(traced)),
         stop=show_place(traced.raised.place) if traced.raised and not starts else "",
         keys_read=keys_read,
@@ -72,7 +80,9 @@ def read_script(question: Question, read_input: Callable[[Any], Any]) -> Reading
     )
     setups = {event.place.program for event in hooks if event.place}
     is_forked = len(setups) + (None in runners) > 1
-    return Reading(traced, parts, starts[0].value.devices if starts else None, facts, is_forked)
+    return ScriptReading(
+        traced, parts, starts[0].value.devices if starts else None, facts, is_forked
+    )
 
 
 def show_path(path: str) -> str:
@@ -87,14 +97,16 @@ def show_place(place: Place | None) -> str:
     return f"{show_path(path)}:{line}"
 
 
-def doubt_unknown(key: str, why: Unknown, place: Place | None = None) -> Doubt:
+def describe_unknown_key(key: str, why: Unknown, place: Place | None = None) -> UncertainKey:
     """`place` is the line that sets the key, if there is one."""
     subject = key or "the config"
     where = show_place(why.place or place)
     if place is None or show_place(place) == where:
-        return Doubt(key, f"{where} may change {subject}, and lrviz cannot follow {why.what}")
+        return UncertainKey(
+            key, f"{where} may change {subject}, and lrviz cannot follow {why.what}"
+        )
     reason = f"lrviz cannot follow {why.what} ({where})"
-    return Doubt(key, f"{show_place(place)} may change {subject}, and {reason}")
+    return UncertainKey(key, f"{show_place(place)} may change {subject}, and {reason}")
 
 
 def _list_keys_read(traced: Trace) -> frozenset[str]:
@@ -103,35 +115,35 @@ def _list_keys_read(traced: Trace) -> frozenset[str]:
     return frozenset(name.path[0] for name in names if isinstance(name, Key) and name.path)
 
 
-def _list_crashes(traced: Trace) -> Iterator[Crash]:
+def _list_crashes(traced: Trace) -> Iterator[ScriptCrash]:
     errors = [event.value for event in traced.find("error") if not event.assumptions]
     for error in (*errors, *filter(None, [traced.raised])):
-        yield Crash(show_place(error.place), error.missing_key)
+        yield ScriptCrash(show_place(error.place), error.missing_key)
 
 
 def _find_doubts(
     question: Question, traced: Trace, starts: Sequence[Event], keys: set[str]
-) -> Iterator[Doubt]:
+) -> Iterator[UncertainKey]:
     if traced.stopped:
-        yield doubt_unknown("", traced.stopped)
+        yield describe_unknown_key("", traced.stopped)
     for event in (*traced.find("write"), *traced.find("blind write")):
         if isinstance(name := event.value[1], str) and name in _SCHEDULE_FIELDS:
-            yield Doubt(
+            yield UncertainKey(
                 "", f"{show_place(event.place)} sets {name} in an object that lrviz does not follow"
             )
     again = [second for first, second in combinations(starts, 2) if not _exclude(first, second)]
     for event in (*again, *(each for each in starts if each.loops)):
-        yield Doubt("", f"{show_place(event.place)} trains again, and only one run is drawn")
+        yield UncertainKey("", f"{show_place(event.place)} trains again, and only one run is drawn")
     for event in starts:
         needed = _NEEDED[question.family] if event.value.runner else ()
         if absent := [key for key in needed if key not in keys]:
             what = "the scheduler" if absent[0] == STEPS else absent[0]
             where = show_place(event.place)
-            yield Doubt("", f"{where} trains, and lrviz did not find where it gets {what}")
+            yield UncertainKey("", f"{where} trains, and lrviz did not find where it gets {what}")
     trains = any(name.rpartition(".")[2] in _TRAINS for name in traced.called)
     if trains and not (keys - {WHOLE} or traced.find("given") or traced.raised):
         script = show_path(question.script)
-        yield Doubt("", f"lrviz did not find where {script} hands the config to the runner")
+        yield UncertainKey("", f"lrviz did not find where {script} hands the config to the runner")
 
 
 def _exclude(first: Event, second: Event) -> bool:

@@ -13,7 +13,7 @@ from lrviz.trainers.openmmlab.command import OPTIONS
 from lrviz.trainers.openmmlab.config.resuming import Autoscale
 from lrviz.trainers.openmmlab.mmcv.config.scripts import list_script_keys
 from lrviz.trainers.openmmlab.mmcv.vocabulary import LR
-from lrviz.words import count
+from lrviz.words import format_count
 from lrviz.workspace.command import Command, flag_name, flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags
 
@@ -49,7 +49,7 @@ def read_autoscale(
         remedy, proposal = _propose_gpus(command, gpus)
     else:
         remedy, proposal = _propose_rate(command, flags, root, gpus)
-    message = f"{_FLAG} scales lr for {count(scaled_for, 'GPU')}, and this run has {gpus}"
+    message = f"{_FLAG} scales lr for {format_count(scaled_for, 'GPU')}, and this run has {gpus}"
     span = command.span(_FLAG)
     problem = misleading_command(span, message, remedy, proposal=proposal, on_curve=True)
     return Launch(records=[autoscale], problems=[problem])
@@ -71,7 +71,7 @@ def _follow_factor(
         training = traits.follow(root, launch, list_script_keys(root), **flags, autoscale_lr=is_on)
         edit = training.find_edit(LR)
         rate = edit.value if edit else root.get(LR)
-        if not (rate and isinstance(rate, int | float)) or LR in dict(training.doubts):
+        if not (rate and isinstance(rate, int | float)) or LR in dict(training.uncertain_keys):
             return None
         rates.append(rate)
     return rates[0] / rates[1]

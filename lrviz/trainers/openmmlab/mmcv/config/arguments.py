@@ -8,9 +8,9 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Reader
 from lrviz.trainers.common.config.length import check_milestones
 from lrviz.trainers.common.config.reader import as_text
-from lrviz.trainers.openmmlab.config.sections import mend, read_switch
-from lrviz.trainers.openmmlab.mmcv.curve.policies import Hook
-from lrviz.words import number, quoted, short
+from lrviz.trainers.openmmlab.config.sections import read_switch, reject_with_fix
+from lrviz.trainers.openmmlab.mmcv.curve.policies import UpdaterHook
+from lrviz.words import format_number, quote_value, short_key
 
 _FLOATS = ("start_percent", "pct_start", "base_momentum", "max_momentum")
 _SHARE, _POSITIVE = "it is a share: take one from 0 to below 1", "set it above 0"
@@ -33,20 +33,22 @@ def steps_in(step: int | list[int]) -> list[int]:
 
 
 def read_argument(keys: Reader, key: str, default: Any) -> Any:
-    name, node = short(key), keys.root.find(key)
+    name, node = short_key(key), keys.root.find(key)
     if default is not ... and (node is None or (node.value is None and default is None)):
         keys.used.append(key)
         return default
     if name in _READERS:
         return _READERS[name](keys, key)
     if name in ("max_lr", "base_momentum", "max_momentum") and node and node.entries:
-        keys.decline(key, f"{name} is set for each parameter group, which takes the model")
+        keys.report_unsupported(
+            key, f"{name} is set for each parameter group, which takes the model"
+        )
         return None
     value = keys.number(key)
     if name in _FLOATS and node and isinstance(node.value, int):
-        mend(keys, key, f"{name} must be a float", value)
+        reject_with_fix(keys, key, f"{name} must be a float", value)
     if name == "gamma" and (value or 0) < 0:
-        keys.decline(key, "gamma is negative, so the value changes its sign")
+        keys.report_unsupported(key, "gamma is negative, so the value changes its sign")
     return value
 
 
@@ -54,7 +56,9 @@ def read_count(keys: Reader, key: str) -> int | None:
     """A count that the trainer takes as a float too."""
     value = keys.number(key)
     if value is not None and not value.is_integer():
-        keys.decline(key, f"{short(key)} is {number(value)}, and lrviz follows whole counts")
+        keys.report_unsupported(
+            key, f"{short_key(key)} is {format_number(value)}, and lrviz follows whole counts"
+        )
         return None
     return None if value is None else int(value)
 
@@ -78,7 +82,7 @@ def _read_periods(keys: Reader, key: str) -> list[int]:
     periods = keys.numbers(key) or []
     check_milestones(periods)
     if any(period < 1 or period % 1 for period in periods):
-        keys.decline(key, "lrviz follows only periods that are whole and above 0")
+        keys.report_unsupported(key, "lrviz follows only periods that are whole and above 0")
     return [int(period) for period in periods]
 
 
@@ -89,7 +93,7 @@ def _read_ratios(keys: Reader, key: str) -> list[float] | None:
     is_list = type(node.value) is list and not node.span.source.is_override
     if ratios and (is_list or isinstance(node.value, int)):
         meant = tuple(node.plain()) if is_list else ratios
-        mend(keys, key, "target_ratio must be a tuple or a float", meant)
+        reject_with_fix(keys, key, "target_ratio must be a tuple or a float", meant)
     ratios = [ratios] if isinstance(ratios, float) else ratios
     return [*ratios, ratios[0] / 1e5] if ratios and len(ratios) == 1 else ratios
 
@@ -106,12 +110,12 @@ _READERS: dict[str, Callable[[Reader, str], Any]] = {
 }
 
 
-def faults_of(hook: Hook) -> Iterator[tuple[str, str, str]]:
+def faults_of(hook: UpdaterHook) -> Iterator[tuple[str, str, str]]:
     """The arguments that the hook's constructor refuses: (name, what is wrong, remedy)."""
     given, floor = hook.arguments, f"min_{hook.quantity}"
     for name, (accepts, remedy) in _RANGES.items():
         if name in given and not accepts(given[name]):
-            yield name, f"{name} is {quoted(given[name]).removesuffix('.0')}", remedy
+            yield name, f"{name} is {quote_value(given[name]).removesuffix('.0')}", remedy
     if "min_{}_ratio" in given and (given["min_{}"] is None) == (given["min_{}_ratio"] is None):
         if given["min_{}"] is None:
             yield floor, f"{hook.policy} has neither {floor} nor {floor}_ratio", f"add {floor}=0"
@@ -121,4 +125,4 @@ def faults_of(hook: Hook) -> Iterator[tuple[str, str, str]]:
         message = "restart_weights and periods differ in length"
         yield "restart_weights", message, "give one weight for each period"
     if hook.policy == "Cyclic" and hook.quantity == "lr" and not 0 < given["gamma"] <= 1:
-        yield "gamma", f"gamma is {number(given['gamma'])}", "take one above 0 and up to 1"
+        yield "gamma", f"gamma is {format_number(given['gamma'])}", "take one above 0 and up to 1"

@@ -10,15 +10,15 @@ from lrviz.trainers.openmmlab.config.loading import may_be_inherited
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
     is_set,
-    mend,
     read_section,
     read_switch,
+    reject_with_fix,
 )
 from lrviz.trainers.openmmlab.mmcv.config.arguments import faults_of, read_argument, read_count
-from lrviz.trainers.openmmlab.mmcv.config.scripts import Script
-from lrviz.trainers.openmmlab.mmcv.curve.policies import EARLY_POLICIES, POLICIES, Hook
+from lrviz.trainers.openmmlab.mmcv.config.scripts import MmcvScript
+from lrviz.trainers.openmmlab.mmcv.curve.policies import EARLY_POLICIES, POLICIES, UpdaterHook
 from lrviz.trainers.openmmlab.mmcv.rules.problems import policy_never_applied
-from lrviz.words import listed, nearest, number, quoted
+from lrviz.words import find_intended_name, format_number, join_words, quote_value
 
 _WARMUPS = ("linear", "constant", "exp")
 _COMMON = ("policy", "by_epoch", "warmup", "warmup_iters", "warmup_ratio")
@@ -35,7 +35,9 @@ _ALIASES = {
 _RENAMED = {"Cosine": "mmcv is 0.4.4 or later", "CosineAnealing": "mmcv is 1.0.3 or later"}
 
 
-def read_hook(keys: Reader, quantity: str, script: Script, *, has_epochs: bool) -> Hook | None:
+def read_hook(
+    keys: Reader, quantity: str, script: MmcvScript, *, has_epochs: bool
+) -> UpdaterHook | None:
     """None if there is no hook to follow, or it waits for an epoch under a runner that has none."""
     if quantity == "momentum" and not script.reads_momentum:
         return None
@@ -57,8 +59,8 @@ def read_hook(keys: Reader, quantity: str, script: Script, *, has_epochs: bool) 
     default = policy.counts_epochs and (has_epochs or not is_rate)
     by_epoch = read_switch(keys, f"{key}.by_epoch", default)
     if by_epoch and not policy.counts_epochs:
-        mend(keys, f"{key}.by_epoch", f"{callee} counts iterations only", False)
-    hook = Hook(quantity, name, by_epoch and policy.counts_epochs, {})
+        reject_with_fix(keys, f"{key}.by_epoch", f"{callee} counts iterations only", False)
+    hook = UpdaterHook(quantity, name, by_epoch and policy.counts_epochs, {})
     acts = has_epochs or not hook.by_epoch
     arguments = {
         argument: read_argument(keys, hook.key_of(argument), default)
@@ -79,13 +81,13 @@ def read_hook(keys: Reader, quantity: str, script: Script, *, has_epochs: bool) 
     return hook if acts and not faults else None
 
 
-def _read_policy(keys: Reader, quantity: str, script: Script) -> str | None:
+def _read_policy(keys: Reader, quantity: str, script: MmcvScript) -> str | None:
     key, known = f"{quantity}_config.policy", POLICIES[quantity]
     written = keys.read(key, "a policy's name", as_text)
     if written is None:
         return None
     name: str = written.title() if written == written.lower() else written
-    absent = f"there is no policy {quoted(written)}"
+    absent = f"there is no policy {quote_value(written)}"
     own = script.traits.find_class(f"{name}{quantity.title()}UpdaterHook")
     if script.is_early and name in EARLY_POLICIES:
         return name
@@ -93,7 +95,9 @@ def _read_policy(keys: Reader, quantity: str, script: Script) -> str | None:
         keys.note(OtherCode("this checkout has its own hook", [f"{quantity}_config"]))
         keys.report(changed_code(f"the {name} policy, in {own.file}"))
     elif own:
-        keys.decline(key, f"the policy {quoted(written)} is this checkout's own, in {own.file}")
+        keys.report_unsupported(
+            key, f"the policy {quote_value(written)} is this checkout's own, in {own.file}"
+        )
         return None
     elif script.is_early and name in known:
         remedy = "mmcv 0.x has 'step' and 'cosine'"
@@ -101,17 +105,19 @@ def _read_policy(keys: Reader, quantity: str, script: Script) -> str | None:
     if name in known:
         return name
     bare = written.lower().removesuffix("lr")
-    meant = _ALIASES.get(bare) or nearest(bare, known)
+    meant = _ALIASES.get(bare) or find_intended_name(bare, known)
     if meant in known and (script.traits.has_checkout or not keys.root.find("custom_imports")):
         renamed = "" if script.reads_runner and keys.root.find("runner") else _RENAMED.get(name, "")
-        mend(keys, key, absent, meant, renamed)
+        reject_with_fix(keys, key, absent, meant, renamed)
         return meant
-    message = f"the policy {quoted(written)} is not one of mmcv's own, so its curve is not known"
-    keys.decline(key, message, f"mmcv has {listed(known)}")
+    message = (
+        f"the policy {quote_value(written)} is not one of mmcv's own, so its curve is not known"
+    )
+    keys.report_unsupported(key, message, f"mmcv has {join_words(known)}")
     return None
 
 
-def _with_warmup(keys: Reader, hook: Hook, has_epochs: bool) -> Hook:
+def _with_warmup(keys: Reader, hook: UpdaterHook, has_epochs: bool) -> UpdaterHook:
     names = ("warmup", "warmup_iters", "warmup_ratio", "warmup_by_epoch")
     key, length_key, ratio_key, unit_key = map(hook.key_of, names)
     is_rate = hook.quantity == "lr"
@@ -128,12 +134,15 @@ def _with_warmup(keys: Reader, hook: Hook, has_epochs: bool) -> Hook:
             if switch is None or switch.span.source is keys.tree.place(idle).source:
                 keys.note(UnusedKey(idle, "without warmup", key, "for one, set warmup='linear'"))
         return hook
-    choices = listed(map(repr, (*_WARMUPS, None)), "or")
+    choices = join_words(map(repr, (*_WARMUPS, None)), "or")
     kind = keys.read(key, choices, as_text)
     if kind is not None and kind not in _WARMUPS:
-        message, kind = f"there is no warm-up {quoted(kind)}", nearest(kind, _WARMUPS)
+        message, kind = (
+            f"there is no warm-up {quote_value(kind)}",
+            find_intended_name(kind, _WARMUPS),
+        )
         if kind:
-            mend(keys, key, message, kind)
+            reject_with_fix(keys, key, message, kind)
         else:
             keys.reject(key, message, f"use {choices}")
     length = keys.integer(length_key) if is_rate else read_count(keys, length_key)
@@ -143,7 +152,7 @@ def _with_warmup(keys: Reader, hook: Hook, has_epochs: bool) -> Hook:
         keys.reject(length_key, f"warmup_iters is {length}", remedy, blocks=False, proposal=change)
     if ratio is not None and not 0 < ratio <= 1:
         remedy = "it is a share of the rate: take one above 0 and up to 1, such as 0.001"
-        keys.reject(ratio_key, f"warmup_ratio is {number(ratio)}", remedy)
+        keys.reject(ratio_key, f"warmup_ratio is {format_number(ratio)}", remedy)
     length, ratio = max(length or 0, 0), ratio or 1
     return replace(
         hook, warmup=kind, warmup_iters=length, warmup_ratio=ratio, warmup_by_epoch=by_epoch

@@ -18,17 +18,17 @@ from lrviz.trainers.openmmlab.config.datasets import (
 )
 from lrviz.trainers.openmmlab.config.length import iteration_run, refuse_epochs
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited
-from lrviz.trainers.openmmlab.config.other_code import doubt_loader
+from lrviz.trainers.openmmlab.config.other_code import report_custom_loader
 from lrviz.trainers.openmmlab.config.resuming import RESUME, iterations_key
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
     is_set,
-    mend,
     read_section,
+    reject_with_fix,
     type_of,
 )
 from lrviz.trainers.openmmlab.mmcv.config.arguments import read_count
-from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, SharedProcess
+from lrviz.trainers.openmmlab.mmcv.config.scripts import MmcvScript, SharedProcess
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCHES,
     EPOCHS,
@@ -38,7 +38,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TRAIN,
     batch_key,
 )
-from lrviz.words import nearest, quoted, short, shortened
+from lrviz.words import find_intended_name, quote_value, short_key, shorten
 
 _DEFAULT_BATCH = 2
 _COUNTS_EPOCHS = {"EpochBasedRunner": True, "IterBasedRunner": False}
@@ -54,7 +54,7 @@ class Runner(NamedTuple):
     extent: Given[int] | None = None  # in its own unit
 
 
-def read_runner(keys: Reader, launch: Launch, script: Script) -> Runner:
+def read_runner(keys: Reader, launch: Launch, script: MmcvScript) -> Runner:
     name = script.traits.training.runner_class
     own = script.traits.find_class(name) if name else None
     if own and (_LOOP & own.replaced_methods or own.sets_rate):
@@ -74,12 +74,12 @@ def read_runner(keys: Reader, launch: Launch, script: Script) -> Runner:
     extent = launch.epochs or _read_extent(keys, key)
     if is_set(keys, key) and is_set(keys, other):
         message = "the runner has both max_epochs and max_iters"
-        remedy = f"set {short(other)} to None, or add _delete_=True where the runner is changed"
+        remedy = f"set {short_key(other)} to None, or add _delete_=True where the runner is changed"
         keys.reject(other, message, remedy, blocks=False, proposal=Proposal({other: None}))
     if keys.root.find(TOTAL) and not launch.epochs:
         total, own = keys.number(TOTAL, needed=False), keys.root.get(EPOCHS)
         if extent and total is not None and total != own:
-            message = f"total_epochs is {total:g} and the runner's max_epochs is {quoted(own)}"
+            message = f"total_epochs is {total:g} and the runner's max_epochs is {quote_value(own)}"
             remedy = "set the length in runner, and delete total_epochs or make it the same"
             keys.reject(TOTAL, message, remedy, blocks=False)
     return Runner(by_epoch, key, extent)
@@ -87,10 +87,10 @@ def read_runner(keys: Reader, launch: Launch, script: Script) -> Runner:
 
 def _read_extent(keys: Reader, key: str) -> Given[int] | None:
     extent = read_count(keys, key)
-    return None if extent is None else Given(extent, Origin.KEY, short(key))
+    return None if extent is None else Given(extent, Origin.KEY, short_key(key))
 
 
-def _counts_epochs(keys: Reader, launch: Launch, script: Script) -> bool | None:
+def _counts_epochs(keys: Reader, launch: Launch, script: MmcvScript) -> bool | None:
     key = f"{RUNNER}.type"
     is_written = bool(keys.root.find(key))
     name = keys.read(key, "'EpochBasedRunner' or 'IterBasedRunner'", as_text, needed=is_written)
@@ -99,9 +99,9 @@ def _counts_epochs(keys: Reader, launch: Launch, script: Script) -> bool | None:
     own = script.traits.find_class(name)
     ancestors = " ".join(own.lineage) if own else name
     stock = next((each for each in _COUNTS_EPOCHS if each in ancestors), "")
-    meant = stock or nearest(name, _COUNTS_EPOCHS)
+    meant = stock or find_intended_name(name, _COUNTS_EPOCHS)
     if not stock and (own or not meant or len(name) > len(meant)):
-        keys.decline(key, f"{shortened(name)} is not one of mmcv's own runners")
+        keys.report_unsupported(key, f"{shorten(name)} is not one of mmcv's own runners")
         return None
     if own:
         counting = {*_LOOP, "resume"} if launch.checkpoint else _LOOP
@@ -109,11 +109,11 @@ def _counts_epochs(keys: Reader, launch: Launch, script: Script) -> bool | None:
         if counting & own.replaced_methods or own.sets_rate:
             keys.report(changed_code(f"{name}, in {own.file}"))
     elif not stock:
-        mend(keys, key, f"there is no runner {quoted(name)}", meant)
+        reject_with_fix(keys, key, f"there is no runner {quote_value(name)}", meant)
     elif name != stock:
-        keys.note(OtherCode(f"{shortened(name)} is not mmcv's own", [RUNNER]))
+        keys.note(OtherCode(f"{shorten(name)} is not mmcv's own", [RUNNER]))
         remedy = "inside its checkout, lrviz reads its code"
-        keys.doubt(key, f"{shortened(name)} is taken to count as {stock} does", remedy)
+        keys.report_uncertain(key, f"{shorten(name)} is taken to count as {stock} does", remedy)
     arguments = ("max_epochs", "max_iters", "batch_processor", *(own.arguments if own else ()))
     check_arguments(keys, RUNNER, arguments)
     return _COUNTS_EPOCHS[meant]
@@ -130,13 +130,15 @@ def with_saved_gpus(root: Node, launch: Launch) -> Launch:
 def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
     key = batch_key(keys.root)
     if keys.root.find(BATCHES[2]) and key != BATCHES[2]:
-        message = f"data has {short(key)}, and its train_dataloader has samples_per_gpu too"
+        message = f"data has {short_key(key)}, and its train_dataloader has samples_per_gpu too"
         keys.reject(BATCHES[2], message, "keep one of them", blocks=False)
     if not launch.batch_size and is_set(keys, "data") and not read_section(keys, "data"):
         return None
     other = next(filter(keys.root.find, _OTHER_BATCHES), "")
     if other and not (launch.batch_size or keys.root.find(key)):
-        keys.decline(other, f"{other} is for a loader that is not mmcv's", "pass --batch-size N")
+        keys.report_unsupported(
+            other, f"{other} is for a loader that is not mmcv's", "pass --batch-size N"
+        )
         return None
     is_whole = keys.root.find(TRAIN) and not may_be_inherited(keys, key)
     default = _DEFAULT_BATCH if is_whole else None
@@ -151,13 +153,13 @@ def read_length(
     if not runner.by_epoch:
         return iteration_run(keys, launch, runner.key, runner.extent.value)
     key = RESUME if launch.checkpoint and keys.root.get(RESUME) else runner.key
-    advice = f"raise {short(runner.key)} or, to start afresh from its weights, use load_from"
+    advice = f"raise {short_key(runner.key)} or, to start afresh from its weights, use load_from"
     is_left = has_epochs_left(keys, launch, key, runner.extent, advice)
     return epoch.times(runner.extent) if epoch and is_left else None
 
 
 def read_epoch(
-    keys: Reader, launch: Launch, batch: Given[int] | None, script: Script
+    keys: Reader, launch: Launch, batch: Given[int] | None, script: MmcvScript
 ) -> Length | None:
     dataset = read_dataset(keys, launch, TRAIN)
     in_log = dataset.samples_help("Epoch [1][50/L]")
@@ -167,9 +169,9 @@ def read_epoch(
     samples, size = launch.samples.value * dataset.repeats, batch.value
     for key in _SAMPLERS:
         if is_set(keys, key) and type_of(keys.root.find(key)) != "DistributedGroupSampler":
-            keys.doubt(key, f"{short(key)} may give an epoch another length")
+            keys.report_uncertain(key, f"{short_key(key)} may give an epoch another length")
     is_grouped = script.groups_images and keys.root.get("data.train_dataloader.shuffle", True)
-    doubt_loader(keys, script.traits, TRAIN, is_grouped=is_grouped)
+    report_custom_loader(keys, script.traits, TRAIN, is_grouped=is_grouped)
     if script.drops_last:
         gpus = value_of(launch.gpus) or 1
         iterations = -(-samples // gpus) * gpus // size
@@ -201,7 +203,9 @@ def read_epoch(
             "the wide images and the others to whole batches separately"
         )
         padded = epoch.per_epoch * size // dataset.repeats + 1
-        keys.doubt(TRAIN, message, f"if the log shows that, pass --samples {padded}", minor=True)
+        keys.report_uncertain(
+            TRAIN, message, f"if the log shows that, pass --samples {padded}", minor=True
+        )
     return epoch
 
 

@@ -15,22 +15,22 @@ from lrviz.trainers.common import (
     value_of,
 )
 from lrviz.trainers.common.config.reader import as_is
-from lrviz.trainers.common.config.resume import restored
+from lrviz.trainers.common.config.resume import restore_from_checkpoint
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.made_for import note_made_for
 from lrviz.trainers.openmmlab.config.optimizers import (
     Groups,
-    Optimizer,
+    OptimizerSection,
     note_clipping,
     read_groups,
     read_optimizer,
 )
 from lrviz.trainers.openmmlab.config.resuming import (
-    AFRESH,
     BASE_RATE,
+    NEW_SCHEDULE_ADVICE,
     Autoscale,
-    doubt_unnamed_epoch,
+    report_unnamed_epoch,
     with_named_checkpoint,
 )
 from lrviz.trainers.openmmlab.config.script_edits import apply_script, note_script
@@ -46,9 +46,9 @@ from lrviz.trainers.openmmlab.mmcv.config.length import (
     read_total_batch,
     with_saved_gpus,
 )
-from lrviz.trainers.openmmlab.mmcv.config.scripts import Script, list_script_keys, script_of
+from lrviz.trainers.openmmlab.mmcv.config.scripts import MmcvScript, list_script_keys, script_of
 from lrviz.trainers.openmmlab.mmcv.curve.building import Settings
-from lrviz.trainers.openmmlab.mmcv.curve.policies import POLICIES, Hook
+from lrviz.trainers.openmmlab.mmcv.curve.policies import POLICIES, UpdaterHook
 from lrviz.trainers.openmmlab.mmcv.rules.fit import check_fit, note_levels
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     ACCUMULATION,
@@ -77,7 +77,7 @@ def read(
 ) -> Reading[Settings]:
     if is_yaml(keys.tree.document.root):
         message = "this is mmcv's runner in YAML, which BEVFusion's torchpack merges and fills in"
-        keys.decline("", message, "copy its schedule's sections into a Python config")
+        keys.report_unsupported("", message, "copy its schedule's sections into a Python config")
         return Reading("1.x")
     launch = with_saved_gpus(keys.root, launch)
     script = script_of(traits, keys.root, launch)
@@ -86,7 +86,7 @@ def read(
     batch = read_total_batch(keys, launch) if runner.by_epoch or scales else None
     epoch = read_epoch(keys, launch, batch, script) if runner.by_epoch else None
     length = read_length(keys, launch, runner, epoch)
-    doubt_unnamed_epoch(keys, launch)
+    report_unnamed_epoch(keys, launch)
     hook, momentum_hook = _read_hooks(keys, script, runner, length)
     if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
         iterations = hook.warmup_length(length.per_epoch if length else 1)
@@ -111,14 +111,14 @@ def read(
         length_key = "" if runner.by_epoch else runner.key
         note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)
     surroundings.check(keys, script)
-    loading.doubt_missing_bases(keys, f"{LR_CONFIG}.warmup")
+    loading.report_missing_bases(keys, f"{LR_CONFIG}.warmup")
     note_script(keys, launch, traits, MMCV_KEYS)
     return Reading(script.version, _mode(hook), settings, length, first_epoch=1)
 
 
 def _read_hooks(
-    keys: Reader, script: Script, runner: Runner, length: Length | None
-) -> list[Hook | None]:
+    keys: Reader, script: MmcvScript, runner: Runner, length: Length | None
+) -> list[UpdaterHook | None]:
     """The rate's and the momentum's."""
     if loading.may_be_inherited(keys, LR_CONFIG):
         loading.decline_missing_base(keys, LR_CONFIG)
@@ -130,15 +130,17 @@ def _read_hooks(
     return hooks
 
 
-def _mode(hook: Hook | None) -> str:
+def _mode(hook: UpdaterHook | None) -> str:
     mode = f"{hook.policy} by {hook.unit}" if hook and hook.policy != "Fixed" else "constant rate"
     return f"{mode}, {hook.warmup} warm-up" if hook and hook.warmup else mode
 
 
-def _read_optimizer(keys: Reader, script: Script) -> Optimizer | None:
+def _read_optimizer(keys: Reader, script: MmcvScript) -> OptimizerSection | None:
     section, optimizer = keys.root.find(OPTIMIZER), None
     if section and section.entries and all(node.find("type") for node in section.entries.values()):
-        keys.decline(OPTIMIZER, "there are several optimizers, and lrviz follows only one")
+        keys.report_unsupported(
+            OPTIMIZER, "there are several optimizers, and lrviz follows only one"
+        )
     elif (keys.tree.partial and not section) or read_section(keys, OPTIMIZER):
         optimizer = read_optimizer(keys, OPTIMIZER, also=(script.groups_key, "constructor"))
     note_clipping(keys, "optimizer_config.grad_clip")
@@ -156,7 +158,11 @@ def _read_optimizer(keys: Reader, script: Script) -> Optimizer | None:
 
 
 def _starting_rates(
-    keys: Reader, script: Script, hook: Hook | None, optimizer: Optimizer, lr: float
+    keys: Reader,
+    script: MmcvScript,
+    hook: UpdaterHook | None,
+    optimizer: OptimizerSection,
+    lr: float,
 ) -> tuple[float, Groups]:
     if hook is None or hook.policy != "OneCycle":
         keys.note(Rate(LR, optimizer.rate))
@@ -188,6 +194,8 @@ def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Sett
             momentum = unbroken.momentum.at(last)
     if written.momentum is not None:
         key = f"{OPTIMIZER}.{written.optimizer.momentum_key}"
-        momentum = restored(keys, key, written.momentum, momentum, AFRESH)
-    lr = restored(keys, LR, written.lr, lr, AFRESH)
+        momentum = restore_from_checkpoint(
+            keys, key, written.momentum, momentum, NEW_SCHEDULE_ADVICE
+        )
+    lr = restore_from_checkpoint(keys, LR, written.lr, lr, NEW_SCHEDULE_ADVICE)
     return written._replace(lr=lr, momentum=momentum, groups=groups)

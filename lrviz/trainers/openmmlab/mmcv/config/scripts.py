@@ -22,7 +22,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TRAIN,
     batch_key,
 )
-from lrviz.words import listed, quoted
+from lrviz.words import join_words, quote_value
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SharedProcess:
     gpus: int
 
 
-class Script(NamedTuple):
+class MmcvScript(NamedTuple):
     title: str
     scales: bool | None = False  # whether it applies auto_scale_lr; None if that is not known
     reads_runner: bool = True  # before MMDetection 2.8, total_epochs alone gives the length
@@ -58,8 +58,8 @@ class Script(NamedTuple):
 
 
 SCRIPTS = {
-    "mmdet": Script("MMDetection 2.x", scales=True),
-    "mmdet1": Script(
+    "mmdet": MmcvScript("MMDetection 2.x", scales=True),
+    "mmdet1": MmcvScript(
         "MMDetection 1.x",
         reads_runner=False,
         reads_momentum=False,
@@ -67,20 +67,20 @@ SCRIPTS = {
         shares_process=True,
         is_early=True,
     ),
-    "mmrotate": Script("MMRotate 0.x"),
-    "mmdet3d": Script("MMDetection3D", scales=None),
-    "mmseg": Script("MMSegmentation 0.x", groups_images=False, drops_last=True),
+    "mmrotate": MmcvScript("MMRotate 0.x"),
+    "mmdet3d": MmcvScript("MMDetection3D", scales=None),
+    "mmseg": MmcvScript("MMSegmentation 0.x", groups_images=False, drops_last=True),
 }
-_UNKNOWN = Script("", scales=None)
+_UNKNOWN = MmcvScript("", scales=None)
 _ROTATED = "Rotated|Oriented|GlidingVertex|R3Det|ReDet|RoITransformer|S2ANet"
 _MMDET_DATASETS = "Cityscapes|Coco|DeepFashion|LVIS|Objects365|OpenImages|VOC|WIDERFace"
 
 
-def script_of(traits: Traits, root: Node, launch: Launch) -> Script:
+def script_of(traits: Traits, root: Node, launch: Launch) -> MmcvScript:
     given = launch.trainer_version
     if given and given.origin is Origin.OPTION:
         if given.value.lower() not in SCRIPTS:
-            message = f"--trainer-version takes {listed(SCRIPTS, 'or')}, not {quoted(given.value)}"
+            message = f"--trainer-version takes {join_words(SCRIPTS, 'or')}, not {quote_value(given.value)}"
             raise LrvizError(message, "for mmcv it names the library whose train script is run")
         return SCRIPTS[given.value.lower()]._replace(traits=traits)
     script = _in_checkout(root, traits) if traits.has_checkout else _by_signs(root)
@@ -94,7 +94,7 @@ def list_script_keys(root: Node) -> ScriptKeys:
     return ScriptKeys(Family.MMCV, MMCV_KEYS, batch_key(root), length_key, (*BATCHES, TOTAL))
 
 
-def _in_checkout(root: Node, traits: Traits) -> Script:
+def _in_checkout(root: Node, traits: Traits) -> MmcvScript:
     setup = traits.setup
     training = traits.training
     # MMDetection3D hands a segmentor to MMSegmentation's loader.
@@ -114,7 +114,7 @@ def _in_checkout(root: Node, traits: Traits) -> Script:
     )
 
 
-def _by_signs(root: Node) -> Script:
+def _by_signs(root: Node) -> MmcvScript:
     dataset, model = type_of(innermost(root.find(TRAIN))), type_of(root.find("model"))
     if _is_early(root):
         return SCRIPTS["mmdet1"]

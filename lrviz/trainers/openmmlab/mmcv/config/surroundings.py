@@ -7,7 +7,7 @@ from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKe
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited, unread_names
 from lrviz.trainers.openmmlab.config.optimizers import read_scale
-from lrviz.trainers.openmmlab.config.other_code import doubt_hook
+from lrviz.trainers.openmmlab.config.other_code import report_custom_hook
 from lrviz.trainers.openmmlab.config.sections import (
     is_set,
     misspelt,
@@ -15,7 +15,7 @@ from lrviz.trainers.openmmlab.config.sections import (
     read_switch,
     type_of,
 )
-from lrviz.trainers.openmmlab.mmcv.config.scripts import Script
+from lrviz.trainers.openmmlab.mmcv.config.scripts import MmcvScript
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     ACCUMULATION,
     BATCH,
@@ -29,13 +29,13 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     TOTAL,
     batch_key,
 )
-from lrviz.words import short, shortened
+from lrviz.words import short_key, shorten
 
 _TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
-def asks_for_scaling(keys: Reader, script: Script) -> bool:
+def asks_for_scaling(keys: Reader, script: MmcvScript) -> bool:
     enable, key = f"{SCALING}.enable", f"{SCALING}.base_batch_size"
     if script.scales is False:
         # A script that scales in its own way has edited the rate already.
@@ -52,15 +52,17 @@ def asks_for_scaling(keys: Reader, script: Script) -> bool:
     return True
 
 
-def read_scaling(keys: Reader, script: Script, lr: float, batch: Given[int] | None) -> float:
+def read_scaling(keys: Reader, script: MmcvScript, lr: float, batch: Given[int] | None) -> float:
     scale = read_scale(keys, lr, value_of(batch))
     if scale != 1 and script.scales is None:
         message = "MMDetection's train script scales the rate, as drawn, and others do not"
-        keys.doubt(f"{SCALING}.enable", message, "pass --trainer-version mmdet or mmrotate")
+        keys.report_uncertain(
+            f"{SCALING}.enable", message, "pass --trainer-version mmdet or mmrotate"
+        )
     return scale
 
 
-def check(keys: Reader, script: Script) -> None:
+def check(keys: Reader, script: MmcvScript) -> None:
     _find_other_code(keys, script.traits)
     _check_accumulation(keys, script.traits)
     _find_other_hooks(keys, script)
@@ -76,15 +78,15 @@ def _check_accumulation(keys: Reader, traits: Traits) -> None:
         keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=change)
 
 
-def _find_other_hooks(keys: Reader, script: Script) -> None:
+def _find_other_hooks(keys: Reader, script: MmcvScript) -> None:
     hooks = keys.root.find("custom_hooks")
     for index, hook in hooks.entries.items() if hooks else ():
-        name, key = shortened(type_of(hook)), f"custom_hooks.{index}"
+        name, key = shorten(type_of(hook)), f"custom_hooks.{index}"
         own = script.traits.find_class(name)
         if re.search(r"(Lr|Momentum)UpdaterHook\b", " ".join(own.lineage) if own else name):
-            keys.decline(key, f"{name} sets the schedule from custom_hooks")
+            keys.report_unsupported(key, f"{name} sets the schedule from custom_hooks")
         else:
-            doubt_hook(keys, key, name, own)
+            report_custom_hook(keys, key, name, own)
 
 
 def _find_other_code(keys: Reader, traits: Traits) -> None:
@@ -99,15 +101,17 @@ def _find_dead_batches(keys: Reader, traits: Traits) -> None:
     """`data` takes any key without a word."""
     data, key = keys.root.find("data"), batch_key(keys.root)
     if key != BATCH and keys.root.get(BATCH, keys.root.get(key)) != keys.root.get(key):
-        reason, instead = f"beside {short(key)}", f"set {short(key)}"
+        reason, instead = f"beside {short_key(key)}", f"set {short_key(key)}"
         keys.note(UnusedKey(BATCH, reason, key, instead, prunable=False))
     for name in data.entries if data else ():
-        is_alike = misspelt(name, [short(key)]) or (name == "batch_size" and keys.root.find(key))
+        is_alike = misspelt(name, [short_key(key)]) or (
+            name == "batch_size" and keys.root.find(key)
+        )
         if is_alike and not traits.reads("data", name):
             keys.note(UnknownKey(f"data.{name}", key))
 
 
-def _find_dead_keys(keys: Reader, script: Script) -> None:
+def _find_dead_keys(keys: Reader, script: MmcvScript) -> None:
     for key, own in NEWER_KEYS.items():
         if is_set(keys, key) and key not in keys.tree.document.names_read:
             instead = f"it is MMEngine's; write the same in {own}, and delete it"

@@ -7,9 +7,9 @@ from lrviz import limits
 from lrviz.schedule import WARM_UP, Constant, Curve, Epochs, Phase, Schedule, Shape, Stairs
 from lrviz.trainers.common import Length, Problem, Resume
 from lrviz.trainers.common.rules.kinds import cannot_simulate
-from lrviz.trainers.openmmlab.config.optimizers import Groups, Optimizer
+from lrviz.trainers.openmmlab.config.optimizers import Groups, OptimizerSection
 from lrviz.trainers.openmmlab.config.resuming import GPUS
-from lrviz.trainers.openmmlab.mmcv.curve.policies import Count, Hook, policy_of
+from lrviz.trainers.openmmlab.mmcv.curve.policies import Count, UpdaterHook, policy_of
 from lrviz.trainers.openmmlab.mmcv.curve.shapes import Warmed
 from lrviz.trainers.openmmlab.mmcv.rules.problems import policy_runs_out
 
@@ -18,9 +18,9 @@ class Settings(NamedTuple):
     lr: float  # these three are what the hooks multiply, and what a checkpoint restores
     momentum: float | None
     groups: Groups
-    lr_hook: Hook | None
-    momentum_hook: Hook | None
-    optimizer: Optimizer  # as written
+    lr_hook: UpdaterHook | None
+    momentum_hook: UpdaterHook | None
+    optimizer: OptimizerSection  # as written
     gpus: int | None  # None under mmcv 0.x, whose resume takes no account of them
 
 
@@ -57,7 +57,9 @@ def build(
     )
 
 
-def curve_of(length: Length, epochs: Epochs, run: range, hook: Hook | None, base: float) -> Curve:
+def curve_of(
+    length: Length, epochs: Epochs, run: range, hook: UpdaterHook | None, base: float
+) -> Curve:
     """What a hook makes of one starting value over the iterations of this launch."""
     if hook is None:
         return Curve.constant(base, run.start, run.stop)
@@ -79,7 +81,7 @@ def _over_epochs(phase: Phase, epochs: Epochs) -> Phase:
     return phase._replace(start=start, stop=stop, shape=shape)
 
 
-def _warmed(hook: Hook, phase: Phase, length: int) -> Phase:
+def _warmed(hook: UpdaterHook, phase: Phase, length: int) -> Phase:
     divides = hook.quantity != "lr"
     shape: Shape = Warmed(phase.shape, hook.warmup, hook.warmup_ratio, length, divides)
     if hook.warmup == "constant" and isinstance(phase.shape, Constant):

@@ -22,7 +22,7 @@ _MOST_NAMED_DECAYS = 12
 
 
 @dataclass(frozen=True)
-class Hook:
+class UpdaterHook:
     """`lr_config` or `momentum_config`."""
 
     quantity: str  # "lr" or "momentum"
@@ -53,11 +53,11 @@ class Count(NamedTuple):
     reached: int  # a resumed run can stop elsewhere
 
 
-def _fixed(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _fixed(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     yield Phase("constant", 0, count.reached, Constant(base), "lr", "= lr")
 
 
-def _step(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _step(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     name, gamma, step = hook.quantity, hook["gamma"], hook["step"]
     floor = -math.inf if hook.arguments.get("min_{}") is None else hook["min_{}"]
     if not isinstance(step, list):
@@ -79,23 +79,23 @@ def _step(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
             yield Phase("base rate", start, stop, Constant(value), name, f"= {name}")
 
 
-def _exp(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _exp(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     yield Phase("decay", 0, count.reached, Geometric(base, hook["gamma"]), "gamma", "= lr")
 
 
-def _inv(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _inv(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     shape = Inverse(base, hook["gamma"], hook["power"])
     yield Phase("decay", 0, count.reached, shape, "gamma, power", "= lr")
 
 
-def _poly(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _poly(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     shape = Polynomial(base, hook["min_{}"], hook["power"], count.planned)
     floor = Goal("min_lr", shape.floor)
     yield Phase("decay", 0, count.planned, shape, "power, min_lr", "= lr", floor)
     yield Phase(OVERRUN, count.planned, count.reached, shape)
 
 
-def _target(hook: Hook, base: float) -> tuple[Goal, str]:
+def _target(hook: UpdaterHook, base: float) -> tuple[Goal, str]:
     """Where an annealing heads, and the key that says so."""
     name = hook.quantity
     if "target_lr" in hook.arguments:
@@ -110,7 +110,7 @@ def _anneal(how: str, first: float, last: float, origin: float, length: float) -
     return shape(first, last, origin, length or 1)
 
 
-def _annealing(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _annealing(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     goal, key = _target(hook, base)
     flat = round(count.planned * hook.arguments.get("start_percent", 0))
     how = "linear" if hook.policy == "LinearAnnealing" else "cos"
@@ -120,7 +120,7 @@ def _annealing(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     yield Phase(OVERRUN, count.planned, count.reached, shape)
 
 
-def _restarts(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _restarts(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     goal, _ = _target(hook, base)
     target = goal.value
     spans = pairwise([0, *accumulate(hook["periods"])])
@@ -130,7 +130,7 @@ def _restarts(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
         yield Phase(f"period {n + 1}", start, stop, shape, "periods", first, goal)
 
 
-def _cyclic(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _cyclic(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     name, how, (peak, end) = hook.quantity, hook["anneal_strategy"], hook["target_ratio"]
     period = count.planned // hook["cyclic_times"]
     rise = int(hook["step_ratio_up"] * period)
@@ -150,7 +150,7 @@ def _cyclic(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
         yield Phase(names[1], turn, stop, down, "target_ratio", first, last)
 
 
-def _one_cycle(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
+def _one_cycle(hook: UpdaterHook, base: float, count: Count) -> Iterator[Phase]:
     is_rate, total = hook.quantity == "lr", hook.arguments.get("total_steps") or count.planned
     if is_rate:
         low, high, end = base, base * hook["div_factor"], base * (1 / hook["final_div_factor"])
@@ -171,21 +171,21 @@ def _one_cycle(hook: Hook, base: float, count: Count) -> Iterator[Phase]:
     yield Phase(OVERRUN, start, count.reached, shape)
 
 
-def _one_cycle_end(hook: Hook, planned: int) -> float:
+def _one_cycle_end(hook: UpdaterHook, planned: int) -> float:
     total = hook["total_steps"] or planned
     second_knot = math.floor(2 * hook["pct_start"] * total) - 1 if hook["three_phase"] else 0
     return int(max(total, second_knot))
 
 
-def _poly_end(hook: Hook, planned: int) -> float:
+def _poly_end(hook: UpdaterHook, planned: int) -> float:
     return planned + 1 if hook["power"] % 1 else math.inf  # a root of a negative number
 
 
 class Policy(NamedTuple):
-    phases: Callable[[Hook, float, Count], Iterator[Phase]]
+    phases: Callable[[UpdaterHook, float, Count], Iterator[Phase]]
     arguments: Mapping[str, Any]  # with their defaults. `...` is required; {} is lr or momentum
     # The first count for which the hook raises an error instead of giving a value.
-    end: Callable[[Hook, int], float] = lambda hook, planned: math.inf
+    end: Callable[[UpdaterHook, int], float] = lambda hook, planned: math.inf
     counts_epochs: bool = True  # False if it refuses to
 
 
@@ -227,5 +227,5 @@ EARLY_POLICIES = {
 }
 
 
-def policy_of(hook: Hook) -> Policy:
+def policy_of(hook: UpdaterHook) -> Policy:
     return POLICIES[hook.quantity].get(hook.policy) or EARLY_POLICIES[hook.policy]

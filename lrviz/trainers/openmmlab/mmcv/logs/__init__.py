@@ -13,13 +13,13 @@ from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LogReader
 from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.config.resuming import iterations_key
 from lrviz.trainers.openmmlab.config.sections import type_of
-from lrviz.trainers.openmmlab.logs.records import Record, Series
+from lrviz.trainers.openmmlab.logs.records import LoggedSeries, Record
 from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.config.scripts import LoggedScaling
 from lrviz.trainers.openmmlab.mmcv.curve.building import Settings, curve_of
 from lrviz.trainers.openmmlab.mmcv.logs.log_files import find, is_json, read_records, saved_config
 from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL
-from lrviz.words import count
+from lrviz.words import format_count
 
 _USUAL_INTERVAL, _MOST_LENGTHS = 50, 200
 _AFRESH = Checkpoint(0, Origin.LOG)  # whatever resume_from says, unless the log shows a resume
@@ -50,7 +50,7 @@ def _logged(record: Record, options: Options, earlier: Sequence[LoggedLaunch]) -
     if first and lacks_length and (is_stale or not plan.schedule):
         plan = max(_candidates(plan, first), key=partial(_agreeing, first))
         if plan.schedule:
-            fitting = count(plan.schedule.epochs.length, "iteration")
+            fitting = format_count(plan.schedule.epochs.length, "iteration")
             inferred.append(f"{fitting} an epoch fits best; only the .log gives it")
     settings, length, schedule = plan.reading.settings, plan.reading.length, plan.schedule
     if first and is_stale and schedule and _agreeing(first, plan) < len(first.values):
@@ -80,7 +80,7 @@ def _completed(record: Record, document: Document) -> Record:
     return logs.with_length(record, document.root.get(EPOCHS) or document.root.get(TOTAL))
 
 
-def _candidates(plan: Plan[Settings], series: Series) -> Iterator[Plan[Settings]]:
+def _candidates(plan: Plan[Settings], series: LoggedSeries) -> Iterator[Plan[Settings]]:
     """An epoch ends less than one logging interval after its last logged step."""
     least, interval = max(1, *series.steps), plan.root.get("log_config.interval")
     spread = min(max(interval, 1), _MOST_LENGTHS) if isinstance(interval, int) else _USUAL_INTERVAL
@@ -101,7 +101,7 @@ def _candidates(plan: Plan[Settings], series: Series) -> Iterator[Plan[Settings]
             yield candidate(length, int(saved * gpus / others))
 
 
-def _agreeing(series: Series, plan: Plan[Settings]) -> int:
+def _agreeing(series: LoggedSeries, plan: Plan[Settings]) -> int:
     """How many of the rates lie on the curve of the group that fits them best."""
     if not (schedule := plan.schedule):
         return 0

@@ -21,8 +21,8 @@ from lrviz.trainers.common.logs.events import scalars
 from lrviz.trainers.openmmlab.logs.records import (
     ENTRY,
     RATE,
+    LoggedSeries,
     Record,
-    Series,
     read_events,
     read_text,
 )
@@ -89,7 +89,7 @@ def read_records(files: Sequence[LogFile]) -> Iterator[Record]:
 
 
 def _read_json(file: LogFile) -> Record:
-    series = Series(file.name, RATE, Precision(decimals=5))
+    series = LoggedSeries(file.name, RATE, Precision(decimals=5))
     record = Record(file.name, series=[series])
     for number, line in file.lines():
         # A line may have been cut short, or be another program's.

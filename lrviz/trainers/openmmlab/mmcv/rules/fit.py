@@ -7,15 +7,15 @@ from lrviz.trainers.common.curve.onecycle import note_rise
 from lrviz.trainers.openmmlab.mmcv.config.arguments import steps_in
 from lrviz.trainers.openmmlab.mmcv.config.length import Runner
 from lrviz.trainers.openmmlab.mmcv.curve.building import Settings
-from lrviz.trainers.openmmlab.mmcv.curve.policies import Hook, policy_of
+from lrviz.trainers.openmmlab.mmcv.curve.policies import UpdaterHook, policy_of
 from lrviz.trainers.openmmlab.mmcv.rules import problems
-from lrviz.words import count, number
+from lrviz.words import format_count, format_number
 
 # Steps that are meant as epochs are few, and all lie in the first hundredth of the iterations.
 _MOST_EPOCHS, _EARLY = 1000, 0.01
 
 
-def check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -> None:
+def check_fit(keys: Reader, hook: UpdaterHook, runner: Runner, length: Length | None) -> None:
     planned = value_of(runner.extent) if hook.by_epoch else length and length.total
     if hook.policy == "Step":
         _check_steps(keys, hook, runner, planned or None)
@@ -23,11 +23,14 @@ def check_fit(keys: Reader, hook: Hook, runner: Runner, length: Length | None) -
         keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"]))
     if not planned or planned < 0:
         return
-    whole, steps = f"the run's {count(planned, hook.unit)}", hook.arguments.get("total_steps")
+    whole, steps = (
+        f"the run's {format_count(planned, hook.unit)}",
+        hook.arguments.get("total_steps"),
+    )
     if hook.arguments.get("cyclic_times", 0) > planned:
         keys.reject(hook.key_of("cyclic_times"), f"cyclic_times is more than {whole}", "lower it")
     elif steps is not None and steps < planned:
-        message = f"total_steps is {number(steps)}, less than {whole}"
+        message = f"total_steps is {format_number(steps)}, less than {whole}"
         keys.reject(hook.key_of("total_steps"), message, "delete it: the default is the run")
     elif hook.arguments.get("pct_start", 0) * (steps or planned) == 1:
         keys.reject(hook.key_of("pct_start"), "pct_start comes to one iteration", "raise it")
@@ -62,7 +65,7 @@ def note_levels(keys: Reader, settings: Settings) -> None:
                 keys.note(Momentum(hook.key_of(name), top * (settings.momentum or 0)))
 
 
-def _check_steps(keys: Reader, hook: Hook, runner: Runner, planned: int | None) -> None:
+def _check_steps(keys: Reader, hook: UpdaterHook, runner: Runner, planned: int | None) -> None:
     key, steps = hook.key_of("step"), steps_in(hook["step"])
     is_list = isinstance(hook["step"], list)
     missed = [step for step in steps if planned and step >= planned]

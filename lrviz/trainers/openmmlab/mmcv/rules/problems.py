@@ -5,12 +5,12 @@ from typing import Any
 
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Kind, Plan, Problem, Tree, crash, warning
-from lrviz.trainers.openmmlab.mmcv.curve.policies import Hook
-from lrviz.words import count, rate, shortened
+from lrviz.trainers.openmmlab.mmcv.curve.policies import UpdaterHook
+from lrviz.words import format_count, format_rate, shorten
 
 
 @Kind
-def policy_runs_out(hook: Hook, at: int) -> Problem:
+def policy_runs_out(hook: UpdaterHook, at: int) -> Problem:
     """The run goes on past the last point for which its policy has a value.
 
     CosineRestart ends with its `periods`. OneCycle, and Poly with a fractional `power`, end with
@@ -29,12 +29,12 @@ def policy_runs_out(hook: Hook, at: int) -> Problem:
     if "periods" in hook.arguments:
         key, message = "periods", "the periods end before the run does"
         remedy = f"they count {hook.unit}s: add some"
-    when = f"after {count(at, hook.unit)}"
+    when = f"after {format_count(at, hook.unit)}"
     return crash(hook.key_of(key), message, remedy, when=when, blocks=True)
 
 
 @Kind
-def policy_never_applied(hook: Hook, tree: Tree) -> Problem:
+def policy_never_applied(hook: UpdaterHook, tree: Tree) -> Problem:
     """A policy counts epochs under IterBasedRunner, which begins none, so it never acts.
 
     Its warm-up is skipped too. That runner makes `by_epoch=False` the default of `lr_config`, and
@@ -59,7 +59,7 @@ def policy_never_applied(hook: Hook, tree: Tree) -> Problem:
 
 
 @Kind
-def steps_count_iterations(hook: Hook, tree: Tree, *, has_epochs: bool) -> Problem:
+def steps_count_iterations(hook: UpdaterHook, tree: Tree, *, has_epochs: bool) -> Problem:
     """Steps that look like epochs are counted in iterations, so the rate decays at once.
 
     IterBasedRunner makes `by_epoch=False` the default, also for a `step` that a base wrote.
@@ -76,7 +76,7 @@ def steps_count_iterations(hook: Hook, tree: Tree, *, has_epochs: bool) -> Probl
     return warning(
         hook.key_of("step"),
         f"step counts iterations here, so from iteration {max(steps)} on "
-        f"the rate is {rate(hook['gamma'] ** len(steps))} times lr",
+        f"the rate is {format_rate(hook['gamma'] ** len(steps))} times lr",
         "set by_epoch=True" if has_epochs else "give the steps in iterations",
         proposal=Proposal({unit: True}) if has_epochs else None,
         related=tree.label(unit if has_epochs else "runner.type", "because of this"),
@@ -96,7 +96,7 @@ def steps_out_of_order(key: str, steps: list[int]) -> Problem:
     """
     at = next(n for n in range(1, len(steps)) if steps[n] < steps[n - 1])
     message = f"the decay at {steps[at]} waits for the one at {steps[at - 1]} before it"
-    remedy = f"write {shortened(str(sorted(steps)))}"
+    remedy = f"write {shorten(str(sorted(steps)))}"
     return warning(key, message, remedy, proposal=Proposal({key: sorted(steps)}), on_curve=True)
 
 

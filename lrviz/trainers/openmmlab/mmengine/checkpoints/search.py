@@ -22,7 +22,7 @@ from lrviz.trainers.openmmlab.checkpoints import (
 )
 from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
 from lrviz.trainers.openmmlab.code.training import SavedConfig
-from lrviz.trainers.openmmlab.command import OPTIONS, Started
+from lrviz.trainers.openmmlab.command import OPTIONS, StartedConfig
 from lrviz.trainers.openmmlab.foresight import NUMBERED, describe_mmengine_output
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
 from lrviz.workspace.command import Command, flag_values, with_flag
@@ -31,7 +31,7 @@ _MARKER = "last_checkpoint"
 _HAS_SCHEDULERS = re.compile(r"param_scheduler = (?!None)")
 
 
-def read(command: Command, given: Launch, start: Started, flag: str | bool | None) -> Launch:
+def read(command: Command, given: Launch, start: StartedConfig, flag: str | bool | None) -> Launch:
     """`flag` is --resume. As a switch, MMRotate's, it replaces `resume` and keeps `load_from`."""
     output = describe_mmengine_output(start.work_dir)
     checkpoints = Checkpoints(
@@ -50,7 +50,7 @@ def _read_marker(folder: Path) -> str | None:
     return read_source(marker).text.strip() if os.path.isfile(marker) else None
 
 
-def _name_if_needed(path: Path, start: Started, flag: str | bool | None) -> str:
+def _name_if_needed(path: Path, start: StartedConfig, flag: str | bool | None) -> str:
     """Give no name where a bare --resume finds this checkpoint."""
     marked = _read_marker(start.work_dir)
     is_marked = marked and os.path.isfile(marked) and path.samefile(marked)
@@ -59,7 +59,11 @@ def _name_if_needed(path: Path, start: Started, flag: str | bool | None) -> str:
 
 
 def _find_start(
-    command: Command, given: Launch, start: Started, flag: str | bool | None, output: OutputFolder
+    command: Command,
+    given: Launch,
+    start: StartedConfig,
+    flag: str | bool | None,
+    output: OutputFolder,
 ) -> Launch:
     marker, span = start.work_dir / _MARKER, command.span("--resume")
     latest = _read_marker(start.work_dir)
@@ -95,7 +99,7 @@ def _find_start(
     if checkpoint is None:
         message = f"{path} holds only weights, and nothing to resume from"
         remedy = "to start from them, give it as load_from and do not resume"
-        change = Proposal(afresh=True, weights=path)
+        change = Proposal(starts_new_schedule=True, weights=path)
         problems.append(unusable_checkpoint(span, message, remedy, proposal=change))
     elif lacking := [name for name in (GROUPS, STATES) if name not in checkpoint.saved]:
         what = " or the ".join({GROUPS: "optimizer", STATES: "schedulers"}[n] for n in lacking)
@@ -105,7 +109,7 @@ def _find_start(
                 "resume from an epoch_N.pth or iter_N.pth that was saved with that state; "
                 "to train a new schedule from these weights, give it as load_from and do not resume"
             )
-            change = Proposal(afresh=True, weights=path)
+            change = Proposal(starts_new_schedule=True, weights=path)
             problems.append(unexpected_start(span, message, remedy, proposal=change, on_curve=True))
     return Launch(checkpoint=checkpoint, problems=problems)
 

@@ -12,8 +12,8 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     LR,
     MOMENTUM,
     WEIGHT_DECAY,
-    Entry,
     Restored,
+    SchedulerEntry,
 )
 
 GROUPS, STATES = "param_groups", "param_schedulers"  # what Checkpoint.saved holds
@@ -78,7 +78,7 @@ def _values(group: Mapping[str, Any]) -> Iterator[tuple[str, float, float]]:
             yield target, initial, now
 
 
-def _in_state(entry: Entry, state: object, restored: Restored) -> Entry:
+def _in_state(entry: SchedulerEntry, state: object, restored: Restored) -> SchedulerEntry:
     """A scheduler as its state_dict has it: in its own ticks, counted from when it was built."""
     if not isinstance(state, dict):
         return entry

@@ -7,7 +7,7 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from lrviz import limits
-from lrviz.config import Unknown
+from lrviz.config import UnknownValue
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import DecayFactor, OtherCode, Reader
@@ -28,11 +28,11 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     MOMENTUM,
     SCHEDULERS,
     WEIGHT_DECAY,
-    Entry,
-    Loop,
+    SchedulerEntry,
+    TrainLoop,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import KINDS, span
-from lrviz.words import count, nearest, number, quoted
+from lrviz.words import find_intended_name, format_count, format_number, quote_value
 
 WEIGHT_DECAY_COSINE = "CosineAnnealingWeightDecay"  # MMPreTrain's, which leaves a 0 alone
 
@@ -61,7 +61,9 @@ def entry_keys(keys: Reader) -> list[str]:
     return [f"{SCHEDULERS}.{index}" for index in node.entries]
 
 
-def read_entry(keys: Reader, position: int, key: str, loop: Loop, traits: Traits) -> Entry | None:
+def read_entry(
+    keys: Reader, position: int, key: str, loop: TrainLoop, traits: Traits
+) -> SchedulerEntry | None:
     """None if the scheduler edits nothing that is drawn, or if it blocks the simulation."""
     known = len(keys.problems)
 
@@ -85,7 +87,9 @@ def read_entry(keys: Reader, position: int, key: str, loop: Loop, traits: Traits
     arguments = {name: _argument(keys, f"{key}.{name}", defaults[name]) for name in names}
     if is_blocked():
         return None
-    entry = Entry(position, key, title, kind, target, by_epoch, converted, *timing, arguments)
+    entry = SchedulerEntry(
+        position, key, title, kind, target, by_epoch, converted, *timing, arguments
+    )
     if "gamma" in defaults:
         gamma = _read_gamma(keys, entry, defaults["gamma"])
         entry = entry._replace(arguments={**arguments, "gamma": gamma})
@@ -93,9 +97,11 @@ def read_entry(keys: Reader, position: int, key: str, loop: Loop, traits: Traits
         keys.reject(f"{key}.{name}", message, remedy)
     for name, default in (("last_step", -1), ("epoch_length", None)):
         if keys.root.get(f"{key}.{name}", default) != default:
-            keys.decline(f"{key}.{name}", f"lrviz does not follow {name}, which is Runner's to set")
+            keys.report_unsupported(
+                f"{key}.{name}", f"lrviz does not follow {name}, which is Runner's to set"
+            )
     if any(period < 0 for period in arguments.get("periods", ())):
-        keys.decline(f"{key}.periods", "a period is negative")
+        keys.report_unsupported(f"{key}.periods", "a period is negative")
     return None if is_blocked() else entry
 
 
@@ -117,7 +123,7 @@ def _identify(keys: Reader, key: str, title: str, traits: Traits) -> tuple[str, 
             keys.note(OtherCode(f"this checkout has its own {title}", [key]))
             keys.report(changed_code(f"{own.file} has its own {title}"))
         return kind, target
-    key, meant = f"{key}.type", _OF_TORCH_AND_MMCV.get(title) or nearest(title, _NAMES)
+    key, meant = f"{key}.type", _OF_TORCH_AND_MMCV.get(title) or find_intended_name(title, _NAMES)
     # Any package, a fork too, can register schedulers of its own, which often extend a name.
     is_foreign = own or is_set(keys, "custom_imports") or "." in keys.root.get(key)
     is_slip = title in _OF_TORCH_AND_MMCV or (meant and len(title) <= len(meant) + 1)
@@ -125,19 +131,23 @@ def _identify(keys: Reader, key: str, title: str, traits: Traits) -> tuple[str, 
         keys.tree.partial or meant or is_set(keys, "default_scope") or traits.has_checkout
     )
     if kind == "ReduceOnPlateau":
-        keys.decline(key, f"{title} follows the validation metrics, which only training gives")
+        keys.report_unsupported(
+            key, f"{title} follows the validation metrics, which only training gives"
+        )
     elif is_foreign or not (is_slip or is_bare):
         home = f"{own.file} defines it" if own else f"did you mean {meant}?" if is_slip else ""
-        keys.decline(key, f"{quoted(title)} is not one of MMEngine's own schedulers", home)
+        keys.report_unsupported(
+            key, f"{quote_value(title)} is not one of MMEngine's own schedulers", home
+        )
     else:
         remedy = f"did you mean {meant}?" if meant else "name its module in custom_imports"
         change = Proposal({key: meant}) if meant else None
-        keys.reject(key, f"there is no scheduler {quoted(title)}", remedy, proposal=change)
+        keys.reject(key, f"there is no scheduler {quote_value(title)}", remedy, proposal=change)
     return "", ""
 
 
 def _read_timing(
-    keys: Reader, key: str, loop: Loop, by_epoch: bool, converted: bool
+    keys: Reader, key: str, loop: TrainLoop, by_epoch: bool, converted: bool
 ) -> tuple[float, float | None, float | None]:
     """Its begin, its end and the run's."""
     end: float | None = loop.epochs if by_epoch else loop.iterations
@@ -169,28 +179,28 @@ def _argument(keys: Reader, key: str, default: Any) -> Any:
     if isinstance(default, str):
         return keys.read(key, "'cos' or 'linear'", as_text)
     if name == "eta_max" and isinstance(keys.root.get(key), list):
-        return keys.decline(key, "eta_max has a rate for each of the model's groups")
+        return keys.report_unsupported(key, "eta_max has a rate for each of the model's groups")
     return keys.integer(key) if name == "total_steps" else keys.number(key)
 
 
-def _read_gamma(keys: Reader, entry: Entry, default: Any) -> float | None:
+def _read_gamma(keys: Reader, entry: SchedulerEntry, default: Any) -> float | None:
     """It is used only at a decay, so it may be anything where the run reaches none."""
     key, given = f"{entry.key}.gamma", entry.arguments
     decays = given.get("milestones", [given.get("step_size", 1)])
     width = (entry.end or math.inf) - entry.begin
     first = min((s for s in decays if 0 <= s <= entry.reach and s < width), default=None)
     written = keys.root.get(key, 1)
-    if first is None and not isinstance(written, int | float | Unknown):
+    if first is None and not isinstance(written, int | float | UnknownValue):
         return as_number(written) or 1.0
     at = entry.begin + (first or 0)
-    when = f"at its first decay, after {count(at, entry.unit)}" if at else AT_START
+    when = f"at its first decay, after {format_count(at, entry.unit)}" if at else AT_START
     gamma = keys.number(key, None if default is MISSING else default, when=when)
     if first is not None and gamma is not None and entry.target == LR:
         keys.note(DecayFactor(key, gamma))
     return gamma
 
 
-def _faults(keys: Reader, entry: Entry, loop: Loop) -> Iterator[tuple[str, str, str]]:
+def _faults(keys: Reader, entry: SchedulerEntry, loop: TrainLoop) -> Iterator[tuple[str, str, str]]:
     """What a constructor refuses: (argument, cause, remedy)."""
     given = entry.arguments
     if entry.converted and not entry.by_epoch:
@@ -199,13 +209,15 @@ def _faults(keys: Reader, entry: Entry, loop: Loop) -> Iterator[tuple[str, str, 
         yield "convert_to_iter_based", message, remedy
     if entry.end is not None and entry.end <= entry.begin:
         end = "end" if keys.root.find(f"{entry.key}.end") else "the default end"
-        message = f"{end}, {number(entry.end)}, is not after begin, {number(entry.begin)}"
+        message = (
+            f"{end}, {format_number(entry.end)}, is not after begin, {format_number(entry.begin)}"
+        )
         yield "end", message, f"both count {entry.unit}s from the run's start: check by_epoch"
     elif entry.end and loop.per_epoch and len(set(span(entry, loop))) == 1:
         yield "end", "begin and end fall on one iteration", "move them apart"
     for name in ("start_factor", "end_factor", "factor", "pct_start"):
         if not 0 <= given.get(name, 0) <= 1:
-            yield name, f"{name} is {number(given[name])}", "it is a share, from 0 to 1"
+            yield name, f"{name} is {format_number(given[name])}", "it is a share, from 0 to 1"
     floors = [name for name in _FLOORS if given.get(name) is not None]
     if len(floors) == 2:
         yield "eta_min_ratio", "both eta_min and eta_min_ratio are set", "keep one of them"
@@ -219,7 +231,7 @@ def _faults(keys: Reader, entry: Entry, loop: Loop) -> Iterator[tuple[str, str, 
         if type(share := keys.root.get(f"{entry.key}.pct_start")) is int:
             yield "pct_start", f"pct_start is the integer {share}", "write a share, such as 0.3"
         if given["anneal_strategy"] not in ("cos", "linear"):
-            message = f"anneal_strategy is {quoted(given['anneal_strategy'])}"
+            message = f"anneal_strategy is {quote_value(given['anneal_strategy'])}"
             yield "anneal_strategy", message, "write 'cos' or 'linear'"
         if given["total_steps"] is not None and given["total_steps"] < 1:
             yield "total_steps", f"total_steps is {given['total_steps']}", "delete it"

@@ -8,11 +8,11 @@ from lrviz.trainers.common import (
     Kind,
     Launch,
     Length,
+    LengthTerm,
     Origin,
     OtherCode,
     Problem,
     Reader,
-    Term,
     error,
     value_of,
 )
@@ -34,8 +34,8 @@ from lrviz.trainers.openmmlab.config.sections import (
     read_switch,
     type_of,
 )
-from lrviz.trainers.openmmlab.mmengine.config.settings import BATCH, EPOCHS, LOADER, LOOP, Loop
-from lrviz.words import nearest, number, quoted, short, shortened
+from lrviz.trainers.openmmlab.mmengine.config.settings import BATCH, EPOCHS, LOADER, LOOP, TrainLoop
+from lrviz.words import find_intended_name, format_number, quote_value, short_key, shorten
 
 DATASET, SAMPLER = f"{LOADER}.dataset", f"{LOADER}.sampler"
 _BATCH_SAMPLER, _BATCHES = f"{LOADER}.batch_sampler", f"{LOADER}.num_batch_per_epoch"
@@ -58,31 +58,31 @@ _SAMPLERS = (
 )
 
 
-def read_loop(keys: Reader, launch: Launch, traits: Traits) -> Loop:
+def read_loop(keys: Reader, launch: Launch, traits: Traits) -> TrainLoop:
     by_epoch: bool | None = True
     if keys.root.find(LOOP) or not keys.tree.partial:
         section = read_section(keys, LOOP)
         by_epoch = _counts_epochs(keys, section, traits) if section else None
     if by_epoch is None:
-        return Loop()
-    key = Loop(by_epoch).key
+        return TrainLoop()
+    key = TrainLoop(by_epoch).key
     if type_of(keys.root.find(LOOP)) in ("", *_LOOPS):
         callee = next(loop for loop, counts_epochs in _LOOPS.items() if counts_epochs == by_epoch)
-        check_arguments(keys, LOOP, (short(key), *_LOOP_ARGUMENTS), callee)
+        check_arguments(keys, LOOP, (short_key(key), *_LOOP_ARGUMENTS), callee)
     if not by_epoch:
         refuse_epochs(launch, key)
     extent = value_of(launch.epochs) or keys.number(key)
     if extent is None:
-        return Loop(by_epoch)
+        return TrainLoop(by_epoch)
     if extent % 1:
-        message = f"{short(key)} is {number(extent)}, not a whole number"
+        message = f"{short_key(key)} is {format_number(extent)}, not a whole number"
         keys.reject(key, message, "round it", proposal=Proposal({key: max(1, round(extent))}))
-        return Loop(by_epoch)
+        return TrainLoop(by_epoch)
     if by_epoch:
         is_left = has_epochs_left(keys, launch, key, Given(int(extent), Origin.KEY))
     else:
         is_left = iteration_run(keys, launch, key, int(extent)) is not None
-    return Loop(by_epoch, int(extent) if is_left else None)
+    return TrainLoop(by_epoch, int(extent) if is_left else None)
 
 
 def _counts_epochs(keys: Reader, section: Node, traits: Traits) -> bool | None:
@@ -106,19 +106,21 @@ def _counts_epochs(keys: Reader, section: Node, traits: Traits) -> bool | None:
     own = traits.find_class(name, _LOOPS)
     if own and own.base in _LOOPS and not own.changes_loop:
         return _LOOPS[own.base]
-    meant = nearest(name, _LOOPS) or name.replace("Runner", "TrainLoop")
+    meant = find_intended_name(name, _LOOPS) or name.replace("Runner", "TrainLoop")
     is_slip = meant in _LOOPS and len(name) <= len(meant) + 1
     if is_slip and not (own or is_set(keys, "custom_imports")):
-        message, change = f"there is no loop {quoted(name)}", Proposal({kind: meant})
+        message, change = f"there is no loop {quote_value(name)}", Proposal({kind: meant})
         keys.reject(kind, message, f"did you mean {meant}?", proposal=change)
     else:
-        keys.note(OtherCode(f"its loop is {shortened(name)}", [LOOP, LOADER]))
-        message = f"{quoted(name)} is not one of MMEngine's loops, and is taken to step as they do"
-        keys.doubt(kind, message)
+        keys.note(OtherCode(f"its loop is {shorten(name)}", [LOOP, LOADER]))
+        message = (
+            f"{quote_value(name)} is not one of MMEngine's loops, and is taken to step as they do"
+        )
+        keys.report_uncertain(kind, message)
     return looks_so
 
 
-def check_loader(keys: Reader, loop: Loop) -> None:
+def check_loader(keys: Reader, loop: TrainLoop) -> None:
     section = read_section(keys, LOADER, required=not keys.tree.partial, needed=False)
     if section is None:
         return
@@ -128,8 +130,10 @@ def check_loader(keys: Reader, loop: Loop) -> None:
             read_section(keys, key, needed=False)
     for name, owner in (("drop_last", _BATCH_SAMPLER), ("shuffle", SAMPLER)):
         if section.get(name) is True and is_set(keys, owner):
-            message = f"{name} is set beside a {short(owner)}"
-            keys.reject(f"{LOADER}.{name}", message, f"move it into {short(owner)}", blocks=False)
+            message = f"{name} is set beside a {short_key(owner)}"
+            keys.reject(
+                f"{LOADER}.{name}", message, f"move it into {short_key(owner)}", blocks=False
+            )
     is_stock = is_set(keys, LOOP) and type_of(keys.root.find(LOOP)) in ("", *_LOOPS)
     if is_stock and loop.by_epoch and type_of(keys.root.find(SAMPLER)) == "InfiniteSampler":
         keys.report(epoch_never_ends(keys))
@@ -176,7 +180,7 @@ def read_epoch(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
     sharing = 1 if lacks_sampler or type_of(keys.root.find(SAMPLER)) == "InfiniteSampler" else gpus
     if is_set(keys, _BATCHES) and not launch.epoch_length:
         length = (keys.integer(_BATCHES) or 0) * gpus // sharing
-        terms = [Term("", length, "iterations", short(_BATCHES))]
+        terms = [LengthTerm("", length, "iterations", short_key(_BATCHES))]
         return unless_empty(keys, _BATCHES, Length(length, terms=terms))
     own = f"{_BATCH_SAMPLER}.batch_size"
     batch = total_batch(keys, launch, own if is_set(keys, own) else BATCH)
@@ -203,10 +207,12 @@ def _doubt_samplers(keys: Reader, traits: Traits) -> None:
         own = traits.find_class(name, _SAMPLERS)
         if not own or own.base not in _SAMPLERS[1:] or own.changes_samples:
             message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
-            keys.doubt(key, message, "if it does not, pass the number that it yields as --samples")
+            keys.report_uncertain(
+                key, message, "if it does not, pass the number that it yields as --samples"
+            )
 
 
-def whole_run(keys: Reader, launch: Launch, loop: Loop, epoch: Length | None) -> Length | None:
+def whole_run(keys: Reader, launch: Launch, loop: TrainLoop, epoch: Length | None) -> Length | None:
     if not loop.extent:
         return None
     if loop.by_epoch:

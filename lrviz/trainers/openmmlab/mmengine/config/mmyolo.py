@@ -14,11 +14,11 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     PPYOLOE,
     WRAPPER,
     YOLOV5,
-    Hook,
     Settings,
+    YoloHook,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import foreseen_breakdowns
-from lrviz.words import listed, nearest, number, quoted
+from lrviz.words import find_intended_name, format_number, join_words, quote_value
 
 # For each field of Hook, the argument that sets it and that argument's default.
 _ARGUMENTS: dict[str, dict[str, tuple[str, float]]] = {
@@ -43,7 +43,7 @@ _SHAPES = ("linear", "cosine")
 _CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
 
 
-def key_of(hook: Hook, field: str) -> str:
+def key_of(hook: YoloHook, field: str) -> str:
     """Name the config's key that sets a field of the hook."""
     return f"{hook.key}.{_ARGUMENTS[hook.name][field][0]}"
 
@@ -70,7 +70,7 @@ def check_wrapper(keys: Reader) -> None:
         keys.reject(key, message, "add type='OptimWrapper'", blocks=False, proposal=change)
 
 
-def read_hook(keys: Reader, key: str, traits: Traits) -> Hook | None:
+def read_hook(keys: Reader, key: str, traits: Traits) -> YoloHook | None:
     """Read the hook of MMYOLO at `key`. Return None if a value blocks the simulation."""
     title = type_of(keys.root.find(key))
     name = find_stock_hook(traits, title)
@@ -87,7 +87,7 @@ def read_hook(keys: Reader, key: str, traits: Traits) -> Hook | None:
     if shape is None or len(values) < len(arguments):
         return None
     has_biases = name == YOLOV5 and has_stock_groups(keys, traits)
-    hook = Hook(key, name, is_cosine=shape == "cosine", has_biases=has_biases, **values)
+    hook = YoloHook(key, name, is_cosine=shape == "cosine", has_biases=has_biases, **values)
     return hook if _is_usable(keys, hook) else None
 
 
@@ -98,21 +98,21 @@ def _doubt_changes(keys: Reader, key: str, title: str, stock: str, traits: Trait
         changed = [title, *changed]
     if changed:
         keys.note(OtherCode(f"this checkout has its own {title}", [key]))
-        keys.report(changed_code(listed(changed)))
+        keys.report(changed_code(join_words(changed)))
 
 
 def _read_shape(keys: Reader, key: str) -> str | None:
     shape: str | None = keys.read(key, "'linear' or 'cosine'", as_text, "linear")
     if shape is None or shape in _SHAPES:
         return shape
-    meant = "cosine" if shape.lower().startswith("cos") else nearest(shape, _SHAPES)
+    meant = "cosine" if shape.lower().startswith("cos") else find_intended_name(shape, _SHAPES)
     change = Proposal({key: meant}) if meant else None
-    message = f"scheduler_type is {quoted(shape)}"
+    message = f"scheduler_type is {quote_value(shape)}"
     keys.reject(key, message, "write 'linear' or 'cosine'", proposal=change)
     return None
 
 
-def _is_usable(keys: Reader, hook: Hook) -> bool:
+def _is_usable(keys: Reader, hook: YoloHook) -> bool:
     """Report a length that the hook divides by, or that lrviz does not follow."""
     epochs, shortest = key_of(hook, "epochs"), key_of(hook, "shortest_warmup")
     if hook.name == YOLOV5 and hook.epochs == 0:
@@ -121,21 +121,23 @@ def _is_usable(keys: Reader, hook: Hook) -> bool:
         message = "the hook divides by the warm-up's length of 0"
         keys.reject(shortest, message, "set it to 1", proposal=Proposal({shortest: 1}))
     elif hook.epochs <= 0:
-        keys.decline(epochs, f"the decay lasts {number(hook.epochs)} epochs")
+        keys.report_unsupported(epochs, f"the decay lasts {format_number(hook.epochs)} epochs")
     elif hook.shortest_warmup < 0 or hook.shortest_warmup % 1:
-        keys.decline(shortest, f"the warm-up lasts {number(hook.shortest_warmup)} iterations")
+        keys.report_unsupported(
+            shortest, f"the warm-up lasts {format_number(hook.shortest_warmup)} iterations"
+        )
     else:
         return True
     return False
 
 
-def with_hook(keys: Reader, settings: Settings, hook: Hook, *, is_resumed: bool) -> Settings:
+def with_hook(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> Settings:
     """Add the hook, and set aside the schedulers that have no effect beside it."""
     followed = (LR,) if hook.name == YOLOV5 else (LR, MOMENTUM)
     for entry in settings.entries:
         if entry.kind == "OneCycle" or entry.target not in followed:
             message = f"lrviz does not follow {entry.title} beside {hook.name}"
-            keys.decline(entry.key, message, "keep only one of them")
+            keys.report_unsupported(entry.key, message, "keep only one of them")
     # YOLOv5's hook replaces the step after each epoch, and PPYOLOE's sets every rate anew.
     stepped = [e for e in settings.entries if hook.name == PPYOLOE or not e.ticks_by_epoch]
     acting = [entry for entry in stepped if hook.name == YOLOV5 or entry.target != LR]
@@ -146,7 +148,7 @@ def with_hook(keys: Reader, settings: Settings, hook: Hook, *, is_resumed: bool)
     return settings._replace(hook=hook, entries=acting, overridden=overridden)
 
 
-def _note_facts(keys: Reader, settings: Settings, hook: Hook, *, is_resumed: bool) -> None:
+def _note_facts(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> None:
     keys.note(Floor(key_of(hook, "floor"), hook.floor, 1))
     if settings.loop.per_epoch and not is_resumed:
         iterations = hook.warmup(settings.loop.per_epoch)

@@ -28,19 +28,19 @@ from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.loading import (
     decline_missing_base,
-    doubt_missing_bases,
     may_be_inherited,
+    report_missing_bases,
 )
 from lrviz.trainers.openmmlab.config.made_for import note_made_for
 from lrviz.trainers.openmmlab.config.optimizers import (
     Groups,
-    Optimizer,
+    OptimizerSection,
     note_clipping,
     read_groups,
     read_optimizer,
     read_scale,
 )
-from lrviz.trainers.openmmlab.config.resuming import doubt_unnamed_epoch
+from lrviz.trainers.openmmlab.config.resuming import report_unnamed_epoch
 from lrviz.trainers.openmmlab.config.script_edits import apply_script, note_script
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
@@ -73,12 +73,12 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     SCRIPT_KEYS,
     WEIGHT_DECAY,
     WRAPPER,
-    Entry,
-    Loop,
+    SchedulerEntry,
     Settings,
+    TrainLoop,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import foreseen_breakdowns, last_breakdown
-from lrviz.words import quoted, short
+from lrviz.words import quote_value, short_key
 
 TRAINING = (LOOP, LOADER, WRAPPER, SCHEDULERS)
 
@@ -109,14 +109,14 @@ def read(
     if not any(is_set(keys, key) for key in TRAINING):
         if not keys.is_blocked:
             remedy = "it takes train_cfg, train_dataloader and optim_wrapper"
-            keys.decline(LOOP, "the config has no training part", remedy)
+            keys.report_unsupported(LOOP, "the config has no training part", remedy)
         return Reading(version)
     loop = length.read_loop(keys, launch, traits)
     length.check_loader(keys, loop)
     has_optimizer = keys.root.find(OPTIMIZER) or may_be_inherited(keys, OPTIMIZER)
     if keys.root.find(CONSTRUCTOR) and not has_optimizer:
         message = "the constructor builds several optimizers, and lrviz follows only one"
-        keys.decline(CONSTRUCTOR, message)
+        keys.report_unsupported(CONSTRUCTOR, message)
         return Reading(version)
     optimizer, groups = _read_wrapper(keys, traits)
     scale = _read_scaling(keys, launch, optimizer)
@@ -140,9 +140,9 @@ def read(
     _note_rate(keys, optimizer, entries)
     _note_entries(keys, settings, is_resumed=bool(resume))
     _note_levels(keys, settings)
-    doubt_missing_bases(keys, *([f"{length.DATASET}.type"] if loop.by_epoch or epoch else []))
+    report_missing_bases(keys, *([f"{length.DATASET}.type"] if loop.by_epoch or epoch else []))
     if is_set(keys, "load_from"):
-        doubt_unnamed_epoch(keys, launch, "resume")
+        report_unnamed_epoch(keys, launch, "resume")
     counts = keys.root.get(_ACCUMULATION)
     note_made_for(keys, launch, BATCH, OPTIMIZER, counts, "" if loop.by_epoch else loop.key)
     whole = length.whole_run(keys, launch, loop, epoch)
@@ -162,12 +162,12 @@ def _version(launch: Launch) -> str:
     given = launch.trainer_version or Given(_VERSION, Origin.ASSUMED)
     named = given.value.lstrip("v")
     if given.origin is Origin.OPTION and not re.fullmatch(r"0\.\d+(\.\d+\S*)?", named):
-        message = f"--trainer-version takes a release of MMEngine here, not {quoted(named)}"
+        message = f"--trainer-version takes a release of MMEngine here, not {quote_value(named)}"
         raise LrvizError(message, f"such as {_VERSION}, as `pip show mmengine` gives it")
     return _VERSION if named == _VERSION else f"{named}, taken to act as {_VERSION}"
 
 
-def _read_wrapper(keys: Reader, traits: Traits) -> tuple[Optimizer | None, Groups]:
+def _read_wrapper(keys: Reader, traits: Traits) -> tuple[OptimizerSection | None, Groups]:
     for key in (WRAPPER, OPTIMIZER):
         if (keys.root.find(key) or not keys.tree.partial) and not read_section(keys, key):
             return None, Groups()
@@ -205,11 +205,11 @@ def _check_decay_multipliers(keys: Reader) -> None:
         return
     written = (key for key, _ in section.walk(f"{GROUPS_KEY}."))
     if key := next(filter(_DECAY_MULTIPLIER.search, written), ""):
-        message = f"{short(key)} is set, but the optimizer has no weight_decay"
+        message = f"{short_key(key)} is set, but the optimizer has no weight_decay"
         keys.reject(key, message, "add weight_decay to the optimizer", blocks=False)
 
 
-def _read_scaling(keys: Reader, launch: Launch, optimizer: Optimizer | None) -> float:
+def _read_scaling(keys: Reader, launch: Launch, optimizer: OptimizerSection | None) -> float:
     section = read_section(keys, SCALING, required=False)
     if not (section and read_switch(keys, f"{SCALING}.enable", False) and optimizer):
         return 1.0
@@ -228,11 +228,13 @@ def _with_weight_decay(keys: Reader, settings: Settings) -> Settings:
     return settings._replace(weight_decay=decay, moves_decay=moves)
 
 
-def _note_rate(keys: Reader, optimizer: Optimizer | None, entries: Sequence[Entry]) -> None:
+def _note_rate(
+    keys: Reader, optimizer: OptimizerSection | None, entries: Sequence[SchedulerEntry]
+) -> None:
     cycles = [entry for entry in entries if entry.kind == "OneCycle"]
     if any(cycle.arguments != cycles[0].arguments for cycle in cycles):
         message = f"two {cycles[0].title} overwrite each other's settings in the optimizer"
-        keys.decline(cycles[1].key, message)
+        keys.report_unsupported(cycles[1].key, message)
     elif cycles and cycles[0].begin <= 0:
         keys.note(Rate(f"{cycles[0].key}.eta_max", cycles[0].arguments["eta_max"]))
     elif optimizer:
@@ -254,7 +256,7 @@ def _note_entries(keys: Reader, settings: Settings, *, is_resumed: bool) -> None
             _note_warmup(keys, entry, settings.loop)
 
 
-def _note_warmup(keys: Reader, entry: Entry, loop: Loop) -> None:
+def _note_warmup(keys: Reader, entry: SchedulerEntry, loop: TrainLoop) -> None:
     key, end = f"{entry.key}.end", entry.end or 0
     if not entry.by_epoch:
         keys.note(Warmup(key, end))
@@ -280,7 +282,7 @@ def _note_levels(keys: Reader, settings: Settings) -> None:
             keys.note(Floor(f"{key}.eta_min", given["eta_min"], base))
 
 
-def _milestones(entry: Entry, loop: Loop) -> Milestones | None:
+def _milestones(entry: SchedulerEntry, loop: TrainLoop) -> Milestones | None:
     """None where new ones alone would not help: see milestone-misplaced, schedule-misfits-run."""
     given, horizon, origin = entry.arguments, entry.horizon or 0, max(0, math.ceil(entry.begin))
     name, steps = "milestones", given.get("milestones", [])

@@ -8,7 +8,7 @@ from lrviz.schedule import Schedule
 from lrviz.trainers.common import Origin, Reader, Resume
 from lrviz.trainers.common.rules.continuity import NOTICEABLE
 from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key
-from lrviz.trainers.openmmlab.config.resuming import AFRESH
+from lrviz.trainers.openmmlab.config.resuming import NEW_SCHEDULE_ADVICE
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import (
     GROUPS,
     STATES,
@@ -21,25 +21,25 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     RATE,
     SCALING,
     SCHEDULERS,
-    Entry,
     Restored,
+    SchedulerEntry,
     Settings,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import schedule_of, tracks
-from lrviz.words import rate
+from lrviz.words import format_rate
 
 
 def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
     start, first = resume.start(), resume.settings or own
     if not (first.optimizer and first.loop.iterations and own.optimizer):
-        keys.decline("", "the launch that saved the checkpoint cannot be simulated")
+        keys.report_unsupported("", "the launch that saved the checkpoint cannot be simulated")
         return own
     ours, theirs = (own.optimizer.name, *own.classes), (first.optimizer.name, *first.classes)
     is_alike = all(a == b for a, b in zip(ours, theirs, strict=False))
     is_alike = is_alike and (own.hook and own.hook.name) == (first.hook and first.hook.name)
     if not is_alike or first.loop.by_epoch != own.loop.by_epoch:
         message = "the checkpoint holds the state of another kind of optimizer, scheduler or loop"
-        keys.decline(SCHEDULERS, message, AFRESH)
+        keys.report_unsupported(SCHEDULERS, message, NEW_SCHEDULE_ADVICE)
         return own
     restored = Restored(first, resume.checkpoint.epochs, start)
     is_read, saved = resume.checkpoint.origin is Origin.DISK, resume.checkpoint.saved
@@ -48,7 +48,7 @@ def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
     unfit = _unfit_additions(own, restored, saved.get(GROUPS)) if restored.has_optimizer else ()
     for entry in unfit:
         message = f"the checkpoint lacks what {entry.title} keeps in the optimizer"
-        remedy, change = f"to add it, {AFRESH}", Proposal(afresh=True)
+        remedy, change = f"to add it, {NEW_SCHEDULE_ADVICE}", Proposal(starts_new_schedule=True)
         keys.reject(f"{entry.key}.type", message, remedy, blocks=False, proposal=change)
     # The state may be older than the config that was saved with it.
     may_differ = SCHEDULERS if is_read and (own.loop, own.hook) == (first.loop, first.hook) else ""
@@ -57,16 +57,20 @@ def resumed(keys: Reader, own: Settings, resume: Resume[Settings]) -> Settings:
     is_edited = is_reshaped or any(_changed_keys(own, first))
     if not is_whole and saved and is_edited:
         message = "the checkpoint has only part of the state, and it comes from other settings"
-        keys.doubt(SCHEDULERS, message, f"for the schedule as it is written, {AFRESH}")
+        keys.report_uncertain(
+            SCHEDULERS, message, f"for the schedule as it is written, {NEW_SCHEDULE_ADVICE}"
+        )
     elif is_out_of_step(restored, saved):
         message = "a scheduler in the checkpoint was added on an earlier resume"
-        keys.doubt(SCHEDULERS, message, f"for the schedule as it is written, {AFRESH}")
+        keys.report_uncertain(
+            SCHEDULERS, message, f"for the schedule as it is written, {NEW_SCHEDULE_ADVICE}"
+        )
     if is_whole and (key := next(_changed_keys(own, first), may_differ)):
         _report_override(keys, key, schedule_of(settings), schedule_of(own))
     return settings
 
 
-def _unfit_additions(own: Settings, restored: Restored, saved: object) -> Iterator[Entry]:
+def _unfit_additions(own: Settings, restored: Restored, saved: object) -> Iterator[SchedulerEntry]:
     """Two kinds keep values of their own in the optimizer, which the checkpoint wipes out."""
     first, loop = restored.first, own.loop
     held = {*saved[0]} if isinstance(saved, list) and saved and isinstance(saved[0], dict) else ()
@@ -110,9 +114,9 @@ def _report_override(keys: Reader, key: str, real: object, written: object) -> N
             where = f"in epoch {real.epochs.of(t)}" if real.by_epoch else f"at iteration {t:,}"
             message = (
                 "the checkpoint restores the first launch's rate and schedulers: "
-                f"{where} the rate is {rate(got)}, where this config alone gives {rate(meant)}"
+                f"{where} the rate is {format_rate(got)}, where this config alone gives {format_rate(meant)}"
             )
-            remedy = f"to change the schedule, {AFRESH}"
+            remedy = f"to change the schedule, {NEW_SCHEDULE_ADVICE}"
             problem = checkpoint_overrides_key(key, message, remedy)
-            keys.report(problem._replace(proposal=Proposal(afresh=True)))
+            keys.report(problem._replace(proposal=Proposal(starts_new_schedule=True)))
             return

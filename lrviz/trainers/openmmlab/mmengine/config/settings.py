@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
-from lrviz.trainers.openmmlab.config.optimizers import Groups, Optimizer
+from lrviz.trainers.openmmlab.config.optimizers import Groups, OptimizerSection
 from lrviz.trainers.openmmlab.config.watched import MMENGINE_KEYS
 
 LOOP, LOADER = "train_cfg", "train_dataloader"
@@ -23,7 +23,7 @@ YOLOV5, PPYOLOE = "YOLOv5ParamSchedulerHook", "PPYOLOEParamSchedulerHook"
 LR, MOMENTUM, WEIGHT_DECAY = "lr", "momentum", "weight_decay"  # what a scheduler edits
 
 
-class Loop(NamedTuple):
+class TrainLoop(NamedTuple):
     by_epoch: bool = True
     extent: int | None = None  # in epochs or in iterations
     per_epoch: int | None = None  # the loader's length
@@ -44,7 +44,7 @@ class Loop(NamedTuple):
         return self.extent * self.per_epoch if self.extent and self.per_epoch else None
 
 
-class Entry(NamedTuple):
+class SchedulerEntry(NamedTuple):
     """One scheduler. Its numbers count epochs if `by_epoch`, be it converted or not."""
 
     position: int
@@ -87,7 +87,7 @@ class Entry(NamedTuple):
         return self.kind == "QuadraticWarmup" or self.arguments.get("factor", 1) < 1
 
 
-class Hook(NamedTuple):
+class YoloHook(NamedTuple):
     """One of MMYOLO's hooks, which set the rate by a formula of their own."""
 
     key: str
@@ -108,18 +108,18 @@ class Hook(NamedTuple):
 
 
 class Settings(NamedTuple):
-    loop: Loop = Loop()
-    optimizer: Optimizer | None = None  # a part of a config may lack it
+    loop: TrainLoop = TrainLoop()
+    optimizer: OptimizerSection | None = None  # a part of a config may lack it
     groups: Groups = Groups()
     scale: float = 1.0  # of auto_scale_lr
-    entries: Sequence[Entry] = ()
+    entries: Sequence[SchedulerEntry] = ()
     classes: Sequence[str] = ()  # of all schedulers, those that edit something else too
     is_stepped: bool = True  # whether any hook steps the schedulers
     weight_decay: float | None = None  # at the start
     moves_decay: bool = False  # only then is it drawn
     restored: Restored | None = None
-    hook: Hook | None = None
-    overridden: Sequence[Entry] = ()  # the schedulers that have no effect beside the hook
+    hook: YoloHook | None = None
+    overridden: Sequence[SchedulerEntry] = ()  # the schedulers that have no effect beside the hook
 
     @property
     def origin(self) -> Settings:
@@ -127,7 +127,7 @@ class Settings(NamedTuple):
         restored = self.restored
         return restored.first.origin if restored and restored.has_optimizer else self
 
-    def of(self, target: str) -> list[Entry]:
+    def of(self, target: str) -> list[SchedulerEntry]:
         return [entry for entry in self.entries if entry.target == target]
 
 

@@ -6,7 +6,7 @@ from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
 from lrviz.trainers.common.rules.kinds import changed_code
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.loading import unread_names
-from lrviz.trainers.openmmlab.config.other_code import doubt_hook
+from lrviz.trainers.openmmlab.config.other_code import report_custom_hook
 from lrviz.trainers.openmmlab.config.sections import check_arguments, is_set, misspelt, type_of
 from lrviz.trainers.openmmlab.mmengine.config import mmyolo
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
@@ -17,9 +17,9 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     SCALING,
     SCHEDULERS,
     WRAPPER,
-    Hook,
+    YoloHook,
 )
-from lrviz.words import listed, nearest, short, shortened
+from lrviz.words import find_intended_name, join_words, short_key, shorten
 
 HOOK, _STEPPER = "default_hooks.param_scheduler", "ParamSchedulerHook"
 
@@ -41,7 +41,7 @@ _RUNNERS = ("Runner", "FlexibleRunner")
 _RUNNER_STEPS = re.compile(r"train$|scale_lr|resume|param_scheduler|build_(train_loop|dataloader)")
 
 
-def read_hooks(keys: Reader, traits: Traits) -> tuple[bool, Hook | None]:
+def read_hooks(keys: Reader, traits: Traits) -> tuple[bool, YoloHook | None]:
     """Tell whether any hook steps the schedulers, and read MMYOLO's if the config has one."""
     default = keys.root.find(HOOK)
     steppers = [] if default else [HOOK]
@@ -56,9 +56,9 @@ def read_hooks(keys: Reader, traits: Traits) -> tuple[bool, Hook | None]:
             elif _steps(keys, traits, key, name) or (key == HOOK and hook.value is not None):
                 steppers.append(key)
     if len(of_mmyolo) > 1:
-        keys.decline(of_mmyolo[-1], "two hooks set the rate", "keep only one of them")
+        keys.report_unsupported(of_mmyolo[-1], "two hooks set the rate", "keep only one of them")
     elif len(steppers) > 1 and keys.root.get(SCHEDULERS):
-        keys.doubt(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
+        keys.report_uncertain(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
     return bool(steppers), mmyolo.read_hook(keys, of_mmyolo[0], traits) if of_mmyolo else None
 
 
@@ -69,17 +69,17 @@ def _steps(keys: Reader, traits: Traits, key: str, name: str) -> bool:
     if name in ("", _STEPPER):
         return bool(name)
     own = traits.find_class(name, [_STEPPER])
-    shown = shortened(name)
+    shown = shorten(name)
     replaces = key == HOOK or _STEPPER in (own.lineage if own else name)
     if replaces and own and not (own.sets_rate or "after_train_" in " ".join(own.methods)):
         return own.base == _STEPPER
     if replaces:
         remedy = "the log has the rates that it sets"
-        keys.decline(key, f"the scheduler hook {shown} has rules of its own", remedy)
+        keys.report_unsupported(key, f"the scheduler hook {shown} has rules of its own", remedy)
     elif name == "EarlyStoppingHook":
-        keys.doubt(key, f"{name} may end the run sooner")
+        keys.report_uncertain(key, f"{name} may end the run sooner")
     else:
-        doubt_hook(keys, key, name, own)
+        report_custom_hook(keys, key, name, own)
     return False
 
 
@@ -91,15 +91,15 @@ def find_other_code(keys: Reader, traits: Traits) -> None:
     changed = list(filter(_RUNNER_STEPS.search, own.methods)) if own else []
     if own and changed:
         keys.note(OtherCode(f"it is for {name}"))
-        keys.report(changed_code(f"{name} has its own {listed(changed)}"))
+        keys.report(changed_code(f"{name} has its own {join_words(changed)}"))
     elif (own.base if own else name) not in _RUNNERS:
-        keys.note(OtherCode(f"it is for {shortened(name)}"))
-        keys.doubt("runner_type", f"{shortened(name)} is taken to step as Runner does")
+        keys.note(OtherCode(f"it is for {shorten(name)}"))
+        keys.report_uncertain("runner_type", f"{shorten(name)} is taken to step as Runner does")
     if traits.lacks_runner:
         keys.note(OtherCode(f"{traits.script_name} has no Runner"))
         keys.report(changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
     if popped := traits.setup.popped_names - {"type"}:
-        taken = [key for key, _ in keys.root.walk() if short(key) in popped]
+        taken = [key for key, _ in keys.root.walk() if short_key(key) in popped]
         keys.note(*(OtherCode("this checkout's script takes it out", [key]) for key in taken))
 
 
@@ -122,5 +122,5 @@ def find_dead_keys(keys: Reader, traits: Traits) -> None:
             keys.note(UnknownKey(name, meant))
     scaling = keys.root.find(SCALING)
     for name in scaling.entries if scaling else ():
-        if name not in _SCALING and (meant := nearest(name, _SCALING)):
+        if name not in _SCALING and (meant := find_intended_name(name, _SCALING)):
             keys.note(UnknownKey(f"{SCALING}.{name}", f"{SCALING}.{meant}"))

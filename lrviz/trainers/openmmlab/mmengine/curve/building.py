@@ -16,10 +16,10 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     SCHEDULERS,
     WEIGHT_DECAY,
     YOLOV5,
-    Entry,
-    Hook,
-    Loop,
+    SchedulerEntry,
     Settings,
+    TrainLoop,
+    YoloHook,
 )
 from lrviz.trainers.openmmlab.mmengine.curve import cycles, mmyolo, schedulers
 from lrviz.trainers.openmmlab.mmengine.curve.schedulers import Poly
@@ -30,15 +30,20 @@ from lrviz.trainers.openmmlab.mmengine.curve.stepping import (
     Track,
     Walk,
 )
-from lrviz.words import count
+from lrviz.words import format_count
 
+# By MMEngine's name for the class, without its ending such as LR or Momentum.
 KINDS: dict[str, type[schedulers.Scheduler]] = {
-    kind.__name__: kind
-    for kind in (
-        *(schedulers.Linear, schedulers.Constant, schedulers.QuadraticWarmup),
-        *(schedulers.Step, schedulers.MultiStep, schedulers.Exponential, schedulers.Poly),
-        *(cycles.CosineAnnealing, cycles.CosineRestart, cycles.OneCycle),
-    )
+    "Linear": schedulers.LinearScheduler,
+    "Constant": schedulers.ConstantScheduler,
+    "QuadraticWarmup": schedulers.QuadraticWarmup,
+    "Step": schedulers.StepScheduler,
+    "MultiStep": schedulers.MultiStep,
+    "Exponential": schedulers.Exponential,
+    "Poly": schedulers.Poly,
+    "CosineAnnealing": cycles.CosineAnnealing,
+    "CosineRestart": cycles.CosineRestart,
+    "OneCycle": cycles.OneCycle,
 }
 _DURATIONS = ("T_max", "step_size", "milestones", "periods", "total_steps")
 
@@ -126,7 +131,7 @@ def _curve(settings: Settings, value: _Value, span: range) -> Curve:
     return _yolov5_rate(settings, hook, value).curve(span, held)
 
 
-def _hook_for(settings: Settings, target: str) -> Hook | None:
+def _hook_for(settings: Settings, target: str) -> YoloHook | None:
     """Find the hook that sets this value. YOLOv5's moves a momentum, but not Adam's betas."""
     hook, optimizer = settings.hook, settings.optimizer
     if hook and hook.name == YOLOV5 and target == MOMENTUM:
@@ -134,7 +139,7 @@ def _hook_for(settings: Settings, target: str) -> Hook | None:
     return hook if target == LR else None
 
 
-def _yolov5_rate(settings: Settings, hook: Hook, value: _Value) -> mmyolo.Yolov5Rate:
+def _yolov5_rate(settings: Settings, hook: YoloHook, value: _Value) -> mmyolo.Yolov5Rate:
     return mmyolo.Yolov5Rate(
         hook,
         base=_scaled(settings.origin, LR, value.base),
@@ -220,7 +225,7 @@ def _first_value(settings: Settings, value: _Value) -> float:
         raise LrvizError("the first launch crashes before it saves that checkpoint") from None
 
 
-def _left_by_hook(settings: Settings, hook: Hook, value: _Value, span: range) -> float:
+def _left_by_hook(settings: Settings, hook: YoloHook, value: _Value, span: range) -> float:
     """Give the value that a launch with this hook saves after these iterations."""
     course = _curve(settings, value, span)
     if hook.name != YOLOV5 or value.target != LR:
@@ -254,7 +259,7 @@ def _in_iterations(epochs: float | list[float], length: int) -> float | list[flo
     return [each * length for each in epochs] if isinstance(epochs, list) else epochs * length
 
 
-def span(entry: Entry, loop: Loop) -> tuple[float, float]:
+def span(entry: SchedulerEntry, loop: TrainLoop) -> tuple[float, float]:
     """`begin` and `end` in the scheduler's ticks."""
     length = loop.per_epoch or 1 if entry.converted else 1
     begin, end = entry.begin * length, (entry.end or 0) * length
@@ -275,11 +280,11 @@ def _problem(settings: Settings, breakdown: Breakdown) -> Problem:
 
 
 def _when(iteration: int) -> str:
-    return f"after {count(iteration, 'iteration')}" if iteration else "at start"
+    return f"after {format_count(iteration, 'iteration')}" if iteration else "at start"
 
 
 @Kind
-def scheduler_breaks_down(entry: Entry, name: str, when: str) -> Problem:
+def scheduler_breaks_down(entry: SchedulerEntry, name: str, when: str) -> Problem:
     """A scheduler raises an error while the run is under way.
 
     A `start_factor` of 0 is divided by on the scheduler's second step, and a `factor` of 0 on its

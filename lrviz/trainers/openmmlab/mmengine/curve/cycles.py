@@ -10,7 +10,7 @@ from typing import Any
 
 from lrviz import schedule
 from lrviz.schedule import WARM_UP, Goal, Shape, cos
-from lrviz.trainers.openmmlab.mmengine.curve.schedulers import Caption, Glide, Scheduler, blend
+from lrviz.trainers.openmmlab.mmengine.curve.schedulers import Glide, PhaseLabels, Scheduler, blend
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,12 @@ class _Cosines(Scheduler):
     def target(self) -> float:
         return self.eta_min or 0.0 if self.eta_min_ratio is None else self.base * self.eta_min_ratio
 
-    def _caption(self, name: str, key: str) -> Caption:
+    def _caption(self, name: str, key: str) -> PhaseLabels:
         if self.eta_min_ratio is None:
-            return Caption(name, f"{key}, eta_min", last=Goal("eta_min", self.target))
-        return Caption(name, f"{key}, eta_min_ratio", last=Goal("lr × eta_min_ratio", self.target))
+            return PhaseLabels(name, f"{key}, eta_min", last=Goal("eta_min", self.target))
+        return PhaseLabels(
+            name, f"{key}, eta_min_ratio", last=Goal("lr × eta_min_ratio", self.target)
+        )
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,9 @@ class CosineAnnealing(_Cosines):
     def glide(self, k: int) -> Glide:
         return self._half
 
-    def caption(self, x: float, k: int) -> Caption:
+    def caption(self, x: float, k: int) -> PhaseLabels:
         if (k - 1) // abs(self._half.period) % 2 and k:
-            return Caption("rebound", "T_max")
+            return PhaseLabels("rebound", "T_max")
         name = WARM_UP if self.target > x else "annealing"
         return self._caption(name, "T_max" if self.T_max else "end")
 
@@ -105,7 +107,7 @@ class CosineRestart(_Cosines):
             return self.base * self.restart_weights[bisect_right(self._ends, k)]
         return half.tick(x, k) if half else x
 
-    def caption(self, x: float, k: int) -> Caption | None:
+    def caption(self, x: float, k: int) -> PhaseLabels | None:
         cycle = bisect_right(self._ends, k) + 1
         return self._caption(f"cycle {cycle}", "periods") if cycle <= len(self.periods) else None
 
@@ -116,7 +118,7 @@ class _Leg(Glide):
 
     shape: Shape
     end: float
-    caption: Caption
+    caption: PhaseLabels
 
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return self.shape.at(k)
@@ -146,12 +148,12 @@ class OneCycle(Scheduler):
         top, low = self.eta_max, self.eta_max / self.div_factor
         start, peak = "= eta_max / div_factor", self.pct_start * self.steps - 1
         knots = [
-            (top, peak, Caption(WARM_UP, "pct_start, div_factor", start, Goal("eta_max", top)))
+            (top, peak, PhaseLabels(WARM_UP, "pct_start, div_factor", start, Goal("eta_max", top)))
         ]
         if self.three_phase:
             turn = 2 * self.pct_start * self.steps - 2
-            knots.append((low, turn, Caption("descent", "three_phase", "from eta_max")))
-        fall = Caption("annealing", "final_div_factor", last="= low_lr / final_div_factor")
+            knots.append((low, turn, PhaseLabels("descent", "three_phase", "from eta_max")))
+        fall = PhaseLabels("annealing", "final_div_factor", last="= low_lr / final_div_factor")
         knots.append((low / self.final_div_factor, self.steps - 1, fall))
         form: Any = schedule.Cosine if self.anneal_strategy == "cos" else schedule.Linear
         legs, level, origin = [], low, 0.0
@@ -171,5 +173,5 @@ class OneCycle(Scheduler):
     def events(self, k: int) -> Iterable[float]:
         return [math.floor(end) + 1 for end in (*(leg.end for leg in self._legs), self.steps)]
 
-    def caption(self, x: float, k: int) -> Caption:
+    def caption(self, x: float, k: int) -> PhaseLabels:
         return self.glide(k).caption

@@ -20,7 +20,7 @@ from lrviz.schedule import (
     Shape,
     Stairs,
 )
-from lrviz.trainers.openmmlab.mmengine.config.settings import Hook
+from lrviz.trainers.openmmlab.mmengine.config.settings import YoloHook
 from lrviz.trainers.openmmlab.mmengine.curve.stepping import TooIntricate, Walk
 
 _DECAY = "decay"
@@ -45,7 +45,7 @@ class _TurningStairs(Stairs):
         return self.jumps(start, stop)
 
 
-def ppyoloe_rate(hook: Hook, base: float, length: int, span: range) -> Curve:
+def ppyoloe_rate(hook: YoloHook, base: float, length: int, span: range) -> Curve:
     """Give the rate over these iterations, for a loader of this length."""
     start, stop = span.start, span.stop
     warmup, end = hook.warmup(length), hook.epochs * length
@@ -66,7 +66,7 @@ def ppyoloe_rate(hook: Hook, base: float, length: int, span: range) -> Curve:
     return Curve.of(phases, start, stop)
 
 
-def yolov5_momentum(hook: Hook, base: float, warmup: int, span: range, held: float) -> Curve:
+def yolov5_momentum(hook: YoloHook, base: float, warmup: int, span: range, held: float) -> Curve:
     """Give the momentum. `held` is the optimizer's, which stays if the warm-up is over."""
     last = base if span.start <= warmup else held
     climb = Linear(hook.warmup_momentum, base, 0, warmup)
@@ -85,7 +85,7 @@ class Yolov5Rate:
     an epoch's end, and to that of the finished epoch, so the decay is one epoch late.
     """
 
-    hook: Hook
+    hook: YoloHook
     base: float
     first: float  # at the start of the warm-up
     warmup: int

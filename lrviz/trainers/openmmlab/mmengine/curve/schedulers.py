@@ -25,7 +25,7 @@ class Glide:
         raise NotImplementedError
 
 
-class Caption(NamedTuple):
+class PhaseLabels(NamedTuple):
     """What a phase says of itself: see Phase."""
 
     name: str
@@ -51,13 +51,13 @@ class Scheduler:
         """What follows tick `k` up to the next event, one way only. None if x holds."""
         return self if isinstance(self, Glide) else None
 
-    def caption(self, x: float, k: int) -> Caption | None:
+    def caption(self, x: float, k: int) -> PhaseLabels | None:
         """None if the scheduler does not shape the stretch that starts at tick `k`."""
         return None
 
 
 @dataclass(frozen=True)
-class Linear(Scheduler, Glide):
+class LinearScheduler(Scheduler, Glide):
     start_factor: float = 1.0 / 3
     end_factor: float = 1.0
     divisor = "start_factor"
@@ -77,18 +77,18 @@ class Linear(Scheduler, Glide):
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x * (self._level(k) / self._level(start))
 
-    def caption(self, x: float, k: int) -> Caption | None:
+    def caption(self, x: float, k: int) -> PhaseLabels | None:
         if self.start_factor == self.end_factor:
             return None
         name = WARM_UP if self.start_factor < self.end_factor else "linear decay"
         first = "= lr × start_factor" if math.isclose(x, self.base * self.start_factor) else ""
         last = "" if not first else "= lr" if self.end_factor == 1 else "= lr × end_factor"
         keys = "start_factor" if self.end_factor == 1 else "start_factor, end_factor"
-        return Caption(name, keys, first, last)
+        return PhaseLabels(name, keys, first, last)
 
 
 @dataclass(frozen=True)
-class Constant(Scheduler):
+class ConstantScheduler(Scheduler):
     factor: float = 1.0 / 3
     divisor = "factor"
 
@@ -100,11 +100,11 @@ class Constant(Scheduler):
     def events(self, k: int) -> Iterable[float]:
         return (self.width - 1,)
 
-    def caption(self, x: float, k: int) -> Caption | None:
+    def caption(self, x: float, k: int) -> PhaseLabels | None:
         if self.factor == 1 or 0 < k >= self.width - 1:
             return None
         first = "= lr × factor" if math.isclose(x, self.base * self.factor) else ""
-        return Caption(WARM_UP if first else "lowered", "factor", first)
+        return PhaseLabels(WARM_UP if first else "lowered", "factor", first)
 
 
 @dataclass(frozen=True)
@@ -127,12 +127,12 @@ class MultiStep(Scheduler):
         passed = bisect_right(self._firing, k)
         return self._firing[passed : passed + 1]
 
-    def caption(self, x: float, k: int) -> Caption | None:
+    def caption(self, x: float, k: int) -> PhaseLabels | None:
         return _decay(self.base, self.gamma, x, bisect_right(self._firing, k), "milestones")
 
 
 @dataclass(frozen=True)
-class Step(Scheduler, Glide):
+class StepScheduler(Scheduler, Glide):
     step_size: float
     gamma: float = 0.1
     divisor = "step_size"
@@ -158,18 +158,18 @@ class Step(Scheduler, Glide):
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x * self.gamma ** (k // self.period - start // self.period)
 
-    def caption(self, x: float, k: int) -> Caption | None:
+    def caption(self, x: float, k: int) -> PhaseLabels | None:
         if self._is_staircase:
-            return Caption("step decay", "step_size, gamma")
+            return PhaseLabels("step decay", "step_size, gamma")
         return _decay(self.base, self.gamma, x, k // self.period, "step_size")
 
 
-def _decay(base: float, gamma: float, x: float, decays: int, key: str) -> Caption | None:
+def _decay(base: float, gamma: float, x: float, decays: int, key: str) -> PhaseLabels | None:
     if not decays:
         return None
     origin = f"= lr × gamma^{decays}" if decays > 1 else "= lr × gamma"
     is_true = abs(gamma) <= 1 and math.isclose(x, base * gamma**decays)
-    return Caption(f"decay {decays}", f"{key}, gamma", origin if is_true else "")
+    return PhaseLabels(f"decay {decays}", f"{key}, gamma", origin if is_true else "")
 
 
 @dataclass(frozen=True)
@@ -185,8 +185,8 @@ class Exponential(Scheduler, Glide):
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x * self.gamma ** (k - start)
 
-    def caption(self, x: float, k: int) -> Caption:
-        return Caption("exponential decay", "gamma")
+    def caption(self, x: float, k: int) -> PhaseLabels:
+        return PhaseLabels("exponential decay", "gamma")
 
 
 @dataclass(frozen=True)
@@ -208,8 +208,8 @@ class Poly(Scheduler, Glide):
         last = self.width - 1
         return blend(x, self.eta_min, ((last - k) / (last - start)) ** self.power)
 
-    def caption(self, x: float, k: int) -> Caption:
-        return Caption("poly decay", "power, eta_min", last="= eta_min")
+    def caption(self, x: float, k: int) -> PhaseLabels:
+        return PhaseLabels("poly decay", "power, eta_min", last="= eta_min")
 
 
 def blend(x: Any, target: float, share: Any) -> Any:
@@ -227,6 +227,6 @@ class QuadraticWarmup(Scheduler, Glide):
     def move(self, x: Any, start: Any, k: Any) -> Any:
         return x + self.base * (k - start) * (k + start + 2.0) / self.width**2
 
-    def caption(self, x: float, k: int) -> Caption:
+    def caption(self, x: float, k: int) -> PhaseLabels:
         is_alone = math.isclose(x, self.tick(0, 0))
-        return Caption(WARM_UP, "end", *(("= lr / steps²", "= lr") if is_alone else ()))
+        return PhaseLabels(WARM_UP, "end", *(("= lr / steps²", "= lr") if is_alone else ()))

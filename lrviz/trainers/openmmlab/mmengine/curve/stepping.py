@@ -16,8 +16,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from lrviz.schedule import WARM_UP, Constant, Curve, Epochs, Phase, Shape, Stairs
-from lrviz.schedule.table import Table
-from lrviz.trainers.openmmlab.mmengine.curve.schedulers import Caption, Glide, Scheduler, Step
+from lrviz.schedule.table import ValueTable
+from lrviz.trainers.openmmlab.mmengine.curve.schedulers import (
+    Glide,
+    PhaseLabels,
+    Scheduler,
+    StepScheduler,
+)
 
 MOST_TABULATED = 5_000_000  # iterations
 # Events that go on this often are cheaper to step through than to give a phase each.
@@ -63,7 +68,7 @@ class _Glided(Shape):
         return self.glide.move(self.value, self.start, t - self.first)
 
     def jumps(self, start: int, stop: int) -> Sequence[int]:
-        if isinstance(self.glide, Step) and self.glide.period > 1:
+        if isinstance(self.glide, StepScheduler) and self.glide.period > 1:
             return Stairs(self, self.glide.period, -self.first).jumps(start, stop)
         return ()
 
@@ -168,14 +173,14 @@ class Walk:
             if self._tick(track, end - 1) > k and (glide := track.scheduler.glide(k))
         ]
 
-    def _table(self, x: float, start: int, stop: int, fill: _Filler) -> Table:
+    def _table(self, x: float, start: int, stop: int, fill: _Filler) -> ValueTable:
         self._tabulated += stop - start
         if self._tabulated > MOST_TABULATED:
             raise TooIntricate
         values = array("d", [x])
         for t in range(start + 1, stop, _CHUNK):
             values += fill(values[-1], t, min(t + _CHUNK, stop))
-        return Table(start, values)
+        return ValueTable(start, values)
 
     def _stepped(self, x: float, start: int, stop: int) -> array[float]:
         """The values of `start` to `stop - 1`, given the one before."""
@@ -215,16 +220,16 @@ class Walk:
                 column = images[:, t - start]
                 column[:] = [track.scheduler.tick(x, k) for x in column.tolist()]
 
-    def _caption(self, x: float, t: int, end: int) -> Caption:
+    def _caption(self, x: float, t: int, end: int) -> PhaseLabels:
         captions = ((track.scheduler.caption(x, k), track, k) for track, k in self._acting(t))
         named = [(caption, track, k) for caption, track, k in captions if caption]
         at_base = "= lr" if math.isclose(x, self.base) else ""
         if not named:
-            return Caption("base rate", "lr", at_base) if at_base else Caption("hold", "")
+            return PhaseLabels("base rate", "lr", at_base) if at_base else PhaseLabels("hold", "")
         gliding = [entry for entry in named if entry[1].scheduler.glide(entry[2])]
         caption, track, k = next((n for n in named if n[0].name == WARM_UP), (gliding or named)[0])
         runs_out = self._next_event(track, t) <= end and len(gliding) == 1
-        return Caption(
+        return PhaseLabels(
             caption.name,
             caption.keys,
             at_base or (caption.first if k == 0 or not gliding else ""),

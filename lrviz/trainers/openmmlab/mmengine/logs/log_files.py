@@ -11,8 +11,8 @@ from lrviz.trainers.common.logs import EXACT, LogFile, files_in, head, unpacked
 from lrviz.trainers.openmmlab.logs.records import (
     BASE_RATE,
     RATE,
+    LoggedSeries,
     Record,
-    Series,
     read_events,
     read_text,
 )
@@ -103,7 +103,7 @@ def read_records(files: Sequence[LogFile]) -> Iterator[Record]:
 
 def _read_scalars(file: LogFile, record: Record) -> None:
     """Adds to the record; the length of an epoch too, if it lacks one and the steps show it."""
-    series = {name: Series(file.name, name, EXACT) for name in (BASE_RATE, RATE)}
+    series = {name: LoggedSeries(file.name, name, EXACT) for name in (BASE_RATE, RATE)}
     firsts: dict[int, int] = {}  # each epoch's first logged step
     last = 0
     for number, epoch, step, rates in _rows(file):

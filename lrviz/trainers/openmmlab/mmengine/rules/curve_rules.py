@@ -13,13 +13,20 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     LR,
     SCHEDULERS,
     YOLOV5,
-    Entry,
-    Hook,
+    SchedulerEntry,
     Settings,
+    YoloHook,
     settings_of,
 )
 from lrviz.trainers.openmmlab.mmengine.curve.building import tracks
-from lrviz.words import count, listed, number, rate, rounded, short
+from lrviz.words import (
+    format_count,
+    format_number,
+    format_rate,
+    join_words,
+    round_proposal,
+    short_key,
+)
 
 _SMOOTH = ("CosineAnnealing", "Poly", "OneCycle", "Linear")
 _PPYOLOE_STRETCH = 1.2  # its recipe stops before the cosine has reached its end
@@ -54,7 +61,7 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
     steps = entry.arguments.get("milestones", ())
     if entry.ends_early and all(entry.begin + step < end for step in steps):
         message = (
-            f"the last scheduler ends at {entry.unit} {number(end)} of {number(horizon)}, "
+            f"the last scheduler ends at {entry.unit} {format_number(end)} of {format_number(horizon)}, "
             "and the rate stands still from there"
         )
         yield _resized(plan, entry, message, horizon / end)
@@ -65,17 +72,19 @@ def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
         goal = min(end, entry.begin + width) if width else end
         if entry.kind in _SMOOTH and 0 < horizon - entry.begin <= 0.9 * (goal - entry.begin):
             message = (
-                f"the run ends at {entry.unit} {number(horizon)}, "
-                f"and {entry.title} is sized to end at {number(goal)}"
+                f"the run ends at {entry.unit} {format_number(horizon)}, "
+                f"and {entry.title} is sized to end at {format_number(goal)}"
             )
             if plan.schedule:
-                message += f": the last rate is {rate(plan.schedule.lr.at(plan.schedule.stop - 1))}"
+                message += (
+                    f": the last rate is {format_rate(plan.schedule.lr.at(plan.schedule.stop - 1))}"
+                )
             planned = max(goal, *(other.end or 0 for other in decays if other.begin >= goal), 0)
             yield _resized(plan, entry, message, horizon / planned)
             return
 
 
-def _hook_misfits_run(plan: Plan[Settings], hook: Hook) -> Iterator[Problem]:
+def _hook_misfits_run(plan: Plan[Settings], hook: YoloHook) -> Iterator[Problem]:
     loop = settings_of(plan).loop
     if not (loop.by_epoch and loop.extent):
         return
@@ -84,9 +93,9 @@ def _hook_misfits_run(plan: Plan[Settings], hook: Hook) -> Iterator[Problem]:
     longest = fitting if hook.name == YOLOV5 else fitting / 0.9
     if epochs <= hook.epochs <= longest:
         return
-    message = f"the run has {count(epochs, 'epoch')}, and the hook's decay {number(hook.epochs)}"
+    message = f"the run has {format_count(epochs, 'epoch')}, and the hook's decay {format_number(hook.epochs)}"
     if plan.schedule:
-        message += f": the last rate is {rate(plan.schedule.lr.at(plan.schedule.stop - 1))}"
+        message += f": the last rate is {format_rate(plan.schedule.lr.at(plan.schedule.stop - 1))}"
     # YOLOv5's decay is one epoch late, so the last epoch has the rate of the last but one.
     elif hook.is_cosine and epochs - 2 > hook.epochs:
         message += ": the rate climbs again"
@@ -102,19 +111,19 @@ def _hook_misfits_run(plan: Plan[Settings], hook: Hook) -> Iterator[Problem]:
     )
 
 
-def _dies_out(entry: Entry, horizon: float) -> Iterator[Problem]:
+def _dies_out(entry: SchedulerEntry, horizon: float) -> Iterator[Problem]:
     since = entry.begin + math.ceil(math.log(0.01, entry.arguments["gamma"]))
     if since < horizon / 2 and not entry.converted:
         key, gamma = f"{entry.key}.gamma", float(f"{0.01 ** (1 / entry.reach):.9g}")
         message = (
             f"gamma applies on every {entry.unit}, so the rate is down to a hundredth "
-            f"by {entry.unit} {number(since)} of {number(horizon)}"
+            f"by {entry.unit} {format_number(since)} of {format_number(horizon)}"
         )
         remedy = f"set gamma={gamma} to get there at the end"
         yield warning(key, message, remedy, proposal=Proposal({key: gamma}), on_curve=True)
 
 
-def _resized(plan: Plan[Settings], last: Entry, message: str, scale: float) -> Problem:
+def _resized(plan: Plan[Settings], last: SchedulerEntry, message: str, scale: float) -> Problem:
     """With every length in the unit of `last` at the share of the run that it had."""
     change: dict[str, Any] = {}
     for entry in settings_of(plan).entries:
@@ -127,17 +136,17 @@ def _resized(plan: Plan[Settings], last: Entry, message: str, scale: float) -> P
                 moved = [round((origin + each) * scale) - shift for each in _as_list(value)]
                 change[key] = moved if isinstance(value, list) else moved[0]
     remedy = f"restate the whole {SCHEDULERS} for this length"
-    own = [f"{short(k)}={value}" for k, value in change.items() if k.startswith(f"{last.key}.")]
+    own = [f"{short_key(k)}={value}" for k, value in change.items() if k.startswith(f"{last.key}.")]
     is_sound = own and not plan.broken_by(Proposal(change))
     if is_sound:
-        remedy += f", with {listed(own)} in {last.title}"
+        remedy += f", with {join_words(own)} in {last.title}"
     if plan.is_resumed:
-        remedy += f"; the checkpoint would undo that edit, so {plan.trainer.afresh}"
+        remedy += f"; the checkpoint would undo that edit, so {plan.trainer.new_schedule_advice}"
     return warning(
         f"{last.key}.end",
         message,
         remedy,
-        proposal=Proposal(change, afresh=plan.is_resumed) if is_sound else None,
+        proposal=Proposal(change, starts_new_schedule=plan.is_resumed) if is_sound else None,
         related=plan.tree.label(settings_of(plan).loop.key, "the run's length"),
         on_curve=True,
     )
@@ -184,8 +193,8 @@ def overlap_compounds(plan: Plan[Settings]) -> Iterator[Problem]:
     for (start, stop, one), (other_start, other_stop, other) in combinations(spans, 2):
         if start < other_stop and other_start < stop:
             message = (
-                f"{other.title} overlaps {one.title}, and the rate reaches {rate(peak)}: "
-                f"{number(rounded(peak / named))} times the highest that the config names"
+                f"{other.title} overlaps {one.title}, and the rate reaches {format_rate(peak)}: "
+                f"{format_number(round_proposal(peak / named))} times the highest that the config names"
             )
             remedy = "let one begin where the other ends"
             related = plan.tree.label(f"{one.key}.type", "this acts at the same time")
@@ -193,7 +202,7 @@ def overlap_compounds(plan: Plan[Settings]) -> Iterator[Problem]:
             return
 
 
-def _levels(entry: Entry, base: float) -> Iterator[float]:
+def _levels(entry: SchedulerEntry, base: float) -> Iterator[float]:
     given = entry.arguments
     yield from (given.get(name) or 0 for name in ("eta_min", "eta_max"))
     shares = (given.get("eta_min_ratio") or 0, *given.get("restart_weights", ()))

@@ -12,11 +12,11 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     RATE,
     SCALING,
     SCHEDULERS,
-    Entry,
+    SchedulerEntry,
     Settings,
     settings_of,
 )
-from lrviz.words import rate, shortened
+from lrviz.words import format_rate, shorten
 
 
 def peak_ignores_lr(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -43,7 +43,9 @@ def peak_ignores_lr(plan: Plan[Settings]) -> Iterator[Problem]:
             if not any(
                 math.isclose(written, r) for r in (top, top / entry.arguments["div_factor"])
             ):
-                message = f"lr is never used: {entry.title} peaks at its eta_max, {rate(top)}"
+                message = (
+                    f"lr is never used: {entry.title} peaks at its eta_max, {format_rate(top)}"
+                )
                 peak = plan.tree.label(f"{entry.key}.eta_max", "this sets the rate")
                 yield warning(RATE, message, "change eta_max instead", related=peak, on_curve=True)
         elif target and target.span.source is not node.span.source:
@@ -52,8 +54,8 @@ def peak_ignores_lr(plan: Plan[Settings]) -> Iterator[Problem]:
                 old = as_number(held.value) if re.search("(?i)lr|rate", name) else None
                 if old and old != written and level > min(old, written):
                     message = (
-                        f"lr is {rate(written)}, but {entry.title} still heads for {rate(level)}, "
-                        f"which was made from {shortened(name)} = {rate(old)}"
+                        f"lr is {format_rate(written)}, but {entry.title} still heads for {format_rate(level)}, "
+                        f"which was made from {shorten(name)} = {format_rate(old)}"
                     )
                     remedy = f"restate the whole {SCHEDULERS} for the new rate"
                     peak = Label(target.place, "this does not follow")
@@ -83,7 +85,9 @@ def scaling_misses_rate(plan: Plan[Settings]) -> Iterator[Problem]:
     if highest and settings.optimizer and (scale := settings.scale) != 1:
         value, entry, name = highest
         is_peak = name == "eta_max" or value > settings.optimizer.rate * min(1, scale)
-        message = f"auto_scale_lr multiplies lr by {scale:.4g}, but {name} stays {rate(value)}"
+        message = (
+            f"auto_scale_lr multiplies lr by {scale:.4g}, but {name} stays {format_rate(value)}"
+        )
         remedy, change = _as_ratios(settings, entry) or ("scale it yourself", None)
         related = plan.tree.label(f"{SCALING}.enable", "switched on here")
         yield (warning if is_peak else note)(
@@ -120,14 +124,14 @@ def floor_erases_multiplier(plan: Plan[Settings]) -> Iterator[Problem]:
     group, own = min(settings.groups.rates.items(), key=lambda each: each[1])
     if own < base and value > max(2 * own, base / 20) * settings.scale:
         message = (
-            f"{name} is the same for all groups, so {shortened(group)} goes from its own "
-            f"{rate(own * settings.scale)} to {rate(value)} like the rest"
+            f"{name} is the same for all groups, so {shorten(group)} goes from its own "
+            f"{format_rate(own * settings.scale)} to {format_rate(value)} like the rest"
         )
         remedy, change = _as_ratios(settings, entry) or ("use cosines with eta_min_ratio", None)
         yield warning(f"{entry.key}.{name}", message, remedy, proposal=change, on_curve=True)
 
 
-def _highest_absolute(settings: Settings) -> tuple[float, Entry, str] | None:
+def _highest_absolute(settings: Settings) -> tuple[float, SchedulerEntry, str] | None:
     levels = [
         (value, entry, name)
         for entry in settings.of(LR)
@@ -137,7 +141,7 @@ def _highest_absolute(settings: Settings) -> tuple[float, Entry, str] | None:
     return max(levels, key=lambda level: level[0], default=None)
 
 
-def _as_ratios(settings: Settings, entry: Entry) -> tuple[str, Proposal] | None:
+def _as_ratios(settings: Settings, entry: SchedulerEntry) -> tuple[str, Proposal] | None:
     """Each cosine's eta_min as a share of the rate, if `entry` is a cosine."""
     base = settings.optimizer.rate if settings.optimizer else 0
     if not base or "eta_min_ratio" not in entry.arguments:

@@ -9,12 +9,12 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     LR,
     MOMENTUM,
     YOLOV5,
-    Entry,
+    SchedulerEntry,
     Settings,
     settings_of,
 )
 from lrviz.trainers.openmmlab.mmengine.config.surroundings import HOOK
-from lrviz.words import count, listed, number, shortened
+from lrviz.words import format_count, format_number, join_words, shorten
 
 
 def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -53,8 +53,8 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
             )
         elif entry.horizon and entry.begin >= entry.horizon:
             message = (
-                f"{entry.title} begins at {entry.unit} {number(entry.begin)}, "
-                f"and the run ends at {number(entry.horizon)}"
+                f"{entry.title} begins at {entry.unit} {format_number(entry.begin)}, "
+                f"and the run ends at {format_number(entry.horizon)}"
             )
             remedy = "schedulers do not move with the run's length: set begin and end anew"
             yield warning(f"{entry.key}.begin", message, remedy, related=loop, on_curve=True)
@@ -97,13 +97,15 @@ def warmup_counts_epochs(plan: Plan[Settings]) -> Iterator[Problem]:
         end, horizon = entry.end, entry.horizon
         if entry.is_warmup and entry.by_epoch and horizon and end and end > horizon:
             change = {f"{entry.key}.by_epoch": False}
-            remedy = f"shorten it or, if {number(end)} iterations are meant, set by_epoch=False"
+            remedy = (
+                f"shorten it or, if {format_number(end)} iterations are meant, set by_epoch=False"
+            )
             if entry.converted:
                 change[f"{entry.key}.convert_to_iter_based"] = False
                 remedy += " without convert_to_iter_based"
             yield error(
                 f"{entry.key}.end",
-                f"the warm-up lasts {count(end, 'epoch')} and the run only {number(horizon)}",
+                f"the warm-up lasts {format_count(end, 'epoch')} and the run only {format_number(horizon)}",
                 remedy,
                 effect="it never ends",
                 proposal=Proposal(change),
@@ -175,11 +177,11 @@ def milestone_misplaced(plan: Plan[Settings]) -> Iterator[Problem]:
         # Those beyond the run's end are milestone-never-reached's.
         due = [step for step in steps if begin or not horizon or step < horizon]
         stop, scale = min(end, horizon or end), loop.per_epoch if entry.converted else 1
-        shifted = f"milestones count from begin={number(begin)}"
+        shifted = f"milestones count from begin={format_number(begin)}"
         remedy, change = _realigned(entry)
         if late := [step for step in due if begin + step >= stop]:
             whose = "run" if horizon and horizon <= end else "scheduler"
-            message = f"the {whose} ends at {entry.unit} {number(stop)}"
+            message = f"the {whose} ends at {entry.unit} {format_number(stop)}"
             yield warning(
                 key,
                 f"{message} and {shifted}" if begin else message,
@@ -194,26 +196,24 @@ def milestone_misplaced(plan: Plan[Settings]) -> Iterator[Problem]:
             message = f"milestones must fall on a whole {unit}, so {_never(odd, steps)}"
             yield warning(key, message, "write whole numbers", on_curve=True)
         elif begin > 0:
-            real = shortened(listed(number(begin + step) for step in steps))
+            real = shorten(join_words(format_number(begin + step) for step in steps))
             message = f"{shifted}, so the rate drops after {entry.unit} {real}"
             yield note(key, message, remedy, proposal=change)
 
 
-def _realigned(entry: Entry) -> tuple[str, Proposal | None]:
+def _realigned(entry: SchedulerEntry) -> tuple[str, Proposal | None]:
     change: dict[str, float] = {f"{entry.key}.begin": 0} if entry.begin else {}
     if entry.horizon and (entry.end or 0) < entry.horizon:
         change[f"{entry.key}.end"] = math.ceil(entry.horizon)
     remedy = "move end to the end of the run, or delete it"
     if entry.begin:
-        remedy = (
-            f"if they count from the run's start, subtract {number(entry.begin)} or set begin=0"
-        )
+        remedy = f"if they count from the run's start, subtract {format_number(entry.begin)} or set begin=0"
     return remedy, Proposal(change) if change else None
 
 
 def _never(lost: list[float], steps: list[float]) -> str:
     verb = "never fires" if len(lost) == 1 else "never fire"
-    said = f"{shortened(listed(map(number, lost)))} {verb}"
+    said = f"{shorten(join_words(map(format_number, lost)))} {verb}"
     return f"{said}: no decay is left" if lost == steps else said
 
 
@@ -237,8 +237,8 @@ def cosine_rebounds(plan: Plan[Settings]) -> Iterator[Problem]:
         if (width - 1 if entry.ticks_by_epoch else width) > 1.064 * period > 0:
             yield warning(
                 key,
-                f"{entry.title} runs for {count(width, entry.unit)} "
-                f"and turns back after its T_max of {number(period)}",
+                f"{entry.title} runs for {format_count(width, entry.unit)} "
+                f"and turns back after its T_max of {format_number(period)}",
                 f"set T_max={width:.12g}, or end={entry.begin + period:.12g} to stay at eta_min",
                 proposal=Proposal({key: width if width % 1 else int(width)}),
                 on_curve=True,
@@ -262,7 +262,9 @@ def momentum_reaches_one(plan: Plan[Settings]) -> Iterator[Problem]:
     for entry in settings_of(plan).of(MOMENTUM):
         key, target = f"{entry.key}.eta_min", entry.arguments.get("eta_min") or 0
         if target >= 1:
-            message = f"eta_min is a value and no ratio, so {name} heads for {number(target)}"
+            message = (
+                f"eta_min is a value and no ratio, so {name} heads for {format_number(target)}"
+            )
             remedy, change = "write the momentum itself", None
             if start and target == 1:
                 message += f", not back to {start:g}"

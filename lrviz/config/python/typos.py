@@ -2,7 +2,7 @@
 
 import re
 
-from lrviz.config.slips import FENCE, Slip, conflict, in_value
+from lrviz.config.typos import FENCE, Slip, conflict, in_value
 from lrviz.errors import MalformedError
 from lrviz.source import Span
 

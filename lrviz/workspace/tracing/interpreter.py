@@ -42,7 +42,7 @@ from lrviz.workspace.tracing.terms import (
 )
 
 T = TypeVar("T", bound=Table)
-Model = Callable[["Run", Call], Any]
+Model = Callable[["Interpreter", Call], Any]
 
 DEAD = Marker("DEAD")  # the result of a branch that ends in an exception
 
@@ -50,7 +50,7 @@ DEAD = Marker("DEAD")  # the result of a branch that ends in an exception
 class Made(NamedTuple):
     """A fallback that is an object, not a function. It is made when the script first uses it."""
 
-    make: Callable[[Run], Any]
+    make: Callable[[Interpreter], Any]
 
 
 class World(NamedTuple):
@@ -69,7 +69,7 @@ class World(NamedTuple):
     replacements: Mapping[str, Model | str] = {}
     fallbacks: Mapping[str, Model | Made | str] = {}
     # By name: what the whole config has beside its keys, such as a method. Each gets the config.
-    config_attributes: Mapping[str, Callable[[Run, Section], Any]] = {}
+    config_attributes: Mapping[str, Callable[[Interpreter, Section], Any]] = {}
     libraries: Collection[str] = ()  # packages that are not entered, even inside the checkout
     readers: Collection[str] = ()  # libraries whose functions change none of their arguments
     is_python2: bool = False  # `/` rounds whole numbers down, unless a module imports `division`
@@ -102,10 +102,12 @@ class Event(NamedTuple):
     @property
     def is_fallback(self) -> bool:
         """Tell whether it happens only after a library's call has failed."""
-        return any(isinstance(each.condition, Failure) and each.holds for each in self.assumptions)
+        return any(
+            isinstance(each.condition, CallFailure) and each.holds for each in self.assumptions
+        )
 
 
-class Failure(Unknown):
+class CallFailure(Unknown):
     """The condition that a call in a `try` block has failed."""
 
     __slots__ = ()
@@ -128,12 +130,12 @@ class Stop(Exception):
         self.why = why
 
 
-class Run:
+class Interpreter:
     """A branch is not undone when it has been read. Each write inside it is a choice instead."""
 
     # Given by `trace`, since expressions, statements and calls all need each other.
-    expressions: Mapping[type, Callable[[Run, Any], Any]]
-    statements: Mapping[type, Callable[[Run, Any], None]]
+    expressions: Mapping[type, Callable[[Interpreter, Any], Any]]
+    statements: Mapping[type, Callable[[Interpreter, Any], None]]
     call: Callable[[Any, Call], Any]
     library: Mapping[str, Model]
     frame: Frame
