@@ -22,23 +22,23 @@ _LOOP_KEYS = {"type", "by_epoch", "max_epochs", "max_iters", "val_interval"}
 
 
 def recognises(root: Node) -> bool:
-    """Any part of a config will do. The table asks mmcv first."""
+    """Tell whether a config has any section of MMEngine's. mmcv has been asked before."""
     loop = root.find(LOOP)
     if loop and loop.entries and _LOOP_KEYS.isdisjoint(loop.entries):
         return False  # in early MMDetection, train_cfg belongs to the model
-    parts = (*TRAINING, "model", "default_hooks", "test_dataloader", "custom_hooks")
+    names = (*TRAINING, "model", "default_hooks", "test_dataloader", "custom_hooks")
     # A training script has such names too, for objects that only running it would give.
-    return any(node and isinstance(node.value, dict | list) for node in map(root.find, parts))
+    return any(node and isinstance(node.value, dict | list) for node in map(root.find, names))
 
 
 TRAINER = Trainer(
-    "mmengine",
-    "MMEngine",
-    recognises,
-    load,
-    read,
-    build,
-    (
+    name="mmengine",
+    title="MMEngine",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
+    rules=(
         *LOADING_RULES,
         scheduler_breaks_down,
         epoch_never_ends,

@@ -39,65 +39,76 @@ _FLAGS = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    known = (RATE, BATCH, EPOCHS, ITERATIONS)
-    start = read_start(command, flags, given, known, accumulates=True)
-    document, root, found = start.document, start.root, start.launch
-    overrides = dict(found.overrides)
+    """Load the command's config, and collect what its flags say about the launch."""
+    schedule_keys = (RATE, BATCH, EPOCHS, ITERATIONS)
+    start = read_start(command, flags, given, schedule_keys, accumulates=True)
+    document = start.document
+    root = start.root
+    launch = start.launch
+
+    overrides = dict(launch.overrides)
     if flags.values["auto_scale_lr"]:
         overrides[f"{SCALING}.enable"] = True
-    typed = flags.values["resume"]
-    problems = list(found.problems)
-    if not os.path.isfile(command.program) and root.get("default_scope") == "mmrotate":
-        problems += _refused_by_mmrotate(command, typed, value_of(given.torch))
-        typed = bool(typed)
-    elif os.path.isfile(command.program) and not document.missing:
-        problems += _refused_by_script(command, flags, document, root, given.over(found))
-    found = replace(found, overrides=overrides, problems=problems)
-    is_off = flags.values["no_validate"] or read_program(command).changes_validation
-    if root.get("val_cfg") is not None and not is_off:
+    resume_flag = flags.values["resume"]
+    problems = list(launch.problems)
+    has_script = os.path.isfile(command.program)
+    if not has_script and root.get("default_scope") == "mmrotate":
+        problems += _check_mmrotate_flags(command, resume_flag, value_of(given.torch))
+        resume_flag = bool(resume_flag)  # MMRotate's --resume is a switch
+    elif has_script and not document.missing:
+        problems += _check_flags_in_script(command, flags, document, root, given.over(launch))
+    launch = replace(launch, overrides=overrides, problems=problems)
+
+    skips_validation = flags.values["no_validate"] or read_program(command).changes_validation
+    if root.get("val_cfg") is not None and not skips_validation:
         skipping = "to train without it, set val_cfg, val_dataloader and val_evaluator to None"
-        found = found.over(Launch(records=[Validates(skipping)]))
+        launch = launch.over(Launch(records=[Validates(skipping)]))
     if given.checkpoint:
-        return document, found
-    return document, found.over(search.read(command, given, start, typed))
+        return document, launch
+    return document, launch.over(search.read(command, given, start, resume_flag))
 
 
-def _refused_by_mmrotate(command: Command, resume: object, torch: str | None) -> Iterator[Problem]:
-    """Where its script is not there to be read: how its flags differ from MMDetection's."""
-    if resume not in (None, "auto"):
-        message, remedy = "MMRotate's --resume takes no path", "add --cfg-options load_from=PATH"
-        yield refused_command(command.span("--resume"), message, remedy)
+def _check_mmrotate_flags(
+    command: Command, resume_flag: object, torch: str | None
+) -> Iterator[Problem]:
+    """Report flags that MMRotate's stock script refuses, although MMDetection's takes them."""
+    if resume_flag not in (None, "auto"):
+        message = "MMRotate's --resume takes no path"
+        yield refused_command(command.span("--resume"), message, "add --cfg-options load_from=PATH")
     if command.passes_local_rank and torch and release(torch) >= (2,):
         message = "torch.distributed.launch passes --local-rank, which MMRotate does not take"
         yield refused_command(command.span(), message, "start tools/train.py with torchrun")
 
 
-def _refused_by_script(
+def _check_flags_in_script(
     command: Command, flags: Flags, document: Document, root: Node, launch: Launch
 ) -> Iterator[Problem]:
-    """The checks that some train scripts make of a flag."""
+    """Report --auto-scale-lr or --amp if the script crashes on a key that the flag needs."""
     traits = find_traits(document.source.path, launch)
 
     def find_crash(dest: str) -> str:
         """Give the line at which the script fails with this flag, and not without."""
         if not flags.values[dest]:
             return ""
-        anyway = traits.follow(root, launch, SCRIPT_KEYS, **{dest: False}).crashes
-        crashes = traits.follow(root, launch, SCRIPT_KEYS).crashes
-        return next((crash.place for crash in crashes if crash not in anyway), "")
+        crashes_without_flag = traits.follow(root, launch, SCRIPT_KEYS, **{dest: False}).crashes
+        for crash in traits.follow(root, launch, SCRIPT_KEYS).crashes:
+            if crash not in crashes_without_flag:
+                return crash.place
+        return ""
 
     absent = [key for key in ("enable", "base_batch_size") if not root.find(f"{SCALING}.{key}")]
     if absent == ["enable"] and (place := find_crash("auto_scale_lr")):
         message = f"--auto-scale-lr needs the key {SCALING}.enable at {place}"
         span = command.span("--auto-scale-lr")
         yield refused_command(span, message, "add enable=False", basis=Basis.PROVEN)
-    is_plain = root.get("optim_wrapper.type") in ("OptimWrapper", "AmpOptimWrapper")
-    if not is_plain and (place := find_crash("amp")):
+    has_stock_wrapper = root.get("optim_wrapper.type") in ("OptimWrapper", "AmpOptimWrapper")
+    if not has_stock_wrapper and (place := find_crash("amp")):
         message = f"--amp needs type='OptimWrapper' in optim_wrapper at {place}"
         yield refused_command(command.span("--amp"), message, "add that key", basis=Basis.PROVEN)
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    """Rewrite the script's arguments so that they apply a remedy. None if they cannot."""
     tail = list[str](command.tail)
     if weights := find_weights(plan, proposal):
         keys = {**proposal.keys, "load_from": weights}

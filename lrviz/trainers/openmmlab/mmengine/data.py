@@ -9,4 +9,5 @@ from lrviz.workspace.command import Command
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    """Count the samples of train_dataloader's dataset, from its annotation files."""
     return count_dataset(plan, command, DATASET, Generation.MMENGINE)

@@ -11,13 +11,13 @@ optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
 param_scheduler = [dict(type='CosineAnnealingLR')]
 """
 SCRIPT = "from mmengine.runner import Runner\n"
-LOOP, SAMPLER = "train_cfg = dict(type='Own')", "train_dataloader = dict(sampler=dict(type='Own'))"
-HOOK, STEPPER = (
-    "custom_hooks = [dict(type='Own')]",
-    "default_hooks = dict(param_scheduler=dict(type='Own'))",
-)
+LOOP = "train_cfg = dict(type='Own')"
+SAMPLER = "train_dataloader = dict(sampler=dict(type='Own'))"
+HOOK = "custom_hooks = [dict(type='Own')]"
+STEPPER = "default_hooks = dict(param_scheduler=dict(type='Own'))"
 SETS_RATE = "def before_train_iter(self): group['lr'] = 0"
-DOUBTED, DECLINED = [("uncertain-schedule", "note")], [("cannot-simulate", "note")]
+DOUBTED = [("uncertain-schedule", "note")]
+DECLINED = [("cannot-simulate", "note")]
 
 
 def audit(change, code="", script=SCRIPT):
@@ -61,7 +61,7 @@ def test_a_stock_name_that_the_checkout_defines_is_neither_certain_nor_a_crash()
     ]
 
 
-def test_what_the_script_does_to_the_config():
+def test_the_scripts_edits_to_the_config_are_followed():
     loaded = f"{SCRIPT}from mmengine import Config\ncfg = Config.fromfile(path)\n"
     assert audit("", script=f"{loaded}cfg.optim_wrapper.optimizer.lr *= gpus") == DOUBTED
     assert audit("", script="from mmengine import Config\nimport lightning") == DOUBTED
@@ -70,6 +70,6 @@ def test_what_the_script_does_to_the_config():
 
 
 @pytest.mark.parametrize("base", ["mmdet::_base_/default_runtime.py", "../x/_base_/models/a.py"])
-def test_a_lost_base_that_holds_no_schedule_casts_no_doubt(base):
+def test_a_lost_base_that_holds_no_schedule_leaves_the_curve_certain(base):
     path = write(f"_base_ = '{base}'\n{CONFIG}", "alone.py")
     assert [found["rule"] for found in findings(path, "--samples", 40)] == ["base-not-found"]

@@ -41,7 +41,8 @@ STATES = [
     {"start_factor": 0.1, "end_factor": 1.0, "begin": 0, "end": 10, **TIMING},
     {"T_max": 70, "eta_min": 0.0002, "eta_min_ratio": None, "begin": 14, "end": 84, **TIMING},
 ]
-AT_42, AT_83 = 0.013159268244311989, 0.0002099686412409856
+AT_42 = 0.013159268244311989
+AT_83 = 0.0002099686412409856
 
 
 @pytest.fixture(autouse=True)
@@ -105,7 +106,7 @@ def test_options_add_up_and_index_lists():
 @pytest.mark.parametrize(
     "option", ["param_scheduler.2.end=9", "train_cfg.max_epochs.x=1", "seed", "a=[1,", "a=f(1,2)"]
 )
-def test_an_option_that_the_loader_dies_on(option):
+def test_an_option_that_the_loader_dies_on_is_an_error(option):
     assert found(check(f"--cfg-options '{option}'"), "refused-command").crash
 
 
@@ -206,7 +207,7 @@ def test_a_moved_work_folder_gets_the_checkpoints_new_path():
     assert corrected_command(finding).endswith(f"--resume {SAVED}")
 
 
-def test_a_state_that_cannot_be_traced_is_a_doubt():
+def test_a_state_that_cannot_be_traced_makes_the_curve_uncertain():
     def is_doubted(flags=""):
         return bool(check(f"--resume {flags}").simulation.plan.uncertainties)
 

@@ -136,7 +136,7 @@ CBGS = "dict(type='CBGSDataset', dataset={})"
         (PLAIN, "num_batch_per_epoch=7", 7),
     ],
 )
-def test_epoch_length(dataset, more, length):
+def test_an_epoch_has_as_many_iterations_as_the_loader(dataset, more, length):
     simulation = lrviz.simulate(config(train_dataloader=loader(dataset, more)), samples=101, gpus=2)
     assert simulation.iterations == 100 * length
 
@@ -252,7 +252,7 @@ def test_an_extended_run_keeps_its_decays_and_draws_no_warning():
     assert [found for found in resumed.findings if found.severity != "note"] == []
 
 
-def test_a_weight_decay_scheduler_that_is_added_on_resume():
+def test_a_weight_decay_scheduler_can_be_added_on_resume():
     text = """
 train_cfg = dict(by_epoch=True, max_epochs=4)
 train_dataloader = dict(batch_size=1)

@@ -87,13 +87,13 @@ def test_a_resume_without_the_first_log_is_taken_to_have_had_its_config(work_dir
     assert outcome(work_dir) == ("match", 24)
 
 
-def test_captured_output_of_two_launches(work_dir):
+def test_captured_output_of_two_launches_is_split(work_dir):
     text = "".join(path.read_text() for path in sorted(work_dir.glob("*/*.log")))
     Path("nohup.out").write_text(text.replace(" INFO ", " \x1b[4m\x1b[97mINFO\x1b[0m "))
     assert outcome("nohup.out") == ("match", 60)
 
 
-def test_an_iteration_loop_whose_base_lr_is_not_scaled():
+def test_an_iteration_loop_may_log_an_unscaled_base_lr():
     assert outcome(RUNS / "iterations") == ("match", 16)
 
 
@@ -103,7 +103,7 @@ def test_scalars_that_a_later_launch_appended_are_not_this_ones(run):
     assert outcome(run) == ("match", 72)
 
 
-def test_a_launch_that_has_logged_nothing_yet(run):
+def test_a_launch_may_have_logged_nothing_yet(run):
     log = (run / "train.log").read_text()
     Path("new.log").write_text(log[: log.index("Epoch(train)")])
     assert outcome("new.log") == ("no-data", 0)
@@ -136,7 +136,7 @@ def log(*rates, wrapper="", head=HEAD):
         (("1.0000e-02", "nan", "1.0000e-03"), "mismatch"),
     ],
 )
-def test_plain_decimals_and_nan(rates, verdict):
+def test_a_log_may_have_plain_decimals_and_nan(rates, verdict):
     assert outcome(log(*rates)) == (verdict, 3)
 
 
@@ -175,13 +175,13 @@ def test_the_last_validation_finishes_a_run(run):
     assert lrviz.verify(run).unfinished is None
 
 
-def test_gzip_and_a_prefix_on_each_line(run):
+def test_a_log_may_be_gzipped_and_have_a_prefix_on_each_line(run):
     text = re.sub("(?m)^(?=.|\n)", "[rank0]:", (run / "train.log").read_text())
     Path("train.log.gz").write_bytes(gzip.compress(text.encode()))
     assert outcome("train.log.gz") == ("match", 36)
 
 
-def test_an_event_file_beside_its_config():
+def test_an_event_file_is_verified_against_the_config_beside_it():
     def record(step, rate):
         value = b"\x0a\x02lr\x15" + struct.pack("<f", rate)
         event = b"\x09" + bytes(8) + bytes([0x10, step, 0x2A, 11, 0x0A, 9]) + value

@@ -26,7 +26,8 @@ default_hooks = dict(param_scheduler=dict(
 """
 PPYOLOE = YOLOV5.replace("YOLOv5Param", "PPYOLOEParam").replace("_mim_", "_min_")
 PPYOLOE = PPYOLOE.replace("max_epochs=10, ", "total_epochs=12, ")
-MISFIT, DOUBT = "schedule-misfits-run", "uncertain-schedule"
+MISFIT = "schedule-misfits-run"
+DOUBT = "uncertain-schedule"
 
 
 def audit(config, *options):
@@ -53,7 +54,7 @@ def test_a_sound_config_has_no_finding(config):
         (PPYOLOE, 20, "total_epochs to 24"),
     ],
 )
-def test_a_decay_of_another_length_than_the_run(config, epochs, remedy):
+def test_a_decay_of_another_length_than_the_run_is_reported(config, epochs, remedy):
     said = audit(config, "--epochs", epochs)
     assert said.keys() - {"warmup-covers-run"} == {MISFIT}
     assert said[MISFIT].endswith(f"set {HOOK}.{remedy}")
@@ -80,7 +81,7 @@ def test_the_default_warmup_outlasts_a_small_run():
         (PPYOLOE, "'OneCycleLR', eta_max=0.01", "cannot-simulate", "OneCycleLR beside"),
     ],
 )
-def test_a_scheduler_beside_the_hook(config, scheduler, rule, words):
+def test_a_scheduler_beside_the_hook_is_reported(config, scheduler, rule, words):
     assert words in audit(config.replace("= None", f"= [dict(type={scheduler})]"))[rule]
 
 
@@ -92,7 +93,7 @@ def test_a_scheduler_beside_the_hook(config, scheduler, rule, words):
         ("max_epochs=10, ", "max_epochs=0, ", f"{HOOK}.max_epochs"),
     ],
 )
-def test_what_mmyolo_crashes_on(old, new, key):
+def test_a_setting_that_crashes_mmyolo_is_reported(old, new, key):
     found = findings(write(YOLOV5.replace(old, new), "a.py"))
     assert [each["key"] for each in found if each["crash"]] == [key]
 

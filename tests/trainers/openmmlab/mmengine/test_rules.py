@@ -14,7 +14,8 @@ param_scheduler = [
     dict(type='CosineAnnealingLR', eta_min=lr * 10, end=4, convert_to_iter_based=True),
     dict(type='CosineAnnealingLR', begin=4, end=max_epochs, convert_to_iter_based=True)]
 """
-SCHEDULER, OPTIMIZER = "param_scheduler.0", "optim_wrapper.optimizer"
+SCHEDULER = "param_scheduler.0"
+OPTIMIZER = "optim_wrapper.optimizer"
 
 
 def child(text):
@@ -74,7 +75,7 @@ CRASHES = {
 
 @pytest.mark.parametrize("options", [(), ("--samples", 40)], ids=["bare", "sized"])
 @pytest.mark.parametrize(("text", "key"), CRASHES.items())
-def test_crash(text, key, options):
+def test_a_config_that_crashes_mmengine_is_an_error(text, key, options):
     assert [found["key"] for found in findings(child(text), *options) if found["crash"]] == [key]
 
 
@@ -116,7 +117,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize(("text", "expected"), MISTAKES.items())
-def test_mistake(text, expected):
+def test_a_mistake_in_the_schedulers_is_reported(text, expected):
     (found,) = audit(text)
     assert (found["rule"], found["crash"]) == (expected[0], False)
     assert expected[1] in found["message"]
@@ -147,7 +148,7 @@ def test_mistake(text, expected):
         "runner_type = 'FlexibleRunner'",
     ],
 )
-def test_no_false_alarm(text):
+def test_a_sound_setting_draws_no_finding(text):
     assert audit(text) == []
 
 

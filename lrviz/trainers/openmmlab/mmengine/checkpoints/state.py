@@ -13,97 +13,147 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     MOMENTUM,
     WEIGHT_DECAY,
     Restored,
+    SavedValue,
     SchedulerEntry,
+    Settings,
 )
 
-GROUPS, STATES = "param_groups", "param_schedulers"  # what Checkpoint.saved holds
+# The two entries of Checkpoint.saved.
+GROUPS = "param_groups"
+STATES = "param_schedulers"
 
 
-def as_saved(restored: Restored, saved: Mapping[str, Any]) -> Restored:
-    """With the state in the file, which an earlier resume may have taken from another config."""
-    first, states = restored.first, saved.get(STATES, ())
+def apply_saved_state(restored: Restored, saved: Mapping[str, Any]) -> Restored:
+    """Correct the first launch's settings by the optimizer's and schedulers' state in the file.
+
+    The two can differ, since an earlier resume may have taken that state from another config.
+    """
+    first = restored.first
+    states = saved.get(STATES, ())
     entries = [
-        _in_state(e, states[e.position], restored)
-        for e in first.entries
-        if e.position < len(states)
+        _apply_scheduler_state(entry, states[entry.position], restored)
+        for entry in first.entries
+        if entry.position < len(states)
     ]
     groups = [group for group in saved.get(GROUPS, ()) if isinstance(group, dict)]
-    values = [value for group in groups for value in _values(group)]
-    rates, scale = [initial for target, initial, _ in values if target == LR], first.scale
+    values = [value for group in groups for value in _read_group(group)]
+    initial_rates = [value.initial for value in values if value.target == LR]
     base = first.optimizer.rate if first.optimizer else 0
+    scale = first.scale
     if any("max_lr" in group for group in groups):
-        # OneCycle has replaced initial_lr, so only the order of the groups' rates is left.
-        starts = sorted({base, *first.groups.rates.values()})
-        nows = sorted({now for target, _, now in values if target == LR})
-        nows = nows * len(starts) if len(nows) == 1 else nows
-        paired = zip(starts, nows, strict=True) if len(nows) == len(starts) else ()
-        values = [each for each in values if each[0] != LR]
-        values += ((LR, start * scale, now) for start, now in paired)
-    elif base and rates:
-        scale = _scale_of(rates, [base, *first.groups.rates.values()], scale)
+        values = _recover_initial_rates(values, first, base)
+    elif base and initial_rates:
+        scale = _infer_scale(initial_rates, [base, *first.groups.rates.values()], scale)
     first = first._replace(entries=entries, classes=first.classes[: len(states)], scale=scale)
     return restored._replace(first=first, has_optimizer=GROUPS in saved, values=values)
 
 
-def _scale_of(saved: Sequence[float], written: Sequence[float], scale: float) -> float:
-    """What the groups' written rates, the base first, were multiplied by to give the saved ones."""
+def _recover_initial_rates(
+    values: Sequence[SavedValue], first: Settings, base: float
+) -> list[SavedValue]:
+    """Pair the saved rates with the config's initial ones by size, or drop them if they do not fit.
+
+    OneCycleLR has replaced each group's initial_lr, so only the order of the rates is left.
+    """
+    recovered = [value for value in values if value.target != LR]
+    initial_rates = sorted({base, *first.groups.rates.values()})
+    current_rates = sorted({value.current for value in values if value.target == LR})
+    if len(current_rates) == 1:
+        current_rates *= len(initial_rates)
+    if len(current_rates) == len(initial_rates):
+        for initial, current in zip(initial_rates, current_rates, strict=True):
+            recovered.append(SavedValue(LR, initial * first.scale, current))
+    return recovered
+
+
+def _infer_scale(saved: Sequence[float], written: Sequence[float], assumed: float) -> float:
+    """Find the factor that takes the config's rates to the checkpoint's initial rates.
+
+    `written` has the base rate first. The `assumed` factor stays unless another fits better.
+    """
 
     def explains(factor: float) -> bool:
-        return all(any(math.isclose(rate * factor, each) for rate in written) for each in saved)
+        scaled = [rate * factor for rate in written]
+        return all(any(math.isclose(rate, initial) for rate in scaled) for initial in saved)
 
-    by_highest = max(saved) / max(*written, 0)
-    has_base = any(math.isclose(written[0] * scale, each) for each in saved)
-    return scale if has_base and (explains(scale) or not explains(by_highest)) else by_highest
+    ratio_of_highest = max(saved) / max(*written, 0)
+    has_base = any(math.isclose(written[0] * assumed, initial) for initial in saved)
+    if has_base and (explains(assumed) or not explains(ratio_of_highest)):
+        return assumed
+    return ratio_of_highest
 
 
 def is_out_of_step(restored: Restored, saved: Mapping[str, Any]) -> bool:
-    """Whether a scheduler has taken other steps than the run, as one added on a resume has."""
+    """Tell whether a saved scheduler has taken other steps than the run, or than its like.
+
+    That is so for one that was added on an earlier resume.
+    """
     states = (state for state in saved.get(STATES, ()) if isinstance(state, dict))
-    lags = {(bool(state.get("by_epoch")), _lag(state, restored)) for state in states}
-    return any(abs(lag) > 1 for _, lag in lags) or len(lags) > len({unit for unit, _ in lags})
+    lags = {(bool(state.get("by_epoch")), _count_lag(state, restored)) for state in states}
+    units = {by_epoch for by_epoch, _ in lags}
+    return any(abs(lag) > 1 for _, lag in lags) or len(lags) > len(units)
 
 
-def _lag(state: Mapping[str, Any], restored: Restored) -> float:
-    """A checkpoint can be saved ahead of the last step, so a lag of 1 is none."""
-    done = restored.epochs if state.get("by_epoch") else restored.iteration
+def _count_lag(state: Mapping[str, Any], restored: Restored) -> float:
+    """Count the steps by which a scheduler's saved state is behind the run.
+
+    A checkpoint can be saved ahead of the scheduler's last step, so a lag of 1 is normal.
+    """
+    finished = restored.epochs if state.get("by_epoch") else restored.iteration
     steps = as_number(state.get("_global_step"))
-    return 0 if steps is None else done - steps
+    return 0 if steps is None else finished - steps
 
 
-def _values(group: Mapping[str, Any]) -> Iterator[tuple[str, float, float]]:
+def _read_group(group: Mapping[str, Any]) -> Iterator[SavedValue]:
+    """Give the rate, the momentum and the weight decay of a saved parameter group."""
     for target in (LR, MOMENTUM, WEIGHT_DECAY):
-        now = as_number(group.get(target))
-        initial = as_number(group.get(f"initial_{target}", now))
-        if now is not None and initial is not None:
-            yield target, initial, now
+        current = as_number(group.get(target))
+        initial = as_number(group.get(f"initial_{target}", current))
+        if current is not None and initial is not None:
+            yield SavedValue(target, initial, current)
 
 
-def _in_state(entry: SchedulerEntry, state: object, restored: Restored) -> SchedulerEntry:
-    """A scheduler as its state_dict has it: in its own ticks, counted from when it was built."""
+def _apply_scheduler_state(
+    entry: SchedulerEntry, state: object, restored: Restored
+) -> SchedulerEntry:
+    """Replace a scheduler's settings by those of its state_dict, where that can be read.
+
+    The state counts in the scheduler's own ticks, from when it was built.
+    """
     if not isinstance(state, dict):
         return entry
-    begin, end, steps = (as_number(state.get(name)) for name in ("begin", "end", "_global_step"))
-    if begin is None or steps is None:
+    begin = as_number(state.get("begin"))
+    end = as_number(state.get("end"))
+    if begin is None or as_number(state.get("_global_step")) is None:
         return entry
-    by_epoch, written = bool(state.get("by_epoch")), dict(entry.arguments)
-    if "eta_min_ratio" in written.keys() & state.keys():  # only the state says which is in use
-        written |= {"eta_min": None, "eta_min_ratio": None}
-    late = lag if (lag := _lag(state, restored)) > 1 else 0
+    arguments = dict(entry.arguments)
+    if "eta_min_ratio" in arguments and "eta_min_ratio" in state:
+        arguments |= {"eta_min": None, "eta_min_ratio": None}  # only the state says which is in use
+    for name, written in arguments.items():
+        arguments[name] = _read_saved_argument(state.get(name), written)
+    lag = _count_lag(state, restored)
+    delay = lag if lag > 1 else 0
     return entry._replace(
-        by_epoch=by_epoch,
+        by_epoch=bool(state.get("by_epoch")),
         converted=False,
-        begin=begin + late,
-        end=(end or limits.ITERATIONS) + late,
-        arguments={name: _saved(state.get(name), own) for name, own in written.items()},
+        begin=begin + delay,
+        end=(end or limits.ITERATIONS) + delay,
+        arguments=arguments,
     )
 
 
-def _saved(value: Any, written: Any) -> Any:
+def _read_saved_argument(saved: Any, written: Any) -> Any:
+    """Give a scheduler's saved number or list of numbers, or else the config's `written` value."""
+    if isinstance(written, bool | str):
+        return written
     if not isinstance(written, list):
-        number = None if isinstance(written, bool | str) else as_number(value)
+        number = as_number(saved)
         return written if number is None else number
-    counted = next(iter(getattr(value, "args", ())), None)  # milestones are held in a Counter
-    if isinstance(counted, dict) and all(type(n) is int for n in counted.values()):
-        value = list(islice(Counter(counted).elements(), limits.MILESTONES))
-    numbers = list(map(as_number, value)) if isinstance(value, list) else [None]
+    # Milestones are pickled as Counter({milestone: how often}).
+    counts = next(iter(getattr(saved, "args", ())), None)
+    if isinstance(counts, dict) and all(type(count) is int for count in counts.values()):
+        saved = list(islice(Counter(counts).elements(), limits.MILESTONES))
+    if not isinstance(saved, list):
+        return written
+    numbers = list(map(as_number, saved))
     return written if None in numbers else numbers

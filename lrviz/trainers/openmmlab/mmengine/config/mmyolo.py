@@ -17,10 +17,10 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
     Settings,
     YoloHook,
 )
-from lrviz.trainers.openmmlab.mmengine.curve.building import foreseen_breakdowns
+from lrviz.trainers.openmmlab.mmengine.curve.building import foresee_breakdowns
 from lrviz.words import find_intended_name, format_number, join_words, quote_value
 
-# For each field of Hook, the argument that sets it and that argument's default.
+# For each field of YoloHook, the argument that sets it and that argument's default.
 _ARGUMENTS: dict[str, dict[str, tuple[str, float]]] = {
     YOLOV5: {
         "epochs": ("max_epochs", 300),
@@ -45,13 +45,14 @@ _CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
 
 def key_of(hook: YoloHook, field: str) -> str:
     """Name the config's key that sets a field of the hook."""
-    return f"{hook.key}.{_ARGUMENTS[hook.name][field][0]}"
+    argument, _ = _ARGUMENTS[hook.name][field]
+    return f"{hook.key}.{argument}"
 
 
 def find_stock_hook(traits: Traits, name: str) -> str:
     """Name the hook of MMYOLO that this class is or extends, or '' if there is none."""
-    own = traits.find_class(name, _ARGUMENTS)
-    stock = own.base if own else name
+    definition = traits.find_class(name, _ARGUMENTS)
+    stock = definition.base if definition else name
     return stock if stock in _ARGUMENTS else ""
 
 
@@ -74,7 +75,7 @@ def read_hook(keys: Reader, key: str, traits: Traits) -> YoloHook | None:
     """Read the hook of MMYOLO at `key`. Return None if a value blocks the simulation."""
     title = type_of(keys.root.find(key))
     name = find_stock_hook(traits, title)
-    _doubt_changes(keys, key, title, name, traits)
+    _report_changed_hook(keys, key, title, name, traits)
     arguments = _ARGUMENTS[name]
     accepted = ["priority", *(argument for argument, _ in arguments.values())]
     check_arguments(keys, key, [*accepted, "scheduler_type"] if name == YOLOV5 else accepted)
@@ -91,7 +92,8 @@ def read_hook(keys: Reader, key: str, traits: Traits) -> YoloHook | None:
     return hook if _is_usable(keys, hook) else None
 
 
-def _doubt_changes(keys: Reader, key: str, title: str, stock: str, traits: Traits) -> None:
+def _report_changed_hook(keys: Reader, key: str, title: str, stock: str, traits: Traits) -> None:
+    """Mark the curve as uncertain if the checkout edits the `stock` hook, or `title` extends it."""
     changed = traits.changed_in_mmyolo(stock)
     subclass = traits.find_class(title, _ARGUMENTS)
     if subclass and (subclass.methods or subclass.constants):
@@ -102,19 +104,21 @@ def _doubt_changes(keys: Reader, key: str, title: str, stock: str, traits: Trait
 
 
 def _read_shape(keys: Reader, key: str) -> str | None:
+    """Read the hook's scheduler_type: 'linear' or 'cosine'. Report any other, and give None."""
     shape: str | None = keys.read(key, "'linear' or 'cosine'", as_text, "linear")
     if shape is None or shape in _SHAPES:
         return shape
-    meant = "cosine" if shape.lower().startswith("cos") else find_intended_name(shape, _SHAPES)
-    change = Proposal({key: meant}) if meant else None
+    intended = "cosine" if shape.lower().startswith("cos") else find_intended_name(shape, _SHAPES)
+    change = Proposal({key: intended}) if intended else None
     message = f"scheduler_type is {quote_value(shape)}"
     keys.reject(key, message, "write 'linear' or 'cosine'", proposal=change)
     return None
 
 
 def _is_usable(keys: Reader, hook: YoloHook) -> bool:
-    """Report a length that the hook divides by, or that lrviz does not follow."""
-    epochs, shortest = key_of(hook, "epochs"), key_of(hook, "shortest_warmup")
+    """Tell whether the hook's lengths can be simulated, and report one that cannot."""
+    epochs = key_of(hook, "epochs")
+    shortest = key_of(hook, "shortest_warmup")
     if hook.name == YOLOV5 and hook.epochs == 0:
         keys.reject(epochs, "the hook divides by its max_epochs of 0", "set it to the run's epochs")
     elif hook.name == PPYOLOE and hook.warmup_epochs == hook.shortest_warmup == 0:
@@ -131,7 +135,7 @@ def _is_usable(keys: Reader, hook: YoloHook) -> bool:
     return False
 
 
-def with_hook(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> Settings:
+def add_hook(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> Settings:
     """Add the hook, and set aside the schedulers that have no effect beside it."""
     followed = (LR,) if hook.name == YOLOV5 else (LR, MOMENTUM)
     for entry in settings.entries:
@@ -139,16 +143,19 @@ def with_hook(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: b
             message = f"lrviz does not follow {entry.title} beside {hook.name}"
             keys.report_unsupported(entry.key, message, "keep only one of them")
     # YOLOv5's hook replaces the step after each epoch, and PPYOLOE's sets every rate anew.
-    stepped = [e for e in settings.entries if hook.name == PPYOLOE or not e.ticks_by_epoch]
+    stepped = [
+        entry for entry in settings.entries if hook.name == PPYOLOE or not entry.ticks_by_epoch
+    ]
     acting = [entry for entry in stepped if hook.name == YOLOV5 or entry.target != LR]
     overridden = [entry for entry in settings.entries if entry not in acting]
     if not is_resumed:
-        keys.report(*foreseen_breakdowns(settings._replace(entries=stepped)))
-    _note_facts(keys, settings, hook, is_resumed=is_resumed)
+        keys.report(*foresee_breakdowns(settings._replace(entries=stepped)))
+    _note_hook_facts(keys, settings, hook, is_resumed=is_resumed)
     return settings._replace(hook=hook, entries=acting, overridden=overridden)
 
 
-def _note_facts(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> None:
+def _note_hook_facts(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> None:
+    """Note the hook's floor, warm-up and momentum, for the rules that all trainers share."""
     keys.note(Floor(key_of(hook, "floor"), hook.floor, 1))
     if settings.loop.per_epoch and not is_resumed:
         iterations = hook.warmup(settings.loop.per_epoch)

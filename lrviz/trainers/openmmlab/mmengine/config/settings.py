@@ -11,30 +11,43 @@ from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
 from lrviz.trainers.openmmlab.config.optimizers import Groups, OptimizerSection
 from lrviz.trainers.openmmlab.config.watched import MMENGINE_KEYS
 
-LOOP, LOADER = "train_cfg", "train_dataloader"
-WRAPPER, SCHEDULERS, SCALING = "optim_wrapper", "param_scheduler", "auto_scale_lr"
-EPOCHS, ITERATIONS = f"{LOOP}.max_epochs", f"{LOOP}.max_iters"
-BATCH, OPTIMIZER = f"{LOADER}.batch_size", f"{WRAPPER}.optimizer"
+LOOP = "train_cfg"
+LOADER = "train_dataloader"
+WRAPPER = "optim_wrapper"
+SCHEDULERS = "param_scheduler"
+SCALING = "auto_scale_lr"
+EPOCHS = f"{LOOP}.max_epochs"
+ITERATIONS = f"{LOOP}.max_iters"
+BATCH = f"{LOADER}.batch_size"
+OPTIMIZER = f"{WRAPPER}.optimizer"
 RATE = f"{OPTIMIZER}.lr"
-GROUPS_KEY, CONSTRUCTOR = f"{WRAPPER}.paramwise_cfg", f"{WRAPPER}.constructor"
+GROUPS_KEY = f"{WRAPPER}.paramwise_cfg"
+CONSTRUCTOR = f"{WRAPPER}.constructor"
 SCRIPT_KEYS = ScriptKeys(Family.MMENGINE, MMENGINE_KEYS, BATCH, EPOCHS)
-YOLOV5, PPYOLOE = "YOLOv5ParamSchedulerHook", "PPYOLOEParamSchedulerHook"
+YOLOV5 = "YOLOv5ParamSchedulerHook"
+PPYOLOE = "PPYOLOEParamSchedulerHook"
 
-LR, MOMENTUM, WEIGHT_DECAY = "lr", "momentum", "weight_decay"  # what a scheduler edits
+# what a scheduler edits
+LR = "lr"
+MOMENTUM = "momentum"
+WEIGHT_DECAY = "weight_decay"
 
 
 class TrainLoop(NamedTuple):
+    """The loop of `train_cfg`, and its length where that is known."""
+
     by_epoch: bool = True
     extent: int | None = None  # in epochs or in iterations
     per_epoch: int | None = None  # the loader's length
 
     @property
     def key(self) -> str:
+        """The config's key that sets the loop's length."""
         return EPOCHS if self.by_epoch else ITERATIONS
 
     @property
     def epochs(self) -> int | None:
-        """An iteration loop is one long epoch."""
+        """The number of epochs. An iteration loop is one long epoch."""
         return self.extent if self.by_epoch else 1
 
     @property
@@ -47,13 +60,13 @@ class TrainLoop(NamedTuple):
 class SchedulerEntry(NamedTuple):
     """One scheduler. Its numbers count epochs if `by_epoch`, be it converted or not."""
 
-    position: int
+    position: int  # in param_scheduler
     key: str
-    title: str
-    kind: str
-    target: str
+    title: str  # the class, such as "LinearLR"
+    kind: str  # the class without its ending, such as "Linear"
+    target: str  # LR, MOMENTUM or WEIGHT_DECAY
     by_epoch: bool
-    converted: bool
+    converted: bool  # convert_to_iter_based
     begin: float
     end: float | None  # None if it is the run's, and that is not known
     horizon: float | None  # where the run ends; None if not known, or if it never advances
@@ -65,6 +78,7 @@ class SchedulerEntry(NamedTuple):
 
     @property
     def ticks_by_epoch(self) -> bool:
+        """Whether it is stepped after each epoch, and not after each batch."""
         return self.by_epoch and not self.converted
 
     @property
@@ -80,6 +94,7 @@ class SchedulerEntry(NamedTuple):
 
     @property
     def is_warmup(self) -> bool:
+        """Whether it lifts the rate from a lower one, from the run's start on."""
         if self.target != LR or self.begin > 0:
             return False
         if self.kind == "Linear":
@@ -108,6 +123,8 @@ class YoloHook(NamedTuple):
 
 
 class Settings(NamedTuple):
+    """All that shapes the curves of one launch."""
+
     loop: TrainLoop = TrainLoop()
     optimizer: OptimizerSection | None = None  # a part of a config may lack it
     groups: Groups = Groups()
@@ -123,12 +140,21 @@ class Settings(NamedTuple):
 
     @property
     def origin(self) -> Settings:
-        """Those of the launch that began at iteration 0, whose optimizer lives on."""
+        """The settings of the launch that began at iteration 0, whose optimizer lives on."""
         restored = self.restored
         return restored.first.origin if restored and restored.has_optimizer else self
 
     def of(self, target: str) -> list[SchedulerEntry]:
+        """List the schedulers that edit one value: LR, MOMENTUM or WEIGHT_DECAY."""
         return [entry for entry in self.entries if entry.target == target]
+
+
+class SavedValue(NamedTuple):
+    """The rate, the momentum or the weight decay of a parameter group in a checkpoint."""
+
+    target: str
+    initial: float
+    current: float
 
 
 class Restored(NamedTuple):
@@ -138,8 +164,9 @@ class Restored(NamedTuple):
     epochs: int
     iteration: int
     has_optimizer: bool = True
-    values: Sequence[tuple[str, float, float]] = ()  # read from it: target, at the start, now
+    values: Sequence[SavedValue] = ()  # empty unless the file was read
 
 
 def settings_of(plan: Plan[Settings]) -> Settings:
+    """Give a plan's settings, or empty ones if the config could not be read that far."""
     return plan.reading.settings or Settings()

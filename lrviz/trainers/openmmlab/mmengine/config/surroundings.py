@@ -21,7 +21,8 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
 )
 from lrviz.words import find_intended_name, join_words, short_key, shorten
 
-HOOK, _STEPPER = "default_hooks.param_scheduler", "ParamSchedulerHook"
+HOOK = "default_hooks.param_scheduler"
+_STEPPER = "ParamSchedulerHook"
 
 # The keys of mmcv 1.x, and where MMEngine has the same.
 _LEFTOVERS = {
@@ -43,84 +44,100 @@ _RUNNER_STEPS = re.compile(r"train$|scale_lr|resume|param_scheduler|build_(train
 
 def read_hooks(keys: Reader, traits: Traits) -> tuple[bool, YoloHook | None]:
     """Tell whether any hook steps the schedulers, and read MMYOLO's if the config has one."""
-    default = keys.root.find(HOOK)
-    steppers = [] if default else [HOOK]
-    of_mmyolo = []
+    stepping_keys = [] if keys.root.find(HOOK) else [HOOK]  # Runner adds the stock hook
+    mmyolo_keys = []
     for section in ("default_hooks", "custom_hooks"):
         hooks = keys.root.find(section)
-        for place, hook in hooks.entries.items() if hooks else ():
-            key, name = f"{section}.{place}", type_of(hook)
+        if not hooks:
+            continue
+        for place, hook in hooks.entries.items():
+            key = f"{section}.{place}"
+            name = type_of(hook)
             if mmyolo.find_stock_hook(traits, name):
-                of_mmyolo.append(key)
-                steppers.append(key)
-            elif _steps(keys, traits, key, name) or (key == HOOK and hook.value is not None):
-                steppers.append(key)
-    if len(of_mmyolo) > 1:
-        keys.report_unsupported(of_mmyolo[-1], "two hooks set the rate", "keep only one of them")
-    elif len(steppers) > 1 and keys.root.get(SCHEDULERS):
-        keys.report_uncertain(steppers[-1], f"a second {_STEPPER} may step each scheduler twice")
-    return bool(steppers), mmyolo.read_hook(keys, of_mmyolo[0], traits) if of_mmyolo else None
+                mmyolo_keys.append(key)
+                stepping_keys.append(key)
+            elif _check_hook(keys, traits, key, name) or (key == HOOK and hook.value is not None):
+                stepping_keys.append(key)
+    if len(mmyolo_keys) > 1:
+        keys.report_unsupported(mmyolo_keys[-1], "two hooks set the rate", "keep only one of them")
+    elif len(stepping_keys) > 1 and keys.root.get(SCHEDULERS):
+        message = f"a second {_STEPPER} may step each scheduler twice"
+        keys.report_uncertain(stepping_keys[-1], message)
+    yolo_hook = mmyolo.read_hook(keys, mmyolo_keys[0], traits) if mmyolo_keys else None
+    return bool(stepping_keys), yolo_hook
 
 
-def _steps(keys: Reader, traits: Traits, key: str, name: str) -> bool:
-    """Whether a hook steps the schedulers as the stock one does. Reports what else it may do."""
-    if name == _STEPPER:  # a child of MMYOLO's configs inherits the other hook's arguments
+def _check_hook(keys: Reader, traits: Traits, key: str, name: str) -> bool:
+    """Tell whether a hook steps the schedulers as the stock one does, and report other effects."""
+    if not name:
+        return False
+    if name == _STEPPER:
+        # A child of MMYOLO's configs inherits the other hook's arguments.
         check_arguments(keys, key, ["priority"])
-    if name in ("", _STEPPER):
-        return bool(name)
-    own = traits.find_class(name, [_STEPPER])
-    shown = shorten(name)
-    replaces = key == HOOK or _STEPPER in (own.lineage if own else name)
-    if replaces and own and not (own.sets_rate or "after_train_" in " ".join(own.methods)):
-        return own.base == _STEPPER
-    if replaces:
-        remedy = "the log has the rates that it sets"
-        keys.report_unsupported(key, f"the scheduler hook {shown} has rules of its own", remedy)
+        return True
+    definition = traits.find_class(name, [_STEPPER])
+    replaces_stock = key == HOOK or _STEPPER in (definition.lineage if definition else name)
+    if replaces_stock and definition:
+        acts_in_training = any("after_train_" in method for method in definition.methods)
+        if not (definition.sets_rate or acts_in_training):
+            return definition.base == _STEPPER
+    if replaces_stock:
+        message = f"the scheduler hook {shorten(name)} has rules of its own"
+        keys.report_unsupported(key, message, "the log has the rates that it sets")
     elif name == "EarlyStoppingHook":
         keys.report_uncertain(key, f"{name} may end the run sooner")
     else:
-        report_custom_hook(keys, key, name, own)
+        report_custom_hook(keys, key, name, definition)
     return False
 
 
 def find_other_code(keys: Reader, traits: Traits) -> None:
-    """A runner of the config's own, and what the checkout's script does to the schedule's keys."""
+    """Note the evidence that the config is not run by MMEngine's stock Runner and script."""
     name = str(keys.root.get("runner_type", "Runner")).rpartition(".")[2]
     name = traits.training.runner_class or name
-    own = traits.find_class(name, _RUNNERS)
-    changed = list(filter(_RUNNER_STEPS.search, own.methods)) if own else []
-    if own and changed:
+    definition = traits.find_class(name, _RUNNERS)
+    changed_methods = list(filter(_RUNNER_STEPS.search, definition.methods)) if definition else []
+    stock_class = definition.base if definition else name
+    if changed_methods:
         keys.note(OtherCode(f"it is for {name}"))
-        keys.report(changed_code(f"{name} has its own {join_words(changed)}"))
-    elif (own.base if own else name) not in _RUNNERS:
+        keys.report(changed_code(f"{name} has its own {join_words(changed_methods)}"))
+    elif stock_class not in _RUNNERS:
         keys.note(OtherCode(f"it is for {shorten(name)}"))
         keys.report_uncertain("runner_type", f"{shorten(name)} is taken to step as Runner does")
     if traits.lacks_runner:
         keys.note(OtherCode(f"{traits.script_name} has no Runner"))
         keys.report(changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
-    if popped := traits.setup.popped_names - {"type"}:
-        taken = [key for key, _ in keys.root.walk() if short_key(key) in popped]
-        keys.note(*(OtherCode("this checkout's script takes it out", [key]) for key in taken))
+    if popped_names := traits.setup.popped_names - {"type"}:
+        for key, _ in keys.root.walk():
+            if short_key(key) in popped_names:
+                keys.note(OtherCode("this checkout's script takes it out", [key]))
 
 
 def find_dead_keys(keys: Reader, traits: Traits) -> None:
+    """Note the keys that MMEngine never reads: leftovers of mmcv 1.x, and typos of its own."""
     for name, node in unread_names(keys):
-        own = _LEFTOVERS.get(name, "")
+        successor = _LEFTOVERS.get(name, "")
         # A dumped config no longer shows that the wrapper was made from this variable.
-        if name == "optimizer" and keys.root.get(name) == keys.root.get(own):
+        if name == "optimizer" and keys.root.get(name) == keys.root.get(successor):
             continue
-        is_section = name not in _TOP and isinstance(node.value, dict | list)
-        meant = (_ALIASES.get(name) or misspelt(name, _TOP)) if is_section else ""
-        if not (own or meant) or name in traits.training.keys_read:
+        intended = ""
+        if name not in _TOP and isinstance(node.value, dict | list):
+            intended = _ALIASES.get(name) or misspelt(name, _TOP)
+        if not (successor or intended) or name in traits.training.keys_read:
             continue
-        if own and is_set(keys, name):
-            instead = f"only mmcv 1.x reads it: move what it says to {own}"
-            if is_set(keys, own):
-                instead = f"only mmcv 1.x reads it; this run follows {own}, so edit that instead"
-            keys.note(UnusedKey(name, "in MMEngine", instead=instead, prunable=False))
-        elif meant:
-            keys.note(UnknownKey(name, meant))
+        if successor and is_set(keys, name):
+            _note_leftover(keys, name, successor)
+        elif intended:
+            keys.note(UnknownKey(name, intended))
     scaling = keys.root.find(SCALING)
     for name in scaling.entries if scaling else ():
-        if name not in _SCALING and (meant := find_intended_name(name, _SCALING)):
-            keys.note(UnknownKey(f"{SCALING}.{name}", f"{SCALING}.{meant}"))
+        if name not in _SCALING and (intended := find_intended_name(name, _SCALING)):
+            keys.note(UnknownKey(f"{SCALING}.{name}", f"{SCALING}.{intended}"))
+
+
+def _note_leftover(keys: Reader, key: str, successor: str) -> None:
+    """Note a key of mmcv 1.x as unused, and point to the key that does its job in MMEngine."""
+    remedy = f"only mmcv 1.x reads it: move what it says to {successor}"
+    if is_set(keys, successor):
+        remedy = f"only mmcv 1.x reads it; this run follows {successor}, so edit that instead"
+    keys.note(UnusedKey(key, "in MMEngine", instead=remedy, prunable=False))

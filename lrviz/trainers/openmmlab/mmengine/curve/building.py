@@ -57,194 +57,225 @@ class _Value(NamedTuple):
 
 
 def build(settings: Settings, _: Length, resume: Resume[Settings] | None) -> Schedule | Problem:
-    """The settings hold their length, since a checkpoint's schedulers keep the one they had.
+    """Build the run's schedule. Without `resume`, a resumed run gives its first launch's.
 
-    Without `resume`, those of a resumed run give the course that its first launch had planned.
+    The settings hold their own length, since a checkpoint's schedulers keep the one they had.
     """
-    return schedule_of(settings.restored.first if settings.restored and not resume else settings)
+    if settings.restored and not resume:
+        return build_schedule(settings.restored.first)
+    return build_schedule(settings)
 
 
-def schedule_of(settings: Settings) -> Schedule | Problem:
-    origin, optimizer = settings.origin, settings.origin.optimizer
+def build_schedule(settings: Settings) -> Schedule | Problem:
+    """Build the curves of all values and parameter groups, or say why there are none."""
+    origin = settings.origin
+    optimizer = origin.optimizer
     if optimizer is None:
         return cannot_simulate("", "the config does not name its rate")
     try:
-        curves = {
-            target: curve(settings, target, base) for target, base in _drawn(settings).items()
-        }
+        bases = _list_drawn_bases(settings)
+        curves = {target: curve(settings, target, base) for target, base in bases.items()}
         groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
         group_keys = dict(origin.groups.keys)
         if settings.hook and settings.hook.has_biases:
             group_keys["bias"] = "the hook's warmup_bias_lr"
             groups["bias"] = curve(settings, LR, optimizer.rate, is_bias=True)
     except Breakdown as breakdown:
-        return _problem(settings, breakdown)
+        return _describe_breakdown(settings, breakdown)
     except mmyolo.EmptyPhase as empty:
         message = f"the hook divides by the length of its {empty.name}, which has no iterations"
-        return invalid_value(empty.key, message, "set it higher", when=_when(empty.iteration))
+        when = _describe_moment(empty.iteration)
+        return invalid_value(empty.key, message, "set it higher", when=when)
     except TooIntricate:
         message = f"the schedulers overlap or turn for more than {MOST_TABULATED:,} iterations"
         return cannot_simulate(SCHEDULERS, message, "check --samples and each by_epoch")
     return Schedule(
-        curves[LR],
-        curves.get(MOMENTUM),
-        _epochs(settings),
-        optimizer.momentum_name,
-        groups,
-        settings.loop.by_epoch,
+        lr=curves[LR],
+        momentum=curves.get(MOMENTUM),
+        epochs=_lay_out_epochs(settings),
+        momentum_name=optimizer.momentum_name,
+        groups=groups,
+        by_epoch=settings.loop.by_epoch,
         weight_decay=curves.get(WEIGHT_DECAY),
         group_keys=group_keys,
     )
 
 
-def _bases(settings: Settings) -> dict[str, float]:
-    """What the optimizer starts with."""
-    optimizer = settings.optimizer
-    own = {LR: optimizer.rate, MOMENTUM: optimizer.momentum} if optimizer else {}
-    bases = {**own, WEIGHT_DECAY: settings.weight_decay}
+def _list_bases(settings: Settings) -> dict[str, float]:
+    """Give the rate, the momentum and the weight decay that the optimizer is built with."""
+    bases: dict[str, float | None] = {}
+    if settings.optimizer:
+        bases[LR] = settings.optimizer.rate
+        bases[MOMENTUM] = settings.optimizer.momentum
+    bases[WEIGHT_DECAY] = settings.weight_decay
     return {target: base for target, base in bases.items() if base is not None}
 
 
-def _drawn(settings: Settings) -> dict[str, float]:
-    """The first launch's bases of the values that have a curve."""
-    is_moved = settings.moves_decay or settings.origin.moves_decay
-    bases = _bases(settings.origin).items()
-    return {target: base for target, base in bases if is_moved or target != WEIGHT_DECAY}
+def _list_drawn_bases(settings: Settings) -> dict[str, float]:
+    """Give the first launch's starting values, with the weight decay only if that is scheduled."""
+    bases = _list_bases(settings.origin)
+    if not (settings.moves_decay or settings.origin.moves_decay):
+        bases.pop(WEIGHT_DECAY, None)
+    return bases
 
 
 def curve(settings: Settings, target: str, base: float, *, is_bias: bool = False) -> Curve:
-    """The course of a value for which the first launch's config has `base`."""
+    """Build this launch's curve of a rate, momentum or weight decay that started at `base`."""
     start = settings.restored.iteration if settings.restored else 0
-    return _curve(settings, _Value(target, base, is_bias), range(start, _stop(settings)))
+    iterations = range(start, _find_stop(settings))
+    return _build_part(settings, _Value(target, base, is_bias), iterations)
 
 
-def _curve(settings: Settings, value: _Value, span: range) -> Curve:
-    """Give the value over some iterations, from the launch's first on."""
-    hook, held = _hook_for(settings, value.target), _first_value(settings, value)
+def _build_part(settings: Settings, value: _Value, iterations: range) -> Curve:
+    """Build a value's curve over some iterations, the first of which is the launch's first."""
+    hook = _find_hook(settings, value.target)
+    first_value = _find_first_value(settings, value)
     if hook is None:
-        return _walk(settings, value.target, value.base).curve(span.start, span.stop, held)
-    length = settings.loop.per_epoch or 1
+        walk = _make_walk(settings, value.target, value.base)
+        return walk.curve(iterations.start, iterations.stop, first_value)
+    per_epoch = settings.loop.per_epoch or 1
     if hook.name != YOLOV5:
-        return mmyolo.ppyoloe_rate(hook, _scaled(settings.origin, LR, value.base), length, span)
+        base = _apply_scale(settings.origin, LR, value.base)
+        return mmyolo.build_ppyoloe_rate(hook, base, per_epoch, iterations)
     if value.target == MOMENTUM:
-        return mmyolo.yolov5_momentum(hook, value.base, hook.warmup(length), span, held)
-    return _yolov5_rate(settings, hook, value).curve(span, held)
+        warmup = hook.warmup(per_epoch)
+        return mmyolo.build_yolov5_momentum(hook, value.base, warmup, iterations, first_value)
+    return _make_yolov5_rate(settings, hook, value).curve(iterations, first_value)
 
 
-def _hook_for(settings: Settings, target: str) -> YoloHook | None:
-    """Find the hook that sets this value. YOLOv5's moves a momentum, but not Adam's betas."""
-    hook, optimizer = settings.hook, settings.optimizer
+def _find_hook(settings: Settings, target: str) -> YoloHook | None:
+    """Find MMYOLO's hook if it sets this value. YOLOv5's moves a momentum, but not Adam's betas."""
+    hook = settings.hook
     if hook and hook.name == YOLOV5 and target == MOMENTUM:
+        optimizer = settings.optimizer
         return hook if optimizer and optimizer.momentum_key == "momentum" else None
     return hook if target == LR else None
 
 
-def _yolov5_rate(settings: Settings, hook: YoloHook, value: _Value) -> mmyolo.Yolov5Rate:
+def _make_yolov5_rate(settings: Settings, hook: YoloHook, value: _Value) -> mmyolo.Yolov5Rate:
+    """Set up the rate of one parameter group under YOLOv5's hook."""
     return mmyolo.Yolov5Rate(
         hook,
-        base=_scaled(settings.origin, LR, value.base),
+        base=_apply_scale(settings.origin, LR, value.base),
         first=hook.warmup_bias_lr if value.is_bias else 0.0,
         warmup=hook.warmup(settings.loop.per_epoch or 1),
-        walk=_walk(settings, LR, value.base),
+        walk=_make_walk(settings, LR, value.base),
     )
 
 
-def last_breakdown(settings: Settings) -> Iterator[Problem]:
-    """The schedulers tick after the last batch too. A crash there leaves the curve whole."""
+def check_final_step(settings: Settings) -> Iterator[Problem]:
+    """Report a scheduler that crashes on its step after the last batch. The curve stays whole."""
     try:
-        for target, base in _drawn(settings).items():
-            _walk(settings, target, base).step(base, _stop(settings))
+        for target, base in _list_drawn_bases(settings).items():
+            _make_walk(settings, target, base).step(base, _find_stop(settings))
     except Breakdown as breakdown:
         # Past its range PolyLR gives a complex rate, which only a further batch would die of.
         is_complex = (
             isinstance(breakdown.track.scheduler, Poly) and type(breakdown.cause) is ValueError
         )
-        if not is_complex and isinstance(schedule_of(settings), Schedule):
-            yield _problem(settings, breakdown)._replace(blocks=False)
+        if not is_complex and isinstance(build_schedule(settings), Schedule):
+            yield _describe_breakdown(settings, breakdown)._replace(blocks=False)
 
 
-def _stop(settings: Settings) -> int:
-    return _epochs(settings).start_of(settings.loop.epochs or 0)
+def _find_stop(settings: Settings) -> int:
+    """Give the iteration after the run's last."""
+    return _lay_out_epochs(settings).start_of(settings.loop.epochs or 0)
 
 
-def _epochs(settings: Settings) -> Epochs:
-    loop, restored = settings.loop, settings.restored
+def _lay_out_epochs(settings: Settings) -> Epochs:
+    """Give the epochs' length, and their shift if the first launch had epochs of another length."""
+    loop = settings.loop
+    restored = settings.restored
     length = (loop.per_epoch if loop.by_epoch else loop.extent) or 1
     if restored and loop.by_epoch:
         return Epochs(length, restored.epochs * length - restored.iteration)
     return Epochs(length)
 
 
-def _walk(settings: Settings, target: str, base: float) -> Walk:
-    """The schedulers in force.
+def _make_walk(settings: Settings, target: str, base: float) -> Walk:
+    """Collect the schedulers that edit a value in this launch, with those of its checkpoint.
 
     Runner.resume replaces the optimizer's state and, position by position, all settings of the
     schedulers. Only one that the first launch did not have keeps its own, and counts from there.
     """
-    scaled, restored = _scaled(settings, target, base), settings.restored
+    scaled = _apply_scale(settings, target, base)
+    restored = settings.restored
     if restored is None:
-        return Walk(list(tracks(settings, target, scaled)), _epochs(settings), scaled)
-    earlier = _walk(restored.first, target, base)
-    kept = [track for track in earlier.tracks if track.position < len(settings.classes)]
+        return Walk(list(list_tracks(settings, target, scaled)), _lay_out_epochs(settings), scaled)
+    earlier = _make_walk(restored.first, target, base)
+    tracks = [track for track in earlier.tracks if track.position < len(settings.classes)]
     # A new scheduler is built from this config's starting value.
-    own, old = _bases(settings).get(target), _bases(settings.origin).get(target)
-    rebased = own / old if own is not None and old else 1
-    added = [
-        track._replace(
-            first=track.first + (restored.epochs if track.by_epoch else restored.iteration)
-        )
-        for track in tracks(settings, target, scaled * rebased)
-        if track.position >= len(restored.first.classes)
-    ]
-    return Walk(kept + added, _epochs(settings), earlier.base)
+    new_base = _list_bases(settings).get(target)
+    old_base = _list_bases(settings.origin).get(target)
+    ratio = new_base / old_base if new_base is not None and old_base else 1
+    for track in list_tracks(settings, target, scaled * ratio):
+        if track.position >= len(restored.first.classes):
+            finished = restored.epochs if track.by_epoch else restored.iteration
+            tracks.append(track._replace(first=track.first + finished))
+    return Walk(tracks, _lay_out_epochs(settings), earlier.base)
 
 
-def _first_value(settings: Settings, value: _Value) -> float:
-    """What the optimizer holds for the launch's first batch."""
-    target, base, is_bias = value
-    scaled, restored = _scaled(settings, target, base), settings.restored
+def _find_first_value(settings: Settings, value: _Value) -> float:
+    """Give what the optimizer holds for the launch's first batch.
+
+    After a resume that is the checkpoint's value or, if that was not read, the first launch's.
+    """
+    scaled = _apply_scale(settings, value.target, value.base)
+    restored = settings.restored
     if not (restored and restored.has_optimizer):  # as the schedulers' construction leaves it
-        return Walk(list(tracks(settings, target, scaled)), Epochs(1), scaled).step(scaled, 0)
-    first, start = restored.first, restored.iteration
-    earlier = _walk(first, target, base)
-    saved = [
-        now
-        for name, initial, now in restored.values
-        if name == target and math.isclose(initial, earlier.base)
+        tracks = list(list_tracks(settings, value.target, scaled))
+        return Walk(tracks, Epochs(1), scaled).step(scaled, 0)
+    first = restored.first
+    earlier = _make_walk(first, value.target, value.base)
+    saved_values = [
+        saved.current
+        for saved in restored.values
+        if saved.target == value.target and math.isclose(saved.initial, earlier.base)
     ]
-    if saved:
-        return saved[-1] if is_bias else saved[0]
-    began = min(first.restored.iteration, start) if first.restored else 0
+    if saved_values:
+        return saved_values[-1] if value.is_bias else saved_values[0]
+    start = restored.iteration
+    earlier_start = min(first.restored.iteration, start) if first.restored else 0
     if not first.loop.by_epoch:  # its one epoch ends after the last checkpoint is saved
         earlier = replace(earlier, epochs=Epochs(start + 1))
+    hook = _find_hook(first, value.target)
     try:
-        if (hook := _hook_for(first, target)) and began < start:
-            return _left_by_hook(first, hook, value, range(began, start))
-        return earlier.curve(began, start + 1, _first_value(first, value)).at(start)
+        if hook and earlier_start < start:
+            return _find_value_left_by_hook(first, hook, value, range(earlier_start, start))
+        return earlier.curve(earlier_start, start + 1, _find_first_value(first, value)).at(start)
     except (Breakdown, mmyolo.EmptyPhase):
         raise LrvizError("the first launch crashes before it saves that checkpoint") from None
 
 
-def _left_by_hook(settings: Settings, hook: YoloHook, value: _Value, span: range) -> float:
-    """Give the value that a launch with this hook saves after these iterations."""
-    course = _curve(settings, value, span)
+def _find_value_left_by_hook(
+    settings: Settings, hook: YoloHook, value: _Value, iterations: range
+) -> float:
+    """Give the value that a launch with MMYOLO's hook saves after these iterations."""
+    trained = _build_part(settings, value, iterations)
     if hook.name != YOLOV5 or value.target != LR:
-        return course.at(span.stop - 1)
-    ends_epoch = settings.loop.by_epoch and _epochs(settings).position(span.stop) % 1 == 0
-    return _yolov5_rate(settings, hook, value).left_by(course, ends_epoch=ends_epoch)
+        return trained.at(iterations.stop - 1)
+    epochs = _lay_out_epochs(settings)
+    ends_epoch = settings.loop.by_epoch and epochs.position(iterations.stop) % 1 == 0
+    return _make_yolov5_rate(settings, hook, value).find_rate_after(trained, ends_epoch=ends_epoch)
 
 
-def _scaled(settings: Settings, target: str, base: float) -> float:
+def _apply_scale(settings: Settings, target: str, base: float) -> float:
+    """Multiply a rate by auto_scale_lr's factor. A momentum or a weight decay stays as it is."""
     return base * settings.scale if target == LR else base
 
 
-def tracks(settings: Settings, target: str, base: float) -> Iterator[Track]:
+def list_tracks(settings: Settings, target: str, base: float) -> Iterator[Track]:
+    """Build each scheduler that edits `target`, with the steps on which it acts.
+
+    `base` is the value before any of them has touched it.
+    """
     for entry in settings.of(target):
-        begin, end = span(entry, settings.loop)
+        begin, end = find_tick_range(entry, settings.loop)
         arguments = dict(entry.arguments)
-        for name in _DURATIONS if entry.converted else ():
-            if value := arguments.get(name):
-                arguments[name] = _in_iterations(value, settings.loop.per_epoch or 1)
+        for name in _DURATIONS:
+            if entry.converted and arguments.get(name):
+                per_epoch = settings.loop.per_epoch or 1
+                arguments[name] = _convert_to_iterations(arguments[name], per_epoch)
         scheduler = KINDS[entry.kind](end - begin, base, **arguments)
         first = max(0, math.ceil(begin))
         ticks = max(0, math.ceil(end) - first)
@@ -255,36 +286,44 @@ def tracks(settings: Settings, target: str, base: float) -> Iterator[Track]:
             base = arguments["eta_max"] / arguments["div_factor"]
 
 
-def _in_iterations(epochs: float | list[float], length: int) -> float | list[float]:
-    return [each * length for each in epochs] if isinstance(epochs, list) else epochs * length
+def _convert_to_iterations(epochs: float | list[float], per_epoch: int) -> float | list[float]:
+    if isinstance(epochs, list):
+        return [epoch * per_epoch for epoch in epochs]
+    return epochs * per_epoch
 
 
-def span(entry: SchedulerEntry, loop: TrainLoop) -> tuple[float, float]:
-    """`begin` and `end` in the scheduler's ticks."""
-    length = loop.per_epoch or 1 if entry.converted else 1
-    begin, end = entry.begin * length, (entry.end or 0) * length
+def find_tick_range(entry: SchedulerEntry, loop: TrainLoop) -> tuple[float, float]:
+    """Give a scheduler's `begin` and `end` in its own steps, after any convert_to_iter_based."""
+    ticks_per_unit = (loop.per_epoch or 1) if entry.converted else 1
+    begin = entry.begin * ticks_per_unit
+    end = (entry.end or 0) * ticks_per_unit
     is_rounded = entry.converted and entry.kind != "QuadraticWarmup"
     return (int(begin), int(end)) if is_rounded else (begin, end)
 
 
-def _problem(settings: Settings, breakdown: Breakdown) -> Problem:
-    position, cause = breakdown.track.position, breakdown.cause
+def _describe_breakdown(settings: Settings, breakdown: Breakdown) -> Problem:
+    """Turn a scheduler's exception into a problem at the argument that has caused it."""
+    cause = breakdown.cause
     entries = (*settings.origin.entries, *settings.entries)
-    entry = next(entry for entry in entries if entry.position == position)
+    entry = next(entry for entry in entries if entry.position == breakdown.track.position)
     if isinstance(cause, OverflowError):
         return cannot_simulate(entry.key, f"{entry.title} overflows", "check its factors")
-    name = "total_steps" if isinstance(cause, cycles.TooManySteps) else "end"
     if isinstance(cause, ZeroDivisionError) or entry.arguments.get("power", 1) < 0:
-        name = KINDS[entry.kind].divisor
-    return scheduler_breaks_down(entry, name, _when(breakdown.iteration))
+        argument = KINDS[entry.kind].divisor
+    elif isinstance(cause, cycles.TooManySteps):
+        argument = "total_steps"
+    else:
+        argument = "end"
+    return scheduler_breaks_down(entry, argument, _describe_moment(breakdown.iteration))
 
 
-def _when(iteration: int) -> str:
+def _describe_moment(iteration: int) -> str:
+    """Say when a crash at this iteration comes, to complete "the trainer crashes …"."""
     return f"after {format_count(iteration, 'iteration')}" if iteration else "at start"
 
 
 @Kind
-def scheduler_breaks_down(entry: SchedulerEntry, name: str, when: str) -> Problem:
+def scheduler_breaks_down(entry: SchedulerEntry, argument: str, when: str) -> Problem:
     """A scheduler raises an error while the run is under way.
 
     A `start_factor` of 0 is divided by on the scheduler's second step, and a `factor` of 0 on its
@@ -300,33 +339,45 @@ def scheduler_breaks_down(entry: SchedulerEntry, name: str, when: str) -> Proble
         optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.01))
         param_scheduler = [dict(type='LinearLR', start_factor=0.001, by_epoch=False, end=500)]
     """
-    key, change = f"{entry.key}.{name}", None
-    fault, remedy = f"divides by zero with this {name}", "change it a little"
-    if name == "total_steps":
-        fault, remedy = "steps past its total_steps", "delete it, or set end to the same"
-        change = Proposal({key: None})
-    elif name == "end":
-        fault, remedy = "leaves its formula's range", "make begin and end whole numbers"
-    elif name == "power":
+    key = f"{entry.key}.{argument}"
+    fault = f"divides by zero with this {argument}"
+    remedy = "change it a little"
+    proposal = None
+    if argument == "total_steps":
+        fault = "steps past its total_steps"
+        remedy = "delete it, or set end to the same"
+        proposal = Proposal({key: None})
+    elif argument == "end":
+        fault = "leaves its formula's range"
+        remedy = "make begin and end whole numbers"
+    elif argument == "power":
         remedy = "set it above 0"
-    elif entry.arguments.get(name) == 0:
-        fault, remedy = f"divides by its {name} of 0", "set it above 0"
-        if name.endswith("factor"):
-            remedy, change = f"{remedy}, such as 0.001", Proposal({key: 0.001})
-    return crash(key, f"{entry.title} {fault}", remedy, when=when, proposal=change)
+    elif entry.arguments.get(argument) == 0:
+        fault = f"divides by its {argument} of 0"
+        remedy = "set it above 0"
+        if argument.endswith("factor"):
+            remedy += ", such as 0.001"
+            proposal = Proposal({key: 0.001})
+    return crash(key, f"{entry.title} {fault}", remedy, when=when, proposal=proposal)
 
 
-def foreseen_breakdowns(settings: Settings) -> Iterator[Problem]:
-    """The plain cases, for a run that cannot be stepped through, as without --samples."""
-    for entry in settings.entries if settings.is_stepped else ():
-        given, end, horizon = entry.arguments, entry.end, entry.horizon
-        is_sized = bool(end and horizon)
-        has_last_step = entry.converted or entry.reach % 1 == 0
+def foresee_breakdowns(settings: Settings) -> Iterator[Problem]:
+    """Report the schedulers' crashes that show in their arguments alone.
+
+    This is for a run that cannot be stepped through, as without --samples.
+    """
+    if not settings.is_stepped:
+        return
+    for entry in settings.entries:
         if entry.reach <= 0 or (entry.ticks_by_epoch and not settings.loop.by_epoch):
-            continue
-        if given.get("start_factor") == 0 and (entry.begin == 0 or is_sized):
+            continue  # it takes no step
+        arguments = entry.arguments
+        is_sized = bool(entry.end and entry.horizon)
+        ends_within_run = entry.end and entry.horizon and entry.end <= entry.horizon
+        has_last_step = entry.converted or entry.reach % 1 == 0
+        if arguments.get("start_factor") == 0 and (entry.begin == 0 or is_sized):
             yield scheduler_breaks_down(entry, "start_factor", "on its next step")
-        elif given.get("factor") == 0 and end and horizon and end <= horizon and has_last_step:
+        elif arguments.get("factor") == 0 and ends_within_run and has_last_step:
             yield scheduler_breaks_down(entry, "factor", "on its last step")
-        elif is_sized and entry.reach > (given.get("total_steps") or math.inf):
+        elif is_sized and entry.reach > (arguments.get("total_steps") or math.inf):
             yield scheduler_breaks_down(entry, "total_steps", "there")

@@ -45,10 +45,12 @@ class _TurningStairs(Stairs):
         return self.jumps(start, stop)
 
 
-def ppyoloe_rate(hook: YoloHook, base: float, length: int, span: range) -> Curve:
-    """Give the rate over these iterations, for a loader of this length."""
-    start, stop = span.start, span.stop
-    warmup, end = hook.warmup(length), hook.epochs * length
+def build_ppyoloe_rate(hook: YoloHook, base: float, per_epoch: int, iterations: range) -> Curve:
+    """Build the rate under PPYOLOE's hook: a linear warm-up to `base`, then a cosine."""
+    start = iterations.start
+    stop = iterations.stop
+    warmup = hook.warmup(per_epoch)
+    end = hook.epochs * per_epoch
     if warmup == 0 == start:
         raise EmptyPhase(f"{hook.key}.warmup_min_iter", "warm-up", 0)
     if warmup == end < stop - 1:
@@ -66,15 +68,20 @@ def ppyoloe_rate(hook: YoloHook, base: float, length: int, span: range) -> Curve
     return Curve.of(phases, start, stop)
 
 
-def yolov5_momentum(hook: YoloHook, base: float, warmup: int, span: range, held: float) -> Curve:
-    """Give the momentum. `held` is the optimizer's, which stays if the warm-up is over."""
-    last = base if span.start <= warmup else held
+def build_yolov5_momentum(
+    hook: YoloHook, base: float, warmup: int, iterations: range, held: float
+) -> Curve:
+    """Build the momentum under YOLOv5's hook, which climbs to `base` in `warmup` iterations.
+
+    `held` is the optimizer's momentum at the launch's start. It stays if the warm-up is over.
+    """
+    last = base if iterations.start <= warmup else held
     climb = Linear(hook.warmup_momentum, base, 0, warmup)
     phases = (
         Phase(WARM_UP, 0, warmup, climb, "warmup_momentum"),
-        Phase("constant", warmup, span.stop, Constant(last), "momentum"),
+        Phase("constant", warmup, iterations.stop, Constant(last), "momentum"),
     )
-    return Curve.of(phases, span.start, span.stop)
+    return Curve.of(phases, iterations.start, iterations.stop)
 
 
 @dataclass(frozen=True)
@@ -91,41 +98,51 @@ class Yolov5Rate:
     warmup: int
     walk: Walk  # the schedulers that are stepped after each batch, and the run's epochs
 
-    def curve(self, span: range, held: float) -> Curve:
+    def curve(self, iterations: range, held: float) -> Curve:
         """Give the rate over these iterations. `held` is the optimizer's before the first."""
-        start, stop = span.start, span.stop
+        start = iterations.start
+        stop = iterations.stop
         phases = []
         if start <= self.warmup:
-            phases = self._warm_up()
+            phases = self._build_warmup()
             held = self.walk.step(phases[-1].at(self.warmup), self.warmup + 1)
-        free = max(start, self.warmup + 1)
-        return Curve.of([*phases, *self._decay(free, stop, held)], start, stop)
+        decay_start = max(start, self.warmup + 1)
+        return Curve.of([*phases, *self._build_decay(decay_start, stop, held)], start, stop)
 
-    def left_by(self, curve: Curve, *, ends_epoch: bool) -> float:
+    def find_rate_after(self, curve: Curve, *, ends_epoch: bool) -> float:
         """Give the rate that the optimizer holds after the curve's last batch."""
         last = curve.stop - 1
         if ends_epoch and last > self.warmup:
-            return float(self._rates().at(self.walk.epochs.of(last)))
+            return float(self._make_epoch_rates().at(self.walk.epochs.of(last)))
         return self.walk.step(curve.at(last), curve.stop)
 
-    def _rates(self, delay: int = 0) -> Shape:
-        """The rate of each epoch."""
+    def _make_epoch_rates(self, delay: int = 0) -> Shape:
+        """Give the decay as a function of the epoch, starting `delay` epochs late."""
         shape = Cosine if self.hook.is_cosine else Linear
         return shape(self.base, self.base * self.hook.floor, delay, self.hook.epochs)
 
-    def _warm_up(self) -> list[Phase]:
-        target = Stairs(self._rates(), self.walk.epochs.length, self.walk.epochs.shift)
+    def _build_warmup(self) -> list[Phase]:
+        """Build the climb towards each epoch's rate, and the iteration that reaches it."""
+        target = Stairs(self._make_epoch_rates(), self.walk.epochs.length, self.walk.epochs.shift)
         climb = Sawtooth(self.first, target, 0, self.warmup)
         top = target.at(self.warmup)
         keys = "warmup_epochs, warmup_mim_iter"
         return [
             Phase(WARM_UP, 0, self.warmup, climb, keys),
-            Phase(_DECAY, self.warmup, self.warmup + 1, Constant(top), _YOLOV5_KEYS, self._of(top)),
+            Phase(
+                _DECAY,
+                self.warmup,
+                self.warmup + 1,
+                Constant(top),
+                _YOLOV5_KEYS,
+                self._describe_rate(top),
+            ),
         ]
 
-    def _decay(self, start: int, stop: int, held: float) -> Iterator[Phase]:
+    def _build_decay(self, start: int, stop: int, held: float) -> Iterator[Phase]:
+        """Build the stairs after the warm-up. `held` is the optimizer's rate at `start`."""
         epochs = self.walk.epochs
-        stairs = Stairs(self._rates(delay=1), epochs.length, epochs.shift)
+        stairs = Stairs(self._make_epoch_rates(delay=1), epochs.length, epochs.shift)
         # An epoch is walked if the hook has not set its first rate, or if a scheduler acts in it.
         acts_until = max((track.first + track.ticks for track in self.walk.tracks), default=0)
         walked_until = min(stop, max(start + 1, acts_until))
@@ -134,13 +151,21 @@ class Yolov5Rate:
         while start < walked_until:
             end = min(stop, epochs.start_of(epochs.of(start) + 1))
             for phase in self.walk.curve(start, end, held).phases:
-                origin = self._of(phase.at(phase.start))
+                origin = self._describe_rate(phase.at(phase.start))
                 yield Phase(_DECAY, phase.start, phase.stop, phase.shape, _YOLOV5_KEYS, origin)
             start = end
             held = stairs.at(end)
         overrun = max(start, epochs.start_of(math.floor(self.hook.epochs) + 2))
         floor = Goal("lr × lr_factor", self.base * self.hook.floor)
-        yield Phase(_DECAY, start, min(overrun, stop), stairs, _YOLOV5_KEYS, self._of(held), floor)
+        yield Phase(
+            _DECAY,
+            start,
+            min(overrun, stop),
+            stairs,
+            _YOLOV5_KEYS,
+            self._describe_rate(held),
+            floor,
+        )
         yield Phase(
             OVERRUN,
             overrun,
@@ -149,6 +174,6 @@ class Yolov5Rate:
             "max_epochs",
         )
 
-    def _of(self, value: float) -> str:
+    def _describe_rate(self, value: float) -> str:
         """Say where a rate comes from, as a multiple of the base rate."""
         return f"= lr × {value / self.base:.4g}".removesuffix(" × 1") if self.base else ""

@@ -26,11 +26,14 @@ from lrviz.trainers.openmmlab.mmengine.curve.schedulers import (
 
 MOST_TABULATED = 5_000_000  # iterations
 # Events that go on this often are cheaper to step through than to give a phase each.
-_FEW_PHASES, _MOST_PHASES, _DENSE = 500, 4_000, 50
+_FEW_PHASES = 500
+_MOST_PHASES = 4_000
+_DENSE = 50  # iterations for each phase
 _CROWD = 8  # more schedulers than this at once make one table, and no phase for each event
 _SHORT = 40_000  # so many ticks take less time than numpy takes to load
 _CHUNK = 1 << 14
 
+# Gives the values of the iterations from a start to a stop, given the value before them.
 _Filler = Callable[[float, int, int], "array[float]"]
 
 
@@ -44,6 +47,22 @@ class Track(NamedTuple):
     ticks: int
 
 
+class _Mover(NamedTuple):
+    """A scheduler that changes the value on each of its ticks, from `tick` on."""
+
+    track: Track
+    tick: int
+    glide: Glide
+
+
+class _Labelled(NamedTuple):
+    """A scheduler's labels for the phase that starts at one of its ticks."""
+
+    labels: PhaseLabels
+    track: Track
+    tick: int
+
+
 @dataclass
 class Breakdown(Exception):
     """A scheduler raises an error on the way to an iteration."""
@@ -54,11 +73,13 @@ class Breakdown(Exception):
 
 
 class TooIntricate(Exception):
-    pass
+    """The curve would need a table of more than MOST_TABULATED iterations."""
 
 
 @dataclass(frozen=True)
 class _Glided(Shape):
+    """A scheduler's closed form as a shape over the run's epochs or iterations."""
+
     glide: Glide
     value: float
     start: int  # the tick that left `value`
@@ -75,163 +96,215 @@ class _Glided(Shape):
 
 @dataclass
 class Walk:
+    """Steps one value of the optimizer through all the schedulers that edit it."""
+
     tracks: Sequence[Track]
     epochs: Epochs
-    base: float
-    _tabulated: int = field(default=0, init=False)
+    base: float  # the value before any scheduler touched it
+    _tabulated: int = field(default=0, init=False)  # iterations that have gone into tables
 
     @cached_property
-    def _ordered(self) -> list[Track]:
+    def _in_step_order(self) -> list[Track]:
+        """The schedulers that are stepped after a batch, then those stepped after an epoch."""
         return sorted(self.tracks, key=lambda track: track.by_epoch)
 
-    def curve(self, start: int, stop: int, x: float) -> Curve:
-        """The iterations `start` to `stop - 1`, the first of which has the value `x`."""
+    def curve(self, start: int, stop: int, value: float) -> Curve:
+        """Build the curve of the iterations `start` to `stop - 1`. The first has `value`."""
         phases: list[Phase] = []
-        t = start
-        while t < stop:
-            if len(phases) > min(_MOST_PHASES, max(_FEW_PHASES, (t - start) // _DENSE)):
-                rest = self._table(x, t, stop, self._stepped)
-                return Curve((*phases, Phase("and so on", t, stop, rest)))
-            phase = self._phase(x, t, stop)
+        iteration = start
+        while iteration < stop:
+            most_phases = min(_MOST_PHASES, max(_FEW_PHASES, (iteration - start) // _DENSE))
+            if len(phases) > most_phases:
+                rest = self._tabulate(value, iteration, stop, self._fill_by_stepping)
+                return Curve((*phases, Phase("and so on", iteration, stop, rest)))
+            phase = self._build_phase(value, iteration, stop)
             if phases and isinstance(phase.shape, Constant) and phases[-1].shape == phase.shape:
                 phase = phases.pop()._replace(stop=phase.stop)
             phases.append(phase)
-            t = phase.stop
-            if t < stop:
-                x = self.step(phase.at(t - 1), t)
+            iteration = phase.stop
+            if iteration < stop:
+                value = self.step(phase.at(iteration - 1), iteration)
         return Curve(tuple(phases))
 
-    def step(self, x: float, t: int) -> float:
-        """The value of iteration `t`, given that of the one before."""
-        epoch, batches = divmod(t + self.epochs.shift, self.epochs.length)
-        for track in self._ordered if t else self.tracks:
-            if track.by_epoch and batches:
+    def step(self, value: float, iteration: int) -> float:
+        """Give the value at an iteration, given the one before. Raise Breakdown on a crash."""
+        epoch, batch_in_epoch = divmod(iteration + self.epochs.shift, self.epochs.length)
+        # Iteration 0 has the ticks of the schedulers' construction, in the config's order.
+        for track in self._in_step_order if iteration else self.tracks:
+            if track.by_epoch and batch_in_epoch:
                 break
-            if 0 <= (k := (epoch if track.by_epoch else t) - track.first) < track.ticks:
+            tick = (epoch if track.by_epoch else iteration) - track.first
+            if 0 <= tick < track.ticks:
                 try:
-                    x = track.scheduler.tick(x, k)
+                    value = track.scheduler.apply_tick(value, tick)
                 except (ArithmeticError, ValueError) as error:
-                    raise Breakdown(track, t, error) from None
-        return x
+                    raise Breakdown(track, iteration, error) from None
+        return value
 
-    def _tick(self, track: Track, t: int) -> int:
-        return int(self.epochs.of(t) if track.by_epoch else t) - track.first
+    def _find_tick(self, track: Track, iteration: int) -> int:
+        """Give a scheduler's latest tick at an iteration: negative before it begins."""
+        return int(self.epochs.of(iteration) if track.by_epoch else iteration) - track.first
 
-    def _iteration_of(self, track: Track, k: int) -> int:
-        return self.epochs.start_of(track.first + k) if track.by_epoch else track.first + k
+    def _find_iteration(self, track: Track, tick: int) -> int:
+        """Give the first iteration that a scheduler's tick has an effect on."""
+        return self.epochs.start_of(track.first + tick) if track.by_epoch else track.first + tick
 
-    def _acting(self, t: int) -> Iterator[tuple[Track, int]]:
-        ticks = ((track, self._tick(track, t)) for track in self.tracks)
-        return ((track, k) for track, k in ticks if 0 <= k < track.ticks)
+    def _list_active(self, iteration: int) -> Iterator[tuple[Track, int]]:
+        """Give each scheduler that has begun and not ended at an iteration, with its tick."""
+        for track in self.tracks:
+            tick = self._find_tick(track, iteration)
+            if 0 <= tick < track.ticks:
+                yield track, tick
 
-    def _next_event(self, track: Track, t: int) -> float:
-        k = self._tick(track, t)
-        if k >= track.ticks:
+    def _find_next_event(self, track: Track, iteration: int) -> float:
+        """Find the next iteration at which a scheduler begins, jumps, turns or ends; else inf."""
+        tick = self._find_tick(track, iteration)
+        if tick >= track.ticks:
             return math.inf
-        events = [track.ticks, *map(math.ceil, track.scheduler.events(k))] if k >= 0 else [0]
-        return self._iteration_of(track, min(event for event in events if event > k))
+        if tick < 0:
+            return self._find_iteration(track, 0)
+        events = [track.ticks, *map(math.ceil, track.scheduler.list_events(tick))]
+        return self._find_iteration(track, min(event for event in events if event > tick))
 
-    def _phase(self, x: float, t: int, stop: int) -> Phase:
-        if len(list(self._acting(t))) > _CROWD and stop - t <= MOST_TABULATED - self._tabulated:
-            return Phase("overlap", t, stop, self._table(x, t, stop, self._scanned))
-        end, shape = self._stretch(x, t, stop)
-        name, keys, first, last = self._caption(x, t, end)
-        return Phase(name, t, end, shape, keys, first, last)
+    def _build_phase(self, value: float, start: int, stop: int) -> Phase:
+        """Build the phase that has `value` at `start`, and lasts to the next event or `stop`."""
+        is_crowded = len(list(self._list_active(start))) > _CROWD
+        if is_crowded and stop - start <= MOST_TABULATED - self._tabulated:
+            table = self._tabulate(value, start, stop, self._fill_by_scanning)
+            return Phase("overlap", start, stop, table)
+        end, shape = self._find_shape(value, start, stop)
+        labels = self._label_phase(value, start, end)
+        return Phase(labels.name, start, end, shape, labels.keys, labels.first, labels.last)
 
-    def _stretch(self, x: float, t: int, stop: int) -> tuple[int, Shape]:
-        """Where the stretch from `t` ends, and its shape."""
-        end = int(min([stop, *(self._next_event(track, t) for track in self.tracks)]))
-        moving = self._moving(t, end)
-        if len(moving) > 1 and any(track.by_epoch for track, _, _ in moving):
-            end = self.epochs.start_of(self.epochs.of(t) + 1)
-            moving = self._moving(t, end)
-        if not moving:
-            return end, Constant(x)
-        if len(moving) > 1:
-            is_short = (end - t) * len(self.tracks) <= _SHORT
-            return end, self._table(x, t, end, self._stepped if is_short else self._scanned)
-        track, k, glide = moving[0]
+    def _find_shape(self, value: float, start: int, stop: int) -> tuple[int, Shape]:
+        """Find the iteration up to which one shape gives the value from `start`, and that shape."""
+        end = int(min([stop, *(self._find_next_event(track, start) for track in self.tracks)]))
+        movers = self._list_movers(start, end)
+        if len(movers) > 1 and any(mover.track.by_epoch for mover in movers):
+            end = self.epochs.start_of(self.epochs.of(start) + 1)
+            movers = self._list_movers(start, end)
+        if not movers:
+            return end, Constant(value)
+        if len(movers) == 1:
+            return self._follow_mover(movers[0], value, start, end)
+        is_short = (end - start) * len(self.tracks) <= _SHORT
+        fill = self._fill_by_stepping if is_short else self._fill_by_scanning
+        return end, self._tabulate(value, start, end, fill)
+
+    def _follow_mover(self, mover: _Mover, value: float, start: int, end: int) -> tuple[int, Shape]:
+        """Give the end and the shape of a stretch in which one scheduler alone moves the value.
+
+        Where its closed form does not hold, the stretch lasts only to its next tick.
+        """
+        track = mover.track
+        one_tick = self._find_iteration(track, mover.tick + 1), Constant(value)
         try:
-            shape: Shape = _Glided(glide, x, k, track.first)
-            shape = (
-                Stairs(shape, self.epochs.length, self.epochs.shift) if track.by_epoch else shape
-            )
-            if shape.at(t) != x:  # another scheduler's edit, which the next tick overwrites
-                return self._iteration_of(track, k + 1), Constant(x)
-            is_flat = math.isclose(shape.at(end - 1), x, rel_tol=1e-15)
-            return end, Constant(x) if is_flat else shape
+            shape: Shape = _Glided(mover.glide, value, mover.tick, track.first)
+            if track.by_epoch:
+                shape = Stairs(shape, self.epochs.length, self.epochs.shift)
+            if shape.at(start) != value:  # another scheduler's edit, which the next tick overwrites
+                return one_tick
+            is_flat = math.isclose(shape.at(end - 1), value, rel_tol=1e-15)
+            return end, Constant(value) if is_flat else shape
         except ZeroDivisionError:
             # Taken one tick at a time, the error shows where the trainer meets it.
-            return self._iteration_of(track, k + 1), Constant(x)
+            return one_tick
         except OverflowError as error:
             raise Breakdown(track, end - 1, error) from None
 
-    def _moving(self, t: int, end: int) -> list[tuple[Track, int, Glide]]:
-        return [
-            (track, k, glide)
-            for track, k in self._acting(t)
-            if self._tick(track, end - 1) > k and (glide := track.scheduler.glide(k))
-        ]
+    def _list_movers(self, start: int, end: int) -> list[_Mover]:
+        """List the schedulers that tick again between `start` and `end`, and change the value."""
+        movers = []
+        for track, tick in self._list_active(start):
+            if self._find_tick(track, end - 1) <= tick:
+                continue
+            if glide := track.scheduler.find_glide(tick):
+                movers.append(_Mover(track, tick, glide))
+        return movers
 
-    def _table(self, x: float, start: int, stop: int, fill: _Filler) -> ValueTable:
+    def _tabulate(self, value: float, start: int, stop: int, fill: _Filler) -> ValueTable:
+        """Compute the value of each iteration from `start`, which has `value`, to `stop - 1`."""
         self._tabulated += stop - start
         if self._tabulated > MOST_TABULATED:
             raise TooIntricate
-        values = array("d", [x])
-        for t in range(start + 1, stop, _CHUNK):
-            values += fill(values[-1], t, min(t + _CHUNK, stop))
+        values = array("d", [value])
+        for chunk_start in range(start + 1, stop, _CHUNK):
+            values += fill(values[-1], chunk_start, min(chunk_start + _CHUNK, stop))
         return ValueTable(start, values)
 
-    def _stepped(self, x: float, start: int, stop: int) -> array[float]:
-        """The values of `start` to `stop - 1`, given the one before."""
-        return array("d", [x := self.step(x, t) for t in range(start, stop)])
+    def _fill_by_stepping(self, value: float, start: int, stop: int) -> array[float]:
+        """Step to the values of the iterations `start` to `stop - 1`, given the one before."""
+        values = array("d")
+        for iteration in range(start, stop):
+            value = self.step(value, iteration)
+            values.append(value)
+        return values
 
-    def _scanned(self, x: float, start: int, stop: int) -> array[float]:
-        """The same, faster: each iteration maps x to a·x + b, composed in doubling spans."""
+    def _fill_by_scanning(self, value: float, start: int, stop: int) -> array[float]:
+        """Compute the values of `start` to `stop - 1` with numpy, given the one before.
+
+        Each iteration maps x to slope·x + offset. A prefix scan composes those maps.
+        """
         import numpy as np
 
-        images = np.repeat([[1.0], [0.0]], stop - start, axis=1)  # of x = 1 and of x = 0
+        # What each iteration makes of x = 1, in the first row, and of x = 0.
+        images = np.repeat([[1.0], [0.0]], stop - start, axis=1)
         try:
             with np.errstate(all="raise", under="ignore"):
-                for track in self._ordered:
-                    self._map(track, images, start, stop)
-                a, b = images[0] - images[1], images[1]
-                for span in (1 << power for power in range(len(a).bit_length())):
-                    b[span:] += a[span:] * b[:-span]
-                    a[span:] = a[span:] * a[:-span]
-                return array("d", (a * x + b).tobytes())
+                for track in self._in_step_order:
+                    self._apply_to_columns(track, images, start, stop)
+                slopes = images[0] - images[1]
+                offsets = images[1]
+                for power in range(len(slopes).bit_length()):
+                    stride = 1 << power
+                    offsets[stride:] += slopes[stride:] * offsets[:-stride]
+                    slopes[stride:] = slopes[stride:] * slopes[:-stride]
+                return array("d", (slopes * value + offsets).tobytes())
         except (ArithmeticError, ValueError):
-            return self._stepped(x, start, stop)  # which meets the error where the trainer does
+            # Stepping meets the error where the trainer does.
+            return self._fill_by_stepping(value, start, stop)
 
-    def _map(self, track: Track, images: Any, start: int, stop: int) -> None:
-        """Applies one scheduler's ticks, each to the column of its iteration."""
+    def _apply_to_columns(self, track: Track, images: Any, start: int, stop: int) -> None:
+        """Apply one scheduler's ticks in place to an array with a column for each iteration."""
         import numpy as np
 
-        t = start - 1
-        while t < stop:
-            k, event = self._tick(track, t), int(min(stop, self._next_event(track, t)))
-            if 0 <= k < track.ticks and (glide := track.scheduler.glide(k)):
-                ticks = np.arange(k + 1, self._tick(track, event - 1) + 1)
+        iteration = start - 1
+        while iteration < stop:
+            tick = self._find_tick(track, iteration)
+            event = int(min(stop, self._find_next_event(track, iteration)))
+            glide = track.scheduler.find_glide(tick) if 0 <= tick < track.ticks else None
+            if glide:  # all ticks before the event at once
+                ticks = np.arange(tick + 1, self._find_tick(track, event - 1) + 1)
                 stride = self.epochs.length if track.by_epoch else 1
-                part = images[:, self._iteration_of(track, k + 1) - start : event - start : stride]
-                part[:] = glide.move(part, ticks - 1, ticks)
-            t, k = event, self._tick(track, event)
-            if t < stop and k < track.ticks:
-                column = images[:, t - start]
-                column[:] = [track.scheduler.tick(x, k) for x in column.tolist()]
+                first_column = self._find_iteration(track, tick + 1) - start
+                columns = images[:, first_column : event - start : stride]
+                columns[:] = glide.move(columns, ticks - 1, ticks)
+            iteration = event
+            tick = self._find_tick(track, event)
+            if event < stop and tick < track.ticks:
+                column = images[:, event - start]
+                column[:] = [track.scheduler.apply_tick(value, tick) for value in column.tolist()]
 
-    def _caption(self, x: float, t: int, end: int) -> PhaseLabels:
-        captions = ((track.scheduler.caption(x, k), track, k) for track, k in self._acting(t))
-        named = [(caption, track, k) for caption, track, k in captions if caption]
-        at_base = "= lr" if math.isclose(x, self.base) else ""
-        if not named:
+    def _label_phase(self, value: float, start: int, end: int) -> PhaseLabels:
+        """Label a phase after the scheduler that shapes it most.
+
+        That is a warm-up, or else one that moves the value, or else the first that has a label.
+        """
+        labelled = []
+        for track, tick in self._list_active(start):
+            if labels := track.scheduler.label_phase(value, tick):
+                labelled.append(_Labelled(labels, track, tick))
+        at_base = "= lr" if math.isclose(value, self.base) else ""
+        if not labelled:
             return PhaseLabels("base rate", "lr", at_base) if at_base else PhaseLabels("hold", "")
-        gliding = [entry for entry in named if entry[1].scheduler.glide(entry[2])]
-        caption, track, k = next((n for n in named if n[0].name == WARM_UP), (gliding or named)[0])
-        runs_out = self._next_event(track, t) <= end and len(gliding) == 1
+        warming = [each for each in labelled if each.labels.name == WARM_UP]
+        moving = [each for each in labelled if each.track.scheduler.find_glide(each.tick)]
+        labels, track, tick = (warming or moving or labelled)[0]
+        starts_here = tick == 0 or not moving
+        ends_here = self._find_next_event(track, start) <= end and len(moving) == 1
         return PhaseLabels(
-            caption.name,
-            caption.keys,
-            at_base or (caption.first if k == 0 or not gliding else ""),
-            caption.last if runs_out else "",
+            name=labels.name,
+            keys=labels.keys,
+            first=at_base or (labels.first if starts_here else ""),
+            last=labels.last if ends_here else "",
         )

@@ -37,15 +37,19 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
     if settings.entries and not settings.is_stepped:
         message = "without ParamSchedulerHook no scheduler is ever stepped"
         yield warning(HOOK, message, "delete this key, or param_scheduler", on_curve=True)
-    yield from _overruled_by_hook(plan)
+    yield from _check_beside_yolo_hook(plan)
     for entry in settings.entries:
         loop = plan.tree.label(settings.loop.key, "the run's length")
         if entry.ticks_by_epoch and not settings.loop.by_epoch:
             key = f"{entry.key}.by_epoch"
-            yield (error if entry.is_warmup else warning)(
+            message = f"{entry.title} counts epochs, so it never steps in an iteration loop"
+            report = warning
+            if entry.is_warmup:
+                message += ": the warm-up never ends"
+                report = error
+            yield report(
                 key,
-                f"{entry.title} counts epochs, so it never steps in an iteration loop"
-                + (": the warm-up never ends" if entry.is_warmup else ""),
+                message,
                 "set by_epoch=False, and give its numbers in iterations",
                 proposal=Proposal({key: False}),
                 related=loop,
@@ -60,7 +64,8 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
             yield warning(f"{entry.key}.begin", message, remedy, related=loop, on_curve=True)
 
 
-def _overruled_by_hook(plan: Plan[Settings]) -> Iterator[Problem]:
+def _check_beside_yolo_hook(plan: Plan[Settings]) -> Iterator[Problem]:
+    """Report each scheduler that MMYOLO's hook overrules, and a loop that the hook cannot use."""
     settings = settings_of(plan)
     hook = settings.hook
     if hook is None:
@@ -94,7 +99,8 @@ def warmup_counts_epochs(plan: Plan[Settings]) -> Iterator[Problem]:
     """
     settings = settings_of(plan)
     for entry in settings.entries:
-        end, horizon = entry.end, entry.horizon
+        end = entry.end
+        horizon = entry.horizon
         if entry.is_warmup and entry.by_epoch and horizon and end and end > horizon:
             change = {f"{entry.key}.by_epoch": False}
             remedy = (
@@ -105,7 +111,8 @@ def warmup_counts_epochs(plan: Plan[Settings]) -> Iterator[Problem]:
                 remedy += " without convert_to_iter_based"
             yield error(
                 f"{entry.key}.end",
-                f"the warm-up lasts {format_count(end, 'epoch')} and the run only {format_number(horizon)}",
+                f"the warm-up lasts {format_count(end, 'epoch')} "
+                f"and the run only {format_number(horizon)}",
                 remedy,
                 effect="it never ends",
                 proposal=Proposal(change),
@@ -131,27 +138,41 @@ def factor_mistimed(plan: Plan[Settings]) -> Iterator[Problem]:
     entries = settings_of(plan).entries
     is_reset = any(entry.kind in ("OneCycle", "CosineRestart") for entry in entries)
     for entry in entries:
-        end, horizon, given = entry.end, entry.horizon, entry.arguments
-        factor, key = given.get("start_factor", given.get("factor")), f"{entry.key}.end"
-        if factor in (None, given.get("end_factor", 1)) or entry.converted or not end:
+        end = entry.end
+        factor = entry.arguments.get("start_factor", entry.arguments.get("factor"))
+        if factor in (None, entry.arguments.get("end_factor", 1)) or entry.converted or not end:
             continue
-        if end - entry.begin == 1 and (horizon is None or end < horizon):
-            message = (
-                f"{entry.title} is one {entry.unit} long, so it applies its factor of "
-                f"{factor:.4g} and never removes it"
-            )
-            remedy, change = "lengthen it", None
-            if entry.by_epoch:
-                remedy = "add convert_to_iter_based=True"
-                change = Proposal({f"{entry.key}.convert_to_iter_based": True})
-            if entry.is_warmup and not is_reset:
-                yield error(key, message, remedy, proposal=change)
-            elif entry.kind == "Linear":
-                yield warning(key, message, remedy, proposal=change, on_curve=True)
-        elif entry.kind == "Constant" and entry.by_epoch and horizon == end > entry.begin + 1:
+        if end - entry.begin == 1 and (entry.horizon is None or end < entry.horizon):
+            yield from _report_single_step(entry, factor, is_reset=is_reset)
+        elif entry.kind == "Constant" and entry.by_epoch and entry.horizon == end > entry.begin + 1:
+            key = f"{entry.key}.end"
             message = f"{entry.title} removes its factor of {factor:.4g} for the last epoch"
-            remedy, change = f"to keep it, set end={end + 1:.12g}", Proposal({key: int(end) + 1})
-            yield warning(key, message, remedy, proposal=change, on_curve=True)
+            remedy = f"to keep it, set end={end + 1:.12g}"
+            proposal = Proposal({key: int(end) + 1})
+            yield warning(key, message, remedy, proposal=proposal, on_curve=True)
+
+
+def _report_single_step(
+    entry: SchedulerEntry, factor: float, *, is_reset: bool
+) -> Iterator[Problem]:
+    """Report a scheduler of one step, whose factor stays on the rate.
+
+    `is_reset` says that another scheduler later sets the rate anew, which limits the harm.
+    """
+    key = f"{entry.key}.end"
+    message = (
+        f"{entry.title} is one {entry.unit} long, so it applies its factor of "
+        f"{factor:.4g} and never removes it"
+    )
+    remedy = "lengthen it"
+    proposal = None
+    if entry.by_epoch:
+        remedy = "add convert_to_iter_based=True"
+        proposal = Proposal({f"{entry.key}.convert_to_iter_based": True})
+    if entry.is_warmup and not is_reset:
+        yield error(key, message, remedy, proposal=proposal)
+    elif entry.kind == "Linear":
+        yield warning(key, message, remedy, proposal=proposal, on_curve=True)
 
 
 def milestone_misplaced(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -170,51 +191,65 @@ def milestone_misplaced(plan: Plan[Settings]) -> Iterator[Problem]:
     """
     loop = settings_of(plan).loop
     for entry in settings_of(plan).entries:
-        steps, key = entry.arguments.get("milestones"), f"{entry.key}.milestones"
-        horizon, end, begin = entry.horizon, entry.end, entry.begin
-        if not (steps and end) or (entry.ticks_by_epoch and not loop.by_epoch):
-            continue
-        # Those beyond the run's end are milestone-never-reached's.
-        due = [step for step in steps if begin or not horizon or step < horizon]
-        stop, scale = min(end, horizon or end), loop.per_epoch if entry.converted else 1
-        shifted = f"milestones count from begin={format_number(begin)}"
-        remedy, change = _realigned(entry)
-        if late := [step for step in due if begin + step >= stop]:
-            whose = "run" if horizon and horizon <= end else "scheduler"
-            message = f"the {whose} ends at {entry.unit} {format_number(stop)}"
-            yield warning(
-                key,
-                f"{message} and {shifted}" if begin else message,
-                remedy,
-                effect=_never(late, steps),
-                proposal=change,
-                related=plan.tree.label(f"{entry.key}.end", "the scheduler ends here"),
-                on_curve=True,
-            )
-        elif scale and (odd := [step for step in due if step * scale % 1]):
-            unit = "iteration" if entry.converted else entry.unit
-            message = f"milestones must fall on a whole {unit}, so {_never(odd, steps)}"
-            yield warning(key, message, "write whole numbers", on_curve=True)
-        elif begin > 0:
-            real = shorten(join_words(format_number(begin + step) for step in steps))
-            message = f"{shifted}, so the rate drops after {entry.unit} {real}"
-            yield note(key, message, remedy, proposal=change)
+        never_steps = entry.ticks_by_epoch and not loop.by_epoch
+        if entry.arguments.get("milestones") and entry.end and not never_steps:
+            yield from _check_milestones(plan, entry, entry.end)
 
 
-def _realigned(entry: SchedulerEntry) -> tuple[str, Proposal | None]:
-    change: dict[str, float] = {f"{entry.key}.begin": 0} if entry.begin else {}
-    if entry.horizon and (entry.end or 0) < entry.horizon:
-        change[f"{entry.key}.end"] = math.ceil(entry.horizon)
+def _check_milestones(plan: Plan[Settings], entry: SchedulerEntry, end: float) -> Iterator[Problem]:
+    """Report a MultiStepLR's milestones if they lie past `end`, between steps, or after `begin`."""
+    key = f"{entry.key}.milestones"
+    steps = entry.arguments["milestones"]
+    begin = entry.begin
+    horizon = entry.horizon
+    # Those beyond the run's end are milestone-never-reached's.
+    due = [step for step in steps if begin or not horizon or step < horizon]
+    stop = min(end, horizon or end)
+    ticks_per_unit = settings_of(plan).loop.per_epoch if entry.converted else 1
+    late = [step for step in due if begin + step >= stop]
+    fractional = [step for step in due if ticks_per_unit and step * ticks_per_unit % 1]
+    origin = f"milestones count from begin={format_number(begin)}"
+    remedy, proposal = _propose_whole_run(entry)
+    if late:
+        what_ends = "run" if horizon and horizon <= end else "scheduler"
+        message = f"the {what_ends} ends at {entry.unit} {format_number(stop)}"
+        yield warning(
+            key,
+            f"{message} and {origin}" if begin else message,
+            remedy,
+            effect=_describe_lost(late, steps),
+            proposal=proposal,
+            related=plan.tree.label(f"{entry.key}.end", "the scheduler ends here"),
+            on_curve=True,
+        )
+    elif fractional:
+        unit = "iteration" if entry.converted else entry.unit
+        message = f"milestones must fall on a whole {unit}, so {_describe_lost(fractional, steps)}"
+        yield warning(key, message, "write whole numbers", on_curve=True)
+    elif begin > 0:
+        real_steps = shorten(join_words(format_number(begin + step) for step in steps))
+        message = f"{origin}, so the rate drops after {entry.unit} {real_steps}"
+        yield note(key, message, remedy, proposal=proposal)
+
+
+def _propose_whole_run(entry: SchedulerEntry) -> tuple[str, Proposal | None]:
+    """Give a remedy that makes a scheduler last from 0 to the run's end, in words and as data."""
     remedy = "move end to the end of the run, or delete it"
+    new_values: dict[str, float] = {}
     if entry.begin:
-        remedy = f"if they count from the run's start, subtract {format_number(entry.begin)} or set begin=0"
-    return remedy, Proposal(change) if change else None
+        begin = format_number(entry.begin)
+        remedy = f"if they count from the run's start, subtract {begin} or set begin=0"
+        new_values[f"{entry.key}.begin"] = 0
+    if entry.horizon and (entry.end or 0) < entry.horizon:
+        new_values[f"{entry.key}.end"] = math.ceil(entry.horizon)
+    return remedy, Proposal(new_values) if new_values else None
 
 
-def _never(lost: list[float], steps: list[float]) -> str:
+def _describe_lost(lost: list[float], milestones: list[float]) -> str:
+    """Say that the `lost` milestones never fire, and whether any of the others is left."""
     verb = "never fires" if len(lost) == 1 else "never fire"
-    said = f"{shorten(join_words(map(format_number, lost)))} {verb}"
-    return f"{said}: no decay is left" if lost == steps else said
+    clause = f"{shorten(join_words(map(format_number, lost)))} {verb}"
+    return f"{clause}: no decay is left" if lost == milestones else clause
 
 
 def cosine_rebounds(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -229,7 +264,8 @@ def cosine_rebounds(plan: Plan[Settings]) -> Iterator[Problem]:
         param_scheduler = [dict(type='CosineAnnealingLR', T_max=24)]
     """
     for entry in settings_of(plan).entries:
-        period, key = entry.arguments.get("T_max"), f"{entry.key}.T_max"
+        period = entry.arguments.get("T_max")
+        key = f"{entry.key}.T_max"
         if not (period and entry.end and entry.horizon):
             continue
         width = min(entry.end, entry.horizon) - entry.begin
@@ -258,17 +294,21 @@ def momentum_reaches_one(plan: Plan[Settings]) -> Iterator[Problem]:
         param_scheduler = [dict(type='CosineAnnealingMomentum', eta_min=0.95)]
     """
     optimizer = settings_of(plan).optimizer
-    name, start = (optimizer.momentum_name, optimizer.momentum) if optimizer else ("momentum", None)
+    name = optimizer.momentum_name if optimizer else "momentum"
+    start = optimizer.momentum if optimizer else None
     for entry in settings_of(plan).of(MOMENTUM):
-        key, target = f"{entry.key}.eta_min", entry.arguments.get("eta_min") or 0
+        key = f"{entry.key}.eta_min"
+        target = entry.arguments.get("eta_min") or 0
         if target >= 1:
             message = (
                 f"eta_min is a value and no ratio, so {name} heads for {format_number(target)}"
             )
-            remedy, change = "write the momentum itself", None
+            remedy = "write the momentum itself"
+            change = None
             if start and target == 1:
                 message += f", not back to {start:g}"
-                remedy, change = f"{remedy}: eta_min={start:g}", Proposal({key: start})
+                remedy += f": eta_min={start:g}"
+                change = Proposal({key: start})
             yield warning(key, message, remedy, proposal=change, on_curve=True)
 
 
