@@ -8,7 +8,7 @@ from lrviz.workspace.tracing.containers import (
     DICT_METHODS,
     LIST_METHODS,
     load_entry,
-    require,
+    require_present,
     store_entry,
     write_unseen,
 )
@@ -37,182 +37,245 @@ from lrviz.workspace.tracing.terms import Choice, Operation, Term, Unknown, map_
 from lrviz.workspace.tracing.values import SCALARS, apply, find_method, length
 
 
-def get_attribute(run: Interpreter, owner: Any, name: str) -> Any:
-    return require(run, find_attribute(run, owner, name), "AttributeError", owner, name)
-
-
-def find_attribute(run: Interpreter, owner: Any, name: str) -> Any:
-    """Give an attribute, or MISSING where the object is sure to lack it."""
-    if isinstance(owner, Foreign):
-        return get_foreign(run, owner, name)
-    if isinstance(owner, Dict):
-        return _find_in_dict(run, owner, name)
-    if type(owner) is Instance:
-        return _find_in_instance(run, owner, name)
-    if type(owner) is Namespace:
-        if name == "__dict__":
-            return view_attributes(run, owner)
-        others = owner.others if owner.others is MISSING else owner.others.derived()
-        return load_entry(run, owner.attributes, name, others)
-    if type(owner) is Choice:
-        return run.for_each_choice(owner, lambda each: find_attribute(run, each, name))
-    if type(owner) is Module:
-        return get_member(run, owner, name)
-    if type(owner) is Class:
-        return _find_in_classes(run, owner.lineage, name, owner)
-    if type(owner) is Super:
-        instance = owner.instance
-        lineage = instance.of.lineage if type(instance) is Instance else owner.after.lineage
-        later = lineage[lineage.index(owner.after) + 1 :] if owner.after in lineage else []
-        return _find_in_classes(run, later, name, instance)
-    if type(owner) is Service and name in owner.methods:
-        return Bound(Native(name, owner.methods[name]), owner)
-    if type(owner) is List and name in LIST_METHODS and not owner.is_set:
-        return Bound(Native(name, LIST_METHODS[name]), owner)
-    if type(owner) is Operation and name in LIST_METHODS and name != "copy":
-        write_unseen(run, owner, name, None)
-    if name == "__len__":
-        return Native(name, lambda run, call: length(run, owner))
-    is_plain = isinstance(owner, (*SCALARS, tuple, List, Term)) and not isinstance(owner, Unknown)
-    if (
-        is_plain
-        and owner is not None
-        and (found := _find_in_plain(run, owner, name)) is not MISSING
-    ):
-        return found
-    if isinstance(owner, SCALARS) and not (isinstance(owner, PurePath) or hasattr(owner, name)):
-        return MISSING
-    return _find_unknown(run, owner, name)
-
-
-def _find_in_plain(run: Interpreter, owner: Any, name: str) -> Any:
-    """Give a method of a text, a path or a tuple."""
-    if isinstance(owner, PurePath | Term):
-        if name in PATH_PARTS:
-            return apply(run, PATH_PARTS[name], owner)
-        if name in PATH_METHODS:
-            return Bound(Native(name, PATH_METHODS[name]), owner)
-    if name not in METHODS or (not isinstance(owner, Term | List) and not hasattr(owner, name)):
-        return MISSING
-    return Native(name, lambda run, call: call_pure(run, METHODS[name], call.after(owner)))
-
-
-def call_pure(run: Interpreter, function: Any, call: Call) -> Any:
-    if call.unread:
-        return call.unread.derived()
-    if not call.keywords:
-        return apply(run, function, *call.arguments)
-    names = list(call.keywords)
-    count = len(call.arguments)
-
-    def with_keywords(*values: Any) -> Any:
-        return function(*values[:count], **dict(zip(names, values[count:], strict=True)))
-
-    return apply(run, with_keywords, *call.arguments, *call.keywords.values())
-
-
-def _find_unknown(run: Interpreter, owner: Any, name: str) -> Foreign:
-    unknown = owner if isinstance(owner, Unknown) else run.unknown(f"the attribute {name}", owner)
-    return Foreign(f"{NAMELESS}.{name}", unknown.place, unknown)
-
-
-def _find_in_dict(run: Interpreter, owner: Dict, name: str) -> Any:
-    if name == "__dict__":
-        return view_attributes(run, owner)
-    if type(owner) is Section and owner.path == () and name in run.world.config_attributes:
-        return run.world.config_attributes[name](run, owner)
-    if name in DICT_METHODS:
-        return Bound(Native(name, DICT_METHODS[name]), owner)
-    if owner.has_attributes and not hasattr(dict, name):
-        return load_entry(run, owner, name)
-    return _find_unknown(run, owner, name) if hasattr(dict, name) else MISSING
-
-
-def view_attributes(run: Interpreter, owner: Any) -> Any:
-    """Give `vars(owner)`. A write to it changes the owner."""
-    if type(owner) is Choice:
-        return run.for_each_choice(owner, lambda each: view_attributes(run, each))
-    if isinstance(owner, Dict):
-        return owner
-    if not isinstance(owner, Namespace) or owner.others is not MISSING:
-        return run.unknown("the attributes of this object", owner)
-    return owner.attributes
-
-
-def _find_in_instance(run: Interpreter, owner: Instance, name: str) -> Any:
-    if name == "__dict__":
-        return owner.attributes
-    if name == "__class__":
-        return owner.of
-    own = run.load(owner.attributes, name)
-    if own is not MISSING and type(own) is not Choice:
-        return own
-    return map_choices(
-        own,
-        lambda each: (
-            _find_in_classes(run, owner.of.lineage, name, owner) if each is MISSING else each
-        ),
+def get_attribute(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    """Give `owner.name`. The script fails with AttributeError in the branches that lack it."""
+    return require_present(
+        interpreter, find_attribute(interpreter, owner, name), "AttributeError", owner, name
     )
 
 
-def _find_in_classes(run: Interpreter, classes: list[Class], name: str, owner: Any) -> Any:
-    """Look a name up in classes, on behalf of an instance or a class."""
-    for each in classes:
-        value = run.load(each, name)
-        if value is not MISSING:
-            return map_choices(value, lambda side: _bind(run, resolve(run, side), owner))
-    if name == "__init__" and not getattr(owner, "foreign_base", None):
-        return Native(name, lambda run, call: None)
+def find_attribute(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    """Give `owner.name` for any value of the script, or MISSING where it is sure to lack that."""
+    if isinstance(owner, Foreign):
+        return get_foreign(interpreter, owner, name)
+    if isinstance(owner, Dict):
+        return _find_in_dict(interpreter, owner, name)
     if type(owner) is Instance:
-        if not name.startswith("__") and (fallback := find_method(run, owner, "__getattr__")):
-            return run.call(fallback, Call([name], {}, run.place))
-        if not owner.of.has_stand_in and not name.startswith("__"):
+        return _find_in_instance(interpreter, owner, name)
+    if type(owner) is Namespace:
+        return _find_in_namespace(interpreter, owner, name)
+    if type(owner) is Choice:
+        return interpreter.for_each_choice(
+            owner, lambda side: find_attribute(interpreter, side, name)
+        )
+    if type(owner) is Module:
+        return get_member(interpreter, owner, name)
+    if type(owner) is Class:
+        return _find_in_classes(interpreter, owner.lineage, name, owner)
+    if type(owner) is Super:
+        return _find_in_classes(interpreter, _list_later_classes(owner), name, owner.instance)
+    if type(owner) is Service and name in owner.methods:
+        return Bound(Native(name, owner.methods[name]), owner)
+    return _find_in_builtin(interpreter, owner, name)
+
+
+def _find_in_namespace(interpreter: Interpreter, owner: Namespace, name: str) -> Any:
+    """Give an attribute of an object such as argparse's result, or MISSING if it lacks it."""
+    if name == "__dict__":
+        return view_attributes(interpreter, owner)
+    default = MISSING if owner.others is MISSING else owner.others.derived()
+    return load_entry(interpreter, owner.attributes, name, default)
+
+
+def _list_later_classes(proxy: Super) -> list[Class]:
+    """List the classes in which the result of `super()` looks for an attribute, in order."""
+    if type(proxy.instance) is Instance:
+        lineage = proxy.instance.cls.lineage
+    else:
+        lineage = proxy.subclass.lineage
+    if proxy.subclass not in lineage:
+        return []
+    return lineage[lineage.index(proxy.subclass) + 1 :]
+
+
+def _find_in_builtin(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    """Give an attribute of a list, a text, a number, a path or a term.
+
+    It is MISSING if a known value lacks it, and unknown if lrviz does not support it.
+    """
+    if type(owner) is List and name in LIST_METHODS and not owner.is_set:
+        return Bound(Native(name, LIST_METHODS[name]), owner)
+    if type(owner) is Operation and name in LIST_METHODS and name != "copy":
+        write_unseen(
+            interpreter, owner, name, None
+        )  # the method changes a list that a formula gives
+    if name == "__len__":
+        return Native(name, lambda interpreter, call: length(interpreter, owner))
+    is_plain = isinstance(owner, (*SCALARS, tuple, List, Term)) and not isinstance(owner, Unknown)
+    if is_plain and owner is not None:
+        attribute = _find_in_plain(interpreter, owner, name)
+        if attribute is not MISSING:
+            return attribute
+    # A real path has more attributes than the PurePath that stands for it.
+    if isinstance(owner, SCALARS) and not isinstance(owner, PurePath) and not hasattr(owner, name):
+        return MISSING
+    return _make_unknown_attribute(interpreter, owner, name)
+
+
+def _find_in_plain(interpreter: Interpreter, owner: Any, name: str) -> Any:
+    """Give a supported attribute of a text, a path, a sequence or a term, or else MISSING."""
+    if isinstance(owner, PurePath | Term):
+        if name in PATH_PARTS:
+            return apply(interpreter, PATH_PARTS[name], owner)
+        if name in PATH_METHODS:
+            return Bound(Native(name, PATH_METHODS[name]), owner)
+    if name not in METHODS:
+        return MISSING
+    if not isinstance(owner, Term | List) and not hasattr(owner, name):
+        return MISSING
+    return Native(
+        name, lambda interpreter, call: call_pure(interpreter, METHODS[name], call.after(owner))
+    )
+
+
+def call_pure(interpreter: Interpreter, function: Any, call: Call) -> Any:
+    """Apply a pure Python function to the arguments and keywords of a script's call."""
+    if call.unread:
+        return call.unread.derived()
+    if not call.keywords:
+        return apply(interpreter, function, *call.arguments)
+    keyword_names = list(call.keywords)
+    positional_count = len(call.arguments)
+
+    def call_with_keywords(*values: Any) -> Any:
+        keywords = dict(zip(keyword_names, values[positional_count:], strict=True))
+        return function(*values[:positional_count], **keywords)
+
+    return apply(interpreter, call_with_keywords, *call.arguments, *call.keywords.values())
+
+
+def _make_unknown_attribute(interpreter: Interpreter, owner: Any, name: str) -> Foreign:
+    """Make the value of an attribute that lrviz cannot follow. It is known only by its name."""
+    unknown = (
+        owner if isinstance(owner, Unknown) else interpreter.unknown(f"the attribute {name}", owner)
+    )
+    return Foreign(f"{NAMELESS}.{name}", unknown.place, unknown)
+
+
+def _find_in_dict(interpreter: Interpreter, owner: Dict, name: str) -> Any:
+    """Give `owner.name` for a dict: a method, or an entry if it is like an EasyDict.
+
+    The result is MISSING if there is no such attribute.
+    """
+    if name == "__dict__":
+        return view_attributes(interpreter, owner)
+    # The section with the empty path is the whole config.
+    if type(owner) is Section and owner.path == () and name in interpreter.world.config_attributes:
+        return interpreter.world.config_attributes[name](interpreter, owner)
+    if name in DICT_METHODS:
+        return Bound(Native(name, DICT_METHODS[name]), owner)
+    if hasattr(dict, name):
+        return _make_unknown_attribute(interpreter, owner, name)
+    return load_entry(interpreter, owner, name) if owner.has_attributes else MISSING
+
+
+def view_attributes(interpreter: Interpreter, owner: Any) -> Any:
+    """Give `vars(owner)`. A write to it changes the owner."""
+    if type(owner) is Choice:
+        return interpreter.for_each_choice(owner, lambda side: view_attributes(interpreter, side))
+    if isinstance(owner, Dict):
+        return owner
+    if not isinstance(owner, Namespace) or owner.others is not MISSING:
+        return interpreter.unknown("the attributes of this object", owner)
+    return owner.attributes
+
+
+def _find_in_instance(interpreter: Interpreter, owner: Instance, name: str) -> Any:
+    """Give an attribute of an instance, or else that of its class. MISSING if neither has it."""
+    if name == "__dict__":
+        return owner.attributes
+    if name == "__class__":
+        return owner.cls
+    value = interpreter.load(owner.attributes, name)
+    if value is not MISSING and type(value) is not Choice:
+        return value
+
+    def fall_back_on_class(side: Any) -> Any:
+        if side is MISSING:
+            return _find_in_classes(interpreter, owner.cls.lineage, name, owner)
+        return side
+
+    return map_choices(value, fall_back_on_class)
+
+
+def _find_in_classes(interpreter: Interpreter, classes: list[Class], name: str, owner: Any) -> Any:
+    """Give an attribute from the first of the classes that has it, bound to `owner`.
+
+    `owner` is the instance or the class that is asked. If no class has the name, the result is
+    MISSING, or unknown where a library or Python itself may supply it.
+    """
+    for cls in classes:
+        value = interpreter.load(cls, name)
+        if value is not MISSING:
+            return map_choices(
+                value, lambda side: _bind_member(interpreter, resolve(interpreter, side), owner)
+            )
+    if name == "__init__" and not getattr(owner, "foreign_base", None):
+        return Native(name, lambda interpreter, call: None)  # that of `object`, which does nothing
+    if type(owner) is Instance and not name.startswith("__"):
+        if fallback := find_method(interpreter, owner, "__getattr__"):
+            return interpreter.call(fallback, Call([name], {}, interpreter.place))
+        if not owner.cls.has_stand_in:
             return MISSING
     if type(owner) is Class and name == "__name__":
         return owner.code.name
-    return _find_unknown(run, owner, name)
+    return _make_unknown_attribute(interpreter, owner, name)
 
 
-def _bind(run: Interpreter, value: Any, owner: Any) -> Any:
-    if type(value) is not Function or value.kind == "staticmethod":
-        return value
-    if value.kind == "classmethod":
-        return Bound(value, owner.of if type(owner) is Instance else owner)
+def _bind_member(interpreter: Interpreter, member: Any, owner: Any) -> Any:
+    """Give a class's member as the instance or class `owner` sees it.
+
+    A method gets its first argument, and a property is called. Any other member stays as it is.
+    """
+    if type(member) is not Function or member.kind == "staticmethod":
+        return member
+    if member.kind == "classmethod":
+        return Bound(member, owner.cls if type(owner) is Instance else owner)
     if type(owner) is Class:
-        return value
-    if value.kind == "property":
-        return run.call(value, Call([owner], {}, run.place))
-    return Bound(value, owner)
+        return member
+    if member.kind == "property":
+        return interpreter.call(member, Call([owner], {}, interpreter.place))
+    return Bound(member, owner)
 
 
-def set_attribute(run: Interpreter, owner: Any, name: str, value: Any) -> None:
-    """Set an attribute, or delete it if `value` is MISSING."""
+def set_attribute(interpreter: Interpreter, owner: Any, name: str, value: Any) -> None:
+    """Set `owner.name` to a value, or delete it if `value` is MISSING."""
     if type(owner) is Choice:
-        run.for_each_choice(owner, lambda each: set_attribute(run, each, name, value))
+        interpreter.for_each_choice(
+            owner, lambda side: set_attribute(interpreter, side, name, value)
+        )
     elif isinstance(owner, Dict):
-        store_entry(run, owner, name, value)
+        store_entry(interpreter, owner, name, value)
     elif type(owner) is Namespace:
-        store_entry(run, owner.attributes, name, value)
+        store_entry(interpreter, owner.attributes, name, value)
     elif type(owner) is Instance:
-        method = find_method(run, owner, name)
-        if method and type(method.function) is Function and method.function.setter:
-            run.call(method.function.setter, Call([owner, value], {}, run.place))
-        elif name == "__dict__" or find_method(run, owner, "__setattr__"):
-            run.lose(owner, run.unknown("how this class sets its attributes"))
-        else:
-            _note_edit(run, owner, name)
-            store_entry(run, owner.attributes, name, value)
+        _set_in_instance(interpreter, owner, name, value)
     elif type(owner) is Class:
-        run.store(owner, name, value)
+        interpreter.store(owner, name, value)
     elif type(owner) is Module:
-        run.store(owner.frame, name, value)
+        interpreter.store(owner.frame, name, value)
     else:
-        write_unseen(run, owner, name, value)
+        write_unseen(interpreter, owner, name, value)
 
 
-def _note_edit(run: Interpreter, owner: Instance, name: str) -> None:
-    """Tell a stand-in that the script changes one of its attributes, which may void a formula."""
-    if run.frame.module.is_stand_in or name not in owner.attributes.entries:
+def _set_in_instance(interpreter: Interpreter, owner: Instance, name: str, value: Any) -> None:
+    """Set an attribute of an instance, through the setter of a property if it has one."""
+    member = find_method(interpreter, owner, name)
+    if member and type(member.function) is Function and member.function.setter:
+        interpreter.call(member.function.setter, Call([owner, value], {}, interpreter.place))
+    elif name == "__dict__" or find_method(interpreter, owner, "__setattr__"):
+        interpreter.lose(owner, interpreter.unknown("how this class sets its attributes"))
+    else:
+        _note_edit(interpreter, owner, name)
+        store_entry(interpreter, owner.attributes, name, value)
+
+
+def _note_edit(interpreter: Interpreter, owner: Instance, name: str) -> None:
+    """Tell an object of a library's class that the script changes its attribute `name`.
+
+    A scheduler, for example, can then no longer compute its rate by a closed formula.
+    """
+    if interpreter.frame.module.is_stand_in or name not in owner.attributes.entries:
         return
-    if owner.of.has_stand_in and (note := find_method(run, owner, "_note_edit")):
-        run.call(note, Call((), {}, run.place))
+    if owner.cls.has_stand_in and (note := find_method(interpreter, owner, "_note_edit")):
+        interpreter.call(note, Call((), {}, interpreter.place))

@@ -4,43 +4,44 @@ import ast
 from collections.abc import Callable, Sequence
 
 from lrviz.workspace.tracing.interpreter import Interpreter
-from lrviz.workspace.tracing.objects import EXIT
+from lrviz.workspace.tracing.objects import EXIT, RUNNING
 from lrviz.workspace.tracing.terms import Choice, Place, alternatives
 
-# What a frame holds at EXIT.
-RUNNING, CONTINUED, BROKEN, RETURNED = range(4)
 
-
-def run_block(run: Interpreter, body: Sequence[ast.stmt]) -> None:
-    frame = run.frame
+def read_block(interpreter: Interpreter, body: Sequence[ast.stmt]) -> None:
+    """Read statements in order. After a continue, break or return, only other branches go on."""
+    frame = interpreter.frame
     module = frame.module
     for index, statement in enumerate(body):
         if not module.is_stand_in:
-            run.place = Place(module.program, statement)
-        run.spend()
-        run.statements[type(statement)](run, statement)
-        if frame.entries[EXIT] != RUNNING and run.narrow(frame.entries[EXIT]) != RUNNING:
+            interpreter.place = Place(module.program, statement)
+        interpreter.spend()
+        interpreter.statements[type(statement)](interpreter, statement)
+        if frame.entries[EXIT] != RUNNING and interpreter.narrow(frame.entries[EXIT]) != RUNNING:
             if rest := body[index + 1 :]:
-                if_running(run, lambda: run_block(run, rest))
+                continue_if_running(interpreter, lambda: read_block(interpreter, rest))
             return
 
 
-def if_running(run: Interpreter, action: Callable[[], None]) -> None:
-    """Go on in those branches that have not left by continue, break or return."""
-    frame = run.frame
-    state = run.narrow(frame.entries[EXIT])
-
-    def go_on() -> None:
-        run.store(frame, EXIT, RUNNING)
-        action()
-
+def continue_if_running(interpreter: Interpreter, action: Callable[[], None]) -> None:
+    """Call `action` in those branches that have not left by continue, break or return."""
+    frame = interpreter.frame
+    state = interpreter.narrow(frame.entries[EXIT])
     if type(state) is not Choice:
         if state == RUNNING:
             action()
-    elif (ways := alternatives(state).count(RUNNING)) == 1:
-        run.for_each_choice(state, lambda each: action() if each == RUNNING else None)
-    elif ways:
-        place = run.place
-        run.place = state.place
-        run.branch(state, lambda: None, go_on)
-        run.place = place
+        return
+
+    def go_on() -> None:
+        interpreter.store(frame, EXIT, RUNNING)
+        action()
+
+    running_branches = alternatives(state).count(RUNNING)
+    if running_branches == 1:
+        interpreter.for_each_choice(state, lambda side: action() if side == RUNNING else None)
+    elif running_branches > 1:
+        # Read the action once for all of them. As a condition, only RUNNING is false.
+        place = interpreter.place
+        interpreter.place = state.place
+        interpreter.branch(state, lambda: None, go_on)
+        interpreter.place = place

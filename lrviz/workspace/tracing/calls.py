@@ -8,11 +8,11 @@ from typing import Any
 from lrviz import limits
 from lrviz.workspace.tracing.arithmetic import FUNCTIONS
 from lrviz.workspace.tracing.attributes import call_pure
-from lrviz.workspace.tracing.blocks import run_block
+from lrviz.workspace.tracing.blocks import read_block
 from lrviz.workspace.tracing.containers import store_entry, update_from_call
 from lrviz.workspace.tracing.files import note_changed_disk
-from lrviz.workspace.tracing.interpreter import Interpreter, find_optimizers, tables_in
-from lrviz.workspace.tracing.modules import is_inside, without_missing
+from lrviz.workspace.tracing.interpreter import Interpreter, OpenCall, find_optimizers, tables_in
+from lrviz.workspace.tracing.modules import drop_missing, is_inside
 from lrviz.workspace.tracing.objects import (
     MISSING,
     NAMELESS,
@@ -27,8 +27,10 @@ from lrviz.workspace.tracing.objects import (
     Instance,
     List,
     Native,
+    Table,
+    replace_missing,
 )
-from lrviz.workspace.tracing.terms import Choice, Unknown, map_choices
+from lrviz.workspace.tracing.terms import Choice, Unknown
 from lrviz.workspace.tracing.values import find_method
 
 # Libraries whose functions leave a script's dicts and objects as they are.
@@ -47,139 +49,179 @@ _CHANGES_DISK = ("os.system", "os.rename", "os.symlink", "subprocess.", "shutil.
 _DOWNLOADS = ("download", "extract", "urlretrieve")
 
 
-def call_value(run: Interpreter, callee: Any, call: Call) -> Any:
+def call_value(interpreter: Interpreter, callee: Any, call: Call) -> Any:
+    """Call any value of the script, such as a function or a class, and give the result."""
     kind = type(callee)
     if kind is Function:
-        return _enter(run, callee, call)
+        return _enter_function(interpreter, callee, call)
     if kind is Native:
-        return callee.function(run, call)
+        return callee.function(interpreter, call)
     if kind is Bound:
         call = call.after(*callee.arguments)
         call.keywords = {**callee.keywords, **call.keywords}
-        return call_value(run, callee.function, call)
+        return call_value(interpreter, callee.function, call)
     if kind is Choice:
-        return run.for_each_choice(callee, lambda each: call_value(run, each, call))
+        return interpreter.for_each_choice(callee, lambda side: call_value(interpreter, side, call))
     if kind is Class:
-        return _construct(run, callee, call)
-    if kind is Instance and (method := find_method(run, callee, "__call__")):
-        return call_value(run, method, call)
+        return _construct(interpreter, callee, call)
+    if kind is Instance and (method := find_method(interpreter, callee, "__call__")):
+        return call_value(interpreter, method, call)
     if kind is not Foreign:
-        unknown = callee if isinstance(callee, Unknown) else run.unknown("this call", callee)
+        unknown = (
+            callee if isinstance(callee, Unknown) else interpreter.unknown("this call", callee)
+        )
         callee = Foreign(NAMELESS, unknown.place, unknown)
-    return _call_library(run, callee, call)
+    return _call_library(interpreter, callee, call)
 
 
-def _call_library(run: Interpreter, callee: Foreign, call: Call) -> Any:
+def _call_library(interpreter: Interpreter, callee: Foreign, call: Call) -> Any:
+    """Call a library's function: by its model if there is one, or else without following it."""
     name = callee.name
-    if model := run.world.models.get(name) or run.library.get(name):
-        return model(run, call)
+    if model := interpreter.world.models.get(name) or interpreter.library.get(name):
+        return model(interpreter, call)
     if name in FUNCTIONS:
-        return call_pure(run, FUNCTIONS[name], call)
-    if model := run.world.models.get("." + name.rpartition(".")[2]):
-        return model(run, call.after(callee))
-    return call_unseen(run, callee, call)
+        return call_pure(interpreter, FUNCTIONS[name], call)
+    method_name = name.rpartition(".")[2]
+    if method_model := interpreter.world.models.get(f".{method_name}"):
+        return method_model(interpreter, call.after(callee))
+    return call_unseen(interpreter, callee, call)
 
 
-def call_unseen(run: Interpreter, callee: Foreign, call: Call) -> Foreign:
-    """Give the result of a call that is not followed, and give up what it may change."""
+def call_unseen(interpreter: Interpreter, callee: Foreign, call: Call) -> Foreign:
+    """Give the result of a call that is not followed, and make unknown what it may change."""
     name = callee.name
-    result = Foreign(f"{name}()", run.place, callee, call)
-    library, last = name.partition(".")[0], name.rpartition(".")[2]
-    run.foreign_calls += 1
-    run.called.add(name)
-    if last in _READING or is_inside(name, run.world.readers):
+    result = Foreign(f"{name}()", interpreter.place, callee, call)
+    last_name = name.rpartition(".")[2]
+    interpreter.foreign_calls += 1
+    interpreter.called.add(name)
+    if last_name in _READING or is_inside(name, interpreter.world.readers):
         return result
-    if name.startswith(_CHANGES_DISK) or any(word in last for word in _DOWNLOADS):
-        note_changed_disk(run)
-    run.lose(callee, result)
-    given = tables_in((*call.arguments, *call.keywords.values()))
-    if not given:
-        return result
-    is_standard = library in sys.stdlib_module_names
-    is_known = is_standard or library in _WELL_KNOWN or library in run.world.libraries
-    # A model or a dataset keeps its settings, and does not edit them.
-    is_method = "()" in name or name.startswith(f"{NAMELESS}.")
-    is_object_call = is_method or last[:1].isupper() or type(callee.owner) is Class
-    if name.startswith(_CHANGES_ARGUMENTS) or not (is_known or is_object_call):
-        run.lose(given, result)
-    elif is_standard:
-        # It may hand back the items, as itertools.chain does.
-        containers = (each for each in given if isinstance(each, List | Dict))
-        result.within = tables_in(item for each in containers for item in each.entries.values())
-    elif library not in _WELL_KNOWN or "optim" in name:
-        run.lose(tuple(find_optimizers(given)), result)
+    if name.startswith(_CHANGES_DISK) or any(word in last_name for word in _DOWNLOADS):
+        note_changed_disk(interpreter)
+    interpreter.lose(callee, result)  # a method may change its object
+    passed_objects = tables_in((*call.arguments, *call.keywords.values()))
+    if passed_objects:
+        _lose_changed_arguments(interpreter, callee, passed_objects, result)
     return result
 
 
-def _construct(run: Interpreter, kind: Class, call: Call) -> Any:
-    if kind.foreign_base:
+def _lose_changed_arguments(
+    interpreter: Interpreter, callee: Foreign, passed_objects: tuple[Table, ...], result: Foreign
+) -> None:
+    """Make unknown those objects that a call which is not followed may change, going by its name.
+
+    `result` is the result of the call. It serves as the cause, and learns which objects it may be.
+    """
+    name = callee.name
+    library = name.partition(".")[0]
+    is_standard = library in sys.stdlib_module_names
+    is_known = is_standard or library in _WELL_KNOWN or library in interpreter.world.libraries
+    # A model or a dataset keeps its settings, and does not edit them.
+    is_trusted = is_known or _is_method_or_class(callee)
+    if name.startswith(_CHANGES_ARGUMENTS) or not is_trusted:
+        interpreter.lose(passed_objects, result)
+    elif is_standard:
+        # It may hand back the items, as itertools.chain does.
+        containers = (table for table in passed_objects if isinstance(table, List | Dict))
+        result.within = tables_in(item for table in containers for item in table.entries.values())
+    elif library not in _WELL_KNOWN or "optim" in name:
+        interpreter.lose(tuple(find_optimizers(passed_objects)), result)
+
+
+def _is_method_or_class(callee: Foreign) -> bool:
+    """Tell whether a library's callable looks like an object's method or like a class."""
+    name = callee.name
+    if "()" in name or name.startswith(f"{NAMELESS}."):
+        return True
+    last_name = name.rpartition(".")[2]
+    return last_name[:1].isupper() or type(callee.owner) is Class
+
+
+def _construct(interpreter: Interpreter, cls: Class, call: Call) -> Any:
+    """Call a class: make an instance, and initialise it. With a library's base, it is unknown."""
+    if cls.foreign_base:
         # Such as a model or a dataset. Most of what it does is its library's.
-        return call_unseen(run, Foreign(kind.code.name, run.place, kind), call)
-    instance = run.new(Instance(kind, run.new_dict({})))
-    initialise = find_method(run, instance, "__init__")
-    if kind.fields is not None and "__init__" not in kind.entries:
-        _fill_fields(run, instance, kind.fields, call)
-        initialise = find_method(run, instance, "__post_init__")
+        return call_unseen(interpreter, Foreign(cls.code.name, interpreter.place, cls), call)
+    instance = interpreter.new(Instance(cls, interpreter.new_dict({})))
+    initialise = find_method(interpreter, instance, "__init__")
+    if cls.fields is not None and "__init__" not in cls.entries:
+        _fill_fields(interpreter, instance, cls.fields, call)
+        initialise = find_method(interpreter, instance, "__post_init__")
         call = Call((), {}, call.place)
     if initialise:
-        call_value(run, initialise, call)
+        call_value(interpreter, initialise, call)
     return instance
 
 
-def _fill_fields(run: Interpreter, instance: Instance, fields: list[str], call: Call) -> None:
-    """Do what the `__init__` of a dataclass does."""
+def _fill_fields(
+    interpreter: Interpreter, instance: Instance, fields: list[str], call: Call
+) -> None:
+    """Set the fields of a new instance from a call, as the `__init__` of a dataclass does."""
     for position, name in enumerate(fields):
-        declared = find_method(run, instance, name)
-        default = declared.function if declared else run.unknown(f"the field {name}")
-        if isinstance(default, Foreign) and default.name == "dataclasses.field()" and default.call:
-            factory = default.call.keywords.get("default_factory")
-            default = default.call.keywords.get("default", default)
-            if factory:
-                default = call_value(run, factory, Call((), {}, run.place))
-        value = _or_default(call.get(position, name, default), default)
-        store_entry(run, instance.attributes, name, value)
+        default = _make_field_default(interpreter, instance, name)
+        value = replace_missing(call.get(position, name, default), default)
+        store_entry(interpreter, instance.attributes, name, value)
         if written := call.find_written(name):
             instance.attributes.places[name] = written
 
 
-def _or_default(value: Any, default: Any) -> Any:
-    """A keyword from a ** dict may be there in only some branches."""
-    return map_choices(value, lambda each: default if each is MISSING else each)
+def _make_field_default(interpreter: Interpreter, instance: Instance, name: str) -> Any:
+    """Give the default of a field of a dataclass's instance. It is unknown if there is none."""
+    member = find_method(interpreter, instance, name)
+    if member is None:
+        return interpreter.unknown(f"the field {name}")
+    declared = member.function  # any value that the class's body sets, not only a function
+    if isinstance(declared, Foreign) and declared.name == "dataclasses.field()" and declared.call:
+        options = declared.call.keywords
+        if factory := options.get("default_factory"):
+            return call_value(interpreter, factory, Call((), {}, interpreter.place))
+        return options.get("default", declared)
+    return declared
 
 
-def _enter(run: Interpreter, function: Function, call: Call) -> Any:
+def _enter_function(interpreter: Interpreter, function: Function, call: Call) -> Any:
+    """Read the body of a script's function in a new frame, and give what it returns.
+
+    The result is unknown for a generator, for calls that are nested too deeply, and for a
+    recursion whose end cannot be decided.
+    """
     code = function.code
-    open_questions = len(run.assumptions) + len(run.loops)
-    recurses = any(each is code and questions < open_questions for each, questions in run.calls)
+    uncertainty = len(interpreter.assumptions) + len(interpreter.loops)
+    recurses = any(
+        outer.code is code and outer.uncertainty < uncertainty for outer in interpreter.calls
+    )
     if recurses and not function.closure.module.is_stand_in:
         # The first call shows all that the function does to values which are not known.
-        return run.unknown(f"how often {function.name}() calls itself", *call.arguments)
-    if len(run.calls) >= limits.SCRIPT_DEPTH or _is_generator(code):
-        unknown = run.unknown(f"{function.name}()")
-        run.lose((*call.arguments, *call.keywords.values()), unknown)
+        return interpreter.unknown(f"how often {function.name}() calls itself", *call.arguments)
+    if len(interpreter.calls) >= limits.SCRIPT_DEPTH or _is_generator(code):
+        unknown = interpreter.unknown(f"{function.name}()")
+        interpreter.lose((*call.arguments, *call.keywords.values()), unknown)
         return unknown
-    frame = run.new(Frame(function.closure.module, function.closure, function))
+    frame = interpreter.new(Frame(function.closure.module, function.closure, function))
     frame.entries[RESULT] = None
-    if refusal := _bind_arguments(run, function, call, frame):
-        error = run.fail("TypeError", f"{function.name}() {refusal}")
-        run.lose(tuple(find_optimizers(call.arguments)), error)
+    if refusal := _bind_arguments(interpreter, function, call, frame):
+        error = interpreter.fail("TypeError", f"{function.name}() {refusal}")
+        interpreter.lose(tuple(find_optimizers(call.arguments)), error)
         return error
-    caller, place = run.frame, run.place
-    run.frame = frame
-    run.calls.append((code, open_questions))
-    run.entered.add(code)
+    caller_frame = interpreter.frame
+    caller_place = interpreter.place
+    interpreter.frame = frame
+    interpreter.calls.append(OpenCall(code, uncertainty))
+    interpreter.entered.add(code)
     try:
         if isinstance(code, ast.Lambda):
-            return run.evaluate(code.body)
-        run_block(run, code.body)
-        return run.narrow(frame.entries[RESULT])
+            return interpreter.evaluate(code.body)
+        read_block(interpreter, code.body)
+        return interpreter.narrow(frame.entries[RESULT])
     finally:
-        run.calls.pop()
-        run.frame, run.place = caller, place
+        interpreter.calls.pop()
+        interpreter.frame = caller_frame
+        interpreter.place = caller_place
 
 
 @lru_cache(maxsize=1024)
 def _is_generator(code: ast.FunctionDef | ast.Lambda) -> bool:
+    """Tell whether a statement of the function yields. Nested definitions do not count."""
     pending: list[ast.AST] = list(code.body) if isinstance(code.body, list) else []
     while pending:
         node = pending.pop()
@@ -192,29 +234,37 @@ def _is_generator(code: ast.FunctionDef | ast.Lambda) -> bool:
     return False
 
 
-def _bind_arguments(run: Interpreter, function: Function, call: Call, frame: Frame) -> str:
-    """Give each parameter its value. Return the reason if Python would refuse the call."""
-    takes = function.code.args
-    ordered = [each.arg for each in (*takes.posonlyargs, *takes.args)]
-    unread = call.unread
+def _bind_arguments(interpreter: Interpreter, function: Function, call: Call, frame: Frame) -> str:
+    """Set each parameter of a function in its new frame, from the call or from its default.
+
+    Return why Python would refuse the call, or "" if it would not.
+    """
+    signature = function.code.args
+    positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+    unread = call.unread  # why there may be more arguments, which would replace the defaults
     if function.is_wrapped and not (call.arguments or call.keywords):
-        unread = run.unknown(f"the arguments that a decorator gives {function.name}()")
-    values = dict(zip(ordered, call.arguments, strict=False))
-    extra = tuple(call.arguments[len(ordered) :])
-    if extra and not takes.vararg:
-        return f"takes {len(ordered)} arguments, and gets {len(call.arguments)}"
+        unread = interpreter.unknown(f"the arguments that a decorator gives {function.name}()")
+    values = dict(zip(positional, call.arguments, strict=False))
+    surplus = tuple(call.arguments[len(positional) :])
+    if surplus and not signature.vararg:
+        return f"takes {len(positional)} arguments, and gets {len(call.arguments)}"
     keywords = dict(call.keywords)
-    for name in (*ordered[len(values) :], *(each.arg for each in takes.kwonlyargs)):
+    unbound = positional[len(values) :] + [parameter.arg for parameter in signature.kwonlyargs]
+    for name in unbound:
         default = unread.derived() if unread else function.defaults.get(name, MISSING)
-        values[name] = without_missing(_or_default(keywords.pop(name, MISSING), default))
+        # A keyword from a ** dict may be there in only some branches.
+        value = replace_missing(keywords.pop(name, MISSING), default)
+        values[name] = drop_missing(value)
         if values[name] is MISSING:
             return f"needs the argument {name}"
-    if takes.vararg:
-        values[takes.vararg.arg] = unread.derived() if unread else extra
-    if takes.kwarg:
-        rest = call.after()
-        rest.arguments, rest.keywords, rest.unread = [], keywords, unread
-        values[takes.kwarg.arg] = update_from_call(run, run.new_dict({}), rest)
+    if signature.vararg:
+        values[signature.vararg.arg] = unread.derived() if unread else surplus
+    if signature.kwarg:
+        rest = call.after()  # a copy, which knows where each keyword was written
+        rest.arguments = []
+        rest.keywords = keywords
+        rest.unread = unread
+        values[signature.kwarg.arg] = update_from_call(interpreter, interpreter.new_dict({}), rest)
     elif keywords:
         return f"does not take the argument {next(iter(keywords))}"
     frame.entries.update(values)

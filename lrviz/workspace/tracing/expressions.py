@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lrviz.workspace.tracing.arithmetic import OPERATORS, format_value, is_too_large, join_texts
-from lrviz.workspace.tracing.assignment import assign, give_up
+from lrviz.workspace.tracing.assignment import assign, skip_unsupported
 from lrviz.workspace.tracing.attributes import get_attribute
 from lrviz.workspace.tracing.containers import (
     copy_dict,
@@ -19,7 +19,12 @@ from lrviz.workspace.tracing.containers import (
     update,
 )
 from lrviz.workspace.tracing.definitions import make_function
-from lrviz.workspace.tracing.interpreter import Interpreter, find_optimizers, tables_in
+from lrviz.workspace.tracing.interpreter import (
+    ITEMS_PER_STEP,
+    Interpreter,
+    find_optimizers,
+    tables_in,
+)
 from lrviz.workspace.tracing.modules import find_variable, look_up
 from lrviz.workspace.tracing.objects import (
     MISSING,
@@ -45,218 +50,284 @@ from lrviz.workspace.tracing.terms import (
 from lrviz.workspace.tracing.values import (
     SCALARS,
     apply,
+    decide_truth,
     limit_items,
     list_items,
     list_keys,
     negate,
-    truth,
 )
 
 _LOGGING = (".info", ".debug", ".warning", "builtins.print")
 _CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 
-def _constant(run: Interpreter, code: ast.Constant) -> Any:
+def _evaluate_constant(interpreter: Interpreter, code: ast.Constant) -> Any:
+    """Give the value of a literal. A huge integer, a complex number and `...` are unknown."""
     if type(code.value) is int and is_too_large(code.value):
-        return run.unknown("a value of this size")
-    return code.value if isinstance(code.value, SCALARS) else run.unknown("this constant")
+        return interpreter.unknown("a value of this size")
+    return code.value if isinstance(code.value, SCALARS) else interpreter.unknown("this constant")
 
 
-def _spread(run: Interpreter, codes: Sequence[ast.expr]) -> tuple[Any, ...] | Unknown:
-    """Evaluate the items of a list or a call, with each *list written out."""
+def _evaluate_items(
+    interpreter: Interpreter, codes: Sequence[ast.expr]
+) -> tuple[Any, ...] | Unknown:
+    """Evaluate the items of a list or the arguments of a call, with each *list written out.
+
+    The whole result is unknown if the items of a *list are.
+    """
     items: list[Any] = []
     unknown = None
     for code in codes:
         if not isinstance(code, ast.Starred):
-            items.append(run.evaluate(code))
-        elif isinstance(more := list_items(run, run.evaluate(code.value)), Unknown):
-            unknown = more
-            items.append(more)
+            items.append(interpreter.evaluate(code))
+            continue
+        starred_items = list_items(interpreter, interpreter.evaluate(code.value))
+        if isinstance(starred_items, Unknown):
+            unknown = starred_items
+            items.append(starred_items)
         else:
-            items += more
+            items += starred_items
     if unknown:
         return Unknown(unknown.what, unknown.place, tables_in(items))
-    return limit_items(run, items)
+    return limit_items(interpreter, items)
 
 
-def _dict(run: Interpreter, code: ast.Dict) -> Dict:
-    table = run.new_dict({})
-    program = run.frame.module.program
+def _evaluate_dict(interpreter: Interpreter, code: ast.Dict) -> Dict:
+    """Make the dict for a literal such as `{"a": 1, **more}`, and note where each key stands."""
+    table = interpreter.new_dict({})
+    program = interpreter.frame.module.program
     for key_code, value_code in zip(code.keys, code.values, strict=True):
         if key_code is None:
-            update(run, table, run.evaluate(value_code))
+            update(interpreter, table, interpreter.evaluate(value_code))
             continue
-        key = run.evaluate(key_code)
+        key = interpreter.evaluate(key_code)
         # A table of all models and datasets should not import each of them.
-        value = find_variable(run, value_code.id) if isinstance(value_code, ast.Name) else None
-        store_entry(run, table, key, value if type(value) is Import else run.evaluate(value_code))
+        value = (
+            find_variable(interpreter, value_code.id) if isinstance(value_code, ast.Name) else None
+        )
+        if type(value) is not Import:
+            value = interpreter.evaluate(value_code)
+        store_entry(interpreter, table, key, value)
         if isinstance(key, str):
             table.places[key] = Written(program.span(key_code), program.span(value_code))
     return table
 
 
-def _binary(run: Interpreter, code: ast.BinOp) -> Any:
-    left = run.evaluate(code.left)
+def _evaluate_binary(interpreter: Interpreter, code: ast.BinOp) -> Any:
+    """Evaluate an expression such as `left + right`."""
+    left = interpreter.evaluate(code.left)
     if type(left) is not Operation or type(code.right) is not ast.Attribute:
-        return combine(run, code.op, left, run.evaluate(code.right))
+        return apply_operator(interpreter, code.op, left, interpreter.evaluate(code.right))
     # `folder / args.tag` is a formula anyway, so an open word need not be decided for it.
-    run.steps += 1
-    right = _attribute(run, code.right)
-    return combine(run, code.op, left, Input(right.name) if type(right) is OpenWord else right)
+    interpreter.steps += 1  # as `evaluate` would count it
+    right = _evaluate_attribute(interpreter, code.right)
+    if type(right) is OpenWord:
+        right = Input(right.name)
+    return apply_operator(interpreter, code.op, left, right)
 
 
-def _attribute(run: Interpreter, code: ast.Attribute) -> Any:
-    return get_attribute(run, run.evaluate(code.value), code.attr)
+def _evaluate_attribute(interpreter: Interpreter, code: ast.Attribute) -> Any:
+    return get_attribute(interpreter, interpreter.evaluate(code.value), code.attr)
 
 
-def combine(run: Interpreter, symbol: ast.operator, left: Any, right: Any) -> Any:
-    """Apply a binary operator. Joining lists or dicts keeps the objects that they hold."""
+def apply_operator(interpreter: Interpreter, symbol: ast.operator, left: Any, right: Any) -> Any:
+    """Apply the binary operator `symbol`. Joined lists or dicts keep the objects that they hold."""
     if type(left) is Choice and type(right) is List:
-        return run.for_each_choice(left, lambda each: combine(run, symbol, each, right))
+        return interpreter.for_each_choice(
+            left, lambda side: apply_operator(interpreter, symbol, side, right)
+        )
     if type(left) in (List, tuple) and not getattr(left, "is_set", False):
-        items = _join_sequences(run, symbol, left, right)
+        items = _join_sequences(interpreter, symbol, left, right)
         if items is not None:
-            return copy_list(run, items) if type(left) is List else items
+            return copy_list(interpreter, items) if type(left) is List else items
     if isinstance(symbol, ast.BitOr) and isinstance(left, Dict):
-        joined = copy_dict(run, left)
-        update(run, joined, right)
+        joined = copy_dict(interpreter, left)
+        update(interpreter, joined, right)
         return joined
     if type(symbol) not in OPERATORS:
-        return run.unknown("this operator")
-    is_old_division = run.world.is_python2 and "division" not in run.frame.module.frame.entries
+        return interpreter.unknown("this operator")
+    is_old_division = (
+        interpreter.world.is_python2 and "division" not in interpreter.frame.module.frame.entries
+    )
     if is_old_division and isinstance(symbol, ast.Div):
-        return apply(run, _divide_as_python2, left, right)
-    return apply(run, OPERATORS[type(symbol)], left, right)
+        return apply(interpreter, _divide_as_python2, left, right)
+    return apply(interpreter, OPERATORS[type(symbol)], left, right)
 
 
 def _divide_as_python2(left: Any, right: Any) -> Any:
+    """Give `left / right` as Python 2 does, which rounds a quotient of integers down."""
     return left // right if isinstance(left, int) and isinstance(right, int) else left / right
 
 
-def _join_sequences(run: Interpreter, symbol: ast.operator, left: Any, right: Any) -> Any:
+def _join_sequences(interpreter: Interpreter, symbol: ast.operator, left: Any, right: Any) -> Any:
+    """Give the items of `left + right` or `left * right`, where `left` is a list or a tuple.
+
+    None if the operation is neither a join of two of a kind nor a repeat by a known number.
+    """
     if isinstance(symbol, ast.Add) and type(right) is type(left):
-        parts = [list_items(run, left), list_items(run, right)]
-    elif isinstance(symbol, ast.Mult) and isinstance(times := run.decide(right), int):
+        parts = [list_items(interpreter, left), list_items(interpreter, right)]
+    elif isinstance(symbol, ast.Mult):
+        times = interpreter.decide(right)
+        if not isinstance(times, int):
+            return None
         times = max(times, 0)
-        run.spend(times)
-        parts = [list_items(run, left)] * times
+        interpreter.spend(times)
+        parts = [list_items(interpreter, left)] * times
     else:
         return None
     joined: list[Any] = []
     for part in parts:
         if isinstance(part, Unknown):
             return Unknown(part.what, part.place, tables_in(parts))
-        run.spend(len(part) // 10)
+        interpreter.spend(len(part) // ITEMS_PER_STEP)
         joined += part
-    return limit_items(run, joined)
+    return limit_items(interpreter, joined)
 
 
-def _unary(run: Interpreter, code: ast.UnaryOp) -> Any:
-    value = run.evaluate(code.operand)
+def _evaluate_unary(interpreter: Interpreter, code: ast.UnaryOp) -> Any:
+    """Evaluate `not x`, `-x`, `+x` or `~x`."""
+    value = interpreter.evaluate(code.operand)
     if isinstance(code.op, ast.Not):
-        return negate(run, truth(run, value))
-    return apply(run, OPERATORS[type(code.op)], value)
+        return negate(interpreter, decide_truth(interpreter, value))
+    return apply(interpreter, OPERATORS[type(code.op)], value)
 
 
-def _boolean(run: Interpreter, code: ast.BoolOp, first: int = 0) -> Any:
-    value = run.evaluate(code.values[first])
-    if first + 1 == len(code.values):
+def _evaluate_boolean(interpreter: Interpreter, code: ast.BoolOp, start: int = 0) -> Any:
+    """Evaluate a chain of `and` or of `or`, from its operand at the index `start` on."""
+    value = interpreter.evaluate(code.values[start])
+    if start + 1 == len(code.values):
         return value
+    condition = decide_truth(interpreter, value)
     if isinstance(code.op, ast.And):
-        return run.branch(truth(run, value), lambda: _boolean(run, code, first + 1), lambda: value)
-    return run.branch(truth(run, value), lambda: value, lambda: _boolean(run, code, first + 1))
+        return interpreter.branch(
+            condition, lambda: _evaluate_boolean(interpreter, code, start + 1), lambda: value
+        )
+    return interpreter.branch(
+        condition, lambda: value, lambda: _evaluate_boolean(interpreter, code, start + 1)
+    )
 
 
-def _compare(run: Interpreter, code: ast.Compare, first: int = 0, left: Any = MISSING) -> Any:
+def _evaluate_comparison(
+    interpreter: Interpreter, code: ast.Compare, start: int = 0, left: Any = MISSING
+) -> Any:
+    """Evaluate a comparison such as `a < b <= c`, from its operator at the index `start` on.
+
+    `left` is the value before that operator, or MISSING if it has not been evaluated yet.
+    """
     if left is MISSING:
-        left = run.evaluate(code.left)
-    right = run.evaluate(code.comparators[first])
-    result = _compare_once(run, code.ops[first], left, right)
-    if first + 1 == len(code.ops):
+        left = interpreter.evaluate(code.left)
+    right = interpreter.evaluate(code.comparators[start])
+    result = _compare_once(interpreter, code.ops[start], left, right)
+    if start + 1 == len(code.ops):
         return result
-    rest = lambda: _compare(run, code, first + 1, right)  # noqa: E731
-    return run.branch(truth(run, result), rest, lambda: False)
+    holds = decide_truth(interpreter, result)
+    return interpreter.branch(
+        holds, lambda: _evaluate_comparison(interpreter, code, start + 1, right), lambda: False
+    )
 
 
-def _compare_once(run: Interpreter, symbol: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare_once(interpreter: Interpreter, symbol: ast.cmpop, left: Any, right: Any) -> Any:
+    """Apply one comparison operator. The result is True, False, or a term if it is not known."""
+    has_none = left is None or right is None
     if isinstance(symbol, ast.In | ast.NotIn):
-        result = has_item(run, right, left)
+        result = has_item(interpreter, right, left)
     elif isinstance(symbol, ast.Is | ast.IsNot) or (
-        isinstance(symbol, ast.Eq | ast.NotEq) and (left is None or right is None)
+        has_none and isinstance(symbol, ast.Eq | ast.NotEq)
     ):
-        result = _is_identical(run, left, right)
+        result = _is_identical(interpreter, left, right)
     else:
-        return apply(run, OPERATORS[type(symbol)], left, right)
+        return apply(interpreter, OPERATORS[type(symbol)], left, right)
     is_negated = isinstance(symbol, ast.NotIn | ast.IsNot | ast.NotEq)
-    return negate(run, truth(run, result)) if is_negated else result
+    return negate(interpreter, decide_truth(interpreter, result)) if is_negated else result
 
 
-def _is_identical(run: Interpreter, left: Any, right: Any) -> Any:
+def _is_identical(interpreter: Interpreter, left: Any, right: Any) -> Any:
+    """Give `left is right`: True, False, or a term if that is not known."""
     if type(left) is Choice:
-        return run.for_each_choice(left, lambda each: _is_identical(run, each, right))
+        return interpreter.for_each_choice(
+            left, lambda side: _is_identical(interpreter, side, right)
+        )
     if right is None and (is_scalar(left) or (isinstance(left, Foreign) and left.is_object)):
         return False
     if isinstance(left, Term) or isinstance(right, Term):
         if right is None or isinstance(right, bool):
-            return apply(run, operator.is_, left, right)
-        return run.unknown("whether these are the same object")
+            return apply(interpreter, operator.is_, left, right)
+        return interpreter.unknown("whether these are the same object")
     # Python does not promise whether equal numbers or texts are one object.
     if isinstance(left, int | float | str | tuple) and not isinstance(left, bool):
-        return is_same(left, right) and run.unknown("whether these are the same object")
+        return (
+            interpreter.unknown("whether these are the same object")
+            if is_same(left, right)
+            else False
+        )
     return left is right
 
 
-def _text(run: Interpreter, code: ast.JoinedStr) -> Any:
-    return apply(run, join_texts, *map(run.evaluate, code.values))
+def _evaluate_f_string(interpreter: Interpreter, code: ast.JoinedStr) -> Any:
+    """Evaluate an f-string, by joining its literal parts and its fields."""
+    return apply(interpreter, join_texts, *map(interpreter.evaluate, code.values))
 
 
-def _field(run: Interpreter, code: ast.FormattedValue) -> Any:
-    value = run.evaluate(code.value)
+def _evaluate_field(interpreter: Interpreter, code: ast.FormattedValue) -> Any:
+    """Give the text of one field of an f-string, such as `{rate!r:>8}`."""
+    value = interpreter.evaluate(code.value)
     if code.conversion in _CONVERSIONS:
-        value = apply(run, _CONVERSIONS[code.conversion], value)
-    return apply(
-        run, format_value, value, run.evaluate(code.format_spec) if code.format_spec else ""
+        value = apply(interpreter, _CONVERSIONS[code.conversion], value)
+    specification = interpreter.evaluate(code.format_spec) if code.format_spec else ""
+    return apply(interpreter, format_value, value, specification)
+
+
+def _evaluate_slice(interpreter: Interpreter, code: ast.Slice) -> Any:
+    """Evaluate `lower:upper:step` to a slice."""
+    parts = (
+        interpreter.evaluate(part) if part else None for part in (code.lower, code.upper, code.step)
     )
+    return apply(interpreter, slice, *parts)
 
 
-def _slice(run: Interpreter, code: ast.Slice) -> Any:
-    parts = (run.evaluate(part) if part else None for part in (code.lower, code.upper, code.step))
-    return apply(run, slice, *parts)
+def _evaluate_call(interpreter: Interpreter, code: ast.Call) -> Any:
+    """Evaluate a call. Logging is skipped, and so is what follows the training.
 
-
-def _call(run: Interpreter, code: ast.Call) -> Any:
-    module = run.frame.module
-    is_deferred = _is_after_training(run, code.func)
-    callee = None if is_deferred else run.evaluate(code.func)
+    Such a late call is still followed if it gets an optimizer, since it may train on.
+    """
+    module = interpreter.frame.module
+    is_after_training = _is_after_training(interpreter, code.func)
+    callee = None if is_after_training else interpreter.evaluate(code.func)
     if isinstance(callee, Foreign) and _only_logs(callee.name, code):
-        return run.unknown("the result of logging")
-    arguments = _spread(run, code.args)
-    call = Call(() if isinstance(arguments, Unknown) else arguments, {}, run.place)
+        return interpreter.unknown("the result of logging")
+    arguments = _evaluate_items(interpreter, code.args)
     if isinstance(arguments, Unknown):
+        call = Call((), {}, interpreter.place)
         call.unread = arguments
-        run.lose(arguments, arguments)
+        interpreter.lose(arguments, why=arguments)
+    else:
+        call = Call(arguments, {}, interpreter.place)
     for keyword in code.keywords:
         if keyword.arg:
-            call.keywords[keyword.arg] = run.evaluate(keyword.value)
+            call.keywords[keyword.arg] = interpreter.evaluate(keyword.value)
         else:
-            _spread_keywords(run, call, run.evaluate(keyword.value))
-    if is_deferred:
+            _spread_keywords(interpreter, call, interpreter.evaluate(keyword.value))
+    if is_after_training:
         if not find_optimizers((*call.arguments, *call.keywords.values())):
-            return run.unknown("what the script does after its training")
-        callee = run.evaluate(code.func)
+            return interpreter.unknown("what the script does after its training")
+        callee = interpreter.evaluate(code.func)
     call.code = Place(module.program, code)
     if module.is_stand_in:
-        return run.call(callee, call)
-    statement = run.place
-    run.place = call.place = call.code
+        return interpreter.call(callee, call)  # messages go on pointing at the user's line
+    statement_place = interpreter.place
+    call.place = call.code
+    interpreter.place = call.code
     try:
-        return run.call(callee, call)
+        return interpreter.call(callee, call)
     finally:
-        run.place = statement
+        interpreter.place = statement_place
 
 
 def _only_logs(name: str, code: ast.Call) -> bool:
-    """Tell whether a call prints one formatted text. Computing that would be most of a loop."""
+    """Tell whether a call of the function with this dotted name just prints a formatted text.
+
+    Computing such texts would be most of the work in a training loop.
+    """
     if not name.endswith(_LOGGING) or len(code.args) != 1:
         return False
     match code.args[0]:
@@ -267,121 +338,157 @@ def _only_logs(name: str, code: ast.Call) -> bool:
     return False
 
 
-def _is_after_training(run: Interpreter, callee: ast.expr) -> bool:
+def _is_after_training(interpreter: Interpreter, callee: ast.expr) -> bool:
     """Tell whether a call would import more code, such as the evaluation, after the last epoch."""
-    if not run.has_trained or run.loops or not isinstance(callee, ast.Name):
+    if not interpreter.has_trained or interpreter.loops or not isinstance(callee, ast.Name):
         return False
-    value = find_variable(run, callee.id)
-    return type(value) is Import and value.value is MISSING and "train" not in callee.id
+    value = find_variable(interpreter, callee.id)
+    is_unread_import = type(value) is Import and value.value is MISSING
+    return is_unread_import and "train" not in callee.id
 
 
-def _spread_keywords(run: Interpreter, call: Call, value: Any) -> None:
-    """Add the entries of a ** dict. One that only some branches have is MISSING in the others."""
+def _spread_keywords(interpreter: Interpreter, call: Call, value: Any) -> None:
+    """Add the entries of `**value` to the keywords of a call.
+
+    An entry that only some branches have is MISSING in the others.
+    """
     table = value
     if not isinstance(value, Dict):
-        table = run.new_dict({})
-        update(run, table, value)
+        table = interpreter.new_dict({})
+        update(interpreter, table, value)
     if table.lost:
         call.unread = table.lost
         return
-    list_keys(run, table)
+    list_keys(interpreter, table)  # fetches the keys of a section of the config
     for key in list(table.entries):
-        entry = load_entry(run, table, key)
+        entry = load_entry(interpreter, table, key)
         if entry is not MISSING:
             call.keywords[str(key)] = entry
             if written := table.find_written(key):
                 call.places[str(key)] = written
 
 
-def _comprehension(run: Interpreter, code: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> List:
-    items = _comprehend(run, code.generators, lambda: run.evaluate(code.elt))
-    return copy_list(run, items, is_set=isinstance(code, ast.SetComp))
+def _evaluate_comprehension(
+    interpreter: Interpreter, code: ast.ListComp | ast.SetComp | ast.GeneratorExp
+) -> List:
+    """Evaluate a list or set comprehension. A generator expression becomes a list too."""
+    items = _collect_items(interpreter, code.generators, lambda: interpreter.evaluate(code.elt))
+    return copy_list(interpreter, items, is_set=isinstance(code, ast.SetComp))
 
 
-def _dict_comprehension(run: Interpreter, code: ast.DictComp) -> Dict:
-    table = run.new_dict({})
+def _evaluate_dict_comprehension(interpreter: Interpreter, code: ast.DictComp) -> Dict:
+    """Evaluate `{key: value for …}` to a new dict."""
+    table = interpreter.new_dict({})
 
-    def add() -> None:
-        store_entry(run, table, run.evaluate(code.key), run.evaluate(code.value))
+    def add_entry() -> None:
+        store_entry(
+            interpreter, table, interpreter.evaluate(code.key), interpreter.evaluate(code.value)
+        )
 
-    _comprehend(run, code.generators, add)
+    _collect_items(interpreter, code.generators, add_entry)
     return table
 
 
-def _comprehend(
-    run: Interpreter, loops: Sequence[ast.comprehension], make_item: Callable[[], Any]
+def _collect_items(
+    interpreter: Interpreter, loops: Sequence[ast.comprehension], make_item: Callable[[], Any]
 ) -> tuple[Any, ...] | Unknown:
+    """Go through the `for` clauses of a comprehension, and give what `make_item` makes each time.
+
+    The result is unknown if the items of a clause are, or if an `if` clause cannot be decided.
+    """
     items: list[Any] = []
-    doubts: list[Unknown] = []
+    unknowns: list[Unknown] = []
 
-    def visit(depth: int, checked: int = 0) -> None:
-        """`checked` counts the conditions of the loop before that have been passed."""
-        if depth and checked < len(loops[depth - 1].ifs):
-            condition = truth(run, run.evaluate(loops[depth - 1].ifs[checked]))
-            if isinstance(condition, Term):
-                doubts.append(run.unknown("the condition on this line"))
-            run.branch(condition, lambda: visit(depth, checked + 1), lambda: None)
-        elif depth == len(loops):
+    def enter_loop(depth: int) -> None:
+        """Go through the `for` clause at this index. Past the last one, make an item."""
+        if depth == len(loops):
             items.append(make_item())
-        elif isinstance(source := list_items(run, run.evaluate(loops[depth].iter)), Unknown):
-            doubts.append(source)
-            assign(run, loops[depth].target, source.derived())
-            run.branch(source.derived(), lambda: visit(depth + 1), lambda: None)
-        else:
-            for item in source:
-                run.spend()
-                assign(run, loops[depth].target, item)
-                visit(depth + 1)
+            return
+        loop = loops[depth]
+        source = list_items(interpreter, interpreter.evaluate(loop.iter))
+        if isinstance(source, Unknown):
+            unknowns.append(source)
+            assign(interpreter, loop.target, source.derived())
+            # The body may not run at all, but its side effects count.
+            interpreter.branch(source.derived(), lambda: filter_item(depth, loop.ifs), lambda: None)
+            return
+        for item in source:
+            interpreter.spend()
+            assign(interpreter, loop.target, item)
+            if loop.ifs:
+                filter_item(depth, loop.ifs)
+            else:
+                enter_loop(depth + 1)
 
-    outer = run.frame
-    run.frame = run.new(Frame(outer.module, outer, outer.function))
+    def filter_item(depth: int, tests: Sequence[ast.expr]) -> None:
+        """Go on to the `for` clause after `depth`, in the branches that pass all the tests."""
+        if not tests:
+            enter_loop(depth + 1)
+            return
+        condition = decide_truth(interpreter, interpreter.evaluate(tests[0]))
+        if isinstance(condition, Term):
+            unknowns.append(interpreter.unknown("the condition on this line"))
+        interpreter.branch(condition, lambda: filter_item(depth, tests[1:]), lambda: None)
+
+    outer = interpreter.frame
+    interpreter.frame = interpreter.new(Frame(outer.module, outer, outer.function))
     try:
-        visit(0)
+        enter_loop(0)
     finally:
-        run.frame = outer
-    if doubts:
-        return Unknown(doubts[0].what, doubts[0].place, tables_in(items))
-    return limit_items(run, items)
+        interpreter.frame = outer
+    if unknowns:
+        return Unknown(unknowns[0].what, unknowns[0].place, tables_in(items))
+    return limit_items(interpreter, items)
 
 
-def _named(run: Interpreter, code: ast.NamedExpr) -> Any:
-    value = run.evaluate(code.value)
-    assign(run, code.target, value)
+def _evaluate_walrus(interpreter: Interpreter, code: ast.NamedExpr) -> Any:
+    """Evaluate `name := value`, which also sets the variable."""
+    value = interpreter.evaluate(code.value)
+    assign(interpreter, code.target, value)
     return value
 
 
-def _conditional(run: Interpreter, code: ast.IfExp) -> Any:
-    condition = truth(run, run.evaluate(code.test))
-    return run.branch(condition, lambda: run.evaluate(code.body), lambda: run.evaluate(code.orelse))
+def _evaluate_conditional(interpreter: Interpreter, code: ast.IfExp) -> Any:
+    """Evaluate `a if test else b`. It is a choice between both if the test is not known."""
+    condition = decide_truth(interpreter, interpreter.evaluate(code.test))
+    return interpreter.branch(
+        condition,
+        lambda: interpreter.evaluate(code.body),
+        lambda: interpreter.evaluate(code.orelse),
+    )
 
 
 EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Any]] = defaultdict(
-    lambda: give_up,
+    lambda: skip_unsupported,
     {
-        ast.Constant: _constant,
-        ast.Name: lambda run, code: look_up(run, code.id),
-        ast.Attribute: _attribute,
-        ast.Subscript: lambda run, code: get_item(
-            run, run.evaluate(code.value), run.evaluate(code.slice)
+        ast.Constant: _evaluate_constant,
+        ast.Name: lambda interpreter, code: look_up(interpreter, code.id),
+        ast.Attribute: _evaluate_attribute,
+        ast.Subscript: lambda interpreter, code: get_item(
+            interpreter, interpreter.evaluate(code.value), interpreter.evaluate(code.slice)
         ),
-        ast.Slice: _slice,
-        ast.Tuple: lambda run, code: _spread(run, code.elts),
-        ast.List: lambda run, code: copy_list(run, _spread(run, code.elts)),
-        ast.Set: lambda run, code: copy_list(run, _spread(run, code.elts), is_set=True),
-        ast.Dict: _dict,
-        ast.BinOp: _binary,
-        ast.UnaryOp: _unary,
-        ast.BoolOp: _boolean,
-        ast.Compare: _compare,
-        ast.IfExp: _conditional,
-        ast.JoinedStr: _text,
-        ast.FormattedValue: _field,
-        ast.Call: _call,
+        ast.Slice: _evaluate_slice,
+        ast.Tuple: lambda interpreter, code: _evaluate_items(interpreter, code.elts),
+        ast.List: lambda interpreter, code: copy_list(
+            interpreter, _evaluate_items(interpreter, code.elts)
+        ),
+        ast.Set: lambda interpreter, code: copy_list(
+            interpreter, _evaluate_items(interpreter, code.elts), is_set=True
+        ),
+        ast.Dict: _evaluate_dict,
+        ast.BinOp: _evaluate_binary,
+        ast.UnaryOp: _evaluate_unary,
+        ast.BoolOp: _evaluate_boolean,
+        ast.Compare: _evaluate_comparison,
+        ast.IfExp: _evaluate_conditional,
+        ast.JoinedStr: _evaluate_f_string,
+        ast.FormattedValue: _evaluate_field,
+        ast.Call: _evaluate_call,
         ast.Lambda: make_function,
-        ast.ListComp: _comprehension,
-        ast.SetComp: _comprehension,
-        ast.GeneratorExp: _comprehension,
-        ast.DictComp: _dict_comprehension,
-        ast.NamedExpr: _named,
+        ast.ListComp: _evaluate_comprehension,
+        ast.SetComp: _evaluate_comprehension,
+        ast.GeneratorExp: _evaluate_comprehension,
+        ast.DictComp: _evaluate_dict_comprehension,
+        ast.NamedExpr: _evaluate_walrus,
     },
 )

@@ -11,12 +11,12 @@ from lrviz import config
 from lrviz.config import Node, read_source
 from lrviz.errors import LrvizError
 from lrviz.source import Source
-from lrviz.workspace.tracing.interpreter import Interpreter, Model
+from lrviz.workspace.tracing.interpreter import CHARACTERS_PER_STEP, Interpreter, Model
 from lrviz.workspace.tracing.objects import MISSING, Call, Dict, Foreign, Marker, Service, Written
 from lrviz.workspace.tracing.terms import Choice, Term, Unknown, map_choices
-from lrviz.workspace.tracing.values import apply, lift, plain
+from lrviz.workspace.tracing.values import apply, from_plain, plain
 
-# Keys of `run.files`, beside the absolute paths.
+# Keys of `Interpreter.files`, beside the absolute paths.
 FOLDER = Marker("FOLDER")  # the working folder, if the script has changed it
 CHANGED = Marker("CHANGED")  # why there may be files that lrviz does not know of
 IS_FOLDER = Marker("IS_FOLDER")  # the content of a folder that the script has made
@@ -28,257 +28,347 @@ class Dumped(NamedTuple):
     value: Any  # plain, or a term
 
 
-def working_folder(run: Interpreter) -> Any:
-    return map_choices(run.load(run.files, FOLDER), lambda at: os.getcwd() if at is MISSING else at)
+def working_folder(interpreter: Interpreter) -> Any:
+    """Give the script's working folder: lrviz's own, unless the script has changed it."""
+    folder = interpreter.load(interpreter.files, FOLDER)
+    return map_choices(folder, lambda side: os.getcwd() if side is MISSING else side)
 
 
-def make_absolute(run: Interpreter, path: Any) -> Any:
-    return apply(run, _join_absolute, working_folder(run), path)
+def make_absolute(interpreter: Interpreter, path: Any) -> Any:
+    """Give a path from the script's working folder on: a text, or a term if it is not known."""
+    return apply(interpreter, _join_absolute, working_folder(interpreter), path)
 
 
 def _join_absolute(folder: str, path: Any) -> str:
     return os.path.normpath(os.path.join(folder, os.fspath(path)))
 
 
-def _resolve(run: Interpreter, call: Call) -> Any:
-    joined = apply(run, os.path.join, working_folder(run), call.get(0, "path"))
-    return apply(run, os.path.realpath, joined)
+def _resolve_path(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `os.path.realpath(path)`, in the script's working folder."""
+    joined = apply(interpreter, os.path.join, working_folder(interpreter), call.get(0, "path"))
+    return apply(interpreter, os.path.realpath, joined)
 
 
-def _as_path(model: Model) -> Model:
-    return lambda run, call: apply(run, PurePath, model(run, call))
+def _wrap_in_path(model: Model) -> Model:
+    """Wrap the model of a function that gives a text, so that it gives a path object."""
+    return lambda interpreter, call: apply(interpreter, PurePath, model(interpreter, call))
 
 
-def _at_path(run: Interpreter, path: Any, action: Callable[[str, Any], Any]) -> Any:
-    """Act on an absolute path, and on what the script has written there, in each branch."""
-    absolute = run.decide(make_absolute(run, path))
+def _act_on_path(interpreter: Interpreter, path: Any, action: Callable[[str, Any], Any]) -> Any:
+    """Give `action(absolute_path, content)`, or an unknown value if the path is not known.
+
+    `content` is what the script has written there, or MISSING. If that differs between branches,
+    the action is called in each.
+    """
+    absolute = interpreter.decide(make_absolute(interpreter, path))
     if not isinstance(absolute, str):
-        return absolute.derived() if isinstance(absolute, Unknown) else run.unknown("this path")
-    content = run.load(run.files, absolute)
+        return (
+            absolute.derived()
+            if isinstance(absolute, Unknown)
+            else interpreter.unknown("this path")
+        )
+    content = interpreter.load(interpreter.files, absolute)
     if type(content) is Choice:
-        return run.for_each_choice(content, lambda each: action(absolute, each))
+        return interpreter.for_each_choice(content, lambda side: action(absolute, side))
     return action(absolute, content)
 
 
-def _if_absent(run: Interpreter, action: Callable[[], Any]) -> Any:
-    """A file that is not there now may be made by a download, or by an earlier training."""
-    if run.load(run.files, CHANGED) is MISSING:
+def _unless_disk_changed(interpreter: Interpreter, action: Callable[[], Any]) -> Any:
+    """Give `action()`, the outcome for a missing file, unless the disk may have changed.
+
+    Then the result is unknown, since a download or an earlier training may have made the file.
+    """
+    if interpreter.load(interpreter.files, CHANGED) is MISSING:
         return action()
-    return run.unknown("which files are there by this line")
+    return interpreter.unknown("which files are there by this line")
 
 
-def note_changed_disk(run: Interpreter) -> None:
-    run.store(run.files, CHANGED, run.unknown("what this line does to the files"))
+def note_changed_disk(interpreter: Interpreter) -> None:
+    """Note that from this line on, there may be files that lrviz does not know of."""
+    interpreter.store(
+        interpreter.files, CHANGED, interpreter.unknown("what this line does to the files")
+    )
 
 
-def _test(is_there: Callable[[str], bool], *, files: bool, folders: bool) -> Model:
-    def model(run: Interpreter, call: Call) -> Any:
+def _make_path_test(is_on_disk: Callable[[str], bool], *, files: bool, folders: bool) -> Model:
+    """Make the model of a test such as `os.path.isfile`, which also sees what the script has made.
+
+    `is_on_disk` is the real test. `files` and `folders` say which of the two pass it.
+    """
+
+    def model(interpreter: Interpreter, call: Call) -> Any:
         def test(path: str, content: Any) -> Any:
+            if content is IS_FOLDER:
+                return folders
             if content is not MISSING:
-                return folders if content is IS_FOLDER else files
-            inside = path + os.sep
-            if any(str(each).startswith(inside) for each in run.files.entries):
-                return is_there(path) or run.unknown("whether the script has made this folder")
-            return is_there(path) or _if_absent(run, lambda: False)
+                return files
+            if is_on_disk(path):
+                return True
+            prefix = path + os.sep
+            if any(str(written).startswith(prefix) for written in interpreter.files.entries):
+                return interpreter.unknown("whether the script has made this folder")
+            return _unless_disk_changed(interpreter, lambda: False)
 
-        return _at_path(run, call.get(0, "path"), test)
+        return _act_on_path(interpreter, call.get(0, "path"), test)
 
     return model
 
 
-def _write(run: Interpreter, path: Any, content: Any) -> None:
-    absolute = make_absolute(run, path)
+def _write_file(interpreter: Interpreter, path: Any, content: Any) -> None:
+    """Keep in memory what the script writes to a path. `content` is IS_FOLDER for a folder.
+
+    If the path is not known, any file may exist from now on.
+    """
+    absolute = make_absolute(interpreter, path)
     if isinstance(absolute, str):
-        run.store(run.files, absolute, content)
+        interpreter.store(interpreter.files, absolute, content)
     elif content is not IS_FOLDER:
-        note_changed_disk(run)
+        note_changed_disk(interpreter)
 
 
-def _read(run: Interpreter, path: Any) -> Any:
-    """Give a file's Source, or what the script has written there."""
+def _read_file(interpreter: Interpreter, path: Any) -> Any:
+    """Give what the script has written to a path, or else the Source of the file on the disk.
+
+    The script fails if there is no such file. The result is unknown if the file cannot be read.
+    """
 
     def read(absolute: str, content: Any) -> Any:
         if content is not MISSING:
             return content
-        shown = os.fspath(run.decide(path)) if run.load(run.files, FOLDER) is MISSING else absolute
+        has_changed_folder = interpreter.load(interpreter.files, FOLDER) is not MISSING
+        name = absolute if has_changed_folder else os.fspath(interpreter.decide(path))
         if not os.path.exists(absolute):
-            return _if_absent(run, lambda: run.fail("FileNotFoundError", f"there is no {shown}"))
+            return _unless_disk_changed(
+                interpreter, lambda: interpreter.fail("FileNotFoundError", f"there is no {name}")
+            )
         try:
             # A pipe or a device could make lrviz wait.
-            return read_source(shown) if os.path.isfile(absolute) else run.unknown(shown)
+            return read_source(name) if os.path.isfile(absolute) else interpreter.unknown(name)
         except LrvizError:
-            return run.unknown(f"the content of {shown}")
+            return interpreter.unknown(f"the content of {name}")
 
-    return _at_path(run, path, read)
+    return _act_on_path(interpreter, path, read)
 
 
-def _open(run: Interpreter, call: Call) -> Any:
-    path, mode = call.get(0, "file"), call.get(1, "mode", "r")
+def _open_file(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `open(file, mode)`. Give a file object, or an unknown value.
+
+    Only plain reading and writing are followed, not appending or updating.
+    """
+    path = call.get(0, "file")
+    mode = call.get(1, "mode", "r")
     if not isinstance(mode, str) or "+" in mode or "a" in mode:
-        _write(run, path, run.unknown("what this line writes"))
-        return run.unknown("a file that is opened in this way")
-    if "r" not in mode:
-        _write(run, path, "")
-    elif isinstance(content := _read(run, path), Unknown):
-        return content
-    return run.new(Service(_FILE_METHODS, path))
+        _write_file(interpreter, path, interpreter.unknown("what this line writes"))
+        return interpreter.unknown("a file that is opened in this way")
+    if "r" in mode:
+        content = _read_file(interpreter, path)
+        if isinstance(content, Unknown):
+            return content
+    else:
+        _write_file(interpreter, path, "")
+    return interpreter.new(Service(_FILE_METHODS, path))
 
 
-def _read_text(run: Interpreter, path: Any) -> Any:
+def _read_text(interpreter: Interpreter, path: Any) -> Any:
+    """Give the text of a file as the script would read it, or a term if it is not known."""
+
     def as_text(content: Any) -> Any:
         if isinstance(content, Source):
             return content.text.replace("\r\n", "\n")
-        return content if isinstance(content, str | Term) else run.unknown("this file's text")
+        return (
+            content if isinstance(content, str | Term) else interpreter.unknown("this file's text")
+        )
 
-    return map_choices(_read(run, path), as_text)
-
-
-def _append_text(run: Interpreter, call: Call) -> Any:
-    path = call.arguments[0].state
-    _write(run, path, apply(run, str.__add__, _read_text(run, path), call.get(1, "")))
-    return run.unknown("the length of what this line writes")
+    return map_choices(_read_file(interpreter, path), as_text)
 
 
-def _parse(is_json: bool) -> Model:
-    def model(run: Interpreter, call: Call) -> Any:
-        given = call.get(0, "stream")
-        content = _read(run, given.state) if type(given) is Service else run.decide(given)
-        return map_choices(content, lambda each: parse_content(run, each, is_json=is_json))
+def _append_text(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `file.write(text)`: add the text to what is kept in memory for the file."""
+    file = call.arguments[0]
+    path = file.state
+    text = apply(interpreter, str.__add__, _read_text(interpreter, path), call.get(1, ""))
+    _write_file(interpreter, path, text)
+    return interpreter.unknown("the length of what this line writes")
+
+
+def _make_loader(is_json: bool) -> Model:
+    """Make the model of `json.load` if `is_json`, or else of `yaml.load`.
+
+    The model takes an open file or a text.
+    """
+
+    def model(interpreter: Interpreter, call: Call) -> Any:
+        stream = call.get(0, "stream")
+        content = (
+            _read_file(interpreter, stream.state)
+            if type(stream) is Service
+            else interpreter.decide(stream)
+        )
+        return map_choices(content, lambda side: _parse_content(interpreter, side, is_json=is_json))
 
     return model
 
 
-def parse_content(run: Interpreter, content: Any, *, is_json: bool = False) -> Any:
+def _parse_content(interpreter: Interpreter, content: Any, *, is_json: bool = False) -> Any:
+    """Parse YAML or JSON into a script's value, which is unknown if that fails.
+
+    `content` is a text, a file's Source, or what the script has dumped. A YAML document is also
+    recorded as a "settings" event.
+    """
     if isinstance(content, Dumped):
-        return lift(run, content.value)
+        return from_plain(interpreter, content.value)
     if isinstance(content, str):
         content = Source("a text in the script", content)
     if not isinstance(content, Source):
-        return content.derived() if isinstance(content, Unknown) else run.unknown("this file")
-    run.spend(len(content.text) // 100)
+        return (
+            content.derived() if isinstance(content, Unknown) else interpreter.unknown("this file")
+        )
+    interpreter.spend(len(content.text) // CHARACTERS_PER_STEP)
     try:
         if is_json:
-            return lift(run, json.loads(content.text))
+            return from_plain(interpreter, json.loads(content.text))
         from lrviz.config.yaml_reader import read_yaml
 
         document = read_yaml(content)
     except (LrvizError, ValueError, RecursionError):
-        return run.unknown(f"the content of {content.name}, which does not load")
-    run.record("settings", document)
-    return _lift_node(run, document.root)
+        return interpreter.unknown(f"the content of {content.name}, which does not load")
+    interpreter.record("settings", document)
+    return _convert_node(interpreter, document.root)
 
 
-def _lift_node(run: Interpreter, node: Node) -> Any:
-    run.spend()
+def _convert_node(interpreter: Interpreter, node: Node) -> Any:
+    """Turn a node of a YAML file into a script's value. A dict knows where its keys stand."""
+    interpreter.spend()
     if isinstance(node.value, list):
-        return run.new_list(_lift_node(run, item) for item in node.value)
+        return interpreter.new_list(_convert_node(interpreter, item) for item in node.value)
     if isinstance(node.value, config.UnknownValue):
-        return run.unknown("a value in this file")
+        return interpreter.unknown("a value in this file")
     if not isinstance(node.value, dict):
-        return lift(run, node.value)
-    table: Dict = run.new_dict({})
+        return from_plain(interpreter, node.value)
+    table: Dict = interpreter.new_dict({})
     for name, child in node.value.items():
         key_span = child.key_span or child.span
-        key = int(name) if name.isdecimal() and key_span.text == name else name
-        table.entries[key] = _lift_node(run, child)
+        is_unquoted_number = name.isdecimal() and key_span.text == name
+        key = int(name) if is_unquoted_number else name
+        table.entries[key] = _convert_node(interpreter, child)
         table.places[key] = Written(key_span, child.span)
     return table
 
 
-def _dump_yaml(run: Interpreter, call: Call) -> Any:
-    """Without a stream the result is the text, which is known for JSON's types."""
+def _dump_yaml(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `yaml.dump(data, stream)`.
+
+    Without a stream the result is the text, which is known for the types that JSON has.
+    """
     if call.get(1, "stream") is not None:
-        return _dump(run, call)
+        return _dump_to_file(interpreter, call)
     import yaml
 
-    data = plain(run, call.get(0, "data"))
-    options = {name: plain(run, value) for name, value in call.keywords.items()}
-    if any(isinstance(each, Term) for each in (data, *options.values())):
-        return run.unknown("the text that this line makes")
+    data = plain(interpreter, call.get(0, "data"))
+    options = {name: plain(interpreter, value) for name, value in call.keywords.items()}
+    if any(isinstance(argument, Term) for argument in (data, *options.values())):
+        return interpreter.unknown("the text that this line makes")
     # yaml.dump writes a tag for a tuple or a path, where safe_dump does not or refuses.
     with suppress(TypeError, yaml.YAMLError):
-        if (text := yaml.safe_dump(data, **options)) == yaml.dump(data, **options):
+        text = yaml.safe_dump(data, **options)
+        if text == yaml.dump(data, **options):
             return text
-    return run.unknown("the text that this line makes")
+    return interpreter.unknown("the text that this line makes")
 
 
-def _dump(run: Interpreter, call: Call) -> Any:
+def _dump_to_file(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `json.dump` or `yaml.dump` into a file. The data is kept, and not its text."""
     file = call.get(1, "stream") or call.keywords.get("fp")
     if type(file) is Service:
-        _write(run, file.state, Dumped(plain(run, call.get(0, "data"))))
-    return run.unknown("the text that this line makes")
+        _write_file(interpreter, file.state, Dumped(plain(interpreter, call.get(0, "data"))))
+    return interpreter.unknown("the text that this line makes")
 
 
-def _glob(folders: str) -> Model:
-    """A trainer that needs the files supplies the model of glob.glob."""
+def _make_glob(folders: str) -> Model:
+    """Make the model of `Path.glob` if `folders` is "", or of `Path.rglob` if it is "**".
 
-    def model(run: Interpreter, call: Call) -> Any:
-        pattern = apply(run, os.path.join, call.arguments[0], folders, call.get(1, "pattern"))
+    It calls `glob.glob`, whose model a trainer supplies if it needs the files.
+    """
+
+    def model(interpreter: Interpreter, call: Call) -> Any:
+        pattern = apply(
+            interpreter, os.path.join, call.arguments[0], folders, call.get(1, "pattern")
+        )
         search = Call([pattern], {"recursive": True}, call.place)
-        found = run.call(Foreign("glob.glob", run.place), search)
-        names = plain(run, found)
-        return run.new_list(map(PurePath, names)) if isinstance(names, list) else found
+        matches = interpreter.call(Foreign("glob.glob", interpreter.place), search)
+        names = plain(interpreter, matches)
+        return interpreter.new_list(map(PurePath, names)) if isinstance(names, list) else matches
 
     return model
 
 
-def _expand_home(run: Interpreter, call: Call) -> Any:
-    """The command may set another HOME than lrviz has."""
-    home = run.load(run.environment, "HOME")
-    home = home if isinstance(home, str) else os.path.expanduser("~")
-    return apply(run, _replace_tilde, call.get(0, "path", "~"), home)
+def _expand_home(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `expanduser(path)` and `Path.home()`, with the HOME that the command sets."""
+    home = interpreter.load(interpreter.environment, "HOME")
+    if not isinstance(home, str):
+        home = os.path.expanduser("~")
+    return apply(interpreter, _replace_tilde, call.get(0, "path", "~"), home)
 
 
 def _replace_tilde(path: Any, home: str) -> str:
+    """Do what `os.path.expanduser(path)` does, but with `home` as the user's own folder."""
     name: str = os.fspath(path)
-    if name.partition(os.sep)[0] != "~":
+    first_part = name.partition(os.sep)[0]
+    if first_part != "~":
         return os.path.expanduser(name)
-    return home.rstrip(os.sep) + name[1:] or os.sep
+    expanded = home.rstrip(os.sep) + name.removeprefix("~")
+    return expanded or os.sep
 
 
-def _change_folder(run: Interpreter, call: Call) -> None:
-    run.store(run.files, FOLDER, make_absolute(run, call.get(0, "path")))
+def _change_folder(interpreter: Interpreter, call: Call) -> None:
+    """Stand in for `os.chdir(path)`. lrviz's own working folder stays."""
+    interpreter.store(interpreter.files, FOLDER, make_absolute(interpreter, call.get(0, "path")))
 
 
-def _make_folder(run: Interpreter, call: Call) -> None:
-    _write(run, call.get(0, "name"), IS_FOLDER)
+def _make_folder(interpreter: Interpreter, call: Call) -> None:
+    """Stand in for `os.makedirs(name)` and its like. The folder is made only in memory."""
+    _write_file(interpreter, call.get(0, "name"), IS_FOLDER)
 
 
 _FILE_METHODS: dict[str, Model] = {
-    "read": lambda run, call: _read_text(run, call.arguments[0].state),
+    "read": lambda interpreter, call: _read_text(interpreter, call.arguments[0].state),
     "write": _append_text,
-    "close": lambda run, call: None,
+    "close": lambda interpreter, call: None,
 }
 PATH_METHODS: dict[str, Model] = {
-    "exists": _test(os.path.exists, files=True, folders=True),
-    "is_file": _test(os.path.isfile, files=True, folders=False),
-    "is_dir": _test(os.path.isdir, files=False, folders=True),
-    "resolve": _as_path(_resolve),
-    "absolute": _as_path(lambda run, call: make_absolute(run, call.arguments[0])),
-    "open": _open,
-    "glob": _glob(""),
-    "rglob": _glob("**"),
-    "expanduser": _as_path(_expand_home),
+    "exists": _make_path_test(os.path.exists, files=True, folders=True),
+    "is_file": _make_path_test(os.path.isfile, files=True, folders=False),
+    "is_dir": _make_path_test(os.path.isdir, files=False, folders=True),
+    "resolve": _wrap_in_path(_resolve_path),
+    "absolute": _wrap_in_path(
+        lambda interpreter, call: make_absolute(interpreter, call.arguments[0])
+    ),
+    "open": _open_file,
+    "glob": _make_glob(""),
+    "rglob": _make_glob("**"),
+    "expanduser": _wrap_in_path(_expand_home),
     "mkdir": _make_folder,
-    "read_text": lambda run, call: _read_text(run, call.arguments[0]),
-    "write_text": lambda run, call: _write(run, call.arguments[0], call.get(1, "data")),
+    "read_text": lambda interpreter, call: _read_text(interpreter, call.arguments[0]),
+    "write_text": lambda interpreter, call: _write_file(
+        interpreter, call.arguments[0], call.get(1, "data")
+    ),
 }
 FILE_FUNCTIONS: dict[str, Model] = {
-    "builtins.open": _open,
+    "builtins.open": _open_file,
     "os.path.exists": PATH_METHODS["exists"],
     "os.path.isfile": PATH_METHODS["is_file"],
     "os.path.isdir": PATH_METHODS["is_dir"],
-    "os.path.abspath": lambda run, call: make_absolute(run, call.get(0, "path")),
-    "os.path.realpath": _resolve,
-    "os.getcwd": lambda run, call: working_folder(run),
-    "pathlib.Path.cwd": _as_path(lambda run, call: working_folder(run)),
+    "os.path.abspath": lambda interpreter, call: make_absolute(interpreter, call.get(0, "path")),
+    "os.path.realpath": _resolve_path,
+    "os.getcwd": lambda interpreter, call: working_folder(interpreter),
+    "pathlib.Path.cwd": _wrap_in_path(lambda interpreter, call: working_folder(interpreter)),
     "os.path.expanduser": _expand_home,
     "pathlib.Path.home": PATH_METHODS["expanduser"],
     "os.chdir": _change_folder,
     "os.mkdir": _make_folder,
     "os.makedirs": _make_folder,
-    **dict.fromkeys(("yaml.safe_load", "yaml.load", "yaml.full_load"), _parse(is_json=False)),
-    **dict.fromkeys(("json.load", "json.loads"), _parse(is_json=True)),
+    **dict.fromkeys(("yaml.safe_load", "yaml.load", "yaml.full_load"), _make_loader(is_json=False)),
+    **dict.fromkeys(("json.load", "json.loads"), _make_loader(is_json=True)),
     **dict.fromkeys(("yaml.dump", "yaml.safe_dump"), _dump_yaml),
-    "json.dump": _dump,
+    "json.dump": _dump_to_file,
 }

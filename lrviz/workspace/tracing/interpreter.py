@@ -44,7 +44,11 @@ from lrviz.workspace.tracing.terms import (
 T = TypeVar("T", bound=Table)
 Model = Callable[["Interpreter", Call], Any]
 
-DEAD = Marker("DEAD")  # the result of a branch that ends in an exception
+# Going through this many items, or this much text, counts as one step of the reading.
+ITEMS_PER_STEP = 10
+CHARACTERS_PER_STEP = 100
+
+_RAISED = Marker("RAISED")  # the result of a branch that ends in an exception
 
 
 class Made(NamedTuple):
@@ -80,7 +84,7 @@ class World(NamedTuple):
 
 
 class Loop:
-    """A loop whose body is read once for all of its rounds."""
+    """A loop whose body is read once for all of its `count` rounds."""
 
     def __init__(self, count: Any, source: Any, place: Place | None):
         self.round = Variable(self)
@@ -88,6 +92,13 @@ class Loop:
         self.source = source  # the object that it goes through
         self.place = place
         self.early_exit: Any = False  # the condition under which a round is its last
+
+
+class OpenCall(NamedTuple):
+    """A call whose function is being read."""
+
+    code: ast.AST  # of the function
+    uncertainty: int  # the number of undecided branches and summarised loops around the call
 
 
 class Event(NamedTuple):
@@ -101,9 +112,10 @@ class Event(NamedTuple):
 
     @property
     def is_fallback(self) -> bool:
-        """Tell whether it happens only after a library's call has failed."""
+        """Whether it happens only after a library's call has failed."""
         return any(
-            isinstance(each.condition, CallFailure) and each.holds for each in self.assumptions
+            isinstance(assumption.condition, CallFailure) and assumption.holds
+            for assumption in self.assumptions
         )
 
 
@@ -114,7 +126,7 @@ class CallFailure(Unknown):
 
 
 class Raised(Exception):
-    """The script raises an exception."""
+    """The script raises an exception. `kind` is the name of its class."""
 
     def __init__(self, kind: str, message: str, place: Place | None, missing_key: str = ""):
         self.missing_key = missing_key  # of the config, if its lack is the cause
@@ -131,7 +143,11 @@ class Stop(Exception):
 
 
 class Interpreter:
-    """A branch is not undone when it has been read. Each write inside it is a choice instead."""
+    """Reads one script, and holds its variables, its objects and all that was recorded.
+
+    Both sides of a condition that cannot be decided are read. Such a branch is not undone
+    afterwards. Each write inside it becomes a choice between the new value and the old.
+    """
 
     # Given by `trace`, since expressions, statements and calls all need each other.
     expressions: Mapping[type, Callable[[Interpreter, Any], Any]]
@@ -144,26 +160,26 @@ class Interpreter:
     def __init__(self, world: World):
         self.world = world
         self.place: Place | None = None  # in the user's code
-        self.steps = 0
-        self.assumptions: tuple[Assumption, ...] = ()
-        self.loops: tuple[Loop, ...] = ()
-        self.calls: list[tuple[ast.AST, int]] = []  # being read, each with its open questions
-        self.entered: set[ast.AST] = set()
+        self.steps = 0  # the work so far, which has a limit
+        self.assumptions: tuple[Assumption, ...] = ()  # the undecided branches that it is in
+        self.loops: tuple[Loop, ...] = ()  # the summarised loops that it is in
+        self.calls: list[OpenCall] = []  # from the outermost
+        self.entered: set[ast.AST] = set()  # the functions that were read
         self.called: set[str] = set()  # the names of the functions that were not entered
         self.replaced: dict[str, Place | None] = {}  # the definitions that were not entered
-        self.made: dict[str, Any] = {}
+        self.made: dict[str, Any] = {}  # by name: the fallback objects that were made so far
         self.sizes: dict[Unknown, Variable] = {}  # of the datasets
-        self.modules: dict[Any, Module | None] = {}
+        self.modules: dict[Any, Module | None] = {}  # by path; None for one that cannot be read
         self.search_path = list(world.search_path)
         self.events: list[Event] = []
         self.decisions: list[tuple[Term, Any]] = []  # what it took the inputs to give
         self.journal: list[tuple[Table, Any, Any]] = []  # each write, with the old value
         self.reads: list[tuple[Table, Any, Any]] = []  # inside loops, each with its value
-        self.losses: list[Table] = []
+        self.losses: list[Table] = []  # the objects that code out of sight may have changed
         self.edited: dict[Term, Unknown] = {}  # formulas that give a list, which was then changed
         self.is_importing = False
         self.has_trained = False  # an optimizer has stepped inside a loop
-        self.open_tries = 0
+        self.open_tries = 0  # the `try` blocks with handlers around the current line
         self.foreign_calls = 0  # and computations with their results, which are taken to succeed
         self.possible_raises = 0  # exceptions in branches that cannot be decided
         self.environment = self.new_dict(world.variables)
@@ -173,28 +189,43 @@ class Interpreter:
         self._solver = Solver(world.read_input)
 
     def evaluate(self, code: ast.expr) -> Any:
+        """Give the value of an expression. An open word of the command line gets its text."""
         self.steps += 1
         value = self.expressions[type(code)](self, code)
         return self.decide(value) if type(value) is OpenWord else value
 
     def spend(self, steps: int = 1) -> None:
+        """Count work against the limit for one script, and stop the reading past that limit."""
         self.steps += steps
         if self.steps > limits.SCRIPT_STEPS:
             raise Stop(self.unknown(f"a script for more than {limits.SCRIPT_STEPS:,} steps"))
 
     def unknown(self, what: str, *within: Any) -> Unknown:
-        """`what` completes "lrviz cannot follow …"."""
+        """Make a value that is unknown because of the current line.
+
+        `what` completes "lrviz cannot follow …". The value may be, or be a part of, any object in
+        `within`.
+        """
         return Unknown(what, self.place, tables_in(within))
 
     def record(self, kind: str, value: Any) -> None:
-        event = Event(kind, value, self.place, self.assumptions, self.loops)
+        """Add an event at the current line. Stop the reading if the caller has seen enough."""
+        event = Event(
+            kind=kind, value=value, place=self.place, assumptions=self.assumptions, loops=self.loops
+        )
         self.events.append(event)
-        self.has_trained |= kind == "step" and bool(self.loops)
+        if kind == "step" and self.loops:
+            self.has_trained = True
         if self.world.is_enough(event):
             raise Stop
 
     def fail(self, kind: str, message: str, missing_key: str = "") -> Unknown:
-        """Meet an error that Python would raise. Outside a `try`, reading goes on without it."""
+        """Handle an exception of the class `kind`, which Python would raise on this line.
+
+        Inside a `try` block of the script, raise it. Elsewhere, record it and give an unknown
+        value, so that the reading goes on. `missing_key` is the config's key whose lack is the
+        cause, if any.
+        """
         error = Raised(kind, message, self.place, missing_key)
         if self.open_tries:
             raise error
@@ -202,22 +233,26 @@ class Interpreter:
         return Error(kind, message, self.place)
 
     def new(self, table: T) -> T:
+        """Stamp a new object with the branch and the step in which it is made, and give it."""
         table.assumptions = self.assumptions
-        table.born = 0 if self.is_importing else self.steps
+        table.made_at_step = 0 if self.is_importing else self.steps
         return table
 
     def new_list(self, items: Iterable[Any], *, is_set: bool = False) -> List:
-        made = self.new(List(is_set))
-        made.entries[ITEMS] = tuple(items)
-        return made
+        table = self.new(List(is_set))
+        table.entries[ITEMS] = tuple(items)
+        return table
 
     def new_dict(self, entries: Mapping[Any, Any]) -> Dict:
-        made = self.new(Dict())
-        made.entries.update(entries)
-        return made
+        table = self.new(Dict())
+        table.entries.update(entries)
+        return table
 
     def load(self, table: Table, key: Any) -> Any:
-        """Give the value at a key in this branch, or MISSING."""
+        """Give an object's value at a key in this branch, or MISSING.
+
+        The value is unknown if code out of sight may have changed the object.
+        """
         if table.lost:
             unknown = table.lost.derived()
             unknown.within = (table,)
@@ -230,7 +265,7 @@ class Interpreter:
         return value
 
     def narrow(self, value: Any) -> Any:
-        """Take out of a choice what this branch has already decided."""
+        """Drop the sides of a choice that the current branch rules out. Other values stay."""
         while type(value) is Choice:
             holds = self.find_assumed(value.condition)
             if holds is None:
@@ -239,30 +274,32 @@ class Interpreter:
         return value
 
     def find_assumed(self, condition: Term) -> bool | None:
+        """Tell whether the current branch takes a condition as true or false. None if neither."""
         for assumption in self.assumptions:
             if assumption.condition is condition:
                 return assumption.holds
         return None
 
     def store(self, table: Table, key: Any, value: Any) -> None:
-        """Set a key in this branch. In the others it keeps its value."""
+        """Set an object's key in this branch. In the other branches it keeps its value."""
         old = table.entries.get(key, MISSING)
         if self.assumptions is not table.assumptions:
-            later = [each for each in self.assumptions if each not in table.assumptions]
-            value = _only_under(later, value, old)
-        if type(value) is Choice and value.ways > limits.SCRIPT_ALTERNATIVES:
+            # The object exists only in the branches that it was made in, so those need no choice.
+            newer = [branch for branch in self.assumptions if branch not in table.assumptions]
+            value = _choose_under(newer, value, old)
+        if type(value) is Choice and value.alternative_count > limits.SCRIPT_ALTERNATIVES:
             value = self.unknown("a value that depends on this many conditions", value)
-            if key is EXIT:
+            if key is EXIT:  # it is no longer known which lines run
                 raise Stop(value)
-            if isinstance(table, Dict):  # it may not be there at all
+            if isinstance(table, Dict):  # the key may not be there at all
                 self.lose(table, value)
         if not is_same(value, old):
             self.journal.append((table, key, old))
             table.entries[key] = value
 
-    def undo(self, mark: int) -> None:
-        """Take back the writes since the journal had this length."""
-        while len(self.journal) > mark:
+    def undo(self, journal_length: int) -> None:
+        """Take back the writes that were made since the journal had this length."""
+        while len(self.journal) > journal_length:
             table, key, old = self.journal.pop()
             if old is MISSING:
                 table.entries.pop(key, None)
@@ -270,7 +307,10 @@ class Interpreter:
                 table.entries[key] = old
 
     def lose(self, value: Any, why: Unknown) -> None:
-        """Give up an object and all that it holds, since code out of sight may change them."""
+        """Make unknown the objects in a value and all that they hold, but for classes.
+
+        Call this when code out of sight may change them. `why` is the cause that later reads give.
+        """
         pending = list(tables_in((value,)))
         while pending:
             table = pending.pop()
@@ -278,27 +318,32 @@ class Interpreter:
                 table.lost = why
                 self.losses.append(table)
                 held = tables_in(table.entries.values())
-                pending += (each for each in held if not isinstance(each, Class))
+                pending += (inner for inner in held if not isinstance(inner, Class))
 
     def decide(self, value: Any, question: Callable[[Any], Any] | None = None) -> Any:
-        """Answer a question about a term from the inputs, if they are all that it depends on.
+        """Give a value, or `question(value)`, with the inputs put in.
 
-        The trace then holds only for inputs that give the same answer.
+        A term that depends on more than inputs is returned as it is. Each answer is noted as a
+        decision, since the trace then holds only for inputs that give the same answer.
         """
         if not isinstance(value, Term):
             return question(value) if question else value
         if not value.is_decidable:
             return value
-        asked = Operation(question, (value,), self.place) if question else value
-        answer = self._solver.solve(asked)
-        self.decisions.append((asked, answer))
+        term = Operation(question, (value,), self.place) if question else value
+        answer = self._solver.solve(term)
+        self.decisions.append((term, answer))
         return answer
 
     def suppose(self, assumption: Assumption, action: Callable[[], Any]) -> Any:
-        """Read one side of a condition that is not known. Give DEAD if that side raises."""
-        outer = self.assumptions
-        mark = len(self.journal)
-        self.assumptions = (*outer, assumption)
+        """Call `action` under an assumption about a condition, and give its result.
+
+        If the script raises an exception there, give _RAISED. Outside a `try` block, the writes of
+        that branch are then taken back.
+        """
+        outer_assumptions = self.assumptions
+        journal_length = len(self.journal)
+        self.assumptions = (*outer_assumptions, assumption)
         try:
             return action()
         except Raised as error:
@@ -306,15 +351,19 @@ class Interpreter:
             # The launch that is worth describing is the one that does not crash.
             self.possible_raises += 1
             if not self.open_tries:
-                self.undo(mark)
-            return DEAD
+                self.undo(journal_length)
+            return _RAISED
         finally:
-            self.assumptions = outer
+            self.assumptions = outer_assumptions
 
     def branch(
         self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]
     ) -> Any:
-        """Read the side that a condition picks, or else both sides, and join their results."""
+        """Call the side that a condition picks, and give its result.
+
+        If the condition is not known, call both sides, and give a choice between their results. A
+        side that raises an exception is left out, unless both do.
+        """
         if not isinstance(condition, Term):
             return if_true() if condition else if_false()
         if getattr(condition, "function", None) is operator.not_:
@@ -324,20 +373,22 @@ class Interpreter:
             return if_true() if holds else if_false()
         self.spend()
         place = self.place
-        first = self.suppose(Assumption(condition, True, place), if_true)
+        true_result = self.suppose(Assumption(condition, True, place), if_true)
         self.place = place
-        second = self.suppose(Assumption(condition, False, place), if_false)
-        if first is DEAD and second is DEAD:
+        false_result = self.suppose(Assumption(condition, False, place), if_false)
+        if true_result is _RAISED and false_result is _RAISED:
             raise self._last_raised
-        if first is DEAD or second is DEAD:
-            return second if first is DEAD else first
-        joined = choose(condition, first, second, place)
-        if type(joined) is Choice and joined.ways > limits.SCRIPT_ALTERNATIVES:
+        if true_result is _RAISED:
+            return false_result
+        if false_result is _RAISED:
+            return true_result
+        joined = choose(condition, true_result, false_result, place)
+        if type(joined) is Choice and joined.alternative_count > limits.SCRIPT_ALTERNATIVES:
             return self.unknown("a value that depends on this many conditions", joined)
         return joined
 
     def for_each_choice(self, value: Choice, action: Callable[[Any], Any]) -> Any:
-        """Act on each value that a choice may have, in its own branch."""
+        """Call `action` on each value of a choice, in its own branch, and join the results."""
 
         def act(side: Any) -> Any:
             return self.for_each_choice(side, action) if type(side) is Choice else action(side)
@@ -347,19 +398,20 @@ class Interpreter:
         try:
             return self.branch(
                 value.condition,
-                lambda: self._at(place, act, value.if_true),
-                lambda: self._at(place, act, value.if_false),
+                lambda: self._call_at(place, act, value.if_true),
+                lambda: self._call_at(place, act, value.if_false),
             )
         finally:
             self.place = place
 
-    def _at(self, place: Place | None, action: Callable[[Any], Any], value: Any) -> Any:
+    def _call_at(self, place: Place | None, action: Callable[[Any], Any], value: Any) -> Any:
+        """Make `place` the current line, and give `action(value)`."""
         self.place = place
         return action(value)
 
 
-def _only_under(assumptions: Sequence[Assumption], new: Any, old: Any) -> Any:
-    """Give `new` where all the assumptions hold, and `old` elsewhere."""
+def _choose_under(assumptions: Sequence[Assumption], new: Any, old: Any) -> Any:
+    """Make a choice that is `new` where all the assumptions hold, and `old` elsewhere."""
     if not assumptions:
         return new
     condition, holds, place = assumptions[0]
@@ -367,44 +419,45 @@ def _only_under(assumptions: Sequence[Assumption], new: Any, old: Any) -> Any:
     if type(old) is Choice and old.condition is condition:
         inside = old.if_true if holds else old.if_false
         outside = old.if_false if holds else old.if_true
-    inside = _only_under(assumptions[1:], new, inside)
+    inside = _choose_under(assumptions[1:], new, inside)
     if holds:
         return choose(condition, inside, outside, place)
     return choose(condition, outside, inside, place)
 
 
 def tables_in(values: Iterable[Any]) -> tuple[Table, ...]:
-    """Find the objects that the values are or may be, also inside tuples and bound methods."""
-    found: list[Table] = []
+    """List the mutable objects that the values are or may be, also in tuples and bound methods."""
+    tables: list[Table] = []
     for value in values:
         if isinstance(value, Table):
-            found.append(value)
+            tables.append(value)
         elif isinstance(value, Unknown):
-            found += value.within
+            tables += value.within
         elif type(value) is Choice:
-            found += tables_in(alternatives(value))
+            tables += tables_in(alternatives(value))
         elif type(value) is tuple:
-            found += tables_in(value)
+            tables += tables_in(value)
         elif type(value) is Bound:
-            found += tables_in((*value.arguments, *value.keywords.values()))
-    return tuple(dict.fromkeys(found))
+            tables += tables_in((*value.arguments, *value.keywords.values()))
+    return tuple(dict.fromkeys(tables))
 
 
 def is_optimizer(table: Table) -> bool:
+    """Tell whether an object of the script is one of torch's optimizers."""
     return type(table) is Instance and "param_groups" in table.attributes.entries
 
 
 def find_optimizers(values: Iterable[Any]) -> list[Table]:
-    """Find torch's optimizers among the values, and inside the objects that they are."""
-    found: list[Table] = []
+    """Find torch's optimizers among the values, and at any depth inside their objects."""
+    optimizers: list[Table] = []
     pending = list(tables_in(values))
     seen = set(pending)
     while pending:
         table = pending.pop()
         if is_optimizer(table):
-            found.append(table)
+            optimizers.append(table)
         elif type(table) not in (Section, Class):
-            held = [each for each in tables_in(table.entries.values()) if each not in seen]
+            held = [inner for inner in tables_in(table.entries.values()) if inner not in seen]
             seen.update(held)
             pending += held
-    return found
+    return optimizers

@@ -19,7 +19,7 @@ from lrviz.workspace.tracing.containers import (
     update_from_call,
 )
 from lrviz.workspace.tracing.files import make_absolute
-from lrviz.workspace.tracing.interpreter import Interpreter, Model, Raised
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, Raised, tables_in
 from lrviz.workspace.tracing.objects import (
     MISSING,
     Bound,
@@ -33,6 +33,7 @@ from lrviz.workspace.tracing.objects import (
     Section,
     Series,
     Super,
+    replace_missing,
 )
 from lrviz.workspace.tracing.solving import compute
 from lrviz.workspace.tracing.terms import (
@@ -47,310 +48,409 @@ from lrviz.workspace.tracing.terms import (
 )
 from lrviz.workspace.tracing.values import (
     apply,
-    as_series,
+    decide_truth,
     length,
     list_items,
     plain,
-    truth,
+    to_series,
 )
 
 _PRIMITIVES = "lrviz.workspace.tracing.stand_ins.primitives"
+_BUILTIN_TYPES = (int, float, bool, str, list, tuple, dict, set)
+# By dotted name: the types that `isinstance` can test for, beside the script's own classes.
 _TYPES: dict[str, type] = {
-    **{
-        f"builtins.{each.__name__}": each
-        for each in (int, float, bool, str, list, tuple, dict, set)
-    },
+    **{f"builtins.{kind.__name__}": kind for kind in _BUILTIN_TYPES},
     "pathlib.Path": PurePath,
     "easydict.EasyDict": dict,
 }
 
 
-def _range(run: Interpreter, call: Call) -> Any:
+def _make_range(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `range(…)`. Give a series, whose bounds need not be known."""
     bounds = call.arguments
     if call.unread or not 1 <= len(bounds) <= 3:
-        return run.unknown("the arguments of range()")
+        return interpreter.unknown("the arguments of range()")
     start = bounds[0] if len(bounds) > 1 else 0
     stop = bounds[1] if len(bounds) > 1 else bounds[0]
     step = call.get(2, "", 1)
 
-    def item(index: Any) -> Any:
-        distance = index if step == 1 else apply(run, operator.mul, step, index)
-        return distance if start == 0 else apply(run, operator.add, start, distance)
+    def get_item(index: Any) -> Any:
+        distance = index if step == 1 else apply(interpreter, operator.mul, step, index)
+        return distance if start == 0 else apply(interpreter, operator.add, start, distance)
 
-    return Series(apply(run, count_range, start, stop, step), item)
+    return Series(apply(interpreter, _count_range, start, stop, step), get_item)
 
 
-def count_range(start: int, stop: int, step: int) -> int:
+def _count_range(start: int, stop: int, step: int) -> int:
     return len(range(start, stop, step))
 
 
-def _enumerate(run: Interpreter, call: Call) -> Series:
-    inner = as_series(run, call.get(0, "iterable"))
+def _enumerate(interpreter: Interpreter, call: Call) -> Series:
+    """Stand in for `enumerate(iterable, start)`. Give a series of (number, item) pairs."""
+    inner = to_series(interpreter, call.get(0, "iterable"))
     start = call.get(1, "start", 0)
 
-    def item(index: Any) -> Any:
-        return apply(run, operator.add, start, index), inner.item(index)
+    def get_item(index: Any) -> Any:
+        return apply(interpreter, operator.add, start, index), inner.item(index)
 
-    return Series(inner.count, item, inner.source)
+    return Series(inner.count, get_item, inner.source)
 
 
-def _zip(run: Interpreter, call: Call) -> Any:
+def _zip(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `zip(…)`. Give a series of tuples, as long as the shortest argument."""
     if call.unread or not call.arguments:
-        return run.unknown("the arguments of zip()", *call.arguments)
-    parts = [as_series(run, each) for each in call.arguments]
-    count = apply(run, min, tuple(each.count for each in parts))
+        return interpreter.unknown("the arguments of zip()", *call.arguments)
+    parts = [to_series(interpreter, argument) for argument in call.arguments]
+    count = apply(interpreter, min, tuple(part.count for part in parts))
     # The loop is short and known only if all parts are.
-    source = next((each.source for each in parts if type(each.source) is not tuple), ())
-    return Series(count, lambda index: tuple(each.item(index) for each in parts), source)
+    source = next((part.source for part in parts if type(part.source) is not tuple), ())
+    return Series(count, lambda index: tuple(part.item(index) for part in parts), source)
 
 
-def _map(run: Interpreter, call: Call) -> Any:
+def _map(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `map(function, *iterables)`. All results are computed at once, as a tuple."""
     function = call.get(0, "")
-    items = list_items(run, _zip(run, Call(call.arguments[1:], {}, call.place)))
-    if isinstance(items, Unknown):
-        return items
-    return tuple(run.call(function, Call(each, {}, call.place)) for each in items)
+    iterables = call.arguments[1:]
+    rows = list_items(interpreter, _zip(interpreter, Call(iterables, {}, call.place)))
+    if isinstance(rows, Unknown):
+        return rows
+    return tuple(interpreter.call(function, Call(row, {}, call.place)) for row in rows)
 
 
-def _reversed(run: Interpreter, call: Call) -> Any:
-    items = list_items(run, call.get(0, ""))
+def _reverse(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `reversed(sequence)`. Give a tuple, or an unknown value."""
+    items = list_items(interpreter, call.get(0, ""))
     return items if isinstance(items, Unknown) else items[::-1]
 
 
-def _by_order(function: Callable[..., Any]) -> Model:
-    """Model sorted, min or max. A single item needs no key, whatever that would compute."""
+def _make_ordering_model(function: Callable[..., Any]) -> Model:
+    """Make the model of `sorted`, `min` or `max`.
 
-    def model(run: Interpreter, call: Call) -> Any:
+    It drops the argument `key` if there is at most one item, since the key may not be computable.
+    """
+
+    def model(interpreter: Interpreter, call: Call) -> Any:
         if "key" in call.keywords and len(call.arguments) == 1:
-            items = list_items(run, call.arguments[0])
+            items = list_items(interpreter, call.arguments[0])
             if not isinstance(items, Unknown) and len(items) < 2:
-                call = call.after()
+                call = call.after()  # a copy
                 del call.keywords["key"]
-        return call_pure(run, function, call)
+        return call_pure(interpreter, function, call)
 
     return model
 
 
-def _iterate(run: Interpreter, call: Call) -> Any:
-    """An iterator has a state that lrviz does not follow. It may hand out the items of a list."""
+def _make_iterator(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `iter(source)`. The result is unknown, since its state is not followed."""
     source = call.get(0, "")
-    return run.unknown(
-        "an iterator", list_items(run, source) if type(source) is not Instance else ()
-    )
+    if type(source) is Instance:
+        return interpreter.unknown("an iterator")
+    # It may hand out the objects in a list.
+    return interpreter.unknown("an iterator", list_items(interpreter, source))
 
 
-def _by_name(action: Callable[[Interpreter, Call, str], Any]) -> Model:
-    def model(run: Interpreter, call: Call) -> Any:
-        name = run.decide(call.get(1, ""))
+def _make_attribute_model(
+    action: Callable[[Interpreter, Call, str], Any], *, changes_owner: bool = False
+) -> Model:
+    """Make the model of a function such as `getattr(owner, name)`, which calls `action`.
+
+    If the name is not known, the result is unknown. With `changes_owner`, so is the owner then.
+    """
+
+    def model(interpreter: Interpreter, call: Call) -> Any:
+        name = interpreter.decide(call.get(1, ""))
         if isinstance(name, str):
-            return action(run, call, name)
-        unknown = run.unknown("which attribute this line means", call.get(0, ""))
-        if action is _set_attribute:
-            run.lose(unknown, unknown)
+            return action(interpreter, call, name)
+        owner = call.get(0, "")
+        unknown = interpreter.unknown("which attribute this line means", owner)
+        if changes_owner:
+            interpreter.lose(owner, unknown)
         return unknown
 
     return model
 
 
-def _get_attribute(run: Interpreter, call: Call, name: str) -> Any:
+def _get_attribute(interpreter: Interpreter, call: Call, name: str) -> Any:
+    """Stand in for `getattr(owner, name)`, which may have a default as its third argument."""
+    owner = call.arguments[0]
     if len(call.arguments) < 3:
-        return get_attribute(run, call.arguments[0], name)
-    found = find_attribute(run, call.arguments[0], name)
-    return map_choices(found, lambda each: call.arguments[2] if each is MISSING else each)
+        return get_attribute(interpreter, owner, name)
+    default = call.arguments[2]
+    return replace_missing(find_attribute(interpreter, owner, name), default)
 
 
-def _has_attribute(run: Interpreter, call: Call, name: str) -> Any:
-    def is_there(value: Any) -> Any:
+def _has_attribute(interpreter: Interpreter, call: Call, name: str) -> Any:
+    """Stand in for `hasattr(owner, name)`. Give True, False, or a term if that is not known."""
+    owner = call.arguments[0]
+
+    def is_present(value: Any) -> Any:
+        # Any attribute of a library's object is taken to exist when it is read.
         is_guess = isinstance(value, Foreign) and value.name.endswith(f".{name}")
-        if is_guess or getattr(call.arguments[0], "lost", None):
-            return run.unknown(f"whether this object has the attribute {name}")
+        if is_guess or getattr(owner, "lost", None):
+            return interpreter.unknown(f"whether this object has the attribute {name}")
         return value is not MISSING
 
-    return map_choices(find_attribute(run, call.arguments[0], name), is_there)
+    return map_choices(find_attribute(interpreter, owner, name), is_present)
 
 
-def _set_attribute(run: Interpreter, call: Call, name: str) -> None:
-    set_attribute(run, call.arguments[0], name, call.get(2, ""))
+def _set_attribute(interpreter: Interpreter, call: Call, name: str) -> None:
+    """Stand in for `setattr(owner, name, value)`."""
+    set_attribute(interpreter, call.arguments[0], name, call.get(2, ""))
 
 
-def _is_instance(run: Interpreter, value: Any, kinds: Any) -> Any:
+def _is_instance(interpreter: Interpreter, value: Any, kinds: Any) -> Any:
+    """Give `isinstance(value, kinds)`: True, False, or a term if that is not known."""
     if type(value) is Choice:
-        return run.for_each_choice(value, lambda each: _is_instance(run, each, kinds))
+        return interpreter.for_each_choice(
+            value, lambda side: _is_instance(interpreter, side, kinds)
+        )
     if type(kinds) is tuple:
-        return apply(run, any, tuple(_is_instance(run, value, kind) for kind in kinds))
-    built_in = _TYPES.get(kinds.name) if isinstance(kinds, Foreign) else None
+        return apply(
+            interpreter, any, tuple(_is_instance(interpreter, value, kind) for kind in kinds)
+        )
+    python_type = _TYPES.get(kinds.name) if isinstance(kinds, Foreign) else None
     if isinstance(value, Unknown):
         return Unknown(value.what, value.place)
     if isinstance(value, Term):
-        if built_in in (list, tuple, dict, set) and is_scalar(value):
+        if python_type in (list, tuple, dict, set) and is_scalar(value):
             return False
-        if built_in:
-            return compute(isinstance, [value, built_in], run.place)
+        if python_type:
+            return compute(isinstance, [value, python_type], interpreter.place)
     elif type(kinds) is Class:
-        return type(value) is Instance and kinds in value.of.lineage
-    elif built_in:
-        return issubclass(_type_of(value), built_in)
-    return run.unknown("the type of this value")
+        return type(value) is Instance and kinds in value.cls.lineage
+    elif python_type:
+        return issubclass(_get_python_type(value), python_type)
+    return interpreter.unknown("the type of this value")
 
 
-def _type_of(value: Any) -> type:
+def _get_python_type(value: Any) -> type:
+    """Give the type that a known value of the script would have in Python."""
     if type(value) is List:
         return set if value.is_set else list
     return dict if isinstance(value, Dict) else type(value)
 
 
-def _super(run: Interpreter, call: Call) -> Any:
-    function = run.frame.function
+def _make_super(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `super(cls, instance)`, and for `super()` inside a method."""
     if len(call.arguments) == 2 and type(call.arguments[0]) is Class:
-        return Super(call.arguments[1], call.arguments[0])
-    if function and function.owner and function.code.args.args:
-        return Super(run.load(run.frame, function.code.args.args[0].arg), function.owner)
-    return run.unknown("super()", *call.arguments)
+        subclass, instance = call.arguments
+        return Super(instance, subclass)
+    method = interpreter.frame.function
+    if method and method.owner and method.code.args.args:
+        self_name = method.code.args.args[0].arg
+        return Super(interpreter.load(interpreter.frame, self_name), method.owner)
+    return interpreter.unknown("super()", *call.arguments)
 
 
-def _copy(run: Interpreter, value: Any, *, is_deep: bool, depth: int = 0) -> Any:
-    def inner(item: Any) -> Any:
-        return _copy(run, item, is_deep=True, depth=depth + 1) if is_deep else item
+def _copy(interpreter: Interpreter, value: Any, *, is_deep: bool, depth: int = 0) -> Any:
+    """Copy a script's value, as `copy.copy` or `copy.deepcopy` does.
 
-    run.spend(1 + depth)
+    `depth` counts the containers around it. Deeper copies cost more steps, so that one of an object
+    which holds itself ends.
+    """
+
+    def copy_item(item: Any) -> Any:
+        return _copy(interpreter, item, is_deep=True, depth=depth + 1) if is_deep else item
+
+    interpreter.spend(1 + depth)
     if type(value) is Choice:
-        return run.for_each_choice(value, lambda each: _copy(run, each, is_deep=is_deep))
+        return interpreter.for_each_choice(
+            value, lambda side: _copy(interpreter, side, is_deep=is_deep)
+        )
     if type(value) is tuple:
-        return tuple(map(inner, value))
+        return tuple(map(copy_item, value))
     if type(value) is List and not value.is_set:
-        return copy_list(run, inner(list_items(run, value)))
+        return copy_list(interpreter, copy_item(list_items(interpreter, value)))
     if isinstance(value, Dict):
-        copy = copy_dict(run, value)
-        copy.entries.update({key: inner(item) for key, item in copy.entries.items()})
+        copy = copy_dict(interpreter, value)
+        copy.entries.update({key: copy_item(item) for key, item in copy.entries.items()})
         return copy
     if type(value) is Namespace:
-        return run.new(Namespace(_copy(run, value.attributes, is_deep=is_deep)))
+        return interpreter.new(Namespace(_copy(interpreter, value.attributes, is_deep=is_deep)))
     if type(value) is Instance:
-        return run.new(Instance(value.of, _copy(run, value.attributes, is_deep=is_deep)))
-    return run.unknown("a copy of this set") if type(value) is List else value
+        return interpreter.new(
+            Instance(value.cls, _copy(interpreter, value.attributes, is_deep=is_deep))
+        )
+    return interpreter.unknown("a copy of this set") if type(value) is List else value
 
 
-def _easy_dict(run: Interpreter, call: Call) -> Dict:
-    """An empty one may become the config, when a trainer's function loads the file into it."""
-    table = update_from_call(run, run.new(Section(None)), call)
+def _make_easy_dict(interpreter: Interpreter, call: Call) -> Dict:
+    """Stand in for `EasyDict(…)`, whose keys are attributes too, also in nested dicts.
+
+    An empty one may become the config, when a trainer's function loads the file into it.
+    """
+    table = update_from_call(interpreter, interpreter.new(Section(None)), call)
     for key, value in table.entries.items():
         if type(value) is Dict:
-            table.entries[key] = _easy_dict(run, Call([value], {}, call.place))
+            table.entries[key] = _make_easy_dict(interpreter, Call([value], {}, call.place))
     return table
 
 
-def _namespace(run: Interpreter, call: Call) -> Namespace:
-    return run.new(Namespace(update_from_call(run, run.new_dict({}), call)))
+def _make_namespace(interpreter: Interpreter, call: Call) -> Namespace:
+    """Stand in for `Namespace(…)` and `SimpleNamespace(…)`, whose keywords become attributes."""
+    return interpreter.new(Namespace(update_from_call(interpreter, interpreter.new_dict({}), call)))
 
 
-def _as_dict(run: Interpreter, call: Call) -> Any:
-    return _copy(run, view_attributes(run, call.get(0, "obj")), is_deep=True)
+def _convert_to_dict(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `dataclasses.asdict(obj)`. Give a deep copy of the object's attributes."""
+    return _copy(interpreter, view_attributes(interpreter, call.get(0, "obj")), is_deep=True)
 
 
-def _exit(run: Interpreter, call: Call) -> None:
-    raise Raised("SystemExit", "", run.place)
+def exit_script(interpreter: Interpreter, call: Call) -> None:
+    """Stand in for a function that ends the script, such as `sys.exit`."""
+    raise Raised("SystemExit", "", interpreter.place)
 
 
-def _add_search_path(run: Interpreter, call: Call) -> None:
-    folder = make_absolute(run, call.arguments[-1]) if call.arguments else None
-    if isinstance(folder, str):
-        run.search_path.insert(0 if len(call.arguments) > 1 else len(run.search_path), Path(folder))
+def _add_search_path(interpreter: Interpreter, call: Call) -> None:
+    """Stand in for `sys.path.append(folder)`, and for `insert`, which always puts it first."""
+    if not call.arguments:
+        return
+    folder = make_absolute(interpreter, call.arguments[-1])
+    if not isinstance(folder, str):
+        return
+    is_insert = len(call.arguments) > 1
+    if is_insert:
+        interpreter.search_path.insert(0, Path(folder))
+    else:
+        interpreter.search_path.append(Path(folder))
 
 
-def _spawn(run: Interpreter, call: Call) -> None:
-    """Follow the first of the processes that torch.multiprocessing starts."""
-    given = list_items(run, call.get(1, "args", ()))
-    inner = Call([0] if isinstance(given, Unknown) else [0, *given], {}, call.place)
-    inner.unread = given if isinstance(given, Unknown) else None
-    run.call(call.get(0, "fn"), inner)
+def _spawn(interpreter: Interpreter, call: Call) -> None:
+    """Stand in for `torch.multiprocessing.spawn(fn, args)`. Only the first process is followed."""
+    rank = 0
+    worker_call = Call([rank], {}, call.place)
+    arguments = list_items(interpreter, call.get(1, "args", ()))
+    if isinstance(arguments, Unknown):
+        worker_call.unread = arguments
+    else:
+        worker_call.arguments += arguments
+    interpreter.call(call.get(0, "fn"), worker_call)
 
 
-def _record(run: Interpreter, call: Call) -> None:
-    """Keep each keyword as it is now. An object stays itself, to be told from others."""
+def _record(interpreter: Interpreter, call: Call) -> None:
+    """Add an event for a stand-in's call `record(kind, **values)`.
+
+    Each value is kept as it is now. An instance stays itself, so that it can be told from others.
+    """
     values = {
-        name: value if type(value) is Instance else plain(run, value)
+        name: value if type(value) is Instance else plain(interpreter, value)
         for name, value in call.keywords.items()
     }
-    run.record(call.arguments[0], values)
+    interpreter.record(call.arguments[0], values)
 
 
-def _size_of(run: Interpreter, call: Call) -> Any:
-    """A dataset that lrviz did not enter gets a variable for its size."""
-    dataset = call.arguments[0]
+def _measure_dataset(interpreter: Interpreter, dataset: Any) -> Any:
+    """Give the length of a dataset. It is a variable if lrviz has not entered its class."""
     if type(dataset) is Choice:
-        return run.for_each_choice(dataset, lambda each: _size_of(run, Call([each], {}, None)))
-    if not isinstance(dataset, Unknown):
-        return length(run, dataset)
-    return size_of(run, dataset)
+        return interpreter.for_each_choice(
+            dataset, lambda side: _measure_dataset(interpreter, side)
+        )
+    if isinstance(dataset, Unknown):
+        return _get_size_variable(interpreter, dataset)
+    return length(interpreter, dataset)
 
 
-def size_of(run: Interpreter, dataset: Unknown) -> Variable:
-    if dataset not in run.sizes:
-        run.sizes[dataset] = Variable(dataset)
-    return run.sizes[dataset]
+def _get_size_variable(interpreter: Interpreter, dataset: Unknown) -> Variable:
+    """Give the variable that stands for the length of a dataset, the same one each time."""
+    if dataset not in interpreter.sizes:
+        interpreter.sizes[dataset] = Variable(dataset)
+    return interpreter.sizes[dataset]
 
 
-def _length(run: Interpreter, call: Call) -> Any:
+def _measure_length(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `len(value)`. A library's object may be a dataset, and gets a variable."""
     value = call.get(0, "")
-    is_object = isinstance(value, Foreign) and (value.is_object or value in run.sizes)
-    return size_of(run, value) if is_object else length(run, value)
+    is_object = isinstance(value, Foreign) and (value.is_object or value in interpreter.sizes)
+    return _get_size_variable(interpreter, value) if is_object else length(interpreter, value)
 
 
-def _holds_dicts(run: Interpreter, call: Call) -> bool:
-    """Tell whether the parameters of an optimizer may be groups, with settings of their own."""
-    items = list_items(run, call.arguments[0])
-    return any(isinstance(table, Dict) for table in run.unknown("", items).within)
+def _holds_dicts(interpreter: Interpreter, call: Call) -> bool:
+    """Tell whether any item of the call's first argument may be a dict.
+
+    The parameters of an optimizer are then groups, with settings of their own.
+    """
+    items = list_items(interpreter, call.arguments[0])
+    return any(isinstance(table, Dict) for table in tables_in((items,)))
 
 
-def _progress_bar(run: Interpreter, call: Call) -> Any:
+def _make_progress_bar(interpreter: Interpreter, call: Call) -> Any:
+    """Stand in for `tqdm(iterable)`, which goes through the same items as its argument."""
     source = call.get(0, "iterable")
-    return run.unknown("a progress bar") if source is None else as_series(run, source)
+    return (
+        interpreter.unknown("a progress bar") if source is None else to_series(interpreter, source)
+    )
+
+
+def _make_partial(interpreter: Interpreter, call: Call) -> Bound | Unknown:
+    """Stand in for `functools.partial(function, …)`. It is unknown if its arguments are."""
+    if call.unread:
+        return call.unread
+    function = call.get(0, "")
+    return Bound(function, *call.arguments[1:], keywords=call.keywords)
 
 
 LIBRARY: dict[str, Model] = {
-    "builtins.len": _length,
-    "builtins.bool": lambda run, call: apply(run, bool, truth(run, call.get(0, "", False))),
-    "builtins.list": lambda run, call: copy_list(run, call.get(0, "", ())),
-    "builtins.set": lambda run, call: copy_list(run, call.get(0, "", ()), is_set=True),
-    "builtins.tuple": lambda run, call: list_items(run, call.get(0, "", ())),
-    "builtins.dict": lambda run, call: update_from_call(run, run.new_dict({}), call),
-    "collections.OrderedDict": lambda run, call: update_from_call(run, run.new_dict({}), call),
-    "builtins.range": _range,
+    "builtins.len": _measure_length,
+    "builtins.bool": lambda interpreter, call: apply(
+        interpreter, bool, decide_truth(interpreter, call.get(0, "", False))
+    ),
+    "builtins.list": lambda interpreter, call: copy_list(interpreter, call.get(0, "", ())),
+    "builtins.set": lambda interpreter, call: copy_list(
+        interpreter, call.get(0, "", ()), is_set=True
+    ),
+    "builtins.tuple": lambda interpreter, call: list_items(interpreter, call.get(0, "", ())),
+    "builtins.dict": lambda interpreter, call: update_from_call(
+        interpreter, interpreter.new_dict({}), call
+    ),
+    "collections.OrderedDict": lambda interpreter, call: update_from_call(
+        interpreter, interpreter.new_dict({}), call
+    ),
+    "builtins.range": _make_range,
     "builtins.enumerate": _enumerate,
     "builtins.zip": _zip,
     "builtins.map": _map,
-    "builtins.reversed": _reversed,
-    **{f"builtins.{each.__name__}": _by_order(each) for each in (sorted, min, max)},
-    "builtins.iter": _iterate,
-    "builtins.getattr": _by_name(_get_attribute),
-    "builtins.hasattr": _by_name(_has_attribute),
-    "builtins.setattr": _by_name(_set_attribute),
-    "builtins.isinstance": lambda run, call: _is_instance(run, call.get(0, ""), call.get(1, "")),
-    "builtins.vars": lambda run, call: view_attributes(run, call.get(0, "", run.frame)),
-    "builtins.globals": lambda run, call: run.unknown("globals()", run.frame.module.frame),
-    "builtins.exec": lambda run, call: run.lose(run.frame, run.unknown("exec()")),
-    "builtins.super": _super,
-    "builtins.print": lambda run, call: None,
-    **dict.fromkeys(("builtins.exit", "builtins.quit", "sys.exit"), _exit),
+    "builtins.reversed": _reverse,
+    **{f"builtins.{order.__name__}": _make_ordering_model(order) for order in (sorted, min, max)},
+    "builtins.iter": _make_iterator,
+    "builtins.getattr": _make_attribute_model(_get_attribute),
+    "builtins.hasattr": _make_attribute_model(_has_attribute),
+    "builtins.setattr": _make_attribute_model(_set_attribute, changes_owner=True),
+    "builtins.isinstance": lambda interpreter, call: _is_instance(
+        interpreter, call.get(0, ""), call.get(1, "")
+    ),
+    "builtins.vars": lambda interpreter, call: view_attributes(
+        interpreter, call.get(0, "", interpreter.frame)
+    ),
+    "builtins.globals": lambda interpreter, call: interpreter.unknown(
+        "globals()", interpreter.frame.module.frame
+    ),
+    "builtins.exec": lambda interpreter, call: interpreter.lose(
+        interpreter.frame, interpreter.unknown("exec()")
+    ),
+    "builtins.super": _make_super,
+    "builtins.print": lambda interpreter, call: None,
+    **dict.fromkeys(("builtins.exit", "builtins.quit", "sys.exit"), exit_script),
     **dict.fromkeys(("sys.path.insert", "sys.path.append"), _add_search_path),
-    "os.getenv": lambda run, call: load_entry(
-        run, run.environment, call.get(0, "key"), call.get(1, "default")
+    "os.getenv": lambda interpreter, call: load_entry(
+        interpreter, interpreter.environment, call.get(0, "key"), call.get(1, "default")
     ),
-    "functools.partial": lambda run, call: (
-        call.unread or Bound(call.get(0, ""), *call.arguments[1:], keywords=call.keywords)
-    ),
-    "copy.copy": lambda run, call: _copy(run, call.get(0, "x"), is_deep=False),
-    "copy.deepcopy": lambda run, call: _copy(run, call.get(0, "x"), is_deep=True),
-    "dataclasses.asdict": _as_dict,
-    **dict.fromkeys(("argparse.Namespace", "types.SimpleNamespace"), _namespace),
-    "easydict.EasyDict": _easy_dict,
-    **dict.fromkeys(("tqdm.tqdm", "tqdm.auto.tqdm"), _progress_bar),
-    **dict.fromkeys(("tqdm.trange", "tqdm.auto.trange"), _range),
+    "functools.partial": _make_partial,
+    "copy.copy": lambda interpreter, call: _copy(interpreter, call.get(0, "x"), is_deep=False),
+    "copy.deepcopy": lambda interpreter, call: _copy(interpreter, call.get(0, "x"), is_deep=True),
+    "dataclasses.asdict": _convert_to_dict,
+    **dict.fromkeys(("argparse.Namespace", "types.SimpleNamespace"), _make_namespace),
+    "easydict.EasyDict": _make_easy_dict,
+    **dict.fromkeys(("tqdm.tqdm", "tqdm.auto.tqdm"), _make_progress_bar),
+    **dict.fromkeys(("tqdm.trange", "tqdm.auto.trange"), _make_range),
     "torch.multiprocessing.spawn": _spawn,
     f"{_PRIMITIVES}.record": _record,
-    f"{_PRIMITIVES}.unknown": lambda run, call: run.unknown(call.arguments[0]),
-    f"{_PRIMITIVES}.error": lambda run, call: Error(call.get(0, ""), call.get(1, ""), run.place),
-    f"{_PRIMITIVES}.given": lambda run, call: Input(call.arguments[0]),
-    f"{_PRIMITIVES}.size_of": _size_of,
+    f"{_PRIMITIVES}.unknown": lambda interpreter, call: interpreter.unknown(call.arguments[0]),
+    f"{_PRIMITIVES}.error": lambda interpreter, call: Error(
+        call.get(0, ""), call.get(1, ""), interpreter.place
+    ),
+    f"{_PRIMITIVES}.given": lambda interpreter, call: Input(call.arguments[0]),
+    f"{_PRIMITIVES}.size_of": lambda interpreter, call: _measure_dataset(
+        interpreter, call.arguments[0]
+    ),
     f"{_PRIMITIVES}.holds_dicts": _holds_dicts,
 }

@@ -16,7 +16,7 @@ from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.arithmetic import CONSTANTS
-from lrviz.workspace.tracing.blocks import run_block
+from lrviz.workspace.tracing.blocks import read_block
 from lrviz.workspace.tracing.interpreter import Interpreter, Made, Model, Raised
 from lrviz.workspace.tracing.objects import MISSING, Foreign, Frame, Import, Module, Native
 from lrviz.workspace.tracing.terms import Choice, choose
@@ -39,85 +39,111 @@ _STAND_IN_MODULES = {
 }
 
 
-def look_up(run: Interpreter, name: str) -> Any:
-    """Give the value of a variable."""
-    value = find_variable(run, name)
+def look_up(interpreter: Interpreter, name: str) -> Any:
+    """Give the value of a name in the current frame, and read its import if it has one.
+
+    A name that the code does not set is sought in its star imports, in Python's builtins, and in
+    the trainer's fallbacks. If none has it, it is unknown.
+    """
+    value = find_variable(interpreter, name)
     if value is not MISSING:
-        return resolve(run, value)
-    module = run.frame.module
-    value = _find_starred(run, module, name)
+        return resolve(interpreter, value)
+    module = interpreter.frame.module
+    value = _find_in_star_imports(interpreter, module, name)
     if value is not MISSING:
         return value
     if hasattr(builtins, name):
-        return Foreign(f"builtins.{name}", run.place)
-    if name in run.world.fallbacks:
-        return substitute(run, name, run.world.fallbacks[name])
+        return Foreign(f"builtins.{name}", interpreter.place)
+    if name in interpreter.world.fallbacks:
+        return substitute(interpreter, name, interpreter.world.fallbacks[name])
     if name in sys.stdlib_module_names:  # a star import may have brought the module along
-        return Foreign(name, run.place)
-    libraries = [resolve(run, each) for each in module.star_imports]
-    libraries = [each for each in libraries if isinstance(each, Foreign)]
+        return Foreign(name, interpreter.place)
+    starred = [resolve(interpreter, star_import) for star_import in module.star_imports]
+    libraries = [source for source in starred if isinstance(source, Foreign)]
     if len(libraries) == 1:
-        return get_foreign(run, libraries[0], name)
-    return run.unknown(f"where the name {name} comes from")
+        return get_foreign(interpreter, libraries[0], name)
+    return interpreter.unknown(f"where the name {name} comes from")
 
 
-def find_variable(run: Interpreter, name: str) -> Any:
-    """Give a variable as it is stored, so that an imported name is not read yet."""
-    frame: Frame | None = run.frame.shared.get(name, run.frame)
+def find_variable(interpreter: Interpreter, name: str) -> Any:
+    """Give a variable from the current frame or one around it, or MISSING.
+
+    It comes as it is stored, so an imported name is not read yet.
+    """
+    frame: Frame | None = interpreter.frame.shared.get(name, interpreter.frame)
     while frame:
-        value = run.load(frame, name)
+        value = interpreter.load(frame, name)
         if value is not MISSING:
-            return without_missing(value) if type(value) is Choice else value
+            return drop_missing(value) if type(value) is Choice else value
         frame = frame.outer
     return MISSING
 
 
-def without_missing(value: Any) -> Any:
+def drop_missing(value: Any) -> Any:
     """Drop the branches in which a name is not set, since reading it there would crash."""
     if type(value) is not Choice:
         return value
-    if value.if_true is MISSING or value.if_false is MISSING:
-        return without_missing(value.if_false if value.if_true is MISSING else value.if_true)
+    if value.if_true is MISSING:
+        return drop_missing(value.if_false)
+    if value.if_false is MISSING:
+        return drop_missing(value.if_true)
     return value
 
 
-def resolve(run: Interpreter, value: Any) -> Any:
-    """Give what an imported name stands for. Other values stay as they are."""
+def resolve(interpreter: Interpreter, value: Any) -> Any:
+    """Give what an imported name stands for, and read its module on the first use.
+
+    Other values stay as they are.
+    """
     if type(value) is Choice and Import in (type(value.if_true), type(value.if_false)):
-        sides = resolve(run, value.if_true), resolve(run, value.if_false)
-        return choose(value.condition, *sides, value.place)
+        if_true = resolve(interpreter, value.if_true)
+        if_false = resolve(interpreter, value.if_false)
+        return choose(value.condition, if_true, if_false, value.place)
     if type(value) is not Import:
         return value
     if value.value is MISSING:
-        value.value = run.unknown("modules that import each other")
-        value.value = _import(run, value)
+        # A circular import finds this value, while the module is still being read.
+        value.value = interpreter.unknown("modules that import each other")
+        value.value = _read_import(interpreter, value)
     return value.value
 
 
-def _import(run: Interpreter, wanted: Import) -> Any:
-    path = locate(run, wanted)
-    module = _load(run, wanted.module, path, wanted.importer.is_stand_in) if path else None
+def _read_import(interpreter: Interpreter, wanted: Import) -> Any:
+    """Give the module or member that an import names.
+
+    It comes from the checkout, or else from the trainer's fallbacks, or else from a library.
+    """
+    path = locate(interpreter, wanted)
+    module = (
+        _load_module(interpreter, wanted.module, path, wanted.importer.is_stand_in)
+        if path
+        else None
+    )
     if module:
-        return get_member(run, module, wanted.name) if wanted.name else module
-    if wanted.name in run.world.fallbacks:
-        return substitute(run, wanted.name, run.world.fallbacks[wanted.name])
-    library = Foreign(wanted.module, run.place)
-    return get_foreign(run, library, wanted.name) if wanted.name else library
+        return get_member(interpreter, module, wanted.name) if wanted.name else module
+    if wanted.name in interpreter.world.fallbacks:
+        return substitute(interpreter, wanted.name, interpreter.world.fallbacks[wanted.name])
+    library = Foreign(wanted.module, interpreter.place)
+    return get_foreign(interpreter, library, wanted.name) if wanted.name else library
 
 
-def locate(run: Interpreter, wanted: Import) -> Path | None:
-    """Find the file or the folder of an imported module, if the checkout has it."""
+def locate(interpreter: Interpreter, wanted: Import) -> Path | None:
+    """Find the file or the folder of an imported module. None if it is a library's."""
     parts = wanted.module.split(".") if wanted.module else []
     if wanted.importer.is_stand_in:
-        is_own = parts[0] == "lrviz" and parts[-1] != "primitives"
-        return _find_module(_PACKAGES, *parts) if is_own else None
+        # The primitives have no code to read: the interpreter computes them itself.
+        is_stand_in = parts[0] == "lrviz" and parts[-1] != "primitives"
+        return _find_module(_PACKAGES, *parts) if is_stand_in else None
     if wanted.level:
         folder = wanted.importer.folder or Path()
-        return _find_module(folder, *[os.pardir] * (wanted.level - 1), *parts)
-    if is_inside(wanted.module, run.world.libraries):
+        steps_up = [os.pardir] * (wanted.level - 1)
+        return _find_module(folder, *steps_up, *parts)
+    if is_inside(wanted.module, interpreter.world.libraries):
         return None
-    found = (_find_module(folder, *parts) for folder in run.search_path)
-    return next(filter(None, found), None)
+    for folder in interpreter.search_path:
+        if path := _find_module(folder, *parts):
+            return path
+    return None
 
 
 def is_inside(name: str, packages: Collection[str]) -> bool:
@@ -129,6 +155,10 @@ def is_inside(name: str, packages: Collection[str]) -> bool:
 
 @remembered
 def _find_module(folder: Path, *parts: str) -> Path | None:
+    """Find a module under a folder, by the parts of its dotted name. None if it is not there.
+
+    The result is a file, or the folder of a package without `__init__.py`.
+    """
     stem = folder.joinpath(*parts)
     for path in (f"{stem}/__init__.py", f"{stem}.py"):
         if os.path.isfile(path):
@@ -137,20 +167,27 @@ def _find_module(folder: Path, *parts: str) -> Path | None:
     return stem if os.path.isdir(stem) and any(stem.glob("*.py")) else None
 
 
-def _load(run: Interpreter, name: str, path: Path, is_stand_in: bool) -> Module | None:
+def _load_module(
+    interpreter: Interpreter, name: str, path: Path, is_stand_in: bool
+) -> Module | None:
+    """Give the module at a path, and read its code the first time. None if it cannot be read."""
     key = os.path.abspath(path)
-    if key not in run.modules:
-        program = _read_program(path)
-        folder = path.parent if path.suffix == ".py" else path
-        module = Module(name, program, folder, is_stand_in) if program else None
-        run.modules[key] = module
-        if module:
-            module.is_package = path.name == "__init__.py" or folder is path
-            _run_module(run, module)
-    return run.modules[key]
+    if key in interpreter.modules:
+        return interpreter.modules[key]
+    program = _read_program(path)
+    if program is None:
+        interpreter.modules[key] = None
+        return None
+    is_file = path.suffix == ".py"
+    module = Module(name, program, path.parent if is_file else path, is_stand_in)
+    module.is_package = path.name == "__init__.py" or not is_file
+    interpreter.modules[key] = module  # before it is read, since its imports may lead back to it
+    _read_module(interpreter, module)
+    return module
 
 
 def _read_program(path: Path) -> Program | None:
+    """Parse a module's file. A folder counts as empty. None if it is invalid or too large."""
     if path.suffix != ".py":
         return parse_script(Source(str(path), ""))
     try:
@@ -160,67 +197,92 @@ def _read_program(path: Path) -> Program | None:
         return None
 
 
-def _run_module(run: Interpreter, module: Module) -> None:
-    name_module(module)
-    with _as_if_at_start(run):
-        run.frame = module.frame
+def _read_module(interpreter: Interpreter, module: Module) -> None:
+    """Read a module's top-level code. If that raises, all of its names become unknown."""
+    set_module_names(module)
+    with _as_if_at_start(interpreter):
+        interpreter.frame = module.frame
         try:
-            run_block(run, module.program.body)
+            read_block(interpreter, module.program.body)
         except Raised as error:
-            module.frame.lost = run.unknown(f"this module, which raises {error.kind}")
+            module.frame.lost = interpreter.unknown(f"this module, which raises {error.kind}")
 
 
 @contextmanager
-def _as_if_at_start(run: Interpreter) -> Iterator[None]:
-    """An import is read late, but it has happened outside any branch or loop."""
-    outer = (run.frame, run.place, run.assumptions, run.loops, run.open_tries, run.is_importing)
-    counts = (run.foreign_calls, run.possible_raises)
-    mark = len(run.journal)
-    run.assumptions = ()
-    run.loops = ()
-    run.open_tries = 0
-    run.is_importing = True
+def _as_if_at_start(interpreter: Interpreter) -> Iterator[None]:
+    """Step outside every branch, loop and `try` for a while, and keep the writes for good.
+
+    An import is read only when its name is used, but it has happened at the start of the script.
+    """
+    frame = interpreter.frame
+    place = interpreter.place
+    assumptions = interpreter.assumptions
+    loops = interpreter.loops
+    open_tries = interpreter.open_tries
+    was_importing = interpreter.is_importing
+    foreign_calls = interpreter.foreign_calls
+    possible_raises = interpreter.possible_raises
+    journal_length = len(interpreter.journal)
+    interpreter.assumptions = ()
+    interpreter.loops = ()
+    interpreter.open_tries = 0
+    interpreter.is_importing = True
     try:
         yield
     finally:
-        del run.journal[mark:]
-        run.frame, run.place, run.assumptions, run.loops, run.open_tries, run.is_importing = outer
-        run.foreign_calls, run.possible_raises = counts
+        del interpreter.journal[journal_length:]  # so that nothing undoes the writes
+        interpreter.frame = frame
+        interpreter.place = place
+        interpreter.assumptions = assumptions
+        interpreter.loops = loops
+        interpreter.open_tries = open_tries
+        interpreter.is_importing = was_importing
+        interpreter.foreign_calls = foreign_calls
+        interpreter.possible_raises = possible_raises
 
 
-def name_module(module: Module) -> None:
+def set_module_names(module: Module) -> None:
+    """Set a module's variables `__name__` and `__file__`."""
     module.frame.entries["__name__"] = module.name
     module.frame.entries["__file__"] = os.path.abspath(module.program.source.name)
 
 
-def get_member(run: Interpreter, module: Module, name: str) -> Any:
-    value = find_member(run, module, name)
+def get_member(interpreter: Interpreter, module: Module, name: str) -> Any:
+    """Give `module.name`. If the module lacks it, give the trainer's fallback or an unknown."""
+    value = _find_member(interpreter, module, name)
     if value is not MISSING:
         return value
-    if name in run.world.fallbacks:
-        return substitute(run, name, run.world.fallbacks[name])
-    return Foreign(f"{module.name}.{name}", run.place, owner=module)
+    if name in interpreter.world.fallbacks:
+        return substitute(interpreter, name, interpreter.world.fallbacks[name])
+    return Foreign(f"{module.name}.{name}", interpreter.place, owner=module)
 
 
-def find_member(run: Interpreter, module: Module, name: str) -> Any:
-    value = without_missing(run.load(module.frame, name))
+def _find_member(interpreter: Interpreter, module: Module, name: str) -> Any:
+    """Find a name among a module's variables, submodules and star imports, or give MISSING."""
+    value = drop_missing(interpreter.load(module.frame, name))
     # `from . import name` in a package's __init__.py means the file of that name.
     is_circular = type(value) is Import and not value.module and value.level == 1
     if value is not MISSING and not (is_circular and module.is_package):
-        return resolve(run, value)
+        return resolve(interpreter, value)
     if module.is_package and module.folder and (path := _find_module(module.folder, name)):
-        return _load(run, f"{module.name}.{name}", path, module.is_stand_in) or MISSING
-    return _find_starred(run, module, name)
+        return (
+            _load_module(interpreter, f"{module.name}.{name}", path, module.is_stand_in) or MISSING
+        )
+    return _find_in_star_imports(interpreter, module, name)
 
 
-def _find_starred(run: Interpreter, module: Module, name: str) -> Any:
+def _find_in_star_imports(interpreter: Interpreter, module: Module, name: str) -> Any:
+    """Find a name that a `from … import *` brings into a module, or give MISSING.
+
+    The last such import wins. Only the checkout's modules are searched, not libraries.
+    """
     starred = module.star_imports
     module.star_imports = []  # modules may import each other
     try:
-        for each in reversed(starred):
-            other = resolve(run, each)
-            if isinstance(other, Module) and not name.startswith("_"):
-                value = find_member(run, other, name)
+        for star_import in reversed(starred):
+            source = resolve(interpreter, star_import)
+            if isinstance(source, Module) and not name.startswith("_"):
+                value = _find_member(interpreter, source, name)
                 if value is not MISSING:
                     return value
         return MISSING
@@ -228,78 +290,98 @@ def _find_starred(run: Interpreter, module: Module, name: str) -> Any:
         module.star_imports = starred
 
 
-def get_foreign(run: Interpreter, owner: Foreign, name: str) -> Any:
-    """Give an attribute of a library: a constant, a stand-in, or else only its name."""
+def get_foreign(interpreter: Interpreter, owner: Foreign, name: str) -> Any:
+    """Give `owner.name` for a library: a known constant, a stand-in, or else just its name."""
     dotted = f"{owner.name}.{name}"
-    if dotted in run.world.constants:
-        return run.world.constants[dotted]
+    if dotted in interpreter.world.constants:
+        return interpreter.world.constants[dotted]
     if dotted in CONSTANTS:
         return CONSTANTS[dotted]
     if dotted == "os.environ":
-        return run.environment
+        return interpreter.environment
     if dotted == "sys.argv":
-        return _get_command_line(run)
-    if owner.name in _STAND_IN_MODULES and not name.islower():
-        module = _load_stand_in(run, f"{_STAND_INS}.{_STAND_IN_MODULES[owner.name]}")
+        return _get_command_line(interpreter)
+    if owner.name in _STAND_IN_MODULES and not name.islower():  # the stand-ins are classes
+        module = _load_stand_in(interpreter, f"{_STAND_INS}.{_STAND_IN_MODULES[owner.name]}")
         if module and name in module.frame.entries:
-            return resolve(run, module.frame.entries[name])
-    return Foreign(dotted, run.place, owner)
+            return resolve(interpreter, module.frame.entries[name])
+    return Foreign(dotted, interpreter.place, owner)
 
 
-def _get_command_line(run: Interpreter) -> Any:
-    """Make sys.argv only when it is used, since that decides each open word."""
-    if run.command_line is None:
-        words = [str(run.decide(word)) for word in run.world.words or ()]
-        with _as_if_at_start(run):
-            run.command_line = run.new_list([run.script_name, *words])
-    return run.command_line
+def _get_command_line(interpreter: Interpreter) -> Any:
+    """Give `sys.argv`. It is made on first use, since that decides each open word."""
+    if interpreter.command_line is None:
+        words = [str(interpreter.decide(word)) for word in interpreter.world.words or ()]
+        with _as_if_at_start(interpreter):
+            interpreter.command_line = interpreter.new_list([interpreter.script_name, *words])
+    return interpreter.command_line
 
 
-def substitute(run: Interpreter, name: str, replacement: Model | Made | str) -> Any:
-    """Give the trainer's own version of one of its functions, classes or objects."""
+def substitute(interpreter: Interpreter, name: str, replacement: Model | Made | str) -> Any:
+    """Make the value that a trainer supplies for a script's function, class or object.
+
+    `replacement` is a model of a function, a maker of an object, or the dotted name of a stand-in.
+    """
     if isinstance(replacement, Made):
-        if name not in run.made:
-            with _as_if_at_start(run):
-                run.made[name] = replacement.make(run)
-        return run.made[name]
+        if name not in interpreter.made:
+            with _as_if_at_start(interpreter):
+                interpreter.made[name] = replacement.make(interpreter)
+        return interpreter.made[name]
     if not isinstance(replacement, str):
         return Native(name, replacement)
     module_name, _, member = replacement.rpartition(".")
-    module = _load_stand_in(run, module_name)
+    module = _load_stand_in(interpreter, module_name)
     assert module, replacement
-    return get_member(run, module, member)
+    return get_member(interpreter, module, member)
 
 
-def _load_stand_in(run: Interpreter, name: str) -> Module | None:
+def _load_stand_in(interpreter: Interpreter, name: str) -> Module | None:
+    """Give the module of lrviz with this dotted name, which is read in place of a library."""
     path = _PACKAGES.joinpath(*name.split(".")).with_suffix(".py")
-    return _load(run, name, path, is_stand_in=True)
+    return _load_module(interpreter, name, path, is_stand_in=True)
 
 
-def import_names(run: Interpreter, code: ast.Import) -> None:
+def import_names(interpreter: Interpreter, code: ast.Import) -> None:
+    """Read `import a.b` or `import a.b as c`. The module is not read until its name is used."""
     for alias in code.names:
-        top = alias.name.partition(".")[0]
-        wanted = Import(run.frame.module, 0, alias.name if alias.asname else top, "")
-        _bind_import(run, alias.asname or top, wanted)
+        # Without `as`, the name is that of the top package.
+        module_name = alias.name if alias.asname else alias.name.partition(".")[0]
+        wanted = Import(importer=interpreter.frame.module, level=0, module=module_name, name="")
+        _bind_import(interpreter, alias.asname or module_name, wanted)
 
 
-def import_from(run: Interpreter, code: ast.ImportFrom) -> None:
-    module = run.frame.module
+def import_from(interpreter: Interpreter, code: ast.ImportFrom) -> None:
+    """Read `from module import names`. The module is not read until it is needed."""
     for alias in code.names:
-        if alias.name != "*":
-            wanted = Import(module, code.level, code.module or "", alias.name)
-            _bind_import(run, alias.asname or alias.name, wanted)
+        is_star = alias.name == "*"
+        wanted = Import(
+            importer=interpreter.frame.module,
+            level=code.level,
+            module=code.module or "",
+            name="" if is_star else alias.name,
+        )
+        if is_star:
+            _import_star(interpreter, wanted)
+        else:
+            _bind_import(interpreter, alias.asname or alias.name, wanted)
+
+
+def _import_star(interpreter: Interpreter, wanted: Import) -> None:
+    """Read `from module import *`: note it for later look-ups, and overwrite existing variables."""
+    interpreter.frame.module.star_imports.append(wanted)
+    for name, value in list(interpreter.frame.entries.items()):
+        is_public_variable = isinstance(name, str) and name[0] != "_" and type(value) is not Import
+        if not is_public_variable:
             continue
-        wanted = Import(module, code.level, code.module or "", "")
-        module.star_imports.append(wanted)
-        # The variables that the module has set so far may be overwritten.
-        for name, value in list(run.frame.entries.items()):
-            is_variable = isinstance(name, str) and name[0] != "_" and type(value) is not Import
-            other = resolve(run, wanted) if is_variable else None
-            if isinstance(other, Module) and (new := find_member(run, other, name)) is not MISSING:
-                run.store(run.frame, name, new)
+        source = resolve(interpreter, wanted)
+        if isinstance(source, Module):
+            imported = _find_member(interpreter, source, name)
+            if imported is not MISSING:
+                interpreter.store(interpreter.frame, name, imported)
 
 
-def _bind_import(run: Interpreter, name: str, wanted: Import) -> None:
-    if run.open_tries and not locate(run, wanted):
-        run.foreign_calls += 1  # the library may not be installed
-    run.store(run.frame.shared.get(name, run.frame), name, wanted)
+def _bind_import(interpreter: Interpreter, name: str, wanted: Import) -> None:
+    """Set the variable `name` to an import that has not been read yet."""
+    if interpreter.open_tries and not locate(interpreter, wanted):
+        interpreter.foreign_calls += 1  # the library may not be installed
+    interpreter.store(interpreter.frame.shared.get(name, interpreter.frame), name, wanted)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lrviz.config.python.program import Program
 from lrviz.source import Span
-from lrviz.workspace.tracing.terms import Place, Term, Unknown
+from lrviz.workspace.tracing.terms import Place, Term, Unknown, map_choices
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -29,6 +29,18 @@ ITEMS = Marker("ITEMS")  # the key of a list's items
 EXIT = Marker("EXIT")  # the key that says whether a frame has met continue, break or return
 RESULT = Marker("RESULT")  # the key of a frame's return value
 NAMELESS = "?"  # in the name of a Foreign, stands for an owner that is not known
+_LONGEST_NAME = 200  # of a Foreign, whose name would grow with each link in a chain of calls
+
+# What a frame holds at EXIT.
+RUNNING = 0
+CONTINUED = 1
+BROKEN = 2
+RETURNED = 3
+
+
+def replace_missing(value: Any, default: Any) -> Any:
+    """Give `default` in the branches in which a value is MISSING, and the value elsewhere."""
+    return map_choices(value, lambda side: default if side is MISSING else side)
 
 
 class Assumption(NamedTuple):
@@ -40,14 +52,17 @@ class Assumption(NamedTuple):
 
 
 class Table:
-    """Values by key. Read and write them through the Run, which knows the branch that it is in."""
+    """A mutable object of the script, held as values by key.
 
-    __slots__ = ("assumptions", "born", "entries", "lost")
+    Read and write the values through the Interpreter, which knows the branch that it is in.
+    """
+
+    __slots__ = ("assumptions", "entries", "lost", "made_at_step")
 
     def __init__(self) -> None:
         self.entries: dict[Any, Any] = {}
         self.assumptions: tuple[Assumption, ...] = ()  # under which it was made
-        self.born = 0  # the step at which it was made
+        self.made_at_step = 0  # the step at which it was made
         self.lost: Unknown | None = None  # why code that lrviz does not follow may change it
 
 
@@ -71,6 +86,8 @@ class Written(NamedTuple):
 
 
 class Dict(Table):
+    """A dict of the script, which also remembers where each key was written."""
+
     __slots__ = ("has_attributes", "places", "set_at")
 
     def __init__(self, has_attributes: bool = False):
@@ -80,12 +97,14 @@ class Dict(Table):
         self.set_at: dict[Any, Place] = {}  # the line that last set a key
 
     def find_written(self, key: Any) -> Written | None:
+        """Find where a key and its value stand: in a literal, or on the line that last set it."""
         if key in self.places or key not in self.set_at:
             return self.places.get(key)
         place = self.set_at[key]
         if isinstance(place.node, ast.Assign):
-            parts = place.node.targets[0], place.node.value
-            return Written(*map(place.program.span, parts))
+            key_span = place.program.span(place.node.targets[0])
+            value_span = place.program.span(place.node.value)
+            return Written(key_span, value_span)
         return Written(place.span, place.span)
 
 
@@ -101,7 +120,7 @@ class Namespace(Table):
 
     @property
     def attributes(self) -> Dict:
-        """What `vars()` gives."""
+        """The dict of its attributes, as `vars()` gives it."""
         attributes: Dict = self.entries[ITEMS]
         return attributes
 
@@ -129,7 +148,7 @@ class Frame(Table):
         self.function = function
         self.is_class = False
         self.shared: dict[str, Frame] = {}  # the names that are `global` or `nonlocal`
-        self.entries[EXIT] = 0
+        self.entries[EXIT] = RUNNING
 
 
 class Module:
@@ -155,10 +174,12 @@ class Import:
         self.level = level  # the number of leading dots
         self.module = module
         self.name = name  # empty for the module itself
-        self.value: Any = MISSING
+        self.value: Any = MISSING  # until the name is first used
 
 
 class Function:
+    """A function or a lambda that the script defines. `closure` is the frame around it."""
+
     __slots__ = ("closure", "code", "defaults", "is_wrapped", "kind", "owner", "setter")
 
     def __init__(
@@ -168,8 +189,8 @@ class Function:
         self.closure = closure
         self.defaults = defaults
         self.kind = "plain"  # or staticmethod, classmethod, property
-        self.setter: Function | None = None
-        self.owner: Class | None = None
+        self.setter: Function | None = None  # of a property
+        self.owner: Class | None = None  # the class that defines it, if it is a method
         self.is_wrapped = False  # by a library's decorator, which may supply its arguments
 
     @property
@@ -178,6 +199,11 @@ class Function:
 
 
 class Class(Table):
+    """A class that the script defines. Its entries are the names that its body sets.
+
+    Each of `bases` is a Class, or an Unknown if its code is not at hand.
+    """
+
     __slots__ = ("code", "fields", "foreign_base", "lineage", "module")
 
     def __init__(self, code: ast.ClassDef, module: Module, bases: Sequence[Any]):
@@ -189,7 +215,9 @@ class Class(Table):
         self.foreign_base: Unknown | None = None  # an ancestor whose code is not at hand
         for base in bases:
             if isinstance(base, Class):
-                self.lineage = [each for each in self.lineage if each not in base.lineage]
+                self.lineage = [
+                    ancestor for ancestor in self.lineage if ancestor not in base.lineage
+                ]
                 self.lineage += base.lineage
                 self.foreign_base = self.foreign_base or base.foreign_base
             else:
@@ -197,16 +225,18 @@ class Class(Table):
 
     @property
     def has_stand_in(self) -> bool:
-        """Tell whether it is a library's class, of which lrviz knows only a part."""
-        return any(each.module.is_stand_in for each in self.lineage)
+        """Whether it is or extends a library's class, of which lrviz knows only a part."""
+        return any(ancestor.module.is_stand_in for ancestor in self.lineage)
 
 
 class Instance(Namespace):
-    __slots__ = ("of",)
+    """An object of a class that the script or a stand-in defines."""
 
-    def __init__(self, of: Class, attributes: Dict):
+    __slots__ = ("cls",)
+
+    def __init__(self, cls: Class, attributes: Dict):
         super().__init__(attributes)
-        self.of = of
+        self.cls = cls
 
 
 class Service(Table):
@@ -217,14 +247,14 @@ class Service(Table):
     def __init__(self, methods: Mapping[str, Callable[[Any, Call], Any]], state: Any):
         super().__init__()
         self.methods = methods  # each gets the service as its first argument
-        self.state = state
+        self.state = state  # such as the flags of a parser, or the path of a file
 
 
 class Super(NamedTuple):
     """The result of `super()`."""
 
     instance: Any
-    after: Class
+    subclass: Class  # attributes are looked up in the classes that follow this one
 
 
 class Series:
@@ -234,7 +264,7 @@ class Series:
 
     def __init__(self, count: Any, item: Callable[[Any], Any], source: Any = None):
         self.count = count
-        self.item = item  # from the round, counted from 0
+        self.item = item  # gives the item of a round, which counts from 0
         self.source = source  # the object that it goes through
 
 
@@ -252,13 +282,17 @@ class Call:
         self.unread: Unknown | None = None  # why there may be more arguments
 
     def get(self, position: int, name: str, default: Any = None) -> Any:
-        """Give the argument that has this position, or else this name."""
+        """Give the argument that has this position, or else this name, or else `default`.
+
+        If the call may have further arguments, an absent one is unknown instead. `name` is empty
+        for an argument that cannot be passed by keyword.
+        """
         if position < len(self.arguments):
             return self.arguments[position]
         return self.keywords.get(name, self.unread or default)
 
     def after(self, *first: Any) -> Call:
-        """Give the same call with further arguments in front, as a method gets `self`."""
+        """Copy the call with the arguments `first` put in front, as a method gets `self`."""
         call = Call((*first, *self.arguments), self.keywords, self.place)
         call.code = self.code
         call.places = self.places
@@ -266,7 +300,7 @@ class Call:
         return call
 
     def find_written(self, name: str) -> Written | None:
-        """Find where a keyword was written: in the call, or in the dict that it came from."""
+        """Find where a keyword was written: in the call, or in the ** dict that it came from."""
         if name in self.places or self.code is None:
             return self.places.get(name)
         for keyword in getattr(self.code.node, "keywords", ()):
@@ -277,7 +311,7 @@ class Call:
 
 
 class Native:
-    """A function that lrviz computes itself. `function` takes the Run and the Call."""
+    """A function that lrviz computes itself. `function` takes the Interpreter and the Call."""
 
     __slots__ = ("function", "name")
 
@@ -304,7 +338,7 @@ class Foreign(Unknown):
 
     def __init__(self, name: str, place: Place | None, owner: Any = None, call: Call | None = None):
         super().__init__("", place)
-        self.name = name[:200]  # such as ultralytics.YOLO().train
+        self.name = name[:_LONGEST_NAME]  # such as ultralytics.YOLO().train
         self.owner = owner  # what it is an attribute of, or the result of calling
         self.call = call  # the call that returned it
         if isinstance(owner, Unknown):
@@ -312,20 +346,25 @@ class Foreign(Unknown):
 
     @property
     def what(self) -> str:
+        """Its name for a message: the last three parts, or the cause of an unknown owner."""
         if self.name.startswith(NAMELESS):
             return str(self.owner.what)
-        return ".".join(self.name.removeprefix("builtins.").split(".")[-3:])
+        parts = self.name.removeprefix("builtins.").split(".")
+        return ".".join(parts[-3:])
 
     @property
     def is_object(self) -> bool:
-        """Tell whether it is a module or was made by a class, so that it cannot be None."""
+        """Whether it is a module or was made by a class, so that it cannot be None."""
         if self.owner is None:
             return True
-        return self.call is not None and self.name.rpartition(".")[2][:1].isupper()
+        if self.call is None:
+            return False
+        callee_name = self.name.rpartition(".")[2]
+        return callee_name[:1].isupper()  # as the name of a class is
 
     @property
     def origin(self) -> Foreign:
-        """Give the result of the first call in its chain: YOLO(…) for YOLO(…).to(…).train."""
+        """The result of the first call in its chain: YOLO(…) for YOLO(…).to(…).train."""
         first = self
         link: Any = self
         while isinstance(link, Foreign):

@@ -14,23 +14,22 @@ class Key(NamedTuple):
     """The name of an input that the config supplies."""
 
     path: tuple[str, ...]
-    asks: str = "value"  # or its "kind", or the "names" in it
+    asks: str = "value"  # what is asked of the key: its "value", its "kind", or the "names" in it
 
     def __str__(self) -> str:
         return ".".join(self.path)
 
 
 def read_key(root: Node, key: Key) -> Any:
-    """Give the value of an input. A trainer's `read_input` calls this for each Key."""
+    """Give what `key` asks of the config `root`: a value, a kind, or the names inside a key.
+
+    The result is an Unknown if the config cannot tell. A trainer's `read_input` calls this.
+    """
     node: Node | None = root
     for name in key.path:
         node = node.entries.get(name) if node else None
     if key.asks == "kind":
-        if node is None:
-            return "missing"
-        if isinstance(node.value, dict):
-            return "section"
-        return "list" if isinstance(node.value, list) else "value"
+        return _name_kind(node)
     if node is None:
         return Unknown(f"{key}, which the config does not have", None)
     if key.asks == "names":
@@ -40,47 +39,68 @@ def read_key(root: Node, key: Key) -> Any:
     return node.plain()
 
 
-def fetch_key(run: Interpreter, section: Section, name: Any) -> None:
+def _name_kind(node: Node | None) -> str:
+    """Tell what a key of the config holds. `node` is None if the config lacks the key."""
+    if node is None:
+        return "missing"
+    if isinstance(node.value, dict):
+        return "section"
+    if isinstance(node.value, list):
+        return "list"
+    return "value"
+
+
+def fetch_key(interpreter: Interpreter, section: Section, name: Any) -> None:
     """Put a key of the config into its section, when the script first touches it."""
     if section.path is not None and isinstance(name, str) and name not in section.fetched:
-        value = _make_value(run, section, (*section.path, name))
+        value = _make_value(interpreter, section, (*section.path, name))
         section.fetched[name] = value
         if value is not MISSING:
             section.entries[name] = value
 
 
-def fetch_all_keys(run: Interpreter, section: Section) -> None:
+def fetch_all_keys(interpreter: Interpreter, section: Section) -> None:
+    """Put all keys that the config has there into a section, as a loop over it needs them."""
     if section.path is not None:
-        for name in run.decide(Input(Key(section.path, "names"))):
-            fetch_key(run, section, name)
+        for name in interpreter.decide(Input(Key(section.path, "names"))):
+            fetch_key(interpreter, section, name)
 
 
-def fetch_items(run: Interpreter, items: List) -> None:
-    if items.path is not None:
-        names = run.decide(Input(Key(items.path, "names")))
-        items.entries[ITEMS] = tuple(_make_value(run, items, (*items.path, n)) for n in names)
-        items.path = None
+def fetch_items(interpreter: Interpreter, table: List) -> None:
+    """Put the items of a list of the config into it, when the script first looks at them."""
+    if table.path is None:
+        return
+    positions = interpreter.decide(Input(Key(table.path, "names")))
+    items = [_make_value(interpreter, table, (*table.path, position)) for position in positions]
+    table.entries[ITEMS] = tuple(items)
+    table.path = None
 
 
-def _make_value(run: Interpreter, parent: Table, path: tuple[str, ...]) -> Any:
-    kind = run.decide(Input(Key(path, "kind")))
+def _make_value(interpreter: Interpreter, parent: Table, path: tuple[str, ...]) -> Any:
+    """Make what a script sees at a path of the config: an input, a section, a list or MISSING.
+
+    `parent` is the section or the list that will hold it.
+    """
+    kind = interpreter.decide(Input(Key(path, "kind")))
     if isinstance(kind, Unknown):  # the caller leaves open whether the key is there at all
-        return choose(kind, kind.derived(), MISSING, run.place)
-    if kind in ("missing", "value"):
-        return MISSING if kind == "missing" else Input(Key(path))
-    made = Section(path) if kind == "section" else List()
-    made.path = path
+        return choose(kind, kind.derived(), MISSING, interpreter.place)
+    if kind == "missing":
+        return MISSING
+    if kind == "value":
+        return Input(Key(path))
+    table = Section(path) if kind == "section" else List()
+    table.path = path
     # It has been there all along, whichever branch or loop is the first to look.
-    made.assumptions = parent.assumptions
-    made.born = parent.born
-    return made
+    table.assumptions = parent.assumptions
+    table.made_at_step = parent.made_at_step
+    return table
 
 
-def find_edits(run: Interpreter, section: Section) -> Iterator[tuple[Key, Any]]:
+def find_edits(interpreter: Interpreter, section: Section) -> Iterator[tuple[Key, Any]]:
     """Yield each key of the config that the script has set so far, with its new value."""
     for name in list(section.entries | section.fetched):
-        value = run.load(section, name)
+        value = interpreter.load(section, name)
         if value is not section.fetched.get(name, MISSING):
             yield Key((*(section.path or ()), str(name))), value
         elif isinstance(value, Section):
-            yield from find_edits(run, value)
+            yield from find_edits(interpreter, value)

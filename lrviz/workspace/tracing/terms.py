@@ -22,7 +22,7 @@ class Place(NamedTuple):
 
     @property
     def span(self) -> Span:
-        """The first line of it, which is enough to point at."""
+        """The span of its first line, which is enough to point at."""
         span = self.program.span(self.node)
         first_line = span.text.partition("\n")[0].rstrip()
         return span.part(0, len(first_line))
@@ -39,11 +39,16 @@ class Term:
 
     @property
     def parts(self) -> tuple[Any, ...]:
+        """The values that this term is computed from."""
         return ()
 
 
 class Unknown(Term):
-    """A value that only running the script would give."""
+    """A value that only running the script would give.
+
+    `what` names the cause, and `place` is the line of the cause. `within` holds the script's
+    objects that the value may be, or be a part of: a change to the value may change them.
+    """
 
     __slots__ = ("_what", "place", "within")
 
@@ -51,12 +56,11 @@ class Unknown(Term):
         self.is_decidable = False
         self._what = what
         self.place = place
-        # The objects that it may be, or be a part of. A change to it may change them.
         self.within = within
 
     @property
     def what(self) -> str:
-        """Completes "lrviz cannot follow …"."""
+        """The cause, as a phrase that completes "lrviz cannot follow …"."""
         return self._what
 
     def derived(self) -> Unknown:
@@ -68,7 +72,7 @@ class Unknown(Term):
 
 
 class Error(Unknown):
-    """The result of a line that raises an exception."""
+    """The result of a line that raises an exception. `kind` is the name of its class."""
 
     __slots__ = ("kind", "message")
 
@@ -78,6 +82,7 @@ class Error(Unknown):
         self.message = message
 
     def derived(self) -> Unknown:
+        """Make another result that stands for the same exception."""
         return Error(self.kind, self.message, self.place)
 
 
@@ -101,7 +106,10 @@ class OpenWord(Input):
 
 
 class Variable(Term):
-    """A value that gets its number after the script was read: a loop's round, a dataset's size."""
+    """A value that gets its number after the script was read: a loop's round, a dataset's size.
+
+    `about` is that loop or that dataset. It is None for a variable that only a solver uses.
+    """
 
     __slots__ = ("about",)
 
@@ -134,7 +142,7 @@ class Operation(Term):
 class Choice(Term):
     """One of two values, by a condition that is not known. It joins two branches."""
 
-    __slots__ = ("condition", "if_false", "if_true", "place", "ways")
+    __slots__ = ("alternative_count", "condition", "if_false", "if_true", "place")
 
     def __init__(self, condition: Term, if_true: Any, if_false: Any, place: Place | None):
         self.is_decidable = False
@@ -142,7 +150,10 @@ class Choice(Term):
         self.if_true = if_true
         self.if_false = if_false
         self.place = place
-        self.ways: int = getattr(if_true, "ways", 1) + getattr(if_false, "ways", 1)
+        # The number of values that it may have. A side that is no choice counts as one.
+        self.alternative_count: int = getattr(if_true, "alternative_count", 1) + getattr(
+            if_false, "alternative_count", 1
+        )
 
     @property
     def parts(self) -> tuple[Any, ...]:
@@ -193,6 +204,7 @@ def is_same(one: Any, other: Any) -> bool:
 
 
 def choose(condition: Any, if_true: Any, if_false: Any, place: Place | None) -> Any:
+    """Give `if_true if condition else if_false`, as a Choice if the condition is not known."""
     if not isinstance(condition, Term):
         return if_true if condition else if_false
     if is_same(if_true, if_false):
@@ -201,7 +213,7 @@ def choose(condition: Any, if_true: Any, if_false: Any, place: Place | None) -> 
 
 
 def map_choices(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Change each of the values that a choice may have."""
+    """Apply `change` to each value that a choice may have, or to a value that is no choice."""
     if type(value) is not Choice:
         return change(value)
     if_true = map_choices(value.if_true, change)
@@ -210,14 +222,14 @@ def map_choices(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def alternatives(value: Any) -> list[Any]:
-    """List the values that a choice may have."""
+    """List the values that a choice may have. Any other value is its own only alternative."""
     if type(value) is not Choice:
         return [value]
     return alternatives(value.if_true) + alternatives(value.if_false)
 
 
 def terms_in(*values: Any) -> Iterator[Term]:
-    """Yield each term that the values are made of, once."""
+    """Yield each term that the values are made of, at any depth, once."""
     seen: set[Term] = set()
     pending = list(reversed(values))
     while pending:
@@ -229,19 +241,23 @@ def terms_in(*values: Any) -> Iterator[Term]:
 
 
 def explain(value: Any) -> Unknown | None:
-    """Find why a value is not known. A branch that cannot be decided is named by its own line."""
+    """Find the first cause for which a value is not known. None if no part of it is unknown."""
     for term in terms_in(value):
         if isinstance(term, Choice) and isinstance(term.condition, Unknown):
-            cause = term.condition
-            if term.place is None or isinstance(cause, Error):
-                return cause
-            if str(cause.place) == str(term.place) or cause.place is None:
-                return Unknown("the condition on this line", term.place)
-            what = f"the condition on this line, and so on {cause.what} in {cause.place}"
-            return Unknown(what, term.place)
+            return _explain_branch(term.condition, term.place)
         if isinstance(term, Unknown):
             return term
     return None
+
+
+def _explain_branch(condition: Unknown, branch_place: Place | None) -> Unknown:
+    """Blame the line of a branch that cannot be decided, and name where its condition is from."""
+    if branch_place is None or isinstance(condition, Error):
+        return condition
+    if str(condition.place) == str(branch_place) or condition.place is None:
+        return Unknown("the condition on this line", branch_place)
+    what = f"the condition on this line, and so on {condition.what} in {condition.place}"
+    return Unknown(what, branch_place)
 
 
 def is_scalar(value: Any) -> bool:
@@ -250,9 +266,10 @@ def is_scalar(value: Any) -> bool:
 
 
 def pack(*items: Any) -> tuple[Any, ...]:
-    """The function of an Operation that stands for a tuple."""
+    """Make a tuple of the arguments. An Operation with this function stands for a tuple."""
     return items
 
 
 def pack_list(*items: Any) -> list[Any]:
+    """Make a list of the arguments. An Operation with this function stands for a list."""
     return list(items)

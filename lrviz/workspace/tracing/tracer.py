@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lrviz.config.python.program import parse_script
 from lrviz.source import Source
 from lrviz.workspace.tracing.arguments import ARGPARSE
-from lrviz.workspace.tracing.blocks import run_block
+from lrviz.workspace.tracing.blocks import read_block
 from lrviz.workspace.tracing.calls import call_value
 from lrviz.workspace.tracing.expressions import EXPRESSIONS
 from lrviz.workspace.tracing.files import FILE_FUNCTIONS, note_changed_disk
@@ -21,7 +21,7 @@ from lrviz.workspace.tracing.interpreter import (
     is_optimizer,
 )
 from lrviz.workspace.tracing.library import LIBRARY
-from lrviz.workspace.tracing.modules import name_module
+from lrviz.workspace.tracing.modules import set_module_names
 from lrviz.workspace.tracing.objects import Assumption, Call, Function, Module
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.statements import STATEMENTS
@@ -31,6 +31,8 @@ _LIBRARY = {**LIBRARY, **FILE_FUNCTIONS, **ARGPARSE}
 
 
 class Trace(NamedTuple):
+    """What the reading of one script has shown."""
+
     events: Sequence[Event]
     decisions: Sequence[tuple[Term, Any]]  # what the inputs gave, wherever that picked a branch
     replaced: Mapping[str, Place | None]  # the checkout's definitions that were not entered
@@ -43,57 +45,83 @@ class Trace(NamedTuple):
         return [event for event in self.events if event.kind == kind]
 
     def holds_for(self, read_input: Callable[[Hashable], Any]) -> bool:
-        """Tell whether the script would take the same branches with other inputs."""
+        """Tell whether the script takes the same branches with the inputs of `read_input`."""
         solver = Solver(read_input)
-        return all(is_same(solver.solve(asked), answer) for asked, answer in self.decisions)
+        return all(is_same(solver.solve(term), answer) for term, answer in self.decisions)
 
 
 def trace(source: Source, world: World) -> Trace:
-    """Raises LrvizError only if the script itself is not valid Python."""
+    """Read a script without running it, and give what was recorded on the way.
+
+    Raises LrvizError only if the script itself is not valid Python.
+    """
     folder = Path(source.name).parent
     module = Module("__main__", parse_script(source), folder, is_stand_in=False)
-    name_module(module)
-    run = Interpreter(world)
-    run.expressions = EXPRESSIONS
-    run.statements = STATEMENTS
-    run.call = partial(call_value, run)
-    run.library = _LIBRARY
-    run.frame = module.frame
-    run.search_path.insert(0, folder)
-    run.script_name = source.name
-    if world.words is None:
-        run.command_line = run.unknown("the command line, which lrviz was not given")
-    if not world.knows_disk:
-        note_changed_disk(run)
-    raised = stopped = None
+    set_module_names(module)
+    interpreter = _make_interpreter(world, module, source.name)
+    raised = None
+    stopped = None
     try:
         try:
-            run_block(run, module.program.body)
+            read_block(interpreter, module.program.body)
         except Raised as error:
             raised = error
         if world.sought:
-            _read_uncalled(run, module)
+            _read_uncalled_functions(interpreter, module)
     except Stop as stop:
         stopped = stop.why
     except RecursionError:
-        stopped = run.unknown("code that is nested this deeply")
-    called = run.called | {getattr(code, "name", "") for code in run.entered}
-    lost = [table.lost for table in run.losses if is_optimizer(table) and table.lost]
-    return Trace(run.events, run.decisions, run.replaced, called, lost, raised, stopped)
+        stopped = interpreter.unknown("code that is nested this deeply")
+    entered_names = {getattr(code, "name", "") for code in interpreter.entered}
+    return Trace(
+        events=interpreter.events,
+        decisions=interpreter.decisions,
+        replaced=interpreter.replaced,
+        called=interpreter.called | entered_names,
+        lost_optimizers=[
+            table.lost for table in interpreter.losses if is_optimizer(table) and table.lost
+        ],
+        raised=raised,
+        stopped=stopped,
+    )
 
 
-def _read_uncalled(run: Interpreter, module: Module) -> None:
-    """A library may call a function of the script, as `fire.Fire(main)` does."""
-    functions = [each for each in module.frame.entries.values() if type(each) is Function]
+def _make_interpreter(world: World, main_module: Module, script_name: str) -> Interpreter:
+    """Make an interpreter that stands before the first line of a script."""
+    interpreter = Interpreter(world)
+    interpreter.expressions = EXPRESSIONS
+    interpreter.statements = STATEMENTS
+    interpreter.call = partial(call_value, interpreter)
+    interpreter.library = _LIBRARY
+    interpreter.frame = main_module.frame
+    interpreter.search_path.insert(0, Path(script_name).parent)
+    interpreter.script_name = script_name
+    if world.words is None:
+        interpreter.command_line = interpreter.unknown(
+            "the command line, which lrviz was not given"
+        )
+    if not world.knows_disk:
+        note_changed_disk(interpreter)
+    return interpreter
+
+
+def _read_uncalled_functions(interpreter: Interpreter, module: Module) -> None:
+    """Read the functions that nothing has called, until the event that is sought turns up.
+
+    A library may call a function of the script, as `fire.Fire(main)` does.
+    """
+    functions = [value for value in module.frame.entries.values() if type(value) is Function]
     # One that calls the others is likely to come last.
     for function in reversed(functions):
-        if any(event.kind == run.world.sought for event in run.events):
+        if any(event.kind == interpreter.world.sought for event in interpreter.events):
             return
-        if function.code in run.entered or function.closure is not module.frame:
+        if function.code in interpreter.entered or function.closure is not module.frame:
             continue
-        run.frame = module.frame
-        run.place = Place(module.program, function.code)
-        call = Call((), {}, run.place)
-        call.unread = run.unknown(f"the arguments of {function.name}()")
-        is_called = Assumption(run.unknown(f"what calls {function.name}()"), True, run.place)
-        run.suppose(is_called, partial(run.call, function, call))
+        interpreter.frame = module.frame
+        interpreter.place = Place(module.program, function.code)
+        call = Call((), {}, interpreter.place)
+        call.unread = interpreter.unknown(f"the arguments of {function.name}()")
+        is_called = Assumption(
+            interpreter.unknown(f"what calls {function.name}()"), True, interpreter.place
+        )
+        interpreter.suppose(is_called, partial(interpreter.call, function, call))

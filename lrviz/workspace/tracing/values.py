@@ -7,7 +7,12 @@ from typing import Any
 
 from lrviz import limits
 from lrviz.workspace.tracing.arithmetic import SELECTING
-from lrviz.workspace.tracing.interpreter import Interpreter
+from lrviz.workspace.tracing.interpreter import (
+    CHARACTERS_PER_STEP,
+    ITEMS_PER_STEP,
+    Interpreter,
+    tables_in,
+)
 from lrviz.workspace.tracing.objects import (
     ITEMS,
     MISSING,
@@ -39,51 +44,71 @@ from lrviz.workspace.tracing.terms import (
 SCALARS = (int, float, str, bytes, type(None), PurePath, slice)
 
 
-def apply(run: Interpreter, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Apply a pure function to a script's values."""
-    known = [plain(run, each) for each in arguments]
-    result = compute(function, known, run.place)
-    if isinstance(result, Error) and not any(isinstance(each, Error) for each in known):
-        return run.fail(result.kind, result.message)
+def apply(interpreter: Interpreter, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Apply a pure function to a script's values. The result is a term if any of them is one.
+
+    An exception of the function counts as one that the script raises on the current line.
+    """
+    plain_arguments = [plain(interpreter, argument) for argument in arguments]
+    result = compute(function, plain_arguments, interpreter.place)
+    if isinstance(result, Error):
+        is_new_error = not any(isinstance(argument, Error) for argument in plain_arguments)
+        if is_new_error:
+            return interpreter.fail(result.kind, result.message)
     if isinstance(result, Unknown):
-        run.foreign_calls += 1
+        interpreter.foreign_calls += 1
         if function not in SELECTING:
-            result.within = ()
-    return lift(run, result)
+            result.within = ()  # it is a new value, and no part of an argument
+    return from_plain(interpreter, result)
 
 
-def plain(run: Interpreter, value: Any, depth: int = 0) -> Any:
-    """Give a value as Python would hold it, or a term if some part of it is not known."""
+def plain(interpreter: Interpreter, value: Any, depth: int = 0) -> Any:
+    """Turn a script's value into a plain Python value, or a term if a part of it is not known.
+
+    `depth` counts the containers and choices around the value, to bound the recursion.
+    """
     if isinstance(value, SCALARS):
         return value
     if depth > limits.NESTING:
-        return run.unknown("a value that is nested this deeply", value)
+        return interpreter.unknown("a value that is nested this deeply", value)
     if type(value) is Choice:
-        return map_choices(run.narrow(value), lambda each: plain(run, each, depth + 1))
+        return map_choices(
+            interpreter.narrow(value), lambda side: plain(interpreter, side, depth + 1)
+        )
+    if type(value) is OpenWord:
+        return interpreter.decide(value)
     if isinstance(value, Term):
-        return run.decide(value) if type(value) is OpenWord else run.edited.get(value, value)
-    run.spend()
+        return interpreter.edited.get(value, value)
+    interpreter.spend()
     if type(value) is List and value.path is not None and not value.lost:
-        return Input(Key(value.path))
+        return Input(Key(value.path))  # a list of the config that the script has not touched
     if type(value) in (tuple, List, Series):
-        # The order of a set is not known, and here it does not matter.
-        is_set = type(value) is List and value.is_set
-        items = list_items(run, run.load(value, ITEMS) if is_set else value)
-        if isinstance(items, Unknown):
-            return items
-        letters = sum(len(item) for item in items if type(item) is str)
-        run.spend(len(items) // 10 + letters // 100)
-        parts = [plain(run, item, depth + 1) for item in items]
-        if is_set:
-            return compute(_pack_set, parts, run.place)
-        return compute(pack_list if type(value) is List else pack, parts, run.place)
+        return _sequence_to_plain(interpreter, value, depth)
     if type(value) is Dict:
-        keys = list_keys(run, value)
+        keys = list_keys(interpreter, value)
         if isinstance(keys, Unknown):
             return keys
-        parts = [plain(run, run.load(value, key), depth + 1) for key in keys]
-        return compute(_pack_dict, [keys, *parts], run.place)
-    return run.unknown("what this line makes of an object", value)
+        parts = [plain(interpreter, interpreter.load(value, key), depth + 1) for key in keys]
+        return compute(_pack_dict, [keys, *parts], interpreter.place)
+    return interpreter.unknown("what this line makes of an object", value)
+
+
+def _sequence_to_plain(interpreter: Interpreter, sequence: Any, depth: int) -> Any:
+    """Turn a script's list, set, tuple or range into a plain one, or a term if it is not known.
+
+    `depth` counts the containers and choices around it.
+    """
+    is_set = type(sequence) is List and sequence.is_set
+    # The order of a set is not known, and here it does not matter.
+    items = list_items(interpreter, interpreter.load(sequence, ITEMS) if is_set else sequence)
+    if isinstance(items, Unknown):
+        return items
+    characters = sum(len(item) for item in items if type(item) is str)
+    interpreter.spend(len(items) // ITEMS_PER_STEP + characters // CHARACTERS_PER_STEP)
+    parts = [plain(interpreter, item, depth + 1) for item in items]
+    if is_set:
+        return compute(_pack_set, parts, interpreter.place)
+    return compute(pack_list if type(sequence) is List else pack, parts, interpreter.place)
 
 
 def _pack_set(*items: Any) -> set[Any]:
@@ -94,118 +119,133 @@ def _pack_dict(keys: tuple[Any, ...], *values: Any) -> dict[Any, Any]:
     return dict(zip(keys, values, strict=True))
 
 
-def lift(run: Interpreter, value: Any) -> Any:
-    """Turn a plain Python value into a script's value."""
+def from_plain(interpreter: Interpreter, value: Any) -> Any:
+    """Turn a plain Python value into a script's value. Lists, sets and dicts become new objects."""
     if isinstance(value, list | set):
-        return run.new_list([lift(run, item) for item in value], is_set=isinstance(value, set))
+        return interpreter.new_list(
+            [from_plain(interpreter, item) for item in value], is_set=isinstance(value, set)
+        )
     if type(value) is tuple:
-        return tuple(lift(run, item) for item in value)
+        return tuple(from_plain(interpreter, item) for item in value)
     if isinstance(value, dict):
-        return run.new_dict({key: lift(run, item) for key, item in value.items()})
+        return interpreter.new_dict(
+            {key: from_plain(interpreter, item) for key, item in value.items()}
+        )
     if isinstance(value, (*SCALARS, Term)):
         return value
-    return run.unknown(f"a value of the type {type(value).__name__}")
+    return interpreter.unknown(f"a value of the type {type(value).__name__}")
 
 
-def truth(run: Interpreter, value: Any) -> Any:
-    """Give True, False, or a term that is true when the value is."""
+def decide_truth(interpreter: Interpreter, value: Any) -> Any:
+    """Give `bool(value)` for a script's value: True, False, or a term if that is not known."""
     if type(value) is Choice:
-        value = run.narrow(value)
+        value = interpreter.narrow(value)
     if type(value) is Choice:
-        run.spend()
+        interpreter.spend()
         condition = value.condition
-        if_true = True if value.if_true is condition else truth(run, value.if_true)
-        if_false = False if value.if_false is condition else truth(run, value.if_false)
+        # `a or b` and `a and b` give the condition itself on one side, where its truth is known.
+        if_true = True if value.if_true is condition else decide_truth(interpreter, value.if_true)
+        if_false = (
+            False if value.if_false is condition else decide_truth(interpreter, value.if_false)
+        )
         if if_true is True and if_false is False:
             return condition
         return choose(condition, if_true, if_false, value.place)
     if isinstance(value, Term):
-        return run.decide(plain(run, value), bool)
-    is_sized = type(value) is Instance and find_method(run, value, "__len__")
+        return interpreter.decide(plain(interpreter, value), bool)
+    is_sized = type(value) is Instance and find_method(interpreter, value, "__len__") is not None
     if is_sized or type(value) in (List, Dict, Section, Series):
-        return truth(run, length(run, value))
+        return decide_truth(interpreter, length(interpreter, value))
     return bool(value)
 
 
-def negate(run: Interpreter, condition: Any) -> Any:
-    """Keep the condition itself inside the result, so that a branch can tell that they belong."""
+def negate(interpreter: Interpreter, condition: Any) -> Any:
+    """Give `not condition`. A term stays inside the result, so a branch on either decides both."""
     if isinstance(condition, Term):
-        return Operation(operator.not_, (condition,), run.place)
+        return Operation(operator.not_, (condition,), interpreter.place)
     return not condition
 
 
-def find_method(run: Interpreter, instance: Instance, name: str) -> Bound | None:
-    for each in instance.of.lineage:
-        if name in each.entries:
-            return Bound(each.entries[name], instance)
+def find_method(interpreter: Interpreter, instance: Instance, name: str) -> Bound | None:
+    """Find a name in an instance's classes, and bind it to the instance. None if none has it."""
+    for ancestor in instance.cls.lineage:
+        if name in ancestor.entries:
+            return Bound(ancestor.entries[name], instance)
     return None
 
 
-def length(run: Interpreter, value: Any) -> Any:
+def length(interpreter: Interpreter, value: Any) -> Any:
+    """Give `len(value)` for a script's value: a number, or a term if that is not known."""
     if type(value) is Choice:
-        return run.for_each_choice(value, lambda each: length(run, each))
+        return interpreter.for_each_choice(value, lambda side: length(interpreter, side))
     if type(value) is Series:
         return value.count
-    if type(value) is Instance and (method := find_method(run, value, "__len__")):
-        return run.call(method, Call((), {}, run.place))
+    if type(value) is Instance and (method := find_method(interpreter, value, "__len__")):
+        return interpreter.call(method, Call((), {}, interpreter.place))
     if type(value) is List and (value.path is not None or value.is_set):
-        return apply(run, len, value)
+        return apply(interpreter, len, value)
     if type(value) in (tuple, List, Dict, Section):
-        items = list_items(run, value)
+        items = list_items(interpreter, value)
         return Unknown(items.what, items.place) if isinstance(items, Unknown) else len(items)
-    return apply(run, len, value)
+    return apply(interpreter, len, value)
 
 
-def list_keys(run: Interpreter, table: Dict) -> tuple[Any, ...] | Unknown:
+def list_keys(interpreter: Interpreter, table: Dict) -> tuple[Any, ...] | Unknown:
+    """List the keys of a script's dict. They are unknown if only some branches have one of them."""
     if table.lost:
         return Unknown(table.lost.what, table.lost.place, (table,))
     if type(table) is Section:
-        fetch_all_keys(run, table)
-    run.load(table, ITEMS)  # tells a loop that the set of keys was looked at
-    run.spend(len(table.entries) // 10)
+        fetch_all_keys(interpreter, table)
+    interpreter.load(table, ITEMS)  # tells a loop that the set of keys was looked at
+    interpreter.spend(len(table.entries) // ITEMS_PER_STEP)
     keys = []
     for key in list(table.entries):
-        is_set = map_choices(run.load(table, key), lambda value: value is not MISSING)
-        if isinstance(is_set, Choice):
-            return _unknown_by(is_set, (table,))
-        if is_set:
+        is_present = map_choices(interpreter.load(table, key), lambda value: value is not MISSING)
+        if isinstance(is_present, Choice):
+            return _blame_condition(is_present, (table,))
+        if is_present:
             keys.append(key)
     return tuple(keys)
 
 
-def list_items(run: Interpreter, value: Any) -> tuple[Any, ...] | Unknown:
-    """Give all that a loop over the value goes through."""
-    whole = value
-    if type(value) is List:
-        fetch_items(run, value)
-        value = run.load(value, ITEMS)
-        if whole.is_set and type(value) is tuple and len(value) > 1:
-            return run.unknown("the order of a set")
-    if type(value) is tuple:
-        return value
-    if isinstance(value, Dict):
-        return list_keys(run, value)
-    if type(value) is Choice:
-        return _join_items(run, value, whole)
-    if isinstance(value, Term) and value.is_decidable:
-        value = Series(apply(run, len, value), lambda at: apply(run, operator.getitem, whole, at))
-    if type(value) is Series:
-        count = run.decide(value.count)
+def list_items(interpreter: Interpreter, iterable: Any) -> tuple[Any, ...] | Unknown:
+    """List the items that a loop over a script's value goes through, or give why that fails."""
+    content = iterable
+    if type(iterable) is List:
+        fetch_items(interpreter, iterable)
+        content = interpreter.load(iterable, ITEMS)
+        if iterable.is_set and type(content) is tuple and len(content) > 1:
+            return interpreter.unknown("the order of a set")
+    if type(content) is tuple:
+        return content
+    if isinstance(content, Dict):
+        return list_keys(interpreter, content)
+    if type(content) is Choice:
+        return _join_items(interpreter, content, iterable)
+    if isinstance(content, Term) and content.is_decidable:
+        # The inputs decide only its length. Each item stays a formula of them.
+        count = apply(interpreter, len, content)
+        content = Series(count, lambda index: apply(interpreter, operator.getitem, iterable, index))
+    if type(content) is Series:
+        count = interpreter.decide(content.count)
         if isinstance(count, int) and count <= limits.COMPUTED_ITEMS:
-            run.spend(count)
-            return tuple(map(value.item, range(count)))
-        return run.unknown("the number of these items", value.source)
-    if isinstance(value, str):
-        run.spend(len(value) // 10)
-        return tuple(value)
-    if isinstance(value, Unknown):
-        return value.derived()
-    return run.unknown("the items of this object", whole)
+            interpreter.spend(count)
+            return tuple(map(content.item, range(count)))
+        return interpreter.unknown("the number of these items", content.source)
+    if isinstance(content, str):
+        interpreter.spend(len(content) // ITEMS_PER_STEP)
+        return tuple(content)
+    if isinstance(content, Unknown):
+        return content.derived()
+    return interpreter.unknown("the items of this object", iterable)
 
 
-def limit_items(run: Interpreter, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
-    """Give the items of a new list or tuple, unless they are too many with those in its tuples."""
-    if len(items) < 10 and tuple not in map(type, items):  # as in nearly every call
+def limit_items(interpreter: Interpreter, items: Sequence[Any]) -> tuple[Any, ...] | Unknown:
+    """Give the items as a tuple, or an unknown value if they are too many.
+
+    The items of nested tuples count too, since a script can double their number with each line.
+    """
+    if len(items) < ITEMS_PER_STEP and tuple not in map(type, items):  # as in nearly every call
         return tuple(items)
     pending = [items]
     count = 0
@@ -213,56 +253,78 @@ def limit_items(run: Interpreter, items: Sequence[Any]) -> tuple[Any, ...] | Unk
         inner = pending.pop()
         count += len(inner)
         pending += (item for item in inner if type(item) is tuple)
-    run.spend(count // 10)
+    interpreter.spend(count // ITEMS_PER_STEP)
     if count <= limits.COMPUTED_ITEMS:
         return tuple(items)
-    return run.unknown("a value of this size", *{id(item): item for item in items}.values())
+    distinct_items = {id(item): item for item in items}.values()
+    return interpreter.unknown("a value of this size", *distinct_items)
 
 
-def _join_items(run: Interpreter, value: Choice, whole: Any) -> tuple[Any, ...] | Unknown:
-    """Join the items of two lists, one by one. That takes lists of the same length."""
-    run.spend()
-    first = list_items(run, value.if_true)
-    second = list_items(run, value.if_false)
-    if isinstance(first, Unknown) or isinstance(second, Unknown) or len(first) != len(second):
-        within = run.unknown("", whole, first, second).within
-        return _unknown_by(value, within)
-    pairs = zip(first, second, strict=True)
-    return tuple(choose(value.condition, one, other, value.place) for one, other in pairs)
+def _join_items(interpreter: Interpreter, choice: Choice, owner: Any) -> tuple[Any, ...] | Unknown:
+    """Turn a choice between two sequences into a tuple of choices, item by item.
+
+    The result is unknown unless both have the same length. `owner` is the list whose content the
+    choice is, or else the choice itself.
+    """
+    interpreter.spend()
+    if_true = list_items(interpreter, choice.if_true)
+    if_false = list_items(interpreter, choice.if_false)
+    if (
+        isinstance(if_true, Unknown)
+        or isinstance(if_false, Unknown)
+        or len(if_true) != len(if_false)
+    ):
+        return _blame_condition(choice, tables_in((owner, if_true, if_false)))
+    pairs = zip(if_true, if_false, strict=True)
+    return tuple(choose(choice.condition, first, second, choice.place) for first, second in pairs)
 
 
-def _unknown_by(choice: Choice, within: tuple[Any, ...]) -> Unknown:
+def _blame_condition(choice: Choice, within: tuple[Any, ...]) -> Unknown:
+    """Make a value that is unknown because the condition of a choice is.
+
+    `within` holds the objects that the value may be, or be a part of.
+    """
     why = explain(choice) or Unknown("the condition on this line", choice.place)
     return Unknown(why.what, why.place, within)
 
 
-def as_series(run: Interpreter, value: Any) -> Series:
-    """Give a loop's items by their number, for a value whose items may not be known."""
+def to_series(interpreter: Interpreter, value: Any) -> Series:
+    """Describe a loop over a value by its number of rounds and its item in each round.
+
+    Both may be unknown. The batches of a data loader always are.
+    """
     if type(value) is Series:
         return value
-    if type(value) is Instance and value.of.has_stand_in and find_method(run, value, "__len__"):
-        return Series(length(run, value), lambda _: run.unknown("a batch of the data"), value)
+    if (
+        type(value) is Instance
+        and value.cls.has_stand_in
+        and find_method(interpreter, value, "__len__")
+    ):
+        return Series(
+            length(interpreter, value), lambda _: interpreter.unknown("a batch of the data"), value
+        )
     if type(value) is Section:
-        return unknown_series(run.unknown("a loop over the keys of the config"), value)
-    items = list_items(run, value)
+        return make_unknown_series(interpreter.unknown("a loop over the keys of the config"), value)
+    items = list_items(interpreter, value)
     if isinstance(items, Unknown):
-        return unknown_series(items, value)
-    return Series(len(items), lambda at: pick(run, items, at), items)
+        return make_unknown_series(items, value)
+    return Series(len(items), lambda index: pick_item(interpreter, items, index), items)
 
 
-def unknown_series(why: Unknown, source: Any = None) -> Series:
+def make_unknown_series(why: Unknown, source: Any = None) -> Series:
+    """Make a series over `source` whose length and items are unknown, for the cause `why`."""
     return Series(Unknown(why.what, why.place), lambda _: why.derived(), source)
 
 
-def pick(run: Interpreter, items: tuple[Any, ...], index: Any) -> Any:
-    """Give an item or a slice. An index that is not known may pick any of the items."""
-    index = run.decide(plain(run, index))
+def pick_item(interpreter: Interpreter, items: tuple[Any, ...], index: Any) -> Any:
+    """Give `items[index]` for an index or a slice. One that is not known may pick any item."""
+    index = interpreter.decide(plain(interpreter, index))
     if type(index) is Choice:
-        return run.for_each_choice(index, lambda each: pick(run, items, each))
+        return interpreter.for_each_choice(index, lambda side: pick_item(interpreter, items, side))
     if isinstance(index, Term):
-        picked = apply(run, operator.getitem, items, index)
-        return run.unknown(picked.what, items) if isinstance(picked, Unknown) else picked
+        picked = apply(interpreter, operator.getitem, items, index)
+        return interpreter.unknown(picked.what, items) if isinstance(picked, Unknown) else picked
     try:
         return items[index]
     except (IndexError, TypeError, ValueError) as error:
-        return run.fail(type(error).__name__, str(error))
+        return interpreter.fail(type(error).__name__, str(error))

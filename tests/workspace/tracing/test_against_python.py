@@ -40,11 +40,14 @@ box = Box(5)
 
 
 class Writer:
+    """Writes a random script. Each method gives the text of one kind of code."""
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.functions = []
 
     def pick(self, *options):
+        """Pick one of the options at random, and call it if it is a function."""
         option = self.random.choice(options)
         return option() if callable(option) else option
 
@@ -83,6 +86,7 @@ class Writer:
         )
 
     def simple(self, exits):
+        """Give a statement of one line. `exits` has the words such as `break` that may be used."""
         n = self.number
         return self.pick(
             *[lambda: f"{self.pick(*NUMBERS)} = {n()}"] * 5,
@@ -148,6 +152,7 @@ class Writer:
 
 
 def run_python(script, secrets, rounds, setting):
+    """Run a script in Python itself, and give the values that it reports."""
     reported = []
 
     def scramble(container):
@@ -160,36 +165,39 @@ def run_python(script, secrets, rounds, setting):
 
 
 def read(script, setting):
+    """Trace a script, and give the trace with the variable that stands for `rounds`."""
     rounds = Variable()
     models = {
-        "outside.report": lambda run, call: run.record(
-            "report", [plain(run, each) for each in call.arguments]
+        "outside.report": lambda interpreter, call: interpreter.record(
+            "report", [plain(interpreter, argument) for argument in call.arguments]
         ),
-        "outside.setting": lambda run, call: Input("setting"),
-        "outside.get_rounds": lambda run, call: rounds,
+        "outside.setting": lambda interpreter, call: Input("setting"),
+        "outside.get_rounds": lambda interpreter, call: rounds,
     }
     script = script.replace("import secret, rounds,", "import secret, get_rounds,")
     script = script.replace("a, b, c, text =", "rounds = get_rounds()\na, b, c, text =")
-    found = trace(Source("made.py", script), World(models=models, read_input=lambda name: setting))
-    return found, rounds
+    script_trace = trace(
+        Source("made.py", script), World(models=models, read_input=lambda name: setting)
+    )
+    return script_trace, rounds
 
 
 def compare(seed):
-    """Give the number of values that the reader knew, and of those that it was asked for."""
+    """Check one random script, and count the values that the reader knew and was asked for."""
     script = Writer(seed).script()
-    found, variable = read(script, setting=2)
+    script_trace, variable = read(script, setting=2)
     known = asked = 0
     for secrets, rounds, setting in (
         ((0, 0, 0, 0), 0, 2),
         ((2, 1, 0, 3), 4, 2),
         ((1, 0, 5, 1), 3, 3),
     ):
-        if not found.holds_for(lambda name, setting=setting: setting):
+        if not script_trace.holds_for(lambda name, setting=setting: setting):
             continue
         expected = run_python(script, secrets, rounds, setting)
         asked += len(expected)
         solver = Solver(lambda name, setting=setting: setting, {variable: rounds})
-        for event in found.find("report"):
+        for event in script_trace.find("report"):
             for name, value, real in zip(REPORTED, event.value, expected, strict=True):
                 value = solver.solve(value)
                 if not isinstance(value, Term):
@@ -212,7 +220,7 @@ def test_a_value_is_equal_to_pythons_or_unknown(first_seed):
 )
 def test_a_list_that_is_computed_from_a_variable_may_be_changed(made, edit):
     script = f"{OPENING}items = {made}\n{edit}\nreport(items)\n"
-    found, rounds = read(script, setting=0)
-    [event] = found.find("report")
+    script_trace, rounds = read(script, setting=0)
+    [event] = script_trace.find("report")
     value = Solver(lambda name: None, {rounds: 3}).solve(event.value[0])
     assert isinstance(value, Term) or [value] == run_python(script, (), 3, 0)

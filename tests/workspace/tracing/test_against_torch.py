@@ -21,10 +21,10 @@ def close_to(expected):
 
 
 def read_rates(script):
-    found = trace(Source("train.py", script), World(words=[]))
-    if found.lost_optimizers:
-        return Gap(found.lost_optimizers[0].what)
-    loop = find_loop(found)
+    script_trace = trace(Source("train.py", script), World(words=[]))
+    if script_trace.lost_optimizers:
+        return Gap(script_trace.lost_optimizers[0].what)
+    loop = find_loop(script_trace)
     return loop if isinstance(loop, Gap) else LoopRates(loop, lambda name: None, SAMPLES)
 
 
@@ -67,7 +67,7 @@ def test_a_rate_is_equal_to_torchs_or_a_gap(case):
 
 
 def test_a_one_cycle_that_is_stepped_too_often_crashes():
-    case = next(each for each in CASES if each.get("crash") == "ValueError")
+    case = next(case for case in CASES if case.get("crash") == "ValueError")
     gap = read_rates(case["script"]).tabulate([3] * EPOCHS)
     assert gap.is_crash
     assert "total_steps" in gap.message

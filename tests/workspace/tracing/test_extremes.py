@@ -80,6 +80,7 @@ EXTREMES = {
 
 
 def follow(path):
+    """Read a script, and give one rate and the table of all rates. None if it has no loop."""
     with contextlib.suppress(LrvizError):
         loop = find_loop(trace(Source(str(path), path.read_text()), World(words=[])))
         if isinstance(loop, TrainingLoop):
@@ -101,7 +102,7 @@ def test_an_extreme_script_is_read_in_bounded_time(name, tmp_path):
 def test_a_rate_that_cannot_be_computed_is_a_gap(name, tmp_path):
     script = tmp_path / "train.py"
     script.write_text(SCRIPT.format(before=EXTREMES[name]))
-    assert [type(each) for each in follow(script)] == [Gap, Gap]
+    assert [type(result) for result in follow(script)] == [Gap, Gap]
 
 
 def test_each_loop_in_a_row_is_solved_once(tmp_path):

@@ -11,13 +11,17 @@ from lrviz.workspace.tracing.tracer import trace
 from lrviz.workspace.tracing.values import plain
 
 
-def reported(body, **world):
-    def report(run, call):
-        run.record("report", plain(run, call.arguments[0]))
+def trace_report(body, **world):
+    """Trace a script, and give the value that it passes to `report`."""
+
+    def report(interpreter, call):
+        interpreter.record("report", plain(interpreter, call.arguments[0]))
 
     head = "import os, yaml\nfrom pathlib import Path\nfrom outside import report\n"
-    found = trace(Source("a.py", head + body), World(models={"outside.report": report}, **world))
-    (event,) = found.find("report")
+    script_trace = trace(
+        Source("a.py", head + body), World(models={"outside.report": report}, **world)
+    )
+    (event,) = script_trace.find("report")
     return event.value
 
 
@@ -35,8 +39,8 @@ def reported(body, **world):
         ("report(os.path.exists('absent'))", False),
     ],
 )
-def test_known_values(body, expected):
-    assert reported(body, variables={"HOME": "/home/ann"}) == expected
+def test_a_path_or_a_text_is_computed_as_python_does(body, expected):
+    assert trace_report(body, variables={"HOME": "/home/ann"}) == expected
 
 
 @pytest.mark.parametrize(
@@ -47,9 +51,9 @@ def test_known_values(body, expected):
         "os.makedirs('absent/inner')\nreport(os.path.exists('absent'))",
     ],
 )
-def test_unknown_values(body):
-    assert isinstance(reported(body), Term)
+def test_a_value_that_the_reader_cannot_be_sure_of_is_unknown(body):
+    assert isinstance(trace_report(body), Term)
 
 
 def test_a_missing_file_may_be_on_a_disk_that_is_not_known():
-    assert isinstance(reported("report(os.path.exists('absent'))", knows_disk=False), Term)
+    assert isinstance(trace_report("report(os.path.exists('absent'))", knows_disk=False), Term)

@@ -30,10 +30,9 @@ def test_python_2_is_respelled(old, new):
 
 def test_a_statement_keeps_its_line():
     program = parse_script(Source("a.py", "if x:\n\tprint `x`\nrate = 1\n"))
-    assert (program.span(program.body[1]).line, program.span(program.body[1]).text) == (
-        3,
-        "rate = 1",
-    )
+    span = program.span(program.body[1])
+    assert span.line == 3
+    assert span.text == "rate = 1"
 
 
 def test_a_script_for_no_python_is_refused():
@@ -43,7 +42,7 @@ def test_a_script_for_no_python_is_refused():
 
 @pytest.mark.parametrize(("first", "half"), [("", 3), ("from __future__ import division", 3.5)])
 def test_python_2_rounds_a_quotient_of_whole_numbers_down(first, half):
-    models = {"probe.show": lambda run, call: run.record("shown", call.arguments)}
+    models = {"probe.show": lambda interpreter, call: interpreter.record("shown", call.arguments)}
     source = Source("a.py", f"{first}\nimport probe\nprobe.show(7 / 2, 7.0 / 2)")
     (shown,) = trace(source, World(models=models, is_python2=True)).find("shown")
     assert shown.value == [half, 3.5]

@@ -16,15 +16,24 @@ class Setting(NamedTuple):
     default: Any
 
 
-def lay_config_over(run: Interpreter, module: str, name: str) -> None:
-    """Turn each default in a module's variable into an input, since the config may replace it."""
-    defaults = resolve(run, Import(run.frame.module, 0, module, name))
+def lay_config_over(interpreter: Interpreter, module: str, name: str) -> None:
+    """Turn each default in the EasyDict `module.name` into an input of the trace.
+
+    The config file may replace any of them.
+    """
+    defaults = resolve(
+        interpreter, Import(importer=interpreter.frame.module, level=0, module=module, name=name)
+    )
     if isinstance(defaults, Dict):
         for key, default in list(defaults.entries.items()):
-            run.store(defaults, key, _make_input(run, default, (str(key),)))
+            interpreter.store(defaults, key, _make_input(interpreter, default, (str(key),)))
 
 
-def _make_input(run: Interpreter, default: Any, path: tuple[str, ...]) -> Any:
+def _make_input(interpreter: Interpreter, default: Any, path: tuple[str, ...]) -> Any:
+    """Turn the default at a config's path into an input, or a dict into a section of inputs.
+
+    A default that is no plain value or list of plain values becomes unknown.
+    """
     is_loaded = type(default) is Section and default.path is not None
     if is_loaded or type(default) is Input:  # a second module loads the config again
         return default
@@ -33,10 +42,10 @@ def _make_input(run: Interpreter, default: Any, path: tuple[str, ...]) -> Any:
     if isinstance(default, Dict):
         section = Section(path)
         for key, inner in default.entries.items():
-            section.entries[key] = _make_input(run, inner, (*path, str(key)))
+            section.entries[key] = _make_input(interpreter, inner, (*path, str(key)))
         section.fetched.update(section.entries)
         return section
-    items = list_items(run, default) if type(default) is List else None
+    items = list_items(interpreter, default) if type(default) is List else None
     if isinstance(items, tuple) and all(isinstance(item, SCALARS) for item in items):
         return Input(Setting(path, items))
-    return run.unknown(f"the value of {'.'.join(path)}")
+    return interpreter.unknown(f"the value of {'.'.join(path)}")

@@ -11,6 +11,7 @@ class OptimWrapper:
 
     @classmethod
     def create(cls, opt_func: Any, lr: Any, *others: Any, **named: Any) -> "OptimWrapper":
+        # Make an optimizer by calling `opt_func`, wrap it, and set its rate to `lr`.
         wrapper = cls(opt_func([{"lr": 0}]))
         wrapper.lr = lr
         return wrapper
@@ -29,6 +30,7 @@ class OptimWrapper:
 
     @property
     def mom(self) -> Any:
+        # The momentum of the first parameter group: Adam's first beta, or SGD's momentum.
         group = self.opt.param_groups[0]
         return group["betas"][0] if "betas" in group else group["momentum"]
 

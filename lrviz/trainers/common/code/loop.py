@@ -44,18 +44,22 @@ class Gap(NamedTuple):
 
     @classmethod
     def at(cls, place: Place | None, sentence: str, *, is_crash: bool = False) -> Gap:
+        """Make a gap whose message is `sentence`, after the file and the line if they are known."""
         message = f"{place}: {sentence}" if place else sentence
         return cls(message, is_crash)
 
     @classmethod
     def of(cls, value: Any, needed_by: str, near: Place | None) -> Gap:
-        """Explain a value that is not known. `needed_by` is what depends on it: "the rate"."""
+        """Make a gap that explains why a value is not known.
+
+        `needed_by` is what depends on the value, such as "the rate". `near` is the line to blame if
+        the cause has none.
+        """
         unknown = explain(value) or Unknown("the size of a second dataset", near)
         place = unknown.place or near
         if isinstance(unknown, Error):
-            return cls.at(
-                place, f"this line raises {unknown.kind} ({unknown.message})", is_crash=True
-            )
+            sentence = f"this line raises {unknown.kind} ({unknown.message})"
+            return cls.at(place, sentence, is_crash=True)
         return cls.at(place, f"{needed_by} depends on {unknown.what}, which lrviz cannot follow")
 
 
@@ -63,35 +67,50 @@ class TrainingLoop:
     """A loop over batches and one over epochs, in terms of the trace's inputs."""
 
     def __init__(self, step: Event, trace: Trace, other_optimizer: Place | None):
+        """Describe the one or two loops around `step`, the event of an optimizer's step.
+
+        `other_optimizer` is where the script steps an optimizer with another rate, if it does.
+        """
         self.step = step
-        self.other_optimizer = other_optimizer  # where it steps one with another rate
-        sizing = set(terms_in(step.loops[-1].count))
-        loaders = (event.value for event in trace.find("loader"))
-        self.loader = next((each for each in loaders if _is_among(each["batches"], sizing)), None)
+        self.other_optimizer = other_optimizer
+        length_terms = set(terms_in(step.loops[-1].count))
+        self.loader = _find_loader(trace, length_terms)
         self.rounds: dict[Term, Term] = {}  # of a single loop, in terms of epoch and batch
         if len(step.loops) == 2:
             self.epochs, self.batches = step.loops
         else:
             self._split_into_epochs(step.loops[0])
-        variables = (term for term in sizing if isinstance(term, Variable))
-        self.sizes = [each for each in variables if isinstance(each.about, Unknown)]
-        roots = (step.value["lr"], step.value["momentum"], self.epochs.count, self.batches.count)
-        ends = (self.epochs.early_exit, self.batches.early_exit)
-        self.inputs = _list_inputs(*roots, *ends)
+        variables = (term for term in length_terms if isinstance(term, Variable))
+        # The sizes of the datasets that the length of an epoch depends on.
+        self.sizes = [variable for variable in variables if isinstance(variable.about, Unknown)]
+        self.inputs = _list_inputs(
+            step.value["lr"],
+            step.value["momentum"],
+            self.epochs.count,
+            self.batches.count,
+            self.epochs.early_exit,
+            self.batches.early_exit,
+        )
 
     def _split_into_epochs(self, loop: Loop) -> None:
-        """Take one pass through the loader as an epoch of a loop over all iterations."""
+        """Set `epochs` and `batches` from a single loop over all iterations.
+
+        One pass through the loader is an epoch. The number of epochs is unknown unless it is whole.
+        """
         place = loop.place
         unknown = Unknown("how this loop divides into epochs", place)
         batches = self.loader["batches"] if self.loader else unknown
-        rest = compute(operator.mod, [loop.count, batches], place)
-        epochs = compute(operator.floordiv, [loop.count, batches], place)
-        count = rest if isinstance(rest, Unknown) else choose(rest, unknown, epochs, place)
-        self.epochs = Loop(count, None, place)
+        leftover = compute(operator.mod, [loop.count, batches], place)
+        whole_epochs = compute(operator.floordiv, [loop.count, batches], place)
+        if isinstance(leftover, Unknown):
+            epoch_count = leftover
+        else:
+            epoch_count = choose(leftover, unknown, whole_epochs, place)
+        self.epochs = Loop(epoch_count, None, place)
         self.epochs.early_exit = loop.early_exit
         self.batches = Loop(batches, loop.source, place)
-        done = Operation(operator.mul, (self.epochs.round, batches), place)
-        self.rounds[loop.round] = Operation(operator.add, (done, self.batches.round), place)
+        epoch_start = Operation(operator.mul, (self.epochs.round, batches), place)
+        self.rounds[loop.round] = Operation(operator.add, (epoch_start, self.batches.round), place)
 
     @property
     def groups(self) -> int:
@@ -107,42 +126,54 @@ class TrainingLoop:
 
     @property
     def rate_inputs(self) -> list[Key]:
-        """Those that shape the rate, beside the run's length."""
-        sizing = set(_list_inputs(self.epochs.count, self.batches.count))
+        """The config's keys that the rate depends on, but for those that set the run's length."""
+        length_inputs = set(_list_inputs(self.epochs.count, self.batches.count))
         names = _list_inputs(self.step.value["lr"])
-        return [name for name in names if isinstance(name, Key) and name not in sizing]
+        return [name for name in names if isinstance(name, Key) and name not in length_inputs]
 
     @property
     def data_sections(self) -> set[str]:
         """The top-level sections of the config that its dataset was made from."""
         dataset = self.sizes[0].about if self.sizes else None
-        call = dataset.call if isinstance(dataset, Foreign) else None
-        given = [*call.arguments, *call.keywords.values()] if call else []
-        paths = [each.path for each in given if isinstance(each, Section)]
-        names = (term.name for term in terms_in(*given) if isinstance(term, Input))
-        paths += [name.path for name in names if isinstance(name, Key)]
+        if not isinstance(dataset, Foreign) or dataset.call is None:
+            return set()
+        arguments = [*dataset.call.arguments, *dataset.call.keywords.values()]
+        paths = [argument.path for argument in arguments if isinstance(argument, Section)]
+        paths += [name.path for name in _list_inputs(*arguments) if isinstance(name, Key)]
         return {path[0] for path in paths if path}
 
 
-def _is_among(value: Any, terms: set[Term]) -> bool:
-    return isinstance(value, Term) and value in terms
+def _find_loader(trace: Trace, length_terms: set[Term]) -> Any:
+    """Find the data loader whose number of batches is among the terms of a loop's length.
+
+    Give the values that it has recorded, by name, or None if there is no such loader.
+    """
+    for event in trace.find("loader"):
+        batches = event.value["batches"]
+        if isinstance(batches, Term) and batches in length_terms:
+            return event.value
+    return None
 
 
 def name_keys(inputs: Iterable[Hashable]) -> list[str]:
-    """The item of a list goes by the list's name."""
-    paths = (each.path for each in inputs if isinstance(each, Key))
-    names = (".".join(name for name in path if not name.isdecimal()) for path in paths)
+    """List the dotted names of the config's keys among some inputs, each once.
+
+    The item of a list goes by the list's name.
+    """
+    paths = (key.path for key in inputs if isinstance(key, Key))
+    names = (".".join(part for part in path if not part.isdecimal()) for path in paths)
     return list(dict.fromkeys(names))
 
 
 def _list_inputs(*values: Any) -> list[Hashable]:
+    """List the names of the inputs that the values depend on, each once."""
     return list(dict.fromkeys(term.name for term in terms_in(*values) if isinstance(term, Input)))
 
 
 def find_loop(trace: Trace, rate_key: str = "") -> TrainingLoop | Gap | None:
-    """Find where a script steps the optimizer that takes its rate from this key of the config.
+    """Find the loop that steps the optimizer whose rate comes from the config's `rate_key`.
 
-    None if lrviz has seen no step at all.
+    The result is a Gap if lrviz cannot follow that loop, and None if it has seen no step at all.
     """
     all_steps = [event for event in trace.find("step") if not event.is_fallback]
     if not all_steps:
@@ -168,21 +199,29 @@ def find_loop(trace: Trace, rate_key: str = "") -> TrainingLoop | Gap | None:
 
 
 def _select_steps(steps: list[Event], rate_key: str) -> list[Event]:
-    """Leave out the optimizers that belong to other sections of the config."""
+    """Keep the steps of the optimizers whose rate depends on the config's `rate_key`.
+
+    If there is only one optimizer, or none uses that key, keep all steps.
+    """
     if len({step.value["optimizer"] for step in steps}) == 1:
         return steps
-    users = (step for step in steps if rate_key in name_keys(_list_inputs(step.value["lr"])))
-    optimizers = {step.value["optimizer"] for step in users}
+    steps_with_key = (
+        step for step in steps if rate_key in name_keys(_list_inputs(step.value["lr"]))
+    )
+    optimizers = {step.value["optimizer"] for step in steps_with_key}
     return [step for step in steps if step.value["optimizer"] in optimizers] or steps
 
 
 def _are_exclusive(first: Event, other: Event) -> bool:
-    """Tell whether the second step may happen instead of the first."""
-    shared = {(each.condition, each.holds) for each in other.assumptions}
-    return any((each.condition, each.holds) not in shared for each in first.assumptions)
+    """Tell whether `other` may happen without `first`, which lies in a branch that it does not."""
+    other_branches = {(branch.condition, branch.holds) for branch in other.assumptions}
+    return any(
+        (branch.condition, branch.holds) not in other_branches for branch in first.assumptions
+    )
 
 
 def _raise_a_little(value: Any) -> Any:
+    """Raise a float by 1%, an integer by 1, and each number of a list likewise."""
     if isinstance(value, list | tuple):
         return type(value)(map(_raise_a_little, value))
     if type(value) is float:
@@ -191,38 +230,46 @@ def _raise_a_little(value: Any) -> Any:
 
 
 class LoopRates:
-    """A loop with numbers for its inputs. It takes the round of each loop, counted from 0."""
+    """The lengths and rates of a training loop, for given inputs and a number of samples.
+
+    Its methods take the epoch and the batch as the rounds of the two loops, counted from 0.
+    """
 
     def __init__(self, loop: TrainingLoop, read_input: ReadInput, samples: int):
         self._loop = loop
         self._read_input = read_input
         sizes = dict.fromkeys(loop.sizes, samples)
-        rounds = {each: Solver(read_input, sizes).solve(term) for each, term in loop.rounds.items()}
+        rounds = {
+            variable: Solver(read_input, sizes).solve(formula)
+            for variable, formula in loop.rounds.items()
+        }
         self._bound: dict[Any, Any] = {**sizes, **rounds}
         solver = Solver(read_input, self._bound)
         self._epochs = solver.solve(loop.epochs.count)
         self._batches = solver.solve(loop.batches.count)
         self._lr = solver.solve(loop.step.value["lr"])
         self._momentum = solver.solve(loop.step.value["momentum"])
-        self._exits = [(each, solver.solve(each.early_exit)) for each in loop.step.loops]
+        self._exits = [(level, solver.solve(level.early_exit)) for level in loop.step.loops]
         self.is_adam = loop.step.value["is_adam"] is True
         self.place = str(loop.step.place)
         # For callers, since an audit asks the same of many configs.
         self.results: dict[Hashable, Any] = {}
 
     def count_epochs(self) -> int | Gap:
+        """Give the number of epochs, or why it is not known."""
         if isinstance(self._epochs, Term):
             return Gap.of(self._epochs, "the number of epochs", self._loop.epochs.place)
         return int(self._epochs)
 
     def count_batches(self, epoch: int) -> int | Gap:
-        batches = self._solver(epoch, 0).solve(self._batches)
+        """Give the number of batches in an epoch, or why it is not known."""
+        batches = self._make_solver(epoch, 0).solve(self._batches)
         if isinstance(batches, Term):
             return Gap.of(batches, "the length of an epoch", self._loop.batches.place)
         return int(batches)
 
     def find_early_exit(self) -> Gap | None:
-        """Find a `break` or a `return` that can cut a loop short."""
+        """Find a `break` or a `return` that can cut a loop short. None if there is none."""
         for loop, condition in self._exits:
             if isinstance(condition, Term) or condition:
                 place = getattr(condition, "place", None) or loop.place
@@ -230,45 +277,72 @@ class LoopRates:
         return None
 
     def at(self, epoch: int, batch: int) -> tuple[float | Gap, float | None, Any]:
-        """Give the rate, the momentum, and the turns that their formulas take to get there."""
-        solver = self._solver(epoch, batch)
-        lr, momentum = solver.solve(self._lr), solver.solve(self._momentum)
+        """Give the rate, the momentum and the turns of their formulas at one batch of an epoch.
+
+        An unknown rate is a Gap, and an unknown momentum is None. The turns are the sides taken at
+        each condition: between two points with equal turns, the formulas have no kink or jump.
+        """
+        solver = self._make_solver(epoch, batch)
+        lr = solver.solve(self._lr)
+        momentum = solver.solve(self._momentum)
         if isinstance(lr, int):  # it may be too large for a float
             lr = compute(float, [lr], self._loop.step.place)
         if not isinstance(lr, float):
             lr = Gap.of(lr, "the rate", self._loop.step.place)
-        return lr, momentum if isinstance(momentum, int | float) else None, solver.list_turns()
+        if not isinstance(momentum, int | float):
+            momentum = None
+        return lr, momentum, solver.list_turns()
 
     def tabulate(self, counts: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any] | None] | Gap:
-        """Give the rate and the momentum at each iteration, for epochs of these lengths."""
+        """Give the rate and the momentum at each iteration, for epochs of the lengths `counts`.
+
+        The momentum is None unless all of it is known. If any rate is not known, give why.
+        """
         if sum(counts) > limits.FOLLOWED_ITERATIONS:
             most = format_count(limits.FOLLOWED_ITERATIONS, "iteration")
             return Gap(f"lrviz follows a fork's own schedule for {most} at most")
         import numpy as np
 
+        epochs = np.repeat(np.arange(len(counts), dtype=float), counts)
+        epoch_starts = np.cumsum(counts) - counts
+        batches = np.arange(len(epochs), dtype=float) - np.repeat(epoch_starts, counts)
+        lr, momentum = self._solve_formulas(epochs, batches)
+        has_holes = np.isnan(lr).any() or (self._momentum is not None and np.isnan(momentum).any())
+        if has_holes and not self._loop.rounds:
+            lr, momentum = self._step_through(counts, lr, momentum)
+        unknown_iterations = np.flatnonzero(~np.isfinite(lr))
+        if len(unknown_iterations):
+            first = unknown_iterations[0]
+            rate, _, _ = self.at(int(epochs[first]), int(batches[first]))
+            return rate if isinstance(rate, Gap) else Gap.at(self._loop.step.place, _NOT_A_NUMBER)
+        if not np.isfinite(momentum).all():
+            return lr, None
+        return lr, momentum
+
+    def _solve_formulas(
+        self, epochs: NDArray[Any], batches: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Give the rate and the momentum at each (epoch, batch), or NaN where no formula does."""
+        import numpy as np
+
         from lrviz.workspace.tracing.arrays import ArraySolver
 
-        epochs = np.repeat(np.arange(len(counts), dtype=float), counts)
-        batches = np.arange(len(epochs), dtype=float) - np.repeat(
-            np.cumsum(counts) - counts, counts
-        )
-        lr, momentum = np.empty(len(epochs)), np.empty(len(epochs))
+        lr = np.empty(len(epochs))
+        momentum = np.empty(len(epochs))
         for start in range(0, len(epochs), _CHUNK):
             part = slice(start, start + _CHUNK)
             bound = {self._loop.epochs.round: epochs[part], self._loop.batches.round: batches[part]}
             solver = ArraySolver(bound)
             lr[part] = solver.solve(self._lr)
             momentum[part] = solver.solve(self._momentum)
-        has_holes = np.isnan(lr).any() or (self._momentum is not None and np.isnan(momentum).any())
-        if has_holes and not self._loop.rounds:
-            lr, momentum = self._step_through(counts, lr, momentum)
-        for t in np.flatnonzero(~np.isfinite(lr))[:1]:
-            rate = self.at(int(epochs[t]), int(batches[t]))[0]
-            return rate if isinstance(rate, Gap) else Gap.at(self._loop.step.place, _NOT_A_NUMBER)
-        return lr, momentum if np.isfinite(momentum).all() else None
+        return lr, momentum
 
     def find_causes(self, points: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
-        """For each (epoch, batch), find the keys whose values bear on the rate there."""
+        """For each (epoch, batch), give the config's keys that bear on the rate there.
+
+        Each key comes with its value. A key bears on the rate if a small change to it moves the
+        rate.
+        """
         import numpy as np
 
         from lrviz.workspace.tracing.arrays import ArraySolver
@@ -289,11 +363,16 @@ class LoopRates:
         return causes
 
     def _nudge(self, key: Key, value: Any) -> dict[Term, Any]:
-        inputs = (each for each in terms_in(self._loop.step.value["lr"]) if type(each) is Input)
-        return {each: _raise_a_little(value) for each in inputs if each.name == key}
+        """Map each input of the rate that stands for `key` to a little more than its `value`."""
+        inputs = (term for term in terms_in(self._loop.step.value["lr"]) if type(term) is Input)
+        return {term: _raise_a_little(value) for term in inputs if term.name == key}
 
     def _step_through(self, counts: Sequence[int], *tables: NDArray[Any]) -> list[NDArray[Any]]:
-        """Fill in the values that depend on all iterations before, as under accumulation."""
+        """Fill the NaNs in the tables of rate and momentum, by going through each iteration.
+
+        Such values depend on all iterations before, as under gradient accumulation. `counts` has
+        the length of each epoch.
+        """
         import numpy as np
 
         from lrviz.workspace.tracing.recurrences import NestedLoops
@@ -304,6 +383,7 @@ class LoopRates:
         pairs = zip(tables, loops.tabulate(counts), strict=True)
         return [np.where(np.isnan(table), stepped, table) for table, stepped in pairs]
 
-    def _solver(self, epoch: int, batch: int) -> Solver:
+    def _make_solver(self, epoch: int, batch: int) -> Solver:
+        """Make a solver for one batch of an epoch, for terms that have no inputs left."""
         rounds = {self._loop.epochs.round: epoch, self._loop.batches.round: batch}
         return Solver(lambda name: math.nan, rounds)

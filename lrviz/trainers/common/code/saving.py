@@ -14,7 +14,10 @@ _STOCK_LOOP = "train_utils/train_utils.py"
 
 
 def saves_only_at_interval(script: Path) -> bool:
-    """Some forks also save their last epochs. Code that is not at hand is taken to be stock."""
+    """Tell whether a script saves checkpoints only every `ckpt_save_interval` epochs.
+
+    Some forks also save their last epochs. Code that is not at hand is taken to be stock.
+    """
     folder = checkout_at(script.absolute().parent)
     body = statements(folder, script.name)
     if any(map(_replaces_interval, nodes_in(body))) or any(map(_saves_otherwise, body)):
@@ -22,32 +25,41 @@ def saves_only_at_interval(script: Path) -> bool:
     modules = [statements(folder, name) for name in _list_imported_files(body)]
     nodes = nodes_in(statement for module in (body, *modules) for statement in module)
     functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
-    loops = [each for each in functions if any(map(_divides_by_interval, ast.walk(each)))]
+    loops = [
+        function for function in functions if any(map(_divides_by_interval, ast.walk(function)))
+    ]
     if not loops:
         return not statements(folder, _STOCK_LOOP)
     return not any(map(_saves_otherwise, loops))
 
 
 def _list_imported_files(body: Sequence[ast.stmt]) -> Iterator[str]:
+    """Yield the paths at which a script's imported modules with "train" in their name may lie.
+
+    The paths count from the script's folder, and need not exist.
+    """
     for node in nodes_in(body):
         modules = []
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:
             modules = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-        for module in (each for each in modules if "train" in each):
-            path = module.replace(".", "/")
-            yield from (f"{path}.py", f"../{path}.py")
+        for module in modules:
+            if "train" in module:
+                path = module.replace(".", "/")
+                yield f"{path}.py"
+                yield f"../{path}.py"
 
 
 def _replaces_interval(node: ast.AST) -> bool:
+    """Tell whether a node assigns to `ckpt_save_interval`, or passes another value for it."""
     if isinstance(node, ast.keyword) and node.arg == _INTERVAL:
-        return _name_of(node.value) != _INTERVAL
-    return isinstance(node, ast.Assign) and _INTERVAL in map(_name_of, node.targets)
+        return _get_last_name(node.value) != _INTERVAL
+    return isinstance(node, ast.Assign) and _INTERVAL in map(_get_last_name, node.targets)
 
 
 def _saves_otherwise(code: ast.AST) -> bool:
-    """Tell whether the code saves anywhere but under a test of the interval."""
+    """Tell whether code saves a checkpoint outside an `if epoch % ckpt_save_interval == 0`."""
     branches = (node for node in ast.walk(code) if isinstance(node, ast.If))
     periodic = (branch.body for branch in branches if _requires_interval(branch.test))
     guarded = {node for body in periodic for node in nodes_in(body)}
@@ -56,6 +68,7 @@ def _saves_otherwise(code: ast.AST) -> bool:
 
 
 def _requires_interval(test: ast.expr) -> bool:
+    """Tell whether a condition holds only if `… % ckpt_save_interval == 0`."""
     match test:
         case ast.BoolOp(ast.And(), conditions):
             return any(map(_requires_interval, conditions))
@@ -65,13 +78,15 @@ def _requires_interval(test: ast.expr) -> bool:
 
 
 def _divides_by_interval(node: ast.AST) -> bool:
+    """Tell whether a node is `… % ckpt_save_interval`."""
     match node:
         case ast.BinOp(op=ast.Mod(), right=divisor):
-            return _name_of(divisor) == _INTERVAL
+            return _get_last_name(divisor) == _INTERVAL
     return False
 
 
-def _name_of(node: ast.expr) -> str:
+def _get_last_name(node: ast.expr) -> str:
+    """Give the last name in `name` or `owner.name`, and "" for any other expression."""
     match node:
         case ast.Name(name) | ast.Attribute(attr=name):
             return name

@@ -6,6 +6,7 @@ from lrviz.workspace.tracing.stand_ins.primitives import given, record, size_of,
 
 
 def _divide(count: Any, size: Any, drop_last: Any) -> Any:
+    # Count the batches of `size` in `count` samples. `drop_last` leaves out a partial one.
     return count // size if drop_last else (count + size - 1) // size
 
 
@@ -48,6 +49,8 @@ class WeightedRandomSampler(RandomSampler):
 
 
 class DistributedSampler(Sampler):
+    # Gives each process an equal share of the dataset. There is one process per GPU.
+
     def __init__(
         self,
         dataset: Any,
@@ -81,6 +84,8 @@ class BatchSampler(Sampler):
 
 
 class DataLoader:
+    # Counts its batches as torch does, and records them as a "loader" event.
+
     def __init__(
         self,
         dataset: Any,

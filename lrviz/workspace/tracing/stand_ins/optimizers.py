@@ -10,7 +10,7 @@ class _Group:
 
     def __init__(self, settings: dict[str, Any]):
         self.settings = settings
-        self.set_by: Any = 0
+        self.set_by: Any = 0  # the serial number of that scheduler, or 0 for any other code
         # Apart from its tuple, since the reader follows only a number from round to round.
         self.beta1 = settings["betas"][0] if "betas" in settings else None
 
@@ -18,6 +18,7 @@ class _Group:
         return self.get(key, unknown("this setting of the optimizer"))
 
     def __setitem__(self, key: str, value: Any) -> None:
+        # Change a setting. A rate that is set in this way no longer counts as a scheduler's.
         if key == "betas":
             self.beta1 = value[0]
         else:
@@ -29,6 +30,7 @@ class _Group:
         return key in self.settings
 
     def get(self, key: str, default: Any = None) -> Any:
+        # Give a setting, or `default`. The betas come with the current first beta.
         if key == "betas" and key in self.settings:
             return self.beta1, self.settings[key][1]
         return self.settings.get(key, default)
@@ -53,6 +55,7 @@ class Optimizer:
         self.param_groups.append(_Group({**self.defaults, **param_group}))
 
     def step(self, closure: Any = None) -> None:
+        # Record a "step" event with the rate and the momentum of the first group.
         group = self.param_groups[0]
         is_adam = "betas" in self.defaults
         momentum = group["betas"][0] if is_adam else group.get("momentum")
@@ -65,11 +68,14 @@ class Optimizer:
         return unknown("the state of the optimizer")
 
     def load_state_dict(self, state_dict: Any) -> None:
+        # Make each group's rate unknown, since the saved state replaces it.
         for group in self.param_groups:
             group["lr"] = unknown("the rate that this line loads")
 
 
 class _WithBetas(Optimizer):
+    # An optimizer of Adam's family, whose momentum is the first of its betas.
+
     def __init__(
         self, params: Any, lr: Any = 1e-3, betas: Any = (0.9, 0.999), *others: Any, **named: Any
     ):
@@ -124,6 +130,8 @@ class Adagrad(Optimizer):
 
 
 class GradScaler:
+    # The scaler of mixed precision. It is taken never to skip a step of the optimizer.
+
     def __init__(self, *others: Any, **named: Any):
         pass
 

@@ -12,12 +12,16 @@ _BY_VERSION = "what the installed torch does with this last_epoch"
 
 
 def _for_each_group(optimizer: Any, setting: Any) -> Any:
+    # Give one value per parameter group, from a setting that is a list or a single value.
     is_list = isinstance(setting, (list, tuple))
     return setting if is_list else [setting] * len(optimizer.param_groups)
 
 
 class _Track:
-    """A scheduler's notes on one group. The reader follows no list from round to round."""
+    """A scheduler's notes on one group: its rate at the start, and the last one that it set.
+
+    They are attributes, since the reader follows no list from round to round.
+    """
 
     def __init__(self, group: Any):
         self.group = group
@@ -30,6 +34,7 @@ class LRScheduler:
     _has_edits = False
 
     def __init__(self, optimizer: Any, last_epoch: Any = -1, verbose: Any = False):
+        # Note each group's initial rate and take the first step, as torch does.
         self._attach_to(optimizer)
         for group in optimizer.param_groups:
             if last_epoch == -1:
@@ -44,6 +49,7 @@ class LRScheduler:
         self._is_initial = False
 
     def _attach_to(self, optimizer: Any) -> None:
+        # Take a serial number from the optimizer, and mark its groups' rates as set by it.
         self.optimizer = optimizer
         optimizer.schedulers_made += 1
         self._serial = optimizer.schedulers_made
@@ -53,10 +59,11 @@ class LRScheduler:
             group.set_by = self._serial
 
     def _note_edit(self) -> None:
-        """The reader calls this when the script sets an attribute."""
+        """Note that the script has set an attribute. The reader calls this itself."""
         self._has_edits = True
 
     def step(self, epoch: Any = None) -> None:
+        # Go one step on, or jump to `epoch` if it is given, and set the groups' rates.
         self._step_count += 1
         if epoch is None:
             self.last_epoch += 1
@@ -66,15 +73,20 @@ class LRScheduler:
             self._write_rates(self._get_closed_form_lr())
 
     def _take_step(self) -> None:
+        # Set the groups' rates for the step that `last_epoch` has just reached.
         self._write_rates(self.get_lr())
 
     def _write_rates(self, rates: Any) -> None:
+        # Give each parameter group its rate, and remember that as the last one.
         for track, rate in zip(self._tracks, rates, strict=False):
             track.group["lr"] = rate
             track.last_lr = rate
 
     def _rates_as_part(self, epoch: Any) -> Any:
-        """Give the rates after this many steps as a part of a SequentialLR."""
+        """Give the groups' rates after `epoch` steps as a part of a SequentialLR.
+
+        They are unknown if a subclass has its own `step` or closed form.
+        """
         kind = self.__class__
         has_own_formula = kind._get_closed_form_lr is not LRScheduler._get_closed_form_lr
         if has_own_formula or kind.step is not LRScheduler.step:
@@ -84,13 +96,17 @@ class LRScheduler:
         return self.get_lr()
 
     def _if_versions_agree(self, rate: Any) -> Any:
-        """To find its first step, an older torch asks for epoch 0, and a newer one for a flag."""
+        """Give `rate`, or an unknown value where it would depend on the version of torch.
+
+        To find its first step, an older torch asks for epoch 0, and a newer one for a flag.
+        """
         return rate if self._is_initial == (self.last_epoch == 0) else unknown(_BY_VERSION)
 
     def get_lr(self) -> Any:
         return unknown("a scheduler without get_lr()")
 
     def _get_closed_form_lr(self) -> Any:
+        # Give the groups' rates at `last_epoch`, for a call of `step(epoch)`.
         return self.get_lr()
 
     @property
@@ -128,6 +144,7 @@ class MultiplicativeLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Any:
+        # Give each group's current rate times its factor. The first step changes nothing.
         rates = [group["lr"] for group in self.optimizer.param_groups]
         if not self._is_initial:
             pairs = zip(rates, self.lr_lambdas, strict=False)
@@ -136,7 +153,10 @@ class MultiplicativeLR(LRScheduler):
 
 
 class _Chainable(LRScheduler):
-    """step() scales the rate that it finds. That is a formula, unless other code interferes."""
+    """A scheduler whose step() scales the rate that it finds in the optimizer.
+
+    The rate is then a formula of the step, unless other code sets it too.
+    """
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
         """Give what one step makes of a rate."""
@@ -153,10 +173,13 @@ class _Chainable(LRScheduler):
         return True
 
     def _is_stock(self) -> Any:
+        # Tell whether the formula holds: `get_lr` is torch's, and no attribute was changed.
         has_stock_step = self.__class__.get_lr is _Chainable.get_lr
         return has_stock_step and not self._has_edits and self._fits_formula()
 
     def _take_step(self) -> None:
+        # Set each group's next rate: by the formula if that holds, or else from its last. Writing
+        # to `settings` keeps the mark that this scheduler has set the rate.
         if self.__class__.get_lr is not _Chainable.get_lr:
             self._write_rates(self.get_lr())
             return
@@ -171,6 +194,8 @@ class _Chainable(LRScheduler):
             track.last_lr = group["lr"]
 
     def _rates_as_part(self, epoch: Any) -> Any:
+        # Give the groups' rates after `epoch` steps as a part of a SequentialLR. They are unknown
+        # if a subclass or an edit has changed how the scheduler steps.
         kind = self.__class__
         has_own_formula = kind._get_closed_form_lr is not _Chainable._get_closed_form_lr
         if has_own_formula or kind.step is not LRScheduler.step or not self._is_stock():
@@ -199,6 +224,7 @@ class StepLR(_Chainable):
         super().__init__(optimizer, last_epoch)
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step: `lr` times gamma at every `step_size`-th epoch.
         return lr if self.last_epoch == 0 or self.last_epoch % self.step_size else lr * self.gamma
 
     def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
@@ -209,6 +235,7 @@ class StepLR(_Chainable):
 
 
 def _is_count(number: Any) -> Any:
+    # Give 1 if a number is whole and positive, and else 0. A product needs no branch.
     return (number > 0) * (number % 1 == 0)
 
 
@@ -219,6 +246,7 @@ class _Milestones:
         self.epochs = list(epochs)
 
     def __getitem__(self, epoch: Any) -> Any:
+        # Count how often an epoch is listed as a milestone.
         return sum([epoch == each for each in self.epochs])
 
     def __contains__(self, epoch: Any) -> Any:
@@ -242,19 +270,23 @@ class MultiStepLR(_Chainable):
         super().__init__(optimizer, last_epoch)
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step: `lr` times gamma for each milestone at this epoch.
         if self.last_epoch not in self.milestones:
             return lr
         return lr * self.gamma ** self.milestones[self.last_epoch]
 
     def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        # Give the rate that step(epoch) sets: one factor gamma for each milestone reached.
         return base_lr * self.gamma ** sum([epoch >= each for each in self.milestones.elements()])
 
     def _stepped_rate(self, first_lr: Any, steps: Any) -> Any:
+        # Give the rate after `steps` plain calls of step(), starting from `first_lr`.
         # step() decays when its count equals a milestone, so it passes over one such as 2.5.
         reached = [(steps >= each) * (each % 1 == 0) for each in self.milestones.elements()]
         return first_lr * self.gamma ** sum(reached)
 
     def _fits_formula(self) -> Any:
+        # Tell whether no milestone is negative, since step() would never reach that.
         return sum([each < 0 for each in self.milestones.elements()]) == 0
 
 
@@ -264,6 +296,7 @@ class ExponentialLR(_Chainable):
         super().__init__(optimizer, last_epoch)
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step: `lr` times gamma, but for the very first step.
         return self._if_versions_agree(lr if self._is_initial else lr * self.gamma)
 
     def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
@@ -284,6 +317,7 @@ class ConstantLR(_Chainable):
         super().__init__(optimizer, last_epoch)
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step: scale `lr` at first, and undo that at `total_iters`.
         if self.last_epoch == 0:
             return lr * self.factor
         return lr / self.factor if self.last_epoch == self.total_iters else lr
@@ -292,6 +326,7 @@ class ConstantLR(_Chainable):
         return base_lr * self.factor if epoch < self.total_iters else base_lr
 
     def _fits_formula(self) -> Any:
+        # Tell whether `total_iters` is a positive whole number, and the factor positive.
         return _is_count(self.total_iters) * (self.factor > 0)
 
 
@@ -311,6 +346,7 @@ class LinearLR(_Chainable):
         super().__init__(optimizer, last_epoch)
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step: `lr` grows as the line does, up to `total_iters`.
         epoch = self.last_epoch
         if epoch == 0:
             return lr * self.start_factor
@@ -320,6 +356,7 @@ class LinearLR(_Chainable):
         return self._if_versions_agree(lr * growth)
 
     def _closed_rate(self, base_lr: Any, epoch: Any) -> Any:
+        # Give `base_lr` times a factor that moves in a line until `total_iters`.
         rise = (self.end_factor - self.start_factor) * min(self.total_iters, epoch)
         return base_lr * (self.start_factor + rise / self.total_iters)
 
@@ -341,6 +378,7 @@ class PolynomialLR(_Chainable):
         super().__init__(optimizer, last_epoch)
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step: `lr` falls as the polynomial does.
         epoch = self.last_epoch
         if self._is_initial or epoch > self.total_iters:
             return self._if_versions_agree(lr)
@@ -355,6 +393,7 @@ class PolynomialLR(_Chainable):
 
 
 def _anneal_by_cosine(first: Any, last: Any, done: Any) -> Any:
+    # Go from `first` to `last` along half a cosine, as `done` goes from 0 to 1.
     return last + (first - last) / 2.0 * (math.cos(math.pi * done) + 1)
 
 
@@ -376,6 +415,7 @@ class CosineAnnealingLR(_Chainable):
                 track.group.set_by = 0
 
     def _next_rate(self, lr: Any, base_lr: Any) -> Any:
+        # Give the rate after this step from the current `lr`, by torch's recursive formula.
         if self._is_initial:
             return self._if_versions_agree(lr)
         epoch = self.last_epoch
@@ -407,6 +447,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def step(self, epoch: Any = None) -> None:
+        # Go one step on, or jump to `epoch`, which may be a fraction, and set the rates.
         if epoch is not None:
             self._move_to(epoch, is_counted=False)
         elif self._has_edits:
@@ -416,6 +457,9 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self._write_rates(self.get_lr())
 
     def _move_to(self, time: Any, *, is_counted: bool) -> None:
+        # Set the length `T_i` of the cycle at `time`, and the position `T_cur` inside it.
+        # `is_counted` says that plain steps have led there, and not `step(epoch)`. torch counts
+        # those exactly, but takes a rounded logarithm for a given epoch.
         self._time = time
         self.last_epoch = math.floor(time)
         if self.T_mult == 1:
@@ -432,6 +476,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self.T_cur = time - (self.T_i - self.T_0) / (self.T_mult - 1)
 
     def _rates_as_part(self, epoch: Any) -> Any:
+        # Give the groups' rates after `epoch` steps as a part of a SequentialLR.
         if self._has_edits or self.__class__.step is not CosineAnnealingWarmRestarts.step:
             return super()._rates_as_part(epoch)
         self._move_to(epoch, is_counted=True)
@@ -478,6 +523,7 @@ class OneCycleLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> Any:
+        # Give the groups' rates at this step, and set their momentum if that cycles too.
         groups = self.optimizer.param_groups
         if self.cycle_momentum:
             for group in groups:
@@ -490,6 +536,8 @@ class OneCycleLR(LRScheduler):
         return [self._follow_cycle(at["initial_lr"], at["max_lr"], at["min_lr"]) for at in groups]
 
     def _follow_cycle(self, first: Any, turn: Any, last: Any) -> Any:
+        # Give this step's value on a cycle from `first` over `turn` to `last`. With three phases,
+        # the cycle comes back to `first` before it goes to `last`.
         if self.last_epoch > self.total_steps:
             return error("ValueError", "OneCycleLR is stepped more often than its total_steps")
         if self.last_epoch <= self._peak_step:
@@ -501,6 +549,7 @@ class OneCycleLR(LRScheduler):
         return self._follow_phase(first, last, self._back_step, self._last_step)
 
     def _follow_phase(self, first: Any, last: Any, start: Any, end: Any) -> Any:
+        # Give this step's value between `first` at the step `start` and `last` at `end`.
         done = (self.last_epoch - start) / (end - start)
         if self._is_cosine:
             return _anneal_by_cosine(first, last, done)
@@ -516,6 +565,9 @@ class SequentialLR(LRScheduler):
         last_epoch: int = -1,
         verbose: Any = False,
     ):
+        # Put the groups back to their initial rates, and take the first step. lrviz follows it only
+        # if it is regular: it starts from scratch, its milestones are whole and rising, and its
+        # first part starts from the initial rates.
         self._schedulers = schedulers
         self._starts = [0, *milestones]
         self._is_regular = last_epoch == -1
@@ -529,6 +581,7 @@ class SequentialLR(LRScheduler):
         SequentialLR.step(self)
 
     def step(self) -> None:  # type: ignore[override]
+        # Set the rates that the active part gives. They are unknown if other code interferes.
         self.last_epoch += 1
         for track, rate in zip(self._tracks, self._ask_part(0), strict=False):
             if not self._is_regular or self._has_edits:
@@ -540,6 +593,7 @@ class SequentialLR(LRScheduler):
             track.group.settings["lr"] = track.last_lr
 
     def _ask_part(self, index: int) -> Any:
+        # Give the rates of the part that is active at this step, searching from `index` on.
         if index + 1 < len(self._starts) and self.last_epoch >= self._starts[index + 1]:
             return self._ask_part(index + 1)
         return self._schedulers[index]._rates_as_part(self.last_epoch - self._starts[index])
