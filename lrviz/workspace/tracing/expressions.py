@@ -127,6 +127,7 @@ def _evaluate_binary(interpreter: Interpreter, code: ast.BinOp) -> Any:
 
 
 def _evaluate_attribute(interpreter: Interpreter, code: ast.Attribute) -> Any:
+    """Evaluate `owner.name`."""
     return get_attribute(interpreter, interpreter.evaluate(code.value), code.attr)
 
 

@@ -40,6 +40,7 @@ def make_absolute(interpreter: Interpreter, path: Any) -> Any:
 
 
 def _join_absolute(folder: str, path: Any) -> str:
+    """Do what `os.path.abspath(path)` does, but with `folder` as the working folder."""
     return os.path.normpath(os.path.join(folder, os.fspath(path)))
 
 

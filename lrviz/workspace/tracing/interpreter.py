@@ -239,11 +239,13 @@ class Interpreter:
         return table
 
     def new_list(self, items: Iterable[Any], *, is_set: bool = False) -> List:
+        """Make a list or a set of the script, which belongs to the current branch."""
         table = self.new(List(is_set))
         table.entries[ITEMS] = tuple(items)
         return table
 
     def new_dict(self, entries: Mapping[Any, Any]) -> Dict:
+        """Make a dict of the script, which belongs to the current branch."""
         table = self.new(Dict())
         table.entries.update(entries)
         return table

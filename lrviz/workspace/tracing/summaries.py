@@ -52,6 +52,7 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def take(cls, interpreter: Interpreter) -> "Snapshot":
+        """Note how many writes, events and lost objects the interpreter has by now."""
         return cls(len(interpreter.journal), len(interpreter.events), len(interpreter.losses))
 
     def rewind(self, interpreter: Interpreter) -> None:
@@ -63,6 +64,7 @@ class Snapshot(NamedTuple):
         del interpreter.losses[self.losses :]
 
     def has_event_since(self, interpreter: Interpreter, kind: str) -> bool:
+        """Tell whether an event of this kind was recorded after the snapshot was taken."""
         return any(event.kind == kind for event in interpreter.events[self.events :])
 
 

@@ -42,6 +42,7 @@ class Trace(NamedTuple):
     stopped: Unknown | None  # why lrviz did not read to the end
 
     def find(self, kind: str) -> list[Event]:
+        """List the recorded events of one kind, such as "step", in the order of their recording."""
         return [event for event in self.events if event.kind == kind]
 
     def holds_for(self, read_input: Callable[[Hashable], Any]) -> bool:
