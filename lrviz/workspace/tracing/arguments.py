@@ -104,7 +104,7 @@ def _set_defaults(interpreter: Interpreter, call: Call) -> None:
     declared.defaults |= call.keywords
     for index, flag in enumerate(declared.flags):
         if call.unread:
-            declared.defaults[flag.dest] = call.unread.derived()
+            declared.defaults[flag.dest] = call.unread.derive()
         elif flag.dest in call.keywords:
             default = plain(interpreter, call.keywords[flag.dest])
             options = {**flag.options, "default": None if isinstance(default, Term) else default}

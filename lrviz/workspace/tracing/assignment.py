@@ -45,7 +45,7 @@ def _unpack(interpreter: Interpreter, targets: list[ast.expr], value: Any) -> li
         return [MISSING] * len(targets)
     items = list_items(interpreter, value)
     if isinstance(items, Unknown):
-        return [items.derived() for _ in targets]
+        return [items.derive() for _ in targets]
     parts = list(items)
     for position, target in enumerate(targets):
         later_targets = len(targets) - position - 1
@@ -55,7 +55,7 @@ def _unpack(interpreter: Interpreter, targets: list[ast.expr], value: Any) -> li
     if len(parts) == len(targets):
         return parts
     error = interpreter.fail("ValueError", f"{len(items)} values do not fit {len(targets)} names")
-    return [error.derived() for _ in targets]
+    return [error.derive() for _ in targets]
 
 
 def skip_unsupported(interpreter: Interpreter, code: ast.AST) -> Unknown:
@@ -71,9 +71,9 @@ def skip_unsupported(interpreter: Interpreter, code: ast.AST) -> Unknown:
             tables = tables_in([find_variable(interpreter, node.id)])
             interpreter.lose(tuple(table for table in tables if type(table) is not Class), unknown)
             if not isinstance(node.ctx, ast.Load):
-                set_variable(interpreter, node.id, unknown.derived())
+                set_variable(interpreter, node.id, unknown.derive())
         elif isinstance(defined_name := getattr(node, "name", None), str):
-            set_variable(interpreter, defined_name, unknown.derived())
+            set_variable(interpreter, defined_name, unknown.derive())
     if _may_leave_block(code):
         note_possible_return(interpreter, unknown)
     return unknown

@@ -73,7 +73,7 @@ def _find_in_namespace(interpreter: Interpreter, owner: Namespace, name: str) ->
     """Give an attribute of an object such as argparse's result, or MISSING if it lacks it."""
     if name == "__dict__":
         return view_attributes(interpreter, owner)
-    default = MISSING if owner.others is MISSING else owner.others.derived()
+    default = MISSING if owner.others is MISSING else owner.others.derive()
     return load_entry(interpreter, owner.attributes, name, default)
 
 
@@ -131,7 +131,7 @@ def _find_in_plain(interpreter: Interpreter, owner: Any, name: str) -> Any:
 def call_pure(interpreter: Interpreter, function: Any, call: Call) -> Any:
     """Apply a pure Python function to the arguments and keywords of a script's call."""
     if call.unread:
-        return call.unread.derived()
+        return call.unread.derive()
     if not call.keywords:
         return apply(interpreter, function, *call.arguments)
     keyword_names = list(call.keywords)

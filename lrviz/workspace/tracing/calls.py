@@ -251,14 +251,14 @@ def _bind_arguments(interpreter: Interpreter, function: Function, call: Call, fr
     keywords = dict(call.keywords)
     unbound = positional[len(values) :] + [parameter.arg for parameter in signature.kwonlyargs]
     for name in unbound:
-        default = unread.derived() if unread else function.defaults.get(name, MISSING)
+        default = unread.derive() if unread else function.defaults.get(name, MISSING)
         # A keyword from a ** dict may be there in only some branches.
         value = replace_missing(keywords.pop(name, MISSING), default)
         values[name] = drop_missing(value)
         if values[name] is MISSING:
             return f"needs the argument {name}"
     if signature.vararg:
-        values[signature.vararg.arg] = unread.derived() if unread else surplus
+        values[signature.vararg.arg] = unread.derive() if unread else surplus
     if signature.kwarg:
         rest = call.after()  # a copy, which knows where each keyword was written
         rest.arguments = []

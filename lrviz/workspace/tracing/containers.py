@@ -248,7 +248,7 @@ def _edit_list(
         )
         unknown = Unknown(why.what, why.place, tables_in((items, *values)))
         interpreter.store(table, ITEMS, unknown)
-        return unknown.derived()
+        return unknown.derive()
     edited = list(items)
     interpreter.spend(len(edited) // ITEMS_PER_STEP)
     try:
@@ -341,7 +341,7 @@ def _update_from_pairs(interpreter: Interpreter, table: Dict, iterable: Any) -> 
     """Store each (key, value) of an iterable in a dict. If a pair is unknown, so is the dict."""
     pairs = list_items(interpreter, iterable)
     if isinstance(pairs, Unknown):
-        interpreter.lose(table, pairs.derived())
+        interpreter.lose(table, pairs.derive())
         return
     for pair in pairs:
         parts = list_items(interpreter, pair)

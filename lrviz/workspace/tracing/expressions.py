@@ -409,9 +409,9 @@ def _collect_items(
         source = list_items(interpreter, interpreter.evaluate(loop.iter))
         if isinstance(source, Unknown):
             unknowns.append(source)
-            assign(interpreter, loop.target, source.derived())
+            assign(interpreter, loop.target, source.derive())
             # The body may not run at all, but its side effects count.
-            interpreter.branch(source.derived(), lambda: filter_item(depth, loop.ifs), lambda: None)
+            interpreter.branch(source.derive(), lambda: filter_item(depth, loop.ifs), lambda: None)
             return
         for item in source:
             interpreter.spend()

@@ -64,9 +64,7 @@ def _act_on_path(interpreter: Interpreter, path: Any, action: Callable[[str, Any
     absolute = interpreter.decide(make_absolute(interpreter, path))
     if not isinstance(absolute, str):
         return (
-            absolute.derived()
-            if isinstance(absolute, Unknown)
-            else interpreter.unknown("this path")
+            absolute.derive() if isinstance(absolute, Unknown) else interpreter.unknown("this path")
         )
     content = interpreter.load(interpreter.files, absolute)
     if type(content) is Choice:
@@ -222,7 +220,7 @@ def _parse_content(interpreter: Interpreter, content: Any, *, is_json: bool = Fa
         content = Source("a text in the script", content)
     if not isinstance(content, Source):
         return (
-            content.derived() if isinstance(content, Unknown) else interpreter.unknown("this file")
+            content.derive() if isinstance(content, Unknown) else interpreter.unknown("this file")
         )
     interpreter.spend(len(content.text) // CHARACTERS_PER_STEP)
     try:

@@ -256,7 +256,7 @@ class Interpreter:
         The value is unknown if code out of sight may have changed the object.
         """
         if table.lost:
-            unknown = table.lost.derived()
+            unknown = table.lost.derive()
             unknown.within = (table,)
             return unknown
         value = table.entries.get(key, MISSING)

@@ -83,7 +83,7 @@ def _make_value(interpreter: Interpreter, parent: Table, path: tuple[str, ...]) 
     """
     kind = interpreter.decide(Input(Key(path, "kind")))
     if isinstance(kind, Unknown):  # the caller leaves open whether the key is there at all
-        return choose(kind, kind.derived(), MISSING, interpreter.place)
+        return choose(kind, kind.derive(), MISSING, interpreter.place)
     if kind == "missing":
         return MISSING
     if kind == "value":

@@ -262,7 +262,7 @@ def compute(function: Callable[..., Any], arguments: list[Any], place: Place | N
     for argument in arguments:
         if isinstance(argument, Term):
             if isinstance(argument, Unknown):
-                return argument.derived()
+                return argument.derive()
             is_known = False
     if not is_known:
         return Operation(function, tuple(arguments), place)

@@ -63,7 +63,7 @@ class Unknown(Term):
         """The cause, as a phrase that completes "lrviz cannot follow …"."""
         return self._what
 
-    def derived(self) -> Unknown:
+    def derive(self) -> Unknown:
         """Make another unknown value, which is unknown for the same reason."""
         return Unknown(self.what, self.place, self.within)
 
@@ -81,7 +81,7 @@ class Error(Unknown):
         self.kind = kind
         self.message = message
 
-    def derived(self) -> Unknown:
+    def derive(self) -> Unknown:
         """Make another result that stands for the same exception."""
         return Error(self.kind, self.message, self.place)
 

@@ -236,7 +236,7 @@ def list_items(interpreter: Interpreter, iterable: Any) -> tuple[Any, ...] | Unk
         interpreter.spend(len(content) // ITEMS_PER_STEP)
         return tuple(content)
     if isinstance(content, Unknown):
-        return content.derived()
+        return content.derive()
     return interpreter.unknown("the items of this object", iterable)
 
 
@@ -313,7 +313,7 @@ def to_series(interpreter: Interpreter, value: Any) -> Series:
 
 def make_unknown_series(why: Unknown, source: Any = None) -> Series:
     """Make a series over `source` whose length and items are unknown, for the cause `why`."""
-    return Series(Unknown(why.what, why.place), lambda _: why.derived(), source)
+    return Series(Unknown(why.what, why.place), lambda _: why.derive(), source)
 
 
 def pick_item(interpreter: Interpreter, items: tuple[Any, ...], index: Any) -> Any:
