@@ -46,10 +46,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Lazily, so that the command line imports only what a command needs.
+    """Import a public name on first use, so that a command imports only what it needs."""
     if name not in __all__:
         raise AttributeError(f"module 'lrviz' has no attribute '{name}'")
-    return getattr(import_module("lrviz.simulation" if name == "Simulation" else "lrviz.api"), name)
+    module = "lrviz.simulation" if name == "Simulation" else "lrviz.api"
+    return getattr(import_module(module), name)
 
 
 def __dir__() -> list[str]:

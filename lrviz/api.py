@@ -72,14 +72,17 @@ def load(path: Path) -> Config:
 
 
 def simulate(config: Config | Path, **options: Unpack[RunOptions]) -> Run:
-    """The schedule that the trainer would run, or has run. Raises LrvizError if it is unknown."""
+    """Return the run that a config would give, or that a log or an output folder records.
+
+    Raises LrvizError if its schedule cannot be known.
+    """
     from lrviz import simulation
 
-    checked = begin_call(options)
-    item, *others = _read_config_or_runs(config, checked)
+    run_options = begin_call(options)
+    item, *others = _read_config_or_runs(config, run_options)
     if others:
         raise LrvizError(f"{config} holds several runs", "pass it to lrviz.compare")
-    return simulation.simulate(item, checked) if isinstance(item, Config) else item
+    return simulation.simulate(item, run_options) if isinstance(item, Config) else item
 
 
 def compare(
@@ -87,16 +90,18 @@ def compare(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     **options: Any,
 ) -> list[Run]:
-    """A run for each config and swept value, and for each finished run.
+    """Return a run for each config and swept value, and for each finished run.
 
-    A run option is one value for all arguments, or a list with one for each.
+    A run option is one value for all arguments, or a list with one for each. `sweep` maps a
+    dotted key or a run option to the values to try.
     """
     from lrviz import comparison
 
     inputs = []
-    for config, given in zip(configs, comparison.for_each(options, len(configs)), strict=True):
-        checked = begin_call(given)
-        inputs += [(item, checked) for item in _read_config_or_runs(config, checked)]
+    keywords_by_config = comparison.distribute_options(options, len(configs))
+    for config, keywords in zip(configs, keywords_by_config, strict=True):
+        run_options = begin_call(keywords)
+        inputs += [(item, run_options) for item in _read_config_or_runs(config, run_options)]
     return comparison.compare(inputs, sweep or {})
 
 
@@ -120,26 +125,33 @@ def audit(
     ignore: Collection[str] = (),
     **options: Unpack[RunOptions],
 ) -> list[Finding]:
-    """The findings on configs and folders (default: the current one), unreadable files first."""
-    return report(paths, select, ignore, options).everything
+    """List the findings on configs and folders (default: this one), unreadable files first.
+
+    `select` and `ignore` hold rule ids.
+    """
+    return make_report(paths, select, ignore, options).everything
 
 
-def report(
+def make_report(
     paths: Sequence[Config | Path],
     select: Collection[str],
     ignore: Collection[str],
-    options: RunOptions,
+    options: Mapping[str, Any],
     advance: Callable[[int, int], None] | None = None,
 ) -> Report:
+    """Audit as `audit` does, and return the whole report. `advance` moves a progress bar."""
     selection = select_rules(select, ignore)
     return audit_paths(paths or ["."], begin_call(options), selection, advance)
 
 
 def select_rules(select: Collection[str], ignore: Collection[str]) -> RuleSelection:
-    """Raises LrvizError for a rule that does not exist."""
-    select, ignore = ([rules] if isinstance(rules, str) else rules for rules in (select, ignore))
-    for rule in sorted({*select} & {*ignore}):
-        raise LrvizError(f"{rule} is both selected and ignored", "name it once")
+    """Check the rule ids of --select and --ignore. Raise LrvizError for an unknown one."""
+    if isinstance(select, str):
+        select = [select]
+    if isinstance(ignore, str):
+        ignore = [ignore]
+    if in_both := {*select} & {*ignore}:
+        raise LrvizError(f"{min(in_both)} is both selected and ignored", "name it once")
     if select or ignore:
         from lrviz.catalog import manuals_of
 
@@ -155,7 +167,10 @@ def check(
     ignore: Collection[str] = (),
     **options: Unpack[RunOptions],
 ) -> CheckResult:
-    """What a launch command would do if it were started here and now. It is never started."""
+    """Say what a launch command would do if it were started here and now. It is never started.
+
+    `torch` is the version of PyTorch to assume, and `ignore` holds the ids of accepted rules.
+    """
     from lrviz import checker
 
     accepted = select_rules((), ignore).ignore
@@ -168,15 +183,17 @@ def adapt(
     scale: str | None = None,
     **options: Unpack[RunAndFigureOptions],
 ) -> Adaptation:
-    """A recipe for the launch that the options describe; `before` says what it was made for.
+    """Adapt a recipe to the launch that the options describe.
 
-    `paths` get the new config, and pictures or a table of both curves. None may exist yet.
+    The option `before` says what the recipe was made for, and `scale` how the rate follows the
+    batch: "linear", "sqrt" or "none". `paths` get the new config, and pictures or a table of both
+    curves. No such file may exist yet.
     """
     from lrviz import adapter
     from lrviz.render.adaptation import config_among, write
     from lrviz.render.look import Look
 
-    recipe = _loaded(config)
+    recipe = _load_if_path(config)
     names = [os.fspath(path) for path in paths]
     keywords: dict[str, Any] = dict(options)
     before = keywords.pop("before", {})
@@ -202,18 +219,18 @@ def verify(
 def verify(
     run: Path | list[Path], *, config: Config | Path | None = None, **options: Unpack[RunOptions]
 ) -> Verification | list[Verification | UnverifiedRun]:
-    """The rates in an output folder, a log or an event file, held against the logged config.
+    """Compare the rates in an output folder, a log or an event file with the logged config's.
 
     A list of paths gives a result for each run at or below them. `config` is a file whose keys
     are compared with those that the run had.
     """
     from lrviz import verifier
 
-    checked = begin_call(options)
-    document = None if config is None else _loaded(config)
+    run_options = begin_call(options)
+    document = None if config is None else _load_if_path(config)
     if isinstance(run, str | os.PathLike):
-        return verifier.verify(pathlib.Path(run), checked, document)
-    return verifier.verify_each([pathlib.Path(path) for path in run], checked, document)
+        return verifier.verify(pathlib.Path(run), run_options, document)
+    return verifier.verify_each([pathlib.Path(path) for path in run], run_options, document)
 
 
 def figure(
@@ -221,17 +238,21 @@ def figure(
     ax: Axes | Iterable[Axes] | None = None,
     **options: Unpack[FigureOptions],
 ) -> Figure:
-    """One run with its key points, several overlaid, or one verified run with its logged rates.
+    """Draw one run with its key points, several overlaid, or a verified run with its log.
 
     `ax` takes the rate into the caller's axes, in their style; several take a panel each.
     """
     from lrviz.render.figure import draw
     from lrviz.render.look import Look
 
-    axes = [*ax] if isinstance(ax, Iterable) else [ax] if ax else []
-    items = _flat(runs)
+    axes: list[Axes] = []
+    if isinstance(ax, Iterable):
+        axes.extend(ax)
+    elif ax:
+        axes.append(ax)
+    items = _flatten_runs(runs)
     if len(items) != 1:
-        items = _as_runs(items)
+        items = _convert_to_runs(items)
     return draw(items, Look.of(**options), axes)
 
 
@@ -246,55 +267,56 @@ def save(
     from lrviz.render.look import Look
     from lrviz.runs import Run
 
-    items = _flat([runs])
+    items = _flatten_runs([runs])
     names = [os.fspath(path) for path in paths]
     look = Look.of(**options)
     if not (items and names):
         raise LrvizError("there is nothing to save", "pass a run and a name, such as 'lr.png'")
     if len(items) == 1 and not isinstance(items[0], Run):
-        tabulated = [] if all(map(is_picture, names)) else _as_runs(items)
+        tabulated = [] if all(map(is_picture, names)) else _convert_to_runs(items)
         export(tabulated, names, look, verification=items[0])
         return
-    drawn = _as_runs(items)
+    drawn = _convert_to_runs(items)
     has_own_names = len({run.name for run in drawn}) == len(drawn)
     distinct = drawn if has_own_names else comparison.told_apart(drawn)
-    export(comparison.named(drawn, look.names([run.name for run in distinct])), names, look)
+    labels = look.names([run.name for run in distinct])
+    export(comparison.named(drawn, labels), names, look)
 
 
-def _as_runs(items: Sequence[Run | Verification]) -> list[Run]:
+def _convert_to_runs(items: Sequence[Run | Verification]) -> list[Run]:
     """Turn each verified run into a run to draw."""
     from lrviz.runs import Run
 
-    return [item if isinstance(item, Run) else _assemble(item) for item in items]
+    return [item if isinstance(item, Run) else _assemble_run(item) for item in items]
 
 
-def _assemble(verification: Verification) -> Run:
+def _assemble_run(verification: Verification) -> Run:
     from lrviz.verifier import assemble_run
 
     return assemble_run(verification)
 
 
-def _loaded(config: Config | Path) -> Config:
+def _load_if_path(config: Config | Path) -> Config:
     return config if isinstance(config, Config) else load(config)
 
 
-def _flat(runs: Iterable[Any]) -> list[Any]:
+def _flatten_runs(runs: Iterable[Any]) -> list[Any]:
     """Make one list of runs and lists of them, without those that could not be checked."""
     flat = []
     for run in runs:
         if isinstance(run, str | os.PathLike | Config):
             raise LrvizError("a config is not yet a run", "pass what lrviz.simulate(config) gives")
         if isinstance(run, Iterable):
-            flat += _flat(run)
+            flat += _flatten_runs(run)
         elif getattr(run, "verdict", None) != "not-checked":
             flat.append(run)
     return flat
 
 
-def begin_call(given: Mapping[str, Any]) -> Options:
+def begin_call(keywords: Mapping[str, Any]) -> Options:
     """Begin a call: check its run options, and forget the files that earlier calls read."""
     forget_files()
-    options = Options(**given)
+    options = Options(**keywords)
     if options.trainer:
         trainer_named(options.trainer)
     return options

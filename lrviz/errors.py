@@ -6,7 +6,7 @@ ALLOW_READING = "change its permissions"
 class LrvizError(Exception):
     """Input that cannot be read or simulated: the cause, the remedy and, if known, the place."""
 
-    stops_trainer = False
+    stops_trainer = False  # whether the trainer would fail on this input too
 
     def __init__(self, message: str, help: str = "", span: Span | None = None):
         super().__init__(message)

@@ -22,10 +22,8 @@ class Proposal(NamedTuple):
 
     keys: Mapping[str, Any] = {}  # dotted keys and their new values
     options: Mapping[str, Any] = {}  # run options by name: {"batch_size": 16}
-    starts_new_schedule: bool = (
-        False  # load only the checkpoint's weights, and start a new schedule
-    )
-    weights: str = ""  # the file that `afresh` loads, where the launch cannot resume from it
+    starts_new_schedule: bool = False  # by loading only the checkpoint's weights
+    weights: str = ""  # the file to load for that, where the launch cannot resume from it
     keeps_curve: bool = False  # it writes what was plainly meant, so `--fix` may do it
     words: tuple[str, ...] = ()  # under `check`: the corrected launch command
 
@@ -40,9 +38,9 @@ class Finding:
     message: str
     help: str = ""
     crash: bool = False
-    removable: bool | None = None  # set for keys that have no effect
-    prunable: bool = False  # and that no flag and no fork could bring to life
-    heading: str = ""  # under which it folds with its like, being minor
+    removable: bool | None = None  # the key can be deleted; None unless it has no effect
+    prunable: bool = False  # no flag and no fork could give the key an effect
+    heading: str = ""  # minor findings with the same heading are printed as one block
     on_curve: bool = False  # it is about the curve, so the figure shows it
     proposal: Proposal | None = None
     related: Label | None = None
@@ -67,28 +65,37 @@ Rule = Callable[..., Any]
 
 
 def rule_id(rule: Rule) -> str:
+    """Return the id that users know a rule by: "unused-key" for the function `unused_key`."""
     return rule.__name__.replace("_", "-")
 
 
 def apply_rules(rules: Iterable[Rule], subject: object) -> list[Finding]:
-    return [replace(found, rule=rule_id(rule)) for rule in rules for found in rule(subject)]
+    """Call each rule on the subject, and return all their findings, marked with the rule's id."""
+    return [replace(finding, rule=rule_id(rule)) for rule in rules for finding in rule(subject)]
 
 
 def tally(findings: Iterable[Finding]) -> Counter[Severity]:
-    """Minor findings that are folded into one block count as one."""
-    blocks = {(f.severity, f.heading or index) for index, f in enumerate(findings)}
-    return Counter(sorted((severity for severity, _ in blocks), key=get_args(Severity).index))
+    """Count the findings by severity, errors first. Those under one heading count as one."""
+    blocks = {
+        (finding.severity, finding.heading or index) for index, finding in enumerate(findings)
+    }
+    severities = [severity for severity, _ in blocks]
+    return Counter(sorted(severities, key=get_args(Severity).index))
 
 
 def one_per_key(findings: Iterable[Finding]) -> list[Finding]:
-    """The weightiest finding of each key, in the order of the files."""
-    kept: dict[object, Finding] = {}
-    for finding in sorted(findings, key=_weight):
-        kept.setdefault(finding.key or (finding.message, finding.span), finding)
-    return sorted(kept.values(), key=lambda f: (not f.key, f.file, f.span.start, f.rule))
+    """Keep the gravest finding of each key, and sort them by place. Those without a key go last."""
+    gravest: dict[object, Finding] = {}
+    for finding in sorted(findings, key=_rank_by_gravity):
+        gravest.setdefault(finding.key or (finding.message, finding.span), finding)
+    return sorted(
+        gravest.values(),
+        key=lambda finding: (not finding.key, finding.file, finding.span.start, finding.rule),
+    )
 
 
-def _weight(finding: Finding) -> tuple[bool, ...]:
+def _rank_by_gravity(finding: Finding) -> tuple[bool, ...]:
+    """Return a sort key that puts crashes first, then errors, unused keys, warnings and notes."""
     # That a key is not in use outweighs any remark on its value, short of an error.
     return (
         not finding.crash,

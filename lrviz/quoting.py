@@ -16,7 +16,7 @@ def shell_word(word: str) -> str:
     """Quote a word for a shell, which takes NAME=value for a variable only if NAME is bare."""
     if name := ASSIGNMENT.match(word):
         value = word[name.end() :]
-        return name[0] + (value and shlex.quote(value))
+        return name[0] + shlex.quote(value) if value else word
     return shlex.quote(word)
 
 
@@ -26,6 +26,9 @@ def printable_line(words: Iterable[str]) -> str:
 
 
 def _escape(char: str) -> str:
-    # Such a character stands in single quotes, which are closed and opened again around it.
+    """Spell an unprintable character, in a single-quoted word, as bytes in bash's $'…' quotes.
+
+    The word's own quotes are closed before it and opened again after it.
+    """
     octets = char.encode(errors="surrogateescape")
     return "'$'" + "".join(f"\\x{octet:02x}" for octet in octets) + "''"

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Run(ABC):
-    """The arrays have an item for each row of the CSV, and are computed when first asked for."""
+    """A schedule with its findings.
+
+    The arrays have an item for each row of the CSV, and are computed when first asked for.
+    """
 
     name: str
     plan: Plan[Any] | None  # of its last launch; None if the logs lack its config
@@ -52,7 +55,7 @@ class Run(ABC):
 
     @abstractmethod
     def reservations(self, *, minor: bool = True) -> Iterator[str]:
-        """Yield what must be said with the curve. A minor one is too small to see in a figure."""
+        """Yield the caveats to print with the curve. `minor` adds those too small for a figure."""
 
     @property
     def arithmetic(self) -> str:
@@ -104,6 +107,7 @@ class Run(ABC):
 
     @property
     def row_count(self) -> int:
+        """The number of iterations that have a rate, and so of rows in the CSV."""
         return sum(map(len, self.known_iterations))
 
     @cached_property
@@ -112,6 +116,7 @@ class Run(ABC):
 
     @cached_property
     def iteration(self) -> NDArray[np.int64]:
+        """The iteration of each row."""
         import numpy as np
 
         require_tabulable(self.row_count)
@@ -119,6 +124,7 @@ class Run(ABC):
 
     @cached_property
     def epoch(self) -> NDArray[np.int64]:
+        """The number of finished epochs at each row."""
         epochs: NDArray[np.int64] = self.schedule.epochs.of(self.iteration)
         return epochs
 
@@ -128,12 +134,12 @@ class Run(ABC):
 
     @cached_property
     def momentum(self) -> NDArray[np.float64]:
-        """NaN where the optimizer has none."""
+        """The momentum at each row; NaN where the optimizer has none."""
         return (self.schedule.momentum or Curve(())).sample(self.iteration)
 
     @cached_property
     def weight_decay(self) -> NDArray[np.float64]:
-        """NaN where no scheduler moves it."""
+        """The weight decay at each row; NaN where no scheduler moves it."""
         return (self.schedule.weight_decay or Curve(())).sample(self.iteration)
 
     @cached_property
@@ -151,6 +157,7 @@ def as_array(iterations: Iterations) -> NDArray[np.int64]:
 
 
 def require_tabulable(rows: int) -> None:
+    """Raise LrvizError if a table of this many rows is beyond the limit."""
     if rows > limits.CSV_ROWS:
         raise LrvizError(
             f"{rows:,} iterations are more than the limit of {limits.CSV_ROWS:,} rows for a table",

@@ -19,7 +19,7 @@ from lrviz.trainers.common.rules.continuity import describe_resume_point, iterat
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.words import join_words
 
-_MOST_DOUBTS = 3  # the findings have them all
+_MOST_UNCERTAINTIES = 3  # that are printed with the curve; the findings have them all
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,16 +46,21 @@ class Simulation(Run):
 
     @property
     def unbroken(self) -> Schedule | None:
-        first = self.plan.earlier
-        return first.schedule if first else None
+        """For a resume: the schedule of the first launch, had nothing stopped it."""
+        earlier_launch = self.plan.earlier
+        return earlier_launch.schedule if earlier_launch else None
 
     @property
     def first_launch(self) -> Schedule | None:
-        whole = self.unbroken
-        return whole and whole.within(whole.start, iterations_done(self.plan, whole))
+        """For a resume: the part of the first launch's schedule that came before the checkpoint."""
+        unbroken = self.unbroken
+        if unbroken is None:
+            return None
+        return unbroken.within(unbroken.start, iterations_done(self.plan, unbroken))
 
     @property
     def history(self) -> list[str]:
+        """A sentence on where the run resumes, and none for a run from the start."""
         if not (self.plan.is_resumed and self.schedule.start):
             return []
         line = f"Resumed after {describe_resume_point(self.plan)}"
@@ -65,16 +70,26 @@ class Simulation(Run):
         return [f"{line}: iterations {self.schedule.start:,} to {self.schedule.stop - 1:,}"]
 
     def reservations(self, *, minor: bool = True) -> Iterator[str]:
+        """Yield the caveats of the curve: a crash, another error, and what is uncertain.
+
+        Without `minor`, only those uncertainties count that would show in a figure.
+        """
         errors = [finding for finding in self.findings if finding.severity == "error"]
-        if crash := next((error for error in errors if error.crash), None):
-            yield f"This is the intended curve: {crash.message}."
-        if ruin := next((error for error in errors if not error.crash), None):
-            yield f"This run is ruined: {ruin.message}."
-        for doubt in [d for d in self.plan.uncertainties if minor or d.on_curve][:_MOST_DOUBTS]:
-            yield f"Not certain: {doubt.message}."
+        crashes = [error for error in errors if error.crash]
+        other_errors = [error for error in errors if not error.crash]
+        if crashes:
+            yield f"This is the intended curve: {crashes[0].message}."
+        if other_errors:
+            yield f"This run is ruined: {other_errors[0].message}."
+        uncertainties = [
+            problem for problem in self.plan.uncertainties if minor or problem.on_curve
+        ]
+        for uncertainty in uncertainties[:_MOST_UNCERTAINTIES]:
+            yield f"Not certain: {uncertainty.message}."
 
     def findings_to_print(self) -> list[Finding]:
-        if len(self.plan.uncertainties) > _MOST_DOUBTS:
+        """Return the findings, without the notes on uncertainty if the caveats show them all."""
+        if len(self.plan.uncertainties) > _MOST_UNCERTAINTIES:
             return self.findings
         return [
             finding
@@ -84,28 +99,41 @@ class Simulation(Run):
 
 
 def simulate(document: Document, options: Options) -> Simulation:
+    """Simulate a config. If the options lack the sample count, try to count the data on disk."""
     plan = plan_of(document, options)
     if plan.obstacle and plan.obstacle.rule == needs_samples.id:
         from lrviz.trainers.starting import counted
 
         with suppress(LrvizError):  # a config is often plotted far from its data
-            found = counted(plan)
-            plan = found if found.launch.samples else plan
+            with_samples = counted(plan)
+            if with_samples.launch.samples:
+                plan = with_samples
     return simulation_of(plan)
 
 
 def simulation_of(plan: Plan[Any]) -> Simulation:
+    """Pair a plan's schedule with its findings. Raise LrvizError if it has no schedule."""
     findings = findings_of(plan)
     if plan.schedule is None:
-        raise _refusal(plan, findings)
-    return Simulation(plan.document.source.name, plan, plan.schedule, RuleSelection().of(findings))
+        raise _explain_missing_curve(plan, findings)
+    return Simulation(
+        name=plan.document.source.name,
+        plan=plan,
+        schedule=plan.schedule,
+        findings=RuleSelection().of(findings),
+    )
 
 
-def _refusal(plan: Plan[Any], findings: list[Finding]) -> LrvizError:
+def _explain_missing_curve(plan: Plan[Any], findings: list[Finding]) -> LrvizError:
+    """Make the error for a plan without a schedule, from the finding that blocks it."""
     obstacle = plan.obstacle
     assert obstacle, "a plan lacks its schedule only where a problem blocks it"
     if obstacle.rule == needs_samples.id:
         message = "the length of the run depends on the number of training samples"
         return LrvizError(message, obstacle.remedy)
-    cause = next(f for f in findings if (f.rule, f.key) == (obstacle.rule, obstacle.key))
+    cause = next(
+        finding
+        for finding in findings
+        if (finding.rule, finding.key) == (obstacle.rule, obstacle.key)
+    )
     return LrvizError(f"no curve to draw: {cause.message}", cause.help, cause.span)

@@ -29,19 +29,23 @@ class Source:
 
     @property
     def is_override(self) -> bool:
+        """Whether this is the text of a `--set` option."""
         return self.path is None and self.name == OVERRIDE
 
     @cached_property
     def real_path(self) -> str:
+        """The file's path with links resolved; empty if no file holds the text."""
         return os.path.realpath(self.path) if self.path else ""
 
     @cached_property
     def line_starts(self) -> Sequence[int]:
+        """The offset at which each line begins, with an empty last line after a final line end."""
         lines = io.StringIO(self.text + " ", newline="")  # so that a last line begins, if empty
-        return array("I", accumulate(map(len, lines), initial=0))[:-1]
+        boundaries = array("I", accumulate(map(len, lines), initial=0))
+        return boundaries[:-1]  # the last one is the end of the text
 
     def line(self, number: int) -> Span:
-        """Line `number`, counted from 1, with its line end."""
+        """Return the span of a line, counted from 1, with its line end."""
         starts = self.line_starts
         stop = starts[number] if number < len(starts) else len(self.text)
         return Span(self, starts[number - 1], stop)
@@ -63,14 +67,16 @@ class Span(NamedTuple):
 
     @property
     def line(self) -> int:
+        """The number of the line on which it starts, counted from 1."""
         return bisect_right(self.source.line_starts, self.start)
 
     @property
     def column(self) -> int:
+        """The column at which it starts, counted from 1."""
         return self.start - self.source.line_starts[self.line - 1] + 1
 
     def part(self, start: int, end: int) -> Span:
-        """The characters `start` to `end` of this span's text."""
+        """Return the span of `self.text[start:end]`."""
         return Span(self.source, self.start + start, self.start + end)
 
     def __str__(self) -> str:

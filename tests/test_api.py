@@ -29,7 +29,7 @@ def test_an_edited_file_is_read_anew():
     assert peaks == [0.1, 0.2]
 
 
-def test_audit_gives_findings():
+def test_audit_returns_findings_with_their_rule_and_place():
     (found,) = lrviz.audit(write(dota(lr_step=45)), samples=100)
     assert (found.rule, found.file, found.line, found.crash) == (
         "wrong-type",
@@ -44,14 +44,14 @@ def test_errors_carry_place_and_remedy():
         lrviz.simulate(write(openpcdet(LR="0,003")), samples=100)
 
 
-def test_save_and_a_notebooks_picture():
+def test_a_run_can_be_saved_and_shown_in_a_notebook():
     run = lrviz.simulate(write(dota()), samples=100)
     lrviz.save(run, Path("a.csv"), "a.pdf")
     assert len(Path("a.csv").read_text().splitlines()) == 6001
     assert lrviz.figure(run)._repr_png_().startswith(b"\x89PNG")
 
 
-def test_the_packages_own_example(monkeypatch):
+def test_the_example_in_the_package_docstring_passes(monkeypatch):
     monkeypatch.chdir(ROOT)
     assert doctest.testmod(lrviz) == (0, 3)
 
@@ -65,7 +65,7 @@ def test_the_packages_own_example(monkeypatch):
         (lambda path: lrviz.compare(path, samples=100, sweep={"gpus": 4}), "a list of values"),
     ],
 )
-def test_a_slip_in_a_call_is_named(call, cause):
+def test_a_wrong_argument_raises_an_error_that_names_the_mistake(call, cause):
     with pytest.raises(lrviz.LrvizError, match=cause):
         call(str(SAMPLES / "dota_step.yaml"))
 

@@ -15,7 +15,7 @@ SAMPLES = [
 
 
 @pytest.mark.parametrize(("rule", "sample"), SAMPLES)
-def test_example(rule, sample):
+def test_an_example_draws_its_finding_and_an_instead_does_not(rule, sample):
     config = write(sample.text, "config.py" if sample.language == "python" else "config.yaml")
     found = {finding["rule"] for finding in findings(config, *shlex.split(sample.options))}
     assert (rule in found) == (sample.kind == "Example")

@@ -31,7 +31,7 @@ def test_transcripts_are_current(page):
     assert refreshed(text(page)) == text(page)
 
 
-def test_the_python_examples():
+def test_the_python_examples_pass():
     Path("sample_configs").symlink_to(ROOT / "sample_configs")
     examples = "\n".join(
         re.findall(r"```pycon\n(.*?)```", text(ROOT / "docs/python.md"), re.DOTALL)
@@ -68,11 +68,17 @@ def test_the_architecture_page_adds_an_optimizer_by_one_function_and_one_row():
         config = write(openpcdet(**{"OPTIMIZER": "sgd_linear", **keys}))
         return json.loads(process(command, config, "--samples", 50, "--format", "json").stdout)
 
-    def said(**keys):
-        return {each["key"].partition(".")[2]: each for each in run("audit", **keys)["findings"]}
+    def findings_by_key(**keys):
+        return {
+            finding["key"].partition(".")[2]: finding
+            for finding in run("audit", **keys)["findings"]
+        }
 
     assert run("plot", FINAL_LR=0.001)["key_points"]["lr_end"]["lr"] == pytest.approx(0.001002)
-    assert said(FINAL_LR=0.001)["LR_DECAY"]["help"] == "FINAL_LR sets it"
-    assert said(FINAL_LR=0.001, MOMENTUM=9)["MOMENTUM"]["rule"] == "momentum-too-high"
-    assert said(FINAL_RL=0.001)["FINAL_RL"]["help"] == "did you mean FINAL_LR?"
-    assert said(OPTIMIZER="adam_onecycle", FINAL_LR=0.001)["FINAL_LR"]["rule"] == "unused-key"
+    assert findings_by_key(FINAL_LR=0.001)["LR_DECAY"]["help"] == "FINAL_LR sets it"
+    assert findings_by_key(FINAL_LR=0.001, MOMENTUM=9)["MOMENTUM"]["rule"] == "momentum-too-high"
+    assert findings_by_key(FINAL_RL=0.001)["FINAL_RL"]["help"] == "did you mean FINAL_LR?"
+    assert (
+        findings_by_key(OPTIMIZER="adam_onecycle", FINAL_LR=0.001)["FINAL_LR"]["rule"]
+        == "unused-key"
+    )

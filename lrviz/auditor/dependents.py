@@ -27,33 +27,34 @@ _COMPUTES_ITS_BASES = re.compile(rb"(?m)^[ \t]*_base_ *=(?!\s*%b)" % _PLAIN_BASE
 def why_keys_may_be_needed(config: Path) -> str:
     """Say which config builds on this one, or why lrviz cannot tell. Empty if none does."""
     real_path = os.path.realpath(config)
-    for folder in _search_folders(config):
+    for folder in _choose_search_folders(config):
         errors: list[OSError] = []
-        found = files_under(folder, _SUFFIXES, skip_top=BULK, on_error=errors.append)
-        files = list(islice(found, limits.FILES_SEARCHED + 1))
+        all_files = files_under(folder, _SUFFIXES, skip_top=BULK, on_error=errors.append)
+        files = list(islice(all_files, limits.FILES_SEARCHED + 1))
         if len(files) > limits.FILES_SEARCHED:
             return f"{folder} has too many files to tell whether a config there builds on it"
-        if closed := next((error for error in errors if error.errno), None):
+        closed = next((error for error in errors if error.errno), None)  # a broken link has none
+        if closed:
             return f"a config in {closed.filename} may build on it, and lrviz cannot look there"
-        for file in _possible_dependents(files, real_path):
-            if reason := _why_dependent(file, real_path):
+        for file in _pick_possible_dependents(files, real_path):
+            if reason := _explain_dependency(file, real_path):
                 return reason
     return ""
 
 
-def _search_folders(config: Path) -> list[Path]:
-    """The project that holds the config, and the working folder if that is another project."""
+def _choose_search_folders(config: Path) -> list[Path]:
+    """List the project that holds the config, and the working folder if that is another one."""
     folders = []
     for path in (Path(os.path.abspath(config)), Path(os.path.realpath(config))):
-        folders.append(_project_of(path))
+        folders.append(_find_project(path))
     if _is_project(Path.cwd()):
         folders.append(Path.cwd())
     distinct = list(dict.fromkeys(folders))
     return [folder for folder in distinct if not any(other in folder.parents for other in distinct)]
 
 
-def _project_of(config: Path) -> Path:
-    """The nearest repository or package above a config, else the widest likely folder."""
+def _find_project(config: Path) -> Path:
+    """Return the nearest repository or package above a config, else the widest likely folder."""
     if project := next(filter(_is_project, config.parents), None):
         return project
     likely = [config.parent]
@@ -69,8 +70,11 @@ def _is_project(folder: Path) -> bool:
     return any(os.path.exists(folder / mark) for mark in _PROJECT_MARKS)
 
 
-def _possible_dependents(files: Sequence[Path], real_path: str) -> list[Path]:
-    """Pick the files that are worth parsing: they name the config, or compute a base's name."""
+def _pick_possible_dependents(files: Sequence[Path], real_path: str) -> list[Path]:
+    """Pick the files that may build on the config at `real_path`, and so are worth parsing.
+
+    They name the config, compute the name of a base, or cannot be read.
+    """
     aliases = [file for file in files if file.is_symlink() and os.path.realpath(file) == real_path]
     stems = [os.fsencode(path.stem) for path in (Path(real_path), *aliases)]
     names_it = re.compile(rb"(?<![\w-])(%b)(?![\w-])" % b"|".join(map(re.escape, stems)))
@@ -88,7 +92,8 @@ def _possible_dependents(files: Sequence[Path], real_path: str) -> list[Path]:
     return [file for file in possible if os.path.realpath(file) != real_path]
 
 
-def _why_dependent(file: Path, real_path: str) -> str:
+def _explain_dependency(file: Path, real_path: str) -> str:
+    """Say that `file` builds, or may build, on the config at `real_path`. Empty if it does not."""
     name = os.path.relpath(file)
     cannot_tell = f"{name} may build on it, and lrviz cannot read all of that file's bases"
     try:

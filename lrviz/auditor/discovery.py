@@ -16,7 +16,7 @@ from lrviz.trainers import looks_like_config
 AuditTarget = str | os.PathLike[str] | Document
 
 _SUFFIXES = (".yaml", ".yml", ".py")
-_FRAGMENTS = "_base_"  # OpenMMLab's folder for the parts that configs are built from
+_FRAGMENTS_FOLDER = "_base_"  # OpenMMLab's folder for the parts that configs are built from
 
 
 class Candidate(NamedTuple):
@@ -24,67 +24,77 @@ class Candidate(NamedTuple):
 
     name: str
     folder: Path | None = None  # the one that it was found in; None if the user named the file
-    given: Document | LrvizError | None = None  # what reading it gives, if that is known already
+    preloaded: Document | LrvizError | None = (
+        None  # what reading it gives, if that is known already
+    )
 
     @property
     def is_fragment(self) -> bool:
-        return self.name.endswith(".py") and _FRAGMENTS in os.path.abspath(self.name).split(os.sep)
+        """Whether it is a Python file under a `_base_` folder, and so only part of a config."""
+        return self.name.endswith(".py") and _FRAGMENTS_FOLDER in os.path.abspath(self.name).split(
+            os.sep
+        )
 
     @property
-    def awaits_users(self) -> bool:
-        """Whether it is a fragment that lies beside the configs that could use it."""
+    def is_audited_through_users(self) -> bool:
+        """Whether it is a fragment found in a wider folder, beside the configs that may use it."""
         if self.folder is None or not self.is_fragment:
             return False
-        return _FRAGMENTS not in self.folder.absolute().parts
+        return _FRAGMENTS_FOLDER not in self.folder.absolute().parts
 
 
-def candidates(targets: Iterable[AuditTarget]) -> dict[str, Candidate]:
-    """Each file once, by its real path."""
-    found: dict[str, Candidate] = {}
-    real_folder = cache(os.path.realpath)
+def find_candidates(targets: Iterable[AuditTarget]) -> dict[str, Candidate]:
+    """Map the real path of each file that the targets name or hold to its candidate."""
+    by_real_path: dict[str, Candidate] = {}
+    resolve_folder = cache(os.path.realpath)  # once for all of a folder's files
     for target in targets:
         if isinstance(target, Document):
             source = target.source
-            found[source.real_path or source.name] = Candidate(source.name, given=target)
+            by_real_path[source.real_path or source.name] = Candidate(source.name, preloaded=target)
         elif os.path.isdir(target):
-            for candidate in _in_folder(Path(target)):
+            for candidate in _list_folder_candidates(Path(target)):
                 folder, name = os.path.split(candidate.name)
-                real = os.path.join(real_folder(folder), name)
-                found.setdefault(
-                    os.path.realpath(real) if os.path.islink(real) else real, candidate
-                )
+                real_path = os.path.join(resolve_folder(folder), name)
+                if os.path.islink(real_path):
+                    real_path = os.path.realpath(real_path)
+                by_real_path.setdefault(real_path, candidate)
         else:
-            found[os.path.realpath(target)] = Candidate(os.fspath(target))
-    return found
+            by_real_path[os.path.realpath(target)] = Candidate(os.fspath(target))
+    return by_real_path
 
 
-def _in_folder(folder: Path) -> list[Candidate]:
+def _list_folder_candidates(folder: Path) -> list[Candidate]:
+    """List the YAML and Python files under a folder, and each path there that cannot be read."""
     errors: list[OSError] = []
     paths = files_under(folder, _SUFFIXES, on_error=errors.append)
-    found = [Candidate(str(path), folder) for path in paths]
+    candidates = [Candidate(str(path), folder) for path in paths]
     for error in errors:
         name = os.path.normpath(error.filename)
-        found.append(Candidate(name, folder, LrvizError(f"cannot read {name}: {error.strerror}")))
-    return found
+        candidates.append(
+            Candidate(name, folder, LrvizError(f"cannot read {name}: {error.strerror}"))
+        )
+    return candidates
 
 
-def document_of(candidate: Candidate) -> Document | None:
-    """None for a file in a folder that shows no sign of being a training config."""
-    if isinstance(candidate.given, LrvizError):
-        raise candidate.given
-    if candidate.given:
-        return candidate.given
+def read_candidate(candidate: Candidate) -> Document | None:
+    """Parse a candidate's file. Return None if it was found in a folder and is no config."""
+    if isinstance(candidate.preloaded, LrvizError):
+        raise candidate.preloaded
+    if candidate.preloaded:
+        return candidate.preloaded
     try:
         source = read_source(candidate.name)
     except LrvizError:
         if candidate.folder and _is_other_data(candidate.name):
             return None
         raise
-    return parse(source) if not candidate.folder or looks_like_config(source) else None
+    if candidate.folder and not looks_like_config(source):
+        return None
+    return parse(source)
 
 
 def _is_other_data(name: str) -> bool:
-    """Whether a file that is too large, or not text, is sure to be no config."""
+    """Tell whether a file that is too large, or not text, is sure to be no config."""
     try:
         with open(name, encoding="utf-8", errors="replace") as file:
             parts = iter(partial(file.read, limits.CONFIG_BYTES), "")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from lrviz.auditor.discovery import AuditTarget, Candidate, candidates, document_of
-from lrviz.auditor.rules import Failed, Skip, not_checked, unreadable_file
+from lrviz.auditor.discovery import AuditTarget, Candidate, find_candidates, read_candidate
+from lrviz.auditor.rules import Failed, SkippedFile, not_checked, unreadable_file
 from lrviz.auditor.selection import RuleSelection
 from lrviz.config import Document, UnknownValue, language_of
 from lrviz.errors import LrvizError
@@ -16,10 +16,10 @@ from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.rules.kinds import cannot_simulate, missing_key, needs_samples
 from lrviz.words import format_count, join_words
 
-_LACKS = (missing_key.id, cannot_simulate.id, needs_samples.id)
+_RULES_OF_INCOMPLETENESS = (missing_key.id, cannot_simulate.id, needs_samples.id)
 
 
-class Audited(NamedTuple):
+class AuditedFile(NamedTuple):
     """What is kept of one file's audit."""
 
     file: Candidate
@@ -31,28 +31,38 @@ class Audited(NamedTuple):
     is_foreign: bool  # it is for a kindred trainer, so no key of it was read
 
 
+# None is for a file in a folder that is no config, or a fragment that is not audited on its own.
+_FileOutcome = AuditedFile | Failed | SkippedFile | None
+
+
 class Report(NamedTuple):
+    """The result of an audit."""
+
     options: Options
     selection: RuleSelection
-    audited: Mapping[str, Audited]  # by real path, fragments included
+    audited: Mapping[str, AuditedFile]  # by real path, fragments included
     bases: frozenset[str]  # the files that an audited config builds on
-    checked: Sequence[Audited]  # those that were judged in their own right
+    checked: Sequence[AuditedFile]  # those that were judged in their own right
     findings: Sequence[Finding]
     failures: Sequence[Finding]  # why the audit is not whole
     skipped: Sequence[Finding]  # a note for each other file that was left out
     left_out: int  # files, be they failures or skipped
 
     @property
-    def unsimulated(self) -> list[Audited]:
-        """The configs whose schedule lrviz cannot follow."""
-        followed = ("", needs_samples.id, missing_key.id)
-        return [each for each in self.checked if each.obstacle not in followed]
+    def unsimulated(self) -> list[AuditedFile]:
+        """The configs whose schedule lrviz cannot follow, even if given their missing numbers."""
+        harmless_obstacles = ("", needs_samples.id, missing_key.id)
+        return [config for config in self.checked if config.obstacle not in harmless_obstacles]
 
     @property
     def everything(self) -> list[Finding]:
         return [*self.failures, *self.findings, *self.skipped]
 
     def status(self, strict: bool) -> int:
+        """Return the exit status: 2 for an incomplete audit, 1 for an error, and else 0.
+
+        With `strict` a warning counts as an error.
+        """
         if self.failures:
             return 2
         failing = ("error", "warning") if strict else ("error",)
@@ -65,161 +75,214 @@ def audit_paths(
     selection: RuleSelection,
     advance: Callable[[int, int], None] | None = None,
 ) -> Report:
-    files = candidates(targets)
-    outcomes: dict[str, Audited | Failed | Skip | None] = {}
-    for real, file in files.items():
-        outcomes[real] = None if file.awaits_users else _outcome(file, options, selection)
+    """Audit configs, and the configs under folders.
+
+    `advance` moves a progress bar: after each file it gets 1 and the number of all files.
+    """
+    files = find_candidates(targets)
+    outcomes: dict[str, _FileOutcome] = {}
+    for real_path, file in files.items():
+        if not file.is_audited_through_users:
+            outcomes[real_path] = _audit_file(file, options, selection)
         if advance:
             advance(1, len(files))
-    audited = {real: each for real, each in outcomes.items() if isinstance(each, Audited)}
+    audited = {
+        path: outcome for path, outcome in outcomes.items() if isinstance(outcome, AuditedFile)
+    }
+    failed = [outcome for outcome in outcomes.values() if isinstance(outcome, Failed)]
+    skipped = [outcome for outcome in outcomes.values() if isinstance(outcome, SkippedFile)]
     bases = frozenset(base for config in audited.values() for base in config.bases)
-    # A base that is not a whole config is judged through the configs that build on it.
-    whole = [each for real, each in audited.items() if not (each.is_partial and real in bases)]
-    checked = [config for config in whole if not config.is_foreign]
-    foreign = [finding for config in whole if config.is_foreign for finding in config.findings]
-    failed = [each for each in outcomes.values() if isinstance(each, Failed)]
-    skips = [each for each in outcomes.values() if isinstance(each, Skip)]
-    skips += _unused_fragments(files, bases, failed)
-    left_out = len(failed) + len(skips) + len(whole) - len(checked)
-    notes = RuleSelection(ignore=selection.ignore).of(_noted([*skips, *_broken_by_bases(failed)]))
+    skipped += _find_unused_fragments(files, bases, failed)
+    checked, foreign = _split_checked_and_foreign(audited, bases)
+    left_out = len(failed) + len(skipped) + len(foreign)
+
     failures = apply_rules([unreadable_file], failed)
-    failures += _noted(_unused_options(options, checked))
+    failures += _to_findings(_find_unused_options(options, checked))
     if not (checked or failures):
-        failures += _noted([_nothing_checked(targets, left_out)])
+        failures += _to_findings([_explain_nothing_checked(targets, left_out)])
+    notes = _to_findings([*skipped, *_find_broken_by_bases(failed)])
+    notes = RuleSelection(ignore=selection.ignore).of(notes)
     return Report(
-        options,
-        selection,
-        audited,
-        bases,
-        checked,
-        findings=_asking_once(_once(f for config in checked for f in config.findings)),
-        failures=_once(failures),
-        skipped=[*foreign, *notes],
+        options=options,
+        selection=selection,
+        audited=audited,
+        bases=bases,
+        checked=checked,
+        findings=_merge_sample_requests(_drop_repeats(_gather_findings(checked))),
+        failures=_drop_repeats(failures),
+        skipped=[*_gather_findings(foreign), *notes],
         left_out=left_out,
     )
 
 
-def _outcome(
-    file: Candidate, options: Options, selection: RuleSelection
-) -> Audited | Failed | Skip | None:
-    """None for a file in a folder that is no training config."""
+def _split_checked_and_foreign(
+    audited: Mapping[str, AuditedFile], bases: frozenset[str]
+) -> tuple[list[AuditedFile], list[AuditedFile]]:
+    """Return the configs that were judged in their own right, and those of unsupported trainers.
+
+    `audited` and `bases` go by real path. A base that is not a whole config is in neither list,
+    since it is judged through the configs that build on it.
+    """
+    checked = []
+    foreign = []
+    for real_path, config in audited.items():
+        if config.is_partial and real_path in bases:
+            continue
+        if config.is_foreign:
+            foreign.append(config)
+        else:
+            checked.append(config)
+    return checked, foreign
+
+
+def _gather_findings(configs: Iterable[AuditedFile]) -> list[Finding]:
+    return [finding for config in configs for finding in config.findings]
+
+
+def _audit_file(file: Candidate, options: Options, selection: RuleSelection) -> _FileOutcome:
+    """Read and audit one file. Return None if it was found in a folder and is no config."""
     try:
-        document = document_of(file)
+        document = read_candidate(file)
         if document is None:
             return None
         if file.folder is None:
-            return _audited(file, plan_of(document, options), options, selection)
+            return _audit_plan(file, plan_of(document, options), options, selection)
         trainer = recognise(document)
         if trainer is None:
-            return _without_base(file, document) if document.missing else None
+            return _skip_for_missing_base(file, document) if document.missing else None
         if options.trainer not in (None, trainer.name):
             message = f"a config of {trainer.title} was not checked"
-            return Skip(file.name, message, f"leave out --trainer {options.trainer}")
+            return SkippedFile(file.name, message, f"leave out --trainer {options.trainer}")
         plan = plan_with_edits(trainer, document, options.launch())
-        return _audited(file, plan, options, selection)
+        return _audit_plan(file, plan, options, selection)
     except LrvizError as error:
         if file.folder and rule_id(unreadable_file) in selection.ignore:
-            return Skip(file.name, "a file that cannot be read was not checked")
+            return SkippedFile(file.name, "a file that cannot be read was not checked")
         return Failed(file.name, error.with_traceback(None))
 
 
-def _without_base(file: Candidate, document: Document) -> Skip:
-    """For a config that has no key of its own to show its trainer."""
+def _skip_for_missing_base(file: Candidate, document: Document) -> SkippedFile:
+    """Skip a config whose trainer only its missing base could show.
+
+    Raise LrvizError instead if that base is a plain path to a Python file, which must be wrong.
+    """
     name, span, reason = document.missing[0]
     if name.endswith(".py") and "::" not in name:
         raise LrvizError(f"the base {name} {reason}", "mend the path", span)
     # The base is in a package, which the trainer's environment may well have.
-    return Skip(file.name, f"a config was not checked: its base {name} {reason}")
+    return SkippedFile(file.name, f"a config was not checked: its base {name} {reason}")
 
 
-def _audited(
+def _audit_plan(
     file: Candidate, plan: Plan[Any], options: Options, selection: RuleSelection
-) -> Audited:
+) -> AuditedFile:
+    """Apply the rules to a file's plan, and keep only what the report needs."""
     document = plan.document
     is_fragment = file.is_fragment
-    if options.trainer and not (is_fragment or document.bases or _shows_trainer(plan)):
+    if options.trainer and not (is_fragment or document.bases or _has_trainer_keys(plan)):
         message = f"{file.name} has none of the keys that {plan.trainer.title} reads"
         raise LrvizError(message, "name the training config, or leave out --trainer")
-    found = findings_of(plan)
+    findings = findings_of(plan)
     if is_fragment:  # what it lacks, the configs that use it supply
-        found = [f for f in found if f.rule not in _LACKS and (not f.key or plan.root.find(f.key))]
-    is_judged = is_fragment or any(finding.severity == "error" for finding in found)
+        findings = [finding for finding in findings if not _is_about_absence(finding, plan)]
+    is_judged = is_fragment or any(finding.severity == "error" for finding in findings)
     obstacle = plan.obstacle.rule if plan.obstacle and not is_judged else ""
     # A Python config has at least been held against its trainer's loader.
     is_read = plan.used or language_of(document.source) == "python"
-    return Audited(
-        file,
-        plan.trainer.name,
-        selection.of(found),
-        obstacle,
-        is_partial=is_fragment or any(finding.rule == missing_key.id for finding in found),
+    return AuditedFile(
+        file=file,
+        trainer=plan.trainer.name,
+        findings=selection.of(findings),
+        obstacle=obstacle,
+        is_partial=is_fragment or any(finding.rule == missing_key.id for finding in findings),
         bases=tuple(source.real_path for source in plan.sources[1:]),
         is_foreign=obstacle == cannot_simulate.id and not is_read,
     )
 
 
-def _shows_trainer(plan: Plan[Any]) -> bool:
-    """--trainer does not make a config of a script, or of another program's file."""
+def _is_about_absence(finding: Finding, plan: Plan[Any]) -> bool:
+    """Tell whether a finding is about something that the config lacks."""
+    if finding.rule in _RULES_OF_INCOMPLETENESS:
+        return True
+    return bool(finding.key) and plan.root.find(finding.key) is None
+
+
+def _has_trainer_keys(plan: Plan[Any]) -> bool:
+    """Tell whether the file has a key that its trainer reads or recognises.
+
+    --trainer alone does not make a config of a script, or of another program's file.
+    """
     nodes = filter(None, map(plan.root.find, plan.used))
     is_read = any(not isinstance(node.value, UnknownValue) for node in nodes)
     return is_read or plan.trainer.recognises(plan.document.root)
 
 
-def _unused_fragments(
+def _find_unused_fragments(
     files: Mapping[str, Candidate], bases: frozenset[str], failed: Iterable[Failed]
-) -> Iterator[Skip]:
+) -> Iterator[SkippedFile]:
+    """Yield a note for each fragment that is neither among `bases` nor the cause of a failure."""
     used = bases | {error.span.source.real_path for _, error in failed if error.span}
-    for real, file in files.items():
-        if real not in used and file.awaits_users and not real.endswith("__init__.py"):
-            yield Skip(file.name, "a fragment that no checked config uses was not checked")
+    for real_path, file in files.items():
+        if (
+            real_path not in used
+            and file.is_audited_through_users
+            and not real_path.endswith("__init__.py")
+        ):
+            yield SkippedFile(file.name, "a fragment that no checked config uses was not checked")
 
 
-def _broken_by_bases(failed: Iterable[Failed]) -> Iterator[Skip]:
-    """Their errors name only the base."""
+def _find_broken_by_bases(failed: Iterable[Failed]) -> Iterator[SkippedFile]:
+    """Yield a note for each config that failed in a base, since its error names only the base."""
     for name, error in failed:
         if error.span and error.span.source.path and error.span.source.name != name:
-            yield Skip(name, "a config whose base cannot be read was not checked")
+            yield SkippedFile(name, "a config whose base cannot be read was not checked")
 
 
-def _unused_options(options: Options, checked: Sequence[Audited]) -> Iterator[Skip]:
+def _find_unused_options(options: Options, checked: Sequence[AuditedFile]) -> Iterator[SkippedFile]:
+    """Yield an error where --resume-epoch or --classes was given and could not be used."""
     for config in checked:
         if options.resume_epoch is not None and config.obstacle:
             message = "the resume was not checked, as there is no schedule to check it on"
             remedy = "pass --samples N" if config.obstacle == needs_samples.id else ""
-            yield Skip(config.file.name, message, remedy, "error")
-    trainers = [trainer_named(name) for name in dict.fromkeys(each.trainer for each in checked)]
-    if options.classes and trainers and not any("classes" in each.takes for each in trainers):
-        message = (
-            f"--classes does not apply to {join_words((each.title for each in trainers), 'or')}"
-        )
-        yield Skip(checked[0].file.name, message, "leave it out", "error")
+            yield SkippedFile(config.file.name, message, remedy, "error")
+    trainer_names = dict.fromkeys(config.trainer for config in checked)
+    trainers = [trainer_named(name) for name in trainer_names]
+    if options.classes and trainers and not any("classes" in trainer.takes for trainer in trainers):
+        titles = join_words((trainer.title for trainer in trainers), "or")
+        message = f"--classes does not apply to {titles}"
+        yield SkippedFile(checked[0].file.name, message, "leave it out", "error")
 
 
-def _nothing_checked(targets: Sequence[AuditTarget], left_out: int) -> Skip:
-    names = [each.source.name if isinstance(each, Document) else str(each) for each in targets]
+def _explain_nothing_checked(targets: Sequence[AuditTarget], left_out: int) -> SkippedFile:
+    """Make the error for an audit that checked no config, and left out this many files."""
+    names = [
+        target.source.name if isinstance(target, Document) else str(target) for target in targets
+    ]
     if left_out:
         message = f"nothing was checked: {format_count(left_out, 'file')} left out"
-        return Skip(names[0], message, severity="error")
+        return SkippedFile(names[0], message, severity="error")
     where = join_words("this folder" if name == "." else name for name in names)
     message = f"nothing was checked: no training config was found in {where}"
-    return Skip(names[0], message, "name the config file, or the folder that holds it", "error")
+    return SkippedFile(
+        names[0], message, "name the config file, or the folder that holds it", "error"
+    )
 
 
-def _noted(skips: Iterable[Skip]) -> list[Finding]:
+def _to_findings(skips: Iterable[SkippedFile]) -> list[Finding]:
     return apply_rules([not_checked], skips)
 
 
-def _once(findings: Iterable[Finding]) -> list[Finding]:
-    """A finding in a base comes from every config that includes it, and from each inclusion."""
-    found: dict[tuple[str, int, str], Finding] = {}
+def _drop_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """Keep each finding once. One in a base comes from every inclusion of that base."""
+    distinct: dict[tuple[str, int, str], Finding] = {}
     for finding in findings:
         file = finding.span.source.real_path or finding.file
-        found.setdefault((file, finding.span.start, finding.message), finding)
-    return list(found.values())
+        distinct.setdefault((file, finding.span.start, finding.message), finding)
+    return list(distinct.values())
 
 
-def _asking_once(findings: list[Finding]) -> list[Finding]:
-    """One request for --samples stands for all the configs."""
+def _merge_sample_requests(findings: list[Finding]) -> list[Finding]:
+    """Replace all the configs' requests for --samples by a single one, at the end."""
     requests = [finding for finding in findings if finding.rule == needs_samples.id]
     if len({request.help for request in requests}) > 1:
         requests[0] = replace(requests[0], help="audit one file to see how to find its --samples")

@@ -9,11 +9,15 @@ from lrviz.source import Source, Span
 
 
 class Failed(NamedTuple):
+    """A file whose audit ended in an error."""
+
     name: str
     error: LrvizError
 
 
-class Skip(NamedTuple):
+class SkippedFile(NamedTuple):
+    """A file, or a part of its audit, that was left out."""
+
     name: str
     message: str
     help: str = ""
@@ -38,11 +42,11 @@ def unreadable_file(files: Iterable[Failed]) -> Iterator[Finding]:
           LR: 0.003
     """
     for name, error in files:
-        span = error.span or _whole_file(name)
+        span = error.span or _make_file_span(name)
         yield Finding("error", "", span, error.message, error.help, crash=error.stops_trainer)
 
 
-def not_checked(skips: Iterable[Skip]) -> Iterator[Finding]:
+def not_checked(skips: Iterable[SkippedFile]) -> Iterator[Finding]:
     """The audit left something out.
 
     It is a note for a fragment that no config uses, a config whose base cannot be read, and a
@@ -59,10 +63,11 @@ def not_checked(skips: Iterable[Skip]) -> Iterator[Finding]:
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8}
     """
     for skip in skips:
-        yield Finding(skip.severity, "", _whole_file(skip.name), skip.message, skip.help)
+        yield Finding(skip.severity, "", _make_file_span(skip.name), skip.message, skip.help)
 
 
-def _whole_file(name: str) -> Span:
+def _make_file_span(name: str) -> Span:
+    """Make a span that names a file and no line in it."""
     return Span(Source(name, ""), 0, 0)
 
 

@@ -13,22 +13,24 @@ import click
 from lrviz.errors import LrvizError, LrvizWarning
 from lrviz.version import __version__
 
+_INTERRUPTED = 130  # the exit status that shells give to Ctrl-C
 
-def _show(error: LrvizError) -> None:
+
+def _show_error(error: LrvizError) -> None:
     from lrviz.render.diagnostics import show_error
 
     show_error(error)
 
 
 @contextmanager
-def _plain_warnings() -> Iterator[None]:
+def _print_warnings_plainly() -> Iterator[None]:
     """Print lrviz's own warnings once each, without Python's file name and line of source."""
     show_other = warnings.showwarning
     shown: set[str] = set()
 
-    def show(message: Warning | str, *details: Any, **more: Any) -> None:
+    def show(message: Warning | str, *details: Any, **keywords: Any) -> None:
         if not isinstance(message, LrvizWarning):
-            show_other(message, *details, **more)
+            show_other(message, *details, **keywords)
         elif str(message) not in shown:
             from lrviz.render.diagnostics import show_warning
 
@@ -48,21 +50,25 @@ class _Commands(click.Group):
         return ["plot", "check", "audit", "adapt", "verify", "rules"]
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        """Import and return the command of this name, or None if there is none."""
         known = self.list_commands(ctx)
         # All are loaded for a name that is none of them, so that click can suggest one.
-        for each in [name] if name in known else known:
-            self.add_command(getattr(import_module(f"{__name__}.{each}"), each))
+        names_to_load = [name] if name in known else known
+        for command_name in names_to_load:
+            module = import_module(f"{__name__}.{command_name}")
+            self.add_command(getattr(module, command_name))
         return super().get_command(ctx, name)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run the command. On a LrvizError, print it without a traceback and exit with 2."""
         try:
-            with _plain_warnings():
+            with _print_warnings_plainly():
                 return super().invoke(ctx)
         except LrvizError as error:
-            _show(error)
+            _show_error(error)
             ctx.exit(2)
         except KeyboardInterrupt:
-            ctx.exit(130)
+            ctx.exit(_INTERRUPTED)
 
 
 @click.group(
@@ -82,7 +88,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """`main` as a process of its own."""
+    """Set up the environment and the streams of lrviz's own process, and run the command line."""
     from lrviz.render import OWN_MATPLOTLIBRC
     from lrviz.render.terminal import prepare_streams
 
@@ -94,6 +100,6 @@ def run() -> None:
     try:
         main(prog_name="lrviz", obj=inherited)
     except OSError as error:  # such as a full disk behind standard output
-        _show(LrvizError(str(error)))
-        sys.stdout = None
+        _show_error(LrvizError(str(error)))
+        sys.stdout = None  # or Python would try to flush it again at exit
         sys.exit(2)

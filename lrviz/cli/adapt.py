@@ -3,13 +3,13 @@ from typing import Any
 import click
 
 from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
-from lrviz.cli.options import INPUT, once, output_option, run_options
+from lrviz.cli.options import INPUT, output_option, run_options, single_option
 
 
 @click.command(short_help="Rewrite a recipe for other hardware, or for another length.")
 @click.argument("config", type=INPUT)
 @run_options
-@once(
+@single_option(
     "--scale",
     type=click.Choice(("linear", "sqrt", "none")),
     help="How the rate follows the batch.  [default: by the optimizer and the trainer]",

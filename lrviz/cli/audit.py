@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lrviz.cli.options import INPUT, format_option, rule_ids, run_options
+from lrviz.cli.options import INPUT, format_option, parse_rule_ids, run_options
 
 if TYPE_CHECKING:
     from lrviz.auditor import Report
@@ -15,8 +15,12 @@ if TYPE_CHECKING:
 @click.command(short_help="Find what would crash, ruin the run or be ignored.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=INPUT)
 @run_options
-@click.option("--select", metavar="RULES", multiple=True, callback=rule_ids, help="Only these.")
-@click.option("--ignore", metavar="RULES", multiple=True, callback=rule_ids, help="All but these.")
+@click.option(
+    "--select", metavar="RULES", multiple=True, callback=parse_rule_ids, help="Only these."
+)
+@click.option(
+    "--ignore", metavar="RULES", multiple=True, callback=parse_rule_ids, help="All but these."
+)
 @click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
 @click.option("--fix", is_flag=True, help="Rewrite values whose meaning is plain, such as 3e-3.")
 @click.option("--prune", is_flag=True, help="Turn the dead keys of the named files into comments.")
@@ -46,7 +50,8 @@ def audit(
     from lrviz.render.progress import progress
     from lrviz.render.report import show_failures, show_findings
 
-    fix = fix or (diff and not prune)
+    if diff and not prune:
+        fix = True  # --diff alone stands for --fix --diff
     if diff and format != "text":
         raise click.UsageError(f"--diff and --format {format} both need standard output; use one")
     if (fix or prune) and "-" in paths:
@@ -54,23 +59,24 @@ def audit(
     if prune and all(map(os.path.isdir, paths)):
         raise click.UsageError("--prune changes only files that you name, not a folder's")
 
-    def audited() -> Report:
-        given: Any = options
+    def run_audit() -> Report:
         with progress("Auditing") as advance:
-            return api.report(paths, select, ignore, given, advance)
+            return api.make_report(paths, select, ignore, options, advance)
 
-    report, is_written = audited(), True
+    report = run_audit()
+    is_written = True
     if fix or prune:
         from lrviz.render.repairs import show_diffs, show_spared, write_repairs
 
         flags = " ".join(flag for flag, is_on in (("--fix", fix), ("--prune", prune)) if is_on)
-        repairs, spared = _tried(report, fix=fix, prune=prune)
+        repairs, spared = _plan_fixes(report, fix=fix, prune=prune)
         show_spared(spared)
         if diff:
             show_diffs(repairs, flags)
         else:
             is_written = write_repairs(repairs, flags)
-            report = audited() if repairs else report
+            if repairs:
+                report = run_audit()
     if format != "text":
         from lrviz.render.formats import REPORTS
 
@@ -78,14 +84,21 @@ def audit(
     if format != "text" or diff:
         show_failures(report)
     else:
-        may_mend = not fix and any(finding.fix for finding in report.findings)
-        repairs = _tried(report, fix=True, prune=False).repairs if may_mend else []
-        fixable = sum(len(repair.fixed) for repair in repairs if not repair.obstacle)
+        fixable = 0 if fix else _count_fixable_keys(report)
         show_findings(report, fixable, offers_prune=not prune)
     raise SystemExit(report.status(strict) if is_written else 2)
 
 
-def _tried(report: Report, *, fix: bool, prune: bool) -> Fixes:
+def _count_fixable_keys(report: Report) -> int:
+    """Count the keys that --fix would rewrite."""
+    if not any(finding.fix for finding in report.findings):
+        return 0
+    repairs = _plan_fixes(report, fix=True, prune=False).repairs
+    return sum(len(repair.fixed) for repair in repairs if not repair.obstacle)
+
+
+def _plan_fixes(report: Report, *, fix: bool, prune: bool) -> Fixes:
+    """Work out what --fix and --prune would do, behind a progress bar."""
     from lrviz.auditor.fixes import plan_fixes
     from lrviz.render.progress import progress
 

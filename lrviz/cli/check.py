@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
-from lrviz.cli.options import format_option, output_option, rule_ids, run_options
+from lrviz.cli.options import format_option, output_option, parse_rule_ids, run_options
 from lrviz.errors import LrvizError
 
 
-class _KeepsItsWords(click.Command):
+class _CommandKeepingWords(click.Command):
     """Remembers the words as they were typed, so that a corrected line can repeat them."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -19,7 +19,7 @@ class _KeepsItsWords(click.Command):
 
 
 @click.command(
-    cls=_KeepsItsWords,
+    cls=_CommandKeepingWords,
     short_help="Put it before a launch command, to see what that would do.",
     context_settings={"allow_interspersed_args": False},
 )
@@ -29,7 +29,11 @@ class _KeepsItsWords(click.Command):
 @click.option("--strict", is_flag=True, help="Stop on a warning too.")
 @click.option("--run", is_flag=True, help="Start the command unless the verdict is Stop.")
 @click.option(
-    "--ignore", metavar="RULES", multiple=True, callback=rule_ids, help="Accept these findings."
+    "--ignore",
+    metavar="RULES",
+    multiple=True,
+    callback=parse_rule_ids,
+    help="Accept these findings.",
 )
 @click.option("-v", "--verbose", is_flag=True, help="Add the chart, the tables and the notes.")
 @output_option("A .png, .svg, .pdf or .csv file. May repeat.")
@@ -70,10 +74,10 @@ def check(
     figure_keywords = pop_figure_options(options)
     look = Look.of(**figure_keywords)
     refuse_unused(look, outputs, has_chart=True)
-    own_words = click.get_current_context().meta["words"][: -len(command)]
-    own_words = [word for word in own_words if word != "--"]
+    words_before_command = click.get_current_context().meta["words"][: -len(command)]
+    lrviz_words = [word for word in words_before_command if word != "--"]
     accepted = api.select_rules((), ignore).ignore
-    request = checker.Request(api.begin_call(options), torch, run, own_words, accepted)
+    request = checker.Request(api.begin_call(options), torch, run, lrviz_words, accepted)
     with progress("Reading the data and the checkpoint", total=None):
         checked = checker.check(command, request)
     if outputs and checked.simulation:
@@ -95,11 +99,12 @@ def check(
             starts_unchecked=starts_unchecked,
         )
     if starts_unchecked or (run and status == GO):
-        _become(command, environment or os.environ)
+        _replace_process(command, environment or os.environ)
     raise SystemExit(status)
 
 
-def _become(command: Sequence[str], environment: Mapping[str, str]) -> None:
+def _replace_process(command: Sequence[str], environment: Mapping[str, str]) -> None:
+    """Replace lrviz's process by the command, which may start with NAME=value words."""
     for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores these, and the command would inherit that
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_DFL)

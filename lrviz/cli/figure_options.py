@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lrviz.cli.options import Callback, once
+from lrviz.cli.options import Callback, single_option
 
 if TYPE_CHECKING:
     from lrviz.render.look import Look
@@ -14,24 +14,27 @@ _NAMES = ("log", "style", "mplstyle", "size", "title", "label", "x", "panels")
 
 
 def figure_options(command: Callback) -> Callback:
+    """Add the options of the figure to a click command."""
     styles = click.Choice(("screen", "paper", "slide"))
     axes = click.Choice(("epoch", "iteration", "progress"))
     options: list[Callable[[Callback], Callback]] = [
         click.option("--log", is_flag=True, help="Draw the rate on a log axis."),
-        once("--style", type=styles, help="What the figure is for."),
-        once(
+        single_option("--style", type=styles, help="What the figure is for."),
+        single_option(
             "--mplstyle",
             type=click.Path(readable=False),
             metavar="FILE",
             help="A matplotlib style file, for fonts and colours.",
         ),
-        once("--size", metavar="WxH", help="The figure's size in inches, such as 3.3x2.4."),
-        once("--title", metavar="TEXT", help="The figure's title; '' for none."),
+        single_option(
+            "--size", metavar="WxH", help="The figure's size in inches, such as 3.3x2.4."
+        ),
+        single_option("--title", metavar="TEXT", help="The figure's title; '' for none."),
         click.option(
             "--label", metavar="NAME", multiple=True, help="A run's name. Give one for each."
         ),
-        once("--x", type=axes, help="The main axis."),
-        once("--panels", metavar="NAMES", help="Some of lr,momentum,weight_decay."),
+        single_option("--x", type=axes, help="The main axis."),
+        single_option("--panels", metavar="NAMES", help="Some of lr,momentum,weight_decay."),
     ]
     for option in reversed(options):
         command = option(command)
@@ -48,7 +51,8 @@ def refuse_unused(look: "Look", outputs: Sequence[str], *, has_chart: bool) -> N
 
     `has_chart` says that the command prints a chart of characters, which follows --log and --x.
     """
-    if look == type(look)():
+    default_look = type(look)()
+    if look == default_look:
         return
     from lrviz.render.export import is_picture
 

@@ -3,13 +3,21 @@ from typing import Any
 import click
 
 from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
-from lrviz.cli.options import INPUT, assignment, format_option, output_option, run_options_for_each
+from lrviz.cli.options import (
+    INPUT,
+    assignment_option,
+    format_option,
+    output_option,
+    run_options_for_each,
+)
 
 
 @click.command(short_help="Draw the schedule of a config or a finished run, or compare several.")
 @click.argument("configs", metavar="CONFIG_OR_RUN...", nargs=-1, required=True, type=INPUT)
 @run_options_for_each
-@assignment("--sweep", "KEY=V1,V2", "Overlay several values of a key or a run option.", "[{}]")
+@assignment_option(
+    "--sweep", "KEY=V1,V2", "Overlay several values of a key or a run option.", "[{}]"
+)
 @output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
 @click.option("--no-file", is_flag=True, help="Do not write the default CONFIG_lr.png.")
 @figure_options
@@ -46,30 +54,31 @@ def plot(
     if is_json and terminal.STDOUT in outputs:
         raise click.UsageError("--format json and -o - both need standard output; use one")
     look = Look.of(**pop_figure_options(options))
-    has_default = not (outputs or no_file or is_json)
-    has_figure = show or has_default or any(map(export.is_picture, outputs))
+    writes_default_file = not (outputs or no_file or is_json)
+    has_figure = show or writes_default_file or any(map(export.is_picture, outputs))
     if not has_figure:
         refuse_unused(look, outputs, has_chart=not is_json)
     with progress("Simulating"):
-        simulations = api.compare(*configs, **options)
-    simulations = comparison.named(simulations, look.names([s.name for s in simulations]))
-    look.check([simulation.schedule for simulation in simulations])
-    if has_default:
-        outputs = (export.default_name(simulations),)
+        runs = api.compare(*configs, **options)
+    labels = look.names([run.name for run in runs])
+    runs = comparison.named(runs, labels)
+    look.check([run.schedule for run in runs])
+    if writes_default_file:
+        outputs = (export.default_name(runs),)
     if show:
         from lrviz.render.figure import draw, window
 
         window.require_display()
-        figure = draw(simulations, look)
-    export.export(simulations, outputs, look)
+        figure = draw(runs, look)
+    export.export(runs, outputs, look)
     if is_json:
         from lrviz.render.machine import show_simulations
 
-        show_simulations(simulations)
+        show_simulations(runs)
     else:
         from lrviz.render.summary import show_summary
 
-        chart = not has_figure and bool(look.log or look.x)
-        show_summary(simulations, outputs, log=look.log, x=look.x, chart=chart)
+        shows_chart = not has_figure and bool(look.log or look.x)
+        show_summary(runs, outputs, log=look.log, x=look.x, chart=shows_chart)
     if show:
         window.show(figure)

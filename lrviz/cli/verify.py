@@ -4,12 +4,14 @@ from typing import Any
 import click
 
 from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
-from lrviz.cli.options import INPUT, format_option, once, output_option, run_options
+from lrviz.cli.options import INPUT, format_option, output_option, run_options, single_option
 
 
 @click.command(short_help="Check the rates that runs logged against their configs.")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=INPUT)
-@once("--config", type=INPUT, metavar="FILE", help="Name the keys in which FILE is not the run's.")
+@single_option(
+    "--config", type=INPUT, metavar="FILE", help="Name the keys in which FILE is not the run's."
+)
 @run_options
 @output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
 @figure_options

@@ -6,23 +6,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrviz.config.files import read_source
-from lrviz.config.overrides import override_node
+from lrviz.config.overrides import make_override_node
 from lrviz.config.tree import Document
 from lrviz.source import Source
 
 # For standard input, and other names that do not tell.
-_PYTHON = r"(?m)^(_base_ *=|with read_base|\w+ *= *(\[\s*)?dict\()"
+_LOOKS_LIKE_PYTHON = r"(?m)^(_base_ *=|with read_base|\w+ *= *(\[\s*)?dict\()"
 
 
 def language_of(source: Source) -> str:
+    """Return "python" or "yaml", by the file's extension or else by its text."""
     if source.name.endswith(".py"):
         return "python"
     if source.name.endswith((".yaml", ".yml")):
         return "yaml"
-    return "python" if re.search(_PYTHON, source.text) else "yaml"
+    return "python" if re.search(_LOOKS_LIKE_PYTHON, source.text) else "yaml"
 
 
 def parse(source: Source) -> Document:
+    """Read a config's text, which is YAML or Python, into a document."""
     if language_of(source) == "yaml":
         from lrviz.config.yaml_reader import read_yaml
 
@@ -33,9 +35,12 @@ def parse(source: Source) -> Document:
 
 
 def edited(document: Document, overrides: Mapping[str, Any]) -> Document:
-    """The config as it evaluates once the overrides have replaced the file's own variables."""
+    """Evaluate the config again, with those overrides that replace its own variables.
+
+    Keys that are computed from such a variable then follow it. Other overrides are not applied.
+    """
     variables = (key for key in overrides if key.partition(".")[0] in document.names_read)
-    edits = tuple((key, override_node(key, overrides[key])) for key in variables)
+    edits = tuple((key, make_override_node(key, overrides[key])) for key in variables)
     if not edits:
         return document
     from lrviz.config.python.loading import read_python

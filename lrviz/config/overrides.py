@@ -13,20 +13,21 @@ from lrviz.source import OVERRIDE, Source, Span
 
 
 def parse_value(text: str) -> Any:
-    """A value typed on the command line: YAML, plus `1e-3`, `None` and `(a, b)` as in Python."""
+    """Parse a value of the command line: YAML, plus `1e-3`, `None` and `(a, b)` as in Python."""
     from lrviz.config.yaml_reader import read_yaml_value
 
     if text.startswith("(") and text.endswith(")"):
         text = f"[{text[1:-1]}]"
     node = read_yaml_value(Source("the option's value", text))
-    return None if node is None else _as_meant(node)
+    return None if node is None else _to_option_value(node)
 
 
-def _as_meant(node: Node) -> Any:
+def _to_option_value(node: Node) -> Any:
+    """Convert parsed YAML to plain data, reading `1e-3` and `None` as Python does."""
     if isinstance(node.value, dict):
-        return {name: _as_meant(child) for name, child in node.value.items()}
+        return {name: _to_option_value(child) for name, child in node.value.items()}
     if isinstance(node.value, list):
-        return [_as_meant(item) for item in node.value]
+        return [_to_option_value(item) for item in node.value]
     if re.fullmatch(r"0\d+", node.span.text):
         raise LrvizError(f"{node.span.text} may be read as octal", "drop the zero, or quote it")
     if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", node.span.text):
@@ -35,7 +36,7 @@ def _as_meant(node: Node) -> Any:
 
 
 def literal_or_text(text: str) -> Any:
-    """A word of a command or a log as Python reads it: a literal, if it is one."""
+    """Return the value of a text that is a Python literal, and any other text as it is."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -45,33 +46,39 @@ def literal_or_text(text: str) -> Any:
 
 
 def with_overrides(root: Node, overrides: Mapping[str, Any]) -> Node:
+    """Return a copy of the tree in which each dotted key of `overrides` has its value."""
     for key, value in overrides.items():
         names = key.split(".")
         if not all(names) or len(names) > limits.NESTING:
             raise LrvizError(f"cannot set '{key}': that is not a dotted key")
-        root = _with(root, names, override_node(key, value), key)
+        root = _copy_with_value(root, names, make_override_node(key, value), key)
     return root
 
 
-def override_node(key: str, value: Any) -> Node:
+def make_override_node(key: str, value: Any) -> Node:
+    """Make the node for an override's value, which stands in a text of its own: "key=value"."""
     return located(value, Source(OVERRIDE, f"{key}={value}").whole())
 
 
 def as_section(
     name: str, keys: Node, overrides: Mapping[str, Any], siblings: Collection[str] = ()
 ) -> Node:
-    """Keys pasted without their section, put back in it. Overrides may leave out its name too."""
-    tops = {name, *siblings}
-    qualified = {
-        key if key.partition(".")[0] in tops else f"{name}.{key}": value
+    """Put keys that were pasted without their section under `name`, and apply the overrides.
+
+    An override's key goes into that section too, unless it starts with `name` or one of the
+    other top-level names, `siblings`.
+    """
+    top_level_names = {name, *siblings}
+    full_overrides = {
+        key if key.partition(".")[0] in top_level_names else f"{name}.{key}": value
         for key, value in overrides.items()
     }
     section = Node(keys.value, Span(keys.span.source, keys.span.start, keys.span.start))
-    return with_overrides(Node({name: section}, keys.span), qualified)
+    return with_overrides(Node({name: section}, keys.span), full_overrides)
 
 
-def _with(parent: Node, names: list[str], leaf: Node, key: str) -> Node:
-    """A copy of `parent` that has `leaf` at the path `names`."""
+def _copy_with_value(parent: Node, names: list[str], leaf: Node, key: str) -> Node:
+    """Copy `parent`, with `leaf` at the path `names`. Errors name the whole dotted `key`."""
     name, *rest = names
     entries = dict(parent.entries)
     is_list = isinstance(parent.value, list)
@@ -80,6 +87,8 @@ def _with(parent: Node, names: list[str], leaf: Node, key: str) -> Node:
     if not isinstance(parent.value, dict | list | None):
         raise LrvizError(f"cannot set {key}: this is a value, not a section", span=parent.place)
     child = entries.get(name) or located({}, leaf.span)
-    entries[name] = _with(child, rest, leaf, key) if rest else leaf
-    items = Tuple if isinstance(parent.value, Tuple) else list
-    return Node(items(entries.values()) if is_list else entries, parent.span, parent.key_span)
+    entries[name] = _copy_with_value(child, rest, leaf, key) if rest else leaf
+    if not is_list:
+        return Node(entries, parent.span, parent.key_span)
+    list_type = Tuple if isinstance(parent.value, Tuple) else list
+    return Node(list_type(entries.values()), parent.span, parent.key_span)

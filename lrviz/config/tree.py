@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from lrviz.source import Source, Span
 
+_MOST_INDEX_DIGITS = 9  # int() is slow on a huge number, or refuses it
+
 
 @dataclass(frozen=True)
 class UnknownValue:
@@ -25,7 +27,7 @@ class Use(NamedTuple):
     """One reading of a config's variable."""
 
     variable: str
-    held: Node
+    held: Node  # the variable's value at that time
     span: Span
 
 
@@ -33,10 +35,10 @@ class Use(NamedTuple):
 class Node:
     """A value and where it stands. Trees share nodes, so a finished one is never edited."""
 
-    value: Any  # dict[str, Node], list[Node], a scalar or Unknown
-    span: Span
+    value: Any  # dict[str, Node], list[Node], a scalar or an UnknownValue
+    span: Span  # of the value
     key_span: Span | None = None
-    made_from: Sequence[Use] = ()
+    made_from: Sequence[Use] = ()  # the variables that went into the value
 
     def __repr__(self) -> str:
         return f"Node({self.plain()!r})"
@@ -50,17 +52,18 @@ class Node:
 
     @property
     def place(self) -> Span:
-        """Where to point: `key: value` if that is one line, else the key."""
-        key, value = self.key_span, self.span
+        """Where a message should point: at `key: value` if that is one line, else at the key."""
+        key = self.key_span
+        value = self.span
         if key is None:
             return value
-        follows = key.source is value.source and key.end <= value.start
-        if follows and key.source.text.find("\n", key.end, value.end) < 0:
+        value_follows_key = key.source is value.source and key.end <= value.start
+        if value_follows_key and key.source.text.find("\n", key.end, value.end) < 0:
             return Span(key.source, key.start, value.end)
         return key
 
     def find(self, key: str) -> Node | None:
-        """The node at a dotted key."""
+        """Return the node at a dotted key such as "a.b.0", or None if there is none."""
         node = self
         for name in key.split("."):
             value = node.value
@@ -75,11 +78,12 @@ class Node:
         return node
 
     def get(self, key: str, default: Any = None) -> Any:
-        """The plain value at a dotted key."""
+        """Return the plain value at a dotted key, or `default` if there is none."""
         node = self.find(key)
         return default if node is None else node.plain()
 
     def plain(self) -> Any:
+        """Return the value as ordinary dicts, lists and scalars, without their places."""
         if isinstance(self.value, dict):
             return {name: child.plain() for name, child in self.value.items()}
         if isinstance(self.value, list):
@@ -87,7 +91,7 @@ class Node:
         return self.value
 
     def list_leaves(self) -> list[Any]:
-        """The values at or below this node that are neither a section nor a list."""
+        """List the values at or below this node that are neither a section nor a list."""
         leaves = []
         pending = [self]
         while pending:
@@ -101,19 +105,22 @@ class Node:
         return leaves
 
     def walk(self, prefix: str = "") -> Iterator[tuple[str, Node]]:
-        """Every node below this one with its dotted key, parents first."""
+        """Yield every node below this one, parents first, with `prefix` plus its dotted key."""
         for name, child in self.entries.items():
             yield prefix + name, child
             if isinstance(child.value, dict | list):
                 yield from child.walk(f"{prefix}{name}.")
 
 
-def _is_index(name: str, items: int) -> bool:
-    return name.isdecimal() and len(name) < 10 and int(name) < items and name == str(int(name))
+def _is_index(name: str, length: int) -> bool:
+    """Tell whether a name is an index into a list of this length, in plain digits."""
+    if not name.isdecimal() or len(name) > _MOST_INDEX_DIGITS:
+        return False
+    return int(name) < length and name == str(int(name))
 
 
 def located(value: Any, span: Span) -> Node:
-    """A tree of plain values that all stand at one place, such as an option or a log line."""
+    """Make a tree of plain values that all stand at one place, such as an option or a log line."""
     if isinstance(value, Mapping):
         value = {str(name): located(child, span) for name, child in value.items()}
     elif isinstance(value, list | tuple):
@@ -166,6 +173,8 @@ class Quirk(Enum):
 
 
 class Duplicate(NamedTuple):
+    """A key that one file sets twice."""
+
     key: str
     earlier: Node
     later: Node
@@ -179,6 +188,8 @@ class Alias(NamedTuple):
 
 
 class Failure(Enum):
+    """How the loading of a config goes wrong."""
+
     FATAL = auto()
     UNDEFINED = auto()  # fatal too, unless the file is an excerpt and the name stands outside it
     GARBLED = auto()  # the file loads, and the key holds a placeholder's text for its value
@@ -196,6 +207,8 @@ class LoadFault(NamedTuple):
 
 
 class MissingBase(NamedTuple):
+    """A base that lrviz could not read, and that may therefore hold any key."""
+
     name: str
     span: Span
     reason: str  # completes "the base NAME …"
@@ -226,12 +239,14 @@ class Document(NamedTuple):
         return None
 
     def may_inherit(self, key: str) -> bool:
-        """Whether a missing base could supply this key or, for a section, further keys in it."""
-        node, path = self.root, ""
+        """Tell whether a missing base could supply a dotted key or, for a section, more in it."""
+        node = self.root
+        path = ""
         for name in key.split("."):
             path += name
             child = node.entries.get(name)
             if path in self.settled or (child and not isinstance(child.value, dict)):
                 return False
-            node, path = child or Node(None, node.span), f"{path}."
+            node = child or Node(None, node.span)
+            path += "."
         return bool(self.missing)

@@ -27,55 +27,76 @@ def rewritten(
     tree_of: Callable[[Document], Node],
     attempts: Sequence[Attempt] = (),
 ) -> Document:
-    """A copy in which each dotted key has its value. Nothing is written to disk.
+    """Return a copy of the config in which each dotted key of `changes` has its value.
 
+    Nothing is written to disk. Raise LrvizError if the text cannot be edited to that effect.
     `tree_of` gives the keys as the trainer sees them, bases merged. A key that must keep its
     value while a variable changes belongs in `changes` too. `attempts` replace the format's own.
     """
     from lrviz.config.python import writer as python_writer
 
     writer = python_writer if language_of(document.source) == "python" else yaml_writer
-    root, faults = tree_of(document), len(document.faults)
-    wanted = dict(leaf for key, value in changes.items() for leaf in _leaves(root, key, value))
-    for attempt in (*(attempts or writer.ATTEMPTS), writer.additions):
-        if not (wrong := _wrong(root, wanted)):
+    root = tree_of(document)
+    old_fault_count = len(document.faults)
+    wanted: dict[str, Any] = {}
+    for key, value in changes.items():
+        wanted.update(_split_change(root, key, value))
+    for attempt in (*(attempts or writer.ATTEMPTS), writer.add_missing_keys):
+        wrong = _find_wrong_values(root, wanted)
+        if not wrong:
             break
         if edits := list(attempt(document, root, wrong)):
             document = parse(spliced(document.source, edits))
             root = tree_of(document)
-    failed = list(_wrong(root, wanted)) or [fault.key for fault in document.faults[faults:]]
-    if failed:
-        message = f"lrviz cannot write {join_words(failed)} into a copy of {document.source.name}"
+    failed_keys = list(_find_wrong_values(root, wanted))
+    if not failed_keys:
+        failed_keys = [fault.key for fault in document.faults[old_fault_count:]]
+    if failed_keys:
+        message = (
+            f"lrviz cannot write {join_words(failed_keys)} into a copy of {document.source.name}"
+        )
         raise LrvizError(message, "edit a copy by hand")
     return document
 
 
 def relocated(document: Document, path: str) -> Document:
-    """The config as it must read at `path`. A YAML file's paths do not count from the file."""
-    from lrviz.config.python.writer import rebased
+    """Return the config as it must read at `path`, with the paths of its bases adjusted.
+
+    A YAML file's text stays, since its paths do not count from the file.
+    """
+    from lrviz.config.python.writer import rebase_paths
 
     source = document.source
-    moved = spliced(source, rebased(source, path) if language_of(source) == "python" else ())
+    edits = rebase_paths(source, path) if language_of(source) == "python" else ()
+    moved = spliced(source, edits)
     return parse(Source(path, moved.text, Path(path).absolute(), moved.encoding))
 
 
-def _leaves(root: Node, key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A list of the same length is changed item by item, so that its layout stays."""
+def _split_change(root: Node, key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield a dotted key with its new value, or each item's if a list keeps its length.
+
+    Changing a list item by item keeps its layout.
+    """
     old = root.get(key)
     if isinstance(value, list) and isinstance(old, list) and len(value) == len(old):
         for index, item in enumerate(value):
-            yield from _leaves(root, f"{key}.{index}", item)
+            yield from _split_change(root, f"{key}.{index}", item)
     else:
         yield key, value
 
 
-def _wrong(root: Node, wanted: Mapping[str, Any]) -> dict[str, Any]:
-    found = ((key, root.find(key), value) for key, value in wanted.items())
-    return {key: value for key, node, value in found if not (node and same(node.plain(), value))}
+def _find_wrong_values(root: Node, wanted: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the dotted keys and values of `wanted` that the tree does not have yet."""
+    wrong = {}
+    for key, value in wanted.items():
+        node = root.find(key)
+        if node is None or not same(node.plain(), value):
+            wrong[key] = value
+    return wrong
 
 
-def same(found: Any, wanted: Any) -> bool:
-    """Equal, but for the last bits that a file's own arithmetic may leave."""
-    if isinstance(found, float):
-        return isinstance(wanted, float) and math.isclose(found, wanted, rel_tol=1e-12)
-    return bool(found == wanted)
+def same(actual: Any, wanted: Any) -> bool:
+    """Tell whether two values are equal, but for a rounding error in a float."""
+    if isinstance(actual, float):
+        return isinstance(wanted, float) and math.isclose(actual, wanted, rel_tol=1e-12)
+    return bool(actual == wanted)

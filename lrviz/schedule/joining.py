@@ -57,6 +57,7 @@ def join(first: Schedule, second: Schedule) -> Schedule:
 
 
 def _delay(curve: Curve, delay: int) -> Curve:
+    """Shift a curve to `delay` iterations later."""
     if not delay:
         return curve
     phases = []

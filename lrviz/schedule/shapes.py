@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_FRACTIONAL_TURNS = 1000
+_FRACTIONAL_TURNS = 1000  # that are looked at, of a wave whose period is no whole number
 
 
 def cos(angle: Any) -> Any:
+    """Compute the cosine of a float or of an array, importing numpy only for an array."""
     if isinstance(angle, float):
         return math.cos(angle)
     import numpy as np
@@ -21,15 +22,18 @@ def cos(angle: Any) -> Any:
 
 
 class Shape:
+    """A formula for the value at each iteration."""
+
     def at(self, t: Any) -> Any:
+        """Compute the value at iteration `t`, or the values at an array of iterations."""
         raise NotImplementedError
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
-        """Iterations that cut the range into runs that only rise or only fall."""
+        """List the iterations that cut `start` to `stop` into runs that only rise or only fall."""
         return ()
 
     def jumps(self, start: int, stop: int) -> Sequence[int]:
-        """Iterations after `start` where the value steps rather than glides."""
+        """List the iterations between `start` and `stop` at which the value makes a sudden step."""
         return ()
 
 
@@ -68,9 +72,10 @@ class Cosine(Shape):
         return self.last + (self.first - self.last) / 2 * wave
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
+        """List the iterations between `start` and `stop` at a crest or a trough of the wave."""
         period = abs(self.length)
         if period % 1 == 0:
-            return _multiples(start, stop, self.origin, int(period))
+            return _list_periodic_points(start, stop, self.origin, int(period))
         # Such a wave turns between two iterations. Its first turns show how far it swings.
         first = math.ceil((start - self.origin) / period)
         points = (self.origin + k * period for k in range(first, first + _FRACTIONAL_TURNS))
@@ -90,7 +95,7 @@ class Stairs(Shape):
         return self.per_step.at((t + self.shift) // self.width)
 
     def jumps(self, start: int, stop: int) -> Sequence[int]:
-        return _multiples(start, stop, -self.shift, self.width)
+        return _list_periodic_points(start, stop, -self.shift, self.width)
 
 
 @dataclass(frozen=True)
@@ -103,16 +108,17 @@ class Sawtooth(Shape):
     length: float
 
     def at(self, t: Any) -> Any:
-        done = (t - self.origin) / self.length
-        return self.first + (self.target.at(t) - self.first) * done
+        progress = (t - self.origin) / self.length
+        return self.first + (self.target.at(t) - self.first) * progress
 
     def jumps(self, start: int, stop: int) -> Sequence[int]:
         return self.target.jumps(start, stop)
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
+        """List the iterations on both sides of each step of the target."""
         return [t for jump in self.jumps(start, stop) for t in (jump - 1, jump)]
 
 
-def _multiples(start: int, stop: int, origin: int, period: int) -> range:
-    """Every origin + k·period after `start` and before `stop`."""
+def _list_periodic_points(start: int, stop: int, origin: int, period: int) -> range:
+    """List every origin + k·period that lies after `start` and before `stop`."""
     return range(start + period - (start - origin) % period, stop, period)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,9 +29,12 @@ class ValueTable(Shape):
         return np.frombuffer(self.values)[t - self.origin]
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
-        """Only where it is first lowest and first highest, which is all that key points need."""
+        """List where the values from `start` to `stop - 1` are first lowest and first highest.
+
+        There may be more turns, but key points need only these.
+        """
         if (start, stop) not in self._extremes:
             part = self.values[start - self.origin : stop - self.origin]
-            found = (value for value in (min(part), max(part)) if value == value)
-            self._extremes[start, stop] = [start + part.index(value) for value in found]
+            extremes = (value for value in (min(part), max(part)) if not math.isnan(value))
+            self._extremes[start, stop] = [start + part.index(value) for value in extremes]
         return self._extremes[start, stop]

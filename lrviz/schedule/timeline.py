@@ -26,13 +26,14 @@ class Epochs(NamedTuple):
         return _choose(t < self.since, self.earlier.of(t), epoch)
 
     def position(self, t: Any) -> Any:
-        """Return the same with its fraction: 2.5 is half way through the third epoch."""
+        """Return iteration `t` in epochs, with the fraction: 2.5 is half way through the third."""
         position = (t + self.shift) / self.length
         if self.earlier is None:
             return position
         return _choose(t < self.since, self.earlier.position(t), position)
 
     def start_of(self, epoch: int) -> int:
+        """Return the first iteration of an epoch, counted from 0."""
         return epoch * self.length - self.shift
 
 
@@ -50,6 +51,8 @@ class KeyPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
+    """The curves of a run, and how its iterations fall into epochs."""
+
     lr: Curve
     momentum: Curve | None
     epochs: Epochs
@@ -79,18 +82,23 @@ class Schedule:
         return {"lr": self.lr, "momentum": self.momentum, **groups, **decay}
 
     def within(self, start: int, stop: int) -> Schedule:
+        """Cut every curve to the iterations `start` to `stop - 1`."""
         return replace(
             self,
             lr=self.lr.within(start, stop),
-            momentum=self.momentum and self.momentum.within(start, stop),
-            weight_decay=self.weight_decay and self.weight_decay.within(start, stop),
+            momentum=self.momentum.within(start, stop) if self.momentum else None,
+            weight_decay=self.weight_decay.within(start, stop) if self.weight_decay else None,
             groups={name: curve.within(start, stop) for name, curve in self.groups.items()},
         )
 
     def point(self, t: int) -> KeyPoint:
+        """Return the rate at iteration `t`, with its epoch and where the value comes from."""
         phase = self.lr.phase_at(t)
-        return KeyPoint(t, self.epochs.of(t), phase.at(t), phase.origin(t))
+        return KeyPoint(
+            iteration=t, epoch=self.epochs.of(t), lr=phase.at(t), origin=phase.origin(t)
+        )
 
     def key_points(self) -> dict[str, KeyPoint]:
+        """Return the first, the highest and the last rate, as low_lr, lr_max and lr_end."""
         iterations = {"low_lr": self.start, "lr_max": self.lr.peak(), "lr_end": self.stop - 1}
         return {name: self.point(t) for name, t in iterations.items()}

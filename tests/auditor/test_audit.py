@@ -75,7 +75,7 @@ def test_all_faults_come_in_one_pass():
         ("name: not a training config", "", 2),
     ],
 )
-def test_exit_status(text, options, status):
+def test_the_exit_status_is_1_for_a_selected_error_and_2_for_bad_input(text, options, status):
     assert cli("audit", write(text), *options.split()).exit_code == status
 
 
@@ -102,7 +102,7 @@ def test_exit_status(text, options, status):
         (dota(end_epoch=30), "TRAIN.lr_step", "'23,26'"),
     ],
 )
-def test_remedies(text, key, remedy):
+def test_a_remedy_names_the_intended_key_or_value(text, key, remedy):
     assert remedy in {f["key"]: f["help"] for f in findings(write(text))}[key]
 
 
@@ -191,7 +191,7 @@ def test_a_section_over_a_bases_value_crashes():
     assert [f["key"] for f in findings(write(text)) if f["crash"]] == ["DATA_CONFIG.DATA_PATH"]
 
 
-def test_github_format():
+def test_the_github_format_escapes_file_names_and_line_ends():
     config = write(openpcdet(LR="3e-3"), "a,b::100%.yaml")
     (line,) = cli(
         "audit", config, "--format", "github", "--select", "number-as-text"
@@ -230,7 +230,7 @@ def as_sarif_object(kind, data):
     )
 
 
-def test_sarif_format():
+def test_the_sarif_format_fits_the_schema_and_lists_its_rules():
     result = cli("audit", write(openpcdet(LR="3e-3"), "my cfg.yaml"), "--format", "sarif")
     log = as_sarif_object("SarifLog", json.loads(result.stdout))
     (run,) = log.runs

@@ -14,7 +14,8 @@ from lrviz.render import repairs
 from lrviz.source import Edit
 
 DEAD = ("MOMENTUM", "LR_DECAY", "LR_CLIP", "LR_WARMUP", "WARMUP_EPOCH")
-BROKEN, MENDED = openpcdet(LR="3e-3"), openpcdet(LR="3.0e-3")
+BROKEN = openpcdet(LR="3e-3")
+FIXED = openpcdet(LR="3.0e-3")
 MMCV = (SAMPLES / "mmcv_step.py").read_text()
 
 
@@ -23,18 +24,18 @@ def lean(**changes):
     return openpcdet(**dict.fromkeys(DEAD) | {"DECAY_STEP_LIST": "[]"} | changes)
 
 
-def commented(text, *names):
+def comment_out(text, *names):
     for name in names:
         text = text.replace(f"  {name}:", f"  # {name}:")
     return text
 
 
-def pruned(**changes):
-    return commented(openpcdet(DECAY_STEP_LIST="[]  # was [35, 45]", **changes), *DEAD)
+def pruned_config(**changes):
+    return comment_out(openpcdet(DECAY_STEP_LIST="[]  # was [35, 45]", **changes), *DEAD)
 
 
-def edited(content, options, name="config.yaml"):
-    """The file after the audit; a second one must change nothing."""
+def audit_and_read(content, options, name="config.yaml"):
+    """Write and audit a file, and return its content. A second audit must change nothing."""
     cli("audit", write(content, name), *options.split())
     once = Path(name).read_bytes()
     cli("audit", name, *options.split())
@@ -55,14 +56,14 @@ def edited(content, options, name="config.yaml"):
     ],
 )
 def test_fix_rewrites_plain_values_and_drops_no_key(before, after):
-    assert edited(before, "--fix") == after
+    assert audit_and_read(before, "--fix") == after
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        (openpcdet(), pruned()),
-        (BROKEN, pruned(LR="3e-3")),
+        (openpcdet(), pruned_config()),
+        (BROKEN, pruned_config(LR="3e-3")),
         (lean() + "  LR_DECAY: 0.1  # why", lean() + "  # LR_DECAY: 0.1  # why"),
         (lean() + '  "LR_DECAY": 0.1\n', lean() + '  # "LR_DECAY": 0.1\n'),
         (lean() + "  LR_DECAY: 0.1\n" * 3, lean() + "  # LR_DECAY: 0.1\n" * 3),
@@ -75,7 +76,7 @@ def test_fix_rewrites_plain_values_and_drops_no_key(before, after):
             lean(DECAY_STEP_LIST=None)
             + "  # DECAY_STEP_LIST:\n  # - 35\n  # - 45\n  DECAY_STEP_LIST: []\n",
         ),
-        (dota(warmup="no"), commented(dota(warmup="no"), "warmup_lr", "warmup_step")),
+        (dota(warmup="no"), comment_out(dota(warmup="no"), "warmup_lr", "warmup_step")),
         (
             "TRAIN: {lr: 0.1, warmup: no, warmup_lr: 0.01, lr_step: '4',\n"
             "  end_epoch: 8, warmup_step: 9}\n",
@@ -85,7 +86,7 @@ def test_fix_rewrites_plain_values_and_drops_no_key(before, after):
     ],
 )
 def test_prune_keeps_every_value_in_a_comment(before, after):
-    assert edited(before, "--prune") == after
+    assert audit_and_read(before, "--prune") == after
 
 
 @pytest.mark.parametrize(
@@ -100,14 +101,15 @@ def test_prune_keeps_every_value_in_a_comment(before, after):
         ),
     ],
 )
-def test_prune_in_python(before, after):
+def test_prune_comments_out_a_python_keyword_and_keeps_the_call_valid(before, after):
     head = MMCV + "lr_config = dict(\n    policy='step',\n    warmup=None,\n"
-    assert edited(head + before, "--prune", "config.py") == head + after
+    assert audit_and_read(head + before, "--prune", "config.py") == head + after
 
 
 def test_a_value_of_several_lines_keeps_its_line_ends():
-    before, after = (lean() + text for text in ("  LR_CLIP:\n  - 1\n", "  # LR_CLIP:\n  # - 1\n"))
-    assert edited(before.replace("\n", "\r\n"), "--prune") == after.replace("\n", "\r\n")
+    before = lean() + "  LR_CLIP:\n  - 1\n"
+    after = lean() + "  # LR_CLIP:\n  # - 1\n"
+    assert audit_and_read(before.replace("\n", "\r\n"), "--prune") == after.replace("\n", "\r\n")
 
 
 def test_a_pruned_file_passes_strict():
@@ -130,8 +132,8 @@ def test_a_pruned_file_passes_strict():
 )
 def test_every_other_byte_stays(encode):
     comment = "#  学习率\n"
-    assert edited(encode(comment + BROKEN), "--fix --prune") == encode(
-        comment + pruned(LR="3.0e-3")
+    assert audit_and_read(encode(comment + BROKEN), "--fix --prune") == encode(
+        comment + pruned_config(LR="3.0e-3")
     )
 
 
@@ -159,15 +161,15 @@ def test_every_other_byte_stays(encode):
         ),
     ],
 )
-def test_what_is_left_alone(text, options):
+def test_a_key_is_left_alone_unless_its_edit_is_sure_to_be_safe(text, options):
     assert "may mend" not in said(cli("audit", write(text), *options.split()).stdout)
-    assert edited(text, f"--fix --prune {options}") == text
+    assert audit_and_read(text, f"--fix --prune {options}") == text
 
 
 def test_a_schedule_written_for_another_trainer_is_kept():
     text = MMCV + "param_scheduler = [dict(type='StepLR')]\n"
     assert "param_scheduler" in rules_by_key(write(text, "config.py"))
-    assert edited(text, "--fix --prune", "config.py") == text
+    assert audit_and_read(text, "--fix --prune", "config.py") == text
 
 
 def test_prune_changes_only_named_files_and_no_base_in_use():
@@ -203,23 +205,23 @@ def test_the_record_of_a_run_never_changes(beside, args):
 def test_ultralytics_record_is_told_by_its_name_and_its_results():
     text = "model: yolov8n.pt\noptimizer: auto\nlr0: 0.003\n"
     write("", "results.csv")
-    assert edited(text, "--prune", "args.yaml") == text
-    assert edited(text, "--prune", "mine.yaml") == text.replace("lr0", "# lr0")
+    assert audit_and_read(text, "--prune", "args.yaml") == text
+    assert audit_and_read(text, "--prune", "mine.yaml") == text.replace("lr0", "# lr0")
 
 
 @pytest.mark.parametrize(
     ("name", "before", "after"),
     [
-        ("output/pp/pp.yaml", BROKEN, MENDED),
+        ("output/pp/pp.yaml", BROKEN, FIXED),
         ("a.yaml", "TRAIN: {lr: 1e-3, lr_step: '4', end_epoch: 8}\n", "lr: 1.0e-3"),
     ],
 )
-def test_a_file_in_doubt_is_fixed_only_by_name(name, before, after):
+def test_a_file_that_may_be_no_config_is_fixed_only_by_name(name, before, after):
     write(before, name)
     assert "may mend" not in said(cli("audit").stdout)
     assert "name it" in said(cli("audit", "--fix").stderr)
     assert Path(name).read_text() == before
-    assert after in edited(before, "--fix", name)
+    assert after in audit_and_read(before, "--fix", name)
 
 
 def test_a_read_only_file_stops_no_other_and_is_not_counted():
@@ -229,7 +231,7 @@ def test_a_read_only_file_stops_no_other_and_is_not_counted():
     assert "--fix may mend 2;" in said(cli("audit").stdout)
     result = cli("audit", "--fix")
     assert (result.exit_code, "Left b.yaml alone: it is read-only" in result.stderr) == (1, True)
-    assert [Path(f"{name}.yaml").read_text() for name in "abc"] == [MENDED, BROKEN, MENDED]
+    assert [Path(f"{name}.yaml").read_text() for name in "abc"] == [FIXED, BROKEN, FIXED]
 
 
 def test_a_file_that_changed_since_it_was_read_is_skipped(monkeypatch):
@@ -241,7 +243,7 @@ def test_a_file_that_changed_since_it_was_read_is_skipped(monkeypatch):
     result = cli("audit", write(BROKEN, "a.yaml"), write(BROKEN, "b.yaml"), "--fix")
     assert (result.exit_code, "a.yaml has changed since it was read" in result.stderr) == (2, True)
     assert Path("a.yaml").read_text() == BROKEN + "# saved by an editor\n"
-    assert Path("b.yaml").read_text() == MENDED
+    assert Path("b.yaml").read_text() == FIXED
 
 
 def test_a_fixed_file_is_a_new_one_with_the_old_mode_and_owner():
@@ -255,7 +257,7 @@ def test_a_fixed_file_is_a_new_one_with_the_old_mode_and_owner():
         assert cli("audit", "link.yaml", "--fix").exit_code == 0
         assert old_file.read() == BROKEN  # so no kill could have left half of it
     after = os.stat("config.yaml")
-    assert Path("config.yaml").read_text() == MENDED
+    assert Path("config.yaml").read_text() == FIXED
     assert Path("link.yaml").is_symlink()
     assert (after.st_mode, after.st_uid, after.st_gid) == (0o100640, before.st_uid, before.st_gid)
     assert after.st_mtime > 0
@@ -295,17 +297,17 @@ def test_the_proof_refuses_a_harmful_edit(monkeypatch, key, new_value, text):
     def propose_harm(document, options, selection):
         yield key, [Edit(document.root.find(key).span, new_value)]
 
-    monkeypatch.setattr(fixes, "_fixes", propose_harm)
+    monkeypatch.setattr(fixes, "_propose_fixes", propose_harm)
     result = cli("audit", write(text), "--fix")
     assert "no edit could be proven safe" in said(result.stderr)
     assert Path("config.yaml").read_text() == text
 
 
-def test_more_files_than_may_be_open():
+def test_fix_writes_more_files_than_may_be_open_at_once():
     names = [write(BROKEN, f"{index}.yaml") for index in range(40)]
     limit = (resource.RLIMIT_NOFILE, (20, 20))
     assert process("audit", "--fix", preexec_fn=lambda: resource.setrlimit(*limit)).returncode == 0
-    assert {Path(name).read_text() for name in names} == {MENDED}
+    assert {Path(name).read_text() for name in names} == {FIXED}
 
 
 def test_a_write_that_fails_leaves_the_old_text():
@@ -320,10 +322,10 @@ def test_a_write_that_fails_leaves_the_old_text():
 @pytest.mark.parametrize(
     ("options", "after"),
     [
-        ("", MENDED),
-        ("--fix", MENDED),
-        ("--prune", pruned(LR="3e-3")),
-        ("--fix --prune", pruned(LR="3.0e-3")),
+        ("", FIXED),
+        ("--fix", FIXED),
+        ("--prune", pruned_config(LR="3e-3")),
+        ("--fix --prune", pruned_config(LR="3.0e-3")),
     ],
 )
 def test_diff_changes_nothing_and_applies_as_a_patch(options, after):
@@ -376,7 +378,7 @@ def test_prune_leaves_a_file_that_another_config_may_build_on(monkeypatch, child
 def test_a_config_that_builds_on_a_namesake_does_not_stop_a_prune():
     write(WITHOUT_WARMUP, "b/base.py")
     write("_base_ = './base.py'" + SWITCH_ON, "b/child.py")
-    assert "# warmup_iters=500" in edited(WITHOUT_WARMUP, "--prune", "a/base.py")
+    assert "# warmup_iters=500" in audit_and_read(WITHOUT_WARMUP, "--prune", "a/base.py")
 
 
 def test_prune_finds_an_openpcdet_child_from_any_folder(monkeypatch):
@@ -415,9 +417,9 @@ YOLO("yolo11n.pt").train(
 )
 def test_prune_keeps_a_key_that_is_dead_only_under_a_default(name, text):
     assert "unused-key" in cli("audit", write(text, name)).stdout
-    assert edited(text, "--prune", name) == text
+    assert audit_and_read(text, "--prune", name) == text
 
 
 def test_prune_takes_a_rate_that_the_script_itself_makes_dead():
     text = SCRIPT.format('optimizer="auto"')
-    assert edited(text, "--prune", "train.py") == text.replace("lr0", "# lr0")
+    assert audit_and_read(text, "--prune", "train.py") == text.replace("lr0", "# lr0")

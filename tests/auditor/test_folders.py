@@ -14,7 +14,7 @@ MMCV = (SAMPLES / "mmcv_step.py").read_text()
 PADDING = f"# {'x' * 97}\n" * 22_000
 
 
-def named(rule, *args):
+def files_with(rule, *args):
     return [found["file"] for found in findings(*args) if found["rule"] == rule]
 
 
@@ -67,7 +67,7 @@ def test_links_are_followed_once_and_a_file_goes_by_its_own_name():
     for name, target in links.items():
         Path("cfgs", name).symlink_to(target)
     Path("elsewhere/back").symlink_to("../cfgs")
-    assert named("number-as-text", "cfgs") == ["cfgs/z/near.yaml", "cfgs/more/far.yaml"]
+    assert files_with("number-as-text", "cfgs") == ["cfgs/z/near.yaml", "cfgs/more/far.yaml"]
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,13 @@ def test_a_config_that_cannot_be_read_is_named_and_counted(name, content):
 def test_a_base_in_a_package_that_is_not_here_is_no_error():
     write(dota())
     write("_base_ = ['mmrazor::nas/supernet.py']\nseed = 1\n", "child.py")
-    assert (cli("audit").exit_code, named("not-checked")) == (0, ["child.py"])
+    assert (cli("audit").exit_code, files_with("not-checked")) == (0, ["child.py"])
 
 
-def test_other_trainers_configs_are_declined_by_name():
+def test_configs_of_unsupported_trainers_are_named_and_not_checked():
     write("lr0: 0.01\nlrf: 0.1\nmomentum: 0.937\nobj: 1.0\nanchor_t: 4.0\n", "hyp.yaml")
     write("max_epochs: 20\noptimizer: {type: AdamW}\nlr_config: {policy: cyclic}\n", "bev.yaml")
-    assert named("cannot-simulate") == ["bev.yaml", "hyp.yaml"]
+    assert files_with("cannot-simulate") == ["bev.yaml", "hyp.yaml"]
     assert cli("audit").exit_code == 2
     write(dota())
     assert "1 config checked: 1 note. 2 files could not be checked." in said(cli("audit").stdout)
@@ -112,7 +112,7 @@ def test_a_config_whose_code_fails_or_hides_its_keys_is_known_by_its_base():
     write("_base_ = ['./base.py']\n_base_.absent[0]['scale'] = 24\n", "fails.py")
     write("_base_ = ['./base.py']\nimport mine\nmine.patch(_base_)\n", "hides.py")
     assert [found["file"] for found in findings() if found["crash"]] == ["fails.py"]
-    assert "hides.py" in named("cannot-simulate")
+    assert "hides.py" in files_with("cannot-simulate")
 
 
 def test_large_and_binary_files_of_other_programs_are_passed_over():
@@ -133,15 +133,15 @@ def test_a_link_to_nothing_and_a_closed_folder_are_named(monkeypatch):
     write(CRASHES, "closed/a.yaml")
     Path("gone.yaml").symlink_to("nowhere.yaml")
     monkeypatch.setattr(os, "scandir", scandir)
-    assert named("unreadable-file") == ["gone.yaml", "closed"]
+    assert files_with("unreadable-file") == ["gone.yaml", "closed"]
 
 
 def test_a_broken_base_is_reported_once_and_its_users_are_named():
     write("lr_config = dict(\n", "_base_/schedule.py")
     for name in "ab":
         write("_base_ = ['./_base_/schedule.py']\n", f"{name}.py")
-    assert named("unreadable-file") == ["_base_/schedule.py"]
-    assert named("not-checked") == ["a.py", "b.py"]
+    assert files_with("unreadable-file") == ["_base_/schedule.py"]
+    assert files_with("not-checked") == ["a.py", "b.py"]
 
 
 def test_a_fragment_is_judged_through_its_users():
@@ -150,7 +150,7 @@ def test_a_fragment_is_judged_through_its_users():
     write("_base_ = ['./_base_/overridden.py']\n" + MMCV, "a.py")
     result = cli("audit", "--samples", 1000, "--strict")
     assert result.exit_code == 0
-    assert named("not-checked") == ["_base_/unused.py"]
+    assert files_with("not-checked") == ["_base_/unused.py"]
     assert cli("audit", "a.py", "_base_/overridden.py").exit_code == 0
     write("_base_ = ['./_base_/overridden.py']\n" + MMCV.replace("lr=", "eps="), "a.py")
     assert "_base_/overridden.py" in [f["file"] for f in findings() if f["severity"] == "error"]

@@ -26,7 +26,7 @@ def refusal(*args):
     return said(result.stderr)
 
 
-def test_one_cycle_recipe():
+def test_the_one_cycle_sample_gives_its_three_key_points():
     data = summary(ONE_CYCLE, "--samples", 100)
     points = {name: (p["iteration"], p["lr"]) for name, p in data["key_points"].items()}
     assert data["iterations"] == 2000
@@ -89,18 +89,18 @@ def test_an_excerpt_without_momentum_still_has_a_rate():
     assert (float(row["lr"]), row["momentum"]) == (pytest.approx(0.003), "")
 
 
-def test_no_file():
+def test_no_file_writes_nothing():
     assert cli("plot", ONE_CYCLE, "--samples", 100, "--no-file").exit_code == 0
     assert not os.listdir()
 
 
-def test_each_format_by_its_extension():
+def test_the_extension_picks_the_format_of_an_output():
     starts = {"a.PNG": b"\x89PNG", "a.svg": b"<?xml", "a.pdf": b"%PDF", "a.csv": b"iteration,"}
     cli("plot", ONE_CYCLE, "--samples", 100, *(part for name in starts for part in ("-o", name)))
     assert {n: Path(n).read_bytes()[: len(starts[n])] for n in os.listdir()} == starts
 
 
-def test_csv_columns_and_whole_numbers():
+def test_the_csv_has_four_columns_and_whole_iterations_and_epochs():
     result = cli("plot", STEP, "--samples", 1000, "--batch-size", 4, "-o", "-")
     header, *table = csv.reader(result.stdout.splitlines())
     assert header == ["iteration", "epoch", "lr", "momentum"]

@@ -105,7 +105,7 @@ def test_the_legend_names_only_what_differs():
         ("OPTIMIZATION.MOMS=[0.9,0.8],[1,0]", ["MOMS=[0.9, 0.8]", "MOMS=[1, 0]"], [2000, 2000]),
     ],
 )
-def test_sweep(sweep, names, iterations):
+def test_a_sweep_gives_a_named_run_for_each_value(sweep, names, iterations):
     result = cli("plot", write(openpcdet()), "--samples", 100, "--sweep", sweep, "--format", "json")
     data = json.loads(result.stdout)
     assert [(run["name"], run["iterations"]) for run in data["runs"]] == [

@@ -44,7 +44,7 @@ def test_a_terminal_gets_a_chart_and_colour_within_its_width():
     assert max(map(len, re.sub(r"\x1b\[[\d;]*m", "", shown).splitlines())) <= 80
 
 
-def test_no_color():
+def test_no_color_keeps_the_chart_and_drops_the_colours():
     shown = on_a_terminal(*PLOT, 100, "--no-file", "--log", NO_COLOR="1")
     assert "┤" in shown
     assert not COLOUR.search(shown)
@@ -57,7 +57,7 @@ def test_a_long_export_shows_progress():
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
-def test_a_narrow_encoding(encoding):
+def test_output_survives_an_encoding_that_lacks_its_characters(encoding):
     config = write(openpcdet(), "配置.yaml")
     shown = on_a_terminal("plot", config, "--samples", 100, "--no-file", PYTHONIOENCODING="ascii")
     assert "100 samples / 5 per batch" in shown
@@ -77,7 +77,7 @@ def test_a_closed_pipe_is_quiet(args):
 
 
 @pytest.mark.parametrize(("closed", "status"), [(0, 2), (1, 0)])
-def test_a_closed_stream(closed, status):
+def test_a_closed_standard_stream_gives_no_traceback(closed, status):
     config = write(openpcdet()) if closed else "-"
     result = process("audit", config, preexec_fn=lambda: os.close(closed))
     assert (result.returncode, b"Traceback" in result.stderr) == (status, False)
@@ -117,13 +117,13 @@ def test_under_nohup_a_hangup_does_not_end_an_export():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a display")
-def test_show_without_a_display():
+def test_show_without_a_display_fails_and_writes_nothing():
     result = process(*PLOT, 100, "--show", env={"DISPLAY": "", "WAYLAND_DISPLAY": ""})
     assert (result.returncode, os.listdir()) == (2, [])
     assert b"no display" in result.stderr
 
 
-def test_a_home_that_cannot_be_written():
+def test_plot_works_quietly_when_the_home_cannot_be_written():
     nowhere = f"{Path(write('', 'file')).absolute()}/home"
     names = ("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR")
     result = process(*PLOT, 100, env=dict.fromkeys(names, nowhere))
@@ -146,7 +146,7 @@ def test_heavy_libraries_are_imported_only_to_draw_or_tabulate(args):
     assert not re.search(rf"\| +({heavy})$", imports, re.MULTILINE)
 
 
-def test_completion_and_version():
+def test_the_shell_completes_options_and_the_version_is_printed():
     env = {"_LRVIZ_COMPLETE": "bash_complete", "COMP_WORDS": "lrviz plot --sam", "COMP_CWORD": "2"}
     assert process(env=env).stdout == b"plain,--samples\n"
     assert re.fullmatch(r"lrviz, version \d+\.\d+\.\d+\n", cli("--version").stdout)

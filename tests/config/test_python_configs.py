@@ -132,7 +132,8 @@ def test_a_child_leaves_its_base_as_it_was():
 
 
 def test_a_base_is_shared_until_it_changes():
-    first, second = read(CHILD + "a = 1"), read(CHILD + "a = 2")
+    first = read(CHILD + "a = 1")
+    second = read(CHILD + "a = 2")
     assert first.root.find("optimizer") is second.root.find("optimizer")
     assert read(CHILD + "a = 2", "lr = 5").root.plain() == {"lr": 5, "a": 2}
 
@@ -164,7 +165,7 @@ def test_finds_a_package_without_importing_it(text, path, monkeypatch):
     assert values(text) == {"a": 1}
 
 
-def test_placeholders_for_the_file_and_the_environment(monkeypatch):
+def test_placeholders_take_the_file_name_and_only_plain_environment_values(monkeypatch):
     monkeypatch.setenv("RATE", "2e-3")
     monkeypatch.setenv("TOKEN", "a secret")
     text = (
@@ -237,7 +238,7 @@ def test_an_unknown_value_stops_only_a_schedule_that_needs_it():
     assert "--set optim_wrapper.optimizer.lr=" in said(result.stderr)
 
 
-def test_what_a_missing_base_may_supply():
+def test_a_missing_base_may_supply_only_keys_that_are_not_settled():
     document = read(
         "_base_ = ['base.py', 'lost.py']\noptimizer = dict(lr=1)\nx = _base_.other\nlist = [1]\n"
         "runner = dict(epochs=2, inner=dict(_delete_=True, a=1))"
@@ -291,7 +292,7 @@ def test_a_missing_import_may_replace_what_came_before_it():
         ),
     ],
 )
-def test_what_kills_the_loader_is_a_crash_on_its_key(text, key, words):
+def test_code_that_kills_the_loader_is_a_crash_on_its_key(text, key, words):
     write("lr = 1", "other.py")
     read(text, SCHEDULE)
     crashes = {found["key"]: found["message"] for found in findings("config.py") if found["crash"]}
@@ -300,7 +301,7 @@ def test_what_kills_the_loader_is_a_crash_on_its_key(text, key, words):
     assert cli("audit", "config.py").exit_code == 1
 
 
-def test_the_tree_holds_what_was_meant_despite_a_crash():
+def test_the_tree_holds_the_intended_values_despite_a_crash():
     root = read(CHILD + "a = lr * 2\nb = {{_base_.lr}} / 2\nc = true\nsteps = dict(k=1)").root
     assert [root.get(key) for key in ("a", "b", "c", "steps")] == [0.02, 0.005, True, {"k": 1}]
 
@@ -319,7 +320,9 @@ def test_a_placeholder_can_garble_a_value_without_a_crash(text, key):
 
 def stale(text, base=BASE, **overrides):
     root = with_overrides(read(text, base).root, overrides)
-    return {each.name: each.keys for each in stale_variables(root, ["optimizer", "wrapper"])}
+    return {
+        variable.name: variable.keys for variable in stale_variables(root, ["optimizer", "wrapper"])
+    }
 
 
 @pytest.mark.parametrize(
@@ -337,7 +340,7 @@ def stale(text, base=BASE, **overrides):
         (BASE + "lr /= 10", {}),
     ],
 )
-def test_variables_that_were_already_consumed(text, expected):
+def test_a_variable_is_stale_only_if_a_key_keeps_its_old_value_by_accident(text, expected):
     write("lr = 0.5", "other.py")
     assert stale(text) == expected
 
@@ -355,8 +358,8 @@ def test_a_dict_can_be_a_consumed_variable():
     assert stale(CHILD, base, **{"sgd.lr": 2}) == {"sgd": ["wrapper.optimizer"]}
     both = "sgd = dict(lr=2)\nwrapper = dict(optimizer=dict(lr=2, wd=5))"
     assert stale(CHILD + both, base) == {}
-    anew = "sgd = dict(lr=2)\nwrapper = dict(_delete_=True, optimizer=sgd)"
-    assert stale(CHILD + anew, base) == {}
+    replaced = "sgd = dict(lr=2)\nwrapper = dict(_delete_=True, optimizer=sgd)"
+    assert stale(CHILD + replaced, base) == {}
 
 
 def test_a_key_that_is_set_twice_is_a_duplicate_and_a_variable_is_not():
@@ -399,7 +402,7 @@ def test_reads_encodings_that_the_trainers_cannot(encoding, quirk):
     assert [found for found, _ in document.quirks] == [quirk]
 
 
-def test_python_on_standard_input():
+def test_a_python_config_is_recognised_on_standard_input():
     result = cli("plot", "-", "-o", "-", stdin=SCHEDULE)
     assert result.stdout.splitlines()[-1].split(",")[:3] == ["99", "0", "0.001"]
 

@@ -53,7 +53,7 @@ def read(text):
         (LAZY + LAZY, Quirk.READ_BASE_BODY),
     ],
 )
-def test_what_mmengine_refuses(text, refused):
+def test_text_that_mmengine_refuses_is_noted_as_a_quirk(text, refused):
     quirks = [quirk for quirk, _ in read(text).quirks if quirk not in MMENGINE_ONLY]
     assert quirks == ([refused] if refused else [])
 
@@ -78,7 +78,7 @@ def test_only_mmengine_minds_an_import_above_the_bases():
     start = NUMPY + "_base_ = 'model.py'\n"
     for keys, minds in (("param_scheduler = []", True), ("lr_config = dict()", False)):
         found = findings(write(start + keys, "config.py"))
-        assert any("above _base_" in each["message"] for each in found) == minds
+        assert any("above _base_" in finding["message"] for finding in found) == minds
 
 
 def test_a_question_mark_between_brackets_stops_pyyaml():
@@ -141,7 +141,7 @@ def refusals(text, tolerated=MMENGINE_ONLY):
         ("x = {{'$X:  4'}}", None),
     ],
 )
-def test_what_mmengine_refuses_once_the_file_runs(text, refused):
+def test_code_that_fails_as_mmengine_runs_it_is_noted_as_a_quirk(text, refused):
     assert refusals(text) == ([refused] if refused else [])
 
 
@@ -180,7 +180,7 @@ def test_mmcv_refuses_a_relative_import_in_a_file_without_bases():
         ("custom_imports = dict(imports=['projects/foo.py'])", "has a path"),
     ],
 )
-def test_what_both_loaders_refuse(line, words):
+def test_code_that_both_loaders_refuse_is_one_fault_with_its_cause(line, words):
     (message,) = refusals(CHILD + line)
     assert words in message
 
@@ -201,7 +201,7 @@ def test_a_placeholder_inside_quotes_leaves_junk():
         ("x = 10^-3", -9),
     ],
 )
-def test_values_that_mmengine_gives(text, x):
+def test_odd_code_gives_the_value_that_mmengine_gives(text, x):
     write("names = {0: 'car', 1: 'van'}", "labels.py")
     assert (read(text).root.get("x"), refusals(text)) == (x, [])
 
@@ -228,7 +228,7 @@ def test_a_second_list_of_bases_is_not_guessed_at(line):
 @pytest.mark.parametrize(
     "line", ["break", "def f(a, a): pass", "def f(): return dict(a=1, a=2)", "x = 1; global x"]
 )
-def test_what_parses_and_does_not_compile(line):
+def test_code_that_parses_but_does_not_compile_is_a_fatal_fault(line):
     assert [(fault.failure, fault.span.line) for fault in read(CHILD + line).faults] == [
         (Failure.FATAL, 2)
     ]
@@ -236,6 +236,6 @@ def test_what_parses_and_does_not_compile(line):
 
 def test_a_mistyped_import_of_a_base_is_a_crash():
     read(LAZY + "    from .imprts import *\nmodel = dict(type='RetinaNet')\nparam_scheduler = []")
-    (found,) = (each for each in findings("config.py") if each["rule"] == "base-not-found")
+    (found,) = (finding for finding in findings("config.py") if finding["rule"] == "base-not-found")
     assert found["crash"]
     assert "imports.py" in found["help"]

@@ -47,7 +47,7 @@ def crashes(config):
         (openpcdet(OPTIMIZER="Adam_OneCycle"), "no optimizer"),
     ],
 )
-def test_same_curve_as_the_clean_file(content, chokes_on):
+def test_an_oddly_saved_file_gives_the_clean_curve_and_names_any_crash(content, chokes_on):
     assert rows(write(content), "--samples", 10) == rows(
         write(CLEAN, "clean.yaml"), "--samples", 10
     )
@@ -58,7 +58,7 @@ def test_python_2_trainers_take_utf_16_and_tuples():
     assert crashes(write(dota(top="SCALES: !!python/tuple [1, 2]\n").encode("utf-16"))) == []
 
 
-def test_odd_paths_a_link_and_standard_input():
+def test_a_config_is_read_from_an_odd_path_a_link_or_standard_input():
     expected = rows(write(CLEAN), "--samples", 10)
     Path("link.yaml").symlink_to(write(CLEAN, "我的 配置/模型 1.yml"))
     assert (
@@ -135,7 +135,7 @@ def test_a_message_names_the_cause(content, cause, line):
     assert cli("audit", "config.yaml").exit_code in (1, 2)
 
 
-def test_a_folder_or_a_missing_file():
+def test_plot_says_that_a_path_is_a_folder_or_is_missing():
     assert "is a folder" in cli("plot", ".", "--samples", 1).stderr
     assert "No such file" in cli("plot", "gone.yaml", "--samples", 1).stderr
 
@@ -157,7 +157,7 @@ BASES = "".join(f"S{n}: {{_BASE_CONFIG_: config.yaml}}\n" for n in range(101))
         pytest.param(dota(lr_step="1," * 10_001 + "2"), "10,000 milestones", id="milestones"),
     ],
 )
-def test_limits(content, cause):
+def test_a_file_beyond_a_limit_is_refused_with_that_limit(content, cause):
     for command in ("plot", "audit"):
         result = cli(command, write(content), "--samples", 10)
         assert result.exit_code == 2

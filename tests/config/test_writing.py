@@ -35,7 +35,7 @@ def copy(name, text, changes, path=None):
         ("n: &n 8\na: *n\nb: *n\n", {"a": 4, "b": 8}, "n: &n 4\na: *n\nb: 8\n"),
     ],
 )
-def test_yaml(text, changes, expected):
+def test_a_yaml_edit_keeps_the_layout_comments_and_anchors(text, changes, expected):
     added = "a:\r\n  b: 1 # c\r\n  n: 3\r\nd: 2\r\ne:\r\n    f: 4\r\n"
     assert copy("c.yaml", text, changes) == (expected or added)
 
@@ -75,7 +75,7 @@ def test_yaml(text, changes, expected):
         (LAZY, {"sched.0.end": 9, "cfg.n": 3}, LAZY + "\nsched[0]['end'] = 9\ncfg['n'] = 3\n"),
     ],
 )
-def test_python(text, changes, expected):
+def test_a_python_value_is_changed_as_near_to_its_origin_as_possible(text, changes, expected):
     assert copy("c.py", text, changes) == expected
 
 

@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 from lrviz import limits
 from lrviz.config.files import read_source
-from lrviz.config.python.dialects import Role, dialect_of, is_read_base
-from lrviz.config.python.merging import Layer, Parent, layer_of
+from lrviz.config.python.dialects import Role, detect_dialect, is_read_base
+from lrviz.config.python.merging import Layer, Parent, evaluate_layer
 from lrviz.config.python.program import Program, program_of
 from lrviz.config.python.refusals import (
-    compiler_faults,
-    custom_imports_faults,
-    quirk_of_base,
-    reserved_keys,
+    check_custom_imports,
+    find_base_quirk,
+    find_compiler_faults,
+    find_reserved_keys,
 )
 from lrviz.config.python.scope import Overrides
 from lrviz.config.python.statements import Interpreter
-from lrviz.config.python.values import too_much_work
+from lrviz.config.python.values import make_step_limit_error
 from lrviz.config.tree import Document, MissingBase, Node, Quirk, UnknownValue
-from lrviz.config.typos import too_deep
+from lrviz.config.typos import make_nesting_error
 from lrviz.errors import LrvizError, MalformedError
 from lrviz.source import Source, Span
 from lrviz.words import quote_value, shorten
@@ -36,120 +36,141 @@ class BaseName(NamedTuple):
     span: Span
     path: str = ""  # from the config's folder or, with `package`, from that package's
     package: str = ""
-    statement: ast.AST | None = None
-    quirk: Quirk | None = None
+    statement: ast.AST | None = None  # its import, under `read_base`
+    quirk: Quirk | None = None  # what a loader would refuse in the name
+
+
+class BaseNames(NamedTuple):
+    """The bases that one file names."""
+
+    bases: list[BaseName]
+    steps: int = 0  # of evaluation, to find them
 
 
 def read_python(source: Source, edits: Overrides = ()) -> Document:
+    """Read a Python config with all its bases, without running any of it.
+
+    `edits` replace the values of the config's own variables wherever it reads them.
+    """
     loader = _Loader()
     if not source.text.strip():
         raise LrvizError(f"{source.name} is empty: it holds no keys")
     try:
-        top = loader.load(source, Role.CONFIG, edits)
+        config = loader.load(source, Role.CONFIG, edits)
     except RecursionError:  # blocks and comprehensions, nested within their own limits
-        raise too_deep(Span(source, 0, 0)) from None
+        raise make_nesting_error(Span(source, 0, 0)) from None
     layers = loader.layers.values()
     quirks = [quirk for layer in layers for quirk in layer.quirks.items()]
     faults = [fault for layer in layers for fault in layer.faults]
-    # The evaluator says it better, where it has met the same error.
-    faults = faults or [fault for program in loader.programs for fault in compiler_faults(program)]
-    if not (top.is_lazy or top.missing):  # a lazy config's are never imported
-        faults += custom_imports_faults(top.keys)
+    if not faults:  # the evaluator says it better, where it has met the same error
+        faults = [fault for program in loader.programs for fault in find_compiler_faults(program)]
+    if not (config.is_lazy or config.missing):  # a lazy config's are never imported
+        faults += check_custom_imports(config.keys)
+    duplicates = [duplicate for layer in layers for duplicate in layer.duplicates]
     return Document(
-        source,
-        Node(top.keys, Span(source, 0, 0)),
-        [*quirks, *loader.quirks.items(), *reserved_keys(top.keys)],
-        [duplicate for layer in layers for duplicate in layer.duplicates][: limits.FAULTS],
-        loader.sources[1:],
-        faults[: limits.FAULTS],
-        top.missing[: limits.BASE_FILES],
-        top.settled,
-        {name for layer in layers for name in layer.names_read},
+        source=source,
+        root=Node(config.keys, Span(source, 0, 0)),
+        quirks=[*quirks, *loader.quirks.items(), *find_reserved_keys(config.keys)],
+        duplicates=duplicates[: limits.FAULTS],
+        bases=loader.sources[1:],
+        faults=faults[: limits.FAULTS],
+        missing=config.missing[: limits.BASE_FILES],
+        settled=config.settled,
+        names_read={name for layer in layers for name in layer.names_read},
     )
 
 
 class _Loader:
+    """Loads one config and its bases, each file once, and holds them to the limits together."""
+
     def __init__(self) -> None:
         self.sources: list[Source] = []
         self.programs: list[Program] = []  # one for each source
         self.layers: dict[str, Layer] = {}  # by real path, once all of a file's bases are read
         self.quirks: dict[Quirk, Span] = {}
-        self.requests = 0
+        self.base_count = 0
         self.steps = 0
 
     def load(self, source: Source, role: Role, edits: Overrides = ()) -> Layer:
+        """Load a file's bases, and evaluate the file over them. `edits` override its variables."""
         self.sources.append(source)
-        if sum(len(each.text) for each in self.sources) > limits.PYTHON_CHARACTERS:
+        if sum(len(loaded.text) for loaded in self.sources) > limits.PYTHON_CHARACTERS:
             raise LrvizError(
                 f"{self.sources[0].name} with its bases is longer than the limit of "
                 f"{limits.PYTHON_CHARACTERS:,} characters"
             )
         parsed = program_of(source)
         self.programs.append(parsed)
-        program, is_lazy, quirks = dialect_of(parsed, role)
+        program, is_lazy, quirks = detect_dialect(parsed, role)
         self.quirks = quirks | self.quirks
-        requests, steps = bases_named(program)
-        self._count(steps, source)
-        parents = tuple(self._parent(source, request) for request in requests)
-        layer = self.layers[source.real_path] = layer_of(program, parents, edits, is_lazy)
-        self._count(layer.steps, source)
+        bases, steps = find_base_names(program)
+        self._count_steps(steps, source)
+        parents = tuple(self._load_parent(source, base) for base in bases)
+        layer = evaluate_layer(program, parents, edits, is_lazy)
+        self.layers[source.real_path] = layer
+        self._count_steps(layer.steps, source)
         return layer
 
-    def _count(self, steps: int, source: Source) -> None:
+    def _count_steps(self, steps: int, source: Source) -> None:
+        """Add a file's steps of evaluation to the total, and raise LrvizError past the limit."""
         self.steps += steps
         if self.steps > limits.PYTHON_STEPS:
-            raise too_much_work(Span(source, 0, 0))
+            raise make_step_limit_error(Span(source, 0, 0))
 
-    def _parent(self, child: Source, request: BaseName) -> Parent:
-        self.requests += 1
-        if self.requests > limits.BASE_FILES:
+    def _load_parent(self, child: Source, base: BaseName) -> Parent:
+        """Find and load a base that the file `child` names. A missing one gives an empty layer."""
+        self.base_count += 1
+        if self.base_count > limits.BASE_FILES:
             message = f"the config has more than the limit of {limits.BASE_FILES} bases"
-            raise LrvizError(message, span=request.span)
-        if request.quirk:
-            self.quirks.setdefault(request.quirk, request.span)
-        if "::" in request.name:
-            self.quirks.setdefault(Quirk.PACKAGE_BASE, request.span)
-        path = next(filter(os.path.isfile, _candidates(child, request)), None)
+            raise LrvizError(message, span=base.span)
+        if base.quirk:
+            self.quirks.setdefault(base.quirk, base.span)
+        if "::" in base.name:
+            self.quirks.setdefault(Quirk.PACKAGE_BASE, base.span)
+        path = next(filter(os.path.isfile, _list_candidate_paths(child, base)), None)
         if path is None or not path.endswith(".py"):
-            name = request.name if request.package else request.path or request.name
-            layer = Layer(missing=[MissingBase(name, request.span, _why(request, path))])
+            name = base.name if base.package else base.path or base.name
+            layer = Layer(missing=[MissingBase(name, base.span, _explain_missing_base(base, path))])
         else:
-            layer = self._base(read_source(path), request)
-        return Parent(layer, request.span, request.statement)
+            layer = self._load_base(read_source(path), base)
+        return Parent(layer, base.span, base.statement)
 
-    def _base(self, source: Source, request: BaseName) -> Layer:
+    def _load_base(self, source: Source, base: BaseName) -> Layer:
+        """Load the file that was found for a base, at most once. Refuse a circle of bases."""
         if source.real_path in self.layers:
             return self.layers[source.real_path]
         if any(source.real_path == other.real_path for other in self.sources):
-            message = f"the base {quote_value(request.name)} is this file, or builds on it"
-            raise MalformedError(message, "a config cannot be its own base", request.span)
-        return self.load(source, Role.IMPORTED_BASE if request.statement else Role.LISTED_BASE)
+            message = f"the base {quote_value(base.name)} is this file, or builds on it"
+            raise MalformedError(message, "a config cannot be its own base", base.span)
+        return self.load(source, Role.IMPORTED_BASE if base.statement else Role.LISTED_BASE)
 
 
-def _why(request: BaseName, path: str | None) -> str:
+def _explain_missing_base(base: BaseName, path: str | None) -> str:
+    """Complete "the base NAME …" with why it is not read. `path` is its file, if one was found."""
     if path:
         return "is not a Python file, and lrviz reads no other base"
-    if request.package:
-        return f"is not in a checkout or an installed copy of {request.package} that lrviz can find"
-    return "cannot be found" if request.path else "is named by code that lrviz does not run"
+    if base.package:
+        return f"is not in a checkout or an installed copy of {base.package} that lrviz can find"
+    return "cannot be found" if base.path else "is named by code that lrviz does not run"
 
 
-def _candidates(child: Source, request: BaseName) -> Iterator[str]:
-    if request.package:
-        for folder in _package_homes(child):
-            package = os.path.join(folder, request.package)
-            if request.statement:
-                yield os.path.normpath(os.path.join(package, request.path))
+def _list_candidate_paths(child: Source, base: BaseName) -> Iterator[str]:
+    """Yield the paths at which a base of the file `child` may lie, the most likely first."""
+    if base.package:
+        for folder in _list_package_folders(child):
+            package = os.path.join(folder, base.package)
+            if base.statement:
+                yield os.path.normpath(os.path.join(package, base.path))
             elif os.path.isdir(package):  # installed, or a checkout with its configs beside it
                 for configs in (os.path.join(package, ".mim"), folder):
-                    yield os.path.normpath(os.path.join(configs, "configs", request.path))
-    elif request.path:
+                    yield os.path.normpath(os.path.join(configs, "configs", base.path))
+    elif base.path:
         for name in (child.name, child.real_path):
-            yield os.path.normpath(os.path.join(os.path.dirname(name), request.path))
+            yield os.path.normpath(os.path.join(os.path.dirname(name), base.path))
 
 
-def _package_homes(child: Source) -> Iterator[str]:
-    """The folders above the config, then the active environment's, then lrviz's own."""
+def _list_package_folders(child: Source) -> Iterator[str]:
+    """Yield where a package may lie: above the config, in the active environment, in lrviz's."""
     yield from map(str, Path(child.real_path or "config").absolute().parents)
     for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
         if prefix := os.environ.get(variable):
@@ -158,22 +179,23 @@ def _package_homes(child: Source) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
-def bases_named(program: Program) -> tuple[list[BaseName], int]:
-    """A file's bases, and the steps that it took to find them."""
+def find_base_names(program: Program) -> BaseNames:
+    """Find the bases that a file names in its first `_base_ = …` or `with read_base()`."""
     for index, code in enumerate(program.body):
         match code:
             case ast.Assign([ast.Name("_base_"), *_], value):
-                _check_only_list(program, program.body[index + 1 :])
+                _refuse_second_base_list(program, program.body[index + 1 :])
                 interpreter = Interpreter(program)
-                requests = list(_listed(interpreter, program.body[:index], value))
-                return requests, interpreter.heap.steps
+                bases = list(_evaluate_base_list(interpreter, program.body[:index], value))
+                return BaseNames(bases, interpreter.heap.steps)
             case ast.With(_, body) if is_read_base(code):
                 imports = (part for part in body if isinstance(part, ast.ImportFrom))
-                return [_module(program, part) for part in imports], 0
-    return [], 0
+                return BaseNames([_name_imported_base(program, part) for part in imports])
+    return BaseNames([])
 
 
-def _check_only_list(program: Program, below: list[ast.stmt]) -> None:
+def _refuse_second_base_list(program: Program, below: list[ast.stmt]) -> None:
+    """Raise LrvizError if a statement `below` the first `_base_ = …` sets or extends it."""
     for code in below:
         match code:
             case (
@@ -185,24 +207,39 @@ def _check_only_list(program: Program, below: list[ast.stmt]) -> None:
                 raise LrvizError(message, "keep one list of bases", program.span(name))
 
 
-def _listed(interpreter: Interpreter, above: list[ast.stmt], code: ast.expr) -> Iterator[BaseName]:
+def _evaluate_base_list(
+    interpreter: Interpreter, above: list[ast.stmt], code: ast.expr
+) -> Iterator[BaseName]:
+    """Yield the bases that the expression in `_base_ = code` names.
+
+    The statements `above` it are followed first, if the expression uses a variable.
+    """
     if any(isinstance(part, ast.Name) for part in ast.walk(code)):
         interpreter.run(above)
     node = interpreter.evaluate(code)
-    node.value = interpreter.heap.value(node)
-    for item in node.value if isinstance(node.value, list) else [node]:
+    node.value = interpreter.heap.current_value(node)
+    items = node.value if isinstance(node.value, list) else [node]
+    for item in items:
         if isinstance(item.value, UnknownValue):
             yield BaseName(shorten(item.span.text), item.span)
         elif not isinstance(item.value, str):
             raise MalformedError("_base_ must be a path or a list of paths", span=item.span)
         else:
             package, _, path = item.value.rpartition("::")
-            quirk = quirk_of_base(item.value, item.span.text)
-            yield BaseName(item.value, item.span, path, package, quirk=quirk)
+            quirk = find_base_quirk(item.value, item.span.text)
+            yield BaseName(item.value, item.span, path=path, package=package, quirk=quirk)
 
 
-def _module(program: Program, code: ast.ImportFrom) -> BaseName:
-    names = (code.module or "").split(".")
+def _name_imported_base(program: Program, code: ast.ImportFrom) -> BaseName:
+    """Turn an import under `read_base` into a base: `from ..a.b import *` names ../a/b.py."""
+    module = code.module or ""
+    names = module.split(".")
     package = "" if code.level else names.pop(0)
-    path = "/".join([*[".."] * (code.level - 1), *names]) + ".py"
-    return BaseName("." * code.level + (code.module or ""), program.span(code), path, package, code)
+    folders_up = [".."] * (code.level - 1)
+    return BaseName(
+        name="." * code.level + module,
+        span=program.span(code),
+        path="/".join([*folders_up, *names]) + ".py",
+        package=package,
+        statement=code,
+    )

@@ -11,9 +11,9 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from lrviz.config.python.typos import syntax_error
+from lrviz.config.python.typos import explain_syntax_error
 from lrviz.config.tree import Quirk
-from lrviz.config.typos import too_deep
+from lrviz.config.typos import make_nesting_error
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 
@@ -29,11 +29,14 @@ _UNDECODED = "[\udc80-\udcff]"
 
 
 def program_of(source: Source) -> Program:
-    return _program(source, tuple(_filling(match, source) for match in _placeholders(source)))
+    """Parse a config, with its `{{…}}` placeholders filled in as the trainer's loader does."""
+    fillings = tuple(_choose_filling(match, source) for match in _find_placeholders(source))
+    return _make_program(source, fillings)
 
 
 def unfilled(source: Source) -> Program:
-    return _program(source, tuple(match[0] for match in _placeholders(source)))
+    """Parse a Python file as it is written, leaving any `{{…}}` in place."""
+    return _make_program(source, _list_placeholder_texts(source))
 
 
 @lru_cache(maxsize=256)
@@ -43,23 +46,29 @@ def parse_script(source: Source) -> Program:
         return unfilled(source)
     except LrvizError as error:
         try:
-            return Python2Program(source, tuple(match[0] for match in _placeholders(source)))
+            return Python2Program(source, _list_placeholder_texts(source))
         except LrvizError:
             raise error from None
 
 
 @lru_cache(maxsize=256)
-def _placeholders(source: Source) -> list[re.Match[str]]:
+def _find_placeholders(source: Source) -> list[re.Match[str]]:
     return list(re.finditer(_PLACEHOLDER, source.text)) if "{{" in source.text else []
 
 
-def _filling(match: re.Match[str], source: Source) -> str:
+def _list_placeholder_texts(source: Source) -> tuple[str, ...]:
+    return tuple(match[0] for match in _find_placeholders(source))
+
+
+def _choose_filling(match: re.Match[str], source: Source) -> str:
+    """Return the code that replaces one placeholder: of a base's key, a file name or a variable."""
     if match["base"]:  # a string until the file has run, as it is to the trainer
         return f'"{{{{{match["base"]}}}}}"'
     if match["file"]:
         folder, name = os.path.split(os.path.abspath(source.name))
         stem, suffix = os.path.splitext(name)
         parts = {"fileDirname": folder, "fileBasename": name, "fileExtname": suffix}
+        # These characters would end or break the string that the placeholder stands in.
         return re.sub(r"""[\\'"{}\r\n]""", "/", parts.get(match["file"], stem))
     if re.search(r"[][()+*?^$]", match["default"]):
         return match[0]  # MMEngine takes the default for a pattern, which then does not match
@@ -73,86 +82,113 @@ class Program:
     """A syntax tree, and the way back from its nodes to the characters of the file."""
 
     def __init__(self, source: Source, fillings: tuple[str, ...]):
+        """Parse the source, with one text of `fillings` in the place of each `{{…}}`."""
         self.source = source
         self.quirks: dict[Quirk, Span] = {}
-        self._ends: list[int] = []  # of each filling in the code, and its placeholder in the file
-        self._placeholders: list[Span] = []
-        code = self._readable(self._filled(fillings))
+        self._filling_ends: list[int] = []  # offsets in the parsed code
+        self._placeholders: list[Span] = []  # what each filling replaces in the file
+        code = self._make_parsable(self._fill_placeholders(fillings))
         self._code = source if code == source.text else Source(source.name, code)
         self._is_verbatim = not fillings and self._code.text.isascii()
         self._byte_offsets: dict[int, list[int]] = {}
-        self.body = self._parsed().body
+        self.body = self._parse().body
 
     def span(self, node: Any) -> Span:
+        """Return the place in the file of a syntax node."""
         if self._is_verbatim:
             starts = self._code.line_starts
             start = starts[node.lineno - 1] + node.col_offset
             end = starts[node.end_lineno - 1] + node.end_col_offset
             return tuple.__new__(Span, (self.source, start, end))  # twice as quick as Span(...)
-        start = self._offset(node.lineno, node.col_offset)
-        return Span(self.source, start, self._offset(node.end_lineno, node.end_col_offset))
+        start = self._locate(node.lineno, node.col_offset)
+        return Span(self.source, start, self._locate(node.end_lineno, node.end_col_offset))
 
-    def _offset(self, number: int, column: int) -> int:
-        """`ast` counts a line's UTF-8 bytes, and a span counts characters."""
-        line = self._code.line(number)
-        if number not in self._byte_offsets:
-            self._byte_offsets[number] = list(accumulate(len(c.encode()) for c in line.text))
-        return self._in_file(line.start + bisect_right(self._byte_offsets[number], column))
+    def _locate(self, line_number: int, byte_column: int) -> int:
+        """Convert a line and a column in UTF-8 bytes, as in `ast`, to an offset in the file."""
+        line = self._code.line(line_number)
+        if line_number not in self._byte_offsets:
+            sizes = (len(character.encode()) for character in line.text)
+            self._byte_offsets[line_number] = list(accumulate(sizes))
+        column = bisect_right(self._byte_offsets[line_number], byte_column)
+        return self._to_file_offset(line.start + column)
 
-    def _in_file(self, offset: int) -> int:
-        before = bisect_right(self._ends, offset)
-        if before:
-            offset += self._placeholders[before - 1].end - self._ends[before - 1]
+    def _to_file_offset(self, offset: int) -> int:
+        """Convert an offset in the code, whose placeholders are filled in, to one in the file."""
+        fillings_before = bisect_right(self._filling_ends, offset)
+        if fillings_before:
+            last = fillings_before - 1
+            offset += self._placeholders[last].end - self._filling_ends[last]
         return min(offset, len(self.source.text))
 
-    def _filled(self, fillings: tuple[str, ...]) -> str:
-        text, pieces, done, length = self.source.text, [], 0, 0
-        for match, filling in zip(_placeholders(self.source), fillings, strict=True):
-            pieces.append(text[done : match.start()] + filling)
-            done, length = match.end(), length + len(pieces[-1])
-            self._ends.append(length)
+    def _fill_placeholders(self, fillings: tuple[str, ...]) -> str:
+        """Return the file's text with each placeholder replaced, and record where each stood."""
+        text = self.source.text
+        pieces = []
+        copied_up_to = 0
+        code_length = 0
+        for match, filling in zip(_find_placeholders(self.source), fillings, strict=True):
+            piece = text[copied_up_to : match.start()] + filling
+            pieces.append(piece)
+            copied_up_to = match.end()
+            code_length += len(piece)
+            self._filling_ends.append(code_length)
             self._placeholders.append(Span(self.source, *match.span()))
-        return "".join(pieces) + text[done:]
+        return "".join(pieces) + text[copied_up_to:]
 
-    def _readable(self, code: str) -> str:
+    def _make_parsable(self, code: str) -> str:
+        """Replace undecoded bytes and lone carriage returns, and note quirks of the encoding."""
         source = self.source
         if source.encoding != "utf-8":
             quirk = Quirk.BOM if source.encoding == "utf-8-sig" else Quirk.UTF16
             self.quirks[quirk] = Span(source, 0, 0)
-        if not source.text.isascii() and (odd := re.search(_UNDECODED, source.text)):
-            self.quirks[Quirk.NOT_UTF8] = Span(source, *odd.span())
-        code = code if code.isascii() else re.sub(_UNDECODED, "\ufffd", code)
+        if not source.text.isascii():
+            undecoded = re.search(_UNDECODED, source.text)
+            if undecoded:
+                self.quirks[Quirk.NOT_UTF8] = Span(source, *undecoded.span())
+        if not code.isascii():
+            code = re.sub(_UNDECODED, "\ufffd", code)
         return re.sub("\r(?!\n)", "\n", code)
 
-    def _parsed(self) -> ast.Module:
+    def _parse(self) -> ast.Module:
+        """Parse the code. If it is not valid, raise a LrvizError that points into the file."""
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # such as for the backslashes of a Windows path
                 return ast.parse(self._code.text)
         except SyntaxError as error:
             if "too many" in error.msg or "too complex" in error.msg:
-                raise too_deep(Span(self.source, 0, 0)) from None
-            line = self._code.line(min(max(error.lineno or 1, 1), len(self._code.line_starts)))
-            at = self._in_file(min(line.start + max((error.offset or 1) - 1, 0), line.end))
-            raise syntax_error(error.msg, Span(self.source, at, at + 1)) from None
+                raise make_nesting_error(Span(self.source, 0, 0)) from None
+            raise explain_syntax_error(error.msg, self._locate_error(error)) from None
         except (RecursionError, MemoryError):
-            raise too_deep(Span(self.source, 0, 0)) from None
+            raise make_nesting_error(Span(self.source, 0, 0)) from None
+
+    def _locate_error(self, error: SyntaxError) -> Span:
+        """Return the character of the file that a syntax error points at, or the nearest one."""
+        line_number = min(max(error.lineno or 1, 1), len(self._code.line_starts))
+        line = self._code.line(line_number)
+        column = max((error.offset or 1) - 1, 0)
+        start = self._to_file_offset(min(line.start + column, line.end))
+        return Span(self.source, start, start + 1)
 
 
 class Python2Program(Program):
-    """Its lines are exact. Its columns are not, after a tab or a respelled word."""
+    """A Python 2 file, respelled for `ast`.
+
+    Its lines are exact. Its columns are not, after a tab or a respelled word.
+    """
 
     def span(self, node: Any) -> Span:
+        """Return the place in the file of a syntax node, keeping each column within its line."""
         first = self.source.line(min(node.lineno, len(self.source.line_starts)))
         last = self.source.line(min(node.end_lineno, len(self.source.line_starts)))
         start = first.start + min(node.col_offset, len(first.text.rstrip()))
         end = last.start + min(node.end_col_offset, len(last.text.rstrip()))
         return Span(self.source, start, end)
 
-    def _readable(self, code: str) -> str:
+    def _make_parsable(self, code: str) -> str:
         from lrviz.config.python.python2 import respell
 
-        return respell(super()._readable(code))
+        return respell(super()._make_parsable(code))
 
 
-_program = lru_cache(maxsize=256)(Program)
+_make_program = lru_cache(maxsize=256)(Program)

@@ -21,9 +21,12 @@ _CAUGHT_AS = {"except": " as ", "raise": ";"}  # for the comma after the excepti
 
 
 def respell(code: str) -> str:
-    """A print statement becomes a tuple of what it prints, so its calls are still there."""
-    depth = 0
-    keyword = ""
+    """Rewrite Python 2 code so that Python 3 parses it. The result is for reading, not running.
+
+    A print statement becomes a tuple of what it prints, so its calls are still there.
+    """
+    depth = 0  # of brackets
+    keyword = ""  # "except" or "raise", while inside such a clause
     is_in_backticks = False
 
     def replace(token: re.Match[str]) -> str:
@@ -46,13 +49,17 @@ def respell(code: str) -> str:
             keyword = text
         elif text in (":", "\n") and not depth:
             keyword = ""
-        depth += (text in ("(", "[", "{")) - (text in (")", "]", "}"))
+        elif text in ("(", "[", "{"):
+            depth += 1
+        elif text in (")", "]", "}"):
+            depth -= 1
         return "!=" if text == "<>" else text
 
     return _TOKEN.sub(replace, code)
 
 
 def _respell_number(text: str) -> str:
+    """Spell a Python 2 integer for Python 3: 10L loses its L, and 0755 becomes 0o755."""
     digits = text.rstrip("lL")
     is_octal = digits.isdecimal() and digits.startswith("0") and len(digits) > 1
     return f"0o{digits[1:]}" if is_octal else digits.ljust(len(text))
