@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.adapter import editing, proof
-from lrviz.adapter.launches import Launches, launches_of, simulate
-from lrviz.adapter.scaling import SCALES, Change, Scaling, scaling
+from lrviz.adapter.launches import Launches, read_launches, simulate
+from lrviz.adapter.scaling import SCALES, Change, Scaling, choose_scaling
 from lrviz.adapter.sizes import Size
 from lrviz.auditor import RuleSelection
 from lrviz.config import Document, Node
@@ -34,6 +34,8 @@ class Alternative(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Adaptation:
+    """The result of `adapt`: the new config, what changed in it, and both curves."""
+
     config: Document  # the new one
     changes: Sequence[Change]
     alternatives: Sequence[Alternative]
@@ -47,7 +49,8 @@ class Adaptation:
     borrowed_samples: int | None = None  # the user's count, if it was taken for the recipe's too
 
     def __repr__(self) -> str:
-        return f"<Adaptation: {', '.join(f'{c.key}={c.new}' for c in self.changes)}>"
+        changes = ", ".join(f"{change.key}={change.new}" for change in self.changes)
+        return f"<Adaptation: {changes}>"
 
     @property
     def errors(self) -> list[Finding]:
@@ -55,6 +58,7 @@ class Adaptation:
 
     @property
     def text(self) -> str:
+        """The text of the new config."""
         return self.config.source.text
 
 
@@ -65,62 +69,80 @@ def adapt(
     scale: str | None = None,
     path: str | None = None,
 ) -> Adaptation:
-    """`options` describe the new launch, and `path` is where the new config will lie."""
+    """Adapt a config to the launch that `options` describe. No file is written.
+
+    `before` describes the launch that the config was made for. `scale` names the rule by which
+    the rate follows the batch, and `path` is where the new config will lie. Raises LrvizError if
+    the result would be worse than the recipe.
+    """
+    _check_arguments(options, scale)
+    launches = read_launches(document, options, before)
+    old = launches.stretch.old
+    new = launches.stretch.new
+    if scale:
+        _check_scale_applies(launches.recipe, old, new)
+    scaling = choose_scaling(launches.recipe, old, new, scale)
+    planned = editing.plan_changes(launches, scaling)
+    config = editing.write_copy(launches, {change.key: change.new for change in planned})
+    adapted = _simulate_beside_recipe(launches, config, document.source.name)
+    proof.check_adapted(launches, adapted)
+
+    real_options = launches.remaining_options
+    if launches.samples.is_stand_in:
+        real_options = replace(real_options, samples=None)
+    in_place = plan_of(config, real_options)
+    if path:
+        final = editing.move_config(adapted.plan, real_options, path)
+        findings = RuleSelection().of([*findings_of(final), *_find_hidden_errors(in_place, final)])
+    else:
+        final = in_place
+        # Until it is written, the new text stands under the recipe's name, and its batch.
+        findings = RuleSelection(ignore=[proof.BATCH_MISFIT_RULE]).of(findings_of(final))
+    changes = [*planned, *editing.find_side_effects(launches, config, planned)]
+    return Adaptation(
+        config=final.document,
+        changes=[*changes, *_find_path_changes(config, final.document)],
+        alternatives=list(_find_alternatives(launches.recipe, old, new, scaling)),
+        overrides=_spell_overrides(launches, adapted.plan.root, changes),
+        findings=findings,
+        curves=_list_curves(launches, adapted),
+        made_for=old,
+        size=new,
+        rates=scaling,
+        iteration_keys=list(launches.iteration_lengths),
+        borrowed_samples=real_options.samples if launches.samples.is_borrowed else None,
+    )
+
+
+def _check_arguments(options: Options, scale: str | None) -> None:
+    """Raise LrvizError for an unknown --scale, or an option that `adapt` cannot take."""
     if scale not in (None, *SCALES):
         raise LrvizError(f"there is no scale '{scale}'", f"use {join_words(SCALES, 'or')}")
     if options.resume_epoch is not None:
         message = "adapt writes the config of a new run, so --resume-epoch does not apply"
         raise LrvizError(message, "see what a resume does with lrviz plot")
-    launches = launches_of(document, options, before)
-    recipe, old, new = launches.recipe, launches.stretch.old, launches.stretch.new
-    if scale and (old.batch, old.accumulation) == (new.batch, new.accumulation):
+
+
+def _check_scale_applies(recipe: Recipe, old: Size, new: Size) -> None:
+    """Raise LrvizError if --scale would do nothing."""
+    if old.batch == new.batch and old.accumulation == new.accumulation:
         message = "the total batch stays as it is, so --scale has nothing to scale"
         raise LrvizError(message, "leave it out, or pass your --gpus or --batch-size")
-    if scale and not recipe.rates:
-        raise LrvizError(f"--scale has no rate to scale: {recipe.sums_gradients}", "leave it out")
-    rates = scaling(recipe, old, new, scale)
-    planned = editing.planned_changes(launches, rates)
-    config = editing.written_copy(launches, {change.key: change.new for change in planned})
-    # Proven beside the recipe, where its checkout is in sight, but not under a name such as 8xb2.
-    folder, name = os.path.split(document.source.name)
-    beside = os.path.join(folder, f"adapted{os.path.splitext(name)[1]}")
-    plan = plan_of(relocated(config, beside), launches.remaining)
-    adapted = simulate(plan, is_guessed=launches.is_guessed)
-    proof.check(launches, adapted)
-    launch = launches.remaining
-    if launches.is_guessed:
-        launch = replace(launch, samples=None)
-    in_place = plan_of(config, launch)
-    if path:
-        moved = editing.moved_to(adapted.plan, launch, path)
-        findings = RuleSelection().of([*findings_of(moved), *_find_hidden_errors(in_place, moved)])
-    else:
-        moved = in_place
-        # Until it is written, the new text stands under the recipe's name, and its batch.
-        findings = RuleSelection(ignore=[proof.MISFIT]).of(findings_of(moved))
-    changes = [*planned, *editing.side_effects(launches, config, planned)]
-    paths = (
-        Change(key, node.value, "as it is from the new place", was)
-        for key, was, node in editing.differences(config.root, moved.document.root)
-    )
-    curves = []
-    if launches.has_recipe_curve:
-        curves.append(replace(launches.first, name="recipe"))
-    if not launches.is_guessed:
-        curves.append(replace(adapted, name="adapted"))
-    return Adaptation(
-        config=moved.document,
-        changes=[*changes, *paths],
-        alternatives=list(_alternatives(recipe, old, new, rates)),
-        overrides=_overrides(launches, adapted.plan.root, changes),
-        findings=findings,
-        curves=curves,
-        made_for=old,
-        size=new,
-        rates=rates,
-        iteration_keys=list(launches.iteration_lengths),
-        borrowed_samples=launch.samples if launches.borrows_samples else None,
-    )
+    if not recipe.rates.keys:
+        message = f"--scale has no rate to scale: {recipe.rates.reason_not_to_scale}"
+        raise LrvizError(message, "leave it out")
+
+
+def _simulate_beside_recipe(launches: Launches, config: Document, recipe_path: str) -> Simulation:
+    """Simulate the new config as though it lay in the recipe's folder, under a neutral name.
+
+    The checkout is in sight from there, and no name such as 8xb2 tells of the old batch.
+    """
+    folder, name = os.path.split(recipe_path)
+    _, suffix = os.path.splitext(name)
+    beside_recipe = relocated(config, os.path.join(folder, f"adapted{suffix}"))
+    plan = plan_of(beside_recipe, launches.remaining_options)
+    return simulate(plan, has_stand_in_count=launches.samples.is_stand_in)
 
 
 def _find_hidden_errors(in_place: Plan[Any], moved: Plan[Any]) -> Iterator[Finding]:
@@ -128,38 +150,69 @@ def _find_hidden_errors(in_place: Plan[Any], moved: Plan[Any]) -> Iterator[Findi
 
     A wrong path stays wrong, though lrviz may not see the checkout from the new folder.
     """
-    seen = {found.rule for found in findings_of(moved) if found.severity == "error"}
-    for found in findings_of(in_place):
-        if found.severity != "error" or found.rule in (*seen, proof.MISFIT):
+    skipped_rules = {finding.rule for finding in findings_of(moved) if finding.severity == "error"}
+    skipped_rules.add(proof.BATCH_MISFIT_RULE)
+    for finding in findings_of(in_place):
+        if finding.severity != "error" or finding.rule in skipped_rules:
             continue
-        old = in_place.document.root.get(found.key)
-        node = moved.document.root.find(found.key)
+        value_in_place = in_place.document.root.get(finding.key)
+        node = moved.document.root.find(finding.key)
         if node is None:
-            yield found
-        elif node.plain() == old:  # else the path was rewritten for the new folder
-            yield replace(found, span=node.place)
+            yield finding
+        elif node.plain() == value_in_place:  # else the path was rewritten for the new folder
+            yield replace(finding, span=node.place)
 
 
-def _alternatives(recipe: Recipe, old: Size, new: Size, rates: Scaling) -> Iterator[Alternative]:
-    if old.per_update == new.per_update or recipe.is_fixed or rates.is_made_up_for:
+def _find_path_changes(in_place: Document, moved: Document) -> Iterator[Change]:
+    """Yield the relative paths that were rewritten when a config moved to another folder."""
+    for key, old_value, node in editing.find_changed_values(in_place.root, moved.root):
+        yield Change(key=key, new=node.value, reason="as it is from the new place", old=old_value)
+
+
+def _list_curves(launches: Launches, adapted: Simulation) -> list[Simulation]:
+    """List the recipe's run and the adapted one, unless they rest on a made-up sample count."""
+    curves = []
+    if launches.samples.has_recipe_curve:
+        curves.append(replace(launches.original, name="recipe"))
+    if not launches.samples.is_stand_in:
+        curves.append(replace(adapted, name="adapted"))
+    return curves
+
+
+def _find_alternatives(
+    recipe: Recipe, old: Size, new: Size, scaling: Scaling
+) -> Iterator[Alternative]:
+    """Yield the ways to keep the old batch on the new GPUs: more per GPU, or accumulation."""
+    if old.per_update == new.per_update or recipe.batch.is_fixed or scaling.trainer_keeps_batch:
         return
-    batch, rest = divmod(old.per_update, new.accumulation)
-    if not rest and batch % new.gpus == 0:
-        yield Alternative(batch, {})
-    steps, rest = divmod(old.per_update, new.batch)
-    if recipe.accumulation_key and not rest:
-        yield Alternative(None, {**recipe.accumulation_needs, recipe.accumulation_key: steps})
+    batch, remainder = divmod(old.per_update, new.accumulation)
+    if not remainder and batch % new.gpus == 0:
+        yield Alternative(batch_size=batch, set={})
+    batches_per_update, remainder = divmod(old.per_update, new.batch)
+    if recipe.accumulation.key and not remainder:
+        edits = {**recipe.accumulation.required_edits, recipe.accumulation.key: batches_per_update}
+        yield Alternative(batch_size=None, set=edits)
 
 
-def _overrides(launches: Launches, root: Node, changes: Sequence[Change]) -> Sequence[str]:
-    """A variable cannot be overridden, nor can one number of a list."""
-    plan, remaining = launches.second, launches.remaining
-    variables = {*plan.document.names_read} - {*plan.used, *launches.recipe.epoch_keys}
-    whole = (re.sub(r"(\.\d+)+$", "", change.key) for change in changes)
-    keys = {key: root.get(key) for key in whole if key not in variables}
-    sizes = {"batch_size": remaining.batch_size, "epochs": remaining.epochs}
-    options = {name: size for name, size in sizes.items() if size}
+def _spell_overrides(
+    launches: Launches, new_root: Node, changes: Sequence[Change]
+) -> Sequence[str]:
+    """Spell the changes as arguments of the trainer's own command. Return () if it takes none.
+
+    `new_root` is the adapted config.
+    """
+    plan = launches.unadapted
     if not has_job(plan.trainer.name, "command"):
         return ()
-    bare = Command.of([launches.recipe.program], {}, Path())
-    return starter_of(plan.trainer.name).retype(bare, plan, Proposal(keys, options)) or ()
+    # A variable cannot be overridden.
+    variables = {*plan.document.names_read} - {*plan.used, *launches.recipe.length.epoch_keys}
+    keys = {}
+    for change in changes:
+        key = re.sub(r"(\.\d+)+$", "", change.key)  # a list is overridden as a whole
+        if key not in variables:
+            keys[key] = new_root.get(key)
+    remaining = launches.remaining_options
+    sizes = {"batch_size": remaining.batch_size, "epochs": remaining.epochs}
+    options = {name: size for name, size in sizes.items() if size}
+    bare_command = Command.of([launches.recipe.editing.program], {}, Path())
+    return starter_of(plan.trainer.name).retype(bare_command, plan, Proposal(keys, options)) or ()

@@ -7,46 +7,74 @@ from typing import NamedTuple
 from lrviz.adapter.sizes import Size
 from lrviz.trainers.common.adapt import Timing
 
+_SHORTEST_WARMUP = 2  # iterations: one at the starting rate, and one at the full rate
+
 
 class Stretch(NamedTuple):
+    """Maps epochs and iterations of the recipe's run (old) to those of the adapted run (new)."""
+
     old: Size
     new: Size
     old_iterations: int
     new_iterations: int
-    warmup: float  # the iterations of the old run's
+    warmup_iterations: float  # of the old run
 
-    def moved(self, values: list[float], timing: Timing) -> list[float]:
-        """By way of the points where they end, so that rounding leaves no gap between lengths."""
-        start = self.point(timing.since, timing)
-        ends = accumulate(values) if timing.in_a_row else values
-        points = [self.point(timing.since + end, timing) - start for end in ends]
-        if timing.in_a_row:
-            points = [b - a for a, b in pairwise([0, *points])]
-        return [round(point, 6) if point % 1 else int(point) for point in points]
+    def move_values(self, values: list[float], timing: Timing) -> list[float]:
+        """Map the numbers that a key holds to the new run. `timing` says how the key counts.
 
-    def reason(self, values: list[float], timing: Timing) -> str:
+        A length is mapped by way of the point where it ends, so that rounding leaves no gaps.
+        """
+
+        def move(point: float) -> float:
+            if timing.by_epoch:
+                return self.move_epoch(point, allows_fractions=timing.allows_fractions)
+            return self.move_iteration(point)
+
+        new_origin = move(timing.origin)
+        ends = accumulate(values) if timing.is_consecutive else values
+        moved = [move(timing.origin + end) - new_origin for end in ends]
+        if timing.is_consecutive:
+            moved = [end - start for start, end in pairwise([0, *moved])]
+        return [round(value, 6) if value % 1 else int(value) for value in moved]
+
+    def explain_move(self, values: list[float], timing: Timing) -> str:
+        """Tell the user what a key's numbers keep in the new run: their samples or their share."""
         same_samples = [round(value * self.old.batch / self.new.batch) for value in values]
-        if not timing.by_epoch and self.moved(values, timing) == same_samples:
+        if not timing.by_epoch and self.move_values(values, timing) == same_samples:
             return f"the same samples: × {self.old.batch}/{self.new.batch}"
         return "the same share of the run"
 
-    def point(self, at: float, timing: Timing) -> float:
-        if not timing.by_epoch:
-            return math.floor(self._iteration(at) + 0.5)
-        old, new = self.old.epochs, self.new.epochs
-        if not (old and new) or old == new or at <= 0:
-            return at
-        share = at * new / old
-        last = new - 1 if at < old else math.inf  # what came before the end still does
-        whole = math.floor(share + 0.5)
-        if at % 1 or (timing.fractional and not 1 <= whole <= last):
-            return float(f"{share:.4g}")
-        return max(1, min(whole, last))
+    def move_epoch(self, epoch: float, *, allows_fractions: bool = False) -> float:
+        """Map an epoch of the old run to the one at the same share of the new run.
 
-    def _iteration(self, at: float) -> float:
-        share = at * self.new_iterations / self.old_iterations
-        if at > self.warmup:
-            return share
-        same_samples = round(at * self.old.batch / self.new.batch)
-        # Less than one iteration comes only of rounding an epoch.
-        return max(min(at, 2), same_samples if same_samples < share + 1 else math.floor(share))
+        A whole epoch stays whole. With `allows_fractions`, it may become a fraction where
+        rounding would push it to the start or the end of the run.
+        """
+        old_epochs = self.old.epochs
+        new_epochs = self.new.epochs
+        if not (old_epochs and new_epochs) or old_epochs == new_epochs or epoch <= 0:
+            return epoch
+        exact = epoch * new_epochs / old_epochs
+        # What came before the end of the run still does.
+        latest = new_epochs - 1 if epoch < old_epochs else math.inf
+        rounded = _round_half_up(exact)
+        if epoch % 1 or (allows_fractions and not 1 <= rounded <= latest):
+            return float(f"{exact:.4g}")
+        return max(1, min(rounded, latest))
+
+    def move_iteration(self, iteration: float) -> int:
+        """Map an iteration of the old run to the one at the same share of the new run.
+
+        A point of the warm-up keeps its number of samples instead, if that comes no later.
+        """
+        same_share = iteration * self.new_iterations / self.old_iterations
+        if iteration > self.warmup_iterations:
+            return _round_half_up(same_share)
+        same_samples = round(iteration * self.old.batch / self.new.batch)
+        # A difference of less than one iteration comes only of rounding an epoch.
+        moved = same_samples if same_samples < same_share + 1 else math.floor(same_share)
+        return _round_half_up(max(min(iteration, _SHORTEST_WARMUP), moved))
+
+
+def _round_half_up(number: float) -> int:
+    return math.floor(number + 0.5)

@@ -3,19 +3,21 @@
 from typing import Any
 
 from lrviz.trainers.common import Plan
-from lrviz.trainers.common.adapt import Recipe, whole_number
+from lrviz.trainers.common.adapt import BatchKeys, LengthKeys, RateKeys, Recipe, as_count
 from lrviz.trainers.openmmlab.config.made_for import made_for
 from lrviz.trainers.openmmlab.config.script_edits import refuse_edited
 from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, LR
 
 
-def recipe_of(plan: Plan[Any]) -> Recipe:
+def read_recipe(plan: Plan[Any]) -> Recipe:
+    """Group the keys of a Det3D config by their role. Refuse one that the script edits."""
     refuse_edited(plan)
     return Recipe(
-        BATCH,
-        whole_number(plan.root.get(BATCH)),
-        [EPOCHS],
-        [LR],
-        is_adaptive=True,
-        made_for=made_for(plan.tree, BATCH, LR),
+        batch=BatchKeys(
+            key=BATCH,
+            size=as_count(plan.root.get(BATCH)),
+            made_for=made_for(plan.tree, BATCH, LR),
+        ),
+        rates=RateKeys(keys=[LR], is_adaptive=True),
+        length=LengthKeys(epoch_keys=[EPOCHS]),
     )

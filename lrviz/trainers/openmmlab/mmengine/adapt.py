@@ -1,82 +1,138 @@
 """MMEngine's keys by their role in `adapt`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrviz.config import Node
 from lrviz.trainers.common import Plan
-from lrviz.trainers.common.adapt import Recipe, Timing, whole_number
+from lrviz.trainers.common.adapt import (
+    AccumulationKeys,
+    BatchKeys,
+    EditingRules,
+    LengthKeys,
+    RateKeys,
+    Recipe,
+    RepeatedDecay,
+    Timing,
+    as_count,
+)
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.openmmlab.adapt import (
-    intervals,
+    add_intended_hardware,
+    find_interval_timings,
+    find_side_timings,
     is_adaptive,
-    items_of,
-    side_timings,
-    with_made_for,
+    list_item_keys,
 )
 from lrviz.trainers.openmmlab.mmengine.config.mmyolo import key_of
 from lrviz.trainers.openmmlab.mmengine.config.settings import YoloHook, settings_of
 
-_BATCH, _OPTIMIZER = "train_dataloader.batch_size", "optim_wrapper.optimizer"
-_ITERATIONS, _CHECKPOINTS = "train_cfg.max_iters", "default_hooks.checkpoint.interval"
+_BATCH_KEY = "train_dataloader.batch_size"
+_OPTIMIZER_KEY = "optim_wrapper.optimizer"
+_ITERATIONS_KEY = "train_cfg.max_iters"
+_INTERVAL_KEYS = ("train_cfg.val_interval", "default_hooks.checkpoint.interval")
 
 
-def recipe_of(plan: Plan[Any]) -> Recipe:
+def read_recipe(plan: Plan[Any]) -> Recipe:
+    """Group the keys of an MMEngine config by their role."""
     root = plan.root
-    by_epoch = root.get(_ITERATIONS) is None
-    epochs = ["train_cfg.max_epochs"] if by_epoch else []
-    timings = [] if by_epoch else [Timing(_ITERATIONS, by_epoch=False)]
-    timings += side_timings(root, "train_cfg", by_epoch=by_epoch)
-    timings += intervals(root, epochs, "train_cfg.val_interval", _CHECKPOINTS)
-    if root.get("train_cfg.val_begin") != 1:
-        timings.append(Timing("train_cfg.val_begin", by_epoch))
-    timings += _hook_timings(settings_of(plan).hook)
-    rates, decays = [f"{_OPTIMIZER}.lr"], []
-    schedulers = {key: root.find(key) or root for key in items_of(root, "param_scheduler")}
-    # One may end within an epoch only if the next can begin there.
-    fractional = not any(map(_steps_by_epoch, schedulers.values()))
-    for key, entry in schedulers.items():
-        kind, counts_epochs = str(entry.get("type")), bool(entry.get("by_epoch", True))
-        timings += _timings(key, entry, counts_epochs, fractional)
-        if kind.endswith("LR") or entry.get("param_name") == "lr":
-            rates += (f"{key}.eta_max", f"{key}.eta_min")
-        until = None if counts_epochs else as_number(entry.get("end"))
-        if kind.startswith("Exponential"):
-            decays.append(Timing(f"{key}.gamma", _steps_by_epoch(entry), until=until))
-        elif every := as_number(entry.get("step_size")):
-            decays.append(Timing(f"{key}.gamma", counts_epochs, until=until, every=every))
-    resumes = root.get("resume") and root.get("load_from")  # else, only its own earlier run
+    schedulers = {key: root.find(key) or root for key in list_item_keys(root, "param_scheduler")}
+    fresh_start: dict[str, Any] = {}
+    # Without load_from, `resume` finds only an earlier run of the new config itself.
+    if root.get("resume") and root.get("load_from"):
+        fresh_start = {"resume": False, "load_from": None}
     recipe = Recipe(
-        _BATCH,
-        whole_number(root.get(_BATCH, 1)),
-        epochs,
-        rates,
-        is_adaptive(root, _OPTIMIZER),
-        timings,
-        iterations_key="" if by_epoch else _ITERATIONS,
-        decays=decays,
-        accumulation_key="optim_wrapper.accumulative_counts",
-        afresh={"resume": False, "load_from": None} if resumes else {},
+        batch=BatchKeys(key=_BATCH_KEY, size=as_count(root.get(_BATCH_KEY, 1))),
+        rates=_read_rates(root, schedulers),
+        length=_read_length(plan, schedulers),
+        accumulation=AccumulationKeys(key="optim_wrapper.accumulative_counts"),
+        editing=EditingRules(fresh_start=fresh_start),
     )
-    return with_made_for(recipe, plan)
+    return add_intended_hardware(recipe, plan)
 
 
-def _hook_timings(hook: YoloHook | None) -> Iterator[Timing]:
-    if hook:
-        yield Timing(key_of(hook, "epochs"))
-        yield Timing(key_of(hook, "warmup_epochs"), fractional=True)
-        yield Timing(key_of(hook, "shortest_warmup"), by_epoch=False)
+def _read_rates(root: Node, schedulers: Mapping[str, Node]) -> RateKeys:
+    """Find the keys that may hold a rate. `schedulers` has the config's, by their dotted keys."""
+    keys = [f"{_OPTIMIZER_KEY}.lr"]
+    for key, scheduler in schedulers.items():
+        if str(scheduler.get("type")).endswith("LR") or scheduler.get("param_name") == "lr":
+            keys += (f"{key}.eta_max", f"{key}.eta_min")
+    return RateKeys(keys=keys, is_adaptive=is_adaptive(root, _OPTIMIZER_KEY))
 
 
-def _steps_by_epoch(entry: Node) -> bool:
-    return bool(entry.get("by_epoch", True)) and not entry.get("convert_to_iter_based")
+def _read_length(plan: Plan[Any], schedulers: Mapping[str, Node]) -> LengthKeys:
+    """Find the keys that hold the run's length, and those that must change with it.
+
+    `schedulers` has the items of `param_scheduler`, by their dotted keys.
+    """
+    root = plan.root
+    by_epoch = root.get(_ITERATIONS_KEY) is None
+    epoch_keys = ["train_cfg.max_epochs"] if by_epoch else []
+    timings = [] if by_epoch else [Timing(_ITERATIONS_KEY, by_epoch=False)]
+    timings += find_side_timings(root, "train_cfg", by_epoch=by_epoch)
+    timings += find_interval_timings(root, epoch_keys, _INTERVAL_KEYS)
+    if root.get("train_cfg.val_begin") != 1:
+        timings.append(Timing("train_cfg.val_begin", by_epoch=by_epoch))
+    if hook := settings_of(plan).hook:
+        timings += _find_hook_timings(hook)
+    # A scheduler may end within an epoch only if the next can begin there.
+    allows_fractions = not any(map(_steps_by_epoch, schedulers.values()))
+    decays = []
+    for key, scheduler in schedulers.items():
+        timings += _find_scheduler_timings(key, scheduler, allows_fractions=allows_fractions)
+        if decay := _find_repeated_decay(key, scheduler):
+            decays.append(decay)
+    return LengthKeys(
+        epoch_keys=epoch_keys,
+        iterations_key="" if by_epoch else _ITERATIONS_KEY,
+        timings=timings,
+        decays=decays,
+    )
 
 
-def _timings(key: str, entry: Node, by_epoch: bool, fractional: bool) -> Iterator[Timing]:
-    begin = as_number(entry.get("begin")) or 0
+def _find_hook_timings(hook: YoloHook) -> Iterator[Timing]:
+    """Yield the keys of an MMYOLO scheduler hook that hold lengths."""
+    yield Timing(key_of(hook, "epochs"))
+    yield Timing(key_of(hook, "warmup_epochs"), allows_fractions=True)
+    yield Timing(key_of(hook, "shortest_warmup"), by_epoch=False)
+
+
+def _is_written_in_epochs(scheduler: Node) -> bool:
+    return bool(scheduler.get("by_epoch", True))
+
+
+def _steps_by_epoch(scheduler: Node) -> bool:
+    """Tell whether a scheduler changes the rate once an epoch, and not in every iteration."""
+    return _is_written_in_epochs(scheduler) and not scheduler.get("convert_to_iter_based")
+
+
+def _find_scheduler_timings(
+    key: str, scheduler: Node, *, allows_fractions: bool
+) -> Iterator[Timing]:
+    """Yield the keys that may hold points or lengths, for the scheduler at the dotted `key`.
+
+    With `allows_fractions`, the scheduler may begin and end within an epoch.
+    """
+    by_epoch = _is_written_in_epochs(scheduler)
+    begin = as_number(scheduler.get("begin")) or 0
     for name in ("begin", "end"):
-        yield Timing(f"{key}.{name}", by_epoch, fractional=fractional)
-    yield Timing(f"{key}.T_max", by_epoch, begin, fractional)
+        yield Timing(f"{key}.{name}", by_epoch=by_epoch, allows_fractions=allows_fractions)
+    yield Timing(f"{key}.T_max", by_epoch=by_epoch, origin=begin, allows_fractions=allows_fractions)
     for name in ("milestones", "step_size", "total_steps"):
-        yield Timing(f"{key}.{name}", by_epoch, begin)
-    yield Timing(f"{key}.periods", by_epoch, begin, in_a_row=True)
+        yield Timing(f"{key}.{name}", by_epoch=by_epoch, origin=begin)
+    yield Timing(f"{key}.periods", by_epoch=by_epoch, origin=begin, is_consecutive=True)
+
+
+def _find_repeated_decay(key: str, scheduler: Node) -> RepeatedDecay | None:
+    """Describe `gamma` of the exponential or step scheduler at `key`. Return None for others."""
+    by_epoch = _is_written_in_epochs(scheduler)
+    decay = RepeatedDecay(
+        key=f"{key}.gamma",
+        by_epoch=by_epoch,
+        last_iteration=None if by_epoch else as_number(scheduler.get("end")),
+    )
+    if str(scheduler.get("type")).startswith("Exponential"):
+        return decay._replace(by_epoch=_steps_by_epoch(scheduler))
+    if step_size := as_number(scheduler.get("step_size")):
+        return decay._replace(interval=step_size)
+    return None
