@@ -9,12 +9,13 @@ from pathlib import Path
 
 from lrviz.config import Document
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding, one_per_key
+from lrviz.findings import Finding, one_per_key, rule_id
 from lrviz.trainers.common import Launch, Options
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.rules.diagnosis import finding_of, problems_of
+from lrviz.trainers.common.rules.resume import resume_changes_schedule, resume_replays_warmup
 from lrviz.verifier.config_changes import compare_config
 from lrviz.verifier.discovery import FoundRun, find_runs, is_log
 from lrviz.verifier.outcome import LaunchOutcome, UnverifiedRun, Verification
@@ -40,6 +41,11 @@ _RATE = re.compile(r"(?i)(?:\b|_)(?:lr|learning.rate)\W{1,4}(?:\d|nan\b)")
 _LOSS = re.compile(r"(?i)loss\W{1,4}(?:\d|nan\b)")
 _LONGEST_LINE = 2000
 
+# The rules about what one resume did. All others are about the config, which later launches share.
+_RESUME_RULES = frozenset(
+    {kinds.resume_restarted.id, rule_id(resume_changes_schedule), rule_id(resume_replays_warmup)}
+)
+
 
 def ignore_progress(*amounts: int) -> None:
     """Stand in for a progress bar."""
@@ -51,13 +57,16 @@ def verify(
     config: Document | None = None,
     advance: ProgressCallback = ignore_progress,
 ) -> Verification:
-    """Verify the one run at a path. Raises LrvizError if none of its rates can be compared."""
-    found, *others = _find(path, options)
+    """Verify the one run at a path. Raises LrvizError if none of its rates can be compared.
+
+    `config` is a file to compare with the run's own config. `advance` moves a progress bar.
+    """
+    run, *others = _find_runs(path, options)
     if others:
         message = f"{path} holds several runs"
         raise LrvizError(message, "name one of them, or pass a list of folders")
-    advance(0, _count_bytes([found]))
-    return _verify_found(found, options, config, advance)
+    advance(0, _count_bytes([run]))
+    return _verify_run(run, options, config, advance)
 
 
 def verify_each(
@@ -66,184 +75,224 @@ def verify_each(
     config: Document | None = None,
     advance: ProgressCallback = ignore_progress,
 ) -> list[Verification | UnverifiedRun]:
-    """Verify every run at or below the paths, in order of path. One failure stops no other."""
+    """Verify every run at or below the paths, in order of path. One failure stops no other.
+
+    `config` is a file to compare with each run's own config. `advance` moves a progress bar.
+    """
     results: list[Verification | UnverifiedRun] = []
-    runs: dict[str, FoundRun] = {}
+    runs: dict[str, FoundRun] = {}  # by absolute path, since two arguments may lead to one run
     for path in paths:
         try:
-            runs |= {os.path.abspath(found.path): found for found in _find(path, options)}
+            runs |= {os.path.abspath(run.path): run for run in _find_runs(path, options)}
         except LrvizError as error:
             results.append(UnverifiedRun(str(path), error))
     advance(0, _count_bytes(runs.values()))
-    for found in runs.values():
+    for run in runs.values():
         try:
-            results.append(_verify_found(found, options, config, advance))
+            results.append(_verify_run(run, options, config, advance))
         except LrvizError as error:
-            results.append(UnverifiedRun(str(found.path), error))
+            results.append(UnverifiedRun(str(run.path), error))
     return sorted(results, key=lambda result: Path(result.name))
 
 
 def is_run(file: Path, options: Options) -> bool:
     """Tell whether a file is a log, an event file or another record of a training run."""
-    with _reading(file):
+    with _report_read_errors(file):
         return is_log(file, options.trainer)
 
 
 def read_runs(path: Path, options: Options) -> list[TrainedRun]:
     """Read every run at or below a path, to be drawn."""
-    with _reading(path):
-        verifications = [
-            _compare(found, options, ignore_progress) for found in _find(path, options)
-        ]
+    with _report_read_errors(path):
+        runs = _find_runs(path, options)
+        verifications = [_compare_run(run, options, ignore_progress) for run in runs]
         return [assemble_run(verification) for verification in verifications]
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _report_read_errors(path: Path) -> Iterator[None]:
+    """Turn an OSError into an LrvizError that names its file, or else `path`."""
     try:
         yield
     except OSError as error:
         raise LrvizError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
-def _find(path: Path, options: Options) -> list[FoundRun]:
-    with _reading(path):
+def _find_runs(path: Path, options: Options) -> list[FoundRun]:
+    """Find the runs at or below a path. Raises LrvizError if there is none, or it is unreadable."""
+    with _report_read_errors(path):
         return find_runs(path, options.trainer)
 
 
 def _count_bytes(runs: Iterable[FoundRun]) -> int:
-    files = [file for found in runs for file in found.files]
+    files = [file for run in runs for file in run.files]
     return sum(os.path.getsize(file) for file in files if os.path.exists(file))
 
 
-def _verify_found(
-    found: FoundRun, options: Options, config: Document | None, advance: ProgressCallback
+def _verify_run(
+    run: FoundRun, options: Options, config: Document | None, advance: ProgressCallback
 ) -> Verification:
-    if options.classes and "classes" not in found.trainer.takes:
-        raise LrvizError(f"--classes does not apply to {found.trainer.title}", "leave it out")
-    with _reading(found.path):
-        result = _compare(found, options, advance)
+    """Compare a run's rates with its simulation, and its config with `config` if that is given.
+
+    Raises LrvizError if the run has rates, and none of them can be compared.
+    """
+    if options.classes and "classes" not in run.trainer.takes:
+        raise LrvizError(f"--classes does not apply to {run.trainer.title}", "leave it out")
+    with _report_read_errors(run.path):
+        result = _compare_run(run, options, advance)
         if not result.checked:
-            # The last launch first, since its reason for a refusal matters most.
-            outcomes = [_without_rates(outcome) for outcome in reversed(result.outcomes)][::-1]
-            result = replace(result, outcomes=outcomes, findings=list(_findings(outcomes)))
+            for outcome in reversed(result.outcomes):  # the last launch's reason matters most
+                _refuse_unchecked_rates(outcome)
+            outcomes = [_dismiss_implied_mismatch(outcome) for outcome in result.outcomes]
+            result = replace(result, outcomes=outcomes, findings=list(_collect_findings(outcomes)))
     if config is None:
         return result
     trained = [outcome for outcome in result.outcomes if outcome.trained] or result.outcomes
-    launched = trained[-1].launch.plan
-    if launched is None:
-        message = f"{found.path} does not hold its config, so there is none to compare with"
+    last_plan = trained[-1].launch.plan
+    if last_plan is None:
+        message = f"{run.path} does not hold its config, so there is none to compare with"
         raise LrvizError(message, "leave out --config")
-    return replace(result, compared_config=compare_config(config, launched))
+    return replace(result, compared_config=compare_config(config, last_plan))
 
 
-def _compare(found: FoundRun, options: Options, advance: ProgressCallback) -> Verification:
-    """Compare the rates of each launch with its simulation, where it has both."""
-    launches = _read(found, options, advance)
-    named = [each for each in launches if found.path in map(Path, (each.name, *each.also))]
-    outcomes = [_outcome(launch) for launch in named or launches]
+def _compare_run(run: FoundRun, options: Options, advance: ProgressCallback) -> Verification:
+    """Compare the rates of each launch with its simulation, where it has both.
+
+    If the user has named a file of some launches, only those are compared.
+    """
+    launches = _read_launches(run, options, advance)
+    named = [launch for launch in launches if run.path in map(Path, (launch.name, *launch.also))]
+    outcomes = [_compare_launch(launch) for launch in named or launches]
     return Verification(
-        name=str(found.path),
-        trainer=found.trainer,
-        files=found.files,
+        name=str(run.path),
+        trainer=run.trainer,
+        files=run.files,
         outcomes=outcomes,
-        findings=list(_findings(outcomes)),
-        unused_options=_unused_options(options, outcomes),
+        findings=list(_collect_findings(outcomes)),
+        unused_options=_find_unused_options(options, outcomes),
     )
 
 
-def _read(found: FoundRun, options: Options, advance: ProgressCallback) -> list[LoggedLaunch]:
-    """Only the logged config shows what a short name in --set means, or that a key is mistyped."""
-    launches = found.reader.read([LogFile(file, advance) for file in found.files], options)
+def _read_launches(
+    run: FoundRun, options: Options, advance: ProgressCallback
+) -> list[LoggedLaunch]:
+    """Read a run's files as launches, oldest first.
+
+    Only the logged config shows what a short name in --set means, or that a key is mistyped. So
+    the files are read a second time if the keys of --set had to be written out.
+    """
+    launches = run.reader.read_launches([LogFile(file, advance) for file in run.files], options)
     plan = next((launch.plan for launch in reversed(launches) if launch.plan), None)
-    if plan and (options.set or options.section):
-        given = replace(
-            plan.launch, edits=options.set, section=options.section or "", checkpoint=None
-        )
-        edits = plan_with_edits(plan.trainer, plan.document, given).launch.edits
-        if edits != options.set:
-            return found.reader.read(list(map(LogFile, found.files)), replace(options, set=edits))
-    return launches
+    if plan is None or not (options.set or options.section):
+        return launches
+    edited = replace(plan.launch, edits=options.set, section=options.section or "", checkpoint=None)
+    resolved_edits = plan_with_edits(plan.trainer, plan.document, edited).launch.edits
+    if resolved_edits == options.set:
+        return launches
+    files = [LogFile(file) for file in run.files]
+    return run.reader.read_launches(files, replace(options, set=resolved_edits))
 
 
-def _unused_options(options: Options, outcomes: Sequence[LaunchOutcome]) -> list[str]:
-    """Those that every launch's log settles otherwise."""
-    given, plans = options.launch(), [o.launch.plan for o in outcomes if o.launch.plan]
-    overruled = [given.unlike(plan.launch) for plan in plans]
-    unused = [name for name in given.unlike(Launch()) if all(name in o for o in overruled)]
+def _find_unused_options(options: Options, outcomes: Sequence[LaunchOutcome]) -> list[str]:
+    """Name the user's options that the log of every launch has overruled, such as "gpus"."""
+    given = options.launch()
+    plans = [outcome.launch.plan for outcome in outcomes if outcome.launch.plan]
+    if not plans:
+        return []
+    given_sizes = given.unlike(Launch())
+    overruled_by_launch = [given.unlike(plan.launch) for plan in plans]
+    unused = [name for name in given_sizes if all(name in names for names in overruled_by_launch)]
     if options.resume_epoch not in (None, *(plan.resumed_at for plan in plans)):
         unused.append("resume-epoch")
     if options.before and all(plan.before != options.before for plan in plans):
         unused.append("before")
-    return unused if plans else []
+    return unused
 
 
-def _outcome(launch: LoggedLaunch) -> LaunchOutcome:
+def _compare_launch(launch: LoggedLaunch) -> LaunchOutcome:
+    """Compare a launch's rates with its schedule, and look for the cause if they differ."""
     plan = launch.plan
     if plan is None or plan.schedule is None:
-        has_rates = launch.reached is not None or any(len(part.values) for part in launch.rates)
-        return LaunchOutcome(launch, obstacle=_obstacle(launch) if has_rates else None)
+        if launch.last_iteration is not None or any(len(block.values) for block in launch.rates):
+            return LaunchOutcome(launch, obstacle=_explain_missing_schedule(launch))
+        return LaunchOutcome(launch)
     tally = Tally(plan.schedule)
-    for rates in launch.rates:
-        tally.add(rates)
-    if not tally.first:
+    for block in launch.rates:
+        tally.add(block)
+    if not tally.first_divergence:
         return LaunchOutcome(launch, tally)
-    from lrviz.verifier.causes import likely_cause
+    from lrviz.verifier.causes import find_likely_cause
 
-    return LaunchOutcome(launch, tally, likely_cause(launch, plan, tally))
+    return LaunchOutcome(launch, tally, cause=find_likely_cause(launch, plan, tally))
 
 
-def _obstacle(launch: LoggedLaunch) -> LrvizError:
-    if not (launch.plan and (problem := launch.plan.obstacle)):
+def _explain_missing_schedule(launch: LoggedLaunch) -> LrvizError:
+    """Make the error that says why a launch which has trained cannot be simulated."""
+    plan = launch.plan
+    if plan is None or plan.obstacle is None:
         return LrvizError(launch.lacks)
+    problem = plan.obstacle
     if problem.rule == kinds.needs_samples.id:
         return LrvizError("the log does not give the number of training samples", problem.remedy)
-    # It has trained, so whatever the stock trainer would die of, this one does not.
-    remedy = "a changed trainer ran it; --set can stand in for a key"
-    finding = finding_of(launch.plan, problem)
-    return LrvizError(problem.message, remedy if problem.crash else finding.help, finding.span)
+    finding = finding_of(plan, problem)
+    remedy = finding.help
+    if problem.crash:  # it has trained, so it does not die of what the stock trainer would
+        remedy = "a changed trainer ran it; --set can stand in for a key"
+    return LrvizError(problem.message, remedy, finding.span)
 
 
-def _without_rates(outcome: LaunchOutcome) -> LaunchOutcome:
-    """A launch of a run of which nothing was compared. That is a refusal if there are rates."""
-    launch = outcome.launch
-    if obstacle := outcome.obstacle or _unread_rate(launch):
-        message = f"cannot verify {os.path.basename(launch.name)}: {obstacle.message}"
+def _refuse_unchecked_rates(outcome: LaunchOutcome) -> None:
+    """Raise LrvizError if a launch has rates that lrviz could not compare, or could not read."""
+    obstacle = outcome.obstacle or _find_unreadable_rate(outcome.launch)
+    if obstacle:
+        message = f"cannot verify {os.path.basename(outcome.launch.name)}: {obstacle.message}"
         raise LrvizError(message, obstacle.help, obstacle.span)
+
+
+def _dismiss_implied_mismatch(outcome: LaunchOutcome) -> LaunchOutcome:
+    """Replace the mismatch of a launch whose log has no rate at all by a remark.
+
+    Such a mismatch rests only on a line that is missing, and it may have been filtered out.
+    """
     if not (outcome.schedule and outcome.divergence):
         return outcome
-    # The lines may have been filtered out, so this is no mismatch.
     epoch = outcome.schedule.epochs.of(outcome.divergence.iteration)
-    lacks = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
-    return LaunchOutcome(
-        replace(launch, lacks=lacks, reached=outcome.reached), Tally(outcome.schedule)
-    )
+    remark = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
+    launch = replace(outcome.launch, lacks=remark, last_iteration=outcome.reached)
+    return LaunchOutcome(launch, Tally(outcome.schedule))
 
 
-def _unread_rate(launch: LoggedLaunch) -> LrvizError | None:
+def _find_unreadable_rate(launch: LoggedLaunch) -> LrvizError | None:
+    """Make an error for the first line that seems to log a rate. Return None if no line does."""
     for path in filter(os.path.isfile, (launch.name, *launch.also)):
-        for number, line in LogFile(Path(path)).lines():
+        for number, line in LogFile(Path(path)).read_lines():
             if len(line) < _LONGEST_LINE and _LOSS.search(line) and _RATE.search(line):
                 message = f"line {number:,} of {path} has a rate in a form that lrviz does not know"
                 return LrvizError(message, "compare it with the table of lrviz plot -o rates.csv")
     return None
 
 
-def _findings(outcomes: Sequence[LaunchOutcome]) -> Iterator[Finding]:
-    """What each resume did, and what is amiss in the config that is in force."""
-    trained = [outcome for outcome in outcomes if outcome.trained]
+def _collect_findings(outcomes: Sequence[LaunchOutcome]) -> Iterator[Finding]:
+    """Yield what each resume did, and the faults in the config of the last launch that trained."""
+    last_trained = next((outcome for outcome in reversed(outcomes) if outcome.trained), None)
     for number, outcome in enumerate(outcomes, 1):
-        plan, lead = outcome.launch.plan, f"in launch {number}, " if len(outcomes) > 1 else ""
+        plan = outcome.launch.plan
         # A launch that died at start did no harm; the last one may only just have begun.
         if not plan or not (outcome.trained or outcome is outcomes[-1]):
             continue
         # The log disproves every crash.
-        found = [finding_of(plan, each) for each in problems_of(plan) if not each.crash]
-        yield from (replace(f, message=lead + f.message) for f in found if _is_on_resume(f))
-        if plan.schedule and trained and outcome is trained[-1]:
-            weightiest = one_per_key(finding for finding in found if not _is_on_resume(finding))
-            yield from (f for f in weightiest if f.severity != "note" and not f.heading)
+        findings = [finding_of(plan, problem) for problem in problems_of(plan) if not problem.crash]
+        prefix = f"in launch {number}, " if len(outcomes) > 1 else ""
+        for finding in findings:
+            if finding.rule in _RESUME_RULES:
+                yield replace(finding, message=prefix + finding.message)
+        if plan.schedule and outcome is last_trained:
+            yield from _select_config_faults(findings)
 
 
-def _is_on_resume(finding: Finding) -> bool:
-    return finding.rule.startswith("resume-")
+def _select_config_faults(findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Yield the weightiest finding of each key, unless it is minor or about a resume."""
+    about_config = (finding for finding in findings if finding.rule not in _RESUME_RULES)
+    for finding in one_per_key(about_config):
+        if finding.severity != "note" and not finding.heading:
+            yield finding

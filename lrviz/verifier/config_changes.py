@@ -12,6 +12,8 @@ from lrviz.trainers.common.launch import PROBE_COUNT
 
 
 class ChangedKey(NamedTuple):
+    """A key of the schedule that has another value in the file than in the run."""
+
     key: str
     in_file: Any  # None where the key is absent
     in_run: Any
@@ -19,6 +21,8 @@ class ChangedKey(NamedTuple):
 
 
 class ConfigComparison(NamedTuple):
+    """How a config file differs from the config that a run was launched with."""
+
     file: str
     changed_keys: list[ChangedKey]
     overrides: list[str]  # "epochs: 80 in the file, but the run was launched with 6"
@@ -46,26 +50,27 @@ def compare_config(document: Document, launched: Plan[Any]) -> ConfigComparison:
     for key in dict.fromkeys([*logged.used, *written.used]):
         in_file = written.root.get(key)
         in_run = logged.root.get(key)
-        is_part_of_reported = any(key.startswith(f"{each.key}.") for each in changed_keys)
+        is_part_of_reported = any(key.startswith(f"{change.key}.") for change in changed_keys)
         if is_part_of_reported or _is_same(in_file, in_run) or _are_sections(in_file, in_run):
             continue
         if _has_effect(written, key, in_run) or _has_effect(logged, key, in_file):
-            changed_keys.append(ChangedKey(key, in_file, in_run, _locate(written, key)))
+            place = _locate(written, key)
+            changed_keys.append(ChangedKey(key=key, in_file=in_file, in_run=in_run, place=place))
     return ConfigComparison(name, changed_keys, _list_overrides(written, launched, changed_keys))
 
 
-def _is_same(one: Any, other: Any) -> bool:
-    """Compare two values. A log may print a tuple as a list."""
-    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_is_same, one, other))
-    return bool(one == other)
+def _is_same(first: Any, second: Any) -> bool:
+    """Tell whether two values are equal. A log may print a tuple as a list."""
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_is_same, first, second))
+    return bool(first == second)
 
 
-def _are_sections(one: Any, other: Any) -> bool:
+def _are_sections(first: Any, second: Any) -> bool:
     """Tell whether both values hold keys, which are then compared one by one."""
-    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        return len(one) == len(other) and all(map(_are_sections, one, other))
-    return isinstance(one, dict) and isinstance(other, dict)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) == len(second) and all(map(_are_sections, first, second))
+    return isinstance(first, dict) and isinstance(second, dict)
 
 
 def _has_effect(plan: Plan[Any], key: str, value: Any) -> bool:
@@ -86,6 +91,7 @@ def _has_effect(plan: Plan[Any], key: str, value: Any) -> bool:
 
 
 def _locate(plan: Plan[Any], key: str) -> str:
+    """Say where a key stands, as in "model.yaml:12". Return "" if the config lacks it."""
     if plan.root.find(key) is None:
         return ""
     span = plan.tree.place(key)
@@ -95,9 +101,12 @@ def _locate(plan: Plan[Any], key: str) -> str:
 def _list_overrides(
     written: Plan[Any], launched: Plan[Any], changed_keys: list[ChangedKey]
 ) -> list[str]:
-    """Name the file's keys that an option of the launch replaced, such as --epochs."""
+    """Name the file's keys that an option of the launch replaced, such as --epochs.
+
+    `written` is the file, and `launched` the run. The `changed_keys` are reported already.
+    """
     overrides = []
-    changed = {each.key for each in changed_keys}
+    changed = {change.key for change in changed_keys}
     gpus = value_of(launched.launch.gpus) or 1
     for key, option in launched.trainer.stand_ins.items():
         in_file = written.root.get(key)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lrviz.schedule import Curve, Epochs, Phase, Schedule, Shape
 from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates
 
-_LARGEST = 1e100  # a rate above this cannot be placed on an axis
+_LARGEST_RATE = 1e100  # a rate above this cannot be placed on an axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,10 @@ class LoggedPoints(Shape):
         return np.interp(t, self.iterations, self.values)
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
-        """Only where it is first lowest and first highest, which is all that key points need."""
+        """Return the iterations from `start` to `stop` with the lowest and the highest rate.
+
+        Logged rates may turn anywhere, but these two are all that the key points need.
+        """
         inside = (start <= self.iterations) & (self.iterations < stop)
         if not inside.any():
             return ()
@@ -34,12 +37,15 @@ class LoggedPoints(Shape):
 
 
 def read_logged_schedule(launch: LoggedLaunch) -> tuple[Schedule, NDArray[np.int64]] | None:
-    """Return the logged rates as a schedule, with the iterations that they were logged at."""
+    """Return the logged rates as a schedule, with the iterations that they were logged at.
+
+    Return None if the launch has logged no rate that can be drawn.
+    """
     by_group: dict[str, list[LoggedRates]] = {}
     for rates in launch.rates:
         by_group.setdefault(rates.group, []).append(rates)
-    merged = {group: _merge(rates) for group, rates in by_group.items()}
-    points = {group: each for group, each in merged.items() if len(each.iterations)}
+    merged = {group: _merge_blocks(blocks) for group, blocks in by_group.items()}
+    points = {group: shape for group, shape in merged.items() if len(shape.iterations)}
     if not points:
         return None
     # Some trainers log only one group, which need not be the one with the optimizer's own rate.
@@ -58,13 +64,13 @@ def read_logged_schedule(launch: LoggedLaunch) -> tuple[Schedule, NDArray[np.int
         lr=make_curve(main),
         momentum=None,
         epochs=epochs or Epochs(stop),
-        groups={group: make_curve(each) for group, each in points.items()},
+        groups={group: make_curve(shape) for group, shape in points.items()},
         by_epoch=epochs is not None,
     )
     return schedule, main.iterations
 
 
-def _merge(blocks: Sequence[LoggedRates]) -> LoggedPoints:
+def _merge_blocks(blocks: Sequence[LoggedRates]) -> LoggedPoints:
     """Keep one rate for each iteration: the one that was logged with the most digits."""
     # Without its config, MMEngine's base_lr and lr cannot be told into groups, and may differ.
     names = {block.name for block in blocks}
@@ -72,8 +78,11 @@ def _merge(blocks: Sequence[LoggedRates]) -> LoggedPoints:
         blocks = [block for block in blocks if block.name == "base_lr"]
     iterations = np.concatenate([np.asarray(block.iterations, np.int64) for block in blocks])
     values = np.concatenate([np.asarray(block.values, float) for block in blocks])
-    margins = np.concatenate([b.precision.margin(np.asarray(b.values, float)) for b in blocks])
-    order = np.lexsort((margins, iterations))
-    order = order[(np.abs(values[order]) < _LARGEST) & (iterations[order] >= 0)]
+    margins = np.concatenate(
+        [block.precision.compute_margins(np.asarray(block.values, float)) for block in blocks]
+    )
+    order = np.lexsort((margins, iterations))  # by iteration, and then the most precise first
+    is_drawable = (np.abs(values[order]) < _LARGEST_RATE) & (iterations[order] >= 0)
+    order = order[is_drawable]
     unique, first_places = np.unique(iterations[order], return_index=True)
     return LoggedPoints(unique, values[order][first_places])

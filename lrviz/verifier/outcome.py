@@ -18,11 +18,11 @@ Verdict = Literal["match", "mismatch", "no-data"]
 
 @dataclass(frozen=True)
 class LaunchOutcome:
-    """How one launch fared."""
+    """How the rates of one launch compare with its simulation."""
 
     launch: LoggedLaunch
     tally: Tally | None = None  # None where there is no schedule
-    cause: str = ""
+    cause: str = ""  # the likely one, if the rates differ
     obstacle: LrvizError | None = None  # why the rates that it has cannot be compared
 
     @property
@@ -31,33 +31,40 @@ class LaunchOutcome:
 
     @property
     def checked(self) -> int:
+        """The number of logged rates that were compared."""
         return self.tally.checked if self.tally else 0
 
     @property
     def divergence(self) -> Divergence | None:
-        return self.tally.first if self.tally else None
+        """The earliest rate that differs from the simulation, if any does."""
+        return self.tally.first_divergence if self.tally else None
 
     @property
     def reached(self) -> int | None:
-        """The last iteration that it is known to have done."""
+        """The last iteration that it is known to have done. None without a schedule or training."""
         if self.tally is None:
             return None
-        if self.launch.reached is not None:
-            return self.launch.reached
-        return self.tally.schedule.stop - 1 if self.launch.finished else self.tally.reached
+        if self.launch.last_iteration is not None:
+            return self.launch.last_iteration
+        if self.launch.finished:
+            return self.tally.schedule.stop - 1
+        return self.tally.last_iteration
 
     @property
     def finished(self) -> bool:
-        return self.launch.finished or bool(
-            self.schedule and self.reached == self.schedule.stop - 1
-        )
+        """Whether the log says that the launch ended, or shows its last iteration."""
+        if self.launch.finished:
+            return True
+        return self.schedule is not None and self.reached == self.schedule.stop - 1
 
     @property
     def resumed_at(self) -> int:
+        """The epochs that were finished when this launch began; 0 unless it resumed."""
         return self.launch.plan.resumed_at if self.launch.plan else 0
 
     @property
     def percent_done(self) -> int:
+        """How much of the whole run is done, earlier launches included; 0 if not known."""
         if self.schedule is None or self.reached is None:
             return 0
         epochs = self.schedule.epochs
@@ -81,11 +88,14 @@ class LaunchOutcome:
 
     @property
     def trained(self) -> bool:
+        """Whether the launch has trained at all, even if its rates cannot be compared."""
         return self.reached is not None or self.obstacle is not None
 
 
 @dataclass(frozen=True, repr=False)
 class Verification:
+    """The result of `verify` for one run, which may have had several launches."""
+
     name: str
     trainer: Trainer[Any]
     files: Sequence[Path]
@@ -99,30 +109,40 @@ class Verification:
 
     @property
     def checked(self) -> int:
+        """The number of logged rates that were compared, in all launches."""
         return sum(outcome.checked for outcome in self.outcomes)
 
     @property
     def differing(self) -> int:
+        """The number of logged rates that differ from the simulation, in all launches."""
         return sum(outcome.tally.differing for outcome in self.outcomes if outcome.tally)
 
     @property
     def first_mismatch(self) -> LaunchOutcome | None:
+        """The oldest launch that has a differing rate."""
         return next((outcome for outcome in self.outcomes if outcome.divergence), None)
 
     @property
     def unfinished(self) -> LaunchOutcome | None:
         """The last launch that trained, if it has not got to its end."""
-        last = next((o for o in reversed(self.outcomes) if o.reached is not None), None)
-        if not (last and last.schedule) or last.finished:
-            return None
-        return last if last.schedule.start <= (last.reached or 0) < last.schedule.stop else None
+        for outcome in reversed(self.outcomes):
+            if outcome.reached is None:
+                continue
+            if outcome.schedule is None or outcome.finished:
+                return None
+            is_within_run = outcome.schedule.start <= outcome.reached < outcome.schedule.stop
+            return outcome if is_within_run else None
+        return None
 
     @property
     def verdict(self) -> Verdict:
-        return "mismatch" if self.first_mismatch else "match" if self.checked else "no-data"
+        if self.first_mismatch:
+            return "mismatch"
+        return "match" if self.checked else "no-data"
 
     @property
     def status(self) -> int:
+        """The exit code: 1 for a mismatch, an error or a --config that differs, and else 0."""
         has_error = any(finding.severity == "error" for finding in self.findings)
         is_edited = bool(self.compared_config and self.compared_config.changed_keys)
         return int(has_error or is_edited or self.verdict == "mismatch")

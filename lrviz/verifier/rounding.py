@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from lrviz.words import format_rate
 _NOTICEABLE = 0.005  # a smaller share of the rate needs no example
 
 
+class _RoundedRate(NamedTuple):
+    relative_error: float  # comes first, so that the worst case is the greatest
+    simulated: float
+    logged: float
+
+
 def describe_rounding(tally: Tally) -> Iterator[str]:
     """Yield a sentence for each file that rounds, with its worst case if that is noticeable."""
     by_file: dict[str, list[LoggedRates]] = {}
@@ -20,21 +27,27 @@ def describe_rounding(tally: Tally) -> Iterator[str]:
             by_file.setdefault(rates.file, []).append(rates)
     for file, blocks in by_file.items():
         precision = blocks[0].precision
-        amount = f"{precision.decimals} decimals" if precision.decimals else ""
-        sentence = f"rounds each rate to {amount or f'{precision.digits} digits'}"
-        share, simulated, logged = max(_find_worst_case(block, tally) for block in blocks)
-        if share > _NOTICEABLE:
-            sentence += f", so {format_rate(simulated)} shows as {format_rate(logged)}"
-        kind = "The JSON log" if ".json" in os.path.basename(file) else "The log"
-        yield f"{kind} {sentence}."
+        if precision.decimals:
+            sentence = f"rounds each rate to {precision.decimals} decimals"
+        else:
+            sentence = f"rounds each rate to {precision.digits} digits"
+        worst = max(_find_worst_case(block, tally) for block in blocks)
+        if worst.relative_error > _NOTICEABLE:
+            sentence += f", so {format_rate(worst.simulated)} shows as {format_rate(worst.logged)}"
+        subject = "The JSON log" if ".json" in os.path.basename(file) else "The log"
+        yield f"{subject} {sentence}."
 
 
-def _find_worst_case(rates: LoggedRates, tally: Tally) -> tuple[float, float, float]:
-    """Return the largest share by which rounding moved a rate, with the rate before and after."""
-    simulated = rates.simulated(tally.schedule)
+def _find_worst_case(rates: LoggedRates, tally: Tally) -> _RoundedRate:
+    """Find the rate that rounding has moved furthest from the tally's schedule, for its size."""
+    simulated = rates.simulate(tally.schedule)
     logged = np.asarray(rates.values, float)
-    is_rounded = rates.agree_with(simulated) & (simulated != 0)
-    shares = np.zeros(len(logged))
-    shares[is_rounded] = np.abs(logged[is_rounded] / simulated[is_rounded] - 1)
-    worst = int(shares.argmax())
-    return float(shares[worst]), float(simulated[worst]), float(logged[worst])
+    is_rounded = rates.match_values(simulated) & (simulated != 0)
+    errors = np.zeros(len(logged))
+    errors[is_rounded] = np.abs(logged[is_rounded] / simulated[is_rounded] - 1)
+    worst = int(errors.argmax())
+    return _RoundedRate(
+        relative_error=float(errors[worst]),
+        simulated=float(simulated[worst]),
+        logged=float(logged[worst]),
+    )

@@ -1,6 +1,5 @@
 """Holds one launch's rates against its schedule, in memory that does not grow with them."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +7,12 @@ import numpy as np
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.logs import LoggedRates
 
-_KEPT = 1000
+_SAMPLE_SIZE = 1000  # a sample has up to twice as many rates
 
 
 class Divergence(NamedTuple):
+    """A logged rate that differs from the simulated one."""
+
     iteration: int
     logged: float
     simulated: float | None  # None outside the simulated run
@@ -20,72 +21,98 @@ class Divergence(NamedTuple):
     group: str
     implied: bool  # the log does not print this value here
 
+    def precedes(self, other: "Divergence") -> bool:
+        """Tell whether this one comes first. At one iteration, a printed rate beats an implied."""
+        return (self.iteration, self.implied) < (other.iteration, other.implied)
+
+
+class _SampleKey(NamedTuple):
+    """Rates are sampled apart by these, so that sparse ones are not thinned with dense ones."""
+
+    agrees: bool
+    is_implied: bool
+    file: str
+    group: str
+
 
 class ThinnedRates:
-    """Every so-manieth rate of a stream, between _KEPT and twice that if it has so many."""
+    """An evenly spaced sample of a stream of rates, whose size stays bounded."""
 
     def __init__(self) -> None:
-        self.parts: list[LoggedRates] = []
+        self.blocks: list[LoggedRates] = []
         self._stride = 1
-        self._seen = 0
+        self._rates_seen = 0
 
     def add(self, rates: LoggedRates) -> None:
-        self._seen += len(rates.values)
-        while self._seen > 2 * _KEPT * self._stride:
+        """Keep every n-th of these rates. Where the sample grows too large, halve it first."""
+        self._rates_seen += len(rates.values)
+        while self._rates_seen > 2 * _SAMPLE_SIZE * self._stride:
             self._stride *= 2
-            self.parts = [part.part(np.arange(0, len(part.values), 2)) for part in self.parts]
+            self.blocks = [_keep_every(2, block) for block in self.blocks]
         if len(rates.values):
-            self.parts.append(rates.part(np.arange(0, len(rates.values), self._stride)))
+            self.blocks.append(_keep_every(self._stride, rates))
 
-    def __iter__(self) -> Iterator[LoggedRates]:
-        return iter(self.parts)
+
+def _keep_every(stride: int, rates: LoggedRates) -> LoggedRates:
+    """Keep the first rate, and then every `stride`-th."""
+    return rates.select(np.arange(0, len(rates.values), stride))
 
 
 class Tally:
+    """Counts the rates of one launch that agree with its schedule, and keeps a sample of them."""
+
     def __init__(self, schedule: Schedule):
         self.schedule = schedule
-        self.checked = self.differing = 0
-        self.first: Divergence | None = None
-        self.last_differing = -1
-        self.reached: int | None = None
-        # Each file and group apart, so that a sparse one is not thinned along with a dense one.
-        self._samples: dict[tuple[bool, bool, str, str], ThinnedRates] = {}
+        self.checked = 0  # only rates that the log prints count
+        self.differing = 0
+        self.first_divergence: Divergence | None = None
+        self.last_differing_iteration = -1
+        self.last_iteration: int | None = None  # that has a rate
+        self._samples: dict[_SampleKey, ThinnedRates] = {}
 
     def add(self, rates: LoggedRates) -> None:
+        """Compare a block of logged rates with the schedule, and count them in."""
         if not len(rates.values):
             return
-        simulated = rates.simulated(self.schedule)
-        agree = rates.agree_with(simulated)
-        right, wrong = rates.part(agree), rates.part(~agree)
-        for agrees, part in ((True, right), (False, wrong)):
-            place = (agrees, rates.implied, rates.file, rates.group)
-            self._samples.setdefault(place, ThinnedRates()).add(part)
-        self.checked += 0 if rates.implied else len(rates.values)
-        self.reached = max(self.reached or 0, int(np.max(rates.iterations)))
-        if len(wrong.values):
-            self.differing += 0 if rates.implied else len(wrong.values)
-            self.last_differing = max(self.last_differing, int(np.max(wrong.iterations)))
-            self._note_first(wrong, simulated[~agree])
+        simulated = rates.simulate(self.schedule)
+        agrees = rates.match_values(simulated)
+        differing = rates.select(~agrees)
+        self._add_to_sample(rates.select(agrees), agrees=True)
+        self._add_to_sample(differing, agrees=False)
+        if not rates.implied:
+            self.checked += len(rates.values)
+            self.differing += len(differing.values)
+        self.last_iteration = max(self.last_iteration or 0, int(np.max(rates.iterations)))
+        if len(differing.values):
+            latest = int(np.max(differing.iterations))
+            self.last_differing_iteration = max(self.last_differing_iteration, latest)
+            earliest = _find_earliest(differing, simulated[~agrees])
+            if self.first_divergence is None or earliest.precedes(self.first_divergence):
+                self.first_divergence = earliest
 
-    def _note_first(self, wrong: LoggedRates, simulated: np.ndarray) -> None:
-        at = int(np.argmin(wrong.iterations))
-        found = Divergence(
-            int(wrong.iterations[at]),
-            float(wrong.values[at]),
-            None if np.isnan(simulated[at]) else float(simulated[at]),
-            wrong.file,
-            int(wrong.lines[at]) if len(wrong.lines) else None,
-            wrong.group,
-            wrong.implied,
-        )
-        if self.first is None or _rank(found) < _rank(self.first):
-            self.first = found
+    def _add_to_sample(self, rates: LoggedRates, *, agrees: bool) -> None:
+        """Add rates to the sample of their kind. They all agree with the schedule, or none does."""
+        key = _SampleKey(agrees, is_implied=rates.implied, file=rates.file, group=rates.group)
+        self._samples.setdefault(key, ThinnedRates()).add(rates)
 
     def sample(self, *, agreeing: bool) -> list[LoggedRates]:
-        return [
-            r for (agrees, *_), kept in self._samples.items() if agrees == agreeing for r in kept
-        ]
+        """Return a sample of the rates that agree with the schedule, or of those that differ."""
+        blocks = []
+        for key, thinned in self._samples.items():
+            if key.agrees == agreeing:
+                blocks += thinned.blocks
+        return blocks
 
 
-def _rank(divergence: Divergence) -> tuple[int, bool]:
-    return divergence.iteration, divergence.implied
+def _find_earliest(differing: LoggedRates, simulated: np.ndarray) -> Divergence:
+    """Describe the earliest of some differing rates. `simulated` has the schedule's for each."""
+    index = int(np.argmin(differing.iterations))
+    return Divergence(
+        iteration=int(differing.iterations[index]),
+        logged=float(differing.values[index]),
+        simulated=None if np.isnan(simulated[index]) else float(simulated[index]),
+        file=differing.file,
+        line=int(differing.lines[index]) if len(differing.lines) else None,
+        group=differing.group,
+        implied=differing.implied,
+    )

@@ -30,10 +30,11 @@ class TrainedPart(NamedTuple):
 
     @property
     def is_logged(self) -> bool:
+        """Whether the rates come from the log, and not from the simulation."""
         return not isinstance(self.iterations, range)
 
-    def between(self, start: int, stop: int) -> TrainedPart:
-        """Cut the stretch to these iterations. A logged one is lengthened to them, if need be."""
+    def cut_to(self, start: int, stop: int) -> TrainedPart:
+        """Keep the iterations from `start` to `stop`. A logged curve is lengthened, if need be."""
         if isinstance(self.iterations, range):
             schedule = self.schedule.within(start, stop)
             return TrainedPart(self.outcome, schedule, range(schedule.start, schedule.stop))
@@ -56,10 +57,13 @@ class Handover(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class TrainedRun(Run):
-    """Simulated as it was launched. Where the log disagrees, the logged rates stand instead."""
+    """A run that has trained, simulated as it was launched.
+
+    For a launch whose log disagrees with the simulation, the logged rates stand instead.
+    """
 
     verification: Verification = field(kw_only=True)
-    stretches: Sequence[TrainedPart] = field(kw_only=True)  # oldest first
+    parts: Sequence[TrainedPart] = field(kw_only=True)  # oldest first
 
     def __repr__(self) -> str:
         kind = "logged" if self.logged else "simulated"
@@ -79,54 +83,60 @@ class TrainedRun(Run):
 
     @property
     def arithmetic(self) -> str:
+        """How the run's length is worked out; empty unless all launches are simulated alike."""
         if self.plan is None or self.logged:
             return ""
-        plans = [stretch.outcome.launch.plan for stretch in self.stretches]
+        plans = [part.outcome.launch.plan for part in self.parts]
         if any(plan and plan.arithmetic != self.plan.arithmetic for plan in plans):
             return ""
         return self.plan.arithmetic
 
     @property
     def first_epoch(self) -> int:
-        return self.stretches[-1].outcome.first_epoch
+        """The number that the last launch's log gives to the epoch that lrviz calls 0."""
+        return self.parts[-1].outcome.first_epoch
 
     @property
     def logged(self) -> bool:
-        return any(stretch.is_logged for stretch in self.stretches)
+        """Whether the rates of any launch come from its log, and not from the simulation."""
+        return any(part.is_logged for part in self.parts)
 
     @property
     def known_iterations(self) -> Sequence[Iterations]:
+        """For each launch, the iterations that have a rate, as the whole run counts them."""
         known: list[Iterations] = []
-        for stretch, launch in zip(self.stretches, self.launches, strict=True):
-            if isinstance(stretch.iterations, range):
+        for part, launch in zip(self.parts, self.launches, strict=True):
+            if isinstance(part.iterations, range):
                 known.append(range(launch.start, launch.stop))
             else:
-                known.append(stretch.iterations + (launch.start - stretch.schedule.start))
+                known.append(part.iterations + (launch.start - part.schedule.start))
         return known
 
     @property
     def launches(self) -> Sequence[Schedule]:
+        """The run's schedule, cut into the pieces that each launch trained."""
         starts = [self.schedule.start]
-        for stretch in self.stretches:
-            starts.append(starts[-1] + stretch.schedule.iterations)
+        for part in self.parts:
+            starts.append(starts[-1] + part.schedule.iterations)
         return [self.schedule.within(start, stop) for start, stop in pairwise(starts)]
 
     @property
     def history(self) -> list[str]:
+        """Sentences on each resume, on where the log ends, and on whether it agrees."""
         lines = []
-        length_said = self.arithmetic
-        for stretch in self.stretches:
-            plan = stretch.outcome.launch.plan
-            length = "" if stretch.is_logged or plan is None else plan.arithmetic
-            news = f": {length}" if length not in ("", length_said) else ""
-            length_said = length
+        previous_length = self.arithmetic
+        for part in self.parts:
+            plan = part.outcome.launch.plan
+            length = "" if part.is_logged or plan is None else plan.arithmetic
+            new_length = f": {length}" if length not in ("", previous_length) else ""
+            previous_length = length
             if plan and plan.is_resumed:
-                lines.append(f"Resumed after {describe_resume_point(plan)}{news}")
-            elif stretch is not self.stretches[0]:
-                lines.append(f"Resumed{news}")
-            elif news:
-                lines.append(f"Started{news}")
-        last = self.stretches[-1]
+                lines.append(f"Resumed after {describe_resume_point(plan)}{new_length}")
+            elif part is not self.parts[0]:
+                lines.append(f"Resumed{new_length}")
+            elif new_length:
+                lines.append(f"Started{new_length}")
+        last = self.parts[-1]
         if not last.is_logged and last.outcome is self.verification.unfinished:
             lines.append(f"The log ends at {last.outcome.percent_done}%; the rest is as scheduled")
         if self.verification.verdict == "match" and not self.logged:
@@ -134,21 +144,23 @@ class TrainedRun(Run):
         return lines
 
     def reservations(self, *, minor: bool = True) -> Iterator[str]:
-        reasons = [_explain_logged(each.outcome) for each in self.stretches if each.is_logged]
-        if reasons and len(reasons) == len(self.stretches):
+        """Yield sentences on how far the curve can be trusted, the minor ones only if asked."""
+        reasons = [_explain_logged(part.outcome) for part in self.parts if part.is_logged]
+        if reasons and len(reasons) == len(self.parts):
             yield f"These are the logged rates. {reasons[-1]}."
         elif reasons:
-            launches = f"{len(reasons)} of {len(self.stretches)} launches"
+            launches = f"{len(reasons)} of {len(self.parts)} launches"
             yield f"These are the logged rates for {launches}. {reasons[-1]}."
         elif not self.verification.checked:
             yield "This is the simulated curve. The log has no rate yet that could confirm it."
-            doubts = self.plan.uncertainties if self.plan else ()
-            yield from (f"Not certain: {doubt.message}." for doubt in doubts)
-        if minor and any(stretch.outcome.launch.by_epoch for stretch in self.stretches):
+            for uncertainty in self.plan.uncertainties if self.plan else ():
+                yield f"Not certain: {uncertainty.message}."
+        if minor and any(part.outcome.launch.by_epoch for part in self.parts):
             yield "The log does not give the length of an epoch, so rely on the epochs only."
 
 
 def _explain_logged(outcome: LaunchOutcome) -> str:
+    """Say why a launch is drawn from its logged rates, and not from its simulation."""
     if outcome.obstacle:
         return f"lrviz cannot simulate the run: {outcome.obstacle.message}"
     return "They differ from the simulation, and lrviz verify says where"
@@ -159,30 +171,31 @@ def assemble_run(verification: Verification) -> TrainedRun:
     trained = [outcome for outcome in verification.outcomes if outcome.trained]
     # A run that has only just started is drawn as it was launched.
     outcomes = trained or verification.outcomes[-1:]
-    candidates = [stretch for outcome in outcomes if (stretch := _stretch_of(outcome))]
+    candidates = list(filter(None, map(_make_part, outcomes)))
     if not candidates:
-        raise _nothing_to_draw(verification, outcomes[-1])
-    stretches = [candidates.pop()]
+        raise _explain_nothing_to_draw(verification, outcomes[-1])
+    parts = [candidates.pop()]
     for candidate in reversed(candidates):
-        later = stretches[0]
+        later = parts[0]
         if handover := _find_handover(candidate, later):
-            stretches[0] = later.between(handover.start, later.schedule.stop)
-            stretches.insert(0, candidate.between(candidate.schedule.start, handover.stop))
-    schedule = stretches[0].schedule
-    for stretch in stretches[1:]:
-        schedule = join(schedule, stretch.schedule)
-    last = stretches[-1]
+            parts[0] = later.cut_to(handover.start, later.schedule.stop)
+            parts.insert(0, candidate.cut_to(candidate.schedule.start, handover.stop))
+    schedule = parts[0].schedule
+    for part in parts[1:]:
+        schedule = join(schedule, part.schedule)
+    last = parts[-1]
     return TrainedRun(
         name=verification.name,
         plan=last.outcome.launch.plan,
         schedule=schedule,
         findings=verification.findings,
         verification=verification,
-        stretches=stretches,
+        parts=parts,
     )
 
 
-def _stretch_of(outcome: LaunchOutcome) -> TrainedPart | None:
+def _make_part(outcome: LaunchOutcome) -> TrainedPart | None:
+    """Take a launch's simulation if its log agrees, or else its logged rates. None for neither."""
     simulated = outcome.schedule
     if simulated and not outcome.divergence:
         # A run that stopped early, as under Ultralytics' patience, has no rest to come.
@@ -190,7 +203,10 @@ def _stretch_of(outcome: LaunchOutcome) -> TrainedPart | None:
             simulated = simulated.within(simulated.start, outcome.reached + 1)
         return TrainedPart(outcome, simulated, range(simulated.start, simulated.stop))
     logged = read_logged_schedule(outcome.launch)
-    return logged and TrainedPart(outcome, *logged)
+    if logged is None:
+        return None
+    schedule, iterations = logged
+    return TrainedPart(outcome, schedule, iterations)
 
 
 def _find_handover(earlier: TrainedPart, later: TrainedPart) -> Handover | None:
@@ -201,19 +217,21 @@ def _find_handover(earlier: TrainedPart, later: TrainedPart) -> Handover | None:
     if plan and plan.schedule and earlier.outcome.schedule:
         if plan.earlier is not earlier.outcome.launch.plan:
             return None
-        handover = Handover(iterations_done(plan, earlier.outcome.schedule), plan.schedule.start)
+        saved_at = iterations_done(plan, earlier.outcome.schedule)
+        handover = Handover(stop=saved_at, start=plan.schedule.start)
     elif earlier.is_logged:
-        handover = Handover(later.schedule.start, later.schedule.start)
+        handover = Handover(stop=later.schedule.start, start=later.schedule.start)
     else:
         # The first logged rate comes a little after the resume, and so maybe after the first end.
         meeting = min(later.schedule.start, earlier.schedule.stop)
-        handover = Handover(meeting, meeting)
+        handover = Handover(stop=meeting, start=meeting)
     if handover.stop <= earlier.schedule.start or handover.start >= later.schedule.stop:
         return None
     return handover
 
 
-def _nothing_to_draw(verification: Verification, outcome: LaunchOutcome) -> LrvizError:
+def _explain_nothing_to_draw(verification: Verification, outcome: LaunchOutcome) -> LrvizError:
+    """Make the error for a run without any curve. `outcome` is that of its last launch."""
     name = os.path.basename(outcome.launch.name)
     if obstacle := outcome.obstacle:
         message = f"{name} has no rate to draw, and cannot be simulated: {obstacle.message}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from lrviz.trainers.common import logs
-from lrviz.trainers.common.logs.events import opened_at, scalars
+from lrviz.trainers.common.logs.events import read_opening_time, read_scalars
 
 HERE = Path(__file__).parent / "data"
 WRITERS = ["tensorboardX", "tensorboardX-described", "torch", "torch-tensor", "torch-double"]
@@ -14,17 +14,17 @@ VALUES = [index / 1000 for index in range(8)]
 
 
 def read(path):
-    blocks = list(scalars(logs.LogFile(path), "meta_data/learning_rate"))
+    blocks = list(read_scalars(logs.LogFile(path), "meta_data/learning_rate"))
     return [s for b in blocks for s in b.steps.tolist()], [v for b in blocks for v in b.values]
 
 
 @pytest.mark.parametrize("block", [1 << 20, 61, 1])
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_writer_at_any_block_size(writer, block, monkeypatch):
-    monkeypatch.setattr(logs, "_BLOCK", block)
+    monkeypatch.setattr(logs, "_BLOCK_SIZE", block)
     path = HERE / f"{writer}.tfevents"
     assert read(path) == (STEPS, pytest.approx(VALUES, rel=1e-7, abs=0))
-    assert 1.7e9 < opened_at(path) < 1.9e9
+    assert 1.7e9 < read_opening_time(path) < 1.9e9
 
 
 @pytest.mark.parametrize("writer", ["tensorboardX", "torch-double"])

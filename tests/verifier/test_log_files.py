@@ -8,8 +8,8 @@ from support import cli, said, write
 
 from lrviz.errors import LrvizError
 from lrviz.schedule import Constant, Curve, Phase
-from lrviz.trainers.common.logs import LogFile, LoggedRates, Precision, files_in, head
-from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
+from lrviz.trainers.common.logs import LogFile, LoggedRates, Precision, list_files, read_head
+from lrviz.trainers.openmmlab.logs.layer_decay import fit_multiplier
 
 LINES = ["2024-01-01 09:00:00,000 - INFO - Config:", "points = {", "    0: 'nose'}", "", "lr = 1"]
 PREFIXES = [
@@ -27,7 +27,7 @@ PREFIXES = [
 
 
 def lines_of(text, name="a.log"):
-    return list(LogFile(Path(write(text, name))).lines())
+    return list(LogFile(Path(write(text, name))).read_lines())
 
 
 @pytest.mark.parametrize("prefix", ["", *PREFIXES])
@@ -43,10 +43,10 @@ def test_other_ranks_are_left_out():
 def test_gzip():
     packed = gzip.compress(b"0: one\n0: two\n")
     assert lines_of(packed, "a.log.gz") == [(1, "one"), (2, "two")]
-    assert head(Path("a.log.gz")) == "one\ntwo\n"
-    assert files_in(Path(), "*.log") == [Path("a.log.gz")]
+    assert read_head(Path("a.log.gz")) == "one\ntwo\n"
+    assert list_files(Path(), "*.log") == [Path("a.log.gz")]
     write("one\ntwo\n", "a.log")
-    assert files_in(Path(), "*.log") == [Path("a.log")]
+    assert list_files(Path(), "*.log") == [Path("a.log")]
     for damaged in (packed[:-12], packed[:10] + b"\xff" * 20, b"plain text"):
         with pytest.raises(LrvizError, match=r"b\.log\.gz is not a whole gzip file"):
             lines_of(damaged, "b.log.gz")
@@ -61,7 +61,7 @@ def multiplier(logged, layer_decay=None, floor=0.0):
         return Curve((Phase("base", 0, 100, Constant(rate)), Phase("decay", 100, 200, late)))
 
     rates = LoggedRates("a.log", list(logged), list(logged.values()), Precision(digits=4))
-    return fitted_multiplier(rates, curve_of, 1e-4, layer_decay)
+    return fit_multiplier(rates, curve_of, 1e-4, layer_decay)
 
 
 def test_a_power_of_the_layer_decay_is_named():

@@ -27,46 +27,63 @@ _RECORD = (
     rb"|\x42.\x08\x02(?:\x12\0)?[\x22\x32]\x08(.{8}))"
     rb".{4}"  # at least the closing checksum
 )
-_LONGEST = 256  # of what the pattern spans
-_OPENING = re.compile(rb".{12}\x09(.{8})(?:\x10\0)?\x1a.brain\.Event:", re.DOTALL)
+_LONGEST_RECORD = 256  # bytes, of what the pattern spans
+_FIRST_RECORD = re.compile(rb".{12}\x09(.{8})(?:\x10\0)?\x1a.brain\.Event:", re.DOTALL)
+_LATEST_TIME = 1e11  # seconds since 1970; a later one is damaged
 
 
 class Scalars(NamedTuple):
+    """Values of one tag, each with the step at which it was written."""
+
     steps: NDArray[np.int64]
     values: NDArray[np.float64]
 
 
 def is_event_file(path: Path) -> bool:
-    return "tfevents" in path.name or opened_at(path) is not None
+    """Tell by its name, or else by its first record, whether a file is TensorBoard's."""
+    return "tfevents" in path.name or read_opening_time(path) is not None
 
 
-def opened_at(path: Path) -> float | None:
-    """When the writer opened the file, in seconds since 1970."""
-    opening = _OPENING.match(next(LogFile(path).blocks(_LONGEST), b""))
-    time: float = struct.unpack("<d", opening[1])[0] if opening else 0
-    return time if 0 < time < 1e11 else None
+def read_opening_time(path: Path) -> float | None:
+    """Return when the writer opened an event file, in seconds since 1970. None for other files."""
+    first_block = next(LogFile(path).read_blocks(_LONGEST_RECORD), b"")
+    record = _FIRST_RECORD.match(first_block)
+    if not record:
+        return None
+    time: float = struct.unpack("<d", record[1])[0]
+    return time if 0 < time < _LATEST_TIME else None
 
 
-def scalars(file: LogFile, tag: str) -> Iterator[Scalars]:
-    """The values of a short tag in the order written, a block of the file at a time."""
-    name = re.escape(bytes([len(tag.encode())]) + tag.encode())
-    pattern = re.compile(_RECORD % {b"length": _LENGTH, b"tag": name}, re.DOTALL)
-    rest = b""
-    for block in file.blocks():
-        # Between the records come their three groups, so this ends with what follows the last.
-        parts = pattern.split(rest + block)
-        rest = parts[-1][-_LONGEST:]
+def read_scalars(file: LogFile, tag: str) -> Iterator[Scalars]:
+    """Yield the values of a tag in the order written, a block of the event file at a time.
+
+    The tag must be shorter than 128 bytes, so that one byte holds its length.
+    """
+    encoded_tag = re.escape(bytes([len(tag.encode())]) + tag.encode())
+    pattern = re.compile(_RECORD % {b"length": _LENGTH, b"tag": encoded_tag}, re.DOTALL)
+    leftover = b""  # may be the start of a record that the next block ends
+    for block in file.read_blocks():
+        # Each record gives four parts: the bytes before it, its step, its float and its double.
+        # The last part is what follows the last record.
+        parts = pattern.split(leftover + block)
+        leftover = parts[-1][-_LONGEST_RECORD:]
         if len(parts) > 1:
-            yield Scalars(_steps(parts[1::4]), _values(parts[2::4], parts[3::4]))
+            steps = _decode_varints(parts[1::4])
+            yield Scalars(steps, _decode_values(floats=parts[2::4], doubles=parts[3::4]))
 
 
-def _steps(varints: list[bytes | None]) -> NDArray[np.int64]:
-    digits = np.array([varint or b"" for varint in varints], "S8").view(np.uint8).reshape(-1, 8)
-    steps: NDArray[np.int64] = (digits & 0x7F) @ (1 << 7 * np.arange(8, dtype=np.int64))
-    return steps
+def _decode_varints(varints: list[bytes | None]) -> NDArray[np.int64]:
+    """Decode protobuf varints of up to eight bytes, all at once. None stands for 0."""
+    padded = np.array([varint or b"" for varint in varints], "S8")
+    rows_of_bytes = padded.view(np.uint8).reshape(-1, 8)
+    # Each byte holds seven bits of the number, the lowest ones first.
+    place_values = 1 << 7 * np.arange(8, dtype=np.int64)
+    numbers: NDArray[np.int64] = (rows_of_bytes & 0x7F) @ place_values
+    return numbers
 
 
-def _values(floats: list[bytes | None], doubles: list[bytes | None]) -> NDArray[np.float64]:
+def _decode_values(floats: list[bytes | None], doubles: list[bytes | None]) -> NDArray[np.float64]:
+    """Decode the value of each record, which is in one of the two lists and None in the other."""
     values = np.empty(len(floats))
     is_double = np.array(doubles, bool) if any(doubles) else np.zeros(len(floats), bool)
     with np.errstate(invalid="ignore"):

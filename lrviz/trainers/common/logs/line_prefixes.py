@@ -19,31 +19,49 @@ _PREFIX = re.compile(
     ){1,3}""",
     re.VERBOSE,
 )
-_RECORD = re.compile(r"\d\d:\d\d:\d\d\b.{0,30}\bINFO\b")
+_LOGGER_LINE = re.compile(r"\d\d:\d\d:\d\d\b.{0,30}\bINFO\b")
+
+# A process's number under srun, torchrun and mpirun. A task of srun can hold several of torchrun.
+Rank = tuple[int, ...]
+_FIRST_RANK: Rank = (0, 0, 0)
 
 
-def unprefixed(stretches: Iterable[list[str]]) -> Iterator[tuple[int, str]]:
-    """Each line with its number. Where lines name their rank, only those of the one that logs."""
-    number, keeper = 0, None
-    for lines in stretches:
+def strip_prefixes(blocks: Iterable[list[str]]) -> Iterator[tuple[int, str]]:
+    """Yield each line of the blocks with its number, and without what a launcher put before it.
+
+    Where lines name their process, those of all but the one that logs are left out.
+    """
+    number = 0
+    logging_rank = None
+    for lines in blocks:
         for line in lines:
             number += 1
-            if not (prefix := _PREFIX.match(line)):
+            prefix = _PREFIX.match(line)
+            if not prefix:
                 yield number, line
                 continue
-            if (rank := _rank(prefix)) and not keeper:
-                keeper = _keeper(lines)
-            if rank in (None, keeper):
+            rank = _read_rank(prefix)
+            if rank and not logging_rank:
+                logging_rank = _find_logging_rank(lines)
+            if rank in (None, logging_rank):
                 yield number, line[prefix.end() :]
 
 
-def _rank(prefix: re.Match[str]) -> tuple[int, ...] | None:
-    """A task of srun can hold several ranks of torchrun."""
+def _read_rank(prefix: re.Match[str]) -> Rank | None:
+    """Return the process that a line's prefix names, or None if it names none."""
     numbers = prefix.group("task", "rank", "mpi")
     return tuple(int(number or 0) for number in numbers) if any(numbers) else None
 
 
-def _keeper(lines: Iterable[str]) -> tuple[int, ...]:
-    """The lowest rank that logs. The others repeat it, or break into its config with warnings."""
-    prefixes = (_PREFIX.match(line) for line in lines if _RECORD.search(line))
-    return min(filter(None, map(_rank, filter(None, prefixes))), default=(0, 0, 0))
+def _find_logging_rank(lines: Iterable[str]) -> Rank:
+    """Find the lowest rank that has written one of the logger's INFO lines.
+
+    The other ranks repeat it, or break into its config with warnings.
+    """
+    ranks = []
+    for line in filter(_LOGGER_LINE.search, lines):
+        prefix = _PREFIX.match(line)
+        rank = _read_rank(prefix) if prefix else None
+        if rank:
+            ranks.append(rank)
+    return min(ranks, default=_FIRST_RANK)

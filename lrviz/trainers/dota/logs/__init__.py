@@ -5,142 +5,202 @@ from dataclasses import replace
 from pathlib import Path
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common import Options, Plan, make_plan
+from lrviz.schedule import Schedule
+from lrviz.trainers.common import Launch, Options, Plan, make_plan
 from lrviz.trainers.common.launch import SIZES
 from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
     LogReader,
-    Suspect,
-    config_beside,
-    files_in,
-    head,
+    PossibleCause,
+    list_files,
+    read_head,
+    read_lone_config,
 )
 from lrviz.trainers.dota import TRAINER
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.logs import size
-from lrviz.trainers.dota.logs.rates import logged_rates
-from lrviz.trainers.dota.logs.text import DotaLog, is_log, transcripts
+from lrviz.trainers.dota.logs.rates import find_rates
+from lrviz.trainers.dota.logs.text import DotaLog, is_log, read_logs
 from lrviz.trainers.dota.vocabulary import key
 
 _NO_DECAY = "this trainer logs its rate only at a decay, and there has been none"
 _NO_CONFIG = "its config is cut off or mixed with other output; put its YAML in the same folder"
 
 
-def find(path: Path) -> list[Path]:
-    """For a file, the logs beside it too: they tell what its checkpoint came from."""
+def find_files(path: Path) -> list[Path]:
+    """List the training logs in a folder, or a named log with those beside it. [] for others.
+
+    The logs beside a named one tell what its checkpoint came from.
+    """
     if path.is_dir():
-        return [file for file in files_in(path, "*.log", "*.txt", "*.out") if is_log(file)]
+        return [file for file in list_files(path, "*.log", "*.txt", "*.out") if is_log(file)]
     if is_log(path):
-        return list(dict.fromkeys([*filter(is_log, files_in(path.parent, "*.log")), path]))
-    if "testing config:{" in head(path) or "testing cfg:{" in head(path):
+        return list(dict.fromkeys([*filter(is_log, list_files(path.parent, "*.log")), path]))
+    head = read_head(path)
+    if "testing config:{" in head or "testing cfg:{" in head:
         raise LrvizError(f"{path} is the log of an evaluation", "name the training's log or folder")
     return []
 
 
-def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
-    logs = _in_order([log for file in files for log in transcripts(file)])
+def read_launches(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
+    """Read a run's logs as launches, oldest first. `options` give what the logs lack."""
+    logs = _merge_and_sort([log for file in files for log in read_logs(file)])
     given = options.launch()
-    # A logged config has the rest, while one beside the log may have been edited since.
-    bare, told = replace(given.without(*SIZES), checkpoint=None), given.without("samples")
-    plans = {
-        log: make_plan(TRAINER, document, bare if log.document else told)
-        for log in logs
-        if (document := log.document or config_beside(Path(log.file).parent, "lr_step"))
-    }
-    sizes = size.of_launches(plans, given.samples)
+    unsized_plans = {}
+    for log in logs:
+        if plan := _make_unsized_plan(log, given):
+            unsized_plans[log] = plan
+    sizes = size.find_sizes(unsized_plans, given.samples)
     launches: dict[DotaLog, LoggedLaunch] = {}
     for log in logs:
-        if plan := plans.get(log):
+        plan = unsized_plans.get(log)
+        if plan:
             launch = sizes[log].over(plan.launch)
-            plan = make_plan(TRAINER, plan.document, launch, _writer(plan, launches))
-        launches[log] = _logged(log, plan)
+            writer = _find_checkpoint_writer(plan, launches)
+            plan = make_plan(TRAINER, plan.document, launch, writer)
+        launches[log] = _make_launch(log, plan)
     return list(launches.values())
 
 
-def _in_order(found: Sequence[DotaLog]) -> list[DotaLog]:
-    """Logs go by their time. An output has none, and joins the log of the same launch."""
-    logs = sorted((log for log in found if log.time is not None), key=lambda log: log.time or "")
-    alone = []
-    for output in (each for each in found if each.time is None):
-        twins = [at for at, log in enumerate(logs) if not log.also and _is_same(log, output)]
-        if not twins:
-            alone.append(output)
+def _make_unsized_plan(log: DotaLog, given: Launch) -> Plan[Settings] | None:
+    """Read a launch's config without a sample count. Return None if there is no config.
+
+    A logged config overrules the user's options, `given`. One that lies beside the log does not,
+    since it may have been edited since.
+    """
+    if log.document:
+        return make_plan(TRAINER, log.document, replace(given.without(*SIZES), checkpoint=None))
+    document = read_lone_config(Path(log.file).parent, "lr_step")
+    return make_plan(TRAINER, document, given.without("samples")) if document else None
+
+
+def _merge_and_sort(logs: Sequence[DotaLog]) -> list[DotaLog]:
+    """Merge each standard output into the log file of the same launch, and sort by time.
+
+    A standard output has no time, so one without a log file goes first.
+    """
+    timed = sorted((log for log in logs if log.time is not None), key=lambda log: log.time or "")
+    lone_outputs = []
+    for output in (log for log in logs if log.time is None):
+        matches = [
+            index
+            for index, log in enumerate(timed)
+            if not log.other_files and _is_same_launch(log, output)
+        ]
+        if not matches:
+            lone_outputs.append(output)
             continue
-        logs[twins[-1]] = replace(
-            logs[twins[-1]],
-            images=output.images,
-            listed=output.listed,
-            arguments=output.arguments,
-            also=(output.file,),
+        latest = matches[-1]
+        timed[latest] = replace(
+            timed[latest],
+            filtered_images=output.filtered_images,
+            listed_images=output.listed_images,
+            scheduler=output.scheduler,
+            other_files=(output.file,),
         )
-    return [*alone, *logs]
+    return [*lone_outputs, *timed]
 
 
-def _is_same(log: DotaLog, output: DotaLog) -> bool:
-    one, other = (
-        (each.batches and each.batches.first, each.document and each.document.root.get("TRAIN"))
-        for each in (log, output)
-    )
-    return bool(log.document) and one == other
+def _is_same_launch(log: DotaLog, output: DotaLog) -> bool:
+    """Tell whether two logs have the same TRAIN section and the same first batch line."""
+    if not (log.document and output.document):
+        return False
+    first_in_log = log.batches.first if log.batches else None
+    first_in_output = output.batches.first if output.batches else None
+    if first_in_log != first_in_output:
+        return False
+    return bool(log.document.root.get("TRAIN") == output.document.root.get("TRAIN"))
 
 
-def _writer(plan: Plan[Settings], history: Mapping[DotaLog, LoggedLaunch]) -> Plan[Settings] | None:
-    """The latest launch that finished the epoch which this one goes on from."""
-    prefix = key("model_prefix")
-    for log, launch in reversed([*history.items()]):
-        if (first := launch.plan) and first.reading.settings:
-            stage = first.reading.settings.stages[0]
-            done = stage.end if launch.finished else log.done
-            is_own = first.root.get(prefix) == plan.root.get(prefix)
-            if is_own and stage.begin < plan.resumed_at <= done:
-                return first
+def _find_checkpoint_writer(
+    plan: Plan[Settings], earlier_launches: Mapping[DotaLog, LoggedLaunch]
+) -> Plan[Settings] | None:
+    """Find the latest launch that finished the epoch which `plan` resumes from, if there is one."""
+    prefix_key = key("model_prefix")  # the start of each checkpoint's name
+    for log, launch in reversed([*earlier_launches.items()]):
+        earlier = launch.plan
+        if not (earlier and earlier.reading.settings):
+            continue
+        stage = earlier.reading.settings.stages[0]
+        finished_epochs = stage.end if launch.finished else log.finished_epochs
+        has_same_prefix = earlier.root.get(prefix_key) == plan.root.get(prefix_key)
+        if has_same_prefix and stage.begin < plan.resumed_at <= finished_epochs:
+            return earlier
     return None
 
 
-def _logged(log: DotaLog, plan: Plan[Settings] | None) -> LoggedLaunch:
-    schedule, settings = (plan.schedule, plan.reading.settings) if plan else (None, None)
-    batches = log.batches
-    if plan and not (batches or log.updates or log.done):
-        return LoggedLaunch(log.file, plan, (), also=log.also)
-    if not (plan and schedule and settings and len(settings.stages) == 1):
-        lacks = _NO_DECAY if plan else _NO_CONFIG
-        if settings and len(settings.stages) > 1:
-            plan, lacks = None, "the stages of alternate training are not verified"
-        reached = 0 if log.updates or log.arguments else None  # so it has rates
-        return LoggedLaunch(log.file, plan, (), reached=reached, lacks=lacks, also=log.also)
-    epochs = schedule.epochs
-    seen = [schedule.start, epochs.start_of(log.done) - 1]
-    seen += (schedule.start + update.iteration for update in log.updates)
-    if batches:
-        seen.append(epochs.start_of(batches.epoch) + min(batches.batch, epochs.length - 1))
-    # The standard output does not mark the end of an epoch.
-    unseen = batches.gap if batches and log.time is None else 0
-    finished = max(seen) + unseen >= schedule.stop - 1
-    reached = schedule.stop - 1 if finished else max(seen)
-    inferred = size.inference(plan.launch)
+def _make_launch(log: DotaLog, plan: Plan[Settings] | None) -> LoggedLaunch:
+    """Put a launch together from its log and its plan, which is None if it has no config."""
+    if plan is None:
+        return _make_unchecked_launch(log, None, _NO_CONFIG)
+    if not (log.batches or log.rate_changes or log.finished_epochs):  # it has not trained
+        return LoggedLaunch(log.file, plan, also=log.other_files)
+    schedule = plan.schedule
+    settings = plan.reading.settings
+    if settings and len(settings.stages) > 1:
+        reason = "the stages of alternate training are not verified"
+        return _make_unchecked_launch(log, None, reason)
+    if not (schedule and settings and settings.stages):
+        return _make_unchecked_launch(log, plan, _NO_DECAY)
+    last_seen = _find_last_iteration(log, schedule)
+    # The standard output does not mark the end of an epoch, so it ends at its last batch line.
+    unseen = log.batches.interval if log.batches and log.time is None else 0
+    is_finished = last_seen + unseen >= schedule.stop - 1
+    last_iteration = schedule.stop - 1 if is_finished else last_seen
+    inferred = size.describe_inferred_size(plan.launch)
     if plan.document is not log.document:
         inferred.append(f"the config is {plan.document.source.name}, as no log holds it")
     return LoggedLaunch(
-        log.file,
-        plan,
-        list(logged_rates(log, settings, schedule, reached)),
-        finished,
-        reached,
-        inferred,
-        _NO_DECAY,
+        name=log.file,
+        plan=plan,
+        rates=list(find_rates(log, settings, schedule, last_iteration)),
+        also=log.other_files,
+        finished=is_finished,
+        last_iteration=last_iteration,
         by_epoch=plan.launch.samples is None,
-        suspects=lambda: _other_size(log, plan, epochs.length),
-        also=log.also,
+        inferred=inferred,
+        lacks=_NO_DECAY,
         explanations=["This trainer logs its rate only at a decay, so the warm-up is not checked."],
+        find_causes=lambda: _suggest_other_size(log, plan, schedule.epochs.length),
     )
 
 
-def _other_size(log: DotaLog, plan: Plan[Settings], length: int) -> Iterator[Suspect]:
-    samples = size.inferred(log, plan, ()).samples
-    if samples and (schedule := plan.under(replace(plan.launch, samples=samples)).schedule):
-        lengths = f"{schedule.epochs.length:,} iterations an epoch, not {length:,}"
-        yield Suspect(f"another run length: the decays are those of {lengths}", schedule)
+def _make_unchecked_launch(log: DotaLog, plan: Plan[Settings] | None, reason: str) -> LoggedLaunch:
+    """Make a launch that has no schedule to compare with. `reason` is what the user is told."""
+    has_rates = log.rate_changes or log.scheduler
+    return LoggedLaunch(
+        name=log.file,
+        plan=plan,
+        also=log.other_files,
+        last_iteration=0 if has_rates else None,  # any number marks it as having trained
+        lacks=reason,
+    )
 
 
-READER = LogReader(find, read)
+def _find_last_iteration(log: DotaLog, schedule: Schedule) -> int:
+    """Return the latest iteration that any line of the log shows to be done."""
+    epochs = schedule.epochs
+    iterations = [schedule.start, epochs.start_of(log.finished_epochs) - 1]
+    iterations += (schedule.start + change.iteration for change in log.rate_changes)
+    if log.batches:
+        batch = min(log.batches.last_batch, epochs.length - 1)
+        iterations.append(epochs.start_of(log.batches.last_epoch) + batch)
+    return max(iterations)
+
+
+def _suggest_other_size(
+    log: DotaLog, plan: Plan[Settings], epoch_length: int
+) -> Iterator[PossibleCause]:
+    """Yield, as a cause of a mismatch, the sample count that the logged decays imply.
+
+    `epoch_length` is the number of iterations in an epoch under `plan`.
+    """
+    samples = size.infer_size(log, plan).samples
+    schedule = plan.under(replace(plan.launch, samples=samples)).schedule if samples else None
+    if schedule:
+        lengths = f"{schedule.epochs.length:,} iterations an epoch, not {epoch_length:,}"
+        yield PossibleCause(f"another run length: the decays are those of {lengths}", schedule)
+
+
+READER = LogReader(find_files, read_launches)

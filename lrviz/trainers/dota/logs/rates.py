@@ -1,45 +1,73 @@
 """What a launch tells of its rate. No line has the current one: only changes are logged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from lrviz.schedule import Schedule
-from lrviz.trainers.common.logs import EXACT, Collector, LoggedRates, Precision
+from lrviz.trainers.common.logs import EXACT, LoggedRates, Precision, RateCollector
 from lrviz.trainers.dota.curve import Settings
-from lrviz.trainers.dota.logs.text import DotaLog, SchedulerArguments
+from lrviz.trainers.dota.logs.text import DotaLog, RateChange, SchedulerArguments
 
 
-def logged_rates(
-    log: DotaLog, settings: Settings, schedule: Schedule, reached: int
+def find_rates(
+    log: DotaLog, settings: Settings, schedule: Schedule, last_iteration: int
 ) -> Iterator[LoggedRates]:
-    warm = schedule.start + settings.warmup
-    if log.arguments and warm < schedule.stop:
-        yield from _planned(log.arguments, settings.factor, schedule, warm)
+    """Yield the rates that a launch has printed, and those that its log implies in between.
+
+    `last_iteration` is the last that it is known to have done.
+    """
+    warmup_end = schedule.start + settings.warmup
+    if log.scheduler and warmup_end < schedule.stop:
+        yield from _find_planned_rates(log.scheduler, settings.factor, schedule, warmup_end)
     # Of several decays inside the warm-up, only the last one's rate is ever used.
-    changes = {schedule.start + update.iteration: update for update in log.updates}
-    printed = Collector(log.file)
-    for t, update in changes.items():
-        printed.add(t, float(update.rate), Precision.shown_by(update.rate), update.line)
+    changes = {schedule.start + change.iteration: change for change in log.rate_changes}
+    printed = RateCollector(log.file)
+    for iteration, change in changes.items():
+        printed.add(iteration, float(change.rate), Precision.from_text(change.rate), change.line)
     yield from printed
-    if log.has_every_decay(settings.stages[0].begin):
-        # The rate holds from one change to the next, and after the last.
-        base = settings.rate_at_start()
-        probes = {*(t - 1 for t in changes), *schedule.lr.drops(), reached}
-        held = sorted(t for t in probes - changes.keys() if warm <= t <= reached)
-        latest = (max((at for at in changes if at < t), default=None) for t in held)
-        values = [base if at is None else float(changes[at].rate) for at in latest]
-        shown = Precision.shown_by(log.updates[-1].rate) if log.updates else EXACT
-        yield LoggedRates(log.file, held, values, shown, implied=True)
+    if not log.has_every_decay(settings.stages[0].begin):
+        return
+    # The rate holds between changes. A decay that is early, late or missing shows at these.
+    probes = {*(iteration - 1 for iteration in changes), *schedule.lr.drops(), last_iteration}
+    iterations = sorted(
+        probe for probe in probes - changes.keys() if warmup_end <= probe <= last_iteration
+    )
+    start_rate = settings.rate_at_start()
+    yield LoggedRates(
+        file=log.file,
+        iterations=iterations,
+        values=[_find_held_rate(iteration, changes, start_rate) for iteration in iterations],
+        precision=Precision.from_text(log.rate_changes[-1].rate) if log.rate_changes else EXACT,
+        implied=True,
+    )
 
 
-def _planned(
-    given: SchedulerArguments, factor: float, schedule: Schedule, warm: int
+def _find_held_rate(iteration: int, changes: Mapping[int, RateChange], start_rate: float) -> float:
+    """Return the rate that the last change before an iteration set, or else `start_rate`."""
+    earlier = [changed_at for changed_at in changes if changed_at < iteration]
+    return float(changes[max(earlier)].rate) if earlier else start_rate
+
+
+def _find_planned_rates(
+    scheduler: SchedulerArguments, decay_factor: float, schedule: Schedule, warmup_end: int
 ) -> Iterator[LoggedRates]:
-    """The scheduler's starting rate, and the rate on both sides of each decay that it was given."""
-    decays = [schedule.start + decay for decay in given.decays]
-    sides = {t for at in (*decays, *schedule.lr.drops()) for t in (at - 1, at)}
-    for ts, implied in (
-        ([warm], False),
-        (sorted(t for t in sides if warm < t < schedule.stop), True),
-    ):
-        values = [given.rate * factor ** sum(at <= t for at in decays) for t in ts]
-        yield LoggedRates(given.file, ts, values, EXACT, [given.line] * len(ts), implied=implied)
+    """Yield the rates that follow from the scheduler's printed arguments.
+
+    First comes the rate at the iteration `warmup_end`, which counts as printed. Then come the
+    implied ones, on both sides of each decay that the scheduler or the simulated schedule has.
+    """
+    decays = [schedule.start + decay for decay in scheduler.decay_iterations]
+
+    def compute_rates(iterations: list[int], *, implied: bool) -> LoggedRates:
+        decay_counts = [sum(decay <= iteration for decay in decays) for iteration in iterations]
+        return LoggedRates(
+            file=scheduler.file,
+            iterations=iterations,
+            values=[scheduler.rate * decay_factor**count for count in decay_counts],
+            lines=[scheduler.line] * len(iterations),
+            implied=implied,
+        )
+
+    yield compute_rates([warmup_end], implied=False)
+    sides = {side for decay in (*decays, *schedule.lr.drops()) for side in (decay - 1, decay)}
+    inside_run = sorted(side for side in sides if warmup_end < side < schedule.stop)
+    yield compute_rates(inside_run, implied=True)

@@ -6,86 +6,128 @@ from lrviz.trainers.common import Given, Launch, Origin, Plan
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.logs.text import DotaLog
 
-_DATASET = ("dataset.dataset", "dataset.image_set", "dataset.dataset_path")
+_DATASET_KEYS = ("dataset.dataset", "dataset.image_set", "dataset.dataset_path")
+_UNBOUNDED_LENGTH = 10**12  # iterations; no epoch is longer
+_NEGLIGIBLE = 1e-9  # iterations per sample, for a milestone at the very start
 
 
-def of_launches(
-    plans: Mapping[DotaLog, Plan[Settings]], given: Given[int] | None
+def find_sizes(
+    plans: Mapping[DotaLog, Plan[Settings]], given_samples: Given[int] | None
 ) -> dict[DotaLog, Launch]:
-    """Where its own log does not give it, another launch on the same images may."""
-    own = {
-        log: _stated(log, plan) or given or inferred(log, plan, ()).samples
-        for log, plan in plans.items()
-    }
-    images = {log: [plan.root.get(name) for name in _DATASET] for log, plan in plans.items()}
+    """Find each launch's sample count or epoch length, as a Launch that holds nothing else.
+
+    The log's own count comes first, then the user's, and then one that is inferred from the
+    decays. Failing those, another launch on the same images may give it.
+    """
+    counts = {}
+    datasets = {}
+    for log, plan in plans.items():
+        counts[log] = _read_samples(log, plan) or given_samples or infer_size(log, plan).samples
+        datasets[log] = [plan.root.get(key) for key in _DATASET_KEYS]
     sizes = {}
     for log, plan in plans.items():
-        others = (n.value for other, n in own.items() if n and images[other] == images[log])
-        sizes[log] = Launch(samples=own[log]) if own[log] else inferred(log, plan, others)
+        if counts[log]:
+            sizes[log] = Launch(samples=counts[log])
+            continue
+        other_counts = [
+            count.value
+            for other, count in counts.items()
+            if count and datasets[other] == datasets[log]
+        ]
+        sizes[log] = infer_size(log, plan, other_counts)
     return sizes
 
 
-def inference(launch: Launch) -> list[str]:
-    """What the user is told of a size that the log does not state."""
+def describe_inferred_size(launch: Launch) -> list[str]:
+    """List what the user is told of a size that lrviz has inferred; [] for a known one."""
     size = launch.samples or launch.epoch_length
     return [size.source] if size and size.origin is Origin.ASSUMED else []
 
 
-def _stated(log: DotaLog, plan: Plan[Settings]) -> Given[int] | None:
+def _read_samples(log: DotaLog, plan: Plan[Settings]) -> Given[int] | None:
+    """Return the image count that the standard output has printed, without flipped copies."""
     settings = plan.reading.settings
-    samples = log.images // settings.loader.copies if log.images and settings else log.listed
+    samples = log.listed_images
+    if log.filtered_images and settings:
+        samples = log.filtered_images // settings.loader.copies
     return Given(samples, Origin.LOG, "the log") if samples else None
 
 
-def inferred(log: DotaLog, plan: Plan[Settings], others: Iterable[int]) -> Launch:
-    """From the decays, else from another launch, so long as the batch numbers allow it."""
-    if not (settings := plan.reading.settings):
+def infer_size(log: DotaLog, plan: Plan[Settings], other_counts: Iterable[int] = ()) -> Launch:
+    """Infer a launch's sample count or epoch length, as a Launch that holds at most that.
+
+    The iterations of the decays are tried first, and then `other_counts`, those of other launches.
+    Either must agree with the logged batch numbers, which at least bound an epoch's length.
+    """
+    settings = plan.reading.settings
+    if not settings:
         return Launch()
-    stage, loader = settings.stages[0], settings.loader
-    highest, gap = (log.batches.highest, log.batches.gap) if log.batches else (0, 0)
-    longest = highest + gap if _shows_an_end(log) else 10**12  # of an epoch
+    highest_batch = log.batches.highest_batch if log.batches else 0
+    longest_epoch = _bound_epoch_length(log)
 
-    def is_allowed(samples: int) -> bool:
-        return highest < samples * loader.copies // loader.batch <= longest
+    def fits_batch_numbers(samples: int) -> bool:
+        epoch_length = samples * settings.loader.copies // settings.loader.batch
+        return highest_batch < epoch_length <= (longest_epoch or _UNBOUNDED_LENGTH)
 
-    def explained(samples: int) -> int:
-        logged = [update.iteration for update in log.updates]
-        logged += log.arguments.decays if log.arguments else ()
-        return len({*logged} & {*stage.decays(samples * loader.copies, loader.devices)})
+    def count_explained_decays(samples: int) -> int:
+        logged = {change.iteration for change in log.rate_changes}
+        if log.scheduler:
+            logged.update(log.scheduler.decay_iterations)
+        images = samples * settings.loader.copies
+        return len(logged.intersection(settings.stages[0].decays(images, settings.loader.devices)))
 
-    fits = list(filter(is_allowed, _by_decays(log, settings)))
+    candidates = list(filter(fits_batch_numbers, _propose_sample_counts(log, settings)))
     # A few pasted lines that no count explains may be of a resume: a guess would raise an alarm.
-    if fits and (log.document or any(map(explained, fits))):
+    if candidates and (log.document or any(map(count_explained_decays, candidates))):
+        best = max(candidates, key=count_explained_decays)
         source = "the sample count, from the iterations of the decays"
-        return Launch(samples=Given(max(fits, key=explained), Origin.ASSUMED, source))
-    if known := next(filter(is_allowed, others), None):
+        return Launch(samples=Given(best, Origin.ASSUMED, source))
+    if other_count := next(filter(fits_batch_numbers, other_counts), None):
         source = "the sample count, from another launch on the same images"
-        return Launch(samples=Given(known, Origin.ASSUMED, source))
-    if not _shows_an_end(log):
+        return Launch(samples=Given(other_count, Origin.ASSUMED, source))
+    if longest_epoch is None:
         return Launch()
     # The longest makes the decays as late as can be, so none is wrongly missed.
-    source = f"{highest + 1:,} to {longest:,} iterations an epoch, from the batch numbers"
-    return Launch(epoch_length=Given(longest, Origin.ASSUMED, source))
+    lengths = f"{highest_batch + 1:,} to {longest_epoch:,}"
+    source = f"{lengths} iterations an epoch, from the batch numbers"
+    return Launch(epoch_length=Given(longest_epoch, Origin.ASSUMED, source))
 
 
-def _shows_an_end(log: DotaLog) -> bool:
-    return bool(log.done and log.batches and log.batches.gap)
+def _bound_epoch_length(log: DotaLog) -> int | None:
+    """Return the most iterations that an epoch can have, or None until the log shows one end.
+
+    In a longer epoch, one more batch line would have been printed.
+    """
+    if not (log.finished_epochs and log.batches and log.batches.interval):
+        return None
+    return log.batches.highest_batch + log.batches.interval
 
 
-def _by_decays(log: DotaLog, settings: Settings) -> Iterator[int]:
-    """The counts near those that would put each milestone where the log has its decay."""
-    stage, loader = settings.stages[0], settings.loader
-    # A decay inside the warm-up is logged when that ends.
-    seen = [u.iteration if u.iteration > settings.warmup else 0 for u in log.updates]
-    ahead = stage.ahead
-    if seen and not (log.arguments or log.has_every_decay(stage.begin)):
-        # The first rate tells how many decays came before it.
-        share = float(log.updates[0].rate) / (settings.rate_at_start() or 1)
-        errors = [abs(min(abs(settings.factor), 1) ** (n + 1) - share) for n in range(len(ahead))]
-        ahead = ahead[min(range(len(ahead)), key=errors.__getitem__, default=0) :]
-    decays = log.arguments.decays if log.arguments else seen
-    for milestone, decay in zip(ahead, decays, strict=False):
-        per_sample = (milestone - stage.begin) * loader.copies / loader.devices
-        if decay and per_sample > 1e-9:
-            first, last = int(decay / per_sample), int((decay + 1) / per_sample)
-            yield from (first + 1, first, last, last - 1)
+def _propose_sample_counts(log: DotaLog, settings: Settings) -> Iterator[int]:
+    """Yield the sample counts near those that would put each milestone at its logged decay."""
+    stage = settings.stages[0]
+    loader = settings.loader
+    milestones = stage.ahead
+    if log.scheduler:
+        decays = log.scheduler.decay_iterations
+    else:
+        # A decay inside the warm-up is logged when that ends, so it tells nothing: 0 marks it.
+        iterations = (change.iteration for change in log.rate_changes)
+        decays = [iteration if iteration > settings.warmup else 0 for iteration in iterations]
+        if decays and not log.has_every_decay(stage.begin):
+            first_rate = float(log.rate_changes[0].rate)
+            milestones = milestones[_count_earlier_decays(first_rate, settings) :]
+    for milestone, decay in zip(milestones, decays, strict=False):
+        iterations_per_sample = (milestone - stage.begin) * loader.copies / loader.devices
+        if decay and iterations_per_sample > _NEGLIGIBLE:
+            fewest = int(decay / iterations_per_sample)
+            most = int((decay + 1) / iterations_per_sample)
+            yield from (fewest + 1, fewest, most, most - 1)
+
+
+def _count_earlier_decays(rate: float, settings: Settings) -> int:
+    """Estimate how many decays of a launch came before the one that led to this rate."""
+    share = rate / (settings.rate_at_start() or 1)
+    factor = min(abs(settings.factor), 1)
+    counts = range(len(settings.stages[0].ahead))
+    return min(counts, key=lambda earlier: abs(factor ** (earlier + 1) - share), default=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,137 +15,206 @@ from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Pl
 from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.config.optimizers import Groups
-from lrviz.trainers.openmmlab.logs.layer_decay import fitted_multiplier
-from lrviz.trainers.openmmlab.logs.records import BASE_RATE, LoggedSeries, Record
+from lrviz.trainers.openmmlab.logs.layer_decay import fit_multiplier
+from lrviz.trainers.openmmlab.logs.records import BASE_RATE, LaunchRecord, LoggedSeries
 
 _NO_CONFIG = (
     "the config that it ran with is not in it; keep the whole .log, or the config beside it"
 )
+NO_RATE = "it has logged no rate yet"
 _LOGGED_GROUP = "logged"
 
 
-def logged_config(config: Source | None) -> Document | str:
-    """Or why there is none, and what to do."""
-    try:
-        return read_python(config) if config else _NO_CONFIG
-    except LrvizError as error:
-        return "; ".join(filter(None, (error.message, error.help)))
+class GroupCurves(NamedTuple):
+    """What it takes to simulate any parameter group of a launch."""
+
+    groups: Groups
+    base_rate: float  # the optimizer's, as the config has it
+    make_curve: Callable[[float], Curve]  # of a group that has this rate in place of `base_rate`
 
 
-def with_length(record: Record, epochs: object) -> Record:
-    """Where the lines count the run's iterations, the config's epochs give the length of one."""
-    if record.total and not record.length and isinstance(epochs, int) and epochs > 0:
-        return replace(record, length=record.total // epochs)
+class _IdentifiedGroup(NamedTuple):
+    """The parameter group whose rate a log shows."""
+
+    name: str
+    rate: float  # in place of the optimizer's
+    statement: str  # how it was found, for the launch's `inferred`
+
+
+def parse_logged_config(config: Source | None) -> Document:
+    """Evaluate the config that a launch has logged. Raises LrvizError if there is none."""
+    if not config:
+        raise LrvizError(_NO_CONFIG)
+    return read_python(config)
+
+
+def add_epoch_length(record: LaunchRecord, epochs: object) -> LaunchRecord:
+    """Copy a record whose lines count over the whole run, adding the length of one epoch.
+
+    `epochs` is the config's number of epochs, whatever that key holds.
+    """
+    total = record.total_iterations
+    if total and not record.epoch_length and isinstance(epochs, int) and epochs > 0:
+        return replace(record, epoch_length=total // epochs)
     return record
 
 
-def launch_of(record: Record, options: Options) -> Launch:
-    """The user's options give only what a log may lack."""
+def describe_launch(record: LaunchRecord, options: Options) -> Launch:
+    """Gather the logged epoch length, GPUs and resume. The options give only what a log lacks."""
+    length = record.epoch_length
     logged = Launch(
-        epoch_length=Given(record.length, Origin.LOG, "the log") if record.length else None,
+        epoch_length=Given(length, Origin.LOG, "the log") if length else None,
         gpus=Given(record.gpus, Origin.LOG, "the log") if record.gpus else None,
         records=[SavedConfig()],
     )
-    if record.resumed:
-        epochs, iteration = record.resumed
-        logged = replace(logged, checkpoint=Checkpoint(epochs, Origin.LOG, iteration))
+    if resume := record.resume:
+        checkpoint = Checkpoint(resume.epochs, Origin.LOG, iteration=resume.iterations)
+        logged = replace(logged, checkpoint=checkpoint)
     given = replace(options, epochs=None, batch_size=None, resume_epoch=None, before={})
     return logged.over(given.launch())
 
 
-def writer_of(record: Record, earlier: Sequence[LoggedLaunch]) -> Plan[Any] | None:
-    """The last launch that can have saved the checkpoint that this one goes on from."""
-    epochs, iteration = record.resumed or (0, 0)
-    for plan in (launch.plan for launch in reversed(earlier)):
-        if plan and (schedule := plan.schedule):
-            # mmcv logs a count that it has rescaled for other GPUs.
-            saved = schedule.epochs.start_of(epochs) if schedule.by_epoch and epochs else iteration
-            if schedule.start < saved <= schedule.stop:
-                return plan
+def find_checkpoint_writer(
+    record: LaunchRecord, earlier_launches: Sequence[LoggedLaunch]
+) -> Plan[Any] | None:
+    """Find the last launch that can have saved the checkpoint which `record` resumes, if any."""
+    epochs, iterations = record.resume or (0, 0)
+    for launch in reversed(earlier_launches):
+        schedule = launch.plan.schedule if launch.plan else None
+        if not schedule:
+            continue
+        # The epochs come first, since mmcv logs iterations that it has rescaled for other GPUs.
+        saved_at = schedule.epochs.start_of(epochs) if schedule.by_epoch and epochs else iterations
+        if schedule.start < saved_at <= schedule.stop:
+            return launch.plan
     return None
 
 
-def epochs_of(record: Record, schedule: Schedule | None) -> Epochs | None:
+def find_epochs(record: LaunchRecord, schedule: Schedule | None) -> Epochs | None:
     """Return how the lines count epochs, or None if each step counts over the whole run."""
     if schedule:
         return schedule.epochs if schedule.by_epoch else None
-    if record.length:
-        return Epochs(record.length)
+    if record.epoch_length:
+        return Epochs(record.epoch_length)
     # The last logged step of an epoch stands in for its length.
     steps = [max(series.steps) for series in record.series if any(series.epochs)]
     return Epochs(max(1, *steps)) if steps else None
 
 
-def rates_of(series: LoggedSeries, epochs: Epochs | None) -> LoggedRates:
-    """Place logged rates at their iterations. Beside an epoch of 0, a step counts over the run."""
+def place_rates(series: LoggedSeries, epochs: Epochs | None) -> LoggedRates:
+    """Convert the logged epoch and step of each rate, which count from 1, to its iteration.
+
+    A step counts over the whole run if `epochs` is None, or its logged epoch is 0.
+    """
     iterations = np.asarray(series.steps, np.int64) - 1
     if epochs:
-        numbers = np.asarray(series.epochs)
-        iterations += np.where(numbers, (numbers - 1) * epochs.length - epochs.shift, 0)
+        logged_epochs = np.asarray(series.epochs)
+        epoch_starts = (logged_epochs - 1) * epochs.length - epochs.shift
+        iterations += np.where(logged_epochs, epoch_starts, 0)
     return LoggedRates(
-        series.file, iterations, series.values, series.precision, series.lines, name=series.name
+        file=series.file,
+        iterations=iterations,
+        values=series.values,
+        precision=series.precision,
+        lines=series.lines,
+        name=series.name,
     )
 
 
-def without_schedule(record: Record, plan: Plan[Any] | None, lacks: str) -> LoggedLaunch:
-    """Make a launch whose rates cannot be compared. `lacks` says why, and what to do."""
-    epochs = epochs_of(record, None)
+def make_unchecked_launch(
+    record: LaunchRecord, plan: Plan[Any] | None, reason: str
+) -> LoggedLaunch:
+    """Make a launch whose rates cannot be compared. `reason` says why, and what to do."""
+    epochs = find_epochs(record, None)
     return LoggedLaunch(
         name=record.name,
         plan=plan,
-        rates=[rates_of(series, epochs) for series in record.series],
-        lacks=lacks,
-        by_epoch=epochs is not None and not record.length,
-        also=record.also,
+        rates=[place_rates(series, epochs) for series in record.series],
+        also=record.other_files,
+        by_epoch=epochs is not None and not record.epoch_length,
         epochs=epochs,
         first_epoch=1,
+        lacks=reason,
     )
 
 
-def in_logged_group(
-    launch: LoggedLaunch,
-    rates: Sequence[LoggedRates],
-    groups: Groups,
-    base: float,
-    curve_of: Callable[[float], Curve],
-) -> LoggedLaunch:
-    """Adds the rates of the model's first parameter, whose group the log does not name.
+def make_launch_without_config(record: LaunchRecord, error: LrvizError) -> LoggedLaunch:
+    """Make a launch whose rates cannot be compared, since reading its config gave this error."""
+    reason = f"{error.message}; {error.help}" if error.help else error.message
+    return make_unchecked_launch(record, None, reason)
 
-    `curve_of` gives the curve of a group for which the config has that rate in place of `base`.
+
+def add_first_group_rates(
+    launch: LoggedLaunch, rates: Sequence[LoggedRates], curves: GroupCurves
+) -> LoggedLaunch:
+    """Copy a launch, adding the rates that were logged as `lr` and the curve to compare them with.
+
+    They are those of the model's first parameter. The log does not name its group, so that is
+    inferred from the values.
     """
     plan = launch.plan
     if not (plan and plan.schedule and rates):
         return replace(launch, rates=[*launch.rates, *rates])
-    most = max(rates, key=lambda part: len(part.values))
-    name, rate, statement = "", base, ""
-    if groups.constructor:
-        top = base if plan.is_resumed else plan.schedule.lr.bounds()[1]
-        fit = fitted_multiplier(most, lambda m: curve_of(base * m), top, groups.layer_decay)
-        if fit is None and launch.rates:  # those of the optimizer itself are enough
-            return launch
-        if fit is None:
-            lacks = (
-                f"it logs the rate of a group that {groups.constructor} sets, and too little of "
-                "it to tell that factor from a decay; keep the log from the start of the run"
-            )
-            epochs = plan.schedule.epochs if plan.schedule.by_epoch else None
-            return replace(launch, plan=None, rates=rates, lacks=lacks, epochs=epochs)
-        name, rate, statement = _LOGGED_GROUP, base * fit.value, fit.statement
-    elif not most.agree(plan.schedule).all():
-        main, starts = plan.schedule, {"": base, **groups.rates}
-        name = max(starts, key=lambda n: most.agree(replace(main, lr=curve_of(starts[n]))).sum())
-        rate = starts[name]
-        statement = f"the logged lr is that of the group {name}, from its values"
-    launch = replace(launch, explanations=_explain_rates(launch, rate / base if base else 1))
-    if rate == base:
+    longest = max(rates, key=lambda block: len(block.values))
+    group = _identify_group(longest, plan.schedule, curves, is_resumed=plan.is_resumed)
+    if group is None and launch.rates:  # those of the optimizer itself are enough
+        return launch
+    if group is None:
+        reason = (
+            f"it logs the rate of a group that {curves.groups.constructor} sets, and too little of "
+            "it to tell that factor from a decay; keep the log from the start of the run"
+        )
+        epochs = plan.schedule.epochs if plan.schedule.by_epoch else None
+        return replace(launch, plan=None, rates=rates, lacks=reason, epochs=epochs)
+    factor = group.rate / curves.base_rate if curves.base_rate else 1
+    launch = replace(launch, explanations=_explain_rates(launch, factor))
+    if group.rate == curves.base_rate:
         return replace(launch, rates=[*launch.rates, *rates])
-    schedule = replace(plan.schedule, groups={**plan.schedule.groups, name: curve_of(rate)})
+    group_curves = {**plan.schedule.groups, group.name: curves.make_curve(group.rate)}
     return replace(
         launch,
-        plan=replace(plan, schedule=schedule),
-        rates=[*launch.rates, *(part._replace(group=name) for part in rates)],
-        inferred=[*launch.inferred, statement],
+        plan=replace(plan, schedule=replace(plan.schedule, groups=group_curves)),
+        rates=[*launch.rates, *(block._replace(group=group.name) for block in rates)],
+        inferred=[*launch.inferred, group.statement],
     )
+
+
+def _identify_group(
+    rates: LoggedRates, schedule: Schedule, curves: GroupCurves, *, is_resumed: bool
+) -> _IdentifiedGroup | None:
+    """Find the parameter group that these rates belong to. Return None if that cannot be told."""
+    if curves.groups.constructor:
+        return _fit_constructed_group(rates, schedule, curves, is_resumed=is_resumed)
+    if rates.match_schedule(schedule).all():
+        return _IdentifiedGroup(name="", rate=curves.base_rate, statement="")
+    rates_by_group = {"": curves.base_rate, **curves.groups.rates}
+
+    def count_matches(name: str) -> int:
+        curve = curves.make_curve(rates_by_group[name])
+        return int(rates.match_schedule(replace(schedule, lr=curve)).sum())
+
+    name = max(rates_by_group, key=count_matches)
+    statement = f"the logged lr is that of the group {name}, from its values"
+    return _IdentifiedGroup(name=name, rate=rates_by_group[name], statement=statement)
+
+
+def _fit_constructed_group(
+    rates: LoggedRates, schedule: Schedule, curves: GroupCurves, *, is_resumed: bool
+) -> _IdentifiedGroup | None:
+    """Fit the rate that a custom optimizer constructor gave the logged group. None if none fits."""
+    _, peak = schedule.lr.bounds()
+    if is_resumed:  # its curve may begin after the peak
+        peak = curves.base_rate
+    multiplier = fit_multiplier(
+        rates,
+        curve_of=lambda lr_mult: curves.make_curve(curves.base_rate * lr_mult),
+        base_rate=peak,
+        layer_decay=curves.groups.layer_decay,
+    )
+    if multiplier is None:
+        return None
+    rate = curves.base_rate * multiplier.value
+    return _IdentifiedGroup(name=_LOGGED_GROUP, rate=rate, statement=multiplier.statement)
 
 
 def _explain_rates(launch: LoggedLaunch, factor: float) -> list[str]:

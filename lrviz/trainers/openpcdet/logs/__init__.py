@@ -15,130 +15,189 @@ from lrviz.trainers.common.logs import (
     LogFile,
     LoggedLaunch,
     LogReader,
-    config_beside,
-    files_in,
-    head,
-    unpacked,
+    list_files,
+    read_head,
+    read_lone_config,
+    strip_gzip_suffix,
 )
 from lrviz.trainers.common.logs.events import is_event_file
-from lrviz.trainers.openpcdet.logs.board import Board, paired
-from lrviz.trainers.openpcdet.logs.launches import AllRates, History, logged_launch, writer_of
+from lrviz.trainers.openpcdet.logs.event_files import EventFile, pair_with_launches
+from lrviz.trainers.openpcdet.logs.launches import (
+    AllRates,
+    History,
+    find_checkpoint_writer,
+    make_launch,
+)
 from lrviz.trainers.openpcdet.logs.opening import Opening
-from lrviz.trainers.openpcdet.logs.text import PROGRESS, PcdetLog, transcripts
+from lrviz.trainers.openpcdet.logs.text import PROGRESS_LINE, PcdetLog, read_logs
 from lrviz.trainers.openpcdet.vocabulary import SECTION
 from lrviz.workspace.memory import remembered
 
-_OWN_NAMES = ("train_*.log", "log_train*.txt")
-_CAPTURES = ("*.log", "*.txt", "*.out", "*.err")
-_EVENTS = ("*tfevents*", "tensorboard/*tfevents*")
-_OPENING = re.compile(r"\*Start logging\*|\bcfg\.OPTIMIZATION\.")
+_TRAINER_LOG_NAMES = ("train_*.log", "log_train*.txt")
+_ANY_LOG_NAMES = ("*.log", "*.txt", "*.out", "*.err")  # also of a capture of the console
+_EVENT_FILE_NAMES = ("*tfevents*", "tensorboard/*tfevents*")
+_OPENING = re.compile(r"\*Start logging\*|\bcfg\.OPTIMIZATION\.")  # of train.py or test.py
 _TRAINING = re.compile(r"\sepochs +\d|\*Start training")
 
 
-def find(path: Path) -> list[Path]:
-    """For a file, the trainer's own logs beside it too: they tell what its checkpoint came from."""
-    is_folder = path.is_dir()
-    is_events = not is_folder and is_event_file(path)
-    if not (is_folder or is_events or _is_log(path)):
-        if _OPENING.search(head(path)):
-            raise LrvizError(f"{path} is the log of an evaluation", "name the training's folder")
-        return []
-    folder = _run_folder(path if is_folder else path.parent)
-    names = _CAPTURES if is_folder or is_events else _OWN_NAMES
-    logs = [log for log in files_in(folder, *names) if _is_log(log)]
-    events = files_in(folder, *_EVENTS)
-    if not logs and (is_folder or is_events):
-        events = [each for each in events if Board.of(LogFile(each))]
-        if not (events if is_folder else Board.of(LogFile(path))):
+def find_files(path: Path) -> list[Path]:
+    """List the text logs and event files of the run at a folder or a file. [] if there is none.
+
+    A named file comes with the logs beside it, which tell what its checkpoint came from.
+    """
+    if path.is_dir():
+        return _list_run_files(_get_run_folder(path))
+    folder = _get_run_folder(path.parent)
+    if is_event_file(path):
+        has_logs = any(map(_is_training_log, list_files(folder, *_ANY_LOG_NAMES)))
+        if not (has_logs or EventFile.read(LogFile(path))):
             return []
-    return list(dict.fromkeys([*logs, *events, *([] if is_folder else [path])]))
+        files = _list_run_files(folder)
+    elif _is_training_log(path):
+        logs = filter(_is_training_log, list_files(folder, *_TRAINER_LOG_NAMES))
+        files = [*logs, *list_files(folder, *_EVENT_FILE_NAMES)]
+    elif _OPENING.search(read_head(path)):
+        raise LrvizError(f"{path} is the log of an evaluation", "name the training's folder")
+    else:
+        return []
+    return list(dict.fromkeys([*files, path]))
 
 
-def _run_folder(folder: Path) -> Path:
+def _list_run_files(folder: Path) -> list[Path]:
+    """List the training logs in an output folder, and then its event files."""
+    logs = list(filter(_is_training_log, list_files(folder, *_ANY_LOG_NAMES)))
+    event_files = list_files(folder, *_EVENT_FILE_NAMES)
+    if not logs:  # so only OpenPCDet's tag for the rate can show that they are this trainer's
+        event_files = [path for path in event_files if EventFile.read(LogFile(path))]
+    return list(dict.fromkeys([*logs, *event_files]))
+
+
+def _get_run_folder(folder: Path) -> Path:
+    """Return the folder itself, or its parent if it is a run's tensorboard/."""
     if folder.resolve().name != "tensorboard":
         return folder
+    # A path such as "." does not show its name, nor its parent.
     return folder.parent if folder.name == "tensorboard" else folder / ".."
 
 
-def _is_log(path: Path) -> bool:
-    text = "" if path.name.startswith("log_eval") else head(path)
-    if PROGRESS.search(text):
+def _is_training_log(path: Path) -> bool:
+    """Tell whether a file starts like the log of train.py, and not like that of test.py."""
+    if path.name.startswith("log_eval"):
+        return False
+    text = read_head(path)
+    if PROGRESS_LINE.search(text):
         return True
-    return bool(_OPENING.search(text) and (_TRAINING.search(text) or " eval_tag " not in text))
+    if not _OPENING.search(text):
+        return False
+    return bool(_TRAINING.search(text)) or " eval_tag " not in text
 
 
-def read(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
-    events = [file for file in files if is_event_file(file.path)]
-    boards = sorted(filter(None, map(Board.of, events)), key=lambda board: board.time or 0)
-    logs = _in_order([file for file in files if file not in events])
-    if boards and not logs and _config_beside(boards[0].file.name):
-        owners = {board: PcdetLog(board.file.name, Opening()) for board in boards}
+def read_launches(files: Sequence[LogFile], options: Options) -> list[LoggedLaunch]:
+    """Read a run's logs and event files as launches, oldest first. `options` fill their gaps."""
+    binary_files = [file for file in files if is_event_file(file.path)]
+    event_files = list(filter(None, map(EventFile.read, binary_files)))
+    event_files.sort(key=lambda event_file: event_file.time or 0)
+    logs = _read_text_logs([file for file in files if file not in binary_files])
+    if event_files and not logs and _read_copied_config(event_files[0].file.name):
+        # With the config at hand, each event file can stand for a launch.
+        owners = {events: PcdetLog(events.file.name, Opening()) for events in event_files}
         logs = list(owners.values())
     else:
-        owners = paired(logs, boards)
-    launches: dict[PcdetLog, LoggedLaunch] = {}
+        owners = pair_with_launches(logs, event_files)
+    history: dict[PcdetLog, LoggedLaunch] = {}
     for log in logs:
-        own = [board for board, owner in owners.items() if owner is log]
+        its_event_files = [events for events, owner in owners.items() if owner is log]
         document = log.opening.document
-        if document is None and (log.training or own):
-            document = _config_beside(log.file)
-        launches[log] = logged_launch(log, own, document, options.launch(), launches)
-    if strays := [board.file.name for board in boards if board not in owners]:
+        if document is None and (log.training or its_event_files):
+            document = _read_copied_config(log.file)
+        history[log] = make_launch(log, its_event_files, document, options.launch(), history)
+    launches = list(history.values())
+    if unpaired := [events for events in event_files if events not in owners]:
         # They go first, since they say nothing about where the run stands now.
-        lacks = "its config is in the text log of its launch, which is not here"
-        rates = AllRates((), [board for board in boards if board not in owners], None)
-        unknown = LoggedLaunch(strays[0], None, rates, reached=0, lacks=lacks, also=strays[1:])
-        return [unknown, *launches.values()]
-    lacks = "the log ends before its config"
-    return [*launches.values()] or [LoggedLaunch(files[0].name, None, (), lacks=lacks)]
+        launches.insert(0, _make_launch_without_log(unpaired))
+    if not launches:
+        return [LoggedLaunch(files[0].name, plan=None, lacks="the log ends before its config")]
+    return launches
+
+
+def _make_launch_without_log(event_files: Sequence[EventFile]) -> LoggedLaunch:
+    """Make one launch of the event files that no text log belongs to. It cannot be simulated."""
+    first_name, *other_names = (event_file.file.name for event_file in event_files)
+    return LoggedLaunch(
+        name=first_name,
+        plan=None,
+        rates=AllRates(printed=(), event_files=event_files, schedule=None),
+        also=other_names,
+        last_iteration=0,  # any number marks it as having trained
+        lacks="its config is in the text log of its launch, which is not here",
+    )
 
 
 @remembered
 def launches_in(folder: Path) -> History:
     """Read the trainer's own logs in an output folder, as far as they can be read."""
-    launches: dict[PcdetLog, LoggedLaunch] = {}
+    history: dict[PcdetLog, LoggedLaunch] = {}
     with suppress(LrvizError, OSError):
-        for log in _in_order([LogFile(path) for path in files_in(folder, *_OWN_NAMES)]):
-            launches[log] = logged_launch(log, (), log.opening.document, Launch(), launches)
-    return launches
+        files = [LogFile(path) for path in list_files(folder, *_TRAINER_LOG_NAMES)]
+        for log in _read_text_logs(files):
+            history[log] = make_launch(log, (), log.opening.document, Launch(), history)
+    return history
 
 
 def launch_that_saved(
     launches: History, epoch: int, iteration: int
 ) -> tuple[Plan[Any], Opening] | None:
-    """Find the launch that wrote a checkpoint, with the opening of its log."""
-    writer = writer_of(epoch, iteration, launches)
+    """Find the launch that wrote a checkpoint after so many epochs and iterations.
+
+    Return its plan and the opening of its log, or None if no launch can have written it.
+    """
+    writer = find_checkpoint_writer(epoch, iteration, launches)
     if writer is None:
         return None
     return writer, next(log.opening for log, launch in launches.items() if launch.plan is writer)
 
 
-def _in_order(files: Sequence[LogFile]) -> list[PcdetLog]:
-    """A capture of the console repeats launches that have a log of their own."""
-    kept: list[PcdetLog] = []
-    for file in sorted(files, key=lambda file: not any(map(unpacked(file.path).match, _OWN_NAMES))):
-        places = {log.opening.time: at for at, log in enumerate(kept) if log.opening.time}
-        for log in transcripts(file):
-            if log.opening.time in places:
-                at = places[log.opening.time]
-                kept[at] = _with_copy(kept[at], log)
+def _read_text_logs(files: Sequence[LogFile]) -> list[PcdetLog]:
+    """Read the launches in these files, in order of time.
+
+    A capture of the console repeats launches that have a log of their own. The two are merged.
+    """
+    logs: list[PcdetLog] = []
+    for file in sorted(files, key=_is_console_capture):  # the trainer's own logs first
+        index_by_time = {log.opening.time: index for index, log in enumerate(logs)}
+        for log in read_logs(file):
+            if log.opening.time and log.opening.time in index_by_time:
+                index = index_by_time[log.opening.time]
+                logs[index] = _merge_copy(logs[index], log)
             else:
-                kept.append(log)
-    return sorted(kept, key=lambda log: log.opening.time or math.inf)
+                logs.append(log)
+    return sorted(logs, key=lambda log: log.opening.time or math.inf)
 
 
-def _with_copy(log: PcdetLog, copy: PcdetLog) -> PcdetLog:
-    """Only the console has the rates that tqdm showed."""
+def _is_console_capture(file: LogFile) -> bool:
+    """Tell whether a log has another name than the trainer gives to its own."""
+    return not any(map(strip_gzip_suffix(file.path).match, _TRAINER_LOG_NAMES))
+
+
+def _merge_copy(log: PcdetLog, copy: PcdetLog) -> PcdetLog:
+    """Merge a second log of the same launch into `log`, taking its rates if `log` has none.
+
+    Only a capture of the console has the rates that tqdm showed.
+    """
     training = log.training
-    if copy.training and not (training and training.rates.first is not None):
-        finished = copy.training.finished or bool(training and training.finished)
-        training = copy.training._replace(finished=finished)
-    return replace(log, training=training, also=(*log.also, copy.file))
+    has_rates = training is not None and training.rates.first_iteration is not None
+    if copy.training and not has_rates:
+        is_finished = copy.training.is_finished or (training is not None and training.is_finished)
+        training = copy.training._replace(is_finished=is_finished)
+    return replace(log, training=training, other_files=(*log.other_files, copy.file))
 
 
-def _config_beside(file: str) -> Document | None:
-    """The trainer copies the config into the output folder, without --set and the options."""
-    return config_beside(_run_folder(Path(file).parent), SECTION)
+def _read_copied_config(log_file: str) -> Document | None:
+    """Read the config that the trainer copied into the output folder of a log, if it is there.
+
+    The copy lacks what --set and the options changed.
+    """
+    return read_lone_config(_get_run_folder(Path(log_file).parent), SECTION)
 
 
-READER = LogReader(find, read)
+READER = LogReader(find_files, read_launches)

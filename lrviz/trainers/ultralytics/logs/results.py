@@ -4,149 +4,236 @@ import csv
 import math
 import re
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
+from itertools import dropwhile
 from typing import NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers.common.logs import CUT, LogFile, Precision, head
+from lrviz.trainers.common.logs import CUT_MARK, LogFile, Precision, read_head
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.words import join_words
 
-MARK = "lr/pg0"
+RATE_COLUMN = "lr/pg0"  # the first of them, by which the table is recognised
+_FEWEST_DIGITS = 3  # that a spreadsheet shows in scientific notation
+_MOST_DECIMALS = 9  # that a spreadsheet is taken to have rounded to
 
 
-class Cell(NamedTuple):
+class RateCell(NamedTuple):
+    """One logged rate."""
+
     value: float
     precision: Precision
 
 
+class Scores(NamedTuple):
+    """The two measures of an epoch by which releases have decided to stop early."""
+
+    strict: float  # mAP50-95, or the accuracy
+    blended: float  # with a tenth of mAP50
+
+
 class Row(NamedTuple):
+    """One epoch of results.csv."""
+
     line: int
-    number: int  # of the epoch, as logged
+    logged_epoch: int  # old releases count from 0, and new ones from 1
     seconds: float  # since its launch began; NaN in releases that log none
-    rates: Sequence[Cell]  # by parameter group
-    scores: tuple[float, float]  # the two measures that releases have stopped early by
+    rates: Sequence[RateCell]  # by parameter group
+    scores: Scores
+
+    def get_epoch(self, release: Release) -> int:
+        """Return the row's epoch counted from 0, given the release that wrote it."""
+        return self.logged_epoch - 1 if release >= releases.ROWS_FROM_ONE else self.logged_epoch
 
 
-def epoch_of(row: Row, release: Release) -> int:
-    return row.number - 1 if release >= releases.ROWS_FROM_ONE else row.number
+def find_first_epoch(rows: Sequence[Row]) -> int:
+    """Return the number that a table gives to the first epoch: 0 if a row has that, and else 1."""
+    return min(1, *(row.logged_epoch for row in rows))
 
 
 def is_resume(before: Row, after: Row) -> bool:
-    return after.number <= before.number or after.seconds < before.seconds
+    """Tell whether a new launch began between two adjacent rows: the epoch or clock went back."""
+    return after.logged_epoch <= before.logged_epoch or after.seconds < before.seconds
 
 
-def group_names(settings: Settings) -> list[str]:
-    """The group of Settings.groups in each column. Weights, norms and Muon's share one curve."""
-    is_third = settings.release >= releases.BIASES_THIRD
-    plain = ["", "", "bias", ""] if is_third else ["bias", "", "", ""]
+def list_column_groups(settings: Settings) -> list[str]:
+    """Name the key of `settings.groups()` whose rate is in each column, from lr/pg0 on.
+
+    Weights, norms and Muon's weights share one curve, whose key is "".
+    """
+    groups = ["", "", "bias"] if settings.release >= releases.BIASES_THIRD else ["bias", "", ""]
     if settings.chosen != "MuSGD":
-        return plain[:3]
-    fast_bias = "head_bias" if "head_bias" in settings.groups() else "head"
-    return [name for slow in plain for name in (fast_bias if slow else "head", slow)]
+        return groups
+    # MuSGD adds Muon's weights, and splits each group into the head's part and the rest.
+    head_bias = "head_bias" if "head_bias" in settings.groups() else "head"
+    columns = []
+    for group in [*groups, ""]:
+        columns += [head_bias if group == "bias" else "head", group]
+    return columns
 
 
 def explain_columns(settings: Settings) -> list[str]:
     """Say whose rate each column of results.csv holds, and at which moment."""
     columns: dict[str, list[str]] = {}
-    for number, group in enumerate(group_names(settings)):
+    for number, group in enumerate(list_column_groups(settings)):
         columns.setdefault(group, []).append(f"lr/pg{number}")
     owners = {"": "weights", "bias": "biases", "head": "head", "head_bias": "head's biases"}
     meanings = [f"{join_words(names)}: the {owners[group]}" for group, names in columns.items()]
     sentences = [f"A row has the rates of its epoch's last batch. {'; '.join(meanings)}."]
-    if settings.has_warmup and settings.groups()["bias"][0]:
-        first = f"{settings.warmup_bias_lr:g}"
-        sentences.append(f"The biases start their warm-up at warmup_bias_lr = {first}, not at 0.")
+    bias_start_rate, _ = settings.groups()["bias"]
+    if settings.has_warmup and bias_start_rate:
+        start = f"{settings.warmup_bias_lr:g}"
+        sentences.append(f"The biases start their warm-up at warmup_bias_lr = {start}, not at 0.")
     return sentences
 
 
+class _TableHeader(NamedTuple):
+    """What the first line of results.csv says of the others."""
+
+    names: list[str]  # of the columns, in lower case
+    rate_columns: list[int]  # the positions of lr/pg0, lr/pg1 and so on
+    digits: int  # significant ones, of each rate
+
+
 def read_rows(file: LogFile) -> list[Row]:
-    """There are none while the first is still being written."""
-    lines = dropwhile(lambda line: MARK not in line[1].lower(), file.lines(cut=True))
-    _, header = next(lines, (0, CUT))
-    if header.endswith(CUT):
-        if "\n" in head(file.path).strip():
-            raise _not_as_written(file)
+    """Read the epochs of a results.csv. Return [] while the first is still being written.
+
+    Raises LrvizError if the file has other content, and no row that can be read.
+    """
+    all_lines = file.read_lines(keep_unfinished=True)
+    lines = dropwhile(lambda numbered: RATE_COLUMN not in numbered[1].lower(), all_lines)
+    _, header_text = next(lines, (0, CUT_MARK))
+    if header_text.endswith(CUT_MARK):  # it is missing, or not yet whole
+        if "\n" in read_head(file.path).strip():
+            raise _refuse_table(file)
         return []
-    delimiter = max(",;\t", key=header.count)
-
-    def cells(text: str) -> list[str]:
-        try:
-            return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter), [])]
-        except csv.Error as error:
-            raise LrvizError(f"cannot read {file.name}: {error}") from None
-
-    names = cells(header.lower())
-    if "epoch" not in names or MARK not in names:
-        raise _not_as_written(file)
-    columns = [names.index(name) for n in range(len(names)) if (name := f"lr/pg{n}") in names]
-    digits = 6 if "time" in names else 5  # the sixth came with that column
-    rows, has_text = [], False
-    for line, text in lines:
-        row = cells(text)
-        has_text = has_text or (any(row) and not text.endswith(CUT))
-        named, extra = dict(zip(names, row, strict=False)), len(row) - len(names)
-        # A resume under another release can change the columns before the rates, which come last.
-        shift = extra if names[-1].startswith("lr/") else 0
-        is_whole = 0 <= columns[0] + shift <= columns[-1] + shift < len(row)
-        has_epoch = re.fullmatch(r"\d{1,9}([.,]0+)?", named.get("epoch", ""))
-        if not (is_whole and has_epoch) or (extra and text.endswith(CUT)):
+    delimiter = max(",;\t", key=header_text.count)
+    names = _split_cells(file, header_text.lower(), delimiter)
+    if "epoch" not in names or RATE_COLUMN not in names:
+        raise _refuse_table(file)
+    rate_names = (f"lr/pg{number}" for number in range(len(names)))
+    header = _TableHeader(
+        names=names,
+        rate_columns=[names.index(name) for name in rate_names if name in names],
+        digits=6 if "time" in names else 5,  # the sixth came with that column
+    )
+    rows = []
+    has_content = False
+    for number, text in lines:
+        cells = _split_cells(file, text, delimiter)
+        is_unfinished = text.endswith(CUT_MARK)
+        if any(cells) and not is_unfinished:
+            has_content = True
+        if is_unfinished and len(cells) != len(names):  # its columns cannot be told apart
             continue
-        written = (row[column + shift] for column in columns)
-        whole = takewhile(lambda cell: cell and not cell.endswith(CUT), written)
-        if rates := [_cell(each, digits) for each in whole]:
-            seconds = math.nan if extra else _number(named.get("time", ""))
-            rows.append(Row(line, int(_number(named["epoch"])), seconds, rates, _scores(named)))
-    if has_text and not rows:
-        raise _not_as_written(file)
+        if row := _parse_row(header, number, cells):
+            rows.append(row)
+    if has_content and not rows:
+        raise _refuse_table(file)
     return rows
 
 
-def _not_as_written(file: LogFile) -> LrvizError:
-    message = f"{file.name} has no rows with an epoch and {MARK}"
+def _split_cells(file: LogFile, line: str, delimiter: str) -> list[str]:
+    """Split a line of CSV into cells without their padding. Errors name `file`."""
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+    except csv.Error as error:
+        raise LrvizError(f"cannot read {file.name}: {error}") from None
+
+
+def _parse_row(header: _TableHeader, line: int, cells: list[str]) -> Row | None:
+    """Make a row of the cells on the line with this number. None if it lacks its epoch or rates."""
+    cells_by_name = dict(zip(header.names, cells, strict=False))
+    extra_cells = len(cells) - len(header.names)
+    # A resume under another release can change the columns before the rates, which come last.
+    shift = extra_cells if header.names[-1].startswith("lr/") else 0
+    columns = [column + shift for column in header.rate_columns]
+    has_epoch = re.fullmatch(r"\d{1,9}([.,]0+)?", cells_by_name.get("epoch", ""))
+    if not (has_epoch and 0 <= columns[0] <= columns[-1] < len(cells)):
+        return None
+    rates = []
+    for column in columns:
+        if not cells[column] or cells[column].endswith(CUT_MARK):
+            break
+        rates.append(_parse_rate(cells[column], header.digits))
+    if not rates:
+        return None
+    return Row(
+        line=line,
+        logged_epoch=int(_parse_number(cells_by_name["epoch"])),
+        seconds=math.nan if extra_cells else _parse_number(cells_by_name.get("time", "")),
+        rates=rates,
+        scores=_compute_scores(cells_by_name),
+    )
+
+
+def _refuse_table(file: LogFile) -> LrvizError:
+    """Make the error for a table that is not as the trainer wrote it."""
+    message = f"{file.name} has no rows with an epoch and {RATE_COLUMN}"
     return LrvizError(message, "use the file as the trainer wrote it")
 
 
-def _cell(text: str, digits: int) -> Cell:
+def _parse_rate(text: str, digits: int) -> RateCell:
+    """Parse a rate that the trainer wrote with so many significant digits."""
     if "E" in text:  # a spreadsheet has saved the file, with the digits that it showed
-        digits = min(digits, max(3, sum(map(str.isdigit, text.partition("E")[0]))))
-    return Cell(_number(text), Precision(digits=digits))
+        mantissa, _, _ = text.partition("E")
+        shown_digits = sum(map(str.isdigit, mantissa))
+        digits = min(digits, max(_FEWEST_DIGITS, shown_digits))
+    return RateCell(_parse_number(text), Precision(digits=digits))
 
 
-def decimals_of(rows: Sequence[Row]) -> int | None:
-    """The most that a rate has, if rounding to them can have lost digits and left some."""
+def count_decimals(rows: Sequence[Row]) -> int | None:
+    """Find the number of decimals that all rates may have been rounded to.
+
+    Return None if they have too many for that, or if rounding would have left too little to check.
+    """
     values = [cell.value for row in rows for cell in row.rates if 0 < cell.value < math.inf]
-    decimals = next((n for n in range(10) if all(round(v, n) == v for v in values)), None)
     # The weights' rates are the lowest of their rows, and two digits of them still tell something.
-    highest = max(min(cell.value for cell in row.rates) for row in rows)
-    return decimals if decimals and highest >= 10 ** (1 - decimals) else None
+    highest_weight_rate = max(min(cell.value for cell in row.rates) for row in rows)
+    for decimals in range(_MOST_DECIMALS + 1):
+        if all(round(value, decimals) == value for value in values):
+            has_two_digits = highest_weight_rate >= 10 ** (1 - decimals)
+            return decimals if decimals and has_two_digits else None
+    return None
 
 
-def rounded(rows: Sequence[Row], decimals: int) -> list[Row]:
-    def loosened(cell: Cell) -> Cell:
-        return Cell(cell.value, cell.precision._replace(decimals=decimals))
+def assume_rounding(rows: Sequence[Row], decimals: int) -> list[Row]:
+    """Copy the rows, with each rate marked as having been rounded to so many decimals."""
 
-    return [row._replace(rates=list(map(loosened, row.rates))) for row in rows]
+    def mark(cell: RateCell) -> RateCell:
+        return RateCell(cell.value, cell.precision._replace(decimals=decimals))
+
+    return [row._replace(rates=list(map(mark, row.rates))) for row in rows]
 
 
-def _number(text: str) -> float:
+def _parse_number(text: str) -> float:
+    """Parse a number with a decimal point or comma. Return NaN for any other text."""
     try:
         return float(text.replace(",", "."))
     except ValueError:
         return math.nan
 
 
-def _scores(row: dict[str, str]) -> tuple[float, float]:
-    def total(prefix: str) -> float:
-        return sum(_number(text) for name, text in row.items() if name.startswith(prefix))
+def _compute_scores(cells_by_name: dict[str, str]) -> Scores:
+    """Compute an epoch's fitness from the metrics in its row, in both of the trainer's ways."""
 
-    strict = total("metrics/map50-95") + total("metrics/accuracy")
-    return strict, 0.9 * strict + 0.1 * total("metrics/map50(")
+    def sum_columns(prefix: str) -> float:
+        texts = (text for name, text in cells_by_name.items() if name.startswith(prefix))
+        return sum(map(_parse_number, texts))
+
+    strict = sum_columns("metrics/map50-95") + sum_columns("metrics/accuracy")
+    return Scores(strict=strict, blended=0.9 * strict + 0.1 * sum_columns("metrics/map50("))
 
 
-def stopped_early(rows: Sequence[Row], patience: float) -> bool:
-    """Whether the best epoch lies just `patience` epochs before the last."""
-    best = [row for row in rows if row.number == rows[-1].number - patience and patience > 0]
-    return any(0 < b.scores[k] >= max(row.scores[k] for row in rows) for b in best for k in (0, 1))
+def has_stopped_early(rows: Sequence[Row], patience: float) -> bool:
+    """Tell whether the best epoch, by either score, lies just `patience` epochs before the last."""
+    if patience <= 0:
+        return False
+    best_scores = [max(column) for column in zip(*(row.scores for row in rows), strict=True)]
+    for row in rows:
+        if row.logged_epoch == rows[-1].logged_epoch - patience:
+            for score, best in zip(row.scores, best_scores, strict=True):
+                if score > 0 and score >= best:
+                    return True
+    return False

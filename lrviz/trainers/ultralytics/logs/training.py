@@ -12,7 +12,7 @@ from lrviz.config import Document
 from lrviz.schedule import Epochs
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Plan, make_plan, value_of
 from lrviz.trainers.common.config.reader import as_number
-from lrviz.trainers.common.logs import Collector, LoggedLaunch, LoggedRates, Suspect
+from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates, PossibleCause, RateCollector
 from lrviz.trainers.ultralytics import TRAINER
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
@@ -21,247 +21,351 @@ from lrviz.trainers.ultralytics.config.choice import choose
 from lrviz.trainers.ultralytics.config.dataset import find_class_count
 from lrviz.trainers.ultralytics.config.releases import Releases
 from lrviz.trainers.ultralytics.curve import Settings
-from lrviz.trainers.ultralytics.logs.fit import LONGEST, Fit, Known, best_fit, refit
+from lrviz.trainers.ultralytics.logs.fit import (
+    LONGEST_EPOCH,
+    Fit,
+    KnownValues,
+    find_best_fit,
+    refit,
+)
 from lrviz.trainers.ultralytics.logs.results import (
     Row,
-    epoch_of,
     explain_columns,
-    group_names,
+    find_first_epoch,
+    has_stopped_early,
     is_resume,
-    stopped_early,
+    list_column_groups,
 )
 from lrviz.trainers.ultralytics.vocabulary import releases_for, resume_in
 from lrviz.words import format_count, format_rate
 
-_MOST_UNMARKED = 5  # resumes sought among rows that show none
+_MOST_UNMARKED_RESUMES = 5  # that are sought among rows which show none
+_WEIGHTS_COLUMN = 1  # the biases are the first group or the third, so the second is always weights
+# The rates can tell the batch, the samples and the classes, so problems at these keys do not block.
+_INFERABLE_KEYS = ("batch", "data", "")
 
 
-def cut(rows: Sequence[Row], starts: Sequence[int]) -> list[Sequence[Row]]:
+def split_rows(rows: Sequence[Row], starts: Sequence[int]) -> list[Sequence[Row]]:
+    """Split the rows before each of these indexes, which must be in ascending order."""
     return [rows[start:stop] for start, stop in pairwise((0, *starts, len(rows)))]
 
 
-def misses(launches: Sequence[LoggedLaunch]) -> set[int]:
-    """The lines that have a rate which their launch does not give."""
+def find_differing_lines(launches: Sequence[LoggedLaunch]) -> set[int]:
+    """Find the numbers of the lines with a rate that the schedule of its launch does not give."""
     lines: set[int] = set()
     for launch in launches:
         if launch.epochs:  # it is only drawn, as no fit could give it a schedule
             continue
-        schedule = launch.plan and launch.plan.schedule
-        for part in launch.rates:
-            lines.update(part.part(~part.agree(schedule)).lines if schedule else part.lines)
+        schedule = launch.plan.schedule if launch.plan else None
+        for block in launch.rates:
+            differing = block.select(~block.match_schedule(schedule)) if schedule else block
+            lines.update(differing.lines)
     return lines
 
 
-def without_schedule(
-    file: str, rows: Sequence[Row], plan: Plan[Settings] | None, lacks: str = ""
+def make_unchecked_launch(
+    file: str, rows: Sequence[Row], plan: Plan[Settings] | None, reason: str = ""
 ) -> LoggedLaunch:
-    """Make a launch whose rates cannot be compared. Each epoch counts as one iteration."""
-    first_epoch = min(1, *(row.number for row in rows))
-    columns: dict[int, Collector] = {}
+    """Make a launch whose rates cannot be compared. Each epoch counts as one iteration.
+
+    `reason` tells the user why, unless a problem of the plan does.
+    """
+    first_epoch = find_first_epoch(rows)
+    columns: dict[int, RateCollector] = {}
     for row in rows:
         for column, cell in enumerate(row.rates):
-            collector = columns.setdefault(column, Collector(file))
-            collector.add(row.number - first_epoch, cell.value, cell.precision, row.line)
-    # The biases are the first group or the third, so the second has the weights' rate.
-    rates = [
-        block._replace(group="" if column == 1 else f"pg{column}")
-        for column, collector in columns.items()
-        for block in collector
-    ]
+            collector = columns.setdefault(column, RateCollector(file))
+            collector.add(row.logged_epoch - first_epoch, cell.value, cell.precision, row.line)
+    rates: list[LoggedRates] = []
+    for column, collector in columns.items():
+        group = "" if column == _WEIGHTS_COLUMN else f"pg{column}"
+        rates += (block._replace(group=group) for block in collector)
     return LoggedLaunch(
         name=file,
         plan=plan,
         rates=rates,
-        reached=0,
-        lacks=lacks,
+        last_iteration=0,  # any number marks it as having trained
         by_epoch=True,
         epochs=Epochs(1),
         first_epoch=first_epoch,
+        lacks=reason,
     )
 
 
-def launches_of(
-    args: Document, launch: Launch, file: str, rows: Sequence[Row]
+def fit_launches(
+    args: Document, given: Launch, file: str, rows: Sequence[Row]
 ) -> list[LoggedLaunch]:
-    given: Plan[Settings] = make_plan(TRAINER, args, launch)
-    settings, length = given.reading.settings, given.reading.length
-    # The rates can tell the batch, the samples and the classes.
-    obstacles = [p for p in given.problems if p.blocks and p.key not in ("batch", "data", "")]
+    """Split the rows of one training into its launches, each with the plan that fits it best.
+
+    `args` is args.yaml, `given` holds the user's options, and `file` names the table.
+    """
+    plan: Plan[Settings] = make_plan(TRAINER, args, given)
+    settings = plan.reading.settings
+    obstacles = [
+        problem
+        for problem in plan.problems
+        if problem.blocks and problem.key not in _INFERABLE_KEYS
+    ]
     if settings is None or obstacles:
-        return [without_schedule(file, rows, replace(given, problems=obstacles))]
+        return [make_unchecked_launch(file, rows, replace(plan, problems=obstacles))]
     possible = releases_for(args.root.entries)
-    if launch.trainer_version:
+    if given.trainer_version:
         possible = Releases(settings.release, settings.release)
-    is_long = settings.pick.is_long if settings.pick else None
-    known = Known(length.per_epoch if length else None, is_long, value_of(launch.classes))
-    starts = {at for at, pair in enumerate(pairwise(rows), 1) if is_resume(*pair)}
-    training = FittedLaunch(given, file, rows, best_fit(settings, possible, known, rows))
-    launches = training.launches(starts)
-    if not (training.has_resumed and misses(launches)):
+    known = KnownValues(
+        epoch_length=plan.reading.length.per_epoch if plan.reading.length else None,
+        is_long=settings.pick.is_long if settings.pick else None,
+        classes=value_of(given.classes),
+    )
+    resumes = {index for index in range(1, len(rows)) if is_resume(rows[index - 1], rows[index])}
+    fit = find_best_fit(settings, possible, known, rows)
+    training = FittedTraining(given_plan=plan, file=file, rows=rows, fit=fit)
+    launches = training.make_launches(resumes)
+    if not (training.has_resumed and find_differing_lines(launches)):
         return launches
+
     # Launches of two batches blur the fit of all rows, so the first one's rows are tried alone.
-    free = Known(classes=known.classes)
+    def fit_first_rows(count: int) -> Fit:
+        return find_best_fit(settings, possible, KnownValues(classes=known.classes), rows[:count])
 
-    def is_too_many(size: int) -> bool:
-        return best_fit(settings, possible, free, rows[:size]).misses > 0
+    counts = range(1, len(rows) + 1)
+    fitting_rows = bisect_left(counts, True, key=lambda count: fit_first_rows(count).mismatches > 0)
+    fitting_rows = max(1, fitting_rows)
+    by_first_rows = replace(training, fit=fit_first_rows(fitting_rows))
+    candidates = [
+        _add_unmarked_resumes(training, resumes),
+        _add_unmarked_resumes(by_first_rows, {*resumes, fitting_rows} - {len(rows)}),
+    ]
+    return min(candidates, key=lambda split: (len(find_differing_lines(split)), len(split)))
 
-    size = max(1, bisect_left(range(1, len(rows) + 1), True, key=is_too_many))
-    early = replace(training, fit=best_fit(settings, possible, free, rows[:size]))
-    trials = (training, starts), (early, {*starts, size} - {len(rows)})
-    found = (_with_unmarked_resumes(*trial) for trial in trials)
-    return min(found, key=lambda each: (len(misses(each)), len(each)))
 
+def _add_unmarked_resumes(training: FittedTraining, resumes: set[int]) -> list[LoggedLaunch]:
+    """Split a training into launches at these row indexes, and wherever else that helps the fit.
 
-def _with_unmarked_resumes(training: FittedLaunch, starts: set[int]) -> list[LoggedLaunch]:
-    """A resume can leave no mark but a change in the rates."""
-    launches = training.launches(starts)
-    for _ in range(_MOST_UNMARKED):
-        wrong = misses(launches)
-        is_wrong = pairwise(row.line in wrong for row in training.rows)
-        start = min({at for at, (a, b) in enumerate(is_wrong, 1) if a != b} - starts, default=0)
-        trial = training.launches({*starts, start}) if start else launches
-        if len(misses(trial)) >= len(wrong):
+    A resume can leave no mark but a change in the rates. So one is tried at each row where the
+    rates begin or cease to differ.
+    """
+    launches = training.make_launches(resumes)
+    for _ in range(_MOST_UNMARKED_RESUMES):
+        differing_lines = find_differing_lines(launches)
+        differs = [row.line in differing_lines for row in training.rows]
+        changes = {
+            index for index in range(1, len(differs)) if differs[index] != differs[index - 1]
+        }
+        untried = changes - resumes
+        if not untried:
             break
-        launches, starts = trial, {*starts, start}
+        resumes = {*resumes, min(untried)}
+        trial = training.make_launches(resumes)
+        if len(find_differing_lines(trial)) >= len(differing_lines):
+            break
+        launches = trial
     return launches
 
 
-def _other_rate(plan: Plan[Settings], fit: Fit) -> list[Suspect]:
+def _suggest_other_rate(plan: Plan[Settings], fit: Fit) -> list[PossibleCause]:
+    """List the fitted base rate as a possible cause of a mismatch, if it is not the plan's lr0."""
     if fit.settings.optimizer == "auto" or fit.rate == fit.settings.lr0:
         return []
-    other = plan.under(replace(plan.launch, edits={**plan.launch.edits, "lr0": fit.rate})).schedule
-    return [Suspect(f"the rates are those of lr0: {fit.rate:g}", other)] if other else []
+    edits = {**plan.launch.edits, "lr0": fit.rate}
+    schedule = plan.under(replace(plan.launch, edits=edits)).schedule
+    if schedule is None:
+        return []
+    return [PossibleCause(f"the rates are those of lr0: {fit.rate:g}", schedule)]
 
 
 @dataclass(frozen=True)
-class FittedLaunch:
-    given: Plan[Settings]  # args.yaml under the user's options
+class FittedTraining:
+    """The rows of one training, through all its resumes, with what their rates imply."""
+
+    given_plan: Plan[Settings]  # args.yaml under the user's options
     file: str
     rows: Sequence[Row]
     fit: Fit  # of all the rows, or of the first launch's
 
     @property
     def has_resumed(self) -> bool:
-        is_saved = re.search(r"(last|epoch\d+)\.pt$", str(self.given.root.get("model")))
-        may_hide_it = self.fit.releases.first < releases.RESUME_IN_ARGS
-        return bool(resume_in(self.given.root) or (is_saved and may_hide_it))
+        """Whether args.yaml shows that the last launch was a resume."""
+        root = self.given_plan.root
+        if resume_in(root):
+            return True
+        # Old releases do not record the resume, but they name its checkpoint as the model.
+        is_checkpoint = re.search(r"(last|epoch\d+)\.pt$", str(root.get("model"))) is not None
+        return is_checkpoint and self.fit.releases.first < releases.RESUME_IN_ARGS
 
-    def launches(self, starts: set[int]) -> list[LoggedLaunch]:
+    def make_launches(self, resumes: set[int]) -> list[LoggedLaunch]:
+        """Split the rows into launches before each of these indexes, and plan every launch.
+
+        A launch uses the training's fit, unless a fit of its own rows is needed or better.
+        """
         launches: list[LoggedLaunch] = []
-        parts = cut(self.rows, sorted(starts))
-        is_unpaid = True  # no row has been set aside for the shared fit yet
-        for rows in parts:
+        row_groups = split_rows(self.rows, sorted(resumes))
+        # Each fit costs one row, so only the first launch that uses the shared one gives up a row.
+        is_shared_fit_used = False
+        for rows in row_groups:
             earlier = launches[-1].plan if launches else None
-            launch = shared = self._launch(rows, self.fit, earlier, is_fitted=is_unpaid)
+            shared = self._make_launch(rows, self.fit, earlier, is_new_fit=not is_shared_fit_used)
+            launch = shared
             # args.yaml has only the last launch's batch.
-            length = self.given.reading.length if rows is parts[-1] else None
-            is_bound = length is not None and self.fit.lengths != [length.per_epoch]
-            if is_bound or (len(parts) > 1 and misses([launch])):
-                fit = refit(self.fit, rows, length.per_epoch if length else None)
-                own = self._launch(rows, fit, earlier, is_fitted=True)
-                launch = own if is_bound else min(launch, own, key=lambda each: len(misses([each])))
+            length = self.given_plan.reading.length if rows is row_groups[-1] else None
+            needs_own_fit = length is not None and not self._has_given_length(self.fit)
+            if needs_own_fit or (len(row_groups) > 1 and find_differing_lines([shared])):
+                own_fit = refit(self.fit, rows, length.per_epoch if length else None)
+                separate = self._make_launch(rows, own_fit, earlier, is_new_fit=True)
+                is_better = len(find_differing_lines([separate])) < len(
+                    find_differing_lines([shared])
+                )
+                if needs_own_fit or is_better:
+                    launch = separate
             launches.append(launch)
-            is_unpaid = is_unpaid and launch is not shared
-        return [*launches[:-1], self._with_end(launches[-1], parts[-1])]
+            if launch is shared:
+                is_shared_fit_used = True
+        return [*launches[:-1], self._mark_end(launches[-1], row_groups[-1])]
 
-    def _launch(
-        self, rows: Sequence[Row], fit: Fit, earlier: Plan[Settings] | None, *, is_fitted: bool
+    def _has_given_length(self, fit: Fit) -> bool:
+        """Tell whether a fit has just the epoch length that args.yaml and the options give."""
+        length = self.given_plan.reading.length
+        return length is not None and fit.lengths == [length.per_epoch]
+
+    def _make_launch(
+        self, rows: Sequence[Row], fit: Fit, earlier: Plan[Settings] | None, *, is_new_fit: bool
     ) -> LoggedLaunch:
-        given, release, length = self.given.launch, fit.settings.release, self.given.reading.length
-        is_given = length is not None and fit.lengths == [length.per_epoch]
-        middle = fit.lengths[len(fit.lengths) // 2]
-        launch = replace(
+        """Plan the launch that wrote these rows under a fit. `earlier` is the launch before it.
+
+        If no launch has used the fit before (`is_new_fit`), one row counts as spent on it.
+        """
+        given = self.given_plan.launch
+        has_given_length = self._has_given_length(fit)
+        middle_length = fit.lengths[len(fit.lengths) // 2]
+        start_epoch = rows[0].get_epoch(fit.settings.release)
+        fitted = replace(
             given,
-            epoch_length=None if is_given else Given(middle, Origin.LOG),
+            epoch_length=None if has_given_length else Given(middle_length, Origin.LOG),
             classes=Given(fit.classes, Origin.LOG) if fit.classes else None,
-            trainer_version=Given(str(release), Origin.LOG),
+            trainer_version=Given(str(fit.settings.release), Origin.LOG),
             records=[CliffSide(fit.is_long)],
-            checkpoint=Checkpoint(max(0, epoch_of(rows[0], release)), Origin.LOG),
+            checkpoint=Checkpoint(max(0, start_epoch), Origin.LOG),
         )
-        plan = make_plan(TRAINER, self.given.document, launch, earlier)
-        inferred, suspects = list(self._inferred(plan, fit, is_given)), _other_rate(plan, fit)
-        known = len(group_names(plan.reading.settings or fit.settings))
-        if len(rows[0].rates) > known:
-            inferred.append(f"lr/pg{known} and later are a changed trainer's, and are not compared")
-        logged = LoggedLaunch(self.file, plan, self._rates(plan, rows), inferred=inferred)
-        logged = replace(
-            logged,
+        plan = make_plan(TRAINER, self.given_plan.document, fitted, earlier)
+        settings = plan.reading.settings or fit.settings
+        inferred = list(self._describe_inferences(plan, fit))
+        columns = len(list_column_groups(settings))
+        if len(rows[0].rates) > columns:
+            remark = f"lr/pg{columns} and later are a changed trainer's, and are not compared"
+            inferred.append(remark)
+        causes = _suggest_other_rate(plan, fit)
+        launch = LoggedLaunch(
+            name=self.file,
+            plan=plan,
+            rates=self._place_rates(plan, rows),
             by_epoch=len(fit.lengths) > 1,
-            suspects=suspects.copy,
-            explanations=explain_columns(plan.reading.settings or fit.settings),
-            first_epoch=rows[0].number - epoch_of(rows[0], release),
+            first_epoch=rows[0].logged_epoch - start_epoch,
+            inferred=inferred,
+            explanations=explain_columns(settings),
+            find_causes=lambda: causes,
         )
-        has_inferred = (fit.tells_length and not is_given) or (fit.classes and not given.classes)
-        return self._less_one_row(logged, plan, rows) if is_fitted and has_inferred else logged
+        infers_length = fit.narrows_length and not has_given_length
+        infers_classes = fit.classes and not given.classes
+        if is_new_fit and (infers_length or infers_classes):
+            return self._discount_fitted_row(launch, plan, rows)
+        return launch
 
-    def _less_one_row(
-        self, logged: LoggedLaunch, plan: Plan[Settings], rows: Sequence[Row]
+    def _discount_fitted_row(
+        self, launch: LoggedLaunch, plan: Plan[Settings], rows: Sequence[Row]
     ) -> LoggedLaunch:
-        """The row that the numbers were inferred from proves nothing, but for its high biases."""
-        wrong = misses([logged])
-        spent = next((row for row in rows if row.line not in wrong), None)
-        if spent is None or plan.reading.settings is None:
-            return logged
+        """Stop counting the first matching row as checked, since a fit would always match one.
+
+        Its rates become implied ones. Only biases that warm up from a rate of their own still
+        count, since they test the fit in another way.
+        """
+        differing_lines = find_differing_lines([launch])
+        fitted_row = next((row for row in rows if row.line not in differing_lines), None)
+        if fitted_row is None or plan.reading.settings is None:
+            return launch
         groups = plan.reading.settings.groups()
-        own = [p._replace(implied=not groups[p.group][0]) for p in self._rates(plan, [spent])]
-        others = self._rates(plan, [row for row in rows if row is not spent])
-        lacks = "its one row was needed to infer that, which leaves none to check"
-        return replace(logged, rates=[*own, *others], lacks=lacks)
+        rates = []
+        for block in self._place_rates(plan, [fitted_row]):
+            start_rate, _ = groups[block.group]
+            rates.append(block._replace(implied=start_rate == 0))
+        rates += self._place_rates(plan, [row for row in rows if row is not fitted_row])
+        reason = "its one row was needed to infer that, which leaves none to check"
+        return replace(launch, rates=rates, lacks=reason)
 
-    def _rates(self, plan: Plan[Settings], rows: Sequence[Row]) -> list[LoggedRates]:
-        schedule, settings = plan.schedule, plan.reading.settings
+    def _place_rates(self, plan: Plan[Settings], rows: Sequence[Row]) -> list[LoggedRates]:
+        """Place each row's rates at the last iteration of its epoch, by parameter group."""
+        schedule = plan.schedule
+        settings = plan.reading.settings
         if schedule is None or settings is None:
-            return [LoggedRates(self.file, [0], [0], lines=[row.line]) for row in rows[:1]]
-        groups: dict[str, Collector] = {}
+            # A placeholder for the first row, so that this launch counts as differing.
+            return [
+                LoggedRates(self.file, iterations=[0], values=[0], lines=[row.line])
+                for row in rows[:1]
+            ]
+        collectors: dict[str, RateCollector] = {}
         for row in rows:
-            t = schedule.epochs.start_of(epoch_of(row, settings.release) + 1) - 1
-            for name, cell in zip(group_names(settings), row.rates, strict=False):
-                groups.setdefault(name, Collector(self.file)).add(t, *cell, row.line)
-        return [part._replace(group=name) for name, found in groups.items() for part in found]
+            last_iteration = schedule.epochs.start_of(row.get_epoch(settings.release) + 1) - 1
+            for group, cell in zip(list_column_groups(settings), row.rates, strict=False):
+                collector = collectors.setdefault(group, RateCollector(self.file))
+                collector.add(last_iteration, cell.value, cell.precision, row.line)
+        rates: list[LoggedRates] = []
+        for group, collector in collectors.items():
+            rates += (block._replace(group=group) for block in collector)
+        return rates
 
-    def _inferred(self, plan: Plan[Settings], fit: Fit, is_given: bool) -> Iterator[str]:
-        given, settings = self.given, plan.reading.settings
+    def _describe_inferences(self, plan: Plan[Settings], fit: Fit) -> Iterator[str]:
+        """Word what a fit has inferred: the release, the epoch length and auto's choice."""
+        given = self.given_plan
         if not given.launch.trainer_version:
-            by_keys = releases_for(given.document.root.entries)
-            by_rates = "" if fit.releases == by_keys else " and the rates"
-            yield f"release {fit.releases}, from the keys of args.yaml{by_rates}"
-        if not is_given:
-            yield self._length(fit)
-        if settings and settings.pick:
-            choice = f"auto picked {settings.chosen} at {format_rate(settings.rate)}"
-            if fit.classes and not given.launch.classes:
-                choice += f", the rate for {class_count(fit.classes)}"
-                fitted = choose(plan.document, plan.launch, plan.traits_as(Traits))
-                listed = find_class_count(given.tree, given.launch, fitted).given
-                if listed and short_rate(listed.value) != settings.rate:
-                    choice += f", and not for {listed.value:,} (from {listed.source})"
-            yield choice
+            allowed_by_keys = releases_for(given.document.root.entries)
+            and_rates = "" if fit.releases == allowed_by_keys else " and the rates"
+            yield f"release {fit.releases}, from the keys of args.yaml{and_rates}"
+        if not self._has_given_length(fit):
+            yield self._describe_length(fit)
+        settings = plan.reading.settings
+        if not (settings and settings.pick):
+            return
+        choice = f"auto picked {settings.chosen} at {format_rate(settings.rate)}"
+        if fit.classes and not given.launch.classes:
+            choice += f", the rate for {class_count(fit.classes)}"
+            release = choose(plan.document, plan.launch, plan.traits_as(Traits))
+            listed = find_class_count(given.tree, given.launch, release).given
+            if listed and short_rate(listed.value) != settings.rate:
+                choice += f", and not for {listed.value:,} (from {listed.source})"
+        yield choice
 
-    def _length(self, fit: Fit) -> str:
-        if not fit.tells_length or fit.lengths[-1] >= LONGEST:
+    def _describe_length(self, fit: Fit) -> str:
+        """Tell the user which epoch lengths fit the rates and, if that follows, how many images."""
+        shortest = fit.lengths[0]
+        longest = fit.lengths[-1]
+        if not fit.narrows_length or longest >= LONGEST_EPOCH:
             return "nothing of the epoch's length, on which these rates hardly depend"
-        least, most, batch = fit.lengths[0], fit.lengths[-1], fit.settings.batch
-        span = (
-            format_count(most, "iteration")
-            if least == most
-            else f"{least:,} to {most:,} iterations"
-        )
-        text = f"{span} an epoch, from the warm-up"
-        if batch and not self.has_resumed and fit is self.fit:
-            each = batch.real
-            text += f": {(least - 1) * each + 1:,} to {most * each:,} images at batch {each:,}"
+        if shortest == longest:
+            text = f"{format_count(longest, 'iteration')} an epoch, from the warm-up"
+        else:
+            text = f"{shortest:,} to {longest:,} iterations an epoch, from the warm-up"
+        # The batch in args.yaml is only that of the last launch.
+        if fit.settings.batch and not self.has_resumed and fit is self.fit:
+            batch = fit.settings.batch.real
+            fewest_images = (shortest - 1) * batch + 1
+            text += f": {fewest_images:,} to {longest * batch:,} images at batch {batch:,}"
         return text
 
-    def _with_end(self, launch: LoggedLaunch, own: Sequence[Row]) -> LoggedLaunch:
+    def _mark_end(self, launch: LoggedLaunch, launch_rows: Sequence[Row]) -> LoggedLaunch:
+        """Copy the last launch, marked as finished if it did every epoch or stopped early."""
         epochs = self.fit.settings.epochs
-        done = epoch_of(self.rows[-1], self.fit.settings.release) + 1
-        patience = as_number(self.given.root.get("patience")) or 0
-        # Most releases forget the best epoch at a resume.
-        if done >= epochs or not any(stopped_early(rows, patience) for rows in (self.rows, own)):
-            return replace(launch, finished=done >= epochs)
-        reached = max(int(max(part.iterations)) for part in launch.rates)
-        stop = (
-            f"it stopped early, after {done:,} of {format_count(epochs, 'epoch')}: "
+        finished_epochs = self.rows[-1].get_epoch(self.fit.settings.release) + 1
+        if finished_epochs >= epochs:
+            return replace(launch, finished=True)
+        patience = as_number(self.given_plan.root.get("patience")) or 0
+        # Most releases forget the best epoch at a resume, so both ways are tried.
+        if not (has_stopped_early(self.rows, patience) or has_stopped_early(launch_rows, patience)):
+            return launch
+        remark = (
+            f"it stopped early, after {finished_epochs:,} of {format_count(epochs, 'epoch')}: "
             f"the last {patience:g} (patience) were no better"
         )
-        return replace(launch, finished=True, reached=reached, inferred=[*launch.inferred, stop])
+        return replace(
+            launch,
+            finished=True,
+            last_iteration=max(int(max(block.iterations)) for block in launch.rates),
+            inferred=[*launch.inferred, remark],
+        )
