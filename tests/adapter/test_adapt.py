@@ -52,7 +52,9 @@ BY_ITERATION = MMCV.replace("step=[8, 11]", "step=[60000, 80000], by_epoch=False
     "'EpochBasedRunner', max_epochs=12", "'IterBasedRunner', max_iters=90000"
 )
 YOLO = "epochs: 100\nbatch: 16\noptimizer: SGD\nlr0: 0.01\n"
-LR, WARMUP, MILESTONES = "optim_wrapper.optimizer.lr", "param_scheduler.0.end", "param_scheduler.1"
+LR = "optim_wrapper.optimizer.lr"
+WARMUP = "param_scheduler.0.end"
+MILESTONES = "param_scheduler.1"
 AUTO_SCALE = "auto_scale_lr = dict(enable=True, base_batch_size=16)"
 EIGHT = {"before": {"gpus": 8}}
 
@@ -142,7 +144,7 @@ def adapted(text, name="recipe.py", **options):
         ),
     ],
 )
-def test_python_recipes(text, options, expected):
+def test_a_python_recipe_gets_its_rates_and_lengths_scaled(text, options, expected):
     root = adapted(text, **options)
     assert {key: root.get(key) for key in expected} == expected
 
@@ -179,7 +181,7 @@ def test_python_recipes(text, options, expected):
         (YOLO.replace("SGD", "AdamW"), {"batch_size": 256}, {"lr0": 0.02}),
     ],
 )
-def test_yaml_recipes(text, options, expected):
+def test_a_yaml_recipe_gets_its_rates_and_lengths_scaled(text, options, expected):
     root = adapted(text, "recipe.yaml", **options)
     assert {key: root.get(key) for key in expected} == expected
 
@@ -190,7 +192,7 @@ def test_a_script_gets_its_variable_changed_and_its_keywords_added():
     assert result.text == text.format(200, ", warmup_epochs=6, close_mosaic=20")
 
 
-def test_the_other_homes_of_the_one_cycle():
+def test_det3d_and_pointrcnn_scale_adams_rate_by_the_square_root():
     det3d = (
         "model = dict(type='VoxelNet')\ndata = dict(samples_per_gpu=4)\ntotal_epochs = 20\n"
         "lr_config = dict(type='one_cycle', lr_max=0.001, moms=[0.95, 0.85], div_factor=10.0,"
@@ -273,7 +275,7 @@ def test_a_base_that_the_new_place_hides_gets_its_full_path():
     assert lrviz.simulate("new.yaml", samples=100).iterations == 200
 
 
-def test_what_it_says():
+def test_the_report_gives_sizes_alternatives_changes_and_overrides_in_order():
     result = cli("adapt", write(STEPS, "recipe.py"), "--gpus", 1, "--samples", 16000)
     text = said(result.stdout)
     parts = [
@@ -320,7 +322,7 @@ def test_the_overrides_are_in_each_trainers_words():
     ]
 
 
-def test_it_writes_over_no_file():
+def test_an_existing_file_is_never_overwritten():
     result = cli("adapt", write(STEPS, "recipe.py"), "--gpus", 1, "-o", write("mine", "new.py"))
     assert (result.exit_code, Path("new.py").read_text()) == (2, "mine")
 
@@ -538,7 +540,7 @@ def test_the_recipes_samples_are_not_asked_for_where_nothing_counts_iterations(s
     assert "--before samples" not in said(result.stdout)
 
 
-def test_it_says_when_it_takes_your_samples_for_the_recipes():
+def test_the_report_says_when_your_samples_are_taken_for_the_recipes():
     result = cli("adapt", write(STEPS, "recipe.py"), "--gpus", 1, "--samples", 16000)
     assert "assumes that the recipe was made for your 16,000 samples" in said(result.stdout)
 

@@ -24,20 +24,20 @@ RUNS = DATA / "runs/openpcdet"
         (openpcdet(), "for a config, use plot or audit"),
     ],
 )
-def test_a_file_that_is_no_log(content, message):
+def test_a_file_that_is_no_log_is_refused(content, message):
     result = cli("verify", write(content, "some.log"))
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in said(result.stderr)
 
 
-def test_paths_that_hold_no_run():
+def test_a_path_that_holds_no_run_is_refused_with_the_reason():
     os.mkfifo("pipe.log")
     assert "cannot read absent: No such file" in cli("verify", "absent").stderr
     assert "not a regular file" in cli("verify", "pipe.log").stderr
     assert "holds no training log" in cli("verify", ".").stderr
 
 
-def test_a_folder_above_one_run_or_several():
+def test_runs_are_found_below_the_named_folder():
     shutil.copytree(RUNS / "head-resumed", "output/a/default")
     assert cli("verify", "output").stdout.startswith("output/a/default · OpenPCDet · 2 launches")
     shutil.copytree(RUNS / "head-4-gpus", "output/b/default")
@@ -115,7 +115,7 @@ def test_only_a_bounded_sample_is_kept(recorded):
     assert sum(len(part.values) for part in outcome.tally.sample(agreeing=True)) < 4200
 
 
-def test_the_script_that_checks_a_folder_of_runs():
+def test_check_runs_fails_a_run_that_differs_from_its_expectation():
     shutil.copytree(RUNS / "head-resumed-more-epochs", "a")
     shutil.copytree("a", "b")
     expected = {"verdict": "match", "resume_findings": ["resume-changes-schedule"]}

@@ -17,7 +17,7 @@ REPLAYS = ["resume-replays-warmup"]
         ("resumed", "*.txt", 1, REPLAYS),
     ],
 )
-def test_recorded_runs(recorded, name, keep, checked, rules):
+def test_a_recorded_run_matches_its_simulation(recorded, name, keep, checked, rules):
     answer = recorded(f"dota/{name}", keep).json()
     (launch,) = answer["launches"]
     assert (answer["verdict"], answer["checked"], answer["rules"]) == ("match", checked, rules)
@@ -39,7 +39,9 @@ def test_recorded_runs(recorded, name, keep, checked, rules):
         ("*.txt", r"\[162, 243\]", "[162, 245]", 243),
     ],
 )
-def test_a_wrong_moved_or_missing_decay(recorded, keep, pattern, replacement, iteration):
+def test_a_wrong_moved_or_missing_decay_is_a_mismatch(
+    recorded, keep, pattern, replacement, iteration
+):
     run = recorded("dota/fresh", keep)
     run.sub(pattern, replacement, keep)
     answer = run.json()
@@ -100,7 +102,7 @@ def test_python_2_prints_the_plan_without_a_tuple(recorded):
     assert (answer["verdict"], answer["launches"][0]["iterations_per_epoch"]) == ("match", 54)
 
 
-def test_outputs_glued_together_in_mid_line(recorded):
+def test_outputs_joined_in_mid_line_are_separate_launches(recorded):
     run = recorded("dota/fresh", "*.txt")
     (file,) = run.files("*")
     text = file.read_text()
@@ -139,7 +141,7 @@ def test_a_log_without_any_rate_is_no_data_and_says_what_was_due(recorded):
     assert "a change of rate was due in epoch" in output
 
 
-def test_pasted_lines_after_the_first_decay(recorded):
+def test_lines_pasted_after_the_first_decay_are_checked_against_the_config_beside_them(recorded):
     (log,) = recorded("dota/fresh").files("*.log")
     text = log.read_text()
     paste = write(text[text.index("Epoch[4] Batch") :], "alone/paste.txt")
@@ -167,14 +169,14 @@ def test_an_update_line_alone_under_its_config_misses_no_decay(recorded):
 
 
 @pytest.mark.parametrize("lead", ["\n", "10.0.0.1: ", "(Trainer pid=12, ip=10.0.0.1) "])
-def test_a_config_dump_with_something_before_each_line(recorded, lead):
+def test_a_config_dump_is_read_despite_a_prefix_on_each_line(recorded, lead):
     run = recorded("dota/fresh", "*.log")
     run.sub(r"(?m)^(?=.)", lead, "*.log")
     assert run.json()["checked"] == 2
 
 
 @pytest.mark.parametrize(("first", "second"), [("0.000050", "0.000005"), ("5e-05", "5e-06")])
-def test_decays_in_another_notation(recorded, first, second):
+def test_decays_in_another_notation_still_match(recorded, first, second):
     run = recorded("dota/fresh", "*.log")
     run.sub("to 5.00000e-05", f"to {first}", "*.log")
     run.sub("to 5.00000e-06", f"to {second}", "*.log")

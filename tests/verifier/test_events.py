@@ -15,12 +15,14 @@ VALUES = [index / 1000 for index in range(8)]
 
 def read(path):
     blocks = list(read_scalars(logs.LogFile(path), "meta_data/learning_rate"))
-    return [s for b in blocks for s in b.steps.tolist()], [v for b in blocks for v in b.values]
+    steps = [step for block in blocks for step in block.steps.tolist()]
+    values = [value for block in blocks for value in block.values]
+    return steps, values
 
 
 @pytest.mark.parametrize("block", [1 << 20, 61, 1])
 @pytest.mark.parametrize("writer", WRITERS)
-def test_every_writer_at_any_block_size(writer, block, monkeypatch):
+def test_the_scalars_of_every_writer_are_read_at_any_block_size(writer, block, monkeypatch):
     monkeypatch.setattr(logs, "_BLOCK_SIZE", block)
     path = HERE / f"{writer}.tfevents"
     assert read(path) == (STEPS, pytest.approx(VALUES, rel=1e-7, abs=0))
@@ -29,7 +31,9 @@ def test_every_writer_at_any_block_size(writer, block, monkeypatch):
 
 @pytest.mark.parametrize("writer", ["tensorboardX", "torch-double"])
 def test_a_file_cut_anywhere_gives_the_whole_records(writer):
-    data, path, counts = (HERE / f"{writer}.tfevents").read_bytes(), Path("cut"), set()
+    data = (HERE / f"{writer}.tfevents").read_bytes()
+    path = Path("cut")
+    counts = set()
     for size in range(0, len(data), 3):
         path.write_bytes(data[:size])
         steps, values = read(path)

@@ -22,7 +22,8 @@ def launch(minute, rate, start=0, stop=None, epoch=0, batch=4, epochs=6, **keys)
     )
     for name, value in keys.items():
         text = re.sub(rf"(OPTIMIZATION\.{name}: ).*", rf"\g<1>{value}", text)
-    length, t = math.ceil(250 / batch), start
+    length = math.ceil(250 / batch)
+    t = start
     for e in range(epoch, epochs):
         for i in range(first := t % length, length):
             if t == stop:
@@ -36,11 +37,16 @@ def launch(minute, rate, start=0, stop=None, epoch=0, batch=4, epochs=6, **keys)
 
 def one_cycle(t, total):
     peak = int(0.4 * total)
-    a, z, p = (3e-4, 3e-3, t / peak) if t < peak else (3e-3, 3e-8, (t - peak) / (total - peak))
-    return z + (a - z) * (1 + math.cos(math.pi * p)) / 2
+    if t < peak:
+        return anneal(3e-4, 3e-3, t / peak)
+    return anneal(3e-3, 3e-8, (t - peak) / (total - peak))
 
 
-def test_checkpoints_inside_an_epoch_over_four_launches():
+def anneal(first, last, progress):
+    return last + (first - last) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def test_four_launches_are_followed_through_checkpoints_inside_an_epoch():
     launch(1, one_cycle, stop=45)
     launch(2, one_cycle, start=30, stop=160)
     launch(3, one_cycle, start=155, epoch=2, stop=210, batch=8)
@@ -104,7 +110,7 @@ def test_a_checkpoint_saved_on_an_epochs_last_iteration_repeats_that_epoch():
     assert (only["resumed_at_epoch"], only["last_iteration"]) == (1, 440)
 
 
-def test_that_repeated_epoch_is_reported_beside_the_first_launch_too():
+def test_an_epoch_repeated_by_a_resume_is_reported_beside_the_first_launch_too():
     launch(1, one_cycle, stop=127)
     launch(2, one_cycle, start=126, epoch=1)
     assert "stops 63 iterations past the end" in said(cli("verify", "run").stdout)
@@ -129,7 +135,7 @@ def test_pasted_lines_show_no_resume():
     assert verdict("paste.txt")["verdict"] == "mismatch"
 
 
-def test_pasted_progress_bars():
+def test_pasted_progress_bars_are_checked_against_the_config_beside_them():
     write(openpcdet(NUM_EPOCHS=6, PCT_START=0.4))
     answer = verdict(write(f"{bars(200, 205)}\n", "paste.txt"))
     assert (answer["verdict"], answer["checked"]) == ("match", 5)

@@ -40,7 +40,7 @@ def test_other_ranks_are_left_out():
     assert lines_of(text) == [(2, LINES[0]), (4, "lr = 1"), (5, "the job script")]
 
 
-def test_gzip():
+def test_a_gzipped_log_is_read_and_a_damaged_one_is_refused():
     packed = gzip.compress(b"0: one\n0: two\n")
     assert lines_of(packed, "a.log.gz") == [(1, "one"), (2, "two")]
     assert read_head(Path("a.log.gz")) == "one\ntwo\n"

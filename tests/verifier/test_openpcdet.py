@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from support import openpcdet, write
 
-CHANGES, RESTARTED = ["resume-changes-schedule"], ["resume-restarted"]
+CHANGES = ["resume-changes-schedule"]
+RESTARTED = ["resume-restarted"]
 RATE = r"(?<= LR: )\S+|(?<=\blr=)[-\d.e]+"
 
 
@@ -35,7 +36,7 @@ def scaled(factor):
         ("v0.5.2-sgd-4-gpus", 378, []),
     ],
 )
-def test_recorded_runs(recorded, name, events, rules):
+def test_a_recorded_run_matches_its_simulation(recorded, name, events, rules):
     run = recorded(f"openpcdet/{name}")
     lines = sum(len(re.findall(RATE, file.read_text())) for file in run.files("*train*"))
     answer = run.json()
@@ -51,7 +52,8 @@ def test_any_one_line_off_by_a_percent_is_a_mismatch(recorded, name):
         for index in [i for i, line in enumerate(lines) if re.search(RATE, line)]:
             edited = re.sub(RATE, scaled(1.01), lines[index])
             file.write_text("\n".join([*lines[:index], edited, *lines[index + 1 :]]))
-            answer, count = run.json(), re.search(r"(?i)acc_iter.(\d+)", edited)[1]
+            answer = run.json()
+            count = re.search(r"(?i)acc_iter.(\d+)", edited)[1]
             first = answer["first_mismatch"]
             assert (answer["verdict"], answer["differing"], answer["exit"]) == ("mismatch", 1, 1)
             assert (first["iteration"], first["line"]) == (int(count) - 1, index + 1)
@@ -202,7 +204,7 @@ def test_an_event_file_alone_needs_the_copied_config(recorded):
 
 
 @pytest.mark.parametrize("name", ["head-onecycle", "v0.5.2-sgd-4-gpus"])
-def test_a_dataset_that_logs_no_count(recorded, name):
+def test_the_epoch_length_is_inferred_where_the_dataset_logs_no_count(recorded, name):
     run = recorded(f"openpcdet/{name}")
     run.sub(r".*Total samples.*\n", "")
     answer = run.json()
@@ -227,7 +229,7 @@ def test_the_log_wins_over_an_option_and_says_so(recorded):
         (r"(?<= LR: )\S+", lambda found: f"{float(found[0]):.5f}"),
     ],
 )
-def test_other_ways_to_write_the_same_log(recorded, pattern, replacement):
+def test_a_log_in_another_format_gets_the_same_verdict(recorded, pattern, replacement):
     run = recorded("openpcdet/head-resumed-larger-batch", "*.log")
     checked = run.json()["checked"]
     run.sub(pattern, replacement)
@@ -236,7 +238,7 @@ def test_other_ways_to_write_the_same_log(recorded, pattern, replacement):
 
 
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
-def test_encodings(recorded, encoding):
+def test_a_log_is_read_in_other_encodings(recorded, encoding):
     run = recorded("openpcdet/head-onecycle", "*.log")
     (file,) = run.files("*")
     file.write_bytes(file.read_text().replace("user", "用户").encode(encoding))
@@ -254,7 +256,7 @@ def test_a_capture_holds_several_launches_and_is_not_counted_twice(recorded):
     assert (answer["checked"], answer["rules"]) == (whole["checked"], CHANGES)
 
 
-def test_rates_on_progress_bars(recorded):
+def test_rates_on_progress_bars_are_checked(recorded):
     """The capture is of real tqdm bars, updated as v0.5.2 does, for 30 iterations."""
     run = recorded("openpcdet/head-onecycle", "nothing")
     shutil.copy(Path(__file__).parent / "data/tqdm_console.txt", "run/nohup.out")
@@ -297,7 +299,7 @@ def test_a_forks_optimizer_is_not_said_to_crash(recorded):
     assert run.json("--set", "OPTIMIZATION.OPTIMIZER=adam_onecycle")["verdict"] == "match"
 
 
-def test_events_of_a_fork_that_writes_each_rate_once(recorded):
+def test_events_match_where_a_fork_writes_each_rate_once(recorded):
     run = recorded("openpcdet/v0.5.2-sgd-4-gpus")
     (file,) = run.files("*tfevents*")
     pieces = file.read_bytes().split(b"meta_data/learning_rate")
