@@ -24,6 +24,8 @@ _WITHOUT_JOB = {
 
 
 class TrainerRow(NamedTuple):
+    """Where a trainer's code is, and how to tell its files without importing it."""
+
     package: str  # holds TRAINER, and is imported only when a file may be its own
     language: str
     pattern: str  # a regular expression that marks a file in a folder as worth reading
@@ -32,14 +34,16 @@ class TrainerRow(NamedTuple):
     outputs: str = ""  # one for the names of its logs, by which `verify` tries it first
 
     def may_own(self, source: Source) -> bool:
+        """Tell whether a file is in this trainer's language, or bears its mark in the other one."""
         if language_of(source) == self.language:
             return True
-        return bool(self.other_language_pattern and _shows(source, self.other_language_pattern))
+        pattern = self.other_language_pattern
+        return bool(pattern) and _contains_pattern(source, pattern)
 
 
-def _shows(source: Source, signs: str) -> bool:
-    # Signs mark a line's start with \n, which is found many times faster than ^.
-    return bool(re.search(signs, "\n" + source.text))
+def _contains_pattern(source: Source, pattern: str) -> bool:
+    # The patterns mark a line's start with \n, which is found many times faster than ^.
+    return bool(re.search(pattern, "\n" + source.text))
 
 
 TRAINERS = {
@@ -69,7 +73,8 @@ TRAINERS = {
         "yaml",
         pattern=r"\n(lr0|lrf|warmup_epochs|cos_lr|imgsz|batch|epochs) *:",
         sure_pattern=r"(?mi)^model *:.*(yolo|rtdetr)|^(lrf|close_mosaic|warmup_bias_lr) *:",
-        other_language_pattern=r"(?s)\A(?=.*ultralytics)(?=.*(from|import) ultralytics\b).*\.train\(",
+        other_language_pattern=r"(?s)\A(?=.*ultralytics)(?=.*(from|import) ultralytics\b)"
+        r".*\.train\(",
         outputs=r"results\.csv",
     ),
     "det3d": TrainerRow(
@@ -93,7 +98,8 @@ TRAINERS = {
 }
 
 
-def module_of(name: str) -> ModuleType:
+def _import_package(name: str) -> ModuleType:
+    """Import a trainer's package. Raises LrvizError for a name that is not in TRAINERS."""
     if name not in TRAINERS:
         raise LrvizError(f"there is no trainer '{name}'", f"use {join_words(TRAINERS, 'or')}")
     return import_module(f"{__name__}.{TRAINERS[name].package}")
@@ -108,44 +114,52 @@ def has_job(name: str, job: Job) -> bool:
 
 
 def having(job: Job) -> list[str]:
+    """List the names of the trainers for which lrviz can do a job."""
     return [name for name in TRAINERS if has_job(name, job)]
 
 
 def job_of(name: str, job: Job) -> ModuleType:
     """Import the module for one of a trainer's jobs, or say that lrviz cannot do that job."""
-    trainer = module_of(name)
+    package = _import_package(name)
     if not has_job(name, job):
-        cannot, remedy = _WITHOUT_JOB[job]
-        raise LrvizError(f"lrviz {cannot} of {trainer.TRAINER.title}", remedy)
-    return import_module(f"{trainer.__name__}.{job}")
+        limitation, remedy = _WITHOUT_JOB[job]
+        raise LrvizError(f"lrviz {limitation} of {package.TRAINER.title}", remedy)
+    return import_module(f"{package.__name__}.{job}")
 
 
 def trainer_named(name: str) -> Trainer[Any]:
-    trainer: Trainer[Any] = module_of(name).TRAINER
+    trainer: Trainer[Any] = _import_package(name).TRAINER
     return trainer
 
 
 def looks_like_config(source: Source) -> bool:
+    """Tell from its text alone whether a file may be some trainer's config, and worth parsing."""
     language = language_of(source)
-    return any(
-        _shows(source, entry.pattern) if entry.language == language else entry.may_own(source)
-        for entry in TRAINERS.values()
-    )
+    for row in TRAINERS.values():
+        pattern = row.pattern if row.language == language else row.other_language_pattern
+        if pattern and _contains_pattern(source, pattern):
+            return True
+    return False
 
 
 def recognise(document: Document) -> Trainer[Any] | None:
-    names = [name for name, entry in TRAINERS.items() if entry.may_own(document.source)]
-    trainer = next((t for t in map(trainer_named, names) if t.recognises(document.root)), None)
-    values = (node.value for node in document.root.entries.values())
-    if trainer or not any(isinstance(value, UnknownValue) for value in values):
-        return trainer
+    """Find the first trainer that takes a config for one of its own, or None if none does."""
+    names = [name for name, row in TRAINERS.items() if row.may_own(document.source)]
+    for trainer in map(trainer_named, names):
+        if trainer.recognises(document.root):
+            return trainer
+    if not any(isinstance(node.value, UnknownValue) for node in document.root.entries.values()):
+        return None
     # Code that fails, or that lrviz cannot follow, hides the values that the bases had set.
-    roots = [parse(base).root for base in document.bases]
-    return next((t for t in map(trainer_named, names) if any(map(t.recognises, roots))), None)
+    base_roots = [parse(base).root for base in document.bases]
+    for trainer in map(trainer_named, names):
+        if any(map(trainer.recognises, base_roots)):
+            return trainer
+    return None
 
 
 def plan_of(document: Document, options: Options) -> Plan[Any]:
-    """The config as its trainer would take it."""
+    """Plan a config under the run options. Raises LrvizError if no trainer recognises it."""
     trainer = trainer_named(options.trainer) if options.trainer else recognise(document)
     if trainer is None:
         raise LrvizError(

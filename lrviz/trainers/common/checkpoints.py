@@ -31,7 +31,12 @@ STEP_OPTIMIZERS = ("adam", "sgd")
 def open_checkpoint(
     path: Path, span: Span, command: Command, launch: Launch, *, plain_load: bool = True
 ) -> tuple[TorchFile | None, list[Problem]]:
-    """A checkpoint that the trainer must load. `plain_load` leaves weights_only to torch."""
+    """Read a checkpoint that the trainer must load, and list the problems it would have with it.
+
+    The file is None if it is absent or damaged. `span` is where the command names it.
+    `plain_load` says that the trainer calls `torch.load` without `weights_only`, so that torch's
+    default applies.
+    """
     try:
         saved = read_checkpoint(path)
     except MalformedError as error:
@@ -46,52 +51,77 @@ def open_checkpoint(
 
 
 def _suggest_checkpoint(path: Path) -> str | None:
-    meant = None if os.path.lexists(path) else suggest_path(str(path))
+    """Find the existing file of which an absent checkpoint's path is a typo, if there is one."""
+    if os.path.lexists(path):
+        return None
+    similar = suggest_path(str(path))
     # Another number is another epoch, and no typo.
-    if meant and re.findall(r"\d+", os.path.basename(meant)) == re.findall(r"\d+", path.name):
-        return meant
+    if similar and re.findall(r"\d+", os.path.basename(similar)) == re.findall(r"\d+", path.name):
+        return similar
     return None
 
 
 def open_model_state(
     path: Path, flag: str, command: Command, launch: Launch, *, plain_load: bool = True
 ) -> tuple[TorchFile | None, list[Problem]]:
-    """One of PointRCNN's or OpenPCDet's. Of their flags only --ckpt bears on the curve."""
+    """Read a checkpoint of PointRCNN or OpenPCDet, and list the problems of loading it.
+
+    `flag` is the trainer's flag that names the file. The file is None if it is absent, damaged or
+    holds no weights. `plain_load` says that the trainer leaves `weights_only` to torch's default.
+    """
     span = command.span(flag)
     saved, problems = open_checkpoint(path, span, command, launch, plain_load=plain_load)
     if saved and WEIGHTS not in saved.contents:
-        message, blocks = f"{path} holds no {WEIGHTS}", flag == "--ckpt"
+        message = f"{path} holds no {WEIGHTS}"
+        blocks = flag == "--ckpt"  # the files of the other flags do not bear on the curve
         return None, [unusable_checkpoint(span, message, basis=Basis.STOCK, blocks=blocks)]
     return saved, problems
 
 
-def report_lost_state(path: Path | str, span: Span, afresh: str, *, is_needed: bool) -> Problem:
-    """Report a checkpoint with its counts and no optimizer, as released weights often are."""
+def report_lost_state(
+    path: Path | str, span: Span, new_schedule_advice: str, *, is_needed: bool
+) -> Problem:
+    """Report a checkpoint that has its counts but no optimizer state, as released weights do.
+
+    `is_needed` says that the trainer crashes without that state. `new_schedule_advice` tells the
+    user how to load only the weights.
+    """
     message = f"{path} has no state of the optimizer"
-    remedy = f"to train a new schedule from its weights, {afresh}"
-    change = Proposal(starts_new_schedule=True, weights=str(path))
+    remedy = f"to train a new schedule from its weights, {new_schedule_advice}"
+    proposal = Proposal(starts_new_schedule=True, weights=str(path))
     if is_needed:
         return unusable_checkpoint(
-            span, message, remedy, basis=Basis.STOCK, blocks=False, proposal=change
+            span, message, remedy, basis=Basis.STOCK, blocks=False, proposal=proposal
         )
     message += ", so its momentum starts from nothing"
-    return unexpected_start(span, message, remedy, proposal=change)
+    return unexpected_start(span, message, remedy, proposal=proposal)
 
 
 def loading_all(command: Command) -> Proposal:
+    """Propose the command with the variable set that lets `torch.load` read more than weights."""
     others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
     return Proposal(words=(LOAD_ALL, *others))
 
 
 def saved_progress(path: Path, saved: TorchFile) -> Checkpoint | None:
-    """Of a checkpoint laid out as PointRCNN's and OpenPCDet's are, unless it has only weights."""
-    epoch, iteration = saved.contents.get("epoch"), saved.contents.get("it")
-    if not all(type(n) is int and 0 <= n <= limits.ITERATIONS for n in (epoch, iteration)):
-        return None
+    """Read the epoch, iteration and optimizer settings in a PointRCNN or OpenPCDet checkpoint.
+
+    Returns None if the file lacks valid counts, as one with only weights does.
+    """
+    epoch = saved.contents.get("epoch")
+    iteration = saved.contents.get("it")
+    for count in (epoch, iteration):
+        if type(count) is not int or not 0 <= count <= limits.ITERATIONS:
+            return None
     try:
-        group = dict(saved.contents[OPTIMIZER_STATE]["param_groups"][0])
+        first_group = dict(saved.contents[OPTIMIZER_STATE]["param_groups"][0])
     except (LookupError, TypeError, ValueError):
-        group = {}
-    group[LAST_RATE] = group.get("lr")
-    numbers = {name: value for name, value in group.items() if isinstance(value, float)}
-    return Checkpoint(saved.contents["epoch"], Origin.DISK, iteration, str(path), saved=numbers)
+        first_group = {}
+    first_group[LAST_RATE] = first_group.get("lr")
+    return Checkpoint(
+        epochs=saved.contents["epoch"],
+        origin=Origin.DISK,
+        iteration=iteration,
+        path=str(path),
+        saved={name: value for name, value in first_group.items() if isinstance(value, float)},
+    )

@@ -25,7 +25,10 @@ class Validates:
 def check_validation(
     load: Callable[[], object], span: Span, when: str = AT_START, skipping: str = ""
 ) -> list[Problem]:
-    """Report the error that `load` raises for the validation data. The curve does not need it."""
+    """Call `load` to read the validation data, and report a fault that the trainer would die of.
+
+    `when` completes "the trainer crashes …", and `skipping` says how to train without validation.
+    """
     try:
         load()
     except MalformedError as error:
@@ -39,7 +42,10 @@ def check_validation(
 
 
 def report_validation(error: MalformedError, span: Span, when: str, skipping: str = "") -> Problem:
-    """Word a fault of the validation data. `when` completes "the trainer crashes …"."""
+    """Word a fault of the validation data as a problem, which does not block the curve.
+
+    `when` completes "the trainer crashes …", and `skipping` says how to train without validation.
+    """
     problem = data_problem(error, span, when=when, blocks=False, basis=Basis.STOCK)
     problem = problem._replace(
         message=f"in the validation data, {error.message}",
@@ -68,31 +74,33 @@ def report_dropped_labels(
     Many configs train on a subset on purpose, so only another spelling of a class is a warning.
     The other labels get a note, unless the data is a public set.
     """
-    by_spelling = {_normalize(name): name for name in classes}
-    dropped = sorted(label for label in labels if label not in classes)
-    alike = [label for label in dropped if _normalize(label) in by_spelling]
-    # A class that matches no label at all has a finding of its own.
-    for label in alike:
-        if (meant := by_spelling[_normalize(label)]) in labels:
+    class_by_spelling = {_normalize_class_name(name): name for name in classes}
+    unrelated_labels = []
+    for label in sorted(label for label in labels if label not in classes):
+        intended_class = class_by_spelling.get(_normalize_class_name(label))
+        if intended_class is None:
+            unrelated_labels.append(quote_value(label))
+        elif intended_class in labels:  # a class that matches no label has a finding of its own
             message = f"the trainer silently drops the labels {quote_value(label)}"
-            message += f", since the class is called {quote_value(meant)}"
+            message += f", since the class is called {quote_value(intended_class)}"
             yield skipped_data(span, message, "spell the labels as the class is spelled")
-    others = [quote_value(label) for label in dropped if label not in alike]
-    if others and is_own_data:
-        names = shorten(join_words(others), 100)
+    if unrelated_labels and is_own_data:
+        names = shorten(join_words(unrelated_labels), 100)
         message = f"the trainer silently drops the labels {names}, which are not among the classes"
         problem = skipped_data(span, message, "add each class that you want to train on")
         yield problem._replace(severity="note")
 
 
-def _normalize(name: str) -> str:
+def _normalize_class_name(name: str) -> str:
+    """Drop case, separators and a plural s, so that `Traffic_Cones` equals `traffic cone`."""
     return re.sub(r"[\s_-]", "", name).casefold().removesuffix("s")
 
 
 def balanced_length(frames_by_class: Collection[int], names: int = 0) -> int:
-    """The length after class-balanced resampling, in the trainers' order of arithmetic.
+    """Count the samples after class-balanced resampling, in the trainers' order of arithmetic.
 
     `names` is the length of the list of classes, where that may name one twice.
     """
-    total, share = sum(frames_by_class), 1.0 / (names or len(frames_by_class))
-    return sum(int(frames * (share / (frames / total))) for frames in frames_by_class)
+    total = sum(frames_by_class)
+    equal_share = 1.0 / (names or len(frames_by_class))
+    return sum(int(frames * (equal_share / (frames / total))) for frames in frames_by_class)

@@ -1,11 +1,12 @@
-"""`--set`, `--sweep` and `--before`: each must name something, or it would pass unnoticed."""
+"""Checks the keys that `--set`, `--sweep` and `--before` name, so that no typo passes unnoticed."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from lrviz.config import Document, Node
 from lrviz.errors import LrvizError
+from lrviz.trainers.common.config.dotted_keys import is_within
 from lrviz.trainers.common.config.facts import UnknownKey, UnusedKey
 from lrviz.trainers.common.config.resume import require_checkpoint
 from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin, value_of
@@ -17,133 +18,183 @@ from lrviz.words import find_intended_name, join_words, short_key, shorten
 
 S = TypeVar("S")
 
-_PROBE = Given(PROBE_COUNT, Origin.ASSUMED)
+_ASSUMED_COUNT = Given(PROBE_COUNT, Origin.ASSUMED)
 _NAMES_OF_THE_RATE = ("lr", "lr0", "base_lr", "max_lr", "lr_max", "learning_rate")
 
 
+class _EditOption(NamedTuple):
+    """One of lrviz's options that take NAME=VALUE."""
+
+    flag: str
+    takes_run_options: bool  # NAME may be a run option, such as `epochs`, as well as a key
+
+
+_SET = _EditOption("--set", takes_run_options=False)
+_BEFORE = _EditOption("--before", takes_run_options=True)
+
+
 def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> Plan[S]:
-    """The plan, with short names written out. Refuses a key that would change nothing."""
+    """Make the plan of a launch, after expanding the names in --set and --before to dotted keys.
+
+    Raises LrvizError for a name that would change nothing.
+    """
     if launch.section and "section" not in trainer.takes:
         raise LrvizError(f"--section does not apply to {trainer.title}", "leave it out")
     checkpoint = launch.checkpoint
     before = checkpoint.before if checkpoint and checkpoint.origin is Origin.OPTION else {}
-    if launch.edits or before:
-        written = trainer.load_tree(document, replace(launch, edits={}))
-        counted = Launch(samples=_PROBE, classes=_PROBE)
-        fresh = replace(launch, checkpoint=None).over(counted)
-        edits = _resolved("--set", launch.edits, make_plan(trainer, document, fresh), written.root)
-        launch = replace(launch, edits=edits)
-        if checkpoint and before:
-            first = make_plan(trainer, document, changed(replace(fresh, edits=edits), before))
-            before = _resolved("--before", before, first, written.root)
-            if first.schedule and "epochs" in (trainer.stand_ins.get(key, key) for key in before):
-                require_checkpoint(first.schedule, checkpoint.epochs)
-            before = _through_variables(before, first)
-            launch = replace(launch, checkpoint=checkpoint._replace(before=before))
+    if not (launch.edits or before):
+        return make_plan(trainer, document, launch)
+
+    # A trial plan shows which keys the trainer reads. Any count of samples will do for that.
+    unedited_root = trainer.load_tree(document, replace(launch, edits={})).root
+    assumed_counts = Launch(samples=_ASSUMED_COUNT, classes=_ASSUMED_COUNT)
+    from_scratch = replace(launch, checkpoint=None).over(assumed_counts)
+    trial_plan = make_plan(trainer, document, from_scratch)
+    edits = _expand_names(_SET, launch.edits, trial_plan, unedited_root)
+    launch = replace(launch, edits=edits)
+
+    if checkpoint and before:
+        first_launch = changed(replace(from_scratch, edits=edits), before)
+        first_plan = make_plan(trainer, document, first_launch)
+        before = _expand_names(_BEFORE, before, first_plan, unedited_root)
+        sets_epochs = any(trainer.stand_ins.get(name, name) == "epochs" for name in before)
+        if first_plan.schedule and sets_epochs:
+            require_checkpoint(first_plan.schedule, checkpoint.epochs)
+        before = _add_variable_edits(before, first_plan)
+        launch = replace(launch, checkpoint=checkpoint._replace(before=before))
     return make_plan(trainer, document, launch)
 
 
-def _through_variables(before: Mapping[str, Any], first: Plan[Any]) -> dict[str, Any]:
-    """Make `--before epochs=N` edit the config's variable, so that its other keys follow.
+def _add_variable_edits(before: Mapping[str, Any], first_plan: Plan[Any]) -> dict[str, Any]:
+    """Return the --before values, plus edits of the config's variables that they stand for.
 
+    A Python config may compute several keys from one variable, such as `max_epochs`. Then
+    `--before epochs=N` has to edit that variable, so that the other keys follow.
     Raises LrvizError, naming the variable, where the option does not give that variable's value.
     """
-    sizes = {name.replace("-", "_"): value for name, value in before.items() if is_option(name)}
+    options = {name.replace("-", "_"): value for name, value in before.items() if is_option(name)}
     edits = {}
-    for key, option in first.trainer.stand_ins.items():
-        node = first.root.find(key)
-        if node is None or option not in sizes:
+    for key, option in first_plan.trainer.stand_ins.items():
+        node = first_plan.root.find(key)
+        if node is None or option not in options:
             continue
         variables = [use.variable for use in node.made_from]
-        if key in first.document.names_read:
+        if key in first_plan.document.names_read:
             variables.append(key)  # such as total_epochs, which is a key and a variable
         if any(variable in before for variable in variables):
             continue
-        shared = [variable for variable in variables if _feeds_other_keys(variable, option, first)]
+        shared = [name for name in variables if _feeds_other_keys(name, option, first_plan)]
         if not shared:
             continue
-        is_one_to_one = option == "epochs" or (value_of(first.launch.gpus) or 1) == 1
-        if not (is_one_to_one and first.root.get(shared[0]) == node.value):
+        # The batch option is a total, while the key holds the batch of one GPU.
+        has_same_unit = option == "epochs" or (value_of(first_plan.launch.gpus) or 1) == 1
+        if not (has_same_unit and first_plan.root.get(shared[0]) == node.value):
             raise LrvizError(
                 f"other keys of the schedule are computed from {join_words(shared)}, as {key} is",
                 f"give the first launch's value with --before {shared[0]}=N",
             )
-        edits[shared[0]] = sizes[option]
+        edits[shared[0]] = options[option]
     return {**before, **edits}
 
 
 def _feeds_other_keys(variable: str, option: str, plan: Plan[Any]) -> bool:
     """Tell whether the schedule uses a variable in a key that the run option does not replace."""
-    others = [key for key in plan.used if plan.trainer.stand_ins.get(key) != option]
+    other_used_keys = [key for key in plan.used if plan.trainer.stand_ins.get(key) != option]
     for key, node in plan.root.walk():
         if plan.trainer.stand_ins.get(key) == option:
             continue
-        if any(use.variable == variable for use in node.made_from) and any(
-            f"{key}.".startswith(f"{used}.") for used in others
-        ):
+        uses_variable = any(use.variable == variable for use in node.made_from)
+        if uses_variable and any(is_within(key, used) for used in other_used_keys):
             return True
     return False
 
 
-def _resolved(
-    option: str, changes: Mapping[str, Any], plan: Plan[Any], written: Node
+def _expand_names(
+    option: _EditOption, changes: Mapping[str, Any], plan: Plan[Any], unedited_root: Node
 ) -> dict[str, Any]:
-    resolved: dict[str, Any] = {}
+    """Return the values given with --set or --before, with short names expanded to dotted keys."""
+    expanded: dict[str, Any] = {}
     for name, value in changes.items():
-        is_run_option = option == "--before" and is_option(name)
-        key = name if is_run_option or written.find(name) else _meant(option, name, plan, written)
-        if key in resolved:
-            raise LrvizError(f"{option} gives {key} twice", "keep one of them")
-        resolved[key] = value
-    return resolved
+        is_run_option = option.takes_run_options and is_option(name)
+        if is_run_option or unedited_root.find(name):
+            key = name
+        else:
+            key = _find_intended_key(option, name, plan, unedited_root)
+        if key in expanded:
+            raise LrvizError(f"{option.flag} gives {key} twice", "keep one of them")
+        expanded[key] = value
+    return expanded
 
 
-def _meant(option: str, name: str, plan: Plan[Any], written: Node) -> str:
-    """The key that is meant by a name which the file lacks."""
-    if plan.trainer.knows(name) or any(f"{key}.".startswith(f"{name}.") for key in plan.used):
+def _find_intended_key(option: _EditOption, name: str, plan: Plan[Any], unedited_root: Node) -> str:
+    """Return the dotted key that the user means by a name which is not in the config file.
+
+    Raises LrvizError if the name is ambiguous, or if the schedule does not depend on it.
+    """
+    if plan.trainer.knows(name) or any(is_within(key, name) for key in plan.used):
         return name
-    unused = [fact.key for fact in plan.facts_of(UnusedKey) if written.find(fact.key)]
-    known = list(dict.fromkeys((*plan.used, *plan.trainer.stand_ins, *unused)))
-    alike = [key for key in known if short_key(key) == name]
-    alike = [key for key in alike if written.find(key)] or alike
-    if len(alike) == 1:
-        return alike[0]
-    # A reading that was cut short does not show all that the trainer reads.
-    is_cut_short = plan.obstacle and plan.obstacle.rule != needs_samples.id
-    if (is_cut_short and plan.obstacle and plan.obstacle.key != name) or _matters(name, plan):
+    unused_keys = [fact.key for fact in plan.facts_of(UnusedKey) if unedited_root.find(fact.key)]
+    known_keys = list(dict.fromkeys((*plan.used, *plan.trainer.stand_ins, *unused_keys)))
+    candidates = [key for key in known_keys if short_key(key) == name]
+    candidates_in_file = [key for key in candidates if unedited_root.find(key)]
+    if candidates_in_file:
+        candidates = candidates_in_file
+    if len(candidates) == 1:
+        return candidates[0]
+    # If another key has stopped the reading, the plan does not show all that the trainer reads.
+    obstacle = plan.obstacle
+    if obstacle and obstacle.rule != needs_samples.id and obstacle.key != name:
         return name
-    message = f"{option} {shorten(name)} names nothing that the schedule depends on"
-    remedy = f"write {join_words(alike, 'or')}" if alike else _hint(option, name, plan, known)
+    if _has_effect(name, plan):
+        return name
+    if candidates:
+        remedy = f"write {join_words(candidates, 'or')}"
+    else:
+        remedy = _suggest_other_name(option, name, plan, known_keys)
+    message = f"{option.flag} {shorten(name)} names nothing that the schedule depends on"
     raise LrvizError(message, remedy)
 
 
-def _matters(name: str, plan: Plan[Any]) -> bool:
-    def outcome(plan: Plan[Any]) -> tuple[Any, ...]:
-        # That the trainer would refuse the name does not make it one that is read.
-        said = [(p.rule, p.key) for p in plan.problems if p.key != name or not p.crash]
-        return plan.schedule, plan.terms, plan.details, plan.reading.version, said
+def _has_effect(edited_key: str, plan: Plan[Any]) -> bool:
+    """Tell whether the plan would come out differently without the launch's edit of this key."""
 
-    others = {key: value for key, value in plan.launch.edits.items() if key != name}
+    def summarize(compared: Plan[Any]) -> tuple[Any, ...]:
+        # That the trainer would crash on the key does not make it a key that is read.
+        problems = [
+            (problem.rule, problem.key)
+            for problem in compared.problems
+            if not (problem.crash and problem.key == edited_key)
+        ]
+        version = compared.reading.version
+        return compared.schedule, compared.terms, compared.details, version, problems
+
+    other_edits = {key: value for key, value in plan.launch.edits.items() if key != edited_key}
     try:
-        return outcome(plan.under(replace(plan.launch, edits=others))) != outcome(plan)
+        without_edit = plan.under(replace(plan.launch, edits=other_edits))
+        return summarize(without_edit) != summarize(plan)
     except LrvizError:
         return True
 
 
-def _hint(option: str, name: str, plan: Plan[Any], known: list[str]) -> str:
+def _suggest_other_name(
+    option: _EditOption, name: str, plan: Plan[Any], known_keys: list[str]
+) -> str:
+    """Word the remedy for a name in --set or --before that the schedule does not depend on."""
     for fact in plan.facts:
         if isinstance(fact, UnusedKey) and fact.key == name:
-            return f"it has no effect {fact.reason}" + (f": {fact.instead}" if fact.instead else "")
+            alternative = f": {fact.instead}" if fact.instead else ""
+            return f"it has no effect {fact.reason}{alternative}"
         if isinstance(fact, UnknownKey) and fact.key == name and fact.meant:
-            return f"did you mean {fact.meant}?" + (
-                "" if fact.meant in known else " This run does not read that key either"
-            )
-    prefix = "" if option == "--before" else "--"
-    by_name = {size: prefix + size.replace("_", "-") for size in SIZES}
-    by_name |= {short_key(key): key for key in reversed(known)}
-    meant = find_intended_name(short_key(name), by_name)
-    if not meant and short_key(name).lower() in _NAMES_OF_THE_RATE:
-        meant = next((each for each in by_name if each.lower() in _NAMES_OF_THE_RATE), "")
-    if meant:
-        return f"did you mean {by_name[meant]}?"
+            if fact.meant in known_keys:
+                return f"did you mean {fact.meant}?"
+            return f"did you mean {fact.meant}? This run does not read that key either"
+    # What the user would type for each short name. Of keys with one short name, the first wins.
+    dashes = "" if option.takes_run_options else "--"
+    spellings = {size: dashes + size.replace("_", "-") for size in SIZES}
+    spellings |= {short_key(key): key for key in reversed(known_keys)}
+    intended = find_intended_name(short_key(name), spellings)
+    if not intended and short_key(name).lower() in _NAMES_OF_THE_RATE:
+        intended = next((known for known in spellings if known.lower() in _NAMES_OF_THE_RATE), "")
+    if intended:
+        return f"did you mean {spellings[intended]}?"
     return "give a key of the file, dotted as it is nested there"

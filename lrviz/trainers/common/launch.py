@@ -22,9 +22,11 @@ GIVENS = (*RUN_OPTIONS, "epoch_length", "torch")
 
 
 class Origin(Enum):
-    KEY = auto()
-    OPTION = auto()
-    COMMAND = auto()
+    """Where lrviz has a value from."""
+
+    KEY = auto()  # of the config
+    OPTION = auto()  # one of lrviz's own
+    COMMAND = auto()  # the trainer's command line
     DISK = auto()
     LOG = auto()
     ASSUMED = auto()
@@ -40,7 +42,7 @@ class Given(Generic[T]):
 
 
 class Checkpoint(NamedTuple):
-    """What a resumed launch goes on from."""
+    """The saved progress that a resumed launch continues from."""
 
     epochs: int  # finished ones
     origin: Origin  # COMMAND if an earlier launch of the same script will write it
@@ -53,7 +55,7 @@ class Checkpoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """A fact that is None is not known."""
+    """All that is known of a launch beside its config. A field that is None is not known."""
 
     samples: Given[int] | None = None
     epoch_length: Given[int] | None = None  # in iterations; it makes `samples` needless
@@ -72,7 +74,7 @@ class Launch:
     data_files: Sequence[str] = ()  # those that lrviz read, which no output may replace
 
     def over(self, other: Launch) -> Launch:
-        """This launch, with the other's facts for those that it lacks."""
+        """Merge two launches. Where both have a value, this one's wins; lists are joined."""
         givens = {name: getattr(self, name) or getattr(other, name) for name in GIVENS}
         return replace(
             self,
@@ -87,28 +89,33 @@ class Launch:
         )
 
     def record(self, kind: type[R]) -> R | None:
-        """Find the trainer's own record of this type. After `over`, the upper launch's counts."""
+        """Find the first trainer-specific record of this type, or None if there is none."""
         return next((record for record in self.records if isinstance(record, kind)), None)
 
     def records_of(self, kind: type[R]) -> list[R]:
         return [record for record in self.records if isinstance(record, kind)]
 
     def without(self, *names: str) -> Launch:
+        """Copy the launch, with the named fields set to None, which means unknown."""
         absent: dict[str, Any] = dict.fromkeys(names)
         return replace(self, **absent)
 
     def unlike(self, other: Launch) -> dict[str, int]:
-        """The sizes known here that `other` does not share, by their names as options."""
-        pairs = ((name, getattr(self, name), getattr(other, name)) for name in SIZES)
-        return {
-            name.replace("_", "-"): own.value
-            for name, own, theirs in pairs
-            if own and own.value != value_of(theirs)
-        }
+        """Return this launch's known sizes that differ in `other`, as in {"batch-size": 8}."""
+        differences = {}
+        for name in SIZES:
+            size = getattr(self, name)
+            other_size = getattr(other, name)
+            if size and size.value != value_of(other_size):
+                differences[name.replace("_", "-")] = size.value
+        return differences
 
 
 def require_version(launch: Launch, title: str, only: str) -> None:
-    """For a trainer of which lrviz knows one version."""
+    """Raise LrvizError if the launch asks for another version than the `only` one lrviz knows.
+
+    `title` is the trainer's name, for the message.
+    """
     if launch.trainer_version and not launch.trainer_version.value.startswith(only):
         message = f"{title} has one version that lrviz knows, {only}"
         raise LrvizError(message, "leave --trainer-version out")

@@ -20,7 +20,7 @@ _NAMED = (*_COUNTS, "trainer_version", "section")
 
 @dataclass(frozen=True)
 class Options:
-    """Counts are checked here, for the command line and the API alike."""
+    """The run options that the user gave. Counts are checked here, for the CLI and API alike."""
 
     samples: int | None = None
     gpus: int | None = None
@@ -37,7 +37,7 @@ class Options:
     def __post_init__(self) -> None:
         for name in _COUNTS:
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _count(name, value))
+                object.__setattr__(self, name, _require_count(name, value))
         if self.trainer_version is not None:
             object.__setattr__(self, "trainer_version", str(self.trainer_version))
         if self.before and self.resume_epoch is None:
@@ -47,57 +47,61 @@ class Options:
             )
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
-        """These options with others in their place: run options by name, else dotted keys."""
-        named = {name.replace("-", "_"): v for name, v in changes.items() if is_option(name)}
-        keys = {key: v for key, v in changes.items() if not is_option(key)}
-        return replace(self, **named, set={**self.set, **keys})
+        """Copy the options with new values. A name that is no run option is a key for `set`."""
+        options = {}
+        edits = dict(self.set)
+        for name, value in changes.items():
+            if is_option(name):
+                options[name.replace("-", "_")] = value
+            else:
+                edits[name] = value
+        return replace(self, **options, set=edits)
 
     def launch(self) -> Launch:
-        givens: dict[str, Any] = {
-            name: Given(value, Origin.OPTION, f"--{name.replace('_', '-')}")
-            for name in RUN_OPTIONS
-            if (value := getattr(self, name))
-        }
+        """Make the launch that these options describe."""
+        givens: dict[str, Any] = {}
+        for name in RUN_OPTIONS:
+            if value := getattr(self, name):
+                givens[name] = Given(value, Origin.OPTION, f"--{name.replace('_', '-')}")
         checkpoint = None
         if self.resume_epoch is not None:
             checkpoint = Checkpoint(self.resume_epoch, Origin.OPTION, before=self.before)
-        return Launch(
-            **givens,
-            section=self.section or "",
-            edits=self.set,
-            checkpoint=checkpoint,
-        )
+        return Launch(**givens, section=self.section or "", edits=self.set, checkpoint=checkpoint)
 
 
 def is_option(name: str) -> bool:
+    """Tell whether a name in --before or --sweep is a run option, and not a key of the config."""
     return name.replace("-", "_") in _NAMED
 
 
 def applied(launch: Launch, proposal: Proposal) -> Launch:
-    launch = (
-        replace(launch, checkpoint=None, problems=()) if proposal.starts_new_schedule else launch
-    )
-    return _under(launch, Options(set=proposal.keys).changed(proposal.options))
+    """Return the launch as it would be if the user followed a proposed remedy."""
+    if proposal.starts_new_schedule:
+        launch = replace(launch, checkpoint=None, problems=())
+    return _apply_options(launch, Options(set=proposal.keys).changed(proposal.options))
 
 
 def changed(launch: Launch, changes: Mapping[str, Any]) -> Launch:
-    """A launch with run options and keys of other values."""
-    return _under(launch, Options().changed(changes))
+    """Copy a launch with new values for some run options and dotted keys."""
+    return _apply_options(launch, Options().changed(changes))
 
 
-def _under(launch: Launch, options: Options) -> Launch:
+def _apply_options(launch: Launch, options: Options) -> Launch:
+    """Copy a launch with these options in force, and drop what they make out of date."""
     given = options.launch()
-    overrides = {key: v for key, v in launch.overrides.items() if key not in given.edits}
+    overrides = {key: value for key, value in launch.overrides.items() if key not in given.edits}
+    # An epoch's length is worked out again if one of its terms changes and the samples are known.
     if given.samples or (launch.samples and (given.gpus or given.batch_size)):
         launch = launch.without("epoch_length")
     return given.over(replace(launch, overrides=overrides))
 
 
-def _count(name: str, value: Any) -> int:
-    least = 0 if name == "resume_epoch" else 1
+def _require_count(option: str, value: Any) -> int:
+    """Return an option's value as an int. Raises LrvizError if it is no whole number in range."""
+    least = 0 if option == "resume_epoch" else 1
     if hasattr(value, "__index__") and least <= value <= limits.ITERATIONS:
         return index(value)
     raise LrvizError(
-        f"--{name.replace('_', '-')} takes a whole number "
+        f"--{option.replace('_', '-')} takes a whole number "
         f"from {least} to {limits.ITERATIONS:.0e}, not {quote_value(value)}"
     )

@@ -10,6 +10,7 @@ from lrviz.config import Document, Node, edited
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
+from lrviz.trainers.common.config.dotted_keys import section_of
 from lrviz.trainers.common.config.facts import Detail, Fact, Milestones, UnknownKey
 from lrviz.trainers.common.config.length import (
     LengthTerm,
@@ -29,6 +30,8 @@ from lrviz.words import find_intended_name, short_key
 
 S = TypeVar("S")
 F = TypeVar("F")
+
+_OVERFLOWING_RATE = 1e100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,18 +61,22 @@ class Plan(Generic[S]):
 
     @property
     def sources(self) -> list[Source]:
+        """The text of every file that the config is made from, its bases included."""
         return [source for doc in self.documents for source in (doc.source, *doc.bases)]
 
     @property
     def terms(self) -> Sequence[LengthTerm]:
+        """The numbers from which the run's length is worked out. Empty if it is not known."""
         return self.reading.length.terms if self.reading.length else ()
 
     @property
     def arithmetic(self) -> str:
+        """The working of the run's length, as one line of text."""
         return arithmetic(self.terms)
 
     @property
     def details(self) -> list[str]:
+        """The further lines that the trainer has noted for the summary."""
         return [detail.text for detail in self.facts_of(Detail)]
 
     @property
@@ -78,38 +85,39 @@ class Plan(Generic[S]):
 
     @property
     def obstacle(self) -> Problem | None:
-        """Why there is no schedule. A missing count comes last, as it would not be enough."""
-        rank = {kinds.cannot_simulate.id: 0, kinds.trains_nothing.id: 2, kinds.needs_samples.id: 3}
+        """The main problem that keeps lrviz from drawing a curve, or None if there is none."""
+        # A missing sample count comes last, since giving it would not remove the other problems.
+        ranks = {kinds.cannot_simulate.id: 0, kinds.trains_nothing.id: 2, kinds.needs_samples.id: 3}
+        rank_of_others = 1
         blocking = (problem for problem in self.problems if problem.blocks)
-        return min(blocking, key=lambda problem: rank.get(problem.rule, 1), default=None)
+        return min(
+            blocking, key=lambda problem: ranks.get(problem.rule, rank_of_others), default=None
+        )
 
     @property
     def resumed_at(self) -> int:
+        """The number of epochs that the checkpoint has finished, or 0 without a checkpoint."""
         return self.launch.checkpoint.epochs if self.launch.checkpoint else 0
 
     @property
     def is_resumed(self) -> bool:
-        return _resumes(self.launch.checkpoint)
+        return _has_progress(self.launch.checkpoint)
 
     @property
     def before(self) -> Mapping[str, Any]:
-        """What the launch that wrote the checkpoint had instead, in the terms of `--before`."""
-        first, checkpoint = self.earlier, self.launch.checkpoint
-        if first is None or checkpoint is None:
+        """The settings in which the launch that wrote the checkpoint differed from this one.
+
+        It maps run options and dotted keys to their earlier values, as `--before` does. It is
+        empty if nothing differs, or if the earlier launch is not known.
+        """
+        checkpoint = self.launch.checkpoint
+        if self.earlier is None or checkpoint is None:
             return {}
         if checkpoint.before:
             return checkpoint.before
-        keys = (key for key in (*first.used, *self.used) if key not in self.trainer.fresh_start)
-        values = ((key, first.root.get(key), self.root.get(key)) for key in keys)
-        edited = {key: old for key, old, new in values if old != new and not isinstance(old, dict)}
-        # What the earlier launch was given, this one may have from its file.
-        old, new = first.launch.epoch_length, self.reading.length
-        own = {"batch-size": new.batch, "epochs": new.epochs} if new else {}
-        sizes = {k: v for k, v in first.launch.unlike(self.launch).items() if own.get(k) != v}
-        is_unexplained = sizes.keys() <= {"epochs"} and (self.launch.epoch_length or not edited)
-        if old and new and old.value != new.per_epoch and is_unexplained:
-            sizes["iterations an epoch"] = old.value
-        return {**sizes, **edited}
+        keys = _find_changed_keys(self.earlier, self)
+        sizes = _find_changed_sizes(self.earlier, self, has_changed_keys=bool(keys))
+        return {**sizes, **keys}
 
     def traits_as(self, kind: type[F]) -> F:
         """Give the traits under the type that this trainer's `read_traits` returns."""
@@ -120,50 +128,65 @@ class Plan(Generic[S]):
         return [fact for fact in self.facts if isinstance(fact, kind)]
 
     def fact(self, kind: type[F]) -> F | None:
-        """The one fact of a kind that a run has at most one of."""
+        """Return the first fact of this type, or None. It is for those that a run has once."""
         return next(iter(self.facts_of(kind)), None)
 
     def problems_of_kind(self, kind: Kind[Any]) -> list[Problem]:
         return [problem for problem in self.problems if problem.rule == kind.id]
 
     def under(self, launch: Launch) -> Plan[S]:
-        """The same config under another launch, from the same earlier one."""
+        """Plan the same config for another launch. The earlier launch, if any, stays the same."""
         return make_plan(self.trainer, self.document, launch, self.earlier)
 
     def apply_proposal(self, proposal: Proposal) -> Plan[S]:
+        """Return the plan that results if the user follows a proposed remedy."""
         return self.under(applied(self.launch, proposal))
 
     def broken_by(self, proposal: Proposal) -> set[str]:
-        """The keys at which a remedy runs into an error that this plan does not have."""
-        own = {(problem.rule, problem.key) for problem in self.problems}
-        errors = (
-            each for each in self.apply_proposal(proposal).problems if each.severity == "error"
-        )
-        return {error.key for error in errors if (error.rule, error.key) not in own}
+        """Find the keys at which following a proposal would cause an error that is new."""
+        existing = {(problem.rule, problem.key) for problem in self.problems}
+        return {
+            problem.key
+            for problem in self.apply_proposal(proposal).problems
+            if problem.severity == "error" and (problem.rule, problem.key) not in existing
+        }
 
 
 def make_plan(
     trainer: Trainer[S], document: Document, launch: Launch, earlier: Plan[S] | None = None
 ) -> Plan[S]:
-    """`earlier` is the launch that wrote the checkpoint, for a caller that has it at hand."""
+    """Load and read a config as its trainer would for this launch, and build the schedule.
+
+    `earlier` is the plan of the launch that wrote the checkpoint, for a caller that has it at
+    hand. Otherwise it is made here.
+    """
     tree = trainer.load_tree(edited(document, launch.edits), launch)
-    launch = replace(launch, checkpoint=launch.checkpoint or tree.checkpoint)
+    checkpoint = launch.checkpoint or tree.checkpoint
+    launch = replace(launch, checkpoint=checkpoint)
+
     resume: Resume[S] | None = None
-    if launch.checkpoint and _resumes(launch.checkpoint):
-        earlier = earlier or _earlier(trainer, document, launch, launch.checkpoint)
-        resume = Resume(launch.checkpoint)
+    if checkpoint and _has_progress(checkpoint):
+        earlier = earlier or _plan_earlier_launch(trainer, document, launch, checkpoint)
         if earlier:
-            resume = Resume(launch.checkpoint, earlier.reading.settings, earlier.schedule)
+            resume = Resume(checkpoint, earlier.reading.settings, earlier.schedule)
+        else:
+            resume = Resume(checkpoint)
+
     keys = Reader(tree)
     keys.report(*launch.problems)
-    watched = WatchedLaunch.of(launch)
-    traits = trainer.read_traits(tree, watched)
-    reading = trainer.read(keys, watched, traits, resume)
+    watched_launch = WatchedLaunch.of(launch)
+    traits = trainer.read_traits(tree, watched_launch)
+    reading = trainer.read(keys, watched_launch, traits, resume)
     if not trainer.judges_keys:
         keys.note(*_find_typos(keys))
-    built = None if keys.is_blocked else _built(trainer, reading, keys.facts, resume)
-    if isinstance(built, Problem):
-        keys.report(built._replace(blocks=True))
+
+    schedule = None
+    if not keys.is_blocked:
+        built = _build_schedule(trainer, reading, keys.facts, resume)
+        if isinstance(built, Problem):
+            keys.report(built._replace(blocks=True))
+        else:
+            schedule = built
     return Plan(
         trainer=trainer,
         document=document,
@@ -172,47 +195,101 @@ def make_plan(
         traits=traits,
         reading=reading,
         used=keys.used,
-        unread_options=watched.unread_options(),
+        unread_options=watched_launch.unread_options(),
         facts=keys.facts,
         problems=keys.problems,
-        schedule=built if isinstance(built, Schedule) else None,
+        schedule=schedule,
         earlier=earlier if resume else None,
     )
 
 
 def _find_typos(keys: Reader) -> Iterator[UnknownKey]:
-    """Find each unread key that resembles one which the trainer has looked for in vain."""
-    absent = [key for key in keys.used if not keys.root.find(key)]
+    """Find each unread key that resembles an absent one, which the trainer has looked for."""
+    absent_keys = [key for key in keys.used if not keys.root.find(key)]
     for key, _ in keys.root.walk():
+        if key in keys.used:
+            continue
         section, _, name = key.rpartition(".")
-        siblings = {short_key(each): each for each in absent if each.rpartition(".")[0] == section}
-        if key not in keys.used and (meant := find_intended_name(name, siblings)):
-            yield UnknownKey(key, siblings[meant])
+        absent_siblings = {
+            short_key(absent): absent for absent in absent_keys if section_of(absent) == section
+        }
+        if intended := find_intended_name(name, absent_siblings):
+            yield UnknownKey(key, absent_siblings[intended])
 
 
-def _resumes(checkpoint: Checkpoint | None) -> bool:
+def _has_progress(checkpoint: Checkpoint | None) -> bool:
+    """Tell whether there is a checkpoint, and it has finished at least one iteration."""
     return bool(checkpoint and (checkpoint.epochs or checkpoint.iteration))
 
 
-def _earlier(
+def _plan_earlier_launch(
     trainer: Trainer[S], document: Document, launch: Launch, checkpoint: Checkpoint
 ) -> Plan[S] | None:
-    """The launch on record or, failing that, this one but for `--before`."""
+    """Plan the launch that wrote the checkpoint which `launch` resumes.
+
+    Unless it is on record, it is assumed to be like `launch`, but for the values in --before.
+    Returns None if the checkpoint holds its iteration count, so that nothing has to be assumed.
+    """
     if checkpoint.earlier:
-        return make_plan(trainer, *checkpoint.earlier)
+        earlier_document, earlier_launch = checkpoint.earlier
+        return make_plan(trainer, earlier_document, earlier_launch)
     if checkpoint.iteration is not None and not checkpoint.before:
-        return None  # the checkpoint says enough, and nothing has to be assumed
-    # A key that is given for the first launch was not overridden by this launch's option.
-    spared = (option for key, option in trainer.stand_ins.items() if key in checkpoint.before)
-    fresh = replace(launch.without(*spared), checkpoint=None, problems=())
-    return make_plan(
-        trainer, document, changed(fresh, {**checkpoint.before, **trainer.fresh_start})
-    )
+        return None
+    # A key that is given for the first launch must not be overridden by this launch's option.
+    dropped_options = [
+        option for key, option in trainer.stand_ins.items() if key in checkpoint.before
+    ]
+    from_scratch = replace(launch.without(*dropped_options), checkpoint=None, problems=())
+    assumed_launch = changed(from_scratch, {**checkpoint.before, **trainer.fresh_start})
+    return make_plan(trainer, document, assumed_launch)
 
 
-def _built(
+def _find_changed_keys(earlier: Plan[Any], current: Plan[Any]) -> dict[str, Any]:
+    """Map each used key whose value differs between two launches to its earlier value.
+
+    Whole sections are left out, and so are the keys that only switch resuming on.
+    """
+    earlier_values = {}
+    for key in (*earlier.used, *current.used):
+        if key in current.trainer.fresh_start:
+            continue
+        old_value = earlier.root.get(key)
+        if old_value != current.root.get(key) and not isinstance(old_value, dict):
+            earlier_values[key] = old_value
+    return earlier_values
+
+
+def _find_changed_sizes(
+    earlier: Plan[Any], current: Plan[Any], *, has_changed_keys: bool
+) -> dict[str, int]:
+    """Map each size that differs between two launches, such as `gpus`, to its earlier value.
+
+    The length of an epoch is listed too, if it has changed and no other size or key explains that.
+    """
+    length = current.reading.length
+    # What the earlier launch had from an option, the current one may have from its file.
+    current_sizes = {"batch-size": length.batch, "epochs": length.epochs} if length else {}
+    sizes = {
+        name: value
+        for name, value in earlier.launch.unlike(current.launch).items()
+        if current_sizes.get(name) != value
+    }
+    old_epoch_length = earlier.launch.epoch_length
+    if old_epoch_length and length and old_epoch_length.value != length.per_epoch:
+        is_explained_by_size = any(name != "epochs" for name in sizes)
+        is_explained_by_key = has_changed_keys and not current.launch.epoch_length
+        if not (is_explained_by_size or is_explained_by_key):
+            sizes["iterations an epoch"] = old_epoch_length.value
+    return sizes
+
+
+def _build_schedule(
     trainer: Trainer[S], reading: Reading[S], facts: Sequence[Fact], resume: Resume[S] | None
 ) -> Schedule | Problem:
+    """Have the trainer build its schedule, or return the problem that prevents a usable one.
+
+    Raises LrvizError if the run's length or its number of milestones is beyond lrviz's limits.
+    """
     if reading.settings is None or reading.length is None:
         return kinds.cannot_simulate("", "the config does not say enough about its schedule")
     check_length(reading.length.total)
@@ -222,13 +299,22 @@ def _built(
     if reading.restarts:
         resume = None
     built = trainer.build(reading.settings, reading.length, resume)
-    if isinstance(built, Schedule):
-        if resume and resume.checkpoint.epochs > 0 and built.start == 0:
-            # `build` has drawn a new run, which must not pass for the resumed one.
-            return kinds.cannot_simulate("", f"lrviz does not follow a resume of {trainer.title}")
-        check_length(built.stop)
-        curves = filter(None, built.columns.values())
-        ends = (p.at(t) for curve in curves for p in curve.phases for t in (p.start, p.stop - 1))
-        if not all(abs(value) < 1e100 for value in ends):
-            return kinds.cannot_simulate("", "the rate overflows", "check its factors")
+    if isinstance(built, Problem):
+        return built
+    if resume and resume.checkpoint.epochs > 0 and built.start == 0:
+        # `build` has drawn a new run, which must not pass for the resumed one.
+        return kinds.cannot_simulate("", f"lrviz does not follow a resume of {trainer.title}")
+    check_length(built.stop)
+    if _overflows(built):
+        return kinds.cannot_simulate("", "the rate overflows", "check its factors")
     return built
+
+
+def _overflows(schedule: Schedule) -> bool:
+    """Tell whether any curve is huge or NaN at the first or last iteration of a phase."""
+    for curve in filter(None, schedule.columns.values()):
+        for phase in curve.phases:
+            for iteration in (phase.start, phase.stop - 1):
+                if not abs(phase.at(iteration)) < _OVERFLOWING_RATE:
+                    return True
+    return False

@@ -30,7 +30,7 @@ class Reading(Generic[S]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trainer(Generic[S]):
-    """S is the type of its settings."""
+    """The functions and tables by which lrviz simulates one trainer. S is its settings' type."""
 
     name: str
     title: str
@@ -53,7 +53,7 @@ class Trainer(Generic[S]):
     takes: Collection[str] = ()  # of the options that most trainers have no use for
     tolerates: Collection[Quirk] = ()
     # For a script that trains several times. It gets the first stage's plan and findings.
-    judge_later_stages: Callable[[Any, list[Finding]], Iterable[Finding]] = lambda plan, found: ()
+    judge_later_stages: Callable[[Any, list[Finding]], Iterable[Finding]] = lambda plan, first: ()
 
     def load_tree(self, document: Document, launch: Launch) -> Tree:
         """Load a config, with --set and the trainer's own overrides in force."""

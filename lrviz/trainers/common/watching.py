@@ -14,6 +14,7 @@ class WatchedLaunch(Launch):
 
     @classmethod
     def of(cls, launch: Launch) -> WatchedLaunch:
+        """Copy a launch into a watched one, without running the constructor or reading a field."""
         watched = object.__new__(cls)
         vars(watched).update(vars(launch))
         return watched

@@ -20,7 +20,12 @@ _INTERVAL = "--ckpt_save_interval"
 
 
 def read_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | None:
-    interval, kept = flags.values["ckpt_save_interval"], flags.values.get("max_ckpt_save_num")
+    """Read from the script's flags how often it saves a checkpoint, and how many it keeps.
+
+    Returns None if the interval is not usable, or if the script may save at other times too.
+    """
+    interval = flags.values["ckpt_save_interval"]
+    kept = flags.values.get("max_ckpt_save_num")
     if _INTERVAL not in flags.names or type(interval) is not int or interval == 0:
         return None
     if not saves_only_at_interval(Path(command.program)):
@@ -35,12 +40,14 @@ def read_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | Non
 
 
 def list_saved_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:
+    """Yield the checkpoint files that the run will leave behind, the newest first."""
     for epochs in list_saved_points(plan.launch.record(Saving), plan, schedule):
         name = f"ckpt/checkpoint_epoch_{epochs}.pth"
         yield SavedFile(name, epochs, schedule.epochs.start_of(epochs))
 
 
 def describe_checkpoints(command: Command, folder: Path | None) -> Checkpoints:
+    """Make the record of how to find and resume the checkpoints that a launch saves in `folder`."""
     return Checkpoints(
         patterns=("*checkpoint_epoch_*.pth", "latest_model.pth"),
         read_progress=_read_progress,
@@ -51,7 +58,9 @@ def describe_checkpoints(command: Command, folder: Path | None) -> Checkpoints:
 
 
 def _read_progress(contents: Mapping[Any, Any]) -> Progress | None:
-    epochs, iteration = contents.get("epoch"), contents.get("it")
+    """Read the counts in a checkpoint's contents. Returns None if it lacks them or the weights."""
+    epochs = contents.get("epoch")
+    iteration = contents.get("it")
     if WEIGHTS in contents and type(epochs) is int and type(iteration) is int:
         return Progress(epochs, iteration)
     return None

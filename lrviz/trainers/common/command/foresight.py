@@ -41,20 +41,35 @@ class OutputFolder(NamedTuple):
 
 
 class Foreseen(NamedTuple):
+    """A checkpoint that does not exist yet, and the plan of the launch that will write it."""
+
     checkpoint: Checkpoint
     writer: Plan[Any]
 
 
+class _EarlierOutput(NamedTuple):
+    """An output folder of an earlier launch of the same script."""
+
+    plan: Plan[Any]
+    output: OutputFolder
+    absolute_path: Path
+
+
 def foresee(pattern: str | Path, given: Launch) -> Foreseen | None:
-    """Find the newest checkpoint that will match a path or a pattern by the time of this launch."""
+    """Find the newest checkpoint that will match a path or a pattern by the time of this launch.
+
+    Only those count that an earlier launch of the same script will write. `given` is this launch.
+    """
     wanted = Path(os.path.abspath(pattern))
-    for plan, folder, output in _list_writers(wanted, given):
+    for plan, output, folder in _list_earlier_outputs(wanted, given):
+        if not plan.schedule:
+            continue
         wanted_name = str(wanted.relative_to(folder))
-        for file in output.list_files(plan, plan.schedule) if plan.schedule else ():
+        for file in output.list_files(plan, plan.schedule):
             if fnmatchcase(file.name, wanted_name):
                 checkpoint = Checkpoint(
-                    file.epochs,
-                    Origin.COMMAND,
+                    epochs=file.epochs,
+                    origin=Origin.COMMAND,
                     iteration=file.iteration,
                     path=os.path.relpath(folder / file.name),
                     earlier=(plan.document, plan.launch),
@@ -64,27 +79,27 @@ def foresee(pattern: str | Path, given: Launch) -> Foreseen | None:
 
 
 def is_written_earlier(path: str | Path, given: Launch) -> bool:
-    """Tell whether an earlier launch saves this file. One of unknown length may save any."""
+    """Tell whether a launch before `given` saves this file. One of unknown length may save any."""
     wanted = Path(os.path.abspath(path))
-    for plan, folder, output in _list_writers(wanted, given):
+    for plan, output, folder in _list_earlier_outputs(wanted, given):
         if plan.schedule is None or fnmatchcase(str(wanted.relative_to(folder)), output.unlisted):
             return True
     return bool(foresee(path, given))
 
 
 def is_taken(folder: Path, given: Launch) -> bool:
-    """Tell whether an earlier launch has this output folder."""
+    """Tell whether a launch that the same script starts before `given` has this output folder."""
     wanted = Path(os.path.abspath(folder))
-    return any(taken == wanted for _, taken, _ in _list_writers(wanted, given))
+    return any(earlier.absolute_path == wanted for earlier in _list_earlier_outputs(wanted, given))
 
 
-def _list_writers(path: Path, given: Launch) -> Iterator[tuple[Plan[Any], Path, OutputFolder]]:
-    """Yield the earlier launches whose output folder holds an absolute path, the last one first."""
+def _list_earlier_outputs(path: Path, given: Launch) -> Iterator[_EarlierOutput]:
+    """Yield the output folders of earlier launches that hold an absolute path, the latest first."""
     for plan, working_folder in reversed(given.records_of(EarlierLaunch)):
         for output in plan.launch.records_of(OutputFolder):
             folder = Path(os.path.abspath(working_folder / output.path))
             if path.is_relative_to(folder):
-                yield plan, folder, output
+                yield _EarlierOutput(plan, output, folder)
 
 
 def find_overwriting(output: OutputFolder, command: Command, given: Launch) -> list[Problem]:
@@ -92,12 +107,16 @@ def find_overwriting(output: OutputFolder, command: Command, given: Launch) -> l
     if not foresee(output.path / "*", given) or not is_taken(output.path, given):
         return []
     message = f"this launch overwrites the checkpoints that an earlier one saves in {output.path}"
-    return [unexpected_start(_locate(command), message, output.remedy)]
+    return [unexpected_start(_locate_launch(command), message, output.remedy)]
 
 
 def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
-    """Name the cause if a launch trains nothing, as it resumes the run before it in a sweep."""
-    checkpoint, output = plan.launch.checkpoint, plan.launch.record(OutputFolder)
+    """Return the plan with the cause named, if it trains nothing as it resumes an earlier launch.
+
+    That happens in a sweep whose launches all have one output folder.
+    """
+    checkpoint = plan.launch.checkpoint
+    output = plan.launch.record(OutputFolder)
     if not (checkpoint and output and checkpoint.origin is Origin.COMMAND):
         return plan
     if not is_taken(output.path, plan.launch):
@@ -109,11 +128,12 @@ def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
         return plan
     cause = f"this launch resumes {checkpoint.path}, where an earlier launch has finished its run"
     # The empty proposal keeps `check` from offering a start from that run's weights.
-    problem = trains_nothing("", cause, output.remedy, span=_locate(command), proposal=Proposal())
-    others = [each for each in plan.problems if each not in reported]
-    return replace(plan, problems=[*others, problem], schedule=None)
+    span = _locate_launch(command)
+    explained = trains_nothing("", cause, output.remedy, span=span, proposal=Proposal())
+    others = [problem for problem in plan.problems if problem not in reported]
+    return replace(plan, problems=[*others, explained], schedule=None)
 
 
-def _locate(command: Command) -> Span:
+def _locate_launch(command: Command) -> Span:
     """Point at the launch's own line in the script, and not at the command that starts them all."""
     return command.span(*command.arguments[:1])

@@ -31,7 +31,7 @@ def check_output(output: Destination, command: Command) -> Iterator[Problem]:
             continue
         path, cause = obstacle
         if os.path.abspath(path) in command.changed_files:
-            return
+            return  # the script may remove the obstacle before this launch
         is_late = folder != output.path and os.path.isdir(folder)
         yield refused_command(
             output.span,

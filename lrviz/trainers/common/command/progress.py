@@ -48,11 +48,14 @@ class FromScratch(NamedTuple):
 
 
 class SavedProgress(NamedTuple):
+    """A checkpoint file on the disk, and how far its run had come."""
+
     progress: Progress
     path: Path
 
 
-def with_lost_progress(plan: Plan[Any], command: Command) -> Plan[Any]:
+def check_lost_progress(plan: Plan[Any], command: Command) -> Plan[Any]:
+    """Return the plan, with problems for checkpoints that it would pass over or overwrite."""
     checkpoints = plan.launch.record(Checkpoints)
     if checkpoints is None:
         return plan
@@ -64,23 +67,29 @@ def with_lost_progress(plan: Plan[Any], command: Command) -> Plan[Any]:
 def report_interrupted_run(
     span: Span, path: Path, progress: str, remedy: str, proposal: Proposal
 ) -> Problem:
-    """`progress` completes "a run that stopped …", up to the end of the sentence."""
+    """Warn that a launch starts from scratch although `path` is a checkpoint of an unfinished run.
+
+    `progress` completes "a run that stopped …", up to the end of the sentence.
+    """
     message = f"this starts a new run, but {path} is from a run that stopped {progress}"
     return unexpected_start(span, message, remedy, proposal=proposal)
 
 
 def _find_later_checkpoint(plan: Plan[Any], checkpoints: Checkpoints) -> Iterator[Problem]:
+    """Yield a problem if the folder of the resumed checkpoint holds one that has come further."""
     resumed = plan.launch.checkpoint
     if not (resumed and resumed.origin is Origin.DISK and os.path.isfile(resumed.path)):
         return
     path = Path(resumed.path)
     furthest = _find_furthest(path.parent, checkpoints, above=path)
-    own = furthest and _read_progress(path, checkpoints)
-    if not (furthest and own) or furthest.progress <= own:
+    if furthest is None:
+        return
+    resumed_progress = _read_progress(path, checkpoints)
+    if resumed_progress is None or furthest.progress <= resumed_progress:
         return
     message = (
         f"the trainer resumes {path.name}, but {furthest.path.name} beside it is "
-        f"{_describe_lead(furthest.progress, own, plan)} further"
+        f"{_describe_lead(furthest.progress, resumed_progress, plan)} further"
     )
     # Whoever goes back and saves into another folder is branching off, and loses nothing.
     is_branch = os.path.realpath(checkpoints.folder or path.parent) != os.path.realpath(path.parent)
@@ -97,17 +106,19 @@ def _find_later_checkpoint(plan: Plan[Any], checkpoints: Checkpoints) -> Iterato
 def _find_overwritten_run(
     plan: Plan[Any], checkpoints: Checkpoints, command: Command
 ) -> Iterator[Problem]:
-    start, output = plan.launch.record(FromScratch), plan.launch.record(OutputFolder)
+    """Yield a warning if the launch starts from scratch in a folder that already holds a run."""
+    start = plan.launch.record(FromScratch)
+    output = plan.launch.record(OutputFolder)
     folder = checkpoints.folder
     if not (start and output and folder) or is_taken(output.path, plan.launch):
         return
-    has_marker = start.marker and os.path.exists(start.marker)
-    if not (has_marker or any(_list_files(folder, each) for each in checkpoints.patterns)):
+    has_marker = start.marker is not None and os.path.exists(start.marker)
+    if not (has_marker or any(_list_files(folder, pattern) for pattern in checkpoints.patterns)):
         return
     furthest = _find_furthest(folder, checkpoints)
     overwrites = f"overwrites the checkpoints in {output.path}"
     if furthest and not _is_finished(furthest.progress, plan):
-        progress = f"after {_describe_lead(furthest.progress, Progress(0), plan)}"
+        progress = f"after {_describe_lead(furthest.progress, Progress(epochs=0), plan)}"
         remedy = f"to go on from there, add {start.resume_flag}; or name another {output.option}"
         proposal = checkpoints.resume(furthest.path)
         problem = report_interrupted_run(command.span(), furthest.path, progress, remedy, proposal)
@@ -122,16 +133,20 @@ def _find_overwritten_run(
 def _find_furthest(
     folder: Path, checkpoints: Checkpoints, above: Path | None = None
 ) -> SavedProgress | None:
-    """Open few files: of each pattern only the highest numbers, and none from `above` down."""
-    found = []
+    """Find the readable checkpoint in a folder whose run had come furthest, if there is one.
+
+    To open few files, it tries only the highest numbers of each pattern, and stops at the file
+    `above`.
+    """
+    candidates = []
     for pattern in checkpoints.patterns:
         for path in _list_files(folder, pattern)[:_MOST_TRIES]:
             if above and path.samefile(above):
                 break
             if progress := _read_progress(path, checkpoints):
-                found.append(SavedProgress(progress, path))
+                candidates.append(SavedProgress(progress, path))
                 break
-    return max(found, key=lambda each: each.progress, default=None)
+    return max(candidates, key=lambda candidate: candidate.progress, default=None)
 
 
 def _list_files(folder: Path, pattern: str) -> list[Path]:
@@ -147,6 +162,7 @@ def _list_files(folder: Path, pattern: str) -> list[Path]:
 
 
 def _read_progress(path: Path, checkpoints: Checkpoints) -> Progress | None:
+    """Read how far a checkpoint's run had come. Returns None if the file cannot be resumed."""
     try:
         return checkpoints.read_progress(read_checkpoint(path).contents)
     except MalformedError:
@@ -154,6 +170,7 @@ def _read_progress(path: Path, checkpoints: Checkpoints) -> Progress | None:
 
 
 def _describe_lead(later: Progress, earlier: Progress, plan: Plan[Any]) -> str:
+    """Word how far `later` is ahead of `earlier`: in epochs where possible, else in iterations."""
     counts_epochs = plan.schedule is None or plan.schedule.by_epoch
     if counts_epochs and later.epochs > earlier.epochs:
         return format_count(later.epochs - earlier.epochs, "epoch")
@@ -161,6 +178,7 @@ def _describe_lead(later: Progress, earlier: Progress, plan: Plan[Any]) -> str:
 
 
 def _is_finished(progress: Progress, plan: Plan[Any]) -> bool:
+    """Tell whether a checkpoint has reached the end of the plan's run, if that end is known."""
     length = plan.reading.length
     if length is None:
         return False

@@ -50,13 +50,18 @@ def list_saved_points(saving: Saving | None, plan: Plan[Any], schedule: Schedule
 
 
 def _find_extent(plan: Plan[Any], schedule: Schedule, *, by_epoch: bool) -> tuple[int, int]:
+    """Return how many epochs, or else iterations, are finished at the launch's start and end."""
     if not by_epoch:
         return schedule.start, schedule.stop
-    return max(plan.resumed_at, 0), plan.reading.length.epochs if plan.reading.length else 0
+    last_epoch = plan.reading.length.epochs if plan.reading.length else 0
+    return max(plan.resumed_at, 0), last_epoch
 
 
-def with_saving(plan: Plan[Any], saving: Saving | None) -> Plan[Any]:
-    """Note when the run saves, for later launches too, and report an end that is not saved."""
+def check_saving(plan: Plan[Any], saving: Saving | None) -> Plan[Any]:
+    """Return the plan with `saving` on record, and with a warning if the run's end is not saved.
+
+    Later launches of the same script need the record, to foresee this one's checkpoints.
+    """
     if saving is None:
         return plan
     launch = plan.launch.over(Launch(records=[saving]))
@@ -64,6 +69,7 @@ def with_saving(plan: Plan[Any], saving: Saving | None) -> Plan[Any]:
 
 
 def _find_unsaved_end(plan: Plan[Any], saving: Saving) -> Iterator[Problem]:
+    """Yield a warning if the run's last epochs or iterations come after its last checkpoint."""
     # Whoever keeps the best checkpoint gets the last one too, if it is worth having.
     if plan.schedule is None or saving.saves_best:
         return
@@ -89,13 +95,14 @@ def _find_unsaved_end(plan: Plan[Any], saving: Saving) -> Iterator[Problem]:
     yield last_epochs_unsaved(saving.span, message, remedy, proposal)
 
 
-def _choose_interval(saving: Saving, last: int) -> int:
-    """Choose a divisor of the run's length that is near the interval."""
-    small = [number for number in range(1, math.isqrt(last) + 1) if last % number == 0]
-    divisors = [*small, *(last // number for number in small)]
+def _choose_interval(saving: Saving, run_length: int) -> int:
+    """Choose a divisor of the run's length that is near the interval of saving."""
     if saving.interval < 1:
-        return last
+        return run_length
+    small = [number for number in range(1, math.isqrt(run_length) + 1) if run_length % number == 0]
+    divisors = [*small, *(run_length // number for number in small)]
     if saving.by_epoch:
-        return max(number for number in divisors if number <= saving.interval)
+        return max(divisor for divisor in divisors if divisor <= saving.interval)
     # A much shorter interval in iterations would fill the disk.
-    return min((number for number in divisors if 2 * number >= saving.interval), default=last)
+    long_enough = (divisor for divisor in divisors if 2 * divisor >= saving.interval)
+    return min(long_enough, default=run_length)

@@ -14,9 +14,7 @@ from lrviz.trainers.common.command.saving import Saving
 from lrviz.trainers.common.launch import Launch
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem
-from lrviz.trainers.common.rules.launch_kinds import (
-    refused_command,
-)
+from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.workspace.command import Command, CommandFault, Fault, Word, with_flag
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.folders import suggest_path
@@ -32,6 +30,8 @@ class EarlierLaunch(NamedTuple):
 
 @dataclass(frozen=True)
 class Starter:
+    """The functions and tables by which `lrviz check` reads one trainer's command line."""
+
     # The config that the command names, and what the command and its checkpoint say. The launch
     # that it is given holds the run options and the installed versions, which prevail.
     read: Callable[[Command, Flags, Launch], tuple[Document, Launch]]
@@ -49,7 +49,10 @@ class Starter:
 
 
 def read_config(command: Command, path: str | None, remedy: str) -> Document:
-    """`remedy` says where the command takes its config."""
+    """Read the config at the `path` that a command names.
+
+    Raises LrvizError if it names none, with `remedy`, which says where the command takes it.
+    """
     if not path:
         raise LrvizError("the command names no config", remedy, command.span())
     require_file(command, path)
@@ -57,7 +60,10 @@ def read_config(command: Command, path: str | None, remedy: str) -> Document:
 
 
 def require_file(command: Command, path: str) -> None:
-    """Raise CommandFault for a file that the command names, and that is not there."""
+    """Raise CommandFault for a file that the command names, and that is not there.
+
+    Raises LrvizError for one that the surrounding script writes, since lrviz cannot read it yet.
+    """
     if os.path.abspath(path) in command.changed_files:
         message = f"the script writes {path} before this launch, and lrviz does not follow that"
         raise LrvizError(
@@ -67,30 +73,40 @@ def require_file(command: Command, path: str) -> None:
         return
     word = _find_word(command, path)
     span = word.span if word else command.span()
-    meant = suggest_path(path)
-    remedy = f"did you mean {meant}?" if meant else "correct the path, or start in another folder"
-    words = replace_path(command, path, meant) if meant else ()
+    if similar := suggest_path(path):
+        remedy = f"did you mean {similar}?"
+        words = _replace_path(command, path, similar)
+    else:
+        remedy = "correct the path, or start in another folder"
+        words = ()
     raise CommandFault(Fault(span, f"there is no {path}", remedy, words))
 
 
-def replace_path(command: Command, path: str, meant: str) -> tuple[str, ...]:
-    """Give the typed command with another path. It is empty if the path was not typed."""
+def _replace_path(command: Command, path: str, new_path: str) -> tuple[str, ...]:
+    """Return the words of the typed command with another path, or () if `path` was not typed."""
     word = _find_word(command, path)
-    return command.corrected(word, word.removesuffix(path) + meant) if word else ()
+    return command.corrected(word, word.removesuffix(path) + new_path) if word else ()
 
 
-def suggesting(problem: Problem, command: Command, path: str, meant: str | None) -> Problem:
-    """Add the near name, and the corrected command, to the problem of a file that is not there."""
-    if not meant:
+def suggesting(problem: Problem, command: Command, path: str, similar: str | None) -> Problem:
+    """Make the problem of an absent `path` suggest a `similar` one, with the corrected command.
+
+    Without a similar path, the problem is returned as it is.
+    """
+    if not similar:
         return problem
-    words = replace_path(command, path, meant)
+    words = _replace_path(command, path, similar)
     proposal = Proposal(words=words) if words else None
-    return problem._replace(remedy=f"did you mean {meant}?", proposal=proposal)
+    return problem._replace(remedy=f"did you mean {similar}?", proposal=proposal)
 
 
 def _find_word(command: Command, path: str) -> Word | None:
-    words = (each for each in command.arguments if path in (each, each.partition("=")[2]))
-    return next(words, None)
+    """Find the first argument that gives this path, alone or as in `--flag=path`."""
+    for word in command.arguments:
+        _, _, flag_value = word.partition("=")
+        if path in (word, flag_value):
+            return word
+    return None
 
 
 def find_weights(plan: Plan[Any], proposal: Proposal) -> str:
@@ -102,20 +118,23 @@ def find_weights(plan: Plan[Any], proposal: Proposal) -> str:
 
 
 def unused_path(taken: Path) -> Path:
-    """A folder beside one that holds a run."""
+    """Return the first of `taken_2`, `taken_3` and so on that does not exist yet."""
     others = (Path(f"{taken}_{number}") for number in itertools.count(2))
     return next(path for path in others if not os.path.lexists(path))
 
 
 def unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
+    """Yield the crashes that a negative --workers or a --ckpt_save_interval of 0 causes."""
     workers = flags.values.get("workers")
     if isinstance(workers, int) and workers < 0:
         yield refused_command(command.span("--workers"), "--workers is negative", "give 0 or more")
     if flags.values.get("ckpt_save_interval") == 0:
-        span, message = command.span("--ckpt_save_interval"), "--ckpt_save_interval is 0"
+        span = command.span("--ckpt_save_interval")
+        message = "--ckpt_save_interval is 0"
         yield refused_command(span, message, "give 1 or more", when="after the first epoch")
 
 
 def passing(command: Command, flag: str, value: object) -> Proposal:
+    """Propose the command with `flag` set to `value`, before any --set, which takes the rest."""
     tail = with_flag(command.tail, flag, str(value), before="--set")
     return Proposal(words=command.with_tail(tail))

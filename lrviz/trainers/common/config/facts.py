@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from lrviz.findings import Proposal
+from lrviz.trainers.common.config.dotted_keys import is_within
 
 
 class Rate(NamedTuple):
@@ -60,11 +61,13 @@ class Milestones(NamedTuple):
 
 
 class Warmup(NamedTuple):
+    """The run's warm-up: its length, and the rate at which it starts."""
+
     key: str  # sets its length
     iterations: float
     rate_key: str = ""
     rate: float = 0.0  # at its start
-    replayed: str = ""  # its switch, if every launch goes through it anew
+    replayed: str = ""  # the key that switches it on, if a resumed launch repeats it
 
 
 class MadeFor(NamedTuple):
@@ -87,9 +90,9 @@ class UnusedKey(NamedTuple):
     instead: str = ""  # what would do the job
     required: bool = False  # deleting it crashes the trainer all the same
     stock: bool = False  # it has the value that the trainer ships
-    certain: bool = True  # no flag could bring it to life
-    prunable: bool = True  # False for the only record of what was meant
-    proposal: Proposal | None = None  # what brings it to life
+    certain: bool = True  # no flag could give it an effect
+    prunable: bool = True  # False if it is the only record of what its author wanted
+    proposal: Proposal | None = None  # the edit that gives it an effect
 
 
 class UnknownKey(NamedTuple):
@@ -102,13 +105,14 @@ class UnknownKey(NamedTuple):
 
 
 class OtherCode(NamedTuple):
-    """A sign that the config is for code other than the stock trainer's."""
+    """Evidence that the config is for code other than the stock trainer's."""
 
     evidence: str  # completes "this may be for other code, since …"
     keys: Collection[str] = ()  # the keys or sections that it bears on; none for the whole file
 
     def names(self, key: str) -> bool:
-        return any(f"{key}.".startswith(f"{named}.") for named in self.keys)
+        """Tell whether the evidence bears on this key in particular, or on a section above it."""
+        return any(is_within(key, section) for section in self.keys)
 
 
 class Subset(NamedTuple):
@@ -122,7 +126,7 @@ class HighEnd(NamedTuple):
 
     rate: float  # at the last iteration
     peak: float
-    meant: float  # the last rate without the resume
+    rate_without_resume: float  # at the last iteration
 
 
 class Detail(NamedTuple):

@@ -26,17 +26,21 @@ class LengthTerm(NamedTuple):
 
     @property
     def noun(self) -> str:
+        """The unit, in the singular if the value is 1."""
         return self.unit.removesuffix("s") if self.value == 1 else self.unit
 
 
 def arithmetic(terms: Sequence[LengthTerm]) -> str:
-    words = (
-        word for term in terms for word in (term.operator, format_number(term.value), term.noun)
-    )
+    """Write the terms as one line, such as "100 samples ÷ 5 per batch = 20 iterations"."""
+    words: list[str] = []
+    for term in terms:
+        words += (term.operator, format_number(term.value), term.noun)
     return " ".join(filter(None, words))
 
 
 class Length(NamedTuple):
+    """The length of a run in iterations, with the terms from which it was worked out."""
+
     per_epoch: int
     epochs: int = 1
     terms: Sequence[LengthTerm] = ()
@@ -48,13 +52,13 @@ class Length(NamedTuple):
         return self.per_epoch * self.epochs
 
     def times(self, epochs: Given[int]) -> Length:
-        """This epoch, so many times over."""
+        """Extend the length of one epoch to a run of this many epochs."""
         total = self.per_epoch * epochs.value
         terms = (LengthTerm("×", epochs.value, "epochs", epochs.source), LengthTerm("=", total, ""))
         return self._replace(epochs=epochs.value, terms=(*self.terms, *terms))
 
     def resized(self, iterations: int, reason: str) -> Length:
-        """This epoch, where the trainer's division comes out otherwise."""
+        """Replace an epoch's number of iterations. `reason` is shown beside the new result."""
         terms = (*self.terms[:-1], LengthTerm("=", iterations, "iterations", reason))
         return self._replace(per_epoch=iterations, terms=terms)
 
@@ -62,55 +66,71 @@ class Length(NamedTuple):
 def read_batch(
     keys: Reader, launch: Launch, key: str, gpus: int, default: int | None = None
 ) -> Given[int] | None:
-    """The batch over all GPUs: the launch's, else that of a key which holds it per GPU."""
+    """Read the batch over all GPUs: the launch's total, or else `key`'s batch per GPU × `gpus`.
+
+    Returns None, and reports the problem, if the value is not usable.
+    """
     if launch.batch_size:
         return launch.batch_size if divides(keys, key, launch.batch_size, gpus) else None
-    each = keys.integer(key, default)
-    if each is None:
+    per_gpu = keys.integer(key, default)
+    if per_gpu is None:
         return None
-    if each < 1:
-        keys.reject(key, f"{short_key(key)} is {each}", "set it to 1 or more")
+    if per_gpu < 1:
+        keys.reject(key, f"{short_key(key)} is {per_gpu}", "set it to 1 or more")
         return None
-    return Given(each * gpus, Origin.KEY, f"{short_key(key)} {each} × {format_count(gpus, 'GPU')}")
+    source = f"{short_key(key)} {per_gpu} × {format_count(gpus, 'GPU')}"
+    return Given(per_gpu * gpus, Origin.KEY, source)
 
 
 def divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
-    """Whether a total batch can be shared out. Reports it if not."""
+    """Tell whether a total batch divides evenly among the GPUs, and report at `key` if not."""
     if batch.value % gpus:
         keys.report(unshared_batch(key, batch, gpus))
     return batch.value % gpus == 0
 
 
 def fitting_batch(total: int, gpus: int) -> int:
-    """The total rounded down to one that the GPUs can share, with a sample for each at least."""
+    """Round a total batch down to a multiple of `gpus`, but to no less than one sample per GPU."""
     return max(1, total // gpus) * gpus
 
 
 def unshared_batch(key: str, batch: Given[int], gpus: int) -> Problem:
-    """A total batch that leaves some GPU with fewer samples than the others, or with none."""
+    """Word the error for a total batch that is empty, or does not divide among the GPUs."""
     fault = f"does not divide among {gpus} GPUs" if batch.value > 0 else "holds no sample"
     fitting = fitting_batch(batch.value, gpus)
-    is_key = batch.origin is Origin.KEY
-    return invalid_value(
-        key,
-        f"{short_key(key) if is_key else batch.source} {batch.value} is the total, and {fault}",
-        f"use a multiple of {gpus}, such as {fitting}" if gpus > 1 else "use 1 or more",
-        proposal=Proposal({key: fitting}) if is_key else Proposal(options={"batch_size": fitting}),
-    )
+    if batch.origin is Origin.KEY:
+        name = short_key(key)
+        proposal = Proposal({key: fitting})
+    else:
+        name = batch.source
+        proposal = Proposal(options={"batch_size": fitting})
+    message = f"{name} {batch.value} is the total, and {fault}"
+    remedy = f"use a multiple of {gpus}, such as {fitting}" if gpus > 1 else "use 1 or more"
+    return invalid_value(key, message, remedy, proposal=proposal)
 
 
 def read_epochs(keys: Reader, launch: Launch, key: str, advice: str = "") -> Given[int] | None:
-    """The run's last epoch. `advice` says how to train on from a run that has finished."""
+    """Read the run's total number of epochs: the launch's, or else the value of `key`.
+
+    Returns None, and reports the problem, if the value is bad or no epoch is left to train.
+    `advice` tells the user how to continue a run that has finished.
+    """
     epochs = launch.epochs
-    if epochs is None and (written := keys.integer(key)) is not None:
+    if epochs is None:
+        written = keys.integer(key)
+        if written is None:
+            return None
         epochs = Given(written, Origin.KEY, short_key(key))
-    return epochs if epochs and has_epochs_left(keys, launch, key, epochs, advice) else None
+    return epochs if has_epochs_left(keys, launch, key, epochs, advice) else None
 
 
 def has_epochs_left(
     keys: Reader, launch: Launch, key: str, epochs: Given[int], advice: str = ""
 ) -> bool:
-    """Whether the run trains at all. Reports it if not."""
+    """Tell whether `epochs` is more than the checkpoint has finished, and report at `key` if not.
+
+    `advice` tells the user how to continue a run that has finished.
+    """
     done = launch.checkpoint.epochs if launch.checkpoint else 0
     if epochs.value > done:
         return True
@@ -133,16 +153,28 @@ def one_epoch(
     rounded_down: str = "",
     batch_key: str = "",
 ) -> Length | None:
-    """`factors` multiply the samples. `rounded_down` words it where a last part batch is lost."""
-    if known := launch.epoch_length:
-        return Length(known.value, terms=[LengthTerm("", known.value, "iterations", known.source)])
+    """Work out the iterations of one epoch from the launch's samples and the total batch.
+
+    Returns None if either is not known, or if the epoch is empty. `samples_help` is the remedy for
+    a missing sample count. `factors` multiply the samples. A last, partial batch counts as an
+    iteration, unless `rounded_down` gives the reason why the trainer drops it. An empty epoch is
+    reported at `batch_key`.
+    """
+    if given := launch.epoch_length:
+        return Length(given.value, terms=[LengthTerm("", given.value, "iterations", given.source)])
     if launch.samples is None:
         keys.report(needs_samples(samples_help))
     if launch.samples is None or batch is None:
         return None
     samples = launch.samples.value * prod(int(factor.value) for factor in factors)
-    iterations = samples // batch.value if rounded_down else -(-samples // batch.value)
-    rounding = (rounded_down or "rounded up") if samples % batch.value else ""
+    iterations, left_over = divmod(samples, batch.value)
+    if not left_over:
+        rounding = ""
+    elif rounded_down:
+        rounding = rounded_down
+    else:
+        rounding = "rounded up"
+        iterations += 1
     terms = [
         LengthTerm("", launch.samples.value, "samples", launch.samples.source),
         *factors,
@@ -153,6 +185,7 @@ def one_epoch(
 
 
 def unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
+    """Return the epoch if it has iterations. Otherwise report that at `key`, and return None."""
     if epoch.per_epoch > 0:
         return epoch
     if not keys.is_blocked:  # else the lack may follow from that problem

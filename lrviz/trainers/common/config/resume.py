@@ -25,7 +25,7 @@ class Resume(Generic[S]):
     schedule: Schedule | None = None
 
     def start(self) -> int:
-        """The iteration count that the checkpoint holds."""
+        """Return the iteration at which the run resumes: as saved, or as the first launch gives."""
         if self.checkpoint.iteration is not None:
             return self.checkpoint.iteration
         if self.schedule is None:
@@ -34,12 +34,14 @@ class Resume(Generic[S]):
         return self.schedule.epochs.start_of(self.checkpoint.epochs)
 
     def epochs(self, length: int, start: int) -> Epochs:
-        """Epochs of a new length, of which the first that is left begins at iteration `start`."""
+        """Lay out epochs of `length` iterations, so that the next one begins at `start`."""
         return Epochs(length, self.checkpoint.epochs * length - start)
 
 
-def require_checkpoint(first: Schedule, finished: int) -> None:
-    if finished > (epochs := first.epochs.of(first.stop)):
+def require_checkpoint(first_schedule: Schedule, finished: int) -> None:
+    """Raise LrvizError if the first launch is too short to have finished this many epochs."""
+    epochs = first_schedule.epochs.of(first_schedule.stop)
+    if finished > epochs:
         raise LrvizError(
             f"the first launch has {format_count(epochs, 'epoch')}, "
             f"so it saves no checkpoint after epoch {finished}",
@@ -47,22 +49,36 @@ def require_checkpoint(first: Schedule, finished: int) -> None:
         )
 
 
-def restore_from_checkpoint(keys: Reader, key: str, written: T, saved: T | None, afresh: str) -> T:
-    """The checkpoint's value for a key, if it has one. Reports it where that undoes an edit."""
+def restore_from_checkpoint(
+    keys: Reader, key: str, written: T, saved: T | None, new_schedule_advice: str
+) -> T:
+    """Return a key's value as `saved` in the checkpoint, or else as `written` in the config.
+
+    Reports it if the two differ, since the checkpoint then undoes an edit. `new_schedule_advice`
+    tells the user how to load only the weights.
+    """
     if saved is None:
         return written
-    if not _same(written, saved):
-        keys.report(report_restored_key(key, written, saved, afresh))
+    if not _is_same_value(written, saved):
+        keys.report(report_restored_key(key, written, saved, new_schedule_advice))
     return saved
 
 
-def report_restored_key(key: str, written: object, saved: object, afresh: str) -> Problem:
-    """`afresh` says how to start from the checkpoint's weights alone."""
-    old, new = (f"{v:g}" if isinstance(v, float) else v for v in (saved, written))
+def report_restored_key(
+    key: str, written: object, saved: object, new_schedule_advice: str
+) -> Problem:
+    """Word the warning that a checkpoint's `saved` value replaces the one `written` in the config.
+
+    `new_schedule_advice` tells the user how to load only the weights.
+    """
+    old = f"{saved:g}" if isinstance(saved, float) else saved
+    new = f"{written:g}" if isinstance(written, float) else written
     message = f"the checkpoint puts {short_key(key)} back to {old}, so {new} is never used"
-    return checkpoint_overrides_key(key, message, f"to change it, {afresh}")
+    return checkpoint_overrides_key(key, message, f"to change it, {new_schedule_advice}")
 
 
-def _same(one: Any, other: Any) -> bool:
-    are_floats = isinstance(one, float) and isinstance(other, float)
-    return math.isclose(one, other) if are_floats else bool(one == other)
+def _is_same_value(first: Any, second: Any) -> bool:
+    """Tell whether two values are equal. Floats may differ by a rounding error."""
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second)
+    return bool(first == second)

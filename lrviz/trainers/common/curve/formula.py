@@ -15,6 +15,8 @@ OPEN = 4 * ITERATIONS
 
 
 class Timeline(NamedTuple):
+    """The epochs and iterations of a run, which a formula needs in order to give its phases."""
+
     epochs: Epochs
     epoch_count: int
     total: int  # the iterations that the schedule is sized for
@@ -26,19 +28,25 @@ Phases = Callable[[Timeline], list[Phase]]
 
 
 class Formula(NamedTuple):
+    """The rate and the momentum of a run, each as a function from its timeline to phases."""
+
     rates: Phases
     momenta: Phases  # it gives none where the config does not tell
     momentum_name: str = "Adam β1"
     kept: Mapping[str, float] = {}  # by key name: what a checkpoint of the run puts back
 
     def schedule(self, timeline: Timeline) -> Schedule:
-        run = timeline.start, timeline.epochs.start_of(timeline.epoch_count)
-        lr, momenta = Curve.of(self.rates(timeline), *run), self.momenta(timeline)
-        momentum = Curve.of(momenta, *run) if momenta else None
+        """Evaluate the formula for one launch, from its first iteration to its last epoch's end."""
+        start = timeline.start
+        stop = timeline.epochs.start_of(timeline.epoch_count)
+        lr = Curve.of(self.rates(timeline), start, stop)
+        momentum_phases = self.momenta(timeline)
+        momentum = Curve.of(momentum_phases, start, stop) if momentum_phases else None
         return Schedule(lr, momentum, timeline.epochs, self.momentum_name)
 
 
 def read_clipping(keys: Reader, key: str, default: float | None = None) -> None:
+    """Read the limit on the gradients' norm at `key`, and note it for the rules unless infinite."""
     if keys.root.get(key) != math.inf:
         limit = keys.number(key, default, needed=False, accepts_text=True)
         if limit is not None:

@@ -9,66 +9,91 @@ from lrviz.words import short_key
 
 
 def read_one_cycle(keys: Reader, run: Context) -> Formula | None:
-    share, momenta = read_momentum_cycle(keys, run)
-    lr, key, share_key = run.lr, run.key("DIV_FACTOR"), run.key("PCT_START")
-    divisor = keys.number(key, run.defaults.get(key))
-    lr_name, divisor_name, share_name = map(short_key, (run.key("LR"), key, share_key))
-    note_rise(keys, share_key, key, lr / divisor if lr and divisor else 0)
-    if divisor == 0:
-        keys.reject(key, f"{lr_name} is divided by a {divisor_name} of 0", "10 is usual")
-    if lr is None or not divisor or share is None:
-        return None
-    low, origin = lr / divisor, f"{lr_name} / {divisor_name}"
+    """Read the keys of a one-cycle schedule, and return its formula, or None if one is unusable.
 
-    def rates(timeline: Timeline) -> list[Phase]:
-        peak, total = int(share * timeline.total), timeline.total
-        rise, fall = Cosine(low, lr, 0, peak), Cosine(lr, low / 1e4, peak, total - peak or 1)
-        first = origin if timeline.start else "low_lr"  # a resumed run's low_lr is another
-        top, bottom = Goal(lr_name, rise.last), Goal(f"{first} / 1e4", fall.last)
-        end = max(peak, total)
+    The rate rises on a cosine from LR / DIV_FACTOR to LR in the first PCT_START of the run. It
+    then falls on a cosine to a ten-thousandth of where it began.
+    """
+    rise_share, momenta = read_momentum_cycle(keys, run)
+    lr = run.lr
+    divisor_key = run.key("DIV_FACTOR")
+    share_key = run.key("PCT_START")
+    divisor = keys.number(divisor_key, run.defaults.get(divisor_key))
+    lr_name = short_key(run.key("LR"))
+    divisor_name = short_key(divisor_key)
+    note_rise(keys, share_key, divisor_key, lr / divisor if lr and divisor else 0)
+    if divisor == 0:
+        keys.reject(divisor_key, f"{lr_name} is divided by a {divisor_name} of 0", "10 is usual")
+    if lr is None or not divisor or rise_share is None:
+        return None
+    low_lr = lr / divisor
+    low_lr_formula = f"{lr_name} / {divisor_name}"
+    rise_keys = f"{short_key(share_key)}, {divisor_name}"
+    fall_keys = f"{lr_name}, {divisor_name}"
+
+    def make_rate_phases(timeline: Timeline) -> list[Phase]:
+        peak = int(rise_share * timeline.total)
+        end = max(peak, timeline.total)
+        rise = Cosine(low_lr, lr, 0, peak)
+        fall = Cosine(lr, low_lr / 1e4, peak, timeline.total - peak or 1)
+        # A resumed run does not start at low_lr, so its goal spells that rate out.
+        low_lr_name = low_lr_formula if timeline.start else "low_lr"
+        top = Goal(lr_name, rise.last)
+        bottom = Goal(f"{low_lr_name} / 1e4", fall.last)
         return [
-            Phase(WARM_UP, 0, peak, rise, f"{share_name}, {divisor_name}", f"= {origin}", top),
-            Phase(
-                "annealing", peak, end, fall, f"{lr_name}, {divisor_name}", f"= {lr_name}", bottom
-            ),
+            Phase(WARM_UP, 0, peak, rise, keys=rise_keys, first=f"= {low_lr_formula}", last=top),
+            Phase("annealing", peak, end, fall, keys=fall_keys, first=f"= {lr_name}", last=bottom),
             Phase(OVERRUN, end, OPEN, fall),
         ]
 
-    return Formula(rates, momenta)
+    return Formula(make_rate_phases, momenta)
 
 
 def note_rise(keys: Reader, share_key: str, divisor_key: str, low: float) -> None:
-    """The first part of any one-cycle, torch's too, which begins at the rate `low`."""
+    """Note the rise of a one-cycle from the rate `low`, and report one that takes the whole run.
+
+    `share_key` holds the share of the run that the rise takes, and `divisor_key` what the peak rate
+    is divided by at the start. It serves torch's one-cycle too.
+    """
     share = keys.root.get(share_key)
     # With a divisor of 1 the rise is flat, which is how people ask for a constant rate.
     if isinstance(share, int | float) and share >= 1 and keys.root.get(divisor_key) != 1:
         keys.report(cycle_never_falls(share_key, share, moves_rate=True))
-    keys.note(Warmup(share_key, 0, divisor_key, low))
+    keys.note(Warmup(share_key, iterations=0, rate_key=divisor_key, rate=low))
 
 
 def read_momentum_cycle(keys: Reader, run: Context) -> tuple[float | None, Phases]:
-    """With the share of the run at which it turns, or None if that is unusable."""
+    """Read the momentum of a one-cycle, which falls from MOMS[0] to MOMS[1] and then rises again.
+
+    Returns the share of the run at which it turns, or None if that is unusable, and the function
+    that gives its phases.
+    """
     key = run.key("MOMS")
     is_left_out = bool(keys.tree.partial) and not keys.root.find(key)
-    moms = keys.numbers(key, 2, run.defaults.get(key), needed=not is_left_out)
-    if moms:
-        keys.note(Momentum(key, max(moms)))
-    share = _read_share(keys, run)
+    extremes = keys.numbers(key, length=2, default=run.defaults.get(key), needed=not is_left_out)
+    if extremes:
+        keys.note(Momentum(key, max(extremes)))
+    share = _read_rise_share(keys, run)
 
-    def momenta(timeline: Timeline) -> list[Phase]:
-        if not moms or share is None:
+    def make_momentum_phases(timeline: Timeline) -> list[Phase]:
+        if not extremes or share is None:
             return []
-        (high, low), turn, total = moms, int(share * timeline.total), timeline.total
+        high, low = extremes
+        turn = int(share * timeline.total)
+        down = Cosine(high, low, 0, turn)
+        up = Cosine(low, high, turn, timeline.total - turn or 1)
         return [
-            Phase("down", 0, turn, Cosine(high, low, 0, turn), short_key(key)),
-            Phase("up", turn, OPEN, Cosine(low, high, turn, total - turn or 1), short_key(key)),
+            Phase("down", 0, turn, down, keys=short_key(key)),
+            Phase("up", turn, OPEN, up, keys=short_key(key)),
         ]
 
-    return share, momenta
+    return share, make_momentum_phases
 
 
-def _read_share(keys: Reader, run: Context) -> float | None:
-    share = keys.number(key := run.key("PCT_START"), run.defaults.get(key))
+def _read_rise_share(keys: Reader, run: Context) -> float | None:
+    """Read PCT_START, the share of the run in which the rate rises, and report one too small."""
+    key = run.key("PCT_START")
+    share = keys.number(key, run.defaults.get(key))
     if share is not None and share <= 0:
         remedy = "for next to no warm-up, use a small share such as 0.01"
         keys.reject(key, f"{short_key(key)} is {share:g}", remedy, blocks=share < 0)

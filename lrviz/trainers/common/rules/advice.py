@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lrviz.findings import Proposal
+from lrviz.trainers.common.config.dotted_keys import is_within, section_of
 from lrviz.trainers.common.config.facts import DecayFactor, MadeFor, Milestones, Rate, Warmup
 from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, note, warning
+from lrviz.trainers.common.rules.annealing import Remedy
 from lrviz.trainers.common.rules.continuity import measure_replayed_warmup
 from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.words import (
@@ -21,13 +23,16 @@ from lrviz.words import (
     shorten,
 )
 
-# Where stock step recipes put their last decay: those that have to be shortened, and the 1x one.
-_LAST_DECAY, _LAST_DECAY_OF_1X = 0.87, 11 / 12
-_NEGLIGIBLE = 0.0101  # of the rate
+# The share of the run at which stock step recipes put their last decay.
+_LAST_DECAY = 0.87  # those that have to be shortened
+_LAST_DECAY_OF_1X = 11 / 12
+_MOST_DECIMALS = 3  # of a proposed milestone
+_NEGLIGIBLE = 0.0101  # a hundredth of the rate, and room for a rounding error
 _NEAR_SCHEDULED_RATE = 2  # as a factor, up or down
 _USUAL_WARMUP = 0.05  # of the run
 # Shares of the run. Whoever counts a warm-up in epochs can see its share, so more is let pass.
-_MOST_WARMUP, _MOST_WARMUP_IN_EPOCHS = 1 / 3, 1 / 2
+_MOST_WARMUP = 1 / 3
+_MOST_WARMUP_IN_EPOCHS = 1 / 2
 
 
 def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
@@ -42,18 +47,22 @@ def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         TRAIN: {lr_step: '9,10', end_epoch: 12}
     """
-    for steps in plan.facts_of(Milestones):
-        if steps.missed and not plan.problems_of_kind(trains_nothing):
-            missed = shorten(join_words(map(format_number, steps.missed)))
-            plural = "s" if len(steps.missed) > 1 else ""
-            message = (
-                f"the run ends after {format_count(steps.end, steps.unit)}, "
-                f"before the decay{plural} at {missed}"
-            )
-            if len(steps.missed) == len(steps.written):
-                message += ": the rate never drops"
-            last = steps.end * _LAST_DECAY
-            yield _rescaled(plan, steps, message, last / max(*steps.written, last, 1e-9))
+    if plan.problems_of_kind(trains_nothing):
+        return
+    for milestones in plan.facts_of(Milestones):
+        if not milestones.missed:
+            continue
+        missed = shorten(join_words(map(format_number, milestones.missed)))
+        plural = "s" if len(milestones.missed) > 1 else ""
+        message = (
+            f"the run ends after {format_count(milestones.end, milestones.unit)}, "
+            f"before the decay{plural} at {missed}"
+        )
+        if len(milestones.missed) == len(milestones.written):
+            message += ": the rate never drops"
+        new_last = milestones.end * _LAST_DECAY
+        scale = new_last / max(*milestones.written, new_last, 1e-9)  # at most 1, and never 0 / 0
+        yield _report_milestones(plan, milestones, message, scale)
 
 
 def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
@@ -68,67 +77,121 @@ def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         TRAIN: {lr: 0.01, lr_step: '67,92', end_epoch: 100}
     """
-    for steps in plan.facts_of(Milestones):
-        step = _negligible_since(steps, plan.facts_of(DecayFactor))
-        if not step or not 0 < (since := steps.origin + step) < steps.end / 2 or steps.missed:
+    for milestones in plan.facts_of(Milestones):
+        decisive = _find_milestone_of_negligible_rate(milestones, plan.facts_of(DecayFactor))
+        if not decisive or milestones.missed:
             continue
-        top = "its peak"
-        if plan.schedule and not plan.is_resumed:  # a floor or a later ramp can hold the rate up
-            lr, base = plan.schedule.lr, plan.fact(Rate)
-            middle = lr.at((lr.start + lr.stop) // 2)
-            if middle > _NEGLIGIBLE * lr.bounds()[1]:
-                if not base or middle > _NEGLIGIBLE * base.value:
-                    continue
-                top = short_key(base.key)  # decays inside the warm-up lower the peak too
-        share = min(1 - since / steps.end, 0.99)  # never rounded up to all of it
+        low_since = milestones.origin + decisive
+        if not 0 < low_since < milestones.end / 2:
+            continue
+        reference = _name_rate_far_above_middle(plan)
+        if reference is None:
+            continue
+        share = min(1 - low_since / milestones.end, 0.99)  # never rounded up to all of it
         message = (
-            f"from {steps.unit} {format_number(since)} of {format_number(steps.end)} on, "
-            f"{share:.0%} of the run, the rate is a hundredth of {top} or less"
+            f"from {milestones.unit} {format_number(low_since)} of "
+            f"{format_number(milestones.end)} on, "
+            f"{share:.0%} of the run, the rate is a hundredth of {reference} or less"
         )
-        last, meant = max(steps.written), plan.document.root.get(steps.end_key)
-        if steps.origin or not (isinstance(meant, int) and last < meant < 2 * step):
-            meant = last / _LAST_DECAY_OF_1X
-        if step / meant >= 0.5:
-            yield _rescaled(plan, steps, message, (steps.end - steps.origin) / meant)
+        # Find the length of the run that these milestones were written for.
+        last = max(milestones.written)
+        recipe_length = plan.document.root.get(milestones.end_key)
+        fits_milestones = isinstance(recipe_length, int) and last < recipe_length < 2 * decisive
+        if milestones.origin or not fits_milestones:
+            recipe_length = last / _LAST_DECAY_OF_1X
+        # Rescaling helps only if it moves the decisive milestone into the second half.
+        if decisive / recipe_length >= 0.5:
+            scale = (milestones.end - milestones.origin) / recipe_length
+            yield _report_milestones(plan, milestones, message, scale)
 
 
-def _negligible_since(steps: Milestones, factors: Sequence[DecayFactor]) -> float | None:
-    section = steps.key.rpartition(".")[0]
-    factor = next((f.value for f in factors if section.startswith(f.key.rpartition(".")[0])), 1)
-    passed = enumerate(sorted(steps.written), 1) if 0 < factor < 1 else ()
-    return next((step for decays, step in passed if factor**decays <= _NEGLIGIBLE), None)
+def _name_rate_far_above_middle(plan: Plan[Any]) -> str | None:
+    """Name the rate of which the middle of the run has a hundredth or less: the peak or the key.
+
+    Returns None if the middle is higher, as when a floor or a later ramp holds the rate up.
+    Without the curve of the whole run, it is taken to be the peak.
+    """
+    if not plan.schedule or plan.is_resumed:
+        return "its peak"
+    curve = plan.schedule.lr
+    middle_rate = curve.at((curve.start + curve.stop) // 2)
+    _, peak_rate = curve.bounds()
+    if middle_rate <= _NEGLIGIBLE * peak_rate:
+        return "its peak"
+    rate = plan.fact(Rate)
+    if rate and middle_rate <= _NEGLIGIBLE * rate.value:
+        return short_key(rate.key)  # decays inside the warm-up lower the peak too
+    return None
 
 
-def _rescaled(plan: Plan[Any], steps: Milestones, message: str, scale: float) -> Problem:
-    only_whole = all(isinstance(step, int) for step in steps.written)
-    for digits in range(1 if only_whole else 4):
-        moved = [round(step * scale, digits) for step in sorted(steps.written)]
-        if len(set(moved)) == len(set(steps.written)) and 0 < moved[0] <= moved[-1] < steps.end:
-            break
-    if only_whole:
-        moved = sorted({min(max(step, 1), max(steps.end - 1, 1)) for step in moved})
-    numbers = [step if step % 1 else int(step) for step in moved]
-    text = ",".join(map(str, numbers))
-    value = {list: numbers, str: text, int: numbers[0]}[steps.form]
-    remedy = (
-        f"rescaled to this run, {short_key(steps.key)} would be {shorten(format_literal(value))}"
-    )
-    if steps.unit == "epoch" and min(steps.written) <= plan.resumed_at - steps.origin < moved[0]:
-        remedy += ", which takes this resumed run back to its first rate"
-    change = Proposal({steps.key: value})
-    broken = plan.broken_by(change) if plan.schedule else set()
-    if is_too_short := moved[-1] >= steps.end or steps.key in broken:
-        remedy = (
-            f"the run is too short for {format_count(len(steps.written), 'decay')}; train longer"
-        )
+def _find_milestone_of_negligible_rate(
+    milestones: Milestones, decay_factors: Sequence[DecayFactor]
+) -> float | None:
+    """Find the milestone at which the decays add up to a hundredth or less, if there is one."""
+    section = section_of(milestones.key)
+    in_section = (decay for decay in decay_factors if section.startswith(section_of(decay.key)))
+    decay = next(in_section, None)
+    if decay is None or not 0 < decay.value < 1:
+        return None
+    for decays, milestone in enumerate(sorted(milestones.written), start=1):
+        if decay.value**decays <= _NEGLIGIBLE:
+            return milestone
+    return None
+
+
+def _report_milestones(
+    plan: Plan[Any], milestones: Milestones, message: str, scale: float
+) -> Problem:
+    """Make a warning with this message, whose remedy multiplies the milestones by `scale`."""
+    moved = _scale_milestones(milestones, scale)
+    value = _as_config_value(moved, milestones.form)
+    proposal = Proposal({milestones.key: value})
+    broken_keys = plan.broken_by(proposal) if plan.schedule else set()
+    is_too_short = moved[-1] >= milestones.end or milestones.key in broken_keys
+    if is_too_short:
+        decays = format_count(len(milestones.written), "decay")
+        remedy = f"the run is too short for {decays}; train longer"
+    else:
+        literal = shorten(format_literal(value))
+        remedy = f"rescaled to this run, {short_key(milestones.key)} would be {literal}"
+        resumed_at = plan.resumed_at - milestones.origin
+        if milestones.unit == "epoch" and min(milestones.written) <= resumed_at < moved[0]:
+            remedy += ", which takes this resumed run back to its first rate"
     return warning(
-        steps.key,
+        milestones.key,
         message,
         remedy,
-        proposal=None if is_too_short or broken else change,
-        related=plan.tree.label(steps.end_key, "the run ends here"),
+        proposal=None if is_too_short or broken_keys else proposal,
+        related=plan.tree.label(milestones.end_key, "the run ends here"),
         on_curve=True,
     )
+
+
+def _scale_milestones(milestones: Milestones, scale: float) -> list[float]:
+    """Multiply the milestones by `scale`, and return them rounded and in order.
+
+    Whole ones stay whole. Others get the fewest decimals that keep them apart and inside the run.
+    """
+    scaled = [point * scale for point in sorted(milestones.written)]
+    if all(isinstance(point, int) for point in milestones.written):
+        latest = max(milestones.end - 1, 1)
+        return sorted({min(max(round(point, 0), 1), latest) for point in scaled})
+    for decimals in range(_MOST_DECIMALS + 1):
+        rounded = [round(point, decimals) for point in scaled]
+        are_apart = len(set(rounded)) == len(set(milestones.written))
+        if are_apart and 0 < rounded[0] <= rounded[-1] < milestones.end:
+            break
+    return rounded
+
+
+def _as_config_value(points: Sequence[float], form: type) -> list[float] | str | float:
+    """Give milestones the form that their key has: a list, text with commas, or a single int."""
+    numbers = [point if point % 1 else int(point) for point in points]
+    if form is str:
+        return ",".join(map(str, numbers))
+    if form is int:
+        return numbers[0]
+    return numbers
 
 
 def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
@@ -151,38 +214,52 @@ def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
     factor = measure_replayed_warmup(plan)
     if factor is not None and factor <= _NEAR_SCHEDULED_RATE:
         return  # resume-replays-warmup says what little it does
-    length, by_epoch = plan.schedule.iterations, _counts_epochs(warmup, plan)
-    most = length * (_MOST_WARMUP_IN_EPOCHS if by_epoch else _MOST_WARMUP)
-    usual = max(2, int(length * _USUAL_WARMUP))  # a ramp of one step never ends, or never begins
-    if warmup.iterations < length and warmup.iterations <= max(most, usual + 1):
+    run_length = plan.schedule.iterations
+    most = run_length * (_MOST_WARMUP_IN_EPOCHS if _counts_epochs(warmup, plan) else _MOST_WARMUP)
+    usual = max(2, int(run_length * _USUAL_WARMUP))  # a ramp of one step never ends, or begins
+    if warmup.iterations < run_length and warmup.iterations <= max(most, usual + 1):
         return
-    remedy = (
-        f"shorten it: {format_count(usual, 'iteration')} would be {usual / length:.0%} of the run"
+    remedy, proposal = _propose_shorter_warmup(
+        plan, warmup, usual=usual, most=most, run_length=run_length
     )
-    change: Proposal | None = Proposal({warmup.key: usual})
-    if by_epoch and plan.reading.length:
-        epochs = max(1, usual // plan.reading.length.per_epoch)
-        remedy = f"shorten it to {format_count(epochs, 'epoch')}, or train longer"
-        change = Proposal({warmup.key: epochs})
-        shortened_warmup = plan.apply_proposal(change).fact(Warmup)
-        if shortened_warmup and shortened_warmup.iterations > most:
-            change = None
-    if change is None or usual >= length:
-        remedy, change = "switch it off, or train longer", None
     lasts = f"the warm-up lasts {format_count(warmup.iterations, 'iteration')}"
-    if warmup.iterations >= length:
-        message = f"{lasts} and the run only {format_number(length)}, so it never ends"
-        yield error(warmup.key, message, remedy, proposal=change)
+    if warmup.iterations >= run_length:
+        message = f"{lasts} and the run only {format_number(run_length)}, so it never ends"
+        yield error(warmup.key, message, remedy, proposal=proposal)
     else:
-        message = f"{lasts}, {warmup.iterations / length:.0%} of the run"
-        # Where the warm-up is the trainer's default, the user has only chosen the length.
-        lengths = (key for key, option in plan.trainer.stand_ins.items() if option == "epochs")
-        written = filter(plan.root.find, (warmup.key, *lengths))
-        span = plan.tree.place(next(written, warmup.key))
-        yield warning(warmup.key, message, remedy, span=span, proposal=change, on_curve=True)
+        message = f"{lasts}, {warmup.iterations / run_length:.0%} of the run"
+        # Where the warm-up is the trainer's default, the user has only chosen the run's length.
+        epoch_keys = (key for key, option in plan.trainer.stand_ins.items() if option == "epochs")
+        written_keys = filter(plan.root.find, (warmup.key, *epoch_keys))
+        span = plan.tree.place(next(written_keys, warmup.key))
+        yield warning(warmup.key, message, remedy, span=span, proposal=proposal, on_curve=True)
+
+
+def _propose_shorter_warmup(
+    plan: Plan[Any], warmup: Warmup, *, usual: int, most: float, run_length: int
+) -> Remedy:
+    """Propose to shorten a warm-up to its `usual` length, or else to switch it off.
+
+    A warm-up that is counted in epochs gets whole epochs, unless even one is more than `most`.
+    All three lengths are in iterations.
+    """
+    switch_off = Remedy("switch it off, or train longer")
+    if _counts_epochs(warmup, plan) and plan.reading.length:
+        epochs = max(1, usual // plan.reading.length.per_epoch)
+        text = f"shorten it to {format_count(epochs, 'epoch')}, or train longer"
+        proposal = Proposal({warmup.key: epochs})
+        shortened = plan.apply_proposal(proposal).fact(Warmup)
+        if shortened and shortened.iterations > most:
+            return switch_off
+    else:
+        share = usual / run_length
+        text = f"shorten it: {format_count(usual, 'iteration')} would be {share:.0%} of the run"
+        proposal = Proposal({warmup.key: usual})
+    return Remedy(text, proposal) if usual < run_length else switch_off
 
 
 def _counts_epochs(warmup: Warmup, plan: Plan[Any]) -> bool:
+    """Tell whether the warm-up's key gives its length in epochs, and not in iterations."""
     written = plan.root.get(warmup.key)
     if isinstance(written, int | float):
         return abs(written - warmup.iterations) > 1
@@ -209,40 +286,42 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
         optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.02))
         auto_scale_lr = dict(enable=False, base_batch_size=16)
     """
-    recipe, base = plan.fact(MadeFor), plan.fact(Rate)
-    if not (recipe and base and base.value > 0) or plan.is_resumed:
+    recipe = plan.fact(MadeFor)
+    rate = plan.fact(Rate)
+    if not (recipe and rate and rate.value > 0) or plan.is_resumed:
         return
     ratio = recipe.actual / recipe.batch
-    scaled = round_proposal(base.value * ratio**recipe.power)
-    # What the launch itself sets is no longer the recipe's, and may well be scaled already.
-    scales = recipe.power and not _is_set_by_launch(plan, base.key)
-    changes: dict[str, Any] = {base.key: scaled} if scales else {}
-    length = (
-        None if _is_set_by_launch(plan, recipe.length_key) else plan.root.get(recipe.length_key)
-    )
-    if isinstance(length, int):
-        changes[recipe.length_key] = round(length / ratio)
-    if 0.75 < ratio < 4 / 3 or not changes:
-        return
+    if 3 / 4 < ratio < 4 / 3:
+        return  # near enough
     message = (
         f"the config is for a total batch of {recipe.batch} ({recipe.source}), "
         f"and this run has {recipe.actual}"
     )
-    if isinstance(length, int):
+    # What the launch itself sets is no longer the recipe's, and may well be scaled already.
+    edits: dict[str, Any] = {}
+    scales_rate = recipe.power != 0 and not _is_set_by_launch(plan, rate.key)
+    if scales_rate:
+        edits[rate.key] = round_proposal(rate.value * ratio**recipe.power)
+    length = plan.root.get(recipe.length_key)
+    if isinstance(length, int) and not _is_set_by_launch(plan, recipe.length_key):
+        edits[recipe.length_key] = round(length / ratio)
         message += f", so its {format_count(length, 'iteration')} see {ratio:.3g} times the samples"
+    if not edits:
+        return
     settings = join_words(
-        f"{short_key(key)} to {format_proposal(value)}" for key, value in changes.items()
+        f"{short_key(key)} to {format_proposal(value)}" for key, value in edits.items()
     )
-    if scales:
-        settings += f" (by a rule of thumb, if {format_proposal(base.value)} is the recipe's own)"
+    if scales_rate:
+        settings += f" (by a rule of thumb, if {format_proposal(rate.value)} is the recipe's own)"
     remedy = f"keep that batch, or set {settings}; `lrviz adapt` makes all the edits"
-    change = Proposal({**changes, recipe.key: recipe.actual} if recipe.key else changes)
-    yield warning(recipe.key or base.key, message, remedy, proposal=change, on_curve=True)
+    if recipe.key:
+        edits[recipe.key] = recipe.actual
+    yield warning(recipe.key or rate.key, message, remedy, proposal=Proposal(edits), on_curve=True)
 
 
 def _is_set_by_launch(plan: Plan[Any], key: str) -> bool:
-    given = (*plan.launch.edits, *plan.launch.overrides)
-    return any(f"{key}.".startswith(f"{name}.") for name in given)
+    """Tell whether --set or the trainer's command line sets a key, or a section above it."""
+    return any(is_within(key, name) for name in (*plan.launch.edits, *plan.launch.overrides))
 
 
 def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
@@ -263,19 +342,21 @@ def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
             yield warning("", message, "leave one of the two out", on_curve=True)
     if plan.schedule is None:
         return
+    # A trainer may read these options and still have no use for them, so each is tried without.
     sizes = () if plan.schedule.by_epoch else ("samples", "gpus", "batch_size")
+    tried_options = ("classes", *sizes)
     for name in plan.unread_options:
-        if name not in ("classes", *sizes):
+        if name not in tried_options:
             source = getattr(plan.launch, name).source
             message = f"{source} has no effect, as lrviz does not apply it to {plan.trainer.title}"
             yield warning("", message, "leave it out", on_curve=True)
-    for name in ("classes", *sizes):
+    for name in tried_options:
         given = getattr(plan.launch, name)
         if given and given.origin is Origin.OPTION:
-            other = plan.under(plan.launch.without(name))
-            if other.schedule == plan.schedule and other.facts == plan.facts:
-                why = ", as the run counts iterations" if name in sizes else ""
-                yield note("", f"{given.source} has no effect on this curve{why}")
+            without = plan.under(plan.launch.without(name))
+            if without.schedule == plan.schedule and without.facts == plan.facts:
+                reason = ", as the run counts iterations" if name in sizes else ""
+                yield note("", f"{given.source} has no effect on this curve{reason}")
 
 
 RULES = (

@@ -13,19 +13,23 @@ from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.words import format_count, format_proposal, round_proposal, short_key
 
 _HIGH_SHARE = 0.2  # of the peak rate
-_FAR = 5  # the factor between two rates of which one is far lower
+_FAR_FACTOR = 5  # between two rates of which one is far lower
 _ANNEALED_SHARE = 0.001  # below it, the last rates of two runs are as good as equal
 _PROBES = 16  # the steps in which two curves are compared
-_ALIKE = 0.05  # of the peak rate: two epoch lengths sample one curve at slightly different points
+# A share of the peak rate. Two epoch lengths sample one curve at slightly different points.
+_TOLERANCE = 0.05
+_BARELY_ANNEALED_SHARE = 0.9  # of the peak rate; above it a new schedule may keep the full rate
 
 
 class Remedy(NamedTuple):
+    """What the user should do: in words and, if lrviz can apply it, as a proposal."""
+
     text: str
     proposal: Proposal | None = None
 
 
 def simulate_from_scratch(plan: Plan[Any]) -> Schedule | None:
-    """Give the schedule that this launch would have without its checkpoint."""
+    """Return the schedule that this launch would have without its checkpoint, if it has one."""
     launch = replace(plan.launch, checkpoint=None, problems=())
     try:
         launch = changed(launch, plan.trainer.fresh_start)
@@ -35,22 +39,25 @@ def simulate_from_scratch(plan: Plan[Any]) -> Schedule | None:
 
 
 def find_high_end(plan: Plan[Any]) -> HighEnd | None:
-    """Find out whether it is the resume that leaves the rate high at the end of the run."""
+    """Return the final and peak rates of a run that ends high only because it was resumed.
+
+    Returns None if the run is not resumed, ends low, or would end high without the resume too.
+    """
     resumed = plan.schedule
     if not (resumed and plan.is_resumed and resumed.start):
         return None
     from_scratch = simulate_from_scratch(plan)
     unbroken = plan.earlier.schedule if plan.earlier else None
-    first = unbroken or from_scratch
-    if first is None:
+    reference = unbroken or from_scratch
+    if reference is None:
         return None
-    peak = max(_peak_rate(resumed), _peak_rate(first))
+    peak = max(_peak_rate(resumed), _peak_rate(reference))
     end = _last_rate(resumed)
     if peak <= 0 or end <= _HIGH_SHARE * peak:
         return None
     # A run that ends high without the checkpoint too is what the user has asked for.
     others = [other for other in (from_scratch, unbroken) if other]
-    if all(_FAR * _last_share(other) <= end / peak for other in others):
+    if all(_FAR_FACTOR * _last_share(other) <= end / peak for other in others):
         return HighEnd(end, peak, _last_rate(others[0]))
     if unbroken and _climbs_after(resumed, unbroken):
         return HighEnd(end, peak, _last_rate(unbroken))
@@ -62,58 +69,75 @@ def _climbs_after(resumed: Schedule, unbroken: Schedule) -> bool:
     if resumed.stop <= unbroken.stop:
         return False
     at_old_end = resumed.lr.at(max(unbroken.stop - 1, resumed.start))
-    return _FAR * max(at_old_end, _last_rate(unbroken)) <= _last_rate(resumed)
+    return _FAR_FACTOR * max(at_old_end, _last_rate(unbroken)) <= _last_rate(resumed)
 
 
-def follows_from(resumed: Schedule, meant: Schedule, share: float) -> bool:
-    """Tell whether a resumed run has another's rates, epoch by epoch, after a share of it."""
-    first = resumed.start + int(share * resumed.iterations)
-    margin = _ALIKE * _peak_rate(meant)
-    for step in range(_PROBES + 1):
-        t = first + (resumed.stop - 1 - first) * step // _PROBES
-        scaled = (t + resumed.epochs.shift) * meant.epochs.length // resumed.epochs.length
-        same_point = max(scaled - meant.epochs.shift, meant.start)
-        if abs(resumed.lr.at(t) - meant.lr.at(min(same_point, meant.stop - 1))) > margin:
+def follows_curve(resumed: Schedule, target: Schedule, after_share: float) -> bool:
+    """Tell whether a resumed run has about the rates of `target`, epoch by epoch, and ends as low.
+
+    The first `after_share` of the resumed run is not compared. The epochs may differ in length.
+    """
+    first = resumed.start + int(after_share * resumed.iterations)
+    margin = _TOLERANCE * _peak_rate(target)
+    for probe in range(_PROBES + 1):
+        iteration = first + (resumed.stop - 1 - first) * probe // _PROBES
+        scaled = (iteration + resumed.epochs.shift) * target.epochs.length // resumed.epochs.length
+        target_iteration = min(max(scaled - target.epochs.shift, target.start), target.stop - 1)
+        if abs(resumed.lr.at(iteration) - target.lr.at(target_iteration)) > margin:
             return False
-    return _ends_as_low(resumed, meant, _peak_rate(meant))
+    return _ends_as_low(resumed, target, _peak_rate(target))
 
 
 def propose_new_schedule(plan: Plan[Any]) -> Remedy:
-    """Start from the checkpoint's weights, and train what is left if that still anneals."""
-    whole = Remedy(plan.trainer.new_schedule_advice, Proposal(starts_new_schedule=True))
-    resumed, meant = plan.schedule, simulate_from_scratch(plan)
-    if not (resumed and meant and resumed.by_epoch):
-        return whole
-    left = resumed.epochs.of(resumed.stop) - plan.resumed_at
-    text = f"{plan.trainer.new_schedule_advice}, and train for {format_count(left, 'epoch')}"
-    keys = _lower_peak(plan, meant)
-    for key, value in keys.items():
+    """Propose a new schedule that starts from the checkpoint's weights.
+
+    It lasts only for the epochs that are left, if the rate still comes down in that time.
+    Otherwise it has the config's full length.
+    """
+    advice = plan.trainer.new_schedule_advice
+    full_length = Remedy(advice, Proposal(starts_new_schedule=True))
+    resumed = plan.schedule
+    from_scratch = simulate_from_scratch(plan)
+    if not (resumed and from_scratch and resumed.by_epoch):
+        return full_length
+    epochs_left = resumed.epochs.of(resumed.stop) - plan.resumed_at
+    text = f"{advice}, and train for {format_count(epochs_left, 'epoch')}"
+    edits = _propose_lower_peak(plan, from_scratch)
+    for key, value in edits.items():
         text += f" with {short_key(key)} at {format_proposal(value)}"
-    proposal = Proposal(keys, {"epochs": left}, starts_new_schedule=True)
+    proposal = Proposal(edits, {"epochs": epochs_left}, starts_new_schedule=True)
     try:
         shorter = plan.apply_proposal(proposal).schedule
-        is_sound = not plan.broken_by(proposal)
+        is_valid = not plan.broken_by(proposal)
     except LrvizError:
-        return whole
-    if shorter and is_sound and _ends_as_low(shorter, meant, _peak_rate(shorter)):
+        return full_length
+    if shorter and is_valid and _ends_as_low(shorter, from_scratch, _peak_rate(shorter)):
         return Remedy(text, proposal)
-    return whole
+    return full_length
 
 
-def _lower_peak(plan: Plan[Any], meant: Schedule) -> dict[str, float]:
-    """Keep a new schedule from taking weights that are half annealed back to the full rate."""
-    base = plan.fact(Rate)
-    reached = min(meant.epochs.start_of(plan.resumed_at), meant.stop - 1)
-    if base is None or reached <= meant.lr.peak() or _peak_rate(meant) <= 0:
+def _propose_lower_peak(plan: Plan[Any], from_scratch: Schedule) -> dict[str, float]:
+    """Return the edit that lowers the rate's key to where `from_scratch` is at the checkpoint.
+
+    It keeps a new schedule from taking half-annealed weights back to the full rate. The result is
+    empty if the rate has hardly fallen yet, or if the key does not hold the peak rate.
+    """
+    rate = plan.fact(Rate)
+    reached = min(from_scratch.epochs.start_of(plan.resumed_at), from_scratch.stop - 1)
+    if rate is None or reached <= from_scratch.lr.peak():
         return {}
-    share = meant.lr.at(reached) / _peak_rate(meant)
-    if not 0 < share < 0.9 or not math.isclose(base.value, _peak_rate(meant), rel_tol=_ALIKE):
+    peak_rate = _peak_rate(from_scratch)
+    if peak_rate <= 0 or not math.isclose(rate.value, peak_rate, rel_tol=_TOLERANCE):
         return {}
-    return {base.key: round_proposal(base.value * share)}
+    share = from_scratch.lr.at(reached) / peak_rate
+    if not 0 < share < _BARELY_ANNEALED_SHARE:
+        return {}
+    return {rate.key: round_proposal(rate.value * share)}
 
 
-def _ends_as_low(schedule: Schedule, meant: Schedule, peak: float) -> bool:
-    return _last_rate(schedule) <= peak * max(2 * _last_share(meant), _ANNEALED_SHARE)
+def _ends_as_low(schedule: Schedule, target: Schedule, peak: float) -> bool:
+    """Tell whether a schedule's last rate, as a share of `peak`, is at most twice `target`'s."""
+    return _last_rate(schedule) <= peak * max(2 * _last_share(target), _ANNEALED_SHARE)
 
 
 def _last_rate(schedule: Schedule) -> float:
@@ -121,9 +145,11 @@ def _last_rate(schedule: Schedule) -> float:
 
 
 def _peak_rate(schedule: Schedule) -> float:
-    return schedule.lr.bounds()[1]
+    _, highest = schedule.lr.bounds()
+    return highest
 
 
 def _last_share(schedule: Schedule) -> float:
+    """Return the last rate as a share of the peak rate, or 1 if the rate is never positive."""
     peak = _peak_rate(schedule)
     return _last_rate(schedule) / peak if peak > 0 else 1.0

@@ -7,6 +7,7 @@ from typing import Any
 from lrviz.config import Node, Quirk, language_of, literal_or_text
 from lrviz.findings import Label, Proposal
 from lrviz.source import Span
+from lrviz.trainers.common.config.dotted_keys import section_of
 from lrviz.trainers.common.config.facts import OtherCode, UnknownKey, UnusedKey
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Basis, Deletion, Problem, crash, note, warning
@@ -31,8 +32,8 @@ def trainer_cannot_load(plan: Plan[Any]) -> Iterator[Problem]:
     for document in plan.documents:
         for quirk, span in document.quirks:
             if quirk not in plan.trainer.tolerates:
-                what, remedy = quirk.value
-                yield crash("", f"the file has {what}", remedy, span=span, basis=Basis.PROVEN)
+                fault, remedy = quirk.value
+                yield crash("", f"the file has {fault}", remedy, span=span, basis=Basis.PROVEN)
 
 
 def octal_number(plan: Plan[Any]) -> Iterator[Problem]:
@@ -46,12 +47,17 @@ def octal_number(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for key in plan.used:
         node = plan.root.find(key)
-        for item in (node.value if isinstance(node.value, list) else [node]) if node else ():
-            text = item.span.text if isinstance(item.value, int) else ""
-            if text and re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
+        if node is None:
+            continue
+        items = node.value if isinstance(node.value, list) else [node]
+        for item in items:
+            if not isinstance(item.value, int):
+                continue
+            text = item.span.text
+            if re.fullmatch(r"0[0-7]+", text) and int(text) != item.value:
                 message = f"{short_key(key)} is read as {item.value}: the zero makes {text} octal"
-                change = Proposal({key: int(text)}) if item is node else None
-                yield warning(key, message, f"write {int(text)}", proposal=change)
+                proposal = Proposal({key: int(text)}) if item is node else None
+                yield warning(key, message, f"write {int(text)}", proposal=proposal)
 
 
 def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
@@ -70,19 +76,22 @@ def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for document in plan.documents:
         for key, earlier, later in document.duplicates:
-            if earlier.plain() != later.plain():
-                what = "section" if isinstance(later.value, dict) else "value"
-                message = f"{short_key(key)} is set twice, and this {what} replaces the earlier one"
-                lost = Label(earlier.place, "this is lost")
-                users = filter(None, map(document.alias_into, (earlier, later)))
-                remedy = "".join(f"{copy_first(alias)}; then " for alias in users)
-                remedy += "keep one of them"
-                yield warning(key, message, remedy, span=later.place, related=lost)
+            if earlier.plain() == later.plain():
+                continue
+            noun = "section" if isinstance(later.value, dict) else "value"
+            message = f"{short_key(key)} is set twice, and this {noun} replaces the earlier one"
+            remedy = ""
+            for node in (earlier, later):
+                if alias := document.alias_into(node):
+                    remedy += f"{advise_copying_value(alias)}; then "
+            remedy += "keep one of them"
+            lost = Label(earlier.place, "this is lost")
+            yield warning(key, message, remedy, span=later.place, related=lost)
 
 
-def copy_first(use: Span) -> str:
-    """Say what to do before deleting a key whose value is used in another place."""
-    return f"first write the value of {shorten(use.text)} in line {use.line}, which uses it"
+def advise_copying_value(alias: Span) -> str:
+    """Say what to do before deleting a key whose value a YAML alias uses in another place."""
+    return f"first write the value of {shorten(alias.text)} in line {alias.line}, which uses it"
 
 
 def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
@@ -102,27 +111,35 @@ def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
     for unused in plan.facts_of(UnusedKey):
         node = plan.root.find(unused.key)
         if node and not (unused.required and node.value == []):
-            yield _unused(plan, unused)
+            yield _report_unused_key(plan, unused)
 
 
-def _unused(plan: Plan[Any], unused: UnusedKey) -> Problem:
+def _report_unused_key(plan: Plan[Any], unused: UnusedKey) -> Problem:
+    """Word the problem of a key that has no effect, and decide whether it may be deleted."""
     message = f"{short_key(unused.key)} has no effect {unused.reason}"
     if unused.required:
         message += ", but it has to stay: deleting it crashes the trainer"
-    typo = typo_remedy(plan, unused.because) if unused.because else ""
-    is_dead = unused.certain and not typo
-    is_dead_for_good = is_dead and _is_decided_by_the_file(plan, unused.because)
-    signs = [each for each in plan.facts_of(OtherCode) if each.names(unused.key) or not each.keys]
-    may_be_fork = bool(signs) or any(doubt.on_curve for doubt in plan.uncertainties)
-    return (warning if unused.certain else note)(
+    # The key may be unused only because the key that would switch it on has a typo.
+    typo_fix = suggest_typo_fix(plan, unused.because) if unused.because else ""
+    remedy = typo_fix or unused.instead
+    advises_deletion = not (remedy or unused.required)
+    if advises_deletion and unused.certain:
+        remedy = "delete it"
+    is_prunable = (
+        unused.certain
+        and unused.prunable
+        and not typo_fix
+        and _is_decided_by_the_file(plan, unused.because)
+        and not _may_fork_read(plan, unused.key)
+    )
+    report = warning if unused.certain else note
+    return report(
         unused.key,
         message,
-        typo or unused.instead or ("delete it" if is_dead and not unused.required else ""),
+        remedy,
         proposal=unused.proposal,
         deletion=Deletion(
-            is_safe=not unused.required,
-            is_advised=not (typo or unused.instead or unused.required),
-            is_prunable=is_dead_for_good and unused.prunable and not may_be_fork,
+            is_safe=not unused.required, is_advised=advises_deletion, is_prunable=is_prunable
         ),
         heading=f"stock keys with no effect {unused.reason}" if unused.stock else "",
         related=plan.tree.label(unused.because, "because of this"),
@@ -130,10 +147,20 @@ def _unused(plan: Plan[Any], unused: UnusedKey) -> Problem:
     )
 
 
-def _is_decided_by_the_file(plan: Plan[Any], cause: str) -> bool:
-    """Tell whether the key that makes another one dead is written out in the config.
+def _may_fork_read(plan: Plan[Any], key: str) -> bool:
+    """Tell whether there is evidence of code other than the stock trainer's that may read a key."""
+    for other_code in plan.facts_of(OtherCode):
+        is_about_whole_file = not other_code.keys
+        if is_about_whole_file or other_code.names(key):
+            return True
+    return any(uncertainty.on_curve for uncertainty in plan.uncertainties)
 
-    A default, a flag or an environment variable may be different at the next launch.
+
+def _is_decided_by_the_file(plan: Plan[Any], cause: str) -> bool:
+    """Tell whether `cause`, the key that leaves another without effect, is fixed in the config.
+
+    A default, a flag or an environment variable may be different at the next launch. An empty
+    `cause` means that the other key never has an effect.
     """
     if not cause:
         return True
@@ -147,12 +174,15 @@ def _is_decided_by_the_file(plan: Plan[Any], cause: str) -> bool:
     call = plan.root.span
     if not call.text:  # a config, whose keys are not the keywords of a call
         return _is_literal(node) or isinstance(node.value, dict | list)
-    # A script may take any of its settings from a flag, and several can make a key dead together.
+    # A script may take any of its settings from a flag, and several together can be the cause.
     settings = filter(None, map(plan.root.find, (cause, *plan.used)))
-    return all(_is_literal(each) and call.start <= each.span.start < call.end for each in settings)
+    return all(
+        _is_literal(setting) and call.start <= setting.span.start < call.end for setting in settings
+    )
 
 
 def _is_literal(node: Node) -> bool:
+    """Tell whether a value is written as a literal, and not as a name or an expression."""
     return bool(literal_or_text(node.span.text) != node.span.text)
 
 
@@ -173,42 +203,54 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
     for unknown in plan.facts_of(UnknownKey):
         # A key that only holds a value for other keys is the file's own variable.
         if unknown.meant or not plan.tree.alias_into(unknown.key):
-            yield _unknown(unknown, plan)
+            yield _report_unknown_key(plan, unknown)
 
 
-def _unknown(unknown: UnknownKey, plan: Plan[Any]) -> Problem:
-    title = plan.trainer.title
-    key, meant, name = unknown.key, unknown.meant, shorten(short_key(unknown.key))
-    message = f"{name} is ignored by stock {title}"
-    if not (meant or unknown.proven):
+def _report_unknown_key(plan: Plan[Any], unknown: UnknownKey) -> Problem:
+    """Word the problem of a key that the trainer does not know.
+
+    It is a warning if the key resembles a known one or no code reads it, and otherwise a note.
+    """
+    key = unknown.key
+    intended = unknown.meant
+    name = shorten(short_key(key))
+    message = f"{name} is ignored by stock {plan.trainer.title}"
+    if not (intended or unknown.proven):
         remedy = "if a fork reads it, audit the config inside that checkout"
-        heading = f"keys that stock {title} ignores, and a fork may read"
+        heading = f"keys that stock {plan.trainer.title} ignores, and a fork may read"
         return note(key, message, remedy, deletion=Deletion(is_safe=True), heading=heading)
-    remedy = "delete it"
     if unknown.proven:
         message = f"{name} is read by no code in this checkout"
-    in_use = plan.root.find(meant) if meant else None
-    if in_use and in_use.place.source is plan.tree.place(key).source:
-        remedy = f"it looks like {meant}, which line {in_use.place.line} sets: keep only that one"
-    elif meant and short_key(meant) == short_key(key):
-        message, remedy = f"{name} is ignored in this section", f"did you mean {meant}?"
-    elif meant:
-        case = " Keys are case-sensitive" if short_key(meant).lower() == name.lower() else ""
-        same_section = meant.rpartition(".")[0] == key.rpartition(".")[0]
-        remedy = f"did you mean {short_key(meant) if same_section else meant}?{case}"
-    heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
-    is_dead = unknown.stock and unknown.proven
-    return warning(
-        key,
-        message,
-        remedy,
-        deletion=Deletion(is_safe=True, is_advised=bool(in_use or not meant), is_prunable=is_dead),
-        heading=heading,
+
+    intended_node = plan.root.find(intended) if intended else None
+    if not intended:
+        remedy = "delete it"
+    elif intended_node and intended_node.place.source is plan.tree.place(key).source:
+        line = intended_node.place.line
+        remedy = f"it looks like {intended}, which line {line} sets: keep only that one"
+    elif short_key(intended) == short_key(key):
+        message = f"{name} is ignored in this section"
+        remedy = f"did you mean {intended}?"
+    else:
+        is_same_section = section_of(intended) == section_of(key)
+        remedy = f"did you mean {short_key(intended) if is_same_section else intended}?"
+        if short_key(intended).lower() == name.lower():
+            remedy += " Keys are case-sensitive"
+
+    deletion = Deletion(
+        is_safe=True,
+        is_advised=bool(intended_node or not intended),
+        is_prunable=unknown.stock and unknown.proven,
     )
+    heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
+    return warning(key, message, remedy, deletion=deletion, heading=heading)
 
 
-def typo_remedy(plan: Plan[Any], key: str) -> str:
-    """What to do if an absent key stands in the file misspelled or misplaced, else ''."""
+def suggest_typo_fix(plan: Plan[Any], key: str) -> str:
+    """Word the remedy for an absent key that the file has misspelled or in the wrong section.
+
+    Returns "" if the key is present, or if no other key resembles it.
+    """
     typo = next((unknown.key for unknown in plan.facts_of(UnknownKey) if unknown.meant == key), "")
     if not typo or plan.root.find(key):
         return ""

@@ -40,7 +40,7 @@ def missing_key(key: str, expected: str) -> Problem:
 
 
 @Kind
-def number_as_text(key: str, node: Node, expected: str, meant: Any) -> Problem:
+def number_as_text(key: str, node: Node, expected: str, intended: Any) -> Problem:
     """A number is written so that the trainer gets text.
 
     To PyYAML an exponent makes a number only with a dot and a sign: `3.0e-3` is one, while `3e-3`
@@ -52,18 +52,18 @@ def number_as_text(key: str, node: Node, expected: str, meant: Any) -> Problem:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 3.0e-3}
     """
-    remedy = f"write {format_literal(meant)}"
-    if slip := typos.in_value(node.span.text):
-        remedy = slip.advice
-    elif re.fullmatch(r"[^'\"]*\de[^'\"]*", node.span.text, re.IGNORECASE):
+    remedy = f"write {format_literal(intended)}"
+    if typo := typos.in_value(node.span.text):
+        remedy = typo.advice
+    elif re.fullmatch(r"[^'\"]*\de[^'\"]*", node.span.text, re.IGNORECASE):  # unquoted, as 3e-3
         remedy += ": in YAML an exponent needs a dot before it, and a sign"
     message = f"{short_key(key)} is read as text, not as {expected}"
-    proposal = Proposal({key: meant}, keeps_curve=True)
+    proposal = Proposal({key: intended}, keeps_curve=True)
     return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
 
 
 @Kind
-def wrong_type(key: str, node: Node, expected: str, meant: Any) -> Problem:
+def wrong_type(key: str, node: Node, expected: str, intended: Any) -> Problem:
     """A value is not of the kind that the trainer needs.
 
     The message names the slip behind it where there is one: an empty value, a decimal comma,
@@ -80,14 +80,16 @@ def wrong_type(key: str, node: Node, expected: str, meant: Any) -> Problem:
           LR: 0.003
     """
     message = f"{short_key(key)} must be {expected}, not {quote_value(node.plain())}"
-    remedy, proposal = f"write {expected}", None
-    if meant is not None:
-        remedy = f"write {shorten(format_literal(meant))}"
-        proposal = Proposal({key: meant}, keeps_curve=True)
+    remedy = f"write {expected}"
+    proposal = None
+    if intended is not None:
+        remedy = f"write {shorten(format_literal(intended))}"
+        proposal = Proposal({key: intended}, keeps_curve=True)
     elif node.value is None:
         message = f"{short_key(key)} is empty"
-    elif slip := typos.in_value(node.span.text):
-        message, remedy = f"{short_key(key)} has {slip.cause}, and is not {expected}", slip.remedy
+    elif typo := typos.in_value(node.span.text):
+        message = f"{short_key(key)} has {typo.cause}, and is not {expected}"
+        remedy = typo.remedy
     return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
 
 
@@ -168,10 +170,10 @@ def text_switch(key: str, value: str) -> Problem:
     Instead:
         TRAIN: {lr_step: '4,6', warmup: false}
     """
-    slip = typos.in_value(value)
     message = f"{short_key(key)} is the text {quote_value(value)}, which switches it on"
-    remedy = slip.advice if slip else "write False, unquoted"
-    return warning(key, message, remedy, proposal=None if slip else Proposal({key: False}))
+    if typo := typos.in_value(value):
+        return warning(key, message, typo.advice)
+    return warning(key, message, "write False, unquoted", proposal=Proposal({key: False}))
 
 
 @Kind
@@ -207,16 +209,15 @@ def cycle_never_falls(key: str, share: float, *, moves_rate: bool) -> Problem:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_START: 0.4}
     """
-    is_percent = 2 <= share < 100
-    usual = f"for {share:g}%, write {share / 100:g}" if is_percent else "0.4 is usual"
-    effect = "the warm-up never ends and the rate never falls"
-    return (error if moves_rate else warning)(
-        key,
-        f"{short_key(key)} is {share:g}",
-        f"it is a share between 0 and 1: {usual}",
-        effect=effect if moves_rate else "the momentum never turns back",
-        proposal=Proposal({key: share / 100 if is_percent else 0.4}),
-    )
+    is_percentage = 2 <= share < 100
+    advice = f"for {share:g}%, write {share / 100:g}" if is_percentage else "0.4 is usual"
+    message = f"{short_key(key)} is {share:g}"
+    remedy = f"it is a share between 0 and 1: {advice}"
+    proposal = Proposal({key: share / 100 if is_percentage else 0.4})
+    if moves_rate:
+        effect = "the warm-up never ends and the rate never falls"
+        return error(key, message, remedy, effect=effect, proposal=proposal)
+    return warning(key, message, remedy, effect="the momentum never turns back", proposal=proposal)
 
 
 @Kind
@@ -245,10 +246,11 @@ def uncertain_schedule(key: str, message: str, remedy: str = "", *, minor: bool 
     return note(key, message, remedy, on_curve=not minor)
 
 
-def changed_code(what: str) -> Problem:
-    """The doubt that a checkout's own schedule code casts on the curve."""
+def changed_code(changed_part: str) -> Problem:
+    """Report that the curve is uncertain, as the checkout has changed this part of its code."""
+    message = f"this checkout has changed the schedule code ({changed_part})"
     remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
-    return uncertain_schedule("", f"this checkout has changed the schedule code ({what})", remedy)
+    return uncertain_schedule("", message, remedy)
 
 
 @Kind

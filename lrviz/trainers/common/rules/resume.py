@@ -15,14 +15,14 @@ from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.problem import Problem, note, warning
 from lrviz.trainers.common.rules.continuity import (
     NOTICEABLE,
+    count_epochs,
     describe_resume_point,
-    last_epoch,
+    get_total_batch,
+    list_resume_effects,
     measure_replayed_warmup,
-    resume_effects,
-    total_batch,
-    way_to_go_on,
 )
 from lrviz.trainers.common.rules.kinds import checkpoint_overrides_key, trains_nothing
+from lrviz.trainers.common.rules.resume_remedies import propose_continuation
 from lrviz.words import format_count, format_rate, short_key
 
 
@@ -49,11 +49,12 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
           MOMS: [0.95, 0.85], PCT_START: 0.4, DIV_FACTOR: 10}
     """
     if plan.fact(HighEnd):
-        return
-    if effects := resume_effects(plan):
+        return  # `check` has reported it as an error
+    if effects := list_resume_effects(plan):
         message = f"on the resume after {describe_resume_point(plan)}, {'; '.join(effects)}"
-        remedy, change = way_to_go_on(plan)
-        yield warning("", message, remedy, proposal=change, span=rate_place(plan), on_curve=True)
+        remedy = propose_continuation(plan)
+        span = locate_rate_key(plan)
+        yield warning("", message, remedy.text, proposal=remedy.proposal, span=span, on_curve=True)
 
 
 def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
@@ -74,62 +75,81 @@ def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
     checkpoint = plan.launch.checkpoint
     if not (plan.schedule and plan.earlier and checkpoint and checkpoint.origin is Origin.OPTION):
         return
-    departures = _departures(plan, checkpoint.before)
-    if departures and (effects := _if_first_had(plan, checkpoint, departures)):
-        options = " ".join(f"--before {name}={_typed(value)}" for name, value in departures.items())
+    file_values = _find_replaced_file_values(plan, checkpoint.before)
+    effects = _describe_other_first_launch(plan, checkpoint, file_values) if file_values else ""
+    if effects:
+        options = " ".join(
+            f"--before {name}={_format_for_shell(value)}" for name, value in file_values.items()
+        )
         message = f"if the first launch followed the file, {effects}"
         remedy = f"say what it had: {options}, or --before with this launch's values"
-        yield warning("", message, remedy, span=rate_place(plan), on_curve=True)
+        yield warning("", message, remedy, span=locate_rate_key(plan), on_curve=True)
     elif not checkpoint.before:
         message = "the first launch is taken to have had the same data, GPUs and settings"
         yield note("", message, "if it had others, name them with --before, as in --before gpus=4")
 
 
-def _typed(value: Any) -> str:
+def _format_for_shell(value: Any) -> str:
+    """Write a value as one word of a shell command."""
     return shlex.quote(value if isinstance(value, str) else str(value).replace(" ", ""))
 
 
-def _departures(plan: Plan[Any], before: Mapping[str, Any]) -> dict[str, Any]:
-    """The file's values for what this launch's options replace, where --before is silent."""
-    told = {plan.trainer.stand_ins.get(name, name.replace("-", "_")) for name in before}
-    launch = replace(plan.launch.without("epochs", "batch_size"), edits={}, checkpoint=None)
+def _find_replaced_file_values(plan: Plan[Any], before: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the config file's values that this launch's --set, --epochs or --batch-size replace.
+
+    They are named as in --before. Those for which `before` already gives a value are left out.
+    """
+    stand_ins = plan.trainer.stand_ins
+    given_names = {stand_ins.get(name, name.replace("-", "_")) for name in before}
+    bare_launch = replace(plan.launch.without("epochs", "batch_size"), edits={}, checkpoint=None)
     try:
-        written = plan.under(changed(launch, before))
+        file_plan = plan.under(changed(bare_launch, before))
     except LrvizError:
         return {}
-    edited = (key for key in plan.launch.edits if key not in plan.trainer.fresh_start)
-    found = {
-        key: written.root.get(key)
-        for key in edited
-        if plan.trainer.stand_ins.get(key, key) not in told
-        if written.root.find(key) and written.root.get(key) != plan.root.get(key)
-    }
-    for name, size in (("epochs", last_epoch), ("batch_size", total_batch)):
-        if getattr(plan.launch, name) and name not in told and size(written) not in (0, size(plan)):
-            found[name.replace("_", "-")] = size(written)
-    return found
+    file_values = {}
+    for key in plan.launch.edits:
+        if key in plan.trainer.fresh_start or stand_ins.get(key, key) in given_names:
+            continue
+        if file_plan.root.find(key) and file_plan.root.get(key) != plan.root.get(key):
+            file_values[key] = file_plan.root.get(key)
+    for option, measure in (("epochs", count_epochs), ("batch_size", get_total_batch)):
+        if getattr(plan.launch, option) and option not in given_names:
+            file_size = measure(file_plan)
+            if file_size and file_size != measure(plan):
+                file_values[option.replace("_", "-")] = file_size
+    return file_values
 
 
-def _if_first_had(plan: Plan[Any], checkpoint: Checkpoint, departures: Mapping[str, Any]) -> str:
-    told = checkpoint._replace(before={**checkpoint.before, **departures})
+def _describe_other_first_launch(
+    plan: Plan[Any], checkpoint: Checkpoint, first_values: Mapping[str, Any]
+) -> str:
+    """Word what would go differently on this resume if the first launch had had these values.
+
+    Returns "" if nothing would.
+    """
+    other_checkpoint = checkpoint._replace(before={**checkpoint.before, **first_values})
+    other_launch = replace(plan.launch, checkpoint=other_checkpoint)
     try:
-        other = make_plan(plan.trainer, plan.document, replace(plan.launch, checkpoint=told))
+        other_plan = make_plan(plan.trainer, plan.document, other_launch)
     except LrvizError:  # such a launch saves no such checkpoint
         return ""
-    if other.obstacle:
-        return other.obstacle.message
-    undone = [
-        p.message
-        for p in other.problems_of_kind(checkpoint_overrides_key)
-        if p not in plan.problems
+    if other_plan.obstacle:
+        return other_plan.obstacle.message
+    undone_edits = [
+        problem.message
+        for problem in other_plan.problems_of_kind(checkpoint_overrides_key)
+        if problem not in plan.problems
     ]
-    effects = resume_effects(other)
-    return "; ".join(undone or (effects if effects != resume_effects(plan) else ()))
+    if undone_edits:
+        return "; ".join(undone_edits)
+    effects = list_resume_effects(other_plan)
+    return "; ".join(effects) if effects != list_resume_effects(plan) else ""
 
 
-def rate_place(plan: Plan[Any]) -> Span:
-    base = plan.fact(Rate)
-    return plan.tree.place(base.key if base else "")
+def locate_rate_key(plan: Plan[Any]) -> Span:
+    """Locate the key that sets the rate, or the start of the config if there is none."""
+    rate = plan.fact(Rate)
+    return plan.tree.place(rate.key if rate else "")
 
 
 def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
@@ -144,9 +164,9 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
         TRAIN: {lr_step: '4,6', begin_epoch: 5, RESUME: true, warmup: false}
     """
     warmup = plan.fact(Warmup)
-    if not (warmup and warmup.replayed and plan.resumed_at) or plan.problems_of_kind(
-        trains_nothing
-    ):
+    if not (warmup and warmup.replayed and plan.resumed_at):
+        return
+    if plan.problems_of_kind(trains_nothing):
         return
     message = (
         f"the resume after {describe_resume_point(plan)} replays the warm-up: "
@@ -161,8 +181,8 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
         scheduled = plan.schedule.lr.at(plan.schedule.start + int(warmup.iterations))
         message += f", before the rate goes to {format_rate(scheduled)}"
     remedy = f"set {short_key(warmup.replayed)} to false for this launch"
-    change = Proposal({warmup.replayed: False})
-    yield warning(warmup.replayed, message, remedy, proposal=change, on_curve=True)
+    proposal = Proposal({warmup.replayed: False})
+    yield warning(warmup.replayed, message, remedy, proposal=proposal, on_curve=True)
 
 
 RULES = (resume_changes_schedule, first_launch_assumed, resume_replays_warmup)

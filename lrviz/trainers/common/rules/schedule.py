@@ -11,6 +11,8 @@ from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem, error, warning
 from lrviz.words import format_number, format_proposal, format_rate, round_proposal, short_key
 
+_ROUNDING_SHARE = 1e-9  # of the peak rate: a rate may fall this far below 0 by a rounding error
+
 
 def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
     """The rate is 0, so nothing is learned, or negative, so the loss is driven up.
@@ -21,24 +23,22 @@ def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 0.003}
     """
-    base, warmup = plan.fact(Rate), plan.fact(Warmup)
-    if base and base.value <= 0:
-        state = (
-            f"is {format_number(base.value)}"
-            if plan.root.find(base.key)
-            else "is missing, and so 0"
-        )
-        effect = "nothing is learned" if base.value == 0 else "training drives the loss up"
-        yield error(base.key, f"{short_key(base.key)} {state}: {effect}", "set it above 0")
+    rate = plan.fact(Rate)
+    warmup = plan.fact(Warmup)
+    if rate and rate.value <= 0:
+        is_written = plan.root.find(rate.key)
+        state = f"is {format_number(rate.value)}" if is_written else "is missing, and so 0"
+        effect = "nothing is learned" if rate.value == 0 else "training drives the loss up"
+        yield error(rate.key, f"{short_key(rate.key)} {state}: {effect}", "set it above 0")
     elif warmup and warmup.rate < 0:
         message = f"the warm-up starts at {format_rate(warmup.rate)}: training drives the loss up"
         yield error(warmup.rate_key, message, "set it above 0")
-    elif base and plan.schedule:
+    elif rate and plan.schedule:
         lowest, highest = plan.schedule.lr.bounds()
-        if lowest < -1e-9 * abs(highest) or highest == 0:
-            what = f"goes down to {format_rate(lowest)}" if lowest else "is 0 throughout"
-            remedy = f"check the factors that the schedule applies to {short_key(base.key)}"
-            yield error(base.key, f"the rate {what}", remedy)
+        if lowest < -_ROUNDING_SHARE * abs(highest) or highest == 0:
+            state = f"goes down to {format_rate(lowest)}" if lowest else "is 0 throughout"
+            remedy = f"check the factors that the schedule applies to {short_key(rate.key)}"
+            yield error(rate.key, f"the rate {state}", remedy)
 
 
 def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
@@ -67,13 +67,18 @@ def gradients_clipped_away(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, GRAD_NORM_CLIP: .inf}
     """
-    for key, limit, switch in plan.facts_of(Clipping):
+    for clipping in plan.facts_of(Clipping):
+        limit = clipping.value
         if limit <= 0:
             effect = "scales every gradient to 0" if limit == 0 else "reverses every gradient"
-            off = f"set {short_key(switch)} to None" if switch else "write .inf"
-            change = Proposal({switch: None} if switch else {key: math.inf})
-            message = f"a {short_key(key)} of {limit:g} {effect}"
-            yield error(key, message, f"for no clipping, {off}", proposal=change)
+            message = f"a {short_key(clipping.key)} of {limit:g} {effect}"
+            if clipping.switch:
+                remedy = f"for no clipping, set {short_key(clipping.switch)} to None"
+                proposal = Proposal({clipping.switch: None})
+            else:
+                remedy = "for no clipping, write .inf"
+                proposal = Proposal({clipping.key: math.inf})
+            yield error(clipping.key, message, remedy, proposal=proposal)
 
 
 def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
@@ -85,7 +90,7 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam, DECAY_STEP_LIST: [35], LR_DECAY: 0.1}
     """
-    for key, factor, floor in plan.facts_of(DecayFactor):
+    for key, factor, floor_key in plan.facts_of(DecayFactor):
         state = f"{short_key(key)} is {factor:g}"
         if factor > 1:
             inverse = round_proposal(1 / factor)
@@ -93,9 +98,12 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
             remedy = f"to divide by {factor:g}, write {inverse:g}"
             yield warning(key, message, remedy, proposal=Proposal({key: inverse}), on_curve=True)
         elif factor <= 0:
-            effect = (
-                f"falls to {short_key(floor) or 0}" if floor or not factor else "turns negative"
-            )
+            if floor_key:
+                effect = f"falls to {short_key(floor_key)}"
+            elif factor == 0:
+                effect = "falls to 0"
+            else:
+                effect = "turns negative"
             message = f"{state}, so the rate {effect} at the first milestone"
             remedy = "0.1 is usual; for no decay, write 1"
             yield error(key, message, remedy, proposal=Proposal({key: 0.1}))
@@ -113,25 +121,25 @@ def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.0000001}
     """
-    base = plan.fact(Rate)
-    for key, floor, start, holds, group in plan.facts_of(Floor):
-        if start > 0 and (floor >= start if holds else floor > start):
-            whose = f"{group}'s rate" if group else "the rate"
-            effect = "is held at it" if holds else "climbs to it"
-            level = (
-                whose
-                if floor == start
-                else f"{format_number(round_proposal(floor / start))} times {whose}"
-            )
-            lower = round_proposal(start / (1e4 if holds else 100))
-            yield warning(
-                key,
-                f"{short_key(key)} puts the floor at {level}, which {effect}",
-                f"set it lower, such as {format_proposal(lower)}",
-                proposal=Proposal({key: lower}),
-                related=plan.tree.label(base.key if base else "", "the rate"),
-                on_curve=True,
-            )
+    rate = plan.fact(Rate)
+    for floor in plan.facts_of(Floor):
+        prevents_decay = floor.value >= floor.rate if floor.holds else floor.value > floor.rate
+        if not (floor.rate > 0 and prevents_decay):
+            continue
+        level = f"{floor.group}'s rate" if floor.group else "the rate"
+        if floor.value != floor.rate:
+            level = f"{format_number(round_proposal(floor.value / floor.rate))} times {level}"
+        effect = "is held at it" if floor.holds else "climbs to it"
+        # A floor that holds the rate is usually far below it, and the end of a decay less far.
+        lower_floor = round_proposal(floor.rate / (1e4 if floor.holds else 100))
+        yield warning(
+            floor.key,
+            f"{short_key(floor.key)} puts the floor at {level}, which {effect}",
+            f"set it lower, such as {format_proposal(lower_floor)}",
+            proposal=Proposal({floor.key: lower_floor}),
+            related=plan.tree.label(rate.key if rate else "", "the rate"),
+            on_curve=True,
+        )
 
 
 def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
@@ -143,19 +151,24 @@ def warmup_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
     Instead:
         TRAIN: {lr: 0.0001, lr_step: '4', warmup: true, warmup_lr: 0.00001, warmup_step: 500}
     """
-    base, warmup = plan.fact(Rate), plan.fact(Warmup)
-    if base and warmup and warmup.rate > base.value > 0:
-        name, ratio = short_key(base.key), format_number(round_proposal(warmup.rate / base.value))
-        message = f"the warm-up starts at {format_rate(warmup.rate)}, {ratio} times {name}"
-        # The key is the warm-up's rate itself, or else divides the base rate.
-        is_divisor = as_number(plan.root.get(warmup.rate_key)) not in (None, warmup.rate)
-        value = 10.0 if is_divisor else round_proposal(base.value / 10)
-        remedy = f"to start at a tenth of {name}, set {short_key(warmup.rate_key)} to {format_proposal(value)}"
-        change = Proposal({warmup.rate_key: value})
-        target = plan.tree.label(base.key, "the rate that it leads to")
-        yield warning(
-            warmup.rate_key, message, remedy, proposal=change, related=target, on_curve=True
-        )
+    rate = plan.fact(Rate)
+    warmup = plan.fact(Warmup)
+    if not (rate and warmup and warmup.rate > rate.value > 0):
+        return
+    rate_name = short_key(rate.key)
+    ratio = format_number(round_proposal(warmup.rate / rate.value))
+    # The key is the warm-up's rate itself, or else divides the base rate.
+    is_divisor = as_number(plan.root.get(warmup.rate_key)) not in (None, warmup.rate)
+    new_value = 10.0 if is_divisor else round_proposal(rate.value / 10)
+    edit = f"set {short_key(warmup.rate_key)} to {format_proposal(new_value)}"
+    yield warning(
+        warmup.rate_key,
+        f"the warm-up starts at {format_rate(warmup.rate)}, {ratio} times {rate_name}",
+        f"to start at a tenth of {rate_name}, {edit}",
+        proposal=Proposal({warmup.rate_key: new_value}),
+        related=plan.tree.label(rate.key, "the rate that it leads to"),
+        on_curve=True,
+    )
 
 
 RULES = (
