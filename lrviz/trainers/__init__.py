@@ -98,7 +98,7 @@ TRAINERS = {
 }
 
 
-def _import_package(name: str) -> ModuleType:
+def import_package(name: str) -> ModuleType:
     """Import a trainer's package. Raises LrvizError for a name that is not in TRAINERS."""
     if name not in TRAINERS:
         raise LrvizError(f"there is no trainer '{name}'", f"use {join_words(TRAINERS, 'or')}")
@@ -120,7 +120,7 @@ def having(job: Job) -> list[str]:
 
 def job_of(name: str, job: Job) -> ModuleType:
     """Import the module for one of a trainer's jobs, or say that lrviz cannot do that job."""
-    package = _import_package(name)
+    package = import_package(name)
     if not has_job(name, job):
         limitation, remedy = _WITHOUT_JOB[job]
         raise LrvizError(f"lrviz {limitation} of {package.TRAINER.title}", remedy)
@@ -128,7 +128,7 @@ def job_of(name: str, job: Job) -> ModuleType:
 
 
 def trainer_named(name: str) -> Trainer[Any]:
-    trainer: Trainer[Any] = _import_package(name).TRAINER
+    trainer: Trainer[Any] = import_package(name).TRAINER
     return trainer
 
 

@@ -14,6 +14,7 @@ def bin_depths(depth_min): raise SystemExit("this file must never be run"
 
 
 def checkout(text, loop="lr_scheduler.step(accumulated_iter, cur_epoch)", model=""):
+    """Write an OpenPCDet checkout with this loop and model code, and return its config's path."""
     write(loop, "tools/train_utils/train_utils.py")
     write(MODEL + model, "pcdet/model.py")
     return write(text, "tools/cfgs/model.yaml")
@@ -37,7 +38,7 @@ def test_the_loop_decides_whether_sgd_crashes(loop, crashes):
     assert cli("audit", config, "--trainer-version", "0.5.2").exit_code == 0
 
 
-def test_keys_that_no_code_names_in_any_section():
+def test_keys_that_no_code_names_are_reported_in_any_section():
     config = checkout(
         with_model(
             [

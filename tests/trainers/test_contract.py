@@ -100,7 +100,7 @@ def test_every_trainer_has_an_example():
 
 @every_trainer
 def test_a_folder_holds_only_the_jobs_of_the_layout(name):
-    folder = Path(trainers.module_of(name).__file__).parent
+    folder = Path(trainers.import_package(name).__file__).parent
     modules = {path.stem for path in folder.iterdir() if not path.name.startswith("__")}
     assert modules - JOBS - {"vocabulary", "stock"} == set()
     assert {"config", "curve"} <= modules
@@ -223,7 +223,7 @@ def test_an_option_that_a_trainer_never_reads_is_reported(option):
 
 
 def test_a_build_that_forgets_the_resume_gives_no_curve(monkeypatch):
-    toy = trainers.module_of("toy")
+    toy = trainers.import_package("toy")
     build = toy.TRAINER.build
     forgetful = replace(
         toy.TRAINER, build=lambda settings, length, _: build(settings, length, None)

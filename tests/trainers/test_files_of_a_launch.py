@@ -49,9 +49,10 @@ def check(command, torch="2.5", **options):
     return lrviz.check(command, torch=torch, **options)
 
 
-def said(result, severity):
-    found = (each for each in result.findings if each.severity == severity)
-    return " ".join(f"{each.message}: {each.help}" for each in found)
+def messages(result, severity):
+    """Join the messages and remedies of all findings that have this severity."""
+    findings = (finding for finding in result.findings if finding.severity == severity)
+    return " ".join(f"{finding.message}: {finding.help}" for finding in findings)
 
 
 def corrected(result):
@@ -100,7 +101,7 @@ def pcdet(dataset="KittiDataset", labels=("Car",), val_frames=1):
 @pytest.mark.usefixtures("yard")
 class TestYolo:
     @pytest.mark.parametrize(
-        ("typed", "meant"),
+        ("typed", "intended"),
         [
             ("model=yolov11n.pt", "model=yolo11n.pt"),
             ("model=yolov11n", "model=yolo11n"),
@@ -116,10 +117,10 @@ class TestYolo:
             ("model=mine.pt", "model=tools/mine.pt"),
         ],
     )
-    def test_a_model_that_is_not_there_gets_the_near_name(self, typed, meant):
+    def test_a_model_that_is_not_there_gets_the_near_name(self, typed, intended):
         write("", "tools/mine.pt")
         result = check(f"{YOLO} {typed}")
-        assert (result.status(), corrected(result)) == (1, f"{YOLO} {meant}")
+        assert (result.status(), corrected(result)) == (1, f"{YOLO} {intended}")
 
     @pytest.mark.parametrize(
         "model",
@@ -129,16 +130,16 @@ class TestYolo:
             "https://example.org/yolov11n.pt",
         ],
     )
-    def test_a_model_that_the_trainer_finds(self, model):
+    def test_a_model_that_the_trainer_finds_draws_no_warning(self, model):
         write("nc: 2\n", "mine2.yaml")
         result = check(f"{YOLO} model={model}")
-        assert (result.status(), said(result, "warning")) == (0, "")
+        assert (result.status(), messages(result, "warning")) == (0, "")
 
     @pytest.mark.parametrize(("model", "status"), [("yolov9n.pt", 1), ("yolov8x6-oiv7.pt", 0)])
     def test_only_a_plain_name_is_certain_to_be_unpublished(self, model, status):
         result = check(f"{YOLO} model={model}")
         assert result.status() == status
-        assert f"there is no {model}" in said(result, "error" if status else "warning")
+        assert f"there is no {model}" in messages(result, "error" if status else "warning")
 
     @pytest.mark.parametrize(
         ("model", "status"),
@@ -155,16 +156,16 @@ class TestYolo:
         ("device", "status"),
         [("0", 1), ("0,1", 1), ("cuda", 1), ("cuda:0", 1), ("cpu", 0), ("-1", 0)],
     )
-    def test_a_cpu_build_of_torch(self, device, status):
+    def test_a_cpu_build_of_torch_is_an_error_only_for_a_gpu_device(self, device, status):
         assert check(f"{YOLO} device={device}", torch="2.5.1+cpu").status() == status
 
-    def test_a_typo_in_a_script(self):
+    def test_a_model_typo_in_a_script_gets_the_near_name(self):
         write(
             "from ultralytics import YOLO\nYOLO('yolov11n.pt').train(data='yard.yaml')\n", "go.py"
         )
-        assert "did you mean yolo11n.pt?" in said(check("python go.py"), "error")
+        assert "did you mean yolo11n.pt?" in messages(check("python go.py"), "error")
 
-    def test_a_script_that_falls_back_to_the_cpu(self):
+    def test_a_script_that_falls_back_to_the_cpu_needs_no_cuda(self):
         script = (
             "import torch\nfrom ultralytics import YOLO\n"
             "device = 0 if torch.cuda.is_available() else 'cpu'\n"
@@ -179,12 +180,12 @@ class TestYolo:
             write(content, "yard/images/val/0.jpg")
         result = check(f"{YOLO} val=False")
         assert (result.status(), result.simulation.iterations) == (1, 5)
-        assert "in the validation data" in said(result, "error")
+        assert "in the validation data" in messages(result, "error")
 
     def test_a_classifier_needs_validation_images(self):
         picture("pets/train/cat/0.jpg")
         command = "yolo classify train model=yolo11n-cls.pt data=pets optimizer=SGD"
-        assert "there is no" in said(check(command), "error")
+        assert "there is no" in messages(check(command), "error")
         picture("pets/test/cat/0.jpg")
         assert check(command).status() == 0
 
@@ -193,9 +194,9 @@ class TestYolo:
         write("2 0.5 0.5 0.2 0.2\n", "yard/labels/train/0.txt")
         assert check(YOLO, trainer_version=version).status() == status
 
-    def test_a_project_under_a_file(self):
+    def test_a_project_folder_under_a_file_is_an_error(self):
         result = check(f"{YOLO} project={Path('yard.yaml/runs').absolute()}")
-        assert "yard.yaml is a file" in said(result, "error")
+        assert "yard.yaml is a file" in messages(result, "error")
 
 
 @pytest.mark.parametrize(
@@ -214,13 +215,13 @@ class TestYolo:
         (MMCV.replace("samples_per", "imgs_per"), None, "--validate", "at start"),
     ],
 )
-def test_openmmlab_validation(config, labels, more, when):
+def test_openmmlab_crashes_on_bad_validation_data_only_if_it_loads_it(config, labels, more, when):
     write(config % (coco("train.json"), coco("val.json", labels or ())), "a.py")
     if labels is None:
         os.remove("val.json")
     result = check(f"{MM} {more}")
     assert result.status() == bool(when)
-    assert not when or f"crashes {when}" in said(result, "error")
+    assert not when or f"crashes {when}" in messages(result, "error")
 
 
 @pytest.mark.parametrize(("workflow", "status"), [("", 0), (", ('val', 1)", 1)])
@@ -236,7 +237,7 @@ def test_openpcdet_evaluates_only_after_training(val_frames):
     pcdet(val_frames=val_frames)
     result = check(PCDET)
     assert result.status() == 0
-    assert "crashes in the evaluation after the last epoch" in said(result, "warning")
+    assert "crashes in the evaluation after the last epoch" in messages(result, "warning")
 
 
 @pytest.mark.parametrize(
@@ -256,7 +257,7 @@ def test_mmrotate_looks_each_label_up(config, dataset, line, status):
     write(config % (dataset, dataset), "a.py")
     result = check(MM)
     assert result.status() == status
-    assert ("line 2 of labels/0.txt has the unknown class" in said(result, "error")) == status
+    assert ("line 2 of labels/0.txt has the unknown class" in messages(result, "error")) == status
 
 
 @pytest.mark.parametrize(
@@ -278,20 +279,20 @@ def test_mmrotate_parses_every_line(config, line, status):
     write(config % (DOTA, DOTA), "a.py")
     result = check(MM)
     assert result.status() == status
-    assert ("line 2 of labels/0.txt is not a box" in said(result, "error")) == status
+    assert ("line 2 of labels/0.txt is not a box" in messages(result, "error")) == status
 
 
-def test_classes_that_are_edited_in_the_installed_mmrotate():
+def test_classes_that_are_edited_in_the_installed_mmrotate_are_known():
     write(f"{BOX} tractor 0\n", "labels/0.txt")
     write(MMCV % (DOTA, DOTA), "a.py")
     write("class DOTADataset:\n    CLASSES = ('tractor',)\n", "site/mmrotate/datasets/dota.py")
     assert check(f"PYTHONPATH=site {MM}").status() == 0
 
 
-def test_a_list_of_classes_that_counts_from_one():
+def test_labels_that_count_from_one_are_an_error():
     dataset = {"type": "mmpretrain.CustomDataset", "ann_file": write("a.jpg 1\nb.jpg 2\n", "a.txt")}
     write(MMENGINE % (dataset, dataset), "a.py")
-    assert "line 2 of a.txt has the class 2" in said(check(MM), "error")
+    assert "line 2 of a.txt has the class 2" in messages(check(MM), "error")
 
 
 @pytest.mark.parametrize(
@@ -312,28 +313,28 @@ def test_openpcdet_drops_other_labels(dataset, label, severities):
 def test_coco_drops_other_labels(label, severity):
     dataset = coco("train.json", ("person", label)) | {"classes": ["person"]}
     write(MMCV % (dataset, dataset), "a.py")
-    assert f"silently drops the labels '{label}'" in said(check(MM), severity)
+    assert f"silently drops the labels '{label}'" in messages(check(MM), severity)
 
 
-def test_an_output_folder_under_a_file():
+def test_an_output_folder_under_a_file_is_an_error_on_this_machine():
     write(MMCV % (coco("train.json"), coco("val.json")), "a.py")
     command = f"{MM} --work-dir a.py/run"
-    assert "a.py is a file" in said(check(command), "error")
-    assert "if it runs on this machine" in said(check(command, samples=9), "warning")
+    assert "a.py is a file" in messages(check(command), "error")
+    assert "if it runs on this machine" in messages(check(command, samples=9), "warning")
 
 
 @pytest.mark.parametrize(
     ("denied", "message"),
     [(os.W_OK, "when it saves its first checkpoint"), (os.R_OK, "cannot be listed")],
 )
-def test_a_folder_of_checkpoints_without_permission(monkeypatch, denied, message):
+def test_a_folder_of_checkpoints_without_permission_is_an_error(monkeypatch, denied, message):
     Path("output/a/default/ckpt").mkdir(parents=True)
     pcdet()
     # Permissions do not bind root, as whom the tests may run.
     monkeypatch.setattr(
         os, "access", lambda path, mode: Path(path).name != "ckpt" or not mode & denied
     )
-    assert message in said(check(PCDET), "error")
+    assert message in messages(check(PCDET), "error")
 
 
 def test_a_file_that_cannot_be_read_gets_a_verdict(monkeypatch):
@@ -356,7 +357,7 @@ def test_pointrcnn_loads_validation_only_if_asked(more, status):
     os.chdir("tools")
     flags = f"--cfg_file a.yaml --train_mode rpn --batch_size 1 --epochs 200 {more}"
     result = check(f"python train_rcnn.py {flags}")
-    assert ("in the validation data, there is no" in said(result, "error")) == status
+    assert ("in the validation data, there is no" in messages(result, "error")) == status
     assert result.status() == status
 
 
@@ -369,4 +370,4 @@ def test_dota_reads_its_test_set_only_in_a_test_half(ending, is_warned):
     dataset = "dataset: {dataset: DOTA, dataset_path: data, image_set: train}\n"
     write(dota(top=dataset, warmup="false"), "a.yaml")
     write(f"import train_end2end, test_dota\ntrain_end2end.main()\n{ending}", "go.py")
-    assert ("2007_test.txt" in said(check("python go.py --cfg a.yaml"), "warning")) == is_warned
+    assert ("2007_test.txt" in messages(check("python go.py --cfg a.yaml"), "warning")) == is_warned

@@ -33,7 +33,7 @@ OLD = "--trainer-version 0.5.2"
         (dota(top="default: {frequent: 0}\n"), "", "frequent", "at the second batch"),
     ],
 )
-def test_crash(text, options, key, when):
+def test_a_crash_is_reported_with_its_key_and_its_time(text, options, key, when):
     (crash,) = (f for f in findings(write(text), "--samples", 100, *options.split()) if f["crash"])
     assert crash["key"].rpartition(".")[2] == key
     assert crash["message"].endswith(when)
@@ -51,7 +51,7 @@ def test_crash(text, options, key, when):
         (dota(symbol="resnet_v1_101_deeplab", BATCH_IMAGES=None, END2END=None), ""),
     ],
 )
-def test_no_crash(text, options):
+def test_an_odd_config_that_the_trainer_accepts_is_no_crash(text, options):
     assert not any(f["crash"] for f in findings(write(text), "--samples", 100, *options.split()))
 
 
@@ -82,7 +82,7 @@ def test_alternate_training_is_four_runs_each_with_its_own_warm_up():
 
 
 @pytest.mark.parametrize(("steps", "is_reported"), [("'4,6'", True), ("'7,9'", False)])
-def test_decays_that_two_images_a_device_make_late(steps, is_reported):
+def test_decays_that_two_images_a_device_delay_are_reported_if_too_early(steps, is_reported):
     # The script counts twice the iterations: 8 and 12 of 20 are early, 14 and 18 as usual.
     keys = {"BATCH_IMAGES": 2, "END2END": "false", "end_epoch": 20, "warmup": "false"}
     config = write(dota(top="dataset: {proposal: rpn}\n", lr_step=steps, **keys))

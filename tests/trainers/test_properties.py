@@ -31,6 +31,7 @@ DOTA_KEYS = [line.split(":")[0].strip() for line in dota().splitlines()[3:]]
 
 
 def odd(make, keys, **fixed):
+    """Make a strategy for the configs of `make` in which up to three of `keys` have odd values."""
     changes = st.dictionaries(st.sampled_from(keys), ODD, max_size=3)
     return changes.map(lambda changed: make(**fixed | changed))
 
@@ -70,7 +71,8 @@ SAMPLE_COUNTS = st.integers(1, 200)
 @given(ODD_CONFIGS, st.sampled_from(["", "--resume-epoch 2", "--resume-epoch 3 --before gpus=2"]))
 def test_any_config_simulates_or_is_refused_cleanly(text, options):
     args = (write(text), "--samples", 40, *options.split(), "--format", "json")
-    plotted, audited = cli("plot", *args), cli("audit", *args)
+    plotted = cli("plot", *args)
+    audited = cli("audit", *args)
     assert audited.exit_code in (0, 1, 2)
     if plotted.exit_code == 0:
         assert json.loads(plotted.stdout)["iterations"] > 0
@@ -108,6 +110,7 @@ def test_an_unchanged_resume_is_the_tail_of_the_whole_run(text, samples, epoch):
 
 
 def curve(config):
+    """Return a config's schedule, or the message with which lrviz refuses it."""
     try:
         return lrviz.simulate(config, samples=37).schedule
     except lrviz.LrvizError as error:

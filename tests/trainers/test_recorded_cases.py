@@ -14,6 +14,7 @@ CASES = [
 
 
 def arguments(case):
+    """Write a case's files, and return the arguments that name its config and its options."""
     for name, text in case["files"].items():
         write(text, name)
     return [case["config"], *case["args"]]
@@ -24,8 +25,9 @@ def close(value):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if "crash" not in case.values[0]])
-def test_curve(case):
-    table, first = rows(*arguments(case)), case["first_iteration"]
+def test_the_curve_equals_the_one_that_the_real_trainer_gave(case):
+    table = rows(*arguments(case))
+    first = case["first_iteration"]
     assert [int(row["iteration"]) for row in table] == [*range(first, first + case["iterations"])]
     for position, name in enumerate(("lr", "momentum"), start=1):
         if case[f"{name}_sum"] is not None:
@@ -38,7 +40,7 @@ def test_curve(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_audit(case):
+def test_the_audit_finds_the_recorded_crash_and_unused_keys(case):
     result = cli("audit", *arguments(case), "--format", "json")
     found = json.loads(result.stdout)["findings"]
     crashes = {finding["key"] for finding in found if finding["crash"]}

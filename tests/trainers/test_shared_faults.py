@@ -38,6 +38,7 @@ def scheduled(entry):
 
 
 def everywhere(rule, *launches):
+    """Make one test case of a rule for each launch, which is a config and its options."""
     return [pytest.param(rule, *launch, id=f"{rule}-{n}") for n, launch in enumerate(launches)]
 
 
@@ -108,14 +109,15 @@ FAULTS = [
 ]
 
 
-def audit(config, options):
+def audit_arguments(config, options):
+    """Write a config, and return the arguments with which to audit it."""
     name = "config.py" if " = " in config else "config.yaml"
     return write(config, name), "--samples", 100, *options.split()
 
 
 @pytest.mark.parametrize(("rule", "config", "options"), FAULTS)
-def test_an_error(rule, config, options):
-    arguments = audit(config, options)
+def test_a_fault_is_the_same_error_in_every_trainer(rule, config, options):
+    arguments = audit_arguments(config, options)
     assert [each["rule"] for each in findings(*arguments) if each["severity"] == "error"] == [rule]
     assert cli("audit", *arguments).exit_code == 1
 
@@ -144,32 +146,33 @@ def cycles(arguments):
         *everywhere("cycle-never-falls", (openpcdet(PCT_START=1.0), ""), *cycles("pct_start=1.0")),
     ],
 )
-def test_a_curve_that_goes_the_wrong_way(rule, config, options):
-    assert rule in {each["rule"] for each in findings(*audit(config, options))}
+def test_a_curve_that_goes_the_wrong_way_has_one_rule_in_every_trainer(rule, config, options):
+    assert rule in {each["rule"] for each in findings(*audit_arguments(config, options))}
 
 
 @pytest.mark.parametrize(
     "ramp", ["'CosineAnnealingLR', eta_min=0.1", "'OneCycleLR', eta_max=0.01, pct_start=1.0"]
 )
 @pytest.mark.parametrize("size", [(), ("--samples", 100)])
-def test_a_ramp_before_a_decay_is_no_such_curve(ramp, size):
+def test_a_ramp_before_a_decay_draws_no_warning(ramp, size):
     config = scheduled(f"{ramp}, {RAMP}), dict(type='MultiStepLR', milestones=[8, 11]")
     assert {each["severity"] for each in findings(write(config, "a.py"), *size)} <= {"note"}
 
 
 @pytest.mark.parametrize("config", [openpcdet(), dota(), YOLO, DET3D, MMCV, MMENGINE])
-def test_a_checkpoint_that_the_first_launch_cannot_have_saved(config):
-    result = cli("audit", *audit(config, "--resume-epoch 8 --before epochs=5"))
+def test_a_checkpoint_that_the_first_launch_cannot_have_saved_is_refused(config):
+    result = cli("audit", *audit_arguments(config, "--resume-epoch 8 --before epochs=5"))
     assert (result.exit_code, "saves no checkpoint" in said(result.output)) == (2, True)
 
 
 def launch(config, start="python", tail=""):
+    """Check a command that trains with this config, and return its findings by rule."""
     command = f"{start} tools/train.py {write(config, 'configs/net.py')} {tail}"
     return {each.rule: each for each in lrviz.check(command, samples=100, torch="1.10").findings}
 
 
 @pytest.mark.parametrize("config", [DET3D, MMCV, MMENGINE])
-def test_more_processes_than_gpus(config):
+def test_more_processes_than_gpus_is_a_crash(config):
     start = "CUDA_VISIBLE_DEVICES=%s torchrun --nproc_per_node 2"
     assert launch(config, start % "0", "--launcher pytorch")["refused-command"].crash
     assert launch(config, start % "-1", "--launcher pytorch")["refused-command"].crash

@@ -27,7 +27,7 @@ def test_a_key_that_nothing_reads_is_refused(args, hint):
     assert hint in said(result.stderr)
 
 
-def test_an_audit_refuses_it_without_samples_too():
+def test_an_audit_without_samples_refuses_an_unread_key_too():
     assert cli("audit", write(openpcdet()), "--set", "lr=0.01").exit_code == 2
 
 
@@ -38,7 +38,7 @@ def test_a_short_name_means_the_one_key_that_has_it(text):
     assert run.key_points["lr_max"].lr == pytest.approx(0.02)
 
 
-def test_a_short_name_in_a_sweep_and_in_before():
+def test_a_short_name_works_in_a_sweep_and_in_before():
     config = write(openpcdet())
     runs = lrviz.compare(config, samples=100, sweep={"PCT_START": [0.1, 0.5]})
     assert [run.key_points["lr_max"].iteration for run in runs] == [200, 1000]

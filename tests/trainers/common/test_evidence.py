@@ -6,7 +6,7 @@ from support import cli, findings, openpcdet, said, write
 import lrviz
 
 
-def on(key, *args):
+def finding_on(key, *args):
     return next(found for found in findings(*args) if found["key"] == f"OPTIMIZATION.{key}")
 
 
@@ -14,7 +14,7 @@ def on(key, *args):
     ("extra", "args", "severity"),
     [
         ({}, [], "error"),
-        ({"PCT_STRAT": 0.1}, [], "error"),  # a slip is no sign of a fork
+        ({"PCT_STRAT": 0.1}, [], "error"),  # a typo is no evidence of a fork
         ({"FREEZE_BACKBONE": False}, [], "warning"),
         ({"SCHEDULER": "cosine"}, [], "warning"),
         ({"FREEZE_BACKBONE": False}, ["--trainer-version", "8cacccec"], "error"),
@@ -22,8 +22,8 @@ def on(key, *args):
         ({}, ["--trainer-version", "0.6.0+8caccce"], "error"),
     ],
 )
-def test_a_crash_of_the_stock_loop(extra, args, severity):
-    found = on("OPTIMIZER", write(openpcdet(OPTIMIZER="adam", **extra)), *args)
+def test_a_stock_crash_is_only_a_warning_with_evidence_of_other_code(extra, args, severity):
+    found = finding_on("OPTIMIZER", write(openpcdet(OPTIMIZER="adam", **extra)), *args)
     assert (found["severity"], found["crash"]) == (severity, severity == "error")
     assert "May 2023" in found["message"]
 
@@ -36,18 +36,18 @@ def test_a_warning_says_on_what_it_depends_and_proposes_no_edit():
 
 
 def test_text_for_the_rate_is_an_error_whatever_else_a_fork_adds():
-    assert on("LR", write(openpcdet(LR="3e-3", FREEZE_BACKBONE=False)))["crash"]
+    assert finding_on("LR", write(openpcdet(LR="3e-3", FREEZE_BACKBONE=False)))["crash"]
 
 
-def test_a_model_that_stock_lacks_is_a_sign_of_a_fork():
+def test_a_model_that_stock_lacks_is_evidence_of_a_fork():
     text = openpcdet(OPTIMIZER="adam").replace("PointPillar", "VoxelFPN")
-    assert on("OPTIMIZER", write(text))["severity"] == "warning"
+    assert finding_on("OPTIMIZER", write(text))["severity"] == "warning"
 
 
-def test_code_that_was_read_settles_it():
+def test_a_crash_in_the_checkouts_own_code_is_an_error_despite_fork_keys():
     write("lr_scheduler.step(it, epoch)\nFREEZE_BACKBONE", "tools/train_utils/train_utils.py")
     config = write(openpcdet(OPTIMIZER="adam", FREEZE_BACKBONE=False), "tools/cfgs/m.yaml")
-    assert on("OPTIMIZER", config)["crash"]
+    assert finding_on("OPTIMIZER", config)["crash"]
 
 
 @pytest.mark.parametrize("name", ["EVAL_BATCH_SIZE_PER_GPU", "WEIGHT_DECAY_BN", "PCT_STRAT"])
@@ -57,5 +57,5 @@ def test_no_hint_renames_a_key_to_one_that_is_there(name):
 
 def test_no_optimizer_is_offered_that_this_version_crashes_on():
     config = write(openpcdet(OPTIMIZER="lion"))
-    assert "sgd" not in on("OPTIMIZER", config)["help"]
-    assert "sgd" in on("OPTIMIZER", config, "--trainer-version", "0.5.2")["help"]
+    assert "sgd" not in finding_on("OPTIMIZER", config)["help"]
+    assert "sgd" in finding_on("OPTIMIZER", config, "--trainer-version", "0.5.2")["help"]

@@ -60,39 +60,44 @@ def errors(findings):
     return {(finding.rule, finding.key) for finding in findings if finding.severity == "error"}
 
 
-def test_each_proposal_mends_its_finding(tmp_path, monkeypatch):
-    proven, failures = set(), []
+def test_each_proposal_removes_its_finding_and_adds_no_error(tmp_path, monkeypatch):
+    tested_rules = set()
+    failures = []
     for number, (files, args) in enumerate(LAUNCHES):
         (tmp_path / str(number)).mkdir()
         monkeypatch.chdir(tmp_path / str(number))
         plan = plan_for(files, args)
         before = findings_of(plan)
-        for finding in (each for each in before if each.proposal):
+        for finding in before:
+            if not finding.proposal:
+                continue
             after = findings_of(plan.apply_proposal(finding.proposal))
-            remains = (finding.rule, finding.key) in {(each.rule, each.key) for each in after}
+            remains = (finding.rule, finding.key) in {(other.rule, other.key) for other in after}
             # A fault that stopped the reading may have hidden others.
-            new = errors(after) - errors(before) if plan.schedule else set()
-            if remains or new:
-                failures.append((finding.message, finding.proposal, new))
-            proven.add(finding.rule)
+            new_errors = errors(after) - errors(before) if plan.schedule else set()
+            if remains or new_errors:
+                failures.append((finding.message, finding.proposal, new_errors))
+            tested_rules.add(finding.rule)
     assert failures == []
-    assert {"decays-too-early", "resume-changes-schedule", "warmup-covers-run"} <= proven
+    assert {"decays-too-early", "resume-changes-schedule", "warmup-covers-run"} <= tested_rules
 
 
-def only(rule, config, **options):
-    (finding,) = (each for each in lrviz.audit(write(config), **options) if each.rule == rule)
+def only_finding(rule, config, **options):
+    """Audit a config's text, and return its one finding of this rule."""
+    findings = lrviz.audit(write(config), **options)
+    (finding,) = (finding for finding in findings if finding.rule == rule)
     return finding
 
 
 def test_fewer_gpus_get_the_batch_that_continues_the_curve():
     options = {"samples": 3712, "gpus": 2, "resume_epoch": 37, "before": {"gpus": 4}}
-    finding = only("resume-changes-schedule", openpcdet(), **options)
+    finding = only_finding("resume-changes-schedule", openpcdet(), **options)
     assert finding.proposal.options == {"batch_size": 4 * 5}
 
 
 def test_more_epochs_after_a_finished_run_start_from_its_weights():
     options = {"samples": 3712, "resume_epoch": 80, "before": {"epochs": 80}}
-    finding = only("resume-changes-schedule", openpcdet(), **options)
+    finding = only_finding("resume-changes-schedule", openpcdet(), **options)
     assert finding.proposal.starts_new_schedule
     assert finding.proposal.options == {"epochs": 20}
     assert "--pretrained_model" in finding.help
@@ -100,22 +105,25 @@ def test_more_epochs_after_a_finished_run_start_from_its_weights():
 
 
 @pytest.mark.parametrize(
-    ("options", "told"),
+    ("options", "advice"),
     [
         ({"epochs": 120}, "--before epochs=100"),
         ({"batch_size": 10}, "--before batch-size=5"),
         ({"set": {"LR": 0.01}}, "--before OPTIMIZATION.LR=0.003"),
     ],
 )
-def test_an_option_that_departs_from_the_file_on_a_resume(options, told):
-    finding = only("first-launch-assumed", openpcdet(), samples=3712, resume_epoch=60, **options)
+def test_a_resume_whose_option_differs_from_the_file_asks_for_before(options, advice):
+    finding = only_finding(
+        "first-launch-assumed", openpcdet(), samples=3712, resume_epoch=60, **options
+    )
     assert finding.severity == "warning"
-    assert told in finding.help
+    assert advice in finding.help
 
 
 def test_a_plain_resume_states_its_assumption():
     assert (
-        only("first-launch-assumed", openpcdet(), samples=3712, resume_epoch=60).severity == "note"
+        only_finding("first-launch-assumed", openpcdet(), samples=3712, resume_epoch=60).severity
+        == "note"
     )
 
 
@@ -128,7 +136,7 @@ def test_a_plain_resume_states_its_assumption():
     ],
 )
 def test_a_stretched_schedule_gets_its_shares_back(written, options, steps):
-    finding = only("decays-too-early", dota(**written), **options)
+    finding = only_finding("decays-too-early", dota(**written), **options)
     assert finding.proposal.keys == {"TRAIN.lr_step": steps}
 
 
@@ -138,7 +146,7 @@ def test_a_floor_that_holds_the_rate_up_is_no_early_decay():
 
 
 @pytest.mark.parametrize(("iterations", "is_found"), [(200, False), (201, True)])
-def test_a_warmup_over_a_third_of_the_run(iterations, is_found):
+def test_a_warmup_is_reported_only_over_a_third_of_the_run(iterations, is_found):
     config = write(openpcdet(OPTIMIZER="adam_cosineanneal", WARMUP_ITER=iterations, NUM_EPOCHS=6))
     rules = {finding.rule for finding in lrviz.audit(config, samples=500)}
     assert ("warmup-covers-run" in rules) == is_found
@@ -146,38 +154,41 @@ def test_a_warmup_over_a_third_of_the_run(iterations, is_found):
 
 def test_gpus_that_cannot_share_the_first_batch_are_told_how_many_can():
     options = {"samples": 3712, "gpus": 3, "resume_epoch": 37, "before": {"gpus": 8}}
-    finding = only("resume-changes-schedule", openpcdet(), **options)
+    finding = only_finding("resume-changes-schedule", openpcdet(), **options)
     assert finding.proposal.options == {"gpus": 2, "batch_size": 8 * 5}
 
 
-def test_a_divisor_is_not_told_to_be_a_rate():
-    finding = only("warmup-above-rate", openpcdet(DIV_FACTOR=0.1))
+def test_the_remedy_for_a_small_divisor_proposes_a_divisor_and_not_a_rate():
+    finding = only_finding("warmup-above-rate", openpcdet(DIV_FACTOR=0.1))
     assert finding.help.endswith("set DIV_FACTOR to 10.0")
 
 
 def test_no_optimizer_that_crashes_is_suggested():
     config = openpcdet(OPTIMIZER="Adam")
-    assert only("unknown-optimizer", config).help.startswith("use adam_onecycle")
-    assert only("unknown-optimizer", config, trainer_version="0.5.2").help == "did you mean adam?"
+    assert only_finding("unknown-optimizer", config).help.startswith("use adam_onecycle")
+    assert (
+        only_finding("unknown-optimizer", config, trainer_version="0.5.2").help
+        == "did you mean adam?"
+    )
 
 
 @pytest.mark.parametrize(
     ("written", "steps"), [({"lr_step": "'0,45'"}, "45"), (SECOND_STAGE, "22.5,26")]
 )
 def test_misplaced_milestones_get_their_numbers(written, steps):
-    finding = only("milestone-misplaced", dota(**written), samples=1000)
+    finding = only_finding("milestone-misplaced", dota(**written), samples=1000)
     assert finding.proposal.keys == {"TRAIN.lr_step": steps}
 
 
 def test_a_checkpoint_that_was_copied_to_number_zero_is_no_crash():
     config = dota(RESUME="true", model_prefix="net", top="output_path: out\n")
-    assert only("wrong-starting-point", config).crash
+    assert only_finding("wrong-starting-point", config).crash
     write("weights", "out/config/2007_trainval/net-0000.params")
     assert errors(lrviz.audit(write(config))) == set()
 
 
 def test_a_key_that_an_option_replaces_is_not_set_in_silence():
-    finding = only("unused-option", openpcdet(), epochs=10, set={"NUM_EPOCHS": 5})
+    finding = only_finding("unused-option", openpcdet(), epochs=10, set={"NUM_EPOCHS": 5})
     assert (finding.severity, "--epochs" in finding.message) == ("warning", True)
 
 

@@ -68,6 +68,8 @@ echo hello | cat
 
 
 class Writer:
+    """Writes a random shell script, which is the same for the same seed."""
+
     def __init__(self, seed):
         self.pick = random.Random(seed).choice
 
@@ -89,7 +91,7 @@ class Writer:
         return "\n".join([":", *lines])
 
     def statement(self, depth, more=()):
-        """`more` are the lines that are allowed here only, such as `break`."""
+        """Write one statement. `more` are the lines that are allowed only here, such as `break`."""
         kinds = ["assign", "assign", "array", "line", "launch", "launch"]
         if depth < 2:
             kinds += ["if", "and", "for", "while", "case", "function", "subshell", "script"]
@@ -105,7 +107,8 @@ class Writer:
             case "launch":
                 return self.launch()
             case "if":
-                first, second = self.block(depth, (*more, "exit 0")), self.block(depth, more)
+                first = self.block(depth, (*more, "exit 0"))
+                second = self.block(depth, more)
                 other = self.pick(["else", f"elif {self.pick(CONDITIONS)}; then"])
                 return f"if {condition}; then\n{first}\n{other}\n{second}\nfi"
             case "and":
@@ -119,7 +122,8 @@ class Writer:
                 head = f"for (({counter}=0; {counter}<2; {counter}++))"
                 return f"{head}; do\n{self.block(depth, ('break',))}\ndone"
             case "case":
-                first, second = self.block(depth, more), self.block(depth, more)
+                first = self.block(depth, more)
+                second = self.block(depth, more)
                 return f"case {self.word()} in\na|2|p*)\n{first}\n;;\n*)\n{second}\n;;\nesac"
             case "function":
                 body = self.block(depth, ("return", "local A=inner"))
@@ -135,6 +139,7 @@ class Writer:
 
 
 def make_folder(top):
+    """Fill a folder with the files that the scripts use, and return their environment."""
     (top / "sub").mkdir()
     (top / "bin").mkdir()
     for name, line in STAND_INS.items():
@@ -149,7 +154,7 @@ def make_folder(top):
 
 
 def as_pattern(command):
-    """An unknown value may be any number of words."""
+    """Make a regex for a launch's line in the log. An unknown value may be any number of words."""
     variable = command.variables.get("E", "unset")
     words = (command.folder.name, variable, command.program, *command.arguments)
     text = "".join(f"{word}\x1f" for word in words)
@@ -158,7 +163,7 @@ def as_pattern(command):
 
 
 def compare(script, variables):
-    """Give the launches that were fully known, and all that bash started."""
+    """Assert that lrviz agrees with bash on a script. Count the fully known launches, and all."""
     Path("run.sh").write_text(script, "utf-8")
     log = Path(variables["LOG"])
     log.write_text("")
@@ -192,12 +197,13 @@ def variables(tmp_path, monkeypatch):
 
 
 def test_launches_are_those_of_bash_or_unknown(variables):
-    known = total = 0
+    known = 0
+    total = 0
     for seed in SEEDS:
         script = Writer(seed).script()
         print(seed, script, sep="\n")
-        counts = compare(script, variables)
-        known += counts[0]
-        total += counts[1]
+        known_launches, all_launches = compare(script, variables)
+        known += known_launches
+        total += all_launches
     # To call everything unknown would pass the comparison.
     assert known > 0.6 * total
