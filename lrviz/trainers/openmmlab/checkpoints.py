@@ -27,17 +27,25 @@ from lrviz.workspace.command import Command
 _LOAD_FROM = "give it as load_from and do not resume"
 
 
-class Output(NamedTuple):
-    folder: object
+class OutputOptions(NamedTuple):
+    """Where a run saves its checkpoints, and how a later one resumes from them."""
+
+    folder: object  # work_dir, as the command or the config gives it
     resume_flag: str  # as the script spells it
 
 
-def start_of(
-    path: object, weights: object, output: Output, command: Command, given: Launch, loader: str
+def read_starting_point(
+    resume_from: object,
+    load_from: object,
+    output: OutputOptions,
+    command: Command,
+    given: Launch,
+    loader: str,
 ) -> Launch:
-    """`path` is what `resume_from` holds once the command is read, and `weights` is `load_from`.
+    """Find whether a run resumes or starts from scratch, and return what that adds to its launch.
 
-    `loader` is the library's file that loads them.
+    `resume_from` and `load_from` are these keys' values once the command is read. `loader` is the
+    library's file that loads checkpoints. A checkpoint in `given`, lrviz's own options, wins.
     """
     if given.checkpoint:
         return Launch()
@@ -50,57 +58,82 @@ def start_of(
         span=command.span(output.resume_flag, "--auto-resume"),
         folder=folder.path,
     )
-    found = Launch(records=[folder, checkpoints])
-    if path:
-        return _resumed_from(local_file(path), command, given, loader).over(found)
-    fresh = initial_weights(weights, command, given, loader).over(found)
+    launch = Launch(records=[folder, checkpoints])
+    if resume_from:
+        return _read_checkpoint(local_file(resume_from), command, given, loader).over(launch)
+    launch = initial_weights(load_from, command, given, loader).over(launch)
     problems = find_overwriting(folder, command, given)
-    return fresh.over(Launch(records=[FromScratch(output.resume_flag)], problems=problems))
+    return launch.over(Launch(records=[FromScratch(output.resume_flag)], problems=problems))
 
 
 def read_progress(contents: Mapping[Any, Any]) -> Progress | None:
+    """Read the epoch and the iteration from a checkpoint's contents. None if it lacks either."""
     meta = part_of(contents, "meta")
-    epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
-    return None if epochs is None or iteration is None else Progress(epochs, iteration)
+    epochs = count_in(meta, "epoch")
+    iteration = count_in(meta, "iter")
+    if epochs is None or iteration is None:
+        return None
+    return Progress(epochs, iteration)
 
 
 def local_file(path: object) -> str:
+    """Return a checkpoint's path as it is. Raise LrvizError if it is a URL, or is not text."""
     if not isinstance(path, str) or "://" in path:
         message = "the checkpoint to resume from is not a file here"
         raise LrvizError(message, "pass --resume-epoch N")
     return path
 
 
-def _resumed_from(path: str, command: Command, given: Launch, loader: str) -> Launch:
-    if foreseen := foresee(path, given):
+def _read_checkpoint(path: str, command: Command, given: Launch, loader: str) -> Launch:
+    """Read the checkpoint that a run resumes from, and return it in a launch with its problems.
+
+    `loader` is the library's file that loads checkpoints.
+    """
+    if foreseen := foresee(path, given):  # an earlier launch of the same shell script writes it
         return Launch(checkpoint=foreseen.checkpoint)
     span = command.span("--resume-from", "--resume_from")
-    opened, problems = open_with(loader, path, span, command, given)
-    meta = part_of(opened.contents, "meta") if opened else {}
-    epochs, iteration = count_in(meta, "epoch"), count_in(meta, "iter")
-    if not opened or epochs is None or iteration is None:
-        lack = f"{path} has no epoch and iteration to go on from"
+    file, problems = open_with(loader, path, span, command, given)
+    if not file:
+        return Launch(overrides={RESUME: None}, problems=problems)
+    meta = part_of(file.contents, "meta")
+    epochs = count_in(meta, "epoch")
+    iteration = count_in(meta, "iter")
+    if epochs is None or iteration is None:
+        message = f"{path} has no epoch and iteration to go on from"
         remedy = f"to start from its weights, {_LOAD_FROM}"
-        change = Proposal(starts_new_schedule=True, weights=path)
-        lacking = unusable_checkpoint(span, lack, remedy, proposal=change)
-        return Launch(overrides={RESUME: None}, problems=[lacking] if opened else problems)
-    groups = part_of(opened.contents, "optimizer").get("param_groups")
-    document, saved = saved_config(path, meta.get("config")), dict[str, float]()
-    if devices := document and document.root.find("gpu_ids"):
-        saved[GPUS] = len(devices.entries)
-    if not isinstance(groups, list):
+        proposal = Proposal(starts_new_schedule=True, weights=path)
+        problem = unusable_checkpoint(span, message, remedy, proposal=proposal)
+        return Launch(overrides={RESUME: None}, problems=[problem])
+    saved: dict[str, float] = {}
+    document = saved_config(path, meta.get("config"))
+    if document and (gpu_ids := document.root.find("gpu_ids")):
+        saved[GPUS] = len(gpu_ids.entries)
+    groups = part_of(file.contents, "optimizer").get("param_groups")
+    if isinstance(groups, list):
+        saved |= _read_common_rates(groups)
+    else:
         problems.append(report_lost_state(path, span, _LOAD_FROM, is_needed=False))
-        groups, document = [], None
+        document = None  # without the optimizer's state, the earlier rates do not come back
+    checkpoint = Checkpoint(epochs, Origin.DISK, iteration=iteration, path=path, saved=saved)
+    return Launch(checkpoint=_with_earlier_launch(checkpoint, document), problems=problems)
+
+
+def _read_common_rates(groups: list[Any]) -> dict[str, float]:
+    """Read the base rate and the last rate of saved param_groups, each if all groups share it."""
+    common = {}
     for name, key in ((BASE_RATE, "initial_lr"), (LAST_RATE, "lr")):
         rates = [group.get(key) for group in groups if isinstance(group, dict)]
         if rates and isinstance(rates[0], float) and rates.count(rates[0]) == len(rates):
-            saved[name] = rates[0]
-    checkpoint = Checkpoint(epochs, Origin.DISK, iteration, path, saved=saved)
-    return Launch(checkpoint=_with_earlier(checkpoint, document), problems=problems)
+            common[name] = rates[0]
+    return common
 
 
 def initial_weights(path: object, command: Command, given: Launch, loader: str) -> Launch:
-    """A fresh start dies on a `load_from` that it cannot load. The curve does not depend on it."""
+    """Try to open the `load_from` file at `path`, and return a launch with its problems.
+
+    A run from scratch dies on weights that it cannot load, but its curve does not depend on them.
+    `loader` is the library's file that loads checkpoints.
+    """
     if not (path and isinstance(path, str)) or "://" in path or given.checkpoint:
         return Launch()
     if is_written_earlier(path, given):
@@ -109,23 +142,29 @@ def initial_weights(path: object, command: Command, given: Launch, loader: str) 
     return Launch(problems=[problem._replace(blocks=False) for problem in problems])
 
 
-def _with_earlier(checkpoint: Checkpoint, document: Document | None) -> Checkpoint:
+def _with_earlier_launch(checkpoint: Checkpoint, document: Document | None) -> Checkpoint:
+    """Add to a checkpoint the launch that wrote it, given the config that is saved in it."""
     if document is None:
         return checkpoint
     if iterations_key(document.root):  # that runner saves an epoch of 1
         return checkpoint._replace(epochs=0, earlier=(document, Launch(records=[SavedConfig()])))
-    length, rest = divmod(checkpoint.iteration or 0, checkpoint.epochs or 1)
+    length, remainder = divmod(checkpoint.iteration or 0, checkpoint.epochs or 1)
     gpus: int | None = checkpoint.saved.get(GPUS)
     launch = Launch(
         gpus=Given(gpus, Origin.DISK, checkpoint.path) if gpus else None,
-        epoch_length=Given(length, Origin.DISK, checkpoint.path) if length and not rest else None,
+        epoch_length=Given(length, Origin.DISK, checkpoint.path)
+        if length and not remainder
+        else None,
         records=[SavedConfig()],
     )
     return checkpoint._replace(earlier=(document, launch))
 
 
 def saved_config(path: str, text: object) -> Document | None:
-    """None too where the trainer has printed an object into the text."""
+    """Parse the config's text that the checkpoint at `path` holds.
+
+    Return None if there is none, or if it is not Python because the trainer has printed an object.
+    """
     if isinstance(text, str) and text.strip():
         with suppress(LrvizError):
             return read_python(Source(f"the config in {path}", text))
@@ -133,11 +172,13 @@ def saved_config(path: str, text: object) -> Document | None:
 
 
 def part_of(contents: Any, *names: str) -> Mapping[str, Any]:
+    """Follow `names` through a checkpoint's nested dicts. Return {} if no dict is there."""
     for name in names:
         contents = contents.get(name) if isinstance(contents, dict) else None
     return contents if isinstance(contents, dict) else {}
 
 
 def count_in(part: Mapping[str, Any], name: str) -> int | None:
+    """Return a checkpoint's epoch or iteration count `name`, or None if it is no valid count."""
     value = part.get(name)
     return value if type(value) is int and 0 <= value <= limits.ITERATIONS else None

@@ -15,14 +15,17 @@ _BEST = "best_*.pth"  # named after a metric, and the epoch in which it was best
 
 
 def describe_mmengine_output(folder: Path) -> OutputFolder:
+    """Describe the checkpoints that MMEngine will write into a folder."""
     return OutputFolder(folder, "--work-dir", _list_numbered_files, _BEST)
 
 
 def describe_mmcv_output(folder: Path, option: str) -> OutputFolder:
+    """Describe the checkpoints that mmcv will write into a folder, which `option` sets."""
     return OutputFolder(folder, option, _list_mmcv_files, _BEST)
 
 
 def _list_mmcv_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:
+    """Yield the checkpoints that mmcv's runner keeps: latest.pth, then from the newest on."""
     for age, file in enumerate(_list_numbered_files(plan, schedule)):
         if not schedule.by_epoch:
             # This runner saves the index of the last iteration, and not the count.
@@ -36,9 +39,10 @@ def _list_mmcv_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]
 
 
 def _list_numbered_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:
-    """Yield what CheckpointHook keeps, the newest first."""
+    """Yield the epoch_N.pth or iter_N.pth files that CheckpointHook keeps, the newest first."""
     saving = plan.launch.record(Saving)
     if saving is None and not schedule.by_epoch:
+        # The interval is not known, so any iteration may be saved.
         numbers: Iterable[int] = range(schedule.stop, schedule.start, -1)
     else:
         numbers = list_saved_points(saving, plan, schedule)

@@ -15,6 +15,8 @@ from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, note, warni
 from lrviz.trainers.openmmlab.config.sections import unknown_argument
 from lrviz.words import find_intended_name, format_count, join_words, shorten
 
+_LARGEST_SHOWN = 1e300  # a much larger int cannot be formatted as a float
+
 
 @dataclass(frozen=True)
 class StartsHere:
@@ -59,32 +61,39 @@ def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
         _base_ = ['../_base_/schedules/schedule_1x.py']
         train_cfg = dict(max_epochs=24)
     """
-    document, unchecked = plan.tree.document, []
+    document = plan.tree.document
     starts_here = plan.launch.record(StartsHere) is not None
+    unchecked = []
     for name, span, reason in document.missing:
         message = f"the base {shorten(name, 120)} {reason}"
         is_local = name.endswith(".py") and "::" not in name
-        others = _files_in_its_place(document, name, span.source) if is_local else []
-        if others or (is_local and starts_here):
-            meant = find_intended_name(os.path.basename(name), others)
-            remedy = f"did you mean {meant}?" if meant else "the path counts from this file"
+        neighbours = _list_neighbours(document, name, span.source) if is_local else []
+        if neighbours or (is_local and starts_here):
+            intended = find_intended_name(os.path.basename(name), neighbours)
+            remedy = f"did you mean {intended}?" if intended else "the path counts from this file"
             yield crash("", message, remedy, span=span, basis=Basis.PROVEN)
         else:
             unchecked.append((f"{message}, and was not checked", span))
-    for message, span in unchecked[:1]:
-        more = f"; the same goes for {len(unchecked) - 1} more" if unchecked[1:] else ""
-        yield note("", message + more, span=span)
+    if unchecked:  # one note stands for all
+        message, span = unchecked[0]
+        if len(unchecked) > 1:
+            message += f"; the same goes for {len(unchecked) - 1} more"
+        yield note("", message, span=span)
 
 
-def _files_in_its_place(document: Document, name: str, child: Source) -> list[str]:
-    """The configs in the folder of a missing base, if they show that it should be there too."""
+def _list_neighbours(document: Document, name: str, child: Source) -> list[str]:
+    """List the configs in the folder where the file `child` expects its missing base `name`.
+
+    Return none if they do not show that the base should be there too, as when the child has been
+    copied away from its bases.
+    """
     if child.path is None:
         return []
     path = child.path.parent / name
     if os.path.lexists(path) or not os.path.isdir(path.parent):
         return []
-    is_at_home = document.bases or os.path.isdir(child.path.absolute().parent / "../_base_")
-    if path.parent.samefile(child.path.parent) and not is_at_home:
+    is_among_bases = document.bases or os.path.isdir(child.path.absolute().parent / "../_base_")
+    if path.parent.samefile(child.path.parent) and not is_among_bases:
         return []
     return [other.name for other in path.parent.glob("*.py")]
 
@@ -105,22 +114,24 @@ def consumed_variable(root: Node, stale: StaleVariable) -> Problem:
         lr = 0.01
         optim_wrapper = dict(optimizer=dict(type='AdamW', lr=lr))
     """
-    name, (first, *others) = shorten(stale.name), stale.keys
-    message = f"the new {name} does not reach {first}"
-    if type(value := root.get(first)) in (int, float) and abs(value) < 1e300:
+    name = shorten(stale.name)
+    first_key, *other_keys = stale.keys
+    message = f"the new {name} does not reach {first_key}"
+    value = root.get(first_key)
+    if type(value) in (int, float) and abs(value) < _LARGEST_SHOWN:
         message += f", which is still {value:.7g}"
-    if others:
-        message += (
-            f", nor {others[0] if len(others) == 1 else format_count(len(others), 'more key')}"
-        )
-    named = shorten(join_words(dict.fromkeys(map(_restated, stale.keys))), 160)
-    remedy = f"set {named} here, or change {name} where it is used"
+    if len(other_keys) == 1:
+        message += f", nor {other_keys[0]}"
+    elif other_keys:
+        message += f", nor {format_count(len(other_keys), 'more key')}"
+    to_restate = shorten(join_words(dict.fromkeys(map(_name_key_to_restate, stale.keys))), 160)
+    remedy = f"set {to_restate} here, or change {name} where it is used"
     related = Label(stale.used, "this has already used the old value")
     return warning(stale.name, message, remedy, related=related, on_curve=True)
 
 
-def _restated(key: str) -> str:
-    """What a child must write to change a key: lists are replaced whole."""
+def _name_key_to_restate(key: str) -> str:
+    """Name what a child config must write to change a key. A list is replaced as a whole."""
     section = re.sub(r"\.\d+(\..*)?$", "", key)
     return key if section == key else f"the whole {section}"
 

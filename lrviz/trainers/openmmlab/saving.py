@@ -19,10 +19,11 @@ _SETTINGS = ("interval", "by_epoch", "save_last", "save_begin")
 
 
 def read_mmengine_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | None:
-    saving = _read_hook(plan, _MMENGINE_HOOK, default_interval=-1)
+    """Read when MMEngine saves checkpoints. Return None if that is not known."""
+    saving = _read_checkpoint_hook(plan, _MMENGINE_HOOK, default_interval=-1)
     if saving is None:
         return None
-    return _with_last(saving, plan, _MMENGINE_HOOK)._replace(
+    return _with_save_last(saving, plan, _MMENGINE_HOOK)._replace(
         by_epoch=plan.root.get(f"{_MMENGINE_HOOK}.by_epoch") is not False,
         begin=_read_count(plan, f"{_MMENGINE_HOOK}.save_begin") or 0,
         saves_best=bool(plan.root.get(f"{_MMENGINE_HOOK}.save_best")),
@@ -30,11 +31,12 @@ def read_mmengine_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Sav
 
 
 def read_mmcv_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | None:
-    saving = _read_hook(plan, _MMCV_HOOK, default_interval=-1)
+    """Read when mmcv's runner saves checkpoints. Return None if that is not known."""
+    saving = _read_checkpoint_hook(plan, _MMCV_HOOK, default_interval=-1)
     if saving is None or plan.schedule is None:
         return None
     if _has_save_last(plan):
-        saving = _with_last(saving, plan, _MMCV_HOOK)
+        saving = _with_save_last(saving, plan, _MMCV_HOOK)
     return saving._replace(
         by_epoch=plan.schedule.by_epoch and plan.root.get(f"{_MMCV_HOOK}.by_epoch") is not False,
         saves_best=bool(plan.root.get("evaluation.save_best")),
@@ -42,47 +44,54 @@ def read_mmcv_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving 
 
 
 def read_det3d_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | None:
+    """Read when Det3D saves checkpoints. Return None if that is not known."""
     if not has_stock_det3d_hook(plan.traits_as(Traits).root):
         return None
-    return _read_hook(plan, _MMCV_HOOK, default_interval=1)
+    return _read_checkpoint_hook(plan, _MMCV_HOOK, default_interval=1)
 
 
 def _has_save_last(plan: Plan[Any]) -> bool:
-    """mmcv has it from 1.3.0 on."""
-    named = value_of(plan.launch.trainer_version) or ""
-    if installed := release(named):
+    """Tell whether the run's mmcv has CheckpointHook's `save_last`, which came with 1.3.0."""
+    version = value_of(plan.launch.trainer_version) or ""
+    if installed := release(version):
         return installed >= (1, 3)
+    if version:  # --trainer-version names a library
+        return version != "mmdet1"
     # MMDetection 1.x, whose configs have this key and no `runner`, needs an mmcv before 1.0.
-    if named:
-        return named != "mmdet1"
     return not plan.root.find("data.imgs_per_gpu") or bool(plan.root.find("runner"))
 
 
-def _read_hook(plan: Plan[Any], hook: str, *, default_interval: int) -> Saving | None:
-    """Give None for a hook that is absent, of another class, or not fully known."""
+def _read_checkpoint_hook(plan: Plan[Any], hook: str, *, default_interval: int) -> Saving | None:
+    """Read the interval, and the number of files kept, of the CheckpointHook at the key `hook`.
+
+    Return None for a hook that is absent, of another class, or not fully known.
+    """
     section = plan.root.find(hook)
     if section is None or not isinstance(section.value, dict):
         return None
     if any(isinstance(section.get(name), UnknownValue) for name in _SETTINGS):
         return None
-    kind = str(section.get("type") or "CheckpointHook")
-    interval, key = section.get("interval", default_interval), f"{hook}.interval"
-    if kind.rpartition(".")[2] != "CheckpointHook" or type(interval) is not int:
+    class_name = str(section.get("type") or "CheckpointHook")
+    interval = section.get("interval", default_interval)
+    key = f"{hook}.interval"
+    if class_name.rpartition(".")[2] != "CheckpointHook" or type(interval) is not int:
         return None
     return Saving(
         interval=interval,
         name=key,
         span=plan.tree.place(key if plan.root.find(key) else hook),
-        set_interval=lambda fitting: Proposal({key: fitting}),
+        set_interval=lambda new_interval: Proposal({key: new_interval}),
         kept=_read_count(plan, f"{hook}.max_keep_ckpts"),
     )
 
 
-def _with_last(saving: Saving, plan: Plan[Any], hook: str) -> Saving:
+def _with_save_last(saving: Saving, plan: Plan[Any], hook: str) -> Saving:
+    """Copy `saving` with the `save_last` switch of the hook at the key `hook`."""
     switch = f"{hook}.save_last"
     return saving._replace(saves_last=bool(plan.root.get(switch, True)), last_switch=switch)
 
 
 def _read_count(plan: Plan[Any], key: str) -> int | None:
+    """Return the config's value at a key if it is a count above 0, else None."""
     value = plan.root.get(key)
     return value if type(value) is int and 0 < value <= limits.ITERATIONS else None

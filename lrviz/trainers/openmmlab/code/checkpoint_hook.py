@@ -12,8 +12,13 @@ _STOCK_TEST = "not self.every_n_epochs(trainer, self.interval)"
 
 
 def has_stock_det3d_hook(root: Path | None) -> bool:
-    """A hook that is not at hand is taken to be the stock one."""
-    hook = root and definitions(statements(checkout_at(root), _HOOK)).get("CheckpointHook")
+    """Tell whether the checkout at `root` saves checkpoints when Det3D does.
+
+    A hook whose code is not at hand is taken to be the stock one.
+    """
+    if root is None:
+        return True
+    hook = definitions(statements(checkout_at(root), _HOOK)).get("CheckpointHook")
     if not hook:
         return True
     tests = [ast.unparse(node.test) for node in ast.walk(hook) if isinstance(node, ast.If)]

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 
-from lrviz.trainers.openmmlab.code.runner_setup import name_of
+from lrviz.trainers.openmmlab.code.runner_setup import last_name_of
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.stock import find_changed
@@ -16,11 +16,18 @@ SETUP = "det3d/torchie/apis/train.py"
 
 @remembered
 def find_changes(checkout: Checkout, trainer_file: str) -> list[str]:
+    """Name the definitions of Det3D's schedule that the checkout has edited.
+
+    `trainer_file` holds its Trainer class. If it is '', the stock file does.
+    """
     return find_changed("openmmlab", list_checksums(checkout, trainer_file or TRAINER))
 
 
 def list_checksums(checkout: Checkout, trainer_file: str = TRAINER) -> Iterator[tuple[str, int]]:
-    """A file that is not there counts as the stock one."""
+    """Yield the name and checksum of each definition that computes or steps the one-cycle.
+
+    A file that is not there yields none, and so counts as the stock one.
+    """
     if statements(checkout, SCHEDULERS):
         for name in ("LRSchedulerStep", "OneCycle", "annealing_cos"):
             yield name, checksum_of(checkout, SCHEDULERS, name)
@@ -31,21 +38,27 @@ def list_checksums(checkout: Checkout, trainer_file: str = TRAINER) -> Iterator[
 
 
 def _list_stepping(body: Sequence[ast.stmt]) -> list[ast.AST]:
-    """List the calls that step the scheduler, and all that decides when and with what."""
+    """List the statements of a body that step the scheduler, and all that decides when and how."""
     paths = list(_list_paths(body, ()))
     kept = [path for path in paths if any(map(_steps_scheduler, ast.walk(path[-1])))]
+    # Add the statements that assign a variable which the kept ones use, until none is left.
     while True:
-        needed = {ast.unparse(node) for path in kept for node in nodes_in(path) if name_of(node)}
-        more = [path for path in paths if path not in kept and needed & _list_targets(path[-1])]
-        if not more:
+        nodes = (node for path in kept for node in nodes_in(path))
+        variables = {ast.unparse(node) for node in nodes if last_name_of(node)}
+        others = (path for path in paths if path not in kept)
+        assigning = [path for path in others if variables & _list_targets(path[-1])]
+        if not assigning:
             return [node for path in paths if path in kept for node in path]
-        kept += more
+        kept += assigning
 
 
 def _list_paths(
     body: Sequence[ast.stmt], around: tuple[ast.AST, ...]
 ) -> Iterator[tuple[ast.AST, ...]]:
-    """Yield each simple statement, after the heads of the loops and branches around it."""
+    """Yield a tuple for each simple statement: the loops and branches around it, then itself.
+
+    `around` holds the heads of the loops and branches around the whole of `body`.
+    """
     for statement in body:
         if isinstance(statement, ast.If):
             yield from _list_paths(statement.body, (*around, statement.test))
@@ -61,11 +74,13 @@ def _list_paths(
 
 
 def _steps_scheduler(node: ast.AST) -> bool:
+    """Tell whether a node is `lr_scheduler.step`, on whatever owner."""
     is_step = isinstance(node, ast.Attribute) and node.attr == "step"
-    return is_step and name_of(getattr(node, "value", node)) == "lr_scheduler"
+    return is_step and last_name_of(getattr(node, "value", node)) == "lr_scheduler"
 
 
 def _list_targets(statement: ast.AST) -> set[str]:
+    """Return the source text of each variable, attribute or item that a statement assigns."""
     stored = (
         node for node in ast.walk(statement) if isinstance(getattr(node, "ctx", None), ast.Store)
     )

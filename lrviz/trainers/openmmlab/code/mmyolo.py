@@ -22,6 +22,7 @@ def find_changes(checkout: Checkout, name: str) -> list[str]:
 
 
 def list_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, int]]:
-    if own := find_definition(checkout, name):
-        for each in (name, *HELPERS[name]):
-            yield each, checksum_of(checkout, own.summary.file, each)
+    """Yield the name and checksum of one of MMYOLO's classes and its helpers, if it is here."""
+    if definition := find_definition(checkout, name):
+        for part in (name, *HELPERS[name]):
+            yield part, checksum_of(checkout, definition.summary.file, part)

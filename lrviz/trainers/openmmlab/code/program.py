@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from lrviz.trainers.openmmlab.code.runner_setup import list_names, name_of
+from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
 from lrviz.workspace.checkout import checkout_around, checkout_at
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import find_declared
@@ -24,9 +24,10 @@ class ScriptFacts(NamedTuple):
 
 
 def read_program(command: Command) -> ScriptFacts:
+    """Read how the script that a command starts treats resuming and validation."""
     script = statements(checkout_at(command.folder), command.program)
     branches = (node for node in nodes_in(script) if isinstance(node, ast.If))
-    bodies = (script, *(each.body for each in definitions(script).values()))
+    bodies = (script, *(definition.body for definition in definitions(script).values()))
     unconditional = (statement for body in bodies for statement in body)
     return ScriptFacts(
         skips_absent_checkpoint=any(map(_skips_absent_checkpoint, branches)),
@@ -36,11 +37,12 @@ def read_program(command: Command) -> ScriptFacts:
 
 
 def _changes_validation(node: ast.AST) -> bool:
+    """Tell whether code decides on validation otherwise than by the stock scripts' flags."""
     match node:
         case ast.If(test=ast.Attribute(attr="no_validate")):
             return False  # the stock way, which the command shows
         case ast.keyword("validate", value):
-            return not {"validate", "no_validate"} & set(map(name_of, ast.walk(value)))
+            return not {"validate", "no_validate"} & set(map(last_name_of, ast.walk(value)))
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
             names = set(list_names(ast.walk(node)))
             # The stock scripts give the workflow's validation set the training pipeline.
@@ -49,17 +51,22 @@ def _changes_validation(node: ast.AST) -> bool:
 
 
 def _skips_absent_checkpoint(branch: ast.If) -> bool:
+    """Tell whether an `if` tests that args.resume_from exists, and raises no error if not."""
     if any(isinstance(node, ast.Raise | ast.Assert) for node in ast.walk(branch)):
         return False
     for node in ast.walk(branch.test):
         match node:
             case ast.Call(function, [ast.Attribute(attr="resume_from") as path]):
-                if name_of(function) in ("isfile", "exists") and name_of(path.value) == "args":
+                if (
+                    last_name_of(function) in ("isfile", "exists")
+                    and last_name_of(path.value) == "args"
+                ):
                     return True
     return False
 
 
 def _sets_auto_resume(statement: ast.stmt) -> bool:
+    """Tell whether a statement is of the form `cfg.auto_resume = args.auto_resume`."""
     match statement:
         case ast.Assign([ast.Attribute(attr="auto_resume")], ast.Attribute(attr="auto_resume")):
             return True
@@ -67,12 +74,19 @@ def _sets_auto_resume(statement: ast.stmt) -> bool:
 
 
 def takes_flag(command: Command, config: Path | None, flag: str) -> bool | None:
-    """Look for a flag in the command's script, else in the config's. None if neither shows it."""
+    """Tell whether the command's script declares a flag. Return None if it shows no flags at all.
+
+    If that script is not here, go by the tools/train.py of the checkout around `config`.
+    """
     script = str(command.program)
-    if not os.path.isfile(script) and (checkout := checkout_around(config, _has_script)):
-        script = str(checkout.root / _SCRIPT)
-    declared = find_declared(script, None).flags
-    return any(flag in each.names for each in declared) if declared else None
+    if not os.path.isfile(script):
+        checkout = checkout_around(config, _has_script)
+        if checkout:
+            script = str(checkout.root / _SCRIPT)
+    declarations = find_declared(script, None).flags
+    if not declarations:
+        return None
+    return any(flag in declaration.names for declaration in declarations)
 
 
 def _has_script(folder: Path) -> bool:

@@ -9,7 +9,9 @@ from lrviz.workspace.memory import remembered
 from lrviz.workspace.syntax import nodes_in, statements
 
 
-class Setup(NamedTuple):
+class SetupFacts(NamedTuple):
+    """What the code that sets the runner up does, as far as its syntax shows."""
+
     is_mmdet_1: bool = False  # it takes its batch from imgs_per_gpu alone
     uses_mmcv_builder: bool = False  # mmcv 0.6 or later builds its optimizer
     shares_process: bool = False  # one process can take several GPUs
@@ -23,30 +25,30 @@ class Setup(NamedTuple):
 
 
 @remembered
-def read_setup(checkout: Checkout, files: tuple[str, ...]) -> Setup:
-    nodes = list(nodes_in(each for file in files for each in statements(checkout, file)))
+def read_setup(checkout: Checkout, files: tuple[str, ...]) -> SetupFacts:
+    """Collect facts from the names and imports in the files that set the runner up."""
+    nodes = list(nodes_in(statement for file in files for statement in statements(checkout, file)))
     names = set(list_names(nodes))
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     imports = (node for node in nodes if isinstance(node, ast.ImportFrom))
-    from_mmcv = {
-        each.name for node in imports if node.module == "mmcv.runner" for each in node.names
-    }
+    mmcv_imports = (node for node in imports if node.module == "mmcv.runner")
+    from_mmcv = {alias.name for node in mmcv_imports for alias in node.names}
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    owners_of_lr = {name_of(node.value) for node in attributes if node.attr == "lr"}
-    return Setup(
+    owners_of_lr = {last_name_of(node.value) for node in attributes if node.attr == "lr"}
+    return SetupFacts(
         is_mmdet_1="imgs_per_gpu" in names and "samples_per_gpu" not in names,
         uses_mmcv_builder="build_optimizer" in from_mmcv,
         shares_process=any(function.name == "batch_processor" for function in functions),
         accumulates=any("cumulative" in name.lower() for name in names),
         names_runner=any("runner" in name.lower() for name in names),
-        popped_names=frozenset(_list_popped(nodes)),
+        popped_names=frozenset(_list_popped_keys(nodes)),
         reads_fixed_wd="fixed_wd" in names,
         breaks_without_fixed_wd="amsgrad" in names and any(map(_lacks_amsgrad_owner, functions)),
         reads_optimizer_lr=not owners_of_lr.isdisjoint(("optimizer", "optimizer_config")),
     )
 
 
-def name_of(node: ast.AST) -> str:
+def last_name_of(node: ast.AST) -> str:
     """Give the last name of `a.b.c`, or '' for any other expression."""
     if isinstance(node, ast.Name):
         return node.id
@@ -62,10 +64,11 @@ def list_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
         elif isinstance(node, ast.alias):
             yield node.name
         else:
-            yield name_of(node)
+            yield last_name_of(node)
 
 
-def _list_popped(nodes: Sequence[ast.AST]) -> Iterator[str]:
+def _list_popped_keys(nodes: Sequence[ast.AST]) -> Iterator[str]:
+    """Yield the key of each call of the form `section.pop('key')`."""
     for node in nodes:
         match node:
             case ast.Call(ast.Attribute(attr="pop"), [ast.Constant(str(name)), *_]):

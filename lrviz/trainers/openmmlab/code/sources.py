@@ -1,18 +1,27 @@
 """Which files of a checkout hold its code."""
 
+from pathlib import Path
+
 from lrviz.config.folders import BULK, files_under
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import remembered
 
-_MARKS = ("*.py", "*/*.py", "*/*/__init__.py")
+_PACKAGE_PATTERNS = ("*.py", "*/*.py", "*/*/__init__.py")
 _NO_CODE = {*BULK, "configs", "tests", "work_dirs"}
 
 
 @remembered
 def list_sources(checkout: Checkout) -> list[str]:
-    """List the files of its packages. Its other folders can hold millions of images."""
+    """List a checkout's Python files, relative to its root: its packages', then its top-level ones.
+
+    The other folders are not searched, since they can hold millions of images.
+    """
     root = checkout.root
-    tops = (top for top in sorted(root.glob("[!.]*")) if top.name not in _NO_CODE)
-    packages = (top for top in tops if any(any(top.glob(mark)) for mark in _MARKS))
-    files = (path for top in packages for path in files_under(top, (".py",), _NO_CODE))
-    return [path.relative_to(root).as_posix() for path in (*files, *sorted(root.glob("*.py")))]
+    files: list[Path] = []
+    for folder in sorted(root.glob("[!.]*")):
+        if folder.name in _NO_CODE:
+            continue
+        if any(any(folder.glob(pattern)) for pattern in _PACKAGE_PATTERNS):
+            files += files_under(folder, (".py",), _NO_CODE)
+    files += sorted(root.glob("*.py"))
+    return [path.relative_to(root).as_posix() for path in files]

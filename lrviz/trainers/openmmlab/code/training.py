@@ -10,6 +10,8 @@ from lrviz.workspace.command import Command
 
 
 class Family(Enum):
+    """The trainers that read Python configs. Each is started by its own kind of script."""
+
     MMENGINE = auto()
     MMCV = auto()
     DET3D = auto()
@@ -25,6 +27,7 @@ class StartedMmScript:
 
     @classmethod
     def of(cls, command: Command) -> "StartedMmScript":
+        """Make the record from a command's program, arguments and environment variables."""
         return cls(str(command.program), tuple(map(str, command.arguments)), command.variables)
 
 
@@ -43,7 +46,7 @@ class ScriptKeys(NamedTuple):
     aliases: tuple[str, ...] = ()  # other keys for the batch or the length
 
 
-class Question(NamedTuple):
+class ScriptRequest(NamedTuple):
     """All that decides the reading of a script, but for the config and the number of GPUs."""
 
     family: Family
@@ -54,7 +57,7 @@ class Question(NamedTuple):
     flags: tuple[tuple[str, Any], ...] = ()  # by argparse's dest: values that replace the words'
     variables: tuple[tuple[str, str], ...] = ()
     options: tuple[str, ...] = ()  # the keys that --cfg-options sets
-    is_shared: bool = False  # a launcher starts it in several processes
+    is_distributed: bool = False  # a launcher starts it in several processes
     is_saved: bool = False  # the config is one that the script has already edited and saved
 
 
@@ -81,36 +84,68 @@ class UncertainKey(NamedTuple):
 
 
 class ScriptCrash(NamedTuple):
+    """A line at which the script raises an exception."""
+
     place: str
     missing_key: str = ""  # of the config, if its lack is the cause
 
 
+class RegisteredHook(NamedTuple):
+    """A hook that the script itself registers with the runner."""
+
+    class_name: str
+    place: str  # file:line
+
+
+class ScriptClasses(NamedTuple):
+    """The classes that the script chooses itself, whatever the config names."""
+
+    runner: str = ""
+    hooks: Sequence[RegisteredHook] = ()
+    trainer_file: str = ""  # in Det3D: the file of the Trainer class that it uses
+
+
+class OwnSetup(NamedTuple):
+    """What a checkout does where it sets the runner up, and does not leave that to a library."""
+
+    file: str  # that registers the training hooks
+    scales: bool  # it applies auto_scale_lr as MMDetection does, which is not listed as an edit
+    reads_runner: bool  # the config's `runner` section
+    reads_momentum: bool  # the config's `momentum_config`
+
+
 class MmTraining(NamedTuple):
-    """`Training()` stands for a script that is absent or a stub, which counts as the stock one."""
+    """What a training script does with one config.
+
+    `MmTraining()` stands for a script that is absent or a stub, which counts as the stock one.
+    """
 
     is_followed: bool = False  # the script loads a config
     edits: Sequence[ScriptEdit] = ()
     uncertain_keys: Sequence[UncertainKey] = ()
-    crashes: Sequence[ScriptCrash] = ()  # that no branch avoids
-    stop: str = ""  # the place of an exception that ends the script before it trains
     keys_read: Set[str] = frozenset()  # the top-level ones
-    runner_class: str = ""  # if the script names one itself
-    hook_classes: Sequence[tuple[str, str]] = ()  # that it registers itself, each with its place
-    trainer_file: str = ""  # in Det3D: the file of the Trainer class that it uses
+    crashes: Sequence[ScriptCrash] = ()  # that no branch avoids
+    stop_place: str = ""  # file:line of an exception that ends the script before it trains
     devices: int | None = None  # how many it has listed in cfg.gpu_ids
-    # These hold only where the checkout sets the runner up, and does not leave that to a library.
-    setup_file: str = ""  # the file that does so
-    scales: bool = False  # it applies auto_scale_lr as MMDetection does, and `edits` lack that
-    reads_runner: bool = True
-    reads_momentum: bool = True
+    classes: ScriptClasses = ScriptClasses()
+    own_setup: OwnSetup | None = None  # None if a library sets the runner up
+
+    @property
+    def runner_class(self) -> str:
+        """The name of the runner's class if the script chooses it, else ''."""
+        return self.classes.runner
 
     def find_edit(self, key: str) -> ScriptEdit | None:
+        """Return the script's edit of this dotted key, or None if it leaves the key alone."""
         return next((edit for edit in self.edits if edit.key == key), None)
 
 
 @cache
-def bears_on(key: str, watched: tuple[str, ...]) -> bool:
-    """Tell whether a key is one of the watched ones, lies inside one, or holds one."""
+def is_related_key(key: str, watched: tuple[str, ...]) -> bool:
+    """Tell whether a dotted key is a watched one, lies inside one, or holds one.
+
+    In a watched key, * stands for any name.
+    """
     names = key.split(".")
     for pattern in watched:
         pairs = zip(names, pattern.split("."), strict=False)

@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,13 @@ from lrviz.trainers.common import Launch, Origin, Plan, Tree, value_of
 from lrviz.trainers.openmmlab.code import dataset_code, det3d, mmyolo
 from lrviz.trainers.openmmlab.code.classes import CheckoutClass, find_definition
 from lrviz.trainers.openmmlab.code.dataset_arguments import DatasetArguments, read_arguments
-from lrviz.trainers.openmmlab.code.runner_setup import Setup, read_setup
+from lrviz.trainers.openmmlab.code.runner_setup import SetupFacts, read_setup
 from lrviz.trainers.openmmlab.code.training import (
     Family,
     MmTraining,
-    Question,
     SavedConfig,
     ScriptKeys,
+    ScriptRequest,
     StartedMmScript,
 )
 from lrviz.workspace.checkout import Checkout, checkout_at
@@ -30,7 +30,7 @@ from lrviz.workspace.syntax import nodes_in, statements
 
 _SCRIPTS = ("tools/train.py", "train.py")
 # A script imports its own library and those below it: MMRotate's imports mmdet too.
-_GENERAL = ("mmseg", "mmdet", "mmcv", "mmengine")
+_GENERAL_LIBRARIES = ("mmseg", "mmdet", "mmcv", "mmengine")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,38 +55,52 @@ class Traits:
     @property
     def library(self) -> str:
         """The package that the train script is for, such as mmrotate. Empty if it shows none."""
-        imported = _list_libraries(self._checkout, self.script_name) if self._checkout else []
-        special = [name for name in imported if name not in _GENERAL]
-        return next(iter(special or [name for name in _GENERAL[:2] if name in imported]), "")
+        if self._checkout is None:
+            return ""
+        imported = _list_libraries(self._checkout, self.script_name)
+        for name in imported:
+            if name not in _GENERAL_LIBRARIES:
+                return name
+        return next((name for name in ("mmseg", "mmdet") if name in imported), "")
 
     @property
     def lacks_runner(self) -> bool:
-        """Whether the script is for this family, and yet shows no sign of MMEngine's Runner."""
+        """Whether the script imports a library of this family, yet never uses a runner."""
         if self._checkout is None or self.training.is_followed or self.setup.names_runner:
             return False
         return bool(_list_libraries(self._checkout, self.script_name))
 
     @property
-    def setup(self) -> Setup:
+    def setup(self) -> SetupFacts:
+        """Facts from the train script, and from the checkout's file that sets the runner up."""
         if self._checkout is None:
-            return Setup()
-        own = self.training.setup_file or (det3d.SETUP if self.library == "det3d" else "")
-        return read_setup(self._checkout, (self.script_name, own) if own else (self.script_name,))
+            return SetupFacts()
+        files = [self.script_name]
+        if self.training.own_setup:
+            files.append(self.training.own_setup.file)
+        elif self.library == "det3d":
+            files.append(det3d.SETUP)
+        return read_setup(self._checkout, tuple(files))
 
     @property
     def det3d_changes(self) -> list[str]:
         """The definitions of Det3D's schedule that differ from CenterPoint's."""
         if self._checkout is None:
             return []
-        return det3d.find_changes(self._checkout, self.training.trainer_file)
+        return det3d.find_changes(self._checkout, self.training.classes.trainer_file)
 
     def follow(self, root: Node, launch: Launch, keys: ScriptKeys, **flags: Any) -> MmTraining:
-        """Follow the script as it trains with a config. `flags` replace the command's, by dest."""
+        """Find what the train script does to the config `root` in this launch.
+
+        `flags` replace the values of the command's flags, by argparse's dest. The result is empty
+        if there is no script, or if it is for another trainer than `keys` are.
+        """
         is_saved = launch.record(SavedConfig) is not None
-        is_for_det3d = self.library == "det3d"
-        if self._checkout is None or (
-            self.library and is_for_det3d != (keys.family is Family.DET3D)
-        ):
+        if self._checkout is None:
+            return MmTraining()
+        is_det3d_script = self.library == "det3d"
+        is_det3d_config = keys.family is Family.DET3D
+        if self.library and is_det3d_script != is_det3d_config:
             return MmTraining()
         if is_saved and keys.family is Family.MMENGINE:
             return MmTraining()  # the Runner saves the config as it gets it
@@ -97,7 +111,7 @@ class Traits:
         # Where lrviz is told the GPUs, the command does not show how they are started.
         if gpus > 1 and launch.gpus and launch.gpus.origin is not Origin.COMMAND:
             flags = {"launcher": "pytorch", **flags}
-        question = Question(
+        request = ScriptRequest(
             family=keys.family,
             watched=keys.watched,
             script=os.path.join(self._checkout.root, self.script_name),
@@ -106,10 +120,10 @@ class Traits:
             flags=tuple(flags.items()),
             variables=tuple(started.variables.items()) if started else (),
             options=tuple(launch.overrides),
-            is_shared=gpus > 1,
+            is_distributed=gpus > 1,
             is_saved=is_saved,
         )
-        return follow_script(question, _with_run_options(root, launch, keys), keys, gpus)
+        return follow_script(request, _with_run_options(root, launch, keys), keys, gpus)
 
     def reads(self, section: str, name: str) -> bool:
         """Tell whether any code of the checkout takes this key from this section."""
@@ -127,7 +141,7 @@ class Traits:
         return mmyolo.find_changes(self._checkout, name) if self._checkout else []
 
     def stock_dataset(self, name: str, known: Collection[str]) -> str:
-        """Name the one of `known` whose way of loading this class keeps, or '' if there is none."""
+        """Return the stock class in `known` that loads as the class `name` does, or ''."""
         if self._checkout is None:
             return name if name in known else ""
         return dataset_code.find_stock_class(self._checkout, name, known)
@@ -153,41 +167,53 @@ class Traits:
         """
         if self._checkout is None:
             return []
-        return dataset_code.changed_methods(self._checkout, stock, resampled)
+        return dataset_code.list_changed_methods(self._checkout, stock, resampled)
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
+    """Return the traits that the loading of the config has found already."""
     assert isinstance(tree.traits, Traits)
     return tree.traits
 
 
 def find_traits(config: Path | None, launch: Launch) -> Traits:
-    """Take the script that the command starts, else the nearest one above the config."""
-    around = next(filter(None, map(_traits_at, folders_above(config))), Traits())
+    """Find the train script and its checkout: the command's, else the nearest above the config."""
+    around_config = _find_nearest_traits(folders_above(config)) or Traits()
     started = launch.record(StartedMmScript)
     if started is None or not os.path.isfile(started.script):
-        return around
+        return around_config
     script = Path(os.path.abspath(started.script))
     folders = (folder for folder in script.parents if folder.name != "tools")
-    own = next(filter(None, map(_traits_at, folders)), None)
-    if own is None and around.root in script.parents:
-        own = around
-    root = own.root if own and own.root else Path.cwd()
+    around_script = _find_nearest_traits(folders)
+    if around_script is None and around_config.root in script.parents:
+        around_script = around_config
+    root = around_script.root if around_script and around_script.root else Path.cwd()
     return Traits(checkout_at(root), os.path.relpath(script, root))
 
 
 def find_installed(command: Command, package: str) -> Traits:
     """Give the traits of the datasets in the package that the command would import."""
     folders = (folder / package / "datasets" for folder in search_path(command))
-    found = next(filter(os.path.isdir, folders), None)
-    return Traits(checkout_at(found)) if found else Traits()
+    datasets = next(filter(os.path.isdir, folders), None)
+    return Traits(checkout_at(datasets)) if datasets else Traits()
+
+
+def _find_nearest_traits(folders: Iterable[Path]) -> Traits | None:
+    """Return the traits of the first folder that has a train script of this family."""
+    for folder in folders:
+        if traits := _read_traits_at(folder):
+            return traits
+    return None
 
 
 @remembered
-def _traits_at(folder: Path) -> Traits | None:
+def _read_traits_at(folder: Path) -> Traits | None:
+    """Return the traits of a folder as a checkout. None if it has no script of this family."""
     checkout = checkout_at(folder)
-    scripts = (name for name in _SCRIPTS if _list_libraries(checkout, name))
-    return next((Traits(checkout, name) for name in scripts), None)
+    for script in _SCRIPTS:
+        if _list_libraries(checkout, script):
+            return Traits(checkout, script)
+    return None
 
 
 @remembered
@@ -204,7 +230,10 @@ def _list_libraries(checkout: Checkout, script: str) -> list[str]:
 
 
 def _with_run_options(root: Node, launch: Launch, keys: ScriptKeys) -> Node:
-    """Let the script see --batch-size and --epochs, since it may compute other keys from them."""
+    """Copy the config `root` with --batch-size and --epochs written into the keys that it has.
+
+    The script must see them, since it may compute other keys from them.
+    """
     options = {}
     if launch.batch_size:
         options[keys.batch_key] = launch.batch_size.value // (value_of(launch.gpus) or 1)
@@ -215,4 +244,5 @@ def _with_run_options(root: Node, launch: Launch, keys: ScriptKeys) -> Node:
 
 
 def has_followed_script(plan: Plan[Any]) -> bool:
+    """Tell whether lrviz has followed the user's train script as it loads the config."""
     return plan.traits_as(Traits).training.is_followed

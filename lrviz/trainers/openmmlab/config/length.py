@@ -7,7 +7,10 @@ from lrviz.words import short_key
 
 
 def refuse_epochs(launch: Launch, key: str) -> None:
-    """`key` holds max_iters."""
+    """Raise LrvizError if an option counts epochs, since this run counts iterations.
+
+    `key` is the config's key for max_iters.
+    """
     if launch.epochs:
         raise LrvizError(
             "--epochs does not apply: this run counts iterations", f"pass --set {key}=N"
@@ -20,12 +23,17 @@ def refuse_epochs(launch: Launch, key: str) -> None:
 
 
 def iteration_run(keys: Reader, launch: Launch, key: str, max_iters: int) -> Length | None:
-    """None if nothing is left to train, which it reports."""
-    done = (launch.checkpoint and launch.checkpoint.iteration) or 0
-    if max_iters > done:
+    """Return the length of a run of `max_iters` iterations, which the config's `key` sets.
+
+    If nothing is left to train, report that and return None.
+    """
+    finished = (launch.checkpoint.iteration or 0) if launch.checkpoint else 0
+    if max_iters > finished:
         terms = [LengthTerm("", max_iters, "iterations", short_key(key))]
         return Length(max_iters, terms=terms, by_epoch=False)
-    cause = f"the checkpoint has finished {done:,} iterations of {max_iters:,}"
-    cause = cause if done else f"{short_key(key)} is {max_iters}"
+    if finished:
+        cause = f"the checkpoint has finished {finished:,} iterations of {max_iters:,}"
+    else:
+        cause = f"{short_key(key)} is {max_iters}"
     keys.report(trains_nothing(key, cause, f"raise {short_key(key)}"))
     return None

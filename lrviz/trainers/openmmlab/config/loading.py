@@ -16,23 +16,29 @@ _LOADERS = ("data", "train_dataloader")
 
 
 def load(document: Document, launch: Launch, sections: Sequence[str]) -> Tree:
-    """`sections` are the dotted keys that the schedule comes from."""
+    """Apply a launch's overrides to a config, and note whether the config may be incomplete.
+
+    `sections` are the dotted keys that the schedule comes from. A variable that is set again after
+    one of them has used it is reported.
+    """
     tree = Tree(document, document.root).with_edits(launch)
     root = tree.root
     path = document.source.path
+    # The file lies in _base_/, or in a folder directly inside that.
+    is_base = path is not None and "_base_" in path.absolute().parts[-3:]
     partial = ""
     if document.missing:
-        partial = f"may be in {_lost_bases(document)}"
+        partial = f"may be in {_describe_missing_bases(document)}"
     elif document.faults and document.bases:
         partial = "may be lost to the error in loading"
-    elif not root.find("model") or (path and "_base_" in path.absolute().parts[-3:]):
+    elif is_base or not root.find("model"):
         partial = "this part of a config does not have"
-    stale = [consumed_variable(root, each) for each in stale_variables(root, sections)]
-    return tree._replace(partial=partial, problems=stale)
+    problems = [consumed_variable(root, variable) for variable in stale_variables(root, sections)]
+    return tree._replace(partial=partial, problems=problems)
 
 
 def may_be_inherited(keys: Reader, key: str) -> bool:
-    """Whether an absent key may stand in a base that was not found."""
+    """Tell whether a key is absent, but may stand in a base that was not found."""
     document = keys.tree.document
     bases = [base.name for base in document.missing if not _OTHER_BASE.search(base.name)]
     if key.partition(".")[0] not in _LOADERS:
@@ -41,21 +47,28 @@ def may_be_inherited(keys: Reader, key: str) -> bool:
 
 
 def decline_missing_base(keys: Reader, key: str) -> None:
+    """Report that there is no curve, because a needed key may be in a base that was not found."""
     remedy = "copy the bases too, or use the merged config that the trainer saves in work_dir"
-    keys.report_unsupported(key, f"{key} may be in {_lost_bases(keys.tree.document)}", remedy)
+    keys.report_unsupported(
+        key, f"{key} may be in {_describe_missing_bases(keys.tree.document)}", remedy
+    )
 
 
 def report_missing_bases(keys: Reader, *further: str) -> None:
-    """Call when all is read. `further` are keys whose absence counted too."""
+    """Mark the curve as uncertain if a key that was looked for may be in a missing base.
+
+    Call it when all keys are read. `further` are other keys whose absence has shaped the curve.
+    """
     document = keys.tree.document
-    if not document.missing or any(each.blocks and each.key for each in keys.problems):
+    if not document.missing or any(problem.blocks and problem.key for problem in keys.problems):
         return
     if absent := [key for key in (*keys.used, *further) if may_be_inherited(keys, key)]:
         names = join_words(dict.fromkeys(key.partition(".")[0] for key in absent))
-        keys.report_uncertain(absent[0], f"more of {names} may be in {_lost_bases(document)}")
+        message = f"more of {names} may be in {_describe_missing_bases(document)}"
+        keys.report_uncertain(absent[0], message)
 
 
-def _lost_bases(document: Document) -> str:
+def _describe_missing_bases(document: Document) -> str:
     first, *others = document.missing
     if others:
         return "the bases that were not found"
@@ -63,7 +76,10 @@ def _lost_bases(document: Document) -> str:
 
 
 def unread_names(keys: Reader) -> Iterator[tuple[str, Node]]:
-    """The top-level entries, less those that a file reads: these are variables."""
+    """Yield the name and node of each top-level entry that no config file uses as a variable.
+
+    Entries whose value is not known are left out.
+    """
     for name, node in keys.root.entries.items():
         if name not in keys.tree.document.names_read and not isinstance(node.value, UnknownValue):
             yield name, node

@@ -1,4 +1,4 @@
-"""Doubts that a config's hooks, or its checkout's loaders, cast on the schedule."""
+"""Reports a config's hooks, and its checkout's loaders, that make the schedule uncertain."""
 
 import re
 
@@ -14,27 +14,34 @@ _SETS_RATE = re.compile("Lr|LR|LearningRate|Scheduler")
 
 
 def report_custom_hook(
-    keys: Reader, key: str, name: str, own: CheckoutClass | None, more: str = ""
+    keys: Reader, key: str, name: str, hook_class: CheckoutClass | None, suffix: str = ""
 ) -> None:
-    """A hook is judged by its code where the checkout has that, and else by its name."""
-    judged_name = own.base if own else name
-    if own and own.sets_rate:
-        keys.report_uncertain(
-            key, f"{shorten(name)} changes the rate or the momentum, in {own.file}{more}"
-        )
-    elif _SETS_RATE.search(judged_name):
-        keys.report_uncertain(key, f"{shorten(name)} may change the rate{more}")
+    """Mark the curve as uncertain if the hook `name`, at `key`, may change the rate.
+
+    It is judged by `hook_class`, its code in the checkout, and else by its name. `suffix` ends the
+    message.
+    """
+    library_name = hook_class.base if hook_class else name
+    if hook_class and hook_class.sets_rate:
+        message = f"{shorten(name)} changes the rate or the momentum, in {hook_class.file}{suffix}"
+        keys.report_uncertain(key, message)
+    elif _SETS_RATE.search(library_name):
+        keys.report_uncertain(key, f"{shorten(name)} may change the rate{suffix}")
 
 
 def report_custom_loader(keys: Reader, traits: Traits, key: str, *, is_grouped: bool) -> None:
-    """Edits to the classes that make an epoch of the dataset at `key`."""
-    dataset, classes = keys.root.find(key), [*SAMPLERS] if is_grouped else []
-    if dataset and REPEAT in (type_of(dataset), *(type_of(node) for _, node in dataset.walk())):
-        classes.append(REPEAT)
+    """Mark the curve as uncertain if the checkout has edited a class that sizes an epoch.
+
+    These are RepeatDataset if the dataset at `key` has one, and the group samplers if `is_grouped`.
+    """
+    classes = list(SAMPLERS) if is_grouped else []
+    if dataset := keys.root.find(key):
+        sections = (dataset, *(node for _, node in dataset.walk()))
+        if REPEAT in map(type_of, sections):
+            classes.append(REPEAT)
     if changed := traits.changed_loading(*classes):
         message = (
             f"this checkout has changed {join_words(changed)}, so an epoch's length may differ"
         )
-        keys.report_uncertain(
-            key, message, "compare the iterations of an epoch with the trainer's log"
-        )
+        remedy = "compare the iterations of an epoch with the trainer's log"
+        keys.report_uncertain(key, message, remedy)

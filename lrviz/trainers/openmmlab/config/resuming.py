@@ -8,7 +8,9 @@ from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
 NEW_SCHEDULE_ADVICE = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
-GPUS, BASE_RATE = "gpus", "initial_lr"  # keys of Checkpoint.saved
+# Keys of Checkpoint.saved.
+GPUS = "gpus"
+BASE_RATE = "initial_lr"
 
 
 @dataclass(frozen=True)
@@ -20,21 +22,28 @@ class Autoscale:
 
 
 def iterations_key(root: Node) -> str:
-    """The key of the length, or '' if the run counts epochs. MMSegmentation has an older one."""
+    """Return the key that gives the run's length in iterations, or '' if it counts epochs.
+
+    Early MMSegmentation has `total_iters`, and no `runner`.
+    """
     key = "runner.max_iters" if root.find("runner") or root.find("total_epochs") else "total_iters"
     return "" if root.get(key) is None else key
 
 
 def with_named_checkpoint(tree: Tree) -> Tree:
-    """A name such as epoch_12.pth says how far the run had got."""
+    """Add a checkpoint to the tree if resume_from has a name such as epoch_12.pth.
+
+    The name says how far the run had got, so the file need not be here.
+    """
     path = str(tree.root.get(RESUME))
-    named = re.search(r"(?:^|[/\\])epoch_(\d{1,9})\.pth$", path)
-    if not named or iterations_key(tree.root):
+    epoch_in_name = re.search(r"(?:^|[/\\])epoch_(\d{1,9})\.pth$", path)
+    if not epoch_in_name or iterations_key(tree.root):
         return tree
-    return tree._replace(checkpoint=Checkpoint(int(named[1]), Origin.KEY, path=path))
+    return tree._replace(checkpoint=Checkpoint(int(epoch_in_name[1]), Origin.KEY, path=path))
 
 
 def report_unnamed_epoch(keys: Reader, launch: Launch, key: str = RESUME) -> None:
+    """Mark the curve as uncertain if `key` resumes a checkpoint whose epoch is not known."""
     if keys.root.get(key) and not launch.checkpoint:
         message = "the run goes on from a checkpoint, and this is its curve from the start"
         keys.report_uncertain(

@@ -11,12 +11,13 @@ from lrviz.words import find_intended_name, short_key, shorten
 
 
 def type_of(section: Node | None) -> str:
-    """The class's name without its scope or module, or ''."""
+    """Return the class that a section's `type` names, without its scope or module, or ''."""
     written = section.get("type") if section else None
     return written.rpartition(".")[2] if isinstance(written, str) else ""
 
 
 def is_set(keys: Reader, key: str) -> bool:
+    """Tell whether the config has a key, with a value other than None."""
     node = keys.root.find(key)
     return node is not None and node.value is not None
 
@@ -24,7 +25,11 @@ def is_set(keys: Reader, key: str) -> bool:
 def read_section(
     keys: Reader, key: str, *, required: bool = True, needed: bool = True
 ) -> Node | None:
-    """The dict at a key. Anything else there is reported, and blocks if it is `needed`."""
+    """Return the dict at a key, or else None.
+
+    Any other value is reported, and blocks the curve if the section is `needed`. An absent key or
+    None is reported only if the section is `required`.
+    """
     node = keys.root.find(key)
     if node and isinstance(node.value, dict):
         return node
@@ -34,31 +39,39 @@ def read_section(
 
 
 def read_switch(keys: Reader, key: str, default: bool) -> bool:
-    """A switch that the curve depends on, so that it blocks if it cannot be known."""
+    """Read a switch that the curve depends on. One that cannot be known blocks the curve."""
     if isinstance(keys.root.get(key), UnknownValue):
         return bool(keys.read(key, "True or False", as_is))
     return keys.switch(key, default)
 
 
-def reject_with_fix(keys: Reader, key: str, message: str, meant: Any, depends_on: str = "") -> None:
-    """A value that the trainer dies on, where it is plain what was meant."""
-    change, remedy = Proposal({key: meant}), f"write {meant!r}"
-    keys.reject(key, message, remedy, blocks=False, proposal=change, depends_on=depends_on)
+def reject_with_fix(keys: Reader, key: str, message: str, fix: Any, depends_on: str = "") -> None:
+    """Report a value that the trainer crashes on, and propose the value `fix` in its place.
+
+    The curve is still drawn. `depends_on` is a condition of the crash, if it has one.
+    """
+    remedy = f"write {fix!r}"
+    proposal = Proposal({key: fix})
+    keys.reject(key, message, remedy, blocks=False, proposal=proposal, depends_on=depends_on)
 
 
 def check_arguments(keys: Reader, key: str, accepted: Collection[str], callee: str = "") -> None:
-    """Reports each key of a section that its class does not take."""
+    """Report each key of the section at `key` that is not among the `accepted` arguments.
+
+    `callee` is what the message calls the class. By default it is the section's `type`.
+    """
     section = keys.root.find(key)
-    for name in section.entries if section else ():
+    if section is None:
+        return
+    for name in section.entries:
         if name not in accepted and name not in ("type", "_scope_"):
-            called = callee or type_of(section) or short_key(key)
-            keys.report(
-                unknown_argument(keys.tree, key, name, called, find_intended_name(name, accepted))
-            )
+            class_name = callee or type_of(section) or short_key(key)
+            intended = find_intended_name(name, accepted)
+            keys.report(unknown_argument(keys.tree, key, name, class_name, intended))
 
 
 @Kind
-def unknown_argument(tree: Tree, section: str, name: str, callee: str, meant: str) -> Problem:
+def unknown_argument(tree: Tree, section: str, name: str, callee: str, intended: str) -> Problem:
     """A section has a key that its class does not take.
 
     Often the key is inherited: a child that changes `type` keeps the base's other keys, such as
@@ -72,28 +85,34 @@ def unknown_argument(tree: Tree, section: str, name: str, callee: str, meant: st
         optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001))
     """
     key = f"{section}.{name}"
-    kind = f"{section}.policy" if tree.root.find(f"{section}.policy") else f"{section}.type"
-    own, chosen = tree.place(key).source, tree.place(kind).source
-    remedy, related = "delete it", None
+    class_key = f"{section}.policy" if tree.root.find(f"{section}.policy") else f"{section}.type"
+    argument_source = tree.place(key).source
+    class_source = tree.place(class_key).source
+    remedy = "delete it"
+    related = None
     if name == "_delete_":
         remedy = "delete it: nothing is inherited here, so it is passed on as an argument"
-    elif tree.root.find(kind) and own is not chosen:
-        related = tree.label(kind, "the class is chosen here")
-        if own in tree.document.bases or not chosen.path:
+    elif tree.root.find(class_key) and argument_source is not class_source:
+        related = tree.label(class_key, "the class is chosen here")
+        if argument_source in tree.document.bases or not class_source.path:
             remedy = (
                 f"it is inherited: add _delete_=True to {short_key(section)} "
-                f"where its {short_key(kind)} is changed"
+                f"where its {short_key(class_key)} is changed"
             )
+    if intended:
+        remedy = f"did you mean {intended}?"
     message = f"{shorten(callee)} takes no argument {shorten(name)}"
-    return crash(key, message, f"did you mean {meant}?" if meant else remedy, related=related)
+    return crash(key, message, remedy, related=related)
 
 
 def misspelt(name: str, known: Collection[str]) -> str:
-    """The known section that a top-level name is a typo of, or ''."""
-    # The first test spares the usual keys the search; names such as lr_config_2 are variables.
-    alike = [key for key in known if key[:2] == name[:2].lower() and abs(len(key) - len(name)) < 2]
-    return (
-        find_intended_name(name, alike)
-        if alike and name not in known and not name[-1].isdigit()
-        else ""
-    )
+    """Return the one of the `known` keys that a name is a typo of, or ''."""
+    # This cheap test spares the usual keys the search.
+    similar = [
+        key for key in known if key[:2] == name[:2].lower() and abs(len(key) - len(name)) < 2
+    ]
+    if not similar or name in known:
+        return ""
+    if name[-1].isdigit():  # a name such as lr_config_2 is a variable
+        return ""
+    return find_intended_name(name, similar)

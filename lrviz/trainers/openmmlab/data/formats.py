@@ -15,10 +15,10 @@ LabelCounter = Callable[[labels.LabelRequest], labels.LabelCounts]
 _3D = "Custom3D Det3D Kitti Lyft NuScenes S3DIS ScanNet SUNRGBD Waymo"
 # What each name means in the libraries of detectors.
 FORMATS: dict[str, LabelCounter] = {
-    CUSTOM: labels.images,
-    **{f"{name}Dataset": labels.coco for name in ("Coco", "YOLOv5Coco")},
-    **{f"{name}Dataset": labels.dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
-    **{f"{name}Dataset": labels.frames for name in _3D.split()},
+    CUSTOM: labels.count_image_list,
+    **{f"{name}Dataset": labels.count_coco for name in ("Coco", "YOLOv5Coco")},
+    **{f"{name}Dataset": labels.count_dota for name in ("DOTA", "DOTAv15", "DOTAv2", "SAR")},
+    **{f"{name}Dataset": labels.count_frames for name in _3D.split()},
 }
 IMAGENET = "ImageNet"
 CLASSIFICATION = (CUSTOM, IMAGENET, "ImageNet21k")
@@ -48,10 +48,13 @@ class ImageClass(NamedTuple):
     suffix: str | None = None  # of the images, in MMSegmentation only
 
 
-def find_loader(
+def choose_label_counter(
     stock: str, dataset: Node, root: Node, traits: Traits, *, is_mmengine: bool
 ) -> LabelCounter:
-    """Choose the reader for a detector's class. Raise LrvizError if the name means another."""
+    """Return the function that counts the labels of the detectors' dataset class `stock`.
+
+    Raise LrvizError if, in the config `root`, that name means a class of another format.
+    """
     library = _find_library(dataset, root, traits)
     if stock == COCO and (library == "mmpose" or dataset.find("data_mode")):
         raise LrvizError(f"lrviz cannot count the {COCO} of MMPose")
@@ -64,7 +67,10 @@ def find_loader(
 def find_image_class(
     dataset: Node, root: Node, traits: Traits, *, is_mmengine: bool
 ) -> ImageClass | None:
-    """Tell a classifier's or MMSegmentation's dataset by its library and its keys."""
+    """Return the stock class as which a classifier's or MMSegmentation's dataset is counted.
+
+    It goes by the library and the keys. Return None for other datasets, such as a detector's.
+    """
     if traits.stock_dataset(type_of(dataset), FORMATS) not in ("", CUSTOM):
         return None
     library = _find_library(dataset, root, traits)
@@ -78,6 +84,7 @@ def find_image_class(
 
 
 def _has_segmentation_keys(dataset: Node, library: str, *, is_mmengine: bool) -> bool:
+    """Tell whether a dataset's section has the keys of MMSegmentation's datasets."""
     if not is_mmengine:
         return bool(dataset.find("img_dir")) and not dataset.find("ann_file")
     has_maps = library == "mmseg" or dataset.find("data_prefix.seg_map_path")
@@ -87,21 +94,33 @@ def _has_segmentation_keys(dataset: Node, library: str, *, is_mmengine: bool) ->
 def _find_segmentation_class(
     dataset: Node, traits: Traits, *, is_mmengine: bool
 ) -> ImageClass | None:
+    """Return the stock class and the image suffix by which MMSegmentation's dataset is counted.
+
+    Return None for an unknown class whose ann_file is no plain list.
+    """
     name = type_of(dataset)
-    base, other_base = (_BASE_SEG, CUSTOM) if is_mmengine else (CUSTOM, _BASE_SEG)
-    known = SEGMENTATION.keys() - {other_base}
+    base = _BASE_SEG if is_mmengine else CUSTOM
+    other_generations_base = CUSTOM if is_mmengine else _BASE_SEG
+    known = SEGMENTATION.keys() - {other_generations_base}
     stock = traits.stock_dataset(name, known)
     if not (stock or _has_plain_list(dataset)):
         return None
-    own = traits.dataset_arguments(name, known)
-    choices = (own.fixed_suffix, dataset.get("img_suffix"), own.default_suffix)
-    suffix = next((each for each in choices if each is not None), SEGMENTATION[stock or base])
+    arguments = traits.dataset_arguments(name, known)
+    # In the order in which they win.
+    suffixes = (
+        arguments.fixed_suffix,
+        dataset.get("img_suffix"),
+        arguments.default_suffix,
+        SEGMENTATION[stock or base],
+    )
+    suffix = next(suffix for suffix in suffixes if suffix is not None)
     if not isinstance(suffix, str):
         raise LrvizError("lrviz cannot count with the value of the dataset's img_suffix")
-    return ImageClass(stock or base, not stock or own.is_unclear, suffix)
+    return ImageClass(stock or base, is_guess=not stock or arguments.is_unclear, suffix=suffix)
 
 
 def _find_classifier_class(dataset: Node, traits: Traits) -> ImageClass | None:
+    """Return the stock class as which a classifier's dataset is counted, or None if none fits."""
     name = type_of(dataset)
     stock = traits.stock_dataset(name, CLASSIFICATION)
     # Only ImageNet's split is known. Under other classes the word means other folders and lists.

@@ -9,17 +9,19 @@ from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, load, read, rec
 from lrviz.trainers.openmmlab.det3d.curve import build
 
 TRAINER = Trainer(
-    "det3d",
-    "Det3D",
-    recognises,
-    load,
-    read,
-    build,
+    name="det3d",
+    title="Det3D",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
     rules=rules.RULES,
     read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
     fresh_start={"resume_from": None},
-    new_schedule_advice="set load_from to the checkpoint in place of resuming, with a new --work_dir",
+    new_schedule_advice=(
+        "set load_from to the checkpoint in place of resuming, with a new --work_dir"
+    ),
     tolerates=(*MMCV_ONLY, Quirk.RESERVED_KEY),
     judges_keys=True,
 )

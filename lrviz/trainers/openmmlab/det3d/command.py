@@ -11,7 +11,7 @@ from lrviz.trainers.common.command.processes import process_count, rank_not_pass
 from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
-from lrviz.trainers.openmmlab.checkpoints import Output, start_of
+from lrviz.trainers.openmmlab.checkpoints import OutputOptions, read_starting_point
 from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.code.torch_load import DET3D
 from lrviz.trainers.openmmlab.code.training import StartedMmScript
@@ -32,42 +32,62 @@ _FLAGS = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    values = flags.values
-    document = read_config(command, values["config"], "put it ahead of the flags")
-    # The script goes by WORLD_SIZE, whatever --launcher says, and srun does not set that.
-    is_shared = (
-        command.launcher not in (Launcher.NONE, Launcher.SRUN) or "WORLD_SIZE" in command.variables
+    """Read a command of Det3D: return its config, and the launch with what the command shows.
+
+    `given` holds lrviz's own options.
+    """
+    config = flags.values["config"]
+    document = read_config(command, config, "put it ahead of the flags")
+    gpus, problems = _count_processes(command, flags, given)
+    if "." in Path(config).stem:
+        message = "the config's name has a dot in it"
+        remedy = "rename it: it is imported as a module"
+        problems.append(refused_command(command.span(config), message, remedy))
+    launch = Launch(gpus=gpus, records=[StartedMmScript.of(command)], problems=problems)
+    if flags.values["autoscale_lr"]:
+        launch = launch.over(_read_autoscale(command, document, given.over(launch), gpus.value))
+    folder = flags.values["work_dir"] or _read_work_dir(document)
+    if isinstance(folder, str):
+        span = locate_work_dir(command, document.root, "--work_dir")
+        launch = launch.over(Launch(records=[Destination(Path(folder), span, "--work_dir")]))
+    if has_second_workflow(document.root) and not read_program(command).changes_validation:
+        launch = launch.over(Launch(records=[Validates()]))
+    start = read_starting_point(
+        resume_from=flags.values["resume_from"] or document.root.get(RESUME),
+        load_from=document.root.get("load_from"),
+        output=OutputOptions(folder, "--resume_from"),
+        command=command,
+        given=given,
+        loader=DET3D,
     )
-    is_by_slurm = values["launcher"] == "slurm" and command.processes != 1
+    return document, start.over(launch)
+
+
+def _count_processes(
+    command: Command, flags: Flags, given: Launch
+) -> tuple[Given[int], list[Problem]]:
+    """Count the processes that train together, and list the problems of how they are started."""
+    # The script goes by WORLD_SIZE, whatever --launcher says, and srun does not set that.
+    is_by_launcher = command.launcher not in (Launcher.NONE, Launcher.SRUN)
+    has_world_size = is_by_launcher or "WORLD_SIZE" in command.variables
+    is_by_slurm = flags.values["launcher"] == "slurm" and command.processes != 1
     launcher = "slurm" if is_by_slurm or command.launcher is Launcher.SRUN else "pytorch"
-    gpus, problems = Given(1, Origin.COMMAND, "one process"), list[Problem]()
-    if is_shared or given.gpus:
+    gpus = Given(1, Origin.COMMAND, "one process")
+    problems: list[Problem] = []
+    if has_world_size or given.gpus:
         gpus, problems = process_count(command, launcher, given)
-    elif command.processes != 1 or (values["gpus"] or 1) > 1:
+    elif command.processes != 1 or (flags.values["gpus"] or 1) > 1:
         message = "without WORLD_SIZE, each process trains alone on one GPU and the whole set"
         remedy = "start it with python -m torch.distributed.launch"
         problems.append(misleading_command(command.span(), message, remedy))
     problems += without_gpu(command, given)
     if launcher == "pytorch":
         problems += rank_not_passed(command)
-    if "." in Path(values["config"]).stem:
-        message, span = "the config's name has a dot in it", command.span(values["config"])
-        problems.append(refused_command(span, message, "rename it: it is imported as a module"))
-    found = Launch(gpus=gpus, records=[StartedMmScript.of(command)], problems=problems)
-    if values["autoscale_lr"]:
-        found = found.over(_read_autoscale(command, document, given.over(found), gpus.value))
-    path = values["resume_from"] or document.root.get(RESUME)
-    folder = values["work_dir"] or _work_dir(document)
-    if isinstance(folder, str):
-        span = locate_work_dir(command, document.root, "--work_dir")
-        found = found.over(Launch(records=[Destination(Path(folder), span, "--work_dir")]))
-    if has_second_workflow(document.root) and not read_program(command).changes_validation:
-        found = found.over(Launch(records=[Validates()]))
-    weights, output = document.root.get("load_from"), Output(folder, "--resume_from")
-    return document, start_of(path, weights, output, command, given, DET3D).over(found)
+    return gpus, problems
 
 
 def _read_autoscale(command: Command, document: Document, launch: Launch, gpus: int) -> Launch:
+    """Return what --autoscale-lr adds to a launch on `gpus` GPUs: its factor, or its crash."""
     traits = find_traits(document.source.path, launch)
     training = traits.follow(document.root, launch, SCRIPT_KEYS)
     if training.is_followed:
@@ -81,13 +101,14 @@ def _read_autoscale(command: Command, document: Document, launch: Launch, gpus: 
     return Launch(records=[Autoscale(None if training.is_followed else gpus)])
 
 
-def _work_dir(document: Document) -> object:
-    """The stock configs make it of their own name, by way of __file__."""
-    node = document.root.find("work_dir")
-    if node and (
-        named := re.match(r"""['"]([^'"{}]*)\{\}/?['"]\.format\(__file__""", node.span.text)
-    ):
-        return os.path.normpath(named[1] + Path(document.source.name).stem)
+def _read_work_dir(document: Document) -> object:
+    """Return the config's work_dir. The stock configs compute it from their own file's name."""
+    if node := document.root.find("work_dir"):
+        # As in './work_dirs/{}/'.format(__file__[…])
+        template = re.match(r"""['"]([^'"{}]*)\{\}/?['"]\.format\(__file__""", node.span.text)
+        if template:
+            parent = template[1]
+            return os.path.normpath(parent + Path(document.source.name).stem)
     return document.root.get("work_dir")
 
 

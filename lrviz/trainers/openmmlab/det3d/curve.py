@@ -6,6 +6,10 @@ from lrviz.trainers.common.curve.formula import Formula, Timeline
 
 
 def build(cycle: Formula, length: Length, resume: Resume[Formula] | None) -> Schedule:
-    """The scheduler is told epoch × length + step, so a checkpoint's own count plays no part."""
+    """Lay the one-cycle over the run. A resumed run starts after the checkpoint's epochs.
+
+    The scheduler is told epoch × length + step, so a checkpoint's own count plays no part.
+    """
     start = resume.checkpoint.epochs * length.per_epoch if resume else 0
-    return cycle.schedule(Timeline(Epochs(length.per_epoch), length.epochs, length.total, start))
+    timeline = Timeline(Epochs(length.per_epoch), length.epochs, length.total, start)
+    return cycle.schedule(timeline)

@@ -9,4 +9,5 @@ from lrviz.workspace.command import Command
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
+    """Count the samples of `data.train` on the disk, and return them as a launch."""
     return count_dataset(plan, command, TRAIN, Generation.DET3D)

@@ -11,12 +11,12 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import BATCH, EPOCHS, TOTAL, recog
 from lrviz.trainers.openmmlab.rules import RULES as LOADING_RULES
 
 TRAINER = Trainer(
-    "mmcv",
-    "mmcv",
-    recognises,
-    load,
-    read,
-    build,
+    name="mmcv",
+    title="mmcv",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
     rules=(*LOADING_RULES, *problems.RULES),
     read_traits=read_traits,
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs", TOTAL: "epochs"},

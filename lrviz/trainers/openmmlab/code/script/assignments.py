@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.trainers.openmmlab.code.training import bears_on
+from lrviz.trainers.openmmlab.code.training import is_related_key
 from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import MISSING, Dict, List, Section
 from lrviz.workspace.tracing.sections import Key
@@ -13,65 +13,80 @@ from lrviz.workspace.tracing.values import list_items, plain
 
 
 class Assignment(NamedTuple):
+    """One change that a script makes to a dotted key of the config."""
+
     key: str
-    value: Any  # a plain value, a term, or MISSING for a key that is taken out
+    value: Any  # a plain value, a term, a ListLength, or MISSING for a key that is taken out
     place: Place | None
 
 
 def list_assignments(
     run: Interpreter, key: str, value: Any, place: Place | None, watched: tuple[str, ...]
 ) -> Iterator[Assignment]:
-    """Yield what turns the config's value at `key` into this one. Usually that is nothing."""
+    """Yield the assignments that turn the config's value at `key` into the script's `value`.
+
+    Usually the script passes on the config's own value, and there are none. `place` is the line
+    that sets the value. In sections of the config, only the `watched` keys are looked at.
+    """
     path = tuple(key.split("."))
     value = run.narrow(value)
     if isinstance(value, Dict | List) and value.lost:
+        # Code that lrviz cannot see has had the chance to change it.
         yield Assignment(key, value.lost, value.lost.place)
     elif len(path) > limits.NESTING:
         yield Assignment(key, run.unknown("a value that is nested this deeply"), place)
     elif isinstance(value, Section) and value.path is not None:
+        # A section of the config, which may come from another key.
         if value.path != path:
             yield Assignment(key, Input(Key(value.path)), place)
         yield from list_edits(run, f"{key}.", value, watched)
     elif isinstance(value, Dict):
+        # A dict that the script has made replaces the whole section.
         yield Assignment(key, {}, place)
         for name in list(value.entries):
-            line = value.set_at.get(name, place)
-            yield from list_assignments(run, f"{key}.{name}", run.load(value, name), line, watched)
+            set_at = value.set_at.get(name, place)
+            entry = run.load(value, name)
+            yield from list_assignments(run, f"{key}.{name}", entry, set_at, watched)
     elif isinstance(value, List) and value.path is None:
-        yield from _list_items(run, key, value, place, watched)
+        yield from _list_item_assignments(run, key, value, place, watched)
     elif value is MISSING:
         yield Assignment(key, MISSING, place)
     # The rules for configs report a key that the script reads and the config lacks.
     elif not is_missing_key(value, key):
         value = plain(run, value)
-        if not (isinstance(value, Input) and value.name == Key(path)):
+        is_unchanged = isinstance(value, Input) and value.name == Key(path)
+        if not is_unchanged:
             yield Assignment(key, value, place)
 
 
 def list_edits(
     run: Interpreter, prefix: str, section: Section, watched: tuple[str, ...]
 ) -> Iterator[Assignment]:
-    """Yield what the script has done to the watched keys of a part of the config."""
+    """Yield the script's assignments to the watched keys in one section of the config.
+
+    `prefix` is the section's dotted key with a dot at its end, or '' for the whole config.
+    """
     for name in list(section.entries | section.fetched):
         key = f"{prefix}{name}"
         value = run.load(section, name)
         is_absent = value is MISSING and section.fetched.get(name, MISSING) is MISSING
-        if bears_on(key, watched) and not is_absent:
-            line = section.set_at.get(name, run.place)
-            yield from list_assignments(run, key, value, line, watched)
+        if is_related_key(key, watched) and not is_absent:
+            set_at = section.set_at.get(name, run.place)
+            yield from list_assignments(run, key, value, set_at, watched)
 
 
 def is_missing_key(value: Any, key: str = "") -> bool:
     """Tell whether a value comes from reading a key that the config lacks: this one, or any."""
     if not isinstance(value, Error):
         return False
-    lacking = value.message.partition("the config has no key ")[2]
-    return bool(lacking) and key in ("", lacking)
+    missing_key = value.message.partition("the config has no key ")[2]
+    return bool(missing_key) and key in ("", missing_key)
 
 
-def _list_items(
+def _list_item_assignments(
     run: Interpreter, key: str, value: List, place: Place | None, watched: tuple[str, ...]
 ) -> Iterator[Assignment]:
+    """Yield the assignments that put a list at `key`: its length, then each item."""
     items = list_items(run, value)
     if isinstance(items, Unknown):
         yield Assignment(key, items, items.place)

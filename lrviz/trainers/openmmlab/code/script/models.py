@@ -13,13 +13,20 @@ from lrviz.trainers.openmmlab.code.script.assignments import (
     list_assignments,
     list_edits,
 )
-from lrviz.trainers.openmmlab.code.training import Family, Question, bears_on
+from lrviz.trainers.openmmlab.code.script.config_class import (
+    make_config_dict,
+    merge_into,
+    read_config_text,
+    restore_key,
+    wrap_config,
+)
+from lrviz.trainers.openmmlab.code.training import Family, ScriptRequest, is_related_key
 from lrviz.workspace.command import flag_name
 from lrviz.workspace.tracing.calls import call_unseen
-from lrviz.workspace.tracing.containers import load_entry, store_entry, update_from_call
 from lrviz.workspace.tracing.interpreter import Interpreter, Model, World, tables_in
 from lrviz.workspace.tracing.objects import (
     MISSING,
+    NAMELESS,
     Bound,
     Call,
     Class,
@@ -29,13 +36,14 @@ from lrviz.workspace.tracing.objects import (
     Native,
     Section,
 )
-from lrviz.workspace.tracing.sections import fetch_key
 from lrviz.workspace.tracing.terms import Choice, Input, Operation, Unknown, alternatives
-from lrviz.workspace.tracing.values import length, list_items, list_keys
+from lrviz.workspace.tracing.values import length, list_items
 
 GPUS = "gpus"  # the name of the input that counts the processes
 # Parts of the schedule whose key differs from config to config.
-BATCH, LENGTH, STEPS = "<batch>", "<length>", "<steps>"
+BATCH = "<batch>"  # on each GPU
+LENGTH = "<length>"  # in epochs or iterations
+STEPS = "<steps>"  # the total_step of Det3D's scheduler
 WHOLE = ""  # the part that is the whole config
 
 _NEVER_ENTERED = ("mmcv", "mmengine", "torch")
@@ -53,8 +61,17 @@ _PASSED_OVER = (
     *("EvalHook", "DistEvalHook", "DistOptimizerHook", "DistSamplerSeedHook", "Trainer"),
 )
 _LIBRARY_TRAINERS = ("train_detector", "train_segmentor", "train_model")
-_OPTIONS = {"--cfg-options": "cfg_options", "--cfg_options": "cfg_options", "--options": "options"}
-_CYCLE = ("lr_max", "moms", "div_factor", "pct_start")
+_OPTION_DESTS = {
+    "--cfg-options": "cfg_options",
+    "--cfg_options": "cfg_options",
+    "--options": "options",
+}
+# Optional parameters of register_training_hooks: the position, the name, and the config's key.
+_OPTIONAL_HOOKS = (
+    (5, "momentum_config", "momentum_config"),
+    (7, "custom_hooks_config", "custom_hooks"),
+)
+_ONE_CYCLE_ARGUMENTS = ("lr_max", "moms", "div_factor", "pct_start")
 
 
 class HandedSection(NamedTuple):
@@ -73,11 +90,15 @@ class TrainingStart(NamedTuple):
     devices: Any  # the length of cfg.gpu_ids
 
 
-class Models:
-    """The functions for one reading, with the objects that they have made so far."""
+class LibraryModels:
+    """Stand-ins for the libraries' functions in one reading of a script.
 
-    def __init__(self, question: Question):
-        self.question = question
+    It keeps the objects that they have made so far. In the call of a method, argument 0 is the
+    method itself, so the script's first argument is number 1.
+    """
+
+    def __init__(self, request: ScriptRequest):
+        self.request = request
         self.run: Interpreter | None = None  # known once the script has loaded a config
         self.config: Section | None = None
         self._options = Foreign("the options", None)  # what argparse makes of --cfg-options
@@ -85,14 +106,18 @@ class Models:
         self._runners: dict[Any, Family] = {}
 
     def make_world(self, read_input: Callable[[Any], Any]) -> World:
-        question = self.question
+        """Describe to the script reader the script's command, its checkout and its libraries.
+
+        `read_input` gives the config's keys and the number of GPUs.
+        """
         passed_over = {name: partial(_make_object, name) for name in _PASSED_OVER}
-        if question.family is not Family.DET3D:
+        if self.request.family is not Family.DET3D:
             del passed_over["Trainer"]
+        # These are used even if the checkout has the function's code.
         replacements: dict[str, Model] = {
-            "Config": _wrap_config,
-            "ConfigDict": _make_config_dict,
-            "replace_cfg_vals": _wrap_config,
+            "Config": wrap_config,
+            "ConfigDict": make_config_dict,
+            "replace_cfg_vals": wrap_config,
             "get_dist_info": lambda run, call: (0, Input(GPUS)),
             "get_world_size": lambda run, call: Input(GPUS),
             "build_optimizer": self._build_optimizer,
@@ -105,232 +130,299 @@ class Models:
             **dict.fromkeys(_LIBRARY_TRAINERS, self._train_in_library),
             "_create_learning_rate_scheduler": self._build_det3d_scheduler,
         }
-        methods: dict[str, Model] = {
-            **{f".{name}": partial(_without_callee, model) for name, model in fallbacks.items()},
+        root = Path(self.request.root)
+        # Forks often keep an edited copy of a library in a folder, and install it from there.
+        folders = [root, *sorted(path.parents[1] for path in root.glob("mm*/mm*/apis"))]
+        absent_libraries = [name for name in _LIBRARIES if not _has_code(folders, name)]
+        return World(
+            words=self.request.words,
+            flags=self._list_flag_values(),
+            variables=_list_variables(self.request),
+            search_path=folders,
+            read_input=read_input,
+            models=self._list_method_models(fallbacks),
+            replacements={**passed_over, **replacements},
+            fallbacks=fallbacks,
+            config_attributes={
+                "merge_from_dict": partial(_bind_to_config, self._merge_options),
+                "dump": partial(_bind_to_config, self._dump_config),
+                "_cfg_dict": lambda run, config: config,
+                **dict.fromkeys(("filename", "text", "pretty_text"), read_config_text),
+            },
+            libraries=(*_NEVER_ENTERED, *absent_libraries),
+            sought="config",
+        )
+
+    def _list_method_models(self, functions: dict[str, Model]) -> dict[str, Model]:
+        """Map `.name` to the stand-in for any library's method of that name.
+
+        The stand-ins in `functions` are among them, since a script may call `module.function()`.
+        """
+        return {
+            **{f".{name}": partial(_call_as_function, model) for name, model in functions.items()},
             ".fromfile": self._load_config,
             ".from_cfg": self._build_from_config,
             ".build": self._build_from_registry,
             ".Runner": self._construct_runner,
             ".register_training_hooks": self._register_training_hooks,
-            ".register_lr_hook": partial(self._register, "lr_config"),
-            ".register_momentum_hook": partial(self._register, "momentum_config"),
+            ".register_lr_hook": partial(self._register_section, "lr_config"),
+            ".register_momentum_hook": partial(self._register_section, "momentum_config"),
             ".register_hook": _register_hook,
-            ".run": self._run,
-            ".train": self._train,
+            ".run": self._run_runner,
+            ".train": self._train_runner,
         }
-        variables: dict[str, Any] = dict(question.variables)
-        if question.is_shared:
-            variables |= {"WORLD_SIZE": Operation(str, (Input(GPUS),), None)}
-            variables |= {"RANK": "0", "LOCAL_RANK": "0"}
-        flags = dict(question.flags)
-        typed = set(map(flag_name, question.words or ()))
-        flags |= {dest: self._options for name, dest in _OPTIONS.items() if name in typed}
-        root = Path(question.root)
-        # Forks often keep an edited copy of a library in a folder, and install it from there.
-        folders = [root, *sorted(path.parents[1] for path in root.glob("mm*/mm*/apis"))]
-        absent = [name for name in _LIBRARIES if not _has_code(folders, name)]
-        return World(
-            words=question.words,
-            flags=flags,
-            variables=variables,
-            search_path=folders,
-            read_input=read_input,
-            models=methods,
-            replacements={**passed_over, **replacements},
-            fallbacks=fallbacks,
-            config_attributes={
-                "merge_from_dict": partial(_bind, self._merge),
-                "dump": partial(_bind, self._dump),
-                "_cfg_dict": lambda run, config: config,
-                **dict.fromkeys(("filename", "text", "pretty_text"), _describe_config),
-            },
-            libraries=(*_NEVER_ENTERED, *absent),
-            sought="config",
-        )
+
+    def _list_flag_values(self) -> dict[str, Any]:
+        """Return the values that replace what argparse would make of the command, by dest."""
+        values = dict(self.request.flags)
+        typed_flags = set(map(flag_name, self.request.words or ()))
+        for name, dest in _OPTION_DESTS.items():
+            if name in typed_flags:
+                values[dest] = self._options
+        return values
 
     def list_all_edits(self, run: Interpreter, config: Any) -> list[Assignment]:
-        """List what the script has done to a whole config."""
-        if isinstance(config, Section) and config.path == () and not config.lost:
-            return list(list_edits(run, "", config, self.question.watched))
-        why = config if isinstance(config, Unknown) else getattr(config, "lost", None)
-        why = why or run.unknown("the config that this line passes on")
-        return [Assignment(WHOLE, why, why.place)]
+        """List the script's assignments to the watched keys of a whole config.
 
-    def _give(self, run: Interpreter, key: str, value: Any, runner: Any = None) -> None:
+        If `config` is not the loaded config, or unseen code has had it, all of it is unknown.
+        """
+        if isinstance(config, Section) and config.path == () and not config.lost:
+            return list(list_edits(run, "", config, self.request.watched))
+        cause = config if isinstance(config, Unknown) else getattr(config, "lost", None)
+        if not cause:
+            cause = run.unknown("the config that this line passes on")
+        return [Assignment(WHOLE, cause, cause.place)]
+
+    def _record_section(self, run: Interpreter, key: str, value: Any, runner: Any = None) -> None:
+        """Record that the trainer gets `value` for the config's `key`, as a "given" event.
+
+        `runner` is the one that gets it, if that is known by now.
+        """
         value = run.narrow(value)
         if type(value) is Choice and tables_in([value]):
-            run.for_each_choice(value, lambda each: self._give(run, key, each, runner))
+            run.for_each_choice(
+                value, lambda option: self._record_section(run, key, option, runner)
+            )
         elif key == WHOLE:
             run.record("given", HandedSection(key, self.list_all_edits(run, value), runner))
         else:
             place = self._find_origin(run, key, value)
-            found = list_assignments(run, key, value, place, self.question.watched)
-            run.record("given", HandedSection(key, list(found), runner))
+            assignments = list_assignments(run, key, value, place, self.request.watched)
+            run.record("given", HandedSection(key, list(assignments), runner))
 
     def _find_origin(self, run: Interpreter, key: str, value: Any) -> Any:
-        """Find the line that has put a value into the config, or else give the current one."""
-        pending = [self.config] if self.config else []
-        for section in pending:
-            for name, held in section.entries.items():
-                inner = ".".join((*(section.path or ()), str(name)))
-                is_meant = inner == key or (
-                    key[0] == "<" and bears_on(inner, self.question.watched)
-                )
-                if is_meant and held is value and name in section.set_at:
+        """Find the line that has put `value` at the config's `key`, else give the current one."""
+        # A placeholder may stand for any of the watched keys.
+        is_placeholder = key in (BATCH, LENGTH, STEPS)
+        sections = [self.config] if self.config else []
+        for section in sections:  # the list grows as inner sections are found
+            for name, entry in section.entries.items():
+                entry_key = ".".join((*(section.path or ()), str(name)))
+                is_watched = is_placeholder and is_related_key(entry_key, self.request.watched)
+                if (entry_key == key or is_watched) and entry is value and name in section.set_at:
                     return section.set_at[name]
-                if isinstance(held, Section) and held not in pending:
-                    pending.append(held)
+                if isinstance(entry, Section) and entry not in sections:
+                    sections.append(entry)
         if key == BATCH and self._first_loader:
             return self._first_loader.place
         return run.place
 
-    def _start(self, run: Interpreter, family: Family | None, runner: Any) -> None:
-        listed = self.config.entries.get("gpu_ids", MISSING) if self.config else MISSING
-        devices = None if MISSING in alternatives(listed) else length(run, listed)
+    def _record_start(self, run: Interpreter, family: Family | None, runner: Any) -> None:
+        """Record that training starts here, with the number of devices in cfg.gpu_ids.
+
+        `family` and `runner` are None where a library's function sets the runner up.
+        """
+        gpu_ids = self.config.entries.get("gpu_ids", MISSING) if self.config else MISSING
+        devices = None if MISSING in alternatives(gpu_ids) else length(run, gpu_ids)
         run.record("start", TrainingStart(family, runner, devices))
 
     def _load_config(self, run: Interpreter, call: Call) -> Any:
+        """Stand in for `Config.fromfile`: return the config that lrviz is asked about."""
         if call.arguments[0].name.startswith("numpy."):
-            return _call_method(run, call)
+            return _call_unmodelled(run, call)
         config = run.new(Section(()))
         # Only the first file is the one that lrviz is asked about. A teacher's may follow.
-        if self.config is not None and _are_open(self.config, run):
+        if self.config is not None and _is_loaded_in_branch(self.config, run):
             return run.unknown("this second config")
         self.run = run
         self.config = config
         run.record("config", config)
         return config
 
-    def _merge(self, run: Interpreter, call: Call) -> None:
-        config, options = call.arguments[0], call.get(1, "options")
+    def _merge_options(self, run: Interpreter, call: Call) -> None:
+        """Stand in for `cfg.merge_from_dict(options)`."""
+        config = call.arguments[0]
+        options = call.get(1, "options")
         if type(options) is Choice:
             run.for_each_choice(
-                options, lambda each: self._merge(run, Call([config, each], {}, None))
+                options, lambda option: self._merge_options(run, Call([config, option], {}, None))
             )
         elif isinstance(options, Dict):
-            _merge_into(run, config, options)
+            merge_into(run, config, options)
         elif options is self._options:
             # The config that lrviz holds has the options already. They undo earlier edits.
-            for key in self.question.options:
-                _restore(run, config, key.split("."))
+            for key in self.request.options:
+                restore_key(run, config, key.split("."))
         elif options is not None:
             run.lose(config, run.unknown("what this line merges into the config"))
 
-    def _dump(self, run: Interpreter, call: Call) -> None:
-        """A config that the script has saved holds the edits up to this line already."""
-        if self.question.is_saved:
-            for assignment in self.list_all_edits(run, call.arguments[0]):
-                _restore(run, call.arguments[0], assignment.key.split("."))
+    def _dump_config(self, run: Interpreter, call: Call) -> None:
+        """Stand in for `cfg.dump()`. If lrviz has the saved copy, forget the edits so far.
+
+        That copy holds them already, so they would be applied twice.
+        """
+        config = call.arguments[0]
+        if self.request.is_saved:
+            for assignment in self.list_all_edits(run, config):
+                restore_key(run, config, assignment.key.split("."))
 
     def _build_from_config(self, run: Interpreter, call: Call) -> Any:
-        """MMEngine's Runner.from_cfg."""
-        callee = call.arguments[0]
-        classes = [each for each in callee.within if type(each) is Class]
-        name = classes[0].code.name if classes else callee.name.split(".")[-2]
-        if name not in ("Runner", "RUNNERS", "?"):
-            run.record("runner class", name)
+        """Stand in for MMEngine's `Runner.from_cfg(cfg)`: record the config, return a runner."""
+        method = call.arguments[0]
+        subclasses = [owner for owner in method.within if type(owner) is Class]
+        if subclasses:
+            class_name = subclasses[0].code.name
+        else:
+            *_, class_name, _ = method.name.split(".")
+        if class_name not in ("Runner", "RUNNERS", NAMELESS):
+            run.record("runner class", class_name)
         runner = _make_object("Runner", run, call)
         self._runners[runner] = Family.MMENGINE
-        self._give(run, WHOLE, call.get(1, "cfg"), runner)
+        self._record_section(run, WHOLE, call.get(1, "cfg"), runner)
         return runner
 
     def _build_from_registry(self, run: Interpreter, call: Call) -> Any:
+        """Stand in for `REGISTRY.build(cfg)`, which matters only where it builds a runner."""
         config = call.get(1, "cfg")
         is_whole = isinstance(config, Section) and config.path == ()
-        if is_whole and self.question.family is Family.MMENGINE:
+        if is_whole and self.request.family is Family.MMENGINE:
             return self._build_from_config(
                 run, Call([Foreign("RUNNERS.build", None), config], {}, None)
             )
         if call.arguments[0].name.endswith("RUNNERS.build"):
             return self._build_from_config(run, call)
-        return _call_method(run, call)
+        return _call_unmodelled(run, call)
 
     def _construct_runner(self, run: Interpreter, call: Call) -> Any:
-        """MMEngine's Runner takes the config's sections by their names."""
+        """Stand in for `Runner(…)`, and record the sections that MMEngine's takes by name."""
         runner = _make_object("Runner", run, call)
         if "train_dataloader" in call.keywords:
             self._runners[runner] = Family.MMENGINE
-            for key in dict.fromkeys(each.partition(".")[0] for each in self.question.watched):
-                self._give(run, key, call.keywords.get(key, call.unread or MISSING), runner)
+            for name in dict.fromkeys(key.partition(".")[0] for key in self.request.watched):
+                # A section that is not named may be in a `**` argument that lrviz cannot read.
+                section = call.keywords.get(name, call.unread or MISSING)
+                self._record_section(run, name, section, runner)
         return runner
 
-    def _train(self, run: Interpreter, call: Call) -> Any:
+    def _train_runner(self, run: Interpreter, call: Call) -> Any:
+        """Stand in for any `.train()`. On a runner of MMEngine, record the start of training."""
         runner = call.arguments[0].owner
         if isinstance(runner, Foreign) and self._runners.get(runner) is Family.MMENGINE:
-            self._start(run, Family.MMENGINE, runner)
-        return _call_method(run, call)
+            self._record_start(run, Family.MMENGINE, runner)
+        return _call_unmodelled(run, call)
 
     def _train_in_library(self, run: Interpreter, call: Call) -> None:
-        given = (*call.arguments, *call.keywords.values())
-        configs = (each for each in given if self.config in tables_in([each]))
+        """Stand in for an installed library's `train_detector(model, dataset, cfg)` and its like.
+
+        Record that it gets the whole config, and starts to train.
+        """
+        arguments = (*call.arguments, *call.keywords.values())
+        configs = (argument for argument in arguments if self.config in tables_in([argument]))
         config = call.get(2, "cfg") or next(configs, self.config)
-        self._give(run, WHOLE, config)
-        self._start(run, None, None)
+        self._record_section(run, WHOLE, config)
+        self._record_start(run, family=None, runner=None)
 
     def _build_optimizer(self, run: Interpreter, call: Call) -> Any:
-        if self.question.family is Family.MMCV:
-            self._give(run, "optimizer", call.get(1, "cfg") or call.get(1, "optimizer_cfg"))
+        """Stand in for `build_optimizer(model, cfg)`. Under mmcv, record its section."""
+        if self.request.family is Family.MMCV:
+            self._record_section(
+                run, "optimizer", call.get(1, "cfg") or call.get(1, "optimizer_cfg")
+            )
         return _make_object("Optimizer", run, call)
 
     def _build_loader(self, run: Interpreter, call: Call) -> Any:
+        """Stand in for `build_dataloader(…)`, and keep the first loader: the one that trains."""
         loader = _make_object("DataLoader", run, call)
         self._first_loader = self._first_loader or loader
         return loader
 
     def _build_runner(self, run: Interpreter, call: Call) -> Any:
+        """Stand in for mmcv's `build_runner(cfg)`: record its section, and return a runner."""
         runner = _make_object("Runner", run, call)
         self._runners[runner] = Family.MMCV
-        self._give(run, "runner", call.get(0, "cfg"), runner)
+        self._record_section(run, "runner", call.get(0, "cfg"), runner)
         return runner
 
     def _build_one_cycle(self, run: Interpreter, call: Call) -> Any:
-        self._give(run, STEPS, call.get(1, "total_step"))
-        for position, name in enumerate(_CYCLE, start=2):
-            self._give(run, f"lr_config.{name}", call.get(position, name))
+        """Stand in for Det3D's `OneCycle(optimizer, total_step, …)`, and record its arguments."""
+        self._record_section(run, STEPS, call.get(1, "total_step"))
+        for position, name in enumerate(_ONE_CYCLE_ARGUMENTS, start=2):
+            self._record_section(run, f"lr_config.{name}", call.get(position, name))
         return _make_object("OneCycle", run, call)
 
     def _build_det3d_scheduler(self, run: Interpreter, call: Call) -> Any:
-        self._give(run, STEPS, call.get(2, "total_step"))
-        self._give(run, "lr_config", call.get(1, "learning_rate_config"))
+        """Stand in for Det3D's `_create_learning_rate_scheduler`, and record its arguments."""
+        self._record_section(run, STEPS, call.get(2, "total_step"))
+        self._record_section(run, "lr_config", call.get(1, "learning_rate_config"))
         return _make_object("OneCycle", run, call)
 
     def _register_training_hooks(self, run: Interpreter, call: Call) -> None:
-        self._register("lr_config", run, call)
-        optional = {"momentum_config": 5, "custom_hooks_config": 7}
-        for name, position in optional.items():
-            if position < len(call.arguments) or name in call.keywords:
-                key = name.removesuffix("_config") if name.startswith("custom") else name
-                self._register(
-                    key, run, Call([call.arguments[0], call.get(position, name)], {}, None)
-                )
+        """Stand in for `runner.register_training_hooks(…)`, and record the sections it gets."""
+        self._register_section("lr_config", run, call)
+        method = call.arguments[0]
+        for position, parameter, key in _OPTIONAL_HOOKS:
+            if position < len(call.arguments) or parameter in call.keywords:
+                section = call.get(position, parameter)
+                self._register_section(key, run, Call([method, section], {}, None))
 
-    def _register(self, key: str, run: Interpreter, call: Call) -> None:
+    def _register_section(self, key: str, run: Interpreter, call: Call) -> None:
+        """Stand in for a runner's method that makes a hook of its first argument.
+
+        Record that argument as what the runner gets for the config's `key`.
+        """
         runner = call.arguments[0].owner
         self._runners.setdefault(runner, Family.MMCV)
         run.record("hooks", runner)
-        if self.question.family is Family.MMCV:
-            self._give(run, key, call.get(1, key), runner)
+        if self.request.family is Family.MMCV:
+            self._record_section(run, key, call.get(1, key), runner)
 
-    def _run(self, run: Interpreter, call: Call) -> Any:
-        """mmcv's runner, and Det3D's copy of it."""
+    def _run_runner(self, run: Interpreter, call: Call) -> Any:
+        """Stand in for `runner.run(data_loaders, workflow, max_epochs)` of mmcv and of Det3D.
+
+        Record the run's length, its batch, and the start of training.
+        """
         runner = call.arguments[0].owner
         if not (isinstance(runner, Unknown) and runner in self._runners):
-            return _call_method(run, call)
-        made = runner.origin if isinstance(runner, Foreign) else None
-        keywords = made.call.keywords if made and made.call else {}
-        if made and type(getattr(made.owner, "owner", None)) is Class:
-            run.record("runner class", made.name.removesuffix("()"))
-        extents = [call.get(3, name, keywords.get(name)) for name in ("max_epochs", "max_iters")]
-        if (extent := next((each for each in extents if each is not None), None)) is not None:
-            self._give(run, LENGTH, extent, runner)
-        self._give(
-            run, BATCH, _find_batch(run, call.get(1, "data_loaders"), self._first_loader), runner
-        )
-        self._start(run, Family.MMCV, runner)
+            return _call_unmodelled(run, call)
+        creation = runner.origin if isinstance(runner, Foreign) else None
+        keywords = creation.call.keywords if creation and creation.call else {}
+        # A class of the checkout has made the runner.
+        if creation and type(getattr(creation.owner, "owner", None)) is Class:
+            run.record("runner class", creation.name.removesuffix("()"))
+        # Newer releases take the length in the constructor.
+        for name in ("max_epochs", "max_iters"):
+            run_length = call.get(3, name, keywords.get(name))
+            if run_length is not None:
+                self._record_section(run, LENGTH, run_length, runner)
+                break
+        batch = _find_batch(run, call.get(1, "data_loaders"), self._first_loader)
+        self._record_section(run, BATCH, batch, runner)
+        self._record_start(run, Family.MMCV, runner)
         return None
 
 
+def _list_variables(request: ScriptRequest) -> dict[str, Any]:
+    """Return the script's environment variables, as the first of its processes sees them."""
+    variables: dict[str, Any] = dict(request.variables)
+    if request.is_distributed:
+        variables["WORLD_SIZE"] = Operation(str, (Input(GPUS),), None)
+        variables["RANK"] = "0"
+        variables["LOCAL_RANK"] = "0"
+    return variables
+
+
 def _has_code(folders: Sequence[Path], package: str) -> bool:
+    """Tell whether one of the folders holds a library's training code."""
     return any(
         (folder / package / part).is_dir()
         for folder in folders
@@ -338,109 +430,62 @@ def _has_code(folders: Sequence[Path], package: str) -> bool:
     )
 
 
-def _are_open(config: Section, run: Interpreter) -> bool:
-    """Tell whether this branch is one in which the config was loaded."""
+def _is_loaded_in_branch(config: Section, run: Interpreter) -> bool:
+    """Tell whether the branch that is being read may be one in which this config was loaded."""
     return all(
-        run.find_assumed(each.condition) in (each.holds, None) for each in config.assumptions
+        run.find_assumed(assumption.condition) in (assumption.holds, None)
+        for assumption in config.assumptions
     )
 
 
 def _make_object(name: str, run: Interpreter, call: Call) -> Foreign:
+    """Return an opaque object of the library's class `name`, which remembers its call."""
     return Foreign(f"{name}()", run.place, Foreign(name, run.place), call)
 
 
-def _without_callee(model: Model, run: Interpreter, call: Call) -> Any:
+def _call_as_function(model: Model, run: Interpreter, call: Call) -> Any:
+    """Use a function's stand-in for a call that is written as `module.function(…)`."""
     return model(run, _drop_callee(call))
 
 
 def _drop_callee(call: Call) -> Call:
+    """Copy a method's call without argument 0, which is the method itself."""
     rest = call.after()
     del rest.arguments[0]
     return rest
 
 
-def _call_method(run: Interpreter, call: Call) -> Any:
+def _call_unmodelled(run: Interpreter, call: Call) -> Any:
     """Treat a method that only shares its name with one of the runner's as any other."""
     return call_unseen(run, call.arguments[0], _drop_callee(call))
 
 
-def _bind(method: Model, run: Interpreter, config: Section) -> Bound:
+def _bind_to_config(method: Model, run: Interpreter, config: Section) -> Bound:
+    """Make a stand-in into a method of the config, which it then gets as argument 0."""
     return Bound(Native("Config", method), config)
 
 
-def _describe_config(run: Interpreter, config: Section) -> Unknown:
-    return run.unknown("the config's text")
-
-
-def _wrap_config(run: Interpreter, call: Call) -> Any:
-    wrapped = call.get(0, "cfg_dict")
-    if wrapped is None or type(wrapped) is Dict:
-        return _make_config_dict(run, call)
-    if all(isinstance(each, Section) for each in alternatives(wrapped)):
-        return wrapped
-    return run.unknown("the config that this line builds")
-
-
-def _make_config_dict(run: Interpreter, call: Call) -> Any:
-    return update_from_call(run, run.new(Dict(has_attributes=True)), call)
-
-
-def _merge_into(run: Interpreter, section: Dict, options: Dict) -> None:
-    """Do what Config.merge_from_dict does with a dict that the script has written."""
-    keys = list_keys(run, options)
-    if isinstance(keys, Unknown):
-        run.lose(section, keys)
-        return
-    for key in keys:
-        name, _, rest = str(key).partition(".")
-        value = load_entry(run, options, key)
-        if rest:
-            value = run.new_dict({rest: value})
-        old = load_entry(run, section, name)
-        if old is MISSING and rest:
-            old = run.new(Dict(has_attributes=True))
-            store_entry(run, section, name, old)
-        if not isinstance(value, Dict) or old is MISSING:
-            store_entry(run, section, name, value)
-        elif isinstance(old, Dict) and "_delete_" not in value.entries:
-            _merge_into(run, old, value)
-        else:
-            store_entry(run, section, name, run.unknown("how this line merges into the config"))
-
-
-def _restore(run: Interpreter, section: Any, names: Sequence[str]) -> None:
-    """Give a key the value that it has in the config again."""
-    name, *rest = names
-    if not isinstance(section, Section) or name not in section.fetched:
-        return
-    if rest and section.entries.get(name) is section.fetched[name]:
-        _restore(run, section.entries.get(name), rest)
-    elif rest:
-        store_entry(run, section, name, run.unknown("what the options make of this new value"))
-    else:
-        fresh = Section(section.path)
-        fetch_key(run, fresh, name)
-        run.store(section, name, fresh.fetched[name])
-
-
 def _find_batch(run: Interpreter, loaders: Any, first_built: Foreign | None) -> Any:
-    """Give the batch of the first loader, which is the one that trains."""
+    """Return the batch on each GPU of the first of a runner's `loaders`: the one that trains.
+
+    `first_built` is the first loader that the script has built. It stands in for unknown ones.
+    """
     if type(loaders) is Choice:
-        return run.for_each_choice(loaders, lambda each: _find_batch(run, each, first_built))
+        return run.for_each_choice(loaders, lambda option: _find_batch(run, option, first_built))
     if isinstance(loaders, List | tuple):
         items = list_items(run, loaders)
-        loaders = items if isinstance(items, Unknown) else next(iter(items), None)
-        return _find_batch(run, loaders, first_built)
-    if type(loaders) is Unknown:  # a loader for each of some datasets
-        loaders = first_built
-    if isinstance(loaders, Foreign) and loaders.name == "DataLoader()" and loaders.call:
+        first = items if isinstance(items, Unknown) else next(iter(items), None)
+        return _find_batch(run, first, first_built)
+    loader = first_built if type(loaders) is Unknown else loaders
+    if isinstance(loader, Foreign) and loader.name == "DataLoader()" and loader.call:
         for name in ("samples_per_gpu", "imgs_per_gpu", "batch_size"):
-            if (batch := loaders.call.get(1, name)) is not None:
+            if (batch := loader.call.get(1, name)) is not None:
                 return batch
     return run.unknown("how this script builds its loader")
 
 
 def _register_hook(run: Interpreter, call: Call) -> None:
+    """Stand in for `runner.register_hook(hook)`. Record its class, unless that is harmless."""
     for hook in alternatives(call.get(1, "hook")):
         if isinstance(hook, Foreign) and hook.call:
             name = hook.name.removesuffix("()").rpartition(".")[2]

@@ -19,13 +19,14 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.openmmlab.checkpoints import Output, start_of
-from lrviz.trainers.openmmlab.code.program import read_program, takes_flag
+from lrviz.trainers.openmmlab.checkpoints import OutputOptions, read_starting_point
+from lrviz.trainers.openmmlab.code.program import ScriptFacts, read_program, takes_flag
 from lrviz.trainers.openmmlab.code.torch_load import MMCV
 from lrviz.trainers.openmmlab.code.traits import Traits, find_traits, has_followed_script
 from lrviz.trainers.openmmlab.command import (
     FLAGS,
     OPTIONS,
+    StartedConfig,
     has_second_workflow,
     in_new_folder,
     read_start,
@@ -34,7 +35,11 @@ from lrviz.trainers.openmmlab.command import (
 from lrviz.trainers.openmmlab.config.resuming import RESUME
 from lrviz.trainers.openmmlab.foresight import LATEST
 from lrviz.trainers.openmmlab.mmcv.command.autoscale import read_autoscale
-from lrviz.trainers.openmmlab.mmcv.config.scripts import SharedProcess, list_script_keys, script_of
+from lrviz.trainers.openmmlab.mmcv.config.scripts import (
+    SharedProcess,
+    identify_script,
+    list_script_keys,
+)
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     BATCH,
     EPOCHS,
@@ -62,59 +67,88 @@ _FLAGS = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    """Read a command for mmcv's runner: return its config, and the launch that the command shows.
+
+    `given` holds lrviz's own options.
+    """
     known = (LR, BATCH, EPOCHS, TOTAL, ITERS)
-    document, root, work_dir, found = read_start(command, flags, given, known, accumulates=False)
+    started = read_start(command, flags, given, known, accumulates=False)
+    root = started.root
+    launch = started.launch
     values = flags.values
     program = read_program(command)
-    named = len(values["gpu_ids"] or ()) or values["gpus"] or 1
-    traits = find_traits(document.source.path, found)
-    if named > 1 and values["launcher"] == "none":
-        found = _one_process(command, traits, root, given.over(found), named).over(found)
+    traits = find_traits(started.document.source.path, launch)
+    named_gpus = len(values["gpu_ids"] or ()) or values["gpus"] or 1
+    if named_gpus > 1 and values["launcher"] == "none":
+        one_process = _read_one_process(command, traits, root, given.over(launch), named_gpus)
+        launch = one_process.over(launch)
     if values["auto_scale_lr"]:
-        found = found.over(_auto_scaled(command, root))
+        launch = launch.over(_enable_auto_scale_lr(command, root))
     if values["autoscale_lr"]:
-        found = found.over(read_autoscale(command, flags, root, given.over(found), traits))
-    if release(value_of(given.trainer_version) or "") >= (2,):
-        message = f"mmcv {value_of(given.trainer_version)} is installed, which has no runner"
-        lack = refused_command(command.span(), message, "install mmcv-full 1.x", basis=Basis.PROVEN)
-        found = found.over(Launch(problems=[lack]))
+        launch = launch.over(read_autoscale(command, flags, root, given.over(launch), traits))
+    version = value_of(given.trainer_version) or ""
+    if release(version) >= (2,):
+        message = f"mmcv {version} is installed, which has no runner"
+        remedy = "install mmcv-full 1.x"
+        problem = refused_command(command.span(), message, remedy, basis=Basis.PROVEN)
+        launch = launch.over(Launch(problems=[problem]))
     if not program.changes_validation:
-        found = found.over(_read_validation(flags, root))
-    path = values["resume_from"] or root.get(RESUME)
-    is_absent = values["resume_from"] and not (os.path.isfile(path) or foresee(path, given))
-    if is_absent and program.skips_absent_checkpoint:
-        message = f"there is no {path}, and this script then starts afresh without a word"
-        lost = unexpected_start(
-            command.span("--resume-from", "--resume_from"), message, "correct the path"
-        )
-        return document, found.over(Launch(problems=[lost]))
-    is_automatic = root.get("auto_resume") and program.reads_auto_resume_key
-    if not path and (values["auto_resume"] or is_automatic):
-        path = _latest(work_dir, command, given)
-    if isinstance(path, Problem):
-        return document, found.over(Launch(problems=[path]))
+        launch = launch.over(_read_validation(flags, root))
+    resume_from = _find_resume_path(command, flags, given, started, program)
+    if isinstance(resume_from, Problem):
+        return started.document, launch.over(Launch(problems=[resume_from]))
     has_hyphen = "--resume-from" in flags.names or "--resume_from" not in flags.names
-    output = Output(work_dir, "--resume-from" if has_hyphen else "--resume_from")
-    start = start_of(path, root.get("load_from"), output, command, given, MMCV)
-    return document, start.over(found)
+    output = OutputOptions(started.work_dir, "--resume-from" if has_hyphen else "--resume_from")
+    start = read_starting_point(resume_from, root.get("load_from"), output, command, given, MMCV)
+    return started.document, start.over(launch)
+
+
+def _find_resume_path(
+    command: Command, flags: Flags, given: Launch, started: StartedConfig, program: ScriptFacts
+) -> Any:
+    """Find the checkpoint to resume: by --resume-from, by resume_from, or by auto-resume.
+
+    Return its path, an empty value if there is none, or the Problem that prevents the resume.
+    """
+    if path := flags.values["resume_from"]:
+        is_absent = not (os.path.isfile(path) or foresee(path, given))
+        if is_absent and program.skips_absent_checkpoint:
+            message = f"there is no {path}, and this script then starts afresh without a word"
+            span = command.span("--resume-from", "--resume_from")
+            return unexpected_start(span, message, "correct the path")
+        return path
+    if path := started.root.get(RESUME):
+        return path
+    is_automatic = started.root.get("auto_resume") and program.reads_auto_resume_key
+    if flags.values["auto_resume"] or is_automatic:
+        return _find_latest_checkpoint(started.work_dir, command, given)
+    return None
 
 
 def _read_validation(flags: Flags, root: Node) -> Launch:
-    """MMDetection 1.x validates only with --validate, and later scripts unless told not to."""
+    """Return a launch that records whether the run loads its validation data.
+
+    MMDetection 1.x validates only with --validate, and later scripts unless told not to.
+    """
     if has_second_workflow(root):
         return Launch(records=[Validates()])
     if flags.values["validate"]:
         return Launch(records=[Validates("to train without it, leave out --validate")])
-    is_early = flags.is_stock and root.find("data.imgs_per_gpu")
-    if "--no-validate" in flags.names and not (flags.values["no_validate"] or is_early):
+    is_mmdet_1 = flags.is_stock and root.find("data.imgs_per_gpu")
+    if "--no-validate" in flags.names and not (flags.values["no_validate"] or is_mmdet_1):
         return Launch(records=[Validates("to train without it, add --no-validate")])
     return Launch()
 
 
-def _one_process(command: Command, traits: Traits, root: Node, launch: Launch, gpus: int) -> Launch:
-    """Several GPUs and no launcher. Later scripts drop all but the first."""
+def _read_one_process(
+    command: Command, traits: Traits, root: Node, launch: Launch, gpus: int
+) -> Launch:
+    """Read a command that names several `gpus` and has no launcher; return what that adds.
+
+    Early scripts use all of them in one process. Later ones drop all but the first, or crash.
+    """
     training = traits.follow(root, launch, list_script_keys(root))
-    if script_of(replace(traits, training=training), root, launch).shares_process:
+    if identify_script(replace(traits, training=training), root, launch).shares_process:
         return Launch(gpus=Given(gpus, Origin.COMMAND, "--gpus"), records=[SharedProcess(gpus)])
     span = command.span("--gpus", "--gpu-ids")
     remedy = "use tools/dist_train.sh"
@@ -125,7 +159,8 @@ def _one_process(command: Command, traits: Traits, root: Node, launch: Launch, g
     return Launch(problems=[misleading_command(span, message, remedy)])
 
 
-def _auto_scaled(command: Command, root: Node) -> Launch:
+def _enable_auto_scale_lr(command: Command, root: Node) -> Launch:
+    """Return the override that --auto-scale-lr makes, or a problem if the flag does nothing."""
     if root.find(f"{SCALING}.enable") and root.find(f"{SCALING}.base_batch_size"):
         return Launch(overrides={f"{SCALING}.enable": True})
     message = f"--auto-scale-lr does nothing unless {SCALING} has enable and base_batch_size"
@@ -133,29 +168,34 @@ def _auto_scaled(command: Command, root: Node) -> Launch:
     return Launch(problems=[misleading_command(command.span("--auto-scale-lr"), message, remedy)])
 
 
-def _latest(work_dir: Path, command: Command, given: Launch) -> str | Problem:
-    """latest.pth, else the file whose name ends in the highest number."""
+def _find_latest_checkpoint(work_dir: Path, command: Command, given: Launch) -> str | Problem:
+    """Find what auto-resume takes: latest.pth, else the file whose name ends in the highest number.
+
+    Return '' if there is no checkpoint, and a Problem if a file's name would crash the search.
+    """
     if os.path.exists(work_dir / LATEST) or foresee(work_dir / LATEST, given):
         return str(work_dir / LATEST)
-    numbers = {
-        path: path.name.rpartition("_")[2].partition(".")[0] for path in work_dir.glob("[!.]*.pth")
-    }
-    for path, number in numbers.items():
-        if not re.fullmatch(r"\d{1,18}", number):
+    numbers: dict[Path, int] = {}
+    for path in work_dir.glob("[!.]*.pth"):
+        ending = path.name.rpartition("_")[2].partition(".")[0]  # the 12 of epoch_12.pth
+        if not re.fullmatch(r"\d{1,18}", ending):
             message = f"there is no latest.pth, and the name of {path} does not end in a number"
-            span, remedy = command.span("--auto-resume"), "move it, or use --resume-from"
-            return unusable_checkpoint(span, message, remedy)
-    return str(max(numbers, key=lambda path: int(numbers[path]), default=""))
+            remedy = "move it, or use --resume-from"
+            return unusable_checkpoint(command.span("--auto-resume"), message, remedy)
+        numbers[path] = int(ending)
+    return str(max(numbers, key=lambda path: numbers[path], default=""))
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    """Return the script's arguments with a proposal applied. None if they cannot express it."""
     tail = list[str](command.tail)
-    keys, options = dict(proposal.keys), dict(proposal.options)
+    keys = dict(proposal.keys)
+    options = dict(proposal.options)
     if epochs := options.pop("epochs", None):
         keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
-    each, rest = divmod(options.get("batch_size", 0), value_of(plan.launch.gpus) or 1)
-    if each and not rest:
-        keys[batch_key(plan.root)] = each
+    per_gpu, remainder = divmod(options.get("batch_size", 0), value_of(plan.launch.gpus) or 1)
+    if per_gpu and not remainder:
+        keys[batch_key(plan.root)] = per_gpu
         del options["batch_size"]
     if weights := find_weights(plan, proposal):
         keys["load_from"] = weights

@@ -24,28 +24,35 @@ _RECIPE_GPUS = 8  # what the flag takes every config to be for
 def read_autoscale(
     command: Command, flags: Flags, root: Node, launch: Launch, traits: Traits
 ) -> Launch:
-    """Report a factor that is not for this run's GPUs."""
+    """Work out the factor of --autoscale-lr, and report it if it is not for this run's GPUs.
+
+    Return a launch with the Autoscale record, and with that problem.
+    """
     gpus = value_of(launch.gpus) or 1
-
-    def find_factor(processes: int, **changed: Any) -> float | None:
-        if not is_followed:
-            return _count_stock_devices({**flags.values, **changed}) / _RECIPE_GPUS
-        other = replace(launch, gpus=Given(processes, Origin.COMMAND))
-        return _follow_factor(traits, root, other, changed)
-
     is_followed = traits.follow(root, launch, list_script_keys(root)).is_followed
+
+    def find_factor(processes: int, named_gpus: int | None = None) -> float | None:
+        """Return the factor for this many processes, and with `--gpus named_gpus` if given."""
+        changed_flags = {} if named_gpus is None else {"gpus": named_gpus, "gpu_ids": None}
+        if not is_followed:
+            return _count_stock_devices({**flags.values, **changed_flags}) / _RECIPE_GPUS
+        changed_launch = replace(launch, gpus=Given(processes, Origin.COMMAND))
+        return _follow_factor(traits, root, changed_launch, changed_flags)
+
     factor = find_factor(gpus)
-    for_one = find_factor(1, gpus=1, gpu_ids=None)
-    if factor is None or not for_one:
+    factor_of_one_gpu = find_factor(1, named_gpus=1)
+    if factor is None:
         # The reading names the line. The curve is drawn as the flag is meant.
-        return Launch(records=[Autoscale(gpus / _RECIPE_GPUS if factor is None else None)])
+        return Launch(records=[Autoscale(gpus / _RECIPE_GPUS)])
+    if not factor_of_one_gpu:
+        return Launch(records=[Autoscale(None)])
     autoscale = Autoscale(None if is_followed else factor)
-    scaled_for = round(factor / for_one)
+    scaled_for = round(factor / factor_of_one_gpu)
     # The advice holds only for a script that divides by 8, as the stock ones do.
     if scaled_for == gpus or not math.isclose(factor, scaled_for / _RECIPE_GPUS):
         return Launch(records=[autoscale])
-    with_gpus = find_factor(gpus, gpus=gpus, gpu_ids=None) if "--gpus" in flags.names else None
-    if with_gpus and math.isclose(with_gpus, gpus / _RECIPE_GPUS):
+    factor_with_flag = find_factor(gpus, named_gpus=gpus) if "--gpus" in flags.names else None
+    if factor_with_flag and math.isclose(factor_with_flag, gpus / _RECIPE_GPUS):
         remedy, proposal = _propose_gpus(command, gpus)
     else:
         remedy, proposal = _propose_rate(command, flags, root, gpus)
@@ -56,7 +63,10 @@ def read_autoscale(
 
 
 def _count_stock_devices(values: dict[str, Any]) -> int:
-    """Scripts that take --gpu-id keep one device, whatever is typed."""
+    """Count the devices that a stock script scales the rate for, given its flags' values.
+
+    Scripts that take --gpu-id keep one device, whatever else is typed.
+    """
     if values["gpu_id"] is not None:
         return 1
     return len(values["gpu_ids"] or ()) or values["gpus"] or 1
@@ -65,7 +75,10 @@ def _count_stock_devices(values: dict[str, Any]) -> int:
 def _follow_factor(
     traits: Traits, root: Node, launch: Launch, flags: dict[str, Any]
 ) -> float | None:
-    """Divide the script's rate with the flag by its rate without. None if either is not known."""
+    """Divide the user's script's rate with --autoscale-lr by its rate without.
+
+    `flags` replace the values of other flags, by dest. Return None if either rate is not known.
+    """
     rates = []
     for is_on in (True, False):
         training = traits.follow(root, launch, list_script_keys(root), **flags, autoscale_lr=is_on)
@@ -74,11 +87,15 @@ def _follow_factor(
         if not (rate and isinstance(rate, int | float)) or LR in dict(training.uncertain_keys):
             return None
         rates.append(rate)
-    return rates[0] / rates[1]
+    scaled, unscaled = rates
+    return scaled / unscaled
 
 
 def _propose_gpus(command: Command, gpus: int) -> tuple[str, Proposal | None]:
-    """Pass --gpus in place of any other flag for devices, since argparse takes only one."""
+    """Propose to pass `--gpus N`, and return the remedy with the corrected command.
+
+    It replaces any other flag for devices, since argparse takes only one of them.
+    """
     tail = list[str](command.tail)
     remedy = f"add --gpus {gpus}"
     for other in ("--gpu-ids", "--gpu-id"):
@@ -91,7 +108,10 @@ def _propose_gpus(command: Command, gpus: int) -> tuple[str, Proposal | None]:
 def _propose_rate(
     command: Command, flags: Flags, root: Node, gpus: int
 ) -> tuple[str, Proposal | None]:
-    """Set the scaled rate directly, for a script in which no flag changes the factor."""
+    """Propose to set the scaled rate directly, for a script in which no flag changes the factor.
+
+    Return the remedy with the corrected command, or with None if no command can do it.
+    """
     advice = f"--gpus does not change that in this script, so leave out {_FLAG} and"
     written = root.get(LR)
     if not isinstance(written, int | float):

@@ -39,14 +39,18 @@ from lrviz.trainers.openmmlab.config.watched import MMCV_KEYS
 from lrviz.trainers.openmmlab.mmcv.config import surroundings
 from lrviz.trainers.openmmlab.mmcv.config.hooks import read_hook
 from lrviz.trainers.openmmlab.mmcv.config.length import (
-    Runner,
+    RunnerSection,
     read_epoch,
     read_length,
     read_runner,
     read_total_batch,
     with_saved_gpus,
 )
-from lrviz.trainers.openmmlab.mmcv.config.scripts import MmcvScript, list_script_keys, script_of
+from lrviz.trainers.openmmlab.mmcv.config.scripts import (
+    MmcvScript,
+    identify_script,
+    list_script_keys,
+)
 from lrviz.trainers.openmmlab.mmcv.curve.building import Settings
 from lrviz.trainers.openmmlab.mmcv.curve.policies import POLICIES, UpdaterHook
 from lrviz.trainers.openmmlab.mmcv.rules.fit import check_fit, note_levels
@@ -67,6 +71,7 @@ _SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, TOTAL, *BATCHES)
 
 
 def load(document: Document, launch: Launch) -> Tree:
+    """Return the config as mmcv's runner gets it, with the train script's edits."""
     tree = loading.load(document, launch, _SECTIONS)
     launch = with_saved_gpus(tree.root, launch)
     return with_named_checkpoint(apply_script(tree, launch, list_script_keys(tree.root)))
@@ -75,123 +80,163 @@ def load(document: Document, launch: Launch) -> Tree:
 def read(
     keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
+    """Read the optimizer, the hooks and the run's length, and report the config's problems."""
     if is_yaml(keys.tree.document.root):
         message = "this is mmcv's runner in YAML, which BEVFusion's torchpack merges and fills in"
         keys.report_unsupported("", message, "copy its schedule's sections into a Python config")
         return Reading("1.x")
     launch = with_saved_gpus(keys.root, launch)
-    script = script_of(traits, keys.root, launch)
-    runner, optimizer = read_runner(keys, launch, script), _read_optimizer(keys, script)
+    script = identify_script(traits, keys.root, launch)
+    runner = read_runner(keys, launch, script)
+    optimizer = _read_optimizer(keys, script)
     scales = surroundings.asks_for_scaling(keys, script)
     batch = read_total_batch(keys, launch) if runner.by_epoch or scales else None
     epoch = read_epoch(keys, launch, batch, script) if runner.by_epoch else None
     length = read_length(keys, launch, runner, epoch)
     report_unnamed_epoch(keys, launch)
-    hook, momentum_hook = _read_hooks(keys, script, runner, length)
-    if hook and hook.warmup and not resume and (length or not hook.warmup_by_epoch):
-        iterations = hook.warmup_length(length.per_epoch if length else 1)
-        keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
-    autoscale = launch.record(Autoscale)
+    lr_hook, momentum_hook = _read_hooks(keys, script, runner, length)
+    if lr_hook and not resume:
+        _note_warmup(keys, lr_hook, length)
     settings = None
     if optimizer:
-        lr = optimizer.rate
-        if autoscale and autoscale.factor:
-            keys.note(Detail(f"--autoscale-lr multiplies lr by {autoscale.factor:g}."))
-            lr *= autoscale.factor
+        lr = _apply_autoscale_flag(keys, launch, optimizer.rate)
         if scales:
             lr *= surroundings.read_scaling(keys, script, lr, batch)
-        lr, groups = _starting_rates(keys, script, hook, optimizer, lr)
-        gpus = None if script.is_early else value_of(launch.gpus) or 1
-        settings = Settings(lr, optimizer.momentum, groups, hook, momentum_hook, optimizer, gpus)
+        lr, groups = _read_starting_rates(keys, script, lr_hook, optimizer, lr)
+        settings = Settings(
+            lr=lr,
+            momentum=optimizer.momentum,
+            groups=groups,
+            lr_hook=lr_hook,
+            momentum_hook=momentum_hook,
+            optimizer=optimizer,
+            gpus=None if script.is_mmcv_0 else value_of(launch.gpus) or 1,
+        )
         if resume and not keys.is_blocked:
-            settings = _restored(keys, settings, resume)
+            settings = _restore_settings(keys, settings, resume)
         note_levels(keys, settings)
-    if autoscale is None:
-        steps = keys.root.get(ACCUMULATION)
-        length_key = "" if runner.by_epoch else runner.key
-        note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, steps, length_key)
-    surroundings.check(keys, script)
+    _note_recipe_batch(keys, launch, runner)
+    surroundings.check_surroundings(keys, script)
     loading.report_missing_bases(keys, f"{LR_CONFIG}.warmup")
     note_script(keys, launch, traits, MMCV_KEYS)
-    return Reading(script.version, _mode(hook), settings, length, first_epoch=1)
+    mode = _describe_mode(lr_hook)
+    return Reading(script.version, mode=mode, settings=settings, length=length, first_epoch=1)
+
+
+def _note_warmup(keys: Reader, hook: UpdaterHook, length: Length | None) -> None:
+    """Note the iterations of a hook's warm-up, if it has one and they are known."""
+    if hook.warmup and (length or not hook.warmup_by_epoch):
+        iterations = hook.warmup_length(length.per_epoch if length else 1)
+        keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
+
+
+def _apply_autoscale_flag(keys: Reader, launch: Launch, lr: float) -> float:
+    """Multiply a rate by the factor of --autoscale-lr, if the launch has one, and note that."""
+    autoscale = launch.record(Autoscale)
+    if not (autoscale and autoscale.factor):
+        return lr
+    keys.note(Detail(f"--autoscale-lr multiplies lr by {autoscale.factor:g}."))
+    return lr * autoscale.factor
+
+
+def _note_recipe_batch(keys: Reader, launch: Launch, runner: RunnerSection) -> None:
+    """Note the batch that the config's rate is for, unless --autoscale-lr adapts the rate."""
+    if launch.record(Autoscale) is None:
+        accumulated = keys.root.get(ACCUMULATION)
+        length_key = "" if runner.by_epoch else runner.key
+        note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, accumulated, length_key)
 
 
 def _read_hooks(
-    keys: Reader, script: MmcvScript, runner: Runner, length: Length | None
+    keys: Reader, script: MmcvScript, runner: RunnerSection, length: Length | None
 ) -> list[UpdaterHook | None]:
-    """The rate's and the momentum's."""
+    """Read the rate's hook and the momentum's, in that order, and check that they fit the run.
+
+    A hook is None if it is absent, faulty or never active.
+    """
     if loading.may_be_inherited(keys, LR_CONFIG):
         loading.decline_missing_base(keys, LR_CONFIG)
     elif not keys.root.find(LR_CONFIG):
         keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
-    hooks = [read_hook(keys, each, script, has_epochs=runner.by_epoch) for each in POLICIES]
+    hooks = [read_hook(keys, quantity, script, has_epochs=runner.by_epoch) for quantity in POLICIES]
     for hook in filter(None, hooks):
         check_fit(keys, hook, runner, length)
     return hooks
 
 
-def _mode(hook: UpdaterHook | None) -> str:
+def _describe_mode(hook: UpdaterHook | None) -> str:
+    """Name the kind of schedule that the rate's hook gives: `Step by epoch, linear warm-up`."""
     mode = f"{hook.policy} by {hook.unit}" if hook and hook.policy != "Fixed" else "constant rate"
-    return f"{mode}, {hook.warmup} warm-up" if hook and hook.warmup else mode
+    if hook and hook.warmup:
+        mode += f", {hook.warmup} warm-up"
+    return mode
 
 
 def _read_optimizer(keys: Reader, script: MmcvScript) -> OptimizerSection | None:
-    section, optimizer = keys.root.find(OPTIMIZER), None
+    """Read and check `optimizer` and `optimizer_config`. Return None if the rate is not known."""
+    section = keys.root.find(OPTIMIZER)
+    optimizer = None
     if section and section.entries and all(node.find("type") for node in section.entries.values()):
-        keys.report_unsupported(
-            OPTIMIZER, "there are several optimizers, and lrviz follows only one"
-        )
+        message = "there are several optimizers, and lrviz follows only one"
+        keys.report_unsupported(OPTIMIZER, message)
     elif (keys.tree.partial and not section) or read_section(keys, OPTIMIZER):
         optimizer = read_optimizer(keys, OPTIMIZER, also=(script.groups_key, "constructor"))
     note_clipping(keys, "optimizer_config.grad_clip")
     if not keys.tree.partial and not keys.root.find("optimizer_config"):
+        # Reading the absent key reports it.
         keys.read("optimizer_config", "dict(grad_clip=None)", as_is, needed=False)
-    if (
-        optimizer
-        and optimizer.lacks_momentum
-        and script.reads_momentum
-        and is_set(keys, MOMENTUM_CONFIG)
-    ):
+    has_momentum_hook = script.reads_momentum and is_set(keys, MOMENTUM_CONFIG)
+    if optimizer and optimizer.lacks_momentum and has_momentum_hook:
         message = f"{optimizer.name} has no momentum for momentum_config to set"
         keys.reject(MOMENTUM_CONFIG, message, "set it to None", blocks=False)
     return optimizer
 
 
-def _starting_rates(
+def _read_starting_rates(
     keys: Reader,
     script: MmcvScript,
     hook: UpdaterHook | None,
     optimizer: OptimizerSection,
     lr: float,
 ) -> tuple[float, Groups]:
+    """Return the rate that the hook starts from, and the groups that start from other rates.
+
+    That is `lr`, the optimizer's rate after any scaling, unless the OneCycle policy sets its own.
+    """
     if hook is None or hook.policy != "OneCycle":
         keys.note(Rate(LR, optimizer.rate))
-        groups, constructor = f"{OPTIMIZER}.{script.groups_key}", f"{OPTIMIZER}.constructor"
-        return lr, read_groups(keys, groups, constructor, lr)
+        groups_key = f"{OPTIMIZER}.{script.groups_key}"
+        return lr, read_groups(keys, groups_key, f"{OPTIMIZER}.constructor", lr)
     keys.note(Rate(hook.key_of("max_lr"), hook["max_lr"]))
     if optimizer.rate != hook["max_lr"]:
-        reason, instead = "under the OneCycle policy", "max_lr sets the rate"
+        reason = "under the OneCycle policy"
+        instead = "max_lr sets the rate"
         keys.note(UnusedKey(LR, reason, hook.key_of("policy"), instead, required=True))
     return hook["max_lr"] / hook["div_factor"], Groups()
 
 
-def _restored(keys: Reader, written: Settings, resume: Resume[Settings]) -> Settings:
-    """The policy is this config's, and the values that it multiplies are the checkpoint's."""
-    saved, unbroken = resume.settings or written, resume.schedule
+def _restore_settings(keys: Reader, written: Settings, resume: Resume[Settings]) -> Settings:
+    """Put a checkpoint's rates and momentum into the `written` settings, and report what changes.
+
+    The policies stay this config's, and the values that they multiply are the checkpoint's.
+    """
+    saved = resume.settings or written
     lr = resume.checkpoint.saved.get(BASE_RATE, saved.lr)
-    momentum, groups = saved.momentum, saved.groups
-    if written.lr_hook and written.lr_hook.policy == "OneCycle":
-        lr, groups = written.lr, written.groups
-    if unbroken:  # with no hook, a value stays where the first launch left it
+    momentum = saved.momentum
+    groups = saved.groups
+    if written.lr_hook and written.lr_hook.policy == "OneCycle":  # it sets its own starting rate
+        lr = written.lr
+        groups = written.groups
+    if earlier := resume.schedule:  # with no hook, a value stays where the earlier launch left it
         epochs = resume.checkpoint.epochs
-        stop = unbroken.epochs.start_of(epochs) if unbroken.by_epoch else resume.start()
-        last = min(max(stop - 1, unbroken.start), unbroken.stop - 1)
+        stop = earlier.epochs.start_of(epochs) if earlier.by_epoch else resume.start()
+        last = min(max(stop - 1, earlier.start), earlier.stop - 1)
         if written.lr_hook is None:
-            lr = unbroken.lr.at(last)
-            rates = {name: curve.at(last) for name, curve in unbroken.groups.items()}
-            groups = Groups(rates, keys=unbroken.group_keys)
-        if unbroken.momentum and not written.momentum_hook:
-            momentum = unbroken.momentum.at(last)
+            lr = earlier.lr.at(last)
+            rates = {name: curve.at(last) for name, curve in earlier.groups.items()}
+            groups = Groups(rates, keys=earlier.group_keys)
+        if earlier.momentum and not written.momentum_hook:
+            momentum = earlier.momentum.at(last)
     if written.momentum is not None:
         key = f"{OPTIMIZER}.{written.optimizer.momentum_key}"
         momentum = restore_from_checkpoint(

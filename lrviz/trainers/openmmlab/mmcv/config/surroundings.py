@@ -31,28 +31,36 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
 )
 from lrviz.words import short_key, shorten
 
-_TOP = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
+_SECTIONS = (LR_CONFIG, MOMENTUM_CONFIG, OPTIMIZER, RUNNER, SCALING)
 _ALIASES = {"lr_cfg": LR_CONFIG, "lr_scheduler": LR_CONFIG, "momentum_cfg": MOMENTUM_CONFIG}
 
 
 def asks_for_scaling(keys: Reader, script: MmcvScript) -> bool:
-    enable, key = f"{SCALING}.enable", f"{SCALING}.base_batch_size"
+    """Tell whether auto_scale_lr will scale the rate. Note it if it is enabled in vain."""
+    enable_key = f"{SCALING}.enable"
+    base_batch_key = f"{SCALING}.base_batch_size"
     if script.scales is False:
         # A script that scales in its own way has edited the rate already.
-        if keys.root.get(enable) is True and SCALING not in script.traits.training.keys_read:
+        if keys.root.get(enable_key) is True and SCALING not in script.traits.training.keys_read:
             reason = f"in {script.title or 'this run'}, whose train script never scales the rate"
             keys.note(UnusedKey(SCALING, reason, "", "scale optimizer.lr yourself", prunable=False))
         return False
-    if not (read_section(keys, SCALING, required=False) and read_switch(keys, enable, False)):
+    if not read_section(keys, SCALING, required=False):
         return False
-    if not is_set(keys, key) and not may_be_inherited(keys, key):
+    if not read_switch(keys, enable_key, default=False):
+        return False
+    if not is_set(keys, base_batch_key) and not may_be_inherited(keys, base_batch_key):
         instead = "add base_batch_size, the total batch that lr was chosen for"
-        keys.note(UnusedKey(enable, "without base_batch_size", instead=instead))
+        keys.note(UnusedKey(enable_key, "without base_batch_size", instead=instead))
         return False
     return True
 
 
 def read_scaling(keys: Reader, script: MmcvScript, lr: float, batch: Given[int] | None) -> float:
+    """Return the factor by which auto_scale_lr multiplies `lr` at this total batch.
+
+    The curve is marked as uncertain if the script may not scale at all.
+    """
     scale = read_scale(keys, lr, value_of(batch))
     if scale != 1 and script.scales is None:
         message = "MMDetection's train script scales the rate, as drawn, and others do not"
@@ -62,68 +70,93 @@ def read_scaling(keys: Reader, script: MmcvScript, lr: float, batch: Given[int] 
     return scale
 
 
-def check(keys: Reader, script: MmcvScript) -> None:
-    _find_other_code(keys, script.traits)
+def check_surroundings(keys: Reader, script: MmcvScript) -> None:
+    """Report the other code, hooks and unused keys that bear on the schedule, or seem to."""
+    _note_popped_keys(keys, script.traits)
     _check_accumulation(keys, script.traits)
-    _find_other_hooks(keys, script)
-    _find_dead_batches(keys, script.traits)
-    _find_dead_keys(keys, script)
+    _check_custom_hooks(keys, script)
+    _note_unused_batch_keys(keys, script.traits)
+    _note_unused_keys(keys, script)
+    _note_misnamed_keys(keys, script)
 
 
 def _check_accumulation(keys: Reader, traits: Traits) -> None:
-    kind, hook = "optimizer_config.type", "GradientCumulativeOptimizerHook"
-    is_untyped = keys.root.find(ACCUMULATION) and not keys.root.find(kind)
+    """Report cumulative_iters where optimizer_config lacks the type of hook that takes it."""
+    type_key = "optimizer_config.type"
+    hook = "GradientCumulativeOptimizerHook"
+    is_untyped = keys.root.find(ACCUMULATION) and not keys.root.find(type_key)
     if is_untyped and not keys.tree.partial and not traits.setup.accumulates:
-        message, change = "OptimizerHook takes no cumulative_iters", Proposal({kind: hook})
-        keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=change)
+        message = "OptimizerHook takes no cumulative_iters"
+        proposal = Proposal({type_key: hook})
+        keys.reject(ACCUMULATION, message, f"add type='{hook}'", blocks=False, proposal=proposal)
 
 
-def _find_other_hooks(keys: Reader, script: MmcvScript) -> None:
+def _check_custom_hooks(keys: Reader, script: MmcvScript) -> None:
+    """Report each hook in custom_hooks that sets the schedule, or may change it."""
     hooks = keys.root.find("custom_hooks")
-    for index, hook in hooks.entries.items() if hooks else ():
-        name, key = shorten(type_of(hook)), f"custom_hooks.{index}"
-        own = script.traits.find_class(name)
-        if re.search(r"(Lr|Momentum)UpdaterHook\b", " ".join(own.lineage) if own else name):
+    if hooks is None:
+        return
+    for index, hook in hooks.entries.items():
+        key = f"custom_hooks.{index}"
+        name = shorten(type_of(hook))
+        hook_class = script.traits.find_class(name)
+        lineage = " ".join(hook_class.lineage) if hook_class else name
+        if re.search(r"(Lr|Momentum)UpdaterHook\b", lineage):
             keys.report_unsupported(key, f"{name} sets the schedule from custom_hooks")
         else:
-            report_custom_hook(keys, key, name, own)
+            report_custom_hook(keys, key, name, hook_class)
 
 
-def _find_other_code(keys: Reader, traits: Traits) -> None:
-    """Where the checkout's script takes keys out of a section."""
+def _note_popped_keys(keys: Reader, traits: Traits) -> None:
+    """Note the schedule's keys that the checkout's script may take out with `pop`."""
     for name in traits.setup.popped_names - {"type"}:
         taken = [f"{section}.{name}" for section in (OPTIMIZER, LR_CONFIG, MOMENTUM_CONFIG, RUNNER)]
         if any(map(keys.root.find, taken)):
             keys.note(OtherCode(f"this checkout takes {name} out", taken))
 
 
-def _find_dead_batches(keys: Reader, traits: Traits) -> None:
-    """`data` takes any key without a word."""
-    data, key = keys.root.find("data"), batch_key(keys.root)
-    if key != BATCH and keys.root.get(BATCH, keys.root.get(key)) != keys.root.get(key):
-        reason, instead = f"beside {short_key(key)}", f"set {short_key(key)}"
+def _note_unused_batch_keys(keys: Reader, traits: Traits) -> None:
+    """Note the keys in `data` that look as if they set the batch, and do not.
+
+    That section takes any key in silence.
+    """
+    key = batch_key(keys.root)
+    batch = keys.root.get(key)
+    if key != BATCH and keys.root.get(BATCH, batch) != batch:
+        reason = f"beside {short_key(key)}"
+        instead = f"set {short_key(key)}"
         keys.note(UnusedKey(BATCH, reason, key, instead, prunable=False))
-    for name in data.entries if data else ():
-        is_alike = misspelt(name, [short_key(key)]) or (
-            name == "batch_size" and keys.root.find(key)
-        )
-        if is_alike and not traits.reads("data", name):
+    data = keys.root.find("data")
+    if data is None:
+        return
+    for name in data.entries:
+        is_typo = misspelt(name, [short_key(key)])
+        is_foreign = name == "batch_size" and keys.root.find(key)
+        if (is_typo or is_foreign) and not traits.reads("data", name):
             keys.note(UnknownKey(f"data.{name}", key))
 
 
-def _find_dead_keys(keys: Reader, script: MmcvScript) -> None:
-    for key, own in NEWER_KEYS.items():
+def _note_unused_keys(keys: Reader, script: MmcvScript) -> None:
+    """Note MMEngine's keys, and the sections that this script never passes on, as unused."""
+    for key, mmcv_key in NEWER_KEYS.items():
         if is_set(keys, key) and key not in keys.tree.document.names_read:
-            instead = f"it is MMEngine's; write the same in {own}, and delete it"
+            instead = f"it is MMEngine's; write the same in {mmcv_key}, and delete it"
             keys.note(UnusedKey(key, "in mmcv 1.x", instead=instead, prunable=False))
     if not script.reads_runner and keys.root.get(EPOCHS) != keys.root.get(TOTAL):
         keys.note(UnusedKey(RUNNER, f"in {script.title}", "", f"set {TOTAL}", prunable=False))
     if not script.reads_momentum and is_set(keys, MOMENTUM_CONFIG):
         keys.note(UnusedKey(MOMENTUM_CONFIG, f"in {script.title}"))
-    length = EPOCHS if script.reads_runner and keys.root.find(RUNNER) else TOTAL
+
+
+def _note_misnamed_keys(keys: Reader, script: MmcvScript) -> None:
+    """Note the top-level keys that seem to be meant for the run's length or a known section."""
+    length_key = EPOCHS if script.reads_runner and keys.root.find(RUNNER) else TOTAL
     for name, node in unread_names(keys):
-        is_written = keys.tree.document.root.find(name)  # else the command's reader reports it
-        if name == "max_epochs" and is_written and node.value != keys.root.get(length, node.value):
-            keys.note(UnknownKey(name, length))
-        elif isinstance(node.value, dict) and (meant := _ALIASES.get(name) or misspelt(name, _TOP)):
-            keys.note(UnknownKey(name, meant))
+        # The command's reader reports a key that only the command has added.
+        is_bare_length = name == "max_epochs" and keys.tree.document.root.find(name)
+        if is_bare_length and node.value != keys.root.get(length_key, node.value):
+            keys.note(UnknownKey(name, length_key))
+        elif isinstance(node.value, dict):
+            intended = _ALIASES.get(name) or misspelt(name, _SECTIONS)
+            if intended:
+                keys.note(UnknownKey(name, intended))

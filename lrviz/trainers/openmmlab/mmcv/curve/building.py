@@ -1,5 +1,6 @@
 """From the hooks to the curves of a run."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,12 +10,14 @@ from lrviz.trainers.common import Length, Problem, Resume
 from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.openmmlab.config.optimizers import Groups, OptimizerSection
 from lrviz.trainers.openmmlab.config.resuming import GPUS
-from lrviz.trainers.openmmlab.mmcv.curve.policies import Count, UpdaterHook, policy_of
-from lrviz.trainers.openmmlab.mmcv.curve.shapes import Warmed
+from lrviz.trainers.openmmlab.mmcv.curve.policies import HookLength, UpdaterHook, get_policy
+from lrviz.trainers.openmmlab.mmcv.curve.shapes import WarmedUp
 from lrviz.trainers.openmmlab.mmcv.rules.problems import policy_runs_out
 
 
 class Settings(NamedTuple):
+    """All that mmcv's schedule depends on, but for the run's length."""
+
     lr: float  # these three are what the hooks multiply, and what a checkpoint restores
     momentum: float | None
     groups: Groups
@@ -27,65 +30,110 @@ class Settings(NamedTuple):
 def build(
     settings: Settings, length: Length, resume: Resume[Settings] | None
 ) -> Schedule | Problem:
-    start, epochs = resume.start() if resume else 0, Epochs(length.per_epoch)
+    """Make the curves of the rate, its groups and the momentum, or return why a hook has none."""
+    start = resume.start() if resume else 0
+    epochs = Epochs(length.per_epoch)
     if resume and length.by_epoch:
-        # The runner rescales the count for other GPUs, though not for another batch on each.
-        before = resume.checkpoint.saved.get(GPUS)
-        if resume.checkpoint.iteration is None and resume.settings:
-            before = resume.settings.gpus
-        if before and settings.gpus:
-            start = int(start * before / settings.gpus)
+        start = _rescale_start(resume, settings.gpus)
         epochs = resume.epochs(length.per_epoch, start)
-    stop = epochs.start_of(length.epochs)
+    run = range(start, epochs.start_of(length.epochs))
     for hook in (settings.lr_hook, settings.momentum_hook):
-        if hook is None or hook.by_epoch:
-            continue
-        if (end := policy_of(hook).end(hook, length.total)) < stop:
-            return policy_runs_out(hook, int(max(end, start)))
-        if hook.arguments.get("cyclic_times", 0) * max(1, stop // length.total) > limits.CYCLES:
-            message = f"the run has more than the limit of {limits.CYCLES:,} cycles"
-            return cannot_simulate(hook.key_of("cyclic_times"), message)
-    curve = partial(curve_of, length, epochs, range(start, stop))
+        if hook and (problem := _check_hook_lasts(hook, length.total, run)):
+            return problem
+    make_curve = partial(curve_of, length, epochs, run)
+    lr = make_curve(settings.lr_hook, settings.lr)
+    momentum = None
+    if settings.momentum is not None:
+        momentum = make_curve(settings.momentum_hook, settings.momentum)
+    group_rates = settings.groups.drawn
     return Schedule(
-        curve(settings.lr_hook, settings.lr),
-        None if settings.momentum is None else curve(settings.momentum_hook, settings.momentum),
-        epochs,
-        settings.optimizer.momentum_name,
-        {name: curve(settings.lr_hook, base) for name, base in settings.groups.drawn.items()},
-        length.by_epoch,
+        lr=lr,
+        momentum=momentum,
+        epochs=epochs,
+        momentum_name=settings.optimizer.momentum_name,
+        groups={name: make_curve(settings.lr_hook, base) for name, base in group_rates.items()},
+        by_epoch=length.by_epoch,
         group_keys=settings.groups.keys,
     )
+
+
+def _rescale_start(resume: Resume[Settings], gpus: int | None) -> int:
+    """Return the iteration at which a run on `gpus` GPUs resumes.
+
+    The runner rescales the saved count for another number of GPUs, though not for another batch
+    on each.
+    """
+    saved_gpus = resume.checkpoint.saved.get(GPUS)
+    if resume.checkpoint.iteration is None and resume.settings:
+        saved_gpus = resume.settings.gpus
+    if saved_gpus and gpus:
+        return int(resume.start() * saved_gpus / gpus)
+    return resume.start()
+
+
+def _check_hook_lasts(hook: UpdaterHook, planned: int, run: range) -> Problem | None:
+    """Return why a hook that is sized for `planned` iterations has no curve over `run`, if so.
+
+    Its policy may end too early, or have too many cycles. A hook that counts epochs passes.
+    """
+    if hook.by_epoch:
+        return None
+    end = get_policy(hook).end(hook, planned)
+    if end < run.stop:
+        return policy_runs_out(hook, int(max(end, run.start)))
+    cycles = hook.arguments.get("cyclic_times", 0) * max(1, run.stop // planned)
+    if cycles > limits.CYCLES:
+        message = f"the run has more than the limit of {limits.CYCLES:,} cycles"
+        return cannot_simulate(hook.key_of("cyclic_times"), message)
+    return None
 
 
 def curve_of(
     length: Length, epochs: Epochs, run: range, hook: UpdaterHook | None, base: float
 ) -> Curve:
-    """What a hook makes of one starting value over the iterations of this launch."""
+    """Make the curve that a hook gives the starting value `base`, over the iterations in `run`.
+
+    Without a hook the value is constant.
+    """
     if hook is None:
         return Curve.constant(base, run.start, run.stop)
-    count = Count(length.epochs, length.epochs) if hook.by_epoch else Count(length.total, run.stop)
-    phases = policy_of(hook).phases(hook, base, count)
-    spread = (_over_epochs(phase, epochs) if hook.by_epoch else phase for phase in phases)
-    regular, warm = Curve.of(spread, run.start, run.stop), hook.warmup_length(epochs.length)
-    warmed = [_warmed(hook, phase, warm) for phase in regular.within(0, warm).phases]
-    return Curve((*warmed, *regular.within(warm, run.stop).phases))
+    list_phases = get_policy(hook).phases
+    if hook.by_epoch:
+        in_epochs = list_phases(hook, base, HookLength(length.epochs, reached=length.epochs))
+        phases: Iterable[Phase] = (_convert_to_iterations(phase, epochs) for phase in in_epochs)
+    else:
+        phases = list_phases(hook, base, HookLength(length.total, reached=run.stop))
+    regular = Curve.of(phases, run.start, run.stop)
+    warmup_length = hook.warmup_length(epochs.length)
+    in_warmup = regular.within(0, warmup_length).phases
+    warmup = [_apply_warmup(hook, phase, warmup_length) for phase in in_warmup]
+    return Curve((*warmup, *regular.within(warmup_length, run.stop).phases))
 
 
-def _over_epochs(phase: Phase, epochs: Epochs) -> Phase:
-    shape = (
-        phase.shape
-        if isinstance(phase.shape, Constant)
-        else Stairs(phase.shape, epochs.length, epochs.shift)
-    )
-    start, stop = epochs.start_of(phase.start), epochs.start_of(phase.stop)
+def _convert_to_iterations(phase: Phase, epochs: Epochs) -> Phase:
+    """Turn a phase over epochs into one over iterations, which is constant within each epoch."""
+    shape = phase.shape
+    if not isinstance(shape, Constant):
+        shape = Stairs(shape, epochs.length, epochs.shift)
+    start = epochs.start_of(phase.start)
+    stop = epochs.start_of(phase.stop)
     return phase._replace(start=start, stop=stop, shape=shape)
 
 
-def _warmed(hook: UpdaterHook, phase: Phase, length: int) -> Phase:
+def _apply_warmup(hook: UpdaterHook, phase: Phase, length: int) -> Phase:
+    """Return a policy's phase as it is under the hook's warm-up of `length` iterations."""
     divides = hook.quantity != "lr"
-    shape: Shape = Warmed(phase.shape, hook.warmup, hook.warmup_ratio, length, divides)
+    shape: Shape = WarmedUp(
+        regular=phase.shape,
+        kind=hook.warmup,
+        ratio=hook.warmup_ratio,
+        length=length,
+        divides=divides,
+    )
     if hook.warmup == "constant" and isinstance(phase.shape, Constant):
         shape = Constant(shape.at(phase.start))
-    first = f"{phase.first} {'÷' if divides else '×'} warmup_ratio"
-    first = first if phase.start == 0 and phase.first else ""
-    return Phase(WARM_UP, phase.start, phase.stop, shape, "warmup_iters, warmup_ratio", first)
+    first = ""  # where the first value comes from
+    if phase.start == 0 and phase.first:
+        first = f"{phase.first} {'÷' if divides else '×'} warmup_ratio"
+    keys = "warmup_iters, warmup_ratio"
+    return Phase(WARM_UP, phase.start, phase.stop, shape, keys=keys, first=first)

@@ -1,6 +1,7 @@
 """What can be amiss with mmcv's hooks, beyond their arguments."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from lrviz.findings import Proposal
@@ -10,7 +11,7 @@ from lrviz.words import format_count, format_rate, shorten
 
 
 @Kind
-def policy_runs_out(hook: UpdaterHook, at: int) -> Problem:
+def policy_runs_out(hook: UpdaterHook, end: int) -> Problem:
     """The run goes on past the last point for which its policy has a value.
 
     CosineRestart ends with its `periods`. OneCycle, and Poly with a fractional `power`, end with
@@ -24,13 +25,16 @@ def policy_runs_out(hook: UpdaterHook, at: int) -> Problem:
         lr_config = dict(policy='CosineRestart', periods=[6, 6], restart_weights=[1, 1], min_lr=0)
         runner = dict(type='EpochBasedRunner', max_epochs=12)
     """
-    key, message = "policy", f"the resumed run passes the end of its {hook.policy} policy"
-    remedy = "resume with the first launch's samples_per_gpu and data"
     if "periods" in hook.arguments:
-        key, message = "periods", "the periods end before the run does"
+        argument = "periods"
+        message = "the periods end before the run does"
         remedy = f"they count {hook.unit}s: add some"
-    when = f"after {format_count(at, hook.unit)}"
-    return crash(hook.key_of(key), message, remedy, when=when, blocks=True)
+    else:
+        argument = "policy"
+        message = f"the resumed run passes the end of its {hook.policy} policy"
+        remedy = "resume with the first launch's samples_per_gpu and data"
+    when = f"after {format_count(end, hook.unit)}"
+    return crash(hook.key_of(argument), message, remedy, when=when, blocks=True)
 
 
 @Kind
@@ -72,14 +76,15 @@ def steps_count_iterations(hook: UpdaterHook, tree: Tree, *, has_epochs: bool) -
         lr_config = dict(policy='step', step=[60000, 80000])
         runner = dict(type='IterBasedRunner', max_iters=90000)
     """
-    steps, unit = hook["step"], hook.key_of("by_epoch")
+    steps = hook["step"]
+    unit_key = hook.key_of("by_epoch")
     return warning(
         hook.key_of("step"),
         f"step counts iterations here, so from iteration {max(steps)} on "
         f"the rate is {format_rate(hook['gamma'] ** len(steps))} times lr",
         "set by_epoch=True" if has_epochs else "give the steps in iterations",
-        proposal=Proposal({unit: True}) if has_epochs else None,
-        related=tree.label(unit if has_epochs else "runner.type", "because of this"),
+        proposal=Proposal({unit_key: True}) if has_epochs else None,
+        related=tree.label(unit_key if has_epochs else "runner.type", "because of this"),
         on_curve=True,
     )
 
@@ -94,8 +99,8 @@ def steps_out_of_order(key: str, steps: list[int]) -> Problem:
     Instead:
         lr_config = dict(policy='step', step=[8, 11])
     """
-    at = next(n for n in range(1, len(steps)) if steps[n] < steps[n - 1])
-    message = f"the decay at {steps[at]} waits for the one at {steps[at - 1]} before it"
+    previous, step = next((previous, step) for previous, step in pairwise(steps) if step < previous)
+    message = f"the decay at {step} waits for the one at {previous} before it"
     remedy = f"write {shorten(str(sorted(steps)))}"
     return warning(key, message, remedy, proposal=Proposal({key: sorted(steps)}), on_curve=True)
 
@@ -114,26 +119,28 @@ def warmup_saturates_momentum(plan: Plan[Any]) -> Iterator[Problem]:
         optimizer = dict(type='SGD', lr=0.01, momentum=0.9)
         momentum_config = dict(policy='cyclic', warmup='linear', warmup_iters=500, warmup_ratio=1)
     """
-    settings, schedule = plan.reading.settings, plan.schedule
+    settings = plan.reading.settings
+    schedule = plan.schedule
     hook = settings.momentum_hook if settings else None
     if not (settings and hook and hook.warmup) or settings.momentum is None:
         return
     base = hook.arguments.get("max_momentum", settings.momentum)
-    values = [] if plan.is_resumed else [base / hook.warmup_ratio]
     if schedule and schedule.momentum:
-        values = [value for _, value in schedule.momentum.within(0, hook.warmup_iters).corners()]
-    if (top := max(values, default=0)) >= 1:
+        momenta = [value for _, value in schedule.momentum.within(0, hook.warmup_iters).corners()]
+    else:  # without a curve, only the first value of a run from scratch is known
+        momenta = [] if plan.is_resumed else [base / hook.warmup_ratio]
+    highest = max(momenta, default=0)
+    if highest >= 1:
         key = hook.key_of("warmup_ratio")
-        message = f"the warm-up takes {settings.optimizer.momentum_name} to {top:.4g}"
+        message = f"the warm-up takes {settings.optimizer.momentum_name} to {highest:.4g}"
         remedy = f"momentum is divided by warmup_ratio: take one above {base:g}, or no warm-up"
-        change = Proposal({hook.key_of("warmup"): None})
-        is_sure = schedule or hook.policy != "OneCycle"
-        if is_sure and 1 in values and settings.optimizer.name in ("Adam", "AdamW", "Adamax"):
-            yield crash(key, message, remedy, when="when it is 1", proposal=change)
+        proposal = Proposal({hook.key_of("warmup"): None})
+        is_exact = schedule or hook.policy != "OneCycle"
+        if is_exact and 1 in momenta and settings.optimizer.name in ("Adam", "AdamW", "Adamax"):
+            yield crash(key, message, remedy, when="when it is 1", proposal=proposal)
         else:
-            yield warning(
-                key, f"{message}, where old gradients never fade", remedy, proposal=change
-            )
+            message += ", where old gradients never fade"
+            yield warning(key, message, remedy, proposal=proposal)
 
 
 RULES = (

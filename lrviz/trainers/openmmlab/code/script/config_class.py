@@ -1,0 +1,69 @@
+"""What mmcv's and MMEngine's Config and ConfigDict mean to the script reader."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lrviz.workspace.tracing.containers import load_entry, store_entry, update_from_call
+from lrviz.workspace.tracing.interpreter import Interpreter
+from lrviz.workspace.tracing.objects import MISSING, Call, Dict, Section
+from lrviz.workspace.tracing.sections import fetch_key
+from lrviz.workspace.tracing.terms import Unknown, alternatives
+from lrviz.workspace.tracing.values import list_keys
+
+
+def read_config_text(run: Interpreter, config: Section) -> Unknown:
+    """Stand in for `cfg.filename`, `cfg.text` and `cfg.pretty_text`, whose values are unknown."""
+    return run.unknown("the config's text")
+
+
+def wrap_config(run: Interpreter, call: Call) -> Any:
+    """Stand in for `Config(cfg_dict)`. Copy a plain dict, and return a config's section itself."""
+    wrapped = call.get(0, "cfg_dict")
+    if wrapped is None or type(wrapped) is Dict:
+        return make_config_dict(run, call)
+    if all(isinstance(value, Section) for value in alternatives(wrapped)):
+        return wrapped
+    return run.unknown("the config that this line builds")
+
+
+def make_config_dict(run: Interpreter, call: Call) -> Any:
+    """Stand in for `ConfigDict(…)`: make a dict whose keys are attributes too."""
+    return update_from_call(run, run.new(Dict(has_attributes=True)), call)
+
+
+def merge_into(run: Interpreter, section: Dict, options: Dict) -> None:
+    """Merge a script's dict of dotted keys into a section, as Config.merge_from_dict does."""
+    keys = list_keys(run, options)
+    if isinstance(keys, Unknown):
+        run.lose(section, keys)
+        return
+    for key in keys:
+        name, _, rest = str(key).partition(".")
+        value = load_entry(run, options, key)
+        if rest:
+            value = run.new_dict({rest: value})
+        old = load_entry(run, section, name)
+        if old is MISSING and rest:
+            old = run.new(Dict(has_attributes=True))
+            store_entry(run, section, name, old)
+        if not isinstance(value, Dict) or old is MISSING:
+            store_entry(run, section, name, value)
+        elif isinstance(old, Dict) and "_delete_" not in value.entries:
+            merge_into(run, old, value)
+        else:
+            store_entry(run, section, name, run.unknown("how this line merges into the config"))
+
+
+def restore_key(run: Interpreter, section: Any, names: Sequence[str]) -> None:
+    """Undo the script's edits of the key at the path `names` in a section of the config."""
+    name, *rest = names
+    if not isinstance(section, Section) or name not in section.fetched:
+        return
+    if rest and section.entries.get(name) is section.fetched[name]:
+        restore_key(run, section.entries.get(name), rest)
+    elif rest:  # the script has replaced a section on the way
+        store_entry(run, section, name, run.unknown("what the options make of this new value"))
+    else:
+        unedited = Section(section.path)
+        fetch_key(run, unedited, name)
+        run.store(section, name, unedited.fetched[name])
