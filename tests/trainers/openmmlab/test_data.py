@@ -78,7 +78,7 @@ def cbgs(dataset):
     return {"type": "CBGSDataset", "dataset": dataset}
 
 
-def repeated(dataset):
+def repeat_dataset(dataset):
     return {"type": "RepeatDataset", "times": 3, "dataset": dataset}
 
 
@@ -98,8 +98,8 @@ def repeated(dataset):
         (MMCV, DOTA | {"difficulty": 1}, 1),
         (MMCV, DOTA | {"filter_empty_gt": False}, 4),
         (MMENGINE, DOTA | FILTERED, 3),
-        (MMCV, repeated(DOTA), 2),
-        (MMCV, [repeated(DOTA), DOTA], 8),
+        (MMCV, repeat_dataset(DOTA), 2),
+        (MMCV, [repeat_dataset(DOTA), DOTA], 8),
         (MMENGINE, {"type": "ConcatDataset", "datasets": [DOTA, COCO]}, 9),
         (MMCV, NUSCENES | {"data_root": "not joined", "load_interval": 4}, 3),
         (MMCV, {"type": "KittiDataset", "ann_file": "list.pkl"}, 11),
@@ -126,7 +126,7 @@ def repeated(dataset):
     ],
     ids=lambda value: "" if isinstance(value, str) else None,
 )
-def test_length(trainer, dataset, samples):
+def test_the_samples_are_counted_as_the_dataset_filters_them(trainer, dataset, samples):
     assert check(trainer, dataset)[:2] == (samples, 0)
 
 
@@ -147,7 +147,7 @@ def test_length(trainer, dataset, samples):
     ],
     ids=lambda value: "" if isinstance(value, str) else None,
 )
-def test_what_is_amiss(trainer, dataset, status, words):
+def test_a_fault_in_the_data_is_reported_with_its_exit_code(trainer, dataset, status, words):
     _, exit_code, said = check(trainer, dataset)
     assert (exit_code, words in said) == (status, True)
 
@@ -170,7 +170,7 @@ def test_labels_with_dotas_header_crash_the_trainer():
         ("Drones(CocoDataset)", "def __init__(self): self.data_infos = []", None),
     ],
 )
-def test_a_class_of_the_checkout(name, body, samples):
+def test_a_checkouts_dataset_class_is_counted_if_it_loads_as_a_stock_one(name, body, samples):
     write("import mmdet", "tools/train.py")
     write(f"class {name}:\n    {body}\n", "mmdet/datasets/mine.py")
     assert check(MMCV, COCO | {"type": name.partition("(")[0]})[0] == samples
@@ -196,7 +196,8 @@ class CocoDataset(CustomDataset):
                 valid_inds.append(i)
         return valid_inds
 """
-FIRST, SECOND = FILTER % ("img", ""), FILTER % ("data", "self.filter_empty_gt and ")
+FIRST = FILTER % ("img", "")
+SECOND = FILTER % ("data", "self.filter_empty_gt and ")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +213,7 @@ FIRST, SECOND = FILTER % ("img", ""), FILTER % ("data", "self.filter_empty_gt an
         (SECOND.replace(">=", "<"), {"ann_file": "elsewhere"}, None, "_filter_imgs"),
     ],
 )
-def test_a_stock_class_in_the_checkout(code, section, samples, changed):
+def test_an_edit_to_a_stock_dataset_class_is_named(code, section, samples, changed):
     write("import mmdet", "tools/train.py")
     write(code, "mmdet/datasets/coco.py")
     counted, exit_code, said = check(MMCV, COCO | section)
@@ -231,17 +232,17 @@ class NuScenesDataset(BaseDataset):
 
 
 @pytest.mark.parametrize(
-    ("code", "dataset", "is_doubted"),
+    ("code", "dataset", "is_uncertain"),
     [
         (CLASSES_OF_FRAME, cbgs(NUSCENES), False),
         (CLASSES_OF_FRAME.replace(" set(", " list("), cbgs(NUSCENES), True),
         (CLASSES_OF_FRAME.replace(" set(", " list("), NUSCENES, False),
     ],
 )
-def test_resampling_by_other_classes_is_in_doubt(code, dataset, is_doubted):
+def test_resampling_by_other_classes_is_uncertain(code, dataset, is_uncertain):
     write("import mmdet3d", "tools/train.py")
     write(code, "mmdet3d/datasets/nuscenes.py")
-    assert ("changed NuScenesDataset.get_cat_ids" in check(MMCV, dataset)[2]) == is_doubted
+    assert ("changed NuScenesDataset.get_cat_ids" in check(MMCV, dataset)[2]) == is_uncertain
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ def checkout(library, code):
         (MMCV, OLD_ROADS | {"split": ["train.txt", "extra.txt"]}, 7),
     ],
 )
-def test_length(trainer, dataset, samples):
+def test_the_images_of_a_folder_or_a_list_are_counted(trainer, dataset, samples):
     answer = check(trainer, dataset)
     assert (answer["samples"], answer["exit"], answer["certain"]) == (samples, 0, True)
 
@@ -101,7 +101,7 @@ def test_imagenets_split_takes_its_list_if_there_is_one():
         (MMCV, OLD_ROADS | {"split": "val.txt"}, "roads/val.txt does not exist"),
     ],
 )
-def test_what_the_trainer_crashes_on(trainer, dataset, words):
+def test_a_faulty_image_set_is_an_error_that_names_the_fault(trainer, dataset, words):
     answer = check(trainer, dataset)
     assert answer["exit"] == 1
     assert words in answer["said"]
@@ -161,13 +161,15 @@ def test_a_class_that_may_look_elsewhere_asks_for_the_count(trainer, dataset):
         ("Mine", "def load_data_list(s): return []", 3, False),
     ],
 )
-def test_a_segmentation_class_of_the_checkout(name, body, samples, is_certain):
+def test_a_checkouts_segmentation_class_is_counted_by_its_own_arguments(
+    name, body, samples, is_certain
+):
     checkout("mmseg", f"class {name}(BaseSegDataset):\n    {body}\n")
     answer = check(MMENGINE, ROADS | {"type": name})
     assert (answer["samples"], answer["certain"]) == (samples, is_certain)
 
 
-def test_what_the_stock_classes_own_base_does_to_the_paths_casts_no_doubt():
+def test_a_stock_base_that_rewrites_the_paths_keeps_the_count_certain():
     base = "class BaseDataset:\n    def __init__(s, ann_file): ann_file = expanduser(ann_file)\n"
     checkout("mmpretrain", f"{base}class CustomDataset(BaseDataset): pass\n")
     answer = check(PRETRAIN, PETS)

@@ -95,7 +95,7 @@ def check(command):
     return summarise(cli("check", *options, *shlex.split(command)))
 
 
-def doubts(config):
+def list_uncertainties(config):
     found = findings(config, "--samples", 40)
     return " ".join(each["message"] for each in found if each["rule"] == "uncertain-schedule")
 
@@ -132,7 +132,7 @@ def test_a_known_edit_is_drawn_and_named(edit, iterations, peak):
         "if torch.__version__ == '1.8.1': cfg.optim_wrapper.optimizer.type = 'FixedSGD'",
     ],
 )
-def test_an_edit_that_does_not_matter(edit):
+def test_an_edit_that_leaves_the_schedule_alone_is_not_mentioned(edit):
     config = with_mmengine(edit)
     assert plot(config) == (240, 0.01, True)
     assert "train.py" not in cli("plot", config, "--samples", 40).stdout
@@ -150,7 +150,7 @@ def test_an_edit_that_does_not_matter(edit):
 def test_an_unknown_edit_is_uncertain_and_named(edit):
     config = with_mmengine(edit)
     assert plot(config) == (240, 0.01, False)
-    assert EDITED_LINE in doubts(config)
+    assert EDITED_LINE in list_uncertainties(config)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +163,7 @@ def test_an_unknown_edit_is_uncertain_and_named(edit):
         ("Runner.from_cfg(cfg).test()", True),
     ],
 )
-def test_what_follows_the_building_of_the_runner(after, is_certain):
+def test_code_after_the_runner_is_built_can_make_the_curve_uncertain(after, is_certain):
     assert plot(with_mmengine("", after)) == (240, 0.01, is_certain)
 
 
@@ -180,7 +180,7 @@ def test_the_options_undo_an_edit_that_comes_before_them():
     assert check(f"{command} --cfg-options train_cfg.max_epochs=5") == (100, 0.01, True)
 
 
-def test_a_rate_that_is_computed_from_the_launch():
+def test_a_rate_that_the_script_computes_follows_the_gpus_and_the_batch():
     size = "cfg.train_dataloader.batch_size * torch.distributed.get_world_size()"
     config = with_mmengine(f"{RATE} *= {size} / 16")
     assert plot(config, "--gpus", 4) == (60, 0.005, True)
@@ -248,7 +248,7 @@ trainer.run([loader], None, cfg.total_epochs)
     ("steps", "is_certain"),
     [("len(loader) * cfg.total_epochs", True), ("len(loader) * cfg.total_epochs // 2", False)],
 )
-def test_det3d_sizes_its_cycle(steps, is_certain):
+def test_det3ds_curve_is_certain_only_if_its_cycle_is_sized_for_the_run(steps, is_certain):
     start = START.format(config="det3d.torchie", edit="cfg.lr_config.lr_max = 0.5")
     write(start + DET3D_END % steps, "tools/train.py")
     assert plot(write(det3d(batch=2), "configs/a.py"))[1:] == (0.5, is_certain)
@@ -271,7 +271,7 @@ class Trainer:
     ("old", "new", "is_certain"),
     [("print", "log", True), ("+ i", "+ 2 * i", False), ("is not None", "and i % 2", False)],
 )
-def test_det3d_steps_its_cycle(old, new, is_certain):
+def test_det3ds_curve_is_certain_only_if_its_cycle_is_stepped_as_upstream(old, new, is_certain):
     write("from det3d.torchie import Config", "tools/train.py")
     write(STEPPING.replace(old, new), "det3d/torchie/trainer/trainer.py")
     assert plot(write(det3d(batch=2), "configs/a.py"))[2] == is_certain

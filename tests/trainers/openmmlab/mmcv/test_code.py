@@ -44,7 +44,8 @@ def method(base, name, body="pass"):
     return f"class Mine({base}):\n    def {name}(self, runner, clip=None):\n        {body}"
 
 
-DOUBT, DECLINED = [("note", "uncertain-schedule")], [("note", "cannot-simulate")]
+UNCERTAIN = [("note", "uncertain-schedule")]
+UNSUPPORTED = [("note", "cannot-simulate")]
 
 
 @pytest.mark.parametrize(
@@ -53,22 +54,22 @@ DOUBT, DECLINED = [("note", "uncertain-schedule")], [("note", "cannot-simulate")
         ("", "", []),
         (RUNNER, method("EpochBasedRunner", "run_iter"), []),
         (RUNNER, method("EpochBasedRunner", "train", "super().train(runner)"), []),
-        (RUNNER, method("EpochBasedRunner", "train"), DOUBT),
-        (RUNNER, method("EpochBasedRunner", "run_iter", "group['lr'] *= 2"), DOUBT),
-        (RUNNER, method("BaseRunner", "run"), DECLINED),
+        (RUNNER, method("EpochBasedRunner", "train"), UNCERTAIN),
+        (RUNNER, method("EpochBasedRunner", "run_iter", "group['lr'] *= 2"), UNCERTAIN),
+        (RUNNER, method("BaseRunner", "run"), UNSUPPORTED),
         (f"{RUNNER}\nrunner['clip'] = 1", method("EpochBasedRunner", "__init__"), []),
         (HOOK, method("Hook", "before_run", "print(group['lr'])"), []),
-        (HOOK, method("Hook", "before_run", 'group["lr"] = 0'), DOUBT),
-        (HOOK, method("StepLrUpdaterHook", "get_lr"), DECLINED),
+        (HOOK, method("Hook", "before_run", 'group["lr"] = 0'), UNCERTAIN),
+        (HOOK, method("StepLrUpdaterHook", "get_lr"), UNSUPPORTED),
         ("custom_hooks = [dict(type='LrPrinter')]", "class LrPrinter(Hook):\n    pass", []),
-        ("lr_config['policy'] = 'Steps'", "class StepsLrUpdaterHook(Hook):\n    pass", DECLINED),
+        ("lr_config['policy'] = 'Steps'", "class StepsLrUpdaterHook(Hook):\n    pass", UNSUPPORTED),
         ("lr_config['policy'] = 'Steps'", "", [("error", "invalid-value")]),
-        ("", "class StepLrUpdaterHook(LrUpdaterHook):\n    pass", DOUBT),
-        ("", "class Scenes(CustomDataset):\n    pass", DOUBT),
+        ("", "class StepLrUpdaterHook(LrUpdaterHook):\n    pass", UNCERTAIN),
+        ("", "class Scenes(CustomDataset):\n    pass", UNCERTAIN),
         ("", "class Scenes(CustomDataset):\n  def _set_group_flag(s):\n    s.flag = zeros()", []),
         ("", "class Scenes(Dataset):\n  def __init__(self):\n    self.flag = zeros()", []),
-        ("", "class Scenes(Scenes):\n    pass", DOUBT),
-        ("", "class Scenes(:\n", DOUBT),
+        ("", "class Scenes(Scenes):\n    pass", UNCERTAIN),
+        ("", "class Scenes(:\n", UNCERTAIN),
         ("optimizer['type'] = 'AdamW'", "momentum = 1", [("error", "unknown-argument")]),
     ],
 )
@@ -98,30 +99,30 @@ REPEATED = "data['train'] = dict(type='RepeatDataset', times=2, dataset=dict(typ
     ("line", "old", "new", "expected"),
     [
         (REPEATED, "dataset, times", "dataset, times, verbose", []),
-        ("", "np.ceil", "np.floor", DOUBT),
-        ("", "return self.num_samples", "return self.num_samples // 2", DOUBT),
-        (REPEATED, "= times", "= times + 1", DOUBT),
-        (REPEATED, "self.times * ", "", DOUBT),
+        ("", "np.ceil", "np.floor", UNCERTAIN),
+        ("", "return self.num_samples", "return self.num_samples // 2", UNCERTAIN),
+        (REPEATED, "= times", "= times + 1", UNCERTAIN),
+        (REPEATED, "self.times * ", "", UNCERTAIN),
         ("", "self.times * ", "", []),
     ],
 )
-def test_an_edit_to_the_length_of_an_epoch(line, old, new, expected):
+def test_an_edit_to_the_length_of_an_epoch_makes_the_curve_uncertain(line, old, new, expected):
     assert claims(in_checkout(line, LOADER.replace(old, new))) == expected
 
 
-def test_a_runner_that_cannot_be_read_is_drawn_with_a_doubt():
+def test_a_runner_that_cannot_be_read_is_drawn_as_uncertain():
     line = "runner = dict(type='EpochBasedRunnerAmp', max_epochs=12, amp=True)"
     path = write(f"{CONFIG}{line}".replace("Scenes", "KittiDataset"), "a.py")
-    assert sorted(claims(path)) == [*DOUBT, ("warning", "unknown-argument")]
+    assert sorted(claims(path)) == [*UNCERTAIN, ("warning", "unknown-argument")]
 
 
-def test_a_script_that_sets_the_rate_or_takes_a_key_out():
-    assert claims(in_checkout(script="cfg.optimizer.lr *= args.factor\n")) == DOUBT
+def test_a_script_that_sets_the_rate_or_takes_a_key_out_weakens_the_claims():
+    assert claims(in_checkout(script="cfg.optimizer.lr *= args.factor\n")) == UNCERTAIN
     path = in_checkout("optimizer['scale'] = 2", script="cfg.optimizer.pop('scale')\n")
     assert claims(path) == [("warning", "unknown-argument")]
 
 
-def test_a_script_with_a_second_schedule():
+def test_a_script_with_a_second_schedule_makes_the_curve_uncertain():
     script = """\
 runner = build_runner(cfg.runner)
 runner.register_training_hooks(cfg.lr_config)
@@ -130,7 +131,7 @@ if 'swa_lr_config' in cfg:
     second.register_training_hooks(cfg.swa_lr_config)
 """
     assert claims(in_checkout(script=script)) == []
-    assert claims(in_checkout("swa_lr_config = dict(policy='cyclic')", script=script)) == DOUBT
+    assert claims(in_checkout("swa_lr_config = dict(policy='cyclic')", script=script)) == UNCERTAIN
 
 
 def with_own_setup(batch, builder="mmcv.runner"):
@@ -147,7 +148,7 @@ def train_detector(model, dataset, cfg):
     write(f"{imports}train_detector(None, None, Config.fromfile(path))", "tools/train.py")
 
 
-def test_a_checkout_from_before_the_runner_section():
+def test_a_checkout_from_before_the_runner_section_goes_by_total_epochs():
     with_own_setup("samples_per_gpu")
     scaled = "auto_scale_lr = dict(enable=True, base_batch_size=2)"
     path = write(f"{CONFIG}total_epochs = 20\n{scaled}".replace("Scenes", "DOTADataset"), "a.py")
@@ -159,7 +160,7 @@ def test_a_checkout_from_before_the_runner_section():
     ("line", "severity"),
     [("del runner\ntotal_epochs = 12", "warning"), ("", "error")],
 )
-def test_a_policy_of_an_older_release(line, severity):
+def test_a_policy_of_an_older_release_is_an_error_only_in_a_newer_config(line, severity):
     policy = "lr_config = dict(policy='CosineAnealing', min_lr=0)"
     path = write(f"{CONFIG}{policy}\n{line}".replace("Scenes", "KittiDataset"), "a.py")
     assert claims(path) == [(severity, "invalid-value")]
@@ -173,11 +174,11 @@ def test_a_segmentor_drops_its_last_batch():
 
 def test_a_batch_for_another_loader_is_asked_for():
     path = write(CONFIG.replace("samples_per_gpu=2, ", "") + "batch_size = 8", "a.py")
-    assert claims(path) == DECLINED
+    assert claims(path) == UNSUPPORTED
     assert len(rows(path, "--samples", 16, "--batch-size", 8)) == 2 * 12
 
 
-def test_bevfusions_yaml_is_declined_by_name():
+def test_bevfusions_yaml_is_named_as_not_supported():
     write("lr_config:\n  policy: cyclic\noptimizer:\n  lr: 1.0e-4\n", "configs/default.yaml")
     write("runner:\n  image: ubuntu\n", "configs/ci.yaml")
     (found,) = [each for each in findings("configs") if each["rule"] != "not-checked"]
@@ -194,15 +195,15 @@ def test_bevfusions_yaml_is_declined_by_name():
         ("data['imgs_per_gpu'] = 8", [("warning", "unused-key")]),
         ("batch_size = 8\nmodel['batch'] = batch_size", []),
         ("lr_config['pct_strat'] = 0.1", [("warning", "unknown-key")]),
-        ("lr_config['type'] = 'exponential_decay'", DECLINED),
+        ("lr_config['type'] = 'exponential_decay'", UNSUPPORTED),
         ("optimizer = dict(TYPE='adam', VALUE=dict(wd=0.01))", []),
     ],
 )
-def test_det3d(line, expected):
+def test_each_fault_in_a_det3d_config_draws_its_finding(line, expected):
     assert claims(write(DET3D + line, "a.py")) == expected
 
 
-def test_det3d_in_a_fork_that_reads_a_runner():
+def test_the_runner_section_is_not_unused_in_a_det3d_fork_that_reads_it():
     write("from det3d.torchie import Config\nbuild(cfg.runner)", "tools/train.py")
     path = write(f"{DET3D}runner = dict(max_epochs=20)", "configs/a.py")
     assert ("warning", "unused-key") not in claims(path)
@@ -216,7 +217,7 @@ def test_det3d_with_another_scheduler_is_not_certain():
 
 
 @pytest.mark.parametrize("config", [CONFIG, DET3D])
-def test_a_version_that_means_nothing(config):
+def test_an_unknown_trainer_version_is_refused(config):
     result = cli("plot", write(config, "a.py"), "--samples", 9, "--trainer-version", "banana")
     assert result.exit_code == 2
     assert "version" in said(result.stderr)
@@ -231,7 +232,7 @@ def test_mmdetection_1_with_mmcvs_builder_takes_paramwise_cfg(module, expected):
     assert claims(write((CONFIG + lines).replace("Scenes", "DotaDataset"), "a.py")) == expected
 
 
-def test_a_script_that_never_passes_momentum_config_on():
+def test_momentum_config_is_unused_if_the_script_never_passes_it_on():
     script = "build_runner(cfg.runner).register_training_hooks(cfg.lr_config)\n"
     path = in_checkout("momentum_config = dict(policy='cyclic')", script=script)
     assert claims(path) == [("warning", "unused-key")]

@@ -34,7 +34,7 @@ def check(command, *options):
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
-def test_recorded_launch(case):
+def test_check_agrees_with_each_recorded_launch(case):
     answer = check(case["command"], "-o", "rows.csv")
     crashes = any(finding["crash"] for finding in answer["findings"])
     # This one was recorded to end at 4.3e-3, which is above a fifth of its peak of 0.02.
@@ -70,15 +70,15 @@ def test_a_resume_as_it_was_launched_has_nothing_to_report(flag):
         ("data.train.filter_empty_gt=False", "resume-changes-schedule", "jumps"),
     ],
 )
-def test_what_changed_since_the_checkpoint(options, rule, words):
+def test_a_change_since_the_checkpoint_is_reported(options, rule, words):
     said = check(f"{TRAIN} --resume-from saved/epoch_3.pth --cfg-options {options}")["said"]
     assert words in said[rule]
 
 
 def test_the_remedy_for_a_finished_run_passes():
     said = check(f"{TRAIN} --resume-from saved/epoch_6.pth")["said"]["trains-nothing"]
-    mended = check(said[said.index("python tools") :])
-    assert (mended["exit"], mended["resumes_from"]) == (0, None)
+    corrected = check(said[said.index("python tools") :])
+    assert (corrected["exit"], corrected["resumes_from"]) == (0, None)
     assert "load_from=saved/epoch_6.pth" in said
 
 
@@ -114,7 +114,7 @@ def test_a_name_without_a_number_stops_the_search():
     )
 
 
-def test_a_script_that_passes_over_a_missing_checkpoint():
+def test_a_script_that_skips_a_missing_checkpoint_starts_from_scratch():
     flags = "parser.add_argument('config')\nparser.add_argument('--resume-from')\n"
     write(f"{flags}if osp.isfile(args.resume_from):\n    pass\n", "tools/train.py")
     answer = check(f"{TRAIN} --resume-from saved/epoch_4.pth")
@@ -152,7 +152,7 @@ def test_det3d_scales_by_its_processes_and_resumes_by_the_epoch():
 
 
 @pytest.mark.parametrize("arguments", ["pillars.py --autoscale-lr", "pillars_0.1.py"])
-def test_what_det3d_dies_on(arguments):
+def test_a_command_that_det3d_crashes_on_is_refused(arguments):
     write(DET3D, arguments.split()[0])
     answer = check(f"python tools/train.py {arguments}", "--samples", 80)
     assert (answer["exit"], [*answer["said"]]) == (1, ["refused-command", "unchecked-data"])

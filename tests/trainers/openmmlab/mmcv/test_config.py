@@ -60,7 +60,7 @@ def refusal(*args):
         ("from mmengine import Runner\nrunner = Runner.from_cfg(1)", None),
     ],
 )
-def test_which_trainer_a_config_is_for(text, trainer):
+def test_a_config_is_given_to_the_trainer_whose_keys_it_has(text, trainer):
     found = recognise(read_document(write(text, "config.py")))
     assert (found and found.name) == trainer
 
@@ -69,7 +69,7 @@ def test_the_stock_recipe_is_clean():
     assert findings(child(), "--samples", 100) == []
 
 
-def test_an_excerpt_with_total_epochs():
+def test_an_excerpt_takes_its_length_from_total_epochs():
     text = "optimizer = dict(lr=0.5)\nlr_config = dict(policy='step', step=1)\ntotal_epochs = 2"
     path = write(text, "config.py")
     assert rates(path, "--samples", 5, "--batch-size", 4) == [0.5, 0.5, 0.05, 0.05]
@@ -90,7 +90,7 @@ def test_the_iteration_runner_needs_no_samples_and_has_no_epochs():
     assert "counts iterations" in refusal(path, "--resume-epoch", 3)
 
 
-def test_total_iters_of_early_mmsegmentation():
+def test_total_iters_gives_the_length_in_early_mmsegmentation():
     lines = "del runner\ntotal_iters = 4\nlr_config = dict(policy='poly')"
     path = write(BASE.replace("RotatedRetinaNet", "EncoderDecoder") + lines, "config.py")
     assert rates(path) == pytest.approx([0.01, 0.0075, 0.005, 0.0025])
@@ -128,8 +128,8 @@ def test_the_peak_of_a_long_warmup_lies_inside_it():
     ],
 )
 def test_two_groups_of_images_may_take_a_batch_more(text, options, is_certain):
-    doubts = [f["message"] for f in findings(child(text), *options)]
-    assert ["51 iterations" in doubt for doubt in doubts] == [True] * (not is_certain)
+    messages = [f["message"] for f in findings(child(text), *options)]
+    assert ["51 iterations" in message for message in messages] == [True] * (not is_certain)
 
 
 def test_only_mmdetection_scales_the_rate():
@@ -197,7 +197,7 @@ def test_a_resume_can_outrun_its_policy():
         ("runner = dict(type='EpochBaseRunner')", {"runner.type": "invalid-value"}),
     ],
 )
-def test_audit(text, expected):
+def test_each_fault_in_a_config_draws_its_rule_at_its_key(text, expected):
     assert rules_by_key(child(text), "--samples", 100) == expected
 
 
@@ -212,7 +212,7 @@ def test_adam_dies_wherever_a_warmup_takes_its_beta_to_one():
     assert findings(path, "--samples", 400) == []
 
 
-def test_a_variable_that_the_base_consumed():
+def test_a_variable_that_the_base_has_used_already_is_reported():
     write("lr = 0.01\n" + BASE.replace("lr=0.01", "lr=lr"), "base.py")
     path = write("_base_ = 'base.py'\nlr = 0.1", "config.py")
     assert rules_by_key(path, "--samples", 100) == {"lr": "consumed-variable"}
@@ -263,7 +263,7 @@ def test_recorded_logs_verify(run, pattern):
     assert verify("run") == ("match", 30)
 
 
-def test_one_launch_of_a_work_dir():
+def test_one_log_of_a_work_dir_is_verified_alone():
     assert verify(RUNS / "resumed/20240101_090000.log") == ("match", 24)
 
 
@@ -293,7 +293,7 @@ def test_a_log_without_its_config_has_nothing_to_compare():
     assert "the config that it ran with is not in it" in said(result.stderr)
 
 
-def logged(rates, dump=BASE, form=".3e"):
+def write_log(rates, dump=BASE, form=".3e"):
     """The log of a run with 10 iterations an epoch, and a rate for the end of each."""
     entry = "2024-01-01 09:00:00,000 - mmdet - INFO - "
     lines = (
@@ -309,25 +309,25 @@ STEPPED = [0.01] * 8 + [0.001] * 3 + [0.0001]
 def test_a_constructors_factor_cannot_hide_a_missing_decay():
     own = "momentum=0.9, constructor='LayerDecay', paramwise_cfg=dict(layer_decay_rate=0.5)"
     dump = BASE.replace("momentum=0.9", own)
-    assert verify(logged([lr / 8 for lr in STEPPED], dump)) == ("match", 12)
-    assert verify(logged([0.01 / 8] * 12, dump))[0] == "mismatch"
+    assert verify(write_log([lr / 8 for lr in STEPPED], dump)) == ("match", 12)
+    assert verify(write_log([0.01 / 8] * 12, dump))[0] == "mismatch"
 
 
 def test_the_logged_group_may_be_one_that_is_not_drawn():
     groups = {f"part{n}": {"lr_mult": n / 20} for n in range(1, 11)}
     dump = BASE.replace("momentum=0.9", f"paramwise_cfg=dict(custom_keys={groups})")
-    assert verify(logged([lr / 2 for lr in STEPPED], dump)) == ("match", 12)
+    assert verify(write_log([lr / 2 for lr in STEPPED], dump)) == ("match", 12)
 
 
 def test_mmdetection_1_logs_its_file_as_written_and_five_decimals():
     early = BASE.replace("samples_per", "imgs_per").replace("\nrunner", "\n\ntotal_epochs = 12\n# ")
-    assert verify(logged(STEPPED, early, ".5f")) == ("match", 12)
-    assert verify(logged([*STEPPED[:-1], math.nan], early, ".5f"))[0] == "mismatch"
+    assert verify(write_log(STEPPED, early, ".5f")) == ("match", 12)
+    assert verify(write_log([*STEPPED[:-1], math.nan], early, ".5f"))[0] == "mismatch"
 
 
 def test_pasted_lines_are_held_to_the_config_beside_them():
     write(BASE, "run/retinanet.py")
-    assert verify(logged(STEPPED, dump="")) == ("match", 12)
+    assert verify(write_log(STEPPED, dump="")) == ("match", 12)
 
 
 def event(step, rate):
@@ -337,7 +337,7 @@ def event(step, rate):
     return struct.pack("<QI", len(data), 0) + data + bytes(4)
 
 
-def test_an_event_file_and_the_saved_config():
+def test_an_event_file_is_verified_against_the_saved_config():
     write(BASE, "run/retinanet.py")
     events = event(80, 0.01) + event(81, 0.001) + event(120, 0.0001)
     write(events, "run/tf_logs/events.out.tfevents.1.host")
@@ -368,11 +368,11 @@ def test_an_event_file_and_the_saved_config():
         ("lr_config = dict(_delete_=True, policy='CosineAnnealing', min_lr_ratio=1)", {}),
     ],
 )
-def test_factors_and_floors(text, expected):
+def test_the_shared_rules_judge_decay_factors_and_floors(text, expected):
     assert rules_by_key(child(text), "--samples", 100) == expected
 
 
-def test_the_recipes_batch():
+def test_a_batch_that_misfits_the_recipe_is_reported():
     write(BASE + "auto_scale_lr = dict(enable=False, base_batch_size=16)", "base.py")
     path = write("_base_ = 'base.py'", "config.py")
     assert findings(path, "--samples", 800) == findings(path, "--samples", 800, "--gpus", 8) == []
