@@ -140,13 +140,13 @@ class Traits:
         """Name what the checkout has edited of one of MMYOLO's hooks or optimizer constructors."""
         return mmyolo.find_changes(self._checkout, name) if self._checkout else []
 
-    def stock_dataset(self, name: str, known: Collection[str]) -> str:
+    def find_stock_dataset(self, name: str, known: Collection[str]) -> str:
         """Return the stock class in `known` that loads as the class `name` does, or ''."""
         if self._checkout is None:
             return name if name in known else ""
         return dataset_code.find_stock_class(self._checkout, name, known)
 
-    def dataset_arguments(self, name: str, stock: Collection[str]) -> DatasetArguments:
+    def read_dataset_arguments(self, name: str, stock: Collection[str]) -> DatasetArguments:
         """Read what the checkout's class of this name decides about the images that it takes."""
         return read_arguments(self._checkout, name, stock) if self._checkout else DatasetArguments()
 
@@ -160,7 +160,7 @@ class Traits:
         """Tell whether a class for DOTA's format looks each label up as MMRotate's does."""
         return self._checkout is None or dataset_code.refuses_unknown_labels(self._checkout, name)
 
-    def changed_loading(self, *stock: str, resampled: str = "") -> list[str]:
+    def list_changed_loading(self, *stock: str, resampled: str = "") -> list[str]:
         """Name the edited methods with which these stock classes find their samples.
 
         `resampled` is the class of a dataset that CBGS resamples.

@@ -39,7 +39,7 @@ def report_custom_loader(keys: Reader, traits: Traits, key: str, *, is_grouped: 
         sections = (dataset, *(node for _, node in dataset.walk()))
         if REPEAT in map(type_of, sections):
             classes.append(REPEAT)
-    if changed := traits.changed_loading(*classes):
+    if changed := traits.list_changed_loading(*classes):
         message = (
             f"this checkout has changed {join_words(changed)}, so an epoch's length may differ"
         )

@@ -112,13 +112,13 @@ class DatasetCounter(NamedTuple):
 
         `resamples` says that CBGS resamples the dataset by class.
         """
-        stock = self.traits.stock_dataset(type_of(node), FORMATS)
+        stock = self.traits.find_stock_dataset(type_of(node), FORMATS)
         if not stock:
             raise LrvizError(f"lrviz cannot count a {shorten(type_of(node))}")
         if resamples:
-            changed = self.traits.changed_loading(stock, CBGS, resampled=type_of(node))
+            changed = self.traits.list_changed_loading(stock, CBGS, resampled=type_of(node))
         else:
-            changed = self.traits.changed_loading(stock)
+            changed = self.traits.list_changed_loading(stock)
         count = partial(self._count_annotations, node, file_key, stock, resamples=resamples)
         return [self._count_despite_changes(node, changed, count)]
 
@@ -158,7 +158,7 @@ class DatasetCounter(NamedTuple):
         stock = image_class.stock
         count_images = partial(self._count_images, node, source)
         if not image_class.is_guess:
-            changed = self.traits.changed_loading(stock)
+            changed = self.traits.list_changed_loading(stock)
             return [self._count_despite_changes(node, changed, count_images)]
         name = shorten(type_of(node))
         try:

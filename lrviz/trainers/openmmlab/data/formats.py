@@ -71,7 +71,7 @@ def find_image_class(
 
     It goes by the library and the keys. Return None for other datasets, such as a detector's.
     """
-    if traits.stock_dataset(type_of(dataset), FORMATS) not in ("", CUSTOM):
+    if traits.find_stock_dataset(type_of(dataset), FORMATS) not in ("", CUSTOM):
         return None
     library = _find_library(dataset, root, traits)
     if _has_segmentation_keys(dataset, library, is_mmengine=is_mmengine):
@@ -102,10 +102,10 @@ def _find_segmentation_class(
     base = _BASE_SEG if is_mmengine else CUSTOM
     other_generations_base = CUSTOM if is_mmengine else _BASE_SEG
     known = SEGMENTATION.keys() - {other_generations_base}
-    stock = traits.stock_dataset(name, known)
+    stock = traits.find_stock_dataset(name, known)
     if not (stock or _has_plain_list(dataset)):
         return None
-    arguments = traits.dataset_arguments(name, known)
+    arguments = traits.read_dataset_arguments(name, known)
     # In the order in which they win.
     suffixes = (
         arguments.fixed_suffix,
@@ -122,12 +122,12 @@ def _find_segmentation_class(
 def _find_classifier_class(dataset: Node, traits: Traits) -> ImageClass | None:
     """Return the stock class as which a classifier's dataset is counted, or None if none fits."""
     name = type_of(dataset)
-    stock = traits.stock_dataset(name, CLASSIFICATION)
+    stock = traits.find_stock_dataset(name, CLASSIFICATION)
     # Only ImageNet's split is known. Under other classes the word means other folders and lists.
     if dataset.get("split") and stock in ("", CUSTOM):
         return None
     if stock:
-        return ImageClass(stock, traits.dataset_arguments(name, CLASSIFICATION).is_unclear)
+        return ImageClass(stock, traits.read_dataset_arguments(name, CLASSIFICATION).is_unclear)
     has_source = any(map(dataset.get, ("ann_file", "data_prefix", "data_root")))
     if has_source and _has_plain_list(dataset) and name not in _NOT_CUSTOM:
         return ImageClass(CUSTOM, is_guess=True)

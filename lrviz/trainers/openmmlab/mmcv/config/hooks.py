@@ -76,7 +76,7 @@ def read_hook(
         return None
     refused = list(find_refused_arguments(hook))
     for argument in refused:
-        keys.reject(hook.key_of(argument.name), argument.message, argument.remedy)
+        keys.reject(hook.config_key(argument.name), argument.message, argument.remedy)
     if not is_active and (hook.policy != "Fixed" or hook.warmup):
         keys.report(policy_never_applied(hook, keys.tree))
     return hook if is_active and not refused else None
@@ -129,12 +129,14 @@ def _read_arguments(
     arguments = {}
     for name, default in policy.arguments.items():
         if is_active or name not in _UNCHECKED_ARGUMENTS:
-            arguments[name] = read_argument(keys, hook.key_of(name), default)
+            arguments[name] = read_argument(keys, hook.config_key(name), default)
         else:
-            arguments[name] = keys.root.get(hook.key_of(name))
+            arguments[name] = keys.root.get(hook.config_key(name))
     decays_rate = is_active and hook.quantity == "lr" and hook.policy in ("Step", "Exp")
     if decays_rate and (arguments["gamma"] or 0) < 0:
-        keys.note(DecayFactor(hook.key_of("gamma"), arguments["gamma"]))  # though no curve is drawn
+        keys.note(
+            DecayFactor(hook.config_key("gamma"), arguments["gamma"])
+        )  # though no curve is drawn
     return arguments
 
 
@@ -199,10 +201,10 @@ def _read_warmup(keys: Reader, hook: UpdaterHook, has_epochs: bool) -> UpdaterHo
 
     `has_epochs` is False under IterBasedRunner.
     """
-    key = hook.key_of("warmup")
-    length_key = hook.key_of("warmup_iters")
-    ratio_key = hook.key_of("warmup_ratio")
-    unit_key = hook.key_of("warmup_by_epoch")
+    key = hook.config_key("warmup")
+    length_key = hook.config_key("warmup_iters")
+    ratio_key = hook.config_key("warmup_ratio")
+    unit_key = hook.config_key("warmup_by_epoch")
     is_rate = hook.quantity == "lr"
     by_epoch = is_rate and read_switch(keys, unit_key, default=False)
     if by_epoch and not has_epochs:
@@ -234,11 +236,11 @@ def _read_warmup(keys: Reader, hook: UpdaterHook, has_epochs: bool) -> UpdaterHo
 
 def _note_unused_warmup_keys(keys: Reader, hook: UpdaterHook) -> None:
     """Note that warmup_iters and warmup_ratio have no effect, in a hook that has no warm-up."""
-    switch_key = hook.key_of("warmup")
+    switch_key = hook.config_key("warmup")
     if may_be_inherited(keys, switch_key):
         return
     switch = keys.root.find(switch_key)
-    for key in (hook.key_of("warmup_iters"), hook.key_of("warmup_ratio")):
+    for key in (hook.config_key("warmup_iters"), hook.config_key("warmup_ratio")):
         # A child that switches its base's warm-up off means just that.
         if switch is None or switch.span.source is keys.tree.place(key).source:
             keys.note(UnusedKey(key, "without warmup", switch_key, "for one, set warmup='linear'"))

@@ -127,7 +127,7 @@ def _note_warmup(keys: Reader, hook: UpdaterHook, length: Length | None) -> None
     """Note the iterations of a hook's warm-up, if it has one and they are known."""
     if hook.warmup and (length or not hook.warmup_by_epoch):
         iterations = hook.warmup_length(length.per_epoch if length else 1)
-        keys.note(Warmup(hook.key_of("warmup_iters"), iterations))
+        keys.note(Warmup(hook.config_key("warmup_iters"), iterations))
 
 
 def _apply_autoscale_flag(keys: Reader, launch: Launch, lr: float) -> float:
@@ -207,11 +207,11 @@ def _read_starting_rates(
         keys.note(Rate(LR, optimizer.rate))
         groups_key = f"{OPTIMIZER}.{script.groups_key}"
         return lr, read_groups(keys, groups_key, f"{OPTIMIZER}.constructor", lr)
-    keys.note(Rate(hook.key_of("max_lr"), hook["max_lr"]))
+    keys.note(Rate(hook.config_key("max_lr"), hook["max_lr"]))
     if optimizer.rate != hook["max_lr"]:
         reason = "under the OneCycle policy"
         instead = "max_lr sets the rate"
-        keys.note(UnusedKey(LR, reason, hook.key_of("policy"), instead, required=True))
+        keys.note(UnusedKey(LR, reason, hook.config_key("policy"), instead, required=True))
     return hook["max_lr"] / hook["div_factor"], Groups()
 
 

@@ -84,7 +84,7 @@ def _check_hook_lasts(hook: UpdaterHook, planned: int, run: range) -> Problem | 
     cycles = hook.arguments.get("cyclic_times", 0) * max(1, run.stop // planned)
     if cycles > limits.CYCLES:
         message = f"the run has more than the limit of {limits.CYCLES:,} cycles"
-        return cannot_simulate(hook.key_of("cyclic_times"), message)
+        return cannot_simulate(hook.config_key("cyclic_times"), message)
     return None
 
 

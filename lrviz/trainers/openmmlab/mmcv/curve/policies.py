@@ -40,7 +40,7 @@ class UpdaterHook:
     def __getitem__(self, name: str) -> Any:
         return self.arguments[name]
 
-    def key_of(self, name: str) -> str:
+    def config_key(self, name: str) -> str:
         """Return the config's dotted key for an argument. {} in its name is lr or momentum."""
         return f"{self.quantity}_config.{name.format(self.quantity)}"
 

@@ -27,18 +27,20 @@ def check_fit(
     if hook.policy == "Step":
         _check_steps(keys, hook, runner, planned or None)
     elif hook.policy == "Exp":
-        keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"]))
+        keys.note(DecayFactor(hook.config_key("gamma"), hook["gamma"]))
     if not planned or planned < 0:
         return
     the_run = f"the run's {format_count(planned, hook.unit)}"
     total_steps = hook.arguments.get("total_steps")
     if hook.arguments.get("cyclic_times", 0) > planned:
-        keys.reject(hook.key_of("cyclic_times"), f"cyclic_times is more than {the_run}", "lower it")
+        keys.reject(
+            hook.config_key("cyclic_times"), f"cyclic_times is more than {the_run}", "lower it"
+        )
     elif total_steps is not None and total_steps < planned:
         message = f"total_steps is {format_number(total_steps)}, less than {the_run}"
-        keys.reject(hook.key_of("total_steps"), message, "delete it: the default is the run")
+        keys.reject(hook.config_key("total_steps"), message, "delete it: the default is the run")
     elif hook.arguments.get("pct_start", 0) * (total_steps or planned) == 1:
-        keys.reject(hook.key_of("pct_start"), "pct_start comes to one iteration", "raise it")
+        keys.reject(hook.config_key("pct_start"), "pct_start comes to one iteration", "raise it")
     elif (end := get_policy(hook).end(hook, planned)) < planned:
         ends_here = keys.tree.label(runner.key, "the run ends here")
         keys.report(problems.policy_runs_out(hook, int(end))._replace(related=ends_here))
@@ -55,29 +57,29 @@ def note_levels(keys: Reader, settings: Settings) -> None:
 def _note_rate_levels(keys: Reader, hook: UpdaterHook, settings: Settings) -> None:
     """Note the floor of the rate's hook, and the rise of its OneCycle policy."""
     if ratio := hook.arguments.get(FLOOR_RATIO):
-        keys.note(Floor(hook.key_of("min_lr_ratio"), value=ratio, rate=1))
+        keys.note(Floor(hook.config_key("min_lr_ratio"), value=ratio, rate=1))
     if floor := hook.arguments.get(FLOOR):
         # All groups have the same floor, so it is compared with the lowest rate above 0.
         rates = {"": settings.lr}
         if floor <= settings.lr:
             rates |= settings.groups.rates
         lowest = min(rates, key=lambda group: rates[group] or math.inf)
-        key = hook.key_of("min_lr")
+        key = hook.config_key("min_lr")
         holds = hook.policy == "Step"
         keys.note(Floor(key, value=floor, rate=rates[lowest], holds=holds, group=lowest))
     if hook.policy == "OneCycle":
         first_rate = hook["max_lr"] / hook["div_factor"]
-        note_rise(keys, hook.key_of("pct_start"), hook.key_of("div_factor"), first_rate)
+        note_rise(keys, hook.config_key("pct_start"), hook.config_key("div_factor"), first_rate)
 
 
 def _note_momentum_levels(keys: Reader, hook: UpdaterHook, base: float) -> None:
     """Note each momentum that a hook's arguments set, directly or as a ratio of `base`."""
     for name in ("base_momentum", "max_momentum", FLOOR):
-        keys.note(Momentum(hook.key_of(name), hook.arguments.get(name) or 0))
+        keys.note(Momentum(hook.config_key(name), hook.arguments.get(name) or 0))
     for name in ("target_ratio", FLOOR_RATIO):
         if ratios := hook.arguments.get(name):
             highest = max(ratios) if isinstance(ratios, list) else ratios
-            keys.note(Momentum(hook.key_of(name), highest * base))
+            keys.note(Momentum(hook.config_key(name), highest * base))
 
 
 def _check_steps(
@@ -87,7 +89,7 @@ def _check_steps(
 
     `planned` is the run's length in the hook's unit, or None if that is not known.
     """
-    key = hook.key_of("step")
+    key = hook.config_key("step")
     steps = list_steps(hook["step"])
     is_list = isinstance(hook["step"], list)
     missed = [step for step in steps if planned and step >= planned]
@@ -106,8 +108,8 @@ def _check_steps(
         keys.report(problems.steps_out_of_order(key, steps))
     if hook.quantity != "lr" or missed == steps:
         return
-    floor_key = hook.key_of("min_lr") if hook.arguments.get(FLOOR) else ""
-    keys.note(DecayFactor(hook.key_of("gamma"), hook["gamma"], floor_key))
+    floor_key = hook.config_key("min_lr") if hook.arguments.get(FLOOR) else ""
+    keys.note(DecayFactor(hook.config_key("gamma"), hook["gamma"], floor_key))
     # A guess at the most epochs that the run can have.
     epochs = (value_of(runner.length) or 0) * (1 if runner.by_epoch else _EARLY_SHARE)
     look_like_epochs = is_list and max(steps) < min(_MOST_EPOCHS, epochs)

@@ -34,7 +34,7 @@ def policy_runs_out(hook: UpdaterHook, end: int) -> Problem:
         message = f"the resumed run passes the end of its {hook.policy} policy"
         remedy = "resume with the first launch's samples_per_gpu and data"
     when = f"after {format_count(end, hook.unit)}"
-    return crash(hook.key_of(argument), message, remedy, when=when, blocks=True)
+    return crash(hook.config_key(argument), message, remedy, when=when, blocks=True)
 
 
 @Kind
@@ -53,10 +53,10 @@ def policy_never_applied(hook: UpdaterHook, tree: Tree) -> Problem:
         runner = dict(type='IterBasedRunner', max_iters=40000)
     """
     return warning(
-        hook.key_of("by_epoch"),
+        hook.config_key("by_epoch"),
         f"{hook.quantity}_config counts epochs, so {hook.quantity} stays constant, with no warm-up",
         "set by_epoch=False, and give its lengths in iterations",
-        proposal=Proposal({hook.key_of("by_epoch"): False}),
+        proposal=Proposal({hook.config_key("by_epoch"): False}),
         related=tree.label("runner.type", "this runner has no epochs"),
         on_curve=True,
     )
@@ -77,9 +77,9 @@ def steps_count_iterations(hook: UpdaterHook, tree: Tree, *, has_epochs: bool) -
         runner = dict(type='IterBasedRunner', max_iters=90000)
     """
     steps = hook["step"]
-    unit_key = hook.key_of("by_epoch")
+    unit_key = hook.config_key("by_epoch")
     return warning(
-        hook.key_of("step"),
+        hook.config_key("step"),
         f"step counts iterations here, so from iteration {max(steps)} on "
         f"the rate is {format_rate(hook['gamma'] ** len(steps))} times lr",
         "set by_epoch=True" if has_epochs else "give the steps in iterations",
@@ -131,10 +131,10 @@ def warmup_saturates_momentum(plan: Plan[Any]) -> Iterator[Problem]:
         momenta = [] if plan.is_resumed else [base / hook.warmup_ratio]
     highest = max(momenta, default=0)
     if highest >= 1:
-        key = hook.key_of("warmup_ratio")
+        key = hook.config_key("warmup_ratio")
         message = f"the warm-up takes {settings.optimizer.momentum_name} to {highest:.4g}"
         remedy = f"momentum is divided by warmup_ratio: take one above {base:g}, or no warm-up"
-        proposal = Proposal({hook.key_of("warmup"): None})
+        proposal = Proposal({hook.config_key("warmup"): None})
         is_exact = schedule or hook.policy != "OneCycle"
         if is_exact and 1 in momenta and settings.optimizer.name in ("Adam", "AdamW", "Adamax"):
             yield crash(key, message, remedy, when="when it is 1", proposal=proposal)
