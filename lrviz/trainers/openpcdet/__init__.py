@@ -10,12 +10,12 @@ from lrviz.trainers.openpcdet.curve.building import build
 from lrviz.trainers.openpcdet.vocabulary import NEW_SCHEDULE_ADVICE, key
 
 TRAINER = Trainer(
-    "openpcdet",
-    "OpenPCDet",
-    recognises,
-    load,
-    read,
-    build,
+    name="openpcdet",
+    title="OpenPCDet",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
     rules=(*bases.KINDS, *rules.KINDS),
     read_traits=read_traits,
     new_schedule_advice=NEW_SCHEDULE_ADVICE,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import AbsentError, LrvizError, MalformedError
+from lrviz.source import Span
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import (
     AFTER_TRAINING,
@@ -34,11 +35,14 @@ from lrviz.workspace.folders import folders_above
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.pickles import PickledArray, read_pickle, read_pickles
 
-_PATH, _CLASSES = "DATA_CONFIG.DATA_PATH", "CLASS_NAMES"
+_PATH = "DATA_CONFIG.DATA_PATH"
+_CLASSES = "CLASS_NAMES"
 _SPLITS = "DATA_CONFIG.DATA_SPLIT"
-_SPLIT, _INTERVAL = f"{_SPLITS}.train", "DATA_CONFIG.SAMPLED_INTERVAL.train"
+_TRAIN_SPLIT = f"{_SPLITS}.train"
+_INTERVAL = "DATA_CONFIG.SAMPLED_INTERVAL.train"
 _AUGMENTOR = "DATA_CONFIG.DATA_AUGMENTOR"
 _REMAKE = "make the infos again with the dataset's create_*_infos"
+_MOST_LABELS_SHOWN = 12
 
 
 class Frames(NamedTuple):
@@ -49,150 +53,191 @@ class Frames(NamedTuple):
     ids: frozenset[str]
 
 
+class InfoFiles(NamedTuple):
+    """The infos files of one split, which are pickled lists of frames. Some may be absent."""
+
+    key: str  # of the config, which names them
+    paths: list[Path]
+
+
 class DatasetLayout(NamedTuple):
-    # For the mode train or test: the key that names the files, and the files.
-    files: Callable[[Plan[Any], Path, str], tuple[str, list[Path]]]
+    """Where one of upstream's dataset classes finds its frames, and which of them it keeps."""
+
+    # It takes the plan, the dataset's folder, and the mode "train" or "test".
+    list_infos: Callable[[Plan[Any], Path, str], InfoFiles]
     has_versions: bool = False  # its files lie in a folder named by VERSION
     lists_frames: bool = False  # its ImageSets have a line for each frame
-    needs_annos: bool = False
-    resamples: bool = False
-    has_interval: bool = False
+    needs_annos: bool = False  # it drops the frames without annotations
+    resamples: bool = False  # it follows BALANCED_RESAMPLING
+    has_interval: bool = False  # it follows SAMPLED_INTERVAL
 
 
-def _listed_infos(plan: Plan[Any], root: Path, mode: str) -> tuple[str, list[Path]]:
-    name = f"DATA_CONFIG.INFO_PATH.{mode}"
-    return name, [root / str(file) for file in _value(plan, name, list)]
+def _list_named_infos(plan: Plan[Any], root: Path, mode: str) -> InfoFiles:
+    """List the files that INFO_PATH names for a mode, inside the dataset's folder `root`."""
+    key = f"DATA_CONFIG.INFO_PATH.{mode}"
+    return InfoFiles(key, [root / str(file) for file in _require_value(plan, key, list)])
 
 
-def _infos_of_split(plan: Plan[Any], root: Path, mode: str) -> tuple[str, list[Path]]:
-    return _listed_infos(plan, root, _value(plan, f"{_SPLITS}.{mode}", str))
+def _list_infos_of_split(plan: Plan[Any], root: Path, mode: str) -> InfoFiles:
+    """List the infos of a dataset such as ONCE, whose INFO_PATH goes by split and not by mode."""
+    split = _require_value(plan, f"{_SPLITS}.{mode}", str)
+    return _list_named_infos(plan, root, split)
 
 
-def _sequences(plan: Plan[Any], root: Path, mode: str) -> tuple[str, list[Path]]:
-    name = "DATA_CONFIG.PROCESSED_DATA_TAG"
-    stems = (os.path.splitext(line)[0] for line in _needed_lines(plan, root, mode) if line)
-    paths = (root / _value(plan, name, str) / stem / f"{stem}.pkl" for stem in stems)
-    return name, [next(filter(os.path.exists, _spellings(path)), path) for path in paths]
+def _list_sequence_infos(plan: Plan[Any], root: Path, mode: str) -> InfoFiles:
+    """List Waymo's infos: one file for each sequence that the mode's ImageSets list names."""
+    key = "DATA_CONFIG.PROCESSED_DATA_TAG"
+    paths = []
+    for line in _read_image_set(plan, root, mode):
+        if line:
+            sequence = os.path.splitext(line)[0]
+            path = root / _require_value(plan, key, str) / sequence / f"{sequence}.pkl"
+            paths.append(next(filter(os.path.exists, _list_sequence_spellings(path)), path))
+    return InfoFiles(key, paths)
 
 
-def _spellings(path: Path) -> Iterator[Path]:
+def _list_sequence_spellings(path: Path) -> Iterator[Path]:
+    """Yield the paths that the trainer tries for a sequence, whose name varies between releases."""
     for prefix in ("", "training_", "validation_", "testing_"):
         yield Path(str(path).replace("segment", f"{prefix}segment"))
     yield Path(str(path).replace("_with_camera_labels", ""))
 
 
 DATASETS = {
-    "KittiDataset": DatasetLayout(_listed_infos, lists_frames=True),
-    "CustomDataset": DatasetLayout(_listed_infos, lists_frames=True),
-    "Argo2Dataset": DatasetLayout(_listed_infos),
-    "PandasetDataset": DatasetLayout(_listed_infos),
-    "NuScenesDataset": DatasetLayout(_listed_infos, has_versions=True, resamples=True),
-    "LyftDataset": DatasetLayout(_listed_infos, has_versions=True),
-    "ONCEDataset": DatasetLayout(_infos_of_split, needs_annos=True),
-    "WaymoDataset": DatasetLayout(_sequences, has_interval=True),
+    "KittiDataset": DatasetLayout(_list_named_infos, lists_frames=True),
+    "CustomDataset": DatasetLayout(_list_named_infos, lists_frames=True),
+    "Argo2Dataset": DatasetLayout(_list_named_infos),
+    "PandasetDataset": DatasetLayout(_list_named_infos),
+    "NuScenesDataset": DatasetLayout(_list_named_infos, has_versions=True, resamples=True),
+    "LyftDataset": DatasetLayout(_list_named_infos, has_versions=True),
+    "ONCEDataset": DatasetLayout(_list_infos_of_split, needs_annos=True),
+    "WaymoDataset": DatasetLayout(_list_sequence_infos, has_interval=True),
 }
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
-    """Count the training set on the disk, and report its faults."""
-    name = _value(plan, "DATA_CONFIG.DATASET", str)
-    own = plan.traits_as(Traits).read_dataset_class(name, tuple(DATASETS))
-    stock = own.stock or _find_nearest_class(plan, name)
-    dataset = DATASETS[stock]
+    """Count the training set on the disk. Return a launch with its size and its problems.
+
+    A fork's dataset class is counted as the most similar stock class, and marked as uncertain.
+    """
+    name = _require_value(plan, "DATA_CONFIG.DATASET", str)
+    dataset_class = plan.traits_as(Traits).read_dataset_class(name, tuple(DATASETS))
+    stock_name = dataset_class.stock or _find_nearest_class(plan, name)
+    layout = DATASETS[stock_name]
     if name not in DATASETS:  # its ImageSets may mean anything
-        dataset = dataset._replace(lists_frames=False)
-    found = _read_data(plan, command, stock, dataset)
-    is_proven = bool(own.stock) and not own.own_sizing
-    if not (is_proven or found.samples or name in DATASETS):
+        layout = layout._replace(lists_frames=False)
+    counted = _read_data(plan, command, stock_name, layout)
+    is_proven = bool(dataset_class.stock) and not dataset_class.differs_at
+    if not (is_proven or counted.samples or name in DATASETS):
         raise LrvizError(f"lrviz cannot count the samples of a {name}")
     problems = []
-    for problem in found.problems:
+    for problem in counted.problems:
         is_about_labels = problem.span == plan.tree.place(_CLASSES)
-        may_differ = not is_proven or (own.renames_labels and is_about_labels)
+        may_differ = not is_proven or (dataset_class.renames_labels and is_about_labels)
         problems.append(_weaken_for_fork(problem, name) if may_differ else problem)
     if not is_proven:
-        problems.append(_doubt_count(name, stock, own.own_sizing))
-    return replace(found, problems=problems)
+        problems.append(_explain_uncertain_count(name, stock_name, dataset_class.differs_at))
+    return replace(counted, problems=problems)
 
 
-def _find_nearest_class(plan: Plan[Any], name: str) -> str:
-    """Choose the stock class whose keys the config has."""
+def _find_nearest_class(plan: Plan[Any], class_name: str) -> str:
+    """Name the stock dataset class whose keys the config has, to stand in for an unknown one."""
     data = plan.root.find("DATA_CONFIG")
     assert data, "it holds DATASET"
     if isinstance(data.get("INFO_PATH.train"), list):
-        in_version = _find_root(plan, None) / str(data.get("VERSION"))
-        return "NuScenesDataset" if os.path.isdir(in_version) else "KittiDataset"
+        version_folder = _find_data_folder(plan, command=None) / str(data.get("VERSION"))
+        return "NuScenesDataset" if os.path.isdir(version_folder) else "KittiDataset"
     if data.find("PROCESSED_DATA_TAG"):
         return "WaymoDataset"
-    raise LrvizError(f"lrviz cannot count the samples of a {name}")
+    raise LrvizError(f"lrviz cannot count the samples of a {class_name}")
 
 
-def _doubt_count(name: str, stock: str, place: str) -> Problem:
-    message = f"lrviz has not found the class {name}, and counts its samples as {stock} does"
-    if place:
-        message = f"{place}: {name} may have another length than OpenPCDet's {stock}"
+def _explain_uncertain_count(name: str, stock_name: str, differs_at: str) -> Problem:
+    """Warn that the dataset class `name` was counted as a stock class, which may be wrong.
+
+    `differs_at` is the file and line where the two differ, or "" if the class was not found.
+    """
+    if differs_at:
+        message = f"{differs_at}: {name} may have another length than OpenPCDet's {stock_name}"
+    else:
+        message = (
+            f"lrviz has not found the class {name}, and counts its samples as {stock_name} does"
+        )
     return uncertain_schedule("", message, "pass --samples N, from the trainer's log")
 
 
-def _find_root(plan: Plan[Any], command: Command | None) -> Path:
-    root = Path(_value(plan, _PATH, str))
-    if command is None and not root.is_dir():
-        above = (f for f in folders_above(plan.document.source.path) if f.name == "tools")
-        return Path(os.path.normpath(next(above, Path()) / root))
-    return root
+def _find_data_folder(plan: Plan[Any], command: Command | None) -> Path:
+    """Return the folder that DATA_PATH names.
+
+    Without a command the trainer's working folder is not known. A path that leads nowhere from
+    here is then taken to start in the tools/ folder above the config.
+    """
+    root = Path(_require_value(plan, _PATH, str))
+    if command is not None or root.is_dir():
+        return root
+    above = folders_above(plan.document.source.path)
+    tools = next((folder for folder in above if folder.name == "tools"), Path())
+    return Path(os.path.normpath(tools / root))
 
 
 def _read_data(
-    plan: Plan[Any], command: Command | None, stock: str, dataset: DatasetLayout
+    plan: Plan[Any], command: Command | None, stock_name: str, layout: DatasetLayout
 ) -> Launch:
-    root = _find_root(plan, command)
-    if dataset.has_versions:
-        root /= _value(plan, "DATA_CONFIG.VERSION", str)
+    """Count the training set as the stock class `stock_name` does, and check the other data."""
+    root = _find_data_folder(plan, command)
+    if layout.has_versions:
+        root /= _require_value(plan, "DATA_CONFIG.VERSION", str)
     try:
-        found = _count(plan, dataset, root)
-        if command and found.samples:
-            found = found.over(Launch(problems=list(_lost_databases(plan, root))))
-        if found.samples and plan.launch.record(Validates):
-            load = partial(_load_validation, plan, dataset, root)
+        counted = _count_training_set(plan, layout, root)
+        if not counted.samples:
+            return counted
+        if command:
+            counted = counted.over(Launch(problems=list(_check_databases(plan, root))))
+        if plan.launch.record(Validates):
+            load = partial(_load_validation, plan, layout, root)
             problems = check_validation(load, plan.tree.place(f"{_SPLITS}.test"), AFTER_TRAINING)
-            found = found.over(Launch(problems=problems))
-        merged = plan.launch.record(MergedEpochs)
-        if stock == "CustomDataset" and merged and found.samples:
-            lines = len(_needed_lines(plan, root, "train"))
-            found = replace(found, samples=Given(lines, Origin.DISK, "ImageSets"))
+            counted = counted.over(Launch(problems=problems))
+        if plan.launch.record(MergedEpochs) and stock_name == "CustomDataset":
+            # Under that flag, this class takes its length from ImageSets and not from the infos.
+            line_count = len(_read_image_set(plan, root, "train"))
+            counted = replace(counted, samples=Given(line_count, Origin.DISK, "ImageSets"))
     except MalformedError as error:
         problem = data_problem(error, plan.tree.place(_PATH))
         return Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
-    return found
+    return counted
 
 
-def _load_validation(plan: Plan[Any], dataset: DatasetLayout, root: Path) -> None:
-    """Raise MalformedError unless some frame is there. The evaluation divides by their number."""
-    _value(plan, f"{_SPLITS}.test", str)
-    named_by, named = dataset.files(plan, root, "test")
-    span = plan.tree.place(named_by)
-    present = [path for path in named if os.path.exists(path)]
-    if named and not present:
-        raise AbsentError(f"there is no {named[0]}", _REMAKE, span)
+def _load_validation(plan: Plan[Any], layout: DatasetLayout, root: Path) -> None:
+    """Raise MalformedError unless the test split has a frame. The evaluation divides by that."""
+    _require_value(plan, f"{_SPLITS}.test", str)
+    infos = layout.list_infos(plan, root, "test")
+    span = plan.tree.place(infos.key)
+    present = [path for path in infos.paths if os.path.exists(path)]
+    if infos.paths and not present:
+        raise AbsentError(f"there is no {infos.paths[0]}", _REMAKE, span)
     if not any(map(_count_frames, present)):
         raise MalformedError("the infos hold no frame", _REMAKE, span)
 
 
 @remembered
 def _count_frames(path: Path) -> int:
+    """Count the frames in a pickled infos file."""
     return read_pickle(path, len)
 
 
-def _lost_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
-    """gt_sampling loads the infos of its objects as the dataset is built."""
+def _check_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
+    """Report each missing file of gt_sampling, an augmentation that loads them at the start."""
     if not plan.traits_as(Traits).finds_databases_as_stock:
         return
     steps = plan.root.find(f"{_AUGMENTOR}.AUG_CONFIG_LIST")
     if "gt_sampling" in str(plan.root.get(f"{_AUGMENTOR}.DISABLE_AUG_LIST")) or not steps:
         return
-    for step in (each for each in steps.entries.values() if each.get("NAME") == "gt_sampling"):
-        named, backup = step.find("DB_INFO_PATH"), step.get("BACKUP_DB_INFO.DB_INFO_PATH")
-        for file in named.entries.values() if named else ():
+    for step in steps.entries.values():
+        files = step.find("DB_INFO_PATH")
+        if step.get("NAME") != "gt_sampling" or not files:
+            continue
+        backup = step.get("BACKUP_DB_INFO.DB_INFO_PATH")
+        for file in files.entries.values():
             if not any(os.path.exists(root / str(name)) for name in (file.value, backup)):
                 message = f"gt_sampling needs {root / str(file.value)}, which is not there"
                 remedy = "the dataset's create_*_infos makes it, with the gt_database folder"
@@ -209,30 +254,33 @@ def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:
     return problem
 
 
-def _count(plan: Plan[Any], dataset: DatasetLayout, root: Path) -> Launch:
-    named_by, named = dataset.files(plan, root, "train")
-    span, paths = plan.tree.place(named_by), [path for path in named if os.path.exists(path)]
-    missing = [path for path in named if not os.path.exists(path)]
+def _count_training_set(plan: Plan[Any], layout: DatasetLayout, root: Path) -> Launch:
+    """Read the training infos in the folder `root`. Return a launch with their size and problems.
+
+    It has no `samples` if the trainer cannot build the dataset.
+    """
+    infos = layout.list_infos(plan, root, "train")
+    span = plan.tree.place(infos.key)
+    present = [path for path in infos.paths if os.path.exists(path)]
+    missing = [path for path in infos.paths if not os.path.exists(path)]
     classes = [str(name) for name in plan.root.get(_CLASSES) or ()]
-    resamples = dataset.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
+    resamples = layout.resamples and bool(plan.root.get("DATA_CONFIG.BALANCED_RESAMPLING"))
     if resamples and not classes:
         raise LrvizError(f"lrviz cannot count the samples without {_CLASSES}")
-    files = _read(tuple(paths), dataset)
+    files = _read_infos(tuple(present), layout)
     total = sum(file.total for file in files)
     if not total:
-        cause = f"there is no {missing[0]}" if missing else "its infos hold no frame"
-        remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
-        message = f"the training set is empty: {cause}"
-        report = absent_data if missing else unusable_data
-        return Launch(problems=[report(span, message, remedy)])
-    problems = [*_stale(plan, root, paths, files)] if dataset.lists_frames else []
+        return Launch(problems=[_explain_empty_set(span, root, missing)])
+
+    problems: list[Problem] = []
+    if layout.lists_frames:
+        problems += _check_image_set(plan, root, present, files)
     if missing:
-        others = f" and {len(missing) - 1:,} more of {len(named):,}" if missing[1:] else ""
-        message = f"the trainer skips without a word the missing {missing[0]}{others}"
-        problems.append(skipped_data(span, message, _REMAKE))
+        problems.append(_explain_skipped_infos(span, missing, len(infos.paths)))
     by_class = sum((file.by_class for file in files), Counter[str]())
-    if (by_class or resamples) and (unmatched := [name for name in classes if not by_class[name]]):
-        problems.append(_unmatched(plan, unmatched, by_class, resamples))
+    unlabelled = [name for name in classes if not by_class[name]]
+    if unlabelled and (by_class or resamples):
+        problems.append(_explain_unlabelled_classes(plan, unlabelled, by_class, resamples))
         if resamples:
             return Launch(problems=problems)
     if classes:
@@ -240,76 +288,111 @@ def _count(plan: Plan[Any], dataset: DatasetLayout, root: Path) -> Launch:
         place = plan.tree.place(_CLASSES)
         labels = by_class.keys() - {"DontCare"}
         problems += report_dropped_labels(place, labels, classes, is_own_data=is_own_data)
-    source = paths[0].name if len(paths) == 1 else format_count(len(paths), "infos file")
+
+    source = present[0].name if len(present) == 1 else format_count(len(present), "infos file")
+    interval = _require_value(plan, _INTERVAL, int) if layout.has_interval else 1
     if resamples:
         source = f"{format_count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
         total = balanced_length([by_class[name] for name in dict.fromkeys(classes)], len(classes))
-    elif dataset.has_interval and (step := _value(plan, _INTERVAL, int)) > 1:
-        source = f"{format_count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {step}"
-        total = -(-total // step)
+    elif interval > 1:
+        source = f"{format_count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {interval}"
+        total = -(-total // interval)  # rounded up
     return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
 
 
+def _explain_empty_set(span: Span, root: Path, missing: list[Path]) -> Problem:
+    """Report a training set without a frame. `missing` lists its infos that are not on the disk."""
+    remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
+    if missing:
+        return absent_data(span, f"the training set is empty: there is no {missing[0]}", remedy)
+    return unusable_data(span, "the training set is empty: its infos hold no frame", remedy)
+
+
+def _explain_skipped_infos(span: Span, missing: list[Path], named_count: int) -> Problem:
+    """Warn that the trainer skips the missing ones of the infos files that the config names."""
+    message = f"the trainer skips without a word the missing {missing[0]}"
+    if len(missing) > 1:
+        message += f" and {len(missing) - 1:,} more of {named_count:,}"
+    return skipped_data(span, message, _REMAKE)
+
+
 @remembered  # for a sweep, which asks once for each value
-def _read(paths: Sequence[Path], dataset: DatasetLayout) -> list[Frames]:
-    return list(read_pickles(paths, lambda infos: _frames(infos, dataset)))
+def _read_infos(paths: Sequence[Path], layout: DatasetLayout) -> list[Frames]:
+    """Read the pickled infos files, and return a summary of the frames in each."""
+    return list(read_pickles(paths, lambda infos: _summarize_frames(infos, layout)))
 
 
-def _frames(infos: Any, dataset: DatasetLayout) -> Frames:
-    frames = [info for info in infos if not dataset.needs_annos or "annos" in info]
+def _summarize_frames(infos: Any, layout: DatasetLayout) -> Frames:
+    """Count the frames and labels of one infos file, which holds a dict for each frame."""
+    frames = [info for info in infos if not layout.needs_annos or "annos" in info]
     by_class: Counter[str] = Counter()
     for info in frames:
         names = info.get("gt_names", info.get("annos", {}).get("name", ()))
         by_class.update(names.distinct() if isinstance(names, PickledArray) else set(names))
-    ids = (info.get("point_cloud", {}).get("lidar_idx") for info in frames if dataset.lists_frames)
-    return Frames(len(frames), by_class, frozenset(str(id) for id in ids if id is not None))
+    ids: frozenset[str] = frozenset()
+    if layout.lists_frames:
+        indexes = (info.get("point_cloud", {}).get("lidar_idx") for info in frames)
+        ids = frozenset(str(index) for index in indexes if index is not None)
+    return Frames(total=len(frames), by_class=by_class, ids=ids)
 
 
-def _unmatched(plan: Plan[Any], names: list[str], found: Counter[str], resamples: bool) -> Problem:
+def _explain_unlabelled_classes(
+    plan: Plan[Any], classes: list[str], frames_by_label: Counter[str], resamples: bool
+) -> Problem:
+    """Report the config's classes that no training frame has a label of."""
     span = plan.tree.place(_CLASSES)
-    message = f"no training frame has a label {join_words(map(quote_value, names), 'or')}"
-    present = [quote_value(name) for name, _ in found.most_common(12)]
-    remedy = f"the infos have {join_words(present) if present else 'no labels'}"
+    message = f"no training frame has a label {join_words(map(quote_value, classes), 'or')}"
+    labels = [quote_value(name) for name, _ in frames_by_label.most_common(_MOST_LABELS_SHOWN)]
+    remedy = f"the infos have {join_words(labels) if labels else 'no labels'}"
     if resamples:
         return unusable_data(span, f"{message}, and resampling divides by their number", remedy)
-    if len(names) < len(plan.root.get(_CLASSES)):
-        return skipped_data(span, message, remedy)
-    return skipped_data(span, message, remedy)._replace(
-        severity="error", effect="nothing is learnt"
-    )
+    problem = skipped_data(span, message, remedy)
+    if len(classes) < len(plan.root.get(_CLASSES)):
+        return problem
+    return problem._replace(severity="error", effect="nothing is learnt")
 
 
-def _stale(
+def _check_image_set(
     plan: Plan[Any], root: Path, paths: list[Path], files: list[Frames]
 ) -> Iterator[Problem]:
-    image_set, split = _image_set(plan, root, "train"), plan.root.get(_SPLIT)
+    """Warn if the ImageSets list of the training split has changed since its infos were made.
+
+    `paths` are the infos files, and `files` what each of them holds.
+    """
+    image_set = _locate_image_set(plan, root, "train")
+    split = plan.root.get(_TRAIN_SPLIT)
     lines = image_set.read_text(errors="replace").split() if os.path.isfile(image_set) else []
-    if not (lines and len(paths) == 1 and paths[0].stem.endswith(f"_infos_{split}")):
+    is_made_from_list = len(paths) == 1 and paths[0].stem.endswith(f"_infos_{split}")
+    if not (lines and is_made_from_list):
         return
-    (file,), span = files, plan.tree.place("DATA_CONFIG.INFO_PATH.train")
-    if len(lines) != file.total:
-        differs = (
-            f"lists {format_count(len(lines), 'frame')}, but {paths[0].name} has {file.total:,}"
-        )
-    elif file.ids and file.ids != set(lines):
-        differs = f"lists other frames than {paths[0].name} has"
+    name = paths[0].name
+    frames = files[0]
+    if len(lines) != frames.total:
+        difference = f"lists {format_count(len(lines), 'frame')}, but {name} has {frames.total:,}"
+    elif frames.ids and frames.ids != set(lines):
+        difference = f"lists other frames than {name} has"
     else:
         return
-    yield stale_data(span, f"ImageSets/{split}.txt {differs}, and only the infos count", _REMAKE)
+    span = plan.tree.place("DATA_CONFIG.INFO_PATH.train")
+    yield stale_data(span, f"ImageSets/{split}.txt {difference}, and only the infos count", _REMAKE)
 
 
-def _image_set(plan: Plan[Any], root: Path, mode: str) -> Path:
+def _locate_image_set(plan: Plan[Any], root: Path, mode: str) -> Path:
+    """Return the path of the text file that lists the split of the mode "train" or "test"."""
     split = plan.root.get(f"{_SPLITS}.{mode}")
     return root / "ImageSets" / f"{split}.txt"
 
 
-def _needed_lines(plan: Plan[Any], root: Path, mode: str) -> list[str]:
-    path = _image_set(plan, root, mode)
+def _read_image_set(plan: Plan[Any], root: Path, mode: str) -> list[str]:
+    """Return the lines of a mode's ImageSets list. Raise MalformedError if there are none."""
+    path = _locate_image_set(plan, root, mode)
     require_list(path, "correct DATA_SPLIT, or write that list")
     return [line.strip() for line in path.read_text(errors="replace").splitlines()]
 
 
-def _value(plan: Plan[Any], name: str, kind: type) -> Any:
-    if not isinstance(value := plan.root.get(name), kind):
-        raise LrvizError(f"lrviz cannot count the samples without a usable {name}")
+def _require_value(plan: Plan[Any], key: str, expected_type: type) -> Any:
+    """Return the value of a config key. Raise LrvizError if it is absent or of another type."""
+    value = plan.root.get(key)
+    if not isinstance(value, expected_type):
+        raise LrvizError(f"lrviz cannot count the samples without a usable {key}")
     return value

@@ -52,9 +52,9 @@ def broken_warmup(key: str, optimizer: str, value: Any, traits: Traits) -> Probl
     Instead: --trainer-version 0.5.2
         OPTIMIZATION: {OPTIMIZER: adam, LR_WARMUP: false}
     """
-    state = (
-        f"is the text {quote_value(value)}, which means on" if isinstance(value, str) else "is on"
-    )
+    state = "is on"
+    if isinstance(value, str):
+        state = f"is the text {quote_value(value)}, which means on"
     message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken upstream"
     remedy = f"write False, unquoted; for a warm-up, use {ONE_CYCLE} and PCT_START"
     change = Proposal({key: False})

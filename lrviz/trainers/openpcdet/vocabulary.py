@@ -53,6 +53,7 @@ SYNONYMS = {
     "MILESTONES": "DECAY_STEP_LIST",
 }
 
+# What a user wants of each key. `Mode.instead` names the key that does that job in a mode.
 PURPOSE = {
     **dict.fromkeys(("MOMENTUM", "MOMS", "BETAS"), "momentum"),
     **dict.fromkeys(("LR_WARMUP", "WARMUP_EPOCH", "WARMUP_ITER", "PCT_START"), "warm-up"),
@@ -63,4 +64,5 @@ PURPOSE = {
 
 
 def key(name: str) -> str:
+    """Return the dotted key of a name in the OPTIMIZATION section."""
     return f"{SECTION}.{name}"

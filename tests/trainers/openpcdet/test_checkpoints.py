@@ -90,11 +90,11 @@ def check(more="", **options):
     return lrviz.check(f"{TRAIN} {more}", torch="2.1", **options)
 
 
-def alarms(checked):
+def list_alarms(checked):
     return [f for f in checked.findings if f.severity != "note" and f.rule != "unused-key"]
 
 
-def commands(checked):
+def list_corrected_commands(checked):
     return {corrected_command(f) for f in checked.findings if f.proposal and corrected_command(f)}
 
 
@@ -117,7 +117,7 @@ def commands(checked):
 def test_a_change_that_leaves_the_weights_resumes_without_an_alarm(change):
     path = leave_run(3)
     checked = check(change and f"--set {change}")
-    assert (checked.resumes_from, alarms(checked)) == (path, [])
+    assert (checked.resumes_from, list_alarms(checked)) == (path, [])
 
 
 @pytest.mark.parametrize(
@@ -134,12 +134,12 @@ def test_a_change_that_leaves_the_weights_resumes_without_an_alarm(change):
 def test_a_model_with_other_weights_restarts_and_is_offered_a_new_tag(change):
     leave_run(3)
     checked = check(f"--set {change}")
-    (finding,) = alarms(checked)
+    (finding,) = list_alarms(checked)
     assert (finding.rule, finding.severity) == ("resume-restarted", "error")
     assert change.split()[0] in finding.message
     assert (checked.resumes_from, checked.simulation.iterations) == (None, 200)
     assert corrected_command(finding).startswith(f"{NEW_TAG} --set")
-    assert alarms(lrviz.check(corrected_command(finding), torch="2.1")) == []
+    assert list_alarms(lrviz.check(corrected_command(finding), torch="2.1")) == []
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_a_model_with_other_weights_restarts_and_is_offered_a_new_tag(change):
 def test_a_change_that_may_leave_the_weights_is_a_warning(change):
     path = leave_run(3)
     checked = check(f"--set {change}")
-    (finding,) = alarms(checked)
+    (finding,) = list_alarms(checked)
     assert (finding.severity, checked.resumes_from) == ("warning", path)
     assert change.split()[0] in finding.message
     assert corrected_command(finding) == f"{NEW_TAG} --set {change}"
@@ -172,21 +172,21 @@ cfg.MODEL.VFE.NUM_FILTERS = choose_filters()
 ckpt_list = glob.glob('../output/kitti/pp/default/ckpt/*.pth')
 """
     write(script, "train.py")
-    assert (check().resumes_from, alarms(check())) == (path, [])
+    assert (check().resumes_from, list_alarms(check())) == (path, [])
     write(script.replace("cfg.MODEL.VFE.NUM_FILTERS", "filters"), "train.py")
     assert check().status() == 1
 
 
 def test_an_older_trainer_crashes_on_another_model():
     leave_run(3)
-    (finding,) = alarms(check(WIDER, trainer_version="0.5.2"))
+    (finding,) = list_alarms(check(WIDER, trainer_version="0.5.2"))
     assert (finding.rule, finding.crash) == ("unusable-checkpoint", True)
     assert corrected_command(finding).startswith(f"{NEW_TAG} --set")
 
 
 def test_a_named_checkpoint_of_another_model_crashes_and_is_offered_as_weights():
     path = leave_run(3)
-    (finding,) = alarms(check(f"--ckpt {path} {WIDER}"))
+    (finding,) = list_alarms(check(f"--ckpt {path} {WIDER}"))
     assert finding.crash
     assert f"--pretrained_model {path} --extra_tag default_2" in corrected_command(finding)
 
@@ -197,7 +197,7 @@ def test_an_older_checkpoint_of_this_model_is_resumed():
     wider["MODEL"]["BACKBONE_2D"]["NUM_FILTERS"] = [128]
     leave_run(2, wider, day=2)
     checked = check()
-    (finding,) = alarms(checked)
+    (finding,) = list_alarms(checked)
     assert (checked.resumes_from, finding.rule) == (path, "unexpected-start")
 
 
@@ -213,18 +213,18 @@ def test_an_older_checkpoint_of_this_model_is_resumed():
 )
 def test_other_settings_after_a_finished_run_are_offered_a_new_tag_alone(change):
     leave_run(10)
-    (command,) = commands(check(change))
+    (command,) = list_corrected_commands(check(change))
     assert sorted(command.split()) == sorted(f"{NEW_TAG} {change}".split())
 
 
 @pytest.mark.parametrize("change", ["OPTIMIZATION.LR 0.01", "OPTIMIZATION.WEIGHT_DECAY 0.5"])
 def test_another_optimizer_setting_after_an_interrupted_run_is_offered_a_new_tag(change):
     leave_run(3)
-    assert commands(check(f"--set {change}")) == {f"{NEW_TAG} --set {change}"}
+    assert list_corrected_commands(check(f"--set {change}")) == {f"{NEW_TAG} --set {change}"}
 
 
 @pytest.mark.parametrize("more", ["", "--epochs 20", "--ckpt {} --set OPTIMIZATION.LR 0.01"])
 def test_more_training_is_offered_the_finished_runs_weights(more):
     path = leave_run(10)
-    (command,) = commands(check(more.format(path)))
+    (command,) = list_corrected_commands(check(more.format(path)))
     assert f"--pretrained_model {path}" in command

@@ -16,7 +16,7 @@ SKIPS = "start_it = it % n\nrange(start_it, n)\n"
 CONFIG = "tools/cfgs/model.yaml"
 
 
-def doubts(*args):
+def list_uncertainties(*args):
     return [f["message"] for f in findings(*args) if f["rule"] == "uncertain-schedule"]
 
 
@@ -55,15 +55,15 @@ def test_the_loop_decides_where_a_resumed_epoch_begins(loop, last):
         ),
     ],
 )
-def test_the_version_of_a_checkout(code, behaves_as):
+def test_a_checkouts_code_shows_which_version_it_behaves_as(code, behaves_as):
     write(code, LOOP)
     output = cli("plot", write(openpcdet(), CONFIG), "--samples", 50, "--no-file").stdout
     assert f"behaves as {behaves_as}" in said(output)
 
 
-def test_a_second_dataset_is_one_doubt():
+def test_a_second_dataset_gives_one_warning_that_the_curve_is_uncertain():
     config = write("DATA_CONFIG_TAR: {DATASET: Other}\n" + openpcdet())
-    assert ["DATA_CONFIG_TAR" in message for message in doubts(config)] == [True]
+    assert ["DATA_CONFIG_TAR" in message for message in list_uncertainties(config)] == [True]
     assert "DATA_CONFIG_TAR" in cli("plot", config).stderr
 
 
@@ -119,13 +119,15 @@ def test_the_trainers_copy_of_a_config_finds_its_base_in_tools():
 
 
 @pytest.mark.parametrize(
-    ("warms", "finished", "is_doubted"), [(False, 2, True), (False, 3, False), (True, 2, False)]
+    ("warms", "finished", "is_uncertain"), [(False, 2, True), (False, 3, False), (True, 2, False)]
 )
-def test_pointrcnn_resumed_before_its_scheduler_is_stepped(warms, finished, is_doubted):
+def test_pointrcnn_is_uncertain_if_resumed_before_its_scheduler_is_stepped(
+    warms, finished, is_uncertain
+):
     path = write(f"TRAIN: {{OPTIMIZER: adam, LR: 0.002, WARMUP_EPOCH: 3, LR_WARMUP: {warms}}}")
     sizes = ("--samples", 40, "--batch-size", 4, "--epochs", 10, "--resume-epoch", finished)
     found = findings(path, "--trainer", "pointrcnn", *sizes)
-    assert any("two epochs ahead" in each["message"] for each in found) == is_doubted
+    assert any("two epochs ahead" in finding["message"] for finding in found) == is_uncertain
 
 
 def test_pointrcnn_is_pruned_though_its_sizes_are_not_in_the_file():

@@ -35,24 +35,25 @@ ckpt_list = glob.glob(str(ckpt_dir / '*checkpoint_epoch_*.pth'))
 """
 
 
-def config(data="DATASET: KittiDataset", classes="[Car]", **changes):
-    """Five to a batch, for ten epochs."""
+def write_config(data="DATASET: KittiDataset", classes="[Car]", **changes):
+    """Write the config: five samples to a batch, for ten epochs."""
     dataset = "DATA_PATH: ../data\n  DATA_SPLIT: {train: train}\n  INFO_PATH: {train: [%s]}\n  "
     text = openpcdet(NUM_EPOCHS=10, **changes)
     text = text.replace("DATASET: KittiDataset", dataset % "k_infos_train.pkl" + data)
     write(f"CLASS_NAMES: {classes}\n{text}", "cfgs/kitti/pp.yaml")
 
 
-def infos(frames, name="k_infos_train.pkl"):
+def write_infos(frames, name="k_infos_train.pkl"):
     write(pickle.dumps(frames), f"../data/{name}")
 
 
-def labelled(*names):
+def make_frame(*names):
+    """Make the info of one frame with these labels."""
     return {"annos": {"name": np.array(names)}}
 
 
-def checkpoint(epoch, name="", folder=CKPT, lr=None, **contents):
-    """In torch's legacy format, after epochs of 20 iterations."""
+def write_checkpoint(epoch, name="", folder=CKPT, lr=None, **contents):
+    """Write a checkpoint in torch's old format, at 20 iterations an epoch. Return the path."""
     group = {"lr": np.float64(lr) if lr else None, "betas": (np.float64(0.9), 0.99)}
     saved = {"epoch": epoch, "it": 20 * epoch, "model_state": {}}
     saved |= {"optimizer_state": {"param_groups": [group]}, **contents}
@@ -69,8 +70,8 @@ def in_tools(own_folder, monkeypatch):
     monkeypatch.chdir("tools")
     for name in ("CUDA_VISIBLE_DEVICES", "WORLD_SIZE", "SLURM_NTASKS", LOAD_ALL[:-2]):
         monkeypatch.delenv(name, raising=False)
-    config()
-    infos([labelled("Car")] * 100)
+    write_config()
+    write_infos([make_frame("Car")] * 100)
     write("", "train.py")
 
 
@@ -78,7 +79,8 @@ def check(command=TRAIN, torch="2.1", **options):
     return lrviz.check(command, torch=torch, **options)
 
 
-def found(checked, rule):
+def get_finding(checked, rule):
+    """Return the one finding of a check that has this rule."""
     (finding,) = (finding for finding in checked.findings if finding.rule == rule)
     return finding
 
@@ -93,7 +95,7 @@ def test_a_sound_launch_is_summed_up_and_writes_nothing():
 
 
 def test_json_has_what_is_known_even_without_a_curve():
-    path = checkpoint(10)
+    path = write_checkpoint(10)
     result = cli("check", "--torch", "2.1", "--format", "json", "-o", "a.csv", *TRAIN.split())
     report = json.loads(result.stdout)
     assert (result.exit_code, report["samples"], report["resumes_from"]) == (1, 100, path)
@@ -105,7 +107,7 @@ def test_json_has_what_is_known_even_without_a_curve():
 
 
 @pytest.mark.parametrize(
-    ("command", "says"),
+    ("command", "expected_text"),
     [
         ("qsub run.sh", "lrviz check --run` inside"),
         ("cfgs/kitti/pp.yaml", "use lrviz audit"),
@@ -118,10 +120,10 @@ def test_json_has_what_is_known_even_without_a_curve():
         ),
     ],
 )
-def test_what_cannot_be_read_is_never_a_go(command, says):
+def test_what_cannot_be_read_is_never_a_go(command, expected_text):
     result = cli("check", *shlex.split(command))
     assert result.exit_code == 2
-    assert says in said(result.stdout)
+    assert expected_text in said(result.stdout)
     assert result.stdout.splitlines()[-1].startswith("Cannot tell")
 
 
@@ -137,7 +139,7 @@ def test_an_absent_script_is_a_crash_beside_the_trainers_code():
         TRAIN.replace("train", "trian"),
         TRAIN.replace("python train.py", "./torch_train.sh 1"),
     ):
-        assert found(check(command), "refused-command").message.startswith("there is no")
+        assert get_finding(check(command), "refused-command").message.startswith("there is no")
 
 
 def test_a_run_option_overrides_what_is_found():
@@ -161,7 +163,7 @@ def test_run_starts_the_command_only_if_it_passes_and_in_the_same_environment():
 
 
 @pytest.mark.parametrize(
-    ("words", "says"),
+    ("words", "expected_text"),
     [
         ("OPTIMIZATION.LR 1", "write 1.0"),
         ("OPTIMIZATION.DIV_FACTOR 2.5", "write 10.0 in the config"),
@@ -172,19 +174,19 @@ def test_run_starts_the_command_only_if_it_passes_and_in_the_same_environment():
         ("OPTIMIZATION.LR 0.1 --epochs 5", "put --set last"),
     ],
 )
-def test_set_has_the_trainers_rules(words, says):
-    finding = found(check(f"{TRAIN} --set {words}"), "refused-command")
+def test_set_refuses_the_words_that_the_trainer_refuses(words, expected_text):
+    finding = get_finding(check(f"{TRAIN} --set {words}"), "refused-command")
     assert finding.crash
-    assert says in f"{finding.message} {finding.help}"
+    assert expected_text in f"{finding.message} {finding.help}"
 
 
 def test_a_finding_on_an_overridden_key_points_into_the_command():
-    span = found(check(f"{TRAIN} --set OPTIMIZATION.DIV_FACTOR 0"), "invalid-value").span
+    span = get_finding(check(f"{TRAIN} --set OPTIMIZATION.DIV_FACTOR 0"), "invalid-value").span
     assert (span.source.name, span.text) == ("command", "OPTIMIZATION.DIV_FACTOR")
 
 
 def test_set_can_move_the_output_folder():
-    checkpoint(3)
+    write_checkpoint(3)
     assert check(f"{TRAIN} --set TAG other").resumes_from is None
     moved = check(f"{TRAIN} --set EXP_GROUP_PATH other")
     assert "unexpected-start" not in [finding.rule for finding in moved.findings]
@@ -216,42 +218,46 @@ def test_local_rank_is_an_error_only_where_torch_is_known():
 
 
 def test_resampling_counts_frames_not_boxes():
-    config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus]")
-    infos([{"gt_names": np.array(names)} for names in [["car", "car"]] * 4 + [["bus", "car"]] * 2])
+    write_config(
+        "DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus]"
+    )
+    write_infos(
+        [{"gt_names": np.array(names)} for names in [["car", "car"]] * 4 + [["bus", "car"]] * 2]
+    )
     assert check().samples == 4 + 4  # each class gets half of 6 + 2
-    infos([{"gt_names": np.array(["car"])}])
-    assert found(check(), "unusable-data").crash
+    write_infos([{"gt_names": np.array(["car"])}])
+    assert get_finding(check(), "unusable-data").crash
 
 
 def test_once_drops_frames_without_labels():
-    config("DATASET: ONCEDataset")
-    infos([labelled("Car"), {}, labelled("Car")])
+    write_config("DATASET: ONCEDataset")
+    write_infos([make_frame("Car"), {}, make_frame("Car")])
     assert check().samples == 2
 
 
 def test_waymo_keeps_every_nth_frame_of_the_sequences_that_are_there():
-    config("DATASET: WaymoDataset\n  PROCESSED_DATA_TAG: p\n  SAMPLED_INTERVAL: {train: 5}")
+    write_config("DATASET: WaymoDataset\n  PROCESSED_DATA_TAG: p\n  SAMPLED_INTERVAL: {train: 5}")
     write(
         "segment-1.tfrecord\nsegment-2.tfrecord\nsegment-3.tfrecord\n",
         "../data/ImageSets/train.txt",
     )
-    infos([labelled("Car")] * 7, "p/segment-1/segment-1.pkl")
-    infos([labelled("Car")] * 4, "p/training_segment-3/training_segment-3.pkl")
+    write_infos([make_frame("Car")] * 7, "p/segment-1/segment-1.pkl")
+    write_infos([make_frame("Car")] * 4, "p/training_segment-3/training_segment-3.pkl")
     assert check().samples == 3
-    assert "segment-2.pkl" in found(check(), "skipped-data").message
+    assert "segment-2.pkl" in get_finding(check(), "skipped-data").message
 
 
-def test_what_the_trainer_passes_over_in_its_data():
-    config(classes="[Car, pedestrian]")
-    infos([{**labelled("Car", "Pedestrian"), "point_cloud": {"lidar_idx": "01"}}])
+def test_unlabelled_classes_and_stale_or_damaged_infos_are_reported():
+    write_config(classes="[Car, pedestrian]")
+    write_infos([{**make_frame("Car", "Pedestrian"), "point_cloud": {"lidar_idx": "01"}}])
     write("02\n", "../data/ImageSets/train.txt")
-    assert "'pedestrian'" in found(check(), "skipped-data").message
-    assert "other frames" in found(check(), "stale-data").message
+    assert "'pedestrian'" in get_finding(check(), "skipped-data").message
+    assert "other frames" in get_finding(check(), "stale-data").message
     write(pickle.dumps([1] * 99)[:-9], "../data/k_infos_train.pkl")
     assert [f.rule for f in check().findings if f.severity == "error"] == ["unusable-data"]
 
 
-def test_a_forks_own_length_is_a_doubt():
+def test_a_forks_own_length_makes_the_count_uncertain():
     stock = "\nclass KittiDataset(T):\n    def __len__(self):\n        return len(self.infos)"
     write(stock, "../pcdet/datasets/kitti.py")
     assert not check().plan.uncertainties
@@ -269,47 +275,48 @@ def test_plot_counts_from_any_folder_and_audit_does_not(monkeypatch):
 
 
 def test_the_newest_checkpoint_that_loads_is_resumed_unasked():
-    path = checkpoint(2)
-    checkpoint(1, "z")
+    path = write_checkpoint(2)
+    write_checkpoint(1, "z")
     write(b"", f"{CKPT}/checkpoint_epoch_3.pth")
     checked = check()
     assert (checked.resumes_from, checked.simulation.iteration[0]) == (path, 40)
-    assert "checkpoint_epoch_3" in found(checked, "unexpected-start").message
-    assert found(check(trainer_version="0.5.2"), "unusable-checkpoint").crash
+    assert "checkpoint_epoch_3" in get_finding(checked, "unexpected-start").message
+    assert get_finding(check(trainer_version="0.5.2"), "unusable-checkpoint").crash
 
 
 def test_a_jump_shows_from_the_checkpoint_alone():
-    checkpoint(10, lr=3e-8)
-    message = found(check(f"{TRAIN} --epochs 40"), "resume-changes-schedule").message
+    write_checkpoint(10, lr=3e-8)
+    message = get_finding(check(f"{TRAIN} --epochs 40"), "resume-changes-schedule").message
     assert "jumps from 3e-8 to 2.819e-3" in message
 
 
 def test_torch_2_6_loses_the_checkpoints():
-    path = checkpoint(2)
-    lost, unknown = check(torch="2.6.0"), check(f"PATH= {TRAIN}", None)
+    path = write_checkpoint(2)
+    lost = check(torch="2.6.0")
+    unknown = check(f"PATH= {TRAIN}", None)
     assert (lost.status(), lost.resumes_from) == (1, None)
     assert (unknown.status(), unknown.resumes_from) == (0, path)
-    assert found(unknown, "resume-restarted").severity == "warning"
+    assert get_finding(unknown, "resume-restarted").severity == "warning"
     write("torch.load(name, weights_only=False)", "../pcdet/loading.py")
     assert check(torch="2.6.0").resumes_from == path
 
 
-def test_a_flag_that_is_declared_out_of_sight_is_a_doubt_and_no_crash():
+def test_a_flag_that_is_declared_out_of_sight_is_uncertain_and_no_crash():
     checked = check(f"{TRAIN} --lr 0.1 --colour red")
     assert checked.status() == 0
-    assert "--lr" in found(checked, "uncertain-schedule").message
+    assert "--lr" in get_finding(checked, "uncertain-schedule").message
 
 
 def test_a_forks_flags_and_folders_are_read_from_its_script():
     write(SCRIPT, "train.py")
-    checkpoint(5)
-    path = checkpoint(2, folder="../elsewhere/pp/ckpt")
+    write_checkpoint(5)
+    path = write_checkpoint(2, folder="../elsewhere/pp/ckpt")
     checked = check(f"{TRAIN} --work_root ../elsewhere --max_iters 5")
     assert checked.resumes_from == path
-    assert "--max_iters" in found(checked, "uncertain-schedule").message
-    assert found(check(f"{TRAIN} --epochs 3"), "refused-command").crash
+    assert "--max_iters" in get_finding(checked, "uncertain-schedule").message
+    assert get_finding(check(f"{TRAIN} --epochs 3"), "refused-command").crash
     write(SCRIPT + "if 1:\n    cfg.DATA_CONFIG.DATA_PATH = f'{args.work_root}/d'", "train.py")
-    infos([labelled("Car")] * 7, "d/k_infos_train.pkl")
+    write_infos([make_frame("Car")] * 7, "d/k_infos_train.pkl")
     assert check(f"{TRAIN} --work_root ../data").samples == 7
     write(SCRIPT.replace("cfg.TAG", "today()"), "train.py")
     assert (check().status(), check(resume_epoch=0).status()) == (2, 0)
@@ -339,14 +346,14 @@ def test_a_forks_flags_and_folders_are_read_from_its_script():
         (f"srun -n 4 {TRAIN} --launcher slurm --batch_size=6", 0, "2.1", "invalid-value"),
     ],
 )
-def test_each_corrected_command_mends_its_finding(command, epoch, torch, rule):
+def test_each_corrected_command_fixes_its_finding(command, epoch, torch, rule):
     if epoch:
-        checkpoint(epoch)
-    corrected = corrected_command(found(check(command, torch), rule))
+        write_checkpoint(epoch)
+    corrected = corrected_command(get_finding(check(command, torch), rule))
     assert f":\n  {corrected}\n" in cli("check", "--torch", torch, *command.split()).stdout
-    mended = check(corrected, torch)
-    assert mended.status() == 0
-    assert rule not in [finding.rule for finding in mended.findings]
+    rechecked = check(corrected, torch)
+    assert rechecked.status() == 0
+    assert rule not in [finding.rule for finding in rechecked.findings]
 
 
 WORDS = """
@@ -382,28 +389,31 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
     write("\n".join(map(str, range(7))), "../data/KITTI/ImageSets/train.txt")
     command = "python train_rcnn.py --train_mode rpn --batch_size 2 --epochs 10"
     assert (check(command).samples, check(command).simulation.iterations) == (5, 20)
-    assert check(f"{command} --ckpt {checkpoint(3, it=6)}").simulation.iteration[0] == 6
-    assert found(check(command.replace("rpn", "rnp")), "refused-command").crash
-    finished = found(check(f"{command} --ckpt {checkpoint(10)}"), "trains-nothing")
+    assert check(f"{command} --ckpt {write_checkpoint(3, it=6)}").simulation.iteration[0] == 6
+    assert get_finding(check(command.replace("rpn", "rnp")), "refused-command").crash
+    finished = get_finding(check(f"{command} --ckpt {write_checkpoint(10)}"), "trains-nothing")
     elsewhere = "--output_dir ../output/rpn/default_2"
     assert (
         corrected_command(finished)
         == f"{command} --rpn_ckpt {CKPT}/checkpoint_epoch_10.pth {elsewhere}"
     )
-    assert found(check(f"{command} --workers -1"), "refused-command").crash
-    assert found(check(f"CUDA_VISIBLE_DEVICES= {command}"), "refused-command").crash
-    assert found(check(f"{command} --batch_size 0"), "invalid-value").crash
+    assert get_finding(check(f"{command} --workers -1"), "refused-command").crash
+    assert get_finding(check(f"CUDA_VISIBLE_DEVICES= {command}"), "refused-command").crash
+    assert get_finding(check(f"{command} --batch_size 0"), "invalid-value").crash
     write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
-    assert found(check(f"{command} --rpn_ckpt bare.pth"), "unusable-checkpoint").crash
-    interrupted = checkpoint(1, folder="../output/rpn/default/ckpt")
+    assert get_finding(check(f"{command} --rpn_ckpt bare.pth"), "unusable-checkpoint").crash
+    interrupted = write_checkpoint(1, folder="../output/rpn/default/ckpt")
     resuming = f"{command} --ckpt {interrupted}"
-    assert corrected_command(found(check(command), "unexpected-start")) == resuming
-    checkpoint(10, folder="../output/rpn/default/ckpt")
-    assert corrected_command(found(check(command), "unexpected-start")) == f"{command} {elsewhere}"
+    assert corrected_command(get_finding(check(command), "unexpected-start")) == resuming
+    write_checkpoint(10, folder="../output/rpn/default/ckpt")
+    assert (
+        corrected_command(get_finding(check(command), "unexpected-start"))
+        == f"{command} {elsewhere}"
+    )
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant", "iterations"),
+    ("typed", "intended", "iterations"),
     [
         ("--batch-size 10", "--batch_size 10", 100),
         ("--set NUM_EPOCHS 3", "--set OPTIMIZATION.NUM_EPOCHS 3", 60),
@@ -416,28 +426,28 @@ def test_pointrcnn_keeps_the_frames_with_its_class_in_range_and_drops_the_last_b
         ),
     ],
 )
-def test_a_slip_stops_the_launch_and_the_curve_is_the_one_that_was_meant(typed, meant, iterations):
+def test_a_typo_stops_the_launch_and_the_intended_curve_is_drawn(typed, intended, iterations):
     os.remove("train.py")
     checked = check(f"{TRAIN} {typed}")
     assert (checked.status(), checked.simulation.iterations) == (1, iterations)
-    assert offered(checked) == {f"{TRAIN} {meant}"}
+    assert list_offered_commands(checked) == {f"{TRAIN} {intended}"}
 
 
-def offered(checked):
+def list_offered_commands(checked):
     return {
         corrected_command(finding) for finding in checked.findings if finding.severity == "error"
     }
 
 
 def test_one_command_fixes_all_errors_and_warnings():
-    checkpoint(2)
+    write_checkpoint(2)
     os.remove("train.py")
     start = "CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 2"
     command = f"{TRAIN.replace('python', start)} --launcher pytorch"
     checked = check(f"{LOAD_ALL[:-1]}0 {command} --batch 5 --start_epoch 2", "2.6")
     # With a batch of 6 the run ends with its schedule, at 17 × 10 iterations.
     whole = f"{LOAD_ALL} {command} --batch_size 6"
-    assert offered(checked) == {whole}
+    assert list_offered_commands(checked) == {whole}
     assert check(whole, "2.6").status() == 0
 
 
@@ -451,7 +461,7 @@ def test_one_command_fixes_all_errors_and_warnings():
         ("env -u A -u B nice -5 torchrun --nproc 2", 0),
     ],
 )
-def test_the_launchers_own_faults(start, status):
+def test_a_fault_of_the_launcher_decides_the_verdict(start, status):
     command = f"{TRAIN.replace('python', start)} --launcher pytorch > log 2>&1 &"
     assert check(command).status() == status
 
@@ -462,46 +472,48 @@ def test_a_script_that_does_not_train_is_no_go():
 
 
 def test_another_spelling_of_the_configs_path_leaves_the_checkpoints_behind():
-    checkpoint(3)
+    write_checkpoint(3)
     assert (
-        corrected_command(found(check(TRAIN.replace("cfgs", "./cfgs")), "unexpected-start"))
+        corrected_command(get_finding(check(TRAIN.replace("cfgs", "./cfgs")), "unexpected-start"))
         == TRAIN
     )
 
 
 def test_pretrained_weights_must_be_laid_out_as_a_checkpoint():
     write(b"".join(pickle.dumps(part, 2) for part in (MAGIC, 1001, {}, {"w": 1}, [])), "bare.pth")
-    assert found(check(f"{TRAIN} --pretrained_model bare.pth"), "unusable-checkpoint").crash
+    assert get_finding(check(f"{TRAIN} --pretrained_model bare.pth"), "unusable-checkpoint").crash
 
 
 @pytest.mark.parametrize(("dataset", "iterations"), [("Kitti", 200), ("Pandaset", 20)])
 def test_pandaset_alone_does_not_hold_all_epochs_at_once(dataset, iterations):
-    config(f"DATASET: {dataset}Dataset")
+    write_config(f"DATASET: {dataset}Dataset")
     assert check(f"{TRAIN} --merge").simulation.iterations == iterations
     assert "trains nothing" in check(f"{TRAIN} --merge --batch_size 2000").verdict()
 
 
 def test_resampling_without_labels_or_classes_is_no_go():
-    config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true")
-    infos([{}] * 9)
+    write_config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true")
+    write_infos([{}] * 9)
     assert (check().status(), check(f"{TRAIN} --set CLASS_NAMES []").status()) == (1, 2)
 
 
 @pytest.mark.parametrize("flag", ["--workers -1", "--ckpt_save_interval 0"])
-def test_a_count_that_the_trainer_dies_on(flag):
-    assert found(check(f"{TRAIN} {flag}"), "refused-command").crash
+def test_an_unusable_count_in_a_flag_is_a_crash(flag):
+    assert get_finding(check(f"{TRAIN} {flag}"), "refused-command").crash
 
 
 def test_a_class_that_is_named_twice_is_resampled_once():
-    config("DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus, car]")
-    infos([{"gt_names": np.array(names)} for names in [["car"]] * 4 + [["bus", "car"]] * 2])
+    write_config(
+        "DATASET: NuScenesDataset\n  VERSION: .\n  BALANCED_RESAMPLING: true", "[car, bus, car]"
+    )
+    write_infos([{"gt_names": np.array(names)} for names in [["car"]] * 4 + [["bus", "car"]] * 2])
     assert check().samples == 2 + 2  # each of two classes gets a third of 6 + 2, rounded down
 
 
 def test_a_script_of_several_stages_is_not_taken_to_resume_from_the_first():
     write(SCRIPT + "later = glob.glob(str(output_dir / 'student' / '*.pth'))\n", "train.py")
     assert check().status() == 0
-    checkpoint(3, folder="../runs/pp/student")
+    write_checkpoint(3, folder="../runs/pp/student")
     assert check().status() == 2
 
 
@@ -523,7 +535,7 @@ build_scheduler(None, 20, cfg.OPTIMIZATION.NUM_EPOCHS, -1, cfg.OPTIMIZATION)
 
 
 @pytest.mark.parametrize(
-    ("start", "mended", "status"),
+    ("start", "rank_line", "status"),
     [
         ("torchrun --nproc_per_node 2", "", 1),
         ("torchrun --nproc_per_node 2", "args.local_rank = int(os.environ['LOCAL_RANK'])", 0),
@@ -531,21 +543,23 @@ build_scheduler(None, 20, cfg.OPTIMIZATION.NUM_EPOCHS, -1, cfg.OPTIMIZATION)
         ("python -m torch.distributed.launch --nproc_per_node 2", "", 0),
     ],
 )
-def test_torchrun_passes_no_rank_to_an_older_script(start, mended, status):
-    write(f"{BY_FLAG}{mended}{PICKS_GPU}", "train.py")
+def test_torchrun_passes_no_rank_to_an_older_script(start, rank_line, status):
+    write(f"{BY_FLAG}{rank_line}{PICKS_GPU}", "train.py")
     command = TRAIN.replace("python", start) + " --launcher pytorch"
     assert check(command, torch="1.10").status() == status
 
 
-@pytest.mark.parametrize("mended", ["", "args.local_rank = int(os.environ['LOCAL_RANK'])"])
-def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(mended):
-    write(f"{BY_FLAG}{mended}{PICKS_GPU}", "train.py")
+@pytest.mark.parametrize("rank_line", ["", "args.local_rank = int(os.environ['LOCAL_RANK'])"])
+def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(rank_line):
+    write(f"{BY_FLAG}{rank_line}{PICKS_GPU}", "train.py")
     for name, start in (("dist", "python -m torch.distributed.launch"), ("torch", "torchrun")):
         write(f"{start} --nproc_per_node=2 train.py --launcher pytorch $@", f"{name}_train.sh")
-    refusal = found(
+    refusal = get_finding(
         check(TRAIN.replace("python train.py", "bash dist_train.sh")), "refused-command"
     )
-    assert bool(refusal.proposal and "torch_train.sh" in corrected_command(refusal)) == bool(mended)
+    assert bool(refusal.proposal and "torch_train.sh" in corrected_command(refusal)) == bool(
+        rank_line
+    )
 
 
 @pytest.mark.parametrize(
@@ -559,7 +573,7 @@ def test_torchrun_is_offered_only_to_a_script_that_is_ready_for_it(mended):
 )
 def test_gt_sampling_needs_its_database(present, more, status):
     step = "{NAME: gt_sampling, DB_INFO_PATH: [db.pkl], BACKUP_DB_INFO: {DB_INFO_PATH: spare.pkl}}"
-    config(f"DATASET: KittiDataset\n  DATA_AUGMENTOR: {{{more}AUG_CONFIG_LIST: [{step}]}}")
+    write_config(f"DATASET: KittiDataset\n  DATA_AUGMENTOR: {{{more}AUG_CONFIG_LIST: [{step}]}}")
     write("", f"../data/{present or 'other.pkl'}")
     assert check().status() == status
 
@@ -584,7 +598,7 @@ WAYMO = "DATASET: WaymoDataset\n  PROCESSED_DATA_TAG: p"
 def test_samples_replaces_only_the_count():
     assert data_severities() == []
     write("01\n", "../data/ImageSets/train.txt")
-    assert "lists 1 frame" in found(check(samples=50), "stale-data").message
+    assert "lists 1 frame" in get_finding(check(samples=50), "stale-data").message
 
 
 @pytest.mark.parametrize(
@@ -597,12 +611,12 @@ def test_samples_replaces_only_the_count():
     ],
 )
 def test_absent_data_under_samples_stops_only_a_launch_on_this_machine(data):
-    config(data)
+    write_config(data)
     assert data_severities() == ABSENT
 
 
 @pytest.mark.parametrize(
-    "content", [b"\x80\x02]q", pickle.dumps([]), pickle.dumps([labelled("car")])]
+    "content", [b"\x80\x02]q", pickle.dumps([]), pickle.dumps([make_frame("car")])]
 )
 def test_faulty_infos_are_an_error_under_samples(content):
     write(content, "../data/k_infos_train.pkl")
@@ -610,7 +624,7 @@ def test_faulty_infos_are_an_error_under_samples(content):
 
 
 def test_an_empty_list_of_sequences_is_an_error_under_samples():
-    config(WAYMO)
+    write_config(WAYMO)
     write("", "../data/ImageSets/train.txt")
     assert data_severities() == FAULTY
 
@@ -651,7 +665,7 @@ def test_samples_gets_past_infos_that_a_fork_may_find_elsewhere(line, severities
     [("gt_names = annos['name']", FAULTY), ("gt_names = rename(annos['name'])", UNCERTAIN)],
 )
 def test_samples_gets_past_labels_that_a_fork_may_rename(line, severities):
-    infos([labelled("car")])
+    write_infos([make_frame("car")])
     write_dataset_class("__getitem__", line)
     assert data_severities() == severities
 
@@ -673,49 +687,51 @@ def test_pointrcnn_checks_its_data_under_samples():
 
 
 def test_a_resume_that_never_anneals_stops_only_a_check():
-    checkpoint(2)
+    write_checkpoint(2)
     checked = check(f"{TRAIN} --batch_size 20")
     # The cycle has 50 iterations and peaks at 15. The run ends at 79: (1 + cos(π × 64/35)) / 2.
-    finding = found(checked, "resume-changes-schedule")
+    finding = get_finding(checked, "resume-changes-schedule")
     assert checked.status() == 1
     assert finding.message.startswith("the rate does not come down: the resumed run ends at 93%")
     assert check(corrected_command(finding)).status() == 0
     options = {"samples": 100, "batch_size": 20, "resume_epoch": 2, "before": {"batch-size": 5}}
     plotted = lrviz.simulate("cfgs/kitti/pp.yaml", **options)
-    assert found(plotted, "resume-changes-schedule").severity == "warning"
+    assert get_finding(plotted, "resume-changes-schedule").severity == "warning"
 
 
 def test_a_run_that_ends_high_anyway_is_not_stopped_for_its_resume():
-    config(OPTIMIZER="adam", DECAY_STEP_LIST="[]", LR_DECAY=0.1, LR_CLIP="1.0e-7", LR_WARMUP=False)
-    checkpoint(2)
+    write_config(
+        OPTIMIZER="adam", DECAY_STEP_LIST="[]", LR_DECAY=0.1, LR_CLIP="1.0e-7", LR_WARMUP=False
+    )
+    write_checkpoint(2)
     assert check(f"{TRAIN} --batch_size 20", trainer_version="0.5.2").status() == 0
 
 
 def test_a_smaller_batch_is_kept_on_a_resume():
-    checkpoint(3)
+    write_checkpoint(3)
     checked = check(f"{TRAIN} --batch_size 2")
-    finding = found(checked, "resume-changes-schedule")
+    finding = get_finding(checked, "resume-changes-schedule")
     assert "set `it` to 150 in the checkpoint" in finding.help
     assert any("7 epochs × 50 - 10 = 340" in detail for detail in checked.plan.details)
     corrected = check(corrected_command(finding))
     assert f"--pretrained_model {CKPT}/checkpoint_epoch_3.pth" in corrected_command(finding)
     assert (corrected.status(), corrected.simulation.iterations) == (0, 7 * 50)
-    checkpoint(3, it=150)
+    write_checkpoint(3, it=150)
     assert "resume-changes-schedule" not in {
         f.rule for f in check(f"{TRAIN} --batch_size 2").findings
     }
 
 
 def test_a_new_schedule_does_not_take_annealed_weights_back_to_the_peak():
-    checkpoint(8)
-    finding = found(check(f"{TRAIN} --batch_size 2"), "resume-changes-schedule")
+    write_checkpoint(8)
+    finding = get_finding(check(f"{TRAIN} --batch_size 2"), "resume-changes-schedule")
     # After 5/7 of the cosine, 3e-3 × (1 + cos(π × 5/7)) / 2 is left.
     corrected = check(corrected_command(finding)).simulation
     assert max(corrected.lr) == pytest.approx(5.65e-4, rel=0.01)
 
 
 def test_a_checkpoint_from_inside_an_epoch_explains_the_iterations_left():
-    checkpoint(3, it=69)
+    write_checkpoint(3, it=69)
     assert "The checkpoint was saved 9 iterations into an epoch" in check().plan.details[-1]
 
 
@@ -724,15 +740,17 @@ def test_a_checkpoint_from_inside_an_epoch_explains_the_iterations_left():
     [({"it": None}, "unusable-checkpoint"), ({"optimizer_state": None}, "unexpected-start")],
 )
 def test_released_weights_go_to_pretrained_model(contents, rule):
-    path = checkpoint(3, "zoo", folder=".", **contents)
-    finding = found(check(f"{TRAIN} --ckpt {path}"), rule)
+    path = write_checkpoint(3, "zoo", folder=".", **contents)
+    finding = get_finding(check(f"{TRAIN} --ckpt {path}"), rule)
     assert corrected_command(finding) == f"{TRAIN} --pretrained_model zoo.pth"
 
 
 def test_a_step_schedule_cannot_resume_without_the_optimizer_state():
-    config(OPTIMIZER="adam", DECAY_STEP_LIST="[5]", LR_DECAY=0.1, LR_CLIP="1.0e-7", LR_WARMUP=False)
-    checkpoint(3, optimizer_state=None)
+    write_config(
+        OPTIMIZER="adam", DECAY_STEP_LIST="[5]", LR_DECAY=0.1, LR_CLIP="1.0e-7", LR_WARMUP=False
+    )
+    write_checkpoint(3, optimizer_state=None)
     command = f"{TRAIN} --ckpt {CKPT}/checkpoint_epoch_3.pth"
-    assert found(check(command, trainer_version="0.5.2"), "unusable-checkpoint").crash
+    assert get_finding(check(command, trainer_version="0.5.2"), "unusable-checkpoint").crash
     write("", f"{CKPT}/checkpoint_epoch_3_optim.pth")
     assert check(command, trainer_version="0.5.2").status() == 0

@@ -58,7 +58,7 @@ def check(code, data="INFO_PATH: {train: [infos.pkl]}"):
     )
 
 
-def doubts(checked):
+def list_uncertainties(checked):
     assert checked.simulation.iterations == 100 // 5 * 10
     return [f.message for f in checked.findings if f.rule == "uncertain-schedule"]
 
@@ -73,7 +73,7 @@ def doubts(checked):
     ],
 )
 def test_a_class_that_sizes_itself_as_upstream_does_is_certain(code):
-    assert doubts(check(code)) == []
+    assert list_uncertainties(check(code)) == []
 
 
 @pytest.mark.parametrize(
@@ -89,20 +89,20 @@ def test_a_class_that_sizes_itself_as_upstream_does_is_certain(code):
     ],
 )
 def test_a_change_of_the_length_is_named_by_its_line(old, new, line):
-    (message,) = doubts(check(RADAR.replace(old, new)))
+    (message,) = list_uncertainties(check(RADAR.replace(old, new)))
     assert f"pcdet/datasets/radar/radar.py:{line}: RadarDataset may have another" in message
 
 
 def test_a_subclass_of_a_stock_class_can_change_its_length():
     code = "class Radar(KittiDataset):\n    def __len__(self):\n        return 7\n"
-    assert "radar.py:3" in doubts(check(code))[0]
+    assert "radar.py:3" in list_uncertainties(check(code))[0]
 
 
 def test_a_class_that_is_not_at_hand_is_counted_by_the_keys_of_its_config():
     write("a.tfrecord\n", "../data/ImageSets/train.txt")
     write(pickle.dumps([{}] * 200), "../data/done/a/a.pkl")
     keys = "PROCESSED_DATA_TAG: done\n  DATA_SPLIT: {train: train}\n  SAMPLED_INTERVAL: {train: 2}"
-    assert "as WaymoDataset does" in doubts(check("", keys))[0]
+    assert "as WaymoDataset does" in list_uncertainties(check("", keys))[0]
 
 
 def test_infos_that_an_unknown_class_may_find_elsewhere_are_no_error():

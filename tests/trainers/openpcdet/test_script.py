@@ -144,8 +144,10 @@ def plot(config=CONFIG, *options):
     return json.loads(result.stdout)
 
 
-def doubts(report):
-    return [each["message"] for each in report["findings"] if each["rule"] == "uncertain-schedule"]
+def list_uncertainties(report):
+    return [
+        entry["message"] for entry in report["findings"] if entry["rule"] == "uncertain-schedule"
+    ]
 
 
 def peak(report):
@@ -252,7 +254,7 @@ def cosine(done):
         ),
     ],
 )
-def test_a_forks_own_schedule(changes, share):
+def test_a_forks_own_schedule_is_drawn_exactly(changes, share):
     config = fork(changes, OPTIMIZER="adamw")
     run = lrviz.simulate(config, samples=100)
     assert list(run.lr) == pytest.approx(
@@ -275,7 +277,7 @@ def test_a_small_change_to_the_cycle_is_not_taken_for_the_stock_one(changes, t, 
 
 
 @pytest.mark.parametrize(
-    ("changes", "says"),
+    ("changes", "expected_text"),
     [
         ({"# EDIT": "cfg.OPTIMIZATION.LR = tune()"}, "train.py:22"),
         ({"# EDIT": "if has_time(): epochs = 99"}, "train.py:22: the number of epochs depends on"),
@@ -295,10 +297,10 @@ def test_a_small_change_to_the_cycle_is_not_taken_for_the_stock_one(changes, t, 
         ),
     ],
 )
-def test_what_cannot_be_followed_is_uncertain_and_names_its_line(changes, says):
+def test_what_cannot_be_followed_is_uncertain_and_names_its_line(changes, expected_text):
     report = plot(fork(changes))
     assert not report["certain"]
-    assert says in " ".join(doubts(report))
+    assert expected_text in " ".join(list_uncertainties(report))
 
 
 def test_an_optimizer_that_the_fork_refuses_is_an_error_and_its_own_is_not():
@@ -308,7 +310,7 @@ def test_an_optimizer_that_the_fork_refuses_is_an_error_and_its_own_is_not():
 
 def test_a_key_that_the_forks_schedule_does_without_is_not_missing():
     report = plot(fork(OPTIMIZER="adamw", MOMS=None, DECAY_STEP_LIST=None))
-    assert [each for each in report["findings"] if each["severity"] == "error"] == []
+    assert [entry for entry in report["findings"] if entry["severity"] == "error"] == []
 
 
 @pytest.mark.parametrize(
@@ -316,7 +318,7 @@ def test_a_key_that_the_forks_schedule_does_without_is_not_missing():
     # A scheduler that counts its own steps starts again, as this script does not restore it.
     [("step(it)", 1 - 80 / 200), ("step()", 1 - 1 / 200)],
 )
-def test_a_resume_of_a_forks_own_schedule(step, first_share):
+def test_a_forks_own_schedule_resumes_where_its_scheduler_does(step, first_share):
     config = fork({"step(it)\n            model": f"{step}\n            model"}, OPTIMIZER="adamw")
     report = plot(config, "--resume-epoch", 4)
     assert (report["certain"], report["first_iteration"], report["iterations"]) == (True, 80, 120)
@@ -329,7 +331,7 @@ def test_the_options_reach_a_script_that_scales_its_rate():
     assert (report["iterations"], peak(report)) == (39, pytest.approx(0.0015))
 
 
-def test_a_script_under_any_name_with_a_config_of_its_own(monkeypatch):
+def test_a_script_of_any_name_is_followed_with_its_default_config(monkeypatch):
     fork({"'--cfg_file')": "'--cfg_file', default='cfgs/model.yaml')", "# EDIT": "epochs = 3"})
     Path("tools/train.py").rename("tools/test_idea.py")
     assert plot()["iterations"] == 60
@@ -346,12 +348,15 @@ def test_a_script_that_only_evaluates_is_refused_whatever_its_name(monkeypatch):
     assert (result.exit_code, "not a training script" in said(result.stdout)) == (2, True)
 
 
-@pytest.mark.parametrize(("edit", "is_doubted"), [("epochs = 2 * epochs", True), ("pass", False)])
-def test_another_script_that_may_be_meant_matters_only_if_it_differs(edit, is_doubted):
+@pytest.mark.parametrize(("edit", "is_uncertain"), [("epochs = 2 * epochs", True), ("pass", False)])
+def test_another_script_that_may_be_meant_matters_only_if_it_differs(edit, is_uncertain):
     config = fork(CONTRAST=1)
     write(SCRIPT.replace("# EDIT", f"cfg.OPTIMIZATION.CONTRAST; {edit}"), "tools/contrast.py")
-    assert any("contrast.py" in message for message in doubts(plot(config))) == is_doubted
-    assert doubts(plot(fork())) == []
+    assert (
+        any("contrast.py" in message for message in list_uncertainties(plot(config)))
+        == is_uncertain
+    )
+    assert list_uncertainties(plot(fork())) == []
 
 
 @pytest.mark.parametrize(("visible", "status"), [("0", 0), ("0,1", 1)])
@@ -369,7 +374,7 @@ def test_a_script_that_names_its_own_group_needs_no_launcher_on_one_gpu(
 def test_an_audit_follows_each_config_with_its_own_values():
     fork({"# EDIT": "if cfg.OPTIMIZATION.LR > 0.01: epochs = guess()"})
     write(openpcdet(LR=0.02), "tools/cfgs/fast.yaml")
-    uncertain = [each for each in findings("tools/cfgs") if each["rule"] == "uncertain-schedule"]
+    uncertain = [entry for entry in findings("tools/cfgs") if entry["rule"] == "uncertain-schedule"]
     assert len(uncertain) == 1
     assert "fast.yaml" in json.dumps(uncertain)
 
@@ -378,9 +383,9 @@ def summary(config):
     return said(cli("plot", config, "--samples", 100, "--no-file").stdout)
 
 
-def test_accumulation_is_no_doubt_without_a_sample_count():
+def test_accumulation_is_certain_without_a_sample_count():
     changes = accumulate("it % 3 == 0", "optimizer.step()", "scheduler.step()")
-    rules = [each["rule"] for each in findings(fork(changes, OPTIMIZER="adamw"))]
+    rules = [entry["rule"] for entry in findings(fork(changes, OPTIMIZER="adamw"))]
     assert not {"uncertain-schedule", "cannot-simulate"} & set(rules)
 
 
@@ -410,7 +415,7 @@ def test_a_choice_between_two_optimizers_is_uncertain():
     step = "(optimizer if epoch < 5 else other).step()"
     other = "    import torch; other = torch.optim.SGD(model.parameters(), lr=1.0)\n"
     report = plot(fork({"optimizer.step()": step, "    for epoch": f"{other}    for epoch"}))
-    assert "one of two optimizers" in " ".join(doubts(report))
+    assert "one of two optimizers" in " ".join(list_uncertainties(report))
 
 
 def test_a_script_that_reads_another_section_does_not_make_the_curve_certain():
@@ -438,7 +443,9 @@ def test_an_own_schedule_names_the_keys_of_each_phase():
 
 def test_a_builder_from_a_package_that_is_not_at_hand_is_not_taken_for_upstreams():
     changes = {"from train_utils.optimization": "from base.tools.train"}
-    assert "train.py:7: lrviz cannot find base.tools.train" in " ".join(doubts(plot(fork(changes))))
+    assert "train.py:7: lrviz cannot find base.tools.train" in " ".join(
+        list_uncertainties(plot(fork(changes)))
+    )
     assert cli("audit", fork(changes, OPTIMIZER="AdamW")).exit_code == 0
 
 
@@ -456,7 +463,7 @@ def loop_over(iterations):
     return {LOOP.partition("\n")[2]: f"    for it in range(it, {iterations}):\n{body}"}
 
 
-def test_one_loop_over_all_iterations():
+def test_one_loop_over_all_iterations_is_followed():
     config = fork(
         loop_over("2 * epochs * len(loader)") | {"1 - it /": "2 - it /"}, OPTIMIZER="adamw"
     )
@@ -497,14 +504,14 @@ def test_absent_data_does_not_hide_that_the_script_stops(monkeypatch):
     write(f"{text[text.index('OPTIMIZATION:') :]}DATA_CONFIG: {data}\n", config)
     monkeypatch.chdir("tools")
     checked = lrviz.check("python train.py --cfg_file cfgs/model.yaml", samples=100, torch="2.1")
-    assert {"unusable-data", "uncertain-schedule"} <= {each.rule for each in checked.findings}
+    assert {"unusable-data", "uncertain-schedule"} <= {entry.rule for entry in checked.findings}
 
 
 @pytest.mark.parametrize("module", ["cuda.amp", "cuda.amp.grad_scaler", "amp.grad_scaler"])
 def test_a_gradient_scaler_steps_the_optimizer(module):
     step = f"import torch; torch.{module}.GradScaler().step(optimizer)"
     report = plot(fork({"optimizer.step()": step}))
-    assert (report["iterations"], doubts(report)) == (20 * 10, [])
+    assert (report["iterations"], list_uncertainties(report)) == (20 * 10, [])
 
 
 @pytest.mark.parametrize(("edit", "iterations"), [("", 200), ("epochs += args.log_epochs", 260)])
@@ -532,7 +539,7 @@ def check_sweep(edit, kind, monkeypatch):
     write(launch.format("a", 0.1) + launch.format("3", 0.2), "tools/sweep.sh")
     monkeypatch.chdir("tools")
     result = cli("check", "--samples", 100, "--format", "json", "bash", "sweep.sh")
-    return [each["iterations"] for each in json.loads(result.stdout)["launches"]]
+    return [entry["iterations"] for entry in json.loads(result.stdout)["launches"]]
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,10 @@ def find_changes(
     them before it prints the config, so the file does not show their values.
     """
     printed = print_config(config)
-    shared_sections = set(map(_section_of, logged)) & set(map(_section_of, printed))
+    shared_sections = set(map(_get_section, logged)) & set(map(_get_section, printed))
     changes = []
     for key in {**printed, **logged}:
-        if _section_of(key) not in shared_sections or key.endswith(BASE):
+        if _get_section(key) not in shared_sections or key.endswith(BASE):
             continue
         if any(f"{key}.".startswith(f"{assigned}.") for assigned in assigned_keys):
             continue
@@ -43,19 +43,21 @@ def find_changes(
 
 
 def print_config(config: Node) -> dict[str, str]:
-    """Give each value as the trainer's log would show it."""
+    """Return the text that the trainer's log would show for each value, by its dotted key."""
     return dict(_print_values(config))
 
 
 def describe_changes(changes: Sequence[ChangedKey]) -> str:
     """Name the first few changes: "OPTIMIZATION.LR was 0.003 (now 0.01)"."""
-    named = [_describe(change) for change in changes[:_NAMED_CHANGES]]
-    if others := changes[_NAMED_CHANGES:]:
+    named = [_describe_change(change) for change in changes[:_NAMED_CHANGES]]
+    others = changes[_NAMED_CHANGES:]
+    if others:
         return f"{', '.join(named)}, and {format_count(len(others), 'more key')} changed"
     return join_words(named)
 
 
-def _describe(change: ChangedKey) -> str:
+def _describe_change(change: ChangedKey) -> str:
+    """Say in a few words how a key has changed. Long values are left out."""
     if change.old is None:
         return f"{change.key} is new"
     if change.new is None:
@@ -67,7 +69,8 @@ def _describe(change: ChangedKey) -> str:
     return f"{change.key} was {old} (now {new})"
 
 
-def _section_of(key: str) -> str:
+def _get_section(key: str) -> str:
+    """Return the top-level section of a dotted key."""
     return key.partition(".")[0]
 
 

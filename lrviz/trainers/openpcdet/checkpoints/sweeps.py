@@ -33,17 +33,25 @@ class EarlierRun(NamedTuple):
 
     @property
     def changed_settings(self) -> list[ChangedKey]:
-        return [each for each in self.changes if _NOT_SETTINGS.isdisjoint(each.key.split("."))]
+        """The changed keys that make this launch another experiment than the earlier run."""
+        return [
+            change for change in self.changes if _NOT_SETTINGS.isdisjoint(change.key.split("."))
+        ]
 
 
 def find_earlier_run(launch: Launch) -> EarlierRun | None:
+    """Return the run whose checkpoint a launch resumes unasked, or None if there is no such run."""
     return launch.record(EarlierRun) if launch.checkpoint else None
 
 
 def explain_no_epochs_left(
     run: EarlierRun, epochs_key: str, epochs: int, batch: int | None
 ) -> Problem | None:
-    """Report a launch with new settings whose epochs the earlier run has already finished."""
+    """Report a launch with new settings whose epochs the earlier run has already finished.
+
+    `epochs` and `batch`, the total batch size, are the new launch's. Return None if some epochs
+    are left, or if no setting has changed.
+    """
     finished = run.checkpoint.epochs
     if epochs > finished:
         return None
@@ -65,12 +73,12 @@ def explain_no_epochs_left(
 
 
 def explain_mixed_run(run: EarlierRun, keys: Reader) -> Problem | None:
-    """Report a launch that trains on from the earlier run with new settings."""
+    """Report a launch that trains on from the earlier run with new settings, if it has any."""
     changes = run.changed_settings
     old_epochs = value_of(run.launch.epochs)
     if not old_epochs or run.checkpoint.epochs < old_epochs:
         # An interrupted run is often resumed with small edits, so only the optimizer's count.
-        changes = [each for each in changes if _is_optimizer_setting(each.key, keys)]
+        changes = [change for change in changes if _is_optimizer_setting(change.key, keys)]
     if not changes:
         return None
     message = (
@@ -81,6 +89,7 @@ def explain_mixed_run(run: EarlierRun, keys: Reader) -> Problem | None:
 
 
 def _is_optimizer_setting(key: str, keys: Reader) -> bool:
+    """Tell whether the optimizer reads a key, other than one that only guards against a crash."""
     return key in keys.used and _SAFEGUARDS.isdisjoint(key.split("."))
 
 
@@ -90,6 +99,5 @@ def spoils_second_run(proposal: Proposal, plan: Plan[Any]) -> bool:
     if run is None or not any(problem.proposal is run.new_tag for problem in plan.problems):
         return False
     old_values = {change.key: change.old for change in run.changed_settings}
-    return proposal.starts_new_schedule or any(
-        old_values.get(key) == new for key, new in proposal.keys.items()
-    )
+    undoes_change = any(old_values.get(key) == new for key, new in proposal.keys.items())
+    return proposal.starts_new_schedule or undoes_change

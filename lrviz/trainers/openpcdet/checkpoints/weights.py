@@ -36,10 +36,10 @@ class Misfit(NamedTuple):
 def _count_anchors(anchor_sets: Any) -> int:
     """Count the anchors at one location. Their sizes and thresholds are not weights."""
     return sum(
-        len(each["anchor_sizes"])
-        * len(each["anchor_rotations"])
-        * len(each["anchor_bottom_heights"])
-        for each in anchor_sets
+        len(anchors["anchor_sizes"])
+        * len(anchors["anchor_rotations"])
+        * len(anchors["anchor_bottom_heights"])
+        for anchors in anchor_sets
     )
 
 
@@ -48,6 +48,7 @@ def _count_classes_by_head(heads: Any) -> list[int]:
 
 
 def _drop_class_names(heads: Any) -> list[Any]:
+    """Copy the configs of the heads, with each list of class names replaced by its length."""
     return [{**head, "HEAD_CLS_NAME": len(head["HEAD_CLS_NAME"])} for head in heads]
 
 
@@ -94,14 +95,17 @@ _WEIGHT_KEYS = (
 
 
 def find_misfit(changes: Sequence[ChangedKey], config: Node) -> Misfit | None:
-    """Pick out the changes that bear on the weights. Those that are certain come first."""
+    """Pick out the config changes that bear on the weights, or return None if none does.
+
+    The changes that are certain to alter a weight come first.
+    """
     certain = []
     possible = []
     for change in changes:
-        keys = _look_up(change.key, config)
+        keys = _find_weight_keys(change.key, config)
         if keys is None or _measure(keys, change.old) == _measure(keys, change.new):
             continue
-        if keys.is_decisive and _is_proof(change, config):
+        if keys.is_decisive and _surely_reaches_layer(change, config):
             certain.append(change)
         else:
             possible.append(change)
@@ -110,7 +114,8 @@ def find_misfit(changes: Sequence[ChangedKey], config: Node) -> Misfit | None:
     return Misfit([*certain, *possible], is_certain=bool(certain))
 
 
-def _look_up(key: str, config: Node) -> WeightKeys | None:
+def _find_weight_keys(key: str, config: Node) -> WeightKeys | None:
+    """Return the row of _WEIGHT_KEYS for a dotted key, or None if it has no bearing on weights."""
     if _WEIGHTLESS.search(key):
         return None
     is_vfe_setting = key.startswith("MODEL.VFE.") and key != "MODEL.VFE.NAME"
@@ -120,13 +125,14 @@ def _look_up(key: str, config: Node) -> WeightKeys | None:
 
 
 def _measure(keys: WeightKeys, value: Any) -> Any:
+    """Reduce a key's value to the part that shapes the weights, such as the length of a list."""
     try:
         return keys.measure(value)
     except (LookupError, TypeError):  # a fork's value can have another form
         return value
 
 
-def _is_proof(change: ChangedKey, config: Node) -> bool:
+def _surely_reaches_layer(change: ChangedKey, config: Node) -> bool:
     """Tell whether a decisive key's change is sure to reach a layer of this model."""
     if change.old is None or change.new is None:
         return False  # the other value may be the module's default

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple, TypeGuard
 
 from lrviz.config import Node, read_source
-from lrviz.trainers.common.code.loop import Gap, TrainingLoop, find_loop, name_keys
+from lrviz.trainers.common.code.loop import Gap, LoopRates, TrainingLoop, find_loop, name_keys
 from lrviz.workspace import syntax
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.tracing.attributes import get_attribute
@@ -48,13 +48,16 @@ class LaunchInputs(NamedTuple):
 
     config: Node
     values: Mapping[str, Any]
-    keys: Mapping[str, int] = {}  # that an option of lrviz replaces
+    replaced_keys: Mapping[str, int] = {}  # the config's keys that an option of lrviz replaces
 
     def read(self, name: Hashable) -> Any:
+        """Return the value of a trace's input: a config key, or a named number or word."""
         if not isinstance(name, Key):
             return self.values[str(name)]
-        if self.keys and str(name) in self.keys:
-            return self.keys[str(name)] if name.asks == "value" else "value"
+        if self.replaced_keys and str(name) in self.replaced_keys:
+            if name.asks == "value":
+                return self.replaced_keys[str(name)]
+            return "value"  # the trace asks what the key holds: a plain value, and no section
         return read_key(self.config, name)
 
 
@@ -70,15 +73,16 @@ class KeyWrite(NamedTuple):
         return not isinstance(self.value, Gap)
 
 
-class Followed:
+class TracedScript:
     """What one trace shows of a script."""
 
-    def __init__(self, start: OpenPcdetInvocation, inputs: LaunchInputs):
-        self._configs: list[tuple[Interpreter, Section]] = []
-        self.trace = trace(read_source(start.script), self._make_world(start, inputs))
+    def __init__(self, invocation: OpenPcdetInvocation, inputs: LaunchInputs):
+        """Trace a script. Where a branch depends on the launch, `inputs` decide it."""
+        self._configs: list[tuple[Interpreter, Section]] = []  # filled in during the trace
+        self.trace = trace(read_source(invocation.script), self._make_world(invocation, inputs))
         self._edits = [edit for run, config in self._configs for edit in _list_edits(run, config)]
         self._loops: dict[str | None, TrainingLoop | Gap | None] = {}
-        self.results: dict[Hashable, Any] = {}  # for callers, by the values of the inputs
+        self.cached_rates: dict[str, LoopRates] = {}  # for callers, by the values of the inputs
 
     def find_loop(self, section: str | None) -> TrainingLoop | Gap | None:
         """Find the loop of the optimizer that this section of the config describes."""
@@ -87,9 +91,10 @@ class Followed:
         return self._loops[section]
 
     @cached_property
-    def lost_builder(self) -> Gap | None:
+    def missing_builder(self) -> Gap | None:
         """Find the import of a build_scheduler that is not at hand, and is not upstream's."""
-        programs = (each.place.program for each in self.trace.find("stock scheduler") if each.place)
+        events = self.trace.find("stock scheduler")
+        programs = (event.place.program for event in events if event.place)
         for program in programs:
             for node in syntax.nodes_in(program.body):
                 if _imports_other_builder(node):
@@ -105,6 +110,7 @@ class Followed:
         return name_keys(names)
 
     def solve_edits(self, inputs: LaunchInputs) -> list[KeyWrite]:
+        """List the config keys that the script sets, with their values under one launch."""
         solver = Solver(inputs.read)
         solved = []
         for key, term, place in self._edits:
@@ -115,78 +121,74 @@ class Followed:
         return solved
 
     def list_searches(self, inputs: LaunchInputs) -> list[str | None]:
-        """List the patterns by which it looks for checkpoints to resume. None is not known."""
+        """List the glob patterns by which the script looks for a checkpoint to resume.
+
+        None stands for a pattern that is not known.
+        """
         solver = Solver(inputs.read)
         patterns = []
         for event in self.trace.find("search"):
-            pattern = solver.solve(event.value)
-            known = None if isinstance(pattern, Term) else str(pattern)
-            if not event.loops and (known is None or ".pth" in known):
-                patterns.append(known)
+            solved = solver.solve(event.value)
+            pattern = None if isinstance(solved, Term) else str(solved)
+            # A search inside the training loop only serves to delete old checkpoints.
+            if not event.loops and (pattern is None or ".pth" in pattern):
+                patterns.append(pattern)
         return list(dict.fromkeys(patterns))
 
-    def _make_world(self, start: OpenPcdetInvocation, inputs: LaunchInputs) -> World:
-        def search(run: Interpreter, call: Call) -> Any:
-            pattern = call.get(0, "pathname")
-            run.record("search", plain(run, pattern))
-            return run.unknown("the checkpoints") if start.finds_checkpoints else run.new_list(())
+    def _make_world(self, invocation: OpenPcdetInvocation, inputs: LaunchInputs) -> World:
+        """Describe a script's surroundings to the script reader: its flags and its libraries."""
 
         def make_config(run: Interpreter) -> Section:
+            """Make the global `cfg` of pcdet.config, for a checkout that lacks that module."""
             config = run.new(Section(None))
-            tag = apply(run, _stem, Input("cfg_file"))
-            config.entries |= {"ROOT_DIR": PurePath(start.root), "LOCAL_RANK": 0, "TAG": tag}
+            tag = apply(run, _get_stem, Input("cfg_file"))
+            config.entries |= {"ROOT_DIR": PurePath(invocation.root), "LOCAL_RANK": 0, "TAG": tag}
             self._load_into(run, config)
             return config
 
-        models: dict[str, Model] = {
-            "glob.glob": search,
-            "torch.cuda.device_count": lambda run, call: Input("visible_gpus"),
-            "torch.distributed.get_world_size": lambda run, call: Input("gpus"),
-            "torch.distributed.is_initialized": lambda run, call: apply(
-                run, operator.gt, Input("gpus"), 1
-            ),
-            "torch.distributed.get_rank": lambda run, call: 0,
-            "torch.distributed.is_available": lambda run, call: True,
-            "torch.cuda.is_available": lambda run, call: True,
-            ".load_params_with_optimizer": _resume,
-        }
-        projects = _list_projects(start.root)
+        finds_checkpoints = invocation.finds_checkpoints
+        projects = _list_projects(invocation.root)
         return World(
-            words=None if start.words is None else _open_words(start.words),
-            flags={**dict(start.flags), **{name: Input(name) for name in start.inputs}},
-            variables={**_RANKS, **dict(start.variables)},
-            search_path=[Path(), *(Path(os.path.relpath(each)) for each in projects)],
+            words=None if invocation.words is None else _mark_input_words(invocation.words),
+            flags={**dict(invocation.flags), **{name: Input(name) for name in invocation.inputs}},
+            variables={**_RANKS, **dict(invocation.variables)},
+            search_path=[Path(), *(Path(os.path.relpath(project)) for project in projects)],
             read_input=inputs.read,
-            models=models,
-            constants={"torch.__version__": start.torch},
+            models=_make_library_models(finds_checkpoints),
+            constants={"torch.__version__": invocation.torch},
             replacements={
                 "OptimWrapper": _WRAPPER,
                 "cfg_from_yaml_file": self._load_config,
-                "cfg_from_list": _set_keys,
+                "cfg_from_list": _apply_set_flag,
             },
             fallbacks={
                 **{name: f"{_STAND_INS}.{name}" for name in _FALLBACKS},
                 "OptimWrapper": _WRAPPER,
                 "cfg_from_yaml_file": self._load_config,
-                "cfg_from_list": _set_keys,
+                "cfg_from_list": _apply_set_flag,
                 "log_config_to_file": lambda run, call: None,
                 "build_scheduler": self._assume_scheduler,
                 "cfg": Made(make_config),
             },
-            is_enough=lambda event: start.finds_checkpoints and event.kind in ("resume", "step"),
+            is_enough=lambda event: finds_checkpoints and event.kind in ("resume", "step"),
         )
 
     def _load_config(self, run: Interpreter, call: Call) -> Any:
-        """lrviz has merged the file with its bases and with --set, so the keys come from there."""
+        """Stand in for `cfg_from_yaml_file(cfg_file, config)` in a trace, and return the config.
+
+        Its keys become inputs, which lrviz answers from the merged file. A script's second
+        config file is not known.
+        """
         path, config = call.get(0, "cfg_file"), call.get(1, "config")
-        is_ours = not self._configs or getattr(path, "name", "") == "cfg_file"
-        if type(config) is not Section or not is_ours:
+        is_launch_config = not self._configs or getattr(path, "name", "") == "cfg_file"
+        if type(config) is not Section or not is_launch_config:
             return call_unseen(run, Foreign("cfg_from_yaml_file", run.place), call)
         if config.path is None:
             self._load_into(run, config)
         return config
 
     def _load_into(self, run: Interpreter, config: Section) -> None:
+        """Make a traced object the launch's config, whose keys are then read as inputs."""
         config.path = ()
         for name in list(config.entries):
             # The file replaces what the script has set before.
@@ -195,22 +197,57 @@ class Followed:
         self._configs.append((run, config))
 
     def _assume_scheduler(self, run: Interpreter, call: Call) -> Any:
-        """Stands for upstream's build_scheduler, where the checkout has none."""
-        sizes = call.get(1, "total_iters_each_epoch"), call.get(2, "total_epochs")
-        run.record("stock scheduler", [plain(run, size) for size in sizes])
+        """Stand in for upstream's `build_scheduler` in a trace, and record the sizes it is given.
+
+        Return what that does: a scheduler, which is opaque here, and no warm-up scheduler.
+        """
+        per_epoch = call.get(1, "total_iters_each_epoch")
+        epochs = call.get(2, "total_epochs")
+        run.record("stock scheduler", [plain(run, per_epoch), plain(run, epochs)])
         return Foreign("Scheduler()", run.place, run.frame.module, Call((), {}, run.place)), None
 
 
+def _make_library_models(finds_checkpoints: bool) -> dict[str, Model]:
+    """Make the functions that stand in for calls of glob, torch and pcdet in a trace, by name.
+
+    `finds_checkpoints` makes every glob return some files, and not an empty list.
+    """
+
+    def search(run: Interpreter, call: Call) -> Any:
+        """Stand in for `glob.glob`, and record its pattern."""
+        pattern = call.get(0, "pathname")
+        run.record("search", plain(run, pattern))
+        return run.unknown("the checkpoints") if finds_checkpoints else run.new_list(())
+
+    return {
+        "glob.glob": search,
+        "torch.cuda.device_count": lambda run, call: Input("visible_gpus"),
+        "torch.distributed.get_world_size": lambda run, call: Input("gpus"),
+        "torch.distributed.is_initialized": lambda run, call: apply(
+            run, operator.gt, Input("gpus"), 1
+        ),
+        "torch.distributed.get_rank": lambda run, call: 0,
+        "torch.distributed.is_available": lambda run, call: True,
+        "torch.cuda.is_available": lambda run, call: True,
+        ".load_params_with_optimizer": _load_checkpoint,
+    }
+
+
 def name_word(position: int) -> str:
-    """Give the name of the input that stands for a word of the command line."""
+    """Return the name of the trace's input that stands for a word of the command line."""
     return f"word {position}"
 
 
-def _open_words(words: tuple[str | None, ...]) -> list[str | OpenWord]:
-    return [OpenWord(name_word(at)) if word is None else word for at, word in enumerate(words)]
+def _mark_input_words(words: tuple[str | None, ...]) -> list[str | OpenWord]:
+    """Replace each None among a command's words by a placeholder, which a trace takes as input."""
+    return [
+        OpenWord(name_word(position)) if word is None else word
+        for position, word in enumerate(words)
+    ]
 
 
 def _imports_other_builder(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
+    """Tell whether a node imports build_scheduler from outside upstream's `optimization`."""
     if not isinstance(node, ast.ImportFrom) or "optimization" in str(node.module).split("."):
         return False
     return any(alias.name == "build_scheduler" for alias in node.names)
@@ -218,40 +255,51 @@ def _imports_other_builder(node: ast.AST) -> TypeGuard[ast.ImportFrom]:
 
 def _list_projects(root: Path) -> list[Path]:
     """List the checkout, and the other installable projects of a repository that has several."""
-    is_part = (root / "setup.py").is_file() and (root.parent / "README.md").is_file()
-    others = sorted(root.parent.glob("*/setup.py")) if is_part else []
+    is_subproject = (root / "setup.py").is_file() and (root.parent / "README.md").is_file()
+    others = sorted(root.parent.glob("*/setup.py")) if is_subproject else []
     return [root, *(file.parent for file in others if not (file.parent / "tools").is_dir())]
 
 
-def _stem(path: str) -> str:
+def _get_stem(path: str) -> str:
     return PurePath(path).stem
 
 
 def _list_edits(run: Interpreter, config: Section) -> list[KeyWrite]:
+    """List the keys that a traced script has set in its config. The values may still be terms."""
     edits = []
     for key, value in find_edits(run, config):
-        owner = config
-        for name in key.path[:-1]:
-            owner = owner.entries[name]
-        place = owner.set_at.get(key.path[-1])
+        *section_names, name = key.path
+        section = config
+        for section_name in section_names:
+            section = section.entries[section_name]
+        place = section.set_at.get(name)
         edits.append(KeyWrite(str(key), value if value is MISSING else plain(run, value), place))
     return edits
 
 
-def _set_keys(run: Interpreter, call: Call) -> None:
-    """The config already has the values of --set. They replace what the script has set so far."""
+def _apply_set_flag(run: Interpreter, call: Call) -> None:
+    """Stand in for `cfg_from_list(cfg_list, config)`, which applies --set, in a trace.
+
+    The config that lrviz has loaded holds those values already. So each key is put back to its
+    loaded value, which undoes what the script has set so far.
+    """
     words = list_items(run, call.get(0, "cfg_list"))
-    for dotted in words[::2] if isinstance(words, tuple) else ():
+    if not isinstance(words, tuple):
+        return
+    for dotted_key in words[::2]:
         section = call.get(1, "config")
-        *above, name = str(run.decide(dotted)).split(".")
-        for part in above:
-            section = section.entries.get(part) if isinstance(section, Section) else None
+        *section_names, name = str(run.decide(dotted_key)).split(".")
+        for section_name in section_names:
+            section = section.entries.get(section_name) if isinstance(section, Section) else None
         if isinstance(section, Section) and section.fetched.get(name, MISSING) is not MISSING:
             run.store(section, name, section.fetched[name])
 
 
-def _resume(run: Interpreter, call: Call) -> Any:
-    """`load_params_with_optimizer` puts the optimizer's state back, and gives the progress."""
+def _load_checkpoint(run: Interpreter, call: Call) -> Any:
+    """Stand in for `load_params_with_optimizer` in a trace. Return the saved iteration and epochs.
+
+    The optimizer gets its saved rates back. The event tells whether the call is inside a `try`.
+    """
     run.record("resume", run.open_tries > 0)
     for optimizer in find_optimizers((*call.arguments[1:], *call.keywords.values())):
         group = get_item(run, get_attribute(run, optimizer, "param_groups"), 0)
@@ -262,31 +310,37 @@ def _resume(run: Interpreter, call: Call) -> Any:
 
 
 @remembered
-def _list_followed(start: OpenPcdetInvocation) -> list[Followed]:
+def _get_trace_cache(invocation: OpenPcdetInvocation) -> list[TracedScript]:
+    """Return the list of the traces so far of one invocation. It is the same list at each call."""
     return []
 
 
-def follow(start: OpenPcdetInvocation, inputs: LaunchInputs) -> Followed:
-    """Raises LrvizError if the script is not valid Python."""
-    known = _list_followed(start)
-    found = next((each for each in known if each.trace.holds_for(inputs.read)), None)
-    if found is None:
-        found = Followed(start, inputs)
-        known.append(found)
-    return found
+def follow(invocation: OpenPcdetInvocation, inputs: LaunchInputs) -> TracedScript:
+    """Trace a script, or reuse an earlier trace that takes the same branches under these inputs.
+
+    Raise LrvizError if the script is not valid Python.
+    """
+    cache = _get_trace_cache(invocation)
+    for followed in cache:
+        if followed.trace.holds_for(inputs.read):
+            return followed
+    followed = TracedScript(invocation, inputs)
+    cache.append(followed)
+    return followed
 
 
 def find_loaded_config(script: str, words: tuple[str, ...]) -> str | None:
-    """Find the file that a script hands to cfg_from_yaml_file."""
+    """Find the file that a script, started with these words, hands to cfg_from_yaml_file."""
 
-    def note(run: Interpreter, call: Call) -> None:
+    def record_path(run: Interpreter, call: Call) -> None:
+        """Stand in for `cfg_from_yaml_file` in a trace, and record the path that it is given."""
         run.record("config", plain(run, call.get(0, "cfg_file")))
 
     world = World(
         words=words,
         variables=os.environ,
-        replacements={"cfg_from_yaml_file": note},
-        fallbacks={"cfg_from_yaml_file": note},
+        replacements={"cfg_from_yaml_file": record_path},
+        fallbacks={"cfg_from_yaml_file": record_path},
         is_enough=lambda event: event.kind == "config",
     )
     loaded = [event.value for event in trace(read_source(script), world).find("config")]

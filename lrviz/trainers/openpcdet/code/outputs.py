@@ -13,7 +13,7 @@ from lrviz.trainers.openpcdet.code.versions import (
     NEWEST,
     StartedPcdetScript,
     is_checkout,
-    version_named,
+    parse_version,
 )
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import checkout_around, checkout_at, script_text
@@ -25,7 +25,9 @@ _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY
 
 
 class ResumeHabits(NamedTuple):
-    resumes_unasked: bool
+    """How a training script finds and loads a checkpoint."""
+
+    resumes_unasked: bool  # it looks into its output folder, even without --ckpt
     pattern: Path | None  # of the checkpoints that it resumes from, if lrviz can follow the script
     usual_pattern: Path | None  # had the config been named in the usual way, as cfgs/…
     tries_older: Callable[[], bool]  # when the newest does not load; else it crashes
@@ -35,9 +37,10 @@ class ResumeHabits(NamedTuple):
 
 
 def start_script(command: Command, flags: Flags, config: Document) -> StartedPcdetScript:
+    """Record how a command starts its training script, with misspelled flags corrected."""
     return StartedPcdetScript(
         path=str(command.program),
-        root=_repository(command, config),
+        root=_find_repository(command, config),
         words=tuple(map(str, command.respelled(flags.misspelled).arguments)),
         variables=tuple(command.variables.items()),
         cfg_file=config.source.name,
@@ -47,6 +50,7 @@ def start_script(command: Command, flags: Flags, config: Document) -> StartedPcd
 def read_script(
     started: StartedPcdetScript, flags: Flags, config: Node, launch: Launch
 ) -> ResumeHabits:
+    """Find out how a script resumes, by following its code or else by assuming upstream's."""
     checkout = checkout_at(started.root) if is_checkout(started.root) else None
     plain_load = not (checkout and any(map(checkout.names, _OWN_LOADING)))
     if flags.is_stock:
@@ -54,38 +58,42 @@ def read_script(
     from lrviz.trainers.openpcdet.code.following import follow
     from lrviz.trainers.openpcdet.code.scripts import describe_start
 
-    start, inputs = describe_start(started, config, launch)
-    followed = follow(start, inputs)
-    usual = inputs._replace(values={**inputs.values, "cfg_file": os.path.relpath(started.cfg_file)})
+    invocation, inputs = describe_start(started, config, launch)
+    followed = follow(invocation, inputs)
     patterns = followed.list_searches(inputs)
-    pattern = usual_pattern = None
+    pattern = None
+    usual_pattern = None
     # A script of several stages has a folder for each, and its own rules on which to go on from.
+    # So the first pattern counts only if the others are known to match nothing.
     if patterns and all(other and not glob.glob(other) for other in patterns[1:]):
-        pattern, usual_pattern = patterns[0], followed.list_searches(usual)[0]
+        pattern = patterns[0]
+        usual_values = {**inputs.values, "cfg_file": os.path.relpath(started.cfg_file)}
+        usual_pattern = followed.list_searches(inputs._replace(values=usual_values))[0]
 
     def tries_older() -> bool:
-        """This reads the script again, so it is asked only when a checkpoint does not load."""
-        loads = follow(start._replace(finds_checkpoints=True), inputs).trace.find("resume")
+        """Tell whether the script loads inside a `try`. It is lazy, as it traces again."""
+        loads = follow(invocation._replace(finds_checkpoints=True), inputs).trace.find("resume")
         return any(event.value for event in loads)
 
     edits = followed.solve_edits(inputs)
+    data_overrides = {}
+    for edit in edits:
+        if edit.key.startswith("DATA_CONFIG.") and edit.is_known:
+            is_path = isinstance(edit.value, PurePath)
+            data_overrides[edit.key] = str(edit.value) if is_path else edit.value
     return ResumeHabits(
         resumes_unasked=bool(patterns or followed.trace.find("resume")),
-        pattern=_shorten(pattern, started.root),
-        usual_pattern=_shorten(usual_pattern, started.root),
+        pattern=_make_relative(pattern, started.root),
+        usual_pattern=_make_relative(usual_pattern, started.root),
         tries_older=tries_older,
         plain_load=plain_load,
-        overrides={
-            edit.key: str(edit.value) if isinstance(edit.value, PurePath) else edit.value
-            for edit in edits
-            if edit.key.startswith("DATA_CONFIG.") and edit.is_known
-        },
+        overrides=data_overrides,
         assigned_keys=[edit.key for edit in edits],
     )
 
 
-def _shorten(pattern: str | None, root: Path) -> Path | None:
-    """Show a path inside the checkout as the user would type it."""
+def _make_relative(pattern: str | None, root: Path) -> Path | None:
+    """Make a path inside the checkout `root` relative to the working folder, as a user types it."""
     if pattern is None:
         return None
     return Path(os.path.relpath(pattern) if Path(pattern).is_relative_to(root) else pattern)
@@ -94,17 +102,20 @@ def _shorten(pattern: str | None, root: Path) -> Path | None:
 def _assume_stock(
     started: StartedPcdetScript, tag: str, config: Node, launch: Launch, plain_load: bool
 ) -> ResumeHabits:
-    named = launch.trainer_version
+    """Describe how upstream's train.py resumes. `tag` is the value of --extra_tag."""
+    version = parse_version(launch.trainer_version.value) if launch.trainer_version else NEWEST
     # One commit brought latest_model.pth and the falling back.
-    tries_older = (version_named(named.value) if named else NEWEST).resumes_mid_epoch
-    names = "*.pth" if tries_older else "*checkpoint_epoch_*.pth"
+    tries_older = version.resumes_mid_epoch
+    file_pattern = "*.pth" if tries_older else "*checkpoint_epoch_*.pth"
 
     def find_pattern(cfg_file: str) -> Path:
+        """Return the glob pattern of the checkpoints, for this spelling of the config's path."""
+        inner_folders = cfg_file.split("/")[1:-1]  # the trainer takes the first one for cfgs/
         # --set can replace these two.
-        group = config.get("EXP_GROUP_PATH", "/".join(cfg_file.split("/")[1:-1]))
+        group = config.get("EXP_GROUP_PATH", "/".join(inner_folders))
         name = config.get("TAG", Path(cfg_file).stem)
         output = Path(os.path.relpath(started.root), "output", str(group), str(name), tag)
-        return output / "ckpt" / names
+        return output / "ckpt" / file_pattern
 
     return ResumeHabits(
         resumes_unasked=True,
@@ -125,7 +136,10 @@ def find_default_config(command: Command) -> str | None:
 
 
 def uses_start_epoch(command: Command) -> bool:
-    """The stock script only overwrites the flag, for the evaluation that follows."""
+    """Tell whether a command's script reads the value of --start_epoch.
+
+    The stock script only overwrites it, for the evaluation that follows.
+    """
     for node in syntax.nodes_in(syntax.statements(checkout_at(Path()), command.program)):
         match node:
             case ast.Attribute(attr="start_epoch", ctx=ast.Load()):
@@ -144,15 +158,23 @@ def evaluates_after_training(command: Command) -> bool:
     return False
 
 
-def _repository(command: Command, config: Document) -> Path:
-    """cfg.ROOT_DIR: the folder of the pcdet that is imported."""
-    above = command.folder.parent
-    first = [above] if Path(command.program).with_name("_init_path.py").is_file() else []
-    for folder in (*first, *search_path(command)):
+def _find_repository(command: Command, config: Document) -> Path:
+    """Find the trainer's cfg.ROOT_DIR: the folder that holds the pcdet which the script imports.
+
+    If no pcdet is at hand, guess the checkout around the script, or the folder above tools/.
+    """
+    above_workdir = command.folder.parent
+    import_folders = list(search_path(command))
+    if Path(command.program).with_name("_init_path.py").is_file():
+        import_folders.insert(0, above_workdir)  # that module puts ../ first on sys.path
+    for folder in import_folders:
         if (folder / "pcdet/config.py").is_file():
             return folder.resolve()
-    if checkout := checkout_around(Path(os.path.abspath(command.program)), is_checkout):
+    script = Path(os.path.abspath(command.program))
+    if checkout := checkout_around(script, is_checkout):
         return checkout.root
-    places = (Path(os.path.abspath(command.program)), config.source.path or above)
-    folders = (folder for place in places for folder in place.parents)
-    return next((folder.parent for folder in folders if folder.name == "tools"), above)
+    for path in (script, config.source.path or above_workdir):
+        for folder in path.parents:
+            if folder.name == "tools":
+                return folder.parent
+    return above_workdir

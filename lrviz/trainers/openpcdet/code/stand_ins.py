@@ -16,18 +16,21 @@ def build_dataloader(
     *others: Any,
     **named: Any,
 ) -> Any:
+    """Stand in for upstream's function. Return the dataset, its loader and its sampler."""
     dataset = unknown("the class of the dataset")(dataset_cfg=dataset_cfg)
     sampler = DistributedSampler(dataset) if dist else None
     return dataset, DataLoader(dataset, batch_size, sampler=sampler), sampler
 
 
 def build_optimizer(model: Any, optim_cfg: Any) -> Any:
+    """Stand in for upstream's function, with only the rate and the momentum."""
     if optim_cfg.OPTIMIZER == "sgd":
         return SGD([], optim_cfg.LR, optim_cfg.MOMENTUM)
     return OptimWrapper(Adam([], optim_cfg.LR))
 
 
 def init_dist_pytorch(*others: Any, **named: Any) -> Any:
+    """Stand in for upstream's function. Return the number of GPUs and the first process's rank."""
     return given("visible_gpus"), 0
 
 
@@ -45,6 +48,7 @@ def train_model(
     lr_warmup_scheduler: Any = None,
     **named: Any,
 ) -> None:
+    """Stand in for upstream's loop, with only its steps of the scheduler and the optimizer."""
     iteration = start_iter
     for epoch in range(start_epoch, total_epochs):
         is_warming = lr_warmup_scheduler is not None and epoch < optim_cfg.WARMUP_EPOCH

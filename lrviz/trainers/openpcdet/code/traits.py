@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Traits:
-    """Without a checkout, the answers are those of upstream's `version`."""
+    """What the user's OpenPCDet does. Without a checkout, the answers are those of `version`."""
 
     version: Version
     label: str  # the version's name, and how it was chosen
@@ -43,13 +43,17 @@ class Traits:
 
     @property
     def basis(self) -> Basis:
+        """What the claim of a crash rests on: the checkout's own code, or else upstream's."""
         return Basis.PROVEN if self.is_read else Basis.STOCK
 
     # The schedule
 
     @cached_property
     def training(self) -> PcdetTraining | None:
-        """What the script does: the one that the command starts, or else the checkout's own."""
+        """What the script does: the one that the command starts, or else the checkout's likeliest.
+
+        None if no script can be followed, or if the user has named a version of upstream.
+        """
         if self.is_named:
             return None
         started = self._launch.record(StartedPcdetScript)
@@ -60,6 +64,7 @@ class Traits:
         return next(self._follow_scripts(), None)
 
     def _follow_scripts(self) -> Iterator[PcdetTraining]:
+        """Follow each script of the checkout that trains, the likeliest first."""
         if self._checkout and not self.is_named:
             from lrviz.trainers.openpcdet.code.scripts import follow_script, list_scripts
 
@@ -71,17 +76,21 @@ class Traits:
         """Find the script that takes its optimizer from this section of the config."""
         if self.training is None or not self.training.sections:
             return self.training
-        is_started = self._launch.record(StartedPcdetScript)
-        for training in chain([self.training], () if is_started else self._follow_scripts()):
+        has_command = self._launch.record(StartedPcdetScript) is not None
+        other_scripts = () if has_command else self._follow_scripts()
+        for training in chain([self.training], other_scripts):
             if section in training.sections:
                 return training.with_section(section)
         return None
 
     def find_rival(self, fork_keys: Set[str]) -> PcdetTraining | None:
-        """Find another script that may be the one for this config, since it names its keys."""
-        if self._launch.record(StartedPcdetScript) or not (
-            self._checkout and self.training and fork_keys
-        ):
+        """Find another script that may be the one for this config, since it names its `fork_keys`.
+
+        Return None if there is none, or if the launch's command says which script runs.
+        """
+        if self._launch.record(StartedPcdetScript):
+            return None
+        if not (self._checkout and self.training and fork_keys):
             return None
         from lrviz.trainers.openpcdet.code.scripts import find_rival, follow_script
 
@@ -90,6 +99,7 @@ class Traits:
 
     @property
     def builds_own_scheduler(self) -> bool:
+        """Whether a script was followed through the checkout's own code for the scheduler."""
         return bool(self.training and not self.training.has_stock_scheduler)
 
     @property
@@ -103,26 +113,28 @@ class Traits:
         )
 
     def builds(self, optimizer: str) -> bool:
-        """Whether this code has one of the optimizers that lrviz knows."""
-        if self._checkout and self.is_read and (names := versions.list_optimizers(self._checkout)):
-            return optimizer in names
+        """Tell whether the user's code can build one of upstream's optimizers, given by name."""
+        if self._checkout and self.is_read:
+            names = versions.list_optimizers(self._checkout)
+            if names:
+                return optimizer in names
         return optimizer != COSINE or self.version.has_cosine
 
     def refuses_optimizer(self, optimizer: str) -> bool:
-        """Whether the config's own optimizer, which is one of upstream's, is sure to be refused."""
+        """Tell whether the user's code is sure to refuse the config's optimizer, a stock one."""
         if self.training and self.builds_own_scheduler:
             return self.training.stops_before_training and not self.builds(optimizer)
         return not self.builds(optimizer)
 
     def has_own_optimizer(self, optimizer: str) -> bool:
-        """Whether the checkout may build the config's optimizer, which upstream lacks."""
+        """Tell whether the checkout may build the config's optimizer, which upstream lacks."""
         if self.training and self.builds_own_scheduler:
             return not self.training.stops_before_training
         return self._checkout is not None and self._checkout.names(optimizer)
 
     @property
     def crashes_stepped(self) -> bool:
-        """Whether the loop passes this config's scheduler more than it takes."""
+        """Whether the loop crashes by passing `scheduler.step` more arguments than it takes."""
         if self.training and self.builds_own_scheduler:
             return self.training.has_type_error(in_loop=True)
         return self.version.crashes_stepped
@@ -137,7 +149,7 @@ class Traits:
     # The data
 
     def read_dataset_class(self, name: str, known: tuple[str, ...]) -> DatasetClass:
-        """Compare the class that a config names with upstream's, which `known` names."""
+        """Compare the dataset class `name` with upstream's classes, whose names are `known`."""
         from lrviz.trainers.openpcdet.code.dataset_code import DatasetClass, read_dataset_class
 
         if self._checkout is None:
@@ -154,45 +166,49 @@ class Traits:
     # The keys
 
     def names_key(self, name: str) -> bool:
-        """Whether any code of the checkout could read this key."""
+        """Tell whether any code of the checkout names this config key, and so could read it."""
         return self._checkout is not None and self._checkout.names(name)
 
     def package_names_key(self, name: str) -> bool:
-        """The same for the code outside tools/, which builds the model and the datasets."""
+        """Tell whether the code outside tools/, of the model and the datasets, names this key."""
         package = self._checkout.code_beside("tools") if self._checkout else []
         return any(name.encode() in code for code in package)
 
     def find_unnamed_keys(self, config: Node) -> Iterable[tuple[str, str]]:
-        """Find each key that the checkout's code never names, with its look-alike."""
+        """Find each dotted key that the checkout's code never names, with a similar one or ""."""
         # A package that is installed from elsewhere may name any key.
         if not (self._checkout and self._checkout.code_beside("tools")):
             return ()
         return self._checkout.unnamed_keys(config)
 
     def fork_reads(self, name: str) -> bool:
-        """Whether the checkout names a stock key elsewhere than upstream does, or more often."""
+        """Tell whether the checkout names a stock key elsewhere than upstream, or more often."""
         if self._checkout is None:
             return False
         return versions.fork_reads(self._checkout, name, self.version)
 
     def does_without(self, key: str) -> bool:
-        """Whether the code may get by without a key that upstream needs."""
+        """Tell whether the user's code may run without a key that upstream needs."""
         if self.training and self.builds_own_scheduler:
             return key not in self.training.missing_keys
         return self.has_unfollowed_builders
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
-    """Choose the version: the named one, the checkout's, the installed one, or the newest."""
+    """Find the code that will run a config.
+
+    Its version is the first of these: the one that the user names, that of the checkout around
+    the config, the installed one, and the newest.
+    """
     checkout = checkout_around(tree.document.source.path, versions.is_checkout)
     given = launch.trainer_version
     is_named = given is not None and given.origin is not Origin.DISK
-    own = versions.version_of(checkout) if checkout and not is_named else None
-    if own:
-        version = own
-        label = f"this checkout, {versions.describe(own)}"
-    elif given and (is_named or versions.known(given.value)):
-        version = versions.version_named(given.value)
+    checkout_version = versions.read_version(checkout) if checkout and not is_named else None
+    if checkout_version:
+        version = checkout_version
+        label = f"this checkout, {versions.describe(version)}"
+    elif given and (is_named or versions.look_up_version(given.value)):
+        version = versions.parse_version(given.value)
         label = version.label
     else:
         version = NEWEST
@@ -201,7 +217,7 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
         version=version,
         label=label,
         is_named=is_named,
-        is_read=bool(own),
+        is_read=bool(checkout_version),
         _checkout=checkout,
         _config=tree.root,
         _launch=launch,

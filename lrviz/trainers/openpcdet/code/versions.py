@@ -13,9 +13,12 @@ from lrviz.workspace.memory import remembered
 
 LOOP = "tools/train_utils/train_utils.py"
 BUILDERS = "tools/train_utils/optimization/__init__.py"
+_SHORT_HASH = 7  # characters of a commit's name
 
 
 class Version(NamedTuple):
+    """What one revision of OpenPCDet can do. The defaults are those of the newest."""
+
     label: str
     resumes_mid_epoch: bool = True  # since 97a4e42
     has_amp: bool = True
@@ -52,15 +55,20 @@ _NAMED = {
 }
 
 
-def known(name: str) -> Version | None:
-    """A tag, a commit, or what an installed package calls itself: 0.6.0+8caccce."""
+def look_up_version(name: str) -> Version | None:
+    """Find the version for a tag, a commit, or a package's version such as "0.6.0+8caccce"."""
     release, _, commit = name.lower().removeprefix("v").partition("+")
-    return _NAMED.get(commit[:7]) or _NAMED.get(release[:7]) or _NAMED.get(f"{release}.0")
+    # A commit alone has no "+", so it is in `release`. A tag may lack its final ".0".
+    for spelling in (commit[:_SHORT_HASH], release[:_SHORT_HASH], f"{release}.0"):
+        if spelling in _NAMED:
+            return _NAMED[spelling]
+    return None
 
 
-def version_named(name: str) -> Version:
-    if found := known(name):
-        return found
+def parse_version(name: str) -> Version:
+    """Return the version that a tag or a commit names. Raise LrvizError if it is not known."""
+    if version := look_up_version(name):
+        return version
     raise LrvizError(
         f"'{name}' is not a version of OpenPCDet that lrviz knows",
         f"use {join_words(_NAMED, 'or')}, or leave the option out inside a checkout",
@@ -68,36 +76,44 @@ def version_named(name: str) -> Version:
 
 
 def is_checkout(folder: Path) -> bool:
-    return (folder / "tools/train_utils").is_dir() or (
-        (folder / "pcdet").is_dir() and (folder / "tools").is_dir()
-    )
+    """Tell whether a folder is the root of a checkout of OpenPCDet, or of a fork."""
+    if (folder / "tools/train_utils").is_dir():
+        return True
+    return (folder / "pcdet").is_dir() and (folder / "tools").is_dir()
 
 
 @remembered
-def version_of(checkout: Checkout) -> Version | None:
+def read_version(checkout: Checkout) -> Version | None:
+    """Read from a checkout's code what it can do. Return None if it lacks the training loop."""
     loop = list(syntax.nodes_in(syntax.statements(checkout, LOOP)))
     if not loop:
         return None
-    steps = [len(node.args) for node in loop if _steps_scheduler(node)]
+    argument_counts = [len(node.args) for node in loop if _steps_scheduler(node)]
     return Version(
-        "",
+        label="",
         resumes_mid_epoch=_skips_batches(loop),
         has_amp=checkout.names("USE_AMP"),
         has_betas=checkout.names("BETAS"),
         has_cosine=checkout.names(COSINE),
-        crashes_stepped=bool(steps) and min(steps) > 1,
+        # Every call of scheduler.step() passes the epoch after the iteration.
+        crashes_stepped=bool(argument_counts) and min(argument_counts) > 1,
     )
 
 
 def _steps_scheduler(node: ast.AST) -> TypeGuard[ast.Call]:
+    """Tell whether a node is a call such as `lr_scheduler.step(…)`."""
     if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
         return False
     return node.func.attr == "step" and ast.unparse(node.func.value).endswith("scheduler")
 
 
 def _skips_batches(loop: list[ast.AST]) -> bool:
-    """Tell whether a range starts at a remainder, as `start_it = accumulated_iter % length` is."""
-    remainders, starts = set(), set()
+    """Tell from the syntax nodes of a training loop whether it resumes in the middle of an epoch.
+
+    It does if a range starts at a remainder, such as `start_it = accumulated_iter % length`.
+    """
+    remainders = set()
+    starts = set()
     for node in loop:
         match node:
             case ast.Assign([ast.Name(name)], ast.BinOp(op=ast.Mod())):
@@ -109,7 +125,7 @@ def _skips_batches(loop: list[ast.AST]) -> bool:
 
 @remembered
 def list_optimizers(checkout: Checkout) -> set[str]:
-    """List the texts in the builders, among which are the names of the optimizers."""
+    """List every string in the file that builds the optimizers. Their names are among them."""
     nodes = syntax.nodes_in(syntax.statements(checkout, BUILDERS))
     return {
         node.value
@@ -119,14 +135,22 @@ def list_optimizers(checkout: Checkout) -> set[str]:
 
 
 def describe(version: Version) -> str:
-    twins = (known.label for known in reversed(_NAMED.values()) if known[1:] == version[1:])
-    return next((f"behaves as {label}" for label in twins), "a fork")
+    """Say which named version of OpenPCDet behaves as a checkout's does, or return "a fork"."""
+    for named in reversed(_NAMED.values()):
+        if named._replace(label=version.label) == version:
+            return f"behaves as {named.label}"
+    return "a fork"
 
 
 @remembered
 def fork_reads(checkout: Checkout, name: str, version: Version) -> bool:
-    """Whether the code names a key elsewhere than upstream does, or more often."""
-    twice = {"DIV_FACTOR", *(("MOMS", "PCT_START") if version.has_cosine else ())}
-    upstream = {BUILDERS: 1 + (name in twice), LOOP: int(name == "WARMUP_EPOCH")}
-    stock = sum(min(most, checkout.text(file).count(name)) for file, most in upstream.items())
-    return checkout.words("")[name.encode()] > stock
+    """Tell whether a checkout names a stock key in another file than upstream, or more often."""
+    named_twice = {"DIV_FACTOR", "MOMS", "PCT_START"} if version.has_cosine else {"DIV_FACTOR"}
+    upstream_mentions = {
+        BUILDERS: 2 if name in named_twice else 1,
+        LOOP: 1 if name == "WARMUP_EPOCH" else 0,
+    }
+    expected = 0
+    for file, most in upstream_mentions.items():
+        expected += min(most, checkout.text(file).count(name))
+    return checkout.words("")[name.encode()] > expected

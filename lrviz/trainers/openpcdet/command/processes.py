@@ -23,52 +23,62 @@ class BatchShares(NamedTuple):
 
 
 def read(command: Command, flags: Flags, given: Launch) -> Launch:
-    launcher, batch = flags.values["launcher"], flags.values["batch_size"]
+    """Return a launch with a command's number of GPUs, its total batch size and their problems."""
+    launcher = flags.values["launcher"]
+    batch = flags.values["batch_size"]
     gpus, problems = process_count(command, launcher, given)
     shares = gpus.value
     problems += without_gpu(command, given)
     if launcher == "pytorch" and gpus.origin is not Origin.OPTION:
-        each = max(1, gpus.value // command.nodes)
-        shares = command.visible_gpus or each
-        if not problems:
-            problems += _unlike_visible(command, each, gpus.value, batch)
+        per_machine = max(1, gpus.value // command.nodes)
+        shares = command.visible_gpus or per_machine
+        if not problems and batch is not None:
+            problems += _check_batch_divisor(command, batch, shares, gpus.value)
     if launcher == "pytorch":
         problems += rank_not_passed(command)
-    found = Launch(gpus=gpus, records=[BatchShares(shares)], problems=problems)
+    launch = Launch(gpus=gpus, records=[BatchShares(shares)], problems=problems)
     if batch is None:
-        return found
+        return launch
     if batch < shares or batch % shares:
-        typed = Given(batch, Origin.COMMAND, _BATCH)
-        mended = passing(command, _BATCH, fitting_batch(batch, shares))
-        refusal = unshared_batch("", typed, shares)._replace(
-            span=command.span(_BATCH), proposal=mended
-        )
-        return replace(found, problems=[*problems, refusal])
-    source = "--batch_size"
+        return replace(launch, problems=[*problems, _refuse_batch(command, batch, shares)])
+    source = _BATCH
     if shares != gpus.value:
         source += f" {batch} ÷ {format_count(shares, 'visible GPU')} × {gpus.value} processes"
-    return replace(found, batch_size=Given(batch // shares * gpus.value, Origin.COMMAND, source))
+    return replace(launch, batch_size=Given(batch // shares * gpus.value, Origin.COMMAND, source))
 
 
-def _unlike_visible(
-    command: Command, each: int, processes: int, batch: int | None
+def _refuse_batch(command: Command, batch: int, gpus: int) -> Problem:
+    """Report a --batch_size that the GPUs cannot share evenly, and propose one that they can."""
+    typed = Given(batch, Origin.COMMAND, _BATCH)
+    proposal = passing(command, _BATCH, fitting_batch(batch, gpus))
+    return unshared_batch("", typed, gpus)._replace(span=command.span(_BATCH), proposal=proposal)
+
+
+def _check_batch_divisor(
+    command: Command, batch: int, shares: int, processes: int
 ) -> list[Problem]:
-    """init_dist_pytorch counts the GPUs that it sees on one machine, not the processes."""
-    visible, span = command.visible_gpus, command.span(_BATCH)
-    shares = visible or each
-    if batch is None or batch % shares:
-        return []
+    """Warn if --batch_size is not the total batch, or may not be.
+
+    init_dist_pytorch divides it by `shares`, the GPUs that it sees on one machine, and not by the
+    number of processes.
+    """
+    if batch % shares:
+        return []  # the trainer crashes, which has a finding of its own
     if shares != processes:
+        span = command.span(_BATCH)
+        per_process = batch // shares
         message = (
-            f"--batch_size {batch} is divided by the {format_count(shares, 'GPU')} visible on a machine, "
-            f"not by the {processes} processes, so the total batch is {batch // shares * processes}"
+            f"--batch_size {batch} is divided by the {format_count(shares, 'GPU')} "
+            f"visible on a machine, not by the {processes} processes, "
+            f"so the total batch is {per_process * processes}"
         )
         if batch % processes:
             return [misleading_command(span, message)]
-        meant = batch // processes * shares
-        remedy = f"for a total of {batch}, write {meant}"
-        return [misleading_command(span, message, remedy, proposal=passing(command, _BATCH, meant))]
-    if visible is None:
-        message = f"--batch_size is divided by the visible GPUs, which lrviz takes to be {each}"
+        corrected = batch // processes * shares
+        remedy = f"for a total of {batch}, write {corrected}"
+        proposal = passing(command, _BATCH, corrected)
+        return [misleading_command(span, message, remedy, proposal=proposal)]
+    if command.visible_gpus is None:
+        message = f"--batch_size is divided by the visible GPUs, which lrviz takes to be {shares}"
         return [uncertain_schedule("", message, "set CUDA_VISIBLE_DEVICES", minor=True)]
     return []

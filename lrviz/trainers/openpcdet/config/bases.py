@@ -19,53 +19,62 @@ from lrviz.workspace.memory import remembered
 
 
 class Folders(NamedTuple):
-    """Where a base's path may count from."""
+    """The folders from which the path of a base config may count."""
 
-    cfgs: Path | None
+    cfgs: Path | None  # the folder cfgs/ above the config
     workdirs: tuple[Path, ...]  # those that the trainer may run in: never cfgs/ or one inside it
-    inside: tuple[Path, ...]
-
-    @classmethod
-    def of(cls, above: tuple[Path, ...]) -> Folders:
-        cfgs = next((folder for folder in above if folder.name == "cfgs"), None)
-        inside = above[: above.index(cfgs) + 1] if cfgs else ()
-        tools = (
-            folder / "tools" for folder in above if is_checkout(folder)
-        )  # for copies in output/
-        workdirs = tuple(each for each in (*above, *tools, Path.cwd()) if each not in inside)
-        return cls(cfgs, workdirs, inside)
-
-    def find(self, written: str) -> tuple[Path | None, str]:
-        """The folder that a path counts from, and the name to show for the file."""
-        for folder in (*self.workdirs, *self.inside):
-            if os.path.isfile(folder / written):
-                real, here = Path(os.path.realpath(folder / written)), Path.cwd()
-                return folder, str(real.relative_to(here) if real.is_relative_to(here) else real)
-        return None, ""
-
-
-sort_folders = remembered(Folders.of)
-_find_file = remembered(Folders.find)
+    inside_cfgs: tuple[Path, ...]  # from the config's own folder up to cfgs/
 
 
 class Base(NamedTuple):
-    key: str
+    """One `_BASE_CONFIG_` entry of a config, and the file that it names."""
+
+    key: str  # dotted, ending in _BASE_CONFIG_
     directive: Node
-    written: str  # empty if the directive holds no path
+    written: str  # the path; empty if the directive holds none
     workdir: Path | None  # the folder that it was found from
-    document: Document | None
+    document: Document | None  # None if it was not found
 
 
-def find_bases(own: Node, folders: Folders) -> dict[str, Base]:
+@remembered
+def sort_folders(above: tuple[Path, ...]) -> Folders:
+    """Sort the folders above a config, nearest first, by whether the trainer may run in them."""
+    cfgs = next((folder for folder in above if folder.name == "cfgs"), None)
+    inside_cfgs = above[: above.index(cfgs) + 1] if cfgs else ()
+    # The trainer copies the config into output/, which does not lie under tools/.
+    tools = [folder / "tools" for folder in above if is_checkout(folder)]
+    candidates = (*above, *tools, Path.cwd())
+    workdirs = tuple(folder for folder in candidates if folder not in inside_cfgs)
+    return Folders(cfgs=cfgs, workdirs=workdirs, inside_cfgs=inside_cfgs)
+
+
+@remembered
+def _find_file(folders: Folders, written: str) -> tuple[Path | None, str]:
+    """Find the first folder from which a written path leads to a file.
+
+    Return that folder and the file's name as it is shown to the user, or (None, "").
+    """
+    for folder in (*folders.workdirs, *folders.inside_cfgs):
+        if os.path.isfile(folder / written):
+            real = Path(os.path.realpath(folder / written))
+            here = Path.cwd()
+            return folder, str(real.relative_to(here) if real.is_relative_to(here) else real)
+    return None, ""
+
+
+def find_bases(root: Node, folders: Folders) -> dict[str, Base]:
+    """Find and read the file of each `_BASE_CONFIG_` in a config. Return them by dotted key."""
     bases: dict[str, Base] = {}
-    for key, directive in _directives(own, ""):
+    for key, directive in _list_directives(root, ""):
         if len(bases) >= limits.BASE_FILES:
             message = f"the config names more than the limit of {limits.BASE_FILES} base files"
             raise LrvizError(message, span=directive.place)
         written = directive.value if isinstance(directive.value, str) else ""
         workdir, name = _find_file(folders, written)
         document = read_document(name) if workdir else None
-        bases[key] = Base(key, directive, written, workdir, document)
+        bases[key] = Base(
+            key=key, directive=directive, written=written, workdir=workdir, document=document
+        )
         size = sum(len(base.document.source.text) for base in bases.values() if base.document)
         if size > limits.CONFIG_BYTES:
             message = f"the base files pass the limit of {limits.CONFIG_BYTES >> 20} MiB together"
@@ -73,41 +82,56 @@ def find_bases(own: Node, folders: Folders) -> dict[str, Base]:
     return bases
 
 
-def _directives(section: Node, prefix: str) -> Iterator[tuple[str, Node]]:
+def _list_directives(section: Node, prefix: str) -> Iterator[tuple[str, Node]]:
+    """Yield the dotted key, after `prefix`, and the node of each `_BASE_CONFIG_` in a section."""
     if BASE in section.value:
         yield prefix + BASE, section.value[BASE]
     for name, node in section.value.items():
         if isinstance(node.value, dict):
-            yield from _directives(node, f"{prefix}{name}.")
+            yield from _list_directives(node, f"{prefix}{name}.")
 
 
-def merged(
-    below: Node | None, own: Node, bases: dict[str, Base], prefix: str = ""
+def merge_with_bases(
+    section: Node, bases: dict[str, Base], inherited: Node | None = None, prefix: str = ""
 ) -> tuple[Node, list[Problem]]:
-    if below is None and not any(key.startswith(prefix) for key in bases):
-        return own, []
-    entries = dict(below.value) if below and isinstance(below.value, dict) else {}
-    clashes = []
-    if below and own.value and not isinstance(below.value, dict):
-        clashes.append(section_over_value(prefix.removesuffix("."), below))
-    if (base := bases.get(prefix + BASE)) and base.document:
+    """Lay a section of a config over its bases. Return the result, and what cannot be merged.
+
+    `inherited` is what the base of an outer section has in this section's place. `prefix` is the
+    section's dotted key with a final dot, or "" for the whole config.
+    """
+    if inherited is None and not any(key.startswith(prefix) for key in bases):
+        return section, []
+    entries = {}
+    problems = []
+    if inherited and isinstance(inherited.value, dict):
+        entries.update(inherited.value)
+    elif inherited and section.value:
+        problems.append(section_over_value(prefix.removesuffix("."), inherited))
+    base = bases.get(prefix + BASE)
+    if base and base.document:
         entries.update(base.document.root.value)
-    for name, node in own.value.items():
+    for name, node in section.value.items():
         if isinstance(node.value, dict):
-            node, inner = merged(entries.get(name), node, bases, f"{prefix}{name}.")
-            clashes += inner
+            node, inner_problems = merge_with_bases(
+                node, bases, entries.get(name), f"{prefix}{name}."
+            )
+            problems += inner_problems
         entries[name] = node
-    return Node(entries, own.span, own.key_span), clashes
+    return Node(entries, section.span, section.key_span), problems
 
 
-def problems_with(base: Base, folders: Folders, root: Node, in_checkout: bool) -> Iterator[Problem]:
+def check_base(base: Base, folders: Folders, root: Node, in_checkout: bool) -> Iterator[Problem]:
+    """Report a base that the trainer will not find, and bases of its own, which are not loaded.
+
+    `root` is the merged config. `in_checkout` tells whether it lies in an OpenPCDet checkout.
+    """
     if base.workdir not in folders.workdirs:
         yield base_not_found(base, folders.cfgs, in_checkout)
     if not (base.document and BASE in base.document.source.text):
         return
-    for where, node in _directives(base.document.root, base.key.removesuffix(BASE)):
-        if where == base.key or root.find(where) is node:
-            yield base_of_base(where, node, base)
+    for key, directive in _list_directives(base.document.root, base.key.removesuffix(BASE)):
+        if key == base.key or root.find(key) is directive:  # else the config names its own there
+            yield base_of_base(key, directive, base)
 
 
 @Kind
@@ -125,10 +149,10 @@ def base_not_found(base: Base, cfgs: Path | None, in_checkout: bool) -> Problem:
     if not base.written:
         return crash(base.key, f"{BASE} must be the path of one file", "write one path")
     if base.workdir and cfgs:
-        right = os.path.relpath(base.workdir / base.written, cfgs.parent)
+        correct_path = os.path.relpath(base.workdir / base.written, cfgs.parent)
         message = "this path counts from the config's folder, but the trainer's from its own"
-        change = Proposal({base.key: right})
-        return crash(base.key, message, f"write {right}", proposal=change, basis=Basis.VALUE)
+        change = Proposal({base.key: correct_path})
+        return crash(base.key, message, f"write {correct_path}", proposal=change, basis=Basis.VALUE)
     folder = os.path.dirname(base.written)
     if in_checkout or (cfgs and folder and os.path.isdir(cfgs.parent / folder)):
         remedy = "the path counts from the folder that training starts in, normally tools/"

@@ -6,53 +6,66 @@ from lrviz.config import Node
 from lrviz.trainers.common import Launch, OtherCode, Problem, Reader
 from lrviz.trainers.common.rules.kinds import cannot_simulate
 from lrviz.trainers.openpcdet.code.traits import Traits
-from lrviz.trainers.openpcdet.config.samples import other_datasets
+from lrviz.trainers.openpcdet.config.samples import list_other_datasets
 from lrviz.trainers.openpcdet.config.sections import Sections
 from lrviz.trainers.openpcdet.curve.modes import KNOWN, MODES
 from lrviz.trainers.openpcdet.vocabulary import DETECTORS, TOP_LEVEL
 from lrviz.words import join_words, quote_value, shorten
 
+CHECK_COMMAND_ADVICE = "put `lrviz check` before the command that starts the training"
 _SIZE_OF_OTHER = "pass as --samples the size of the dataset that it goes through once an epoch"
 
 
-def own_optimizer(
-    sections: Sections, traits: Traits, written: str, *, is_misspelled: bool
+def check_for_fork_optimizer(
+    sections: Sections, traits: Traits, name: str, *, is_misspelled: bool
 ) -> Problem | None:
-    """For a name that upstream lacks: the sign that a fork builds it."""
+    """Report that an optimizer which upstream lacks is a fork's, so lrviz cannot simulate it.
+
+    Return None if there is no evidence of that: the name is then simply wrong. `is_misspelled`
+    means that it differs from a stock name only in case or spaces.
+    """
     key = sections.key("OPTIMIZER")
-    if traits.has_own_optimizer(written):
-        message = f"{quote_value(written)} is this fork's own optimizer, with a schedule of its own"
+    if traits.has_own_optimizer(name):
+        message = f"{quote_value(name)} is this fork's own optimizer, with a schedule of its own"
         return cannot_simulate(key, message)
-    is_sure = traits.is_named or is_misspelled or traits.builds_own_scheduler
-    if sections.scheduler_keys and not is_sure:
-        message = f"{quote_value(written)} is a fork's optimizer, whose schedule lrviz cannot know"
-        return cannot_simulate(
-            key, message, f"stock OpenPCDet would crash on it; it has {join_words(MODES)}"
-        )
+    is_surely_wrong = traits.is_named or is_misspelled or traits.builds_own_scheduler
+    if sections.scheduler_keys and not is_surely_wrong:
+        message = f"{quote_value(name)} is a fork's optimizer, whose schedule lrviz cannot know"
+        remedy = f"stock OpenPCDet would crash on it; it has {join_words(MODES)}"
+        return cannot_simulate(key, message, remedy)
     return None
 
 
 def find_fork_evidence(keys: Reader, sections: Sections, traits: Traits) -> Iterator[OtherCode]:
-    """Outside a checkout a fork's key may stand for any change. Inside one, the code tells."""
+    """Yield the evidence that a config is for a fork, where upstream's crashes may not happen.
+
+    Outside a checkout, a fork's key may stand for any change. Inside one, the code tells.
+    """
     root = keys.root
-    unread = [name for name in sections.fork_keys if sections.key(name) not in keys.used]
     if sections.scheduler_keys and not traits.builds_own_scheduler:
         yield OtherCode(f"{sections.scheduler_keys[0]} is a fork's key", [sections.section])
-    if not traits.is_read:
-        if foreign := [*unread, *other_datasets(root), *sections.subsections]:
-            yield OtherCode(f"{shorten(foreign[0])} is a fork's key")
-        elif isinstance(model := root.get("MODEL.NAME"), str) and model not in DETECTORS:
-            yield OtherCode(f"{shorten(model)} is a fork's model")
+    if traits.is_read:
+        absent = [key for key in map(sections.key, KNOWN) if not root.find(key)]
+        unneeded = [key for key in absent if traits.does_without(key)]
+        if unneeded:
+            yield OtherCode("this checkout may do without it", unneeded)
         return
-    absent = (key for key in map(sections.key, KNOWN) if not root.find(key))
-    if spared := list(filter(traits.does_without, absent)):
-        yield OtherCode("this checkout may do without it", spared)
+    unread = [name for name in sections.fork_keys if sections.key(name) not in keys.used]
+    fork_keys = [*unread, *list_other_datasets(root), *sections.subsections]
+    model = root.get("MODEL.NAME")
+    if fork_keys:
+        yield OtherCode(f"{shorten(fork_keys[0])} is a fork's key")
+    elif isinstance(model, str) and model not in DETECTORS:
+        yield OtherCode(f"{shorten(model)} is a fork's model")
 
 
 def report_unfollowed(
     keys: Reader, sections: Sections, traits: Traits, optimizer: str, launch: Launch
 ) -> None:
-    """Doubt the stock curve by the signs in the config, where no script shows the real one."""
+    """Mark the stock curve as uncertain for each piece of evidence that a fork changes it.
+
+    Call this where no training script could be followed, which would show the real curve.
+    """
     for name in sections.scheduler_keys:
         message = f"{name} is a fork's key, and may replace the stock schedule of {optimizer}"
         remedy = (
@@ -62,15 +75,12 @@ def report_unfollowed(
     # A script that is at hand takes its optimizer from another section.
     if traits.has_unfollowed_builders or traits.builds_own_scheduler:
         message = "lrviz finds no script in this checkout that shows how its scheduler is used"
-        keys.report_uncertain(
-            "", message, "put `lrviz check` before the command that starts the training"
-        )
-    others = other_datasets(keys.root)
-    if others and launch.epoch_length is None:
-        message = (
-            f"the fork's script may size an epoch by {join_words(others, 'or')}, not DATA_CONFIG"
-        )
-        keys.report_uncertain(others[0], message, _SIZE_OF_OTHER)
+        keys.report_uncertain("", message, CHECK_COMMAND_ADVICE)
+    datasets = list_other_datasets(keys.root)
+    if datasets and launch.epoch_length is None:
+        names = join_words(datasets, "or")
+        message = f"the fork's script may size an epoch by {names}, not DATA_CONFIG"
+        keys.report_uncertain(datasets[0], message, _SIZE_OF_OTHER)
 
 
 def list_fork_keys(root: Node, sections: Sections) -> set[str]:

@@ -12,48 +12,66 @@ _IN_THE_LOG = (
     "the trainer logs the number before training, on the last 'Total samples' "
     "or 'Total sampled samples' line"
 )
-# By the start of the dataset's class name and of its config's name: title, info file, size.
-_STOCK = {
-    "kitti": ("KITTI", "kitti_infos_train.pkl", 3712),
-    "nuscenes": ("nuScenes", "nuscenes_infos_10sweeps_train.pkl", 28130),
-    "waymo": ("Waymo", "", 158081),
-    "once": ("ONCE", "once_infos_train.pkl", 4961),
-    "lyft": ("Lyft", "lyft_infos_train.pkl", 18900),
-    "argo2": ("Argoverse 2", "argo2_infos_train.pkl", 110071),
-    "pandaset": ("Pandaset", "pandaset_infos_train.pkl", 4880),
-}
+
 _NUSCENES_RESAMPLED = 123580
+_WAYMO_INTERVAL = 5  # SAMPLED_INTERVAL in the stock base config
 
 
-class _Stock(NamedTuple):
+class _PublicDataset(NamedTuple):
+    """The standard training split of a dataset that OpenPCDet supports."""
+
+    title: str
+    infos_file: str  # empty where each sequence has its own
+    frames: int
+
+
+# By the start of the dataset's class name, and of its config's name.
+_PUBLIC_DATASETS = {
+    "kitti": _PublicDataset("KITTI", "kitti_infos_train.pkl", 3712),
+    "nuscenes": _PublicDataset("nuScenes", "nuscenes_infos_10sweeps_train.pkl", 28130),
+    "waymo": _PublicDataset("Waymo", "", 158081),
+    "once": _PublicDataset("ONCE", "once_infos_train.pkl", 4961),
+    "lyft": _PublicDataset("Lyft", "lyft_infos_train.pkl", 18900),
+    "argo2": _PublicDataset("Argoverse 2", "argo2_infos_train.pkl", 110071),
+    "pandaset": _PublicDataset("Pandaset", "pandaset_infos_train.pkl", 4880),
+}
+
+
+class _PublicSplit(NamedTuple):
+    """The size of a standard training split under one config."""
+
     title: str
     frames: int
     samples: int  # the dataset's length
-    resampled_by: str = ""
+    resampled_by: str = ""  # the key that makes the two differ
 
 
-def other_datasets(root: Node) -> list[str]:
-    """A fork's further dataset sections, such as DATA_CONFIG_TAR."""
+def list_other_datasets(root: Node) -> list[str]:
+    """List the further dataset sections that a fork's config has, such as DATA_CONFIG_TAR."""
     return [name for name in root.entries if name.startswith("DATA_CONFIG_")]
 
 
-def samples_help(root: Node) -> str:
-    if others := other_datasets(root):
+def explain_samples_option(root: Node) -> str:
+    """Word the advice on which number to pass as --samples for a config."""
+    if others := list_other_datasets(root):
         return (
             f"pass --samples N, the size of DATA_CONFIG or of {join_words(others, 'or')}: "
             "whichever the fork's script goes through once an epoch"
         )
-    if stock := _stock(root.find("DATA_CONFIG")):
+    if stock := _find_stock_split(root.find("DATA_CONFIG")):
         split = f"the stock {stock.title} training split"
         return f"for {split}, pass --samples {stock.samples}; {_IN_THE_LOG}"
     return f"pass --samples N; {_IN_THE_LOG}"
 
 
-def count_before_resampling(root: Node, samples: Given[int] | None) -> Problem | None:
-    """The number of a stock split's frames is easily taken for the dataset's length."""
-    if samples is None or samples.origin is not Origin.OPTION or other_datasets(root):
+def check_samples_option(root: Node, samples: Given[int] | None) -> Problem | None:
+    """Report a --samples that is a stock split's number of frames, where the config resamples them.
+
+    That number is easily taken for the dataset's length.
+    """
+    if samples is None or samples.origin is not Origin.OPTION or list_other_datasets(root):
         return None
-    stock = _stock(root.find("DATA_CONFIG"))
+    stock = _find_stock_split(root.find("DATA_CONFIG"))
     if stock is None or samples.value != stock.frames or stock.samples == stock.frames:
         return None
     message = (
@@ -64,25 +82,35 @@ def count_before_resampling(root: Node, samples: Given[int] | None) -> Problem |
     return cannot_simulate(key, message, f"pass --samples {stock.samples}; {_IN_THE_LOG}")
 
 
-def _stock(data: Node | None) -> _Stock | None:
+def _find_stock_split(data: Node | None) -> _PublicSplit | None:
+    """Size the standard split that a DATA_CONFIG section names. None if it names other data."""
     if data is None:
         return None
     base = PurePath(str(data.get("_BASE_CONFIG_", ""))).stem.removesuffix("_multiframe")
     name = str(data.get("DATASET", base)).lower().removesuffix("dataset").removesuffix("_")
-    if name not in _STOCK:
+    if name not in _PUBLIC_DATASETS:
         return None
-    title, info, frames = _STOCK[name]
-    other_files = info and data.get("INFO_PATH.train", [info]) != [info]
-    if other_files or not str(data.get("VERSION", "trainval")).endswith("trainval"):
+    title, infos_file, frames = _PUBLIC_DATASETS[name]
+    if infos_file and data.get("INFO_PATH.train", [infos_file]) != [infos_file]:
+        return None
+    if not str(data.get("VERSION", "trainval")).endswith("trainval"):
         return None
     # The stock base switches it on, and a section without INFO_PATH is still to inherit that.
     if name == "nuscenes" and data.get("BALANCED_RESAMPLING", not data.find("INFO_PATH")):
-        title = "nuScenes (ten classes, resampled)"
-        return _Stock(title, frames, _NUSCENES_RESAMPLED, "BALANCED_RESAMPLING")
+        return _PublicSplit(
+            title="nuScenes (ten classes, resampled)",
+            frames=frames,
+            samples=_NUSCENES_RESAMPLED,
+            resampled_by="BALANCED_RESAMPLING",
+        )
     if name == "waymo":
-        interval = data.get("SAMPLED_INTERVAL.train", 5)
+        interval = data.get("SAMPLED_INTERVAL.train", _WAYMO_INTERVAL)
         if type(interval) is not int or data.get("DATA_SPLIT.train", "train") != "train":
             return None
-        samples = -(-frames // max(1, interval))
-        return _Stock(f"Waymo (SAMPLED_INTERVAL {interval})", frames, samples, "SAMPLED_INTERVAL")
-    return _Stock(title, frames, frames)
+        return _PublicSplit(
+            title=f"Waymo (SAMPLED_INTERVAL {interval})",
+            frames=frames,
+            samples=-(-frames // max(1, interval)),  # rounded up
+            resampled_by="SAMPLED_INTERVAL",
+        )
+    return _PublicSplit(title=title, frames=frames, samples=frames)

@@ -7,7 +7,7 @@ from lrviz.config import Node
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch
 from lrviz.trainers.openpcdet.code.traits import Traits
-from lrviz.trainers.openpcdet.curve.modes import KNOWN, meant_by
+from lrviz.trainers.openpcdet.curve.modes import KNOWN, find_intended_key
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION
 from lrviz.words import join_words, shorten
 
@@ -28,65 +28,82 @@ class Sections(NamedTuple):
     scheduler_keys: list[str]  # those of them that may choose another schedule
 
     def key(self, name: str) -> str:
+        """Return the dotted key of a name such as LR, in the optimizer's section or above it."""
         return self.inherited.get(name, f"{self.section}.{name}")
 
 
 def find_sections(root: Node, launch: Launch, traits: Traits) -> Sections:
-    subsections = _subsections(root)
-    section = _chosen(root, subsections, launch.section)
+    """Find the section of a config that holds the optimizer, and the keys that a fork has added."""
+    subsections = _list_subsections(root)
+    section = _choose_section(root, subsections, launch.section)
     if not root.find(SECTION) and traits.training:
         section = traits.training.section or section  # the first releases had it inside MODEL
     node = root.find(section)
     entries = node.value if node and isinstance(node.value, dict) else {}
-    extra = [name for name in entries if name not in (*KNOWN, BASE) and _may_read(traits, name)]
-    schedulers = [
+    unknown_names = [name for name in entries if name not in (*KNOWN, BASE)]
+    fork_keys = [name for name in unknown_names if _is_fork_key(traits, name)]
+    scheduler_keys = [
         name
-        for name in extra
+        for name in fork_keys
         if re.search("SCHED|POLICY", name.upper()) and entries[name].value not in (None, "None")
     ]
     return Sections(
         section=section,
         subsections=subsections,
-        inherited=_inherited(root, section),
-        fork_keys=extra,
-        scheduler_keys=schedulers,
+        inherited=_find_inherited_keys(root, section),
+        fork_keys=fork_keys,
+        scheduler_keys=scheduler_keys,
     )
 
 
-def _subsections(root: Node) -> list[str]:
+def _list_subsections(root: Node) -> list[str]:
+    """List the sections inside OPTIMIZATION that have an OPTIMIZER, by their keys within it."""
     section = root.find(SECTION)
-    keys = (key for key, _ in section.walk()) if section else ()
+    if not section:
+        return []
+    keys = (key for key, _ in section.walk())
     return [key.removesuffix(".OPTIMIZER") for key in keys if key.endswith(".OPTIMIZER")]
 
 
-def _chosen(root: Node, subsections: list[str], asked: str) -> str:
-    """OPTIMIZATION, unless --section picks another, or the only optimizer stands in one."""
-    if not asked or asked == SECTION:
-        is_sole = len(subsections) == 1 and not root.find(f"{SECTION}.OPTIMIZER")
-        return f"{SECTION}.{subsections[0]}" if is_sole else SECTION
-    whole = [f"{SECTION}.{name}" for name in subsections]
-    matching = [name for name in whole if f".{asked}." in f".{name}."]
+def _choose_section(root: Node, subsections: list[str], requested: str) -> str:
+    """Return the dotted key of the section whose optimizer is drawn.
+
+    That is OPTIMIZATION, unless the only optimizer stands in a sub-section, or `requested`, the
+    value of --section, picks one. Raise LrvizError if that does not pick exactly one.
+    """
+    if not requested or requested == SECTION:
+        is_only_in_subsection = len(subsections) == 1 and not root.find(f"{SECTION}.OPTIMIZER")
+        return f"{SECTION}.{subsections[0]}" if is_only_in_subsection else SECTION
+    dotted_keys = [f"{SECTION}.{name}" for name in subsections]
+    matching = [key for key in dotted_keys if f".{requested}." in f".{key}."]
     if len(matching) == 1:
         return matching[0]
-    remedy = (
-        f"use {join_words(subsections, 'or')}" if subsections else "this config has one optimizer"
-    )
-    raise LrvizError(f"--section {shorten(asked)} does not name one optimizer's section", remedy)
+    message = f"--section {shorten(requested)} does not name one optimizer's section"
+    if not subsections:
+        raise LrvizError(message, "this config has one optimizer")
+    raise LrvizError(message, f"use {join_words(subsections, 'or')}")
 
 
-def _inherited(root: Node, section: str) -> dict[str, str]:
+def _find_inherited_keys(root: Node, section: str) -> dict[str, str]:
+    """Find a sub-section's epochs and batch size, in itself or in the nearest section above it.
+
+    Return their dotted keys by their stock names. A top-level section inherits nothing.
+    """
     parts = section.split(".")
-    above = [".".join(parts[:depth]) for depth in range(len(parts), 0, -1) if len(parts) > 1]
-    found = {}
+    if len(parts) == 1:
+        return {}
+    nearest_first = [".".join(parts[:depth]) for depth in range(len(parts), 0, -1)]
+    inherited = {}
     for name, spellings in _SHARED.items():
-        candidates = (f"{place}.{spelling}" for place in above for spelling in spellings)
+        candidates = (f"{outer}.{spelling}" for outer in nearest_first for spelling in spellings)
         if key := next(filter(root.find, candidates), None):
-            found[name] = key
-    return found
+            inherited[name] = key
+    return inherited
 
 
-def _may_read(traits: Traits, name: str) -> bool:
+def _is_fork_key(traits: Traits, name: str) -> bool:
+    """Tell whether a fork's code may read a key that upstream lacks, so that it is no typo."""
     if not traits.has_checkout:
-        return not meant_by(name)
+        return not find_intended_key(name)
     # Lower-case names such as `lr` occur in any code, so they prove nothing.
-    return traits.names_key(name) and (name.isupper() or not meant_by(name))
+    return traits.names_key(name) and (name.isupper() or not find_intended_key(name))

@@ -22,6 +22,8 @@ from lrviz.words import find_intended_name
 
 
 class Mode(NamedTuple):
+    """One value of OPTIMIZER: how its keys are read, and what to say of those that it ignores."""
+
     read: Callable[[Reader, Context, Traits], Formula | None]  # None if a needed key is unusable
     own_keys: tuple[str, ...] = ()  # those that it adds to the vocabulary
     instead: Mapping[str, str] = {}  # by the purpose of a key that it ignores: what does that job
@@ -30,57 +32,76 @@ class Mode(NamedTuple):
 
 
 def _one_cycle(keys: Reader, run: Context, traits: Traits) -> Formula | None:
+    """Read the keys of adam_onecycle. Return its formula, or None if a key is unusable."""
     _read_betas(keys, run, traits)
     return read_one_cycle(keys, run)
 
 
 @dataclass(frozen=True)
-class _FromAThird(Shape):
+class _WarmupFromThird(Shape):
+    """A linear warm-up from a third of `lr` at iteration 0 to `lr` at iteration `length`."""
+
     lr: float
     length: float
 
     def at(self, t: Any) -> Any:
+        """Return the rate at iteration `t`, which may be an array. The third is upstream's."""
         return self.lr * (1 - (1 - t / self.length) * (1 - 0.33333333))
 
 
 def _cosine(keys: Reader, run: Context, traits: Traits) -> Formula | None:
+    """Read the keys of adam_cosineanneal. Return its formula, or None if a key is unusable.
+
+    The rate warms up by iteration, and then falls along a cosine by epoch. PCT_START shapes only
+    the cycle of the momentum.
+    """
     _read_betas(keys, run, traits)
-    share, momenta = read_momentum_cycle(keys, run)
-    if share and share >= 1:
-        keys.report(cycle_never_falls(run.key("PCT_START"), share, moves_rate=False))
-    lr, warmup = run.lr, keys.number(run.key("WARMUP_ITER"))
+    pct_start, momenta = read_momentum_cycle(keys, run)
+    if pct_start and pct_start >= 1:
+        keys.report(cycle_never_falls(run.key("PCT_START"), pct_start, moves_rate=False))
+    lr = run.lr
+    warmup = keys.number(run.key("WARMUP_ITER"))
     if warmup is not None and run.resumed_after is None:  # else it began in the first launch
         keys.note(Warmup(run.key("WARMUP_ITER"), warmup))
-    if lr is None or warmup is None or share is None:
+    if lr is None or warmup is None or pct_start is None:
         return None
+    return Formula(partial(_make_cosine_phases, lr, warmup), momenta)
 
-    def rates(timeline: Timeline) -> list[Phase]:
-        epochs, epoch_count = timeline.epochs, timeline.epoch_count
-        warm, ramp = max(0, math.ceil(warmup)), _FromAThird(lr, warmup)
-        floor = Goal("LR / 1000", lr * 0.001)
-        stairs = Stairs(Cosine(lr, floor.value, 0, epoch_count), epochs.length, epochs.shift)
-        end, top = epochs.start_of(epoch_count), "= LR" if epochs.of(warm) == 0 else ""
-        return [
-            Phase(WARM_UP, 0, warm, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),
-            Phase("annealing", warm, end, stairs, "LR, NUM_EPOCHS", top, floor),
-        ]
 
-    return Formula(rates, momenta)
+def _make_cosine_phases(lr: float, warmup_iterations: float, timeline: Timeline) -> list[Phase]:
+    """Make the phases of adam_cosineanneal: a warm-up to `lr`, then one step down every epoch."""
+    epochs = timeline.epochs
+    warmup_end = max(0, math.ceil(warmup_iterations))
+    run_end = epochs.start_of(timeline.epoch_count)
+    ramp = _WarmupFromThird(lr, warmup_iterations)
+    floor = Goal("LR / 1000", lr * 0.001)
+    cosine = Cosine(lr, floor.value, 0, timeline.epoch_count)
+    stairs = Stairs(cosine, epochs.length, epochs.shift)
+    # The cosine counts from epoch 0, so a longer warm-up hands over below LR.
+    first_origin = "= LR" if epochs.of(warmup_end) == 0 else ""
+    return [
+        Phase(WARM_UP, 0, warmup_end, ramp, "WARMUP_ITER", "= LR / 3", Goal("LR", lr)),
+        Phase("annealing", warmup_end, run_end, stairs, "LR, NUM_EPOCHS", first_origin, floor),
+    ]
 
 
 def _step_decay(keys: Reader, run: Context, traits: Traits, *, is_sgd: bool) -> Formula | None:
-    optimizer, switch = "sgd" if is_sgd else "adam", run.key("LR_WARMUP")
+    """Read the keys of adam or sgd. Return their step decay, or None if a key is unusable."""
+    optimizer = "sgd" if is_sgd else "adam"
+    warmup_key = run.key("LR_WARMUP")
     # A misspelled name crashes sooner.
     if traits.crashes_stepped and keys.root.get(run.key("OPTIMIZER")) == optimizer:
         keys.report(rules.broken_optimizer(run.key("OPTIMIZER"), optimizer, traits))
-    if keys.switch(switch) and traits.crashes_on_warmup:
-        keys.report(rules.broken_warmup(switch, optimizer, keys.root.get(switch), traits))
-    milestones, decay = _read_decays(keys, run)
+    if keys.switch(warmup_key) and traits.crashes_on_warmup:
+        keys.report(rules.broken_warmup(warmup_key, optimizer, keys.root.get(warmup_key), traits))
+    milestones, factor = _read_decays(keys, run)
 
-    def due(timeline: Timeline) -> list[int]:
-        return [math.ceil(epoch * (timeline.total // timeline.epoch_count)) for epoch in milestones]
+    def list_decay_iterations(timeline: Timeline) -> list[int]:
+        """Turn the milestones from epochs into iterations."""
+        per_epoch = timeline.total // timeline.epoch_count
+        return [math.ceil(epoch * per_epoch) for epoch in milestones]
 
-    return read_step_decay(keys, run, decay, due, is_sgd=is_sgd)
+    return read_step_decay(keys, run, factor, list_decay_iterations, is_sgd=is_sgd)
 
 
 _NO_WARMUP = f"adam and sgd have no working warm-up; {ONE_CYCLE} has one, set by PCT_START"
@@ -124,12 +145,13 @@ OPTIONAL = (*STOCK, *(name for mode in MODES.values() for name in mode.own_keys)
 KNOWN = (*ALWAYS_READ, *OPTIONAL)
 
 
-def meant_by(name: str) -> str:
-    """The known key that another is a misspelling or a synonym of, or ''."""
+def find_intended_key(name: str) -> str:
+    """Return the known key that a name is a typo or a synonym of, or "" if there is none."""
     return SYNONYMS.get(name.upper()) or find_intended_name(name, KNOWN)
 
 
 def _read_betas(keys: Reader, run: Context, traits: Traits) -> None:
+    """Check Adam's BETAS, if the config has that key and this version of the trainer reads it."""
     if traits.version.has_betas and keys.root.find(run.key("BETAS")):
         betas = keys.numbers(run.key("BETAS"), 2, needed=False) or ()
         if not all(0 <= beta < 1 for beta in betas):
@@ -138,18 +160,23 @@ def _read_betas(keys: Reader, run: Context, traits: Traits) -> None:
 
 
 def _read_decays(keys: Reader, run: Context) -> tuple[list[float], float | None]:
-    """The milestones, and the factor, which the trainer reads only at the first of them."""
-    steps = keys.numbers(key := run.key("DECAY_STEP_LIST")) or []
+    """Return the epochs of DECAY_STEP_LIST and the factor LR_DECAY, which is None if unusable.
+
+    The trainer reads the factor only at the first milestone. If the run reaches none, it is 1.
+    """
+    key = run.key("DECAY_STEP_LIST")
+    milestones = keys.numbers(key) or []
     if run.length and run.total:
         per_epoch = run.total // run.length.epochs
-        missed = [step for step in steps if step * per_epoch > run.length.total - 1]
+        last_iteration = run.length.total - 1
+        missed = [epoch for epoch in milestones if epoch * per_epoch > last_iteration]
     else:
-        missed = [step for step in steps if run.epochs and step >= run.epochs]
-    keys.note(Milestones(key, steps, missed, run.epochs or 0, run.key("NUM_EPOCHS")))
-    if len(missed) == len(steps):
-        return steps, 1.0
-    when = f"at the first milestone, in epoch {max(0, min(steps)):g}"
-    decay = keys.number(run.key("LR_DECAY"), when=when)
-    if decay is not None:
-        keys.note(DecayFactor(run.key("LR_DECAY"), decay, run.key("LR_CLIP")))
-    return steps, decay
+        missed = [epoch for epoch in milestones if run.epochs and epoch >= run.epochs]
+    keys.note(Milestones(key, milestones, missed, run.epochs or 0, run.key("NUM_EPOCHS")))
+    if len(missed) == len(milestones):
+        return milestones, 1.0
+    when = f"at the first milestone, in epoch {max(0, min(milestones)):g}"
+    factor = keys.number(run.key("LR_DECAY"), when=when)
+    if factor is not None:
+        keys.note(DecayFactor(run.key("LR_DECAY"), factor, run.key("LR_CLIP")))
+    return milestones, factor
