@@ -11,12 +11,12 @@ from lrviz.trainers.dota.curve import build
 from lrviz.trainers.dota.vocabulary import key
 
 TRAINER = Trainer(
-    "dota",
-    "DOTA",
-    recognises,
-    load,
-    read,
-    build,
+    name="dota",
+    title="DOTA",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
     rules=(*rules.RULES, *milestones.KINDS),
     read_traits=read_traits,
     stand_ins={key("end_epoch"): "epochs"},

@@ -8,18 +8,28 @@ from lrviz.trainers.dota.config.scripts import SECOND_STAGE, DotaScript
 from lrviz.trainers.dota.vocabulary import key
 
 
-def stem_of(tree: Tree) -> Path:
-    """Their path up to their number, from the folder that training starts in."""
-    root, config = tree.root, Path(tree.document.source.name).name.partition(".")[0]
-    sets = str(root.get("dataset.image_set", "2007_trainval")).replace("+", "_")
-    folder = Path(str(root.get("output_path", "")), config, sets)
+def find_checkpoint_stem(tree: Tree) -> Path:
+    """Return the path of a config's checkpoints up to their number, as in output/cfg/train/e2e-.
+
+    It counts from the folder that training starts in.
+    """
+    root = tree.root
+    config_name = Path(tree.document.source.name).name.partition(".")[0]
+    image_sets = str(root.get("dataset.image_set", "2007_trainval")).replace("+", "_")
+    folder = Path(str(root.get("output_path", "")), config_name, image_sets)
     return folder / f"{root.get(key('model_prefix'), '')}-"
 
 
-def saved_under(stem: Path, script: DotaScript) -> dict[int, Path]:
-    """Those that are there, by their finished epochs."""
-    # Upstream's second-stage scripts ignore model_prefix, and their forks do not.
-    names = (stem.name, "rcnn-", "rfcn-") if script is SECOND_STAGE else (stem.name,)
-    pattern = re.compile(rf"(?:{'|'.join(map(re.escape, names))})(\d{{4}})\.params")
-    found = ((pattern.fullmatch(path.name), path) for path in sorted(stem.parent.glob("*.params")))
-    return {int(number[1]): path for number, path in found if number}
+def list_checkpoints(stem: Path, script: DotaScript) -> dict[int, Path]:
+    """Find the files STEM0007.params on the disk. Return them by their finished epochs."""
+    prefixes = [stem.name]
+    if script is SECOND_STAGE:
+        # Upstream's second-stage scripts ignore model_prefix, and their forks do not.
+        prefixes += ["rcnn-", "rfcn-"]
+    any_prefix = "|".join(map(re.escape, prefixes))
+    pattern = re.compile(rf"(?:{any_prefix})(?P<epochs>\d{{4}})\.params")
+    checkpoints = {}
+    for path in sorted(stem.parent.glob("*.params")):
+        if match := pattern.fullmatch(path.name):
+            checkpoints[int(match["epochs"])] = path
+    return checkpoints

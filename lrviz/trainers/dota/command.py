@@ -16,7 +16,7 @@ from lrviz.trainers.common.rules.launch_kinds import (
     unexpected_start,
     unusable_checkpoint,
 )
-from lrviz.trainers.dota.checkpoints import saved_under, stem_of
+from lrviz.trainers.dota.checkpoints import find_checkpoint_stem, list_checkpoints
 from lrviz.trainers.dota.code.traits import Traits, read_started, read_traits
 from lrviz.trainers.dota.config.loading import load
 from lrviz.trainers.dota.config.scripts import ALTERNATE, script_of
@@ -36,48 +36,63 @@ _WITHOUT_STATES = (
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
+    """Read a training command. Return the config that it names, and what it says of the launch.
+
+    `given` holds what is known from lrviz's own options.
+    """
     document = read_config(command, flags.values.get("cfg"), "add --cfg FILE")
     tree = load(document, given)
-    launch = Launch(records=[read_started(str(command.program), tree, given)])
+    started = read_started(str(command.program), tree, given)
+    launch = Launch(records=[started])
     script = script_of(tree, launch)
     traits = read_traits(tree, given.over(launch))
-    problems = list(_check_command(command, flags, tree, given, traits))
+    problems = [
+        *_check_unknown_arguments(command, flags, traits),
+        *without_gpu(command, given),
+        *_check_frequent_flag(command, traits),
+        *_check_device_ids(command, tree, given),
+    ]
+    resumes = bool(tree.root.get(key("RESUME")))
     # Away from its code, the config is not on the machine that trains.
-    if traits.is_read and not (given.checkpoint or tree.root.get(key("RESUME"))):
+    if traits.is_read and not (given.checkpoint or resumes):
         problems += _check_backbone(tree)
+    stem = find_checkpoint_stem(tree)
     checkpoint = None
     if not given.checkpoint and script is not ALTERNATE:
-        saved, begin = saved_under(stem_of(tree), script), _epoch(tree, "begin_epoch")
-        end = value_of(given.epochs) or _epoch(tree, "end_epoch")
+        saved = list_checkpoints(stem, script)
+        begin = _get_epoch(tree, "begin_epoch")
+        end = value_of(given.epochs) or _get_epoch(tree, "end_epoch")
         problems += _check_overwriting(tree, saved, end)
-        is_found = tree.root.get(key("RESUME")) and begin in saved
-        if tree.checkpoint or is_found:  # the reading reports a resume from no checkpoint 0
+        if resumes and begin in saved:
+            checkpoint = Checkpoint(begin, Origin.DISK, path=str(saved[begin]))
+        if tree.checkpoint or checkpoint:  # the reading reports a resume from no checkpoint 0
             skips_states = traits.resumes_without_states(str(command.program))
             needs_states = script.loads_states and not skips_states
             problems += _check_resume(tree, saved, needs_states=needs_states)
-        if is_found:
-            checkpoint = Checkpoint(begin, Origin.DISK, path=str(saved[begin]))
-    output = Destination(stem_of(tree).parent, tree.place("output_path"), "output_path")
-    return document, Launch(
-        records=[*launch.records, output], checkpoint=checkpoint, problems=problems
-    )
+    output = Destination(stem.parent, tree.place("output_path"), "output_path")
+    return document, Launch(records=[started, output], checkpoint=checkpoint, problems=problems)
 
 
-def _check_command(
-    command: Command, flags: Flags, tree: Tree, given: Launch, traits: Traits
-) -> Iterator[Problem]:
+def _check_unknown_arguments(command: Command, flags: Flags, traits: Traits) -> Iterator[Problem]:
+    """Report the words of a command that no script of the checkout accepts."""
     # A script in experiments/ declares no flag itself. Those that it imports do.
-    unknown = flags.unknown if flags.is_stock and traits.is_read else ()
-    for word in (word.partition("=")[0] for word in unknown if word.startswith("--")):
-        if traits.lacks_flag(word):
-            message, remedy = f"no script of this checkout takes {word}", "set it in the config"
-            yield refused_command(command.span(word), message, remedy, basis=Basis.PROVEN)
-    if unknown and not any(word.startswith("-") for word in unknown):
-        message = f"the scripts take no {quote_value(unknown[0])} without a flag before it"
-        yield refused_command(command.span(unknown[0]), message, "set it in the config")
-    yield from without_gpu(command, given)
-    # The test script is among them, and parses the same command.
-    has_frequent = flag_values(command.tail, "--frequent")
+    if not (flags.is_stock and traits.is_read and flags.unknown):
+        return
+    remedy = "set it in the config"
+    for word in flags.unknown:
+        name = word.partition("=")[0]
+        if name.startswith("--") and traits.lacks_flag(name):
+            message = f"no script of this checkout takes {name}"
+            yield refused_command(command.span(name), message, remedy, basis=Basis.PROVEN)
+    if not any(word.startswith("-") for word in flags.unknown):
+        first = flags.unknown[0]
+        message = f"the scripts take no {quote_value(first)} without a flag before it"
+        yield refused_command(command.span(first), message, remedy)
+
+
+def _check_frequent_flag(command: Command, traits: Traits) -> Iterator[Problem]:
+    """Report --frequent for a script that also tests: its test module parses the same command."""
+    has_frequent = bool(flag_values(command.tail, "--frequent"))
     if has_frequent and traits.test_half_refuses(str(command.program), "--frequent"):
         yield refused_command(
             command.span("--frequent"),
@@ -85,65 +100,85 @@ def _check_command(
             "write default.frequent in the config",
             proposal=Proposal(words=command.with_tail(without_flag(command.tail, "--frequent"))),
         )
-    ids, visible = as_devices(tree.root.get("gpus"))[0], command.visible_gpus
-    if ids and visible and not given.gpus and (last := max(map(int, ids.split(",")))) >= visible:
-        message = f"gpus names device {last}, but the launch sees {format_count(visible, 'GPU')}"
-        renumbered = ",".join(map(str, range(min(visible, ids.count(",") + 1))))
-        remedy = f"the visible ones are numbered from 0: write gpus: '{renumbered}'"
-        change = Proposal({"gpus": renumbered})
-        yield refused_command(
-            tree.place("gpus"), message, remedy, basis=Basis.VALUE, proposal=change
-        )
+
+
+def _check_device_ids(command: Command, tree: Tree, given: Launch) -> Iterator[Problem]:
+    """Report an id in the config's `gpus` that lies beyond the GPUs which the command can see."""
+    written, _ = as_devices(tree.root.get("gpus"))
+    visible = command.visible_gpus
+    if not (written and visible) or given.gpus:
+        return
+    ids = [int(part) for part in written.split(",")]
+    if max(ids) < visible:
+        return
+    message = f"gpus names device {max(ids)}, but the launch sees {format_count(visible, 'GPU')}"
+    renumbered = ",".join(map(str, range(min(visible, len(ids)))))
+    remedy = f"the visible ones are numbered from 0: write gpus: '{renumbered}'"
+    proposal = Proposal({"gpus": renumbered})
+    yield refused_command(tree.place("gpus"), message, remedy, basis=Basis.VALUE, proposal=proposal)
 
 
 def _check_backbone(tree: Tree) -> Iterator[Problem]:
+    """Report a config whose pretrained weights are missing or empty."""
     epoch = as_number(tree.root.get("network.pretrained_epoch")) or 0
     path = f"{tree.root.get('network.pretrained', '')}-{epoch:04.0f}.params"
     if tree.root.get("network.pretrained") and not _has_content(Path(path)):
-        message, remedy = (
-            f"the backbone {path} is missing or empty",
-            "download it, or correct its path",
-        )
+        message = f"the backbone {path} is missing or empty"
+        remedy = "download it, or correct its path"
         yield unusable_checkpoint(tree.place("network.pretrained"), message, remedy, blocks=False)
 
 
 def _check_resume(tree: Tree, saved: dict[int, Path], *, needs_states: bool) -> Iterator[Problem]:
-    begin, newest = _epoch(tree, "begin_epoch"), max(saved, default=0)
-    params = saved.get(begin, Path(f"{stem_of(tree)}{begin:04}.params"))
+    """Report a resume whose checkpoint is missing or empty.
+
+    `saved` has the checkpoints on the disk, by their epochs. `needs_states` means that the script
+    also loads the optimizer's state, from a .states file beside the weights.
+    """
+    begin = _get_epoch(tree, "begin_epoch")
+    newest = max(saved, default=0)
+    params = saved.get(begin, Path(f"{find_checkpoint_stem(tree)}{begin:04}.params"))
     needed = [params, params.with_suffix(".states")] if needs_states else [params]
-    if absent := [path for path in needed if not _has_content(path)]:
+    absent = [path for path in needed if not _has_content(path)]
+    if not absent:
+        return
+    if params not in absent:
+        remedy = _WITHOUT_STATES
+    elif newest not in (0, begin):
+        remedy = f"the newest is {saved[newest].name}; {_explain_how_to_resume(tree, newest)}"
+    else:
         remedy = "copy the checkpoint there, or write RESUME: false and begin_epoch: 0"
-        if params not in absent:
-            remedy = _WITHOUT_STATES
-        elif newest not in (0, begin):
-            remedy = f"the newest is {saved[newest].name}; {_way_on(tree, newest)}"
-        place, message = tree.place(key("begin_epoch")), f"{absent[0]} is missing or empty"
-        yield unusable_checkpoint(place, message, remedy, blocks=False)
+    message = f"{absent[0]} is missing or empty"
+    yield unusable_checkpoint(tree.place(key("begin_epoch")), message, remedy, blocks=False)
 
 
 def _check_overwriting(tree: Tree, saved: dict[int, Path], end: int) -> Iterator[Problem]:
-    begin = _epoch(tree, "begin_epoch")
-    if not (last := max((epoch for epoch in saved if begin < epoch <= end), default=0)):
+    """Warn if a run up to epoch `end` will overwrite one of the `saved` checkpoints, by epoch."""
+    begin = _get_epoch(tree, "begin_epoch")
+    last_overwritten = max((epoch for epoch in saved if begin < epoch <= end), default=0)
+    if not last_overwritten:
         return
-    remedy = f"to keep it, change model_prefix; {_way_on(tree, max(saved))}"
+    overwritten = saved[last_overwritten]
+    how_to_resume = _explain_how_to_resume(tree, max(saved))
     if not tree.root.get(key("RESUME")):
-        message = f"RESUME is off, so the run starts afresh and overwrites {saved[last]}"
+        message = f"RESUME is off, so the run starts afresh and overwrites {overwritten}"
+        remedy = f"to keep it, change model_prefix; {how_to_resume}"
         yield unexpected_start(tree.place(key("RESUME")), message, remedy)
     elif begin in saved:
-        loaded, lost = saved[begin].name, saved[last].name
-        message = f"the run resumes {loaded}, and will overwrite the newer {lost}"
+        loaded = saved[begin].name
+        message = f"the run resumes {loaded}, and will overwrite the newer {overwritten.name}"
         remedy = f"to keep it, copy {loaded} and its .states under another model_prefix"
-        remedy += f"; {_way_on(tree, max(saved))}" if begin else ""
+        if begin:
+            remedy += f"; {how_to_resume}"
         yield unexpected_start(tree.place(key("begin_epoch")), message, remedy)
 
 
-def _way_on(tree: Tree, epoch: int) -> str:
-    """All that a resume from this checkpoint needs, if it is to train and not crash."""
+def _explain_how_to_resume(tree: Tree, epoch: int) -> str:
+    """Name every edit that a config needs to resume after `epoch`, train on and not crash."""
     edits = [f"begin_epoch: {epoch}", "RESUME: true"]
-    if _epoch(tree, "end_epoch") <= epoch:
+    if _get_epoch(tree, "end_epoch") <= epoch:
         edits.append(f"an end_epoch above {epoch}")
-    steps = as_milestones(tree.root.find(key("lr_step")))[0]
-    if steps and max(map(float, steps.split(","))) <= epoch:
+    milestones, _ = as_milestones(tree.root.find(key("lr_step")))
+    if milestones and max(map(float, milestones.split(","))) <= epoch:
         edits.append(f"a further milestone in lr_step above {epoch}")
     return f"to go on from epoch {epoch}, write {join_words(edits)}"
 
@@ -152,7 +187,8 @@ def _has_content(path: Path) -> bool:
     return os.path.isfile(path) and path.stat().st_size > 0
 
 
-def _epoch(tree: Tree, name: str) -> int:
+def _get_epoch(tree: Tree, name: str) -> int:
+    """Return a key of the TRAIN section as an int, or 0 if it is absent or no number."""
     return int(as_number(tree.root.get(key(name))) or 0)
 
 

@@ -26,16 +26,20 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
     script = script_of(plan.tree, plan.launch)
     traits = plan.traits_as(Traits)
     known = traits.top_level if traits.is_read else {*TOP_LEVEL, *script.top_level}
+    if not known or script is SNIPER:  # any key is allowed, or lrviz does not know which are
+        return
+    basis = Basis.PROVEN if traits.is_read else Basis.STOCK
     for name in plan.root.entries:
-        if known and name not in known and script is not SNIPER:
+        if name in known:
+            continue
+        if intended := find_intended_name(name, known):
+            remedy = f"did you mean {intended}?"
+        elif intended := find_intended_name(name, TRAIN_KEYS):
+            remedy = f"did you mean {key(intended)}? Indent it under TRAIN"
+        else:
             remedy = "delete it, or give it a default in the trainer's config/config.py"
-            if meant := find_intended_name(name, known):
-                remedy = f"did you mean {meant}?"
-            elif meant := find_intended_name(name, TRAIN_KEYS):
-                remedy = f"did you mean {key(meant)}? Indent it under TRAIN"
-            basis = Basis.PROVEN if traits.is_read else Basis.STOCK
-            message = f"{shorten(name)} is not a top-level key"
-            yield crash(name, message, remedy, basis=basis, deletes_key=not meant)
+        message = f"{shorten(name)} is not a top-level key"
+        yield crash(name, message, remedy, basis=basis, deletes_key=not intended)
 
 
 def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -51,33 +55,41 @@ def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
     Instead:
         TRAIN: {lr_step: '4,6', BATCH_IMAGES: 1}
     """
-    root, partial = plan.root, plan.tree.partial
+    root = plan.root
+    is_excerpt = bool(plan.tree.partial)  # then a key that is absent is taken to be right
     script = script_of(plan.tree, plan.launch)
-    traits = plan.traits_as(Traits)
-    images = as_number(
-        root.get(name := key("BATCH_IMAGES"), 1 if partial else script.default_batch)
-    )
+    name = key("BATCH_IMAGES")
+    images = as_number(root.get(name, 1 if is_excerpt else script.default_batch))
     if script.single_image and (images or 0) > 1:
         state = "is" if root.find(name) else "defaults to"
         message = f"BATCH_IMAGES {state} {images:g} and the loader takes one image a device"
         remedy = "write BATCH_IMAGES: 1; for a larger batch, list more gpus"
         yield crash(name, message, remedy, proposal=Proposal({name: 1}))
-    if script.needs_end2end and not root.get(name := key("END2END"), partial):
+    name = key("END2END")
+    if script.needs_end2end and not root.get(name, is_excerpt):
         message = "END2END is off, and the end-to-end script needs it"
         yield crash(name, message, "write END2END: true", proposal=Proposal({name: True}))
-    if root.get(name := "default.frequent") == 0:
-        remedy, change = "write 100, the batches between two log lines", Proposal({name: 100})
-        yield crash(name, "frequent is 0", remedy, proposal=change, when="at the second batch")
-    symbol = str(root.get("symbol") or "")
-    if not traits.symbols or partial or symbol in traits.symbols:
+    name = "default.frequent"
+    if root.get(name) == 0:
+        remedy = "write 100, the batches between two log lines"
+        proposal = Proposal({name: 100})
+        yield crash(name, "frequent is 0", remedy, proposal=proposal, when="at the second batch")
+    if not is_excerpt:
+        yield from _check_symbol(plan)
+
+
+def _check_symbol(plan: Plan[Settings]) -> Iterator[Problem]:
+    """Report a config whose `symbol` names none of the networks in the checkout's symbols/."""
+    traits = plan.traits_as(Traits)
+    symbol = str(plan.root.get("symbol") or "")
+    if not traits.symbols or symbol in traits.symbols:
         return
-    meant = find_intended_name(symbol, traits.symbols)
-    remedy = f"did you mean {meant}?" if meant else f"name a file of {traits.symbols_folder}"
-    message = (
-        f"there is no {traits.symbols_folder}/{shorten(symbol)}.py"
-        if symbol
-        else "symbol is missing"
-    )
+    intended = find_intended_name(symbol, traits.symbols)
+    remedy = f"did you mean {intended}?" if intended else f"name a file of {traits.symbols_folder}"
+    if symbol:
+        message = f"there is no {traits.symbols_folder}/{shorten(symbol)}.py"
+    else:
+        message = "symbol is missing"
     # A demo sets its own.
     has_command = plan.launch.record(StartedDotaScript) is not None
     condition = "" if symbol or has_command else "this config is for training"
@@ -90,15 +102,14 @@ def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
     Example:
         TRAIN: {lr_step: '4,6', END2END: false}
     """
-    if script_of(plan.tree, plan.launch) is SECOND_STAGE and not plan.launch.record(
-        StartedDotaScript
-    ):
+    has_command = plan.launch.record(StartedDotaScript) is not None
+    if script_of(plan.tree, plan.launch) is SECOND_STAGE and not has_command:
         message = "END2END is off, so this is read as a config for the second-stage script"
         yield note(key("END2END"), message, "the end-to-end script would crash on it")
 
 
 @Kind
-def update_fails_silently(name: str, meant: float | None, blocks: bool) -> Problem:
+def update_fails_silently(name: str, intended_value: float | None, blocks: bool) -> Problem:
     """On several devices, a `wd` or `warmup_lr` that is text does not stop the trainer.
 
     MXNet prints the error and goes on without the update. On 0.11 no weight ever changes.
@@ -113,10 +124,10 @@ def update_fails_silently(name: str, meant: float | None, blocks: bool) -> Probl
         f"{short_key(name)} is not read as a number; on several devices "
         "the error is swallowed, and the run goes on without updating its weights"
     )
-    if meant is None:
+    if intended_value is None:
         return error(name, message, "write a number", blocks=blocks)
-    change = Proposal({name: meant}, keeps_curve=True)
-    return error(name, message, f"write {format_literal(meant)}", proposal=change)
+    proposal = Proposal({name: intended_value}, keeps_curve=True)
+    return error(name, message, f"write {format_literal(intended_value)}", proposal=proposal)
 
 
 @Kind
@@ -131,13 +142,16 @@ def warmup_never_ends(written: object) -> Problem:
     Instead:
         TRAIN: {lr_step: '4,6', warmup: true, warmup_step: 1000}
     """
-    name, meant, slip = key("warmup_step"), as_number(written), typos.in_value(str(written))
+    name = key("warmup_step")
     message = (
         f"warmup_step is read as {quote_value(written)}, not a number, so the warm-up never ends"
     )
-    if slip or meant is None:
-        return error(name, message, slip.advice if slip else "write a plain number")
-    return error(name, message, f"write {round(meant)}", proposal=Proposal({name: round(meant)}))
+    if typo := typos.in_value(str(written)):
+        return error(name, message, typo.advice)
+    number = as_number(written)
+    if number is None:
+        return error(name, message, "write a plain number")
+    return error(name, message, f"write {round(number)}", proposal=Proposal({name: round(number)}))
 
 
 @Kind

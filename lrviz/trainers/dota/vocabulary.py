@@ -42,4 +42,5 @@ class Purpose(Enum):
 
 
 def key(name: str) -> str:
+    """Return the dotted key of a name in the TRAIN section."""
     return f"{SECTION}.{name}"

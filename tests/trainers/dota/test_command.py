@@ -12,7 +12,8 @@ from support import cli, dota, said, write
 from lrviz import checker
 from lrviz.trainers.common import Options
 
-CONFIG, SCRIPT = "experiments/rcnn/cfgs/a.yaml", "experiments/rcnn/rcnn_end2end_train_test.py"
+CONFIG = "experiments/rcnn/cfgs/a.yaml"
+SCRIPT = "experiments/rcnn/rcnn_end2end_train_test.py"
 BOX = "2 2 20 2 20 20 2 20 ship"
 LABELS = {
     "easy": f"{BOX} 1\n{BOX} 0\n",
@@ -82,7 +83,7 @@ def test_a_forks_class_is_read():
         ("train.txt", "empty\nhard\n", "no image of data/split has a usable box"),
     ],
 )
-def test_data_that_the_loader_dies_on(name, text, cause):
+def test_data_that_the_loader_dies_on_stops_the_launch(name, text, cause):
     write(text, f"data/split/{name}")
     answer = check()
     assert (answer["exit"], cause in answer["said"]) == (1, True)
@@ -104,7 +105,7 @@ def test_the_cache_replaces_the_labels():
     assert (check()["samples"], check()["exit"], check(FLIP="true")["exit"]) == (2, 0, 1)
 
 
-def test_the_checkpoint_that_resume_names():
+def test_a_resume_needs_its_checkpoint_and_warns_before_it_overwrites_one():
     resume = {"RESUME": "true", "begin_epoch": 7}
     write("weights", "out/a/train/net-0005.params")
     assert "write begin_epoch: 5" in check(**resume)["said"]
@@ -119,7 +120,7 @@ def test_the_checkpoint_that_resume_names():
     assert "will overwrite the newer net-0008.params" in check(**resume)["said"]
 
 
-def test_what_the_script_cannot_take():
+def test_flags_and_keys_that_the_script_cannot_take_are_reported():
     assert check("--frequent", "5")["exit"] == 1
     assert "write gpus: '0,1'" in check(gpus="'3,5'")["said"]
     assert "write gpus: '0'" in check(gpus="'3'")["said"]

@@ -59,12 +59,12 @@ def checkout(script=SCRIPT, loader="assert len(roidb) == 1, 'Single batch only'"
     write(loader, "lib/rpn/rpn.py")
 
 
-def doubts(text):
+def join_uncertainties(text):
     found = findings(write(text, CONFIG), "--samples", 100)
     return " ".join(f["message"] for f in found if f["rule"] == "uncertain-schedule")
 
 
-def claims(text, name="config.yaml"):
+def list_rules_and_severities(text, name="config.yaml"):
     found = findings(write(text, name), "--samples", 100)
     return {(f["rule"], f["severity"]) for f in found if f["rule"] != "unknown-key"}
 
@@ -77,7 +77,7 @@ def claims(text, name="config.yaml"):
         "{lr: 0.01, lr_step: '90,120', arch: dla_34, task: ctdet, num_epochs: 140, head_conv: 64}",
     ],
 )
-def test_another_programs_yaml(text):
+def test_another_programs_yaml_is_not_taken_for_a_config(text):
     result = cli("plot", write(text), "--samples", 100)
     assert (result.exit_code, "is not a training config" in result.stderr) == (2, True)
     forced = cli("audit", "config.yaml", "--trainer", "dota")
@@ -98,28 +98,30 @@ def test_an_excerpt_is_still_recognised(text):
 
 def test_an_fpns_second_stage_trains_without_end2end():
     config = dota("resnet_v1_101_rcnn_fpn", top="dataset: {proposal: rpn}\n", END2END="false")
-    assert claims(config) == {("second-stage-only", "note")}
+    assert list_rules_and_severities(config) == {("second-stage-only", "note")}
 
 
 def test_a_forks_key_makes_a_crash_a_warning():
-    assert claims(dota(BATCH_IMAGES=2)) == {("script-mismatch", "error")}
-    assert claims(dota(BATCH_IMAGES=2, MIXUP=1)) == {("script-mismatch", "warning")}
-    assert claims(dota(lr="5e-4", MIXUP=1)) == {("number-as-text", "error")}
+    assert list_rules_and_severities(dota(BATCH_IMAGES=2)) == {("script-mismatch", "error")}
+    assert list_rules_and_severities(dota(BATCH_IMAGES=2, MIXUP=1)) == {
+        ("script-mismatch", "warning")
+    }
+    assert list_rules_and_severities(dota(lr="5e-4", MIXUP=1)) == {("number-as-text", "error")}
 
 
 def test_the_checkouts_loader_decides_on_larger_batches():
     checkout()
-    assert claims(dota(BATCH_IMAGES=2), CONFIG) == {("script-mismatch", "error")}
+    assert list_rules_and_severities(dota(BATCH_IMAGES=2), CONFIG) == {("script-mismatch", "error")}
     checkout(loader="# assert len(roidb) == 1, 'Single batch only'")
-    assert claims(dota(BATCH_IMAGES=2), CONFIG) == {
+    assert list_rules_and_severities(dota(BATCH_IMAGES=2), CONFIG) == {
         ("script-mismatch", "warning"),
         ("uncertain-schedule", "note"),
     }
-    assert claims(dota(), CONFIG) == set()
+    assert list_rules_and_severities(dota(), CONFIG) == set()
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "says"),
+    ("old", "new", "expected_text"),
     [
         ("/ devices", "/ devices / 2", "run.py:25: the milestones fall on other iterations"),
         ("each * len(images) / devices", "len(images) / devices * each", "run.py:25: the mile"),
@@ -141,9 +143,9 @@ def test_the_checkouts_loader_decides_on_larger_batches():
         ("    main()", "    fire(main)", "lrviz cannot follow rcnn/run.py to its call of fit()"),
     ],
 )
-def test_a_script_that_passes_other_values_is_named_by_its_line(old, new, says):
+def test_a_script_that_passes_other_values_is_named_by_its_line(old, new, expected_text):
     checkout(SCRIPT.replace(old, new))
-    assert says in doubts(dota(gpus="'0,1'"))
+    assert expected_text in join_uncertainties(dota(gpus="'0,1'"))
 
 
 @pytest.mark.parametrize(
@@ -152,21 +154,24 @@ def test_a_script_that_passes_other_values_is_named_by_its_line(old, new, says):
 )
 def test_a_script_that_passes_the_same_values_is_certain(old, new):
     checkout(SCRIPT.replace(old, new))
-    assert doubts(dota(gpus="'0,1'", lr_step="'4.83,52'", begin_epoch=5, RESUME="true")) == ""
+    assert (
+        join_uncertainties(dota(gpus="'0,1'", lr_step="'4.83,52'", begin_epoch=5, RESUME="true"))
+        == ""
+    )
 
 
 def test_a_forks_branch_counts_only_for_the_config_that_takes_it():
     checkout(SCRIPT.replace("    print", "    if train.halve: rate /= 2\n    print"))
     write(dota(), "experiments/rcnn/cfgs/plain.yaml")
     write(dota(halve="true"), "experiments/rcnn/cfgs/halved.yaml")
-    (doubt,) = (f for f in findings(".") if f["rule"] == "uncertain-schedule")
-    assert doubt["file"].endswith("halved.yaml")
+    (finding,) = (f for f in findings(".") if f["rule"] == "uncertain-schedule")
+    assert finding["file"].endswith("halved.yaml")
 
 
-def test_a_scheduler_that_is_not_upstreams():
+def test_a_scheduler_that_is_not_upstreams_makes_the_curve_uncertain():
     checkout()
     write("class WarmupMultiFactorScheduler:\n    print 'lr'\n", "lib/utils/lr_scheduler.py")
-    assert "lib/utils/lr_scheduler.py:1" in doubts(dota())
+    assert "lib/utils/lr_scheduler.py:1" in join_uncertainties(dota())
 
 
 def check(script, *flags, **keys):
@@ -195,13 +200,13 @@ def test_every_module_that_parses_the_command_must_take_a_flag():
     assert "does not take --frequent" in check(started, "--frequent", 5)
 
 
-def test_a_demos_config_names_no_symbol():
+def test_a_missing_symbol_is_only_a_warning_since_a_demo_needs_none():
     checkout()
     text = dota(top="dataset: {}\n").partition("\n")[2]
-    assert claims(text, CONFIG) == {("script-mismatch", "warning")}
+    assert list_rules_and_severities(text, CONFIG) == {("script-mismatch", "warning")}
 
 
-def test_a_trainer_version_means_nothing():
+def test_a_trainer_version_is_refused():
     result = cli("plot", write(dota()), "--samples", 100, "--trainer-version", "1.0")
     assert (result.exit_code, "--trainer-version" in result.stderr) == (2, True)
 

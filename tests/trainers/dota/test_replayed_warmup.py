@@ -20,5 +20,5 @@ def test_a_replayed_warmup_is_judged_by_how_far_it_moves_the_rate(warmup_lr, lr_
     resume = {"RESUME": "true", "begin_epoch": 32, "end_epoch": 40}
     warmup = {"warmup": "true", "warmup_lr": warmup_lr, "warmup_step": 1000}
     config = write(dota(lr="0.0005", lr_step=lr_step, **resume, **warmup))
-    found = {each["rule"]: each["severity"] for each in findings(config, "--samples", 110)}
+    found = {finding["rule"]: finding["severity"] for finding in findings(config, "--samples", 110)}
     assert {rule: found[rule] for rule in (REPLAYS, COVERS) if rule in found} == severities

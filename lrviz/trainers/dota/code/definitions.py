@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from lrviz.trainers.dota.vocabulary import SCHEDULE_KEYS, SCHEDULER_ARGUMENTS
 from lrviz.workspace.checkout import Checkout
@@ -17,42 +18,60 @@ _RATES = f"{_SCHEDULER}.__call__"
 _REFUSALS = f"{_SCHEDULER}'s checks of its arguments"
 
 
+class SchedulerChanges(NamedTuple):
+    """How a checkout's scheduler differs from upstream's."""
+
+    other_rates_at: str = ""  # its file and line, if it computes other rates
+    has_other_checks: bool = False  # it refuses other arguments
+
+
 def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
-    found = definitions(statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
-    if not isinstance(found, ast.ClassDef):
+    """Yield the names and checksums of two parts of the scheduler: its rates and its checks.
+
+    The checksum of the rates is 0 if the class is absent, or takes its arguments in another order.
+    """
+    scheduler = definitions(statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
+    if not isinstance(scheduler, ast.ClassDef):
         yield _RATES, 0
         return
-    slicer = Slicer([FoundClass(SCHEDULER_FILE, found)], ["base_lr", *SCHEDULER_ARGUMENTS])
-    made = slicer.find_method("__init__")
-    body = made.code.body if made else []
-    takes = [each.arg for each in made.code.args.args[1:6]] if made else []
-    is_in_order = takes == list(SCHEDULER_ARGUMENTS)
+    slicer = Slicer([FoundClass(SCHEDULER_FILE, scheduler)], ["base_lr", *SCHEDULER_ARGUMENTS])
+    constructor = slicer.find_method("__init__")
+    body = constructor.code.body if constructor else []
+    parameters = constructor.code.args.args[1:] if constructor else []  # after self
+    first_names = [parameter.arg for parameter in parameters[: len(SCHEDULER_ARGUMENTS)]]
+    is_in_order = first_names == list(SCHEDULER_ARGUMENTS)
     yield _RATES, slicer.checksum(slicer.slice("__call__")) if is_in_order else 0
     checks = (node for node in nodes_in(body) if isinstance(node, ast.Assert | ast.If))
     yield _REFUSALS, checksum(node.test for node in checks)
 
 
-def compare_scheduler(checkout: Checkout) -> tuple[str, bool]:
-    """Give its place if it computes other rates, and tell whether it refuses other arguments."""
+def compare_scheduler(checkout: Checkout) -> SchedulerChanges:
+    """Compare a checkout's scheduler with upstream's. One that is not at hand has no changes."""
     if not checkout.text(SCHEDULER_FILE).strip():
-        return "", False
+        return SchedulerChanges()
     changed = find_changed("dota", list_checksums(checkout))
-    found = definitions(statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
-    place = f"{SCHEDULER_FILE}:{found.lineno if found else 1}"
-    return place if _RATES in changed else "", _REFUSALS in changed
+    scheduler = definitions(statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
+    place = f"{SCHEDULER_FILE}:{scheduler.lineno if scheduler else 1}"
+    return SchedulerChanges(
+        other_rates_at=place if _RATES in changed else "",
+        has_other_checks=_REFUSALS in changed,
+    )
 
 
 def list_top_level(checkout: Checkout, file: str) -> set[str]:
-    """Name the keys that config.py allows outside the sections. None if it takes any key."""
+    """List the top-level keys that `file`, the trainer's config.py, allows in a YAML config.
+
+    The set is empty if it takes any key, or if lrviz cannot tell which.
+    """
     nodes = list(nodes_in(statements(checkout, file)))
     if not any(map(_refuses_other_keys, nodes)):
         return set()
     names = set()
     for node in nodes:
         if isinstance(node, ast.Assign) and _is_config(node.targets[0]):
-            made = node.value
-            if not isinstance(made, ast.Call) or made.args or made.keywords:
-                return set()  # it starts with keys of its own
+            value = node.value
+            if not isinstance(value, ast.Call) or value.args or value.keywords:
+                return set()  # it is no bare `edict()`, so it starts with keys of its own
         if isinstance(node, ast.Attribute) and _is_config(node.value):
             if node.attr in ("update", "setdefault"):
                 return set()
@@ -63,6 +82,7 @@ def list_top_level(checkout: Checkout, file: str) -> set[str]:
 
 
 def _is_config(node: ast.AST) -> bool:
+    """Tell whether a node is the variable `config`."""
     return isinstance(node, ast.Name) and node.id == "config"
 
 
@@ -75,16 +95,21 @@ def _refuses_other_keys(node: ast.AST) -> bool:
         return False
     if isinstance(node, ast.Assert):
         return comparison is ast.In
-    otherwise = node.orelse if comparison is ast.In else node.body
-    return any(isinstance(each, ast.Raise) for each in otherwise)
+    unknown_key_branch = node.orelse if comparison is ast.In else node.body
+    return any(isinstance(statement, ast.Raise) for statement in unknown_key_branch)
 
 
 def find_schedule_edit(checkout: Checkout, file: str) -> str:
-    """Give the place at which update_config sets a key of the schedule by its name."""
-    found = definitions(statements(checkout, file)).get("update_config")
-    for node in ast.walk(found) if found else ():
+    """Return the file and line at which `update_config` sets a key of the schedule, or ""."""
+    function = definitions(statements(checkout, file)).get("update_config")
+    if function is None:
+        return ""
+    for node in ast.walk(function):
         if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
-            name = node.attr if isinstance(node, ast.Attribute) else getattr(node.slice, "value", 0)
+            # It is either `x.name = …` or `x['name'] = …`.
+            name = (
+                node.attr if isinstance(node, ast.Attribute) else getattr(node.slice, "value", "")
+            )
             if name in (*SCHEDULE_KEYS, "gpus", "BATCH_IMAGES", "FLIP"):
                 return f"{file}:{node.lineno}"
     return ""

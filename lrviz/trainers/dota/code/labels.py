@@ -29,68 +29,98 @@ class LabelRules(NamedTuple):
     only_train: bool = True  # it reads no labels for an image set of another name
     suffix: str = ".png"  # of the images; empty where it is not known
     is_read: bool = False  # from the checkout's code
-    own_reading: str = ""  # the file and line at which it reads in a way that lrviz does not
+    differs_at: str = ""  # the file and line at which it reads in a way that lrviz does not
 
 
 _STOCK = {
     "DOTA": LabelRules(),
     "DOTA_oriented": LabelRules(),
-    "DOTA_oriented_v2": LabelRules("0", 10),
+    "DOTA_oriented_v2": LabelRules(difficulty="0", smallest=10),
 }
 
 
-def label_rules(name: str, checkout: Checkout | None) -> LabelRules:
-    """Nearly every fork edits this class, if only for its own class names."""
+def read_label_rules(name: str, checkout: Checkout | None) -> LabelRules:
+    """Read which labels the dataset class `name` keeps. Raise LrvizError if that is not clear.
+
+    Upstream's rules serve only where the file is not at hand, since nearly every fork edits it.
+    """
     if name in _STOCK and not (checkout and checkout.text(_FILE).strip()):
         return _STOCK[name]
-    found = definitions(statements(checkout, _FILE)).get(name) if checkout else None
-    body = _list_loading(found) if found else []
+    definition = definitions(statements(checkout, _FILE)).get(name) if checkout else None
+    body = _list_loading_code(definition) if definition else []
     nodes = list(nodes_in(body))
-    filters = [test for node in nodes if isinstance(node, ast.comprehension) for test in node.ifs]
-    kept = list(_find_compared(filters, "obj[9]"))
-    texts = {node.value for node in nodes if isinstance(node, ast.Constant)}
-    if len(kept) != 1 or "labelTxt" not in texts or not str(kept[0][1]).isdecimal():
+    difficulty = _find_difficulty(nodes)
+    constants = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    if difficulty is None or "labelTxt" not in constants:
         raise LrvizError(f"lrviz cannot count the images of the dataset class {shorten(name)}")
-    comparison, level = kept[0]
-    difficulty = str(level) if comparison is ast.Eq else rf"(?!{level}$).*"
     sizes = [size for _, size in _find_compared(nodes, "xmax - xmin") if isinstance(size, int)]
-    tests = [node.test for node in nodes if isinstance(node, ast.If)]
-    own = (line for line, each in _list_picking(body) if find_changed("dota", [(_READING, each)]))
-    line = next(own, 0)
+    conditions = [node.test for node in nodes if isinstance(node, ast.If)]
     return LabelRules(
         difficulty=".*" if _uses_difficult(nodes) else difficulty,
         smallest=sizes[0] if sizes else None,
         classes=_find_classes(nodes),
-        only_train=(ast.Eq, "train") in _find_compared(tests, "self.image_set"),
+        only_train=(ast.Eq, "train") in _find_compared(conditions, "self.image_set"),
         suffix=_find_suffix(nodes),
         is_read=True,
-        own_reading=f"{_FILE}:{line}" if line else "",
+        differs_at=_find_changed_picking(body),
     )
 
 
+def _find_difficulty(nodes: Sequence[ast.AST]) -> str | None:
+    """Turn a filter such as `if obj[9] != '1'` into a regex for the difficulties that it keeps.
+
+    Return None unless the syntax nodes have exactly one such filter, with a number.
+    """
+    filters = [test for node in nodes if isinstance(node, ast.comprehension) for test in node.ifs]
+    comparisons = list(_find_compared(filters, "obj[9]"))
+    if len(comparisons) != 1:
+        return None
+    operator, level = comparisons[0]
+    if not str(level).isdecimal():
+        return None
+    return str(level) if operator is ast.Eq else rf"(?!{level}$).*"
+
+
+def _find_changed_picking(body: Sequence[ast.stmt]) -> str:
+    """Return the file and line at which a class picks files or labels unlike upstream, or ""."""
+    for line, code_checksum in _list_picking_checksums(body):
+        if find_changed("dota", [(_READING, code_checksum)]):
+            return f"{_FILE}:{line}"
+    return ""
+
+
 def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
-    for name, found in definitions(statements(checkout, _FILE)).items():
+    """Yield the name and checksum of the dataset code that is compared, for writing stock.json."""
+    for name, definition in definitions(statements(checkout, _FILE)).items():
         if name in _STOCK:
-            yield from ((_READING, own) for _, own in _list_picking(_list_loading(found)))
+            for _, code_checksum in _list_picking_checksums(_list_loading_code(definition)):
+                yield _READING, code_checksum
 
 
-def _list_loading(found: ast.FunctionDef | ast.ClassDef) -> list[ast.stmt]:
-    """Leave out the methods that score and write the detections, which training never calls."""
-    methods = definitions(found.body)
+def _list_loading_code(dataset_class: ast.FunctionDef | ast.ClassDef) -> list[ast.stmt]:
+    """Return the body of a dataset class, without the methods that training never calls.
+
+    Those score and write the detections. Training starts from `__init__` and `gt_roidb`.
+    """
+    methods = definitions(dataset_class.body)
+    if "gt_roidb" not in methods:  # its base class may call any of them
+        return dataset_class.body
     used = {"__init__", "gt_roidb"}
-    for _ in methods:
+    while True:
         nodes = nodes_in(code for name, code in methods.items() if name in used)
         named = {node.attr for node in nodes if isinstance(node, ast.Attribute)} & methods.keys()
         if named <= used:
             break
         used |= named
-    if "gt_roidb" not in methods:  # its base class may call any of them
-        return found.body
-    return [each for each in found.body if getattr(each, "name", "__init__") in used]
+    # A statement without a name, such as an assignment, is no method and always runs.
+    return [code for code in dataset_class.body if not hasattr(code, "name") or code.name in used]
 
 
 def _find_compared(nodes: Sequence[ast.AST], left: str) -> Iterator[tuple[type, object]]:
-    """Yield the operator and the constant of each node such as `left == 1`."""
+    """Yield the operator's type and the constant of each comparison such as `LEFT == 1`.
+
+    `left` is the source text of its left side.
+    """
     for node in nodes:
         match node:
             case ast.Compare(first, [operator], [ast.Constant(value)]):
@@ -99,32 +129,38 @@ def _find_compared(nodes: Sequence[ast.AST], left: str) -> Iterator[tuple[type, 
 
 
 def _uses_difficult(nodes: Sequence[ast.AST]) -> bool:
+    """Tell whether a dict among the nodes has 'use_diff': True, which keeps difficult boxes."""
     for node in nodes:
-        for key, value in (
-            zip(node.keys, node.values, strict=True) if type(node) is ast.Dict else ()
-        ):
+        if type(node) is not ast.Dict:
+            continue
+        for key, value in zip(node.keys, node.values, strict=True):
             if getattr(key, "value", None) == "use_diff":
                 return isinstance(value, ast.Constant) and bool(value.value)
     return False
 
 
 def _find_classes(nodes: Sequence[ast.AST]) -> list[str]:
-    """Name the classes, if they are one list of texts in which a label is looked up."""
-    assigned = [node for node in nodes if isinstance(node, ast.Assign | ast.AugAssign)]
-    lists = [node.value for node in assigned if _name_target(node) == "self.classes"]
-    is_looked_up = any(_name_target(node) == "cls" for node in assigned)
-    if not (is_looked_up and len(lists) == 1 and isinstance(lists[0], ast.List | ast.Tuple)):
+    """Return the names in `self.classes = [...]`, if the code looks each label up among them.
+
+    Return [] unless there is exactly one such assignment, of constants only.
+    """
+    assignments = [node for node in nodes if isinstance(node, ast.Assign | ast.AugAssign)]
+    values = [node.value for node in assignments if _unparse_target(node) == "self.classes"]
+    is_looked_up = any(_unparse_target(node) == "cls" for node in assignments)
+    if not (is_looked_up and len(values) == 1 and isinstance(values[0], ast.List | ast.Tuple)):
         return []
-    names = [item.value for item in lists[0].elts if isinstance(item, ast.Constant)]
-    return list(map(str, names)) if len(names) == len(lists[0].elts) else []
+    items = values[0].elts
+    names = [str(item.value) for item in items if isinstance(item, ast.Constant)]
+    return names if len(names) == len(items) else []
 
 
-def _name_target(node: ast.Assign | ast.AugAssign) -> str:
+def _unparse_target(node: ast.Assign | ast.AugAssign) -> str:
+    """Return the source text of what a statement assigns to."""
     return ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
 
 
 def _find_suffix(nodes: Sequence[ast.AST]) -> str:
-    """Find it in `os.path.join(…, 'images', index + '.png')`."""
+    """Return the images' suffix from `os.path.join(…, 'images', index + '.png')`, or ""."""
     for node in nodes:
         match node:
             case ast.Call(args=[*_, ast.Constant("images"), ast.BinOp(right=ast.Constant(suffix))]):
@@ -132,16 +168,17 @@ def _find_suffix(nodes: Sequence[ast.AST]) -> str:
     return ""
 
 
-def _list_picking(body: Sequence[ast.stmt]) -> Iterator[tuple[int, int]]:
+def _list_picking_checksums(body: Sequence[ast.stmt]) -> Iterator[tuple[int, int]]:
     """Yield the line and the checksum of each value or condition that picks files or labels."""
     for node in nodes_in(body):
-        if isinstance(node, ast.Assign | ast.AugAssign) and _name_target(node) in _PICKING:
-            yield node.lineno, checksum([_blank_followed(node.value)])
+        if isinstance(node, ast.Assign | ast.AugAssign) and _unparse_target(node) in _PICKING:
+            yield node.lineno, checksum([_blank_known_variations(node.value)])
         elif isinstance(node, ast.If) and any(map(_skips_or_keeps, node.body + node.orelse)):
-            yield node.lineno, checksum([_blank_followed(node.test)])
+            yield node.lineno, checksum([_blank_known_variations(node.test)])
 
 
 def _skips_or_keeps(statement: ast.stmt) -> bool:
+    """Tell whether a statement leaves a loop's round, or changes a list of files or labels."""
     match statement:
         case ast.Continue() | ast.Break():
             return True
@@ -150,18 +187,22 @@ def _skips_or_keeps(statement: ast.stmt) -> bool:
     return False
 
 
-def _blank_followed(code: ast.expr) -> ast.expr:
-    """Take out what LabelRules follows: the difficulty, the smallest size and the suffix."""
+def _blank_known_variations(code: ast.expr) -> ast.expr:
+    """Copy an expression without the difficulty, the smallest size and the suffix in it.
+
+    LabelRules holds those, so a fork that changes only them keeps upstream's checksum.
+    """
     code = copy.deepcopy(code)
     sizes: dict[object, int] = {}
     for node in ast.walk(code):
         match node:
             case ast.Compare(ast.Subscript(), [ast.Eq() | ast.NotEq()], [ast.Constant()]):
-                node.ops, node.comparators = [], []
+                node.ops = []
+                node.comparators = []
             case ast.Compare(ast.BinOp(), [ast.Gt()], [ast.Constant(int(size)) as limit]):
                 limit.value = sizes.setdefault(size, len(sizes))  # both sides share one limit
             case ast.Call(
-                args=[*_, ast.Constant("images"), ast.BinOp(right=ast.Constant() as end)]
+                args=[*_, ast.Constant("images"), ast.BinOp(right=ast.Constant() as suffix)]
             ):
-                end.value = ""
+                suffix.value = ""
     return code

@@ -39,18 +39,22 @@ class Passed(NamedTuple):
 def trace_script(
     source: Source, search_path: list[Path], read_input: Callable[[Hashable], Any]
 ) -> Trace:
-    """Each event "fit" has a Passed for each name that decides the schedule."""
+    """Trace a Python 2 training script. `read_input` gives the values of the config's keys.
+
+    The value of each event "fit" is a dict with a `Passed` for each argument that decides the
+    schedule. That of an event "flip" is the argument of that name, as the images are loaded.
+    """
     world = World(
         variables=os.environ,
         search_path=search_path,
         read_input=read_input,
         models={
-            ".fit": _fit,
-            "builtins.len": _length,
-            "builtins.eval": _evaluate,
-            **{_LOADING + name: _load_images(_LOADING + name) for name in _LOADERS},
+            ".fit": _model_fit,
+            "builtins.len": _model_len,
+            "builtins.eval": _model_eval,
+            **{_LOADING + name: _make_loading_model(_LOADING + name) for name in _LOADERS},
         },
-        replacements={"update_config": _update_config},
+        replacements={"update_config": _model_update_config},
         libraries=_NOT_ENTERED,
         readers=_NOT_ENTERED,
         is_python2=True,
@@ -58,33 +62,45 @@ def trace_script(
     return trace(source, world)
 
 
-def _update_config(run: Interpreter, call: Call) -> None:
+def _model_update_config(run: Interpreter, call: Call) -> None:
+    """Stand in for `update_config(file)` in a trace: each default becomes a key of the config."""
     lay_config_over(run, "config.config", "config")
 
 
-def _evaluate(run: Interpreter, call: Call) -> Foreign:
-    """The scripts call eval to pick the network's class by the config's symbol."""
+def _model_eval(run: Interpreter, call: Call) -> Foreign:
+    """Stand in for `eval` in a trace. The scripts call it to pick the network's class."""
     return Foreign("symbols.eval()", run.place)
 
 
-def _length(run: Interpreter, call: Call) -> Any:
-    """Give a variable for the number of images in what utils.load_data has returned."""
+def _model_len(run: Interpreter, call: Call) -> Any:
+    """Stand in for `len` in a trace. The length of the loaded images becomes a Variable.
+
+    That holds only while the script has not changed their list.
+    """
     value = call.get(0, "")
     if isinstance(value, Foreign) and value.call and value.name.startswith(_LOADING):
-        is_called = any(name.startswith(f"{value.name}.") for name in run.called)
-        if not is_called:
+        has_called_method = any(name.startswith(f"{value.name}.") for name in run.called)
+        if not has_called_method:
             return _find_write(run, value) or Variable(value)
     return LIBRARY["builtins.len"](run, call)
 
 
 def _find_write(run: Interpreter, owner: Foreign) -> Unknown | None:
-    """Find a line that has set or deleted an item or an attribute of an object."""
-    writes = (each for each in run.events if each.kind == "write" and each.value[0] is owner)
-    return next((Unknown("what this line changes", each.place) for each in writes), None)
+    """Return an Unknown at the first line that has changed an item or an attribute of `owner`.
+
+    Return None if the script has left that object as it was made.
+    """
+    for event in run.events:
+        if event.kind == "write" and event.value[0] is owner:
+            return Unknown("what this line changes", event.place)
+    return None
 
 
-def _load_images(name: str) -> Model:
+def _make_loading_model(name: str) -> Model:
+    """Make a stand-in for the function `name`, which loads images. It records their `flip`."""
+
     def load(run: Interpreter, call: Call) -> Foreign:
+        """Record the call's `flip`, and return an opaque list of images."""
         if "flip" in call.keywords:
             run.record("flip", plain(run, call.keywords["flip"]))
         return call_unseen(run, Foreign(name, run.place), call)
@@ -92,18 +108,21 @@ def _load_images(name: str) -> Model:
     return load
 
 
-def _fit(run: Interpreter, call: Call) -> Any:
+def _model_fit(run: Interpreter, call: Call) -> Any:
+    """Stand in for MXNet's `Module.fit` in a trace, and record what decides its schedule."""
     module, *arguments = call.arguments
-    if not {"num_epoch", "optimizer_params"} & call.keywords.keys() and not call.unread:
+    has_mxnet_keywords = bool({"num_epoch", "optimizer_params"} & call.keywords.keys())
+    if not (has_mxnet_keywords or call.unread):  # it is another class's method of that name
         return call_unseen(run, module, Call(arguments, call.keywords, call.place))
 
-    def given(name: str, default: Any) -> Passed:
+    def read_keyword(name: str, default: Any) -> Passed:
+        """Return a keyword's value. If it is absent, an unknown `**kwargs` may still hold it."""
         return Passed(plain(run, call.keywords.get(name, call.unread or default)), run.place)
 
     passed = {
-        "optimizer": given("optimizer", "sgd"),
-        "begin_epoch": given("begin_epoch", 0),
-        "num_epoch": given("num_epoch", None),
+        "optimizer": read_keyword("optimizer", "sgd"),
+        "begin_epoch": read_keyword("begin_epoch", 0),
+        "num_epoch": read_keyword("num_epoch", None),
         **_read_optimizer(run, call.keywords.get("optimizer_params")),
         **_read_loader(run, call.get(1, "train_data")),
     }
@@ -111,40 +130,44 @@ def _fit(run: Interpreter, call: Call) -> Any:
     return None
 
 
-def _read_optimizer(run: Interpreter, settings: Any) -> dict[str, Passed]:
-    """Leaves out what is not passed as upstream passes it."""
-    if not isinstance(settings, Dict):
+def _read_optimizer(run: Interpreter, optimizer_params: Any) -> dict[str, Passed]:
+    """Read the rate, the momentum and the scheduler's arguments from a traced `optimizer_params`.
+
+    Return them by name. What is not passed as upstream passes it is left out.
+    """
+    if not isinstance(optimizer_params, Dict):
         return {}
     passed = {}
-    for name, otherwise in (("learning_rate", 0.01), ("momentum", 0)):
-        value = plain(run, load_entry(run, settings, name, otherwise))
-        passed[name] = Passed(value, settings.set_at.get(name, run.place))
-    scheduler = load_entry(run, settings, "lr_scheduler", None)
-    if not (isinstance(scheduler, Foreign) and scheduler.call):
-        return passed
-    made = scheduler.call
-    if scheduler.name.endswith(_SCHEDULER):
+    for name, mxnet_default in (("learning_rate", 0.01), ("momentum", 0)):
+        value = plain(run, load_entry(run, optimizer_params, name, mxnet_default))
+        passed[name] = Passed(value, optimizer_params.set_at.get(name, run.place))
+    scheduler = load_entry(run, optimizer_params, "lr_scheduler", None)
+    if isinstance(scheduler, Foreign) and scheduler.call and scheduler.name.endswith(_SCHEDULER):
         for position, (name, default) in enumerate(SCHEDULER_ARGUMENTS.items()):
-            value = _find_write(run, scheduler) or made.get(position, name, default)
-            passed[name] = Passed(plain(run, value), made.place)
+            value = _find_write(run, scheduler) or scheduler.call.get(position, name, default)
+            passed[name] = Passed(plain(run, value), scheduler.call.place)
     return passed
 
 
-def _read_loader(run: Interpreter, data: Any) -> dict[str, Passed]:
-    """Find the loaders inside the prefetching wrappers: the calls that are given a batch_size."""
+def _read_loader(run: Interpreter, train_data: Any) -> dict[str, Passed]:
+    """Find the loaders that a traced `train_data` may be, inside its prefetching wrappers.
+
+    A loader is a call with a batch_size. Return "batch_sizes" and "loader_arguments", each with
+    an item for each loader, or {} if one cannot be found.
+    """
     loaders = []
-    pending = alternatives(data)
+    pending = alternatives(train_data)
     while pending:
-        made = getattr(pending.pop(), "call", None)
-        if made and "batch_size" in made.keywords:
-            loaders.append(made)
-        elif made and made.arguments:
-            pending += alternatives(made.arguments[0])
+        call = getattr(pending.pop(), "call", None)  # which has made the object
+        if call and "batch_size" in call.keywords:
+            loaders.append(call)
+        elif call and call.arguments:
+            pending += alternatives(call.arguments[0])
         else:
             return {}
-    batches = tuple(each.keywords["batch_size"] for each in loaders)
-    given = [[*each.arguments, *each.keywords.values()] for each in loaders]
+    batch_sizes = tuple(loader.keywords["batch_size"] for loader in loaders)
+    arguments = [[*loader.arguments, *loader.keywords.values()] for loader in loaders]
     return {
-        "batch_sizes": Passed(plain(run, batches), loaders[0].place),
-        "loaded": Passed(given, loaders[0].place),
+        "batch_sizes": Passed(plain(run, batch_sizes), loaders[0].place),
+        "loader_arguments": Passed(arguments, loaders[0].place),
     }

@@ -34,7 +34,7 @@ class Traits:
     is_followed: bool = False  # lrviz has followed a script to its scheduler
     fixed_factor: float | None = None  # by which that script decays whatever lr_factor says
     changed: str = ""  # where the schedule is not upstream's: a file and a line, and often how
-    refuses_otherwise: bool = False  # its scheduler has other checks of its arguments
+    has_other_checks: bool = False  # its scheduler has other checks of its arguments
 
     @property
     def is_read(self) -> bool:
@@ -60,10 +60,11 @@ class Traits:
         return asserts_single_image(self._checkout)
 
     def reads_key(self, section: str, name: str) -> bool:
+        """Tell whether there is a checkout, and its code reads this key of a config's section."""
         return self._checkout is not None and self._checkout.reads(section, name)
 
     def find_unnamed_keys(self, config: Node) -> Iterable[tuple[str, str]]:
-        """Find each key that the checkout's code never names, with its look-alike."""
+        """Find each dotted key that the checkout's code never names, with a similar one or ""."""
         return self._checkout.unnamed_keys(config, _DEFAULTS) if self._checkout else ()
 
     def lacks_flag(self, flag: str) -> bool:
@@ -75,68 +76,79 @@ class Traits:
     def test_half_refuses(self, script: str, flag: str) -> bool:
         """Tell whether a script imports a module that parses the command, and lacks this flag.
 
-        A script or a module that is not at hand is taken for upstream's of that name.
+        A script or a module that is not at hand is taken for upstream's of that name. There, the
+        test module refuses it, and only the scripts named train* do without that module.
         """
         from lrviz.trainers.dota.code.scripts import list_imports, refuses_on_import
 
         modules = list_imports(script)
         if modules is None:
             return not Path(script).match("train*")
-        folders = [Path(script).parent, *([self.root / self.folder] if self.root else [])]
-        answers = {module: refuses_on_import(module, folders, flag) for module in modules}
-        absent = (module for module, refuses in answers.items() if refuses is None)
-        return any(answers.values()) or any(module.startswith("test") for module in absent)
+        folders = self._list_import_folders(script)
+        refusals = {module: refuses_on_import(module, folders, flag) for module in modules}
+        absent = (module for module, refuses in refusals.items() if refuses is None)
+        return any(refusals.values()) or any(module.startswith("test") for module in absent)
 
     def resumes_without_states(self, script: str) -> bool:
         """Tell whether a script that is at hand resumes from the weights alone."""
         from lrviz.trainers.dota.code.scripts import resumes_without_states
 
-        folders = [Path(script).parent, *([self.root / self.folder] if self.root else [])]
-        return resumes_without_states(script, folders)
+        return resumes_without_states(script, self._list_import_folders(script))
+
+    def _list_import_folders(self, script: str) -> list[Path]:
+        """List the folders in which a script's imports are looked for."""
+        folders = [Path(script).parent]
+        if self.root:
+            folders.append(self.root / self.folder)
+        return folders
 
     def tests_after_training(self, script: str) -> bool:
-        """Tell whether a script that is at hand ends in a test half."""
+        """Tell whether a script that is at hand goes on to evaluate the model."""
         from lrviz.trainers.dota.code.scripts import calls_test_half
 
         return calls_test_half(script)
 
     def read_label_rules(self, dataset_class: str) -> LabelRules:
-        """Raises LrvizError for a class that lrviz cannot follow."""
-        from lrviz.trainers.dota.code.labels import label_rules
+        """Read which labels a dataset class keeps. Raise LrvizError if that is not clear."""
+        from lrviz.trainers.dota.code.labels import read_label_rules
 
-        return label_rules(dataset_class, self._checkout)
+        return read_label_rules(dataset_class, self._checkout)
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
-    """With a command, the script that it starts counts. Else all that the config may be for."""
+    """Read what the checkout around a config does with it.
+
+    With a command, the script that it starts counts. Without one, every script that the config may
+    be for does.
+    """
     started = launch.record(StartedDotaScript)
-    traits = _find_checkout(tree, started.path if started else "")
+    traits = _read_surrounding_checkout(tree, started.path if started else "")
     if traits._checkout is None:
         return traits
-    own = _follow_started(traits, started.path, tree, launch) if started else None
-    set_ups = [own] if own else _follow_all(traits, tree, launch)
-    followed = [each for each in set_ups if each.trains]
-    factors = {each.factor for each in followed}
-    differences = [each.difference for each in set_ups if each.difference]
+    started_set_up = _follow_started(traits, started.path, tree, launch) if started else None
+    set_ups = [started_set_up] if started_set_up else _follow_all(traits, tree, launch)
+    factors = {set_up.factor for set_up in set_ups if set_up.trains}
+    differences = [set_up.difference for set_up in set_ups if set_up.difference]
     if len(factors) > 1:
         differences.append(f"the scripts in {traits.folder} decay by different factors")
+    is_followed = len(factors) == 1
     return replace(
         traits,
-        is_followed=len(factors) == 1,
-        fixed_factor=factors.pop() if len(factors) == 1 else None,
+        is_followed=is_followed,
+        fixed_factor=factors.pop() if is_followed else None,
         changed=traits.changed or next(iter(differences), ""),
     )
 
 
 def read_started(script: str, tree: Tree, launch: Launch) -> StartedDotaScript:
-    """Find what a command's script is for. Names count only where its code is not at hand."""
-    own = _follow_started(_find_checkout(tree, script), script, tree, launch)
-    if own:
-        return StartedDotaScript(script, own.purpose)
+    """Find what a command's script trains: from its code, or failing that from names."""
+    set_up = _follow_started(_read_surrounding_checkout(tree, script), script, tree, launch)
+    if set_up:
+        return StartedDotaScript(script, set_up.purpose)
     from lrviz.trainers.dota.code.scripts import list_imports
 
-    imported = [name for name in list_imports(script) or () if name.startswith("train")]
-    names = " ".join(imported) or Path(script).name
+    train_modules = [name for name in list_imports(script) or () if name.startswith("train")]
+    names = " ".join(train_modules) or Path(script).name
     if "alternate" in names:
         return StartedDotaScript(script, Purpose.ALTERNATE)
     is_end_to_end = "end2end" in names or "e2e" in names
@@ -144,64 +156,78 @@ def read_started(script: str, tree: Tree, launch: Launch) -> StartedDotaScript:
 
 
 def _follow_started(traits: Traits, script: str, tree: Tree, launch: Launch) -> SetUp | None:
+    """Follow the script that a command starts. Return None unless that leads to a call of `fit`."""
     if traits._checkout is None or not os.path.isfile(script):
         return None
     from lrviz.trainers.dota.code.set_up import ConfigInputs, read_set_up
 
     path = Path(os.path.abspath(script))
-    found = read_set_up(traits._checkout, traits.folder, path, ConfigInputs(tree.root, launch))
-    return found if found.trains else None
+    set_up = read_set_up(traits._checkout, traits.folder, path, ConfigInputs(tree.root, launch))
+    return set_up if set_up.trains else None
 
 
 def _follow_all(traits: Traits, tree: Tree, launch: Launch) -> list[SetUp]:
+    """Follow each script of the checkout that the config may be for.
+
+    One that calls `fit` and cannot be followed is listed too, with the reason as its difference.
+    """
     from lrviz.trainers.dota.code.scripts import find_scripts
 
     assert traits._checkout
-    scripts = find_scripts(traits._checkout, traits.folder)
-    if not scripts:
+    calls_fit = find_scripts(traits._checkout, traits.folder)
+    if not calls_fit:
         return []
     from lrviz.trainers.dota.code.set_up import ConfigInputs, read_set_up
 
     inputs = ConfigInputs(tree.root, launch)
     wanted = script_of(tree, launch).purpose
     set_ups: list[SetUp] = []
-    for script, calls_fit in sorted(scripts.items(), key=lambda each: not each[1]):
-        if set_ups and not calls_fit and wanted is Purpose.END_TO_END:
+    callers_first = sorted(calls_fit, key=lambda script: not calls_fit[script])
+    for script in callers_first:
+        if set_ups and not calls_fit[script] and wanted is Purpose.END_TO_END:
             break  # the others are upstream's scripts for single stages
-        found = read_set_up(traits._checkout, traits.folder, script, inputs, wanted)
-        if calls_fit and not (found.trains or found.purpose):
+        set_up = read_set_up(traits._checkout, traits.folder, script, inputs, wanted)
+        if set_up.trains:
+            set_ups.append(set_up)
+        elif calls_fit[script] and not set_up.purpose:
             name = script.relative_to(traits._checkout.root).as_posix()
-            difference = found.difference or f"lrviz cannot follow {name} to its call of fit()"
-            set_ups.append(found._replace(difference=difference))
-        elif found.trains:
-            set_ups.append(found)
+            difference = set_up.difference or f"lrviz cannot follow {name} to its call of fit()"
+            set_ups.append(set_up._replace(difference=difference))
     return set_ups
 
 
-def _find_checkout(tree: Tree, script: str) -> Traits:
-    """Look around the config, and else around the script."""
-    started = folders_above(Path(script)) if script and os.path.isfile(script) else []
-    for folder in (*folders_above(tree.document.source.path), *started):
+def _read_surrounding_checkout(tree: Tree, script: str) -> Traits:
+    """Read the checkout whose experiments/NAME/ holds the config, or else the script, if not "".
+
+    Without such a checkout, return upstream's traits. No script is followed yet.
+    """
+    above_script = folders_above(Path(script)) if script and os.path.isfile(script) else []
+    for folder in (*folders_above(tree.document.source.path), *above_script):
         if folder.parent.name == "experiments":
             return _read_checkout(checkout_at(folder.parent.parent), folder.name)
     return Traits()
 
 
 @remembered
-def _read_checkout(checkout: Checkout, name: str) -> Traits:
+def _read_checkout(checkout: Checkout, experiment: str) -> Traits:
+    """Read the code that trains the configs in a checkout's experiments/EXPERIMENT/.
+
+    It lies in the top-level folder of that name, or else in the only one with a config/config.py.
+    If there is neither, return upstream's traits.
+    """
     from lrviz.trainers.dota.code import definitions
 
     folders = [path.parent.parent.name for path in checkout.root.glob(f"*/config/{_DEFAULTS}")]
-    if name not in folders and len(folders) != 1:
+    if experiment not in folders and len(folders) != 1:
         return Traits()
-    folder = name if name in folders else folders[0]
+    folder = experiment if experiment in folders else folders[0]
     defaults = f"{folder}/config/{_DEFAULTS}"
-    other_rates, refuses_otherwise = definitions.compare_scheduler(checkout)
+    scheduler = definitions.compare_scheduler(checkout)
     return Traits(
-        checkout,
+        _checkout=checkout,
         folder=folder,
         top_level=definitions.list_top_level(checkout, defaults),
         symbols=sorted(path.stem for path in (checkout.root / folder / "symbols").glob("*.py")),
-        changed=other_rates or definitions.find_schedule_edit(checkout, defaults),
-        refuses_otherwise=refuses_otherwise,
+        changed=scheduler.other_rates_at or definitions.find_schedule_edit(checkout, defaults),
+        has_other_checks=scheduler.has_other_checks,
     )

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Label, Proposal
-from lrviz.trainers.common import Launch, Length, Milestones, Origin, Reader, Tree, value_of
+from lrviz.trainers.common import Launch, Length, Milestones, Reader, Tree, value_of
 from lrviz.trainers.common.problem import Kind, Problem, crash, warning
 from lrviz.trainers.common.rules import kinds
-from lrviz.trainers.dota.checkpoints import saved_under, stem_of
+from lrviz.trainers.dota.checkpoints import find_checkpoint_stem, list_checkpoints
+from lrviz.trainers.dota.config.length import has_resume_option
 from lrviz.trainers.dota.config.scripts import StartedDotaScript, script_of
 from lrviz.trainers.dota.config.values import as_milestones
 from lrviz.trainers.dota.curve import Loader, SchedulerRun
@@ -17,147 +18,209 @@ from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import format_count, format_number, join_words, short_key, shorten
 from lrviz.workspace.folders import folders_above
 
-_BEGIN, _END, _RESUME = key("begin_epoch"), key("end_epoch"), key("RESUME")
+_BEGIN = key("begin_epoch")
+_END = key("end_epoch")
+_RESUME = key("RESUME")
 _WARMUP_STEP = key("warmup_step")
+_TOLERATED_DELAY = 0.5  # epochs by which a decay may come late without a warning
 
 
 def read_stage(keys: Reader, launch: Launch, prefix: str) -> SchedulerRun | None:
-    name = key(f"{prefix}lr_step")
-    node = keys.root.find(name)
-    # Without the key the trainer crashes, but the curve that was meant has no decay.
+    """Read a stage's milestones, and the epochs at which it begins and ends.
+
+    `prefix` is that of its keys in alternate training, and else "". Return None if the milestones
+    or the beginning are unusable. An unusable end becomes 0.
+    """
+    steps_key = key(f"{prefix}lr_step")
+    node = keys.root.find(steps_key)
+    # Without the key the trainer crashes, but the intended curve has no decay.
     needed = bool(node or keys.tree.partial)
-    text = keys.read(name, "text such as '45,52'", lambda _: as_milestones(node), needed=needed)
+    text = keys.read(
+        steps_key, "text such as '45,52'", lambda _: as_milestones(node), needed=needed
+    )
     if not prefix:
-        begin, end = _read_begin(keys, launch), _read_end(keys, launch)
-    elif launch.epochs or (launch.checkpoint and launch.checkpoint.origin is Origin.OPTION):
+        end_key = _END
+        begin = _read_begin(keys, launch)
+        end = _read_end(keys, launch)
+    elif launch.epochs or has_resume_option(launch):
         raise LrvizError("alternate training takes neither --epochs nor --resume-epoch")
     else:
-        begin, end = 0, keys.integer(key(f"{prefix}epoch"))
+        end_key = key(f"{prefix}epoch")
+        begin = 0
+        end = keys.integer(end_key)
         if "rpn" in prefix and "." in (text or ""):
             message = "the milestones of an RPN stage are not whole numbers"
-            keys.reject(name, message, "round them", blocks=False)
+            keys.reject(steps_key, message, "round them", blocks=False)
     if begin is not None and end is not None and end <= begin:
-        where = key(f"{prefix}epoch") if prefix else _END
-        state = f"is {end}" if launch.epochs or keys.root.find(where) else "is missing"
-        cause = f"{short_key(where)} {state} and the run begins at epoch {begin}"
-        keys.report(kinds.trains_nothing(where, cause, f"set {short_key(where)} above that"))
+        state = f"is {end}" if launch.epochs or keys.root.find(end_key) else "is missing"
+        cause = f"{short_key(end_key)} {state} and the run begins at epoch {begin}"
+        keys.report(kinds.trains_nothing(end_key, cause, f"set {short_key(end_key)} above that"))
     if begin is None or (text is None and needed):
         return None
-    return SchedulerRun(
-        prefix, [float(part) for part in text.split(",")] if text else [], begin, end or 0
-    )
+    milestones = [float(part) for part in text.split(",")] if text else []
+    return SchedulerRun(prefix=prefix, milestones=milestones, begin=begin, end=end or 0)
 
 
 def _read_end(keys: Reader, launch: Launch) -> int | None:
+    """Return --epochs, or else end_epoch. Its default is 0, which an excerpt does not get."""
     return value_of(launch.epochs) or keys.integer(_END, None if keys.tree.partial else 0)
 
 
 def _read_begin(keys: Reader, launch: Launch) -> int | None:
-    if launch.checkpoint and launch.checkpoint.origin is Origin.OPTION:
+    """Return --resume-epoch, or else begin_epoch, and report a RESUME that disagrees with it."""
+    if launch.checkpoint and has_resume_option(launch):
         return launch.checkpoint.epochs
-    resumes, begin = keys.switch(_RESUME, False), keys.integer(_BEGIN, 0)
+    resumes = keys.switch(_RESUME, False)
+    begin = keys.integer(_BEGIN, 0)
     if begin is None:
         return None
+    may_resume_outside_excerpt = bool(keys.tree.partial) and not keys.root.find(_RESUME)
     if begin < 0:
         keys.report_unsupported(_BEGIN, "begin_epoch is negative", "write 0")
-    elif resumes and not (begin or _has_checkpoint_zero(keys.tree, launch)):
+    elif begin == 0 and resumes and not _has_checkpoint_zero(keys.tree, launch):
         keys.report(wrong_starting_point(0))
-    elif begin and not resumes and (keys.root.find(_RESUME) or not keys.tree.partial):
+    elif begin > 0 and not resumes and not may_resume_outside_excerpt:
         keys.report(wrong_starting_point(begin))
     return begin
 
 
 def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
-    """People copy a checkpoint to that number, to train on from its weights."""
+    """Tell whether a checkpoint with the number 0000 is on the disk.
+
+    Training never writes one. People copy a checkpoint there, to start anew from its weights.
+    """
     # Without a command, training may start in any folder above the config.
     above = () if launch.record(StartedDotaScript) else folders_above(tree.document.source.path)
-    stem, script = stem_of(tree), script_of(tree, launch)
-    return any(0 in saved_under(folder / stem, script) for folder in (Path(), *above))
+    stem = find_checkpoint_stem(tree)
+    script = script_of(tree, launch)
+    return any(0 in list_checkpoints(folder / stem, script) for folder in (Path(), *above))
 
 
 def check_stage(
     keys: Reader, stage: SchedulerRun, loader: Loader | None, epoch: Length | None, warmup: int
 ) -> None:
-    name, ahead = stage.steps_key, stage.ahead
+    """Report the milestones of a stage that crash the scheduler, or decay at the wrong time.
+
+    `epoch` is the length of one epoch, and `warmup` that of the warm-up in iterations. The checks
+    that count iterations are skipped if `loader` or `epoch` is not known.
+    """
+    steps_key = stage.steps_key
+    ahead = stage.ahead
     if stage.end:
-        missed = [milestone for milestone in ahead if milestone >= stage.end]
-        # A resume past the last decay needs one milestone beyond the end, or it crashes.
-        if stage.begin and missed == ahead == stage.milestones[1:][-1:]:
-            missed = []
-        keys.note(Milestones(name, stage.milestones, missed, stage.end, _END, str))
+        missed = _list_missed_milestones(stage)
+        keys.note(Milestones(steps_key, stage.milestones, missed, stage.end, _END, form=str))
     if stage.milestones and not ahead:
         message = f"no milestone lies after epoch {stage.begin}, where the run begins"
         longer = [*stage.milestones, max(stage.end, stage.begin) + 1]
-        keys.report(bad_milestones(name, message, "append one beyond the end", longer))
-    elif any(a >= b for a, b in pairwise(ahead)):
+        keys.report(bad_milestones(steps_key, message, "append one beyond the end", longer))
+    elif not _is_rising(ahead):
         rising = sorted(set(stage.milestones))
-        keys.report(bad_milestones(name, "the milestones do not rise", "sort them", rising))
+        keys.report(bad_milestones(steps_key, "the milestones do not rise", "sort them", rising))
     if stage.end > stage.begin and any(milestone <= 0 for milestone in stage.milestones):
         message = "a milestone of 0 or less decays the rate from the first iteration"
-        rest = _written(milestone for milestone in stage.milestones if milestone > 0)
-        remedy, change = "delete it, and lower lr if you meant that", Proposal({name: rest})
-        keys.report(milestone_misplaced(name, message, remedy, proposal=change if rest else None))
-    if loader and epoch and ahead == sorted(set(ahead)):
+        remedy = "delete it, and lower lr if you meant that"
+        rest = _format_milestones(milestone for milestone in stage.milestones if milestone > 0)
+        proposal = Proposal({steps_key: rest}) if rest else None
+        keys.report(milestone_misplaced(steps_key, message, remedy, proposal=proposal))
+    if loader and epoch and _is_rising(ahead):
         _check_decays(keys, stage, loader, epoch.per_epoch, warmup)
         _check_lateness(keys, stage, loader, epoch.per_epoch)
 
 
+def _list_missed_milestones(stage: SchedulerRun) -> list[float]:
+    """List the milestones that a stage never reaches, unless the scheduler needs them."""
+    # A resume past the last decay needs one milestone beyond the end, or it crashes.
+    if stage.begin and len(stage.milestones) > 1 and stage.ahead == stage.milestones[-1:]:
+        return []
+    return [milestone for milestone in stage.ahead if milestone >= stage.end]
+
+
+def _is_rising(numbers: Iterable[float]) -> bool:
+    """Tell whether each number is greater than the one before."""
+    return all(earlier < later for earlier, later in pairwise(numbers))
+
+
 def _check_decays(
-    keys: Reader, stage: SchedulerRun, loader: Loader, length: int, warmup: int
+    keys: Reader, stage: SchedulerRun, loader: Loader, per_epoch: int, warmup: int
 ) -> None:
-    name, images = stage.steps_key, loader.images(length)
-    decays = dict(zip(stage.ahead, stage.decays(images, loader.devices), strict=True))
-    if any(a >= b for a, b in pairwise([0, *decays.values()])):
+    """Report milestones that fall on the same iteration, or inside the warm-up.
+
+    `per_epoch` and `warmup` are lengths in iterations.
+    """
+    iterations = stage.decays(loader.count_images(per_epoch), loader.devices)
+    if not _is_rising([0, *iterations]):
         message = "a milestone falls on the same iteration as the one before it or the start"
-        keys.report(
-            bad_milestones(name, message, f"an epoch has {format_count(length, 'iteration')}")
-        )
-    hidden = {milestone: at for milestone, at in decays.items() if at <= warmup}
-    if hidden and 0 < warmup < (stage.end - stage.begin) * length:
-        message = (
-            f"the warm-up runs to epoch {stage.begin + warmup / length:.4g}, past the decay at "
-            f"{shorten(join_words(map(format_number, hidden)))}, so the rate before that is never used"
-        )
-        shorter = min(hidden.values()) // 10
-        remedy, change = f"shorten it to {shorter:,} or so", Proposal({_WARMUP_STEP: shorter})
-        if shorter <= 1:
-            remedy, change = "write warmup: false", Proposal({key("warmup"): False})
-        lost = keys.tree.label(name, "hidden by the warm-up")
-        keys.report(
-            milestone_misplaced(_WARMUP_STEP, message, remedy, proposal=change, related=lost)
-        )
-
-
-def _check_lateness(keys: Reader, stage: SchedulerRun, loader: Loader, length: int) -> None:
-    images = loader.images(length)
-    decays = zip(stage.ahead, stage.decays(images, loader.devices), strict=True)
-    real = {m: stage.begin + at / length for m, at in decays if m < stage.end}
-    late = [(m, epoch) for m, epoch in real.items() if epoch >= min(m + 0.5, stage.end)]
-    # Fractions, and milestones under BATCH_IMAGES, may have been worked out to make up for it.
-    may_make_up = loader.batch > loader.devices or any(milestone % 1 for milestone in real)
-    if not late or (may_make_up and _ends_as_usual(max(real.values()), stage)):
+        remedy = f"an epoch has {format_count(per_epoch, 'iteration')}"
+        keys.report(bad_milestones(stage.steps_key, message, remedy))
+    decays = zip(stage.ahead, iterations, strict=True)
+    hidden = {milestone: iteration for milestone, iteration in decays if iteration <= warmup}
+    if not (hidden and 0 < warmup < (stage.end - stage.begin) * per_epoch):
         return
-    (written, actual), counted = late[-1], images / loader.devices
-    never = ", after the run's end" if actual >= stage.end else ""
-    message = f"the decay set for epoch {written:g} comes at epoch {actual:.4g}{never}"
-    moved = _written(
-        stage.begin + (m - stage.begin) * length / counted if m in real else m
-        for m in stage.milestones
+    warmup_end = stage.begin + warmup / per_epoch
+    hidden_epochs = shorten(join_words(map(format_number, hidden)))
+    message = (
+        f"the warm-up runs to epoch {warmup_end:.4g}, past the decay at {hidden_epochs}, "
+        "so the rate before that is never used"
     )
+    shorter = min(hidden.values()) // 10  # a tenth of the way to the first decay
+    if shorter > 1:
+        remedy = f"shorten it to {shorter:,} or so"
+        proposal = Proposal({_WARMUP_STEP: shorter})
+    else:
+        remedy = "write warmup: false"
+        proposal = Proposal({key("warmup"): False})
+    label = keys.tree.label(stage.steps_key, "hidden by the warm-up")
+    keys.report(
+        milestone_misplaced(_WARMUP_STEP, message, remedy, proposal=proposal, related=label)
+    )
+
+
+def _check_lateness(keys: Reader, stage: SchedulerRun, loader: Loader, per_epoch: int) -> None:
+    """Warn if a decay comes well after the epoch that is written for it.
+
+    The script takes an epoch to have images / devices iterations, while it really has `per_epoch`.
+    """
+    images = loader.count_images(per_epoch)
+    actual_epochs = {}  # by the milestone as it is written
+    late = []
+    for milestone, iteration in zip(stage.ahead, stage.decays(images, loader.devices), strict=True):
+        if milestone < stage.end:
+            actual_epochs[milestone] = stage.begin + iteration / per_epoch
+            if actual_epochs[milestone] >= min(milestone + _TOLERATED_DELAY, stage.end):
+                late.append(milestone)
+    if not late:
+        return
+    # Fractions, and milestones under BATCH_IMAGES, may have been worked out to make up for it.
+    may_make_up = loader.batch > loader.devices or any(epoch % 1 for epoch in actual_epochs)
+    if may_make_up and _is_usual_last_decay(max(actual_epochs.values()), stage):
+        return
+    written = late[-1]
+    actual = actual_epochs[written]
+    message = f"the decay set for epoch {written:g} comes at epoch {actual:.4g}"
+    if actual >= stage.end:
+        message += ", after the run's end"
+    assumed_per_epoch = images / loader.devices
+    corrected = []
+    for milestone in stage.milestones:
+        if milestone in actual_epochs:
+            milestone = stage.begin + (milestone - stage.begin) * per_epoch / assumed_per_epoch
+        corrected.append(milestone)
+    text = _format_milestones(corrected)
     remedy = (
-        f"the script counts {counted:g} iterations to an epoch of {length}; "
-        f"'{shorten(moved)}' would decay at the epochs that you wrote"
+        f"the script counts {assumed_per_epoch:g} iterations to an epoch of {per_epoch}; "
+        f"'{shorten(text)}' would decay at the epochs that you wrote"
     )
-    change = Proposal({stage.steps_key: moved}) if _ends_as_usual(written, stage) else None
-    keys.report(milestone_misplaced(stage.steps_key, message, remedy, proposal=change))
+    proposal = Proposal({stage.steps_key: text}) if _is_usual_last_decay(written, stage) else None
+    keys.report(milestone_misplaced(stage.steps_key, message, remedy, proposal=proposal))
 
 
-def _ends_as_usual(last_decay: float, stage: SchedulerRun) -> bool:
-    """Recipes put their last decay in the last third of the run."""
-    return stage.end * 2 / 3 <= last_decay < stage.end
+def _is_usual_last_decay(epoch: float, stage: SchedulerRun) -> bool:
+    """Tell whether an epoch lies in the run's last third, where recipes put their last decay."""
+    return stage.end * 2 / 3 <= epoch < stage.end
 
 
-def _written(milestones: Iterable[float]) -> str:
+def _format_milestones(milestones: Iterable[float]) -> str:
+    """Write milestones as the text of lr_step, such as "45,52"."""
     return ",".join(f"{milestone:g}" for milestone in milestones)
 
 
@@ -173,7 +236,7 @@ def bad_milestones(name: str, message: str, remedy: str, better: Iterable[float]
     Instead: --resume-epoch 55
         TRAIN: {lr_step: '45,52,61', end_epoch: 60}
     """
-    if text := _written(better):
+    if text := _format_milestones(better):
         return crash(name, message, f"{remedy}: '{shorten(text)}'", proposal=Proposal({name: text}))
     return crash(name, message, remedy)
 

@@ -1,4 +1,4 @@
-"""The family's training scripts. A config does not name its own, but shows signs."""
+"""The family's training scripts. A config does not name its own, but its keys give it away."""
 
 from typing import NamedTuple
 
@@ -14,17 +14,19 @@ class StartedDotaScript(NamedTuple):
 
 
 class DotaScript(NamedTuple):
+    """How one of upstream's training scripts treats a config."""
+
     title: str
     purpose: Purpose = Purpose.END_TO_END
     stages: tuple[str, ...] = ("",)  # runs in a row, by the prefix of their keys
-    default_batch: int = 2
+    default_batch: int = 2  # of BATCH_IMAGES
     single_image: bool = True  # its loader takes one image a device
-    needs_end2end: bool = False
-    fixed_factor: bool = False  # it decays by 0.1 whatever lr_factor says
+    needs_end2end: bool = False  # it crashes unless END2END is on
+    has_fixed_factor: bool = False  # it decays by 0.1 whatever lr_factor says
     sums_gradients: bool = True  # over the devices, where others average them
     loads_states: bool = True  # a resume needs the optimizer's file beside the weights
     top_level: tuple[str, ...] = ()  # keys of its own
-    never_read: tuple[str, ...] = ()
+    never_read: tuple[str, ...] = ()  # dotted keys that other scripts read
 
 
 END_TO_END = DotaScript("end-to-end script", needs_end2end=True)
@@ -37,12 +39,15 @@ FPN = DotaScript(
 DEEPLAB = DotaScript(
     "DeepLab script",
     default_batch=1,
-    fixed_factor=True,
+    has_fixed_factor=True,
     loads_states=False,
     never_read=("TRAIN.ENABLE_OHEM",),
 )
 FCIS = DotaScript(
-    "FCIS script", fixed_factor=True, loads_states=False, top_level=("MASK_SIZE", "BINARY_THRESH")
+    "FCIS script",
+    has_fixed_factor=True,
+    loads_states=False,
+    top_level=("MASK_SIZE", "BINARY_THRESH"),
 )
 SECOND_STAGE = DotaScript("second-stage script", Purpose.SECOND_STAGE, single_image=False)
 ALTERNATE = DotaScript(
@@ -55,14 +60,16 @@ SNIPER = DotaScript("SNIPER script", single_image=False)
 
 
 def script_of(tree: Tree, launch: Launch) -> DotaScript:
+    """Choose the upstream script that trains a config: by its keys, and by the command if any."""
     root = tree.root
     started = launch.record(StartedDotaScript)
     purpose = started.purpose if started else None
-    symbol, train = str(root.get("symbol", "")).lower(), root.find(SECTION)
-    names = train.entries.keys() if train else set()
-    if symbol.endswith("_e2e") or not names.isdisjoint(("CPP_CHIPS", "VALID_RANGES")):
+    symbol = str(root.get("symbol", "")).lower()
+    train = root.find(SECTION)
+    train_keys = train.entries.keys() if train else set()
+    if symbol.endswith("_e2e") or not train_keys.isdisjoint(("CPP_CHIPS", "VALID_RANGES")):
         return SNIPER
-    if "deeplab" in symbol or ("ENABLE_CROP" in names and "END2END" not in names):
+    if "deeplab" in symbol or ("ENABLE_CROP" in train_keys and "END2END" not in train_keys):
         return DEEPLAB
     if "fcis" in symbol or root.find("MASK_SIZE"):
         return FCIS
@@ -72,9 +79,10 @@ def script_of(tree: Tree, launch: Launch) -> DotaScript:
         return ALTERNATE
     if purpose is Purpose.SECOND_STAGE:
         return SECOND_STAGE
-    if purpose is Purpose.END_TO_END or root.get(key("END2END"), tree.partial):
+    is_excerpt = bool(tree.partial)  # then END2END may be on, outside it
+    if purpose is Purpose.END_TO_END or root.get(key("END2END"), is_excerpt):
         return end_to_end
     if root.get(key("ALTERNATE.rpn1_epoch")):
         return ALTERNATE
     # The second-stage scripts read dataset.proposal, which has no default.
-    return SECOND_STAGE if tree.partial or root.find("dataset.proposal") else end_to_end
+    return SECOND_STAGE if is_excerpt or root.find("dataset.proposal") else end_to_end

@@ -20,45 +20,68 @@ _SYNONYMS = {
     "warmup_iters": "warmup_step",
     "batch_size": "BATCH_IMAGES",
 }
+# The values in the configs that upstream ships.
 _STOCK = {"warmup_lr": (0.00005, 0.001), "warmup_step": (250, 1000, 4000), "lr_factor": (0.1,)}
 
 
 def note_unknown_keys(keys: Reader, script: DotaScript, traits: Traits) -> None:
+    """Note the keys inside a config's sections that the trainer does not know."""
     train = keys.root.find(SECTION)
-    found: dict[str, UnknownKey] = {}
-    for name in train.value if train and isinstance(train.value, dict) else ():
+    train_keys = train.value if train and isinstance(train.value, dict) else ()
+    unknown_by_key: dict[str, UnknownKey] = {}
+    for name in train_keys:
         if name in TRAIN_KEYS or traits.reads_key(SECTION, name):
             continue
-        similar = _SYNONYMS.get(name.lower()) or find_intended_name(name, TRAIN_KEYS)
-        meant = "gpus" if name == "gpus" else similar and key(similar)
-        if not (traits.is_read or meant):
+        intended = _find_intended_key(name)
+        if not (traits.is_read or intended):
             if script is FCIS:  # it has further keys of its own
                 continue
             keys.note(OtherCode(f"it has {shorten(name)}, a key that upstream lacks"))
-        found[key(name)] = UnknownKey(key(name), meant, proven=traits.is_read and not meant)
+        is_proven = traits.is_read and not intended
+        unknown_by_key[key(name)] = UnknownKey(key(name), intended, proven=is_proven)
     for section in ("default", "network", "dataset", "TEST"):
         for name in SCHEDULE_KEYS:
-            astray = f"{section}.{name}"
-            if keys.root.find(astray) and not traits.reads_key(section, name):
-                found[astray] = UnknownKey(astray, key(name))
-    for name, meant in traits.find_unnamed_keys(keys.root):
-        if "." in name:
-            found.setdefault(name, UnknownKey(name, meant, proven=True, stock=name in NEVER_READ))
-    keys.note(*found.values())
+            misplaced = f"{section}.{name}"
+            if keys.root.find(misplaced) and not traits.reads_key(section, name):
+                unknown_by_key[misplaced] = UnknownKey(misplaced, key(name))
+    for unnamed, similar in traits.find_unnamed_keys(keys.root):
+        if "." in unnamed:  # a top-level key has a rule of its own
+            unknown = UnknownKey(unnamed, similar, proven=True, stock=unnamed in NEVER_READ)
+            unknown_by_key.setdefault(unnamed, unknown)
+    keys.note(*unknown_by_key.values())
+
+
+def _find_intended_key(name: str) -> str:
+    """Return the dotted key that an unknown name under TRAIN probably stands for, or ""."""
+    if name == "gpus":  # it belongs at the top level
+        return name
+    similar = _SYNONYMS.get(name.lower()) or find_intended_name(name, TRAIN_KEYS)
+    return key(similar) if similar else ""
 
 
 def note_unused(keys: Reader, name: str, reason: str, because: str, instead: str) -> None:
-    """With nothing to do `instead`, it is only a note."""
-    stock = keys.root.get(key(name)) in _STOCK.get(name, ())
-    keys.note(UnusedKey(key(name), reason, because, instead, stock=stock, certain=bool(instead)))
+    """Note that the key `name` under TRAIN has no effect.
+
+    `reason` completes "KEY has no effect …", and `because` is the dotted key that makes it so.
+    `instead` is the remedy. If that is "", the finding is only a note.
+    """
+    is_as_shipped = keys.root.get(key(name)) in _STOCK.get(name, ())
+    keys.note(
+        UnusedKey(key(name), reason, because, instead, stock=is_as_shipped, certain=bool(instead))
+    )
 
 
 def note_unused_keys(keys: Reader, script: DotaScript, traits: Traits, is_resumed: bool) -> None:
-    for name in () if keys.root.get(key("warmup")) else ("warmup_lr", "warmup_step"):
+    """Note the known keys that have no effect on this run, whether the config has them or not."""
+    if not keys.root.get(key("warmup")):
         instead = "" if is_resumed else "write warmup: true to use it"  # a resume would replay it
-        note_unused(keys, name, "while warmup is off", key("warmup"), instead)
-    for name in ("lr", "lr_step", "begin_epoch", "end_epoch") if script is ALTERNATE else ():
-        note_unused(keys, name, "in alternate training", key("ALTERNATE"), "each stage has its own")
+        for name in ("warmup_lr", "warmup_step"):
+            note_unused(keys, name, "while warmup is off", key("warmup"), instead)
+    if script is ALTERNATE:
+        instead = "each stage has its own"
+        for name in ("lr", "lr_step", "begin_epoch", "end_epoch"):
+            note_unused(keys, name, "in alternate training", key("ALTERNATE"), instead)
     is_fork = script is FCIS or any(isinstance(fact, OtherCode) for fact in keys.facts)
-    for name in () if traits.is_read or is_fork else (*NEVER_READ, *script.never_read):
-        keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))
+    if not (traits.is_read or is_fork):
+        for name in (*NEVER_READ, *script.never_read):
+            keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
@@ -14,113 +14,157 @@ from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import data_problem, stale_data, unusable_data
 from lrviz.trainers.dota.code.labels import LabelRules
 from lrviz.trainers.dota.code.traits import Traits
-from lrviz.trainers.dota.data.labels import read_error, usable_images
+from lrviz.trainers.dota.data.labels import count_usable_images, explain_read_error
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import read_pickle
 
-_COPYING = 60  # seconds by which a label can be newer than the cache without having been edited
+_COPYING_SECONDS = 60  # by which a label can be newer than the cache without having been edited
+
+
+class _ImageSetCount(NamedTuple):
+    """The images of one image set."""
+
+    listed: int
+    usable: int  # those with a box that training keeps
+    source: str  # the name of the file that they were counted from
+    problem: Problem | None = None
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
-    """Count the training set on the disk, and report its faults."""
+    """Count the training set on the disk. Return a launch with its size and its problems."""
     traits = plan.traits_as(Traits)
-    name = str(plan.root.get("dataset.dataset", "PascalVOC"))
-    rules = traits.read_label_rules(name)
+    class_name = str(plan.root.get("dataset.dataset", "PascalVOC"))
+    rules = traits.read_label_rules(class_name)
     # Without a command, the user may be anywhere. Training starts in the checkout's top folder.
     trainer_folder = traits.root if traits.root and not command else Path()
-    found = _count_images(plan, name, rules, trainer_folder)
-    if found.samples and command and traits.tests_after_training(str(command.program)):
-        found = found.over(Launch(problems=_check_test_set(plan)))
-    if not rules.own_reading:
-        return found
-    condition = f"this checkout's {name} reads its data as upstream's does"
-    problems = [problem.crashing_only_if(condition) for problem in found.problems]
-    message = f"{rules.own_reading}: {name} may keep other images than upstream's class does"
+    counted = _count_images(plan, class_name, rules, trainer_folder)
+    if counted.samples and command and traits.tests_after_training(str(command.program)):
+        counted = counted.over(Launch(problems=_check_test_set(plan)))
+    if not rules.differs_at:
+        return counted
+    condition = f"this checkout's {class_name} reads its data as upstream's does"
+    problems = [problem.crashing_only_if(condition) for problem in counted.problems]
+    message = f"{rules.differs_at}: {class_name} may keep other images than upstream's class does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
-    return replace(found, problems=problems)
+    return replace(counted, problems=problems)
 
 
 def _check_test_set(plan: Plan[Any]) -> list[Problem]:
+    """Report a list of test images that is missing or empty."""
     data = Path(str(plan.root.get("dataset.dataset_path", "data/VOCdevkit")))
     listing = data / f"{plan.root.get('dataset.test_image_set', '2007_test')}.txt"
     load = partial(require_list, listing, "correct test_image_set, or write that list")
     return check_validation(load, plan.tree.place("dataset.test_image_set"), AFTER_TRAINING)
 
 
-def _count_images(plan: Plan[Any], name: str, rules: LabelRules, trainer_folder: Path) -> Launch:
-    """Count the usable images of each image set, from its cache or else from its labels."""
-    root = plan.root
+def _count_images(
+    plan: Plan[Any], class_name: str, rules: LabelRules, trainer_folder: Path
+) -> Launch:
+    """Count the usable images of a config's image sets. Return a launch with the sum and problems.
+
+    The config's paths count from here if they lead to the data, and else from `trainer_folder`.
+    """
     place = plan.tree.place("dataset.image_set")
-    data = Path(str(root.get("dataset.dataset_path", "data/VOCdevkit")))
-    caches = Path(str(root.get("dataset.root_path", "data")), "cache")
+    data = Path(str(plan.root.get("dataset.dataset_path", "data/VOCdevkit")))
+    caches = Path(str(plan.root.get("dataset.root_path", "data")), "cache")
     if not data.is_dir():
         data = trainer_folder / data
         caches = trainer_folder / caches
-    total, sources, problems = 0, [], list[Problem]()
+    counts = []
     try:
-        for image_set in str(root.get("dataset.image_set", "2007_trainval")).split("+"):
-            listing, cache = data / f"{image_set}.txt", caches / f"{name}_{image_set}_gt_roidb.pkl"
-            images = _listed(listing)
+        for image_set in str(plan.root.get("dataset.image_set", "2007_trainval")).split("+"):
+            listing = data / f"{image_set}.txt"
+            cache = caches / f"{class_name}_{image_set}_gt_roidb.pkl"
+            images = _read_image_list(listing)
             if cache.exists():
-                cached, usable = read_pickle(cache, _digest)
-                if fault := _staleness(cache, cached, listing, images):
-                    message = f"the cached roidb, which replaces the labels, {fault}"
-                    remedy = f"delete {cache}; the trainer builds it anew"
-                    # Flipping asserts that the two are equally long.
-                    is_fatal = root.get(key("FLIP"), True) and len(cached) != len(images)
-                    kind = partial(unusable_data, blocks=False) if is_fatal else stale_data
-                    problems.append(kind(place, message, remedy))
-                source, boxless = cache.name, len(cached) - usable
+                counts.append(_count_cached(plan, cache, listing, images))
             else:
-                usable = _labelled(data, image_set, images, rules)
-                source, boxless = listing.name, len(images) - usable
-            total += usable
-            sources.append(
-                f"{source}, less {boxless:,} without a usable box" if boxless else source
-            )
+                usable = _count_labelled(data, image_set, images, rules)
+                counts.append(_ImageSetCount(len(images), usable, listing.name))
     except MalformedError as error:
         basis = Basis.PROVEN if rules.is_read else Basis.STOCK
         return Launch(problems=[data_problem(error, place, basis=basis)])
+    total = sum(count.usable for count in counts)
     if not total:
         return Launch(problems=[unusable_data(place, f"no image of {data} has a usable box")])
-    return Launch(samples=Given(total, Origin.DISK, " + ".join(sources)), problems=problems)
+    source = " + ".join(map(_describe_count, counts))
+    problems = [count.problem for count in counts if count.problem]
+    return Launch(samples=Given(total, Origin.DISK, source), problems=problems)
 
 
-def _listed(listing: Path) -> list[str]:
+def _describe_count(count: _ImageSetCount) -> str:
+    """Say for the summary which file an image set was counted from, and how many are dropped."""
+    dropped = count.listed - count.usable
+    return f"{count.source}, less {dropped:,} without a usable box" if dropped else count.source
+
+
+def _count_cached(
+    plan: Plan[Any], cache: Path, listing: Path, images: Sequence[str]
+) -> _ImageSetCount:
+    """Count an image set from its cached roidb, and report a cache that is out of date.
+
+    `images` are the names in the file `listing`, from which the cache was once built.
+    """
+    cached, usable = read_pickle(cache, _summarize_roidb)
+    staleness = _explain_stale_cache(cache, cached, listing, images)
+    problem = None
+    if staleness:
+        place = plan.tree.place("dataset.image_set")
+        message = f"the cached roidb, which replaces the labels, {staleness}"
+        remedy = f"delete {cache}; the trainer builds it anew"
+        # Flipping asserts that the two are equally long.
+        if plan.root.get(key("FLIP"), True) and len(cached) != len(images):
+            problem = unusable_data(place, message, remedy, blocks=False)
+        else:
+            problem = stale_data(place, message, remedy)
+    return _ImageSetCount(listed=len(cached), usable=usable, source=cache.name, problem=problem)
+
+
+def _read_image_list(listing: Path) -> list[str]:
+    """Return the image names in a text file, one a line. Raise MalformedError if unreadable."""
     try:
         with listing.open(encoding="utf-8", errors="surrogateescape") as file:
             return [line.strip() for line in file]
     except OSError as error:
         remedy = "check dataset_path and image_set; a relative path starts where the command does"
-        raise read_error(error, remedy) from None
+        raise explain_read_error(error, remedy) from None
 
 
-def _labelled(data: Path, image_set: str, images: Sequence[str], rules: LabelRules) -> int:
+def _count_labelled(data: Path, image_set: str, images: Sequence[str], rules: LabelRules) -> int:
+    """Count the `images` of an image set that have a usable box, by the labels under `data`."""
     if rules.only_train and image_set != "train":
         raise MalformedError(
             f"labels are read only for the image set named train, and so not for {image_set}",
             "list all the training images in train.txt, and write image_set: train",
         )
-    return usable_images(data, images, rules)
+    return count_usable_images(data, images, rules)
 
 
-def _digest(roidb: Any) -> tuple[list[str], int]:
-    """The images' names, and how many have a box."""
+def _summarize_roidb(roidb: Any) -> tuple[list[str], int]:
+    """Return the names of the images in a roidb, a list of dicts, and how many have a box."""
     names = [PurePosixPath(entry["image"]).stem for entry in roidb]
     return names, sum(1 for entry in roidb if entry["max_overlaps"].shape[0])
 
 
-def _staleness(cache: Path, cached: Sequence[str], listing: Path, images: Sequence[str]) -> str:
-    """The trainer takes the cache in place of the labels, and never compares the two."""
+def _explain_stale_cache(
+    cache: Path, cached: Sequence[str], listing: Path, images: Sequence[str]
+) -> str:
+    """Complete "the cached roidb …" with the way in which it is out of date, or return "".
+
+    `cached` names the images in the cache, and `images` those in the file `listing`. The trainer
+    takes the cache in place of the labels, and never compares the two.
+    """
     if len(cached) != len(images):
         return (
             f"has {format_count(len(cached), 'image')}, while {listing.name} lists {len(images):,}"
         )
     if set(cached) != {PurePosixPath(image).name for image in images}:
         return f"is of other images than {listing.name} lists"
-    labels = (listing.parent / "labelTxt" / f"{image}.txt" for image in images)
-    built = cache.stat().st_mtime + _COPYING
-    edited = (path for path in labels if os.path.isfile(path) and path.stat().st_mtime > built)
-    return next((f"is older than {path}" for path in edited), "")
+    built_at = cache.stat().st_mtime + _COPYING_SECONDS
+    for image in images:
+        labels = listing.parent / "labelTxt" / f"{image}.txt"
+        if os.path.isfile(labels) and labels.stat().st_mtime > built_at:
+            return f"is older than {labels}"
+    return ""
