@@ -179,7 +179,8 @@ class TracedScript:
         Its keys become inputs, which lrviz answers from the merged file. A script's second
         config file is not known.
         """
-        path, config = call.get(0, "cfg_file"), call.get(1, "config")
+        path = call.get(0, "cfg_file")
+        config = call.get(1, "config")
         is_launch_config = not self._configs or getattr(path, "name", "") == "cfg_file"
         if type(config) is not Section or not is_launch_config:
             return call_unseen(run, Foreign("cfg_from_yaml_file", run.place), call)
