@@ -7,12 +7,12 @@ from lrviz.trainers.pointrcnn.config.reading import NEW_SCHEDULE_ADVICE, read
 from lrviz.trainers.pointrcnn.curve import build
 
 TRAINER = Trainer(
-    "pointrcnn",
-    "PointRCNN",
-    recognises,
-    load,
-    read,
-    build,
+    name="pointrcnn",
+    title="PointRCNN",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
     read_traits=read_traits,
     new_schedule_advice=NEW_SCHEDULE_ADVICE,
     iteration_entry="it",

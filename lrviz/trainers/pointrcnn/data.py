@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
@@ -17,34 +17,44 @@ from lrviz.trainers.pointrcnn.config.loading import key
 from lrviz.words import quote_value
 from lrviz.workspace.command import Command
 
-# By CLASSES: the label that INCLUDE_SIMILAR_TYPE adds, and the folder of made-up scenes.
+
+class _KittiClass(NamedTuple):
+    """What belongs to one value of CLASSES."""
+
+    similar_label: str  # which INCLUDE_SIMILAR_TYPE adds
+    augmented_folder: str  # of the scenes that were generated for it
+
+
 _CLASSES = {
-    "Car": ("Van", "aug_scene"),
-    "Pedestrian": ("Person_sitting", "aug_scene_ped"),
-    "Cyclist": ("Cyclist", "aug_scene_cyclist"),
+    "Car": _KittiClass("Van", "aug_scene"),
+    "Pedestrian": _KittiClass("Person_sitting", "aug_scene_ped"),
+    "Cyclist": _KittiClass("Cyclist", "aug_scene_cyclist"),
 }
-_FIRST_MADE_UP = 10000
-_SCOPE = [[-40, 40], [-1, 3], [0, 70.4]]
+_FIRST_AUGMENTED_FRAME = 10000
+_DEFAULT_SCOPE = [[-40, 40], [-1, 3], [0, 70.4]]  # PC_AREA_SCOPE: the ranges of x, y and z
+_POSITION_COLUMNS = slice(11, 14)  # x, y and z, in a row of a KITTI label
 
 
 def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     """Count the training set on the disk, and report its faults."""
     traits = plan.traits_as(Traits)
     trainer_folder = traits.root if traits.root and command is None else Path("..")
-    found = _count_frames(plan, trainer_folder / "data/KITTI")
-    if found.samples and plan.launch.record(Validates):
-        found = found.over(Launch(problems=_check_validation(plan, trainer_folder / "data/KITTI")))
+    kitti_folder = trainer_folder / "data/KITTI"
+    counted = _count_frames(plan, kitti_folder)
+    if counted.samples and plan.launch.record(Validates):
+        counted = counted.over(Launch(problems=_check_validation(plan, kitti_folder)))
     place = traits.find_own_reading()
     if not place:
-        return found
+        return counted
     condition = "this checkout reads its data as PointRCNN does"
-    problems = [problem.crashing_only_if(condition) for problem in found.problems]
+    problems = [problem.crashing_only_if(condition) for problem in counted.problems]
     message = f"{place}: this checkout may train on other frames than PointRCNN does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
-    return replace(found, problems=problems)
+    return replace(counted, problems=problems)
 
 
 def _check_validation(plan: Plan[Any], root: Path) -> list[Problem]:
+    """Report a VAL_SPLIT whose list of frames is unusable. `root` is the folder data/KITTI."""
     split = root / "ImageSets" / f"{plan.root.get(key('VAL_SPLIT'), 'smallval')}.txt"
     return check_validation(
         partial(require_list, split, "correct VAL_SPLIT, or write that list"),
@@ -54,22 +64,29 @@ def _check_validation(plan: Plan[Any], root: Path) -> list[Problem]:
 
 
 def _count_frames(plan: Plan[Any], root: Path) -> Launch:
-    """Count the frames of the split that have an object of the class, within range."""
-    config, name = plan.root, str(plan.root.get("CLASSES", "Car"))
+    """Count the training frames that have an object of the class within range.
+
+    `root` is the folder data/KITTI. The result holds the count, or else the problem.
+    """
+    config = plan.root
+    name = str(config.get("CLASSES", "Car"))
     if name not in _CLASSES:
         raise LrvizError(f"lrviz cannot count the frames of the class {quote_value(name)}")
-    similar, made_up = _CLASSES[name]
-    labels = {name, similar} if config.get("INCLUDE_SIMILAR_TYPE") else {name}
-    scope = config.get("PC_AREA_SCOPE", _SCOPE) if config.get("PC_REDUCE_BY_RANGE", True) else []
+    labels = {name}
+    if config.get("INCLUDE_SIMILAR_TYPE"):
+        labels.add(_CLASSES[name].similar_label)
+    scope = []
+    if config.get("PC_REDUCE_BY_RANGE", True):
+        scope = config.get("PC_AREA_SCOPE", _DEFAULT_SCOPE)
     split = root / "ImageSets" / f"{config.get(key('SPLIT'), 'train')}.txt"
     span = plan.tree.place(key("SPLIT"))
 
     def has_object(frame: int) -> bool:
-        folder = (
-            "object/training/label_2" if frame < _FIRST_MADE_UP else f"{made_up}/training/aug_label"
-        )
-        objects = map(str.split, (root / folder / f"{frame:06}.txt").read_text().splitlines())
-        return any(fields[0] in labels and _is_within(fields[11:14], scope) for fields in objects)
+        folder = "object/training/label_2"
+        if frame >= _FIRST_AUGMENTED_FRAME:
+            folder = f"{_CLASSES[name].augmented_folder}/training/aug_label"
+        rows = map(str.split, (root / folder / f"{frame:06}.txt").read_text().splitlines())
+        return any(row[0] in labels and _is_within(row[_POSITION_COLUMNS], scope) for row in rows)
 
     try:
         frames = list(map(int, split.read_text().split()))
@@ -86,6 +103,9 @@ def _count_frames(plan: Plan[Any], root: Path) -> Launch:
 
 
 def _is_within(position: Sequence[str], scope: Sequence[Sequence[float]]) -> bool:
-    """The trainer holds a position in single precision."""
+    """Tell whether a label's x, y and z each lie in their range. An empty scope allows all.
+
+    They are first rounded to single precision, in which the trainer holds them.
+    """
     rounded = struct.unpack("3f", struct.pack("3f", *map(float, position)))
-    return all(low <= at <= high for at, (low, high) in zip(rounded, scope, strict=False))
+    return all(low <= value <= high for value, (low, high) in zip(rounded, scope, strict=False))

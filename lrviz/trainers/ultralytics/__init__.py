@@ -9,22 +9,22 @@ from lrviz.trainers.ultralytics.config.loading import load, recognises
 from lrviz.trainers.ultralytics.config.reading import NEW_SCHEDULE_ADVICE, STAND_INS, read
 from lrviz.trainers.ultralytics.curve import build
 from lrviz.trainers.ultralytics.rules.stages import judge_later_stages
-from lrviz.trainers.ultralytics.vocabulary import KNOWN
+from lrviz.trainers.ultralytics.vocabulary import KNOWN_KEYS
 
 TRAINER = Trainer(
-    "ultralytics",
-    "Ultralytics",
-    recognises,
-    load,
-    read,
-    build,
+    name="ultralytics",
+    title="Ultralytics",
+    recognises=recognises,
+    load=load,
+    read=read,
+    build=build,
     rules=(auto.auto_near_cliff, *rules.RULES),
     read_traits=read_traits,
     stand_ins=STAND_INS,
     judge_later_stages=judge_later_stages,
     takes=("classes",),
     new_schedule_advice=NEW_SCHEDULE_ADVICE,
-    knows=KNOWN.__contains__,
+    knows=KNOWN_KEYS.__contains__,
     tolerates=(Quirk.UTF16, Quirk.NOT_UTF8, Quirk.CONTROL, Quirk.TAB, Quirk.QUESTION_MARK),
     judges_keys=True,
 )

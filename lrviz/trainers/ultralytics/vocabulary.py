@@ -10,10 +10,11 @@ from lrviz.trainers.ultralytics.config.releases import NEWEST, OLDEST, Release, 
 from lrviz.words import find_intended_name
 
 
-def words(text: str) -> frozenset[str]:
+def split_words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+# The keys that set the curve, with their defaults.
 DEFAULTS: dict[str, Any] = {
     "epochs": 100,
     "batch": 16,
@@ -28,7 +29,7 @@ DEFAULTS: dict[str, Any] = {
     "warmup_bias_lr": 0.1,
 }
 # The other keys that the curve can depend on, with their defaults.
-SIZING: dict[str, Any] = {
+SIZING_DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("data", "device", "time")),
     "fraction": 1,
     "single_cls": False,
@@ -77,7 +78,7 @@ ADDED = {key: release for release, keys in _ADDED.items() for key in keys.split(
 DROPPED = {key: release for release, keys in _DROPPED.items() for key in keys.split()}
 # The other dropped keys are still let through.
 _REFUSED_ONCE_DROPPED = ("image_weights", "fl_gamma", "v5loader")
-_FROM_THE_START = words("""
+_FROM_THE_START = split_words("""
     task mode model data epochs patience batch imgsz save save_period cache device workers project
     name exist_ok pretrained optimizer verbose seed deterministic single_cls rect cos_lr resume amp
     close_mosaic overlap_mask mask_ratio dropout val split save_json conf iou max_det dnn plots
@@ -87,7 +88,7 @@ _FROM_THE_START = words("""
     nbs hsv_h hsv_s hsv_v degrees translate scale shear perspective flipud fliplr mosaic mixup
     copy_paste cfg tracker save_dir hide_labels hide_conf line_thickness
 """)
-KNOWN = _FROM_THE_START | {*ADDED, *DROPPED}
+KNOWN_KEYS = _FROM_THE_START | {*ADDED, *DROPPED}
 
 # What other trainers call a key.
 _SYNONYMS = {
@@ -103,29 +104,31 @@ _SYNONYMS = {
     "patience": "early_stopping",
     "device": "gpus devices",
 }
-_MEANT = {other: key for key, others in _SYNONYMS.items() for other in others.split()}
-# Those whose value would be another one too.
-OTHER_VALUES = words("final_lr lr_final min_lr scheduler lr_scheduler warmup gpus early_stopping")
+_KEY_BY_SYNONYM = {other: key for key, others in _SYNONYMS.items() for other in others.split()}
+# Renaming one of these is not enough: the trainer's own key needs another value.
+SYNONYMS_WITH_OTHER_VALUES = split_words(
+    "final_lr lr_final min_lr scheduler lr_scheduler warmup gpus early_stopping"
+)
 
-_COMPLETE = 70  # keys: every release has more, and few people write so many
+_FEWEST_KEYS_OF_FULL_LIST = 70  # every release has more, and few people write so many
 
-TASKS = words("detect segment pose obb classify semantic depth")
+TASKS = split_words("detect segment pose obb classify semantic depth")
 _SHORT_TASKS = {"cls": "classify", "seg": "segment", "sem": "semantic"}
 _PUBLISHED = re.compile(
     r"(yolo(e-)?v?\d+[a-z]?6?u?(-[a-z0-9]+)*|yolo_nas_[sml]|rtdetr-[lx]|FastSAM-[sx])\.pt"
 )
 
 # The data files that come with the trainer, and what is known of them without a download.
-CLASSES = {
+CLASS_COUNTS = {
     "coco": 80, "coco8": 80, "coco8-seg": 80, "coco128": 80, "coco128-seg": 80, "coco-pose": 1,
     "coco8-pose": 1, "dota8": 15, "DOTAv1": 15, "DOTAv1.5": 16, "VisDrone": 10, "VOC": 20,
     "xView": 60,
 }  # fmt: skip
-IMAGES = {
+IMAGE_COUNTS = {
     "coco": 118_287, "coco8": 4, "coco8-seg": 4, "coco128": 128, "coco128-seg": 128,
     "coco8-pose": 4, "dota8": 4, "DOTAv1": 1411, "DOTAv1.5": 1411, "VisDrone": 6471, "VOC": 16_551,
 }  # fmt: skip
-SHIPPED = CLASSES.keys() | words("""
+SHIPPED_DATASETS = CLASS_COUNTS.keys() | split_words("""
     Argoverse DOTAv2 GlobalWheat2020 HomeObjects-3K ImageNet Objects365 SKU-110K TT100K ade20k lvis
     african-wildlife brain-tumor carparts-seg cityscapes cityscapes8 coco12-formats coco8-grayscale
     coco8-multispectral construction-ppe crack-seg dog-pose dota128 dota8-multispectral kitti
@@ -135,8 +138,8 @@ SHIPPED = CLASSES.keys() | words("""
 """)
 
 
-def stem(written: str) -> str:
-    return written.removesuffix(".yaml")
+def strip_yaml_suffix(name: str) -> str:
+    return name.removesuffix(".yaml")
 
 
 def is_yaml(name: object) -> bool:
@@ -144,64 +147,91 @@ def is_yaml(name: object) -> bool:
 
 
 def is_empty(value: object) -> bool:
+    """Tell whether the trainer reads a value as None, which it does for the text "None" too."""
     return value is None or value == "None"
 
 
 def resume_in(root: Node) -> Any:
-    """True, a path, or something false."""
-    return None if is_empty(root.get("resume")) else root.get("resume")
+    """Return a config's `resume`: True, a checkpoint's path, or a false value for a new run."""
+    resume = root.get("resume")
+    return None if is_empty(resume) else resume
 
 
-def devices_in(device: object) -> int:
-    """`0,1`, `[0, 1]` and `cuda:0,1` are two; `cpu` and an empty value are one."""
-    return max(1, len(re.findall(r"\d+", str(device)))) if isinstance(device, str | list) else 1
+def count_devices(device: object) -> int:
+    """Count the devices in a value of `device`.
+
+    `0,1`, `[0, 1]` and `cuda:0,1` are two. `cpu` and an empty value are one.
+    """
+    if not isinstance(device, str | list):
+        return 1
+    return max(1, len(re.findall(r"\d+", str(device))))
 
 
 def is_published(model: str) -> bool:
-    """Whether the trainer would download these weights."""
+    """Tell whether a file is named like the weights that the trainer downloads: yolo11n.pt."""
     return bool(_PUBLISHED.fullmatch(os.path.basename(model)))
 
 
-def task_of(root: Node) -> str:
-    """The model decides it, whatever `task` says, and its name usually tells."""
+def find_task(root: Node) -> str:
+    """Return a config's task, such as "detect", or "" if it is not known.
+
+    The model decides it, whatever the key `task` says, so the model's name is asked first.
+    """
     name = os.path.basename(str(root.get("model")))
-    if found := re.search(r"-(cls|seg|sem|depth|pose|obb)\b", name):
-        return _SHORT_TASKS.get(found[1], found[1])
-    return "detect" if name.startswith("yolo") and is_published(name) else str(root.get("task", ""))
+    if match := re.search(r"-(cls|seg|sem|depth|pose|obb)\b", name):
+        suffix = match[1]
+        return _SHORT_TASKS.get(suffix, suffix)
+    if name.startswith("yolo") and is_published(name):
+        return "detect"
+    return str(root.get("task", ""))
 
 
-def accepted_by(release: Release) -> set[str]:
-    later = (key for key, added in ADDED.items() if added > release)
-    gone = (key for key in _REFUSED_ONCE_DROPPED if DROPPED[key] <= release)
-    return {*KNOWN} - {*later, *gone}
+def list_accepted_keys(release: Release) -> set[str]:
+    """List the keys that a stock release lets through."""
+    added_later = {key for key, added in ADDED.items() if added > release}
+    refused = {key for key in _REFUSED_ONCE_DROPPED if DROPPED[key] <= release}
+    return set(KNOWN_KEYS) - added_later - refused
 
 
-def meant_by(name: str) -> str:
-    return _MEANT.get(name.lower().replace("-", "_")) or find_intended_name(name, sorted(KNOWN))
+def find_intended_key(name: str) -> str:
+    """Return the trainer's key of which a name is a synonym or a typo, or "" if there is none."""
+    by_synonym = _KEY_BY_SYNONYM.get(name.lower().replace("-", "_"))
+    return by_synonym or find_intended_name(name, sorted(KNOWN_KEYS))
 
 
-def is_record(document: Document) -> bool:
-    """Whether the trainer wrote the file, into a run's folder."""
-    file, names = document.source.name, document.root.entries
-    is_args = file.endswith("args.yaml") and is_complete(names)
-    return is_args or ("save_dir" in names and is_yaml(file))
+def is_written_by_run(document: Document) -> bool:
+    """Tell whether the trainer itself wrote the file, as the args.yaml in a run's folder."""
+    file = document.source.name
+    keys = document.root.entries
+    if file.endswith("args.yaml") and lists_every_key(keys):
+        return True
+    return "save_dir" in keys and is_yaml(file)
 
 
-def is_complete(names: Collection[str]) -> bool:
-    """Whether the file lists every key, as a run's args.yaml and a copy of the defaults do."""
-    return len(KNOWN.intersection(names)) >= _COMPLETE
+def lists_every_key(names: Collection[str]) -> bool:
+    """Tell whether these are about all keys, as in a run's args.yaml or a copy of the defaults."""
+    return len(KNOWN_KEYS.intersection(names)) >= _FEWEST_KEYS_OF_FULL_LIST
 
 
-def releases_for(names: Collection[str]) -> Releases:
-    """The releases that a file's keys point to. What it lacks tells only if it is complete."""
-    if not is_complete(names):
-        return Releases(max((ADDED.get(name, OLDEST) for name in names), default=OLDEST), NEWEST)
+def releases_for(keys: Collection[str]) -> Releases:
+    """Infer the releases that a file was written for from the keys that it has.
 
-    def misfits(stretch: Releases) -> int:
-        has = {key for key in (*ADDED, *DROPPED) if ADDED.get(key, OLDEST) <= stretch.last}
-        has -= {key for key, dropped in DROPPED.items() if dropped <= stretch.last}
-        has -= {"augmentations"}  # it is listed only where it is used
-        return len(has.symmetric_difference(n for n in names if n in ADDED or n in DROPPED))
+    A key that it lacks is evidence only if the file lists every key.
+    """
+    if not lists_every_key(keys):
+        oldest = max((ADDED.get(key, OLDEST) for key in keys), default=OLDEST)
+        return Releases(oldest, NEWEST)
+    versioned_keys = {key for key in keys if key in ADDED or key in DROPPED}
 
-    cuts = {*_ADDED, *_DROPPED} - {ADDED["augmentations"]}
-    return min(Releases(OLDEST, NEWEST).split(cuts), key=misfits)
+    def count_mismatches(candidates: Releases) -> int:
+        return len(versioned_keys ^ _list_versioned_keys(candidates.last))
+
+    changes = {*_ADDED, *_DROPPED} - {ADDED["augmentations"]}
+    return min(Releases(OLDEST, NEWEST).split(changes), key=count_mismatches)
+
+
+def _list_versioned_keys(release: Release) -> set[str]:
+    """Of the keys that only some releases have, list those in this release's args.yaml."""
+    keys = {key for key in (*ADDED, *DROPPED) if ADDED.get(key, OLDEST) <= release}
+    keys -= {key for key, dropped in DROPPED.items() if dropped <= release}
+    return keys - {"augmentations"}  # it is listed only where it is used

@@ -150,7 +150,7 @@ def test_a_damaged_cache_is_scanned(size):
     assert list_severities(None) == ["warning"]
 
 
-def test_a_damaged_cache_of_the_validation_images():
+def test_a_damaged_cache_of_the_validation_images_is_reported():
     write(Path("yard/images/0.jpg").read_bytes(), "other/images/0.jpg")
     write("", "other/labels.cache")
     data = Path("yard.yaml").read_text().replace("val: images", "val: ../other/images")
@@ -175,7 +175,7 @@ def save_with_numpy(contents):
         (CACHE.mkdir, ["error"]),
     ],
 )
-def test_a_foreign_cache_under_an_older_release(write_foreign, severities):
+def test_an_older_release_crashes_on_only_some_foreign_caches(write_foreign, severities):
     write_foreign()
     assert count_images("8.3.200") == 8
     assert list_severities("8.3.200") == severities

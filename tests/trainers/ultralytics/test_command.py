@@ -76,7 +76,7 @@ def finding(result, rule):
         ("fraction=7 cos_lr", 10),
     ],
 )
-def test_arguments(more, iterations):
+def test_each_accepted_form_of_argument_gives_its_length(more, iterations):
     result = check(f"{TRAIN} {more}")
     assert (result.status(), result.simulation.iterations) == (0, iterations)
 
@@ -90,7 +90,7 @@ def test_arguments(more, iterations):
         ("model=gone.yaml", "correct the name, or the path"),
     ],
 )
-def test_refused_arguments(more, remedy):
+def test_a_refused_argument_is_pointed_at_with_its_remedy(more, remedy):
     (crash,) = (each for each in check(f"{TRAIN} {more}").findings if each.crash)
     assert (crash.help, crash.span.text) == (remedy, more.split()[0])
 
@@ -106,8 +106,8 @@ def test_cfg_once_discarded_the_arguments_before_it(version, epochs):
     result = check("yolo train epochs=30 cfg=hyp.yaml data=yard.yaml", version)
     assert result.simulation.iterations == epochs
     if epochs == 40:
-        mended = corrected_command(finding(result, "misleading-command"))
-        assert check(mended, version).simulation.iterations == 30
+        corrected = corrected_command(finding(result, "misleading-command"))
+        assert check(corrected, version).simulation.iterations == 30
 
 
 def test_a_remedy_is_the_command_to_paste():
@@ -116,7 +116,7 @@ def test_a_remedy_is_the_command_to_paste():
     assert check(corrected_command(found)).status(strict=True) == 0
 
 
-def test_visible_devices():
+def test_device_is_checked_against_the_visible_gpus():
     assert check(f"CUDA_VISIBLE_DEVICES=3 {TRAIN} device=0,1").status() == 1
     assert "refused-command" not in rules(
         check(f"CUDA_VISIBLE_DEVICES=3 {TRAIN} device=0,1", "8.4.86")
@@ -146,7 +146,9 @@ def test_visible_devices():
     ],
     ids=lambda value: str(value)[:12],
 )
-def test_what_the_scan_drops(content, label, kept_by, dropped_by):
+def test_each_release_drops_the_images_that_its_scan_finds_corrupt(
+    content, label, kept_by, dropped_by
+):
     image("train/odd.jpg", content, label)
     assert not kept_by or check(version=kept_by).samples == 21
     if dropped_by:
@@ -155,7 +157,7 @@ def test_what_the_scan_drops(content, label, kept_by, dropped_by):
         assert "odd.jpg" in finding(result, "skipped-data").message
 
 
-def test_folders_and_lists():
+def test_images_are_counted_from_folders_and_list_files():
     for name in ("more/deep/a.PNG", "more/.hidden.png", "more/b.gif"):
         image(name, picture("PNG"))
     write("./images/val/0.jpg\n\n./images/val/0.jpg\nREADME.md\n", "yard/twice.txt")
@@ -186,18 +188,18 @@ def test_a_relative_path_is_sought_under_datasets_dir():
         {"names": "[a"},
     ],
 )
-def test_data_that_the_trainer_dies_on(changes):
+def test_a_data_file_that_the_trainer_dies_on_is_reported(changes):
     data(**changes)
     assert (check().status(), rules(check())) == (1, {"unusable-data"})
 
 
-def test_data_that_is_not_there():
+def test_missing_data_is_reported():
     assert check(f"{TRAIN} data=yrad.yaml").status() == 1
     assert check(f"{TRAIN} data=lvis.yaml").status() == 2  # the trainer would download it
     assert check(f"{TRAIN} data=coco128.yaml").samples == 128
 
 
-def test_labels_that_do_not_suit():
+def test_labels_that_are_absent_or_do_not_suit_are_reported():
     assert rules(check(f"{TRAIN} model=yolo11n-obb.pt")) == {"unusable-data"}
     data(names="[a, b, crane]")
     assert finding(check(), "skipped-data").message.endswith("labelled with crane")
@@ -235,14 +237,14 @@ def test_a_resume_takes_only_some_new_arguments():
 
 
 @pytest.mark.parametrize(("version", "samples"), [("8.4.164", 1), ("8.4.163", 20)])
-def test_a_resume_with_other_data(version, samples):
+def test_only_newer_releases_resume_with_the_typed_data(version, samples):
     checkpoint()
     data("small.yaml", train="images/val")
     result = check(f"yolo train resume model={LAST} data=small.yaml", version)
     assert (result.samples, result.simulation.iteration[0]) == (samples, 10)
 
 
-def test_a_finished_checkpoint():
+def test_a_finished_checkpoint_cannot_be_resumed():
     checkpoint(epoch=-1)
     result = check(f"yolo train resume model={LAST}")
     assert (result.resumes_from, result.samples, result.simulation.iterations) == (None, 4, 100)
@@ -253,7 +255,7 @@ def test_a_finished_checkpoint():
     assert check(f"yolo train resume model={LAST}", "8.4.28").status() == 1
 
 
-def test_a_checkpoint_that_cannot_be_loaded():
+def test_a_checkpoint_that_cannot_be_loaded_is_reported():
     assert rules(check(f"yolo train resume model={LAST}")) == {"unusable-checkpoint"}
     checkpoint()
     assert rules(check(f"yolo train resume model={LAST}", "8.3.253")) == {"unusable-checkpoint"}
@@ -308,7 +310,7 @@ def test_a_scripts_cfg_lies_under_its_keywords():
     assert lrviz.simulate(script("cfg='hyp.yaml'")).iterations == 14
 
 
-def test_a_script_that_resumes():
+def test_a_script_resumes_after_its_checkpoints_epochs():
     checkpoint()
     write(f"from ultralytics import YOLO\nYOLO('{LAST}').train(resume=True)\n", "train.py")
     assert "trains 30 iterations after 2 finished epochs" in check("python train.py").verdict()
@@ -320,7 +322,7 @@ def test_what_a_script_computes_gets_no_go(keywords):
     assert check("python train.py").status() == 2
 
 
-def test_a_scripts_own_trainer_is_a_doubt():
+def test_a_scripts_own_trainer_makes_the_curve_uncertain():
     result = cli("plot", script("trainer=Mine"), "--no-file")
     assert "Not certain: the script brings its own trainer" in said(result.output)
 
@@ -329,13 +331,13 @@ def test_a_scripts_own_trainer_is_a_doubt():
     "line",
     ["model.overrides['lr0'] = 0.1", "def hook(trainer): trainer.lf = lambda epoch: 1"],
 )
-def test_a_script_that_reaches_into_the_trainer_is_a_doubt(line):
+def test_a_script_that_reaches_into_the_trainer_makes_the_curve_uncertain(line):
     write(SCRIPT.replace("    model.train", f"    {line}\n    model.train") % "", "train.py")
     assert "probably trains" in check("python train.py").verdict()
 
 
 @pytest.mark.parametrize("key", ["time", "compile", "single_cls"])
-def test_a_size_that_a_script_computes_is_a_doubt(key):
+def test_a_size_that_a_script_computes_makes_the_curve_uncertain(key):
     script(f"{key}=pick()")
     assert "probably trains" in check("python train.py").verdict()
 
@@ -364,7 +366,7 @@ def test_fraction_is_applied_once_to_the_data_of_the_first_launch():
 
 
 @pytest.mark.parametrize("more", ["task=detcet", "model=runs/yolo_best.pt", "data=coco_mine.yaml"])
-def test_names_that_only_resemble_the_trainers_own(more):
+def test_names_that_only_resemble_the_trainers_own_crash(more):
     assert any(each.crash for each in check(f"{TRAIN} {more}").findings)
 
 
@@ -373,7 +375,7 @@ def test_published_weights_decide_the_task():
 
 
 @pytest.mark.parametrize("model", ["", "model=yolo11n.yaml"])
-def test_resume_without_a_run(model):
+def test_a_resume_without_a_run_is_told_to_name_last_pt(model):
     found = finding(check(f"{TRAIN} resume {model}"), "unexpected-start")
     assert (found.help, found.proposal) == ("name the run's last.pt as the model", None)
 
@@ -386,11 +388,11 @@ def test_resume_without_a_run(model):
         ("device=0, 1, 2 batch=6", "device=0,1,2 batch=6", 400),
     ],
 )
-def test_a_slip_is_drawn_as_meant_and_corrected(typed, meant, iterations):
+def test_a_typo_is_drawn_as_intended_and_corrected(typed, meant, iterations):
     result = check(f"yolo train data=yard.yaml {typed}")
     assert (result.status(), result.simulation.iterations) == (1, iterations)
-    mended = {corrected_command(each) for each in result.findings if each.crash}
-    assert mended == {f"yolo train data=yard.yaml {meant}"}
+    corrected = {corrected_command(each) for each in result.findings if each.crash}
+    assert corrected == {f"yolo train data=yard.yaml {meant}"}
 
 
 @pytest.mark.parametrize(("lr0", "optimizer"), [(0.001, "AdamW"), (0.02, "SGD")])
@@ -428,7 +430,7 @@ def test_a_rate_that_auto_ignores_gets_the_command_that_uses_it(lr0, optimizer):
         ("model=yolo11n", "8.4.190", None),
     ],
 )
-def test_what_the_trainer_finds_out_late(more, works_on, dies_on):
+def test_a_late_crash_is_reported_only_for_its_releases(more, works_on, dies_on):
     checkpoint(epoch=-1)
     data("site.yaml")
     data("export/data.yaml")
@@ -460,7 +462,7 @@ def test_a_scripts_pretrained_once_gave_way_to_the_models_weights(version, statu
         ("Path(__file__).readlink()", 2),
     ],
 )
-def test_a_data_path_built_from_the_scripts_own(path, status):
+def test_a_data_path_built_from_the_scripts_own_is_followed(path, status):
     text = SCRIPT.replace('"yard.yaml"', path) % ""
     write(f"import os\nfrom pathlib import Path\n{text}", "tools/train.py")
     assert check("python tools/train.py").status() == status

@@ -43,7 +43,7 @@ def exactly(value):
         ("8.1.42", [0.01, 0.0067, 0.0034]),
     ],
 )
-def test_early_releases_without_a_warmup(version, recorded):
+def test_early_releases_give_their_recorded_rates_with_warmup_epochs_0(version, recorded):
     run = simulate(4, version, epochs=3, batch=2, optimizer="SGD", warmup_epochs=0)
     assert list(run.lr[1::2]) == exactly(recorded)
 
@@ -55,7 +55,7 @@ def test_early_releases_without_a_warmup(version, recorded):
         ("8.4.0", [0.0005555, 0.0005555, 0.0016665, 0.0906665, 0.81507]),
     ],
 )
-def test_musgd_groups(version, recorded):
+def test_musgd_gives_each_group_its_recorded_rate(version, recorded):
     file = config(epochs=4, batch=4, optimizer="MuSGD", warmup_epochs=2.5)
     row = rows(file, "--samples", 14, "--trainer-version", version)[11]
     columns = ("lr", "lr_bias", "lr_head", "lr_head_bias", "momentum")
@@ -88,7 +88,7 @@ def test_a_trillion_iterations_have_an_exact_peak():
         ({"batch": 48, "compile": True}, 3),
     ],
 )
-def test_length(keys, length):
+def test_the_keys_that_size_an_epoch_give_its_length(keys, length):
     assert simulate(optimizer="SGD", **keys).iterations == 10 * length
 
 
@@ -148,14 +148,18 @@ def test_a_complete_file_gives_its_release(run, release):
     assert lrviz.simulate(args, samples=40, classes=3).plan.reading.version.startswith(release)
 
 
-def test_releases_are_doubted_only_where_they_differ():
-    def doubts(samples, optimizer):
+def test_other_releases_are_named_only_where_their_curves_differ():
+    def reservations(samples, optimizer):
         run = lrviz.simulate(config(optimizer=optimizer), samples=samples)
         return " ".join(run.reservations())
 
-    assert doubts(1600, "AdamW") == ""
-    assert "8.1.42 to 8.4.102 would warm up for 100 iterations, not 30" in doubts(160, "AdamW")
-    assert "8.4.103 to 8.4.182 would end the warm-up one iteration earlier" in doubts(1600, "SGD")
+    assert reservations(1600, "AdamW") == ""
+    assert "8.1.42 to 8.4.102 would warm up for 100 iterations, not 30" in reservations(
+        160, "AdamW"
+    )
+    assert "8.4.103 to 8.4.182 would end the warm-up one iteration earlier" in reservations(
+        1600, "SGD"
+    )
 
 
 def test_a_checkout_gives_the_release_and_its_own_keys():
@@ -204,12 +208,12 @@ def test_a_checkout_gives_the_release_and_its_own_keys():
         ("v5loader", False, "8.0.200", "8.0.100"),
     ],
 )
-def test_crashes_by_release(key, value, dies_in, runs_in):
+def test_a_value_crashes_only_the_releases_that_refuse_it(key, value, dies_in, runs_in):
     assert crashes(dies_in, **{key: value}) == {key}
     assert not (runs_in and crashes(runs_in, **{key: value}))
 
 
-def test_crashes_of_two_settings():
+def test_some_values_crash_only_together_with_another_setting():
     assert crashes("8.4.190", "--gpus", 4, batch=3) == {"batch"}
     assert crashes(optimizer="AdamW", momentum=1.0) == {"momentum"}
     assert crashes("8.3.253", optimizer="SGD", lr0="") == {"lr0"}
@@ -222,7 +226,7 @@ def test_crashes_of_two_settings():
     ("written", "meant"),
     [("lr", "lr0"), ("batch_size", "batch"), ("warmup_epoch", "warmup_epochs"), ("LRF", "lrf")],
 )
-def test_did_you_mean(written, meant):
+def test_a_misspelled_key_crashes_and_gets_a_suggestion(written, meant):
     (found,) = (f for f in lrviz.audit(config(**{written: 1})) if f.key == written)
     assert (found.crash, found.help) == (True, f"did you mean {meant}?")
 
@@ -234,11 +238,11 @@ def test_a_forks_keys_are_no_crash_unless_the_release_is_named():
 
 
 @pytest.mark.parametrize(("added", "status"), [("val_period: 1", 0), ("lr: 0.1", 1)])
-def test_a_copy_of_all_keys_crashes_only_on_a_likely_slip(added, status):
+def test_a_copy_of_all_keys_crashes_only_on_a_likely_typo(added, status):
     assert cli("audit", write(RECORD.read_text().split("save_dir")[0] + added)).exit_code == status
 
 
-def test_dead_keys():
+def test_keys_that_other_settings_disable_are_reported():
     keys = {"lr0": 0.1, "lrf": 0.1, "cos_lr": True, "momentum": 0.9}
     keys |= {"warmup_epochs": 2, "warmup_momentum": 0.5, "warmup_bias_lr": 0.2}
     # Without --samples, auto's side of the cliff is unknown.
@@ -249,7 +253,7 @@ def test_dead_keys():
     assert dead("--trainer-version", "8.3.253", **single) == {"lrf", "cos_lr"}
 
 
-def test_fixes():
+def test_fix_corrects_the_values_and_prunes_unused_keys():
     file = config(lr0="1e-3", weight_decay="5e-4", batch=8.0, cos_lr=1, momentum=0.9)
     cli("audit", file, "--fix", "--prune", "--samples", 100)
     # momentum is dead only at this sample count.
@@ -315,7 +319,7 @@ def test_a_resume_takes_the_new_batch_and_nothing_else(version, first, momentum)
     assert jumps == (version == "8.3.253")
 
 
-def test_a_resume_across_the_cliff():
+def test_a_resume_across_the_cliff_keeps_its_optimizer_or_crashes():
     keys = {"epochs": 5001, "batch": 2, "nbs": 1, "warmup_epochs": 0}
     options = {"classes": 3, "resume_epoch": 2, "before": {"batch": 4}}
     kept = simulate(4, "8.4.172", options, **keys)
@@ -326,7 +330,7 @@ def test_a_resume_across_the_cliff():
     ]
 
 
-def test_sweeps():
+def test_a_sweep_reports_an_ignored_key_and_can_vary_the_release():
     file = config(lr0=0.01)
     first, _ = lrviz.compare(file, sweep={"lr0": [0.01, 0.02]}, samples=160, classes=3)
     assert "sweep-without-effect" in {finding.rule for finding in first.findings}
@@ -343,7 +347,7 @@ def severities(*options, **keys):
     ("batch", "gpus", "dies_in", "runs_in"),
     [(-1, 2, "8.2.29", "8.2.28"), (0.7, 2, "8.4.190", None), (16, 3, "8.3.203", "8.3.204")],
 )
-def test_a_batch_on_several_gpus(batch, gpus, dies_in, runs_in):
+def test_a_batch_that_gpus_cannot_share_crashes_some_releases(batch, gpus, dies_in, runs_in):
     assert crashes(dies_in, "--gpus", gpus, batch=batch) == {"batch"}
     assert not (runs_in and crashes(runs_in, "--gpus", gpus, batch=batch))
 
@@ -356,12 +360,12 @@ def test_a_crash_that_some_releases_have_is_a_warning_until_one_is_named():
     assert severities(patience=-1) == {"patience": "warning"}
     assert severities("--gpus", 3, batch=16) == {"batch": "warning"}
     assert severities(mosaic=2) == {"mosaic": "error"}
-    # A key that only later releases have leaves no doubt.
+    # A key that only later releases have rules out the older ones.
     assert severities(workers="", cls_remap=True) == {"workers": "error"}
 
 
 @pytest.mark.parametrize("version", ["8.3.999", "8.1.48", "11", "8.3.x.y z", "latest"])
-def test_a_release_that_never_was(version):
+def test_a_release_that_never_existed_is_refused(version):
     result = cli("audit", config(), "--trainer-version", version)
     assert (result.exit_code, "is not a release" in said(result.output)) == (2, True)
 
@@ -382,7 +386,7 @@ def test_the_help_on_samples_heeds_fraction():
         "weights: yolov5s.pt\nhyp: hyp.yaml\nepochs: 3\nimgsz: 640\ncos_lr: false\n",
     ],
 )
-def test_yolov5_is_declined_by_name(text):
+def test_yolov5_is_named_as_not_supported(text):
     write(text, "hyps/hyp.yaml")
     _, found = findings(".")  # the first says that nothing was checked
     assert (found["rule"], "YOLOv5" in found["message"]) == ("cannot-simulate", True)
@@ -415,12 +419,12 @@ def test_a_checkout_checks_only_the_keys_that_its_code_names():
     assert severities(mosaic=2, mixup=2) == {"mixup": "error"}
 
 
-@pytest.mark.parametrize(("floor", "is_doubted"), [(100, False), (1000, True)])
-def test_a_checkout_that_has_changed_the_schedule(floor, is_doubted):
+@pytest.mark.parametrize(("floor", "is_uncertain"), [(100, False), (1000, True)])
+def test_a_checkouts_changed_schedule_is_named_by_its_line(floor, is_uncertain):
     length = f"max(round(self.args.warmup_epochs * nb), {floor})"
     checkout(trainer=f"self.mine = 1\nnw = {length} if self.args.warmup_epochs > 0 else -1\n")
-    doubts = list(lrviz.simulate(config(optimizer="SGD"), samples=1600).reservations())
-    assert any("line 2 of" in doubt for doubt in doubts) == is_doubted
+    reservations = list(lrviz.simulate(config(optimizer="SGD"), samples=1600).reservations())
+    assert any("line 2 of" in text for text in reservations) == is_uncertain
 
 
 @pytest.mark.parametrize(
@@ -437,7 +441,7 @@ def test_a_checkout_that_has_changed_the_schedule(floor, is_doubted):
         ({"lr0": 0.01, "lrf": 0.0001}, {"lrf": "warning"}),
     ],
 )
-def test_advice(keys, found):
+def test_each_rule_of_advice_has_its_severity(keys, found):
     assert severities(**keys) == found
 
 
@@ -463,7 +467,7 @@ def test_a_checkout_may_let_unknown_keys_through(code, is_refused):
 
 
 @pytest.mark.parametrize(("samples", "is_shown"), [(1600, False), (160, True)])
-def test_a_doubt_of_one_iteration_stays_off_the_figure(samples, is_shown):
+def test_an_uncertainty_of_one_iteration_stays_off_the_figure(samples, is_shown):
     found = lrviz.simulate(config(optimizer="SGD"), samples=samples).findings
     assert [f.on_curve for f in found if f.rule == "uncertain-schedule"] == [is_shown]
 
@@ -473,7 +477,7 @@ def test_a_curve_says_that_it_lacks_a_misspelled_key():
 
 
 @pytest.mark.parametrize(("version", "refused"), [("8.1.33", {"imgsz"}), ("8.1.34", set())])
-def test_a_size_in_quotes(version, refused):
+def test_an_image_size_in_quotes_crashes_only_older_releases(version, refused):
     assert crashes(version, imgsz="'640'") == refused
 
 

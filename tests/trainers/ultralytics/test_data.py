@@ -125,7 +125,7 @@ def test_run_starts_the_trainer_only_if_the_data_is_here(data, status):
         ("names: {00: a, 01: b}", "8.4.190"),
     ],
 )
-def test_two_classes_in_every_accepted_spelling(classes, version):
+def test_two_classes_are_counted_in_every_accepted_spelling(classes, version):
     write_data(classes)
     result = check(AUTO, version)
     assert (result.status(strict=True), result.samples) == (0, 8)

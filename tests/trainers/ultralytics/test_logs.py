@@ -9,8 +9,11 @@ import pytest
 from support import DATA, cli, said
 
 RUNS = DATA / "runs/ultralytics"
-AUTO, OLD, MUSGD = "recorded-obb-auto", "recorded-8.0-sgd", "recorded-8.4-musgd"
-RESUMED, REBATCHED = "recorded-8.0-resumed", "recorded-8.3-resumed-with-larger-batch"
+AUTO = "recorded-obb-auto"
+OLD = "recorded-8.0-sgd"
+MUSGD = "recorded-8.4-musgd"
+RESUMED = "recorded-8.0-resumed"
+REBATCHED = "recorded-8.3-resumed-with-larger-batch"
 
 
 def verify(*args):
@@ -20,7 +23,8 @@ def verify(*args):
 def edited(run, change=list, **replacements):
     """A copy whose table, as a list of lines, went through `change`, with keys replaced."""
     folder = Path(shutil.copytree(RUNS / run, "run", dirs_exist_ok=True))
-    table, args = folder / "results.csv", folder / "args.yaml"
+    table = folder / "results.csv"
+    args = folder / "args.yaml"
     table.write_text("".join(change(table.read_text().splitlines(keepends=True))))
     lines = (line.partition(": ") for line in args.read_text().splitlines())
     args.write_text("".join(f"{k}: {replacements.get(k, value)}\n" for k, _, value in lines))
@@ -53,7 +57,7 @@ def test_recorded_runs_match(run, lengths, checked):
 
 
 @pytest.mark.parametrize("name", ["", "args.yaml", "results.csv"])
-def test_it_says_what_was_inferred(name):
+def test_verify_names_the_images_and_classes_that_it_inferred(name):
     text = said(cli("verify", RUNS / AUTO / name).stdout)
     assert "21 to 24 images at batch 4" in text  # there were 22
     assert "the rate for 3 classes" in text
@@ -112,7 +116,7 @@ def test_rows_that_cannot_be_read_are_refused():
     assert cli("verify", folder).exit_code == 2
 
 
-def test_a_run_in_its_first_epoch():
+def test_a_run_in_its_first_epoch_is_no_data():
     (edited(AUTO) / "results.csv").unlink()
     assert verify("run")["verdict"] == "no-data"
 
@@ -123,7 +127,7 @@ def test_a_table_alone_is_refused():
     assert (result.exit_code, "no args.yaml" in said(result.stderr)) == (2, True)
 
 
-def test_a_half_written_row():
+def test_a_half_written_row_is_a_run_in_progress():
     result = verify(edited(AUTO, lambda table: [*table[:5], table[5][:40]]))
     assert (result["verdict"], result["checked"]) == ("match", 9)
     assert result["in_progress"]["epoch"] == 3
@@ -135,7 +139,7 @@ def test_repeated_epochs_are_a_resume():
     assert [launch["resumed_at_epoch"] for launch in result["launches"]] == [None, 3]
 
 
-def test_a_table_that_begins_after_a_resume():
+def test_a_table_that_begins_after_a_resume_matches():
     result = verify(edited(AUTO, lambda table: table[:1] + table[4:], resume="last.pt"))
     (launch,) = result["launches"]
     assert (result["verdict"], launch["resumed_at_epoch"]) == ("match", 3)
@@ -149,7 +153,7 @@ def test_an_earlier_run_in_the_folder_is_not_held_to_these_settings():
 
 
 @pytest.mark.parametrize(("patience", "finished"), [(3, True), (4, False)])
-def test_early_stopping(patience, finished):
+def test_a_run_that_stopped_early_counts_as_finished(patience, finished):
     def best_at_two(table):
         return [*table[:2], table[2].replace(",0,0,0,0,", ",0,0,0.5,0.3,"), *table[3:6]]
 
@@ -157,11 +161,11 @@ def test_early_stopping(patience, finished):
     assert (result["verdict"], result["in_progress"] is None) == ("match", finished)
 
 
-def test_a_batch_picked_by_memory():
+def test_a_run_whose_batch_was_picked_by_memory_matches():
     assert verify(edited(AUTO, batch=-1))["verdict"] == "match"
 
 
-def test_a_table_saved_by_a_spreadsheet():
+def test_a_table_saved_by_a_spreadsheet_is_read():
     def resaved(table):
         text = "".join(table).replace("0.00048586", "4.86E-04")
         return [text.replace(",", ";").replace(".", ",")]
@@ -180,7 +184,7 @@ def with_rates(form):
 
 
 @pytest.mark.parametrize("run", [AUTO, OLD])
-def test_rates_rounded_to_some_decimals(run):
+def test_rates_rounded_to_some_decimals_match(run):
     result = verify(edited(run, with_rates("{:.6f}".format)))
     assert result["verdict"] == "match"
     assert "rounded to 6 decimals" in result["launches"][0]["inferred"][-1]
@@ -197,12 +201,12 @@ def test_rates_rounded_to_nothing_are_no_match():
     assert cli("verify", edited(AUTO, with_rates("{:.3f}".format))).exit_code != 0
 
 
-def test_a_rate_of_nan():
+def test_a_rate_of_nan_is_a_mismatch():
     result = verify(edited(OLD, lambda t: [*t[:8], scaled(t[8], float("nan")), *t[9:]]))
     assert (result["verdict"], result["first_mismatch"]["line"]) == ("mismatch", 9)
 
 
-def test_a_halved_batch():
+def test_a_halved_batch_is_inferred():
     """The run had 22 images at batch 4."""
     result = verify(edited(AUTO, batch=16), "--samples", 22)
     assert result["verdict"] == "match"
@@ -228,7 +232,7 @@ def test_an_early_resume_with_another_batch_shows_only_in_its_model(options):
     assert verify(fresh, *options)["verdict"] == "mismatch"
 
 
-def test_a_gzipped_table():
+def test_a_gzipped_table_is_read():
     table = edited(AUTO) / "results.csv"
     table.with_suffix(".csv.gz").write_bytes(gzip.compress(table.read_bytes()))
     table.unlink()
@@ -255,6 +259,6 @@ def test_a_group_that_the_stock_trainer_lacks_is_named_as_not_compared():
     assert "lr/pg3 and later" in verify(edited(AUTO, widened))["launches"][0]["inferred"][-1]
 
 
-def test_an_empty_column_after_the_rates():
+def test_an_empty_column_after_the_rates_is_ignored():
     result = verify(edited(AUTO, lambda t: [t[0].replace("\n", ",note\n"), *t[1:]]))
     assert (result["verdict"], result["checked"]) == ("match", 15)

@@ -122,7 +122,7 @@ def test_an_unknown_value_names_its_line_and_its_option(body, line):
         ("from hooks import slow", 2),
     ],
 )
-def test_a_callback_that_changes_the_schedule(body, line):
+def test_a_callback_that_changes_the_schedule_is_named_by_its_line(body, line):
     write("def slow(trainer):\n  trainer.lf = None\n", "hooks.py")
     rest = "\nm = YOLO('yolo11n.pt')\nm.add_callback('x', slow)\nm.train(data='yard.yaml')"
     assert [each.span.line for each in check(body + rest).plan.uncertainties] == [line]
@@ -185,7 +185,7 @@ def test_paths_count_from_the_folder_that_the_script_goes_to():
     assert check(body % "yard.yaml").status() == 1
 
 
-def test_a_script_that_gives_up_on_a_missing_file():
+def test_a_script_that_gives_up_on_a_missing_file_is_reported():
     body = "if not os.path.exists('labels.zip'):\n  sys.exit(1)\nTRAIN(epochs=6, optimizer='SGD')"
     assert "gives up here" in messages(check(body), "error")[0]
     assert check(body, samples=20).status() == 0
@@ -193,7 +193,7 @@ def test_a_script_that_gives_up_on_a_missing_file():
 
 
 @pytest.mark.parametrize("search", ["glob('runs/*/last.pt')", "rglob('last.pt')"])
-def test_the_one_checkpoint_that_a_search_finds(search):
+def test_the_one_checkpoint_that_a_search_finds_is_resumed(search):
     saved = {"epoch": 1, "optimizer": {}, "train_args": {"data": "yard.yaml", "epochs": 6}}
     with zipfile.ZipFile(write("", "runs/a/last.pt"), "w") as archive:
         archive.writestr("last/data.pkl", pickle.dumps(saved))
@@ -223,7 +223,7 @@ def test_an_exception_before_the_training_is_named():
     assert check(body).verdict().startswith("Cannot tell: train.py:5: this line raises TypeError")
 
 
-def test_a_command_that_does_not_reach_the_training():
+def test_a_command_that_does_not_reach_the_training_gets_no_go():
     body = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--mode')\n"
     body += "def fit():\n  TRAIN(epochs=6)\nif p.parse_args().mode == 'fit':\n  fit()"
     assert check(body, "python train.py --mode fit").status() == 0
@@ -241,7 +241,7 @@ def test_a_command_that_does_not_reach_the_training():
         ("batch=0.7", "10 epochs of AdamW, with a rate that decays from 2e-3 to 2.18e-4"),
     ],
 )
-def test_what_is_known_without_the_batch(keywords, known):
+def test_without_the_batch_the_message_says_what_is_known(keywords, known):
     result = check(f"YOLO('yolo11n.pt').train(data='yard.yaml', epochs=10, {keywords})")
     assert result.status() == 2
     assert known in result.verdict()

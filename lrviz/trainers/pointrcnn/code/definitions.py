@@ -3,7 +3,6 @@
 import ast
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from lrviz.workspace.checkout import Checkout
@@ -27,25 +26,37 @@ _OPENING = "the first statements behind the dataset's length"  # to find the fir
 
 @remembered
 def read_defaults(checkout: Checkout) -> Mapping[str, Any]:
-    """Give the keys of TRAIN, with None for a value that is computed. Empty if it may have more."""
-    found: dict[str, Any] = {}
+    """Read the defaults of TRAIN from lib/config.py, with None for a value that is computed.
+
+    The result is empty if the file may set keys that lrviz cannot list.
+    """
+    defaults: dict[str, Any] = {}
     for node in nodes_in(statements(checkout, DEFAULTS_FILE)):
         match node:
             case ast.Call(ast.Attribute(owner, "update")) if _name_key(owner) == "TRAIN":
                 return {}
             case ast.Assign([target], value) if _name_key(target) == "TRAIN":
-                if not isinstance(value, ast.Call) or value.args or value.keywords:
+                starts_empty = isinstance(value, ast.Call) and not (value.args or value.keywords)
+                if not starts_empty:
                     return {}
             case ast.Assign(targets, value):
                 for target in targets:
                     if _name_key(getattr(target, "value", None)) == "TRAIN":
-                        found[_name_key(target)] = None
-                        with suppress(ValueError, TypeError):
-                            found[_name_key(target)] = ast.literal_eval(value)
-    return {} if "" in found else found
+                        defaults[_name_key(target)] = _read_literal(value)
+    has_computed_name = "" in defaults
+    return {} if has_computed_name else defaults
+
+
+def _read_literal(expression: ast.expr) -> Any:
+    """Return the value of a literal, or None for any other expression."""
+    try:
+        return ast.literal_eval(expression)
+    except (ValueError, TypeError):
+        return None
 
 
 def _name_key(node: ast.AST | None) -> str:
+    """Return NAME for an expression `x.NAME` or `x["NAME"]`, and "" for any other."""
     match node:
         case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
             return name
@@ -53,20 +64,20 @@ def _name_key(node: ast.AST | None) -> str:
 
 
 def merges_differently(checkout: Checkout) -> bool:
-    """Tell whether the merge may take keys or types that upstream's refuses."""
+    """Tell whether lib/config.py may accept keys or types that upstream's refuses."""
     return bool(find_changed("pointrcnn", _list_merge(checkout)))
 
 
 def find_changed_wrapper(checkout: Checkout) -> str:
-    """Give the place of an OptimWrapper that sets the rate in its own way."""
-    found = definitions(statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
-    if found and find_changed("pointrcnn", _list_wrapper(checkout)):
-        return f"{WRAPPER_FILE}:{found.lineno}"
+    """Return the file and line of an OptimWrapper that sets the rate in its own way, or ""."""
+    wrapper = definitions(statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
+    if wrapper and find_changed("pointrcnn", _list_wrapper(checkout)):
+        return f"{WRAPPER_FILE}:{wrapper.lineno}"
     return ""
 
 
 def find_own_sizing(checkout: Checkout) -> str:
-    """Give the place at which the dataset finds or keeps its frames in its own way."""
+    """Return the first place at which the dataset picks its frames unlike upstream's, or ""."""
     slicer, steps = _slice_length(checkout)
     if not steps or not find_changed("pointrcnn", [(_LENGTH, slicer.checksum(steps))]):
         return ""
@@ -74,11 +85,13 @@ def find_own_sizing(checkout: Checkout) -> str:
     def has_diverged(last: int) -> bool:
         return bool(find_changed("pointrcnn", [(_OPENING, slicer.checksum(steps[: last + 1]))]))
 
-    return steps[bisect_left(range(len(steps) - 1), True, key=has_diverged)].place
+    # If all the earlier steps are upstream's, the search ends at the last one.
+    first_changed = bisect_left(range(len(steps) - 1), True, key=has_diverged)
+    return steps[first_changed].place
 
 
 def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
-    """Yield all that is compared with upstream, for stock.json."""
+    """Yield the name and checksum of all code that is compared with upstream, for stock.json."""
     slicer, steps = _slice_length(checkout)
     yield _LENGTH, slicer.checksum(steps)
     yield from ((_OPENING, slicer.checksum(steps[: last + 1])) for last in range(len(steps)))
@@ -87,24 +100,31 @@ def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
 
 
 def _slice_length(checkout: Checkout) -> tuple[Slicer, list[SliceStep]]:
+    """Return the statements that decide the dataset's length, and the slicer that found them."""
     lineage = []
     for file, name in _DATASETS.items():
-        found = definitions(statements(checkout, file)).get(name)
-        if isinstance(found, ast.ClassDef):
-            lineage.append(FoundClass(file, found))
+        definition = definitions(statements(checkout, file)).get(name)
+        if isinstance(definition, ast.ClassDef):
+            lineage.append(FoundClass(file, definition))
     slicer = Slicer(lineage, _ARGUMENTS)
     return slicer, slicer.slice("__len__", attributes=["classes"])
 
 
 def _list_merge(checkout: Checkout) -> Iterator[tuple[str, int]]:
-    if found := definitions(statements(checkout, DEFAULTS_FILE)).get("_merge_a_into_b"):
-        branches = (node for node in ast.walk(found) if isinstance(node, ast.If))
-        refusing = (node for node in branches if ast.Raise in map(type, node.body + node.orelse))
-        yield _MERGE, checksum(node.test for node in refusing)
+    """Yield the name and the checksum of the conditions under which the config's merge raises."""
+    merge = definitions(statements(checkout, DEFAULTS_FILE)).get("_merge_a_into_b")
+    if merge is None:
+        return
+    branches = (node for node in ast.walk(merge) if isinstance(node, ast.If))
+    raising = (node for node in branches if ast.Raise in map(type, node.body + node.orelse))
+    yield _MERGE, checksum(node.test for node in raising)
 
 
 def _list_wrapper(checkout: Checkout) -> Iterator[tuple[str, int]]:
-    if found := definitions(statements(checkout, WRAPPER_FILE)).get("OptimWrapper"):
-        methods = definitions(found.body)
-        for name in ("lr", "set_val"):
-            yield f"OptimWrapper.{name}", checksum([methods[name]] if name in methods else [])
+    """Yield the name and the checksum of each method with which OptimWrapper sets the rate."""
+    wrapper = definitions(statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
+    if wrapper is None:
+        return
+    methods = definitions(wrapper.body)
+    for name in ("lr", "set_val"):
+        yield f"OptimWrapper.{name}", checksum([methods[name]] if name in methods else [])

@@ -39,11 +39,12 @@ class PointRcnnInvocation(NamedTuple):
 class RcnnTraining:
     """What one script does with one config, from scratch."""
 
-    def __init__(self, start: PointRcnnInvocation, config: Node):
-        self._start = start
+    def __init__(self, invocation: PointRcnnInvocation, config: Node):
+        self._invocation = invocation
         self._config = config
 
     def _read_input(self, name: Hashable) -> Any:
+        """Give the script reader the config's value for a key that the script uses."""
         if isinstance(name, Setting):
             node = self._config.find(".".join(name.path))
             return node.plain() if node else name.default
@@ -53,23 +54,31 @@ class RcnnTraining:
 
     @cached_property
     def _trace(self) -> Trace | None:
-        known = _list_traces(self._start)
-        found = next((each for each in known if each.holds_for(self._read_input)), None)
-        if found is None:
-            try:
-                found = trace(read_source(self._start.script), self._make_world())
-            except LrvizError:
-                return None
-            known.append(found)
-        return found
+        """The script's trace, or None if it cannot be read. An earlier one is reused if it fits."""
+        earlier_traces = _list_traces(self._invocation)
+        for earlier in earlier_traces:
+            if earlier.holds_for(self._read_input):
+                return earlier
+        try:
+            traced = trace(read_source(self._invocation.script), self._make_world())
+        except LrvizError:
+            return None
+        earlier_traces.append(traced)
+        return traced
 
     def _make_world(self) -> World:
-        start = self._start
-        sizes = {"train_mode": start.mode, "batch_size": start.batch, "epochs": start.epochs}
+        """Set up the flags and the stand-ins with which the script reader follows the script."""
+        invocation = self._invocation
         return World(
-            words=start.words,
-            flags={**sizes, "ckpt": None, "rpn_ckpt": None},
-            search_path=[start.root],
+            words=invocation.words,
+            flags={
+                "train_mode": invocation.mode,
+                "batch_size": invocation.batch,
+                "epochs": invocation.epochs,
+                "ckpt": None,
+                "rpn_ckpt": None,
+            },
+            search_path=[invocation.root],
             read_input=self._read_input,
             replacements={
                 "OptimWrapper": _WRAPPER,
@@ -83,35 +92,34 @@ class RcnnTraining:
 
     @cached_property
     def _loop(self) -> TrainingLoop | Gap | None:
+        """The training loop, or why it cannot be followed, or None if none was found."""
         return find_loop(self._trace) if self._trace else None
 
     @property
     def goes_on_to_train(self) -> bool:
-        """Tell whether the script holds a training, and no exception is sure to come first."""
-        found = self._trace
-        if found is None or (found.raised and not self._loop):
+        """Whether the script holds a training, and no exception is sure to come first."""
+        traced = self._trace
+        if traced is None:
             return False
-        return bool(self._loop) or calls_training(found)
+        if self._loop:
+            return True
+        return not traced.raised and calls_training(traced)
 
     def find_difference(self, stock: Formula, samples: int) -> str:
-        """Say where the script leaves a stock schedule. What is not at hand counts as stock."""
+        """Say where the script leaves the stock schedule on so many samples, or return "".
+
+        Code that is not at hand counts as stock.
+        """
         loop = self._loop
         if self._trace and self._trace.stopped:
             return Gap.of(self._trace.stopped, "the run", None).message
         if not isinstance(loop, TrainingLoop):
             return loop.message if loop else self._explain_missing_loop()
         rates = LoopRates(loop, self._read_input, samples)
-        per_epoch, epochs = samples // self._start.batch, self._start.epochs
-        if gap := rates.find_early_exit():
+        per_epoch = samples // self._invocation.batch
+        epochs = self._invocation.epochs
+        if gap := rates.find_early_exit() or _compare_lengths(loop, rates, epochs, per_epoch):
             return gap.message
-        sizes = (
-            (rates.count_epochs(), epochs, loop.epochs.place, "epochs"),
-            (rates.count_batches(0), per_epoch, loop.batches.place, "batches to an epoch"),
-        )
-        for own, usual, place, unit in sizes:
-            if own != usual:
-                other = Gap.at(place, f"this loop has another number of {unit}")
-                return (own if isinstance(own, Gap) else other).message
         schedule = stock.schedule(Timeline(Epochs(per_epoch), epochs, per_epoch * epochs))
         if is_same_curve(rates, schedule):
             return ""
@@ -120,58 +128,85 @@ class RcnnTraining:
         return gap.message if gap else ""
 
     def _explain_missing_loop(self) -> str:
-        found = self._trace
-        if found is None:
-            return f"lrviz cannot read {self._start.script}"
-        if found.raised:
-            return Gap.at(found.raised.place, "the script stops on this line").message
-        for why in found.lost_optimizers:
-            return Gap.of(why, "the rate", None).message
-        is_here = (self._start.root / "tools/train_utils").is_dir()
-        if is_here and calls_training(found):
-            return f"lrviz does not find where {PurePath(self._start.script).name} trains"
+        """Say why no training loop was found. Return "" if its code is simply not at hand."""
+        traced = self._trace
+        script = self._invocation.script
+        if traced is None:
+            return f"lrviz cannot read {script}"
+        if traced.raised:
+            return Gap.at(traced.raised.place, "the script stops on this line").message
+        if cause := next(iter(traced.lost_optimizers), None):
+            return Gap.of(cause, "the rate", None).message
+        has_loop_code = (self._invocation.root / "tools/train_utils").is_dir()
+        if has_loop_code and calls_training(traced):
+            return f"lrviz does not find where {PurePath(script).name} trains"
         return ""
 
     def find_own_data(self) -> str:
-        """Give the place at which the script makes its dataset from other files than upstream."""
+        """Return the place at which the script makes another dataset than upstream's, or ""."""
         if not isinstance(self._loop, TrainingLoop) or not self._loop.sizes:
             return ""
         dataset = self._loop.sizes[0].about
-        made = getattr(dataset, "call", None)
-        if made is None or not dataset.name.endswith("KittiRCNNDataset()"):
+        constructor = getattr(dataset, "call", None)
+        if constructor is None or not dataset.name.endswith("KittiRCNNDataset()"):
             return str(dataset.place)
-        root = made.get(0, "root_dir")
-        split = getattr(getattr(made.get(2, "split"), "name", None), "path", None)
-        is_stock = isinstance(root, str | PurePath) and PurePath(root) == PurePath("../data")
-        return "" if is_stock and split == ("TRAIN", "SPLIT") else str(made.place)
+        root = constructor.get(0, "root_dir")
+        has_stock_root = isinstance(root, str | PurePath) and PurePath(root) == PurePath("../data")
+        # Upstream passes cfg.TRAIN.SPLIT, which is traced as an input that is named by its path.
+        split_input = getattr(constructor.get(2, "split"), "name", None)
+        has_stock_split = getattr(split_input, "path", None) == ("TRAIN", "SPLIT")
+        return "" if has_stock_root and has_stock_split else str(constructor.place)
+
+
+def _compare_lengths(
+    loop: TrainingLoop, rates: LoopRates, epochs: int, per_epoch: int
+) -> Gap | None:
+    """Say where a loop has other than `epochs` epochs of `per_epoch` batches, or return None."""
+    comparisons = (
+        (rates.count_epochs(), epochs, loop.epochs.place, "epochs"),
+        (rates.count_batches(0), per_epoch, loop.batches.place, "batches to an epoch"),
+    )
+    for counted, expected, place, unit in comparisons:
+        if isinstance(counted, Gap):
+            return counted
+        if counted != expected:
+            return Gap.at(place, f"this loop has another number of {unit}")
+    return None
 
 
 def _compare_each_rate(
-    loop: TrainingLoop, rates: LoopRates, stock: Schedule, counts: list[int]
+    loop: TrainingLoop, rates: LoopRates, stock: Schedule, epoch_lengths: list[int]
 ) -> Gap | None:
+    """Name the first iteration at which a loop's rate, or else its momentum, is not the stock one.
+
+    Return None if all agree.
+    """
     import numpy as np
 
-    if sum(counts) > _MOST_COMPARED:
+    if sum(epoch_lengths) > _MOST_COMPARED:
         return Gap.at(loop.step.place, "this step may have another rate")
-    table = rates.tabulate(counts)
+    table = rates.tabulate(epoch_lengths)
     if isinstance(table, Gap):
         return table
-    for name, own, curve in zip(
-        ("rate", "momentum"), table, (stock.lr, stock.momentum), strict=True
-    ):
-        if own is None or curve is None:
+    loop_rates, loop_momenta = table
+    comparisons = (("rate", loop_rates, stock.lr), ("momentum", loop_momenta, stock.momentum))
+    for name, values, curve in comparisons:
+        if values is None or curve is None:
             continue
         for phase in curve.phases:
             iterations = np.arange(phase.start, phase.stop)
-            differs = ~np.isclose(own[iterations], phase.shape.at(iterations), rtol=1e-9, atol=0)
-            for t in iterations[differs][:1]:
-                values = f"{own[t]:.10g}, and not {curve.at(int(t)):.10g}"
-                sentence = f"the {name} at iteration {t:,} is {values}"
-                return Gap.at(loop.step.place, sentence)
+            agrees = np.isclose(values[iterations], phase.shape.at(iterations), rtol=1e-9, atol=0)
+            if not agrees.all():
+                first = int(iterations[~agrees][0])
+                both = f"{values[first]:.10g}, and not {curve.at(first):.10g}"
+                return Gap.at(loop.step.place, f"the {name} at iteration {first:,} is {both}")
     return None
 
 
 @remembered
-def _list_traces(start: PointRcnnInvocation) -> list[Trace]:
-    """Those that were made so far. One serves every config that takes the same branches."""
+def _list_traces(invocation: PointRcnnInvocation) -> list[Trace]:
+    """Return the shared list of the traces made so far for an invocation. Callers add to it.
+
+    One trace serves every config that takes the same branches.
+    """
     return []

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 
 _SCRIPT = "tools/train_rcnn.py"  # is followed where no command names another
 # They stand in where the launch has none. No batch divides the samples, so drop_last shows.
-_SAMPLES, _BATCH, _EPOCHS = 3_271, 16, 200
+_SAMPLES = 3_271
+_BATCH = 16
+_EPOCHS = 200
 
 
 class StartedRcnnScript(NamedTuple):
-    """A record of a launch that has a command."""
+    """A record of the launch: the script that its command starts, its arguments and its mode."""
 
     path: str
     words: tuple[str, ...]
@@ -66,18 +68,21 @@ class Traits:
         return self._training is not None and self._training.goes_on_to_train
 
     def find_difference(self, stock: Formula, *, has_wrapper: bool) -> str:
-        """Say where the script leaves the schedule that upstream's has from scratch."""
+        """Say where the script leaves upstream's schedule from scratch, or else return "".
+
+        `has_wrapper` means that the config's optimizer gets its rate through OptimWrapper.
+        """
         if not (self._checkout and self._training):
             return ""
         from lrviz.trainers.pointrcnn.code.definitions import find_changed_wrapper
 
         if has_wrapper and (place := find_changed_wrapper(self._checkout)):
             return f"{place}: this OptimWrapper sets the rate in another way"
-        found = self._training.find_difference(stock, self._samples)
-        return found.removeprefix(f"{self._checkout.root}{os.sep}")
+        difference = self._training.find_difference(stock, self._samples)
+        return difference.removeprefix(f"{self._checkout.root}{os.sep}")
 
     def find_own_reading(self) -> str:
-        """Give the place at which the checkout finds or keeps its frames in its own way."""
+        """Return the place at which the checkout picks its frames unlike upstream, or ""."""
         if self._checkout is None:
             return ""
         from lrviz.trainers.pointrcnn.code.definitions import find_own_sizing
@@ -88,6 +93,7 @@ class Traits:
 
 
 def read_traits(tree: Tree, launch: Launch) -> Traits:
+    """Find the checkout around the config, or else around the script, and prepare to read it."""
     started = launch.record(StartedRcnnScript)
     checkout = checkout_around(tree.document.source.path, _is_checkout)
     if checkout is None and started and os.path.isfile(started.path):
@@ -96,24 +102,26 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
         return Traits(None)
     batch = max(1, value_of(launch.batch_size) or _BATCH)
     samples = max(batch, value_of(launch.samples) or _SAMPLES)
-    return Traits(checkout, _follow(checkout.root, tree.root, launch, batch), samples)
+    training = _prepare_training(checkout.root, tree.root, launch, batch)
+    return Traits(checkout, training, samples)
 
 
 def takes_mode(started: StartedRcnnScript, config: Node) -> bool:
     """Tell whether the script that a command starts goes on to train in its --train_mode."""
     root = Path(started.path).resolve().parent.parent
-    training = _follow(root, config, Launch(records=[started]), _BATCH)
+    training = _prepare_training(root, config, Launch(records=[started]), _BATCH)
     return training is not None and training.goes_on_to_train
 
 
-def _follow(root: Path, config: Node, launch: Launch, batch: int) -> RcnnTraining | None:
+def _prepare_training(root: Path, config: Node, launch: Launch, batch: int) -> RcnnTraining | None:
+    """Prepare to follow the launch's script in the checkout at `root`. None if it is missing."""
     started = launch.record(StartedRcnnScript)
     script = os.path.abspath(started.path if started else root / _SCRIPT)
     if not os.path.isfile(script):
         return None
     from lrviz.trainers.pointrcnn.code.training import PointRcnnInvocation, RcnnTraining
 
-    start = PointRcnnInvocation(
+    invocation = PointRcnnInvocation(
         script=script,
         root=root,
         words=started.words if started else None,
@@ -121,9 +129,12 @@ def _follow(root: Path, config: Node, launch: Launch, batch: int) -> RcnnTrainin
         batch=batch,
         epochs=max(1, value_of(launch.epochs) or _EPOCHS),
     )
-    return RcnnTraining(start, config)
+    return RcnnTraining(invocation, config)
 
 
 def _is_checkout(folder: Path) -> bool:
-    parts = (_SCRIPT, "lib/datasets/kitti_rcnn_dataset.py")
-    return (folder / "lib/config.py").is_file() and any((folder / n).is_file() for n in parts)
+    """Tell whether a folder is the top of a copy of PointRCNN."""
+    if not (folder / "lib/config.py").is_file():
+        return False
+    typical_files = (_SCRIPT, "lib/datasets/kitti_rcnn_dataset.py")
+    return any((folder / name).is_file() for name in typical_files)

@@ -9,7 +9,13 @@ from lrviz.config import Node, located
 from lrviz.source import Span
 from lrviz.trainers.ultralytics.code.stage import Unfollowed
 from lrviz.trainers.ultralytics.code.world import TrainCall
-from lrviz.trainers.ultralytics.vocabulary import KNOWN, SHIPPED, devices_in, is_published, stem
+from lrviz.trainers.ultralytics.vocabulary import (
+    KNOWN_KEYS,
+    SHIPPED_DATASETS,
+    count_devices,
+    is_published,
+    strip_yaml_suffix,
+)
 from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.objects import MISSING
 from lrviz.workspace.tracing.solving import Solver
@@ -20,50 +26,81 @@ _MOST_CONDITIONS = 6  # that are tried both ways for one value
 
 
 def read_keywords(branches: Sequence[Event], call: Span) -> dict[str, Node]:
-    """Give the keywords of a stage. `branches` are its calls, of which the script makes one."""
-    trainings: list[TrainCall] = [each.value for each in branches]
-    names = dict.fromkeys(name for each in trainings for name in each.arguments)
+    """Return the keywords of one stage as a config's keys.
+
+    `branches` are alternative calls of `train()`, of which the script makes one. `call` is the
+    place of a keyword that has none of its own.
+    """
+    calls: list[TrainCall] = [event.value for event in branches]
+    names = dict.fromkeys(name for train_call in calls for name in train_call.arguments)
     keywords = {}
     for name in names:
-        values = [_find_value(each, name) for each in branches]
-        outcomes = [outcome for value in values for outcome in _list_outcomes(value)]
-        is_sometimes_absent = any(each is MISSING for each in outcomes)
-        if is_sometimes_absent and (name not in KNOWN or all(each is MISSING for each in outcomes)):
+        value = _merge_branches(name, branches, call)
+        if value is MISSING:
             continue
-        if not isinstance(outcomes[0], Term) and all(is_same(outcomes[0], o) for o in outcomes):
-            value = _to_config_value(outcomes[0])
-        else:
-            is_one_device = name == "device" and all(map(_is_one_device, outcomes))
-            why = _explain_values(values, branches)
-            value = Unfollowed(why.what, why.place.span if why.place else call, is_one_device)
-        written = next(each.arguments[name] for each in trainings if name in each.arguments).written
+        first_call = next(train_call for train_call in calls if name in train_call.arguments)
+        written = first_call.arguments[name].written
         node = located(value, written.value if written else call)
-        has_key = written and written.key != written.value
-        keywords[name] = Node(node.value, node.span, written.key if written and has_key else None)
+        key_span = written.key if written and written.key != written.value else None
+        keywords[name] = Node(node.value, node.span, key_span)
     return keywords
 
 
+def _merge_branches(name: str, branches: Sequence[Event], call: Span) -> Any:
+    """Return the value that a keyword has in all alternative calls, or else an Unfollowed.
+
+    Return MISSING if it is never passed, or is an unknown key that is only sometimes passed.
+    """
+    values = [_find_value(event, name) for event in branches]
+    outcomes = [outcome for value in values for outcome in _list_outcomes(value)]
+    if all(outcome is MISSING for outcome in outcomes):
+        return MISSING
+    if name not in KNOWN_KEYS and any(outcome is MISSING for outcome in outcomes):
+        return MISSING
+    first = outcomes[0]
+    if not isinstance(first, Term) and all(is_same(first, outcome) for outcome in outcomes):
+        return _to_config_value(first)
+    is_one_device = name == "device" and all(map(_is_one_device, outcomes))
+    cause = _explain_values(values, branches)
+    return Unfollowed(cause.what, cause.place.span if cause.place else call, is_one_device)
+
+
 def _find_value(event: Event, name: str) -> Any:
-    """Give an argument in the first round of the loops around the call."""
-    training: TrainCall = event.value
-    if name not in training.arguments:
+    """Return an argument of a `train()` event, or MISSING. In a loop, that of the first round."""
+    call: TrainCall = event.value
+    if name not in call.arguments:
         return MISSING
     first_rounds: dict[Term, Any] = {loop.round: 0 for loop in event.loops}
-    value = Solver(lambda _: None, first_rounds).solve(training.arguments[name].value)
-    return _move_path(value, training.folder) if name in _PATH_KEYS else value
+    value = _substitute(call.arguments[name].value, first_rounds)
+    return _move_path(value, call.folder) if name in _PATH_KEYS else value
+
+
+def _substitute(value: Any, known: dict[Term, Any]) -> Any:
+    """Evaluate a traced value as far as possible, given the values of some terms in it."""
+    return Solver(lambda _: None, known).solve(value)
 
 
 def _move_path(path: Any, folder: Any) -> Any:
-    """Make a path count from lrviz's working folder, where the script has changed its own."""
+    """Make a path count from lrviz's working folder, where the script has changed to `folder`.
+
+    Both are traced values. If the folder is unknown, the result is an Unknown too. Anything that
+    is no relative path, such as the name of published weights, is returned as it is.
+    """
     if folder == os.getcwd() or not isinstance(path, str | PurePath) or os.path.isabs(path):
         return path
     name = os.fspath(path)
-    if not os.path.splitext(name)[1] and not os.path.dirname(name):
+    _, suffix = os.path.splitext(name)
+    has_folder = bool(os.path.dirname(name))
+    if not suffix and not has_folder:
         is_folder = isinstance(folder, str) and name and os.path.isdir(os.path.join(folder, name))
         if not is_folder:
             return path  # a name that the trainer looks up
-    is_looked_up = "://" in name or is_published(name) or stem(name) in SHIPPED
-    is_looked_up |= name.startswith(("yolo", "rtdetr")) and not os.path.dirname(name)
+    is_looked_up = (
+        "://" in name
+        or is_published(name)
+        or strip_yaml_suffix(name) in SHIPPED_DATASETS
+        or (name.startswith(("yolo", "rtdetr")) and not has_folder)
+    )
     if not isinstance(folder, str):
         return path if is_looked_up else explain(folder)
     moved = os.path.relpath(os.path.join(folder, name))
@@ -71,28 +108,41 @@ def _move_path(path: Any, folder: Any) -> Any:
 
 
 def _list_outcomes(value: Any, depth: int = 0) -> list[Any]:
-    """List what a value can be, by trying both sides of each condition in it."""
-    choice = next((each for each in terms_in(value) if type(each) is Choice), None)
+    """List what a traced value can be, by trying both sides of each condition in it.
+
+    `depth` counts the conditions that are settled already.
+    """
+    choice = next((term for term in terms_in(value) if type(term) is Choice), None)
     if choice is None or depth == _MOST_CONDITIONS:
         return [value]
-    sides = (Solver(lambda _: None, {choice.condition: holds}) for holds in (True, False))
-    return [each for side in sides for each in _list_outcomes(side.solve(value), depth + 1)]
+    outcomes = []
+    for holds in (True, False):
+        outcomes += _list_outcomes(_substitute(value, {choice.condition: holds}), depth + 1)
+    return outcomes
 
 
-def _is_one_device(value: Any) -> bool:
-    is_named = type(value) in (int, str, list) and devices_in(value) == 1
-    return is_named or value is None or value is MISSING
+def _is_one_device(device: Any) -> bool:
+    """Tell whether a traced value of `device` is sure to mean one GPU, or the CPU."""
+    if device is None or device is MISSING:
+        return True
+    return type(device) in (int, str, list) and count_devices(device) == 1
 
 
 def _explain_values(values: Sequence[Any], branches: Sequence[Event]) -> Unknown:
-    if why := next(filter(None, map(explain, values)), None):
-        return why
-    common = set.intersection(*(set(each.assumptions) for each in branches))
-    parting = (each.place for each in branches[0].assumptions if each not in common)
-    return Unknown("the condition on this line", next(parting, None))
+    """Say why a keyword has no single value. `values` are those in the alternative calls.
+
+    Either one of them is unknown, or the condition that chooses between the calls is.
+    """
+    for value in values:
+        if cause := explain(value):
+            return cause
+    shared = set.intersection(*(set(event.assumptions) for event in branches))
+    places = (assumed.place for assumed in branches[0].assumptions if assumed not in shared)
+    return Unknown("the condition on this line", next(places, None))
 
 
 def _to_config_value(value: Any) -> Any:
+    """Convert a Python value to lists, dicts and scalars. Any other object becomes its text."""
     if isinstance(value, list | tuple | set):
         return [_to_config_value(item) for item in value]
     if isinstance(value, dict):

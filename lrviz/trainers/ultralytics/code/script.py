@@ -38,29 +38,41 @@ _MOST_STAGES = 20  # a sweep repeats itself, and each stage may count its images
 
 
 class YoloScript(NamedTuple):
+    """What lrviz has found out about a training script."""
+
     stages: Sequence[TrainingStage] = ()  # in order, with the fallbacks last
     flags: Sequence[Flag] = ()
     is_test: bool = False  # it trains only inside a test
     unreached: LrvizError | None = None  # why it has a call of train(), and yet no stage
 
 
+class _TracedStage(NamedTuple):
+    """A stage, with the first of the traced calls that it was made from."""
+
+    event: Event
+    stage: TrainingStage
+
+
 def read_script(source: Source, launch: Launch) -> YoloScript:
+    """Follow a script under the launch's command, if it has one, and find its `train()` calls."""
     started = launch.record(StartedByCommand)
     words = tuple(map(str, started.command.arguments)) if started else None
     variables = tuple(started.command.variables.items()) if started else None
-    runs_elsewhere = bool(launch.samples and launch.samples.origin is Origin.OPTION)
-    return _read_script(source, words, variables, launch.record(Trial) or Trial(), runs_elsewhere)
+    trial = launch.record(Trial) or Trial()
+    # With --samples, the data may be on another machine.
+    may_run_elsewhere = bool(launch.samples and launch.samples.origin is Origin.OPTION)
+    return _read_script(source, words, variables, trial, may_run_elsewhere)
 
 
 def find_stage(source: Source, launch: Launch) -> TrainingStage:
-    """Give the stage that a launch stands for."""
+    """Return the call of `train()` that a launch stands for. Raise LrvizError if there is none."""
     script = read_script(source, launch)
-    stages = script.stages
-    if not stages:
+    if not script.stages:
         message = f"lrviz finds no call of YOLO(…).train(…) in {source.name}"
         raise script.unreached or LrvizError(message)
     later = launch.record(LaterStage)
-    return stages[later.number - 1 if later else 0]
+    index = later.number - 1 if later else 0
+    return script.stages[index]
 
 
 @remembered
@@ -69,148 +81,187 @@ def _read_script(
     words: tuple[str, ...] | None,
     variables: tuple[tuple[str, str], ...] | None,
     trial: Trial,
-    runs_elsewhere: bool,
+    may_run_elsewhere: bool,
 ) -> YoloScript:
+    """Follow a script, and find its `train()` calls. The arguments are hashable for the cache.
+
+    `words` and `variables` are the command's arguments and environment, or None without one.
+    """
     world = make_world(words, None if variables is None else dict(variables), trial)
-    found, problems = _trace_to_training(source, world, runs_elsewhere)
-    groups = _group_branches(found.find(TRAINING))[:_MOST_STAGES]
+    traced, problems = _trace_to_training(source, world, may_run_elsewhere)
+    groups = _group_branches(traced.find(TRAINING))[:_MOST_STAGES]
     if not groups:
-        has_call = syntax_facts.names_training(unfilled(source))
-        return YoloScript(unreached=_explain_unreached(found) if has_call else None)
-    problems += _find_schedule_writes(found, source)
-    first = _make_stage(groups[0], found, [])
-    stages = [first._replace(problems=[*problems, *first.problems])]
-    for group in groups[1:]:
-        stages.append(_make_stage(group, found, list(zip(groups, stages, strict=False))))
-    parsers = found.find("arguments")
+        has_call = syntax_facts.has_train_call(unfilled(source))
+        return YoloScript(unreached=_explain_unreached(traced) if has_call else None)
+    problems += _find_schedule_writes(traced, source)
+
+    finished: list[_TracedStage] = []
+    for branches in groups:
+        finished.append(_TracedStage(branches[0], _make_stage(branches, traced, finished)))
+    first, *later = (stage for _, stage in finished)
+    parsers = traced.find("arguments")
     return YoloScript(
-        stages=stages,
+        stages=[first._replace(problems=[*problems, *first.problems]), *later],
         flags=parsers[-1].value.flags if parsers else (),
-        is_test=syntax_facts.is_in_test(*_place_of(groups[0][0])),
+        is_test=syntax_facts.is_in_test(*_require_place(finished[0].event)),
     )
 
 
 def _trace_to_training(
-    source: Source, world: World, runs_elsewhere: bool
+    source: Source, world: World, may_run_elsewhere: bool
 ) -> tuple[Trace, list[Problem]]:
-    """Read the script as it would run here. If it does not train then, assume more."""
-    here = trace(source, world)
-    if here.find(TRAINING):
-        return (_without_resumes(here) if world.words is None else here), []
+    """Trace a script up to its calls of `train()`, and report what had to be assumed for that.
+
+    First read it as it would run here. If it does not train then, assume that the files which it
+    looks for may exist. At last, also enter the functions that nothing calls. Without a command,
+    these assumptions are no problem.
+    """
+    has_command = world.words is not None
+    as_it_runs = trace(source, world)
+    if as_it_runs.find(TRAINING):
+        return (as_it_runs if has_command else _drop_resuming_calls(as_it_runs)), []
+
     world = world._replace(knows_disk=False)
-    with_files = _without_resumes(trace(source, world))
-    if events := with_files.find(TRAINING):
-        if world.words is None:
+    with_files = _drop_resuming_calls(trace(source, world))
+    if calls := with_files.find(TRAINING):
+        if not has_command:
             return with_files, []
-        guards = (each.place for each in events[0].assumptions)
-        place = (here.raised and here.raised.place) or next(guards, None) or _place_of(events[0])
-        message = "the script gives up here, as it misses a file that it looks for"
-        doubt = "it runs on this machine" if runs_elsewhere else ""
-        remedy = "check the paths that it tests; they count from the working directory"
-        problem = refused_command(place.span, message, remedy, basis=Basis.PROVEN, depends_on=doubt)
-        return with_files, [problem]
-    uncalled = trace(source, world._replace(sought=TRAINING))
-    events = uncalled.find(TRAINING)
-    if not events or world.words is None:
-        return uncalled, []
-    span = _place_of(events[0]).span
-    if here.raised or here.find("arguments"):
+        return with_files, [_report_missing_file(as_it_runs, calls[0], may_run_elsewhere)]
+
+    with_uncalled = trace(source, world._replace(sought=TRAINING))
+    calls = with_uncalled.find(TRAINING)
+    if not (calls and has_command):
+        return with_uncalled, []
+    if as_it_runs.raised or as_it_runs.find("arguments"):
         message = "with this command, lrviz does not see the script reach its call of train()"
         problem = cannot_simulate("", message, "check the script's arguments")
     else:
         problem = uncertain_schedule("", "lrviz finds no line that calls this function")
-    return uncalled, [problem._replace(span=span)]
+    return with_uncalled, [problem._replace(span=_require_place(calls[0]).span)]
 
 
-def _explain_unreached(found: Trace) -> LrvizError:
-    """Name the exception that keeps a script from training, if the reader has met one."""
-    caught = [each.value for each in found.find("caught")]
-    error = found.raised or next(reversed(caught), None)
+def _report_missing_file(as_it_runs: Trace, call: Event, may_run_elsewhere: bool) -> Problem:
+    """Report a script that would reach this `train()` call only if some file were there.
+
+    Point at the line that raises, or else at the first condition before the call.
+    """
+    raised_at = as_it_runs.raised.place if as_it_runs.raised else None
+    first_condition = call.assumptions[0].place if call.assumptions else None
+    place = raised_at or first_condition or _require_place(call)
+    message = "the script gives up here, as it misses a file that it looks for"
+    remedy = "check the paths that it tests; they count from the working directory"
+    condition = "it runs on this machine" if may_run_elsewhere else ""
+    return refused_command(place.span, message, remedy, basis=Basis.PROVEN, depends_on=condition)
+
+
+def _explain_unreached(traced: Trace) -> LrvizError:
+    """Make the error for a script that never trains. It names the last exception, if any."""
+    caught = [event.value for event in traced.find("caught")]
+    error = traced.raised or next(reversed(caught), None)
     if error is None or error.place is None:
         return LrvizError("lrviz does not see the script reach its call of train()")
-    what = f"{error.kind} ({error.message})" if error.message else error.kind
-    return LrvizError(f"{error.place}: this line raises {what}, before the script reaches train()")
+    name = f"{error.kind} ({error.message})" if error.message else error.kind
+    return LrvizError(f"{error.place}: this line raises {name}, before the script reaches train()")
 
 
-def _without_resumes(found: Trace) -> Trace:
-    """Keep only the calls that start a run, if there are any, where no checkpoint is read."""
+def _drop_resuming_calls(traced: Trace) -> Trace:
+    """Drop the calls of `train(resume=True)` from a trace, unless it has no others.
+
+    This is for a reading that opens no checkpoint, and so cannot follow a resume.
+    """
 
     def resumes(event: Event) -> bool:
         resume = event.value.arguments.get("resume") if event.kind == TRAINING else None
         return resume is not None and resume.value is True
 
-    fresh = found._replace(events=[each for each in found.events if not resumes(each)])
-    return fresh if fresh.find(TRAINING) else found
+    from_scratch = traced._replace(events=[event for event in traced.events if not resumes(event)])
+    return from_scratch if from_scratch.find(TRAINING) else traced
 
 
-def _place_of(event: Event) -> Place:
+def _require_place(event: Event) -> Place:
+    """Return the place of a `train()` event, which always has one."""
     assert event.place, "a call of train() stands in the user's code"
     return event.place
 
 
-def _group_branches(events: Sequence[Event]) -> list[list[Event]]:
-    """Put together the calls of which the script makes only one. Each group is a stage."""
-    usual = [each for each in events if not each.is_fallback]
-    places = {each.place for each in usual}
-    fallbacks = [each for each in events if each.is_fallback and each.place not in places]
+def _group_branches(calls: Sequence[Event]) -> list[list[Event]]:
+    """Group the calls of `train()` of which the script makes only one. Each group is a stage.
+
+    A call that is made only in an `except` block is a group of its own, after the others.
+    """
+    usual_calls = [call for call in calls if not call.is_fallback]
     groups: list[list[Event]] = []
-    for event in usual:
-        fitting = (group for group in groups if all(_excludes(event, each) for each in group))
-        if group := next(fitting, None):
-            group.append(event)
+    for call in usual_calls:
+        for group in groups:
+            if all(_are_exclusive(call, member) for member in group):
+                group.append(call)
+                break
         else:
-            groups.append([event])
-    return groups + [[each] for each in fallbacks]
+            groups.append([call])
+    usual_places = {call.place for call in usual_calls}
+    fallbacks = [[call] for call in calls if call.is_fallback and call.place not in usual_places]
+    return groups + fallbacks
 
 
-def _excludes(one: Event, other: Event) -> bool:
-    sides = {each.condition: each.holds for each in one.assumptions}
-    return any(sides.get(each.condition, each.holds) != each.holds for each in other.assumptions)
-
-
-def _make_stage(
-    branches: Sequence[Event],
-    found: Trace,
-    earlier: Sequence[tuple[Sequence[Event], TrainingStage]],
-) -> TrainingStage:
-    event = branches[0]
-    training: TrainCall = event.value
-    program, code = _place_of(event)
-    span = program.span(code)
-    keywords = read_keywords(branches, span)
-    places = [node.place for node in keywords.values() if node.place.source is program.source]
-    if training.is_by_overrides and places:
-        span = syntax_facts.find_mapping_around(program, places[0]) or span
-    for calls, stage in reversed(earlier):
-        data = stage.keywords.find("data")
-        if data and calls[0].value.owner is training.owner:
-            keywords.setdefault("data", data)  # a model keeps that of its last training
-    sources = {node.span.source for node in keywords.values()}
-    first_assumptions = set(earlier[0][0][0].assumptions if earlier else event.assumptions)
-    return TrainingStage(
-        keywords=Node(keywords, span),
-        call=_place_of(event).span,
-        disk=_read_disk(training, has_trained=bool(earlier)),
-        problems=list(dict.fromkeys(problem for each in branches for problem in _judge_call(each))),
-        settings=[each.value for each in found.find("settings") if each.value.source in sources],
-        is_fallback=event.is_fallback,
-        is_conditional=not first_assumptions.issuperset(event.assumptions),
+def _are_exclusive(first: Event, second: Event) -> bool:
+    """Tell whether two events lie on opposite sides of some condition, so only one can happen."""
+    sides = {assumed.condition: assumed.holds for assumed in first.assumptions}
+    return any(
+        assumed.condition in sides and sides[assumed.condition] != assumed.holds
+        for assumed in second.assumptions
     )
 
 
-def _read_disk(training: TrainCall, *, has_trained: bool) -> Disk:
-    is_folder_known = isinstance(training.folder, str)
+def _make_stage(
+    branches: Sequence[Event], traced: Trace, earlier: Sequence[_TracedStage]
+) -> TrainingStage:
+    """Make one stage from alternative calls of `train()`, which follow the `earlier` stages."""
+    event = branches[0]
+    call: TrainCall = event.value
+    place = _require_place(event)
+    program = place.program
+    span = program.span(place.node)  # all lines of the call
+    keywords = read_keywords(branches, span)
+    in_script = [node.place for node in keywords.values() if node.place.source is program.source]
+    if call.is_by_overrides and in_script:
+        span = syntax_facts.find_mapping_around(program, in_script[0]) or span
+    for previous in reversed(earlier):
+        data = previous.stage.keywords.find("data")
+        if data and previous.event.value.owner is call.owner:
+            keywords.setdefault("data", data)  # a model keeps that of its last training
+
+    sources = {node.span.source for node in keywords.values()}
+    yaml_files = [loaded.value for loaded in traced.find("settings")]
+    problems = [problem for branch in branches for problem in _judge_call(branch)]
+    first_event = earlier[0].event if earlier else event
+    return TrainingStage(
+        keywords=Node(keywords, span),
+        call=place.span,
+        disk=_read_disk(call, has_trained=bool(earlier)),
+        problems=list(dict.fromkeys(problems)),
+        settings=[file for file in yaml_files if file.source in sources],
+        is_fallback=event.is_fallback,
+        is_conditional=not set(first_event.assumptions).issuperset(event.assumptions),
+    )
+
+
+def _read_disk(call: TrainCall, *, has_trained: bool) -> Disk:
+    """Describe what the script has done to the files by this call of `train()`."""
+    is_folder_known = isinstance(call.folder, str)
     return Disk(
-        folder=Path(os.path.relpath(training.folder)) if is_folder_known else Path(),
-        made={path: _read_content(path, content) for path, content in training.files.items()},
-        is_changed=training.changes_disk or not is_folder_known,
-        moves_files=training.moves_files.span if training.moves_files else None,
+        folder=Path(os.path.relpath(call.folder)) if is_folder_known else Path(),
+        made={path: _read_content(path, content) for path, content in call.files.items()},
+        is_changed=call.changes_disk or not is_folder_known,
+        moves_files=call.moves_files.span if call.moves_files else None,
         has_trained=has_trained,
     )
 
 
 def _read_content(path: str, content: Any) -> Document | None:
-    """Give a YAML file that the script has written, if all of it is known."""
+    """Parse what a script writes to a YAML file. None for another file, or for unknown content.
+
+    `content` is the traced text, or the value that the script dumps.
+    """
     if not is_yaml(path):
         return None
     name = os.path.relpath(path)
@@ -224,33 +275,37 @@ def _read_content(path: str, content: Any) -> Document | None:
 
 
 def _judge_call(event: Event) -> Iterator[Problem]:
-    training: TrainCall = event.value
-    span = _place_of(event).span
-    if why := training.unread:
-        unknown = Unfollowed(why.what, why.place.span if why.place else span)
+    """Report a `train()` call with unknown or repeated arguments, or with a trainer of its own."""
+    call: TrainCall = event.value
+    span = _require_place(event).span
+    if cause := call.unread:
+        unknown = Unfollowed(cause.what, cause.place.span if cause.place else span)
         message = unknown.explain("the arguments of train() come")
         remedy = "write them in the call, or give lrviz the YAML file that holds them"
         yield cannot_simulate("", message, remedy)._replace(span=span)
-    for key in training.repeated:
+    for key in call.repeated:
         message = f"train() gets {key} twice, by its name and from a ** dict"
         yield refused_key(key, message, "delete one of the two", basis=Basis.PROVEN)
-    for kind in training.classes:
-        if place := _find_own_schedule(kind, span):
+    for used_class in call.classes:
+        if place := _find_own_schedule(used_class, span):
             message = "the script brings its own trainer, which may change the schedule"
             yield uncertain_schedule("", message)._replace(span=place)
 
 
-def _find_own_schedule(kind: Any, call: Span) -> Span | None:
-    """Find the place at which a class of a trainer or of a model may leave the stock schedule."""
-    if type(kind) is Class:
-        for each in kind.lineage:
-            for member in each.code.body:
+def _find_own_schedule(used_class: Any, call: Span) -> Span | None:
+    """Find the place at which a trainer's or a model's class may leave the stock schedule.
+
+    Return None if it keeps that schedule, and the span of the `call` if lrviz cannot read it.
+    """
+    if type(used_class) is Class:
+        for ancestor in used_class.lineage:
+            for member in ancestor.code.body:
                 if getattr(member, "name", "") in syntax_facts.SCHEDULE_METHODS:
-                    return Place(each.module.program, member).span
-        kind = kind.foreign_base
-    if not (isinstance(kind, Foreign) and kind.name.startswith("ultralytics.")):
+                    return Place(ancestor.module.program, member).span
+        used_class = used_class.foreign_base
+    if not (isinstance(used_class, Foreign) and used_class.name.startswith("ultralytics.")):
         return call
-    module, _, name = kind.name.rpartition(".")
+    module, _, name = used_class.name.rpartition(".")
     if not name.endswith("Trainer"):
         return None
     # A script imports the package that lies beside it.
@@ -258,12 +313,15 @@ def _find_own_schedule(kind: Any, call: Span) -> Span | None:
     return None if package.has_stock_schedule(checkout, module, name) else call
 
 
-def _find_schedule_writes(found: Trace, source: Source) -> Iterator[Problem]:
-    callbacks = [each.value for each in found.find(CALLBACK)]
-    programs = [each.place.program for each in found.events if each.place]
-    programs += [each.closure.module.program for each in callbacks]
-    for program in dict.fromkeys([unfilled(source), *programs]):
-        if span := syntax_facts.find_schedule_write(program, (each.code for each in callbacks)):
+def _find_schedule_writes(traced: Trace, source: Source) -> Iterator[Problem]:
+    """Report the first line of the script or its imports that changes the trainer's settings."""
+    callbacks = [event.value for event in traced.find(CALLBACK)]
+    callback_code = [callback.code for callback in callbacks]
+    programs = [unfilled(source)]
+    programs += [event.place.program for event in traced.events if event.place]
+    programs += [callback.closure.module.program for callback in callbacks]
+    for program in dict.fromkeys(programs):
+        if span := syntax_facts.find_schedule_write(program, callback_code):
             message = "the script changes the trainer's settings outside the call of train()"
             yield uncertain_schedule("", message)._replace(span=span)
             return

@@ -27,7 +27,7 @@ from lrviz.workspace.parser import Flag
 
 _SWITCHES = {"store_true": True, "store_false": False}  # the value that the flag gives
 _TRIAL_NUMBERS = (1, 7919)  # one below and one above any limit that a script may apply
-_AS_IT_IS = Trial()
+_NO_TRIAL = Trial()
 
 
 def rewrite_script(launch: Launch, document: Document, values: Mapping[str, Any]) -> Document:
@@ -42,13 +42,13 @@ def rewrite_script(launch: Launch, document: Document, values: Mapping[str, Any]
     return copy
 
 
-def _read_keywords(launch: Launch, source: Source, trial: Trial = _AS_IT_IS) -> Node:
-    """Return what the first `train()` gets."""
+def _read_keywords(launch: Launch, source: Source, trial: Trial = _NO_TRIAL) -> Node:
+    """Return the keywords that a script's `train()` gets, in the surroundings of a `trial`."""
     return load_script(source, replace(launch, records=(trial, *launch.records))).root
 
 
-def _try_keywords(launch: Launch, source: Source, trial: Trial = _AS_IT_IS) -> Node:
-    """Like `_read_keywords`, but return no keywords where the script no longer trains."""
+def _try_keywords(launch: Launch, source: Source, trial: Trial = _NO_TRIAL) -> Node:
+    """Return the keywords that a script's `train()` gets, or none if it no longer trains."""
     try:
         return _read_keywords(launch, source, trial)
     except LrvizError:
@@ -58,7 +58,10 @@ def _try_keywords(launch: Launch, source: Source, trial: Trial = _AS_IT_IS) -> N
 def _edit_definitions(
     launch: Launch, document: Document, root: Node, values: Mapping[str, Any]
 ) -> Iterator[Edit]:
-    """Find for each key the one literal or default that gives it its new value."""
+    """Yield for each key the first edit of a literal or a flag's default that gives it its value.
+
+    `root` holds the keywords that `train()` gets now, and `values` those that it should get.
+    """
     source = document.source
     for key, value in values.items():
         edits = (
@@ -73,7 +76,7 @@ def _edit_definitions(
 
 
 def _edit_literals(source: Source, old: Any, new: Any) -> Iterator[Edit]:
-    """Offer to replace each literal that holds the old value, as a number or as text."""
+    """Yield an edit to `new` for each literal in a script that holds `old`, plain or in quotes."""
     program = program_of(source)
     for code in ast.walk(ast.Module(program.body, [])):
         if not isinstance(code, ast.Constant | ast.UnaryOp | ast.List | ast.Tuple):
@@ -90,11 +93,11 @@ def _edit_literals(source: Source, old: Any, new: Any) -> Iterator[Edit]:
         span = program.span(code)
         if is_in_quotes:
             yield Edit(span, span.text.replace(written, str(new)))
-        yield Edit(span, _spell(new, span.text))
+        yield Edit(span, _format_literal(new, span.text))
 
 
 def _edit_defaults(launch: Launch, source: Source, new: Any) -> Iterator[Edit]:
-    """Offer the value as the default of each flag, for a flag that has none or computes it."""
+    """Yield for each of the script's argparse flags an edit that makes `new` its default."""
     for flag in read_script(source, launch).flags:
         call = flag.declaration
         if not (call and call.code and call.code.program.source is source):
@@ -103,23 +106,25 @@ def _edit_defaults(launch: Launch, source: Source, new: Any) -> Iterator[Edit]:
         if default is None:
             yield from writer.add_keyword(call.code.program.span(call.code.node), "default", new)
         elif "default" in flag.options:
-            yield Edit(default.value, _spell(new))
+            yield Edit(default.value, _format_literal(new))
 
 
-def _spell(value: Any, old_text: str = "") -> str:
+def _format_literal(value: Any, old_text: str = "") -> str:
+    """Write a value as Python code. A float keeps the notation of the text that it replaces."""
     return number_like(value, old_text) if isinstance(value, float) else repr(value)
 
 
 def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str, Any]) -> None:
-    """Refuse to write over a value that another file, a flag or unknown code supplies."""
+    """Raise LrvizError if a key to be changed gets its value from another file or unknown code."""
     # A value that only the choice of hardware leaves open may be replaced.
     root = _read_keywords(launch, source, Trial(has_gpu=True))
     for key in changes:
         node = root.find(key)
         if node and isinstance(node.value, UnknownValue):
+            wanted = _format_keywords(changes)
             raise LrvizError(
                 f"{key} has no default that lrviz can change: it cannot follow {node.value.reason}",
-                f"give the script these values, by its flags or by hand: {_list_values(changes)}",
+                f"give the script these values, by its flags or by hand: {wanted}",
                 node.place,
             )
         cfg = root.get("cfg")
@@ -127,7 +132,7 @@ def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str,
         if node and node.span.source is not source and not is_in_cfg:
             raise LrvizError(
                 f"{key} is set in {node.span.source.name}, and lrviz copies only the script",
-                f"edit that file by hand, so that train() gets {_list_values(changes)}",
+                f"edit that file by hand, so that train() gets {_format_keywords(changes)}",
                 node.place,
             )
 
@@ -135,14 +140,17 @@ def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str,
 def _refuse_lost_variables(
     launch: Launch, old: Source, new: Source, changes: Mapping[str, Any]
 ) -> None:
-    """Refuse a copy in which a keyword no longer depends on the environment."""
+    """Raise LrvizError if a keyword depends on the environment in the old script only.
+
+    `changes` are the values that the edit was to give, for the remedy.
+    """
     trial = Trial(hides_variables=True, has_gpu=True)
     new_root = _try_keywords(launch, new, trial)
     for key, node in _try_keywords(launch, old, trial).entries.items():
         if isinstance(node.value, UnknownValue) and not isinstance(new_root.get(key), UnknownValue):
             raise LrvizError(
                 f"{key} depends on an environment variable, which a number would replace",
-                f"edit a copy by hand, so that train() gets {_list_values(changes)}",
+                f"edit a copy by hand, so that train() gets {_format_keywords(changes)}",
                 node.place,
             )
 
@@ -150,7 +158,10 @@ def _refuse_lost_variables(
 def _refuse_lost_flags(
     launch: Launch, old: Source, new: Source, changes: Mapping[str, Any]
 ) -> None:
-    """Refuse a copy in which a flag no longer moves a keyword that it moves in the recipe."""
+    """Raise LrvizError if a flag changes a keyword in the old script, but no longer in the new.
+
+    `changes` are the values that the edit was to give, for the remedy.
+    """
     old_root = _read_keywords(launch, old)
     new_root = _read_keywords(launch, new)
     for flag in read_script(old, launch).flags:
@@ -172,19 +183,24 @@ def _list_trial_values(flag: Flag) -> list[Any]:
     if action in _SWITCHES:
         return [_SWITCHES[action]]
     if choices := flag.options.get("choices"):
-        return [each for each in choices if isinstance(each, int | float | str)]
+        return [choice for choice in choices if isinstance(choice, int | float | str)]
     return list(map(flag.options.get("type", str), _TRIAL_NUMBERS))
 
 
 def _explain_lost_flag(flag: Flag, key: str, root: Node, values: Mapping[str, Any]) -> LrvizError:
+    """Make the error for an edit that would cut a key off from the flag that sets it.
+
+    `root` holds the old keywords, and `values` those that the user should write by hand.
+    """
     node = root.find(key) or root
     return LrvizError(
         f"{key} depends on the script's flag {flag.names[-1]}, "
         f"and writing {values[key]!r} in its place would stop that flag from changing it",
-        f"edit a copy by hand, so that train() gets {_list_values(values)}",
+        f"edit a copy by hand, so that train() gets {_format_keywords(values)}",
         node.place,
     )
 
 
-def _list_values(values: Mapping[str, Any]) -> str:
+def _format_keywords(values: Mapping[str, Any]) -> str:
+    """Write values as keywords in a sentence: "epochs=50 and lr0=0.02"."""
     return join_words([f"{key}={value!r}" for key, value in values.items()])

@@ -13,7 +13,7 @@ from lrviz.workspace.command import Command
 
 
 class StartedByCommand(NamedTuple):
-    """A record of a launch that has a command."""
+    """A record of the launch: the command that starts it. A config that is read alone has none."""
 
     command: Command
     package_root: Path | None  # the folder that holds the package which the command imports
@@ -41,7 +41,10 @@ class Unfollowed(UnknownValue):
     is_one_device: bool = False  # in every branch it names one GPU, or the CPU
 
     def explain(self, subject: str) -> str:
-        """`subject` ends in its verb, as in "`epochs` comes"."""
+        """Write the message that names the line to blame.
+
+        `subject` begins the sentence and ends in its verb, as in "`epochs` comes".
+        """
         place = f"{self.span.source.name}:{self.span.line}"
         return f"{place}: {subject} from what lrviz cannot follow ({self.reason})"
 
@@ -57,22 +60,26 @@ class Disk(NamedTuple):
     has_trained: bool = False  # an earlier stage has written its weights
 
     def find_document(self, path: str | Path) -> Document | None:
+        """Return the YAML file that the script writes at this path, or None if it is not known."""
         return self.made.get(os.path.abspath(path))
 
     def writes_into(self, path: str | Path) -> bool:
         """Tell whether the script makes this file or folder, or something inside it."""
         absolute = os.path.abspath(path)
-        return any(Path(each).is_relative_to(absolute) for each in self.made)
+        return any(Path(made_path).is_relative_to(absolute) for made_path in self.made)
 
     def may_make(self, path: str | Path) -> bool:
         """Tell whether a file or a folder that is missing now may be there when training starts."""
         if self.is_changed or self.writes_into(path):
             return True
+        # The script may fill a folder above it, if it has had to make that folder.
         parents = Path(os.path.abspath(path)).parents
-        return any(str(each) in self.made and not os.path.exists(each) for each in parents)
+        return any(str(parent) in self.made and not os.path.exists(parent) for parent in parents)
 
 
 class TrainingStage(NamedTuple):
+    """One call of `train()` in a script."""
+
     keywords: Node  # as the trainer gets them. Paths count from lrviz's own working folder
     call: Span
     disk: Disk

@@ -15,7 +15,10 @@ from lrviz.workspace.checkout import Checkout, checkout_around, checkout_at
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Traits:
-    """An answer is read when it is asked for. Without the package at hand, it is the stock one."""
+    """What lrviz can read from the user's script, and from the package that will run it.
+
+    Each answer is read when it is asked for. Without the package at hand, it is the stock one.
+    """
 
     _checkout: Checkout | None  # it holds the package, cloned or installed
     _config: Source  # it may be the training script
@@ -28,22 +31,23 @@ class Traits:
 
     @property
     def release(self) -> Release | None:
-        return package.release_of(self._checkout) if self._checkout else None
+        """The package's `__version__`, or None if the package is not at hand."""
+        return package.read_release(self._checkout) if self._checkout else None
 
     @property
     def defaults(self) -> Document | None:
         """The package's default.yaml."""
-        return package.defaults_of(self._checkout) if self._checkout else None
+        return package.read_defaults(self._checkout) if self._checkout else None
 
     @property
     def checked_keys(self) -> Set[str]:
         """The keys and tasks that the package's check of a config names."""
-        return package.checked_keys(self._checkout) if self._checkout else frozenset()
+        return package.list_checked_keys(self._checkout) if self._checkout else frozenset()
 
     @property
     def changed_line(self) -> int | None:
         """The first line of trainer.py that sets the schedule as no stock release does."""
-        return package.changed_line(self._checkout) if self._checkout else None
+        return package.find_changed_line(self._checkout) if self._checkout else None
 
     @property
     def stages(self) -> Sequence[TrainingStage]:
@@ -59,12 +63,15 @@ class Traits:
         """What the script does to the files before it trains."""
         later = self._launch.record(LaterStage)
         stages = self.stages
-        return stages[later.number - 1 if later else 0].disk if stages else Disk()
+        if not stages:
+            return Disk()
+        index = later.number - 1 if later else 0
+        return stages[index].disk
 
     @property
     def download_texts(self) -> Set[str]:
         """The texts in the package's code for downloads, where a fork names its own weights."""
-        return package.download_texts(self._checkout) if self._checkout else frozenset()
+        return package.list_download_texts(self._checkout) if self._checkout else frozenset()
 
     @property
     def yaml_files(self) -> Set[str]:
@@ -72,10 +79,11 @@ class Traits:
         return package.list_yaml_files(self._checkout) if self._checkout else frozenset()
 
     def lets_through(self, key: str) -> bool:
-        """Whether a fork has added a key, handles it itself, or no longer checks the keys."""
+        """Tell whether a fork has added a key, handles it itself, or no longer checks the keys."""
         return self._checkout is not None and package.lets_through(self._checkout, key)
 
     def names_optimizer(self, name: str) -> bool:
+        """Tell whether the package's trainer.py has this optimizer's name as a string."""
         return self._checkout is not None and package.names_optimizer(self._checkout, name)
 
 
@@ -84,7 +92,10 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
 
 
 def find_traits(config: Source, launch: Launch) -> Traits:
-    """Give the traits before the config is loaded, since loading depends on them."""
+    """Find the package that will run a config: the command's, or else a checkout around it.
+
+    This needs no loaded config, since loading depends on the result.
+    """
     started = launch.record(StartedByCommand)
     if started and started.package_root:
         return Traits(checkout_at(started.package_root), config, launch)

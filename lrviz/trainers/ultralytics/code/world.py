@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from lrviz.config import literal_or_text
 from lrviz.trainers.ultralytics.code.stage import Trial
-from lrviz.trainers.ultralytics.code.syntax_facts import TELLING_KEYS, imports_package
+from lrviz.trainers.ultralytics.code.syntax_facts import DISTINCTIVE_KEYWORDS, imports_package
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import update
 from lrviz.workspace.tracing.files import CHANGED, note_changed_disk, working_folder
@@ -27,9 +27,9 @@ from lrviz.workspace.tracing.objects import (
 from lrviz.workspace.tracing.terms import Place, Unknown, alternatives, map_choices
 from lrviz.workspace.tracing.values import plain
 
-TRAINING = "training"  # the kind of event whose value is a Training
+TRAINING = "training"  # the kind of event whose value is a TrainCall
 CALLBACK = "callback"  # the kind of event whose value is a Function
-_MOVE = "move"
+_MOVE = "move"  # the kind of event for files that are moved or copied in a loop
 
 _MAKES_DATA = ("ultralytics.data.", "splitfolders.", "zipfile.", "tarfile.")
 _WRITING_METHODS = ("save", "imwrite", "write_bytes", "touch", "symlink_to", "rename", "to_csv")
@@ -37,10 +37,13 @@ _MOVING_FUNCTIONS = (
     *("shutil.move", "shutil.copy", "shutil.copy2", "shutil.copyfile"),
     *("os.rename", "os.symlink", "os.link", "os.remove"),
 )
+_LONGEST_NUMBER = 10  # characters; a longer one in the environment may be a secret
 _SWITCHES = ("true", "false", "yes", "no", "on", "off")
 
 
 class TrainArgument(NamedTuple):
+    """One argument of `train()`, and the place at which it is written."""
+
     value: Any  # plain, or a term
     written: Written | None
 
@@ -54,13 +57,13 @@ class TrainCall(NamedTuple):
     repeated: list[str]  # the keywords that a ** dict gives a second time
     classes: list[Any]  # of the model and the trainer, where the script names them
     is_by_overrides: bool  # the arguments are the `overrides` of a trainer
-    folder: Any
+    folder: Any  # the working folder: a text, or a term if it is not known
     files: Mapping[str, Any]  # by absolute path: what the script has written
-    changes_disk: bool
+    changes_disk: bool  # the script has also made files that lrviz cannot name
     moves_files: Place | None  # a line that moves or copies files in a loop
 
 
-class _Trained(Unknown):
+class _EarlierStageFiles(Unknown):
     """Why there may be new files: a call of `train()` has written its run."""
 
     __slots__ = ()
@@ -69,7 +72,10 @@ class _Trained(Unknown):
 def make_world(
     words: tuple[str, ...] | None, variables: Mapping[str, str] | None, trial: Trial
 ) -> World:
-    """`words` and `variables` are the command's, if there is one."""
+    """Set up the surroundings in which the script reader follows an Ultralytics script.
+
+    `words` and `variables` are the command's arguments and environment, or None without one.
+    """
     models = dict(_MODELS)
     constants = {}
     if trial.hides_variables:
@@ -79,12 +85,12 @@ def make_world(
         models["torch.cuda.is_available"] = lambda run, call: True
         models["torch.cuda.device_count"] = lambda run, call: 1
         models["torch.backends.mps.is_available"] = lambda run, call: False
-    known = _hide_texts(os.environ) if variables is None else variables
+    environment = _hide_texts(os.environ) if variables is None else variables
     search_path = (variables or {}).get("PYTHONPATH", "").split(os.pathsep)
     return World(
         words=words,
         flags=dict(trial.flags),
-        variables=known,
+        variables=environment,
         search_path=[*map(Path, search_path), Path()],
         models=models,
         constants=constants,
@@ -93,38 +99,43 @@ def make_world(
 
 
 def _hide_texts(variables: Mapping[str, str]) -> dict[str, Any]:
-    """Keep only numbers and switches, since any other value may be a secret."""
+    """Copy environment variables, but hide all except numbers and switches as possible secrets."""
     kept: dict[str, Any] = {}
     for name, text in variables.items():
-        is_short_number = len(text) <= 10 and isinstance(literal_or_text(text), int | float)
+        is_short = len(text) <= _LONGEST_NUMBER
+        is_short_number = is_short and isinstance(literal_or_text(text), int | float)
         is_plain = is_short_number or text.lower() in _SWITCHES
         kept[name] = text if is_plain else Unknown(f"the environment variable {name}", None)
     return kept
 
 
-def _train(run: Interpreter, method_call: Call) -> Any:
+def _record_train_call(run: Interpreter, method_call: Call) -> Any:
+    """Stand in for any `.train(…)` in a script, and record it if it is Ultralytics'.
+
+    Return the traced result of the call.
+    """
     method, call = _split_method(method_call)
-    owner = method.origin
-    kind = getattr(owner.owner, "owner", None)
-    classes = [kind] if type(kind) is Class else []
-    maker = getattr(kind, "foreign_base", None) or owner
-    name = getattr(maker, "name", NAMELESS).removesuffix("()")
-    is_trainer = name.endswith("Trainer")
-    if is_trainer and owner.call and name.startswith("ultralytics."):
+    owner = method.origin  # the object whose method it is
+    script_class = getattr(owner.owner, "owner", None)  # if the script has subclassed it
+    classes = [script_class] if type(script_class) is Class else []
+    library_class = getattr(script_class, "foreign_base", None) or owner
+    class_name = getattr(library_class, "name", NAMELESS).removesuffix("()")
+    is_trainer = class_name.endswith("Trainer")
+    if is_trainer and owner.call and class_name.startswith("ultralytics."):
         arguments, unread = _read_overrides(run, owner.call.get(1, "overrides"))
         classes = classes or [owner.owner]
-    elif not is_trainer and _is_model(run, name) and _has_settings(call):
-        arguments, unread = _read_keywords(run, owner, call), call.unread
-        if trainer := call.arguments[0] if call.arguments else call.keywords.get("trainer"):
+    elif not is_trainer and _is_model(run, class_name) and _has_settings(call):
+        arguments = _read_keywords(run, owner, call)
+        unread = call.unread
+        trainer = call.arguments[0] if call.arguments else call.keywords.get("trainer")
+        if trainer:
             classes.append(trainer)
     else:
         return call_unseen(run, method, call)
-    changes = alternatives(run.load(run.files, CHANGED))
-    # A change without a place only says that the disk is not known.
-    changes_disk = any(type(each) is Unknown and each.place for each in changes)
-    paths = (each for each in run.files.entries if isinstance(each, str))
-    files = {path: run.load(run.files, path) for path in paths}
-    training = TrainCall(
+
+    has_changed_disk = _has_changed_disk(run)
+    has_made_data = any(function.startswith(_MAKES_DATA) for function in run.called)
+    train_call = TrainCall(
         owner=owner,
         arguments=arguments,
         unread=unread,
@@ -132,19 +143,35 @@ def _train(run: Interpreter, method_call: Call) -> Any:
         classes=classes,
         is_by_overrides=is_trainer,
         folder=working_folder(run),
-        files={path: content for path, content in files.items() if content is not MISSING},
-        changes_disk=changes_disk or any(each.startswith(_MAKES_DATA) for each in run.called),
-        moves_files=next((each.place for each in run.events if each.kind == _MOVE), None),
+        files=_list_written_files(run),
+        changes_disk=has_changed_disk or has_made_data,
+        moves_files=next((event.place for event in run.events if event.kind == _MOVE), None),
     )
-    run.record(TRAINING, training)
-    if not changes_disk:
-        run.store(run.files, CHANGED, _Trained("the files of an earlier stage", run.place))
+    run.record(TRAINING, train_call)
+    if not has_changed_disk:
+        run.store(
+            run.files, CHANGED, _EarlierStageFiles("the files of an earlier stage", run.place)
+        )
     run.foreign_calls += 1
     return Foreign(f"{method.name}()", run.place, method, call)
 
 
+def _has_changed_disk(run: Interpreter) -> bool:
+    """Tell whether a line of the script, other than a `train()`, may have made unknown files."""
+    changes = alternatives(run.load(run.files, CHANGED))
+    # A change without a place only says that the disk is not known.
+    return any(type(change) is Unknown and change.place for change in changes)
+
+
+def _list_written_files(run: Interpreter) -> dict[str, Any]:
+    """Return the traced content of each file that the script has written so far, by its path."""
+    paths = (path for path in run.files.entries if isinstance(path, str))
+    contents = {path: run.load(run.files, path) for path in paths}
+    return {path: content for path, content in contents.items() if content is not MISSING}
+
+
 def _split_method(call: Call) -> tuple[Foreign, Call]:
-    """Take the method off the front of its arguments."""
+    """Split a traced method call into the method, which is its first argument, and the rest."""
     rest = call.after()
     return rest.arguments.pop(0), rest
 
@@ -153,32 +180,49 @@ def _is_model(run: Interpreter, name: str) -> bool:
     """Tell whether an object is one of the package's, by the name of the class that made it."""
     if name.startswith("ultralytics."):
         return True
-    is_hidden = name.startswith(NAMELESS) or "YOLO" in name.rpartition(".")[2]
-    return is_hidden and imports_package(run.frame.module.program)
+    _, _, short_name = name.rpartition(".")
+    may_be_model = name.startswith(NAMELESS) or "YOLO" in short_name
+    return may_be_model and imports_package(run.frame.module.program)
 
 
 def _has_settings(call: Call) -> bool:
-    return bool(call.unread or call.keywords.keys() & TELLING_KEYS)
+    """Tell whether a `.train(…)` may have training settings, unlike that of a torch module."""
+    return bool(call.unread or call.keywords.keys() & DISTINCTIVE_KEYWORDS)
 
 
 def _read_keywords(run: Interpreter, owner: Foreign, call: Call) -> dict[str, TrainArgument]:
+    """Collect the arguments of `YOLO(model).train(…)`. `owner` is the object `YOLO(model)`."""
     arguments = {}
-    if owner.call and owner.call.code and (model := owner.call.get(0, "model")) is not None:
-        written = owner.call.find_written("model")
-        if owner.call.arguments:
-            program, code = owner.call.code
-            span = program.span(getattr(code, "args", [code])[0])
-            written = Written(span, span)
-        arguments["model"] = TrainArgument(plain(run, model), written)
+    if model := _read_model_argument(run, owner.call):
+        arguments["model"] = model
     for name, value in call.keywords.items():
         if name != "trainer":
             arguments[name] = TrainArgument(_freeze(run, value), call.find_written(name))
     return arguments
 
 
+def _read_model_argument(run: Interpreter, constructor: Call | None) -> TrainArgument | None:
+    """Return the argument of a call such as `YOLO("yolo11n.pt")`, or None if it has none."""
+    if not (constructor and constructor.code):
+        return None
+    model = constructor.get(0, "model")
+    if model is None:
+        return None
+    written = constructor.find_written("model")
+    if constructor.arguments:  # it is passed by position
+        program, code = constructor.code
+        span = program.span(getattr(code, "args", [code])[0])
+        written = Written(span, span)
+    return TrainArgument(plain(run, model), written)
+
+
 def _read_overrides(
     run: Interpreter, overrides: Any
 ) -> tuple[dict[str, TrainArgument], Unknown | None]:
+    """Collect the arguments in a trainer's `overrides` dict.
+
+    The second result says why the dict may have more keys, or is None if all are known.
+    """
     table: Dict = run.new_dict({})
     if overrides is not None:
         update(run, table, overrides)
@@ -190,19 +234,24 @@ def _read_overrides(
 
 
 def _freeze(run: Interpreter, value: Any) -> Any:
-    """Give a value as it is now. It stays MISSING in the branches that do not pass it."""
-    return map_choices(
-        run.narrow(value), lambda each: each if each is MISSING else plain(run, each)
-    )
+    """Copy a traced value as it is now. It stays MISSING in the branches that do not pass it."""
+
+    def freeze_branch(branch: Any) -> Any:
+        return branch if branch is MISSING else plain(run, branch)
+
+    return map_choices(run.narrow(value), freeze_branch)
 
 
 def _find_repeated(call: Call) -> list[str]:
-    named = (each.arg for each in getattr(call.code and call.code.node, "keywords", ()))
-    spread = (name for name in named if name in call.places)
-    return [name for name in spread if MISSING not in alternatives(call.keywords[name])]
+    """List the keywords that a call surely gets twice: by their name, and from a ** dict."""
+    syntax = call.code.node if call.code else None
+    named = (keyword.arg for keyword in getattr(syntax, "keywords", ()))
+    also_in_dict = (name for name in named if name in call.places)
+    return [name for name in also_in_dict if MISSING not in alternatives(call.keywords[name])]
 
 
 def _add_callback(run: Interpreter, method_call: Call) -> Any:
+    """Stand in for `.add_callback(event, func)`, and record the function if it is the script's."""
     method, call = _split_method(method_call)
     callback = call.get(1, "func")
     function = getattr(callback, "function", callback)
@@ -212,46 +261,65 @@ def _add_callback(run: Interpreter, method_call: Call) -> Any:
 
 
 def _call_named(run: Interpreter, name: str, *arguments: Any) -> Any:
+    """Trace a call of the library function with this dotted name, as if the script had made it."""
     return run.call(Foreign(name, run.place), Call(arguments, {}, run.place))
 
 
 def _load_yaml(run: Interpreter, call: Call) -> Any:
+    """Stand in for Ultralytics' YAML loader, as `yaml.safe_load(open(file))`."""
     file = _call_named(run, "builtins.open", call.get(0, "file"))
     return _call_named(run, "yaml.safe_load", file)
 
 
 def _save_yaml(run: Interpreter, call: Call) -> None:
+    """Stand in for Ultralytics' YAML writer, as `yaml.safe_dump(data, open(file, "w"))`."""
     file = _call_named(run, "builtins.open", call.get(0, "file"), "w")
     _call_named(run, "yaml.safe_dump", call.get(1, "data"), file)
 
 
 def _guess_scale(run: Interpreter, call: Call) -> Any:
-    """Give the letter for a model's size. Scripts pick their settings by it."""
+    """Stand in for `guess_model_scale`: return the size letter, such as the n of yolo11n.pt."""
     path = plain(run, call.get(0, "model_path"))
-    # The releases agree only on the usual names.
-    named = isinstance(path, str) and re.search(r"yolo(?:e-)?v?\d+([nslmx])", Path(path).stem)
-    return named[1] if named else run.unknown("the scale of this model")
+    if isinstance(path, str):
+        # The releases agree only on the usual names.
+        match = re.search(r"yolo(?:e-)?v?\d+(?P<scale>[nslmx])", Path(path).stem)
+        if match:
+            return match["scale"]
+    return run.unknown("the scale of this model")
+
+
+def _make_device(run: Interpreter, call: Call) -> Any:
+    """Stand in for `torch.device`, with the text that names the device."""
+    has_index = len(call.arguments) > 1  # as in torch.device("cuda", 0)
+    return "cuda" if has_index else call.get(0, "type")
 
 
 def _find_files(run: Interpreter, call: Call) -> Any:
-    """Scripts seek their last checkpoint this way. The order of several files is not known."""
+    """Stand in for `glob.glob`, with which scripts look for their last checkpoint.
+
+    The result is known only for a pattern of .pt files that matches at most one.
+    """
     pattern = plain(run, call.get(0, "pathname"))
     is_unchanged = CHANGED not in run.files.entries and working_folder(run) == os.getcwd()
     if not (isinstance(pattern, str) and pattern.endswith(".pt") and is_unchanged):
         return run.unknown("which files match this pattern")
-    found = glob.glob(pattern, recursive=call.keywords.get("recursive") is True)
-    if len(found) > 1:
+    matches = glob.glob(pattern, recursive=call.keywords.get("recursive") is True)
+    if len(matches) > 1:
         return run.unknown("the order of the files that match")
-    return run.new_list(found)
+    return run.new_list(matches)
 
 
 def _write_file(run: Interpreter, method_call: Call) -> Any:
+    """Stand in for a method that writes a file, such as `.save(…)`, and note the changed disk."""
     note_changed_disk(run)
     return call_unseen(run, *_split_method(method_call))
 
 
 def _move_file(run: Interpreter, call: Call) -> Any:
-    """In a loop over files that are not known, this may well fill or split the dataset."""
+    """Stand in for a function that moves, copies or deletes a file, and note the changed disk.
+
+    In a loop it is recorded too, since it may well fill or split the dataset.
+    """
     if run.loops:
         run.record(_MOVE, None)
     note_changed_disk(run)
@@ -260,13 +328,13 @@ def _move_file(run: Interpreter, call: Call) -> Any:
 
 
 _MODELS: dict[str, Model] = {
-    ".train": _train,
+    ".train": _record_train_call,
     ".add_callback": _add_callback,
     **{f".{name}": _write_file for name in _WRITING_METHODS},
     **dict.fromkeys(_MOVING_FUNCTIONS, _move_file),
     "glob.glob": _find_files,
     "ultralytics.nn.tasks.guess_model_scale": _guess_scale,
-    "torch.device": lambda run, call: call.get(0, "type") if len(call.arguments) < 2 else "cuda",
+    "torch.device": _make_device,
     "torch.cuda.current_device": lambda run, call: 0,
     **dict.fromkeys(("ultralytics.utils.yaml_load", "ultralytics.utils.YAML.load"), _load_yaml),
     **dict.fromkeys(("ultralytics.utils.yaml_save", "ultralytics.utils.YAML.save"), _save_yaml),

@@ -26,7 +26,7 @@ from lrviz.trainers.ultralytics.checkpoints import read_start
 from lrviz.trainers.ultralytics.code.package import holds_package
 from lrviz.trainers.ultralytics.code.stage import StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
-from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewritten
+from lrviz.trainers.ultralytics.command.arguments import read_arguments, rewrite_arguments
 from lrviz.trainers.ultralytics.command.foresight import list_outputs
 from lrviz.trainers.ultralytics.command.interrupted import (
     describe_checkpoints,
@@ -38,7 +38,7 @@ from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
 from lrviz.trainers.ultralytics.data import count_data
-from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, devices_in, is_empty, task_of
+from lrviz.trainers.ultralytics.vocabulary import DEFAULTS, count_devices, find_task, is_empty
 from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -53,6 +53,7 @@ def _is_yolo(command: Command) -> bool:
 
 
 def recognises(command: Command) -> bool:
+    """Tell whether a command is `yolo`, or a Python script that trains with Ultralytics."""
     if not (command.program.endswith(".py") and os.path.isfile(command.program)):
         return _is_yolo(command)
     from lrviz.trainers.ultralytics.code.script import read_script
@@ -62,40 +63,56 @@ def recognises(command: Command) -> bool:
 
 
 def _describe_command(command: Command) -> Launch:
-    return Launch(records=[StartedByCommand(command, _package_root(command))])
+    """Make a launch that records only the command, and where the package that it imports is."""
+    return Launch(records=[StartedByCommand(command, _find_package_root(command))])
 
 
 def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launch]:
-    found = _describe_command(command)
-    if _is_yolo(command):
-        document, problems = read_arguments(command, given.over(found))
-    else:
-        document, problems = read_document(command.program), []
-        if flags.refusal and not flags.is_stock:
-            message = f"{command.program} refuses its arguments ({flags.refusal})"
-            problems.append(refused_command(command.span(), message, basis=Basis.PROVEN))
-    tree = load(document, given.over(found))
-    traits = find_traits(document.source, given.over(found))
-    choice = choose(tree.document, given.over(found), traits)
+    """Return the trainer's arguments, and what the command and the disk say about the launch.
+
+    `flags` are a script's parsed arguments, and `given` holds lrviz's own options.
+    """
+    launch = _describe_command(command)
+    document, problems = _read_document(command, flags, given.over(launch))
+    tree = load(document, given.over(launch))
+    traits = find_traits(document.source, given.over(launch))
+    chosen = choose(tree.document, given.over(launch), traits)
     asks_to_resume = tree.root.get("resume")
     if not given.checkpoint:
-        found = found.over(read_start(tree, command, given, choice))
-        tree = load(document, given.over(found))  # with what the checkpoint supplies
+        launch = launch.over(read_start(tree, command, given, chosen))
+        tree = load(document, given.over(launch))  # with what the checkpoint supplies
     if not tree.root.get("resume"):
-        found = found.over(_read_outputs(tree, traits, command, given))
-    problems += (*found.problems, *_device_problems(tree, command, given, choice))
-    found = replace(found, problems=problems)
-    if given.over(found).checkpoint:
-        found = found.over(Launch(records=[describe_checkpoints(tree)]))
+        launch = launch.over(_read_outputs(tree, traits, command, given))
+    problems += (*launch.problems, *_check_device(tree, command, given, chosen))
+    launch = replace(launch, problems=problems)
+
+    if given.checkpoint or launch.checkpoint:
+        launch = launch.over(Launch(records=[describe_checkpoints(tree)]))
     else:
-        output = _find_output(tree, command, choice)
-        repeated = (
-            () if asks_to_resume else find_interrupted_run(tree, output and output.path, given)
-        )
-        found = found.over(Launch(records=[output] if output else [], problems=[*repeated]))
-    if _is_yolo(command) and not (tree.root.get("data") or any(p.blocks for p in problems)):
-        found = found.over(_default_data(tree, command, problems))
-    return document, _with_earlier_samples(document, command, given, found, traits)
+        output = _find_output(tree, command, chosen)
+        if output:
+            launch = launch.over(Launch(records=[output]))
+        if not asks_to_resume:
+            interrupted = find_interrupted_run(tree, output.path if output else None, given)
+            launch = launch.over(Launch(problems=list(interrupted)))
+
+    is_blocked = any(problem.blocks for problem in problems)
+    if _is_yolo(command) and not tree.root.get("data") and not is_blocked:
+        launch = launch.over(_use_sample_data(tree, command, problems))
+    return document, _add_earlier_samples(document, command, given, launch, traits)
+
+
+def _read_document(
+    command: Command, flags: Flags, launch: Launch
+) -> tuple[Document, list[Problem]]:
+    """Read the words of `yolo`, or else the script, and report arguments that it refuses."""
+    if _is_yolo(command):
+        return read_arguments(command, launch)
+    document = read_document(command.program)
+    if flags.refusal and not flags.is_stock:
+        message = f"{command.program} refuses its arguments ({flags.refusal})"
+        return document, [refused_command(command.span(), message, basis=Basis.PROVEN)]
+    return document, []
 
 
 def _read_outputs(tree: Tree, traits: Traits, command: Command, given: Launch) -> Launch:
@@ -106,32 +123,39 @@ def _read_outputs(tree: Tree, traits: Traits, command: Command, given: Launch) -
     return Launch(records=outputs, problems=problems)
 
 
-def _package_root(command: Command) -> Path | None:
-    """A script imports what lies beside it. An editable install shows only as the checkout here."""
-    beside = [] if _is_yolo(command) else [Path(command.program).resolve().parent]
-    folders = (*beside, *search_path(command), command.folder, *command.folder.parents)
+def _find_package_root(command: Command) -> Path | None:
+    """Find the folder from which the command imports `ultralytics`, if it is on this machine.
+
+    A script first imports what lies beside it. An editable install is not on the search path,
+    so the working folder and its parents are tried last.
+    """
+    script_folder = [] if _is_yolo(command) else [Path(command.program).resolve().parent]
+    folders = (*script_folder, *search_path(command), command.folder, *command.folder.parents)
     return next(filter(holds_package, folders), None)
 
 
-def _find_output(tree: Tree, command: Command, choice: ChosenRelease) -> Destination | None:
-    """Find the folder in which a new run makes its own, as `get_save_dir` does."""
-    project, name = tree.root.get("project") or "", tree.root.get("name") or "train"
+def _find_output(tree: Tree, command: Command, chosen: ChosenRelease) -> Destination | None:
+    """Find the folder in which a new run makes its own, as `get_save_dir` does. None if unsure."""
+    project = tree.root.get("project") or ""
+    name = tree.root.get("name") or "train"
     if not (isinstance(project, str) and isinstance(name, str)) or tree.root.get("save_dir"):
         return None
-    project = "" if is_empty(project) else project
-    runs = read_folder_setting("runs", command.variables) / (task_of(tree.root) or "detect")
-    disk = choice.traits.disk
-    folder = disk.folder / runs / project
-    if project and choice.possible.first < releases.PROJECT_UNDER_RUNS:
+    if is_empty(project):
+        project = ""
+    runs = read_folder_setting("runs", command.variables) / (find_task(tree.root) or "detect")
+    working_folder = chosen.traits.disk.folder
+    project_folder = working_folder / runs / project
+    if project and chosen.possible.first < releases.PROJECT_UNDER_RUNS:
         # Some of the releases before it already put a path with a slash under runs.
-        is_sure = choice.release < releases.PROJECT_UNDER_RUNS and len(Path(project).parts) == 1
-        if is_sure:
-            folder = disk.folder / project
-        elif not find_write_obstacle(disk.folder / project):
+        if chosen.release < releases.PROJECT_UNDER_RUNS and len(Path(project).parts) == 1:
+            project_folder = working_folder / project
+        elif not find_write_obstacle(working_folder / project):
             return None
-    # Without exist_ok, a name that is taken gets a number.
-    folder = folder / name if tree.root.get("exist_ok") is True else (folder / name).parent
-    return Destination(folder, tree.place("project") if project else command.span(), "project")
+    folder = project_folder / name
+    if tree.root.get("exist_ok") is not True:
+        folder = folder.parent  # a name that is taken gets a number
+    span = tree.place("project") if project else command.span()
+    return Destination(folder, span, "project")
 
 
 def _names_gpu(device: object) -> bool:
@@ -142,79 +166,115 @@ def _names_gpu(device: object) -> bool:
     return bool(re.fullmatch(r"cuda|\d+(,\d+)*,?", text))
 
 
-def _device_problems(
-    tree: Tree, command: Command, given: Launch, choice: ChosenRelease
+def _check_device(
+    tree: Tree, command: Command, given: Launch, chosen: ChosenRelease
 ) -> Iterator[Problem]:
-    device, span = tree.root.get("device"), tree.place("device")
-    gpus = value_of(given.gpus) or devices_in(device)
-    is_limited = "CUDA_VISIBLE_DEVICES" in command.variables and not given.gpus
-    visible = (command.visible_gpus or 0) if is_limited else 0
+    """Report the first way in which `device` does not fit this machine or the launcher."""
+    device = tree.root.get("device")
+    span = tree.place("device")
     if re.fullmatch(r"(?i)gpu:?\d*|cuda\d+|auto|all", str(device)):
         yield refused_command(span, f"there is no device {device}", "write its number, such as 0")
-    elif _names_gpu(device) and (lack := without_cuda(span, given, ", or set device to cpu")):
-        yield from lack
-    elif command.processes not in (1, gpus, None):
+        return
+    if _names_gpu(device):
+        cuda_problems = without_cuda(span, given, ", or set device to cpu")
+        if cuda_problems:
+            yield from cuda_problems
+            return
+    gpus = value_of(given.gpus) or count_devices(device)
+    if command.processes not in (1, gpus, None):
         message = f"the launcher starts {command.processes} processes, but device names {gpus}"
         yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
-    elif (
-        is_limited
-        and not isinstance(device, UnknownValue)
-        and visible < len(re.findall(r"\d+", str(device)))
-        and choice.release >= releases.OBEYS_VISIBLE_DEVICES
-    ):
+    elif "CUDA_VISIBLE_DEVICES" in command.variables and not given.gpus:
+        yield from _check_visible_gpus(tree, command, gpus, chosen)
+
+
+def _check_visible_gpus(
+    tree: Tree, command: Command, gpus: int, chosen: ChosenRelease
+) -> Iterator[Problem]:
+    """Report a `device` that names more GPUs than CUDA_VISIBLE_DEVICES, or leaves some idle.
+
+    `gpus` is the number that the trainer would use.
+    """
+    device = tree.root.get("device")
+    visible = command.visible_gpus or 0
+    named = 0 if isinstance(device, UnknownValue) else len(re.findall(r"\d+", str(device)))
+    if visible < named and chosen.release >= releases.OBEYS_VISIBLE_DEVICES:
         message = (
             f"device names {format_count(gpus, 'GPU')}, and CUDA_VISIBLE_DEVICES only {visible}"
         )
-        doubt = choice.if_since(releases.OBEYS_VISIBLE_DEVICES)
-        yield refused_command(span, message, depends_on=doubt)
+        condition = chosen.condition_since(releases.OBEYS_VISIBLE_DEVICES)
+        yield refused_command(tree.place("device"), message, depends_on=condition)
     elif visible > 1 and device in (None, ""):
         message = f"without device, the trainer uses one of the {visible} visible GPUs"
-        change = Proposal({"device": list(range(visible))})
+        proposal = Proposal({"device": list(range(visible))})
         span = command.span("CUDA_VISIBLE_DEVICES")
-        yield misleading_command(span, message, "name them all in device", proposal=change)
+        yield misleading_command(span, message, "name them all in device", proposal=proposal)
 
 
-def _default_data(tree: Tree, command: Command, problems: Sequence[Problem]) -> Launch:
-    name = _DEFAULT_DATA.get(task_of(tree.root) or "detect")
-    if name is None:
+def _use_sample_data(tree: Tree, command: Command, problems: Sequence[Problem]) -> Launch:
+    """Set `data` to the tiny dataset that `yolo` falls back on, and warn about that.
+
+    The warning is left out if one of the `problems` found so far says the same.
+    """
+    dataset = _DEFAULT_DATA.get(find_task(tree.root) or "detect")
+    if dataset is None:
         return Launch()
-    found = Launch(overrides={"data": f"{name}.yaml"})
-    if any(each.rule == unexpected_start.id and each.severity == "error" for each in problems):
-        return found  # a resume that fails is the cause, and its error says so
-    message = f"without data=, the trainer downloads the few images of {name} and trains on those"
-    problem = misleading_command(command.span(), message, "add data=FILE")
-    return replace(found, problems=[problem])
+    overrides = {"data": f"{dataset}.yaml"}
+    has_failed_resume = any(
+        problem.rule == unexpected_start.id and problem.severity == "error" for problem in problems
+    )
+    if has_failed_resume:
+        return Launch(overrides=overrides)
+    message = (
+        f"without data=, the trainer downloads the few images of {dataset} and trains on those"
+    )
+    warning = misleading_command(command.span(), message, "add data=FILE")
+    return Launch(overrides=overrides, problems=[warning])
 
 
-def _with_earlier_samples(
-    document: Document, command: Command, given: Launch, found: Launch, traits: Traits
+def _add_earlier_samples(
+    document: Document, command: Command, given: Launch, launch: Launch, traits: Traits
 ) -> Launch:
-    """A resume may be given other data than the first launch had."""
-    checkpoint, launch = found.checkpoint, given.over(found)
-    old = checkpoint.saved.get("data") if checkpoint else None
-    if not (checkpoint and isinstance(old, str)) or given.samples:
-        return found
+    """Return `launch` with the first launch's sample count, if it resumes on other data.
+
+    The count goes into `checkpoint.before`. Nothing is added if the old data cannot be counted.
+    """
+    checkpoint = launch.checkpoint
+    if checkpoint is None or given.samples:
+        return launch
+    old_data = checkpoint.saved.get("data")
+    if not isinstance(old_data, str):
+        return launch
+    merged = given.over(launch)
     with suppress(LrvizError, OSError):
-        if not os.path.samefile(old, str(load(document, launch).root.get("data"))):
-            tree = load(document, replace(launch, overrides={**launch.overrides, "data": old}))
-            if samples := count_data(tree, launch, traits, command.variables).samples:
-                before = {**checkpoint.before, "samples": samples.value}
-                return replace(found, checkpoint=checkpoint._replace(before=before))
-    return found
+        new_data = str(load(document, merged).root.get("data"))
+        if os.path.samefile(old_data, new_data):
+            return launch
+        old_tree = load(document, replace(merged, overrides={**merged.overrides, "data": old_data}))
+        samples = count_data(old_tree, merged, traits, command.variables).samples
+        if samples:
+            before = {**checkpoint.before, "samples": samples.value}
+            return replace(launch, checkpoint=checkpoint._replace(before=before))
+    return launch
 
 
 def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[str] | None:
+    """Return the arguments of `yolo` with a proposed fix applied, or None for a script."""
+    if not _is_yolo(command):
+        return None
     edits_saved_key = bool(proposal.keys.keys() & (DEFAULTS.keys() - {"batch"}))
     if is_restart(plan.launch) and edits_saved_key and not proposal.keeps_curve:
         proposal = proposal._replace(starts_new_schedule=True)  # the checkpoint would undo the edit
-    changes: dict[str, Any] = {"resume": None} if proposal.starts_new_schedule else {}
-    if proposal.starts_new_schedule and (checkpoint := plan.launch.checkpoint):
-        changes |= {"model": checkpoint.path, "data": plan.root.get("data")}
+    changes: dict[str, Any] = {}
+    if proposal.starts_new_schedule:
+        changes["resume"] = None
+        if checkpoint := plan.launch.checkpoint:
+            changes["model"] = checkpoint.path
+            changes["data"] = plan.root.get("data")
     for key, option in plan.trainer.stand_ins.items():
         if value := proposal.options.get(option):
             changes[key] = list(range(value)) if option == "gpus" else value
-    traits = plan.traits_as(Traits)
-    return rewritten(command, traits, {**changes, **proposal.keys}) if _is_yolo(command) else None
+    return rewrite_arguments(command, plan.traits_as(Traits), {**changes, **proposal.keys})
 
 
 STARTER = Starter(read, retype, packages=("ultralytics",), recognises=recognises)

@@ -14,144 +14,218 @@ from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
 from lrviz.trainers.ultralytics.config.dataset import find_file
-from lrviz.trainers.ultralytics.config.names import absent_key
+from lrviz.trainers.ultralytics.config.names import report_absent_key
 from lrviz.trainers.ultralytics.config.values import is_switch
-from lrviz.trainers.ultralytics.vocabulary import KNOWN, OTHER_VALUES, TASKS, meant_by, words
+from lrviz.trainers.ultralytics.vocabulary import (
+    KNOWN_KEYS,
+    SYNONYMS_WITH_OTHER_VALUES,
+    TASKS,
+    find_intended_key,
+    split_words,
+)
 from lrviz.words import join_words, quote_value
 from lrviz.workspace.command import Command
 
-_MODES = words("""
+_MODES = split_words("""
     train val predict export track benchmark help checks version settings login logout copy-cfg
     solutions hub
 """)
-_CONSTANTS = {"": True, "none": None, "true": True, "false": False}
-_PLAIN = (str, int, float, list, tuple, type(None))
+_CONSTANTS = {"": True, "none": None, "true": True, "false": False}  # a key alone means True
+_PLAIN_TYPES = (str, int, float, list, tuple, type(None))
 
 
 class TypedArgument(NamedTuple):
-    """One of the command as it was meant, and why the trainer would refuse it as it was typed."""
+    """One argument of `yolo`, with the usual mistakes corrected."""
 
-    word: str
+    word: str  # `key=value`, or a key, task or mode alone
     span: Span
-    problem: Problem | None = None
+    problem: Problem | None = None  # why the trainer would refuse it as it was typed
 
 
-def _is_unmatched(word: str) -> bool:
+def _has_unmatched_bracket(word: str) -> bool:
     return word.count("[") != word.count("]")
 
 
-def _joined(arguments: Sequence[str]) -> list[str]:
-    """The trainer mends spaces around `=` and inside brackets, and leading dashes."""
+def _join_split_arguments(words: Sequence[str]) -> list[str]:
+    """Join words that are split around `=` or inside brackets, and drop leading dashes.
+
+    The trainer does the same, so `--epochs = 3` becomes `epochs=3`.
+    """
     joined: list[str] = []
-    for word in arguments:
-        last = joined[-1] if joined else ""
-        goes_on = word.startswith("=") or (last.endswith("=") and "=" not in word)
-        if joined and (goes_on or _is_unmatched(last)):
+    for word in words:
+        previous = joined[-1] if joined else ""
+        is_split_at_equals = word.startswith("=") or (previous.endswith("=") and "=" not in word)
+        if joined and (is_split_at_equals or _has_unmatched_bracket(previous)):
             joined[-1] += word
         else:
             joined.append(word)
     return [word.removeprefix("--") for word in joined]
 
 
-def _as_meant(command: Command, traits: Traits) -> Iterator[TypedArgument]:
-    typed = _joined(command.arguments)
-    keys = {word.partition("=")[0] for word in typed}
-    while typed:
-        word, problem = typed.pop(0), None
+def _parse_arguments(command: Command, traits: Traits) -> Iterator[TypedArgument]:
+    """Yield the arguments of `yolo` as the user intended them, each with its mistake, if any."""
+    remaining = _join_split_arguments(command.arguments)
+    typed_keys = {word.partition("=")[0] for word in remaining}
+    while remaining:
+        word = remaining.pop(0)
+        problem = None
         key, equals, text = (part.strip() for part in word.removesuffix(",").partition("="))
-        span = _span_of(command, key)
-        while text and word.endswith(",") and typed and typed[0].rstrip(",").isdecimal():
-            word += typed.pop(0)
+        span = _find_key_span(command, key)
+
+        # As in `device=0, 1`.
+        while text and word.endswith(",") and remaining and remaining[0].rstrip(",").isdecimal():
+            word += remaining.pop(0)
             text = word.partition("=")[2].removesuffix(",")
             problem = refused_command(span, f"a space splits {key}", f"write {key}={text}")
-        is_known = key in KNOWN or traits.lets_through(key)
-        meant = "" if is_known or not text or key in OTHER_VALUES else meant_by(key)
-        if meant and meant not in keys:
-            problem, key = absent_key(key, releases.NEWEST, ())._replace(span=span), meant
-        elif not text and (equals or (key in KNOWN - TASKS and not is_switch(key))):
+
+        intended_key = _find_replacement_key(key, traits) if text else ""
+        if intended_key and intended_key not in typed_keys:
+            problem = report_absent_key(key, releases.NEWEST, ())._replace(span=span)
+            key = intended_key
+        elif not text and (equals or _needs_value(key)):
             # Its value may follow, as in `--epochs 100`.
-            text = typed.pop(0) if typed and "=" not in typed[0] else ""
+            if remaining and "=" not in remaining[0]:
+                text = remaining.pop(0)
             remedy = f"write {key}={text or 'VALUE'}"
             problem = refused_command(span, f"{key} needs = and a value", remedy, blocks=not text)
         yield TypedArgument(f"{key}={text}" if text else key, span, problem)
 
 
+def _find_replacement_key(key: str, traits: Traits) -> str:
+    """Return the key that can take an unknown key's place with the same value, or ""."""
+    if key in KNOWN_KEYS or traits.lets_through(key) or key in SYNONYMS_WITH_OTHER_VALUES:
+        return ""
+    return find_intended_key(key)
+
+
+def _needs_value(key: str) -> bool:
+    """Tell whether a word is one of the trainer's keys that cannot stand without `=value`."""
+    return key in KNOWN_KEYS - TASKS and not is_switch(key)
+
+
 def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Problem]]:
+    """Turn the words of `yolo` into a config, and report those that the trainer would refuse.
+
+    Raise NotTrainingError for another mode than train.
+    """
     traits = find_traits(command.source, launch)
-    arguments, entries = list(_as_meant(command, traits)), {}
-    for word, span, problem in arguments:
-        key, _, text = word.partition("=")
-        if word in TASKS or word in _MODES:
-            key, text = "task" if word in TASKS else "mode", word
-        if not (problem and problem.blocks):
-            value = _CONSTANTS.get(text.lower(), literal_or_text(text))
-            entries[key] = located(value if isinstance(value, _PLAIN) else text, span)
-    problems = [each.problem for each in arguments if each.problem]
+    arguments = list(_parse_arguments(command, traits))
+    problems = [argument.problem for argument in arguments if argument.problem]
     if not any(problem.blocks for problem in problems):
-        mended = Proposal(words=command.with_tail([each.word for each in arguments]))
-        problems = [problem._replace(proposal=mended) for problem in problems]
+        corrected = Proposal(words=command.with_tail([argument.word for argument in arguments]))
+        problems = [problem._replace(proposal=corrected) for problem in problems]
+
+    entries = _make_entries(arguments)
     document = Document(command.source, Node(entries, command.span()))
     if entries.get("cfg") and entries["cfg"].value is not None:
-        document, faults = _with_cfg(document, command, launch, traits)
-        problems += faults
-    problems += _bracket_problems(command, choose(document, launch, traits))
+        document, cfg_problems = _merge_cfg_file(document, command, launch, traits)
+        problems += cfg_problems
+    problems += _check_brackets(command, choose(document, launch, traits))
+
     task = document.root.get("task")
     if task and str(task) not in TASKS | traits.checked_keys:
-        message, span = f"there is no task {quote_value(task)}", document.root.entries["task"].span
+        span = document.root.entries["task"].span
+        message = f"there is no task {quote_value(task)}"
         problems.append(refused_command(span, message, f"use {join_words(sorted(TASKS), 'or')}"))
     if (document.root.get("mode") or "train") != "train" or not arguments:
         raise NotTrainingError("this command does not train", "lrviz checks `yolo train`")
     return document, problems
 
 
-def _bracket_problems(command: Command, choice: ChosenRelease) -> Iterator[Problem]:
-    if not (word := next(filter(_is_unmatched, command.arguments), "")):
-        return
-    span, since = command.span(word), releases.UNMATCHED_BRACKET_REFUSED
-    message, remedy = f"{word} has an unmatched bracket", "give each [ its ]"
-    if _is_unmatched(_joined(command.arguments)[-1]):
-        if choice.release >= since:
-            yield refused_command(span, message, remedy, depends_on=choice.if_since(since))
+def _make_entries(arguments: Sequence[TypedArgument]) -> dict[str, Node]:
+    """Convert the arguments of `yolo` to a config's keys. Those that lack a value are left out."""
+    entries = {}
+    for word, span, problem in arguments:
+        if problem and problem.blocks:
+            continue
+        if word in TASKS:
+            entries["task"] = located(word, span)
+        elif word in _MODES:
+            entries["mode"] = located(word, span)
         else:
-            yield misleading_command(span, f"{message}, so its value is taken as text", remedy)
-    elif choice.release < releases.JOINS_BRACKETS:
-        yield refused_command(span, "a space splits this list", "write it without spaces")
+            key, _, text = word.partition("=")
+            value = _CONSTANTS.get(text.lower(), literal_or_text(text))
+            entries[key] = located(value if isinstance(value, _PLAIN_TYPES) else text, span)
+    return entries
 
 
-def _span_of(command: Command, key: str) -> Span:
-    is_key = re.compile(rf"(--)?{re.escape(key)}(=|,?$)").match
-    return command.span(next(filter(is_key, reversed(command.words)), ""))
+def _check_brackets(command: Command, chosen: ChosenRelease) -> Iterator[Problem]:
+    """Report a `[` that is never closed, or a list with spaces that the release cannot join."""
+    word = next(filter(_has_unmatched_bracket, command.arguments), "")
+    if not word:
+        return
+    span = command.span(word)
+    last_argument = _join_split_arguments(command.arguments)[-1]
+    if not _has_unmatched_bracket(last_argument):  # a later word closes the bracket
+        if chosen.release < releases.JOINS_BRACKETS:
+            yield refused_command(span, "a space splits this list", "write it without spaces")
+        return
+    message = f"{word} has an unmatched bracket"
+    remedy = "give each [ its ]"
+    if chosen.release >= releases.UNMATCHED_BRACKET_REFUSED:
+        condition = chosen.condition_since(releases.UNMATCHED_BRACKET_REFUSED)
+        yield refused_command(span, message, remedy, depends_on=condition)
+    else:
+        yield misleading_command(span, f"{message}, so its value is taken as text", remedy)
 
 
-def _with_cfg(
+def _find_key_span(command: Command, key: str) -> Span:
+    """Find the last word of the command that sets a key, as `key=…`, `--key` or `key`."""
+    sets_key = re.compile(rf"(--)?{re.escape(key)}(=|,?$)").match
+    return command.span(next(filter(sets_key, reversed(command.words)), ""))
+
+
+def _merge_cfg_file(
     typed: Document, command: Command, launch: Launch, traits: Traits
 ) -> tuple[Document, list[Problem]]:
-    entries, node = typed.root.entries, typed.root.entries["cfg"]
-    path = find_file(node.value, typed, launch, traits)
+    """Lay the typed arguments over the file that `cfg=` names, and report what goes wrong."""
+    entries = typed.root.entries
+    cfg = entries["cfg"]
+    path = find_file(cfg.value, typed, launch, traits)
     if path is None:
-        return typed, [
-            refused_command(node.span, f"there is no {quote_value(node.value)}", blocks=True)
-        ]
-    file, choice = read_document(path), choose(typed, launch, traits)
-    earlier = list(entries)[: list(entries).index("cfg")]
-    lost = [key for key in earlier if key not in ("task", "mode")]
+        missing = refused_command(cfg.span, f"there is no {quote_value(cfg.value)}", blocks=True)
+        return typed, [missing]
+    file = read_document(path)
+    chosen = choose(typed, launch, traits)
+
+    keys = list(entries)
+    keys_before_cfg = keys[: keys.index("cfg")]
+    discarded = [key for key in keys_before_cfg if key not in ("task", "mode")]
     problems = []
-    if lost and choice.possible.first < releases.CFG_KEEPS_EARLIER:
-        message = (
-            f"before {releases.CFG_KEEPS_EARLIER}, cfg= discards the earlier {join_words(lost)}"
-        )
-        moved = sorted(_joined(command.tail), key=lambda word: "=" in word and word[:4] != "cfg=")
-        change = Proposal(words=command.with_tail(moved))
-        problems.append(misleading_command(node.span, message, "put cfg= first", proposal=change))
-    if choice.release < releases.CFG_KEEPS_EARLIER:
-        entries = {key: node for key, node in entries.items() if key not in earlier}
+    if discarded and chosen.possible.first < releases.CFG_KEEPS_EARLIER:
+        problems.append(_report_discarded_keys(discarded, cfg.span, command))
+    if chosen.release < releases.CFG_KEEPS_EARLIER:
+        entries = {key: node for key, node in entries.items() if key not in keys_before_cfg}
     root = Node({**file.root.entries, **entries}, typed.root.span)
     return file._replace(source=typed.source, root=root, bases=[file.source]), problems
 
 
-def rewritten(command: Command, traits: Traits, changes: Mapping[str, Any]) -> list[str]:
-    """Each changed key where it stood, or else last. None takes a key out."""
-    by_key = {each.word.partition("=")[0]: each.word for each in _as_meant(command, traits)}
+def _report_discarded_keys(keys: list[str], cfg_span: Span, command: Command) -> Problem:
+    """Warn that older releases drop the keys typed before `cfg=`, and propose to put it first."""
+
+    def must_follow_cfg(word: str) -> bool:
+        return "=" in word and not word.startswith("cfg=")
+
+    reordered = sorted(_join_split_arguments(command.tail), key=must_follow_cfg)
+    proposal = Proposal(words=command.with_tail(reordered))
+    message = f"before {releases.CFG_KEEPS_EARLIER}, cfg= discards the earlier {join_words(keys)}"
+    return misleading_command(cfg_span, message, "put cfg= first", proposal=proposal)
+
+
+def rewrite_arguments(command: Command, traits: Traits, changes: Mapping[str, Any]) -> list[str]:
+    """Return the arguments of `yolo` with new values for some keys. None removes a key.
+
+    A changed key stays where it stood, and a new one comes last.
+    """
+    words = {}
+    for argument in _parse_arguments(command, traits):
+        key, _, _ = argument.word.partition("=")
+        words[key] = argument.word
     for key, value in changes.items():
-        by_key[key] = f"{key}={','.join(map(str, value)) if isinstance(value, list) else value}"
-    return [word for key, word in by_key.items() if changes.get(key, word) is not None]
+        if value is None:
+            words.pop(key, None)
+        elif isinstance(value, list):
+            words[key] = f"{key}={','.join(map(str, value))}"
+        else:
+            words[key] = f"{key}={value}"
+    return list(words.values())

@@ -10,29 +10,41 @@ from lrviz.config import Node
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Launch, Plan
 from lrviz.trainers.common.command.foresight import OutputFolder, SavedFile, is_taken
-from lrviz.trainers.ultralytics.vocabulary import task_of
+from lrviz.trainers.ultralytics.vocabulary import find_task
 
 
 def list_outputs(arguments: Node, given: Launch) -> list[OutputFolder]:
-    """List the folders that a run may get. The releases differ in how they name it."""
-    project, name = arguments.get("project") or "", arguments.get("name") or "train"
+    """List the folders that a run with these arguments may get. Releases name it differently."""
+    project = arguments.get("project") or ""
+    name = arguments.get("name") or "train"
     if not (isinstance(project, str | int) and isinstance(name, str | int | float)):
         return []
-    runs = Path("runs", task_of(arguments) or "detect")
+    runs = Path("runs", find_task(arguments) or "detect")
     parents = [Path(str(project)), runs / str(project)] if project else [runs]
     folders = [parent / str(name) for parent in parents]
     if not arguments.get("exist_ok"):
-        folders = [_find_unused(each, mark, given) for each in folders for mark in ("", "-")]
-    periodic = "weights/epoch*.pt" if arguments.get("save_period") else ""
+        folders = [
+            _find_unused_folder(folder, separator, given)
+            for folder in folders
+            for separator in ("", "-")
+        ]
+    periodic_files = "weights/epoch*.pt" if arguments.get("save_period") else ""
     return [
-        OutputFolder(each, "name", _list_saved_files, periodic) for each in dict.fromkeys(folders)
+        OutputFolder(folder, option="name", list_files=_list_saved_files, unlisted=periodic_files)
+        for folder in dict.fromkeys(folders)
     ]
 
 
-def _find_unused(folder: Path, separator: str, given: Launch) -> Path:
-    numbered = (Path(f"{folder}{separator}{number}") for number in itertools.count(2))
-    folders = itertools.chain([folder], numbered)
-    return next(each for each in folders if not (os.path.exists(each) or is_taken(each, given)))
+def _find_unused_folder(folder: Path, separator: str, given: Launch) -> Path:
+    """Return the first of train, train2, train3… that is free, also after the earlier launches.
+
+    `separator` stands between the folder's name and the number.
+    """
+    candidate = folder
+    numbers = itertools.count(2)
+    while os.path.exists(candidate) or is_taken(candidate, given):
+        candidate = Path(f"{folder}{separator}{next(numbers)}")
+    return candidate
 
 
 def _list_saved_files(plan: Plan[Any], schedule: Schedule) -> Iterator[SavedFile]:

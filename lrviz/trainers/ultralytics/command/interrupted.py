@@ -17,11 +17,17 @@ from lrviz.workspace.pickles import read_checkpoint
 
 _LAST = "last.pt"
 # People change these to get the same run past a crash, and the trainer rewrites some of them.
-_NOT_SETTINGS = {"model", "resume", "batch", "device", "workers", "cache", "project", "name"}
+_UNCOMPARED_KEYS = {"model", "resume", "batch", "device", "workers", "cache", "project", "name"}
 
 
 def describe_checkpoints(tree: Tree) -> Checkpoints:
-    return Checkpoints((_LAST, "epoch*.pt"), _read_progress, _resume, tree.place("resume"))
+    """Tell the shared checks how this trainer's checkpoints are named, read and resumed."""
+    return Checkpoints(
+        patterns=(_LAST, "epoch*.pt"),
+        read_progress=read_progress,
+        resume=_propose_resume,
+        span=tree.place("resume"),
+    )
 
 
 def find_interrupted_run(tree: Tree, output: Path | None, given: Launch) -> Iterator[Problem]:
@@ -35,46 +41,56 @@ def find_interrupted_run(tree: Tree, output: Path | None, given: Launch) -> Iter
         contents = read_checkpoint(last).contents
     except MalformedError:
         return
-    progress, saved = _read_progress(contents), contents.get("train_args")
+    progress = read_progress(contents)
+    saved = contents.get("train_args")
     if not (progress and isinstance(saved, dict)):
         return
+
     typed = tree.root.plain()
-    settings = {key: value for key, value in typed.items() if key not in _NOT_SETTINGS}
+    settings = {key: value for key, value in typed.items() if key not in _UNCOMPARED_KEYS}
     if not is_from_last:
         settings = {"epochs": DEFAULTS["epochs"], "model": model, **settings}
-    if all(_is_same(value, saved[key]) for key, value in settings.items() if key in saved):
+    if all(_matches_saved(value, saved[key]) for key, value in settings.items() if key in saved):
         stopped = f"after {format_count(progress.epochs, 'epoch')}, with the same settings"
         remedy = "to go on from there, name it as the model and set resume=True"
         span = tree.place("model" if model else "data")
-        yield report_interrupted_run(
-            span, Path(os.path.relpath(last)), stopped, remedy, _resume(last)
-        )
+        relative_path = Path(os.path.relpath(last))
+        yield report_interrupted_run(span, relative_path, stopped, remedy, _propose_resume(last))
 
 
 def _find_newest_run(tree: Tree, output: Path | None) -> Path | None:
+    """Return the last.pt of the newest earlier run that has this launch's `name`, if there is one.
+
+    `output` holds the runs' folders. With `exist_ok`, it is the run's folder itself.
+    """
     if output is None:
         return None
     if tree.root.get("exist_ok") is True:
         return output / "weights" / _LAST
-    numbered = re.compile(re.escape(Path(tree.root.get("name") or "train").name) + r"(-?\d+)?")
+    name = Path(tree.root.get("name") or "train").name
+    numbered = re.compile(re.escape(name) + r"(-?\d+)?")  # train, train2 or train-2
     files = filter(os.path.isfile, output.glob(f"*/weights/{_LAST}"))
     runs = (path for path in files if numbered.fullmatch(path.parent.parent.name))
     return max(runs, key=os.path.getmtime, default=None)
 
 
-def _is_same(typed: object, saved: object) -> bool:
-    """The trainer may have saved a file's name with its whole path."""
+def _matches_saved(typed: object, saved: object) -> bool:
+    """Tell whether a typed argument agrees with the one that a checkpoint has saved.
+
+    None agrees with any value. The trainer may have saved a file's name with its whole path.
+    """
     if isinstance(typed, str) and isinstance(saved, str) and os.path.isabs(saved):
         return saved == os.path.abspath(typed) or saved.endswith(os.sep + os.path.normpath(typed))
     return typed is None or typed == saved
 
 
-def _read_progress(contents: Mapping[Any, Any]) -> Progress | None:
+def read_progress(contents: Mapping[Any, Any]) -> Progress | None:
+    """Return the finished epochs of a checkpoint, or None if it cannot be resumed."""
     epoch = contents.get("epoch")
     if type(epoch) is not int or epoch < 0 or contents.get("optimizer") is None:
         return None
     return Progress(epoch + 1)
 
 
-def _resume(path: Path) -> Proposal:
+def _propose_resume(path: Path) -> Proposal:
     return Proposal({"model": os.path.relpath(path), "resume": True})

@@ -9,76 +9,108 @@ from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.auto import optimizer_for
-from lrviz.trainers.ultralytics.config.releases import NEWEST, Release, Releases, release_named
+from lrviz.trainers.ultralytics.config.releases import NEWEST, Release, Releases, require_release
 from lrviz.trainers.ultralytics.curve import Settings
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, is_complete, is_record, releases_for
+from lrviz.trainers.ultralytics.vocabulary import (
+    ADAMS,
+    is_written_by_run,
+    lists_every_key,
+    releases_for,
+)
 from lrviz.words import format_count
 
 
 class ChosenRelease(NamedTuple):
+    """The releases of Ultralytics that may run a config. The newest of them is simulated."""
+
     possible: Releases
-    label: str
+    label: str  # the release, and how lrviz chose it
     traits: Traits  # of the code that will run
 
     @property
     def release(self) -> Release:
-        """The one that is simulated."""
+        """The release that is simulated."""
         return self.possible.last
 
-    def if_since(self, change: Release) -> str:
-        """What a crash depends on that came with a change, if the release may be older."""
+    def condition_since(self, change: Release) -> str:
+        """Word the condition of a crash that only releases from `change` on have.
+
+        Return "" if every possible release has the crash.
+        """
         if self.possible.first >= change:
             return ""
         return f"its release is {change} or later (tell lrviz with --trainer-version)"
 
-    def if_before(self, change: Release) -> str:
-        """The same for a crash that ended with one."""
+    def condition_before(self, change: Release) -> str:
+        """Word the condition of a crash that only releases before `change` have.
+
+        Return "" if every possible release has the crash.
+        """
         if self.release < change:
             return ""
         return f"its release is older than {change} (tell lrviz with --trainer-version)"
 
 
 def choose(document: Document, launch: Launch, traits: Traits) -> ChosenRelease:
-    names, named = document.root.entries.keys(), launch.trainer_version
-    by_keys = releases_for(names)
-    found = traits.release
-    if named and not (found and named.origin is Origin.DISK):
-        source = f", {named.source}" if named.origin is Origin.DISK else ""
-        return _single(release_named(named.value), source, traits)
-    # A run's folder can outlast the release that wrote it.
-    if found and (not is_record(document) or by_keys.first <= min(found, NEWEST) <= by_keys.last):
-        is_installed = traits.root and traits.root.name.endswith("-packages")
-        return _single(found, ", installed" if is_installed else ", this checkout", traits)
-    if is_complete(names):
+    """Decide which releases may run a config.
+
+    The evidence, strongest first: --trainer-version, the package on this machine, a checkpoint's
+    version, and the config's keys.
+    """
+    package_release = traits.release
+    version = launch.trainer_version
+    if version and version.origin is not Origin.DISK:
+        return _choose_exactly(require_release(version.value), "", traits)
+    if version and not package_release:
+        return _choose_exactly(require_release(version.value), f", {version.source}", traits)
+
+    keys = document.root.entries.keys()
+    by_keys = releases_for(keys)
+    if package_release:
+        fits_keys = by_keys.first <= min(package_release, NEWEST) <= by_keys.last
+        # A run's folder can outlast the release that wrote it.
+        if fits_keys or not is_written_by_run(document):
+            is_installed = traits.root is not None and traits.root.name.endswith("-packages")
+            source = ", installed" if is_installed else ", this checkout"
+            return _choose_exactly(package_release, source, traits)
+    if lists_every_key(keys):
         return ChosenRelease(by_keys, f"{by_keys}, by the file's keys", traits)
     # Nobody writes a new config for the first releases.
     possible = by_keys._replace(first=max(by_keys.first, releases.DECAY_ON_TIME))
     return ChosenRelease(possible, f"{NEWEST}, the newest known", traits)
 
 
-def _single(release: Release, source: str, traits: Traits) -> ChosenRelease:
-    newer = f", taken as {NEWEST}, the newest known" if release > NEWEST else ""
-    return ChosenRelease(Releases(release, release), f"{release}{source}{newer}", traits)
+def _choose_exactly(release: Release, source: str, traits: Traits) -> ChosenRelease:
+    """Choose one release as the only possible one. `source` follows its number in the label."""
+    label = f"{release}{source}"
+    if release > NEWEST:
+        label += f", taken as {NEWEST}, the newest known"
+    return ChosenRelease(Releases(release, release), label, traits)
 
 
-def disagreement(ours: Settings, length: int, possible: Releases) -> Problem | None:
-    """The doubt that the other possible releases cast on the simulated one's curve."""
+def report_disagreement(simulated: Settings, per_epoch: int, possible: Releases) -> Problem | None:
+    """Report the possible releases that would give another curve than the simulated one."""
 
-    def difference(stretch: Releases) -> _Difference | None:
-        theirs, pick = ours._replace(release=stretch.last), ours.pick
-        # For a short run eight releases chose otherwise: too few to doubt for in a wide span.
+    def compare_with(part: Releases) -> _Difference | None:
+        other = simulated._replace(release=part.last)
+        pick = simulated.pick
+        # Only eight releases pick otherwise for a short run: too few to mention in a wide range.
         if pick and (pick.is_long or possible.first >= releases.MUSGD):
-            optimizer = optimizer_for(stretch.last, pick.is_long)
-            theirs = theirs._replace(pick=pick._replace(optimizer=optimizer))
-        can_run = theirs.chosen != "MuSGD" or stretch.last >= releases.MUSGD
-        return _difference(ours, theirs, length) if can_run else None
+            optimizer = optimizer_for(part.last, pick.is_long)
+            other = other._replace(pick=pick._replace(optimizer=optimizer))
+        if other.chosen == "MuSGD" and part.last < releases.MUSGD:
+            return None  # these releases cannot run the config at all
+        return _find_difference(simulated, other, per_epoch)
 
-    clauses, is_minor = [], True
-    for found, group in groupby(possible.split(), difference):
-        alike = list(group)
-        if found:
-            clauses.append(f"{Releases(alike[-1].first, alike[0].last)} would {found.what}")
-            is_minor = is_minor and found.is_minor
+    clauses = []
+    is_minor = True
+    for difference, group in groupby(possible.split(), compare_with):
+        if difference is None:
+            continue
+        newest_first = list(group)
+        alike = Releases(newest_first[-1].first, newest_first[0].last)
+        clauses.append(f"{alike} would {difference.behaviour}")
+        is_minor = is_minor and difference.is_minor
     if not clauses:
         return None
     remedy = "pass --trainer-version with what `yolo version` prints"
@@ -86,21 +118,26 @@ def disagreement(ours: Settings, length: int, possible: Releases) -> Problem | N
 
 
 class _Difference(NamedTuple):
-    what: str
+    """What another release does differently from the simulated one."""
+
+    behaviour: str  # completes "that release would …"
     is_minor: bool = False
 
 
-def _difference(ours: Settings, theirs: Settings, length: int) -> _Difference | None:
-    warmup, other = ours.warmup(length), theirs.warmup(length)
-    if other != warmup:
-        return _Difference(f"warm up for {format_count(other, 'iteration')}, not {warmup:,}")
-    if theirs.lag != ours.lag:
+def _find_difference(simulated: Settings, other: Settings, per_epoch: int) -> _Difference | None:
+    """Name the main way in which the other settings' curve differs. None if it is the same."""
+    warmup = simulated.warmup(per_epoch)
+    other_warmup = other.warmup(per_epoch)
+    if other_warmup != warmup:
+        return _Difference(f"warm up for {format_count(other_warmup, 'iteration')}, not {warmup:,}")
+    if other.lag != simulated.lag:
         return _Difference("decay one epoch later")
-    if theirs.chosen != ours.chosen:
-        return _Difference(f"pick {theirs.chosen}")
+    if other.chosen != simulated.chosen:
+        return _Difference(f"pick {other.chosen}")
     # The start of an epoch sets the rate anew, but never the momentum.
-    shows = ours.chosen not in ADAMS or warmup % length
-    if shows and (shift := theirs.last_warm(length) - ours.last_warm(length)):
-        way = "earlier" if shift < 0 else "later"
-        return _Difference(f"end the warm-up one iteration {way}", is_minor=True)
+    is_end_visible = simulated.chosen not in ADAMS or warmup % per_epoch != 0
+    shift = other.last_warm(per_epoch) - simulated.last_warm(per_epoch)
+    if is_end_visible and shift:
+        direction = "earlier" if shift < 0 else "later"
+        return _Difference(f"end the warm-up one iteration {direction}", is_minor=True)
     return None

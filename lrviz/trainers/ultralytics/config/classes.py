@@ -26,26 +26,26 @@ class ClassList(NamedTuple):
     problem: Problem | None = None
 
 
-def read_classes(data: Tree, choice: ChosenRelease, *, is_single_class: bool = False) -> ClassList:
+def read_classes(data: Tree, chosen: ChosenRelease, *, is_single_class: bool = False) -> ClassList:
     """Read the classes as the chosen release does, and say what it or an older one crashes on."""
     names = data.root.find("names")
     nc = data.root.find("nc")
     try:
         if names is None or names.value is None:
-            classes = _read_without_names(data, choice)
-        elif isinstance(names.value, str) and choice.release < releases.NAMES_AS_TEXT_REFUSED:
-            classes = _read_text(names, choice, is_single_class)
+            classes = _read_without_names(data, chosen)
+        elif isinstance(names.value, str) and chosen.release < releases.NAMES_AS_TEXT_REFUSED:
+            classes = _read_text(names, chosen, is_single_class)
         else:
             classes = _read_names(names)
         if nc is not None:
-            classes = _apply_nc(classes, nc, choice)
+            classes = _apply_nc(classes, nc, chosen)
     except MalformedError as error:
         problem = data_problem(error, data.place("names"))
         return ClassList(0, {}, data.place("names"), problem)
     return classes
 
 
-def _read_without_names(data: Tree, choice: ChosenRelease) -> ClassList:
+def _read_without_names(data: Tree, chosen: ChosenRelease) -> ClassList:
     """Take the count from `nc`, in a file whose `names` is absent or has no value."""
     names = data.root.find("names")
     nc = data.root.find("nc")
@@ -59,20 +59,20 @@ def _read_without_names(data: Tree, choice: ChosenRelease) -> ClassList:
 
     problem = None
     if isinstance(nc.value, float):
-        problem = _report_nc_type(nc, total, choice)
+        problem = _report_nc_type(nc, total, chosen)
     if names is not None:
         remedy = "list the classes there, or delete names"
         error = MalformedError("names has no value", remedy, names.place)
-        problem = _crash_before(releases.NAMES_MAY_BE_EMPTY, error, choice) or problem
+        problem = _crash_before(releases.NAMES_MAY_BE_EMPTY, error, chosen) or problem
     return ClassList(total, {}, nc.place, problem)
 
 
-def _read_text(names: Node, choice: ChosenRelease, is_single_class: bool) -> ClassList:
+def _read_text(names: Node, chosen: ChosenRelease, is_single_class: bool) -> ClassList:
     """Count the characters of a text that stands for the names, as older releases do."""
     total = len(names.value)
     if not total:
         raise MalformedError("names lists no class", _WRITE_LIST, names.place)
-    if is_single_class and choice.release >= releases.SINGLE_CLS_REPLACES_NAMES:
+    if is_single_class and chosen.release >= releases.SINGLE_CLS_REPLACES_NAMES:
         return ClassList(total, {}, names.place)
     message = f"names is a text, and each of its characters counts as a class ({total:,} in all)"
     problem = unusable_data(names.place, message, _WRITE_LIST, blocks=False, when="in validation")
@@ -111,19 +111,19 @@ def _check_numbering(entries: Mapping[int, Node]) -> None:
     """Refuse class numbers that do not start at 0, or that leave a gap."""
     last = len(entries) - 1
     if 0 not in entries:
-        wrong = min(entries)
-        message = f"the classes in names are numbered from {wrong}, and not from 0"
+        wrong_number = min(entries)
+        message = f"the classes in names are numbered from {wrong_number}, and not from 0"
     elif max(entries) > last:
-        wrong = min(number for number in entries if number > last)
+        wrong_number = min(number for number in entries if number > last)
         missing = min(number for number in range(last + 1) if number not in entries)
-        message = f"names has a class {wrong}, but no class {missing}"
+        message = f"names has a class {wrong_number}, but no class {missing}"
     else:
         return
     remedy = f"number the classes from 0 to {last}, here and in the label files"
-    raise MalformedError(message, remedy, entries[wrong].place)
+    raise MalformedError(message, remedy, entries[wrong_number].place)
 
 
-def _apply_nc(classes: ClassList, nc: Node, choice: ChosenRelease) -> ClassList:
+def _apply_nc(classes: ClassList, nc: Node, chosen: ChosenRelease) -> ClassList:
     """Check that `nc` agrees with the classes, and that the release accepts its type."""
     stated = _parse_nc(nc)
     if stated != classes.total and classes.names:
@@ -132,7 +132,7 @@ def _apply_nc(classes: ClassList, nc: Node, choice: ChosenRelease) -> ClassList:
     if stated != classes.total:
         raise MalformedError("names is a text, and not a list", _WRITE_LIST, classes.span)
     if isinstance(nc.value, str):
-        problem = _report_nc_type(nc, stated, choice)
+        problem = _report_nc_type(nc, stated, chosen)
         return classes._replace(problem=classes.problem or problem)
     return classes
 
@@ -156,20 +156,24 @@ def _parse_nc(nc: Node) -> int:
     raise MalformedError(message, remedy, nc.place)
 
 
-def _report_nc_type(nc: Node, total: int, choice: ChosenRelease) -> Problem | None:
+def _report_nc_type(nc: Node, total: int, chosen: ChosenRelease) -> Problem | None:
     """Report an `nc` such as '2' or 2.0, which only newer releases convert."""
     kind = "a text" if isinstance(nc.value, str) else "a decimal number"
     error = MalformedError(f"nc is {kind}, and not an integer", f"write nc: {total}", nc.place)
-    return _crash_before(releases.NC_IS_CONVERTED, error, choice)
+    return _crash_before(releases.NC_IS_CONVERTED, error, chosen)
 
 
 def _crash_before(
-    change: releases.Release, error: MalformedError, choice: ChosenRelease
+    change: releases.Release, error: MalformedError, chosen: ChosenRelease
 ) -> Problem | None:
-    """Raise an error that the releases before a change have. Warn if the release may be one."""
-    if choice.release < change:
+    """Handle an error that only the releases before `change` have.
+
+    Raise it if the simulated release is one of them. Return it as a conditional crash if another
+    possible release is, and None if none is.
+    """
+    if chosen.release < change:
         raise error
-    if choice.possible.first >= change:
+    if chosen.possible.first >= change:
         return None
     assert error.span, "each error of the classes points at its key"
-    return data_problem(error, error.span, blocks=False, depends_on=choice.if_before(change))
+    return data_problem(error, error.span, blocks=False, depends_on=chosen.condition_before(change))

@@ -15,27 +15,37 @@ from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.classes import read_classes
-from lrviz.trainers.ultralytics.vocabulary import CLASSES, SHIPPED, is_yaml, stem, task_of
+from lrviz.trainers.ultralytics.vocabulary import (
+    CLASS_COUNTS,
+    SHIPPED_DATASETS,
+    find_task,
+    is_yaml,
+    strip_yaml_suffix,
+)
 from lrviz.words import shorten
 from lrviz.workspace.folders import folders_above
 
 
-def starting_folders(document: Document, launch: Launch, disk: Disk) -> list[Path]:
-    """Where training may start. Without a command, that can be any folder above the config."""
-    above = [] if launch.record(StartedByCommand) else folders_above(document.source.path)
-    return [*above, disk.folder]
+def list_starting_folders(document: Document, launch: Launch, disk: Disk) -> list[Path]:
+    """List the folders in which training may start. Without a command, any above the config."""
+    if launch.record(StartedByCommand):
+        return [disk.folder]
+    return [*folders_above(document.source.path), disk.folder]
 
 
 def find_file(written: object, document: Document, launch: Launch, traits: Traits) -> Path | None:
-    """As the trainer seeks a YAML file: from where it starts, and then in its own package."""
+    """Find the YAML file that a key's value names, or return None.
+
+    Like the trainer, look in the working folder first, and then in the package.
+    """
     if not isinstance(written, str):
         return None
     if os.path.abspath(written) in traits.disk.made:
         return Path(written)
-    folders = starting_folders(document, launch, Disk())  # the path allows for a chdir already
+    folders = list_starting_folders(document, launch, Disk())  # the path allows for a chdir already
     if traits.root:
-        own = traits.root / "ultralytics"
-        folders += [own / "cfg/datasets", own / "cfg", own / "datasets", traits.root]
+        package = traits.root / "ultralytics"
+        folders += [package / "cfg/datasets", package / "cfg", package / "datasets", traits.root]
     return next(filter(os.path.isfile, (folder / written for folder in folders)), None)
 
 
@@ -54,19 +64,29 @@ def refuse_made_data(path: str, disk: Disk) -> None:
         raise LrvizError(f"there is no {path} yet, and the script may make it before it trains")
 
 
-def data_in(tree: Tree, launch: Launch, traits: Traits) -> Any:
-    """The value of `data`, or the YAML file that a folder or a name without suffix stands for."""
+def resolve_data(tree: Tree, launch: Launch, traits: Traits) -> Any:
+    """Return the value of `data`, with a folder or a bare name replaced by its YAML file."""
     written = tree.root.get("data")
-    if not isinstance(written, str) or is_yaml(written) or task_of(tree.root) == "classify":
+    if not isinstance(written, str) or is_yaml(written) or find_task(tree.root) == "classify":
         return written
     if os.path.isdir(written):
-        patterns = ("*.yaml", "**/*.yaml", "*.yml", "**/*.yml")
-        files = next(filter(None, (list(Path(written).glob(each)) for each in patterns)), [])
-        meant = [file for file in files if len(files) == 1 or file.stem == Path(written).stem]
-        return str(meant[0]) if len(meant) == 1 else written
-    names = (f"{written}.yaml", f"{written}.yml")
-    found = (name for name in names if find_file(name, tree.document, launch, traits))
-    return next(found, names[0] if written in SHIPPED else written)
+        return _find_yaml_in_folder(Path(written)) or written
+    for name in (f"{written}.yaml", f"{written}.yml"):
+        if find_file(name, tree.document, launch, traits):
+            return name
+    return f"{written}.yaml" if written in SHIPPED_DATASETS else written
+
+
+def _find_yaml_in_folder(folder: Path) -> str:
+    """Return a folder's only YAML file, or the only one that is named like it, or else ""."""
+    files: list[Path] = []
+    for pattern in ("*.yaml", "**/*.yaml", "*.yml", "**/*.yml"):
+        files = list(folder.glob(pattern))
+        if files:
+            break
+    if len(files) > 1:
+        files = [file for file in files if file.stem == folder.stem]
+    return str(files[0]) if len(files) == 1 else ""
 
 
 class ClassCount(NamedTuple):
@@ -76,25 +96,25 @@ class ClassCount(NamedTuple):
     problem: Problem | None = None  # of the data file's keys that it comes from
 
 
-def find_class_count(tree: Tree, launch: Launch, choice: ChosenRelease) -> ClassCount:
+def find_class_count(tree: Tree, launch: Launch, chosen: ChosenRelease) -> ClassCount:
     """Take the class count from the task, from `single_cls`, from the launch or from the data."""
-    release = choice.release
-    if release < releases.AUTO_READS_DATA and task_of(tree.root) == "classify":
+    release = chosen.release
+    if release < releases.AUTO_READS_DATA and find_task(tree.root) == "classify":
         return ClassCount(Given(10, Origin.KEY, "this release's default for a classifier"))
     if release >= releases.SINGLE_CLS_REPLACES_NAMES and tree.root.get("single_cls") is True:
         return ClassCount(Given(1, Origin.KEY, "single_cls"))
-    written = data_in(tree, launch, choice.traits)
+    written = resolve_data(tree, launch, chosen.traits)
     if launch.classes or not is_yaml(written):
         return ClassCount(launch.classes)
 
-    total = CLASSES.get(stem(written), 0)
+    total = CLASS_COUNTS.get(strip_yaml_suffix(written), 0)
     problem = None
-    if path := find_file(written, tree.document, launch, choice.traits):
+    if path := find_file(written, tree.document, launch, chosen.traits):
         try:
-            file = read_data_file(path, choice.traits.disk)
+            file = read_data_file(path, chosen.traits.disk)
         except LrvizError:
             return ClassCount(None)
-        classes = read_classes(Tree(file, file.root), choice)
+        classes = read_classes(Tree(file, file.root), chosen)
         total = classes.total
         problem = classes.problem
     given = Given(total, Origin.DISK, shorten(written)) if total else None
@@ -102,85 +122,103 @@ def find_class_count(tree: Tree, launch: Launch, choice: ChosenRelease) -> Class
 
 
 def read_folder_setting(kind: str, environment: Mapping[str, str]) -> Path:
-    """Read the trainer's own setting for its datasets, runs or weights.
+    """Return the folder that the trainer's settings file names for "datasets", "runs" or "weights".
 
-    It first points into the folder where the trainer first ran.
+    Without such a file, it is the folder of that name where the trainer starts.
     """
     home = Path(environment.get("HOME", "~"))
-    named = environment.get("YOLO_CONFIG_DIR") or environment.get("XDG_CONFIG_HOME")
-    own = Path(named) if named else home / ".config"
-    for folder in (own / "Ultralytics", own, home / "Library/Application Support/Ultralytics"):
+    variable = environment.get("YOLO_CONFIG_DIR") or environment.get("XDG_CONFIG_HOME")
+    config_dir = Path(variable) if variable else home / ".config"
+    macos_dir = home / "Library/Application Support/Ultralytics"
+    for folder in (config_dir / "Ultralytics", config_dir, macos_dir):
         for name in ("settings.json", "settings.yaml"):
             with suppress(LrvizError):
-                if isinstance(found := read_document(folder / name).root.get(f"{kind}_dir"), str):
-                    return Path(found)
+                setting = read_document(folder / name).root.get(f"{kind}_dir")
+                if isinstance(setting, str):
+                    return Path(setting)
     return Path(kind)
+
+
+class DataRoots(NamedTuple):
+    """Where the trainer looks for the relative `path` of a data file, in this order."""
+
+    working_folders: Sequence[Path]  # empty for the releases that do not look there
+    datasets_dir: Path  # from the trainer's settings
 
 
 def find_missing_split(data: Tree) -> Problem | None:
     """Report a data file that names no training images or no validation images."""
-    for key in ("train", _val_key(data)):
+    for key in ("train", _find_val_key(data)):
         if not data.root.get(key):
             return unusable_data(data.place(key), f"the data file has no {key}", "add it")
     return None
 
 
-def training_sources(
-    data: Tree, starts: Sequence[Path], store: Path, disk: Disk
-) -> list[str] | Problem:
-    """A relative `path` is sought from each of the `starts`, and then in the `store`."""
-    sources = _list_sources(data, starts, store)
+def find_training_sources(data: Tree, roots: DataRoots, disk: Disk) -> list[str] | Problem:
+    """Return the folders and list files of a data file's training images.
+
+    Return a problem instead if one of them, or one for validation, is missing.
+    """
+    sources = _list_sources(data, roots)
     for key, paths in sources.items():
-        if lost := next((each for each in paths if not os.path.exists(each)), None):
-            refuse_made_data(lost, disk)
-            where = f"the working directory or {store}" if starts else f"{store} in this release"
-            remedy = f"{key} counts from `path`, and a relative `path` from {where}"
-            return absent_data(data.place(key), f"there is no {lost}", remedy)
+        missing = next((path for path in paths if not os.path.exists(path)), None)
+        if not missing:
+            continue
+        refuse_made_data(missing, disk)
+        if roots.working_folders:
+            searched = f"the working directory or {roots.datasets_dir}"
+        else:
+            searched = f"{roots.datasets_dir} in this release"
+        remedy = f"{key} counts from `path`, and a relative `path` from {searched}"
+        return absent_data(data.place(key), f"there is no {missing}", remedy)
     return sources["train"]
 
 
-def validation_sources(
-    data: Tree, starts: Sequence[Path], store: Path, split: str
-) -> tuple[str, list[str]]:
-    """Give the key of the images that the trainer validates on, and their folders and lists."""
-    key = _val_key(data) if split == "val" else split
-    base = _find_base(data, starts, store)
-    return key, [_resolved(base, each) for each in written_in(data, key)]
+def find_validation_sources(data: Tree, roots: DataRoots, split: str) -> tuple[str, list[str]]:
+    """Return the data file's key for the split to validate on, and its folders and list files."""
+    key = _find_val_key(data) if split == "val" else split
+    return key, _resolve_sources(data, key, roots)
 
 
-def is_downloaded(data: Tree, starts: Sequence[Path], store: Path) -> bool:
+def is_downloaded(data: Tree, roots: DataRoots) -> bool:
     """Tell whether the trainer runs the file's `download`. Only missing val images cause that."""
     if not data.root.get("download"):
         return False
-    sources = _list_sources(data, starts, store)
-    return not all(map(os.path.exists, sources[_val_key(data)]))
+    sources = _list_sources(data, roots)
+    return not all(map(os.path.exists, sources[_find_val_key(data)]))
 
 
-def _list_sources(data: Tree, starts: Sequence[Path], store: Path) -> dict[str, list[str]]:
-    """List the folders and text files of the training and validation images, by their key."""
-    base = _find_base(data, starts, store)
-    keys = "train", _val_key(data)
-    return {key: [_resolved(base, each) for each in written_in(data, key)] for key in keys}
+def _list_sources(data: Tree, roots: DataRoots) -> dict[str, list[str]]:
+    """List the folders and list files of the training and validation images, by their key."""
+    return {key: _resolve_sources(data, key, roots) for key in ("train", _find_val_key(data))}
 
 
-def _find_base(data: Tree, starts: Sequence[Path], store: Path) -> Path:
+def _resolve_sources(data: Tree, key: str, roots: DataRoots) -> list[str]:
+    """Return the absolute paths of the folders and list files that a data file's key names."""
     path = str(data.root.get("path") or os.path.dirname(data.document.source.name))
-    return next(filter(os.path.exists, (start / path for start in starts)), store / path)
+    candidates = (folder / path for folder in roots.working_folders)
+    base = next(filter(os.path.exists, candidates), roots.datasets_dir / path)
+    return [_resolve_source(base, written) for written in list_written_paths(data, key)]
 
 
-def _val_key(data: Tree) -> str:
+def _find_val_key(data: Tree) -> str:
     """Give the key of the validation images. The trainer takes `validation` if `val` is absent."""
     if data.root.find("validation") and not data.root.find("val"):
         return "validation"
     return "val"
 
 
-def _resolved(base: Path, written: str) -> str:
-    """Roboflow's exports begin with a `../`, which the trainer drops if it leads nowhere."""
-    is_there = os.path.exists(base / written)
-    return os.path.realpath(base / (written if is_there else written.removeprefix("../")))
+def _resolve_source(base: Path, written: str) -> str:
+    """Return the real path of a folder or list file that counts from `base`.
+
+    Roboflow's exports begin with a `../`, which the trainer drops if it leads nowhere.
+    """
+    if not os.path.exists(base / written):
+        written = written.removeprefix("../")
+    return os.path.realpath(base / written)
 
 
-def written_in(data: Tree, key: str) -> list[str]:
+def list_written_paths(data: Tree, key: str) -> list[str]:
+    """List the paths under a data file's key, which holds either one path or a list of them."""
     written = data.root.get(key)
     return list(map(str, written if isinstance(written, list) else [written]))

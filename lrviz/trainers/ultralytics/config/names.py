@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from lrviz.config import typos
+from lrviz.config import Document, typos
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, OtherCode, Problem, Reader
 from lrviz.trainers.common.config.reader import as_text
@@ -11,104 +11,139 @@ from lrviz.trainers.ultralytics import vocabulary
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
-from lrviz.trainers.ultralytics.vocabulary import ADDED, DEFAULTS, DROPPED, KNOWN, OPTIMIZERS
+from lrviz.trainers.ultralytics.vocabulary import ADDED, DEFAULTS, DROPPED, KNOWN_KEYS, OPTIMIZERS
 from lrviz.words import find_intended_name, join_words, quote_value, shorten
 
 _MOST_COMPARED = 200  # keys for which a look-alike is sought
-_SINCE = {
+_OPTIMIZER_SINCE = {
     "MuSGD": releases.MUSGD,
     **dict.fromkeys(("auto", "Adamax", "NAdam", "RAdam"), releases.AUTO.previous()),
 }
 
 
-def check_keys(keys: Reader, choice: ChosenRelease) -> None:
+def check_keys(keys: Reader, chosen: ChosenRelease) -> None:
+    """Report each key that the release would refuse, and note any evidence of a fork."""
     names = keys.root.entries
-    accepted = vocabulary.accepted_by(choice.release)
-    defaults = choice.traits.defaults
-    own = defaults.root.entries if defaults else {}
+    accepted = vocabulary.list_accepted_keys(chosen.release)
+    defaults = chosen.traits.defaults
+    has_package = bool(defaults and defaults.root.entries)
     unknown = [name for name in names if name not in accepted][:_MOST_COMPARED]
-    added = [name for name in unknown if choice.traits.lets_through(name)]
+    added = [name for name in unknown if chosen.traits.lets_through(name)]
     if added:
         keys.note(OtherCode(f"this checkout has added the key {shorten(added[0])}"))
+
     refused = [name for name in unknown if name not in added]
-    foreign = [name for name in refused if not (name in KNOWN or vocabulary.meant_by(name))]
-    sign = ""
-    if vocabulary.is_record(keys.tree.document):
-        foreign, sign = [name for name in refused if name not in ADDED], "a run has written it"
-    elif vocabulary.is_complete(names) and not own:
-        sign = "it stands in a full list of keys"
-    elif len(foreign) > 1 and not own:
-        sign = f"{len(foreign)} keys resemble none of the stock ones"
-    if sign and foreign:
-        keys.note(OtherCode(sign, foreign))
+    foreign = _list_foreign_keys(refused, keys.tree.document)
+    evidence = _find_evidence_of_fork(keys, foreign, has_package=has_package)
+    if evidence and foreign:
+        keys.note(OtherCode(evidence, foreign))
     for name in refused:
-        problem = absent_key(name, choice.release, names)
-        if own and not sign:
+        problem = report_absent_key(name, chosen.release, names)
+        if has_package and not evidence:
             problem = problem.with_basis(Basis.PROVEN)
-        elif name in foreign and choice.release > releases.NEWEST:
-            problem = problem.crashing_only_if(f"{choice.release} has not added the key")
+        elif name in foreign and chosen.release > releases.NEWEST:
+            problem = problem.crashing_only_if(f"{chosen.release} has not added the key")
         keys.report(problem)
-        if (meant := vocabulary.meant_by(name)) in DEFAULTS and meant not in names:
-            keys.report_uncertain(
-                "", f"the curve is drawn without {shorten(name)}, at the default {meant}"
-            )
+        intended = vocabulary.find_intended_key(name)
+        if intended in DEFAULTS and intended not in names:
+            message = f"the curve is drawn without {shorten(name)}, at the default {intended}"
+            keys.report_uncertain("", message)
 
 
-def absent_key(name: str, release: Release, beside: Collection[str]) -> Problem:
+def _list_foreign_keys(refused: list[str], document: Document) -> list[str]:
+    """Of the keys that a stock release refuses, list those that may be a fork's own."""
+    if vocabulary.is_written_by_run(document):  # such a file has no typos
+        return [name for name in refused if name not in ADDED]
+    return [
+        name for name in refused if not (name in KNOWN_KEYS or vocabulary.find_intended_key(name))
+    ]
+
+
+def _find_evidence_of_fork(keys: Reader, foreign: list[str], *, has_package: bool) -> str:
+    """Say why a config's `foreign` keys may be a fork's, or return "" if nothing suggests so.
+
+    `has_package` means that lrviz has read the package's own list of keys.
+    """
+    if vocabulary.is_written_by_run(keys.tree.document):
+        return "a run has written it"
+    if has_package:
+        return ""
+    if vocabulary.lists_every_key(keys.root.entries):
+        return "it stands in a full list of keys"
+    if len(foreign) > 1:
+        return f"{len(foreign)} keys resemble none of the stock ones"
+    return ""
+
+
+def report_absent_key(name: str, release: Release, written_keys: Collection[str]) -> Problem:
+    """Report a key that the release lacks. None of the `written_keys` is suggested in its place."""
     if name in ADDED and ADDED[name] > release:
         remedy = "delete it, or update the trainer"
         return refused_key(name, f"{name} is no key before {ADDED[name]}", remedy, deletes_key=True)
     if name in DROPPED:
-        return refused_key(
-            name, f"{name} is a key of early releases only", "delete it", deletes_key=True
-        )
-    meant = vocabulary.meant_by(name)
+        message = f"{name} is a key of early releases only"
+        return refused_key(name, message, "delete it", deletes_key=True)
+    intended = vocabulary.find_intended_key(name)
     message = f"there is no key {quote_value(name)}"
-    if meant and meant not in beside:
-        return refused_key(name, message, f"did you mean {meant}?")
+    if intended and intended not in written_keys:
+        return refused_key(name, message, f"did you mean {intended}?")
     return refused_key(name, message, "delete it", deletes_key=True)
 
 
-def read_optimizer(keys: Reader, choice: ChosenRelease) -> str | None:
-    """The optimizer that the key spells, in any letter case."""
-    release = choice.release
+def read_optimizer(keys: Reader, chosen: ChosenRelease) -> str | None:
+    """Return the config's optimizer in its official spelling, or None if there is no such one.
+
+    Report a name, or a letter case, that the release does not accept.
+    """
+    release = chosen.release
     default = DEFAULTS["optimizer"] if release >= releases.AUTO else "SGD"
     written = keys.read("optimizer", "an optimizer's name", as_text, default)
     if written is None:
         return None
     name = next((name for name in OPTIMIZERS if name.lower() == written.lower()), None)
-    any_case = releases.AUTO_IN_ANY_CASE if name == "auto" else releases.ANY_CASE
     if name is None:
-        _report_unknown(keys, choice, written)
-    elif release < _SINCE.get(name, releases.OLDEST):
-        message = f"there is no optimizer {name} before {_SINCE[name]}"
-        keys.report(
-            unknown_optimizer("optimizer", message, "use SGD or AdamW, or update the trainer")
-        )
+        _report_unknown_optimizer(keys, chosen, written)
+        return None
+
+    any_case_since = releases.AUTO_IN_ANY_CASE if name == "auto" else releases.ANY_CASE
+    if not _has_optimizer(release, name):
+        message = f"there is no optimizer {name} before {_OPTIMIZER_SINCE[name]}"
+        remedy = "use SGD or AdamW, or update the trainer"
+        keys.report(unknown_optimizer("optimizer", message, remedy))
     elif name == "auto" and release < releases.AUTO:
         message = f"the auto of {release} follows rules of its own, which lrviz does not know"
         keys.report_unsupported("optimizer", message)
-    elif written != name and release < any_case:
+    elif written != name and release < any_case_since:
         message = f"this release knows {name}, but not {quote_value(written)}"
-        change = Proposal({"optimizer": name})
+        remedy = f"write {name}"
+        proposal = Proposal({"optimizer": name})
         keys.report(
-            unknown_optimizer("optimizer", message, f"write {name}", blocks=False, proposal=change)
+            unknown_optimizer("optimizer", message, remedy, blocks=False, proposal=proposal)
         )
     return name
 
 
-def _report_unknown(keys: Reader, choice: ChosenRelease, written: str) -> None:
-    available = [n for n in OPTIMIZERS if choice.release >= _SINCE.get(n, releases.OLDEST)]
-    meant = find_intended_name(written, available)
-    has_run = vocabulary.is_record(keys.tree.document) and not meant
-    if has_run or (written and choice.traits.names_optimizer(written)):
+def _has_optimizer(release: Release, name: str) -> bool:
+    return release >= _OPTIMIZER_SINCE.get(name, releases.OLDEST)
+
+
+def _report_unknown_optimizer(keys: Reader, chosen: ChosenRelease, written: str) -> None:
+    """Report an optimizer that no stock release has: as a fork's own, or else as a crash."""
+    available = [name for name in OPTIMIZERS if _has_optimizer(chosen.release, name)]
+    intended = find_intended_name(written, available)
+    has_trained = vocabulary.is_written_by_run(keys.tree.document) and not intended
+    if has_trained or (written and chosen.traits.names_optimizer(written)):
         message = f"{shorten(written)} is an optimizer of a changed trainer"
         remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"
         keys.report_unsupported("optimizer", message, remedy)
         return
-    remedy = f"did you mean {meant}?" if meant else f"use {join_words(available, 'or')}"
-    slip, change = typos.in_value(written), Proposal({"optimizer": meant}) if meant else None
+
+    if typo := typos.in_value(written):
+        remedy = typo.advice
+    elif intended:
+        remedy = f"did you mean {intended}?"
+    else:
+        remedy = f"use {join_words(available, 'or')}"
+    proposal = Proposal({"optimizer": intended}) if intended else None
     message = f"there is no optimizer {quote_value(written)}"
-    keys.report(
-        unknown_optimizer("optimizer", message, slip.advice if slip else remedy, proposal=change)
-    )
+    keys.report(unknown_optimizer("optimizer", message, remedy, proposal=proposal))

@@ -13,7 +13,7 @@ _LAST_PATCH = (239, 47, 103, 253, 190)  # of 8.0 to 8.4
 
 
 class Release(NamedTuple):
-    """8.minor.patch"""
+    """A release of Ultralytics, numbered 8.minor.patch."""
 
     minor: int
     patch: int
@@ -22,6 +22,7 @@ class Release(NamedTuple):
         return f"8.{self.minor}.{self.patch}"
 
     def previous(self) -> Release:
+        """Return the release just before this one: 8.3.253 for 8.4.0."""
         if self.patch:
             return Release(self.minor, self.patch - 1)
         return Release(self.minor - 1, _LAST_PATCH[self.minor - 1])
@@ -110,11 +111,13 @@ CHANGES = (
 
 
 def during(release: Release, period: tuple[Release, Release]) -> bool:
-    return period[0] <= release < period[1]
+    """Tell whether a release lies in a period, which includes its start but not its end."""
+    start, end = period
+    return start <= release < end
 
 
 class Releases(NamedTuple):
-    """From `first` to `last`, both included."""
+    """The range of releases from `first` to `last`, both included."""
 
     first: Release
     last: Release
@@ -125,25 +128,30 @@ class Releases(NamedTuple):
         return f"up to {self.last}" if self.first == OLDEST else f"{self.first} to {self.last}"
 
     def split(self, cuts: Iterable[Release] = CHANGES) -> list[Releases]:
-        """The stretches that begin at the cuts, newest first."""
-        inner = sorted({cut for cut in cuts if self.first < cut <= self.last})
-        lasts = (*(cut.previous() for cut in inner), self.last)
-        return list(map(Releases, (self.first, *inner), lasts))[::-1]
+        """Split the range so that each cut inside it begins a new part. The newest comes first."""
+        inner_cuts = sorted({cut for cut in cuts if self.first < cut <= self.last})
+        firsts = (self.first, *inner_cuts)
+        lasts = (*(cut.previous() for cut in inner_cuts), self.last)
+        parts = [Releases(first, last) for first, last in zip(firsts, lasts, strict=True)]
+        return parts[::-1]
 
 
-def release_in(text: str) -> Release | None:
-    """The one that a version begins with: 8.3.40, or 8.3 for the last of that series."""
-    match = re.match(r"v?8\.(\d{1,3})(?:\.(\d{1,4}))?", text)
+def parse_release(text: str) -> Release | None:
+    """Return the release that a text begins with, or None. 8.3 means the last of that series."""
+    match = re.match(r"v?8\.(?P<minor>\d{1,3})(?:\.(?P<patch>\d{1,4}))?", text)
     if match is None:
         return None
-    minor = int(match[1])
-    return Release(minor, int(match[2] or (_LAST_PATCH[minor] if minor <= NEWEST.minor else 0)))
+    minor = int(match["minor"])
+    if match["patch"]:
+        return Release(minor, int(match["patch"]))
+    return Release(minor, _LAST_PATCH[minor] if minor <= NEWEST.minor else 0)
 
 
-def release_named(name: str) -> Release:
-    release = release_in(name.strip())
-    is_whole = re.fullmatch(r"v?[\d.]{3,10}([.+-]?[a-z+][\w.]*)?", name.strip())
-    if release and is_whole and (release > NEWEST or release.patch <= _LAST_PATCH[release.minor]):
+def require_release(name: str) -> Release:
+    """Parse a version that the user gave. Raise LrvizError if there was never such a release."""
+    release = parse_release(name.strip())
+    is_version = re.fullmatch(r"v?[\d.]{3,10}([.+-]?[a-z+][\w.]*)?", name.strip())
+    if release and is_version and (release > NEWEST or release.patch <= _LAST_PATCH[release.minor]):
         return release
     raise LrvizError(
         f"{quote_value(name)} is not a release of Ultralytics 8",

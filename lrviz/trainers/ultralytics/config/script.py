@@ -1,11 +1,13 @@
 """The config of a script: the keywords of one call of `train()`, over its `cfg` file."""
 
+from pathlib import Path
+
 from lrviz.config import Document, Node, read_document
 from lrviz.source import Source
 from lrviz.trainers.common import Launch, Problem, Tree
 from lrviz.trainers.common.rules.kinds import cannot_simulate, uncertain_schedule
 from lrviz.trainers.ultralytics.code.script import find_stage, read_script
-from lrviz.trainers.ultralytics.code.stage import Unfollowed
+from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import find_traits
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import choose
@@ -13,37 +15,48 @@ from lrviz.trainers.ultralytics.config.dataset import find_file
 
 
 def is_training_script(source: Source) -> bool:
+    """Tell whether a Python file reaches a call of `YOLO(…).train(…)`, other than in a test."""
     script = read_script(source, Launch())
     return bool(script.stages) and not script.is_test
 
 
 def load_script(source: Source, launch: Launch) -> Tree:
+    """Return the config of the launch's call of `train()`: its keywords, over its `cfg` file."""
     stage = find_stage(source, launch)
     problems = list(stage.problems)
-    stages = [each for each in read_script(source, launch).stages if not each.is_fallback]
-    if len(stages) > 1:
+    stages = read_script(source, launch).stages
+    if sum(not other.is_fallback for other in stages) > 1:
         message = "the script trains more than once, and the curve is that of its first stage"
         problems.append(uncertain_schedule("", message, minor=True)._replace(span=stage.call))
-    own = stage.keywords
-    document = Document(source, own)
-    cfg = own.find("cfg")
+    keywords = stage.keywords
+    document = Document(source, keywords)
+    cfg = keywords.find("cfg")
     if cfg is None or cfg.value is None:
-        return Tree(document, own, stage.settings, problems=problems)
+        return Tree(document, keywords, stage.settings, problems=problems)
 
     traits = find_traits(source, launch)
     path = find_file(cfg.value, document, launch, traits)
-    file = None
-    if path and stage.disk.writes_into(path):
-        file = stage.disk.find_document(path)
-    elif path:
-        file = read_document(path)
+    file = _read_cfg_file(path, stage.disk) if path else None
     if file is None:
-        return Tree(document, own, problems=[*problems, _report_unread_cfg(cfg)])
-    release = choose(document, launch, traits).release
-    lost = {"model", "task"} if release >= releases.CFG_GIVES_DATA else {"model", "task", "data"}
-    merged = {key: node for key, node in file.root.entries.items() if key not in lost} | own.value
-    root = Node(merged if release >= releases.CFG_KEEPS_KEYWORDS else file.root.value, own.span)
+        return Tree(document, keywords, problems=[*problems, _report_unread_cfg(cfg)])
+    root = _merge_keywords(keywords, file, choose(document, launch, traits).release)
     return Tree(Document(source, root), root, [*stage.settings, file], problems=problems)
+
+
+def _read_cfg_file(path: Path, disk: Disk) -> Document | None:
+    """Read a file as the trainer will find it. None if the script writes unknown content to it."""
+    return disk.find_document(path) if disk.writes_into(path) else read_document(path)
+
+
+def _merge_keywords(keywords: Node, cfg_file: Document, release: releases.Release) -> Node:
+    """Lay the keywords of `train()` over the keys of its `cfg` file, as the release does."""
+    if release < releases.CFG_KEEPS_KEYWORDS:
+        return Node(cfg_file.root.value, keywords.span)
+    ignored_keys = {"model", "task"}
+    if release < releases.CFG_GIVES_DATA:
+        ignored_keys.add("data")
+    entries = {key: node for key, node in cfg_file.root.entries.items() if key not in ignored_keys}
+    return Node(entries | keywords.value, keywords.span)
 
 
 def _report_unread_cfg(cfg: Node) -> Problem:

@@ -15,7 +15,7 @@ from lrviz.trainers.common.rules.launch_kinds import unusable_data
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
-from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, label_of
+from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, find_label_path
 from lrviz.workspace.memory import remembered
 from lrviz.workspace.pickles import concatenate, read_numpy_object
 
@@ -36,6 +36,8 @@ _OTHER_FORMATS = (b"PK", b"\x80")
 
 
 class _Cache(NamedTuple):
+    """What lrviz needs from the trainer's labels.cache."""
+
     version: str
     files_hash: str
     kept: Mapping[Kept, Sequence[str]]  # an image without a label file is EMPTY here
@@ -47,46 +49,55 @@ def load_or_scan(images: Sequence[str], scanner: Scanner) -> Scan:
     return _load_or_scan(tuple(images), scanner)
 
 
-def report_damaged_cache(scan: Scan, choice: ChosenRelease, span: Span) -> list[Problem]:
+def report_damaged_cache(scan: Scan, chosen: ChosenRelease, span: Span) -> list[Problem]:
     """Report a cache that does not load, unless the release is known to replace it."""
-    if not scan.cache_fault or choice.possible.first >= releases.CACHE_MAY_BE_DAMAGED:
+    if not scan.cache_fault or chosen.possible.first >= releases.CACHE_MAY_BE_DAMAGED:
         return []
     remedy = "delete that file, so that the trainer scans again"
-    condition = choice.if_before(releases.CACHE_MAY_BE_DAMAGED)
+    condition = chosen.condition_before(releases.CACHE_MAY_BE_DAMAGED)
     return [unusable_data(span, scan.cache_fault, remedy, blocks=False, depends_on=condition)]
 
 
 @remembered  # for a sweep, which asks once for each launch
 def _load_or_scan(images: tuple[str, ...], scanner: Scanner) -> Scan:
+    """Take the scan from an up-to-date cache, or else open every image and label."""
     try:
         cache = _read_trusted_cache(images, scanner)
     except MalformedError as error:
         return scanner.scan(images)._replace(cache_fault=error.message)
     if cache is None:
         return scanner.scan(images)
-    by_fate: dict[Kept | Dropped, list[str]] = {
+    return _rebuild_scan(cache, images, scanner)
+
+
+def _rebuild_scan(cache: _Cache, images: Sequence[str], scanner: Scanner) -> Scan:
+    """Make the scan of these images from their cache, and add what the cache does not record."""
+    by_outcome: dict[Kept | Dropped, list[str]] = {
         kind: list(group) for kind, group in cache.kept.items() if group
     }
-    for image in by_fate.pop(Kept.EMPTY, ()):
-        kind = Kept.EMPTY if os.path.isfile(label_of(image)) else Kept.UNLABELLED
-        by_fate.setdefault(kind, []).append(image)
+    for image in by_outcome.pop(Kept.EMPTY, ()):
+        kind = Kept.EMPTY if os.path.isfile(find_label_path(image)) else Kept.UNLABELLED
+        by_outcome.setdefault(kind, []).append(image)
     # The cache has its reasons only as free text, so the images that it leaves out are scanned.
     kept = set().union(*cache.kept.values())
     left_out = scanner.scan(image for image in images if image not in kept)
-    for fate, group in left_out.images.items():
-        reason = fate if isinstance(fate, Dropped) else Dropped.CACHED
-        by_fate.setdefault(reason, []).extend(group)
-    return Scan(by_fate, cache.classes)
+    for outcome, group in left_out.images.items():
+        reason = outcome if isinstance(outcome, Dropped) else Dropped.CACHED
+        by_outcome.setdefault(reason, []).extend(group)
+    return Scan(by_outcome, cache.classes)
 
 
 def _find_cache(images: Sequence[str]) -> Path:
     """Give the path of the cache, which is named after the folder of the first label."""
-    folder = Path(label_of(images[0])).parent
+    folder = Path(find_label_path(images[0])).parent
     return folder.parent / f"{folder.stem}.cache"
 
 
 def _read_trusted_cache(images: Sequence[str], scanner: Scanner) -> _Cache | None:
-    """Read the cache if it is up to date. Raise MalformedError if the trainer cannot load it."""
+    """Read the images' cache, or return None if there is none that the trainer would use.
+
+    Raise MalformedError if the trainer cannot load it.
+    """
     versions = [version for since, version in _VERSIONS.items() if since <= scanner.release]
     if not (images and versions):
         return None
@@ -105,6 +116,7 @@ def _read_trusted_cache(images: Sequence[str], scanner: Scanner) -> _Cache | Non
 
 
 def _has_other_format(path: Path) -> bool:
+    """Tell whether a file begins like a zip archive or a plain pickle, and not like a cache."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
@@ -112,9 +124,12 @@ def _has_other_format(path: Path) -> bool:
 
 
 def _summarize(path: Path, contents: Any) -> _Cache:
+    """Reduce the unpickled contents of a cache to its hash, its images by kind, and its classes."""
     if not (isinstance(contents, dict) and "version" in contents):
         raise MalformedError(f"{path} is not a cache of labels")
-    empty, polygons, boxes = [], [], []
+    empty = []
+    polygons = []
+    boxes = []
     for label in contents["labels"]:
         if label["segments"]:
             polygons.append(label["im_file"])
@@ -124,11 +139,17 @@ def _summarize(path: Path, contents: Any) -> _Cache:
             empty.append(label["im_file"])
     kept = {Kept.EMPTY: empty, Kept.POLYGONS: polygons, Kept.BOXES: boxes}
     classes = set(concatenate([label["cls"] for label in contents["labels"]]))
-    return _Cache(contents["version"], contents["hash"], kept, set(map(float, classes)))
+    return _Cache(
+        version=contents["version"],
+        files_hash=contents["hash"],
+        kept=kept,
+        classes=set(map(float, classes)),
+    )
 
 
 def _hash_dataset(images: Sequence[str], scanner: Scanner) -> str:
-    paths = [*map(label_of, images), *images]
+    """Compute the hash by which the release decides whether its cache is up to date."""
+    paths = [*map(find_label_path, images), *images]
     if scanner.release >= releases.CACHE_HASHES_SETTINGS:
         paths.append(_describe_settings(scanner))
     if scanner.release >= releases.CACHE_HASHES_TIMES:
@@ -144,6 +165,7 @@ def _describe_settings(scanner: Scanner) -> str:
 
 
 def _hash_each_file(paths: Sequence[str]) -> str:
+    """Hash each path with its file's size and time of change, as newer releases do."""
     digest = hashlib.sha256()
     for path in paths:
         try:
@@ -156,6 +178,7 @@ def _hash_each_file(paths: Sequence[str]) -> str:
 
 
 def _hash_total_size(paths: Sequence[str]) -> str:
+    """Hash the paths and the sum of their files' sizes, as older releases do."""
     size = 0
     for path in paths:
         with suppress(OSError, ValueError):

@@ -18,6 +18,7 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.releases import Release
 
+# The image files that the trainer lists, from each release on.
 _SUFFIXES = {
     releases.OLDEST: "bmp dng jpeg jpg mpo png tif tiff webp pfm",
     Release(3, 10): "bmp dng jpeg jpg mpo png tif tiff webp pfm heic",
@@ -30,10 +31,15 @@ _IMAGES = f"{os.sep}images{os.sep}"
 _LABELS = f"{os.sep}labels{os.sep}"
 _END_OF_JPEG = b"\xff\xd9"
 _SMALLEST = 10  # pixels
-_OVERHANG = 0.01
+_OVERHANG = 0.01  # by which newer releases let a coordinate leave the range 0 to 1
+_BOX_COLUMNS = 5  # class, x, y, width and height
+_WIDTH_AND_HEIGHT = slice(3, 5)
+_WIDEST_BOX_ROW = 6  # a label with a longer row holds polygons
 
 
 class Kept(Enum):
+    """The kind of label of an image that the trainer keeps."""
+
     UNLABELLED = auto()
     EMPTY = auto()
     BOXES = auto()
@@ -53,12 +59,16 @@ class Dropped(Enum):
 
 
 class Scan(NamedTuple):
-    images: Mapping[Kept | Dropped, Sequence[str]]
+    """What the trainer finds when it checks each image and its label."""
+
+    images: Mapping[Kept | Dropped, Sequence[str]]  # their paths, by what becomes of them
     classes: Set[float]  # those that the kept images are labelled with
     cache_fault: str = ""  # why the trainer cannot load its cache
 
 
 class Scanner(NamedTuple):
+    """Checks images and their labels as one release does for one dataset."""
+
     release: Release
     classes: int
     is_single_class: bool = False
@@ -66,48 +76,60 @@ class Scanner(NamedTuple):
     is_pose: bool = False
 
     def scan(self, images: Iterable[str], *, has_labels: bool = True) -> Scan:
-        by_fate: dict[Kept | Dropped, list[str]] = {}
+        """Sort the images by whether the trainer keeps them. A classifier's have no labels."""
+        by_outcome: dict[Kept | Dropped, list[str]] = {}
         classes: set[float] = set()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow's, about very large images
             for image in images:
-                fate: Kept | Dropped = _image_fault(image) or Kept.UNLABELLED
-                if has_labels and fate is Kept.UNLABELLED:
-                    fate, own = self._label(label_of(image))
-                    classes |= own
-                by_fate.setdefault(fate, []).append(image)
-        return Scan(by_fate, classes)
+                outcome: Kept | Dropped = _find_image_fault(image) or Kept.UNLABELLED
+                if has_labels and outcome is Kept.UNLABELLED:
+                    outcome, label_classes = self._read_label(find_label_path(image))
+                    classes |= label_classes
+                by_outcome.setdefault(outcome, []).append(image)
+        return Scan(by_outcome, classes)
 
-    def _label(self, path: str) -> tuple[Kept | Dropped, set[float]]:
+    def _read_label(self, path: str) -> tuple[Kept | Dropped, set[float]]:
+        """Return what a label file makes of its image, and its class numbers if that is kept."""
         if not os.path.isfile(path):
             return Kept.UNLABELLED, set()
         encoding = "utf-8-sig" if self.release >= releases.LABELS_MAY_HAVE_BOM else "utf-8"
         try:
             with open(path, "rb") as file:
                 lines = file.read().decode(encoding).strip().splitlines()
+            # The trainer holds the numbers in single precision.
             rows = [array("f", map(float, line.split())) for line in lines if line]
         except (OSError, ValueError):
             return Dropped.ROWS, set()
         if self.release >= releases.LABELS_MAY_HAVE_SPACES:
             rows = list(filter(None, rows))
-        fate = self._fate(rows) if rows else Kept.EMPTY
-        return fate, {row[0] for row in rows} if isinstance(fate, Kept) else set()
+        if not rows:
+            return Kept.EMPTY, set()
+        outcome = self._judge_rows(rows)
+        if isinstance(outcome, Dropped):
+            return outcome, set()
+        return outcome, {row[0] for row in rows}
 
-    def _fate(self, rows: Sequence[array[float]]) -> Kept | Dropped:
-        count, numbers = self.keypoints
-        posed = 5 + count * numbers
-        if count and not self.is_pose and self.release >= releases.BOXES_FROM_POSES:
-            rows = [row[:5] if len(row) == posed else row for row in rows]
+    def _judge_rows(self, rows: Sequence[array[float]]) -> Kept | Dropped:
+        """Tell whether a label's rows are sound boxes or polygons, or why the trainer drops them.
+
+        A row is a class number, followed by a box, by a box and keypoints, or by a polygon.
+        """
+        points, numbers_per_point = self.keypoints
+        pose_columns = _BOX_COLUMNS + points * numbers_per_point
+        if points and not self.is_pose and self.release >= releases.BOXES_FROM_POSES:
+            rows = [row[:_BOX_COLUMNS] if len(row) == pose_columns else row for row in rows]
         if math.isnan(sum(map(sum, rows))):
             return Dropped.RANGE
-        widths = set(map(len, rows))
-        are_polygons = max(widths) > 6 and not self.is_pose
+        lengths = set(map(len, rows))
+        are_polygons = max(lengths) > _WIDEST_BOX_ROW and not self.is_pose
         if are_polygons:
-            is_mixed = 5 in widths and self.release >= releases.MIXED_ROWS_REFUSED
-            if is_mixed or any(width % 2 == 0 or width == 1 for width in widths):
+            is_mixed = _BOX_COLUMNS in lengths and self.release >= releases.MIXED_ROWS_REFUSED
+            # After the class, there must be at least one pair of x and y, and no half pair.
+            if is_mixed or any(length % 2 == 0 or length == 1 for length in lengths):
                 return Dropped.ROWS
-            rows = list(map(_box_around, rows))
-        elif widths != {posed if self.is_pose else 5}:
+            rows = list(map(_make_bounding_box, rows))
+        elif lengths != {pose_columns if self.is_pose else _BOX_COLUMNS}:
             return Dropped.ROWS
         if not all(map(self._is_in_range, rows)):
             return Dropped.RANGE
@@ -116,14 +138,19 @@ class Scanner(NamedTuple):
         return Kept.POLYGONS if are_polygons else Kept.BOXES
 
     def _is_in_range(self, row: array[float]) -> bool:
+        """Tell whether a row of class, x, y, width, height and any keypoints lies in the image."""
         margin = _OVERHANG if self.release >= releases.BOXES_MAY_OVERHANG else 0
-        step = self.keypoints[1]
-        points = row[5::step] + row[6::step] if self.is_pose else row[1:]
-        if self.release >= releases.NEGATIVE_SIZE_REFUSED and min(row[3:5]) < 0:
+        if self.is_pose:  # only the keypoints' x and y have an upper limit
+            _, step = self.keypoints
+            coordinates = row[_BOX_COLUMNS::step] + row[_BOX_COLUMNS + 1 :: step]
+        else:
+            coordinates = row[1:]
+        if self.release >= releases.NEGATIVE_SIZE_REFUSED and min(row[_WIDTH_AND_HEIGHT]) < 0:
             return False
-        return -margin <= min(row) and max(points) <= 1 + margin
+        return -margin <= min(row) and max(coordinates) <= 1 + margin
 
     def _is_class(self, index: float) -> bool:
+        """Tell whether the release's scan accepts this class number in a label."""
         if self.release >= releases.WHOLE_CLASSES and not index.is_integer():
             return False
         if self.is_single_class and self.release >= releases.SINGLE_CLS_TAKES_ANY:
@@ -133,14 +160,21 @@ class Scanner(NamedTuple):
         return index < self.classes
 
 
-def _box_around(polygon: array[float]) -> array[float]:
-    xs, ys = polygon[1::2], polygon[2::2]
-    left, top, right, bottom = min(xs), min(ys), max(xs), max(ys)
-    centre = (left + right) / 2, (top + bottom) / 2
-    return array("f", (polygon[0], *centre, right - left, bottom - top))
+def _make_bounding_box(polygon: array[float]) -> array[float]:
+    """Convert a row of class, x1, y1, x2, y2… to one of class, centre x and y, width and height."""
+    xs = polygon[1::2]
+    ys = polygon[2::2]
+    left = min(xs)
+    right = max(xs)
+    top = min(ys)
+    bottom = max(ys)
+    centre_x = (left + right) / 2
+    centre_y = (top + bottom) / 2
+    return array("f", (polygon[0], centre_x, centre_y, right - left, bottom - top))
 
 
-def _image_fault(path: str) -> Dropped | None:
+def _find_image_fault(path: str) -> Dropped | None:
+    """Return why the trainer would drop an image file, or None if it is sound."""
     if not os.path.isfile(path):
         return Dropped.MISSING
     if path.lower().endswith(_BY_PLUGIN):
@@ -149,7 +183,7 @@ def _image_fault(path: str) -> Dropped | None:
         with open(path, "rb") as file:
             image = Image.open(file, formats=_FORMATS)
             if image.format == "JPEG":
-                file.seek(-2, os.SEEK_END)
+                file.seek(-len(_END_OF_JPEG), os.SEEK_END)
                 if file.read() != _END_OF_JPEG:
                     image.load()  # the trainer saves it anew, if it can be decoded
             else:
@@ -159,18 +193,29 @@ def _image_fault(path: str) -> Dropped | None:
         return Dropped.IMAGE
 
 
-def label_of(image: str) -> str:
-    return _LABELS.join(image.rsplit(_IMAGES, 1)).rpartition(".")[0] + ".txt"
+def find_label_path(image: str) -> str:
+    """Return where the trainer looks for an image's label: images/a.jpg has labels/a.txt."""
+    in_labels = _LABELS.join(image.rsplit(_IMAGES, 1))
+    without_suffix, _, _ = in_labels.rpartition(".")
+    return without_suffix + ".txt"
 
 
-def images_in(sources: Iterable[str], release: Release) -> list[str]:
-    """Each source is a folder or a text file with a path on each line."""
-    suffixes = _SUFFIXES[max(since for since in _SUFFIXES if since <= release)].split()
-    names = chain.from_iterable(map(_names_in, sources))
-    return sorted(name for name in names if name.rpartition(".")[2].lower() in suffixes)
+def list_images(sources: Iterable[str], release: Release) -> list[str]:
+    """List the image files that the release finds, sorted by path.
+
+    Each source is a folder, or a text file with a path on each line.
+    """
+    last_change = max(since for since in _SUFFIXES if since <= release)
+    suffixes = _SUFFIXES[last_change].split()
+    paths = chain.from_iterable(map(_list_source, sources))
+    return sorted(path for path in paths if path.rpartition(".")[2].lower() in suffixes)
 
 
-def _names_in(source: str) -> Iterator[str]:
+def _list_source(source: str) -> Iterator[str]:
+    """Yield every path below a folder, or on the lines of a text file.
+
+    In such a file, a path that begins with ./ counts from the file's own folder.
+    """
     if os.path.isdir(source):
         yield from _list_folder(source)
         return
@@ -181,11 +226,14 @@ def _names_in(source: str) -> Iterator[str]:
     except OSError as error:
         raise LrvizError(f"cannot read {source}: {error.strerror}") from None
     for line in lines:
-        yield os.path.join(os.path.dirname(source), line[2:]) if line[:2] == "./" else line
+        if line.startswith("./"):
+            yield os.path.join(os.path.dirname(source), line.removeprefix("./"))
+        else:
+            yield line
 
 
 def _list_folder(top: str) -> Iterator[str]:
-    """List all that is not hidden, as the trainer's recursive glob does at twice the cost."""
+    """Yield each path below a folder that is not hidden, as the trainer's slower glob does."""
     for folder, subfolders, files in os.walk(top, followlinks=True):
         subfolders[:] = [name for name in subfolders if name[0] != "."]
         prefix = os.path.join(folder, "")

@@ -7,10 +7,13 @@ from lrviz.trainers.common import Plan, Problem, Warmup, error, note, warning
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.curve import WARMUP_FLOOR, Settings
-from lrviz.trainers.ultralytics.vocabulary import ADAMS
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS
 from lrviz.words import format_count, format_number, format_rate
 
-_STRETCHED = 1.5  # times the written length
+_STRETCHED = 1.5  # a warm-up of this many times its written length is worth a warning
+_HIGH_BIAS_RATIO = 50  # of warmup_bias_lr to lr0, from which it is noted
+_EXTREME_BIAS_RATIO = 1000  # and from which it is a warning
+_HIGH_ADAM_RATE = 0.01
 _STOCK_PATIENCE = (50, 100)
 
 
@@ -26,31 +29,49 @@ def warmup_resized(plan: Plan[Settings]) -> Iterator[Problem]:
     Instead: --samples 40 --trainer-version 8.3.253
         {epochs: 30, batch: 16, optimizer: SGD, warmup_epochs: 0}
     """
-    settings, length, warmup = plan.reading.settings, plan.reading.length, plan.fact(Warmup)
+    settings = plan.reading.settings
     if settings is None:
         return
-    key, written, epochs = "warmup_epochs", settings.warmup_epochs, settings.epochs
     if settings.release >= releases.NO_WARMUP_FLOOR:
-        if written > epochs - 1 > 0 and plan.root.find(key):
-            message = (
-                f"warmup_epochs is {format_number(written)}, which is cut to {epochs - 1:,}: "
-                "all of the run but its last epoch is warm-up"
-            )
-            yield (warning if written > 3 else note)(key, message, "shorten it, or train longer")
-    elif length and warmup and warmup.iterations == WARMUP_FLOOR > written * length.per_epoch:
-        message = f"this release warms up for at least {WARMUP_FLOOR} iterations"
-        remedy, change = f"update to {releases.NO_WARMUP_FLOOR} or later, or lower the batch", None
-        if settings.release >= releases.WARMUP_OPTIONAL:
-            remedy, change = f"{remedy}; warmup_epochs: 0 switches it off", Proposal({key: 0})
-        span = plan.tree.place(key if plan.root.find(key) else "epochs")
-        if length.total <= WARMUP_FLOOR:
-            message += f" and the run has only {length.total}, so the warm-up never ends"
-            yield error(key, message, remedy, span=span, proposal=change)
-        elif _STRETCHED * written * length.per_epoch < WARMUP_FLOOR:
-            message += (
-                f": {WARMUP_FLOOR / length.per_epoch:.3g} epochs, not {format_number(written)}"
-            )
-            yield warning(key, message, remedy, span=span, proposal=change, on_curve=True)
+        yield from _report_shortened_warmup(plan, settings)
+    else:
+        yield from _report_stretched_warmup(plan, settings)
+
+
+def _report_shortened_warmup(plan: Plan[Settings], settings: Settings) -> Iterator[Problem]:
+    """Report a written `warmup_epochs` that newer releases cut to end before the last epoch."""
+    written = settings.warmup_epochs
+    longest = settings.epochs - 1
+    if 0 < longest < written and plan.root.find("warmup_epochs"):
+        message = (
+            f"warmup_epochs is {format_number(written)}, which is cut to {longest:,}: "
+            "all of the run but its last epoch is warm-up"
+        )
+        report = warning if written > DEFAULTS["warmup_epochs"] else note
+        yield report("warmup_epochs", message, "shorten it, or train longer")
+
+
+def _report_stretched_warmup(plan: Plan[Settings], settings: Settings) -> Iterator[Problem]:
+    """Report a short warm-up that older releases stretch to their minimum of 100 iterations."""
+    key = "warmup_epochs"
+    written = settings.warmup_epochs
+    length = plan.reading.length
+    warmup = plan.fact(Warmup)
+    if not (length and warmup and written * length.per_epoch < WARMUP_FLOOR == warmup.iterations):
+        return
+    message = f"this release warms up for at least {WARMUP_FLOOR} iterations"
+    remedy = f"update to {releases.NO_WARMUP_FLOOR} or later, or lower the batch"
+    proposal = None
+    if settings.release >= releases.WARMUP_OPTIONAL:
+        remedy += "; warmup_epochs: 0 switches it off"
+        proposal = Proposal({key: 0})
+    span = plan.tree.place(key if plan.root.find(key) else "epochs")
+    if length.total <= WARMUP_FLOOR:
+        message += f" and the run has only {length.total}, so the warm-up never ends"
+        yield error(key, message, remedy, span=span, proposal=proposal)
+    elif _STRETCHED * written * length.per_epoch < WARMUP_FLOOR:
+        message += f": {WARMUP_FLOOR / length.per_epoch:.3g} epochs, not {format_number(written)}"
+        yield warning(key, message, remedy, span=span, proposal=proposal, on_curve=True)
 
 
 def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:
@@ -65,18 +86,22 @@ def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:
     Instead:
         {epochs: 50, optimizer: AdamW, lr0: 0.001, warmup_bias_lr: 0.0}
     """
-    settings, key = plan.reading.settings, "warmup_bias_lr"
+    key = "warmup_bias_lr"
+    settings = plan.reading.settings
     if not settings or settings.optimizer == "auto" or settings.lr0 <= 0 or plan.is_resumed:
         return
-    start, ratio = settings.warmup_bias_lr, settings.warmup_bias_lr / settings.lr0
-    is_high = ratio >= 50 or (settings.optimizer in ADAMS and ratio > 1 and start > 0.01)
-    if is_high and settings.has_warmup:
-        yield (warning if ratio >= 1000 else note)(
+    bias_rate = settings.warmup_bias_lr
+    ratio = bias_rate / settings.lr0
+    is_high_for_adam = settings.optimizer in ADAMS and ratio > 1 and bias_rate > _HIGH_ADAM_RATE
+    if (ratio >= _HIGH_BIAS_RATIO or is_high_for_adam) and settings.has_warmup:
+        report = warning if ratio >= _EXTREME_BIAS_RATIO else note
+        written_key = next(filter(plan.root.find, (key, "lr0")), "optimizer")
+        yield report(
             key,
-            f"under {settings.optimizer} the biases start at {format_rate(start)} (warmup_bias_lr), "
-            f"{format_number(round(ratio, 1))} times lr0",
+            f"under {settings.optimizer} the biases start at {format_rate(bias_rate)} "
+            f"(warmup_bias_lr), {format_number(round(ratio, 1))} times lr0",
             "set warmup_bias_lr to 0, as auto does",
-            span=plan.tree.place(next(filter(plan.root.find, (key, "lr0")), "optimizer")),
+            span=plan.tree.place(written_key),
             proposal=Proposal({key: 0.0}),
         )
 
@@ -96,13 +121,17 @@ def lrf_written_as_rate(plan: Plan[Settings]) -> Iterator[Problem]:
     settings = plan.reading.settings
     if not settings or settings.optimizer == "auto" or settings.lr0 <= 0 or plan.is_resumed:
         return
-    lr0, lrf = settings.lr0, settings.lrf
-    share = float(f"{lrf / lr0:.4g}")
-    if lrf == lr0 < 0.01 or (lrf <= 0.001 and 0.01 <= share < 1):
+    lr0 = settings.lr0
+    lrf = settings.lrf
+    share = float(f"{lrf / lr0:.4g}")  # the factor with which the run would end at `lrf`
+    repeats_lr0 = lrf == lr0 and lr0 < 0.01
+    is_like_final_rate = lrf <= 0.001 and 0.01 <= share < 1
+    if repeats_lr0 or is_like_final_rate:
         aim = "to keep the rate constant" if share == 1 else f"to end near {format_rate(lrf)}"
         yield warning(
             "lrf",
-            f"lrf multiplies lr0, so the rate falls towards {format_rate(lr0 * lrf)}, not {format_rate(lrf)}",
+            f"lrf multiplies lr0, so the rate falls towards {format_rate(lr0 * lrf)}, "
+            f"not {format_rate(lrf)}",
             f"{aim}, write lrf: {share:g}",
             proposal=Proposal({"lrf": share}),
             on_curve=True,
@@ -120,14 +149,16 @@ def may_stop_early(plan: Plan[Settings]) -> Iterator[Problem]:
     Instead:
         {epochs: 300, imgsz: 1024, patience: 0}
     """
-    settings, patience = plan.reading.settings, as_number(plan.root.get("patience")) or 0
+    settings = plan.reading.settings
+    patience = as_number(plan.root.get("patience")) or 0
     if settings and 0 < patience < settings.epochs / 2 and patience not in _STOCK_PATIENCE:
+        share_of_base = settings.decay(rate=1).at(int(patience))
         message = (
             f"the run can stop after {format_count(patience + 1, 'epoch')} of {settings.epochs:,}, "
-            f"with the rate still at {settings.decay(1).at(int(patience)):.0%} of its base"
+            f"with the rate still at {share_of_base:.0%} of its base"
         )
-        change = Proposal({"patience": 0})
-        yield note("patience", message, "0 switches early stopping off", proposal=change)
+        proposal = Proposal({"patience": 0})
+        yield note("patience", message, "0 switches early stopping off", proposal=proposal)
 
 
 RULES = (warmup_resized, bias_rate_high, lrf_written_as_rate, may_stop_early)

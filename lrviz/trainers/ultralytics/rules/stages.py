@@ -19,10 +19,13 @@ _ABOUT_THE_CURVE = (kinds.cannot_simulate.id, kinds.uncertain_schedule.id, kinds
 
 
 def judge_later_stages(plan: Plan[Any], earlier: list[Finding]) -> Iterator[Finding]:
-    """Yield the findings of the later stages, but for those that an earlier one has too."""
+    """Yield the findings about a script's later calls of `train()`, each once.
+
+    `earlier` are the findings about the first call, which are not repeated.
+    """
     if plan.launch.record(LaterStage):
         return
-    seen = {_identify(each) for each in earlier}
+    seen = {_identify(finding) for finding in earlier}
     for number, stage in enumerate(plan.traits_as(Traits).stages[1:], start=2):
         try:
             findings = findings_of(_plan_stage(plan, number, stage))
@@ -35,16 +38,24 @@ def judge_later_stages(plan: Plan[Any], earlier: list[Finding]) -> Iterator[Find
 
 
 def _identify(finding: Finding) -> tuple[object, ...]:
+    """Return a key that is equal for two findings which say the same thing at the same place."""
     return finding.rule, finding.span, finding.message
 
 
 def _plan_stage(first: Plan[Any], number: int, stage: TrainingStage) -> Plan[Any]:
+    """Make the plan of a script's later call of `train()`, on the machine of the `first` plan.
+
+    `number` counts the calls from 1. Under `check`, the stage's model and data are checked too.
+    """
     started = first.launch.record(StartedByCommand)
+    records: list[object] = [LaterStage(number)]
+    if started:
+        records.append(started)
     launch = Launch(
         gpus=first.launch.gpus,
         trainer_version=first.launch.trainer_version,
         torch=first.launch.torch,
-        records=[LaterStage(number), *filter(None, [started])],
+        records=records,
     )
     samples = first.launch.samples
     has_same_data = stage.keywords.get("data") == first.root.get("data")
@@ -58,9 +69,9 @@ def _plan_stage(first: Plan[Any], number: int, stage: TrainingStage) -> Plan[Any
     from lrviz.trainers.ultralytics.checkpoints import find_missing_weights
     from lrviz.trainers.ultralytics.data import count_samples
 
-    choice = choose(plan.document, launch, plan.traits_as(Traits))
-    lost = find_missing_weights(plan.tree, started.command, choice, stage.disk)
-    launch = replace(launch, problems=lost)
+    chosen = choose(plan.document, launch, plan.traits_as(Traits))
+    missing_weights = find_missing_weights(plan.tree, started.command, chosen, stage.disk)
+    launch = replace(launch, problems=missing_weights)
     if not has_same_data:
         with suppress(LrvizError, OSError):
             launch = launch.over(count_samples(plan, started.command))
@@ -68,7 +79,11 @@ def _plan_stage(first: Plan[Any], number: int, stage: TrainingStage) -> Plan[Any
 
 
 def _name_stage(finding: Finding, number: int, stage: TrainingStage) -> Finding:
-    """Say which stage a finding is about. Its remedy is no edit of the first stage's keys."""
+    """Copy a finding, and name its stage in the message.
+
+    An error in a stage that may not run becomes a warning. The fix is dropped, since it would
+    edit the keys of the first stage.
+    """
     name = f"stage {number}"
     if stage.is_fallback:
         name = f"the fallback on line {stage.call.line}"
