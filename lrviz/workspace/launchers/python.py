@@ -3,7 +3,9 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from lrviz.errors import LrvizError, NotTrainingError
 from lrviz.words import find_intended_name, quote_value
@@ -11,12 +13,12 @@ from lrviz.workspace.command import Command, Fault, Launcher, Word, flag_name, h
 from lrviz.workspace.environments import activate, activate_folder
 from lrviz.workspace.installed import search_path
 from lrviz.workspace.launchers.steps import (
-    as_count,
-    moved,
-    not_followed,
+    change_folder,
+    make_inner_command,
+    make_not_followed_error,
+    parse_count,
+    resolve_executable,
     split_options,
-    starting,
-    with_executable,
 )
 
 _PYTHON_SWITCHES = r"-[bBdiOPqRsSuvx]+"
@@ -41,8 +43,12 @@ _MIM_OPTIONS = {
 }
 
 
-def python(command: Command) -> Command:
-    options, words = split_options(command.arguments, _PYTHON_SWITCHES, last=("-m", "-c"))
+def unwrap_python(command: Command) -> Command:
+    """Return the command of the script or the module that `python` starts.
+
+    Raises NotTrainingError if it starts neither, and LrvizError for `-E` and `-I`.
+    """
+    options, words = split_options(command.arguments, _PYTHON_SWITCHES, stop_after=("-m", "-c"))
     if options.keys() & {"-c", "-", "-V", "--version"}:
         raise NotTrainingError("python -c is not followed", "put the code in a script")
     if options.keys() & {"-E", "-I"}:
@@ -51,139 +57,169 @@ def python(command: Command) -> Command:
         words = [_find_module(command, options["-m"]), *words]
     elif not words and command.shell_scripts:
         raise NotTrainingError("python reads its code from its input")
-    return starting(with_executable(command), words)
+    return make_inner_command(resolve_executable(command), words)
 
 
 def _find_module(command: Command, name: Word) -> Word:
+    """Return the path of a module's file if it is in the working folder, and else its name."""
     script = f"{name.replace('.', '/')}.py"
     return Word(script, name.span) if os.path.isfile(command.folder / script) else name
 
 
-def torchrun(command: Command) -> Command:
-    typed, words = split_options(command.arguments, _TORCHRUN_SWITCHES)
-    is_old = command.program == Launcher.TORCH_LAUNCH.value
+def unwrap_torchrun(command: Command) -> Command:
+    """Return the command that torchrun or torch.distributed.launch starts, with its processes."""
+    typed_options, words = split_options(command.arguments, _TORCHRUN_SWITCHES)
+    is_old_launcher = command.program == Launcher.TORCH_LAUNCH.value
     options = {}
-    for name, value in typed.items():
-        full, fault = _spell_out(command, name, is_old=is_old)
-        options[full] = value
-        command = command.failing(fault) if fault else command
+    for typed_name, value in typed_options.items():
+        name, fault = _resolve_torchrun_option(command, typed_name, is_old_launcher=is_old_launcher)
+        options[name] = value
+        if fault:
+            command = command.failing(fault)
     if words and options.keys() & {"-m", "--module"}:
         words = [_find_module(command, words[0]), *words[1:]]
-    each = options.get("--nproc-per-node", command.variables.get("PET_NPROC_PER_NODE", "1"))
-    nodes = as_count(options.get("--nnodes", command.variables.get("PET_NNODES", "1")))
-    per_node = command.visible_gpus if each in ("gpu", "auto") else as_count(each)
-    if not (per_node or each in ("gpu", "auto", "cpu") or has_unknown(each)):
-        message = f"{quote_value(each)} stands where the number of GPUs is expected"
-        span = each.span if isinstance(each, Word) else command.span("PET_NPROC_PER_NODE")
+
+    # Each option takes its default from a variable.
+    nproc = options.get("--nproc-per-node", command.variables.get("PET_NPROC_PER_NODE", "1"))
+    nodes = parse_count(options.get("--nnodes", command.variables.get("PET_NNODES", "1")))
+    per_node = command.visible_gpus if nproc in ("gpu", "auto") else parse_count(nproc)
+    if not (per_node or nproc in ("gpu", "auto", "cpu") or has_unknown(nproc)):
+        message = f"{quote_value(nproc)} stands where the number of GPUs is expected"
+        span = nproc.span if isinstance(nproc, Word) else command.span("PET_NPROC_PER_NODE")
         return command.dying(Fault(span, message, "write that number there"))
-    started = replace(
-        command if command.executable else with_executable(command),
-        launcher=Launcher.TORCH_LAUNCH if is_old else Launcher.TORCHRUN,
+
+    if not command.executable:
+        command = resolve_executable(command)
+    command = replace(
+        command,
+        launcher=Launcher.TORCH_LAUNCH if is_old_launcher else Launcher.TORCHRUN,
         processes=per_node * nodes if per_node and nodes else None,
         nodes=nodes or 1,
-        passes_local_rank=is_old and "--use-env" not in options,
+        passes_local_rank=is_old_launcher and "--use-env" not in options,
     )
-    return starting(started, words)
+    return make_inner_command(command, words)
 
 
-def _spell_out(command: Command, typed: str, *, is_old: bool) -> tuple[str, Fault | None]:
-    """argparse takes any unique beginning of a name."""
-    word = next(each for each in command.arguments if each.replace("_", "-").startswith(typed))
-    if typed == "--use-env" and not is_old:
+def _resolve_torchrun_option(
+    command: Command, typed_name: str, *, is_old_launcher: bool
+) -> tuple[str, Fault | None]:
+    """Return the full name of an option of torchrun, and the fault if torchrun refuses it as typed.
+
+    argparse takes any unique beginning of a name. A typo gives the intended name with a fault, and
+    a name that resembles none raises LrvizError. The old launcher is torch.distributed.launch.
+    """
+    word = next(word for word in command.arguments if word.replace("_", "-").startswith(typed_name))
+    if typed_name == "--use-env" and not is_old_launcher:
         message = (
             f"{flag_name(word)} is an option of torch.distributed.launch, and torchrun refuses it"
         )
-        return typed, Fault(word.span, message, "leave it out", command.corrected(word))
-    if re.fullmatch(f"-[rt]|{_TORCHRUN_SWITCHES}", typed):
-        return typed, None
+        return typed_name, Fault(word.span, message, "leave it out", words=command.corrected(word))
+    if re.fullmatch(f"-[rt]|{_TORCHRUN_SWITCHES}", typed_name):
+        return typed_name, None
     names = [f"--{name}" for name in _TORCHRUN_OPTIONS.split()]
-    begun = [name for name in names if name.startswith(typed)]
-    if len(begun) == 1:
-        return begun[0], None
-    if meant := find_intended_name(typed, names):
+    completions = [name for name in names if name.startswith(typed_name)]
+    if len(completions) == 1:
+        return completions[0], None
+    if intended := find_intended_name(typed_name, names):
         # Every release takes the names with underscores.
-        spelled = "--" + meant[2:].replace("-", "_")
-        corrected = command.corrected(word, word.replace(flag_name(word), spelled, 1))
+        spelling = "--" + intended.removeprefix("--").replace("-", "_")
+        corrected = command.corrected(word, word.replace(flag_name(word), spelling, 1))
         message = f"torchrun has no option {flag_name(word)}"
-        return meant, Fault(word.span, message, f"did you mean {spelled}?", corrected)
-    remedy = "the script's own flags go after its name"
-    raise LrvizError(f"lrviz knows no option {quote_value(typed)} of torchrun", remedy, word.span)
+        return intended, Fault(word.span, message, f"did you mean {spelling}?", words=corrected)
+    message = f"lrviz knows no option {quote_value(typed_name)} of torchrun"
+    raise LrvizError(message, "the script's own flags go after its name", word.span)
 
 
-def conda(command: Command) -> Command:
+def unwrap_conda(command: Command) -> Command:
+    """Return the command that `conda run` or `mamba run` starts, in the named environment."""
     if "run" not in command.arguments[:1]:
         raise NotTrainingError(f"this {command.program} command starts no training")
     options, words = split_options(command.arguments[1:], _CONDA_SWITCHES)
+    name = options.get("-n") or options.get("--name")
+    prefix = options.get("-p") or options.get("--prefix")
     variables = dict(command.variables)
-    if name := options.get("-n") or options.get("--name"):
+    if name:
         variables |= activate(variables, name, command.folder)
-    elif prefix := options.get("-p") or options.get("--prefix"):
+    elif prefix:
         variables |= activate_folder(variables, command.folder / prefix)
-    # It hands the words to a shell.
-    return starting(
-        replace(moved(command, options.get("--cwd")), variables=variables), words, by=""
-    )
+    command = replace(change_folder(command, options.get("--cwd")), variables=variables)
+    return make_inner_command(command, words, started_by="")  # it hands the words to a shell
 
 
-def uv(command: Command) -> Command:
+def unwrap_uv(command: Command) -> Command:
+    """Return the command that `uv run` starts, in the project's virtual environment."""
     if "run" not in command.arguments[:1]:
         raise NotTrainingError("this uv command starts no training")
     options, words = split_options(command.arguments[1:], _UV_SWITCHES)
     if "--env-file" in options:
-        raise not_followed("uv run --env-file")
-    command = moved(command, options.get("--directory"))
-    project = command.folder / options.get("--project", "")
-    projects = (
-        each for each in (project, *project.parents) if os.path.isfile(each / "pyproject.toml")
-    )
-    # Further packages go into an environment of their own.
-    is_plain = not any(
-        name.startswith(("--with", "--isolated", "--python", "-p")) for name in options
-    )
-    environment = next(projects, project) / ".venv" if is_plain else None
-    command = replace(
-        command, variables={**command.variables, **activate_folder(command.variables, environment)}
-    )
-    if words and (words[0].endswith(".py") or options.keys() & {"-m", "--module"}):
-        interpreter = ["python", "-m"] if options.keys() & {"-m", "--module"} else ["python"]
+        raise make_not_followed_error("uv run --env-file")
+    command = change_folder(command, options.get("--directory"))
+    activated = activate_folder(command.variables, _find_uv_environment(command, options))
+    command = replace(command, variables={**command.variables, **activated})
+    is_module = bool(options.keys() & {"-m", "--module"})
+    if words and (is_module or words[0].endswith(".py")):
+        interpreter = ["python", "-m"] if is_module else ["python"]
         words = [*(Word(text, words[0].span) for text in interpreter), *words]
-    return starting(command, words)
+    return make_inner_command(command, words)
 
 
-def mim(command: Command) -> Command:
-    """`mim train PACKAGE CONFIG` starts the train.py that the package has brought along."""
+def _find_uv_environment(command: Command, options: Mapping[str, Word]) -> Path | None:
+    """Return the .venv of the project that `uv run` uses with these options.
+
+    Returns None if they ask for further packages or another Python, for which uv makes a new one.
+    """
+    if any(name.startswith(("--with", "--isolated", "--python", "-p")) for name in options):
+        return None
+    start = command.folder / options.get("--project", "")
+    for folder in (start, *start.parents):
+        if os.path.isfile(folder / "pyproject.toml"):
+            return folder / ".venv"
+    return start / ".venv"
+
+
+def unwrap_mim(command: Command) -> Command:
+    """Return the command that `mim train PACKAGE CONFIG` starts: that package's own train.py."""
     if "train" not in command.arguments[:1]:
         raise NotTrainingError("this mim command starts no training")
-    options, others = _split_mim_options(command.arguments[1:])
-    if len(others) < 2:
+    options, operands = _split_mim_options(command.arguments[1:])
+    if len(operands) < 2:
         raise LrvizError("mim train takes a package and a config", span=command.program.span)
-    package, config, *rest = others
-    command = with_executable(command)
-    scripts = (
-        folder / name
-        for folder in (*search_path(command), command.folder)
-        for name in (f"{package}/.mim/tools/train.py", f"{package}/../tools/train.py")
-    )
-    found = next(filter(os.path.isfile, scripts), None)
-    script = os.path.normpath(found) if found else f"{package}/.mim/tools/train.py"
-    launcher, gpus = options.get("--launcher", "none").lower(), options.get("--gpus", "1")
-    first = {
-        "pytorch": [Launcher.TORCH_LAUNCH.value, f"--nproc_per_node={gpus}"],
-        "slurm": [
-            "srun",
-            f"--ntasks={gpus}",
-            *shlex.split(options.get("--srun-args", "")),
-            "python",
-        ],
-    }.get(launcher, [])
-    made = [Word(text, package.span) for text in (*first, script, f"--launcher={launcher}")]
-    started = starting(command, [*made[:-1], config, made[-1], *rest])
-    return replace(started, tail=tuple(rest) if not command.shell_scripts else command.tail)
+    package, config, *script_flags = operands
+    command = resolve_executable(command)
+    launcher = options.get("--launcher", "none").lower()
+    gpus = options.get("--gpus", "1")
+    if launcher == "pytorch":
+        launcher_texts = [Launcher.TORCH_LAUNCH.value, f"--nproc_per_node={gpus}"]
+    elif launcher == "slurm":
+        srun_options = shlex.split(options.get("--srun-args", ""))
+        launcher_texts = ["srun", f"--ntasks={gpus}", *srun_options, "python"]
+    else:
+        launcher_texts = []
+    # The words that mim adds are reported at the package's name.
+    words = [Word(text, package.span) for text in launcher_texts]
+    words.append(Word(_find_mim_script(command, package), package.span))
+    words += (config, Word(f"--launcher={launcher}", package.span), *script_flags)
+    tail = command.tail if command.shell_scripts else tuple(script_flags)
+    return replace(make_inner_command(command, words), tail=tail)
+
+
+def _find_mim_script(command: Command, package: str) -> str:
+    """Return the path of an installed or cloned package's train.py, or its usual one if absent."""
+    usual_path = f"{package}/.mim/tools/train.py"
+    for folder in (*search_path(command), command.folder):
+        for path in (usual_path, f"{package}/../tools/train.py"):
+            if os.path.isfile(folder / path):
+                return os.path.normpath(folder / path)
+    return usual_path
 
 
 def _split_mim_options(words: tuple[Word, ...]) -> tuple[dict[str, str], list[Word]]:
-    """mim takes its own options wherever they stand, and hands on the rest."""
-    options, others = {}, []
+    """Split mim's arguments into its own options, by their long names, and all other words.
+
+    mim takes its own options wherever they stand, and hands on the rest.
+    """
+    options = {}
+    other_words = []
     remaining = iter(words)
     for word in remaining:
         name, equals, value = word.partition("=")
@@ -191,5 +227,5 @@ def _split_mim_options(words: tuple[Word, ...]) -> tuple[dict[str, str], list[Wo
         if name in _MIM_OPTIONS.values():
             options[name] = value if equals else next(remaining, "")
         elif word not in ("-y", "--yes"):
-            others.append(word)
-    return options, others
+            other_words.append(word)
+    return options, other_words

@@ -12,78 +12,96 @@ from lrviz.workspace.command import Command, Word
 from lrviz.workspace.environments import is_elsewhere
 
 
-def nothing_to_start(launcher: str) -> LrvizError:
+def make_nothing_to_start_error(launcher: str) -> LrvizError:
     remedy = "put lrviz check before the whole launch command"
     return LrvizError(f"{launcher} is given nothing to start", remedy)
 
 
-def not_followed(what: str) -> LrvizError:
+def make_not_followed_error(construct: str) -> LrvizError:
+    """Make the error for a part of a command that lrviz does not support, which it names."""
     return LrvizError(
-        f"lrviz does not follow {what}",
+        f"lrviz does not follow {construct}",
         "put `lrviz check --run` inside, before the line that starts the training",
     )
 
 
-def starting(command: Command, words: Sequence[Word], *, by: str | None = None) -> Command:
-    """Give what `command` goes on to start. `by` is empty if a shell starts it."""
+def make_inner_command(
+    command: Command, words: Sequence[Word], *, started_by: str | None = None
+) -> Command:
+    """Make the command that a launcher's `command` goes on to start, which has these words.
+
+    `started_by` is "" if a shell starts it. By default it is the launcher's name.
+    Raises LrvizError if there are no words.
+    """
     if not words:
-        raise nothing_to_start(command.program or "the command")
+        raise make_nothing_to_start_error(command.program or "the command")
     arguments = tuple(words[1:])
     tail = command.tail
-    if not command.shell_scripts:
+    if not command.shell_scripts:  # the launcher's own words are no arguments of the program
         tail = tail[max(0, len(tail) - len(arguments)) :]
-    started_by = os.path.basename(command.program) if by is None else by
+    if started_by is None:
+        started_by = os.path.basename(command.program)
+    # A new object, since it is by identity that the caller sees that a launcher was taken off.
     program = Word(words[0], words[0].span)
     return replace(command, program=program, arguments=arguments, tail=tail, started_by=started_by)
 
 
 def find_program(command: Command, name: str) -> Path | None:
+    """Find the file that a program's name stands for, in the command's folder or on its PATH.
+
+    Returns None if there is none, or if the command's environment is not on this machine.
+    """
     if "/" in name:
         path = command.folder / name
         return path if os.path.isfile(path) else None
     if is_elsewhere(command.variables):
         return None
-    found = shutil.which(name, path=command.variables.get("PATH", os.defpath))
-    return Path(found) if found else None
+    on_path = shutil.which(name, path=command.variables.get("PATH", os.defpath))
+    return Path(on_path) if on_path else None
 
 
-def with_executable(command: Command) -> Command:
-    """Note the file that its program names. A script starts under `env python`."""
+def resolve_executable(command: Command) -> Command:
+    """Return the command with the file that would be executed. For a .py script that is python."""
     name = "python" if command.program.endswith(".py") else command.program
     return replace(command, executable=find_program(command, name))
 
 
 def split_options(
-    words: Sequence[Word], switches: str, last: Collection[str] = ()
+    words: Sequence[Word], switches: str, stop_after: Collection[str] = ()
 ) -> tuple[dict[str, Word], Sequence[Word]]:
-    """Give the leading options, by their names with hyphens, and the words that follow them.
+    """Split a launcher's arguments into its leading options, by name, and the words after them.
 
-    `switches` matches the options that take no value. All others take one.
+    Names are given with hyphens for underscores. `switches` is a regular expression for the
+    options that take no value; all others take one. An option in `stop_after` is the last one.
     """
     options: dict[str, Word] = {}
-    while words and words[0].startswith("-") and options.keys().isdisjoint(last):
-        word, words = words[0], words[1:]
+    while words and words[0].startswith("-") and options.keys().isdisjoint(stop_after):
+        word = words[0]
+        words = words[1:]
         if word == "--":
             break
-        name, joined, value = word.partition("=")
+        name, equals, value = word.partition("=")
         name = name.replace("_", "-")
-        if re.fullmatch(switches, name):
-            pass
-        elif not name.startswith("--") and len(name) > 2:
-            name, value = word[:2], word[2:]
-        elif words and not joined:
-            value, words = words[0], words[1:]
-        options[name] = value if isinstance(value, Word) else Word(value, word.span)
+        takes_value = not re.fullmatch(switches, name)
+        is_short_with_value = not name.startswith("--") and len(name) > 2  # such as -n4
+        if takes_value and is_short_with_value:
+            options[word[:2]] = Word(word[2:], word.span)
+        elif takes_value and words and not equals:
+            options[name] = words[0]
+            words = words[1:]
+        else:
+            options[name] = Word(value, word.span)
     return options, words
 
 
-def as_count(text: str) -> int | None:
-    """Read a number, or a range such as 2:2 that leaves no choice."""
-    found = re.fullmatch(r"([1-9][0-9]{0,5})([:-]\1)?", text)
-    return int(found[1]) if found else None
+def parse_count(text: str) -> int | None:
+    """Read a positive number, or a range such as 2:2 that leaves no choice. Else return None."""
+    match = re.fullmatch(r"([1-9][0-9]{0,5})([:-]\1)?", text)
+    return int(match[1]) if match else None
 
 
-def moved(command: Command, folder: str | None) -> Command:
+def change_folder(command: Command, folder: str | None) -> Command:
+    """Return the command with `folder`, if one is given, joined to its working folder."""
     if not folder:
         return command
     return replace(command, folder=Path(os.path.normpath(command.folder / folder)))

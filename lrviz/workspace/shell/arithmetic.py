@@ -8,14 +8,34 @@ from tree_sitter import Node
 
 from lrviz.workspace.shell.state import Shell
 
-_WHOLE = re.compile(r"\s*-?(0|[1-9]\d{0,17})\s*")
-_OPERATORS: dict[str, Callable[[int, int], int]] = {
+# Expands a word to its text. It is passed in, since words hold arithmetic and arithmetic words.
+WordExpander = Callable[[Shell, Node], str]
+
+
+def _divide(left: int, right: int) -> int:
+    """Divide as bash does, which rounds toward zero."""
+    quotient = abs(left) // abs(right)
+    return quotient if left * right >= 0 else -quotient
+
+
+def _take_remainder(left: int, right: int) -> int:
+    """Take the remainder as bash does, which gives it the sign of the left side."""
+    remainder = abs(left) % abs(right)
+    return remainder if left >= 0 else -remainder
+
+
+_INTEGER = re.compile(r"\s*-?(0|[1-9]\d{0,17})\s*")
+_UNARY_OPERATORS: dict[str, Callable[[int], int]] = {
+    "-": operator.neg,
+    "+": operator.pos,
+    "!": operator.not_,
+}
+_BINARY_OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    # bash rounds toward zero.
-    "/": lambda left, right: abs(left) // abs(right) * (1 if left * right >= 0 else -1),
-    "%": lambda left, right: abs(left) % abs(right) * (1 if left >= 0 else -1),
+    "/": _divide,
+    "%": _take_remainder,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -23,50 +43,75 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-Expand = Callable[[Shell, Node], str]
+_INCREMENTS = {"++": 1, "--": -1}
 
 
-def as_whole(text: object) -> int | None:
-    return int(text) if isinstance(text, str) and _WHOLE.fullmatch(text) else None
+def parse_integer(text: object) -> int | None:
+    """Read a decimal integer that fits bash's 64 bits. Anything else gives None, octal too."""
+    return int(text) if isinstance(text, str) and _INTEGER.fullmatch(text) else None
 
 
-def compute(shell: Shell, node: Node, expand: Expand) -> int | None:
-    shell.spend(node)
-    parts = node.named_children
-    symbols = [shell.script.text(child) for child in node.children if not child.is_named]
-    symbol = symbols[0] if symbols else ""
+def evaluate_arithmetic(shell: Shell, node: Node, expand: WordExpander) -> int | None:
+    """Evaluate an arithmetic expression, and carry out its assignments.
+
+    Returns None if the value is not known. `expand` gives the text of an operand such as `$N`.
+    """
+    shell.count_steps(node)
+    operands = node.named_children
+    symbol = next((shell.script.text(child) for child in node.children if not child.is_named), "")
     if node.type in ("variable_name", "word") and shell.script.text(node).isidentifier():
-        return as_whole(shell.get(shell.script.text(node), node) or "0")
+        return parse_integer(shell.get_variable(shell.script.text(node), node) or "0")
     if node.type in ("parenthesized_expression", "arithmetic_expansion", "compound_statement"):
-        values = [compute(shell, part, expand) for part in parts]
+        values = [evaluate_arithmetic(shell, operand, expand) for operand in operands]
         return values[-1] if values else 0
-    if symbol in ("++", "--") and len(parts) == 1:
-        old = compute(shell, parts[0], expand)
-        new = _assign(shell, parts[0], None if old is None else old + (1 if symbol == "++" else -1))
+    if symbol in _INCREMENTS and len(operands) == 1:
+        old = evaluate_arithmetic(shell, operands[0], expand)
+        new = None if old is None else old + _INCREMENTS[symbol]
+        _assign_number(shell, operands[0], new)
         return old if node.type == "postfix_expression" else new
-    if node.type == "unary_expression" and symbol in ("-", "+", "!"):
-        value = compute(shell, parts[0], expand)
-        return None if value is None else {"-": -value, "+": value, "!": int(not value)}[symbol]
-    if node.type in ("binary_expression", "variable_assignment") and len(parts) == 2:
-        return _combine(shell, symbol, parts[0], parts[1], expand)
+    if node.type == "unary_expression" and symbol in _UNARY_OPERATORS:
+        value = evaluate_arithmetic(shell, operands[0], expand)
+        return None if value is None else int(_UNARY_OPERATORS[symbol](value))
+    if node.type in ("binary_expression", "variable_assignment") and len(operands) == 2:
+        left, right = operands
+        return _evaluate_binary(shell, symbol, left, right, expand)
     if node.type.endswith("_expression"):
         return None
-    return as_whole(expand(shell, node))
+    return parse_integer(expand(shell, node))
 
 
-def _combine(shell: Shell, symbol: str, left: Node, right: Node, expand: Expand) -> int | None:
+def _evaluate_binary(
+    shell: Shell, symbol: str, left: Node, right: Node, expand: WordExpander
+) -> int | None:
+    """Evaluate `left symbol right`, which may be an assignment such as `N += 2`.
+
+    Returns None if the result is not known, as after a division by zero or an overflow.
+    """
     if symbol == "=":
-        return _assign(shell, left, compute(shell, right, expand))
-    is_assignment = symbol.endswith("=") and symbol not in _OPERATORS
-    function = _OPERATORS.get(symbol[:-1] if is_assignment else symbol)
-    one, other = compute(shell, left, expand), compute(shell, right, expand)
+        value = evaluate_arithmetic(shell, right, expand)
+        _assign_number(shell, left, value)
+        return value
+    is_assignment = symbol.endswith("=") and symbol not in _BINARY_OPERATORS
+    operation = symbol.removesuffix("=") if is_assignment else symbol
+    left_value = evaluate_arithmetic(shell, left, expand)
+    right_value = evaluate_arithmetic(shell, right, expand)
     result = None
-    if function and one is not None and other is not None and (other or symbol[0] not in "/%"):
-        result = as_whole(str(int(function(one, other))))
-    return _assign(shell, left, result) if is_assignment else result
+    if operation in _BINARY_OPERATORS and left_value is not None and right_value is not None:
+        divides_by_zero = operation in ("/", "%") and right_value == 0
+        if not divides_by_zero:
+            exact = int(_BINARY_OPERATORS[operation](left_value, right_value))
+            result = parse_integer(str(exact))  # None if it may overflow
+    if is_assignment:
+        _assign_number(shell, left, result)
+    return result
 
 
-def _assign(shell: Shell, target: Node, value: int | None) -> int | None:
-    text = shell.unknown(target, "this arithmetic") if value is None else str(value)
-    shell.set(shell.script.text(target), text)
-    return value
+def _assign_number(shell: Shell, variable: Node, value: int | None) -> None:
+    shell.set_variable(shell.script.text(variable), format_result(shell, variable, value))
+
+
+def format_result(shell: Shell, node: Node, value: int | None) -> str:
+    """Write the result of the arithmetic at `node` as text: its digits, or a mark if unknown."""
+    if value is None:
+        return shell.mark_unknown(node, "this arithmetic", is_one_word=True)
+    return str(value)

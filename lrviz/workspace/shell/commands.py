@@ -1,4 +1,4 @@
-"""Assignments and simple commands."""
+"""Simple commands: calls of functions, builtins and programs."""
 
 import os
 import re
@@ -10,220 +10,194 @@ from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.workspace.command import Word, has_unknown
-from lrviz.workspace.shell.arithmetic import compute
+from lrviz.workspace.shell.assignments import restore_variables, run_assignment
 from lrviz.workspace.shell.builtins import BUILTINS, switch_environment
-from lrviz.workspace.shell.parsing import ShellScript
-from lrviz.workspace.shell.state import ADVICE, Leave, Shell, StartedProgram, Success, Value
-from lrviz.workspace.shell.words import expand_text, expand_words
+from lrviz.workspace.shell.parsing import ShellScript, list_parts
+from lrviz.workspace.shell.state import (
+    RUN_INSIDE_ADVICE,
+    Shell,
+    ShellJump,
+    StartedProgram,
+    Success,
+)
+from lrviz.workspace.shell.words import expand_words
 
-# Their status is an answer. Any other program is taken to succeed, unless `if` asks.
-_QUESTIONS = ("grep", "pgrep", "which", "type", "hash", "command", "nc", "lsof", "diff", "cmp")
-_EDITORS = ("sed", "perl", "cp", "mv", "ln", "tee", "touch", "mkdir", "rm", "wget", "yq", "rsync")
-
-
-def assign(shell: Shell, node: Node, *rest: Node) -> Success:
-    """`rest` is what follows a backslash and a line end inside the value."""
-    target, value_node = node.child_by_field_name("name"), node.child_by_field_name("value")
-    assert target
-    name = shell.script.text(target).partition("[")[0]
-    appends = any(child.type == "+=" for child in node.children)
-    old = shell.variables.get(name, "")
-    items = (old,) if isinstance(old, str) and name in shell.variables else tuple(old)
-    value: Value
-    if value_node and value_node.type == "array":
-        shell.needs_bash(node)
-        parts = (child for child in value_node.named_children if child.type != "comment")
-        value = (*(items if appends else ()), *expand_words(shell, parts))
-        if any(item.startswith("[") for item in value):
-            value = (shell.unknown(node, "an array with keys"),)
-    else:
-        value = "".join(expand_text(shell, part) for part in (value_node, *rest) if part)
-        if target.type == "subscript" or not isinstance(old, str):
-            value = _set_item(shell, target, items, value, appends=appends)
-        elif appends:
-            value = old + value
-    shell.spend(node, len(value) // 100)
-    shell.set(name, value)
-    return None if shell.is_asking and has_unknown("".join(value)) else True
+# Their status is an answer. Any other program is taken to succeed, unless a condition tests it.
+_QUERY_PROGRAMS = ("grep", "pgrep", "which", "type", "hash", "command", "nc", "lsof", "diff", "cmp")
+_FILE_WRITERS = (
+    *("sed", "perl", "cp", "mv", "ln", "tee"),
+    *("touch", "mkdir", "rm", "wget", "yq", "rsync"),
+)
+_PROGRAMS_THAT_PRINT_ONE_WORD = ("wc", "nproc", "date", "hostname", "expr", "bc")
 
 
-def _set_item(
-    shell: Shell, target: Node, items: tuple[str, ...], value: str, *, appends: bool
-) -> Value:
-    is_item = target.type == "subscript"
-    at = compute(shell, target.named_children[-1], expand_text) if is_item else 0
-    if at is None or appends or not 0 <= at <= len(items) or any(map(has_unknown, items)):
-        return (shell.unknown(target, "this item of an array"),)
-    return (*items[:at], value, *items[at + 1 :])
+def run_command(shell: Shell, node: Node, late_arguments: Sequence[Node] = ()) -> Success:
+    """Follow a simple command, with the assignments before it, and return whether it succeeds.
 
-
-def declare(shell: Shell, node: Node) -> Success:
-    """`export`, `local`, `declare` and `readonly`."""
-    keyword = node.children[0].type
-    options = ""
-    for child, *rest in shell.script.group_words(node.named_children):
-        text = shell.script.text(child.child_by_field_name("name") or child)
-        name = text.partition("[")[0]
-        if text.startswith("-"):
-            options += text
-            continue
-        if not name.isidentifier():
-            _declare_words(shell, child, is_export=keyword == "export")
-            continue
-        is_local = keyword in ("local", "declare", "typeset") and shell.saved and "g" not in options
-        if is_local:
-            shell.saved[-1].setdefault(name, shell.variables.get(name))
-        if child.type == "variable_assignment":
-            assign(shell, child, *rest)
-        elif is_local:
-            shell.variables.pop(name, None)
-        if set(options) & set("Ainlu"):
-            shell.set(name, shell.unknown(child, f"{keyword} {options}"))
-        if keyword == "export" or "x" in options:
-            shell.export(name)
-    return True
-
-
-def _declare_words(shell: Shell, node: Node, *, is_export: bool) -> None:
-    for word in expand_words(shell, [node]):
-        name, equals, value = word.partition("=")
-        if equals:
-            shell.set(name, value)
-        if is_export:
-            shell.export(name)
-
-
-def unset(shell: Shell, node: Node) -> Success:
-    for name in expand_words(shell, node.named_children):
-        shell.variables.pop(name, None)
-        shell.exported.discard(name)
-    return True
-
-
-def run_command(shell: Shell, node: Node, more: Sequence[Node] = ()) -> Success:
-    """`more` are the arguments that stand after a redirection."""
-    parts = [child for child in node.named_children if child.type != "comment"]
-    groups = list(shell.script.group_words(each for each in parts if "redirect" not in each.type))
-    assignments = [group for group in groups if group[0].type == "variable_assignment"]
-    written = [part for group in groups if group not in assignments for part in group]
-    words = expand_words(shell, [*written, *more])
+    `late_arguments` are those that stand after a redirection, and so outside `node`.
+    """
+    parts = (part for part in list_parts(node) if "redirect" not in part.type)
+    assignments = []
+    word_nodes = []
+    for group in shell.script.group_words(parts):
+        if group[0].type == "variable_assignment":
+            assignments.append(group)
+        else:
+            word_nodes += group
+    words = expand_words(shell, [*word_nodes, *late_arguments])
     if not words:
-        statuses = [assign(shell, *assignment) for assignment in assignments]
+        statuses = [run_assignment(shell, *assignment) for assignment in assignments]
         return statuses[-1] if statuses else True
+
     # The assignments hold for this command alone.
-    names = [shell.script.text(group[0].named_children[0]) for group in assignments]
-    before = {name: shell.variables.get(name) for name in names}
+    names = [shell.script.text(assignment[0].named_children[0]) for assignment in assignments]
+    old_values = {name: shell.variables.get(name) for name in names}
     newly_exported = set(names) - shell.exported
     for assignment in assignments:
-        assign(shell, *assignment)
+        run_assignment(shell, *assignment)
     shell.exported |= newly_exported
     try:
         return _run_words(shell, node, [_trace_to_argument(shell, word) for word in words])
     finally:
         shell.exported -= newly_exported
-        _restore(shell, before)
-
-
-def _restore(shell: Shell, saved: dict[str, Value | None]) -> None:
-    for name, value in saved.items():
-        if value is None:
-            shell.variables.pop(name, None)
-        else:
-            shell.variables[name] = value
+        restore_variables(shell, old_values)
 
 
 def _trace_to_argument(shell: Shell, word: Word) -> Word:
-    """A word that was typed as an argument of the script keeps that place."""
+    """Give a word the place of the script's argument that it comes from, if it comes from one.
+
+    A finding then points at what the user has typed.
+    """
     if "$" in word.span.text or shell.script.stands_for:
-        for argument in reversed(shell.log.typed):
+        for argument in reversed(shell.record.arguments):
             if word == argument or word.endswith(f"={argument}"):
                 return Word(word, argument.span)
     return word
 
 
 def _run_words(shell: Shell, node: Node, words: list[Word]) -> Success:
+    """Follow the expanded words of a command as a function, a builtin or a program."""
     name = words[0]
     if name in shell.functions:
-        return _call(shell, words)
-    if name in ("exec", "time", "builtin") and words[1:]:
-        status = _run_words(shell, node, words[2:] if words[1] == "-p" and words[2:] else words[1:])
+        return _call_function(shell, words)
+    if name in ("exec", "time", "builtin") and len(words) > 1:
+        has_option = words[1] == "-p" and len(words) > 2
+        status = _run_words(shell, node, words[2:] if has_option else words[1:])
         if name == "exec":
-            raise Leave("exit", shell.script.span(node))
+            raise ShellJump("exit", shell.script.span(node))
         return status
     if name in ("eval", "let"):
-        return _evaluate(shell, node, words)
+        return _run_eval(shell, node, words)
     if name in BUILTINS:
         return BUILTINS[name](shell, node, words)
     if switch_environment(shell, words):
         return True
-    shell.output.append(
-        shell.unknown(node, f"the output of {name}" if name.isprintable() else "a program")
-    )
-    if name in _EDITORS:
-        edits = name not in ("sed", "perl") or any(
-            re.match(r"-\w*i|--in-place", each) for each in words
-        )
-        for word in (words[-1:] if name in ("cp", "ln", "rsync") else words[1:]) if edits else ():
-            note_written(shell, word)
-    else:
-        # After chmod, a script that lacks the permission now may well start.
-        path = os.path.normpath(shell.folder / name)
-        earlier = (each for each in shell.log.started if each.words[0] == "chmod")
-        is_permitted = any(
-            os.path.normpath(e.folder / word) == path for e in earlier for word in e.words
-        )
+    return _run_program(shell, node, words)
+
+
+def _run_program(shell: Shell, node: Node, words: list[Word]) -> Success:
+    """Record an outside program: the files that it writes, or else that it is started.
+
+    Its output is unknown. It is taken to succeed, unless the script asks whether it does.
+    """
+    name = words[0]
+    cause = f"the output of {name}" if name.isprintable() else "a program"
+    is_one_word = name in _PROGRAMS_THAT_PRINT_ONE_WORD
+    shell.output.append(shell.mark_unknown(node, cause, is_one_word=is_one_word))
+    if name in _FILE_WRITERS:
+        for path in _list_written_paths(words):
+            note_written(shell, path)
+    elif _is_named_by_earlier_chmod(shell, name):
+        # It may lack the permission now, and still start. Through its interpreter it needs none.
         interpreter = "python" if name.endswith(".py") else "bash"
-        _start(shell, node, [Word(interpreter, name.span), *words] if is_permitted else words)
-    return None if shell.is_asking or name in _QUESTIONS else True
+        _record_start(shell, node, [Word(interpreter, name.span), *words])
+    else:
+        _record_start(shell, node, words)
+    return None if shell.is_in_condition or name in _QUERY_PROGRAMS else True
 
 
-def note_written(shell: Shell, name: str) -> None:
-    if not name.startswith(("/dev/", "-")):
-        shell.log.changed_files.append(os.path.normpath(shell.folder / name))
+def _list_written_paths(words: list[Word]) -> list[Word]:
+    """List the arguments that may name a file which a command such as `cp` or `sed -i` writes."""
+    program = words[0]
+    if program in ("cp", "ln", "rsync"):
+        return words[-1:]
+    if program in ("sed", "perl"):
+        is_in_place = any(re.match(r"-\w*i|--in-place", word) for word in words)
+        if not is_in_place:
+            return []
+    return words[1:]
 
 
-def _start(shell: Shell, node: Node, words: list[Word]) -> None:
-    log = shell.log
-    if len(log.started) >= limits.SHELL_PROGRAMS:
+def _is_named_by_earlier_chmod(shell: Shell, program: str) -> bool:
+    """Tell whether the script has run `chmod` on a program's file."""
+    path = os.path.normpath(shell.folder / program)
+    for started in shell.record.started:
+        if started.words[0] == "chmod":
+            paths = (os.path.normpath(started.folder / word) for word in started.words)
+            if path in paths:
+                return True
+    return False
+
+
+def note_written(shell: Shell, path: str) -> None:
+    """Record that the script changes a file, unless `path` is a device or an option."""
+    if not path.startswith(("/dev/", "-")):
+        shell.record.changed_files.append(os.path.normpath(shell.folder / path))
+
+
+def _record_start(shell: Shell, node: Node, words: list[Word]) -> None:
+    """Record that a program starts, with the shell's present state. Raises if too many do."""
+    record = shell.record
+    if len(record.started) >= limits.SHELL_PROGRAMS:
         message = f"{shell.name} starts more than {limits.SHELL_PROGRAMS:,} programs"
-        raise LrvizError(message, ADVICE, shell.script.span(node))
+        raise LrvizError(message, RUN_INSIDE_ADVICE, shell.script.span(node))
     started = StartedProgram(
         words=tuple(words),
-        variables=shell.environment(),
+        variables=shell.build_environment(),
         folder=shell.folder,
-        condition=shell.condition or shell.may_exit,
-        changed_files=tuple(log.changed_files),
-        bash_only=log.bash_only,
+        condition=shell.condition or shell.possible_exit,
+        changed_files=tuple(record.changed_files),
+        bash_only=record.bash_only,
     )
-    log.started.append(started)
+    record.started.append(started)
 
 
-def _call(shell: Shell, words: list[Word]) -> Success:
-    outer = shell.script, shell.arguments, shell.has_loose_arguments
+def _call_function(shell: Shell, words: list[Word]) -> Success:
+    """Follow the shell function that the first word names, with the others as its arguments."""
+    caller_script = shell.script
+    caller_arguments = shell.arguments
+    had_unknown_argument_count = shell.has_unknown_argument_count
+    caller_condition = shell.condition
+    caller_may_be_skipped = shell.may_be_skipped
+
     shell.script, body = shell.functions[words[0]]
-    shell.take_arguments(words[1:])
-    shell.saved.append({})
-    condition, may_skip = shell.condition, shell.may_skip
+    shell.set_arguments(words[1:])
+    shell.hidden_values.append({})
     try:
         return shell.run(shell, body)
-    except Leave as leave:
-        if leave.kind != "return":
+    except ShellJump as jump:
+        if jump.keyword != "return":
             raise
-        return leave.status
+        return jump.status
     finally:
-        _restore(shell, shell.saved.pop())
-        shell.script, shell.arguments, shell.has_loose_arguments = outer
-        shell.condition, shell.may_skip = condition, may_skip
+        restore_variables(shell, shell.hidden_values.pop())
+        shell.script = caller_script
+        shell.arguments = caller_arguments
+        shell.has_unknown_argument_count = had_unknown_argument_count
+        shell.condition = caller_condition
+        shell.may_be_skipped = caller_may_be_skipped
 
 
-def _evaluate(shell: Shell, node: Node, words: list[Word]) -> Success:
-    """`eval "$COMMAND"` is common. One of a program's output sets up a tool, such as conda."""
-    text = " ".join(words[1:]) if words[0] == "eval" else f"(( {', '.join(words[1:])} ))"
-    if has_unknown(text[:1]):
-        return True
-    outer = shell.script
-    shell.script = ShellScript(Source(outer.source.name, text), stands_for=outer.span(node))
+def _run_eval(shell: Shell, node: Node, words: list[Word]) -> Success:
+    """Follow `eval`, whose arguments are code, or `let`, whose arguments are arithmetic."""
+    keyword, *arguments = words
+    code = " ".join(arguments) if keyword == "eval" else f"(( {', '.join(arguments)} ))"
+    if has_unknown(code[:1]):
+        return True  # such code is a program's output, which sets up a tool such as conda
+    outer_script = shell.script
+    source = Source(outer_script.source.name, code)
+    shell.script = ShellScript(source, stands_for=outer_script.span(node))
     try:
         return shell.run(shell, shell.script.root)
     finally:
-        shell.script = outer
+        shell.script = outer_script

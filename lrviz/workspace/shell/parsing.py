@@ -25,25 +25,38 @@ def _make_parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
 
 
-def _prepare(text: str) -> str:
-    """Put blanks in the place of what the parser misreads, so that every offset stays."""
-    # Windows line ends are reported, and then the script is read as it was meant.
+def _blank_misread_text(text: str) -> str:
+    """Put blanks in the place of what the parser misreads, so that every offset stays the same."""
+    # Windows line ends are reported, and then the script is read as its author intended.
     text = text.replace("\\\r\n", " \\\n").replace("\r", " ")
     text = _LAST_BACKSLASH.sub(" ", text)
-    return _BLOCK_COMMENT.sub(lambda found: re.sub(r".", " ", found[0]), text)
+    return _BLOCK_COMMENT.sub(lambda comment: re.sub(r".", " ", comment[0]), text)
 
 
-def _mask(text: str) -> bytes:
-    """Show the parser plain letters where it would misread a word, one byte for each character."""
+def _encode_for_parser(text: str) -> bytes:
+    """Encode a script with one byte for each character, and plain letters for misread ones.
+
+    A node's byte offsets are then offsets into `text`.
+    """
+
+    def mask_escaped_blank(escape: re.Match[str]) -> str:
+        return "\\x" if escape[1].isspace() else escape[0]
+
     text = _INNER_VARIABLE.sub("_", text)
-    # It drops an escaped blank that begins a word.
-    text = re.sub(r"\\.", lambda escape: "\\x" if escape[0][1].isspace() else escape[0], text)
+    # The parser drops an escaped blank that begins a word.
+    text = re.sub(r"\\(.)", mask_escaped_blank, text)
     return re.sub(r"[^\x00-\x7f]", "x", text).encode()
 
 
 class ShellScript:
+    """A shell script's text and its syntax tree."""
+
     def __init__(self, source: Source, stands_for: Span | None = None):
-        """`stands_for` is the word that names a script which is assumed, and is not a file here."""
+        """Parse a script. Raises LrvizError if it is too long.
+
+        For a script that is not a file here, such as an assumed one or the text of `bash -c`,
+        `stands_for` is the place in the command at which all of its lines are reported.
+        """
         if len(source.text) > limits.SHELL_CHARACTERS:
             most = f"{limits.SHELL_CHARACTERS:,} characters"
             raise LrvizError(
@@ -51,23 +64,28 @@ class ShellScript:
             )
         self.source = source
         self.stands_for = stands_for
-        self._text = _prepare(source.text)
-        self.root = _make_parser().parse(_mask(self._text)).root_node
+        self._text = _blank_misread_text(source.text)
+        self.root = _make_parser().parse(_encode_for_parser(self._text)).root_node
 
     def text(self, node: Node) -> str:
         return self._text[node.start_byte : node.end_byte]
 
     def between(self, start: int, end: int) -> str:
+        """Return the script's text from one offset up to another."""
         return self._text[start:end]
 
     def span(self, node: Node) -> Span:
+        """Locate a node's first line, or the word of the command that stands for the script."""
         if self.stands_for:
             return self.stands_for
         line = self.text(node).partition("\n")[0]
         return Span(self.source, node.start_byte, node.start_byte + len(line))
 
     def group_words(self, nodes: Iterable[Node]) -> Iterator[list[Node]]:
-        """Join the nodes of each word. The parser splits one at a backslash before a line end."""
+        """Group nodes by the word that they belong to.
+
+        The parser splits a word at a backslash before a line end, and the shell does not.
+        """
         word: list[Node] = []
         for node in nodes:
             gap = self.between(word[-1].end_byte, node.start_byte) if word else ""
@@ -87,7 +105,14 @@ class ShellScript:
 
 
 def walk(node: Node) -> Iterator[Node]:
+    """Yield a node and all nodes below it, in the order of the text."""
     pending = [node]
     while pending:
-        yield (part := pending.pop())
-        pending += reversed(part.children)
+        current = pending.pop()
+        yield current
+        pending += reversed(current.children)
+
+
+def list_parts(node: Node) -> list[Node]:
+    """List a node's named children, without its comments."""
+    return [child for child in node.named_children if child.type != "comment"]
