@@ -20,7 +20,11 @@ _KEYS_OF_YOLO = ("--classes", "--format")
 
 
 def find_misplaced_options(command: Command, request: Request, status: int) -> Finding | None:
-    """Report options of lrviz that stand among the trainer's, with the line that was meant."""
+    """Report options of lrviz that stand among the trainer's, with the line that was meant.
+
+    `status` is the verdict on the launch as it is typed. Return None if that is Go, or if no
+    option is misplaced.
+    """
     if status == GO:
         return None
     try:
@@ -34,7 +38,7 @@ def find_misplaced_options(command: Command, request: Request, status: int) -> F
     if not own_words:
         return None
     name = flag_name(own_words[0])
-    meant = ("lrviz", "check", *request.own_words, *own_words, *command.with_tail(others))
+    intended_words = ("lrviz", "check", *request.own_words, *own_words, *command.with_tail(others))
     return Finding(
         severity="error",
         key="",
@@ -43,7 +47,7 @@ def find_misplaced_options(command: Command, request: Request, status: int) -> F
         help="put lrviz's options right after `lrviz check`, before the command",
         # --run starts what lrviz cannot tell, and must not start this.
         crash=request.runs_here and status != CANNOT_TELL,
-        proposal=Proposal(words=meant),
+        proposal=Proposal(words=intended_words),
         rule=rule_id(not_checked),
     )
 
@@ -54,20 +58,26 @@ def _split_own_options(
     """Split a program's arguments into lrviz's options and the rest.
 
     A flag that the script has `declared` is its own, and so is the beginning of such a flag.
+    A program that is no script is yolo, which also has keys with the names of two options.
     """
 
-    def is_ours(name: str) -> bool:
+    def is_lrviz_option(name: str) -> bool:
         if not is_script and name in _KEYS_OF_YOLO:
             return False
-        return name in _WITH_VALUE + _SWITCHES and not any(f.startswith(name) for f in declared)
+        if any(flag.startswith(name) for flag in declared):
+            return False
+        return name in _WITH_VALUE + _SWITCHES
 
-    ours: list[str] = []
+    own_words: list[str] = []
     others: list[str] = []
     awaits_value = False
     for word in words:
-        if awaits_value or is_ours(flag_name(word)):
-            ours.append(word)
-            awaits_value = not awaits_value and word in _WITH_VALUE
+        if awaits_value:
+            own_words.append(word)
+            awaits_value = False
+        elif is_lrviz_option(flag_name(word)):
+            own_words.append(word)
+            awaits_value = word in _WITH_VALUE  # which --samples=5 is not
         else:
             others.append(word)
-    return ours, others
+    return own_words, others

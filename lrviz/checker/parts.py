@@ -43,16 +43,22 @@ _RULES_BY_PART = {
     ),
 }
 # These say that lrviz could not look, and not that something is wrong.
-_GAPS = ("not-checked", "unchecked-data", "needs-samples", "cannot-simulate")
+_COULD_NOT_CHECK = ("not-checked", "unchecked-data", "needs-samples", "cannot-simulate")
 
 
 class VerdictPart(NamedTuple):
+    """How one part of a launch has fared, and a line that describes that part."""
+
     status: Status
     text: str
 
 
 def part_of(finding: Finding) -> str:
-    return next((name for name, rules in _RULES_BY_PART.items() if finding.rule in rules), "config")
+    """Name the part of a launch that a finding is about, such as "data" or "schedule"."""
+    for name, rules in _RULES_BY_PART.items():
+        if finding.rule in rules:
+            return name
+    return "config"
 
 
 def says_curve_may_differ(finding: Finding) -> bool:
@@ -63,25 +69,30 @@ def says_curve_may_differ(finding: Finding) -> bool:
 def list_parts(
     program: str, plan: Plan[Any] | None, findings: Sequence[Finding]
 ) -> dict[str, VerdictPart]:
-    """Describe the command, the config, the data, the start and the schedule, in that order."""
-    texts = {
-        "command": _describe_command(program, plan),
-        "config": plan and _describe_config(plan),
-        "data": plan and _describe_data(plan, findings),
-        "start": plan and _describe_start(plan, findings),
-        "schedule": plan and _describe_schedule(plan),
-    }
+    """Describe and judge the command, the config, the data, the start and the schedule, in order.
+
+    `plan` is None for a launch that could not be read.
+    """
+    # An empty text marks a part that lrviz could not read.
+    texts = dict.fromkeys(("command", "config", "data", "start", "schedule"), "")
+    texts["command"] = _describe_command(program, plan)
+    if plan:
+        texts["config"] = _describe_config(plan)
+        texts["data"] = _describe_data(plan, findings)
+        texts["start"] = _describe_start(plan, findings)
+        texts["schedule"] = _describe_schedule(plan)
     parts = {}
     for name, text in texts.items():
-        status = _judge([each for each in findings if part_of(each) == name], is_read=bool(text))
-        parts[name] = VerdictPart(
-            status, text or ("unknown" if status == "unchecked" else "see below")
-        )
+        findings_of_part = [finding for finding in findings if part_of(finding) == name]
+        status = _judge_part(findings_of_part, is_read=bool(text))
+        placeholder = "unknown" if status == "unchecked" else "see below"
+        parts[name] = VerdictPart(status, text or placeholder)
     return parts
 
 
-def _judge(findings: Sequence[Finding], *, is_read: bool) -> Status:
-    faults = [finding for finding in findings if finding.rule not in _GAPS]
+def _judge_part(findings: Sequence[Finding], *, is_read: bool) -> Status:
+    """Return a part's status from its findings. Short of an error, an unread part is unchecked."""
+    faults = [finding for finding in findings if finding.rule not in _COULD_NOT_CHECK]
     if any(finding.severity == "error" for finding in faults):
         return "error"
     if not is_read or len(faults) < len(findings):
@@ -93,29 +104,36 @@ def _judge(findings: Sequence[Finding], *, is_read: bool) -> Status:
 
 
 def _describe_command(program: str, plan: Plan[Any] | None) -> str:
+    """Name the program, with its number of GPUs if that is known."""
     gpus = value_of(plan.launch.gpus) if plan else None
     return f"{program} on {format_count(gpus, 'GPU')}" if gpus else program
 
 
 def _describe_config(plan: Plan[Any]) -> str:
+    """Name the config's file, or say that the command holds all settings."""
     source = plan.document.source
     return source.name if source.path else "the settings in the command"
 
 
 def _describe_data(plan: Plan[Any], findings: Sequence[Finding]) -> str:
+    """Say how many samples there are and where that is from, or return "" if it is unknown."""
     samples = plan.launch.samples
     if samples is None:
-        is_needless = plan.schedule and not any(part_of(each) == "data" for each in findings)
-        return "the schedule does not depend on its size" if is_needless else ""
+        has_data_findings = any(part_of(finding) == "data" for finding in findings)
+        if plan.schedule and not has_data_findings:
+            return "the schedule does not depend on its size"
+        return ""
     preposition = "in" if samples.origin is Origin.DISK else "from"
     return f"{format_count(samples.value, 'sample')} {preposition} {samples.source}"
 
 
 def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
+    """Say whether the launch resumes or starts a new run, or return "" if it dies of its start."""
     checkpoint = plan.launch.checkpoint
-    if checkpoint and checkpoint.path and _goes_on(plan):
+    if checkpoint and checkpoint.path and _continues_training(plan):
         return f"resumes {checkpoint.path} after {describe_resume_point(plan)}"
-    if not checkpoint and any(each.crash and part_of(each) == "start" for each in findings):
+    dies_of_start = any(finding.crash and part_of(finding) == "start" for finding in findings)
+    if dies_of_start and not checkpoint:
         return ""
     # Where the releases differ in how they name the folder, a launch has several.
     folders = {output.path for output in plan.launch.records_of(OutputFolder)}
@@ -124,10 +142,13 @@ def _describe_start(plan: Plan[Any], findings: Sequence[Finding]) -> str:
 
 
 def _describe_schedule(plan: Plan[Any]) -> str:
+    """Say how the run's length comes about, or return "" if there is no schedule."""
     if plan.schedule is None:
         return ""
-    if reasons := [detail.text for detail in plan.facts_of(Detail) if detail.explains_length]:
+    reasons = [detail.text for detail in plan.facts_of(Detail) if detail.explains_length]
+    if reasons:
         return f"{plan.arithmetic}. {' '.join(reasons)}"
+    # The last term of the arithmetic is its result: the length of the whole run.
     if plan.is_resumed and plan.terms and plan.terms[-1].value != plan.schedule.iterations:
         return f"{plan.arithmetic}; this launch trains {plan.schedule.iterations:,}"
     return plan.arithmetic
@@ -136,7 +157,7 @@ def _describe_schedule(plan: Plan[Any]) -> str:
 def describe_origin(plan: Plan[Any]) -> str:
     """Complete "it trains …" with where the schedule begins."""
     checkpoint = plan.launch.checkpoint
-    if _goes_on(plan):
+    if _continues_training(plan):
         return f"after {describe_resume_point(plan)}"
     if checkpoint and checkpoint.path:
         return f"from the weights of {checkpoint.path}"
@@ -144,6 +165,9 @@ def describe_origin(plan: Plan[Any]) -> str:
     return "as a new run"
 
 
-def _goes_on(plan: Plan[Any]) -> bool:
-    """OpenPCDet takes a file of weights alone for a checkpoint of epoch -1."""
+def _continues_training(plan: Plan[Any]) -> bool:
+    """Tell whether a launch resumes from a checkpoint of training that was done.
+
+    OpenPCDet also "resumes" from a file of weights alone, which it counts as epoch -1.
+    """
     return plan.is_resumed and plan.resumed_at >= 0

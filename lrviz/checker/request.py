@@ -11,10 +11,12 @@ from lrviz.workspace.installed import release
 
 
 class Request(NamedTuple):
+    """The options of one call of `check`."""
+
     options: Options
-    torch: str | None = None
+    torch: str | None = None  # the version that the job will run with, if not the installed one
     runs_here: bool = False  # the command starts on this machine as soon as it passes
-    own_words: Sequence[str] = ()  # these, as they were typed between `lrviz check` and the command
+    own_words: Sequence[str] = ()  # what was typed between `lrviz check` and the command
     ignore: Collection[str] = ()  # the rules whose findings the user accepts
     earlier: Sequence[EarlierLaunch] = ()  # the launches that the same script starts before
 
@@ -25,11 +27,11 @@ class Request(NamedTuple):
                 f"--torch takes a version such as 2.5.1, not {quote_value(self.torch)}"
             )
         if self.runs_here:
-            _refuse_other_launch(self.options)
+            _refuse_launch_changes(self.options)
 
 
-def _refuse_other_launch(options: Options) -> None:
-    """Refuse the run options that change the checked launch, since the trainer never gets them."""
+def _refuse_launch_changes(options: Options) -> None:
+    """Raise an error for run options that change the launch, since --run does not pass them on."""
     given = {
         "--gpus": options.gpus is not None,
         "--batch-size": options.batch_size is not None,

@@ -13,15 +13,18 @@ from lrviz.trainers.common.config.facts import Subset
 from lrviz.words import format_count, join_words
 from lrviz.workspace.command import Command
 
-GO, STOP, CANNOT_TELL = range(3)
+# The status of a launch, which is also the exit code of `lrviz check`.
+GO = 0
+STOP = 1
+CANNOT_TELL = 2
 
 
 class Correction(NamedTuple):
     """The typed command, with all that a command can fix."""
 
     words: tuple[str, ...]
-    is_enough: bool  # lrviz has checked it, and found no error
-    warnings: int = 0  # that it still has
+    is_sufficient: bool  # lrviz has checked it, and found no error
+    warning_count: int = 0  # that it still has
 
 
 class CheckedLaunch(NamedTuple):
@@ -35,6 +38,7 @@ class CheckedLaunch(NamedTuple):
 
     @property
     def parts(self) -> dict[str, VerdictPart]:
+        """The status and a description of the command, config, data, start and schedule."""
         program = self.command.program if self.command else ""
         return list_parts(program, self.plan, self.findings)
 
@@ -44,10 +48,13 @@ class CheckedLaunch(NamedTuple):
 
     @property
     def is_uncertain(self) -> bool:
-        return bool(self.plan and any(doubt.on_curve for doubt in self.plan.uncertainties))
+        """Whether the real curve may be visibly different from the simulated one."""
+        uncertainties = self.plan.uncertainties if self.plan else ()
+        return any(uncertainty.on_curve for uncertainty in uncertainties)
 
     @property
     def simulation(self) -> Simulation | None:
+        """The launch as a run that can be drawn; None if it has no schedule."""
         if not (self.plan and self.plan.schedule):
             return None
         name = self.plan.document.source.name
@@ -55,6 +62,7 @@ class CheckedLaunch(NamedTuple):
 
     @property
     def samples(self) -> int | None:
+        """How many samples it trains on, which may be a subset of the data; None if unknown."""
         if self.plan is None:
             return None
         subset = self.plan.fact(Subset)
@@ -62,6 +70,7 @@ class CheckedLaunch(NamedTuple):
 
     @property
     def resumes_from(self) -> str | None:
+        """The path of the checkpoint that it loads, if there is one."""
         checkpoint = self.plan.launch.checkpoint if self.plan else None
         return checkpoint.path if checkpoint and checkpoint.path else None
 
@@ -70,23 +79,28 @@ class CheckedLaunch(NamedTuple):
         return any(finding.crash for finding in self.findings)
 
     def status(self, strict: bool = False) -> int:
-        found = tally(self.findings)
-        if self.crashes or (self.plan and found["error"]):
+        """Return GO, STOP or CANNOT_TELL. With `strict`, a warning is a stop too."""
+        counts = tally(self.findings)
+        if self.crashes or (self.plan and counts["error"]):
             return STOP
         if self.simulation is None:
             return CANNOT_TELL
-        return STOP if strict and found["warning"] else GO
+        return STOP if strict and counts["warning"] else GO
 
     def verdict(self, strict: bool = False) -> str:
+        """Return the sentence that begins with Go, Stop or Cannot tell. See `status`."""
         return _word_verdict([self], self.findings, strict)
 
-    def explain(self, strict: bool) -> str:
-        """Give the reason for a stop, or why lrviz cannot tell."""
+    def find_reason(self, strict: bool) -> str:
+        """Return the message that explains a stop, or why lrviz cannot tell."""
         if self.status(strict) == CANNOT_TELL and self.plan and self.plan.obstacle:
             return self.plan.obstacle.message
-        order = get_args(Severity)  # the gravest first
-        cause = min(self.findings, key=lambda each: (order.index(each.severity), not each.crash))
-        return cause.message
+        return min(self.findings, key=_rank_by_gravity).message
+
+
+def _rank_by_gravity(finding: Finding) -> tuple[int, bool]:
+    """Return a sort key that puts errors before warnings and notes, and crashes first of all."""
+    return get_args(Severity).index(finding.severity), not finding.crash
 
 
 def _pick_worst(launches: Sequence[CheckedLaunch], strict: bool) -> CheckedLaunch:
@@ -96,6 +110,7 @@ def _pick_worst(launches: Sequence[CheckedLaunch], strict: bool) -> CheckedLaunc
 
 
 def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], strict: bool) -> str:
+    """Write the last line of a check: the worst launch's verdict, and what was not checked."""
     worst = _pick_worst(launches, strict)
     unchecked = [f"the {name}" for launch in launches for name in launch.unchecked_parts]
     if worst.status(strict) == GO:
@@ -104,7 +119,7 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
     else:
         verdict = _word_refusal(worst, strict)
         if len(launches) > 1:
-            number = next(at for at, each in enumerate(launches, 1) if each is worst)
+            number = next(number for number, launch in enumerate(launches, 1) if launch is worst)
             verdict += f" (launch {number} of {len(launches)})"
     if unchecked:
         verdict += f". Not checked: {join_words(dict.fromkeys(unchecked))}"
@@ -112,22 +127,23 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
 
 
 def _word_go(launches: Sequence[CheckedLaunch], findings: list[Finding]) -> str:
+    """Write the verdict Go: what the launches will train, and any warning about their start."""
     warning_count = tally(findings)["warning"]
     lead = f"Go, with {format_count(warning_count, 'warning')}" if warning_count else "Go"
     verdict = f"{lead}: {_describe_training(launches)}"
     for finding in findings:
         # Such a warning is often about checkpoints that the launch overwrites.
         if finding.severity == "warning" and part_of(finding) == "start":
-            return f"{verdict}. Take care: {_first_sentence(finding.message)}"
+            return f"{verdict}. Take care: {_take_first_sentence(finding.message)}"
     return verdict
 
 
 def _word_refusal(launch: CheckedLaunch, strict: bool) -> str:
-    """Word a Stop or a Cannot tell, with its reason."""
-    reason = launch.explain(strict)
+    """Write the verdict Stop or Cannot tell for a launch, with its reason."""
+    reason = launch.find_reason(strict)
     if launch.status(strict) == CANNOT_TELL:
         return f"Cannot tell: {reason}"
-    reason = _first_sentence(reason)  # the finding has the details
+    reason = _take_first_sentence(reason)  # the finding has the details
     if launch.status(strict=False) == GO:
         return f"Stop, under --strict: {reason}"
     error_count = tally(launch.findings)["error"]
@@ -136,15 +152,16 @@ def _word_refusal(launch: CheckedLaunch, strict: bool) -> str:
     return f"Stop: {reason}"
 
 
-def _first_sentence(message: str) -> str:
+def _take_first_sentence(message: str) -> str:
+    """Cut a message at the first full stop that a capital letter follows."""
     return re.split(r"\. (?=[A-Z])", message)[0]
 
 
 def _describe_training(launches: Sequence[CheckedLaunch]) -> str:
+    """Say how much the launches train, as in "this trains 2,000 iterations as a new run"."""
     plans = [launch.plan for launch in launches if launch.plan]
-    total = format_count(
-        sum(plan.schedule.iterations for plan in plans if plan.schedule), "iteration"
-    )
+    iterations = sum(plan.schedule.iterations for plan in plans if plan.schedule)
+    total = format_count(iterations, "iteration")
     probably = "probably " if any(launch.is_uncertain for launch in launches) else ""
     if len(plans) > 1:
         return f"{len(plans)} launches {probably}train {total} in all"
@@ -153,7 +170,10 @@ def _describe_training(launches: Sequence[CheckedLaunch]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class CheckResult:
-    """The findings, the status and the verdict cover every launch. The rest is the first one's."""
+    """What `check` found out about all the launches of a command.
+
+    The findings, the status and the verdict cover every launch. The rest is the first one's.
+    """
 
     launches: Sequence[CheckedLaunch]
 
@@ -162,12 +182,13 @@ class CheckResult:
 
     @property
     def findings(self) -> list[Finding]:
-        """A finding that several launches share comes once."""
-        found: dict[object, Finding] = {}
+        """The findings of all launches. One that several of them share comes once."""
+        distinct: dict[object, Finding] = {}
         for launch in self.launches:
             for finding in launch.findings:
-                found.setdefault((finding.rule, finding.message, str(finding.span)), finding)
-        return list(found.values())
+                identity = (finding.rule, finding.message, str(finding.span))
+                distinct.setdefault(identity, finding)
+        return list(distinct.values())
 
     @property
     def plan(self) -> Plan[Any] | None:
@@ -191,15 +212,17 @@ class CheckResult:
 
     @property
     def correction(self) -> Correction | None:
-        """Give the corrected command of the worst launch that has one."""
+        """The corrected command of the worst launch that has one."""
         corrected = [launch for launch in self.launches if launch.correction]
         correction = _pick_worst(corrected, strict=False).correction if corrected else None
         if correction and len(self.launches) > 1:
-            return correction._replace(is_enough=False)  # it was checked for one launch only
+            return correction._replace(is_sufficient=False)  # it was checked for one launch only
         return correction
 
     def status(self, strict: bool = False) -> int:
+        """Return the worst launch's GO, STOP or CANNOT_TELL. With `strict`, a warning stops."""
         return _pick_worst(self.launches, strict).status(strict)
 
     def verdict(self, strict: bool = False) -> str:
+        """Return the sentence that begins with Go, Stop or Cannot tell. See `status`."""
         return _word_verdict(self.launches, self.findings, strict)

@@ -12,159 +12,193 @@ from lrviz.errors import LrvizError
 from lrviz.findings import tally
 from lrviz.quoting import printable_line
 from lrviz.render import terminal
-from lrviz.render.diagnostics import in_brief, in_full
-from lrviz.render.export import PICTURES, export
+from lrviz.render.diagnostics import format_briefly, format_in_full
+from lrviz.render.export import FORMATS, export
 from lrviz.render.look import Look
-from lrviz.render.summary import summary
+from lrviz.render.summary import format_summary
 from lrviz.words import format_count, join_words, make_printable, shorten
 
 _SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
 
 
 def config_among(paths: Sequence[str], recipe: Document) -> str | None:
-    """The one of the outputs that is to hold the new config."""
-    own = _SUFFIXES[language_of(recipe.source)]
+    """Check the names given to `-o`, and return the one for the new config, if there is one.
+
+    The new config has the format of `recipe`, and no output may exist yet.
+    """
+    suffixes = _SUFFIXES[language_of(recipe.source)]
     configs = [path for path in paths if path.lower().endswith((".py", ".yaml", ".yml"))]
     if len(configs) > 1:
         raise LrvizError(f"-o names {len(configs)} configs", "keep one of them")
-    if configs and not configs[0].lower().endswith(own):
-        message = f"{configs[0]} would not be of the format of {recipe.source.name}"
-        raise LrvizError(message, f"end it in {own[0]}")
+    config = configs[0] if configs else None
+    if config and not config.lower().endswith(suffixes):
+        message = f"{config} would not be of the format of {recipe.source.name}"
+        raise LrvizError(message, f"end it in {suffixes[0]}")
     for path in paths:
-        if path not in (*configs, terminal.STDOUT) and not path.lower().endswith(
-            (*PICTURES, "csv")
-        ):
-            remedy = f"end it in {own[0]} for the config, or in .png, .svg, .pdf or .csv"
+        is_picture_or_table = path == terminal.STDOUT or path.lower().endswith(FORMATS)
+        if path != config and not is_picture_or_table:
+            remedy = f"end it in {suffixes[0]} for the config, or in .png, .svg, .pdf or .csv"
             raise LrvizError(f"cannot tell a format from the name '{path}'", remedy)
-    for path in filter(os.path.lexists, paths):
-        raise LrvizError(f"{path} exists, and adapt writes over no file", "choose another name")
-    return configs[0] if configs else None
+    for path in paths:
+        if os.path.lexists(path):
+            raise LrvizError(f"{path} exists, and adapt writes over no file", "choose another name")
+    return config
 
 
 def write(adaptation: Adaptation, paths: Sequence[str], config: str | None, look: Look) -> None:
-    """All of the files, or none."""
-    others = [path for path in paths if path != config]
-    if others and not adaptation.curves:
-        message = f"{others[0]} needs the curves, which depend on the number of training samples"
-        raise LrvizError(message, "pass --samples N")
+    """Write all of the files or none. `config` is the one of `paths` that gets the new config."""
+    curve_paths = [path for path in paths if path != config]
+    if curve_paths and not adaptation.curves:
+        raise LrvizError(
+            f"{curve_paths[0]} needs the curves, which depend on the number of training samples",
+            "pass --samples N",
+        )
     source = adaptation.config.source
-    text = source.text.encode(source.encoding, "surrogateescape")
+    content = source.text.encode(source.encoding, "surrogateescape")
     curves = named(adaptation.curves, look.names([run.name for run in adaptation.curves]))
-    export(curves, others, look, {config: text} if config else {})
+    export(curves, curve_paths, look, other_files={config: content} if config else {})
 
 
 def show_adaptation(adaptation: Adaptation, outputs: Sequence[str], look: Look) -> None:
+    """Print the report of `adapt`. It goes to standard error if a CSV takes standard output."""
+    summary = []
+    if adaptation.curves:
+        summary = format_summary(adaptation.curves, look, has_chart=terminal.can_show_chart())
+    major_warnings = [
+        finding
+        for finding in adaptation.findings
+        if finding.severity == "warning" and not finding.heading
+    ]
+    conclude = _conclude_with_errors if adaptation.errors else _conclude_with_files
     blocks = (
-        _launches(adaptation),
-        _alternatives(adaptation),
-        _changes(adaptation),
-        summary(adaptation.curves, log=look.log, x=look.x) if adaptation.curves else (),
-        _samples(adaptation),
-        in_brief(f for f in adaptation.findings if f.severity == "warning" and not f.heading),
-        _overrides(adaptation),
-        in_full(adaptation.errors),
-        _failure(adaptation, outputs) if adaptation.errors else _files(adaptation, outputs),
+        _compare_launches(adaptation),
+        _list_alternatives(adaptation),
+        _list_changes(adaptation),
+        summary,
+        _remark_on_samples(adaptation),
+        format_briefly(major_warnings),
+        _offer_overrides(adaptation),
+        format_in_full(adaptation.errors),
+        conclude(adaptation, outputs),
     )
-    texts = ("\n".join(block).rstrip() for block in blocks)
-    terminal.echo(["\n\n".join(filter(None, texts))], err=terminal.STDOUT in outputs)
+    paragraphs = ("\n".join(block).rstrip() for block in blocks)
+    terminal.echo(["\n\n".join(filter(None, paragraphs))], err=terminal.STDOUT in outputs)
 
 
-def _launches(adaptation: Adaptation) -> Iterator[str]:
-    old, new = adaptation.made_for, adaptation.size
+def _compare_launches(adaptation: Adaptation) -> Iterator[str]:
+    """Yield the lines with the epochs and the batch that the recipe was for, and is now for."""
+    old = adaptation.made_for
+    new = adaptation.size
+    indent = " " * len("Made for  ")
     source = f" ({old.source})" if old.source else ""
-    yield from terminal.wrapped(f"{_described(old)}{source}", "Made for  ", " " * 10)
+    yield from terminal.wrap(f"{_describe_size(old)}{source}", "Made for  ", indent)
     assumption = ""
     if not new.knows_gpus and (old.knows_gpus or old.batch != new.batch):
         assumption = " (on 1 GPU, unless you pass --gpus)"
-    yield from terminal.wrapped(f"{_described(new)}{assumption}", "Now for   ", " " * 10)
+    yield from terminal.wrap(f"{_describe_size(new)}{assumption}", "Now for   ", indent)
 
 
-def _described(size: Size) -> str:
+def _describe_size(size: Size) -> str:
+    """Word what is known of a launch's size, as in "80 epochs, 8 GPUs × 4 = a batch of 32"."""
     parts = [format_count(size.epochs, "epoch")] if size.epochs else []
-    if size.source and not size.knows_gpus:
+    is_batch_known = bool(size.source)
+    if is_batch_known and size.knows_gpus:
+        per_gpu = size.batch // size.gpus
+        parts.append(f"{format_count(size.gpus, 'GPU')} × {per_gpu} = a batch of {size.batch}")
+    elif is_batch_known:
         parts.append(f"a batch of {size.batch}")
-    elif size.source:
-        each = size.batch // size.gpus
-        parts.append(f"{format_count(size.gpus, 'GPU')} × {each} = a batch of {size.batch}")
     if size.accumulation > 1:
         parts.append(f"{size.accumulation} batches to an update")
     return ", ".join(parts) or "its own batch"
 
 
-def _alternatives(adaptation: Adaptation) -> Iterator[str]:
+def _list_alternatives(adaptation: Adaptation) -> Iterator[str]:
+    """Yield the lines on the ways to keep the recipe's batch, if there are any."""
     if adaptation.alternatives:
-        total = adaptation.made_for.per_update
-        yield from terminal.said(
-            f"The exact way is to keep the batch of {total}, and so the rate", bold=True
-        )
+        batch = adaptation.made_for.per_update
+        heading = f"The exact way is to keep the batch of {batch}, and so the rate"
+        yield from terminal.wrap_hanging(heading, bold=True)
     for alternative in adaptation.alternatives:
-        yield from terminal.said(_worded(alternative, adaptation.size), "  ")
+        yield from terminal.wrap_hanging(_describe_alternative(alternative, adaptation.size), "  ")
 
 
-def _worded(alternative: Alternative, size: Size) -> str:
+def _describe_alternative(alternative: Alternative, size: Size) -> str:
+    """Word one way to keep the recipe's batch in a launch of this size, with its options."""
     if batch := alternative.batch_size:
         return f"with --batch-size {batch}: {batch // size.gpus} per GPU, if that fits in memory"
     options = " ".join(f"--set {key}={value}" for key, value in alternative.set.items())
     return f"with {options}: gradients accumulate, and only batch norm sees the smaller batch"
 
 
-def _changes(adaptation: Adaptation) -> Iterator[str]:
-    rates, changes = adaptation.rates, adaptation.changes
-    heading = f"With a batch of {adaptation.size.batch}" if adaptation.alternatives else "Changes"
-    idle = "No key changes for these --gpus, --batch-size and --epochs"
-    yield from terminal.said(heading if changes else idle, bold=True)
-    rows = [
-        (make_printable(c.key), f"{_shown(c.old)} → {_shown(c.new)}", c.reason) for c in changes
-    ]
-    yield from terminal.table(rows)
+def _list_changes(adaptation: Adaptation) -> Iterator[str]:
+    """Yield a table of the changed keys, and remarks on the kind of schedule and on the rate."""
+    if not adaptation.changes:
+        heading = "No key changes for these --gpus, --batch-size and --epochs"
+    elif adaptation.alternatives:
+        heading = f"With a batch of {adaptation.size.batch}"
+    else:
+        heading = "Changes"
+    yield from terminal.wrap_hanging(heading, bold=True)
+    rows = []
+    for change in adaptation.changes:
+        values = f"{_format_value(change.old)} → {_format_value(change.new)}"
+        rows.append([make_printable(change.key), values, change.reason])
+    yield from terminal.format_table(rows)
+
     modes = dict.fromkeys(run.plan.reading.mode for run in adaptation.curves)
     if len(modes) > 1:
-        yield from terminal.wrapped(f"The schedule is of another kind: {' → '.join(modes)}.")
+        yield from terminal.wrap(f"The schedule is of another kind: {' → '.join(modes)}.")
+    rates = adaptation.rates
     if rates.factor != 1 and adaptation.made_for.per_update != adaptation.size.per_update:
-        yield from terminal.wrapped(
+        yield from terminal.wrap(
             "Scaling the rate is a rule of thumb: watch the first epochs. --scale picks another."
         )
     elif rates.factor == 1 and rates.reason:
-        yield from terminal.wrapped(f"The rate stays: {rates.reason}.")
+        yield from terminal.wrap(f"The rate stays: {rates.reason}.")
 
 
-def _shown(value: Any) -> str:
+def _format_value(value: Any) -> str:
+    """Write a config's value for a table: short, safe to print, and "none" for None."""
     return "none" if value is None else make_printable(shorten(repr(value), 40))
 
 
-def _samples(adaptation: Adaptation) -> Iterator[str]:
-    """Say what was assumed or left unchecked, for lack of a sample count."""
+def _remark_on_samples(adaptation: Adaptation) -> Iterator[str]:
+    """Yield the lines on what was assumed or left unchecked, for lack of a sample count."""
     keys = join_words(adaptation.iteration_keys) if adaptation.iteration_keys else ""
     if not adaptation.curves:
         check = f", and to check {keys} against the length of your run" if keys else ""
-        yield from terminal.wrapped(f"Pass --samples N to see both curves{check}.")
+        yield from terminal.wrap(f"Pass --samples N to see both curves{check}.")
     elif keys and adaptation.borrowed_samples:
-        yield from terminal.wrapped(
-            f"For {keys}, lrviz assumes that the recipe was made for your "
-            f"{format_count(adaptation.borrowed_samples, 'sample')}. If not, pass --before samples=N."
+        samples = format_count(adaptation.borrowed_samples, "sample")
+        yield from terminal.wrap(
+            f"For {keys}, lrviz assumes that the recipe was made for your {samples}. "
+            "If not, pass --before samples=N."
         )
 
 
-def _overrides(adaptation: Adaptation) -> Iterator[str]:
+def _offer_overrides(adaptation: Adaptation) -> Iterator[str]:
+    """Yield the lines that give the changes as the trainer's own arguments, if it takes such."""
     if adaptation.overrides:
-        yield from terminal.wrapped("The same with no new file, as the trainer's own arguments:")
+        yield from terminal.wrap("The same with no new file, as the trainer's own arguments:")
         yield f"  {printable_line(adaptation.overrides)}"  # on one line, to be pasted
 
 
-def _failure(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
-    """End the report of a new config that has errors."""
+def _conclude_with_errors(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
+    """Yield the last lines for a new config that has errors: the other files, and a warning."""
     name = adaptation.config.source.name
     errors = format_count(tally(adaptation.errors)["error"], "error")
-    yield from terminal.wrote([path for path in outputs if path != name])
+    yield from terminal.list_written_files([path for path in outputs if path != name])
     if name in outputs:
         verdict = f"Do not train with {name} yet: it has {errors}."
     else:
         verdict = f"The new config would have {errors}. Fix the recipe, and adapt it again."
-    yield from terminal.said(verdict, bold=True)
+    yield from terminal.wrap_hanging(verdict, bold=True)
 
 
-def _files(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
+def _conclude_with_files(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
+    """Yield the last lines: the files written, and how to write the config if it was not."""
     source = adaptation.config.source
-    yield from terminal.wrote(outputs)
+    yield from terminal.list_written_files(outputs)
     if adaptation.changes and source.name not in outputs:
-        yield f"To write the new config, add -o mine{_SUFFIXES[language_of(source)][0]}"
+        usual_suffix = _SUFFIXES[language_of(source)][0]
+        yield f"To write the new config, add -o mine{usual_suffix}"

@@ -12,63 +12,79 @@ from lrviz.render.progress import progress
 from lrviz.runs import Run, as_array
 from lrviz.words import make_printable
 
-_CHUNK = 8192
+_ROWS_PER_CHUNK = 8192
 
 
 def write_csv(runs: Sequence[Run], files: Sequence[BinaryIO]) -> None:
+    """Write the same table to each file. With several runs, a last column names the run."""
     names = dict.fromkeys(name for run in runs for name in run.schedule.columns)
     columns = sorted(names, key=lambda name: name == "weight_decay")  # after every run's groups
     is_comparison = len(runs) > 1
-    header = ["iteration", "epoch", *columns, *(["run"] if is_comparison else [])]
-    rows = sum(run.row_count for run in runs)
-    wanted = not any(file.isatty() for file in files)
+    header = ["iteration", "epoch", *columns]
+    if is_comparison:
+        header.append("run")
+    row_count = sum(run.row_count for run in runs)
+    is_on_terminal = any(file.isatty() for file in files)
 
-    def write(data: bytes) -> None:
+    def write_to_all(data: bytes) -> None:
         for file in files:
             file.write(data)
 
-    write(b",".join(map(_cell, header)) + b"\n")
-    with progress("Writing the CSV", rows, wanted=wanted) as advance:
+    write_to_all(b",".join(map(_encode_text_cell, header)) + b"\n")
+    with progress("Writing the CSV", row_count, enabled=not is_on_terminal) as advance:
         for run in runs:
-            ending = b"," + _cell(run.name) + b"\n" if is_comparison else b"\n"
-            for chunk in _chunks(run, columns, ending):
-                write(chunk)
-                advance(_CHUNK)
+            line_end = b"," + _encode_text_cell(run.name) + b"\n" if is_comparison else b"\n"
+            for chunk in _encode_run(run, columns, line_end):
+                write_to_all(chunk)
+                advance(_ROWS_PER_CHUNK)
     for file in files:
         file.flush()
 
 
-def _cut_iterations(run: Run) -> Iterator[NDArray[np.int64]]:
+def _split_iterations(run: Run) -> Iterator[NDArray[np.int64]]:
+    """Yield the iterations whose rate is known, in arrays that are small enough for one chunk."""
     for stretch in run.known_iterations:
-        for start in range(0, len(stretch), _CHUNK):
-            yield as_array(stretch[start : start + _CHUNK])
+        for start in range(0, len(stretch), _ROWS_PER_CHUNK):
+            yield as_array(stretch[start : start + _ROWS_PER_CHUNK])
 
 
-def _chunks(run: Run, columns: Sequence[str], ending: bytes) -> Iterator[bytes]:
+def _encode_run(run: Run, columns: Sequence[str], line_end: bytes) -> Iterator[bytes]:
+    """Yield a run's CSV rows, a chunk at a time. A column that the run lacks stays empty."""
     schedule = run.schedule
     curves = [schedule.columns.get(name) for name in columns]
-    for t in _cut_iterations(run):
-        values = (curve.sample(t) if curve else np.full(len(t), np.nan) for curve in curves)
-        block = np.column_stack([t, schedule.epochs.of(t), *values])
-        lines = _lines(block)
-        lines = lines if all(curves) else lines.replace(b"null", b"")
-        yield lines if ending == b"\n" else lines.replace(b"\n", ending)
+    for iterations in _split_iterations(run):
+        values = [
+            curve.sample(iterations) if curve else np.full(len(iterations), np.nan)
+            for curve in curves
+        ]
+        rows = _encode_rows(np.column_stack([iterations, schedule.epochs.of(iterations), *values]))
+        if not all(curves):
+            rows = rows.replace(b"null", b"")
+        if line_end != b"\n":
+            rows = rows.replace(b"\n", line_end)
+        yield rows
 
 
-def _lines(block: NDArray[np.float64]) -> bytes:
-    """CSV from JSON: orjson prints the shortest digits that read back, far faster than repr()."""
-    text = np.frombuffer(
-        bytearray(orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)), np.uint8
-    )
-    cell_ends = np.append(np.flatnonzero(text == ord(",")), len(text) - 1).reshape(block.shape)
-    text[cell_ends[:, -1]] = ord("\n")
-    # The iteration and the epoch lose their ".0" together with the brackets.
-    text[cell_ends[:, :2] - 1] = text[cell_ends[:, :2] - 2] = ord("[")
-    return text.tobytes().translate(None, b"[]")
+def _encode_rows(table: NDArray[np.float64]) -> bytes:
+    """Encode a table as CSV lines, with its first two columns as integers, and NaN as "null".
+
+    It is made by editing JSON, since orjson prints the shortest digits that read back, and does
+    so far faster than repr().
+    """
+    as_json = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)  # [[0.0,0.0,0.1],[1.0,…]]
+    chars = np.frombuffer(bytearray(as_json), np.uint8)
+    commas = np.flatnonzero(chars == ord(","))
+    cell_ends = np.append(commas, len(chars) - 1).reshape(table.shape)
+    chars[cell_ends[:, -1]] = ord("\n")
+    # The ".0" of the iteration and the epoch becomes brackets, and is deleted with them.
+    integer_ends = cell_ends[:, :2]
+    chars[integer_ends - 1] = ord("[")
+    chars[integer_ends - 2] = ord("[")
+    return chars.tobytes().translate(None, b"[]")
 
 
-def _cell(text: str) -> bytes:
-    """Text that no spreadsheet takes for a formula."""
+def _encode_text_cell(text: str) -> bytes:
+    """Quote a text for a CSV cell where needed, so that no spreadsheet takes it for a formula."""
     text = make_printable(text)
     if text.lstrip().startswith(("=", "+", "-", "@")):
         text = f"'{text}"

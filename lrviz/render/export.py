@@ -20,15 +20,17 @@ from lrviz.workspace.records import is_run_result
 if TYPE_CHECKING:
     from lrviz.verifier import Verification
 
-# Quick to write, and the same bytes each time.
+# The options for saving each format of picture: quick to write, and the same bytes each time.
 PICTURES: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 1}},
     "svg": {"metadata": {"Date": None}},
     "pdf": {"metadata": {"CreationDate": None}},
 }
+FORMATS = (*PICTURES, "csv")
 
 
 def default_name(runs: Sequence[Run]) -> str:
+    """Name the picture of these runs after their configs, as in "a_vs_b_lr.png"."""
     stems = (PurePath(os.path.abspath(run.path)).stem.strip("<>") for run in runs)
     first, *others = dict.fromkeys(stems)
     if len(others) > 1:
@@ -37,7 +39,8 @@ def default_name(runs: Sequence[Run]) -> str:
 
 
 def is_picture(path: str) -> bool:
-    return _format(path, (*PICTURES, "csv")) in PICTURES
+    """Tell whether an output is a picture or else a CSV. Raise an error if it can be neither."""
+    return _find_format(path) in PICTURES
 
 
 def export(
@@ -52,7 +55,7 @@ def export(
     `other_files` are written together with the pictures and tables. With a `verification`, the
     pictures show its logged rates over the simulation.
     """
-    formats = {path: _format(path, (*PICTURES, "csv")) for path in paths}
+    formats = {path: _find_format(path) for path in paths}
     if "csv" in formats.values():
         require_tabulable(sum(run.row_count for run in runs))
     formats.pop(STDOUT, None)
@@ -81,13 +84,17 @@ def export(
 
 
 def _write_tables(runs: Sequence[Run], files: Sequence[BinaryIO]) -> None:
+    """Write the runs' CSV to each file. The import waits until here, since it brings in numpy."""
     from lrviz.render.csv_rows import write_csv
 
     write_csv(runs, files)
 
 
 def _stream_table(runs: Sequence[Run], *, has_files: bool) -> None:
-    """Write the CSV to standard output, whose reader may stop early, as `head` does."""
+    """Write the CSV to standard output, whose reader may stop early, as `head` does.
+
+    That ends the command, unless `has_files` says that it has also written files.
+    """
     try:
         _write_tables(runs, [sys.stdout.buffer])
     except BrokenPipeError:
@@ -109,11 +116,12 @@ def _refuse_to_replace(name: str, inputs: Sequence[str]) -> None:
         raise LrvizError(f"{name} is a link to {target}, which is another kind of file", remedy)
 
 
-def _format(path: str, kinds: Sequence[str]) -> str:
-    kind = "csv" if path == STDOUT else PurePath(path).suffix[1:].lower()
+def _find_format(path: str) -> str:
+    """Return the format that an output's name asks for. Raise an error for a folder or none."""
+    file_format = "csv" if path == STDOUT else PurePath(path).suffix[1:].lower()
     if os.path.isdir(path):
         raise LrvizError(f"cannot write {path}: it is a folder", "name a file in it")
-    if kind not in kinds:
-        endings = join_words((f".{kind}" for kind in kinds), "or")
+    if file_format not in FORMATS:
+        endings = join_words((f".{name}" for name in FORMATS), "or")
         raise LrvizError(f"cannot tell a format from the name '{path}'", f"end it in {endings}")
-    return kind
+    return file_format

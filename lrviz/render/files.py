@@ -21,6 +21,7 @@ def replacing(paths: Sequence[str], *, must_keep_owner: bool = False) -> Iterato
     """Open a draft beside each path, and rename them all if the block ends well.
 
     A draft gets the mode of the file that it replaces, and its owner where the system allows that.
+    With `must_keep_owner`, raise OwnerError where it does not.
     """
     targets = [Path(os.path.realpath(path)) for path in paths]  # a link keeps pointing at its file
     drafts = [target.with_name(f".lrviz-{os.urandom(6).hex()}.tmp") for target in targets]
@@ -30,7 +31,7 @@ def replacing(paths: Sequence[str], *, must_keep_owner: bool = False) -> Iterato
             draft.unlink()
 
     try:
-        with _undone_on_failure(discard_drafts):
+        with _undo_on_failure(discard_drafts):
             with ExitStack() as stack:
                 files = []
                 for path, target, draft in zip(paths, targets, drafts, strict=True):
@@ -49,6 +50,7 @@ def replacing(paths: Sequence[str], *, must_keep_owner: bool = False) -> Iterato
 
 
 def _open_draft(name: str, target: Path, draft: Path) -> BinaryIO:
+    """Create the draft that will replace `target`. An error calls the target `name`."""
     if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):
         kind = "read-only" if target.is_file() else "not a file"
         raise LrvizError(f"cannot write {name}: it is {kind}", "choose another name")
@@ -63,41 +65,43 @@ def _open_draft(name: str, target: Path, draft: Path) -> BinaryIO:
 
 def _copy_rights(target: Path, draft: Path, *, must_keep_owner: bool) -> None:
     """Give the draft the target's owner, group, mode and access list."""
-    if _owner_of(draft) != _owner_of(target):
+    if _read_owner(draft) != _read_owner(target):
         with suppress(OSError):
-            os.chown(draft, *_owner_of(target))
-    if must_keep_owner and _owner_of(draft) != _owner_of(target):
+            os.chown(draft, *_read_owner(target))
+    if must_keep_owner and _read_owner(draft) != _read_owner(target):
         raise OwnerError("a new file would have another owner or group")
     # Some network disks have no modes to set.
     with suppress(PermissionError):
         shutil.copystat(target, draft)
 
 
-def _owner_of(path: Path) -> tuple[int, int]:
+def _read_owner(path: Path) -> tuple[int, int]:
+    """Return the ids of a file's user and group."""
     status = path.stat()
     return status.st_uid, status.st_gid
 
 
 @contextmanager
-def _undone_on_failure(undo: Callable[[], None]) -> Iterator[None]:
-    """Calls `undo` on an exception, and before SIGTERM or SIGHUP ends the process."""
+def _undo_on_failure(undo: Callable[[], None]) -> Iterator[None]:
+    """Call `undo` if the block raises, and before SIGTERM or SIGHUP ends the process."""
 
-    def die(number: int, frame: object) -> None:
+    def undo_and_die(number: int, frame: object) -> None:
         undo()
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
     # Only the main thread may catch signals. One that nohup or the caller has set is left to them.
-    ending = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-    is_main = threading.current_thread() is threading.main_thread()
-    caught = [each for each in ending if is_main and signal.getsignal(each) == signal.SIG_DFL]
-    for each in caught:
-        signal.signal(each, die)
+    caught = []
+    if threading.current_thread() is threading.main_thread():
+        fatal = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+        caught = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, undo_and_die)
     try:
         yield
     except BaseException:
         undo()
         raise
     finally:
-        for each in caught:
-            signal.signal(each, signal.SIG_DFL)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)

@@ -14,7 +14,8 @@ def show_json(data: dict[str, Any]) -> None:
     terminal.echo([json.dumps(data, indent=2, allow_nan=False)])
 
 
-def finding_data(finding: Finding) -> dict[str, Any]:
+def finding_to_json(finding: Finding) -> dict[str, Any]:
+    """Return a finding as data for JSON. Fields that only some findings have are left out."""
     names = ("rule", "severity", "key", "file", "line", "column", "message", "help", "crash")
     data = {name: getattr(finding, name) for name in names}
     if finding.removable is not None:
@@ -30,25 +31,30 @@ def finding_data(finding: Finding) -> dict[str, Any]:
 
 
 def show_simulations(simulations: Sequence[Run]) -> None:
-    runs = [simulation_data(simulation) for simulation in simulations]
-    findings = {json.dumps(found): found for run in runs for found in run["findings"]}
-    show_json(runs[0] if len(runs) == 1 else {"runs": runs, "findings": list(findings.values())})
+    """Print one run as a JSON object, or several in a list beside all their distinct findings."""
+    runs = [run_to_json(simulation) for simulation in simulations]
+    if len(runs) == 1:
+        show_json(runs[0])
+        return
+    findings = {json.dumps(finding): finding for run in runs for finding in run["findings"]}
+    show_json({"runs": runs, "findings": list(findings.values())})
 
 
-def simulation_data(simulation: Run) -> dict[str, Any]:
-    plan = simulation.plan
-    schedule = simulation.schedule
+def run_to_json(run: Run) -> dict[str, Any]:
+    """Return a run's length, key points, phases and findings as data for JSON."""
+    plan = run.plan
+    schedule = run.schedule
     return {
-        "name": simulation.name,
-        "trainer": simulation.trainer.name,
+        "name": run.name,
+        "trainer": run.trainer.name,
         "trainer_version": plan.reading.version if plan else None,
-        "certain": simulation.logged or not (plan and plan.uncertainties),
-        "logged": simulation.logged,
-        "arithmetic": simulation.arithmetic,
+        "certain": run.logged or not (plan and plan.uncertainties),
+        "logged": run.logged,
+        "arithmetic": run.arithmetic,
         "iterations": schedule.iterations,
         "first_iteration": schedule.start,
         "iterations_per_epoch": schedule.epochs.length,
-        "key_points": {name: point._asdict() for name, point in simulation.key_points.items()},
+        "key_points": {name: point._asdict() for name, point in run.key_points.items()},
         "phases": [stage._asdict() for stage in schedule.lr.stages()],
-        "findings": [finding_data(finding) for finding in simulation.findings],
+        "findings": [finding_to_json(finding) for finding in run.findings],
     }

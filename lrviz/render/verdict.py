@@ -3,14 +3,14 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from click import style
 
 from lrviz.render import terminal
-from lrviz.render.diagnostics import in_brief
+from lrviz.render.diagnostics import format_briefly
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.rules.continuity import describe_resume_point
 from lrviz.trainers.common.rules.kinds import trains_nothing
@@ -23,22 +23,29 @@ _COLOURS = {"match": "green", "mismatch": "red", "no-data": "yellow", "not-check
 
 
 def show_verification(result: Verification, outputs: Sequence[str]) -> None:
-    launches = f" · {len(result.outcomes)} launches" if len(result.outcomes) > 1 else ""
-    title = f"{result.name} · {result.trainer.title}{launches}"
+    """Print the report on one run. It goes to standard error if a CSV takes standard output."""
+    launch_count = f" · {len(result.outcomes)} launches" if len(result.outcomes) > 1 else ""
+    title = f"{result.name} · {result.trainer.title}{launch_count}"
     notes = [f"--{name} is not used: the log settles it." for name in result.unused_options]
-    colour = _COLOURS[result.verdict]
+    verdict = terminal.wrap_after_tag(
+        f"{result.verdict}: ", state_conclusion(result), fg=_COLOURS[result.verdict], bold=True
+    )
     blocks = [
-        terminal.said(title, whole=[result.name], bold=True),
-        list(_launches(result.outcomes)),
-        list(_explain_numbers(result)),
-        list(in_brief(result.findings)),
+        terminal.wrap_hanging(title, unbroken=[result.name], bold=True),
+        list(_list_launches(result.outcomes)),
+        _wrap_each(_list_explanations(result)),
+        list(format_briefly(result.findings)),
         list(_compare_config(result)),
-        terminal.tagged(f"{result.verdict}: ", conclusion(result), fg=colour, bold=True)
-        + [line for text in particulars(result) for line in terminal.said(text, "  ")],
-        [line for text in notes for line in terminal.said(text)] + terminal.wrote(outputs),
+        verdict + _wrap_each(list_verdict_details(result), indent="  "),
+        _wrap_each(notes) + terminal.list_written_files(outputs),
     ]
-    lines = [line for block in blocks if block for line in ("", *block)][1:]
-    terminal.echo(lines, err=terminal.STDOUT in outputs)
+    paragraphs = ["\n".join(block) for block in blocks if block]
+    terminal.echo(["\n\n".join(paragraphs)], err=terminal.STDOUT in outputs)
+
+
+def _wrap_each(sentences: Iterable[str], indent: str = "") -> list[str]:
+    """Wrap the sentences to the terminal, each starting on a new line."""
+    return [line for sentence in sentences for line in terminal.wrap_hanging(sentence, indent)]
 
 
 def _list_explanations(result: Verification) -> list[str]:
@@ -50,12 +57,8 @@ def _list_explanations(result: Verification) -> list[str]:
     return list(dict.fromkeys(sentences))
 
 
-def _explain_numbers(result: Verification) -> Iterator[str]:
-    for sentence in _list_explanations(result):
-        yield from terminal.said(sentence)
-
-
 def _compare_config(result: Verification) -> Iterator[str]:
+    """Yield the lines on how the file of `--config`, if one was given, differs from the run."""
     comparison = result.compared_config
     if comparison is None:
         return
@@ -63,47 +66,55 @@ def _compare_config(result: Verification) -> Iterator[str]:
     if comparison.changed_keys:
         keys = format_count(len(comparison.changed_keys), "key")
         heading = f"{name} differs from the run's config in {keys} of the schedule:"
-        yield from terminal.said(heading, fg="red", bold=True)
+        yield from terminal.wrap_hanging(heading, fg="red", bold=True)
         rows = [["key", "in the run", "in the file", "at"]]
         for change in comparison.changed_keys:
-            values = [_spell_value(change.in_run), _spell_value(change.in_file)]
+            values = [_format_value(change.in_run), _format_value(change.in_file)]
             rows.append([make_printable(change.key), *values, make_printable(change.place)])
-        yield from terminal.table(rows, has_header=True)
-        yield from terminal.said("The file was edited later, or the launch overrode it.")
+        yield from terminal.format_table(rows, has_header=True)
+        yield from terminal.wrap_hanging("The file was edited later, or the launch overrode it.")
     else:
-        yield from terminal.said(f"{name} has the run's value in every key of the schedule.")
+        yield from terminal.wrap_hanging(
+            f"{name} has the run's value in every key of the schedule."
+        )
     for override in comparison.overrides:
-        yield from terminal.said(f"{override}.")
+        yield from terminal.wrap_hanging(f"{override}.")
 
 
-def _spell_value(value: object) -> str:
+def _format_value(value: object) -> str:
+    """Write a config's value for a table: short, safe to print, and "not set" for None."""
     return "not set" if value is None else make_printable(shorten(repr(value), 40))
 
 
-def _launches(outcomes: Sequence[LaunchOutcome]) -> Iterator[str]:
-    """Folders collect launches that died at start. Those get one line together."""
+def _list_launches(outcomes: Sequence[LaunchOutcome]) -> Iterator[str]:
+    """Yield a numbered paragraph for each launch of a run.
 
-    def is_false_start(item: tuple[int, LaunchOutcome]) -> bool:
-        return not item[1].trained and item[0] < len(outcomes)
+    Launches that died at start pile up in a folder, so several in a row get one line together.
+    """
 
-    margin = " " * (len(str(len(outcomes))) + 2)
-    before: list[str] = []
-    for is_brief, group in groupby(enumerate(outcomes, 1), is_false_start):
-        members = list(group)
-        if is_brief and len(members) > 1:
-            yield style(f"{members[0][0]} to {members[-1][0]} show no training", dim=True)
+    def is_false_start(number: int) -> bool:
+        return number < len(outcomes) and not outcomes[number - 1].trained
+
+    indent = " " * len(f"{len(outcomes)}  ")
+    earlier_setup: list[str] = []
+    for are_false_starts, group in groupby(range(1, len(outcomes) + 1), is_false_start):
+        numbers = list(group)
+        if are_false_starts and len(numbers) > 1:
+            yield style(f"{numbers[0]} to {numbers[-1]} show no training", dim=True)
             continue
-        for number, outcome in members:
+        for number in numbers:
+            outcome = outcomes[number - 1]
             name = os.path.basename(outcome.launch.name) + _describe_resume(outcome)
-            yield from terminal.wrapped(name, f"{number:<{len(margin)}}", margin)
+            yield from terminal.wrap(name, str(number).ljust(len(indent)), indent)
             # What holds for the launch before need not be said again.
-            setting = list(_setting(outcome))
-            for text in (*(text for text in setting if text not in before), _course(outcome)):
-                yield from terminal.said(text, margin)
-            before = setting or before
+            setup = list(_describe_setup(outcome))
+            news = [sentence for sentence in setup if sentence not in earlier_setup]
+            yield from _wrap_each([*news, _describe_progress(outcome)], indent)
+            earlier_setup = setup or earlier_setup
 
 
 def _describe_resume(outcome: LaunchOutcome) -> str:
+    """Return ", resumed after …" to follow a launch's name, or "" if it did not resume."""
     plan = outcome.launch.plan
     if not (plan and plan.is_resumed):
         return ""
@@ -115,60 +126,74 @@ def _describe_config(outcome: LaunchOutcome) -> str:
     file = outcome.config_file or ""
     is_in_log = file in (outcome.launch.name, *outcome.launch.also)
     source = "the copy in this log" if is_in_log else os.path.basename(file)
-    is_edited = outcome.launch.plan and outcome.launch.plan.launch.edits
-    return f"config: {source}, with your --set" if is_edited else f"config: {source}"
+    plan = outcome.launch.plan
+    if plan and plan.launch.edits:
+        return f"config: {source}, with your --set"
+    return f"config: {source}"
 
 
-def _setting(outcome: LaunchOutcome) -> Iterator[str]:
+def _describe_setup(outcome: LaunchOutcome) -> Iterator[str]:
+    """Yield sentences on a launch's config, its length and what was inferred, if it trained."""
     launch = outcome.launch
-    if launch.plan and outcome.reached is not None:
-        yield _describe_config(outcome)
-        if not launch.by_epoch:
-            yield from (launch.plan.arithmetic, *launch.plan.details)
-        yield from (f"inferred: {text}" for text in launch.inferred)
-        if launch.lacks and not (outcome.checked or outcome.divergence):
-            yield launch.lacks
+    if not launch.plan or outcome.reached is None:
+        return
+    yield _describe_config(outcome)
+    if not launch.by_epoch:
+        yield launch.plan.arithmetic
+        yield from launch.plan.details
+    for inference in launch.inferred:
+        yield f"inferred: {inference}"
+    if launch.lacks and not (outcome.checked or outcome.divergence):
+        yield launch.lacks
 
 
-def _course(outcome: LaunchOutcome) -> str:
-    launch, tally, reached = outcome.launch, outcome.tally, outcome.reached
+def _describe_progress(outcome: LaunchOutcome) -> str:
+    """Say how far a launch got and how many of its rates were checked, or why none was."""
+    launch = outcome.launch
+    tally = outcome.tally
     if outcome.obstacle:
         return f"not checked: {outcome.obstacle.message}"
-    if launch.plan and (idle := launch.plan.problems_of_kind(trains_nothing)):
-        return f"trains nothing: {idle[0].message}"
-    if tally is None or reached is None:
+    if launch.plan and (problems := launch.plan.problems_of_kind(trains_nothing)):
+        return f"trains nothing: {problems[0].message}"
+    if tally is None or outcome.reached is None:
         return launch.lacks or "shows no training"
+
     schedule = tally.schedule
-    parts = [] if launch.by_epoch else [f"iterations {schedule.start:,} to {reached:,}"]
     if outcome.finished:
-        parts.append("finished")
+        progress = "finished"
+    elif schedule.by_epoch:
+        progress = f"as far as {_format_epoch(schedule, outcome.reached + 1)}"
     else:
-        parts.append(
-            f"as far as {_epoch(schedule, reached + 1)}" if schedule.by_epoch else "unfinished"
-        )
+        progress = "unfinished"
+    if not launch.by_epoch:
+        progress = f"iterations {schedule.start:,} to {outcome.reached:,}, {progress}"
     differing = f", {tally.differing:,} off" if tally.differing else ""
-    return f"{', '.join(parts)}: {format_count(tally.checked, 'rate')} checked{differing}"
+    return f"{progress}: {format_count(tally.checked, 'rate')} checked{differing}"
 
 
-def _epoch(schedule: Schedule, t: int) -> str:
-    """As a share of the run that is done: 2.5 is half way through the third."""
-    return f"epoch {math.floor(schedule.epochs.position(t) * 10) / 10:,.10g}"
+def _format_epoch(schedule: Schedule, iteration: int) -> str:
+    """Count the epochs done at an iteration, down to a tenth: "epoch 2.5" is amid the third."""
+    return f"epoch {math.floor(schedule.epochs.position(iteration) * 10) / 10:,.10g}"
 
 
-def _place(outcome: LaunchOutcome, t: int) -> str:
+def _format_time(outcome: LaunchOutcome, iteration: int) -> str:
+    """Name a moment of a launch in the units that it has: "iteration 50 (epoch 2.5, log: 3)".
+
+    The log's own number of the epoch is added if the trainer does not count from 0.
+    """
     schedule = outcome.schedule
     if not (schedule and schedule.by_epoch):
-        return f"iteration {t:,}"
-    epoch = _epoch(schedule, t)
-    if not outcome.first_epoch:
-        return epoch if outcome.launch.by_epoch else f"iteration {t:,} ({epoch})"
-    in_log = f"log: {schedule.epochs.of(t) + outcome.first_epoch:,}"
-    if outcome.launch.by_epoch:
-        return f"{epoch} ({in_log})"
-    return f"iteration {t:,} ({epoch}, {in_log})"
+        return f"iteration {iteration:,}"
+    names = [] if outcome.launch.by_epoch else [f"iteration {iteration:,}"]
+    names.append(_format_epoch(schedule, iteration))
+    if outcome.first_epoch:
+        names.append(f"log: {schedule.epochs.of(iteration) + outcome.first_epoch:,}")
+    first, *others = names
+    return f"{first} ({', '.join(others)})" if others else first
 
 
-def conclusion(result: Verification) -> str:
+def state_conclusion(result: Verification) -> str:
+    """Return the sentence that follows the verdict: how many rates were checked or differ."""
     if result.verdict == "no-data":
         return "the log holds no rate to compare."
     if result.differing:
@@ -176,83 +201,111 @@ def conclusion(result: Verification) -> str:
         return f"{result.differing:,} of {format_count(result.checked, 'logged rate')} {verb}."
     if result.verdict == "mismatch":
         return "the log departs from the simulated schedule."
-    unchecked = sum(outcome.obstacle is not None for outcome in result.outcomes)
-    rest = f"; {unchecked} of the launches could not be checked" if unchecked else ""
-    return f"{format_count(result.checked, 'logged rate')} checked, and none differs{rest}."
+    unchecked = _count_unchecked_launches(result)
+    caveat = f"; {unchecked} of the launches could not be checked" if unchecked else ""
+    return f"{format_count(result.checked, 'logged rate')} checked, and none differs{caveat}."
 
 
-def particulars(result: Verification, *, with_file: bool = True) -> Iterator[str]:
-    if (outcome := result.first_mismatch) and (first := outcome.divergence):
-        yield f"First at {_place(outcome, first.iteration)}: {_both_values(first)}"
+def _count_unchecked_launches(result: Verification) -> int:
+    return sum(outcome.obstacle is not None for outcome in result.outcomes)
+
+
+def list_verdict_details(result: Verification, *, with_file: bool = True) -> Iterator[str]:
+    """Yield sentences on a run's first wrong rate, and on what is left of an unfinished run.
+
+    `with_file` adds the log's file and line that hold the wrong rate.
+    """
+    mismatch = result.first_mismatch
+    if mismatch and mismatch.divergence:
+        divergence = mismatch.divergence
+        time = _format_time(mismatch, divergence.iteration)
+        yield f"First at {time}: {_compare_rates(divergence)}"
         if with_file:
-            yield first.file + (f":{first.line}" if first.line else "")
-        if outcome.cause:
-            yield f"Likely cause: {outcome.cause}."
-    if (last := result.unfinished) and last.schedule and last.reached is not None:
-        yield _outlook(last, last.schedule, last.reached)
+            yield f"{divergence.file}:{divergence.line}" if divergence.line else divergence.file
+        if mismatch.cause:
+            yield f"Likely cause: {mismatch.cause}."
+    unfinished = result.unfinished
+    if unfinished and unfinished.schedule and unfinished.reached is not None:
+        yield _describe_remainder(unfinished, unfinished.schedule, unfinished.reached)
 
 
-def _both_values(first: Divergence) -> str:
-    group = f"for {first.group}, " if first.group else ""
-    verb = "the log implies" if first.implied else "logged"
-    if first.simulated is None:
-        return f"{group}{verb} {format_rate(first.logged)}, outside the simulated run."
-    logged, simulated = format_rate(first.logged), format_rate(first.simulated)
+def _compare_rates(divergence: Divergence) -> str:
+    """State a logged rate and the simulated one, with enough digits to tell them apart."""
+    group = f"for {divergence.group}, " if divergence.group else ""
+    verb = "the log implies" if divergence.implied else "logged"
+    logged = format_rate(divergence.logged)
+    if divergence.simulated is None:
+        return f"{group}{verb} {logged}, outside the simulated run."
+    simulated = format_rate(divergence.simulated)
     if logged == simulated:
-        logged, simulated = (
-            f"{v:.9e}".replace("e-0", "e-") for v in (first.logged, first.simulated)
-        )
+        logged = _format_ten_digits(divergence.logged)
+        simulated = _format_ten_digits(divergence.simulated)
     return f"{group}{verb} {logged}, simulated {simulated}."
 
 
-def _outlook(last: LaunchOutcome, schedule: Schedule, t: int) -> str:
-    ahead = schedule.lr.within(t, schedule.stop)
-    turns = []
-    if t < (peak := ahead.peak()) < ahead.stop - 1:
-        turns.append(f"rises to {format_rate(ahead.at(peak))} at {_place(last, peak)}")
-    turns += [
-        f"drops to {format_rate(ahead.at(d))} at {_place(last, d)}" for d in ahead.drops()[:1]
-    ]
-    end = (
-        _epoch(schedule, schedule.stop) if schedule.by_epoch else f"iteration {schedule.stop - 1:,}"
-    )
-    turns.append(f"ends at {format_rate(ahead.at(ahead.stop - 1))} at {end}")
+def _format_ten_digits(rate: float) -> str:
+    return f"{rate:.9e}".replace("e-0", "e-")
+
+
+def _describe_remainder(outcome: LaunchOutcome, schedule: Schedule, reached: int) -> str:
+    """Say where an unfinished launch is, at iteration `reached`, and what its rate does next."""
+    remainder = schedule.lr.within(reached, schedule.stop)
+
+    def describe_rate_at(iteration: int) -> str:
+        return f"{format_rate(remainder.at(iteration))} at {_format_time(outcome, iteration)}"
+
+    events = []
+    peak = remainder.peak()
+    if reached < peak < remainder.stop - 1:
+        events.append(f"rises to {describe_rate_at(peak)}")
+    if drops := remainder.drops():
+        events.append(f"drops to {describe_rate_at(drops[0])}")
+    if schedule.by_epoch:
+        end = _format_epoch(schedule, schedule.stop)
+    else:
+        end = f"iteration {schedule.stop - 1:,}"
+    events.append(f"ends at {format_rate(remainder.at(remainder.stop - 1))} at {end}")
+    now = _format_time(outcome, reached)
     return (
-        f"In progress, or stopped: {last.percent_done}% done, at {_place(last, t)}. "
-        f"The scheduled rate is {format_rate(ahead.at(t))}; it {join_words(turns)}."
+        f"In progress, or stopped: {outcome.percent_done}% done, at {now}. "
+        f"The scheduled rate is {format_rate(remainder.at(reached))}; it {join_words(events)}."
     )
 
 
 def show_verifications(
     results: Sequence[Verification | UnverifiedRun], outputs: Sequence[str]
 ) -> None:
-    """Print a row for each of several runs."""
+    """Print a row for each of several runs, a count of their verdicts, and the files written."""
     rows = [["verdict", "rates", "run"]]
     for result in results:
         verdict = style(result.verdict, fg=_COLOURS[result.verdict])
         checked = f"{result.checked:,}" if isinstance(result, Verification) else ""
-        rows.append([verdict, checked, " · ".join(filter(None, (result.name, _remark(result))))])
+        description = " · ".join(filter(None, (result.name, _summarise_run(result))))
+        rows.append([verdict, checked, description])
     verdicts = Counter(result.verdict for result in results)
     total = join_words(f"{number:,} {verdict}" for verdict, number in verdicts.items())
-    lines = [*terminal.table(rows, right=[1], has_header=True), ""]
-    lines += terminal.said(f"{format_count(len(results), 'run')}: {total}.", bold=True)
-    if any(_remark(result) for result in results):
-        lines += terminal.said("For the details of a run, give it to lrviz verify alone.")
-    terminal.echo([*lines, *terminal.wrote(outputs)], err=terminal.STDOUT in outputs)
+    lines = [*terminal.format_table(rows, right_aligned=[1], has_header=True), ""]
+    lines += terminal.wrap_hanging(f"{format_count(len(results), 'run')}: {total}.", bold=True)
+    if any(_summarise_run(result) for result in results):
+        lines += terminal.wrap_hanging("For the details of a run, give it to lrviz verify alone.")
+    terminal.echo([*lines, *terminal.list_written_files(outputs)], err=terminal.STDOUT in outputs)
 
 
-def _remark(result: Verification | UnverifiedRun) -> str:
+def _summarise_run(result: Verification | UnverifiedRun) -> str:
     """Say in a few words what there is to know of a run beyond its verdict."""
     if isinstance(result, UnverifiedRun):
         return result.error.message
     remarks = []
-    if (outcome := result.first_mismatch) and outcome.divergence:
-        remarks.append(f"first at {_place(outcome, outcome.divergence.iteration)}")
+    mismatch = result.first_mismatch
+    if mismatch and mismatch.divergence:
+        remarks.append(f"first at {_format_time(mismatch, mismatch.divergence.iteration)}")
     if result.compared_config and result.compared_config.changed_keys:
         keys = join_words(change.key for change in result.compared_config.changed_keys)
         remarks.append(f"--config differs in {keys}")
-    remarks += dict.fromkeys(f.rule for f in result.findings if f.severity != "note")
-    if unchecked := sum(outcome.obstacle is not None for outcome in result.outcomes):
+    remarks += dict.fromkeys(
+        finding.rule for finding in result.findings if finding.severity != "note"
+    )
+    if unchecked := _count_unchecked_launches(result):
         remarks.append(f"{unchecked} of {len(result.outcomes)} launches not checked")
     if result.unfinished:
         remarks.append(f"{result.unfinished.percent_done}% done")
@@ -260,31 +313,32 @@ def _remark(result: Verification | UnverifiedRun) -> str:
 
 
 def verification_data(result: Verification | UnverifiedRun) -> dict[str, Any]:
-    """Give one run as JSON data."""
-    from lrviz.render.machine import finding_data
+    """Return a run's verdict, launches and findings as data for JSON, or why it has none."""
+    from lrviz.render.machine import finding_to_json
 
     if isinstance(result, UnverifiedRun):
         error = {"message": result.error.message, "help": result.error.help}
         return {"verdict": result.verdict, "run": result.name, "error": error}
     mismatch = result.first_mismatch
-    last = result.unfinished
+    unfinished = result.unfinished
     return {
         "verdict": result.verdict,
         "checked": result.checked,
         "differing": result.differing,
         "run": result.name,
         "trainer": result.trainer.name,
-        "first_mismatch": mismatch and _mismatch_data(mismatch),
-        "in_progress": last and _progress_data(last),
-        "launches": [_launch_data(outcome) for outcome in result.outcomes],
+        "first_mismatch": _mismatch_to_json(mismatch) if mismatch else None,
+        "in_progress": _progress_to_json(unfinished) if unfinished else None,
+        "launches": [_launch_to_json(outcome) for outcome in result.outcomes],
         "explanations": _list_explanations(result),
-        "changed_keys": _changed_keys_data(result),
+        "changed_keys": _changed_keys_to_json(result),
         "unused_options": result.unused_options,
-        "findings": [finding_data(finding) for finding in result.findings],
+        "findings": [finding_to_json(finding) for finding in result.findings],
     }
 
 
-def _changed_keys_data(result: Verification) -> list[dict[str, str]] | None:
+def _changed_keys_to_json(result: Verification) -> list[dict[str, str]] | None:
+    """List the keys in which the file of `--config` differs from the run; None without a file."""
     if result.compared_config is None:
         return None
     # As text, since a config's values need not be JSON's.
@@ -294,34 +348,39 @@ def _changed_keys_data(result: Verification) -> list[dict[str, str]] | None:
     ]
 
 
-def _mismatch_data(outcome: LaunchOutcome) -> dict[str, Any] | None:
-    first, schedule = outcome.divergence, outcome.schedule
-    if not (first and schedule):
+def _mismatch_to_json(outcome: LaunchOutcome) -> dict[str, Any] | None:
+    """Return a launch's first wrong rate as data for JSON, or None if it has none."""
+    divergence = outcome.divergence
+    schedule = outcome.schedule
+    if not (divergence and schedule):
         return None
     return {
-        **first._asdict(),
-        "iteration": None if outcome.launch.by_epoch else first.iteration,
-        "epoch": schedule.epochs.of(first.iteration),
-        "logged": first.logged if math.isfinite(first.logged) else str(first.logged),
+        **divergence._asdict(),
+        "iteration": None if outcome.launch.by_epoch else divergence.iteration,
+        "epoch": schedule.epochs.of(divergence.iteration),
+        "logged": divergence.logged if math.isfinite(divergence.logged) else str(divergence.logged),
         "cause": outcome.cause or None,
     }
 
 
-def _progress_data(outcome: LaunchOutcome) -> dict[str, Any] | None:
-    schedule, t = outcome.schedule, outcome.reached
-    if schedule is None or t is None:
+def _progress_to_json(outcome: LaunchOutcome) -> dict[str, Any] | None:
+    """Return where a launch has got to, and its rate there and at the end; None if unknown."""
+    schedule = outcome.schedule
+    reached = outcome.reached
+    if schedule is None or reached is None:
         return None
     return {
-        "iteration": None if outcome.launch.by_epoch else t,
-        "epoch": schedule.epochs.of(t),
-        "lr": schedule.lr.at(t),
+        "iteration": None if outcome.launch.by_epoch else reached,
+        "epoch": schedule.epochs.of(reached),
+        "lr": schedule.lr.at(reached),
         "lr_end": schedule.lr.at(schedule.stop - 1),
     }
 
 
-def _launch_data(outcome: LaunchOutcome) -> dict[str, Any]:
+def _launch_to_json(outcome: LaunchOutcome) -> dict[str, Any]:
+    """Return one launch as data for JSON. Its iterations are None if its log has only epochs."""
     launch = outcome.launch
-    counted = None if launch.by_epoch else outcome.schedule
+    schedule = None if launch.by_epoch else outcome.schedule
     reason = outcome.obstacle.message if outcome.obstacle else launch.lacks
     return {
         "files": list(dict.fromkeys([launch.name, *launch.also])),
@@ -329,10 +388,10 @@ def _launch_data(outcome: LaunchOutcome) -> dict[str, Any]:
         "checked": outcome.checked,
         "finished": outcome.finished,
         "resumed_at_epoch": outcome.resumed_at or None,
-        "first_iteration": counted and counted.start,
-        "last_iteration": counted and outcome.reached,
-        "iterations_per_epoch": counted and counted.epochs.length,
+        "first_iteration": schedule.start if schedule else None,
+        "last_iteration": outcome.reached if schedule else None,
+        "iterations_per_epoch": schedule.epochs.length if schedule else None,
         "inferred": launch.inferred,
-        "not_checked": (reason or None) if not outcome.checked else None,
-        "first_mismatch": _mismatch_data(outcome),
+        "not_checked": reason if reason and not outcome.checked else None,
+        "first_mismatch": _mismatch_to_json(outcome),
     }

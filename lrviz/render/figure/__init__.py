@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lrviz.comparison import told_apart
 from lrviz.errors import LrvizError
-from lrviz.render.figure.library import NO_LATEX, drawing, with_settings
+from lrviz.render.figure.library import NO_LATEX, override_settings, use_matplotlib
 from lrviz.render.look import Look
 from lrviz.runs import Run
 
@@ -20,11 +20,14 @@ if TYPE_CHECKING:
 
 
 def draw(runs: Sequence[Run | Verification], look: Look, axes: Sequence[Axes] = ()) -> Figure:
-    """Draw one run, several together, or one verified run with its logged rates."""
+    """Draw one run, several together, or one verified run with its logged rates.
+
+    It draws on the caller's `axes`, one for each panel, or on a new figure if there are none.
+    """
     if not runs:
         raise LrvizError("there is no run to draw")
     # A caller's own axes keep the caller's settings.
-    with drawing(), with_settings({} if axes else NO_LATEX):
+    with use_matplotlib(), override_settings({} if axes else NO_LATEX):
         from lrviz.render.figure.fonts import add_fallback_fonts
 
         figure = _draw_runs(runs, look, axes)
@@ -33,6 +36,7 @@ def draw(runs: Sequence[Run | Verification], look: Look, axes: Sequence[Axes] = 
 
 
 def _draw_runs(runs: Sequence[Run | Verification], look: Look, axes: Sequence[Axes]) -> Figure:
+    """Hand the runs to the kind of figure that suits them, and import only that kind."""
     if len(runs) > 1:
         from lrviz.render.figure.overlay import draw_overlay
 

@@ -12,12 +12,23 @@ from matplotlib.text import Text
 from lrviz.errors import LrvizWarning
 from lrviz.words import shorten
 
-_PREFERRED = ("Noto Sans CJK", "Source Han Sans", "WenQuanYi", "Microsoft YaHei", "PingFang")
-_ONLY_BOXES = ("Last Resort", "LastResort", ".LastResort")  # these claim to have every letter
+_PREFERRED_FAMILIES = (
+    "Noto Sans CJK",
+    "Source Han Sans",
+    "WenQuanYi",
+    "Microsoft YaHei",
+    "PingFang",
+)
+_PLACEHOLDER_FAMILIES = (
+    "Last Resort",
+    "LastResort",
+    ".LastResort",
+)  # they draw each letter as a box
 
 
 @cache
-def find_file(family: tuple[str, ...], weight: Any, slant: Any) -> str:
+def find_font_file(family: tuple[str, ...], weight: Any, slant: Any) -> str:
+    """Return the path of the installed font that matplotlib picks for this description."""
     return fontManager.findfont(FontProperties(family=family, weight=weight, style=slant))
 
 
@@ -57,23 +68,31 @@ def _add_fonts(text: Text) -> list[str]:
 
 
 def _can_draw(family: str, font: FontProperties, letter: str) -> bool:
-    """Check the file that matplotlib will use: a bold face may lack what the regular one has."""
-    return _has_letter(find_file((family,), font.get_weight(), font.get_style()), letter)
+    """Tell whether a family has a letter in the weight and the slant of `font`.
+
+    A bold face may lack a letter that the regular one has.
+    """
+    return _has_letter(find_font_file((family,), font.get_weight(), font.get_style()), letter)
 
 
 def _find_families(letter: str) -> Iterator[str]:
     """List the installed families that have a letter, with those like the figure's own first."""
     fonts = sorted(
         fontManager.ttflist,
-        key=lambda font: (not font.name.startswith(_PREFERRED), "Sans" not in font.name, font.name),
+        key=lambda font: (
+            not font.name.startswith(_PREFERRED_FAMILIES),
+            "Sans" not in font.name,
+            font.name,
+        ),
     )
     for font in fonts:
-        if not font.name.startswith(_ONLY_BOXES) and _has_letter(font.fname, letter):
+        if not font.name.startswith(_PLACEHOLDER_FAMILIES) and _has_letter(font.fname, letter):
             yield font.name
 
 
 @cache
 def _has_letter(file: str, letter: str) -> bool:
+    """Tell whether a font file has a glyph for the letter. An unreadable file has none."""
     try:
         return bool(get_font(file).get_char_index(ord(letter)))
     except (OSError, RuntimeError):  # removed or damaged since matplotlib listed it

@@ -1,237 +1,352 @@
-"""What is said on the panel of one run: its phases, its key points and its decays."""
+"""What is said on the panel of one run: its stages, its key points and the drops of its rate."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import cycle, pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from lrviz.render.figure.axes import Ruling
-from lrviz.render.figure.notes import SHADE_ORDER, Caption, Note, Pen, ring_notes
-from lrviz.render.figure.page import dress
-from lrviz.render.figure.placement import LabelTarget, Room, Spot
-from lrviz.render.figure.sheet import Sheet
+from lrviz.render.figure.axes import AxisLayout
+from lrviz.render.figure.page import style_axes
+from lrviz.render.figure.panels import Panels
+from lrviz.render.figure.placement import FreeSpace, LabelBox, LabelTarget
 from lrviz.render.figure.style import RED, StyledText
-from lrviz.render.outline import outline
+from lrviz.render.figure.writing import (
+    SHADE_ZORDER,
+    Caption,
+    LabelWriter,
+    PlacedLabel,
+    RingToLabel,
+    place_ring_labels,
+)
+from lrviz.render.outline import sample_outline
 from lrviz.schedule import OVERRUN, WARM_UP, KeyPoint, Schedule, Stage
 from lrviz.words import format_count, format_number, format_rate, make_printable, shorten
 
 _SHADES = ("#1f5fbf", "#8b97a8")
 _SPECIAL_SHADES = {WARM_UP: "#f5a524", OVERRUN: RED}
-_TOO_SHORT = 0.015  # a first stage below this share of the axis gets a close-up
-_MOST_SHADED, _MOST_LABELLED, _ROOMY_DECAYS = 40, 12, 5
-_CLOSE_UP = np.array([16.5, 8.5])  # ems
+_MAX_SHADED_STAGES = 40
+_MAX_LABELLED_DROPS = 12
+_MAX_FULLY_LABELLED_DROPS = 5
+_MIN_HEIGHT_FOR_TITLES_EMS = 9
+_CLOSE_UP_BELOW_SHARE = 0.015  # a first stage below this share of the axis gets a close-up
+_CLOSE_UP_SIZE_EMS = np.array([16.5, 8.5])
+_CLOSE_UP_FONT_EMS = 0.8
 
 
-def annotate(sheet: Sheet, axes: Axes, schedule: Schedule, earlier: Schedule | None) -> None:
-    """`earlier` is the first launch, whose steps are drawn too but not labelled."""
-    labeller = _Labeller(sheet, axes, schedule)
-    stages = schedule.lr.stages()
-    shaded = stages if len(stages) <= _MOST_SHADED else stages[:1]
-    shaded = shaded if sheet.is_own else []
-    labeller.shade(shaded)
-    titles = {stage: note for stage in shaded if (note := labeller.title(stage))}
-    room, unlabelled = labeller.label_points([note.spot for note in titles.values()], earlier)
-    titles = {stage: note for stage, note in titles.items() if room.is_free(note.spot)}
-    room = labeller.write(room, [*titles.values()], "center")
-    if not sheet.style.detailed:
+def annotate(panels: Panels, axes: Axes, schedule: Schedule, first_launch: Schedule | None) -> None:
+    """Shade and name a schedule's stages, and label its key points and drops, on the rate's axes.
+
+    `first_launch` is what a resumed run trained before. It is drawn too, but gets no labels.
+    """
+    stages = schedule.lr.stages() if panels.is_own_figure else []
+    if len(stages) > _MAX_SHADED_STAGES:
+        stages = stages[:1]
+    _shade_stages(panels, schedule, stages)
+    key_iterations = [point.iteration for point in dict.fromkeys(schedule.key_points().values())]
+    ring_radius = 0.55 if panels.style.is_detailed else 0.36
+    panels.circle_rates(schedule, key_iterations, ring_radius)
+    # Only now is the panel mapped, since a caller's legend moves aside for the bands and rings.
+    labeller = _Labeller(panels, axes, schedule, ring_radius)
+
+    # The stages' titles are written last, since they give way to a key point with no other place.
+    titles = {stage: title for stage in stages if (title := labeller.place_stage_title(stage))}
+    title_boxes = [title.box for title in titles.values()]
+    unlabelled_drops = labeller.label_key_points_and_drops(title_boxes, first_launch)
+    titles = {stage: title for stage, title in titles.items() if labeller.space.is_free(title.box)}
+    labeller.write(list(titles.values()), align="center")
+    if not panels.style.is_detailed:
         return
+
     drops = set(schedule.lr.drops())
-    for stage in shaded:
-        if stage not in titles and stage.start not in drops:  # a decay is told by its step
-            room = labeller.name(room, stage)
-    if unlabelled:
-        labeller.list_drops(room, unlabelled)
+    for stage in stages:
+        if stage not in titles and stage.start not in drops:  # a drop's label explains its stage
+            labeller.label_narrow_stage(stage)
+    if unlabelled_drops:
+        labeller.write_list_of_drops(unlabelled_drops)
+
+
+def _shade_stages(panels: Panels, schedule: Schedule, stages: list[Stage]) -> None:
+    """Draw a pale band behind each stage on every panel, in alternating colours."""
+    for stage, usual_shade in zip(stages, cycle(_SHADES)):
+        left = panels.time.locate(schedule, stage.start)
+        right = panels.time.locate(schedule, stage.stop)
+        colour = _SPECIAL_SHADES.get(stage.name, usual_shade)
+        for axes in panels.by_column.values():
+            band = Rectangle((left, 0), right - left, 1, color=colour, alpha=0.08, linewidth=0)
+            band.set(transform=axes.get_xaxis_transform(), zorder=SHADE_ZORDER)
+            axes.add_artist(band)
 
 
 class _Labeller:
-    """Each step takes the room that is left, and gives back what it leaves."""
+    """Labels one schedule. `space` tracks what is still free on the panel as labels are added."""
 
-    def __init__(self, sheet: Sheet, axes: Axes, schedule: Schedule):
-        self.sheet, self.axes, self.schedule, self.style = sheet, axes, schedule, sheet.style
-        self.pen = Pen(axes, sheet.style)
-        self.radius = 0.55 if self.style.detailed else 0.36
+    def __init__(self, panels: Panels, axes: Axes, schedule: Schedule, ring_radius: float):
+        self.panels = panels
+        self.axes = axes
+        self.schedule = schedule
+        self.ring_radius = ring_radius
+        self.style = panels.style
+        self.colours = panels.style.colours
+        self.writer = LabelWriter(axes, panels.style)
+        self.space = self.writer.find_free_space()
 
-    def shade(self, stages: list[Stage]) -> None:
-        for stage, shade in zip(stages, cycle(_SHADES)):
-            start, stop = (self.sheet.time.of(self.schedule, t) for t in (stage.start, stage.stop))
-            colour = _SPECIAL_SHADES.get(stage.name, shade)
-            for axes in self.sheet.panels.values():
-                band = Rectangle((start, 0), stop - start, 1, color=colour, alpha=0.08, linewidth=0)
-                band.set(transform=axes.get_xaxis_transform(), zorder=SHADE_ORDER)
-                axes.add_artist(band)
+    def write(self, labels: Sequence[PlacedLabel], align: str = "") -> None:
+        """Draw the labels, and mark their places as taken. By default each faces its target."""
+        for label in labels:
+            self.writer.write(label, align)
+        self.space = self.space.with_boxes([label.box for label in labels])
 
-    def title(self, stage: Stage) -> Note | None:
-        """A stage's name along the top, if it is wide enough."""
-        label, height = [self._aside(stage.name)], self.pen.size[1]
-        size, (left, right) = self.pen.measure(label), self._extent(stage)
-        if size[0] + 0.3 >= right - left or height <= 9:
+    def place_stage_title(self, stage: Stage) -> PlacedLabel | None:
+        """Place a stage's name at the top of its band. Return None if it does not fit there."""
+        caption = [self._style_stage_name(stage.name)]
+        size = self.writer.measure(caption)
+        width, height = size
+        left, right = self._locate_stage(stage)
+        if width + 0.3 >= right - left or self.writer.panel_height <= _MIN_HEIGHT_FOR_TITLES_EMS:
             return None
-        top = height - (0.5 if self.style.detailed else 0.25)
-        spot = Spot(np.array([(left + right - size[0]) / 2, top - size[1]]), size)
-        return Note(label, spot, LabelTarget(left, top, top))
+        top = self.writer.panel_height - (0.5 if self.style.is_detailed else 0.25)
+        box = LabelBox(np.array([(left + right - width) / 2, top - height]), size)
+        return PlacedLabel(caption, box, LabelTarget(left, top, top))
 
-    def label_points(self, titles: list[Spot], earlier: Schedule | None) -> tuple[Room, list[int]]:
-        """Labels the key points and the drops, and gives the drops back if one has no place."""
-        names: dict[KeyPoint, list[str]] = {}
+    def label_key_points_and_drops(
+        self, title_boxes: list[LabelBox], first_launch: Schedule | None
+    ) -> list[int]:
+        """Label the key points, and either all drops of the rate or none.
+
+        The labels avoid `title_boxes` where they can, and keep away from the drops of
+        `first_launch`. Return the iterations of the drops if they got no labels.
+        """
+        names_by_point: dict[KeyPoint, list[str]] = {}
         for name, point in self.schedule.key_points().items():
-            names.setdefault(point, []).append(name)
-        rings = {point: self._target(point.iteration, radius=self.radius) for point in names}
-        self.sheet.circle([self.sheet.at(self.schedule, p.iteration) for p in names], self.radius)
-        around = np.exp(1j * np.linspace(0, 2 * np.pi, 20)).view(float).reshape(-1, 2) * self.radius
-        room = self.pen.room().with_lines(around + ring[:2] for ring in rings.values())
+            names_by_point.setdefault(point, []).append(name)
+        rings = self._cover_rings(list(names_by_point))
 
         drops = self.schedule.lr.drops()
-        if not self.style.detailed:  # a bare value would only repeat lr_end's
-            drops = [t for t in drops if self.schedule.lr.at(t) != [*names][-1].lr]
-        others = [self._target(t, t - 1, earlier) for t in earlier.lr.drops()] if earlier else []
+        if not self.style.is_detailed:  # a bare value would only repeat lr_end's
+            last_rate = list(names_by_point)[-1].lr
+            drops = [drop for drop in drops if self.schedule.lr.at(drop) != last_rate]
+        earlier_steps = []
+        if first_launch:
+            earlier_drops = first_launch.lr.drops()
+            earlier_steps = [self._locate_drop(first_launch, drop) for drop in earlier_drops]
         # Drops get the places near them, and each key point a way up past their labels.
-        steps = self._step_notes(
-            room.with_ways_up(rings.values()).with_spots(titles), drops, others
-        )
-        room = self.write(room, steps)
-        forms = [
-            (ring, self._key_point_labels(names[point], point))
+        space_for_drops = self.space.with_leaders_reserved(rings.values()).with_boxes(title_boxes)
+        drop_labels = self._place_drop_labels(space_for_drops, drops, earlier_steps)
+        self.write(drop_labels)
+
+        visible_rings = [
+            RingToLabel(ring, self._list_key_point_captions(names_by_point[point], point))
             for point, ring in rings.items()
-            if (np.clip(ring[:2], 0, self.pen.size) == ring[:2]).all()  # a caller may have zoomed
+            if self._is_in_view(ring)
         ]
-        # The stages' titles give way only to a key point that has no other place.
-        notes = ring_notes(self.pen, [room.with_spots(titles), room], forms)
-        return self.write(room, notes), [] if steps else drops
+        spaces = [self.space.with_boxes(title_boxes), self.space]
+        self.write(place_ring_labels(self.writer, spaces, visible_rings))
+        return [] if drop_labels else drops
 
-    def name(self, room: Room, stage: Stage) -> Room:
-        left, right = self._extent(stage)
+    def label_narrow_stage(self, stage: Stage) -> None:
+        """Name a stage that has no title: beside its curve, or in a close-up if it is tiny."""
+        left, right = self._locate_stage(stage)
         is_first = stage.start == self.schedule.start
-        is_short = is_first and right - left < _TOO_SHORT * self.pen.size[0]
-        is_followed = 2 * stage.stop - stage.start <= self.schedule.stop
-        if is_short and is_followed and (spot := self._close_up(room, stage)):
-            return room.with_spots([spot])
-        label, middle = [self._aside(stage.name)], self._target((stage.start + stage.stop - 1) // 2)
-        spot = room.beside(middle, self.pen.measure(label), (), 6) if right - left > 0.5 else None
-        return self.write(room, [Note(label, spot, middle)] if spot else [])
+        is_tiny = right - left < _CLOSE_UP_BELOW_SHARE * self.writer.panel_width
+        # The close-up also shows an equally long stretch after the stage.
+        is_followed = stage.stop + (stage.stop - stage.start) <= self.schedule.stop
+        if is_first and is_tiny and is_followed and self._add_close_up(stage):
+            return
+        if right - left > 0.5:
+            caption = [self._style_stage_name(stage.name)]
+            middle = self._locate_point((stage.start + stage.stop - 1) // 2)
+            size = self.writer.measure(caption)
+            if box := self.space.place_beside(middle, size, rivals=(), max_gap=6):
+                self.write([PlacedLabel(caption, box, middle)])
 
-    def _key_point_labels(self, names: list[str], point: KeyPoint) -> list[Caption]:
-        """Ever shorter."""
-        style = self.style
-        value = StyledText(format_rate(point.lr), style.accent, 0.85)
-        if style.detailed:
-            value = value._replace(size=0.95, weight="bold")
-        claim = value._replace(text=" = ".join([*names, value.text]))
-        stacked = [*(value._replace(text=name) for name in names), value]
-        epoch = f", epoch {point.epoch:,}" if self.schedule.by_epoch else ""
-        origin = StyledText(shorten(make_printable(point.origin), 64), style.ink, 0.85)
-        place = StyledText(f"iteration {point.iteration:,}{epoch}", style.grey, 0.85)
-        whole = [words for words in (claim, origin, place) if words.text]
-        short: list[Caption] = [[claim], stacked, [value]]
-        return [whole, *short] if style.detailed else short
+    def write_list_of_drops(self, drops: list[int]) -> None:
+        """List the drops at these iterations in one box near the first, if there is room."""
 
-    def _step_notes(self, room: Room, drops: list[int], others: list[LabelTarget]) -> list[Note]:
-        """A label for every drop if all have a place, else none."""
-        if not 0 < len(drops) <= _MOST_LABELLED:
-            return []
-        steps = [self._target(t, t - 1) for t in drops]
-        if any(after.x - before.x < 1 for before, after in pairwise(steps)):
-            return []
-        notes = []
-        reach = 7 if len(drops) <= _ROOMY_DECAYS else 2.5
-        for t, step in zip(drops, steps, strict=True):
-            rivals = [other for other in steps + others if other != step]
-            # Half way up the step, a bare value would be read against the axis.
-            by = (
-                step if self.style.detailed else step._replace(top=min(step.top, step.bottom + 1.5))
-            )
-            for label in self._step_labels(t, is_roomy=len(drops) <= _ROOMY_DECAYS):
-                if spot := room.beside(by, self.pen.measure(label), rivals, reach):
-                    notes.append(Note(label, spot, step))
-                    room = room.with_spots([spot])
-                    break
-        return notes if len(notes) == len(drops) else []
+        def make_row(drop: int) -> StyledText:
+            rate = format_rate(self.schedule.lr.at(drop))
+            text = f"to {rate} at {', '.join(self._describe_time(drop))}"
+            return StyledText(text, self.colours.muted, 0.85)
 
-    def _step_labels(self, t: int, is_roomy: bool) -> list[Caption]:
-        """Ever shorter."""
-        ink, grey, value = self.style.ink, self.style.grey, format_rate(self.schedule.lr.at(t))
-        if not self.style.detailed:
-            return [[StyledText(value, ink, 0.85)]]
-        whole = [
-            StyledText(f"drops to {value}", ink),
-            *(StyledText(at, grey, 0.85) for at in self._when(t)),
-        ]
-        brief = [StyledText(value, ink, 0.8), StyledText(self._when(t)[0], grey, 0.75)]
-        return [whole, whole[:2], brief] if is_roomy else [brief]
-
-    def _when(self, t: int) -> list[str]:
-        epoch = f"epoch {format_number(round(self.schedule.epochs.position(t), 2))}"
-        return [epoch, f"iteration {t:,}"] if self.schedule.by_epoch else [f"iteration {t:,}"]
-
-    def list_drops(self, room: Room, drops: list[int]) -> None:
-        def row(t: int) -> StyledText:
-            text = f"to {format_rate(self.schedule.lr.at(t))} at {', '.join(self._when(t))}"
-            return StyledText(text, self.style.grey, 0.85)
-
-        title = StyledText(format_count(len(drops), "drop"), self.style.ink)
-        near = self._target(drops[0], drops[0] - 1)
-        for most in (8, 4):
-            rows = [*map(row, drops[:most])]
-            if len(drops) > most:
-                rows[-2:] = StyledText("…", self.style.grey, 0.85), row(drops[-1])
-            if spot := room.apart(self.pen.measure([title, *rows]), near, air=4):
-                self.pen.write(Note([title, *rows], spot, near), "left")
+        title = StyledText(format_count(len(drops), "drop"), self.colours.text)
+        first_step = self._locate_drop(self.schedule, drops[0])
+        for max_rows in (8, 4):
+            rows = [make_row(drop) for drop in drops[:max_rows]]
+            if len(drops) > max_rows:
+                rows[-2:] = [StyledText("…", self.colours.muted, 0.85), make_row(drops[-1])]
+            caption = [title, *rows]
+            size = self.writer.measure(caption)
+            if box := self.space.place_without_leader(first_step, size, margin=4):
+                self.write([PlacedLabel(caption, box, first_step)], align="left")
                 return
 
-    def _close_up(self, room: Room, stage: Stage) -> Spot | None:
-        """An inset of a first stage that is too short to be seen, and of what follows it."""
+    def _cover_rings(self, points: list[KeyPoint]) -> dict[KeyPoint, LabelTarget]:
+        """Mark the rings around the key points as taken, and return where each one is."""
+        radius = self.ring_radius
+        rings = {point: self._locate_point(point.iteration, radius) for point in points}
+        on_unit_circle = np.exp(1j * np.linspace(0, 2 * np.pi, 20))
+        circle = np.column_stack([on_unit_circle.real, on_unit_circle.imag]) * radius
+        self.space = self.space.with_lines(circle + ring.point for ring in rings.values())
+        return rings
+
+    def _is_in_view(self, ring: LabelTarget) -> bool:
+        """Tell whether a ring's centre is on the panel. A caller may have zoomed the axes."""
+        x, y = ring.point
+        return bool(0 <= x <= self.writer.panel_width and 0 <= y <= self.writer.panel_height)
+
+    def _list_key_point_captions(self, names: list[str], point: KeyPoint) -> list[Caption]:
+        """List what the label of a key point with these names may say, the fullest first."""
+        value = StyledText(format_rate(point.lr), self.colours.accent, 0.85)
+        if self.style.is_detailed:
+            value = value._replace(size=0.95, weight="bold")
+        equation = value._replace(text=" = ".join([*names, value.text]))
+        stacked = [*(value._replace(text=name) for name in names), value]
+        short_captions: list[Caption] = [[equation], stacked, [value]]
+        if not self.style.is_detailed:
+            return short_captions
+        origin = StyledText(shorten(make_printable(point.origin), 64), self.colours.text, 0.85)
+        epoch = f", epoch {point.epoch:,}" if self.schedule.by_epoch else ""
+        time = StyledText(f"iteration {point.iteration:,}{epoch}", self.colours.muted, 0.85)
+        full_caption = [line for line in (equation, origin, time) if line.text]
+        return [full_caption, *short_captions]
+
+    def _place_drop_labels(
+        self, space: FreeSpace, drops: list[int], other_steps: list[LabelTarget]
+    ) -> list[PlacedLabel]:
+        """Place a label at each of the iterations where the rate drops, or return [] if one fails.
+
+        No label stands where it could be taken for another drop's, or for one of `other_steps`.
+        """
+        if not 0 < len(drops) <= _MAX_LABELLED_DROPS:
+            return []
+        steps = [self._locate_drop(self.schedule, drop) for drop in drops]
+        if any(after.x - before.x < 1 for before, after in pairwise(steps)):
+            return []
+        is_crowded = len(drops) > _MAX_FULLY_LABELLED_DROPS
+        max_gap = 2.5 if is_crowded else 7
+        labels = []
+        for drop, step in zip(drops, steps, strict=True):
+            rivals = [other for other in steps + other_steps if other != step]
+            target = step
+            if not self.style.is_detailed:
+                # Half way up the step, a bare value would be read against the axis.
+                target = step._replace(top=min(step.top, step.bottom + 1.5))
+            for caption in self._list_drop_captions(drop, is_crowded=is_crowded):
+                if box := space.place_beside(target, self.writer.measure(caption), rivals, max_gap):
+                    labels.append(PlacedLabel(caption, box, step))
+                    space = space.with_boxes([box])
+                    break
+        return labels if len(labels) == len(drops) else []
+
+    def _list_drop_captions(self, iteration: int, *, is_crowded: bool) -> list[Caption]:
+        """List what the label of the drop at this iteration may say, the fullest first."""
+        rate = format_rate(self.schedule.lr.at(iteration))
+        if not self.style.is_detailed:
+            return [[StyledText(rate, self.colours.text, 0.85)]]
+        times = self._describe_time(iteration)
+        brief = [
+            StyledText(rate, self.colours.text, 0.8),
+            StyledText(times[0], self.colours.muted, 0.75),
+        ]
+        if is_crowded:
+            return [brief]
+        headline = StyledText(f"drops to {rate}", self.colours.text)
+        time_lines = [StyledText(time, self.colours.muted, 0.85) for time in times]
+        return [[headline, *time_lines], [headline, time_lines[0]], brief]
+
+    def _describe_time(self, iteration: int) -> list[str]:
+        """Return ["epoch 2.5", "iteration 500"], or only the latter if the run has no epochs."""
+        if not self.schedule.by_epoch:
+            return [f"iteration {iteration:,}"]
+        epoch = round(self.schedule.epochs.position(iteration), 2)
+        return [f"epoch {format_number(epoch)}", f"iteration {iteration:,}"]
+
+    def _add_close_up(self, stage: Stage) -> bool:
+        """Add an inset that enlarges a stage, and an equally long stretch after it.
+
+        Return False, and add nothing, if the rate is constant there or the panel has no room.
+        """
         length = stage.stop - stage.start
-        t, values = outline(self.schedule.lr.within(stage.start, stage.stop + length))
-        rise = self._target(stage.stop, stage.start)
-        spot = room.apart(_CLOSE_UP, rise, air=1) if values.min() < values.max() else None
-        if spot is None:
-            return None
-        self.pen.clear(spot, rise)
-        low, high = min(0, values.min()), max(values.max(), 1e-280)
-        # The first value and the highest, unless their labels would touch.
-        ticks = [values[0], high] if high - values[0] > (high - low) * 0.3 else [low, high]
-        margin = (
-            max(self.style.length(StyledText(format_rate(tick), "", 0.8)) for tick in ticks) + 0.9
-        )
-        corner, size = spot.corner + np.array([margin, 1.8]), spot.size - (margin + 0.2, 3.2)
-        inset = self.axes.inset_axes((*corner / self.pen.size, *size / self.pen.size))
-        dress(inset, self.style, 0.8)
-        self.sheet.add(
-            inset, t, values, color=self.style.colour(0), linewidth=self.style.line * 0.8
-        )
+        curve = self.schedule.lr.within(stage.start, stage.stop + length)
+        iterations, rates = sample_outline(curve)
+        if not rates.min() < rates.max():
+            return False
+        rise = self._locate_change(self.schedule, stage.start, stage.stop)
+        box = self.space.place_without_leader(rise, _CLOSE_UP_SIZE_EMS, margin=1)
+        if box is None:
+            return False
+        self.writer.draw_background_and_leader(box, rise)
+        self.space = self.space.with_boxes([box])
+
+        rate_axis = _lay_out_close_up_axis(first=rates[0], lowest=rates.min(), highest=rates.max())
+        title = f"{stage.name}: {format_count(length, 'iteration')}"
+        inset = self._make_inset(box, title, rate_axis.list_tick_labels())
+        line = {"color": self.style.pick_colour(0), "linewidth": self.style.line_width * 0.8}
+        self.panels.add_line(inset, iterations, rates, line)
         inset.axvspan(stage.start, stage.stop, color=_SPECIAL_SHADES[WARM_UP], alpha=0.12, lw=0)
-        end = f"iteration {stage.stop:,}"
-        Ruling((t[0], t[-1]), lambda *_: [stage.stop], lambda _: [end]).rule(inset.xaxis)
-        limits = low - (high - low) * 0.1, high + (high - low) * 0.15
-        Ruling(limits, lambda *_: ticks).rule(inset.yaxis)
-        caption = self._aside(f"{stage.name}: {format_count(length, 'iteration')}")._replace(
-            size=0.8
+        time_axis = AxisLayout(
+            limits=(iterations[0], iterations[-1]),
+            choose_ticks=lambda *_: [stage.stop],
+            format_ticks=lambda _: [f"iteration {stage.stop:,}"],
         )
-        above = {"ha": "right", "transform": inset.transAxes, "clip_on": False}
-        inset.add_artist(self.style.text(caption, 1, 1 + 0.45 / size[1], **above))
-        return spot
+        time_axis.apply_to(inset.xaxis)
+        rate_axis.apply_to(inset.yaxis)
+        return True
 
-    def write(self, room: Room, notes: Sequence[Note], align: str = "") -> Room:
-        for note in notes:
-            self.pen.write(note, align)
-        return room.with_spots([note.spot for note in notes])
+    def _make_inset(self, box: LabelBox, title: str, tick_labels: list[str]) -> Axes:
+        """Add empty axes inside a box, with a title above and these y labels fitting beside."""
+        label_widths = [
+            self.style.measure_width(StyledText(label, size=_CLOSE_UP_FONT_EMS))
+            for label in tick_labels
+        ]
+        left_margin = max(label_widths) + 0.9
+        # The x label takes 1.8 ems below, and 3.2 ems together with the title.
+        corner = box.corner + np.array([left_margin, 1.8])
+        size = box.size - (left_margin + 0.2, 3.2)
+        panel_size = self.writer.panel_size
+        inset = self.axes.inset_axes((*corner / panel_size, *size / panel_size))
+        style_axes(inset, self.style, tick_label_ems=_CLOSE_UP_FONT_EMS)
 
-    def _aside(self, text: str) -> StyledText:
-        return StyledText(
-            text, self.style.grey, 0.9 if self.style.detailed else 0.8, slant="italic"
-        )
+        _, height = size
+        styled_title = self._style_stage_name(title)._replace(size=_CLOSE_UP_FONT_EMS)
+        text = self.style.make_text(styled_title, 1, 1 + 0.45 / height, align="right")
+        text.set(transform=inset.transAxes, clip_on=False)
+        inset.add_artist(text)
+        return inset
 
-    def _target(
-        self, t: int, since: int | None = None, launch: Schedule | None = None, radius: float = 0
-    ) -> LabelTarget:
-        """The point at `t`, or the vertical line there that spans the change since before."""
-        at = partial(self.sheet.at, launch or self.schedule)
-        (x, y), (_, before) = self.pen.ems([at(t), at(t if since is None else since)])
-        return LabelTarget(x, min(y, before), max(y, before), radius)
+    def _style_stage_name(self, name: str) -> StyledText:
+        size = 0.9 if self.style.is_detailed else 0.8
+        return StyledText(name, self.colours.muted, size, slant="italic")
 
-    def _extent(self, stage: Stage) -> tuple[float, float]:
-        ends = [(self.sheet.time.of(self.schedule, t), 1) for t in (stage.start, stage.stop)]
-        left, right = self.pen.ems(ends)[:, 0]
+    def _locate_point(self, iteration: int, ring_radius: float = 0) -> LabelTarget:
+        """Return where the curve is at an iteration, in ems, as a target for a label."""
+        return self._locate_change(self.schedule, iteration, iteration)._replace(radius=ring_radius)
+
+    def _locate_drop(self, schedule: Schedule, iteration: int) -> LabelTarget:
+        """Return the vertical line, in ems, that a schedule's curve drops by at an iteration."""
+        return self._locate_change(schedule, iteration - 1, iteration)
+
+    def _locate_change(self, schedule: Schedule, earlier: int, iteration: int) -> LabelTarget:
+        """Return the vertical line at `iteration`, in ems, from the `earlier` rate to its own."""
+        points = [self.panels.locate_rate(schedule, t) for t in (iteration, earlier)]
+        (x, y), (_, earlier_y) = self.writer.data_to_ems(points)
+        return LabelTarget(x, bottom=min(y, earlier_y), top=max(y, earlier_y))
+
+    def _locate_stage(self, stage: Stage) -> tuple[float, float]:
+        """Return where a stage starts and stops, in ems from the panel's left edge."""
+        start = self.panels.time.locate(self.schedule, stage.start)
+        stop = self.panels.time.locate(self.schedule, stage.stop)
+        any_rate = 1
+        (left, _), (right, _) = self.writer.data_to_ems([(start, any_rate), (stop, any_rate)])
         return left, right
+
+
+def _lay_out_close_up_axis(first: float, lowest: float, highest: float) -> AxisLayout:
+    """Lay out a linear axis that holds 0 and these rates, with ticks at the first and highest."""
+    low = min(0, lowest)
+    high = max(highest, 1e-280)  # matplotlib cannot draw a shorter axis
+    would_labels_touch = not high - first > (high - low) * 0.3
+    ticks = [low, high] if would_labels_touch else [first, high]
+    limits = (low - (high - low) * 0.1, high + (high - low) * 0.15)
+    return AxisLayout(limits, choose_ticks=lambda *_: ticks)

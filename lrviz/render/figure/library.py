@@ -13,31 +13,32 @@ from typing import Any
 from lrviz.errors import LrvizError
 from lrviz.render import OWN_MATPLOTLIBRC
 
-_TURN = threading.RLock()
+_LOCK = threading.RLock()
 NO_LATEX = {"text.usetex": False}  # LaTeX may be absent, and would choke on a file's name
 
 
 @contextmanager
-def drawing() -> Iterator[None]:
-    """Imports matplotlib and keeps it quiet. What that changes is global, so threads take turns."""
+def use_matplotlib() -> Iterator[None]:
+    """Import matplotlib, and silence it for the block. That is global, so threads take turns."""
     logger = logging.getLogger("matplotlib")
-    with _TURN, warnings.catch_warnings():
+    with _LOCK, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        level, collects = logger.level, gc.isenabled()
+        earlier_level = logger.level
+        was_collecting = gc.isenabled()
         gc.disable()  # nearly all that is made here lives on, so collecting only costs time
         logger.setLevel(logging.ERROR)  # with a read-only home it works, but says so at length
         try:
             _import_matplotlib()
             yield
         finally:
-            logger.setLevel(level)
-            if collects:
+            logger.setLevel(earlier_level)
+            if was_collecting:
                 gc.enable()
 
 
 @contextmanager
-def with_settings(settings: Mapping[Any, Any]) -> Iterator[None]:
-    """Change some of matplotlib's settings for a while. Call it inside `drawing`."""
+def override_settings(settings: Mapping[Any, Any]) -> Iterator[None]:
+    """Change some of matplotlib's settings for a while. Call it inside `use_matplotlib`."""
     from matplotlib import rcParams
 
     earlier = {name: rcParams[name] for name in settings}
@@ -49,12 +50,13 @@ def with_settings(settings: Mapping[Any, Any]) -> Iterator[None]:
 
 
 def _import_matplotlib() -> None:
+    """Import matplotlib, even if MPLBACKEND names a backend that is not installed."""
     if "matplotlib" in sys.modules:
         return
     # Jupyter hands its MPLBACKEND down to environments that lack it, and the import dies of it.
     backend = os.environ.pop("MPLBACKEND", None)
     try:
-        with _beside_chosen_settings():
+        with _avoid_local_matplotlibrc():
             import matplotlib
     except UnicodeDecodeError:
         message = "matplotlib cannot start, because its matplotlibrc file is not UTF-8"
@@ -68,8 +70,11 @@ def _import_matplotlib() -> None:
 
 
 @contextmanager
-def _beside_chosen_settings() -> Iterator[None]:
-    """Leave the working folder, where a matplotlibrc would outrank the command line's choice."""
+def _avoid_local_matplotlibrc() -> Iterator[None]:
+    """Leave the working folder for the block, if its matplotlibrc would outrank lrviz's own.
+
+    Only the command line chooses lrviz's own. A caller of the API keeps matplotlib's usual order.
+    """
     if os.environ.get("MATPLOTLIBRC") != OWN_MATPLOTLIBRC or not os.path.exists("matplotlibrc"):
         yield
         return

@@ -2,17 +2,18 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lrviz.render.figure.heading import Heading, LegendEntry, warnings
+from lrviz.render.figure.heading import Heading, LegendEntry, list_warnings
 from lrviz.render.figure.labels import annotate
-from lrviz.render.figure.sheet import PlotContents, Sheet, frame_scales
-from lrviz.render.figure.style import Style, style_for
+from lrviz.render.figure.panels import OFF_THE_SCALE, Panels, PlotContents, choose_rate_scale
+from lrviz.render.figure.style import LineProperties, Style, choose_style
 from lrviz.render.look import Look
+from lrviz.render.scales import TimeScale
 from lrviz.runs import Run
 from lrviz.schedule import Curve, Schedule
 from lrviz.words import format_rate
@@ -20,97 +21,180 @@ from lrviz.words import format_rate
 _TALLEST_GROUP = 3.5  # times the main rate; a taller group would flatten it
 
 
+class _GroupRate(NamedTuple):
+    """The rate of some parameter groups, and how it is drawn and named."""
+
+    curve: Curve
+    legend_entry: LegendEntry
+
+
 def draw_run(run: Run, look: Look, axes: Sequence[Axes]) -> Figure:
+    """Draw one run with its labels, on the caller's `axes` or, if there are none, on a new page."""
     schedule = run.schedule
-    first = run.first_launch
+    style = choose_style(look, axes, curve_count=1 + len(schedule.groups))
+    contents = _gather_contents(run, look, style, axes)
+    rates_by_name = _merge_equal_rates(contents, schedule)
+    groups = _style_group_rates(contents, schedule, rates_by_name, style)
+
+    main_line = style.pick_line(0) | {"zorder": 3}
+    main_name = _name_main_line(run, look, main_groups=next(iter(rates_by_name)))
+    legend = _make_legend(run, contents, LegendEntry(main_name, main_line), style)
+    legend += [group.legend_entry for group in groups]
+
+    panels = Panels(contents, _make_heading(run, legend), look, style, axes)
+    _draw_first_launch(panels, run, style)
+    for launch in run.launches[1:]:
+        x = panels.time.locate(launch, launch.start)
+        for panel in panels.by_column.values():
+            panel.axvline(x, zorder=1.55, **_make_resume_line(style))
+    panels.draw_schedule(schedule, main_line)
+    for group in groups:
+        if group.legend_entry.line:
+            panels.draw_rate(schedule, group.curve, group.legend_entry.line)
+    panels.finish()
+    if panels.rate_axes and not panels.has_earlier_run:
+        annotate(panels, panels.rate_axes, schedule, run.first_launch)
+    return panels.figure
+
+
+def _gather_contents(run: Run, look: Look, style: Style, axes: Sequence[Axes]) -> PlotContents:
+    """Choose scales that hold the run, the run without its resume, and all but very tall groups."""
+    schedule = run.schedule
     unbroken = run.unbroken
-    style = style_for(look, axes, colours=1 + len(schedule.groups))
-    shown = [schedule, unbroken] if unbroken else [schedule]
-    tallest = math.inf if look.log else _TALLEST_GROUP * schedule.lr.bounds()[1]
-    curves = [s.lr for s in shown]
-    curves += (group for group in schedule.groups.values() if group.bounds()[1] <= tallest)
-    launches = [first, schedule] if first else run.launches
-    headroom = 6.8 if style.detailed else 3.4
-    frame = PlotContents(
-        shown, *frame_scales(shown, curves, look, axes, schedule), headroom, launches
+    first_launch = run.first_launch
+    schedules = [schedule, unbroken] if unbroken else [schedule]
+    curves = [shown.lr for shown in schedules]
+    _, main_peak = schedule.lr.bounds()
+    tallest = math.inf if look.log else _TALLEST_GROUP * main_peak
+    for group in schedule.groups.values():
+        _, peak = group.bounds()
+        if peak <= tallest:
+            curves.append(group)
+    return PlotContents(
+        schedules=schedules,
+        time=TimeScale.spanning(schedules, look.choose_unit(schedules), last_launch=schedule),
+        rates=choose_rate_scale(curves, look, axes),
+        headroom_ems=6.8 if style.is_detailed else 3.4,
+        counted_launches=[first_launch, schedule] if first_launch else run.launches,
     )
 
-    main: dict[str, Any] = {**style.stroke(0), "zorder": 3}
-    before: dict[str, Any] = {"color": style.grey, "linewidth": style.line * 0.7}
-    rates = _alike(frame, schedule)
-    groups = [*_group_entries(frame, schedule, rates, style)]
-    usual = next(iter(rates)) if schedule.groups else ""
-    (name,) = look.names(["resumed" if first else usual])
-    if run.logged:
-        name = f"{name} (logged)" if name else "logged"
-    legend = [LegendEntry(name, main)] if name else []
-    resume_line = {"color": style.grey, "linewidth": style.line * 0.5, "linestyle": (0, (1, 2))}
+
+def _make_first_launch_line(style: Style) -> LineProperties:
+    """Make the thin grey line for what was trained before a simulated resume."""
+    return {"color": style.colours.muted, "linewidth": style.line_width * 0.7}
+
+
+def _make_resume_line(style: Style) -> LineProperties:
+    """Make the dotted vertical line that marks where a logged run was resumed."""
+    width = style.line_width * 0.5
+    return {"color": style.colours.muted, "linewidth": width, "linestyle": (0, (1, 2))}
+
+
+def _name_main_line(run: Run, look: Look, main_groups: str) -> str:
+    """Return the legend's name for the run's own rate, or "" if it needs none.
+
+    `main_groups` names the parameter groups that have this rate, such as "weights, bias".
+    """
+    if run.first_launch:
+        default = "resumed"
+    elif run.schedule.groups:
+        default = main_groups
+    else:
+        default = ""
+    (name,) = look.names([default])
+    if not run.logged:
+        return name
+    return f"{name} (logged)" if name else "logged"
+
+
+def _make_legend(
+    run: Run, contents: PlotContents, main_entry: LegendEntry, style: Style
+) -> list[LegendEntry]:
+    """List the legend's entries for the main line, if it has a name, and for any resume."""
+    legend = [main_entry] if main_entry.name else []
     if len(run.launches) > 1:
-        legend.append(LegendEntry("resume", resume_line))
-    if first and unbroken:
-        legend.insert(0, LegendEntry("first launch", before))
-        if frame.shows((unbroken, unbroken.lr), [(s, s.lr) for s in launches]):
-            legend.append(LegendEntry("unbroken run", style.not_run))
-    legend += (entry for entry, _ in groups)
-
-    sheet = Sheet(frame, _heading(run, legend), look, style, axes)
-    if first and unbroken:
-        sheet.draw(unbroken, **style.not_run, zorder=2.1)
-        sheet.draw(first, **before, zorder=2.2)
-        if sheet.rate:
-            left_off, (x, y) = sheet.at(first, first.stop - 1), sheet.at(schedule, schedule.start)
-            jump = [left_off[0], x, x], [left_off[1], left_off[1], y]
-            sheet.add(sheet.rate, *jump, **before, linestyle=":")
-    for launch in run.launches[1:]:
-        for panel in sheet.panels.values():
-            panel.axvline(sheet.time.of(launch, launch.start), zorder=1.55, **resume_line)
-    sheet.draw(schedule, **main)
-    for entry, curve in groups:
-        if entry.line:
-            sheet.trace(schedule, curve, **entry.line)
-    sheet.finish()
-    if sheet.rate and sheet.is_alone:
-        annotate(sheet, sheet.rate, schedule, first)
-    return sheet.figure
+        legend.append(LegendEntry("resume", _make_resume_line(style)))
+    unbroken = run.unbroken
+    if run.first_launch and unbroken:
+        legend.insert(0, LegendEntry("first launch", _make_first_launch_line(style)))
+        trained = [(launch, launch.lr) for launch in contents.counted_launches]
+        if contents.is_visible((unbroken, unbroken.lr), covering=trained):
+            legend.append(LegendEntry("unbroken run", style.not_run_line))
+    return legend
 
 
-def _alike(frame: PlotContents, schedule: Schedule) -> dict[str, Curve]:
-    """The main rate and those that differ, each under the names of the groups that have it."""
-    found = [(schedule.lr, ["weights"])]
+def _draw_first_launch(panels: Panels, run: Run, style: Style) -> None:
+    """For a simulated resume, draw what came before it, and what would have come without it."""
+    first_launch = run.first_launch
+    unbroken = run.unbroken
+    if not (first_launch and unbroken):
+        return
+    line = _make_first_launch_line(style)
+    panels.draw_schedule(unbroken, style.not_run_line | {"zorder": 2.1})
+    panels.draw_schedule(first_launch, line | {"zorder": 2.2})
+    if panels.rate_axes:
+        # A dotted step joins the last rate of the first launch to the first of the second.
+        last_x, last_y = panels.locate_rate(first_launch, first_launch.stop - 1)
+        next_x, next_y = panels.locate_rate(run.schedule, run.schedule.start)
+        x = [last_x, next_x, next_x]
+        y = [last_y, last_y, next_y]
+        panels.add_line(panels.rate_axes, x, y, line | {"linestyle": ":"})
+
+
+def _merge_equal_rates(contents: PlotContents, schedule: Schedule) -> dict[str, Curve]:
+    """Return the rates that look different, the main one first.
+
+    Each is keyed by the names of the parameter groups that have it, such as "weights, bias".
+    """
+    distinct = [(schedule.lr, ["weights"])]
     for name, curve in schedule.groups.items():
-        for other, names in found:
-            if not frame.shows((schedule, curve), [(schedule, other)], anywhere=True):
+        for earlier_curve, names in distinct:
+            if not contents.differs_from_all((schedule, curve), [(schedule, earlier_curve)]):
                 names.append(name)
                 break
         else:
-            found.append((curve, [name]))
-    return {", ".join(names): curve for curve, names in found}
+            distinct.append((curve, [name]))
+    return {", ".join(names): curve for curve, names in distinct}
 
 
-def _group_entries(
-    frame: PlotContents, schedule: Schedule, rates: dict[str, Curve], style: Style
-) -> Iterator[tuple[LegendEntry, Curve]]:
-    """Each group lies under the lines before it, so where two coincide only one is seen."""
-    lines = [(schedule, curve) for curve in rates.values()]
-    for index, (name, curve) in list(enumerate(rates.items()))[1:]:
-        peak = curve.bounds()[1]
-        aside = f"peak {format_rate(peak)}" + (
-            ", off the scale" if frame.rates.share(peak) > 1.1 else ""
-        )
-        line = {
-            **style.stroke(index),
-            "linewidth": style.line * 0.65,
-            "gapcolor": style.ground,
-            "zorder": 2.9 - index / 1000,
-        }
-        if frame.shows(lines[index], lines[:index]):
-            yield LegendEntry(f"{name} ({aside})" if style.detailed else name, line), curve
+def _style_group_rates(
+    contents: PlotContents, schedule: Schedule, rates_by_name: dict[str, Curve], style: Style
+) -> list[_GroupRate]:
+    """Choose a line and a legend's entry for each rate after the first, which is the main one.
+
+    Each lies under those before it. One that would not be seen gets an entry without a line.
+    """
+    plotted = [(schedule, curve) for curve in rates_by_name.values()]
+    groups = []
+    for index, name in enumerate(list(rates_by_name)[1:], start=1):
+        curve = rates_by_name[name]
+        _, peak = curve.bounds()
+        remark = f"peak {format_rate(peak)}"
+        if contents.rates.to_fraction(peak) > OFF_THE_SCALE:
+            remark += ", off the scale"
+        if contents.is_visible(plotted[index], covering=plotted[:index]):
+            line = style.pick_line(index) | {
+                "linewidth": style.line_width * 0.65,
+                "gapcolor": style.colours.panel,
+                "zorder": 2.9 - index / 1000,
+            }
+            entry = LegendEntry(f"{name} ({remark})" if style.is_detailed else name, line)
         else:
-            hint = "; a log axis shows it" if style.detailed and not frame.rates.log else ""
-            yield LegendEntry(f"{name}: {aside}{hint}", None), curve
+            if style.is_detailed and not contents.rates.is_log:
+                remark += "; a log axis shows it"
+            entry = LegendEntry(f"{name}: {remark}", None)
+        groups.append(_GroupRate(curve, entry))
+    return groups
 
 
-def _heading(run: Run, legend: list[LegendEntry]) -> Heading:
-    lines = [line for line in (run.arithmetic, *run.history) if line]
+def _make_heading(run: Run, legend: list[LegendEntry]) -> Heading:
+    """Collect the words above a run's panels. A run named by its path shows only the last part."""
     name = os.path.basename(os.path.abspath(run.path)) if run.name == run.path else run.name
-    return Heading(name, run.trainer.title, lines, warnings(run), legend, run.mode)
+    return Heading(
+        name=name,
+        trainer=run.trainer.title,
+        mode=run.mode,
+        remarks=[remark for remark in (run.arithmetic, *run.history) if remark],
+        warnings=list_warnings(run),
+        legend=legend,
+    )

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib import RcParams, rcParamsDefault
 from matplotlib.font_manager import fontManager
@@ -12,41 +12,52 @@ from matplotlib.font_manager import fontManager
 from lrviz.errors import LrvizError, LrvizWarning
 from lrviz.words import join_words
 
-# Each of matplotlib's settings that is a field of Style as it stands.
-_FIELDS = {
-    "lines.linewidth": "line",
-    "text.color": "ink",
-    "xtick.color": "grey",
+# The field of `Colours` that each of matplotlib's settings goes to.
+_COLOUR_FIELDS = {
+    "text.color": "text",
+    "xtick.color": "muted",
     "axes.edgecolor": "faint",
-    "axes.facecolor": "ground",
+    "axes.facecolor": "panel",
     "figure.facecolor": "page",
     "grid.color": "grid",
 }
 _GENERIC_FAMILIES = ("serif", "sans-serif", "monospace", "cursive", "fantasy")
 _COLOUR_CYCLE = "axes.prop_cycle"
 _USED_SETTINGS = (
-    *_FIELDS,
+    *_COLOUR_FIELDS,
+    "lines.linewidth",
     _COLOUR_CYCLE,
     "font.size",
     "font.family",
     *(f"font.{family}" for family in _GENERIC_FAMILIES),
 )
 # A comment starts at a # outside double quotes.
-_SETTING = re.compile(r'\s*([\w.-]+)\s*:((?:"[^"]*"|[^#])*)')
+_SETTING = re.compile(r'\s*(?P<name>[\w.-]+)\s*:(?P<value>(?:"[^"]*"|[^#])*)')
 _PLAIN_CYCLER = re.compile(r"""(?:cycler\b|\w+ *=|'[^'\\]*'|"[^"\\]*"|None|[-+\s\d.,()[\]])*""")
 
 
-def read_style_file(path: str) -> dict[str, Any]:
-    """Return the fields of a Style that the file sets."""
+class StyleFile(NamedTuple):
+    """What a matplotlib style file sets. None stands for what it leaves alone."""
+
+    colours: Mapping[str, Any]  # by the fields of `Colours`
+    font_size: float | None
+    font_family: str | None
+    line_width: float | None
+
+
+def read_style_file(path: str) -> StyleFile:
+    """Read the colours, the font and the line width from a matplotlib style file."""
     settings = _read_settings(path)
-    fields = {field: settings[name] for name, field in _FIELDS.items() if name in settings}
-    if "font.size" in settings:
-        fields["em"] = settings["font.size"]
+    colours = {field: settings[name] for name, field in _COLOUR_FIELDS.items() if name in settings}
     if _COLOUR_CYCLE in settings and "color" in settings[_COLOUR_CYCLE].keys:
-        fields["palette"] = settings[_COLOUR_CYCLE].by_key()["color"]
-    if "font.family" in settings or "font.sans-serif" in settings:
-        fields["family"] = (_choose_font(settings, path),)
-    return fields
+        colours["palette"] = settings[_COLOUR_CYCLE].by_key()["color"]
+    names_a_font = "font.family" in settings or "font.sans-serif" in settings
+    return StyleFile(
+        colours=colours,
+        font_size=settings.get("font.size"),
+        font_family=_choose_font(settings, path) if names_a_font else None,
+        line_width=settings.get("lines.linewidth"),
+    )
 
 
 def _read_settings(path: str) -> dict[str, Any]:
@@ -58,10 +69,10 @@ def _read_settings(path: str) -> dict[str, Any]:
     settings: Any = RcParams()
     for number, line in enumerate(text.splitlines(), start=1):
         setting = _SETTING.match(line)
-        if not setting or setting[1] not in _USED_SETTINGS:
+        if not setting or setting["name"] not in _USED_SETTINGS:
             continue
-        name = setting[1]
-        value = setting[2].strip()
+        name = setting["name"]
+        value = setting["value"].strip()
         if value.startswith('"') and value.endswith('"'):
             value = value[1:-1]
         # Some releases of matplotlib pass this value to eval(), and lrviz runs no user's code.
@@ -83,7 +94,7 @@ def _read_settings(path: str) -> dict[str, Any]:
 
 
 def _choose_font(settings: Mapping[str, Any], path: str) -> str:
-    """Return the first font of the file that is installed."""
+    """Return the first installed font that a style file's settings name, or warn and pick one."""
     wanted: list[str] = []
     defaults: Mapping[Any, Any] = rcParamsDefault
     for family in settings.get("font.family", ["sans-serif"]):

@@ -1,18 +1,19 @@
-"""`--show`."""
+"""Opens a figure in a window, for `--show`."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from lrviz.errors import LrvizError
-from lrviz.render.figure.library import drawing
+from lrviz.render.figure.library import use_matplotlib
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def require_display() -> None:
-    with drawing():
+    """Raise an error unless matplotlib can open a window."""
+    with use_matplotlib():
         import matplotlib.pyplot as plt
 
         try:
@@ -29,8 +30,10 @@ def require_display() -> None:
 
 
 def show(figure: Figure) -> None:
+    """Open the figure in a window, and wait until the user closes it."""
     import matplotlib.pyplot as plt
 
-    with drawing():
+    with use_matplotlib():
+        # pyplot shows only figures that it has made, so it is handed this one as if new.
         plt.figure(FigureClass=lambda **_: figure)  # type: ignore[arg-type]
         plt.show()
