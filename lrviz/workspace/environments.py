@@ -10,36 +10,48 @@ ELSEWHERE = "/(another environment)"
 
 
 def activate(variables: Mapping[str, str], name: str, folder: Path) -> dict[str, str]:
-    """Give the variables that `conda activate NAME` changes."""
-    places = [folder / name] if "/" in name else _list_conda_folders(variables, name)
-    return activate_folder(variables, next(filter(_holds_python, places), None))
+    """Return the variables that `conda activate NAME` changes, if it is run in `folder`."""
+    is_path = "/" in name
+    candidates = [folder / name] if is_path else _list_conda_folders(variables, name)
+    return activate_folder(variables, next(filter(_has_python, candidates), None))
 
 
 def activate_folder(variables: Mapping[str, str], environment: Path | None) -> dict[str, str]:
-    first = (
-        os.path.normpath(environment / "bin")
-        if _holds_python(environment) and environment
-        else ELSEWHERE
-    )
-    return {"PATH": f"{first}{os.pathsep}{variables.get('PATH', os.defpath)}"}
+    """Return the new PATH, by its name, that activating the environment in this folder gives.
+
+    If the folder is None or has no Python, PATH starts with the placeholder `ELSEWHERE`.
+    """
+    programs = ELSEWHERE
+    if environment and _has_python(environment):
+        programs = os.path.normpath(environment / "bin")
+    return {"PATH": f"{programs}{os.pathsep}{variables.get('PATH', os.defpath)}"}
 
 
 def is_elsewhere(variables: Mapping[str, str]) -> bool:
+    """Tell whether these variables have an environment active that lrviz could not find."""
     return variables.get("PATH", "").startswith(ELSEWHERE)
 
 
-def _holds_python(environment: Path | None) -> bool:
-    return environment is not None and os.path.exists(environment / "bin/python")
+def _has_python(environment: Path) -> bool:
+    return os.path.exists(environment / "bin/python")
+
+
+def _list_conda_installations(variables: Mapping[str, str]) -> list[Path]:
+    """List the top folders of the conda or mamba installations that the variables point to."""
+    roots = []
+    if "CONDA_EXE" in variables:  # ROOT/bin/conda
+        roots.append(Path(variables["CONDA_EXE"]).parent.parent)
+    for variable in ("MAMBA_ROOT_PREFIX", "CONDA_PREFIX"):
+        if variable in variables:  # ROOT, or ROOT/envs/NAME
+            prefix = Path(variables[variable])
+            roots.append(prefix.parent.parent if prefix.parent.name == "envs" else prefix)
+    return roots
 
 
 def _list_conda_folders(variables: Mapping[str, str], name: str) -> Iterator[Path]:
+    """Yield the folders that may hold the conda environment of this name, the likeliest first."""
     home = Path(variables.get("HOME", "/"))
-    roots = [
-        Path(variables[key]) for key in ("MAMBA_ROOT_PREFIX", "CONDA_PREFIX") if key in variables
-    ]
-    roots = [root.parent.parent if root.parent.name == "envs" else root for root in roots]
-    if "CONDA_EXE" in variables:
-        roots.insert(0, Path(variables["CONDA_EXE"]).parent.parent)
+    roots = _list_conda_installations(variables)
     if name == "base":
         yield from roots
         return

@@ -1,7 +1,7 @@
 """A script's flags: declared as the script reader finds them, and parsed by argparse itself."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,21 @@ from lrviz.errors import LrvizError
 from lrviz.words import find_intended_name
 from lrviz.workspace.command import Command, flag_name, without_flag
 from lrviz.workspace.memory import remembered
-from lrviz.workspace.parser import Declared, Flag, build_parser, parse_words
+from lrviz.workspace.parser import Declared, Flag, Parser, build_parser, parse_words
 
 # They are large, and no script takes its flags from them.
 LIBRARIES = ("ultralytics", "mmcv", "mmengine", "torch")
 
 
 def flag(*names: str, **options: Any) -> Flag:
-    """A row of a stock table, written as `add_argument` is called."""
+    """Declare a flag of a trainer's stock script, with the arguments of `add_argument`."""
     return Flag(names, options)
 
 
 @dataclass(frozen=True)
 class Flags:
+    """What a script's parser makes of a command's arguments."""
+
     values: Mapping[str, Any]  # by argparse's dest; a stock flag that a fork lacks has its default
     names: frozenset[str]  # every spelling that the script declares
     refusal: str  # argparse's complaint, with which the script would exit
@@ -36,54 +38,105 @@ class Flags:
 
 
 def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
-    """What the script would make of its arguments, but for the launcher's --local-rank."""
+    """Parse a command's arguments as its script would, but for the launcher's --local-rank.
+
+    `stock` has the flags of the trainer's own script. They supply the defaults that the user's
+    script lacks, and replace its flags if none can be found.
+    """
     if {"-h", "--help"} & set(command.arguments):
         raise LrvizError("this command prints its help and trains nothing")
-    is_there = os.path.isfile(command.program)
     declared = find_declared(str(command.program), tuple(map(str, command.arguments)))
-    own = declared.flags
-    is_strict = not is_there or (bool(own) and declared.is_complete and declared.is_strict)
-    names = frozenset(name for found in own or stock for name in found.names)
-    parser = build_parser(own or stock, declared.abbreviates)
-    parsed, unknown, refusal = parse_words(parser, command.arguments)
-    typed = [flag_name(word) for word in command.arguments if word.startswith("--")]
-    abbreviated, misspelled = {}, {}
-    for name in typed if is_strict else ():
-        begun = [full for full in names if full.startswith(name)]
-        if name in map(flag_name, unknown):
-            misspelled[name] = find_intended_name(name, names) or name
-        elif len(begun) == 1:
-            abbreviated[name] = begun[0]
-    if refusal:  # the rest of the command can still be checked, without the flag at fault
-        retried = (parse_words(parser, without_flag(command.arguments, name)) for name in typed)
-        parsed = next((values for values, _, fault in retried if not fault), parsed)
-    elif unknown and is_strict:
-        refusal = f"unrecognized arguments: {' '.join(unknown)}"
-        parsed |= parse_words(parser, command.respelled(misspelled).arguments)[0]
-    defaults = {action.dest: action.default for action in build_parser(stock)._actions}
-    values = {**defaults, **parsed}
-    foreign = tuple(
-        action.option_strings[0]
-        for action in parser._actions
-        if action.option_strings and action.dest not in defaults
-        if values.get(action.dest) != action.default
-    )
+    is_strict = True  # as the stock script is
+    if os.path.isfile(command.program):
+        is_strict = bool(declared.flags) and declared.is_complete and declared.is_strict
+    accepted = declared.flags or stock
+    names = frozenset(name for accepted_flag in accepted for name in accepted_flag.names)
+    parser = build_parser(accepted, declared.abbreviates)
+    parsed, unknown_words, refusal = parse_words(parser, command.arguments)
+
+    typed_flags = [flag_name(word) for word in command.arguments if word.startswith("--")]
+    abbreviations = {}
+    typos = {}
+    if is_strict:
+        unknown_names = {flag_name(word) for word in unknown_words}
+        known_flags = [name for name in typed_flags if name not in unknown_names]
+        abbreviations = _expand_abbreviations(known_flags, names)
+        typos = _correct_typos([name for name in typed_flags if name in unknown_names], names)
+    if refusal:
+        salvaged = _parse_without_one_flag(parser, command.arguments, typed_flags)
+        parsed = parsed if salvaged is None else salvaged
+    elif unknown_words and is_strict:
+        refusal = f"unrecognized arguments: {' '.join(unknown_words)}"
+        parsed |= parse_words(parser, command.respelled(typos).arguments).values
+
+    stock_defaults = {action.dest: action.default for action in build_parser(stock)._actions}
+    values = {**stock_defaults, **parsed}
     return Flags(
         values=values,
         names=names,
         refusal=refusal,
-        unknown=tuple(unknown),
-        foreign=foreign,
-        abbreviated=abbreviated,
-        misspelled={name: meant for name, meant in misspelled.items() if meant != name},
+        unknown=tuple(unknown_words),
+        foreign=_list_added_flags_in_use(parser, values, stock_dests=stock_defaults),
+        abbreviated=abbreviations,
+        misspelled=typos,
         is_strict=is_strict,
-        is_stock=not own,
+        is_stock=not declared.flags,
     )
+
+
+def _expand_abbreviations(typed_flags: Sequence[str], names: Collection[str]) -> dict[str, str]:
+    """Map each typed flag that begins exactly one of the declared names to that name."""
+    expansions = {}
+    for typed in typed_flags:
+        matches = [name for name in names if name.startswith(typed)]
+        if len(matches) == 1:
+            expansions[typed] = matches[0]
+    return expansions
+
+
+def _correct_typos(unknown_flags: Sequence[str], names: Collection[str]) -> dict[str, str]:
+    """Map each unknown flag that is probably a typo of one of the declared names to that name."""
+    corrections = {}
+    for typed in unknown_flags:
+        intended = find_intended_name(typed, names)
+        if intended and intended != typed:
+            corrections[typed] = intended
+    return corrections
+
+
+def _parse_without_one_flag(
+    parser: Parser, arguments: Sequence[str], typed_flags: Sequence[str]
+) -> dict[str, Any] | None:
+    """Return the values of arguments that a parser refuses, by leaving out the flag at fault.
+
+    The rest of the command can then still be checked. Return None if no one flag is at fault.
+    """
+    for typed in typed_flags:
+        parsed = parse_words(parser, without_flag(arguments, typed))
+        if not parsed.complaint:
+            return parsed.values
+    return None
+
+
+def _list_added_flags_in_use(
+    parser: Parser, values: Mapping[str, Any], stock_dests: Collection[str]
+) -> tuple[str, ...]:
+    """Name the parser's flags that the stock script lacks, and whose value is not their default."""
+    names = []
+    for action in parser._actions:
+        is_added = bool(action.option_strings) and action.dest not in stock_dests
+        if is_added and values.get(action.dest) != action.default:
+            names.append(action.option_strings[0])
+    return tuple(names)
 
 
 @remembered
 def find_declared(script: str, words: tuple[str, ...] | None) -> Declared:
-    """Read a script up to the line that parses its command line, and give that parser's flags."""
+    """Read a script up to the line that parses its command line, and return that parser's flags.
+
+    `words` are the script's arguments, or None if they are not known. The result has no flags if
+    the script is no readable Python file, or if no parser is found.
+    """
     if not (script.endswith(".py") and os.path.isfile(script)):
         return Declared()
     from lrviz.workspace.tracing.interpreter import World

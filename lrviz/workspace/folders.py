@@ -13,10 +13,10 @@ def folders_above(config: Path | None) -> tuple[Path, ...]:
     """List the folders above a file, nearest first, and then those above a link's target."""
     if config is None:
         return ()
-    own_folders = _up_from(os.path.dirname(config))
+    own_folders = _list_folder_and_parents(os.path.dirname(config))
     if not os.path.islink(config):
         return own_folders
-    target_folders = _up_from(os.path.dirname(os.path.realpath(config)))
+    target_folders = _list_folder_and_parents(os.path.dirname(os.path.realpath(config)))
     return tuple(dict.fromkeys((*own_folders, *target_folders)))
 
 
@@ -27,35 +27,39 @@ def find_folder_above(config: Path | None, matches: Callable[[Path], bool]) -> P
 
 @remembered
 def _find_first(folders: tuple[Path, ...], matches: Callable[[Path], bool]) -> Path | None:
+    """Return the first folder that `matches`. It is cached, as many configs share a folder."""
     return next(filter(matches, folders), None)
 
 
 @remembered
-def _up_from(folder: str) -> tuple[Path, ...]:
-    spellings = (Path(os.path.abspath(folder)), Path(os.path.realpath(folder)))
-    return tuple(dict.fromkeys(each for path in spellings for each in (path, *path.parents)))
+def _list_folder_and_parents(folder: str) -> tuple[Path, ...]:
+    """List a folder and all above it, nearest first: as it is spelled, then with links resolved."""
+    spelled = Path(os.path.abspath(folder))
+    resolved = Path(os.path.realpath(folder))
+    return tuple(dict.fromkeys((spelled, *spelled.parents, resolved, *resolved.parents)))
 
 
 def suggest_path(typed: str) -> str | None:
     """Find the file that a path which is not there was probably meant to name."""
-    parts = Path(typed).parts
-    # It may be written from another folder: one further up, or one further down.
-    shorter = (Path(*parts[at:]) for at in range(1, len(parts)))
-    longer = (Path(folder, typed) for folder in ("..", "../..", "tools"))
-    moved = [] if Path(typed).is_absolute() else [*shorter, *longer]
-    if found := next(filter(os.path.isfile, moved), None):
-        return str(found)
+    path = Path(typed)
+    if not path.is_absolute():
+        # It may be written from another folder: one further up, or one further down.
+        shorter = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
+        longer = [Path(folder, typed) for folder in ("..", "../..", "tools")]
+        for candidate in shorter + longer:
+            if os.path.isfile(candidate):
+                return str(candidate)
     folder, name = os.path.split(typed)
     try:
-        meant = find_intended_name(name, os.listdir(folder or "."))
+        intended = find_intended_name(name, os.listdir(folder or "."))
     except (OSError, ValueError):
         return None
-    return os.path.join(folder, meant) if meant else None
+    return os.path.join(folder, intended) if intended else None
 
 
 @contextmanager
 def working_in(folder: Path) -> Iterator[None]:
-    """Count relative paths from another folder, as a launch does after `cd`."""
+    """Change the working folder for the block, as a launch does with `cd`."""
     here = Path.cwd()
     if folder == here:
         yield
@@ -71,7 +75,10 @@ def working_in(folder: Path) -> Iterator[None]:
 
 
 def find_write_obstacle(folder: Path) -> tuple[Path, str] | None:
-    """Find what keeps a program from making a folder or writing in it. Nothing is written."""
+    """Find what keeps a program from making a folder or writing in it, without trying it.
+
+    Return the path at fault and words that complete "PATH …", or None if nothing is in the way.
+    """
     nearest_present = next(filter(os.path.lexists, (folder, *folder.parents)), None)
     if nearest_present is None:
         return None

@@ -10,78 +10,91 @@ from lrviz.workspace.command import Command
 
 
 def installed_version(command: Command, *packages: str) -> str | None:
-    """The version of the first of `packages` that is installed, as pip would show it."""
+    """Return the version of the first of `packages` that the command's Python has, or None."""
     folders = list(search_path(command))
     for package in packages:
-        name = re.sub(r"[-_.]", "[-_.]", package)
+        name = re.sub(r"[-_.]", "[-_.]", package)  # pip takes these three as the same
+        metadata_name = re.compile(rf"(?i){name}(-\d.*)?\.(dist-info|egg-info)")
         for folder in folders:
             with suppress(OSError):
                 for entry in sorted(os.listdir(folder)):
-                    if re.fullmatch(rf"(?i){name}(-\d.*)?\.(dist-info|egg-info)", entry):
-                        return _version_in(folder / entry)
+                    if metadata_name.fullmatch(entry):
+                        return _read_version(folder / entry)
     return None
 
 
 def can_list_packages(command: Command) -> bool:
     """Tell whether the packages of the command's Python are at hand, so that a lack is certain."""
-    return any(os.path.isdir(site) for site in _sites(command))
+    return any(os.path.isdir(site) for site in _list_site_folders(command))
 
 
 def release(version: str) -> tuple[int, ...]:
-    """The leading numbers, to compare by: (2, 6, 0) of 2.6.0+cu124."""
-    found = re.match(r"v?([0-9]{1,9}(\.[0-9]{1,9})*)", version)
-    return tuple(map(int, found[1].split("."))) if found else ()
+    """Return a version's leading numbers, to compare by: (2, 6, 0) of 2.6.0+cu124, or else ()."""
+    match = re.match(r"v?(?P<numbers>[0-9]{1,9}(\.[0-9]{1,9})*)", version)
+    return tuple(map(int, match["numbers"].split("."))) if match else ()
 
 
 def search_path(command: Command) -> Iterator[Path]:
-    """The folders in which the command's Python would look for a package, in its order."""
+    """Yield the folders in which the command's Python would look for a package, in its order."""
     listed = command.variables.get("PYTHONPATH", "").split(os.pathsep)
-    yield from map(Path, filter(None, listed))
-    for site in _sites(command):
+    yield from (Path(folder) for folder in listed if folder)
+    for site in _list_site_folders(command):
         yield site
-        for links in sorted(site.glob("*.pth")):  # where `setup.py develop` leaves its folder
-            lines = _text(links).splitlines()
+        for path_file in sorted(site.glob("*.pth")):  # where `setup.py develop` leaves its folder
+            lines = _read_start(path_file).splitlines()
             yield from (site / line for line in lines if line.startswith(("/", ".")))
 
 
-def _sites(command: Command) -> Iterator[Path]:
-    if not (python := _interpreter(command.executable)):
+def _list_site_folders(command: Command) -> Iterator[Path]:
+    """Yield the site-packages folders that the command's Python may have. Some may not exist."""
+    python = _find_interpreter(command.executable)
+    if python is None:
         return
-    settings = _text(python.parent.parent / "pyvenv.cfg")
-    if settings:
-        yield from sorted(python.parent.parent.glob("lib/python*/site-packages"))
-        if not re.search(r"(?i)include-system-site-packages *= *true", settings):
+    environment = python.parent.parent
+    if venv_settings := _read_start(environment / "pyvenv.cfg"):
+        yield from sorted(environment.glob("lib/python*/site-packages"))
+        if not re.search(r"(?i)include-system-site-packages *= *true", venv_settings):
             return
-    python = Path(os.path.realpath(python))
-    prefix = python.parent.parent
-    if not re.fullmatch(r"python\d\.\d+", python.name):
-        python = next(prefix.glob("lib/python[23].*"), python)
+
+    base_python = Path(os.path.realpath(python))
+    prefix = base_python.parent.parent
+    versioned_name = base_python.name  # such as python3.10
+    if not re.fullmatch(r"python\d\.\d+", versioned_name):
+        versioned_name = next(prefix.glob("lib/python[23].*"), base_python).name
     home = command.variables.get("HOME")
     if home and not command.variables.get("PYTHONNOUSERSITE"):
-        yield Path(home, ".local/lib", python.name, "site-packages")
-    yield prefix / "local/lib" / python.name / "dist-packages"
-    yield prefix / "lib" / python.name / "site-packages"
+        yield Path(home, ".local/lib", versioned_name, "site-packages")
+    yield prefix / "local/lib" / versioned_name / "dist-packages"
+    yield prefix / "lib" / versioned_name / "site-packages"
     yield prefix / "lib/python3/dist-packages"
 
 
-def _interpreter(executable: Path | None) -> Path | None:
-    """A program such as torchrun names its Python at its top. A shim, as pyenv's, does not."""
+def _find_interpreter(executable: Path | None) -> Path | None:
+    """Return the Python that an executable is or runs with, or None if that cannot be told.
+
+    A script such as torchrun names its Python at its top. A shim, such as pyenv's, does not.
+    """
     if executable is None:
         return None
-    head = _text(executable, 1024)
-    if not head.startswith("#!"):
+    start = _read_start(executable, max_chars=1024)
+    if not start.startswith("#!"):
         return executable.absolute()
-    named = re.search(r"""(?m)^(?:#! ?|'''exec' ["']?)(/[^"'\n]*/python[\d.]*)\b""", head)
-    return Path(named[1]) if named else None
+    # For a long path, pip writes a line with `exec` in place of the usual first line.
+    match = re.search(r"""(?m)^(?:#! ?|'''exec' ["']?)(?P<path>/[^"'\n]*/python[\d.]*)\b""", start)
+    return Path(match["path"]) if match else None
 
 
-def _version_in(metadata: Path) -> str | None:
-    text = _text(metadata / "METADATA") or _text(metadata / "PKG-INFO") or _text(metadata)
-    found = re.search(r"(?m)^Version: *(\S+)", text)
-    return found[1] if found else None
+def _read_version(metadata: Path) -> str | None:
+    """Read a package's version from its .dist-info or .egg-info, be that a folder or a file."""
+    for file in (metadata / "METADATA", metadata / "PKG-INFO", metadata):
+        if text := _read_start(file):
+            match = re.search(r"(?m)^Version: *(?P<version>\S+)", text)
+            return match["version"] if match else None
+    return None
 
 
-def _text(path: Path, most: int = 1 << 16) -> str:
+def _read_start(path: Path, max_chars: int = 65_536) -> str:
+    """Read the start of a text file, or return "" if it cannot be read."""
     with suppress(OSError, ValueError), open(path, errors="replace") as file:
-        return file.read(most)
+        return file.read(max_chars)
     return ""

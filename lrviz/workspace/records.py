@@ -25,7 +25,7 @@ _RESULTS_HEADER = re.compile(rb"(\xef\xbb\xbf)?[ \"]*epoch\b.*\blr/pg0")
 
 def is_saved_config(path: Path) -> bool:
     """Tell whether a config is the copy that a trainer saved beside its logs."""
-    neighbours = _names_beside(path)
+    neighbours = _list_neighbours(path)
     if any(name in neighbours for name in _BESIDE_CONFIG.get(path.name, ())):
         return True
     return any(map(_LOG_OR_CHECKPOINT.fullmatch, neighbours))
@@ -33,7 +33,7 @@ def is_saved_config(path: Path) -> bool:
 
 def is_run_result(path: Path) -> bool:
     """Tell whether a table or a picture is one that a trainer wrote."""
-    if _ULTRALYTICS_RESULT.fullmatch(path.name) and _ULTRALYTICS_FOLDER & _names_beside(path):
+    if _ULTRALYTICS_RESULT.fullmatch(path.name) and _ULTRALYTICS_FOLDER & _list_neighbours(path):
         return True
     # People copy results.csv out of its folder, and rename it.
     with suppress(OSError), path.open("rb") as file:
@@ -41,7 +41,8 @@ def is_run_result(path: Path) -> bool:
     return False
 
 
-def _names_beside(path: Path) -> set[str]:
+def _list_neighbours(path: Path) -> set[str]:
+    """Return the names in a file's folder, or none if that cannot be listed."""
     try:
         return set(os.listdir(path.parent))
     except OSError:

@@ -1,7 +1,7 @@
 """Questions about Python code, answered from its syntax tree."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from zlib import crc32
 
 from lrviz.config.python.program import parse_script
@@ -13,7 +13,7 @@ from lrviz.workspace.memory import remembered
 
 @remembered
 def statements(checkout: Checkout, name: str) -> list[ast.stmt]:
-    """Those of a file; none if it is absent or does not parse."""
+    """Parse a checkout's file into its top-level statements; [] if it is absent or invalid."""
     source = Source(str(checkout.root / name), checkout.text(name).removeprefix("\ufeff"))
     try:
         return parse_script(source).body
@@ -22,60 +22,44 @@ def statements(checkout: Checkout, name: str) -> list[ast.stmt]:
 
 
 def definitions(body: Iterable[ast.stmt]) -> dict[str, ast.FunctionDef | ast.ClassDef]:
+    """Return the functions and classes that these statements define directly, by their names."""
     return {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
 
 
 def nodes_in(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    return (node for each in body for node in ast.walk(each))
+    """Yield every node of these syntax trees, their roots included."""
+    return (node for tree in body for node in ast.walk(tree))
 
 
 def checksum(body: Iterable[ast.AST]) -> int:
-    """Blind to comments, docstrings and layout, and the same under every Python."""
+    """Compute a CRC of some code, or return 0 if the code is nested too deeply.
+
+    It ignores comments, docstrings and layout, and is the same under every Python.
+    """
     try:
-        return crc32(" ".join(word for node in body for word in _words(node)).encode())
+        return crc32(" ".join(word for node in body for word in _serialise(node)).encode())
     except RecursionError:
         return 0
 
 
 @remembered
 def checksum_of(checkout: Checkout, file: str, name: str) -> int:
-    """That of one function or class; 0 if the file lacks it."""
-    found = definitions(statements(checkout, file)).get(name)
-    return checksum([found]) if found else 0
+    """Compute the checksum of a file's top-level function or class; 0 if the file lacks it."""
+    definition = definitions(statements(checkout, file)).get(name)
+    return checksum([definition]) if definition else 0
 
 
-def changed_definitions(checkout: Checkout, stock: Mapping[tuple[str, str], int]) -> list[str]:
-    """`stock` has the checksums of upstream's functions and classes, by file and name."""
-    return [name for (file, name), own in stock.items() if checksum_of(checkout, file, name) != own]
+def _serialise(node: ast.AST) -> Iterator[str]:
+    """Yield the types and the plain values in a syntax tree, in order, without its docstrings.
 
-
-def _words(node: ast.AST) -> Iterator[str]:
+    Stored checksums depend on every word of this.
+    """
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
         return
     yield type(node).__name__
     for _, value in ast.iter_fields(node):
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, ast.AST):
-                yield from _words(item)
+                yield from _serialise(item)
             elif item is not None:
                 yield repr(item)
-
-
-def behind_result(body: Sequence[ast.stmt]) -> list[ast.stmt]:
-    """The statements of a function that what it returns can depend on."""
-    needed: set[str] = set()
-    kept = []
-    for statement in reversed(body):
-        nodes = list(ast.walk(statement))
-        names = {node.id for node in nodes if isinstance(node, ast.Name)}
-        if isinstance(statement, ast.FunctionDef):
-            matters = statement.name in needed
-        elif isinstance(statement, ast.Assign):
-            targets = nodes_in(statement.targets)
-            matters = any(isinstance(node, ast.Name) and node.id in needed for node in targets)
-        else:
-            matters = bool(names & needed) or any(isinstance(node, ast.Return) for node in nodes)
-        if matters:
-            kept.append(statement)
-            needed |= names
-    return kept[::-1]
