@@ -40,7 +40,7 @@ def printed_commands(result):
     return [line.removeprefix("  ") for above, line in pairs if above.startswith("Corrected")]
 
 
-def pasted(line):
+def paste_into_bash(line):
     """What the script gets when real bash reads the line."""
     Path("python").unlink(missing_ok=True)
     Path("python").symlink_to(sys.executable)
@@ -69,7 +69,7 @@ def test_bash_and_the_script_read_a_corrected_command_as_meant(seed):
     words = [word for flag in flags for word in flag]
     result = cli(*CHECK, *launcher, f"RUN_NAME={name}", "python", "train.py", *words)
     (line,) = set(printed_commands(result))
-    received = pasted(line)
+    received = paste_into_bash(line)
     assert (received["run"], received["extra_tag"]) == (name, tag)
     assert (received["cfg_file"], received["batch_size"]) == (config, 4)
 
@@ -93,7 +93,7 @@ def test_a_typo_is_corrected_before_other_errors():
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"),
+    ("typed", "intended"),
     [
         (
             "python train.py --samples 9 --cfg_file config.yaml",
@@ -110,9 +110,12 @@ def test_a_typo_is_corrected_before_other_errors():
         ("yolo train data=d.yaml --samples 9", "--samples 9 yolo train data=d.yaml"),
     ],
 )
-def test_an_option_of_lrviz_after_the_command_is_moved_before_it(typed, meant):
+def test_an_option_of_lrviz_after_the_command_is_moved_before_it(typed, intended):
     result = cli("check", "--torch", "2.1", *typed.split())
-    assert (result.exit_code, printed_commands(result)) == (2, [f"lrviz check --torch 2.1 {meant}"])
+    assert (result.exit_code, printed_commands(result)) == (
+        2,
+        [f"lrviz check --torch 2.1 {intended}"],
+    )
 
 
 def test_a_script_may_have_a_flag_of_the_same_name():

@@ -38,7 +38,8 @@ MMCV = "python train.py cv.py --work-dir out"
 DET3D = "python train.py point.py"
 YOLO = "yolo train model=yolo11n.pt data=d.yaml epochs=12 batch=10 optimizer=SGD"
 HOOK = "default_hooks.checkpoint"
-UNSAVED, START = "last-epochs-unsaved", "unexpected-start"
+UNSAVED = "last-epochs-unsaved"
+START = "unexpected-start"
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +53,7 @@ def in_tools(own_folder, monkeypatch):
 
 def find(rule, command, **options):
     findings = lrviz.check(command, samples=100, torch="2.1", **options).findings
-    return next((each for each in findings if each.rule == rule), None)
+    return next((finding for finding in findings if finding.rule == rule), None)
 
 
 def save(path, epochs, **more):
@@ -143,13 +144,14 @@ def test_a_later_launch_sees_only_the_saved_epochs(first, second, epoch, is_abse
     ],
 )
 def test_a_later_checkpoint_is_offered_unless_it_is_damaged(command, path):
-    early, late = save(path % 2, 2), save(path % 4, 4)
+    early = save(path % 2, 2)
+    late = save(path % 4, 4)
     write("cut off", path % 5)
     findings = lrviz.check(f"{command} {early}", samples=100, torch="2.1").findings
-    (finding,) = (each for each in findings if "2 epochs further" in each.message)
+    (finding,) = (finding for finding in findings if "2 epochs further" in finding.message)
     assert f"{command} {late}" in corrected_command(finding)
     after = lrviz.check(f"{command} {late}", samples=100, torch="2.1").findings
-    assert not any("further" in each.message for each in after)
+    assert not any("further" in finding.message for finding in after)
 
 
 def test_the_newest_file_may_not_be_the_furthest():

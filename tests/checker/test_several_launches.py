@@ -40,11 +40,11 @@ def sweep(config, launch):
 
 
 def errors(report):
-    return [each for each in report["findings"] if each["severity"] == "error"]
+    return [finding for finding in report["findings"] if finding["severity"] == "error"]
 
 
 def overwritings(report):
-    return [each for each in report["findings"] if "overwrites" in each["message"]]
+    return [finding for finding in report["findings"] if "overwrites" in finding["message"]]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_second_stage_loads_the_weights_of_the_first(config, name, is_saved):
     second = f"{TRAIN} --work-dir two --cfg-options load_from=one/{name}"
     report = check(config, f"{TRAIN} --work-dir one", second)
     expected = [] if is_saved else ["unusable-checkpoint"]
-    assert [each["rule"] for each in errors(report)] == expected
+    assert [finding["rule"] for finding in errors(report)] == expected
 
 
 @pytest.mark.parametrize(("config", "flag"), [(MMENGINE, "--resume"), (MMCV, "--resume-from")])
@@ -137,7 +137,7 @@ def test_a_second_stage_starts_from_the_best_weights_of_the_first(naming, folder
 def test_the_finished_run_of_an_earlier_launch_cannot_be_resumed():
     second = "yolo train resume model=runs/detect/train/weights/last.pt"
     report = check("", f"{YOLO} model=yolo11n.pt", second)
-    assert any("finished" in each["message"] for each in report["findings"])
+    assert any("finished" in finding["message"] for finding in report["findings"])
 
 
 def test_a_second_stage_may_load_the_best_weights_of_the_first():

@@ -54,19 +54,19 @@ LOOKS = {
 }
 
 
-def simulated(text, options, name="config.yaml"):
+def simulate_text(text, options, name="config.yaml"):
     return lrviz.simulate(write(text, name), **{"samples": 100} | options)
 
 
-def drawn(shape, **look):
-    return lrviz.figure(simulated(*SHAPES[shape]), **look)
+def draw_shape(shape, **look):
+    return lrviz.figure(simulate_text(*SHAPES[shape]), **look)
 
 
 def texts(figure):
     """All that is written, but for the ticks' labels."""
     names = (axis.label for panel in figure.axes for axis in (panel.xaxis, panel.yaxis))
-    found = (*figure.artists, *names, *figure.axes[0].texts)
-    return [text for text in found if isinstance(text, Text) and text.get_text()]
+    artists = (*figure.artists, *names, *figure.axes[0].texts)
+    return [text for text in artists if isinstance(text, Text) and text.get_text()]
 
 
 def words(figure):
@@ -90,7 +90,8 @@ def on_screen(line):
 def assert_nothing_touches(figure):
     figure.set_dpi(figure.resolution)  # as a PNG is written
     figure.draw_without_rendering()
-    point, axes = figure.dpi / 72, figure.axes[0]
+    point = figure.dpi / 72
+    axes = figure.axes[0]
     ticks = tick_labels(*(axis for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)))
     # A text's box has room for ascenders and descenders that the line above may share.
     boxes = {text: text.get_window_extent().padded(-0.5 * point) for text in texts(figure) + ticks}
@@ -117,20 +118,20 @@ def assert_nothing_touches(figure):
 @pytest.mark.parametrize("look", LOOKS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_key_point_is_labelled_and_no_label_touches_anything(shape, look):
-    run = simulated(*SHAPES[shape])
+    run = simulate_text(*SHAPES[shape])
     figure = lrviz.figure(run, **LOOKS[look])
-    said = [text.get_text().split(" = ") for text in figure.axes[0].texts]
+    labels = [text.get_text().split(" = ") for text in figure.axes[0].texts]
     assert {format_rate(point.lr) for point in run.key_points.values()} <= {
-        parts[-1] for parts in said
+        parts[-1] for parts in labels
     }
     if look in ("screen", "screen, log", "screen, large"):
-        assert {*run.key_points} <= {part for parts in said for part in parts}
+        assert {*run.key_points} <= {part for parts in labels for part in parts}
     assert_nothing_touches(figure)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_grid_line_crosses_a_label(shape):
-    figure = drawn(shape)
+    figure = draw_shape(shape)
     figure.draw_without_rendering()
     axes = figure.axes[0]
     opaque = [patch for patch in axes.patches if patch.get_facecolor() == (1, 1, 1, 1)]
@@ -152,7 +153,7 @@ def test_a_boxed_in_key_point_gets_no_leader_through_the_curve(where, size):
     warm_up = "dict(type='LinearLR', start_factor=0.001, by_epoch=False, end=500)"
     text = (SAMPLES / "mmengine_cyclic.py").read_text()
     text += f"param_scheduler = [{warm_up}, dict({BOXED_IN[where]})]"
-    run = simulated(text, {"samples": 4000}, name="config.py")
+    run = simulate_text(text, {"samples": 4000}, name="config.py")
     figure = lrviz.figure(run, style="paper", size=size)
     assert_nothing_touches(figure)
     values = {text.get_text().split(" = ")[-1] for text in figure.axes[0].texts}
@@ -178,19 +179,19 @@ def test_neither_label_of_a_late_resume_shuts_in_the_other():
 
 
 def test_a_bare_value_stands_on_the_level_that_it_names():
-    axes = drawn("short warm-up", style="paper").axes[0]
+    axes = draw_shape("short warm-up", style="paper").axes[0]
     (label,) = (text for text in axes.texts if text.get_text() == "5e-5")
     assert 5e-5 < label.get_window_extent().transformed(axes.transData.inverted()).y0 < 1.5e-4
 
 
 @pytest.mark.filterwarnings("ignore:Glyph", "ignore:no installed font")
 def test_a_long_name_in_another_script_stays_on_the_page():
-    assert_nothing_touches(lrviz.figure(simulated(openpcdet(), {}, name="配置" * 30 + ".yaml")))
+    assert_nothing_touches(lrviz.figure(simulate_text(openpcdet(), {}, name="配置" * 30 + ".yaml")))
 
 
 @pytest.mark.parametrize("look", LOOKS)
 def test_a_long_name_and_long_warnings_stay_on_the_page(look):
-    run = simulated(openpcdet(LR="3e-3", SCHEDULER="x"), {}, name="W" * 200 + ".yaml")
+    run = simulate_text(openpcdet(LR="3e-3", SCHEDULER="x"), {}, name="W" * 200 + ".yaml")
     figure = lrviz.figure(run, **LOOKS[look])
     assert_nothing_touches(figure)
     if "paper" not in look:
@@ -200,7 +201,7 @@ def test_a_long_name_and_long_warnings_stay_on_the_page(look):
 
 @pytest.mark.parametrize("look", LOOKS)
 @pytest.mark.parametrize("runs", [3, 20])
-def test_an_overlay(runs, look):
+def test_an_overlay_names_every_run_and_nothing_touches(runs, look):
     sweep = {"OPTIMIZATION.LR": [n / 1000 for n in range(1, runs + 1)]}
     compared = lrviz.compare(write(openpcdet()), samples=100, sweep=sweep)
     try:
@@ -227,7 +228,7 @@ def test_labels_give_name_value_position_and_origin():
 
 
 def test_steps_are_vertical_and_labelled_and_a_short_warm_up_has_a_close_up():
-    figure = drawn("short warm-up")
+    figure = draw_shape("short warm-up")
     moves = np.diff(figure.axes[0].lines[0].get_xydata(), axis=0)
     assert (moves == 0).any(axis=1).all()
     assert {"drops to 5e-5", "iteration 900,000", "drops to 5e-6", "epoch 52"} <= set(words(figure))
@@ -236,18 +237,18 @@ def test_steps_are_vertical_and_labelled_and_a_short_warm_up_has_a_close_up():
 
 
 def test_a_resumed_run_is_drawn_with_its_first_launch_and_the_unbroken_one():
-    unbroken, first, resumed = (drawn("resumed").axes[0].lines[n] for n in (0, 1, 3))
+    unbroken, first, resumed = (draw_shape("resumed").axes[0].lines[n] for n in (0, 1, 3))
     spans = [(line.get_xdata()[0], line.get_xdata()[-1]) for line in (unbroken, first, resumed)]
     assert spans == [(0, 60), (0, 50), (50, 60)]
 
 
 def test_the_points_drawn_do_not_grow_with_the_run():
-    assert len(drawn("at the limit").axes[0].lines[0].get_xdata()) < 2000
+    assert len(draw_shape("at the limit").axes[0].lines[0].get_xdata()) < 2000
 
 
 def test_the_label_of_a_drop_is_not_beside_another_drop():
     # Resumed at epoch 50, with a drop at 45 in the first launch and one at 54 in the second.
-    figure = drawn("resumed")
+    figure = draw_shape("resumed")
     axes = figure.axes[0]
     (label,) = (text for text in axes.texts if text.get_text() in ("drops to 5e-6", "5e-6"))
     box = label.get_window_extent().transformed(axes.transData.inverted())
@@ -256,33 +257,39 @@ def test_the_label_of_a_drop_is_not_beside_another_drop():
 
 
 def test_crowded_drops_are_listed():
-    assert {"3 drops", "to 5e-6 at epoch 0.2, iteration 200"} <= set(words(drawn("early decays")))
+    assert {"3 drops", "to 5e-6 at epoch 0.2, iteration 200"} <= set(
+        words(draw_shape("early decays"))
+    )
 
 
 def test_a_constant_momentum_is_a_slim_strip():
-    moving, constant = (drawn(shape).axes[1] for shape in ("usual", "short warm-up"))
+    moving, constant = (draw_shape(shape).axes[1] for shape in ("usual", "short warm-up"))
     assert constant.bbox.height < moving.bbox.height / 3
     assert (constant.get_ylabel(), [*constant.get_yticks()]) == ("momentum", [0.9])
 
 
 def test_ticks_share_one_unit_and_the_close_up_has_a_scale():
-    axes = drawn("short warm-up").axes[0]
+    axes = draw_shape("short warm-up").axes[0]
     assert [label.get_text() for label in tick_labels(axes.xaxis)][-3:] == ["0.8M", "1M", "1.2M"]
     assert [label.get_text() for label in tick_labels(axes.child_axes[0].yaxis)] == ["5e-5", "5e-4"]
 
 
 def test_the_legend_has_only_lines_that_can_be_seen():
-    same = lrviz.figure(simulated("{epochs: 20, optimizer: AdamW, warmup_bias_lr: 0}", {}))
+    same = lrviz.figure(simulate_text("{epochs: 20, optimizer: AdamW, warmup_bias_lr: 0}", {}))
     assert "weights, bias" in words(same)
     assert sum(line.get_gid() == "rate" for line in same.axes[0].lines) == 1
-    assert "bias: peak 1e-1, off the scale; a log axis shows it" in words(drawn("a tall group"))
-    assert "unbroken run" in words(drawn("overrun"))
-    assert "unbroken run" not in words(lrviz.figure(simulated(openpcdet(), {"resume_epoch": 30})))
+    assert "bias: peak 1e-1, off the scale; a log axis shows it" in words(
+        draw_shape("a tall group")
+    )
+    assert "unbroken run" in words(draw_shape("overrun"))
+    assert "unbroken run" not in words(
+        lrviz.figure(simulate_text(openpcdet(), {"resume_epoch": 30}))
+    )
 
 
 def test_groups_lie_under_the_main_curve():
     main, *groups = (
-        line for line in drawn("four groups").axes[0].lines if line.get_gid() == "rate"
+        line for line in draw_shape("four groups").axes[0].lines if line.get_gid() == "rate"
     )
     assert len(groups) == 3
     assert all(line.get_zorder() < main.get_zorder() for line in groups)

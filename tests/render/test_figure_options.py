@@ -17,7 +17,8 @@ from support import SAMPLES, cli, dota, openpcdet, process, rows, said, write
 
 import lrviz
 
-ONE_CYCLE, STEP = SAMPLES / "openpcdet_onecycle.yaml", SAMPLES / "dota_step.yaml"
+ONE_CYCLE = SAMPLES / "openpcdet_onecycle.yaml"
+STEP = SAMPLES / "dota_step.yaml"
 DECAYING = """
 train_cfg = dict(by_epoch=False, max_iters=100)
 optim_wrapper = dict(optimizer=dict(type="SGD", lr=0.1, momentum=0.9, weight_decay=0.04))
@@ -68,7 +69,7 @@ def test_a_slides_type_is_large(pair):
     assert figure.axes[1].get_xticklabels()[0].get_fontsize() >= 18
 
 
-def test_titles_and_labels():
+def test_the_users_title_and_labels_are_drawn_as_typed():
     both = (ONE_CYCLE, STEP, "--samples", 100, "--label", "ours, 1/10", "--label", "$base$")
     assert {"Two recipes", "ours, 1/10", "$base$"} <= set(svg_text(*both, "--title", "Two recipes"))
     assert "2 runs compared" in svg_text(*both)
@@ -78,14 +79,14 @@ def test_titles_and_labels():
 
 
 def test_run_options_pair_with_the_configs_in_order():
-    found = runs(ONE_CYCLE, STEP, "--samples", 100, "--samples", 1000, "--batch-size", 10)
-    assert [run["iterations"] for run in found] == [10 * 100, 100 * 60]
+    plotted = runs(ONE_CYCLE, STEP, "--samples", 100, "--samples", 1000, "--batch-size", 10)
+    assert [run["iterations"] for run in plotted] == [10 * 100, 100 * 60]
 
 
 def test_one_config_twice_is_named_by_its_options():
     keys = ("--set", "OPTIMIZATION.LR=0.1", "--set", "OPTIMIZATION.LR=0.2")
-    found = runs(ONE_CYCLE, ONE_CYCLE, "--samples", 100, "--gpus", 1, "--gpus", 4, *keys)
-    assert [(r["name"], r["iterations"], r["key_points"]["lr_max"]["lr"]) for r in found] == [
+    plotted = runs(ONE_CYCLE, ONE_CYCLE, "--samples", 100, "--gpus", 1, "--gpus", 4, *keys)
+    assert [(r["name"], r["iterations"], r["key_points"]["lr_max"]["lr"]) for r in plotted] == [
         ("gpus=1, LR=0.1", 2000, pytest.approx(0.1)),
         ("gpus=4, LR=0.2", 500, pytest.approx(0.2)),
     ]
@@ -99,7 +100,7 @@ def test_one_config_twice_is_named_by_its_options():
         ("progress", "share of the run", [1, 1]),
     ],
 )
-def test_the_main_axis(pair, x, name, ends):
+def test_x_sets_the_name_and_the_range_of_the_main_axis(pair, x, name, ends):
     (axes,) = lrviz.figure(pair, x=x, style="paper", panels="lr").axes
     assert (axes.get_xlabel(), [line.get_xdata()[-1] for line in axes.lines]) == (name, ends)
 
@@ -233,14 +234,14 @@ def test_a_warning_about_the_curve_is_on_the_screen_figure_only():
         assert "DECAY_STEP_LIST" not in text
 
 
-def test_a_doubt_of_one_iteration_is_in_the_summary_but_not_on_the_figure():
+def test_an_uncertainty_of_one_iteration_is_in_the_summary_but_not_on_the_figure():
     coco = "data={samples_per_gpu: 2, train: {type: CocoDataset}}"
     options = (SAMPLES / "mmcv_step.py", "--samples", 1000, "--set", coco)
     assert "Not certain: an epoch may have 501" in said(cli("plot", *options, "--no-file").stdout)
     assert "Not certain" not in " ".join(svg_text(*options))
 
 
-def test_a_doubt_is_said_once():
+def test_an_uncertainty_is_reported_once():
     coco = "data={samples_per_gpu: 2, train: {type: CocoDataset}}"
     result = cli("plot", SAMPLES / "mmcv_step.py", "--samples", 1000, "--set", coco, "--no-file")
     assert said(result.stdout).count("an epoch may have 501") == 1

@@ -31,7 +31,7 @@ def test_a_letter_is_taken_from_another_font(option, has_own_axes):
         warnings.simplefilter("always")
         figure = lrviz.figure(lrviz.simulate(CONFIG, samples=100), ax=ax, **option)
         figure.draw_without_rendering()  # matplotlib warns here of each box
-    assert not [each for each in caught if "font" in str(each.message)]
+    assert not [warning for warning in caught if "font" in str(warning.message)]
 
 
 def test_the_command_names_the_letters_that_no_font_has():
@@ -40,7 +40,7 @@ def test_the_command_names_the_letters_that_no_font_has():
     assert said(result.stderr).startswith("warning: no installed font has the letters 学 习, so")
 
 
-def test_the_api_warns_of_them():
+def test_the_api_warns_of_letters_that_no_font_has():
     with pytest.warns(UserWarning, match="no installed font has the letters 学,"):
         lrviz.figure(lrviz.simulate(CONFIG, samples=100), label=["学"])
 

@@ -18,8 +18,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def command(line, **environment):
-    (found,) = read_commands(shlex.split(line), environment)
-    return found
+    (launch,) = read_commands(shlex.split(line), environment)
+    return launch
 
 
 @pytest.mark.parametrize(
@@ -51,10 +51,12 @@ def command(line, **environment):
         ),
     ],
 )
-def test_launchers(line, started, processes, passes_rank):
-    found = command(line)
-    assert [found.program, *found.arguments] == started.split()
-    assert (found.processes, found.passes_local_rank) == (processes, passes_rank)
+def test_a_launcher_is_taken_off_and_gives_the_number_of_processes(
+    line, started, processes, passes_rank
+):
+    launch = command(line)
+    assert [launch.program, *launch.arguments] == started.split()
+    assert (launch.processes, launch.passes_local_rank) == (processes, passes_rank)
 
 
 @pytest.mark.parametrize("line", ["qsub job", "docker run x python t.py", "env -i python t.py"])
@@ -77,22 +79,22 @@ torchrun --nproc_per_node=$GPUS $(dirname "$0")/train.py "$CONFIG" \\
 
 def test_an_edited_stock_script_is_expanded_as_bash_does(tmp_path):
     (tmp_path / "dist_train.sh").write_text(EDITED)
-    found = command("bash ./dist_train.sh 'my cfg.py' 3 '--x 1' 'y z'")
+    launch = command("bash ./dist_train.sh 'my cfg.py' 3 '--x 1' 'y z'")
     recorder = 'torchrun() { printf "%s\\n" "$@"; }; export -f torchrun; "$@"'
-    real = subprocess.run(["bash", "-c", recorder, "-", *found.words], capture_output=True)
+    real = subprocess.run(["bash", "-c", recorder, "-", *launch.words], capture_output=True)
     lines = [line for line in real.stdout.decode().splitlines() if not line.startswith("+")]
-    assert ["--nproc_per_node=3", found.program, *found.arguments] == lines
-    assert (found.processes, found.visible_gpus, found.passes_local_rank) == (3, 2, False)
-    assert shlex.join(found.with_tail(["--y"])) == "bash ./dist_train.sh 'my cfg.py' 3 --y"
+    assert ["--nproc_per_node=3", launch.program, *launch.arguments] == lines
+    assert (launch.processes, launch.visible_gpus, launch.passes_local_rank) == (3, 2, False)
+    assert shlex.join(launch.with_tail(["--y"])) == "bash ./dist_train.sh 'my cfg.py' 3 --y"
 
 
 def test_a_word_knows_whether_it_was_typed_in_the_terminal_or_in_a_script(tmp_path):
     (tmp_path / "dist_train.sh").write_text(EDITED)
-    found = command("A=1 bash dist_train.sh c.py 3 --epochs=5 --epochs_x")
-    assert str(found.span("--tag")) == "dist_train.sh:9:5"
-    assert str(found.span("--epochs")) == "command:1:31"
-    assert str(found.span("--absent", "A")) == "command:1:1"
-    assert found.folder == tmp_path
+    launch = command("A=1 bash dist_train.sh c.py 3 --epochs=5 --epochs_x")
+    assert str(launch.span("--tag")) == "dist_train.sh:9:5"
+    assert str(launch.span("--epochs")) == "command:1:31"
+    assert str(launch.span("--absent", "A")) == "command:1:1"
+    assert launch.folder == tmp_path
 
 
 @pytest.mark.parametrize(

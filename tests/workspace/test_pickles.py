@@ -24,7 +24,7 @@ from lrviz.workspace.pickles import (
 CHECKPOINTS = Path(__file__).parents[1] / "data" / "checkpoints"
 
 
-def written(folder, data, name="file.pkl"):
+def write_file(folder, data, name="file.pkl"):
     (folder / name).write_bytes(data)
     return folder / name
 
@@ -39,7 +39,7 @@ def test_arrays_scalars_and_mappings_read_as_numpy_wrote_them(tmp_path, protocol
         rate=np.float64(0.003),
         flag=np.bool_(True),
     )
-    path = written(tmp_path, pickle.dumps([frame], protocol))
+    path = write_file(tmp_path, pickle.dumps([frame], protocol))
 
     def digest(frames):
         (got,) = frames
@@ -60,8 +60,8 @@ def test_nothing_that_a_file_names_is_called_or_imported(tmp_path, monkeypatch):
         def __reduce__(self):
             return os.mkdir, (str(made),)
 
-    calls = written(tmp_path, pickle.dumps([Maker()]), "calls.pkl")
-    imports = written(tmp_path, b"(cnamed_module\nthing\n)Rl.", "imports.pkl")
+    calls = write_file(tmp_path, pickle.dumps([Maker()]), "calls.pkl")
+    imports = write_file(tmp_path, b"(cnamed_module\nthing\n)Rl.", "imports.pkl")
     names = read_pickles([calls, imports], lambda items: items[0].name)
     assert list(names) == [f"{os.mkdir.__module__}.mkdir", "named_module.thing"]
     assert not made.exists()
@@ -69,13 +69,13 @@ def test_nothing_that_a_file_names_is_called_or_imported(tmp_path, monkeypatch):
 
 def test_arrays_of_several_types_are_concatenated(tmp_path):
     arrays = [np.float32([1, 2]), np.float32([]), np.float32([[3]]), np.int64([4]), np.float32([5])]
-    assert read_pickle(written(tmp_path, pickle.dumps(arrays)), concatenate) == [1, 2, 3, 4, 5]
+    assert read_pickle(write_file(tmp_path, pickle.dumps(arrays)), concatenate) == [1, 2, 3, 4, 5]
 
 
 @pytest.fixture
 def seven_files(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
-    return [written(tmp_path, pickle.dumps([0] * at), f"{at}.pkl") for at in range(7)]
+    return [write_file(tmp_path, pickle.dumps([0] * at), f"{at}.pkl") for at in range(7)]
 
 
 def test_files_are_shared_among_the_cores_and_keep_their_order(seven_files):
@@ -100,7 +100,7 @@ def test_large_files_are_read_one_at_a_time(seven_files):
     assert len(set(read_pickles(seven_files, lambda _: os.getpid()))) == 1
 
 
-def test_both_checkpoint_formats():
+def test_zip_and_legacy_checkpoints_are_both_read():
     legacy, zipped = (read_checkpoint(CHECKPOINTS / name) for name in ("legacy.pth", "zip.pth"))
     assert (legacy.contents["epoch"], legacy.contents["it"]) == (3, 48)
     # 3e-4 + 2.7e-3 × (1 - cos(π × 47/64)) / 2
@@ -115,7 +115,7 @@ def test_both_checkpoint_formats():
 def test_a_legacy_checkpoint_needs_torchs_magic_number(tmp_path):
     def checkpoint(magic):
         parts = (magic, 1001, {}, {"epoch": 3}, [])
-        return written(tmp_path, b"".join(pickle.dumps(part, 2) for part in parts))
+        return write_file(tmp_path, b"".join(pickle.dumps(part, 2) for part in parts))
 
     magic = 0x1950A86A20F9469CFC6C  # torch.serialization.MAGIC_NUMBER
     assert read_checkpoint(checkpoint(magic)).contents == {"epoch": 3}
@@ -126,7 +126,7 @@ def test_a_legacy_checkpoint_needs_torchs_magic_number(tmp_path):
 @pytest.mark.parametrize("name", ["legacy.pth", "zip.pth"])
 @pytest.mark.parametrize("kept", [0, 3, 700, -30, -1])
 def test_a_half_written_checkpoint_is_damaged(tmp_path, name, kept):
-    path = written(tmp_path, (CHECKPOINTS / name).read_bytes()[:kept])
+    path = write_file(tmp_path, (CHECKPOINTS / name).read_bytes()[:kept])
     with pytest.raises(MalformedError, match="partly written"):
         read_checkpoint(path)
 
@@ -141,27 +141,27 @@ def test_a_half_written_checkpoint_is_damaged(tmp_path, name, kept):
 )
 def test_a_few_bytes_cannot_take_the_memory(tmp_path, data):
     with pytest.raises(MalformedError):
-        read_pickle(written(tmp_path, data), len)
+        read_pickle(write_file(tmp_path, data), len)
 
 
 @pytest.mark.parametrize("key", [b")" + b"\x85" * 3_000_000, b")" + b"2\x86" * 80])
-def test_a_key_that_overflows_the_stack_or_hashes_for_ever(tmp_path, monkeypatch, key):
+def test_a_key_that_overflows_the_stack_or_hashes_for_ever_is_stopped(tmp_path, monkeypatch, key):
     monkeypatch.setattr(limits, "PICKLE_SECONDS", 2)
     with pytest.raises(LrvizError, match="limits"):
-        read_pickle(written(tmp_path, b"\x80\x02}" + key + b"Ns."), len)
+        read_pickle(write_file(tmp_path, b"\x80\x02}" + key + b"Ns."), len)
 
 
 def test_a_sound_file_over_the_limit_is_not_called_the_trainers_trouble(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PICKLE_MEMORY", 20_000_000)
-    path = written(tmp_path, b"\x80\x02(" + b"}" * 5_000_000 + b"l.")
+    path = write_file(tmp_path, b"\x80\x02(" + b"}" * 5_000_000 + b"l.")
     with pytest.raises(LrvizError, match="limit") as raised:
         read_pickle(path, len)
     assert not raised.value.stops_trainer
 
 
-def test_other_contents_and_other_kinds_of_file(tmp_path):
+def test_unexpected_contents_and_other_kinds_of_file_give_an_error(tmp_path):
     with pytest.raises(LrvizError, match="does not hold"):
-        read_pickle(written(tmp_path, pickle.dumps(3)), len)
+        read_pickle(write_file(tmp_path, pickle.dumps(3)), len)
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(MalformedError, match="not a file"):
         read_pickle(tmp_path / "pipe", len)
@@ -173,7 +173,7 @@ def test_other_contents_and_other_kinds_of_file(tmp_path):
 @given(st.sampled_from(["legacy.pth", "zip.pth"]), st.integers(0, 3000), st.binary(max_size=8))
 def test_any_damage_gives_contents_or_a_message(tmp_path_factory, name, at, noise):
     data = (CHECKPOINTS / name).read_bytes()
-    path = written(tmp_path_factory.mktemp("d"), data[:at] + noise + data[at + 4 :])
+    path = write_file(tmp_path_factory.mktemp("d"), data[:at] + noise + data[at + 4 :])
     try:
         assert isinstance(read_checkpoint(path).contents, dict)
     except LrvizError as error:
