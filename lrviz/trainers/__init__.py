@@ -128,6 +128,7 @@ def job_of(name: str, job: Job) -> ModuleType:
 
 
 def trainer_named(name: str) -> Trainer[Any]:
+    """Import a trainer by its name in TRAINERS. Raises LrvizError for any other name."""
     trainer: Trainer[Any] = import_package(name).TRAINER
     return trainer
 

@@ -111,22 +111,25 @@ def _plan_command(
     if not given.torch and "torch" in starter.needs and can_list_packages(command):
         problems.append(_report_missing_torch(command))
     if output := from_command.record(Destination):
-        output_problems = check_output(output, command)
-        if given.samples and not runs_here:  # the launch may be meant for another machine
-            output_problems = map(_allow_for_other_machine, output_problems)
-        problems += output_problems
+        may_run_elsewhere = bool(given.samples) and not runs_here
+        for problem in check_output(output, command):
+            problems.append(_allow_for_other_machine(problem) if may_run_elsewhere else problem)
 
     launch = given.over(Launch(problems=problems)).over(from_command)
     plan = plan_with_edits(trainer_named(trainer_name), document, launch)
     if unknown_flags := list(_find_unknown_flags(command, flags, plan, starter)):
         plan = _plan_again_with(plan, Launch(problems=unknown_flags))
     plan = _check_data(plan, command, runs_here=runs_here)
+    plan = _check_resume(plan, command)
+    return command, check_saving(plan, starter.read_saving(command, flags, plan))
+
+
+def _check_resume(plan: Plan[Any], command: Command) -> Plan[Any]:
+    """Return the plan, with what `check` says of the checkpoints that it resumes or overwrites."""
     plan = explain_shared_folder(plan, command)
     plan = stop_unannealed_resume(plan)
     plan = explain_iterations_left(plan)
-    plan = check_lost_progress(plan, command)
-    plan = check_saving(plan, starter.read_saving(command, flags, plan))
-    return command, plan
+    return check_lost_progress(plan, command)
 
 
 def _plan_again_with(plan: Plan[Any], additions: Launch) -> Plan[Any]:

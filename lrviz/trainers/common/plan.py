@@ -53,10 +53,12 @@ class Plan(Generic[S]):
 
     @property
     def root(self) -> Node:
+        """The config's keys as the trainer holds them, with its bases and the edits applied."""
         return self.tree.root
 
     @property
     def documents(self) -> list[Document]:
+        """The config itself, and the bases that the trainer merges into it."""
         return [self.tree.document, *self.tree.bases]
 
     @property
@@ -81,6 +83,7 @@ class Plan(Generic[S]):
 
     @property
     def uncertainties(self) -> list[Problem]:
+        """The reported reasons why the real curve may differ from the simulated one."""
         return self.problems_of_kind(kinds.uncertain_schedule)
 
     @property
@@ -132,6 +135,7 @@ class Plan(Generic[S]):
         return next(iter(self.facts_of(kind)), None)
 
     def problems_of_kind(self, kind: Kind[Any]) -> list[Problem]:
+        """List the problems met in reading the config that belong to one rule."""
         return [problem for problem in self.problems if problem.rule == kind.id]
 
     def under(self, launch: Launch) -> Plan[S]:

@@ -195,10 +195,12 @@ def unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
 
 
 def check_length(iterations: float) -> None:
+    """Raise LrvizError if a run has more iterations than lrviz simulates."""
     if iterations > limits.ITERATIONS:
         raise LrvizError(f"the run is longer than {limits.ITERATIONS:.0e} iterations")
 
 
 def check_milestones(milestones: Sequence[float]) -> None:
+    """Raise LrvizError if a schedule has more milestones than lrviz simulates."""
     if len(milestones) > limits.MILESTONES:
         raise LrvizError(f"the config has more than {limits.MILESTONES:,} milestones")

@@ -94,6 +94,7 @@ class Reader:
         return any(problem.blocks for problem in self.problems)
 
     def note(self, *facts: Fact) -> None:
+        """Record facts about the run, such as its rate, for the shared rules to judge."""
         self.facts += facts
 
     def report(self, *problems: Problem) -> None:
