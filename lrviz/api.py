@@ -129,7 +129,7 @@ def audit(
 
     `select` and `ignore` hold rule ids.
     """
-    return make_report(paths, select, ignore, options).everything
+    return make_report(paths, select, ignore, options).all_findings
 
 
 def make_report(
@@ -153,10 +153,10 @@ def select_rules(select: Collection[str], ignore: Collection[str]) -> RuleSelect
     if in_both := {*select} & {*ignore}:
         raise LrvizError(f"{min(in_both)} is both selected and ignored", "name it once")
     if select or ignore:
-        from lrviz.catalog import manuals_of
+        from lrviz.catalog import find_manuals
 
         for rule in {*select, *ignore} - {rule_id(shared) for shared in SHARED_RULES}:
-            manuals_of(rule)  # refuses an unknown one, at the cost of importing every trainer
+            find_manuals(rule)  # refuses an unknown one, at the cost of importing every trainer
     return RuleSelection(select, ignore)
 
 
@@ -190,7 +190,7 @@ def adapt(
     curves. No such file may exist yet.
     """
     from lrviz import adapter
-    from lrviz.render.adaptation import config_among, write
+    from lrviz.render.adaptation import pick_config_output, write_adaptation
     from lrviz.render.look import Look
 
     recipe = _load_if_path(config)
@@ -198,9 +198,9 @@ def adapt(
     keywords: dict[str, Any] = dict(options)
     before = keywords.pop("before", {})
     look = Look.of(**{name: keywords.pop(name) for name in Look._fields if name in keywords})
-    new_config = config_among(names, recipe)
+    new_config = pick_config_output(names, recipe)
     adaptation = adapter.adapt(recipe, begin_call(keywords), before, scale, new_config)
-    write(adaptation, names, new_config, look)
+    write_adaptation(adaptation, names, new_config, look)
     return adaptation
 
 
@@ -278,9 +278,9 @@ def save(
         return
     drawn = _convert_to_runs(items)
     has_own_names = len({run.name for run in drawn}) == len(drawn)
-    distinct = drawn if has_own_names else comparison.told_apart(drawn)
-    labels = look.names([run.name for run in distinct])
-    export(comparison.named(drawn, labels), names, look)
+    distinct = drawn if has_own_names else comparison.name_runs_distinctly(drawn)
+    labels = look.choose_names([run.name for run in distinct])
+    export(comparison.rename_runs(drawn, labels), names, look)
 
 
 def _convert_to_runs(items: Sequence[Run | Verification]) -> list[Run]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lrviz.auditor import RULES as AUDIT_RULES
 from lrviz.comparison import sweep_without_effect
-from lrviz.config import language_of
+from lrviz.config import detect_language
 from lrviz.errors import LrvizError
 from lrviz.findings import Rule, rule_id
 from lrviz.source import Source
@@ -34,7 +34,7 @@ class Manual(NamedTuple):
     samples: list[RuleExample]
 
 
-def manuals() -> list[Manual]:
+def list_manuals() -> list[Manual]:
     """List the manual of every rule: the shared ones first, then each trainer's.
 
     Where trainers have one fault in forms of their own, several manuals share an id.
@@ -51,9 +51,9 @@ def manuals() -> list[Manual]:
     return all_manuals
 
 
-def manuals_of(name: str) -> list[Manual]:
+def find_manuals(name: str) -> list[Manual]:
     """List the manuals of the rule with this id. Raise LrvizError if there is no such rule."""
-    all_manuals = manuals()
+    all_manuals = list_manuals()
     matching = [manual for manual in all_manuals if manual.id == name]
     if matching:
         return matching
@@ -83,5 +83,5 @@ def _parse_example(block: str, language: str) -> RuleExample:
         kind=kind,
         options=options.removeprefix(" "),
         text=text,
-        language=language or language_of(Source("", text)),
+        language=language or detect_language(Source("", text)),
     )

@@ -93,22 +93,22 @@ def distribute_options(options: Mapping[str, Any], config_count: int) -> list[di
     return options_by_config
 
 
-def named(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
+def rename_runs(runs: Sequence[Run], names: Sequence[str]) -> list[Run]:
     """Copy the runs, each with the name at its position."""
     return [replace(run, name=name) for run, name in zip(runs, names, strict=True)]
 
 
-def told_apart(runs: Sequence[Run]) -> Sequence[Run]:
+def name_runs_distinctly(runs: Sequence[Run]) -> Sequence[Run]:
     """Give runs that were made one by one the names that `compare` would give them."""
     paths = [run.path for run in runs]
     have_default_names = paths == [run.name for run in runs]
     if len(paths) < 2 or not have_default_names:
         return runs
     settings_by_run = [_collect_settings(run.plan.launch) if run.plan else {} for run in runs]
-    return named(runs, _make_distinct_names(paths, settings_by_run))
+    return rename_runs(runs, _make_distinct_names(paths, settings_by_run))
 
 
-def remarks(runs: Sequence[Run], describe: Callable[[Run], Iterable[str]]) -> list[str]:
+def merge_remarks(runs: Sequence[Run], describe: Callable[[Run], Iterable[str]]) -> list[str]:
     """List each line that `describe` gives for a run once, after the names of its runs.
 
     A line that holds for all runs gets no names.
@@ -123,7 +123,7 @@ def remarks(runs: Sequence[Run], describe: Callable[[Run], Iterable[str]]) -> li
     ]
 
 
-def findings_by_run(runs: Sequence[Run]) -> list[Finding]:
+def merge_findings(runs: Sequence[Run]) -> list[Finding]:
     """List each finding once, with the names of its runs where its place does not show them."""
     by_identity: dict[tuple[Any, ...], tuple[Finding, list[str]]] = {}
     for run in runs:
@@ -248,7 +248,7 @@ def _differ(values: Iterable[Any]) -> bool:
     return len(set(map(repr, values))) > 1
 
 
-def legends(runs: Sequence[Run]) -> list[str]:
+def make_legend_labels(runs: Sequence[Run]) -> list[str]:
     """Label each run with its name and its trainer, or the few keys in which the runs differ."""
     names = [run.name for run in runs]
     if len({run.trainer.name for run in runs}) > 1:

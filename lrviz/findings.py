@@ -74,7 +74,7 @@ def apply_rules(rules: Iterable[Rule], subject: object) -> list[Finding]:
     return [replace(finding, rule=rule_id(rule)) for rule in rules for finding in rule(subject)]
 
 
-def tally(findings: Iterable[Finding]) -> Counter[Severity]:
+def count_by_severity(findings: Iterable[Finding]) -> Counter[Severity]:
     """Count the findings by severity, errors first. Those under one heading count as one."""
     blocks = {
         (finding.severity, finding.heading or index) for index, finding in enumerate(findings)
@@ -83,7 +83,7 @@ def tally(findings: Iterable[Finding]) -> Counter[Severity]:
     return Counter(sorted(severities, key=get_args(Severity).index))
 
 
-def one_per_key(findings: Iterable[Finding]) -> list[Finding]:
+def keep_gravest_per_key(findings: Iterable[Finding]) -> list[Finding]:
     """Keep the gravest finding of each key, and sort them by place. Those without a key go last."""
     gravest: dict[object, Finding] = {}
     for finding in sorted(findings, key=_rank_by_gravity):

@@ -14,8 +14,8 @@ from lrviz.findings import Finding
 from lrviz.runs import Run
 from lrviz.schedule import Schedule
 from lrviz.trainers import plan_of
-from lrviz.trainers.common import Options, Plan, Trainer, findings_of
-from lrviz.trainers.common.rules.continuity import describe_resume_point, iterations_done
+from lrviz.trainers.common import Options, Plan, Trainer, list_findings
+from lrviz.trainers.common.rules.continuity import count_iterations_done, describe_resume_point
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.words import join_words
 
@@ -56,7 +56,7 @@ class Simulation(Run):
         unbroken = self.unbroken
         if unbroken is None:
             return None
-        return unbroken.within(unbroken.start, iterations_done(self.plan, unbroken))
+        return unbroken.within(unbroken.start, count_iterations_done(self.plan, unbroken))
 
     @property
     def history(self) -> list[str]:
@@ -102,18 +102,18 @@ def simulate(document: Document, options: Options) -> Simulation:
     """Simulate a config. If the options lack the sample count, try to count the data on disk."""
     plan = plan_of(document, options)
     if plan.obstacle and plan.obstacle.rule == needs_samples.id:
-        from lrviz.trainers.starting import counted
+        from lrviz.trainers.starting import plan_with_counted_samples
 
         with suppress(LrvizError):  # a config is often plotted far from its data
-            with_samples = counted(plan)
+            with_samples = plan_with_counted_samples(plan)
             if with_samples.launch.samples:
                 plan = with_samples
-    return simulation_of(plan)
+    return make_simulation(plan)
 
 
-def simulation_of(plan: Plan[Any]) -> Simulation:
+def make_simulation(plan: Plan[Any]) -> Simulation:
     """Pair a plan's schedule with its findings. Raise LrvizError if it has no schedule."""
-    findings = findings_of(plan)
+    findings = list_findings(plan)
     if plan.schedule is None:
         raise _explain_missing_curve(plan, findings)
     return Simulation(

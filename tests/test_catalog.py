@@ -5,11 +5,11 @@ import shlex
 import pytest
 from support import cli, findings, write
 
-from lrviz.catalog import manuals
+from lrviz.catalog import list_manuals
 
 SAMPLES = [
     pytest.param(manual.id, sample, id=f"{manual.id}-{sample.kind}")
-    for manual in manuals()
+    for manual in list_manuals()
     for sample in manual.samples
 ]
 
@@ -24,7 +24,7 @@ def test_an_example_draws_its_finding_and_an_instead_does_not(rule, sample):
 
 def test_the_index_lists_every_rule_within_80_columns():
     index = cli("rules").stdout
-    assert all(f"  {manual.id} " in index for manual in manuals())
+    assert all(f"  {manual.id} " in index for manual in list_manuals())
     assert max(map(len, index.splitlines())) <= 80
 
 

@@ -13,12 +13,12 @@ from lrviz.adapter.scaling import SCALES, Change, Scaling, choose_scaling
 from lrviz.adapter.sizes import Size
 from lrviz.auditor import RuleSelection
 from lrviz.config import Document, Node
-from lrviz.config.writing import relocated
+from lrviz.config.writing import relocate_config
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, Proposal
 from lrviz.simulation import Simulation
 from lrviz.trainers import has_job, plan_of
-from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common import Options, Plan, list_findings
 from lrviz.trainers.common.adapt import Recipe
 from lrviz.trainers.starting import starter_of
 from lrviz.words import join_words
@@ -93,11 +93,13 @@ def adapt(
     in_place = plan_of(config, real_options)
     if path:
         final = editing.move_config(adapted.plan, real_options, path)
-        findings = RuleSelection().of([*findings_of(final), *_find_hidden_errors(in_place, final)])
+        findings = RuleSelection().of(
+            [*list_findings(final), *_find_hidden_errors(in_place, final)]
+        )
     else:
         final = in_place
         # Until it is written, the new text stands under the recipe's name, and its batch.
-        findings = RuleSelection(ignore=[proof.BATCH_MISFIT_RULE]).of(findings_of(final))
+        findings = RuleSelection(ignore=[proof.BATCH_MISFIT_RULE]).of(list_findings(final))
     changes = [*planned, *editing.find_side_effects(launches, config, planned)]
     return Adaptation(
         config=final.document,
@@ -140,7 +142,7 @@ def _simulate_beside_recipe(launches: Launches, config: Document, recipe_path: s
     """
     folder, name = os.path.split(recipe_path)
     _, suffix = os.path.splitext(name)
-    beside_recipe = relocated(config, os.path.join(folder, f"adapted{suffix}"))
+    beside_recipe = relocate_config(config, os.path.join(folder, f"adapted{suffix}"))
     plan = plan_of(beside_recipe, launches.remaining_options)
     return simulate(plan, has_stand_in_count=launches.samples.is_stand_in)
 
@@ -150,9 +152,11 @@ def _find_hidden_errors(in_place: Plan[Any], moved: Plan[Any]) -> Iterator[Findi
 
     A wrong path stays wrong, though lrviz may not see the checkout from the new folder.
     """
-    skipped_rules = {finding.rule for finding in findings_of(moved) if finding.severity == "error"}
+    skipped_rules = {
+        finding.rule for finding in list_findings(moved) if finding.severity == "error"
+    }
     skipped_rules.add(proof.BATCH_MISFIT_RULE)
-    for finding in findings_of(in_place):
+    for finding in list_findings(in_place):
         if finding.severity != "error" or finding.rule in skipped_rules:
             continue
         value_in_place = in_place.document.root.get(finding.key)

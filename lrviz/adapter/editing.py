@@ -16,7 +16,7 @@ from lrviz.adapter.scaling import (
     find_size_changes,
 )
 from lrviz.config import Document, Node
-from lrviz.config.writing import relocated, rewritten, same
+from lrviz.config.writing import are_equal_values, relocate_config, rewrite_config
 from lrviz.errors import LrvizError
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan
@@ -63,7 +63,7 @@ def plan_changes(launches: Launches, scaling: Scaling) -> list[Change]:
     completed = (
         change._replace(old=recipe.get_value(written, key)) for key, change in changes.items()
     )
-    return [change for change in completed if not same(change.old, change.new)]
+    return [change for change in completed if not are_equal_values(change.old, change.new)]
 
 
 def _prefer_computed_value(change: Change, computed: Node, written: Node) -> Change:
@@ -103,7 +103,7 @@ def _rewrite(launches: Launches, values: Mapping[str, Any]) -> Document:
     document = launches.written.document
     if rewrite_script := launches.recipe.editing.rewrite:
         return rewrite_script(document, values)
-    return rewritten(document, values, partial(_load_root, launches))
+    return rewrite_config(document, values, partial(_load_root, launches))
 
 
 def _load_root(launches: Launches, copy: Document) -> Node:
@@ -113,7 +113,7 @@ def _load_root(launches: Launches, copy: Document) -> Node:
 
 def move_config(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:
     """Read the plan's config as though it lay at `path`, still inheriting from the same files."""
-    moved = plan_of(relocated(plan.document, path), options)
+    moved = plan_of(relocate_config(plan.document, path), options)
     # Such a base is named from the trainer's folder, which is out of sight from the new place.
     lost_bases = {base.source.real_path for base in plan.tree.bases}
     lost_bases -= {base.source.real_path for base in moved.tree.bases}
@@ -124,7 +124,7 @@ def move_config(plan: Plan[Any], options: Options, path: str) -> Plan[Any]:
                 full_paths[key] = base
     if not full_paths:
         return moved
-    return plan_of(rewritten(moved.document, full_paths, lambda copy: copy.root), options)
+    return plan_of(rewrite_config(moved.document, full_paths, lambda copy: copy.root), options)
 
 
 def find_changed_values(old_root: Node, new_root: Node) -> Iterator[ChangedValue]:

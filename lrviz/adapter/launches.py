@@ -10,14 +10,14 @@ from lrviz.adapter.sizes import Size, find_sizes, read_recipe
 from lrviz.adapter.stretch import Stretch
 from lrviz.config import Document, UnknownValue
 from lrviz.errors import LrvizError
-from lrviz.simulation import Simulation, simulation_of
+from lrviz.simulation import Simulation, make_simulation
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options, Plan, Warmup, value_of
 from lrviz.trainers.common.adapt import Recipe
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.options import is_option
 from lrviz.trainers.common.rules.kinds import cannot_simulate, needs_samples, trains_nothing
-from lrviz.trainers.starting import counted
+from lrviz.trainers.starting import plan_with_counted_samples
 
 _STAND_IN_MULTIPLE = 10_000  # makes the stand-in for a sample count as large as a real dataset
 
@@ -108,7 +108,7 @@ def _read_with_counts(document: Document, options: Options) -> tuple[Plan[Any], 
     written = plan_of(document, _drop_sizes(options))
     if written.problems_of_kind(needs_samples):
         with suppress(LrvizError):  # a recipe is often adapted far from its data
-            launch = counted(written).launch
+            launch = plan_with_counted_samples(written).launch
             counts = {"samples": value_of(launch.samples), "classes": value_of(launch.classes)}
             options = options.changed(counts)
             written = plan_of(document, _drop_sizes(options))
@@ -164,7 +164,7 @@ def _refuse_open_sizes(document: Document, old_plan: Plan[Any], new_options: Opt
         return
     new_plan = plan_of(document, new_options)
     if _has_unsupported_key(new_plan):  # so the sizes are not what is missing
-        simulation_of(new_plan)  # raises the reason
+        make_simulation(new_plan)  # raises the reason
     remedy = "say what it ran with, as in --before batch-size=N or --before epochs=N"
     raise LrvizError(f"{document.source.name} leaves its own batch or length open", remedy)
 
@@ -190,7 +190,7 @@ def simulate(plan: Plan[Any], *, has_stand_in_count: bool) -> Simulation:
     """Simulate the plan, or raise an error that holds no number from a made-up sample count."""
     if has_stand_in_count and plan.schedule is None:
         plan = plan.under(plan.launch.without("samples"))
-    return simulation_of(plan)
+    return make_simulation(plan)
 
 
 def ask_for_recipe_samples(key: str, samples: int | None) -> LrvizError:
@@ -225,7 +225,7 @@ def _make_stretch(
     `original` is the config under the old size, and `unadapted` the same config under the new.
     """
     length = unadapted.reading.length
-    new_iterations = length.total if length else simulation_of(unadapted).iterations
+    new_iterations = length.total if length else make_simulation(unadapted).iterations
     if recipe.length.iterations_key and new_iterations == original.iterations:
         # The user has set no other length, so the run keeps its number of samples.
         new_iterations = round(new_iterations * old.batch / new.batch)

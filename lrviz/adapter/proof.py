@@ -7,8 +7,8 @@ from lrviz.adapter.launches import Launches, ask_for_recipe_samples
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, rule_id
 from lrviz.simulation import Simulation
-from lrviz.trainers.common import findings_of, value_of
-from lrviz.trainers.common.options import changed
+from lrviz.trainers.common import list_findings, value_of
+from lrviz.trainers.common.options import change_launch
 from lrviz.trainers.common.rules.advice import batch_misfits_recipe
 from lrviz.words import short_key
 
@@ -45,7 +45,7 @@ def _check_borrowed_samples(launches: Launches, adapted: Simulation) -> None:
         return
     for run in (launches.original, adapted):
         uncounted = run.plan.under(run.plan.launch.without("samples"))
-        on_any_data = {(finding.rule, finding.key) for finding in findings_of(uncounted)}
+        on_any_data = {(finding.rule, finding.key) for finding in list_findings(uncounted)}
         for finding in run.findings:
             if finding.severity == "note" or (finding.rule, finding.key) in on_any_data:
                 continue
@@ -102,8 +102,8 @@ def _is_inherited(finding: Finding, original: Simulation) -> bool:
 def _depends_on_sample_count(finding: Finding, run: Simulation) -> bool:
     """Tell whether a finding of a run would go, or be another, with twice the samples."""
     launch = run.plan.launch
-    doubled = changed(launch, {"samples": 2 * (value_of(launch.samples) or 1)})
-    for other in findings_of(run.plan.under(doubled)):
+    doubled = change_launch(launch, {"samples": 2 * (value_of(launch.samples) or 1)})
+    for other in list_findings(run.plan.under(doubled)):
         # Each plan loads its files anew, so the places in two plans are never equal.
         if replace(other, span=finding.span, related=finding.related) == finding:
             return False

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import job_of
+from lrviz.trainers import import_job
 from lrviz.trainers.common import Options, Plan
 from lrviz.trainers.common.adapt import Recipe, as_count
-from lrviz.trainers.common.config.length import fitting_batch
+from lrviz.trainers.common.config.length import round_batch_to_gpus
 from lrviz.words import short_key
 
 
@@ -33,7 +33,7 @@ class Size(NamedTuple):
 
 def read_recipe(plan: Plan[Any]) -> Recipe:
     """Have the plan's trainer group the config's keys by their role."""
-    recipe: Recipe = job_of(plan.trainer.name, "adapt").read_recipe(plan)
+    recipe: Recipe = import_job(plan.trainer.name, "adapt").read_recipe(plan)
     return recipe
 
 
@@ -65,7 +65,7 @@ def find_sizes(
     if new_recipe.batch.key and new.batch % new.gpus:
         raise LrvizError(
             f"a total batch of {new.batch} does not divide among {new.gpus} GPUs",
-            f"pass --batch-size {fitting_batch(new.batch, new.gpus)}",
+            f"pass --batch-size {round_batch_to_gpus(new.batch, new.gpus)}",
         )
     return old, new._replace(source=new.source or "the default")
 

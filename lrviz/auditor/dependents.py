@@ -9,7 +9,7 @@ from pathlib import Path
 from lrviz import limits
 from lrviz.config import parse, read_source
 from lrviz.config.files import read_start
-from lrviz.config.folders import BULK, files_under
+from lrviz.config.folders import BULK, walk_files
 from lrviz.errors import LrvizError
 from lrviz.trainers import plan_of
 from lrviz.trainers.common import Options
@@ -29,7 +29,7 @@ def why_keys_may_be_needed(config: Path) -> str:
     real_path = os.path.realpath(config)
     for folder in _choose_search_folders(config):
         errors: list[OSError] = []
-        all_files = files_under(folder, _SUFFIXES, skip_top=BULK, on_error=errors.append)
+        all_files = walk_files(folder, _SUFFIXES, skip_top=BULK, on_error=errors.append)
         files = list(islice(all_files, limits.FILES_SEARCHED + 1))
         if len(files) > limits.FILES_SEARCHED:
             return f"{folder} has too many files to tell whether a config there builds on it"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lrviz import limits
 from lrviz.config import Document, parse, read_source
-from lrviz.config.folders import files_under
+from lrviz.config.folders import walk_files
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers import looks_like_config
@@ -66,7 +66,7 @@ def find_candidates(targets: Iterable[AuditTarget]) -> dict[str, Candidate]:
 def _list_folder_candidates(folder: Path) -> list[Candidate]:
     """List the YAML and Python files under a folder, and each path there that cannot be read."""
     errors: list[OSError] = []
-    paths = files_under(folder, _SUFFIXES, on_error=errors.append)
+    paths = walk_files(folder, _SUFFIXES, on_error=errors.append)
     candidates = [Candidate(str(path), folder) for path in paths]
     for error in errors:
         name = os.path.normpath(error.filename)

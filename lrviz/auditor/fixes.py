@@ -13,11 +13,11 @@ from lrviz.auditor.edits import prune_key
 from lrviz.auditor.report import AuditedFile, Report
 from lrviz.auditor.selection import RuleSelection
 from lrviz.config import Document, Node, parse
-from lrviz.config.splicing import spliced
+from lrviz.config.splicing import splice_edits
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
 from lrviz.trainers import TRAINERS, plan_of
-from lrviz.trainers.common import Options, Trainer, findings_of
+from lrviz.trainers.common import Options, Trainer, list_findings
 from lrviz.trainers.common.launch import PROBE_COUNT
 from lrviz.workspace.records import is_saved_config
 
@@ -38,7 +38,7 @@ class Repair(NamedTuple):
     pruned: list[str]
     obstacle: str  # why it can only be shown as a diff
 
-    def encoded(self, stored: bytes) -> bytes:
+    def encode_new_text(self, stored: bytes) -> bytes:
         """Encode the new text as the file is encoded, given the bytes that it has now.
 
         Raise LrvizError if those bytes are no longer the ones that were audited.
@@ -56,7 +56,7 @@ class Repair(NamedTuple):
         return new
 
 
-class Spared(NamedTuple):
+class SparedFile(NamedTuple):
     """A file that was left as it is, wholly or in part, and why."""
 
     name: str
@@ -65,7 +65,7 @@ class Spared(NamedTuple):
 
 class Fixes(NamedTuple):
     repairs: list[Repair]
-    spared: list[Spared]
+    spared: list[SparedFile]
 
 
 def plan_fixes(report: Report, *, fix: bool, prune: bool) -> Fixes:
@@ -78,7 +78,7 @@ def plan_fixes(report: Report, *, fix: bool, prune: bool) -> Fixes:
     }
     repairs = []
     spared = [
-        Spared(config.file.name, "a fork or a flag may use its dead keys")
+        SparedFile(config.file.name, "a fork or a flag may use its dead keys")
         for config in configs_to_prune.values()
         if _has_only_unprunable_keys(config)
     ]
@@ -88,7 +88,7 @@ def plan_fixes(report: Report, *, fix: bool, prune: bool) -> Fixes:
         if repair:
             repairs.append(repair)
         if reason:
-            spared.append(Spared(source.name, reason))
+            spared.append(SparedFile(source.name, reason))
     return Fixes(repairs, spared)
 
 
@@ -232,7 +232,7 @@ def _pick_harmless_edits(document: Document, proposed: EditsByKey, probe: Option
 
 def _propose_fixes(document: Document, options: Options, selection: RuleSelection) -> ProposedEdits:
     """Yield the key and the edit of each selected finding that has a fix in this very file."""
-    for finding in selection.of(findings_of(plan_of(document, options))):
+    for finding in selection.of(list_findings(plan_of(document, options))):
         edit = finding.fix
         # A comment, an anchor or a tag inside the value would be lost.
         if edit and edit.span.source is document.source and set(edit.span.text).isdisjoint("#&!"):
@@ -244,7 +244,7 @@ def _propose_prunings(
 ) -> ProposedEdits:
     """Yield each unused key of this file that may be pruned, with the edits that prune it."""
     plan = plan_of(document, options)
-    findings = findings_of(plan)
+    findings = list_findings(plan)
     error_spans = {finding.span for finding in findings if finding.severity == "error"}
     for finding in selection.of(findings):
         node = plan.root.find(finding.key)
@@ -264,7 +264,7 @@ def _propose_prunings(
 
 
 def _apply_edits(source: Source, edits: EditsByKey) -> Source:
-    return spliced(source, (edit for key_edits in edits.values() for edit in key_edits))
+    return splice_edits(source, (edit for key_edits in edits.values() for edit in key_edits))
 
 
 def _is_harmless(document: Document, edits: EditsByKey, probe: Options) -> bool:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lrviz.auditor.discovery import AuditTarget, Candidate, find_candidates, read_candidate
-from lrviz.auditor.rules import Failed, SkippedFile, not_checked, unreadable_file
+from lrviz.auditor.rules import FailedFile, SkippedFile, not_checked, unreadable_file
 from lrviz.auditor.selection import RuleSelection
-from lrviz.config import Document, UnknownValue, language_of
+from lrviz.config import Document, UnknownValue, detect_language
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding, apply_rules, rule_id
 from lrviz.trainers import plan_of, recognise, trainer_named
-from lrviz.trainers.common import Options, Plan, findings_of
+from lrviz.trainers.common import Options, Plan, list_findings
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.rules.kinds import cannot_simulate, missing_key, needs_samples
 from lrviz.words import format_count, join_words
@@ -32,7 +32,7 @@ class AuditedFile(NamedTuple):
 
 
 # None is for a file in a folder that is no config, or a fragment that is not audited on its own.
-_FileOutcome = AuditedFile | Failed | SkippedFile | None
+_FileOutcome = AuditedFile | FailedFile | SkippedFile | None
 
 
 class Report(NamedTuple):
@@ -55,7 +55,7 @@ class Report(NamedTuple):
         return [config for config in self.checked if config.obstacle not in harmless_obstacles]
 
     @property
-    def everything(self) -> list[Finding]:
+    def all_findings(self) -> list[Finding]:
         return [*self.failures, *self.findings, *self.skipped]
 
     def status(self, strict: bool) -> int:
@@ -89,7 +89,7 @@ def audit_paths(
     audited = {
         path: outcome for path, outcome in outcomes.items() if isinstance(outcome, AuditedFile)
     }
-    failed = [outcome for outcome in outcomes.values() if isinstance(outcome, Failed)]
+    failed = [outcome for outcome in outcomes.values() if isinstance(outcome, FailedFile)]
     skipped = [outcome for outcome in outcomes.values() if isinstance(outcome, SkippedFile)]
     bases = frozenset(base for config in audited.values() for base in config.bases)
     skipped += _find_unused_fragments(files, bases, failed)
@@ -158,7 +158,7 @@ def _audit_file(file: Candidate, options: Options, selection: RuleSelection) -> 
     except LrvizError as error:
         if file.folder and rule_id(unreadable_file) in selection.ignore:
             return SkippedFile(file.name, "a file that cannot be read was not checked")
-        return Failed(file.name, error.with_traceback(None))
+        return FailedFile(file.name, error.with_traceback(None))
 
 
 def _skip_for_missing_base(file: Candidate, document: Document) -> SkippedFile:
@@ -182,13 +182,13 @@ def _audit_plan(
     if options.trainer and not (is_fragment or document.bases or _has_trainer_keys(plan)):
         message = f"{file.name} has none of the keys that {plan.trainer.title} reads"
         raise LrvizError(message, "name the training config, or leave out --trainer")
-    findings = findings_of(plan)
+    findings = list_findings(plan)
     if is_fragment:  # what it lacks, the configs that use it supply
         findings = [finding for finding in findings if not _is_about_absence(finding, plan)]
     is_judged = is_fragment or any(finding.severity == "error" for finding in findings)
     obstacle = plan.obstacle.rule if plan.obstacle and not is_judged else ""
     # A Python config has at least been held against its trainer's loader.
-    is_read = plan.used or language_of(document.source) == "python"
+    is_read = plan.used or detect_language(document.source) == "python"
     return AuditedFile(
         file=file,
         trainer=plan.trainer.name,
@@ -218,7 +218,7 @@ def _has_trainer_keys(plan: Plan[Any]) -> bool:
 
 
 def _find_unused_fragments(
-    files: Mapping[str, Candidate], bases: frozenset[str], failed: Iterable[Failed]
+    files: Mapping[str, Candidate], bases: frozenset[str], failed: Iterable[FailedFile]
 ) -> Iterator[SkippedFile]:
     """Yield a note for each fragment that is neither among `bases` nor the cause of a failure."""
     used = bases | {error.span.source.real_path for _, error in failed if error.span}
@@ -231,7 +231,7 @@ def _find_unused_fragments(
             yield SkippedFile(file.name, "a fragment that no checked config uses was not checked")
 
 
-def _find_broken_by_bases(failed: Iterable[Failed]) -> Iterator[SkippedFile]:
+def _find_broken_by_bases(failed: Iterable[FailedFile]) -> Iterator[SkippedFile]:
     """Yield a note for each config that failed in a base, since its error names only the base."""
     for name, error in failed:
         if error.span and error.span.source.path and error.span.source.name != name:

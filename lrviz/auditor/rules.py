@@ -8,7 +8,7 @@ from lrviz.findings import Finding, Severity
 from lrviz.source import Source, Span
 
 
-class Failed(NamedTuple):
+class FailedFile(NamedTuple):
     """A file whose audit ended in an error."""
 
     name: str
@@ -24,7 +24,7 @@ class SkippedFile(NamedTuple):
     severity: Severity = "note"
 
 
-def unreadable_file(files: Iterable[Failed]) -> Iterator[Finding]:
+def unreadable_file(files: Iterable[FailedFile]) -> Iterator[Finding]:
     """The file cannot be read as a training config, or the options do not fit it.
 
     The message names the cause, such as a tab, a special space, a full-width colon, ragged

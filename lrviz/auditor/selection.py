@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from lrviz.findings import Finding, one_per_key
+from lrviz.findings import Finding, keep_gravest_per_key
 
 _IGNORE_COMMENT = re.compile(r"# *lrviz: *ignore(?:\[([\w, -]+)\]|(?= *(?:[#\r\n]|$)))")
 
@@ -17,7 +17,7 @@ class RuleSelection(NamedTuple):
 
     def of(self, findings: Iterable[Finding]) -> list[Finding]:
         """Return the selected findings that no comment ignores: the gravest one of each key."""
-        return one_per_key(filter(self._is_wanted, findings))
+        return keep_gravest_per_key(filter(self._is_wanted, findings))
 
     def _is_wanted(self, finding: Finding) -> bool:
         """Tell whether the finding's rule is selected, and no comment on its line ignores it."""

@@ -10,7 +10,7 @@ from lrviz.checker.parts import part_of
 from lrviz.checker.request import Request
 from lrviz.checker.verdict import GO, CheckedLaunch, Correction
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding, Proposal, tally
+from lrviz.findings import Finding, Proposal, count_by_severity
 from lrviz.trainers.starting import starter_of
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import read_flags
@@ -113,7 +113,7 @@ def _join_corrections(checked: CheckedLaunch, command: Command, request: Request
     correction = Correction(
         words=words,
         is_sufficient=corrected.status() == GO,
-        warning_count=tally(corrected.findings)["warning"],
+        warning_count=count_by_severity(corrected.findings)["warning"],
     )
     return checked._replace(findings=findings, correction=correction)
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from lrviz.auditor import RuleSelection
-from lrviz.auditor.rules import Failed, not_checked, unreadable_file
+from lrviz.auditor.rules import FailedFile, not_checked, unreadable_file
 from lrviz.checker.request import Request
 from lrviz.checker.verdict import CheckedLaunch
 from lrviz.errors import LrvizError, NotTrainingError
 from lrviz.findings import Finding, Proposal, apply_rules, rule_id
 from lrviz.source import Span
-from lrviz.trainers.common import Plan, findings_of
+from lrviz.trainers.common import Plan, list_findings
 from lrviz.trainers.common.rules.kinds import needs_samples, trains_nothing
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.starting import plan_of_command, starter_of
@@ -49,7 +49,7 @@ def _check_trainer(command: Command, request: Request) -> CheckedLaunch:
             runs_here=request.runs_here,
             earlier=request.earlier,
         )
-        all_findings = map(_downgrade_dead_stock_key, findings_of(plan))
+        all_findings = map(_downgrade_dead_stock_key, list_findings(plan))
         findings = []
         for finding in RuleSelection(ignore=request.ignore).of(all_findings):
             finding = _locate_in_command(finding, command, plan)
@@ -92,7 +92,7 @@ def report_unread_launch(error: LrvizError, *, is_about_command: bool = False) -
 
     An error inside a file counts as an unreadable file, unless it `is_about_command`.
     """
-    (failure,) = apply_rules([unreadable_file], [Failed("", error)])
+    (failure,) = apply_rules([unreadable_file], [FailedFile("", error)])
     is_other_program = isinstance(error, NotTrainingError)
     is_in_file = error.span is not None and error.span.source.path is not None
     if is_about_command or is_other_program or not is_in_file:

@@ -7,7 +7,7 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.common import Options
 from lrviz.trainers.common.command.starter import EarlierLaunch
 from lrviz.words import join_words, quote_value
-from lrviz.workspace.installed import release
+from lrviz.workspace.installed import parse_version_numbers
 
 
 class Request(NamedTuple):
@@ -22,7 +22,7 @@ class Request(NamedTuple):
 
     def validate(self) -> None:
         """Raise LrvizError for options that make no sense together."""
-        if self.torch and not release(self.torch):
+        if self.torch and not parse_version_numbers(self.torch):
             raise LrvizError(
                 f"--torch takes a version such as 2.5.1, not {quote_value(self.torch)}"
             )

@@ -31,8 +31,8 @@ def check_despite_unknowns(
         return _soften_if_conditional(command, check(command, request))
     if has_unknown(f"{command.folder}{command.program}") and not command.faults:
         return _report_unknown(unknown)
-    first = check(command.filled(_FIRST_GUESS), request)
-    second = check(command.filled(_SECOND_GUESS), request)
+    first = check(command.with_unknowns_filled(_FIRST_GUESS), request)
+    second = check(command.with_unknowns_filled(_SECOND_GUESS), request)
     if first.is_training and not _is_same_result(first, second):
         return _report_unknown(_find_deciding_unknown(command, request, check) or unknown)
     return _soften_if_conditional(command, first)
@@ -53,9 +53,11 @@ def _find_deciding_unknown(
     command: Command, request: Request, check: LaunchChecker
 ) -> UnknownWord | None:
     """Find the first unknown value for which another guess alone changes the check's result."""
-    baseline = check(command.filled(_FIRST_GUESS), request)
+    baseline = check(command.with_unknowns_filled(_FIRST_GUESS), request)
     for unknown in command.list_unknowns():
-        varied = command.filled(_SECOND_GUESS, only=unknown).filled(_FIRST_GUESS)
+        varied = command.with_unknowns_filled(_SECOND_GUESS, only=unknown).with_unknowns_filled(
+            _FIRST_GUESS
+        )
         if not _is_same_result(check(varied, request), baseline):
             return unknown
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 from lrviz.checker.parts import VerdictPart, describe_origin, list_parts, part_of
-from lrviz.findings import Finding, Severity, tally
+from lrviz.findings import Finding, Severity, count_by_severity
 from lrviz.simulation import Simulation
 from lrviz.trainers.common import Plan, value_of
 from lrviz.trainers.common.config.facts import Subset
@@ -80,7 +80,7 @@ class CheckedLaunch(NamedTuple):
 
     def status(self, strict: bool = False) -> int:
         """Return GO, STOP or CANNOT_TELL. With `strict`, a warning is a stop too."""
-        counts = tally(self.findings)
+        counts = count_by_severity(self.findings)
         if self.crashes or (self.plan and counts["error"]):
             return STOP
         if self.simulation is None:
@@ -128,7 +128,7 @@ def _word_verdict(launches: Sequence[CheckedLaunch], findings: list[Finding], st
 
 def _word_go(launches: Sequence[CheckedLaunch], findings: list[Finding]) -> str:
     """Write the verdict Go: what the launches will train, and any warning about their start."""
-    warning_count = tally(findings)["warning"]
+    warning_count = count_by_severity(findings)["warning"]
     lead = f"Go, with {format_count(warning_count, 'warning')}" if warning_count else "Go"
     verdict = f"{lead}: {_describe_training(launches)}"
     for finding in findings:
@@ -146,7 +146,7 @@ def _word_refusal(launch: CheckedLaunch, strict: bool) -> str:
     reason = _take_first_sentence(reason)  # the finding has the details
     if launch.status(strict=False) == GO:
         return f"Stop, under --strict: {reason}"
-    error_count = tally(launch.findings)["error"]
+    error_count = count_by_severity(launch.findings)["error"]
     if error_count > 1:
         return f"Stop, for {error_count} errors. The first: {reason}"
     return f"Stop: {reason}"

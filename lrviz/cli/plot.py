@@ -60,11 +60,11 @@ def plot(
         refuse_unused(look, outputs, has_chart=not is_json)
     with progress("Simulating"):
         runs = api.compare(*configs, **options)
-    labels = look.names([run.name for run in runs])
-    runs = comparison.named(runs, labels)
+    labels = look.choose_names([run.name for run in runs])
+    runs = comparison.rename_runs(runs, labels)
     look.check([run.schedule for run in runs])
     if writes_default_file:
-        outputs = (export.default_name(runs),)
+        outputs = (export.name_default_picture(runs),)
     if show:
         from lrviz.render.figure import draw, window
 

@@ -10,8 +10,8 @@ def rules(rule: str | None, markdown: bool) -> None:
     from lrviz.render import manual
 
     if rule:
-        manual.show_rule(catalog.manuals_of(rule))
+        manual.show_rule(catalog.find_manuals(rule))
     elif markdown:
-        manual.show_markdown(catalog.manuals())
+        manual.show_markdown(catalog.list_manuals())
     else:
-        manual.show_index(catalog.manuals())
+        manual.show_index(catalog.list_manuals())

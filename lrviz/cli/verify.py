@@ -58,7 +58,7 @@ def verify(
     if outputs:
         api.save(verified, *outputs, **figure_keywords)
     if format == "json":
-        data = [verdict.verification_data(result) for result in results]
+        data = [verdict.verification_to_json(result) for result in results]
         show_json(data[0] if is_one_run else {"runs": data})
     elif is_one_run:
         verdict.show_verification(verified[0], outputs)

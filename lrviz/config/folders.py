@@ -11,7 +11,7 @@ _FOREIGN = {"__pycache__", "node_modules", "site-packages", "venv"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 
 
-def files_under(
+def walk_files(
     top: Path,
     suffixes: tuple[str, ...],
     skip_top: Collection[str] = (),

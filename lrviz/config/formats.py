@@ -14,7 +14,7 @@ from lrviz.source import Source
 _LOOKS_LIKE_PYTHON = r"(?m)^(_base_ *=|with read_base|\w+ *= *(\[\s*)?dict\()"
 
 
-def language_of(source: Source) -> str:
+def detect_language(source: Source) -> str:
     """Return "python" or "yaml", by the file's extension or else by its text."""
     if source.name.endswith(".py"):
         return "python"
@@ -25,7 +25,7 @@ def language_of(source: Source) -> str:
 
 def parse(source: Source) -> Document:
     """Read a config's text, which is YAML or Python, into a document."""
-    if language_of(source) == "yaml":
+    if detect_language(source) == "yaml":
         from lrviz.config.yaml_reader import read_yaml
 
         return read_yaml(source)
@@ -34,7 +34,7 @@ def parse(source: Source) -> Document:
     return read_python(source)
 
 
-def edited(document: Document, overrides: Mapping[str, Any]) -> Document:
+def apply_variable_overrides(document: Document, overrides: Mapping[str, Any]) -> Document:
     """Evaluate the config again, with those overrides that replace its own variables.
 
     Keys that are computed from such a variable then follow it. Other overrides are not applied.

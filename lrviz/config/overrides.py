@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from lrviz import limits
-from lrviz.config.tree import Node, Tuple, located
+from lrviz.config.tree import Node, Tuple, locate_value
 from lrviz.errors import LrvizError
 from lrviz.source import OVERRIDE, Source, Span
 
@@ -57,7 +57,7 @@ def with_overrides(root: Node, overrides: Mapping[str, Any]) -> Node:
 
 def make_override_node(key: str, value: Any) -> Node:
     """Make the node for an override's value, which stands in a text of its own: "key=value"."""
-    return located(value, Source(OVERRIDE, f"{key}={value}").whole())
+    return locate_value(value, Source(OVERRIDE, f"{key}={value}").whole())
 
 
 def as_section(
@@ -86,7 +86,7 @@ def _copy_with_value(parent: Node, names: list[str], leaf: Node, key: str) -> No
         raise LrvizError(f"cannot set {key}: the list has no item '{name}'", span=parent.place)
     if not isinstance(parent.value, dict | list | None):
         raise LrvizError(f"cannot set {key}: this is a value, not a section", span=parent.place)
-    child = entries.get(name) or located({}, leaf.span)
+    child = entries.get(name) or locate_value({}, leaf.span)
     entries[name] = _copy_with_value(child, rest, leaf, key) if rest else leaf
     if not is_list:
         return Node(entries, parent.span, parent.key_span)

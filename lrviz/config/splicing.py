@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from lrviz.config.overrides import with_overrides
-from lrviz.config.tree import Node, located
+from lrviz.config.tree import Node, locate_value
 from lrviz.source import Edit, Source, Span
 from lrviz.words import format_literal, format_proposal
 
 
-def spliced(source: Source, edits: Iterable[Edit]) -> Source:
+def splice_edits(source: Source, edits: Iterable[Edit]) -> Source:
     """Return a copy of the source with the edits made.
 
     Of two edits that overlap, only the first is made. New lines end as the file's do.
@@ -53,7 +53,7 @@ def insert_into_brackets(span: Span, entries: list[str]) -> Edit:
     return Edit(span.part(start, start), text)
 
 
-def number_like(value: float, old: str = "") -> str:
+def format_number_like(value: float, old: str = "") -> str:
     """Write a float so that YAML reads a number, with an exponent if the `old` text had one."""
     if re.fullmatch(r"[\d.]+[eE][-+]?\d+", old):
         return format_literal(value)
@@ -79,7 +79,7 @@ def group_by_section(
         )
         entries = sections.setdefault(paths[deepest], {})
         for name, path in zip(names[deepest:], paths[deepest + 1 :], strict=True):
-            node = changed.find(path) or located(None, root.span)
+            node = changed.find(path) or locate_value(None, root.span)
             if path == key or isinstance(node.value, list):
                 entries[name] = node
                 break

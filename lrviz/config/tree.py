@@ -119,12 +119,12 @@ def _is_index(name: str, length: int) -> bool:
     return int(name) < length and name == str(int(name))
 
 
-def located(value: Any, span: Span) -> Node:
+def locate_value(value: Any, span: Span) -> Node:
     """Make a tree of plain values that all stand at one place, such as an option or a log line."""
     if isinstance(value, Mapping):
-        value = {str(name): located(child, span) for name, child in value.items()}
+        value = {str(name): locate_value(child, span) for name, child in value.items()}
     elif isinstance(value, list | tuple):
-        value = [located(item, span) for item in value]
+        value = [locate_value(item, span) for item in value]
     return Node(value, span, span)
 
 

@@ -60,7 +60,7 @@ _IN_A_VALUE = (
 )
 
 
-def in_value(text: str) -> Typo | None:
+def find_typo_in_value(text: str) -> Typo | None:
     """Find the typo that turned a number, a list or a name into this text, or return None."""
     return next((typo for typo in _IN_A_VALUE if re.search(typo.pattern, text)), None)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from lrviz.config import yaml_writer
-from lrviz.config.formats import language_of, parse
-from lrviz.config.splicing import spliced
+from lrviz.config.formats import detect_language, parse
+from lrviz.config.splicing import splice_edits
 from lrviz.config.tree import Document, Node
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
@@ -21,7 +21,7 @@ from lrviz.words import join_words
 Attempt = Callable[[Document, Node, Mapping[str, Any]], Iterable[Edit]]
 
 
-def rewritten(
+def rewrite_config(
     document: Document,
     changes: Mapping[str, Any],
     tree_of: Callable[[Document], Node],
@@ -35,7 +35,7 @@ def rewritten(
     """
     from lrviz.config.python import writer as python_writer
 
-    writer = python_writer if language_of(document.source) == "python" else yaml_writer
+    writer = python_writer if detect_language(document.source) == "python" else yaml_writer
     root = tree_of(document)
     old_fault_count = len(document.faults)
     wanted: dict[str, Any] = {}
@@ -46,7 +46,7 @@ def rewritten(
         if not wrong:
             break
         if edits := list(attempt(document, root, wrong)):
-            document = parse(spliced(document.source, edits))
+            document = parse(splice_edits(document.source, edits))
             root = tree_of(document)
     failed_keys = list(_find_wrong_values(root, wanted))
     if not failed_keys:
@@ -59,7 +59,7 @@ def rewritten(
     return document
 
 
-def relocated(document: Document, path: str) -> Document:
+def relocate_config(document: Document, path: str) -> Document:
     """Return the config as it must read at `path`, with the paths of its bases adjusted.
 
     A YAML file's text stays, since its paths do not count from the file.
@@ -67,8 +67,8 @@ def relocated(document: Document, path: str) -> Document:
     from lrviz.config.python.writer import rebase_paths
 
     source = document.source
-    edits = rebase_paths(source, path) if language_of(source) == "python" else ()
-    moved = spliced(source, edits)
+    edits = rebase_paths(source, path) if detect_language(source) == "python" else ()
+    moved = splice_edits(source, edits)
     return parse(Source(path, moved.text, Path(path).absolute(), moved.encoding))
 
 
@@ -90,12 +90,12 @@ def _find_wrong_values(root: Node, wanted: Mapping[str, Any]) -> dict[str, Any]:
     wrong = {}
     for key, value in wanted.items():
         node = root.find(key)
-        if node is None or not same(node.plain(), value):
+        if node is None or not are_equal_values(node.plain(), value):
             wrong[key] = value
     return wrong
 
 
-def same(actual: Any, wanted: Any) -> bool:
+def are_equal_values(actual: Any, wanted: Any) -> bool:
     """Tell whether two values are equal, but for a rounding error in a float."""
     if isinstance(actual, float):
         return isinstance(wanted, float) and math.isclose(actual, wanted, rel_tol=1e-12)

@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 
 from lrviz.config.splicing import (
+    format_number_like,
     group_by_section,
     insert_into_brackets,
     insert_lines_below,
-    number_like,
 )
 from lrviz.config.tree import Document, Node
 from lrviz.source import Edit, Span
@@ -28,7 +28,7 @@ def _format_value(value: Any, old: str = "") -> str:
             "{" + ", ".join(f"{name}: {_format_value(item)}" for name, item in value.items()) + "}"
         )
     if isinstance(value, float):
-        return number_like(value, old)
+        return format_number_like(value, old)
     style = old[0] if isinstance(value, str) and old.startswith(("'", '"')) else None
     # A scalar on its own would be dumped with an end-of-document marker.
     in_a_list = yaml.safe_dump(

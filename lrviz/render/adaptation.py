@@ -6,10 +6,10 @@ from typing import Any
 
 from lrviz.adapter import Adaptation, Alternative
 from lrviz.adapter.sizes import Size
-from lrviz.comparison import named
-from lrviz.config import Document, language_of
+from lrviz.comparison import rename_runs
+from lrviz.config import Document, detect_language
 from lrviz.errors import LrvizError
-from lrviz.findings import tally
+from lrviz.findings import count_by_severity
 from lrviz.quoting import printable_line
 from lrviz.render import terminal
 from lrviz.render.diagnostics import format_briefly, format_in_full
@@ -21,12 +21,12 @@ from lrviz.words import format_count, join_words, make_printable, shorten
 _SUFFIXES = {"python": (".py",), "yaml": (".yaml", ".yml")}
 
 
-def config_among(paths: Sequence[str], recipe: Document) -> str | None:
+def pick_config_output(paths: Sequence[str], recipe: Document) -> str | None:
     """Check the names given to `-o`, and return the one for the new config, if there is one.
 
     The new config has the format of `recipe`, and no output may exist yet.
     """
-    suffixes = _SUFFIXES[language_of(recipe.source)]
+    suffixes = _SUFFIXES[detect_language(recipe.source)]
     configs = [path for path in paths if path.lower().endswith((".py", ".yaml", ".yml"))]
     if len(configs) > 1:
         raise LrvizError(f"-o names {len(configs)} configs", "keep one of them")
@@ -45,7 +45,9 @@ def config_among(paths: Sequence[str], recipe: Document) -> str | None:
     return config
 
 
-def write(adaptation: Adaptation, paths: Sequence[str], config: str | None, look: Look) -> None:
+def write_adaptation(
+    adaptation: Adaptation, paths: Sequence[str], config: str | None, look: Look
+) -> None:
     """Write all of the files or none. `config` is the one of `paths` that gets the new config."""
     curve_paths = [path for path in paths if path != config]
     if curve_paths and not adaptation.curves:
@@ -55,7 +57,9 @@ def write(adaptation: Adaptation, paths: Sequence[str], config: str | None, look
         )
     source = adaptation.config.source
     content = source.text.encode(source.encoding, "surrogateescape")
-    curves = named(adaptation.curves, look.names([run.name for run in adaptation.curves]))
+    curves = rename_runs(
+        adaptation.curves, look.choose_names([run.name for run in adaptation.curves])
+    )
     export(curves, curve_paths, look, other_files={config: content} if config else {})
 
 
@@ -186,7 +190,7 @@ def _offer_overrides(adaptation: Adaptation) -> Iterator[str]:
 def _conclude_with_errors(adaptation: Adaptation, outputs: Sequence[str]) -> Iterator[str]:
     """Yield the last lines for a new config that has errors: the other files, and a warning."""
     name = adaptation.config.source.name
-    errors = format_count(tally(adaptation.errors)["error"], "error")
+    errors = format_count(count_by_severity(adaptation.errors)["error"], "error")
     yield from terminal.list_written_files([path for path in outputs if path != name])
     if name in outputs:
         verdict = f"Do not train with {name} yet: it has {errors}."
@@ -200,5 +204,5 @@ def _conclude_with_files(adaptation: Adaptation, outputs: Sequence[str]) -> Iter
     source = adaptation.config.source
     yield from terminal.list_written_files(outputs)
     if adaptation.changes and source.name not in outputs:
-        usual_suffix = _SUFFIXES[language_of(source)][0]
+        usual_suffix = _SUFFIXES[detect_language(source)][0]
         yield f"To write the new config, add -o mine{usual_suffix}"

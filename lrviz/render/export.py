@@ -29,7 +29,7 @@ PICTURES: dict[str, dict[str, Any]] = {
 FORMATS = (*PICTURES, "csv")
 
 
-def default_name(runs: Sequence[Run]) -> str:
+def name_default_picture(runs: Sequence[Run]) -> str:
     """Name the picture of these runs after their configs, as in "a_vs_b_lr.png"."""
     stems = (PurePath(os.path.abspath(run.path)).stem.strip("<>") for run in runs)
     first, *others = dict.fromkeys(stems)

@@ -45,7 +45,7 @@ def _stream_json(document: dict[str, Any], items: Iterable[dict[str, Any]]) -> N
 
 def _show_json(report: Report) -> None:
     """Print all findings of an audit as one JSON object."""
-    _stream_json({"findings": _ITEMS}, map(finding_to_json, report.everything))
+    _stream_json({"findings": _ITEMS}, map(finding_to_json, report.all_findings))
 
 
 def _join_message_and_help(finding: Finding) -> str:
@@ -55,7 +55,7 @@ def _join_message_and_help(finding: Finding) -> str:
 
 def _show_github(report: Report) -> None:
     """Print each finding as a workflow command, which GitHub Actions turns into an annotation."""
-    for finding in report.everything:
+    for finding in report.all_findings:
         level = "notice" if finding.severity == "note" else finding.severity
         properties: dict[str, object] = {}
         if os.path.lexists(finding.file):
@@ -79,7 +79,7 @@ def _percent_encode(text: str, special: str) -> str:
 
 def _show_sarif(report: Report) -> None:
     """Print an audit as a SARIF log, with the manuals of the rules that have findings."""
-    findings = report.everything
+    findings = report.all_findings
     rules = _describe_sarif_rules({finding.rule for finding in findings})
     driver = {"name": "lrviz", "version": __version__, "rules": rules}
     run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": _ITEMS}
@@ -102,10 +102,10 @@ def _show_sarif(report: Report) -> None:
 
 def _describe_sarif_rules(rule_ids: set[str]) -> list[dict[str, Any]]:
     """Return SARIF's description of each of these rules, in the catalog's order."""
-    from lrviz.catalog import manuals
+    from lrviz.catalog import list_manuals
 
     manuals_by_id: dict[str, list[Manual]] = {}
-    for manual in manuals():
+    for manual in list_manuals():
         if manual.id in rule_ids:
             manuals_by_id.setdefault(manual.id, []).append(manual)
     return [_describe_sarif_rule(manuals_of_rule) for manuals_of_rule in manuals_by_id.values()]

@@ -134,7 +134,7 @@ def _pair_arguments(launch: CheckedLaunch) -> list[str]:
         return []
     pairs: list[str] = []
     awaits_value = False
-    for word in (command.program, *command.filled("?").arguments):
+    for word in (command.program, *command.with_unknowns_filled("?").arguments):
         is_assignment = "=" in word
         is_name = word.startswith("--") or word.isupper()  # OpenPCDet's keys are in capitals
         if awaits_value and not (is_name or is_assignment):

@@ -64,7 +64,7 @@ class Look(NamedTuple):
             panels=tuple(dict.fromkeys(panels)),
         )
 
-    def names(self, defaults: Sequence[str]) -> Sequence[str]:
+    def choose_names(self, defaults: Sequence[str]) -> Sequence[str]:
         """Return a name for each run: the user's labels if there are any, else the defaults."""
         if self.label and len(self.label) != len(defaults):
             labels = format_count(len(self.label), "label")

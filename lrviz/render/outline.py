@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrviz.schedule import Constant, Curve, Phase
-from lrviz.schedule.curve import thinned
+from lrviz.schedule.curve import thin_out
 
 _POINTS_PER_CURVE = 1500
 _FEW_ITERATIONS = 120  # up to here each iteration is wide enough to be seen as a step
@@ -46,10 +46,10 @@ def _sample_phase(phase: Phase, run_length: int, phase_count: int) -> Outline:
     offsets = (2 ** np.arange(0, np.log2(length), 0.5)).astype(np.int64)
     near_start = start + offsets
     near_stop = stop - 1 - offsets
-    bends = np.array(thinned(phase.bends(), _POINTS_PER_CURVE), dtype=np.int64)
+    bends = np.array(thin_out(phase.bends(), _POINTS_PER_CURVE), dtype=np.int64)
     is_stepwise = run_length <= _FEW_ITERATIONS
     jumps = range(start + 1, stop) if is_stepwise else phase.shape.jumps(start, stop)
-    level_ends = np.array([*thinned(jumps, _POINTS_PER_CURVE), stop], dtype=np.int64)
+    level_ends = np.array([*thin_out(jumps, _POINTS_PER_CURVE), stop], dtype=np.int64)
     sampled = np.concatenate(
         [evenly_spaced, near_start, near_stop, bends, level_ends[:-1], level_ends - 1]
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from click import style
 
-from lrviz.auditor.fixes import Repair, Spared
+from lrviz.auditor.fixes import Repair, SparedFile
 from lrviz.errors import LrvizError
 from lrviz.render import terminal
 from lrviz.render.diagnostics import show_error
@@ -86,13 +86,13 @@ def _write_repair(repair: Repair) -> str:
     name = repair.original.name
     try:
         with replacing([name], must_keep_owner=True) as (draft,):
-            draft.write(repair.encoded(Path(name).read_bytes()))
+            draft.write(repair.encode_new_text(Path(name).read_bytes()))
     except OwnerError as error:
         return error.message
     return ""
 
 
-def show_spared(files: Sequence[Spared]) -> None:
+def show_spared(files: Sequence[SparedFile]) -> None:
     """Say of each of these files why it was not edited."""
     for name, reason in files:
         _show_status(f"Left {name} alone: {reason}.")

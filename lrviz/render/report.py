@@ -3,7 +3,7 @@
 from click import style
 
 from lrviz.auditor import Report
-from lrviz.findings import tally
+from lrviz.findings import count_by_severity
 from lrviz.render import terminal
 from lrviz.render.diagnostics import format_in_full
 from lrviz.words import format_count, join_words
@@ -30,7 +30,10 @@ def show_findings(report: Report, fixable: int, *, offers_prune: bool) -> None:
 
 def _summarise_audit(report: Report, fixable: int, *, offers_prune: bool) -> str:
     """Count the configs and the findings, and suggest --fix if any are `fixable`, or --prune."""
-    counts = [format_count(count, severity) for severity, count in tally(report.findings).items()]
+    counts = [
+        format_count(count, severity)
+        for severity, count in count_by_severity(report.findings).items()
+    ]
     are_all_fragments = all(config.file.is_fragment for config in report.checked)
     checked = format_count(len(report.checked), "fragment" if are_all_fragments else "config")
     sentences = [f"{checked} checked: {join_words(counts or ['nothing to report'])}."]

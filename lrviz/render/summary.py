@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from click import style
 
-from lrviz.comparison import findings_by_run, remarks
+from lrviz.comparison import merge_findings, merge_remarks
 from lrviz.render import terminal
 from lrviz.render.diagnostics import format_briefly
 from lrviz.render.look import Look
@@ -33,7 +33,7 @@ def show_summary(
     err = terminal.STDOUT in outputs
     has_chart = terminal.can_show_chart(err=err, even_if_piped=chart)
     lines = format_summary(runs, Look(log=log, x=x), has_chart=has_chart)
-    finding_lines = list(format_briefly(findings_by_run(runs)))
+    finding_lines = list(format_briefly(merge_findings(runs)))
     file_lines = terminal.list_written_files(outputs)
     if finding_lines and file_lines:
         finding_lines.append("")
@@ -186,7 +186,7 @@ def _compare_runs(runs: Sequence[Run], names: Sequence[str]) -> Iterator[str]:
     right_aligned = [header.index("iterations"), header.index("peak at")]
     yield from terminal.format_table(rows, right_aligned, has_header=True)
     yield ""
-    for sentence in remarks(runs, _list_remarks):
+    for sentence in merge_remarks(runs, _list_remarks):
         yield from terminal.wrap_hanging(sentence, unbroken=[run.name for run in runs])
     yield ""
 

@@ -93,7 +93,7 @@ def _list_launches(outcomes: Sequence[LaunchOutcome]) -> Iterator[str]:
     """
 
     def is_false_start(number: int) -> bool:
-        return number < len(outcomes) and not outcomes[number - 1].trained
+        return number < len(outcomes) and not outcomes[number - 1].has_trained
 
     indent = " " * len(f"{len(outcomes)}  ")
     earlier_setup: list[str] = []
@@ -124,7 +124,7 @@ def _describe_resume(outcome: LaunchOutcome) -> str:
 def _describe_config(outcome: LaunchOutcome) -> str:
     """Say where the launch's config was read from."""
     file = outcome.config_file or ""
-    is_in_log = file in (outcome.launch.name, *outcome.launch.also)
+    is_in_log = file in (outcome.launch.name, *outcome.launch.other_files)
     source = "the copy in this log" if is_in_log else os.path.basename(file)
     plan = outcome.launch.plan
     if plan and plan.launch.edits:
@@ -135,7 +135,7 @@ def _describe_config(outcome: LaunchOutcome) -> str:
 def _describe_setup(outcome: LaunchOutcome) -> Iterator[str]:
     """Yield sentences on a launch's config, its length and what was inferred, if it trained."""
     launch = outcome.launch
-    if not launch.plan or outcome.reached is None:
+    if not launch.plan or outcome.last_iteration is None:
         return
     yield _describe_config(outcome)
     if not launch.by_epoch:
@@ -143,8 +143,8 @@ def _describe_setup(outcome: LaunchOutcome) -> Iterator[str]:
         yield from launch.plan.details
     for inference in launch.inferred:
         yield f"inferred: {inference}"
-    if launch.lacks and not (outcome.checked or outcome.divergence):
-        yield launch.lacks
+    if launch.missing_rates_reason and not (outcome.checked or outcome.divergence):
+        yield launch.missing_rates_reason
 
 
 def _describe_progress(outcome: LaunchOutcome) -> str:
@@ -155,18 +155,18 @@ def _describe_progress(outcome: LaunchOutcome) -> str:
         return f"not checked: {outcome.obstacle.message}"
     if launch.plan and (problems := launch.plan.problems_of_kind(trains_nothing)):
         return f"trains nothing: {problems[0].message}"
-    if tally is None or outcome.reached is None:
-        return launch.lacks or "shows no training"
+    if tally is None or outcome.last_iteration is None:
+        return launch.missing_rates_reason or "shows no training"
 
     schedule = tally.schedule
-    if outcome.finished:
+    if outcome.is_finished:
         progress = "finished"
     elif schedule.by_epoch:
-        progress = f"as far as {_format_epoch(schedule, outcome.reached + 1)}"
+        progress = f"as far as {_format_epoch(schedule, outcome.last_iteration + 1)}"
     else:
         progress = "unfinished"
     if not launch.by_epoch:
-        progress = f"iterations {schedule.start:,} to {outcome.reached:,}, {progress}"
+        progress = f"iterations {schedule.start:,} to {outcome.last_iteration:,}, {progress}"
     differing = f", {tally.differing:,} off" if tally.differing else ""
     return f"{progress}: {format_count(tally.checked, 'rate')} checked{differing}"
 
@@ -225,8 +225,8 @@ def list_verdict_details(result: Verification, *, with_file: bool = True) -> Ite
         if mismatch.cause:
             yield f"Likely cause: {mismatch.cause}."
     unfinished = result.unfinished
-    if unfinished and unfinished.schedule and unfinished.reached is not None:
-        yield _describe_remainder(unfinished, unfinished.schedule, unfinished.reached)
+    if unfinished and unfinished.schedule and unfinished.last_iteration is not None:
+        yield _describe_remainder(unfinished, unfinished.schedule, unfinished.last_iteration)
 
 
 def _compare_rates(divergence: Divergence) -> str:
@@ -312,7 +312,7 @@ def _summarise_run(result: Verification | UnverifiedRun) -> str:
     return "; ".join(remarks)
 
 
-def verification_data(result: Verification | UnverifiedRun) -> dict[str, Any]:
+def verification_to_json(result: Verification | UnverifiedRun) -> dict[str, Any]:
     """Return a run's verdict, launches and findings as data for JSON, or why it has none."""
     from lrviz.render.machine import finding_to_json
 
@@ -366,7 +366,7 @@ def _mismatch_to_json(outcome: LaunchOutcome) -> dict[str, Any] | None:
 def _progress_to_json(outcome: LaunchOutcome) -> dict[str, Any] | None:
     """Return where a launch has got to, and its rate there and at the end; None if unknown."""
     schedule = outcome.schedule
-    reached = outcome.reached
+    reached = outcome.last_iteration
     if schedule is None or reached is None:
         return None
     return {
@@ -381,15 +381,15 @@ def _launch_to_json(outcome: LaunchOutcome) -> dict[str, Any]:
     """Return one launch as data for JSON. Its iterations are None if its log has only epochs."""
     launch = outcome.launch
     schedule = None if launch.by_epoch else outcome.schedule
-    reason = outcome.obstacle.message if outcome.obstacle else launch.lacks
+    reason = outcome.obstacle.message if outcome.obstacle else launch.missing_rates_reason
     return {
-        "files": list(dict.fromkeys([launch.name, *launch.also])),
+        "files": list(dict.fromkeys([launch.name, *launch.other_files])),
         "config": outcome.config_file,
         "checked": outcome.checked,
-        "finished": outcome.finished,
+        "finished": outcome.is_finished,
         "resumed_at_epoch": outcome.resumed_at or None,
         "first_iteration": schedule.start if schedule else None,
-        "last_iteration": outcome.reached if schedule else None,
+        "last_iteration": outcome.last_iteration if schedule else None,
         "iterations_per_epoch": schedule.epochs.length if schedule else None,
         "inferred": launch.inferred,
         "not_checked": reason if reason and not outcome.checked else None,

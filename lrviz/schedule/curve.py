@@ -62,7 +62,7 @@ class Phase(NamedTuple):
 
     def bends(self) -> list[int]:
         """List the iterations between which the phase only rises or only falls, and its ends."""
-        turns = thinned(self.shape.turns(self.start, self.stop), _MOST_TURNS)
+        turns = thin_out(self.shape.turns(self.start, self.stop), _MOST_TURNS)
         return sorted({self.start, *turns, self.stop - 1})
 
     def within(self, start: int, stop: int) -> Phase:
@@ -182,7 +182,7 @@ class Curve:
         return max(0, bisect_right(self.phases, t, key=lambda phase: phase.start) - 1)
 
 
-def thinned(items: Sequence[int], most: int) -> Sequence[int]:
+def thin_out(items: Sequence[int], most: int) -> Sequence[int]:
     """Pick evenly spaced items, about `most` of them and never more than twice as many."""
     stride = len(items) // most
     if stride % 2 == 0:

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
-from lrviz.config import Document, UnknownValue, language_of, parse
+from lrviz.config import Document, UnknownValue, detect_language, parse
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.trainers.common import Options, Plan, Trainer
@@ -35,7 +35,7 @@ class TrainerRow(NamedTuple):
 
     def may_own(self, source: Source) -> bool:
         """Tell whether a file is in this trainer's language, or bears its mark in the other one."""
-        if language_of(source) == self.language:
+        if detect_language(source) == self.language:
             return True
         pattern = self.other_language_pattern
         return bool(pattern) and _contains_pattern(source, pattern)
@@ -113,12 +113,12 @@ def has_job(name: str, job: Job) -> bool:
     )
 
 
-def having(job: Job) -> list[str]:
+def list_trainers_with_job(job: Job) -> list[str]:
     """List the names of the trainers for which lrviz can do a job."""
     return [name for name in TRAINERS if has_job(name, job)]
 
 
-def job_of(name: str, job: Job) -> ModuleType:
+def import_job(name: str, job: Job) -> ModuleType:
     """Import the module for one of a trainer's jobs, or say that lrviz cannot do that job."""
     package = import_package(name)
     if not has_job(name, job):
@@ -135,7 +135,7 @@ def trainer_named(name: str) -> Trainer[Any]:
 
 def looks_like_config(source: Source) -> bool:
     """Tell from its text alone whether a file may be some trainer's config, and worth parsing."""
-    language = language_of(source)
+    language = detect_language(source)
     for row in TRAINERS.values():
         pattern = row.pattern if row.language == language else row.other_language_pattern
         if pattern and _contains_pattern(source, pattern):

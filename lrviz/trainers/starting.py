@@ -16,7 +16,7 @@ from lrviz.errors import (
     describe_failure,
 )
 from lrviz.findings import Proposal
-from lrviz.trainers import TRAINERS, having, job_of, recognise, trainer_named
+from lrviz.trainers import TRAINERS, import_job, list_trainers_with_job, recognise, trainer_named
 from lrviz.trainers.common import Basis, Given, Launch, Options, Origin, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import may_train, puts_all_on_first_gpu
 from lrviz.trainers.common.command.foresight import explain_shared_folder
@@ -36,8 +36,12 @@ from lrviz.trainers.common.rules.launch_kinds import (
 )
 from lrviz.words import join_words, quote_value
 from lrviz.workspace.command import Command, CommandFault, Fault
-from lrviz.workspace.flags import Flags, find_declared, read_flags
-from lrviz.workspace.installed import can_list_packages, installed_version, release
+from lrviz.workspace.flags import Flags, find_declared_flags, read_flags
+from lrviz.workspace.installed import (
+    can_list_packages,
+    find_installed_version,
+    parse_version_numbers,
+)
 
 _YAML_SUFFIXES = (".yaml", ".yml")
 _CONFIG_SUFFIXES = (*_YAML_SUFFIXES, ".py")
@@ -49,7 +53,7 @@ _ABOUT_SCHEDULES = re.compile(
 
 def starter_of(name: str) -> Starter:
     """Import the reader of the named trainer's command line."""
-    starter: Starter = job_of(name, "command").STARTER
+    starter: Starter = import_job(name, "command").STARTER
     return starter
 
 
@@ -101,7 +105,7 @@ def _plan_command(
     from_options = options.launch().over(Launch(torch=torch_option, records=earlier))
     given = from_options.over(_read_installed_versions(command, starter))
     flags = read_flags(command, starter.flags)
-    command = command.respelled(flags.abbreviated)
+    command = command.with_renamed_flags(flags.abbreviated)
     document, from_command = starter.read(command, flags, given)
 
     problems: list[Problem] = []
@@ -181,7 +185,7 @@ def _count_samples(plan: Plan[Any], command: Command | None) -> Launch:
     The data is looked at even if the launch has a sample count, which then prevails.
     Raises LrvizError for a dataset that lrviz cannot count.
     """
-    from_data: Launch = job_of(plan.trainer.name, "data").count_samples(plan, command)
+    from_data: Launch = import_job(plan.trainer.name, "data").count_samples(plan, command)
     return from_data
 
 
@@ -237,7 +241,7 @@ def _allow_for_other_machine(problem: Problem) -> Problem:
     return problem.crashing_only_if(problem.crash.depends_on or "it runs on this machine")
 
 
-def counted(plan: Plan[Any]) -> Plan[Any]:
+def plan_with_counted_samples(plan: Plan[Any]) -> Plan[Any]:
     """Make a plan again with the samples counted on the disk, also for an assumed earlier launch.
 
     Raises LrvizError for a dataset that lrviz cannot count.
@@ -255,7 +259,7 @@ def _identify_trainer(command: Command) -> str:
     name, read_error = _recognise_first_config(config_paths)
     if name:
         return name
-    for name in having("command"):
+    for name in list_trainers_with_job("command"):
         if starter_of(name).recognises(command):
             return name
     name, _ = _recognise_first_config(_list_default_configs(command))
@@ -281,7 +285,7 @@ def _list_config_arguments(command: Command) -> list[str]:
 
 def _list_default_configs(command: Command) -> list[str]:
     """List the config paths that the flags of a command's script have as their defaults."""
-    flags = find_declared(str(command.program), tuple(map(str, command.arguments))).flags
+    flags = find_declared_flags(str(command.program), tuple(map(str, command.arguments))).flags
     defaults = (str(flag.options.get("default")) for flag in flags)
     return [default for default in defaults if default.endswith(_CONFIG_SUFFIXES)]
 
@@ -319,8 +323,12 @@ def _read_installed_versions(command: Command, starter: Starter) -> Launch:
     """Make a launch that holds the versions of torch and the trainer in the command's Python."""
 
     def find_version(*packages: str) -> Given[str] | None:
-        version = installed_version(command, *packages)
-        return Given(version, Origin.DISK, "installed") if version and release(version) else None
+        version = find_installed_version(command, *packages)
+        return (
+            Given(version, Origin.DISK, "installed")
+            if version and parse_version_numbers(version)
+            else None
+        )
 
     return Launch(torch=find_version("torch"), trainer_version=find_version(*starter.packages))
 
@@ -336,7 +344,7 @@ def _check_script_and_flags(command: Command, flags: Flags, torch: str | None) -
     basis = Basis.STOCK if flags.is_stock else Basis.PROVEN
     if flags.refusal:
         intended = " and ".join(flags.misspelled.values())
-        fix = Proposal(keeps_curve=True, words=command.respelled(flags.misspelled).words)
+        fix = Proposal(keeps_curve=True, words=command.with_renamed_flags(flags.misspelled).words)
         yield refused_command(
             command.span(*flags.unknown[:1]),
             f"{os.path.basename(command.program)} refuses its arguments ({flags.refusal})",
@@ -383,7 +391,7 @@ def _check_local_rank(
     new = "--local-rank"
     if not torch:
         passed = [new, old]
-    elif release(torch) >= (2,):
+    elif parse_version_numbers(torch) >= (2,):
         passed = [new]
     else:
         passed = [old]

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from lrviz.config import Document
 from lrviz.errors import LrvizError
-from lrviz.findings import Finding, one_per_key, rule_id
+from lrviz.findings import Finding, keep_gravest_per_key, rule_id
 from lrviz.trainers.common import Launch, Options
 from lrviz.trainers.common.edits import plan_with_edits
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch
 from lrviz.trainers.common.rules import kinds
-from lrviz.trainers.common.rules.diagnosis import finding_of, problems_of
+from lrviz.trainers.common.rules.diagnosis import list_problems, make_finding
 from lrviz.trainers.common.rules.resume import resume_changes_schedule, resume_replays_warmup
 from lrviz.verifier.config_changes import compare_config
 from lrviz.verifier.discovery import FoundRun, find_runs, is_log
@@ -147,7 +147,7 @@ def _verify_run(
             result = replace(result, outcomes=outcomes, findings=list(_collect_findings(outcomes)))
     if config is None:
         return result
-    trained = [outcome for outcome in result.outcomes if outcome.trained] or result.outcomes
+    trained = [outcome for outcome in result.outcomes if outcome.has_trained] or result.outcomes
     last_plan = trained[-1].launch.plan
     if last_plan is None:
         message = f"{run.path} does not hold its config, so there is none to compare with"
@@ -161,7 +161,9 @@ def _compare_run(run: FoundRun, options: Options, advance: ProgressCallback) -> 
     If the user has named a file of some launches, only those are compared.
     """
     launches = _read_launches(run, options, advance)
-    named = [launch for launch in launches if run.path in map(Path, (launch.name, *launch.also))]
+    named = [
+        launch for launch in launches if run.path in map(Path, (launch.name, *launch.other_files))
+    ]
     outcomes = [_compare_launch(launch) for launch in named or launches]
     return Verification(
         name=str(run.path),
@@ -199,8 +201,8 @@ def _find_unused_options(options: Options, outcomes: Sequence[LaunchOutcome]) ->
     plans = [outcome.launch.plan for outcome in outcomes if outcome.launch.plan]
     if not plans:
         return []
-    given_sizes = given.unlike(Launch())
-    overruled_by_launch = [given.unlike(plan.launch) for plan in plans]
+    given_sizes = given.find_differing_sizes(Launch())
+    overruled_by_launch = [given.find_differing_sizes(plan.launch) for plan in plans]
     unused = [name for name in given_sizes if all(name in names for names in overruled_by_launch)]
     if options.resume_epoch not in (None, *(plan.resumed_at for plan in plans)):
         unused.append("resume-epoch")
@@ -230,11 +232,11 @@ def _explain_missing_schedule(launch: LoggedLaunch) -> LrvizError:
     """Make the error that says why a launch which has trained cannot be simulated."""
     plan = launch.plan
     if plan is None or plan.obstacle is None:
-        return LrvizError(launch.lacks)
+        return LrvizError(launch.missing_rates_reason)
     problem = plan.obstacle
     if problem.rule == kinds.needs_samples.id:
         return LrvizError("the log does not give the number of training samples", problem.remedy)
-    finding = finding_of(plan, problem)
+    finding = make_finding(plan, problem)
     remedy = finding.help
     if problem.crash:  # it has trained, so it does not die of what the stock trainer would
         remedy = "a changed trainer ran it; --set can stand in for a key"
@@ -258,13 +260,15 @@ def _dismiss_implied_mismatch(outcome: LaunchOutcome) -> LaunchOutcome:
         return outcome
     epoch = outcome.schedule.epochs.of(outcome.divergence.iteration)
     remark = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
-    launch = replace(outcome.launch, lacks=remark, last_iteration=outcome.reached)
+    launch = replace(
+        outcome.launch, missing_rates_reason=remark, last_iteration=outcome.last_iteration
+    )
     return LaunchOutcome(launch, Tally(outcome.schedule))
 
 
 def _find_unreadable_rate(launch: LoggedLaunch) -> LrvizError | None:
     """Make an error for the first line that seems to log a rate. Return None if no line does."""
-    for path in filter(os.path.isfile, (launch.name, *launch.also)):
+    for path in filter(os.path.isfile, (launch.name, *launch.other_files)):
         for number, line in LogFile(Path(path)).read_lines():
             if len(line) < _LONGEST_LINE and _LOSS.search(line) and _RATE.search(line):
                 message = f"line {number:,} of {path} has a rate in a form that lrviz does not know"
@@ -274,14 +278,16 @@ def _find_unreadable_rate(launch: LoggedLaunch) -> LrvizError | None:
 
 def _collect_findings(outcomes: Sequence[LaunchOutcome]) -> Iterator[Finding]:
     """Yield what each resume did, and the faults in the config of the last launch that trained."""
-    last_trained = next((outcome for outcome in reversed(outcomes) if outcome.trained), None)
+    last_trained = next((outcome for outcome in reversed(outcomes) if outcome.has_trained), None)
     for number, outcome in enumerate(outcomes, 1):
         plan = outcome.launch.plan
         # A launch that died at start did no harm; the last one may only just have begun.
-        if not plan or not (outcome.trained or outcome is outcomes[-1]):
+        if not plan or not (outcome.has_trained or outcome is outcomes[-1]):
             continue
         # The log disproves every crash.
-        findings = [finding_of(plan, problem) for problem in problems_of(plan) if not problem.crash]
+        findings = [
+            make_finding(plan, problem) for problem in list_problems(plan) if not problem.crash
+        ]
         prefix = f"in launch {number}, " if len(outcomes) > 1 else ""
         for finding in findings:
             if finding.rule in _RESUME_RULES:
@@ -293,6 +299,6 @@ def _collect_findings(outcomes: Sequence[LaunchOutcome]) -> Iterator[Finding]:
 def _select_config_faults(findings: Iterable[Finding]) -> Iterator[Finding]:
     """Yield the weightiest finding of each key, unless it is minor or about a resume."""
     about_config = (finding for finding in findings if finding.rule not in _RESUME_RULES)
-    for finding in one_per_key(about_config):
+    for finding in keep_gravest_per_key(about_config):
         if finding.severity != "note" and not finding.heading:
             yield finding

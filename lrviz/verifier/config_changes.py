@@ -11,7 +11,7 @@ from lrviz.trainers.common import Given, Launch, Origin, Plan, make_plan, value_
 from lrviz.trainers.common.launch import PROBE_COUNT
 
 
-class ChangedKey(NamedTuple):
+class EditedKey(NamedTuple):
     """A key of the schedule that has another value in the file than in the run."""
 
     key: str
@@ -24,7 +24,7 @@ class ConfigComparison(NamedTuple):
     """How a config file differs from the config that a run was launched with."""
 
     file: str
-    changed_keys: list[ChangedKey]
+    changed_keys: list[EditedKey]
     overrides: list[str]  # "epochs: 80 in the file, but the run was launched with 6"
 
 
@@ -46,7 +46,7 @@ def compare_config(document: Document, launched: Plan[Any]) -> ConfigComparison:
     )
     written = make_plan(trainer, document, neutral)
     logged = make_plan(trainer, launched.document, neutral)
-    changed_keys: list[ChangedKey] = []
+    changed_keys: list[EditedKey] = []
     for key in dict.fromkeys([*logged.used, *written.used]):
         in_file = written.root.get(key)
         in_run = logged.root.get(key)
@@ -55,7 +55,7 @@ def compare_config(document: Document, launched: Plan[Any]) -> ConfigComparison:
             continue
         if _has_effect(written, key, in_run) or _has_effect(logged, key, in_file):
             place = _locate(written, key)
-            changed_keys.append(ChangedKey(key=key, in_file=in_file, in_run=in_run, place=place))
+            changed_keys.append(EditedKey(key=key, in_file=in_file, in_run=in_run, place=place))
     return ConfigComparison(name, changed_keys, _list_overrides(written, launched, changed_keys))
 
 
@@ -99,7 +99,7 @@ def _locate(plan: Plan[Any], key: str) -> str:
 
 
 def _list_overrides(
-    written: Plan[Any], launched: Plan[Any], changed_keys: list[ChangedKey]
+    written: Plan[Any], launched: Plan[Any], changed_keys: list[EditedKey]
 ) -> list[str]:
     """Name the file's keys that an option of the launch replaced, such as --epochs.
 

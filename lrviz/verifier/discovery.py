@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lrviz.errors import LrvizError
-from lrviz.trainers import TRAINERS, having, job_of, trainer_named
+from lrviz.trainers import TRAINERS, import_job, list_trainers_with_job, trainer_named
 from lrviz.trainers.common import Trainer
 from lrviz.trainers.common.logs import HEAD_SIZE, LogReader, read_head
 from lrviz.words import join_words
@@ -28,8 +28,8 @@ class FoundRun(NamedTuple):
 def find_runs(path: Path, trainer: str | None) -> list[FoundRun]:
     """Find the run that a file belongs to, or the runs in a folder. Raises LrvizError for none."""
     if trainer:
-        job_of(trainer, "logs")  # refuses a trainer whose logs lrviz does not read
-    trainer_names = [trainer] if trainer else having("logs")
+        import_job(trainer, "logs")  # refuses a trainer whose logs lrviz does not read
+    trainer_names = [trainer] if trainer else list_trainers_with_job("logs")
     if not path.is_dir():
         path.stat()  # raises OSError, with the reason, for a missing file
         if not path.is_file():
@@ -59,7 +59,7 @@ def _explain_no_run(path: Path, trainer_names: list[str]) -> LrvizError:
 
 def is_log(file: Path, trainer: str | None) -> bool:
     """Tell whether any trainer, or else the one named, has written a file."""
-    trainer_names = [name for name in having("logs") if trainer in (None, name)]
+    trainer_names = [name for name in list_trainers_with_job("logs") if trainer in (None, name)]
     return _recognise_run(file, trainer_names) is not None
 
 
@@ -86,7 +86,7 @@ def _recognise_run(path: Path, trainer_names: list[str]) -> FoundRun | None:
 
     # To ask a trainer is to import it, so the likely ones come first.
     for name in sorted(trainer_names, key=is_unlikely):
-        reader: LogReader = job_of(name, "logs").READER
+        reader: LogReader = import_job(name, "logs").READER
         if files := reader.find_files(path):
             return FoundRun(path=path, trainer=trainer_named(name), reader=reader, files=files)
     return None

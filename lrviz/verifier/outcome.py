@@ -40,22 +40,22 @@ class LaunchOutcome:
         return self.tally.first_divergence if self.tally else None
 
     @property
-    def reached(self) -> int | None:
+    def last_iteration(self) -> int | None:
         """The last iteration that it is known to have done. None without a schedule or training."""
         if self.tally is None:
             return None
         if self.launch.last_iteration is not None:
             return self.launch.last_iteration
-        if self.launch.finished:
+        if self.launch.is_finished:
             return self.tally.schedule.stop - 1
         return self.tally.last_iteration
 
     @property
-    def finished(self) -> bool:
+    def is_finished(self) -> bool:
         """Whether the log says that the launch ended, or shows its last iteration."""
-        if self.launch.finished:
+        if self.launch.is_finished:
             return True
-        return self.schedule is not None and self.reached == self.schedule.stop - 1
+        return self.schedule is not None and self.last_iteration == self.schedule.stop - 1
 
     @property
     def resumed_at(self) -> int:
@@ -65,10 +65,12 @@ class LaunchOutcome:
     @property
     def percent_done(self) -> int:
         """How much of the whole run is done, earlier launches included; 0 if not known."""
-        if self.schedule is None or self.reached is None:
+        if self.schedule is None or self.last_iteration is None:
             return 0
         epochs = self.schedule.epochs
-        return int(100 * epochs.position(self.reached + 1) / epochs.position(self.schedule.stop))
+        return int(
+            100 * epochs.position(self.last_iteration + 1) / epochs.position(self.schedule.stop)
+        )
 
     @property
     def first_epoch(self) -> int:
@@ -87,9 +89,9 @@ class LaunchOutcome:
         return source.name if source.path else self.launch.name
 
     @property
-    def trained(self) -> bool:
+    def has_trained(self) -> bool:
         """Whether the launch has trained at all, even if its rates cannot be compared."""
-        return self.reached is not None or self.obstacle is not None
+        return self.last_iteration is not None or self.obstacle is not None
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,11 +128,11 @@ class Verification:
     def unfinished(self) -> LaunchOutcome | None:
         """The last launch that trained, if it has not got to its end."""
         for outcome in reversed(self.outcomes):
-            if outcome.reached is None:
+            if outcome.last_iteration is None:
                 continue
-            if outcome.schedule is None or outcome.finished:
+            if outcome.schedule is None or outcome.is_finished:
                 return None
-            is_within_run = outcome.schedule.start <= outcome.reached < outcome.schedule.stop
+            is_within_run = outcome.schedule.start <= outcome.last_iteration < outcome.schedule.stop
             return outcome if is_within_run else None
         return None
 

@@ -13,7 +13,7 @@ from lrviz.runs import Run
 from lrviz.schedule import Curve, Schedule
 from lrviz.schedule.joining import join
 from lrviz.trainers.common import Trainer
-from lrviz.trainers.common.rules.continuity import describe_resume_point, iterations_done
+from lrviz.trainers.common.rules.continuity import count_iterations_done, describe_resume_point
 from lrviz.verifier.logged_curve import read_logged_schedule
 from lrviz.verifier.outcome import LaunchOutcome, Verification
 
@@ -168,7 +168,7 @@ def _explain_logged(outcome: LaunchOutcome) -> str:
 
 def assemble_run(verification: Verification) -> TrainedRun:
     """Join the last launch that trained to the launches whose checkpoints it goes back to."""
-    trained = [outcome for outcome in verification.outcomes if outcome.trained]
+    trained = [outcome for outcome in verification.outcomes if outcome.has_trained]
     # A run that has only just started is drawn as it was launched.
     outcomes = trained or verification.outcomes[-1:]
     candidates = list(filter(None, map(_make_part, outcomes)))
@@ -199,8 +199,8 @@ def _make_part(outcome: LaunchOutcome) -> TrainedPart | None:
     simulated = outcome.schedule
     if simulated and not outcome.divergence:
         # A run that stopped early, as under Ultralytics' patience, has no rest to come.
-        if outcome.finished and outcome.reached is not None:
-            simulated = simulated.within(simulated.start, outcome.reached + 1)
+        if outcome.is_finished and outcome.last_iteration is not None:
+            simulated = simulated.within(simulated.start, outcome.last_iteration + 1)
         return TrainedPart(outcome, simulated, range(simulated.start, simulated.stop))
     logged = read_logged_schedule(outcome.launch)
     if logged is None:
@@ -217,7 +217,7 @@ def _find_handover(earlier: TrainedPart, later: TrainedPart) -> Handover | None:
     if plan and plan.schedule and earlier.outcome.schedule:
         if plan.earlier is not earlier.outcome.launch.plan:
             return None
-        saved_at = iterations_done(plan, earlier.outcome.schedule)
+        saved_at = count_iterations_done(plan, earlier.outcome.schedule)
         handover = Handover(stop=saved_at, start=plan.schedule.start)
     elif earlier.is_logged:
         handover = Handover(stop=later.schedule.start, start=later.schedule.start)
@@ -236,5 +236,5 @@ def _explain_nothing_to_draw(verification: Verification, outcome: LaunchOutcome)
     if obstacle := outcome.obstacle:
         message = f"{name} has no rate to draw, and cannot be simulated: {obstacle.message}"
         return LrvizError(message, obstacle.help, obstacle.span)
-    reason = outcome.launch.lacks or "it shows no training"
+    reason = outcome.launch.missing_rates_reason or "it shows no training"
     return LrvizError(f"{verification.name} has no rate to draw: {reason}")

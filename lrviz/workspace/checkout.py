@@ -11,10 +11,10 @@ from pathlib import Path
 
 from lrviz.config import Node, read_source
 from lrviz.config.files import read_start
-from lrviz.config.folders import BULK, files_under
+from lrviz.config.folders import BULK, walk_files
 from lrviz.words import find_intended_name
 from lrviz.workspace.folders import find_folder_above
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 _MAX_DIFFERING_LETTERS = 6  # between a name and a typo of it
@@ -37,10 +37,10 @@ class Checkout:
     @cached_property
     def code(self) -> dict[Path, bytes]:
         """Every Python file, without the lines that are commented out."""
-        paths = files_under(self.root, (".py",), skip_top=BULK)
+        paths = walk_files(self.root, (".py",), skip_top=BULK)
         return {path: _COMMENT_LINE.sub(b"\n", b"\n" + _read_or_empty(path)) for path in paths}
 
-    @remembered
+    @remember
     def words(self, without: str) -> Counter[bytes]:
         """Count how often each word occurs in the code, leaving out files named `without`."""
         counts = Counter[bytes]()
@@ -50,8 +50,8 @@ class Checkout:
                 counts.update(code.translate(_WORDS_ONLY).split())
         return counts
 
-    @remembered
-    def code_beside(self, folder: str) -> list[bytes]:
+    @remember
+    def list_code_outside(self, folder: str) -> list[bytes]:
         """List the code of each Python file in the top-level folders other than this one."""
         contents = []
         for path, code in self.code.items():
@@ -60,7 +60,7 @@ class Checkout:
                 contents.append(code)
         return contents
 
-    @remembered
+    @remember
     def names(self, name: str, without: str = "") -> bool:
         """Tell whether the code mentions a key, leaving out files named `without`.
 
@@ -105,7 +105,7 @@ class Checkout:
 
         return search(root, "")
 
-    @remembered
+    @remember
     def _find_intended_word(self, name: str) -> str:
         """Return the upper-case word in the code that `name` is probably a typo of, or ""."""
         # A typo changes few letters, and comparing sets is many times quicker than difflib.
@@ -139,19 +139,19 @@ def _read_or_empty(path: Path) -> bytes:
         return b""
 
 
-@remembered
+@remember
 def checkout_at(root: Path) -> Checkout:
     """Return the one `Checkout` of this folder, which keeps what it has read."""
     return Checkout(root)
 
 
-def checkout_around(config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
+def find_checkout_around(config: Path | None, is_root: Callable[[Path], bool]) -> Checkout | None:
     """Find the nearest folder above a config, or above a link's target, that holds the trainer."""
     root = find_folder_above(config, is_root)
     return checkout_at(root) if root else None
 
 
-@remembered
-def script_text(script: str) -> str:
+@remember
+def read_script_text(script: str) -> str:
     """Read the program that a command starts. It is empty if that is no file here."""
     return read_source(script).text if os.path.isfile(script) else ""

@@ -57,7 +57,7 @@ class UnknownWord(NamedTuple):
     what: str  # completes "it comes from …"
 
 
-def mark_of(index: int) -> str:
+def make_unknown_mark(index: int) -> str:
     """Return the character that stands in a text for the unknown value with this index."""
     return chr(_FIRST_MARK + index)
 
@@ -186,13 +186,13 @@ class Command:
         # CUDA stops at the first entry that names no device.
         return len(list(takewhile(_DEVICE.fullmatch, listed.split(","))))
 
-    def failing(self, fault: Fault) -> Command:
+    def with_fault(self, fault: Fault) -> Command:
         """Copy the command with one more fault. The rest of it can still be read."""
         return replace(self, faults=(*self.faults, fault))
 
-    def dying(self, fault: Fault | None = None) -> Command:
+    def as_dead(self, fault: Fault | None = None) -> Command:
         """Copy the command as one that never reaches a program, with the fault if one is given."""
-        command = self.failing(fault) if fault else self
+        command = self.with_fault(fault) if fault else self
         return replace(command, is_dead=True)
 
     def corrected(self, old: Word, *new: str) -> tuple[str, ...]:
@@ -220,9 +220,9 @@ class Command:
         """Return the first value that the command needs and only running its script would give."""
         return next(iter(self.list_unknowns()), None)
 
-    def filled(self, filler: str, only: UnknownWord | None = None) -> Command:
+    def with_unknowns_filled(self, filler: str, only: UnknownWord | None = None) -> Command:
         """Copy the command with `filler` in place of each unknown value, or of `only` that one."""
-        marks = re.compile(mark_of(self.unknowns.index(only))) if only else _MARK
+        marks = re.compile(make_unknown_mark(self.unknowns.index(only))) if only else _MARK
 
         def fill(word: Word) -> Word:
             return Word(marks.sub(filler, word), word.span)
@@ -243,7 +243,7 @@ class Command:
         """Return the typed words, with other arguments for the program."""
         return (*self.words[: len(self.words) - len(self.tail)], *tail)
 
-    def respelled(self, names: Mapping[str, str]) -> Command:
+    def with_renamed_flags(self, names: Mapping[str, str]) -> Command:
         """Copy the command with the program's flags renamed, from each key of `names` to its value.
 
         Each word still points to the place where it was typed.
@@ -263,7 +263,7 @@ def flag_name(word: str) -> str:
     return word.partition("=")[0]
 
 
-def flag_values(words: Sequence[str], flag: str) -> list[str]:
+def list_flag_values(words: Sequence[str], flag: str) -> list[str]:
     """List the values of every use of `flag`: what follows its "=", or the words up to a flag."""
     values: list[str] = []
     for use in _locate_flag(words, flag):

@@ -10,8 +10,8 @@ from lrviz.config import read_source
 from lrviz.errors import LrvizError
 from lrviz.words import find_intended_name
 from lrviz.workspace.command import Command, flag_name, without_flag
-from lrviz.workspace.memory import remembered
-from lrviz.workspace.parser import Declared, Flag, Parser, build_parser, parse_words
+from lrviz.workspace.memory import remember
+from lrviz.workspace.parser import DeclaredFlags, Flag, Parser, build_parser, parse_words
 
 # They are large, and no script takes its flags from them.
 LIBRARIES = ("ultralytics", "mmcv", "mmengine", "torch")
@@ -45,7 +45,7 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
     """
     if {"-h", "--help"} & set(command.arguments):
         raise LrvizError("this command prints its help and trains nothing")
-    declared = find_declared(str(command.program), tuple(map(str, command.arguments)))
+    declared = find_declared_flags(str(command.program), tuple(map(str, command.arguments)))
     is_strict = True  # as the stock script is
     if os.path.isfile(command.program):
         is_strict = bool(declared.flags) and declared.is_complete and declared.is_strict
@@ -67,7 +67,7 @@ def read_flags(command: Command, stock: Sequence[Flag]) -> Flags:
         parsed = parsed if salvaged is None else salvaged
     elif unknown_words and is_strict:
         refusal = f"unrecognized arguments: {' '.join(unknown_words)}"
-        parsed |= parse_words(parser, command.respelled(typos).arguments).values
+        parsed |= parse_words(parser, command.with_renamed_flags(typos).arguments).values
 
     stock_defaults = {action.dest: action.default for action in build_parser(stock)._actions}
     values = {**stock_defaults, **parsed}
@@ -130,15 +130,15 @@ def _list_added_flags_in_use(
     return tuple(names)
 
 
-@remembered
-def find_declared(script: str, words: tuple[str, ...] | None) -> Declared:
+@remember
+def find_declared_flags(script: str, words: tuple[str, ...] | None) -> DeclaredFlags:
     """Read a script up to the line that parses its command line, and return that parser's flags.
 
     `words` are the script's arguments, or None if they are not known. The result has no flags if
     the script is no readable Python file, or if no parser is found.
     """
     if not (script.endswith(".py") and os.path.isfile(script)):
-        return Declared()
+        return DeclaredFlags()
     from lrviz.workspace.tracing.interpreter import World
     from lrviz.workspace.tracing.tracer import trace
 
@@ -153,6 +153,6 @@ def find_declared(script: str, words: tuple[str, ...] | None) -> Declared:
     try:
         parsers = trace(read_source(script), world).find("arguments")
     except LrvizError:  # it is no valid Python
-        return Declared()
-    declared: Declared = parsers[-1].value if parsers else Declared()
+        return DeclaredFlags()
+    declared: DeclaredFlags = parsers[-1].value if parsers else DeclaredFlags()
     return declared

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lrviz.words import find_intended_name
-from lrviz.workspace.memory import forget_files, remembered
+from lrviz.workspace.memory import forget_files, remember
 
 
-def folders_above(config: Path | None) -> tuple[Path, ...]:
+def list_folders_above(config: Path | None) -> tuple[Path, ...]:
     """List the folders above a file, nearest first, and then those above a link's target."""
     if config is None:
         return ()
@@ -22,16 +22,16 @@ def folders_above(config: Path | None) -> tuple[Path, ...]:
 
 def find_folder_above(config: Path | None, matches: Callable[[Path], bool]) -> Path | None:
     """Find the nearest folder above a file that `matches`."""
-    return _find_first(folders_above(config), matches)
+    return _find_first(list_folders_above(config), matches)
 
 
-@remembered
+@remember
 def _find_first(folders: tuple[Path, ...], matches: Callable[[Path], bool]) -> Path | None:
     """Return the first folder that `matches`. It is cached, as many configs share a folder."""
     return next(filter(matches, folders), None)
 
 
-@remembered
+@remember
 def _list_folder_and_parents(folder: str) -> tuple[Path, ...]:
     """List a folder and all above it, nearest first: as it is spelled, then with links resolved."""
     spelled = Path(os.path.abspath(folder))

@@ -9,9 +9,9 @@ from pathlib import Path
 from lrviz.workspace.command import Command
 
 
-def installed_version(command: Command, *packages: str) -> str | None:
+def find_installed_version(command: Command, *packages: str) -> str | None:
     """Return the version of the first of `packages` that the command's Python has, or None."""
-    folders = list(search_path(command))
+    folders = list(list_search_path(command))
     for package in packages:
         name = re.sub(r"[-_.]", "[-_.]", package)  # pip takes these three as the same
         metadata_name = re.compile(rf"(?i){name}(-\d.*)?\.(dist-info|egg-info)")
@@ -28,13 +28,13 @@ def can_list_packages(command: Command) -> bool:
     return any(os.path.isdir(site) for site in _list_site_folders(command))
 
 
-def release(version: str) -> tuple[int, ...]:
+def parse_version_numbers(version: str) -> tuple[int, ...]:
     """Return a version's leading numbers, to compare by: (2, 6, 0) of 2.6.0+cu124, or else ()."""
     match = re.match(r"v?(?P<numbers>[0-9]{1,9}(\.[0-9]{1,9})*)", version)
     return tuple(map(int, match["numbers"].split("."))) if match else ()
 
 
-def search_path(command: Command) -> Iterator[Path]:
+def list_search_path(command: Command) -> Iterator[Path]:
     """Yield the folders in which the command's Python would look for a package, in its order."""
     listed = command.variables.get("PYTHONPATH", "").split(os.pathsep)
     yield from (Path(folder) for folder in listed if folder)

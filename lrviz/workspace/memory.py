@@ -10,7 +10,7 @@ R = TypeVar("R")
 _CLEAR_FUNCTIONS: list[Callable[[], None]] = []
 
 
-def remembered(read: Callable[P, R]) -> Callable[P, R]:
+def remember(read: Callable[P, R]) -> Callable[P, R]:
     """Keep a function's results until the next call of lrviz, so an audit reads a file once."""
     cached = cache(read)
     _CLEAR_FUNCTIONS.append(cached.cache_clear)

@@ -26,7 +26,7 @@ class Flag(NamedTuple):
         return str(self.options.get("dest") or name.lstrip("-").replace("-", "_"))
 
 
-class Declared:
+class DeclaredFlags:
     """All that a script has told one parser."""
 
     def __init__(self, abbreviates: bool = True):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 from lrviz.workspace.confinement import read_confined
-from lrviz.workspace.installed import release
+from lrviz.workspace.installed import parse_version_numbers
 from lrviz.workspace.stand_ins import InertUnpickler, PickledArray, Stub, concatenate
 
 __all__ = [
@@ -88,7 +88,7 @@ def loads_weights_only(torch: str | None, environment: Mapping[str, str]) -> boo
         return False
     if is_on("TORCH_FORCE_WEIGHTS_ONLY_LOAD"):
         return True
-    return release(torch) >= (2, 6) if torch else None
+    return parse_version_numbers(torch) >= (2, 6) if torch else None
 
 
 def _load_numpy_object(file: IO[bytes]) -> Any:

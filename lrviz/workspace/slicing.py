@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from lrviz.workspace.syntax import definitions, nodes_in
+from lrviz.workspace.syntax import index_definitions, nodes_in
 
 # The methods that change the size of a list, a dict or a set.
 _RESIZING = {"append", "extend", "insert", "pop", "remove", "clear", "update", "add", "setdefault"}
@@ -68,7 +68,7 @@ class Slicer:
         self._methods = [
             Method(found_class.file, code, generation)
             for generation, found_class in enumerate(lineage)
-            for code in definitions(found_class.code.body).values()
+            for code in index_definitions(found_class.code.body).values()
             if isinstance(code, ast.FunctionDef)
         ]
         self._inherited = set(inherited)

@@ -23,7 +23,7 @@ def stock_path(trainer_folder: str) -> Path:
     return _TRAINERS / trainer_folder / "stock.json"
 
 
-def spell_checksum(checksum: int) -> str:
+def format_checksum(checksum: int) -> str:
     """Write a checksum as stock.json has it: as eight hexadecimal digits."""
     return f"{checksum:08x}"
 
@@ -32,6 +32,6 @@ def find_changed(trainer_folder: str, checksums: Iterable[tuple[str, int]]) -> l
     """Of these pairs of a definition's name and checksum, name those that no release has."""
     stock = read_stock(trainer_folder)
     changed = [
-        name for name, checksum in checksums if spell_checksum(checksum) not in stock.get(name, ())
+        name for name, checksum in checksums if format_checksum(checksum) not in stock.get(name, ())
     ]
     return list(dict.fromkeys(changed))

@@ -8,11 +8,11 @@ from lrviz.config.python.program import parse_script
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 
 
-@remembered
-def statements(checkout: Checkout, name: str) -> list[ast.stmt]:
+@remember
+def parse_statements(checkout: Checkout, name: str) -> list[ast.stmt]:
     """Parse a checkout's file into its top-level statements; [] if it is absent or invalid."""
     source = Source(str(checkout.root / name), checkout.text(name).removeprefix("\ufeff"))
     try:
@@ -21,7 +21,7 @@ def statements(checkout: Checkout, name: str) -> list[ast.stmt]:
         return []
 
 
-def definitions(body: Iterable[ast.stmt]) -> dict[str, ast.FunctionDef | ast.ClassDef]:
+def index_definitions(body: Iterable[ast.stmt]) -> dict[str, ast.FunctionDef | ast.ClassDef]:
     """Return the functions and classes that these statements define directly, by their names."""
     return {node.name: node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
 
@@ -31,7 +31,7 @@ def nodes_in(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
     return (node for tree in body for node in ast.walk(tree))
 
 
-def checksum(body: Iterable[ast.AST]) -> int:
+def compute_checksum(body: Iterable[ast.AST]) -> int:
     """Compute a CRC of some code, or return 0 if the code is nested too deeply.
 
     It ignores comments, docstrings and layout, and is the same under every Python.
@@ -42,11 +42,11 @@ def checksum(body: Iterable[ast.AST]) -> int:
         return 0
 
 
-@remembered
-def checksum_of(checkout: Checkout, file: str, name: str) -> int:
+@remember
+def compute_definition_checksum(checkout: Checkout, file: str, name: str) -> int:
     """Compute the checksum of a file's top-level function or class; 0 if the file lacks it."""
-    definition = definitions(statements(checkout, file)).get(name)
-    return checksum([definition]) if definition else 0
+    definition = index_definitions(parse_statements(checkout, file)).get(name)
+    return compute_checksum([definition]) if definition else 0
 
 
 def _serialise(node: ast.AST) -> Iterator[str]:

@@ -19,7 +19,7 @@ from upstream import Wheels, export, find_clone, list_releases
 
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.memory import forget_files
-from lrviz.workspace.stock import spell_checksum, stock_path
+from lrviz.workspace.stock import format_checksum, stock_path
 
 HERE = Path(__file__).parent
 TRAINERS = sorted({path.stem for path in HERE.glob("*.py")} - {"__main__", "upstream"})
@@ -46,7 +46,7 @@ def collect(clones, trainer):
                 write_files(Path(folder))
                 forget_files()
                 for name, checksum in module.list_checksums(Checkout(Path(folder)), upstream):
-                    stock.setdefault(name, {}).setdefault(spell_checksum(checksum), release)
+                    stock.setdefault(name, {}).setdefault(format_checksum(checksum), release)
     for name, checksums in getattr(module, "KEPT", {}).items():
         for checksum in checksums:
             stock.setdefault(name, {}).setdefault(checksum, "another release")

@@ -6,8 +6,8 @@ from lrviz.trainers.openmmlab.code import det3d, mmyolo
 from lrviz.trainers.openmmlab.code.dataset_code import (
     LOADING_CODE,
     SAMPLERS,
-    class_checksums,
-    loading_checksums,
+    list_loading_checksums,
+    list_resampling_checksums,
 )
 from lrviz.trainers.openmmlab.config.datasets import CBGS, REPEAT
 from lrviz.trainers.openmmlab.data.formats import CLASSIFICATION, FORMATS, SEGMENTATION
@@ -41,9 +41,9 @@ KEPT = {LOADING_CODE: _OTHERS.split()}
 def list_checksums(checkout, upstream):
     # MMDetection's CityscapesDataset is another class than the one that lrviz counts.
     images = SEGMENTATION if upstream is MMSEGMENTATION else CLASSIFICATION
-    found = list(class_checksums(checkout, "NuScenesDataset"))
+    found = list(list_resampling_checksums(checkout, "NuScenesDataset"))
     for name in (*FORMATS, *images, CBGS, REPEAT, *SAMPLERS):
-        found += loading_checksums(checkout, name)
+        found += list_loading_checksums(checkout, name)
     yield from ((LOADING_CODE, checksum) for _, checksum in found)
     yield from det3d.list_checksums(checkout)
     for name in mmyolo.HELPERS:

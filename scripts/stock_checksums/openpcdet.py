@@ -13,5 +13,5 @@ UPSTREAMS = (Upstream("open-mmlab/OpenPCDet", ("pcdet/datasets", WRAPPER), ("v0.
 
 def list_checksums(checkout, upstream):
     yield from dataset_code.list_checksums(checkout, DATASETS)
-    wrapper = syntax.definitions(syntax.statements(checkout, WRAPPER))["OptimWrapper"]
+    wrapper = syntax.index_definitions(syntax.parse_statements(checkout, WRAPPER))["OptimWrapper"]
     yield from list_wrapper_checksums(wrapper)

@@ -6,7 +6,7 @@ Its repository is gigabytes large, so the releases are taken from their wheels.
 from upstream import Wheels
 
 from lrviz.trainers.ultralytics.code.package import find_schedule_code
-from lrviz.workspace.syntax import checksum
+from lrviz.workspace.syntax import compute_checksum
 
 RELEASES = (
     *(
@@ -27,4 +27,4 @@ UPSTREAMS = [Wheels("ultralytics", RELEASES)]
 
 def list_checksums(checkout, upstream):
     for target, assignment in find_schedule_code(checkout):
-        yield target, checksum([assignment])
+        yield target, compute_checksum([assignment])

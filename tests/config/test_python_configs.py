@@ -7,7 +7,7 @@ import pytest
 from support import cli, findings, said, write
 
 from lrviz.config import Quirk, UnknownValue, read_document, with_overrides
-from lrviz.config.python.variables import stale_variables
+from lrviz.config.python.variables import find_stale_variables
 from lrviz.config.tree import Failure, Tuple
 from lrviz.errors import LrvizError
 
@@ -321,7 +321,8 @@ def test_a_placeholder_can_garble_a_value_without_a_crash(text, key):
 def stale(text, base=BASE, **overrides):
     root = with_overrides(read(text, base).root, overrides)
     return {
-        variable.name: variable.keys for variable in stale_variables(root, ["optimizer", "wrapper"])
+        variable.name: variable.keys
+        for variable in find_stale_variables(root, ["optimizer", "wrapper"])
     }
 
 
@@ -348,7 +349,7 @@ def test_a_variable_is_stale_only_if_a_key_keeps_its_old_value_by_accident(text,
 def test_a_consumed_variable_is_followed_through_others_and_says_where():
     base = "n = 10\nhalf = n // 2\noptimizer = dict(at=[int(half * f) for f in (1, 2)], fixed=3)"
     assert stale(CHILD, base, n=20) == {"n": ["optimizer.at.0", "optimizer.at.1"]}
-    (found,) = stale_variables(read(CHILD + "n = 20", base).root, ["optimizer"])
+    (found,) = find_stale_variables(read(CHILD + "n = 20", base).root, ["optimizer"])
     assert str(found.used) == "base.py:2:8"
 
 

@@ -3,7 +3,7 @@
 import pytest
 from support import findings, write
 
-from lrviz.config import Quirk, UnknownValue, edited, read_document
+from lrviz.config import Quirk, UnknownValue, apply_variable_overrides, read_document
 from lrviz.config.python.dialects import MMCV_ONLY, MMENGINE_ONLY
 from lrviz.config.tree import Failure
 from lrviz.errors import LrvizError
@@ -98,7 +98,7 @@ def test_a_question_mark_between_brackets_stops_pyyaml():
     ],
 )
 def test_an_override_of_a_variable_is_an_edit_of_the_file(text, overrides, x):
-    document = edited(read(text), overrides)
+    document = apply_variable_overrides(read(text), overrides)
     assert (document.root.get("x"), list(document.faults)) == (x, [])
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import write
 
 from lrviz.config import read_document
-from lrviz.config.writing import relocated, rewritten
+from lrviz.config.writing import relocate_config, rewrite_config
 from lrviz.errors import LrvizError
 
 BASE = "cfg = dict(n=12, keep=1)\nsched = [dict(end=500), dict(at=(8, 11))]\n"
@@ -17,8 +17,8 @@ LOOPED = "s = tuple(dict(e=i * 2) for i in (1, 2))\n"
 def copy(name, text, changes, path=None):
     write(BASE, "base.py")
     document = read_document(write(text.encode(), name))
-    copied = rewritten(document, changes, lambda read: read.root)
-    return (relocated(copied, path) if path else copied).source.text
+    copied = rewrite_config(document, changes, lambda read: read.root)
+    return (relocate_config(copied, path) if path else copied).source.text
 
 
 @pytest.mark.parametrize(

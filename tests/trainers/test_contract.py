@@ -95,7 +95,7 @@ def plot(name, *options):
 
 def test_every_trainer_has_an_example():
     assert EXAMPLES.keys() == TRAINERS.keys()
-    assert set(LAUNCHES) == set(trainers.having("command"))
+    assert set(LAUNCHES) == set(trainers.list_trainers_with_job("command"))
 
 
 @every_trainer

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from lrviz.errors import LrvizError
-from lrviz.workspace.command import flag_values, with_flag, without_flag
+from lrviz.workspace.command import list_flag_values, with_flag, without_flag
 from lrviz.workspace.flags import flag, read_flags
-from lrviz.workspace.installed import installed_version
+from lrviz.workspace.installed import find_installed_version
 from lrviz.workspace.launchers import read_commands
 
 
@@ -117,7 +117,7 @@ def test_a_flag_is_changed_where_it_stands():
     assert with_flag(words, "--a", "3") == ["--a", "3", "--b", "2", "--set", "K", "-1"]
     assert with_flag(words, "--c", before="--set") == ["--a=1", "--b", "2", "--c", *words[3:]]
     assert without_flag(words, "--b") == ["--a=1", *words[3:]]
-    assert [flag_values(words, name) for name in ("--a", "--set")] == [["1"], ["K", "-1"]]
+    assert [list_flag_values(words, name) for name in ("--a", "--set")] == [["1"], ["K", "-1"]]
 
 
 STOCK = [flag("--epochs", type=int), flag("--ckpt"), flag("--ckpt_every", type=int, default=1)]
@@ -169,7 +169,7 @@ def test_versions_come_from_the_environment_that_would_start(tmp_path):
     write("bin/torchrun", f"#!{tmp_path}/conda/bin/python\n")
     write("bin/python", "#!/usr/bin/env bash\nexec pyenv exec python\n")
     started = command("torchrun t.py", PATH=f"{tmp_path}/bin")
-    assert installed_version(started, "torch") == "1.13.1+cu117"
-    assert installed_version(started, "mmcv", "mmcv-full") == "1.7.0"
-    assert installed_version(command("conda/bin/python t.py"), "torch") == "1.13.1+cu117"
-    assert installed_version(command("python t.py", PATH=f"{tmp_path}/bin"), "torch") is None
+    assert find_installed_version(started, "torch") == "1.13.1+cu117"
+    assert find_installed_version(started, "mmcv", "mmcv-full") == "1.7.0"
+    assert find_installed_version(command("conda/bin/python t.py"), "torch") == "1.13.1+cu117"
+    assert find_installed_version(command("python t.py", PATH=f"{tmp_path}/bin"), "torch") is None

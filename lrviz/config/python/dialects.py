@@ -13,7 +13,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from lrviz.config.python.program import Program, unfilled
+from lrviz.config.python.program import Program, parse_as_written
 from lrviz.config.tree import Quirk
 from lrviz.errors import MalformedError
 from lrviz.source import Span
@@ -100,7 +100,7 @@ def detect_dialect(program: Program, role: Role) -> Dialect:
     quirks = {quirk: program.span(code) for quirk, code in reversed(misfits)}
     quirks |= _find_placeholder_quirks(program, is_lazy=is_lazy)
     if is_lazy and not quirks and (bases or role is Role.IMPORTED_BASE):  # so it is not mmcv's
-        program = unfilled(program.source)
+        program = parse_as_written(program.source)
     return Dialect(program, is_lazy, quirks)
 
 
@@ -199,7 +199,7 @@ def _find_placeholder_quirks(program: Program, *, is_lazy: bool) -> dict[Quirk, 
     if "{{" not in text or not (is_lazy or "$" in text):
         return {}
     try:
-        raw = unfilled(program.source)
+        raw = parse_as_written(program.source)
     except MalformedError as error:
         return {Quirk.BARE_ENVIRONMENT: error.span or program.source.line(1)}
     for part in (part for code in raw.body for part in ast.walk(code)):

@@ -12,7 +12,7 @@ from lrviz import limits
 from lrviz.config.files import read_source
 from lrviz.config.python.dialects import Role, detect_dialect, is_read_base
 from lrviz.config.python.merging import Layer, Parent, evaluate_layer
-from lrviz.config.python.program import Program, program_of
+from lrviz.config.python.program import Program, parse_config_program
 from lrviz.config.python.refusals import (
     check_custom_imports,
     find_base_quirk,
@@ -20,7 +20,7 @@ from lrviz.config.python.refusals import (
     find_reserved_keys,
 )
 from lrviz.config.python.scope import Overrides
-from lrviz.config.python.statements import Interpreter
+from lrviz.config.python.statements import ConfigEvaluator
 from lrviz.config.python.values import make_step_limit_error
 from lrviz.config.tree import Document, MissingBase, Node, Quirk, UnknownValue
 from lrviz.config.typos import make_nesting_error
@@ -99,7 +99,7 @@ class _Loader:
                 f"{self.sources[0].name} with its bases is longer than the limit of "
                 f"{limits.PYTHON_CHARACTERS:,} characters"
             )
-        parsed = program_of(source)
+        parsed = parse_config_program(source)
         self.programs.append(parsed)
         program, is_lazy, quirks = detect_dialect(parsed, role)
         self.quirks = quirks | self.quirks
@@ -185,7 +185,7 @@ def find_base_names(program: Program) -> BaseNames:
         match code:
             case ast.Assign([ast.Name("_base_"), *_], value):
                 _refuse_second_base_list(program, program.body[index + 1 :])
-                interpreter = Interpreter(program)
+                interpreter = ConfigEvaluator(program)
                 bases = list(_evaluate_base_list(interpreter, program.body[:index], value))
                 return BaseNames(bases, interpreter.heap.steps)
             case ast.With(_, body) if is_read_base(code):
@@ -208,7 +208,7 @@ def _refuse_second_base_list(program: Program, below: list[ast.stmt]) -> None:
 
 
 def _evaluate_base_list(
-    interpreter: Interpreter, above: list[ast.stmt], code: ast.expr
+    interpreter: ConfigEvaluator, above: list[ast.stmt], code: ast.expr
 ) -> Iterator[BaseName]:
     """Yield the bases that the expression in `_base_ = code` names.
 

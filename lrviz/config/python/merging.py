@@ -10,7 +10,7 @@ from lrviz import limits
 from lrviz.config.python.dialects import is_read_base
 from lrviz.config.python.program import Program
 from lrviz.config.python.scope import Overrides
-from lrviz.config.python.statements import BaseModule, Interpreter
+from lrviz.config.python.statements import BaseModule, ConfigEvaluator
 from lrviz.config.python.values import (
     BASE,
     BASE_PLACEHOLDER,
@@ -67,7 +67,7 @@ def evaluate_layer(
 
     `edits` override the file's variables. `is_lazy` says that it is in MMEngine's lazy dialect.
     """
-    file = Interpreter(program, edits, is_lazy)
+    file = ConfigEvaluator(program, edits, is_lazy)
     merger = _Merger(file)
     missing_bases = (missing for parent in parents for missing in parent.layer.missing)
     file.missing = list(dict.fromkeys(missing_bases))
@@ -104,7 +104,7 @@ def evaluate_layer(
 class _Merger:
     """Turns the variables that a file has set into the config's keys, merged over its bases'."""
 
-    def __init__(self, file: Interpreter):
+    def __init__(self, file: ConfigEvaluator):
         self.file = file
         self.heap = file.heap
         self.settled: set[str] = set()

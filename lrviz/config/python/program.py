@@ -28,13 +28,13 @@ _PLAIN_SETTING = r"-?(\d{1,9}\.?\d*|\.\d+)([eE][-+]?\d+)?|True|False|None"
 _UNDECODED = "[\udc80-\udcff]"
 
 
-def program_of(source: Source) -> Program:
+def parse_config_program(source: Source) -> Program:
     """Parse a config, with its `{{…}}` placeholders filled in as the trainer's loader does."""
     fillings = tuple(_choose_filling(match, source) for match in _find_placeholders(source))
     return _make_program(source, fillings)
 
 
-def unfilled(source: Source) -> Program:
+def parse_as_written(source: Source) -> Program:
     """Parse a Python file as it is written, leaving any `{{…}}` in place."""
     return _make_program(source, _list_placeholder_texts(source))
 
@@ -43,7 +43,7 @@ def unfilled(source: Source) -> Program:
 def parse_script(source: Source) -> Program:
     """Parse a training script or one of its modules, which may be written for Python 2."""
     try:
-        return unfilled(source)
+        return parse_as_written(source)
     except LrvizError as error:
         try:
             return Python2Program(source, _list_placeholder_texts(source))

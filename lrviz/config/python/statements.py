@@ -40,7 +40,7 @@ class BaseModule(NamedTuple):
     is_complete: bool  # False if a base is missing, so that there may be more keys
 
 
-class Interpreter(Evaluator):
+class ConfigEvaluator(Evaluator):
     """Follows the statements of one config file, and leaves its variables in `names`."""
 
     def __init__(self, program: Program, edits: Overrides = (), is_lazy: bool = False):

@@ -2,7 +2,7 @@
 
 import re
 
-from lrviz.config.typos import FENCE, Typo, find_conflict_markers, in_value
+from lrviz.config.typos import FENCE, Typo, find_conflict_markers, find_typo_in_value
 from lrviz.errors import MalformedError
 from lrviz.source import Span
 
@@ -52,7 +52,7 @@ def _explain_character(hex_code: str, line: Span, column: int) -> MalformedError
     character = chr(int(hex_code, 16))
     # Columns count from 1, and the parser may point just past the character.
     index = max(line.text.find(character, max(column - 2, 0)), 0)
-    typo = in_value(f"{character}0")  # a dash is a known typo only before a digit
+    typo = find_typo_in_value(f"{character}0")  # a dash is a known typo only before a digit
     if typo is None:
         typo = Typo("", f"the character U+{hex_code}", "delete it, or retype it in ASCII")
     return typo.make_error(line.part(index, index + 1))

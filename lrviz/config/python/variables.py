@@ -16,7 +16,7 @@ class StaleVariable(NamedTuple):
     keys: list[str]  # all that still hold what was made from it
 
 
-def stale_variables(root: Node, sections: Iterable[str]) -> list[StaleVariable]:
+def find_stale_variables(root: Node, sections: Iterable[str]) -> list[StaleVariable]:
     """Find the variables whose earlier value lives on at or under the dotted keys `sections`."""
     stale_by_name: dict[str, StaleVariable] = {}
     is_deliberate: dict[str, bool] = {}  # by name, as it takes a walk of the whole tree

@@ -10,14 +10,14 @@ from typing import Any
 from lrviz.config.overrides import with_overrides
 from lrviz.config.python.dialects import MMENGINE_ONLY
 from lrviz.config.python.loading import find_base_names
-from lrviz.config.python.program import program_of
+from lrviz.config.python.program import parse_config_program
 from lrviz.config.splicing import (
+    format_number_like,
     group_by_section,
     insert_into_brackets,
     insert_lines_below,
-    number_like,
 )
-from lrviz.config.tree import Document, Node, Quirk, Tuple, UnknownValue, located
+from lrviz.config.tree import Document, Node, Quirk, Tuple, UnknownValue, locate_value
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source, Span
 
@@ -36,7 +36,7 @@ def _format_value(node: Node, indent: str = "", old: str = "") -> str:
         message = f"lrviz cannot copy this value from the base, as {value.reason}"
         raise LrvizError(message, "copy its list into the config, and try again", node.span)
     if not isinstance(value, dict | list):
-        return number_like(value, old) if isinstance(value, float) else repr(value)
+        return format_number_like(value, old) if isinstance(value, float) else repr(value)
     inner_indent = f"{indent}    "
     opening, closing = _choose_brackets(value)
     if isinstance(value, dict):
@@ -98,7 +98,7 @@ def _parse_expression(document: Document, span: Span) -> ast.expr | None:
 
 def _reads_environment(source: Source) -> bool:
     """Tell whether a file uses `environ` or `getenv`, other than to set `environ[NAME]`."""
-    nodes = list(ast.walk(ast.Module(program_of(source).body, [])))
+    nodes = list(ast.walk(ast.Module(parse_config_program(source).body, [])))
     subscripts = (node for node in nodes if isinstance(node, ast.Subscript))
     assigned_into = {node.value for node in subscripts if isinstance(node.ctx, ast.Store)}
     for node in nodes:
@@ -118,7 +118,7 @@ def _replace_value(node: Node, value: Any) -> Edit:
         )
     if placeholder := _ENVIRONMENT_DEFAULT.fullmatch(node.span.text):
         return Edit(node.span.part(*placeholder.span(1)), str(value))
-    new = located(value, node.span)
+    new = locate_value(value, node.span)
     if isinstance(node.value, Tuple) and isinstance(new.value, list):
         new.value = Tuple(new.value)
     return Edit(node.span, _format_value(new, old=node.span.text))
@@ -229,7 +229,7 @@ def add_keyword(call: Span, name: str, value: Any) -> Iterator[Edit]:
     """Yield the edit that gives the call at this place one more keyword."""
     code = ast.parse(f"({call.text})", mode="eval").body
     if isinstance(code, ast.Call):
-        yield _append_keywords(call, code, {name: located(value, call)})
+        yield _append_keywords(call, code, {name: locate_value(value, call)})
 
 
 def _append_keywords(span: Span, code: ast.Call, entries: Mapping[str, Node]) -> Edit:
@@ -243,7 +243,7 @@ def _append_keywords(span: Span, code: ast.Call, entries: Mapping[str, Node]) ->
         closing = len(span.text) - 1
         return Edit(span.part(closing, closing), ", ".join(keywords))
     # `code` was parsed inside brackets, so its positions are one character further on.
-    bracketed = program_of(Source("", f"({span.text})"))
+    bracketed = parse_config_program(Source("", f"({span.text})"))
     last = max(map(bracketed.span, arguments), key=lambda argument: argument.end)
     last = span.part(last.start - 1, last.end - 1)
     indent = span.source.line(last.line).text[: last.column - 1]
@@ -266,7 +266,7 @@ def rebase_paths(source: Source, path: str) -> Iterator[Edit]:
     """Yield the edits that keep a config's relative bases valid in a copy of it at `path`."""
     old_folder = os.path.realpath(os.path.dirname(source.name))
     new_folder = os.path.realpath(os.path.dirname(path))
-    for base in find_base_names(program_of(source)).bases:
+    for base in find_base_names(parse_config_program(source)).bases:
         if old_folder == new_folder or base.package or not base.path or os.path.isabs(base.path):
             continue
         relative = os.path.relpath(os.path.join(old_folder, base.path), new_folder)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from lrviz.comparison import told_apart
+from lrviz.comparison import name_runs_distinctly
 from lrviz.errors import LrvizError
 from lrviz.render.figure.library import NO_LATEX, override_settings, use_matplotlib
 from lrviz.render.look import Look
@@ -41,7 +41,7 @@ def _draw_runs(runs: Sequence[Run | Verification], look: Look, axes: Sequence[Ax
         from lrviz.render.figure.overlay import draw_overlay
 
         overlaid = [run for run in runs if isinstance(run, Run)]
-        return draw_overlay(told_apart(overlaid), look, axes)
+        return draw_overlay(name_runs_distinctly(overlaid), look, axes)
     if isinstance(runs[0], Run):
         from lrviz.render.figure.single import draw_run
 

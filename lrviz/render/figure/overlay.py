@@ -6,7 +6,7 @@ from pathlib import PurePath
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lrviz.comparison import legends, remarks
+from lrviz.comparison import make_legend_labels, merge_remarks
 from lrviz.render.figure.heading import Heading, LegendEntry, list_warnings
 from lrviz.render.figure.panels import Panels, PlotContents, choose_rate_scale
 from lrviz.render.figure.style import LineProperties, Style, choose_style
@@ -43,7 +43,7 @@ def draw_overlay(runs: Sequence[Run], look: Look, axes: Sequence[Axes]) -> Figur
 
 def _make_heading(runs: Sequence[Run], lines: Sequence[LineProperties], look: Look) -> Heading:
     """Make the title, the remarks and the legend for runs that are drawn with these lines."""
-    names = look.names(legends(runs))
+    names = look.choose_names(make_legend_labels(runs))
     legend = [
         LegendEntry(f"{name} (logged)" if run.logged else name, line)
         for run, name, line in zip(runs, names, lines, strict=True)
@@ -57,7 +57,9 @@ def _make_heading(runs: Sequence[Run], lines: Sequence[LineProperties], look: Lo
         sentences.append(arithmetic)
     if "lr" in look.choose_columns([run.schedule for run in runs]):
         sentences.append("Circled: low_lr, lr_max and lr_end of each run")
-    return Heading(title, remarks=sentences, warnings=remarks(runs, list_warnings), legend=legend)
+    return Heading(
+        title, remarks=sentences, warnings=merge_remarks(runs, list_warnings), legend=legend
+    )
 
 
 def _choose_lines(runs: Sequence[Run], style: Style) -> list[LineProperties]:

@@ -101,7 +101,7 @@ def _name_main_line(run: Run, look: Look, main_groups: str) -> str:
         default = main_groups
     else:
         default = ""
-    (name,) = look.names([default])
+    (name,) = look.choose_names([default])
     if not run.logged:
         return name
     return f"{name} (logged)" if name else "logged"

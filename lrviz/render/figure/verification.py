@@ -42,8 +42,8 @@ class _DrawnLaunch(NamedTuple):
         """The schedule, up to the last iteration that the log shows."""
         start = self.schedule.start
         stop = self.schedule.stop
-        if self.outcome.reached is not None:
-            stop = min(max(start, self.outcome.reached) + 1, stop)
+        if self.outcome.last_iteration is not None:
+            stop = min(max(start, self.outcome.last_iteration) + 1, stop)
         return self.schedule.within(start, stop)
 
 
@@ -95,7 +95,7 @@ def _select_launches(result: Verification, look: Look) -> list[_DrawnLaunch]:
         simulated.append(_DrawnLaunch(number, outcome, schedule))
     if not simulated:
         raise LrvizError("no launch of this run can be simulated, so there is nothing to draw")
-    return [launch for launch in simulated if launch.outcome.trained] or simulated[-1:]
+    return [launch for launch in simulated if launch.outcome.has_trained] or simulated[-1:]
 
 
 def _gather_contents(
@@ -177,7 +177,7 @@ def _name_launch_lines(
 ) -> list[LegendEntry]:
     """Make the legend's entries for the last few launches, named by `--label` or by their logs."""
     if len(launches) == 1:
-        names = look.names(["simulated"])
+        names = look.choose_names(["simulated"])
     elif len(look.label) == 1:
         names = [f"{look.label[0]}, launch {launch.number}" for launch in launches]
     else:
@@ -185,7 +185,7 @@ def _name_launch_lines(
             f"{launch.number}: {os.path.basename(launch.outcome.launch.name)}"
             for launch in launches
         ]
-        names = look.names(default_names)
+        names = look.choose_names(default_names)
     entries = [LegendEntry(name, line) for name, line in zip(names, lines.launches, strict=True)]
     return entries[-_MAX_LAUNCHES_IN_LEGEND:]
 

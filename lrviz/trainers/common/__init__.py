@@ -20,7 +20,7 @@ from lrviz.trainers.common.launch import Checkpoint, Given, Launch, Origin, valu
 from lrviz.trainers.common.options import Options
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.problem import Basis, Kind, Problem, crash, error, note, warning
-from lrviz.trainers.common.rules.diagnosis import SHARED_RULES, findings_of
+from lrviz.trainers.common.rules.diagnosis import SHARED_RULES, list_findings
 from lrviz.trainers.common.trainer import Reading, Trainer
 
 __all__ = [
@@ -54,7 +54,7 @@ __all__ = [
     "Warmup",
     "crash",
     "error",
-    "findings_of",
+    "list_findings",
     "make_plan",
     "note",
     "value_of",

@@ -8,7 +8,7 @@ from lrviz import limits
 from lrviz.errors import MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.command.starter import suggesting
+from lrviz.trainers.common.command.starter import add_path_suggestion
 from lrviz.trainers.common.launch import Checkpoint, Launch, Origin, value_of
 from lrviz.trainers.common.problem import Basis, Problem
 from lrviz.trainers.common.rules.continuity import LAST_RATE
@@ -41,12 +41,12 @@ def open_checkpoint(
         saved = read_checkpoint(path)
     except MalformedError as error:
         problem = unusable_checkpoint(span, error.message)
-        return None, [suggesting(problem, command, str(path), _suggest_checkpoint(path))]
+        return None, [add_path_suggestion(problem, command, str(path), _suggest_checkpoint(path))]
     torch = value_of(launch.torch)
     refuses = loads_weights_only(torch, command.variables)
     if plain_load and saved.beyond_weights and refuses is not False:
         refusal = refused_checkpoint(span, path, torch, is_certain=bool(refuses))
-        return saved, [refusal._replace(proposal=loading_all(command))]
+        return saved, [refusal._replace(proposal=propose_loading_all(command))]
     return saved, []
 
 
@@ -97,13 +97,13 @@ def report_lost_state(
     return unexpected_start(span, message, remedy, proposal=proposal)
 
 
-def loading_all(command: Command) -> Proposal:
+def propose_loading_all(command: Command) -> Proposal:
     """Propose the command with the variable set that lets `torch.load` read more than weights."""
     others = (word for word in command.words if flag_name(word) != flag_name(LOAD_ALL))
     return Proposal(words=(LOAD_ALL, *others))
 
 
-def saved_progress(path: Path, saved: TorchFile) -> Checkpoint | None:
+def read_saved_progress(path: Path, saved: TorchFile) -> Checkpoint | None:
     """Read the epoch, iteration and optimizer settings in a PointRCNN or OpenPCDet checkpoint.
 
     Returns None if the file lacks valid counts, as one with only weights does.

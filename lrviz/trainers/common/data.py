@@ -9,7 +9,7 @@ from pathlib import Path
 from lrviz.errors import ALLOW_READING, AbsentError, LrvizError, MalformedError, describe_failure
 from lrviz.source import Span
 from lrviz.trainers.common.problem import AT_START, Basis, Problem
-from lrviz.trainers.common.rules.launch_kinds import data_problem, skipped_data
+from lrviz.trainers.common.rules.launch_kinds import report_data_error, skipped_data
 from lrviz.words import join_words, quote_value, shorten
 
 AFTER_TRAINING = "in the evaluation after the last epoch"
@@ -46,7 +46,7 @@ def report_validation(error: MalformedError, span: Span, when: str, skipping: st
 
     `when` completes "the trainer crashes …", and `skipping` says how to train without validation.
     """
-    problem = data_problem(error, span, when=when, blocks=False, basis=Basis.STOCK)
+    problem = report_data_error(error, span, when=when, blocks=False, basis=Basis.STOCK)
     problem = problem._replace(
         message=f"in the validation data, {error.message}",
         remedy="; ".join(filter(None, (error.help, skipping))),
@@ -96,7 +96,7 @@ def _normalize_class_name(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold().removesuffix("s")
 
 
-def balanced_length(frames_by_class: Collection[int], names: int = 0) -> int:
+def count_balanced_samples(frames_by_class: Collection[int], names: int = 0) -> int:
     """Count the samples after class-balanced resampling, in the trainers' order of arithmetic.
 
     `names` is the length of the list of classes, where that may name one twice.

@@ -10,7 +10,7 @@ from lrviz.trainers.common.config.dotted_keys import is_within
 from lrviz.trainers.common.config.facts import UnknownKey, UnusedKey
 from lrviz.trainers.common.config.resume import require_checkpoint
 from lrviz.trainers.common.launch import PROBE_COUNT, SIZES, Given, Launch, Origin, value_of
-from lrviz.trainers.common.options import changed, is_option
+from lrviz.trainers.common.options import change_launch, is_option
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.rules.kinds import needs_samples
 from lrviz.trainers.common.trainer import Trainer
@@ -54,7 +54,7 @@ def plan_with_edits(trainer: Trainer[S], document: Document, launch: Launch) -> 
     launch = replace(launch, edits=edits)
 
     if checkpoint and before:
-        first_launch = changed(replace(from_scratch, edits=edits), before)
+        first_launch = change_launch(replace(from_scratch, edits=edits), before)
         first_plan = make_plan(trainer, document, first_launch)
         before = _expand_names(_BEFORE, before, first_plan, unedited_root)
         sets_epochs = any(trainer.stand_ins.get(name, name) == "epochs" for name in before)
@@ -184,10 +184,10 @@ def _suggest_other_name(
         if isinstance(fact, UnusedKey) and fact.key == name:
             alternative = f": {fact.instead}" if fact.instead else ""
             return f"it has no effect {fact.reason}{alternative}"
-        if isinstance(fact, UnknownKey) and fact.key == name and fact.meant:
-            if fact.meant in known_keys:
-                return f"did you mean {fact.meant}?"
-            return f"did you mean {fact.meant}? This run does not read that key either"
+        if isinstance(fact, UnknownKey) and fact.key == name and fact.intended_key:
+            if fact.intended_key in known_keys:
+                return f"did you mean {fact.intended_key}?"
+            return f"did you mean {fact.intended_key}? This run does not read that key either"
     # What the user would type for each short name. Of keys with one short name, the first wins.
     dashes = "" if option.takes_run_options else "--"
     spellings = {size: dashes + size.replace("_", "-") for size in SIZES}

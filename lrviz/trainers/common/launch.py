@@ -100,7 +100,7 @@ class Launch:
         absent: dict[str, Any] = dict.fromkeys(names)
         return replace(self, **absent)
 
-    def unlike(self, other: Launch) -> dict[str, int]:
+    def find_differing_sizes(self, other: Launch) -> dict[str, int]:
         """Return this launch's known sizes that differ in `other`, as in {"batch-size": 8}."""
         differences = {}
         for name in SIZES:

@@ -74,14 +74,14 @@ def is_option(name: str) -> bool:
     return name.replace("-", "_") in _NAMED
 
 
-def applied(launch: Launch, proposal: Proposal) -> Launch:
+def apply_to_launch(launch: Launch, proposal: Proposal) -> Launch:
     """Return the launch as it would be if the user followed a proposed remedy."""
     if proposal.starts_new_schedule:
         launch = replace(launch, checkpoint=None, problems=())
     return _apply_options(launch, Options(set=proposal.keys).changed(proposal.options))
 
 
-def changed(launch: Launch, changes: Mapping[str, Any]) -> Launch:
+def change_launch(launch: Launch, changes: Mapping[str, Any]) -> Launch:
     """Copy a launch with new values for some run options and dotted keys."""
     return _apply_options(launch, Options().changed(changes))
 

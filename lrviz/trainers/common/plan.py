@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
-from lrviz.config import Document, Node, edited
+from lrviz.config import Document, Node, apply_variable_overrides
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
@@ -14,14 +14,14 @@ from lrviz.trainers.common.config.dotted_keys import section_of
 from lrviz.trainers.common.config.facts import Detail, Fact, Milestones, UnknownKey
 from lrviz.trainers.common.config.length import (
     LengthTerm,
-    arithmetic,
     check_length,
     check_milestones,
+    format_arithmetic,
 )
 from lrviz.trainers.common.config.reader import Reader, Tree
 from lrviz.trainers.common.config.resume import Resume
 from lrviz.trainers.common.launch import Checkpoint, Launch
-from lrviz.trainers.common.options import applied, changed
+from lrviz.trainers.common.options import apply_to_launch, change_launch
 from lrviz.trainers.common.problem import Kind, Problem
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.common.trainer import Reading, Trainer
@@ -74,7 +74,7 @@ class Plan(Generic[S]):
     @property
     def arithmetic(self) -> str:
         """The working of the run's length, as one line of text."""
-        return arithmetic(self.terms)
+        return format_arithmetic(self.terms)
 
     @property
     def details(self) -> list[str]:
@@ -144,9 +144,9 @@ class Plan(Generic[S]):
 
     def apply_proposal(self, proposal: Proposal) -> Plan[S]:
         """Return the plan that results if the user follows a proposed remedy."""
-        return self.under(applied(self.launch, proposal))
+        return self.under(apply_to_launch(self.launch, proposal))
 
-    def broken_by(self, proposal: Proposal) -> set[str]:
+    def find_new_error_keys(self, proposal: Proposal) -> set[str]:
         """Find the keys at which following a proposal would cause an error that is new."""
         existing = {(problem.rule, problem.key) for problem in self.problems}
         return {
@@ -164,7 +164,7 @@ def make_plan(
     `earlier` is the plan of the launch that wrote the checkpoint, for a caller that has it at
     hand. Otherwise it is made here.
     """
-    tree = trainer.load_tree(edited(document, launch.edits), launch)
+    tree = trainer.load_tree(apply_variable_overrides(document, launch.edits), launch)
     checkpoint = launch.checkpoint or tree.checkpoint
     launch = replace(launch, checkpoint=checkpoint)
 
@@ -244,7 +244,7 @@ def _plan_earlier_launch(
         option for key, option in trainer.stand_ins.items() if key in checkpoint.before
     ]
     from_scratch = replace(launch.without(*dropped_options), checkpoint=None, problems=())
-    assumed_launch = changed(from_scratch, {**checkpoint.before, **trainer.fresh_start})
+    assumed_launch = change_launch(from_scratch, {**checkpoint.before, **trainer.fresh_start})
     return make_plan(trainer, document, assumed_launch)
 
 
@@ -275,7 +275,7 @@ def _find_changed_sizes(
     current_sizes = {"batch-size": length.batch, "epochs": length.epochs} if length else {}
     sizes = {
         name: value
-        for name, value in earlier.launch.unlike(current.launch).items()
+        for name, value in earlier.launch.find_differing_sizes(current.launch).items()
         if current_sizes.get(name) != value
     }
     old_epoch_length = earlier.launch.epoch_length

@@ -14,13 +14,13 @@ from lrviz.trainers.common.adapt import (
     as_count,
     choose_device_ids,
 )
-from lrviz.trainers.dota.config.scripts import ALTERNATE, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, identify_script
 from lrviz.trainers.dota.vocabulary import key
 
 
 def read_recipe(plan: Plan[Any]) -> Recipe:
     """Group the keys of a DOTA config by their role."""
-    script = script_of(plan.tree, plan.launch)
+    script = identify_script(plan.tree, plan.launch)
     rate_keys = [key(f"{stage}lr") for stage in script.stages]
     timings = [Timing(key(f"{stage}lr_step"), allows_fractions=True) for stage in script.stages]
     if key("warmup_lr") in plan.used:
@@ -38,7 +38,7 @@ def read_recipe(plan: Plan[Any]) -> Recipe:
 
 def _read_batch(plan: Plan[Any]) -> BatchKeys:
     """Read the batch per GPU, and whether the training script lets it change."""
-    script = script_of(plan.tree, plan.launch)
+    script = identify_script(plan.tree, plan.launch)
     if script.single_image:
         return BatchKeys(size=1, is_fixed=True)
     # An excerpt may set its batch in the part that is missing, so the default need not hold.

@@ -8,7 +8,7 @@ from lrviz.config import Document
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Checkpoint, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.command.output import Destination
-from lrviz.trainers.common.command.processes import without_gpu
+from lrviz.trainers.common.command.processes import check_has_gpu
 from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.rules.launch_kinds import (
@@ -19,11 +19,11 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.dota.checkpoints import find_checkpoint_stem, list_checkpoints
 from lrviz.trainers.dota.code.traits import Traits, read_started, read_traits
 from lrviz.trainers.dota.config.loading import load
-from lrviz.trainers.dota.config.scripts import ALTERNATE, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, identify_script
 from lrviz.trainers.dota.config.values import as_devices, as_milestones
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import format_count, join_words, quote_value
-from lrviz.workspace.command import Command, flag_values, without_flag
+from lrviz.workspace.command import Command, list_flag_values, without_flag
 from lrviz.workspace.flags import Flags, flag
 
 _FLAGS = (flag("--cfg", required=True), flag("--frequent", type=int))
@@ -44,11 +44,11 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     tree = load(document, given)
     started = read_started(str(command.program), tree, given)
     launch = Launch(records=[started])
-    script = script_of(tree, launch)
+    script = identify_script(tree, launch)
     traits = read_traits(tree, given.over(launch))
     problems = [
         *_check_unknown_arguments(command, flags, traits),
-        *without_gpu(command, given),
+        *check_has_gpu(command, given),
         *_check_frequent_flag(command, traits),
         *_check_device_ids(command, tree, given),
     ]
@@ -92,7 +92,7 @@ def _check_unknown_arguments(command: Command, flags: Flags, traits: Traits) -> 
 
 def _check_frequent_flag(command: Command, traits: Traits) -> Iterator[Problem]:
     """Report --frequent for a script that also tests: its test module parses the same command."""
-    has_frequent = bool(flag_values(command.tail, "--frequent"))
+    has_frequent = bool(list_flag_values(command.tail, "--frequent"))
     if has_frequent and traits.test_half_refuses(str(command.program), "--frequent"):
         yield refused_command(
             command.span("--frequent"),

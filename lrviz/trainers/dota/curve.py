@@ -67,7 +67,7 @@ class Settings(NamedTuple):
     momentum: float
     loader: Loader
 
-    def rate_at_start(self, stage_index: int = 0) -> float:
+    def compute_start_rate(self, stage_index: int = 0) -> float:
         """Return a stage's rate after the decays that lie before its start, without the warm-up."""
         return self.rates[stage_index] * self.factor ** self.stages[stage_index].passed_decays
 
@@ -104,7 +104,7 @@ def _make_phases(settings: Settings, stage_index: int, bounds: Sequence[int]) ->
     prefix = stage.prefix.rpartition(".")[2]  # "rpn1_" in alternate training, else ""
     title = prefix.replace("_", " ")
     lr_key = f"{prefix}lr"
-    rate = settings.rate_at_start(stage_index)
+    rate = settings.compute_start_rate(stage_index)
     for decay_count, (start, stop) in enumerate(pairwise(bounds), start=stage.passed_decays):
         if decay_count:
             power = f"^{decay_count}" if decay_count > 1 else ""

@@ -7,7 +7,12 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Kind, Plan, Problem, crash, error, note, warning
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.dota.code.traits import Traits
-from lrviz.trainers.dota.config.scripts import SECOND_STAGE, SNIPER, StartedDotaScript, script_of
+from lrviz.trainers.dota.config.scripts import (
+    SECOND_STAGE,
+    SNIPER,
+    StartedDotaScript,
+    identify_script,
+)
 from lrviz.trainers.dota.curve import Settings
 from lrviz.trainers.dota.vocabulary import TOP_LEVEL, TRAIN_KEYS, key
 from lrviz.words import find_intended_name, format_literal, quote_value, short_key, shorten
@@ -23,7 +28,7 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
         seed: 3
         TRAIN: {lr_step: '4,6'}
     """
-    script = script_of(plan.tree, plan.launch)
+    script = identify_script(plan.tree, plan.launch)
     traits = plan.traits_as(Traits)
     known = traits.top_level if traits.is_read else {*TOP_LEVEL, *script.top_level}
     if not known or script is SNIPER:  # any key is allowed, or lrviz does not know which are
@@ -57,7 +62,7 @@ def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
     """
     root = plan.root
     is_excerpt = bool(plan.tree.partial)  # then a key that is absent is taken to be right
-    script = script_of(plan.tree, plan.launch)
+    script = identify_script(plan.tree, plan.launch)
     name = key("BATCH_IMAGES")
     images = as_number(root.get(name, 1 if is_excerpt else script.default_batch))
     if script.single_image and (images or 0) > 1:
@@ -103,7 +108,7 @@ def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
         TRAIN: {lr_step: '4,6', END2END: false}
     """
     has_command = plan.launch.record(StartedDotaScript) is not None
-    if script_of(plan.tree, plan.launch) is SECOND_STAGE and not has_command:
+    if identify_script(plan.tree, plan.launch) is SECOND_STAGE and not has_command:
         message = "END2END is off, so this is read as a config for the second-stage script"
         yield note(key("END2END"), message, "the end-to-end script would crash on it")
 
@@ -146,7 +151,7 @@ def warmup_never_ends(written: object) -> Problem:
     message = (
         f"warmup_step is read as {quote_value(written)}, not a number, so the warm-up never ends"
     )
-    if typo := typos.in_value(str(written)):
+    if typo := typos.find_typo_in_value(str(written)):
         return error(name, message, typo.advice)
     number = as_number(written)
     if number is None:

@@ -6,7 +6,7 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.trainers.common import Given, Origin, Plan, UnusedKey
 from lrviz.trainers.common.adapt import DeviceKeys, Recipe, Timing, as_count
-from lrviz.trainers.openmmlab.config.made_for import BASE_BATCH, made_for
+from lrviz.trainers.openmmlab.config.made_for import BASE_BATCH, find_recipe_batch
 from lrviz.trainers.openmmlab.config.script_edits import refuse_edited
 
 _AUTO_SCALE_KEY = "auto_scale_lr"
@@ -28,7 +28,7 @@ def add_intended_hardware(recipe: Recipe, plan: Plan[Any]) -> Recipe:
     Raises LrvizError if the training script edits the config.
     """
     refuse_edited(plan)
-    total_batch = made_for(plan.tree, recipe.batch.key, recipe.rates.keys[0])
+    total_batch = find_recipe_batch(plan.tree, recipe.batch.key, recipe.rates.keys[0])
     is_ignored = any(fact.key == _AUTO_SCALE_KEY for fact in plan.facts_of(UnusedKey))
     is_auto_scaled = bool(plan.root.get(f"{_AUTO_SCALE_KEY}.enable")) and not is_ignored
     made_for_key = ""

@@ -13,14 +13,18 @@ from lrviz.findings import Proposal
 from lrviz.source import Source
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin
 from lrviz.trainers.common.checkpoints import report_lost_state
-from lrviz.trainers.common.command.foresight import find_overwriting, foresee, is_written_earlier
+from lrviz.trainers.common.command.foresight import (
+    find_future_checkpoint,
+    find_overwriting,
+    is_written_earlier,
+)
 from lrviz.trainers.common.command.progress import Checkpoints, FromScratch, Progress
-from lrviz.trainers.common.command.starter import passing
+from lrviz.trainers.common.command.starter import propose_flag
 from lrviz.trainers.common.rules.continuity import LAST_RATE
 from lrviz.trainers.common.rules.launch_kinds import unusable_checkpoint
-from lrviz.trainers.openmmlab.code.torch_load import open_with
+from lrviz.trainers.openmmlab.code.torch_load import open_as_library
 from lrviz.trainers.openmmlab.code.training import SavedConfig
-from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, iterations_key
+from lrviz.trainers.openmmlab.config.resuming import BASE_RATE, GPUS, RESUME, find_iterations_key
 from lrviz.trainers.openmmlab.foresight import LATEST, NUMBERED, describe_mmcv_output
 from lrviz.workspace.command import Command
 
@@ -54,29 +58,31 @@ def read_starting_point(
     checkpoints = Checkpoints(
         patterns=(LATEST, *NUMBERED),
         read_progress=read_progress,
-        resume=lambda file: passing(command, output.resume_flag, file),
+        resume=lambda file: propose_flag(command, output.resume_flag, file),
         span=command.span(output.resume_flag, "--auto-resume"),
         folder=folder.path,
     )
     launch = Launch(records=[folder, checkpoints])
     if resume_from:
-        return _read_checkpoint(local_file(resume_from), command, given, loader).over(launch)
-    launch = initial_weights(load_from, command, given, loader).over(launch)
+        return _read_checkpoint(require_local_file(resume_from), command, given, loader).over(
+            launch
+        )
+    launch = check_initial_weights(load_from, command, given, loader).over(launch)
     problems = find_overwriting(folder, command, given)
     return launch.over(Launch(records=[FromScratch(output.resume_flag)], problems=problems))
 
 
 def read_progress(contents: Mapping[Any, Any]) -> Progress | None:
     """Read the epoch and the iteration from a checkpoint's contents. None if it lacks either."""
-    meta = part_of(contents, "meta")
-    epochs = count_in(meta, "epoch")
-    iteration = count_in(meta, "iter")
+    meta = get_saved_part(contents, "meta")
+    epochs = read_saved_count(meta, "epoch")
+    iteration = read_saved_count(meta, "iter")
     if epochs is None or iteration is None:
         return None
     return Progress(epochs, iteration)
 
 
-def local_file(path: object) -> str:
+def require_local_file(path: object) -> str:
     """Return a checkpoint's path as it is. Raise LrvizError if it is a URL, or is not text."""
     if not isinstance(path, str) or "://" in path:
         message = "the checkpoint to resume from is not a file here"
@@ -89,15 +95,17 @@ def _read_checkpoint(path: str, command: Command, given: Launch, loader: str) ->
 
     `loader` is the library's file that loads checkpoints.
     """
-    if foreseen := foresee(path, given):  # an earlier launch of the same shell script writes it
+    if foreseen := find_future_checkpoint(
+        path, given
+    ):  # an earlier launch of the same shell script writes it
         return Launch(checkpoint=foreseen.checkpoint)
     span = command.span("--resume-from", "--resume_from")
-    file, problems = open_with(loader, path, span, command, given)
+    file, problems = open_as_library(loader, path, span, command, given)
     if not file:
         return Launch(overrides={RESUME: None}, problems=problems)
-    meta = part_of(file.contents, "meta")
-    epochs = count_in(meta, "epoch")
-    iteration = count_in(meta, "iter")
+    meta = get_saved_part(file.contents, "meta")
+    epochs = read_saved_count(meta, "epoch")
+    iteration = read_saved_count(meta, "iter")
     if epochs is None or iteration is None:
         message = f"{path} has no epoch and iteration to go on from"
         remedy = f"to start from its weights, {_LOAD_FROM}"
@@ -105,10 +113,10 @@ def _read_checkpoint(path: str, command: Command, given: Launch, loader: str) ->
         problem = unusable_checkpoint(span, message, remedy, proposal=proposal)
         return Launch(overrides={RESUME: None}, problems=[problem])
     saved: dict[str, float] = {}
-    document = saved_config(path, meta.get("config"))
+    document = parse_saved_config(path, meta.get("config"))
     if document and (gpu_ids := document.root.find("gpu_ids")):
         saved[GPUS] = len(gpu_ids.entries)
-    groups = part_of(file.contents, "optimizer").get("param_groups")
+    groups = get_saved_part(file.contents, "optimizer").get("param_groups")
     if isinstance(groups, list):
         saved |= _read_common_rates(groups)
     else:
@@ -128,7 +136,7 @@ def _read_common_rates(groups: list[Any]) -> dict[str, float]:
     return common
 
 
-def initial_weights(path: object, command: Command, given: Launch, loader: str) -> Launch:
+def check_initial_weights(path: object, command: Command, given: Launch, loader: str) -> Launch:
     """Try to open the `load_from` file at `path`, and return a launch with its problems.
 
     A run from scratch dies on weights that it cannot load, but its curve does not depend on them.
@@ -138,7 +146,7 @@ def initial_weights(path: object, command: Command, given: Launch, loader: str) 
         return Launch()
     if is_written_earlier(path, given):
         return Launch()
-    _, problems = open_with(loader, path, command.span("load_from"), command, given)
+    _, problems = open_as_library(loader, path, command.span("load_from"), command, given)
     return Launch(problems=[problem._replace(blocks=False) for problem in problems])
 
 
@@ -146,7 +154,7 @@ def _with_earlier_launch(checkpoint: Checkpoint, document: Document | None) -> C
     """Add to a checkpoint the launch that wrote it, given the config that is saved in it."""
     if document is None:
         return checkpoint
-    if iterations_key(document.root):  # that runner saves an epoch of 1
+    if find_iterations_key(document.root):  # that runner saves an epoch of 1
         return checkpoint._replace(epochs=0, earlier=(document, Launch(records=[SavedConfig()])))
     length, remainder = divmod(checkpoint.iteration or 0, checkpoint.epochs or 1)
     gpus: int | None = checkpoint.saved.get(GPUS)
@@ -160,7 +168,7 @@ def _with_earlier_launch(checkpoint: Checkpoint, document: Document | None) -> C
     return checkpoint._replace(earlier=(document, launch))
 
 
-def saved_config(path: str, text: object) -> Document | None:
+def parse_saved_config(path: str, text: object) -> Document | None:
     """Parse the config's text that the checkpoint at `path` holds.
 
     Return None if there is none, or if it is not Python because the trainer has printed an object.
@@ -171,14 +179,14 @@ def saved_config(path: str, text: object) -> Document | None:
     return None
 
 
-def part_of(contents: Any, *names: str) -> Mapping[str, Any]:
+def get_saved_part(contents: Any, *names: str) -> Mapping[str, Any]:
     """Follow `names` through a checkpoint's nested dicts. Return {} if no dict is there."""
     for name in names:
         contents = contents.get(name) if isinstance(contents, dict) else None
     return contents if isinstance(contents, dict) else {}
 
 
-def count_in(part: Mapping[str, Any], name: str) -> int | None:
+def read_saved_count(part: Mapping[str, Any], name: str) -> int | None:
     """Return a checkpoint's epoch or iteration count `name`, or None if it is no valid count."""
     value = part.get(name)
     return value if type(value) is int and 0 <= value <= limits.ITERATIONS else None

@@ -19,13 +19,13 @@ from lrviz.trainers.common import Launch, Plan, Problem, value_of
 from lrviz.trainers.common.code.scripts import joins_group
 from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.command.output import Destination
-from lrviz.trainers.common.command.processes import process_count, without_gpu
-from lrviz.trainers.common.command.starter import find_weights, read_config, unused_path
+from lrviz.trainers.common.command.processes import check_has_gpu, count_processes
+from lrviz.trainers.common.command.starter import find_unused_path, find_weights, read_config
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openmmlab.code.training import StartedMmScript
 from lrviz.trainers.openmmlab.rules import StartsHere
 from lrviz.words import quote_value, short_key, shorten
-from lrviz.workspace.command import Command, Launcher, flag_values, with_flag, without_flag
+from lrviz.workspace.command import Command, Launcher, list_flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
 OPTIONS = "--cfg-options"
@@ -61,9 +61,9 @@ def read_start(
     if accumulates and command.arguments.count(OPTIONS) > 1:
         options = _list_all_options(command.arguments)
     launcher = _read_launcher(command, flags)
-    gpus, problems = process_count(command, launcher, given)
+    gpus, problems = count_processes(command, launcher, given)
     if launcher != "none":  # one process can train on the CPU
-        problems += without_gpu(command, given)
+        problems += check_has_gpu(command, given)
     overrides: dict[str, Any] = {}
     for option in options:
         try:
@@ -137,8 +137,8 @@ def _with_option(overrides: Mapping[str, Any], root: Node, word: str) -> dict[st
     section, _, name = key.rpartition(".")
     if name == "_delete_" and section:
         # The section is emptied first, so that the other options fill it.
-        return {section: {}, **overrides} if parsed(text) else dict(overrides)
-    return {**overrides, key: parsed(text)}
+        return {section: {}, **overrides} if parse_option_value(text) else dict(overrides)
+    return {**overrides, key: parse_option_value(text)}
 
 
 def _check_settable(root: Node, key: str) -> None:
@@ -157,7 +157,7 @@ def _check_settable(root: Node, key: str) -> None:
         path = f"{path}.{name}".removeprefix(".")
 
 
-def parsed(text: str) -> Any:
+def parse_option_value(text: str) -> Any:
     """Parse the VALUE of a --cfg-options word, as the trainers' DictAction does.
 
     `[a,b]`, `(a,b)` and `a,b` are lists, at any depth. Raise ValueError(message, remedy) for
@@ -175,7 +175,7 @@ def parsed(text: str) -> Any:
         raise ValueError(message, "write [1,2], in quotes")
     if not items[-1]:  # an empty list, or a comma at the end
         items.pop()
-    return [parsed(item) for item in items]
+    return [parse_option_value(item) for item in items]
 
 
 def _parse_scalar(text: str) -> Any:
@@ -255,12 +255,12 @@ def with_options(tail: Sequence[str], plan: Plan[Any], proposal: Proposal) -> li
         return list(tail)
     if any("{" in word for word in new_words.values()):  # the flag takes no dict
         return None
-    typed = _list_all_options(tail) or flag_values(tail, OPTIONS)
+    typed = _list_all_options(tail) or list_flag_values(tail, OPTIONS)
     old_words = {word.partition("=")[0]: word for word in typed}
     return with_flag(tail, OPTIONS, *(old_words | new_words).values())
 
 
-def in_new_folder(
+def restart_in_new_folder(
     tail: Sequence[str], plan: Plan[Any], proposal: Proposal, *resume_flags: str
 ) -> list[str]:
     """Rewrite a script's arguments `tail` without the `resume_flags`, and with a new --work-dir.
@@ -275,4 +275,4 @@ def in_new_folder(
         folder = output.path  # released weights lie anywhere
         if not any(folder.glob("*.pth")):
             return without_resume
-    return with_flag(without_resume, "--work-dir", str(unused_path(folder)))
+    return with_flag(without_resume, "--work-dir", str(find_unused_path(folder)))

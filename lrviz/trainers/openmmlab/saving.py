@@ -11,7 +11,7 @@ from lrviz.trainers.openmmlab.code.checkpoint_hook import has_stock_det3d_hook
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
-from lrviz.workspace.installed import release
+from lrviz.workspace.installed import parse_version_numbers
 
 _MMENGINE_HOOK = "default_hooks.checkpoint"
 _MMCV_HOOK = "checkpoint_config"
@@ -53,7 +53,7 @@ def read_det3d_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving
 def _has_save_last(plan: Plan[Any]) -> bool:
     """Tell whether the run's mmcv has CheckpointHook's `save_last`, which came with 1.3.0."""
     version = value_of(plan.launch.trainer_version) or ""
-    if installed := release(version):
+    if installed := parse_version_numbers(version):
         return installed >= (1, 3)
     if version:  # --trainer-version names a library
         return version != "mmdet1"

@@ -14,15 +14,15 @@ from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import (
     AFTER_TRAINING,
     Validates,
-    balanced_length,
     check_validation,
+    count_balanced_samples,
     report_dropped_labels,
     require_list,
 )
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import (
-    absent_data,
-    data_problem,
+    report_absent_data,
+    report_data_error,
     skipped_data,
     stale_data,
     unusable_data,
@@ -31,8 +31,8 @@ from lrviz.trainers.openpcdet.code.traits import Traits
 from lrviz.trainers.openpcdet.config.length import MergedEpochs
 from lrviz.words import format_count, join_words, quote_value
 from lrviz.workspace.command import Command
-from lrviz.workspace.folders import folders_above
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.folders import list_folders_above
+from lrviz.workspace.memory import remember
 from lrviz.workspace.pickles import PickledArray, read_pickle, read_pickles
 
 _PATH = "DATA_CONFIG.DATA_PATH"
@@ -175,7 +175,7 @@ def _find_data_folder(plan: Plan[Any], command: Command | None) -> Path:
     root = Path(_require_value(plan, _PATH, str))
     if command is not None or root.is_dir():
         return root
-    above = folders_above(plan.document.source.path)
+    above = list_folders_above(plan.document.source.path)
     tools = next((folder for folder in above if folder.name == "tools"), Path())
     return Path(os.path.normpath(tools / root))
 
@@ -202,7 +202,7 @@ def _read_data(
             line_count = len(_read_image_set(plan, root, "train"))
             counted = replace(counted, samples=Given(line_count, Origin.DISK, "ImageSets"))
     except MalformedError as error:
-        problem = data_problem(error, plan.tree.place(_PATH))
+        problem = report_data_error(error, plan.tree.place(_PATH))
         return Launch(problems=[problem._replace(remedy=problem.remedy or _REMAKE)])
     return counted
 
@@ -219,7 +219,7 @@ def _load_validation(plan: Plan[Any], layout: DatasetLayout, root: Path) -> None
         raise MalformedError("the infos hold no frame", _REMAKE, span)
 
 
-@remembered
+@remember
 def _count_frames(path: Path) -> int:
     """Count the frames in a pickled infos file."""
     return read_pickle(path, len)
@@ -241,7 +241,9 @@ def _check_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
             if not any(os.path.exists(root / str(name)) for name in (file.value, backup)):
                 message = f"gt_sampling needs {root / str(file.value)}, which is not there"
                 remedy = "the dataset's create_*_infos makes it, with the gt_database folder"
-                yield absent_data(file.place, message, remedy, basis=Basis.STOCK, blocks=False)
+                yield report_absent_data(
+                    file.place, message, remedy, basis=Basis.STOCK, blocks=False
+                )
 
 
 def _weaken_for_fork(problem: Problem, class_name: str) -> Problem:
@@ -293,7 +295,9 @@ def _count_training_set(plan: Plan[Any], layout: DatasetLayout, root: Path) -> L
     interval = _require_value(plan, _INTERVAL, int) if layout.has_interval else 1
     if resamples:
         source = f"{format_count(total, 'frame')} in {source}, after BALANCED_RESAMPLING"
-        total = balanced_length([by_class[name] for name in dict.fromkeys(classes)], len(classes))
+        total = count_balanced_samples(
+            [by_class[name] for name in dict.fromkeys(classes)], len(classes)
+        )
     elif interval > 1:
         source = f"{format_count(total, 'frame')} in {source} ÷ SAMPLED_INTERVAL {interval}"
         total = -(-total // interval)  # rounded up
@@ -304,7 +308,9 @@ def _explain_empty_set(span: Span, root: Path, missing: list[Path]) -> Problem:
     """Report a training set without a frame. `missing` lists its infos that are not on the disk."""
     remedy = _REMAKE if root.is_dir() else f"correct DATA_PATH: there is no folder {root}"
     if missing:
-        return absent_data(span, f"the training set is empty: there is no {missing[0]}", remedy)
+        return report_absent_data(
+            span, f"the training set is empty: there is no {missing[0]}", remedy
+        )
     return unusable_data(span, "the training set is empty: its infos hold no frame", remedy)
 
 
@@ -316,7 +322,7 @@ def _explain_skipped_infos(span: Span, missing: list[Path], named_count: int) ->
     return skipped_data(span, message, _REMAKE)
 
 
-@remembered  # for a sweep, which asks once for each value
+@remember  # for a sweep, which asks once for each value
 def _read_infos(paths: Sequence[Path], layout: DatasetLayout) -> list[Frames]:
     """Read the pickled infos files, and return a summary of the frames in each."""
     return list(read_pickles(paths, lambda infos: _summarize_frames(infos, layout)))

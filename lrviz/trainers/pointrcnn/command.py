@@ -11,8 +11,8 @@ from lrviz.trainers.common.checkpoints import (
     OPTIMIZER_STATE,
     STEP_OPTIMIZERS,
     open_model_state,
+    read_saved_progress,
     report_lost_state,
-    saved_progress,
 )
 from lrviz.trainers.common.command.epoch_files import (
     describe_checkpoints,
@@ -21,21 +21,21 @@ from lrviz.trainers.common.command.epoch_files import (
 )
 from lrviz.trainers.common.command.foresight import (
     OutputFolder,
+    find_future_checkpoint,
     find_overwriting,
-    foresee,
     is_written_earlier,
 )
 from lrviz.trainers.common.command.output import Destination
-from lrviz.trainers.common.command.processes import without_gpu
+from lrviz.trainers.common.command.processes import check_has_gpu
 from lrviz.trainers.common.command.progress import FromScratch
 from lrviz.trainers.common.command.starter import (
     Starter,
+    check_count_flags,
+    find_unused_path,
     find_weights,
     read_config,
-    unusable_counts,
-    unused_path,
 )
-from lrviz.trainers.common.config.length import unshared_batch
+from lrviz.trainers.common.config.length import report_indivisible_batch
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
@@ -44,8 +44,8 @@ from lrviz.trainers.common.rules.launch_kinds import (
 from lrviz.trainers.pointrcnn.code.traits import StartedRcnnScript, takes_mode
 from lrviz.trainers.pointrcnn.config.reading import NEW_SCHEDULE_ADVICE
 from lrviz.words import join_words, quote_value
-from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
-from lrviz.workspace.flags import Flags, find_declared, flag
+from lrviz.workspace.command import Command, list_flag_values, with_flag, without_flag
+from lrviz.workspace.flags import Flags, find_declared_flags, flag
 
 _MODES = ("rpn", "rcnn", "rcnn_offline")
 _OPTIMIZER = "TRAIN.OPTIMIZER"
@@ -70,14 +70,14 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     `flags` are its parsed arguments, and `given` holds lrviz's own options.
     """
     values = flags.values
-    problems = [*without_gpu(command, given), *unusable_counts(command, flags)]
+    problems = [*check_has_gpu(command, given), *check_count_flags(command, flags)]
     document = read_config(command, values["cfg_file"], "add --cfg_file FILE")
     started, mode_problems = _read_mode(command, values["train_mode"], document)
     problems += mode_problems
 
     batch = _read_size(flags, "batch_size")
     if batch and batch.value < 1:
-        problem = unshared_batch("", batch, 1)
+        problem = report_indivisible_batch("", batch, 1)
         problems.append(problem._replace(span=command.span("--batch_size")))
         batch = None
     set_words = values.get("set_cfgs") or ()  # forks have added --set KEY VALUE…
@@ -152,13 +152,15 @@ def _read_resume(path: Path, command: Command, given: Launch, optimizer: object)
 
     `optimizer` is the config's TRAIN.OPTIMIZER.
     """
-    if foreseen := foresee(path, given):  # an earlier launch of the same shell script writes it
+    if foreseen := find_future_checkpoint(
+        path, given
+    ):  # an earlier launch of the same shell script writes it
         return Launch(checkpoint=foreseen.checkpoint)
     saved, problems = open_model_state(path, "--ckpt", command, given)
     if not saved:
         return Launch(problems=problems)
     span = command.span("--ckpt")
-    checkpoint = saved_progress(path, saved)
+    checkpoint = read_saved_progress(path, saved)
     if not checkpoint:
         message = f"{path} has no epoch and iteration to go on from"
         proposal = Proposal(starts_new_schedule=True, weights=str(path))
@@ -183,7 +185,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         words = without_flag(words, "--ckpt")
         options["rpn_ckpt"] = weights
         if not proposal.weights or any(output.path.glob("ckpt/*.pth")):
-            options["output_dir"] = unused_path(output.path)
+            options["output_dir"] = find_unused_path(output.path)
     for name, value in options.items():
         words = with_flag(words, f"--{name}", str(value), before="--set")
     return words
@@ -191,11 +193,11 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
 
 def _recognises(command: Command) -> bool:
     """Tell whether a command starts PointRCNN: by its script's flags, or else by its own."""
-    declared = find_declared(str(command.program), tuple(map(str, command.arguments)))
+    declared = find_declared_flags(str(command.program), tuple(map(str, command.arguments)))
     names = {name for declared_flag in declared.flags for name in declared_flag.names}
     if names:
         return {"--train_mode", "--rpn_ckpt"} <= names
-    return bool(flag_values(command.arguments, "--train_mode"))
+    return bool(list_flag_values(command.arguments, "--train_mode"))
 
 
 STARTER = Starter(read, retype, FLAGS, recognises=_recognises, read_saving=read_saving)

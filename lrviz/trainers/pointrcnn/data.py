@@ -11,7 +11,7 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import Validates, check_validation, require_list
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
-from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import report_absent_data, unusable_data
 from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.trainers.pointrcnn.config.loading import key
 from lrviz.words import quote_value
@@ -92,7 +92,7 @@ def _count_frames(plan: Plan[Any], root: Path) -> Launch:
         frames = list(map(int, split.read_text().split()))
         kept = sum(map(has_object, frames))
     except OSError as error:
-        report = absent_data if isinstance(error, FileNotFoundError) else unusable_data
+        report = report_absent_data if isinstance(error, FileNotFoundError) else unusable_data
         return Launch(problems=[report(span, f"cannot read {error.filename}: {error.strerror}")])
     except (IndexError, OverflowError, TypeError, ValueError):
         raise LrvizError(f"{split} or its labels are not in KITTI's format") from None

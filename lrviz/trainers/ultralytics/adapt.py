@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Any
 
-from lrviz.config import UnknownValue, language_of
+from lrviz.config import UnknownValue, detect_language
 from lrviz.trainers.common import Given, Origin, Plan
 from lrviz.trainers.common.adapt import (
     AccumulationKeys,
@@ -30,7 +30,7 @@ def read_recipe(plan: Plan[Any]) -> Recipe:
     def get_argument(key: str) -> Any:
         return plan.root.get(key, DEFAULTS.get(key))
 
-    is_script = language_of(plan.document.source) == "python"
+    is_script = detect_language(plan.document.source) == "python"
     nominal_batch = as_count(get_argument("nbs")) or 1
     return Recipe(
         batch=BatchKeys(key="batch", size=as_count(get_argument("batch")), is_total=True),

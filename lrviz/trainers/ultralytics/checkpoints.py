@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, UnknownValue, located
+from lrviz.config import Document, Node, UnknownValue, locate_value
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Source, Span
 from lrviz.trainers.common import Basis, Checkpoint, Given, Launch, Origin, Problem, Tree, value_of
 from lrviz.trainers.common.checkpoints import open_checkpoint
-from lrviz.trainers.common.command.foresight import foresee, is_written_earlier
+from lrviz.trainers.common.command.foresight import find_future_checkpoint, is_written_earlier
 from lrviz.trainers.common.config.resume import report_restored_key
 from lrviz.trainers.common.rules.launch_kinds import (
     refused_command,
@@ -37,7 +37,7 @@ from lrviz.trainers.ultralytics.vocabulary import (
     is_empty,
     is_published,
     is_yaml,
-    resume_in,
+    read_resume,
 )
 from lrviz.workspace.command import Command
 from lrviz.workspace.pickles import Stub
@@ -98,7 +98,7 @@ def read_start(tree: Tree, command: Command, given: Launch, chosen: ChosenReleas
 
 def _refuse_unknown_resume(tree: Tree) -> None:
     """Raise LrvizError if lrviz cannot follow whether a script resumes, or from which model."""
-    deciding_keys = ("resume", "model") if resume_in(tree.root) else ("resume",)
+    deciding_keys = ("resume", "model") if read_resume(tree.root) else ("resume",)
     for key in deciding_keys:
         value = tree.root.get(key)
         if isinstance(value, Unfollowed):
@@ -110,7 +110,7 @@ def _find_start_file(
     tree: Tree, given: Launch, release: Release, weights_dir: Path
 ) -> tuple[_StartFile, list[Problem]]:
     """Find the file that the trainer starts from, and warn if the user has named another one."""
-    resume = resume_in(tree.root)
+    resume = read_resume(tree.root)
     resume_span = tree.place("resume")
     if isinstance(resume, str) and release >= releases.RESUME_TAKES_PATH:
         path, problems = _find_resumed_path(resume, resume_span, given)
@@ -172,7 +172,7 @@ def _open_start_file(
     `problems` are those found so far, to which the result adds its own.
     """
     path = start.path
-    foreseen = foresee(path, given) if path.endswith(".pt") else None
+    foreseen = find_future_checkpoint(path, given) if path.endswith(".pt") else None
     if foreseen:  # an earlier launch of the same shell script writes it
         train_args = foreseen.writer.root.plain()
         return _OpenedStart({"epoch": _FINISHED, "train_args": train_args}, problems)
@@ -243,7 +243,7 @@ def _read_resume(
     """
     path = start.path
     is_finished = contents.get("epoch") == _FINISHED
-    if releases.during(release, releases.FINISHED_RUN_RESTARTS):
+    if releases.is_during(release, releases.FINISHED_RUN_RESTARTS):
         if is_finished and arguments.root.entries:
             return _restart_run(tree, given, release, arguments)
         if path.endswith(".pt") and _is_downloaded(path):
@@ -352,7 +352,9 @@ def _read_train_args(contents: Mapping[Any, Any], path: str) -> Document:
         key: _to_plain_value(saved[key]) for key in DEFAULTS | SIZING_DEFAULTS if key in saved
     }
     source = Source(path, "".join(f"{key}: {value}\n" for key, value in values.items()))
-    nodes = {key: located(values[key], source.line(line)) for line, key in enumerate(values, 1)}
+    nodes = {
+        key: locate_value(values[key], source.line(line)) for line, key in enumerate(values, 1)
+    }
     return Document(source, Node(nodes, source.whole()))
 
 

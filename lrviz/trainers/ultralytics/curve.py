@@ -18,7 +18,7 @@ from lrviz.schedule import (
 )
 from lrviz.trainers.common import Length, Resume
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.releases import Release, during
+from lrviz.trainers.ultralytics.config.releases import Release, is_during
 from lrviz.trainers.ultralytics.vocabulary import ADAMS
 
 AUTO_MOMENTUM = 0.9  # with which `optimizer: auto` builds its optimizer
@@ -73,7 +73,7 @@ class Settings(NamedTuple):
     pick: Pick | None = None  # None under auto too, while the size of the data is unknown
 
     @property
-    def chosen(self) -> str:
+    def effective_optimizer(self) -> str:
         """The optimizer that trains: auto's pick if that is known, or else the key's value."""
         return self.pick.optimizer if self.pick else self.optimizer
 
@@ -90,13 +90,13 @@ class Settings(NamedTuple):
     @property
     def has_warmup(self) -> bool:
         """Whether the run warms up at all, provided that its epochs are long enough."""
-        return self.warmup(_VERY_LONG_EPOCH) > 0
+        return self.count_warmup_iterations(_VERY_LONG_EPOCH) > 0
 
     def restarts_after(self, finished: int) -> bool:
         """Tell whether a resume after so many finished epochs trains the whole run again."""
-        return finished >= self.epochs and during(self.release, releases.FINISHED_RUN_RESTARTS)
+        return finished >= self.epochs and is_during(self.release, releases.FINISHED_RUN_RESTARTS)
 
-    def warmup(self, per_epoch: int) -> int:
+    def count_warmup_iterations(self, per_epoch: int) -> int:
         """Return the length of the warm-up in iterations, for epochs of `per_epoch` iterations."""
         if self.release >= releases.NO_WARMUP_FLOOR:
             return max(0, round(min(self.warmup_epochs, self.epochs - 1) * per_epoch))
@@ -104,17 +104,17 @@ class Settings(NamedTuple):
             return 0
         return max(round(self.warmup_epochs * per_epoch), WARMUP_FLOOR)
 
-    def last_warm(self, per_epoch: int) -> int:
+    def find_last_warmup_iteration(self, per_epoch: int) -> int:
         """Return the last iteration at which the warm-up sets the rate, or -1 without a warm-up."""
-        warmup = self.warmup(per_epoch)
-        if warmup and not during(self.release, releases.WARMUP_STOPS_SHORT):
+        warmup = self.count_warmup_iterations(per_epoch)
+        if warmup and not is_during(self.release, releases.WARMUP_STOPS_SHORT):
             return warmup
         return warmup - 1
 
     def groups(self) -> dict[str, ParameterGroup]:
         """Return the kinds of parameter that have their own curve, by name. "" is the weights."""
         bias_rate = 0 if self.optimizer == "auto" else self.warmup_bias_lr
-        if self.chosen != "MuSGD":
+        if self.effective_optimizer != "MuSGD":
             return {"": ParameterGroup(0, 1), "bias": ParameterGroup(bias_rate, 1)}
         body_bias_rate = bias_rate if self.release >= releases.BIASES_THIRD else 0
         groups = {
@@ -126,7 +126,7 @@ class Settings(NamedTuple):
             groups["head_bias"] = ParameterGroup(bias_rate, HEAD_FACTOR)
         return groups
 
-    def decay(self, rate: float, delay: int = 0) -> Shape:
+    def make_decay(self, rate: float, delay: int = 0) -> Shape:
         """Return the rate by epoch, falling from `rate` to `rate * lrf`, `delay` epochs late."""
         shape = Cosine if self.cos_lr else Linear
         return shape(rate, rate * self.lrf, delay, self.epochs)
@@ -141,13 +141,13 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
     epochs = resume.epochs(length.per_epoch, start) if resume else Epochs(length.per_epoch)
     stop = epochs.start_of(settings.epochs)
     earlier = resume.schedule if resume else None
-    if start + epochs.shift <= settings.last_warm(epochs.length):
+    if start + epochs.shift <= settings.find_last_warmup_iteration(epochs.length):
         earlier = None  # the warm-up overwrites what the checkpoint holds
 
     curves = {}
     for name, group in settings.groups().items():
         phases = _make_rate_phases(settings, epochs, group.first_rate, settings.rate * group.factor)
-        if earlier and during(settings.release, releases.RESUME_REPEATS_RATE):
+        if earlier and is_during(settings.release, releases.RESUME_REPEATS_RATE):
             # The first resumed epoch runs at the rate of the epoch before it.
             saved_rate = earlier.groups.get(name, earlier.lr).at(start - 1)
             epoch_end = start + epochs.length
@@ -162,7 +162,7 @@ def build(settings: Settings, length: Length, resume: Resume[Settings] | None) -
         lr=weights_curve,
         momentum=_make_momentum_curve(settings, epochs, saved_momentum).within(start, stop),
         epochs=epochs,
-        momentum_name="Adam β1" if settings.chosen in ADAMS else "momentum",
+        momentum_name="Adam β1" if settings.effective_optimizer in ADAMS else "momentum",
         groups=curves,
         group_keys={name: _name_group_key(name, settings) for name in curves},
     )
@@ -190,13 +190,13 @@ def _make_rate_phases(
     """
     run_start = -epochs.shift
     run_stop = epochs.start_of(settings.epochs)
-    warmup = settings.warmup(epochs.length)
+    warmup = settings.count_warmup_iterations(epochs.length)
     warmup_stop = run_start + warmup
-    last_warm = run_start + settings.last_warm(epochs.length)
+    last_warm = run_start + settings.find_last_warmup_iteration(epochs.length)
 
-    target = Stairs(settings.decay(base_rate), epochs.length, epochs.shift)
+    target = Stairs(settings.make_decay(base_rate), epochs.length, epochs.shift)
     ramp = Sawtooth(first_rate, target, run_start, warmup)
-    decay = Stairs(settings.decay(base_rate, settings.lag), epochs.length, epochs.shift)
+    decay = Stairs(settings.make_decay(base_rate, settings.lag), epochs.length, epochs.shift)
     # What the warm-up set last stays for the rest of that epoch.
     stops_short = warmup > 0 and last_warm < warmup_stop
     held_rate = ramp.at(last_warm) if stops_short else target.at(warmup_stop)
@@ -230,17 +230,17 @@ def _make_momentum_curve(settings: Settings, epochs: Epochs, saved: float | None
     """
     run_start = -epochs.shift
     run_stop = epochs.start_of(settings.epochs)
-    warmup = settings.warmup(epochs.length)
+    warmup = settings.count_warmup_iterations(epochs.length)
     key = "optimizer" if settings.pick else "momentum"
     if saved is not None:
         return Curve.constant(saved, run_start, run_stop, key)
-    if settings.chosen in ADAMS or not warmup:
+    if settings.effective_optimizer in ADAMS or not warmup:
         initial = AUTO_MOMENTUM if settings.pick else settings.momentum
         return Curve.constant(initial, run_start, run_stop, key)
 
     ramp = Linear(settings.warmup_momentum, settings.momentum, run_start, warmup)
     warmup_stop = run_start + warmup
-    last_warm = run_start + settings.last_warm(epochs.length)
+    last_warm = run_start + settings.find_last_warmup_iteration(epochs.length)
     final = settings.momentum if last_warm == warmup_stop else ramp.at(last_warm)
     phases = (
         Phase(WARM_UP, run_start, warmup_stop, ramp, keys="warmup_momentum"),

@@ -151,7 +151,7 @@ def is_empty(value: object) -> bool:
     return value is None or value == "None"
 
 
-def resume_in(root: Node) -> Any:
+def read_resume(root: Node) -> Any:
     """Return a config's `resume`: True, a checkpoint's path, or a false value for a new run."""
     resume = root.get("resume")
     return None if is_empty(resume) else resume
@@ -213,7 +213,7 @@ def lists_every_key(names: Collection[str]) -> bool:
     return len(KNOWN_KEYS.intersection(names)) >= _FEWEST_KEYS_OF_FULL_LIST
 
 
-def releases_for(keys: Collection[str]) -> Releases:
+def infer_releases(keys: Collection[str]) -> Releases:
     """Infer the releases that a file was written for from the keys that it has.
 
     A key that it lacks is evidence only if the file lists every key.

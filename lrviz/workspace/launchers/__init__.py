@@ -31,7 +31,7 @@ def read_edited(command: Command, texts: Sequence[str]) -> Command:
     """Read the launch that replaces `command`, once a remedy has changed its words to `texts`."""
     launches = _read_launches(texts, command.inherited, command.typed_in)
     edited = launches[min(command.number, len(launches) - 1)]
-    return edited.filled(command.filler) if command.filler else edited
+    return edited.with_unknowns_filled(command.filler) if command.filler else edited
 
 
 def _read_launches(
@@ -85,7 +85,7 @@ def _strip_launchers(command: Command, depth: int) -> Iterator[Command]:
     except LrvizError:
         if not command.faults:
             raise
-        started = command.dying()  # what it would have started does not matter
+        started = command.as_dead()  # what it would have started does not matter
     inner_commands = started if isinstance(started, list) else [started]
     for inner in inner_commands:
         is_final_program = inner.program is command.program

@@ -20,7 +20,7 @@ def check_program(command: Command) -> Command:
     if _INTERPRETERS.fullmatch(command.started_by):
         return command
     fault = _find_fault(command)
-    return command.failing(fault) if fault else command
+    return command.with_fault(fault) if fault else command
 
 
 def _find_fault(command: Command) -> Fault | None:

@@ -11,7 +11,7 @@ from lrviz.errors import LrvizError, NotTrainingError
 from lrviz.words import find_intended_name, quote_value
 from lrviz.workspace.command import Command, Fault, Launcher, Word, flag_name, has_unknown
 from lrviz.workspace.environments import activate, activate_folder
-from lrviz.workspace.installed import search_path
+from lrviz.workspace.installed import list_search_path
 from lrviz.workspace.launchers.steps import (
     change_folder,
     make_inner_command,
@@ -75,7 +75,7 @@ def unwrap_torchrun(command: Command) -> Command:
         name, fault = _resolve_torchrun_option(command, typed_name, is_old_launcher=is_old_launcher)
         options[name] = value
         if fault:
-            command = command.failing(fault)
+            command = command.with_fault(fault)
     if words and options.keys() & {"-m", "--module"}:
         words = [_find_module(command, words[0]), *words[1:]]
 
@@ -86,7 +86,7 @@ def unwrap_torchrun(command: Command) -> Command:
     if not (per_node or nproc in ("gpu", "auto", "cpu") or has_unknown(nproc)):
         message = f"{quote_value(nproc)} stands where the number of GPUs is expected"
         span = nproc.span if isinstance(nproc, Word) else command.span("PET_NPROC_PER_NODE")
-        return command.dying(Fault(span, message, "write that number there"))
+        return command.as_dead(Fault(span, message, "write that number there"))
 
     if not command.executable:
         command = resolve_executable(command)
@@ -206,7 +206,7 @@ def unwrap_mim(command: Command) -> Command:
 def _find_mim_script(command: Command, package: str) -> str:
     """Return the path of an installed or cloned package's train.py, or its usual one if absent."""
     usual_path = f"{package}/.mim/tools/train.py"
-    for folder in (*search_path(command), command.folder):
+    for folder in (*list_search_path(command), command.folder):
         for path in (usual_path, f"{package}/../tools/train.py"):
             if os.path.isfile(folder / path):
                 return os.path.normpath(folder / path)

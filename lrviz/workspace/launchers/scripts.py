@@ -88,7 +88,7 @@ def unwrap_script(command: Command, typed_shell: Word | None = None) -> list[Com
             return _follow_script(
                 command, assumed, shell_name=None, stands_for=command.program.span
             )
-    return [command.dying(source_or_fault)]
+    return [command.as_dead(source_or_fault)]
 
 
 def read_script_file(command: Command) -> Source | Fault:
@@ -159,13 +159,13 @@ def _follow_script(
     if span := script.find_carriage_return():
         message = f"{source.name} has Windows line ends (CRLF), which the shell takes for text"
         remedy = f"convert it: sed -i 's/\\r$//' {source.name}"
-        command = command.failing(Fault(span, message, remedy))
+        command = command.with_fault(Fault(span, message, remedy))
     is_dash = _is_dash(command, shell_name)
     try:
         outcome = read_script(script, command.program, command.arguments, command, is_dash=is_dash)
     except LrvizError:
         if command.faults:
-            return [command.dying()]
+            return [command.as_dead()]
         raise
     return _list_script_commands(command, outcome, source.name, shell_name)
 
@@ -198,18 +198,22 @@ def _list_script_commands(
             changed_files=(*command.changed_files, *program.changed_files),
         )
         if program.bash_only:
-            at_line = at_line.failing(_report_bash_syntax(command, program.bash_only, shell_name))
+            at_line = at_line.with_fault(
+                _report_bash_syntax(command, program.bash_only, shell_name)
+            )
         last_word = program.words[-1]
         if last_word.isspace() and last_word.span.text.startswith("\\"):
             message = "a space follows this backslash, and becomes the program's last argument"
-            at_line = at_line.failing(Fault(last_word.span, message, "delete the space"))
+            at_line = at_line.with_fault(Fault(last_word.span, message, "delete the space"))
         commands.append(make_inner_command(at_line, program.words, started_by=""))
     if outcome.bash_only:
         fault = _report_bash_syntax(command, outcome.bash_only, shell_name)
-        commands.append(inside_script.dying(fault))
+        commands.append(inside_script.as_dead(fault))
     elif outcome.failure:
         message = f"{script_name} exits on this line, before it starts any training"
-        commands.append(inside_script.dying(Fault(outcome.failure, message, "check its arguments")))
+        commands.append(
+            inside_script.as_dead(Fault(outcome.failure, message, "check its arguments"))
+        )
     return commands
 
 

@@ -9,7 +9,7 @@ from lrviz import limits
 from lrviz.config.files import read_start
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
-from lrviz.workspace.command import Command, Fault, Launcher, Word, mark_of
+from lrviz.workspace.command import Command, Fault, Launcher, Word, make_unknown_mark
 from lrviz.workspace.launchers.scripts import (
     follow_script_file,
     follow_script_text,
@@ -141,11 +141,11 @@ def unwrap_sbatch(command: Command) -> list[Command]:
     command = make_inner_command(command, words)
     source = read_script_file(command)
     if isinstance(source, Fault):
-        return [command.dying(source)]
+        return [command.as_dead(source)]
     if not read_start(command.folder / command.program).startswith(b"#!"):
         message = f"sbatch refuses {command.program}, as its first line does not begin with #!"
         remedy = "begin it with #!/bin/bash, and save it without a byte order mark"
-        command = command.failing(Fault(Span(source, 0, 0), message, remedy))
+        command = command.with_fault(Fault(Span(source, 0, 0), message, remedy))
     script_options, _ = split_options(list(_read_directives(source)), _SBATCH_SWITCHES)
     options = _expand_option_names(script_options) | _expand_option_names(typed_options)
     for job in _list_jobs(command, options):
@@ -170,7 +170,9 @@ def _read_directives(source: Source) -> Iterator[Word]:
 
 def _list_jobs(command: Command, options: Mapping[str, Word]) -> list[Command]:
     """Return the command in the environment of its Slurm job, once for each task of an array."""
-    variables = _build_job_variables(command, options, unknown_mark=mark_of(len(command.unknowns)))
+    variables = _build_job_variables(
+        command, options, unknown_mark=make_unknown_mark(len(command.unknowns))
+    )
     job = replace(
         change_folder(command, options.get("--chdir")),
         is_remote=True,

@@ -15,7 +15,7 @@ from tree_sitter import Node
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.source import Span
-from lrviz.workspace.command import UnknownWord, Word, has_unknown, mark_of
+from lrviz.workspace.command import UnknownWord, Word, has_unknown, make_unknown_mark
 from lrviz.workspace.shell.parsing import ShellScript
 from lrviz.workspace.shell.unknowns import UnknownSingleWord
 
@@ -150,7 +150,7 @@ class Shell:
         if unknown not in self.record.unknowns:
             self.count_steps(node, _STEPS_PER_UNKNOWN)
             self.record.unknowns.append(unknown)
-        return mark_of(self.record.unknowns.index(unknown))
+        return make_unknown_mark(self.record.unknowns.index(unknown))
 
     def get_variable(self, name: str, node: Node) -> ShellValue | None:
         """Return the value of a variable or of a parameter such as $1 or $#, or None if unset.
@@ -183,7 +183,7 @@ class Shell:
     def set_variable(self, name: str, value: ShellValue) -> None:
         """Assign a variable. If the assignment may be skipped, a changed value becomes unknown."""
         if self.may_be_skipped and value != self.variables.get(name):
-            value = mark_of(len(self.record.unknowns) - 1)
+            value = make_unknown_mark(len(self.record.unknowns) - 1)
         self.variables[name] = value
         if "a" in self.options:  # allexport
             self.exported.add(name)
@@ -207,7 +207,7 @@ class Shell:
         """Set $1, $2 and so on, and note whether an unknown one leaves their number open."""
         self.arguments = tuple(words)
         self.has_unknown_argument_count = any(
-            mark_of(index) in self.arguments
+            make_unknown_mark(index) in self.arguments
             for index, unknown in enumerate(self.record.unknowns)
             if not isinstance(unknown, UnknownSingleWord)
         )

@@ -4,13 +4,13 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lrviz.workspace.parser import Declared, Flag, Parser, build_parser, parse_words
+from lrviz.workspace.parser import DeclaredFlags, Flag, Parser, build_parser, parse_words
 from lrviz.workspace.tracing.containers import store_entry
 from lrviz.workspace.tracing.interpreter import Interpreter, Model
 from lrviz.workspace.tracing.library import exit_script
 from lrviz.workspace.tracing.objects import Call, Dict, Foreign, Namespace, Service
 from lrviz.workspace.tracing.terms import OpenWord, Term, Unknown
-from lrviz.workspace.tracing.values import from_plain, list_items, plain
+from lrviz.workspace.tracing.values import from_plain, list_items, to_plain
 
 _TYPES = {"builtins.int": int, "builtins.float": float, "builtins.bool": bool}
 _OPTIONAL_COUNTS = ("?", "*", argparse.REMAINDER)  # a positional argument with these may be absent
@@ -20,13 +20,13 @@ _SUPPORTED_OPTIONS = ("action", "choices", "const", "default", "dest", "nargs", 
 class _FlagGroup(NamedTuple):
     """The state of a parser, or of a group of its flags."""
 
-    declared: Declared  # shared by the parser and all of its groups
+    declared: DeclaredFlags  # shared by the parser and all of its groups
     exclusive_group: int  # a number of its own if its flags exclude each other, and else 0
 
 
 def _make_parser(interpreter: Interpreter, call: Call) -> Service:
     """Stand in for `ArgumentParser(…)`. The parser starts with the flags of its `parents`."""
-    declared = Declared(abbreviates=call.keywords.get("allow_abbrev") is not False)
+    declared = DeclaredFlags(abbreviates=call.keywords.get("allow_abbrev") is not False)
     parents = list_items(interpreter, call.keywords.get("parents", ()))
     if isinstance(parents, Unknown):
         declared.is_complete = False
@@ -75,7 +75,7 @@ def _read_options(interpreter: Interpreter, call: Call) -> dict[str, Any]:
     """Give those keywords of an `add_argument` call that are known and safe for argparse."""
     options = {}
     for name in call.keywords.keys() & _SUPPORTED_OPTIONS:
-        value = plain(interpreter, call.keywords[name])
+        value = to_plain(interpreter, call.keywords[name])
         if not isinstance(value, Term):
             options[name] = value
     converter = call.keywords.get("type")
@@ -100,13 +100,13 @@ def _has_own_type(call: Call) -> bool:
 def _set_defaults(interpreter: Interpreter, call: Call) -> None:
     """Stand in for `parser.set_defaults(…)`, which also replaces the defaults of its flags."""
     parser = call.arguments[0]
-    declared: Declared = parser.state.declared
+    declared: DeclaredFlags = parser.state.declared
     declared.defaults |= call.keywords
     for index, flag in enumerate(declared.flags):
         if call.unread:
             declared.defaults[flag.dest] = call.unread.derive()
         elif flag.dest in call.keywords:
-            default = plain(interpreter, call.keywords[flag.dest])
+            default = to_plain(interpreter, call.keywords[flag.dest])
             options = {**flag.options, "default": None if isinstance(default, Term) else default}
             declared.flags[index] = flag._replace(options=options)
 
@@ -117,7 +117,7 @@ def _parse_arguments(interpreter: Interpreter, call: Call, *, is_strict: bool) -
     The first gives a namespace, and the second a pair of that and the words that no flag takes.
     """
     parser = call.arguments[0]
-    declared: Declared = parser.state.declared
+    declared: DeclaredFlags = parser.state.declared
     if is_strict:
         declared.is_strict = True
     if parser.lost:
@@ -127,7 +127,7 @@ def _parse_arguments(interpreter: Interpreter, call: Call, *, is_strict: bool) -
         words = interpreter.world.words
         interpreter.record("arguments", declared)
     else:
-        words = plain(interpreter, passed_words)
+        words = to_plain(interpreter, passed_words)
     values = interpreter.new_dict(declared.defaults)
     rest: Any = interpreter.unknown("the rest of the command line")
     if isinstance(words, Term):
@@ -144,7 +144,7 @@ def _parse_arguments(interpreter: Interpreter, call: Call, *, is_strict: bool) -
 
 
 def _parse_typed(
-    interpreter: Interpreter, declared: Declared, words: Sequence[Any]
+    interpreter: Interpreter, declared: DeclaredFlags, words: Sequence[Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """Give the values that the words set, by dest, and the words that no flag takes.
 
@@ -199,7 +199,7 @@ def _parse_with_open_words(parser: Parser, words: Sequence[Any]) -> dict[str, An
 
 
 def _fill_values(
-    interpreter: Interpreter, values: Dict, declared: Declared, typed: Mapping[str, Any]
+    interpreter: Interpreter, values: Dict, declared: DeclaredFlags, typed: Mapping[str, Any]
 ) -> None:
     """Store each flag's value in the dict `values`, and note where it was declared.
 
@@ -239,7 +239,7 @@ def _convert_typed(interpreter: Interpreter, flag: Flag, call: Call, value: Any)
     return _apply_type(interpreter, call, value)
 
 
-def _find_default(interpreter: Interpreter, flag: Flag, call: Call, declared: Declared) -> Any:
+def _find_default(interpreter: Interpreter, flag: Flag, call: Call, declared: DeclaredFlags) -> Any:
     """Give the value of a flag that is not typed, from its declaration `call` or `set_defaults`.
 
     It is unknown if the command has to give the flag.

@@ -5,7 +5,7 @@ from typing import Any
 
 from lrviz.workspace.tracing.attributes import set_attribute
 from lrviz.workspace.tracing.containers import set_item
-from lrviz.workspace.tracing.interpreter import Interpreter, tables_in
+from lrviz.workspace.tracing.interpreter import Interpreter, find_tables
 from lrviz.workspace.tracing.modules import find_variable
 from lrviz.workspace.tracing.objects import EXIT, MISSING, RESULT, RETURNED, RUNNING, Class
 from lrviz.workspace.tracing.terms import Unknown, choose
@@ -68,7 +68,7 @@ def skip_unsupported(interpreter: Interpreter, code: ast.AST) -> Unknown:
     for node in ast.walk(code):
         interpreter.spend()
         if isinstance(node, ast.Name):
-            tables = tables_in([find_variable(interpreter, node.id)])
+            tables = find_tables([find_variable(interpreter, node.id)])
             interpreter.lose(tuple(table for table in tables if type(table) is not Class), unknown)
             if not isinstance(node.ctx, ast.Load):
                 set_variable(interpreter, node.id, unknown.derive())

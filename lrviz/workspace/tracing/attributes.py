@@ -34,7 +34,7 @@ from lrviz.workspace.tracing.objects import (
     Super,
 )
 from lrviz.workspace.tracing.terms import Choice, Operation, Term, Unknown, map_choices
-from lrviz.workspace.tracing.values import SCALARS, apply, find_method, length
+from lrviz.workspace.tracing.values import SCALARS, apply, find_method, get_length
 
 
 def get_attribute(interpreter: Interpreter, owner: Any, name: str) -> Any:
@@ -100,7 +100,7 @@ def _find_in_builtin(interpreter: Interpreter, owner: Any, name: str) -> Any:
             interpreter, owner, name, None
         )  # the method changes a list that a formula gives
     if name == "__len__":
-        return Native(name, lambda interpreter, call: length(interpreter, owner))
+        return Native(name, lambda interpreter, call: get_length(interpreter, owner))
     is_plain = isinstance(owner, (*SCALARS, tuple, List, Term)) and not isinstance(owner, Unknown)
     if is_plain and owner is not None:
         attribute = _find_in_plain(interpreter, owner, name)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import EXIT, RUNNING
-from lrviz.workspace.tracing.terms import Choice, Place, alternatives
+from lrviz.workspace.tracing.terms import Choice, Place, list_alternatives
 
 
 def read_block(interpreter: Interpreter, body: Sequence[ast.stmt]) -> None:
@@ -36,7 +36,7 @@ def continue_if_running(interpreter: Interpreter, action: Callable[[], None]) ->
         interpreter.store(frame, EXIT, RUNNING)
         action()
 
-    running_branches = alternatives(state).count(RUNNING)
+    running_branches = list_alternatives(state).count(RUNNING)
     if running_branches == 1:
         interpreter.for_each_choice(state, lambda side: action() if side == RUNNING else None)
     elif running_branches > 1:

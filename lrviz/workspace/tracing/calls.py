@@ -11,7 +11,7 @@ from lrviz.workspace.tracing.attributes import call_pure
 from lrviz.workspace.tracing.blocks import read_block
 from lrviz.workspace.tracing.containers import store_entry, update_from_call
 from lrviz.workspace.tracing.files import note_changed_disk
-from lrviz.workspace.tracing.interpreter import Interpreter, OpenCall, find_optimizers, tables_in
+from lrviz.workspace.tracing.interpreter import Interpreter, OpenCall, find_optimizers, find_tables
 from lrviz.workspace.tracing.modules import drop_missing, is_inside
 from lrviz.workspace.tracing.objects import (
     MISSING,
@@ -99,7 +99,7 @@ def call_unseen(interpreter: Interpreter, callee: Foreign, call: Call) -> Foreig
     if name.startswith(_CHANGES_DISK) or any(word in last_name for word in _DOWNLOADS):
         note_changed_disk(interpreter)
     interpreter.lose(callee, result)  # a method may change its object
-    passed_objects = tables_in((*call.arguments, *call.keywords.values()))
+    passed_objects = find_tables((*call.arguments, *call.keywords.values()))
     if passed_objects:
         _lose_changed_arguments(interpreter, callee, passed_objects, result)
     return result
@@ -123,7 +123,7 @@ def _lose_changed_arguments(
     elif is_standard:
         # It may hand back the items, as itertools.chain does.
         containers = (table for table in passed_objects if isinstance(table, List | Dict))
-        result.within = tables_in(item for table in containers for item in table.entries.values())
+        result.within = find_tables(item for table in containers for item in table.entries.values())
     elif library not in _WELL_KNOWN or "optim" in name:
         interpreter.lose(tuple(find_optimizers(passed_objects)), result)
 

@@ -10,7 +10,7 @@ from lrviz.workspace.tracing.interpreter import (
     Interpreter,
     Model,
     find_optimizers,
-    tables_in,
+    find_tables,
 )
 from lrviz.workspace.tracing.modules import locate, resolve
 from lrviz.workspace.tracing.objects import (
@@ -32,7 +32,7 @@ from lrviz.workspace.tracing.terms import (
     Operation,
     Term,
     Unknown,
-    alternatives,
+    list_alternatives,
     map_choices,
 )
 from lrviz.workspace.tracing.values import (
@@ -42,7 +42,7 @@ from lrviz.workspace.tracing.values import (
     list_keys,
     make_unknown_series,
     pick_item,
-    plain,
+    to_plain,
 )
 
 
@@ -82,7 +82,7 @@ def store_entry(interpreter: Interpreter, table: Dict, key: Any, value: Any) -> 
 
 def to_key(interpreter: Interpreter, key: Any) -> Any:
     """Turn a script's value into the plain key of a dict, or a term if it is not known."""
-    key = interpreter.decide(plain(interpreter, key))
+    key = interpreter.decide(to_plain(interpreter, key))
     return key if _is_hashable(key) else interpreter.unknown("this key")
 
 
@@ -246,7 +246,7 @@ def _edit_list(
             if isinstance(items, Unknown)
             else interpreter.unknown("where this line edits the list")
         )
-        unknown = Unknown(why.what, why.place, tables_in((items, *values)))
+        unknown = Unknown(why.what, why.place, find_tables((items, *values)))
         interpreter.store(table, ITEMS, unknown)
         return unknown.derive()
     edited = list(items)
@@ -264,7 +264,7 @@ def extend(interpreter: Interpreter, table: List, iterable: Any) -> None:
     """Append the items of `iterable` to a script's list. If they are unknown, so is the list."""
     items = list_items(interpreter, iterable)
     if isinstance(items, Unknown):
-        within = tables_in((items, list_items(interpreter, table)))
+        within = find_tables((items, list_items(interpreter, table)))
         interpreter.store(table, ITEMS, Unknown(items.what, items.place, within))
     else:
         _edit_list(interpreter, table, list.extend, [], items)
@@ -300,7 +300,7 @@ def copy_list(interpreter: Interpreter, iterable: Any, *, is_set: bool = False) 
     copy = interpreter.new_list((), is_set=is_set)
     copy.entries[ITEMS] = list_items(interpreter, iterable)
     if is_set:
-        distinct = plain(interpreter, copy)
+        distinct = to_plain(interpreter, copy)
         is_known = isinstance(distinct, set)
         copy.entries[ITEMS] = (
             tuple(distinct) if is_known else interpreter.unknown("this set", iterable)
@@ -354,7 +354,7 @@ def _update_from_pairs(interpreter: Interpreter, table: Dict, iterable: Any) -> 
 
 def _copy_entry(interpreter: Interpreter, table: Dict, key: Any, value: Any) -> None:
     """Set a key of a dict, in those branches in which `value` is not MISSING."""
-    if type(value) is Choice and MISSING in alternatives(value):
+    if type(value) is Choice and MISSING in list_alternatives(value):
         interpreter.for_each_choice(value, lambda side: _copy_entry(interpreter, table, key, side))
     elif value is not MISSING:
         store_entry(interpreter, table, key, value)

@@ -23,7 +23,7 @@ from lrviz.workspace.tracing.interpreter import (
     ITEMS_PER_STEP,
     Interpreter,
     find_optimizers,
-    tables_in,
+    find_tables,
 )
 from lrviz.workspace.tracing.modules import find_variable, look_up
 from lrviz.workspace.tracing.objects import (
@@ -88,7 +88,7 @@ def _evaluate_items(
         else:
             items += starred_items
     if unknown:
-        return Unknown(unknown.what, unknown.place, tables_in(items))
+        return Unknown(unknown.what, unknown.place, find_tables(items))
     return limit_items(interpreter, items)
 
 
@@ -179,7 +179,7 @@ def _join_sequences(interpreter: Interpreter, symbol: ast.operator, left: Any, r
     joined: list[Any] = []
     for part in parts:
         if isinstance(part, Unknown):
-            return Unknown(part.what, part.place, tables_in(parts))
+            return Unknown(part.what, part.place, find_tables(parts))
         interpreter.spend(len(part) // ITEMS_PER_STEP)
         joined += part
     return limit_items(interpreter, joined)
@@ -438,7 +438,7 @@ def _collect_items(
     finally:
         interpreter.frame = outer
     if unknowns:
-        return Unknown(unknowns[0].what, unknowns[0].place, tables_in(items))
+        return Unknown(unknowns[0].what, unknowns[0].place, find_tables(items))
     return limit_items(interpreter, items)
 
 

@@ -14,7 +14,7 @@ from lrviz.source import Source
 from lrviz.workspace.tracing.interpreter import CHARACTERS_PER_STEP, Interpreter, Model
 from lrviz.workspace.tracing.objects import MISSING, Call, Dict, Foreign, Marker, Service, Written
 from lrviz.workspace.tracing.terms import Choice, Term, Unknown, map_choices
-from lrviz.workspace.tracing.values import apply, from_plain, plain
+from lrviz.workspace.tracing.values import apply, from_plain, to_plain
 
 # Keys of `Interpreter.files`, beside the absolute paths.
 FOLDER = Marker("FOLDER")  # the working folder, if the script has changed it
@@ -28,7 +28,7 @@ class Dumped(NamedTuple):
     value: Any  # plain, or a term
 
 
-def working_folder(interpreter: Interpreter) -> Any:
+def get_working_folder(interpreter: Interpreter) -> Any:
     """Give the script's working folder: lrviz's own, unless the script has changed it."""
     folder = interpreter.load(interpreter.files, FOLDER)
     return map_choices(folder, lambda side: os.getcwd() if side is MISSING else side)
@@ -36,7 +36,7 @@ def working_folder(interpreter: Interpreter) -> Any:
 
 def make_absolute(interpreter: Interpreter, path: Any) -> Any:
     """Give a path from the script's working folder on: a text, or a term if it is not known."""
-    return apply(interpreter, _join_absolute, working_folder(interpreter), path)
+    return apply(interpreter, _join_absolute, get_working_folder(interpreter), path)
 
 
 def _join_absolute(folder: str, path: Any) -> str:
@@ -46,7 +46,7 @@ def _join_absolute(folder: str, path: Any) -> str:
 
 def _resolve_path(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `os.path.realpath(path)`, in the script's working folder."""
-    joined = apply(interpreter, os.path.join, working_folder(interpreter), call.get(0, "path"))
+    joined = apply(interpreter, os.path.join, get_working_folder(interpreter), call.get(0, "path"))
     return apply(interpreter, os.path.realpath, joined)
 
 
@@ -263,8 +263,8 @@ def _dump_yaml(interpreter: Interpreter, call: Call) -> Any:
         return _dump_to_file(interpreter, call)
     import yaml
 
-    data = plain(interpreter, call.get(0, "data"))
-    options = {name: plain(interpreter, value) for name, value in call.keywords.items()}
+    data = to_plain(interpreter, call.get(0, "data"))
+    options = {name: to_plain(interpreter, value) for name, value in call.keywords.items()}
     if any(isinstance(argument, Term) for argument in (data, *options.values())):
         return interpreter.unknown("the text that this line makes")
     # yaml.dump writes a tag for a tuple or a path, where safe_dump does not or refuses.
@@ -279,7 +279,7 @@ def _dump_to_file(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `json.dump` or `yaml.dump` into a file. The data is kept, and not its text."""
     file = call.get(1, "stream") or call.keywords.get("fp")
     if type(file) is Service:
-        _write_file(interpreter, file.state, Dumped(plain(interpreter, call.get(0, "data"))))
+        _write_file(interpreter, file.state, Dumped(to_plain(interpreter, call.get(0, "data"))))
     return interpreter.unknown("the text that this line makes")
 
 
@@ -295,7 +295,7 @@ def _make_glob(folders: str) -> Model:
         )
         search = Call([pattern], {"recursive": True}, call.place)
         matches = interpreter.call(Foreign("glob.glob", interpreter.place), search)
-        names = plain(interpreter, matches)
+        names = to_plain(interpreter, matches)
         return interpreter.new_list(map(PurePath, names)) if isinstance(names, list) else matches
 
     return model
@@ -359,8 +359,8 @@ FILE_FUNCTIONS: dict[str, Model] = {
     "os.path.isdir": PATH_METHODS["is_dir"],
     "os.path.abspath": lambda interpreter, call: make_absolute(interpreter, call.get(0, "path")),
     "os.path.realpath": _resolve_path,
-    "os.getcwd": lambda interpreter, call: working_folder(interpreter),
-    "pathlib.Path.cwd": _wrap_in_path(lambda interpreter, call: working_folder(interpreter)),
+    "os.getcwd": lambda interpreter, call: get_working_folder(interpreter),
+    "pathlib.Path.cwd": _wrap_in_path(lambda interpreter, call: get_working_folder(interpreter)),
     "os.path.expanduser": _expand_home,
     "pathlib.Path.home": PATH_METHODS["expanduser"],
     "os.chdir": _change_folder,

@@ -36,9 +36,9 @@ from lrviz.workspace.tracing.terms import (
     Term,
     Unknown,
     Variable,
-    alternatives,
     choose,
     is_same,
+    list_alternatives,
 )
 
 T = TypeVar("T", bound=Table)
@@ -206,7 +206,7 @@ class Interpreter:
         `what` completes "lrviz cannot follow …". The value may be, or be a part of, any object in
         `within`.
         """
-        return Unknown(what, self.place, tables_in(within))
+        return Unknown(what, self.place, find_tables(within))
 
     def record(self, kind: str, value: Any) -> None:
         """Add an event at the current line. Stop the reading if the caller has seen enough."""
@@ -313,13 +313,13 @@ class Interpreter:
 
         Call this when code out of sight may change them. `why` is the cause that later reads give.
         """
-        pending = list(tables_in((value,)))
+        pending = list(find_tables((value,)))
         while pending:
             table = pending.pop()
             if table.lost is None:
                 table.lost = why
                 self.losses.append(table)
-                held = tables_in(table.entries.values())
+                held = find_tables(table.entries.values())
                 pending += (inner for inner in held if not isinstance(inner, Class))
 
     def decide(self, value: Any, question: Callable[[Any], Any] | None = None) -> Any:
@@ -427,7 +427,7 @@ def _choose_under(assumptions: Sequence[Assumption], new: Any, old: Any) -> Any:
     return choose(condition, outside, inside, place)
 
 
-def tables_in(values: Iterable[Any]) -> tuple[Table, ...]:
+def find_tables(values: Iterable[Any]) -> tuple[Table, ...]:
     """List the mutable objects that the values are or may be, also in tuples and bound methods."""
     tables: list[Table] = []
     for value in values:
@@ -436,11 +436,11 @@ def tables_in(values: Iterable[Any]) -> tuple[Table, ...]:
         elif isinstance(value, Unknown):
             tables += value.within
         elif type(value) is Choice:
-            tables += tables_in(alternatives(value))
+            tables += find_tables(list_alternatives(value))
         elif type(value) is tuple:
-            tables += tables_in(value)
+            tables += find_tables(value)
         elif type(value) is Bound:
-            tables += tables_in((*value.arguments, *value.keywords.values()))
+            tables += find_tables((*value.arguments, *value.keywords.values()))
     return tuple(dict.fromkeys(tables))
 
 
@@ -452,14 +452,14 @@ def is_optimizer(table: Table) -> bool:
 def find_optimizers(values: Iterable[Any]) -> list[Table]:
     """Find torch's optimizers among the values, and at any depth inside their objects."""
     optimizers: list[Table] = []
-    pending = list(tables_in(values))
+    pending = list(find_tables(values))
     seen = set(pending)
     while pending:
         table = pending.pop()
         if is_optimizer(table):
             optimizers.append(table)
         elif type(table) not in (Section, Class):
-            held = [inner for inner in tables_in(table.entries.values()) if inner not in seen]
+            held = [inner for inner in find_tables(table.entries.values()) if inner not in seen]
             seen.update(held)
             pending += held
     return optimizers

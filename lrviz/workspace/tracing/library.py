@@ -19,7 +19,7 @@ from lrviz.workspace.tracing.containers import (
     update_from_call,
 )
 from lrviz.workspace.tracing.files import make_absolute
-from lrviz.workspace.tracing.interpreter import Interpreter, Model, Raised, tables_in
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, Raised, find_tables
 from lrviz.workspace.tracing.objects import (
     MISSING,
     Bound,
@@ -49,9 +49,9 @@ from lrviz.workspace.tracing.terms import (
 from lrviz.workspace.tracing.values import (
     apply,
     decide_truth,
-    length,
+    get_length,
     list_items,
-    plain,
+    to_plain,
     to_series,
 )
 
@@ -333,7 +333,7 @@ def _record(interpreter: Interpreter, call: Call) -> None:
     Each value is kept as it is now. An instance stays itself, so that it can be told from others.
     """
     values = {
-        name: value if type(value) is Instance else plain(interpreter, value)
+        name: value if type(value) is Instance else to_plain(interpreter, value)
         for name, value in call.keywords.items()
     }
     interpreter.record(call.arguments[0], values)
@@ -347,7 +347,7 @@ def _measure_dataset(interpreter: Interpreter, dataset: Any) -> Any:
         )
     if isinstance(dataset, Unknown):
         return _get_size_variable(interpreter, dataset)
-    return length(interpreter, dataset)
+    return get_length(interpreter, dataset)
 
 
 def _get_size_variable(interpreter: Interpreter, dataset: Unknown) -> Variable:
@@ -361,7 +361,7 @@ def _measure_length(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `len(value)`. A library's object may be a dataset, and gets a variable."""
     value = call.get(0, "")
     is_object = isinstance(value, Foreign) and (value.is_object or value in interpreter.sizes)
-    return _get_size_variable(interpreter, value) if is_object else length(interpreter, value)
+    return _get_size_variable(interpreter, value) if is_object else get_length(interpreter, value)
 
 
 def _holds_dicts(interpreter: Interpreter, call: Call) -> bool:
@@ -370,7 +370,7 @@ def _holds_dicts(interpreter: Interpreter, call: Call) -> bool:
     The parameters of an optimizer are then groups, with settings of their own.
     """
     items = list_items(interpreter, call.arguments[0])
-    return any(isinstance(table, Dict) for table in tables_in((items,)))
+    return any(isinstance(table, Dict) for table in find_tables((items,)))
 
 
 def _make_progress_bar(interpreter: Interpreter, call: Call) -> Any:

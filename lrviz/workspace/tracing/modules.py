@@ -14,7 +14,7 @@ from lrviz.config import read_source
 from lrviz.config.python.program import Program, parse_script
 from lrviz.errors import LrvizError
 from lrviz.source import Source
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.tracing.arithmetic import CONSTANTS
 from lrviz.workspace.tracing.blocks import read_block
 from lrviz.workspace.tracing.interpreter import Interpreter, Made, Model, Raised
@@ -153,7 +153,7 @@ def is_inside(name: str, packages: Collection[str]) -> bool:
     return any(f"{name}.".startswith(f"{package}.") for package in packages)
 
 
-@remembered
+@remember
 def _find_module(folder: Path, *parts: str) -> Path | None:
     """Find a module under a folder, by the parts of its dotted name. None if it is not there.
 

@@ -22,7 +22,7 @@ from lrviz.workspace.tracing.terms import (
     Operation,
     Term,
     Variable,
-    terms_in,
+    walk_terms,
 )
 
 
@@ -57,7 +57,7 @@ class NestedLoops:
         outer_loop, inner_loop = loops
         self.outer_round = outer_loop.round
         self.inner_round = inner_loop.round
-        terms = list(terms_in(*values))
+        terms = list(walk_terms(*values))
         rounds = (self.outer_round, self.inner_round)
         carried = [term for term in terms if type(term) is Carried and term.round in rounds]
         finals = [term for term in terms if type(term) is Final and term.carried in carried]
@@ -146,9 +146,9 @@ class _InnerLoop(ArraySolver):
         """
         if update is variable:
             return _LinearUpdate(factor=1.0, addition=0.0)
-        if variable not in terms_in(update):
+        if variable not in walk_terms(update):
             return _LinearUpdate(factor=0.0, addition=self.solve(update))
-        if type(update) is Choice and variable not in terms_in(update.condition):
+        if type(update) is Choice and variable not in walk_terms(update.condition):
             condition = self.solve(update.condition)
             if_true = self._linearise(update.if_true, variable)
             if_false = self._linearise(update.if_false, variable)
@@ -156,7 +156,7 @@ class _InnerLoop(ArraySolver):
                 factor=choose_elements(condition, if_true.factor, if_false.factor),
                 addition=choose_elements(condition, if_true.addition, if_false.addition),
             )
-        uses_variable = [variable in terms_in(part) for part in update.parts]
+        uses_variable = [variable in walk_terms(part) for part in update.parts]
         if type(update) is Operation and uses_variable in ([True, False], [False, True]):
             factor, addition = self._linearise(update.parts[uses_variable.index(True)], variable)
             operand = self.solve(update.parts[uses_variable.index(False)])

@@ -21,7 +21,7 @@ from lrviz.workspace.tracing.terms import (
     Variable,
     choose,
     is_same,
-    terms_in,
+    walk_terms,
 )
 
 _LONGEST_CHAIN = 4  # of variables in one loop, each of which is computed from the next
@@ -89,7 +89,7 @@ class Solver:
 
     def _list_terms(self, value: Any) -> set[Term]:
         """Give all terms that a value is made of, and count the work of finding them."""
-        terms = set(terms_in(value))
+        terms = set(walk_terms(value))
         self._spend(len(terms) // 2)
         return terms
 
@@ -203,7 +203,7 @@ class Solver:
         base, added = update.arguments
         if base is not previous or added is previous:
             return None
-        terms = list(terms_in(added))
+        terms = list(walk_terms(added))
         if any(type(term) is not Operation and term is not previous for term in terms):
             return None
         users = [term for term in terms if any(part is previous for part in term.parts)]
@@ -288,7 +288,7 @@ def _is_copy(value: Any, term: Term) -> bool:
 def _is_count(value: Any) -> bool:
     """Tell whether a value only adds and multiplies rounds and sizes, so it is not negative."""
     return _may_be_count(value) and all(
-        _may_be_count(part) for term in terms_in(value) for part in term.parts
+        _may_be_count(part) for term in walk_terms(value) for part in term.parts
     )
 
 
@@ -310,7 +310,7 @@ def _fill_idle_branches(update: Any, previous: Variable, round: Variable, initia
         return initial
     if type(update) is not Choice:
         return update
-    parts = terms_in(update.condition)
+    parts = walk_terms(update.condition)
     if any(term in (previous, round) or isinstance(term, Unknown) for term in parts):
         return update
     if_true = _fill_idle_branches(update.if_true, previous, round, initial)

@@ -12,7 +12,7 @@ from lrviz.workspace.tracing.blocks import continue_if_running, read_block
 from lrviz.workspace.tracing.containers import extend, update
 from lrviz.workspace.tracing.definitions import define_class, define_function
 from lrviz.workspace.tracing.expressions import apply_operator
-from lrviz.workspace.tracing.interpreter import CallFailure, Interpreter, Raised, tables_in
+from lrviz.workspace.tracing.interpreter import CallFailure, Interpreter, Raised, find_tables
 from lrviz.workspace.tracing.loops import read_for, read_while
 from lrviz.workspace.tracing.modules import import_from, import_names
 from lrviz.workspace.tracing.objects import (
@@ -62,7 +62,7 @@ def _read_augmented_assign(interpreter: Interpreter, code: ast.AugAssign) -> Non
         interpreter.lose(value, interpreter.unknown("how this line changes an object"))
         return combined
 
-    if type(old) is Choice and tables_in((old,)):
+    if type(old) is Choice and find_tables((old,)):
         new = interpreter.for_each_choice(old, augment)
     else:
         new = augment(old)

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from lrviz.workspace.tracing.assignment import note_possible_return
-from lrviz.workspace.tracing.interpreter import Interpreter, Loop, Raised, Stop, tables_in
+from lrviz.workspace.tracing.interpreter import Interpreter, Loop, Raised, Stop, find_tables
 from lrviz.workspace.tracing.objects import (
     BROKEN,
     EXIT,
@@ -31,9 +31,9 @@ from lrviz.workspace.tracing.terms import (
     Final,
     Term,
     Unknown,
-    alternatives,
     choose,
     is_same,
+    list_alternatives,
     map_choices,
 )
 from lrviz.workspace.tracing.values import SCALARS, decide_truth
@@ -112,7 +112,7 @@ def summarise_loop(
         for slot, update in effects.carried.items():
             # An object that an earlier pass has seen there stays among those that it may be.
             earlier = carried.get(slot)
-            carried[slot] = (update, earlier) if tables_in([earlier]) else update
+            carried[slot] = (update, earlier) if find_tables([earlier]) else update
     raise Stop(Unknown("how the rounds of this loop depend on each other", loop.place))
 
 
@@ -190,7 +190,9 @@ def _find_carried(
 def _may_be_same(value: Any, old: Any) -> bool:
     """Tell whether any alternative of one value is the same as any alternative of the other."""
     return any(
-        is_same(new, earlier) for new in alternatives(value) for earlier in alternatives(old)
+        is_same(new, earlier)
+        for new in list_alternatives(value)
+        for earlier in list_alternatives(old)
     )
 
 
@@ -201,7 +203,7 @@ def _is_number(value: Any) -> bool:
 
 def _is_immutable(value: Any) -> bool:
     """Tell whether a value is data that cannot change, so that a formula can stand for it."""
-    for side in alternatives(value):
+    for side in list_alternatives(value):
         if side is MISSING:
             continue
         if not isinstance(side, (*SCALARS, Term)):
@@ -220,7 +222,7 @@ def _can_stand_for(placeholder: Any, update: Any) -> bool:
         return False
     if _is_immutable(update):
         return True
-    return not any(type(side) is Carried for side in alternatives(placeholder))
+    return not any(type(side) is Carried for side in list_alternatives(placeholder))
 
 
 def _put_placeholder(interpreter: Interpreter, loop: Loop, slot: Slot, update: Any) -> Any:
@@ -248,9 +250,11 @@ def _make_placeholder(interpreter: Interpreter, loop: Loop, slot: Slot, update: 
     if _is_immutable(initial) and _is_immutable(update):
         placeholder = Carried(loop.round, replace_missing(initial, unset), loop.place)
     else:
-        within = tables_in([initial, update])
+        within = find_tables([initial, update])
         placeholder = Unknown("how this loop changes an object", loop.place, within)
-    if isinstance(table, Dict) and MISSING in alternatives(initial) + alternatives(update):
+    if isinstance(table, Dict) and MISSING in list_alternatives(initial) + list_alternatives(
+        update
+    ):
         return choose(unset, placeholder, MISSING, loop.place)
     return placeholder
 
@@ -272,11 +276,11 @@ def _set_final_values(
         placeholder = placeholders.get(slot) or _make_placeholder(interpreter, loop, slot, update)
         final = map_choices(placeholder, partial(_make_final_value, interpreter, loop, update))
         interpreter.store(table, key, final)
-    if RETURNED in alternatives(state):
+    if RETURNED in list_alternatives(state):
         note_possible_return(
             interpreter, interpreter.unknown("at which round this loop returns", result)
         )
-    elif BROKEN in alternatives(state):
+    elif BROKEN in list_alternatives(state):
         interpreter.store(
             interpreter.frame,
             EXIT,
@@ -317,7 +321,7 @@ def _follow_path(frame: Frame, keys: list[Any]) -> Table | None:
     """Find the object that a chain of keys leads to from a frame. None if the chain breaks."""
     table: Table = frame
     for key in keys:
-        held = tables_in([table.entries.get(key)])
+        held = find_tables([table.entries.get(key)])
         if not held:
             return None
         table = held[0]
@@ -336,7 +340,7 @@ def _remember_carried(frame: Frame, code: ast.AST, carried: dict[Slot, Any]) -> 
     while pending and not owners <= paths.keys():
         table = pending.pop(0)
         for key, value in table.entries.items():
-            held = tables_in([value])
+            held = find_tables([value])
             if held and held[0] not in paths and type(held[0]) in _OBJECTS:
                 paths[held[0]] = (*paths[table], key)
                 pending.append(held[0])

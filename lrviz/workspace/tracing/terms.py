@@ -221,14 +221,14 @@ def map_choices(value: Any, change: Callable[[Any], Any]) -> Any:
     return choose(value.condition, if_true, if_false, value.place)
 
 
-def alternatives(value: Any) -> list[Any]:
+def list_alternatives(value: Any) -> list[Any]:
     """List the values that a choice may have. Any other value is its own only alternative."""
     if type(value) is not Choice:
         return [value]
-    return alternatives(value.if_true) + alternatives(value.if_false)
+    return list_alternatives(value.if_true) + list_alternatives(value.if_false)
 
 
-def terms_in(*values: Any) -> Iterator[Term]:
+def walk_terms(*values: Any) -> Iterator[Term]:
     """Yield each term that the values are made of, at any depth, once."""
     seen: set[Term] = set()
     pending = list(reversed(values))
@@ -242,7 +242,7 @@ def terms_in(*values: Any) -> Iterator[Term]:
 
 def explain(value: Any) -> Unknown | None:
     """Find the first cause for which a value is not known. None if no part of it is unknown."""
-    for term in terms_in(value):
+    for term in walk_terms(value):
         if isinstance(term, Choice) and isinstance(term.condition, Unknown):
             return _explain_branch(term.condition, term.place)
         if isinstance(term, Unknown):

@@ -11,7 +11,7 @@ from lrviz.workspace.tracing.interpreter import (
     CHARACTERS_PER_STEP,
     ITEMS_PER_STEP,
     Interpreter,
-    tables_in,
+    find_tables,
 )
 from lrviz.workspace.tracing.objects import (
     ITEMS,
@@ -49,7 +49,7 @@ def apply(interpreter: Interpreter, function: Callable[..., Any], *arguments: An
 
     An exception of the function counts as one that the script raises on the current line.
     """
-    plain_arguments = [plain(interpreter, argument) for argument in arguments]
+    plain_arguments = [to_plain(interpreter, argument) for argument in arguments]
     result = compute(function, plain_arguments, interpreter.place)
     if isinstance(result, Error):
         is_new_error = not any(isinstance(argument, Error) for argument in plain_arguments)
@@ -62,7 +62,7 @@ def apply(interpreter: Interpreter, function: Callable[..., Any], *arguments: An
     return from_plain(interpreter, result)
 
 
-def plain(interpreter: Interpreter, value: Any, depth: int = 0) -> Any:
+def to_plain(interpreter: Interpreter, value: Any, depth: int = 0) -> Any:
     """Turn a script's value into a plain Python value, or a term if a part of it is not known.
 
     `depth` counts the containers and choices around the value, to bound the recursion.
@@ -73,7 +73,7 @@ def plain(interpreter: Interpreter, value: Any, depth: int = 0) -> Any:
         return interpreter.unknown("a value that is nested this deeply", value)
     if type(value) is Choice:
         return map_choices(
-            interpreter.narrow(value), lambda side: plain(interpreter, side, depth + 1)
+            interpreter.narrow(value), lambda side: to_plain(interpreter, side, depth + 1)
         )
     if type(value) is OpenWord:
         return interpreter.decide(value)
@@ -88,7 +88,7 @@ def plain(interpreter: Interpreter, value: Any, depth: int = 0) -> Any:
         keys = list_keys(interpreter, value)
         if isinstance(keys, Unknown):
             return keys
-        parts = [plain(interpreter, interpreter.load(value, key), depth + 1) for key in keys]
+        parts = [to_plain(interpreter, interpreter.load(value, key), depth + 1) for key in keys]
         return compute(_pack_dict, [keys, *parts], interpreter.place)
     return interpreter.unknown("what this line makes of an object", value)
 
@@ -105,7 +105,7 @@ def _sequence_to_plain(interpreter: Interpreter, sequence: Any, depth: int) -> A
         return items
     characters = sum(len(item) for item in items if type(item) is str)
     interpreter.spend(len(items) // ITEMS_PER_STEP + characters // CHARACTERS_PER_STEP)
-    parts = [plain(interpreter, item, depth + 1) for item in items]
+    parts = [to_plain(interpreter, item, depth + 1) for item in items]
     if is_set:
         return compute(_pack_set, parts, interpreter.place)
     return compute(pack_list if type(sequence) is List else pack, parts, interpreter.place)
@@ -152,10 +152,10 @@ def decide_truth(interpreter: Interpreter, value: Any) -> Any:
             return condition
         return choose(condition, if_true, if_false, value.place)
     if isinstance(value, Term):
-        return interpreter.decide(plain(interpreter, value), bool)
+        return interpreter.decide(to_plain(interpreter, value), bool)
     is_sized = type(value) is Instance and find_method(interpreter, value, "__len__") is not None
     if is_sized or type(value) in (List, Dict, Section, Series):
-        return decide_truth(interpreter, length(interpreter, value))
+        return decide_truth(interpreter, get_length(interpreter, value))
     return bool(value)
 
 
@@ -174,10 +174,10 @@ def find_method(interpreter: Interpreter, instance: Instance, name: str) -> Boun
     return None
 
 
-def length(interpreter: Interpreter, value: Any) -> Any:
+def get_length(interpreter: Interpreter, value: Any) -> Any:
     """Give `len(value)` for a script's value: a number, or a term if that is not known."""
     if type(value) is Choice:
-        return interpreter.for_each_choice(value, lambda side: length(interpreter, side))
+        return interpreter.for_each_choice(value, lambda side: get_length(interpreter, side))
     if type(value) is Series:
         return value.count
     if type(value) is Instance and (method := find_method(interpreter, value, "__len__")):
@@ -274,7 +274,7 @@ def _join_items(interpreter: Interpreter, choice: Choice, owner: Any) -> tuple[A
         or isinstance(if_false, Unknown)
         or len(if_true) != len(if_false)
     ):
-        return _blame_condition(choice, tables_in((owner, if_true, if_false)))
+        return _blame_condition(choice, find_tables((owner, if_true, if_false)))
     pairs = zip(if_true, if_false, strict=True)
     return tuple(choose(choice.condition, first, second, choice.place) for first, second in pairs)
 
@@ -301,7 +301,9 @@ def to_series(interpreter: Interpreter, value: Any) -> Series:
         and find_method(interpreter, value, "__len__")
     ):
         return Series(
-            length(interpreter, value), lambda _: interpreter.unknown("a batch of the data"), value
+            get_length(interpreter, value),
+            lambda _: interpreter.unknown("a batch of the data"),
+            value,
         )
     if type(value) is Section:
         return make_unknown_series(interpreter.unknown("a loop over the keys of the config"), value)
@@ -318,7 +320,7 @@ def make_unknown_series(why: Unknown, source: Any = None) -> Series:
 
 def pick_item(interpreter: Interpreter, items: tuple[Any, ...], index: Any) -> Any:
     """Give `items[index]` for an index or a slice. One that is not known may pick any item."""
-    index = interpreter.decide(plain(interpreter, index))
+    index = interpreter.decide(to_plain(interpreter, index))
     if type(index) is Choice:
         return interpreter.for_each_choice(index, lambda side: pick_item(interpreter, items, side))
     if isinstance(index, Term):

@@ -7,11 +7,11 @@ import pytest
 from support import DATA, dota, openpcdet, write
 
 import lrviz
-from lrviz.catalog import manuals
+from lrviz.catalog import list_manuals
 from lrviz.cli.audit import audit
 from lrviz.config import read_document
 from lrviz.trainers import plan_of
-from lrviz.trainers.common import Options, findings_of
+from lrviz.trainers.common import Options, list_findings
 
 SIZE = ["--samples", "3712"]
 RESUMED = [*SIZE, "--resume-epoch", "37"]
@@ -22,7 +22,7 @@ SHORT = [*SIZE, "--batch-size", "4", "--epochs", "2"]
 LAUNCHES = [
     *(
         ({f"config.{'py' if s.language == 'python' else 'yaml'}": s.text}, shlex.split(s.options))
-        for manual in manuals()
+        for manual in list_manuals()
         for s in manual.samples
         if s.kind == "Example" and manual.id != "unreadable-file"
     ),
@@ -67,11 +67,11 @@ def test_each_proposal_removes_its_finding_and_adds_no_error(tmp_path, monkeypat
         (tmp_path / str(number)).mkdir()
         monkeypatch.chdir(tmp_path / str(number))
         plan = plan_for(files, args)
-        before = findings_of(plan)
+        before = list_findings(plan)
         for finding in before:
             if not finding.proposal:
                 continue
-            after = findings_of(plan.apply_proposal(finding.proposal))
+            after = list_findings(plan.apply_proposal(finding.proposal))
             remains = (finding.rule, finding.key) in {(other.rule, other.key) for other in after}
             # A fault that stopped the reading may have hidden others.
             new_errors = errors(after) - errors(before) if plan.schedule else set()

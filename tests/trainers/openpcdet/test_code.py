@@ -23,7 +23,9 @@ def list_uncertainties(*args):
 def test_a_checksum_is_of_the_syntax_alone():
     write('def f(x):\n    """Doubles."""\n    return (x  # as given\n      * 2)\n', "a.py")
     words = "FunctionDef 'f' arguments arg 'x' Return BinOp Name 'x' Load Mult Constant 2"
-    assert syntax.checksum_of(Checkout(Path()), "a.py", "f") == zlib.crc32(words.encode())
+    assert syntax.compute_definition_checksum(Checkout(Path()), "a.py", "f") == zlib.crc32(
+        words.encode()
+    )
 
 
 @pytest.mark.parametrize(

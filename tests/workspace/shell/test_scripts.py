@@ -9,7 +9,7 @@ from support import write
 from lrviz import limits
 from lrviz.errors import LrvizError
 from lrviz.workspace.command import has_unknown
-from lrviz.workspace.installed import installed_version
+from lrviz.workspace.installed import find_installed_version
 from lrviz.workspace.launchers import read_commands
 
 
@@ -106,7 +106,7 @@ def test_versions_are_those_of_the_activated_environment(tmp_path, script, envir
         write(f"Name: torch\nVersion: {versions[name]}\n", metadata)
     conda = tmp_path / "conda"
     (command,) = read(script, PATH=f"{conda}/bin", CONDA_EXE=f"{conda}/bin/conda")
-    assert installed_version(command, "torch") == versions.get(environment)
+    assert find_installed_version(command, "torch") == versions.get(environment)
 
 
 def test_mim_starts_the_script_of_its_package():

@@ -13,7 +13,7 @@ from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.solving import Solver
 from lrviz.workspace.tracing.terms import Input, Term, Variable
 from lrviz.workspace.tracing.tracer import trace
-from lrviz.workspace.tracing.values import plain
+from lrviz.workspace.tracing.values import to_plain
 
 NUMBERS = ("a", "b", "c", "box.n", "d['x']", "Box.shared")
 REPORTED = (*NUMBERS, "items", "d", "text", "other")
@@ -169,7 +169,7 @@ def read(script, setting):
     rounds = Variable()
     models = {
         "outside.report": lambda interpreter, call: interpreter.record(
-            "report", [plain(interpreter, argument) for argument in call.arguments]
+            "report", [to_plain(interpreter, argument) for argument in call.arguments]
         ),
         "outside.setting": lambda interpreter, call: Input("setting"),
         "outside.get_rounds": lambda interpreter, call: rounds,

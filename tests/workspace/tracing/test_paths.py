@@ -8,14 +8,14 @@ from lrviz.source import Source
 from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.terms import Term
 from lrviz.workspace.tracing.tracer import trace
-from lrviz.workspace.tracing.values import plain
+from lrviz.workspace.tracing.values import to_plain
 
 
 def trace_report(body, **world):
     """Trace a script, and give the value that it passes to `report`."""
 
     def report(interpreter, call):
-        interpreter.record("report", plain(interpreter, call.arguments[0]))
+        interpreter.record("report", to_plain(interpreter, call.arguments[0]))
 
     head = "import os, yaml\nfrom pathlib import Path\nfrom outside import report\n"
     script_trace = trace(

@@ -24,7 +24,7 @@ from lrviz.workspace.tracing.terms import (
     choose,
     explain,
     is_same,
-    terms_in,
+    walk_terms,
 )
 from lrviz.workspace.tracing.tracer import Trace
 
@@ -73,7 +73,7 @@ class TrainingLoop:
         """
         self.step = step
         self.other_optimizer = other_optimizer
-        length_terms = set(terms_in(step.loops[-1].count))
+        length_terms = set(walk_terms(step.loops[-1].count))
         self.loader = _find_loader(trace, length_terms)
         self.rounds: dict[Term, Term] = {}  # of a single loop, in terms of epoch and batch
         if len(step.loops) == 2:
@@ -167,7 +167,7 @@ def name_keys(inputs: Iterable[Hashable]) -> list[str]:
 
 def _list_inputs(*values: Any) -> list[Hashable]:
     """List the names of the inputs that the values depend on, each once."""
-    return list(dict.fromkeys(term.name for term in terms_in(*values) if isinstance(term, Input)))
+    return list(dict.fromkeys(term.name for term in walk_terms(*values) if isinstance(term, Input)))
 
 
 def find_loop(trace: Trace, rate_key: str = "") -> TrainingLoop | Gap | None:
@@ -364,7 +364,7 @@ class LoopRates:
 
     def _nudge(self, key: Key, value: Any) -> dict[Term, Any]:
         """Map each input of the rate that stands for `key` to a little more than its `value`."""
-        inputs = (term for term in terms_in(self._loop.step.value["lr"]) if type(term) is Input)
+        inputs = (term for term in walk_terms(self._loop.step.value["lr"]) if type(term) is Input)
         return {term: _raise_a_little(value) for term in inputs if term.name == key}
 
     def _step_through(self, counts: Sequence[int], *tables: NDArray[Any]) -> list[NDArray[Any]]:

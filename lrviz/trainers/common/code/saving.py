@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lrviz.workspace.checkout import checkout_at
-from lrviz.workspace.syntax import nodes_in, statements
+from lrviz.workspace.syntax import nodes_in, parse_statements
 
 _INTERVAL = "ckpt_save_interval"
 _SAVER = re.compile(r"^torch\.save$|save_?(checkpoint|ckpt|model|params|state|weights)\w*$")
@@ -19,17 +19,17 @@ def saves_only_at_interval(script: Path) -> bool:
     Some forks also save their last epochs. Code that is not at hand is taken to be stock.
     """
     folder = checkout_at(script.absolute().parent)
-    body = statements(folder, script.name)
+    body = parse_statements(folder, script.name)
     if any(map(_replaces_interval, nodes_in(body))) or any(map(_saves_otherwise, body)):
         return False
-    modules = [statements(folder, name) for name in _list_imported_files(body)]
+    modules = [parse_statements(folder, name) for name in _list_imported_files(body)]
     nodes = nodes_in(statement for module in (body, *modules) for statement in module)
     functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
     loops = [
         function for function in functions if any(map(_divides_by_interval, ast.walk(function)))
     ]
     if not loops:
-        return not statements(folder, _STOCK_LOOP)
+        return not parse_statements(folder, _STOCK_LOOP)
     return not any(map(_saves_otherwise, loops))
 
 

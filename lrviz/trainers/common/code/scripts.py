@@ -35,7 +35,7 @@ def may_train(script: str, words: Sequence[str]) -> bool:
     if not os.path.isfile(script):
         # The stock script of that name is assumed.
         return not _OTHER_STOCK_SCRIPTS.fullmatch(os.path.basename(script))
-    nodes = syntax.nodes_in(syntax.statements(checkout_at(Path()), script))
+    nodes = syntax.nodes_in(syntax.parse_statements(checkout_at(Path()), script))
     called = (ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call))
     if any(map(_TRAINS.search, called)):
         return True

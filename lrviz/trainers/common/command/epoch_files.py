@@ -11,7 +11,7 @@ from lrviz.trainers.common.code.saving import saves_only_at_interval
 from lrviz.trainers.common.command.foresight import SavedFile
 from lrviz.trainers.common.command.progress import Checkpoints, Progress
 from lrviz.trainers.common.command.saving import Saving, list_saved_points
-from lrviz.trainers.common.command.starter import passing
+from lrviz.trainers.common.command.starter import propose_flag
 from lrviz.trainers.common.plan import Plan
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
@@ -34,7 +34,7 @@ def read_saving(command: Command, flags: Flags, plan: Plan[Any]) -> Saving | Non
         interval=abs(interval),  # the sign does not change which remainders are 0
         name=_INTERVAL,
         span=command.span(_INTERVAL, "--epochs"),
-        set_interval=partial(passing, command, _INTERVAL),
+        set_interval=partial(propose_flag, command, _INTERVAL),
         kept=max(kept, 1) if type(kept) is int else None,
     )
 
@@ -51,7 +51,7 @@ def describe_checkpoints(command: Command, folder: Path | None) -> Checkpoints:
     return Checkpoints(
         patterns=("*checkpoint_epoch_*.pth", "latest_model.pth"),
         read_progress=_read_progress,
-        resume=partial(passing, command, "--ckpt"),
+        resume=partial(propose_flag, command, "--ckpt"),
         span=command.span("--ckpt"),
         folder=folder,
     )

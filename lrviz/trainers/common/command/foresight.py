@@ -40,7 +40,7 @@ class OutputFolder(NamedTuple):
         return f"give each launch its own {self.option}"
 
 
-class Foreseen(NamedTuple):
+class FutureCheckpoint(NamedTuple):
     """A checkpoint that does not exist yet, and the plan of the launch that will write it."""
 
     checkpoint: Checkpoint
@@ -55,7 +55,7 @@ class _EarlierOutput(NamedTuple):
     absolute_path: Path
 
 
-def foresee(pattern: str | Path, given: Launch) -> Foreseen | None:
+def find_future_checkpoint(pattern: str | Path, given: Launch) -> FutureCheckpoint | None:
     """Find the newest checkpoint that will match a path or a pattern by the time of this launch.
 
     Only those count that an earlier launch of the same script will write. `given` is this launch.
@@ -74,7 +74,7 @@ def foresee(pattern: str | Path, given: Launch) -> Foreseen | None:
                     path=os.path.relpath(folder / file.name),
                     earlier=(plan.document, plan.launch),
                 )
-                return Foreseen(checkpoint, plan)
+                return FutureCheckpoint(checkpoint, plan)
     return None
 
 
@@ -84,10 +84,10 @@ def is_written_earlier(path: str | Path, given: Launch) -> bool:
     for plan, output, folder in _list_earlier_outputs(wanted, given):
         if plan.schedule is None or fnmatchcase(str(wanted.relative_to(folder)), output.unlisted):
             return True
-    return bool(foresee(path, given))
+    return bool(find_future_checkpoint(path, given))
 
 
-def is_taken(folder: Path, given: Launch) -> bool:
+def is_folder_taken(folder: Path, given: Launch) -> bool:
     """Tell whether a launch that the same script starts before `given` has this output folder."""
     wanted = Path(os.path.abspath(folder))
     return any(earlier.absolute_path == wanted for earlier in _list_earlier_outputs(wanted, given))
@@ -104,7 +104,9 @@ def _list_earlier_outputs(path: Path, given: Launch) -> Iterator[_EarlierOutput]
 
 def find_overwriting(output: OutputFolder, command: Command, given: Launch) -> list[Problem]:
     """Report a launch that starts from scratch in the folder of an earlier one."""
-    if not foresee(output.path / "*", given) or not is_taken(output.path, given):
+    if not find_future_checkpoint(output.path / "*", given) or not is_folder_taken(
+        output.path, given
+    ):
         return []
     message = f"this launch overwrites the checkpoints that an earlier one saves in {output.path}"
     return [unexpected_start(_locate_launch(command), message, output.remedy)]
@@ -119,7 +121,7 @@ def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
     output = plan.launch.record(OutputFolder)
     if not (checkpoint and output and checkpoint.origin is Origin.COMMAND):
         return plan
-    if not is_taken(output.path, plan.launch):
+    if not is_folder_taken(output.path, plan.launch):
         return plan
     reported = plan.problems_of_kind(trains_nothing)
     # mmcv's runner repeats the last iteration of a finished run.

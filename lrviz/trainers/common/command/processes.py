@@ -3,7 +3,7 @@
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.command.starter import passing
+from lrviz.trainers.common.command.starter import propose_flag
 from lrviz.trainers.common.launch import Given, Launch, Origin
 from lrviz.trainers.common.problem import Basis, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
@@ -13,7 +13,7 @@ from lrviz.workspace.command import Command, Launcher
 _MOST_DIGITS = 9  # of a count in a variable; `int` refuses very long text
 
 
-def process_count(
+def count_processes(
     command: Command, launcher: str, given: Launch
 ) -> tuple[Given[int], list[Problem]]:
     """Count the processes that share the data, and list the problems of how they are started.
@@ -26,7 +26,7 @@ def process_count(
     one_process = Given(1, Origin.COMMAND, "one process")
     # The value that fits how the command really starts its processes.
     fitting = {Launcher.NONE: "none", Launcher.SRUN: "slurm"}.get(command.launcher, "pytorch")
-    fix = passing(command, "--launcher", fitting)
+    fix = propose_flag(command, "--launcher", fitting)
     remedy = f"use --launcher {fitting}"
     if launcher == "none":
         if command.processes == 1:
@@ -107,7 +107,7 @@ def _report_too_few_gpus(command: Command) -> list[Problem]:
     return [refused_command(command.span(), message, remedy)]
 
 
-def without_cuda(span: Span, given: Launch, other_way: str = "") -> list[Problem]:
+def check_cuda_build(span: Span, given: Launch, other_way: str = "") -> list[Problem]:
     """Report a CPU build of torch, for a launch that asks for a GPU at `span`.
 
     `other_way` is appended to the remedy, as in ", or set device to cpu".
@@ -118,9 +118,9 @@ def without_cuda(span: Span, given: Launch, other_way: str = "") -> list[Problem
     return [refused_command(span, message, f"install a build of torch with CUDA{other_way}")]
 
 
-def without_gpu(command: Command, given: Launch) -> list[Problem]:
+def check_has_gpu(command: Command, given: Launch) -> list[Problem]:
     """Report a launch that can reach no GPU, for a trainer that cannot do without one."""
-    if problems := without_cuda(command.span(), given):
+    if problems := check_cuda_build(command.span(), given):
         return problems
     if command.visible_gpus != 0 or given.gpus:
         return []
@@ -129,7 +129,7 @@ def without_gpu(command: Command, given: Launch) -> list[Problem]:
     return [refused_command(span, message, "list one there, or unset it")]
 
 
-def rank_not_passed(command: Command) -> list[Problem]:
+def check_rank_is_passed(command: Command) -> list[Problem]:
     """Report a launch whose processes would all take GPU 0.
 
     torchrun sets only LOCAL_RANK, and an older script picks its GPU by a flag instead.

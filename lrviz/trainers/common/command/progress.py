@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from lrviz.errors import MalformedError
 from lrviz.findings import Proposal
 from lrviz.source import Span
-from lrviz.trainers.common.command.foresight import OutputFolder, is_taken
-from lrviz.trainers.common.command.starter import passing, unused_path
+from lrviz.trainers.common.command.foresight import OutputFolder, is_folder_taken
+from lrviz.trainers.common.command.starter import find_unused_path, propose_flag
 from lrviz.trainers.common.launch import Origin
 from lrviz.trainers.common.plan import Plan
 from lrviz.trainers.common.problem import Problem
@@ -110,7 +110,7 @@ def _find_overwritten_run(
     start = plan.launch.record(FromScratch)
     output = plan.launch.record(OutputFolder)
     folder = checkpoints.folder
-    if not (start and output and folder) or is_taken(output.path, plan.launch):
+    if not (start and output and folder) or is_folder_taken(output.path, plan.launch):
         return
     has_marker = start.marker is not None and os.path.exists(start.marker)
     if not (has_marker or any(_list_files(folder, pattern) for pattern in checkpoints.patterns)):
@@ -126,7 +126,7 @@ def _find_overwritten_run(
     else:
         message = f"this starts from scratch, and {overwrites}"
         remedy = f"to keep them, name another {output.option}"
-        proposal = passing(command, output.option, unused_path(output.path))
+        proposal = propose_flag(command, output.option, find_unused_path(output.path))
         yield unexpected_start(command.span(), message, remedy, proposal=proposal)
 
 

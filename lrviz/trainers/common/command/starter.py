@@ -88,7 +88,9 @@ def _replace_path(command: Command, path: str, new_path: str) -> tuple[str, ...]
     return command.corrected(word, word.removesuffix(path) + new_path) if word else ()
 
 
-def suggesting(problem: Problem, command: Command, path: str, similar: str | None) -> Problem:
+def add_path_suggestion(
+    problem: Problem, command: Command, path: str, similar: str | None
+) -> Problem:
     """Make the problem of an absent `path` suggest a `similar` one, with the corrected command.
 
     Without a similar path, the problem is returned as it is.
@@ -117,13 +119,13 @@ def find_weights(plan: Plan[Any], proposal: Proposal) -> str:
     return proposal.weights or (checkpoint.path if checkpoint else "")
 
 
-def unused_path(taken: Path) -> Path:
+def find_unused_path(taken: Path) -> Path:
     """Return the first of `taken_2`, `taken_3` and so on that does not exist yet."""
     others = (Path(f"{taken}_{number}") for number in itertools.count(2))
     return next(path for path in others if not os.path.lexists(path))
 
 
-def unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
+def check_count_flags(command: Command, flags: Flags) -> Iterator[Problem]:
     """Yield the crashes that a negative --workers or a --ckpt_save_interval of 0 causes."""
     workers = flags.values.get("workers")
     if isinstance(workers, int) and workers < 0:
@@ -134,7 +136,7 @@ def unusable_counts(command: Command, flags: Flags) -> Iterator[Problem]:
         yield refused_command(span, message, "give 1 or more", when="after the first epoch")
 
 
-def passing(command: Command, flag: str, value: object) -> Proposal:
+def propose_flag(command: Command, flag: str, value: object) -> Proposal:
     """Propose the command with `flag` set to `value`, before any --set, which takes the rest."""
     tail = with_flag(command.tail, flag, str(value), before="--set")
     return Proposal(words=command.with_tail(tail))

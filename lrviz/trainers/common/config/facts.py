@@ -67,7 +67,7 @@ class Warmup(NamedTuple):
     iterations: float
     rate_key: str = ""
     rate: float = 0.0  # at its start
-    replayed: str = ""  # the key that switches it on, if a resumed launch repeats it
+    replay_switch: str = ""  # the key that switches it on, if a resumed launch repeats it
 
 
 class MadeFor(NamedTuple):
@@ -99,7 +99,7 @@ class UnknownKey(NamedTuple):
     """A key that the trainer does not know."""
 
     key: str
-    meant: str = ""  # the known key that it resembles
+    intended_key: str = ""  # the known key that it resembles
     proven: bool = False  # the checkout's code never names it
     stock: bool = False
 
@@ -110,7 +110,7 @@ class OtherCode(NamedTuple):
     evidence: str  # completes "this may be for other code, since …"
     keys: Collection[str] = ()  # the keys or sections that it bears on; none for the whole file
 
-    def names(self, key: str) -> bool:
+    def bears_on(self, key: str) -> bool:
         """Tell whether the evidence bears on this key in particular, or on a section above it."""
         return any(is_within(key, section) for section in self.keys)
 

@@ -30,7 +30,7 @@ class LengthTerm(NamedTuple):
         return self.unit.removesuffix("s") if self.value == 1 else self.unit
 
 
-def arithmetic(terms: Sequence[LengthTerm]) -> str:
+def format_arithmetic(terms: Sequence[LengthTerm]) -> str:
     """Write the terms as one line, such as "100 samples ÷ 5 per batch = 20 iterations"."""
     words: list[str] = []
     for term in terms:
@@ -57,7 +57,7 @@ class Length(NamedTuple):
         terms = (LengthTerm("×", epochs.value, "epochs", epochs.source), LengthTerm("=", total, ""))
         return self._replace(epochs=epochs.value, terms=(*self.terms, *terms))
 
-    def resized(self, iterations: int, reason: str) -> Length:
+    def with_iterations(self, iterations: int, reason: str) -> Length:
         """Replace an epoch's number of iterations. `reason` is shown beside the new result."""
         terms = (*self.terms[:-1], LengthTerm("=", iterations, "iterations", reason))
         return self._replace(per_epoch=iterations, terms=terms)
@@ -71,7 +71,9 @@ def read_batch(
     Returns None, and reports the problem, if the value is not usable.
     """
     if launch.batch_size:
-        return launch.batch_size if divides(keys, key, launch.batch_size, gpus) else None
+        return (
+            launch.batch_size if check_batch_divides(keys, key, launch.batch_size, gpus) else None
+        )
     per_gpu = keys.integer(key, default)
     if per_gpu is None:
         return None
@@ -82,22 +84,22 @@ def read_batch(
     return Given(per_gpu * gpus, Origin.KEY, source)
 
 
-def divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
+def check_batch_divides(keys: Reader, key: str, batch: Given[int], gpus: int) -> bool:
     """Tell whether a total batch divides evenly among the GPUs, and report at `key` if not."""
     if batch.value % gpus:
-        keys.report(unshared_batch(key, batch, gpus))
+        keys.report(report_indivisible_batch(key, batch, gpus))
     return batch.value % gpus == 0
 
 
-def fitting_batch(total: int, gpus: int) -> int:
+def round_batch_to_gpus(total: int, gpus: int) -> int:
     """Round a total batch down to a multiple of `gpus`, but to no less than one sample per GPU."""
     return max(1, total // gpus) * gpus
 
 
-def unshared_batch(key: str, batch: Given[int], gpus: int) -> Problem:
+def report_indivisible_batch(key: str, batch: Given[int], gpus: int) -> Problem:
     """Word the error for a total batch that is empty, or does not divide among the GPUs."""
     fault = f"does not divide among {gpus} GPUs" if batch.value > 0 else "holds no sample"
-    fitting = fitting_batch(batch.value, gpus)
+    fitting = round_batch_to_gpus(batch.value, gpus)
     if batch.origin is Origin.KEY:
         name = short_key(key)
         proposal = Proposal({key: fitting})
@@ -181,10 +183,10 @@ def one_epoch(
         LengthTerm("÷", batch.value, "per batch", batch.source),
         LengthTerm("=", iterations, "iterations", rounding),
     ]
-    return unless_empty(keys, batch_key, Length(iterations, terms=terms, batch=batch.value))
+    return require_iterations(keys, batch_key, Length(iterations, terms=terms, batch=batch.value))
 
 
-def unless_empty(keys: Reader, key: str, epoch: Length) -> Length | None:
+def require_iterations(keys: Reader, key: str, epoch: Length) -> Length | None:
     """Return the epoch if it has iterations. Otherwise report that at `key`, and return None."""
     if epoch.per_epoch > 0:
         return epoch

@@ -214,7 +214,7 @@ def _name_slope(values: NDArray[Any], *, is_first: bool) -> str:
     return "annealing"
 
 
-def momentum_curve(values: NDArray[Any], start: int) -> Curve:
+def make_momentum_curve(values: NDArray[Any], start: int) -> Curve:
     """Make a curve from a table that holds the momentum of each iteration from `start` on."""
     stop = start + len(values)
     if values.min() == values.max():

@@ -21,7 +21,7 @@ class Optimizer(NamedTuple):
     momentum: float
     is_sgd: bool
 
-    def following(self, rates: Phases) -> Formula:
+    def make_formula(self, rates: Phases) -> Formula:
         """Make the formula of a run with these rates, and this optimizer's constant momentum."""
         momentum_key = "MOMENTUM" if self.is_sgd else ""
         momentum_phases = [Phase("constant", 0, OPEN, Constant(self.momentum), momentum_key)]
@@ -81,7 +81,7 @@ def read_step_decay(
     def make_rate_phases(timeline: Timeline) -> list[Phase]:
         return _make_step_phases(optimizer.lr, list_milestones(timeline), decay, floor_share)
 
-    return optimizer.following(make_rate_phases)
+    return optimizer.make_formula(make_rate_phases)
 
 
 def _make_step_phases(

@@ -274,10 +274,12 @@ class LoggedLaunch:
     name: str  # the file that tells most about it
     plan: Plan[Any] | None  # None if its config is not in the log
     rates: Iterable[LoggedRates] = ()  # each pass may read a long file again, a block at a time
-    also: Sequence[str] = ()  # its other files. Naming one of a launch's files picks that launch
+    other_files: Sequence[
+        str
+    ] = ()  # its other files. Naming one of a launch's files picks that launch
 
     # How far it got.
-    finished: bool = False  # the log shows it to have reached its end
+    is_finished: bool = False  # the log shows it to have reached its end
     last_iteration: int | None = None  # that it did, where the rates do not tell
 
     # How it counts.
@@ -287,7 +289,9 @@ class LoggedLaunch:
 
     # What the user is told.
     inferred: list[str] = field(default_factory=list)  # "65 iterations an epoch, from the rates"
-    lacks: str = ""  # why there may be no rates, and what to do: "this format logs none; …"
+    missing_rates_reason: str = (
+        ""  # why there may be no rates, and what to do: "this format logs none; …"
+    )
     explanations: Sequence[str] = ()  # of the logged numbers: "lr/pg2 is the rate of the biases."
     # Called only at a mismatch. A ratio, a shift and another length are tried for every trainer.
     find_causes: Callable[[], Iterable[PossibleCause]] = lambda: ()

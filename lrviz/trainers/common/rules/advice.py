@@ -146,7 +146,7 @@ def _report_milestones(
     moved = _scale_milestones(milestones, scale)
     value = _as_config_value(moved, milestones.form)
     proposal = Proposal({milestones.key: value})
-    broken_keys = plan.broken_by(proposal) if plan.schedule else set()
+    broken_keys = plan.find_new_error_keys(proposal) if plan.schedule else set()
     is_too_short = moved[-1] >= milestones.end or milestones.key in broken_keys
     if is_too_short:
         decays = format_count(len(milestones.written), "decay")

@@ -8,7 +8,7 @@ from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common.config.facts import HighEnd, Rate
-from lrviz.trainers.common.options import changed
+from lrviz.trainers.common.options import change_launch
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.words import format_count, format_proposal, round_proposal, short_key
 
@@ -32,7 +32,7 @@ def simulate_from_scratch(plan: Plan[Any]) -> Schedule | None:
     """Return the schedule that this launch would have without its checkpoint, if it has one."""
     launch = replace(plan.launch, checkpoint=None, problems=())
     try:
-        launch = changed(launch, plan.trainer.fresh_start)
+        launch = change_launch(launch, plan.trainer.fresh_start)
         return make_plan(plan.trainer, plan.document, launch).schedule
     except LrvizError:
         return None
@@ -108,7 +108,7 @@ def propose_new_schedule(plan: Plan[Any]) -> Remedy:
     proposal = Proposal(edits, {"epochs": epochs_left}, starts_new_schedule=True)
     try:
         shorter = plan.apply_proposal(proposal).schedule
-        is_valid = not plan.broken_by(proposal)
+        is_valid = not plan.find_new_error_keys(proposal)
     except LrvizError:
         return full_length
     if shorter and is_valid and _ends_as_low(shorter, from_scratch, _peak_rate(shorter)):

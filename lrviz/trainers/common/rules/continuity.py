@@ -61,7 +61,7 @@ def _describe_early_end(resumed: Schedule, unbroken: Schedule | None) -> Iterato
         yield f"the schedule ends {idle} before the run does, and then stays at {format_rate(last)}"
 
 
-def iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
+def count_iterations_done(plan: Plan[Any], unbroken: Schedule) -> int:
     """Count the iterations that the first launch had finished when it saved the checkpoint.
 
     `unbroken` is the first launch's whole schedule.
@@ -95,7 +95,7 @@ def _describe_jump_from_first_launch(
     The two are compared at the checkpoint or, if the resume replays a warm-up, after that.
     """
     warmup = plan.fact(Warmup)
-    replayed = warmup.iterations if warmup and warmup.replayed else 0
+    replayed = warmup.iterations if warmup and warmup.replay_switch else 0
     if replayed >= resumed.iterations:
         return
     compared_at = resumed.start + replayed
@@ -104,7 +104,7 @@ def _describe_jump_from_first_launch(
         epoch_position = resumed.epochs.position(compared_at)
         old_rate = unbroken.lr.at(round(epoch_position * unbroken.epochs.length))
     else:
-        old_rate = unbroken.lr.at(min(iterations_done(plan, unbroken), unbroken.stop - 1))
+        old_rate = unbroken.lr.at(min(count_iterations_done(plan, unbroken), unbroken.stop - 1))
     if not math.isclose(old_rate, new_rate, rel_tol=NOTICEABLE):
         yield _format_jump(old_rate, new_rate)
 
@@ -175,9 +175,9 @@ def measure_replayed_warmup(plan: Plan[Any]) -> float | None:
     It is 1 if the run has that rate anyway, and None if no warm-up is replayed.
     """
     warmup = plan.fact(Warmup)
-    if not (warmup and warmup.replayed and plan.resumed_at and plan.schedule):
+    if not (warmup and warmup.replay_switch and plan.resumed_at and plan.schedule):
         return None
-    no_warmup = plan.apply_proposal(Proposal({warmup.replayed: False})).schedule
+    no_warmup = plan.apply_proposal(Proposal({warmup.replay_switch: False})).schedule
     if no_warmup is None:
         return None
     last = int(min(no_warmup.start + warmup.iterations, no_warmup.stop)) - 1

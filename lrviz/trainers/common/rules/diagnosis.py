@@ -24,13 +24,13 @@ SHARED_RULES: tuple[Rule, ...] = (
 _SHARED_IDS = frozenset(map(rule_id, SHARED_RULES))
 
 
-def findings_of(plan: Plan[Any]) -> list[Finding]:
+def list_findings(plan: Plan[Any]) -> list[Finding]:
     """Apply all rules to a plan, and return the findings as users are told of them."""
-    findings = [finding_of(plan, problem) for problem in problems_of(plan)]
+    findings = [make_finding(plan, problem) for problem in list_problems(plan)]
     return [*findings, *plan.trainer.judge_later_stages(plan, findings)]
 
 
-def problems_of(plan: Plan[Any]) -> list[Problem]:
+def list_problems(plan: Plan[Any]) -> list[Problem]:
     """List the problems met in reading the config, and those that the rules find in the plan.
 
     Those of the trainer's own rules come before those of the shared rules.
@@ -74,7 +74,7 @@ def _merge_missing_keys_of_excerpt(plan: Plan[Any], problems: list[Problem]) -> 
     return [*others, note(first_key, message, remedy, rule=kinds.missing_key.id)]
 
 
-def finding_of(plan: Plan[Any], problem: Problem) -> Finding:
+def make_finding(plan: Plan[Any], problem: Problem) -> Finding:
     """Turn a problem into a finding: locate it, weigh its evidence and complete its remedy."""
     problem = _improve_remedy_for_absent_key(plan, problem)
     problem = _protect_yaml_anchor(plan, problem)
@@ -135,7 +135,7 @@ def _find_evidence_of_fork(plan: Plan[Any], key: str, basis: Basis) -> str:
         return ""
     for other_code in plan.facts_of(OtherCode):
         is_about_whole_file = not other_code.keys
-        if other_code.names(key) or (is_about_whole_file and basis is Basis.STOCK):
+        if other_code.bears_on(key) or (is_about_whole_file and basis is Basis.STOCK):
             return other_code.evidence
     return ""
 

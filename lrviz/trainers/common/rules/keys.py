@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from lrviz.config import Node, Quirk, language_of, literal_or_text
+from lrviz.config import Node, Quirk, detect_language, literal_or_text
 from lrviz.findings import Label, Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.config.dotted_keys import section_of
@@ -151,7 +151,7 @@ def _may_fork_read(plan: Plan[Any], key: str) -> bool:
     """Tell whether there is evidence of code other than the stock trainer's that may read a key."""
     for other_code in plan.facts_of(OtherCode):
         is_about_whole_file = not other_code.keys
-        if is_about_whole_file or other_code.names(key):
+        if is_about_whole_file or other_code.bears_on(key):
             return True
     return any(uncertainty.on_curve for uncertainty in plan.uncertainties)
 
@@ -169,7 +169,7 @@ def _is_decided_by_the_file(plan: Plan[Any], cause: str) -> bool:
         return False
     if any(quirk is Quirk.ENVIRONMENT for quirk, _ in plan.document.quirks):
         return False
-    if language_of(node.span.source) == "yaml":
+    if detect_language(node.span.source) == "yaml":
         return True
     call = plan.root.span
     if not call.text:  # a config, whose keys are not the keywords of a call
@@ -202,7 +202,7 @@ def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for unknown in plan.facts_of(UnknownKey):
         # A key that only holds a value for other keys is the file's own variable.
-        if unknown.meant or not plan.tree.alias_into(unknown.key):
+        if unknown.intended_key or not plan.tree.alias_into(unknown.key):
             yield _report_unknown_key(plan, unknown)
 
 
@@ -212,7 +212,7 @@ def _report_unknown_key(plan: Plan[Any], unknown: UnknownKey) -> Problem:
     It is a warning if the key resembles a known one or no code reads it, and otherwise a note.
     """
     key = unknown.key
-    intended = unknown.meant
+    intended = unknown.intended_key
     name = shorten(short_key(key))
     message = f"{name} is ignored by stock {plan.trainer.title}"
     if not (intended or unknown.proven):
@@ -251,7 +251,9 @@ def suggest_typo_fix(plan: Plan[Any], key: str) -> str:
 
     Returns "" if the key is present, or if no other key resembles it.
     """
-    typo = next((unknown.key for unknown in plan.facts_of(UnknownKey) if unknown.meant == key), "")
+    typo = next(
+        (unknown.key for unknown in plan.facts_of(UnknownKey) if unknown.intended_key == key), ""
+    )
     if not typo or plan.root.find(key):
         return ""
     verb = "move" if short_key(typo) == short_key(key) else "rename"

@@ -53,7 +53,7 @@ def number_as_text(key: str, node: Node, expected: str, intended: Any) -> Proble
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 3.0e-3}
     """
     remedy = f"write {format_literal(intended)}"
-    if typo := typos.in_value(node.span.text):
+    if typo := typos.find_typo_in_value(node.span.text):
         remedy = typo.advice
     elif re.fullmatch(r"[^'\"]*\de[^'\"]*", node.span.text, re.IGNORECASE):  # unquoted, as 3e-3
         remedy += ": in YAML an exponent needs a dot before it, and a sign"
@@ -87,7 +87,7 @@ def wrong_type(key: str, node: Node, expected: str, intended: Any) -> Problem:
         proposal = Proposal({key: intended}, keeps_curve=True)
     elif node.value is None:
         message = f"{short_key(key)} is empty"
-    elif typo := typos.in_value(node.span.text):
+    elif typo := typos.find_typo_in_value(node.span.text):
         message = f"{short_key(key)} has {typo.cause}, and is not {expected}"
         remedy = typo.remedy
     return crash(key, message, remedy, proposal=proposal, basis=Basis.VALUE)
@@ -171,7 +171,7 @@ def text_switch(key: str, value: str) -> Problem:
         TRAIN: {lr_step: '4,6', warmup: false}
     """
     message = f"{short_key(key)} is the text {quote_value(value)}, which switches it on"
-    if typo := typos.in_value(value):
+    if typo := typos.find_typo_in_value(value):
         return warning(key, message, typo.advice)
     return warning(key, message, "write False, unquoted", proposal=Proposal({key: False}))
 
@@ -246,7 +246,7 @@ def uncertain_schedule(key: str, message: str, remedy: str = "", *, minor: bool 
     return note(key, message, remedy, on_curve=not minor)
 
 
-def changed_code(changed_part: str) -> Problem:
+def report_changed_code(changed_part: str) -> Problem:
     """Report that the curve is uncertain, as the checkout has changed this part of its code."""
     message = f"this checkout has changed the schedule code ({changed_part})"
     remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"

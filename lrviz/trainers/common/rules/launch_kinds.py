@@ -102,7 +102,7 @@ def unusable_data(
     )
 
 
-def absent_data(
+def report_absent_data(
     span: Span,
     message: str,
     remedy: str = "",
@@ -125,7 +125,7 @@ def absent_data(
     )
 
 
-def data_problem(
+def report_data_error(
     error: MalformedError,
     span: Span,
     *,
@@ -135,7 +135,7 @@ def data_problem(
     blocks: bool = True,
 ) -> Problem:
     """Report an error that was raised while the data was read. `span` is its default place."""
-    report = absent_data if isinstance(error, AbsentError) else unusable_data
+    report = report_absent_data if isinstance(error, AbsentError) else unusable_data
     return report(
         error.span or span,
         error.message,

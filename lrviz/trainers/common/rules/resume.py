@@ -10,7 +10,7 @@ from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common.config.facts import HighEnd, Rate, Warmup
 from lrviz.trainers.common.launch import Checkpoint, Origin
-from lrviz.trainers.common.options import changed
+from lrviz.trainers.common.options import change_launch
 from lrviz.trainers.common.plan import Plan, make_plan
 from lrviz.trainers.common.problem import Problem, note, warning
 from lrviz.trainers.common.rules.continuity import (
@@ -103,7 +103,7 @@ def _find_replaced_file_values(plan: Plan[Any], before: Mapping[str, Any]) -> di
     given_names = {stand_ins.get(name, name.replace("-", "_")) for name in before}
     bare_launch = replace(plan.launch.without("epochs", "batch_size"), edits={}, checkpoint=None)
     try:
-        file_plan = plan.under(changed(bare_launch, before))
+        file_plan = plan.under(change_launch(bare_launch, before))
     except LrvizError:
         return {}
     file_values = {}
@@ -164,7 +164,7 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
         TRAIN: {lr_step: '4,6', begin_epoch: 5, RESUME: true, warmup: false}
     """
     warmup = plan.fact(Warmup)
-    if not (warmup and warmup.replayed and plan.resumed_at):
+    if not (warmup and warmup.replay_switch and plan.resumed_at):
         return
     if plan.problems_of_kind(trains_nothing):
         return
@@ -175,14 +175,14 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
     factor = measure_replayed_warmup(plan)
     if factor is not None and factor <= 1 + NOTICEABLE:
         message += ", which changes nothing, since that is the scheduled rate too"
-        yield note(warmup.replayed, message)
+        yield note(warmup.replay_switch, message)
         return
     if plan.schedule and warmup.iterations < plan.schedule.iterations:
         scheduled = plan.schedule.lr.at(plan.schedule.start + int(warmup.iterations))
         message += f", before the rate goes to {format_rate(scheduled)}"
-    remedy = f"set {short_key(warmup.replayed)} to false for this launch"
-    proposal = Proposal({warmup.replayed: False})
-    yield warning(warmup.replayed, message, remedy, proposal=proposal, on_curve=True)
+    remedy = f"set {short_key(warmup.replay_switch)} to false for this launch"
+    proposal = Proposal({warmup.replay_switch: False})
+    yield warning(warmup.replay_switch, message, remedy, proposal=proposal, on_curve=True)
 
 
 RULES = (resume_changes_schedule, first_launch_assumed, resume_replays_warmup)

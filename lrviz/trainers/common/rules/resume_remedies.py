@@ -21,8 +21,8 @@ from lrviz.trainers.common.rules.annealing import (
 from lrviz.trainers.common.rules.continuity import (
     SETTLING_SHARE,
     count_epochs,
+    count_iterations_done,
     get_total_batch,
-    iterations_done,
     list_resume_effects,
 )
 from lrviz.words import format_count, format_proposal, join_words, round_proposal, short_key
@@ -153,7 +153,7 @@ def _rescale_iteration(plan: Plan[Any], target: Schedule) -> int | None:
     epochs_done: float = checkpoint.epochs
     if plan.earlier and plan.earlier.schedule:
         unbroken = plan.earlier.schedule
-        epochs_done = unbroken.epochs.position(iterations_done(plan, unbroken))
+        epochs_done = unbroken.epochs.position(count_iterations_done(plan, unbroken))
     iteration = round(epochs_done * target.epochs.length)
     edited = replace(plan.launch, checkpoint=checkpoint._replace(iteration=iteration))
     resumed = plan.under(edited).schedule
@@ -179,7 +179,7 @@ def _propose_after_finished_run(plan: Plan[Any], first_plan: Plan[Any]) -> Remed
         proposal = Proposal({rate.key: lower_rate}, {"epochs": left}, starts_new_schedule=True)
     else:
         # Some runners save the index of the last iteration, and others the count.
-        if iterations_done(plan, unbroken) < unbroken.stop - 1:
+        if count_iterations_done(plan, unbroken) < unbroken.stop - 1:
             return None
         left = resumed.stop - unbroken.stop
         if left <= 0:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from lrviz.trainers.dota.vocabulary import SCHEDULE_KEYS, SCHEDULER_ARGUMENTS
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.slicing import FoundClass, Slicer
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
+from lrviz.workspace.syntax import compute_checksum, index_definitions, nodes_in, parse_statements
 
 SCHEDULER_FILE = "lib/utils/lr_scheduler.py"
 _SCHEDULER = "WarmupMultiFactorScheduler"
@@ -30,7 +30,7 @@ def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
 
     The checksum of the rates is 0 if the class is absent, or takes its arguments in another order.
     """
-    scheduler = definitions(statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
+    scheduler = index_definitions(parse_statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
     if not isinstance(scheduler, ast.ClassDef):
         yield _RATES, 0
         return
@@ -42,7 +42,7 @@ def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
     is_in_order = first_names == list(SCHEDULER_ARGUMENTS)
     yield _RATES, slicer.checksum(slicer.slice("__call__")) if is_in_order else 0
     checks = (node for node in nodes_in(body) if isinstance(node, ast.Assert | ast.If))
-    yield _REFUSALS, checksum(node.test for node in checks)
+    yield _REFUSALS, compute_checksum(node.test for node in checks)
 
 
 def compare_scheduler(checkout: Checkout) -> SchedulerChanges:
@@ -50,7 +50,7 @@ def compare_scheduler(checkout: Checkout) -> SchedulerChanges:
     if not checkout.text(SCHEDULER_FILE).strip():
         return SchedulerChanges()
     changed = find_changed("dota", list_checksums(checkout))
-    scheduler = definitions(statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
+    scheduler = index_definitions(parse_statements(checkout, SCHEDULER_FILE)).get(_SCHEDULER)
     place = f"{SCHEDULER_FILE}:{scheduler.lineno if scheduler else 1}"
     return SchedulerChanges(
         other_rates_at=place if _RATES in changed else "",
@@ -63,7 +63,7 @@ def list_top_level(checkout: Checkout, file: str) -> set[str]:
 
     The set is empty if it takes any key, or if lrviz cannot tell which.
     """
-    nodes = list(nodes_in(statements(checkout, file)))
+    nodes = list(nodes_in(parse_statements(checkout, file)))
     if not any(map(_refuses_other_keys, nodes)):
         return set()
     names = set()
@@ -101,7 +101,7 @@ def _refuses_other_keys(node: ast.AST) -> bool:
 
 def find_schedule_edit(checkout: Checkout, file: str) -> str:
     """Return the file and line at which `update_config` sets a key of the schedule, or ""."""
-    function = definitions(statements(checkout, file)).get("update_config")
+    function = index_definitions(parse_statements(checkout, file)).get("update_config")
     if function is None:
         return ""
     for node in ast.walk(function):
@@ -115,11 +115,11 @@ def find_schedule_edit(checkout: Checkout, file: str) -> str:
     return ""
 
 
-@remembered
+@remember
 def asserts_single_image(checkout: Checkout) -> bool:
     """Tell whether any function has `assert len(roidb) == 1`."""
     hint = re.compile(rb"assert[ (]*len\( *\w+db")
     files = (str(path) for path, code in checkout.code.items() if hint.search(code))
-    nodes = (node for file in files for node in nodes_in(statements(checkout, file)))
+    nodes = (node for file in files for node in nodes_in(parse_statements(checkout, file)))
     tests = (ast.unparse(node.test) for node in nodes if isinstance(node, ast.Assert))
     return any(test in ("len(roidb) == 1", "len(segdb) == 1") for test in tests)

@@ -9,7 +9,7 @@ from lrviz.errors import LrvizError
 from lrviz.words import shorten
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
+from lrviz.workspace.syntax import compute_checksum, index_definitions, nodes_in, parse_statements
 
 _FILE = "lib/dataset/DOTA.py"
 _READING = "a statement that picks a dataset's files or labels"  # in stock.json
@@ -46,7 +46,9 @@ def read_label_rules(name: str, checkout: Checkout | None) -> LabelRules:
     """
     if name in _STOCK and not (checkout and checkout.text(_FILE).strip()):
         return _STOCK[name]
-    definition = definitions(statements(checkout, _FILE)).get(name) if checkout else None
+    definition = (
+        index_definitions(parse_statements(checkout, _FILE)).get(name) if checkout else None
+    )
     body = _list_loading_code(definition) if definition else []
     nodes = list(nodes_in(body))
     difficulty = _find_difficulty(nodes)
@@ -91,7 +93,7 @@ def _find_changed_picking(body: Sequence[ast.stmt]) -> str:
 
 def list_checksums(checkout: Checkout) -> Iterator[tuple[str, int]]:
     """Yield the name and checksum of the dataset code that is compared, for writing stock.json."""
-    for name, definition in definitions(statements(checkout, _FILE)).items():
+    for name, definition in index_definitions(parse_statements(checkout, _FILE)).items():
         if name in _STOCK:
             for _, code_checksum in _list_picking_checksums(_list_loading_code(definition)):
                 yield _READING, code_checksum
@@ -102,7 +104,7 @@ def _list_loading_code(dataset_class: ast.FunctionDef | ast.ClassDef) -> list[as
 
     Those score and write the detections. Training starts from `__init__` and `gt_roidb`.
     """
-    methods = definitions(dataset_class.body)
+    methods = index_definitions(dataset_class.body)
     if "gt_roidb" not in methods:  # its base class may call any of them
         return dataset_class.body
     used = {"__init__", "gt_roidb"}
@@ -172,9 +174,9 @@ def _list_picking_checksums(body: Sequence[ast.stmt]) -> Iterator[tuple[int, int
     """Yield the line and the checksum of each value or condition that picks files or labels."""
     for node in nodes_in(body):
         if isinstance(node, ast.Assign | ast.AugAssign) and _unparse_target(node) in _PICKING:
-            yield node.lineno, checksum([_blank_known_variations(node.value)])
+            yield node.lineno, compute_checksum([_blank_known_variations(node.value)])
         elif isinstance(node, ast.If) and any(map(_skips_or_keeps, node.body + node.orelse)):
-            yield node.lineno, checksum([_blank_known_variations(node.test)])
+            yield node.lineno, compute_checksum([_blank_known_variations(node.test)])
 
 
 def _skips_or_keeps(statement: ast.stmt) -> bool:

@@ -9,14 +9,14 @@ from pathlib import Path
 from lrviz.errors import LrvizError
 from lrviz.source import Source
 from lrviz.workspace.checkout import Checkout, checkout_at
-from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import nodes_in, statements
+from lrviz.workspace.memory import remember
+from lrviz.workspace.syntax import nodes_in, parse_statements
 
 _FITS = b".fit("
 _LOADS_STATES = ("_preload_opt_states", "load_optimizer_states")
 
 
-@remembered
+@remember
 def find_scripts(checkout: Checkout, folder: str) -> dict[Path, bool]:
     """Find the scripts in a checkout's folder that may train, by a search of their text.
 
@@ -42,7 +42,7 @@ def find_scripts(checkout: Checkout, folder: str) -> dict[Path, bool]:
 def list_imports(script: str) -> list[str] | None:
     """List the modules of a script's top-level `import` statements. None if it is not at hand."""
     path = Path(script)
-    body = statements(checkout_at(path.parent), path.name)
+    body = parse_statements(checkout_at(path.parent), path.name)
     if not body:
         return None
     imports = (statement for statement in body if isinstance(statement, ast.Import))
@@ -52,7 +52,7 @@ def list_imports(script: str) -> list[str] | None:
 def calls_test_half(script: str) -> bool:
     """Tell whether a script calls the main function of a test module."""
     path = Path(script)
-    for node in nodes_in(statements(checkout_at(path.parent), path.name)):
+    for node in nodes_in(parse_statements(checkout_at(path.parent), path.name)):
         match node:
             case ast.Call(ast.Attribute(ast.Name(module), "main")) if module.startswith("test"):
                 return True
@@ -68,7 +68,7 @@ def resumes_without_states(script: str, search_path: Sequence[Path]) -> bool:
     imported = (folder / f"{module}.py" for module in modules for folder in search_path)
     names_by_caller = []
     for path in filter(os.path.isfile, (Path(script), *imported)):
-        nodes = list(nodes_in(statements(checkout_at(path.parent), path.name)))
+        nodes = list(nodes_in(parse_statements(checkout_at(path.parent), path.name)))
         names = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
         names |= {node.arg or "" for node in nodes if isinstance(node, ast.keyword)}
         if "fit" in names:
@@ -115,7 +115,7 @@ def spells_flag(checkout: Checkout, flag: str) -> bool:
     """
     for path, code in checkout.code.items():
         if os.fsencode(flag) in code:
-            body = statements(checkout, str(path))
+            body = parse_statements(checkout, str(path))
             texts = (node.value for node in nodes_in(body) if isinstance(node, ast.Constant))
             if not body or any(str(text).startswith(flag) for text in texts):
                 return True

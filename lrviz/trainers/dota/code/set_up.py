@@ -16,11 +16,11 @@ from lrviz.trainers.dota.code.tracing import Passed, trace_script
 from lrviz.trainers.dota.vocabulary import ALTERNATE_STAGES, SECTION, Purpose
 from lrviz.words import shorten
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.sections import Key, read_key
 from lrviz.workspace.tracing.solving import Solver
-from lrviz.workspace.tracing.terms import Place, Term, Unknown, Variable, explain, terms_in
+from lrviz.workspace.tracing.terms import Place, Term, Unknown, Variable, explain, walk_terms
 from lrviz.workspace.tracing.tracer import Trace
 
 # Numbers of images that no batch divides, so that a difference in rounding shows.
@@ -159,7 +159,7 @@ def read_set_up(
     return SetUp(purpose=purpose, trains=True, factor=factor, difference=difference)
 
 
-@remembered
+@remember
 def _get_trace_cache(checkout: Checkout, folder: str, script: Path) -> list[Trace]:
     """Return the list of a script's traces so far. It is the same list at each call.
 
@@ -188,7 +188,7 @@ def _find_purpose(trace: Trace) -> Purpose | None:
     """Tell from its calls what a traced script trains. Return None if they do not show it."""
     fits = trace.find("fit")
     end_epochs = [fit.value["num_epoch"].value for fit in fits]
-    for term in terms_in(*end_epochs):
+    for term in walk_terms(*end_epochs):
         # A term that stands for a config key has that key as its name.
         key_path = getattr(getattr(term, "name", None), "path", ())
         if "ALTERNATE" in key_path:
@@ -259,7 +259,7 @@ def _compare_fit(
     if "loader_arguments" not in passed:
         yield _SetUpDifference(fit.place, "lrviz cannot follow how the data loader is made")
         return
-    terms = terms_in(*(argument.value for argument in passed.values()))
+    terms = walk_terms(*(argument.value for argument in passed.values()))
     # Each stands for the length of a list of images.
     sizes = [term for term in terms if type(term) is Variable and isinstance(term.about, Unknown)]
     loaders = passed["loader_arguments"]

@@ -13,9 +13,9 @@ from lrviz.workspace.tracing.containers import load_entry
 from lrviz.workspace.tracing.interpreter import Interpreter, Model, World
 from lrviz.workspace.tracing.library import LIBRARY
 from lrviz.workspace.tracing.objects import Call, Dict, Foreign
-from lrviz.workspace.tracing.terms import Place, Unknown, Variable, alternatives
+from lrviz.workspace.tracing.terms import Place, Unknown, Variable, list_alternatives
 from lrviz.workspace.tracing.tracer import Trace, trace
-from lrviz.workspace.tracing.values import plain
+from lrviz.workspace.tracing.values import to_plain
 
 # They build the network and the data. Of the config they only read.
 _NOT_ENTERED = (
@@ -102,7 +102,7 @@ def _make_loading_model(name: str) -> Model:
     def load(run: Interpreter, call: Call) -> Foreign:
         """Record the call's `flip`, and return an opaque list of images."""
         if "flip" in call.keywords:
-            run.record("flip", plain(run, call.keywords["flip"]))
+            run.record("flip", to_plain(run, call.keywords["flip"]))
         return call_unseen(run, Foreign(name, run.place), call)
 
     return load
@@ -117,7 +117,7 @@ def _model_fit(run: Interpreter, call: Call) -> Any:
 
     def read_keyword(name: str, default: Any) -> Passed:
         """Return a keyword's value. If it is absent, an unknown `**kwargs` may still hold it."""
-        return Passed(plain(run, call.keywords.get(name, call.unread or default)), run.place)
+        return Passed(to_plain(run, call.keywords.get(name, call.unread or default)), run.place)
 
     passed = {
         "optimizer": read_keyword("optimizer", "sgd"),
@@ -139,13 +139,13 @@ def _read_optimizer(run: Interpreter, optimizer_params: Any) -> dict[str, Passed
         return {}
     passed = {}
     for name, mxnet_default in (("learning_rate", 0.01), ("momentum", 0)):
-        value = plain(run, load_entry(run, optimizer_params, name, mxnet_default))
+        value = to_plain(run, load_entry(run, optimizer_params, name, mxnet_default))
         passed[name] = Passed(value, optimizer_params.set_at.get(name, run.place))
     scheduler = load_entry(run, optimizer_params, "lr_scheduler", None)
     if isinstance(scheduler, Foreign) and scheduler.call and scheduler.name.endswith(_SCHEDULER):
         for position, (name, default) in enumerate(SCHEDULER_ARGUMENTS.items()):
             value = _find_write(run, scheduler) or scheduler.call.get(position, name, default)
-            passed[name] = Passed(plain(run, value), scheduler.call.place)
+            passed[name] = Passed(to_plain(run, value), scheduler.call.place)
     return passed
 
 
@@ -156,18 +156,18 @@ def _read_loader(run: Interpreter, train_data: Any) -> dict[str, Passed]:
     an item for each loader, or {} if one cannot be found.
     """
     loaders = []
-    pending = alternatives(train_data)
+    pending = list_alternatives(train_data)
     while pending:
         call = getattr(pending.pop(), "call", None)  # which has made the object
         if call and "batch_size" in call.keywords:
             loaders.append(call)
         elif call and call.arguments:
-            pending += alternatives(call.arguments[0])
+            pending += list_alternatives(call.arguments[0])
         else:
             return {}
     batch_sizes = tuple(loader.keywords["batch_size"] for loader in loaders)
     arguments = [[*loader.arguments, *loader.keywords.values()] for loader in loaders]
     return {
-        "batch_sizes": Passed(plain(run, batch_sizes), loaders[0].place),
+        "batch_sizes": Passed(to_plain(run, batch_sizes), loaders[0].place),
         "loader_arguments": Passed(arguments, loaders[0].place),
     }

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Tree
-from lrviz.trainers.dota.config.scripts import StartedDotaScript, script_of
+from lrviz.trainers.dota.config.scripts import StartedDotaScript, identify_script
 from lrviz.trainers.dota.vocabulary import Purpose
 from lrviz.workspace.checkout import Checkout, checkout_at
-from lrviz.workspace.folders import folders_above
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.folders import list_folders_above
+from lrviz.workspace.memory import remember
 
 if TYPE_CHECKING:
     from lrviz.trainers.dota.code.labels import LabelRules
@@ -180,7 +180,7 @@ def _follow_all(traits: Traits, tree: Tree, launch: Launch) -> list[SetUp]:
     from lrviz.trainers.dota.code.set_up import ConfigInputs, read_set_up
 
     inputs = ConfigInputs(tree.root, launch)
-    wanted = script_of(tree, launch).purpose
+    wanted = identify_script(tree, launch).purpose
     set_ups: list[SetUp] = []
     callers_first = sorted(calls_fit, key=lambda script: not calls_fit[script])
     for script in callers_first:
@@ -201,14 +201,14 @@ def _read_surrounding_checkout(tree: Tree, script: str) -> Traits:
 
     Without such a checkout, return upstream's traits. No script is followed yet.
     """
-    above_script = folders_above(Path(script)) if script and os.path.isfile(script) else []
-    for folder in (*folders_above(tree.document.source.path), *above_script):
+    above_script = list_folders_above(Path(script)) if script and os.path.isfile(script) else []
+    for folder in (*list_folders_above(tree.document.source.path), *above_script):
         if folder.parent.name == "experiments":
             return _read_checkout(checkout_at(folder.parent.parent), folder.name)
     return Traits()
 
 
-@remembered
+@remember
 def _read_checkout(checkout: Checkout, experiment: str) -> Traits:
     """Read the code that trains the configs in a checkout's experiments/EXPERIMENT/.
 

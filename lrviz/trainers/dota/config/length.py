@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lrviz.errors import LrvizError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, LengthTerm, Origin, Reader, value_of
-from lrviz.trainers.common.config.length import divides, one_epoch
+from lrviz.trainers.common.config.length import check_batch_divides, one_epoch
 from lrviz.trainers.dota.config.scripts import ALTERNATE, DotaScript
 from lrviz.trainers.dota.config.values import as_devices
 from lrviz.trainers.dota.curve import Loader, SchedulerRun
@@ -71,7 +71,7 @@ def _read_total_batch(
     if not (devices and per_device):
         return None
     total = launch.batch_size or Given(per_device * devices.value, Origin.KEY)
-    if not divides(keys, key("BATCH_IMAGES"), total, devices.value):
+    if not check_batch_divides(keys, key("BATCH_IMAGES"), total, devices.value):
         return None
     images = format_count(total.value // devices.value, "image")
     source = f"{images} × {format_count(devices.value, 'device')} ({devices.source})"

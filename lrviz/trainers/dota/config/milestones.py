@@ -11,12 +11,12 @@ from lrviz.trainers.common.problem import Kind, Problem, crash, warning
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.dota.checkpoints import find_checkpoint_stem, list_checkpoints
 from lrviz.trainers.dota.config.length import has_resume_option
-from lrviz.trainers.dota.config.scripts import StartedDotaScript, script_of
+from lrviz.trainers.dota.config.scripts import StartedDotaScript, identify_script
 from lrviz.trainers.dota.config.values import as_milestones
 from lrviz.trainers.dota.curve import Loader, SchedulerRun
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import format_count, format_number, join_words, short_key, shorten
-from lrviz.workspace.folders import folders_above
+from lrviz.workspace.folders import list_folders_above
 
 _BEGIN = key("begin_epoch")
 _END = key("end_epoch")
@@ -90,9 +90,11 @@ def _has_checkpoint_zero(tree: Tree, launch: Launch) -> bool:
     Training never writes one. People copy a checkpoint there, to start anew from its weights.
     """
     # Without a command, training may start in any folder above the config.
-    above = () if launch.record(StartedDotaScript) else folders_above(tree.document.source.path)
+    above = (
+        () if launch.record(StartedDotaScript) else list_folders_above(tree.document.source.path)
+    )
     stem = find_checkpoint_stem(tree)
-    script = script_of(tree, launch)
+    script = identify_script(tree, launch)
     return any(0 in list_checkpoints(folder / stem, script) for folder in (Path(), *above))
 
 

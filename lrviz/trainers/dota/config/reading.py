@@ -8,13 +8,13 @@ from lrviz.limits import ITERATIONS
 from lrviz.trainers.common import Launch, Reader, Reading, Resume, value_of
 from lrviz.trainers.common.config.facts import DecayFactor, Momentum, OtherCode, Rate, Warmup
 from lrviz.trainers.common.config.reader import as_is, as_number
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.dota import rules
 from lrviz.trainers.dota.code.traits import Traits
 from lrviz.trainers.dota.config import unused
 from lrviz.trainers.dota.config.length import count_epochs, read_devices, read_loader
 from lrviz.trainers.dota.config.milestones import check_stage, read_stage
-from lrviz.trainers.dota.config.scripts import ALTERNATE, SNIPER, DotaScript, script_of
+from lrviz.trainers.dota.config.scripts import ALTERNATE, SNIPER, DotaScript, identify_script
 from lrviz.trainers.dota.curve import SchedulerRun, Settings
 from lrviz.trainers.dota.vocabulary import key
 from lrviz.words import round_proposal
@@ -32,7 +32,7 @@ def read(
     if launch.trainer_version:
         message = "DOTA's scripts all share one scheduler, so --trainer-version means nothing here"
         raise LrvizError(message, "leave it out")
-    script = script_of(keys.tree, launch)
+    script = identify_script(keys.tree, launch)
     title = f"Deformable-ConvNets family, {script.title}"
     if script is SNIPER:
         message = "this is a SNIPER config: its linear warm-up and its chips are not simulated"
@@ -83,7 +83,7 @@ def _reaches_milestone(stage: SchedulerRun) -> bool:
 def _note_changed_code(keys: Reader, script: DotaScript, traits: Traits) -> None:
     """Note where the checkout's scheduler or loader is not upstream's, and may change the curve."""
     if traits.changed:
-        keys.report(changed_code(traits.changed))
+        keys.report(report_changed_code(traits.changed))
         keys.note(OtherCode("this checkout's schedule code is not upstream's"))
     elif traits.has_other_checks:
         evidence = "this checkout's scheduler checks its arguments in its own way"
@@ -138,7 +138,7 @@ def _read_warmup(keys: Reader, is_multi_device: bool) -> tuple[int, float | None
             iterations=iterations,
             rate_key=key("warmup_lr"),
             rate=rate or 0,
-            replayed=key("warmup"),
+            replay_switch=key("warmup"),
         )
     )
     return iterations, rate

@@ -59,7 +59,7 @@ ALTERNATE = DotaScript(
 SNIPER = DotaScript("SNIPER script", single_image=False)
 
 
-def script_of(tree: Tree, launch: Launch) -> DotaScript:
+def identify_script(tree: Tree, launch: Launch) -> DotaScript:
     """Choose the upstream script that trains a config: by its keys, and by the command if any."""
     root = tree.root
     started = launch.record(StartedDotaScript)

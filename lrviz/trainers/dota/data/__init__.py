@@ -11,7 +11,7 @@ from lrviz.errors import MalformedError
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import AFTER_TRAINING, check_validation, require_list
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
-from lrviz.trainers.common.rules.launch_kinds import data_problem, stale_data, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import report_data_error, stale_data, unusable_data
 from lrviz.trainers.dota.code.labels import LabelRules
 from lrviz.trainers.dota.code.traits import Traits
 from lrviz.trainers.dota.data.labels import count_usable_images, explain_read_error
@@ -85,7 +85,7 @@ def _count_images(
                 counts.append(_ImageSetCount(len(images), usable, listing.name))
     except MalformedError as error:
         basis = Basis.PROVEN if rules.is_read else Basis.STOCK
-        return Launch(problems=[data_problem(error, place, basis=basis)])
+        return Launch(problems=[report_data_error(error, place, basis=basis)])
     total = sum(count.usable for count in counts)
     if not total:
         return Launch(problems=[unusable_data(place, f"no image of {data} has a usable box")])

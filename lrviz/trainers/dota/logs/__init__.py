@@ -123,7 +123,7 @@ def _find_checkpoint_writer(
         if not (earlier and earlier.reading.settings):
             continue
         stage = earlier.reading.settings.stages[0]
-        finished_epochs = stage.end if launch.finished else log.finished_epochs
+        finished_epochs = stage.end if launch.is_finished else log.finished_epochs
         has_same_prefix = earlier.root.get(prefix_key) == plan.root.get(prefix_key)
         if has_same_prefix and stage.begin < plan.resumed_at <= finished_epochs:
             return earlier
@@ -135,7 +135,7 @@ def _make_launch(log: DotaLog, plan: Plan[Settings] | None) -> LoggedLaunch:
     if plan is None:
         return _make_unchecked_launch(log, None, _NO_CONFIG)
     if not (log.batches or log.rate_changes or log.finished_epochs):  # it has not trained
-        return LoggedLaunch(log.file, plan, also=log.other_files)
+        return LoggedLaunch(log.file, plan, other_files=log.other_files)
     schedule = plan.schedule
     settings = plan.reading.settings
     if settings and len(settings.stages) > 1:
@@ -155,12 +155,12 @@ def _make_launch(log: DotaLog, plan: Plan[Settings] | None) -> LoggedLaunch:
         name=log.file,
         plan=plan,
         rates=list(find_rates(log, settings, schedule, last_iteration)),
-        also=log.other_files,
-        finished=is_finished,
+        other_files=log.other_files,
+        is_finished=is_finished,
         last_iteration=last_iteration,
         by_epoch=plan.launch.samples is None,
         inferred=inferred,
-        lacks=_NO_DECAY,
+        missing_rates_reason=_NO_DECAY,
         explanations=["This trainer logs its rate only at a decay, so the warm-up is not checked."],
         find_causes=lambda: _suggest_other_size(log, plan, schedule.epochs.length),
     )
@@ -172,9 +172,9 @@ def _make_unchecked_launch(log: DotaLog, plan: Plan[Settings] | None, reason: st
     return LoggedLaunch(
         name=log.file,
         plan=plan,
-        also=log.other_files,
+        other_files=log.other_files,
         last_iteration=0 if has_rates else None,  # any number marks it as having trained
-        lacks=reason,
+        missing_rates_reason=reason,
     )
 
 

@@ -3,7 +3,7 @@
 import re
 
 from lrviz import limits
-from lrviz.config import Document, Node, literal_or_text, located
+from lrviz.config import Document, Node, literal_or_text, locate_value
 from lrviz.source import Source, Span
 
 _TEXT = r"""u?(?:'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*")"""
@@ -45,4 +45,4 @@ def read_dump(source: Source) -> Document:
 def _read_value(key: Span, end: int) -> Node:
     """Read the value between its key and the offset `end`. One that is no literal stays text."""
     span = Span(key.source, key.end, end)
-    return Node(located(literal_or_text(span.text), span).value, span, key)
+    return Node(locate_value(literal_or_text(span.text), span).value, span, key)

@@ -31,7 +31,7 @@ def find_rates(
     iterations = sorted(
         probe for probe in probes - changes.keys() if warmup_end <= probe <= last_iteration
     )
-    start_rate = settings.rate_at_start()
+    start_rate = settings.compute_start_rate()
     yield LoggedRates(
         file=log.file,
         iterations=iterations,

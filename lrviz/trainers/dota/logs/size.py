@@ -127,7 +127,7 @@ def _propose_sample_counts(log: DotaLog, settings: Settings) -> Iterator[int]:
 
 def _count_earlier_decays(rate: float, settings: Settings) -> int:
     """Estimate how many decays of a launch came before the one that led to this rate."""
-    share = rate / (settings.rate_at_start() or 1)
+    share = rate / (settings.compute_start_rate() or 1)
     factor = min(abs(settings.factor), 1)
     counts = range(len(settings.stages[0].ahead))
     return min(counts, key=lambda earlier: abs(factor ** (earlier + 1) - share), default=0)

@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 from lrviz.workspace.checkout import checkout_at
-from lrviz.workspace.syntax import definitions, statements
+from lrviz.workspace.syntax import index_definitions, parse_statements
 
 _HOOK = "det3d/torchie/trainer/hooks/checkpoint.py"
 _STOCK_METHODS = {"__init__", "after_train_epoch"}
@@ -18,8 +18,8 @@ def has_stock_det3d_hook(root: Path | None) -> bool:
     """
     if root is None:
         return True
-    hook = definitions(statements(checkout_at(root), _HOOK)).get("CheckpointHook")
+    hook = index_definitions(parse_statements(checkout_at(root), _HOOK)).get("CheckpointHook")
     if not hook:
         return True
     tests = [ast.unparse(node.test) for node in ast.walk(hook) if isinstance(node, ast.If)]
-    return definitions(hook.body).keys() == _STOCK_METHODS and tests[:1] == [_STOCK_TEST]
+    return index_definitions(hook.body).keys() == _STOCK_METHODS and tests[:1] == [_STOCK_TEST]

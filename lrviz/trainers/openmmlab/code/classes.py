@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
 from lrviz.trainers.openmmlab.code.sources import list_sources
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import nodes_in, statements
+from lrviz.workspace.memory import remember
+from lrviz.workspace.syntax import nodes_in, parse_statements
 
 _CLASS = re.compile(r"\nclass (\w+)")  # only picks the file to parse
 _GROUP_KEYS = ("initial_lr", "lr", "momentum", "betas")
@@ -53,7 +53,7 @@ def find_definition(
     return _read_definition(checkout, name, frozenset(stock))
 
 
-@remembered
+@remember
 def _read_definition(checkout: Checkout, name: str, stock: frozenset[str]) -> Definition | None:
     """Read a class together with its ancestors in the checkout. None if it is not defined there.
 
@@ -106,7 +106,7 @@ def _trace_ancestors(checkout: Checkout, name: str, stock: Collection[str]) -> _
         ancestry.names.append(class_name)
         if class_name not in files or class_name in stock:
             continue
-        for node in statements(checkout, files[class_name]):
+        for node in parse_statements(checkout, files[class_name]):
             if isinstance(node, ast.ClassDef) and node.name == class_name:
                 ancestry.nodes[class_name] = node
                 pending += (ast.unparse(base).rpartition(".")[2] for base in reversed(node.bases))
@@ -121,7 +121,7 @@ def _list_init_arguments(methods: Sequence[ast.FunctionDef]) -> Iterator[str]:
                 yield parameter.arg
 
 
-@remembered
+@remember
 def _map_class_files(checkout: Checkout) -> dict[str, str]:
     """Map the name of each top-level class to its file. Of several such files, the first counts."""
     files: dict[str, str] = {}
@@ -137,7 +137,7 @@ class _MethodEffects(NamedTuple):
     called: set[tuple[str, str]]  # each method that it calls, after the last name of its owner
 
 
-@remembered
+@remember
 def _list_effects(body: Body) -> _MethodEffects:
     """Find what a method's body assigns and calls, and whether it sets a rate or a momentum.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lrviz.trainers.openmmlab.code.classes import find_definition
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.syntax import definitions, nodes_in, statements
+from lrviz.workspace.syntax import index_definitions, nodes_in, parse_statements
 
 _SUFFIX = "img_suffix"
 _SOURCES = "data_root data_prefix ann_file img_dir split extensions with_label indices"
@@ -54,8 +54,8 @@ def _find_init(checkout: Checkout, name: str) -> ast.FunctionDef | None:
     definition = find_definition(checkout, name)
     if definition is None:
         return None
-    class_node = definitions(statements(checkout, definition.summary.file)).get(name)
-    init = definitions(class_node.body).get("__init__") if class_node else None
+    class_node = index_definitions(parse_statements(checkout, definition.summary.file)).get(name)
+    init = index_definitions(class_node.body).get("__init__") if class_node else None
     return init if isinstance(init, ast.FunctionDef) else None
 
 

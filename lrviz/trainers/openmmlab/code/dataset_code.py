@@ -8,7 +8,7 @@ from zlib import crc32
 from lrviz.trainers.openmmlab.code.classes import Body, find_definition
 from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.syntax import nodes_in
 
@@ -92,8 +92,8 @@ def list_changed_methods(checkout: Checkout, stock: Collection[str], resampled: 
 
     `resampled` is the class of a dataset that CBGS resamples, or ''.
     """
-    checksums_by_class = [(name, loading_checksums(checkout, name)) for name in stock]
-    checksums_by_class.append((resampled, list(class_checksums(checkout, resampled))))
+    checksums_by_class = [(name, list_loading_checksums(checkout, name)) for name in stock]
+    checksums_by_class.append((resampled, list(list_resampling_checksums(checkout, resampled))))
     changed = set()
     for name, checksums in checksums_by_class:
         for method, checksum in checksums:
@@ -102,7 +102,7 @@ def list_changed_methods(checkout: Checkout, stock: Collection[str], resampled: 
     return sorted(changed)
 
 
-def class_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, int]]:
+def list_resampling_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, int]]:
     """Yield the name and checksum of the method that tells CBGS which classes a frame has.
 
     Yield nothing if the checkout has no dataset class `name` with that method.
@@ -113,8 +113,8 @@ def class_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, int]]:
         yield _CLASSES_OF_FRAME, _compute_checksum(_unparse(body))
 
 
-@remembered
-def loading_checksums(checkout: Checkout, name: str) -> list[tuple[str, int]]:
+@remember
+def list_loading_checksums(checkout: Checkout, name: str) -> list[tuple[str, int]]:
     """List the name and checksum of each method that decides which samples a class has."""
     definition = find_definition(checkout, name)
     if definition is None:
@@ -153,7 +153,7 @@ def _extract_loading_code(methods: Mapping[str, Body]) -> dict[str, str]:
     return code_by_method
 
 
-@remembered
+@remember
 def _list_sample_assignments(body: Body) -> list[ast.stmt]:
     """List a method's assignments to the attributes that hold the samples, line by line."""
     assignments: list[ast.stmt] = []

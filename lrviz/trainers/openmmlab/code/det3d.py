@@ -5,16 +5,22 @@ from collections.abc import Iterator, Sequence
 
 from lrviz.trainers.openmmlab.code.runner_setup import last_name_of
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum, checksum_of, definitions, nodes_in, statements
+from lrviz.workspace.syntax import (
+    compute_checksum,
+    compute_definition_checksum,
+    index_definitions,
+    nodes_in,
+    parse_statements,
+)
 
 SCHEDULERS = "det3d/solver/learning_schedules_fastai.py"
 TRAINER = "det3d/torchie/trainer/trainer.py"
 SETUP = "det3d/torchie/apis/train.py"
 
 
-@remembered
+@remember
 def find_changes(checkout: Checkout, trainer_file: str) -> list[str]:
     """Name the definitions of Det3D's schedule that the checkout has edited.
 
@@ -28,13 +34,13 @@ def list_checksums(checkout: Checkout, trainer_file: str = TRAINER) -> Iterator[
 
     A file that is not there yields none, and so counts as the stock one.
     """
-    if statements(checkout, SCHEDULERS):
+    if parse_statements(checkout, SCHEDULERS):
         for name in ("LRSchedulerStep", "OneCycle", "annealing_cos"):
-            yield name, checksum_of(checkout, SCHEDULERS, name)
-    if body := statements(checkout, trainer_file):
-        trainer = definitions(body).get("Trainer")
-        train = definitions(trainer.body).get("train") if trainer else None
-        yield "Trainer.train", checksum(_list_stepping(train.body) if train else [])
+            yield name, compute_definition_checksum(checkout, SCHEDULERS, name)
+    if body := parse_statements(checkout, trainer_file):
+        trainer = index_definitions(body).get("Trainer")
+        train = index_definitions(trainer.body).get("train") if trainer else None
+        yield "Trainer.train", compute_checksum(_list_stepping(train.body) if train else [])
 
 
 def _list_stepping(body: Sequence[ast.stmt]) -> list[ast.AST]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lrviz.trainers.openmmlab.code.classes import find_definition
 from lrviz.workspace.checkout import Checkout
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum_of
+from lrviz.workspace.syntax import compute_definition_checksum
 
 # Each class, with the functions in its file that it computes rates with.
 HELPERS = {
@@ -25,4 +25,4 @@ def list_checksums(checkout: Checkout, name: str) -> Iterator[tuple[str, int]]:
     """Yield the name and checksum of one of MMYOLO's classes and its helpers, if it is here."""
     if definition := find_definition(checkout, name):
         for part in (name, *HELPERS[name]):
-            yield part, checksum_of(checkout, definition.summary.file, part)
+            yield part, compute_definition_checksum(checkout, definition.summary.file, part)

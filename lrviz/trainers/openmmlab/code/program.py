@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lrviz.trainers.openmmlab.code.runner_setup import last_name_of, list_names
-from lrviz.workspace.checkout import checkout_around, checkout_at
+from lrviz.workspace.checkout import checkout_at, find_checkout_around
 from lrviz.workspace.command import Command
-from lrviz.workspace.flags import find_declared
-from lrviz.workspace.syntax import definitions, nodes_in, statements
+from lrviz.workspace.flags import find_declared_flags
+from lrviz.workspace.syntax import index_definitions, nodes_in, parse_statements
 
 _SCRIPT = "tools/train.py"
 _VALIDATION_KEYS = ("val", "val_cfg", "val_dataloader", "workflow", "no_validate")
@@ -25,9 +25,9 @@ class ScriptFacts(NamedTuple):
 
 def read_program(command: Command) -> ScriptFacts:
     """Read how the script that a command starts treats resuming and validation."""
-    script = statements(checkout_at(command.folder), command.program)
+    script = parse_statements(checkout_at(command.folder), command.program)
     branches = (node for node in nodes_in(script) if isinstance(node, ast.If))
-    bodies = (script, *(definition.body for definition in definitions(script).values()))
+    bodies = (script, *(definition.body for definition in index_definitions(script).values()))
     unconditional = (statement for body in bodies for statement in body)
     return ScriptFacts(
         skips_absent_checkpoint=any(map(_skips_absent_checkpoint, branches)),
@@ -80,10 +80,10 @@ def takes_flag(command: Command, config: Path | None, flag: str) -> bool | None:
     """
     script = str(command.program)
     if not os.path.isfile(script):
-        checkout = checkout_around(config, _has_script)
+        checkout = find_checkout_around(config, _has_script)
         if checkout:
             script = str(checkout.root / _SCRIPT)
-    declarations = find_declared(script, None).flags
+    declarations = find_declared_flags(script, None).flags
     if not declarations:
         return None
     return any(flag in declaration.names for declaration in declarations)

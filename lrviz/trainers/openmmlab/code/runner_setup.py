@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import nodes_in, statements
+from lrviz.workspace.memory import remember
+from lrviz.workspace.syntax import nodes_in, parse_statements
 
 
 class SetupFacts(NamedTuple):
@@ -24,10 +24,12 @@ class SetupFacts(NamedTuple):
     reads_optimizer_lr: bool = False
 
 
-@remembered
+@remember
 def read_setup(checkout: Checkout, files: tuple[str, ...]) -> SetupFacts:
     """Collect facts from the names and imports in the files that set the runner up."""
-    nodes = list(nodes_in(statement for file in files for statement in statements(checkout, file)))
+    nodes = list(
+        nodes_in(statement for file in files for statement in parse_statements(checkout, file))
+    )
     names = set(list_names(nodes))
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     imports = (node for node in nodes if isinstance(node, ast.ImportFrom))

@@ -11,9 +11,9 @@ from lrviz.trainers.common.checkpoints import open_checkpoint
 from lrviz.trainers.common.rules.launch_kinds import LOAD_ALL, refused_checkpoint
 from lrviz.workspace.checkout import checkout_at
 from lrviz.workspace.command import Command, flag_name
-from lrviz.workspace.installed import release, search_path
+from lrviz.workspace.installed import list_search_path, parse_version_numbers
 from lrviz.workspace.pickles import TorchFile, loads_weights_only
-from lrviz.workspace.syntax import definitions, nodes_in, statements
+from lrviz.workspace.syntax import index_definitions, nodes_in, parse_statements
 
 # The file of each library that loads checkpoints.
 MMENGINE = "mmengine/runner/checkpoint.py"
@@ -24,7 +24,7 @@ _LOCAL_LOADERS = ("load_from_local", "_load_checkpoint", "load_checkpoint")
 _WEIGHTS_ONLY = "weights_only"
 
 
-def open_with(
+def open_as_library(
     loader: str, path: str, span: Span, command: Command, given: Launch
 ) -> tuple[TorchFile | None, list[Problem]]:
     """Open the checkpoint at `path` as a library does. `loader` is the file of its loading code.
@@ -32,7 +32,7 @@ def open_with(
     Return the contents, or None if there are none, with the problems that the trainer would meet.
     These point at `span`.
     """
-    script = statements(checkout_at(command.folder), command.program)
+    script = parse_statements(checkout_at(command.folder), command.program)
     asks_for_all = _script_loads_all(script) or _library_loads_all(loader, command, given)
     # TORCH_FORCE_WEIGHTS_ONLY_LOAD wins over the argument.
     is_plain = not asks_for_all or bool(loads_weights_only(None, command.variables))
@@ -66,8 +66,8 @@ def _library_loads_all(loader: str, command: Command, given: Launch) -> bool:
     package = loader.partition("/")[0]
     # A copy in the working folder counts last: Python finds it only if it was installed from there.
     copies = (command.folder, command.folder / package)
-    for folder in (script_folder, *search_path(command), *copies):
-        functions = definitions(statements(checkout_at(folder), loader))
+    for folder in (script_folder, *list_search_path(command), *copies):
+        functions = index_definitions(parse_statements(checkout_at(folder), loader))
         for name in _LOCAL_LOADERS:
             if name in functions:
                 calls = _list_calls([functions[name]])
@@ -79,7 +79,7 @@ def _library_loads_all(loader: str, command: Command, given: Launch) -> bool:
 def _release_loads_all(version: str) -> bool:
     """Tell whether a release of MMEngine passes weights_only=False, as from 0.11.0rc2 on."""
     is_earlier_candidate = re.match(r"v?0\.11\.0rc[01]\b", version)
-    return release(version) >= (0, 11) and not is_earlier_candidate
+    return parse_version_numbers(version) >= (0, 11) and not is_earlier_candidate
 
 
 def _script_loads_all(script: Sequence[ast.stmt]) -> bool:

@@ -23,10 +23,10 @@ from lrviz.trainers.openmmlab.code.training import (
 )
 from lrviz.workspace.checkout import Checkout, checkout_at
 from lrviz.workspace.command import Command
-from lrviz.workspace.folders import folders_above
-from lrviz.workspace.installed import search_path
-from lrviz.workspace.memory import remembered
-from lrviz.workspace.syntax import nodes_in, statements
+from lrviz.workspace.folders import list_folders_above
+from lrviz.workspace.installed import list_search_path
+from lrviz.workspace.memory import remember
+from lrviz.workspace.syntax import nodes_in, parse_statements
 
 _SCRIPTS = ("tools/train.py", "train.py")
 # A script imports its own library and those below it: MMRotate's imports mmdet too.
@@ -136,7 +136,7 @@ class Traits:
         definition = find_definition(self._checkout, name, stock)
         return definition.summary if definition else None
 
-    def changed_in_mmyolo(self, name: str) -> list[str]:
+    def list_mmyolo_changes(self, name: str) -> list[str]:
         """Name what the checkout has edited of one of MMYOLO's hooks or optimizer constructors."""
         return mmyolo.find_changes(self._checkout, name) if self._checkout else []
 
@@ -178,7 +178,7 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
 
 def find_traits(config: Path | None, launch: Launch) -> Traits:
     """Find the train script and its checkout: the command's, else the nearest above the config."""
-    around_config = _find_nearest_traits(folders_above(config)) or Traits()
+    around_config = _find_nearest_traits(list_folders_above(config)) or Traits()
     started = launch.record(StartedMmScript)
     if started is None or not os.path.isfile(started.script):
         return around_config
@@ -193,7 +193,7 @@ def find_traits(config: Path | None, launch: Launch) -> Traits:
 
 def find_installed(command: Command, package: str) -> Traits:
     """Give the traits of the datasets in the package that the command would import."""
-    folders = (folder / package / "datasets" for folder in search_path(command))
+    folders = (folder / package / "datasets" for folder in list_search_path(command))
     datasets = next(filter(os.path.isdir, folders), None)
     return Traits(checkout_at(datasets)) if datasets else Traits()
 
@@ -206,7 +206,7 @@ def _find_nearest_traits(folders: Iterable[Path]) -> Traits | None:
     return None
 
 
-@remembered
+@remember
 def _read_traits_at(folder: Path) -> Traits | None:
     """Return the traits of a folder as a checkout. None if it has no script of this family."""
     checkout = checkout_at(folder)
@@ -216,11 +216,11 @@ def _read_traits_at(folder: Path) -> Traits | None:
     return None
 
 
-@remembered
+@remember
 def _list_libraries(checkout: Checkout, script: str) -> list[str]:
     """List the packages of this family that a script imports."""
     modules = []
-    for node in nodes_in(statements(checkout, script)):
+    for node in nodes_in(parse_statements(checkout, script)):
         if isinstance(node, ast.Import):
             modules += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module:

@@ -54,7 +54,7 @@ class DatasetSection(NamedTuple):
         """The repeats as a term in the explanation of an epoch's length, if there are any."""
         return [LengthTerm("×", self.repeats, "repeats", REPEAT)] if self.repeats != 1 else []
 
-    def samples_help(self, log_line: str) -> str:
+    def explain_samples(self, log_line: str) -> str:
         """Tell the user what to pass as --samples, and how to find that number.
 
         `log_line` is an example from the trainer's log, with L for the iterations of an epoch.

@@ -22,7 +22,7 @@ def refuse_epochs(launch: Launch, key: str) -> None:
         )
 
 
-def iteration_run(keys: Reader, launch: Launch, key: str, max_iters: int) -> Length | None:
+def make_iteration_length(keys: Reader, launch: Launch, key: str, max_iters: int) -> Length | None:
     """Return the length of a run of `max_iters` iterations, which the config's `key` sets.
 
     If nothing is left to train, report that and return None.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from lrviz.config import Document, Node, UnknownValue
-from lrviz.config.python.variables import stale_variables
+from lrviz.config.python.variables import find_stale_variables
 from lrviz.trainers.common import Launch, Reader, Tree
 from lrviz.trainers.openmmlab.rules import consumed_variable
 from lrviz.words import join_words, shorten
@@ -33,7 +33,9 @@ def load(document: Document, launch: Launch, sections: Sequence[str]) -> Tree:
         partial = "may be lost to the error in loading"
     elif is_base or not root.find("model"):
         partial = "this part of a config does not have"
-    problems = [consumed_variable(root, variable) for variable in stale_variables(root, sections)]
+    problems = [
+        consumed_variable(root, variable) for variable in find_stale_variables(root, sections)
+    ]
     return tree._replace(partial=partial, problems=problems)
 
 
@@ -46,7 +48,7 @@ def may_be_inherited(keys: Reader, key: str) -> bool:
     return bool(bases) and not keys.root.find(key) and document.may_inherit(key)
 
 
-def decline_missing_base(keys: Reader, key: str) -> None:
+def report_key_in_missing_base(keys: Reader, key: str) -> None:
     """Report that there is no curve, because a needed key may be in a base that was not found."""
     remedy = "copy the bases too, or use the merged config that the trainer saves in work_dir"
     keys.report_unsupported(
@@ -75,7 +77,7 @@ def _describe_missing_bases(document: Document) -> str:
     return f"the base that was not found, {shorten(first.name, 120)}"
 
 
-def unread_names(keys: Reader) -> Iterator[tuple[str, Node]]:
+def list_unread_entries(keys: Reader) -> Iterator[tuple[str, Node]]:
     """Yield the name and node of each top-level entry that no config file uses as a variable.
 
     Entries whose value is not known are left out.

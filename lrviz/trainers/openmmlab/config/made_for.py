@@ -30,7 +30,7 @@ def note_made_for(
     batch = value_of(launch.batch_size) or 0
     if not batch and type(per_gpu) is int:
         batch = per_gpu * gpus
-    recipe = made_for(keys.tree, batch_key, f"{optimizer}.lr")
+    recipe = find_recipe_batch(keys.tree, batch_key, f"{optimizer}.lr")
     if batch <= 0 or recipe is None or _is_ambiguous(keys.tree, batch_key, batch):
         return
     # A recipe's batch may count its accumulation or not, so take whichever fits better.
@@ -76,7 +76,7 @@ def _is_ambiguous(tree: Tree, batch_key: str, batch: int) -> bool:
     return bool(base_batch.value != gpus * per_gpu_in_name)
 
 
-def made_for(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
+def find_recipe_batch(tree: Tree, batch_key: str, rate_key: str) -> Given[int] | None:
     """Find the total batch that the rate at `rate_key` was chosen for. None if nothing tells.
 
     It comes from `base_batch_size` or from a file name such as 8xb2, whichever is nearer to the

@@ -21,7 +21,7 @@ class Autoscale:
     factor: float | None
 
 
-def iterations_key(root: Node) -> str:
+def find_iterations_key(root: Node) -> str:
     """Return the key that gives the run's length in iterations, or '' if it counts epochs.
 
     Early MMSegmentation has `total_iters`, and no `runner`.
@@ -37,7 +37,7 @@ def with_named_checkpoint(tree: Tree) -> Tree:
     """
     path = str(tree.root.get(RESUME))
     epoch_in_name = re.search(r"(?:^|[/\\])epoch_(\d{1,9})\.pth$", path)
-    if not epoch_in_name or iterations_key(tree.root):
+    if not epoch_in_name or find_iterations_key(tree.root):
         return tree
     return tree._replace(checkpoint=Checkpoint(int(epoch_in_name[1]), Origin.KEY, path=path))
 

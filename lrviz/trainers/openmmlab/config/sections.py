@@ -105,7 +105,7 @@ def unknown_argument(tree: Tree, section: str, name: str, callee: str, intended:
     return crash(key, message, remedy, related=related)
 
 
-def misspelt(name: str, known: Collection[str]) -> str:
+def find_intended_key(name: str, known: Collection[str]) -> str:
     """Return the one of the `known` keys that a name is a typo of, or ''."""
     # This cheap test spares the usual keys the search.
     similar = [

@@ -9,7 +9,7 @@ from lrviz.errors import AbsentError, MalformedError
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem
 from lrviz.trainers.common.data import Validates, report_validation
 from lrviz.trainers.common.problem import AT_START
-from lrviz.trainers.common.rules.launch_kinds import data_problem
+from lrviz.trainers.common.rules.launch_kinds import report_data_error
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import MIX, REPEAT, WideImages
 from lrviz.trainers.openmmlab.config.sections import type_of
@@ -45,7 +45,7 @@ def count_dataset(
     faults = [error for error in errors if isinstance(error, MalformedError)]
     for fault in faults:
         when = "when it reaches that label" if isinstance(fault, LabelError) else AT_START
-        problems.append(data_problem(fault, plan.tree.place(key), when=when))
+        problems.append(report_data_error(fault, plan.tree.place(key), when=when))
     if not faults:  # otherwise one wrong data_root would be reported twice
         problems += _check_validation(counter._replace(is_validation=True))
     if errors and not faults:

@@ -10,7 +10,7 @@ from lrviz.config import Node
 from lrviz.errors import ALLOW_READING, LrvizError, MalformedError, describe_failure
 from lrviz.source import Span
 from lrviz.trainers.common import Plan, Problem
-from lrviz.trainers.common.data import balanced_length, report_dropped_labels
+from lrviz.trainers.common.data import count_balanced_samples, report_dropped_labels
 from lrviz.trainers.common.rules.kinds import needs_samples, uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import skipped_data
 from lrviz.trainers.openmmlab.code.traits import Traits, find_installed
@@ -392,4 +392,4 @@ def _count_resampled(counts: LabelCounts, classes: Collection[str]) -> int:
         names = shorten(join_words(absent, "or"))
         message = f"no frame has {names}, and resampling divides by that"
         raise MalformedError(message, "take it out of the classes")
-    return balanced_length([counts.frames_by_class[name] for name in classes])
+    return count_balanced_samples([counts.frames_by_class[name] for name in classes])

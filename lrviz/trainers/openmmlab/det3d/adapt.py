@@ -4,7 +4,7 @@ from typing import Any
 
 from lrviz.trainers.common import Plan
 from lrviz.trainers.common.adapt import BatchKeys, LengthKeys, RateKeys, Recipe, as_count
-from lrviz.trainers.openmmlab.config.made_for import made_for
+from lrviz.trainers.openmmlab.config.made_for import find_recipe_batch
 from lrviz.trainers.openmmlab.config.script_edits import refuse_edited
 from lrviz.trainers.openmmlab.det3d.config import BATCH, EPOCHS, LR
 
@@ -16,7 +16,7 @@ def read_recipe(plan: Plan[Any]) -> Recipe:
         batch=BatchKeys(
             key=BATCH,
             size=as_count(plan.root.get(BATCH)),
-            made_for=made_for(plan.tree, BATCH, LR),
+            made_for=find_recipe_batch(plan.tree, BATCH, LR),
         ),
         rates=RateKeys(keys=[LR], is_adaptive=True),
         length=LengthKeys(epoch_keys=[EPOCHS]),

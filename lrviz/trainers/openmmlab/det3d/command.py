@@ -7,7 +7,11 @@ from pathlib import Path
 from lrviz.config import Document
 from lrviz.trainers.common import Given, Launch, Origin, Problem
 from lrviz.trainers.common.command.output import Destination
-from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
+from lrviz.trainers.common.command.processes import (
+    check_has_gpu,
+    check_rank_is_passed,
+    count_processes,
+)
 from lrviz.trainers.common.command.starter import Starter, read_config
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
@@ -75,14 +79,14 @@ def _count_processes(
     gpus = Given(1, Origin.COMMAND, "one process")
     problems: list[Problem] = []
     if has_world_size or given.gpus:
-        gpus, problems = process_count(command, launcher, given)
+        gpus, problems = count_processes(command, launcher, given)
     elif command.processes != 1 or (flags.values["gpus"] or 1) > 1:
         message = "without WORLD_SIZE, each process trains alone on one GPU and the whole set"
         remedy = "start it with python -m torch.distributed.launch"
         problems.append(misleading_command(command.span(), message, remedy))
-    problems += without_gpu(command, given)
+    problems += check_has_gpu(command, given)
     if launcher == "pytorch":
-        problems += rank_not_passed(command)
+        problems += check_rank_is_passed(command)
     return gpus, problems
 
 

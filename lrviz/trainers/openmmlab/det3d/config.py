@@ -19,7 +19,7 @@ from lrviz.trainers.common.config.reader import as_is, as_text
 from lrviz.trainers.common.curve.formula import Context, Formula
 from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.launch import require_version
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
@@ -105,7 +105,7 @@ def read(
     _note_unused_keys(keys, traits)
     report_unnamed_epoch(keys, launch)
     if changed := traits.det3d_changes:
-        keys.report(changed_code(join_words(changed)))
+        keys.report(report_changed_code(join_words(changed)))
     note_script(keys, launch, traits, DET3D_KEYS)
     return Reading(version, mode=_ONE_CYCLE, settings=cycle, length=length, first_epoch=1)
 
@@ -129,7 +129,7 @@ def _read_length(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
     batch = read_batch(keys, launch, BATCH, value_of(launch.gpus) or 1)
     epochs = read_epochs(keys, launch, EPOCHS)
     dataset = read_dataset(keys, launch, TRAIN)
-    samples_help = dataset.samples_help("Epoch [1/20][5/L]")
+    samples_help = dataset.explain_samples("Epoch [1/20][5/L]")
     if type_of(keys.root.find(TRAIN)) == "NuScenesDataset":
         samples_help = _NUSCENES_SAMPLES_HELP
         if value_of(launch.samples) == _NUSCENES_SIZE:

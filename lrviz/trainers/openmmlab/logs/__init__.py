@@ -130,11 +130,11 @@ def make_unchecked_launch(
         name=record.name,
         plan=plan,
         rates=[place_rates(series, epochs) for series in record.series],
-        also=record.other_files,
+        other_files=record.other_files,
         by_epoch=epochs is not None and not record.epoch_length,
         epochs=epochs,
         first_epoch=1,
-        lacks=reason,
+        missing_rates_reason=reason,
     )
 
 
@@ -165,7 +165,7 @@ def add_first_group_rates(
             "it to tell that factor from a decay; keep the log from the start of the run"
         )
         epochs = plan.schedule.epochs if plan.schedule.by_epoch else None
-        return replace(launch, plan=None, rates=rates, lacks=reason, epochs=epochs)
+        return replace(launch, plan=None, rates=rates, missing_rates_reason=reason, epochs=epochs)
     factor = group.rate / curves.base_rate if curves.base_rate else 1
     launch = replace(launch, explanations=_explain_rates(launch, factor))
     if group.rate == curves.base_rate:

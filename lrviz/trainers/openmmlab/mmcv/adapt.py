@@ -21,8 +21,8 @@ from lrviz.trainers.openmmlab.adapt import (
     find_side_timings,
     is_adaptive,
 )
-from lrviz.trainers.openmmlab.config.resuming import iterations_key
-from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL, batch_key
+from lrviz.trainers.openmmlab.config.resuming import find_iterations_key
+from lrviz.trainers.openmmlab.mmcv.vocabulary import EPOCHS, TOTAL, find_batch_key
 
 _RATE_KEYS = ("optimizer.lr", "lr_config.max_lr", "lr_config.min_lr")
 _INTERVAL_KEYS = ("evaluation.interval", "checkpoint_config.interval")
@@ -32,7 +32,7 @@ def read_recipe(plan: Plan[Any]) -> Recipe:
     """Group the keys of an mmcv config by their role."""
     root = plan.root
     recipe = Recipe(
-        batch=BatchKeys(key=batch_key(root), size=as_count(root.get(batch_key(root)))),
+        batch=BatchKeys(key=find_batch_key(root), size=as_count(root.get(find_batch_key(root)))),
         rates=RateKeys(keys=_RATE_KEYS, is_adaptive=is_adaptive(root, "optimizer")),
         length=_read_length(root),
         accumulation=_read_accumulation(root),
@@ -42,7 +42,7 @@ def read_recipe(plan: Plan[Any]) -> Recipe:
 
 def _read_length(root: Node) -> LengthKeys:
     """Find the keys that hold the run's length, and those that must change with it."""
-    max_iterations_key = iterations_key(root)
+    max_iterations_key = find_iterations_key(root)
     by_epoch = not max_iterations_key
     epoch_keys = [key for key in (EPOCHS, TOTAL) if by_epoch and root.get(key) is not None]
     timings = [
@@ -89,7 +89,7 @@ def _read_accumulation(root: Node) -> AccumulationKeys:
 def _counts_epochs(root: Node, hook_key: str) -> bool:
     """Tell whether the hook `lr_config` or `momentum_config` counts epochs, not iterations."""
     # The runner that counts iterations gives lr_config another default.
-    default = hook_key != "lr_config" or not iterations_key(root)
+    default = hook_key != "lr_config" or not find_iterations_key(root)
     return bool(root.get(f"{hook_key}.by_epoch", default))
 
 

@@ -1,6 +1,6 @@
 """The keys that mmcv 1.x and the train scripts around it read, and how its configs are known."""
 
-from lrviz.config import Node, language_of
+from lrviz.config import Node, detect_language
 
 LR_CONFIG = "lr_config"
 MOMENTUM_CONFIG = "momentum_config"
@@ -32,13 +32,13 @@ _MMENGINE_KEYS = (*NEWER_KEYS, *_MMENGINE_ONLY_KEYS, "train_cfg.by_epoch", "trai
 _MMCV_SECTIONS = ("runner", "optimizer", "optimizer_config", MOMENTUM_CONFIG, "log_config", TRAIN)
 
 
-def batch_key(root: Node) -> str:
+def find_batch_key(root: Node) -> str:
     """Return the key that gives this config's batch on each GPU, or the usual one if none does."""
     return next(filter(root.find, BATCHES), BATCH)
 
 
 def is_yaml(root: Node) -> bool:
-    return language_of(root.span.source) == "yaml"
+    return detect_language(root.span.source) == "yaml"
 
 
 def recognises(root: Node) -> bool:

@@ -24,7 +24,7 @@ from lrviz.trainers.openmmlab.adapt import (
     is_adaptive,
     list_item_keys,
 )
-from lrviz.trainers.openmmlab.mmengine.config.mmyolo import key_of
+from lrviz.trainers.openmmlab.mmengine.config.mmyolo import find_hook_key
 from lrviz.trainers.openmmlab.mmengine.config.settings import YoloHook, settings_of
 
 _BATCH_KEY = "train_dataloader.batch_size"
@@ -92,9 +92,9 @@ def _read_length(plan: Plan[Any], schedulers: Mapping[str, Node]) -> LengthKeys:
 
 def _find_hook_timings(hook: YoloHook) -> Iterator[Timing]:
     """Yield the keys of an MMYOLO scheduler hook that hold lengths."""
-    yield Timing(key_of(hook, "epochs"))
-    yield Timing(key_of(hook, "warmup_epochs"), allows_fractions=True)
-    yield Timing(key_of(hook, "shortest_warmup"), by_epoch=False)
+    yield Timing(find_hook_key(hook, "epochs"))
+    yield Timing(find_hook_key(hook, "warmup_epochs"), allows_fractions=True)
+    yield Timing(find_hook_key(hook, "shortest_warmup"), by_epoch=False)
 
 
 def _is_written_in_epochs(scheduler: Node) -> bool:

@@ -13,7 +13,7 @@ from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.openmmlab.code.program import read_program
 from lrviz.trainers.openmmlab.code.traits import find_traits, has_followed_script
-from lrviz.trainers.openmmlab.command import FLAGS, in_new_folder, read_start, with_options
+from lrviz.trainers.openmmlab.command import FLAGS, read_start, restart_in_new_folder, with_options
 from lrviz.trainers.openmmlab.mmengine.checkpoints import search
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     BATCH,
@@ -26,7 +26,7 @@ from lrviz.trainers.openmmlab.mmengine.config.settings import (
 from lrviz.trainers.openmmlab.saving import read_mmengine_saving
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
-from lrviz.workspace.installed import release
+from lrviz.workspace.installed import parse_version_numbers
 
 _SWITCHES = ("--amp", "--ceph", "--no-validate", "--no-pin-memory", "--no-persistent-workers")
 _FLAGS = (
@@ -75,7 +75,7 @@ def _check_mmrotate_flags(
     if resume_flag not in (None, "auto"):
         message = "MMRotate's --resume takes no path"
         yield refused_command(command.span("--resume"), message, "add --cfg-options load_from=PATH")
-    if command.passes_local_rank and torch and release(torch) >= (2,):
+    if command.passes_local_rank and torch and parse_version_numbers(torch) >= (2,):
         message = "torch.distributed.launch passes --local-rank, which MMRotate does not take"
         yield refused_command(command.span(), message, "start tools/train.py with torchrun")
 
@@ -114,7 +114,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         keys = {**proposal.keys, "load_from": weights}
         if plan.document.root.get("resume") or "resume" in plan.launch.overrides:
             keys["resume"] = False
-        tail = in_new_folder(tail, plan, proposal, "--resume")
+        tail = restart_in_new_folder(tail, plan, proposal, "--resume")
         proposal = proposal._replace(keys=keys)
     return with_options(tail, plan, proposal)
 

@@ -14,20 +14,20 @@ from lrviz.trainers.common.checkpoints import (
     OPTIMIZER_STATE,
     STEP_OPTIMIZERS,
     WEIGHTS,
-    loading_all,
     open_model_state,
+    propose_loading_all,
+    read_saved_progress,
     report_lost_state,
-    saved_progress,
 )
 from lrviz.trainers.common.command.epoch_files import describe_checkpoints, list_saved_files
 from lrviz.trainers.common.command.foresight import (
-    Foreseen,
+    FutureCheckpoint,
     OutputFolder,
-    foresee,
+    find_future_checkpoint,
     is_written_earlier,
 )
 from lrviz.trainers.common.command.output import Destination
-from lrviz.trainers.common.command.starter import passing, unused_path
+from lrviz.trainers.common.command.starter import find_unused_path, propose_flag
 from lrviz.trainers.common.rules.kinds import resume_restarted
 from lrviz.trainers.common.rules.launch_kinds import (
     LOAD_ALL,
@@ -81,7 +81,11 @@ def read(
     tag = flags.values["extra_tag"] or "default"  # a fork may declare the flag without a default
     # The pattern has the form OUTPUT/ckpt/*.pth.
     output = script.pattern.parent.parent if script.pattern else Path(tag)
-    new_tag = passing(command, "--extra_tag", unused_path(output).name) if ckpt is None else None
+    new_tag = (
+        propose_flag(command, "--extra_tag", find_unused_path(output).name)
+        if ckpt is None
+        else None
+    )
     search = Search(command=command, script=script, given=given, config=config, new_tag=new_tag)
     problems: list[Problem] = []
     if weights is not None and not is_written_earlier(weights, given):
@@ -89,7 +93,7 @@ def read(
             Path(weights), "--pretrained_model", command, given, plain_load=script.plain_load
         )
     wanted = script.pattern if ckpt is None else Path(ckpt)
-    foreseen = foresee(wanted, given) if wanted else None
+    foreseen = find_future_checkpoint(wanted, given) if wanted else None
     if foreseen:
         resumed = _resume_foreseen(foreseen, search)
     elif ckpt is not None:
@@ -158,7 +162,7 @@ def _check_config_spelling(
             f"this spelling of the config's path selects another folder than {usual.parent}, "
             "so the run starts afresh",
             f"to resume from there, write {os.path.relpath(typed)}",
-            proposal=passing(command, "--cfg_file", os.path.relpath(typed)),
+            proposal=propose_flag(command, "--cfg_file", os.path.relpath(typed)),
         )
 
 
@@ -261,7 +265,7 @@ def _explain_refusal(path: Path, command: Command, torch_version: str | None) ->
     return resume_restarted(f"{message} and overwrites the checkpoints", command.span())._replace(
         severity="error",
         remedy=f"to resume, set {LOAD_ALL}; to start anew, use another --extra_tag",
-        proposal=loading_all(command),
+        proposal=propose_loading_all(command),
     )
 
 
@@ -270,13 +274,13 @@ def _explain_possible_refusal(path: Path, command: Command) -> Problem:
     message = f"from torch 2.6, {path} fails to load, and the run silently starts afresh"
     return resume_restarted(message, command.span())._replace(
         remedy=f"lrviz could not find the version: give it --torch, or set {LOAD_ALL}",
-        proposal=loading_all(command),
+        proposal=propose_loading_all(command),
     )
 
 
 def _resume_from_file(path: Path, saved: TorchFile, search: Search) -> Resumption:
     """Describe the launch that goes on from the checkpoint at `path`, which holds `saved`."""
-    checkpoint = saved_progress(path, saved)
+    checkpoint = read_saved_progress(path, saved)
     if checkpoint is None:
         return Resumption(_resume_from_bare_weights(path, search))
     resumed, changes = _compare_with_earlier_launch(path, checkpoint, search)
@@ -292,8 +296,8 @@ def _compare_with_earlier_launch(path: Path, checkpoint: Checkpoint, search: Sea
     from lrviz.trainers.openpcdet import logs  # which imports numpy
 
     output_folder = path.parent.parent
-    launches = logs.launches_in(output_folder)
-    writer = logs.launch_that_saved(launches, checkpoint.epochs, checkpoint.iteration or 0)
+    launches = logs.read_history(output_folder)
+    writer = logs.find_launch_that_saved(launches, checkpoint.epochs, checkpoint.iteration or 0)
     if writer is None:
         return Resumption(Launch(checkpoint=checkpoint))
     plan, opening = writer
@@ -312,7 +316,7 @@ def _record_earlier_run(
     return Launch(checkpoint=checkpoint, records=[run])
 
 
-def _resume_foreseen(foreseen: Foreseen, search: Search) -> Launch:
+def _resume_foreseen(foreseen: FutureCheckpoint, search: Search) -> Launch:
     """Return the launch that resumes a checkpoint which an earlier command has yet to write."""
     checkpoint, writer = foreseen
     path = Path(checkpoint.path)

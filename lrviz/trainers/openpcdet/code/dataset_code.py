@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.slicing import FoundClass, Slicer, SliceStep
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
+from lrviz.workspace.syntax import compute_checksum, index_definitions, nodes_in, parse_statements
 
 _REGISTRY = "pcdet/datasets/__init__.py"
 _SAMPLER = "pcdet/datasets/augmentor/database_sampler.py"
@@ -42,7 +42,7 @@ class _Lineage(NamedTuple):
     absent: list[str]  # the bases that the checkout does not have
 
 
-@remembered
+@remember
 def read_dataset_class(checkout: Checkout, name: str, known: tuple[str, ...]) -> DatasetClass:
     """Compare a checkout's dataset class `name` with upstream's, whose names are `known`."""
     lineage = _find_lineage(checkout, name)
@@ -141,32 +141,32 @@ def _list_root_checksums(lineage: _Lineage) -> Iterator[tuple[str, int]]:
         return
     for node in ast.walk(lineage.template.code):
         if isinstance(node, ast.Assign) and _get_last_name(node.targets[0]) == "root_path":
-            yield f"{lineage.template.file}:{node.lineno}", checksum([node.value])
+            yield f"{lineage.template.file}:{node.lineno}", compute_checksum([node.value])
 
 
 def _list_label_checksums(lineage: _Lineage) -> Iterator[int]:
     """Yield a checksum of each value that a frame's labels get on their way to the model."""
     for base in lineage.classes:
-        methods = definitions(base.code.body).items()
+        methods = index_definitions(base.code.body).items()
         loading = (code for name, code in methods if name.startswith(("__getitem__", "include_")))
         for node in nodes_in(loading):
             if isinstance(node, ast.Assign) and _get_last_name(node.targets[0]) in (
                 "gt_names",
                 "name",
             ):
-                yield checksum([node.value])
+                yield compute_checksum([node.value])
             elif isinstance(node, ast.Dict):
                 for key, value in zip(node.keys, node.values, strict=True):
                     if isinstance(key, ast.Constant) and key.value == "gt_names":
-                        yield checksum([value])
+                        yield compute_checksum([value])
 
 
 def _list_database_checksums(checkout: Checkout) -> Iterator[int]:
     """Yield a checksum of the statement that makes a path of each entry of DB_INFO_PATH."""
-    for node in nodes_in(statements(checkout, _SAMPLER)):
+    for node in nodes_in(parse_statements(checkout, _SAMPLER)):
         if isinstance(node, ast.For) and _get_last_name(node.iter) == "DB_INFO_PATH":
             assignments = [line for line in node.body if isinstance(line, ast.Assign)]
-            yield checksum(assignments[:1])
+            yield compute_checksum(assignments[:1])
 
 
 def _get_last_name(node: ast.expr) -> object:
@@ -199,12 +199,12 @@ def _find_lineage(checkout: Checkout, name: str) -> _Lineage:
 
 def _is_template(base: FoundClass) -> bool:
     """Tell whether a base class is a fork's copy of DatasetTemplate."""
-    return "merge_all_iters_to_one_epoch" in definitions(base.code.body)
+    return "merge_all_iters_to_one_epoch" in index_definitions(base.code.body)
 
 
 def _find_registered(checkout: Checkout, name: str) -> str:
     """Name the class that pcdet/datasets/__init__.py registers under `name`, or return `name`."""
-    for node in nodes_in(statements(checkout, _REGISTRY)):
+    for node in nodes_in(parse_statements(checkout, _REGISTRY)):
         if type(node) is not ast.Dict:
             continue
         for key, value in zip(node.keys, node.values, strict=True):
@@ -217,7 +217,7 @@ def _find_imported(checkout: Checkout, file: str, name: str, depth: int = 0) -> 
     """Find the class that a name stands for in a file. `depth` counts the imports followed."""
     if depth >= _DEEPEST:
         return None
-    for node in reversed(statements(checkout, file)):
+    for node in reversed(parse_statements(checkout, file)):
         if isinstance(node, ast.ClassDef) and node.name == name:
             return FoundClass(file, node)
         if not isinstance(node, ast.ImportFrom):
@@ -242,7 +242,7 @@ def _search_class(checkout: Checkout, name: str) -> FoundClass | None:
     opening = f"class {name}".encode(errors="replace")
     for path in sorted(path for path, code in checkout.code.items() if opening in code):
         file = path.relative_to(checkout.root).as_posix()
-        definition = definitions(statements(checkout, file)).get(name)
+        definition = index_definitions(parse_statements(checkout, file)).get(name)
         if isinstance(definition, ast.ClassDef):
             return FoundClass(file, definition)
     return None

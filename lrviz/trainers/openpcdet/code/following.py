@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeGuard
 from lrviz.config import Node, read_source
 from lrviz.trainers.common.code.loop import Gap, LoopRates, TrainingLoop, find_loop, name_keys
 from lrviz.workspace import syntax
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.tracing.attributes import get_attribute
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import get_item, set_item
@@ -19,9 +19,9 @@ from lrviz.workspace.tracing.interpreter import Interpreter, Made, Model, World,
 from lrviz.workspace.tracing.objects import MISSING, Call, Foreign, Section
 from lrviz.workspace.tracing.sections import Key, fetch_key, find_edits, read_key
 from lrviz.workspace.tracing.solving import Solver
-from lrviz.workspace.tracing.terms import Input, OpenWord, Place, Term, terms_in
+from lrviz.workspace.tracing.terms import Input, OpenWord, Place, Term, walk_terms
 from lrviz.workspace.tracing.tracer import trace
-from lrviz.workspace.tracing.values import apply, list_items, plain
+from lrviz.workspace.tracing.values import apply, list_items, to_plain
 
 _WRAPPER = "lrviz.trainers.common.code.fastai.OptimWrapper"
 _STAND_INS = "lrviz.trainers.openpcdet.code.stand_ins"
@@ -105,7 +105,7 @@ class TracedScript:
     @cached_property
     def touched_keys(self) -> list[str]:
         """The keys that the script looks at, be they there or not."""
-        asked = terms_in(*(term for term, _ in self.trace.decisions))
+        asked = walk_terms(*(term for term, _ in self.trace.decisions))
         names = (term.name for term in asked if isinstance(term, Input))
         return name_keys(names)
 
@@ -204,7 +204,7 @@ class TracedScript:
         """
         per_epoch = call.get(1, "total_iters_each_epoch")
         epochs = call.get(2, "total_epochs")
-        run.record("stock scheduler", [plain(run, per_epoch), plain(run, epochs)])
+        run.record("stock scheduler", [to_plain(run, per_epoch), to_plain(run, epochs)])
         return Foreign("Scheduler()", run.place, run.frame.module, Call((), {}, run.place)), None
 
 
@@ -217,7 +217,7 @@ def _make_library_models(finds_checkpoints: bool) -> dict[str, Model]:
     def search(run: Interpreter, call: Call) -> Any:
         """Stand in for `glob.glob`, and record its pattern."""
         pattern = call.get(0, "pathname")
-        run.record("search", plain(run, pattern))
+        run.record("search", to_plain(run, pattern))
         return run.unknown("the checkpoints") if finds_checkpoints else run.new_list(())
 
     return {
@@ -274,7 +274,7 @@ def _list_edits(run: Interpreter, config: Section) -> list[KeyWrite]:
         for section_name in section_names:
             section = section.entries[section_name]
         place = section.set_at.get(name)
-        edits.append(KeyWrite(str(key), value if value is MISSING else plain(run, value), place))
+        edits.append(KeyWrite(str(key), value if value is MISSING else to_plain(run, value), place))
     return edits
 
 
@@ -310,7 +310,7 @@ def _load_checkpoint(run: Interpreter, call: Call) -> Any:
     return Input("saved_iteration"), Input("saved_epochs")
 
 
-@remembered
+@remember
 def _get_trace_cache(invocation: OpenPcdetInvocation) -> list[TracedScript]:
     """Return the list of the traces so far of one invocation. It is the same list at each call."""
     return []
@@ -335,7 +335,7 @@ def find_loaded_config(script: str, words: tuple[str, ...]) -> str | None:
 
     def record_path(run: Interpreter, call: Call) -> None:
         """Stand in for `cfg_from_yaml_file` in a trace, and record the path that it is given."""
-        run.record("config", plain(run, call.get(0, "cfg_file")))
+        run.record("config", to_plain(run, call.get(0, "cfg_file")))
 
     world = World(
         words=words,

@@ -16,10 +16,10 @@ from lrviz.trainers.openpcdet.code.versions import (
     parse_version,
 )
 from lrviz.workspace import syntax
-from lrviz.workspace.checkout import checkout_around, checkout_at, script_text
+from lrviz.workspace.checkout import checkout_at, find_checkout_around, read_script_text
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
-from lrviz.workspace.installed import search_path
+from lrviz.workspace.installed import list_search_path
 
 _OWN_LOADING = ("weights_only", "add_safe_globals", "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
 
@@ -41,7 +41,7 @@ def start_script(command: Command, flags: Flags, config: Document) -> StartedPcd
     return StartedPcdetScript(
         path=str(command.program),
         root=_find_repository(command, config),
-        words=tuple(map(str, command.respelled(flags.misspelled).arguments)),
+        words=tuple(map(str, command.with_renamed_flags(flags.misspelled).arguments)),
         variables=tuple(command.variables.items()),
         cfg_file=config.source.name,
     )
@@ -128,7 +128,7 @@ def _assume_stock(
 
 def find_default_config(command: Command) -> str | None:
     """Find the config that a script loads when its command names none."""
-    if "cfg_from_yaml_file" not in script_text(command.program):
+    if "cfg_from_yaml_file" not in read_script_text(command.program):
         return None
     from lrviz.trainers.openpcdet.code.following import find_loaded_config
 
@@ -140,7 +140,7 @@ def uses_start_epoch(command: Command) -> bool:
 
     The stock script only overwrites it, for the evaluation that follows.
     """
-    for node in syntax.nodes_in(syntax.statements(checkout_at(Path()), command.program)):
+    for node in syntax.nodes_in(syntax.parse_statements(checkout_at(Path()), command.program)):
         match node:
             case ast.Attribute(attr="start_epoch", ctx=ast.Load()):
                 return True
@@ -149,8 +149,8 @@ def uses_start_epoch(command: Command) -> bool:
 
 def evaluates_after_training(command: Command) -> bool:
     """Tell whether the script ends in the stock evaluation, under no condition."""
-    script = syntax.statements(checkout_at(Path()), command.program)
-    main = syntax.definitions(script).get("main")
+    script = syntax.parse_statements(checkout_at(Path()), command.program)
+    main = syntax.index_definitions(script).get("main")
     for statement in main.body if main else script:
         match statement:
             case ast.Expr(ast.Call(ast.Name("repeat_eval_ckpt"))):
@@ -164,14 +164,14 @@ def _find_repository(command: Command, config: Document) -> Path:
     If no pcdet is at hand, guess the checkout around the script, or the folder above tools/.
     """
     above_workdir = command.folder.parent
-    import_folders = list(search_path(command))
+    import_folders = list(list_search_path(command))
     if Path(command.program).with_name("_init_path.py").is_file():
         import_folders.insert(0, above_workdir)  # that module puts ../ first on sys.path
     for folder in import_folders:
         if (folder / "pcdet/config.py").is_file():
             return folder.resolve()
     script = Path(os.path.abspath(command.program))
-    if checkout := checkout_around(script, is_checkout):
+    if checkout := find_checkout_around(script, is_checkout):
         return checkout.root
     for path in (script, config.source.path or above_workdir):
         for folder in path.parents:

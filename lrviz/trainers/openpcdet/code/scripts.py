@@ -14,7 +14,7 @@ from lrviz.trainers.openpcdet.code.training import PcdetTraining
 from lrviz.trainers.openpcdet.code.versions import StartedPcdetScript
 from lrviz.trainers.openpcdet.vocabulary import MERGED, key
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 
 _MAIN = "tools/train.py"
 # Only a hint of which files are worth following.
@@ -27,7 +27,7 @@ def list_scripts(checkout: Checkout) -> list[str]:
     return [name for name, _ in _read_scripts(checkout)]
 
 
-@remembered
+@remember
 def _read_scripts(checkout: Checkout) -> list[tuple[str, frozenset[str]]]:
     """List each script that may train, with the words in it: train.py, then by length of name."""
     words_by_script = {}

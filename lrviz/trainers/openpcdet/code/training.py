@@ -19,7 +19,7 @@ from lrviz.trainers.openpcdet.code.following import (
 from lrviz.workspace import syntax
 from lrviz.workspace.stock import find_changed
 from lrviz.workspace.tracing.solving import Solver
-from lrviz.workspace.tracing.terms import Place, Term, Unknown, Variable, terms_in
+from lrviz.workspace.tracing.terms import Place, Term, Unknown, Variable, walk_terms
 
 
 class RestoredState(NamedTuple):
@@ -130,7 +130,7 @@ class PcdetTraining:
 
         If the value depends on the length of exactly one dataset, that is taken to be `samples`.
         """
-        variables = (term for term in terms_in(value) if isinstance(term, Variable))
+        variables = (term for term in walk_terms(value) if isinstance(term, Variable))
         dataset_sizes = [variable for variable in variables if isinstance(variable.about, Unknown)]
         is_one_dataset = len(dataset_sizes) == 1
         known_sizes = dict.fromkeys(dataset_sizes, samples) if samples and is_one_dataset else {}
@@ -280,6 +280,9 @@ def list_wrapper_checksums(wrapper: Any) -> Iterator[tuple[str, int]]:
 
     `wrapper` is its syntax tree. The script reader does not enter it, so it is compared instead.
     """
-    methods = syntax.definitions(wrapper.body)
+    methods = syntax.index_definitions(wrapper.body)
     for name in ("lr", "set_val"):
-        yield f"OptimWrapper.{name}", syntax.checksum([methods[name]] if name in methods else [])
+        yield (
+            f"OptimWrapper.{name}",
+            syntax.compute_checksum([methods[name]] if name in methods else []),
+        )

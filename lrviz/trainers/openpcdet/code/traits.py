@@ -18,7 +18,7 @@ from lrviz.trainers.openpcdet.code import versions
 from lrviz.trainers.openpcdet.code.versions import NEWEST, StartedPcdetScript, Version
 from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.workspace import syntax
-from lrviz.workspace.checkout import Checkout, checkout_around
+from lrviz.workspace.checkout import Checkout, find_checkout_around
 
 if TYPE_CHECKING:
     from lrviz.trainers.openpcdet.code.dataset_code import DatasetClass
@@ -109,7 +109,8 @@ class Traits:
             return False
         files = (path for path in self._checkout.code if path.parent.name == "optimization")
         return any(
-            syntax.definitions(syntax.statements(self._checkout, str(file))) for file in files
+            syntax.index_definitions(syntax.parse_statements(self._checkout, str(file)))
+            for file in files
         )
 
     def builds(self, optimizer: str) -> bool:
@@ -171,13 +172,13 @@ class Traits:
 
     def package_names_key(self, name: str) -> bool:
         """Tell whether the code outside tools/, of the model and the datasets, names this key."""
-        package = self._checkout.code_beside("tools") if self._checkout else []
+        package = self._checkout.list_code_outside("tools") if self._checkout else []
         return any(name.encode() in code for code in package)
 
     def find_unnamed_keys(self, config: Node) -> Iterable[tuple[str, str]]:
         """Find each dotted key that the checkout's code never names, with a similar one or ""."""
         # A package that is installed from elsewhere may name any key.
-        if not (self._checkout and self._checkout.code_beside("tools")):
+        if not (self._checkout and self._checkout.list_code_outside("tools")):
             return ()
         return self._checkout.unnamed_keys(config)
 
@@ -200,7 +201,7 @@ def read_traits(tree: Tree, launch: Launch) -> Traits:
     Its version is the first of these: the one that the user names, that of the checkout around
     the config, the installed one, and the newest.
     """
-    checkout = checkout_around(tree.document.source.path, versions.is_checkout)
+    checkout = find_checkout_around(tree.document.source.path, versions.is_checkout)
     given = launch.trainer_version
     is_named = given is not None and given.origin is not Origin.DISK
     checkout_version = versions.read_version(checkout) if checkout and not is_named else None

@@ -9,7 +9,7 @@ from lrviz.trainers.openpcdet.vocabulary import COSINE
 from lrviz.words import join_words
 from lrviz.workspace import syntax
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 
 LOOP = "tools/train_utils/train_utils.py"
 BUILDERS = "tools/train_utils/optimization/__init__.py"
@@ -82,10 +82,10 @@ def is_checkout(folder: Path) -> bool:
     return (folder / "pcdet").is_dir() and (folder / "tools").is_dir()
 
 
-@remembered
+@remember
 def read_version(checkout: Checkout) -> Version | None:
     """Read from a checkout's code what it can do. Return None if it lacks the training loop."""
-    loop = list(syntax.nodes_in(syntax.statements(checkout, LOOP)))
+    loop = list(syntax.nodes_in(syntax.parse_statements(checkout, LOOP)))
     if not loop:
         return None
     argument_counts = [len(node.args) for node in loop if _steps_scheduler(node)]
@@ -123,10 +123,10 @@ def _skips_batches(loop: list[ast.AST]) -> bool:
     return bool(remainders & starts)
 
 
-@remembered
+@remember
 def list_optimizers(checkout: Checkout) -> set[str]:
     """List every string in the file that builds the optimizers. Their names are among them."""
-    nodes = syntax.nodes_in(syntax.statements(checkout, BUILDERS))
+    nodes = syntax.nodes_in(syntax.parse_statements(checkout, BUILDERS))
     return {
         node.value
         for node in nodes
@@ -142,7 +142,7 @@ def describe(version: Version) -> str:
     return "a fork"
 
 
-@remembered
+@remember
 def fork_reads(checkout: Checkout, name: str, version: Version) -> bool:
     """Tell whether a checkout names a stock key in another file than upstream, or more often."""
     named_twice = {"DIV_FACTOR", "MOMS", "PCT_START"} if version.has_cosine else {"DIV_FACTOR"}

@@ -13,10 +13,10 @@ from lrviz.trainers.common.command.epoch_files import read_saving
 from lrviz.trainers.common.command.foresight import OutputFolder
 from lrviz.trainers.common.command.starter import (
     Starter,
+    check_count_flags,
+    find_unused_path,
     find_weights,
     read_config,
-    unusable_counts,
-    unused_path,
 )
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
@@ -34,7 +34,7 @@ from lrviz.trainers.openpcdet.config.bases import base_not_found
 from lrviz.trainers.openpcdet.config.length import MergedEpochs
 from lrviz.trainers.openpcdet.config.loading import load
 from lrviz.trainers.openpcdet.vocabulary import BASE, MERGED, key
-from lrviz.workspace.command import Command, flag_values, with_flag, without_flag
+from lrviz.workspace.command import Command, list_flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags, flag
 
 _COUNTS = (
@@ -88,7 +88,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
         problems=[
             *set_problems,
             *_check_base_paths(tree),
-            *unusable_counts(command, flags),
+            *check_count_flags(command, flags),
             *_check_misleading_flags(command, flags),
         ],
     ).over(sizes)
@@ -118,7 +118,9 @@ def _check_misleading_flags(command: Command, flags: Flags) -> Iterator[Problem]
         effect = "ends the run at the point of its curve where the first epoch should end"
         problem = _advise_against_flag(command, f"--{MERGED}", effect, "leave it out")
         yield problem._replace(on_curve=True)
-    is_typed = bool(flag_values(command.tail, "--start_epoch"))  # and not just a fork's default
+    is_typed = bool(
+        list_flag_values(command.tail, "--start_epoch")
+    )  # and not just a fork's default
     if is_typed and flags.values["start_epoch"] and not uses_start_epoch(command):
         effect = "has no effect on the training"
         remedy = "leave it out: only a checkpoint sets the first epoch"
@@ -146,7 +148,7 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         tail = without_flag(tail, "--ckpt")
         options["pretrained_model"] = weights
         if not proposal.weights or any(output.path.glob("ckpt/*.pth")):
-            options["extra_tag"] = unused_path(output.path).name
+            options["extra_tag"] = find_unused_path(output.path).name
     for name, value in options.items():
         tail = with_flag(tail, f"--{name}", str(value), before="--set")
     return _add_set_pairs(tail, new_pairs)
@@ -174,7 +176,7 @@ def _split_keys_and_flags(
 
 def _add_set_pairs(arguments: list[str], new_pairs: dict[str, str]) -> Sequence[str]:
     """Add keys and values to the --set of a script's arguments. They replace those of equal key."""
-    typed = flag_values(arguments, "--set")
+    typed = list_flag_values(arguments, "--set")
     pairs = dict(zip(typed[::2], typed[1::2], strict=False)) | new_pairs
     if not pairs:
         return arguments

@@ -4,9 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lrviz.trainers.common import Given, Launch, Origin, Problem
-from lrviz.trainers.common.command.processes import process_count, rank_not_passed, without_gpu
-from lrviz.trainers.common.command.starter import passing
-from lrviz.trainers.common.config.length import fitting_batch, unshared_batch
+from lrviz.trainers.common.command.processes import (
+    check_has_gpu,
+    check_rank_is_passed,
+    count_processes,
+)
+from lrviz.trainers.common.command.starter import propose_flag
+from lrviz.trainers.common.config.length import report_indivisible_batch, round_batch_to_gpus
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import misleading_command
 from lrviz.words import format_count
@@ -26,16 +30,16 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
     """Return a launch with a command's number of GPUs, its total batch size and their problems."""
     launcher = flags.values["launcher"]
     batch = flags.values["batch_size"]
-    gpus, problems = process_count(command, launcher, given)
+    gpus, problems = count_processes(command, launcher, given)
     shares = gpus.value
-    problems += without_gpu(command, given)
+    problems += check_has_gpu(command, given)
     if launcher == "pytorch" and gpus.origin is not Origin.OPTION:
         per_machine = max(1, gpus.value // command.nodes)
         shares = command.visible_gpus or per_machine
         if not problems and batch is not None:
             problems += _check_batch_divisor(command, batch, shares, gpus.value)
     if launcher == "pytorch":
-        problems += rank_not_passed(command)
+        problems += check_rank_is_passed(command)
     launch = Launch(gpus=gpus, records=[BatchShares(shares)], problems=problems)
     if batch is None:
         return launch
@@ -50,8 +54,10 @@ def read(command: Command, flags: Flags, given: Launch) -> Launch:
 def _refuse_batch(command: Command, batch: int, gpus: int) -> Problem:
     """Report a --batch_size that the GPUs cannot share evenly, and propose one that they can."""
     typed = Given(batch, Origin.COMMAND, _BATCH)
-    proposal = passing(command, _BATCH, fitting_batch(batch, gpus))
-    return unshared_batch("", typed, gpus)._replace(span=command.span(_BATCH), proposal=proposal)
+    proposal = propose_flag(command, _BATCH, round_batch_to_gpus(batch, gpus))
+    return report_indivisible_batch("", typed, gpus)._replace(
+        span=command.span(_BATCH), proposal=proposal
+    )
 
 
 def _check_batch_divisor(
@@ -76,7 +82,7 @@ def _check_batch_divisor(
             return [misleading_command(span, message)]
         corrected = batch // processes * shares
         remedy = f"for a total of {batch}, write {corrected}"
-        proposal = passing(command, _BATCH, corrected)
+        proposal = propose_flag(command, _BATCH, corrected)
         return [misleading_command(span, message, remedy, proposal=proposal)]
     if command.visible_gpus is None:
         message = f"--batch_size is divided by the visible GPUs, which lrviz takes to be {shares}"

@@ -10,7 +10,7 @@ from lrviz.trainers.common import Basis, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.openpcdet.vocabulary import BASE, key
 from lrviz.words import find_intended_name, quote_value, short_key
-from lrviz.workspace.command import Command, flag_values, without_flag
+from lrviz.workspace.command import Command, list_flag_values, without_flag
 
 _ADDED_BY_SCRIPT = {"TAG": "", "EXP_GROUP_PATH": "", "LOCAL_RANK": 0}
 _TYPE_NAMES = {
@@ -61,7 +61,7 @@ def _check_pairing(words: Sequence[str], command: Command) -> Problem | None:
     later_flag = next((word for word in words if word.startswith("--")), None)
     if later_flag:
         message = f"--set takes every later word for a key or a value, {later_flag} too"
-        proposal = _propose_set_words(command, flag_values(command.tail, "--set"))
+        proposal = _propose_set_words(command, list_flag_values(command.tail, "--set"))
         return refused_command(
             command.span(later_flag), message, "put --set last", proposal=proposal
         )

@@ -15,7 +15,7 @@ from lrviz.trainers.common import Basis, Kind, Problem, crash, note, warning
 from lrviz.trainers.openpcdet.code.versions import is_checkout
 from lrviz.trainers.openpcdet.vocabulary import BASE
 from lrviz.words import quote_value, short_key
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 
 
 class Folders(NamedTuple):
@@ -36,7 +36,7 @@ class Base(NamedTuple):
     document: Document | None  # None if it was not found
 
 
-@remembered
+@remember
 def sort_folders(above: tuple[Path, ...]) -> Folders:
     """Sort the folders above a config, nearest first, by whether the trainer may run in them."""
     cfgs = next((folder for folder in above if folder.name == "cfgs"), None)
@@ -48,7 +48,7 @@ def sort_folders(above: tuple[Path, ...]) -> Folders:
     return Folders(cfgs=cfgs, workdirs=workdirs, inside_cfgs=inside_cfgs)
 
 
-@remembered
+@remember
 def _find_file(folders: Folders, written: str) -> tuple[Path | None, str]:
     """Find the first folder from which a written path leads to a file.
 

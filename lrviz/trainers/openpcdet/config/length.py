@@ -76,7 +76,7 @@ def _size_merged_epochs(
             f"so the run gets through 1/{epochs.value} of it"
         )
     )
-    return Sizes(epochs.value, epoch.resized(per_epoch, f"--{MERGED}").times(epochs), total)
+    return Sizes(epochs.value, epoch.with_iterations(per_epoch, f"--{MERGED}").times(epochs), total)
 
 
 def _size_as_script(
@@ -85,7 +85,7 @@ def _size_as_script(
     """Size a run as the user's script does. `epoch` is one epoch as upstream would count it."""
     batches = training.count_batches(samples)
     if batches and batches != epoch.per_epoch:
-        epoch = epoch.resized(batches, f"as {training.script} computes it")
+        epoch = epoch.with_iterations(batches, f"as {training.script} computes it")
     length = epoch.times(epochs)
     scheduled = training.count_scheduled(samples)
     if isinstance(scheduled, int) and scheduled > 0:

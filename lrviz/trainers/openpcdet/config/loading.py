@@ -12,7 +12,7 @@ from lrviz.trainers.openpcdet.config.bases import (
 )
 from lrviz.trainers.openpcdet.curve.modes import MODES
 from lrviz.trainers.openpcdet.vocabulary import BASE, SECTION, key
-from lrviz.workspace.folders import find_folder_above, folders_above
+from lrviz.workspace.folders import find_folder_above, list_folders_above
 
 # Two of these keys mark a section as OpenPCDet's OPTIMIZATION.
 _TYPICAL_KEYS = {
@@ -63,7 +63,7 @@ def load(document: Document, launch: Launch) -> Tree:
         overrides = {}
     base_overrides = {name: value for name, value in overrides.items() if name.endswith(BASE)}
     written = with_overrides(written, base_overrides)
-    folders = sort_folders(folders_above(document.source.path))
+    folders = sort_folders(list_folders_above(document.source.path))
     bases = find_bases(written, folders)
     root, problems = merge_with_bases(written, bases)
     root = with_overrides(root, overrides)

@@ -192,7 +192,7 @@ def _report_unknown_optimizer(
 
 def _suggest_optimizer(written: str, intended: str | None, traits: Traits) -> str:
     """Word the remedy for an unknown optimizer. `intended` is its correct name, if known."""
-    if typo := typos.in_value(written):
+    if typo := typos.find_typo_in_value(written):
         return typo.advice
     # A short name near adam, such as adamw, is another optimizer and no typo.
     long_names = (name for name in MODES if "_" in name)

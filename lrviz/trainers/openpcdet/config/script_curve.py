@@ -11,7 +11,7 @@ from lrviz.trainers.common.code.loop import Gap, LoopRates
 from lrviz.trainers.common.curve.followed import (
     explain_phases,
     is_same_curve,
-    momentum_curve,
+    make_momentum_curve,
     name_phases,
 )
 from lrviz.trainers.common.curve.formula import Formula
@@ -249,5 +249,5 @@ def _make_phases(
         return tables
     lr, momentum = tables
     phases = name_phases(lr, start, per_epoch)
-    momenta = [] if momentum is None else list(momentum_curve(momentum, start).phases)
+    momenta = [] if momentum is None else list(make_momentum_curve(momentum, start).phases)
     return explain_phases(phases, rates, per_epoch, skipped=per_epoch - counts[0]), momenta

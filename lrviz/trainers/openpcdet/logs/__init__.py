@@ -31,7 +31,7 @@ from lrviz.trainers.openpcdet.logs.launches import (
 from lrviz.trainers.openpcdet.logs.opening import Opening
 from lrviz.trainers.openpcdet.logs.text import PROGRESS_LINE, PcdetLog, read_logs
 from lrviz.trainers.openpcdet.vocabulary import SECTION
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 
 _TRAINER_LOG_NAMES = ("train_*.log", "log_train*.txt")
 _ANY_LOG_NAMES = ("*.log", "*.txt", "*.out", "*.err")  # also of a capture of the console
@@ -116,7 +116,11 @@ def read_launches(files: Sequence[LogFile], options: Options) -> list[LoggedLaun
         # They go first, since they say nothing about where the run stands now.
         launches.insert(0, _make_launch_without_log(unpaired))
     if not launches:
-        return [LoggedLaunch(files[0].name, plan=None, lacks="the log ends before its config")]
+        return [
+            LoggedLaunch(
+                files[0].name, plan=None, missing_rates_reason="the log ends before its config"
+            )
+        ]
     return launches
 
 
@@ -127,14 +131,14 @@ def _make_launch_without_log(event_files: Sequence[EventFile]) -> LoggedLaunch:
         name=first_name,
         plan=None,
         rates=AllRates(printed=(), event_files=event_files, schedule=None),
-        also=other_names,
+        other_files=other_names,
         last_iteration=0,  # any number marks it as having trained
-        lacks="its config is in the text log of its launch, which is not here",
+        missing_rates_reason="its config is in the text log of its launch, which is not here",
     )
 
 
-@remembered
-def launches_in(folder: Path) -> History:
+@remember
+def read_history(folder: Path) -> History:
     """Read the trainer's own logs in an output folder, as far as they can be read."""
     history: dict[PcdetLog, LoggedLaunch] = {}
     with suppress(LrvizError, OSError):
@@ -144,7 +148,7 @@ def launches_in(folder: Path) -> History:
     return history
 
 
-def launch_that_saved(
+def find_launch_that_saved(
     launches: History, epoch: int, iteration: int
 ) -> tuple[Plan[Any], Opening] | None:
     """Find the launch that wrote a checkpoint after so many epochs and iterations.

@@ -66,12 +66,12 @@ def make_launch(
         name=log.file,
         plan=None,
         rates=AllRates(log.printed_rates, event_files, schedule=None),
-        also=[*log.other_files, *(event_file.file.name for event_file in event_files)],
-        finished=log.is_finished,
+        other_files=[*log.other_files, *(event_file.file.name for event_file in event_files)],
+        is_finished=log.is_finished,
         last_iteration=event_files[0].first_step if event_files else None,
         epochs=_count_epochs(log),
         first_epoch=log.training.first_epoch if log.training else None,
-        lacks=_NO_CONFIG,
+        missing_rates_reason=_NO_CONFIG,
     )
     if document is None:
         return without_plan
@@ -94,7 +94,7 @@ def make_launch(
         last_iteration=None if plan.schedule else without_plan.last_iteration,
         epochs=epochs,
         inferred=inferred,
-        lacks=_ONLY_IN_EVENTS if needs_events else "",
+        missing_rates_reason=_ONLY_IN_EVENTS if needs_events else "",
         find_causes=lambda: causes,
     )
 

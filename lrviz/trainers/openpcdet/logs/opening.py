@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from lrviz import limits
-from lrviz.config import Document, Node, located, parse_value
+from lrviz.config import Document, Node, locate_value, parse_value
 from lrviz.errors import LrvizError
 from lrviz.source import Span
 from lrviz.trainers.common.logs import CUT_MARK, NumberedLine, make_excerpt
@@ -138,7 +138,7 @@ def _build_document(file: str, key_lines: Mapping[int, re.Match[str]]) -> Docume
                 entries[section] = Node({}, key_span)
             entries = entries[section].value
         if name != BASE:
-            value = located(_parse_logged_value(text), value_span).value
+            value = locate_value(_parse_logged_value(text), value_span).value
             entries[name] = Node(value, value_span, key_span)
     if SECTION not in root:
         return None

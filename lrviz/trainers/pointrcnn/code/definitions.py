@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.slicing import FoundClass, Slicer, SliceStep
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
+from lrviz.workspace.syntax import compute_checksum, index_definitions, nodes_in, parse_statements
 
 DEFAULTS_FILE = "lib/config.py"
 WRAPPER_FILE = "tools/train_utils/fastai_optim.py"
@@ -24,14 +24,14 @@ _LENGTH = "KittiRCNNDataset.__len__"
 _OPENING = "the first statements behind the dataset's length"  # to find the first that differs
 
 
-@remembered
+@remember
 def read_defaults(checkout: Checkout) -> Mapping[str, Any]:
     """Read the defaults of TRAIN from lib/config.py, with None for a value that is computed.
 
     The result is empty if the file may set keys that lrviz cannot list.
     """
     defaults: dict[str, Any] = {}
-    for node in nodes_in(statements(checkout, DEFAULTS_FILE)):
+    for node in nodes_in(parse_statements(checkout, DEFAULTS_FILE)):
         match node:
             case ast.Call(ast.Attribute(owner, "update")) if _name_key(owner) == "TRAIN":
                 return {}
@@ -70,7 +70,7 @@ def merges_differently(checkout: Checkout) -> bool:
 
 def find_changed_wrapper(checkout: Checkout) -> str:
     """Return the file and line of an OptimWrapper that sets the rate in its own way, or ""."""
-    wrapper = definitions(statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
+    wrapper = index_definitions(parse_statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
     if wrapper and find_changed("pointrcnn", _list_wrapper(checkout)):
         return f"{WRAPPER_FILE}:{wrapper.lineno}"
     return ""
@@ -103,7 +103,7 @@ def _slice_length(checkout: Checkout) -> tuple[Slicer, list[SliceStep]]:
     """Return the statements that decide the dataset's length, and the slicer that found them."""
     lineage = []
     for file, name in _DATASETS.items():
-        definition = definitions(statements(checkout, file)).get(name)
+        definition = index_definitions(parse_statements(checkout, file)).get(name)
         if isinstance(definition, ast.ClassDef):
             lineage.append(FoundClass(file, definition))
     slicer = Slicer(lineage, _ARGUMENTS)
@@ -112,19 +112,19 @@ def _slice_length(checkout: Checkout) -> tuple[Slicer, list[SliceStep]]:
 
 def _list_merge(checkout: Checkout) -> Iterator[tuple[str, int]]:
     """Yield the name and the checksum of the conditions under which the config's merge raises."""
-    merge = definitions(statements(checkout, DEFAULTS_FILE)).get("_merge_a_into_b")
+    merge = index_definitions(parse_statements(checkout, DEFAULTS_FILE)).get("_merge_a_into_b")
     if merge is None:
         return
     branches = (node for node in ast.walk(merge) if isinstance(node, ast.If))
     raising = (node for node in branches if ast.Raise in map(type, node.body + node.orelse))
-    yield _MERGE, checksum(node.test for node in raising)
+    yield _MERGE, compute_checksum(node.test for node in raising)
 
 
 def _list_wrapper(checkout: Checkout) -> Iterator[tuple[str, int]]:
     """Yield the name and the checksum of each method with which OptimWrapper sets the rate."""
-    wrapper = definitions(statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
+    wrapper = index_definitions(parse_statements(checkout, WRAPPER_FILE)).get("OptimWrapper")
     if wrapper is None:
         return
-    methods = definitions(wrapper.body)
+    methods = index_definitions(wrapper.body)
     for name in ("lr", "set_val"):
-        yield f"OptimWrapper.{name}", checksum([methods[name]] if name in methods else [])
+        yield f"OptimWrapper.{name}", compute_checksum([methods[name]] if name in methods else [])

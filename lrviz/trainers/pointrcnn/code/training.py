@@ -13,7 +13,7 @@ from lrviz.trainers.common.code.loop import Gap, LoopRates, TrainingLoop, find_l
 from lrviz.trainers.common.code.scripts import calls_training
 from lrviz.trainers.common.curve.followed import is_same_curve
 from lrviz.trainers.common.curve.formula import Formula, Timeline
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.tracing.interpreter import World
 from lrviz.workspace.tracing.sections import Key, read_key
 from lrviz.workspace.tracing.terms import Unknown
@@ -203,7 +203,7 @@ def _compare_each_rate(
     return None
 
 
-@remembered
+@remember
 def _list_traces(invocation: PointRcnnInvocation) -> list[Trace]:
     """Return the shared list of the traces made so far for an invocation. Callers add to it.
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from lrviz.config import Node
 from lrviz.trainers.common import Launch, Tree, value_of
 from lrviz.trainers.common.curve.formula import Formula
-from lrviz.workspace.checkout import Checkout, checkout_around
+from lrviz.workspace.checkout import Checkout, find_checkout_around
 
 if TYPE_CHECKING:
     from lrviz.trainers.pointrcnn.code.training import RcnnTraining
@@ -95,9 +95,9 @@ class Traits:
 def read_traits(tree: Tree, launch: Launch) -> Traits:
     """Find the checkout around the config, or else around the script, and prepare to read it."""
     started = launch.record(StartedRcnnScript)
-    checkout = checkout_around(tree.document.source.path, _is_checkout)
+    checkout = find_checkout_around(tree.document.source.path, _is_checkout)
     if checkout is None and started and os.path.isfile(started.path):
-        checkout = checkout_around(Path(started.path), _is_checkout)
+        checkout = find_checkout_around(Path(started.path), _is_checkout)
     if checkout is None:
         return Traits(None)
     batch = max(1, value_of(launch.batch_size) or _BATCH)

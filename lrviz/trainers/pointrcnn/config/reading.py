@@ -22,7 +22,7 @@ from lrviz.trainers.common.curve.formula import Context, Formula, Timeline, read
 from lrviz.trainers.common.curve.onecycle import read_one_cycle
 from lrviz.trainers.common.curve.steps import read_step_decay
 from lrviz.trainers.common.launch import require_version
-from lrviz.trainers.common.rules.kinds import changed_code, unknown_optimizer
+from lrviz.trainers.common.rules.kinds import report_changed_code, unknown_optimizer
 from lrviz.trainers.pointrcnn.code.traits import Traits
 from lrviz.trainers.pointrcnn.config.loading import DEFAULTS, check_merge, key, merge_defaults
 from lrviz.trainers.pointrcnn.curve import add_warmup
@@ -109,7 +109,7 @@ def _compare_script(keys: Reader, traits: Traits, optimizer: str, run: Context) 
     if stock is None or any(problem.crash for problem in quiet.problems):
         return
     if difference := traits.find_difference(stock, has_wrapper=optimizer == "adam_onecycle"):
-        keys.report(changed_code(difference))
+        keys.report(report_changed_code(difference))
 
 
 def _read_length(keys: Reader, launch: Launch) -> Length | None:

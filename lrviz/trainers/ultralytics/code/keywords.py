@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from lrviz.config import Node, located
+from lrviz.config import Node, locate_value
 from lrviz.source import Span
 from lrviz.trainers.ultralytics.code.stage import Unfollowed
 from lrviz.trainers.ultralytics.code.world import TrainCall
@@ -19,7 +19,7 @@ from lrviz.trainers.ultralytics.vocabulary import (
 from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.objects import MISSING
 from lrviz.workspace.tracing.solving import Solver
-from lrviz.workspace.tracing.terms import Choice, Term, Unknown, explain, is_same, terms_in
+from lrviz.workspace.tracing.terms import Choice, Term, Unknown, explain, is_same, walk_terms
 
 _PATH_KEYS = ("data", "model", "cfg", "resume", "pretrained")
 _MOST_CONDITIONS = 6  # that are tried both ways for one value
@@ -40,7 +40,7 @@ def read_keywords(branches: Sequence[Event], call: Span) -> dict[str, Node]:
             continue
         first_call = next(train_call for train_call in calls if name in train_call.arguments)
         written = first_call.arguments[name].written
-        node = located(value, written.value if written else call)
+        node = locate_value(value, written.value if written else call)
         key_span = written.key if written and written.key != written.value else None
         keywords[name] = Node(node.value, node.span, key_span)
     return keywords
@@ -112,7 +112,7 @@ def _list_outcomes(value: Any, depth: int = 0) -> list[Any]:
 
     `depth` counts the conditions that are settled already.
     """
-    choice = next((term for term in terms_in(value) if type(term) is Choice), None)
+    choice = next((term for term in walk_terms(value) if type(term) is Choice), None)
     if choice is None or depth == _MOST_CONDITIONS:
         return [value]
     outcomes = []

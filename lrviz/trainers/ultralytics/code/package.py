@@ -10,9 +10,9 @@ from lrviz.errors import LrvizError
 from lrviz.trainers.ultralytics.code.syntax_facts import SCHEDULE_METHODS
 from lrviz.trainers.ultralytics.config.releases import Release, parse_release
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.stock import find_changed
-from lrviz.workspace.syntax import checksum, definitions, nodes_in, statements
+from lrviz.workspace.syntax import compute_checksum, index_definitions, nodes_in, parse_statements
 
 _EARLY_DEFAULTS_FILE = "ultralytics/yolo/cfg/default.yaml"
 DEFAULTS_FILES = ("ultralytics/cfg/default.yaml", _EARLY_DEFAULTS_FILE)
@@ -26,10 +26,10 @@ def holds_package(folder: Path) -> bool:
     return os.path.isfile(folder / "ultralytics/__init__.py")
 
 
-@remembered
+@remember
 def read_release(checkout: Checkout) -> Release | None:
     """Read the release from the package's `__version__`. None if it is absent or no release."""
-    for statement in statements(checkout, "ultralytics/__init__.py"):
+    for statement in parse_statements(checkout, "ultralytics/__init__.py"):
         match statement:
             case ast.Assign([ast.Name("__version__")], ast.Constant(str(version))):
                 return parse_release(version)
@@ -45,7 +45,7 @@ def _locate_file(checkout: Checkout, name: str) -> str:
     return f"ultralytics/yolo/{name}" if is_early else f"ultralytics/{name}"
 
 
-@remembered
+@remember
 def read_defaults(checkout: Checkout) -> Document | None:
     """Read the package's default.yaml, or return None if it is missing or malformed."""
     path = checkout.root / _locate_file(checkout, "cfg/default.yaml")
@@ -55,13 +55,13 @@ def read_defaults(checkout: Checkout) -> Document | None:
         return None
 
 
-@remembered
+@remember
 def _list_nodes(checkout: Checkout, name: str) -> list[ast.AST]:
     """List all syntax nodes of a file of the package, such as engine/trainer.py."""
-    return list(nodes_in(statements(checkout, _locate_file(checkout, name))))
+    return list(nodes_in(parse_statements(checkout, _locate_file(checkout, name))))
 
 
-@remembered
+@remember
 def _list_strings(checkout: Checkout, name: str) -> set[str]:
     """List the string literals in a file of the package, such as engine/trainer.py."""
     constants = (node for node in _list_nodes(checkout, name) if isinstance(node, ast.Constant))
@@ -78,7 +78,7 @@ def list_download_texts(checkout: Checkout) -> set[str]:
     return _list_strings(checkout, "utils/downloads.py")
 
 
-@remembered
+@remember
 def list_yaml_files(checkout: Checkout) -> set[str]:
     return {path.name for path in (checkout.root / "ultralytics").rglob("*.y*ml")}
 
@@ -91,11 +91,11 @@ def lets_through(checkout: Checkout, key: str) -> bool:
     return _skips_key_check(checkout) or key in _find_popped_keys(checkout)
 
 
-@remembered
+@remember
 def _skips_key_check(checkout: Checkout) -> bool:
     """Tell whether `get_cfg` no longer hands its overrides to a check."""
-    body = statements(checkout, _locate_file(checkout, "cfg/__init__.py"))
-    function = definitions(body).get("get_cfg")
+    body = parse_statements(checkout, _locate_file(checkout, "cfg/__init__.py"))
+    function = index_definitions(body).get("get_cfg")
     if function is None:
         return False
     for node in ast.walk(function):
@@ -105,7 +105,7 @@ def _skips_key_check(checkout: Checkout) -> bool:
     return True
 
 
-@remembered
+@remember
 def _find_popped_keys(checkout: Checkout) -> set[str]:
     """Find the keys that the package takes out with `.pop("key")`, and so hides from its check."""
     keys = set()
@@ -126,11 +126,11 @@ def has_stock_schedule(checkout: Checkout, module: str, name: str) -> bool:
     """Tell whether the trainer class `module.name` is stock, or inherits a stock schedule."""
     if _is_stock_trainer(name):
         return True
-    body = statements(checkout, f"{module.replace('.', '/')}.py")
+    body = parse_statements(checkout, f"{module.replace('.', '/')}.py")
     classes = {node.name: node for node in body if isinstance(node, ast.ClassDef)}
     while name in classes:  # follow its bases, until one comes from another module
         definition = classes.pop(name)
-        overrides_schedule = SCHEDULE_METHODS & definitions(definition.body).keys()
+        overrides_schedule = SCHEDULE_METHODS & index_definitions(definition.body).keys()
         if len(definition.bases) != 1 or definition.decorator_list or overrides_schedule:
             return False
         _, _, name = ast.unparse(definition.bases[0]).rpartition(".")
@@ -166,7 +166,7 @@ def _is_part_of_schedule(target: ast.expr) -> bool:
     return False
 
 
-@remembered
+@remember
 def find_changed_line(checkout: Checkout) -> int | None:
     """Return the first line of trainer.py that sets the schedule as no stock release does.
 
@@ -175,6 +175,6 @@ def find_changed_line(checkout: Checkout) -> int | None:
     lines = (
         node.lineno
         for target, node in find_schedule_code(checkout)
-        if find_changed("ultralytics", [(target, checksum([node]))])
+        if find_changed("ultralytics", [(target, compute_checksum([node]))])
     )
     return min(lines, default=None)

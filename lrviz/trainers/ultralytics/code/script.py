@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, located
+from lrviz.config import Document, Node, locate_value
 from lrviz.config.formats import parse
-from lrviz.config.python.program import unfilled
+from lrviz.config.python.program import parse_as_written
 from lrviz.errors import LrvizError
 from lrviz.source import Source, Span
 from lrviz.trainers.common import Basis, Launch, Origin, Problem
@@ -26,7 +26,7 @@ from lrviz.trainers.ultralytics.code.stage import (
 from lrviz.trainers.ultralytics.code.world import CALLBACK, TRAINING, TrainCall, make_world
 from lrviz.trainers.ultralytics.vocabulary import is_yaml
 from lrviz.workspace.checkout import checkout_at
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.parser import Flag
 from lrviz.workspace.tracing.files import Dumped
 from lrviz.workspace.tracing.interpreter import Event, World
@@ -75,7 +75,7 @@ def find_stage(source: Source, launch: Launch) -> TrainingStage:
     return script.stages[index]
 
 
-@remembered
+@remember
 def _read_script(
     source: Source,
     words: tuple[str, ...] | None,
@@ -91,7 +91,7 @@ def _read_script(
     traced, problems = _trace_to_training(source, world, may_run_elsewhere)
     groups = _group_branches(traced.find(TRAINING))[:_MOST_STAGES]
     if not groups:
-        has_call = syntax_facts.has_train_call(unfilled(source))
+        has_call = syntax_facts.has_train_call(parse_as_written(source))
         return YoloScript(unreached=_explain_unreached(traced) if has_call else None)
     problems += _find_schedule_writes(traced, source)
 
@@ -267,7 +267,7 @@ def _read_content(path: str, content: Any) -> Document | None:
     name = os.path.relpath(path)
     if isinstance(content, Dumped) and not isinstance(content.value, Term):
         source = Source(name, f"# as the script writes it\n{content.value}\n")
-        return Document(source, located(content.value, source.line(2)))
+        return Document(source, locate_value(content.value, source.line(2)))
     try:
         return parse(Source(name, content)) if isinstance(content, str) and content else None
     except LrvizError:
@@ -317,7 +317,7 @@ def _find_schedule_writes(traced: Trace, source: Source) -> Iterator[Problem]:
     """Report the first line of the script or its imports that changes the trainer's settings."""
     callbacks = [event.value for event in traced.find(CALLBACK)]
     callback_code = [callback.code for callback in callbacks]
-    programs = [unfilled(source)]
+    programs = [parse_as_written(source)]
     programs += [event.place.program for event in traced.events if event.place]
     programs += [callback.closure.module.program for callback in callbacks]
     for program in dict.fromkeys(programs):

@@ -12,9 +12,9 @@ from typing import Any
 
 from lrviz.config import Document, Node, UnknownValue
 from lrviz.config.python import writer
-from lrviz.config.python.program import program_of
-from lrviz.config.splicing import number_like, spliced
-from lrviz.config.writing import rewritten, same
+from lrviz.config.python.program import parse_config_program
+from lrviz.config.splicing import format_number_like, splice_edits
+from lrviz.config.writing import are_equal_values, rewrite_config
 from lrviz.errors import LrvizError
 from lrviz.source import Edit, Source
 from lrviz.trainers.common import Launch
@@ -33,10 +33,14 @@ _NO_TRIAL = Trial()
 def rewrite_script(launch: Launch, document: Document, values: Mapping[str, Any]) -> Document:
     """Return a copy of the script in which `train()` gets these values, or refuse."""
     root = _read_keywords(launch, document.source)
-    changes = {key: value for key, value in values.items() if not same(root.get(key), value)}
+    changes = {
+        key: value for key, value in values.items() if not are_equal_values(root.get(key), value)
+    }
     _refuse_outside_values(launch, document.source, changes)
     attempts = (partial(_edit_definitions, launch), *writer.EXPRESSION_ATTEMPTS)
-    copy = rewritten(document, values, lambda new: _read_keywords(launch, new.source), attempts)
+    copy = rewrite_config(
+        document, values, lambda new: _read_keywords(launch, new.source), attempts
+    )
     _refuse_lost_flags(launch, document.source, copy.source, changes)
     _refuse_lost_variables(launch, document.source, copy.source, changes)
     return copy
@@ -69,15 +73,15 @@ def _edit_definitions(
             *_edit_defaults(launch, source, value),
         )
         for edit in edits:
-            keywords = _try_keywords(launch, spliced(source, [edit]))
-            if same(keywords.get(key), value):
+            keywords = _try_keywords(launch, splice_edits(source, [edit]))
+            if are_equal_values(keywords.get(key), value):
                 yield edit
                 break
 
 
 def _edit_literals(source: Source, old: Any, new: Any) -> Iterator[Edit]:
     """Yield an edit to `new` for each literal in a script that holds `old`, plain or in quotes."""
-    program = program_of(source)
+    program = parse_config_program(source)
     for code in ast.walk(ast.Module(program.body, [])):
         if not isinstance(code, ast.Constant | ast.UnaryOp | ast.List | ast.Tuple):
             continue
@@ -111,7 +115,7 @@ def _edit_defaults(launch: Launch, source: Source, new: Any) -> Iterator[Edit]:
 
 def _format_literal(value: Any, old_text: str = "") -> str:
     """Write a value as Python code. A float keeps the notation of the text that it replaces."""
-    return number_like(value, old_text) if isinstance(value, float) else repr(value)
+    return format_number_like(value, old_text) if isinstance(value, float) else repr(value)
 
 
 def _refuse_outside_values(launch: Launch, source: Source, changes: Mapping[str, Any]) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from lrviz.config import Document, language_of
+from lrviz.config import Document, detect_language
 from lrviz.source import Source
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.ultralytics.code import package
 from lrviz.trainers.ultralytics.code.stage import Disk, LaterStage, StartedByCommand, TrainingStage
 from lrviz.trainers.ultralytics.config.releases import Release
-from lrviz.workspace.checkout import Checkout, checkout_around, checkout_at
+from lrviz.workspace.checkout import Checkout, checkout_at, find_checkout_around
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +52,7 @@ class Traits:
     @property
     def stages(self) -> Sequence[TrainingStage]:
         """The script's calls of `train()`. There are none for a YAML file or a `yolo` command."""
-        if language_of(self._config) != "python":
+        if detect_language(self._config) != "python":
             return ()
         from lrviz.trainers.ultralytics.code.script import read_script
 
@@ -99,4 +99,4 @@ def find_traits(config: Source, launch: Launch) -> Traits:
     started = launch.record(StartedByCommand)
     if started and started.package_root:
         return Traits(checkout_at(started.package_root), config, launch)
-    return Traits(checkout_around(config.path, package.holds_package), config, launch)
+    return Traits(find_checkout_around(config.path, package.holds_package), config, launch)

@@ -12,7 +12,7 @@ from lrviz.trainers.ultralytics.code.stage import Trial
 from lrviz.trainers.ultralytics.code.syntax_facts import DISTINCTIVE_KEYWORDS, imports_package
 from lrviz.workspace.tracing.calls import call_unseen
 from lrviz.workspace.tracing.containers import update
-from lrviz.workspace.tracing.files import CHANGED, note_changed_disk, working_folder
+from lrviz.workspace.tracing.files import CHANGED, get_working_folder, note_changed_disk
 from lrviz.workspace.tracing.interpreter import Interpreter, Model, World
 from lrviz.workspace.tracing.objects import (
     MISSING,
@@ -24,8 +24,8 @@ from lrviz.workspace.tracing.objects import (
     Function,
     Written,
 )
-from lrviz.workspace.tracing.terms import Place, Unknown, alternatives, map_choices
-from lrviz.workspace.tracing.values import plain
+from lrviz.workspace.tracing.terms import Place, Unknown, list_alternatives, map_choices
+from lrviz.workspace.tracing.values import to_plain
 
 TRAINING = "training"  # the kind of event whose value is a TrainCall
 CALLBACK = "callback"  # the kind of event whose value is a Function
@@ -142,7 +142,7 @@ def _record_train_call(run: Interpreter, method_call: Call) -> Any:
         repeated=_find_repeated(call),
         classes=classes,
         is_by_overrides=is_trainer,
-        folder=working_folder(run),
+        folder=get_working_folder(run),
         files=_list_written_files(run),
         changes_disk=has_changed_disk or has_made_data,
         moves_files=next((event.place for event in run.events if event.kind == _MOVE), None),
@@ -158,7 +158,7 @@ def _record_train_call(run: Interpreter, method_call: Call) -> Any:
 
 def _has_changed_disk(run: Interpreter) -> bool:
     """Tell whether a line of the script, other than a `train()`, may have made unknown files."""
-    changes = alternatives(run.load(run.files, CHANGED))
+    changes = list_alternatives(run.load(run.files, CHANGED))
     # A change without a place only says that the disk is not known.
     return any(type(change) is Unknown and change.place for change in changes)
 
@@ -213,7 +213,7 @@ def _read_model_argument(run: Interpreter, constructor: Call | None) -> TrainArg
         program, code = constructor.code
         span = program.span(getattr(code, "args", [code])[0])
         written = Written(span, span)
-    return TrainArgument(plain(run, model), written)
+    return TrainArgument(to_plain(run, model), written)
 
 
 def _read_overrides(
@@ -237,7 +237,7 @@ def _freeze(run: Interpreter, value: Any) -> Any:
     """Copy a traced value as it is now. It stays MISSING in the branches that do not pass it."""
 
     def freeze_branch(branch: Any) -> Any:
-        return branch if branch is MISSING else plain(run, branch)
+        return branch if branch is MISSING else to_plain(run, branch)
 
     return map_choices(run.narrow(value), freeze_branch)
 
@@ -247,7 +247,7 @@ def _find_repeated(call: Call) -> list[str]:
     syntax = call.code.node if call.code else None
     named = (keyword.arg for keyword in getattr(syntax, "keywords", ()))
     also_in_dict = (name for name in named if name in call.places)
-    return [name for name in also_in_dict if MISSING not in alternatives(call.keywords[name])]
+    return [name for name in also_in_dict if MISSING not in list_alternatives(call.keywords[name])]
 
 
 def _add_callback(run: Interpreter, method_call: Call) -> Any:
@@ -279,7 +279,7 @@ def _save_yaml(run: Interpreter, call: Call) -> None:
 
 def _guess_scale(run: Interpreter, call: Call) -> Any:
     """Stand in for `guess_model_scale`: return the size letter, such as the n of yolo11n.pt."""
-    path = plain(run, call.get(0, "model_path"))
+    path = to_plain(run, call.get(0, "model_path"))
     if isinstance(path, str):
         # The releases agree only on the usual names.
         match = re.search(r"yolo(?:e-)?v?\d+(?P<scale>[nslmx])", Path(path).stem)
@@ -299,8 +299,8 @@ def _find_files(run: Interpreter, call: Call) -> Any:
 
     The result is known only for a pattern of .pt files that matches at most one.
     """
-    pattern = plain(run, call.get(0, "pathname"))
-    is_unchanged = CHANGED not in run.files.entries and working_folder(run) == os.getcwd()
+    pattern = to_plain(run, call.get(0, "pathname"))
+    is_unchanged = CHANGED not in run.files.entries and get_working_folder(run) == os.getcwd()
     if not (isinstance(pattern, str) and pattern.endswith(".pt") and is_unchanged):
         return run.unknown("which files match this pattern")
     matches = glob.glob(pattern, recursive=call.keywords.get("recursive") is True)

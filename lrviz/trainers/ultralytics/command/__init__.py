@@ -14,7 +14,7 @@ from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Launch, Plan, Problem, Tree, value_of
 from lrviz.trainers.common.command.foresight import find_overwriting
 from lrviz.trainers.common.command.output import Destination
-from lrviz.trainers.common.command.processes import without_cuda
+from lrviz.trainers.common.command.processes import check_cuda_build
 from lrviz.trainers.common.command.starter import Starter
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.common.rules.launch_kinds import (
@@ -33,7 +33,7 @@ from lrviz.trainers.ultralytics.command.interrupted import (
     find_interrupted_run,
 )
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose_release
 from lrviz.trainers.ultralytics.config.dataset import read_folder_setting
 from lrviz.trainers.ultralytics.config.loading import load
 from lrviz.trainers.ultralytics.config.reading import is_restart
@@ -43,7 +43,7 @@ from lrviz.words import format_count
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags
 from lrviz.workspace.folders import find_write_obstacle
-from lrviz.workspace.installed import search_path
+from lrviz.workspace.installed import list_search_path
 
 _DEFAULT_DATA = {"detect": "coco8", "segment": "coco8-seg", "pose": "coco8-pose", "obb": "dota8"}
 
@@ -76,7 +76,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     document, problems = _read_document(command, flags, given.over(launch))
     tree = load(document, given.over(launch))
     traits = find_traits(document.source, given.over(launch))
-    chosen = choose(tree.document, given.over(launch), traits)
+    chosen = choose_release(tree.document, given.over(launch), traits)
     asks_to_resume = tree.root.get("resume")
     if not given.checkpoint:
         launch = launch.over(read_start(tree, command, given, chosen))
@@ -130,7 +130,7 @@ def _find_package_root(command: Command) -> Path | None:
     so the working folder and its parents are tried last.
     """
     script_folder = [] if _is_yolo(command) else [Path(command.program).resolve().parent]
-    folders = (*script_folder, *search_path(command), command.folder, *command.folder.parents)
+    folders = (*script_folder, *list_search_path(command), command.folder, *command.folder.parents)
     return next(filter(holds_package, folders), None)
 
 
@@ -176,7 +176,7 @@ def _check_device(
         yield refused_command(span, f"there is no device {device}", "write its number, such as 0")
         return
     if _names_gpu(device):
-        cuda_problems = without_cuda(span, given, ", or set device to cpu")
+        cuda_problems = check_cuda_build(span, given, ", or set device to cpu")
         if cuda_problems:
             yield from cuda_problems
             return

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from lrviz.config import Document, Node, literal_or_text, located, read_document
+from lrviz.config import Document, Node, literal_or_text, locate_value, read_document
 from lrviz.errors import NotTrainingError
 from lrviz.findings import Proposal
 from lrviz.source import Span
@@ -12,7 +12,7 @@ from lrviz.trainers.common import Launch, Problem
 from lrviz.trainers.common.rules.launch_kinds import misleading_command, refused_command
 from lrviz.trainers.ultralytics.code.traits import Traits, find_traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose_release
 from lrviz.trainers.ultralytics.config.dataset import find_file
 from lrviz.trainers.ultralytics.config.names import report_absent_key
 from lrviz.trainers.ultralytics.config.values import is_switch
@@ -120,7 +120,7 @@ def read_arguments(command: Command, launch: Launch) -> tuple[Document, list[Pro
     if entries.get("cfg") and entries["cfg"].value is not None:
         document, cfg_problems = _merge_cfg_file(document, command, launch, traits)
         problems += cfg_problems
-    problems += _check_brackets(command, choose(document, launch, traits))
+    problems += _check_brackets(command, choose_release(document, launch, traits))
 
     task = document.root.get("task")
     if task and str(task) not in TASKS | traits.checked_keys:
@@ -139,13 +139,13 @@ def _make_entries(arguments: Sequence[TypedArgument]) -> dict[str, Node]:
         if problem and problem.blocks:
             continue
         if word in TASKS:
-            entries["task"] = located(word, span)
+            entries["task"] = locate_value(word, span)
         elif word in _MODES:
-            entries["mode"] = located(word, span)
+            entries["mode"] = locate_value(word, span)
         else:
             key, _, text = word.partition("=")
             value = _CONSTANTS.get(text.lower(), literal_or_text(text))
-            entries[key] = located(value if isinstance(value, _PLAIN_TYPES) else text, span)
+            entries[key] = locate_value(value if isinstance(value, _PLAIN_TYPES) else text, span)
     return entries
 
 
@@ -186,7 +186,7 @@ def _merge_cfg_file(
         missing = refused_command(cfg.span, f"there is no {quote_value(cfg.value)}", blocks=True)
         return typed, [missing]
     file = read_document(path)
-    chosen = choose(typed, launch, traits)
+    chosen = choose_release(typed, launch, traits)
 
     keys = list(entries)
     keys_before_cfg = keys[: keys.index("cfg")]

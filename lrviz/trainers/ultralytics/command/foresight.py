@@ -9,7 +9,7 @@ from typing import Any
 from lrviz.config import Node
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Launch, Plan
-from lrviz.trainers.common.command.foresight import OutputFolder, SavedFile, is_taken
+from lrviz.trainers.common.command.foresight import OutputFolder, SavedFile, is_folder_taken
 from lrviz.trainers.ultralytics.vocabulary import find_task
 
 
@@ -42,7 +42,7 @@ def _find_unused_folder(folder: Path, separator: str, given: Launch) -> Path:
     """
     candidate = folder
     numbers = itertools.count(2)
-    while os.path.exists(candidate) or is_taken(candidate, given):
+    while os.path.exists(candidate) or is_folder_taken(candidate, given):
         candidate = Path(f"{folder}{separator}{next(numbers)}")
     return candidate
 

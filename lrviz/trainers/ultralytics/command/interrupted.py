@@ -9,7 +9,7 @@ from typing import Any
 from lrviz.errors import MalformedError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Launch, Problem, Tree
-from lrviz.trainers.common.command.foresight import is_taken
+from lrviz.trainers.common.command.foresight import is_folder_taken
 from lrviz.trainers.common.command.progress import Checkpoints, Progress, report_interrupted_run
 from lrviz.trainers.ultralytics.vocabulary import DEFAULTS
 from lrviz.words import format_count
@@ -35,7 +35,7 @@ def find_interrupted_run(tree: Tree, output: Path | None, given: Launch) -> Iter
     model = tree.root.get("model")
     is_from_last = isinstance(model, str) and os.path.basename(model) == _LAST
     last = Path(model) if is_from_last else _find_newest_run(tree, output)
-    if last is None or not os.path.isfile(last) or is_taken(last.parent.parent, given):
+    if last is None or not os.path.isfile(last) or is_folder_taken(last.parent.parent, given):
         return
     try:
         contents = read_checkpoint(last).contents

@@ -6,7 +6,7 @@ import re
 from lrviz.errors import ALLOW_READING
 from lrviz.source import Span
 from lrviz.trainers.common import Basis, Problem
-from lrviz.trainers.common.command.starter import suggesting
+from lrviz.trainers.common.command.starter import add_path_suggestion
 from lrviz.trainers.common.rules.launch_kinds import refused_command
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
@@ -75,7 +75,7 @@ def check_model(path: str, span: Span, command: Command, chosen: ChosenRelease) 
     remedy = "correct the name, or the path"
     problem = refused_command(span, message, remedy, basis=Basis.VALUE, depends_on=condition)
     suggestion = _suggest_model(path, chosen.traits) or suggest_path(path)
-    return suggesting(problem, command, path, suggestion)
+    return add_path_suggestion(problem, command, path, suggestion)
 
 
 def _suggest_model(path: str, traits: Traits) -> str | None:

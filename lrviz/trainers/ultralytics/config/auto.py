@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from lrviz.trainers.common import Detail, Given, Kind, Problem, Reader, note
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.releases import Release, during
+from lrviz.trainers.ultralytics.config.releases import Release, is_during
 from lrviz.trainers.ultralytics.curve import Pick, Settings
 from lrviz.words import format_count, format_rate, join_words
 
 CLIFF = 10_000  # optimizer steps, above which auto picks another optimizer
-LONG_RATE = 0.01  # the rate that auto picks for a run above the cliff
+LONG_RUN_RATE = 0.01  # the rate that auto picks for a run above the cliff
 
 
 class CliffSide(NamedTuple):
@@ -34,27 +34,27 @@ class _RunSize(NamedTuple):
         return self.steps_per_epoch * self.epochs
 
 
-def short_rate(classes: int) -> float:
+def compute_short_run_rate(classes: int) -> float:
     """Return the rate that auto picks for a run of up to 10,000 steps, by the trainer's formula."""
     return round(0.002 * 5 / (4 + classes), 6)
 
 
-def optimizer_for(release: Release, is_long: bool) -> str:
+def pick_optimizer(release: Release, is_long: bool) -> str:
     """Return the optimizer that auto picks. A long run has more than 10,000 steps."""
     if is_long:
         return "MuSGD" if release >= releases.MUSGD_FOR_LONG_RUNS else "SGD"
-    return "MuSGD" if during(release, releases.MUSGD_FOR_SHORT_RUNS) else "AdamW"
+    return "MuSGD" if is_during(release, releases.MUSGD_FOR_SHORT_RUNS) else "AdamW"
 
 
 def make_pick(release: Release, is_long: bool, classes: Given[int] | None) -> Pick | None:
     """Return auto's optimizer and rate, or None for a short run whose class count is unknown."""
-    optimizer = optimizer_for(release, is_long)
+    optimizer = pick_optimizer(release, is_long)
     if is_long:
-        return Pick(optimizer, LONG_RATE, is_long)
-    return Pick(optimizer, short_rate(classes.value), is_long) if classes else None
+        return Pick(optimizer, LONG_RUN_RATE, is_long)
+    return Pick(optimizer, compute_short_run_rate(classes.value), is_long) if classes else None
 
 
-def class_count(classes: int) -> str:
+def format_class_count(classes: int) -> str:
     """Write a number of classes with its noun, such as "1 class"."""
     return "1 class" if classes == 1 else f"{classes:,} classes"
 
@@ -86,7 +86,7 @@ def read_pick(
     if class_problem and not is_long:
         _report_once(keys, class_problem)
     if pick is None:
-        optimizer = optimizer_for(release, is_long)
+        optimizer = pick_optimizer(release, is_long)
         if class_problem is None:
             message = f"auto picks {optimizer} here, at a rate that the class count decides"
             remedy = "pass --classes N, or put the data file where `data` points"
@@ -108,7 +108,7 @@ def _report_resume_across_cliff(keys: Reader, first_pick: Pick, release: Release
 
     Older releases then build another optimizer, and crash as they load the checkpoint's.
     """
-    new_optimizer = optimizer_for(release, not first_pick.is_long)
+    new_optimizer = pick_optimizer(release, not first_pick.is_long)
     if new_optimizer != first_pick.optimizer and release < releases.RESUME_KEEPS_CHOICE:
         message = (
             f"the new size takes the run across auto's {CLIFF:,} steps, "
@@ -122,7 +122,7 @@ def _explain_pick(pick: Pick, size: _RunSize, classes: Given[int] | None) -> str
     """Write the sentence that says what auto picks, with the arithmetic that leads to it."""
     claim = f"auto picks {_describe_pick(pick)}"
     if classes and not pick.is_long:
-        claim += f" = 0.01 / (4 + {class_count(classes.value)}, from {classes.source})"
+        claim += f" = 0.01 / (4 + {format_class_count(classes.value)}, from {classes.source})"
     arithmetic = f"{size.images:,} ÷ {size.images_per_step:,}, rounded up, × {size.epochs:,}"
     side = f"{'more' if pick.is_long else 'no more'} than {CLIFF:,}"
     return f"{claim}: the run has {format_count(size.steps, 'step')} ({arithmetic}), {side}."
@@ -149,7 +149,7 @@ def _describe_other_side(
     if other_pick := make_pick(release, not pick.is_long, classes):
         other = _describe_pick(other_pick)
     else:
-        other = f"{optimizer_for(release, is_long=False)} at 0.01 / (4 + classes)"
+        other = f"{pick_optimizer(release, is_long=False)} at 0.01 / (4 + classes)"
     bound = "at most" if pick.is_long else "at least"
     return f"{bound} {join_words(thresholds, 'or')} it would pick {other}"
 

@@ -8,14 +8,14 @@ from lrviz.trainers.common import Launch, Origin, Problem
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.auto import optimizer_for
+from lrviz.trainers.ultralytics.config.auto import pick_optimizer
 from lrviz.trainers.ultralytics.config.releases import NEWEST, Release, Releases, require_release
 from lrviz.trainers.ultralytics.curve import Settings
 from lrviz.trainers.ultralytics.vocabulary import (
     ADAMS,
+    infer_releases,
     is_written_by_run,
     lists_every_key,
-    releases_for,
 )
 from lrviz.words import format_count
 
@@ -51,7 +51,7 @@ class ChosenRelease(NamedTuple):
         return f"its release is older than {change} (tell lrviz with --trainer-version)"
 
 
-def choose(document: Document, launch: Launch, traits: Traits) -> ChosenRelease:
+def choose_release(document: Document, launch: Launch, traits: Traits) -> ChosenRelease:
     """Decide which releases may run a config.
 
     The evidence, strongest first: --trainer-version, the package on this machine, a checkpoint's
@@ -65,7 +65,7 @@ def choose(document: Document, launch: Launch, traits: Traits) -> ChosenRelease:
         return _choose_exactly(require_release(version.value), f", {version.source}", traits)
 
     keys = document.root.entries.keys()
-    by_keys = releases_for(keys)
+    by_keys = infer_releases(keys)
     if package_release:
         fits_keys = by_keys.first <= min(package_release, NEWEST) <= by_keys.last
         # A run's folder can outlast the release that wrote it.
@@ -96,9 +96,9 @@ def report_disagreement(simulated: Settings, per_epoch: int, possible: Releases)
         pick = simulated.pick
         # Only eight releases pick otherwise for a short run: too few to mention in a wide range.
         if pick and (pick.is_long or possible.first >= releases.MUSGD):
-            optimizer = optimizer_for(part.last, pick.is_long)
+            optimizer = pick_optimizer(part.last, pick.is_long)
             other = other._replace(pick=pick._replace(optimizer=optimizer))
-        if other.chosen == "MuSGD" and part.last < releases.MUSGD:
+        if other.effective_optimizer == "MuSGD" and part.last < releases.MUSGD:
             return None  # these releases cannot run the config at all
         return _find_difference(simulated, other, per_epoch)
 
@@ -126,17 +126,19 @@ class _Difference(NamedTuple):
 
 def _find_difference(simulated: Settings, other: Settings, per_epoch: int) -> _Difference | None:
     """Name the main way in which the other settings' curve differs. None if it is the same."""
-    warmup = simulated.warmup(per_epoch)
-    other_warmup = other.warmup(per_epoch)
+    warmup = simulated.count_warmup_iterations(per_epoch)
+    other_warmup = other.count_warmup_iterations(per_epoch)
     if other_warmup != warmup:
         return _Difference(f"warm up for {format_count(other_warmup, 'iteration')}, not {warmup:,}")
     if other.lag != simulated.lag:
         return _Difference("decay one epoch later")
-    if other.chosen != simulated.chosen:
-        return _Difference(f"pick {other.chosen}")
+    if other.effective_optimizer != simulated.effective_optimizer:
+        return _Difference(f"pick {other.effective_optimizer}")
     # The start of an epoch sets the rate anew, but never the momentum.
-    is_end_visible = simulated.chosen not in ADAMS or warmup % per_epoch != 0
-    shift = other.last_warm(per_epoch) - simulated.last_warm(per_epoch)
+    is_end_visible = simulated.effective_optimizer not in ADAMS or warmup % per_epoch != 0
+    shift = other.find_last_warmup_iteration(per_epoch) - simulated.find_last_warmup_iteration(
+        per_epoch
+    )
     if is_end_visible and shift:
         direction = "earlier" if shift < 0 else "later"
         return _Difference(f"end the warm-up one iteration {direction}", is_minor=True)

@@ -9,7 +9,7 @@ from lrviz.config import Node
 from lrviz.errors import MalformedError
 from lrviz.source import Span
 from lrviz.trainers.common import Problem, Tree
-from lrviz.trainers.common.rules.launch_kinds import data_problem, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import report_data_error, unusable_data
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.words import format_count, quote_value
@@ -40,7 +40,7 @@ def read_classes(data: Tree, chosen: ChosenRelease, *, is_single_class: bool = F
         if nc is not None:
             classes = _apply_nc(classes, nc, chosen)
     except MalformedError as error:
-        problem = data_problem(error, data.place("names"))
+        problem = report_data_error(error, data.place("names"))
         return ClassList(0, {}, data.place("names"), problem)
     return classes
 
@@ -176,4 +176,6 @@ def _crash_before(
     if chosen.possible.first >= change:
         return None
     assert error.span, "each error of the classes points at its key"
-    return data_problem(error, error.span, blocks=False, depends_on=chosen.condition_before(change))
+    return report_data_error(
+        error, error.span, blocks=False, depends_on=chosen.condition_before(change)
+    )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from lrviz.config import Document, read_document
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
-from lrviz.trainers.common.rules.launch_kinds import absent_data, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import report_absent_data, unusable_data
 from lrviz.trainers.ultralytics.code.stage import Disk, StartedByCommand
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
@@ -23,14 +23,14 @@ from lrviz.trainers.ultralytics.vocabulary import (
     strip_yaml_suffix,
 )
 from lrviz.words import shorten
-from lrviz.workspace.folders import folders_above
+from lrviz.workspace.folders import list_folders_above
 
 
 def list_starting_folders(document: Document, launch: Launch, disk: Disk) -> list[Path]:
     """List the folders in which training may start. Without a command, any above the config."""
     if launch.record(StartedByCommand):
         return [disk.folder]
-    return [*folders_above(document.source.path), disk.folder]
+    return [*list_folders_above(document.source.path), disk.folder]
 
 
 def find_file(written: object, document: Document, launch: Launch, traits: Traits) -> Path | None:
@@ -170,7 +170,7 @@ def find_training_sources(data: Tree, roots: DataRoots, disk: Disk) -> list[str]
         else:
             searched = f"{roots.datasets_dir} in this release"
         remedy = f"{key} counts from `path`, and a relative `path` from {searched}"
-        return absent_data(data.place(key), f"there is no {missing}", remedy)
+        return report_absent_data(data.place(key), f"there is no {missing}", remedy)
     return sources["train"]
 
 

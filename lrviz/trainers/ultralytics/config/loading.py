@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from lrviz.config import Document, Node, language_of
+from lrviz.config import Document, Node, detect_language
 from lrviz.errors import LrvizError
 from lrviz.trainers.common import Launch, Tree
 from lrviz.trainers.common.rules.kinds import cannot_simulate
@@ -33,7 +33,7 @@ def recognises(root: Node) -> bool:
 
     YOLOv5's files count too, so that `load` can say that they are not supported.
     """
-    if language_of(root.span.source) == "python":
+    if detect_language(root.span.source) == "python":
         from lrviz.trainers.ultralytics.config.script import is_training_script
 
         return is_training_script(root.span.source)
@@ -64,7 +64,7 @@ def _is_for_yolov5(root: Node) -> bool:
 
 def load(document: Document, launch: Launch) -> Tree:
     """Return the arguments that the trainer gets from a script, a command or a YAML file."""
-    if language_of(document.source) == "python":
+    if detect_language(document.source) == "python":
         from lrviz.trainers.ultralytics.config.script import load_script
 
         tree = load_script(document.source, launch)

@@ -138,7 +138,7 @@ def _report_unknown_optimizer(keys: Reader, chosen: ChosenRelease, written: str)
         keys.report_unsupported("optimizer", message, remedy)
         return
 
-    if typo := typos.in_value(written):
+    if typo := typos.find_typo_in_value(written):
         remedy = typo.advice
     elif intended:
         remedy = f"did you mean {intended}?"

@@ -19,18 +19,22 @@ from lrviz.trainers.common import (
 )
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.common.config.resume import restore_from_checkpoint
-from lrviz.trainers.common.rules.kinds import cannot_simulate, changed_code
+from lrviz.trainers.common.rules.kinds import cannot_simulate, report_changed_code
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
 from lrviz.trainers.ultralytics.code.stage import Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import auto, names, releases, size
-from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose, report_disagreement
+from lrviz.trainers.ultralytics.config.choice import (
+    ChosenRelease,
+    choose_release,
+    report_disagreement,
+)
 from lrviz.trainers.ultralytics.config.dataset import ClassCount, find_class_count
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.config.unused import note_unused
 from lrviz.trainers.ultralytics.config.values import read_values
 from lrviz.trainers.ultralytics.curve import Pick, Settings
-from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_written_by_run, resume_in
+from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS, is_written_by_run, read_resume
 from lrviz.words import format_count, format_number, format_rate
 
 _RESTORED_KEYS = tuple(key for key in DEFAULTS if key != "batch")  # a resume puts these back
@@ -44,7 +48,7 @@ def read(
     keys: Reader, launch: Launch, traits: Traits, resume: Resume[Settings] | None
 ) -> Reading[Settings]:
     """Read the run's settings and its length from the config. Problems are reported to `keys`."""
-    reading = _read_run(keys, launch, choose(keys.tree.document, launch, traits), resume)
+    reading = _read_run(keys, launch, choose_release(keys.tree.document, launch, traits), resume)
     keys.problems[:] = [_name_unfollowed_line(keys, problem) for problem in keys.problems]
     return reading
 
@@ -163,20 +167,20 @@ def _name_source_of_epochs(keys: Reader, launch: Launch, resume: Resume[Settings
 
 def _describe_mode(settings: Settings) -> str:
     """Name the optimizer and the decay, as in "AdamW by auto, linear decay"."""
-    optimizer = f"{settings.chosen} by auto" if settings.pick else settings.optimizer
+    optimizer = f"{settings.effective_optimizer} by auto" if settings.pick else settings.optimizer
     return f"{optimizer}, {'cosine' if settings.cos_lr else 'linear'} decay"
 
 
 def _report_unknown_batch(keys: Reader, settings: Settings) -> None:
     """Report that there is no curve since the trainer picks the batch, and say what is known."""
     summary = f"The run has {format_count(settings.epochs, 'epoch')}"
-    if settings.chosen == "auto":
+    if settings.effective_optimizer == "auto":
         summary += ", and the optimizer that auto picks depends on the number of steps"
     else:
-        summary += f" of {settings.chosen}"
+        summary += f" of {settings.effective_optimizer}"
         if any(isinstance(fact, Rate) for fact in keys.facts):
             last_epoch = max(settings.epochs - 1 - settings.lag, 0)
-            last_rate = settings.decay(settings.rate).at(last_epoch)
+            last_rate = settings.make_decay(settings.rate).at(last_epoch)
             summary += f", with a rate that decays from {format_rate(settings.rate)}"
             summary += f" to {format_rate(last_rate)}"
     written = format_number(as_number(keys.root.get("batch")) or 0)
@@ -251,7 +255,7 @@ def _read_curve_keys(keys: Reader, launch: Launch, chosen: ChosenRelease) -> dic
 def _means_default_epochs(epochs: object, release: Release) -> bool:
     """Tell whether `epochs` is 0 or empty, and the release then trains for its default of 100."""
     is_unset = epochs == 0 or (epochs is None and release < releases.EMPTY_REFUSED)
-    return is_unset and releases.during(release, releases.NO_EPOCHS_MEANS_DEFAULT)
+    return is_unset and releases.is_during(release, releases.NO_EPOCHS_MEANS_DEFAULT)
 
 
 def _apply_written_momentum(keys: Reader, settings: Settings, saved: Settings | None) -> Settings:
@@ -290,7 +294,7 @@ def _read_warmup(
     keys: Reader, settings: Settings, per_epoch: int, chosen: ChosenRelease, *, is_resumed: bool
 ) -> None:
     """Note the warm-up. Report one too long to draw, and releases that give another curve."""
-    iterations = settings.warmup(per_epoch)
+    iterations = settings.count_warmup_iterations(per_epoch)
     if iterations and not is_resumed:
         keys.note(Warmup("warmup_epochs", iterations))
     if min(iterations // per_epoch, settings.epochs) > limits.MILESTONES:
@@ -321,10 +325,10 @@ def _report_uncertainties(keys: Reader, launch: Launch, chosen: ChosenRelease) -
         message = device.explain("`device` is taken as one GPU, as it comes")
         keys.report_uncertain("device", message, "pass --gpus N", minor=True)
 
-    if resume_in(keys.root) and not (launch.checkpoint or is_written_by_run(keys.tree.document)):
+    if read_resume(keys.root) and not (launch.checkpoint or is_written_by_run(keys.tree.document)):
         message = "resume is set, so the checkpoint's settings replace those of this file"
         remedy = "put lrviz check before the command, and it reads them"
         keys.report_uncertain("resume", message, remedy)
 
     if line := chosen.traits.changed_line:
-        keys.report(changed_code(f"line {line} of ultralytics/engine/trainer.py"))
+        keys.report(report_changed_code(f"line {line} of ultralytics/engine/trainer.py"))

@@ -110,7 +110,7 @@ CHANGES = (
 )
 
 
-def during(release: Release, period: tuple[Release, Release]) -> bool:
+def is_during(release: Release, period: tuple[Release, Release]) -> bool:
     """Tell whether a release lies in a period, which includes its start but not its end."""
     start, end = period
     return start <= release < end

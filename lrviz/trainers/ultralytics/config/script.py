@@ -10,7 +10,7 @@ from lrviz.trainers.ultralytics.code.script import find_stage, read_script
 from lrviz.trainers.ultralytics.code.stage import Disk, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import find_traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.choice import choose
+from lrviz.trainers.ultralytics.config.choice import choose_release
 from lrviz.trainers.ultralytics.config.dataset import find_file
 
 
@@ -39,7 +39,7 @@ def load_script(source: Source, launch: Launch) -> Tree:
     file = _read_cfg_file(path, stage.disk) if path else None
     if file is None:
         return Tree(document, keywords, problems=[*problems, _report_unread_cfg(cfg)])
-    root = _merge_keywords(keywords, file, choose(document, launch, traits).release)
+    root = _merge_keywords(keywords, file, choose_release(document, launch, traits).release)
     return Tree(Document(source, root), root, [*stage.settings, file], problems=problems)
 
 

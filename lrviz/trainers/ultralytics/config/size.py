@@ -5,7 +5,7 @@ from dataclasses import replace
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, Reader
 from lrviz.trainers.common.config.facts import Subset
-from lrviz.trainers.common.config.length import one_epoch, unshared_batch
+from lrviz.trainers.common.config.length import one_epoch, report_indivisible_batch
 from lrviz.trainers.common.config.reader import as_number
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
@@ -61,7 +61,9 @@ def read_batch(keys: Reader, launch: Launch, chosen: ChosenRelease) -> Batch | N
     else:
         return None
 
-    indivisible = unshared_batch("batch", launch.batch_size or Given(batch.total, Origin.KEY), gpus)
+    indivisible = report_indivisible_batch(
+        "batch", launch.batch_size or Given(batch.total, Origin.KEY), gpus
+    )
     if batch.total < gpus:
         keys.report(indivisible)
         return None
@@ -82,7 +84,7 @@ def _read_auto_batch(
     """
     if gpus == 1:
         return None  # `read` reports it, once it has all else that can be said of the run
-    if releases.during(chosen.release, releases.AUTOBATCH_FALLS_BACK):
+    if releases.is_during(chosen.release, releases.AUTOBATCH_FALLS_BACK):
         return Batch(_FALLBACK_BATCH, gpus, "AutoBatch's fallback")
     condition = ""
     if written == -1 and chosen.release >= releases.BATCH_MAY_BE_SHARE:

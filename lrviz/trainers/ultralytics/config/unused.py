@@ -57,7 +57,9 @@ def _propose_optimizer(lr0: object) -> Proposal | None:
 
 def _list_unused_keys(root: Node, settings: Settings, per_epoch: int | None) -> Iterator[UnusedKey]:
     """Yield each key that would have no effect, written or not. A key may come more than once."""
-    has_warmup = settings.warmup(per_epoch) > 0 if per_epoch else settings.has_warmup
+    has_warmup = (
+        settings.count_warmup_iterations(per_epoch) > 0 if per_epoch else settings.has_warmup
+    )
     yield from _list_unused_by_optimizer(root, settings, has_warmup=has_warmup)
 
     is_single_epoch = settings.epochs == 1 and not root.get("time")
@@ -83,7 +85,7 @@ def _list_unused_by_optimizer(
 ) -> Iterator[UnusedKey]:
     """Yield the keys that `optimizer: auto` or an Adam ignores."""
     is_auto = settings.optimizer == "auto"
-    is_adam = settings.chosen in ADAMS
+    is_adam = settings.effective_optimizer in ADAMS
     if is_auto:
         instead = "to use it, set optimizer to SGD or AdamW"
         proposal = _propose_optimizer(root.get("lr0"))
@@ -96,6 +98,6 @@ def _list_unused_by_optimizer(
             reason = _UNDER_AUTO
             instead = f"up to {CLIFF:,} steps auto picks AdamW, whose momentum has no warm-up"
         else:
-            reason = f"under {settings.chosen}"
-            instead = f"{settings.chosen} has no warm-up of its momentum"
+            reason = f"under {settings.effective_optimizer}"
+            instead = f"{settings.effective_optimizer} has no warm-up of its momentum"
         yield UnusedKey("warmup_momentum", reason, because="optimizer", instead=instead)

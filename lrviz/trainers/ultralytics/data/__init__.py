@@ -9,11 +9,15 @@ from lrviz.errors import LrvizError, MalformedError
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Origin, Plan, Problem, Reader, Tree
 from lrviz.trainers.common.rules.kinds import uncertain_schedule
-from lrviz.trainers.common.rules.launch_kinds import absent_data, data_problem, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import (
+    report_absent_data,
+    report_data_error,
+    unusable_data,
+)
 from lrviz.trainers.ultralytics.code.stage import Disk, StartedByCommand, Unfollowed
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import dataset, releases
-from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose
+from lrviz.trainers.ultralytics.config.choice import ChosenRelease, choose_release
 from lrviz.trainers.ultralytics.config.classes import ClassList, read_classes
 from lrviz.trainers.ultralytics.config.size import apply_fraction, read_fraction
 from lrviz.trainers.ultralytics.data import findings, validation
@@ -89,7 +93,7 @@ def count_data(
         raise LrvizError(written.explain("`data` comes"))
     if not isinstance(written, str) or task in ("semantic", "depth"):
         raise LrvizError("lrviz cannot count the images of this launch's data")
-    chosen = choose(tree.document, launch, traits)
+    chosen = choose_release(tree.document, launch, traits)
     counting = _Counting(
         config=tree,
         launch=launch,
@@ -115,7 +119,9 @@ def count_data(
     if _is_missing_path(resolved, folders):
         dataset.refuse_made_data(written, traits.disk)
         remedy = "check the path; it counts from the working directory"
-        return Launch(problems=[absent_data(tree.place("data"), f"there is no {written}", remedy)])
+        return Launch(
+            problems=[report_absent_data(tree.place("data"), f"there is no {written}", remedy)]
+        )
     raise LrvizError(f"lrviz counts from a data YAML file, which {quote_value(written)} is not")
 
 
@@ -167,13 +173,13 @@ def _count_data_file(name: str, counting: _Counting) -> Launch:
     if path is None:
         dataset.refuse_made_data(name, counting.disk)
         remedy = "name a YAML file; its path counts from the working directory"
-        return Launch(problems=[absent_data(span, f"there is no file {name}", remedy)])
+        return Launch(problems=[report_absent_data(span, f"there is no file {name}", remedy)])
     if not counting.disk.writes_into(path) and path.stat().st_size == 0:
         return Launch(problems=[unusable_data(span, f"{name} is empty")])
     try:
         file = dataset.read_data_file(path, counting.disk)
     except MalformedError as error:
-        return Launch(problems=[data_problem(error, span)])
+        return Launch(problems=[report_data_error(error, span)])
 
     data = Tree(file, file.root)
     if missing_split := dataset.find_missing_split(data):

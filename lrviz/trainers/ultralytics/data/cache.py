@@ -16,7 +16,7 @@ from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.releases import Release
 from lrviz.trainers.ultralytics.data.images import Dropped, Kept, Scan, Scanner, find_label_path
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.pickles import concatenate, read_numpy_object
 
 # DATASET_CACHE_VERSION, from each release on. The caches of older releases are not read.
@@ -58,7 +58,7 @@ def report_damaged_cache(scan: Scan, chosen: ChosenRelease, span: Span) -> list[
     return [unusable_data(span, scan.cache_fault, remedy, blocks=False, depends_on=condition)]
 
 
-@remembered  # for a sweep, which asks once for each launch
+@remember  # for a sweep, which asks once for each launch
 def _load_or_scan(images: tuple[str, ...], scanner: Scanner) -> Scan:
     """Take the scan from an up-to-date cache, or else open every image and label."""
     try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lrviz.source import Span
 from lrviz.trainers.common import Given, Launch, Origin, Problem, Tree
-from lrviz.trainers.common.rules.launch_kinds import absent_data, skipped_data, unusable_data
+from lrviz.trainers.common.rules.launch_kinds import report_absent_data, skipped_data, unusable_data
 from lrviz.trainers.ultralytics.config import releases
 from lrviz.trainers.ultralytics.config.choice import ChosenRelease
 from lrviz.trainers.ultralytics.config.classes import ClassList
@@ -59,7 +59,9 @@ def _report_no_images(dropped: Mapping[Dropped, Sequence[str]], source: str, spa
         return unusable_data(span, f"{source} has no images")
     if dropped.keys() == {Dropped.MISSING}:
         message = f"none of the images that {source} lists is there"
-        return absent_data(span, message, f"the first is sought at {dropped[Dropped.MISSING][0]}")
+        return report_absent_data(
+            span, message, f"the first is sought at {dropped[Dropped.MISSING][0]}"
+        )
     message = f"every image is corrupt: {_describe_faults(dropped)}"
     if Dropped.CACHED in dropped:
         return unusable_data(span, message, _DELETE_CACHE)

@@ -82,7 +82,7 @@ def read_launches(files: Sequence[LogFile], options: Options) -> list[LoggedLaun
     rows = read_rows(table) if table is not args else []
     if not rows:
         reason = f"no epoch is in {RESULTS} yet; the trainer adds a row at the end of each"
-        return [LoggedLaunch(table.name, plan=None, lacks=reason)]
+        return [LoggedLaunch(table.name, plan=None, missing_rates_reason=reason)]
     # A new training in the same folder adds to the table, and overwrites args.yaml.
     first_epoch = find_first_epoch(rows)
     restarts = [index for index in range(1, len(rows)) if rows[index].logged_epoch <= first_epoch]
@@ -109,7 +109,7 @@ def _read_table_alone(table: LogFile) -> LoggedLaunch:
     )
     if rows := read_rows(table):
         return make_unchecked_launch(table.name, rows, None, reason)
-    return LoggedLaunch(table.name, plan=None, last_iteration=0, lacks=reason)
+    return LoggedLaunch(table.name, plan=None, last_iteration=0, missing_rates_reason=reason)
 
 
 def _fit_old_training(
@@ -123,7 +123,7 @@ def _fit_old_training(
     if not find_differing_lines(launches):
         return launches
     reason = f"a later run in this folder has overwritten its {ARGS}"
-    return [LoggedLaunch(file, plan=None, last_iteration=0, lacks=reason)]
+    return [LoggedLaunch(file, plan=None, last_iteration=0, missing_rates_reason=reason)]
 
 
 def _fit_latest_training(

@@ -12,7 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.auto import LONG_RATE, optimizer_for, short_rate
+from lrviz.trainers.ultralytics.config.auto import (
+    LONG_RUN_RATE,
+    compute_short_run_rate,
+    pick_optimizer,
+)
 from lrviz.trainers.ultralytics.config.releases import Releases
 from lrviz.trainers.ultralytics.curve import Pick, Settings
 from lrviz.trainers.ultralytics.logs.results import Row, list_column_groups
@@ -92,7 +96,7 @@ def refit(fit: Fit, rows: Sequence[Row], epoch_length: int | None) -> Fit:
 @cache
 def _map_rates_to_classes() -> dict[float, int]:
     """Map each rate that optimizer=auto can give a short run to the fewest classes that get it."""
-    return {short_rate(classes): classes for classes in range(_MOST_CLASSES, 0, -1)}
+    return {compute_short_run_rate(classes): classes for classes in range(_MOST_CLASSES, 0, -1)}
 
 
 class _RateGuess(NamedTuple):
@@ -113,7 +117,9 @@ class _Fitter:
             sparse = np.geomspace(_DENSE_LENGTHS, LONGEST_EPOCH, _SPARSE_LENGTHS)
             lengths = [*range(1, _DENSE_LENGTHS), *sparse.astype(int).tolist()]
         self.lengths = np.array(lengths, float)
-        self.warmups = np.array([self.settings.warmup(length) for length in lengths], float)
+        self.warmups = np.array(
+            [self.settings.count_warmup_iterations(length) for length in lengths], float
+        )
 
     def find_best(self, rows: Sequence[Row]) -> Fit:
         """Fit the rows under each base rate that the settings allow, and keep the best fit."""
@@ -135,7 +141,7 @@ class _Fitter:
         may_be_short = known.is_long is not True
         may_be_long = known.is_long is not False
         if may_be_short and known.classes:
-            yield _RateGuess(ones * short_rate(known.classes), is_long=False)
+            yield _RateGuess(ones * compute_short_run_rate(known.classes), is_long=False)
         elif may_be_short:
             allowed_rates = np.array(sorted(_map_rates_to_classes()))
             midpoints = (allowed_rates[1:] + allowed_rates[:-1]) / 2
@@ -144,7 +150,7 @@ class _Fitter:
                 nearest = midpoints.searchsorted(self._infer_base_rates(rows[index]))
                 yield _RateGuess(allowed_rates[nearest], is_long=False)
         if may_be_long:
-            yield _RateGuess(ones * LONG_RATE, is_long=True)
+            yield _RateGuess(ones * LONG_RUN_RATE, is_long=True)
 
     def _describe_columns(self, *, is_long: bool) -> list[tuple[float, int]]:
         """List for each column the rate that its warm-up starts at, and its multiple of the rate.
@@ -153,7 +159,7 @@ class _Fitter:
         """
         settings = self.settings
         if settings.optimizer == "auto":
-            optimizer = optimizer_for(settings.release, is_long)
+            optimizer = pick_optimizer(settings.release, is_long)
             settings = settings._replace(pick=Pick(optimizer, rate=1, is_long=is_long))
         return [settings.groups()[group] for group in list_column_groups(settings)]
 
@@ -167,9 +173,13 @@ class _Fitter:
         """
         settings = self.settings
         epoch = row.get_epoch(settings.release)
-        decay = settings.decay(1)
+        decay = settings.make_decay(1)
         # Some releases end the warm-up one iteration early, whatever the epoch's length.
-        last_warm = warmups + settings.last_warm(LONGEST_EPOCH) - settings.warmup(LONGEST_EPOCH)
+        last_warm = (
+            warmups
+            + settings.find_last_warmup_iteration(LONGEST_EPOCH)
+            - settings.count_warmup_iterations(LONGEST_EPOCH)
+        )
         is_warming_up = (warmups > 0) & (epoch * lengths <= last_warm)
         last_batch = (epoch + 1) * lengths - 1
         warmup_share = np.minimum(last_batch, last_warm) / np.maximum(warmups, 1)

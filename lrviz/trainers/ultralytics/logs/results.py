@@ -63,7 +63,7 @@ def list_column_groups(settings: Settings) -> list[str]:
     Weights, norms and Muon's weights share one curve, whose key is "".
     """
     groups = ["", "", "bias"] if settings.release >= releases.BIASES_THIRD else ["bias", "", ""]
-    if settings.chosen != "MuSGD":
+    if settings.effective_optimizer != "MuSGD":
         return groups
     # MuSGD adds Muon's weights, and splits each group into the head's part and the rest.
     head_bias = "head_bias" if "head_bias" in settings.groups() else "head"

@@ -16,8 +16,12 @@ from lrviz.trainers.common.logs import LoggedLaunch, LoggedRates, PossibleCause,
 from lrviz.trainers.ultralytics import TRAINER
 from lrviz.trainers.ultralytics.code.traits import Traits
 from lrviz.trainers.ultralytics.config import releases
-from lrviz.trainers.ultralytics.config.auto import CliffSide, class_count, short_rate
-from lrviz.trainers.ultralytics.config.choice import choose
+from lrviz.trainers.ultralytics.config.auto import (
+    CliffSide,
+    compute_short_run_rate,
+    format_class_count,
+)
+from lrviz.trainers.ultralytics.config.choice import choose_release
 from lrviz.trainers.ultralytics.config.dataset import find_class_count
 from lrviz.trainers.ultralytics.config.releases import Releases
 from lrviz.trainers.ultralytics.curve import Settings
@@ -36,7 +40,7 @@ from lrviz.trainers.ultralytics.logs.results import (
     is_resume,
     list_column_groups,
 )
-from lrviz.trainers.ultralytics.vocabulary import releases_for, resume_in
+from lrviz.trainers.ultralytics.vocabulary import infer_releases, read_resume
 from lrviz.words import format_count, format_rate
 
 _MOST_UNMARKED_RESUMES = 5  # that are sought among rows which show none
@@ -88,7 +92,7 @@ def make_unchecked_launch(
         by_epoch=True,
         epochs=Epochs(1),
         first_epoch=first_epoch,
-        lacks=reason,
+        missing_rates_reason=reason,
     )
 
 
@@ -108,7 +112,7 @@ def fit_launches(
     ]
     if settings is None or obstacles:
         return [make_unchecked_launch(file, rows, replace(plan, problems=obstacles))]
-    possible = releases_for(args.root.entries)
+    possible = infer_releases(args.root.entries)
     if given.trainer_version:
         possible = Releases(settings.release, settings.release)
     known = KnownValues(
@@ -186,7 +190,7 @@ class FittedTraining:
     def has_resumed(self) -> bool:
         """Whether args.yaml shows that the last launch was a resume."""
         root = self.given_plan.root
-        if resume_in(root):
+        if read_resume(root):
             return True
         # Old releases do not record the resume, but they name its checkpoint as the model.
         is_checkpoint = re.search(r"(last|epoch\d+)\.pt$", str(root.get("model"))) is not None
@@ -288,7 +292,7 @@ class FittedTraining:
             rates.append(block._replace(implied=start_rate == 0))
         rates += self._place_rates(plan, [row for row in rows if row is not fitted_row])
         reason = "its one row was needed to infer that, which leaves none to check"
-        return replace(launch, rates=rates, lacks=reason)
+        return replace(launch, rates=rates, missing_rates_reason=reason)
 
     def _place_rates(self, plan: Plan[Settings], rows: Sequence[Row]) -> list[LoggedRates]:
         """Place each row's rates at the last iteration of its epoch, by parameter group."""
@@ -315,7 +319,7 @@ class FittedTraining:
         """Word what a fit has inferred: the release, the epoch length and auto's choice."""
         given = self.given_plan
         if not given.launch.trainer_version:
-            allowed_by_keys = releases_for(given.document.root.entries)
+            allowed_by_keys = infer_releases(given.document.root.entries)
             and_rates = "" if fit.releases == allowed_by_keys else " and the rates"
             yield f"release {fit.releases}, from the keys of args.yaml{and_rates}"
         if not self._has_given_length(fit):
@@ -323,12 +327,12 @@ class FittedTraining:
         settings = plan.reading.settings
         if not (settings and settings.pick):
             return
-        choice = f"auto picked {settings.chosen} at {format_rate(settings.rate)}"
+        choice = f"auto picked {settings.effective_optimizer} at {format_rate(settings.rate)}"
         if fit.classes and not given.launch.classes:
-            choice += f", the rate for {class_count(fit.classes)}"
-            release = choose(plan.document, plan.launch, plan.traits_as(Traits))
+            choice += f", the rate for {format_class_count(fit.classes)}"
+            release = choose_release(plan.document, plan.launch, plan.traits_as(Traits))
             listed = find_class_count(given.tree, given.launch, release).given
-            if listed and short_rate(listed.value) != settings.rate:
+            if listed and compute_short_run_rate(listed.value) != settings.rate:
                 choice += f", and not for {listed.value:,} (from {listed.source})"
         yield choice
 
@@ -354,7 +358,7 @@ class FittedTraining:
         epochs = self.fit.settings.epochs
         finished_epochs = self.rows[-1].get_epoch(self.fit.settings.release) + 1
         if finished_epochs >= epochs:
-            return replace(launch, finished=True)
+            return replace(launch, is_finished=True)
         patience = as_number(self.given_plan.root.get("patience")) or 0
         # Most releases forget the best epoch at a resume, so both ways are tried.
         if not (has_stopped_early(self.rows, patience) or has_stopped_early(launch_rows, patience)):
@@ -365,7 +369,7 @@ class FittedTraining:
         )
         return replace(
             launch,
-            finished=True,
+            is_finished=True,
             last_iteration=max(int(max(block.iterations)) for block in launch.rates),
             inferred=[*launch.inferred, remark],
         )

@@ -152,7 +152,7 @@ def may_stop_early(plan: Plan[Settings]) -> Iterator[Problem]:
     settings = plan.reading.settings
     patience = as_number(plan.root.get("patience")) or 0
     if settings and 0 < patience < settings.epochs / 2 and patience not in _STOCK_PATIENCE:
-        share_of_base = settings.decay(rate=1).at(int(patience))
+        share_of_base = settings.make_decay(rate=1).at(int(patience))
         message = (
             f"the run can stop after {format_count(patience + 1, 'epoch')} of {settings.epochs:,}, "
             f"with the rate still at {share_of_base:.0%} of its base"

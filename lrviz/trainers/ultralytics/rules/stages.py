@@ -7,12 +7,12 @@ from typing import Any
 
 from lrviz.errors import LrvizError
 from lrviz.findings import Finding
-from lrviz.trainers.common import Launch, Origin, Plan, findings_of
+from lrviz.trainers.common import Launch, Origin, Plan, list_findings
 from lrviz.trainers.common.plan import make_plan
 from lrviz.trainers.common.rules import kinds
 from lrviz.trainers.ultralytics.code.stage import LaterStage, StartedByCommand, TrainingStage
 from lrviz.trainers.ultralytics.code.traits import Traits
-from lrviz.trainers.ultralytics.config.choice import choose
+from lrviz.trainers.ultralytics.config.choice import choose_release
 
 # They are about a curve, and only the first stage's is drawn.
 _ABOUT_THE_CURVE = (kinds.cannot_simulate.id, kinds.uncertain_schedule.id, kinds.needs_samples.id)
@@ -28,7 +28,7 @@ def judge_later_stages(plan: Plan[Any], earlier: list[Finding]) -> Iterator[Find
     seen = {_identify(finding) for finding in earlier}
     for number, stage in enumerate(plan.traits_as(Traits).stages[1:], start=2):
         try:
-            findings = findings_of(_plan_stage(plan, number, stage))
+            findings = list_findings(_plan_stage(plan, number, stage))
         except LrvizError:
             continue
         for finding in findings:
@@ -69,7 +69,7 @@ def _plan_stage(first: Plan[Any], number: int, stage: TrainingStage) -> Plan[Any
     from lrviz.trainers.ultralytics.checkpoints import find_missing_weights
     from lrviz.trainers.ultralytics.data import count_samples
 
-    chosen = choose(plan.document, launch, plan.traits_as(Traits))
+    chosen = choose_release(plan.document, launch, plan.traits_as(Traits))
     missing_weights = find_missing_weights(plan.tree, started.command, chosen, stage.disk)
     launch = replace(launch, problems=missing_weights)
     if not has_same_data:

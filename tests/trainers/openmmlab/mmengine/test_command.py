@@ -9,7 +9,7 @@ import pytest
 from support import corrected_command, write
 
 import lrviz
-from lrviz.trainers.openmmlab.command import parsed
+from lrviz.trainers.openmmlab.command import parse_option_value
 
 CONFIG = """\
 model = dict(type='RetinaNet')
@@ -92,7 +92,7 @@ def ends(answer):
     ],
 )
 def test_values_are_read_as_dictaction_reads_them(text, value):
-    assert parsed(text) == value
+    assert parse_option_value(text) == value
 
 
 def test_options_add_up_and_index_lists():

@@ -8,8 +8,8 @@ from support import DATA, findings, rows, write
 
 import lrviz
 from lrviz.workspace.checkout import Checkout
-from lrviz.workspace.stock import read_stock, spell_checksum
-from lrviz.workspace.syntax import checksum_of
+from lrviz.workspace.stock import format_checksum, read_stock
+from lrviz.workspace.syntax import compute_definition_checksum
 
 HOOK = "default_hooks.param_scheduler"
 YOLOV5 = """\
@@ -102,8 +102,8 @@ def test_a_hook_is_certain_only_while_it_has_the_stock_checksum(monkeypatch, tmp
     name = "PPYOLOEParamSchedulerHook"
     checkout(f"class {name}(ParamSchedulerHook):\n    priority = 9\n")
     assert f"({name})" in audit(PPYOLOE)[DOUBT]
-    own = checksum_of(Checkout(tmp_path), "mmyolo/hooks.py", name)
-    monkeypatch.setitem(read_stock("openmmlab"), name, {spell_checksum(own): "a test"})
+    own = compute_definition_checksum(Checkout(tmp_path), "mmyolo/hooks.py", name)
+    monkeypatch.setitem(read_stock("openmmlab"), name, {format_checksum(own): "a test"})
     assert audit(PPYOLOE) == {}
 
 

@@ -9,7 +9,7 @@ from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import MISSING, Dict, List, Section
 from lrviz.workspace.tracing.sections import Key
 from lrviz.workspace.tracing.terms import Error, Input, Place, Unknown
-from lrviz.workspace.tracing.values import list_items, plain
+from lrviz.workspace.tracing.values import list_items, to_plain
 
 
 class Assignment(NamedTuple):
@@ -53,7 +53,7 @@ def list_assignments(
         yield Assignment(key, MISSING, place)
     # The rules for configs report a key that the script reads and the config lacks.
     elif not is_missing_key(value, key):
-        value = plain(run, value)
+        value = to_plain(run, value)
         is_unchanged = isinstance(value, Input) and value.name == Key(path)
         if not is_unchanged:
             yield Assignment(key, value, place)

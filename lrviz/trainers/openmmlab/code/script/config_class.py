@@ -7,7 +7,7 @@ from lrviz.workspace.tracing.containers import load_entry, store_entry, update_f
 from lrviz.workspace.tracing.interpreter import Interpreter
 from lrviz.workspace.tracing.objects import MISSING, Call, Dict, Section
 from lrviz.workspace.tracing.sections import fetch_key
-from lrviz.workspace.tracing.terms import Unknown, alternatives
+from lrviz.workspace.tracing.terms import Unknown, list_alternatives
 from lrviz.workspace.tracing.values import list_keys
 
 
@@ -21,7 +21,7 @@ def wrap_config(run: Interpreter, call: Call) -> Any:
     wrapped = call.get(0, "cfg_dict")
     if wrapped is None or type(wrapped) is Dict:
         return make_config_dict(run, call)
-    if all(isinstance(value, Section) for value in alternatives(wrapped)):
+    if all(isinstance(value, Section) for value in list_alternatives(wrapped)):
         return wrapped
     return run.unknown("the config that this line builds")
 

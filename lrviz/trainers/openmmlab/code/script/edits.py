@@ -23,7 +23,7 @@ from lrviz.trainers.openmmlab.code.training import (
     UncertainKey,
     is_related_key,
 )
-from lrviz.workspace.memory import remembered
+from lrviz.workspace.memory import remember
 from lrviz.workspace.tracing.objects import MISSING
 from lrviz.workspace.tracing.sections import Key, read_key
 from lrviz.workspace.tracing.solving import Solver
@@ -33,7 +33,7 @@ from lrviz.workspace.tracing.terms import (
     Unknown,
     Variable,
     explain,
-    terms_in,
+    walk_terms,
 )
 
 _RATE = "optimizer.lr"
@@ -135,7 +135,7 @@ def _are_same_edits(first: Sequence[ScriptEdit], second: Sequence[ScriptEdit]) -
     return [(edit.key, edit.value) for edit in first] == [(edit.key, edit.value) for edit in second]
 
 
-@remembered
+@remember
 def _get_cached_readings(request: ScriptRequest, is_partial: bool) -> list[ScriptReading]:
     """Return the list in which the caller keeps a script's readings, the last used first.
 
@@ -198,7 +198,7 @@ def _resolve_placeholders(
 
 def _depends_on(value: Any, name: object) -> bool:
     """Tell whether a traced value is computed from the script's input `name`."""
-    return any(isinstance(term, Input) and term.name == name for term in terms_in(value))
+    return any(isinstance(term, Input) and term.name == name for term in walk_terms(value))
 
 
 def _take_out_scaling(
@@ -340,7 +340,7 @@ def _check_total_steps(
     if not isinstance(epochs, int):
         return
     for _, value, place in total_steps:
-        loader_lengths = (term for term in terms_in(value) if isinstance(term, Variable))
+        loader_lengths = (term for term in walk_terms(value) if isinstance(term, Variable))
         probes: dict[Term, int] = dict.fromkeys(loader_lengths, _PROBE_LENGTH)
         if Solver(read_input, probes).solve(value) != epochs * _PROBE_LENGTH:
             where = show_place(getattr(value, "place", None) or place)

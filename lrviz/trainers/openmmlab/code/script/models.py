@@ -23,7 +23,7 @@ from lrviz.trainers.openmmlab.code.script.config_class import (
 from lrviz.trainers.openmmlab.code.training import Family, ScriptRequest, is_related_key
 from lrviz.workspace.command import flag_name
 from lrviz.workspace.tracing.calls import call_unseen
-from lrviz.workspace.tracing.interpreter import Interpreter, Model, World, tables_in
+from lrviz.workspace.tracing.interpreter import Interpreter, Model, World, find_tables
 from lrviz.workspace.tracing.objects import (
     MISSING,
     NAMELESS,
@@ -36,8 +36,8 @@ from lrviz.workspace.tracing.objects import (
     Native,
     Section,
 )
-from lrviz.workspace.tracing.terms import Choice, Input, Operation, Unknown, alternatives
-from lrviz.workspace.tracing.values import length, list_items
+from lrviz.workspace.tracing.terms import Choice, Input, Operation, Unknown, list_alternatives
+from lrviz.workspace.tracing.values import get_length, list_items
 
 GPUS = "gpus"  # the name of the input that counts the processes
 # Parts of the schedule whose key differs from config to config.
@@ -199,7 +199,7 @@ class LibraryModels:
         `runner` is the one that gets it, if that is known by now.
         """
         value = run.narrow(value)
-        if type(value) is Choice and tables_in([value]):
+        if type(value) is Choice and find_tables([value]):
             run.for_each_choice(
                 value, lambda option: self._record_section(run, key, option, runner)
             )
@@ -233,7 +233,7 @@ class LibraryModels:
         `family` and `runner` are None where a library's function sets the runner up.
         """
         gpu_ids = self.config.entries.get("gpu_ids", MISSING) if self.config else MISSING
-        devices = None if MISSING in alternatives(gpu_ids) else length(run, gpu_ids)
+        devices = None if MISSING in list_alternatives(gpu_ids) else get_length(run, gpu_ids)
         run.record("start", TrainingStart(family, runner, devices))
 
     def _load_config(self, run: Interpreter, call: Call) -> Any:
@@ -327,7 +327,7 @@ class LibraryModels:
         Record that it gets the whole config, and starts to train.
         """
         arguments = (*call.arguments, *call.keywords.values())
-        configs = (argument for argument in arguments if self.config in tables_in([argument]))
+        configs = (argument for argument in arguments if self.config in find_tables([argument]))
         config = call.get(2, "cfg") or next(configs, self.config)
         self._record_section(run, WHOLE, config)
         self._record_start(run, family=None, runner=None)
@@ -486,7 +486,7 @@ def _find_batch(run: Interpreter, loaders: Any, first_built: Foreign | None) -> 
 
 def _register_hook(run: Interpreter, call: Call) -> None:
     """Stand in for `runner.register_hook(hook)`. Record its class, unless that is harmless."""
-    for hook in alternatives(call.get(1, "hook")):
+    for hook in list_alternatives(call.get(1, "hook")):
         if isinstance(hook, Foreign) and hook.call:
             name = hook.name.removesuffix("()").rpartition(".")[2]
             if name[:1].isupper() and name not in _PASSED_OVER:

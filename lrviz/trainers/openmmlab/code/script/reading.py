@@ -20,7 +20,7 @@ from lrviz.trainers.openmmlab.code.training import (
 )
 from lrviz.workspace.tracing.interpreter import Event
 from lrviz.workspace.tracing.sections import Key
-from lrviz.workspace.tracing.terms import Input, Place, Unknown, terms_in
+from lrviz.workspace.tracing.terms import Input, Place, Unknown, walk_terms
 from lrviz.workspace.tracing.tracer import Trace, trace
 
 # Attributes and keys by which a script can change the schedule on the runner's own objects.
@@ -168,7 +168,7 @@ def describe_unknown_key(key: str, cause: Unknown, place: Place | None = None) -
 
 def _list_keys_read(traced: Trace) -> frozenset[str]:
     """Return the config's top-level keys that have decided a branch of the traced script."""
-    terms = terms_in(*(condition for condition, _ in traced.decisions))
+    terms = walk_terms(*(condition for condition, _ in traced.decisions))
     names = (term.name for term in terms if isinstance(term, Input))
     return frozenset(name.path[0] for name in names if isinstance(name, Key) and name.path)
 

@@ -10,7 +10,7 @@ from typing import Any
 from lrviz.config import Document, Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Basis, Given, Launch, Origin, Plan, Problem, value_of
-from lrviz.trainers.common.command.foresight import foresee
+from lrviz.trainers.common.command.foresight import find_future_checkpoint
 from lrviz.trainers.common.command.starter import Starter, find_weights
 from lrviz.trainers.common.data import Validates
 from lrviz.trainers.common.rules.launch_kinds import (
@@ -28,8 +28,8 @@ from lrviz.trainers.openmmlab.command import (
     OPTIONS,
     StartedConfig,
     has_second_workflow,
-    in_new_folder,
     read_start,
+    restart_in_new_folder,
     with_options,
 )
 from lrviz.trainers.openmmlab.config.resuming import RESUME
@@ -47,12 +47,12 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     LR,
     SCALING,
     TOTAL,
-    batch_key,
+    find_batch_key,
 )
 from lrviz.trainers.openmmlab.saving import read_mmcv_saving
 from lrviz.workspace.command import Command
 from lrviz.workspace.flags import Flags, flag
-from lrviz.workspace.installed import release
+from lrviz.workspace.installed import parse_version_numbers
 
 _SWITCHES = "auto-resume autoscale-lr no-validate validate deterministic diff-seed"
 _FLAGS = (
@@ -87,7 +87,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     if values["autoscale_lr"]:
         launch = launch.over(read_autoscale(command, flags, root, given.over(launch), traits))
     version = value_of(given.trainer_version) or ""
-    if release(version) >= (2,):
+    if parse_version_numbers(version) >= (2,):
         message = f"mmcv {version} is installed, which has no runner"
         remedy = "install mmcv-full 1.x"
         problem = refused_command(command.span(), message, remedy, basis=Basis.PROVEN)
@@ -111,7 +111,7 @@ def _find_resume_path(
     Return its path, an empty value if there is none, or the Problem that prevents the resume.
     """
     if path := flags.values["resume_from"]:
-        is_absent = not (os.path.isfile(path) or foresee(path, given))
+        is_absent = not (os.path.isfile(path) or find_future_checkpoint(path, given))
         if is_absent and program.skips_absent_checkpoint:
             message = f"there is no {path}, and this script then starts afresh without a word"
             span = command.span("--resume-from", "--resume_from")
@@ -173,7 +173,7 @@ def _find_latest_checkpoint(work_dir: Path, command: Command, given: Launch) -> 
 
     Return '' if there is no checkpoint, and a Problem if a file's name would crash the search.
     """
-    if os.path.exists(work_dir / LATEST) or foresee(work_dir / LATEST, given):
+    if os.path.exists(work_dir / LATEST) or find_future_checkpoint(work_dir / LATEST, given):
         return str(work_dir / LATEST)
     numbers: dict[Path, int] = {}
     for path in work_dir.glob("[!.]*.pth"):
@@ -195,14 +195,16 @@ def retype(command: Command, plan: Plan[Any], proposal: Proposal) -> Sequence[st
         keys |= dict.fromkeys(filter(plan.root.find, (EPOCHS, TOTAL)), epochs)
     per_gpu, remainder = divmod(options.get("batch_size", 0), value_of(plan.launch.gpus) or 1)
     if per_gpu and not remainder:
-        keys[batch_key(plan.root)] = per_gpu
+        keys[find_batch_key(plan.root)] = per_gpu
         del options["batch_size"]
     if weights := find_weights(plan, proposal):
         keys["load_from"] = weights
         is_typed = any(word.startswith(f"{RESUME}=") for word in tail)
         if is_typed or plan.root.get(RESUME) or plan.document.root.get(RESUME):
             keys[RESUME] = None
-        tail = in_new_folder(tail, plan, proposal, "--resume-from", "--resume", "--auto-resume")
+        tail = restart_in_new_folder(
+            tail, plan, proposal, "--resume-from", "--resume", "--auto-resume"
+        )
     takes_keys = takes_flag(command, plan.document.source.path, OPTIONS)
     if takes_keys is None:
         # With no script to read, go by the config: MMDetection 1.x has no such flag.

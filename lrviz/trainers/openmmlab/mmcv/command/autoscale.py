@@ -14,7 +14,7 @@ from lrviz.trainers.openmmlab.config.resuming import Autoscale
 from lrviz.trainers.openmmlab.mmcv.config.scripts import list_script_keys
 from lrviz.trainers.openmmlab.mmcv.vocabulary import LR
 from lrviz.words import format_count
-from lrviz.workspace.command import Command, flag_name, flag_values, with_flag, without_flag
+from lrviz.workspace.command import Command, flag_name, list_flag_values, with_flag, without_flag
 from lrviz.workspace.flags import Flags
 
 _FLAG = "--autoscale-lr"
@@ -122,6 +122,6 @@ def _propose_rate(
     if OPTIONS not in flags.names or _FLAG not in command.tail:
         return remedy, None
     tail: list[str] = [word for word in command.tail if word != _FLAG]
-    others = [word for word in flag_values(tail, OPTIONS) if not word.startswith(f"{LR}=")]
+    others = [word for word in list_flag_values(tail, OPTIONS) if not word.startswith(f"{LR}=")]
     tail = with_flag(tail, OPTIONS, *others, f"{LR}={scaled}")
     return remedy, Proposal(words=command.with_tail(tail))

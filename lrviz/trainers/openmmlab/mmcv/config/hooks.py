@@ -7,7 +7,7 @@ from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import DecayFactor, OtherCode, Reader, UnusedKey
 from lrviz.trainers.common.config.reader import as_text
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
@@ -163,7 +163,7 @@ def _read_policy_name(keys: Reader, quantity: str, script: MmcvScript) -> str | 
         return None
     if custom_class:
         keys.note(OtherCode("this checkout has its own hook", [f"{quantity}_config"]))
-        keys.report(changed_code(f"the {name} policy, in {custom_class.file}"))
+        keys.report(report_changed_code(f"the {name} policy, in {custom_class.file}"))
     elif script.is_mmcv_0:
         message = f"there is no policy {quote_value(written)}"
         remedy = "mmcv 0.x has 'step' and 'cosine'"

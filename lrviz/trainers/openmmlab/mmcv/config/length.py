@@ -7,9 +7,14 @@ from typing import NamedTuple
 from lrviz.config import Node
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, Launch, Length, Origin, OtherCode, Reader, value_of
-from lrviz.trainers.common.config.length import has_epochs_left, one_epoch, read_batch, unless_empty
+from lrviz.trainers.common.config.length import (
+    has_epochs_left,
+    one_epoch,
+    read_batch,
+    require_iterations,
+)
 from lrviz.trainers.common.config.reader import as_text
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.openmmlab.code.classes import CheckoutClass
 from lrviz.trainers.openmmlab.config.datasets import (
     WideImages,
@@ -17,10 +22,10 @@ from lrviz.trainers.openmmlab.config.datasets import (
     has_one_group,
     read_dataset,
 )
-from lrviz.trainers.openmmlab.config.length import iteration_run, refuse_epochs
+from lrviz.trainers.openmmlab.config.length import make_iteration_length, refuse_epochs
 from lrviz.trainers.openmmlab.config.loading import may_be_inherited
 from lrviz.trainers.openmmlab.config.other_code import report_custom_loader
-from lrviz.trainers.openmmlab.config.resuming import RESUME, iterations_key
+from lrviz.trainers.openmmlab.config.resuming import RESUME, find_iterations_key
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
     is_set,
@@ -37,7 +42,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     RUNNER,
     TOTAL,
     TRAIN,
-    batch_key,
+    find_batch_key,
 )
 from lrviz.words import find_intended_name, quote_value, short_key, shorten
 
@@ -68,7 +73,7 @@ def read_runner(keys: Reader, launch: Launch, script: MmcvScript) -> RunnerSecti
     """
     if name := script.traits.training.runner_class:
         _report_changed_loop(keys, name, script.traits.find_class(name), _LOOP_METHODS)
-    key = iterations_key(keys.root)
+    key = find_iterations_key(keys.root)
     if key and key != ITERS:  # total_iters
         refuse_epochs(launch, key)
         return RunnerSection(by_epoch=False, key=key, length=_read_run_length(keys, key))
@@ -113,7 +118,7 @@ def _report_changed_loop(
     A method that calls the one that it overrides only adds to it, and is harmless.
     """
     if runner_class and (methods & runner_class.replaced_methods or runner_class.sets_rate):
-        keys.report(changed_code(f"{name}, in {runner_class.file}"))
+        keys.report(report_changed_code(f"{name}, in {runner_class.file}"))
 
 
 def _read_run_length(keys: Reader, key: str) -> Given[int] | None:
@@ -165,7 +170,7 @@ def with_saved_gpus(root: Node, launch: Launch) -> Launch:
 
 def read_total_batch(keys: Reader, launch: Launch) -> Given[int] | None:
     """Read the batch of all GPUs together. Return None, and report why, if it is not known."""
-    key = batch_key(keys.root)
+    key = find_batch_key(keys.root)
     if keys.root.find(LOADER_BATCH) and key != LOADER_BATCH:
         message = f"data has {short_key(key)}, and its train_dataloader has samples_per_gpu too"
         keys.reject(LOADER_BATCH, message, "keep one of them", blocks=False)
@@ -192,7 +197,7 @@ def read_length(
     if runner.length is None:
         return None
     if not runner.by_epoch:
-        return iteration_run(keys, launch, runner.key, runner.length.value)
+        return make_iteration_length(keys, launch, runner.key, runner.length.value)
     key = RESUME if launch.checkpoint and keys.root.get(RESUME) else runner.key
     advice = f"raise {short_key(runner.key)} or, to start afresh from its weights, use load_from"
     is_left = has_epochs_left(keys, launch, key, runner.length, advice)
@@ -207,7 +212,7 @@ def read_epoch(
     Return None if the number of samples or the batch is not known.
     """
     dataset = read_dataset(keys, launch, TRAIN)
-    samples_help = dataset.samples_help("Epoch [1][50/L]")
+    samples_help = dataset.explain_samples("Epoch [1][50/L]")
     epoch = one_epoch(keys, launch, batch, samples_help, factors=dataset.factors)
     if not (epoch and batch and launch.samples) or launch.epoch_length:
         return epoch
@@ -222,7 +227,7 @@ def read_epoch(
         per_gpu = -(-samples // gpus)  # the sampler rounds up
         iterations = per_gpu * gpus // batch.value
         epoch = _resize(epoch, iterations, "the last part of a batch is dropped")
-        return unless_empty(keys, batch_key(keys.root), epoch)
+        return require_iterations(keys, find_batch_key(keys.root), epoch)
     is_counted = launch.samples.origin is Origin.DISK
     if not (is_grouped and _may_have_two_groups(keys.root, script, is_counted=is_counted)):
         return epoch
@@ -269,4 +274,4 @@ def _report_possible_padding(keys: Reader, iterations: int, batch: int, repeats:
 
 def _resize(epoch: Length, iterations: int, reason: str) -> Length:
     """Give an epoch this many iterations. If that changes it, `reason` is shown to the user."""
-    return epoch if iterations == epoch.per_epoch else epoch.resized(iterations, reason)
+    return epoch if iterations == epoch.per_epoch else epoch.with_iterations(iterations, reason)

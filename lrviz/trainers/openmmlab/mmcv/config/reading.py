@@ -63,7 +63,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     OPTIMIZER,
     RUNNER,
     TOTAL,
-    batch_key,
+    find_batch_key,
     is_yaml,
 )
 
@@ -144,7 +144,7 @@ def _note_recipe_batch(keys: Reader, launch: Launch, runner: RunnerSection) -> N
     if launch.record(Autoscale) is None:
         accumulated = keys.root.get(ACCUMULATION)
         length_key = "" if runner.by_epoch else runner.key
-        note_made_for(keys, launch, batch_key(keys.root), OPTIMIZER, accumulated, length_key)
+        note_made_for(keys, launch, find_batch_key(keys.root), OPTIMIZER, accumulated, length_key)
 
 
 def _read_hooks(
@@ -155,7 +155,7 @@ def _read_hooks(
     A hook is None if it is absent, faulty or never active.
     """
     if loading.may_be_inherited(keys, LR_CONFIG):
-        loading.decline_missing_base(keys, LR_CONFIG)
+        loading.report_key_in_missing_base(keys, LR_CONFIG)
     elif not keys.root.find(LR_CONFIG):
         keys.read(LR_CONFIG, "a policy, such as dict(policy='fixed')", as_is)
     hooks = [read_hook(keys, quantity, script, has_epochs=runner.by_epoch) for quantity in POLICIES]

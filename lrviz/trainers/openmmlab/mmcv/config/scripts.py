@@ -10,7 +10,7 @@ from lrviz.trainers.common import Launch, Origin
 from lrviz.trainers.openmmlab.code.training import Family, ScriptKeys
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import find_innermost_dataset
-from lrviz.trainers.openmmlab.config.resuming import iterations_key
+from lrviz.trainers.openmmlab.config.resuming import find_iterations_key
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.config.watched import MMCV_KEYS
 from lrviz.trainers.openmmlab.mmcv.vocabulary import (
@@ -20,7 +20,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     RUNNER,
     TOTAL,
     TRAIN,
-    batch_key,
+    find_batch_key,
 )
 from lrviz.words import join_words, quote_value
 
@@ -101,8 +101,8 @@ def identify_script(traits: Traits, root: Node, launch: Launch) -> MmcvScript:
 
 def list_script_keys(root: Node) -> ScriptKeys:
     """Return the keys of this config that mmcv's schedule, batch and length come from."""
-    length_key = iterations_key(root) or (EPOCHS if root.find(RUNNER) else TOTAL)
-    return ScriptKeys(Family.MMCV, MMCV_KEYS, batch_key(root), length_key, (*BATCHES, TOTAL))
+    length_key = find_iterations_key(root) or (EPOCHS if root.find(RUNNER) else TOTAL)
+    return ScriptKeys(Family.MMCV, MMCV_KEYS, find_batch_key(root), length_key, (*BATCHES, TOTAL))
 
 
 def _identify_in_checkout(root: Node, traits: Traits) -> MmcvScript:

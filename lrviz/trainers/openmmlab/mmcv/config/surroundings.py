@@ -5,12 +5,12 @@ import re
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Given, OtherCode, Reader, UnknownKey, UnusedKey, value_of
 from lrviz.trainers.openmmlab.code.traits import Traits
-from lrviz.trainers.openmmlab.config.loading import may_be_inherited, unread_names
+from lrviz.trainers.openmmlab.config.loading import list_unread_entries, may_be_inherited
 from lrviz.trainers.openmmlab.config.optimizers import read_scale
 from lrviz.trainers.openmmlab.config.other_code import report_custom_hook
 from lrviz.trainers.openmmlab.config.sections import (
+    find_intended_key,
     is_set,
-    misspelt,
     read_section,
     read_switch,
     type_of,
@@ -27,7 +27,7 @@ from lrviz.trainers.openmmlab.mmcv.vocabulary import (
     RUNNER,
     SCALING,
     TOTAL,
-    batch_key,
+    find_batch_key,
 )
 from lrviz.words import short_key, shorten
 
@@ -120,7 +120,7 @@ def _note_unused_batch_keys(keys: Reader, traits: Traits) -> None:
 
     That section takes any key in silence.
     """
-    key = batch_key(keys.root)
+    key = find_batch_key(keys.root)
     batch = keys.root.get(key)
     if key != BATCH and keys.root.get(BATCH, batch) != batch:
         reason = f"beside {short_key(key)}"
@@ -130,7 +130,7 @@ def _note_unused_batch_keys(keys: Reader, traits: Traits) -> None:
     if data is None:
         return
     for name in data.entries:
-        is_typo = misspelt(name, [short_key(key)])
+        is_typo = find_intended_key(name, [short_key(key)])
         is_foreign = name == "batch_size" and keys.root.find(key)
         if (is_typo or is_foreign) and not traits.reads("data", name):
             keys.note(UnknownKey(f"data.{name}", key))
@@ -151,12 +151,12 @@ def _note_unused_keys(keys: Reader, script: MmcvScript) -> None:
 def _note_misnamed_keys(keys: Reader, script: MmcvScript) -> None:
     """Note the top-level keys that seem to be meant for the run's length or a known section."""
     length_key = EPOCHS if script.reads_runner and keys.root.find(RUNNER) else TOTAL
-    for name, node in unread_names(keys):
+    for name, node in list_unread_entries(keys):
         # The command's reader reports a key that only the command has added.
         is_bare_length = name == "max_epochs" and keys.tree.document.root.find(name)
         if is_bare_length and node.value != keys.root.get(length_key, node.value):
             keys.note(UnknownKey(name, length_key))
         elif isinstance(node.value, dict):
-            intended = _ALIASES.get(name) or misspelt(name, _SECTIONS)
+            intended = _ALIASES.get(name) or find_intended_key(name, _SECTIONS)
             if intended:
                 keys.note(UnknownKey(name, intended))

@@ -40,7 +40,7 @@ def build(
     for hook in (settings.lr_hook, settings.momentum_hook):
         if hook and (problem := _check_hook_lasts(hook, length.total, run)):
             return problem
-    make_curve = partial(curve_of, length, epochs, run)
+    make_curve = partial(build_hook_curve, length, epochs, run)
     lr = make_curve(settings.lr_hook, settings.lr)
     momentum = None
     if settings.momentum is not None:
@@ -88,7 +88,7 @@ def _check_hook_lasts(hook: UpdaterHook, planned: int, run: range) -> Problem | 
     return None
 
 
-def curve_of(
+def build_hook_curve(
     length: Length, epochs: Epochs, run: range, hook: UpdaterHook | None, base: float
 ) -> Curve:
     """Make the curve that a hook gives the starting value `base`, over the iterations in `run`.

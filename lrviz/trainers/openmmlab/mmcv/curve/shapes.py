@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from lrviz.schedule import Cosine, Shape
-from lrviz.schedule.curve import thinned
+from lrviz.schedule.curve import thin_out
 
 _PROBES = 32
 _MOST_STAIRS = 2000
@@ -78,7 +78,7 @@ class HalfCosine(Cosine):
         first = math.floor((start - self.origin) / self.length)
         last = math.ceil((stop - self.origin) / self.length)
         turns = []
-        for half_waves in thinned(range(first, last), _MOST_STAIRS):
+        for half_waves in thin_out(range(first, last), _MOST_STAIRS):
             extreme = self.origin + half_waves * self.length
             turns += [t for t in (math.floor(extreme), math.ceil(extreme)) if start < t < stop]
         return turns
@@ -113,7 +113,7 @@ class WarmedUp(Shape):
 
     def turns(self, start: int, stop: int) -> Sequence[int]:
         """List the iterations between `start` and `stop` at which the curve may turn."""
-        if stairs := thinned(self.jumps(start, stop), _MOST_STAIRS):
+        if stairs := thin_out(self.jumps(start, stop), _MOST_STAIRS):
             return [t for jump in stairs for t in (jump - 1, jump)]
         return list(self._search_extremes(start, stop))
 

@@ -12,12 +12,12 @@ from lrviz.trainers.common import Checkpoint, Given, Launch, Options, Origin, Pl
 from lrviz.trainers.common.launch import value_of
 from lrviz.trainers.common.logs import LogFile, LoggedLaunch, LogReader
 from lrviz.trainers.openmmlab import logs
-from lrviz.trainers.openmmlab.config.resuming import iterations_key
+from lrviz.trainers.openmmlab.config.resuming import find_iterations_key
 from lrviz.trainers.openmmlab.config.sections import type_of
 from lrviz.trainers.openmmlab.logs.records import LaunchRecord, LoggedSeries
 from lrviz.trainers.openmmlab.mmcv import TRAINER
 from lrviz.trainers.openmmlab.mmcv.config.scripts import LoggedScaling
-from lrviz.trainers.openmmlab.mmcv.curve.building import Settings, curve_of
+from lrviz.trainers.openmmlab.mmcv.curve.building import Settings, build_hook_curve
 from lrviz.trainers.openmmlab.mmcv.logs.log_files import (
     find_files,
     is_json,
@@ -59,7 +59,7 @@ def _make_launch(
         return _attach_rates(record, plan, inferred=[])
     # The .log.json of a resumed launch starts with the config that the checkpoint holds.
     has_checkpoints_config = is_json(Path(record.name)) and record.resume is not None
-    counts_epochs = series.epochs[0] != 0 and not iterations_key(document.root)
+    counts_epochs = series.epochs[0] != 0 and not find_iterations_key(document.root)
     inferred = []
     if counts_epochs and not record.epoch_length and (has_checkpoints_config or not plan.schedule):
         plan = max(_try_epoch_lengths(plan, series), key=partial(_count_matches, series))
@@ -100,16 +100,16 @@ def _attach_rates(record: LaunchRecord, plan: Plan[Settings], inferred: list[str
     launch = LoggedLaunch(
         name=record.name,
         plan=plan,
-        also=record.other_files,
-        finished=is_finished,
+        other_files=record.other_files,
+        is_finished=is_finished,
         by_epoch=bool(inferred),
         inferred=inferred,
-        lacks=logs.NO_RATE,
+        missing_rates_reason=logs.NO_RATE,
     )
     epochs = logs.find_epochs(record, schedule)
     rates = [logs.place_rates(series, epochs) for series in record.series if series.values]
     iterations = range(schedule.start, schedule.stop)
-    make_curve = partial(curve_of, length, schedule.epochs, iterations, settings.lr_hook)
+    make_curve = partial(build_hook_curve, length, schedule.epochs, iterations, settings.lr_hook)
     curves = logs.GroupCurves(settings.groups, base_rate=settings.lr, make_curve=make_curve)
     return logs.add_first_group_rates(launch, rates, curves)
 

@@ -10,23 +10,27 @@ from lrviz.config import read_source
 from lrviz.findings import Proposal
 from lrviz.source import Span
 from lrviz.trainers.common import Checkpoint, Given, Launch, Origin, Problem
-from lrviz.trainers.common.command.foresight import OutputFolder, find_overwriting, foresee
+from lrviz.trainers.common.command.foresight import (
+    OutputFolder,
+    find_future_checkpoint,
+    find_overwriting,
+)
 from lrviz.trainers.common.command.progress import Checkpoints, FromScratch
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start, unusable_checkpoint
 from lrviz.trainers.openmmlab.checkpoints import (
-    count_in,
-    initial_weights,
-    local_file,
-    part_of,
+    check_initial_weights,
+    get_saved_part,
+    parse_saved_config,
     read_progress,
-    saved_config,
+    read_saved_count,
+    require_local_file,
 )
-from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_with
+from lrviz.trainers.openmmlab.code.torch_load import MMENGINE, open_as_library
 from lrviz.trainers.openmmlab.code.training import SavedConfig
 from lrviz.trainers.openmmlab.command import OPTIONS, StartedConfig
 from lrviz.trainers.openmmlab.foresight import NUMBERED, describe_mmengine_output
 from lrviz.trainers.openmmlab.mmengine.checkpoints.state import GROUPS, STATES
-from lrviz.workspace.command import Command, flag_values, with_flag
+from lrviz.workspace.command import Command, list_flag_values, with_flag
 
 # The value of --resume: a path, "auto" for the bare flag, or None without it. MMRotate's is a
 # switch, which replaces the config's `resume` and keeps its `load_from`.
@@ -79,20 +83,22 @@ def _find_start(
         named = None if flag == "auto" else flag
     resumes = start.root.get("resume") if flag is None else flag
     if not resumes:
-        weights = initial_weights(named, command, given, MMENGINE)
+        weights = check_initial_weights(named, command, given, MMENGINE)
         from_scratch = FromScratch("--resume", start.work_dir / _MARKER)
         problems = find_overwriting(output, command, given)
         return weights.over(Launch(records=[from_scratch], problems=problems))
 
-    wanted = local_file(named) if named else start.work_dir / "*.pth"
-    if foreseen := foresee(wanted, given):  # an earlier launch of the same job will save it
+    wanted = require_local_file(named) if named else start.work_dir / "*.pth"
+    if foreseen := find_future_checkpoint(
+        wanted, given
+    ):  # an earlier launch of the same job will save it
         return Launch(checkpoint=foreseen.checkpoint)
     path = named or latest
     if path is None:
         return _report_missing_marker(command, start.work_dir, flag)
-    path = local_file(path)
+    path = require_local_file(path)
     span = command.span("--resume")
-    opened, problems = open_with(MMENGINE, path, span, command, given)
+    opened, problems = open_as_library(MMENGINE, path, span, command, given)
     if opened is None:
         # The marker holds an absolute path, which goes stale when the folder is moved.
         moved = start.work_dir / Path(path).name
@@ -151,7 +157,7 @@ def _propose_resume(command: Command, flag: ResumeFlag, path: str) -> Proposal:
         tail = with_flag(command.tail, "--resume")
     elif type(flag) is bool:  # a switch takes no path
         tail = with_flag(command.tail, "--resume")
-        tail = with_flag(tail, OPTIONS, *flag_values(tail, OPTIONS), f"load_from={path}")
+        tail = with_flag(tail, OPTIONS, *list_flag_values(tail, OPTIONS), f"load_from={path}")
     else:
         tail = with_flag(command.tail, "--resume", path)
     return Proposal(words=command.with_tail(tail))
@@ -159,17 +165,22 @@ def _propose_resume(command: Command, flag: ResumeFlag, path: str) -> Proposal:
 
 def _read_checkpoint(path: str, contents: Mapping[str, Any]) -> Checkpoint | None:
     """Take the progress, the state and the config from a loaded file. None for weights alone."""
-    meta = part_of(contents, "meta")
-    epochs = count_in(meta, "epoch")
-    iteration = count_in(meta, "iter")
+    meta = get_saved_part(contents, "meta")
+    epochs = read_saved_count(meta, "epoch")
+    iteration = read_saved_count(meta, "iter")
     if epochs is None or iteration is None or "message_hub" not in contents:
         return None
-    parts = {GROUPS: part_of(contents, "optimizer").get(GROUPS), STATES: contents.get(STATES)}
+    parts = {
+        GROUPS: get_saved_part(contents, "optimizer").get(GROUPS),
+        STATES: contents.get(STATES),
+    }
     saved = {name: part for name, part in parts.items() if isinstance(part, list)}
     earlier = None
-    if document := saved_config(path, meta.get("cfg")):
-        runtime = part_of(contents, "message_hub", "runtime_info")
-        per_epoch = (count_in(runtime, "max_iters") or 0) // (count_in(runtime, "max_epochs") or 1)
+    if document := parse_saved_config(path, meta.get("cfg")):
+        runtime = get_saved_part(contents, "message_hub", "runtime_info")
+        per_epoch = (read_saved_count(runtime, "max_iters") or 0) // (
+            read_saved_count(runtime, "max_epochs") or 1
+        )
         per_epoch = per_epoch or iteration // max(epochs, 1) or 1
         launch = Launch(epoch_length=Given(per_epoch, Origin.DISK, path), records=[SavedConfig()])
         earlier = document, launch

@@ -14,7 +14,7 @@ from lrviz.trainers.common import DecayFactor, OtherCode, Reader
 from lrviz.trainers.common.config.length import check_milestones
 from lrviz.trainers.common.config.reader import Flaw, as_number, as_text
 from lrviz.trainers.common.problem import AT_START
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
@@ -150,7 +150,7 @@ def _identify_scheduler(keys: Reader, key: str, title: str, traits: Traits) -> t
     if suffix and kind in KINDS and (kind != "OneCycle" or target == LR):
         if defining_file:
             keys.note(OtherCode(f"this checkout has its own {title}", [key]))
-            keys.report(changed_code(f"{defining_file} has its own {title}"))
+            keys.report(report_changed_code(f"{defining_file} has its own {title}"))
         return kind, target
     if kind == "ReduceOnPlateau":
         message = f"{title} follows the validation metrics, which only training gives"

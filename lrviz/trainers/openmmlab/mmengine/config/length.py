@@ -17,16 +17,16 @@ from lrviz.trainers.common import (
     value_of,
 )
 from lrviz.trainers.common.config.length import (
-    arithmetic,
+    format_arithmetic,
     has_epochs_left,
     one_epoch,
     read_batch,
-    unless_empty,
+    require_iterations,
 )
 from lrviz.trainers.common.config.reader import as_text
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
-from lrviz.trainers.openmmlab.config.length import iteration_run, refuse_epochs
+from lrviz.trainers.openmmlab.config.length import make_iteration_length, refuse_epochs
 from lrviz.trainers.openmmlab.config.sections import (
     check_arguments,
     is_set,
@@ -85,7 +85,7 @@ def read_loop(keys: Reader, launch: Launch, traits: Traits) -> TrainLoop:
     if by_epoch:
         has_work_left = has_epochs_left(keys, launch, key, Given(int(extent), Origin.KEY))
     else:
-        has_work_left = iteration_run(keys, launch, key, int(extent)) is not None
+        has_work_left = make_iteration_length(keys, launch, key, int(extent)) is not None
     return TrainLoop(by_epoch, int(extent) if has_work_left else None)
 
 
@@ -198,7 +198,7 @@ def read_epoch(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
     if is_set(keys, _BATCHES) and not launch.epoch_length:
         length = (keys.integer(_BATCHES) or 0) * gpus // shards
         terms = [LengthTerm("", length, "iterations", short_key(_BATCHES))]
-        return unless_empty(keys, _BATCHES, Length(length, terms=terms))
+        return require_iterations(keys, _BATCHES, Length(length, terms=terms))
 
     sampler_batch_key = f"{_BATCH_SAMPLER}.batch_size"
     batch_key = sampler_batch_key if is_set(keys, sampler_batch_key) else BATCH
@@ -212,7 +212,7 @@ def read_epoch(keys: Reader, launch: Launch, traits: Traits) -> Length | None:
         drops = samples_per_gpu % (batch.value // shards) > 0
     if not launch.epoch_length:
         _report_custom_samplers(keys, traits)
-    advice = dataset.samples_help("Epoch(train) [1][50/L]")
+    advice = dataset.explain_samples("Epoch(train) [1][50/L]")
     rounding = "rounded down: drop_last" if drops else ""
     return one_epoch(
         keys, launch, batch, advice, factors=dataset.factors, rounded_down=rounding, batch_key=BATCH
@@ -242,5 +242,7 @@ def measure_run(
         epochs = launch.epochs or Given(loop.extent, Origin.KEY, "max_epochs")
         return epoch.times(epochs) if epoch else None
     if epoch:
-        keys.note(Detail(f"An epoch, for the keys that count epochs: {arithmetic(epoch.terms)}"))
-    return iteration_run(keys, launch, loop.key, loop.extent)
+        keys.note(
+            Detail(f"An epoch, for the keys that count epochs: {format_arithmetic(epoch.terms)}")
+        )
+    return make_iteration_length(keys, launch, loop.key, loop.extent)

@@ -3,7 +3,7 @@
 from lrviz.findings import Proposal
 from lrviz.trainers.common import Detail, Floor, Momentum, OtherCode, Reader, Warmup
 from lrviz.trainers.common.config.reader import as_text
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config.sections import check_arguments, is_set, type_of
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
@@ -43,7 +43,7 @@ _SHAPES = ("linear", "cosine")
 _CONSTRUCTORS = ("YOLOv5OptimizerConstructor", "YOLOv7OptimWrapperConstructor")
 
 
-def key_of(hook: YoloHook, field: str) -> str:
+def find_hook_key(hook: YoloHook, field: str) -> str:
     """Name the config's key that sets a field of the hook."""
     argument, _ = _ARGUMENTS[hook.name][field]
     return f"{hook.key}.{argument}"
@@ -59,7 +59,7 @@ def find_stock_hook(traits: Traits, name: str) -> str:
 def has_stock_groups(keys: Reader, traits: Traits) -> bool:
     """Tell whether one of MMYOLO's constructors makes the parameter groups."""
     name = str(keys.root.get(CONSTRUCTOR)).rpartition(".")[2]
-    return name in _CONSTRUCTORS and not traits.changed_in_mmyolo(name)
+    return name in _CONSTRUCTORS and not traits.list_mmyolo_changes(name)
 
 
 def check_wrapper(keys: Reader) -> None:
@@ -94,13 +94,13 @@ def read_hook(keys: Reader, key: str, traits: Traits) -> YoloHook | None:
 
 def _report_changed_hook(keys: Reader, key: str, title: str, stock: str, traits: Traits) -> None:
     """Mark the curve as uncertain if the checkout edits the `stock` hook, or `title` extends it."""
-    changed = traits.changed_in_mmyolo(stock)
+    changed = traits.list_mmyolo_changes(stock)
     subclass = traits.find_class(title, _ARGUMENTS)
     if subclass and (subclass.methods or subclass.constants):
         changed = [title, *changed]
     if changed:
         keys.note(OtherCode(f"this checkout has its own {title}", [key]))
-        keys.report(changed_code(join_words(changed)))
+        keys.report(report_changed_code(join_words(changed)))
 
 
 def _read_shape(keys: Reader, key: str) -> str | None:
@@ -117,8 +117,8 @@ def _read_shape(keys: Reader, key: str) -> str | None:
 
 def _is_usable(keys: Reader, hook: YoloHook) -> bool:
     """Tell whether the hook's lengths can be simulated, and report one that cannot."""
-    epochs = key_of(hook, "epochs")
-    shortest = key_of(hook, "shortest_warmup")
+    epochs = find_hook_key(hook, "epochs")
+    shortest = find_hook_key(hook, "shortest_warmup")
     if hook.name == YOLOV5 and hook.epochs == 0:
         keys.reject(epochs, "the hook divides by its max_epochs of 0", "set it to the run's epochs")
     elif hook.name == PPYOLOE and hook.warmup_epochs == hook.shortest_warmup == 0:
@@ -156,15 +156,15 @@ def add_hook(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bo
 
 def _note_hook_facts(keys: Reader, settings: Settings, hook: YoloHook, *, is_resumed: bool) -> None:
     """Note the hook's floor, warm-up and momentum, for the rules that all trainers share."""
-    keys.note(Floor(key_of(hook, "floor"), hook.floor, 1))
+    keys.note(Floor(find_hook_key(hook, "floor"), hook.floor, 1))
     if settings.loop.per_epoch and not is_resumed:
         iterations = hook.warmup(settings.loop.per_epoch)
         field = "shortest_warmup" if iterations == hook.shortest_warmup else "warmup_epochs"
-        keys.note(Warmup(key_of(hook, field), iterations))
+        keys.note(Warmup(find_hook_key(hook, field), iterations))
     if hook.name != YOLOV5:
         return
     if settings.optimizer and settings.optimizer.momentum_key == "momentum":
-        keys.note(Momentum(key_of(hook, "warmup_momentum"), hook.warmup_momentum))
+        keys.note(Momentum(find_hook_key(hook, "warmup_momentum"), hook.warmup_momentum))
     has_groups = is_set(keys, CONSTRUCTOR) or keys.root.get(GROUPS_KEY)
     if has_groups and not hook.has_biases:
         keys.note(Detail("Not drawn: the third parameter group, which starts at warmup_bias_lr."))

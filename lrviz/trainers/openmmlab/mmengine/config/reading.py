@@ -28,8 +28,8 @@ from lrviz.trainers.openmmlab.code.traits import Traits
 from lrviz.trainers.openmmlab.config import loading
 from lrviz.trainers.openmmlab.config.datasets import read_dataset
 from lrviz.trainers.openmmlab.config.loading import (
-    decline_missing_base,
     may_be_inherited,
+    report_key_in_missing_base,
     report_missing_bases,
 )
 from lrviz.trainers.openmmlab.config.made_for import note_made_for
@@ -109,7 +109,7 @@ def read(
     """Read the loop, the optimizer and the schedulers, and report what is amiss with them."""
     version = _describe_version(launch)
     if may_be_inherited(keys, SCHEDULERS):
-        decline_missing_base(keys, SCHEDULERS)
+        report_key_in_missing_base(keys, SCHEDULERS)
     if not any(is_set(keys, key) for key in TRAINING):
         if not keys.is_blocked:
             remedy = "it takes train_cfg, train_dataloader and optim_wrapper"

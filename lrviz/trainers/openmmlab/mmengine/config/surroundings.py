@@ -3,11 +3,16 @@
 import re
 
 from lrviz.trainers.common import OtherCode, Reader, UnknownKey, UnusedKey
-from lrviz.trainers.common.rules.kinds import changed_code
+from lrviz.trainers.common.rules.kinds import report_changed_code
 from lrviz.trainers.openmmlab.code.traits import Traits
-from lrviz.trainers.openmmlab.config.loading import unread_names
+from lrviz.trainers.openmmlab.config.loading import list_unread_entries
 from lrviz.trainers.openmmlab.config.other_code import report_custom_hook
-from lrviz.trainers.openmmlab.config.sections import check_arguments, is_set, misspelt, type_of
+from lrviz.trainers.openmmlab.config.sections import (
+    check_arguments,
+    find_intended_key,
+    is_set,
+    type_of,
+)
 from lrviz.trainers.openmmlab.mmengine.config import mmyolo
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     EPOCHS,
@@ -100,13 +105,13 @@ def find_other_code(keys: Reader, traits: Traits) -> None:
     stock_class = definition.base if definition else name
     if changed_methods:
         keys.note(OtherCode(f"it is for {name}"))
-        keys.report(changed_code(f"{name} has its own {join_words(changed_methods)}"))
+        keys.report(report_changed_code(f"{name} has its own {join_words(changed_methods)}"))
     elif stock_class not in _RUNNERS:
         keys.note(OtherCode(f"it is for {shorten(name)}"))
         keys.report_uncertain("runner_type", f"{shorten(name)} is taken to step as Runner does")
     if traits.lacks_runner:
         keys.note(OtherCode(f"{traits.script_name} has no Runner"))
-        keys.report(changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
+        keys.report(report_changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
     if popped_names := traits.setup.popped_names - {"type"}:
         for key, _ in keys.root.walk():
             if short_key(key) in popped_names:
@@ -115,14 +120,14 @@ def find_other_code(keys: Reader, traits: Traits) -> None:
 
 def find_dead_keys(keys: Reader, traits: Traits) -> None:
     """Note the keys that MMEngine never reads: leftovers of mmcv 1.x, and typos of its own."""
-    for name, node in unread_names(keys):
+    for name, node in list_unread_entries(keys):
         successor = _LEFTOVERS.get(name, "")
         # A dumped config no longer shows that the wrapper was made from this variable.
         if name == "optimizer" and keys.root.get(name) == keys.root.get(successor):
             continue
         intended = ""
         if name not in _TOP and isinstance(node.value, dict | list):
-            intended = _ALIASES.get(name) or misspelt(name, _TOP)
+            intended = _ALIASES.get(name) or find_intended_key(name, _TOP)
         if not (successor or intended) or name in traits.training.keys_read:
             continue
         if successor and is_set(keys, name):

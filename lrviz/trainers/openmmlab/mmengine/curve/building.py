@@ -74,12 +74,14 @@ def build_schedule(settings: Settings) -> Schedule | Problem:
         return cannot_simulate("", "the config does not name its rate")
     try:
         bases = _list_drawn_bases(settings)
-        curves = {target: curve(settings, target, base) for target, base in bases.items()}
-        groups = {name: curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()}
+        curves = {target: build_curve(settings, target, base) for target, base in bases.items()}
+        groups = {
+            name: build_curve(settings, LR, rate) for name, rate in origin.groups.drawn.items()
+        }
         group_keys = dict(origin.groups.keys)
         if settings.hook and settings.hook.has_biases:
             group_keys["bias"] = "the hook's warmup_bias_lr"
-            groups["bias"] = curve(settings, LR, optimizer.rate, is_bias=True)
+            groups["bias"] = build_curve(settings, LR, optimizer.rate, is_bias=True)
     except Breakdown as breakdown:
         return _describe_breakdown(settings, breakdown)
     except mmyolo.EmptyPhase as empty:
@@ -119,7 +121,7 @@ def _list_drawn_bases(settings: Settings) -> dict[str, float]:
     return bases
 
 
-def curve(settings: Settings, target: str, base: float, *, is_bias: bool = False) -> Curve:
+def build_curve(settings: Settings, target: str, base: float, *, is_bias: bool = False) -> Curve:
     """Build this launch's curve of a rate, momentum or weight decay that started at `base`."""
     start = settings.restored.iteration if settings.restored else 0
     iterations = range(start, _find_stop(settings))

@@ -13,7 +13,7 @@ from lrviz.trainers.openmmlab import logs
 from lrviz.trainers.openmmlab.logs.records import RATE, LaunchRecord, LoggedResume
 from lrviz.trainers.openmmlab.mmengine import TRAINER
 from lrviz.trainers.openmmlab.mmengine.config.settings import EPOCHS, LR, Settings, settings_of
-from lrviz.trainers.openmmlab.mmengine.curve.building import curve
+from lrviz.trainers.openmmlab.mmengine.curve.building import build_curve
 from lrviz.trainers.openmmlab.mmengine.logs.log_files import find_files, read_records
 
 
@@ -62,10 +62,10 @@ def _make_launch(
     logged = LoggedLaunch(
         name=record.name,
         plan=plan,
-        also=record.other_files,
-        finished=any(ends[unit] == count for unit, count in record.finished_counts.items()),
+        other_files=record.other_files,
+        is_finished=any(ends[unit] == count for unit, count in record.finished_counts.items()),
         inferred=inferred,
-        lacks=logs.NO_RATE,
+        missing_rates_reason=logs.NO_RATE,
     )
     epochs = logs.find_epochs(record, plan.schedule)
     rates = [logs.place_rates(series, epochs) for series in record.series]
@@ -86,7 +86,7 @@ def _add_rates(
     curves = logs.GroupCurves(
         groups=origin.groups,
         base_rate=origin.optimizer.rate if origin.optimizer else 0,
-        make_curve=partial(curve, settings, LR),
+        make_curve=partial(build_curve, settings, LR),
     )
     launch = logs.add_first_group_rates(launch, first_group_rates, curves)
     if base_rates and not base_follows_schedule:

@@ -9,7 +9,7 @@ from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.trainers.common import Origin, Plan, Problem, note, warning
 from lrviz.trainers.common.rules.continuity import NOTICEABLE
-from lrviz.trainers.openmmlab.mmengine.config.mmyolo import key_of
+from lrviz.trainers.openmmlab.mmengine.config.mmyolo import find_hook_key
 from lrviz.trainers.openmmlab.mmengine.config.settings import (
     LR,
     SCHEDULERS,
@@ -117,7 +117,7 @@ def _check_hook_length(plan: Plan[Settings], hook: YoloHook) -> Iterator[Problem
     loop = settings_of(plan).loop
     if not (loop.by_epoch and loop.extent):
         return
-    key = key_of(hook, "epochs")
+    key = find_hook_key(hook, "epochs")
     epochs = loop.extent
     fitting = epochs if hook.name == YOLOV5 else int(epochs * _PPYOLOE_STRETCH)
     longest = fitting if hook.name == YOLOV5 else fitting / 0.9
@@ -171,7 +171,7 @@ def _propose_resizing(
         if key.startswith(f"{entry.key}.")
     ]
     proposal = None
-    if assignments and not plan.broken_by(Proposal(new_values)):
+    if assignments and not plan.find_new_error_keys(Proposal(new_values)):
         remedy += f", with {join_words(assignments)} in {entry.title}"
         proposal = Proposal(new_values, starts_new_schedule=plan.is_resumed)
     if plan.is_resumed:
