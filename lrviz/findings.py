@@ -37,6 +37,7 @@ class Finding:
     span: Span
     message: str
     help: str = ""
+    headline: str = ""  # the message's first sentence, if it has several
     crash: bool = False
     removable: bool | None = None  # the key can be deleted; None unless it has no effect
     prunable: bool = False  # no flag and no fork could give the key an effect

@@ -1,6 +1,5 @@
 """What `check` finds out: each launch of a command, and one verdict on them all."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
@@ -95,7 +94,8 @@ class CheckedLaunch(NamedTuple):
         """Return the message that explains a stop, or why lrviz cannot tell."""
         if self.status(strict) == CANNOT_TELL and self.plan and self.plan.obstacle:
             return self.plan.obstacle.message
-        return min(self.findings, key=_rank_by_gravity).message
+        gravest = min(self.findings, key=_rank_by_gravity)
+        return gravest.headline or gravest.message
 
 
 def _rank_by_gravity(finding: Finding) -> tuple[int, bool]:
@@ -134,7 +134,7 @@ def _word_go(launches: Sequence[CheckedLaunch], findings: list[Finding]) -> str:
     for finding in findings:
         # Such a warning is often about checkpoints that the launch overwrites.
         if finding.severity == "warning" and part_of(finding) == "start":
-            return f"{verdict}. Take care: {_take_first_sentence(finding.message)}"
+            return f"{verdict}. Take care: {finding.headline or finding.message}"
     return verdict
 
 
@@ -143,18 +143,12 @@ def _word_refusal(launch: CheckedLaunch, strict: bool) -> str:
     reason = launch.find_reason(strict)
     if launch.status(strict) == CANNOT_TELL:
         return f"Cannot tell: {reason}"
-    reason = _take_first_sentence(reason)  # the finding has the details
     if launch.status(strict=False) == GO:
         return f"Stop, under --strict: {reason}"
     error_count = count_by_severity(launch.findings)["error"]
     if error_count > 1:
         return f"Stop, for {error_count} errors. The first: {reason}"
     return f"Stop: {reason}"
-
-
-def _take_first_sentence(message: str) -> str:
-    """Cut a message at the first full stop that a capital letter follows."""
-    return re.split(r"\. (?=[A-Z])", message)[0]
 
 
 def _describe_training(launches: Sequence[CheckedLaunch]) -> str:

@@ -49,6 +49,7 @@ class Problem(NamedTuple):
     remedy: str = ""
     proposal: Proposal | None = None  # the remedy as data
     effect: str = ""  # completes "…, so …", for what is no crash
+    explanation: str = ""  # a second sentence, which the verdict of `check` leaves out
     crash: Crash | None = None
     deletion: Deletion = Deletion()
     is_of_shared_folder: bool = False  # a new run resumes another, whose folder it has

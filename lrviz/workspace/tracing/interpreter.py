@@ -230,7 +230,7 @@ class Interpreter:
         if self.open_tries:
             raise error
         self.record("error", error)
-        return Error(kind, message, self.place)
+        return Error(kind, message, self.place, missing_key)
 
     def new(self, table: T) -> T:
         """Stamp a new object with the branch and the step in which it is made, and give it."""

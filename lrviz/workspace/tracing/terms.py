@@ -72,18 +72,22 @@ class Unknown(Term):
 
 
 class Error(Unknown):
-    """The result of a line that raises an exception. `kind` is the name of its class."""
+    """The result of a line that raises an exception. `kind` is the name of its class.
 
-    __slots__ = ("kind", "message")
+    `missing_key` is the config's key whose absence is the cause, if that is so.
+    """
 
-    def __init__(self, kind: str, message: str, place: Place | None):
+    __slots__ = ("kind", "message", "missing_key")
+
+    def __init__(self, kind: str, message: str, place: Place | None, missing_key: str = ""):
         super().__init__(f"this line, which raises {kind}: {message}", place)
         self.kind = kind
         self.message = message
+        self.missing_key = missing_key
 
     def derive(self) -> Unknown:
         """Make another result that stands for the same exception."""
-        return Error(self.kind, self.message, self.place)
+        return Error(self.kind, self.message, self.place, self.missing_key)
 
 
 class Input(Term):

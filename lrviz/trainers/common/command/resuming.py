@@ -30,8 +30,8 @@ def stop_unannealed_resume(plan: Plan[Any]) -> Plan[Any]:
     for index, problem in enumerate(problems):
         if problem.is_of_shared_folder:
             # The user did not intend to resume, so that problem has the cause and the remedy.
-            message = f"{harm}. The cause is that {problem.message}"
-            problems[index] = problem._replace(severity="error", message=message)
+            cause = f"The cause is that {problem.message}"
+            problems[index] = problem._replace(severity="error", message=harm, explanation=cause)
             break
     else:
         problems.append(_report_high_end(plan, high_end, harm))
@@ -41,13 +41,13 @@ def stop_unannealed_resume(plan: Plan[Any]) -> Plan[Any]:
 def _report_high_end(plan: Plan[Any], high_end: HighEnd, harm: str) -> Problem:
     """Word the error of a resumed run that ends at a high rate. `harm` is its first sentence."""
     if effects := list_resume_effects(plan):
-        message = f"{harm}. On the resume after {describe_resume_point(plan)}, {'; '.join(effects)}"
+        explanation = f"On the resume after {describe_resume_point(plan)}, {'; '.join(effects)}"
         remedy = propose_continuation(plan)
         if remedy.proposal is None:
             remedy = Remedy(remedy.text, propose_new_schedule(plan).proposal)
     else:
-        message = (
-            f"{harm}. Its last rate is {format_rate(high_end.rate)} "
+        explanation = (
+            f"Its last rate is {format_rate(high_end.rate)} "
             f"instead of {format_rate(high_end.rate_without_resume)}"
         )
         new_schedule = propose_new_schedule(plan)
@@ -55,8 +55,9 @@ def _report_high_end(plan: Plan[Any], high_end: HighEnd, harm: str) -> Problem:
         remedy = Remedy(text, new_schedule.proposal)
     return error(
         "",
-        message,
+        harm,
         remedy.text,
+        explanation=explanation,
         proposal=remedy.proposal,
         span=locate_rate_key(plan),
         on_curve=True,

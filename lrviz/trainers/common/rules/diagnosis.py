@@ -81,6 +81,10 @@ def make_finding(plan: Plan[Any], problem: Problem) -> Finding:
     problem = _weigh_evidence(plan, problem)
     problem = _warn_if_resume_undoes_remedy(plan, problem)
     message = f"{problem.message}, so {problem.effect}" if problem.effect else problem.message
+    headline = ""
+    if problem.explanation:
+        headline = message
+        message = f"{headline}. {problem.explanation}"
     # Thousands of configs say the same. With `intern` they share one copy of each sentence.
     return Finding(
         severity=problem.severity,
@@ -88,6 +92,7 @@ def make_finding(plan: Plan[Any], problem: Problem) -> Finding:
         span=problem.span or plan.tree.place(problem.key),
         message=intern(message),
         help=intern(problem.remedy),
+        headline=headline,
         crash=bool(problem.crash) and problem.severity == "error",
         removable=problem.deletion.is_safe,
         prunable=problem.deletion.is_prunable,

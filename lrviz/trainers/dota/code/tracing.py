@@ -62,35 +62,35 @@ def trace_script(
     return trace(source, world)
 
 
-def _model_update_config(run: Interpreter, call: Call) -> None:
+def _model_update_config(interpreter: Interpreter, call: Call) -> None:
     """Stand in for `update_config(file)` in a trace: each default becomes a key of the config."""
-    lay_config_over(run, "config.config", "config")
+    lay_config_over(interpreter, "config.config", "config")
 
 
-def _model_eval(run: Interpreter, call: Call) -> Foreign:
+def _model_eval(interpreter: Interpreter, call: Call) -> Foreign:
     """Stand in for `eval` in a trace. The scripts call it to pick the network's class."""
-    return Foreign("symbols.eval()", run.place)
+    return Foreign("symbols.eval()", interpreter.place)
 
 
-def _model_len(run: Interpreter, call: Call) -> Any:
+def _model_len(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `len` in a trace. The length of the loaded images becomes a Variable.
 
     That holds only while the script has not changed their list.
     """
     value = call.get(0, "")
     if isinstance(value, Foreign) and value.call and value.name.startswith(_LOADING):
-        has_called_method = any(name.startswith(f"{value.name}.") for name in run.called)
+        has_called_method = any(name.startswith(f"{value.name}.") for name in interpreter.called)
         if not has_called_method:
-            return _find_write(run, value) or Variable(value)
-    return LIBRARY["builtins.len"](run, call)
+            return _find_write(interpreter, value) or Variable(value)
+    return LIBRARY["builtins.len"](interpreter, call)
 
 
-def _find_write(run: Interpreter, owner: Foreign) -> Unknown | None:
+def _find_write(interpreter: Interpreter, owner: Foreign) -> Unknown | None:
     """Return an Unknown at the first line that has changed an item or an attribute of `owner`.
 
     Return None if the script has left that object as it was made.
     """
-    for event in run.events:
+    for event in interpreter.events:
         if event.kind == "write" and event.value[0] is owner:
             return Unknown("what this line changes", event.place)
     return None
@@ -99,38 +99,41 @@ def _find_write(run: Interpreter, owner: Foreign) -> Unknown | None:
 def _make_loading_model(name: str) -> Model:
     """Make a stand-in for the function `name`, which loads images. It records their `flip`."""
 
-    def load(run: Interpreter, call: Call) -> Foreign:
+    def load(interpreter: Interpreter, call: Call) -> Foreign:
         """Record the call's `flip`, and return an opaque list of images."""
         if "flip" in call.keywords:
-            run.record("flip", to_plain(run, call.keywords["flip"]))
-        return call_unseen(run, Foreign(name, run.place), call)
+            interpreter.record("flip", to_plain(interpreter, call.keywords["flip"]))
+        return call_unseen(interpreter, Foreign(name, interpreter.place), call)
 
     return load
 
 
-def _model_fit(run: Interpreter, call: Call) -> Any:
+def _model_fit(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for MXNet's `Module.fit` in a trace, and record what decides its schedule."""
     module, *arguments = call.arguments
     has_mxnet_keywords = bool({"num_epoch", "optimizer_params"} & call.keywords.keys())
     if not (has_mxnet_keywords or call.unread):  # it is another class's method of that name
-        return call_unseen(run, module, Call(arguments, call.keywords, call.place))
+        return call_unseen(interpreter, module, Call(arguments, call.keywords, call.place))
 
     def read_keyword(name: str, default: Any) -> Passed:
         """Return a keyword's value. If it is absent, an unknown `**kwargs` may still hold it."""
-        return Passed(to_plain(run, call.keywords.get(name, call.unread or default)), run.place)
+        return Passed(
+            to_plain(interpreter, call.keywords.get(name, call.unread or default)),
+            interpreter.place,
+        )
 
     passed = {
         "optimizer": read_keyword("optimizer", "sgd"),
         "begin_epoch": read_keyword("begin_epoch", 0),
         "num_epoch": read_keyword("num_epoch", None),
-        **_read_optimizer(run, call.keywords.get("optimizer_params")),
-        **_read_loader(run, call.get(1, "train_data")),
+        **_read_optimizer(interpreter, call.keywords.get("optimizer_params")),
+        **_read_loader(interpreter, call.get(1, "train_data")),
     }
-    run.record("fit", passed)
+    interpreter.record("fit", passed)
     return None
 
 
-def _read_optimizer(run: Interpreter, optimizer_params: Any) -> dict[str, Passed]:
+def _read_optimizer(interpreter: Interpreter, optimizer_params: Any) -> dict[str, Passed]:
     """Read the rate, the momentum and the scheduler's arguments from a traced `optimizer_params`.
 
     Return them by name. What is not passed as upstream passes it is left out.
@@ -139,17 +142,21 @@ def _read_optimizer(run: Interpreter, optimizer_params: Any) -> dict[str, Passed
         return {}
     passed = {}
     for name, mxnet_default in (("learning_rate", 0.01), ("momentum", 0)):
-        value = to_plain(run, load_entry(run, optimizer_params, name, mxnet_default))
-        passed[name] = Passed(value, optimizer_params.set_at.get(name, run.place))
-    scheduler = load_entry(run, optimizer_params, "lr_scheduler", None)
+        value = to_plain(
+            interpreter, load_entry(interpreter, optimizer_params, name, mxnet_default)
+        )
+        passed[name] = Passed(value, optimizer_params.set_at.get(name, interpreter.place))
+    scheduler = load_entry(interpreter, optimizer_params, "lr_scheduler", None)
     if isinstance(scheduler, Foreign) and scheduler.call and scheduler.name.endswith(_SCHEDULER):
         for position, (name, default) in enumerate(SCHEDULER_ARGUMENTS.items()):
-            value = _find_write(run, scheduler) or scheduler.call.get(position, name, default)
-            passed[name] = Passed(to_plain(run, value), scheduler.call.place)
+            value = _find_write(interpreter, scheduler) or scheduler.call.get(
+                position, name, default
+            )
+            passed[name] = Passed(to_plain(interpreter, value), scheduler.call.place)
     return passed
 
 
-def _read_loader(run: Interpreter, train_data: Any) -> dict[str, Passed]:
+def _read_loader(interpreter: Interpreter, train_data: Any) -> dict[str, Passed]:
     """Find the loaders that a traced `train_data` may be, inside its prefetching wrappers.
 
     A loader is a call with a batch_size. Return "batch_sizes" and "loader_arguments", each with
@@ -168,6 +175,6 @@ def _read_loader(run: Interpreter, train_data: Any) -> dict[str, Passed]:
     batch_sizes = tuple(loader.keywords["batch_size"] for loader in loaders)
     arguments = [[*loader.arguments, *loader.keywords.values()] for loader in loaders]
     return {
-        "batch_sizes": Passed(to_plain(run, batch_sizes), loaders[0].place),
+        "batch_sizes": Passed(to_plain(interpreter, batch_sizes), loaders[0].place),
         "loader_arguments": Passed(arguments, loaders[0].place),
     }

@@ -138,12 +138,12 @@ class TracedScript:
     def _make_world(self, invocation: OpenPcdetInvocation, inputs: LaunchInputs) -> World:
         """Describe a script's surroundings to the script reader: its flags and its libraries."""
 
-        def make_config(run: Interpreter) -> Section:
+        def make_config(interpreter: Interpreter) -> Section:
             """Make the global `cfg` of pcdet.config, for a checkout that lacks that module."""
-            config = run.new(Section(None))
-            tag = apply(run, _get_stem, Input("cfg_file"))
+            config = interpreter.new(Section(None))
+            tag = apply(interpreter, _get_stem, Input("cfg_file"))
             config.entries |= {"ROOT_DIR": PurePath(invocation.root), "LOCAL_RANK": 0, "TAG": tag}
-            self._load_into(run, config)
+            self._load_into(interpreter, config)
             return config
 
         finds_checkpoints = invocation.finds_checkpoints
@@ -166,14 +166,14 @@ class TracedScript:
                 "OptimWrapper": _WRAPPER,
                 "cfg_from_yaml_file": self._load_config,
                 "cfg_from_list": _apply_set_flag,
-                "log_config_to_file": lambda run, call: None,
+                "log_config_to_file": lambda interpreter, call: None,
                 "build_scheduler": self._assume_scheduler,
                 "cfg": Made(make_config),
             },
             is_enough=lambda event: finds_checkpoints and event.kind in ("resume", "step"),
         )
 
-    def _load_config(self, run: Interpreter, call: Call) -> Any:
+    def _load_config(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `cfg_from_yaml_file(cfg_file, config)` in a trace, and return the config.
 
         Its keys become inputs, which lrviz answers from the merged file. A script's second
@@ -183,29 +183,36 @@ class TracedScript:
         config = call.get(1, "config")
         is_launch_config = not self._configs or getattr(path, "name", "") == "cfg_file"
         if type(config) is not Section or not is_launch_config:
-            return call_unseen(run, Foreign("cfg_from_yaml_file", run.place), call)
+            return call_unseen(interpreter, Foreign("cfg_from_yaml_file", interpreter.place), call)
         if config.path is None:
-            self._load_into(run, config)
+            self._load_into(interpreter, config)
         return config
 
-    def _load_into(self, run: Interpreter, config: Section) -> None:
+    def _load_into(self, interpreter: Interpreter, config: Section) -> None:
         """Make a traced object the launch's config, whose keys are then read as inputs."""
         config.path = ()
         for name in list(config.entries):
             # The file replaces what the script has set before.
-            fetch_key(run, config, name)
+            fetch_key(interpreter, config, name)
             config.fetched[name] = config.entries[name]
-        self._configs.append((run, config))
+        self._configs.append((interpreter, config))
 
-    def _assume_scheduler(self, run: Interpreter, call: Call) -> Any:
+    def _assume_scheduler(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for upstream's `build_scheduler` in a trace, and record the sizes it is given.
 
         Return what that does: a scheduler, which is opaque here, and no warm-up scheduler.
         """
         per_epoch = call.get(1, "total_iters_each_epoch")
         epochs = call.get(2, "total_epochs")
-        run.record("stock scheduler", [to_plain(run, per_epoch), to_plain(run, epochs)])
-        return Foreign("Scheduler()", run.place, run.frame.module, Call((), {}, run.place)), None
+        interpreter.record(
+            "stock scheduler", [to_plain(interpreter, per_epoch), to_plain(interpreter, epochs)]
+        )
+        return Foreign(
+            "Scheduler()",
+            interpreter.place,
+            interpreter.frame.module,
+            Call((), {}, interpreter.place),
+        ), None
 
 
 def _make_library_models(finds_checkpoints: bool) -> dict[str, Model]:
@@ -214,22 +221,26 @@ def _make_library_models(finds_checkpoints: bool) -> dict[str, Model]:
     `finds_checkpoints` makes every glob return some files, and not an empty list.
     """
 
-    def search(run: Interpreter, call: Call) -> Any:
+    def search(interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `glob.glob`, and record its pattern."""
         pattern = call.get(0, "pathname")
-        run.record("search", to_plain(run, pattern))
-        return run.unknown("the checkpoints") if finds_checkpoints else run.new_list(())
+        interpreter.record("search", to_plain(interpreter, pattern))
+        return (
+            interpreter.unknown("the checkpoints")
+            if finds_checkpoints
+            else interpreter.new_list(())
+        )
 
     return {
         "glob.glob": search,
-        "torch.cuda.device_count": lambda run, call: Input("visible_gpus"),
-        "torch.distributed.get_world_size": lambda run, call: Input("gpus"),
-        "torch.distributed.is_initialized": lambda run, call: apply(
-            run, operator.gt, Input("gpus"), 1
+        "torch.cuda.device_count": lambda interpreter, call: Input("visible_gpus"),
+        "torch.distributed.get_world_size": lambda interpreter, call: Input("gpus"),
+        "torch.distributed.is_initialized": lambda interpreter, call: apply(
+            interpreter, operator.gt, Input("gpus"), 1
         ),
-        "torch.distributed.get_rank": lambda run, call: 0,
-        "torch.distributed.is_available": lambda run, call: True,
-        "torch.cuda.is_available": lambda run, call: True,
+        "torch.distributed.get_rank": lambda interpreter, call: 0,
+        "torch.distributed.is_available": lambda interpreter, call: True,
+        "torch.cuda.is_available": lambda interpreter, call: True,
         ".load_params_with_optimizer": _load_checkpoint,
     }
 
@@ -265,48 +276,52 @@ def _get_stem(path: str) -> str:
     return PurePath(path).stem
 
 
-def _list_edits(run: Interpreter, config: Section) -> list[KeyWrite]:
+def _list_edits(interpreter: Interpreter, config: Section) -> list[KeyWrite]:
     """List the keys that a traced script has set in its config. The values may still be terms."""
     edits = []
-    for key, value in find_edits(run, config):
+    for key, value in find_edits(interpreter, config):
         *section_names, name = key.path
         section = config
         for section_name in section_names:
             section = section.entries[section_name]
         place = section.set_at.get(name)
-        edits.append(KeyWrite(str(key), value if value is MISSING else to_plain(run, value), place))
+        edits.append(
+            KeyWrite(str(key), value if value is MISSING else to_plain(interpreter, value), place)
+        )
     return edits
 
 
-def _apply_set_flag(run: Interpreter, call: Call) -> None:
+def _apply_set_flag(interpreter: Interpreter, call: Call) -> None:
     """Stand in for `cfg_from_list(cfg_list, config)`, which applies --set, in a trace.
 
     The config that lrviz has loaded holds those values already. So each key is put back to its
     loaded value, which undoes what the script has set so far.
     """
-    words = list_items(run, call.get(0, "cfg_list"))
+    words = list_items(interpreter, call.get(0, "cfg_list"))
     if not isinstance(words, tuple):
         return
     for dotted_key in words[::2]:
         section = call.get(1, "config")
-        *section_names, name = str(run.decide(dotted_key)).split(".")
+        *section_names, name = str(interpreter.decide(dotted_key)).split(".")
         for section_name in section_names:
             section = section.entries.get(section_name) if isinstance(section, Section) else None
         if isinstance(section, Section) and section.fetched.get(name, MISSING) is not MISSING:
-            run.store(section, name, section.fetched[name])
+            interpreter.store(section, name, section.fetched[name])
 
 
-def _load_checkpoint(run: Interpreter, call: Call) -> Any:
+def _load_checkpoint(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `load_params_with_optimizer` in a trace. Return the saved iteration and epochs.
 
     The optimizer gets its saved rates back. The event tells whether the call is inside a `try`.
     """
-    run.record("resume", run.open_tries > 0)
+    interpreter.record("resume", interpreter.open_tries > 0)
     for optimizer in find_optimizers((*call.arguments[1:], *call.keywords.values())):
-        group = get_item(run, get_attribute(run, optimizer, "param_groups"), 0)
-        first_rate = apply(run, operator.mul, get_item(run, group, "lr"), Input("saved_rate_ratio"))
-        set_item(run, group, "initial_lr", first_rate)
-        set_item(run, group, "lr", Input("saved_rate"))
+        group = get_item(interpreter, get_attribute(interpreter, optimizer, "param_groups"), 0)
+        first_rate = apply(
+            interpreter, operator.mul, get_item(interpreter, group, "lr"), Input("saved_rate_ratio")
+        )
+        set_item(interpreter, group, "initial_lr", first_rate)
+        set_item(interpreter, group, "lr", Input("saved_rate"))
     return Input("saved_iteration"), Input("saved_epochs")
 
 
@@ -333,9 +348,9 @@ def follow(invocation: OpenPcdetInvocation, inputs: LaunchInputs) -> TracedScrip
 def find_loaded_config(script: str, words: tuple[str, ...]) -> str | None:
     """Find the file that a script, started with these words, hands to cfg_from_yaml_file."""
 
-    def record_path(run: Interpreter, call: Call) -> None:
+    def record_path(interpreter: Interpreter, call: Call) -> None:
         """Stand in for `cfg_from_yaml_file` in a trace, and record the path that it is given."""
-        run.record("config", to_plain(run, call.get(0, "cfg_file")))
+        interpreter.record("config", to_plain(interpreter, call.get(0, "cfg_file")))
 
     world = World(
         words=words,

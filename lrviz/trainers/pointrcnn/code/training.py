@@ -82,9 +82,13 @@ class RcnnTraining:
             read_input=self._read_input,
             replacements={
                 "OptimWrapper": _WRAPPER,
-                "cfg_from_file": lambda run, call: lay_config_over(run, "lib.config", "cfg"),
-                "cfg_from_list": lambda run, call: None,  # the config already has these values
-                "save_config_to_file": lambda run, call: None,
+                "cfg_from_file": lambda interpreter, call: lay_config_over(
+                    interpreter, "lib.config", "cfg"
+                ),
+                "cfg_from_list": lambda interpreter, call: (
+                    None
+                ),  # the config already has these values
+                "save_config_to_file": lambda interpreter, call: None,
             },
             libraries=_NOT_ENTERED,
             readers=_NOT_ENTERED,

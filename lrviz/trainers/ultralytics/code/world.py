@@ -80,11 +80,11 @@ def make_world(
     constants = {}
     if trial.hides_variables:
         constants["os.environ"] = Unknown("the environment", None)
-        models["os.getenv"] = lambda run, call: run.unknown("the environment")
+        models["os.getenv"] = lambda interpreter, call: interpreter.unknown("the environment")
     if trial.has_gpu:
-        models["torch.cuda.is_available"] = lambda run, call: True
-        models["torch.cuda.device_count"] = lambda run, call: 1
-        models["torch.backends.mps.is_available"] = lambda run, call: False
+        models["torch.cuda.is_available"] = lambda interpreter, call: True
+        models["torch.cuda.device_count"] = lambda interpreter, call: 1
+        models["torch.backends.mps.is_available"] = lambda interpreter, call: False
     environment = _hide_texts(os.environ) if variables is None else variables
     search_path = (variables or {}).get("PYTHONPATH", "").split(os.pathsep)
     return World(
@@ -109,7 +109,7 @@ def _hide_texts(variables: Mapping[str, str]) -> dict[str, Any]:
     return kept
 
 
-def _record_train_call(run: Interpreter, method_call: Call) -> Any:
+def _record_train_call(interpreter: Interpreter, method_call: Call) -> Any:
     """Stand in for any `.train(…)` in a script, and record it if it is Ultralytics'.
 
     Return the traced result of the call.
@@ -122,19 +122,19 @@ def _record_train_call(run: Interpreter, method_call: Call) -> Any:
     class_name = getattr(library_class, "name", NAMELESS).removesuffix("()")
     is_trainer = class_name.endswith("Trainer")
     if is_trainer and owner.call and class_name.startswith("ultralytics."):
-        arguments, unread = _read_overrides(run, owner.call.get(1, "overrides"))
+        arguments, unread = _read_overrides(interpreter, owner.call.get(1, "overrides"))
         classes = classes or [owner.owner]
-    elif not is_trainer and _is_model(run, class_name) and _has_settings(call):
-        arguments = _read_keywords(run, owner, call)
+    elif not is_trainer and _is_model(interpreter, class_name) and _has_settings(call):
+        arguments = _read_keywords(interpreter, owner, call)
         unread = call.unread
         trainer = call.arguments[0] if call.arguments else call.keywords.get("trainer")
         if trainer:
             classes.append(trainer)
     else:
-        return call_unseen(run, method, call)
+        return call_unseen(interpreter, method, call)
 
-    has_changed_disk = _has_changed_disk(run)
-    has_made_data = any(function.startswith(_MAKES_DATA) for function in run.called)
+    has_changed_disk = _has_changed_disk(interpreter)
+    has_made_data = any(function.startswith(_MAKES_DATA) for function in interpreter.called)
     train_call = TrainCall(
         owner=owner,
         arguments=arguments,
@@ -142,31 +142,35 @@ def _record_train_call(run: Interpreter, method_call: Call) -> Any:
         repeated=_find_repeated(call),
         classes=classes,
         is_by_overrides=is_trainer,
-        folder=get_working_folder(run),
-        files=_list_written_files(run),
+        folder=get_working_folder(interpreter),
+        files=_list_written_files(interpreter),
         changes_disk=has_changed_disk or has_made_data,
-        moves_files=next((event.place for event in run.events if event.kind == _MOVE), None),
+        moves_files=next(
+            (event.place for event in interpreter.events if event.kind == _MOVE), None
+        ),
     )
-    run.record(TRAINING, train_call)
+    interpreter.record(TRAINING, train_call)
     if not has_changed_disk:
-        run.store(
-            run.files, CHANGED, _EarlierStageFiles("the files of an earlier stage", run.place)
+        interpreter.store(
+            interpreter.files,
+            CHANGED,
+            _EarlierStageFiles("the files of an earlier stage", interpreter.place),
         )
-    run.foreign_calls += 1
-    return Foreign(f"{method.name}()", run.place, method, call)
+    interpreter.foreign_calls += 1
+    return Foreign(f"{method.name}()", interpreter.place, method, call)
 
 
-def _has_changed_disk(run: Interpreter) -> bool:
+def _has_changed_disk(interpreter: Interpreter) -> bool:
     """Tell whether a line of the script, other than a `train()`, may have made unknown files."""
-    changes = list_alternatives(run.load(run.files, CHANGED))
+    changes = list_alternatives(interpreter.load(interpreter.files, CHANGED))
     # A change without a place only says that the disk is not known.
     return any(type(change) is Unknown and change.place for change in changes)
 
 
-def _list_written_files(run: Interpreter) -> dict[str, Any]:
+def _list_written_files(interpreter: Interpreter) -> dict[str, Any]:
     """Return the traced content of each file that the script has written so far, by its path."""
-    paths = (path for path in run.files.entries if isinstance(path, str))
-    contents = {path: run.load(run.files, path) for path in paths}
+    paths = (path for path in interpreter.files.entries if isinstance(path, str))
+    contents = {path: interpreter.load(interpreter.files, path) for path in paths}
     return {path: content for path, content in contents.items() if content is not MISSING}
 
 
@@ -176,13 +180,13 @@ def _split_method(call: Call) -> tuple[Foreign, Call]:
     return rest.arguments.pop(0), rest
 
 
-def _is_model(run: Interpreter, name: str) -> bool:
+def _is_model(interpreter: Interpreter, name: str) -> bool:
     """Tell whether an object is one of the package's, by the name of the class that made it."""
     if name.startswith("ultralytics."):
         return True
     _, _, short_name = name.rpartition(".")
     may_be_model = name.startswith(NAMELESS) or "YOLO" in short_name
-    return may_be_model and imports_package(run.frame.module.program)
+    return may_be_model and imports_package(interpreter.frame.module.program)
 
 
 def _has_settings(call: Call) -> bool:
@@ -190,18 +194,22 @@ def _has_settings(call: Call) -> bool:
     return bool(call.unread or call.keywords.keys() & DISTINCTIVE_KEYWORDS)
 
 
-def _read_keywords(run: Interpreter, owner: Foreign, call: Call) -> dict[str, TrainArgument]:
+def _read_keywords(
+    interpreter: Interpreter, owner: Foreign, call: Call
+) -> dict[str, TrainArgument]:
     """Collect the arguments of `YOLO(model).train(…)`. `owner` is the object `YOLO(model)`."""
     arguments = {}
-    if model := _read_model_argument(run, owner.call):
+    if model := _read_model_argument(interpreter, owner.call):
         arguments["model"] = model
     for name, value in call.keywords.items():
         if name != "trainer":
-            arguments[name] = TrainArgument(_freeze(run, value), call.find_written(name))
+            arguments[name] = TrainArgument(_freeze(interpreter, value), call.find_written(name))
     return arguments
 
 
-def _read_model_argument(run: Interpreter, constructor: Call | None) -> TrainArgument | None:
+def _read_model_argument(
+    interpreter: Interpreter, constructor: Call | None
+) -> TrainArgument | None:
     """Return the argument of a call such as `YOLO("yolo11n.pt")`, or None if it has none."""
     if not (constructor and constructor.code):
         return None
@@ -213,33 +221,35 @@ def _read_model_argument(run: Interpreter, constructor: Call | None) -> TrainArg
         program, code = constructor.code
         span = program.span(getattr(code, "args", [code])[0])
         written = Written(span, span)
-    return TrainArgument(to_plain(run, model), written)
+    return TrainArgument(to_plain(interpreter, model), written)
 
 
 def _read_overrides(
-    run: Interpreter, overrides: Any
+    interpreter: Interpreter, overrides: Any
 ) -> tuple[dict[str, TrainArgument], Unknown | None]:
     """Collect the arguments in a trainer's `overrides` dict.
 
     The second result says why the dict may have more keys, or is None if all are known.
     """
-    table: Dict = run.new_dict({})
+    table: Dict = interpreter.new_dict({})
     if overrides is not None:
-        update(run, table, overrides)
+        update(interpreter, table, overrides)
     arguments = {
-        str(key): TrainArgument(_freeze(run, run.load(table, key)), table.find_written(key))
+        str(key): TrainArgument(
+            _freeze(interpreter, interpreter.load(table, key)), table.find_written(key)
+        )
         for key in table.entries
     }
     return arguments, table.lost
 
 
-def _freeze(run: Interpreter, value: Any) -> Any:
+def _freeze(interpreter: Interpreter, value: Any) -> Any:
     """Copy a traced value as it is now. It stays MISSING in the branches that do not pass it."""
 
     def freeze_branch(branch: Any) -> Any:
-        return branch if branch is MISSING else to_plain(run, branch)
+        return branch if branch is MISSING else to_plain(interpreter, branch)
 
-    return map_choices(run.narrow(value), freeze_branch)
+    return map_choices(interpreter.narrow(value), freeze_branch)
 
 
 def _find_repeated(call: Call) -> list[str]:
@@ -250,81 +260,85 @@ def _find_repeated(call: Call) -> list[str]:
     return [name for name in also_in_dict if MISSING not in list_alternatives(call.keywords[name])]
 
 
-def _add_callback(run: Interpreter, method_call: Call) -> Any:
+def _add_callback(interpreter: Interpreter, method_call: Call) -> Any:
     """Stand in for `.add_callback(event, func)`, and record the function if it is the script's."""
     method, call = _split_method(method_call)
     callback = call.get(1, "func")
     function = getattr(callback, "function", callback)
     if type(function) is Function:
-        run.record(CALLBACK, function)
-    return call_unseen(run, method, call)
+        interpreter.record(CALLBACK, function)
+    return call_unseen(interpreter, method, call)
 
 
-def _call_named(run: Interpreter, name: str, *arguments: Any) -> Any:
+def _call_named(interpreter: Interpreter, name: str, *arguments: Any) -> Any:
     """Trace a call of the library function with this dotted name, as if the script had made it."""
-    return run.call(Foreign(name, run.place), Call(arguments, {}, run.place))
+    return interpreter.call(
+        Foreign(name, interpreter.place), Call(arguments, {}, interpreter.place)
+    )
 
 
-def _load_yaml(run: Interpreter, call: Call) -> Any:
+def _load_yaml(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for Ultralytics' YAML loader, as `yaml.safe_load(open(file))`."""
-    file = _call_named(run, "builtins.open", call.get(0, "file"))
-    return _call_named(run, "yaml.safe_load", file)
+    file = _call_named(interpreter, "builtins.open", call.get(0, "file"))
+    return _call_named(interpreter, "yaml.safe_load", file)
 
 
-def _save_yaml(run: Interpreter, call: Call) -> None:
+def _save_yaml(interpreter: Interpreter, call: Call) -> None:
     """Stand in for Ultralytics' YAML writer, as `yaml.safe_dump(data, open(file, "w"))`."""
-    file = _call_named(run, "builtins.open", call.get(0, "file"), "w")
-    _call_named(run, "yaml.safe_dump", call.get(1, "data"), file)
+    file = _call_named(interpreter, "builtins.open", call.get(0, "file"), "w")
+    _call_named(interpreter, "yaml.safe_dump", call.get(1, "data"), file)
 
 
-def _guess_scale(run: Interpreter, call: Call) -> Any:
+def _guess_scale(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `guess_model_scale`: return the size letter, such as the n of yolo11n.pt."""
-    path = to_plain(run, call.get(0, "model_path"))
+    path = to_plain(interpreter, call.get(0, "model_path"))
     if isinstance(path, str):
         # The releases agree only on the usual names.
         match = re.search(r"yolo(?:e-)?v?\d+(?P<scale>[nslmx])", Path(path).stem)
         if match:
             return match["scale"]
-    return run.unknown("the scale of this model")
+    return interpreter.unknown("the scale of this model")
 
 
-def _make_device(run: Interpreter, call: Call) -> Any:
+def _make_device(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `torch.device`, with the text that names the device."""
     has_index = len(call.arguments) > 1  # as in torch.device("cuda", 0)
     return "cuda" if has_index else call.get(0, "type")
 
 
-def _find_files(run: Interpreter, call: Call) -> Any:
+def _find_files(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `glob.glob`, with which scripts look for their last checkpoint.
 
     The result is known only for a pattern of .pt files that matches at most one.
     """
-    pattern = to_plain(run, call.get(0, "pathname"))
-    is_unchanged = CHANGED not in run.files.entries and get_working_folder(run) == os.getcwd()
+    pattern = to_plain(interpreter, call.get(0, "pathname"))
+    is_unchanged = (
+        CHANGED not in interpreter.files.entries and get_working_folder(interpreter) == os.getcwd()
+    )
     if not (isinstance(pattern, str) and pattern.endswith(".pt") and is_unchanged):
-        return run.unknown("which files match this pattern")
+        return interpreter.unknown("which files match this pattern")
     matches = glob.glob(pattern, recursive=call.keywords.get("recursive") is True)
     if len(matches) > 1:
-        return run.unknown("the order of the files that match")
-    return run.new_list(matches)
+        return interpreter.unknown("the order of the files that match")
+    return interpreter.new_list(matches)
 
 
-def _write_file(run: Interpreter, method_call: Call) -> Any:
+def _write_file(interpreter: Interpreter, method_call: Call) -> Any:
     """Stand in for a method that writes a file, such as `.save(…)`, and note the changed disk."""
-    note_changed_disk(run)
-    return call_unseen(run, *_split_method(method_call))
+    note_changed_disk(interpreter)
+    return call_unseen(interpreter, *_split_method(method_call))
 
 
-def _move_file(run: Interpreter, call: Call) -> Any:
+def _move_file(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for a function that moves, copies or deletes a file, and note the changed disk.
 
     In a loop it is recorded too, since it may well fill or split the dataset.
     """
-    if run.loops:
-        run.record(_MOVE, None)
-    note_changed_disk(run)
-    run.foreign_calls += 1
-    return run.unknown("the result of this call")
+    if interpreter.loops:
+        interpreter.record(_MOVE, None)
+    note_changed_disk(interpreter)
+    interpreter.foreign_calls += 1
+    return interpreter.unknown("the result of this call")
 
 
 _MODELS: dict[str, Model] = {
@@ -335,7 +349,7 @@ _MODELS: dict[str, Model] = {
     "glob.glob": _find_files,
     "ultralytics.nn.tasks.guess_model_scale": _guess_scale,
     "torch.device": _make_device,
-    "torch.cuda.current_device": lambda run, call: 0,
+    "torch.cuda.current_device": lambda interpreter, call: 0,
     **dict.fromkeys(("ultralytics.utils.yaml_load", "ultralytics.utils.YAML.load"), _load_yaml),
     **dict.fromkeys(("ultralytics.utils.yaml_save", "ultralytics.utils.YAML.save"), _save_yaml),
 }

@@ -118,8 +118,8 @@ class LibraryModels:
             "Config": wrap_config,
             "ConfigDict": make_config_dict,
             "replace_cfg_vals": wrap_config,
-            "get_dist_info": lambda run, call: (0, Input(GPUS)),
-            "get_world_size": lambda run, call: Input(GPUS),
+            "get_dist_info": lambda interpreter, call: (0, Input(GPUS)),
+            "get_world_size": lambda interpreter, call: Input(GPUS),
             "build_optimizer": self._build_optimizer,
             "build_runner": self._build_runner,
             "build_dataloader": self._build_loader,
@@ -146,7 +146,7 @@ class LibraryModels:
             config_attributes={
                 "merge_from_dict": partial(_bind_to_config, self._merge_options),
                 "dump": partial(_bind_to_config, self._dump_config),
-                "_cfg_dict": lambda run, config: config,
+                "_cfg_dict": lambda interpreter, config: config,
                 **dict.fromkeys(("filename", "text", "pretty_text"), read_config_text),
             },
             libraries=(*_NEVER_ENTERED, *absent_libraries),
@@ -181,36 +181,40 @@ class LibraryModels:
                 values[dest] = self._options
         return values
 
-    def list_all_edits(self, run: Interpreter, config: Any) -> list[Assignment]:
+    def list_all_edits(self, interpreter: Interpreter, config: Any) -> list[Assignment]:
         """List the script's assignments to the watched keys of a whole config.
 
         If `config` is not the loaded config, or unseen code has had it, all of it is unknown.
         """
         if isinstance(config, Section) and config.path == () and not config.lost:
-            return list(list_edits(run, "", config, self.request.watched))
+            return list(list_edits(interpreter, "", config, self.request.watched))
         cause = config if isinstance(config, Unknown) else getattr(config, "lost", None)
         if not cause:
-            cause = run.unknown("the config that this line passes on")
+            cause = interpreter.unknown("the config that this line passes on")
         return [Assignment(WHOLE, cause, cause.place)]
 
-    def _record_section(self, run: Interpreter, key: str, value: Any, runner: Any = None) -> None:
+    def _record_section(
+        self, interpreter: Interpreter, key: str, value: Any, runner: Any = None
+    ) -> None:
         """Record that the trainer gets `value` for the config's `key`, as a "given" event.
 
         `runner` is the one that gets it, if that is known by now.
         """
-        value = run.narrow(value)
+        value = interpreter.narrow(value)
         if type(value) is Choice and find_tables([value]):
-            run.for_each_choice(
-                value, lambda option: self._record_section(run, key, option, runner)
+            interpreter.for_each_choice(
+                value, lambda option: self._record_section(interpreter, key, option, runner)
             )
         elif key == WHOLE:
-            run.record("given", HandedSection(key, self.list_all_edits(run, value), runner))
+            interpreter.record(
+                "given", HandedSection(key, self.list_all_edits(interpreter, value), runner)
+            )
         else:
-            place = self._find_origin(run, key, value)
-            assignments = list_assignments(run, key, value, place, self.request.watched)
-            run.record("given", HandedSection(key, list(assignments), runner))
+            place = self._find_origin(interpreter, key, value)
+            assignments = list_assignments(interpreter, key, value, place, self.request.watched)
+            interpreter.record("given", HandedSection(key, list(assignments), runner))
 
-    def _find_origin(self, run: Interpreter, key: str, value: Any) -> Any:
+    def _find_origin(self, interpreter: Interpreter, key: str, value: Any) -> Any:
         """Find the line that has put `value` at the config's `key`, else give the current one."""
         # A placeholder may stand for any of the watched keys.
         is_placeholder = key in (BATCH, LENGTH, STEPS)
@@ -225,58 +229,61 @@ class LibraryModels:
                     sections.append(entry)
         if key == BATCH and self._first_loader:
             return self._first_loader.place
-        return run.place
+        return interpreter.place
 
-    def _record_start(self, run: Interpreter, family: Family | None, runner: Any) -> None:
+    def _record_start(self, interpreter: Interpreter, family: Family | None, runner: Any) -> None:
         """Record that training starts here, with the number of devices in cfg.gpu_ids.
 
         `family` and `runner` are None where a library's function sets the runner up.
         """
         gpu_ids = self.config.entries.get("gpu_ids", MISSING) if self.config else MISSING
-        devices = None if MISSING in list_alternatives(gpu_ids) else get_length(run, gpu_ids)
-        run.record("start", TrainingStart(family, runner, devices))
+        devices = (
+            None if MISSING in list_alternatives(gpu_ids) else get_length(interpreter, gpu_ids)
+        )
+        interpreter.record("start", TrainingStart(family, runner, devices))
 
-    def _load_config(self, run: Interpreter, call: Call) -> Any:
+    def _load_config(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `Config.fromfile`: return the config that lrviz is asked about."""
         if call.arguments[0].name.startswith("numpy."):
-            return _call_unmodelled(run, call)
-        config = run.new(Section(()))
+            return _call_unmodelled(interpreter, call)
+        config = interpreter.new(Section(()))
         # Only the first file is the one that lrviz is asked about. A teacher's may follow.
-        if self.config is not None and _is_loaded_in_branch(self.config, run):
-            return run.unknown("this second config")
-        self.run = run
+        if self.config is not None and _is_loaded_in_branch(self.config, interpreter):
+            return interpreter.unknown("this second config")
+        self.run = interpreter
         self.config = config
-        run.record("config", config)
+        interpreter.record("config", config)
         return config
 
-    def _merge_options(self, run: Interpreter, call: Call) -> None:
+    def _merge_options(self, interpreter: Interpreter, call: Call) -> None:
         """Stand in for `cfg.merge_from_dict(options)`."""
         config = call.arguments[0]
         options = call.get(1, "options")
         if type(options) is Choice:
-            run.for_each_choice(
-                options, lambda option: self._merge_options(run, Call([config, option], {}, None))
+            interpreter.for_each_choice(
+                options,
+                lambda option: self._merge_options(interpreter, Call([config, option], {}, None)),
             )
         elif isinstance(options, Dict):
-            merge_into(run, config, options)
+            merge_into(interpreter, config, options)
         elif options is self._options:
             # The config that lrviz holds has the options already. They undo earlier edits.
             for key in self.request.options:
-                restore_key(run, config, key.split("."))
+                restore_key(interpreter, config, key.split("."))
         elif options is not None:
-            run.lose(config, run.unknown("what this line merges into the config"))
+            interpreter.lose(config, interpreter.unknown("what this line merges into the config"))
 
-    def _dump_config(self, run: Interpreter, call: Call) -> None:
+    def _dump_config(self, interpreter: Interpreter, call: Call) -> None:
         """Stand in for `cfg.dump()`. If lrviz has the saved copy, forget the edits so far.
 
         That copy holds them already, so they would be applied twice.
         """
         config = call.arguments[0]
         if self.request.is_saved:
-            for assignment in self.list_all_edits(run, config):
-                restore_key(run, config, assignment.key.split("."))
+            for assignment in self.list_all_edits(interpreter, config):
+                restore_key(interpreter, config, assignment.key.split("."))
 
-    def _build_from_config(self, run: Interpreter, call: Call) -> Any:
+    def _build_from_config(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for MMEngine's `Runner.from_cfg(cfg)`: record the config, return a runner."""
         method = call.arguments[0]
         subclasses = [owner for owner in method.within if type(owner) is Class]
@@ -285,43 +292,43 @@ class LibraryModels:
         else:
             *_, class_name, _ = method.name.split(".")
         if class_name not in ("Runner", "RUNNERS", NAMELESS):
-            run.record("runner class", class_name)
-        runner = _make_object("Runner", run, call)
+            interpreter.record("runner class", class_name)
+        runner = _make_object("Runner", interpreter, call)
         self._runners[runner] = Family.MMENGINE
-        self._record_section(run, WHOLE, call.get(1, "cfg"), runner)
+        self._record_section(interpreter, WHOLE, call.get(1, "cfg"), runner)
         return runner
 
-    def _build_from_registry(self, run: Interpreter, call: Call) -> Any:
+    def _build_from_registry(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `REGISTRY.build(cfg)`, which matters only where it builds a runner."""
         config = call.get(1, "cfg")
         is_whole = isinstance(config, Section) and config.path == ()
         if is_whole and self.request.family is Family.MMENGINE:
             return self._build_from_config(
-                run, Call([Foreign("RUNNERS.build", None), config], {}, None)
+                interpreter, Call([Foreign("RUNNERS.build", None), config], {}, None)
             )
         if call.arguments[0].name.endswith("RUNNERS.build"):
-            return self._build_from_config(run, call)
-        return _call_unmodelled(run, call)
+            return self._build_from_config(interpreter, call)
+        return _call_unmodelled(interpreter, call)
 
-    def _construct_runner(self, run: Interpreter, call: Call) -> Any:
+    def _construct_runner(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `Runner(…)`, and record the sections that MMEngine's takes by name."""
-        runner = _make_object("Runner", run, call)
+        runner = _make_object("Runner", interpreter, call)
         if "train_dataloader" in call.keywords:
             self._runners[runner] = Family.MMENGINE
             for name in dict.fromkeys(key.partition(".")[0] for key in self.request.watched):
                 # A section that is not named may be in a `**` argument that lrviz cannot read.
                 section = call.keywords.get(name, call.unread or MISSING)
-                self._record_section(run, name, section, runner)
+                self._record_section(interpreter, name, section, runner)
         return runner
 
-    def _train_runner(self, run: Interpreter, call: Call) -> Any:
+    def _train_runner(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for any `.train()`. On a runner of MMEngine, record the start of training."""
         runner = call.arguments[0].owner
         if isinstance(runner, Foreign) and self._runners.get(runner) is Family.MMENGINE:
-            self._record_start(run, Family.MMENGINE, runner)
-        return _call_unmodelled(run, call)
+            self._record_start(interpreter, Family.MMENGINE, runner)
+        return _call_unmodelled(interpreter, call)
 
-    def _train_in_library(self, run: Interpreter, call: Call) -> None:
+    def _train_in_library(self, interpreter: Interpreter, call: Call) -> None:
         """Stand in for an installed library's `train_detector(model, dataset, cfg)` and its like.
 
         Record that it gets the whole config, and starts to train.
@@ -329,85 +336,85 @@ class LibraryModels:
         arguments = (*call.arguments, *call.keywords.values())
         configs = (argument for argument in arguments if self.config in find_tables([argument]))
         config = call.get(2, "cfg") or next(configs, self.config)
-        self._record_section(run, WHOLE, config)
-        self._record_start(run, family=None, runner=None)
+        self._record_section(interpreter, WHOLE, config)
+        self._record_start(interpreter, family=None, runner=None)
 
-    def _build_optimizer(self, run: Interpreter, call: Call) -> Any:
+    def _build_optimizer(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `build_optimizer(model, cfg)`. Under mmcv, record its section."""
         if self.request.family is Family.MMCV:
             self._record_section(
-                run, "optimizer", call.get(1, "cfg") or call.get(1, "optimizer_cfg")
+                interpreter, "optimizer", call.get(1, "cfg") or call.get(1, "optimizer_cfg")
             )
-        return _make_object("Optimizer", run, call)
+        return _make_object("Optimizer", interpreter, call)
 
-    def _build_loader(self, run: Interpreter, call: Call) -> Any:
+    def _build_loader(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `build_dataloader(…)`, and keep the first loader: the one that trains."""
-        loader = _make_object("DataLoader", run, call)
+        loader = _make_object("DataLoader", interpreter, call)
         self._first_loader = self._first_loader or loader
         return loader
 
-    def _build_runner(self, run: Interpreter, call: Call) -> Any:
+    def _build_runner(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for mmcv's `build_runner(cfg)`: record its section, and return a runner."""
-        runner = _make_object("Runner", run, call)
+        runner = _make_object("Runner", interpreter, call)
         self._runners[runner] = Family.MMCV
-        self._record_section(run, "runner", call.get(0, "cfg"), runner)
+        self._record_section(interpreter, "runner", call.get(0, "cfg"), runner)
         return runner
 
-    def _build_one_cycle(self, run: Interpreter, call: Call) -> Any:
+    def _build_one_cycle(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for Det3D's `OneCycle(optimizer, total_step, …)`, and record its arguments."""
-        self._record_section(run, STEPS, call.get(1, "total_step"))
+        self._record_section(interpreter, STEPS, call.get(1, "total_step"))
         for position, name in enumerate(_ONE_CYCLE_ARGUMENTS, start=2):
-            self._record_section(run, f"lr_config.{name}", call.get(position, name))
-        return _make_object("OneCycle", run, call)
+            self._record_section(interpreter, f"lr_config.{name}", call.get(position, name))
+        return _make_object("OneCycle", interpreter, call)
 
-    def _build_det3d_scheduler(self, run: Interpreter, call: Call) -> Any:
+    def _build_det3d_scheduler(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for Det3D's `_create_learning_rate_scheduler`, and record its arguments."""
-        self._record_section(run, STEPS, call.get(2, "total_step"))
-        self._record_section(run, "lr_config", call.get(1, "learning_rate_config"))
-        return _make_object("OneCycle", run, call)
+        self._record_section(interpreter, STEPS, call.get(2, "total_step"))
+        self._record_section(interpreter, "lr_config", call.get(1, "learning_rate_config"))
+        return _make_object("OneCycle", interpreter, call)
 
-    def _register_training_hooks(self, run: Interpreter, call: Call) -> None:
+    def _register_training_hooks(self, interpreter: Interpreter, call: Call) -> None:
         """Stand in for `runner.register_training_hooks(…)`, and record the sections it gets."""
-        self._register_section("lr_config", run, call)
+        self._register_section("lr_config", interpreter, call)
         method = call.arguments[0]
         for position, parameter, key in _OPTIONAL_HOOKS:
             if position < len(call.arguments) or parameter in call.keywords:
                 section = call.get(position, parameter)
-                self._register_section(key, run, Call([method, section], {}, None))
+                self._register_section(key, interpreter, Call([method, section], {}, None))
 
-    def _register_section(self, key: str, run: Interpreter, call: Call) -> None:
+    def _register_section(self, key: str, interpreter: Interpreter, call: Call) -> None:
         """Stand in for a runner's method that makes a hook of its first argument.
 
         Record that argument as what the runner gets for the config's `key`.
         """
         runner = call.arguments[0].owner
         self._runners.setdefault(runner, Family.MMCV)
-        run.record("hooks", runner)
+        interpreter.record("hooks", runner)
         if self.request.family is Family.MMCV:
-            self._record_section(run, key, call.get(1, key), runner)
+            self._record_section(interpreter, key, call.get(1, key), runner)
 
-    def _run_runner(self, run: Interpreter, call: Call) -> Any:
+    def _run_runner(self, interpreter: Interpreter, call: Call) -> Any:
         """Stand in for `runner.run(data_loaders, workflow, max_epochs)` of mmcv and of Det3D.
 
         Record the run's length, its batch, and the start of training.
         """
         runner = call.arguments[0].owner
         if not (isinstance(runner, Unknown) and runner in self._runners):
-            return _call_unmodelled(run, call)
+            return _call_unmodelled(interpreter, call)
         creation = runner.origin if isinstance(runner, Foreign) else None
         keywords = creation.call.keywords if creation and creation.call else {}
         # A class of the checkout has made the runner.
         if creation and type(getattr(creation.owner, "owner", None)) is Class:
-            run.record("runner class", creation.name.removesuffix("()"))
+            interpreter.record("runner class", creation.name.removesuffix("()"))
         # Newer releases take the length in the constructor.
         for name in ("max_epochs", "max_iters"):
             run_length = call.get(3, name, keywords.get(name))
             if run_length is not None:
-                self._record_section(run, LENGTH, run_length, runner)
+                self._record_section(interpreter, LENGTH, run_length, runner)
                 break
-        batch = _find_batch(run, call.get(1, "data_loaders"), self._first_loader)
-        self._record_section(run, BATCH, batch, runner)
-        self._record_start(run, Family.MMCV, runner)
+        batch = _find_batch(interpreter, call.get(1, "data_loaders"), self._first_loader)
+        self._record_section(interpreter, BATCH, batch, runner)
+        self._record_start(interpreter, Family.MMCV, runner)
         return None
 
 
@@ -430,22 +437,22 @@ def _has_code(folders: Sequence[Path], package: str) -> bool:
     )
 
 
-def _is_loaded_in_branch(config: Section, run: Interpreter) -> bool:
+def _is_loaded_in_branch(config: Section, interpreter: Interpreter) -> bool:
     """Tell whether the branch that is being read may be one in which this config was loaded."""
     return all(
-        run.find_assumed(assumption.condition) in (assumption.holds, None)
+        interpreter.find_assumed(assumption.condition) in (assumption.holds, None)
         for assumption in config.assumptions
     )
 
 
-def _make_object(name: str, run: Interpreter, call: Call) -> Foreign:
+def _make_object(name: str, interpreter: Interpreter, call: Call) -> Foreign:
     """Return an opaque object of the library's class `name`, which remembers its call."""
-    return Foreign(f"{name}()", run.place, Foreign(name, run.place), call)
+    return Foreign(f"{name}()", interpreter.place, Foreign(name, interpreter.place), call)
 
 
-def _call_as_function(model: Model, run: Interpreter, call: Call) -> Any:
+def _call_as_function(model: Model, interpreter: Interpreter, call: Call) -> Any:
     """Use a function's stand-in for a call that is written as `module.function(…)`."""
-    return model(run, _drop_callee(call))
+    return model(interpreter, _drop_callee(call))
 
 
 def _drop_callee(call: Call) -> Call:
@@ -455,39 +462,41 @@ def _drop_callee(call: Call) -> Call:
     return rest
 
 
-def _call_unmodelled(run: Interpreter, call: Call) -> Any:
+def _call_unmodelled(interpreter: Interpreter, call: Call) -> Any:
     """Treat a method that only shares its name with one of the runner's as any other."""
-    return call_unseen(run, call.arguments[0], _drop_callee(call))
+    return call_unseen(interpreter, call.arguments[0], _drop_callee(call))
 
 
-def _bind_to_config(method: Model, run: Interpreter, config: Section) -> Bound:
+def _bind_to_config(method: Model, interpreter: Interpreter, config: Section) -> Bound:
     """Make a stand-in into a method of the config, which it then gets as argument 0."""
     return Bound(Native("Config", method), config)
 
 
-def _find_batch(run: Interpreter, loaders: Any, first_built: Foreign | None) -> Any:
+def _find_batch(interpreter: Interpreter, loaders: Any, first_built: Foreign | None) -> Any:
     """Return the batch on each GPU of the first of a runner's `loaders`: the one that trains.
 
     `first_built` is the first loader that the script has built. It stands in for unknown ones.
     """
     if type(loaders) is Choice:
-        return run.for_each_choice(loaders, lambda option: _find_batch(run, option, first_built))
+        return interpreter.for_each_choice(
+            loaders, lambda option: _find_batch(interpreter, option, first_built)
+        )
     if isinstance(loaders, List | tuple):
-        items = list_items(run, loaders)
+        items = list_items(interpreter, loaders)
         first = items if isinstance(items, Unknown) else next(iter(items), None)
-        return _find_batch(run, first, first_built)
+        return _find_batch(interpreter, first, first_built)
     loader = first_built if type(loaders) is Unknown else loaders
     if isinstance(loader, Foreign) and loader.name == "DataLoader()" and loader.call:
         for name in ("samples_per_gpu", "imgs_per_gpu", "batch_size"):
             if (batch := loader.call.get(1, name)) is not None:
                 return batch
-    return run.unknown("how this script builds its loader")
+    return interpreter.unknown("how this script builds its loader")
 
 
-def _register_hook(run: Interpreter, call: Call) -> None:
+def _register_hook(interpreter: Interpreter, call: Call) -> None:
     """Stand in for `runner.register_hook(hook)`. Record its class, unless that is harmless."""
     for hook in list_alternatives(call.get(1, "hook")):
         if isinstance(hook, Foreign) and hook.call:
             name = hook.name.removesuffix("()").rpartition(".")[2]
             if name[:1].isupper() and name not in _PASSED_OVER:
-                run.record("hook class", name)
+                interpreter.record("hook class", name)
