@@ -84,7 +84,11 @@ def _prefer_computed_value(change: Change, computed: Node, written: Node) -> Cha
 
 
 def write_copy(launches: Launches, new_values: Mapping[str, Any]) -> Document:
-    """Copy the recipe with new values for some keys. The schedule's other numbers are kept."""
+    """Make a copy of the original config in memory, with new values for some keys.
+
+    The other numbers of its schedule keep their values. `launches.unadapted` is the original
+    config as it would run on the user's hardware, and its `used` lists the keys that it reads.
+    """
     recipe = launches.recipe
     # A variable may feed a key that is to change, and also one that is not.
     schedule_keys = {*launches.unadapted.used, *recipe.rates.keys}

@@ -92,3 +92,10 @@ def test_run_starts_what_it_cannot_check_unless_it_is_strict(tmp_path, flags, st
     ran = process("check", "--run", *flags, "touch", "started")
     assert (ran.returncode, (tmp_path / "started").exists()) == (status, status == 0)
     assert (b"could not check" in ran.stdout) == (status == 0)
+
+
+@pytest.mark.parametrize("launcher", [("env", "-C"), ("srun", "--chdir")])
+def test_a_launchers_missing_folder_is_named(launcher):
+    result = cli("check", *KNOWN, *launcher, "nowhere", *TRAIN)
+    assert result.exit_code == 2
+    assert "nowhere, which is not a folder here" in said(result.output)

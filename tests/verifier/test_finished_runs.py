@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DATA, SAMPLES, cli, rows, said, write
+from support import DATA, SAMPLES, cli, openpcdet, rows, said, write
 
 import lrviz
 
@@ -148,6 +148,16 @@ def test_config_names_the_schedules_keys_that_differ_and_no_others():
     assert changed_keys(run, write(text + "work_dir = 'other'\nseed = 3\n", "same.py")) == {}
     edited = write(text.replace("gamma=0.1", "gamma=0.5"), "edited.py")
     assert changed_keys(run, edited) == {"param_scheduler.1.gamma": ("0.1", "0.5")}
+
+
+def test_a_key_that_the_optimizer_ignores_does_not_differ():
+    text = openpcdet(BATCH_SIZE_PER_GPU=4, NUM_EPOCHS=6, PCT_START=0.4, DECAY_STEP_LIST=[])
+    assert changed_keys(ONE_CYCLE, write(text)) == {}
+
+
+def test_a_folder_named_like_an_event_file_is_read_as_a_folder():
+    shutil.copytree(RUNS / "mmcv/iterations", "with_tfevents")
+    assert lrviz.verify("with_tfevents").verdict == "match"
 
 
 def test_a_key_that_is_left_at_its_default_does_not_differ():

@@ -200,10 +200,13 @@ def _explain_other_lines(
     """Make a legend's entry for each kind of mark that the figure has besides the launches."""
     legend = []
     trained_parts = [launch.trained_part for launch in launches]
-    trained = [(part, part.lr) for part in trained_parts]
-    if any(contents.is_visible((whole, whole.lr), trained) for whole in contents.schedules):
+    # A plotted line is a schedule with one of its curves.
+    trained_lines = [(part, part.lr) for part in trained_parts]
+    planned_lines = [(whole, whole.lr) for whole in contents.schedules]
+    if any(contents.is_visible(line, covering=trained_lines) for line in planned_lines):
         legend.append(LegendEntry("simulated, not run", style.not_run_line))
     if any(_list_logged_groups(launch.outcome) for launch in launches):
+        # The groups have their launch's line style, with a few changes. The last launch's will do.
         group_line = lines.launches[-1] | lines.group_changes
         legend.append(LegendEntry("other parameter groups", group_line))
     if result.checked:

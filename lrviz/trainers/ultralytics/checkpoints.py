@@ -201,17 +201,14 @@ def _open_start_file(
 def _open_saved_model(
     start: _StartFile, command: Command, given: Launch, release: Release, problems: list[Problem]
 ) -> _OpenedStart:
-    """Read a checkpoint from the disk, and add its faults to the `problems` found so far.
-
-    If it does not load, only that is reported.
-    """
+    """Read a checkpoint from the disk, and add its faults to the `problems` found so far."""
     plain_load = release < releases.LOADS_ANY_PICKLE
     saved, faults = open_checkpoint(
         Path(start.path), start.span, command, given, plain_load=plain_load
     )
-    if saved is None:
-        return _OpenedStart({}, faults, has_failed=True)
     problems = problems + faults
+    if saved is None:
+        return _OpenedStart({}, problems, has_failed=True)
     if not start.is_resumed and _is_bare_state_dict(saved.contents):
         message = f"{start.path} holds a bare state_dict, and no model"
         remedy = "name the model's YAML, and load these weights in a script"

@@ -101,7 +101,16 @@ def parse_count(text: str) -> int | None:
 
 
 def change_folder(command: Command, folder: str | None) -> Command:
-    """Return the command with `folder`, if one is given, joined to its working folder."""
+    """Return the command with `folder`, if one is given, joined to its working folder.
+
+    Raises LrvizError if that folder is not on this machine.
+    """
     if not folder:
         return command
-    return replace(command, folder=Path(os.path.normpath(command.folder / folder)))
+    path = Path(os.path.normpath(command.folder / folder))
+    if not os.path.isdir(path):
+        message = (
+            f"{command.program} is to start the launch in {folder}, which is not a folder here"
+        )
+        raise LrvizError(message, "correct the path, or create the folder")
+    return replace(command, folder=path)

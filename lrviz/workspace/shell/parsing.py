@@ -13,7 +13,7 @@ from lrviz.source import Source, Span
 
 # The parser misreads many a `$NAME` inside a word, such as the last one of `a/$B/$C.py`.
 # It is shown a plain word instead, and `words.py` finds the variable in the text.
-_INNER_VARIABLE = re.compile(r"(?<=[^\s$\\])\$(?=\w)")
+_DOLLAR_INSIDE_WORD = re.compile(r"(?<=[^\s$\\])\$(?=\w)")
 _CONTINUATION = re.compile(r"(\\\n)+")
 _LAST_BACKSLASH = re.compile(r"(?<!\\)\\(?=\n\s*\Z)")
 # A here-document without a command.
@@ -34,15 +34,16 @@ def _blank_misread_text(text: str) -> str:
 
 
 def _encode_for_parser(text: str) -> bytes:
-    """Encode a script with one byte for each character, and plain letters for misread ones.
+    """Encode a shell script for tree-sitter, with one byte for each character.
 
-    A node's byte offsets are then offsets into `text`.
+    A node's byte offsets are then offsets into `text`. Each character that the parser would
+    misread is replaced by one plain character.
     """
 
     def mask_escaped_blank(escape: re.Match[str]) -> str:
         return "\\x" if escape[1].isspace() else escape[0]
 
-    text = _INNER_VARIABLE.sub("_", text)
+    text = _DOLLAR_INSIDE_WORD.sub("_", text)
     # The parser drops an escaped blank that begins a word.
     text = re.sub(r"\\(.)", mask_escaped_blank, text)
     return re.sub(r"[^\x00-\x7f]", "x", text).encode()

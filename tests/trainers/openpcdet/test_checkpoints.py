@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import corrected_command, openpcdet, write
+from support import cli, corrected_command, openpcdet, write
 
 import lrviz
 
@@ -221,6 +221,17 @@ def test_other_settings_after_a_finished_run_are_offered_a_new_tag_alone(change)
 def test_another_optimizer_setting_after_an_interrupted_run_is_offered_a_new_tag(change):
     leave_run(3)
     assert list_corrected_commands(check(f"--set {change}")) == {f"{NEW_TAG} --set {change}"}
+
+
+@pytest.mark.parametrize(("finished", "more"), [(3, ""), (10, "--epochs 20")])
+def test_pruning_the_ignored_keys_does_not_make_a_resume_another_run(finished, more):
+    leave_run(finished)
+    before = [finding.rule for finding in check(more).findings if finding.severity != "note"]
+    assert cli("audit", "cfgs/kitti/pp.yaml", "--prune").exit_code == 0
+    assert "DECAY_STEP_LIST: []" in Path("cfgs/kitti/pp.yaml").read_text()
+    after = [finding.rule for finding in check(more).findings if finding.severity != "note"]
+    assert "unexpected-start" not in after
+    assert after == before
 
 
 @pytest.mark.parametrize("more", ["", "--epochs 20", "--ckpt {} --set OPTIMIZATION.LR 0.01"])

@@ -444,6 +444,14 @@ def test_data_without_its_suffix_gives_the_classes():
     assert check("yolo train data=site warmup_epochs=0").simulation.lr[0] == 0.001667
 
 
+def test_a_damaged_model_does_not_hide_missing_pretrained_weights():
+    write(b"PK half a file", "broken.pt")
+    checked = check("yolo train data=yard.yaml model=broken.pt pretrained=gone.pt")
+    errors = " ".join(found.message for found in checked.findings if found.severity == "error")
+    assert "broken.pt" in errors
+    assert "gone.pt" in errors
+
+
 @pytest.mark.parametrize(("version", "status"), [("8.3.100", 0), ("8.3.253", 1)])
 def test_a_scripts_pretrained_once_gave_way_to_the_models_weights(version, status):
     script("pretrained='gone.pt', warmup_epochs=0")

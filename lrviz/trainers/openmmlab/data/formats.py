@@ -36,7 +36,15 @@ SEGMENTATION = {
 }
 _CLASSIFIERS = ("mmpretrain", "mmcls", "mmselfsup")
 # MMClassification's classes that have CustomDataset's keys, and find their images in other ways.
-_NOT_CUSTOM = ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "CUB", "StanfordCars", "InShop")
+_CLASSES_WITH_OWN_FORMAT = (
+    "CIFAR10",
+    "CIFAR100",
+    "MNIST",
+    "FashionMNIST",
+    "CUB",
+    "StanfordCars",
+    "InShop",
+)
 _NOT_LISTS = (".json", ".pkl", ".pickle", ".yaml", ".yml", ".mat", ".csv")
 
 
@@ -103,7 +111,7 @@ def _find_segmentation_class(
     other_generations_base = CUSTOM if is_mmengine else _BASE_SEG
     known = SEGMENTATION.keys() - {other_generations_base}
     stock = traits.find_stock_dataset(name, known)
-    if not (stock or _has_plain_list(dataset)):
+    if not (stock or _may_list_images_as_text(dataset)):
         return None
     arguments = traits.read_dataset_arguments(name, known)
     # In the order in which they win.
@@ -120,21 +128,25 @@ def _find_segmentation_class(
 
 
 def _find_classifier_class(dataset: Node, traits: Traits) -> ImageClass | None:
-    """Return the stock class as which a classifier's dataset is counted, or None if none fits."""
+    """Choose the MMPreTrain class by whose rules the images of a `dataset` section are counted.
+
+    `traits` tells what the user's checkout defines. Return None if no such class fits.
+    """
     name = type_of(dataset)
     stock = traits.find_stock_dataset(name, CLASSIFICATION)
-    # Only ImageNet's split is known. Under other classes the word means other folders and lists.
+    # lrviz knows what `split` means for ImageNet, but not for a custom or an unknown class.
     if dataset.get("split") and stock in ("", CUSTOM):
         return None
     if stock:
-        return ImageClass(stock, traits.read_dataset_arguments(name, CLASSIFICATION).is_unclear)
+        arguments = traits.read_dataset_arguments(name, CLASSIFICATION)
+        return ImageClass(stock, is_guess=arguments.is_unclear)
     has_source = any(map(dataset.get, ("ann_file", "data_prefix", "data_root")))
-    if has_source and _has_plain_list(dataset) and name not in _NOT_CUSTOM:
+    if has_source and _may_list_images_as_text(dataset) and name not in _CLASSES_WITH_OWN_FORMAT:
         return ImageClass(CUSTOM, is_guess=True)
     return None
 
 
-def _has_plain_list(dataset: Node) -> bool:
+def _may_list_images_as_text(dataset: Node) -> bool:
     """Tell whether the ann_file, if there is one, may be text with an image on each line."""
     return not str(dataset.get("ann_file")).endswith(_NOT_LISTS)
 

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from lrviz.findings import Proposal
-from lrviz.trainers.common import Checkpoint, Launch, Plan, Problem, Reader, value_of
+from lrviz.trainers.common import Checkpoint, Launch, Plan, Problem, Reader, UnusedKey, value_of
 from lrviz.trainers.common.rules.kinds import trains_nothing
 from lrviz.trainers.common.rules.launch_kinds import unexpected_start
 from lrviz.trainers.openpcdet.checkpoints.changes import ChangedKey, describe_changes
-from lrviz.words import format_count
+from lrviz.trainers.openpcdet.curve.modes import OPTIONAL
+from lrviz.words import format_count, short_key
 
 _REMEDY = (
     "for a separate run, use a new --extra_tag; to start it from the old weights, "
@@ -74,7 +75,7 @@ def explain_no_epochs_left(
 
 def explain_mixed_run(run: EarlierRun, keys: Reader) -> Problem | None:
     """Report a launch that trains on from the earlier run with new settings, if it has any."""
-    changes = run.changed_settings
+    changes = [change for change in run.changed_settings if not _is_ignored(change.key, keys)]
     old_epochs = value_of(run.launch.epochs)
     if not old_epochs or run.checkpoint.epochs < old_epochs:
         # An interrupted run is often resumed with small edits, so only the optimizer's count.
@@ -86,6 +87,17 @@ def explain_mixed_run(run: EarlierRun, keys: Reader) -> Problem | None:
     )
     span = keys.tree.place(changes[0].key)
     return unexpected_start(span, message, _REMEDY, proposal=run.new_tag, is_of_shared_folder=True)
+
+
+def _is_ignored(key: str, keys: Reader) -> bool:
+    """Tell whether a key has no effect under this optimizer, so that editing it changes nothing.
+
+    The key may be gone from the config, as after `audit --prune`.
+    """
+    if any(isinstance(fact, UnusedKey) and fact.key == key for fact in keys.facts):
+        return True
+    is_deleted = keys.root.find(key) is None
+    return is_deleted and short_key(key) in OPTIONAL and key not in keys.used
 
 
 def _is_optimizer_setting(key: str, keys: Reader) -> bool:

@@ -280,7 +280,10 @@ def _make_scanner(data: Tree, classes: ClassList, counting: _Counting) -> Scanne
 
 
 def _is_missing_path(written: str, folders: Sequence[Path]) -> bool:
-    """Tell whether `data` is a path that leads nowhere. A bare name may be a download."""
+    """Tell whether `written` is a path that none of the folders has.
+
+    A bare name does not count, since the trainer may download it.
+    """
     if "://" in written or not os.path.dirname(os.path.normpath(written)):
         return False
     return not any(os.path.exists(folder / written) for folder in folders)

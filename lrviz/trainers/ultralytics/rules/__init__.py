@@ -10,7 +10,7 @@ from lrviz.trainers.ultralytics.curve import WARMUP_FLOOR, Settings
 from lrviz.trainers.ultralytics.vocabulary import ADAMS, DEFAULTS
 from lrviz.words import format_count, format_number, format_rate
 
-_STRETCHED = 1.5  # a warm-up of this many times its written length is worth a warning
+_NOTABLE_STRETCH_FACTOR = 1.5  # a warm-up of this many times its written length is worth a warning
 _HIGH_BIAS_RATIO = 50  # of warmup_bias_lr to lr0, from which it is noted
 _EXTREME_BIAS_RATIO = 1000  # and from which it is a warning
 _HIGH_ADAM_RATE = 0.01
@@ -52,7 +52,7 @@ def _report_shortened_warmup(plan: Plan[Settings], settings: Settings) -> Iterat
 
 
 def _report_stretched_warmup(plan: Plan[Settings], settings: Settings) -> Iterator[Problem]:
-    """Report a short warm-up that older releases stretch to their minimum of 100 iterations."""
+    """Report a short warm-up that older releases of Ultralytics stretch to 100 iterations."""
     key = "warmup_epochs"
     written = settings.warmup_epochs
     length = plan.reading.length
@@ -69,7 +69,7 @@ def _report_stretched_warmup(plan: Plan[Settings], settings: Settings) -> Iterat
     if length.total <= WARMUP_FLOOR:
         message += f" and the run has only {length.total}, so the warm-up never ends"
         yield error(key, message, remedy, span=span, proposal=proposal)
-    elif _STRETCHED * written * length.per_epoch < WARMUP_FLOOR:
+    elif _NOTABLE_STRETCH_FACTOR * written * length.per_epoch < WARMUP_FLOOR:
         message += f": {WARMUP_FLOOR / length.per_epoch:.3g} epochs, not {format_number(written)}"
         yield warning(key, message, remedy, span=span, proposal=proposal, on_curve=True)
 

@@ -52,7 +52,7 @@ _LIBRARIES = (
     *("mmtrack", "mmocr", "mmaction", "mmselfsup", "mmrazor", "det3d"),
 )
 # They leave the schedule as it is, and reading them would load much of the checkout.
-_PASSED_OVER = (
+_LEAVES_SCHEDULE_ALONE = (
     *("build_dataset", "build_detector", "build_model", "build_segmentor", "build_classifier"),
     *("collect_env", "get_root_logger", "get_device", "build_dp", "build_ddp", "init_dist"),
     *("setup_multi_processes", "setup_cache_size_limit_of_dynamo", "register_all_modules"),
@@ -110,7 +110,7 @@ class LibraryModels:
 
         `read_input` gives the config's keys and the number of GPUs.
         """
-        passed_over = {name: partial(_make_object, name) for name in _PASSED_OVER}
+        passed_over = {name: partial(_make_object, name) for name in _LEAVES_SCHEDULE_ALONE}
         if self.request.family is not Family.DET3D:
             del passed_over["Trainer"]
         # These are used even if the checkout has the function's code.
@@ -494,9 +494,13 @@ def _find_batch(interpreter: Interpreter, loaders: Any, first_built: Foreign | N
 
 
 def _register_hook(interpreter: Interpreter, call: Call) -> None:
-    """Stand in for `runner.register_hook(hook)`. Record its class, unless that is harmless."""
-    for hook in list_alternatives(call.get(1, "hook")):
-        if isinstance(hook, Foreign) and hook.call:
-            name = hook.name.removesuffix("()").rpartition(".")[2]
-            if name[:1].isupper() and name not in _PASSED_OVER:
+    """Stand in for `runner.register_hook(hook)`, and record the name of the hook's class.
+
+    A hook that is known to leave the schedule alone is not recorded.
+    """
+    for hook in list_alternatives(call.get(1, "hook")):  # argument 0 is the runner
+        is_made_by_library = isinstance(hook, Foreign) and hook.call is not None
+        if is_made_by_library:
+            name = hook.name.removesuffix("()").rpartition(".")[2]  # "mmcv.EvalHook()": EvalHook
+            if name[:1].isupper() and name not in _LEAVES_SCHEDULE_ALONE:
                 interpreter.record("hook class", name)

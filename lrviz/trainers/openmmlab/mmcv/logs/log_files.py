@@ -45,8 +45,7 @@ def find_files(path: Path) -> list[Path]:
     Return [] if the path is not of an mmcv run.
     """
     if path.is_dir():
-        # A folder that is named like an event file is taken to hold only those.
-        text_logs = [] if _is_event_file(path) else list_files(path, "*.log", "*.log.json")
+        text_logs = list_files(path, "*.log", "*.log.json")
         if mmcv_logs := list(filter(_is_mmcv_file, text_logs)):
             return mmcv_logs
         event_files = list_files(path, _EVENTS_PATTERN, f"{_EVENTS_FOLDER}/{_EVENTS_PATTERN}")
