@@ -305,7 +305,10 @@ def _flatten_runs(runs: Iterable[Any]) -> list[Any]:
     flat = []
     for run in runs:
         if isinstance(run, str | os.PathLike | Config):
-            raise LrvizError("a config is not yet a run", "pass what lrviz.simulate(config) gives")
+            raise LrvizError(
+                "this function takes a simulated run, not a config",
+                "pass what lrviz.simulate(config) gives",
+            )
         if isinstance(run, Iterable):
             flat += _flatten_runs(run)
         elif getattr(run, "verdict", None) != "not-checked":

@@ -38,7 +38,9 @@ def compare(
         raise LrvizError("--sweep needs a config, and these are finished runs", "name a config too")
     run_count = config_count * math.prod(map(len, sweeps.values())) + len(inputs) - config_count
     if not 0 < run_count <= limits.RUNS_COMPARED:
-        raise LrvizError(f"that makes {run_count} runs; lrviz compares 1 to {limits.RUNS_COMPARED}")
+        raise LrvizError(
+            f"that makes {run_count} runs, but lrviz can compare only 1 to {limits.RUNS_COMPARED}"
+        )
     settings_by_input = [_collect_settings(options.launch()) for _, options in inputs]
     _refuse_clashes([*sweeps], [name for settings in settings_by_input for name in settings])
     paths = [item.source.name if isinstance(item, Document) else item.path for item, _ in inputs]
@@ -187,7 +189,7 @@ def sweep_without_effect(
 ) -> Iterator[Finding]:
     """Every value of a `--sweep` gives the same rate and momentum.
 
-    The key is unused in this run, misspelled, or has no bearing on the schedule.
+    The key is unused in this run, misspelled, or does not affect the schedule.
     """
     swept, settings, runs = sweep
     by_other_settings: dict[str, list[Simulation]] = {}

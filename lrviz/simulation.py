@@ -78,9 +78,9 @@ class Simulation(Run):
         crashes = [error for error in errors if error.crash]
         other_errors = [error for error in errors if not error.crash]
         if crashes:
-            yield f"This is the intended curve: {crashes[0].message}."
+            yield f"Fix this first: {crashes[0].message}. The curve shows the run after that fix."
         if other_errors:
-            yield f"This run is ruined: {other_errors[0].message}."
+            yield f"This run will not train properly: {other_errors[0].message}."
         uncertainties = [
             problem for problem in self.plan.uncertainties if minor or problem.on_curve
         ]

@@ -121,8 +121,8 @@ def _check_arguments(options: Options, scale: str | None) -> None:
     if scale not in (None, *SCALES):
         raise LrvizError(f"there is no scale '{scale}'", f"use {join_words(SCALES, 'or')}")
     if options.resume_epoch is not None:
-        message = "adapt writes the config of a new run, so --resume-epoch does not apply"
-        raise LrvizError(message, "see what a resume does with lrviz plot")
+        message = "adapt writes a config for a new run, so it does not take --resume-epoch"
+        raise LrvizError(message, "to see what a resume does, use lrviz plot")
 
 
 def _check_scale_applies(recipe: Recipe, old: Size, new: Size) -> None:
@@ -170,7 +170,12 @@ def _find_hidden_errors(in_place: Plan[Any], moved: Plan[Any]) -> Iterator[Findi
 def _find_path_changes(in_place: Document, moved: Document) -> Iterator[Change]:
     """Yield the relative paths that were rewritten when a config moved to another folder."""
     for key, old_value, node in editing.find_changed_values(in_place.root, moved.root):
-        yield Change(key=key, new=node.value, reason="as it is from the new place", old=old_value)
+        yield Change(
+            key=key,
+            new=node.value,
+            reason="the same file, from the new config's folder",
+            old=old_value,
+        )
 
 
 def _list_curves(launches: Launches, adapted: Simulation) -> list[Simulation]:

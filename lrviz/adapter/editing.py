@@ -154,5 +154,5 @@ def find_side_effects(
         elif "." in key:
             reason = "shares its value with a key above"
         else:
-            reason = "feeds a key above"
+            reason = "a key above is computed from it"
         yield Change(key=key, new=node.value, reason=reason, old=old_value)

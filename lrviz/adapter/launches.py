@@ -165,8 +165,8 @@ def _refuse_open_sizes(document: Document, old_plan: Plan[Any], new_options: Opt
     new_plan = plan_of(document, new_options)
     if _has_unsupported_key(new_plan):  # so the sizes are not what is missing
         make_simulation(new_plan)  # raises the reason
-    remedy = "say what it ran with, as in --before batch-size=N or --before epochs=N"
-    raise LrvizError(f"{document.source.name} leaves its own batch or length open", remedy)
+    remedy = "give its values, as in --before batch-size=N or --before epochs=N"
+    raise LrvizError(f"{document.source.name} does not say its own batch size or length", remedy)
 
 
 def _has_unsupported_key(plan: Plan[Any]) -> bool:

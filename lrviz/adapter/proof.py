@@ -133,6 +133,6 @@ def _check_turns(launches: Launches, adapted: Simulation) -> None:
         if not is_rising and min(abs(new_turn - due) for new_turn in new_turns) > tolerance:
             where = f"at {share:.0%} of the run" if knows_shares else "within the run"
             raise LrvizError(
-                f"the recipe's rate turns {where}, and the adapted one would not turn there",
+                f"the recipe's rate changes course {where}, but the adapted rate would not",
                 f"choose {old.lr.phase_at(turn).keys or 'its keys'} with --set KEY=VALUE",
             )

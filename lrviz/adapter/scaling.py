@@ -64,7 +64,7 @@ def choose_scaling(recipe: Recipe, old: Size, new: Size, scale: str | None) -> S
         return Scaling(effective_factor=effective_factor, reason=reason)
     reason = _describe_rule(rule, old_batch, new_batch, is_chosen_by_user=bool(scale))
     if trainer_factor != 1:
-        reason += f", less the × {trainer_factor:.4g} of {rates.auto_scale_key}"
+        reason += f", without the × {trainer_factor:.4g} that {rates.auto_scale_key} applies"
     return Scaling(
         factor=effective_factor / trainer_factor, effective_factor=effective_factor, reason=reason
     )
@@ -150,7 +150,7 @@ def find_size_changes(root: Node, recipe: Recipe, old: Size, new: Size) -> Itera
     for key, value in recipe.devices.make_edits(new.gpus).items():
         yield Change(key, value, "the new devices")
     if batch.made_for_key and (old.batch != new.batch or root.find(batch.made_for_key)):
-        yield Change(batch.made_for_key, new.batch, "what the config is now for")
+        yield Change(batch.made_for_key, new.batch, "the batch that the new config is for")
 
 
 def _scale_rates(root: Node, recipe: Recipe, scaling: Scaling) -> Iterator[Change]:

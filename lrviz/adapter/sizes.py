@@ -90,7 +90,7 @@ def _find_new_size(plan: Plan[Any], recipe: Recipe, options: Options, old: Size)
     size = _read_size(plan, recipe, options, is_old_launch=False)
     if options.epochs and recipe.length.iterations_key:
         raise LrvizError(
-            "this run counts iterations, so --epochs means nothing to it",
+            "this run counts iterations, so --epochs does not apply",
             f"pass --set {recipe.length.iterations_key}=N",
         )
     return size
@@ -130,7 +130,7 @@ def _find_total_batch(
         return options.batch_size, f"{flag_prefix}batch-size"
     if written_size is None:
         remedy = "pass --before batch-size=N" if is_old_launch else "pass --batch-size N"
-        raise LrvizError(f"{plan.document.source.name} does not say what its batch is", remedy)
+        raise LrvizError(f"{plan.document.source.name} does not say its batch size", remedy)
     if recipe.batch.is_total:
         return written_size, short_key(recipe.batch.key)
     if options.gpus:

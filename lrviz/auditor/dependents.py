@@ -32,10 +32,10 @@ def why_keys_may_be_needed(config: Path) -> str:
         all_files = walk_files(folder, _SUFFIXES, skip_top=BULK, on_error=errors.append)
         files = list(islice(all_files, limits.FILES_SEARCHED + 1))
         if len(files) > limits.FILES_SEARCHED:
-            return f"{folder} has too many files to tell whether a config there builds on it"
+            return f"{folder} has too many files to search for configs that inherit from it"
         closed = next((error for error in errors if error.errno), None)  # a broken link has none
         if closed:
-            return f"a config in {closed.filename} may build on it, and lrviz cannot look there"
+            return f"a config in {closed.filename} may inherit from it, and lrviz cannot look there"
         for file in _pick_possible_dependents(files, real_path):
             if reason := _explain_dependency(file, real_path):
                 return reason
@@ -95,7 +95,7 @@ def _pick_possible_dependents(files: Sequence[Path], real_path: str) -> list[Pat
 def _explain_dependency(file: Path, real_path: str) -> str:
     """Say that `file` builds, or may build, on the config at `real_path`. Empty if it does not."""
     name = os.path.relpath(file)
-    cannot_tell = f"{name} may build on it, and lrviz cannot read all of that file's bases"
+    cannot_tell = f"{name} may inherit from it, and lrviz cannot read all of that file's bases"
     try:
         document = parse(read_source(name))
     except LrvizError:
@@ -105,7 +105,7 @@ def _explain_dependency(file: Path, real_path: str) -> str:
     except LrvizError:  # it is no config on its own, and may still be the base of one
         sources = list(document.bases)
     if any(source.real_path == real_path for source in sources):
-        return f"{name} builds on it, and may need its keys"
+        return f"{name} inherits from it, and may need its keys"
     # A base that was not found may be this file, if it has its name or a name that is computed.
     for base in document.missing:
         if Path(base.name).name == Path(real_path).name or not base.name.endswith(".py"):

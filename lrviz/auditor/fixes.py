@@ -78,7 +78,7 @@ def plan_fixes(report: Report, *, fix: bool, prune: bool) -> Fixes:
     }
     repairs = []
     spared = [
-        SparedFile(config.file.name, "a fork or a flag may use its dead keys")
+        SparedFile(config.file.name, "a fork or a flag may still use its ignored keys")
         for config in configs_to_prune.values()
         if _has_only_unprunable_keys(config)
     ]
@@ -136,7 +136,7 @@ def _plan_repair(
         if not reason:
             edited, pruned = _apply_harmless_edits(edited, _propose_prunings, report)
     if not (fixed or pruned):
-        return None, reason or "no edit could be proven safe"
+        return None, reason or "lrviz could not prove that any edit is safe"
     obstacle = _explain_not_replaceable(Path(real_path))
     repair = Repair(
         original=source, text=edited.text, fixed=fixed, pruned=pruned, obstacle=obstacle
@@ -151,13 +151,13 @@ def _explain_untouchable(source: Source, config: AuditedFile | None) -> str:
     """
     path = Path(source.real_path)
     if config is None:
-        return "it is a base; name it too"
+        return "it is a base file; to edit it, name it in the command too"
     if is_saved_config(path):
-        return "it is the record of a run; edit a copy"
+        return "a trainer saved it as the record of a run; edit a copy"
     if config.file.folder and not _OUTPUT_FOLDERS.isdisjoint(Path(config.file.name).parts):
-        return "it lies among the outputs of runs; name it, if it is no record"
+        return "it is in an output folder; to edit it anyway, name it in the command"
     if config.file.folder and not re.search(TRAINERS[config.trainer].sure_pattern, source.text):
-        return "it may be another program's; name it, if it is a training config"
+        return "it may belong to another program; to edit it anyway, name it in the command"
     # The superuser may write anything, but means it no more than others do.
     if path.exists() and not (
         os.access(path, os.W_OK) and path.stat().st_mode & _WRITE_PERMISSIONS

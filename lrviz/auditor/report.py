@@ -168,7 +168,7 @@ def _skip_for_missing_base(file: Candidate, document: Document) -> SkippedFile:
     """
     name, span, reason = document.missing[0]
     if name.endswith(".py") and "::" not in name:
-        raise LrvizError(f"the base {name} {reason}", "mend the path", span)
+        raise LrvizError(f"the base {name} {reason}", "correct the path", span)
     # The base is in a package, which the trainer's environment may well have.
     return SkippedFile(file.name, f"a config was not checked: its base {name} {reason}")
 
@@ -228,7 +228,10 @@ def _find_unused_fragments(
             and file.is_audited_through_users
             and not real_path.endswith("__init__.py")
         ):
-            yield SkippedFile(file.name, "a fragment that no checked config uses was not checked")
+            yield SkippedFile(
+                file.name,
+                "a partial config was not checked, because no checked config inherits from it",
+            )
 
 
 def _find_broken_by_bases(failed: Iterable[FailedFile]) -> Iterator[SkippedFile]:
@@ -242,7 +245,7 @@ def _find_unused_options(options: Options, checked: Sequence[AuditedFile]) -> It
     """Yield an error where --resume-epoch or --classes was given and could not be used."""
     for config in checked:
         if options.resume_epoch is not None and config.obstacle:
-            message = "the resume was not checked, as there is no schedule to check it on"
+            message = "the resume was not checked, because there is no curve"
             remedy = "pass --samples N" if config.obstacle == needs_samples.id else ""
             yield SkippedFile(config.file.name, message, remedy, "error")
     trainer_names = dict.fromkeys(config.trainer for config in checked)
@@ -285,5 +288,8 @@ def _merge_sample_requests(findings: list[Finding]) -> list[Finding]:
     """Replace all the configs' requests for --samples by a single one, at the end."""
     requests = [finding for finding in findings if finding.rule == needs_samples.id]
     if len({request.help for request in requests}) > 1:
-        requests[0] = replace(requests[0], help="audit one file to see how to find its --samples")
+        requests[0] = replace(
+            requests[0],
+            help="audit one of the files alone, and lrviz says where to find its --samples",
+        )
     return [finding for finding in findings if finding.rule != needs_samples.id] + requests[:1]

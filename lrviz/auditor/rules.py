@@ -47,12 +47,12 @@ def unreadable_file(files: Iterable[FailedFile]) -> Iterator[Finding]:
 
 
 def not_checked(skips: Iterable[SkippedFile]) -> Iterator[Finding]:
-    """The audit left something out.
+    """lrviz did not check something.
 
-    It is a note for a fragment that no config uses, a config whose base cannot be read, and a
-    config of another trainer than `--trainer` names. It is an error, with exit status 2, if no
-    config was checked at all, or if an option went unused: `--resume-epoch` without a schedule, for
-    lack of `--samples`, or `--classes` for trainers that have no use for it.
+    This is a note for a partial config that no other config inherits from. It is also a note if a
+    config's base cannot be read, or if `--trainer` names another trainer. It is an error, with exit
+    status 2, if no config was checked at all. It is also an error if an option could not be used:
+    `--resume-epoch` without `--samples`, or `--classes` for a trainer that does not need it.
 
     `lrviz check` reports it for a launch that it cannot follow, with the same status.
 

@@ -79,7 +79,7 @@ def _report_fault(fault: Fault, *, runs_here: bool) -> Finding:
         severity="error" if is_certain else "warning",
         key="",
         span=fault.span,
-        message=f"{fault.message}, so the launch dies {when}",
+        message=f"{fault.message}, so the launch fails {when}",
         help=fault.remedy,
         crash=is_certain,
         proposal=Proposal(keeps_curve=True, words=fault.words) if fault.words else None,
@@ -123,7 +123,7 @@ def _locate_in_command(finding: Finding, command: Command, plan: Plan[Any]) -> F
 def _adapt_remedy_to_check(finding: Finding, plan: Plan[Any]) -> Finding:
     """Reword the remedies that differ under `check`, and return any other finding as it is."""
     if finding.rule == trains_nothing.id and plan.is_resumed and not finding.proposal:
-        remedy = f"to train on from its weights, {plan.trainer.new_schedule_advice}"
+        remedy = f"to continue from its weights, {plan.trainer.new_schedule_advice}"
         return replace(finding, help=remedy, proposal=Proposal(starts_new_schedule=True))
     if finding.rule == needs_samples.id:
         return replace(finding, help=f"{finding.help}. Put it right after `lrviz check`")

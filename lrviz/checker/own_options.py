@@ -43,7 +43,7 @@ def find_misplaced_options(command: Command, request: Request, status: int) -> F
         severity="error",
         key="",
         span=command.span(name),
-        message=f"{name} is an option of lrviz, and it stands among the trainer's arguments",
+        message=f"{name} is an option of lrviz, but it comes after the trainer's command",
         help="put lrviz's options right after `lrviz check`, before the command",
         # --run starts what lrviz cannot tell, and must not start this.
         crash=request.runs_here and status != CANNOT_TELL,

@@ -16,7 +16,9 @@ LaunchChecker = Callable[[Command, Request], CheckedLaunch]
 # Each passes for a number, a name or a path, and no limit is likely to make the two the same.
 _FIRST_GUESS = "2"
 _SECOND_GUESS = "96"
-_REMEDY = "write the value in the script, or put `lrviz check --run` before this line's program"
+_REMEDY = (
+    "write the value in the script, or put `lrviz check --run` before the program on this line"
+)
 
 
 def check_despite_unknowns(

@@ -206,9 +206,11 @@ class CheckResult:
 
     @property
     def correction(self) -> Correction | None:
-        """The corrected command of the worst launch that has one."""
+        """The corrected command of one launch: the first that is a Stop, if any has one."""
         corrected = [launch for launch in self.launches if launch.correction]
-        correction = _pick_worst(corrected, strict=False).correction if corrected else None
+        if not corrected:
+            return None
+        correction = _pick_worst(corrected, strict=False).correction  # warnings are no Stop here
         if correction and len(self.launches) > 1:
             return correction._replace(is_sufficient=False)  # it was checked for one launch only
         return correction

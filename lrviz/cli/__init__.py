@@ -81,8 +81,8 @@ def main() -> None:
 
     \b
       lrviz plot config.yaml --samples 3712
-      lrviz check python train.py ...
       lrviz audit cfgs/
+      lrviz check python train.py ...
       lrviz verify output/my_run
     """
 

@@ -6,21 +6,36 @@ from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_
 from lrviz.cli.options import INPUT, output_option, run_options, single_option
 
 
-@click.command(short_help="Rewrite a recipe for other hardware, or for another length.")
+@click.command(short_help="Change a config for your GPUs, batch size or epochs.")
 @click.argument("config", type=INPUT)
-@run_options
+@run_options(
+    {
+        "--samples": "The number of your training samples. It is needed only to draw the curves.",
+        "--gpus": "The number of GPUs that you will train on.",
+        "--batch-size": "Your batch size, for all GPUs together.",
+        "--epochs": "The number of epochs that you want.",
+        "--set": "Write this value into the new config, as it is. May repeat.",
+        "--before": "What the recipe was made for, such as gpus=8, if the file does not say. "
+        "NAME is samples, gpus, batch-size, epochs or a key. May repeat.",
+    },
+    refused=["--resume-epoch"],
+)
 @single_option(
     "--scale",
     type=click.Choice(("linear", "sqrt", "none")),
-    help="How the rate follows the batch.  [default: by the optimizer and the trainer]",
+    help="How to scale the rate with the batch size.  [default: linear for SGD, sqrt for Adam, "
+    "none if the trainer does it]",
 )
-@output_option("The new config, or a .png, .svg, .pdf or .csv of both curves. May repeat.")
+@output_option(
+    "Write the new config, or both curves as a .png, .svg, .pdf or .csv file. May repeat."
+)
 @figure_options
 def adapt(config: str, outputs: tuple[str, ...], **options: Any) -> None:
-    """Say what to write for your GPUs, batch and epochs, and write it with -o.
+    """Change a config for your GPUs, batch size or number of epochs.
 
-    The run options describe your launch. --before says what the recipe was made for, where the
-    file does not. Exits with 1 if the new config has an error.
+    CONFIG is the recipe: a config that was made for other hardware or for another length. lrviz
+    lists the keys to change, and -o writes them to a new file. The recipe is never changed. The
+    exit status is 1 if the new config has an error.
 
     \b
       lrviz adapt pv_rcnn.yaml --before gpus=8 --gpus 1 --epochs 40 -o mine.yaml

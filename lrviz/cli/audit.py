@@ -12,19 +12,36 @@ if TYPE_CHECKING:
     from lrviz.auditor.fixes import Fixes
 
 
-@click.command(short_help="Find what would crash, ruin the run or be ignored.")
+@click.command(short_help="Find keys that are ignored, crash the trainer or waste the run.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=INPUT)
-@run_options
-@click.option(
-    "--select", metavar="RULES", multiple=True, callback=parse_rule_ids, help="Only these."
+@run_options(
+    {
+        "--samples": "The number of training samples. Without it, "
+        "the checks that count iterations are skipped."
+    }
 )
 @click.option(
-    "--ignore", metavar="RULES", multiple=True, callback=parse_rule_ids, help="All but these."
+    "--select",
+    metavar="RULES",
+    multiple=True,
+    callback=parse_rule_ids,
+    help="Report only these rules. Separate them by commas.",
 )
-@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
-@click.option("--fix", is_flag=True, help="Rewrite values whose meaning is plain, such as 3e-3.")
-@click.option("--prune", is_flag=True, help="Turn the dead keys of the named files into comments.")
-@click.option("--diff", is_flag=True, help="Print the edits of --fix or --prune; change nothing.")
+@click.option(
+    "--ignore",
+    metavar="RULES",
+    multiple=True,
+    callback=parse_rule_ids,
+    help="Do not report these rules.",
+)
+@click.option("--strict", is_flag=True, help="Exit with status 1 on a warning too.")
+@click.option("--fix", is_flag=True, help="Correct values that YAML misreads, such as 3e-3.")
+@click.option(
+    "--prune", is_flag=True, help="Turn the ignored keys of the named files into comments."
+)
+@click.option(
+    "--diff", is_flag=True, help="Print the edits of --fix or --prune, and change no file."
+)
 @format_option("json", "github", "sarif")
 def audit(
     paths: tuple[str, ...],
@@ -37,9 +54,10 @@ def audit(
     format: str,
     **options: Any,
 ) -> None:
-    """Check configs, or the folders that hold them (default: this one), before a launch.
+    """Find keys that are ignored, that crash the trainer, or that waste the run.
 
-    Exits with 1 on an error, and with 2 if a file cannot be read or nothing was checked.
+    PATH is a config or a folder of configs. The default is the current folder. The exit status is 1
+    if there is an error, and 2 if a file cannot be read or no config was found.
 
     \b
       lrviz audit config.yaml --samples 3712 && python train.py ...
@@ -57,7 +75,7 @@ def audit(
     if (fix or prune) and "-" in paths:
         raise click.UsageError("--fix, --prune and --diff need a file, not standard input")
     if prune and all(map(os.path.isdir, paths)):
-        raise click.UsageError("--prune changes only files that you name, not a folder's")
+        raise click.UsageError("--prune does not take a folder; name each file to edit")
 
     def run_audit() -> Report:
         with progress("Auditing") as advance:

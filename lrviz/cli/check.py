@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_unused
-from lrviz.cli.options import format_option, output_option, parse_rule_ids, run_options
+from lrviz.cli.options import INPUT, format_option, output_option, parse_rule_ids, run_options
 from lrviz.errors import LrvizError
 
 
@@ -18,25 +18,56 @@ class _CommandKeepingWords(click.Command):
         return super().parse_args(ctx, args)
 
 
+def _complete_file(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
+    """Ask the shell to complete a word of the launch command as a file's name."""
+    return INPUT.shell_complete(ctx, param, typed)
+
+
 @click.command(
     cls=_CommandKeepingWords,
-    short_help="Put it before a launch command, to see what that would do.",
+    short_help="Check a whole launch command before you run it.",
     context_settings={"allow_interspersed_args": False},
 )
-@click.argument("command", metavar="COMMAND...", nargs=-1, required=True)
-@run_options
-@click.option("--torch", metavar="V", help="[default: the one that the command would import]")
+@click.argument(
+    "command", metavar="COMMAND...", nargs=-1, required=True, shell_complete=_complete_file
+)
+@run_options(
+    {
+        "--samples": "The number of training samples.  [default: counted from your data]",
+        "--gpus": "Assume this number of GPUs.  [default: from the command]",
+        "--batch-size": "Assume this batch size for all GPUs together.  [default: "
+        "from the command or the config]",
+        "--epochs": "Assume this number of epochs.  [default: from the command or the config]",
+        "--set": "Assume another value for a key of the config. May repeat.",
+        "--resume-epoch": "Assume a resume after N finished epochs.  [default: "
+        "from the checkpoint that the trainer would load]",
+        "--trainer-version": "The trainer's version.  [default: "
+        "the one that the command would use]",
+    }
+)
+@click.option(
+    "--torch",
+    metavar="V",
+    help="The version of torch, if the job will run in another environment than this one.",
+)
 @click.option("--strict", is_flag=True, help="Stop on a warning too.")
-@click.option("--run", is_flag=True, help="Start the command unless the verdict is Stop.")
+@click.option(
+    "--run",
+    is_flag=True,
+    help="After the check, start the command, unless the verdict is Stop. "
+    "The options that begin with 'Assume' cannot be used with it.",
+)
 @click.option(
     "--ignore",
     metavar="RULES",
     multiple=True,
     callback=parse_rule_ids,
-    help="Accept these findings.",
+    help="Accept the findings of these rules. Separate them by commas.",
 )
-@click.option("-v", "--verbose", is_flag=True, help="Add the chart, the tables and the notes.")
-@output_option("A .png, .svg, .pdf or .csv file. May repeat.")
+@click.option(
+    "-v", "--verbose", is_flag=True, help="Also print the chart, the tables and the notes."
+)
+@output_option("Write the curve to a .png, .svg, .pdf or .csv file. May repeat.")
 @figure_options
 @format_option("json")
 @click.pass_obj
@@ -53,14 +84,18 @@ def check(
     torch: str | None,
     **options: Any,
 ) -> None:
-    """Read a launch command, its config, its data and its checkpoint, and say go or stop.
+    """Check a launch command before you run it, and say Go or Stop.
 
-    lrviz's own options come first, and override what it finds. Exits with 0 for go, 1 for stop,
-    and 2 if it cannot tell.
+    Type your usual command after `lrviz check`, in the folder and the environment that you train
+    in. lrviz reads the command, the script, the config, the data and the checkpoint.
+
+    Put lrviz's own options before the command. They are not passed to the trainer. The exit status
+    is 0 for Go, 1 for Stop, and 2 if lrviz cannot tell.
 
     \b
-      lrviz check python train.py --cfg_file cfgs/kitti_models/pv_rcnn.yaml --batch_size 8
+      lrviz check python train.py --cfg_file cfgs/kitti_models/pv_rcnn.yaml
       lrviz check yolo obb train data=aerial.yaml epochs=100
+      lrviz check sbatch job.sh
       lrviz check --run bash tools/dist_train.sh cfg.py 4 --resume
     """
     from lrviz import api, checker

@@ -19,7 +19,7 @@ def figure_options(command: Callback) -> Callback:
     axes = click.Choice(("epoch", "iteration", "progress"))
     options: list[Callable[[Callback], Callback]] = [
         click.option("--log", is_flag=True, help="Draw the rate on a log axis."),
-        single_option("--style", type=styles, help="What the figure is for."),
+        single_option("--style", type=styles, help="The figure's style.  [default: screen]"),
         single_option(
             "--mplstyle",
             type=click.Path(readable=False),
@@ -29,12 +29,17 @@ def figure_options(command: Callback) -> Callback:
         single_option(
             "--size", metavar="WxH", help="The figure's size in inches, such as 3.3x2.4."
         ),
-        single_option("--title", metavar="TEXT", help="The figure's title; '' for none."),
+        single_option("--title", metavar="TEXT", help="The figure's title. Use '' for no title."),
         click.option(
-            "--label", metavar="NAME", multiple=True, help="A run's name. Give one for each."
+            "--label",
+            metavar="NAME",
+            multiple=True,
+            help="A curve's name in the legend. Give one for each curve.",
         ),
-        single_option("--x", type=axes, help="The main axis."),
-        single_option("--panels", metavar="NAMES", help="Some of lr,momentum,weight_decay."),
+        single_option("--x", type=axes, help="The horizontal axis.  [default: epoch]"),
+        single_option(
+            "--panels", metavar="NAMES", help="The panels to draw, from lr,momentum,weight_decay."
+        ),
     ]
     for option in reversed(options):
         command = option(command)

@@ -1,12 +1,32 @@
 """The options that commands share."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
+
+_RUN_HELPS = {
+    "--samples": "The number of training samples. Without it, lrviz counts your data, or says "
+    "where to find the number.",
+    "--gpus": "The number of GPUs.  [default: from the config, or 1]",
+    "--batch-size": "The batch size of all GPUs together.  [default: from the config]",
+    "--epochs": "The number of epochs.  [default: from the config]",
+    "--classes": "The number of classes. Only YOLO's optimizer=auto needs it.",
+    "--set": "Use another value for a key, such as OPTIMIZATION.LR=0.01. The file is not changed. "
+    "May repeat.",
+    "--resume-epoch": "Simulate a resume after N finished epochs.",
+    "--before": "With --resume-epoch: what the first launch had, such as gpus=4. NAME is samples, "
+    "gpus, batch-size, epochs or a key. May repeat.",
+    "--trainer": "openpcdet, dota, ultralytics, mmengine, mmcv, det3d or pointrcnn.  "
+    "[default: recognised automatically]",
+    "--trainer-version": "The trainer's version.  [default: your checkout's, or the newest]",
+    "--section": "If an OpenPCDet fork has several optimizers: "
+    "the config section of the one to use.",
+}
+_ASSIGNMENT_METAVARS = {"--set": "KEY=VALUE", "--before": "NAME=VALUE"}
+_TEXT_METAVARS = {"--trainer": "NAME", "--trainer-version": "V", "--section": "NAME"}
 
 
 def single_option(
@@ -70,43 +90,46 @@ def _parse_assignments(texts: Sequence[str], metavar: str, template: str) -> dic
     return values_by_key
 
 
-def run_options(command: Callback, *, for_each: bool = False) -> Callback:
-    """Add the options that describe a run to a click command.
+def run_options(
+    helps: Mapping[str, str] | None = None, *, refused: Collection[str] = (), for_each: bool = False
+) -> Callable[[Callback], Callback]:
+    """Make a decorator that adds the options which describe a run to a click command.
 
-    With `for_each`, an option may be given once for each config.
+    `helps` replaces the help of some options, by name. A `refused` option is left out of the help,
+    but is still parsed, so that the command can say why it does not apply. With `for_each`, an
+    option may be given once for each config.
     """
-    single = partial(single_option, for_each=for_each)
-    assignments = partial(assignment_option, for_each=for_each)
-    count = partial(single, type=int, metavar="N")  # Options checks the range, for the API as well
-    options: list[Callable[[Callback], Callback]] = [
-        count("--samples", help="The dataset's length, before any fraction. Omit it for advice."),
-        count("--gpus", help="Devices.  [default: the config's, else 1]"),
-        count("--batch-size", help="The total over all GPUs.  [default: the config's]"),
-        count("--epochs", help="Replaces the config's last epoch."),
-        count("--classes", help="The class count, where the rate depends on it."),
-        assignments("--set", "KEY=VALUE", "As though the file had been edited. KEY is dotted."),
-        count("--resume-epoch", help="Go on from the checkpoint after N finished epochs."),
-        assignments(
-            "--before",
-            "NAME=VALUE",
-            "What the first launch had instead: samples, gpus, batch-size, epochs or a key.",
-        ),
-        single("--trainer", metavar="NAME", help="[default: recognised from the file]"),
-        single("--trainer-version", metavar="V", help="[default: the checkout's, else the newest]"),
-        single("--section", metavar="NAME", help="Of several optimizers' sections, this one."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    texts = {**_RUN_HELPS, **(helps or {})}
 
+    def make_option(name: str) -> Callable[[Callback], Callback]:
+        if name in _ASSIGNMENT_METAVARS:
+            metavar = _ASSIGNMENT_METAVARS[name]
+            return assignment_option(name, metavar, texts[name], for_each=for_each)
+        return single_option(
+            name,
+            for_each=for_each,
+            type=str
+            if name in _TEXT_METAVARS
+            else int,  # Options checks the range, for the API too
+            metavar=_TEXT_METAVARS.get(name, "N"),
+            help=texts[name],
+            hidden=name in refused,
+        )
 
-run_options_for_each = partial(run_options, for_each=True)
+    def add_options(command: Callback) -> Callback:
+        for name in reversed(_RUN_HELPS):
+            command = make_option(name)(command)
+        return command
+
+    return add_options
 
 
 def format_option(*machine_formats: str) -> Callable[[Callback], Callback]:
     """Make the --format option, which offers "text" and these formats."""
     choice = click.Choice(("text", *machine_formats))
-    return single_option("--format", type=choice, default=["text"], help="What to print.")
+    return single_option(
+        "--format", type=choice, default=["text"], help="The output's format.  [default: text]"
+    )
 
 
 def output_option(help: str) -> Callable[[Callback], Callback]:

@@ -8,18 +8,23 @@ from lrviz.cli.options import (
     assignment_option,
     format_option,
     output_option,
-    run_options_for_each,
+    run_options,
 )
 
 
 @click.command(short_help="Draw the schedule of a config or a finished run, or compare several.")
 @click.argument("configs", metavar="CONFIG_OR_RUN...", nargs=-1, required=True, type=INPUT)
-@run_options_for_each
+@run_options(for_each=True)
 @assignment_option(
-    "--sweep", "KEY=V1,V2", "Overlay several values of a key or a run option.", "[{}]"
+    "--sweep",
+    "KEY=V1,V2",
+    "Draw one curve for each value of a key, or of gpus, batch-size or epochs. May repeat.",
+    "[{}]",
 )
-@output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
-@click.option("--no-file", is_flag=True, help="Do not write the default CONFIG_lr.png.")
+@output_option("Write a .png, .svg, .pdf or .csv file. Use - to print the CSV. May repeat.")
+@click.option(
+    "--no-file", is_flag=True, help="Print only the summary, and do not write CONFIG_lr.png."
+)
 @figure_options
 @click.option("--show", is_flag=True, help="Open the figure in a window.")
 @format_option("json")
@@ -31,11 +36,13 @@ def plot(
     format: str,
     **options: Any,
 ) -> None:
-    """Draw the rate and momentum that the trainer would run. Several configs are overlaid.
+    """Draw the learning rate and the momentum that the trainer would run.
 
-    A finished run, given as its output folder or its log, is drawn as it was launched.
+    The summary marks three points. low_lr is the rate of the first iteration, not the lowest rate.
+    lr_max is the highest rate, and lr_end is the rate of the last iteration.
 
-    A run option applies to every config or, given once for each, to them in order.
+    Give several configs to compare them. You can also give the output folder or the log of a run.
+    An option such as --samples applies to all configs, or you can give it once for each config.
 
     \b
       lrviz plot pointpillar.yaml --samples 3712

@@ -7,13 +7,27 @@ from lrviz.cli.figure_options import figure_options, pop_figure_options, refuse_
 from lrviz.cli.options import INPUT, format_option, output_option, run_options, single_option
 
 
-@click.command(short_help="Check the rates that runs logged against their configs.")
+@click.command(short_help="Compare the rates in a training log with its config.")
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=INPUT)
 @single_option(
-    "--config", type=INPUT, metavar="FILE", help="Name the keys in which FILE is not the run's."
+    "--config",
+    type=INPUT,
+    metavar="FILE",
+    help="List the keys in which FILE differs from the config that the run used.",
 )
-@run_options
-@output_option("A .png, .svg, .pdf or .csv file; - streams CSV. May repeat.")
+@run_options(
+    {
+        "--samples": "The number of training samples, if the log does not have it.",
+        "--gpus": "The number of GPUs, if the log does not have it.",
+        "--batch-size": "The batch size of all GPUs together, if the log does not have it.",
+        "--epochs": "The number of epochs, if the log does not have it.",
+        "--set": "Change a key of the logged config, to test a guess. May repeat.",
+        "--resume-epoch": "The run resumed after N finished epochs, "
+        "and the log does not show that.",
+        "--trainer-version": "The trainer's version.  [default: from the log]",
+    }
+)
+@output_option("Write a .png, .svg, .pdf or .csv file. Use - to print the CSV. May repeat.")
 @figure_options
 @format_option("json")
 def verify(
@@ -23,11 +37,11 @@ def verify(
     format: str,
     **options: Any,
 ) -> None:
-    """Compare every rate in an output folder, a log or an event file with the simulated one.
+    """Compare every learning rate in a training log with the simulated schedule.
 
-    The config and the options come from the log; run options fill in what it lacks. Several runs,
-    or a folder of them, get a row each. Exits with 1 on a mismatch or an error, and with 2 if a
-    run cannot be read or simulated.
+    RUN is an output folder, a log or a TensorBoard event file. lrviz takes the config from the log.
+    Several runs, or a folder of runs, get one row each. The exit status is 1 if a rate differs or
+    there is an error, and 2 if a run cannot be read or simulated.
 
     \b
       lrviz verify output/kitti_models/second/default

@@ -76,7 +76,7 @@ def check_key(key: Span) -> None:
 
 def make_nesting_error(span: Span) -> LrvizError:
     """Make the error for a value that is nested beyond the limit."""
-    remedy = "write the value out, and see that it does not hold itself"
+    remedy = "write the value in full, and check that it does not contain itself"
     return LrvizError(f"nested deeper than the limit of {limits.NESTING} levels", remedy, span)
 
 

@@ -176,7 +176,7 @@ class _Builder:
             if is_plain:
                 value = _convert_scalar(value)
         elif self._check_tag_needs_code(event.tag, span):
-            value = UnknownValue(f"the tag {event.tag} is never constructed")
+            value = UnknownValue(f"lrviz does not build values with the tag {event.tag}")
         else:
             value = _convert_scalar(value, event.tag.replace("python/", ""))
         if value is _INCONVERTIBLE:
@@ -204,7 +204,7 @@ class _Builder:
         last = span if span.end > span.start else self.last  # a block ends with its last value
         node.span = tuple.__new__(Span, (self.source, node.span.start, last.end))
         if collection.needs_code:
-            node.value = UnknownValue("a tagged value is never constructed")
+            node.value = UnknownValue("lrviz does not build tagged values")
         elif collection.merged:
             node.value = collection.merged | node.value
         if collection.anchor:
@@ -216,7 +216,9 @@ class _Builder:
         """Add the value that a `*name` repeats. It keeps the place of its anchor."""
         anchor = event.anchor
         if anchor not in self.anchors:
-            raise MalformedError(f"*{anchor} names no anchor", f"define &{anchor} above it", span)
+            raise MalformedError(
+                f"there is no anchor for *{anchor}", f"define &{anchor} above it", span
+            )
         target = self.anchors[anchor]
         if target is None:
             raise MalformedError(
@@ -249,7 +251,7 @@ class _Builder:
             children.append(node)
         elif parent.key is None:
             if depth:
-                message = "a list or a section stands where a key is due"
+                message = "a list or a section is used as a key"
                 raise MalformedError(message, "fill in any {{placeholder}}, or quote it", node.span)
             parent.key = node
         else:

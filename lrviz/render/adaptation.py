@@ -32,7 +32,7 @@ def pick_config_output(paths: Sequence[str], recipe: Document) -> str | None:
         raise LrvizError(f"-o names {len(configs)} configs", "keep one of them")
     config = configs[0] if configs else None
     if config and not config.lower().endswith(suffixes):
-        message = f"{config} would not be of the format of {recipe.source.name}"
+        message = f"{config} would not have the format of {recipe.source.name}"
         raise LrvizError(message, f"end it in {suffixes[0]}")
     for path in paths:
         is_picture_or_table = path == terminal.STDOUT or path.lower().endswith(FORMATS)
@@ -41,7 +41,9 @@ def pick_config_output(paths: Sequence[str], recipe: Document) -> str | None:
             raise LrvizError(f"cannot tell a format from the name '{path}'", remedy)
     for path in paths:
         if os.path.lexists(path):
-            raise LrvizError(f"{path} exists, and adapt writes over no file", "choose another name")
+            raise LrvizError(
+                f"{path} already exists, and adapt never overwrites a file", "choose another name"
+            )
     return config
 
 
@@ -112,7 +114,7 @@ def _describe_size(size: Size) -> str:
     elif is_batch_known:
         parts.append(f"a batch of {size.batch}")
     if size.accumulation > 1:
-        parts.append(f"{size.accumulation} batches to an update")
+        parts.append(f"{size.accumulation} batches per update")
     return ", ".join(parts) or "its own batch"
 
 
@@ -120,7 +122,9 @@ def _list_alternatives(adaptation: Adaptation) -> Iterator[str]:
     """Yield the lines on the ways to keep the recipe's batch, if there are any."""
     if adaptation.alternatives:
         batch = adaptation.made_for.per_update
-        heading = f"The exact way is to keep the batch of {batch}, and so the rate"
+        heading = (
+            f"To train exactly as the recipe does, keep its rate and its total batch of {batch}:"
+        )
         yield from terminal.wrap_hanging(heading, bold=True)
     for alternative in adaptation.alternatives:
         yield from terminal.wrap_hanging(_describe_alternative(alternative, adaptation.size), "  ")
@@ -151,11 +155,12 @@ def _list_changes(adaptation: Adaptation) -> Iterator[str]:
 
     modes = dict.fromkeys(run.plan.reading.mode for run in adaptation.curves)
     if len(modes) > 1:
-        yield from terminal.wrap(f"The schedule is of another kind: {' → '.join(modes)}.")
+        yield from terminal.wrap(f"The kind of schedule has changed: {' → '.join(modes)}.")
     rates = adaptation.rates
     if rates.factor != 1 and adaptation.made_for.per_update != adaptation.size.per_update:
         yield from terminal.wrap(
-            "Scaling the rate is a rule of thumb: watch the first epochs. --scale picks another."
+            "The scaled rate is only an estimate, so watch the loss in the first epochs. "
+            "--scale chooses another rule."
         )
     elif rates.factor == 1 and rates.reason:
         yield from terminal.wrap(f"The rate stays: {rates.reason}.")
@@ -183,7 +188,7 @@ def _remark_on_samples(adaptation: Adaptation) -> Iterator[str]:
 def _offer_overrides(adaptation: Adaptation) -> Iterator[str]:
     """Yield the lines that give the changes as the trainer's own arguments, if it takes such."""
     if adaptation.overrides:
-        yield from terminal.wrap("The same with no new file, as the trainer's own arguments:")
+        yield from terminal.wrap("Or keep the old file, and add this to the trainer's command:")
         yield f"  {printable_line(adaptation.overrides)}"  # on one line, to be pasted
 
 

@@ -13,7 +13,7 @@ from lrviz.source import Span
 from lrviz.words import format_count, make_printable, short_key, shorten
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}  # the gravest first
-_MUST_STAY = "has to stay: deleting it crashes the trainer"
+_MUST_STAY = "must stay: the trainer crashes without it"
 _MAX_OTHER_PLACES = 3
 _GUTTER_WIDTH = 8  # the line's number and its bar, and one column to spare
 _MIN_CONTEXT_WIDTH = 12  # of the source around an underlined part

@@ -22,7 +22,7 @@ _PART_COLOURS = {"ok": "green", "warning": "yellow", "error": "red", "unchecked"
 _BARS = "▁▂▃▄▅▆▇█"
 _BARS_IN_CURVE = 10
 _NAME_WIDTH = 10
-STARTS_UNCHECKED = "lrviz could not check this launch, and starts it all the same."
+STARTS_UNCHECKED = "lrviz could not check this launch, and starts it anyway."
 
 
 def show_check(
@@ -54,7 +54,7 @@ def show_check(
     if check.simulation:
         lines += terminal.list_written_files(outputs)
     elif outputs:
-        lines.append("No file was written, as there is no curve.")
+        lines.append("No file was written, because there is no curve.")
     if starts_unchecked:
         lines.append(STARTS_UNCHECKED)
     # On one line, for whoever reads only the end of a job's log.
@@ -179,7 +179,7 @@ def _offer_correction(check: CheckResult) -> list[str]:
     if correction is None:
         return []
     if not correction.is_sufficient:
-        heading = "Corrected command, to be checked again:"
+        heading = "Corrected command (check it again before you launch):"
     elif correction.warning_count:
         warnings = format_count(correction.warning_count, "warning")
         heading = f"Corrected command, which still has {warnings}:"

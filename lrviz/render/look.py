@@ -83,7 +83,7 @@ class Look(NamedTuple):
         """Return what the x axis counts: as `--x` asks, or else epochs if all runs have them."""
         by_epoch = all(schedule.by_epoch for schedule in schedules)
         if self.x == "epoch" and not by_epoch:
-            message = "--x epoch does not suit a run that counts only iterations"
+            message = "--x epoch does not work for a run that counts only iterations"
             raise LrvizError(message, "use --x iteration or --x progress")
         return self.x or ("epoch" if by_epoch else "iteration")
 
@@ -94,7 +94,7 @@ class Look(NamedTuple):
         ]
         for name in self.panels:
             if name not in available:
-                reason = "no momentum is known" if name == "momentum" else "no scheduler moves it"
+                reason = "no momentum is known" if name == "momentum" else "no scheduler changes it"
                 remedy = f"use --panels {','.join(available)}"
                 raise LrvizError(f"there is no {name} to draw: {reason}", remedy)
         if self.log and "lr" not in (self.panels or available):

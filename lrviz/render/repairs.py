@@ -70,7 +70,7 @@ def write_repairs(repairs: Sequence[Repair], flags: str) -> bool:
             continue
         if obstacle:
             _show_status(
-                f"Left {name} alone: {obstacle}. Add --diff to print the edits as a patch."
+                f"Did not edit {name}: {obstacle}. Add --diff to print the edits as a patch."
             )
             continue
         for verb, keys in (("Fixed", repair.fixed), ("Pruned", repair.pruned)):
@@ -95,7 +95,7 @@ def _write_repair(repair: Repair) -> str:
 def show_spared(files: Sequence[SparedFile]) -> None:
     """Say of each of these files why it was not edited."""
     for name, reason in files:
-        _show_status(f"Left {name} alone: {reason}.")
+        _show_status(f"Did not edit {name}: {reason}.")
 
 
 def _show_status(text: str) -> None:

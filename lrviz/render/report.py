@@ -44,9 +44,9 @@ def _summarise_audit(report: Report, fixable: int, *, offers_prune: bool) -> str
     if report.left_out:
         sentences.append(f"{format_count(report.left_out, 'file')} could not be checked.")
     if fixable:
-        sentences.append(f"--fix may mend {fixable}; --diff shows how.")
+        sentences.append(f"--fix can fix {fixable}; --diff shows the edits.")
     elif offers_prune and _has_prunable_keys(report):
-        sentences.append("--prune turns dead keys into comments.")
+        sentences.append("--prune turns ignored keys into comments.")
     return " ".join(sentences)
 
 

@@ -26,7 +26,9 @@ def show_verification(result: Verification, outputs: Sequence[str]) -> None:
     """Print the report on one run. It goes to standard error if a CSV takes standard output."""
     launch_count = f" · {len(result.outcomes)} launches" if len(result.outcomes) > 1 else ""
     title = f"{result.name} · {result.trainer.title}{launch_count}"
-    notes = [f"--{name} is not used: the log settles it." for name in result.unused_options]
+    notes = [
+        f"--{name} is not used, because the log has that value." for name in result.unused_options
+    ]
     verdict = terminal.wrap_after_tag(
         f"{result.verdict}: ", state_conclusion(result), fg=_COLOURS[result.verdict], bold=True
     )
@@ -200,7 +202,7 @@ def state_conclusion(result: Verification) -> str:
         verb = "differs" if result.differing == 1 else "differ"
         return f"{result.differing:,} of {format_count(result.checked, 'logged rate')} {verb}."
     if result.verdict == "mismatch":
-        return "the log departs from the simulated schedule."
+        return "the log differs from the simulated schedule."
     unchecked = _count_unchecked_launches(result)
     caveat = f"; {unchecked} of the launches could not be checked" if unchecked else ""
     return f"{format_count(result.checked, 'logged rate')} checked, and none differs{caveat}."
@@ -287,7 +289,7 @@ def show_verifications(
     lines = [*terminal.format_table(rows, right_aligned=[1], has_header=True), ""]
     lines += terminal.wrap_hanging(f"{format_count(len(results), 'run')}: {total}.", bold=True)
     if any(_summarise_run(result) for result in results):
-        lines += terminal.wrap_hanging("For the details of a run, give it to lrviz verify alone.")
+        lines += terminal.wrap_hanging("For details, run lrviz verify on one of them.")
     terminal.echo([*lines, *terminal.list_written_files(outputs)], err=terminal.STDOUT in outputs)
 
 

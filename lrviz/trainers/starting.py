@@ -154,14 +154,14 @@ def _find_unknown_flags(
     if flags.foreign and not starter.has_followed_script(plan):
         names = [*flags.foreign, *names]
     for name in filter(_ABOUT_SCHEDULES.search, names):
-        message = f"{name} is no stock flag, and lrviz does not know what it does"
+        message = f"{name} is not a standard flag, and lrviz does not know what it does"
         yield uncertain_schedule("", message)._replace(span=command.span(name))
 
 
 def _find_script_unknowns(command: Command, document: Document) -> Iterator[Problem]:
     """Mark the curve as uncertain if the shell script may skip the launch, or edits its files."""
     if command.condition:
-        message = "lrviz cannot decide this line, and so whether or how often the launch runs"
+        message = "lrviz cannot follow this line, so it does not know how often the launch runs"
         yield uncertain_schedule("", message)._replace(span=command.condition)
     for name in (*(base.name for base in document.bases), command.program):
         if os.path.abspath(name) in command.changed_files:
@@ -175,7 +175,8 @@ def _report_missing_torch(command: Command) -> Problem:
     return misleading_command(
         command.span(),
         f"the environment of {command.executable} has no torch",
-        "activate the one that you train in, or tell lrviz of another with --torch V",
+        "activate the one that you train in, "
+        "or pass --torch V if the job runs in another environment",
     )
 
 

@@ -239,7 +239,10 @@ def _explain_missing_schedule(launch: LoggedLaunch) -> LrvizError:
     finding = make_finding(plan, problem)
     remedy = finding.help
     if problem.crash:  # it has trained, so it does not die of what the stock trainer would
-        remedy = "a changed trainer ran it; --set can stand in for a key"
+        remedy = (
+            "a fork may have trained it; "
+            "pass --set KEY=VALUE for a key that the fork handles differently"
+        )
     return LrvizError(problem.message, remedy, finding.span)
 
 
@@ -259,7 +262,7 @@ def _dismiss_implied_mismatch(outcome: LaunchOutcome) -> LaunchOutcome:
     if not (outcome.schedule and outcome.divergence):
         return outcome
     epoch = outcome.schedule.epochs.of(outcome.divergence.iteration)
-    remark = f"a change of rate was due in epoch {epoch:,}, yet the log has no rate at all"
+    remark = f"a change of rate was expected in epoch {epoch:,}, but the log has no rate at all"
     launch = replace(
         outcome.launch, missing_rates_reason=remark, last_iteration=outcome.last_iteration
     )

@@ -47,7 +47,7 @@ def _find_causes(launch: LoggedLaunch, plan: Plan[Any], tally: Tally) -> Iterato
     is_only_one = first.iteration == tally.last_differing_iteration
     has_later_rates = first.iteration < (tally.last_iteration or 0)
     if is_only_one and has_later_rates and tally.checked > _FEWEST_VALUES:
-        yield "one stray value, since those after it agree again"
+        yield "one stray value, because the later ones agree again"
     if _count_iterations(differing) >= _FEWEST_VALUES:
         if not launch.by_epoch:
             yield from _explain_by_shift(rates, schedule)
@@ -114,7 +114,7 @@ def _explain_by_constant_rate(rates: Sequence[LoggedRates]) -> Iterator[str]:
     """Yield a cause if all the logged rates are the same."""
     first_rate = rates[0].values[0]
     if all(block.match_values(first_rate).all() for block in rates):
-        yield f"the rate stays at {format_rate(first_rate)}, as though no scheduler were stepped"
+        yield f"the rate stays at {format_rate(first_rate)}, as if no scheduler is stepped"
 
 
 def _explain_by_ratio(
@@ -217,7 +217,7 @@ def _explain_by_length(
     if fitted:
         fitted_length = format_count(fitted.epochs.length, "iteration")
         yield (
-            f"another run length: the rates are those of {fitted_length} an epoch, "
+            f"another run length: the rates are those of {fitted_length} per epoch, "
             f"not {schedule.epochs.length:,}, as with another batch size, GPU count or dataset"
         )
 

@@ -42,7 +42,7 @@ def test_stock_leftovers_fold_and_an_edit_stands_out():
     ]
     assert len(leftovers.splitlines()) == 7
     assert "deleting it crashes the trainer" in leftovers
-    assert said(tally) == "1 config checked: 2 warnings. --prune turns dead keys into comments."
+    assert said(tally) == "1 config checked: 2 warnings. --prune turns ignored keys into comments."
 
 
 def test_all_faults_come_in_one_pass():

@@ -299,7 +299,7 @@ def test_the_proof_refuses_a_harmful_edit(monkeypatch, key, new_value, text):
 
     monkeypatch.setattr(fixes, "_propose_fixes", propose_harm)
     result = cli("audit", write(text), "--fix")
-    assert "no edit could be proven safe" in said(result.stderr)
+    assert "lrviz could not prove that any edit is safe" in said(result.stderr)
     assert Path("config.yaml").read_text() == text
 
 
@@ -344,7 +344,7 @@ def test_the_diff_of_a_file_with_a_byte_order_mark_applies():
 
 def test_prune_says_why_it_leaves_the_keys_of_a_forks_config():
     result = cli("audit", write(openpcdet(SCHEDULER="cosine")), "--prune")
-    assert "a fork or a flag may use its dead keys" in " ".join(result.output.split())
+    assert "a fork or a flag may still use its ignored keys" in " ".join(result.output.split())
 
 
 WITHOUT_WARMUP = MMCV + "lr_config = dict(policy='step', warmup=None, warmup_iters=500, step=[8])\n"

@@ -179,7 +179,7 @@ def test_only_an_unfinished_run_is_offered_for_a_resume(command, flag, other_fol
     save("out/epoch_4.pth", 4)
     finding = find(START, command)
     assert "stopped after 4 epochs" in finding.message
-    assert finding.help.startswith(f"to go on from there, add {flag}")
+    assert finding.help.startswith(f"to resume from there, add {flag}")
     save("out/epoch_12.pth", 12)
     assert corrected_command(find(START, command)).endswith(other_folder)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import SAMPLES, cli, command, openpcdet, process, write
+from support import ROOT, SAMPLES, cli, command, openpcdet, process, write
 
 PLOT = ("plot", SAMPLES / "openpcdet_onecycle.yaml", "--samples")
 COLOUR = re.compile(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m")
@@ -227,3 +227,10 @@ def test_adapt_fits_a_narrow_terminal_but_for_what_is_pasted(monkeypatch):
 def test_a_log_chart_of_five_decades_marks_each():
     shown = cli(*PLOT, 3712, "--no-file", "--log").stdout
     assert re.findall(r"(\S+)┤", shown) == ["1e-3", "1e-4", "1e-5", "1e-6", "1e-7"]
+
+
+def test_the_trainers_pythonpath_does_not_replace_lrvizs_own_packages():
+    write("raise SystemExit('imported')", "trainer_env/click.py")
+    path = os.pathsep.join(["trainer_env", str(ROOT)])
+    result = process("rules", env={"PYTHONPATH": path})
+    assert (result.returncode, result.stderr) == (0, b"")

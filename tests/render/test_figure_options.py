@@ -151,7 +151,7 @@ def test_a_run_counted_in_iterations_has_no_epochs():
         ("--title= --format json", "--title is for the figure"),
         ("--log --format json", "--log is for the figure"),
         ("--panels lr --no-file", "--panels is for the figure"),
-        ("--panels lr,weight_decay", "no scheduler moves it"),
+        ("--panels lr,weight_decay", "no scheduler changes it"),
         ("--panels rate", "takes lr, momentum or weight_decay"),
         ("--panels momentum --log", "add lr to --panels"),
         ("--size 3.3", "a width and a height"),

@@ -64,7 +64,7 @@ def test_causes_are_named(recorded, pattern, replacement, cause):
 
 def test_another_sample_count_is_named(recorded):
     run = recorded("dota/fresh", "*.log")
-    assert "54 iterations an epoch, not 60" in run.json("--samples", 30)["first_mismatch"]["cause"]
+    assert "54 iterations per epoch, not 60" in run.json("--samples", 30)["first_mismatch"]["cause"]
 
 
 def test_a_log_cut_anywhere_is_no_data_until_its_first_decay(recorded):
@@ -89,7 +89,7 @@ def test_no_iteration_is_quoted_from_a_guessed_length(recorded):
     run = recorded("dota/fresh", "*.log")
     run.sub(r"(?s)(Epoch\[1\] Time cost).*", r"\1\n", "*.log")
     text = run.text()
-    assert "51 to 60 iterations an epoch" in text
+    assert "51 to 60 iterations per epoch" in text
     assert "drops to 5e-5 at epoch 3" in text
     assert run.json()["in_progress"]["iteration"] is None
 

@@ -101,7 +101,7 @@ def test_another_dataset_size_is_named(recorded):
     run = recorded("openpcdet/head-onecycle")
     run.sub(r".*Train: .*\n", "")
     run.sub("dataset: 250", "dataset: 1000")
-    assert "those of 63 iterations an epoch, not 250" in run.json()["first_mismatch"]["cause"]
+    assert "those of 63 iterations per epoch, not 250" in run.json()["first_mismatch"]["cause"]
     assert run.json("--samples", 250)["verdict"] == "match"
 
 

@@ -110,9 +110,9 @@ def call_method(owner: Node, name: str, call: ConfigCall) -> Node:
         result = _call_list_method(value, name, call)
     if result is not None:
         return result
-    if not (
-        isinstance(value, InheritedDict) and (name in value or name in _INHERITED_DICT_METHODS)
-    ):
+    # A dict from a base file is a ConfigDict, whose keys are attributes too.
+    is_config_dict = isinstance(value, InheritedDict)
+    if not (is_config_dict and (name in value or name in _INHERITED_DICT_METHODS)):
         check_attribute(value, name)
     raise CannotEvaluate(f"it calls .{name}()")
 

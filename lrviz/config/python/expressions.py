@@ -160,7 +160,7 @@ class Evaluator(Scope):
         """Raise ConfigCodeError if a set with these items would crash, as misplaced braces do."""
         if isinstance(codes[0], ast.Set):
             raise ConfigCodeError(
-                "these double braces are no placeholder, but a set inside a set",
+                "Python reads these double braces as a set inside a set, not as a placeholder",
                 "write {{_base_.a.b}} or {{'$NAME:default'}}, with no brackets or operators inside",
             )
         for item in self._evaluate_items(codes):
@@ -237,7 +237,7 @@ class Evaluator(Scope):
             return call_method(self.resolve_placeholder(owner), method, call)
         if isinstance(owner.value, UnknownValue):
             raise CannotEvaluate(f"it calls {shorten(getattr(code.func, 'id', 'a function'))}()")
-        message = f"the brackets call {describe_kind(owner.value)}, as though it were a function"
+        message = f"these brackets call {describe_kind(owner.value)} as a function"
         raise ConfigCodeError(message, "put a ',' or an operator before the '('")
 
     def _call_library(
@@ -291,7 +291,7 @@ class Evaluator(Scope):
             if isinstance(container, dict) and not isinstance(index, slice):
                 return self.read_entry(container, index, span)
             if isinstance(container, View):
-                raise ConfigCodeError("this can only be looped over", "put it in list(…) first")
+                raise ConfigCodeError("this value works only in a loop", "put it in list(…) first")
             item = call_checked(lambda: container[index])
             if isinstance(item, Node):
                 return item

@@ -151,7 +151,7 @@ def _explain_missing_base(base: BaseName, path: str | None) -> str:
         return "is not a Python file, and lrviz reads no other base"
     if base.package:
         return f"is not in a checkout or an installed copy of {base.package} that lrviz can find"
-    return "cannot be found" if base.path else "is named by code that lrviz does not run"
+    return "cannot be found" if base.path else "has a name that only running the config would give"
 
 
 def _list_candidate_paths(child: Source, base: BaseName) -> Iterator[str]:

@@ -212,7 +212,10 @@ class _Merger:
         if match := BASE_PLACEHOLDER.fullmatch(text):
             return self._fill_placeholder(match[1], span)
         if match := re.search(_QUOTED_PLACEHOLDER, text):
-            message = "a placeholder inside quotes is not filled in, and leaves junk in the text"
+            message = (
+                "a placeholder inside quotes is not filled in, "
+                "and leaves its internal name in the text"
+            )
             remedy = f"write {match[1]} with no quotes or braces, and join texts with +"
             self.file.record_fault(ConfigCodeError(message, remedy, Failure.GARBLED), span)
         return text

@@ -78,7 +78,7 @@ def check_custom_imports(keys: dict[str, Node]) -> list[LoadFault]:
     elif isinstance(names.value, Tuple | dict) and names.value:
         message = "custom_imports.imports must be a list, in square brackets"
     elif not node.get("allow_failed_imports") and _has_path(names):
-        message = "custom_imports.imports has a path, where a module's name is due"
+        message = "custom_imports.imports has a path, but needs a module's name"
     else:
         return []
     remedy = "write custom_imports = dict(imports=['package.module'])"

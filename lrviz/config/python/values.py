@@ -229,7 +229,7 @@ class Heap:
         """List what a loop over the value yields: its items, its keys or its characters."""
         value = self.require_known_keys(node)
         if not isinstance(value, list | dict | str):
-            raise ConfigCodeError(f"this is {describe_kind(value)}, where a list of values is due")
+            raise ConfigCodeError(f"this is {describe_kind(value)}, but a list of values is needed")
         self.spend(len(value))
         if isinstance(value, list):
             return list(value)

@@ -93,7 +93,7 @@ def report_lost_state(
         return unusable_checkpoint(
             span, message, remedy, basis=Basis.STOCK, blocks=False, proposal=proposal
         )
-    message += ", so its momentum starts from nothing"
+    message += ", so its momentum starts from zero"
     return unexpected_start(span, message, remedy, proposal=proposal)
 
 

@@ -151,7 +151,7 @@ def _find_intended_key(option: _EditOption, name: str, plan: Plan[Any], unedited
         remedy = f"write {join_words(candidates, 'or')}"
     else:
         remedy = _suggest_other_name(option, name, plan, known_keys)
-    message = f"{option.flag} {shorten(name)} names nothing that the schedule depends on"
+    message = f"{option.flag} {shorten(name)} is not a key that the schedule depends on"
     raise LrvizError(message, remedy)
 
 
@@ -197,4 +197,4 @@ def _suggest_other_name(
         intended = next((known for known in spellings if known.lower() in _NAMES_OF_THE_RATE), "")
     if intended:
         return f"did you mean {spellings[intended]}?"
-    return "give a key of the file, dotted as it is nested there"
+    return "give a key of the file with its sections, joined by dots"

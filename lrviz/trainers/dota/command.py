@@ -30,8 +30,8 @@ _FLAGS = (flag("--cfg", required=True), flag("--frequent", type=int))
 
 _WITHOUT_STATES = (
     "that file holds only the optimizer's state. To keep the weights without it, delete the "
-    "`if` that sets mod._preload_opt_states in the training script; the momentum then starts "
-    "from nothing. Do not use network.pretrained for this, since it resets the heads"
+    "`if` that sets mod._preload_opt_states in the training script; the momentum then "
+    "starts from zero. Do not use network.pretrained for this, since it resets the heads"
 )
 
 
@@ -160,7 +160,7 @@ def _check_overwriting(tree: Tree, saved: dict[int, Path], end: int) -> Iterator
     overwritten = saved[last_overwritten]
     how_to_resume = _explain_how_to_resume(tree, max(saved))
     if not tree.root.get(key("RESUME")):
-        message = f"RESUME is off, so the run starts afresh and overwrites {overwritten}"
+        message = f"RESUME is off, so the run starts from scratch and overwrites {overwritten}"
         remedy = f"to keep it, change model_prefix; {how_to_resume}"
         yield unexpected_start(tree.place(key("RESUME")), message, remedy)
     elif begin in saved:
@@ -180,7 +180,7 @@ def _explain_how_to_resume(tree: Tree, epoch: int) -> str:
     milestones, _ = as_milestones(tree.root.find(key("lr_step")))
     if milestones and max(map(float, milestones.split(","))) <= epoch:
         edits.append(f"a further milestone in lr_step above {epoch}")
-    return f"to go on from epoch {epoch}, write {join_words(edits)}"
+    return f"to resume from epoch {epoch}, write {join_words(edits)}"
 
 
 def _has_content(path: Path) -> bool:

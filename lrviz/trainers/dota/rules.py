@@ -19,7 +19,7 @@ from lrviz.words import find_intended_name, format_literal, quote_value, short_k
 
 
 def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
-    """A key outside the sections is not in the trainer's `config.py`, which is fatal.
+    """A top-level key is not in the trainer's `config.py`, so the trainer crashes.
 
     The trainer's own error does not say which key it means. Inside a checkout, lrviz takes the
     allowed keys from that `config.py`.
@@ -50,7 +50,7 @@ def unknown_top_level_key(plan: Plan[Settings]) -> Iterator[Problem]:
 def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
     """The config asks for something that its training script cannot do.
 
-    The end-to-end scripts and DeepLab take one image a device, and `BATCH_IMAGES` defaults to 2
+    The end-to-end scripts and DeepLab take one image per device, and `BATCH_IMAGES` defaults to 2
     for detectors. `END2END` must be on for them. `symbol` must name a file of the checkout, and
     `default.frequent` cannot be 0.
 
@@ -67,7 +67,7 @@ def script_mismatch(plan: Plan[Settings]) -> Iterator[Problem]:
     images = as_number(root.get(name, 1 if is_excerpt else script.default_batch))
     if script.single_image and (images or 0) > 1:
         state = "is" if root.find(name) else "defaults to"
-        message = f"BATCH_IMAGES {state} {images:g} and the loader takes one image a device"
+        message = f"BATCH_IMAGES {state} {images:g} and the loader takes one image per device"
         remedy = "write BATCH_IMAGES: 1; for a larger batch, list more gpus"
         yield crash(name, message, remedy, proposal=Proposal({name: 1}))
     name = key("END2END")
@@ -102,7 +102,7 @@ def _check_symbol(plan: Plan[Settings]) -> Iterator[Problem]:
 
 
 def second_stage_only(plan: Plan[Settings]) -> Iterator[Problem]:
-    """`END2END` is off, so lrviz takes the config to be for `train_rcnn.py` or `train_rfcn.py`.
+    """`END2END` is off, so lrviz assumes that the config is for `train_rcnn.py` or `train_rfcn.py`.
 
     Example:
         TRAIN: {lr_step: '4,6', END2END: false}
@@ -127,7 +127,7 @@ def update_fails_silently(name: str, intended_value: float | None, blocks: bool)
     """
     message = (
         f"{short_key(name)} is not read as a number; on several devices "
-        "the error is swallowed, and the run goes on without updating its weights"
+        "MXNet hides the error, and the run continues without updating its weights"
     )
     if intended_value is None:
         return error(name, message, "write a number", blocks=blocks)
@@ -137,7 +137,7 @@ def update_fails_silently(name: str, intended_value: float | None, blocks: bool)
 
 @Kind
 def warmup_never_ends(written: object) -> Problem:
-    """`warmup_step` is text, such as `1e3`. To Python 2 every count is below any text.
+    """`warmup_step` is text, such as `1e3`. In Python 2, every number is less than any text.
 
     So the whole run trains at `warmup_lr`, and that is the curve that lrviz draws.
 
@@ -161,7 +161,7 @@ def warmup_never_ends(written: object) -> Problem:
 
 @Kind
 def warmup_without_effect(name: str, message: str, remedy: str) -> Problem:
-    """`warmup` is on, but `warmup_step` leaves it no iterations or `warmup_lr` no rate.
+    """`warmup` is on, but `warmup_step` is 1 or less, or `warmup_lr` is 0.
 
     Both default to 0. The warm-up lasts one iteration less than `warmup_step`.
 

@@ -107,7 +107,7 @@ def _read_checkpoint(path: str, command: Command, given: Launch, loader: str) ->
     epochs = read_saved_count(meta, "epoch")
     iteration = read_saved_count(meta, "iter")
     if epochs is None or iteration is None:
-        message = f"{path} has no epoch and iteration to go on from"
+        message = f"{path} has no epoch and iteration to resume from"
         remedy = f"to start from its weights, {_LOAD_FROM}"
         proposal = Proposal(starts_new_schedule=True, weights=path)
         problem = unusable_checkpoint(span, message, remedy, proposal=proposal)

@@ -56,7 +56,7 @@ def read_start(
     option may have meant. `accumulates` says that a second --cfg-options adds to the first.
     """
     config = flags.values["config"]
-    document = read_config(command, config, "put it ahead of the flags")
+    document = read_config(command, config, "put it before the flags")
     options = flags.values["cfg_options"] or flags.values.get("options") or ()
     if accumulates and command.arguments.count(OPTIONS) > 1:
         options = _list_all_options(command.arguments)
@@ -171,7 +171,7 @@ def parse_option_value(text: str) -> Any:
         return _parse_scalar(text)
     items = _split_at_outer_commas(text)
     if items is None or (len(items) == 1 and not is_enclosed):
-        message = f"the brackets of {quote_value(text)} make no list"
+        message = f"the brackets in {quote_value(text)} do not form a list"
         raise ValueError(message, "write [1,2], in quotes")
     if not items[-1]:  # an empty list, or a comma at the end
         items.pop()

@@ -24,7 +24,7 @@ class StartsHere:
 
 
 def config_fails_to_load(plan: Plan[Any]) -> Iterator[Problem]:
-    """The loader raises an error as it runs the config, or leaves junk in a key.
+    """The trainer's loader crashes on the config, or leaves an unfilled placeholder in a key.
 
     Two bases may not share a top-level key, and a dict may not be merged over a list. A base's
     variable is `_base_.x` or `{{_base_.x}}` in a child, never a bare name; the form in braces is
@@ -52,7 +52,7 @@ def config_fails_to_load(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
-    """A base in `_base_` or `read_base()` is not found. Paths count from the file that names it.
+    """A base file is not found. Its path is relative to the config that names it.
 
     It is an error under `lrviz check`, and where the folder that should hold it is there. For a
     config that has been copied away from its bases, or a base in a package, it is only a note.
@@ -70,7 +70,9 @@ def base_not_found(plan: Plan[Any]) -> Iterator[Problem]:
         neighbours = _list_neighbours(document, name, span.source) if is_local else []
         if neighbours or (is_local and starts_here):
             intended = find_intended_name(os.path.basename(name), neighbours)
-            remedy = f"did you mean {intended}?" if intended else "the path counts from this file"
+            remedy = (
+                f"did you mean {intended}?" if intended else "the path is relative to this file"
+            )
             yield crash("", message, remedy, span=span, basis=Basis.PROVEN)
         else:
             unchecked.append((f"{message}, and was not checked", span))
@@ -100,7 +102,7 @@ def _list_neighbours(document: Document, name: str, child: Source) -> list[str]:
 
 @Kind
 def consumed_variable(root: Node, stale: StaleVariable) -> Problem:
-    """A variable such as `lr` or `max_epochs` is set anew, after its old value has been used.
+    """A variable such as `lr` or `max_epochs` is changed after its old value has been used.
 
     Each base is run to its end before the child is merged over it, and `--cfg-options` come last
     of all. So the new value reaches none of the keys that the base made from the old one.

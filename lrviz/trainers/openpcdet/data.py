@@ -41,7 +41,7 @@ _SPLITS = "DATA_CONFIG.DATA_SPLIT"
 _TRAIN_SPLIT = f"{_SPLITS}.train"
 _INTERVAL = "DATA_CONFIG.SAMPLED_INTERVAL.train"
 _AUGMENTOR = "DATA_CONFIG.DATA_AUGMENTOR"
-_REMAKE = "make the infos again with the dataset's create_*_infos"
+_REMAKE = "create the infos again, with the command in OpenPCDet's GETTING_STARTED.md"
 _MOST_LABELS_SHOWN = 12
 
 
@@ -240,7 +240,9 @@ def _check_databases(plan: Plan[Any], root: Path) -> Iterator[Problem]:
         for file in files.entries.values():
             if not any(os.path.exists(root / str(name)) for name in (file.value, backup)):
                 message = f"gt_sampling needs {root / str(file.value)}, which is not there"
-                remedy = "the dataset's create_*_infos makes it, with the gt_database folder"
+                remedy = (
+                    "create the infos again, which also writes this file and the gt_database folder"
+                )
                 yield report_absent_data(
                     file.place, message, remedy, basis=Basis.STOCK, blocks=False
                 )
@@ -316,7 +318,7 @@ def _explain_empty_set(span: Span, root: Path, missing: list[Path]) -> Problem:
 
 def _explain_skipped_infos(span: Span, missing: list[Path], named_count: int) -> Problem:
     """Warn that the trainer skips the missing ones of the infos files that the config names."""
-    message = f"the trainer skips without a word the missing {missing[0]}"
+    message = f"the trainer silently skips the missing {missing[0]}"
     if len(missing) > 1:
         message += f" and {len(missing) - 1:,} more of {named_count:,}"
     return skipped_data(span, message, _REMAKE)
@@ -355,7 +357,7 @@ def _explain_unlabelled_classes(
     problem = skipped_data(span, message, remedy)
     if len(classes) < len(plan.root.get(_CLASSES)):
         return problem
-    return problem._replace(severity="error", effect="nothing is learnt")
+    return problem._replace(severity="error", effect="nothing is learned")
 
 
 def _check_image_set(
@@ -380,7 +382,9 @@ def _check_image_set(
     else:
         return
     span = plan.tree.place("DATA_CONFIG.INFO_PATH.train")
-    yield stale_data(span, f"ImageSets/{split}.txt {difference}, and only the infos count", _REMAKE)
+    yield stale_data(
+        span, f"ImageSets/{split}.txt {difference}, and the trainer uses only the infos", _REMAKE
+    )
 
 
 def _locate_image_set(plan: Plan[Any], root: Path, mode: str) -> Path:

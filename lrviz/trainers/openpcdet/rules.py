@@ -13,9 +13,9 @@ from lrviz.words import quote_value, short_key
 def broken_optimizer(key: str, optimizer: str, traits: Traits) -> Problem:
     """`adam` and `sgd` crash on every revision since 8a64de5 (8 May 2023).
 
-    The loop passes the epoch to a scheduler that does not take it. Inside a checkout lrviz reads
-    the loop; elsewhere it takes the newest revision unless `--trainer-version` says otherwise.
-    The version 0.6.0 spans that date, so under it this is a warning.
+    The loop passes the epoch to a scheduler that does not take it. Inside a checkout, lrviz reads
+    the loop. Elsewhere it assumes the newest revision, unless you pass `--trainer-version`. Version
+    0.6.0 covers revisions before and after that date, so for it this is a warning.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: sgd}
@@ -36,7 +36,7 @@ def broken_optimizer(key: str, optimizer: str, traits: Traits) -> Problem:
         remedy,
         when="at the first iteration",
         basis=traits.basis,
-        depends_on="yours is that recent" if traits.version.is_span else "",
+        depends_on="your version is that recent" if traits.version.is_span else "",
     )
 
 
@@ -44,7 +44,7 @@ def broken_optimizer(key: str, optimizer: str, traits: Traits) -> Problem:
 def broken_warmup(key: str, optimizer: str, value: Any, traits: Traits) -> Problem:
     """`LR_WARMUP` crashes `adam` and `sgd` on every revision since June 2020.
 
-    Any true value does it, the quoted text `'False'` included.
+    Any true value causes the crash, even the quoted text `'False'`.
 
     Example: --trainer-version 0.5.2
         OPTIMIZATION: {OPTIMIZER: adam, LR_WARMUP: true}
@@ -55,7 +55,7 @@ def broken_warmup(key: str, optimizer: str, value: Any, traits: Traits) -> Probl
     state = "is on"
     if isinstance(value, str):
         state = f"is the text {quote_value(value)}, which means on"
-    message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken upstream"
+    message = f"LR_WARMUP {state}, and the warm-up of {optimizer} is broken in OpenPCDet"
     remedy = f"write False, unquoted; for a warm-up, use {ONE_CYCLE} and PCT_START"
     change = Proposal({key: False})
     return crash(key, message, remedy, proposal=change, basis=traits.basis)
@@ -63,12 +63,18 @@ def broken_warmup(key: str, optimizer: str, value: Any, traits: Traits) -> Probl
 
 @Kind
 def fork_reads_key(name: str) -> Problem:
-    """The checkout names a key that upstream does not know, or would ignore in this run.
+    """Your checkout's code names a key that the original OpenPCDet would ignore in this run.
 
     lrviz cannot tell what the fork does with it, so it neither calls it unused nor deletes it.
     """
-    message = f"{short_key(name)} may be read by this checkout, unlike by upstream"
-    return note(name, message, heading="keys that this checkout's code may read, unlike upstream's")
+    message = (
+        f"{short_key(name)} is ignored by the original OpenPCDet, but this checkout may read it"
+    )
+    return note(
+        name,
+        message,
+        heading="keys that the original OpenPCDet ignores, but this checkout may read",
+    )
 
 
 KINDS = (broken_optimizer, broken_warmup, fork_reads_key)

@@ -162,7 +162,7 @@ def _read_resume(path: Path, command: Command, given: Launch, optimizer: object)
     span = command.span("--ckpt")
     checkpoint = read_saved_progress(path, saved)
     if not checkpoint:
-        message = f"{path} has no epoch and iteration to go on from"
+        message = f"{path} has no epoch and iteration to resume from"
         proposal = Proposal(starts_new_schedule=True, weights=str(path))
         problem = unusable_checkpoint(span, message, "pass it as --rpn_ckpt", proposal=proposal)
         return Launch(problems=[problem])

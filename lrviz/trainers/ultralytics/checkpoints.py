@@ -193,7 +193,7 @@ def _open_start_file(
 
     model = tree.root.get("model")
     if isinstance(model, str) and _is_no_model(model, _is_script(command)):
-        refusal = refused_command(start.span, f"{model} is no .pt or YAML file", "name one")
+        refusal = refused_command(start.span, f"{model} is not a .pt or YAML file", "name one")
         return _OpenedStart({}, [*problems, refusal])
     return _OpenedStart({}, problems)
 
@@ -383,10 +383,10 @@ def _report_not_resumable(
         cause = f"{path} has no state of the optimizer"
         if is_finished:
             cause = f"the run of {path} is finished"
-        remedy = f"to train on, {NEW_SCHEDULE_ADVICE}"
+        remedy = f"to train for longer, {NEW_SCHEDULE_ADVICE}"
         data = data or arguments.root.get("data")
     else:
-        cause = f"{path or 'the default model'} is no checkpoint of a run"
+        cause = f"{path or 'the default model'} is not a checkpoint of a run"
         remedy = "name the run's last.pt as the model"
         if path.endswith(".pt"):
             remedy += "; to train from these weights, name them as the model without resume"

@@ -48,7 +48,10 @@ def _find_fault(command: Command) -> Fault | None:
         message = f"the shell does not look for {program} in the current folder"
         return Fault(program.span, message, f"start it with {interpreter}", with_interpreter)
     if _PYTHON_PROGRAMS.fullmatch(path.name) and not command.is_remote:
-        remedy = "activate the environment that has it, or tell lrviz of another with --torch V"
+        remedy = (
+            "activate the environment that has it, "
+            "or pass --torch V if the job runs in another environment"
+        )
         return Fault(program.span, f"there is no {program} here", remedy, is_of_environment=True)
     return None
 
@@ -59,7 +62,9 @@ def _report_misplaced_variable(command: Command) -> Fault:
     other_words = command.corrected(assignment)  # empty if it stands in a script
     return Fault(
         span=assignment.span,
-        message=f"{command.started_by} takes {quote_value(assignment)} for the program to start",
+        message=f"{command.started_by} reads {quote_value(assignment)} as the name of the program "
+        "to "
+        "start",
         remedy=f"put the variable before {command.started_by}",
         words=(assignment, *other_words) if other_words else (),
     )

@@ -84,7 +84,7 @@ def unwrap_torchrun(command: Command) -> Command:
     nodes = parse_count(options.get("--nnodes", command.variables.get("PET_NNODES", "1")))
     per_node = command.visible_gpus if nproc in ("gpu", "auto") else parse_count(nproc)
     if not (per_node or nproc in ("gpu", "auto", "cpu") or has_unknown(nproc)):
-        message = f"{quote_value(nproc)} stands where the number of GPUs is expected"
+        message = f"{quote_value(nproc)} is in the place of the number of GPUs"
         span = nproc.span if isinstance(nproc, Word) else command.span("PET_NPROC_PER_NODE")
         return command.as_dead(Fault(span, message, "write that number there"))
 

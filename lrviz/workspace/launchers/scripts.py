@@ -109,7 +109,7 @@ def read_script_file(command: Command) -> Source | Fault:
     source = read_source(name if command.folder == command.typed_in else os.path.relpath(path))
     first_line, _, _ = read_start(Path(path)).partition(b"\n")
     if b"\0" in first_line:
-        message = f"the shell takes {name} for a binary file, as it does any in UTF-16"
+        message = f"the shell reads {name} as a binary file, as it does any file in UTF-16"
         return Fault(name.span, message, "save it as UTF-8")
     return source
 
@@ -157,7 +157,10 @@ def _follow_script(
 
     script = ShellScript(source, stands_for)
     if span := script.find_carriage_return():
-        message = f"{source.name} has Windows line ends (CRLF), which the shell takes for text"
+        message = (
+            f"{source.name} has Windows line ends (CRLF), "
+            "which the shell reads as part of each command"
+        )
         remedy = f"convert it: sed -i 's/\\r$//' {source.name}"
         command = command.with_fault(Fault(span, message, remedy))
     is_dash = _is_dash(command, shell_name)

@@ -143,7 +143,7 @@ def unwrap_sbatch(command: Command) -> list[Command]:
     if isinstance(source, Fault):
         return [command.as_dead(source)]
     if not read_start(command.folder / command.program).startswith(b"#!"):
-        message = f"sbatch refuses {command.program}, as its first line does not begin with #!"
+        message = f"sbatch refuses {command.program}, because its first line does not begin with #!"
         remedy = "begin it with #!/bin/bash, and save it without a byte order mark"
         command = command.with_fault(Fault(Span(source, 0, 0), message, remedy))
     script_options, _ = split_options(list(_read_directives(source)), _SBATCH_SWITCHES)

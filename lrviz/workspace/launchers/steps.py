@@ -110,7 +110,7 @@ def change_folder(command: Command, folder: str | None) -> Command:
     path = Path(os.path.normpath(command.folder / folder))
     if not os.path.isdir(path):
         message = (
-            f"{command.program} is to start the launch in {folder}, which is not a folder here"
+            f"{command.program} should start the launch in {folder}, which is not a folder here"
         )
         raise LrvizError(message, "correct the path, or create the folder")
     return replace(command, folder=path)

@@ -102,6 +102,7 @@ def _make_interpreter(world: World, main_module: Module, script_name: str) -> In
             "the command line, which lrviz was not given"
         )
     if not world.knows_disk:
+        # The script may run on another machine, so a file that is missing here proves nothing.
         note_changed_disk(interpreter)
     return interpreter
 

@@ -53,7 +53,7 @@ def make_frame(*names):
 
 
 def write_checkpoint(epoch, name="", folder=CKPT, lr=None, **contents):
-    """Write a checkpoint in torch's old format, at 20 iterations an epoch. Return the path."""
+    """Write a checkpoint in torch's old format, at 20 iterations per epoch. Return the path."""
     group = {"lr": np.float64(lr) if lr else None, "betas": (np.float64(0.9), 0.99)}
     saved = {"epoch": epoch, "it": 20 * epoch, "model_state": {}}
     saved |= {"optimizer_state": {"param_groups": [group]}, **contents}

@@ -324,7 +324,7 @@ def test_what_a_script_computes_gets_no_go(keywords):
 
 def test_a_scripts_own_trainer_makes_the_curve_uncertain():
     result = cli("plot", script("trainer=Mine"), "--no-file")
-    assert "Not certain: the script brings its own trainer" in said(result.output)
+    assert "Not certain: the script uses its own trainer class" in said(result.output)
 
 
 @pytest.mark.parametrize(

@@ -398,7 +398,7 @@ def test_naming_the_trainer_does_not_make_any_file_its_config():
     result = cli(
         "audit", write("hidden: 128\nlayers: 2\nheads: 4\nepochs: 3\n"), "--trainer", "ultralytics"
     )
-    assert (result.exit_code, "is no config of Ultralytics" in said(result.output)) == (2, True)
+    assert (result.exit_code, "is not a config of Ultralytics" in said(result.output)) == (2, True)
 
 
 def checkout(defaults="", trainer="", checks=""):

@@ -217,7 +217,7 @@ def test_a_halved_batch_is_inferred():
 
 @pytest.mark.parametrize("options", [(), ("--samples", 38)])
 def test_an_early_resume_with_another_batch_shows_only_in_its_model(options):
-    """By hand: 19 iterations an epoch, and then 10, which goes back into the warm-up of 100."""
+    """By hand: 19 iterations per epoch, and then 10, which goes back into the warm-up of 100."""
 
     def row(epoch, length):
         done = ((epoch + 1) * length - 1) / 100

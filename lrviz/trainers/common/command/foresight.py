@@ -128,7 +128,7 @@ def explain_shared_folder(plan: Plan[Any], command: Command) -> Plan[Any]:
     repeats_last = plan.schedule is not None and plan.schedule.iterations == 1
     if not (reported or repeats_last) or any(problem.proposal for problem in reported):
         return plan
-    cause = f"this launch resumes {checkpoint.path}, where an earlier launch has finished its run"
+    cause = f"this launch resumes {checkpoint.path}, which is the end of an earlier launch's run"
     # The empty proposal keeps `check` from offering a start from that run's weights.
     span = _locate_launch(command)
     explained = trains_nothing("", cause, output.remedy, span=span, proposal=Proposal())

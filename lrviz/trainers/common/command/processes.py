@@ -31,7 +31,7 @@ def count_processes(
     if launcher == "none":
         if command.processes == 1:
             return one_process, []
-        message = "without --launcher, each process trains alone on the whole set"
+        message = "without --launcher, each process trains its own model on the whole dataset"
         return one_process, [misleading_command(command.span(), message, remedy, proposal=fix)]
     if launcher not in ("pytorch", "slurm"):
         raise LrvizError(f"lrviz does not follow --launcher {launcher}", "pass --gpus N")
@@ -47,7 +47,7 @@ def count_processes(
             span = command.span("--launcher")
             return one_process, [refused_command(span, message, remedy, proposal=fix)]
     if not processes:
-        raise LrvizError("the command does not tell how many processes it starts", "pass --gpus N")
+        raise LrvizError("the command does not say how many processes it starts", "pass --gpus N")
     return Given(processes, Origin.COMMAND, command.launcher.value), _report_too_few_gpus(command)
 
 
@@ -102,7 +102,7 @@ def _report_too_few_gpus(command: Command) -> list[Problem]:
     if not gpus or gpus >= processes:
         return []
     visible = format_count(gpus, "visible GPU")
-    message = f"{processes} processes are to share {visible}, which NCCL refuses"
+    message = f"{processes} processes would share {visible}, and NCCL does not allow that"
     remedy = f"start {gpus}, or list {processes} GPUs in CUDA_VISIBLE_DEVICES"
     return [refused_command(command.span(), message, remedy)]
 
@@ -126,7 +126,7 @@ def check_has_gpu(command: Command, given: Launch) -> list[Problem]:
         return []
     message = "CUDA_VISIBLE_DEVICES names no GPU"
     span = command.span("CUDA_VISIBLE_DEVICES")
-    return [refused_command(span, message, "list one there, or unset it")]
+    return [refused_command(span, message, "list a GPU in that variable, or unset it")]
 
 
 def check_rank_is_passed(command: Command) -> list[Problem]:

@@ -94,7 +94,7 @@ def _find_later_checkpoint(plan: Plan[Any], checkpoints: Checkpoints) -> Iterato
     # Whoever goes back and saves into another folder is branching off, and loses nothing.
     is_branch = os.path.realpath(checkpoints.folder or path.parent) != os.path.realpath(path.parent)
     if not _is_finished(furthest.progress, plan):
-        remedy = "resume from that one, unless you mean to go back"
+        remedy = "resume from that one, unless you want to go back"
         proposal = checkpoints.resume(furthest.path)
         problem = unexpected_start(checkpoints.span, message, remedy, proposal=proposal)
         yield problem._replace(severity="note", proposal=None) if is_branch else problem
@@ -119,7 +119,7 @@ def _find_overwritten_run(
     overwrites = f"overwrites the checkpoints in {output.path}"
     if furthest and not _is_finished(furthest.progress, plan):
         progress = f"after {_describe_lead(furthest.progress, Progress(epochs=0), plan)}"
-        remedy = f"to go on from there, add {start.resume_flag}; or name another {output.option}"
+        remedy = f"to resume from there, add {start.resume_flag}; or name another {output.option}"
         proposal = checkpoints.resume(furthest.path)
         problem = report_interrupted_run(command.span(), furthest.path, progress, remedy, proposal)
         yield problem._replace(message=f"{problem.message}; the new run {overwrites}")

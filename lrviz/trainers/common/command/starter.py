@@ -67,7 +67,7 @@ def require_file(command: Command, path: str) -> None:
     if os.path.abspath(path) in command.changed_files:
         message = f"the script writes {path} before this launch, and lrviz does not follow that"
         raise LrvizError(
-            message, "put `lrviz check --run` before this line's program", command.span(path)
+            message, "put `lrviz check --run` before the program on this line", command.span(path)
         )
     if os.path.lexists(path) or path == "-":
         return

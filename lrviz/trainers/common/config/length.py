@@ -98,7 +98,7 @@ def round_batch_to_gpus(total: int, gpus: int) -> int:
 
 def report_indivisible_batch(key: str, batch: Given[int], gpus: int) -> Problem:
     """Word the error for a total batch that is empty, or does not divide among the GPUs."""
-    fault = f"does not divide among {gpus} GPUs" if batch.value > 0 else "holds no sample"
+    fault = f"does not divide among {gpus} GPUs" if batch.value > 0 else "is less than one sample"
     fitting = round_batch_to_gpus(batch.value, gpus)
     if batch.origin is Origin.KEY:
         name = short_key(key)
@@ -192,7 +192,7 @@ def require_iterations(keys: Reader, key: str, epoch: Length) -> Length | None:
         return epoch
     if not keys.is_blocked:  # else the lack may follow from that problem
         remedy = "lower the batch, or check the number of samples"
-        keys.report(trains_nothing(key, "an epoch has no whole batch", remedy))
+        keys.report(trains_nothing(key, "an epoch does not have even one full batch", remedy))
     return None
 
 

@@ -262,7 +262,10 @@ def _describe_flaw(flaw: Flaw, key: str, node: Node, expected: str, intended: An
         message = f"{short_key(key)} cannot be known without running code"
         return kinds.cannot_simulate(key, message, f"pass --set {key}=VALUE")
     if flaw is Flaw.NOT_FINITE:
-        message = f"{short_key(key)} is {quote_value(node.plain())}, which no run can train with"
+        message = (
+            f"{short_key(key)} is {quote_value(node.plain())}, "
+            "and training cannot work with that value"
+        )
         problem = kinds.invalid_value(key, message, "write a finite number of a usual size")
         return problem._replace(crash=None)  # the trainer computes with it, and learns nothing
     kind = kinds.number_as_text if flaw is Flaw.TEXT else kinds.wrong_type

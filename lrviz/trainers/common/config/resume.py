@@ -73,7 +73,7 @@ def report_restored_key(
     """
     old = f"{saved:g}" if isinstance(saved, float) else saved
     new = f"{written:g}" if isinstance(written, float) else written
-    message = f"the checkpoint puts {short_key(key)} back to {old}, so {new} is never used"
+    message = f"the checkpoint resets {short_key(key)} to {old}, so {new} is never used"
     return checkpoint_overrides_key(key, message, f"to change it, {new_schedule_advice}")
 
 

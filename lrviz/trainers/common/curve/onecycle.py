@@ -95,7 +95,7 @@ def _read_rise_share(keys: Reader, run: Context) -> float | None:
     key = run.key("PCT_START")
     share = keys.number(key, run.defaults.get(key))
     if share is not None and share <= 0:
-        remedy = "for next to no warm-up, use a small share such as 0.01"
+        remedy = "for almost no warm-up, use a small share such as 0.01"
         keys.reject(key, f"{short_key(key)} is {share:g}", remedy, blocks=share < 0)
     elif share and run.total and share * run.total < 1:
         message = f"{short_key(key)} of {run.total:,} iterations is less than one iteration"

@@ -46,7 +46,7 @@ def read_optimizer(keys: Reader, run: Context, *, is_sgd: bool) -> Optimizer | N
         key = run.key(name)
         value = as_number(keys.root.get(key))
         if value is not None and value < 0:
-            keys.reject(key, f"{name} is negative", "remove the sign", blocks=name == "LR")
+            keys.reject(key, f"{name} is negative", "remove the minus sign", blocks=name == "LR")
     if run.lr is None or momentum is None:
         return None
     saved = run.saved.kept if run.saved else {}

@@ -288,7 +288,7 @@ class LoggedLaunch:
     first_epoch: int | None = None  # the log's number for epoch 0, if it is not the trainer's usual
 
     # What the user is told.
-    inferred: list[str] = field(default_factory=list)  # "65 iterations an epoch, from the rates"
+    inferred: list[str] = field(default_factory=list)  # "65 iterations per epoch, from the rates"
     missing_rates_reason: str = (
         ""  # why there may be no rates, and what to do: "this format logs none; …"
     )

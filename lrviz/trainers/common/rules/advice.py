@@ -36,10 +36,10 @@ _MOST_WARMUP_IN_EPOCHS = 1 / 2
 
 
 def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
-    """A decay is set for a point that the run does not get to.
+    """The run ends before a milestone, so that decay never happens.
 
-    It usually follows from shortening a run: milestones do not move with its length. The remedy
-    gives milestones in the same proportions, with the last at 87% of the run.
+    This usually happens after a run is shortened, because milestones do not move with its length.
+    lrviz suggests milestones in the same proportions, with the last at 87% of the run.
 
     Example:
         TRAIN: {lr_step: '45,52', end_epoch: 12}
@@ -68,8 +68,9 @@ def milestone_never_reached(plan: Plan[Any]) -> Iterator[Problem]:
 def decays_too_early(plan: Plan[Any]) -> Iterator[Problem]:
     """More than half of the run is spent at a hundredth of the rate or less.
 
-    It usually follows from stretching a run: milestones do not move with its length. The remedy
-    gives them the share of the run that they had in the file or, failing that, in a 1x schedule.
+    This usually happens after a run is made longer, because milestones do not move with its length.
+    lrviz suggests milestones at the same share of the run as in the file. If that share is not
+    known, it takes that of a 1x schedule.
 
     Example:
         TRAIN: {lr: 0.01, lr_step: '8,11', end_epoch: 100}
@@ -153,7 +154,7 @@ def _report_milestones(
         remedy = f"the run is too short for {decays}; train longer"
     else:
         literal = shorten(format_literal(value))
-        remedy = f"rescaled to this run, {short_key(milestones.key)} would be {literal}"
+        remedy = f"scaled to this run's length, {short_key(milestones.key)} would be {literal}"
         resumed_at = plan.resumed_at - milestones.origin
         if milestones.unit == "epoch" and min(milestones.written) <= resumed_at < moved[0]:
             remedy += ", which takes this resumed run back to its first rate"
@@ -197,10 +198,10 @@ def _as_config_value(points: Sequence[float], form: type) -> list[float] | str |
 def warmup_covers_run(plan: Plan[Any]) -> Iterator[Problem]:
     """The warm-up takes a large share of the run, so the configured rate is used little or never.
 
-    One that is as long as the run is an error. One that is counted in iterations is a warning if
-    it takes over a third of the run: its length was most likely chosen for a larger dataset. One
-    that is counted in epochs is a warning if it takes over half. The rise of a one-cycle schedule
-    is no warm-up.
+    A warm-up as long as the run is an error. A warm-up in iterations is a warning if it takes more
+    than a third of the run, because it was probably chosen for a larger dataset. A warm-up in
+    epochs is a warning if it takes more than half. The rising part of a one-cycle schedule is not
+    reported.
 
     Example: --samples 50
         TRAIN: {lr: 0.001, lr_step: '4,6', end_epoch: 8, warmup: true, warmup_step: 1000}
@@ -269,10 +270,10 @@ def _counts_epochs(warmup: Warmup, plan: Plan[Any]) -> bool:
 def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
     """The config says which total batch it was made for, and the run has another.
 
-    By a rule of thumb the rate goes with the batch under SGD, and with its square root under the
-    Adams. A length in iterations has to change too, or the run sees another number of samples.
-    Nothing is said until the run's GPUs or its batch are known, nor of a value that the launch
-    sets itself. `lrviz adapt` makes all the edits.
+    The usual advice is to scale the rate in proportion to the batch for SGD, and with its square
+    root for Adam and AdamW. A length in iterations must change too, or the run sees another number
+    of samples. This is reported only if the run's GPUs or batch size are known, and not for a value
+    that the launch command sets. `lrviz adapt` makes all the edits.
 
     Example: --samples 1000 --gpus 1
         train_dataloader = dict(batch_size=2)
@@ -312,8 +313,12 @@ def batch_misfits_recipe(plan: Plan[Any]) -> Iterator[Problem]:
         f"{short_key(key)} to {format_proposal(value)}" for key, value in edits.items()
     )
     if scales_rate:
-        settings += f" (by a rule of thumb, if {format_proposal(rate.value)} is the recipe's own)"
-    remedy = f"keep that batch, or set {settings}; `lrviz adapt` makes all the edits"
+        settings += (
+            f" (an estimate, if {format_proposal(rate.value)} was chosen for the original batch)"
+        )
+    remedy = (
+        f"train with the original total batch, or set {settings}; `lrviz adapt` makes all the edits"
+    )
     if recipe.key:
         edits[recipe.key] = recipe.actual
     yield warning(recipe.key or rate.key, message, remedy, proposal=Proposal(edits), on_curve=True)
@@ -325,7 +330,7 @@ def _is_set_by_launch(plan: Plan[Any], key: str) -> bool:
 
 
 def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
-    """A run option leaves this config's curve as it is.
+    """An option that you gave lrviz has no effect on this config's curve.
 
     A run that counts iterations has the same curve on any dataset and any number of GPUs.
     `--epochs` and `--batch-size` replace their keys, even one that `--set` or `--sweep` names.
@@ -348,14 +353,16 @@ def unused_option(plan: Plan[Any]) -> Iterator[Problem]:
     for name in plan.unread_options:
         if name not in tried_options:
             source = getattr(plan.launch, name).source
-            message = f"{source} has no effect, as lrviz does not apply it to {plan.trainer.title}"
+            message = (
+                f"{source} has no effect, because lrviz does not apply it to {plan.trainer.title}"
+            )
             yield warning("", message, "leave it out", on_curve=True)
     for name in tried_options:
         given = getattr(plan.launch, name)
         if given and given.origin is Origin.OPTION:
             without = plan.under(plan.launch.without(name))
             if without.schedule == plan.schedule and without.facts == plan.facts:
-                reason = ", as the run counts iterations" if name in sizes else ""
+                reason = ", because the run counts iterations" if name in sizes else ""
                 yield note("", f"{given.source} has no effect on this curve{reason}")
 
 

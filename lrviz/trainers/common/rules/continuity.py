@@ -156,7 +156,7 @@ def _describe_length_mismatch(plan: Plan[Any], resumed: Schedule) -> Iterator[st
     planned_last_rate = planned.lr.at(planned.stop - 1)
     if not math.isclose(last_rate, planned_last_rate, rel_tol=NOTICEABLE):
         gap = format_count(abs(resumed.stop - planned.stop), "iteration")
-        side = "past the end of" if resumed.stop > planned.stop else "short of the end of"
+        side = "past the end of" if resumed.stop > planned.stop else "before the end of"
         yield (
             f"the run stops {gap} {side} its schedule, "
             f"at {format_rate(last_rate)} instead of {format_rate(planned_last_rate)}"

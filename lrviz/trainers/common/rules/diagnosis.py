@@ -121,10 +121,10 @@ def _weigh_evidence(plan: Plan[Any], problem: Problem) -> Problem:
     if not evidence:
         return problem._replace(effect=f"the trainer crashes {crash.when}")
     effect = (
-        f"stock {plan.trainer.title} crashes {crash.when}; "
-        f"this may be for other code, as {evidence}"
+        f"the original {plan.trainer.title} crashes {crash.when}; the config may be for a fork, "
+        f"because {evidence}"
     )
-    remedy = "if it has trained before, leave it as it is"
+    remedy = "if this config has trained before, leave it as it is"
     if problem.blocks and problem.key:
         remedy += f"; for a curve, pass {_format_option_for(plan, problem.key)}"
     return problem._replace(severity="warning", effect=effect, remedy=remedy, proposal=None)
@@ -153,7 +153,7 @@ def _improve_remedy_for_absent_key(plan: Plan[Any], problem: Problem) -> Problem
     remedy = keys.suggest_typo_fix(plan, key) or problem.remedy
     if problem.crash and key in plan.trainer.stand_ins and key in plan.used:
         option = _format_option_for(plan, key)
-        remedy += f"; if the launch command sets it, pass lrviz the same with {option}"
+        remedy += f"; if the launch command sets it, give lrviz the same value with {option}"
     return problem._replace(remedy=remedy)
 
 

@@ -15,11 +15,11 @@ from lrviz.words import short_key, shorten
 
 
 def trainer_cannot_load(plan: Plan[Any]) -> Iterator[Problem]:
-    """The file has something that lrviz reads past and the trainer's loader does not.
+    """lrviz can read this file, but the trainer's loader crashes on it.
 
-    That covers GBK and UTF-16 text, control characters, a tab before a comment, `!!python` tags,
-    an impossible date and a closing `---`. The trainer is taken to run under a UTF-8 locale, as on
-    a Linux server.
+    The causes are GBK or UTF-16 text, control characters, a tab before a comment, `!!python` tags,
+    an impossible date and a closing `---`. lrviz assumes that the trainer runs under a UTF-8
+    locale, as on a Linux server.
 
     Example:
         OPTIMIZATION:
@@ -61,7 +61,7 @@ def octal_number(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
-    """A key stands twice in one section with two values. The later one wins without a word.
+    """A key is set twice in one section. The trainer silently uses the later value.
 
     A repeated section replaces the whole earlier one; it is not merged into it.
 
@@ -85,7 +85,7 @@ def duplicate_key(plan: Plan[Any]) -> Iterator[Problem]:
                 if alias := document.alias_into(node):
                     remedy += f"{advise_copying_value(alias)}; then "
             remedy += "keep one of them"
-            lost = Label(earlier.place, "this is lost")
+            lost = Label(earlier.place, "this value is ignored")
             yield warning(key, message, remedy, span=later.place, related=lost)
 
 
@@ -97,10 +97,10 @@ def advise_copying_value(alias: Span) -> str:
 def unused_key(plan: Plan[Any]) -> Iterator[Problem]:
     """The trainer knows this key, but it has no effect on this run.
 
-    Keys that still have the value the trainer ships are folded into one block. One that was edited
-    is shown in full, with the key that makes it dead. Some must stay all the same, because the
-    trainer reads them before it ignores them: `removable` is false for those. Once
-    emptied, as by `--prune`, they are not reported.
+    Keys that still have the value from the trainer's own configs are listed together. A key that
+    was edited is shown in full, with the key that causes it to be ignored. Some ignored keys must
+    stay, because the trainer crashes without them. For those, `removable` is false in the JSON.
+    `--prune` gives them an empty value, and they are then no longer reported.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR_WARMUP: true}
@@ -118,7 +118,7 @@ def _report_unused_key(plan: Plan[Any], unused: UnusedKey) -> Problem:
     """Word the problem of a key that has no effect, and decide whether it may be deleted."""
     message = f"{short_key(unused.key)} has no effect {unused.reason}"
     if unused.required:
-        message += ", but it has to stay: deleting it crashes the trainer"
+        message += ", but it must stay: the trainer crashes without it"
     # The key may be unused only because the key that would switch it on has a typo.
     typo_fix = suggest_typo_fix(plan, unused.because) if unused.because else ""
     remedy = typo_fix or unused.instead
@@ -141,7 +141,7 @@ def _report_unused_key(plan: Plan[Any], unused: UnusedKey) -> Problem:
         deletion=Deletion(
             is_safe=not unused.required, is_advised=advises_deletion, is_prunable=is_prunable
         ),
-        heading=f"stock keys with no effect {unused.reason}" if unused.stock else "",
+        heading=f"unedited keys with no effect {unused.reason}" if unused.stock else "",
         related=plan.tree.label(unused.because, "because of this"),
         on_curve=not unused.stock and unused.certain,
     )
@@ -187,12 +187,13 @@ def _is_literal(node: Node) -> bool:
 
 
 def unknown_key(plan: Plan[Any]) -> Iterator[Problem]:
-    """The trainer does not know this key, and says nothing about it.
+    """The trainer does not know this key, and silently ignores it.
 
-    It is a warning when it resembles a known key in spelling, case or section, or when the checkout
-    around the config never names it; there every section is searched. Otherwise it is a note,
-    since a fork may read it. A key that holds a YAML anchor in use is not reported. `--prune` takes
-    only those that upstream ships and that the checkout never names.
+    This is a warning if the key looks like a known key with a typo, in the wrong case or in the
+    wrong section. Inside a checkout, it is also a warning for a key in any section that the code
+    never names. Otherwise it is a note, because a fork may read the key. A key whose YAML anchor is
+    in use is not reported. `--prune` edits such a key only if the trainer's own configs have it,
+    and the checkout never names it.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, PCT_STRAT: 0.1}
@@ -214,13 +215,13 @@ def _report_unknown_key(plan: Plan[Any], unknown: UnknownKey) -> Problem:
     key = unknown.key
     intended = unknown.intended_key
     name = shorten(short_key(key))
-    message = f"{name} is ignored by stock {plan.trainer.title}"
+    message = f"{name} is ignored by the original {plan.trainer.title}"
     if not (intended or unknown.proven):
         remedy = "if a fork reads it, audit the config inside that checkout"
-        heading = f"keys that stock {plan.trainer.title} ignores, and a fork may read"
+        heading = f"keys that the original {plan.trainer.title} ignores, but a fork may read"
         return note(key, message, remedy, deletion=Deletion(is_safe=True), heading=heading)
     if unknown.proven:
-        message = f"{name} is read by no code in this checkout"
+        message = f"{name} is not read by any code in this checkout"
 
     intended_node = plan.root.find(intended) if intended else None
     if not intended:
@@ -242,7 +243,7 @@ def _report_unknown_key(plan: Plan[Any], unknown: UnknownKey) -> Problem:
         is_advised=bool(intended_node or not intended),
         is_prunable=unknown.stock and unknown.proven,
     )
-    heading = "stock keys that no code in this checkout reads" if unknown.stock else ""
+    heading = "unedited keys that no code in this checkout reads" if unknown.stock else ""
     return warning(key, message, remedy, deletion=deletion, heading=heading)
 
 

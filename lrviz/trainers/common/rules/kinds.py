@@ -23,8 +23,8 @@ from lrviz.words import format_literal, quote_value, short_key, shorten
 def missing_key(key: str, expected: str) -> Problem:
     """A key that the trainer reads is absent.
 
-    In an excerpt, or when a base file cannot be found, this is only a note: the key may stand
-    in the part that lrviz was not shown.
+    In an excerpt, or when a base file cannot be found, this is only a note: the key may be in the
+    part that lrviz has not seen.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: sgd, LR: 0.01}
@@ -41,10 +41,11 @@ def missing_key(key: str, expected: str) -> Problem:
 
 @Kind
 def number_as_text(key: str, node: Node, expected: str, intended: Any) -> Problem:
-    """A number is written so that the trainer gets text.
+    """The trainer reads this number as text.
 
-    To PyYAML an exponent makes a number only with a dot and a sign: `3.0e-3` is one, while `3e-3`
-    and `1.0e3` are text. lrviz draws the curve that was meant, and `--fix` rewrites the number.
+    PyYAML reads an exponent as a number only if it has a dot and a sign. `3.0e-3` is a number, but
+    `3e-3` and `1.0e3` are text. lrviz draws the curve for the number, and `--fix` rewrites the
+    number.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 3e-3}
@@ -64,9 +65,9 @@ def number_as_text(key: str, node: Node, expected: str, intended: Any) -> Proble
 
 @Kind
 def wrong_type(key: str, node: Node, expected: str, intended: Any) -> Problem:
-    """A value is not of the kind that the trainer needs.
+    """A value has the wrong type.
 
-    The message names the slip behind it where there is one: an empty value, a decimal comma,
+    The message names the typo if lrviz recognises it: an empty value, a decimal comma,
     a full-width comma, or a `#` with no space before it.
 
     Example:
@@ -129,8 +130,9 @@ def unknown_optimizer(
 ) -> Problem:
     """The trainer, in this version, has no optimizer of that name.
 
-    Case matters, but for Ultralytics since 8.3.26. OpenPCDet has `adam_onecycle`, `adam`, `sgd`
-    and, since May 2023, `adam_cosineanneal`. Inside a fork that has the name, this is no error.
+    The name is case-sensitive, except in Ultralytics since 8.3.26. OpenPCDet has `adam_onecycle`,
+    `adam`, `sgd` and, since May 2023, `adam_cosineanneal`. If your fork adds the optimizer, audit
+    the config inside the fork, and there is no error.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adamw}
@@ -145,11 +147,12 @@ def unknown_optimizer(
 def refused_key(
     key: str, message: str, remedy: str, *, basis: Basis = Basis.STOCK, deletes_key: bool = False
 ) -> Problem:
-    """The trainer does not have this key, and stops at it. Ultralytics and PointRCNN do so.
+    """The trainer crashes on a key that it does not know. Ultralytics and PointRCNN do this.
 
-    It is only a warning where a fork or a script seems to read the file: in a run's `args.yaml`,
-    or if it resembles no known key and stands in a full list of keys or beside another such.
-    `--trainer-version` makes it an error again. A checkout's own defaults add keys.
+    This is only a warning if the file seems to be for a fork. That is so in a run's `args.yaml`. It
+    is also so for a key that resembles no known key, if the file lists all the keys or has a second
+    such key. With `--trainer-version` it is always an error. Keys in your checkout's own defaults
+    are accepted.
 
     Example:
         {epochs: 50, imgsz: 1024, optimizer: SGD, lr: 0.005}
@@ -162,7 +165,7 @@ def refused_key(
 
 @Kind
 def text_switch(key: str, value: str) -> Problem:
-    """A switch holds text, and all text means on: `'false'`, `None` and `flase` too.
+    """An on/off key has a text value. Any text means on, even `'false'`, `None` or `flase`.
 
     Example:
         TRAIN: {lr_step: '4,6', warmup: 'false'}
@@ -217,7 +220,7 @@ def cycle_never_falls(key: str, share: float, *, moves_rate: bool) -> Problem:
     if moves_rate:
         effect = "the warm-up never ends and the rate never falls"
         return error(key, message, remedy, effect=effect, proposal=proposal)
-    return warning(key, message, remedy, effect="the momentum never turns back", proposal=proposal)
+    return warning(key, message, remedy, effect="the momentum never rises again", proposal=proposal)
 
 
 @Kind
@@ -237,8 +240,9 @@ def cannot_simulate(key: str, message: str, remedy: str = "") -> Problem:
 def uncertain_schedule(key: str, message: str, remedy: str = "", *, minor: bool = False) -> Problem:
     """The real curve may differ from the one that lrviz draws.
 
-    The config or its checkout shows signs of another schedule, or the run depends on something
-    that is decided while it trains. The figure and the summary carry the same reservation.
+    Something in the config or the checkout suggests another schedule, or the run depends on
+    something that is decided during training. The figure and the summary say so too. To test the
+    curve, train briefly and run `lrviz verify`.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, SCHEDULER: cosine}
@@ -249,7 +253,9 @@ def uncertain_schedule(key: str, message: str, remedy: str = "", *, minor: bool 
 def report_changed_code(changed_part: str) -> Problem:
     """Report that the curve is uncertain, as the checkout has changed this part of its code."""
     message = f"this checkout has changed the schedule code ({changed_part})"
-    remedy = "lrviz follows upstream's; `lrviz verify` on a short run shows if they agree"
+    remedy = (
+        "lrviz draws the original trainer's curve; to test it, run `lrviz verify` on a short run"
+    )
     return uncertain_schedule("", message, remedy)
 
 
@@ -272,8 +278,8 @@ def checkpoint_overrides_key(key: str, message: str, remedy: str) -> Problem:
     """A resumed run takes a setting from its checkpoint, whatever the config now says.
 
     OpenPCDet restores `LR` and `MOMENTUM` under `adam` and `sgd`, and mmcv the rate and the
-    momentum. MMEngine restores all its schedulers' settings too, and Ultralytics all that shapes
-    the curve but `batch` and `device`.
+    momentum. MMEngine restores all its schedulers' settings too, and Ultralytics every setting of
+    the curve except `batch` and `device`.
 
     Example: --samples 100 --resume-epoch 5 --before OPTIMIZATION.LR=0.01
         OPTIMIZATION: {OPTIMIZER: adam, BATCH_SIZE_PER_GPU: 4, NUM_EPOCHS: 12, LR: 0.001,

@@ -23,17 +23,17 @@ def refused_command(
     proposal: Proposal | None = None,
     blocks: bool = False,
 ) -> Problem:
-    """The shell, the launcher or the trainer dies on the command line.
+    """The shell, the launcher or the trainer fails because of the command.
 
     A program or a config may be missing. A script may lack the permission to be executed, have
     Windows line ends, or need bash and be started by dash.
 
-    The trainer's own causes are an unknown or ambiguous flag, a value of the wrong type, an
-    override of a key that does not exist, and the `--local-rank` that `torch.distributed.launch`
-    passes from torch 2.0 to a script that knows only `--local_rank`.
+    The trainer refuses an unknown or ambiguous flag, a value of the wrong type, and an override of
+    a key that does not exist. Since torch 2.0, `torch.distributed.launch` passes `--local-rank`,
+    which fails in a script that knows only `--local_rank`.
 
-    The trainer also dies on a model that is neither there nor published, on an output folder that
-    cannot be written, and on a GPU that is asked of a CPU build of torch.
+    The trainer also crashes if it cannot find or download the model, if it cannot write to the
+    output folder, or if it needs a GPU and torch is a CPU build.
     """
     return crash(
         "",
@@ -58,7 +58,7 @@ def misleading_command(
     proposal: Proposal | None = None,
     on_curve: bool = False,
 ) -> Problem:
-    """The command runs, and does something other than it seems to say.
+    """The command runs, but does not do what it seems to say.
 
     Examples are `torchrun` without `--launcher pytorch`, whose processes each train alone, and a
     checkpoint or pretrained weights that are named and not used.
@@ -79,11 +79,11 @@ def unusable_data(
     proposal: Proposal | None = None,
     blocks: bool = True,
 ) -> Problem:
-    """The trainer dies on its dataset: it is absent, damaged or has no samples.
+    """The trainer crashes because its dataset is missing, damaged or empty.
 
-    A label of an unknown class counts too, where the trainer does not drop it. So does the
-    validation data, if this launch loads it. A crash that comes only after the last checkpoint is
-    saved is a warning.
+    This includes a label of an unknown class, unless the trainer drops such labels. It also
+    includes the validation data, if this launch loads it. A crash that comes only after the last
+    checkpoint is saved is a warning.
 
     With `--samples`, absent data is only a warning, because the launch may be meant for another
     machine. With `--run` it is always an error.
@@ -149,7 +149,7 @@ def report_data_error(
 
 @Kind
 def unchecked_data(cause: str) -> Problem:
-    """lrviz cannot read this dataset, so it has looked for no fault in it.
+    """lrviz cannot read this dataset, so it has not checked the data.
 
     The curve uses the count from `--samples`.
     """
@@ -158,7 +158,7 @@ def unchecked_data(cause: str) -> Problem:
 
 @Kind
 def skipped_data(span: Span, message: str, remedy: str = "") -> Problem:
-    """The trainer passes over some of the data without a word.
+    """The trainer silently skips some of the data.
 
     A listed file is missing, a class matches no label, or images are dropped as corrupt.
     Labels whose class the config lacks are a warning if they spell one of its classes in another
@@ -190,14 +190,15 @@ def unusable_checkpoint(
 
 @Kind
 def refused_checkpoint(span: Span, path: Path, torch: str | None, *, is_certain: bool) -> Problem:
-    """From torch 2.6, `torch.load` refuses a checkpoint that holds more than weights.
+    """From torch 2.6, `torch.load` refuses a checkpoint with Python objects besides the weights.
 
-    Nearly every checkpoint with an optimizer's state does. Where lrviz cannot find the version
-    of torch this is a warning; `--torch` names it.
+    Nearly every checkpoint with an optimizer's state has such objects. If lrviz cannot find the
+    version of torch, this is a warning. Pass the version with `--torch`.
     """
     return crash(
         "",
-        f"{path} holds more than weights" + (f", which torch {torch} refuses" if torch else ""),
+        f"{path} contains Python objects besides the weights"
+        + (f", which torch {torch} refuses to load" if torch else ""),
         f"if you trust the file, put {LOAD_ALL} before the command",
         span=span,
         depends_on="" if is_certain else "torch is 2.6 or later (tell lrviz with --torch)",
@@ -215,11 +216,11 @@ def unexpected_start(
     on_curve: bool = False,
     is_of_shared_folder: bool = False,
 ) -> Problem:
-    """The run does not start where one would think.
+    """The run does not start from the point that you would expect.
 
-    It resumes a checkpoint although a later one lies beside it. That is only a note if the launch
-    saves into another folder. Or it starts from scratch although it was told to resume, or starts
-    an interrupted run again without the flag that resumes it.
+    It may resume a checkpoint although the same folder has a later one. That is only a note if the
+    launch saves into another folder. It may start from scratch although you asked it to resume. Or
+    it may start an interrupted run again, because the resume flag is missing.
 
     It is an error if Ultralytics has nothing to resume and no `data`, since it then trains a new
     run on its sample data.
@@ -241,7 +242,7 @@ def unexpected_start(
 def last_epochs_unsaved(span: Span, message: str, remedy: str, proposal: Proposal) -> Problem:
     """The checkpoint interval does not divide the run, so its final weights are never saved.
 
-    Those are the weights that the lowest rates have refined. OpenPCDet, PointRCNN, Det3D and mmcv
+    The last epochs, at the lowest rates, are then lost. OpenPCDet, PointRCNN, Det3D and mmcv
     before 1.3.0 save only at the interval. Later mmcv and MMEngine do so with `save_last=False`.
     It is not reported with `save_best`, or for a fork whose code also saves at other times.
     """

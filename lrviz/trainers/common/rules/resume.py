@@ -27,7 +27,7 @@ from lrviz.words import format_count, format_rate, short_key
 
 
 def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
-    """A resumed run leaves the curve that the first launch was on.
+    """A resumed run does not continue the curve of the first launch.
 
     A checkpoint keeps the iteration count, while the curve is rebuilt from the new settings. So
     the rate can jump, the run can pass the schedule's end, where a cosine climbs again, or it can
@@ -36,9 +36,9 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
     In `lrviz check` it is an error if the run ends above a fifth of its peak rate, and would have
     ended at least five times lower without the resume. An uncertain curve stays a warning.
 
-    A smaller batch is usually meant to save memory, so the remedy keeps it. It starts a new
-    schedule from the checkpoint's weights. Where another iteration count in the checkpoint would
-    keep the run on its curve, the remedy names that count too.
+    A smaller batch is usually meant to save memory, so the corrected command keeps it, and starts a
+    new schedule from the checkpoint's weights. If another iteration count in the checkpoint would
+    keep the run on its curve, lrviz gives that count too.
 
     Example: --samples 3712 --batch-size 8 --resume-epoch 26 --before batch-size=4
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, LR: 0.003,
@@ -58,11 +58,11 @@ def resume_changes_schedule(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
-    """lrviz was not told what the first launch had, and takes it to be like this one.
+    """lrviz does not know the first launch's settings, and assumes that they were the same.
 
-    It is a warning where an option departs from the file, and the curve would not go on as drawn
-    if the first launch followed the file. `--before` settles it, and `lrviz check` reads the first
-    launch from the checkpoint and its log.
+    This is a warning if an option differs from the file, and the curve would be different had the
+    first launch used the file's value. Give the first launch's values with `--before`. Or use
+    `lrviz check`, which reads them from the checkpoint and its log.
 
     Example: --samples 3712 --epochs 100 --resume-epoch 80
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, NUM_EPOCHS: 80, BATCH_SIZE_PER_GPU: 4, LR: 0.003,
@@ -81,12 +81,15 @@ def first_launch_assumed(plan: Plan[Any]) -> Iterator[Problem]:
         options = " ".join(
             f"--before {name}={_format_for_shell(value)}" for name, value in file_values.items()
         )
-        message = f"if the first launch followed the file, {effects}"
-        remedy = f"say what it had: {options}, or --before with this launch's values"
+        message = f"if the first launch used the file's values, {effects}"
+        remedy = (
+            f"tell lrviz what the first launch used: {options}, "
+            "or --before with this launch's values"
+        )
         yield warning("", message, remedy, span=locate_rate_key(plan), on_curve=True)
     elif not checkpoint.before:
-        message = "the first launch is taken to have had the same data, GPUs and settings"
-        yield note("", message, "if it had others, name them with --before, as in --before gpus=4")
+        message = "lrviz assumes that the first launch had the same data, GPUs and settings"
+        yield note("", message, "if not, give its values with --before, as in --before gpus=4")
 
 
 def _format_for_shell(value: Any) -> str:
@@ -174,7 +177,7 @@ def resume_replays_warmup(plan: Plan[Any]) -> Iterator[Problem]:
     )
     factor = measure_replayed_warmup(plan)
     if factor is not None and factor <= 1 + NOTICEABLE:
-        message += ", which changes nothing, since that is the scheduled rate too"
+        message += ", which changes nothing, because that is also the scheduled rate"
         yield note(warmup.replay_switch, message)
         return
     if plan.schedule and warmup.iterations < plan.schedule.iterations:

@@ -106,7 +106,10 @@ def _allow_for_memory(plan: Plan[Any], text: str, old_batch: Proposal) -> Remedy
         )
     new_schedule = propose_new_schedule(plan)
     if iteration := _rescale_iteration(plan, from_scratch):
-        edit = f"set `{plan.trainer.iteration_entry}` to {iteration} in the checkpoint"
+        edit = (
+            "change the checkpoint's iteration count (its entry "
+            f"'{plan.trainer.iteration_entry}') to {iteration}"
+        )
         keeping = f"To keep the smaller batch on that curve, {edit}. Or {new_schedule.text}"
     else:
         keeping = f"To keep the smaller batch, {new_schedule.text}"
@@ -145,13 +148,15 @@ def _is_batch_lowered(plan: Plan[Any], old_total: int) -> bool:
 def _rescale_iteration(plan: Plan[Any], target: Schedule) -> int | None:
     """Find the iteration count with which the checkpoint would resume on the `target` curve.
 
-    Returns None if editing that count is not enough.
+    Returns None if editing that count is not enough, or if the trainer's checkpoints have no
+    single entry that holds it (`iteration_entry`).
     """
     checkpoint = plan.launch.checkpoint
     if not (plan.trainer.iteration_entry and checkpoint and target.by_epoch):
         return None
     epochs_done: float = checkpoint.epochs
     if plan.earlier and plan.earlier.schedule:
+        # The launch that saved the checkpoint shows whether it was saved within an epoch.
         unbroken = plan.earlier.schedule
         epochs_done = unbroken.epochs.position(count_iterations_done(plan, unbroken))
     iteration = round(epochs_done * target.epochs.length)
@@ -190,9 +195,9 @@ def _propose_after_finished_run(plan: Plan[Any], first_plan: Plan[Any]) -> Remed
         if lengths:
             proposal = Proposal({rate.key: lower_rate, **lengths}, starts_new_schedule=True)
     text = (
-        f"the first launch has finished its schedule; for {extra} on a new one, "
-        f"with {short_key(rate.key)} at about {format_proposal(lower_rate)}, "
-        f"{plan.trainer.new_schedule_advice}"
+        f"the first launch has finished its schedule. To train {extra} on a new schedule, set "
+        f"{short_key(rate.key)} to about {format_proposal(lower_rate)}, "
+        f"and {plan.trainer.new_schedule_advice}"
     )
     return Remedy(text, proposal)
 

@@ -15,7 +15,7 @@ _ROUNDING_SHARE = 1e-9  # of the peak rate: a rate may fall this far below 0 by 
 
 
 def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
-    """The rate is 0, so nothing is learned, or negative, so the loss is driven up.
+    """The rate is 0, so nothing is learned, or negative, so the loss goes up.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, LR: 0}
@@ -28,10 +28,10 @@ def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
     if rate and rate.value <= 0:
         is_written = plan.root.find(rate.key)
         state = f"is {format_number(rate.value)}" if is_written else "is missing, and so 0"
-        effect = "nothing is learned" if rate.value == 0 else "training drives the loss up"
+        effect = "nothing is learned" if rate.value == 0 else "training makes the loss go up"
         yield error(rate.key, f"{short_key(rate.key)} {state}: {effect}", "set it above 0")
     elif warmup and warmup.rate < 0:
-        message = f"the warm-up starts at {format_rate(warmup.rate)}: training drives the loss up"
+        message = f"the warm-up starts at {format_rate(warmup.rate)}: training makes the loss go up"
         yield error(warmup.rate_key, message, "set it above 0")
     elif rate and plan.schedule:
         lowest, highest = plan.schedule.lr.bounds()
@@ -42,7 +42,7 @@ def rate_not_positive(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
-    """The momentum is 1 or more, so old gradients never fade and training diverges or stalls.
+    """The momentum is 1 or more, so old gradients pile up, and training diverges or stalls.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam_onecycle, MOMS: [95, 85]}
@@ -52,12 +52,12 @@ def momentum_too_high(plan: Plan[Any]) -> Iterator[Problem]:
     """
     for key, value in plan.facts_of(Momentum):
         if value >= 1:
-            message = f"the momentum reaches {value:g}, so old gradients never fade"
+            message = f"the momentum reaches {value:g}, so old gradients never lose their weight"
             yield error(key, message, "keep it below 1; 0.85 to 0.95 is usual")
 
 
 def gradients_clipped_away(plan: Plan[Any]) -> Iterator[Problem]:
-    """A limit of 0 on the gradients' norm does not switch clipping off: it scales them to nothing.
+    """A limit of 0 on the gradients' norm does not switch clipping off. It sets them all to 0.
 
     The key is `GRAD_NORM_CLIP` or, in OpenMMLab's configs, `max_norm`.
 
@@ -82,7 +82,7 @@ def gradients_clipped_away(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
-    """The decay factor multiplies the rate: above 1 it raises it, and 0 ends the training.
+    """The decay factor multiplies the rate. Above 1 it raises the rate, and at 0 learning stops.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam, DECAY_STEP_LIST: [35], LR_DECAY: 10}
@@ -110,10 +110,10 @@ def bad_decay_factor(plan: Plan[Any]) -> Iterator[Problem]:
 
 
 def floor_above_rate(plan: Plan[Any]) -> Iterator[Problem]:
-    """The rate at which a decay ends is above the one that it starts from, so there is no decay.
+    """The minimum rate is above the rate that the decay starts from, so there is no decay.
 
-    `LR_CLIP`, `min_lr` and `eta_min` are floors, not ceilings, and they are absolute: they follow
-    neither an edited rate, nor `auto_scale_lr`, nor the `lr_mult` of a group.
+    `LR_CLIP`, `min_lr` and `eta_min` are lower limits, and they are absolute values. They do not
+    change with the rate, with `auto_scale_lr` or with a group's `lr_mult`.
 
     Example:
         OPTIMIZATION: {OPTIMIZER: adam, LR: 0.003, LR_CLIP: 0.01}

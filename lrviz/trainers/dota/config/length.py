@@ -21,14 +21,14 @@ _SAMPLES_HELP = (
 def read_devices(keys: Reader, launch: Launch, script: DotaScript) -> Given[int] | None:
     """Count the devices: by lrviz's options, or else by the key `gpus`. None if that is unusable.
 
-    For a script that takes one image a device, --batch-size gives their number too.
+    For a script that takes one image per device, --batch-size gives their number too.
     """
     gpus = launch.gpus
     batch = launch.batch_size if script.single_image else None
     if gpus and batch and gpus.value != batch.value:
         raise LrvizError(
-            f"this trainer takes one image a device, so --batch-size {batch.value} "
-            f"and --gpus {gpus.value} cannot both hold",
+            f"this trainer takes one image per device, so --batch-size {batch.value} "
+            f"and --gpus {gpus.value} contradict each other",
             "pass one of them",
         )
     if gpus or batch:
@@ -81,7 +81,7 @@ def _read_total_batch(
 def _read_images_per_device(keys: Reader, script: DotaScript) -> int | None:
     """Read BATCH_IMAGES, or return None if it is unusable.
 
-    For a script that takes one image a device, check the key but return 1 whatever it says.
+    For a script that takes one image per device, check the key but return 1 whatever it says.
     """
     name = key("ALTERNATE.RPN_BATCH_IMAGES" if script is ALTERNATE else "BATCH_IMAGES")
     default = 1 if keys.tree.partial else script.default_batch

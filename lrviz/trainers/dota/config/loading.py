@@ -60,8 +60,12 @@ def load(document: Document, launch: Launch) -> Tree:
     """
     root = document.root
     if foreign := _list_foreign_keys(root):
-        message = f"{document.source.name} is another program's: DOTA has no {shorten(foreign[0])}"
-        raise LrvizError(message, "if it is a fork's, give the whole file, with its symbol")
+        message = (
+            f"{document.source.name} is for another program: DOTA has no {shorten(foreign[0])}"
+        )
+        raise LrvizError(
+            message, "if it is for a fork of DOTA, give the whole file, with its symbol"
+        )
     if root.entries.keys().isdisjoint((SECTION, "symbol")) and _holds_schedule(root):
         root = as_section(SECTION, root, launch.edits, TOP_LEVEL)
     else:

@@ -114,10 +114,14 @@ def check_stage(
     if stage.milestones and not ahead:
         message = f"no milestone lies after epoch {stage.begin}, where the run begins"
         longer = [*stage.milestones, max(stage.end, stage.begin) + 1]
-        keys.report(bad_milestones(steps_key, message, "append one beyond the end", longer))
+        keys.report(
+            bad_milestones(steps_key, message, "add a milestone after the run's end", longer)
+        )
     elif not _is_rising(ahead):
         rising = sorted(set(stage.milestones))
-        keys.report(bad_milestones(steps_key, "the milestones do not rise", "sort them", rising))
+        keys.report(
+            bad_milestones(steps_key, "the milestones are not in rising order", "sort them", rising)
+        )
     if stage.end > stage.begin and any(milestone <= 0 for milestone in stage.milestones):
         message = "a milestone of 0 or less decays the rate from the first iteration"
         remedy = "delete it, and lower lr if you meant that"
@@ -209,7 +213,7 @@ def _check_lateness(keys: Reader, stage: SchedulerRun, loader: Loader, per_epoch
         corrected.append(milestone)
     text = _format_milestones(corrected)
     remedy = (
-        f"the script counts {assumed_per_epoch:g} iterations to an epoch of {per_epoch}; "
+        f"the script counts {assumed_per_epoch:g} iterations for an epoch of {per_epoch}; "
         f"'{shorten(text)}' would decay at the epochs that you wrote"
     )
     proposal = Proposal({stage.steps_key: text}) if _is_usual_last_decay(written, stage) else None
@@ -228,7 +232,7 @@ def _format_milestones(milestones: Iterable[float]) -> str:
 
 @Kind
 def bad_milestones(name: str, message: str, remedy: str, better: Iterable[float] = ()) -> Problem:
-    """The scheduler needs a milestone ahead, and each on a later iteration than the last.
+    """The scheduler crashes unless a milestone is still ahead, and the milestones rise.
 
     So a resume at or past the last milestone crashes, with an error that has no text.
 
@@ -271,9 +275,10 @@ def milestone_misplaced(
 def wrong_starting_point(begin: int) -> Problem:
     """`begin_epoch` and `RESUME` disagree.
 
-    `begin_epoch` alone moves the schedule, and `RESUME` alone chooses the weights. Without `RESUME`
-    a fresh model trains on the tail of the schedule. With it at epoch 0 the trainer crashes, since
-    training never writes that checkpoint, unless lrviz finds one that was copied to 0000.
+    `begin_epoch` alone moves the schedule, and `RESUME` alone chooses the weights. Without
+    `RESUME`, an untrained model gets only the end of the schedule. With `RESUME` at epoch 0, the
+    trainer crashes, because training never writes that checkpoint. This is not reported if you have
+    copied a checkpoint to number 0000.
 
     Example:
         TRAIN: {lr_step: '4,6', begin_epoch: 3, RESUME: false}
@@ -288,8 +293,8 @@ def wrong_starting_point(begin: int) -> Problem:
             "for a new schedule from a checkpoint's weights, copy its files to number 0000"
         )
         return crash(_RESUME, message, remedy, proposal=Proposal({_RESUME: False}))
-    message = f"RESUME is off, so a fresh model trains on the schedule from epoch {begin} on"
-    remedy = "write RESUME: true to go on from the checkpoint, or begin_epoch: 0"
+    message = f"RESUME is off, so an untrained model starts at epoch {begin} of the schedule"
+    remedy = "write RESUME: true to resume from the checkpoint, or begin_epoch: 0"
     return warning(_BEGIN, message, remedy, proposal=Proposal({_BEGIN: 0}), on_curve=True)
 
 

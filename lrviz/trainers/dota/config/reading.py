@@ -30,7 +30,7 @@ def read(
 ) -> Reading[Settings]:
     """Read the schedule's settings and the run's length. Problems are reported to `keys`."""
     if launch.trainer_version:
-        message = "DOTA's scripts all share one scheduler, so --trainer-version means nothing here"
+        message = "DOTA's scripts all share one scheduler, so --trainer-version does not apply"
         raise LrvizError(message, "leave it out")
     script = identify_script(keys.tree, launch)
     title = f"Deformable-ConvNets family, {script.title}"
@@ -84,12 +84,12 @@ def _note_changed_code(keys: Reader, script: DotaScript, traits: Traits) -> None
     """Note where the checkout's scheduler or loader is not upstream's, and may change the curve."""
     if traits.changed:
         keys.report(report_changed_code(traits.changed))
-        keys.note(OtherCode("this checkout's schedule code is not upstream's"))
+        keys.note(OtherCode("this checkout has changed the schedule code"))
     elif traits.has_other_checks:
         evidence = "this checkout's scheduler checks its arguments in its own way"
         keys.note(OtherCode(evidence, [key("lr_step"), key("lr_factor"), key("ALTERNATE")]))
     if script.single_image and keys.root.get(key("BATCH_IMAGES")) != 1 and not traits.single_image:
-        evidence = "this checkout's loader does not insist on one image a device"
+        evidence = "this checkout's loader does not require one image per device"
         keys.note(OtherCode(evidence, [key("BATCH_IMAGES")]))
         keys.report_uncertain("", f"{evidence}, while this curve is for one")
 

@@ -20,7 +20,7 @@ class DotaScript(NamedTuple):
     purpose: Purpose = Purpose.END_TO_END
     stages: tuple[str, ...] = ("",)  # runs in a row, by the prefix of their keys
     default_batch: int = 2  # of BATCH_IMAGES
-    single_image: bool = True  # its loader takes one image a device
+    single_image: bool = True  # its loader takes one image per device
     needs_end2end: bool = False  # it crashes unless END2END is on
     has_fixed_factor: bool = False  # it decays by 0.1 whatever lr_factor says
     sums_gradients: bool = True  # over the devices, where others average them

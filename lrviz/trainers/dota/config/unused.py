@@ -36,7 +36,9 @@ def note_unknown_keys(keys: Reader, script: DotaScript, traits: Traits) -> None:
         if not (traits.is_read or intended):
             if script is FCIS:  # it has further keys of its own
                 continue
-            keys.note(OtherCode(f"it has {shorten(name)}, a key that upstream lacks"))
+            keys.note(
+                OtherCode(f"it has {shorten(name)}, which the original trainer does not have")
+            )
         is_proven = traits.is_read and not intended
         unknown_by_key[key(name)] = UnknownKey(key(name), intended, proven=is_proven)
     for section in ("default", "network", "dataset", "TEST"):
@@ -84,4 +86,4 @@ def note_unused_keys(keys: Reader, script: DotaScript, traits: Traits, is_resume
     is_fork = script is FCIS or any(isinstance(fact, OtherCode) for fact in keys.facts)
     if not (traits.is_read or is_fork):
         for name in (*NEVER_READ, *script.never_read):
-            keys.note(UnusedKey(name, "in any upstream script", stock=True, certain=False))
+            keys.note(UnusedKey(name, "in any of the original scripts", stock=True, certain=False))

@@ -44,9 +44,9 @@ def count_samples(plan: Plan[Any], command: Command | None) -> Launch:
         counted = counted.over(Launch(problems=_check_test_set(plan)))
     if not rules.differs_at:
         return counted
-    condition = f"this checkout's {class_name} reads its data as upstream's does"
+    condition = f"this checkout's {class_name} reads its data as the original class does"
     problems = [problem.crashing_only_if(condition) for problem in counted.problems]
-    message = f"{rules.differs_at}: {class_name} may keep other images than upstream's class does"
+    message = f"{rules.differs_at}: {class_name} may keep other images than the original class does"
     problems.append(uncertain_schedule("", message, "pass --samples N, from the trainer's log"))
     return replace(counted, problems=problems)
 
@@ -97,7 +97,7 @@ def _count_images(
 def _describe_count(count: _ImageSetCount) -> str:
     """Say for the summary which file an image set was counted from, and how many are dropped."""
     dropped = count.listed - count.usable
-    return f"{count.source}, less {dropped:,} without a usable box" if dropped else count.source
+    return f"{count.source}, minus {dropped:,} without a usable box" if dropped else count.source
 
 
 def _count_cached(
@@ -113,7 +113,7 @@ def _count_cached(
     if staleness:
         place = plan.tree.place("dataset.image_set")
         message = f"the cached roidb, which replaces the labels, {staleness}"
-        remedy = f"delete {cache}; the trainer builds it anew"
+        remedy = f"delete {cache}; the trainer then builds it again"
         # Flipping asserts that the two are equally long.
         if plan.root.get(key("FLIP"), True) and len(cached) != len(images):
             problem = unusable_data(place, message, remedy, blocks=False)
@@ -128,7 +128,10 @@ def _read_image_list(listing: Path) -> list[str]:
         with listing.open(encoding="utf-8", errors="surrogateescape") as file:
             return [line.strip() for line in file]
     except OSError as error:
-        remedy = "check dataset_path and image_set; a relative path starts where the command does"
+        remedy = (
+            "check dataset_path and image_set; "
+            "a relative path starts at the folder in which you run the command"
+        )
         raise explain_read_error(error, remedy) from None
 
 
@@ -161,7 +164,7 @@ def _explain_stale_cache(
             f"has {format_count(len(cached), 'image')}, while {listing.name} lists {len(images):,}"
         )
     if set(cached) != {PurePosixPath(image).name for image in images}:
-        return f"is of other images than {listing.name} lists"
+        return f"has other images than {listing.name} lists"
     built_at = cache.stat().st_mtime + _COPYING_SECONDS
     for image in images:
         labels = listing.parent / "labelTxt" / f"{image}.txt"

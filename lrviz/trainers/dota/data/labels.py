@@ -88,7 +88,7 @@ def _read_png_size(image: Path) -> tuple[int, int]:
     with image.open("rb") as file:
         header = file.read(_PNG_HEADER_BYTES)
     if len(header) < _PNG_HEADER_BYTES or not header.startswith(b"\x89PNG"):
-        raise LrvizError(f"lrviz cannot read the size of {image}, which is no PNG file")
+        raise LrvizError(f"lrviz cannot read the size of {image}, which is not a PNG file")
     return struct.unpack(">II", header[-8:])
 
 

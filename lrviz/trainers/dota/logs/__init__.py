@@ -150,7 +150,7 @@ def _make_launch(log: DotaLog, plan: Plan[Settings] | None) -> LoggedLaunch:
     last_iteration = schedule.stop - 1 if is_finished else last_seen
     inferred = size.describe_inferred_size(plan.launch)
     if plan.document is not log.document:
-        inferred.append(f"the config is {plan.document.source.name}, as no log holds it")
+        inferred.append(f"the config is {plan.document.source.name}, because no log contains it")
     return LoggedLaunch(
         name=log.file,
         plan=plan,
@@ -199,7 +199,7 @@ def _suggest_other_size(
     samples = size.infer_size(log, plan).samples
     schedule = plan.under(replace(plan.launch, samples=samples)).schedule if samples else None
     if schedule:
-        lengths = f"{schedule.epochs.length:,} iterations an epoch, not {epoch_length:,}"
+        lengths = f"{schedule.epochs.length:,} iterations per epoch, not {epoch_length:,}"
         yield PossibleCause(f"another run length: the decays are those of {lengths}", schedule)
 
 

@@ -89,7 +89,7 @@ def infer_size(log: DotaLog, plan: Plan[Settings], other_counts: Iterable[int] =
         return Launch()
     # The longest makes the decays as late as can be, so none is wrongly missed.
     lengths = f"{highest_batch + 1:,} to {longest_epoch:,}"
-    source = f"{lengths} iterations an epoch, from the batch numbers"
+    source = f"{lengths} iterations per epoch, from the batch numbers"
     return Launch(epoch_length=Given(longest_epoch, Origin.ASSUMED, source))
 
 

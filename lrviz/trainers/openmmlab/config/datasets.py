@@ -59,12 +59,15 @@ class DatasetSection(NamedTuple):
 
         `log_line` is an example from the trainer's log, with L for the iterations of an epoch.
         """
-        in_log = f"a log line such as '{log_line}' gives it: L × the total batch"
+        in_log = f"in a log line such as '{log_line}', multiply L by the total batch"
         if self.repeats != 1:
             in_log += f" ÷ {self.repeats} repeats"
         if self.stock:
             title, size = self.stock
-            return f"for the stock {title} training split, pass --samples {size}; else {in_log}"
+            return (
+                f"for the standard {title} training split, pass --samples {size}; "
+                f"otherwise {in_log}"
+            )
         return f"pass --samples N, {self.counted}; {in_log}"
 
 

@@ -30,7 +30,7 @@ def load(document: Document, launch: Launch, sections: Sequence[str]) -> Tree:
     if document.missing:
         partial = f"may be in {_describe_missing_bases(document)}"
     elif document.faults and document.bases:
-        partial = "may be lost to the error in loading"
+        partial = "may be missing because of the loading error"
     elif is_base or not root.find("model"):
         partial = "this part of a config does not have"
     problems = [

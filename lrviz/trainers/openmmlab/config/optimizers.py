@@ -188,7 +188,7 @@ def read_groups(
     if custom_keys and not isinstance(custom_keys.value, dict):
         names_by_rate[None] = [short_key(key)]
     if unknown := names_by_rate.get(None):
-        keys.note(Detail(f"The rates of {shorten(join_words(unknown))} cannot be worked out."))
+        keys.note(Detail(f"The rates of {shorten(join_words(unknown))} cannot be computed."))
     rates: dict[str, float] = {}
     keys_by_column: dict[str, str] = {}
     for rate, names in names_by_rate.items():

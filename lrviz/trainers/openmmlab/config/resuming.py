@@ -7,7 +7,7 @@ from lrviz.config import Node
 from lrviz.trainers.common import Checkpoint, Launch, Origin, Reader, Tree
 
 RESUME = "resume_from"
-NEW_SCHEDULE_ADVICE = "set load_from to the checkpoint in place of resuming, with a new --work-dir"
+NEW_SCHEDULE_ADVICE = "do not resume, but set load_from to the checkpoint, with a new --work-dir"
 # Keys of Checkpoint.saved.
 GPUS = "gpus"
 BASE_RATE = "initial_lr"
@@ -45,7 +45,7 @@ def with_named_checkpoint(tree: Tree) -> Tree:
 def report_unnamed_epoch(keys: Reader, launch: Launch, key: str = RESUME) -> None:
     """Mark the curve as uncertain if `key` resumes a checkpoint whose epoch is not known."""
     if keys.root.get(key) and not launch.checkpoint:
-        message = "the run goes on from a checkpoint, and this is its curve from the start"
+        message = "the run resumes from a checkpoint, but this curve starts from the beginning"
         keys.report_uncertain(
             key, message, "put `lrviz check` before the command, and it reads the file"
         )

@@ -13,7 +13,7 @@ from lrviz.words import format_count, quote_value
 
 _TOTAL = "total_epochs"
 _EPOCHS = "runner.max_epochs"
-_REMEDY = "`lrviz verify` on a short run shows whether the curve is right"
+_REMEDY = "to test this curve, train briefly and run `lrviz verify`"
 
 
 def apply_script(tree: Tree, launch: Launch, keys: ScriptKeys) -> Tree:

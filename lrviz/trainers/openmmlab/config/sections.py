@@ -75,8 +75,8 @@ def unknown_argument(tree: Tree, section: str, name: str, callee: str, intended:
     """A section has a key that its class does not take.
 
     Often the key is inherited: a child that changes `type` keeps the base's other keys, such as
-    SGD's `momentum` under AdamW, unless it has `_delete_=True`. That mark works only where the
-    base has a dict to drop; inside one that is replaced already, it stays as an ordinary key.
+    SGD's `momentum` under AdamW, unless it has `_delete_=True`. `_delete_` works only where the
+    base has a dict to drop. Inside a dict that is already replaced, it stays as an ordinary key.
 
     Example:
         optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001, momentum=0.9))

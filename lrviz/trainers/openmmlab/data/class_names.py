@@ -59,7 +59,7 @@ def _read_class_file(text: str, *, is_mmengine: bool) -> list[str]:
     if text.endswith(".txt"):
         raise AbsentError(f"{shorten(text, 200)} does not exist", "correct the path")
     remedy = f"for one class, write ({quote_value(text)},) with the comma"
-    raise MalformedError("classes is text, so it is taken for a file's name", remedy)
+    raise MalformedError("classes is text, so the trainer reads it as a file's name", remedy)
 
 
 def find_mismatch(

@@ -166,7 +166,9 @@ class DatasetCounter(NamedTuple):
         except LrvizError as error:  # the class may well look elsewhere
             message = f"lrviz cannot count a {name}: by the rules of {stock}, {error.message}"
             raise LrvizError(message) from None
-        message = f"lrviz cannot follow the class {name}, and has counted as {stock} does"
+        message = (
+            f"lrviz cannot follow the class {name}, and has counted the samples as {stock} does"
+        )
         remedy = "if it has another number of samples, pass --samples N"
         return [self._mark_uncertain(node, count, message, remedy)]
 
@@ -207,7 +209,7 @@ class DatasetCounter(NamedTuple):
         try:
             count = count_file()
         except MalformedError as error:
-            raise LrvizError(f"{edit}, and by upstream's rules {error.message}") from None
+            raise LrvizError(f"{edit}, and by the original rules {error.message}") from None
         remedy = "if the trainer's log shows another length, pass it as --samples"
         return self._mark_uncertain(node, count, f"{edit}, so it may find other samples", remedy)
 

@@ -123,7 +123,9 @@ def _find_segmentation_class(
     )
     suffix = next(suffix for suffix in suffixes if suffix is not None)
     if not isinstance(suffix, str):
-        raise LrvizError("lrviz cannot count with the value of the dataset's img_suffix")
+        raise LrvizError(
+            "lrviz cannot count the samples with this value of the dataset's img_suffix"
+        )
     return ImageClass(stock or base, is_guess=not stock or arguments.is_unclear, suffix=suffix)
 
 

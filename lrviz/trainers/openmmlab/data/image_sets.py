@@ -60,7 +60,9 @@ def _read_extensions(node: Node) -> tuple[str, ...]:
     """Return the endings, in lower case, of the files that a classifier's dataset takes."""
     endings = node.get("extensions", _EXTENSIONS)
     if not isinstance(endings, list | tuple) or not all(isinstance(end, str) for end in endings):
-        raise LrvizError("lrviz cannot count with the value of the dataset's extensions")
+        raise LrvizError(
+            "lrviz cannot count the samples with this value of the dataset's extensions"
+        )
     return tuple(ending.lower() for ending in endings)
 
 

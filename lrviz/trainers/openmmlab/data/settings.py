@@ -35,7 +35,7 @@ def read_setting(node: Node, key: str, kind: type, default: Any) -> Any:
     """
     value = node.get(key)
     if value is not None and not isinstance(value, kind):
-        raise LrvizError(f"lrviz cannot count with the value of the dataset's {key}")
+        raise LrvizError(f"lrviz cannot count the samples with this value of the dataset's {key}")
     return default if value is None else value
 
 
@@ -54,6 +54,6 @@ def locate_path(node: Node, key: str, written: str, folders: Sequence[Path]) -> 
     if paths[0].is_absolute():
         remedy = "correct the path"
     else:
-        remedy = "a relative path counts from the folder that the command is run in"
+        remedy = "a relative path starts at the folder in which you run the command"
     span = (node.find(key) or node).place
     raise AbsentError(f"{shorten(str(paths[0]), 200)} does not exist", remedy, span)

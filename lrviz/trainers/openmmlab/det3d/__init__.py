@@ -20,7 +20,7 @@ TRAINER = Trainer(
     stand_ins={BATCH: "batch_size", EPOCHS: "epochs"},
     fresh_start={"resume_from": None},
     new_schedule_advice=(
-        "set load_from to the checkpoint in place of resuming, with a new --work_dir"
+        "do not resume, but set load_from to the checkpoint, with a new --work_dir"
     ),
     tolerates=(*MMCV_ONLY, Quirk.RESERVED_KEY),
     judges_keys=True,

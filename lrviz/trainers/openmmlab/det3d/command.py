@@ -41,7 +41,7 @@ def read(command: Command, flags: Flags, given: Launch) -> tuple[Document, Launc
     `given` holds lrviz's own options.
     """
     config = flags.values["config"]
-    document = read_config(command, config, "put it ahead of the flags")
+    document = read_config(command, config, "put it before the flags")
     gpus, problems = _count_processes(command, flags, given)
     if "." in Path(config).stem:
         message = "the config's name has a dot in it"
@@ -81,7 +81,7 @@ def _count_processes(
     if has_world_size or given.gpus:
         gpus, problems = count_processes(command, launcher, given)
     elif command.processes != 1 or (flags.values["gpus"] or 1) > 1:
-        message = "without WORLD_SIZE, each process trains alone on one GPU and the whole set"
+        message = "without WORLD_SIZE, each process trains its own model on the whole dataset"
         remedy = "start it with python -m torch.distributed.launch"
         problems.append(misleading_command(command.span(), message, remedy))
     problems += check_has_gpu(command, given)

@@ -59,7 +59,7 @@ _FOREIGN_KEYS = {
 }
 _NUSCENES_SAMPLES_HELP = (
     "pass --samples N, the length after nuScenes is resampled by class; "
-    "a log line such as 'Epoch [1/20][5/L]' gives it: L × the total batch"
+    "in a log line such as 'Epoch [1/20][5/L]', multiply L by the total batch"
 )
 
 

@@ -103,7 +103,7 @@ def read(
     elif script.pattern is None:
         raise LrvizError(
             f"lrviz cannot follow where {command.program} looks for a checkpoint to resume from",
-            "give the trainer --ckpt, or give lrviz --resume-epoch N (0 for a fresh start)",
+            "give the trainer --ckpt, or give lrviz --resume-epoch N (0 to start from scratch)",
         )
     else:
         resumed = _resume_newest(script.pattern, search)
@@ -159,8 +159,8 @@ def _check_config_spelling(
     if usual and typed and glob.glob(str(usual)) and not glob.glob(str(script.pattern)):
         yield unexpected_start(
             command.span("--cfg_file"),
-            f"this spelling of the config's path selects another folder than {usual.parent}, "
-            "so the run starts afresh",
+            "this spelling of the config's path selects another output folder than "
+            f"{usual.parent}, so the run starts from scratch",
             f"to resume from there, write {os.path.relpath(typed)}",
             proposal=propose_flag(command, "--cfg_file", os.path.relpath(typed)),
         )
@@ -202,13 +202,13 @@ def _resume_newest(pattern: Path, search: Search) -> Launch:
             if WEIGHTS not in saved.contents:
                 raise MalformedError(f"{path} holds no {WEIGHTS}")
         except MalformedError as error:
-            message = f"{error.message}, so the trainer passes over it without a word"
+            message = f"{error.message}, so the trainer silently skips it"
             skipped.append(unexpected_start(command.span(), message))
             continue
         resumed, changes = _resume_from_file(path, saved, search)
         misfit = find_misfit(changes, search.config)
         if misfit and misfit.is_certain:
-            message = f"{_describe_misfit(path, misfit)}, so the trainer passes over it"
+            message = f"{_describe_misfit(path, misfit)}, so the trainer skips it"
             skipped.append(unexpected_start(command.span(), message))
             restarts.append(_explain_restart(path, misfit, search))
             continue
@@ -261,19 +261,19 @@ def _explain_failed_load(path: Path, misfit: Misfit, search: Search) -> Problem:
 def _explain_refusal(path: Path, command: Command, torch_version: str | None) -> Problem:
     """Report that torch's weights_only refuses a checkpoint, so the run starts from scratch."""
     torch = f"torch {torch_version}" if torch_version else "torch"
-    message = f"{torch} refuses {path}, so the run silently starts afresh"
+    message = f"{torch} refuses {path}, so the run silently starts from scratch"
     return resume_restarted(f"{message} and overwrites the checkpoints", command.span())._replace(
         severity="error",
-        remedy=f"to resume, set {LOAD_ALL}; to start anew, use another --extra_tag",
+        remedy=f"to resume, set {LOAD_ALL}; for a new run, use another --extra_tag",
         proposal=propose_loading_all(command),
     )
 
 
 def _explain_possible_refusal(path: Path, command: Command) -> Problem:
     """Warn that a recent torch would refuse a checkpoint, where the version is not known."""
-    message = f"from torch 2.6, {path} fails to load, and the run silently starts afresh"
+    message = f"from torch 2.6, {path} fails to load, and the run silently starts from scratch"
     return resume_restarted(message, command.span())._replace(
-        remedy=f"lrviz could not find the version: give it --torch, or set {LOAD_ALL}",
+        remedy=f"lrviz could not find the version of torch: pass --torch V, or set {LOAD_ALL}",
         proposal=propose_loading_all(command),
     )
 
@@ -332,7 +332,7 @@ def _resume_foreseen(foreseen: FutureCheckpoint, search: Search) -> Launch:
 def _resume_from_bare_weights(path: Path, search: Search) -> Launch:
     """Return the launch that resumes from a file with weights, but no epoch and iteration."""
     span = search.command.span("--ckpt")
-    message = f"{path} holds only weights, with no epoch and iteration to go on from"
+    message = f"{path} holds only weights, with no epoch and iteration to resume from"
     remedy = "name it with --pretrained_model, and keep it out of the ckpt folder"
     proposal = Proposal(starts_new_schedule=True, weights=str(path))
     if search.script.tries_older() or _needs_optimizer_state(search):

@@ -229,7 +229,9 @@ class PcdetTraining:
             return Gap.of(self._trace.stopped, "the run", None)
         wrapper = self._trace.replaced.get("OptimWrapper")
         if wrapper and _differs_from_stock(wrapper.node):
-            return Gap.at(wrapper, "this OptimWrapper sets the rate in another way than upstream's")
+            return Gap.at(
+                wrapper, "this OptimWrapper sets the rate in another way than the original one"
+            )
         cache_key = repr([self.section, samples, *map(self._inputs.read, loop.inputs)])
         cached = self._followed.cached_rates
         if cache_key not in cached:

@@ -78,7 +78,10 @@ def _check_pairing(words: Sequence[str], command: Command) -> Problem | None:
 
 
 def _propose_set_words(command: Command, words: Sequence[str]) -> Proposal:
-    """Propose the command with --set at its end, followed by these words instead of its own."""
+    """Propose the command with `--set WORDS` after the script's other arguments (its `tail`).
+
+    The words only correct how the user typed their --set, so the intended curve stays the same.
+    """
     tail = [*without_flag(command.tail, "--set"), "--set", *words]
     return Proposal(keeps_curve=True, words=command.with_tail(tail))
 

@@ -138,9 +138,9 @@ def check_base(base: Base, folders: Folders, root: Node, in_checkout: bool) -> I
 def base_not_found(base: Base, cfgs: Path | None, in_checkout: bool) -> Problem:
     """`_BASE_CONFIG_` names a file that the trainer will not find.
 
-    The path counts from the folder that training starts in, normally `tools/`, and not from the
-    config. lrviz looks from every folder above the config, and from its checkout's `tools/`.
-    Where the config has plainly been copied away from its bases, this is only a note.
+    The path is relative to the folder that training starts in, normally `tools/`, and not to the
+    config. lrviz tries every folder above the config, and the checkout's `tools/`. If the config
+    has clearly been copied away from its bases, this is only a note.
 
     Example:
         _BASE_CONFIG_: cfgs/base/nowhere.yaml
@@ -150,12 +150,15 @@ def base_not_found(base: Base, cfgs: Path | None, in_checkout: bool) -> Problem:
         return crash(base.key, f"{BASE} must be the path of one file", "write one path")
     if base.workdir and cfgs:
         correct_path = os.path.relpath(base.workdir / base.written, cfgs.parent)
-        message = "this path counts from the config's folder, but the trainer's from its own"
+        message = (
+            "this path is relative to the config's folder, "
+            "but the trainer looks in the folder that it is started in"
+        )
         change = Proposal({base.key: correct_path})
         return crash(base.key, message, f"write {correct_path}", proposal=change, basis=Basis.VALUE)
     folder = os.path.dirname(base.written)
     if in_checkout or (cfgs and folder and os.path.isdir(cfgs.parent / folder)):
-        remedy = "the path counts from the folder that training starts in, normally tools/"
+        remedy = "the path is relative to the folder that training starts in, normally tools/"
         return crash(base.key, f"there is no {base.written}", remedy, basis=Basis.VALUE)
     return note(base.key, f"{base.written} is not here, and was not checked")
 
@@ -164,7 +167,7 @@ def base_not_found(base: Base, cfgs: Path | None, in_checkout: bool) -> Problem:
 def base_of_base(key: str, directive: Node, base: Base) -> Problem:
     """A base file has a `_BASE_CONFIG_` of its own. The trainer does not follow it, at any depth.
 
-    Whatever that second file sets is silently absent from the run.
+    The run silently lacks all the keys of that second file.
     """
     return warning(
         key,
@@ -177,10 +180,12 @@ def base_of_base(key: str, directive: Node, base: Base) -> Problem:
 
 @Kind
 def section_over_value(key: str, inherited: Node) -> Problem:
-    """A section stands where the base has a list or a single value, and cannot be merged."""
+    """A key is a section here, but a list or a single value in the base. The merge crashes."""
     message = f"{short_key(key)} is a section here, and not in the base"
     related = Label(inherited.place, "in the base")
-    return crash(key, message, "write it in the base's form", related=related, basis=Basis.VALUE)
+    return crash(
+        key, message, "write it in the same form as in the base", related=related, basis=Basis.VALUE
+    )
 
 
 KINDS = (base_not_found, base_of_base, section_over_value)

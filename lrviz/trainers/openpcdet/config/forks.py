@@ -13,7 +13,9 @@ from lrviz.trainers.openpcdet.vocabulary import DETECTORS, TOP_LEVEL
 from lrviz.words import join_words, quote_value, shorten
 
 CHECK_COMMAND_ADVICE = "put `lrviz check` before the command that starts the training"
-_SIZE_OF_OTHER = "pass as --samples the size of the dataset that it goes through once an epoch"
+_SIZE_OF_OTHER = (
+    "find the dataset that it goes through once per epoch, and pass its size as --samples"
+)
 
 
 def check_for_fork_optimizer(
@@ -31,7 +33,7 @@ def check_for_fork_optimizer(
     is_surely_wrong = traits.is_named or is_misspelled or traits.builds_own_scheduler
     if sections.scheduler_keys and not is_surely_wrong:
         message = f"{quote_value(name)} is a fork's optimizer, whose schedule lrviz cannot know"
-        remedy = f"stock OpenPCDet would crash on it; it has {join_words(MODES)}"
+        remedy = f"the original OpenPCDet would crash on it; it has {join_words(MODES)}"
         return cannot_simulate(key, message, remedy)
     return None
 
@@ -48,7 +50,7 @@ def find_fork_evidence(keys: Reader, sections: Sections, traits: Traits) -> Iter
         absent = [key for key in map(sections.key, KNOWN) if not root.find(key)]
         unneeded = [key for key in absent if traits.does_without(key)]
         if unneeded:
-            yield OtherCode("this checkout may do without it", unneeded)
+            yield OtherCode("this checkout may not need it", unneeded)
         return
     unread = [name for name in sections.fork_keys if sections.key(name) not in keys.used]
     fork_keys = [*unread, *list_other_datasets(root), *sections.subsections]
@@ -67,9 +69,10 @@ def report_unfollowed(
     Call this where no training script could be followed, which would show the real curve.
     """
     for name in sections.scheduler_keys:
-        message = f"{name} is a fork's key, and may replace the stock schedule of {optimizer}"
+        message = f"{name} is a fork's key, and may replace the usual schedule of {optimizer}"
         remedy = (
-            "stock OpenPCDet ignores it; `lrviz verify` on a short run shows which schedule holds"
+            "the original OpenPCDet ignores it; to test this curve, "
+            "train briefly and run `lrviz verify`"
         )
         keys.report_uncertain(sections.key(name), message, remedy)
     # A script that is at hand takes its optimizer from another section.

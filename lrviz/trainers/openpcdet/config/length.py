@@ -68,7 +68,7 @@ def _size_merged_epochs(
     per_epoch = loader_length // epochs.value
     total = loader_length * epochs.value
     if not per_epoch:
-        keys.report(trains_nothing("", f"with --{MERGED} an epoch has no batch", "leave it out"))
+        keys.report(trains_nothing("", f"with --{MERGED} per epoch has no batch", "leave it out"))
         return Sizes(epochs.value)
     keys.note(
         Detail(
@@ -107,6 +107,8 @@ def _read_epochs(keys: Reader, launch: Launch, key: str, batch: int | None) -> G
         if problem:
             keys.report(problem)
             return None
-    if not has_epochs_left(keys, launch, key, epochs, f"to train on, {NEW_SCHEDULE_ADVICE}"):
+    if not has_epochs_left(
+        keys, launch, key, epochs, f"to train for longer, {NEW_SCHEDULE_ADVICE}"
+    ):
         return None
     return epochs

@@ -205,7 +205,7 @@ def _suggest_optimizer(written: str, intended: str | None, traits: Traits) -> st
         return f"{remedy}; {similar} would crash too in this version"
     if traits.has_checkout:
         return remedy
-    return f"{remedy}; for a fork's own, audit in its checkout"
+    return f"{remedy}; if your fork adds it, audit the config inside the fork"
 
 
 def _list_working_optimizers(traits: Traits) -> list[str]:

@@ -56,10 +56,10 @@ def explain_samples_option(root: Node) -> str:
     if others := list_other_datasets(root):
         return (
             f"pass --samples N, the size of DATA_CONFIG or of {join_words(others, 'or')}: "
-            "whichever the fork's script goes through once an epoch"
+            "whichever the fork's script goes through once per epoch"
         )
     if stock := _find_stock_split(root.find("DATA_CONFIG")):
-        split = f"the stock {stock.title} training split"
+        split = f"the standard {stock.title} training split"
         return f"for {split}, pass --samples {stock.samples}; {_IN_THE_LOG}"
     return f"pass --samples N; {_IN_THE_LOG}"
 
@@ -76,7 +76,7 @@ def check_samples_option(root: Node, samples: Given[int] | None) -> Problem | No
         return None
     message = (
         f"{stock.frames:,} is the number of frames before {stock.resampled_by}, "
-        f"after which the stock {stock.title} split has {stock.samples:,} samples"
+        f"after which the standard {stock.title} split has {stock.samples:,} samples"
     )
     key = f"DATA_CONFIG.{stock.resampled_by}"
     return cannot_simulate(key, message, f"pass --samples {stock.samples}; {_IN_THE_LOG}")

@@ -40,7 +40,7 @@ from lrviz.trainers.openpcdet.curve.building import Settings
 from lrviz.trainers.openpcdet.vocabulary import MERGED
 from lrviz.words import format_count, join_words, quote_value, short_key
 
-_VERIFY = "`lrviz verify` on a short run shows the real curve"
+_VERIFY = "to see the real curve, train briefly and run `lrviz verify`"
 
 
 def take_sizes(keys: Reader, launch: Launch, sections: Sections, training: PcdetTraining) -> Launch:
@@ -149,7 +149,7 @@ def _adopt_stock_reading(
         if stock.optimizer is None and not has_error:
             problems = [cannot_simulate("", gap.message, _VERIFY)]
         elif not (gap.is_crash and _explains_crash([*problems, *keys.problems], sections)):
-            remedy = f"lrviz draws upstream's curve; {_VERIFY}"
+            remedy = f"lrviz draws the original trainer's curve; {_VERIFY}"
             problems = [*problems, uncertain_schedule("", gap.message, remedy)]
     keys.used += stock.keys.used
     keys.note(*stock.keys.facts)
@@ -228,5 +228,5 @@ def _check_for_other_dataset(keys: Reader, launch: Launch, training: PcdetTraini
     if datasets or (launch.samples and launch.samples.origin is Origin.DISK):
         names = join_words([name for name in datasets if name in training.data_sections])
         message = f"{training.script} sizes an epoch by {names or 'a dataset of its own'}"
-        remedy = "pass as --samples the size of that dataset"
+        remedy = "pass that dataset's size as --samples"
         keys.report_uncertain("", f"{message}, not by DATA_CONFIG", remedy)

@@ -123,7 +123,7 @@ def _explain_unused_key(
     """Say why a stock key has no effect. `has_milestones` is true under a step decay."""
     key = sections.key(name)
     if name == "LOSS_SCALE_FP16":
-        instead = "it counts with USE_AMP: true, or the trainer's --use_amp"
+        instead = "it is used only with USE_AMP: true, or the trainer's --use_amp"
         return UnusedKey(key, "unless mixed precision is on", instead=instead, certain=False)
     if name == "USE_AMP" or (name == "BETAS" and not has_milestones):
         return UnusedKey(key, "in this version of the trainer", instead="update the trainer")

@@ -153,11 +153,11 @@ def _describe_sources(log: PcdetLog, plan: Plan[Settings], *, has_events: bool) 
     """Say where a plan's epoch length, resume and config come from, if they were inferred."""
     length = plan.launch.epoch_length
     if length and (log.opening.options or has_events):
-        yield f"{format_count(length.value, 'iteration')} an epoch, from {length.source}"
+        yield f"{format_count(length.value, 'iteration')} per epoch, from {length.source}"
     if plan.is_resumed and log.first_progress and not log.opening.checkpoint_path:
         yield "a resume at this epoch or before, as the iteration count does not fit it"
     if plan.document is not log.opening.document:
-        yield f"the config is {plan.document.source.name}, as no log holds it"
+        yield f"the config is {plan.document.source.name}, because no log contains it"
 
 
 def _first_rates_match(

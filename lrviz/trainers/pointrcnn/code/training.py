@@ -168,7 +168,7 @@ def _compare_lengths(
     """Say where a loop has other than `epochs` epochs of `per_epoch` batches, or return None."""
     comparisons = (
         (rates.count_epochs(), epochs, loop.epochs.place, "epochs"),
-        (rates.count_batches(0), per_epoch, loop.batches.place, "batches to an epoch"),
+        (rates.count_batches(0), per_epoch, loop.batches.place, "batches per epoch"),
     )
     for counted, expected, place, unit in comparisons:
         if isinstance(counted, Gap):

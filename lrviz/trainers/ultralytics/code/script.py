@@ -148,8 +148,8 @@ def _report_missing_file(as_it_runs: Trace, call: Event, may_run_elsewhere: bool
     raised_at = as_it_runs.raised.place if as_it_runs.raised else None
     first_condition = call.assumptions[0].place if call.assumptions else None
     place = raised_at or first_condition or _require_place(call)
-    message = "the script gives up here, as it misses a file that it looks for"
-    remedy = "check the paths that it tests; they count from the working directory"
+    message = "the script exits here, because a file that it needs is missing"
+    remedy = "check the paths that it tests; they are relative to the working directory"
     condition = "it runs on this machine" if may_run_elsewhere else ""
     return refused_command(place.span, message, remedy, basis=Basis.PROVEN, depends_on=condition)
 
@@ -288,7 +288,7 @@ def _judge_call(event: Event) -> Iterator[Problem]:
         yield refused_key(key, message, "delete one of the two", basis=Basis.PROVEN)
     for used_class in call.classes:
         if place := _find_own_schedule(used_class, span):
-            message = "the script brings its own trainer, which may change the schedule"
+            message = "the script uses its own trainer class, which may change the schedule"
             yield uncertain_schedule("", message)._replace(span=place)
 
 

@@ -183,7 +183,9 @@ def _check_device(
     gpus = value_of(given.gpus) or count_devices(device)
     if command.processes not in (1, gpus, None):
         message = f"the launcher starts {command.processes} processes, but device names {gpus}"
-        yield uncertain_schedule("device", message, "leave the launcher out: the trainer has one")
+        yield uncertain_schedule(
+            "device", message, "leave the launcher out: the trainer starts its own processes"
+        )
     elif "CUDA_VISIBLE_DEVICES" in command.variables and not given.gpus:
         yield from _check_visible_gpus(tree, command, gpus, chosen)
 

@@ -161,7 +161,7 @@ def _check_brackets(command: Command, chosen: ChosenRelease) -> Iterator[Problem
             yield refused_command(span, "a space splits this list", "write it without spaces")
         return
     message = f"{word} has an unmatched bracket"
-    remedy = "give each [ its ]"
+    remedy = "close each [ with a ]"
     if chosen.release >= releases.UNMATCHED_BRACKET_REFUSED:
         condition = chosen.condition_since(releases.UNMATCHED_BRACKET_REFUSED)
         yield refused_command(span, message, remedy, depends_on=condition)

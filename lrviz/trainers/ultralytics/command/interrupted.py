@@ -52,7 +52,7 @@ def find_interrupted_run(tree: Tree, output: Path | None, given: Launch) -> Iter
         settings = {"epochs": DEFAULTS["epochs"], "model": model, **settings}
     if all(_matches_saved(value, saved[key]) for key, value in settings.items() if key in saved):
         stopped = f"after {format_count(progress.epochs, 'epoch')}, with the same settings"
-        remedy = "to go on from there, name it as the model and set resume=True"
+        remedy = "to resume from there, name it as the model and set resume=True"
         span = tree.place("model" if model else "data")
         relative_path = Path(os.path.relpath(last))
         yield report_interrupted_run(span, relative_path, stopped, remedy, _propose_resume(last))

@@ -55,7 +55,9 @@ _SPELLED_OUT = {"-segment": "-seg", "-classify": "-cls", "-detect": "", "-det": 
 def check_model(path: str, span: Span, command: Command, chosen: ChosenRelease) -> Problem | None:
     """Report weights or a model's YAML file that the trainer can neither open nor download."""
     if os.path.exists(path) and not os.access(path, os.R_OK):
-        return refused_command(span, f"you may not read {path}", ALLOW_READING, basis=Basis.VALUE)
+        return refused_command(
+            span, f"you do not have permission to read {path}", ALLOW_READING, basis=Basis.VALUE
+        )
     if "://" in path or os.path.lexists(path):
         return None
     name = os.path.basename(path)
@@ -79,11 +81,15 @@ def check_model(path: str, span: Span, command: Command, chosen: ChosenRelease) 
 
 
 def _suggest_model(path: str, traits: Traits) -> str | None:
-    """Return the stock model of which a missing one's name is a typo, or None."""
+    """Suggest the published model that was probably meant by a missing file's `path`, or None.
+
+    `traits` tells which model YAML files the user's copy of Ultralytics has.
+    """
     folder, name = os.path.split(path)
     stem, suffix = os.path.splitext(name)
-    intended = _respell(stem)
+    intended = _correct_common_typos(stem)
     if is_yaml(name):
+        # The trainer looks its own YAML files up by their bare names.
         if intended != stem and _can_find_yaml(intended + suffix, traits) and not folder:
             return intended + suffix
         return None
@@ -107,7 +113,7 @@ def _can_download(stem: str, chosen: ChosenRelease) -> bool | None:
     if not is_published(f"{stem}.pt"):
         return False
 
-    is_typo = _respell(stem) in _PUBLISHED
+    is_typo = _correct_common_typos(stem) in _PUBLISHED
     if chosen.release > NEWEST and not is_typo:
         return True
     if download_texts and "ultralytics/assets" not in download_texts:
@@ -155,7 +161,7 @@ def _spell_family(family: re.Match[str]) -> str:
     return _FAMILIES.get(int(family["version"]), family.group())
 
 
-def _respell(stem: str) -> str:
+def _correct_common_typos(stem: str) -> str:
     """Undo the usual typos in a model's name: a wrong `v`, capitals, and other separators."""
     family = _FAMILY.match(stem)
     if family is None:

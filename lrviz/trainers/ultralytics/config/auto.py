@@ -111,8 +111,8 @@ def _report_resume_across_cliff(keys: Reader, first_pick: Pick, release: Release
     new_optimizer = pick_optimizer(release, not first_pick.is_long)
     if new_optimizer != first_pick.optimizer and release < releases.RESUME_KEEPS_CHOICE:
         message = (
-            f"the new size takes the run across auto's {CLIFF:,} steps, "
-            "to an optimizer that the checkpoint does not fit"
+            f"with the new size, the run crosses auto's limit of {CLIFF:,} steps, "
+            "so auto picks an optimizer that does not fit the checkpoint"
         )
         keys.reject("optimizer", message, "resume with the first launch's batch", blocks=False)
     keys.note(Detail(f"auto picks {_describe_pick(first_pick)}, as it did for the first launch."))
@@ -171,7 +171,8 @@ def _describe_pick(pick: Pick) -> str:
 def auto_near_cliff(optimizer: str, steps: int, alternative: str) -> Problem:
     """The run is within 10% of the 10,000 steps at which `optimizer: auto` changes its choice.
 
-    A few more images or epochs then change the optimizer, and with 15 classes the rate 19-fold.
+    A few more images or epochs then change the optimizer, and with 15 classes the rate changes by a
+    factor of 19.
 
     Example: --samples 6400 --classes 15
         {epochs: 100, batch: 16, optimizer: auto}

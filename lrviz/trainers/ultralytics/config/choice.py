@@ -84,7 +84,7 @@ def _choose_exactly(release: Release, source: str, traits: Traits) -> ChosenRele
     """Choose one release as the only possible one. `source` follows its number in the label."""
     label = f"{release}{source}"
     if release > NEWEST:
-        label += f", taken as {NEWEST}, the newest known"
+        label += f", assumed to act as {NEWEST}, the newest known"
     return ChosenRelease(Releases(release, release), label, traits)
 
 
@@ -125,20 +125,24 @@ class _Difference(NamedTuple):
 
 
 def _find_difference(simulated: Settings, other: Settings, per_epoch: int) -> _Difference | None:
-    """Name the main way in which the other settings' curve differs. None if it is the same."""
+    """Name the main way in which another release's curve differs. None if it is the same.
+
+    `simulated` and `other` are the same config under two releases of Ultralytics.
+    """
     warmup = simulated.count_warmup_iterations(per_epoch)
     other_warmup = other.count_warmup_iterations(per_epoch)
     if other_warmup != warmup:
         return _Difference(f"warm up for {format_count(other_warmup, 'iteration')}, not {warmup:,}")
-    if other.lag != simulated.lag:
-        return _Difference("decay one epoch later")
+    if other.lag != simulated.lag:  # the epochs by which the decay is behind its formula
+        direction = "later" if other.lag > simulated.lag else "earlier"
+        return _Difference(f"decay one epoch {direction}")
     if other.effective_optimizer != simulated.effective_optimizer:
         return _Difference(f"pick {other.effective_optimizer}")
-    # The start of an epoch sets the rate anew, but never the momentum.
+    # Where the warm-up ends with an epoch, the next epoch sets the rate again. Then only SGD's
+    # momentum shows where it ended, since Adam's is not warmed up.
     is_end_visible = simulated.effective_optimizer not in ADAMS or warmup % per_epoch != 0
-    shift = other.find_last_warmup_iteration(per_epoch) - simulated.find_last_warmup_iteration(
-        per_epoch
-    )
+    last_warmup = simulated.find_last_warmup_iteration(per_epoch)
+    shift = other.find_last_warmup_iteration(per_epoch) - last_warmup
     if is_end_visible and shift:
         direction = "earlier" if shift < 0 else "later"
         return _Difference(f"end the warm-up one iteration {direction}", is_minor=True)

@@ -169,7 +169,7 @@ def find_training_sources(data: Tree, roots: DataRoots, disk: Disk) -> list[str]
             searched = f"the working directory or {roots.datasets_dir}"
         else:
             searched = f"{roots.datasets_dir} in this release"
-        remedy = f"{key} counts from `path`, and a relative `path` from {searched}"
+        remedy = f"{key} is relative to `path`, and a relative `path` starts at {searched}"
         return report_absent_data(data.place(key), f"there is no {missing}", remedy)
     return sources["train"]
 

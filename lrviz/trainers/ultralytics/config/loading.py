@@ -106,5 +106,5 @@ def _load_file(document: Document) -> Tree:
     known = keys & KNOWN_KEYS
     unknown = keys - KNOWN_KEYS
     if len(unknown) > len(known) + 1 or (unknown and not known):
-        raise LrvizError(f"{name} is no config of Ultralytics: few of its keys are known")
+        raise LrvizError(f"{name} is not a config of Ultralytics: few of its keys are known")
     return Tree(document, document.root)

@@ -69,9 +69,9 @@ def _find_evidence_of_fork(keys: Reader, foreign: list[str], *, has_package: boo
     if has_package:
         return ""
     if vocabulary.lists_every_key(keys.root.entries):
-        return "it stands in a full list of keys"
+        return "the file is a full list of the trainer's keys"
     if len(foreign) > 1:
-        return f"{len(foreign)} keys resemble none of the stock ones"
+        return f"{len(foreign)} keys resemble none of the original ones"
     return ""
 
 
@@ -79,7 +79,9 @@ def report_absent_key(name: str, release: Release, written_keys: Collection[str]
     """Report a key that the release lacks. None of the `written_keys` is suggested in its place."""
     if name in ADDED and ADDED[name] > release:
         remedy = "delete it, or update the trainer"
-        return refused_key(name, f"{name} is no key before {ADDED[name]}", remedy, deletes_key=True)
+        return refused_key(
+            name, f"{name} is not a key before {ADDED[name]}", remedy, deletes_key=True
+        )
     if name in DROPPED:
         message = f"{name} is a key of early releases only"
         return refused_key(name, message, "delete it", deletes_key=True)
@@ -133,8 +135,8 @@ def _report_unknown_optimizer(keys: Reader, chosen: ChosenRelease, written: str)
     intended = find_intended_name(written, available)
     has_trained = vocabulary.is_written_by_run(keys.tree.document) and not intended
     if has_trained or (written and chosen.traits.names_optimizer(written)):
-        message = f"{shorten(written)} is an optimizer of a changed trainer"
-        remedy = "if it is built like a stock one, pass --set optimizer=SGD or AdamW"
+        message = f"{shorten(written)} is an optimizer that a fork has added"
+        remedy = "if it works like a standard one, pass --set optimizer=SGD or AdamW"
         keys.report_unsupported("optimizer", message, remedy)
         return
 

@@ -41,7 +41,7 @@ _RESTORED_KEYS = tuple(key for key in DEFAULTS if key != "batch")  # a resume pu
 # A β1 of 1 makes these divide by zero. The other Adams give NaN.
 _ADAMS_THAT_DIVIDE_BY_ZERO = ("Adam", "AdamW", "Adamax")
 STAND_INS = {"batch": "batch_size", "epochs": "epochs", "device": "gpus"}
-NEW_SCHEDULE_ADVICE = "start anew with the checkpoint as the model, without resume"
+NEW_SCHEDULE_ADVICE = "start a new run with the checkpoint as the model, and without resume"
 
 
 def read(
@@ -122,7 +122,7 @@ def _report_finished_run(keys: Reader, settings: Settings, *, restarts: bool) ->
         keys.report(report_restart(span, "the checkpoint's run", settings.release))
         return
     message = f"the checkpoint's run of {format_count(settings.epochs, 'epoch')} is finished"
-    remedy = f"to train on, {NEW_SCHEDULE_ADVICE}"
+    remedy = f"to train for longer, {NEW_SCHEDULE_ADVICE}"
     keys.reject("epochs", message, remedy, proposal=Proposal(starts_new_schedule=True))
 
 
@@ -203,7 +203,7 @@ def report_restart(span: Span, run: str, release: Release) -> Problem:
         f"{run} has finished, so {release} trains all its epochs again, "
         "from the final weights and with a new warm-up"
     )
-    remedy = f"to train on with other settings, {NEW_SCHEDULE_ADVICE}"
+    remedy = f"to continue with other settings, {NEW_SCHEDULE_ADVICE}"
     return unexpected_start(
         span, message, remedy, proposal=Proposal(starts_new_schedule=True), on_curve=True
     )
@@ -317,12 +317,12 @@ def _report_uncertainties(keys: Reader, launch: Launch, chosen: ChosenRelease) -
     for key in ("time", "compile", "single_cls"):
         value = keys.root.get(key)
         if isinstance(value, Unfollowed):
-            message = value.explain(f"`{key}` is taken as off, as it comes")
+            message = value.explain(f"lrviz assumes that `{key}` is off, because it comes")
             keys.report_uncertain(key, message, f"pass --set {key}=VALUE")
 
     device = keys.root.get("device")
     if isinstance(device, Unfollowed) and not (launch.gpus or device.is_one_device):
-        message = device.explain("`device` is taken as one GPU, as it comes")
+        message = device.explain("lrviz assumes one GPU, because `device` comes")
         keys.report_uncertain("device", message, "pass --gpus N", minor=True)
 
     if read_resume(keys.root) and not (launch.checkpoint or is_written_by_run(keys.tree.document)):

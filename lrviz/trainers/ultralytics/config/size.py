@@ -179,10 +179,13 @@ def _is_compiled(keys: Reader) -> bool:
 
 def _advise_on_samples(keys: Reader) -> str:
     """Tell the user which number to pass as --samples."""
-    advice = "that is the N of the trainer's 'train: Scanning … N/N', less those it calls corrupt"
+    advice = (
+        "that is the N of the trainer's 'train: Scanning … N/N', "
+        "minus the images that it calls corrupt"
+    )
     if keys.root.get("fraction", 1) not in (1, None):
         advice = (
             "lrviz applies `fraction`, so count all of them; or give the count in the trainer's "
-            "log, less those it calls corrupt, with --set fraction=1.0"
+            "log, minus the images that it calls corrupt, with --set fraction=1.0"
         )
     return f"pass --samples N, the training images; {advice}"

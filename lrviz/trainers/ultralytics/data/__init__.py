@@ -118,7 +118,7 @@ def count_data(
         return counted.over(Launch(problems=_check_short_name(written, resolved, counting)))
     if _is_missing_path(resolved, folders):
         dataset.refuse_made_data(written, traits.disk)
-        remedy = "check the path; it counts from the working directory"
+        remedy = "check the path; it is relative to the working directory"
         return Launch(
             problems=[report_absent_data(tree.place("data"), f"there is no {written}", remedy)]
         )
@@ -172,7 +172,7 @@ def _count_data_file(name: str, counting: _Counting) -> Launch:
         return _count_published(name)
     if path is None:
         dataset.refuse_made_data(name, counting.disk)
-        remedy = "name a YAML file; its path counts from the working directory"
+        remedy = "name a YAML file; its path is relative to the working directory"
         return Launch(problems=[report_absent_data(span, f"there is no file {name}", remedy)])
     if not counting.disk.writes_into(path) and path.stat().st_size == 0:
         return Launch(problems=[unusable_data(span, f"{name} is empty")])

@@ -60,7 +60,7 @@ def _report_no_images(dropped: Mapping[Dropped, Sequence[str]], source: str, spa
     if dropped.keys() == {Dropped.MISSING}:
         message = f"none of the images that {source} lists is there"
         return report_absent_data(
-            span, message, f"the first is sought at {dropped[Dropped.MISSING][0]}"
+            span, message, f"the first one should be at {dropped[Dropped.MISSING][0]}"
         )
     message = f"every image is corrupt: {_describe_faults(dropped)}"
     if Dropped.CACHED in dropped:
@@ -89,7 +89,7 @@ def check_labels(
     if not scan.images.keys() & {Kept.EMPTY, Kept.BOXES, Kept.POLYGONS}:
         label = find_label_path(scan.images[Kept.UNLABELLED][0])
         message = "no image has a label file"
-        remedy = f"the first is sought at {label}"
+        remedy = f"the first one should be at {label}"
         if chosen.release < releases.LABELS_REQUIRED:
             yield skipped_data(span, f"{message}, so nothing is learned", remedy)
         else:

@@ -254,7 +254,7 @@ class FittedTraining:
         inferred = list(self._describe_inferences(plan, fit))
         columns = len(list_column_groups(settings))
         if len(rows[0].rates) > columns:
-            remark = f"lr/pg{columns} and later are a changed trainer's, and are not compared"
+            remark = f"lr/pg{columns} and later come from a fork, and are not compared"
             inferred.append(remark)
         causes = _suggest_other_rate(plan, fit)
         launch = LoggedLaunch(
@@ -343,9 +343,9 @@ class FittedTraining:
         if not fit.narrows_length or longest >= LONGEST_EPOCH:
             return "nothing of the epoch's length, on which these rates hardly depend"
         if shortest == longest:
-            text = f"{format_count(longest, 'iteration')} an epoch, from the warm-up"
+            text = f"{format_count(longest, 'iteration')} per epoch, from the warm-up"
         else:
-            text = f"{shortest:,} to {longest:,} iterations an epoch, from the warm-up"
+            text = f"{shortest:,} to {longest:,} iterations per epoch, from the warm-up"
         # The batch in args.yaml is only that of the last launch.
         if fit.settings.batch and not self.has_resumed and fit is self.fit:
             batch = fit.settings.batch.real

@@ -77,8 +77,9 @@ def _report_stretched_warmup(plan: Plan[Settings], settings: Settings) -> Iterat
 def bias_rate_high(plan: Plan[Settings]) -> Iterator[Problem]:
     """The biases start at `warmup_bias_lr`, whose default of 0.1 is made for SGD at 0.01.
 
-    `optimizer: auto` sets it to 0. Naming an optimizer keeps it, however low `lr0` is. It is
-    reported from 50 times `lr0`, and under an Adam wherever it is above both `lr0` and 0.01.
+    `optimizer: auto` sets it to 0. Naming an optimizer keeps it, however low `lr0` is. This is
+    reported if it is at least 50 times `lr0`. For Adam and its variants, it is reported if it is
+    above both `lr0` and 0.01.
 
     Example:
         {epochs: 50, optimizer: AdamW, lr0: 0.001}

@@ -294,7 +294,7 @@ def test_a_log_without_its_config_has_nothing_to_compare():
 
 
 def write_log(rates, dump=BASE, form=".3e"):
-    """The log of a run with 10 iterations an epoch, and a rate for the end of each."""
+    """The log of a run with 10 iterations per epoch, and a rate for the end of each."""
     entry = "2024-01-01 09:00:00,000 - mmdet - INFO - "
     lines = (
         f"{entry}Epoch [{n}][10/10]\tlr: {lr:{form}}, eta: 0\n" for n, lr in enumerate(rates, 1)

@@ -113,7 +113,7 @@ def _find_resume_path(
     if path := flags.values["resume_from"]:
         is_absent = not (os.path.isfile(path) or find_future_checkpoint(path, given))
         if is_absent and program.skips_absent_checkpoint:
-            message = f"there is no {path}, and this script then starts afresh without a word"
+            message = f"there is no {path}, and this script then silently starts from scratch"
             span = command.span("--resume-from", "--resume_from")
             return unexpected_start(span, message, "correct the path")
         return path

@@ -64,7 +64,9 @@ def read_count(keys: Reader, key: str) -> int | None:
     value = keys.number(key)
     if value is not None and not value.is_integer():
         keys.report_unsupported(
-            key, f"{short_key(key)} is {format_number(value)}, and lrviz follows whole counts"
+            key,
+            f"{short_key(key)} is {format_number(value)}, "
+            "and lrviz supports only whole numbers there",
         )
         return None
     return None if value is None else int(value)

@@ -151,7 +151,9 @@ def _read_runner_type(keys: Reader, launch: Launch, script: MmcvScript) -> bool 
     elif name != stock:
         keys.note(OtherCode(f"{shorten(name)} is not mmcv's own", [RUNNER]))
         remedy = "inside its checkout, lrviz reads its code"
-        keys.report_uncertain(key, f"{shorten(name)} is taken to count as {stock} does", remedy)
+        keys.report_uncertain(
+            key, f"lrviz assumes that {shorten(name)} counts as {stock} does", remedy
+        )
     custom_arguments = custom_class.arguments if custom_class else ()
     check_arguments(keys, RUNNER, ("max_epochs", "max_iters", "batch_processor", *custom_arguments))
     return _COUNTS_EPOCHS[intended]
@@ -199,7 +201,7 @@ def read_length(
     if not runner.by_epoch:
         return make_iteration_length(keys, launch, runner.key, runner.length.value)
     key = RESUME if launch.checkpoint and keys.root.get(RESUME) else runner.key
-    advice = f"raise {short_key(runner.key)} or, to start afresh from its weights, use load_from"
+    advice = f"raise {short_key(runner.key)} or, to start a new run from its weights, use load_from"
     is_left = has_epochs_left(keys, launch, key, runner.length, advice)
     return epoch.times(runner.length) if epoch and is_left else None
 

@@ -65,7 +65,7 @@ def _make_launch(
         plan = max(_try_epoch_lengths(plan, series), key=partial(_count_matches, series))
         if plan.schedule:
             length = format_count(plan.schedule.epochs.length, "iteration")
-            inferred.append(f"{length} an epoch fits best; only the .log gives it")
+            inferred.append(f"{length} per epoch fits best; only the .log gives it")
     if has_checkpoints_config and plan.schedule:
         is_outdated = _count_matches(series, plan) < len(series.values)
         if is_outdated:

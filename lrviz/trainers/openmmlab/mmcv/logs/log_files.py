@@ -55,7 +55,8 @@ def find_files(path: Path) -> list[Path]:
     if _is_event_file(path):
         return [path]
     text_logs = list_files(path.parent, "*.log", "*.log.json")
-    # Beside a log that the trainer has named, the others show what its checkpoint holds.
+    # A log with the trainer's dated name may resume an earlier launch, whose log is then needed
+    # too. A renamed log is read only with its own .log.json.
     if not _DATED_NAME.match(path.name):
         text_logs = [log for log in text_logs if _name_launch(log) == _name_launch(path)]
     return list(filter(_is_mmcv_file, text_logs)) or [path]

@@ -39,7 +39,7 @@ def policy_runs_out(hook: UpdaterHook, end: int) -> Problem:
 
 @Kind
 def policy_never_applied(hook: UpdaterHook, tree: Tree) -> Problem:
-    """A policy counts epochs under IterBasedRunner, which begins none, so it never acts.
+    """A policy counts epochs, but IterBasedRunner has no epochs, so the policy never acts.
 
     Its warm-up is skipped too. That runner makes `by_epoch=False` the default of `lr_config`, and
     not of `momentum_config`.
@@ -66,7 +66,7 @@ def policy_never_applied(hook: UpdaterHook, tree: Tree) -> Problem:
 def steps_count_iterations(hook: UpdaterHook, tree: Tree, *, has_epochs: bool) -> Problem:
     """Steps that look like epochs are counted in iterations, so the rate decays at once.
 
-    IterBasedRunner makes `by_epoch=False` the default, also for a `step` that a base wrote.
+    IterBasedRunner makes `by_epoch=False` the default, even for a `step` that comes from a base.
 
     Example:
         lr_config = dict(policy='step', step=[8, 11])
@@ -139,7 +139,7 @@ def warmup_saturates_momentum(plan: Plan[Any]) -> Iterator[Problem]:
         if is_exact and 1 in momenta and settings.optimizer.name in ("Adam", "AdamW", "Adamax"):
             yield crash(key, message, remedy, when="when it is 1", proposal=proposal)
         else:
-            message += ", where old gradients never fade"
+            message += ", where old gradients never lose their weight"
             yield warning(key, message, remedy, proposal=proposal)
 
 

@@ -118,7 +118,8 @@ def _report_missing_marker(command: Command, work_dir: Path, flag: ResumeFlag) -
     if newest is None:  # a job script has --resume from its first launch on
         return Launch()
     message = (
-        f"there is no {work_dir / _MARKER}, so this starts afresh and passes over {newest.name}"
+        f"there is no {work_dir / _MARKER}, "
+        f"so the run starts from scratch and ignores {newest.name}"
     )
     proposal = _propose_resume(command, flag, str(newest))
     problem = unexpected_start(command.span("--resume"), message, "name it", proposal=proposal)
@@ -143,7 +144,10 @@ def _check_state(
     if lacking == [STATES] and not _HAS_SCHEDULERS.search(str(contents["meta"].get("cfg"))):
         return []  # the run that saved it had no schedulers
     owners = " or the ".join(_STATE_OWNERS[name] for name in lacking)
-    message = f"{path} has no state of the {owners}, so the rate leaves the first curve"
+    message = (
+        f"{path} has no state of the {owners}, "
+        "so the rate does not continue the first launch's curve"
+    )
     remedy = (
         "resume from an epoch_N.pth or iter_N.pth that was saved with that state; "
         "to train a new schedule from these weights, give it as load_from and do not resume"

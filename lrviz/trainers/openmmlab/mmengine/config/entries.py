@@ -153,7 +153,7 @@ def _identify_scheduler(keys: Reader, key: str, title: str, traits: Traits) -> t
             keys.report(report_changed_code(f"{defining_file} has its own {title}"))
         return kind, target
     if kind == "ReduceOnPlateau":
-        message = f"{title} follows the validation metrics, which only training gives"
+        message = f"{title} depends on the validation metrics, which are not known before training"
         keys.report_unsupported(f"{key}.type", message)
     else:
         _report_unknown_scheduler(keys, f"{key}.type", title, defining_file, traits)
@@ -266,7 +266,7 @@ def _check_entry(keys: Reader, entry: SchedulerEntry, loop: TrainLoop) -> None:
         keys.reject(f"{entry.key}.{fault.argument}", fault.message, fault.remedy)
     for name, default in (("last_step", -1), ("epoch_length", None)):
         if keys.root.get(f"{entry.key}.{name}", default) != default:
-            message = f"lrviz does not follow {name}, which is Runner's to set"
+            message = f"lrviz does not follow {name}, which Runner normally sets"
             keys.report_unsupported(f"{entry.key}.{name}", message)
     if any(period < 0 for period in entry.arguments.get("periods", ())):
         keys.report_unsupported(f"{entry.key}.periods", "a period is negative")

@@ -127,7 +127,10 @@ def _report_unknown_loop(keys: Reader, name: str, *, is_in_checkout: bool) -> No
         keys.reject(key, message, f"did you mean {intended}?", proposal=Proposal({key: intended}))
         return
     keys.note(OtherCode(f"its loop is {shorten(name)}", [LOOP, LOADER]))
-    message = f"{quote_value(name)} is not one of MMEngine's loops, and is taken to step as they do"
+    message = (
+        f"{quote_value(name)} is not one of MMEngine's loops; "
+        "lrviz assumes that it steps as they do"
+    )
     keys.report_uncertain(key, message)
 
 
@@ -154,7 +157,7 @@ def check_loader(keys: Reader, loop: TrainLoop) -> None:
 
 @Kind
 def epoch_never_ends(keys: Reader) -> Problem:
-    """An epoch loop draws from an InfiniteSampler, so its first epoch goes on for ever.
+    """An epoch-based loop uses an InfiniteSampler, so its first epoch never ends.
 
     Example:
         train_cfg = dict(by_epoch=True, max_epochs=12)
@@ -227,7 +230,9 @@ def _report_custom_samplers(keys: Reader, traits: Traits) -> None:
             continue
         definition = traits.find_class(name, _SAMPLERS)
         if not definition or definition.base not in _SHARING_SAMPLERS or definition.changes_samples:
-            message = f"{name or 'the sampler'} is taken to yield each sample once an epoch"
+            message = (
+                f"lrviz assumes that {name or 'the sampler'} yields each sample once per epoch"
+            )
             remedy = "if it does not, pass the number that it yields as --samples"
             keys.report_uncertain(key, message, remedy)
 

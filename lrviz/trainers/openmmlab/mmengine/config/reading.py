@@ -202,7 +202,7 @@ def _describe_version(launch: Launch) -> str:
     if given.origin is Origin.OPTION and not re.fullmatch(r"0\.\d+(\.\d+\S*)?", named):
         message = f"--trainer-version takes a release of MMEngine here, not {quote_value(named)}"
         raise LrvizError(message, f"such as {_VERSION}, as `pip show mmengine` gives it")
-    return _VERSION if named == _VERSION else f"{named}, taken to act as {_VERSION}"
+    return _VERSION if named == _VERSION else f"{named}, assumed to act as {_VERSION}"
 
 
 def _read_wrapper(keys: Reader, traits: Traits) -> tuple[OptimizerSection | None, Groups]:

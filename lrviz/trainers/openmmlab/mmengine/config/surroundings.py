@@ -87,8 +87,8 @@ def _check_hook(keys: Reader, traits: Traits, key: str, name: str) -> bool:
         if not (definition.sets_rate or acts_in_training):
             return definition.base == _STEPPER
     if replaces_stock:
-        message = f"the scheduler hook {shorten(name)} has rules of its own"
-        keys.report_unsupported(key, message, "the log has the rates that it sets")
+        message = f"the scheduler hook {shorten(name)} has its own formula"
+        keys.report_unsupported(key, message, "to see its rates, run lrviz plot on the run's log")
     elif name == "EarlyStoppingHook":
         keys.report_uncertain(key, f"{name} may end the run sooner")
     else:
@@ -108,7 +108,9 @@ def find_other_code(keys: Reader, traits: Traits) -> None:
         keys.report(report_changed_code(f"{name} has its own {join_words(changed_methods)}"))
     elif stock_class not in _RUNNERS:
         keys.note(OtherCode(f"it is for {shorten(name)}"))
-        keys.report_uncertain("runner_type", f"{shorten(name)} is taken to step as Runner does")
+        keys.report_uncertain(
+            "runner_type", f"lrviz assumes that {shorten(name)} steps as Runner does"
+        )
     if traits.lacks_runner:
         keys.note(OtherCode(f"{traits.script_name} has no Runner"))
         keys.report(report_changed_code(f"{traits.script_name} does not start MMEngine's Runner"))
@@ -142,7 +144,7 @@ def find_dead_keys(keys: Reader, traits: Traits) -> None:
 
 def _note_leftover(keys: Reader, key: str, successor: str) -> None:
     """Note a key of mmcv 1.x as unused, and point to the key that does its job in MMEngine."""
-    remedy = f"only mmcv 1.x reads it: move what it says to {successor}"
+    remedy = f"only mmcv 1.x reads it: move its settings to {successor}"
     if is_set(keys, successor):
         remedy = f"only mmcv 1.x reads it; this run follows {successor}, so edit that instead"
     keys.note(UnusedKey(key, "in MMEngine", instead=remedy, prunable=False))

@@ -328,8 +328,8 @@ def _describe_moment(iteration: int) -> str:
 def scheduler_breaks_down(entry: SchedulerEntry, argument: str, when: str) -> Problem:
     """A scheduler raises an error while the run is under way.
 
-    A `start_factor` of 0 is divided by on the scheduler's second step, and a `factor` of 0 on its
-    last. OneCycleLR refuses to step past `total_steps`.
+    The scheduler divides by `start_factor` on its second step, and by `factor` on its last, so
+    neither may be 0. OneCycleLR refuses to step past `total_steps`.
 
     Example:
         train_cfg = dict(by_epoch=False, max_iters=9000)

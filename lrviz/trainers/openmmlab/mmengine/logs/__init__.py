@@ -52,7 +52,7 @@ def _make_launch(
         writer = _assume_first_launch(document, launch, record.resume)
         uncertainty = "the checkpoint may hold another config's rate or schedulers"
         launch = replace(launch, problems=[uncertain_schedule("", uncertainty)])
-        assumption = "the first launch's log is not here, so it is taken to have had this config"
+        assumption = "the first launch's log is not here, so lrviz assumes that it had this config"
         inferred.append(assumption)
     plan = make_plan(TRAINER, document, launch, writer)
     if plan.schedule is None:

@@ -165,7 +165,7 @@ def _add_scalars(record: LaunchRecord, file: LogFile) -> None:
     ]
     if epoch_lengths and epoch_lengths[-1] > 0 and not record.epoch_length:
         record.epoch_length = epoch_lengths[-1]
-        record.inferred.append(f"{epoch_lengths[-1]:,} iterations an epoch, from the logged steps")
+        record.inferred.append(f"{epoch_lengths[-1]:,} iterations per epoch, from the logged steps")
 
 
 def _parse_scalars(file: LogFile) -> Iterator[tuple[int, int, int, dict[str, float]]]:

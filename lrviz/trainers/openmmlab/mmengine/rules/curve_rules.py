@@ -45,10 +45,10 @@ class _Decay(NamedTuple):
 def schedule_misfits_run(plan: Plan[Settings]) -> Iterator[Problem]:
     """The schedulers are sized for another length than the run's. They do not follow `max_epochs`.
 
-    Reported are a run of which a third or more comes after the last scheduler's `end`, one
-    that stops with a tenth or more of a smooth decay still to come, and one in whose first half an
-    exponential decay gets to a hundredth. MMYOLO's scheduler hooks have a length of their own
-    too: `max_epochs` should be the run's, and `total_epochs` 1.2 times that.
+    This is reported in three cases. A third or more of the run comes after the last scheduler's
+    `end`. The run stops while a tenth or more of a smooth decay is still to come. Or an exponential
+    decay reaches a hundredth in the first half of the run. MMYOLO's scheduler hooks have a length
+    of their own too: `max_epochs` should be the run's, and `total_epochs` 1.2 times that.
 
     Example:
         train_cfg = dict(by_epoch=True, max_epochs=24)
@@ -82,7 +82,7 @@ def _check_early_end(plan: Plan[Settings], last: _Decay) -> Iterator[Problem]:
     if entry.ends_early and all(entry.begin + step < end for step in steps):
         message = (
             f"the last scheduler ends at {entry.unit} {format_number(end)} "
-            f"of {format_number(horizon)}, and the rate stands still from there"
+            f"of {format_number(horizon)}, and the rate stays constant after that"
         )
         yield _propose_resizing(plan, entry, message, horizon / end)
     elif entry.kind == "Exponential" and 0 < entry.arguments["gamma"] < 1:
@@ -164,7 +164,7 @@ def _propose_resizing(
     for other in settings_of(plan).entries:
         if other.unit == entry.unit:
             new_values |= _scale_lengths(plan, other, scale)
-    remedy = f"restate the whole {SCHEDULERS} for this length"
+    remedy = f"write the whole {SCHEDULERS} again for this length"
     assignments = [
         f"{short_key(key)}={value}"
         for key, value in new_values.items()
@@ -210,7 +210,7 @@ def _scale_lengths(plan: Plan[Settings], entry: SchedulerEntry, scale: float) ->
 
 
 def overlap_compounds(plan: Plan[Settings]) -> Iterator[Problem]:
-    """Schedulers that act at once drive the rate above anything that the config names.
+    """Schedulers that act at the same time raise the rate above every value in the config.
 
     Each edits the rate that the one before has left. A warm-up multiplies it a little on every
     step, and so also multiplies what another scheduler has put there, such as a restart.

@@ -32,8 +32,8 @@ class _AbsoluteRate(NamedTuple):
 def peak_ignores_lr(plan: Plan[Settings]) -> Iterator[Problem]:
     """The schedule's peak does not follow the optimizer's `lr`.
 
-    OneCycleLR takes its rates from `eta_max` alone. The cyclic recipes climb to an `eta_min` that
-    their base has worked out from its own variable, whatever rate a child gives the optimizer.
+    OneCycleLR takes its rates from `eta_max` alone. The cyclic schedules climb to an `eta_min` that
+    the base file computes from its own variable. A new rate in a child config does not change it.
 
     Example:
         optim_wrapper = dict(optimizer=dict(type='SGD', lr=0.1))
@@ -78,19 +78,18 @@ def _check_inherited_target(
         old_lr = as_number(variable.value) if re.search("(?i)lr|rate", name) else None
         if old_lr and old_lr != lr and target > min(old_lr, lr):
             message = (
-                f"lr is {format_rate(lr)}, but {entry.title} still heads for "
-                f"{format_rate(target)}, "
+                f"lr is {format_rate(lr)}, but {entry.title} still goes to {format_rate(target)}, "
                 f"which was made from {shorten(name)} = {format_rate(old_lr)}"
             )
-            remedy = f"restate the whole {SCHEDULERS} for the new rate"
-            related = Label(target_node.place, "this does not follow")
+            remedy = f"write the whole {SCHEDULERS} again for the new rate"
+            related = Label(target_node.place, "this keeps the old value")
             yield warning(RATE, message, remedy, related=related, on_curve=True)
 
 
 def scaling_misses_rate(plan: Plan[Settings]) -> Iterator[Problem]:
     """`auto_scale_lr` scales only the optimizer's `lr`, and not `eta_min` or `eta_max`.
 
-    It is a warning where that rate is the schedule's peak, as in the cyclic recipes, and a note
+    It is a warning where that rate is the schedule's peak, as in the cyclic schedules, and a note
     where it is a floor.
 
     Example:
@@ -129,8 +128,8 @@ def scaling_misses_rate(plan: Plan[Settings]) -> Iterator[Problem]:
 def floor_erases_multiplier(plan: Plan[Settings]) -> Iterator[Problem]:
     """A scheduler's absolute rate takes a group far above the rate that `lr_mult` gave it.
 
-    `eta_min` and `eta_max` are the same for all groups. In the cyclic recipes `eta_min` is the
-    peak, so a backbone that was to learn ten times slower gets there too.
+    `eta_min` and `eta_max` are the same for all groups. In the cyclic schedules `eta_min` is the
+    peak, so a backbone that should learn ten times slower reaches the full rate too.
 
     Example:
         optim_wrapper = dict(optimizer=dict(type='AdamW', lr=0.0001),

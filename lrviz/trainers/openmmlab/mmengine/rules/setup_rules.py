@@ -20,8 +20,8 @@ from lrviz.words import format_count, format_number, join_words, shorten
 def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
     """A scheduler takes no step after its first, or none at all.
 
-    An iteration loop is one long epoch, so a scheduler that counts epochs stands still in it, and
-    `by_epoch` is True by default. A scheduler may also begin only after the run's end, or
+    An iteration loop is one long epoch, so a scheduler that counts epochs never steps in it. Note
+    that `by_epoch` is True by default. A scheduler may also begin only after the run's end, or
     `default_hooks` may have dropped the hook that steps them all. MMYOLO's scheduler hooks
     overwrite what a scheduler does to the rate.
 
@@ -60,7 +60,7 @@ def scheduler_never_steps(plan: Plan[Settings]) -> Iterator[Problem]:
                 f"{entry.title} begins at {entry.unit} {format_number(entry.begin)}, "
                 f"and the run ends at {format_number(entry.horizon)}"
             )
-            remedy = "schedulers do not move with the run's length: set begin and end anew"
+            remedy = "schedulers do not move with the run's length: change begin and end"
             yield warning(f"{entry.key}.begin", message, remedy, related=loop, on_curve=True)
 
 
@@ -71,7 +71,10 @@ def _check_beside_yolo_hook(plan: Plan[Settings]) -> Iterator[Problem]:
     if hook is None:
         return
     if hook.name == YOLOV5 and not settings.loop.by_epoch:
-        message = f"{hook.name} lowers the rate after each epoch, so never in an iteration loop"
+        message = (
+            f"{hook.name} lowers the rate after each epoch, "
+            "which never happens in an iteration loop"
+        )
         yield warning(f"{hook.key}.type", message, "use EpochBasedTrainLoop", on_curve=True)
     for entry in (*settings.overridden, *settings.of(LR)):
         effect = "has no effect"
@@ -123,8 +126,8 @@ def warmup_counts_epochs(plan: Plan[Settings]) -> Iterator[Problem]:
 def factor_mistimed(plan: Plan[Settings]) -> Iterator[Problem]:
     """LinearLR and ConstantLR take their factor off on their last step, which is `end - 1`.
 
-    So one that is a single step long, such as a warm-up of one epoch, applies its factor and never
-    removes it. And a ConstantLR that is to lower the run's last epochs leaves out the very last.
+    So a scheduler that is one step long, such as a warm-up of one epoch, applies its factor and
+    never removes it. A ConstantLR that should lower the run's last epochs misses the very last one.
 
     Example:
         train_cfg = dict(by_epoch=True, max_epochs=12)
@@ -176,7 +179,7 @@ def _report_single_step(
 
 
 def milestone_misplaced(plan: Plan[Settings]) -> Iterator[Problem]:
-    """A milestone of MultiStepLR never fires, or fires later than it reads.
+    """A milestone of MultiStepLR never fires, or fires later than its number suggests.
 
     Milestones count from the scheduler's `begin`, not from the start of the run. One fires only
     if it is a whole number of steps and lies before `end`, which does not move with `max_epochs`.
@@ -284,8 +287,8 @@ def cosine_rebounds(plan: Plan[Settings]) -> Iterator[Problem]:
 def momentum_reaches_one(plan: Plan[Settings]) -> Iterator[Problem]:
     """A momentum scheduler heads for 1, where the optimizer no longer takes in new gradients.
 
-    `eta_min` is an absolute value. The stock cyclic recipe gives it the ratios of mmcv 1.x, so
-    Adam's β1 goes from 0.95 to 0.8947 and then to 1, where 0.85 and 0.95 were meant.
+    `eta_min` is an absolute value. MMDetection3D's cyclic schedule gives it the ratios of mmcv 1.x,
+    so Adam's β1 goes from 0.95 to 0.8947 and then to 1, where 0.85 and 0.95 were meant.
 
     Example:
         param_scheduler = [dict(type='CosineAnnealingMomentum', eta_min=1)]
@@ -301,7 +304,7 @@ def momentum_reaches_one(plan: Plan[Settings]) -> Iterator[Problem]:
         target = entry.arguments.get("eta_min") or 0
         if target >= 1:
             message = (
-                f"eta_min is a value and no ratio, so {name} heads for {format_number(target)}"
+                f"eta_min is a value, not a ratio, so {name} heads for {format_number(target)}"
             )
             remedy = "write the momentum itself"
             change = None
