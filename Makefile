@@ -52,7 +52,7 @@ package:
 
 docs: $(VENV)/.run
 	$(BIN)/lrviz rules --markdown > docs/rules.md
-	$(BIN)/python scripts/transcripts.py README.md docs/*.md docs/trainers/*.md
+	$(BIN)/python scripts/transcripts.py README*.md docs/*.md docs/trainers/*.md
 	$(BIN)/lrviz plot sample_configs/openpcdet_onecycle.yaml --samples 100 -o docs/onecycle.png
 	$(BIN)/python scripts/figures.py docs/figures.md docs/figures
 

@@ -11,27 +11,49 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"(?<=```console\n).*?(?=```)", re.DOTALL)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.MULTILINE)
+CLONE_FOLDERS = ("sample_configs", "tests")
 
 
-def refreshed(markdown: str) -> str:
-    return re.sub(r"(?<=```console\n).*?(?=```)", lambda b: _run(b[0]), markdown, flags=re.DOTALL)
+def refresh(markdown: str) -> str:
+    """Give a page with the output in each of its console blocks made anew."""
+    return BLOCK.sub(lambda block: run_block(block[0]), markdown)
 
 
-def _run(block: str) -> str:
-    """Runs a block's `$` lines in a scratch folder that has the samples and the recorded runs."""
-    env = os.environ | {"COLUMNS": "80", "PYTHONIOENCODING": "utf-8"}
-    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
-    lines = []
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "sample_configs").symlink_to(ROOT / "sample_configs")
-        Path(folder, "tests").symlink_to(ROOT / "tests")
-        for command in re.findall(r"^\$ ((?:.*\\\n)*.*)", block, re.MULTILINE):
+def run_block(block: str) -> str:
+    """Run a block's `$` lines in a scratch folder, and give them with their output.
+
+    A block that names a folder of the clone runs beside it. Any other runs in the example project.
+    """
+    commands = COMMAND.findall(block)
+    programs = [str(Path(sys.executable).parent), os.environ["PATH"]]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if any(f"{name}/" in command for name in CLONE_FOLDERS for command in commands):
+            for name in CLONE_FOLDERS:
+                (folder / name).symlink_to(ROOT / name)
+        else:
+            subprocess.run(
+                [sys.executable, ROOT / "scripts/example_project.py", folder], check=True
+            )
+            programs.insert(0, str(folder / "env/bin"))
+            folder /= "tools"
+        # The user's own variables, such as CUDA_VISIBLE_DEVICES, would change the output.
+        variables = {
+            "PATH": os.pathsep.join(programs),
+            "HOME": str(Path.home()),
+            "COLUMNS": "80",
+            "PYTHONIOENCODING": "utf-8",
+        }
+        lines = []
+        for command in commands:
             shell = ["sh", "-c", f"exec 2>&1; {command}"]
-            printed = subprocess.run(shell, cwd=folder, env=env, capture_output=True).stdout
+            printed = subprocess.run(shell, cwd=folder, env=variables, capture_output=True).stdout
             lines += [f"$ {command}", *printed.decode().rstrip().splitlines()]
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
 if __name__ == "__main__":
     for path in map(Path, sys.argv[1:]):
-        path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")
+        path.write_text(refresh(path.read_text(encoding="utf-8")), encoding="utf-8")
