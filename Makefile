@@ -42,13 +42,15 @@ field: $(VENV)/.run
 launches: $(VENV)/.run
 	LRVIZ=$(BIN)/lrviz $(BIN)/python $(SHARED)/launches/check $(SHARED)/launches/cases.jsonl
 
-# Builds the wheel, and tries it away from the checkout.
+# Installs the wheel, then the last commit from its git URL, and tries each away from the checkout.
 package:
 	rm -rf dist
 	$(PYTHON) -m venv --clear .venv-wheel
 	.venv-wheel/bin/pip wheel -q --no-deps -w dist .
 	.venv-wheel/bin/pip install -q dist/*.whl
-	cd .venv-wheel && bin/lrviz plot ../sample_configs/dota_step.yaml --samples 1000
+	$(PYTHON) scripts/try_install.py .venv-wheel/bin/lrviz
+	.venv-wheel/bin/pip install -q --force-reinstall --no-deps "git+file://$(CURDIR)"
+	$(PYTHON) scripts/try_install.py .venv-wheel/bin/lrviz
 
 docs: $(VENV)/.run
 	$(BIN)/lrviz rules --markdown > docs/rules.md

@@ -59,8 +59,8 @@ def test_the_example_in_the_package_docstring_passes(monkeypatch):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda path: lrviz.figure(path), "not yet a run"),
-        (lambda path: lrviz.save([path], "a.png"), "not yet a run"),
+        (lambda path: lrviz.figure(path), "takes a simulated run"),
+        (lambda path: lrviz.save([path], "a.png"), "takes a simulated run"),
         (lambda path: lrviz.save(lrviz.simulate(path, samples=100)), "nothing to save"),
         (lambda path: lrviz.compare(path, samples=100, sweep={"gpus": 4}), "a list of values"),
     ],

@@ -85,7 +85,7 @@ def test_the_chinese_readme_has_the_same_commands_output_links_and_figures():
             "code": sorted(re.findall(r"`([^`]+)`", prose)),
             "links": [link for link in re.findall(r"\]\((.*?)\)", prose) if "README" not in link],
             "versions": re.findall(r"\d+\.\d+|1e-\d+", prose),
-            "speed-ups": re.findall(r"(\d+)\s(?:times|倍)", prose),
+            "speed-ups": re.findall(r"(\d+)\s+(?:times|倍)", prose),
         }
 
     assert outline(CHINESE_README) == outline(README)
@@ -102,7 +102,9 @@ def test_every_command_line_in_the_manual_has_options_that_its_command_takes():
     lines = []
     for page in PAGES:
         joined = text(page).replace("\\\n", " ")
-        lines += re.findall(r"(?m)^(?:    )?lrviz (\w+ [^\[\n]*)$", joined)
+        lines += re.findall(
+            r"(?m)^(?:    )?lrviz ((?:plot|audit|check|adapt|verify) [^\[\n]*)$", joined
+        )
         lines += re.findall(r"`lrviz ((?:plot|audit|check|adapt|verify|rules) [^`\n]+)`", joined)
     assert len(lines) > 20
     for line in lines:

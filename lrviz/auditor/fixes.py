@@ -242,7 +242,11 @@ def _propose_fixes(document: Document, options: Options, selection: RuleSelectio
 def _propose_prunings(
     document: Document, options: Options, selection: RuleSelection
 ) -> ProposedEdits:
-    """Yield each unused key of this file that may be pruned, with the edits that prune it."""
+    """Yield each ignored key of this file that may be pruned, with the edits that prune it.
+
+    A key is `prunable` if nothing could give it an effect. If it is also `removable`, it becomes a
+    comment. Otherwise the trainer requires it, and it gets an empty value.
+    """
     plan = plan_of(document, options)
     findings = list_findings(plan)
     error_spans = {finding.span for finding in findings if finding.severity == "error"}
@@ -250,7 +254,7 @@ def _propose_prunings(
         node = plan.root.find(finding.key)
         if not (finding.prunable and node and node.span.source is document.source):
             continue
-        # A key that is dead because of a faulty one may be needed once that is fixed.
+        # A key that is ignored because of a faulty one may be needed once that is fixed.
         if finding.related and finding.related.span in error_spans:
             continue
         edits = prune_key(node, must_stay=not finding.removable)

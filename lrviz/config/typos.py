@@ -133,7 +133,11 @@ def _explain_parser_error(error: yaml.MarkedYAMLError, problem: Span, context: S
             context,
         )
     if "quoted scalar" in parser_message:
-        return MalformedError("this quote is not closed, or holds a bad escape", "mend it", context)
+        return MalformedError(
+            "this quote is not closed, or holds a bad escape",
+            "close the quote, or correct the backslash",
+            context,
+        )
     if "simple key" in parser_message:
         return MalformedError("this line is not 'key: value'", "add the ':' or a '#'", context)
     if re.search("while parsing a block|are not allowed|document start", parser_message):

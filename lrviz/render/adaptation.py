@@ -188,7 +188,7 @@ def _remark_on_samples(adaptation: Adaptation) -> Iterator[str]:
 def _offer_overrides(adaptation: Adaptation) -> Iterator[str]:
     """Yield the lines that give the changes as the trainer's own arguments, if it takes such."""
     if adaptation.overrides:
-        yield from terminal.wrap("Or keep the old file, and add this to the trainer's command:")
+        yield from terminal.wrap("To use the old file instead, add this to the trainer's command:")
         yield f"  {printable_line(adaptation.overrides)}"  # on one line, to be pasted
 
 

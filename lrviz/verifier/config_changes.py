@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lrviz.config import Document
 from lrviz.errors import LrvizError
 from lrviz.trainers import recognise
-from lrviz.trainers.common import Given, Launch, Origin, Plan, UnusedKey, make_plan, value_of
+from lrviz.trainers.common import Given, Launch, Origin, Plan, make_plan, value_of
 from lrviz.trainers.common.launch import PROBE_COUNT
 
 
@@ -47,8 +47,7 @@ def compare_config(document: Document, launched: Plan[Any]) -> ConfigComparison:
     written = make_plan(trainer, document, neutral)
     logged = make_plan(trainer, launched.document, neutral)
     changed_keys: list[EditedKey] = []
-    # A trainer may require a key, and so read it, although the key has no effect.
-    ignored_keys = _list_ignored_keys(logged) & _list_ignored_keys(written)
+    ignored_keys = logged.ignored_keys & written.ignored_keys
     for key in dict.fromkeys([*logged.used, *written.used]):
         if key in ignored_keys:
             continue
@@ -61,10 +60,6 @@ def compare_config(document: Document, launched: Plan[Any]) -> ConfigComparison:
             place = _locate(written, key)
             changed_keys.append(EditedKey(key=key, in_file=in_file, in_run=in_run, place=place))
     return ConfigComparison(name, changed_keys, _list_overrides(written, launched, changed_keys))
-
-
-def _list_ignored_keys(plan: Plan[Any]) -> set[str]:
-    return {unused.key for unused in plan.facts_of(UnusedKey)}
 
 
 def _is_same(first: Any, second: Any) -> bool:

@@ -39,8 +39,8 @@ FAULTS = {
         ("convnext/*", "unused-key", 1),
     ),
 }
-AGREED, CRASHED, DECLINED, WRONG = "same curve", "crash foreseen", "not simulated", "WRONG"
-ROUNDED, DOUBTED = "same curve to 1e-7", "another curve, called not certain"
+AGREED, CRASHED, UNSUPPORTED, WRONG = "same curve", "crash foreseen", "not simulated", "WRONG"
+ROUNDED, UNCERTAIN = "same curve to 1e-7", "another curve, called not certain"
 INTENDED, UNLOADED = "crash foreseen and same intended curve", "not loaded by the trainer"
 
 
@@ -75,7 +75,7 @@ def compare(path, rows, **options):
     try:
         simulation = lrviz.simulate(path, **options)
     except lrviz.LrvizError as refusal:
-        return DECLINED, refusal.message
+        return UNSUPPORTED, refusal.message
     return held_against(simulation, rows)
 
 
@@ -180,9 +180,9 @@ def judge_check(check, rows):
     if crash := next((finding for finding in check.findings if finding.crash), None):
         return (CRASHED, "") if isinstance(rows, Exception) else (WRONG, crash.message)
     if check.simulation is None:
-        return (DECLINED, check.findings[0].message) if rows else (AGREED, "")
+        return (UNSUPPORTED, check.findings[0].message) if rows else (AGREED, "")
     verdict, why = held_against(check.simulation, rows)
-    return (DOUBTED if verdict == WRONG and check.simulation.plan.uncertainties else verdict), why
+    return (UNCERTAIN if verdict == WRONG and check.simulation.plan.uncertainties else verdict), why
 
 
 def shipped_runs(configs, trainer):

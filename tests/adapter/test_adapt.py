@@ -283,7 +283,7 @@ def test_the_report_gives_sizes_alternatives_changes_and_overrides_in_order():
         "--batch-size 16",
         "--set optim_wrapper.accumulative_counts=8",
         f"{LR} 0.02 → 0.0025 × 2/16",
-        "rule of thumb",
+        "only an estimate",
         "96,000",
         f"--cfg-options auto_scale_lr.base_batch_size=2 {LR}=0.0025 {WARMUP}=4000",
     ]
@@ -299,7 +299,7 @@ def test_the_report_gives_sizes_alternatives_changes_and_overrides_in_order():
         (MMCV, ["--epochs", 24, "--resume-epoch", 12], "a new run"),
         (BY_ITERATION, ["--epochs", 24], "--set runner.max_iters=N"),
         (STEPS, ["--epochs", 24, "--scale", "sqrt"], "nothing to scale"),
-        (MMCV, ["--gpus", 1, "--before", "gpu=8"], "--before gpu names nothing"),
+        (MMCV, ["--gpus", 1, "--before", "gpu=8"], "--before gpu is not a key"),
         (STEPS, ["--gpus", 3, "--batch-size", 16], "does not divide"),
         (STEPS, ["--gpus", 1, "-o", "recipe.py"], "2 configs"),
         (STEPS, ["--gpus", 1, "-o", "curves.png"], "--samples"),
@@ -330,7 +330,7 @@ def test_an_existing_file_is_never_overwritten():
 def test_a_lost_turn_is_refused():
     """Every 30 of 100 epochs becomes every 4 of 12, which loses the third decay."""
     text = MMCV.replace("[8, 11]", "30").replace("max_epochs=12", "max_epochs=100")
-    with pytest.raises(lrviz.LrvizError, match="turns at 90%"):
+    with pytest.raises(lrviz.LrvizError, match="changes course at 90%"):
         adapted(text, epochs=12)
 
 

@@ -41,7 +41,7 @@ def test_stock_leftovers_fold_and_an_edit_stands_out():
         "     = help: PCT_START sets the warm-up, as a share of the run",
     ]
     assert len(leftovers.splitlines()) == 7
-    assert "deleting it crashes the trainer" in leftovers
+    assert "the trainer crashes without it" in leftovers
     assert said(tally) == "1 config checked: 2 warnings. --prune turns ignored keys into comments."
 
 

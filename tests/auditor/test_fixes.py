@@ -162,7 +162,7 @@ def test_every_other_byte_stays(encode):
     ],
 )
 def test_a_key_is_left_alone_unless_its_edit_is_sure_to_be_safe(text, options):
-    assert "may mend" not in said(cli("audit", write(text), *options.split()).stdout)
+    assert "can fix" not in said(cli("audit", write(text), *options.split()).stdout)
     assert audit_and_read(text, f"--fix --prune {options}") == text
 
 
@@ -179,7 +179,7 @@ def test_prune_changes_only_named_files_and_no_base_in_use():
     assert cli("audit", "--prune").exit_code == cli("audit", "cfgs", "--prune").exit_code == 2
     cli("audit", "cfgs/child.yaml", "--prune")
     result = cli("audit", "cfgs/base.yaml", "cfgs/mine.yaml", "cfgs", "--prune")
-    assert "Left cfgs/base.yaml alone: other configs may need its keys" in said(result.stderr)
+    assert "Did not edit cfgs/base.yaml: other configs may need its keys" in said(result.stderr)
     assert [p.name for p in Path("cfgs").iterdir() if "#" in p.read_text()] == ["mine.yaml"]
 
 
@@ -218,7 +218,7 @@ def test_ultralytics_record_is_told_by_its_name_and_its_results():
 )
 def test_a_file_that_may_be_no_config_is_fixed_only_by_name(name, before, after):
     write(before, name)
-    assert "may mend" not in said(cli("audit").stdout)
+    assert "can fix" not in said(cli("audit").stdout)
     assert "name it" in said(cli("audit", "--fix").stderr)
     assert Path(name).read_text() == before
     assert after in audit_and_read(before, "--fix", name)
@@ -228,7 +228,7 @@ def test_a_read_only_file_stops_no_other_and_is_not_counted():
     for name in "abc":
         write(BROKEN, f"{name}.yaml")
     Path("b.yaml").chmod(0o444)
-    assert "--fix may mend 2;" in said(cli("audit").stdout)
+    assert "--fix can fix 2;" in said(cli("audit").stdout)
     result = cli("audit", "--fix")
     assert (result.exit_code, "Left b.yaml alone: it is read-only" in result.stderr) == (1, True)
     assert [Path(f"{name}.yaml").read_text() for name in "abc"] == [FIXED, BROKEN, FIXED]
@@ -265,7 +265,7 @@ def test_a_fixed_file_is_a_new_one_with_the_old_mode_and_owner():
 
 def test_a_file_with_a_hard_link_is_left_alone_and_offered_as_a_diff():
     os.link(write(BROKEN), "twin.txt")
-    assert "may mend" not in cli("audit").stdout
+    assert "can fix" not in cli("audit").stdout
     result = cli("audit", "--fix")
     assert "would break its hard link. Add --diff" in said(result.stderr)
     assert (result.exit_code, Path("config.yaml").read_text()) == (1, BROKEN)
@@ -387,7 +387,7 @@ def test_prune_finds_an_openpcdet_child_from_any_folder(monkeypatch):
         "_BASE_CONFIG_: cfgs/a/base.yaml\nOPTIMIZATION: {OPTIMIZER: sgd}\n", "tools/cfgs/b/c.yaml"
     )
     monkeypatch.chdir("tools/cfgs/a")
-    assert "c.yaml builds on it" in said(cli("audit", "base.yaml", "--prune").stderr)
+    assert "c.yaml inherits from it" in said(cli("audit", "base.yaml", "--prune").stderr)
     assert Path("base.yaml").read_text() == openpcdet()
 
 

@@ -75,7 +75,7 @@ def test_bare_keys_give_the_whole_configs_curve(text):
 def test_summary_shows_the_arithmetic_and_the_ignored_keys_within_80_columns():
     result = cli("plot", write(openpcdet(), "my model.yaml"), "--samples", 100)
     assert "100 samples ÷ 5 per batch = 20 iterations × 100 epochs = 2,000" in result.stdout
-    for words in ("3.378e-8", "LR / DIV_FACTOR", "WARMUP_EPOCH", "DECAY_STEP_LIST (has to stay"):
+    for words in ("3.378e-8", "LR / DIV_FACTOR", "WARMUP_EPOCH", "DECAY_STEP_LIST (must stay"):
         assert words in said(result.stdout)
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert "\x1b" not in result.stdout

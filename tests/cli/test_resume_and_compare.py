@@ -36,7 +36,7 @@ def test_newer_trainers_shorten_the_first_epoch_by_the_checkpoints_remainder(ver
     ("options", "words"),
     [
         ("--epochs 200 --resume-epoch 100 --before epochs=100", "jumps from 3.378e-8"),
-        ("--batch-size 2 --resume-epoch 50 --before batch-size=5", "1,500 iterations short"),
+        ("--batch-size 2 --resume-epoch 50 --before batch-size=5", "1,500 iterations before"),
         ("--resume-epoch 50 --before OPTIMIZATION.LR=0.001", "(3-fold)"),
     ],
 )

@@ -282,7 +282,7 @@ def test_a_missing_import_may_replace_what_came_before_it():
         (CHILD + "a = dict(k=1, k=2)", "a.k", "given twice"),
         (CHILD + "a = dict(k=1 / 0)", "a.k", "ZeroDivisionError"),
         (CHILD + "a = dict(k=false)", "a.k", "not a Python value"),
-        (CHILD + "a = dict(k=[(1333, 640) (1333, 800)])", "a.k.0", "the brackets call a list"),
+        (CHILD + "a = dict(k=[(1333, 640) (1333, 800)])", "a.k.0", "these brackets call a list"),
         (CHILD + "del lr", "", "set in a base"),
         (CHILD + "a = nowhere", "a", "not defined"),
         (

@@ -107,7 +107,7 @@ def test_positions_count_characters():
         (openpcdet(LR=""), "LR is empty", 9),
         (openpcdet(MOMS="[0.95, 0.85"), "bracket is not closed", 12),
         (openpcdet(LR="{{lr}}"), "placeholder", 9),
-        (openpcdet(LR="*peak"), "names no anchor", 9),
+        (openpcdet(LR="*peak"), "there is no anchor", 9),
         (CLEAN.replace("  LR:", "  lr:"), "rename OPTIMIZATION.lr", 5),
         (CLEAN.lower(), "rename optimization", 1),
         (dota().replace("TRAIN", "train"), "TRAIN", 3),

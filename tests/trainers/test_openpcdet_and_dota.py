@@ -64,7 +64,7 @@ def test_the_remedy_for_resuming_past_the_last_milestone_draws_no_new_finding():
 def test_batch_size_and_gpus_must_agree_with_one_image_a_device():
     result = cli("plot", write(dota()), "--samples", 100, "--gpus", 2, "--batch-size", 4)
     assert result.exit_code == 2
-    assert "one image a device" in result.stderr
+    assert "one image per device" in result.stderr
 
 
 def test_fcis_always_decays_by_a_tenth():

@@ -138,7 +138,7 @@ def test_a_log_without_any_rate_is_no_data_and_says_what_was_due(recorded):
     text = "".join(line for line in log.read_text().splitlines(True) if "Update[" not in line)
     output = said(cli("verify", write(text, "alone/filtered.log")).stdout)
     assert "no-data" in output
-    assert "a change of rate was due in epoch" in output
+    assert "a change of rate was expected in epoch" in output
 
 
 def test_lines_pasted_after_the_first_decay_are_checked_against_the_config_beside_them(recorded):

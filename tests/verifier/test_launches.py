@@ -84,7 +84,7 @@ def test_sgd_on_a_patched_trainer_keeps_the_checkpoints_rate():
     launch(3, steps, start=189, epoch=3, LR=0.01, **keys)
     result = cli("verify", "run")
     assert (result.exit_code, "crash" in result.output) == (0, False)
-    assert "the checkpoint puts LR back to 0.003" in said(result.stdout)
+    assert "the checkpoint resets LR to 0.003" in said(result.stdout)
 
 
 def bars(start, stop):

@@ -189,7 +189,7 @@ class ConfigEvaluator(Evaluator):
         if type(owner) is list or (isinstance(owner, dict) and not isinstance(key, slice)):
             return owner, key
         raise ConfigCodeError(
-            "only a list or a dict can be changed in place", "set the whole value anew"
+            "only a list or a dict can be changed in place", "assign the whole value again"
         )
 
     def _execute_augmented_assignment(

@@ -11,7 +11,7 @@ from lrviz.findings import Proposal
 from lrviz.schedule import Schedule
 from lrviz.source import Source
 from lrviz.trainers.common.config.dotted_keys import section_of
-from lrviz.trainers.common.config.facts import Detail, Fact, Milestones, UnknownKey
+from lrviz.trainers.common.config.facts import Detail, Fact, Milestones, UnknownKey, UnusedKey
 from lrviz.trainers.common.config.length import (
     LengthTerm,
     check_length,
@@ -121,6 +121,11 @@ class Plan(Generic[S]):
         keys = _find_changed_keys(self.earlier, self)
         sizes = _find_changed_sizes(self.earlier, self, has_changed_keys=bool(keys))
         return {**sizes, **keys}
+
+    @property
+    def ignored_keys(self) -> set[str]:
+        """The keys that have no effect on this run. The trainer may read some of them anyway."""
+        return {unused.key for unused in self.facts_of(UnusedKey)}
 
     def traits_as(self, kind: type[F]) -> F:
         """Give the traits under the type that this trainer's `read_traits` returns."""
@@ -251,11 +256,13 @@ def _plan_earlier_launch(
 def _find_changed_keys(earlier: Plan[Any], current: Plan[Any]) -> dict[str, Any]:
     """Map each used key whose value differs between two launches to its earlier value.
 
-    Whole sections are left out, and so are the keys that only switch resuming on.
+    Whole sections are left out. So are the keys that only switch resuming on, and those that have
+    no effect in either launch.
     """
+    ignored_keys = earlier.ignored_keys & current.ignored_keys
     earlier_values = {}
     for key in (*earlier.used, *current.used):
-        if key in current.trainer.fresh_start:
+        if key in current.trainer.fresh_start or key in ignored_keys:
             continue
         old_value = earlier.root.get(key)
         if old_value != current.root.get(key) and not isinstance(old_value, dict):

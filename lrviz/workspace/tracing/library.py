@@ -359,9 +359,11 @@ def _get_size_variable(interpreter: Interpreter, dataset: Unknown) -> Variable:
 
 def _measure_length(interpreter: Interpreter, call: Call) -> Any:
     """Stand in for `len(value)`. A library's object may be a dataset, and gets a variable."""
-    value = call.get(0, "")
-    is_object = isinstance(value, Foreign) and (value.is_object or value in interpreter.sizes)
-    return _get_size_variable(interpreter, value) if is_object else get_length(interpreter, value)
+    value = call.get(0, "")  # the first argument, which has no keyword
+    # A Foreign value comes from a library. It is an object if a class has made it.
+    if isinstance(value, Foreign) and (value.is_object or value in interpreter.sizes):
+        return _get_size_variable(interpreter, value)
+    return get_length(interpreter, value)
 
 
 def _holds_dicts(interpreter: Interpreter, call: Call) -> bool:

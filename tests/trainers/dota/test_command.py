@@ -100,7 +100,7 @@ def test_the_cache_replaces_the_labels():
     os.utime(path, (0, 0))
     assert "is older than data/split/labelTxt/easy.txt" in check()["said"]
     cache(*"abcde")
-    assert "of other images than train.txt lists" in check()["said"]
+    assert "has other images than train.txt lists" in check()["said"]
     cache("easy", "cut")
     assert (check()["samples"], check()["exit"], check(FLIP="true")["exit"]) == (2, 0, 1)
 
@@ -109,7 +109,7 @@ def test_a_resume_needs_its_checkpoint_and_warns_before_it_overwrites_one():
     resume = {"RESUME": "true", "begin_epoch": 7}
     write("weights", "out/a/train/net-0005.params")
     assert "write begin_epoch: 5" in check(**resume)["said"]
-    assert "starts afresh and overwrites out/a/train/net-0005.params" in check()["said"]
+    assert "starts from scratch and overwrites out/a/train/net-0005.params" in check()["said"]
     write("weights", "out/a/train/net-0007.params")
     assert "net-0007.states is missing" in check(**resume)["said"]
     write("momentum", "out/a/train/net-0007.states")

@@ -232,6 +232,7 @@ def test_pruning_the_ignored_keys_does_not_make_a_resume_another_run(finished, m
     after = [finding.rule for finding in check(more).findings if finding.severity != "note"]
     assert "unexpected-start" not in after
     assert after == before
+    assert "DECAY_STEP_LIST" not in "".join(list_corrected_commands(check("--epochs 20")))
 
 
 @pytest.mark.parametrize("more", ["", "--epochs 20", "--ckpt {} --set OPTIMIZATION.LR 0.01"])

@@ -711,7 +711,7 @@ def test_a_smaller_batch_is_kept_on_a_resume():
     write_checkpoint(3)
     checked = check(f"{TRAIN} --batch_size 2")
     finding = get_finding(checked, "resume-changes-schedule")
-    assert "set `it` to 150 in the checkpoint" in finding.help
+    assert "(its entry 'it') to 150" in finding.help
     assert any("7 epochs × 50 - 10 = 340" in detail for detail in checked.plan.details)
     corrected = check(corrected_command(finding))
     assert f"--pretrained_model {CKPT}/checkpoint_epoch_3.pth" in corrected_command(finding)

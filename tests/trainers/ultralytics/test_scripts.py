@@ -187,7 +187,7 @@ def test_paths_count_from_the_folder_that_the_script_goes_to():
 
 def test_a_script_that_gives_up_on_a_missing_file_is_reported():
     body = "if not os.path.exists('labels.zip'):\n  sys.exit(1)\nTRAIN(epochs=6, optimizer='SGD')"
-    assert "gives up here" in messages(check(body), "error")[0]
+    assert "exits here" in messages(check(body), "error")[0]
     assert check(body, samples=20).status() == 0
     assert lrviz.simulate("train.py", samples=20).iterations == 30
 

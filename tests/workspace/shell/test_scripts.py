@@ -128,7 +128,7 @@ def test_mim_starts_the_script_of_its_package():
         ("\ufeff#!/bin/bash\npython train.py\n", "sbatch run.sh", "#!", ""),
         ("python train.py\n".encode("utf-16"), "bash run.sh", "UTF-16", ""),
         ("python train.py \\ \n  --a 1\n", "bash run.sh", "a space follows", ""),
-        ("", "nohup A=1 python train.py", "for the program", "A=1 nohup python train.py"),
+        ("", "nohup A=1 python train.py", "the name of the program", "A=1 nohup python train.py"),
         ("", "torchrun --use_env train.py", "refuses", "torchrun train.py"),
         ("set -u\npython train.py $1\n", "bash run.sh", "exits on this line", ""),
     ],

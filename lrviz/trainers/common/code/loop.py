@@ -384,6 +384,10 @@ class LoopRates:
         return [np.where(np.isnan(table), stepped, table) for table, stepped in pairs]
 
     def _make_solver(self, epoch: int, batch: int) -> Solver:
-        """Make a solver for one batch of an epoch, for terms that have no inputs left."""
+        """Make a solver in which the counters of the two loops are `epoch` and `batch`.
+
+        The config's values are already in the formulas, so any other input is unknown, which is
+        NaN.
+        """
         rounds = {self._loop.epochs.round: epoch, self._loop.batches.round: batch}
         return Solver(lambda name: math.nan, rounds)

@@ -158,10 +158,18 @@ def _check_optimizer(keys: Reader, traits: Traits) -> None:
 
 
 def _note_unused_keys(keys: Reader, traits: Traits) -> None:
-    """Note the keys that look as if they set the schedule, and that Det3D never reads."""
+    """Note the keys that look as if they set the schedule, and that Det3D never reads.
+
+    `traits.reads(variable, name)` tells whether the checkout's code takes a key from a variable.
+    Det3D's code calls the whole config `cfg`, and its lr_config `config`.
+    """
     if not traits.setup.reads_optimizer_lr:
         reason = f"under {_ONE_CYCLE}"
-        keys.note(UnusedKey("optimizer.lr", reason, "lr_config.type", "lr_max sets the rate"))
+        keys.note(
+            UnusedKey(
+                "optimizer.lr", reason, because="lr_config.type", instead="lr_max sets the rate"
+            )
+        )
     for name in keys.root.entries["lr_config"].entries:
         key = f"lr_config.{name}"
         if key not in keys.used and not traits.reads("config", name):
@@ -169,5 +177,6 @@ def _note_unused_keys(keys: Reader, traits: Traits) -> None:
     for key, det3d_key in _FOREIGN_KEYS.items():
         section, _, name = key.rpartition(".")
         is_read = traits.reads(section or "cfg", name)
-        if keys.root.find(key) and not is_read and key not in keys.tree.document.names_read:
+        is_used_by_config = key in keys.tree.document.names_read  # as a variable, by another key
+        if keys.root.find(key) and not (is_read or is_used_by_config):
             keys.note(UnusedKey(key, "in Det3D", instead=f"set {det3d_key}", prunable=False))

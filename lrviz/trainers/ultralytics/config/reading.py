@@ -158,6 +158,7 @@ def _apply_pick(
 
 def _name_source_of_epochs(keys: Reader, launch: Launch, resume: Resume[Settings] | None) -> str:
     """Say where the number of epochs comes from: the checkpoint, an option, or the config."""
+    # `before` has the first launch's own settings, which a resume of Ultralytics restores.
     if resume and "epochs" in resume.checkpoint.before:
         return "the checkpoint"
     if launch.epochs:

@@ -64,7 +64,7 @@ def test_a_resume_as_it_was_launched_has_nothing_to_report(flag):
 @pytest.mark.parametrize(
     ("options", "rule", "words"),
     [
-        ("optimizer.lr=0.001", "checkpoint-overrides-key", "back to 0.02"),
+        ("optimizer.lr=0.001", "checkpoint-overrides-key", "resets lr to 0.02"),
         ("data.samples_per_gpu=8", "resume-changes-schedule", "data.samples_per_gpu=4"),
         ("runner.max_epochs=12", "resume-changes-schedule", "jumps"),
         ("data.train.filter_empty_gt=False", "resume-changes-schedule", "jumps"),
@@ -284,7 +284,7 @@ def test_a_patched_mmcv_loads_a_whole_checkpoint(argument, is_refused):
 def test_a_smaller_batch_is_kept_on_a_resume():
     command = f"{TRAIN} --resume-from saved/epoch_3.pth --cfg-options data.samples_per_gpu=2"
     said = check(command)["said"]["resume-changes-schedule"]
-    assert "set `meta.iter` to 60 in the checkpoint" in said  # 3 epochs of 39 ÷ 2, rounded up
+    assert "(its entry 'meta.iter') to 60" in said  # 3 epochs of 39 ÷ 2, rounded up
     corrected = said[said.index("python tools") :]
     assert "data.samples_per_gpu=2" in corrected
     assert "load_from=saved/epoch_3.pth" in corrected

@@ -16,8 +16,8 @@ SAMPLER = "train_dataloader = dict(sampler=dict(type='Own'))"
 HOOK = "custom_hooks = [dict(type='Own')]"
 STEPPER = "default_hooks = dict(param_scheduler=dict(type='Own'))"
 SETS_RATE = "def before_train_iter(self): group['lr'] = 0"
-DOUBTED = [("uncertain-schedule", "note")]
-DECLINED = [("cannot-simulate", "note")]
+UNCERTAIN = [("uncertain-schedule", "note")]
+UNSUPPORTED = [("cannot-simulate", "note")]
 
 
 def audit(change, code="", script=SCRIPT):
@@ -32,20 +32,20 @@ def audit(change, code="", script=SCRIPT):
     ("change", "base", "body", "expected"),
     [
         (LOOP, "EpochBasedTrainLoop", "def run_iter(self): call_hook('after_train_iter')", []),
-        (LOOP, "EpochBasedTrainLoop", "def run_iter(self): pass", DOUBTED),
-        (LOOP, "EpochBasedTrainLoop", "def run_epoch(self): pass", DOUBTED),
-        (LOOP, "IterBasedTrainLoop", "def __init__(self): n = len(loader)", DOUBTED),
+        (LOOP, "EpochBasedTrainLoop", "def run_iter(self): pass", UNCERTAIN),
+        (LOOP, "EpochBasedTrainLoop", "def run_epoch(self): pass", UNCERTAIN),
+        (LOOP, "IterBasedTrainLoop", "def __init__(self): n = len(loader)", UNCERTAIN),
         (SAMPLER, "DefaultSampler", "def set_epoch(self): pass", []),
-        (SAMPLER, "DefaultSampler", "def __len__(self): pass", DOUBTED),
-        (SAMPLER, "Sampler", "pass", DOUBTED),
+        (SAMPLER, "DefaultSampler", "def __len__(self): pass", UNCERTAIN),
+        (SAMPLER, "Sampler", "pass", UNCERTAIN),
         (HOOK, "Hook", "def before_train_iter(self): pass", []),
-        (HOOK, "Hook", SETS_RATE, DOUBTED),
-        (HOOK, "ParamSchedulerHook", "pass", DOUBTED),
+        (HOOK, "Hook", SETS_RATE, UNCERTAIN),
+        (HOOK, "ParamSchedulerHook", "pass", UNCERTAIN),
         (STEPPER, "ParamSchedulerHook", "def before_run(self): pass", []),
-        (STEPPER, "ParamSchedulerHook", SETS_RATE, DECLINED),
+        (STEPPER, "ParamSchedulerHook", SETS_RATE, UNSUPPORTED),
         ("runner_type = 'Own'", "Runner", "def val(self): pass", []),
-        ("runner_type = 'Own'", "Runner", "def scale_lr(self): pass", DOUBTED),
-        ("param_scheduler = [dict(type='Own')]", "_ParamScheduler", "pass", DECLINED),
+        ("runner_type = 'Own'", "Runner", "def scale_lr(self): pass", UNCERTAIN),
+        ("param_scheduler = [dict(type='Own')]", "_ParamScheduler", "pass", UNSUPPORTED),
     ],
 )
 def test_a_class_of_the_checkout_counts_by_what_it_changes(change, base, body, expected):
@@ -56,15 +56,15 @@ def test_a_stock_name_that_the_checkout_defines_is_neither_certain_nor_a_crash()
     change = "param_scheduler = [dict(type='CosineAnnealingLR', cycles=2)]"
     assert audit(change) == [("unknown-argument", "error")]
     assert sorted(audit(change, "class CosineAnnealingLR(Base): pass")) == [
-        *DOUBTED,
+        *UNCERTAIN,
         ("unknown-argument", "warning"),
     ]
 
 
 def test_the_scripts_edits_to_the_config_are_followed():
     loaded = f"{SCRIPT}from mmengine import Config\ncfg = Config.fromfile(path)\n"
-    assert audit("", script=f"{loaded}cfg.optim_wrapper.optimizer.lr *= gpus") == DOUBTED
-    assert audit("", script="from mmengine import Config\nimport lightning") == DOUBTED
+    assert audit("", script=f"{loaded}cfg.optim_wrapper.optimizer.lr *= gpus") == UNCERTAIN
+    assert audit("", script="from mmengine import Config\nimport lightning") == UNCERTAIN
     assert audit("total_epochs = 3") == [("unused-key", "warning")]
     assert audit("total_epochs = 3", script=f"{loaded}print(cfg.total_epochs)") == []
 

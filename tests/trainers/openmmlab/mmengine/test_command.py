@@ -111,8 +111,10 @@ def test_an_option_that_the_loader_dies_on_is_an_error(option):
 
 
 def test_an_option_that_nothing_reads_is_given_its_key():
-    (mended,) = (corrected_command(f) for f in check("--cfg-options lr=0.1").findings if f.proposal)
-    assert mended.endswith("--cfg-options optim_wrapper.optimizer.lr=0.1")
+    (corrected,) = (
+        corrected_command(f) for f in check("--cfg-options lr=0.1").findings if f.proposal
+    )
+    assert corrected.endswith("--cfg-options optim_wrapper.optimizer.lr=0.1")
 
 
 def test_auto_scale_lr_counts_all_gpus():
@@ -143,9 +145,9 @@ def test_the_state_wins_over_the_config_that_was_saved_with_it():
     save(edited)
     answer = check("--resume")
     assert ends(answer) == [AT_42, AT_83]
-    mended = corrected_command(found(answer, "checkpoint-overrides-key"))
-    assert "--resume" not in mended
-    assert lrviz.check(mended, samples=54).simulation.lr[0] == pytest.approx(0.0001)
+    corrected = corrected_command(found(answer, "checkpoint-overrides-key"))
+    assert "--resume" not in corrected
+    assert lrviz.check(corrected, samples=54).simulation.lr[0] == pytest.approx(0.0001)
 
 
 def test_saved_milestones_are_those_in_force():
@@ -172,9 +174,9 @@ def test_weights_alone_cannot_be_resumed_from():
 def test_other_gpus_get_the_batch_that_goes_on():
     save()
     answer = check("--resume", "bash tools/dist_train.sh a.py 2")
-    mended = corrected_command(found(answer, "resume-changes-schedule"))
-    assert mended.endswith("train_dataloader.batch_size=2")
-    assert ends(lrviz.check(mended, samples=54, torch="2.1")) == [AT_42, AT_83]
+    corrected = corrected_command(found(answer, "resume-changes-schedule"))
+    assert corrected.endswith("train_dataloader.batch_size=2")
+    assert ends(lrviz.check(corrected, samples=54, torch="2.1")) == [AT_42, AT_83]
 
 
 def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
@@ -185,8 +187,8 @@ def test_a_resume_switch_keeps_load_from_and_replaces_the_configs():
     assert "coco.pth" in found(check("--resume"), "unusable-checkpoint").message
     assert found(check("--amp"), "refused-command").crash
     save()
-    mended = corrected_command(found(check(), "unexpected-start"))
-    assert ends(lrviz.check(mended, samples=54, torch="2.1")) == [AT_42, AT_83]
+    corrected = corrected_command(found(check(), "unexpected-start"))
+    assert ends(lrviz.check(corrected, samples=54, torch="2.1")) == [AT_42, AT_83]
 
 
 def test_mmrotates_stock_script_refuses_the_local_rank_of_torch_2():
@@ -208,14 +210,14 @@ def test_a_moved_work_folder_gets_the_checkpoints_new_path():
 
 
 def test_a_state_that_cannot_be_traced_makes_the_curve_uncertain():
-    def is_doubted(flags=""):
+    def is_uncertain(flags=""):
         return bool(check(f"--resume {flags}").simulation.plan.uncertainties)
 
     save(optimizer=None)
-    assert not is_doubted()
-    assert is_doubted("--cfg-options optim_wrapper.optimizer.lr=0.5")
+    assert not is_uncertain()
+    assert is_uncertain("--cfg-options optim_wrapper.optimizer.lr=0.5")
     save(param_schedulers=[STATES[0], {**STATES[1], "_global_step": 14}])
-    assert is_doubted()
+    assert is_uncertain()
 
 
 def test_the_saved_rates_count_where_the_saved_config_has_a_later_one():

@@ -27,7 +27,7 @@ default_hooks = dict(param_scheduler=dict(
 PPYOLOE = YOLOV5.replace("YOLOv5Param", "PPYOLOEParam").replace("_mim_", "_min_")
 PPYOLOE = PPYOLOE.replace("max_epochs=10, ", "total_epochs=12, ")
 MISFIT = "schedule-misfits-run"
-DOUBT = "uncertain-schedule"
+UNCERTAIN = "uncertain-schedule"
 
 
 def audit(config, *options):
@@ -101,13 +101,13 @@ def test_a_setting_that_crashes_mmyolo_is_reported(old, new, key):
 def test_a_hook_is_certain_only_while_it_has_the_stock_checksum(monkeypatch, tmp_path):
     name = "PPYOLOEParamSchedulerHook"
     checkout(f"class {name}(ParamSchedulerHook):\n    priority = 9\n")
-    assert f"({name})" in audit(PPYOLOE)[DOUBT]
+    assert f"({name})" in audit(PPYOLOE)[UNCERTAIN]
     own = compute_definition_checksum(Checkout(tmp_path), "mmyolo/hooks.py", name)
     monkeypatch.setitem(read_stock("openmmlab"), name, {format_checksum(own): "a test"})
     assert audit(PPYOLOE) == {}
 
 
-@pytest.mark.parametrize(("body", "rules"), [("pass", []), ("def before_train(s): 0", [DOUBT])])
+@pytest.mark.parametrize(("body", "rules"), [("pass", []), ("def before_train(s): 0", [UNCERTAIN])])
 def test_a_subclass_follows_the_hook_that_it_extends(body, rules):
     checkout(f"class Own(YOLOv5ParamSchedulerHook):\n    {body}\n")
     assert [*audit(YOLOV5.replace("YOLOv5ParamSchedulerHook", "Own"))] == rules

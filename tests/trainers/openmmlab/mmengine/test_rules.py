@@ -82,7 +82,7 @@ def test_a_config_that_crashes_mmengine_is_an_error(text, key, options):
 MISTAKES = {
     "lr = 0.01": ("consumed-variable", "optim_wrapper.optimizer.lr, which is still 0.001"),
     "max_epochs = 20": ("consumed-variable", "train_cfg.max_epochs, which is still 12"),
-    "optim_wrapper = dict(optimizer=dict(lr=1e-4))": ("peak-ignores-lr", "still heads for 1e-2"),
+    "optim_wrapper = dict(optimizer=dict(lr=1e-4))": ("peak-ignores-lr", "still goes to 1e-2"),
     "runner = dict(max_epochs=20)": ("unused-key", "runner has no effect"),
     "optimizer = dict(lr=0.1)": ("unused-key", "optimizer has no effect"),
     "param_schedulers = []": ("unknown-key", "param_schedulers is ignored"),
@@ -243,7 +243,7 @@ def test_a_factor_of_0_is_never_divided_by_at_a_fractional_end():
 
 def test_a_leftover_is_not_moved_onto_a_key_in_use():
     assert "follows optim_wrapper.optimizer" in audit("optimizer = dict(lr=0.1)")[0]["help"]
-    assert "move what it says" in audit("optimizer_config = dict(grad_clip=None)")[0]["help"]
+    assert "move its settings" in audit("optimizer_config = dict(grad_clip=None)")[0]["help"]
 
 
 def test_accumulation_makes_up_the_recipes_batch():
